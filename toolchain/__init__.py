@@ -1,0 +1,1 @@
+"""Pins and installs the programs that the rest of Tenantry runs."""

@@ -1,0 +1,28 @@
+"""Every program's version, in one place."""
+
+PULUMI = "3.125.0"
+OLDEST_PULUMI = (3, 125, 0)
+GO = "1.26"
+
+# conda-forge package: (version, the programs that are taken from it)
+Packages = dict[str, tuple[str, tuple[str, ...]]]
+
+PULUMI_PACKAGES: Packages = {
+    "pulumi-core": (PULUMI, ("pulumi",)),
+    "pulumi-sdk-python": (PULUMI, ("pulumi-language-python", "pulumi-language-python-exec")),
+}
+TALOS_PACKAGES: Packages = {"talosctl": ("1.12.6", ("talosctl",))}
+SANDBOX_PACKAGES: Packages = {
+    "etcd": ("3.4.16", ("etcd",)),
+    "kubernetes-client": ("1.34.3", ("kubectl",)),
+    "kubernetes-helm": ("4.2.0", ("helm",)),
+    "kubernetes-server": ("1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
+}
+GO_PACKAGES: Packages = {"go": (f"{GO}.*", ("go",))}
+
+# These match the Python packages in pyproject.toml.
+PLUGINS = {"proxmoxve": "8.3.0", "kubernetes": "4.25.0"}
+PLUGIN_SERVERS = {"proxmoxve": "github://api.github.com/muhlba91/pulumi-proxmoxve"}
+
+# Every stack's state names this version of our own provider, so it does not follow releases.
+OWN_PLUGIN = "1.0.0"
