@@ -1,0 +1,1 @@
+"""What is wanted: the files, their checks, and plans made from them. No network and no Pulumi."""

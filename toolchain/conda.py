@@ -11,7 +11,7 @@ def programs(name: str, packages: Packages, report: cache.Report) -> Path:
     """Return a folder for PATH. It holds only links, because the packages bring a Python of their own."""
 
     def install(folder: Path) -> None:
-        specs = [f"{package} {version}" for package, (version, _) in packages.items()]
+        specs = [f"{package} {version}.*" for package, (version, _) in packages.items()]
         report(f"Installing {', '.join(specs)} from conda-forge")
         try:
             asyncio.run(_install(specs, folder / "packages"))

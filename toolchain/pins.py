@@ -18,7 +18,7 @@ SANDBOX_PACKAGES: Packages = {
     "kubernetes-helm": ("4.2.0", ("helm",)),
     "kubernetes-server": ("1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
 }
-GO_PACKAGES: Packages = {"go": (f"{GO}.*", ("go",))}
+GO_PACKAGES: Packages = {"go": (GO, ("go",))}
 
 # These match the Python packages in pyproject.toml.
 PLUGINS = {"proxmoxve": "8.3.0", "kubernetes": "4.25.0"}

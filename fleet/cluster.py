@@ -1,0 +1,68 @@
+"""A cluster as every kind of site describes it: machines running Talos at known addresses."""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network
+from typing import Any
+
+from fleet.tenant import Tenant
+from fleet.tenant_file import CONTROL_PLANE
+
+# The machine config format of new clusters. A cluster keeps its own for life (see the ledger).
+TALOS_CONTRACT = "v1.12"
+API_PORT = 6443
+
+
+@dataclass(frozen=True)
+class Link:
+    """A network interface that Tenantry configures."""
+
+    name: str
+    gateway: IPv4Address
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    pool: str
+    address: IPv4Address
+    platform: str
+    # Changes when another machine takes over the name and address.
+    identity: str
+    link: Link | None = None
+    under_ccm: bool = False
+    static: bool = False
+
+    @property
+    def is_control_plane(self) -> bool:
+        return self.pool == CONTROL_PLANE
+
+
+@dataclass(frozen=True)
+class ClusterPlan:
+    tenant: Tenant[Any]
+    vip: IPv4Address
+    subnet: IPv4Network
+    machines: tuple[Machine, ...]
+    image_factory: str
+    contract: str
+    # The fingerprint of the CA that the site's record names, if it has one.
+    recorded_ca: str | None
+
+    @property
+    def endpoint(self) -> str:
+        return f"https://{self.vip}:{API_PORT}"
+
+
+def static_machines(tenant: Tenant[Any]) -> list[Machine]:
+    return [
+        Machine(
+            name=f"{tenant.name}-{name}-{str(address).replace('.', '-')}",
+            pool=name,
+            address=address,
+            platform="metal",
+            identity=str(address),
+            static=True,
+        )
+        for name, pool in sorted(tenant.static_pools.items())
+        for address in sorted(pool.addresses or ())
+    ]

@@ -1,0 +1,28 @@
+"""stacks/fleet.yaml, the operator's file. Each kind of site has a model of its own in fleet.sites."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from fleet.tenant_file import ClusterSettings
+from fleet.values import Model, Name, Seconds, SecretRef, Text, matching
+
+Backend = Annotated[Text, matching(r"[a-z0-9]+://\S+", "a backend such as s3://bucket or file://./state")]
+
+
+class State(Model):
+    backend: Backend | None = None
+    passphrase: SecretRef | None = None
+
+
+class Management(Model):
+    kubeconfig: SecretRef
+
+
+class FleetFile(Model):
+    api_version: Literal["tenantry/v1"]
+    state: State = Field(default_factory=State)
+    management: Management | None = None
+    sites: dict[Name, dict[str, Any]]
+    defaults: ClusterSettings = Field(default_factory=ClusterSettings)
+    ready_timeout: Seconds = 15 * 60

@@ -1,0 +1,109 @@
+"""What "ready" means, and the likely cause when something is not."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fleet.cluster import Machine
+
+UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+TOPOLOGY_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+# A container that has restarted counts as sound again after running for this long.
+SETTLED_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class NodeState:
+    ready: bool
+    reason: str
+    provider_id: str
+    labels: Mapping[str, str]
+    taint_keys: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Controller:
+    """A workload that must be running for the cluster to count as ready."""
+
+    cluster: Literal["management", "tenant"]
+    kind: Literal["Deployment", "DaemonSet"]
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name} in the {self.cluster} cluster"
+
+
+@dataclass(frozen=True)
+class ContainerState:
+    name: str
+    restarts: int
+    running_seconds: float | None
+    waiting_reason: str
+    last_exit: str
+
+
+@dataclass(frozen=True)
+class PodState:
+    name: str
+    unschedulable_reason: str
+    containers: tuple[ContainerState, ...]
+
+
+@dataclass(frozen=True)
+class WorkloadState:
+    wanted: int
+    available: int
+    rolled_out: bool
+    failure: str
+    pods: tuple[PodState, ...]
+
+
+def node_fault(machine: Machine, node: NodeState | None) -> str | None:
+    if node is None:
+        return (
+            f"has not registered: check that {machine.address} is up and reaches "
+            "the API endpoint, an NTP server and the image registries"
+        )
+    if not node.ready:
+        return f"is not Ready: {node.reason or 'its kubelet has not reported yet'}"
+    if not machine.under_ccm:
+        return None
+    if UNINITIALIZED in node.taint_keys:
+        return (
+            "still has the uninitialized taint: the CCM is not running, cannot reach or log in to "
+            "the site, or finds no machine with this name and UUID"
+        )
+    if not node.provider_id or not all(label in node.labels for label in TOPOLOGY_LABELS):
+        return "lacks its providerID or topology labels: its taint was removed by something other than the CCM"
+    return None
+
+
+def node_faults(machines: Sequence[Machine], nodes: Mapping[str, NodeState]) -> Iterator[str]:
+    for machine in machines:
+        if fault := node_fault(machine, nodes.get(machine.name)):
+            yield f"Node {machine.name} {fault}"
+
+
+def controller_faults(controller: Controller, workload: WorkloadState | None) -> list[str]:
+    if workload is None:
+        return [f"{controller} is missing: it was deleted outside Tenantry; see docs/troubleshooting.md"]
+    faults = [
+        f"Pod {controller.namespace}/{pod.name} in the {controller.cluster} cluster {fault}"
+        for pod in workload.pods
+        for fault in _pod_faults(pod)
+    ]
+    if not faults and not (workload.rolled_out and 0 < workload.wanted <= workload.available):
+        cause = workload.failure or ("no Node qualifies for it yet" if not workload.wanted else "still starting")
+        faults.append(f"{controller} has {workload.available} of {workload.wanted} pods available: {cause}")
+    return faults
+
+
+def _pod_faults(pod: PodState) -> Iterator[str]:
+    if pod.unschedulable_reason:
+        yield f"cannot be scheduled: {pod.unschedulable_reason}"
+    for container in pod.containers:
+        if container.restarts and (container.running_seconds or 0) < SETTLED_SECONDS:
+            yield f"keeps restarting container {container.name} ({container.restarts}x): {container.last_exit}"
+        elif container.running_seconds is None:
+            yield f"is not running container {container.name}: {container.waiting_reason or container.last_exit}"

@@ -1,0 +1,5 @@
+"""Proxmox VE as a kind of site."""
+
+from fleet.sites.proxmox.site import ProxmoxSite
+
+SITE = ProxmoxSite

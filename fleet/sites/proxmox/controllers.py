@@ -1,0 +1,50 @@
+"""The operator's settings for the CCM and the CSI driver."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fleet.tenant_file import Taint
+from fleet.values import Address, HostName, LabelKey, LabelValue, Model, Network, Text, matching
+
+Image = Annotated[Text, matching(r"[a-z0-9][-_./:@A-Za-z0-9]*", "a container image")]
+Amounts = dict[
+    Literal["cpu", "memory", "ephemeral-storage"],
+    Annotated[Text, matching(r"[0-9]+(\.[0-9]+)?(m|[kMGT]|[KMGT]i)?", "a quantity such as 100m or 128Mi")],
+]
+
+
+class Images(Model):
+    # The sidecars are those that the CSI driver's own chart pairs with this version.
+    ccm: Image = "ghcr.io/sergelogvinov/proxmox-cloud-controller-manager:v0.13.1"
+    csi_controller: Image = "ghcr.io/sergelogvinov/proxmox-csi-controller:v0.19.1"
+    csi_node: Image = "ghcr.io/sergelogvinov/proxmox-csi-node:v0.19.1"
+    provisioner: Image = "registry.k8s.io/sig-storage/csi-provisioner:v5.3.0"
+    attacher: Image = "registry.k8s.io/sig-storage/csi-attacher:v4.10.0"
+    resizer: Image = "registry.k8s.io/sig-storage/csi-resizer:v1.14.0"
+    registrar: Image = "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.15.0"
+    liveness: Image = "registry.k8s.io/sig-storage/livenessprobe:v2.16.0"
+
+
+class Resources(Model):
+    requests: Amounts = Field(default_factory=dict)
+    limits: Amounts = Field(default_factory=dict)
+
+
+class Controllers(Model):
+    provider_id: Literal["default", "capmox"] = "default"
+    images: Images = Field(default_factory=Images)
+    # A tenant decides how many objects its controllers load, so their memory is capped.
+    resources: Resources = Resources(requests={"cpu": "10m", "memory": "32Mi"}, limits={"memory": "256Mi"})
+    dns_policy: Literal["ClusterFirst", "Default", "None"] = "ClusterFirst"
+    nameservers: list[Address] = Field(default_factory=list, max_length=3)
+    host_aliases: dict[HostName, Address] = Field(default_factory=dict)
+    node_selector: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    tolerations: list[Taint] = Field(default_factory=list)
+    proxmox_networks: list[Network] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _can_resolve(self) -> Self:
+        if self.dns_policy == "None" and not self.nameservers:
+            raise ValueError("`dnsPolicy: None` needs `nameservers`")
+        return self

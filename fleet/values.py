@@ -1,0 +1,173 @@
+"""The kinds of value that the files hold, each with the forms it accepts."""
+
+import ipaddress
+import re
+from collections.abc import Callable
+from fractions import Fraction
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+MIB = 2**20
+GIB = 2**30
+
+DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+_LABEL_VALUE = r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_unset(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias for field in cls.model_fields.values()}
+        return {key: value for key, value in data.items() if value is not None or key not in known}
+
+    def overridden_by(self, other: BaseModel) -> Self:
+        """A copy that takes the fields which the other's file really sets."""
+        shared = other.model_fields_set & type(self).model_fields.keys()
+        return self.model_copy(update={name: getattr(other, name) for name in shared})
+
+
+def as_written(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str | int | float):
+        return str(getattr(value, "text", value))
+    raise ValueError("must be a single value, not a list, a mapping or nothing")
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r} is not {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _parsed(parse: Callable[[str], Any], expected: str) -> PlainValidator:
+    def check(value: Any) -> Any:
+        text = as_written(value)
+        try:
+            return parse(text.strip())
+        except ValueError:
+            raise ValueError(f"{text!r} is not {expected}") from None
+
+    return PlainValidator(check, json_schema_input_type=str)
+
+
+def _groups(pattern: str, text: str) -> tuple[Any, ...]:
+    if found := re.fullmatch(pattern, text, re.IGNORECASE | re.ASCII):
+        return found.groups()
+    raise ValueError(text)
+
+
+def _whole_number(value: Any) -> int:
+    text = as_written(value)
+    if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
+        raise ValueError(f"{text!r} is not a whole number without leading zeros")
+    return int(text)
+
+
+def _bytes(text: str) -> int:
+    # G means Gi, as it does in Proxmox.
+    amount, unit = _groups(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([MGT])i?B?", text)
+    return int(Fraction(amount) * 1024 ** "MGT".index(unit.upper())) * MIB
+
+
+def format_size(size: int) -> str:
+    return f"{size // GIB}Gi" if size % GIB == 0 else f"{size // MIB}Mi"
+
+
+def parse_seconds(text: str) -> int:
+    amount, unit = _groups(r"([1-9][0-9]{0,5}) ?([smh])", text)
+    return int(amount) * {"s": 1, "m": 60, "h": 3600}[unit.lower()]
+
+
+class Release(NamedTuple):
+    major: int
+    minor: int
+    patch: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}"
+
+
+def _release(text: str) -> Release:
+    return Release(*map(int, _groups(r"v?(\d{1,3})\.(\d{1,3})\.(\d{1,3})", text)))
+
+
+def _url(text: str) -> str:
+    try:
+        parts = urlsplit(text)
+        well_formed = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        well_formed = False
+    # The value is never echoed, because it may hold a password.
+    if not well_formed or re.search(r"\s", text):
+        raise ValueError("must be a URL such as https://example.com:8443")
+    if parts.username is not None:
+        raise ValueError("must not hold a user name or password, since this file is in Git")
+    return text.rstrip("/")
+
+
+def _beside_the_fleet(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return (folder / (Path.home() / Path(*path.parts[1:]) if path.parts[:1] == ("~",) else path)).absolute()
+
+
+NAME_PATTERN = r"[a-z]([-a-z0-9]{0,20}[a-z0-9])?"
+NAME_RULE = "a name of up to 22 lower-case letters, digits and inner hyphens that starts with a letter"
+
+Text = Annotated[str, BeforeValidator(as_written)]
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+Name = Annotated[Text, matching(NAME_PATTERN, NAME_RULE)]
+HostName = Annotated[Text, AfterValidator(str.lower), matching(DNS_NAME, "a host name or IPv4 address")]
+LabelKey = Annotated[Text, matching(rf"({DNS_NAME}/)?{_LABEL_VALUE}", "a key such as example.com/tier")]
+LabelValue = Annotated[
+    Text, matching(rf"({_LABEL_VALUE})?", "a label value: up to 63 letters, digits and inner -_.")
+]
+Url = Annotated[Text, AfterValidator(_url)]
+FleetPath = Annotated[Path, AfterValidator(_beside_the_fleet)]
+Size = Annotated[int, _parsed(_bytes, "a size with a unit, such as 512Mi or 8Gi")]
+Seconds = Annotated[int, _parsed(parse_seconds, "a time with a unit, such as 90s or 15m")]
+Version = Annotated[Release, _parsed(_release, "a full version, such as 1.34.3")]
+Address = Annotated[ipaddress.IPv4Address, _parsed(ipaddress.IPv4Address, "an IPv4 address")]
+Network = Annotated[
+    ipaddress.IPv4Network, _parsed(ipaddress.IPv4Network, "an IPv4 network such as 10.64.0.0/16")
+]
+
+
+class SecretRef(Model):
+    """Where a secret is found. The files never hold one."""
+
+    env: Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of a variable")] | None = None
+    file: FleetPath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_a_reference(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or len(data) != 1 or None in data.values():
+            raise ValueError("a secret is never written here; use {env: NAME} or {file: PATH}")
+        return data
+
+    def __str__(self) -> str:
+        return f"the variable {self.env}" if self.env else f"the file {self.file}"
