@@ -1,0 +1,1 @@
+"""The Pulumi program: component resources, and the Helm charts that they install."""

@@ -1,7 +1,7 @@
 """What can be found wrong with tenants from the files alone, beyond the form of each field."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fleet.document import Location
@@ -10,7 +10,7 @@ from fleet.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from fleet.sites import Claim, Objection, Site
 from fleet.tenant import Tenant
 from fleet.tenant_file import CONTROL_PLANE, Patch
-from fleet.values import format_size
+from fleet.values import SecretRef, format_size
 
 # The Kubernetes 1.x minors that each Talos minor runs.
 KUBERNETES_MINORS = {(1, 12): range(30, 36), (1, 13): range(31, 37)}
@@ -38,6 +38,16 @@ def conflicts(tenants: Iterable[Tenant[Site]]) -> Iterator[tuple[str, Fault]]:
                     message = f"{claim.description} would be shared with {other.document.file}; change one"
                     yield tenant.name, tenant.document.fault(claim.field, message)
             furthest = max(furthest, current, key=lambda pair: pair[0].last)
+
+
+def site_objections(sites: Mapping[str, Site]) -> Iterator[Objection]:
+    """`tenantry env` overwrites the plugins' variables, so one site's secret could be sent to another."""
+    for name, site in sites.items():
+        for secret in site.environment().values():
+            variable = secret.env if isinstance(secret, SecretRef) else None
+            for other, rival in sites.items():
+                if variable and other != name and rival.environment().get(variable, secret) != secret:
+                    yield ("sites", name), f"site {other} would overwrite {variable}; give this secret another variable"
 
 
 def patch_objections(patches: list[Patch], at: Location) -> Iterator[Objection]:

@@ -4,8 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from fleet.errors import InputError
 from fleet.tenant_file import ClusterSettings
-from fleet.values import Model, Name, Seconds, SecretRef, Text, matching
+from fleet.values import Model, Name, Seconds, SecretRef, Text, matching, parse_seconds
+
+TIMEOUT_VARIABLE = "TENANTRY_TIMEOUT"
 
 Backend = Annotated[Text, matching(r"[a-z0-9]+://\S+", "a backend such as s3://bucket or file://./state")]
 
@@ -26,3 +29,9 @@ class FleetFile(Model):
     sites: dict[Name, dict[str, Any]]
     defaults: ClusterSettings = Field(default_factory=ClusterSettings)
     ready_timeout: Seconds = 15 * 60
+
+    def timeout(self, override: str | None) -> int:
+        try:
+            return parse_seconds(override) if override else self.ready_timeout
+        except ValueError:
+            raise InputError(f"The timeout {override!r} is not a time with a unit, such as 90s or 15m.") from None

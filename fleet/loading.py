@@ -94,6 +94,7 @@ def _operators_part(document: Document) -> tuple[FleetFile, dict[str, Site]]:
                 fleet_sites[name] = _site(document, name, data)
         except FileError as error:
             faults += error.faults
+    faults += [document.fault(*objection) for objection in checks.site_objections(fleet_sites)]
     if faults:
         raise FileError(faults)
     return file, fleet_sites

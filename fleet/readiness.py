@@ -4,12 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from fleet.cluster import Machine
-
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 TOPOLOGY_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 # A container that has restarted counts as sound again after running for this long.
 SETTLED_SECONDS = 20
+
+
+def management_namespace(tenant: str) -> str:
+    return f"tenantry-{tenant}"
+
+
+@dataclass(frozen=True)
+class ExpectedNode:
+    name: str
+    address: str
+    under_ccm: bool
 
 
 @dataclass(frozen=True)
@@ -59,15 +68,15 @@ class WorkloadState:
     pods: tuple[PodState, ...]
 
 
-def node_fault(machine: Machine, node: NodeState | None) -> str | None:
+def node_fault(expected: ExpectedNode, node: NodeState | None) -> str | None:
     if node is None:
         return (
-            f"has not registered: check that {machine.address} is up and reaches "
+            f"has not registered: check that {expected.address} is up and reaches "
             "the API endpoint, an NTP server and the image registries"
         )
     if not node.ready:
         return f"is not Ready: {node.reason or 'its kubelet has not reported yet'}"
-    if not machine.under_ccm:
+    if not expected.under_ccm:
         return None
     if UNINITIALIZED in node.taint_keys:
         return (
@@ -79,10 +88,10 @@ def node_fault(machine: Machine, node: NodeState | None) -> str | None:
     return None
 
 
-def node_faults(machines: Sequence[Machine], nodes: Mapping[str, NodeState]) -> Iterator[str]:
-    for machine in machines:
-        if fault := node_fault(machine, nodes.get(machine.name)):
-            yield f"Node {machine.name} {fault}"
+def node_faults(wanted: Sequence[ExpectedNode], nodes: Mapping[str, NodeState]) -> Iterator[str]:
+    for expected in wanted:
+        if fault := node_fault(expected, nodes.get(expected.name)):
+            yield f"Node {expected.name} {fault}"
 
 
 def controller_faults(controller: Controller, workload: WorkloadState | None) -> list[str]:

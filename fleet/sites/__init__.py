@@ -18,6 +18,7 @@ from typing import Any, Self
 
 from fleet.cluster import ClusterPlan
 from fleet.document import Location
+from fleet.readiness import Controller
 from fleet.tenant import Tenant
 from fleet.tenant_file import Quota
 from fleet.values import Model, SecretRef
@@ -70,6 +71,10 @@ class Site(Model, ABC):
     @abstractmethod
     def plan(self, tenant: Tenant[Self], snapshot: Any) -> SitePlan:
         """Decide everything, from the snapshot that clients.sites.KIND took."""
+
+    @abstractmethod
+    def workloads(self, tenant: Tenant[Self]) -> list[Controller]:
+        """What must be running for the tenant to count as ready."""
 
     @abstractmethod
     def setup_script(self) -> str:

@@ -1,10 +1,11 @@
 """Gives each node a slot and a host. What a node was given, it keeps."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from fleet.errors import TenantryError
 from fleet.sites.proxmox.layout import Layout
-from fleet.sites.proxmox.ledger import Entry
+from fleet.sites.proxmox.ledger import Entry, Ledger
 from fleet.sites.proxmox.placement import Placer
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Snapshot
@@ -12,13 +13,17 @@ from fleet.tenant import Tenant
 from fleet.tenant_file import CONTROL_PLANE
 
 
-def vmids_to_ask_about(tenant: Tenant[ProxmoxSettings], layout: Layout, entries: Mapping[str, Entry]) -> set[int]:
-    """Every VMID that `allocate` may use, so that one snapshot can settle which of them are free."""
+def vmids_to_ask_about(tenant: Tenant[ProxmoxSettings], layout: Layout, ledger: Ledger | None) -> set[int]:
+    """Every VMID that is recorded or that `allocate` may use, so that one snapshot settles which are free."""
+    entries = ledger.nodes if ledger else {}
     slots = [entry.slot for entry in entries.values()]
     for node, pool in tenant.virtual_nodes.items():
         if node not in entries:
             slots += [slot for slot in _slots_of(layout, pool) if slot not in slots][:1]
-    return {layout.volume_owner, *map(layout.vmid, slots)}
+    # If the ledger is started afresh, the nodes take the first slots again.
+    afresh = Counter(_slots_of(layout, pool) for pool in tenant.virtual_nodes.values())
+    slots += [slot for possible, count in afresh.items() for slot in possible[:count]]
+    return {layout.volume_owner, *map(layout.vmid, slots), *(ledger.vmids.values() if ledger else ())}
 
 
 def allocate(

@@ -38,6 +38,10 @@ class Ledger(BaseModel):
     volumes: dict[str, str] | None
     nodes: dict[str, Entry]
 
+    @property
+    def vmids(self) -> dict[str, int]:
+        return {node: int(self.fixed["vmids"]) + entry.slot for node, entry in self.nodes.items()}
+
     def encode(self) -> str:
         return json.dumps(self.model_dump(exclude_defaults=True), sort_keys=True, separators=(",", ":"))
 

@@ -19,6 +19,7 @@ from fleet.sites.proxmox.snapshot import Snapshot
 from fleet.tenant import Tenant
 from fleet.tenant_file import Nodes
 
+BOOT_DISK = "scsi0"
 # The nocloud image reads its address from Proxmox's cloud-init drive, and names its first NIC so.
 PLATFORM = "nocloud"
 _LINK = "eth0"
@@ -52,6 +53,8 @@ class ProxmoxPlan(SitePlan):
     layout: Layout
     # Its `ca` is empty until the Secrets resource supplies the fingerprint.
     ledger: Ledger
+    # Whether volumes that are already behind the storage count as this tenant's.
+    owns_volumes: bool
     identities: tuple[access.Identity, ...]
     vms: tuple[VmPlan, ...]
 
@@ -72,10 +75,12 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> ProxmoxPlan:
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
         ),
-        warnings=(*_crowding(vms), *_sizes_not_applied(vms, snapshot), *_leftovers(layout, snapshot, ledger)),
+        warnings=(*_crowding(vms), *_sizes_not_applied(vms, snapshot), *_leftovers(tenant, snapshot), *_missing(vms, snapshot)),
         tenant=tenant,
         layout=layout,
         ledger=ledger,
+        owns_volumes=tenant.site.grant(tenant.name).adopt_volumes
+        or bool(snapshot.ledger and snapshot.ledger.volumes == ledger.volumes),
         identities=tuple(access.identity(tenant.name, controller) for controller in controllers),
         vms=vms,
     )
@@ -112,8 +117,7 @@ def _next_ledger(tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snap
     volumes = tenant.site.volumes_for(tenant.name) if tenant.has_csi else before and before.volumes
     nodes = before.nodes if before else {}
     if before and (changes := list(_changes(before, fixed, volumes))):
-        first_vmid = int(before.fixed["vmids"])
-        if any(first_vmid + entry.slot not in snapshot.free_vmids for entry in nodes.values()):
+        if not snapshot.free_vmids.issuperset(before.vmids.values()):
             _refuse(tenant, changes)
         nodes = {}
     return Ledger(
@@ -170,7 +174,7 @@ def _strangers(
 ) -> Iterator[str]:
     """The provider adopts whatever holds a VMID, and would later destroy it."""
     pool = access.pool_id(tenant.name)
-    recorded = {layout.vmid(entry.slot) for entry in snapshot.ledger.nodes.values()} if snapshot.ledger else set()
+    recorded = set(snapshot.ledger.vmids.values()) if snapshot.ledger else set()
     for vmid in sorted({*recorded, *(vm.vmid for vm in vms)} - snapshot.free_vmids):
         vm = snapshot.vms.get(vmid)
         if vm is None or vm.pool != pool or vmid not in recorded:
@@ -193,7 +197,8 @@ def _shared_backing(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: S
     for name, definition in snapshot.storages.items():
         if name != own and backing_of(definition) == backing:
             yield f"{backing} is already behind storage {name}; give the tenant `volumes` of its own"
-        if name == own and not (snapshot.ledger and snapshot.ledger.volumes):
+        recorded = snapshot.ledger and snapshot.ledger.volumes
+        if name == own and not recorded and backing_of(definition) != backing:
             yield f"storage {own} exists, but was not made for this tenant; remove it, or rename the tenant"
 
 
@@ -213,8 +218,16 @@ def _sizes_not_applied(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[
                 yield f"{vm.machine.name} gets its new CPU and memory when VM {vm.vmid} is next stopped and started"
 
 
-def _leftovers(layout: Layout, snapshot: Snapshot, ledger: Ledger) -> Iterator[str]:
-    for node, entry in snapshot.ledger.nodes.items() if snapshot.ledger else ():
-        vmid = layout.vmid(entry.slot)
-        if entry.retired and vmid in snapshot.vms and ledger.nodes[node].retired:
+def _missing(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
+    recorded = snapshot.ledger.nodes if snapshot.ledger else {}
+    for vm in vms:
+        if (entry := recorded.get(vm.machine.name)) and not entry.retired and vm.vmid in snapshot.free_vmids:
+            yield f"VM {vm.vmid} ({vm.machine.name}) is not there, and will be made; if it was deleted by hand, use --refresh"
+
+
+def _leftovers(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[str]:
+    if snapshot.ledger is None:
+        return
+    for node, vmid in snapshot.ledger.vmids.items():
+        if snapshot.ledger.nodes[node].retired and vmid in snapshot.vms and node not in tenant.virtual_nodes:
             yield f"{node} was removed earlier, but VM {vmid} still exists; if this run leaves it, delete it"

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
+from fleet.readiness import Controller
 from fleet.sites import Claim, Objection
-from fleet.sites.proxmox import access, planning
+from fleet.sites.proxmox import access, planning, workloads
 from fleet.sites.proxmox.backing import backing_of
 from fleet.sites.proxmox.layout import VMIDS_PER_TENANT, LayoutError, layout_for
 from fleet.sites.proxmox.settings import ProxmoxSettings
@@ -69,6 +70,9 @@ class ProxmoxSite(ProxmoxSettings):
 
     def plan(self, tenant: Tenant[Self], snapshot: Snapshot) -> planning.ProxmoxPlan:
         return planning.plan(tenant, snapshot)
+
+    def workloads(self, tenant: Tenant[Self]) -> list[Controller]:
+        return workloads.of(tenant)
 
     def setup_script(self) -> str:
         granted = (grant.network.bridge for grant in self.tenants.values())

@@ -1,0 +1,36 @@
+"""Looks at a cluster and its controllers, for the readiness gate and for `status`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from clients.kubernetes import Kubernetes
+from clients.waiting import TemporaryError
+from fleet.readiness import Controller, ExpectedNode, controller_faults, node_faults
+
+
+@dataclass(frozen=True)
+class Inspector:
+    tenant: Kubernetes
+    management: Kubernetes | None
+
+    def faults(self, nodes: Sequence[ExpectedNode], controllers: Sequence[Controller]) -> list[str]:
+        try:
+            faults = list(node_faults(nodes, self.tenant.nodes()))
+        except TemporaryError as error:
+            return [str(error)]
+        for controller in controllers:
+            cluster = self.management if controller.cluster == "management" else self.tenant
+            try:
+                faults += controller_faults(controller, cluster.workload(controller) if cluster else None)
+            except TemporaryError as error:
+                faults.append(str(error))
+        return list(dict.fromkeys(faults))
+
+
+@contextmanager
+def inspector(kubeconfig: str, management_kubeconfig: str | None) -> Iterator[Inspector]:
+    with ExitStack() as clients:
+        tenant = clients.enter_context(Kubernetes(kubeconfig))
+        management = clients.enter_context(Kubernetes(management_kubeconfig)) if management_kubeconfig else None
+        yield Inspector(tenant, management)

@@ -1,0 +1,123 @@
+"""The few things that Tenantry asks of a Kubernetes API itself. Pulumi's plugin does the installing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import yaml
+from lightkube import ApiError, Client, ConfigError, KubeConfig
+from lightkube.resources.apps_v1 import DaemonSet, Deployment
+from lightkube.resources.core_v1 import Node, Pod
+from lightkube.types import PatchType
+
+from clients import secrets
+from clients.kubernetes_objects import Json, must_be_evicted, node_state, workload_state
+from clients.trace import trace
+from clients.trust import connection_failure, uses_proxy
+from clients.waiting import TemporaryError
+from fleet.errors import InputError
+from fleet.readiness import Controller, NodeState, WorkloadState
+from fleet.values import SecretRef
+
+
+def management_kubeconfig(reference: SecretRef) -> str:
+    """A variable may hold the kubeconfig itself or, as KUBECONFIG does, the name of its file."""
+    purpose = "the management cluster's kubeconfig"
+    value = secrets.resolve(reference, purpose)
+    if reference.env and "\n" not in value and not value.startswith("{"):
+        try:
+            value = secrets.resolve(SecretRef(file=Path(value)), purpose)
+        except InputError:
+            raise InputError(f"Cannot find {purpose}: {reference} holds neither one, nor the name of its file.") from None
+    _parse(value, f"{purpose}, from {reference},")
+    return value
+
+
+def _parse(kubeconfig: str, description: str) -> Any:
+    try:
+        if config := KubeConfig.from_dict(yaml.safe_load(kubeconfig)).get():
+            return config
+    except (yaml.YAMLError, ConfigError, AttributeError, KeyError, TypeError, ValueError):
+        pass  # the error would quote the file
+    raise InputError(f"Cannot use {description} as it has no valid current context.")
+
+
+class Kubernetes:
+    def __init__(self, kubeconfig: str) -> None:
+        config = _parse(kubeconfig, "the kubeconfig,")
+        self.server: str = config.cluster.server
+        try:
+            self._client = Client(config, trust_env=uses_proxy(self.server))
+        except (ConfigError, OSError) as error:
+            raise InputError(f"Cannot use the kubeconfig of {self.server}: {error}") from None
+
+    def __enter__(self) -> "Kubernetes":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def nodes(self) -> dict[str, NodeState]:
+        with self._request("list Nodes"):
+            return {node["metadata"]["name"]: node_state(node) for node in self._list(Node)}
+
+    def workload(self, controller: Controller) -> WorkloadState | None:
+        kind: Any = Deployment if controller.kind == "Deployment" else DaemonSet
+        with self._request(f"get {controller.kind} {controller.namespace}/{controller.name}", absent_ok=True):
+            workload = self._client.get(kind, controller.name, namespace=controller.namespace).to_dict()
+            selector = workload["spec"]["selector"]["matchLabels"]
+            return workload_state(workload, self._list(Pod, namespace=controller.namespace, labels=selector))
+        return None
+
+    def change_taints(self, node: str, add: Sequence[Json], remove_keys: Sequence[str]) -> None:
+        with self._request(f"taint Node {node}", absent_ok=True):
+            live = self._client.get(Node, node).to_dict()
+            before = live["spec"].get("taints", [])
+            replaced = {*remove_keys, *(taint["key"] for taint in add)}
+            after = [*(taint for taint in before if taint["key"] not in replaced), *add]
+            # With the version, a taint that another controller adds meanwhile is not lost.
+            version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+            self._client.patch(Node, node, {"metadata": version, "spec": {"taints": after}}, patch_type=PatchType.MERGE)
+
+    def drain(self, node: str) -> list[str]:
+        """Cordon it and ask its pods to leave. Returns what is still there, so call it until nothing is."""
+        with self._request(f"drain Node {node}", absent_ok=True):
+            cordoned = self._client.patch(Node, node, {"spec": {"unschedulable": True}}).to_dict()
+            if not node_state(cordoned).ready:
+                return []  # no kubelet is there to confirm that a pod has stopped
+            pods = self._list(Pod, namespace="*", fields={"spec.nodeName": node})
+            return [self._evict(pod["metadata"]) for pod in pods if must_be_evicted(pod)]
+        return []
+
+    def delete_node(self, node: str) -> None:
+        with self._request(f"delete Node {node}", absent_ok=True):
+            self._client.delete(Node, node)
+
+    def _evict(self, pod: Json) -> str:
+        name, namespace = pod["name"], pod["namespace"]
+        try:
+            eviction = Pod.Eviction.from_dict({"metadata": {"name": name, "namespace": namespace}})
+            self._client.create(eviction, name=name, namespace=namespace)
+        except ApiError as error:
+            return f"Pod {namespace}/{name} cannot be evicted: {error.status.message}"
+        return f"Pod {namespace}/{name} has not stopped yet"
+
+    def _list(self, kind: Any, **selection: Any) -> list[Json]:
+        return [item.to_dict() for item in self._client.list(kind, **selection)]
+
+    @contextmanager
+    def _request(self, action: str, *, absent_ok: bool = False) -> Iterator[None]:
+        outcome: object = "ok"
+        try:
+            yield
+        except ApiError as error:
+            outcome = error.status.code
+            if not (absent_ok and outcome == 404):
+                raise TemporaryError(f"{self.server} refused to {action}: {error.status.message}") from error
+        except (httpx2.HTTPError, OSError) as error:
+            outcome = "failed"
+            raise TemporaryError(f"The Kubernetes API is not ready: {connection_failure(self.server, error)}") from error
+        finally:
+            trace("kubernetes", f"{action} at {self.server}", outcome)

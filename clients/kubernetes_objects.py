@@ -1,0 +1,80 @@
+"""Reduces Kubernetes objects to what Tenantry judges them by."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from fleet.readiness import ContainerState, NodeState, PodState, WorkloadState
+
+Json = dict[str, Any]
+
+
+def node_state(node: Json) -> NodeState:
+    ready = _condition(node, "Ready")
+    return NodeState(
+        ready=ready.get("status") == "True",
+        reason=_one_line(ready.get("message", "")),
+        provider_id=node["spec"].get("providerID", ""),
+        labels=node["metadata"].get("labels", {}),
+        taint_keys=frozenset(taint["key"] for taint in node["spec"].get("taints", ())),
+    )
+
+
+def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
+    status = workload.get("status", {})
+    if workload["kind"] == "Deployment":
+        wanted, available = workload["spec"]["replicas"], status.get("availableReplicas", 0)
+        outdated = status.get("replicas", 0) - status.get("updatedReplicas", 0)
+    else:
+        wanted, available = status.get("desiredNumberScheduled", 0), status.get("numberAvailable", 0)
+        outdated = wanted - status.get("updatedNumberScheduled", 0)
+    return WorkloadState(
+        wanted=wanted,
+        available=available,
+        rolled_out=status.get("observedGeneration") == workload["metadata"]["generation"] and not outdated,
+        failure=_one_line(_condition(workload, "ReplicaFailure").get("message", "")),
+        pods=tuple(_pod_state(pod) for pod in pods if not _is_ending(pod)),
+    )
+
+
+def must_be_evicted(pod: Json) -> bool:
+    owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())}
+    return not owners & {"DaemonSet", "Node"} and pod["status"].get("phase") not in ("Succeeded", "Failed")
+
+
+def _is_ending(pod: Json) -> bool:
+    return "deletionTimestamp" in pod["metadata"] or pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
+def _pod_state(pod: Json) -> PodState:
+    scheduled = _condition(pod, "PodScheduled")
+    return PodState(
+        name=pod["metadata"]["name"],
+        unschedulable_reason=_one_line(scheduled.get("message", "")),
+        containers=tuple(map(_container_state, pod["status"].get("containerStatuses", ()))),
+    )
+
+
+def _container_state(container: Json) -> ContainerState:
+    state = container.get("state", {})
+    started = state.get("running", {}).get("startedAt")
+    waiting = state.get("waiting", {})
+    ended = state.get("terminated") or container.get("lastState", {}).get("terminated")
+    last_words = (ended or {}).get("message", "").strip().rpartition("\n")[2]
+    return ContainerState(
+        name=container["name"],
+        restarts=container["restartCount"],
+        running_seconds=(datetime.now(UTC) - datetime.fromisoformat(started)).total_seconds() if started else None,
+        waiting_reason=_one_line(" ".join(filter(None, [waiting.get("reason"), waiting.get("message")]))),
+        last_exit=_one_line(f"exit code {ended['exitCode']} {last_words}") if ended else "",
+    )
+
+
+def _condition(resource: Json, kind: str) -> Json:
+    conditions: list[Json] = resource.get("status", {}).get("conditions", [])
+    return next((condition for condition in conditions if condition["type"] == kind), {})
+
+
+def _one_line(text: str) -> str:
+    """A tenant can write these texts, and they end up in the operator's terminal."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text[:400]).split())

@@ -1,0 +1,92 @@
+"""Client credentials, signed with the CAs in a cluster's secrets. No node is asked for them."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from fleet.errors import TenantryError
+
+_CLOCK_SKEW = timedelta(minutes=10)
+
+
+@dataclass(frozen=True, repr=False)
+class ClusterSecrets:
+    """What `talosctl gen secrets` wrote."""
+
+    text: str
+
+    @property
+    def fingerprint(self) -> str:
+        return self._certificate("os").fingerprint(hashes.SHA256()).hex()[:32]
+
+    def kubeconfig(self, cluster: str, endpoint: str, user: str, groups: Sequence[str], expires: datetime) -> str:
+        certificate, key = self._sign("k8s", user, groups, expires)
+        context = f"{user}@{cluster}"
+        server = {"server": endpoint, "certificate-authority-data": self._authorities["k8s"]["crt"]}
+        login = {"client-certificate-data": certificate, "client-key-data": key}
+        return _yaml(
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": cluster, "cluster": server}],
+                "users": [{"name": context, "user": login}],
+                "contexts": [{"name": context, "context": {"cluster": cluster, "user": context}}],
+                "current-context": context,
+            }
+        )
+
+    def talosconfig(self, cluster: str, endpoints: Sequence[str], expires: datetime) -> str:
+        certificate, key = self._sign("os", "admin", ["os:admin"], expires)
+        context = {
+            "endpoints": list(endpoints),
+            "nodes": list(endpoints[:1]),
+            "ca": self._authorities["os"]["crt"],
+            "crt": certificate,
+            "key": key,
+        }
+        return _yaml({"context": cluster, "contexts": {cluster: context}})
+
+    @cached_property
+    def _authorities(self) -> Any:
+        return yaml.safe_load(self.text)["certs"]
+
+    def _certificate(self, authority: str) -> x509.Certificate:
+        return x509.load_pem_x509_certificate(base64.b64decode(self._authorities[authority]["crt"]))
+
+    def _sign(self, authority: str, user: str, groups: Sequence[str], expires: datetime) -> tuple[str, str]:
+        # Talos puts a label of its own around an ordinary PKCS#8 key.
+        pem = base64.b64decode(self._authorities[authority]["key"]).replace(b"ED25519 PRIVATE", b"PRIVATE")
+        signer = serialization.load_pem_private_key(pem, None)
+        if not isinstance(signer, ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey):
+            raise TenantryError(f"The cluster's {authority} CA has a kind of key that Talos does not make.")
+        key = ec.generate_private_key(ec.SECP256R1())
+        subject = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
+        certificate = (
+            x509.CertificateBuilder()
+            .subject_name(x509.Name([*subject, x509.NameAttribute(NameOID.COMMON_NAME, user)]))
+            .issuer_name(self._certificate(authority).subject)
+            .public_key(key.public_key())
+            .serial_number(x509.random_serial_number())
+            .not_valid_before(datetime.now(UTC) - _CLOCK_SKEW)
+            .not_valid_after(expires)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+            .sign(signer, None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256())
+        )
+        pem_format = serialization.Encoding.PEM
+        private = key.private_bytes(
+            pem_format, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+        )
+        return base64.b64encode(certificate.public_bytes(pem_format)).decode(), base64.b64encode(private).decode()
+
+
+def _yaml(data: object) -> str:
+    return yaml.safe_dump(data, sort_keys=False, width=2**20)

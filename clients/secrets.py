@@ -1,0 +1,21 @@
+"""Looks up the secrets that the files refer to."""
+
+import os
+
+from fleet.document import decode
+from fleet.errors import InputError
+from fleet.values import SecretRef
+
+
+def resolve(reference: SecretRef, purpose: str) -> str:
+    if reference.file is None:
+        value = os.environ.get(reference.env or "", "")
+    else:
+        try:
+            value = decode(reference.file.read_bytes())
+        except (OSError, UnicodeDecodeError) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is not text"
+            raise InputError(f"Cannot read {purpose} from {reference}: {reason}.") from None
+    if not (value := value.rstrip("\r\n")):
+        raise InputError(f"fleet.yaml takes {purpose} from {reference}, which is empty or not set.")
+    return value

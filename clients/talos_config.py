@@ -1,0 +1,42 @@
+"""Makes and checks Talos secrets and machine configs. This needs no node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clients import talosctl
+from clients.pki import ClusterSecrets
+from clients.talosctl import Passed
+from fleet.errors import InputError, TenantryError
+
+
+@dataclass(frozen=True)
+class Generator:
+    secrets: ClusterSecrets
+    cluster: str
+    endpoint: str
+    contract: str
+    kubernetes: str
+
+    def machine_config(self, node: str, patches: Sequence[str], *, control_plane: bool, platform: str) -> str:
+        """One that `talosctl validate --strict` accepts."""
+        generated = talosctl.run(
+            *("gen", "config", self.cluster, self.endpoint, "--with-secrets", Passed(self.secrets.text)),
+            *("--talos-version", self.contract, "--kubernetes-version", self.kubernetes),
+            *("--with-docs=false", "--with-examples=false", "--output", "-"),
+            *("--output-types", "controlplane" if control_plane else "worker"),
+            *(Passed(patch, prefix="--config-patch=@") for patch in patches),
+        )
+        checked = generated
+        if generated.ok:
+            mode = "metal" if platform == "metal" else "cloud"
+            checked = talosctl.run("validate", "--strict", "--mode", mode, "--config", Passed(generated.output))
+        if not checked.ok:
+            raise InputError(f"Talos refuses the config of {node}; check `patches`: {checked.reason}")
+        return generated.output
+
+
+def new_secrets(contract: str) -> ClusterSecrets:
+    result = talosctl.run("gen", "secrets", "--talos-version", contract, "--force", "--output-file", "/dev/stdout")
+    if not result.ok:
+        raise TenantryError(f"talosctl could not make the cluster's secrets: {result.reason}")
+    return ClusterSecrets(result.output)

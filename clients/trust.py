@@ -1,0 +1,47 @@
+"""Which certificate authorities and proxies a connection uses."""
+
+import os
+import re
+import ssl
+from pathlib import Path
+
+import certifi
+import requests
+
+from fleet.errors import InputError
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+
+
+def system_bundle() -> Path:
+    """The file that Go's plugins read too, so that they and we trust the same."""
+    found = (os.environ.get("SSL_CERT_FILE"), ssl.get_default_verify_paths().cafile)
+    return Path(next((path for path in found if path and Path(path).is_file()), certifi.where()))
+
+
+def certificates_in(file: Path) -> list[str]:
+    """Only the certificates: a key that shares the file must not travel with them."""
+    try:
+        found = _CERTIFICATE.findall(file.read_text(errors="replace"))
+    except OSError as error:
+        raise InputError(f"Cannot read the CA file {file}: {error.strerror}.") from None
+    if not found:
+        raise InputError(f"The CA file {file} holds no PEM certificate.")
+    return [f"{certificate}\n" for certificate in found]
+
+
+def uses_proxy(url: str) -> bool:
+    """Like Go, and unlike httpx, this understands networks in NO_PROXY."""
+    return bool(requests.utils.get_environ_proxies(url))
+
+
+def connection_failure(url: str, error: BaseException) -> str:
+    """Libraries wrap the telling error several times over."""
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    for cause in causes:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return f"the certificate of {url} is not trusted ({cause.verify_message})"
+    innermost = causes[-1]
+    return f"{url} cannot be reached ({getattr(innermost, 'strerror', None) or innermost})"

@@ -1,0 +1,34 @@
+"""The last step of every `up`: it succeeds only when the cluster is ready."""
+
+import time
+from collections.abc import Sequence
+
+import pulumi
+
+from clients import health
+from clients.waiting import wait_until_clear
+from components.steps import checked, progress_of
+from components.talos_cluster import TalosCluster
+from fleet.cluster import ClusterPlan
+from fleet.readiness import ExpectedNode
+
+
+def await_readiness(
+    plan: ClusterPlan,
+    cluster: TalosCluster,
+    installed: Sequence[pulumi.CustomResource],
+    management_kubeconfig: str | None,
+    timeout: int,
+) -> None:
+    tenant, run_started, progress = plan.tenant, time.time(), progress_of(cluster)
+    nodes = [ExpectedNode(machine.name, str(machine.address), machine.under_ccm) for machine in plan.machines]
+    controllers = tenant.site.workloads(tenant)
+
+    def wait(kubeconfig: str, rollout_started: float) -> None:
+        deadline = max(run_started, rollout_started) + timeout
+        heading = f"Tenant {tenant.name} was not ready within {timeout} s."
+        with health.inspector(kubeconfig, management_kubeconfig) as inspector:
+            wait_until_clear(lambda: inspector.faults(nodes, controllers), deadline, heading, progress)
+        progress("ready")
+
+    checked([cluster.rollout, *installed], wait, cluster.kubeconfig, cluster.rollout.output("waiting_since"))

@@ -1,0 +1,24 @@
+"""The tenant's namespace in the management cluster, where its controllers run."""
+
+import pulumi
+import pulumi_kubernetes
+
+from components.talos_cluster import kubernetes_provider
+from fleet.readiness import management_namespace
+
+
+class ManagementNamespace(pulumi.ComponentResource):
+    def __init__(self, tenant: str, kubeconfig: str, after: pulumi.Resource, parent: pulumi.Resource) -> None:
+        super().__init__("tenantry:index:ManagementNamespace", "management", opts=pulumi.ResourceOptions(parent=parent))
+        self.name = management_namespace(tenant)
+        self._provider = kubernetes_provider("management", kubeconfig, self)
+        labels = {"app.kubernetes.io/part-of": "tenantry", "pod-security.kubernetes.io/enforce": "restricted"}
+        self._namespace = pulumi_kubernetes.core.v1.Namespace(
+            self.name,
+            metadata={"name": self.name, "labels": labels},
+            opts=pulumi.ResourceOptions(parent=self, provider=self._provider, depends_on=[after]),
+        )
+        self.register_outputs({})
+
+    def inside(self, parent: pulumi.Resource) -> pulumi.ResourceOptions:
+        return pulumi.ResourceOptions(parent=parent, provider=self._provider, depends_on=[self._namespace])

@@ -1,0 +1,64 @@
+"""The steps of the Pulumi program. Until `declare`, nothing is registered and nothing is written."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pulumi
+
+from clients import environment
+from clients.sites import client_for
+from clients.talos_config import Generator, new_secrets
+from components.tenant_cluster import TenantCluster
+from fleet.cluster import ClusterPlan
+from fleet.errors import TenantryError
+from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE, load_fleet
+from fleet.machine_config import patches
+from fleet.sites import Site, SitePlan
+from fleet.tenant import Tenant
+
+# Tells Pulumi's Python host that the error has been shown already.
+_EXIT_AFTER_REPORTING = 32
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except TenantryError as error:
+        pulumi.log.error(str(error))
+        sys.exit(_EXIT_AFTER_REPORTING)
+
+
+def load() -> Tenant[Site]:
+    return load_fleet(Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)).tenant(pulumi.get_stack())
+
+
+def observe(tenant: Tenant[Site]) -> Any:
+    environment.check(tenant)
+    return client_for(tenant).observe(tenant)
+
+
+def declare(plan: SitePlan) -> None:
+    _try_patches(plan.cluster)
+    for warning in plan.warnings:
+        pulumi.log.warn(warning)
+    for name, value in TenantCluster(plan).outputs.items():
+        pulumi.export(name, value)
+
+
+def _try_patches(cluster: ClusterPlan) -> None:
+    """Only talosctl can judge a free-form patch. Ask it now, with throwaway secrets, before any VM is made."""
+    tenant = cluster.tenant
+    samples = {m.pool: m for m in cluster.machines if tenant.settings.patches or tenant.pools[m.pool].patches}
+    if not samples:
+        return
+    secrets = new_secrets(cluster.contract)
+    generator = Generator(secrets, tenant.name, cluster.endpoint, cluster.contract, str(tenant.settings.kubernetes))
+    for machine in samples.values():
+        generator.machine_config(
+            machine.name, patches(cluster, machine), control_plane=machine.is_control_plane, platform=machine.platform
+        )

@@ -1,0 +1,43 @@
+"""Helm releases of the charts that come with Tenantry."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi_kubernetes.helm.v3 import Release
+
+from fleet.errors import InputError
+
+_SITES = Path(__file__).parent / "sites"
+_LINK = Path(".tenantry/sites")
+
+
+def release(
+    name: str, chart: Path, namespace: str, values: Mapping[str, Any], options: pulumi.ResourceOptions
+) -> Release:
+    return Release(
+        name,
+        name=name,
+        chart=_portable(chart),
+        namespace=namespace,
+        values=values,
+        max_history=5,
+        # The readiness gate waits instead, and can say what is wrong.
+        skip_await=True,
+        opts=options,
+    )
+
+
+def _portable(chart: Path) -> str:
+    """The path is stored in the state, so it must not depend on where Tenantry is installed."""
+    try:
+        if _LINK.resolve() != _SITES.resolve():
+            _LINK.parent.mkdir(exist_ok=True)
+            fresh = _LINK.with_suffix(f".{os.getpid()}")
+            fresh.symlink_to(_SITES)
+            fresh.replace(_LINK)
+    except OSError as error:
+        raise InputError(f"Cannot link {_LINK.absolute()}: {error.strerror}. Run from a writable folder.") from None
+    return f"./{_LINK / chart.relative_to(_SITES)}"

@@ -1,0 +1,5 @@
+"""A tenant's resources on Proxmox VE."""
+
+from components.sites.proxmox.site import ProxmoxComponents
+
+COMPONENTS = ProxmoxComponents

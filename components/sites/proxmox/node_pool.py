@@ -1,0 +1,87 @@
+"""The VMs of one pool. docs/proxmox.md says which of the provider's traps each setting avoids."""
+
+from collections.abc import Mapping
+
+import pulumi
+from pulumi_proxmoxve import VmLegacy
+from pulumi_proxmoxve.download import File
+
+from components.sites.proxmox.scope import TenantScope
+from fleet.sites.proxmox import access
+from fleet.sites.proxmox.planning import BOOT_DISK, Image, ProxmoxPlan, VmPlan
+from fleet.values import GIB, MIB
+
+_GUEST_AGENT = "siderolabs/qemu-guest-agent"
+
+
+def download(image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
+    return File(
+        f"talos-on-{image.host}",
+        node_name=image.host,
+        datastore_id=image.storage,
+        content_type="import",
+        url=image.url,
+        file_name=image.file_name,
+        overwrite=False,
+        # The name is this tenant's alone, so a file that has it was left by a killed run.
+        overwrite_unmanaged=True,
+        upload_timeout=1800,
+        opts=pulumi.ResourceOptions(
+            parent=parent, provider=scope.provider, depends_on=[scope.pool], delete_before_replace=True
+        ),
+    )
+
+
+class NodePool(pulumi.ComponentResource):
+    def __init__(
+        self, plan: ProxmoxPlan, name: str, scope: TenantScope, images: Mapping[Image, File], parent: pulumi.Resource
+    ) -> None:
+        super().__init__("tenantry:proxmox:NodePool", name, opts=pulumi.ResourceOptions(parent=parent))
+        self.vms = [self._vm(plan, vm, scope, images[vm.image]) for vm in plan.vms if vm.machine.pool == name]
+        self.register_outputs({})
+
+    def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
+        tenant, layout, machine = plan.tenant, plan.layout, vm.machine
+        address = f"{machine.address}/{layout.subnet.prefixlen}"
+        return VmLegacy(
+            machine.name,
+            name=machine.name,
+            vm_id=vm.vmid,
+            node_name=vm.host,
+            pool_id=access.pool_id(tenant.name),
+            description=access.mark(tenant.name),
+            # The CCM knows a VM by its name and UUID, and the CSI driver by the `i` in its serial.
+            smbios={"uuid": machine.identity, "serial": f"h={machine.name};i={vm.vmid}"},
+            operating_system={"type": "l26"},
+            cpu={"cores": vm.size.cpu, "type": tenant.site.cpu_type},
+            memory={"dedicated": vm.size.memory // MIB, "floating": 0},
+            scsi_hardware="virtio-scsi-pci",
+            disks=[
+                {
+                    "interface": BOOT_DISK,
+                    "datastore_id": tenant.site.boot_disks,
+                    "import_from": vm.image.volume_id,
+                    "size": vm.size.disk // GIB,
+                    "discard": "on",
+                }
+            ],
+            boot_orders=[BOOT_DISK],
+            network_devices=[{"bridge": layout.bridge, "model": "virtio", "vlan_id": layout.vlan or 0}],
+            initialization={
+                "datastore_id": tenant.site.boot_disks,
+                "ip_configs": [{"ipv4": {"address": address, "gateway": str(layout.gateway)}}],
+            },
+            agent={"enabled": _GUEST_AGENT in tenant.settings.extensions, "wait_for_ip": {"disabled": True}},
+            reboot_after_update=False,
+            stop_on_destroy=True,
+            delete_unreferenced_disks_on_destroy=False,
+            opts=pulumi.ResourceOptions(
+                parent=self,
+                provider=scope.provider,
+                depends_on=[scope.pool, image],
+                # Any change to `disks` would detach the tenant's volumes, and an admin may migrate a VM.
+                ignore_changes=["disks", "nodeName", "initialization.datastoreId"],
+                # The VMID is fixed, so a replacement made first would be this very VM.
+                delete_before_replace=True,
+            ),
+        )

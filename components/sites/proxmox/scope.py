@@ -1,0 +1,87 @@
+"""What a tenant owns in Proxmox besides its VMs, and all that its controllers may reach."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+import pulumi_proxmoxve
+
+from components.own_resource import OwnResource
+from fleet.sites.proxmox import access
+from fleet.sites.proxmox.planning import ProxmoxPlan
+from provider.resource import Resource
+from provider.sites import proxmox
+
+
+@dataclass(frozen=True)
+class ControllerLogin:
+    identity: access.Identity
+    token: pulumi.Output[str]
+    acls: list[pulumi.CustomResource]
+
+
+class TenantScope(pulumi.ComponentResource):
+    def __init__(
+        self,
+        plan: ProxmoxPlan,
+        fingerprint: pulumi.Output[str],
+        after: Sequence[pulumi.Resource],
+        parent: pulumi.Resource,
+    ) -> None:
+        super().__init__("tenantry:proxmox:TenantScope", "scope", opts=pulumi.ResourceOptions(parent=parent))
+        self._plan = plan
+        site = plan.tenant.site
+        # The credential comes from the environment, which keeps it out of the state.
+        self.provider = pulumi_proxmoxve.Provider(
+            "site", endpoint=site.endpoint, insecure=site.insecure, opts=pulumi.ResourceOptions(parent=self)
+        )
+        # The storage comes first: once the ledger names it, the volumes behind it count as this tenant's.
+        ledger = fingerprint.apply(lambda ca: plan.ledger.model_copy(update={"ca": ca}).encode())
+        pool = access.pool_id(plan.tenant.name)
+        self.pool = self._own(proxmox.Pool, pool, [*after, *self._storage(after)], ledger=ledger)
+        self.logins = {identity.controller: self._login(identity) for identity in plan.identities}
+        self.register_outputs({})
+
+    def _storage(self, after: Sequence[pulumi.Resource]) -> list[OwnResource]:
+        plan = self._plan
+        if plan.ledger.volumes is None:
+            return []
+        storage = self._own(
+            proxmox.Storage,
+            access.storage_id(plan.tenant.name),
+            after,
+            definition=plan.ledger.volumes,
+            hosts=sorted({vm.host for vm in plan.vms}),
+            owns_volumes=plan.owns_volumes,
+        )
+        return [storage]
+
+    def _login(self, identity: access.Identity) -> ControllerLogin:
+        name = identity.controller
+        user = self._own(proxmox.User, name, [self.pool], user=identity.user)
+        token_name = f"g{self._plan.ledger.token_generation}"
+        token = self._own(proxmox.Token, name, [user], user=identity.user, name=token_name)
+        # A privilege-separated token may do only what both it and its user may.
+        holders: dict[str, tuple[OwnResource, dict[str, Any]]] = {
+            "user": (user, {"user_id": identity.user}),
+            "token": (token, {"token_id": f"{identity.user}!{token_name}"}),
+        }
+        acls: list[pulumi.CustomResource] = [
+            pulumi_proxmoxve.Acl(
+                f"{right.role}-{kind}",
+                path=right.path,
+                role_id=right.role,
+                propagate=False,
+                **subject,
+                opts=pulumi.ResourceOptions(parent=self, provider=self.provider, depends_on=[holder]),
+            )
+            for right in identity.rights
+            for kind, (holder, subject) in holders.items()
+        ]
+        return ControllerLogin(identity, token.output("value"), acls)
+
+    def _own(self, kind: type[Resource], name: str, after: Sequence[pulumi.Resource], /, **inputs: Any) -> OwnResource:
+        tenant, options = self._plan.tenant, pulumi.ResourceOptions(parent=self, depends_on=after)
+        site = {"endpoint": tenant.site.endpoint, "insecure": tenant.site.insecure, "tenant": tenant.name}
+        return OwnResource(kind, name, options, **site, **inputs)

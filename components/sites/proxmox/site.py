@@ -1,0 +1,41 @@
+"""Wires a Proxmox tenant together: scope, images, VMs, then controllers."""
+
+from collections.abc import Mapping, Sequence
+
+import pulumi
+
+from clients.sites.proxmox import read_back
+from components.management import ManagementNamespace
+from components.sites.proxmox.controllers import CloudController, StorageDriver
+from components.sites.proxmox.node_pool import NodePool, download
+from components.sites.proxmox.scope import TenantScope
+from components.steps import checked
+from components.talos_cluster import TalosCluster
+from fleet.sites.proxmox.planning import ProxmoxPlan
+
+
+class ProxmoxComponents:
+    def __init__(
+        self,
+        plan: ProxmoxPlan,
+        fingerprint: pulumi.Output[str],
+        after: Sequence[pulumi.Resource],
+        parent: pulumi.Resource,
+    ) -> None:
+        self._plan = plan
+        self._parent = parent
+        self._scope = TenantScope(plan, fingerprint, after, parent)
+        images = {image: download(image, self._scope, parent) for image in dict.fromkeys(vm.image for vm in plan.vms)}
+        pools = [NodePool(plan, name, self._scope, images, parent) for name in plan.tenant.virtual_pools]
+        self._vms = [vm for pool in pools for vm in pool.vms]
+        self.machines = checked(self._vms, read_back.check_machines, plan)
+
+    def install_controllers(self, cluster: TalosCluster, namespace: ManagementNamespace) -> list[pulumi.CustomResource]:
+        plan, logins = self._plan, self._scope.logins
+        installed = CloudController(plan, logins["ccm"], self._vms, cluster, namespace, self._parent).releases
+        if "csi" in logins:
+            installed += StorageDriver(plan, logins["csi"], cluster, namespace, self._parent).releases
+        return installed
+
+    def details(self, node: str) -> Mapping[str, object]:
+        return next(({"vmid": vm.vmid, "host": vm.host} for vm in self._plan.vms if vm.machine.name == node), {})

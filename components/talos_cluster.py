@@ -1,0 +1,74 @@
+"""Turns machines that run Talos into a Kubernetes cluster, and gives out the ways into it."""
+
+from functools import cached_property
+
+import pulumi
+import pulumi_kubernetes
+
+from components.own_resource import OwnResource
+from components.steps import Prerequisites
+from fleet.cluster import ClusterPlan
+from provider import talos
+from provider.talos.node_spec import NodeSpec
+
+
+class TalosCluster(pulumi.ComponentResource):
+    def __init__(
+        self, plan: ClusterPlan, secrets: OwnResource, machines: Prerequisites, timeout: int, parent: pulumi.Resource
+    ) -> None:
+        super().__init__("tenantry:index:TalosCluster", "talos", opts=pulumi.ResourceOptions(parent=parent))
+        self._plan = plan
+        self._common = {"secrets": secrets.output("bundle"), "cluster": plan.tenant.name}
+        self.rollout = OwnResource(
+            talos.Rollout,
+            "nodes",
+            pulumi.ResourceOptions(parent=self, depends_on=machines),
+            **self._common,
+            endpoint=plan.endpoint,
+            contract=plan.contract,
+            kubernetes=str(plan.tenant.settings.kubernetes),
+            nodes={machine.name: NodeSpec.of(plan, machine).model_dump() for machine in plan.machines},
+            timeout=timeout,
+        )
+        self.kubeconfig = self.kubeconfig_for("admin", self, groups=("system:masters",))
+        self.talosconfig = OwnResource(
+            talos.Talosconfig,
+            "admin",
+            pulumi.ResourceOptions(parent=self),
+            **self._common,
+            endpoints=[str(machine.address) for machine in plan.machines if machine.is_control_plane],
+        ).output("content")
+        self.register_outputs({})
+
+    def kubeconfig_for(self, user: str, parent: pulumi.Resource, groups: tuple[str, ...] = ()) -> pulumi.Output[str]:
+        return OwnResource(
+            talos.Kubeconfig,
+            user.replace(":", "-"),
+            pulumi.ResourceOptions(parent=parent),
+            **self._common,
+            endpoint=self._plan.endpoint,
+            user=user,
+            groups=list(groups),
+        ).output("content")
+
+    def inside(self, parent: pulumi.Resource) -> pulumi.ResourceOptions:
+        """For an object in the cluster. It goes with the cluster, so a destroy never has to reach it."""
+        return pulumi.ResourceOptions(parent=parent, provider=self._provider, deleted_with=self.rollout)
+
+    @cached_property
+    def _provider(self) -> pulumi_kubernetes.Provider:
+        # Unknown until the cluster exists, so that no preview tries to reach it sooner.
+        once_up = self.rollout.output("bootstrapped").apply(lambda _: self.kubeconfig)
+        return kubernetes_provider("tenant", once_up, self)
+
+
+def kubernetes_provider(name: str, kubeconfig: pulumi.Input[str], parent: pulumi.Resource) -> pulumi_kubernetes.Provider:
+    return pulumi_kubernetes.Provider(
+        name,
+        kubeconfig=pulumi.Output.secret(kubeconfig),
+        # Without it, a new server address or CA would replace every object.
+        cluster_identifier=name,
+        # A revoked credential counts as unreachable, and must not make a refresh forget anything.
+        delete_unreachable=False,
+        opts=pulumi.ResourceOptions(parent=parent),
+    )

@@ -1,0 +1,62 @@
+"""One tenant. The names and types of the resources under it are in users' state, so they never change."""
+
+import os
+from typing import Any
+
+import pulumi
+
+from clients.kubernetes import management_kubeconfig
+from components.gate import await_readiness
+from components.management import ManagementNamespace
+from components.own_resource import OwnResource
+from components.sites import components_for
+from components.talos_cluster import TalosCluster
+from fleet.fleet_file import TIMEOUT_VARIABLE
+from fleet.schematic import Schematic
+from fleet.sites import SitePlan
+from provider import talos
+
+
+class TenantCluster(pulumi.ComponentResource):
+    def __init__(self, plan: SitePlan) -> None:
+        tenant = plan.cluster.tenant
+        timeout = tenant.fleet.timeout(os.environ.get(TIMEOUT_VARIABLE))
+        management = tenant.fleet.management if tenant.has_ccm else None
+        kubeconfig = management_kubeconfig(management.kubeconfig) if management else None
+        super().__init__("tenantry:index:TenantCluster", tenant.name)
+
+        secrets = OwnResource(
+            talos.Secrets,
+            "secrets",
+            pulumi.ResourceOptions(parent=self),
+            tenant=tenant.name,
+            contract=plan.cluster.contract,
+            recorded_ca=plan.cluster.recorded_ca or "",
+        )
+        foundation = [secrets, *self._schematic(plan, secrets)]
+        site = components_for(plan)(plan, secrets.output("fingerprint"), foundation, self)
+        cluster = TalosCluster(plan.cluster, secrets, site.machines, timeout, self)
+        installed = []
+        if kubeconfig:
+            installed = site.install_controllers(cluster, ManagementNamespace(tenant.name, kubeconfig, secrets, self))
+        await_readiness(plan.cluster, cluster, installed, kubeconfig, timeout)
+
+        self.outputs: dict[str, Any] = {
+            "endpoint": plan.cluster.endpoint,
+            "nodes": {
+                machine.name: {"pool": machine.pool, "address": str(machine.address), **site.details(machine.name)}
+                for machine in plan.cluster.machines
+            },
+            "kubeconfig": pulumi.Output.secret(cluster.kubeconfig),
+            "talosconfig": pulumi.Output.secret(cluster.talosconfig),
+        }
+        self.register_outputs({})
+
+    def _schematic(self, plan: SitePlan, secrets: OwnResource) -> list[OwnResource]:
+        """Every factory knows the schematic without extensions."""
+        extensions = Schematic.of(plan.cluster.tenant.settings.extensions).extensions
+        if not extensions:
+            return []
+        options = pulumi.ResourceOptions(parent=self, depends_on=[secrets])
+        factory = plan.cluster.image_factory
+        return [OwnResource(talos.Schematic, "extensions", options, factory=factory, extensions=list(extensions))]

@@ -1,0 +1,26 @@
+"""The names of a Proxmox tenant's controllers in Kubernetes."""
+
+from typing import Any
+
+from fleet.readiness import Controller, management_namespace
+from fleet.tenant import Tenant
+
+CCM = "ccm"
+CSI_CONTROLLER = "csi-controller"
+CSI_NODE = "proxmox-csi-node"
+# The one namespace in which Talos admits the privileged node plugin.
+TENANT_NAMESPACE = "kube-system"
+
+
+def kubernetes_user(controller: str) -> str:
+    return f"tenantry:{controller}"
+
+
+def of(tenant: Tenant[Any]) -> list[Controller]:
+    namespace = management_namespace(tenant.name)
+    ccm = [Controller("management", "Deployment", namespace, CCM)]
+    csi = [
+        Controller("management", "Deployment", namespace, CSI_CONTROLLER),
+        Controller("tenant", "DaemonSet", TENANT_NAMESPACE, CSI_NODE),
+    ]
+    return (ccm if tenant.has_ccm else []) + (csi if tenant.has_csi else [])

@@ -1,0 +1,1 @@
+"""The resources that are particular to a kind of site."""

@@ -1,0 +1,33 @@
+"""The base of the Proxmox resources. The state names the site; the credential is in the environment."""
+
+import functools
+import os
+
+from clients.sites.proxmox.api import Login, Proxmox
+from clients.trust import system_bundle
+from fleet.errors import InputError
+from provider.resource import Resource
+
+
+class OnSite(Resource):
+    endpoint: str
+    insecure: bool
+    tenant: str
+
+    @property
+    def api(self) -> Proxmox:
+        variable = os.environ.get
+        token, password = variable("PROXMOX_VE_API_TOKEN") or None, variable("PROXMOX_VE_PASSWORD")
+        # A refresh or a destroy runs no program, so only this keeps one site's credential from another.
+        if variable("PROXMOX_VE_ENDPOINT") != self.endpoint or not (token or password):
+            raise InputError(
+                f"This stack is on {self.endpoint}, and the environment is not set for that site. "
+                f'Run: eval "$(tenantry env {self.tenant})". If the endpoint has moved, run `up` first, without --refresh.'
+            )
+        verify = not self.insecure and str(system_bundle())
+        return _session(Login(self.endpoint, verify, token, variable("PROXMOX_VE_USERNAME"), password))
+
+
+@functools.cache
+def _session(login: Login) -> Proxmox:
+    return Proxmox(login)

@@ -1,0 +1,63 @@
+"""The tenant's resource pool, whose comment is the ledger."""
+
+from typing import Self
+
+from clients.sites.proxmox.api import ProxmoxError
+from clients.sites.proxmox.observing import Row, find_pool
+from clients.waiting import Progress
+from fleet.errors import TenantryError
+from fleet.sites.proxmox import access, ledger
+from provider.sites.proxmox.on_site import OnSite
+
+
+class Pool(OnSite):
+    ledger: str
+
+    @property
+    def identifier(self) -> str:
+        return access.pool_id(self.tenant)
+
+    def create(self, progress: Progress) -> Self:
+        try:
+            if find_pool(self.api, self.identifier) is None:
+                self.api.post("/pools", poolid=self.identifier, comment=self.ledger)
+        except ProxmoxError as error:
+            if "already exists" not in error.reason:
+                raise
+        if self._own_pool().get("comment") != self.ledger:
+            self.api.put("/pools", poolid=self.identifier, comment=self.ledger)
+            if self._own_pool().get("comment") != self.ledger:
+                raise TenantryError(f"Proxmox accepted the ledger of pool {self.identifier}, but does not show it.")
+        return self
+
+    def read(self) -> Self | None:
+        pool = find_pool(self.api, self.identifier)
+        # An edited comment is not taken over: the state's copy is what repairs it.
+        return self.having(ledger=self._own_pool(pool)["comment"]) if pool else None
+
+    def delete(self, progress: Progress) -> None:
+        pool = find_pool(self.api, self.identifier)
+        if pool is None:
+            return
+        recorded = ledger.decode(self._own_pool(pool)["comment"], self.tenant).vmids.values()
+        for member in pool["members"]:
+            if member["type"] == "qemu" and member["vmid"] in recorded:
+                self._sweep(member, progress)
+        self.api.remove("/pools", poolid=self.identifier)
+
+    def _own_pool(self, pool: Row | None = None) -> Row:
+        pool = pool or find_pool(self.api, self.identifier)
+        if pool is None:
+            raise TenantryError(f"Proxmox accepted pool {self.identifier}, but does not show it.")
+        if ledger.decode(pool.get("comment", ""), self.tenant).ca != ledger.decode(self.ledger, self.tenant).ca:
+            raise TenantryError(f"Pool {self.identifier} belongs to a cluster with another CA, so it was left alone.")
+        return pool
+
+    def _sweep(self, member: Row, progress: Progress) -> None:
+        """A killed run can leave a VM that the state never heard of."""
+        path = f"/nodes/{member['node']}/qemu/{member['vmid']}"
+        config = self.api.find(f"{path}/config")
+        if config and access.bears_mark(config.get("description", ""), self.tenant):
+            progress(f"deleting VM {member['vmid']}")
+            self.api.finish(self.api.post(f"{path}/status/stop"), f"stop VM {member['vmid']}")
+            self.api.finish(self.api.remove(path), f"delete VM {member['vmid']}")

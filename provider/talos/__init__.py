@@ -1,0 +1,8 @@
+"""The resources of a Talos cluster, whatever kind of site it runs on."""
+
+from provider.talos.credentials import Kubeconfig, Talosconfig
+from provider.talos.rollout import Rollout
+from provider.talos.schematic import Schematic
+from provider.talos.secrets import Secrets
+
+__all__ = ["Kubeconfig", "Rollout", "Schematic", "Secrets", "Talosconfig"]

@@ -1,0 +1,52 @@
+"""Client certificates. Any `up` in the last third of their year renews them."""
+
+from abc import abstractmethod
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+from pydantic import SecretStr
+
+from clients.pki import ClusterSecrets
+from clients.waiting import Progress
+from provider.resource import Resource
+
+LIFETIME = timedelta(days=365)
+
+
+class _Credential(Resource):
+    secrets: SecretStr
+    cluster: str
+    content: SecretStr = SecretStr("")
+    expires: str = ""
+
+    @abstractmethod
+    def _issue(self, secrets: ClusterSecrets, expires: datetime) -> str: ...
+
+    @property
+    def identifier(self) -> str:
+        return self.cluster
+
+    def outdated(self) -> list[str]:
+        return ["expires"] if datetime.fromisoformat(self.expires) - datetime.now(UTC) < LIFETIME / 3 else []
+
+    def create(self, progress: Progress) -> Self:
+        expires = datetime.now(UTC).replace(microsecond=0) + LIFETIME
+        content = self._issue(ClusterSecrets(self.secrets.get_secret_value()), expires)
+        return self.having(content=SecretStr(content), expires=expires.isoformat())
+
+
+class Kubeconfig(_Credential):
+    endpoint: str
+    user: str
+    groups: list[str]
+
+    def _issue(self, secrets: ClusterSecrets, expires: datetime) -> str:
+        return secrets.kubeconfig(self.cluster, self.endpoint, self.user, self.groups, expires)
+
+
+class Talosconfig(_Credential):
+    # The control plane's own addresses: the VIP is gone just when Talos is needed most.
+    endpoints: list[str]
+
+    def _issue(self, secrets: ClusterSecrets, expires: datetime) -> str:
+        return secrets.talosconfig(self.cluster, self.endpoints, expires)

@@ -1,0 +1,58 @@
+"""A cluster's CAs and keys. They are made once, and every other resource of the tenant waits for them.
+
+So this is where a run with the wrong state stops, before anything has been written.
+"""
+
+from typing import Self
+
+from pydantic import SecretStr
+
+from clients.talos_config import new_secrets
+from clients.waiting import Progress
+from fleet.errors import TenantryError
+from provider.resource import Resource
+from provider.wire import Properties
+
+_HOW_TO_RECONNECT = (
+    "Nothing was changed. To reconnect, use the backend and passphrase that made the tenant (`state` in "
+    "fleet.yaml, or PULUMI_BACKEND_URL), or restore its stack with `pulumi stack import`. "
+    "If the state is lost for good, see docs/troubleshooting.md."
+)
+
+
+class Secrets(Resource):
+    advisory = ("contract", "recorded_ca")
+    steady = ("bundle", "fingerprint")
+
+    tenant: str
+    contract: str
+    # The fingerprint in the site's record of the tenant. Empty if there is no record.
+    recorded_ca: str
+    bundle: SecretStr = SecretStr("")
+    fingerprint: str = ""
+
+    @classmethod
+    def check_new(cls, inputs: Properties) -> None:
+        if inputs["recorded_ca"]:
+            raise TenantryError(
+                f"Tenant {inputs['tenant']} is live on its site, but this state does not hold its CA. "
+                + _HOW_TO_RECONNECT
+            )
+
+    def check_change(self, inputs: Properties) -> None:
+        if inputs["recorded_ca"] not in ("", self.fingerprint):
+            raise TenantryError(
+                f"Tenant {self.tenant} is live with CA {inputs['recorded_ca']}, but this state holds "
+                f"CA {self.fingerprint}. {_HOW_TO_RECONNECT}"
+            )
+
+    @property
+    def identifier(self) -> str:
+        return self.fingerprint
+
+    def create(self, progress: Progress) -> Self:
+        secrets = new_secrets(self.contract)
+        return self.having(bundle=SecretStr(secrets.text), fingerprint=secrets.fingerprint)
+
+    def update(self, before: Self, progress: Progress) -> Self:
+        return self
