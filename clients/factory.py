@@ -17,7 +17,9 @@ def register(factory: str, schematic: Schematic) -> None:
     except requests.JSONDecodeError:
         answer = {}
     except requests.RequestException as error:
-        raise TenantryError(f"The Image Factory is needed for `extensions`, but {connection_failure(factory, error)}.") from error
+        raise TenantryError(
+            f"The Image Factory is needed for `extensions`, but {connection_failure(factory, error)}."
+        ) from error
     if not isinstance(answer, dict) or answer.get("id") != schematic.id:
         raise TenantryError(
             f"{url} did not accept schematic {schematic.id} (HTTP {response.status_code}). "

@@ -32,5 +32,7 @@ class Inspector:
 def inspector(kubeconfig: str, management_kubeconfig: str | None) -> Iterator[Inspector]:
     with ExitStack() as clients:
         tenant = clients.enter_context(Kubernetes(kubeconfig))
-        management = clients.enter_context(Kubernetes(management_kubeconfig)) if management_kubeconfig else None
+        management = (
+            clients.enter_context(Kubernetes(management_kubeconfig)) if management_kubeconfig else None
+        )
         yield Inspector(tenant, management)

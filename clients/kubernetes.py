@@ -30,7 +30,9 @@ def management_kubeconfig(reference: SecretRef) -> str:
         try:
             value = secrets.resolve(SecretRef(file=Path(value)), purpose)
         except InputError:
-            raise InputError(f"Cannot find {purpose}: {reference} holds neither one, nor the name of its file.") from None
+            raise InputError(
+                f"Cannot find {purpose}: {reference} holds neither one, nor the name of its file."
+            ) from None
     _parse(value, f"{purpose}, from {reference},")
     return value
 
@@ -79,7 +81,9 @@ class Kubernetes:
             after = [*(taint for taint in before if taint["key"] not in replaced), *add]
             # With the version, a taint that another controller adds meanwhile is not lost.
             version = {"resourceVersion": live["metadata"]["resourceVersion"]}
-            self._client.patch(Node, node, {"metadata": version, "spec": {"taints": after}}, patch_type=PatchType.MERGE)
+            self._client.patch(
+                Node, node, {"metadata": version, "spec": {"taints": after}}, patch_type=PatchType.MERGE
+            )
 
     def drain(self, node: str) -> list[str]:
         """Cordon it and ask its pods to leave. Returns what is still there, so call it until nothing is."""
@@ -118,6 +122,8 @@ class Kubernetes:
                 raise TemporaryError(f"{self.server} refused to {action}: {error.status.message}") from error
         except (httpx2.HTTPError, OSError) as error:
             outcome = "failed"
-            raise TemporaryError(f"The Kubernetes API is not ready: {connection_failure(self.server, error)}") from error
+            raise TemporaryError(
+                f"The Kubernetes API is not ready: {connection_failure(self.server, error)}"
+            ) from error
         finally:
             trace("kubernetes", f"{action} at {self.server}", outcome)

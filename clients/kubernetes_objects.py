@@ -64,7 +64,9 @@ def _container_state(container: Json) -> ContainerState:
     return ContainerState(
         name=container["name"],
         restarts=container["restartCount"],
-        running_seconds=(datetime.now(UTC) - datetime.fromisoformat(started)).total_seconds() if started else None,
+        running_seconds=(datetime.now(UTC) - datetime.fromisoformat(started)).total_seconds()
+        if started
+        else None,
         waiting_reason=_one_line(" ".join(filter(None, [waiting.get("reason"), waiting.get("message")]))),
         last_exit=_one_line(f"exit code {ended['exitCode']} {last_words}") if ended else "",
     )

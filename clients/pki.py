@@ -28,7 +28,9 @@ class ClusterSecrets:
     def fingerprint(self) -> str:
         return self._certificate("os").fingerprint(hashes.SHA256()).hex()[:32]
 
-    def kubeconfig(self, cluster: str, endpoint: str, user: str, groups: Sequence[str], expires: datetime) -> str:
+    def kubeconfig(
+        self, cluster: str, endpoint: str, user: str, groups: Sequence[str], expires: datetime
+    ) -> str:
         certificate, key = self._sign("k8s", user, groups, expires)
         context = f"{user}@{cluster}"
         server = {"server": endpoint, "certificate-authority-data": self._authorities["k8s"]["crt"]}
@@ -85,7 +87,9 @@ class ClusterSecrets:
         private = key.private_bytes(
             pem_format, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
         )
-        return base64.b64encode(certificate.public_bytes(pem_format)).decode(), base64.b64encode(private).decode()
+        return base64.b64encode(certificate.public_bytes(pem_format)).decode(), base64.b64encode(
+            private
+        ).decode()
 
 
 def _yaml(data: object) -> str:

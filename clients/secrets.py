@@ -1,6 +1,7 @@
 """Looks up the secrets that the files refer to."""
 
 import os
+from collections.abc import Mapping
 
 from fleet.document import decode
 from fleet.errors import InputError
@@ -17,5 +18,13 @@ def resolve(reference: SecretRef, purpose: str) -> str:
             reason = error.strerror if isinstance(error, OSError) else "it is not text"
             raise InputError(f"Cannot read {purpose} from {reference}: {reason}.") from None
     if not (value := value.rstrip("\r\n")):
-        raise InputError(f"fleet.yaml takes {purpose} from {reference}, which is empty or not set.")
+        raise InputError(f"Cannot read {purpose} from {reference}: it is empty or not set.")
     return value
+
+
+def resolve_all(variables: Mapping[str, str | SecretRef | None]) -> dict[str, str]:
+    """An empty value stands for a variable that must not be set."""
+    return {
+        name: resolve(value, name) if isinstance(value, SecretRef) else value or ""
+        for name, value in variables.items()
+    }

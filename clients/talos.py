@@ -60,7 +60,9 @@ class TalosNode:
 
     def configure(self, config: str, *, dry_run: bool = False) -> Change:
         # The reply quotes the config, keys included, so it goes no further than here.
-        reply = self._call("apply-config", f"--dry-run={str(dry_run).lower()}", "--file", Passed(config)).messages
+        reply = self._call(
+            "apply-config", f"--dry-run={str(dry_run).lower()}", "--file", Passed(config)
+        ).messages
         if dry_run and reply.rstrip().endswith("No changes."):
             return Change.NONE
         return Change.LIVE if "Applied configuration without a reboot" in reply else Change.REBOOT

@@ -29,14 +29,18 @@ class Generator:
         checked = generated
         if generated.ok:
             mode = "metal" if platform == "metal" else "cloud"
-            checked = talosctl.run("validate", "--strict", "--mode", mode, "--config", Passed(generated.output))
+            checked = talosctl.run(
+                "validate", "--strict", "--mode", mode, "--config", Passed(generated.output)
+            )
         if not checked.ok:
             raise InputError(f"Talos refuses the config of {node}; check `patches`: {checked.reason}")
         return generated.output
 
 
 def new_secrets(contract: str) -> ClusterSecrets:
-    result = talosctl.run("gen", "secrets", "--talos-version", contract, "--force", "--output-file", "/dev/stdout")
+    result = talosctl.run(
+        "gen", "secrets", "--talos-version", contract, "--force", "--output-file", "/dev/stdout"
+    )
     if not result.ok:
         raise TenantryError(f"talosctl could not make the cluster's secrets: {result.reason}")
     return ClusterSecrets(result.output)

@@ -41,7 +41,12 @@ def run(*arguments: str | Passed, timeout: float = 120) -> Result:
             command.append(argument)
         try:
             done = subprocess.run(
-                command, capture_output=True, text=True, timeout=timeout, pass_fds=descriptors, stdin=subprocess.DEVNULL
+                command,
+                capture_output=True,
+                text=True,
+                timeout=timeout,
+                pass_fds=descriptors,
+                stdin=subprocess.DEVNULL,
             )
         except subprocess.TimeoutExpired:
             return Result(False, "", f"no answer within {timeout:g} s")

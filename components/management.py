@@ -9,7 +9,9 @@ from fleet.readiness import management_namespace
 
 class ManagementNamespace(pulumi.ComponentResource):
     def __init__(self, tenant: str, kubeconfig: str, after: pulumi.Resource, parent: pulumi.Resource) -> None:
-        super().__init__("tenantry:index:ManagementNamespace", "management", opts=pulumi.ResourceOptions(parent=parent))
+        super().__init__(
+            "tenantry:index:ManagementNamespace", "management", opts=pulumi.ResourceOptions(parent=parent)
+        )
         self.name = management_namespace(tenant)
         self._provider = kubernetes_provider("management", kubeconfig, self)
         labels = {"app.kubernetes.io/part-of": "tenantry", "pod-security.kubernetes.io/enforce": "restricted"}

@@ -51,14 +51,19 @@ def declare(plan: SitePlan) -> None:
 
 
 def _try_patches(cluster: ClusterPlan) -> None:
-    """Only talosctl can judge a free-form patch. Ask it now, with throwaway secrets, before any VM is made."""
+    """Only talosctl can judge a free-form patch. Ask it before any VM is made, with throwaway secrets."""
     tenant = cluster.tenant
     samples = {m.pool: m for m in cluster.machines if tenant.settings.patches or tenant.pools[m.pool].patches}
     if not samples:
         return
     secrets = new_secrets(cluster.contract)
-    generator = Generator(secrets, tenant.name, cluster.endpoint, cluster.contract, str(tenant.settings.kubernetes))
+    generator = Generator(
+        secrets, tenant.name, cluster.endpoint, cluster.contract, str(tenant.settings.kubernetes)
+    )
     for machine in samples.values():
         generator.machine_config(
-            machine.name, patches(cluster, machine), control_plane=machine.is_control_plane, platform=machine.platform
+            machine.name,
+            patches(cluster, machine),
+            control_plane=machine.is_control_plane,
+            platform=machine.platform,
         )

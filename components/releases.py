@@ -39,5 +39,7 @@ def _portable(chart: Path) -> str:
             fresh.symlink_to(_SITES)
             fresh.replace(_LINK)
     except OSError as error:
-        raise InputError(f"Cannot link {_LINK.absolute()}: {error.strerror}. Run from a writable folder.") from None
+        raise InputError(
+            f"Cannot link {_LINK.absolute()}: {error.strerror}. Run from a writable folder."
+        ) from None
     return f"./{_LINK / chart.relative_to(_SITES)}"

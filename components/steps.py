@@ -15,7 +15,9 @@ from fleet.errors import TenantryError
 Prerequisites = pulumi.Input[Sequence[pulumi.Resource]]
 
 
-def checked(resources: Sequence[pulumi.CustomResource], check: Callable[..., None], *arguments: Any) -> Prerequisites:
+def checked(
+    resources: Sequence[pulumi.CustomResource], check: Callable[..., None], *arguments: Any
+) -> Prerequisites:
     """The resources, for `depends_on`, once they exist and the check has passed."""
     if pulumi.runtime.is_dry_run():
         return resources

@@ -14,7 +14,12 @@ from provider.talos.node_spec import NodeSpec
 
 class TalosCluster(pulumi.ComponentResource):
     def __init__(
-        self, plan: ClusterPlan, secrets: OwnResource, machines: Prerequisites, timeout: int, parent: pulumi.Resource
+        self,
+        plan: ClusterPlan,
+        secrets: OwnResource,
+        machines: Prerequisites,
+        timeout: int,
+        parent: pulumi.Resource,
     ) -> None:
         super().__init__("tenantry:index:TalosCluster", "talos", opts=pulumi.ResourceOptions(parent=parent))
         self._plan = plan
@@ -40,7 +45,9 @@ class TalosCluster(pulumi.ComponentResource):
         ).output("content")
         self.register_outputs({})
 
-    def kubeconfig_for(self, user: str, parent: pulumi.Resource, groups: tuple[str, ...] = ()) -> pulumi.Output[str]:
+    def kubeconfig_for(
+        self, user: str, parent: pulumi.Resource, groups: tuple[str, ...] = ()
+    ) -> pulumi.Output[str]:
         return OwnResource(
             talos.Kubeconfig,
             user.replace(":", "-"),
@@ -62,7 +69,9 @@ class TalosCluster(pulumi.ComponentResource):
         return kubernetes_provider("tenant", once_up, self)
 
 
-def kubernetes_provider(name: str, kubeconfig: pulumi.Input[str], parent: pulumi.Resource) -> pulumi_kubernetes.Provider:
+def kubernetes_provider(
+    name: str, kubeconfig: pulumi.Input[str], parent: pulumi.Resource
+) -> pulumi_kubernetes.Provider:
     return pulumi_kubernetes.Provider(
         name,
         kubeconfig=pulumi.Output.secret(kubeconfig),

@@ -38,13 +38,19 @@ class TenantCluster(pulumi.ComponentResource):
         cluster = TalosCluster(plan.cluster, secrets, site.machines, timeout, self)
         installed = []
         if kubeconfig:
-            installed = site.install_controllers(cluster, ManagementNamespace(tenant.name, kubeconfig, secrets, self))
+            installed = site.install_controllers(
+                cluster, ManagementNamespace(tenant.name, kubeconfig, secrets, self)
+            )
         await_readiness(plan.cluster, cluster, installed, kubeconfig, timeout)
 
         self.outputs: dict[str, Any] = {
             "endpoint": plan.cluster.endpoint,
             "nodes": {
-                machine.name: {"pool": machine.pool, "address": str(machine.address), **site.details(machine.name)}
+                machine.name: {
+                    "pool": machine.pool,
+                    "address": str(machine.address),
+                    **site.details(machine.name),
+                }
                 for machine in plan.cluster.machines
             },
             "kubeconfig": pulumi.Output.secret(cluster.kubeconfig),
@@ -59,4 +65,6 @@ class TenantCluster(pulumi.ComponentResource):
             return []
         options = pulumi.ResourceOptions(parent=self, depends_on=[secrets])
         factory = plan.cluster.image_factory
-        return [OwnResource(talos.Schematic, "extensions", options, factory=factory, extensions=list(extensions))]
+        return [
+            OwnResource(talos.Schematic, "extensions", options, factory=factory, extensions=list(extensions))
+        ]

@@ -47,7 +47,10 @@ def site_objections(sites: Mapping[str, Site]) -> Iterator[Objection]:
             variable = secret.env if isinstance(secret, SecretRef) else None
             for other, rival in sites.items():
                 if variable and other != name and rival.environment().get(variable, secret) != secret:
-                    yield ("sites", name), f"site {other} would overwrite {variable}; give this secret another variable"
+                    yield (
+                        ("sites", name),
+                        f"site {other} would overwrite {variable}; give this secret another variable",
+                    )
 
 
 def patch_objections(patches: list[Patch], at: Location) -> Iterator[Objection]:
@@ -77,7 +80,10 @@ def _versions(tenant: Tenant[Site]) -> Iterator[Objection]:
         supported = " or ".join(f"{major}.{minor}" for major, minor in KUBERNETES_MINORS)
         yield ("talos",), f"Talos {talos} is not supported; use {supported}"
     elif kubernetes.major != 1 or kubernetes.minor not in minors:
-        yield ("kubernetes",), f"Talos {talos} runs Kubernetes 1.{minors[0]} to 1.{minors[-1]}, not {kubernetes}"
+        yield (
+            ("kubernetes",),
+            f"Talos {talos} runs Kubernetes 1.{minors[0]} to 1.{minors[-1]}, not {kubernetes}",
+        )
 
 
 def _controllers(tenant: Tenant[Site]) -> Iterator[Objection]:

@@ -34,4 +34,6 @@ class FleetFile(Model):
         try:
             return parse_seconds(override) if override else self.ready_timeout
         except ValueError:
-            raise InputError(f"The timeout {override!r} is not a time with a unit, such as 90s or 15m.") from None
+            raise InputError(
+                f"The timeout {override!r} is not a time with a unit, such as 90s or 15m."
+            ) from None

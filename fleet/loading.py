@@ -36,8 +36,16 @@ class Fleet:
         known = sorted({*self.tenants, *self.faults})
         for name in asked:
             if name not in known:
-                raise InputError(f"{self.folder / 'tenants'} has no tenant {name!r}; {suggestion(name, known)}")
+                raise InputError(
+                    f"{self.folder / 'tenants'} has no tenant {name!r}; {suggestion(name, known)}"
+                )
         return list(dict.fromkeys(asked)) or known
+
+    def only_name(self) -> str:
+        """For a command that takes one tenant, and was given none."""
+        if len(names := self.names()) != 1:
+            raise InputError(f"Name one tenant; {suggestion('', names)}")
+        return names[0]
 
     def tenant(self, name: str) -> Tenant[Site]:
         self.names([name])
@@ -83,7 +91,10 @@ def _operators_part(document: Document) -> tuple[FleetFile, dict[str, Site]]:
     faults: list[Fault] = []
     try:
         file = validate(FleetFile, document, document.data)
-        faults += [document.fault(*o) for o in checks.patch_objections(file.defaults.patches, ("defaults", "patches"))]
+        faults += [
+            document.fault(*o)
+            for o in checks.patch_objections(file.defaults.patches, ("defaults", "patches"))
+        ]
     except FileError as error:
         faults += error.faults
     fleet_sites = {}
@@ -104,7 +115,9 @@ def _site(document: Document, name: str, data: dict[str, Any]) -> Site:
     kind = str(data.get("kind", ""))
     if kind not in sites.kinds():
         problem = "unknown kind of site" if kind else "is required"
-        raise FileError([document.fault(("sites", name, "kind"), f"{problem}; {suggestion(kind, sites.kinds())}")])
+        raise FileError(
+            [document.fault(("sites", name, "kind"), f"{problem}; {suggestion(kind, sites.kinds())}")]
+        )
     model: type[Site] = sites.module_for("fleet", kind).SITE
     return validate(model, document, data, ("sites", name))
 
@@ -119,7 +132,9 @@ def _tenant_files(folder: Path) -> dict[str, list[Path]]:
 
 def _tenant(name: str, paths: list[Path], file: FleetFile, fleet_sites: dict[str, Site]) -> Tenant[Site]:
     if not re.fullmatch(NAME_PATTERN, name):
-        raise FileError([Fault(paths[0], 1, "", f"the file's name is the tenant's; rename it to {NAME_RULE}")])
+        raise FileError(
+            [Fault(paths[0], 1, "", f"the file's name is the tenant's; rename it to {NAME_RULE}")]
+        )
     if paths[0].is_symlink():
         # Its errors would quote whatever file a tenant chose to point at.
         raise FileError([Fault(paths[0], 1, "", "a tenant file may not be a link; replace it with a file")])

@@ -84,7 +84,9 @@ def node_fault(expected: ExpectedNode, node: NodeState | None) -> str | None:
             "the site, or finds no machine with this name and UUID"
         )
     if not node.provider_id or not all(label in node.labels for label in TOPOLOGY_LABELS):
-        return "lacks its providerID or topology labels: its taint was removed by something other than the CCM"
+        return (
+            "lacks its providerID or topology labels: its taint was removed by something other than the CCM"
+        )
     return None
 
 
@@ -103,7 +105,9 @@ def controller_faults(controller: Controller, workload: WorkloadState | None) ->
         for fault in _pod_faults(pod)
     ]
     if not faults and not (workload.rolled_out and 0 < workload.wanted <= workload.available):
-        cause = workload.failure or ("no Node qualifies for it yet" if not workload.wanted else "still starting")
+        cause = workload.failure or (
+            "no Node qualifies for it yet" if not workload.wanted else "still starting"
+        )
         faults.append(f"{controller} has {workload.available} of {workload.wanted} pods available: {cause}")
     return faults
 
@@ -113,6 +117,7 @@ def _pod_faults(pod: PodState) -> Iterator[str]:
         yield f"cannot be scheduled: {pod.unschedulable_reason}"
     for container in pod.containers:
         if container.restarts and (container.running_seconds or 0) < SETTLED_SECONDS:
-            yield f"keeps restarting container {container.name} ({container.restarts}x): {container.last_exit}"
+            yield f"keeps restarting container {container.name}: {container.last_exit}"
         elif container.running_seconds is None:
-            yield f"is not running container {container.name}: {container.waiting_reason or container.last_exit}"
+            cause = container.waiting_reason or container.last_exit
+            yield f"is not running container {container.name}: {cause}"

@@ -78,7 +78,9 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         before, inputs = _stored(request.urn, request.olds), wire.decode(request.news)
         before.check_change(inputs)
         stored = before.model_dump()
-        changed = [name for name, value in inputs.items() if name not in before.advisory and value != stored[name]]
+        changed = [
+            name for name, value in inputs.items() if name not in before.advisory and value != stored[name]
+        ]
         changed += before.outdated()
         return messages.DiffResponse(
             changes=messages.DiffResponse.DIFF_SOME if changed else messages.DiffResponse.DIFF_NONE,
@@ -98,7 +100,9 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         live = _stored(request.urn, request.properties).read()
         if live is None:
             return messages.ReadResponse()
-        return messages.ReadResponse(id=request.id, properties=wire.encode(live.model_dump()), inputs=request.inputs)
+        return messages.ReadResponse(
+            id=request.id, properties=wire.encode(live.model_dump()), inputs=request.inputs
+        )
 
     @_reporting_errors
     def Update(self, request: Any) -> Any:
@@ -118,7 +122,9 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
             warning = message.startswith(waiting.WARNING)
             severity = engine_pb2.WARNING if warning else engine_pb2.INFO
             text = message.removeprefix(waiting.WARNING)
-            self._engine.Log(engine_pb2.LogRequest(severity=severity, message=text, urn=urn, ephemeral=not warning))
+            self._engine.Log(
+                engine_pb2.LogRequest(severity=severity, message=text, urn=urn, ephemeral=not warning)
+            )
 
         return report
 

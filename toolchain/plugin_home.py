@@ -15,12 +15,12 @@ exec "${PULUMI_PYTHON_CMD:?is not set. Run: eval \\$(tenantry env TENANT)}" -P -
 """
 
 
-def pulumi_home(pulumi: Path, report: cache.Report) -> Path:
-    """Prefer the published plugins. Build them if that fails, or if TENANTRY_BUILD_PLUGINS is set."""
+def pulumi_home(pulumi: Path, report: cache.Report, *, build: bool) -> Path:
+    """Prefer the published plugins. Build them if that fails, or on request."""
     common = (pins.PLUGINS, pins.OWN_PLUGIN, _OWN_PLUGIN)
     published = cache.entry("plugins-published", common)
     built = cache.entry("plugins-built", common, golang.module_contents(_MODULE))
-    must_build = bool(os.environ.get("TENANTRY_BUILD_PLUGINS"))
+    must_build = build or bool(os.environ.get("TENANTRY_BUILD_PLUGINS"))
     if not must_build and (cache.is_filled(published) or not cache.is_filled(built)):
         try:
             return cache.fill(published, lambda home: _download(pulumi, home, report))

@@ -30,7 +30,7 @@ class Tools:
         }
 
 
-def install(report: cache.Report, *, sandbox: bool = False) -> Tools:
+def install(report: cache.Report, *, sandbox: bool = False, build: bool = False) -> Tools:
     """Install whatever is missing. With everything in place, this reads only local files."""
     folders = server_programs(report) if sandbox else [talos_programs(report)]
     pulumi = _users_pulumi()
@@ -41,7 +41,7 @@ def install(report: cache.Report, *, sandbox: bool = False) -> Tools:
             folders.append(pinned)
         else:
             folders += [pulumi.parent, pinned]
-    return Tools(pulumi, pulumi_home(pulumi, report), tuple(folders))
+    return Tools(pulumi, pulumi_home(pulumi, report, build=build), tuple(folders))
 
 
 def talos_programs(report: cache.Report) -> Path:
@@ -54,7 +54,11 @@ def server_programs(report: cache.Report) -> list[Path]:
 
 
 def pulumi_version(pulumi: Path) -> tuple[int, ...]:
-    environment = {**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true", "PULUMI_HOME": str(cache.root() / "probe")}
+    environment = {
+        **os.environ,
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PULUMI_HOME": str(cache.root() / "probe"),
+    }
     try:
         banner = subprocess.run([pulumi, "version"], capture_output=True, text=True, env=environment).stdout
     except OSError:

@@ -1,6 +1,7 @@
-"""The control plane: bootstrapped once, then changed one node at a time, with etcd healthy before and after."""
+"""The control plane: bootstrapped once, then changed node by node, with etcd healthy before and after."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from clients.talos import Change, Stage
 from clients.waiting import TemporaryError
@@ -18,7 +19,7 @@ class ControlPlane:
         self._bootstrap_sent = False
 
     def bootstrap_once(self) -> list[str]:
-        """A node looks only at its own disk, so every node is asked: a second bootstrap would split the cluster."""
+        """A second bootstrap would split the cluster, and a node knows only its own disk, so all are asked."""
         try:
             if not self._bootstrap_sent:
                 states = in_parallel(lambda target: target.node.etcd().state, self._nodes)
@@ -58,10 +59,8 @@ class ControlPlane:
     def remove(self, leaving: Target) -> None:
         self._await_health(self._nodes, f"before {leaving.name} could leave")
         self._steps.progress(f"taking {leaving.name} out of etcd")
-        try:
+        with suppress(TemporaryError):  # it is down, or has left already; the next step settles both
             leaving.node.leave_etcd()
-        except TemporaryError:
-            pass  # it is down, or has left already; the next step settles both
         self._steps.retry(f"{leaving.name} did not leave etcd", lambda: self._expel(leaving, self._nodes[0]))
         self._await_health(self._nodes, f"after {leaving.name} left")
 
@@ -88,4 +87,8 @@ class ControlPlane:
         if faults:
             return faults
         voters = {member.hostname for member in nodes[0].node.members() if not member.learner}
-        return [f"{target.name} is not yet a voting member of etcd" for target in nodes if target.name not in voters]
+        return [
+            f"{target.name} is not yet a voting member of etcd"
+            for target in nodes
+            if target.name not in voters
+        ]

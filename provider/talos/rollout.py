@@ -101,15 +101,24 @@ class Rollout(Resource):
     def _targets(self, nodes: Mapping[str, NodeSpec]) -> list[Target]:
         generator = Generator(self._secrets, self.cluster, self.endpoint, self.contract, self.kubernetes)
         login = self._secrets.talosconfig(self.cluster, [], _tomorrow())
-        return [Target(spec, TalosNode(name, spec.address, login), generator) for name, spec in sorted(nodes.items())]
+        return [
+            Target(spec, TalosNode(name, spec.address, login), generator)
+            for name, spec in sorted(nodes.items())
+        ]
 
     def _kubernetes(self) -> Kubernetes:
-        login = self._secrets.kubeconfig(self.cluster, self.endpoint, "tenantry", ["system:masters"], _tomorrow())
+        login = self._secrets.kubeconfig(
+            self.cluster, self.endpoint, "tenantry", ["system:masters"], _tomorrow()
+        )
         return Kubernetes(login)
 
-    def _groups(self, steps: Steps, targets: Iterable[Target], kubernetes: Kubernetes) -> tuple[ControlPlane, Workers]:
+    def _groups(
+        self, steps: Steps, targets: Iterable[Target], kubernetes: Kubernetes
+    ) -> tuple[ControlPlane, Workers]:
         workers = Workers(steps, kubernetes)
-        return ControlPlane(steps, [target for target in targets if target.spec.control_plane], workers.forget), workers
+        return ControlPlane(
+            steps, [target for target in targets if target.spec.control_plane], workers.forget
+        ), workers
 
 
 def _tomorrow() -> datetime:

@@ -51,7 +51,7 @@ def in_parallel(work: Callable[[Target], T], targets: Iterable[Target]) -> list[
 
 
 class Steps:
-    """Waits share one deadline. Steps that go node by node restart it, since the first failure ends the run."""
+    """Waits share one deadline. Steps that go node by node restart it: their first failure ends the run."""
 
     def __init__(self, timeout: int, progress: Progress) -> None:
         self.progress = progress
@@ -62,7 +62,9 @@ class Steps:
         self.started = time.time()
 
     def wait(self, heading: str, faults: Callable[[], Sequence[str]]) -> None:
-        wait_until_clear(faults, self.started + self._timeout, f"{heading} within {self._timeout} s.", self.progress)
+        wait_until_clear(
+            faults, self.started + self._timeout, f"{heading} within {self._timeout} s.", self.progress
+        )
 
     def retry(self, heading: str, attempt: Callable[[], T]) -> T:
         results: list[T] = []
@@ -115,4 +117,6 @@ class Steps:
         boot = self.retry(heading, target.node.boot_id)
         self.progress(f"configuring {target.name}")
         if self.retry(heading, lambda: target.node.configure(target.config)) is Change.REBOOT:
-            self.wait(heading, lambda: [f"{target.name} has not rebooted"] if target.node.boot_id() == boot else [])
+            self.wait(
+                heading, lambda: [f"{target.name} has not rebooted"] if target.node.boot_id() == boot else []
+            )

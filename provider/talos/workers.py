@@ -66,5 +66,7 @@ class Workers:
             if target.node.stage() is Stage.CONFIGURED:
                 target.node.reset_for_reuse()
         except TemporaryError as error:
-            self._steps.progress(f"{WARNING}{error}. It was not reset, so its disk still holds the cluster's keys.")
+            self._steps.progress(
+                f"{WARNING}{error}. It was not reset, so its disk still holds the cluster's keys."
+            )
         self._steps.retry(f"Node {target.name} was not deleted", lambda: self.forget(target))

@@ -133,15 +133,17 @@ class Proxmox:
         if isinstance(errors, dict) and status == 400:
             reason = "; ".join(f"{name}: {str(problem).strip()}" for name, problem in errors.items())
         message = {
-            401: f"{self.login.endpoint} refused the login of {who}. Check its secret, and that it has not expired.",
-            403: f"Proxmox does not let {who} {request}: {reason}. `tenantry site-setup` shows the rights needed.",
+            401: f"{self.login.endpoint} refused the login of {who}. Check its secret and its expiry.",
+            403: f"Proxmox does not let {who} {request}: {reason}. See `tenantry site-setup`.",
         }.get(status, f"Proxmox answered {request} with {status}: {reason}")
         transient = status in _GATEWAY_FAILURES or (status == 500 and "timeout" in reason)
         return ProxmoxError(message, status, reason, transient=transient)
 
     def _unreachable(self, error: requests.RequestException) -> ProxmoxError:
         untrusted = isinstance(error, requests.exceptions.SSLError)
-        remedy = "set the site's `caFile` to its pve-root-ca.pem" if untrusted else "check the site's `endpoint`"
+        remedy = (
+            "set the site's `caFile` to its pve-root-ca.pem" if untrusted else "check the site's `endpoint`"
+        )
         message = f"Proxmox is needed, but {connection_failure(self.login.endpoint, error)}; {remedy}."
         return ProxmoxError(message, transient="Connection aborted" in str(error))
 

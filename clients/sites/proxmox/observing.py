@@ -71,7 +71,9 @@ def storage_definitions(api: Proxmox) -> dict[str, dict[str, str]]:
 def _host(node: Row, rows: list[Row]) -> Host:
     storages = {
         row["storage"]: HostStorage(
-            row.get("status") == "available", bool(row.get("shared")), frozenset(row.get("content", "").split(","))
+            row.get("status") == "available",
+            bool(row.get("shared")),
+            frozenset(row.get("content", "").split(",")),
         )
         for row in rows
         if row["type"] == "storage" and row["node"] == node["node"]

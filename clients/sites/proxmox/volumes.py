@@ -41,7 +41,9 @@ def define(api: Proxmox, storage: str, definition: Mapping[str, str]) -> None:
     if live is None:
         raise TenantryError(f"Proxmox accepted storage {storage}, but does not show it.")
     if backing_of(live) != backing_of(definition):
-        raise TenantryError(f"Storage {storage} exists, but not over {backing_of(definition)}; remove or rename it.")
+        raise TenantryError(
+            f"Storage {storage} exists, but not over {backing_of(definition)}; remove or rename it."
+        )
 
 
 def contents(api: Proxmox, storage: str) -> Contents:

@@ -52,16 +52,22 @@ class CloudController(_Controller):
         namespace: ManagementNamespace,
         parent: pulumi.Resource,
     ) -> None:
-        super().__init__("tenantry:proxmox:CloudController", "ccm", opts=pulumi.ResourceOptions(parent=parent))
+        super().__init__(
+            "tenantry:proxmox:CloudController", "ccm", opts=pulumi.ResourceOptions(parent=parent)
+        )
         values = {"user": workloads.kubernetes_user("ccm")}
-        rbac = release("proxmox-ccm", _CHARTS / "ccm-access", workloads.TENANT_NAMESPACE, values, cluster.inside(self))
+        rbac = release(
+            "proxmox-ccm", _CHARTS / "ccm-access", workloads.TENANT_NAMESPACE, values, cluster.inside(self)
+        )
 
         def check(token: str) -> None:
             read_back.check_rights(plan, login.identity, token)
             read_back.check_token_sees_every_vm(plan, token)
 
         safe_to_start = checked([*login.acls, *vms, rbac], check, login.token)
-        self.releases = [self._run_in_management(workloads.CCM, plan, login, cluster, namespace, safe_to_start)]
+        self.releases = [
+            self._run_in_management(workloads.CCM, plan, login, cluster, namespace, safe_to_start)
+        ]
         self.register_outputs({})
 
 
@@ -76,11 +82,15 @@ class StorageDriver(_Controller):
     ) -> None:
         super().__init__("tenantry:proxmox:StorageDriver", "csi", opts=pulumi.ResourceOptions(parent=parent))
         values, options = node_plugin_values(plan), cluster.inside(self)
-        node_plugin = release(workloads.CSI_NODE, _CHARTS / "csi-node", workloads.TENANT_NAMESPACE, values, options)
+        node_plugin = release(
+            workloads.CSI_NODE, _CHARTS / "csi-node", workloads.TENANT_NAMESPACE, values, options
+        )
 
         def check(token: str) -> None:
             read_back.check_rights(plan, login.identity, token)
 
         granted = checked([*login.acls, node_plugin], check, login.token)
-        self.releases = [self._run_in_management(workloads.CSI_CONTROLLER, plan, login, cluster, namespace, granted)]
+        self.releases = [
+            self._run_in_management(workloads.CSI_CONTROLLER, plan, login, cluster, namespace, granted)
+        ]
         self.register_outputs({})

@@ -34,7 +34,12 @@ def download(image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
 
 class NodePool(pulumi.ComponentResource):
     def __init__(
-        self, plan: ProxmoxPlan, name: str, scope: TenantScope, images: Mapping[Image, File], parent: pulumi.Resource
+        self,
+        plan: ProxmoxPlan,
+        name: str,
+        scope: TenantScope,
+        images: Mapping[Image, File],
+        parent: pulumi.Resource,
     ) -> None:
         super().__init__("tenantry:proxmox:NodePool", name, opts=pulumi.ResourceOptions(parent=parent))
         self.vms = [self._vm(plan, vm, scope, images[vm.image]) for vm in plan.vms if vm.machine.pool == name]

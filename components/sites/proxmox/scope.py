@@ -81,7 +81,9 @@ class TenantScope(pulumi.ComponentResource):
         ]
         return ControllerLogin(identity, token.output("value"), acls)
 
-    def _own(self, kind: type[Resource], name: str, after: Sequence[pulumi.Resource], /, **inputs: Any) -> OwnResource:
+    def _own(
+        self, kind: type[Resource], name: str, after: Sequence[pulumi.Resource], /, **inputs: Any
+    ) -> OwnResource:
         tenant, options = self._plan.tenant, pulumi.ResourceOptions(parent=self, depends_on=after)
         site = {"endpoint": tenant.site.endpoint, "insecure": tenant.site.insecure, "tenant": tenant.name}
         return OwnResource(kind, name, options, **site, **inputs)

@@ -25,12 +25,17 @@ class ProxmoxComponents:
         self._plan = plan
         self._parent = parent
         self._scope = TenantScope(plan, fingerprint, after, parent)
-        images = {image: download(image, self._scope, parent) for image in dict.fromkeys(vm.image for vm in plan.vms)}
+        images = {
+            image: download(image, self._scope, parent)
+            for image in dict.fromkeys(vm.image for vm in plan.vms)
+        }
         pools = [NodePool(plan, name, self._scope, images, parent) for name in plan.tenant.virtual_pools]
         self._vms = [vm for pool in pools for vm in pool.vms]
         self.machines = checked(self._vms, read_back.check_machines, plan)
 
-    def install_controllers(self, cluster: TalosCluster, namespace: ManagementNamespace) -> list[pulumi.CustomResource]:
+    def install_controllers(
+        self, cluster: TalosCluster, namespace: ManagementNamespace
+    ) -> list[pulumi.CustomResource]:
         plan, logins = self._plan, self._scope.logins
         installed = CloudController(plan, logins["ccm"], self._vms, cluster, namespace, self._parent).releases
         if "csi" in logins:
@@ -38,4 +43,6 @@ class ProxmoxComponents:
         return installed
 
     def details(self, node: str) -> Mapping[str, object]:
-        return next(({"vmid": vm.vmid, "host": vm.host} for vm in self._plan.vms if vm.machine.name == node), {})
+        return next(
+            ({"vmid": vm.vmid, "host": vm.host} for vm in self._plan.vms if vm.machine.name == node), {}
+        )

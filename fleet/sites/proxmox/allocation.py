@@ -34,7 +34,9 @@ def allocate(
 
     wanted = tenant.virtual_nodes
     placer = Placer(tenant.site, snapshot.hosts)
-    entries = {node: entry.model_copy(update={"retired": node not in wanted}) for node, entry in recorded.items()}
+    entries = {
+        node: entry.model_copy(update={"retired": node not in wanted}) for node, entry in recorded.items()
+    }
     for node, entry in recorded.items():
         if node in wanted and not is_gone(entry):
             vm = snapshot.vms.get(layout.vmid(entry.slot))

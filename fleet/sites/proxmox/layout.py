@@ -93,7 +93,9 @@ def _check(layout: Layout) -> None:
     if layout.size < SMALLEST_RANGE:
         raise LayoutError(f"{span} is too small; grant at least {SMALLEST_RANGE} addresses in fleet.yaml")
     if not all(address in layout.subnet for address in (layout.first, layout.last, layout.gateway)):
-        raise LayoutError(f"{span} and the gateway {layout.gateway} must lie in {layout.subnet}; mend fleet.yaml")
+        raise LayoutError(
+            f"{span} and the gateway {layout.gateway} must lie in {layout.subnet}; mend fleet.yaml"
+        )
     if layout.vip <= layout.gateway < layout.last:
         raise LayoutError(f"{span} would hand out the gateway {layout.gateway}; choose another id or range")
     if (layout.vlan or 0) > 4094:

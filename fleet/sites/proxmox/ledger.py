@@ -51,13 +51,15 @@ def decode(comment: str, tenant: str) -> Ledger:
     try:
         data: Any = json.loads(comment)
         if isinstance(data, dict) and isinstance(data.get("tenantry"), int) and data["tenantry"] > FORMAT:
-            raise TenantryError(f"The ledger of pool {pool} was written by a newer Tenantry. Upgrade this one.")
+            raise TenantryError(
+                f"The ledger of pool {pool} was written by a newer Tenantry. Upgrade this one."
+            )
         ledger = Ledger.model_validate(data)
     except (ValueError, ValidationError):
         ledger = None
     if ledger is None or ledger.tenant != tenant:
         raise TenantryError(
-            f"Pool {pool} exists, but its comment is not the ledger of tenant {tenant}, so nothing was changed. "
+            f"Pool {pool} exists, but its comment is not {tenant}'s ledger, so nothing was changed. "
             "If the comment was edited, put it back from the stack's state (docs/troubleshooting.md). "
             "If the pool is someone else's, rename the tenant."
         )

@@ -32,7 +32,10 @@ class Placer:
             raise TenantryError(listing(f"No host can take {node}, so nothing was changed.", reasons))
         return min(
             candidates,
-            key=lambda host: (self._peers[host.name, pool], self._promised[host.name] - (host.free_memory or 0)),
+            key=lambda host: (
+                self._peers[host.name, pool],
+                self._promised[host.name] - (host.free_memory or 0),
+            ),
         ).name
 
 

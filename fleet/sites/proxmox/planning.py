@@ -75,7 +75,12 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> ProxmoxPlan:
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
         ),
-        warnings=(*_crowding(vms), *_sizes_not_applied(vms, snapshot), *_leftovers(tenant, snapshot), *_missing(vms, snapshot)),
+        warnings=(
+            *_crowding(vms),
+            *_sizes_not_applied(vms, snapshot),
+            *_leftovers(tenant, snapshot),
+            *_missing(vms, snapshot),
+        ),
         tenant=tenant,
         layout=layout,
         ledger=ledger,
@@ -88,7 +93,9 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> ProxmoxPlan:
 
 def _refuse(tenant: Tenant[ProxmoxSettings], reasons: list[str]) -> None:
     if reasons:
-        raise TenantryError(listing(f"Tenant {tenant.name} cannot be applied, so nothing was changed.", reasons))
+        raise TenantryError(
+            listing(f"Tenant {tenant.name} cannot be applied, so nothing was changed.", reasons)
+        )
 
 
 def _fixed_settings(tenant: Tenant[ProxmoxSettings], layout: Layout) -> dict[str, str]:
@@ -178,11 +185,13 @@ def _strangers(
     for vmid in sorted({*recorded, *(vm.vmid for vm in vms)} - snapshot.free_vmids):
         vm = snapshot.vms.get(vmid)
         if vm is None or vm.pool != pool or vmid not in recorded:
-            remedy = f"if it is this tenant's, put it back in pool {pool}" if vmid in recorded else "change `id`"
+            remedy = (
+                f"if it is this tenant's, put it back in pool {pool}" if vmid in recorded else "change `id`"
+            )
             yield f"VMID {vmid} is taken by a guest that is not known to be this tenant's; {remedy}"
         elif vm.config and not access.bears_mark(vm.config.description, tenant.name):
             mark = access.mark(tenant.name)
-            yield f"VM {vmid} lacks this tenant's mark; if it is this tenant's, start its description with: {mark}"
+            yield f"VM {vmid} lacks the mark; if it is this tenant's, start its description with: {mark}"
     if layout.volume_owner not in snapshot.free_vmids:
         yield (
             f"VMID {layout.volume_owner} must stay unused: it owns the tenant's volumes, and destroying "
@@ -206,7 +215,7 @@ def _crowding(vms: tuple[VmPlan, ...]) -> Iterator[str]:
     hosts = Counter(vm.host for vm in vms if vm.machine.is_control_plane)
     for host, count in hosts.items():
         if count > 1:
-            yield f"{count} control-plane nodes share host {host}: no other host could take them when they were made"
+            yield f"{count} control-plane nodes share host {host}: no other was usable when they were made"
 
 
 def _sizes_not_applied(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
@@ -215,14 +224,14 @@ def _sizes_not_applied(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[
             if live.config.disk != vm.size.disk:
                 yield f"{vm.machine.name} keeps the boot disk that it has: `disk` applies to new nodes only"
             if (live.config.cpu, live.config.memory) != (vm.size.cpu, vm.size.memory):
-                yield f"{vm.machine.name} gets its new CPU and memory when VM {vm.vmid} is next stopped and started"
+                yield f"{vm.machine.name} gets its new CPU and memory once VM {vm.vmid} is power-cycled"
 
 
 def _missing(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
     recorded = snapshot.ledger.nodes if snapshot.ledger else {}
     for vm in vms:
         if (entry := recorded.get(vm.machine.name)) and not entry.retired and vm.vmid in snapshot.free_vmids:
-            yield f"VM {vm.vmid} ({vm.machine.name}) is not there, and will be made; if it was deleted by hand, use --refresh"
+            yield f"VM {vm.vmid} ({vm.machine.name}) is not there; if it was deleted by hand, use --refresh"
 
 
 def _leftovers(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[str]:

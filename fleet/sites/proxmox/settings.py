@@ -144,7 +144,10 @@ class ProxmoxSettings(Site):
 
     @model_validator(mode="after")
     def _has_one_way_in(self) -> Self:
-        if {"token", "username", "password"} & self.model_fields_set not in ({"token"}, {"username", "password"}):
+        if {"token", "username", "password"} & self.model_fields_set not in (
+            {"token"},
+            {"username", "password"},
+        ):
             raise ValueError("give either `token`, or `username` and `password`")
         if self.insecure and self.ca_file:
             raise ValueError("`insecure: true` would ignore `caFile`; remove one")

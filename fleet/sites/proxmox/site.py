@@ -38,7 +38,10 @@ class ProxmoxSite(ProxmoxSettings):
 
     def objections(self, tenant: Tenant[Self]) -> Iterator[Objection]:
         if tenant.has_csi and self.volumes_for(tenant.name) is None:
-            yield ("csi",), f"site {tenant.spec.site} has no `volumes`; add them in fleet.yaml, or set `csi: false`"
+            yield (
+                ("csi",),
+                f"site {tenant.spec.site} has no `volumes`; add them in fleet.yaml, or set `csi: false`",
+            )
         try:
             layout = layout_for(self, tenant.name, tenant.spec.id)
         except LayoutError as error:
@@ -51,7 +54,10 @@ class ProxmoxSite(ProxmoxSettings):
         for name, pool in tenant.static_pools.items():
             for index, address in enumerate(pool.addresses or ()):
                 if not low <= address <= high:
-                    yield ("pools", name, "addresses", index), f"this tenant's static machines go in {low}-{high}"
+                    yield (
+                        ("pools", name, "addresses", index),
+                        f"this tenant's static machines go in {low}-{high}",
+                    )
         settings = tenant.settings
         for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
             if inner.overlaps(layout.subnet):

@@ -22,7 +22,8 @@ class OnSite(Resource):
         if variable("PROXMOX_VE_ENDPOINT") != self.endpoint or not (token or password):
             raise InputError(
                 f"This stack is on {self.endpoint}, and the environment is not set for that site. "
-                f'Run: eval "$(tenantry env {self.tenant})". If the endpoint has moved, run `up` first, without --refresh.'
+                f'Run: eval "$(tenantry env {self.tenant})". '
+                "If the endpoint has moved, run `up` first, without --refresh."
             )
         verify = not self.insecure and str(system_bundle())
         return _session(Login(self.endpoint, verify, token, variable("PROXMOX_VE_USERNAME"), password))

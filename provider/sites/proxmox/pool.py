@@ -27,7 +27,9 @@ class Pool(OnSite):
         if self._own_pool().get("comment") != self.ledger:
             self.api.put("/pools", poolid=self.identifier, comment=self.ledger)
             if self._own_pool().get("comment") != self.ledger:
-                raise TenantryError(f"Proxmox accepted the ledger of pool {self.identifier}, but does not show it.")
+                raise TenantryError(
+                    f"Proxmox accepted the ledger of pool {self.identifier}, but does not show it."
+                )
         return self
 
     def read(self) -> Self | None:
@@ -49,8 +51,13 @@ class Pool(OnSite):
         pool = pool or find_pool(self.api, self.identifier)
         if pool is None:
             raise TenantryError(f"Proxmox accepted pool {self.identifier}, but does not show it.")
-        if ledger.decode(pool.get("comment", ""), self.tenant).ca != ledger.decode(self.ledger, self.tenant).ca:
-            raise TenantryError(f"Pool {self.identifier} belongs to a cluster with another CA, so it was left alone.")
+        if (
+            ledger.decode(pool.get("comment", ""), self.tenant).ca
+            != ledger.decode(self.ledger, self.tenant).ca
+        ):
+            raise TenantryError(
+                f"Pool {self.identifier} belongs to a cluster with another CA, so it was left alone."
+            )
         return pool
 
     def _sweep(self, member: Row, progress: Progress) -> None:

@@ -57,7 +57,9 @@ class Storage(OnSite):
     def _refusal(self, found: volumes.Contents) -> TenantryError | None:
         backing = backing_of(self.definition)
         if lacking := sorted({*self.hosts} - {*found.hosts_with_backing, *found.hosts_offline}):
-            return TenantryError(f"{backing} is not usable on {', '.join(lacking)}. Have the site's admin create it.")
+            return TenantryError(
+                f"{backing} is not usable on {', '.join(lacking)}. Have the site's admin create it."
+            )
         if found.volumes and not self.owns_volumes:
             heading = (
                 f"{backing} holds a predecessor's volumes, which tenant {self.tenant} would be able to read. "

@@ -77,7 +77,9 @@ class Token(OnSite):
 
     def read(self) -> Self | None:
         # Asked for the token of a user that is gone, Proxmox answers 403.
-        exists = self.api.find(f"/access/users/{self.user}") is not None and self.api.find(self._path) is not None
+        exists = (
+            self.api.find(f"/access/users/{self.user}") is not None and self.api.find(self._path) is not None
+        )
         return self if exists else None
 
     def update(self, before: Self, progress: Progress) -> Self:

@@ -1,0 +1,3 @@
+from automation.cli import main
+
+main(prog_name="tenantry")

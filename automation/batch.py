@@ -1,0 +1,79 @@
+"""Works on several tenants side by side. One that fails holds up no other."""
+
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from typing import Any, Generic, NoReturn, TypeVar
+
+from automation import exit_codes, progress, terminal
+from automation.events import Change, Recorder
+from automation.runner import Runner
+from automation.state import state_of
+from fleet.errors import TenantryError
+from fleet.loading import Fleet
+from fleet.sites import Site
+from fleet.tenant import Tenant
+from toolchain import tools
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    tenant: str
+    result: T | None
+    error: TenantryError | None
+    changes: Sequence[Change]
+    warnings: Sequence[str]
+    seconds: float
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "tenant": self.tenant,
+            "ok": self.error is None,
+            "error": self.error and str(self.error),
+            "changes": [asdict(change) for change in self.changes],
+            "warnings": self.warnings,
+            "seconds": round(self.seconds, 1),
+        }
+
+    @property
+    def tally(self) -> str:
+        counts = {action: sum(each.action == action for each in self.changes) for action in progress.SIGNS}
+        return ", ".join(f"{count} {action}d" for action, count in counts.items() if count) or "no changes"
+
+
+def runner_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Runner:
+    state = state_of(fleet)
+    if state.notice:
+        terminal.say(state.notice)
+    return Runner(fleet, state, tools.install(terminal.say), settings or {})
+
+
+def run_each(
+    fleet: Fleet, names: Sequence[str], work: Callable[[Tenant[Site], Recorder], T], parallel: int
+) -> list[Outcome[T]]:
+    if not names:
+        terminal.say(f"There are no tenant files in {fleet.folder / 'tenants'}.")
+
+    def run(name: str) -> Outcome[T]:
+        recorder = Recorder(progress.TenantProgress(board, f"{name}:".ljust(max(map(len, names)) + 1)))
+        started, result, error = time.monotonic(), None, None
+        try:
+            result = work(fleet.tenant(name), recorder)
+        except TenantryError as failure:
+            error = failure
+        return Outcome(name, result, error, recorder.changes, recorder.warnings, time.monotonic() - started)
+
+    # On Ctrl-C, the tenants that have not started are dropped, and Pulumi winds up the others.
+    with progress.board() as board, ThreadPoolExecutor(parallel) as pool:
+        return list(pool.map(run, names))
+
+
+def finish(outcomes: Sequence[Outcome[Any]], otherwise: int = exit_codes.OK) -> NoReturn:
+    for outcome in outcomes:
+        if outcome.error:
+            terminal.say(f"\n{outcome.tenant}: {outcome.error}")
+    sys.exit(max((exit_codes.of(outcome.error) for outcome in outcomes), default=0) or otherwise)

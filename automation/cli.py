@@ -1,0 +1,60 @@
+"""The `tenantry` command."""
+
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from automation import exit_codes
+from fleet.errors import TenantryError
+from toolchain.cache import ToolchainError
+
+# In the order of --help. The summaries are here so that --help imports no command.
+COMMANDS = {
+    "demo": "Bring up two tenants on a simulated site, and show them.",
+    "site-setup": "Print what a site's administrator runs once.",
+    "validate": "Check the fleet's files. Needs no network or credential.",
+    "preview": "Show what `up` would change.",
+    "up": "Make tenants match their files, and wait until they are ready.",
+    "status": "Show whether each tenant is ready, and why not.",
+    "kubeconfig": "Print a tenant's admin kubeconfig.",
+    "talosconfig": "Print a tenant's admin talosconfig.",
+    "destroy": "Delete tenants. Their volumes are kept.",
+    "env": "Print the exports with which plain `pulumi` works on a tenant.",
+    "tools": "Install Pulumi, its plugins and talosctl, and show where they are.",
+    "sandbox": "Run a simulated site on loopback.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(importlib.import_module(f"automation.commands.{name}"), name)
+        command.help = "\n\n".join(filter(None, [COMMANDS[cmd_name], command.callback.__doc__]))
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (TenantryError, ToolchainError) as error:
+            click.echo(str(error), err=True)
+            sys.exit(exit_codes.of(error))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tenantry")
+def main() -> None:
+    """Kubernetes as a service on Proxmox VE, driven from Git.
+
+    Exit 0 is success, 1 a failed operation or check, 2 bad input, and 3 changes found under --check.
+    """

@@ -1,0 +1,57 @@
+from functools import partial
+from pathlib import Path
+
+import click
+
+from automation import batch, options, terminal
+from fleet.errors import InputError, listing
+from fleet.loading import load_fleet
+
+
+@click.command()
+@options.tenants
+@options.fleet
+@click.option(
+    "--delete-volumes", is_flag=True, help="Delete the tenant's volumes too. This cannot be undone."
+)
+@options.yes
+@options.parallel
+@options.json
+@options.verbose
+def destroy(
+    names: tuple[str, ...], folder: Path, delete_volumes: bool, yes: bool, parallel: int, as_json: bool
+) -> None:
+    """It asks for each tenant's name, and does not need the tenant's cluster to be reachable."""
+    if yes and not names:
+        raise InputError("With --yes, name each tenant: an empty variable must not destroy the whole fleet.")
+    fleet = load_fleet(folder)
+    chosen = [fleet.tenant(name).name for name in fleet.names(names)]
+    runner = batch.runner_for(fleet)
+    for name in () if yes else chosen:
+        _confirm(name, delete_volumes)
+    outcomes = batch.run_each(fleet, chosen, partial(runner.destroy, delete_volumes=delete_volumes), parallel)
+    if as_json:
+        field = "deletedVolumes" if delete_volumes else "keptVolumes"
+        terminal.show_json({"tenants": [{**each.as_json(), field: each.result} for each in outcomes]})
+    else:
+        for outcome in outcomes:
+            _show(outcome, delete_volumes)
+    batch.finish(outcomes)
+
+
+def _confirm(name: str, delete_volumes: bool) -> None:
+    what = (
+        "its VMs, its cluster's data and ALL ITS VOLUMES"
+        if delete_volumes
+        else "its VMs and its cluster's data"
+    )
+    click.echo(f"Destroying {name} deletes {what}. Type its name to go on: ", nl=False, err=True)
+    if click.get_text_stream("stdin").readline().strip() != name:
+        raise InputError(f"That was not {name!r}, so nothing was destroyed. Without a terminal, use --yes.")
+
+
+def _show(outcome: batch.Outcome[list[str]], deleted: bool) -> None:
+    terminal.show(f"{outcome.tenant}: {'failed' if outcome.error else 'destroyed'} ({outcome.tally})")
+    if outcome.result:
+        kept = f"These volumes were kept. `tenantry destroy {outcome.tenant} --delete-volumes` deletes them:"
+        terminal.show(listing("These volumes were deleted:" if deleted else kept, outcome.result))

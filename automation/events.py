@@ -1,0 +1,84 @@
+"""Turns the engine's events into a run's changes, progress and errors."""
+
+import re
+import time
+from dataclasses import dataclass
+from typing import Protocol
+
+from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
+
+# What each of the engine's operations is to a user. The others change nothing, or are half of a replacement.
+_ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-replacement": "replace"}
+_KINDS = {"VmLegacy": "VM", "File": "Image", "Acl": "ACL"}
+_COLOURS = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
+_ECHOES = re.compile(r"(update|preview) failed|an unhandled error occurred: Program exited with non-zero.*")
+
+
+@dataclass(frozen=True)
+class Change:
+    action: str
+    kind: str
+    name: str
+    fields: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+class Listener(Protocol):
+    def started(self, change: Change) -> None: ...
+    def ended(self, change: Change, seconds: float, *, ok: bool) -> None: ...
+    def note(self, message: str) -> None: ...
+
+
+class Recorder:
+    def __init__(self, listener: Listener) -> None:
+        self.changes: list[Change] = []
+        self.warnings: list[str] = []
+        self.errors: list[str] = []
+        self._listener = listener
+        self._began: dict[Change, float] = {}
+
+    def __call__(self, event: EngineEvent) -> None:
+        if event.diagnostic_event:
+            self._diagnostic(event.diagnostic_event)
+        step = event.resource_pre_event or event.res_outputs_event or event.res_op_failed_event
+        change = step and _change(step.metadata)
+        if not change:
+            return
+        if event.resource_pre_event and event.resource_pre_event.planning:
+            self.changes.append(change)
+        elif event.resource_pre_event:
+            self._began[change] = time.monotonic()
+            self._listener.started(change)
+        elif change in self._began:
+            succeeded = event.res_op_failed_event is None
+            self._listener.ended(change, time.monotonic() - self._began.pop(change), ok=succeeded)
+            self.changes += [change] if succeeded else []
+
+    def _diagnostic(self, event: DiagnosticEvent) -> None:
+        text = _COLOURS.sub("", event.message).strip()
+        if not text or event.severity == "debug" or _ECHOES.fullmatch(text):
+            return
+        if event.urn and "::pulumi:pulumi:Stack::" not in event.urn and not event.ephemeral:
+            text = f"{' '.join(_kind_and_name(event.urn))}: {text}"
+        if event.severity == "error":
+            self.errors += [] if text in self.errors else [text]
+        elif event.severity == "warning":
+            self.warnings.append(text)
+            self._listener.note(f"warning: {text}")
+        else:
+            self._listener.note(text)
+
+
+def _change(step: StepEventMetadata) -> Change | None:
+    state = step.new or step.old
+    if step.op.value not in _ACTIONS or not (state and state.custom) or step.type.startswith("pulumi:"):
+        return None
+    return Change(_ACTIONS[step.op.value], *_kind_and_name(step.urn), tuple(step.diffs or ()))
+
+
+def _kind_and_name(urn: str) -> tuple[str, str]:
+    _, _, types, name = urn.split("::", 3)
+    kind = types.rpartition(":")[2]
+    return _KINDS.get(kind, kind), name

@@ -1,0 +1,3 @@
+name: tenantry
+description: One stack per tenant, named after its file in stacks/tenants
+runtime: python

@@ -1,0 +1,7 @@
+from components import program
+
+with program.plain_errors():
+    tenant = program.load()
+    snapshot = program.observe(tenant)
+    plan = tenant.site.plan(tenant, snapshot)
+    program.declare(plan)

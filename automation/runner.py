@@ -1,0 +1,95 @@
+"""Runs the Pulumi program for the tenants of one fleet."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+
+from pulumi import automation
+
+from automation import variables
+from automation.events import Recorder
+from automation.state import State
+from automation.stored import StoredStack
+from automation.workspace import existing_stack, explaining, workspace
+from clients import secrets
+from clients.kubernetes import management_kubeconfig
+from clients.sites import client_for
+from fleet.errors import TenantryError
+from fleet.loading import Fleet
+from fleet.sites import Site
+from fleet.tenant import Tenant
+from toolchain.tools import Tools
+
+
+@dataclass(frozen=True)
+class Runner:
+    fleet: Fleet
+    state: State
+    tools: Tools
+    # Settings of this one run, which the program reads from its environment.
+    settings: Mapping[str, str]
+
+    def up(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
+        self._check_management(tenant)
+        self.state.prepare()
+        with self._workspace(tenant) as place, explaining(recorder):
+            stack = automation.Stack.create_or_select(tenant.name, place)
+            stack.up(on_event=recorder, refresh=refresh, show_secrets=False)
+
+    def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
+        self._check_management(tenant)
+        if self._backend_exists:
+            with self._workspace(tenant) as place, explaining(recorder):
+                if stack := existing_stack(tenant.name, place):
+                    stack.preview(on_event=recorder, refresh=refresh)
+                    return
+        # A preview writes nothing to the backend, not even an empty stack.
+        with tempfile.TemporaryDirectory(prefix="tenantry-") as folder:
+            scratch = replace(self, state=State.throwaway(folder))
+            with scratch._workspace(tenant) as place, explaining(recorder):
+                automation.Stack.create(tenant.name, place).preview(on_event=recorder)
+
+    def destroy(self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool) -> list[str]:
+        """Returns the volumes that the tenant left, whether they were kept or deleted."""
+        site, stored = client_for(tenant), self.stored(tenant)
+        if stored.is_empty and site.holds(tenant):
+            raise TenantryError(
+                f"Tenant {tenant.name} is live on its site, but {self.state} does not hold it, so nothing "
+                "was changed. Use the backend that made it, or see docs/troubleshooting.md."
+            )
+        if stored.resources:
+            with self._workspace(tenant) as place, explaining(recorder):
+                stack = automation.Stack.select(tenant.name, place)
+                if machines := stored.made_by_site_plugins():
+                    # The plugin cannot delete a VM that is gone already, or that has moved.
+                    stack.refresh(target=machines, on_event=recorder, show_secrets=False)
+                stack.destroy(on_event=recorder, remove=True, show_secrets=False)
+        return site.kept_volumes(tenant, delete=delete_volumes)
+
+    def stored(self, tenant: Tenant[Site]) -> StoredStack:
+        """This needs the state's passphrase, but no credential of the site."""
+        if not self._backend_exists:
+            return StoredStack([])
+        with workspace(self.tools, secrets.resolve_all(self.state.variables())) as place:
+            try:
+                return StoredStack((place.export_stack(tenant.name).deployment or {}).get("resources", []))
+            except automation.StackNotFoundError:
+                return StoredStack([])
+
+    @property
+    def _backend_exists(self) -> bool:
+        return self.state.folder is None or self.state.folder.exists()
+
+    def _workspace(self, tenant: Tenant[Site]) -> AbstractContextManager[automation.LocalWorkspace]:
+        wanted = {
+            **variables.without_other_sites(self.fleet, tenant.site),
+            **variables.for_site(self.fleet, tenant.site, self.state),
+            **self.settings,
+        }
+        return workspace(self.tools, secrets.resolve_all(wanted))
+
+    def _check_management(self, tenant: Tenant[Site]) -> None:
+        """The program would find this too, but here it counts as bad input."""
+        if tenant.has_ccm and tenant.fleet.management:
+            management_kubeconfig(tenant.fleet.management.kubeconfig)

@@ -1,0 +1,69 @@
+"""The environment of one tenant's Pulumi process, for the runner and for `tenantry env` alike."""
+
+import hashlib
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from automation import private_files
+from automation.state import State
+from clients import secrets
+from clients.trust import certificates_in, system_bundle
+from fleet.loading import FOLDER_VARIABLE, Fleet
+from fleet.sites import Site
+from fleet.values import SecretRef
+from toolchain import cache
+
+# None marks a variable that must not be set.
+Variables = Mapping[str, str | SecretRef | None]
+
+
+def for_site(fleet: Fleet, site: Site, state: State) -> Variables:
+    ca = site.trusted_ca()
+    return {
+        FOLDER_VARIABLE: str(fleet.folder.absolute()),
+        **state.variables(),
+        **site.environment(),
+        **({"SSL_CERT_FILE": str(_bundle_with(ca))} if ca else {}),
+    }
+
+
+def without_other_sites(fleet: Fleet, site: Site) -> Variables:
+    def secret_variables(each: Site) -> set[str]:
+        return {
+            value.env for value in each.environment().values() if isinstance(value, SecretRef) and value.env
+        }
+
+    everyones = {name for each in fleet.sites.values() for name in secret_variables(each)}
+    return dict.fromkeys(everyones - secret_variables(site))
+
+
+def as_exports(variables: Variables) -> Iterator[str]:
+    """For a POSIX shell. A secret is referred to and never printed, so this can show in a job's log."""
+    values = secrets.resolve_all(variables)
+    # One command, so that every reference is expanded before any variable changes.
+    assignments = [f"{name}={_word(value, values[name])}" for name, value in variables.items() if value]
+    yield " \\\n  ".join(["export", *assignments])
+    if unset := [name for name, value in variables.items() if not value]:
+        yield f"unset {' '.join(unset)}"
+
+
+def _word(value: str | SecretRef, resolved: str) -> str:
+    if isinstance(value, str):
+        return shlex.quote(value)
+    if value.env and os.environ[value.env] == resolved:
+        return f'"${value.env}"'
+    reader = [sys.executable, "-P", "-m", "automation.read_secret", value.model_dump_json(exclude_none=True)]
+    return f'"$({shlex.join(reader)})"'
+
+
+def _bundle_with(ca: Path) -> Path:
+    """Go reads a single file, and the plugins must still trust the rest of the world."""
+    content = "".join(dict.fromkeys([*certificates_in(system_bundle()), *certificates_in(ca)]))
+    bundle = cache.root() / "trust" / f"{hashlib.sha256(content.encode()).hexdigest()[:16]}.pem"
+    if not bundle.exists():
+        bundle.parent.mkdir(parents=True, exist_ok=True)
+        private_files.write(bundle, content)
+    return bundle
