@@ -91,5 +91,4 @@ class Runner:
 
     def _check_management(self, tenant: Tenant[Site]) -> None:
         """The program would find this too, but here it counts as bad input."""
-        if tenant.has_ccm and tenant.fleet.management:
-            management_kubeconfig(tenant.fleet.management.kubeconfig)
+        management_kubeconfig(tenant)

@@ -39,7 +39,9 @@ class State:
 
     @property
     def notice(self) -> str | None:
-        return self.fallback and (
+        if self.fallback is None:
+            return None
+        return (
             f"No backend is set, so the state and its passphrase are in {self.fallback}. They hold "
             "the clusters' CAs: back them up, or set `state` in fleet.yaml."
         )

@@ -26,7 +26,7 @@ def for_site(fleet: Fleet, site: Site, state: State) -> Variables:
         FOLDER_VARIABLE: str(fleet.folder.absolute()),
         **state.variables(),
         **site.environment(),
-        **({"SSL_CERT_FILE": str(_bundle_with(ca))} if ca else {}),
+        **({"SSL_CERT_FILE": str(bundle_with(ca))} if ca else {}),
     }
 
 
@@ -59,7 +59,7 @@ def _word(value: str | SecretRef, resolved: str) -> str:
     return f'"$({shlex.join(reader)})"'
 
 
-def _bundle_with(ca: Path) -> Path:
+def bundle_with(ca: Path) -> Path:
     """Go reads a single file, and the plugins must still trust the rest of the world."""
     content = "".join(dict.fromkeys([*certificates_in(system_bundle()), *certificates_in(ca)]))
     bundle = cache.root() / "trust" / f"{hashlib.sha256(content.encode()).hexdigest()[:16]}.pem"

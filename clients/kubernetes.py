@@ -19,12 +19,15 @@ from clients.trust import connection_failure, uses_proxy
 from clients.waiting import TemporaryError
 from fleet.errors import InputError
 from fleet.readiness import Controller, NodeState, WorkloadState
+from fleet.tenant import Tenant
 from fleet.values import SecretRef
 
 
-def management_kubeconfig(reference: SecretRef) -> str:
-    """A variable may hold the kubeconfig itself or, as KUBECONFIG does, the name of its file."""
-    purpose = "the management cluster's kubeconfig"
+def management_kubeconfig(tenant: Tenant[Any]) -> str | None:
+    """None for a tenant with no controllers. A variable may hold the kubeconfig, or the name of its file."""
+    if not (tenant.has_ccm and tenant.fleet.management):
+        return None
+    reference, purpose = tenant.fleet.management.kubeconfig, "the management cluster's kubeconfig"
     value = secrets.resolve(reference, purpose)
     if reference.env and "\n" not in value and not value.startswith("{"):
         try:
@@ -102,7 +105,7 @@ class Kubernetes:
     def _evict(self, pod: Json) -> str:
         name, namespace = pod["name"], pod["namespace"]
         try:
-            eviction = Pod.Eviction.from_dict({"metadata": {"name": name, "namespace": namespace}})
+            eviction: Any = Pod.Eviction.from_dict({"metadata": {"name": name, "namespace": namespace}})
             self._client.create(eviction, name=name, namespace=namespace)
         except ApiError as error:
             return f"Pod {namespace}/{name} cannot be evicted: {error.status.message}"

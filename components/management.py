@@ -13,14 +13,14 @@ class ManagementNamespace(pulumi.ComponentResource):
             "tenantry:index:ManagementNamespace", "management", opts=pulumi.ResourceOptions(parent=parent)
         )
         self.name = management_namespace(tenant)
-        self._provider = kubernetes_provider("management", kubeconfig, self)
+        self._kubernetes = kubernetes_provider("management", kubeconfig, self)
         labels = {"app.kubernetes.io/part-of": "tenantry", "pod-security.kubernetes.io/enforce": "restricted"}
         self._namespace = pulumi_kubernetes.core.v1.Namespace(
             self.name,
             metadata={"name": self.name, "labels": labels},
-            opts=pulumi.ResourceOptions(parent=self, provider=self._provider, depends_on=[after]),
+            opts=pulumi.ResourceOptions(parent=self, provider=self._kubernetes, depends_on=[after]),
         )
         self.register_outputs({})
 
     def inside(self, parent: pulumi.Resource) -> pulumi.ResourceOptions:
-        return pulumi.ResourceOptions(parent=parent, provider=self._provider, depends_on=[self._namespace])
+        return pulumi.ResourceOptions(parent=parent, provider=self._kubernetes, depends_on=[self._namespace])

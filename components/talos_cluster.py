@@ -60,12 +60,12 @@ class TalosCluster(pulumi.ComponentResource):
 
     def inside(self, parent: pulumi.Resource) -> pulumi.ResourceOptions:
         """For an object in the cluster. It goes with the cluster, so a destroy never has to reach it."""
-        return pulumi.ResourceOptions(parent=parent, provider=self._provider, deleted_with=self.rollout)
+        return pulumi.ResourceOptions(parent=parent, provider=self._kubernetes, deleted_with=self.rollout)
 
     @cached_property
-    def _provider(self) -> pulumi_kubernetes.Provider:
+    def _kubernetes(self) -> pulumi_kubernetes.Provider:
         # Unknown until the cluster exists, so that no preview tries to reach it sooner.
-        once_up = self.rollout.output("bootstrapped").apply(lambda _: self.kubeconfig)
+        once_up = pulumi.Output.all(self.kubeconfig, self.rollout.output("bootstrapped"))[0]
         return kubernetes_provider("tenant", once_up, self)
 
 

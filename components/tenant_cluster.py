@@ -21,8 +21,7 @@ class TenantCluster(pulumi.ComponentResource):
     def __init__(self, plan: SitePlan) -> None:
         tenant = plan.cluster.tenant
         timeout = tenant.fleet.timeout(os.environ.get(TIMEOUT_VARIABLE))
-        management = tenant.fleet.management if tenant.has_ccm else None
-        kubeconfig = management_kubeconfig(management.kubeconfig) if management else None
+        kubeconfig = management_kubeconfig(tenant)
         super().__init__("tenantry:index:TenantCluster", tenant.name)
 
         secrets = OwnResource(

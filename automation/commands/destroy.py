@@ -1,3 +1,4 @@
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def _confirm(name: str, delete_volumes: bool) -> None:
         else "its VMs and its cluster's data"
     )
     click.echo(f"Destroying {name} deletes {what}. Type its name to go on: ", nl=False, err=True)
-    if click.get_text_stream("stdin").readline().strip() != name:
+    if sys.stdin.readline().strip() != name:
         raise InputError(f"That was not {name!r}, so nothing was destroyed. Without a terminal, use --yes.")
 
 

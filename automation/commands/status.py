@@ -57,10 +57,7 @@ def _status(runner: Runner, tenant: Tenant[Site]) -> Status:
     elif not (kubeconfig and stored.nodes):
         state, faults = "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"]
     else:
-        management = tenant.fleet.management if tenant.has_ccm else None
-        with health.inspector(
-            kubeconfig, management and management_kubeconfig(management.kubeconfig)
-        ) as inspector:
+        with health.inspector(kubeconfig, management_kubeconfig(tenant)) as inspector:
             faults = inspector.faults(stored.nodes, tenant.site.workloads(tenant))
         state = "NotReady" if faults else "Ready"
     return Status(

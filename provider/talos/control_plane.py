@@ -19,7 +19,7 @@ class ControlPlane:
         self._bootstrap_sent = False
 
     def bootstrap_once(self) -> list[str]:
-        """A second bootstrap would split the cluster, and a node knows only its own disk, so all are asked."""
+        """A second bootstrap would split the cluster, and a node knows only its own disk. So ask all."""
         try:
             if not self._bootstrap_sent:
                 states = in_parallel(lambda target: target.node.etcd().state, self._nodes)

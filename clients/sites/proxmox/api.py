@@ -47,9 +47,9 @@ def login_for(site: ProxmoxSettings) -> Login:
     return Login(
         site.endpoint,
         not site.insecure and str(site.ca_file or system_bundle()),
-        site.token and secrets.resolve(site.token, "the Proxmox token"),
+        secrets.resolve(site.token, "the Proxmox token") if site.token else None,
         site.username,
-        site.password and secrets.resolve(site.password, "the Proxmox password"),
+        secrets.resolve(site.password, "the Proxmox password") if site.password else None,
     )
 
 

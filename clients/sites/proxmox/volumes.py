@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from clients.sites.proxmox.api import Proxmox, ProxmoxError, escape, login_for
-from clients.sites.proxmox.observing import find_pool, storage_definitions
+from clients.sites.proxmox.observing import Row, find_pool, storage_definitions
 from fleet.errors import TenantryError
 from fleet.sites.proxmox import access
 from fleet.sites.proxmox.backing import backing_of
@@ -53,7 +53,7 @@ def contents(api: Proxmox, storage: str) -> Contents:
         if node["status"] != "online":
             found.hosts_offline.append(host)
             continue
-        status = next(iter(api.get(f"/nodes/{host}/storage", storage=storage)), {})
+        status: Row = next(iter(api.get(f"/nodes/{host}/storage", storage=storage)), {})
         if not status.get("active"):
             continue
         if not (status.get("shared") and found.hosts_with_backing):

@@ -121,7 +121,7 @@ def _next_ledger(tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snap
     before = snapshot.ledger
     fixed = _fixed_settings(tenant, layout)
     # Turning CSI off keeps the storage: it may hold volumes.
-    volumes = tenant.site.volumes_for(tenant.name) if tenant.has_csi else before and before.volumes
+    volumes = tenant.site.volumes_for(tenant.name) if tenant.has_csi else before.volumes if before else None
     nodes = before.nodes if before else {}
     if before and (changes := list(_changes(before, fixed, volumes))):
         if not snapshot.free_vmids.issuperset(before.vmids.values()):

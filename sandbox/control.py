@@ -1,0 +1,52 @@
+"""The sandbox's own API: faults, root's shell on a host, and static machines."""
+
+import secrets
+from ipaddress import IPv4Address
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from sandbox.faults import Fault
+from sandbox.hypervisor import Hypervisor
+from sandbox.proxmox import root_shell
+from sandbox.proxmox.datacenter import Datacenter
+from sandbox.proxmox.errors import ApiError
+from sandbox.record import Record
+
+
+def application(record: Record, site: Datacenter, hypervisor: Hypervisor) -> web.Application:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not secrets.compare_digest(request.headers.get("Authorization", ""), record.control_token):
+            raise web.HTTPUnauthorized
+        try:
+            return await handler(request)
+        except (ApiError, ValueError) as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+
+    async def add_fault(request: web.Request) -> web.Response:
+        fault = Fault.model_validate_json(await request.text())
+        if fault.host and fault.host not in site.hosts:
+            raise ValueError(f"There is no host {fault.host}; choose from {', '.join(site.hosts)}.")
+        site.faults.active.append(fault)
+        return web.Response()
+
+    async def clear_faults(_: web.Request) -> web.Response:
+        site.faults.active.clear()
+        return web.Response()
+
+    async def run_as_root(request: web.Request) -> web.Response:
+        return web.Response(text=root_shell.run(site, await request.text()))
+
+    async def add_machine(request: web.Request) -> web.Response:
+        if (address := IPv4Address(await request.text())) not in record.subnet:
+            raise ValueError(f"{address} is outside the sandbox's {record.subnet}.")
+        hypervisor.add_static(str(address))
+        return web.Response()
+
+    app = web.Application(middlewares=[guard])
+    app.router.add_post("/faults", add_fault)
+    app.router.add_delete("/faults", clear_faults)
+    app.router.add_post("/root", run_as_root)
+    app.router.add_post("/machines", add_machine)
+    return app

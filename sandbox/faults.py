@@ -1,0 +1,56 @@
+"""Things that go wrong on command."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyAddress, model_validator
+
+
+class Fault(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    # What it strikes: exactly one of these.
+    request: re.Pattern[str] | None = None
+    task: str | None = None
+    host: str | None = None
+    machine: IPvAnyAddress | None = None
+
+    # What it does to a request or a task.
+    effect: Literal["fail", "delay", "lose-reply", "ignore"] = "fail"
+    status: int = Field(500, ge=400, le=599)
+    message: str = Field("injected fault", pattern=r"^[ -~]*$")
+    delay: float = Field(0, ge=0)
+    times: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if sum(each is not None for each in (self.request, self.task, self.host, self.machine)) != 1:
+            raise ValueError("name exactly one of a request, a task, a host and a machine")
+        return self
+
+
+class Faults:
+    def __init__(self) -> None:
+        self.active: list[Fault] = []
+
+    def for_request(self, method: str, path: str) -> Fault | None:
+        line = f"{method} {path}"
+        return self._use([each for each in self.active if each.request and each.request.search(line)])
+
+    def for_task(self, kind: str) -> Fault | None:
+        return self._use([each for each in self.active if each.task == kind])
+
+    def is_down(self, host: str) -> bool:
+        return any(each.host == host for each in self.active)
+
+    def is_unplugged(self, address: str) -> bool:
+        return any(str(each.machine) == address for each in self.active)
+
+    def _use(self, matching: list[Fault]) -> Fault | None:
+        for fault in matching:
+            if fault.times is not None:
+                fault.times -= 1
+                if fault.times == 0:
+                    self.active.remove(fault)
+            return fault
+        return None

@@ -1,0 +1,1 @@
+"""The simulated kubelet, and the client that it and the simulated controllers use."""

@@ -1,0 +1,96 @@
+"""A sandbox's folder, and the record by which other processes find the one that runs there."""
+
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+from typing import Literal
+
+import psutil
+from pydantic import BaseModel
+
+PROXMOX_PORT = 8006
+FACTORY_PORT = 8080
+CONTROL_PORT = 8081
+
+
+class SandboxError(Exception):
+    """The sandbox cannot do what it was asked."""
+
+
+class Options(BaseModel):
+    proxmox: Literal["8.4", "9"] = "9"
+    hosts: int = 3
+    management: bool = True
+    # The sandbox ends when this process does.
+    owner: int | None = None
+
+
+class Record(BaseModel):
+    version: Literal[1] = 1
+    options: Options
+    pid: int
+    started: float
+    subnet: IPv4Network
+    control_token: str
+    admin_token: str
+    passphrase: str
+
+    @property
+    def address(self) -> IPv4Address:
+        return self.subnet[1]
+
+    @property
+    def endpoint(self) -> str:
+        return f"https://{self.address}:{PROXMOX_PORT}"
+
+    @property
+    def process(self) -> psutil.Process | None:
+        """None if it has ended. Its id alone may be another process's by now."""
+        try:
+            process = psutil.Process(self.pid)
+            is_it = abs(process.create_time() - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return None
+        return process if is_it else None
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    @property
+    def fleet(self) -> Path:
+        return self.root / "stacks"
+
+    @property
+    def run(self) -> Path:
+        """Everything that belongs to one life of the sandbox."""
+        return self.root / "run"
+
+    @property
+    def marker(self) -> Path:
+        return self.root / ".tenantry-sandbox"
+
+    @property
+    def record(self) -> Path:
+        return self.run / "sandbox.json"
+
+    @property
+    def authority(self) -> Path:
+        return self.fleet / "pve-root-ca.pem"
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.run / "management.kubeconfig"
+
+    @property
+    def provisioner_token(self) -> Path:
+        return self.run / "provisioner.token"
+
+    @property
+    def request_log(self) -> Path:
+        return self.run / "requests.jsonl"
+
+    @property
+    def log(self) -> Path:
+        return self.run / "sandbox.log"

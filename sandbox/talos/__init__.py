@@ -1,0 +1,1 @@
+"""Simulated Talos machines. Each acts only on the machine config that it was sent."""

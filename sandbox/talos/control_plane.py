@@ -1,0 +1,135 @@
+"""What runs on a control-plane node beside etcd: the Kubernetes servers, and the VIP."""
+
+import asyncio
+import base64
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from sandbox import background, loopback
+from sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, persistently
+from sandbox.talos import servers
+from sandbox.talos.etcd import Etcd
+from sandbox.talos.machine import Machine
+
+_BOOTSTRAPPERS = "system:bootstrappers:nodes"
+_BINDINGS = {
+    "system:node-bootstrapper": _BOOTSTRAPPERS,
+    "system:certificates.k8s.io:certificatesigningrequests:nodeclient": _BOOTSTRAPPERS,
+}
+
+
+async def run(machine: Machine, etcd: Etcd) -> NoReturn:
+    async def api_server() -> None:
+        await background.supervise(servers.api_server(machine), machine.logs / "kube-apiserver.log")
+
+    def inputs() -> object:
+        return [machine.config.at(f"cluster.{part}") for part in ("apiServer", "controlPlane", "ca")]
+
+    await _wait_for(etcd.is_healthy)
+    async with background.running(machine.following(inputs, api_server)):
+        while True:
+            await _serve_with_quorum(machine, etcd)
+
+
+async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
+    async def answers() -> bool:
+        with suppress(KubernetesError):
+            await client.get("/readyz")
+            return True
+        return False
+
+    serving = machine.network.api_servers[machine.cluster]
+    async with Client(servers.admin_login(machine)) as client:
+        await _wait_for(answers)
+        await persistently(lambda: _apply_bootstrap_manifests(machine, client), background.log.info)
+    vips = machine.following(lambda: machine.virtual_addresses, lambda: _hold_virtual_addresses(machine))
+    serving[machine.address] = client.login
+    try:
+        async with background.running(_lead(machine), vips):
+            # The VIP is elected through etcd, and its lease outlasts a short hiccup.
+            while await etcd.is_healthy() or await etcd.is_healthy():
+                await asyncio.sleep(2)
+    finally:
+        del serving[machine.address]
+
+
+async def _wait_for(condition: Callable[[], Awaitable[bool]]) -> None:
+    while not await condition():
+        await asyncio.sleep(0.3)
+
+
+async def _apply_bootstrap_manifests(machine: Machine, client: Client) -> bool:
+    name, _, secret = machine.config.at("cluster.token").partition(".")
+    fields = {"token-id": name, "token-secret": secret, "auth-extra-groups": _BOOTSTRAPPERS}
+    fields["usage-bootstrap-authentication"] = "true"
+    token: Json = {
+        "metadata": {"name": f"bootstrap-token-{name}"},
+        "type": "bootstrap.kubernetes.io/token",
+        "data": {key: base64.b64encode(value.encode()).decode() for key, value in fields.items()},
+    }
+    for role, group in _BINDINGS.items():
+        binding = {
+            "metadata": {"name": f"talos:{role}"},
+            "roleRef": {"kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "Group", "name": group}],
+        }
+        await client.create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
+    await client.create(f"{CORE}/namespaces/kube-system/secrets", token)
+    return True
+
+
+async def _lead(machine: Machine) -> NoReturn:
+    async with machine.network.leaders[machine.cluster]:
+        commands = servers.controller_manager(machine), servers.scheduler(machine)
+        async with background.running(
+            *(background.supervise(c, machine.logs / f"{c[0]}.log") for c in commands)
+        ):
+            await background.forever()
+
+
+async def _hold_virtual_addresses(machine: Machine) -> NoReturn:
+    async with background.running(*(_hold(machine, address) for address in machine.virtual_addresses)):
+        await background.forever()
+
+
+async def _hold(machine: Machine, address: str) -> NoReturn:
+    """Whoever can bind the address has won the election."""
+    connections: set[asyncio.Task[None]] = set()
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connections.add(task := background.start(_relay(reader, writer, machine.address)))
+        task.add_done_callback(connections.discard)
+
+    while True:
+        try:
+            server = await asyncio.start_server(accept, loopback.require(address), servers.API_PORT)
+        except OSError:
+            await asyncio.sleep(0.5)
+            continue
+        trustd = f"https://{address}:{servers.API_PORT}", machine.config.at("machine.token")
+        machine.network.trustd[trustd] = machine.config.pair("machine.ca")
+        try:
+            await background.forever()
+        finally:
+            del machine.network.trustd[trustd]
+            server.close()
+            await background.stop(*connections)
+
+
+async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, address: str) -> None:
+    async def copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+        try:
+            with suppress(OSError):
+                while data := await source.read(2**16):
+                    sink.write(data)
+                    await sink.drain()
+        finally:
+            sink.close()
+
+    try:
+        with suppress(OSError):
+            far_reader, far_writer = await asyncio.open_connection(address, servers.API_PORT)
+            await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+    finally:
+        writer.close()

@@ -1,0 +1,114 @@
+"""A machine while it is powered on: what it is, what its disk holds, and who else is on the network."""
+
+import asyncio
+import uuid
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from sandbox import background
+from sandbox.certificates import KeyPair
+from sandbox.kubernetes.client import Login
+from sandbox.kubernetes.host import Hardware
+from sandbox.talos.config import MachineConfig
+
+
+@dataclass
+class Network:
+    """What a node learns of others through discovery, by cluster id and then by address."""
+
+    etcd_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    api_servers: dict[str, dict[str, Login]] = field(default_factory=lambda: defaultdict(dict))
+    leaders: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    # The CA that signs for a worker, by the endpoint that the worker asks at and the token that it shows.
+    trustd: dict[tuple[str, str], KeyPair] = field(default_factory=dict)
+
+
+@dataclass
+class Machine:
+    hardware: Hardware
+    # From the cloud-init drive, or from DHCP.
+    given_hostname: str
+    talos: str
+    platform: str
+    disk: Path
+    logs: Path
+    network: Network
+    boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    _config: MachineConfig | None = None
+    _reconfigured: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def address(self) -> str:
+        return self.hardware.address
+
+    @property
+    def link(self) -> str:
+        return "eth0" if self.platform == "nocloud" else "enp1s0"
+
+    @property
+    def ephemeral(self) -> Path:
+        return self.disk / "ephemeral"
+
+    @property
+    def is_configured(self) -> bool:
+        return self._config is not None
+
+    @property
+    def config(self) -> MachineConfig:
+        assert self._config, "the machine is in maintenance mode"
+        return self._config
+
+    @property
+    def hostname(self) -> str:
+        return (self._config and self._config.hostname) or self.given_hostname
+
+    @property
+    def cluster(self) -> str:
+        return str(self.config.at("cluster.id"))
+
+    @property
+    def virtual_addresses(self) -> list[str]:
+        return [each["name"] for each in self.config.of_kind("Layer2VIPConfig") if each["link"] == self.link]
+
+    @property
+    def is_on_the_network(self) -> bool:
+        """Any link document switches DHCP off, and one for this link replaces what cloud-init gave."""
+        links = self.config.of_kind("LinkConfig")
+        own = [
+            each["address"]
+            for link in links
+            if link["name"] == self.link
+            for each in link.get("addresses", ())
+        ]
+        if own:
+            return any(address.partition("/")[0] == self.address for address in own)
+        return self.platform == "nocloud" or not links
+
+    def boot(self) -> bool:
+        """Whether the disk holds a config."""
+        stored = self.disk / "config.yaml"
+        self.boot_id = str(uuid.uuid4())
+        self._config = MachineConfig(stored.read_text()) if stored.exists() else None
+        return self.is_configured
+
+    def store(self, config: MachineConfig) -> None:
+        self.disk.mkdir(parents=True, exist_ok=True)
+        (self.disk / "config.yaml").write_text(config.text)
+
+    def apply(self, config: MachineConfig) -> None:
+        self._config = config
+        self._reconfigured.set()
+        self._reconfigured = asyncio.Event()
+
+    async def following(
+        self, inputs: Callable[[], object], service: Callable[[], background.Work]
+    ) -> NoReturn:
+        """Run a service, and restart it whenever a new config changes what it depends on."""
+        while True:
+            started_with = inputs()
+            async with background.running(service()):
+                while inputs() == started_with:
+                    await self._reconfigured.wait()

@@ -1,0 +1,57 @@
+"""A machine's life from power-on: maintenance mode or its services, and reboots between them."""
+
+import asyncio
+import shutil
+from collections.abc import Iterator
+from typing import NoReturn
+
+from sandbox import background
+from sandbox.talos import api, control_plane, kubernetes_node
+from sandbox.talos.etcd import Etcd
+from sandbox.talos.machine import Machine
+
+# A reply must get out before the node goes down, and a node that reboots is really away for a moment.
+_GRACE_SECONDS = 0.2
+_REBOOT_SECONDS = 1
+
+
+async def run(machine: Machine) -> NoReturn:
+    restarts: asyncio.Queue[tuple[set[str], bool]] = asyncio.Queue()
+
+    def restart(wipe: set[str], reboot: bool) -> None:
+        restarts.put_nowait((wipe, reboot))
+
+    reboot = True
+    while reboot:
+        service = _configured(machine, restart) if machine.boot() else api.Maintenance(machine, restart).run()
+        async with background.running(service):
+            wipe, reboot = await restarts.get()
+            await asyncio.sleep(_GRACE_SECONDS)
+        if "STATE" in wipe:
+            (machine.disk / "config.yaml").unlink(missing_ok=True)
+        if "EPHEMERAL" in wipe:
+            shutil.rmtree(machine.ephemeral, ignore_errors=True)
+        await asyncio.sleep(_REBOOT_SECONDS)
+    await background.forever()
+
+
+async def _configured(machine: Machine, restart: api.Restart) -> NoReturn:
+    async def online() -> None:
+        if machine.is_on_the_network:
+            async with background.running(*_services(machine, restart)):
+                await background.forever()
+
+    await machine.following(lambda: machine.is_on_the_network, online)
+
+
+def _services(machine: Machine, restart: api.Restart) -> Iterator[background.Work]:
+    etcd = Etcd(machine) if machine.config.is_control_plane else None
+
+    def certificates() -> object:
+        return machine.config.at("machine.certSANs"), machine.config.at("machine.ca")
+
+    yield machine.following(certificates, api.Configured(machine, restart, etcd).run)
+    yield machine.following(lambda: machine.hostname, lambda: kubernetes_node.run(machine))
+    if etcd:
+        yield etcd.run()
+        yield control_plane.run(machine, etcd)

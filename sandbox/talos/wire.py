@@ -1,0 +1,64 @@
+"""The messages of Talos's machine API. Only field numbers and types matter on the wire.
+
+A field is `name=number`, then `:type` unless it is a string, and `*` in front if it repeats.
+"""
+
+import re
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_Field = descriptor_pb2.FieldDescriptorProto
+
+_PARTS = {
+    "Empty": "",
+    "Metadata": "hostname=1",
+    "Data": "metadata=1:Metadata bytes=2:bytes",
+    "Release": "tag=1 os=5 arch=6",
+    "Platform": "name=1 mode=2",
+    "Health": "unknown=1:bool healthy=2:bool",
+    "Event": "msg=1 state=2",
+    "Events": "*events=1:Event",
+    "Service": "id=1 state=2 events=3:Events health=4:Health",
+    "Member": "id=2:uint64 hostname=3 *peer_urls=4 *client_urls=5 is_learner=6:bool",
+    "Partition": "label=1 wipe=2:bool",
+}
+# Each method's request, and the item of its reply. A reply of None is a stream of Data.
+_METHODS = {
+    "ApplyConfiguration": ("data=1:bytes mode=4:int32 dry_run=5:bool", "mode=3:int32 mode_details=4"),
+    "Bootstrap": ("recover_etcd=1:bool", ""),
+    "EtcdForfeitLeadership": ("", ""),
+    "EtcdLeaveCluster": ("", ""),
+    "EtcdMemberList": ("", "*members=3:Member"),
+    "EtcdRemoveMemberByID": ("member_id=1:uint64", ""),
+    "Read": ("path=1", None),
+    "Reboot": ("", ""),
+    "Reset": ("graceful=1:bool reboot=2:bool *partitions=3:Partition", ""),
+    "ServiceList": ("", "*services=2:Service"),
+    "Version": ("", "version=2:Release platform=3:Platform"),
+}
+
+
+def _classes() -> dict[str, Any]:
+    messages = dict(_PARTS)
+    for method, (request, item) in _METHODS.items():
+        messages[f"{method}Request"] = request
+        if item is not None:
+            messages[f"{method}Item"] = f"metadata=1:Metadata {item}"
+            messages[f"{method}Reply"] = f"*messages=1:{method}Item"
+    file = descriptor_pb2.FileDescriptorProto(name="machine.proto", syntax="proto3")
+    for message, fields in messages.items():
+        described = file.message_type.add(name=message)
+        for repeats, name, number, kind in re.findall(r"(\*?)(\w+)=(\d+):?(\w*)", fields):
+            label = _Field.LABEL_REPEATED if repeats else _Field.LABEL_OPTIONAL
+            field = described.field.add(name=name, number=int(number), label=label)
+            if kind in messages:
+                field.type, field.type_name = _Field.TYPE_MESSAGE, kind
+            else:
+                field.type = getattr(_Field, f"TYPE_{(kind or 'string').upper()}")
+    classes = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
+    return dict(classes)
+
+
+MESSAGES = _classes()
+METHODS = list(_METHODS)
