@@ -11,7 +11,9 @@ from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-replacement": "replace"}
 _KINDS = {"VmLegacy": "VM", "File": "Image", "Acl": "ACL"}
 _COLOURS = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
-_ECHOES = re.compile(r"(update|preview) failed|an unhandled error occurred: Program exited with non-zero.*")
+# These only repeat an error that is also reported by itself.
+_ECHOES = re.compile(r"(update|preview) failed|an unhandled error occurred: Program exited.*|sdk-v2/.*", re.S)
+_PREAMBLES = re.compile(r"1 error occurred:\s+\* |All attempts fail:\s+#1: ")
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Recorder:
             self.changes += [change] if succeeded else []
 
     def _diagnostic(self, event: DiagnosticEvent) -> None:
-        text = _COLOURS.sub("", event.message).strip()
+        text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
         if not text or event.severity == "debug" or _ECHOES.fullmatch(text):
             return
         if event.urn and "::pulumi:pulumi:Stack::" not in event.urn and not event.ephemeral:

@@ -9,7 +9,7 @@ import httpx2
 import yaml
 from lightkube import ApiError, Client, ConfigError, KubeConfig
 from lightkube.resources.apps_v1 import DaemonSet, Deployment
-from lightkube.resources.core_v1 import Node, Pod
+from lightkube.resources.core_v1 import Namespace, Node, Pod
 from lightkube.types import PatchType
 
 from clients import secrets
@@ -63,6 +63,10 @@ class Kubernetes:
 
     def __exit__(self, *_: object) -> None:
         self._client.close()
+
+    def require_serving(self) -> None:
+        with self._request("get Namespace kube-system"):
+            self._client.get(Namespace, "kube-system")
 
     def nodes(self) -> dict[str, NodeState]:
         with self._request("list Nodes"):

@@ -19,12 +19,13 @@ class Generator:
 
     def machine_config(self, node: str, patches: Sequence[str], *, control_plane: bool, platform: str) -> str:
         """One that `talosctl validate --strict` accepts."""
+        role = "control-plane" if control_plane else "worker"
         generated = talosctl.run(
             *("gen", "config", self.cluster, self.endpoint, "--with-secrets", Passed(self.secrets.text)),
             *("--talos-version", self.contract, "--kubernetes-version", self.kubernetes),
             *("--with-docs=false", "--with-examples=false", "--output", "-"),
-            *("--output-types", "controlplane" if control_plane else "worker"),
-            *(Passed(patch, prefix="--config-patch=@") for patch in patches),
+            *("--output-types", role.replace("-", "")),
+            *(Passed(patch, prefix=f"--config-patch-{role}=@") for patch in patches),
         )
         checked = generated
         if generated.ok:

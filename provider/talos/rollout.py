@@ -22,6 +22,8 @@ from provider.talos.node_spec import NodeSpec
 from provider.talos.steps import Steps, Target, in_parallel
 from provider.talos.workers import Workers
 
+_NO_API = "The Kubernetes API did not answer at the VIP"
+
 
 class Rollout(Resource):
     advisory = ("timeout",)
@@ -54,6 +56,7 @@ class Rollout(Resource):
             resumed = steps.configure_new(targets, then=control_plane.bootstrap_once)
             control_plane.change([target for target in resumed if target.spec.control_plane])
             workers.change([target for target in resumed if not target.spec.control_plane])
+            steps.retry(_NO_API, kubernetes.require_serving)
         return self.having(bootstrapped=True, waiting_since=steps.started)
 
     def update(self, before: Self, progress: Progress) -> Self:
@@ -64,6 +67,7 @@ class Rollout(Resource):
             control_plane, workers = self._groups(steps, targets, kubernetes)
             control_plane.converge([target for target in due if target.spec.control_plane])
             steps.restart_clock()
+            steps.retry(_NO_API, kubernetes.require_serving)
             workers.converge([target for target in due if not target.spec.control_plane])
             for target in due:
                 if target.name in before.nodes:
@@ -73,6 +77,7 @@ class Rollout(Resource):
                 if target.spec.control_plane:
                     control_plane.remove(target)
                 workers.retire(target)
+            steps.retry(_NO_API, kubernetes.require_serving)
         return self.having(waiting_since=steps.started)
 
     def read(self) -> Self:

@@ -63,20 +63,20 @@ class Proxmox:
         self._credentials = _credentials(login)
         self._session: Any = None
 
-    def get(self, path: str, **parameters: Any) -> Any:
+    def get(self, path: str, /, **parameters: Any) -> Any:
         return self.call("GET", path, parameters)
 
-    def find(self, path: str, **parameters: Any) -> Any:
+    def find(self, path: str, /, **parameters: Any) -> Any:
         """None only when Proxmox itself says that there is no such thing."""
         return self._unless_absent("GET", path, parameters)
 
-    def remove(self, path: str, **parameters: Any) -> Any:
+    def remove(self, path: str, /, **parameters: Any) -> Any:
         return self._unless_absent("DELETE", path, parameters)
 
-    def post(self, path: str, **parameters: Any) -> Any:
+    def post(self, path: str, /, **parameters: Any) -> Any:
         return self.call("POST", path, parameters)
 
-    def put(self, path: str, **parameters: Any) -> Any:
+    def put(self, path: str, /, **parameters: Any) -> Any:
         return self.call("PUT", path, parameters)
 
     def finish(self, upid: str | None, purpose: str) -> None:

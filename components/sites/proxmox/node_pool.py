@@ -70,6 +70,8 @@ class NodePool(pulumi.ComponentResource):
                     "discard": "on",
                 }
             ],
+            # Left out, this is the host's physical drive, which takes Sys.Console.
+            cdrom={"file_id": "none"},
             boot_orders=[BOOT_DISK],
             network_devices=[{"bridge": layout.bridge, "model": "virtio", "vlan_id": layout.vlan or 0}],
             initialization={
