@@ -1,11 +1,15 @@
 """Works on several tenants side by side. One that fails holds up no other."""
 
+import signal
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, NoReturn, TypeVar
+
+import psutil
 
 from automation import exit_codes, progress, terminal
 from automation.events import Change, Recorder
@@ -67,9 +71,22 @@ def run_each(
             error = failure
         return Outcome(name, result, error, recorder.changes, recorder.warnings, time.monotonic() - started)
 
-    # On Ctrl-C, the tenants that have not started are dropped, and Pulumi winds up the others.
+    signal.signal(signal.SIGTERM, _interrupt)
     with progress.board() as board, ThreadPoolExecutor(parallel) as pool:
-        return list(pool.map(run, names))
+        try:
+            return list(pool.map(run, names))
+        except KeyboardInterrupt:
+            terminal.say("Stopping, once Pulumi has recorded the steps that are under way.")
+            raise
+
+
+def _interrupt(*_: object) -> NoReturn:
+    """What Ctrl-C does. A terminal sends that to Pulumi too, but SIGTERM comes to us alone."""
+    for child in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if child.name() == "pulumi":
+                child.send_signal(signal.SIGINT)
+    raise KeyboardInterrupt
 
 
 def finish(outcomes: Sequence[Outcome[Any]], otherwise: int = exit_codes.OK) -> NoReturn:

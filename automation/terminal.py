@@ -1,7 +1,9 @@
 """Results go to stdout, and everything else to stderr. Text is never read as markup."""
 
 import json
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 from rich.console import Console
@@ -26,6 +28,17 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         show("   ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@contextmanager
+def for_eval() -> Iterator[None]:
+    """`eval "$(command)"` ignores the command's status, so a failure has to be in what it prints."""
+    try:
+        yield
+    except Exception:
+        if not sys.stdout.isatty():
+            click.echo("false")
+        raise
 
 
 def printable(text: str) -> str:

@@ -8,6 +8,7 @@ from fleet.errors import TenantryError, listing
 
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 5.0
+_QUIET_SECONDS = 5
 
 Progress = Callable[[str], None]
 # Progress that starts with this is kept on the screen.
@@ -28,7 +29,7 @@ def wait_until_clear(
     progress: Progress = lambda _: None,
 ) -> None:
     """`deadline` is a time of day, as from time.time(), because processes share it."""
-    started = time.monotonic()
+    started = reported_at = time.monotonic()
     reported = None
     while True:
         try:
@@ -40,8 +41,10 @@ def wait_until_clear(
         if time.time() >= deadline:
             raise TenantryError(listing(heading, remaining))
         others = f" (and {len(remaining) - 1} more)" if len(remaining) > 1 else ""
-        if (summary := f"waiting: {remaining[0].partition(': ')[0]}{others}") != reported:
-            progress(reported := summary)
+        summary = f"waiting: {remaining[0].partition(': ')[0]}{others}"
+        if summary != reported and time.monotonic() - reported_at > _QUIET_SECONDS:
+            reported, reported_at = summary, time.monotonic()
+            progress(summary)
         # Polling adds at most a twentieth to any wait.
         if cancelled.wait(min(max(_FIRST_PAUSE, (time.monotonic() - started) / 20), _LONGEST_PAUSE)):
             raise TenantryError(listing("The run was stopped while it waited.", remaining))

@@ -66,7 +66,6 @@ async def _run(folder: Folder, options: Options) -> None:
         subnet=subnet,
         control_token=secrets.token_hex(),
         admin_token=f"{admin['full-tokenid']}={admin['value']}",
-        passphrase=secrets.token_urlsafe(),
     )
     async with AsyncExitStack() as services:
         await _serve(

@@ -132,7 +132,8 @@ class Sandbox:
             "TENANTRY_SANDBOX": str(folder.root),
             "TENANTRY_FLEET": str(folder.fleet),
             "PULUMI_BACKEND_URL": f"file://{folder.run / 'state'}",
-            "PULUMI_CONFIG_PASSPHRASE": record.passphrase,
+            # Always the same, so that a Pulumi.TENANT.yaml from an earlier sandbox still opens.
+            "PULUMI_CONFIG_PASSPHRASE": "tenantry-sandbox",
             **management,
             **(dict.fromkeys(["no_proxy", "NO_PROXY"], ",".join(direct)) if proxied else {}),
         }

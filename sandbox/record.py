@@ -33,7 +33,6 @@ class Record(BaseModel):
     subnet: IPv4Network
     control_token: str
     admin_token: str
-    passphrase: str
 
     @property
     def address(self) -> IPv4Address:

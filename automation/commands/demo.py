@@ -30,8 +30,9 @@ _TENANTS = {
     type=click.Path(file_okay=False, path_type=Path),
     help="The sandbox's folder. Default: a temporary one, or .tenantry/sandbox with --keep.",
 )
+@sandbox.owner
 @options.verbose
-def demo(keep: bool, root: Path | None) -> None:
+def demo(keep: bool, root: Path | None, owner: int | None) -> None:
     """It needs no Proxmox and no credential, and once the tools are installed it uses loopback alone."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     tools.install(terminal.say, sandbox=True)
@@ -39,7 +40,7 @@ def demo(keep: bool, root: Path | None) -> None:
         if root is None:
             root = Path(".tenantry/sandbox" if keep else cleanup.enter_context(tempfile.TemporaryDirectory()))
         terminal.say("Starting a simulated Proxmox site, and a management cluster")
-        site = sandbox.start(root, Options(owner=None if keep else os.getpid()))
+        site = sandbox.start(root, Options(owner=owner if keep else os.getpid()))
         cleanup.callback(site.stop)
         os.environ.update(sandbox.environment(site))
         for name, text in _TENANTS.items():

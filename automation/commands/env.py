@@ -12,6 +12,7 @@ from toolchain import tools
 @options.tenant
 @options.fleet
 @options.verbose
+@terminal.for_eval()
 def env(name: str | None, folder: Path) -> None:
     """Use it as: eval "$(tenantry env TENANT)". It refers to secrets, and prints none."""
     fleet = load_fleet(folder)

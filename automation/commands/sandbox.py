@@ -25,6 +25,8 @@ _folder = click.option(
     help="The sandbox's folder. Default: TENANTRY_SANDBOX, or .tenantry/sandbox.",
 )
 
+owner = click.option("--owner", type=int, metavar="PID", help="Stop the sandbox when this process ends.")
+
 
 @contextmanager
 def _failing_as(kind: type[TenantryError]) -> Iterator[None]:
@@ -81,6 +83,7 @@ def sandbox() -> None:
 )
 @click.option("--hosts", type=click.IntRange(1, 32), default=3, show_default=True, help="How many hosts.")
 @click.option("--management/--no-management", default=True, help="Whether to start a management cluster.")
+@owner
 def up(root: Path, **options: Any) -> None:
     """Start a site, and write a fleet for it to DIR/stacks."""
     started = start(root, Options(**options))
@@ -101,6 +104,7 @@ def down(root: Path) -> None:
 
 @sandbox.command()
 @_folder
+@terminal.for_eval()
 def env(root: Path) -> None:
     """Print the exports for `eval`."""
     for name, value in environment(_running(root)).items():

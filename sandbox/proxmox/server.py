@@ -12,7 +12,6 @@ from aiohttp import web
 
 from sandbox.proxmox import api, routing
 from sandbox.proxmox.access import has_expired
-from sandbox.proxmox.checks import NoLogin
 from sandbox.proxmox.datacenter import Datacenter
 from sandbox.proxmox.errors import ApiError
 
@@ -25,6 +24,7 @@ class Server:
         api.load()
         self._site = site
         self._request_log = request_log
+        request_log.touch()
         self.application = web.Application(client_max_size=512 * 1024)
         self.application.router.add_route("*", "/api2/json{path:.*}", self._handle)
 
@@ -45,7 +45,6 @@ class Server:
         is_login = (request.method, path) == ("POST", "/access/ticket")
         record["principal"] = principal = "" if is_login else self._authenticate(request)
         route, in_path = routing.find(request.method, path)
-        assert principal or isinstance(route.check, NoLogin)
         given = {**await _parameters(request), **in_path}
         record["route"] = route.path
         record["parameters"] = {name: "********" if name in _NOT_LOGGED else given[name] for name in given}

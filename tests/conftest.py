@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from toolchain import tools
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.support")
+
+_USERS_OWN = ("PULUMI_", "PROXMOX_", "TENANTRY_", "KUBECONFIG", "MANAGEMENT_", "SANDBOX_")
+
+
+def pytest_configure():
+    """No test may pick up a real site, cluster or backend from the developer's shell."""
+    for name in list(os.environ):
+        if (name.startswith(_USERS_OWN) and name != "TENANTRY_CACHE") or name == "CI":
+            del os.environ[name]
+    os.environ["TENANTRY_BUILD_PLUGINS"] = "1"
+    for name in ("no_proxy", "NO_PROXY"):
+        os.environ[name] = ",".join(filter(None, [os.environ.get(name), "127.0.0.0/8"]))
+
+
+@pytest.fixture(scope="session")
+def programs():
+    """Puts talosctl, helm, kubectl and the servers on PATH."""
+    folders = tools.server_programs(print)
+    os.environ["PATH"] = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+    return folders

@@ -1,0 +1,164 @@
+"""A site that refuses, lies or breaks. Each run fails by naming the cause, and the next one finishes."""
+
+import pytest
+
+from tests.support.site import eventually, started
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("faults")) as site:
+        site.write_tenant("acme", id=1, pools={"general": {"count": 2}})
+        yield site
+
+
+def failure(site, *options):
+    return site.tenantry("up", "acme", *options, expect=1).stderr
+
+
+@pytest.mark.parametrize("vmid", [101010, 101999])
+def test_a_strangers_vm_on_one_of_the_tenants_ids_is_never_touched(site, vmid):
+    site.admin("POST", "/nodes/pve2/qemu", vmid=vmid, name="stranger")
+    with site.no_writes():
+        assert f"VMID {vmid} " in failure(site)
+    site.admin("DELETE", f"/nodes/pve2/qemu/{vmid}")
+
+
+def test_a_patch_that_talos_refuses_stops_the_run_before_any_write(site):
+    site.write_tenant("typo", id=2, patches=[{"machine": {"sysctl": {}}}])
+    with site.no_writes():
+        assert "unknown keys found" in site.tenantry("up", "typo", expect=1).stderr
+
+
+def test_an_untrusted_certificate_stops_the_run(site):
+    with site.editing() as fleet:
+        ca = fleet["sites"]["dc1"].pop("caFile")
+    output = site.tenantry("up", "acme", env={"SSL_CERT_FILE": ""}, expect=1).stderr
+    with site.editing() as fleet:
+        fleet["sites"]["dc1"]["caFile"] = ca
+    assert "is not trusted" in output
+    assert "caFile" in output
+
+
+@pytest.mark.parametrize(
+    ("request_line", "named"),
+    [
+        ("POST /storage$", "storage tenantry-acme"),
+        ("POST /pools", "pool tenantry/acme"),
+        ("POST /access/users$", "user tenantry-acme-"),
+        ("POST /access/users/.*/token", "token tenantry-acme-"),
+    ],
+)
+def test_an_object_that_the_site_accepts_but_does_not_show_is_named(site, request_line, named):
+    with site.fault(request=request_line, effect="ignore"), site.fault(request="download-url"):
+        assert f"Proxmox accepted {named}" in failure(site)
+
+
+def test_a_failed_task_fails_the_run(site):
+    with site.fault(task="qmcreate", message="no space left on device"):
+        assert "no space left on device" in failure(site)
+
+
+def test_the_ccm_does_not_start_while_its_token_cannot_see_every_vm(site):
+    hidden = {"path": "/vms/101011", "roles": "NoAccess", "users": "tenantry-acme-ccm@pve"}
+    site.admin("PUT", "/access/acl", **hidden)
+    output = failure(site)
+    site.admin("PUT", "/access/acl", **hidden, delete=1)
+    assert "The CCM was not started" in output
+    assert "VM 101011 (acme-general-2)" in output
+    assert "ccm" not in site.management.kubectl("get", "deployments", "-n", "tenantry-acme").stdout
+
+
+def test_the_gate_names_tainted_nodes_when_the_ccm_cannot_reach_proxmox(site):
+    with site.editing() as fleet:
+        fleet["sites"]["dc1"]["controllers"] = {"proxmoxNetworks": ["127.0.0.9/32"]}
+    output = failure(site, "--timeout", "8s")
+    with site.editing() as fleet:
+        del fleet["sites"]["dc1"]["controllers"]
+    assert output.count("was not ready within 8 s") == 1
+    for node in ("acme-cp-1", "acme-general-1", "acme-general-2"):
+        assert (
+            f"Node {node} still has the uninitialized taint: the CCM is not running, cannot reach" in output
+        )
+    assert "NotReady" in site.tenantry("status", "acme", expect=1).stdout
+
+
+def test_the_next_run_finishes(site):
+    site.tenantry("up", "acme")
+    assert site.changes("preview", "acme", "--refresh") == []
+
+
+def test_the_gate_runs_when_nothing_has_changed_and_names_a_crash_looping_pod(site):
+    flag = '[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--no-such-flag"}]'
+    site.management.kubectl("patch", "deployment/ccm", "-n", "tenantry-acme", "--type=json", "-p", flag)
+    eventually(
+        lambda: "CrashLoopBackOff" in site.management.kubectl("get", "pods", "-n", "tenantry-acme").stdout
+    )
+    output = failure(site, "--timeout", "3s")
+    site.management.kubectl("rollout", "undo", "deployment/ccm", "-n", "tenantry-acme")
+    assert "Pod tenantry-acme/ccm-" in output
+    assert "unknown flag: --no-such-flag" in output
+
+
+def test_an_acl_that_the_site_lost_is_named_and_comes_back_with_refresh(site):
+    site.admin(
+        "PUT",
+        "/access/acl",
+        path="/pool/tenantry/acme",
+        roles="TenantryCSI",
+        users="tenantry-acme-csi@pve",
+        delete=1,
+    )
+    assert "role TenantryCSI on /pool/tenantry/acme for tenantry-acme-csi@pve" in failure(site)
+    assert site.changes("up", "acme", "--refresh") == ["create ACL TenantryCSI-user"]
+
+
+def test_a_vm_that_left_the_pool_is_neither_forgotten_nor_remade(site):
+    site.admin("PUT", "/pools", poolid="tenantry/acme", vms=101011, delete=1)
+    with site.no_writes():
+        assert "put it back in pool tenantry/acme" in failure(site, "--refresh")
+    site.admin("PUT", "/pools", poolid="tenantry/acme", vms=101011)
+    before = site.vms("acme")
+    site.tenantry("up", "acme")
+    assert site.vms("acme") == before
+    assert site.changes("preview", "acme", "--refresh") == []
+
+
+def test_an_edited_ledger_stops_the_run(site):
+    ledger = site.admin("GET", "/pools", poolid="tenantry/acme")[0]["comment"]
+    site.admin("PUT", "/pools", poolid="tenantry/acme", comment="Acme's VMs")
+    with site.no_writes():
+        assert "is not acme's ledger" in failure(site)
+    site.admin("PUT", "/pools", poolid="tenantry/acme", comment=ledger)
+
+
+def test_a_host_that_is_down_causes_no_change(site):
+    with site.fault(host=site.vms("acme")["acme-general-2"]["node"]), site.no_writes():
+        assert site.changes("preview", "acme") == []
+
+
+def test_nodes_that_never_come_up_fail_together_and_block_no_other_tenant(site):
+    absent = [site.address(3, slot) for slot in (200, 201)]
+    site.write_tenant("metal", id=3, ccm=False, pools={"rack": {"addresses": absent}})
+    done = site.tenantry("up", "metal", "acme", "--timeout", "40s", expect=1)
+    assert done.stderr.count("These nodes did not come up") == 1
+    assert all(f"does not answer on {address}:50000" in done.stderr for address in absent)
+    assert "acme: ready" in done.stdout
+
+
+def test_a_repeated_bootstrap_is_safe(site):
+    before = site.cluster("metal").get("namespace", "kube-system")
+    for slot in (200, 201):
+        site.sandbox.add_machine(site.address(3, slot))
+    site.tenantry("up", "metal")
+    assert site.cluster("metal").get("namespace", "kube-system") == before
+
+
+def test_destroy_copes_with_a_vm_that_is_gone_and_with_lost_replies(site):
+    vm = site.vms("acme")["acme-general-1"]
+    site.admin("POST", f"{vm['path']}/status/stop")
+    site.admin("DELETE", vm["path"])
+    with site.fault(request="DELETE /(pools|storage|access)", effect="lose-reply", times=3):
+        site.tenantry("destroy", "acme", "metal", "typo", "--yes")
+    assert site.admin("GET", "/cluster/resources", type="vm") == []
+    assert site.admin("GET", "/pools") == [{"poolid": "tenantry"}]

@@ -1,0 +1,72 @@
+"""From no management cluster at all, on Proxmox 8.4 with one host, a flat LAN and a directory user."""
+
+import pytest
+
+from tests.support.site import started, taint_keys
+
+PASSWORD = "pa$$ w0rd&=%"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("first"), "--no-management", "--proxmox=8.4", "--hosts=1") as site:
+        site.admin("POST", "/access/users", userid="ops@corp", password=PASSWORD)
+        with site.editing() as fleet:
+            dc1 = fleet["sites"]["dc1"]
+            del dc1["token"]
+            dc1 |= {"username": "ops@corp", "password": {"env": "OPS_PASSWORD"}}
+            dc1["network"] = {"cidr": dc1["network"]["cidr"], "gateway": site.address(0, 254)}
+            dc1["volumes"] = {"type": "zfspool", "pool": "tank/tenants/{tenant}"}
+            dc1["controllers"] = {"providerId": "capmox"}
+        site.tenantry("sandbox", "shell", given=site.tenantry("site-setup").stdout.splitlines()[-1])
+        site.env |= {"OPS_PASSWORD": PASSWORD, "XDG_DATA_HOME": str(site.root / "data")}
+        for name in ("PULUMI_BACKEND_URL", "PULUMI_CONFIG_PASSPHRASE"):
+            del site.env[name]
+        site.write_tenant("hub", id=1, ccm=False, csi=False)
+        yield site
+
+
+def test_ci_is_refused_a_local_state(site):
+    assert "Set `state.backend`" in site.tenantry("up", env={"CI": "true"}, expect=2).stderr
+
+
+def test_a_tenant_without_controllers_needs_no_management_cluster(site):
+    assert f"the state and its passphrase are in {site.root / 'data'}" in site.tenantry("up").stderr
+    (node,) = site.cluster("hub").nodes().values()
+    assert "alpha.kubernetes.io/provided-node-ip" not in node["metadata"]["annotations"]
+    assert not taint_keys(node)
+    assert "providerID" not in node["spec"]
+    assert not [user for user in site.admin("GET", "/access/users") if "hub" in user["userid"]]
+    assert {each["principal"] for each in site.requests() if each["path"].endswith("/qemu")} == {"ops@corp"}
+    assert "tag=" not in site.vms("hub")["hub-cp-1"]["net0"]
+
+
+def test_a_missing_dataset_is_refused(site):
+    with site.editing() as fleet:
+        fleet["management"] = {"kubeconfig": {"file": "../hub.kubeconfig"}}
+    site.write_tenant("acme", id=2)
+    assert (
+        "ZFS dataset tank/tenants/acme is not usable on pve1" in site.tenantry("up", "acme", expect=1).stderr
+    )
+    assert [pool["poolid"] for pool in site.admin("GET", "/pools")] == ["tenantry", "tenantry/hub"]
+
+
+def test_it_then_serves_as_the_management_cluster(site):
+    site.sandbox.as_root("zfs create -p -o quota=100G tank/tenants/acme")
+    site.tenantry("up")
+    pods = site.cluster("hub").get("pods", "-n", "tenantry-acme")
+    assert [(pod["spec"]["nodeName"], pod["status"]["phase"]) for pod in pods] == [
+        ("hub-cp-1", "Running")
+    ] * 2
+    acme = site.cluster("acme")
+    node = acme.nodes()["acme-cp-1"]
+    assert node["spec"]["providerID"] == f"proxmox://{node['status']['nodeInfo']['systemUUID']}"
+    volume = acme.run_pod_with_volume("data", "acme-cp-1")
+    assert site.volumes("tenantry-acme") == [f"tenantry-acme:vm-102999-{volume['metadata']['name']}"]
+    site.tenantry("preview", "--refresh", "--check")
+
+
+def test_the_password_is_nowhere(site):
+    files = [path.read_text() for path in (site.root / "data").rglob("*.json")]
+    assert files
+    assert not [text for text in [*files, *site.transcript] if PASSWORD in text]

@@ -1,0 +1,96 @@
+"""Judges requests and the simulator's routes by Proxmox's own API schema."""
+
+import json
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+from sandbox.proxmox import checks
+
+VARIABLE = "PVE_API_SCHEMA_DIR"
+
+_TYPES = {"boolean": r"[01]|True|False", "integer": r"-?\d+", "number": r"-?\d+(\.\d+)?"}
+
+
+@cache
+def endpoints(major):
+    assert os.environ.get(VARIABLE), f"Set {VARIABLE} to the folder with pve-api-8.json and pve-api-9.json"
+    return json.loads(Path(os.environ[VARIABLE], f"pve-api-{major}.json").read_text())["endpoints"]
+
+
+def misfits(request, major):
+    """What is wrong with one line of the request log. It goes by the path that was sent, not the route."""
+    for template, methods in endpoints(major).items():
+        pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template.replace("{volume}", "(?P<volume>.+)"))
+        if request["method"] in methods and (found := re.fullmatch(pattern, request["path"])):
+            break
+    else:
+        return ["no such route"]
+    if request["status"] == 401:
+        return []
+    method, given = methods[request["method"]], {**request.get("parameters", {}), **found.groupdict()}
+    known = method["parameters"].get("properties", {})
+    problems = [
+        f"{name} is missing" for name, rule in known.items() if not rule.get("optional") and name not in given
+    ]
+    if "!" in request["principal"] and not method["allowtoken"]:
+        problems.append("a token may not call this")
+    for name, value in given.items():
+        rule = known.get(name) or known.get(re.sub(r"\d+$", "[n]", name))
+        problems += [
+            f"{name}: {problem}" for problem in (_problems(str(value), rule) if rule else ["unknown"])
+        ]
+    return problems
+
+
+def _problems(value, rule):
+    kind = rule.get("type")
+    if kind in _TYPES and not re.fullmatch(_TYPES[kind], value):
+        yield f"{value} is not of type {kind}"
+    elif kind in ("integer", "number"):
+        if not float(rule.get("minimum", "-inf")) <= float(value) <= float(rule.get("maximum", "inf")):
+            yield f"{value} is out of range"
+    if rule.get("enum") and value not in rule["enum"]:
+        yield f"{value} is not among {rule['enum']}"
+    if not rule.get("minLength", 0) <= len(value) <= rule.get("maxLength", len(value)):
+        yield "has the wrong length"
+    if "pattern" in rule and not re.fullmatch(re.sub(r"\(\?\^(\w*):", r"(?\1:", rule["pattern"]), value):
+        yield f"{value} does not match {rule['pattern']}"
+    if isinstance(rule.get("format"), dict):
+        yield from _property_problems(value, rule["format"])
+
+
+def _property_problems(text, rules):
+    default = next((name for name, rule in rules.items() if rule.get("default_key")), None)
+    for part in filter(None, text.split(",")):
+        name, value = part.split("=", 1) if "=" in part else (default, part)
+        yield from _problems(value, rules[name]) if name in rules else [f"has no property {name}"]
+
+
+def declared_check(permissions):
+    """The schema's check, in the simulator's terms."""
+    if "check" not in permissions:
+        return {"all": checks.AnyLogin(), "world": checks.NoLogin()}[permissions["user"]]
+    return _translated(permissions["check"])
+
+
+def _translated(check):
+    match check:
+        case ["and", first, second]:
+            return checks.Both(_translated(first), _translated(second))
+        case ["or", first, second]:
+            return checks.Either(_translated(first), _translated(second))
+        case ["perm", path, privileges, *options] if options in ([], ["any", 1]):
+            return checks.Has(path, " ".join(privileges), any=bool(options))
+        case ["perm-modify", path]:
+            return checks.MayGrant(path)
+        case ["userid-param", "self"]:
+            return checks.IsSelf()
+        case ["userid-param", "Realm.AllocateUser"]:
+            return checks.MayAllocateInRealm()
+        case ["userid-group", privileges]:
+            return checks.OverUsersGroup(" ".join(privileges))
+        case ["userid-group", privileges, "groups_param", mode]:
+            return checks.OverUsersGroup(" ".join(privileges), mode)
+    raise AssertionError(f"The simulator has no form for the check {check}")

@@ -1,0 +1,208 @@
+"""A running sandbox, as a user at a terminal has it."""
+
+import base64
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import requests
+import yaml
+
+from sandbox.faults import Fault
+from sandbox.handle import Sandbox
+from tests.support import pve_schema
+
+REPOSITORY = Path(__file__).parents[2]
+TENANTRY = str(Path(sys.executable).with_name("tenantry"))
+
+
+def run(*command, expect=0, env=None, given="", cwd=None):
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, env=env, input=given, cwd=cwd, timeout=900
+    )
+    assert "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
+    as_expected = done.returncode != 0 if expect == "failure" else expect in (None, done.returncode)
+    assert as_expected, f"{command} exited with {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def eventually(look, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (seen := look()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.5)
+    return seen
+
+
+@contextmanager
+def started(root, *options, command=("sandbox", "up")):
+    """On leaving, it also checks that the sandbox itself never failed, and that every request was valid."""
+    try:
+        output = run(TENANTRY, *command, "--dir", root, "--owner", os.getpid(), *options)
+        site = Site(root, output)
+        yield site
+    finally:
+        run(TENANTRY, "sandbox", "down", "--dir", root)
+    assert "Traceback" not in site.sandbox.folder.log.read_text()
+    if os.environ.get(pve_schema.VARIABLE):
+        assert site.requests_that_misfit() == []
+
+
+class Site:
+    def __init__(self, root, output):
+        self.root, self.output = root, output
+        self.sandbox = Sandbox.find(root)
+        self.fleet = self.sandbox.folder.fleet
+        script = f'eval "$({TENANTRY} sandbox env --dir "$1")" && env -0'
+        self.env = dict(
+            line.split("=", 1) for line in run("sh", "-c", script, "-", root).stdout.split("\0") if line
+        )
+        self.transcript = [output.stdout, output.stderr]
+        self.management = Cluster(self, self.env.get("MANAGEMENT_KUBECONFIG"))
+
+    def address(self, tenant_id, slot):
+        return str(self.sandbox.record.subnet[256 * tenant_id + slot])
+
+    def write_tenant(self, name, **fields):
+        (self.fleet / "tenants" / f"{name}.yaml").write_text(yaml.safe_dump({"site": "dc1", **fields}))
+
+    @contextmanager
+    def editing(self, name="fleet.yaml"):
+        path = self.fleet / name
+        data = yaml.safe_load(path.read_text())
+        yield data
+        path.write_text(yaml.safe_dump(data))
+
+    def tenantry(self, *arguments, env=None, **options):
+        done = run(TENANTRY, *arguments, env={**self.env, **(env or {})}, **options)
+        self.transcript += [] if arguments[0].endswith("config") else [done.stdout, done.stderr]
+        return done
+
+    def changes(self, *arguments):
+        (tenant,) = json.loads(self.tenantry(*arguments, "--json").stdout)["tenants"]
+        return sorted(f"{each['action']} {each['kind']} {each['name']}" for each in tenant["changes"])
+
+    def cluster(self, name):
+        self.tenantry("kubeconfig", name, "--out", self.root / f"{name}.kubeconfig")
+        return Cluster(self, self.root / f"{name}.kubeconfig")
+
+    def talosctl(self, name, address, *arguments, **options):
+        path = self.root / f"{name}.talosconfig"
+        if not path.exists():
+            self.tenantry("talosconfig", name, "--out", path)
+        return run(
+            "talosctl",
+            "--talosconfig",
+            path,
+            "-e",
+            address,
+            "-n",
+            address,
+            *arguments,
+            env=self.env,
+            **options,
+        )
+
+    def ask(self, method, path, token=None, /, **parameters):
+        return requests.request(
+            method,
+            f"{self.env['PROXMOX_VE_ENDPOINT']}/api2/json{path}",
+            **{"params" if method in ("GET", "DELETE") else "data": parameters},
+            headers={"Authorization": f"PVEAPIToken={token or self.env['SANDBOX_ADMIN_TOKEN']}"},
+            verify=self.sandbox.folder.authority,
+            timeout=30,
+        )
+
+    def admin(self, method, path, /, **parameters):
+        reply = self.ask(method, path, **parameters)
+        assert reply.ok, f"{reply.reason} {reply.text}"
+        data = reply.json()["data"]
+        if isinstance(data, str) and data.startswith("UPID:"):
+            status = f"/nodes/{data.split(':')[1]}/tasks/{data}/status"
+            assert eventually(lambda: self.admin("GET", status).get("exitstatus")) == "OK"
+        return data
+
+    def vms(self, tenant):
+        rows = self.admin("GET", "/pools", poolid=f"tenantry/{tenant}")[0]["members"]
+        paths = [f"/nodes/{row['node']}/qemu/{row['vmid']}" for row in rows]
+        found = [
+            {**row, "path": at, **self.admin("GET", f"{at}/config")}
+            for row, at in zip(rows, paths, strict=True)
+        ]
+        return {vm["name"]: vm for vm in found}
+
+    def volumes(self, storage):
+        hosts = [row["node"] for row in self.admin("GET", "/nodes")]
+        return [
+            row["volid"] for h in hosts for row in self.admin("GET", f"/nodes/{h}/storage/{storage}/content")
+        ]
+
+    def controller_token(self, tenant, release):
+        data = self.management.get("secret", release, "-n", f"tenantry-{tenant}")["data"]
+        return "=".join(base64.b64decode(data[key]).decode() for key in ("token_id", "token_secret"))
+
+    def requests(self):
+        return [json.loads(line) for line in self.sandbox.folder.request_log.read_text().splitlines()]
+
+    def requests_that_misfit(self):
+        major = int(self.sandbox.record.options.proxmox[0])
+        return [(each, problems) for each in self.requests() if (problems := pve_schema.misfits(each, major))]
+
+    @contextmanager
+    def no_writes(self):
+        before = len(self.requests())
+        yield
+        assert [
+            r for r in self.requests()[before:] if r["method"] != "GET" and r["path"] != "/access/ticket"
+        ] == []
+
+    @contextmanager
+    def fault(self, **fields):
+        self.sandbox.inject(Fault(**fields))
+        try:
+            yield
+        finally:
+            self.sandbox.clear_faults()
+
+
+class Cluster:
+    def __init__(self, site, kubeconfig):
+        self._site, self.kubeconfig = site, kubeconfig
+
+    def kubectl(self, *arguments, **options):
+        places = f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self._site.root / 'kubectl'}"
+        return run("kubectl", *places, *arguments, env=self._site.env, **options)
+
+    def get(self, *arguments):
+        found = json.loads(self.kubectl("get", *arguments, "-o", "json").stdout)
+        return found.get("items", found)
+
+    def nodes(self):
+        return {node["metadata"]["name"]: node for node in self.get("nodes")}
+
+    def apply(self, *objects):
+        self.kubectl("apply", "-f", "-", given=yaml.safe_dump_all(objects))
+
+    def run_pod_with_volume(self, name, node):
+        """Returns the PersistentVolume, once the pod runs with it."""
+        claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        pod = {
+            "nodeSelector": {"kubernetes.io/hostname": node},
+            "containers": [{"name": "app", "image": "example.com/app"}],
+            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}],
+        }
+        self.apply(manifest("PersistentVolumeClaim", name, claim), manifest("Pod", name, pod))
+        self.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=120s")
+        return self.get("pv", self.get("pvc", name)["spec"]["volumeName"])
+
+
+def manifest(kind, name, spec, version="v1"):
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def taint_keys(node):
+    return {taint["key"] for taint in node["spec"].get("taints", ())}
