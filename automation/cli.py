@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from automation import exit_codes
+from automation import exit_codes, terminal
 from fleet.errors import TenantryError
 from toolchain.cache import ToolchainError
 
@@ -47,7 +47,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (TenantryError, ToolchainError) as error:
-            click.echo(str(error), err=True)
+            terminal.say(str(error))
             sys.exit(exit_codes.of(error))
 
 

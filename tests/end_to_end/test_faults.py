@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.site import eventually, started
+from tests.support.site import eventually, run, started
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +54,13 @@ def test_an_object_that_the_site_accepts_but_does_not_show_is_named(site, reques
         assert f"Proxmox accepted {named}" in failure(site)
 
 
+def test_an_image_that_a_killed_run_left_is_downloaded_again(site):
+    (asked, *_) = (each for each in site.requests() if each["path"].endswith("download-url"))
+    site.admin("POST", asked["path"], **asked["parameters"])
+    with site.fault(request="POST .*/qemu$"):
+        assert f"created Image talos-on-{asked['parameters']['node']}" in failure(site)
+
+
 def test_a_failed_task_fails_the_run(site):
     with site.fault(task="qmcreate", message="no space left on device"):
         assert "no space left on device" in failure(site)
@@ -98,6 +105,25 @@ def test_the_gate_runs_when_nothing_has_changed_and_names_a_crash_looping_pod(si
     site.management.kubectl("rollout", "undo", "deployment/ccm", "-n", "tenantry-acme")
     assert "Pod tenantry-acme/ccm-" in output
     assert "unknown flag: --no-such-flag" in output
+
+
+def test_a_deleted_controller_is_named_and_the_documented_remedy_works(site):
+    site.management.kubectl("delete", "deployment/csi-controller", "-n", "tenantry-acme")
+    assert (
+        "csi-controller in the management cluster is missing"
+        in site.tenantry("status", "acme", expect=1).stdout
+    )
+    run(
+        "helm",
+        "uninstall",
+        "csi-controller",
+        "-n",
+        "tenantry-acme",
+        "--kubeconfig",
+        site.management.kubeconfig,
+        env=site.env,
+    )
+    assert site.changes("up", "acme", "--refresh") == ["create Release csi-controller"]
 
 
 def test_an_acl_that_the_site_lost_is_named_and_comes_back_with_refresh(site):

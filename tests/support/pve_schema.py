@@ -45,12 +45,15 @@ def misfits(request, major):
 
 
 def _problems(value, rule):
-    kind = rule.get("type")
+    kind, least, most = (
+        rule.get("type"),
+        float(rule.get("minimum", "-inf")),
+        float(rule.get("maximum", "inf")),
+    )
     if kind in _TYPES and not re.fullmatch(_TYPES[kind], value):
         yield f"{value} is not of type {kind}"
-    elif kind in ("integer", "number"):
-        if not float(rule.get("minimum", "-inf")) <= float(value) <= float(rule.get("maximum", "inf")):
-            yield f"{value} is out of range"
+    elif kind in ("integer", "number") and not least <= float(value) <= most:
+        yield f"{value} is out of range"
     if rule.get("enum") and value not in rule["enum"]:
         yield f"{value} is not among {rule['enum']}"
     if not rule.get("minLength", 0) <= len(value) <= rule.get("maxLength", len(value)):

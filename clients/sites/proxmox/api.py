@@ -95,7 +95,7 @@ class Proxmox:
     @tenacity.retry(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, ProxmoxError) and error.transient),
         stop=tenacity.stop_after_attempt(5),
-        wait=tenacity.wait_exponential_jitter(initial=0.25, jitter=0.25),
+        wait=tenacity.wait_exponential_jitter(multiplier=0.25, jitter=0.25),
         reraise=True,
     )
     def call(self, method: str, path: str, parameters: dict[str, Any]) -> Any:

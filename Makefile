@@ -1,0 +1,42 @@
+PYTHON ?= python3
+WORKERS ?= 3
+
+BIN := .venv/bin
+READY := .venv/.ready
+PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile
+# Proxmox's API schema is under the AGPL and is not shipped here. docs/development.md says where to get it.
+SCHEMA := $(if $(PVE_API_SCHEMA_DIR),,and not schema)
+
+.PHONY: demo test quick lint test-install test-latest tools
+
+demo: $(READY)
+	$(BIN)/tenantry demo
+
+test: tools
+	$(if $(SCHEMA),@echo "PVE_API_SCHEMA_DIR is not set: the checks against Proxmox's API schema are left out.")
+	$(PYTEST) -m "not install $(SCHEMA)"
+
+quick: $(READY)
+	$(PYTEST) -m "not engine $(SCHEMA)"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-install: tools
+	$(BIN)/pytest -m install
+
+test-latest: tools
+	exports="$$($(BIN)/python tests/latest_pulumi/build.py)" && eval "$$exports" && \
+		$(PYTEST) tests/end_to_end -m "engine $(SCHEMA)"
+
+tools: $(READY)
+	$(BIN)/tenantry tools --sandbox --build
+
+$(READY): pyproject.toml requirements.txt requirements-dev.txt
+	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tenantry needs Python 3.11 or later. Set PYTHON.")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt --editable .
+	touch $@

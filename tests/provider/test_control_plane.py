@@ -1,0 +1,90 @@
+"""The order of changes to a control plane, against scripted nodes."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from clients import waiting
+from clients.talos import Change, Member, Service, Stage
+from fleet.errors import TenantryError
+from provider.talos.control_plane import ControlPlane
+from provider.talos.steps import Steps
+
+
+class Node:
+    """After a config, it is unhealthy for its next few answers."""
+
+    def __init__(self, name, cluster):
+        self.name, self.node, self.config, self.cluster = name, self, "", cluster
+        self.state, self.down_for, self.downtime, self.boots = "Running", 0, 3, 0
+
+    def stage(self):
+        return Stage.CONFIGURED
+
+    def etcd(self):
+        self.down_for = max(0, self.down_for - 1)
+        return Service(self.state, self.state == "Running" and not self.down_for)
+
+    def members(self):
+        return [Member(each.name, each.name, False) for each in self.cluster.nodes]
+
+    def pending_change(self):
+        return Change.NONE if self.boots else Change.REBOOT
+
+    def boot_id(self):
+        return self.boots
+
+    def configure(self, _):
+        self.cluster.log.append((self.name, [each.name for each in self.cluster.nodes if each.down_for]))
+        self.down_for, self.boots = self.downtime, self.boots + 1
+        return Change.REBOOT
+
+    def bootstrap(self):
+        self.cluster.log.append(self.name)
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    monkeypatch.setattr(waiting, "_FIRST_PAUSE", 0)
+    cluster = SimpleNamespace(log=[])
+    cluster.nodes = [Node(name, cluster) for name in "abc"]
+    cluster.within = lambda seconds: ControlPlane(
+        Steps(seconds, lambda _: None), cluster.nodes, lambda _: None
+    )
+    return cluster
+
+
+def test_a_node_is_changed_only_while_no_other_is_down(cluster):
+    cluster.within(60).converge(cluster.nodes)
+    assert cluster.log == [("a", []), ("b", []), ("c", [])]
+
+
+def test_the_first_node_that_does_not_come_back_ends_the_run(cluster):
+    cluster.nodes[0].downtime = 10**9
+    with pytest.raises(TenantryError, match="after a was changed"):
+        cluster.within(0).converge(cluster.nodes)
+    assert cluster.log == [("a", [])]
+
+
+def test_nothing_is_changed_while_another_member_is_unhealthy(cluster):
+    cluster.nodes[2].state = "Failed"
+    with pytest.raises(TenantryError, match="etcd on c is not healthy"):
+        cluster.within(0).converge(cluster.nodes[:1])
+    assert cluster.log == []
+
+
+@pytest.mark.parametrize(("third", "bootstrapped"), [("Preparing", ["a"]), ("Running", []), ("Waiting", [])])
+def test_bootstrap_is_sent_once_and_only_if_no_node_can_hold_data(cluster, third, bootstrapped):
+    for node, state in zip(cluster.nodes, ["Preparing", "Preparing", third], strict=True):
+        node.state = state
+    control_plane = cluster.within(0)
+    control_plane.bootstrap_once()
+    control_plane.bootstrap_once()
+    assert cluster.log == bootstrapped
+
+
+def test_an_empty_cluster_never_takes_the_place_of_a_lost_one(cluster):
+    for node in cluster.nodes:
+        node.stage = lambda: Stage.MAINTENANCE
+    with pytest.raises(TenantryError, match="will not start an empty cluster"):
+        cluster.within(0).converge(cluster.nodes)

@@ -1,0 +1,52 @@
+import re
+from typing import get_args
+
+import pytest
+from pydantic import BaseModel
+
+from automation.cli import COMMANDS
+from fleet.fleet_file import FleetFile
+from fleet.sites.proxmox import SITE, access
+from fleet.tenant_file import TenantFile
+from tests.support.site import REPOSITORY, run
+
+
+def page(name):
+    return (REPOSITORY / "docs" / name).read_text()
+
+
+def fields_of(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for field in annotation.model_fields.values():
+            yield field.alias
+            yield from fields_of(field.annotation)
+    for inner in get_args(annotation):
+        yield from fields_of(inner)
+
+
+@pytest.mark.parametrize("model", [FleetFile, SITE, TenantFile])
+def test_every_field_is_documented(model):
+    words = {
+        word for code in re.findall(r"`([^`]+)`", page("fields.md")) for word in re.findall(r"\w+", code)
+    }
+    assert set(fields_of(model)) - words == set()
+
+
+def test_every_command_is_documented():
+    assert [name for name in COMMANDS if f"`{name}" not in page("commands.md")] == []
+
+
+def test_every_role_is_documented():
+    assert [role for role in access.ROLES if f"`{role}`" not in page("tokens.md")] == []
+
+
+def test_every_page_and_test_that_is_named_exists():
+    files = [
+        REPOSITORY / name
+        for name in run("git", "ls-files", "*.py", "*.md", "*.yaml", cwd=REPOSITORY).stdout.split()
+    ]
+    text = "".join(path.read_text() for path in files)
+    assert {*re.findall(r"docs/([-\w]+\.md)", text)} <= {
+        path.name for path in (REPOSITORY / "docs").iterdir()
+    }
+    assert {*re.findall(r"`(test_\w+)`", text)} <= {*re.findall(r"def (test_\w+)", text)}
