@@ -98,13 +98,20 @@ class Kubernetes:
             cordoned = self._client.patch(Node, node, {"spec": {"unschedulable": True}}).to_dict()
             if not node_state(cordoned).ready:
                 return []  # no kubelet is there to confirm that a pod has stopped
-            pods = self._list(Pod, namespace="*", fields={"spec.nodeName": node})
-            return [self._evict(pod["metadata"]) for pod in pods if must_be_evicted(pod)]
+            return [self._evict(pod["metadata"]) for pod in self._pods_on(node) if must_be_evicted(pod)]
         return []
 
     def delete_node(self, node: str) -> None:
         with self._request(f"delete Node {node}", absent_ok=True):
             self._client.delete(Node, node)
+        # Kubernetes collects these only after a minute, and until then they hold up their DaemonSets.
+        with self._request(f"delete the pods of Node {node}", absent_ok=True):
+            for pod in self._pods_on(node):
+                where = pod["metadata"]
+                self._client.delete(Pod, where["name"], namespace=where["namespace"], grace_period=0)
+
+    def _pods_on(self, node: str) -> list[Json]:
+        return self._list(Pod, namespace="*", fields={"spec.nodeName": node})
 
     def _evict(self, pod: Json) -> str:
         name, namespace = pod["name"], pod["namespace"]

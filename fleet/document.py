@@ -65,6 +65,11 @@ def parse(file: Path, raw: bytes) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         message = f"this is not valid YAML ({error.problem}); check quotes, and indent with spaces"
+        if pasted := re.search(r"^[^#\n]*\xa0", text := decode(raw), re.MULTILINE):
+            line, message = (
+                text.count("\n", 0, pasted.end()) + 1,
+                f"this line has a no-break space; {message}",
+            )
     except yaml.YAMLError:
         line, message = 1, "the file holds control characters; save it as UTF-8 text"
     except _RefusedError as error:

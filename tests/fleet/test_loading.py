@@ -66,6 +66,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, raw):
         ("kubernetes: 1.30", "kubernetes: '1.30' is not a full version"),
         ("kubernetes: 1.36.0", "kubernetes: Talos 1.12.6 runs Kubernetes 1.30 to 1.35, not 1.36.0"),
         ("pools: {a: {disk: 4Gi}}", "pools.a.disk: Talos needs at least 10Gi"),
+        ("ccm:\xa0false\ncsi: false", "this line has a no-break space"),
         ("id: 2", "'id' is also set on line 1"),
         ("controlPlane: {count: 2}", "controlPlane.count: must be 1, 3 or 5"),
         ("pools: {cp: {}}", "pools.cp: this name is the control plane's"),
