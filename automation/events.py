@@ -9,6 +9,7 @@ from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
 
 # What each of the engine's operations is to a user. The others change nothing, or are half of a replacement.
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-replacement": "replace"}
+_BOOKKEEPING = ("pulumi:", "tenantry:talos:Roster")
 _KINDS = {"VmLegacy": "VM", "File": "Image", "Acl": "ACL"}
 _COLOURS = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
 # These only repeat an error that is also reported by itself.
@@ -75,7 +76,7 @@ class Recorder:
 
 def _change(step: StepEventMetadata) -> Change | None:
     state = step.new or step.old
-    if step.op.value not in _ACTIONS or not (state and state.custom) or step.type.startswith("pulumi:"):
+    if step.op.value not in _ACTIONS or not (state and state.custom) or step.type.startswith(_BOOKKEEPING):
         return None
     return Change(_ACTIONS[step.op.value], *_kind_and_name(step.urn), tuple(step.diffs or ()))
 

@@ -14,8 +14,8 @@ from automation.stored import StoredStack
 from automation.workspace import existing_stack, explaining, workspace
 from clients import secrets
 from clients.kubernetes import management_kubeconfig
-from clients.sites import client_for
-from fleet.errors import TenantryError
+from clients.sites import Record, client_for, refuse_clashing_newcomer
+from fleet.errors import TenantryError, listing
 from fleet.loading import Fleet
 from fleet.sites import Site
 from fleet.tenant import Tenant
@@ -31,14 +31,14 @@ class Runner:
     settings: Mapping[str, str]
 
     def up(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
-        self._check_management(tenant)
+        self._check_before_running(tenant, refresh=refresh)
         self.state.prepare()
         with self._workspace(tenant) as place, explaining(recorder):
             stack = automation.Stack.create_or_select(tenant.name, place)
             stack.up(on_event=recorder, refresh=refresh, show_secrets=False)
 
     def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
-        self._check_management(tenant)
+        self._check_before_running(tenant, refresh=refresh)
         if self._backend_exists:
             with self._workspace(tenant) as place, explaining(recorder):
                 if stack := existing_stack(tenant.name, place):
@@ -52,12 +52,8 @@ class Runner:
 
     def destroy(self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool) -> list[str]:
         """Returns the volumes that the tenant left, whether they were kept or deleted."""
-        site, stored = client_for(tenant), self.stored(tenant)
-        if stored.is_empty and site.holds(tenant):
-            raise TenantryError(
-                f"Tenant {tenant.name} is live on its site, but {self.state} does not hold it, so nothing "
-                "was changed. Use the backend that made it, or see docs/troubleshooting.md."
-            )
+        stored = self.stored(tenant)
+        record = self._matching_record(tenant, stored)
         if stored.resources:
             with self._workspace(tenant) as place, explaining(recorder):
                 stack = automation.Stack.select(tenant.name, place)
@@ -65,7 +61,7 @@ class Runner:
                     # The plugin cannot delete a VM that is gone already, or that has moved.
                     stack.refresh(target=machines, on_event=recorder, show_secrets=False)
                 stack.destroy(on_event=recorder, remove=True, show_secrets=False)
-        return site.kept_volumes(tenant, delete=delete_volumes)
+        return client_for(tenant).kept_volumes(tenant, record, delete=delete_volumes)
 
     def stored(self, tenant: Tenant[Site]) -> StoredStack:
         """This needs the state's passphrase, but no credential of the site."""
@@ -89,6 +85,23 @@ class Runner:
         }
         return workspace(self.tools, secrets.resolve_all(wanted))
 
-    def _check_management(self, tenant: Tenant[Site]) -> None:
-        """The program would find this too, but here it counts as bad input."""
+    def _check_before_running(self, tenant: Tenant[Site], *, refresh: bool) -> None:
+        # The program would find these two as well, but here they count as bad input.
         management_kubeconfig(tenant)
+        refuse_clashing_newcomer(tenant)
+        if refresh:
+            self._matching_record(tenant, self.stored(tenant))
+
+    def _matching_record(self, tenant: Tenant[Site], stored: StoredStack) -> Record | None:
+        """A refresh and a destroy act before the program or without it, and so without its checks."""
+        if stored.site not in (None, tenant.spec.site):
+            raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
+        record = client_for(tenant).record(tenant)
+        if record and record.ca != stored.ca:
+            raise TenantryError(
+                f"Tenant {tenant.name} is live on its site, but {self.state} does not hold it, so nothing "
+                "was changed. To reconnect, use the backend that made it; see docs/troubleshooting.md."
+            )
+        if record and record.doubts:
+            raise TenantryError(listing("Nothing was changed, so that no VM is forgotten.", record.doubts))
+        return record

@@ -16,16 +16,23 @@ class StoredStack:
         return not any(each["custom"] and not each["type"].startswith("pulumi:") for each in self.resources)
 
     @property
+    def site(self) -> str | None:
+        return self._outputs("Secrets", "secrets").get("site")
+
+    @property
+    def ca(self) -> str | None:
+        return self._outputs("Secrets", "secrets").get("fingerprint")
+
+    @property
     def endpoint(self) -> str:
         return str(self._outputs("Kubeconfig", "admin").get("endpoint", ""))
 
     @property
     def nodes(self) -> list[ExpectedNode]:
         """Empty until the cluster has been bootstrapped."""
-        specs = self._outputs("Rollout", "nodes").get("nodes", {})
-        return [
-            ExpectedNode(name, spec["address"], spec["under_ccm"]) for name, spec in sorted(specs.items())
-        ]
+        entries = self._outputs("Rollout", "nodes").get("nodes", {})
+        specs = {name: entry["spec"] for name, entry in sorted(entries.items()) if entry["wanted"]}
+        return [ExpectedNode(name, spec["address"], spec["under_ccm"]) for name, spec in specs.items()]
 
     def admin_credential(self, kind: str) -> str | None:
         secret = self._outputs(kind, "admin").get("content")

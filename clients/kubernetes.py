@@ -22,6 +22,8 @@ from fleet.readiness import Controller, NodeState, WorkloadState
 from fleet.tenant import Tenant
 from fleet.values import SecretRef
 
+_DRAINED = "tenantry/drained"
+
 
 def management_kubeconfig(tenant: Tenant[Any]) -> str | None:
     """None for a tenant with no controllers. A variable may hold the kubeconfig, or the name of its file."""
@@ -80,23 +82,29 @@ class Kubernetes:
             return workload_state(workload, self._list(Pod, namespace=controller.namespace, labels=selector))
         return None
 
-    def change_taints(self, node: str, add: Sequence[Json], remove_keys: Sequence[str]) -> None:
-        with self._request(f"taint Node {node}", absent_ok=True):
+    def put_in_service(self, node: str, add_taints: Sequence[Json], remove_keys: Sequence[str]) -> None:
+        """Set its taints, and lift the cordon if it is from `drain`."""
+        with self._request(f"update Node {node}", absent_ok=True):
             live = self._client.get(Node, node).to_dict()
-            before = live["spec"].get("taints", [])
-            replaced = {*remove_keys, *(taint["key"] for taint in add)}
-            after = [*(taint for taint in before if taint["key"] not in replaced), *add]
+            replaced = {*remove_keys, *(taint["key"] for taint in add_taints)}
+            kept = [taint for taint in live["spec"].get("taints", ()) if taint["key"] not in replaced]
+            uncordon = {"unschedulable": None} if _DRAINED in live["metadata"].get("annotations", {}) else {}
             # With the version, a taint that another controller adds meanwhile is not lost.
-            version = {"resourceVersion": live["metadata"]["resourceVersion"]}
-            self._client.patch(
-                Node, node, {"metadata": version, "spec": {"taints": after}}, patch_type=PatchType.MERGE
-            )
+            metadata = {
+                "resourceVersion": live["metadata"]["resourceVersion"],
+                "annotations": {_DRAINED: None},
+            }
+            change = {"metadata": metadata, "spec": {"taints": [*kept, *add_taints], **uncordon}}
+            self._client.patch(Node, node, change, patch_type=PatchType.MERGE)
 
     def drain(self, node: str) -> list[str]:
         """Cordon it and ask its pods to leave. Returns what is still there, so call it until nothing is."""
         with self._request(f"drain Node {node}", absent_ok=True):
-            cordoned = self._client.patch(Node, node, {"spec": {"unschedulable": True}}).to_dict()
-            if not node_state(cordoned).ready:
+            live = self._client.get(Node, node).to_dict()
+            if not live["spec"].get("unschedulable"):
+                cordon = {"metadata": {"annotations": {_DRAINED: "true"}}, "spec": {"unschedulable": True}}
+                self._client.patch(Node, node, cordon)
+            if not node_state(live).ready:
                 return []  # no kubelet is there to confirm that a pod has stopped
             return [self._evict(pod["metadata"]) for pod in self._pods_on(node) if must_be_evicted(pod)]
         return []

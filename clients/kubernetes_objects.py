@@ -17,6 +17,7 @@ def node_state(node: Json) -> NodeState:
         provider_id=node["spec"].get("providerID", ""),
         labels=node["metadata"].get("labels", {}),
         taint_keys=frozenset(taint["key"] for taint in node["spec"].get("taints", ())),
+        boot_id=node.get("status", {}).get("nodeInfo", {}).get("bootID", ""),
     )
 
 

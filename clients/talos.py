@@ -1,5 +1,6 @@
 """One node's Talos API. Every call goes straight to that node, so none depends on another being up."""
 
+import re
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -26,7 +27,7 @@ class Change(Enum):
 @dataclass(frozen=True)
 class Member:
     id: str
-    hostname: str
+    addresses: frozenset[str]
     learner: bool
 
 
@@ -34,6 +35,7 @@ class Member:
 class Service:
     state: str
     healthy: bool
+    last_event: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,17 +72,27 @@ class TalosNode:
     def boot_id(self) -> str:
         return self._call("read", "/proc/sys/kernel/random/boot_id").output.strip()
 
+    def hostname(self) -> str:
+        return self._call("read", "/proc/sys/kernel/hostname").output.strip()
+
+    def reboot(self) -> None:
+        self._call("reboot", "--wait=false")
+
     def bootstrap(self) -> None:
         self._call("bootstrap", tolerate="AlreadyExists")
 
     def etcd(self) -> Service:
-        for _, service, state, health, *_ in _rows(self._call("service")):
+        for _, service, state, health, *rest in _rows(self._call("service")):
             if service == "etcd":
-                return Service(state, health == "OK")
+                return Service(state, health == "OK", " ".join(rest).partition("ago ")[2])
         return Service("not started", False)
 
     def members(self) -> list[Member]:
-        return [Member(row[1], row[2], row[-1] == "true") for row in _rows(self._call("etcd", "members"))]
+        """Known by address, since a member has no name until it has started."""
+        return [
+            Member(row[1], frozenset(re.findall(r"https://([\d.]+):2380", " ".join(row))), row[-1] == "true")
+            for row in _rows(self._call("etcd", "members"))
+        ]
 
     def leave_etcd(self) -> None:
         self._call("etcd", "forfeit-leadership")

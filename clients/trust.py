@@ -4,6 +4,7 @@ import os
 import re
 import ssl
 from pathlib import Path
+from typing import Any
 
 import certifi
 import requests
@@ -28,6 +29,27 @@ def certificates_in(file: Path) -> list[str]:
     if not found:
         raise InputError(f"The CA file {file} holds no PEM certificate.")
     return [f"{certificate}\n" for certificate in found]
+
+
+class _LikeGo(requests.adapters.HTTPAdapter):
+    def __init__(self, cas: str) -> None:
+        self._context = ssl.create_default_context(cafile=cas)
+        self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        super().__init__()
+
+    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(request, True, cert)
+        return host, {**pool, "ssl_context": self._context}
+
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        """The context decides. This would add the CAs that come with requests."""
+
+
+def session_trusting(cas: str) -> requests.Session:
+    """From 3.13 on, Python refuses a CA without a keyUsage extension, which is what Proxmox generates."""
+    session = requests.Session()
+    session.mount("https://", _LikeGo(cas))
+    return session
 
 
 def uses_proxy(url: str) -> bool:

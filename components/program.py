@@ -10,7 +10,7 @@ from typing import Any
 import pulumi
 
 from clients import environment
-from clients.sites import client_for
+from clients.sites import client_for, refuse_clashing_newcomer
 from clients.talos_config import Generator, new_secrets
 from components.tenant_cluster import TenantCluster
 from fleet.cluster import ClusterPlan
@@ -39,12 +39,13 @@ def load() -> Tenant[Site]:
 
 def observe(tenant: Tenant[Site]) -> Any:
     environment.check(tenant)
+    refuse_clashing_newcomer(tenant)
     return client_for(tenant).observe(tenant)
 
 
 def declare(plan: SitePlan) -> None:
     _try_patches(plan.cluster)
-    for warning in plan.warnings:
+    for warning in (*map(str, plan.cluster.tenant.clashes), *plan.warnings):
         pulumi.log.warn(warning)
     for name, value in TenantCluster(plan).outputs.items():
         pulumi.export(name, value)

@@ -24,6 +24,9 @@ class TalosCluster(pulumi.ComponentResource):
         super().__init__("tenantry:index:TalosCluster", "talos", opts=pulumi.ResourceOptions(parent=parent))
         self._plan = plan
         self._common = {"secrets": secrets.output("bundle"), "cluster": plan.tenant.name}
+        nodes = {machine.name: NodeSpec.of(plan, machine).model_dump() for machine in plan.machines}
+        options = pulumi.ResourceOptions(parent=self, depends_on=[secrets])
+        roster = OwnResource(talos.Roster, "nodes", options, nodes=nodes)
         self.rollout = OwnResource(
             talos.Rollout,
             "nodes",
@@ -31,8 +34,7 @@ class TalosCluster(pulumi.ComponentResource):
             **self._common,
             endpoint=plan.endpoint,
             contract=plan.contract,
-            kubernetes=str(plan.tenant.settings.kubernetes),
-            nodes={machine.name: NodeSpec.of(plan, machine).model_dump() for machine in plan.machines},
+            nodes=roster.output("entries"),
             timeout=timeout,
         )
         self.kubeconfig = self.kubeconfig_for("admin", self, groups=("system:masters",))

@@ -29,6 +29,8 @@ class TenantCluster(pulumi.ComponentResource):
             "secrets",
             pulumi.ResourceOptions(parent=self),
             tenant=tenant.name,
+            site=tenant.spec.site,
+            site_address=plan.cluster.site_address,
             contract=plan.cluster.contract,
             recorded_ca=plan.cluster.recorded_ca or "",
         )

@@ -44,6 +44,7 @@ class ClusterPlan:
     subnet: IPv4Network
     machines: tuple[Machine, ...]
     image_factory: str
+    site_address: str
     contract: str
     # The fingerprint of the CA that the site's record names, if it has one.
     recorded_ca: str | None

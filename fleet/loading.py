@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,9 @@ class Fleet:
                 )
         return list(dict.fromkeys(asked)) or known
 
+    def faults_of(self, name: str) -> Sequence[Fault]:
+        return self.faults.get(name) or self.tenants[name].clashes
+
     def only_name(self) -> str:
         """For a command that takes one tenant, and was given none."""
         if len(names := self.names()) != 1:
@@ -64,16 +67,15 @@ def load_fleet(folder: Path) -> Fleet:
     file, fleet_sites = _operators_part(document)
 
     tenants: dict[str, Tenant[Site]] = {}
-    faults: dict[str, list[Fault]] = defaultdict(list)
+    faults: dict[str, list[Fault]] = {}
     for name, paths in _tenant_files(folder / "tenants").items():
         try:
             tenants[name] = _tenant(name, paths, file, fleet_sites)
         except FileError as error:
             faults[name] = error.faults
-    for name, fault in checks.conflicts(tenants.values()):
-        faults[name].append(fault)
-    sound = {name: tenant for name, tenant in tenants.items() if name not in faults}
-    return Fleet(folder, file, fleet_sites, sound, dict(faults))
+    for name, fault in checks.conflicts(list(tenants.values())):
+        tenants[name] = replace(tenants[name], clashes=(*tenants[name].clashes, fault))
+    return Fleet(folder, file, fleet_sites, tenants, faults)
 
 
 def _read(paths: list[Path]) -> Document:

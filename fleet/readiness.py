@@ -28,6 +28,7 @@ class NodeState:
     provider_id: str
     labels: Mapping[str, str]
     taint_keys: frozenset[str]
+    boot_id: str = ""
 
 
 @dataclass(frozen=True)

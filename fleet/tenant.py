@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from fleet.document import Document
+from fleet.errors import Fault
 from fleet.fleet_file import FleetFile
 from fleet.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, Pool, TenantFile
 
@@ -20,6 +21,8 @@ class Tenant(Generic[S]):
     document: Document
     site: S
     fleet: FleetFile
+    # What it shares with another tenant's file. That stops a newcomer, but not a tenant that is live.
+    clashes: tuple[Fault, ...] = ()
 
     @property
     def settings(self) -> ClusterSettings:
@@ -41,7 +44,8 @@ class Tenant(Generic[S]):
 
     @property
     def virtual_pools(self) -> dict[str, Nodes]:
-        return {name: pool for name, pool in self.pools.items() if name not in self.static_pools}
+        static = self.static_pools
+        return {name: pool for name, pool in self.pools.items() if name not in static}
 
     @property
     def static_pools(self) -> dict[str, Pool]:

@@ -132,6 +132,6 @@ class TenantFile(ClusterSettings):
     id: Annotated[Whole, Field(ge=1, le=99_999)]
     site: Name
     control_plane: ControlPlane = Field(default_factory=ControlPlane)
-    pools: dict[Name, Pool] = Field(default_factory=dict)
+    pools: dict[Name, Pool] = Field(default_factory=dict, max_length=64)
     quota: Quota = Field(default_factory=Quota)
     endpoint_names: list[HostName] = Field(default_factory=list)

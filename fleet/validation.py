@@ -38,11 +38,13 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def _fault(model: type[BaseModel], document: Document, at: Location, detail: ErrorDetails) -> Fault:
-    location = tuple(step for step in detail["loc"] if step != "[key]")
+    location = detail["loc"]
     if detail["type"] == "extra_forbidden":
         message = f"unknown key; {suggestion(str(location[-1]), _keys_at(model, location[:-1]))}"
     else:
         plain = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        # Pydantic marks a fault in a key by this last step.
+        location = location[:-1] if location[-1:] == ("[key]",) else location
         message = _PLAINER.get(detail["type"], plain)
     return document.fault((*at, *location), message)
 

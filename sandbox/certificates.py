@@ -30,12 +30,11 @@ class KeyPair:
 
     @classmethod
     def new_authority(cls, name: str) -> Self:
+        """Like the one that Proxmox generates, it has no keyUsage extension."""
         key, subject = _new_key(), _name(name, ())
-        signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         builder = (
             _builder(subject, subject, key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
-            .add_extension(signs_certificates, critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         )
         return cls(builder.sign(key, hashes.SHA256()).public_bytes(_PEM).decode(), _encoded(key))

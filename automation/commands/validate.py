@@ -18,7 +18,7 @@ def validate(names: tuple[str, ...], folder: Path, as_json: bool) -> None:
     try:
         fleet = load_fleet(folder)
         chosen = fleet.names(names)
-        faults = sorted({fault for name in chosen for fault in fleet.faults.get(name, ())})
+        faults = sorted({fault for name in chosen for fault in fleet.faults_of(name)})
     except FileError as error:
         chosen, faults = [], error.faults
     if as_json:

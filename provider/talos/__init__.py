@@ -2,7 +2,8 @@
 
 from provider.talos.credentials import Kubeconfig, Talosconfig
 from provider.talos.rollout import Rollout
+from provider.talos.roster import Roster
 from provider.talos.schematic import Schematic
 from provider.talos.secrets import Secrets
 
-__all__ = ["Kubeconfig", "Rollout", "Schematic", "Secrets", "Talosconfig"]
+__all__ = ["Kubeconfig", "Rollout", "Roster", "Schematic", "Secrets", "Talosconfig"]

@@ -1,35 +1,40 @@
 """The control plane: bootstrapped once, then changed node by node, with etcd healthy before and after."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
-from clients.talos import Change, Stage
+from clients.talos import Change, Service, Stage
 from clients.waiting import TemporaryError
 from fleet.errors import TenantryError
+from provider.talos.kubernetes_nodes import KubernetesNodes
 from provider.talos.steps import Steps, Target, in_parallel
 
 _AWAITS_CLUSTER = "Preparing"
+_GAVE_UP = "failed to build initial etcd cluster"
 
 
 class ControlPlane:
-    def __init__(self, steps: Steps, nodes: Sequence[Target], forget_node: Callable[[Target], None]) -> None:
+    def __init__(self, steps: Steps, nodes: Sequence[Target], kubernetes: KubernetesNodes) -> None:
         self._steps = steps
         self._nodes = nodes
-        self._forget_node = forget_node
+        self._kubernetes = kubernetes
         self._bootstrap_sent = False
+        self._rebooted: set[str] = set()
 
     def bootstrap_once(self) -> list[str]:
         """A second bootstrap would split the cluster, and a node knows only its own disk. So ask all."""
         try:
-            if not self._bootstrap_sent:
-                states = in_parallel(lambda target: target.node.etcd().state, self._nodes)
-                if set(states) == {_AWAITS_CLUSTER}:
-                    self._steps.progress(f"bootstrapping {self._nodes[0].name}")
-                    self._nodes[0].node.bootstrap()
-                    self._bootstrap_sent = True
-            return self._faults(self._nodes)
+            services = in_parallel(lambda target: target.node.etcd(), self._nodes)
         except TemporaryError:
-            return ["etcd has not started: every control-plane node must be up, with its clock in sync"]
+            return ["etcd has not started: every control-plane node must be up first"]
+        try:
+            if not self._bootstrap_sent and {service.state for service in services} == {_AWAITS_CLUSTER}:
+                self._steps.progress(f"bootstrapping {self._nodes[0].name}")
+                self._nodes[0].node.bootstrap()
+                self._bootstrap_sent = True
+            return self._faults(self._nodes)
+        except TemporaryError as error:
+            return [str(error)]
 
     def converge(self, due: Sequence[Target]) -> None:
         stages = [self._steps.retry(f"{target.name} did not answer", target.node.stage) for target in due]
@@ -49,28 +54,40 @@ class ControlPlane:
         self.change([target for target in due if target not in joining])
 
     def change(self, targets: Sequence[Target]) -> None:
-        for target in targets:
-            # Even with nothing to change: a killed run may have left this node on its way back.
-            self._await_health(self._nodes, f"before {target.name} could be changed")
+        """A node that is unhealthy goes first, since its change may be the cure. The others must be well."""
+        for target in sorted(targets, key=lambda each: each.has_healthy_etcd()):
             if self._steps.retry(f"{target.name} did not answer", target.pending_change) is not Change.NONE:
+                others = [each for each in self._nodes if each.name != target.name]
+                self._await_health(others, f"before {target.name} could be changed")
                 self._steps.reconfigure(target)
-                self._await_health(self._nodes, f"after {target.name} was changed")
+            # Even with nothing to change: a killed run may have left this node on its way back.
+            self._await_health(self._nodes, f"after {target.name} was changed")
+            self._kubernetes.await_return(target)
 
     def remove(self, leaving: Target) -> None:
         self._await_health(self._nodes, f"before {leaving.name} could leave")
+        if any(each.spec.address == leaving.spec.address for each in self._nodes):
+            return  # its member was cleared when its successor joined
         self._steps.progress(f"taking {leaving.name} out of etcd")
         with suppress(TemporaryError):  # it is down, or has left already; the next step settles both
             leaving.node.leave_etcd()
         self._steps.retry(f"{leaving.name} did not leave etcd", lambda: self._expel(leaving, self._nodes[0]))
         self._await_health(self._nodes, f"after {leaving.name} left")
 
+    def _revive(self, target: Target, service: Service) -> None:
+        """After half an hour without a cluster to join, Talos gives up until its next boot."""
+        if service.state == "Failed" and _GAVE_UP in service.last_event and target.name not in self._rebooted:
+            self._steps.progress(f"rebooting {target.name}, which had given up waiting for etcd")
+            target.node.reboot()
+            self._rebooted.add(target.name)
+
     def _clear_predecessor(self, target: Target, peer: Target) -> None:
         self._expel(target, peer)
-        self._forget_node(target)
+        self._kubernetes.forget(target)
 
     def _expel(self, target: Target, peer: Target) -> None:
         for member in peer.node.members():
-            if member.hostname == target.name:
+            if target.spec.address in member.addresses:
                 peer.node.remove_member(member)
 
     def _await_health(self, nodes: Sequence[Target], moment: str) -> None:
@@ -79,16 +96,23 @@ class ControlPlane:
 
     def _faults(self, nodes: Sequence[Target]) -> list[str]:
         services = in_parallel(lambda target: target.node.etcd(), nodes)
-        faults = [
-            f"etcd on {target.name} is not healthy: its state is {service.state}"
-            for target, service in zip(nodes, services, strict=True)
-            if not service.healthy
-        ]
-        if faults:
+        faults = []
+        for target, service in zip(nodes, services, strict=True):
+            self._revive(target, service)
+            if not service.healthy:
+                faults.append(
+                    f"etcd on {target.name} is not healthy: {service.state} {service.last_event}".strip()
+                )
+        if faults or not nodes:
             return faults
-        voters = {member.hostname for member in nodes[0].node.members() if not member.learner}
+        voters = {
+            address
+            for member in nodes[0].node.members()
+            if not member.learner
+            for address in member.addresses
+        }
         return [
-            f"{target.name} is not yet a voting member of etcd"
-            for target in nodes
-            if target.name not in voters
+            f"{each.name} is not yet a voting member of etcd"
+            for each in nodes
+            if each.spec.address not in voters
         ]

@@ -12,6 +12,7 @@ class NodeSpec(Part):
     identity: str
     control_plane: bool
     platform: str
+    kubernetes: str
     under_ccm: bool
     taints: list[dict[str, str]]
     patches: list[str]
@@ -23,6 +24,7 @@ class NodeSpec(Part):
             identity=machine.identity,
             control_plane=machine.is_control_plane,
             platform=machine.platform,
+            kubernetes=str(cluster.tenant.settings.kubernetes),
             under_ccm=machine.under_ccm,
             taints=[taint.model_dump() for taint in cluster.tenant.pools[machine.pool].taints],
             patches=patches(cluster, machine),

@@ -5,7 +5,9 @@ destroy. Its update therefore sees the nodes that leave, and its delete does not
 starts from what is live, so a run that was killed is finished by the next.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -16,13 +18,13 @@ from clients.pki import ClusterSecrets
 from clients.talos import TalosNode
 from clients.talos_config import Generator
 from clients.waiting import Progress
+from fleet.cluster import API_PORT
 from provider.resource import Resource
 from provider.talos.control_plane import ControlPlane
-from provider.talos.node_spec import NodeSpec
+from provider.talos.kubernetes_nodes import KubernetesNodes
+from provider.talos.roster import Entry
 from provider.talos.steps import Steps, Target, in_parallel
 from provider.talos.workers import Workers
-
-_NO_API = "The Kubernetes API did not answer at the VIP"
 
 
 class Rollout(Resource):
@@ -33,8 +35,8 @@ class Rollout(Resource):
     cluster: str
     endpoint: str
     contract: str
-    kubernetes: str
-    nodes: dict[str, NodeSpec]
+    # From the roster.
+    nodes: dict[str, Entry]
     timeout: int
     bootstrapped: bool = False
     # The nodes whose live config differed at the last refresh.
@@ -50,38 +52,31 @@ class Rollout(Resource):
         return ["drifted"] if self.drifted else []
 
     def create(self, progress: Progress) -> Self:
-        steps, targets = Steps(self.timeout, progress), self._targets(self.nodes)
-        with self._kubernetes() as kubernetes:
-            control_plane, workers = self._groups(steps, targets, kubernetes)
-            resumed = steps.configure_new(targets, then=control_plane.bootstrap_once)
-            control_plane.change([target for target in resumed if target.spec.control_plane])
-            workers.change([target for target in resumed if not target.spec.control_plane])
-            steps.retry(_NO_API, kubernetes.require_serving)
-        return self.having(bootstrapped=True, waiting_since=steps.started)
+        wanted, leaving = self._targets(self.nodes)
+        with self._run(wanted, progress) as run:
+            run.make_room(leaving, wanted)
+            resumed = run.steps.configure_new(wanted, then=run.control_plane.bootstrap_once)
+            run.control_plane.change([target for target in resumed if target.spec.control_plane])
+            run.nodes.await_api()
+            run.workers.change([target for target in resumed if not target.spec.control_plane])
+            run.finish(resumed, leaving)
+        return self.having(bootstrapped=True, waiting_since=run.steps.started)
 
     def update(self, before: Self, progress: Progress) -> Self:
-        steps, targets = Steps(self.timeout, progress), self._targets(self.nodes)
-        due = [target for target in targets if self._is_due(target.name, before)]
-        leaving = self._targets({name: spec for name, spec in before.nodes.items() if name not in self.nodes})
-        with self._kubernetes() as kubernetes:
-            control_plane, workers = self._groups(steps, targets, kubernetes)
-            control_plane.converge([target for target in due if target.spec.control_plane])
-            steps.restart_clock()
-            steps.retry(_NO_API, kubernetes.require_serving)
-            workers.converge([target for target in due if not target.spec.control_plane])
-            for target in due:
-                if target.name in before.nodes:
-                    workers.retaint(target, before.nodes[target.name])
-            for target in sorted(leaving, key=lambda target: target.spec.control_plane):
-                workers.drain(target)
-                if target.spec.control_plane:
-                    control_plane.remove(target)
-                workers.retire(target)
-            steps.retry(_NO_API, kubernetes.require_serving)
-        return self.having(waiting_since=steps.started)
+        """A node with nothing due is left alone, so one that is down holds up no change to the others."""
+        changed = [name for name, entry in self.nodes.items() if entry != before.nodes.get(name)]
+        (due, leaving), (wanted, _) = self._targets({*changed, *before.drifted}), self._targets(self.nodes)
+        with self._run(wanted, progress) as run:
+            run.make_room(leaving, wanted)
+            run.control_plane.converge([target for target in due if target.spec.control_plane])
+            run.steps.restart_clock()
+            run.nodes.await_api()
+            run.workers.converge([target for target in due if not target.spec.control_plane])
+            run.finish(due, leaving)
+        return self.having(waiting_since=run.steps.started)
 
     def read(self) -> Self:
-        targets = self._targets(self.nodes)
+        targets, _ = self._targets(self.nodes)
         verdicts = in_parallel(Target.has_drifted, targets)
         drifted = [
             target.name
@@ -90,40 +85,63 @@ class Rollout(Resource):
         ]
         return self.having(drifted=drifted)
 
-    def _is_due(self, name: str, before: Self) -> bool:
-        """A node with nothing due is left alone, so one that is down holds up no change to the others."""
-        shared = ("endpoint", "contract", "kubernetes")
-        return (
-            self.nodes[name] != before.nodes.get(name)
-            or name in before.drifted
-            or any(getattr(self, field) != getattr(before, field) for field in shared)
-        )
+    def _targets(self, names: Collection[str]) -> tuple[list[Target], list[Target]]:
+        """Those that are wanted, and those that are not."""
+        secrets = ClusterSecrets(self.secrets.get_secret_value())
+        login = secrets.talosconfig(self.cluster, [], _tomorrow())
 
-    @property
-    def _secrets(self) -> ClusterSecrets:
-        return ClusterSecrets(self.secrets.get_secret_value())
+        def target(name: str) -> Target:
+            entry = self.nodes[name]
+            generator = Generator(secrets, self.cluster, self.endpoint, self.contract, entry.spec.kubernetes)
+            return Target(
+                entry.spec, entry.former_taints, TalosNode(name, entry.spec.address, login), generator
+            )
 
-    def _targets(self, nodes: Mapping[str, NodeSpec]) -> list[Target]:
-        generator = Generator(self._secrets, self.cluster, self.endpoint, self.contract, self.kubernetes)
-        login = self._secrets.talosconfig(self.cluster, [], _tomorrow())
-        return [
-            Target(spec, TalosNode(name, spec.address, login), generator)
-            for name, spec in sorted(nodes.items())
-        ]
+        wanted = {name for name in names if self.nodes[name].wanted}
+        return list(map(target, sorted(wanted))), list(map(target, sorted({*names} - wanted)))
 
-    def _kubernetes(self) -> Kubernetes:
-        login = self._secrets.kubeconfig(
-            self.cluster, self.endpoint, "tenantry", ["system:masters"], _tomorrow()
-        )
-        return Kubernetes(login)
+    @contextmanager
+    def _run(self, wanted: Sequence[Target], progress: Progress) -> Iterator["_Run"]:
+        secrets, steps = ClusterSecrets(self.secrets.get_secret_value()), Steps(self.timeout, progress)
 
-    def _groups(
-        self, steps: Steps, targets: Iterable[Target], kubernetes: Kubernetes
-    ) -> tuple[ControlPlane, Workers]:
-        workers = Workers(steps, kubernetes)
-        return ControlPlane(
-            steps, [target for target in targets if target.spec.control_plane], workers.forget
-        ), workers
+        def client(server: str) -> Kubernetes:
+            return Kubernetes(
+                secrets.kubeconfig(self.cluster, server, "tenantry", ["system:masters"], _tomorrow())
+            )
+
+        with client(self.endpoint) as kubernetes:
+            nodes = KubernetesNodes(
+                steps, kubernetes, lambda address: client(f"https://{address}:{API_PORT}")
+            )
+            members = [target for target in wanted if target.spec.control_plane]
+            yield _Run(steps, nodes, ControlPlane(steps, members, nodes), Workers(steps, nodes))
+
+
+@dataclass(frozen=True)
+class _Run:
+    steps: Steps
+    nodes: KubernetesNodes
+    control_plane: ControlPlane
+    workers: Workers
+
+    def make_room(self, leaving: Sequence[Target], wanted: Sequence[Target]) -> None:
+        """A static machine that moves to another pool leaves under its old name first."""
+        needed = {each.spec.address for each in wanted}
+        self._remove([each for each in leaving if each.spec.address in needed and each.is_there()])
+
+    def finish(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
+        for target in due:
+            self.nodes.put_in_service(target)
+        self._remove(leaving)
+        self.nodes.await_api()
+
+    def _remove(self, leaving: Sequence[Target]) -> None:
+        # Dead members go before live ones, whose leaving could cost etcd its majority.
+        for target in sorted(leaving, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
+            self.nodes.drain(target)
+            if target.spec.control_plane:
+                self.control_plane.remove(target)
+            self.workers.retire(target)
 
 
 def _tomorrow() -> datetime:

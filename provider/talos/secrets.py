@@ -25,6 +25,8 @@ class Secrets(Resource):
     steady = ("bundle", "fingerprint")
 
     tenant: str
+    site: str
+    site_address: str
     contract: str
     # The fingerprint in the site's record of the tenant. Empty if there is no record.
     recorded_ca: str
@@ -40,6 +42,14 @@ class Secrets(Resource):
             )
 
     def check_change(self, inputs: Properties) -> None:
+        # On another site, the VMIDs in this state would be someone else's. A site may change its address.
+        moved = inputs["site_address"] != self.site_address and not inputs["recorded_ca"]
+        if inputs["site"] != self.site or moved:
+            raise TenantryError(
+                f"Tenant {self.tenant} was made on site {self.site} at {self.site_address}, and cannot move, "
+                "so nothing was changed. Put `site` and its `endpoint` back. To start again elsewhere, "
+                "destroy the tenant first."
+            )
         if inputs["recorded_ca"] not in ("", self.fingerprint):
             raise TenantryError(
                 f"Tenant {self.tenant} is live with CA {inputs['recorded_ca']}, but this state holds "

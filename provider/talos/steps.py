@@ -20,6 +20,7 @@ _PARALLEL_NODES = 16
 @dataclass(frozen=True)
 class Target:
     spec: NodeSpec
+    former_taints: Sequence[str]
     node: TalosNode
     generator: Generator
 
@@ -36,6 +37,19 @@ class Target:
 
     def pending_change(self) -> Change:
         return self.node.configure(self.config, dry_run=True)
+
+    def is_there(self) -> bool:
+        """Whether this node answers at its address, and not a successor."""
+        try:
+            return self.node.hostname() == self.name
+        except TemporaryError:
+            return False
+
+    def has_healthy_etcd(self) -> bool:
+        try:
+            return self.spec.control_plane and self.node.etcd().healthy
+        except TemporaryError:
+            return False
 
     def has_drifted(self) -> bool | None:
         """None if the node cannot be asked."""

@@ -23,6 +23,7 @@ class Hardware:
 class Host:
     name: str
     hardware: Hardware
+    boot_id: str
     logs: Path
     # A namespace's NetworkPolicies, which the network plugin reads with rights of its own.
     network_policies: Callable[[str], Awaitable[list[Json]]]

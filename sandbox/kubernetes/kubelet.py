@@ -141,6 +141,7 @@ class Kubelet:
             "addresses": [{"type": kind, "address": address} for kind, address in addresses.items()],
             "nodeInfo": {
                 "systemUUID": hardware.uuid,
+                "bootID": self._host.boot_id,
                 "kubeletVersion": settings.version,
                 "osImage": settings.os_image,
                 "operatingSystem": "linux",

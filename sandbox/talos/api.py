@@ -21,6 +21,7 @@ from sandbox.talos.wire import MESSAGES, METHODS
 
 _REBOOT, _AUTO, _NO_REBOOT, _STAGED = range(4)
 _PORT = 50000
+_GAVE_UP = "Failed to run pre stage: failed to build initial etcd cluster: timeout"
 
 Reply = dict[str, Any]
 # Takes the partitions to wipe, and whether to come back up.
@@ -140,9 +141,13 @@ class Configured(_Api):
         return {"version": {"tag": machine.talos, "os": "linux", "arch": "amd64"}, "platform": platform}
 
     def read(self, request: Any) -> Reply:
-        if request.path != "/proc/sys/kernel/random/boot_id":
+        files = {
+            "/proc/sys/kernel/random/boot_id": self._machine.boot_id,
+            "/proc/sys/kernel/hostname": self._machine.hostname,
+        }
+        if request.path not in files:
             raise GRPCError(Status.UNKNOWN, f"stat {request.path}: no such file or directory")
-        return {"bytes": f"{self._machine.boot_id}\n".encode()}
+        return {"bytes": f"{files[request.path]}\n".encode()}
 
     async def apply_configuration(self, request: Any) -> Reply:
         machine, config, mode = self._machine, await self._valid_config(request), request.mode
@@ -187,7 +192,7 @@ class Configured(_Api):
                 {
                     "id": name,
                     "state": state,
-                    "events": {"events": [{"state": state}]},
+                    "events": {"events": [{"state": state, "msg": _GAVE_UP if state == "Failed" else state}]},
                     "health": {"unknown": state != "Running", "healthy": healthy},
                 }
                 for name, (state, healthy) in states.items()

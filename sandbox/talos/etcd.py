@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import time
 from typing import Any, NoReturn
 
 import aiohttp
@@ -9,6 +10,8 @@ import aiohttp
 from sandbox import background
 from sandbox.certificates import client_context
 from sandbox.talos.machine import Machine
+
+_JOIN_SECONDS = 30 * 60
 
 
 class EtcdError(Exception):
@@ -80,9 +83,11 @@ class Etcd:
 
     async def _prepare(self) -> list[str]:
         """Until this node is bootstrapped, or finds a cluster to join."""
-        hostname = self._machine.hostname
+        hostname, gives_up = self._machine.hostname, time.monotonic() + _JOIN_SECONDS
         while not self.has_data:
-            if members := await self._join():
+            if time.monotonic() > gives_up:
+                self.state = "Failed"
+            elif members := await self._join():
                 peers = ",".join(f"{each.get('name', hostname)}={each['peerURLs'][0]}" for each in members)
                 return ["--initial-cluster-state=existing", f"--initial-cluster={peers}"]
             await asyncio.sleep(0.3)

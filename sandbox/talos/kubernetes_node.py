@@ -28,7 +28,7 @@ async def run(machine: Machine) -> NoReturn:
                 return list(found["items"])
         raise ConnectionError("the pod network is not ready")
 
-    host = Host(machine.hostname, machine.hardware, machine.logs, network_policies)
+    host = Host(machine.hostname, machine.hardware, machine.boot_id, machine.logs, network_policies)
     kubelet = Kubelet(host, PROGRAMS)
     async with background.running(
         machine.following(lambda: _settings(machine), lambda: kubelet.run(_settings(machine))),

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from cryptography import x509
@@ -118,6 +119,28 @@ def test_a_vm_that_an_admin_migrated_stays_where_it_is(site):
     assert site.vms("acme")["acme-gpu-1"]["node"] == target
 
 
+def test_a_static_machine_can_move_to_another_pool(site, acme):
+    with site.editing("tenants/acme.yaml") as file:
+        file["pools"]["rack"] = file["pools"].pop("metal")
+    site.tenantry("up")
+    assert [name.split("-")[1] for name in acme.nodes() if "127" in name] == ["rack"]
+
+
+def test_a_blocked_drain_names_the_pod_and_a_revert_undoes_the_cordon(site, acme):
+    acme.kubectl("label", "pod/data", "app=data")
+    budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "data"}}}
+    acme.apply(manifest("PodDisruptionBudget", "data", budget, "policy/v1"))
+    with site.editing("tenants/acme.yaml") as file:
+        file["pools"]["general"]["count"] = 0
+    assert "Pod default/data cannot be evicted" in site.tenantry("up", "--timeout", "2s", expect=1).stderr
+    assert acme.nodes()["acme-general-1"]["spec"]["unschedulable"]
+    with site.editing("tenants/acme.yaml") as file:
+        file["pools"]["general"]["count"] = 1
+    site.tenantry("up")
+    assert "unschedulable" not in acme.nodes()["acme-general-1"]["spec"]
+    acme.kubectl("delete", "poddisruptionbudget/data")
+
+
 def test_pools_come_and_go_and_the_others_keep_what_they_have(site, acme):
     before = site.vms("acme")
     with site.editing("tenants/acme.yaml") as file:
@@ -159,6 +182,26 @@ def test_a_user_deleted_by_hand_comes_back_and_its_controller_restarts(site):
     assert ccm_pods().isdisjoint(pods)
 
 
+def listens(address, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0
+
+
+def test_reverting_a_failed_scale_up_keeps_quorum(site, acme):
+    with site.editing("tenants/acme.yaml") as file:
+        file["controlPlane"] = {"count": 3}
+    with site.fault(machine=site.address(1, 11)):
+        with site.editing("tenants/acme.yaml") as file:
+            file["pools"]["gpu"] = {"count": 1}
+        assert "acme-gpu-1 does not answer" in site.tenantry("up", "--timeout", "25s", expect=1).stderr
+        assert site.talosctl("acme", site.address(1, 3), "etcd", "members").stdout.count("acme-cp-") == 3
+        with site.editing("tenants/acme.yaml") as file:
+            del file["controlPlane"], file["pools"]["gpu"]
+        site.tenantry("up")
+    assert site.talosctl("acme", site.address(1, 3), "etcd", "members").stdout.count("acme-cp-") == 1
+    assert acme.nodes().keys() == site.vms("acme").keys() == {"acme-cp-1", "acme-added-1", "acme-general-1"}
+
+
 def test_the_control_plane_grows_reboots_and_shrinks_one_node_at_a_time(site, acme):
     acme.apply({**manifest("ConfigMap", "kept", None), "data": {"since": "the start"}})
     with site.editing("tenants/acme.yaml") as file:
@@ -168,7 +211,12 @@ def test_the_control_plane_grows_reboots_and_shrinks_one_node_at_a_time(site, ac
 
     with site.editing("tenants/acme.yaml") as file:
         file["controlPlane"]["patches"] = [{"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "info"}}}]
-    site.tenantry("up")
+    with ThreadPoolExecutor() as background:
+        run, down_together = background.submit(site.tenantry, "up"), set()
+        while not wait([run], timeout=0.1).done:
+            down_together.add(sum(not listens(site.address(1, slot), 6443) for slot in (3, 4, 5)))
+    run.result()
+    assert down_together == {0, 1}
     assert set(boots).isdisjoint(boot_id(site, slot) for slot in (3, 4, 5))
 
     with site.editing("tenants/acme.yaml") as file:

@@ -143,11 +143,59 @@ def test_a_vm_that_left_the_pool_is_neither_forgotten_nor_remade(site):
     site.admin("PUT", "/pools", poolid="tenantry/acme", vms=101011, delete=1)
     with site.no_writes():
         assert "put it back in pool tenantry/acme" in failure(site, "--refresh")
+        assert "put it back" in site.tenantry("destroy", "acme", "--yes", expect=1).stderr
+    assert '"id": "101011"' in (site.root / "run/state/.pulumi/stacks/tenantry/acme.json").read_text()
     site.admin("PUT", "/pools", poolid="tenantry/acme", vms=101011)
     before = site.vms("acme")
     site.tenantry("up", "acme")
     assert site.vms("acme") == before
     assert site.changes("preview", "acme", "--refresh") == []
+
+
+def test_a_copied_id_stops_the_newcomer_and_not_the_live_tenant(site):
+    site.write_tenant("copy", id=1)
+    with site.no_writes():
+        done = site.tenantry("up", "acme", "copy", expect=2)
+    (site.fleet / "tenants/copy.yaml").unlink()
+    assert "acme: ready" in done.stdout
+    assert "copy: failed" in done.stdout
+
+
+def test_a_tenant_cannot_move_to_another_site(site, tmp_path):
+    before = (site.fleet / "fleet.yaml").read_text()
+    with started(tmp_path, "--no-management") as other, site.no_writes(), other.no_writes():
+        with site.editing() as fleet, other.editing() as others:
+            files = {
+                "token": {"file": str(other.sandbox.folder.provisioner_token)},
+                "caFile": str(other.sandbox.folder.authority),
+            }
+            fleet["sites"]["dc1"]["token"] = {"file": str(site.sandbox.folder.provisioner_token)}
+            fleet["sites"]["dc2"] = others["sites"]["dc1"] | files
+        site.write_tenant("acme", id=9, site="dc2")
+        outputs = [
+            failure(site),
+            failure(site, "--refresh"),
+            site.tenantry("destroy", "acme", "--yes", expect=1).stderr,
+        ]
+        assert all(each["status"] != 401 for each in [*site.requests(), *other.requests()])
+    (site.fleet / "fleet.yaml").write_text(before)
+    site.write_tenant("acme", id=1, pools={"general": {"count": 2}})
+    assert all("was made on site dc1" in output for output in outputs)
+
+
+def test_a_predecessors_volumes_on_a_host_that_was_down_stay_out_of_reach(site):
+    site.admin("POST", "/storage", storage="old", type="dir", path="/srv/tenants/heir", content="images")
+    site.admin(
+        "POST", "/nodes/pve3/storage/old/content", vmid=9999, filename="vm-9999-pvc-old.raw", size="1G"
+    )
+    site.admin("DELETE", "/storage/old")
+    site.write_tenant("heir", id=4)
+    with site.fault(host="pve3"), site.fault(request="download-url"):
+        assert "It stays off on pve3" in site.tenantry("up", "heir", expect=1).stderr
+    site.write_tenant("heir", id=4, controlPlane={"count": 3})
+    assert "vm-9999-pvc-old" in site.tenantry("up", "heir", expect=1).stderr
+    assert site.admin("GET", "/storage/tenantry-heir")["nodes"] == "pve1,pve2"
+    site.tenantry("destroy", "heir", "--yes")
 
 
 def test_an_edited_ledger_stops_the_run(site):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -58,6 +59,11 @@ def test_up_makes_a_ready_cluster_with_secret_outputs(site, shell):
     nodes = shell("pulumi stack output kubeconfig --show-secrets >k; tenantry status")
     assert "acme     Ready" in nodes
     Cluster(site, site.root / "k").kubectl("wait", "nodes", "--all", "--for=condition=Ready")
+
+
+def test_resources_keep_the_names_that_users_have_in_their_state(shell):
+    urns = sorted(each["urn"] for each in json.loads(shell("pulumi stack export"))["deployment"]["resources"])
+    assert urns == Path(__file__).with_name("urns.txt").read_text().split()
 
 
 def test_nothing_changes_after_up_nor_after_a_volume_is_attached(site, shell):

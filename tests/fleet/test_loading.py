@@ -67,6 +67,9 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, raw):
         ("kubernetes: 1.36.0", "kubernetes: Talos 1.12.6 runs Kubernetes 1.30 to 1.35, not 1.36.0"),
         ("pools: {a: {disk: 4Gi}}", "pools.a.disk: Talos needs at least 10Gi"),
         ("ccm:\xa0false\ncsi: false", "this line has a no-break space"),
+        ("'[key]': 1", "[key]: unknown key"),
+        ("pools: {'[key]': {}}", "is not a name"),
+        (f"pools: { {f'p{n}': {} for n in range(65)} }", "at most 64 items"),
         ("id: 2", "'id' is also set on line 1"),
         ("controlPlane: {count: 2}", "controlPlane.count: must be 1, 3 or 5"),
         ("pools: {cp: {}}", "pools.cp: this name is the control plane's"),
@@ -100,8 +103,8 @@ def test_a_broken_file_blocks_its_tenant_alone(tmp_path):
 
 def test_a_shared_id_names_both_files(tmp_path):
     fleet = load_fleet(fleets.write(tmp_path, {"acme": fleets.ACME, "globex": fleets.ACME}))
-    assert "globex.yaml" in fleet.faults["acme"][0].message
-    assert "acme.yaml" in fleet.faults["globex"][0].message
+    assert "globex.yaml" in fleet.faults_of("acme")[0].message
+    assert "acme.yaml" in fleet.faults_of("globex")[0].message
 
 
 def test_an_inline_secret_is_refused_and_not_echoed(tmp_path):
@@ -128,6 +131,7 @@ KEYS = st.sampled_from(
         "patches",
         "addresses",
         "proxy",
+        "[key]",
         "dns",
         "a",
     ]

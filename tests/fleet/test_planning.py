@@ -49,7 +49,7 @@ def test_stored_clusters_depend_on_these_values(tmp_path):
 def test_a_ledger_of_format_1_opens():
     stored = (
         '{"ca":"ab","contract":"v1.12","fixed":{"vmids":"101000"},"nodes":{"acme-cp-1":{"host":"pve1","slot":3}},'
-        '"tenant":"acme","tenantry":1,"token_generation":0,"volumes":null}'
+        '"software":{"talos":"1.12.6"},"tenant":"acme","tenantry":1,"token_generation":0,"volumes":null}'
     )
     assert ledger.decode(stored, "acme").vmids == {"acme-cp-1": 101003}
     assert ledger.decode(stored, "acme").encode() == stored

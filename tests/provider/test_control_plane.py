@@ -18,15 +18,23 @@ class Node:
         self.name, self.node, self.config, self.cluster = name, self, "", cluster
         self.state, self.down_for, self.downtime, self.boots = "Running", 0, 3, 0
 
+        self.spec, self.last_event = SimpleNamespace(address=name), ""
+
+    def has_healthy_etcd(self):
+        return self.etcd().healthy
+
+    def reboot(self):
+        self.state = "Preparing"
+
     def stage(self):
         return Stage.CONFIGURED
 
     def etcd(self):
         self.down_for = max(0, self.down_for - 1)
-        return Service(self.state, self.state == "Running" and not self.down_for)
+        return Service(self.state, self.state == "Running" and not self.down_for, self.last_event)
 
     def members(self):
-        return [Member(each.name, each.name, False) for each in self.cluster.nodes]
+        return [Member(each.name, {each.name}, False) for each in self.cluster.nodes]
 
     def pending_change(self):
         return Change.NONE if self.boots else Change.REBOOT
@@ -47,10 +55,9 @@ class Node:
 def cluster(monkeypatch):
     monkeypatch.setattr(waiting, "_FIRST_PAUSE", 0)
     cluster = SimpleNamespace(log=[])
+    kubernetes = SimpleNamespace(await_return=lambda _: None)
     cluster.nodes = [Node(name, cluster) for name in "abc"]
-    cluster.within = lambda seconds: ControlPlane(
-        Steps(seconds, lambda _: None), cluster.nodes, lambda _: None
-    )
+    cluster.within = lambda seconds: ControlPlane(Steps(seconds, lambda _: None), cluster.nodes, kubernetes)
     return cluster
 
 
@@ -81,6 +88,22 @@ def test_bootstrap_is_sent_once_and_only_if_no_node_can_hold_data(cluster, third
     control_plane.bootstrap_once()
     control_plane.bootstrap_once()
     assert cluster.log == bootstrapped
+
+
+def test_the_one_member_that_is_unhealthy_may_be_changed_and_goes_first(cluster):
+    cluster.nodes[2].down_for = 10**9
+    cluster.within(60).converge(cluster.nodes)
+    assert cluster.log == [("c", ["c"]), ("a", []), ("b", [])]
+
+
+def test_a_node_that_gave_up_waiting_for_etcd_is_rebooted_and_then_bootstrapped(cluster):
+    for node in cluster.nodes:
+        node.state, node.last_event = "Failed", "failed to build initial etcd cluster: timeout"
+    control_plane = cluster.within(0)
+    control_plane.bootstrap_once()
+    assert cluster.log == []
+    control_plane.bootstrap_once()
+    assert cluster.log == ["a"]
 
 
 def test_an_empty_cluster_never_takes_the_place_of_a_lost_one(cluster):

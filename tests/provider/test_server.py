@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from provider import wire
 from provider.server import Provider
 
-SECRETS = {"tenant": "acme", "contract": "v1.12", "recorded_ca": ""}
+SECRETS = {"tenant": "acme", "site": "dc1", "site_address": "a", "contract": "v1.12", "recorded_ca": ""}
 STORED = {**SECRETS, "bundle": SecretStr("keys"), "fingerprint": "ab"}
 
 
@@ -35,6 +35,19 @@ def test_the_cas_are_never_replaced():
 def test_a_state_with_another_ca_is_refused():
     with pytest.raises(RuntimeError, match="live with CA cd, but this state holds CA ab"):
         diff("Secrets", STORED, {**SECRETS, "recorded_ca": "cd"})
+
+
+@pytest.mark.parametrize("change", [{"site": "dc2"}, {"site_address": "b"}])
+def test_a_tenant_cannot_move_to_another_site(change):
+    with pytest.raises(RuntimeError, match="cannot move"):
+        diff("Secrets", STORED, {**SECRETS, **change})
+
+
+def test_a_site_that_holds_the_tenant_may_change_its_address():
+    assert diff("Secrets", STORED, {**SECRETS, "site_address": "b", "recorded_ca": "ab"}) == (
+        ["site_address"],
+        [],
+    )
 
 
 def test_a_state_from_a_newer_release_is_refused():

@@ -9,9 +9,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import requests
 import yaml
 
+from clients.trust import session_trusting
 from sandbox.faults import Fault
 from sandbox.handle import Sandbox
 from tests.support import pve_schema
@@ -108,12 +108,11 @@ class Site:
         )
 
     def ask(self, method, path, token=None, /, **parameters):
-        return requests.request(
+        return session_trusting(self.sandbox.folder.authority).request(
             method,
             f"{self.env['PROXMOX_VE_ENDPOINT']}/api2/json{path}",
             **{"params" if method in ("GET", "DELETE") else "data": parameters},
             headers={"Authorization": f"PVEAPIToken={token or self.env['SANDBOX_ADMIN_TOKEN']}"},
-            verify=self.sandbox.folder.authority,
             timeout=30,
         )
 

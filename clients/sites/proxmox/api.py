@@ -1,21 +1,27 @@
-"""Calls to the Proxmox API, with retries and with errors that a user can act on."""
+"""Calls to the Proxmox API, with retries and with errors that a user can act on.
+
+proxmoxer would do, but its login takes no TLS settings, and so fails on Proxmox's own CA under Python 3.13.
+"""
 
 import re
 import time
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
-import proxmoxer
 import requests
 import tenacity
 
 from clients import secrets
 from clients.trace import trace
-from clients.trust import certificates_in, connection_failure, system_bundle
+from clients.trust import certificates_in, connection_failure, session_trusting, system_bundle
 from clients.waiting import wait_until_clear
 from fleet.errors import InputError, TenantryError
 from fleet.sites.proxmox.settings import ProxmoxSettings
+
+# `insecure: true` was asked for in so many words.
+warnings.filterwarnings("ignore", "Unverified HTTPS request")
 
 _REQUEST_SECONDS = 45  # a host gives up on forwarding after 30
 _TASK_SECONDS = 600
@@ -34,8 +40,8 @@ class ProxmoxError(TenantryError):
 @dataclass(frozen=True)
 class Login:
     endpoint: str
-    # A file of CAs to verify with, or False.
-    verify: str | bool
+    # A file of CAs to verify with. None verifies nothing.
+    verify: str | None
     token: str | None = field(default=None, repr=False)
     username: str | None = None
     password: str | None = field(default=None, repr=False)
@@ -46,7 +52,7 @@ def login_for(site: ProxmoxSettings) -> Login:
         certificates_in(site.ca_file)
     return Login(
         site.endpoint,
-        not site.insecure and str(site.ca_file or system_bundle()),
+        None if site.insecure else str(site.ca_file or system_bundle()),
         secrets.resolve(site.token, "the Proxmox token") if site.token else None,
         site.username,
         secrets.resolve(site.password, "the Proxmox password") if site.password else None,
@@ -60,8 +66,9 @@ def escape(segment: object) -> str:
 class Proxmox:
     def __init__(self, login: Login) -> None:
         self.login = login
-        self._credentials = _credentials(login)
-        self._session: Any = None
+        self._user = _user(login)
+        self._session = session_trusting(login.verify) if login.verify else requests.Session()
+        self._ticket: dict[str, str] = {}
 
     def get(self, path: str, /, **parameters: Any) -> Any:
         return self.call("GET", path, parameters)
@@ -100,25 +107,57 @@ class Proxmox:
     )
     def call(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
         """A write may be repeated after a lost reply, so every caller copes with finding it done."""
-        request, outcome = f"{method} {path}", "200"
+        request, outcome = f"{method} {path}", "failed"
         try:
-            if self._session is None:
-                host = urlsplit(self.login.endpoint).netloc
-                self._session = proxmoxer.ProxmoxAPI(
-                    host, verify_ssl=self.login.verify, timeout=_REQUEST_SECONDS, **self._credentials
-                )
-            return getattr(self._session(path.lstrip("/")), method.lower())(**parameters)
-        except proxmoxer.ResourceException as error:
-            outcome = error.status_code
-            raise self._refusal(request, error.status_code, error.content, error.errors) from None
-        except proxmoxer.AuthenticationError:
-            outcome = "401"
-            raise self._refusal(request, 401, "", None) from None
+            reply = self._send(method, path, parameters, self._authorization())
+            outcome = str(reply.status_code)
+            return self._data(request, reply)
         except requests.RequestException as error:
-            outcome = "failed"
             raise self._unreachable(error) from error
         finally:
             trace("proxmox", request, outcome)
+
+    def _send(
+        self, method: str, path: str, parameters: dict[str, Any], headers: dict[str, str]
+    ) -> requests.Response:
+        query, form = (parameters, None) if method in ("GET", "DELETE") else (None, parameters)
+        return self._session.request(
+            method,
+            f"{self.login.endpoint}/api2/json{path}",
+            params=query,
+            data=form,
+            headers=headers,
+            # Keeps ~/.netrc from replacing the token.
+            auth=lambda request: request,
+            timeout=_REQUEST_SECONDS,
+            verify=bool(self.login.verify),
+            allow_redirects=False,
+        )
+
+    def _authorization(self) -> dict[str, str]:
+        if self.login.token:
+            return {"Authorization": f"PVEAPIToken={self.login.token}"}
+        if not self._ticket:
+            form = {"username": self.login.username, "password": self.login.password}
+            issued = self._data("POST /access/ticket", self._send("POST", "/access/ticket", form, {}))
+            if issued.get("NeedTFA"):
+                raise InputError(f"{self._user} needs a second factor. Use a `token` of that user instead.")
+            cookie = f"PVEAuthCookie={escape(issued['ticket'])}"
+            self._ticket = {"Cookie": cookie, "CSRFPreventionToken": issued["CSRFPreventionToken"]}
+        return self._ticket
+
+    def _data(self, request: str, reply: requests.Response) -> Any:
+        try:
+            body = dict(reply.json())
+        except (ValueError, TypeError):
+            body = {}
+        if reply.status_code != 200:
+            # Before 9, the reason is only in the status line, which a reverse proxy may replace.
+            reason = str(body.get("message") or reply.reason).strip()
+            raise self._refusal(request, reply.status_code, reason, body.get("errors"))
+        if "data" not in body:
+            raise ProxmoxError(f"{self.login.endpoint} is not a Proxmox API; check the site's `endpoint`.")
+        return body["data"]
 
     def _unless_absent(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
         try:
@@ -129,7 +168,7 @@ class Proxmox:
             raise
 
     def _refusal(self, request: str, status: int, reason: str, errors: Any) -> ProxmoxError:
-        who = self._credentials["user"]
+        who = self._user
         if isinstance(errors, dict) and status == 400:
             reason = "; ".join(f"{name}: {str(problem).strip()}" for name, problem in errors.items())
         message = {
@@ -148,9 +187,9 @@ class Proxmox:
         return ProxmoxError(message, transient="Connection aborted" in str(error))
 
 
-def _credentials(login: Login) -> dict[str, str]:
+def _user(login: Login) -> str:
     if login.token is None:
-        return {"user": login.username or "", "password": login.password or ""}
-    if found := re.fullmatch(r"([^\s:/]+@[^\s@!]+)!([^\s=]+)=([!-~]+)", login.token):
-        return {"user": found[1], "token_name": found[2], "token_value": found[3]}
+        return login.username or ""
+    if found := re.fullmatch(r"([^\s:/]+@[^\s@!]+![^\s=]+)=[!-~]+", login.token):
+        return found[1]
     raise InputError("The Proxmox token must have the form USER@REALM!NAME=SECRET.")

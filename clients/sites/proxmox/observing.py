@@ -4,14 +4,16 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from clients.sites import Record
 from clients.sites.proxmox.api import Proxmox, ProxmoxError, login_for
 from fleet.errors import TenantryError
 from fleet.sites.proxmox import access, ledger
 from fleet.sites.proxmox.allocation import vmids_to_ask_about
 from fleet.sites.proxmox.layout import layout_for
-from fleet.sites.proxmox.planning import BOOT_DISK
+from fleet.sites.proxmox.ownership import doubtful_vms
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Host, HostStorage, Snapshot, Vm, VmConfig
+from fleet.sites.proxmox.vms import BOOT_DISK
 from fleet.tenant import Tenant
 from fleet.values import MIB
 
@@ -28,12 +30,12 @@ def observe(tenant: Tenant[ProxmoxSettings]) -> Snapshot:
             f"Site {tenant.spec.site} has no pool {access.PARENT_POOL}. "
             "Have its admin run the commands that `tenantry site-setup` prints."
         )
-    record = ledger.decode(pool.get("comment", ""), tenant.name) if pool else None
+    recorded = ledger.decode(pool.get("comment", ""), tenant.name) if pool else None
     rows: list[Row] = api.get("/cluster/resources")
     hosts = tuple(_host(row, rows) for row in rows if row["type"] == "node")
     online = {host.name for host in hosts if host.online}
     guests = {row["vmid"]: row for row in rows if row["type"] in ("qemu", "lxc")}
-    asked = vmids_to_ask_about(tenant, layout_for(tenant.site, tenant.name, tenant.spec.id), record)
+    asked = vmids_to_ask_about(tenant, layout_for(tenant.site, tenant.name, tenant.spec.id), recorded)
     hidden = sorted(asked - guests.keys())
 
     def vm(row: Row) -> Vm:
@@ -43,18 +45,21 @@ def observe(tenant: Tenant[ProxmoxSettings]) -> Snapshot:
 
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as requests:
         vms = list(requests.map(vm, (guests[vmid] for vmid in asked & guests.keys())))
-        free = list(requests.map(lambda vmid: _is_free(api, vmid), hidden))
+        free = list(requests.map(lambda vmid: is_free(api, vmid), hidden))
     return Snapshot(
         hosts=hosts,
-        ledger=record,
+        ledger=recorded,
         vms={vm.vmid: vm for vm in vms},
-        free_vmids=frozenset(vmid for vmid, is_free in zip(hidden, free, strict=True) if is_free),
+        free_vmids=frozenset(vmid for vmid, yes in zip(hidden, free, strict=True) if yes),
         storages=storage_definitions(api),
     )
 
 
-def holds(tenant: Tenant[ProxmoxSettings]) -> bool:
-    return find_pool(Proxmox(login_for(tenant.site)), access.pool_id(tenant.name)) is not None
+def record(tenant: Tenant[ProxmoxSettings]) -> Record | None:
+    snapshot = observe(tenant)
+    if snapshot.ledger is None:
+        return None
+    return Record(snapshot.ledger.ca, snapshot.ledger.volumes, list(doubtful_vms(tenant.name, snapshot)))
 
 
 def find_pool(api: Proxmox, pool: str) -> Row | None:
@@ -96,7 +101,7 @@ def _config(api: Proxmox, guest: Row) -> VmConfig:
     )
 
 
-def _is_free(api: Proxmox, vmid: int) -> bool:
+def is_free(api: Proxmox, vmid: int) -> bool:
     """Unlike the lists, this also knows the guests that we may not see."""
     try:
         api.get("/cluster/nextid", vmid=vmid)

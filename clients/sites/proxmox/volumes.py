@@ -1,11 +1,13 @@
 """A tenant's storage definition and the volumes behind it. Removing a definition never removes data."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from clients.sites import Record
 from clients.sites.proxmox.api import Proxmox, ProxmoxError, escape, login_for
 from clients.sites.proxmox.observing import Row, find_pool, storage_definitions
-from fleet.errors import TenantryError
+from fleet.errors import TenantryError, listing
 from fleet.sites.proxmox import access
 from fleet.sites.proxmox.backing import backing_of
 from fleet.sites.proxmox.settings import ProxmoxSettings
@@ -23,11 +25,12 @@ class Volume:
         return f"{self.id.partition(':')[2]} ({format_size(self.size)}) on {self.host}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Contents:
     volumes: list[Volume]
     hosts_with_backing: list[str]
     hosts_offline: list[str]
+    is_shared: bool = False
 
 
 def define(api: Proxmox, storage: str, definition: Mapping[str, str]) -> None:
@@ -46,6 +49,19 @@ def define(api: Proxmox, storage: str, definition: Mapping[str, str]) -> None:
         )
 
 
+def host_names(api: Proxmox) -> list[str]:
+    return sorted(node["node"] for node in api.get("/nodes"))
+
+
+def switch_off_on(api: Proxmox, storage: str, hosts: Collection[str]) -> None:
+    """And on again everywhere else."""
+    path, others = f"/storage/{storage}", [name for name in host_names(api) if name not in hosts]
+    if hosts and others:
+        api.put(path, nodes=",".join(others))
+    elif not hosts and "nodes" in api.get(path):
+        api.put(path, delete="nodes")
+
+
 def contents(api: Proxmox, storage: str) -> Contents:
     found = Contents([], [], [])
     for node in sorted(api.get("/nodes"), key=lambda node: node["node"]):
@@ -56,16 +72,18 @@ def contents(api: Proxmox, storage: str) -> Contents:
         status: Row = next(iter(api.get(f"/nodes/{host}/storage", storage=storage)), {})
         if not status.get("active"):
             continue
-        if not (status.get("shared") and found.hosts_with_backing):
+        if not found.is_shared:
+            found.is_shared = bool(status.get("shared"))
             rows = api.get(f"/nodes/{host}/storage/{storage}/content")
             found.volumes.extend(Volume(row["volid"], host, row["size"]) for row in rows)
         found.hosts_with_backing.append(host)
     return found
 
 
-def kept_volumes(tenant: Tenant[ProxmoxSettings], *, delete: bool) -> list[str]:
+def kept_volumes(tenant: Tenant[ProxmoxSettings], last: Record | None, *, delete: bool) -> list[str]:
     """Proxmox lists volumes only through a definition, so the tenant's is put back for a moment."""
-    definition, storage = tenant.site.volumes_for(tenant.name), access.storage_id(tenant.name)
+    definition = (last.volumes if last else None) or tenant.site.volumes_for(tenant.name)
+    storage = access.storage_id(tenant.name)
     if definition is None:
         return []
     api = Proxmox(login_for(tenant.site))
@@ -78,6 +96,11 @@ def kept_volumes(tenant: Tenant[ProxmoxSettings], *, delete: bool) -> list[str]:
     define(api, storage, definition)
     try:
         found = contents(api, storage)
+        others = [str(volume) for volume in found.volumes if not re.search(r"vm-\d+-pvc-", volume.id)]
+        if delete and others:
+            raise TenantryError(
+                listing(f"{backing} holds more than CSI volumes, so none was deleted.", others)
+            )
         for volume in found.volumes if delete else ():
             task = api.remove(f"/nodes/{volume.host}/storage/{storage}/content/{escape(volume.id)}")
             api.finish(task, f"delete volume {volume}")

@@ -8,7 +8,8 @@ from pulumi_proxmoxve.download import File
 
 from components.sites.proxmox.scope import TenantScope
 from fleet.sites.proxmox import access
-from fleet.sites.proxmox.planning import BOOT_DISK, Image, ProxmoxPlan, VmPlan
+from fleet.sites.proxmox.planning import ProxmoxPlan
+from fleet.sites.proxmox.vms import BOOT_DISK, Image, VmPlan
 from fleet.values import GIB, MIB
 
 _GUEST_AGENT = "siderolabs/qemu-guest-agent"
@@ -16,7 +17,7 @@ _GUEST_AGENT = "siderolabs/qemu-guest-agent"
 
 def download(image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
     return File(
-        f"talos-on-{image.host}",
+        "talos" if image.shared else f"talos-on-{image.host}",
         node_name=image.host,
         datastore_id=image.storage,
         content_type="import",
@@ -27,7 +28,12 @@ def download(image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
         overwrite_unmanaged=True,
         upload_timeout=1800,
         opts=pulumi.ResourceOptions(
-            parent=parent, provider=scope.provider, depends_on=[scope.pool], delete_before_replace=True
+            parent=parent,
+            provider=scope.provider,
+            depends_on=[scope.pool],
+            delete_before_replace=True,
+            # On shared storage, any host that is up can do the download.
+            ignore_changes=["nodeName"],
         ),
     )
 

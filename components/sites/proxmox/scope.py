@@ -54,6 +54,7 @@ class TenantScope(pulumi.ComponentResource):
             definition=plan.ledger.volumes,
             hosts=sorted({vm.host for vm in plan.vms}),
             owns_volumes=plan.owns_volumes,
+            adopts_volumes=plan.tenant.site.grant(plan.tenant.name).adopt_volumes,
         )
         return [storage]
 

@@ -33,8 +33,9 @@ class Ledger(BaseModel):
     ca: str
     contract: str
     token_generation: int
-    # The settings that cannot change while the tenant has VMs, by the name a user knows them by.
+    # The settings that cannot change while the tenant has VMs, and what its nodes run. The keys are stored.
     fixed: dict[str, str]
+    software: dict[str, str]
     volumes: dict[str, str] | None
     nodes: dict[str, Entry]
 

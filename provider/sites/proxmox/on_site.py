@@ -25,7 +25,7 @@ class OnSite(Resource):
                 f'Run: eval "$(tenantry env {self.tenant})". '
                 "If the endpoint has moved, run `up` first, without --refresh."
             )
-        verify = not self.insecure and str(system_bundle())
+        verify = None if self.insecure else str(system_bundle())
         return _session(Login(self.endpoint, verify, token, variable("PROXMOX_VE_USERNAME"), password))
 
 

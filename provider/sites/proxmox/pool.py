@@ -3,7 +3,7 @@
 from typing import Self
 
 from clients.sites.proxmox.api import ProxmoxError
-from clients.sites.proxmox.observing import Row, find_pool
+from clients.sites.proxmox.observing import Row, find_pool, is_free
 from clients.waiting import Progress
 from fleet.errors import TenantryError
 from fleet.sites.proxmox import access, ledger
@@ -45,6 +45,11 @@ class Pool(OnSite):
         for member in pool["members"]:
             if member["type"] == "qemu" and member["vmid"] in recorded:
                 self._sweep(member, progress)
+        if strays := [str(vmid) for vmid in recorded if not is_free(self.api, vmid)]:
+            raise TenantryError(
+                f"VM {', '.join(strays)} still exists, outside the pool or without the tenant's mark. "
+                "Put it back or delete it, and destroy again."
+            )
         self.api.remove("/pools", poolid=self.identifier)
 
     def _own_pool(self, pool: Row | None = None) -> Row:

@@ -43,7 +43,7 @@ def define(call: Call) -> Any:
     return _store(call, {})
 
 
-@route("PUT /storage/{storage}", _DEFINES, _CHANGEABLE)
+@route("PUT /storage/{storage}", _DEFINES, f"{_CHANGEABLE} delete")
 def redefine(call: Call) -> Any:
     return _store(call, call.site.stores.storage(call["storage"]).settings)
 
@@ -76,6 +76,8 @@ def _visible(call: Call) -> list[Storage]:
 def _store(call: Call, before: dict[str, Any]) -> dict[str, str]:
     settings = {**before, **call.parameters}
     name = settings.pop("storage")
+    for key in ("delete", *call.listed("delete")):
+        settings.pop(key, None)
     required, optional = _OPTIONS[settings["type"]]
     if missing := sorted(required - settings.keys()):
         raise ApiError(f"missing value for required option '{missing[0]}'")

@@ -1,0 +1,80 @@
+"""Each VM of a plan, and the image that it starts from."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from fleet.cluster import Link, Machine
+from fleet.schematic import Schematic
+from fleet.sites.proxmox.layout import Layout
+from fleet.sites.proxmox.ledger import Entry
+from fleet.sites.proxmox.settings import ProxmoxSettings
+from fleet.sites.proxmox.snapshot import Snapshot
+from fleet.tenant import Tenant
+from fleet.tenant_file import Nodes
+
+BOOT_DISK = "scsi0"
+# The nocloud image reads its address from Proxmox's cloud-init drive, and names its first NIC so.
+PLATFORM = "nocloud"
+_LINK = "eth0"
+_UUID_NAMESPACE = uuid.UUID("6f1d6c0e-8a57-4b0b-9d1c-5e7a3f2b9c41")
+
+
+@dataclass(frozen=True)
+class Image:
+    url: str
+    storage: str
+    file_name: str
+    host: str
+    shared: bool
+
+    @property
+    def volume_id(self) -> str:
+        return f"{self.storage}:import/{self.file_name}"
+
+
+@dataclass(frozen=True)
+class VmPlan:
+    machine: Machine
+    vmid: int
+    host: str
+    size: Nodes
+    image: Image
+
+
+def planned_vms(
+    tenant: Tenant[ProxmoxSettings], layout: Layout, entries: Mapping[str, Entry], snapshot: Snapshot
+) -> tuple[VmPlan, ...]:
+    site, settings = tenant.site, tenant.settings
+    schematic = Schematic.of(settings.extensions)
+    url = schematic.disk_image(site.image_factory, PLATFORM, settings.talos)
+    # Each tenant has a file of its own, so that destroying one takes nothing from another.
+    file_name = f"tenantry-{tenant.name}-talos-{settings.talos}-{schematic.id[:8]}.qcow2"
+    having = {
+        host.name: host.storages[site.images] for host in snapshot.hosts if site.images in host.storages
+    }
+    sharing = sorted(name for name, storage in having.items() if storage.shared and storage.available)
+
+    def image(entry: Entry, vmid: int) -> Image:
+        if sharing:
+            return Image(url, site.images, file_name, sharing[0], shared=True)
+        # A host can leave the cluster once its VMs have been migrated.
+        has_left = entry.host not in {host.name for host in snapshot.hosts} and vmid in snapshot.vms
+        return Image(
+            url, site.images, file_name, snapshot.vms[vmid].host if has_left else entry.host, shared=False
+        )
+
+    def vm(node: str, pool: str, entry: Entry) -> VmPlan:
+        vmid = layout.vmid(entry.slot)
+        machine = Machine(
+            name=node,
+            pool=pool,
+            address=layout.address(entry.slot),
+            platform=PLATFORM,
+            identity=str(uuid.uuid5(_UUID_NAMESPACE, f"{tenant.spec.site}/{node}/{vmid}/{entry.generation}")),
+            link=Link(_LINK, layout.gateway),
+            under_ccm=tenant.has_ccm,
+        )
+        return VmPlan(machine, vmid, entry.host, tenant.pools[pool], image(entry, vmid))
+
+    return tuple(vm(node, pool, entries[node]) for node, pool in tenant.virtual_nodes.items())
