@@ -49,6 +49,9 @@ class _Commands(click.Group):
         except (TenantryError, ToolchainError) as error:
             terminal.say(str(error))
             sys.exit(exit_codes.of(error))
+        except KeyboardInterrupt:
+            terminal.say("Interrupted. Run the same command to go on.")
+            sys.exit(exit_codes.FAILED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -11,10 +11,14 @@ from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-replacement": "replace"}
 _BOOKKEEPING = ("pulumi:", "tenantry:talos:Roster")
 _KINDS = {"VmLegacy": "VM", "File": "Image", "Acl": "ACL"}
+_SPEAKS_FOR_ITSELF = re.compile(r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Rollout))::")
+_PENDING = "pending operations from previous deployment"
 _COLOURS = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
 # These only repeat an error that is also reported by itself.
-_ECHOES = re.compile(r"(update|preview) failed|an unhandled error occurred: Program exited.*|sdk-v2/.*", re.S)
-_PREAMBLES = re.compile(r"1 error occurred:\s+\* |All attempts fail:\s+#1: ")
+_ECHOES = re.compile(
+    r"(update|preview) failed|an unhandled error occurred: [Pp]rogram exited.*|sdk-v2/.*", re.S
+)
+_PREAMBLES = re.compile(r"1 error occurred:\s+\* |All attempts fail:\s+#1: |updating urn:\S+ ")
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,9 @@ class Recorder:
         text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
         if not text or event.severity == "debug" or _ECHOES.fullmatch(text):
             return
-        if event.urn and "::pulumi:pulumi:Stack::" not in event.urn and not event.ephemeral:
+        if _PENDING in text:
+            text = "a killed run left operations pending in the state; see docs/troubleshooting.md"
+        if event.urn and not (event.ephemeral or _SPEAKS_FOR_ITSELF.search(event.urn)):
             text = f"{' '.join(_kind_and_name(event.urn))}: {text}"
         if event.severity == "error":
             self.errors += [] if text in self.errors else [text]

@@ -9,13 +9,14 @@ from pulumi import automation
 
 from automation import variables
 from automation.events import Recorder
+from automation.explanations import explaining
 from automation.state import State
 from automation.stored import StoredStack
-from automation.workspace import existing_stack, explaining, workspace
+from automation.workspace import existing_stack, forget, workspace
 from clients import secrets
-from clients.kubernetes import management_kubeconfig
+from clients.kubernetes import management_kubeconfig, management_server
 from clients.sites import Record, client_for, refuse_clashing_newcomer
-from fleet.errors import TenantryError, listing
+from fleet.errors import InputError, TenantryError, listing
 from fleet.loading import Fleet
 from fleet.sites import Site
 from fleet.tenant import Tenant
@@ -50,13 +51,18 @@ class Runner:
             with scratch._workspace(tenant) as place, explaining(recorder):
                 automation.Stack.create(tenant.name, place).preview(on_event=recorder)
 
-    def destroy(self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool) -> list[str]:
+    def destroy(
+        self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool, forget_controllers: bool
+    ) -> list[str]:
         """Returns the volumes that the tenant left, whether they were kept or deleted."""
         stored = self.stored(tenant)
         record = self._matching_record(tenant, stored)
+        self._refuse_while_it_manages_others(stored)
         if stored.resources:
             with self._workspace(tenant) as place, explaining(recorder):
                 stack = automation.Stack.select(tenant.name, place)
+                for urn in stored.kubernetes_objects() if forget_controllers else ():
+                    forget(stack, urn)
                 if machines := stored.made_by_site_plugins():
                     # The plugin cannot delete a VM that is gone already, or that has moved.
                     stack.refresh(target=machines, on_event=recorder, show_secrets=False)
@@ -66,12 +72,12 @@ class Runner:
     def stored(self, tenant: Tenant[Site]) -> StoredStack:
         """This needs the state's passphrase, but no credential of the site."""
         if not self._backend_exists:
-            return StoredStack([])
+            return StoredStack()
         with workspace(self.tools, secrets.resolve_all(self.state.variables())) as place:
             try:
                 return StoredStack((place.export_stack(tenant.name).deployment or {}).get("resources", []))
             except automation.StackNotFoundError:
-                return StoredStack([])
+                return StoredStack()
 
     @property
     def _backend_exists(self) -> bool:
@@ -91,6 +97,15 @@ class Runner:
         refuse_clashing_newcomer(tenant)
         if refresh:
             self._matching_record(tenant, self.stored(tenant))
+
+    def _refuse_while_it_manages_others(self, stored: StoredStack) -> None:
+        managed = [tenant for tenant in self.fleet.tenants.values() if tenant.has_ccm]
+        try:
+            is_management = bool(managed) and management_server(managed[0]) == stored.endpoint
+        except InputError:
+            return  # a destroy uses the kubeconfig in the state, so it can do without this one
+        if is_management and (live := [each.name for each in managed if not self.stored(each).is_empty]):
+            raise TenantryError(f"It runs the controllers of {', '.join(live)}. Destroy those tenants first.")
 
     def _matching_record(self, tenant: Tenant[Site], stored: StoredStack) -> Record | None:
         """A refresh and a destroy act before the program or without it, and so without its checks."""

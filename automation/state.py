@@ -74,6 +74,8 @@ def state_of(fleet: Fleet) -> State:
     backend = settings.backend or os.environ.get(_BACKEND)
     if not backend:
         return _fallback(fleet)
+    if "://" not in backend:
+        raise InputError(f"{_BACKEND} is not a URL such as s3://bucket or file:///srv/state.")
     if folder := _folder_of(backend):
         base = fleet.folder if settings.backend else Path()
         backend = f"file://{(base / folder).absolute()}{''.join(backend.partition('?')[1:])}"

@@ -9,7 +9,7 @@ from fleet.readiness import ExpectedNode
 
 @dataclass(frozen=True)
 class StoredStack:
-    resources: list[dict[str, Any]] = field(repr=False)
+    resources: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
     @property
     def is_empty(self) -> bool:
@@ -41,6 +41,10 @@ class StoredStack:
     def made_by_site_plugins(self) -> list[str]:
         others = ("pulumi:", "kubernetes:", "tenantry:")
         return [each["urn"] for each in self.resources if not each["type"].startswith(others)]
+
+    def kubernetes_objects(self) -> list[str]:
+        """Each before those that it depends on."""
+        return [each["urn"] for each in reversed(self.resources) if each["type"].startswith("kubernetes:")]
 
     def _outputs(self, kind: str, name: str) -> dict[str, Any]:
         found = (each for each in self.resources if each["urn"].endswith(f"$tenantry:talos:{kind}::{name}"))

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from pulumi import automation
 
-from automation.events import Recorder
-from fleet.errors import TenantryError
+from automation.explanations import explaining
 from toolchain.tools import Tools
 
 _PROJECT = Path(__file__).parent / "project"
@@ -24,9 +23,11 @@ def workspace(tools: Tools, environment: Mapping[str, str]) -> Iterator[automati
         project, home = Path(folder, "project"), Path(folder, "home")
         shutil.copytree(_PROJECT, project)
         home.mkdir()
+        # The Kubernetes plugin leaves each kubeconfig that it is given in a temporary file.
+        variables = {**environment, "TMPDIR": folder}
         (home / "plugins").symlink_to(tools.pulumi_home / "plugins")
         with explaining():
-            yield automation.LocalWorkspace(str(project), str(home), env_vars=dict(environment))
+            yield automation.LocalWorkspace(str(project), str(home), env_vars=variables)
 
 
 def existing_stack(name: str, place: automation.LocalWorkspace) -> automation.Stack | None:
@@ -36,20 +37,10 @@ def existing_stack(name: str, place: automation.LocalWorkspace) -> automation.St
         return None
 
 
-@contextmanager
-def explaining(recorder: Recorder | None = None) -> Iterator[None]:
-    """The Automation API's errors are whole transcripts. This keeps the part that says what went wrong."""
-    try:
-        yield
-    except automation.ConcurrentUpdateError as error:
-        remedy = "If that run is dead, release its lock with `pulumi cancel` (docs/troubleshooting.md)."
-        raise TenantryError(f"Another run holds this stack. {_last_words(error)}\n{remedy}") from None
-    except automation.CommandError as error:
-        raise TenantryError("\n".join(recorder.errors if recorder else ()) or _last_words(error)) from None
-
-
-def _last_words(error: automation.CommandError) -> str:
-    text = str(error).rpartition("\n stderr:")[2].strip().removeprefix("error: ")
-    if "incorrect passphrase" in text:
-        return "The passphrase does not open this stack. Use the one that it was made with."
-    return text or "Pulumi stopped without saying why."
+def forget(stack: automation.Stack, urn: str) -> None:
+    """The Automation API has only an import for this, which writes the state's secrets to a file."""
+    place = stack.workspace
+    command = ["state", "delete", "--yes", "--stack", stack.name, urn]
+    place.pulumi_command.run(
+        command, place.work_dir, {**place.env_vars, "PULUMI_HOME": str(place.pulumi_home)}
+    )

@@ -24,7 +24,7 @@ class Inspector:
             try:
                 faults += controller_faults(controller, cluster.workload(controller) if cluster else None)
             except TemporaryError as error:
-                faults.append(str(error))
+                faults.append(f"In the {controller.cluster} cluster: {error}")
         return list(dict.fromkeys(faults))
 
 

@@ -42,6 +42,11 @@ def management_kubeconfig(tenant: Tenant[Any]) -> str | None:
     return value
 
 
+def management_server(tenant: Tenant[Any]) -> str | None:
+    kubeconfig = management_kubeconfig(tenant)
+    return str(_parse(kubeconfig, "the kubeconfig,").cluster.server).rstrip("/") if kubeconfig else None
+
+
 def _parse(kubeconfig: str, description: str) -> Any:
     try:
         if config := KubeConfig.from_dict(yaml.safe_load(kubeconfig)).get():

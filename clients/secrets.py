@@ -25,6 +25,6 @@ def resolve(reference: SecretRef, purpose: str) -> str:
 def resolve_all(variables: Mapping[str, str | SecretRef | None]) -> dict[str, str]:
     """An empty value stands for a variable that must not be set."""
     return {
-        name: resolve(value, name) if isinstance(value, SecretRef) else value or ""
+        name: resolve(value, "a secret") if isinstance(value, SecretRef) else value or ""
         for name, value in variables.items()
     }

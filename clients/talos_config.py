@@ -9,6 +9,12 @@ from clients.talosctl import Passed
 from fleet.errors import InputError, TenantryError
 
 
+class ConfigError(InputError):
+    def __init__(self, node: str, reason: str) -> None:
+        super().__init__(f"Talos refuses the config of {node}: {reason}")
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class Generator:
     secrets: ClusterSecrets
@@ -34,7 +40,7 @@ class Generator:
                 "validate", "--strict", "--mode", mode, "--config", Passed(generated.output)
             )
         if not checked.ok:
-            raise InputError(f"Talos refuses the config of {node}; check `patches`: {checked.reason}")
+            raise ConfigError(node, checked.reason)
         return generated.output
 
 

@@ -1,7 +1,7 @@
 """The last step of every `up`: it succeeds only when the cluster is ready."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pulumi
 
@@ -17,6 +17,7 @@ def await_readiness(
     plan: ClusterPlan,
     cluster: TalosCluster,
     installed: Sequence[pulumi.CustomResource],
+    site_faults: Callable[[], list[str]],
     management_kubeconfig: str | None,
     timeout: int,
 ) -> None:
@@ -28,7 +29,8 @@ def await_readiness(
         deadline = max(run_started, rollout_started) + timeout
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
         with health.inspector(kubeconfig, management_kubeconfig) as inspector:
-            wait_until_clear(lambda: inspector.faults(nodes, controllers), deadline, heading, progress)
-        progress("ready")
+            wait_until_clear(
+                lambda: site_faults() + inspector.faults(nodes, controllers), deadline, heading, progress
+            )
 
     checked([cluster.rollout, *installed], wait, cluster.kubeconfig, cluster.rollout.output("waiting_since"))

@@ -10,13 +10,13 @@ from typing import Any
 import pulumi
 
 from clients import environment
+from clients.kubernetes import management_server
+from clients.patch_trial import try_patches
 from clients.sites import client_for, refuse_clashing_newcomer
-from clients.talos_config import Generator, new_secrets
 from components.tenant_cluster import TenantCluster
 from fleet.cluster import ClusterPlan
-from fleet.errors import TenantryError
+from fleet.errors import FileError, TenantryError
 from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE, load_fleet
-from fleet.machine_config import patches
 from fleet.sites import Site, SitePlan
 from fleet.tenant import Tenant
 
@@ -44,27 +44,15 @@ def observe(tenant: Tenant[Site]) -> Any:
 
 
 def declare(plan: SitePlan) -> None:
-    _try_patches(plan.cluster)
+    _refuse_managing_itself(plan.cluster)
+    try_patches(plan.cluster)
     for warning in (*map(str, plan.cluster.tenant.clashes), *plan.warnings):
         pulumi.log.warn(warning)
     for name, value in TenantCluster(plan).outputs.items():
         pulumi.export(name, value)
 
 
-def _try_patches(cluster: ClusterPlan) -> None:
-    """Only talosctl can judge a free-form patch. Ask it before any VM is made, with throwaway secrets."""
-    tenant = cluster.tenant
-    samples = {m.pool: m for m in cluster.machines if tenant.settings.patches or tenant.pools[m.pool].patches}
-    if not samples:
-        return
-    secrets = new_secrets(cluster.contract)
-    generator = Generator(
-        secrets, tenant.name, cluster.endpoint, cluster.contract, str(tenant.settings.kubernetes)
-    )
-    for machine in samples.values():
-        generator.machine_config(
-            machine.name,
-            patches(cluster, machine),
-            control_plane=machine.is_control_plane,
-            platform=machine.platform,
-        )
+def _refuse_managing_itself(cluster: ClusterPlan) -> None:
+    if management_server(cluster.tenant) == cluster.endpoint:
+        problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
+        raise FileError([cluster.tenant.document.fault(("ccm",), problem)])

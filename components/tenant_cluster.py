@@ -42,7 +42,7 @@ class TenantCluster(pulumi.ComponentResource):
             installed = site.install_controllers(
                 cluster, ManagementNamespace(tenant.name, kubeconfig, secrets, self)
             )
-        await_readiness(plan.cluster, cluster, installed, kubeconfig, timeout)
+        await_readiness(plan.cluster, cluster, installed, site.faults, kubeconfig, timeout)
 
         self.outputs: dict[str, Any] = {
             "endpoint": plan.cluster.endpoint,

@@ -9,7 +9,7 @@ from fleet.errors import Fault
 from fleet.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from fleet.sites import Claim, Objection, Site
 from fleet.tenant import Tenant
-from fleet.tenant_file import CONTROL_PLANE, Patch
+from fleet.tenant_file import CONTROL_PLANE, Patch, location_of
 from fleet.values import SecretRef, format_size
 
 # The Kubernetes 1.x minors that each Talos minor runs.
@@ -69,10 +69,6 @@ def _touches(patch: Any, path: list[str]) -> bool:
     return "$patch" in patch or (path[0] in patch and (len(path) == 1 or _touches(patch[path[0]], path[1:])))
 
 
-def _location(pool: str) -> Location:
-    return ("controlPlane",) if pool == CONTROL_PLANE else ("pools", pool)
-
-
 def _versions(tenant: Tenant[Site]) -> Iterator[Objection]:
     talos, kubernetes = tenant.settings.talos, tenant.settings.kubernetes
     minors = KUBERNETES_MINORS.get(talos[:2])
@@ -107,7 +103,7 @@ def _pools(tenant: Tenant[Site]) -> Iterator[Objection]:
             seen.add(address)
     for name, nodes in tenant.pools.items():
         if len({taint.key for taint in nodes.taints}) < len(nodes.taints):
-            yield (*_location(name), "taints"), "two taints have the same key; keep one"
+            yield (*location_of(name), "taints"), "two taints have the same key; keep one"
 
 
 def _is_restricted_label(key: str) -> bool:
@@ -132,7 +128,7 @@ def _quota(tenant: Tenant[Site]) -> Iterator[Objection]:
 def _patches(tenant: Tenant[Site]) -> Iterator[Objection]:
     yield from patch_objections(tenant.spec.patches, ("patches",))
     for name, pool in tenant.pools.items():
-        yield from patch_objections(pool.patches, (*_location(name), "patches"))
+        yield from patch_objections(pool.patches, (*location_of(name), "patches"))
 
 
 def _cluster_networks(tenant: Tenant[Site]) -> Iterator[Objection]:

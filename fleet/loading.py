@@ -70,7 +70,7 @@ def load_fleet(folder: Path) -> Fleet:
     faults: dict[str, list[Fault]] = {}
     for name, paths in _tenant_files(folder / "tenants").items():
         try:
-            tenants[name] = _tenant(name, paths, file, fleet_sites)
+            tenants[name] = _tenant(name, paths, file, document, fleet_sites)
         except FileError as error:
             faults[name] = error.faults
     for name, fault in checks.conflicts(list(tenants.values())):
@@ -132,7 +132,9 @@ def _tenant_files(folder: Path) -> dict[str, list[Path]]:
     return files
 
 
-def _tenant(name: str, paths: list[Path], file: FleetFile, fleet_sites: dict[str, Site]) -> Tenant[Site]:
+def _tenant(
+    name: str, paths: list[Path], file: FleetFile, fleet_document: Document, fleet_sites: dict[str, Site]
+) -> Tenant[Site]:
     if not re.fullmatch(NAME_PATTERN, name):
         raise FileError(
             [Fault(paths[0], 1, "", f"the file's name is the tenant's; rename it to {NAME_RULE}")]
@@ -145,7 +147,7 @@ def _tenant(name: str, paths: list[Path], file: FleetFile, fleet_sites: dict[str
     if spec.site not in fleet_sites:
         message = f"fleet.yaml has no site {spec.site!r}; {suggestion(spec.site, fleet_sites)}"
         raise FileError([document.fault(("site",), message)])
-    tenant = Tenant(name, spec, document, fleet_sites[spec.site], file)
+    tenant = Tenant(name, spec, document, fleet_sites[spec.site], file, fleet_document)
     if faults := checks.tenant_faults(tenant):
         raise FileError(faults)
     return tenant

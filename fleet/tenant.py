@@ -21,6 +21,7 @@ class Tenant(Generic[S]):
     document: Document
     site: S
     fleet: FleetFile
+    fleet_document: Document
     # What it shares with another tenant's file. That stops a newcomer, but not a tenant that is live.
     clashes: tuple[Fault, ...] = ()
 

@@ -34,6 +34,10 @@ Registry = Annotated[Text, matching(rf"\*|{DNS_NAME}(:[0-9]+)?", "a registry suc
 ProxyException = Annotated[Text, matching(r"[-.*:/A-Za-z0-9]+", "a host, domain or network")]
 
 
+def location_of(pool: str) -> tuple[str, ...]:
+    return ("controlPlane",) if pool == CONTROL_PLANE else ("pools", pool)
+
+
 def _at_least(least: int) -> AfterValidator:
     def check(size: int) -> int:
         if size < least:

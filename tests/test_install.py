@@ -39,4 +39,4 @@ def test_the_demo_works(tmp_path, source):
         env={**os.environ, "TMPDIR": str(tmp_path / "tmp")},
     )
     assert len(re.findall(r"^\S+ +Ready ", shown.stdout, re.M)) == 7
-    assert not list((tmp_path / "tmp").glob("*/run"))
+    assert list((tmp_path / "tmp").iterdir()) == []

@@ -15,12 +15,23 @@ from fleet.loading import load_fleet
 @click.option(
     "--delete-volumes", is_flag=True, help="Delete the tenant's volumes too. This cannot be undone."
 )
+@click.option(
+    "--forget-controllers",
+    is_flag=True,
+    help="Do not contact the management cluster. Use it if that is gone for good.",
+)
 @options.yes
 @options.parallel
 @options.json
 @options.verbose
 def destroy(
-    names: tuple[str, ...], folder: Path, delete_volumes: bool, yes: bool, parallel: int, as_json: bool
+    names: tuple[str, ...],
+    folder: Path,
+    delete_volumes: bool,
+    forget_controllers: bool,
+    yes: bool,
+    parallel: int,
+    as_json: bool,
 ) -> None:
     """It asks for each tenant's name, and does not need the tenant's cluster to be reachable."""
     if yes and not names:
@@ -30,7 +41,12 @@ def destroy(
     runner = batch.runner_for(fleet)
     for name in () if yes else chosen:
         _confirm(name, delete_volumes)
-    outcomes = batch.run_each(fleet, chosen, partial(runner.destroy, delete_volumes=delete_volumes), parallel)
+    outcomes = batch.run_each(
+        fleet,
+        chosen,
+        partial(runner.destroy, delete_volumes=delete_volumes, forget_controllers=forget_controllers),
+        parallel,
+    )
     if as_json:
         field = "deletedVolumes" if delete_volumes else "keptVolumes"
         terminal.show_json({"tenants": [{**each.as_json(), field: each.result} for each in outcomes]})
@@ -47,8 +63,10 @@ def _confirm(name: str, delete_volumes: bool) -> None:
         else "its VMs and its cluster's data"
     )
     click.echo(f"Destroying {name} deletes {what}. Type its name to go on: ", nl=False, err=True)
-    if sys.stdin.readline().strip() != name:
-        raise InputError(f"That was not {name!r}, so nothing was destroyed. Without a terminal, use --yes.")
+    if not (answer := sys.stdin.readline()):
+        raise InputError("\nThere was no answer, so nothing was destroyed. In a script, use --yes.")
+    if answer.strip() != name:
+        raise InputError(f"That was not {name!r}, so nothing was destroyed.")
 
 
 def _show(outcome: batch.Outcome[list[str]], deleted: bool) -> None:

@@ -53,7 +53,10 @@ def _status(runner: Runner, tenant: Tenant[Site]) -> Status:
     stored = runner.stored(tenant)
     kubeconfig = stored.admin_credential("Kubeconfig")
     if stored.is_empty:
-        state, faults = "NotCreated", [f"{runner.state} does not hold it; run: tenantry up {tenant.name}"]
+        state, faults = (
+            "NotCreated",
+            [f"{runner.state} does not hold it. If it is new, run `tenantry up`; if not, check `state`"],
+        )
     elif not (kubeconfig and stored.nodes):
         state, faults = "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"]
     else:

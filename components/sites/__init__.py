@@ -19,6 +19,9 @@ class SiteComponents(Protocol):
         self, cluster: TalosCluster, namespace: ManagementNamespace
     ) -> list[pulumi.CustomResource]: ...
 
+    def faults(self) -> list[str]:
+        """What the site itself knows to be wrong with the machines, for the readiness gate."""
+
     def details(self, node: str) -> Mapping[str, object]:
         """What the stack's outputs say of a node, beside its pool and address."""
 

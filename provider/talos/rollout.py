@@ -5,7 +5,7 @@ destroy. Its update therefore sees the nodes that leave, and its delete does not
 starts from what is live, so a run that was killed is finished by the next.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -52,7 +52,7 @@ class Rollout(Resource):
         return ["drifted"] if self.drifted else []
 
     def create(self, progress: Progress) -> Self:
-        wanted, leaving = self._targets(self.nodes)
+        wanted, leaving = self._targets()
         with self._run(wanted, progress) as run:
             run.make_room(leaving, wanted)
             resumed = run.steps.configure_new(wanted, then=run.control_plane.bootstrap_once)
@@ -64,8 +64,10 @@ class Rollout(Resource):
 
     def update(self, before: Self, progress: Progress) -> Self:
         """A node with nothing due is left alone, so one that is down holds up no change to the others."""
-        changed = [name for name, entry in self.nodes.items() if entry != before.nodes.get(name)]
-        (due, leaving), (wanted, _) = self._targets({*changed, *before.drifted}), self._targets(self.nodes)
+        changed = {name for name, entry in self.nodes.items() if entry != before.nodes.get(name)}
+        wanted, unwanted = self._targets()
+        due = [target for target in wanted if target.name in {*changed, *before.drifted}]
+        leaving = [target for target in unwanted if target.name in changed]
         with self._run(wanted, progress) as run:
             run.make_room(leaving, wanted)
             run.control_plane.converge([target for target in due if target.spec.control_plane])
@@ -76,7 +78,7 @@ class Rollout(Resource):
         return self.having(waiting_since=run.steps.started)
 
     def read(self) -> Self:
-        targets, _ = self._targets(self.nodes)
+        targets, _ = self._targets()
         verdicts = in_parallel(Target.has_drifted, targets)
         drifted = [
             target.name
@@ -85,7 +87,7 @@ class Rollout(Resource):
         ]
         return self.having(drifted=drifted)
 
-    def _targets(self, names: Collection[str]) -> tuple[list[Target], list[Target]]:
+    def _targets(self) -> tuple[list[Target], list[Target]]:
         """Those that are wanted, and those that are not."""
         secrets = ClusterSecrets(self.secrets.get_secret_value())
         login = secrets.talosconfig(self.cluster, [], _tomorrow())
@@ -97,8 +99,8 @@ class Rollout(Resource):
                 entry.spec, entry.former_taints, TalosNode(name, entry.spec.address, login), generator
             )
 
-        wanted = {name for name in names if self.nodes[name].wanted}
-        return list(map(target, sorted(wanted))), list(map(target, sorted({*names} - wanted)))
+        wanted = {name for name in self.nodes if self.nodes[name].wanted}
+        return list(map(target, sorted(wanted))), list(map(target, sorted(self.nodes.keys() - wanted)))
 
     @contextmanager
     def _run(self, wanted: Sequence[Target], progress: Progress) -> Iterator["_Run"]:

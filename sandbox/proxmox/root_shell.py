@@ -14,6 +14,7 @@ _PVEUM = {
     "acl modify": ("PUT /access/acl", "path"),
     "group add": ("POST /access/groups", "groupid"),
     "pool add": ("POST /pools", "poolid"),
+    "pool modify": ("PUT /pools", "poolid"),
     "role add": ("POST /access/roles", "roleid"),
     "role modify": ("PUT /access/roles/{roleid}", "roleid"),
     "user add": ("POST /access/users", "userid"),
@@ -57,4 +58,4 @@ def _pveum(site: Datacenter, words: list[str]) -> Any:
             method, path = request.format(**given).split()
             given |= dict(zip((name.lstrip("-") for name in options[::2]), options[1::2], strict=True))
             return routing.find(method, path)[0].serve(site, ROOT, given)
-    raise ValueError("this pveum command is not simulated")
+    raise ValueError(f"only these pveum commands are simulated: {', '.join(_PVEUM)}")

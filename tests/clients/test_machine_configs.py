@@ -3,10 +3,13 @@
 import pytest
 import yaml
 
+from clients.patch_trial import try_patches
 from clients.talos_config import Generator, new_secrets
+from fleet.errors import FileError
 from fleet.machine_config import patches
 from tests.support import fleets
 
+GOOD, BAD = {"machine": {"sysctls": {"a": "1"}}}, {"machine": {"sysctl": {}}}
 TRICKY = "a: b\n# {{ $(c) }} é \\ \"'"
 
 
@@ -95,6 +98,19 @@ def test_endpoint_names_are_in_both_lists(full):
 def test_only_the_control_plane_has_the_vip_and_the_ca_keys(full):
     assert [pool for pool, config in full.items() if "Layer2VIPConfig" in config] == ["cp"]
     assert [pool for pool, config in full.items() if config["main"]["cluster"]["ca"]["key"]] == ["cp"]
+
+
+@pytest.mark.parametrize(
+    ("defaults", "own", "place"),
+    [
+        ([GOOD, BAD], [GOOD], r"fleet.yaml:\d+: defaults.patches\[1\]"),
+        ([GOOD], [BAD, GOOD], r"acme.yaml:4: patches\[0\]"),
+    ],
+)
+def test_a_patch_that_talos_refuses_is_traced_to_its_line(programs, tmp_path, defaults, own, place):
+    tenant = fleets.tenant(tmp_path, top={"defaults": {"patches": defaults}}, patches=own)
+    with pytest.raises(FileError, match=f"{place}: Talos refuses this patch: .*unknown keys"):
+        try_patches(fleets.plan(tenant).cluster)
 
 
 def test_a_kubelet_is_external_exactly_when_a_ccm_will_clear_its_taint(full, secrets, tmp_path):

@@ -56,6 +56,19 @@ def test_the_operator_sets_dns_resources_images_and_tolerations(render, role):
     assert spec["automountServiceAccountToken"] is False
 
 
+@pytest.mark.parametrize(
+    ("given", "memory"),
+    [
+        ({"requests": {"cpu": "1"}}, ("32Mi", "256Mi")),
+        ({"requests": {"memory": "1G"}}, ("1G", "1G")),
+        ({"limits": {"memory": "16Mi"}}, ("16Mi", "16Mi")),
+    ],
+)
+def test_memory_stays_capped_whatever_else_is_set(render, given, memory):
+    resources = pod(render("ccm", {"resources": given}))["spec"]["containers"][0]["resources"]
+    assert (resources["requests"]["memory"], resources["limits"]["memory"]) == memory
+
+
 @pytest.mark.parametrize("credential", CREDENTIALS)
 def test_a_new_credential_restarts_the_pod(render, credential):
     changed = render("ccm", **{credential: CREDENTIALS[credential] + "2"})

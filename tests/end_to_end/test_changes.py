@@ -2,12 +2,13 @@
 
 import socket
 import ssl
+import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from cryptography import x509
 
-from tests.support.site import eventually, manifest, started, taint_keys
+from tests.support.site import TENANTRY, eventually, manifest, started, taint_keys
 
 
 @pytest.fixture(scope="module")
@@ -190,10 +191,12 @@ def listens(address, port):
 def test_reverting_a_failed_scale_up_keeps_quorum(site, acme):
     with site.editing("tenants/acme.yaml") as file:
         file["controlPlane"] = {"count": 3}
+        file["pools"]["gpu"] = {"count": 1}
     with site.fault(machine=site.address(1, 11)):
-        with site.editing("tenants/acme.yaml") as file:
-            file["pools"]["gpu"] = {"count": 1}
-        assert "acme-gpu-1 does not answer" in site.tenantry("up", "--timeout", "25s", expect=1).stderr
+        with subprocess.Popen([TENANTRY, "up"], env=site.env, stderr=subprocess.PIPE, text=True) as stuck:
+            assert any("waiting: acme-gpu-1 does not answer" in line for line in stuck.stderr)
+            stuck.terminate()
+            assert "Interrupted" in stuck.stderr.read()
         assert site.talosctl("acme", site.address(1, 3), "etcd", "members").stdout.count("acme-cp-") == 3
         with site.editing("tenants/acme.yaml") as file:
             del file["controlPlane"], file["pools"]["gpu"]

@@ -27,7 +27,7 @@ def test_a_strangers_vm_on_one_of_the_tenants_ids_is_never_touched(site, vmid):
 def test_a_patch_that_talos_refuses_stops_the_run_before_any_write(site):
     site.write_tenant("typo", id=2, patches=[{"machine": {"sysctl": {}}}])
     with site.no_writes():
-        assert "unknown keys found" in site.tenantry("up", "typo", expect=1).stderr
+        assert "unknown keys found" in site.tenantry("up", "typo", expect=2).stderr
 
 
 def test_an_untrusted_certificate_stops_the_run(site):
@@ -50,7 +50,7 @@ def test_an_untrusted_certificate_stops_the_run(site):
     ],
 )
 def test_an_object_that_the_site_accepts_but_does_not_show_is_named(site, request_line, named):
-    with site.fault(request=request_line, effect="ignore"), site.fault(request="download-url"):
+    with site.fault(request=request_line, effect="ignore"), site.fault(request="download-url", delay=3):
         assert f"Proxmox accepted {named}" in failure(site)
 
 
@@ -203,7 +203,16 @@ def test_an_edited_ledger_stops_the_run(site):
     site.admin("PUT", "/pools", poolid="tenantry/acme", comment="Acme's VMs")
     with site.no_writes():
         assert "is not acme's ledger" in failure(site)
-    site.admin("PUT", "/pools", poolid="tenantry/acme", comment=ledger)
+        assert "is not acme's ledger" in site.tenantry("destroy", "acme", "--yes", expect=1).stderr
+    site.sandbox.as_root(f"pveum pool modify tenantry/acme --comment '{ledger}'")
+
+
+def test_a_stopped_vm_is_named_at_once_and_started_by_a_refresh(site):
+    site.admin("POST", f"{site.vms('acme')['acme-general-1']['path']}/status/stop")
+    output = failure(site, "--timeout", "1s")
+    assert "VM 101010 (acme-general-1) is stopped" in output
+    assert "unhandled" not in output
+    assert site.changes("up", "acme", "--refresh") == ["update VM acme-general-1"]
 
 
 def test_a_host_that_is_down_causes_no_change(site):

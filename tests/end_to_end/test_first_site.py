@@ -70,3 +70,21 @@ def test_the_password_is_nowhere(site):
     files = [path.read_text() for path in (site.root / "data").rglob("*.json")]
     assert files
     assert not [text for text in [*files, *site.transcript] if PASSWORD in text]
+
+
+def test_the_management_cluster_neither_manages_itself_nor_goes_before_its_tenants(site):
+    site.write_tenant("hub", id=1)
+    with site.no_writes():
+        assert (
+            "hub.yaml:1: ccm: this is the management cluster" in site.tenantry("up", "hub", expect=2).stderr
+        )
+        site.write_tenant("hub", id=1, ccm=False)
+        assert "runs the controllers of acme" in site.tenantry("destroy", "hub", "--yes", expect=1).stderr
+
+
+def test_a_tenant_can_be_destroyed_after_its_management_cluster_is_lost(site):
+    site.admin("POST", f"{site.vms('hub')['hub-cp-1']['path']}/status/stop")
+    assert "--forget-controllers" in site.tenantry("destroy", "acme", "--yes", expect=1).stderr
+    site.tenantry("destroy", "acme", "--yes", "--forget-controllers")
+    site.tenantry("destroy", "hub", "--yes")
+    assert site.admin("GET", "/pools") == [{"poolid": "tenantry"}]

@@ -29,6 +29,8 @@ def shell(site):
     clean = {name: os.environ[name] for name in kept if name in os.environ}
     clean |= {"STATE_KEY": "a $ecret 'phrase'", "MANAGEMENT_KUBECONFIG": site.env["MANAGEMENT_KUBECONFIG"]}
 
+    clean["TMPDIR"] = str(site.root)
+
     def shell(script, expect=0):
         prologue = f'set -e; tenantry() {{ {TENANTRY} "$@"; }}; eval "$(tenantry env acme)"'
         done = run("sh", "-c", f"{prologue}; {script} 2>&1", env=clean, cwd=site.root, expect=expect)

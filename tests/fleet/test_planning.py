@@ -97,6 +97,24 @@ def test_a_vm_that_cannot_be_seen_is_not_taken_for_gone(tmp_path):
         plan(acme, replace(applied(plan(acme)), vms={}))
 
 
+def test_a_renamed_tenant_is_not_told_to_take_another_id_blindly(tmp_path):
+    acme = fleets.tenant(tmp_path)
+    live = applied(plan(acme))
+    former = replace(live, ledger=None, vms={101003: replace(live.vms[101003], pool="tenantry/old")})
+    with pytest.raises(TenantryError, match=r"is tenant old's\. A tenant cannot be renamed"):
+        plan(acme, former)
+
+
+def test_a_shared_image_is_one_download_by_any_host_that_is_up(tmp_path):
+    storages = {**host("").storages, "local": replace(host("").storages["local"], shared=True)}
+    hosts = (
+        host("pve1", online=False, storages={}),
+        *(host(name, storages=storages) for name in ("pve2", "pve3")),
+    )
+    made = plan(fleets.tenant(tmp_path, controlPlane={"count": 3}), replace(EMPTY, hosts=hosts))
+    assert {(vm.image.host, vm.image.shared) for vm in made.vms} == {("pve2", True)}
+
+
 def test_a_vm_without_the_mark_is_refused(tmp_path):
     acme = fleets.tenant(tmp_path)
     live = applied(plan(acme))

@@ -61,6 +61,7 @@ class Site:
         self.env = dict(
             line.split("=", 1) for line in run("sh", "-c", script, "-", root).stdout.split("\0") if line
         )
+        self.env["TENANTRY_TIMEOUT"] = "4m"
         self.transcript = [output.stdout, output.stderr]
         self.management = Cluster(self, self.env.get("MANAGEMENT_KUBECONFIG"))
 

@@ -50,6 +50,20 @@ def check_token_sees_every_vm(plan: ProxmoxPlan, token: str) -> None:
     wait_until_clear(unseen, time.time() + _VISIBLE_WITHIN_SECONDS, heading)
 
 
+def stopped_machines(plan: ProxmoxPlan) -> list[str]:
+    """Kubernetes takes a minute to miss a Node, and cannot say why."""
+    suspects = [vm for vm in plan.vms if vm.was_stopped]
+    if not suspects:
+        return []
+    rows = Proxmox(login_for(plan.tenant.site)).get("/cluster/resources", type="vm")
+    stopped = {row["vmid"] for row in rows if row.get("status") == "stopped"}
+    return [
+        f"VM {vm.vmid} ({vm.machine.name}) is stopped: --refresh starts it"
+        for vm in suspects
+        if vm.vmid in stopped
+    ]
+
+
 def _missing_machines(api: Proxmox, plan: ProxmoxPlan) -> Iterator[str]:
     pool = access.pool_id(plan.tenant.name)
     rows = api.get("/cluster/resources")

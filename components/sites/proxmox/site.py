@@ -42,6 +42,9 @@ class ProxmoxComponents:
             installed += StorageDriver(plan, logins["csi"], cluster, namespace, self._parent).releases
         return installed
 
+    def faults(self) -> list[str]:
+        return read_back.stopped_machines(self._plan)
+
     def details(self, node: str) -> Mapping[str, object]:
         return next(
             ({"vmid": vm.vmid, "host": vm.host} for vm in self._plan.vms if vm.machine.name == node), {}

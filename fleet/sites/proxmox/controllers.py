@@ -30,12 +30,29 @@ class Resources(Model):
     requests: Amounts = Field(default_factory=dict)
     limits: Amounts = Field(default_factory=dict)
 
+    def with_defaults(self) -> dict[str, dict[str, str]]:
+        """A tenant decides how many objects its controllers load, so their memory is always capped."""
+        requests, limits = (
+            {str(k): v for k, v in self.requests.items()},
+            {str(k): v for k, v in self.limits.items()},
+        )
+        limits.setdefault("memory", max("256Mi", requests.get("memory", "0"), key=_amount))
+        for name, default in (("cpu", "10m"), ("memory", "32Mi")):
+            requests.setdefault(name, min(default, limits.get(name, default), key=_amount))
+        return {"requests": requests, "limits": limits}
+
+
+def _amount(quantity: str) -> float:
+    number = quantity.rstrip("mkKMGTi")
+    unit = quantity.removeprefix(number)
+    power = -1 if unit == "m" else " KMGT".index(unit[:1].upper() or " ")
+    return float(number) * float(1024 if unit.endswith("i") else 1000) ** power
+
 
 class Controllers(Model):
     provider_id: Literal["default", "capmox"] = "default"
     images: Images = Field(default_factory=Images)
-    # A tenant decides how many objects its controllers load, so their memory is capped.
-    resources: Resources = Resources(requests={"cpu": "10m", "memory": "32Mi"}, limits={"memory": "256Mi"})
+    resources: Resources = Field(default_factory=Resources)
     dns_policy: Literal["ClusterFirst", "Default", "None"] = "ClusterFirst"
     nameservers: list[Address] = Field(default_factory=list, max_length=3)
     host_aliases: dict[HostName, Address] = Field(default_factory=dict)

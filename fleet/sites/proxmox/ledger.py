@@ -60,7 +60,7 @@ def decode(comment: str, tenant: str) -> Ledger:
         ledger = None
     if ledger is None or ledger.tenant != tenant:
         raise TenantryError(
-            f"Pool {pool} exists, but its comment is not {tenant}'s ledger, so nothing was changed. "
+            f"Pool {pool} exists, but its comment is not {tenant}'s ledger, so the run stops here. "
             "If the comment was edited, put it back from the stack's state (docs/troubleshooting.md). "
             "If the pool is someone else's, rename the tenant."
         )

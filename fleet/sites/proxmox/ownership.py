@@ -27,7 +27,11 @@ def doubtful_vms(tenant: str, snapshot: Snapshot) -> Iterator[str]:
 def taken_vmids(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
     recorded = snapshot.ledger.vmids.values() if snapshot.ledger else ()
     for vmid in sorted({vm.vmid for vm in vms} - {*recorded} - snapshot.free_vmids):
-        yield f"VMID {vmid} is taken by a guest that is not this tenant's; move that guest, or change `id`"
+        parent, _, other = ((vmid in snapshot.vms and snapshot.vms[vmid].pool) or "").partition("/")
+        if parent == access.PARENT_POOL and other:
+            yield f"VMID {vmid} is tenant {other}'s. A tenant cannot be renamed; a new one needs its own `id`"
+        else:
+            yield f"VMID {vmid} is taken by a guest that is not this tenant's; move it, or change `id`"
     if layout.volume_owner not in snapshot.free_vmids:
         yield (
             f"VMID {layout.volume_owner} must stay unused: it owns the tenant's volumes, and destroying "

@@ -33,7 +33,7 @@ def controller_values(plan: ProxmoxPlan, role: str) -> Values:
         "role": role,
         "config": {"clusters": [cluster], "features": {"provider": settings.provider_id, **owner}},
         "images": settings.images.model_dump(by_alias=True),
-        "resources": settings.resources.model_dump(),
+        "resources": settings.resources.with_defaults(),
         "tenantNamespace": workloads.TENANT_NAMESPACE,
         "pod": _pod_settings(settings),
         "destinations": [

@@ -40,6 +40,7 @@ class VmPlan:
     host: str
     size: Nodes
     image: Image
+    was_stopped: bool
 
 
 def planned_vms(
@@ -75,6 +76,7 @@ def planned_vms(
             link=Link(_LINK, layout.gateway),
             under_ccm=tenant.has_ccm,
         )
-        return VmPlan(machine, vmid, entry.host, tenant.pools[pool], image(entry, vmid))
+        was_stopped = vmid in snapshot.vms and snapshot.vms[vmid].status == "stopped"
+        return VmPlan(machine, vmid, entry.host, tenant.pools[pool], image(entry, vmid), was_stopped)
 
     return tuple(vm(node, pool, entries[node]) for node, pool in tenant.virtual_nodes.items())
