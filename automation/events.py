@@ -12,6 +12,8 @@ _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-
 _BOOKKEEPING = ("pulumi:", "tenantry:talos:Roster")
 _KINDS = {"VmLegacy": "VM", "File": "Image", "Acl": "ACL"}
 _SPEAKS_FOR_ITSELF = re.compile(r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Rollout))::")
+# A `pulumi` that came without its Python host warns of the one that Tenantry supplies.
+_OUR_OWN_HOST = "using pulumi-language-python from $PATH"
 _PENDING = "pending operations from previous deployment"
 _COLOURS = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
 # These only repeat an error that is also reported by itself.
@@ -65,7 +67,7 @@ class Recorder:
 
     def _diagnostic(self, event: DiagnosticEvent) -> None:
         text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
-        if not text or event.severity == "debug" or _ECHOES.fullmatch(text):
+        if not text or event.severity == "debug" or _ECHOES.fullmatch(text) or _OUR_OWN_HOST in text:
             return
         if _PENDING in text:
             text = "a killed run left operations pending in the state; see docs/troubleshooting.md"

@@ -1,5 +1,7 @@
 """A site that refuses, lies or breaks. Each run fails by naming the cause, and the next one finishes."""
 
+import json
+
 import pytest
 
 from tests.support.site import eventually, run, started
@@ -144,7 +146,8 @@ def test_a_vm_that_left_the_pool_is_neither_forgotten_nor_remade(site):
     with site.no_writes():
         assert "put it back in pool tenantry/acme" in failure(site, "--refresh")
         assert "put it back" in site.tenantry("destroy", "acme", "--yes", expect=1).stderr
-    assert '"id": "101011"' in (site.root / "run/state/.pulumi/stacks/tenantry/acme.json").read_text()
+    state = run("pulumi", "stack", "export", "--stack", "organization/tenantry/acme", env=site.env).stdout
+    assert "101011" in [each.get("id") for each in json.loads(state)["deployment"]["resources"]]
     site.admin("PUT", "/pools", poolid="tenantry/acme", vms=101011)
     before = site.vms("acme")
     site.tenantry("up", "acme")
