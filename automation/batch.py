@@ -62,8 +62,10 @@ def run_each(
     if not names:
         terminal.say(f"There are no tenant files in {fleet.folder / 'tenants'}.")
 
+    width = max(map(len, names), default=0) + 1
+
     def run(name: str) -> Outcome[T]:
-        recorder = Recorder(progress.TenantProgress(board, f"{name}:".ljust(max(map(len, names)) + 1)))
+        recorder = Recorder(progress.TenantProgress(board, f"{name}:".ljust(width)))
         started, result, error = time.monotonic(), None, None
         try:
             result = work(fleet.tenant(name), recorder)

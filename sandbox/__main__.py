@@ -24,7 +24,7 @@ from sandbox.hypervisor import Hypervisor
 from sandbox.proxmox import root_shell
 from sandbox.proxmox.datacenter import Datacenter
 from sandbox.proxmox.server import Server
-from sandbox.record import CONTROL_PORT, FACTORY_PORT, PROXMOX_PORT, Folder, Options, Record
+from sandbox.record import CONTROL_PORT, FACTORY_PORT, PROXMOX_PORT, Folder, Options, Record, lives
 
 _ADMIN = """
 pveum user add admin@pve
@@ -90,16 +90,13 @@ async def _run(folder: Folder, options: Options) -> None:
 
 
 async def _main(folder: Folder, options: Options) -> None:
-    def owner_has_ended() -> bool:
-        with suppress(psutil.Error):
-            return owner is not None and (not owner.is_running() or owner.status() == psutil.STATUS_ZOMBIE)
-        return True
-
     owner = psutil.Process(options.owner) if options.owner else None
     sandbox = background.start(_run(folder, options))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, sandbox.cancel)
-    await background.until(lambda: sandbox.done() or owner_has_ended() or not folder.marker.exists())
+    await background.until(
+        lambda: sandbox.done() or (owner and not lives(owner)) or not folder.marker.exists()
+    )
     await background.stop(sandbox)
 
 

@@ -18,7 +18,7 @@ import psutil
 from filelock import FileLock
 
 from sandbox.faults import Fault
-from sandbox.record import CONTROL_PORT, FACTORY_PORT, Folder, Options, Record, SandboxError
+from sandbox.record import CONTROL_PORT, FACTORY_PORT, Folder, Options, Record, SandboxError, lives
 
 _START_SECONDS = 180
 _STOP_SECONDS = 15
@@ -187,11 +187,6 @@ def _end(process: psutil.Process) -> None:
 
 
 def _have_ended(processes: list[psutil.Process]) -> bool:
-    def lives(process: psutil.Process) -> bool:
-        with suppress(psutil.NoSuchProcess):
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        return False
-
     deadline = time.monotonic() + _STOP_SECONDS
     while any(map(lives, processes)) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -17,6 +17,13 @@ class SandboxError(Exception):
     """The sandbox cannot do what it was asked."""
 
 
+def lives(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
 class Options(BaseModel):
     proxmox: Literal["8.4", "9"] = "9"
     hosts: int = 3
@@ -47,7 +54,7 @@ class Record(BaseModel):
         """None if it has ended. Its id alone may be another process's by now."""
         try:
             process = psutil.Process(self.pid)
-            is_it = abs(process.create_time() - self.started) < 2 and process.status() != psutil.STATUS_ZOMBIE
+            is_it = abs(process.create_time() - self.started) < 2 and lives(process)
         except psutil.Error:
             return None
         return process if is_it else None

@@ -55,11 +55,12 @@ def host_names(api: Proxmox) -> list[str]:
 
 def switch_off_on(api: Proxmox, storage: str, hosts: Collection[str]) -> None:
     """And on again everywhere else."""
-    path, others = f"/storage/{storage}", [name for name in host_names(api) if name not in hosts]
-    if hosts and others:
+    path = f"/storage/{storage}"
+    if not hosts:
+        if "nodes" in api.get(path):
+            api.put(path, delete="nodes")
+    elif others := [name for name in host_names(api) if name not in hosts]:
         api.put(path, nodes=",".join(others))
-    elif not hosts and "nodes" in api.get(path):
-        api.put(path, delete="nodes")
 
 
 def contents(api: Proxmox, storage: str) -> Contents:
