@@ -3,5 +3,5 @@ from components import program
 with program.plain_errors():
     tenant = program.load()
     snapshot = program.observe(tenant)
-    plan = tenant.site.plan(tenant, snapshot)
+    plan = program.plan(tenant, snapshot)
     program.declare(plan)

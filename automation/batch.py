@@ -17,9 +17,10 @@ from automation.runner import Runner
 from automation.state import state_of
 from fleet.errors import TenantryError
 from fleet.loading import Fleet
-from fleet.sites import Site
+from fleet.sites import Site, SitePlan
 from fleet.tenant import Tenant
 from toolchain import tools
+from toolchain.cache import ToolchainError
 
 T = TypeVar("T")
 
@@ -32,6 +33,8 @@ class Outcome(Generic[T]):
     changes: Sequence[Change]
     warnings: Sequence[str]
     seconds: float
+    # None if it was refused.
+    plan: SitePlan | None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -39,6 +42,7 @@ class Outcome(Generic[T]):
             "ok": self.error is None,
             "error": self.error and str(self.error),
             "changes": [asdict(change) for change in self.changes],
+            "placement": self.plan.new_hosts if self.plan else {},
             "warnings": self.warnings,
             "seconds": round(self.seconds, 1),
         }
@@ -56,6 +60,14 @@ def runner_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Runne
     return Runner(fleet, state, tools.install(terminal.say), settings or {})
 
 
+def runner_or_reason(fleet: Fleet) -> Runner | str:
+    """For a check, which goes on without the state."""
+    try:
+        return runner_for(fleet)
+    except (TenantryError, ToolchainError) as error:
+        return str(error)
+
+
 def run_each(
     fleet: Fleet, names: Sequence[str], work: Callable[[Tenant[Site], Recorder], T], parallel: int
 ) -> list[Outcome[T]]:
@@ -71,7 +83,8 @@ def run_each(
             result = work(fleet.tenant(name), recorder)
         except TenantryError as failure:
             error = failure
-        return Outcome(name, result, error, recorder.changes, recorder.warnings, time.monotonic() - started)
+        seconds = time.monotonic() - started
+        return Outcome(name, result, error, recorder.changes, recorder.warnings, seconds, recorder.plan)
 
     signal.signal(signal.SIGTERM, _interrupt)
     with progress.board() as board, ThreadPoolExecutor(parallel) as pool:

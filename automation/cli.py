@@ -13,11 +13,16 @@ from toolchain.cache import ToolchainError
 # In the order of --help. The summaries are here so that --help imports no command.
 COMMANDS = {
     "demo": "Bring up two tenants on a simulated site, and show them.",
-    "site-setup": "Print what a site's administrator runs once.",
+    "init": "Start a fleet's repository.",
+    "new": "Add a tenant file, with the next free id.",
     "validate": "Check the fleet's files. Needs no network or credential.",
+    "schema": "Print the JSON Schema of the files, for editors.",
+    "site-setup": "Print what the operator sets up, for a site or a tenant.",
+    "doctor": "Check a live site and its tenants, and say how to mend what is wrong.",
     "preview": "Show what `up` would change.",
     "up": "Make tenants match their files, and wait until they are ready.",
     "status": "Show whether each tenant is ready, and why not.",
+    "audit": "Show who reaches what, and fail on anything beyond a tenant's scope.",
     "kubeconfig": "Print a tenant's admin kubeconfig.",
     "talosconfig": "Print a tenant's admin talosconfig.",
     "destroy": "Delete tenants. Their volumes are kept.",

@@ -7,6 +7,8 @@ from typing import Protocol
 
 from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
 
+from fleet.sites import SitePlan
+
 # What each of the engine's operations is to a user. The others change nothing, or are half of a replacement.
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-replacement": "replace"}
 _BOOKKEEPING = ("pulumi:", "tenantry:talos:Roster")
@@ -45,6 +47,7 @@ class Recorder:
         self.changes: list[Change] = []
         self.warnings: list[str] = []
         self.errors: list[str] = []
+        self.plan: SitePlan | None = None
         self._listener = listener
         self._began: dict[Change, float] = {}
 

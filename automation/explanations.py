@@ -14,7 +14,6 @@ _REMEDIES = {
     r"403.*\(/vms/\d+, VM\.Audit\)|qemu-server/\d+\.conf' does not exist": (
         "If the VM was deleted or migrated by hand, run again with --refresh."
     ),
-    r"403.*SDN\.Use": "Check the site's `bridge`, and that `tenantry site-setup` was run for it.",
     r"HTTP 59[56]": "The VM's host is offline. Run again when it is back.",
     r"unreachable cluster|cluster is unreachable": (
         "A Kubernetes cluster does not answer. To destroy a tenant whose management cluster is gone for "

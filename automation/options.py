@@ -25,6 +25,7 @@ fleet = click.option(
 )
 tenants = click.argument("names", nargs=-1, metavar="[TENANT]...")
 tenant = click.argument("name", required=False, metavar="[TENANT]")
+site = click.option("--site", metavar="NAME", help="The site, if the fleet has more than one.")
 json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 yes = click.option("--yes", "-y", is_flag=True, help="Answer any prompt with yes.")
 refresh = click.option(

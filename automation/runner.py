@@ -1,15 +1,17 @@
 """Runs the Pulumi program for the tenants of one fleet."""
 
+import json
 import tempfile
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 
 from pulumi import automation
 
 from automation import variables
 from automation.events import Recorder
 from automation.explanations import explaining
+from automation.planner import Planner
 from automation.state import State
 from automation.stored import StoredStack
 from automation.workspace import existing_stack, forget, workspace
@@ -18,7 +20,7 @@ from clients.kubernetes import management_kubeconfig, management_server
 from clients.sites import Record, client_for, refuse_clashing_newcomer
 from fleet.errors import InputError, TenantryError, listing
 from fleet.loading import Fleet
-from fleet.sites import Site
+from fleet.sites import PLACEMENT_VARIABLE, Site
 from fleet.tenant import Tenant
 from toolchain.tools import Tools
 
@@ -30,26 +32,27 @@ class Runner:
     tools: Tools
     # Settings of this one run, which the program reads from its environment.
     settings: Mapping[str, str]
+    planner: Planner = field(default_factory=Planner)
 
     def up(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
-        self._check_before_running(tenant, refresh=refresh)
-        self.state.prepare()
-        with self._workspace(tenant) as place, explaining(recorder):
-            stack = automation.Stack.create_or_select(tenant.name, place)
-            stack.up(on_event=recorder, refresh=refresh, show_secrets=False)
+        with self._planned(tenant, recorder, refresh=refresh) as run:
+            run.state.prepare()
+            with run._workspace(tenant) as place, explaining(recorder):
+                stack = automation.Stack.create_or_select(tenant.name, place)
+                stack.up(on_event=recorder, refresh=refresh, show_secrets=False)
 
     def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
-        self._check_before_running(tenant, refresh=refresh)
-        if self._backend_exists:
-            with self._workspace(tenant) as place, explaining(recorder):
-                if stack := existing_stack(tenant.name, place):
-                    stack.preview(on_event=recorder, refresh=refresh)
-                    return
-        # A preview writes nothing to the backend, not even an empty stack.
-        with tempfile.TemporaryDirectory(prefix="tenantry-") as folder:
-            scratch = replace(self, state=State.throwaway(folder))
-            with scratch._workspace(tenant) as place, explaining(recorder):
-                automation.Stack.create(tenant.name, place).preview(on_event=recorder)
+        with self._planned(tenant, recorder, refresh=refresh) as run:
+            if run._backend_exists:
+                with run._workspace(tenant) as place, explaining(recorder):
+                    if stack := existing_stack(tenant.name, place):
+                        stack.preview(on_event=recorder, refresh=refresh)
+                        return
+            # A preview writes nothing to the backend, not even an empty stack.
+            with tempfile.TemporaryDirectory(prefix="tenantry-") as folder:
+                scratch = replace(run, state=State.throwaway(folder))
+                with scratch._workspace(tenant) as place, explaining(recorder):
+                    automation.Stack.create(tenant.name, place).preview(on_event=recorder)
 
     def destroy(
         self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool, forget_controllers: bool
@@ -59,7 +62,7 @@ class Runner:
         record = self._matching_record(tenant, stored)
         self._refuse_while_it_manages_others(stored)
         if stored.resources:
-            with self._workspace(tenant) as place, explaining(recorder):
+            with _sites_remedies(tenant), self._workspace(tenant) as place, explaining(recorder):
                 stack = automation.Stack.select(tenant.name, place)
                 for urn in stored.kubernetes_objects() if forget_controllers else ():
                     forget(stack, urn)
@@ -67,7 +70,7 @@ class Runner:
                     # The plugin cannot delete a VM that is gone already, or that has moved.
                     stack.refresh(target=machines, on_event=recorder, show_secrets=False)
                 stack.destroy(on_event=recorder, remove=True, show_secrets=False)
-        return client_for(tenant).kept_volumes(tenant, record, delete=delete_volumes)
+        return client_for(tenant.site).kept_volumes(tenant, record, delete=delete_volumes)
 
     def stored(self, tenant: Tenant[Site]) -> StoredStack:
         """This needs the state's passphrase, but no credential of the site."""
@@ -91,12 +94,16 @@ class Runner:
         }
         return workspace(self.tools, secrets.resolve_all(wanted))
 
-    def _check_before_running(self, tenant: Tenant[Site], *, refresh: bool) -> None:
-        # The program would find these two as well, but here they count as bad input.
+    @contextmanager
+    def _planned(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> Iterator["Runner"]:
+        """The program makes the same checks, but here a refusal starts no Pulumi process."""
         management_kubeconfig(tenant)
         refuse_clashing_newcomer(tenant)
         if refresh:
             self._matching_record(tenant, self.stored(tenant))
+        with self.planner.holding_room_for(tenant) as plan, _sites_remedies(tenant):
+            recorder.plan = plan
+            yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.new_hosts)})
 
     def _refuse_while_it_manages_others(self, stored: StoredStack) -> None:
         managed = [tenant for tenant in self.fleet.tenants.values() if tenant.has_ccm]
@@ -111,12 +118,24 @@ class Runner:
         """A refresh and a destroy act before the program or without it, and so without its checks."""
         if stored.site not in (None, tenant.spec.site):
             raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
-        record = client_for(tenant).record(tenant)
+        record = client_for(tenant.site).record(tenant)
         if record and record.ca != stored.ca:
             raise TenantryError(
                 f"Tenant {tenant.name} is live on its site, but {self.state} does not hold it, so nothing "
                 "was changed. To reconnect, use the backend that made it; see docs/troubleshooting.md."
             )
         if record and record.doubts:
-            raise TenantryError(listing("Nothing was changed, so that no VM is forgotten.", record.doubts))
+            raise TenantryError(
+                listing("Nothing was changed, so that no VM is forgotten.", map(str, record.doubts))
+            )
         return record
+
+
+@contextmanager
+def _sites_remedies(tenant: Tenant[Site]) -> Iterator[None]:
+    try:
+        yield
+    except TenantryError as error:
+        if remedies := client_for(tenant.site).explain(tenant, str(error)):
+            raise TenantryError("\n".join([str(error), *remedies])) from None
+        raise

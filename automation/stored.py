@@ -30,9 +30,18 @@ class StoredStack:
     @property
     def nodes(self) -> list[ExpectedNode]:
         """Empty until the cluster has been bootstrapped."""
-        entries = self._outputs("Rollout", "nodes").get("nodes", {})
-        specs = {name: entry["spec"] for name, entry in sorted(entries.items()) if entry["wanted"]}
-        return [ExpectedNode(name, spec["address"], spec["under_ccm"]) for name, spec in specs.items()]
+        return _wanted(self._outputs("Rollout", "nodes").get("nodes", {}))
+
+    @property
+    def intended_nodes(self) -> list[ExpectedNode]:
+        """Those of the last run, even if it failed."""
+        return _wanted(self._outputs("Roster", "nodes").get("entries", {}))
+
+    @property
+    def tokens(self) -> dict[str, str]:
+        """The secret of each of the controllers' tokens, by the token's id."""
+        values = (each["outputs"]["value"] for each in self.resources if each["type"].endswith(":Token"))
+        return dict(json.loads(value["plaintext"]).split("=", 1) for value in values)
 
     def admin_credential(self, kind: str) -> str | None:
         secret = self._outputs(kind, "admin").get("content")
@@ -49,3 +58,8 @@ class StoredStack:
     def _outputs(self, kind: str, name: str) -> dict[str, Any]:
         found = (each for each in self.resources if each["urn"].endswith(f"$tenantry:talos:{kind}::{name}"))
         return next((each.get("outputs", {}) for each in found), {})
+
+
+def _wanted(entries: dict[str, Any]) -> list[ExpectedNode]:
+    specs = {name: entry["spec"] for name, entry in sorted(entries.items()) if entry["wanted"]}
+    return [ExpectedNode(name, spec["address"], spec["under_ccm"]) for name, spec in specs.items()]

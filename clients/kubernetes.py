@@ -8,21 +8,34 @@ from typing import Any
 import httpx2
 import yaml
 from lightkube import ApiError, Client, ConfigError, KubeConfig
-from lightkube.resources.apps_v1 import DaemonSet, Deployment
-from lightkube.resources.core_v1 import Namespace, Node, Pod
+from lightkube.resources.apps_v1 import DaemonSet, Deployment, StatefulSet
+from lightkube.resources.authorization_v1 import SelfSubjectAccessReview
+from lightkube.resources.batch_v1 import CronJob, Job
+from lightkube.resources.core_v1 import ConfigMap, Namespace, Node, PersistentVolume, Pod, Secret
+from lightkube.resources.storage_v1 import StorageClass
 from lightkube.types import PatchType
 
 from clients import secrets
-from clients.kubernetes_objects import Json, must_be_evicted, node_state, workload_state
+from clients.kubernetes_objects import Json, must_be_evicted, node_state, one_line, workload_state
 from clients.trace import trace
 from clients.trust import connection_failure, uses_proxy
 from clients.waiting import TemporaryError
-from fleet.errors import InputError
+from fleet.errors import InputError, TenantryError
 from fleet.readiness import Controller, NodeState, WorkloadState
 from fleet.tenant import Tenant
 from fleet.values import SecretRef
 
 _DRAINED = "tenantry/drained"
+_LOG_LINES = 200
+# What a tenant's controllers consist of, by API group.
+_IN_MANAGEMENT = {
+    "namespaces": "",
+    "secrets": "",
+    "deployments": "apps",
+    "networkpolicies": "networking.k8s.io",
+}
+_NAMESPACED = (Secret, ConfigMap, Pod, Deployment, DaemonSet, StatefulSet, Job, CronJob)
+_CLUSTER_WIDE = (PersistentVolume, StorageClass)
 
 
 def management_kubeconfig(tenant: Tenant[Any]) -> str | None:
@@ -87,6 +100,43 @@ class Kubernetes:
             return workload_state(workload, self._list(Pod, namespace=controller.namespace, labels=selector))
         return None
 
+    def log(self, namespace: str, pod: str, container: str, seconds: int) -> list[str]:
+        """While a container waits to restart, this is the log of its last run."""
+        with self._request(f"read the log of Pod {namespace}/{pod}"):
+            lines = self._client.log(
+                pod, namespace=namespace, container=container, since=seconds, tail_lines=_LOG_LINES
+            )
+            return list(filter(None, map(one_line, lines)))
+
+    def denied_of(self, namespace: str) -> list[str]:
+        """Of what it takes to run controllers there. A review is a question, and stores nothing."""
+
+        def may_create(resource: str, group: str) -> bool:
+            where = {} if resource == "namespaces" else {"namespace": namespace}
+            asked = {
+                "spec": {
+                    "resourceAttributes": {"verb": "create", "group": group, "resource": resource, **where}
+                }
+            }
+            review: Any = SelfSubjectAccessReview.from_dict(asked)
+            return bool(self._client.create(review).status.allowed)
+
+        with self._request("review its own access"):
+            denied = [
+                resource for resource, group in _IN_MANAGEMENT.items() if not may_create(resource, group)
+            ]
+        return [f"create {resource}" + f" in {namespace}" * (resource != "namespaces") for resource in denied]
+
+    def objects_that_could_hold_a_secret(self) -> Iterator[tuple[str, Json]]:
+        kind: Any
+        for kind in (*_NAMESPACED, *_CLUSTER_WIDE):
+            with self._request(f"list {kind.__name__}s"):
+                scope = "*" if kind in _NAMESPACED else None
+                yield from (
+                    (kind.__name__, item.to_dict())
+                    for item in self._client.list(kind, namespace=scope, chunk_size=100)
+                )
+
     def put_in_service(self, node: str, add_taints: Sequence[Json], remove_keys: Sequence[str]) -> None:
         """Set its taints, and lift the cordon if it is from `drain`."""
         with self._request(f"update Node {node}", absent_ok=True):
@@ -146,7 +196,11 @@ class Kubernetes:
         except ApiError as error:
             outcome = error.status.code
             if not (absent_ok and outcome == 404):
-                raise TemporaryError(f"{self.server} refused to {action}: {error.status.message}") from error
+                # A 403 names the verb and the resource, and waiting does not mend it.
+                kind = TenantryError if outcome == 403 else TemporaryError
+                raise kind(
+                    f"{self.server} refused to {action}: {one_line(error.status.message or '')}"
+                ) from error
         except (httpx2.HTTPError, OSError) as error:
             outcome = "failed"
             raise TemporaryError(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from fleet.credentials import without_secrets
 from fleet.readiness import ContainerState, NodeState, PodState, WorkloadState
 
 Json = dict[str, Any]
@@ -13,7 +14,7 @@ def node_state(node: Json) -> NodeState:
     ready = _condition(node, "Ready")
     return NodeState(
         ready=ready.get("status") == "True",
-        reason=_one_line(ready.get("message", "")),
+        reason=one_line(ready.get("message", "")),
         provider_id=node["spec"].get("providerID", ""),
         labels=node["metadata"].get("labels", {}),
         taint_keys=frozenset(taint["key"] for taint in node["spec"].get("taints", ())),
@@ -33,7 +34,7 @@ def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
         wanted=wanted,
         available=available,
         rolled_out=status.get("observedGeneration") == workload["metadata"]["generation"] and not outdated,
-        failure=_one_line(_condition(workload, "ReplicaFailure").get("message", "")),
+        failure=one_line(_condition(workload, "ReplicaFailure").get("message", "")),
         pods=tuple(_pod_state(pod) for pod in pods if not _is_ending(pod)),
     )
 
@@ -51,7 +52,7 @@ def _pod_state(pod: Json) -> PodState:
     scheduled = _condition(pod, "PodScheduled")
     return PodState(
         name=pod["metadata"]["name"],
-        unschedulable_reason=_one_line(scheduled.get("message", "")),
+        unschedulable_reason=one_line(scheduled.get("message", "")),
         containers=tuple(map(_container_state, pod["status"].get("containerStatuses", ()))),
     )
 
@@ -68,8 +69,8 @@ def _container_state(container: Json) -> ContainerState:
         running_seconds=(datetime.now(UTC) - datetime.fromisoformat(started)).total_seconds()
         if started
         else None,
-        waiting_reason=_one_line(" ".join(filter(None, [waiting.get("reason"), waiting.get("message")]))),
-        last_exit=_one_line(f"exit code {ended['exitCode']} {last_words}") if ended else "",
+        waiting_reason=one_line(" ".join(filter(None, [waiting.get("reason"), waiting.get("message")]))),
+        last_exit=one_line(f"exit code {ended['exitCode']} {last_words}") if ended else "",
     )
 
 
@@ -78,6 +79,8 @@ def _condition(resource: Json, kind: str) -> Json:
     return next((condition for condition in conditions if condition["type"] == kind), {})
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     """A tenant can write these texts, and they end up in the operator's terminal."""
-    return " ".join("".join(each if each.isprintable() else " " for each in text[:400]).split())
+    return " ".join(
+        "".join(each if each.isprintable() else " " for each in without_secrets(text[:2000])[:400]).split()
+    )

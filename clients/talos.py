@@ -8,6 +8,7 @@ from clients import talosctl
 from clients.talosctl import Passed, Result
 from clients.trace import trace
 from clients.waiting import TemporaryError
+from fleet.cluster import TALOS_PORT
 from fleet.errors import TenantryError
 
 _QUICK_SECONDS = 20
@@ -55,7 +56,7 @@ class TalosNode:
                 return Stage.MAINTENANCE
             cause = "it runs with another cluster's CA, or is switching out of maintenance mode"
             raise TemporaryError(f"{self.name} is not trusted on {self.address}: {cause}")
-        raise TemporaryError(f"{self.name} does not answer on {self.address}:50000: {_cause(trusted)}")
+        raise TemporaryError(f"{self.name} does not answer on {self.address}:{TALOS_PORT}: {_cause(trusted)}")
 
     def configure_first(self, config: str) -> None:
         self._call("apply-config", "--insecure", "--file", Passed(config))
@@ -81,11 +82,14 @@ class TalosNode:
     def bootstrap(self) -> None:
         self._call("bootstrap", tolerate="AlreadyExists")
 
+    def services(self) -> dict[str, Service]:
+        return {
+            name: Service(state, health == "OK", " ".join(rest).partition("ago ")[2])
+            for _, name, state, health, *rest in _rows(self._call("service"))
+        }
+
     def etcd(self) -> Service:
-        for _, service, state, health, *rest in _rows(self._call("service")):
-            if service == "etcd":
-                return Service(state, health == "OK", " ".join(rest).partition("ago ")[2])
-        return Service("not started", False)
+        return self.services().get("etcd", Service("not started", False))
 
     def members(self) -> list[Member]:
         """Known by address, since a member has no name until it has started."""

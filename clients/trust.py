@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import ssl
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,11 @@ import requests
 from fleet.errors import InputError
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+_TROUBLES = {
+    socket.gaierror: "name-not-resolved",
+    ConnectionRefusedError: "connection-refused",
+    ssl.SSLCertVerificationError: "certificate-not-trusted",
+}
 
 
 def system_bundle() -> Path:
@@ -57,13 +63,25 @@ def uses_proxy(url: str) -> bool:
     return bool(requests.utils.get_environ_proxies(url))
 
 
+def connection_trouble(error: BaseException) -> str:
+    """As `doctor` calls it."""
+    codes = (code for cause in _causes(error) for kind, code in _TROUBLES.items() if isinstance(cause, kind))
+    return next(codes, "no-answer")
+
+
 def connection_failure(url: str, error: BaseException) -> str:
+    causes = _causes(error)
+    for cause in causes:
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return f"the certificate of {url} is not trusted ({cause.verify_message})"
+        if isinstance(cause, socket.gaierror):
+            return f"the name in {url} is not resolved ({cause.strerror})"
+    return f"{url} cannot be reached ({getattr(causes[-1], 'strerror', None) or causes[-1]})"
+
+
+def _causes(error: BaseException) -> list[BaseException]:
     """Libraries wrap the telling error several times over."""
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         causes.append(cause)
-    for cause in causes:
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"the certificate of {url} is not trusted ({cause.verify_message})"
-    innermost = causes[-1]
-    return f"{url} cannot be reached ({getattr(innermost, 'strerror', None) or innermost})"
+    return causes

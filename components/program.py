@@ -1,5 +1,6 @@
 """The steps of the Pulumi program. Until `declare`, nothing is registered and nothing is written."""
 
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -10,14 +11,18 @@ from typing import Any
 import pulumi
 
 from clients import environment
-from clients.kubernetes import management_server
+from clients.diagnosing import management_findings
+from clients.kubernetes import Kubernetes, management_kubeconfig, management_server
 from clients.patch_trial import try_patches
 from clients.sites import client_for, refuse_clashing_newcomer
 from components.tenant_cluster import TenantCluster
+from fleet import supplies
 from fleet.cluster import ClusterPlan
 from fleet.errors import FileError, TenantryError
+from fleet.findings import refuse
 from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE, load_fleet
-from fleet.sites import Site, SitePlan
+from fleet.readiness import management_namespace
+from fleet.sites import PLACEMENT_VARIABLE, Earlier, Site, SitePlan
 from fleet.tenant import Tenant
 
 # Tells Pulumi's Python host that the error has been shown already.
@@ -40,16 +45,34 @@ def load() -> Tenant[Site]:
 def observe(tenant: Tenant[Site]) -> Any:
     environment.check(tenant)
     refuse_clashing_newcomer(tenant)
-    return client_for(tenant).observe(tenant)
+    return client_for(tenant.site).observe(tenant)
+
+
+def plan(tenant: Tenant[Site], snapshot: Any) -> SitePlan:
+    if (placement := os.environ.get(PLACEMENT_VARIABLE)) is not None:
+        return tenant.site.plan(tenant, snapshot, Earlier(hosts=json.loads(placement)))
+    made = tenant.site.plan(tenant, snapshot, Earlier())
+    # The runner shows this itself.
+    if made.is_new and pulumi.runtime.is_dry_run():
+        pulumi.log.info(supplies.as_script(tenant.name, tenant.site.supplies(tenant)))
+    return made
 
 
 def declare(plan: SitePlan) -> None:
     _refuse_managing_itself(plan.cluster)
+    _check_management_cluster(plan.cluster.tenant)
     try_patches(plan.cluster)
-    for warning in (*map(str, plan.cluster.tenant.clashes), *plan.warnings):
-        pulumi.log.warn(warning)
+    for warning in (*plan.cluster.tenant.clashes, *plan.warnings):
+        pulumi.log.warn(str(warning))
     for name, value in TenantCluster(plan).outputs.items():
         pulumi.export(name, value)
+
+
+def _check_management_cluster(tenant: Tenant[Site]) -> None:
+    """A preview installs nothing there, and may be given less."""
+    if not pulumi.runtime.is_dry_run() and (kubeconfig := management_kubeconfig(tenant)):
+        with Kubernetes(kubeconfig) as management:
+            refuse(tenant.name, management_findings(management, management_namespace(tenant.name)))
 
 
 def _refuse_managing_itself(cluster: ClusterPlan) -> None:

@@ -1,15 +1,15 @@
 """What can be found wrong with tenants from the files alone, beyond the form of each field."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from fleet.document import Location
 from fleet.errors import Fault
+from fleet.fleet_file import FleetFile
 from fleet.machine_config import RESERVED_KINDS, RESERVED_PATHS
-from fleet.sites import Claim, Objection, Site
+from fleet.sites import Objection, Site
 from fleet.tenant import Tenant
-from fleet.tenant_file import CONTROL_PLANE, Patch, location_of
+from fleet.tenant_file import CONTROL_PLANE, Nodes, Patch, location_of
 from fleet.values import SecretRef, format_size
 
 # The Kubernetes 1.x minors that each Talos minor runs.
@@ -18,29 +18,35 @@ KUBERNETES_MINORS = {(1, 12): range(30, 36), (1, 13): range(31, 37)}
 _KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 
 
-def tenant_faults(tenant: Tenant[Site]) -> list[Fault]:
-    checks = (_versions, _controllers, _pools, _quota, _patches, _cluster_networks, tenant.site.objections)
-    return [tenant.document.fault(*objection) for check in checks for objection in check(tenant)]
+def tenant_faults(
+    tenant: Tenant[Site], sites: Mapping[str, Site], left_out: Collection[Location] = ()
+) -> list[Fault]:
+    """`left_out` are the fields that could not be read. Nothing is said of the defaults that stand in."""
+    checks = [_controllers, _pools, _quota, _patches, _cluster_networks, tenant.site.objections]
+    checks += [] if ("talos",) in left_out else [_versions]
+    objections = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
+    return [tenant.document.fault(place, message) for place, message in objections if place not in left_out]
 
 
-def conflicts(tenants: Iterable[Tenant[Site]]) -> Iterator[tuple[str, Fault]]:
-    """Each clash twice: once for either tenant, naming the other's file."""
-    spaces: dict[str, list[tuple[Claim, Tenant[Site]]]] = defaultdict(list)
-    for tenant in tenants:
-        for claim in tenant.site.claims(tenant):
-            spaces[claim.space].append((claim, tenant))
-    for claims in spaces.values():
-        claims.sort(key=lambda pair: pair[0].first)
-        furthest = claims[0]
-        for current in claims[1:]:
-            if current[0].first <= furthest[0].last:
-                for (claim, tenant), (_, other) in ((current, furthest), (furthest, current)):
-                    message = f"{claim.description} would be shared with {other.document.file}; change one"
-                    yield tenant.name, tenant.document.fault(claim.field, message)
-            furthest = max(furthest, current, key=lambda pair: pair[0].last)
+def fleet_objections(
+    file: FleetFile, sites: Mapping[str, Site], left_out: Collection[Location]
+) -> Iterator[Objection]:
+    yield from _patch_objections(file.defaults.patches, ("defaults", "patches"))
+    yield from _overwritten_variables(sites)
+    if not any(place[:1] == ("defaults",) for place in left_out):
+        for name, site in sites.items():
+            yield from ((("sites", name, *place), message) for place, message in site.own_objections(file))
 
 
-def site_objections(sites: Mapping[str, Site]) -> Iterator[Objection]:
+def secret_remedy(place: Location) -> str:
+    if place[:1] in (("sites",), ("management",)) or place == ("state", "passphrase"):
+        return "change it, and use {env: NAME} or {file: PATH}"
+    if place == ("state", "backend"):
+        return "change it, and put the URL in the variable PULUMI_BACKEND_URL"
+    return "change it, and give it to the cluster by other means, such as a Kubernetes Secret"
+
+
+def _overwritten_variables(sites: Mapping[str, Site]) -> Iterator[Objection]:
     """`tenantry env` overwrites the plugins' variables, so one site's secret could be sent to another."""
     for name, site in sites.items():
         for secret in site.environment().values():
@@ -53,7 +59,14 @@ def site_objections(sites: Mapping[str, Site]) -> Iterator[Objection]:
                     )
 
 
-def patch_objections(patches: list[Patch], at: Location) -> Iterator[Objection]:
+def _escaped_grants(tenant: Tenant[Site], sites: Mapping[str, Site]) -> Iterator[Objection]:
+    """Or a tenant could shed its quota by naming another site."""
+    homes = [name for name, site in sites.items() if site.has_grant_for(tenant.name)]
+    if homes and tenant.spec.site not in homes:
+        yield ("site",), f"fleet.yaml has this tenant on {', '.join(homes)}; use that, or have it moved there"
+
+
+def _patch_objections(patches: list[Patch], at: Location) -> Iterator[Objection]:
     for index, patch in enumerate(patches):
         if patch.get("kind") in RESERVED_KINDS:
             yield (*at, index, "kind"), "Tenantry writes this document itself; remove the patch"
@@ -93,10 +106,12 @@ def _controllers(tenant: Tenant[Site]) -> Iterator[Objection]:
 def _pools(tenant: Tenant[Site]) -> Iterator[Objection]:
     if CONTROL_PLANE in tenant.spec.pools:
         yield ("pools", CONTROL_PLANE), "this name is the control plane's; choose another"
+    if tenant.spec.pools:
+        yield from _patched_labels(tenant.spec.patches, ("patches",))
     seen = set()
     for name, pool in tenant.spec.pools.items():
-        for key in filter(_is_restricted_label, pool.labels):
-            yield ("pools", name, "labels", key), "a kubelet may not set this label; use a domain of your own"
+        yield from _restricted_labels(pool.labels, ("pools", name, "labels"))
+        yield from _patched_labels(pool.patches, ("pools", name, "patches"))
         for index, address in enumerate(pool.addresses or ()):
             if address in seen:
                 yield ("pools", name, "addresses", index), f"{address} is listed twice; keep one"
@@ -104,6 +119,22 @@ def _pools(tenant: Tenant[Site]) -> Iterator[Objection]:
     for name, nodes in tenant.pools.items():
         if len({taint.key for taint in nodes.taints}) < len(nodes.taints):
             yield (*location_of(name), "taints"), "two taints have the same key; keep one"
+
+
+def _patched_labels(patches: list[Patch], at: Location) -> Iterator[Objection]:
+    for index, patch in enumerate(patches):
+        labels = machine.get("nodeLabels") if isinstance(machine := patch.get("machine"), dict) else None
+        added = (
+            [key for key, value in labels.items() if not isinstance(value, dict)]
+            if isinstance(labels, dict)
+            else []
+        )
+        yield from _restricted_labels(added, (*at, index, "machine", "nodeLabels"))
+
+
+def _restricted_labels(keys: Iterable[str], at: Location) -> Iterator[Objection]:
+    for key in filter(_is_restricted_label, keys):
+        yield (*at, key), "a kubelet may not set this label; use a domain of your own"
 
 
 def _is_restricted_label(key: str) -> bool:
@@ -118,17 +149,25 @@ def _is_restricted_label(key: str) -> bool:
 def _quota(tenant: Tenant[Site]) -> Iterator[Objection]:
     quotas = {"this file": tenant.spec.quota, "fleet.yaml": tenant.site.quota_for(tenant.name)}
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
-        used = sum(pool.count * getattr(pool, field) for pool in tenant.virtual_pools.values())
+        used = sum(_sum(pool, field) for pool in tenant.virtual_pools.values())
         for source, quota in quotas.items():
             if (limit := getattr(quota, field)) is not None and used > limit:
                 problem = f"the nodes need {show(used)}, but the quota in {source} is {show(limit)}"
-                yield ("quota", field), f"{problem}; ask for less, or raise it"
+                if source == "this file":
+                    yield ("quota", field), f"{problem}; ask for less, or raise it"
+                else:
+                    largest = max(tenant.virtual_pools, key=lambda name: _sum(tenant.pools[name], field))
+                    yield (*location_of(largest), field), f"{problem}; ask for less, or ask the operator"
+
+
+def _sum(pool: Nodes, field: str) -> int:
+    return pool.count * int(getattr(pool, field))
 
 
 def _patches(tenant: Tenant[Site]) -> Iterator[Objection]:
-    yield from patch_objections(tenant.spec.patches, ("patches",))
+    yield from _patch_objections(tenant.spec.patches, ("patches",))
     for name, pool in tenant.pools.items():
-        yield from patch_objections(pool.patches, (*location_of(name), "patches"))
+        yield from _patch_objections(pool.patches, (*location_of(name), "patches"))
 
 
 def _cluster_networks(tenant: Tenant[Site]) -> Iterator[Objection]:

@@ -10,6 +10,7 @@ from fleet.tenant_file import CONTROL_PLANE
 # The machine config format of new clusters. A cluster keeps its own for life (see the ledger).
 TALOS_CONTRACT = "v1.12"
 API_PORT = 6443
+TALOS_PORT = 50000
 
 
 @dataclass(frozen=True)

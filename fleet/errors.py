@@ -8,9 +8,14 @@ from pathlib import Path
 class TenantryError(Exception):
     """An operation or a check failed."""
 
+    # What `doctor` calls it.
+    code = "error"
+
 
 class InputError(TenantryError):
     """The files, arguments or environment are wrong."""
+
+    code = "bad-input"
 
 
 @dataclass(frozen=True, order=True)

@@ -2,30 +2,30 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from fleet import checks, sites
+from fleet import checks, clashes, credentials, sites
 from fleet.document import MAX_BYTES, Document, parse
 from fleet.errors import Fault, FileError, InputError
 from fleet.fleet_file import FleetFile
 from fleet.sites import Site
 from fleet.tenant import Tenant
 from fleet.tenant_file import TenantFile
-from fleet.validation import suggestion, validate
+from fleet.validation import Reading, keys_within, read, suggestion
 from fleet.values import NAME_PATTERN, NAME_RULE
 
 FOLDER_VARIABLE = "TENANTRY_FLEET"
 DEFAULT_FOLDER = "stacks"
-
-_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (".yaml", ".yml")
 
 
 @dataclass(frozen=True)
 class Fleet:
     folder: Path
+    document: Document
     file: FleetFile
     sites: dict[str, Site]
     tenants: dict[str, Tenant[Site]]
@@ -50,35 +50,113 @@ class Fleet:
             raise InputError(f"Name one tenant; {suggestion('', names)}")
         return names[0]
 
+    def site_name(self, asked: str | None) -> str:
+        """For --site, which a fleet with one site can do without."""
+        name = asked or (next(iter(self.sites)) if len(self.sites) == 1 else "")
+        if name not in self.sites:
+            raise InputError(f"Name one of the fleet's sites with --site; {suggestion(name, self.sites)}")
+        return name
+
     def tenant(self, name: str) -> Tenant[Site]:
         self.names([name])
         if name in self.faults:
             raise FileError(self.faults[name])
         return self.tenants[name]
 
+    def having(self, documents: Mapping[str, Document | FileError]) -> "Fleet":
+        """The fleet with these tenant files as well."""
+        sound = {name: replace(tenant, clashes=()) for name, tenant in self.tenants.items()}
+        faults, broken = dict(self.faults), []
+        for name, document in documents.items():
+            tenant, found = (
+                (None, document.faults) if isinstance(document, FileError) else self._read(name, document)
+            )
+            if found:
+                faults[name] = found
+                broken += [tenant] if tenant else []
+            elif tenant:
+                sound[name] = tenant
+        for name, fault in clashes.among(list(sound.values()), broken):
+            if name in faults:
+                faults[name] = sorted({*faults[name], fault})
+            else:
+                sound[name] = replace(sound[name], clashes=(*sound[name].clashes, fault))
+        return replace(self, tenants=sound, faults=faults)
+
+    def _read(self, name: str, document: Document) -> tuple[Tenant[Site] | None, list[Fault]]:
+        reading, tenant = _tenant_form(document), None
+        spec, faults = reading.model, list(reading.faults)
+        if spec and spec.site not in self.sites:
+            message = f"fleet.yaml has no site {spec.site!r}; {suggestion(spec.site, self.sites)}"
+            faults.append(document.fault(("site",), message))
+        elif spec:
+            tenant = Tenant(name, spec, document, self.sites[spec.site], self.file, self.document)
+            faults += checks.tenant_faults(tenant, self.sites, reading.left_out)
+        return tenant, _with_secrets_found(document, faults)
+
 
 def load_fleet(folder: Path) -> Fleet:
-    found = [path for suffix in _SUFFIXES if (path := folder / f"fleet{suffix}").exists()]
+    found = [path for suffix in SUFFIXES if (path := folder / f"fleet{suffix}").exists()]
     if not found:
         raise InputError(
-            f"There is no fleet.yaml in {folder}. Name the fleet's folder with --fleet or {FOLDER_VARIABLE}."
+            f"There is no fleet.yaml in {folder}. Name the fleet's folder with --fleet or {FOLDER_VARIABLE}, "
+            "or start one with `tenantry init`."
         )
-    document = _read(found)
-    file, fleet_sites = _operators_part(document)
+    return fleet_of(_read_file(found)).having(tenant_documents(folder))
 
-    tenants: dict[str, Tenant[Site]] = {}
-    faults: dict[str, list[Fault]] = {}
-    for name, paths in _tenant_files(folder / "tenants").items():
+
+def fleet_of(document: Document) -> Fleet:
+    """From fleet.yaml alone, without tenants."""
+    reading = read(FleetFile, document, document.data)
+    faults = list(reading.faults)
+    fleet_sites: dict[str, Site] = {}
+    written = document.data.get("sites") if isinstance(document.data, dict) else None
+    for name, data in written.items() if isinstance(written, dict) else ():
+        if isinstance(data, dict):
+            site = _site_form(document, name, data)
+            faults += site.faults
+            fleet_sites |= {name: site.model} if site.model and not site.faults else {}
+    if reading.model:
+        objections = checks.fleet_objections(reading.model, fleet_sites, reading.left_out)
+        faults += [document.fault(*objection) for objection in objections]
+    if (faults := _with_secrets_found(document, faults)) or reading.model is None:
+        raise FileError(faults)
+    return Fleet(document.file.parent, document, reading.model, fleet_sites, {}, {})
+
+
+def tenant_documents(folder: Path) -> dict[str, Document | FileError]:
+    files = defaultdict(list)
+    for path in sorted((folder / "tenants").glob("*")):
+        if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
+            files[path.stem].append(path)
+    documents: dict[str, Document | FileError] = {}
+    for name, paths in files.items():
         try:
-            tenants[name] = _tenant(name, paths, file, document, fleet_sites)
+            documents[name] = _read_tenant_file(name, paths)
         except FileError as error:
-            faults[name] = error.faults
-    for name, fault in checks.conflicts(list(tenants.values())):
-        tenants[name] = replace(tenants[name], clashes=(*tenants[name].clashes, fault))
-    return Fleet(folder, file, fleet_sites, tenants, faults)
+            documents[name] = error
+    return documents
 
 
-def _read(paths: list[Path]) -> Document:
+def faults_in_form(document: Document | FileError) -> list[Fault]:
+    """All that can be said of a tenant file while fleet.yaml is broken."""
+    if isinstance(document, FileError):
+        return document.faults
+    return _with_secrets_found(document, _tenant_form(document).faults)
+
+
+def _read_tenant_file(name: str, paths: list[Path]) -> Document:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise FileError(
+            [Fault(paths[0], 1, "", f"the file's name is the tenant's; rename it to {NAME_RULE}")]
+        )
+    if paths[0].is_symlink():
+        # Its errors would quote whatever file a tenant chose to point at.
+        raise FileError([Fault(paths[0], 1, "", "a tenant file may not be a link; replace it with a file")])
+    return _read_file(paths)
+
+
+def _read_file(paths: list[Path]) -> Document:
     path, *twins = paths
     if twins:
         raise FileError([Fault(path, 1, "", f"{twins[0].name} exists too; keep one")])
@@ -89,65 +167,34 @@ def _read(paths: list[Path]) -> Document:
         raise FileError([Fault(path, 1, "", f"cannot be read: {error.strerror}")]) from error
 
 
-def _operators_part(document: Document) -> tuple[FleetFile, dict[str, Site]]:
-    faults: list[Fault] = []
-    try:
-        file = validate(FleetFile, document, document.data)
-        faults += [
-            document.fault(*o)
-            for o in checks.patch_objections(file.defaults.patches, ("defaults", "patches"))
-        ]
-    except FileError as error:
-        faults += error.faults
-    fleet_sites = {}
-    written = document.data.get("sites") if isinstance(document.data, dict) else None
-    for name, data in written.items() if isinstance(written, dict) else ():
-        try:
-            if isinstance(data, dict):
-                fleet_sites[name] = _site(document, name, data)
-        except FileError as error:
-            faults += error.faults
-    faults += [document.fault(*objection) for objection in checks.site_objections(fleet_sites)]
-    if faults:
-        raise FileError(faults)
-    return file, fleet_sites
-
-
-def _site(document: Document, name: str, data: dict[str, Any]) -> Site:
+def _site_form(document: Document, name: str, data: dict[str, object]) -> Reading[Site]:
     kind = str(data.get("kind", ""))
     if kind not in sites.kinds():
         problem = "unknown kind of site" if kind else "is required"
-        raise FileError(
-            [document.fault(("sites", name, "kind"), f"{problem}; {suggestion(kind, sites.kinds())}")]
+        return Reading(
+            None, [document.fault(("sites", name, "kind"), f"{problem}; {suggestion(kind, sites.kinds())}")]
         )
-    model: type[Site] = sites.module_for("fleet", kind).SITE
-    return validate(model, document, data, ("sites", name))
+    return read(sites.model_of(kind), document, data, ("sites", name))
 
 
-def _tenant_files(folder: Path) -> dict[str, list[Path]]:
-    files = defaultdict(list)
-    for path in sorted(folder.glob("*")):
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith("."):
-            files[path.stem].append(path)
-    return files
+def _tenant_form(document: Document) -> Reading[TenantFile]:
+    return read(TenantFile, document, document.data, operators=_operators_keys())
 
 
-def _tenant(
-    name: str, paths: list[Path], file: FleetFile, fleet_document: Document, fleet_sites: dict[str, Site]
-) -> Tenant[Site]:
-    if not re.fullmatch(NAME_PATTERN, name):
-        raise FileError(
-            [Fault(paths[0], 1, "", f"the file's name is the tenant's; rename it to {NAME_RULE}")]
+@cache
+def _operators_keys() -> frozenset[str]:
+    models = (FleetFile, *map(sites.model_of, sites.kinds()))
+    return frozenset(key for model in models for key in keys_within(model)) - {*keys_within(TenantFile)}
+
+
+def _with_secrets_found(document: Document, faults: Iterable[Fault]) -> list[Fault]:
+    """Any other fault in such a field gives way, since it might quote the secret."""
+    secrets = [
+        document.fault(
+            place, f"this is {kind}, and a secret is never written here; {checks.secret_remedy(place)}"
         )
-    if paths[0].is_symlink():
-        # Its errors would quote whatever file a tenant chose to point at.
-        raise FileError([Fault(paths[0], 1, "", "a tenant file may not be a link; replace it with a file")])
-    document = _read(paths)
-    spec = validate(TenantFile, document, document.data)
-    if spec.site not in fleet_sites:
-        message = f"fleet.yaml has no site {spec.site!r}; {suggestion(spec.site, fleet_sites)}"
-        raise FileError([document.fault(("site",), message)])
-    tenant = Tenant(name, spec, document, fleet_sites[spec.site], file, fleet_document)
-    if faults := checks.tenant_faults(tenant):
-        raise FileError(faults)
-    return tenant
+        for place, kind in credentials.written_inline(document.data)
+    ]
+    fields = {secret.field for secret in secrets}
+    others = (replace(each, message=credentials.without_secrets(each.message)) for each in faults)
+    return sorted({*secrets, *(fault for fault in others if fault.field not in fields)})

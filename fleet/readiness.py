@@ -113,11 +113,17 @@ def controller_faults(controller: Controller, workload: WorkloadState | None) ->
     return faults
 
 
+def is_restarting(container: ContainerState) -> bool:
+    """Whatever its exit code: a controller is not meant to end."""
+    has_ended = container.restarts or (container.last_exit and container.running_seconds is None)
+    return bool(has_ended) and (container.running_seconds or 0) < SETTLED_SECONDS
+
+
 def _pod_faults(pod: PodState) -> Iterator[str]:
     if pod.unschedulable_reason:
         yield f"cannot be scheduled: {pod.unschedulable_reason}"
     for container in pod.containers:
-        if container.restarts and (container.running_seconds or 0) < SETTLED_SECONDS:
+        if is_restarting(container):
             yield f"keeps restarting container {container.name}: {container.last_exit}"
         elif container.running_seconds is None:
             cause = container.waiting_reason or container.last_exit

@@ -4,8 +4,9 @@ import re
 from ipaddress import IPv4Network
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from fleet.traffic import Openings
 from fleet.values import (
     DNS_NAME,
     GIB,
@@ -27,6 +28,7 @@ from fleet.values import (
 )
 
 CONTROL_PLANE = "cp"
+HIGHEST_ID = 99_999
 
 Patch = dict[str, Any]
 Extension = Annotated[Text, matching(r"siderolabs/[-a-z0-9]+", "an extension such as siderolabs/iscsi-tools")]
@@ -80,12 +82,14 @@ class Nodes(Model):
     disk: Annotated[Size, _at_least(10 * GIB), AfterValidator(_whole_gibibytes)] = 20 * GIB
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
     annotations: dict[LabelKey, Text] = Field(default_factory=dict)
-    taints: list[Annotated[Taint, BeforeValidator(_taint_fields)]] = Field(default_factory=list)
+    taints: list[Annotated[Taint, BeforeValidator(_taint_fields, json_schema_input_type=str | Taint)]] = (
+        Field(default_factory=list)
+    )
     patches: list[Patch] = Field(default_factory=list)
 
 
 class ControlPlane(Nodes):
-    count: Annotated[Whole, AfterValidator(_keeps_quorum)] = 1
+    count: Annotated[Whole, AfterValidator(_keeps_quorum), WithJsonSchema({"enum": [1, 3, 5]})] = 1
     memory: Annotated[Size, _at_least(2 * GIB)] = 4 * GIB
     schedulable: bool | None = None
 
@@ -133,9 +137,10 @@ class ClusterSettings(Model):
 
 class TenantFile(ClusterSettings):
     api_version: Literal["tenantry/v1"] = "tenantry/v1"
-    id: Annotated[Whole, Field(ge=1, le=99_999)]
+    id: Annotated[Whole, Field(ge=1, le=HIGHEST_ID)]
     site: Name
     control_plane: ControlPlane = Field(default_factory=ControlPlane)
     pools: dict[Name, Pool] = Field(default_factory=dict, max_length=64)
     quota: Quota = Field(default_factory=Quota)
     endpoint_names: list[HostName] = Field(default_factory=list)
+    firewall: Openings = Field(default_factory=Openings)

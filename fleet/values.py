@@ -15,6 +15,7 @@ from pydantic import (
     ConfigDict,
     PlainValidator,
     ValidationInfo,
+    WithJsonSchema,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -24,6 +25,7 @@ GIB = 2**30
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
+_SHORT_DNS_NAME = rf"(?![^/]{{254}}){DNS_NAME}"
 _LABEL_VALUE = r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
 
 
@@ -63,7 +65,7 @@ def matching(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _parsed(parse: Callable[[str], Any], expected: str) -> PlainValidator:
+def parsed(parse: Callable[[str], Any], expected: str, written_as: Any = str) -> PlainValidator:
     def check(value: Any) -> Any:
         text = as_written(value)
         try:
@@ -71,7 +73,18 @@ def _parsed(parse: Callable[[str], Any], expected: str) -> PlainValidator:
         except ValueError:
             raise ValueError(f"{text!r} is not {expected}") from None
 
-    return PlainValidator(check, json_schema_input_type=str)
+    return PlainValidator(check, json_schema_input_type=written_as)
+
+
+def one_or_more(item: Any) -> BeforeValidator:
+    """For a list, where one value by itself stands for a list of one."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, list) else [value], json_schema_input_type=item | list[item]
+    )
+
+
+def _in_the_form(pattern: str) -> Any:
+    return Annotated[str, WithJsonSchema({"type": "string", "pattern": f"^({pattern})$"})]
 
 
 def _groups(pattern: str, text: str) -> tuple[Any, ...]:
@@ -134,32 +147,50 @@ def _beside_the_fleet(path: Path, info: ValidationInfo) -> Path:
     return (folder / (Path.home() / Path(*path.parts[1:]) if path.parts[:1] == ("~",) else path)).absolute()
 
 
+def _variable(name: str) -> str:
+    # It is never echoed, because it may be the secret itself.
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("must be the name of a variable, without $, and not its value")
+    return name
+
+
 NAME_PATTERN = r"[a-z]([-a-z0-9]{0,20}[a-z0-9])?"
 NAME_RULE = "a name of up to 22 lower-case letters, digits and inner hyphens that starts with a letter"
 
-Text = Annotated[str, BeforeValidator(as_written)]
+Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=str | float | bool)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 Name = Annotated[Text, matching(NAME_PATTERN, NAME_RULE)]
-HostName = Annotated[Text, AfterValidator(str.lower), matching(DNS_NAME, "a host name or IPv4 address")]
-LabelKey = Annotated[Text, matching(rf"({DNS_NAME}/)?{_LABEL_VALUE}", "a key such as example.com/tier")]
+HostName = Annotated[
+    Text, AfterValidator(str.lower), matching(_SHORT_DNS_NAME, "a host name or IPv4 address")
+]
+LabelKey = Annotated[
+    Text, matching(rf"({_SHORT_DNS_NAME}/)?{_LABEL_VALUE}", "a key such as example.com/tier")
+]
 LabelValue = Annotated[
     Text, matching(rf"({_LABEL_VALUE})?", "a label value: up to 63 letters, digits and inner -_.")
 ]
 Url = Annotated[Text, AfterValidator(_url)]
 FleetPath = Annotated[Path, AfterValidator(_beside_the_fleet)]
-Size = Annotated[int, _parsed(_bytes, "a size with a unit, such as 512Mi or 8Gi")]
-Seconds = Annotated[int, _parsed(parse_seconds, "a time with a unit, such as 90s or 15m")]
-Version = Annotated[Release, _parsed(_release, "a full version, such as 1.34.3")]
-Address = Annotated[ipaddress.IPv4Address, _parsed(ipaddress.IPv4Address, "an IPv4 address")]
+Size = Annotated[
+    int,
+    parsed(_bytes, "a size with a unit, such as 512Mi or 8Gi", _in_the_form("[0-9.]+ ?[MGTmgt][iI]?[Bb]?")),
+]
+Seconds = Annotated[
+    int, parsed(parse_seconds, "a time with a unit, such as 90s or 15m", _in_the_form("[0-9]+ ?[smhSMH]"))
+]
+Version = Annotated[
+    Release, parsed(_release, "a full version, such as 1.34.3", _in_the_form(r"[vV]?\d+\.\d+\.\d+"))
+]
+Address = Annotated[ipaddress.IPv4Address, parsed(ipaddress.IPv4Address, "an IPv4 address")]
 Network = Annotated[
-    ipaddress.IPv4Network, _parsed(ipaddress.IPv4Network, "an IPv4 network such as 10.64.0.0/16")
+    ipaddress.IPv4Network, parsed(ipaddress.IPv4Network, "an IPv4 network such as 10.64.0.0/16")
 ]
 
 
 class SecretRef(Model):
     """Where a secret is found. The files never hold one."""
 
-    env: Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of a variable")] | None = None
+    env: Annotated[str, AfterValidator(_variable)] | None = None
     file: FleetPath | None = None
 
     @model_validator(mode="before")

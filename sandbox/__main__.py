@@ -30,6 +30,7 @@ _ADMIN = """
 pveum user add admin@pve
 pveum acl modify / --roles Administrator --users admin@pve
 pveum user token add admin@pve sandbox --privsep 0
+pvesh set /cluster/firewall/options --enable 1
 """
 
 
@@ -54,7 +55,7 @@ async def _serve(
 
 async def _run(folder: Folder, options: Options) -> None:
     subnet, listener = _claim_subnet()
-    address, site = str(subnet[1]), Datacenter(options.proxmox, options.hosts, Faults())
+    address, site = str(subnet[1]), Datacenter(options.proxmox, options.hosts, Faults(), subnet)
     proxmox, hypervisor = Server(site, folder.request_log), Hypervisor(site, subnet, folder.run)
     admin = json.loads(root_shell.run(site, _ADMIN))
     authority = KeyPair.new_authority("Proxmox Virtual Environment (sandbox)")

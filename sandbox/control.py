@@ -1,11 +1,12 @@
-"""The sandbox's own API: faults, root's shell on a host, and static machines."""
+"""The sandbox's own API: faults, root's shell on a host, static machines, and who reaches whom."""
 
 import secrets
 from ipaddress import IPv4Address
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 
+from sandbox import wiring
 from sandbox.faults import Fault
 from sandbox.hypervisor import Hypervisor
 from sandbox.proxmox import root_shell
@@ -15,15 +16,6 @@ from sandbox.record import Record
 
 
 def application(record: Record, site: Datacenter, hypervisor: Hypervisor) -> web.Application:
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not secrets.compare_digest(request.headers.get("Authorization", ""), record.control_token):
-            raise web.HTTPUnauthorized
-        try:
-            return await handler(request)
-        except (ApiError, ValueError) as error:
-            raise web.HTTPBadRequest(text=str(error)) from None
-
     async def add_fault(request: web.Request) -> web.Response:
         fault = Fault.model_validate_json(await request.text())
         if fault.host and fault.host not in site.hosts:
@@ -44,9 +36,28 @@ def application(record: Record, site: Datacenter, hypervisor: Hypervisor) -> web
         hypervisor.add_static(str(address))
         return web.Response()
 
-    app = web.Application(middlewares=[guard])
+    async def judge_connection(request: web.Request) -> web.Response:
+        sender, source, dest, protocol, port = await request.json()
+        passes = wiring.connects(site, wiring.vm_at(site, sender), source, dest, protocol, port)
+        return web.json_response(passes)
+
+    app = web.Application(middlewares=[_guard(record.control_token)])
     app.router.add_post("/faults", add_fault)
     app.router.add_delete("/faults", clear_faults)
     app.router.add_post("/root", run_as_root)
     app.router.add_post("/machines", add_machine)
+    app.router.add_post("/connections", judge_connection)
     return app
+
+
+def _guard(token: str) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not secrets.compare_digest(request.headers.get("Authorization", ""), token):
+            raise web.HTTPUnauthorized
+        try:
+            return await handler(request)
+        except (ApiError, ValueError) as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+
+    return guard

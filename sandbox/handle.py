@@ -38,7 +38,8 @@ apiVersion: tenantry/v1
     bootDisks: local-lvm
     volumes: {{type: dir, path: "/srv/tenants/{{tenant}}"}}
     network: {{bridge: vmbr0, cidr: {record.subnet}, prefix: 24, vlanBase: 1000}}
-defaults: {{talos: 1.12.6, kubernetes: 1.34.3}}
+    firewall: {{isolate: true}}
+defaults: {{talos: 1.12.6, kubernetes: 1.34.3, dns: [{resolver}]}}
 """
 
 
@@ -69,7 +70,10 @@ class Sandbox:
                     )
                 sandbox = cls._launch(folder, options, programs)
             management = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n" * options.management
-            fleet = _FLEET.format(management=management, record=sandbox.record, factory_port=FACTORY_PORT)
+            record = sandbox.record
+            fleet = _FLEET.format(
+                management=management, record=record, factory_port=FACTORY_PORT, resolver=record.subnet[53]
+            )
             (folder.fleet / "fleet.yaml").write_text(fleet)
         except OSError as error:
             raise SandboxError(f"Cannot start a sandbox in {root}: {error.strerror}.") from None
@@ -149,6 +153,11 @@ class Sandbox:
 
     def add_machine(self, address: str) -> None:
         self._ask("POST", "machines", address)
+
+    def connects(self, sender: str, dest: str, port: int, protocol: str = "tcp", source: str = "") -> bool:
+        """Only worked out: nothing is dialled. `source` is an address that the sender claims to have."""
+        question = json.dumps([sender, source or sender, dest, protocol, port])
+        return bool(json.loads(self._ask("POST", "connections", question)))
 
     def _ask(self, method: str, path: str, body: str = "") -> str:
         url, headers = (

@@ -4,17 +4,20 @@ import asyncio
 import base64
 import shutil
 import uuid
+from functools import partial
 from ipaddress import IPv4Network, ip_interface
 from pathlib import Path
 from typing import NoReturn
 
-from sandbox import background
+from sandbox import background, wiring
+from sandbox.kubernetes import logs
 from sandbox.kubernetes.host import Hardware
 from sandbox.proxmox.datacenter import Datacenter
 from sandbox.proxmox.errors import ApiError
 from sandbox.proxmox.guests import Vm, properties
 from sandbox.talos import node
 from sandbox.talos.machine import Machine, Network
+from sandbox.wiring import address_of
 
 STATIC_TALOS = "v1.12.6"
 
@@ -33,13 +36,14 @@ class Hypervisor:
 
     def add_static(self, address: str, name: str | None = None) -> Machine:
         name = name or f"talos-{address.replace('.', '-')}"
-        hardware = Hardware(address, str(uuid.uuid4()), "", 16, 64 * 2**30, set)
-        disk, logs = self._folder / "disks" / name, self._folder / "logs" / name
-        machine = Machine(hardware, name, STATIC_TALOS, "metal", disk, logs, self._network)
+        hardware = Hardware(address, str(uuid.uuid4()), "", 16, 64 * 2**30, set, self._connects)
+        disk, output = self._folder / "disks" / name, self._folder / "logs" / name
+        machine = Machine(hardware, name, STATIC_TALOS, "metal", disk, output, self._network)
         return self._static.setdefault(address, machine)
 
     async def run(self) -> NoReturn:
         tasks: dict[object, asyncio.Task[None]] = {}
+        proxy = background.start(logs.serve(self._network.proxy, self._network.kubelets))
         try:
             while True:
                 powered = self._powered()
@@ -49,13 +53,18 @@ class Hypervisor:
                     tasks[key] = background.start(self._boot(powered[key]))
                 await asyncio.sleep(0.1)
         finally:
-            await background.stop(*tasks.values())
+            await background.stop(proxy, *tasks.values())
+
+    def _connects(self, source: str, dest: str, protocol: str, port: int) -> bool:
+        return wiring.connects(self._site, wiring.vm_at(self._site, source), source, dest, protocol, port)
 
     def _powered(self) -> dict[object, Vm | Machine]:
         site = self._site
         vms = [vm for vm in site.vms.values() if vm.running and site.is_online(vm.host)]
         return {
-            **{(vm.vmid, vm.made, vm.boots): vm for vm in vms if not site.faults.is_unplugged(_address(vm))},
+            **{
+                (vm.vmid, vm.made, vm.boots): vm for vm in vms if not site.faults.is_unplugged(address_of(vm))
+            },
             **{
                 address: each
                 for address, each in self._static.items()
@@ -86,11 +95,11 @@ class Hypervisor:
         if properties(vm.config.get("cpu", "kvm64"), "cputype")["cputype"] in _TOO_OLD_FOR_TALOS:
             raise ApiError(f"VM {vm.vmid} has a CPU type below x86-64-v2")
         has_drive = any("cloudinit" in drive["file"] for drive in vm.drives.values())
-        if not (image["platform"] == "nocloud" and has_drive and "net0" in vm.config and _address(vm)):
+        if not (image["platform"] == "nocloud" and has_drive and "net0" in vm.config and address_of(vm)):
             raise ApiError(
                 f"VM {vm.vmid} gets no address: that takes a nocloud image, its drive and ipconfig0"
             )
-        if ip_interface(_address(vm)).ip not in self._subnet:
+        if ip_interface(address_of(vm)).ip not in self._subnet:
             raise ApiError(f"VM {vm.vmid} has an address outside the sandbox's {self._subnet}")
 
         def disks() -> set[str]:
@@ -106,13 +115,9 @@ class Hypervisor:
             if "base64" in smbios
             else smbios.get("serial", "")
         )
-        hardware = Hardware(_address(vm), smbios["uuid"], serial, vm.cpus, vm.memory, disks)
+        nic = self._connects, partial(wiring.may_send_from, self._site, vm)
+        hardware = Hardware(address_of(vm), smbios["uuid"], serial, vm.cpus, vm.memory, disks, *nic)
         self._disks[vm.vmid] = disk = self._disk_of(vm)
         return Machine(
             hardware, name, image["talos"], "nocloud", disk, self._folder / "logs" / name, self._network
         )
-
-
-def _address(vm: Vm) -> str:
-    address = properties(vm.config.get("ipconfig0", "")).get("ip", "")
-    return address.partition("/")[0] if "/" in address else ""

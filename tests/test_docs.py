@@ -1,13 +1,12 @@
 import re
-from typing import get_args
 
 import pytest
-from pydantic import BaseModel
 
 from automation.cli import COMMANDS
 from fleet.fleet_file import FleetFile
 from fleet.sites.proxmox import SITE, access
 from fleet.tenant_file import TenantFile
+from fleet.validation import keys_within
 from tests.support.site import REPOSITORY, run
 
 
@@ -15,25 +14,30 @@ def page(name):
     return (REPOSITORY / "docs" / name).read_text()
 
 
-def fields_of(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for field in annotation.model_fields.values():
-            yield field.alias
-            yield from fields_of(field.annotation)
-    for inner in get_args(annotation):
-        yield from fields_of(inner)
-
-
 @pytest.mark.parametrize("model", [FleetFile, SITE, TenantFile])
 def test_every_field_is_documented(model):
     words = {
         word for code in re.findall(r"`([^`]+)`", page("fields.md")) for word in re.findall(r"\w+", code)
     }
-    assert set(fields_of(model)) - words == set()
+    assert set(keys_within(model)) - words == set()
 
 
 def test_every_command_is_documented():
     assert [name for name in COMMANDS if f"`{name}" not in page("commands.md")] == []
+
+
+def test_the_codes_of_findings_are_those_that_are_documented():
+    sources = [
+        path.read_text()
+        for top in ("fleet", "clients", "automation")
+        for path in (REPOSITORY / top).rglob("*.py")
+    ]
+    documented = {
+        *re.findall(r"`([a-z]+(?:-[a-z]+)+)`", "".join(re.findall(r"(?m)^\| `[^|]+", page("checks.md"))))
+    }
+    used = {*re.findall(r'(?:failed|warning|unverified|report)\(\s*"([-a-z]+)"', "".join(sources))}
+    assert used - documented == set()
+    assert [code for code in documented if not any(f'"{code}"' in text for text in sources)] == []
 
 
 def test_every_role_is_documented():

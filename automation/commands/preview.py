@@ -1,3 +1,5 @@
+from contextlib import suppress
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -5,7 +7,12 @@ import click
 
 from automation import batch, exit_codes, options, terminal
 from automation.progress import SIGNS
+from automation.runner import Runner
+from fleet import supplies
+from fleet.errors import TenantryError
+from fleet.findings import RefusalError
 from fleet.loading import load_fleet
+from fleet.supplies import Supply
 
 _GRAVEST_FIRST = ("delete", "replace", "update", "create")
 
@@ -24,16 +31,32 @@ def preview(
     """It writes nothing, to the site or to the state."""
     fleet = load_fleet(folder)
     chosen = fleet.names(names)
-    outcomes = batch.run_each(
-        fleet, chosen, partial(batch.runner_for(fleet).preview, refresh=refresh), parallel
-    )
+    runner = batch.runner_for(fleet)
+    outcomes = batch.run_each(fleet, chosen, partial(runner.preview, refresh=refresh), parallel)
+    needed = [_supplies(runner, outcome) for outcome in outcomes]
     if as_json:
-        terminal.show_json({"tenants": [outcome.as_json() for outcome in outcomes]})
+        described = (
+            {**o.as_json(), "supplies": list(map(asdict, s))} for o, s in zip(outcomes, needed, strict=True)
+        )
+        terminal.show_json({"tenants": list(described)})
     else:
-        for outcome in outcomes:
+        for outcome, listed in zip(outcomes, needed, strict=True):
             _show(outcome)
+            if listed:
+                terminal.show(f"\n{supplies.as_script(outcome.tenant, listed)}\n")
     found = check and any(outcome.changes for outcome in outcomes)
     batch.finish(outcomes, exit_codes.CHANGES_FOUND if found else exit_codes.OK)
+
+
+def _supplies(runner: Runner, outcome: batch.Outcome[None]) -> list[Supply]:
+    """For a new tenant, also if it was refused: something from this list may be what is missing."""
+    tenant = runner.fleet.tenants.get(outcome.tenant)
+    if tenant is None or not isinstance(outcome.error, RefusalError | None):
+        return []
+    with suppress(TenantryError):
+        if outcome.plan.is_new if outcome.plan else runner.stored(tenant).is_empty:
+            return tenant.site.supplies(tenant)
+    return []
 
 
 def _show(outcome: batch.Outcome[None]) -> None:
@@ -43,4 +66,6 @@ def _show(outcome: batch.Outcome[None]) -> None:
     terminal.show(f"{outcome.tenant}: {terminal.counted(len(outcome.changes), 'change')}")
     for change in sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each))):
         fields = f" ({', '.join(change.fields)})" if change.fields else ""
-        terminal.show(f"  {SIGNS[change.action]} {change.action} {change}{fields}")
+        is_new_vm = (change.action, change.kind) == ("create", "VM")
+        host = outcome.plan.new_hosts.get(change.name) if outcome.plan and is_new_vm else None
+        terminal.show(f"  {SIGNS[change.action]} {change.action} {change}{f' on {host}' if host else fields}")

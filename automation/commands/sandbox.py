@@ -8,7 +8,7 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from automation import terminal, variables
+from automation import exit_codes, terminal, variables
 from fleet.errors import InputError, TenantryError
 from fleet.loading import load_fleet
 from sandbox.faults import Fault
@@ -154,7 +154,22 @@ def machine(root: Path, address: str) -> None:
 
 @sandbox.command()
 @_folder
+@click.argument("sender", metavar="FROM")
+@click.argument("dest", metavar="TO")
+@click.argument("port", type=click.IntRange(0, 65535))
+@click.option("--protocol", type=click.Choice(["tcp", "udp", "icmp"]), default="tcp", show_default=True)
+@click.option("--as", "source", metavar="ADDRESS", default="", help="Send from this address instead.")
+def reach(root: Path, **connection: Any) -> None:
+    """Say whether the VMs' firewalls would let one address connect to another. Nothing is dialled."""
+    with _failing_as(InputError):
+        passes = _running(root).connects(**connection)
+    terminal.show("passes" if passes else "dropped")
+    sys.exit(exit_codes.OK if passes else exit_codes.FAILED)
+
+
+@sandbox.command()
+@_folder
 def shell(root: Path) -> None:
-    """Run the pveum, `zfs create` and `rbd namespace create` lines on stdin as a host's root."""
+    """Run the lines on stdin as a host's root: pvesh, and the commands that Tenantry prints."""
     with _failing_as(InputError):
         click.echo(_running(root).as_root(sys.stdin.read()), nl=False)

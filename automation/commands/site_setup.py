@@ -2,20 +2,22 @@ from pathlib import Path
 
 import click
 
-from automation import options
+from automation import options, terminal
+from fleet import supplies
 from fleet.errors import InputError
 from fleet.loading import load_fleet
-from fleet.validation import suggestion
 
 
 @click.command()
+@options.tenants
 @options.fleet
-@click.option("--site", metavar="NAME", help="The site, if the fleet has more than one.")
+@options.site
 @options.verbose
-def site_setup(folder: Path, site: str | None) -> None:
-    """The commands make the shared roles and the least-privilege provisioner. Nothing is contacted."""
-    sites = load_fleet(folder).sites
-    name = site or (next(iter(sites)) if len(sites) == 1 else "")
-    if name not in sites:
-        raise InputError(f"Name one of the fleet's sites with --site; {suggestion(name, sites)}")
-    click.echo(sites[name].setup_script(), nl=False)
+def site_setup(names: tuple[str, ...], folder: Path, site: str | None) -> None:
+    """Without a name: the roles and the provisioner, made once. With one: that tenant's storage, network
+    and routes. Nothing is contacted."""
+    if names and site:
+        raise InputError("Name either tenants or a --site: a tenant's file says which site it is on.")
+    fleet = load_fleet(folder)
+    scripts = [supplies.as_script(each.name, each.site.supplies(each)) for each in map(fleet.tenant, names)]
+    terminal.show("\n\n".join(scripts) or fleet.sites[fleet.site_name(site)].setup_script().rstrip())

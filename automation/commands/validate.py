@@ -1,12 +1,14 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 from automation import exit_codes, options, terminal
-from fleet.errors import FileError
-from fleet.loading import load_fleet
+from fleet import loose_ends
+from fleet.errors import Fault, FileError
+from fleet.loading import faults_in_form, load_fleet, tenant_documents
 
 
 @click.command()
@@ -19,13 +21,25 @@ def validate(names: tuple[str, ...], folder: Path, as_json: bool) -> None:
         fleet = load_fleet(folder)
         chosen = fleet.names(names)
         faults = sorted({fault for name in chosen for fault in fleet.faults_of(name)})
+        warnings = [] if names else loose_ends.of(fleet)
     except FileError as error:
-        chosen, faults = [], error.faults
+        documents = {
+            name: each for name, each in tenant_documents(folder).items() if not names or name in names
+        }
+        chosen, warnings = list(documents), []
+        faults = [*error.faults, *(fault for each in documents.values() for fault in faults_in_form(each))]
     if as_json:
-        described = [{**asdict(fault), "file": str(fault.file)} for fault in faults]
-        terminal.show_json({"ok": not faults, "tenants": chosen, "faults": described})
-    elif faults:
-        terminal.say("\n".join(map(str, faults)))
+        lists = {"faults": list(map(_as_json, faults)), "warnings": list(map(_as_json, warnings))}
+        terminal.show_json({"ok": not faults, "tenants": chosen, **lists})
     else:
-        terminal.show(f"{folder}: no faults in fleet.yaml or {terminal.counted(len(chosen), 'tenant file')}")
+        for line in [*(f"warning: {warning}" for warning in warnings), *map(str, faults)]:
+            terminal.say(line)
+        if not faults:
+            terminal.show(
+                f"{folder}: no faults in fleet.yaml or {terminal.counted(len(chosen), 'tenant file')}"
+            )
     sys.exit(exit_codes.BAD_INPUT if faults else exit_codes.OK)
+
+
+def _as_json(fault: Fault) -> dict[str, Any]:
+    return {**asdict(fault), "file": str(fault.file)}

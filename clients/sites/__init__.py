@@ -1,12 +1,15 @@
 """What each kind of site offers as the module clients.sites.KIND."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from fleet.errors import FileError
-from fleet.sites import module_for
+from fleet.findings import Access, Finding
+from fleet.sites import Site, module_for
 from fleet.tenant import Tenant
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -16,12 +19,36 @@ class Record:
     ca: str
     volumes: Mapping[str, str] | None
     # Why a refresh or a destroy would forget a machine, or harm another's.
-    doubts: Sequence[str]
+    doubts: Sequence[Finding]
+
+
+@dataclass(frozen=True)
+class TenantFindings:
+    findings: Sequence[Finding]
+    is_live: bool = False
+    # By node: why its machine is not running, and why its cloud controller cannot find it.
+    machine_faults: Mapping[str, Finding] = field(default_factory=dict)
+    cloud_faults: Mapping[str, Finding] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Audit:
+    findings: Sequence[Finding]
+    reach: Sequence[Access] = ()
+    is_live: bool = False
+
+
+@dataclass(frozen=True)
+class SiteReport(Generic[T]):
+    findings: Sequence[Finding]
+    tenants: Mapping[str, T]
+    # Every tenant that is on the site, asked about or not.
+    live: Collection[str] = ()
 
 
 class SiteClient(Protocol):
     def observe(self, tenant: Tenant[Any]) -> Any:
-        """One snapshot, for the site's `plan`. This only reads."""
+        """One snapshot, for the site's `plan`. This only reads, and refuses a site that cannot be used."""
 
     def record(self, tenant: Tenant[Any]) -> Record | None:
         """None if the tenant is not on the site."""
@@ -29,12 +56,21 @@ class SiteClient(Protocol):
     def kept_volumes(self, tenant: Tenant[Any], last: Record | None, *, delete: bool) -> list[str]:
         """The volumes that a destroyed tenant left behind."""
 
+    def explain(self, tenant: Tenant[Any], failure: str) -> list[str]:
+        """Remedies for a run that failed with this text."""
 
-def client_for(tenant: Tenant[Any]) -> SiteClient:
-    return cast(SiteClient, module_for("clients", tenant.site.kind))
+    def examine(self, site: Site, tenants: Sequence[Tenant[Any]]) -> SiteReport[TenantFindings]:
+        """For `doctor`. What goes wrong is a finding, and nothing is written."""
+
+    def audit(self, site: Site, tenants: Sequence[Tenant[Any]]) -> SiteReport[Audit]:
+        """For `audit`, likewise."""
+
+
+def client_for(site: Site) -> SiteClient:
+    return cast(SiteClient, module_for("clients", site.kind))
 
 
 def refuse_clashing_newcomer(tenant: Tenant[Any]) -> None:
     """A live tenant goes on, or anyone could stop it by copying its id."""
-    if tenant.clashes and client_for(tenant).record(tenant) is None:
+    if tenant.clashes and client_for(tenant.site).record(tenant) is None:
         raise FileError(tenant.clashes)

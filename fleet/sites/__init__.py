@@ -10,20 +10,29 @@ A kind is three modules of the same name, found by that name, so adding one edit
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
 
 from fleet.cluster import ClusterPlan
 from fleet.document import Location
+from fleet.findings import Finding
+from fleet.fleet_file import FleetFile
 from fleet.readiness import Controller
+from fleet.supplies import Supply
 from fleet.tenant import Tenant
 from fleet.tenant_file import Quota
 from fleet.values import Model, SecretRef
 
 Objection = tuple[Location, str]
+
+# How the runner hands `Earlier.hosts` to the program.
+PLACEMENT_VARIABLE = "TENANTRY_PLACEMENT"
+# The space of the nodes' addresses. One runner and one management cluster must reach every site.
+ADDRESSES = "addresses"
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,9 @@ class Claim:
     field: Location
     first: int = 0
     last: int = 0
+    remedy: str = "change one"
+    # Claims of one group may overlap.
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +54,20 @@ class SitePlan:
     """All that the rest of the program knows of a plan. Each kind adds what its components need."""
 
     cluster: ClusterPlan
-    warnings: tuple[str, ...]
+    warnings: tuple[Finding, ...]
+    is_new: bool
+    # The host of each node that is yet to be made.
+    new_hosts: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What the same run has decided already, but may not have written to the site yet."""
+
+    # Of other tenants on the site.
+    plans: Sequence[SitePlan] = ()
+    # The `new_hosts` of this tenant's own plan.
+    hosts: Mapping[str, str] = field(default_factory=dict)
 
 
 class Site(Model, ABC):
@@ -51,6 +76,10 @@ class Site(Model, ABC):
     @abstractmethod
     def environment(self) -> dict[str, str | SecretRef | None]:
         """What Pulumi's plugins need to reach this site. None marks a variable that must be unset."""
+
+    def secret_part(self, credential: str) -> str:
+        """What must not be found anywhere, even by itself."""
+        return credential
 
     @abstractmethod
     def trusted_ca(self) -> Path | None:
@@ -61,6 +90,17 @@ class Site(Model, ABC):
         """The operator's cap."""
 
     @abstractmethod
+    def has_grant_for(self, tenant: str) -> bool: ...
+
+    @abstractmethod
+    def tenants_named(self) -> Iterator[tuple[Location, str]]:
+        """Each place in the site's settings that names a tenant."""
+
+    @abstractmethod
+    def own_objections(self, fleet: FleetFile) -> Iterator[Objection]:
+        """What does not fit between the site and the rest of fleet.yaml."""
+
+    @abstractmethod
     def objections(self, tenant: Tenant[Self]) -> Iterator[Objection]:
         """Why this site cannot hold the tenant, as far as the files show."""
 
@@ -69,7 +109,7 @@ class Site(Model, ABC):
         """What the tenant must have to itself."""
 
     @abstractmethod
-    def plan(self, tenant: Tenant[Self], snapshot: Any) -> SitePlan:
+    def plan(self, tenant: Tenant[Self], snapshot: Any, earlier: Earlier) -> SitePlan:
         """Decide everything, from the snapshot that clients.sites.KIND took."""
 
     @abstractmethod
@@ -77,12 +117,26 @@ class Site(Model, ABC):
         """What must be running for the tenant to count as ready."""
 
     @abstractmethod
+    def read_log(self, tenant: Tenant[Self], controller: Controller, lines: Sequence[str]) -> Finding:
+        """Whether a controller's log shows that it is cut off."""
+
+    @abstractmethod
+    def supplies(self, tenant: Tenant[Self]) -> list[Supply]:
+        """What the operator must provide before the tenant's first run."""
+
+    @abstractmethod
     def setup_script(self) -> str:
         """What the site's administrator runs once."""
 
 
+@cache
 def kinds() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(__path__)]
+
+
+def model_of(kind: str) -> type[Site]:
+    model: type[Site] = module_for("fleet", kind).SITE
+    return model
 
 
 def module_for(layer: str, kind: str) -> ModuleType:

@@ -110,7 +110,8 @@ class Container:
         }
         address = loopback.require(aliases.get(url.host, url.host or ""))
         policies = await self.shared.host.network_policies(pod["metadata"]["namespace"])
-        if not network_policy.allows(policies, pod["metadata"].get("labels", {}), address, url.port or 0):
+        allowed = network_policy.allows(policies, pod["metadata"].get("labels", {}), address, url.port or 0)
+        if not (allowed and self.shared.host.hardware.reaches(address, url.port or 0)):
             raise ConnectionError(f"dial tcp {address}:{url.port}: i/o timeout")
         return address
 

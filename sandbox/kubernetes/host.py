@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sandbox.kubernetes.client import Json
+from sandbox.kubernetes.logs import ContainerLog
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,12 @@ class Hardware:
     memory: int
     # The WWNs of the disks that are plugged in at this moment.
     disks: Callable[[], set[str]]
+    # Whether a connection gets through, by its source, destination, protocol and port.
+    connects: Callable[[str, str, str, int], bool]
+    may_send_from: Callable[[str], bool] = lambda _: True
+
+    def reaches(self, address: str, port: int, protocol: str = "tcp") -> bool:
+        return self.connects(self.address, address, protocol, port)
 
 
 @dataclass
@@ -32,6 +39,7 @@ class Host:
     # The CSI node plugins that have registered, by driver.
     drivers: dict[str, Any] = field(default_factory=dict)
     volumes_in_use: dict[str, set[str]] = field(default_factory=dict)
+    container_logs: dict[str, ContainerLog] = field(default_factory=dict)
 
     def logger(self, name: str) -> Callable[[str], None]:
         """A line that repeats the one before it is dropped."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from typing import NoReturn
 
 from sandbox import background
@@ -9,6 +10,7 @@ from sandbox.kubernetes import volumes
 from sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, now, persistently
 from sandbox.kubernetes.containers import Container, ExitError, Programs, Sandbox
 from sandbox.kubernetes.host import Host
+from sandbox.kubernetes.logs import ContainerLog
 
 _LONGEST_BACK_OFF_SECONDS = 30
 
@@ -66,13 +68,24 @@ class Pod:
 
     async def _keep_running(self, spec: Json) -> NoReturn:
         name, status = spec["name"], self._statuses[spec["name"]]
-        container = Container(spec, self._shared, self._shared.host.logger(f"{self._log_name}_{name}"))
+        host, metadata = self._shared.host, self._shared.pod["metadata"]
+        to_file = host.logger(f"{self._log_name}_{name}")
+        kept = host.container_logs[f"{metadata['namespace']}/{metadata['name']}/{name}"] = ContainerLog()
+
+        def log(line: str) -> None:
+            kept.current.append((time.time(), line))
+            to_file(line)
+
+        container = Container(spec, self._shared, log)
         while True:
+            kept.current.clear()
             self._set(name, {"running": {"startedAt": (started := now())}})
             ending = await self._run_once(container)
             container.log(str(ending))
+            kept.previous = kept.current.copy()
             tells = spec.get("terminationMessagePolicy") == "FallbackToLogsOnError" and ending.code
-            ended = {"exitCode": ending.code, "startedAt": started, "finishedAt": now(), "reason": "Error"}
+            reason = "Error" if ending.code else "Completed"
+            ended = {"exitCode": ending.code, "startedAt": started, "finishedAt": now(), "reason": reason}
             status["lastState"] = {"terminated": {**ended, "message": str(ending) if tells else ""}}
             self._set(name, {"waiting": {"reason": "CrashLoopBackOff"}})
             await asyncio.sleep(min(2 ** status["restartCount"], _LONGEST_BACK_OFF_SECONDS))

@@ -3,18 +3,25 @@
 import asyncio
 import inspect
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from ipaddress import IPv4Network
+from typing import Any
 
 from sandbox import background
 from sandbox.faults import Faults
 from sandbox.proxmox.access import AccessControl
 from sandbox.proxmox.errors import ApiError
+from sandbox.proxmox.firewall import Firewall
 from sandbox.proxmox.guests import Vm
 from sandbox.proxmox.storage import GIB, Storage, Stores
 
 RELEASES = {"8.4": "8.4.21", "9": "9.1.3"}
-BRIDGES = ("vmbr0", "vmbr1")
+BRIDGES: dict[str, dict[str, Any]] = {
+    "vmbr0": {"bridge_ports": "eno1", "bridge_vlan_aware": 1, "bridge_vids": "2-4094"},
+    "vmbr1": {"bridge_ports": ""},
+}
 HOST_CPUS = 64
 HOST_MEMORY = 256 * GIB
 
@@ -27,14 +34,21 @@ class Task:
 
 
 class Datacenter:
-    def __init__(self, version: str, hosts: int, faults: Faults) -> None:
+    def __init__(self, version: str, hosts: int, faults: Faults, subnet: IPv4Network) -> None:
         self.release = RELEASES[version]
         self.major = int(version[0])
         self.hosts = [f"pve{number}" for number in range(1, hosts + 1)]
+        self.addresses = {host: subnet[100 + n if n else 1] for n, host in enumerate(self.hosts)}
         self.faults = faults
         self.access = AccessControl(self.major)
         self.stores = Stores()
         self.vms: dict[int, Vm] = {}
+        self.firewall_options: dict[str, Any] = {}
+        self.firewalls: dict[int, Firewall] = defaultdict(Firewall)
+        # Each zone's hosts, and each VNet's zone.
+        self.zones: dict[str, list[str]] = {}
+        self.vnets: dict[str, str] = {}
+        self.pending_vnets: dict[str, str] = {}
         self.tasks: dict[str, Task] = {}
         self.tickets: dict[str, tuple[str, str]] = {}
         local = Storage(
@@ -52,6 +66,9 @@ class Datacenter:
     @property
     def has_quorum(self) -> bool:
         return sum(map(self.is_online, self.hosts)) * 2 > len(self.hosts)
+
+    def vnets_on(self, host: str) -> dict[str, str]:
+        return {name: zone for name, zone in self.vnets.items() if host in self.zones[zone]}
 
     def vm(self, host: str, vmid: int) -> Vm:
         if vmid not in self.vms or self.vms[vmid].host != host:

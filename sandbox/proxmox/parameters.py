@@ -30,6 +30,7 @@ _PATTERNS = {
 }
 # The kinds of the parameters that come in a route's path.
 _IN_PATH = {"vmid": "vmid", "userid": "user", "tokenid": "token", "storage": "storage", "poolid": "pool"}
+_IN_PATH |= {"pos": "int", "name": "token"}
 
 
 @dataclass(frozen=True)

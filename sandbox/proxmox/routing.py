@@ -25,10 +25,9 @@ class Route:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        # A volume on a file storage has a slash in its name.
-        return re.compile(
-            re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", self.path.replace("{volume}", "(?P<volume>.+)"))
-        )
+        # A network, and a volume on a file storage, have a slash in their names.
+        path = re.sub(r"\{(volume|cidr)\}", r"(?P<\1>.+)", self.path)
+        return re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path))
 
     def serve(self, site: Datacenter, principal: str, given: dict[str, Any]) -> Any:
         self.check(Call(site, principal, given))

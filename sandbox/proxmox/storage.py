@@ -54,6 +54,7 @@ class Stores:
         self.defined: dict[str, Storage] = {}
         # Proxmox makes a directory by itself. An admin must make any other backing first.
         self.prepared: set[str] = set()
+        self.quotas: dict[str, int] = {}
         self._volumes: dict[tuple[str, str], dict[str, Volume]] = defaultdict(dict)
 
     def storage(self, name: str) -> Storage:
@@ -71,6 +72,16 @@ class Stores:
         if not self.is_active(storage, host):
             raise ApiError(f"could not activate storage '{name}'")
         return self._volumes["" if storage.is_shared else host, storage.backing]
+
+    def usage(self, storage: Storage, host: str) -> tuple[int, int]:
+        """Its size and what is used of it. Nothing is thin here."""
+        if not self.is_active(storage, host):
+            return 0, 0
+        used = sum(volume.size for volume in self.volumes(storage.name, host).values())
+        return self.quotas.get(storage.backing, CAPACITY) if storage.type == "zfspool" else CAPACITY, used
+
+    def prepared_of(self, kind: str) -> list[str]:
+        return sorted(each.partition(":")[2] for each in self.prepared if each.startswith(f"{kind}:"))
 
     def volume(self, volid: str, host: str) -> Volume:
         storage, _, name = volid.partition(":")

@@ -90,8 +90,9 @@ def _check_beyond_the_vm(call: Call, key: str, value: Any) -> None:
         nic = properties(value, "model")
         if "tag" in nic and not (nic["tag"].isdigit() and 1 <= int(nic["tag"]) <= 4094):
             raise bad_parameter(key, "invalid format - tag: value must be between 1 and 4094")
+        zone = call.site.vnets.get(nic.get("bridge", ""), "localnetwork")
         call.require(
-            "/".join(filter(None, ["/sdn/zones/localnetwork", nic.get("bridge"), nic.get("tag")])), "SDN.Use"
+            "/".join(filter(None, ["/sdn/zones", zone, nic.get("bridge"), nic.get("tag")])), "SDN.Use"
         )
 
 

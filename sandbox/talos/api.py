@@ -57,6 +57,9 @@ class _Api:
 
     async def _handle(self, method: str, stream: Stream[Any, Any]) -> None:
         request = await stream.recv_message()
+        caller = (stream.peer.addr() or ("",))[0]
+        if not self._machine.hardware.connects(caller, self._machine.address, "tcp", _PORT):
+            raise GRPCError(Status.UNAVAILABLE, f"dial tcp {self._machine.address}:{_PORT}: i/o timeout")
         self._admit(stream)
         serve = getattr(self, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", method).lower(), None)
         if serve is None:
@@ -184,15 +187,21 @@ class Configured(_Api):
         self._etcd.bootstrap()
 
     async def service_list(self, _: Any) -> Reply:
-        states = {"apid": ("Running", True)}
+        machine = self._machine
+        states = {"apid": ("Running", True), "kubelet": ("Running", True)}
         if self._own_etcd:
             states["etcd"] = self._etcd.state, await self._etcd.is_healthy()
+        events = {"Failed": _GAVE_UP}
+        if machine.address not in machine.network.kubelets and (event := machine.waits_for):
+            state = "Waiting" if event.startswith("Waiting") else "Preparing"
+            states |= dict.fromkeys(states.keys() - {"apid"}, (state, False))
+            events[state] = event
         return {
             "services": [
                 {
                     "id": name,
                     "state": state,
-                    "events": {"events": [{"state": state, "msg": _GAVE_UP if state == "Failed" else state}]},
+                    "events": {"events": [{"state": state, "msg": events.get(state, state)}]},
                     "health": {"unknown": state != "Running", "healthy": healthy},
                 }
                 for name, (state, healthy) in states.items()

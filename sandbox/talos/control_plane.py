@@ -101,6 +101,7 @@ async def _hold(machine: Machine, address: str) -> NoReturn:
         connections.add(task := background.start(_relay(reader, writer, machine.address)))
         task.add_done_callback(connections.discard)
 
+    await background.until(lambda: machine.hardware.may_send_from(address))
     while True:
         try:
             server = await asyncio.start_server(accept, loopback.require(address), servers.API_PORT)

@@ -4,6 +4,8 @@ import asyncio
 import json
 from typing import Any, NoReturn
 
+from yarl import URL
+
 from sandbox import background
 from sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, Login, persistently
 from sandbox.kubernetes.host import Host
@@ -30,11 +32,17 @@ async def run(machine: Machine) -> NoReturn:
 
     host = Host(machine.hostname, machine.hardware, machine.boot_id, machine.logs, network_policies)
     kubelet = Kubelet(host, PROGRAMS)
-    async with background.running(
-        machine.following(lambda: _settings(machine), lambda: kubelet.run(_settings(machine))),
-        machine.following(lambda: _metadata(machine), lambda: _keep_metadata(machine, kubelet, host)),
-    ):
-        await background.forever()
+    machine.network.kubelets[machine.address] = host.container_logs
+    try:
+        endpoint = str(URL(machine.config.endpoint).host)
+        await background.until(lambda: machine.hardware.reaches(endpoint, servers.API_PORT))
+        async with background.running(
+            machine.following(lambda: _settings(machine), lambda: kubelet.run(_settings(machine))),
+            machine.following(lambda: _metadata(machine), lambda: _keep_metadata(machine, kubelet, host)),
+        ):
+            await background.forever()
+    finally:
+        machine.network.kubelets.pop(machine.address, None)
 
 
 def _settings(machine: Machine) -> Settings:

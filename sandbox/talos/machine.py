@@ -1,6 +1,7 @@
 """A machine while it is powered on: what it is, what its disk holds, and who else is on the network."""
 
 import asyncio
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,11 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
+from yarl import URL
+
 from sandbox import background
 from sandbox.certificates import KeyPair
 from sandbox.kubernetes.client import Login
 from sandbox.kubernetes.host import Hardware
+from sandbox.kubernetes.logs import Logs
 from sandbox.talos.config import MachineConfig
+
+# Stands for any server that a config names but gives no address of. It is never dialled.
+_SOMEWHERE_PUBLIC = "203.0.113.1"
 
 
 @dataclass
@@ -24,6 +31,9 @@ class Network:
     leaders: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     # The CA that signs for a worker, by the endpoint that the worker asks at and the token that it shows.
     trustd: dict[tuple[str, str], KeyPair] = field(default_factory=dict)
+    kubelets: dict[str, Logs] = field(default_factory=dict)
+    # The abstract socket to which API servers send their outgoing connections.
+    proxy: str = field(default_factory=lambda: f"tenantry-sandbox-{uuid.uuid4()}")
 
 
 @dataclass
@@ -87,6 +97,25 @@ class Machine:
             return any(address.partition("/")[0] == self.address for address in own)
         return self.platform == "nocloud" or not links
 
+    @property
+    def waits_for(self) -> str | None:
+        """What a firewall keeps from this node, of what its kubelet and etcd need before they start."""
+        config, reaches = self.config, self.hardware.reaches
+        resolvers = [each["address"] for d in config.of_kind("ResolverConfig") for each in d["nameservers"]]
+        clocks = [
+            name for document in config.of_kind("TimeSyncConfig") for name in document["ntp"]["servers"]
+        ]
+        mirrors = [each["url"] for d in config.of_kind("RegistryMirrorConfig") for each in d["endpoints"]]
+        proxy = config.at("machine.env.https_proxy")
+        sources = map(URL, [proxy] if proxy else mirrors or ["https://registry"])
+        if not any(reaches(_address(each), 53, "udp") for each in resolvers or [""]) or not any(
+            reaches(_address(each), 123, "udp") for each in clocks or [""]
+        ):
+            return "Waiting for time sync"
+        if not any(reaches(_address(url.host or ""), url.port or 0) for url in sources):
+            return "Running pre state"
+        return None
+
     def boot(self) -> bool:
         """Whether the disk holds a config."""
         stored = self.disk / "config.yaml"
@@ -112,3 +141,7 @@ class Machine:
             async with background.running(service()):
                 while inputs() == started_with:
                     await self._reconfigured.wait()
+
+
+def _address(host: str) -> str:
+    return host if re.fullmatch(r"[\d.]+", host) else _SOMEWHERE_PUBLIC

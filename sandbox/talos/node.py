@@ -51,6 +51,16 @@ def _services(machine: Machine, restart: api.Restart) -> Iterator[background.Wor
         return machine.config.at("machine.certSANs"), machine.config.at("machine.ca")
 
     yield machine.following(certificates, api.Configured(machine, restart, etcd).run)
+    yield _once_connected(machine, etcd)
+
+
+async def _once_connected(machine: Machine, etcd: Etcd | None) -> NoReturn:
+    await background.until(lambda: machine.waits_for is None)
+    async with background.running(*_kubernetes(machine, etcd)):
+        await background.forever()
+
+
+def _kubernetes(machine: Machine, etcd: Etcd | None) -> Iterator[background.Work]:
     yield machine.following(lambda: machine.hostname, lambda: kubernetes_node.run(machine))
     if etcd:
         yield etcd.run()

@@ -58,7 +58,8 @@ def api_server(machine: Machine) -> list[str]:
         "service-account-signing-key-file": accounts,
         "service-cluster-ip-range": ",".join(config.at("cluster.network.serviceSubnets")),
         # A tenant's webhooks and aggregated APIs must not make a real server dial out of loopback.
-        "egress-selector-config-file": _file(machine, "egress.json", json.dumps(_NO_EGRESS)),
+        "egress-selector-config-file": _file(machine, "egress.json", json.dumps(_egress(machine))),
+        "kubelet-preferred-address-types": "InternalIP",
     }
     return _command("kube-apiserver", flags)
 
@@ -85,17 +86,13 @@ def scheduler(machine: Machine) -> list[str]:
     return _command("kube-scheduler", _leader(machine))
 
 
-_NO_EGRESS = {
-    "apiVersion": "apiserver.k8s.io/v1beta1",
-    "kind": "EgressSelectorConfiguration",
-    "egressSelections": [
-        {
-            "name": name,
-            "connection": {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": "/dev/null"}}},
-        }
-        for name in ("cluster", "controlplane")
-    ],
-}
+def _egress(machine: Machine) -> dict[str, object]:
+    proxy = {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": f"@{machine.network.proxy}"}}}
+    return {
+        "apiVersion": "apiserver.k8s.io/v1beta1",
+        "kind": "EgressSelectorConfiguration",
+        "egressSelections": [{"name": name, "connection": proxy} for name in ("cluster", "controlplane")],
+    }
 
 
 def _leader(machine: Machine) -> dict[str, object]:

@@ -23,6 +23,8 @@ def flags(container: Container, defaults: Mapping[str, str]) -> dict[str, str]:
     found, words = {"v": "0", **defaults}, iter(container.arguments)
     for word in words:
         name, equals, value = word.lstrip("-").partition("=")
+        if name == "help":
+            raise ExitError(f"Usage: {' '.join(f'--{flag}' for flag in found)}", 0)
         if name not in found or not word.startswith("-"):
             raise ExitError(f"unknown flag: {word.partition('=')[0]}", 2)
         found[name] = value if equals else "true" if found[name] in ("true", "false") else next(words, "")

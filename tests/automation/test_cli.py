@@ -2,15 +2,11 @@ import json
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-from automation.cli import COMMANDS, main
+from automation.cli import COMMANDS
 from tests.support import fleets
 from tests.support.site import REPOSITORY, run
-
-
-def tenantry(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+from tests.support.site import in_process as tenantry
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -28,7 +24,8 @@ def test_the_runner_runs_the_program_of_the_repository():
 
 
 @pytest.mark.parametrize(
-    "command", ["validate", "up", "preview", "destroy", "status", "env", "site-setup", "kubeconfig"]
+    "command",
+    ["validate", "up", "preview", "destroy", "status", "env", "site-setup", "kubeconfig", "doctor", "audit"],
 )
 def test_a_bad_fleet_file_is_exit_2_with_its_line_and_field(tmp_path, command):
     (tmp_path / "fleet.yaml").write_text("apiVersion: tenantry/v1\nsites: {}\nstat: {}\n")

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from cryptography import x509
 
+from sandbox.faults import Fault
 from tests.support.site import TENANTRY, eventually, manifest, started, taint_keys
 
 
@@ -166,6 +167,27 @@ def test_a_vm_deleted_by_hand_is_made_again_with_refresh(site, acme):
     assert (again["vmid"], again["node"]) == (vm["vmid"], vm["node"])
     assert again["smbios1"] != vm["smbios1"]
     assert acme.nodes()["acme-added-1"]["status"]["nodeInfo"]["systemUUID"] in again["smbios1"]
+
+
+def test_rules_change_on_a_running_vm_even_if_a_reply_is_lost_and_no_step_opens_it(site):
+    def is_ever_open():
+        while not run.done():
+            if site.sandbox.connects(site.address(1, 3), site.address(2, 3), 22):
+                return True
+        return False
+
+    with site.editing("tenants/acme.yaml") as file:
+        file["firewall"] = {"ingress": [{"cidr": "203.0.113.0/24", "ports": "30000-32767"}]}
+    site.sandbox.inject(Fault(request="POST .*/101003/firewall/rules", effect="lose-reply", times=1))
+    with (
+        site.fault(request="/101003/firewall/rules", effect="delay", delay=0.02),
+        ThreadPoolExecutor() as background,
+    ):
+        run = background.submit(site.changes, "up")
+        assert not is_ever_open()
+    assert run.result() == [f"update Firewall acme-{name}-1" for name in ("added", "cp", "general")]
+    assert site.sandbox.connects("203.0.113.9", site.address(1, 3), 30080)
+    assert [code for _, code, _ in site.findings("audit", expect=0)] == []
 
 
 def test_a_user_deleted_by_hand_comes_back_and_its_controller_restarts(site):

@@ -147,6 +147,14 @@ def test_a_claim_becomes_a_volume_through_the_csi_releases_own_token(site, acme_
     site.tenantry("preview", "acme", "--refresh", "--check")
 
 
+def test_doctor_and_audit_pass(site, acme_volume):
+    assert {code for _, code, _ in site.findings("doctor", expect=0)} == {
+        "backing-host-local",
+        "backing-uncapped",
+    }
+    assert site.findings("audit", expect=0) == []
+
+
 def test_a_claim_can_grow(site, acme, acme_volume):
     acme.kubectl("patch", "pvc", "data", "-p", '{"spec": {"resources": {"requests": {"storage": "2Gi"}}}}')
     eventually(lambda: "size=2G" in site.vms("acme")["acme-general-1"]["scsi1"])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.site import eventually, run, started
+from tests.support.site import eventually, failed, run, started
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +63,25 @@ def test_an_image_that_a_killed_run_left_is_downloaded_again(site):
         assert f"created Image talos-on-{asked['parameters']['node']}" in failure(site)
 
 
+@pytest.mark.parametrize(
+    ("request_line", "said", "named"),
+    [
+        ("POST .*/qemu$", "", "VM.Allocate on /pool/tenantry/acme"),
+        (
+            "POST .*/qemu$",
+            " (/storage/local-lvm, Datastore.AllocateSpace)",
+            "Datastore.AllocateSpace on /storage/local-lvm",
+        ),
+    ],
+)
+def test_a_403_in_the_middle_of_a_run_is_named_and_not_retried(site, request_line, said, named):
+    before = len(site.requests())
+    with site.fault(request=request_line, status=403, message=f"Permission check failed{said}"):
+        assert f"for want of {named}." in failure(site)
+    refused = [each["parameters"]["vmid"] for each in site.requests()[before:] if each["status"] == 403]
+    assert 0 < len(refused) == len(set(refused))
+
+
 def test_a_failed_task_fails_the_run(site):
     with site.fault(task="qmcreate", message="no space left on device"):
         assert "no space left on device" in failure(site)
@@ -71,8 +90,12 @@ def test_a_failed_task_fails_the_run(site):
 def test_the_ccm_does_not_start_while_its_token_cannot_see_every_vm(site):
     hidden = {"path": "/vms/101011", "roles": "NoAccess", "users": "tenantry-acme-ccm@pve"}
     site.admin("PUT", "/access/acl", **hidden)
-    output = failure(site)
+    output, diagnosis = failure(site), failed(site.findings("doctor", "acme", expect=1))
     site.admin("PUT", "/access/acl", **hidden, delete=1)
+    assert (
+        "acme-general-2 stays tainted: the CCM's token lacks VM.Audit on /vms/101011"
+        in diagnosis["node-tainted"]
+    )
     assert "The CCM was not started" in output
     assert "VM 101011 (acme-general-2)" in output
     assert "ccm" not in site.management.kubectl("get", "deployments", "-n", "tenantry-acme").stdout
@@ -82,6 +105,8 @@ def test_the_gate_names_tainted_nodes_when_the_ccm_cannot_reach_proxmox(site):
     with site.editing() as fleet:
         fleet["sites"]["dc1"]["controllers"] = {"proxmoxNetworks": ["127.0.0.9/32"]}
     output = failure(site, "--timeout", "8s")
+    diagnosis = failed(site.findings("doctor", "acme", expect=1))
+    assert "acme-cp-1 stays tainted: the pod of ccm cannot reach Proxmox" in diagnosis["node-tainted"]
     with site.editing() as fleet:
         del fleet["sites"]["dc1"]["controllers"]
     assert output.count("was not ready within 8 s") == 1
@@ -138,6 +163,10 @@ def test_an_acl_that_the_site_lost_is_named_and_comes_back_with_refresh(site):
         delete=1,
     )
     assert "role TenantryCSI on /pool/tenantry/acme for tenantry-acme-csi@pve" in failure(site)
+    diagnosis = failed(site.findings("doctor", "acme", expect=1))
+    assert (
+        "csi@pve!g0 lacks VM.Audit, VM.Config.Disk on /pool/tenantry/acme" in diagnosis["privilege-missing"]
+    )
     assert site.changes("up", "acme", "--refresh") == ["create ACL TenantryCSI-user"]
 
 
@@ -215,6 +244,7 @@ def test_a_stopped_vm_is_named_at_once_and_started_by_a_refresh(site):
     output = failure(site, "--timeout", "1s")
     assert "VM 101010 (acme-general-1) is stopped" in output
     assert "unhandled" not in output
+    assert "VM 101010 is stopped" in failed(site.findings("doctor", "acme", expect=1))["vm-stopped"]
     assert site.changes("up", "acme", "--refresh") == ["update VM acme-general-1"]
 
 
@@ -230,6 +260,8 @@ def test_nodes_that_never_come_up_fail_together_and_block_no_other_tenant(site):
     assert done.stderr.count("These nodes did not come up") == 1
     assert all(f"does not answer on {address}:50000" in done.stderr for address in absent)
     assert "acme: ready" in done.stdout
+    diagnosis = failed(site.findings("doctor", "metal", expect=1))
+    assert diagnosis["node-unreachable"].count("has not joined: it does not answer") == 2
 
 
 def test_a_repeated_bootstrap_is_safe(site):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.site import started, taint_keys
+from tests.support.site import commands_in, failed, started, taint_keys
 
 PASSWORD = "pa$$ w0rd&=%"
 
@@ -45,15 +45,25 @@ def test_a_missing_dataset_is_refused(site):
     with site.editing() as fleet:
         fleet["management"] = {"kubeconfig": {"file": "../hub.kubeconfig"}}
     site.write_tenant("acme", id=2)
-    assert (
-        "ZFS dataset tank/tenants/acme is not usable on pve1" in site.tenantry("up", "acme", expect=1).stderr
-    )
-    assert [pool["poolid"] for pool in site.admin("GET", "/pools")] == ["tenantry", "tenantry/hub"]
+    with site.no_writes():
+        refusal = site.tenantry("up", "acme", expect=1).stderr
+        listed = site.tenantry("preview", "acme", expect=1).stdout
+    assert "ZFS dataset tank/tenants/acme does not exist on pve1" in refusal
+    assert commands_in(refusal) == commands_in(listed) == "zfs create -p -o quota=500G tank/tenants/acme"
+    site.tenantry("sandbox", "shell", given=site.tenantry("site-setup", "acme").stdout)
+
+
+def test_a_management_cluster_that_the_isolation_would_cut_off_is_refused(site):
+    assert failed(site.findings("doctor", expect=1)).keys() == {"management-cut-off"}
+    with site.no_writes():
+        assert "firewall.managementTenant: hub" in site.tenantry("up", "acme", expect=1).stderr
+    with site.editing() as fleet:
+        fleet["sites"]["dc1"]["firewall"]["managementTenant"] = "hub"
+    assert site.changes("up", "hub") == ["update Firewall hub-cp-1"]
 
 
 def test_it_then_serves_as_the_management_cluster(site):
-    site.sandbox.as_root("zfs create -p -o quota=100G tank/tenants/acme")
-    site.tenantry("up")
+    assert "warning" not in site.tenantry("up").stderr
     pods = site.cluster("hub").get("pods", "-n", "tenantry-acme")
     assert [(pod["spec"]["nodeName"], pod["status"]["phase"]) for pod in pods] == [
         ("hub-cp-1", "Running")
@@ -64,6 +74,12 @@ def test_it_then_serves_as_the_management_cluster(site):
     volume = acme.run_pod_with_volume("data", "acme-cp-1")
     assert site.volumes("tenantry-acme") == [f"tenantry-acme:vm-102999-{volume['metadata']['name']}"]
     site.tenantry("preview", "--refresh", "--check")
+
+
+def test_doctor_and_audit_pass_but_say_what_a_flat_lan_leaves_open(site):
+    assert site.findings("doctor", expect=0) == []
+    assert {text[:21] for _, _, text in site.findings("audit", expect=0)} == {"its NICs have no VLAN"}
+    assert not site.sandbox.connects(site.address(2, 3), site.address(1, 3), 6443)
 
 
 def test_the_password_is_nowhere(site):

@@ -1,21 +1,21 @@
-"""`pulumi` by itself, from a shell that has only the site's secrets and `tenantry env`."""
+"""`pulumi` by itself, in a project from `init`, and a shell that has only the site's secrets and `tenantry env`."""
 
 import json
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support.site import REPOSITORY, TENANTRY, Cluster, run, started
+from tests.support.site import TENANTRY, Cluster, run, started
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with started(tmp_path_factory.mktemp("plain")) as site:
         site.write_tenant("acme", id=1, pools={"general": {"count": 1}})
-        for name in ("Pulumi.yaml", "__main__.py"):
-            shutil.copy(REPOSITORY / name, site.root)
+        site.tenantry("init", site.root / "new")
+        for name in ("Pulumi.yaml", "__main__.py", "requirements.txt"):
+            (site.root / "new" / name).rename(site.root / name)
         (site.root / "token").write_bytes(f"{site.env['PROXMOX_VE_API_TOKEN']}\r\n".encode("utf-8-sig"))
         with site.editing() as fleet:
             fleet["sites"]["dc1"]["token"] = {"file": "../token"}
@@ -49,7 +49,18 @@ def test_a_preview_of_a_new_tenant_writes_nothing(site, shell):
     with site.no_writes():
         assert "+ create VM acme-general-1" in shell("tenantry preview --check", expect=3)
         assert not list((site.root / "state").rglob("acme*"))
-        assert "acme-general-1" in shell("pulumi stack init acme; pulumi preview")
+        plain = shell("pulumi stack init acme; pulumi preview")
+    assert "acme-general-1" in plain
+    assert "What the operator supplies for tenant acme" in plain
+
+
+def test_the_runners_checks_guard_it_too(site, shell):
+    role = "pveum role modify TenantryUsers --privs"
+    site.sandbox.as_root(f"{role} Sys.Audit")
+    with site.no_writes():
+        output = shell("pulumi up --yes --skip-preview", expect="failure")
+    assert "lacks User.Modify on /access/groups/tenantry-controllers" in output
+    site.sandbox.as_root(f"{role} User.Modify")
 
 
 def test_up_makes_a_ready_cluster_with_secret_outputs(site, shell):

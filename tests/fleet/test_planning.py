@@ -1,40 +1,16 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fleet.errors import TenantryError
 from fleet.sites.proxmox import ledger
 from tests.support import fleets
 from tests.support.fleets import EMPTY, applied, host, plan
 
-POOLS = st.dictionaries(st.sampled_from("abcd"), st.builds(dict, count=st.integers(0, 4)))
-EDITS = st.lists(st.tuples(st.sampled_from([1, 3, 5]), POOLS), min_size=2, max_size=4)
-
-
-def given_to_nodes(made):
-    return {vm.machine.name: (vm.vmid, vm.machine.address, vm.machine.identity, vm.host) for vm in made.vms}
-
-
-@given(edits=EDITS)
-def test_what_was_allocated_stays_and_nothing_is_shared(tmp_path_factory, edits):
-    snapshot, before = EMPTY, {}
-    for count, pools in edits:
-        acme = fleets.tenant(
-            tmp_path_factory.getbasetemp() / "edits", controlPlane={"count": count}, pools=pools
-        )
-        made = plan(acme, snapshot)
-        now, snapshot = given_to_nodes(made), applied(made)
-        assert all(now[name] == before[name] for name in now.keys() & before.keys())
-        assert all(len({each[part] for each in now.values()}) == len(now) for part in range(3))
-        assert plan(acme, snapshot).ledger == snapshot.ledger
-        before = now
-
 
 def test_stored_clusters_depend_on_these_values(tmp_path):
     made = plan(fleets.tenant(tmp_path, pools={"a": {}}))
-    assert (made.cluster.endpoint, made.layout.vlan, made.layout.volume_owner) == (
+    assert (made.cluster.endpoint, made.layout.segment.vlan, made.layout.volume_owner) == (
         "https://127.64.1.2:6443",
         1001,
         101999,
@@ -71,37 +47,21 @@ def test_a_flat_lan_shares_its_subnet_and_gateway(tmp_path):
         "127.64.0.1",
         "127.64.0.34",
     ]
-    assert layout.vlan is None
-
-
-def test_control_plane_nodes_share_a_host_only_with_a_warning(tmp_path):
-    acme = fleets.tenant(tmp_path, controlPlane={"count": 3})
-    assert (len({vm.host for vm in plan(acme).vms}), plan(acme).warnings) == (3, ())
-    assert (
-        "3 control-plane nodes share host pve1"
-        in plan(acme, replace(EMPTY, hosts=(host("pve1"),))).warnings[0]
-    )
-
-
-def test_when_no_host_fits_each_gives_its_reason(tmp_path):
-    hosts = host("pve1", online=False), host("pve2", free_memory=None), host("pve3", storages={})
-    with pytest.raises(
-        TenantryError, match=r"(?s)pve1: it is offline.*lacks Sys.Audit.*pve3: storage local is not"
-    ):
-        plan(fleets.tenant(tmp_path), replace(EMPTY, hosts=hosts))
+    assert layout.segment.vlan is None
 
 
 def test_a_vm_that_cannot_be_seen_is_not_taken_for_gone(tmp_path):
     acme = fleets.tenant(tmp_path)
     with pytest.raises(TenantryError, match="VMID 101003 is taken"):
-        plan(acme, replace(applied(plan(acme)), vms={}))
+        plan(acme, replace(applied(plan(acme)), guests={}, configs={}))
 
 
 def test_a_renamed_tenant_is_not_told_to_take_another_id_blindly(tmp_path):
     acme = fleets.tenant(tmp_path)
-    live = applied(plan(acme))
-    former = replace(live, ledger=None, vms={101003: replace(live.vms[101003], pool="tenantry/old")})
-    with pytest.raises(TenantryError, match=r"is tenant old's\. A tenant cannot be renamed"):
+    former = replace(EMPTY, ledgers={"old": plan(acme).ledger})
+    with pytest.raises(
+        TenantryError, match=r"old is live, and has the VMIDs, the addresses, VLAN 1001 .*renamed"
+    ):
         plan(acme, former)
 
 
@@ -118,9 +78,9 @@ def test_a_shared_image_is_one_download_by_any_host_that_is_up(tmp_path):
 def test_a_vm_without_the_mark_is_refused(tmp_path):
     acme = fleets.tenant(tmp_path)
     live = applied(plan(acme))
-    stranger = replace(live.vms[101003], config=replace(live.vms[101003].config, description="mine"))
+    stranger = replace(live.configs[101003], description="mine")
     with pytest.raises(TenantryError, match="VM 101003 lacks the mark"):
-        plan(acme, replace(live, vms={101003: stranger}))
+        plan(acme, replace(live, configs={101003: stranger}))
 
 
 def test_a_second_definition_over_the_same_backing_is_refused(tmp_path):

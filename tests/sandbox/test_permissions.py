@@ -1,19 +1,22 @@
 """The simulator's permission model, rule by rule."""
 
+from ipaddress import IPv4Network
+
 import pytest
 
-from fleet.sites.proxmox import access
+from fleet.sites.proxmox import SITE, access
 from sandbox.faults import Faults
 from sandbox.proxmox import api, root_shell, routing
 from sandbox.proxmox.datacenter import Datacenter
 from sandbox.proxmox.errors import ApiError
+from tests.support import fleets
 
 USER, TOKEN = "u@pve", "u@pve!t1"
 
 
 def site_with(*grants, version="9"):
     api.load()
-    site = Datacenter(version, 3, Faults())
+    site = Datacenter(version, 3, Faults(), IPv4Network("127.64.0.0/16"))
     script = [
         "pveum group add g",
         f"pveum user add {USER} --groups g",
@@ -92,7 +95,7 @@ def test_what_even_an_admin_is_refused(request_line, parameters, status):
 def test_site_setup_runs_on_both_versions_and_grants_exactly_its_roles(version, count):
     site = site_with(version=version)
     assert len(site.access.roles["Administrator"]) == count
-    root_shell.run(site, access.setup_script(["vmbr0"], "local", None))
+    root_shell.run(site, SITE.model_validate(fleets.SITE).setup_script())
     held = ask(site, "GET", "/access/permissions", "tenantry@pve!provisioner")
     assert {path: set(names) for path, names in held.items()} == {
         right.path: set(access.ROLES[right.role]) for right in access.provisioner_rights(["vmbr0"])

@@ -5,8 +5,10 @@ from dataclasses import replace
 import yaml
 
 from fleet.loading import load_fleet
+from fleet.sites import Earlier
 from fleet.sites.proxmox import access
-from fleet.sites.proxmox.snapshot import Host, HostStorage, Snapshot, Vm, VmConfig
+from fleet.sites.proxmox.snapshot import Figures, Guest, Host, HostStorage, Interface, Snapshot, VmConfig
+from fleet.values import GIB
 
 SITE = {
     "kind": "proxmox",
@@ -16,6 +18,7 @@ SITE = {
     "network": {"cidr": "127.64.0.0/16", "vlanBase": 1000},
 }
 ACME = {"id": 1, "site": "dc1"}
+ISOLATED = {"site": {"firewall": {"isolate": True}}, "top": {"defaults": {"dns": ["10.0.0.53"]}}}
 
 
 def write(folder, tenants=None, site=None, **top):
@@ -38,28 +41,72 @@ def tenant(folder, site=None, top=None, **fields):
     return load_fleet(write(folder, {"acme": {**ACME, **fields}}, site, **(top or {}))).tenant("acme")
 
 
-def host(name, **changes):
-    storages = {
-        "local": HostStorage(True, False, frozenset({"import"})),
-        "local-lvm": HostStorage(True, False, frozenset({"images"})),
-    }
-    return replace(Host(name, True, 2**38, storages), **changes)
+def storage(content, **changes):
+    return replace(HostStorage("dir", True, False, frozenset({content}), 2048 * GIB, 0), **changes)
 
 
-EMPTY = Snapshot(tuple(map(host, ["pve1", "pve2", "pve3"])), None, {}, frozenset(range(101000, 102000)), {})
+def host(name, memory=256, used=0, cpus=64, **changes):
+    """Memory is in GiB."""
+    storages = {"local": storage("import"), "local-lvm": storage("images", kind="lvmthin")}
+    bridges = {"vmbr0": Interface("bridge", (range(1, 4095),))}
+    return replace(Host(name, True, Figures(cpus, memory * GIB, used * GIB), storages, bridges), **changes)
 
 
-def plan(acme, snapshot=EMPTY):
-    return acme.site.plan(acme, snapshot)
+EMPTY = Snapshot(
+    release=(9, 1),
+    quorate=True,
+    firewall_is_on=True,
+    hosts=tuple(map(host, ["pve1", "pve2", "pve3"])),
+    guests={},
+    pools=frozenset({access.PARENT_POOL}),
+    groups=frozenset({access.CONTROLLER_GROUP}),
+    ledgers={},
+    storages={"local": {}, "local-lvm": {}},
+    ledger=None,
+    configs={},
+    free_vmids=frozenset(range(101000, 110000)),
+)
 
 
-def applied(made):
-    """The site after this plan."""
+def plan(acme, snapshot=EMPTY, *earlier):
+    return acme.site.plan(acme, snapshot, Earlier(earlier))
 
-    def live(vm):
-        config = VmConfig(access.mark("acme"), vm.size.cpu, vm.size.memory, vm.size.disk)
-        return Vm(vm.vmid, vm.host, access.pool_id("acme"), "running", config)
 
-    vms = {vm.vmid: live(vm) for vm in made.vms}
+def warnings(made, code):
+    return [str(finding) for finding in made.warnings if finding.code == code]
+
+
+def applied(made, before=EMPTY):
+    """The site after this plan, as its tenant sees it. A VM that it had stays on its host."""
+    name = made.tenant.name
+    guests = {vmid: guest for vmid, guest in before.guests.items() if guest.pool != access.pool_id(name)}
+    for vm in made.vms:
+        where = before.guests[vm.vmid].host if vm.vmid in before.guests else vm.host
+        guests[vm.vmid] = Guest(vm.vmid, where, access.pool_id(name), "running", vm.size.cpu, vm.size.memory)
     ledger = made.ledger.model_copy(update={"ca": "f" * 32})
-    return replace(EMPTY, ledger=ledger, vms=vms, free_vmids=EMPTY.free_vmids - vms.keys())
+    return replace(
+        before,
+        guests=guests,
+        ledger=ledger,
+        ledgers={**before.ledgers, name: ledger},
+        configs={
+            vm.vmid: VmConfig(access.mark(name), vm.size.cpu, vm.size.memory, vm.size.disk) for vm in made.vms
+        },
+        free_vmids=EMPTY.free_vmids - guests.keys(),
+    )
+
+
+def seen_by(name, site):
+    """The same site, as another tenant sees it."""
+    own = {vmid: guest for vmid, guest in site.guests.items() if guest.pool == access.pool_id(name)}
+    configs = {
+        vmid: VmConfig(access.mark(name), each.cpus, each.memory, 20 * GIB) for vmid, each in own.items()
+    }
+    return replace(site, ledger=site.ledgers.get(name), configs=configs)
+
+
+def without_vm(vmid, site):
+    guests, configs = (
+        {key: each for key, each in known.items() if key != vmid} for known in (site.guests, site.configs)
+    )
+    return replace(site, guests=guests, configs=configs, free_vmids=site.free_vmids | {vmid})

@@ -11,18 +11,31 @@ from sandbox.proxmox import checks
 VARIABLE = "PVE_API_SCHEMA_DIR"
 
 _TYPES = {"boolean": r"[01]|True|False", "integer": r"-?\d+", "number": r"-?\d+(\.\d+)?"}
+# For a schema file that is only an extract. As declared in pve-storage's API2/Storage/Scan.pm.
+_FROM_THE_SOURCE = {
+    "/nodes/{node}/scan/zfs": {
+        "GET": {
+            "permissions": {"check": ["perm", "/storage", ["Datastore.Allocate"]]},
+            "parameters": {"properties": {"node": {"type": "string"}}},
+            "allowtoken": 1,
+        }
+    }
+}
 
 
 @cache
 def endpoints(major):
     assert os.environ.get(VARIABLE), f"Set {VARIABLE} to the folder with pve-api-8.json and pve-api-9.json"
-    return json.loads(Path(os.environ[VARIABLE], f"pve-api-{major}.json").read_text())["endpoints"]
+    published = json.loads(Path(os.environ[VARIABLE], f"pve-api-{major}.json").read_text())["endpoints"]
+    return _FROM_THE_SOURCE | published
 
 
 def misfits(request, major):
     """What is wrong with one line of the request log. It goes by the path that was sent, not the route."""
     for template, methods in endpoints(major).items():
-        pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template.replace("{volume}", "(?P<volume>.+)"))
+        pattern = re.sub(
+            r"\{(\w+)\}", r"(?P<\1>[^/]+)", re.sub(r"\{(volume|cidr)\}", r"(?P<\1>.+)", template)
+        )
         if request["method"] in methods and (found := re.fullmatch(pattern, request["path"])):
             break
     else:

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -10,7 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
+from click.testing import CliRunner
 
+from automation.cli import main
 from clients.trust import session_trusting
 from sandbox.faults import Fault
 from sandbox.handle import Sandbox
@@ -28,6 +31,11 @@ def run(*command, expect=0, env=None, given="", cwd=None):
     as_expected = done.returncode != 0 if expect == "failure" else expect in (None, done.returncode)
     assert as_expected, f"{command} exited with {done.returncode}:\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def in_process(*arguments, env=None):
+    """Much quicker, for a command that starts no Pulumi process."""
+    return CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
 
 
 def eventually(look, seconds=90):
@@ -82,6 +90,11 @@ class Site:
         done = run(TENANTRY, *arguments, env={**self.env, **(env or {})}, **options)
         self.transcript += [] if arguments[0].endswith("config") else [done.stdout, done.stderr]
         return done
+
+    def findings(self, *arguments, expect=None, **options):
+        """What `doctor` or `audit` says, as (verdict, code, text), leaving out what is fine."""
+        with self.no_writes():
+            return findings_in(self.tenantry(*arguments, "--json", expect=expect, **options).stdout)
 
     def changes(self, *arguments):
         (tenant,) = json.loads(self.tenantry(*arguments, "--json").stdout)["tenants"]
@@ -198,6 +211,26 @@ class Cluster:
         self.apply(manifest("PersistentVolumeClaim", name, claim), manifest("Pod", name, pod))
         self.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=120s")
         return self.get("pv", self.get("pvc", name)["spec"]["volumeName"])
+
+
+def findings_in(output):
+    report = json.loads(output)
+    return [
+        (each["verdict"], each["code"], "\n".join([each["message"], *each["commands"]]))
+        for section in (*report["sites"], *report["tenants"])
+        for each in section["findings"]
+        if each["verdict"] != "ok"
+    ]
+
+
+def failed(findings):
+    """The texts of the failures, by code."""
+    codes = {code for verdict, code, _ in findings if verdict == "failed"}
+    return {code: "\n".join(text for v, c, text in findings if (v, c) == ("failed", code)) for code in codes}
+
+
+def commands_in(text):
+    return "\n".join(re.findall(r"(?m)^ *((?:pveum|pvesm|pvesh|pveceph|zfs|rbd|ceph) .*)", text))
 
 
 def manifest(kind, name, spec, version="v1"):

@@ -6,8 +6,10 @@ proxmoxer would do, but its login takes no TLS settings, and so fails on Proxmox
 import re
 import time
 import warnings
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import requests
@@ -15,9 +17,16 @@ import tenacity
 
 from clients import secrets
 from clients.trace import trace
-from clients.trust import certificates_in, connection_failure, session_trusting, system_bundle
+from clients.trust import (
+    certificates_in,
+    connection_failure,
+    connection_trouble,
+    session_trusting,
+    system_bundle,
+)
 from clients.waiting import wait_until_clear
 from fleet.errors import InputError, TenantryError
+from fleet.sites.proxmox.refusals import missing_privilege
 from fleet.sites.proxmox.settings import ProxmoxSettings
 
 # `insecure: true` was asked for in so many words.
@@ -25,13 +34,27 @@ warnings.filterwarnings("ignore", "Unverified HTTPS request")
 
 _REQUEST_SECONDS = 45  # a host gives up on forwarding after 30
 _TASK_SECONDS = 600
-_ABSENT = re.compile(r"does not exist|no such (user|token)")
+_ABSENT = re.compile(r"does not exist|no such (user|token|IPSet)")
 _GATEWAY_FAILURES = (502, 503, 504, 595, 596, 599)
+_CODES = {401: "login-refused", 403: "privilege-missing", 595: "host-offline", 596: "host-offline"}
+_REMEDIES = {
+    "name-not-resolved": "check the site's `endpoint`, and this machine's DNS",
+    "connection-refused": "check the port in the site's `endpoint`, usually 8006, and that pveproxy runs",
+    "certificate-not-trusted": "set the site's `caFile` to its pve-root-ca.pem, and use a name that it holds",
+    "no-answer": "check the site's `endpoint`, the route to it and the hosts' firewall",
+}
+
+Row = dict[str, Any]
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class ProxmoxError(TenantryError):
-    def __init__(self, message: str, status: int = 0, reason: str = "", *, transient: bool = False) -> None:
+    def __init__(
+        self, message: str, status: int = 0, reason: str = "", *, code: str = "error", transient: bool = False
+    ) -> None:
         super().__init__(message)
+        self.code = _CODES.get(status, code)
         self.status = status
         self.reason = reason
         self.transient = transient
@@ -63,10 +86,15 @@ def escape(segment: object) -> str:
     return quote(str(segment), safe="")
 
 
+def side_by_side(ask: Callable[[T], R], subjects: Iterable[T], at_once: int = 6) -> list[R]:
+    with ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(ask, subjects))
+
+
 class Proxmox:
     def __init__(self, login: Login) -> None:
         self.login = login
-        self._user = _user(login)
+        self.principal = _principal(login)
         self._session = session_trusting(login.verify) if login.verify else requests.Session()
         self._ticket: dict[str, str] = {}
 
@@ -141,7 +169,9 @@ class Proxmox:
             form = {"username": self.login.username, "password": self.login.password}
             issued = self._data("POST /access/ticket", self._send("POST", "/access/ticket", form, {}))
             if issued.get("NeedTFA"):
-                raise InputError(f"{self._user} needs a second factor. Use a `token` of that user instead.")
+                raise InputError(
+                    f"{self.principal} needs a second factor. Use a `token` of that user instead."
+                )
             cookie = f"PVEAuthCookie={escape(issued['ticket'])}"
             self._ticket = {"Cookie": cookie, "CSRFPreventionToken": issued["CSRFPreventionToken"]}
         return self._ticket
@@ -156,7 +186,8 @@ class Proxmox:
             reason = str(body.get("message") or reply.reason).strip()
             raise self._refusal(request, reply.status_code, reason, body.get("errors"))
         if "data" not in body:
-            raise ProxmoxError(f"{self.login.endpoint} is not a Proxmox API; check the site's `endpoint`.")
+            message = f"{self.login.endpoint} is not a Proxmox API; check the site's `endpoint`."
+            raise ProxmoxError(message, code="not-proxmox")
         return body["data"]
 
     def _unless_absent(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
@@ -168,26 +199,29 @@ class Proxmox:
             raise
 
     def _refusal(self, request: str, status: int, reason: str, errors: Any) -> ProxmoxError:
-        who = self._user
+        who, lacking = self.principal, missing_privilege(f"{reason}\n{request}")
         if isinstance(errors, dict) and status == 400:
             reason = "; ".join(f"{name}: {str(problem).strip()}" for name, problem in errors.items())
         message = {
             401: f"{self.login.endpoint} refused the login of {who}. Check its secret and its expiry.",
-            403: f"Proxmox does not let {who} {request}: {reason}. See `tenantry site-setup`.",
+            403: f"{who} lacks {lacking}, for {request}. `tenantry doctor` prints the command that grants it."
+            if lacking
+            else f"Proxmox does not let {who} {request}: {reason}. Run `tenantry doctor`.",
         }.get(status, f"Proxmox answered {request} with {status}: {reason}")
         transient = status in _GATEWAY_FAILURES or (status == 500 and "timeout" in reason)
         return ProxmoxError(message, status, reason, transient=transient)
 
     def _unreachable(self, error: requests.RequestException) -> ProxmoxError:
-        untrusted = isinstance(error, requests.exceptions.SSLError)
+        code = connection_trouble(error)
+        is_proxy = isinstance(error, requests.exceptions.ProxyError)
         remedy = (
-            "set the site's `caFile` to its pve-root-ca.pem" if untrusted else "check the site's `endpoint`"
+            "that is the proxy's doing, so check https_proxy and no_proxy" if is_proxy else _REMEDIES[code]
         )
         message = f"Proxmox is needed, but {connection_failure(self.login.endpoint, error)}; {remedy}."
-        return ProxmoxError(message, transient="Connection aborted" in str(error))
+        return ProxmoxError(message, code=code, transient="Connection aborted" in str(error))
 
 
-def _user(login: Login) -> str:
+def _principal(login: Login) -> str:
     if login.token is None:
         return login.username or ""
     if found := re.fullmatch(r"([^\s:/]+@[^\s@!]+![^\s=]+)=[!-~]+", login.token):

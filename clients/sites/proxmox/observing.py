@@ -1,65 +1,80 @@
 """Takes the one snapshot that a run is planned from. Nothing here writes."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from ipaddress import IPv4Address
+from urllib.parse import urlsplit
 
+from clients.kubernetes import management_server
 from clients.sites import Record
-from clients.sites.proxmox.api import Proxmox, ProxmoxError, login_for
-from fleet.errors import TenantryError
-from fleet.sites.proxmox import access, ledger
+from clients.sites.proxmox import rights
+from clients.sites.proxmox.api import Proxmox, ProxmoxError, Row, login_for, side_by_side
+from clients.sites.proxmox.surveying import survey
+from fleet.cluster import API_PORT, TALOS_PORT
+from fleet.errors import InputError, TenantryError
+from fleet.findings import refuse
+from fleet.outside import address_in
+from fleet.sites.proxmox import access, ledger, preflight, privileges, workloads
 from fleet.sites.proxmox.allocation import vmids_to_ask_about
-from fleet.sites.proxmox.layout import layout_for
+from fleet.sites.proxmox.layout import Layout, layout_for
 from fleet.sites.proxmox.ownership import doubtful_vms
 from fleet.sites.proxmox.settings import ProxmoxSettings
-from fleet.sites.proxmox.snapshot import Host, HostStorage, Snapshot, Vm, VmConfig
+from fleet.sites.proxmox.snapshot import Guest, Snapshot, Survey, VmConfig, properties
 from fleet.sites.proxmox.vms import BOOT_DISK
 from fleet.tenant import Tenant
 from fleet.values import MIB
 
-_PARALLEL_REQUESTS = 6
-
-Row = dict[str, Any]
+_PROBE_SECONDS = 1
 
 
 def observe(tenant: Tenant[ProxmoxSettings]) -> Snapshot:
     api = Proxmox(login_for(tenant.site))
-    pool = find_pool(api, access.pool_id(tenant.name))
-    if pool is None and find_pool(api, access.PARENT_POOL) is None:
-        raise TenantryError(
-            f"Site {tenant.spec.site} has no pool {access.PARENT_POOL}. "
-            "Have its admin run the commands that `tenantry site-setup` prints."
-        )
-    recorded = ledger.decode(pool.get("comment", ""), tenant.name) if pool else None
-    rows: list[Row] = api.get("/cluster/resources")
-    hosts = tuple(_host(row, rows) for row in rows if row["type"] == "node")
-    online = {host.name for host in hosts if host.online}
-    guests = {row["vmid"]: row for row in rows if row["type"] in ("qemu", "lxc")}
-    asked = vmids_to_ask_about(tenant, layout_for(tenant.site, tenant.name, tenant.spec.id), recorded)
-    hidden = sorted(asked - guests.keys())
-
-    def vm(row: Row) -> Vm:
-        readable = row.get("pool") == access.pool_id(tenant.name) and row["node"] in online
-        config = _config(api, row) if readable else None
-        return Vm(row["vmid"], row["node"], row.get("pool"), row.get("status", "unknown"), config)
-
-    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as requests:
-        vms = list(requests.map(vm, (guests[vmid] for vmid in asked & guests.keys())))
-        free = list(requests.map(lambda vmid: is_free(api, vmid), hidden))
-    return Snapshot(
-        hosts=hosts,
-        ledger=recorded,
-        vms={vm.vmid: vm for vm in vms},
-        free_vmids=frozenset(vmid for vmid, yes in zip(hidden, free, strict=True) if yes),
-        storages=storage_definitions(api),
-    )
+    seen, held = _usable_site(api, tenant)
+    refuse(tenant.name, privileges.altered_roles(held.roles, workloads.identities(tenant)))
+    return for_a_plan(api, tenant, seen)
 
 
 def record(tenant: Tenant[ProxmoxSettings]) -> Record | None:
-    snapshot = observe(tenant)
+    api = Proxmox(login_for(tenant.site))
+    snapshot = look_at(api, tenant, _usable_site(api, tenant)[0])
     if snapshot.ledger is None:
         return None
     return Record(snapshot.ledger.ca, snapshot.ledger.volumes, list(doubtful_vms(tenant.name, snapshot)))
+
+
+def look_at(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
+    """What the tenant has on the site."""
+    pool = find_pool(api, access.pool_id(tenant.name))
+    recorded = ledger.decode(pool.get("comment", ""), tenant.name) if pool else None
+    asked = vmids_to_ask_about(tenant, layout_for(tenant.site, tenant.name, tenant.spec.id), recorded)
+    online = {host.name for host in seen.hosts if host.online}
+    own = [g for g in seen.guests.values() if g.pool == access.pool_id(tenant.name) and g.host in online]
+    hidden = sorted(asked - seen.guests.keys())
+    configs = side_by_side(lambda guest: _config(api, guest), own)
+    free = side_by_side(lambda vmid: is_free(api, vmid), hidden)
+    return Snapshot(
+        **vars(seen),
+        ledger=recorded,
+        configs={guest.vmid: config for guest, config in zip(own, configs, strict=True)},
+        free_vmids=frozenset(vmid for vmid, yes in zip(hidden, free, strict=True) if yes),
+    )
+
+
+def for_a_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
+    """With what only placing a new VM needs."""
+    snapshot = replace(look_at(api, tenant, seen), management_address=_management_address(tenant))
+    recorded = snapshot.ledger.vmids if snapshot.ledger else {}
+    if all(node in recorded and recorded[node] not in snapshot.free_vmids for node in tenant.virtual_nodes):
+        return snapshot
+    layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
+    return replace(
+        snapshot,
+        hosts_with_loose_volumes=frozenset(_hosts_with_loose_volumes(api, tenant.name, snapshot)),
+        answering=frozenset(_answering(layout, snapshot)),
+    )
 
 
 def find_pool(api: Proxmox, pool: str) -> Row | None:
@@ -67,38 +82,6 @@ def find_pool(api: Proxmox, pool: str) -> Row | None:
     if found == []:
         raise TenantryError(f"Proxmox hides pool {pool}: the provisioner lacks Pool.Audit on /pool/{pool}.")
     return found[0] if found else None
-
-
-def storage_definitions(api: Proxmox) -> dict[str, dict[str, str]]:
-    return {row["storage"]: {key: str(value) for key, value in row.items()} for row in api.get("/storage")}
-
-
-def _host(node: Row, rows: list[Row]) -> Host:
-    storages = {
-        row["storage"]: HostStorage(
-            row.get("status") == "available",
-            bool(row.get("shared")),
-            frozenset(row.get("content", "").split(",")),
-        )
-        for row in rows
-        if row["type"] == "storage" and row["node"] == node["node"]
-    }
-    free_memory = node["maxmem"] - node.get("mem", 0) if "maxmem" in node else None
-    return Host(node["node"], node.get("status") == "online", free_memory, storages)
-
-
-def _config(api: Proxmox, guest: Row) -> VmConfig:
-    if guest["type"] != "qemu":
-        return VmConfig("", 0, 0, 0)
-    config = api.get(f"/nodes/{guest['node']}/qemu/{guest['vmid']}/config", current=1)
-    memory = re.search(r"\d+", str(config.get("memory", 512)))
-    size = re.search(r"size=([\d.]+)([KMGT]?)", config.get(BOOT_DISK, ""))
-    return VmConfig(
-        description=config.get("description", ""),
-        cpu=config.get("cores", 1) * config.get("sockets", 1),
-        memory=int(memory[0]) * MIB if memory else 0,
-        disk=int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0,
-    )
 
 
 def is_free(api: Proxmox, vmid: int) -> bool:
@@ -110,3 +93,60 @@ def is_free(api: Proxmox, vmid: int) -> bool:
             return False
         raise
     return True
+
+
+def _usable_site(api: Proxmox, tenant: Tenant[ProxmoxSettings]) -> tuple[Survey, privileges.Rights]:
+    needs = rights.needs_of(api, tenant.site, [tenant])
+    held = rights.read_rights(api, needs)
+    refuse(tenant.name, preflight.never_set_up(held) or rights.gaps(api, held, needs))
+    seen = survey(api, tenant.site)
+    refuse(tenant.name, preflight.about_the_cluster(seen))
+    return seen, held
+
+
+def _config(api: Proxmox, guest: Guest) -> VmConfig:
+    """A container has none that is ours."""
+    config = api.find(f"/nodes/{guest.host}/qemu/{guest.vmid}/config", current=1) or {}
+    memory = re.search(r"\d+", str(config.get("memory", 512)))
+    size = re.search(r"size=([\d.]+)([KMGT]?)", config.get(BOOT_DISK, ""))
+    return VmConfig(
+        description=config.get("description", ""),
+        cpu=config.get("cores", 1) * config.get("sockets", 1),
+        memory=int(memory[0]) * MIB if memory else 0,
+        disk=int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0,
+        options={key: str(value) for key, value in config.items()},
+    )
+
+
+def _management_address(tenant: Tenant[ProxmoxSettings]) -> IPv4Address | None:
+    with suppress(InputError):  # reported by whatever needs the kubeconfig itself
+        return address_in(urlsplit(management_server(tenant) or "").hostname)
+    return None
+
+
+def _hosts_with_loose_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Iterator[str]:
+    name = access.storage_id(tenant)
+    attached = {
+        properties(value).get("") for each in snapshot.configs.values() for value in each.options.values()
+    }
+    for host in snapshot.hosts if snapshot.ledger else ():
+        storage = host.storages.get(name)
+        is_local = host.online and storage and storage.available and not storage.shared
+        rows = api.get(f"/nodes/{host.name}/storage/{name}/content") if is_local else ()
+        if {row["volid"] for row in rows} - attached:
+            yield host.name
+
+
+def _answering(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:
+    slots = sorted(vmid - layout.first_vmid for vmid in snapshot.free_vmids)
+    doors = [(layout.address(slot), TALOS_PORT) for slot in slots if 0 < slot < min(layout.size, 999)]
+    doors += [] if snapshot.ledger else [(layout.vip, API_PORT)]
+    for (address, _), is_open in zip(doors, side_by_side(_is_open, doors, 64), strict=True):
+        if is_open:
+            yield address
+
+
+def _is_open(door: tuple[IPv4Address, int]) -> bool:
+    with suppress(OSError), socket.create_connection((str(door[0]), door[1]), _PROBE_SECONDS):
+        return True
+    return False

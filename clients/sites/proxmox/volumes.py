@@ -5,8 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from clients.sites import Record
-from clients.sites.proxmox.api import Proxmox, ProxmoxError, escape, login_for
-from clients.sites.proxmox.observing import Row, find_pool, storage_definitions
+from clients.sites.proxmox.api import Proxmox, ProxmoxError, Row, escape, login_for
+from clients.sites.proxmox.observing import find_pool
+from clients.sites.proxmox.surveying import storage_definitions
 from fleet.errors import TenantryError, listing
 from fleet.sites.proxmox import access
 from fleet.sites.proxmox.backing import backing_of

@@ -1,16 +1,19 @@
 """The VMs of one pool. docs/proxmox.md says which of the provider's traps each setting avoids."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 
 import pulumi
 from pulumi_proxmoxve import VmLegacy
 from pulumi_proxmoxve.download import File
 
+from components.own_resource import OwnResource
 from components.sites.proxmox.scope import TenantScope
 from fleet.sites.proxmox import access
 from fleet.sites.proxmox.planning import ProxmoxPlan
 from fleet.sites.proxmox.vms import BOOT_DISK, Image, VmPlan
 from fleet.values import GIB, MIB
+from provider.sites.proxmox import Firewall
 
 _GUEST_AGENT = "siderolabs/qemu-guest-agent"
 
@@ -48,8 +51,20 @@ class NodePool(pulumi.ComponentResource):
         parent: pulumi.Resource,
     ) -> None:
         super().__init__("tenantry:proxmox:NodePool", name, opts=pulumi.ResourceOptions(parent=parent))
-        self.vms = [self._vm(plan, vm, scope, images[vm.image]) for vm in plan.vms if vm.machine.pool == name]
+        own = [vm for vm in plan.vms if vm.machine.pool == name]
+        self.vms = [self._vm(plan, vm, scope, images[vm.image]) for vm in own]
+        self.firewalls = [
+            self._firewall(plan, vm, scope, made)
+            for vm, made in zip(own, self.vms, strict=True)
+            if plan.firewalls
+        ]
         self.register_outputs({})
+
+    def _firewall(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, made: VmLegacy) -> OwnResource:
+        """The provisioner has no right to a VM until it exists. Until its rules are in, it gets no config."""
+        options = pulumi.ResourceOptions(parent=self, depends_on=[made])
+        inputs = {"vmid": vm.vmid, "machine": vm.machine.identity, **asdict(plan.firewalls[vm.vmid])}
+        return OwnResource(Firewall, vm.machine.name, options, **scope.on_site, **inputs)
 
     def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
         tenant, layout, machine = plan.tenant, plan.layout, vm.machine
@@ -79,7 +94,14 @@ class NodePool(pulumi.ComponentResource):
             # Left out, this is the host's physical drive, which takes Sys.Console.
             cdrom={"file_id": "none"},
             boot_orders=[BOOT_DISK],
-            network_devices=[{"bridge": layout.bridge, "model": "virtio", "vlan_id": layout.vlan or 0}],
+            network_devices=[
+                {
+                    "bridge": layout.segment.bridge,
+                    "model": "virtio",
+                    "vlan_id": layout.segment.vlan or 0,
+                    "firewall": bool(plan.firewalls),
+                }
+            ],
             initialization={
                 "datastore_id": tenant.site.boot_disks,
                 "ip_configs": [{"ipv4": {"address": address, "gateway": str(layout.gateway)}}],

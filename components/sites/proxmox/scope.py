@@ -32,6 +32,7 @@ class TenantScope(pulumi.ComponentResource):
         super().__init__("tenantry:proxmox:TenantScope", "scope", opts=pulumi.ResourceOptions(parent=parent))
         self._plan = plan
         site = plan.tenant.site
+        self.on_site = {"endpoint": site.endpoint, "insecure": site.insecure, "tenant": plan.tenant.name}
         # The credential comes from the environment, which keeps it out of the state.
         self.provider = pulumi_proxmoxve.Provider(
             "site", endpoint=site.endpoint, insecure=site.insecure, opts=pulumi.ResourceOptions(parent=self)
@@ -61,19 +62,19 @@ class TenantScope(pulumi.ComponentResource):
     def _login(self, identity: access.Identity) -> ControllerLogin:
         name = identity.controller
         user = self._own(proxmox.User, name, [self.pool], user=identity.user)
-        token_name = f"g{self._plan.ledger.token_generation}"
-        token = self._own(proxmox.Token, name, [user], user=identity.user, name=token_name)
+        token_id = identity.token(self._plan.ledger.token_generation)
+        token = self._own(proxmox.Token, name, [user], user=identity.user, name=token_id.partition("!")[2])
         # A privilege-separated token may do only what both it and its user may.
         holders: dict[str, tuple[OwnResource, dict[str, Any]]] = {
             "user": (user, {"user_id": identity.user}),
-            "token": (token, {"token_id": f"{identity.user}!{token_name}"}),
+            "token": (token, {"token_id": token_id}),
         }
         acls: list[pulumi.CustomResource] = [
             pulumi_proxmoxve.Acl(
                 f"{right.role}-{kind}",
                 path=right.path,
                 role_id=right.role,
-                propagate=False,
+                propagate=right.propagates,
                 **subject,
                 opts=pulumi.ResourceOptions(parent=self, provider=self.provider, depends_on=[holder]),
             )
@@ -85,6 +86,5 @@ class TenantScope(pulumi.ComponentResource):
     def _own(
         self, kind: type[Resource], name: str, after: Sequence[pulumi.Resource], /, **inputs: Any
     ) -> OwnResource:
-        tenant, options = self._plan.tenant, pulumi.ResourceOptions(parent=self, depends_on=after)
-        site = {"endpoint": tenant.site.endpoint, "insecure": tenant.site.insecure, "tenant": tenant.name}
-        return OwnResource(kind, name, options, **site, **inputs)
+        options = pulumi.ResourceOptions(parent=self, depends_on=after)
+        return OwnResource(kind, name, options, **self.on_site, **inputs)

@@ -31,7 +31,8 @@ class ProxmoxComponents:
         }
         pools = [NodePool(plan, name, self._scope, images, parent) for name in plan.tenant.virtual_pools]
         self._vms = [vm for pool in pools for vm in pool.vms]
-        self.machines = checked(self._vms, read_back.check_machines, plan)
+        firewalls = [firewall for pool in pools for firewall in pool.firewalls]
+        self.machines = checked([*self._vms, *firewalls], read_back.check_machines, plan)
 
     def install_controllers(
         self, cluster: TalosCluster, namespace: ManagementNamespace

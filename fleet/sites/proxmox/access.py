@@ -9,6 +9,8 @@ CONTROLLER_GROUP = "tenantry-controllers"
 PROVISIONER_GROUP = "tenantry-provisioners"
 PROVISIONER = "tenantry@pve"
 
+CONTROLLERS = ("ccm", "csi")
+
 _VM_CONFIG = ("CDROM", "CPU", "Cloudinit", "Disk", "HWType", "Memory", "Network", "Options")
 
 # Every privilege here exists under the same name on Proxmox 8.4 and 9.
@@ -31,6 +33,7 @@ ROLES = {
     "TenantryUsers": ("User.Modify",),
     "TenantryHosts": ("Sys.AccessNetwork", "Sys.Audit"),
     "TenantryNetwork": ("SDN.Use",),
+    "TenantryAudit": ("Sys.Audit",),
     "TenantryCCM": ("VM.Audit",),
     # Never add VM.Allocate or VM.PowerMgmt: with them, a forged volume handle destroys a VM.
     "TenantryCSI": ("VM.Audit", "VM.Config.Disk"),
@@ -42,6 +45,15 @@ ROLES = {
 class Right:
     path: str
     role: str
+    propagates: bool = True
+
+
+POOLS = Right(f"/pool/{PARENT_POOL}", "TenantryPools")
+STORAGE = Right("/storage", "TenantryStorage")
+REALM = Right("/access/realm/pve", "TenantryRealm")
+USERS = Right(f"/access/groups/{CONTROLLER_GROUP}", "TenantryUsers")
+HOSTS = Right("/nodes", "TenantryHosts")
+AUDITS = (Right("/", "TenantryAudit", propagates=False), Right("/access", "TenantryAudit", propagates=False))
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,9 @@ class Identity:
     controller: str
     user: str
     rights: tuple[Right, ...]
+
+    def token(self, generation: int) -> str:
+        return f"{self.user}!g{generation}"
 
 
 def pool_id(tenant: str) -> str:
@@ -73,52 +88,31 @@ def bears_mark(description: str, tenant: str) -> bool:
 def identity(tenant: str, controller: str) -> Identity:
     pool, storage = f"/pool/{pool_id(tenant)}", f"/storage/{storage_id(tenant)}"
     rights = {
-        "ccm": (Right(pool, "TenantryCCM"),),
-        "csi": (Right(pool, "TenantryCSI"), Right(storage, "TenantryCSIVolumes")),
+        "ccm": (Right(pool, "TenantryCCM", False),),
+        "csi": (Right(pool, "TenantryCSI", False), Right(storage, "TenantryCSIVolumes", False)),
     }
     return Identity(controller, f"tenantry-{tenant}-{controller}@pve", rights[controller])
 
 
-def provisioner_rights(bridges: Iterable[str]) -> list[Right]:
-    return [
-        Right(f"/pool/{PARENT_POOL}", "TenantryPools"),
-        Right("/storage", "TenantryStorage"),
-        Right("/access/realm/pve", "TenantryRealm"),
-        Right(f"/access/groups/{CONTROLLER_GROUP}", "TenantryUsers"),
-        Right("/nodes", "TenantryHosts"),
-        *(Right(f"/sdn/zones/localnetwork/{bridge}", "TenantryNetwork") for bridge in sorted(set(bridges))),
-    ]
+def provisioner_rights(networks: Iterable[str]) -> list[Right]:
+    """`networks` are ACL paths."""
+    return [POOLS, STORAGE, REALM, USERS, HOSTS, *AUDITS, *map(network_right, sorted(set(networks)))]
 
 
-def setup_script(bridges: Iterable[str], images: str, username: str | None) -> str:
-    def pveum(*words: str) -> str:
-        return shlex.join(["pveum", *words])
+def network_right(path: str) -> Right:
+    return Right(path, "TenantryNetwork")
 
-    if username:
-        login = [pveum("user", "modify", username, "--groups", PROVISIONER_GROUP, "--append", "1")]
-    else:
-        login = [
-            pveum("user", "add", PROVISIONER, "--groups", PROVISIONER_GROUP),
-            f"# The secret is shown once. The site's token is {PROVISIONER}!provisioner=SECRET",
-            pveum("user", "token", "add", PROVISIONER, "provisioner", "--privsep", "0"),
-        ]
-    lines = [
-        "# Run once, as root, on any host of the cluster (Proxmox VE 8.4 or 9).",
-        f"# Also add Import to the content of storage {images} (Datacenter > Storage).",
-        "",
-        "# Roles, for the provisioner and for the tenants' controllers",
-        *(pveum("role", "add", role, "--privs", ",".join(privileges)) for role, privileges in ROLES.items()),
-        "",
-        "# Where the tenants' pools and users go",
-        pveum("pool", "add", PARENT_POOL),
-        pveum("group", "add", CONTROLLER_GROUP),
-        "",
-        "# The provisioner",
-        pveum("group", "add", PROVISIONER_GROUP),
-        *(
-            pveum("acl", "modify", right.path, "--roles", right.role, "--groups", PROVISIONER_GROUP)
-            for right in provisioner_rights(bridges)
-        ),
-        *login,
-    ]
-    return "\n".join(lines) + "\n"
+
+def network_path(zone: str | None, *below: object) -> str:
+    """A plain bridge is in the zone `localnetwork`."""
+    return "/".join(map(str, filter(None, ["/sdn/zones", zone or "localnetwork", *below])))
+
+
+def pveum(*words: str) -> str:
+    return shlex.join(["pveum", *words])
+
+
+def grant_command(right: Right, *holders: str) -> str:
+    """`holders` are options, such as --groups NAME."""
+    depth = () if right.propagates else ("--propagate", "0")
+    return pveum("acl", "modify", right.path, "--roles", right.role, *holders, *depth)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 from fleet.errors import TenantryError
+from fleet.sites.proxmox.capacity import Demand
 from fleet.sites.proxmox.layout import Layout
 from fleet.sites.proxmox.ledger import Entry, Ledger
 from fleet.sites.proxmox.placement import Placer
@@ -27,34 +28,55 @@ def vmids_to_ask_about(tenant: Tenant[ProxmoxSettings], layout: Layout, ledger: 
 
 
 def allocate(
-    tenant: Tenant[ProxmoxSettings], layout: Layout, recorded: Mapping[str, Entry], snapshot: Snapshot
+    tenant: Tenant[ProxmoxSettings],
+    layout: Layout,
+    recorded: Mapping[str, Entry],
+    snapshot: Snapshot,
+    placer: Placer,
+    chosen: Mapping[str, str],
 ) -> dict[str, Entry]:
     def is_gone(entry: Entry) -> bool:
         return layout.vmid(entry.slot) in snapshot.free_vmids
 
     wanted = tenant.virtual_nodes
-    placer = Placer(tenant.site, snapshot.hosts)
+    sizes = {node: Demand.of(tenant.pools[pool]) for node, pool in wanted.items()}
     entries = {
         node: entry.model_copy(update={"retired": node not in wanted}) for node, entry in recorded.items()
     }
-    for node, entry in recorded.items():
-        if node in wanted and not is_gone(entry):
-            vm = snapshot.vms.get(layout.vmid(entry.slot))
-            placer.note(vm.host if vm else entry.host, wanted[node], 0)
+    new = [node for node in wanted if node not in recorded or is_gone(recorded[node])]
+    for node in sorted(wanted.keys() - {*new}):
+        entries[node] = _kept(node, entries[node], sizes[node], snapshot, layout, placer)
 
-    for node, pool in wanted.items():
-        before = recorded.get(node)
-        if before and not is_gone(before):
-            continue
-        # Its former host holds any local volumes that the node had.
-        host = before.host if before and placer.can_use(before.host) else placer.choose(node, pool)
-        placer.note(host, pool, tenant.pools[pool].memory)
-        if before is None:
-            slot, generation = _take_slot(node, _slots_of(layout, pool), entries, is_gone)
-        else:
+    def urgency(node: str) -> tuple[bool, bool, int]:
+        """Those with the least choice go first."""
+        return wanted[node] != CONTROL_PLANE, node not in recorded, -sizes[node].memory
+
+    hosts = {
+        node: placer.place(node, recorded[node].host if node in recorded else None, chosen.get(node))
+        for node in sorted(new, key=urgency)
+    }
+    for node in new:
+        if before := recorded.get(node):
             slot, generation = before.slot, before.generation + 1
-        entries[node] = Entry(slot=slot, host=host, generation=generation)
+        else:
+            slot, generation = _take_slot(node, _slots_of(layout, wanted[node]), entries, is_gone)
+        entries[node] = Entry(
+            slot=slot, host=hosts[node], generation=generation, size=sizes[node].for_the_ledger()
+        )
     return entries
+
+
+def _kept(
+    node: str, entry: Entry, wanted: Demand, snapshot: Snapshot, layout: Layout, placer: Placer
+) -> Entry:
+    guest, before = snapshot.guests.get(layout.vmid(entry.slot)), Demand.recorded(entry.size)
+    cpu, memory = (max(before.cpu, guest.cpus), max(before.memory, guest.memory)) if guest else wanted[:2]
+    growth = Demand(max(0, wanted.cpu - cpu), max(0, wanted.memory - memory))
+    # An admin may have migrated it.
+    placer.keep(node, guest.host if guest else entry.host, growth)
+    return entry.model_copy(
+        update={"size": wanted._replace(disk=before.disk or wanted.disk).for_the_ledger()}
+    )
 
 
 def _slots_of(layout: Layout, pool: str) -> range:

@@ -1,34 +1,29 @@
-"""What does not stop a run, but what its user should know."""
+"""What does not stop a run, but what its user should know about the tenant's VMs."""
 
-from collections import Counter
 from collections.abc import Iterator
 
+from fleet.findings import Finding, warning
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Snapshot
 from fleet.sites.proxmox.vms import VmPlan
 from fleet.tenant import Tenant
 
 
-def about(tenant: Tenant[ProxmoxSettings], vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
-    yield from _crowding(vms)
-    yield from _sizes_not_applied(vms, snapshot)
-    yield from _leftovers(tenant, snapshot)
-    yield from _missing(vms, snapshot)
-
-
-def _crowding(vms: tuple[VmPlan, ...]) -> Iterator[str]:
-    hosts = Counter(vm.host for vm in vms if vm.machine.is_control_plane)
-    for host, count in hosts.items():
-        if count > 1:
-            yield f"{count} control-plane nodes share host {host}: no other was usable when they were made"
+def about(tenant: Tenant[ProxmoxSettings], vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
+    for code, messages in (
+        ("size-not-applied", _sizes_not_applied(vms, snapshot)),
+        ("vm-left-over", _leftovers(tenant, snapshot)),
+        ("vm-missing", _missing(vms, snapshot)),
+    ):
+        yield from (warning(code, message) for message in messages)
 
 
 def _sizes_not_applied(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
     for vm in vms:
-        if (live := snapshot.vms.get(vm.vmid)) and live.config:
-            if live.config.disk != vm.size.disk:
+        if live := snapshot.configs.get(vm.vmid):
+            if live.disk != vm.size.disk:
                 yield f"{vm.machine.name} keeps the boot disk that it has: `disk` applies to new nodes only"
-            if (live.config.cpu, live.config.memory) != (vm.size.cpu, vm.size.memory):
+            if (live.cpu, live.memory) != (vm.size.cpu, vm.size.memory):
                 yield f"{vm.machine.name} gets its new CPU and memory once VM {vm.vmid} is power-cycled"
 
 
@@ -43,5 +38,9 @@ def _leftovers(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[
     if snapshot.ledger is None:
         return
     for node, vmid in snapshot.ledger.vmids.items():
-        if snapshot.ledger.nodes[node].retired and vmid in snapshot.vms and node not in tenant.virtual_nodes:
+        if (
+            snapshot.ledger.nodes[node].retired
+            and vmid in snapshot.guests
+            and node not in tenant.virtual_nodes
+        ):
             yield f"{node} was removed earlier, but VM {vmid} still exists; if it was migrated, use --refresh"

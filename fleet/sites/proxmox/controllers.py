@@ -1,9 +1,11 @@
 """The operator's settings for the CCM and the CSI driver."""
 
+from ipaddress import IPv4Network
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from fleet.outside import address_in
 from fleet.tenant_file import Taint
 from fleet.values import Address, HostName, LabelKey, LabelValue, Model, Network, Text, matching
 
@@ -65,3 +67,8 @@ class Controllers(Model):
         if self.dns_policy == "None" and not self.nameservers:
             raise ValueError("`dnsPolicy: None` needs `nameservers`")
         return self
+
+    def networks_of(self, host: str) -> list[IPv4Network] | None:
+        """Where Proxmox is. None if all that is known is a name."""
+        address = self.host_aliases.get(host) or address_in(host)
+        return self.proxmox_networks or ([IPv4Network(address)] if address else None)

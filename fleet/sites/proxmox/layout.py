@@ -10,7 +10,7 @@ in the tenant's thousand. Stored clusters depend on these offsets, so they never
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
-from fleet.sites.proxmox.settings import ProxmoxSettings
+from fleet.sites.proxmox.settings import GrantedNetwork, ProxmoxSettings, SiteNetwork
 
 VMIDS_PER_TENANT = 1000
 SMALLEST_RANGE = 32
@@ -21,10 +21,26 @@ class LayoutError(ValueError):
 
 
 @dataclass(frozen=True)
+class Segment:
+    """What a NIC plugs into."""
+
+    bridge: str
+    vlan: int | None = None
+    # Set if the bridge is an SDN VNet.
+    zone: str | None = None
+
+    def __str__(self) -> str:
+        if self.zone:
+            return f"VNet {self.bridge}"
+        return f"VLAN {self.vlan} on {self.bridge}" if self.vlan else f"bridge {self.bridge}"
+
+
+@dataclass(frozen=True)
 class Layout:
     first_vmid: int
-    bridge: str
-    vlan: int | None
+    segment: Segment
+    # Whether other tenants are meant to be on the same subnet.
+    flat: bool
     subnet: IPv4Network
     gateway: IPv4Address
     first: IPv4Address
@@ -41,6 +57,19 @@ class Layout:
     @property
     def volume_owner(self) -> int:
         return self.first_vmid + VMIDS_PER_TENANT - 1
+
+    @property
+    def has_own_segment(self) -> bool:
+        return not self.flat and bool(self.segment.vlan or self.segment.zone)
+
+    @property
+    def own_addresses(self) -> tuple[IPv4Address, IPv4Address]:
+        """Without those at either end, where a gateway may be."""
+        return self.vip, self.last - 1
+
+    @property
+    def load_balancers(self) -> tuple[IPv4Address, IPv4Address]:
+        return self.first + self.size * 5 // 8, self.first + self.size * 3 // 4 - 1
 
     @property
     def static_addresses(self) -> tuple[IPv4Address, IPv4Address]:
@@ -67,8 +96,8 @@ def layout_for(site: ProxmoxSettings, name: str, number: int) -> Layout:
     subnet = granted.subnet or (network.cidr if flat else _nth_block(network.cidr, network.prefix, number))
     layout = Layout(
         first_vmid=site.vmid_base + VMIDS_PER_TENANT * number,
-        bridge=granted.bridge or network.bridge,
-        vlan=granted.vlan or (None if network.vlan_base is None else network.vlan_base + number),
+        segment=_segment(network, granted, number),
+        flat=flat,
         subnet=subnet,
         gateway=granted.gateway or (network.gateway if flat else None) or subnet[0] + 1,
         first=first,
@@ -76,6 +105,15 @@ def layout_for(site: ProxmoxSettings, name: str, number: int) -> Layout:
     )
     _check(layout)
     return layout
+
+
+def _segment(network: SiteNetwork, granted: GrantedNetwork, number: int) -> Segment:
+    if granted.vnet:
+        return Segment(granted.vnet, zone=granted.zone)
+    if network.vnet and not (granted.bridge or granted.vlan):
+        return Segment(network.vnet.replace("{id}", str(number)), zone=network.zone)
+    derived = None if network.vlan_base is None else network.vlan_base + number
+    return Segment(granted.bridge or network.bridge, granted.vlan or derived)
 
 
 def _nth_block(cidr: IPv4Network, prefix: int, number: int) -> IPv4Network:
@@ -98,5 +136,7 @@ def _check(layout: Layout) -> None:
         )
     if layout.vip <= layout.gateway < layout.last:
         raise LayoutError(f"{span} would hand out the gateway {layout.gateway}; choose another id or range")
-    if (layout.vlan or 0) > 4094:
-        raise LayoutError(f"this id gives VLAN {layout.vlan}, but 4094 is the highest; choose a lower id")
+    if ((segment := layout.segment).vlan or 0) > 4094:
+        raise LayoutError(f"this id gives VLAN {segment.vlan}, but 4094 is the highest; choose a lower id")
+    if segment.zone and len(segment.bridge) > 8:
+        raise LayoutError(f"this id gives {segment}, but a VNet's name has 8 characters; choose a lower id")

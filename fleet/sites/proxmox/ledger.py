@@ -6,6 +6,9 @@ gone. That way, the run after a scale-down has nothing to change.
 """
 
 import json
+from collections.abc import Mapping
+from contextlib import suppress
+from ipaddress import IPv4Address
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -16,6 +19,10 @@ from fleet.sites.proxmox import access
 FORMAT = 1
 
 
+class LedgerError(TenantryError):
+    code = "ledger-unreadable"
+
+
 class Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -23,6 +30,8 @@ class Entry(BaseModel):
     host: str
     generation: int = 0
     retired: bool = False
+    # CPUs, MiB of memory and GiB of disk. Other tenants' runs count these before the VM exists.
+    size: tuple[int, int, int] | None = None
 
 
 class Ledger(BaseModel):
@@ -43,8 +52,24 @@ class Ledger(BaseModel):
     def vmids(self) -> dict[str, int]:
         return {node: int(self.fixed["vmids"]) + entry.slot for node, entry in self.nodes.items()}
 
+    @property
+    def addresses(self) -> tuple[IPv4Address, IPv4Address]:
+        first, last = map(IPv4Address, self.fixed["addresses"].partition("/")[0].split("-"))
+        return first, last
+
     def encode(self) -> str:
         return json.dumps(self.model_dump(exclude_defaults=True), sort_keys=True, separators=(",", ":"))
+
+
+def decode_all(comments: Mapping[str, str]) -> dict[str, Ledger]:
+    """By pool. One that cannot be read stops its own tenant, and no other."""
+    ledgers = {}
+    for pool, comment in comments.items():
+        with suppress(LedgerError, KeyError, ValueError):
+            ledger = decode(comment, pool.removeprefix(f"{access.PARENT_POOL}/"))
+            if pool == access.pool_id(ledger.tenant) and ledger.addresses and ledger.fixed["vmids"].isdigit():
+                ledgers[ledger.tenant] = ledger
+    return ledgers
 
 
 def decode(comment: str, tenant: str) -> Ledger:
@@ -52,14 +77,12 @@ def decode(comment: str, tenant: str) -> Ledger:
     try:
         data: Any = json.loads(comment)
         if isinstance(data, dict) and isinstance(data.get("tenantry"), int) and data["tenantry"] > FORMAT:
-            raise TenantryError(
-                f"The ledger of pool {pool} was written by a newer Tenantry. Upgrade this one."
-            )
+            raise LedgerError(f"The ledger of pool {pool} was written by a newer Tenantry. Upgrade this one.")
         ledger = Ledger.model_validate(data)
     except (ValueError, ValidationError):
         ledger = None
     if ledger is None or ledger.tenant != tenant:
-        raise TenantryError(
+        raise LedgerError(
             f"Pool {pool} exists, but its comment is not {tenant}'s ledger, so the run stops here. "
             "If the comment was edited, put it back from the stack's state (docs/troubleshooting.md). "
             "If the pool is someone else's, rename the tenant."

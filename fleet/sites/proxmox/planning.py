@@ -1,17 +1,19 @@
 """From the files and one snapshot to everything that a Proxmox tenant consists of."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleet.cluster import TALOS_CONTRACT, ClusterPlan, static_machines
-from fleet.errors import TenantryError, listing
+from fleet.findings import Finding, failed, refuse
 from fleet.schematic import Schematic
-from fleet.sites import SitePlan
-from fleet.sites.proxmox import access, cautions, ownership
+from fleet.sites import Earlier, SitePlan
+from fleet.sites.proxmox import access, backing, cautions, firewall, isolation, ownership, workloads
 from fleet.sites.proxmox.allocation import allocate
-from fleet.sites.proxmox.backing import backing_of
+from fleet.sites.proxmox.capacity import Capacity
+from fleet.sites.proxmox.firewall import VmFirewall
 from fleet.sites.proxmox.layout import Layout, layout_for
 from fleet.sites.proxmox.ledger import FORMAT, Ledger
+from fleet.sites.proxmox.placement import Placer
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Snapshot
 from fleet.sites.proxmox.vms import VmPlan, planned_vms
@@ -28,21 +30,36 @@ class ProxmoxPlan(SitePlan):
     owns_volumes: bool
     identities: tuple[access.Identity, ...]
     vms: tuple[VmPlan, ...]
+    # By VMID. Empty if the tenant has no rules.
+    firewalls: Mapping[int, VmFirewall]
 
 
-def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> ProxmoxPlan:
+def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) -> ProxmoxPlan:
+    planned = {each.tenant.name: each.ledger for each in earlier.plans if isinstance(each, ProxmoxPlan)}
+    others = {name: each for name, each in {**snapshot.ledgers, **planned}.items() if name != tenant.name}
+    snapshot = replace(snapshot, ledgers=others)
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
-    ledger = _next_ledger(tenant, layout, snapshot)
-    vms = planned_vms(tenant, layout, ledger.nodes, snapshot)
-    _refuse(
-        tenant,
-        [
-            *ownership.doubtful_vms(tenant.name, snapshot),
-            *ownership.taken_vmids(layout, vms, snapshot),
-            *ownership.shared_backing(tenant, ledger, snapshot),
-        ],
+    rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
+
+    ledger, changes = _next_ledger(tenant, layout, snapshot)
+    findings = [
+        *changes,
+        *ownership.doubtful_vms(tenant.name, snapshot),
+        *([] if ledger.nodes else ownership.live_rivals(tenant.name, layout, snapshot)),
+        *ownership.shared_backing(tenant.name, ledger, snapshot),
+        *_about_the_backing(tenant, snapshot),
+        *(isolation.gaps(tenant.site, snapshot) if rules else ()),
+        *isolation.cut_off_controllers(tenant, rules, snapshot),
+    ]
+    refuse(tenant.name, findings)
+
+    placer = _placer(tenant, layout, ledger, snapshot)
+    nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, earlier.hosts)
+    vms = planned_vms(tenant, layout, nodes, snapshot)
+    refuse(
+        tenant.name,
+        [*ownership.taken_vmids(layout, vms, snapshot), *ownership.taken_addresses(layout, vms, snapshot)],
     )
-    controllers = [name for name, on in (("ccm", tenant.has_ccm), ("csi", tenant.has_csi)) if on]
     return ProxmoxPlan(
         cluster=ClusterPlan(
             tenant=tenant,
@@ -54,21 +71,36 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> ProxmoxPlan:
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
         ),
-        warnings=tuple(cautions.about(tenant, vms, snapshot)),
+        warnings=(*findings, *placer.warnings(), *cautions.about(tenant, vms, snapshot)),
+        is_new=snapshot.ledger is None,
+        new_hosts={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
         tenant=tenant,
         layout=layout,
-        ledger=ledger,
+        ledger=ledger.model_copy(update={"nodes": nodes}),
         owns_volumes=bool(snapshot.ledger and snapshot.ledger.volumes == ledger.volumes),
-        identities=tuple(access.identity(tenant.name, controller) for controller in controllers),
+        identities=workloads.identities(tenant),
         vms=vms,
+        firewalls={
+            vm.vmid: firewall.of_slot(nodes[vm.machine.name].slot, layout, rules) for vm in vms if rules
+        },
     )
 
 
-def _refuse(tenant: Tenant[ProxmoxSettings], reasons: list[str]) -> None:
-    if reasons:
-        raise TenantryError(
-            listing(f"Tenant {tenant.name} cannot be applied, so nothing was changed.", reasons)
-        )
+def _placer(tenant: Tenant[ProxmoxSettings], layout: Layout, ledger: Ledger, snapshot: Snapshot) -> Placer:
+    # Those that are gone are placed anew, and must not count twice.
+    made = {
+        node: ledger.nodes[node] for node, vmid in ledger.vmids.items() if vmid not in snapshot.free_vmids
+    }
+    ledgers = [*snapshot.ledgers.values(), ledger.model_copy(update={"nodes": made})]
+    return Placer(tenant, layout, ledger.volumes, snapshot, Capacity(tenant.site, snapshot, ledgers))
+
+
+def _about_the_backing(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[Finding]:
+    if tenant.has_csi and (settings := tenant.site.volume_settings(tenant.name)):
+        in_use = {snapshot.guests[vmid].host for vmid in snapshot.configs}
+        hosts = [host for host in snapshot.hosts if tenant.site.allows_host(host.name) or host.name in in_use]
+        yield from backing.absence(tenant.name, settings, snapshot, hosts, in_use)
+        yield from backing.drawbacks(tenant.name, settings, snapshot, hosts)
 
 
 def _fixed_settings(tenant: Tenant[ProxmoxSettings], layout: Layout) -> dict[str, str]:
@@ -79,8 +111,8 @@ def _fixed_settings(tenant: Tenant[ProxmoxSettings], layout: Layout) -> dict[str
         "vmids": layout.first_vmid,
         "addresses": f"{layout.first}-{layout.last}/{layout.subnet.prefixlen}",
         "gateway": layout.gateway,
-        "bridge": layout.bridge,
-        "vlan": layout.vlan or "none",
+        "bridge": layout.segment.bridge,
+        "vlan": layout.segment.vlan or "none",
         "podSubnet": settings.pod_subnet,
         "serviceSubnet": settings.service_subnet,
     }
@@ -93,17 +125,16 @@ def _software(tenant: Tenant[ProxmoxSettings]) -> dict[str, str]:
     return {"talos": str(settings.talos), "kubernetes": str(settings.kubernetes), "extensions": extensions}
 
 
-def _next_ledger(tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snapshot) -> Ledger:
+def _next_ledger(
+    tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snapshot
+) -> tuple[Ledger, list[Finding]]:
+    """With the nodes that were recorded, and with what it would change but must not."""
     before = snapshot.ledger
     fixed, software = _fixed_settings(tenant, layout), _software(tenant)
     # Turning CSI off keeps the storage: it may hold volumes.
     volumes = tenant.site.volumes_for(tenant.name) if tenant.has_csi else before.volumes if before else None
-    nodes = before.nodes if before else {}
-    if before and (changes := list(_changes(before, fixed | software, volumes))):
-        if not snapshot.free_vmids.issuperset(before.vmids.values()):
-            _refuse(tenant, changes)
-        nodes = {}
-    return Ledger(
+    changes = list(_changes(before, fixed | software, volumes)) if before else []
+    ledger = Ledger(
         tenantry=FORMAT,
         tenant=tenant.name,
         ca=before.ca if before else "",
@@ -112,14 +143,19 @@ def _next_ledger(tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snap
         fixed=fixed,
         software=software,
         volumes=volumes,
-        nodes=allocate(tenant, layout, nodes, snapshot),
+        nodes=before.nodes if before and not changes else {},
     )
+    has_vms = before and not snapshot.free_vmids.issuperset(before.vmids.values())
+    return ledger, changes if has_vms else []
 
 
-def _changes(before: Ledger, fixed: Mapping[str, str], volumes: Mapping[str, str] | None) -> Iterator[str]:
+def _changes(
+    before: Ledger, fixed: Mapping[str, str], volumes: Mapping[str, str] | None
+) -> Iterator[Finding]:
     pairs = {name: (old, fixed.get(name)) for name, old in (before.fixed | before.software).items()}
     if before.volumes and volumes:
-        pairs["volumes"] = (str(backing_of(before.volumes)), backing_of(volumes))
+        pairs["volumes"] = (str(backing.backing_of(before.volumes)), backing.backing_of(volumes))
     for name, (old, new) in pairs.items():
         if old != new:
-            yield f"{name} cannot change from {old} to {new} once the tenant has VMs; put it back"
+            problem = f"{name} cannot change from {old} to {new} once the tenant has VMs"
+            yield failed("cannot-change", f"{problem}; put it back")

@@ -1,7 +1,6 @@
 """The values of the Helm releases, without the credentials."""
 
 from collections.abc import Iterable
-from ipaddress import ip_network
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -73,10 +72,5 @@ def _tolerations(taints: Iterable[Taint]) -> list[Values]:
 
 
 def _proxmox_networks(settings: Controllers, host: str) -> list[str]:
-    if settings.proxmox_networks:
-        return list(map(str, settings.proxmox_networks))
-    try:
-        return [str(ip_network(settings.host_aliases.get(host, host)))]
-    except ValueError:
-        # A NetworkPolicy cannot name a host, so only the port is confined.
-        return ["0.0.0.0/0", "::/0"]
+    # A NetworkPolicy cannot name a host, so then only the port is confined.
+    return list(map(str, settings.networks_of(host) or ())) or ["0.0.0.0/0", "::/0"]

@@ -1,26 +1,35 @@
 """A Proxmox site's fields in fleet.yaml."""
 
-from ipaddress import IPv4Address
+import re
+from fnmatch import fnmatchcase
+from functools import cache
+from ipaddress import IPv4Address, IPv4Network
+from posixpath import normpath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic.alias_generators import to_camel
 
 from fleet.sites import Site
 from fleet.sites.proxmox.controllers import Controllers
 from fleet.tenant_file import Quota
+from fleet.traffic import Openings
 from fleet.values import (
+    GIB,
     Address,
     FleetPath,
     Model,
     Name,
     Network,
     SecretRef,
+    Size,
     Text,
     Url,
     Whole,
     as_written,
     matching,
+    one_or_more,
 )
 
 StorageId = Annotated[Text, matching(r"[A-Za-z][-_.A-Za-z0-9]*[A-Za-z0-9]", "a Proxmox storage id")]
@@ -28,6 +37,14 @@ Bridge = Annotated[Text, matching(r"[A-Za-z][_A-Za-z0-9]{1,14}", "a bridge such 
 HostId = Annotated[Text, matching(r"[-A-Za-z0-9*?]+", "a host's name, or a pattern such as pve-*")]
 Backing = Annotated[Text, matching(r"([-_./A-Za-z0-9]|\{tenant\})+", "a plain name or path")]
 Vlan = Annotated[Whole, Field(ge=1, le=4094)]
+SdnId = Annotated[Text, matching(r"[A-Za-z][A-Za-z0-9]{1,7}", "an SDN id of 2 to 8 letters and digits")]
+VnetPattern = Annotated[
+    Text, matching(r"[A-Za-z][A-Za-z0-9]{0,6}\{id\}", "a VNet's name with {id}, such as t{id}")
+]
+Ratio = Annotated[float, Field(gt=0, le=100, strict=True)]
+Networks = Annotated[list[Network], one_or_more(Network)]
+
+_PRIVATE = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
 
 
 def _api_origin(url: str) -> str:
@@ -51,12 +68,19 @@ def _address_range(value: Any) -> tuple[IPv4Address, IPv4Address]:
     return first, last
 
 
+AddressRange = Annotated[
+    tuple[IPv4Address, IPv4Address], PlainValidator(_address_range, json_schema_input_type=str)
+]
+
+
 class Volumes(Model):
     type: Literal["dir", "zfspool", "rbd"]
     path: Backing | None = None
     pool: Backing | None = None
     namespace: Backing | None = None
     shared: bool | None = None
+    size: Size = 500 * GIB
+    acknowledged: list[Literal["uncapped", "host-local"]] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
@@ -65,16 +89,18 @@ class Volumes(Model):
         ]
         if getattr(self, required) is None:
             raise ValueError(f"type {self.type} needs `{required}`")
-        if stray := sorted(self.model_fields_set - {"type", required, *optional}):
+        if stray := sorted(self.model_fields_set - {"type", "size", "acknowledged", required, *optional}):
             raise ValueError(f"type {self.type} takes no `{stray[0]}`")
-        if self.path and (not self.path.startswith("/") or ".." in self.path.split("/")):
+        if self.path and (not re.match("/[^/]", self.path) or ".." in self.path.split("/")):
             raise ValueError("`path` must be absolute, and hold no `..`")
+        if not all(re.match("[A-Za-z0-9{]", name) for name in filter(None, [self.pool, self.namespace])):
+            raise ValueError("`pool` and `namespace` must start with a letter or a digit")
         return self
 
     def definition(self, tenant: str) -> dict[str, str]:
         """As Proxmox's storage API takes it."""
-        fields = self.model_dump(exclude_none=True, exclude={"shared"})
-        named = {key: value.replace("{tenant}", tenant).rstrip("/") for key, value in fields.items()}
+        fields = self.model_dump(exclude_none=True, include={"type", "path", "pool", "namespace"})
+        named = {key: normpath(value.replace("{tenant}", tenant)) for key, value in fields.items()}
         return {**named, "shared": "1"} if self.shared else named
 
 
@@ -84,15 +110,26 @@ def _one_per_tenant(volumes: Volumes) -> Volumes:
     return volumes
 
 
+def _check_vnet(network: Model, rivals: tuple[str, ...]) -> None:
+    given = network.model_fields_set
+    if len(given & {"zone", "vnet"}) == 1:
+        raise ValueError("`vnet` and `zone` go together; give both")
+    if "vnet" in given and (stray := sorted(given & {*rivals})):
+        raise ValueError(f"a VNet takes no `{to_camel(stray[0])}`; remove one")
+
+
 class SiteNetwork(Model):
     bridge: Bridge = "vmbr0"
     cidr: Network
     prefix: Annotated[Whole, Field(ge=16, le=27)] = 24
     vlan_base: Annotated[Whole, Field(ge=0, le=4093)] | None = None
     gateway: Address | None = None
+    zone: SdnId | None = None
+    vnet: VnetPattern | None = None
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
+        _check_vnet(self, ("bridge", "vlan_base", "gateway"))
         if self.prefix < self.cidr.prefixlen:
             raise ValueError(f"a /{self.prefix} does not fit in {self.cidr}; raise `prefix`")
         if self.gateway and self.gateway not in self.cidr:
@@ -107,7 +144,29 @@ class GrantedNetwork(Model):
     vlan: Vlan | None = None
     subnet: Network | None = None
     gateway: Address | None = None
-    range: Annotated[tuple[IPv4Address, IPv4Address], PlainValidator(_address_range)] | None = None
+    range: AddressRange | None = None
+    zone: SdnId | None = None
+    vnet: SdnId | None = None
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        _check_vnet(self, ("bridge", "vlan"))
+        return self
+
+
+class Overcommit(Model):
+    cpu: Ratio = 4
+    memory: Ratio = 1
+    disk: Ratio = 1
+
+
+class SiteFirewall(Openings):
+    """Its `ingress` and `egress` are exceptions to the isolation."""
+
+    isolate: bool = False
+    blocked: Networks = Field(default_factory=lambda: list(map(IPv4Network, _PRIVATE)))
+    admins: Networks = Field(default_factory=list)
+    management_tenant: Name | None = None
 
 
 class Grant(Model):
@@ -116,8 +175,14 @@ class Grant(Model):
     network: GrantedNetwork = Field(default_factory=GrantedNetwork)
     volumes: Volumes | None = None
     adopt_volumes: bool = False
+    firewall: Openings = Field(default_factory=Openings)
     quota: Quota = Field(default_factory=Quota)
     controllers: Controllers = Field(default_factory=Controllers)
+
+
+@cache
+def _no_grant() -> Grant:
+    return Grant()
 
 
 class ProxmoxSettings(Site):
@@ -134,6 +199,8 @@ class ProxmoxSettings(Site):
     boot_disks: StorageId = "local-lvm"
     volumes: Annotated[Volumes, AfterValidator(_one_per_tenant)] | None = None
     network: SiteNetwork
+    firewall: SiteFirewall = Field(default_factory=SiteFirewall)
+    overcommit: Overcommit = Field(default_factory=Overcommit)
     cpu_type: Annotated[Text, matching(r"[-_.A-Za-z0-9]+", "a CPU type"), AfterValidator(_cpu_type)] = (
         "x86-64-v2-AES"
     )
@@ -154,10 +221,16 @@ class ProxmoxSettings(Site):
         return self
 
     def grant(self, tenant: str) -> Grant:
-        return self.tenants.get(tenant) or Grant()
+        return self.tenants.get(tenant) or _no_grant()
+
+    def allows_host(self, name: str) -> bool:
+        return not self.hosts or any(fnmatchcase(name, pattern) for pattern in self.hosts)
+
+    def volume_settings(self, tenant: str) -> Volumes | None:
+        return self.grant(tenant).volumes or self.volumes
 
     def volumes_for(self, tenant: str) -> dict[str, str] | None:
-        volumes = self.grant(tenant).volumes or self.volumes
+        volumes = self.volume_settings(tenant)
         return volumes.definition(tenant) if volumes else None
 
     def controllers_for(self, tenant: str) -> Controllers:

@@ -43,6 +43,10 @@ class VmPlan:
     was_stopped: bool
 
 
+def uuid_of(site: str, node: str, vmid: int, generation: int) -> str:
+    return str(uuid.uuid5(_UUID_NAMESPACE, f"{site}/{node}/{vmid}/{generation}"))
+
+
 def planned_vms(
     tenant: Tenant[ProxmoxSettings], layout: Layout, entries: Mapping[str, Entry], snapshot: Snapshot
 ) -> tuple[VmPlan, ...]:
@@ -60,9 +64,9 @@ def planned_vms(
         if sharing:
             return Image(url, site.images, file_name, sharing[0], shared=True)
         # A host can leave the cluster once its VMs have been migrated.
-        has_left = entry.host not in {host.name for host in snapshot.hosts} and vmid in snapshot.vms
+        has_left = entry.host not in {host.name for host in snapshot.hosts} and vmid in snapshot.guests
         return Image(
-            url, site.images, file_name, snapshot.vms[vmid].host if has_left else entry.host, shared=False
+            url, site.images, file_name, snapshot.guests[vmid].host if has_left else entry.host, shared=False
         )
 
     def vm(node: str, pool: str, entry: Entry) -> VmPlan:
@@ -72,11 +76,11 @@ def planned_vms(
             pool=pool,
             address=layout.address(entry.slot),
             platform=PLATFORM,
-            identity=str(uuid.uuid5(_UUID_NAMESPACE, f"{tenant.spec.site}/{node}/{vmid}/{entry.generation}")),
+            identity=uuid_of(tenant.spec.site, node, vmid, entry.generation),
             link=Link(_LINK, layout.gateway),
             under_ccm=tenant.has_ccm,
         )
-        was_stopped = vmid in snapshot.vms and snapshot.vms[vmid].status == "stopped"
+        was_stopped = vmid in snapshot.guests and snapshot.guests[vmid].status == "stopped"
         return VmPlan(machine, vmid, entry.host, tenant.pools[pool], image(entry, vmid), was_stopped)
 
     return tuple(vm(node, pool, entries[node]) for node, pool in tenant.virtual_nodes.items())

@@ -1,8 +1,9 @@
-"""The names of a Proxmox tenant's controllers in Kubernetes."""
+"""The names of a Proxmox tenant's controllers, in Kubernetes and in Proxmox."""
 
 from typing import Any
 
 from fleet.readiness import Controller, management_namespace
+from fleet.sites.proxmox import access
 from fleet.tenant import Tenant
 
 CCM = "ccm"
@@ -14,6 +15,11 @@ TENANT_NAMESPACE = "kube-system"
 
 def kubernetes_user(controller: str) -> str:
     return f"tenantry:{controller}"
+
+
+def identities(tenant: Tenant[Any]) -> tuple[access.Identity, ...]:
+    wanted = {"ccm": tenant.has_ccm, "csi": tenant.has_csi}
+    return tuple(access.identity(tenant.name, name) for name in access.CONTROLLERS if wanted[name])
 
 
 def of(tenant: Tenant[Any]) -> list[Controller]:

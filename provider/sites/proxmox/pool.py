@@ -2,8 +2,8 @@
 
 from typing import Self
 
-from clients.sites.proxmox.api import ProxmoxError
-from clients.sites.proxmox.observing import Row, find_pool, is_free
+from clients.sites.proxmox.api import ProxmoxError, Row
+from clients.sites.proxmox.observing import find_pool, is_free
 from clients.waiting import Progress
 from fleet.errors import TenantryError
 from fleet.sites.proxmox import access, ledger

@@ -10,7 +10,7 @@ from sandbox.proxmox.datacenter import HOST_CPUS, HOST_MEMORY, Datacenter, Task
 from sandbox.proxmox.errors import ApiError, bad_parameter
 from sandbox.proxmox.guests import Vm
 from sandbox.proxmox.routing import route
-from sandbox.proxmox.storage import CAPACITY, GIB, Storage
+from sandbox.proxmox.storage import GIB, Storage
 
 Row = dict[str, Any]
 
@@ -24,6 +24,23 @@ def version(call: Call) -> Any:
 def resources(call: Call) -> Any:
     kinds = {"pool": _pools, "vm": _vms, "node": _hosts, "storage": _storages}
     return [row for kind, rows in kinds.items() if call.get("type", kind) == kind for row in rows(call)]
+
+
+@route("GET /cluster/status", Has("/", "Sys.Audit"))
+def status(call: Call) -> Any:
+    site = call.site
+    hosts: list[Row] = [
+        {
+            "type": "node",
+            "id": f"node/{name}",
+            "name": name,
+            "ip": str(ip),
+            "online": int(site.is_online(name)),
+        }
+        for name, ip in site.addresses.items()
+    ]
+    cluster = {"type": "cluster", "id": "cluster", "name": "sandbox", "quorate": int(site.has_quorum)}
+    return [cluster, *hosts] if len(hosts) > 1 else hosts
 
 
 @route("GET /cluster/nextid", AnyLogin(), "vmid:vmid")
@@ -63,12 +80,14 @@ def task_log(call: Call) -> Any:
 def vm_row(site: Datacenter, vm: Vm) -> Row:
     row = {"id": f"qemu/{vm.vmid}", "type": "qemu", "vmid": vm.vmid, "node": vm.host, "status": "unknown"}
     if vm.has_statistics and site.is_online(vm.host):
-        row |= {**vm.summary, "maxcpu": vm.cpus, "template": vm.config.get("template", 0)}
+        figures = {"maxcpu": vm.cpus, "mem": vm.memory * vm.running}
+        row |= {**vm.summary, **figures, "template": vm.config.get("template", 0)}
     return row
 
 
 def storage_row(site: Datacenter, storage: Storage, host: str) -> Row:
     is_available = site.is_online(host) and site.stores.is_active(storage, host)
+    size, used = site.stores.usage(storage, host)
     return {
         "id": f"storage/{host}/{storage.name}",
         "type": "storage",
@@ -78,7 +97,7 @@ def storage_row(site: Datacenter, storage: Storage, host: str) -> Row:
         "content": ",".join(sorted(storage.content)),
         "shared": int(storage.is_shared),
         "status": "available" if is_available else "unknown",
-        "maxdisk": CAPACITY if is_available else 0,
+        **({"maxdisk": size, "disk": used} if is_available else {}),
     }
 
 

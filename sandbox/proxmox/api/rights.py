@@ -57,6 +57,19 @@ def delete_role(call: Call) -> None:
     call.site.access.drop_entries(lambda entry: entry.roleid == call["roleid"])
 
 
+@route("GET /access/groups", AnyLogin())
+def list_groups(call: Call) -> Any:
+    access, sees = call.site.access, ("User.Modify", "Sys.Audit", "Group.Allocate")
+    return [
+        {
+            "groupid": group,
+            "users": ",".join(name for name, user in access.users.items() if group in user.groups),
+        }
+        for group in sorted(access.groups)
+        if call.may(f"/access/groups/{group}", *sees)
+    ]
+
+
 @route("POST /access/groups", Has("/access/groups", "Group.Allocate"), "groupid!:id comment")
 def create_group(call: Call) -> None:
     if call["groupid"] in call.site.access.groups:

@@ -66,6 +66,21 @@ def read_state(call: Call) -> Any:
     return _state(call, call.site.stores.defined[call["storage"]])
 
 
+@route("GET /nodes/{node}/scan/zfs", _DEFINES)
+def scan_zfs(call: Call) -> Any:
+    """`size` is what ZFS calls `avail`, which a quota lowers."""
+    stores = call.site.stores
+    sizes = {name: stores.quotas.get(f"zfspool:{name}", CAPACITY) for name in stores.prepared_of("zfspool")}
+    return [{"pool": name, "size": size, "free": size} for name, size in sizes.items()]
+
+
+@route("GET /nodes/{node}/ceph/pool", Has("/", "Sys.Audit Datastore.Audit", any=True))
+def list_ceph_pools(call: Call) -> Any:
+    if not (pools := sorted({name.partition("/")[0] for name in call.site.stores.prepared_of("rbd")})):
+        raise ApiError("binary not installed: /usr/bin/ceph-mon")
+    return [{"pool": number, "pool_name": name} for number, name in enumerate(pools, 1)]
+
+
 def _visible(call: Call) -> list[Storage]:
     defined = call.site.stores.defined.values()
     return [
@@ -95,7 +110,7 @@ def _state(call: Call, storage: Storage) -> dict[str, Any]:
     """A broken backing shows as inactive, not as an error."""
     stores, host = call.site.stores, call["node"]
     active = stores.is_active(storage, host)
-    used = sum(volume.size for volume in stores.volumes(storage.name, host).values()) if active else 0
+    total, used = stores.usage(storage, host)
     return {
         "storage": storage.name,
         "type": storage.type,
@@ -103,7 +118,7 @@ def _state(call: Call, storage: Storage) -> dict[str, Any]:
         "shared": int(storage.is_shared),
         "enabled": int(storage.is_enabled_on(host)),
         "active": int(active),
-        "total": CAPACITY * active,
+        "total": total,
         "used": used,
-        "avail": CAPACITY * active - used,
+        "avail": total - used,
     }

@@ -126,9 +126,19 @@ def _start(site: Datacenter, vm: Vm) -> None:
     for volid in _volumes(vm):
         site.stores.volume(volid, vm.host)
     for key, value in vm.with_pending.items():
-        if key.startswith("net") and (bridge := properties(value).get("bridge")) not in BRIDGES:
-            raise ApiError(f"bridge '{bridge}' does not exist")
+        if key.startswith("net"):
+            _plug_in(site, vm, properties(value))
     vm.start()
+
+
+def _plug_in(site: Datacenter, vm: Vm, nic: dict[str, str]) -> None:
+    bridge = nic.get("bridge", "")
+    if bridge not in {**BRIDGES, **site.vnets_on(vm.host)}:
+        raise ApiError(f"bridge '{bridge}' does not exist")
+    if "tag" in nic and bridge not in BRIDGES:
+        raise ApiError(f"vm vlans are not allowed on vnet {bridge}")
+    if "tag" in nic and not BRIDGES[bridge]["bridge_ports"]:
+        raise ApiError(f"no physical interface on bridge '{bridge}'")
 
 
 def _stop(vm: Vm) -> None:
@@ -145,4 +155,5 @@ def _remove(site: Datacenter, vm: Vm, *, sweep: bool) -> None:
         if owner_of(volid) == vm.vmid:
             site.stores.free(volid, vm.host)
     site.vms.pop(vm.vmid, None)
+    site.firewalls.pop(vm.vmid, None)
     site.access.forget(vm.path)

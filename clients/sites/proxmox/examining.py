@@ -1,0 +1,93 @@
+"""`doctor` on a Proxmox site. It goes as far as it can, and says what it could not check."""
+
+from collections.abc import Iterator, Sequence
+
+from clients.sites import SiteReport, TenantFindings
+from clients.sites.proxmox import rights
+from clients.sites.proxmox.api import Proxmox, login_for
+from clients.sites.proxmox.observing import for_a_plan
+from clients.sites.proxmox.surveying import survey
+from fleet.errors import TenantryError
+from fleet.findings import Finding, findings_in, ok, unverified, warning
+from fleet.sites import Earlier
+from fleet.sites.proxmox import isolation, preflight, privileges, symptoms, workloads
+from fleet.sites.proxmox.planning import ProxmoxPlan, plan
+from fleet.sites.proxmox.settings import ProxmoxSettings
+from fleet.sites.proxmox.snapshot import Snapshot, Survey
+from fleet.tenant import Tenant
+
+
+def examine(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> SiteReport[TenantFindings]:
+    found: list[Finding] = []
+    try:
+        api = Proxmox(login_for(site))
+        needs = rights.needs_of(api, site, tenants)
+        found += _connected(api, site)
+        held = rights.read_rights(api, needs)
+        identities = [identity for tenant in tenants for identity in workloads.identities(tenant)]
+        found += preflight.never_set_up(held) or [
+            *(rights.gaps(api, held, needs) or [ok("privileges", "it holds every privilege that it needs")]),
+            *privileges.altered_roles(held.roles, identities),
+        ]
+        seen = survey(api, site) if held.sees_everything(needs) else None
+    except TenantryError as error:
+        found, seen = [*found, *findings_in(error)], None
+    if seen is None:
+        gap = unverified(
+            "not-checked", "hosts, quorum, storage, bridges and VMIDs, until the above is mended"
+        )
+        unchecked = TenantFindings(
+            [unverified("not-checked", "its VMs and storage, until the site can be read")]
+        )
+        return SiteReport([*found, gap], {tenant.name: unchecked for tenant in tenants})
+    found += [*preflight.about_the_cluster(seen), *preflight.about_the_hosts(site, seen)]
+    plans: list[ProxmoxPlan] = []
+    return SiteReport(
+        found, {tenant.name: _tenant(api, tenant, seen, plans) for tenant in tenants}, seen.ledgers
+    )
+
+
+def _connected(api: Proxmox, site: ProxmoxSettings) -> Iterator[Finding]:
+    yield ok("login", f"{site.endpoint} answers, and takes the login of {api.principal}")
+    if site.insecure:
+        yield warning("certificate-not-trusted", "`insecure: true` is set, so its certificate is not checked")
+
+
+def _tenant(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, plans: list[ProxmoxPlan]
+) -> TenantFindings:
+    """Adds its plan to `plans`, so that the tenants after it are fitted in as `up` would."""
+    try:
+        snapshot = for_a_plan(api, tenant, seen)
+    except TenantryError as error:
+        return TenantFindings(findings_in(error))
+    try:
+        plans.append(made := plan(tenant, snapshot, Earlier(tuple(plans))))
+        found = [symptoms.summary(made), *made.warnings]
+    except TenantryError as error:
+        found = findings_in(error)
+    found += isolation.servers_known_by_name(tenant)
+    try:
+        tokens = _tokens(api, tenant, snapshot)
+    except TenantryError as error:
+        found, tokens = [*found, *findings_in(error)], {}
+    return TenantFindings(
+        findings=[*found, *symptoms.of_controllers(tenant, snapshot, tokens)],
+        is_live=snapshot.ledger is not None,
+        machine_faults=dict(symptoms.of_machines(tenant, snapshot)),
+        cloud_faults=dict(symptoms.hidden_from_the_ccm(tenant, snapshot, tokens)),
+    )
+
+
+def _tokens(api: Proxmox, tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> symptoms.Tokens:
+    if snapshot.ledger is None:
+        return {}
+    accounts = rights.accounts(api, [identity.user for identity in workloads.identities(tenant)])
+    generation = snapshot.ledger.token_generation
+    return {
+        identity.controller: account.reach.get(identity.token(generation))
+        if account and account.enabled
+        else None
+        for identity in workloads.identities(tenant)
+        for account in [accounts.get(identity.user)]
+    }

@@ -1,0 +1,37 @@
+"""What is valid in a fleet, but most likely not what was meant. These block nothing."""
+
+from collections.abc import Iterator
+
+from fleet.errors import Fault
+from fleet.loading import SUFFIXES, Fleet
+from fleet.validation import suggestion
+
+_HARMLESS = (".md", ".orig", ".bak", ".swp")
+
+
+def of(fleet: Fleet) -> list[Fault]:
+    return sorted([*_unread_files(fleet), *_dangling_references(fleet)])
+
+
+def _unread_files(fleet: Fleet) -> Iterator[Fault]:
+    for path in (fleet.folder / "tenants").glob("*"):
+        is_deliberate = path.name.startswith((".", "README", "CODEOWNERS", "OWNERS")) or path.name.endswith(
+            "~"
+        )
+        if not (is_deliberate or path.suffix.lower() in (*SUFFIXES, *_HARMLESS)):
+            remedy = "move its files up" if path.is_dir() else f"name it {path.name.partition('.')[0]}.yaml"
+            yield Fault(path, 1, "", f"this is not read; if it is meant to be, {remedy}")
+    for path in fleet.folder.glob("*"):
+        if path.suffix.lower() in SUFFIXES and path.stem != "fleet" and not path.name.startswith("."):
+            yield Fault(path, 1, "", "this is not read; if it is a tenant's, move it into tenants/")
+
+
+def _dangling_references(fleet: Fleet) -> Iterator[Fault]:
+    names = fleet.names()
+    for name, site in fleet.sites.items():
+        if (ca := site.trusted_ca()) and not ca.is_file():
+            yield fleet.document.fault(("sites", name, "caFile"), f"there is no file {ca}; `up` will need it")
+        for place, tenant in site.tenants_named():
+            if tenant not in names:
+                message = f"there is no tenant file {tenant}.yaml yet; {suggestion(tenant, names)}"
+                yield fleet.document.fault(("sites", name, *place), message)

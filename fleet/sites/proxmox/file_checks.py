@@ -1,0 +1,105 @@
+"""What the files alone show about a tenant on a Proxmox site."""
+
+from collections.abc import Iterator
+from ipaddress import IPv4Address
+from urllib.parse import urlsplit
+
+from fleet.document import Location
+from fleet.fleet_file import FleetFile
+from fleet.outside import address_in
+from fleet.sites import ADDRESSES, Claim, Objection
+from fleet.sites.proxmox import access, isolation
+from fleet.sites.proxmox.backing import backing_of
+from fleet.sites.proxmox.layout import VMIDS_PER_TENANT, Layout, LayoutError, layout_for
+from fleet.sites.proxmox.settings import ProxmoxSettings
+from fleet.tenant import Tenant
+
+_NEW_ID = "give the newer tenant another id, or change its grant in fleet.yaml"
+
+
+def site_objections(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
+    if site.firewall.isolate and not fleet.defaults.dns:
+        problem = "the rules must know which name servers to let through"
+        yield ("firewall", "isolate"), f"{problem}; add `dns: [ADDRESS]` to `defaults`"
+    for field, storage in (("images", site.images), ("bootDisks", site.boot_disks)):
+        if storage.startswith(access.storage_id("")):
+            problem = (
+                f"{storage} is the name of a tenant's own storage, whose token can delete all that is on it"
+            )
+            yield (field,), f"{problem}; use another"
+
+
+def tenant_objections(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
+    site = tenant.site
+    if tenant.has_csi and site.volumes_for(tenant.name) is None:
+        yield (
+            ("csi",),
+            f"site {tenant.spec.site} has no `volumes`; add them in fleet.yaml, or set `csi: false`",
+        )
+    try:
+        layout = layout_for(site, tenant.name, tenant.spec.id)
+    except LayoutError as error:
+        yield ("id",), str(error)
+        return
+    workers = len(tenant.virtual_nodes) - tenant.spec.control_plane.count
+    if workers > (room := len(layout.slots(control_plane=False))):
+        problem = f"{layout.first}-{layout.last} has room for {room} workers, not {workers}"
+        yield ("pools",), f"{problem}; ask for fewer, or ask the operator for a larger subnet"
+    low, high = layout.static_addresses
+    for place, address in _static_addresses(tenant):
+        if not low <= address <= high:
+            yield place, f"this tenant's static machines go in {low}-{high}"
+    settings, endpoint = tenant.settings, address_in(urlsplit(site.endpoint).hostname)
+    for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
+        if inner.overlaps(layout.subnet):
+            yield (field,), f"{inner} overlaps the nodes' network {layout.subnet}; set another range"
+    if endpoint and layout.vip <= endpoint < layout.last:
+        yield (
+            ("id",),
+            f"{layout.first}-{layout.last} holds Proxmox's own address, {endpoint}; choose another id",
+        )
+    yield from isolation.objections(tenant, layout)
+
+
+def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:
+    site = tenant.site
+    yield Claim(f"{tenant.spec.site} id {tenant.spec.id}", f"id {tenant.spec.id}", ("id",), remedy=_NEW_ID)
+    try:
+        layout = layout_for(site, tenant.name, tenant.spec.id)
+    except LayoutError:
+        return
+    first, last = layout.first_vmid, layout.first_vmid + VMIDS_PER_TENANT - 1
+    yield Claim(f"{site.endpoint} VMIDs", f"VMIDs {first}-{last}", ("id",), first, last, _NEW_ID)
+    yield from _network_claims(site, layout)
+    for place, address in _static_addresses(tenant):
+        if not layout.first <= address <= layout.last:
+            yield Claim(ADDRESSES, f"address {address}", place, int(address), int(address), "change it")
+    if tenant.has_csi and (volumes := site.volumes_for(tenant.name)):
+        remedy = "give each its own `volumes` in fleet.yaml"
+        yield Claim(
+            f"{site.endpoint} {backing_of(volumes)}", str(backing_of(volumes)), ("site",), remedy=remedy
+        )
+
+
+def _network_claims(site: ProxmoxSettings, layout: Layout) -> Iterator[Claim]:
+    subnet, segment = layout.subnet, f"{site.endpoint} {layout.segment}"
+    span = f"addresses {layout.first}-{layout.last}"
+    yield Claim(ADDRESSES, span, ("id",), int(layout.first), int(layout.last), _NEW_ID)
+    # Tenants can share a subnet only if they share the wire.
+    yield Claim(
+        "subnets",
+        f"subnet {subnet}",
+        ("id",),
+        int(subnet[0]),
+        int(subnet[-1]),
+        _NEW_ID,
+        f"{segment} {subnet}",
+    )
+    if layout.has_own_segment:
+        yield Claim(segment, str(layout.segment), ("id",), remedy=_NEW_ID)
+
+
+def _static_addresses(tenant: Tenant[ProxmoxSettings]) -> Iterator[tuple[Location, IPv4Address]]:
+    for name, pool in tenant.static_pools.items():
+        for index, address in enumerate(pool.addresses or ()):
+            yield ("pools", name, "addresses", index), address

@@ -1,0 +1,98 @@
+"""Where the files, or the site, are at odds with the firewall's rules."""
+
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Network
+
+from fleet import outside
+from fleet.cluster import API_PORT
+from fleet.findings import Finding, failed, unverified, warning
+from fleet.sites import Objection
+from fleet.sites.proxmox import firewall
+from fleet.sites.proxmox.firewall_rules import Networks, Rule, lets_out, span
+from fleet.sites.proxmox.layout import Layout
+from fleet.sites.proxmox.settings import ProxmoxSettings
+from fleet.sites.proxmox.snapshot import Snapshot, Survey
+from fleet.tenant import Tenant
+from fleet.traffic import Opening
+
+NOT_ISOLATED = "network not isolated"
+SWITCH_ON = "pvesh set /cluster/firewall/options --enable 1"
+LOCKOUT = (
+    "It also starts the hosts' own firewall, which by default lets in only the hosts' subnet: first allow "
+    "your own, the runner's and the management cluster's address, or add --policy_in ACCEPT"
+)
+_ASK = (
+    "the site isolates its tenants, and only fleet.yaml can make an exception; remove it, or ask the operator"
+)
+
+
+def objections(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:
+    """What a tenant file asks for in vain."""
+    site, spec = tenant.site, tenant.spec
+    if not site.firewall.isolate:
+        return
+    if "dns" in spec.model_fields_set and not spec.dns:
+        yield ("dns",), "an isolated tenant cannot use the hosts' name servers; name some, or leave this out"
+    if spec.model_fields_set & {"dns", "ntp", "proxy", "registry_mirrors"}:
+        rules = firewall.rules(tenant, layout, {})
+        for server in outside.named_in(spec):
+            if server.address and not lets_out(rules, server.address, server.protocol, server.port):
+                yield (server.field,), f"the nodes could not reach {server.host}: {_ASK}"
+    for field, closed in (("ingress", firewall.neighbours), ("egress", firewall.out_of_bounds)):
+        for index, opening in enumerate(getattr(spec.firewall, field) or ()):
+            granted: list[Opening] = [
+                *(getattr(site.firewall, field) or ()),
+                *(getattr(site.grant(tenant.name).firewall, field) or ()),
+            ]
+            exempt = (*span(layout.vip, layout.last), *(each for rule in granted for each in rule.cidr))
+            for network in opening.cidr:
+                if _is_within(network, closed(site)) and not any(map(network.overlaps, exempt)):
+                    yield ("firewall", field, index, "cidr"), f"{network} would stay closed: {_ASK}"
+
+
+def gaps(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
+    """Why the rules would not keep a tenant from the hosts."""
+    if not survey.firewall_is_on:
+        problem = f"{NOT_ISOLATED}: the datacenter firewall is off, so no VM's rules take effect"
+        yield warning("not-isolated", f"{problem}. This switches it on. {LOCKOUT}.", SWITCH_ON)
+    closed = firewall.out_of_bounds(site)
+    addresses = sorted({address for host in survey.hosts for address in host.addresses})
+    if site.firewall.isolate and (
+        exposed := [a for a in addresses if not _is_within(IPv4Network(a), closed)]
+    ):
+        problem = f"{NOT_ISOLATED}: tenants can reach the hosts at {', '.join(map(str, exposed))}"
+        yield warning("not-isolated", f"{problem}; add the hosts' networks to the site's `firewall.blocked`")
+
+
+def cut_off_controllers(
+    tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], snapshot: Snapshot
+) -> Iterator[Finding]:
+    """A management cluster that is itself a tenant is a neighbour like any other, unless it is named."""
+    address, settings = snapshot.management_address, tenant.site.firewall
+    if not (address and settings.isolate):
+        return
+    matching = (r for r in rules if r.direction == "in" and r.matches(address, "tcp", API_PORT) and not r.own)
+    is_let_in = next((rule.action for rule in matching), "DROP") == "ACCEPT"
+    for name, ledger in snapshot.ledgers.items():
+        first, last = ledger.addresses
+        is_let_out = settings.management_tenant == name or tenant.site.grant(name).firewall.egress
+        if first <= address <= last and not (is_let_in and is_let_out):
+            yield failed(
+                "management-cut-off",
+                f"the management cluster is tenant {name}, which is isolated like any other; set the "
+                f"site's `firewall.managementTenant: {name}`, and run: tenantry up {name}",
+            )
+
+
+def servers_known_by_name(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
+    names = sorted({server.host for server in outside.named_in(tenant.settings) if server.address is None})
+    if names and tenant.site.firewall.isolate:
+        yield unverified(
+            "outside-services",
+            f"whether the nodes may reach {', '.join(names)}: a name that leads into `firewall.blocked` "
+            "needs a rule in the site's `firewall.egress`",
+        )
+
+
+def _is_within(network: IPv4Network, others: Networks) -> bool:
+    return any(network.subnet_of(other) for other in others)

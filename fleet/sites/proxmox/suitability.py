@@ -1,0 +1,77 @@
+"""Placement's filters, apart from capacity: what a host must have before it can take a tenant's VM."""
+
+from collections.abc import Iterator, Mapping
+
+from fleet.findings import Finding, failed
+from fleet.sites.proxmox.backing import lacks_dataset
+from fleet.sites.proxmox.layout import Segment
+from fleet.sites.proxmox.settings import ProxmoxSettings
+from fleet.sites.proxmox.snapshot import Host, Survey
+
+_BRIDGES = ("bridge", "OVSBridge")
+_HOLDS_NO = {
+    "import": ("lvm", "lvmthin", "zfspool", "zfs", "rbd", "iscsi", "iscsidirect", "pbs"),
+    "images": ("cephfs", "pbs"),
+}
+
+
+def obstacles(
+    site: ProxmoxSettings,
+    survey: Survey,
+    host: Host,
+    segment: Segment | None = None,
+    volumes: Mapping[str, str] | None = None,
+) -> Iterator[Finding]:
+    """The messages leave out the host's name."""
+    if not site.allows_host(host.name):
+        yield failed("host-not-allowed", "it is not among the site's `hosts`")
+        return
+    if not host.online:
+        yield failed("host-offline", "it is offline")
+        return
+    if host.figures is None:
+        yield failed("privilege-missing", "its figures are hidden: the provisioner lacks Sys.Audit on /nodes")
+    yield from _storage(survey, host, "images", site.images, "import")
+    yield from _storage(survey, host, "bootDisks", site.boot_disks, "images")
+    if segment:
+        yield from _network(host, segment)
+    if volumes and lacks_dataset(host, volumes):
+        yield failed("backing-missing", f"it has no ZFS dataset {volumes['pool']}")
+
+
+def _storage(survey: Survey, host: Host, field: str, name: str, content: str) -> Iterator[Finding]:
+    storage = host.storages.get(name)
+    if name not in survey.storages:
+        others = sorted(each for each, found in host.storages.items() if content in found.content)
+        choice = f"{' or '.join(others[:5])}, or another" if others else "one"
+        yield failed(
+            "storage-missing", f"there is no storage {name}; set `{field}` to {choice} with {content} content"
+        )
+    elif storage is None or not storage.available:
+        state = "not enabled" if storage is None else "not active"
+        yield failed("storage-missing", f"storage {name} is {state} there; see Datacenter > Storage")
+    elif storage.kind in _HOLDS_NO[content]:
+        problem = f"storage {name} is of type {storage.kind}, which cannot hold {content} content"
+        yield failed("storage-wrong-kind", f"{problem}; set `{field}` to another")
+    elif content not in storage.content:
+        command = f"pvesm set {name} --content {','.join(sorted({*storage.content, content}))}"
+        yield failed("storage-wrong-kind", f"storage {name} does not allow {content} content; run:", command)
+
+
+def _network(host: Host, segment: Segment) -> Iterator[Finding]:
+    name, found = segment.bridge, host.interfaces.get(segment.bridge)
+    kinds = ("vnet",) if segment.zone else _BRIDGES
+    if found is None and segment.zone:
+        yield failed(
+            "bridge-missing", f"it has no VNet {name} in zone {segment.zone}; make it, and apply the SDN"
+        )
+    elif found is None:
+        yield failed(
+            "bridge-missing", f"it has no bridge {name}; check `bridge`, or use `vnet` for an SDN VNet"
+        )
+    elif found.kind not in kinds:
+        field = "vnet" if segment.zone else "bridge"
+        yield failed("bridge-wrong-kind", f"{name} is of type {found.kind}, not a {field}; check `{field}`")
+    elif segment.vlan and not any(segment.vlan in stretch for stretch in found.vlans):
+        problem = f"bridge {name} does not carry VLAN {segment.vlan}"
+        yield failed("bridge-wrong-kind", f"{problem}; make it VLAN-aware, with this id among its VLAN IDs")
