@@ -1,4 +1,4 @@
-# An example. docs/first-site.md walks through making it yours; docs/fields.md lists every field.
+# An example. docs/first-site.md walks through making your own; docs/fields.md lists every field.
 apiVersion: tenantry/v1
 state: {backend: "s3://example-state", passphrase: {env: PULUMI_CONFIG_PASSPHRASE}}
 management:
@@ -14,4 +14,5 @@ sites:
     bootDisks: local-lvm
     volumes: {type: zfspool, pool: "tank/tenants/{tenant}"}
     network: {bridge: vmbr0, cidr: 10.64.0.0/16, prefix: 24, vlanBase: 1000}
-defaults: {talos: 1.12.6, kubernetes: 1.34.3}
+    firewall: {isolate: true}
+defaults: {talos: 1.12.6, kubernetes: 1.34.3, dns: [10.0.0.53]}

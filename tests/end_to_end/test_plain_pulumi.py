@@ -1,4 +1,4 @@
-"""`pulumi` by itself, in a project from `init`, and a shell that has only the site's secrets and `tenantry env`."""
+"""`pulumi` by itself, in a project from `init`, with only the site's secrets and `tenantry env`."""
 
 import json
 import os

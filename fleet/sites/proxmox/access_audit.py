@@ -76,7 +76,8 @@ def _beyond_scope(
     identity: access.Identity, account: Account, scope: Reach, acl: Sequence[AclEntry]
 ) -> Iterator[Finding]:
     """The user counts too: only privilege separation, which is one click, keeps its rights from its token."""
-    holders = {*account.reach, *account.groups}
+    # Any other group's entries are there for its own members.
+    holders = {*account.reach, access.CONTROLLER_GROUP}
     made = {(right.path, right.role) for right in identity.rights}
     by_hand = [
         entry
