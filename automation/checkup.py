@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from automation import terminal
+from automation.stored import StoredStack
 from fleet.findings import Access, Finding, Verdict, failed, unverified
 from fleet.loading import Fleet
 from fleet.sites import Site
@@ -31,6 +32,17 @@ def by_site(fleet: Fleet, asked: Sequence[str]) -> dict[str, list[Tenant[Site]]]
 
 def faults_in_files(fleet: Fleet, name: str) -> list[Finding]:
     return [failed("bad-input", str(fault)) for fault in fleet.faults_of(name)]
+
+
+def on_another_site(tenant: Tenant[Site], stored: StoredStack) -> list[Finding]:
+    """Or a tenant could send the checks to look in the wrong place."""
+    if stored.site in (None, tenant.spec.site):
+        return []
+    return [
+        failed(
+            "cannot-change", f"it was made on site {stored.site}, and was not checked there; put `site` back"
+        )
+    ]
 
 
 def without_a_file(fleet: Fleet, live: Iterable[str]) -> list[Section]:

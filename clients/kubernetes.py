@@ -60,6 +60,12 @@ def management_server(tenant: Tenant[Any]) -> str | None:
     return str(_parse(kubeconfig, "the kubeconfig,").cluster.server).rstrip("/") if kubeconfig else None
 
 
+def same_cluster(*kubeconfigs: str) -> bool:
+    """By the CA, since a cluster can have many names."""
+    authorities = {_parse(each, "the kubeconfig,").cluster.certificate_auth_data for each in kubeconfigs}
+    return len(authorities) == 1 and None not in authorities
+
+
 def _parse(kubeconfig: str, description: str) -> Any:
     try:
         if config := KubeConfig.from_dict(yaml.safe_load(kubeconfig)).get():

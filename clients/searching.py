@@ -1,33 +1,54 @@
 """Looks through a tenant's cluster for a hypervisor credential. A finding names the object, not the text."""
 
+import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from clients.kubernetes import Kubernetes
+from clients.kubernetes import Kubernetes, same_cluster
 from clients.kubernetes_objects import Json, one_line
 from fleet import credentials
 from fleet.errors import TenantryError
 from fleet.findings import Finding, failed, ok, unverified
+from fleet.readiness import management_namespace
+
+# The tenant decides how much there is to read.
+_MOST_SECONDS = 300
 
 
-def search(kubeconfig: str, known: Mapping[str, str]) -> list[Finding]:
-    """`known` says what each secret is, by its value."""
-    found: list[Finding] = []
-    count = 0
-    try:
-        with Kubernetes(kubeconfig) as cluster:
-            for kind, item in cluster.objects_that_could_hold_a_secret():
-                count += 1
-                found += _in_object(kind, item, known)
-    except TenantryError as error:
-        return [*found, unverified("not-checked", f"whether its cluster holds a credential: {error}")]
-    return found or [ok("credentials", f"no hypervisor credential is in its cluster ({count} objects read)")]
+@dataclass(frozen=True, repr=False)
+class Searcher:
+    # What each secret is, by its value.
+    of_sites: Mapping[str, str]
+    of_controllers: Mapping[str, str]
+    management_kubeconfig: str | None
 
-
-def _in_object(kind: str, item: Json, known: Mapping[str, str]) -> Iterator[Finding]:
-    if what := next(credentials.of_a_hypervisor(item, known), None):
-        name = "/".join(filter(None, [item["metadata"].get("namespace"), item["metadata"]["name"]]))
-        for secret in known:
-            name = name.replace(secret, "[secret]")
-        yield failed(
-            "credential-in-tenant", f"{kind} {one_line(name)} holds {what}; revoke it, and delete the object"
+    def search(self, kubeconfig: str) -> list[Finding]:
+        is_management = bool(
+            self.management_kubeconfig and same_cluster(kubeconfig, self.management_kubeconfig)
         )
+        found: list[Finding] = []
+        count, deadline = 0, time.monotonic() + _MOST_SECONDS
+        try:
+            with Kubernetes(kubeconfig) as cluster:
+                for kind, item in cluster.objects_that_could_hold_a_secret():
+                    if time.monotonic() > deadline:
+                        raise TenantryError(f"only {count} objects could be read in {_MOST_SECONDS} s")
+                    count += 1
+                    found += self._in_object(kind, item, is_management)
+        except TenantryError as error:
+            return [*found, unverified("not-checked", f"whether its cluster holds a credential: {error}")]
+        but = ", but for the controllers' own, since it is the management cluster" * is_management
+        return found or [ok("credentials", f"no hypervisor credential is in its {count} objects{but}")]
+
+    def _in_object(self, kind: str, item: Json, is_management: bool) -> Iterator[Finding]:
+        namespace, everyones = item["metadata"].get("namespace", ""), {**self.of_sites, **self.of_controllers}
+        is_home = is_management and kind == "Secret" and namespace.startswith(management_namespace(""))
+        kinds = credentials.of_a_hypervisor(
+            item, self.of_sites if is_home else everyones, by_form=not is_home
+        )
+        if what := next(kinds, None):
+            name = "/".join(filter(None, [namespace, item["metadata"]["name"]]))
+            for secret in everyones:
+                name = name.replace(secret, "[secret]")
+            remedy = "revoke it, and delete the object"
+            yield failed("credential-in-tenant", f"{kind} {one_line(name)} holds {what}; {remedy}")

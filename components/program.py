@@ -12,13 +12,12 @@ import pulumi
 
 from clients import environment
 from clients.diagnosing import management_findings
-from clients.kubernetes import Kubernetes, management_kubeconfig, management_server
+from clients.kubernetes import Kubernetes, management_kubeconfig
 from clients.patch_trial import try_patches
 from clients.sites import client_for, refuse_clashing_newcomer
 from components.tenant_cluster import TenantCluster
 from fleet import supplies
-from fleet.cluster import ClusterPlan
-from fleet.errors import FileError, TenantryError
+from fleet.errors import TenantryError
 from fleet.findings import refuse
 from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE, load_fleet
 from fleet.readiness import management_namespace
@@ -59,7 +58,6 @@ def plan(tenant: Tenant[Site], snapshot: Any) -> SitePlan:
 
 
 def declare(plan: SitePlan) -> None:
-    _refuse_managing_itself(plan.cluster)
     _check_management_cluster(plan.cluster.tenant)
     try_patches(plan.cluster)
     for warning in (*plan.cluster.tenant.clashes, *plan.warnings):
@@ -73,9 +71,3 @@ def _check_management_cluster(tenant: Tenant[Site]) -> None:
     if not pulumi.runtime.is_dry_run() and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:
             refuse(tenant.name, management_findings(management, management_namespace(tenant.name)))
-
-
-def _refuse_managing_itself(cluster: ClusterPlan) -> None:
-    if management_server(cluster.tenant) == cluster.endpoint:
-        problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
-        raise FileError([cluster.tenant.document.fault(("ccm",), problem)])

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pydantic.alias_generators import to_camel
+
 from fleet.document import Location
 from fleet.errors import Fault
 from fleet.sites import ADDRESSES, Claim, Site
@@ -60,15 +62,30 @@ def _faults(pairs: Iterable[tuple[_Held, _Held]]) -> Iterator[tuple[str, Fault]]
 
 def _hidden_networks(nodes: list[_Held], everyone: list[_Held]) -> Iterator[tuple[str, Fault]]:
     """A cluster cannot reach an address that lies in its own pod or service range."""
-    covered = {}
+    covered, told = {}, set()
     for tenant in {each.tenant.name: each.tenant for each in everyone}.values():
         settings = tenant.settings
-        for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
+        for attribute in ("pod_subnet", "service_subnet"):
+            field, inner = to_camel(attribute), getattr(settings, attribute)
             if inner not in covered:
                 low, high = int(inner[0]), int(inner[-1])
                 covered[inner] = [
                     each for each in nodes if each.claim.first <= high and low <= each.claim.last
                 ]
-            if rival := next((each for each in covered[inner] if each.tenant.name != tenant.name), None):
-                problem = f"{inner} overlaps the {rival.claim.description} of {rival.tenant.document.file}"
-                yield tenant.name, tenant.document.fault((field,), f"{problem}; set another range")
+            for rival in (each for each in covered[inner] if each.tenant.name != tenant.name):
+                if attribute in tenant.spec.model_fields_set:
+                    problem = (
+                        f"{inner} overlaps the {rival.claim.description} of {rival.tenant.document.file}"
+                    )
+                    yield tenant.name, tenant.document.fault((field,), f"{problem}; set another range")
+                    break
+                # The range is the fleet's, so it is the other tenant that chose badly.
+                if rival.tenant.name not in told:
+                    told.add(rival.tenant.name)
+                    problem = (
+                        f"{rival.claim.description} lie in the {field} of {tenant.document.file}, {inner}"
+                    )
+                    yield (
+                        rival.tenant.name,
+                        rival.tenant.document.fault(("id",), f"{problem}; choose another id"),
+                    )

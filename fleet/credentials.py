@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from fleet.document import Location
@@ -33,53 +34,71 @@ _FREE_KEYS = ("labels", "annotations", "nodeLabels", "nodeAnnotations", "nodeSel
 # A shorter password would be found by chance.
 _SHORTEST = 8
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{11,}")
-_MOST_UNPACKED_BYTES = 16 * 2**20
+_MOST_BYTES_OF_A_FILE = 2**20
+_MOST_BYTES_OF_AN_OBJECT = 16 * 2**20
+_GREATEST_RATIO = 1032
 
 
-def written_inline(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
+class Unpacker:
+    """Opens base64 and gzip, as in a Helm release. A tenant writes what it opens, so the work has a bound."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._budget = most_bytes
+
+    def layers_of(self, text: str) -> Iterator[str]:
+        layers = [text]
+        while layers:
+            yield (layer := layers.pop())
+            layers += filter(None, map(self._opened, _ENCODED.findall(layer) if self._budget > 0 else ()))
+
+    def _opened(self, encoded: str) -> str | None:
+        with suppress(binascii.Error, zlib.error, UnicodeDecodeError):
+            raw = base64.b64decode(encoded + "==") if self._budget > 0 else b""
+            if raw.startswith(b"\x1f\x8b"):
+                # Paid beforehand, since one that fails halfway has cost as much.
+                self._budget -= (allowed := min(self._budget, len(raw) * _GREATEST_RATIO))
+                raw = zlib.decompressobj(wbits=31).decompress(raw, allowed)
+                self._budget += allowed
+            self._budget -= len(raw)
+            return raw.decode()
+        return None
+
+
+def written_inline(data: Any) -> Iterator[tuple[Location, str]]:
     """Each place in a file that holds a secret, and what kind it is."""
-    for place, text in strings_in(data, at):
-        kinds = (kind for layer in layers_of(text) for kind, form in _ANY.items() if form.search(layer))
-        if kind := next(kinds, None):
+    unpacker = Unpacker(_MOST_BYTES_OF_A_FILE)
+
+    @cache  # an alias repeats its text
+    def kind_in(text: str) -> str | None:
+        layers = unpacker.layers_of(text)
+        return next((kind for layer in layers for kind, form in _ANY.items() if form.search(layer)), None)
+
+    for place, text in _strings_in(data):
+        if kind := kind_in(text):
             yield place, kind
         elif text and place and _SECRET_KEYS.fullmatch(str(place[-1])) and not {*place[-2:]} & {*_FREE_KEYS}:
             yield place, "a secret"
 
 
-def of_a_hypervisor(data: Any, known: Mapping[str, str]) -> Iterator[str]:
+def of_a_hypervisor(data: Any, known: Mapping[str, str], *, by_form: bool = True) -> Iterator[str]:
     """What each credential in the data is. `known` has those that would not be recognised, by their value."""
-    for place, text in strings_in(data):
-        for layer in layers_of(text):
+    unpacker = Unpacker(_MOST_BYTES_OF_AN_OBJECT)
+    for place, text in _strings_in(data):
+        for layer in unpacker.layers_of(text):
             yield from (
                 what for secret, what in known.items() if len(secret) >= _SHORTEST and secret in layer
             )
             # A token's id and its secret are often under two keys.
             labelled = f"{place[-1]}: {layer}"
-            yield from (what for what, form in _PROXMOX.items() if form.search(labelled))
+            yield from (what for what, form in _PROXMOX.items() if by_form and form.search(labelled))
 
 
-def strings_in(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
+def _strings_in(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
     if isinstance(data, Mapping | list):
         for step, value in data.items() if isinstance(data, Mapping) else enumerate(data):
-            yield from strings_in(value, (*at, step))
+            yield from _strings_in(value, (*at, step))
     elif isinstance(data, str):
         yield at, data
-
-
-def layers_of(text: str) -> Iterator[str]:
-    """The text, and whatever base64 or gzip in it unpacks to. A Helm release is three layers deep."""
-    layers, budget = [text], _MOST_UNPACKED_BYTES
-    while layers:
-        yield (layer := layers.pop())
-        for encoded in _ENCODED.findall(layer):
-            if budget <= 0:
-                break
-            with suppress(binascii.Error, zlib.error, UnicodeDecodeError):
-                raw = base64.b64decode(encoded + "==")
-                if raw.startswith(b"\x1f\x8b"):
-                    raw = zlib.decompressobj(wbits=31).decompress(raw, budget)
-                budget -= len(raw)
-                layers.append(raw.decode())
 
 
 def without_secrets(text: str) -> str:

@@ -35,3 +35,6 @@ def _dangling_references(fleet: Fleet) -> Iterator[Fault]:
             if tenant not in names:
                 message = f"there is no tenant file {tenant}.yaml yet; {suggestion(tenant, names)}"
                 yield fleet.document.fault(("sites", name, *place), message)
+            elif tenant in fleet.tenants and (home := fleet.tenants[tenant].spec.site) != name:
+                message = f"{tenant} is on site {home}, so this has no effect; see docs/isolation.md"
+                yield fleet.document.fault(("sites", name, *place), message)

@@ -127,10 +127,12 @@ class ClusterSettings(Model):
     service_subnet: Network = IPv4Network("10.96.0.0/12")
     ccm: bool | None = None
     csi: bool | None = None
-    dns: list[Address] = Field(default_factory=list)
-    ntp: list[HostName] = Field(default_factory=list)
+    dns: list[Address] = Field(default_factory=list, max_length=8)
+    ntp: list[HostName] = Field(default_factory=list, max_length=8)
     proxy: Proxy | None = None
-    registry_mirrors: dict[Registry, Annotated[list[Url], Field(min_length=1)]] = Field(default_factory=dict)
+    registry_mirrors: dict[Registry, Annotated[list[Url], Field(min_length=1, max_length=4)]] = Field(
+        default_factory=dict, max_length=16
+    )
     extensions: list[Extension] = Field(default_factory=list)
     patches: list[Patch] = Field(default_factory=list)
 

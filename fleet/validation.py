@@ -1,6 +1,7 @@
 """Turns a document into a model, or into faults that name a line and a field."""
 
 import difflib
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
@@ -82,11 +83,10 @@ def _guess(word: str, choices: list[str]) -> str | None:
 def _without(data: Any, places: Collection[Location]) -> Any:
     if not (places and isinstance(data, dict)):
         return data
-    return {
-        key: _without(value, [place[1:] for place in places if place[:1] == (key,)])
-        for key, value in data.items()
-        if (key,) not in places
-    }
+    below = defaultdict(set)
+    for place in filter(None, places):
+        below[place[0]].add(place[1:])
+    return {key: _without(value, below[key]) for key, value in data.items() if () not in below[key]}
 
 
 def _place(detail: ErrorDetails) -> Location:

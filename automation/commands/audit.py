@@ -10,11 +10,14 @@ from automation.checkup import Section
 from automation.runner import Runner
 from automation.stored import StoredStack
 from clients import secrets
-from clients.searching import search
-from clients.sites import client_for
+from clients.kubernetes import management_kubeconfig
+from clients.searching import Searcher
+from clients.sites import Audit, client_for
 from fleet.errors import InputError, TenantryError
 from fleet.findings import Finding, Verdict, unverified
 from fleet.loading import Fleet, load_fleet
+from fleet.sites import Site
+from fleet.tenant import Tenant
 from fleet.values import SecretRef
 
 
@@ -31,18 +34,18 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
     sites = checkup.by_site(fleet, names)
     reports = {name: client_for(fleet.sites[name]).audit(fleet.sites[name], sites[name]) for name in sites}
     audits = {each.name: reports[name].tenants[each.name] for name in sites for each in sites[name]}
-    live = [name for name, found in audits.items() if found.is_live]
-    runner = batch.runner_or_reason(fleet) if live else ""
+    runner = batch.runner_or_reason(fleet) if audits else ""
     with ThreadPoolExecutor(parallel) as pool:
-        stacks = dict(zip(live, pool.map(lambda name: _stored(runner, name), live), strict=True))
-        known = _secrets(fleet, [each for each in stacks.values() if isinstance(each, StoredStack)])
-        searches = dict(zip(live, pool.map(lambda name: _searched(stacks[name], known), live), strict=True))
-    sections = [
-        Section("tenant", name, [*audits[name].findings, *searches.get(name, ())], audits[name].reach)
-        if name in audits
-        else Section("tenant", name, checkup.faults_in_files(fleet, name))
-        for name in chosen
-    ]
+        stacks = dict(zip(audits, pool.map(lambda name: _stored(runner, name), audits), strict=True))
+        searcher = _searcher(fleet, [each for each in stacks.values() if isinstance(each, StoredStack)])
+
+        def section(name: str) -> Section:
+            if name not in audits:
+                return Section("tenant", name, checkup.faults_in_files(fleet, name))
+            inside = _inside(fleet.tenants[name], audits[name], stacks[name], searcher)
+            return Section("tenant", name, [*audits[name].findings, *inside], audits[name].reach)
+
+        sections = list(pool.map(section, chosen))
     sections[:0] = [
         Section("site", name, report.findings) for name, report in reports.items() if report.findings
     ]
@@ -58,28 +61,35 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
 
 def _stored(runner: Runner | str, name: str) -> StoredStack | str:
     """Or why it cannot be had."""
-    if isinstance(runner, str):
-        return runner
     try:
-        stored = runner.stored(runner.fleet.tenant(name))
+        return runner if isinstance(runner, str) else runner.stored(runner.fleet.tenant(name))
     except TenantryError as error:
         return str(error)
-    return stored if stored.admin_credential("Kubeconfig") else f"{runner.state} has no kubeconfig for it"
 
 
-def _secrets(fleet: Fleet, stacks: list[StoredStack]) -> dict[str, str]:
-    """What each is, by its value."""
-    known = {secret: f"the secret of {token}" for stack in stacks for token, secret in stack.tokens.items()}
+def _searcher(fleet: Fleet, stacks: list[StoredStack]) -> Searcher:
+    of_sites, kubeconfig = {}, None
     for name, site in fleet.sites.items():
         for reference in (each for each in site.environment().values() if isinstance(each, SecretRef)):
             with suppress(InputError):  # a job may be given one site's secret alone
-                known[site.secret_part(secrets.resolve(reference, "a secret"))] = (
+                of_sites[site.secret_part(secrets.resolve(reference, "a secret"))] = (
                     f"the credential of site {name}"
                 )
-    return known
+    with suppress(InputError):
+        kubeconfig = next(filter(None, map(management_kubeconfig, fleet.tenants.values())), None)
+    tokens = {secret: f"the secret of {token}" for stack in stacks for token, secret in stack.tokens.items()}
+    return Searcher(of_sites, tokens, kubeconfig)
 
 
-def _searched(stack: StoredStack | str, known: dict[str, str]) -> list[Finding]:
+def _inside(
+    tenant: Tenant[Site], on_site: Audit, stack: StoredStack | str, searcher: Searcher
+) -> list[Finding]:
     if isinstance(stack, str):
-        return [unverified("not-checked", f"whether its cluster holds a credential: {stack}")]
-    return search(stack.admin_credential("Kubeconfig") or "", known)
+        return [unverified("not-checked", f"its state and its cluster: {stack}")]
+    if moved := checkup.on_another_site(tenant, stack):
+        return moved
+    if not on_site.is_live:
+        return []
+    if kubeconfig := stack.admin_credential("Kubeconfig"):
+        return searcher.search(kubeconfig)
+    return [unverified("not-checked", "its cluster: the state has no kubeconfig for it")]

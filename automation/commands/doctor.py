@@ -72,6 +72,8 @@ def _cluster(runner: Runner | str, tenant: Tenant[Site], on_site: TenantFindings
         return [unverified("not-checked", f"its state and its cluster: {runner}")]
     try:
         stored = runner.stored(tenant)
+        if moved := checkup.on_another_site(tenant, stored):
+            return moved
         kubeconfig, talosconfig = map(stored.admin_credential, ("Kubeconfig", "Talosconfig"))
         if kubeconfig and talosconfig and (on_site.is_live or stored.nodes):
             with health.inspector(kubeconfig, management_kubeconfig(tenant)) as clusters:

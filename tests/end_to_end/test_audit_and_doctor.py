@@ -170,10 +170,18 @@ def test_so_is_what_is_shared_in_other_ways(site, vm, script, undo, code, words)
         assert words in found[code]
 
 
+def test_so_is_a_storage_that_was_put_in_anothers_pool(site):
+    script = "pveum pool add dev\npveum acl modify /pool/dev --roles PVEDatastoreAdmin --users admin@pve\n"
+    with planted(site, f"{script}pveum pool modify dev --storage tenantry-acme") as found:
+        assert "was put in pool dev" in found["backing-shared"]
+
+
 def test_the_network_is_not_isolated_while_the_datacenter_firewall_is_off(site):
     with planted(site, "pvesh set /cluster/firewall/options --enable 0") as found:
         assert "network not isolated: the datacenter firewall is off" in found["not-isolated"]
         assert site.sandbox.connects(site.address(1, 10), site.address(2, 3), 22)
+    with planted(site, "pvesh set /cluster/firewall/options --ebtables 0") as found:
+        assert "by ARP" in found["not-isolated"]
 
 
 def test_nor_after_any_change_to_a_vms_wiring_until_a_refresh_mends_it(site, vm):

@@ -208,6 +208,7 @@ def test_a_tenant_cannot_move_to_another_site(site, tmp_path):
             failure(site),
             failure(site, "--refresh"),
             site.tenantry("destroy", "acme", "--yes", expect=1).stderr,
+            failed(site.findings("audit", "acme", expect=1))["cannot-change"],
         ]
         assert all(each["status"] != 401 for each in [*site.requests(), *other.requests()])
     (site.fleet / "fleet.yaml").write_text(before)

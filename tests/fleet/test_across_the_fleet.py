@@ -1,10 +1,12 @@
 """Checks that need more than one file, and that every fault is reported at once."""
 
 import base64
+import gzip
 
 import pytest
 
 from fleet import loose_ends
+from fleet.credentials import Unpacker
 from fleet.errors import FileError
 from fleet.loading import load_fleet
 from tests.support import fleets
@@ -87,6 +89,20 @@ def test_a_file_that_reaches_into_a_neighbour_names_it_and_does_not_block_it(tmp
     fleet = load_fleet(fleets.write(tmp_path, {"acme": fleets.ACME, "globex": {**GLOBEX, **fields}}))
     assert any(each.startswith(fault) and "acme.yaml" in each for each in messages(fleet, "globex"))
     assert messages(fleet, "acme") == []
+
+
+def test_an_id_inside_the_fleets_service_range_is_that_tenants_fault_alone(tmp_path):
+    tenants = {"acme": fleets.ACME, "globex": {**GLOBEX, "id": 16, "serviceSubnet": "127.99.0.0/20"}}
+    fleet = load_fleet(fleets.write(tmp_path, tenants, defaults={"serviceSubnet": "127.64.16.0/20"}))
+    assert messages(fleet, "acme") == []
+    assert "lie in the serviceSubnet of" in messages(fleet, "globex")[0]
+
+
+def test_archives_in_a_file_are_opened_only_up_to_a_bound():
+    unpacker, packed = Unpacker(10_000), base64.b64encode(gzip.compress(b" " * 10**6)).decode()
+    assert sum(len(layer) for _ in range(5) for layer in unpacker.layers_of(packed)) == 10_000 + 5 * len(
+        packed
+    )
 
 
 def test_every_fault_of_a_file_is_reported_at_once(tmp_path):

@@ -58,7 +58,10 @@ def test_an_uncapped_and_host_local_one_gets_two_until_they_are_acknowledged(tmp
 
 def test_a_namespace_is_uncapped_and_so_is_a_directory_that_is_no_file_system(tmp_path):
     rbd = fleets.tenant(tmp_path, {"volumes": {"type": "rbd", "pool": "k8s", "namespace": "{tenant}"}})
-    assert codes(plan(rbd)) == [("warning", "backing-uncapped")]
+    assert codes(plan(rbd))[0] == ("unverified", "backing-missing")
+    assert codes(plan(rbd, replace(EMPTY, ceph_pools=frozenset({"k8s"})))) == [
+        ("warning", "backing-uncapped")
+    ]
     acme = fleets.tenant(tmp_path, {"volumes": {"type": "dir", "path": "/srv/{tenant}"}})
     for own, expected in ((storage("images"), 1), (storage("images", size=1), 0)):
         only = host("pve1", storages={**host("").storages, "tenantry-acme": own})
@@ -70,7 +73,7 @@ def test_a_namespace_is_uncapped_and_so_is_a_directory_that_is_no_file_system(tm
     [
         (replace(EMPTY, answering=frozenset({IPv4Address("127.64.1.3")})), "a machine that answers"),
         (
-            replace(EMPTY, hosts=(host("pve1", addresses=frozenset({IPv4Address("127.64.1.2")})),)),
+            replace(EMPTY, hosts=(host("pve1", addresses=frozenset({IPv4Address("127.64.1.170")})),)),
             "host pve1",
         ),
     ],

@@ -1,5 +1,6 @@
 """The planned rules, judged by the simulator's own reading of Proxmox's firewall."""
 
+from contextlib import suppress
 from dataclasses import replace
 from ipaddress import IPv4Address, ip_address
 
@@ -110,6 +111,7 @@ WISHES = st.fixed_dictionaries(
         "proxy": st.builds(dict, https=SERVER.map("http://{}:8006".format)),
         "registryMirrors": st.builds(lambda name: {"*": [f"https://{name}:22"]}, SERVER),
         "ntp": st.lists(SERVER, max_size=1),
+        "dns": st.sampled_from([[NEIGHBOUR], [PROXMOX], [PUBLIC, RESOLVER], [RESOLVER]]),
     },
 )
 
@@ -209,6 +211,43 @@ def test_a_management_cluster_that_is_a_tenant_must_be_named_and_then_gets_throu
         True,
         False,
     ]
+
+
+def test_what_comes_through_its_own_gateway_is_no_neighbours(tmp_path):
+    assert Vm(plan(isolated(tmp_path))).admits(GATEWAY, 50000)
+
+
+@given(number=st.integers(1, 7), address=st.integers(2, 254).map("127.64.1.{}".format))
+def test_no_id_on_a_flat_lan_takes_in_a_host(tmp_path_factory, number, address):
+    network = {"cidr": "127.64.1.0/24", "prefix": 27, "gateway": GATEWAY}
+    acme = isolated(tmp_path_factory.getbasetemp() / "flat", site={"network": network}, id=number)
+    with suppress(RefusalError):
+        vm = Vm(
+            plan(acme, replace(EMPTY, hosts=(host("pve1", addresses=frozenset([IPv4Address(address)])),))),
+            100003 + 1000 * number,
+        )
+        assert not (vm.reaches(address, 8006) or vm.reaches(PUBLIC, 443, source=address))
+
+
+def test_nor_the_fleets_name_server(tmp_path):
+    with pytest.raises(FileError, match=r"holds 127\.64\.1\.53, which is the dns server"):
+        fleets.tenant(tmp_path, top={"defaults": {"dns": ["127.64.1.53"]}})
+
+
+@pytest.mark.parametrize(
+    ("opening", "is_a_gap"), [({}, True), ({"ports": "1-100"}, True), ({"ports": 53}, False)]
+)
+def test_an_exception_that_opens_a_host_is_a_gap(tmp_path, opening, is_a_gap):
+    site = replace(EMPTY, hosts=(host("pve1", addresses=frozenset([IPv4Address(PRIVATE)])),))
+    made = plan(isolated(tmp_path, {"egress": [{"cidr": "0.0.0.0/0", **opening}]}), site)
+    assert ["opens host pve1" in each for each in warnings(made, "not-isolated")] == [True] * is_a_gap
+
+
+def test_a_management_tenant_whose_ledger_is_unreadable_is_not_shut_out(tmp_path):
+    with pytest.raises(RefusalError, match="the rules would shut it out"):
+        plan(
+            isolated(tmp_path, {"managementTenant": "hub"}), replace(EMPTY, pools=frozenset({"tenantry/hub"}))
+        )
 
 
 def test_the_plan_says_when_the_rules_would_not_isolate(tmp_path):

@@ -98,5 +98,6 @@ def test_site_setup_runs_on_both_versions_and_grants_exactly_its_roles(version, 
     root_shell.run(site, SITE.model_validate(fleets.SITE).setup_script())
     held = ask(site, "GET", "/access/permissions", "tenantry@pve!provisioner")
     assert {path: set(names) for path, names in held.items()} == {
-        right.path: set(access.ROLES[right.role]) for right in access.provisioner_rights(["vmbr0"])
+        right.path: set(access.ROLES[right.role])
+        for right in access.provisioner_rights(["/sdn/zones/localnetwork/vmbr0"])
     }

@@ -56,6 +56,7 @@ EMPTY = Snapshot(
     release=(9, 1),
     quorate=True,
     firewall_is_on=True,
+    filters_arp=True,
     hosts=tuple(map(host, ["pve1", "pve2", "pve3"])),
     guests={},
     pools=frozenset({access.PARENT_POOL}),

@@ -1,14 +1,16 @@
 """`audit` on a Proxmox site: what each tenant's tokens and VMs can really reach. Nothing here writes."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from clients.sites import Audit, SiteReport
 from clients.sites.proxmox import firewalls, rights
 from clients.sites.proxmox.api import Proxmox, login_for, side_by_side
-from clients.sites.proxmox.observing import look_at
+from clients.sites.proxmox.observing import look_at, read_config
 from clients.sites.proxmox.surveying import survey
 from fleet.errors import TenantryError
-from fleet.findings import findings_in, ok, unverified
+from fleet.findings import Verdict, failures, findings_in, ok, unverified
 from fleet.sites.proxmox import access, access_audit, machine_audit
 from fleet.sites.proxmox.privileges import AclEntry
 from fleet.sites.proxmox.settings import ProxmoxSettings
@@ -23,8 +25,9 @@ def audit(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> 
         held = rights.read_rights(api, needs)
         if held.sees_everything(needs):
             seen, acl = survey(api, site), rights.read_acl(api)
+            pools = _pools_of_storages(api, acl)
             return SiteReport(
-                [], {each.name: _tenant(api, each, seen, acl) for each in tenants}, seen.ledgers
+                [], {each.name: _tenant(api, each, seen, acl, pools) for each in tenants}, seen.ledgers
             )
         reasons = rights.gaps(api, held, needs)
     except TenantryError as error:
@@ -33,7 +36,13 @@ def audit(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> 
     return SiteReport(reasons, {tenant.name: unchecked for tenant in tenants})
 
 
-def _tenant(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, acl: Sequence[AclEntry]) -> Audit:
+def _tenant(
+    api: Proxmox,
+    tenant: Tenant[ProxmoxSettings],
+    seen: Survey,
+    acl: Sequence[AclEntry],
+    pools: Mapping[str, list[str]],
+) -> Audit:
     try:
         snapshot = look_at(api, tenant, seen)
         accounts = rights.accounts(
@@ -43,12 +52,30 @@ def _tenant(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, acl: Se
         rules = side_by_side(
             lambda guest: firewalls.read(api, firewalls.path_of(guest.host, guest.vmid)), guests
         )
+        pending = side_by_side(lambda guest: read_config(api, guest, pending=True), guests)
     except TenantryError as error:
         return Audit(findings_in(error))
     found = list(dict.fromkeys(access_audit.leaks(tenant.name, snapshot, accounts, acl, api.principal)))
+    found += access_audit.pooled_storage(tenant.name, pools.get(access.storage_id(tenant.name), ()))
     if snapshot.ledger is None:
         return Audit(found or [ok("not-created", "it is not on the site")])
     live = dict(zip(snapshot.configs, rules, strict=True))
     found = found or [ok("tokens", "its tokens reach nothing but its own pool and storage")]
-    found += machine_audit.findings(tenant, snapshot, snapshot.ledger, live)
+    coming = replace(snapshot, configs=dict(zip(snapshot.configs, pending, strict=True)))
+    now, later = (machine_audit.findings(tenant, each, snapshot.ledger, live) for each in (snapshot, coming))
+    # A change that waits for the VM's next start counts too.
+    waiting = [each for each in failures(later) if each not in now]
+    found += [*(each for each in now if each in later or each.verdict is not Verdict.OK), *waiting]
     return Audit(found, list(access_audit.reach(tenant.name, snapshot, accounts, acl)), is_live=True)
+
+
+def _pools_of_storages(api: Proxmox, acl: Sequence[AclEntry]) -> dict[str, list[str]]:
+    """Of the pools that an ACL names. Proxmox lists a named pool's members to any login."""
+    names = sorted({entry.path.removeprefix("/pool/") for entry in acl if entry.path.startswith("/pool/")})
+    pools = defaultdict(list)
+    for name, found in zip(
+        names, side_by_side(lambda name: api.find("/pools", poolid=name), names), strict=True
+    ):
+        for member in found[0]["members"] if found else ():
+            pools[member.get("storage")].append(name)
+    return pools

@@ -53,7 +53,7 @@ def look_at(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snap
     online = {host.name for host in seen.hosts if host.online}
     own = [g for g in seen.guests.values() if g.pool == access.pool_id(tenant.name) and g.host in online]
     hidden = sorted(asked - seen.guests.keys())
-    configs = side_by_side(lambda guest: _config(api, guest), own)
+    configs = side_by_side(lambda guest: read_config(api, guest), own)
     free = side_by_side(lambda vmid: is_free(api, vmid), hidden)
     return Snapshot(
         **vars(seen),
@@ -73,6 +73,7 @@ def for_a_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> S
     return replace(
         snapshot,
         hosts_with_loose_volumes=frozenset(_hosts_with_loose_volumes(api, tenant.name, snapshot)),
+        strangers_disks=_strangers_disks(api, tenant.site, snapshot),
         answering=frozenset(_answering(layout, snapshot)),
     )
 
@@ -104,9 +105,9 @@ def _usable_site(api: Proxmox, tenant: Tenant[ProxmoxSettings]) -> tuple[Survey,
     return seen, held
 
 
-def _config(api: Proxmox, guest: Guest) -> VmConfig:
-    """A container has none that is ours."""
-    config = api.find(f"/nodes/{guest.host}/qemu/{guest.vmid}/config", current=1) or {}
+def read_config(api: Proxmox, guest: Guest, *, pending: bool = False) -> VmConfig:
+    """With `pending`, as it will be after its next start. A container has none that is ours."""
+    config = api.find(f"/nodes/{guest.host}/qemu/{guest.vmid}/config", current=int(not pending)) or {}
     memory = re.search(r"\d+", str(config.get("memory", 512)))
     size = re.search(r"size=([\d.]+)([KMGT]?)", config.get(BOOT_DISK, ""))
     return VmConfig(
@@ -135,6 +136,25 @@ def _hosts_with_loose_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> 
         rows = api.get(f"/nodes/{host.name}/storage/{name}/content") if is_local else ()
         if {row["volid"] for row in rows} - attached:
             yield host.name
+
+
+def _strangers_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, int]:
+    ours = {vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()}
+    having = {
+        host.name: storage
+        for host in snapshot.hosts
+        if host.online
+        and (storage := host.storages.get(site.boot_disks))
+        and storage.available
+        and storage.used
+    }
+
+    def size(host: str) -> int:
+        rows = api.get(f"/nodes/{host}/storage/{site.boot_disks}/content")
+        return sum(row.get("size", 0) for row in rows if int(row.get("vmid", 0)) not in ours)
+
+    asked = list(having)[: 1 if any(storage.shared for storage in having.values()) else None]
+    return dict(zip(asked, side_by_side(size, asked), strict=True))
 
 
 def _answering(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:

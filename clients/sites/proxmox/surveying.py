@@ -40,6 +40,7 @@ def survey(api: Proxmox, site: ProxmoxSettings) -> Survey:
         # A host by itself has no such row.
         quorate=all(row.get("quorate") for row in members if row["type"] == "cluster"),
         firewall_is_on=bool(int(firewall.get("enable", 0))),
+        filters_arp=bool(int(firewall.get("ebtables", 1))),
         hosts=tuple(hosts),
         guests={row["vmid"]: _guest(row) for row in rows if row["type"] in ("qemu", "lxc")},
         pools=frozenset(row["poolid"] for row in pools),

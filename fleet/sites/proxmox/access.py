@@ -33,6 +33,7 @@ ROLES = {
     "TenantryUsers": ("User.Modify",),
     "TenantryHosts": ("Sys.AccessNetwork", "Sys.Audit"),
     "TenantryNetwork": ("SDN.Use",),
+    "TenantryBridges": ("SDN.Audit",),
     "TenantryAudit": ("Sys.Audit",),
     "TenantryCCM": ("VM.Audit",),
     # Never add VM.Allocate or VM.PowerMgmt: with them, a forged volume handle destroys a VM.
@@ -53,6 +54,8 @@ STORAGE = Right("/storage", "TenantryStorage")
 REALM = Right("/access/realm/pve", "TenantryRealm")
 USERS = Right(f"/access/groups/{CONTROLLER_GROUP}", "TenantryUsers")
 HOSTS = Right("/nodes", "TenantryHosts")
+# A bridge that is hidden hides the host's address on it.
+BRIDGES = Right("/sdn/zones/localnetwork", "TenantryBridges")
 AUDITS = (Right("/", "TenantryAudit", propagates=False), Right("/access", "TenantryAudit", propagates=False))
 
 
@@ -96,7 +99,7 @@ def identity(tenant: str, controller: str) -> Identity:
 
 def provisioner_rights(networks: Iterable[str]) -> list[Right]:
     """`networks` are ACL paths."""
-    return [POOLS, STORAGE, REALM, USERS, HOSTS, *AUDITS, *map(network_right, sorted(set(networks)))]
+    return [POOLS, STORAGE, REALM, USERS, HOSTS, BRIDGES, *AUDITS, *map(network_right, sorted(set(networks)))]
 
 
 def network_right(path: str) -> Right:

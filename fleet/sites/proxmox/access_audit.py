@@ -28,6 +28,14 @@ def leaks(
     yield from _outsiders(tenant, snapshot, acl, provisioner)
 
 
+def pooled_storage(tenant: str, pools: Iterable[str]) -> Iterator[Finding]:
+    """Whoever has a right on a pool has it on the pool's members."""
+    storage = access.storage_id(tenant)
+    for pool in pools:
+        removal = access.pveum("pool", "modify", pool, "--storage", storage, "--delete", "1")
+        yield failed("backing-shared", f"storage {storage} was put in pool {pool}. To take it out:", removal)
+
+
 def reach(
     tenant: str, snapshot: Snapshot, accounts: Mapping[str, Account], acl: Sequence[AclEntry]
 ) -> Iterator[Access]:

@@ -47,9 +47,10 @@ def allocate(
     for node in sorted(wanted.keys() - {*new}):
         entries[node] = _kept(node, entries[node], sizes[node], snapshot, layout, placer)
 
-    def urgency(node: str) -> tuple[bool, bool, int]:
+    def urgency(node: str) -> tuple[bool, bool, bool, int]:
         """Those with the least choice go first."""
-        return wanted[node] != CONTROL_PLANE, node not in recorded, -sizes[node].memory
+        is_tied = node in recorded and recorded[node].host in snapshot.hosts_with_loose_volumes
+        return wanted[node] != CONTROL_PLANE, not is_tied, node not in recorded, -sizes[node].memory
 
     hosts = {
         node: placer.place(node, recorded[node].host if node in recorded else None, chosen.get(node))

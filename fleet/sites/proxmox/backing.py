@@ -56,6 +56,10 @@ def absence(
         problem = f"{backing_of(definition)} does not exist on {', '.join(lacking)}"
         yield report("backing-missing", f"{problem}. As root there, run:", *commands)
     pools = survey.ceph_pools
+    silent = {"zfspool": any(host.datasets is None for host in online), "rbd": pools is None, "dir": False}
+    if silent[definition["type"]] and access.storage_id(tenant) not in survey.storages:
+        problem = f"whether {backing_of(definition)} exists: a host could not list its datasets or pools"
+        yield unverified("backing-missing", f"{problem}. Is ZFS or Ceph installed there?")
     if definition["type"] == "rbd" and pools is not None and definition["pool"] not in pools:
         shared = [shlex.join(["pveceph", "pool", "create", definition["pool"]])] * ("namespace" in definition)
         problem = f"RBD pool {definition['pool']} does not exist"

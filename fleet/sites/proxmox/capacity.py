@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from fleet.sites.proxmox.ledger import Ledger
 from fleet.sites.proxmox.settings import ProxmoxSettings
-from fleet.sites.proxmox.snapshot import Host, Survey
+from fleet.sites.proxmox.snapshot import Host, Snapshot
 from fleet.tenant_file import Nodes
 from fleet.values import GIB, MIB
 
@@ -33,9 +33,9 @@ class Demand(NamedTuple):
 
 
 class Capacity:
-    def __init__(self, site: ProxmoxSettings, survey: Survey, ledgers: Iterable[Ledger]) -> None:
+    def __init__(self, site: ProxmoxSettings, snapshot: Snapshot, ledgers: Iterable[Ledger]) -> None:
         self._site = site
-        self._hosts = {host.name: host for host in survey.hosts}
+        self._hosts = {host.name: host for host in snapshot.hosts}
         self._cpu: Counter[str] = Counter()
         self._memory: Counter[str] = Counter()
         # By host, or under "" if the boot disks' storage is shared.
@@ -44,11 +44,11 @@ class Capacity:
         made = {}
         for ledger in ledgers:
             for entry, vmid in zip(ledger.nodes.values(), ledger.vmids.values(), strict=True):
-                if vmid in survey.guests:
+                if vmid in snapshot.guests:
                     made[vmid] = Demand.recorded(entry.size)
                 elif not entry.retired:
                     self.reserve(entry.host, Demand.recorded(entry.size))
-        self._count_what_exists(survey, made)
+        self._count_what_exists(snapshot, made)
 
     def reserve(self, host: str, demand: Demand) -> None:
         self._cpu[host] += demand.cpu
@@ -81,20 +81,22 @@ class Capacity:
                     f"({show(size)} times `overcommit.{field}` {getattr(ratio, field):g}, less {show(taken)})"
                 )
 
-    def _count_what_exists(self, survey: Survey, made: dict[int, Demand]) -> None:
+    def _count_what_exists(self, snapshot: Snapshot, made: dict[int, Demand]) -> None:
         explained: Counter[str] = Counter()
         disks: Counter[str] = Counter()
-        for guest in survey.guests.values():
+        for guest in snapshot.guests.values():
             if guest.vmid in made or guest.status == "running":
                 size = made.get(guest.vmid, Demand())
                 self.reserve(guest.host, Demand(max(size.cpu, guest.cpus), max(size.memory, guest.memory)))
                 explained[guest.host] += guest.used_memory
                 disks[self._store(guest.host)] += size.disk
-        for host in survey.hosts:
+        for host in snapshot.hosts:
             if host.figures:
                 self._memory[host.name] += max(0, host.figures.used_memory - explained[host.name])
+        for name, given in snapshot.strangers_disks.items():
+            disks[self._store(name)] += min(given, self._hosts[name].storages[self._site.boot_disks].used)
+        for host in snapshot.hosts:
             if storage := host.storages.get(self._site.boot_disks):
-                # A thin disk uses less than it may come to.
                 disks[self._store(host.name)] = max(disks[self._store(host.name)], storage.used)
         self._disk.update(disks)
 

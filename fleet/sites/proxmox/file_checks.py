@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address
 from urllib.parse import urlsplit
 
+from fleet import outside
 from fleet.document import Location
 from fleet.fleet_file import FleetFile
-from fleet.outside import address_in
 from fleet.sites import ADDRESSES, Claim, Objection
 from fleet.sites.proxmox import access, isolation
 from fleet.sites.proxmox.backing import backing_of
@@ -21,6 +21,14 @@ def site_objections(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objecti
     if site.firewall.isolate and not fleet.defaults.dns:
         problem = "the rules must know which name servers to let through"
         yield ("firewall", "isolate"), f"{problem}; add `dns: [ADDRESS]` to `defaults`"
+    if site.firewall.management_tenant and not site.controllers.networks_of(
+        urlsplit(site.endpoint).hostname or ""
+    ):
+        problem = "a rule cannot name the endpoint, which this tenant must reach"
+        yield (
+            ("firewall", "managementTenant"),
+            f"{problem}; give its addresses as `controllers.proxmoxNetworks`",
+        )
     for field, storage in (("images", site.images), ("bootDisks", site.boot_disks)):
         if storage.startswith(access.storage_id("")):
             problem = (
@@ -49,15 +57,14 @@ def tenant_objections(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
     for place, address in _static_addresses(tenant):
         if not low <= address <= high:
             yield place, f"this tenant's static machines go in {low}-{high}"
-    settings, endpoint = tenant.settings, address_in(urlsplit(site.endpoint).hostname)
+    settings, endpoint = tenant.settings, outside.address_in(urlsplit(site.endpoint).hostname)
     for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
         if inner.overlaps(layout.subnet):
             yield (field,), f"{inner} overlaps the nodes' network {layout.subnet}; set another range"
-    if endpoint and layout.vip <= endpoint < layout.last:
-        yield (
-            ("id",),
-            f"{layout.first}-{layout.last} holds Proxmox's own address, {endpoint}; choose another id",
-        )
+    operators = {each.address: f"the {each.field} server" for each in outside.named_in(tenant.fleet.defaults)}
+    for taken, what in (operators | {endpoint: "Proxmox"}).items():
+        if taken and layout.vip <= taken < layout.last:
+            yield ("id",), f"{layout.first}-{layout.last} holds {taken}, which is {what}; choose another id"
     yield from isolation.objections(tenant, layout)
 
 

@@ -12,7 +12,16 @@ from urllib.parse import urlsplit
 
 from fleet import outside
 from fleet.cluster import API_PORT, TALOS_PORT
-from fleet.sites.proxmox.firewall_rules import ANYWHERE, Networks, Rule, accepting, ports, span, written
+from fleet.sites.proxmox.firewall_rules import (
+    ANYWHERE,
+    Networks,
+    Rule,
+    accepting,
+    ports,
+    span,
+    without,
+    written,
+)
 from fleet.sites.proxmox.layout import Layout
 from fleet.sites.proxmox.ledger import Ledger
 from fleet.sites.proxmox.settings import ProxmoxSettings
@@ -31,6 +40,9 @@ OPTIONS = {
 }
 # Proxmox drops what a VM sends from any address that is not in the set of this name.
 SOURCE_SET = "ipfilter-net0"
+# The reasons of two rules that `audit` knows.
+OWN_CLUSTER = "own cluster"
+MANAGES_TENANTS = "manages tenants"
 
 _LINK_LOCAL_AND_MULTICAST = (IPv4Network("169.254.0.0/16"), IPv4Network("224.0.0.0/3"))
 _APIS = ports(API_PORT, TALOS_PORT)
@@ -68,11 +80,11 @@ def rules(tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str,
         and (each in defaults or (each.field in ("dns", "ntp") and each.address == layout.gateway))
     ]
     return [
-        Rule("in", "ACCEPT", "own cluster", own),
-        Rule("out", "ACCEPT", "own cluster", own),
+        Rule("in", "ACCEPT", OWN_CLUSTER, own),
+        Rule("out", "ACCEPT", OWN_CLUSTER, own),
         *_needed_to_boot(trusted),
         *_exceptions(tenant, ledgers),
-        *(_isolation(tenant.site) if tenant.site.firewall.isolate else ()),
+        *(_isolation(tenant.site, layout) if tenant.site.firewall.isolate else ()),
         *_ingress(tenant, layout),
         *_egress(tenant, [each for each in servers if each not in trusted]),
     ]
@@ -117,9 +129,9 @@ def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) 
     yield Rule("in", "ACCEPT", "admins", tuple(site.firewall.admins), "tcp", _APIS)
     if hub == tenant.name:
         endpoint = urlsplit(site.endpoint)
-        proxmox = site.controllers.networks_of(endpoint.hostname or "") or ANYWHERE
-        yield Rule("out", "ACCEPT", "manages tenants", (site.network.cidr, *_granted(site)), "tcp", _APIS)
-        yield Rule("out", "ACCEPT", "manages tenants", tuple(proxmox), "tcp", ports(endpoint.port or 0))
+        proxmox = site.controllers.networks_of(endpoint.hostname or "") or ()
+        yield Rule("out", "ACCEPT", MANAGES_TENANTS, (site.network.cidr, *_granted(site)), "tcp", _APIS)
+        yield Rule("out", "ACCEPT", MANAGES_TENANTS, tuple(proxmox), "tcp", ports(endpoint.port or 0))
     elif hub and hub in ledgers:
         # From the site's own record, since the other tenant's file could claim any addresses.
         first, last = ledgers[hub].addresses
@@ -129,8 +141,9 @@ def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) 
         yield from accepting("out", "fleet.yaml", openings.egress)
 
 
-def _isolation(site: ProxmoxSettings) -> Iterator[Rule]:
-    yield Rule("in", "DROP", "isolation", neighbours(site))
+def _isolation(site: ProxmoxSettings, layout: Layout) -> Iterator[Rule]:
+    # What comes through a gateway that masquerades has the gateway's address.
+    yield Rule("in", "DROP", "isolation", without(neighbours(site), layout.first, layout.last))
     yield Rule("out", "DROP", "isolation", out_of_bounds(site))
 
 

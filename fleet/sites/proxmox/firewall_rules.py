@@ -65,6 +65,12 @@ def span(first: IPv4Address, last: IPv4Address) -> Networks:
     return tuple(summarize_address_range(first, last))
 
 
+def without(networks: Networks, first: IPv4Address, last: IPv4Address) -> Networks:
+    below = (span(each[0], min(each[-1], first - 1)) for each in networks if each[0] < first)
+    above = (span(max(each[0], last + 1), each[-1]) for each in networks if each[-1] > last)
+    return tuple(network for part in (*below, *above) for network in part)
+
+
 def lets_out(rules: Sequence[Rule], peer: IPv4Address, protocol: str, port: int) -> bool:
     matching = (rule for rule in rules if rule.direction == "out" and rule.matches(peer, protocol, port))
     return next((rule.action for rule in matching), "DROP") == "ACCEPT"

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
+from itertools import takewhile
 
 from fleet import outside
 from fleet.cluster import API_PORT
-from fleet.findings import Finding, failed, unverified, warning
+from fleet.findings import Finding, failed, ok, unverified, warning
 from fleet.sites import Objection
-from fleet.sites.proxmox import firewall
+from fleet.sites.proxmox import access, firewall
 from fleet.sites.proxmox.firewall_rules import Networks, Rule, lets_out, span
 from fleet.sites.proxmox.layout import Layout
 from fleet.sites.proxmox.settings import ProxmoxSettings
@@ -55,6 +56,11 @@ def gaps(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
     if not survey.firewall_is_on:
         problem = f"{NOT_ISOLATED}: the datacenter firewall is off, so no VM's rules take effect"
         yield warning("not-isolated", f"{problem}. This switches it on. {LOCKOUT}.", SWITCH_ON)
+    if not survey.filters_arp:
+        problem = (
+            f"{NOT_ISOLATED}: the datacenter's ebtables option is off, so a VM can claim any address by ARP"
+        )
+        yield warning("not-isolated", f"{problem}. To switch it on:", SWITCH_ON.replace("enable", "ebtables"))
     closed = firewall.out_of_bounds(site)
     addresses = sorted({address for host in survey.hosts for address in host.addresses})
     if site.firewall.isolate and (
@@ -64,10 +70,46 @@ def gaps(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
         yield warning("not-isolated", f"{problem}; add the hosts' networks to the site's `firewall.blocked`")
 
 
+def exceptions(tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], survey: Survey) -> Iterator[Finding]:
+    """What the rules that come before the isolation open of the hosts, or of other tenants."""
+    hosts = {address: f"host {host.name}" for host in survey.hosts for address in sorted(host.addresses)}
+    others = {name: span(*each.addresses) for name, each in survey.ledgers.items() if name != tenant.name}
+    ahead = takewhile(
+        lambda rule: rule.action == "ACCEPT", (each for each in rules if each.direction == "out")
+    )
+    for rule in ahead if tenant.site.firewall.isolate else ():
+        reached = [address for address in hosts if any(address in network for network in rule.peers)]
+        tenants = [f"tenant {name}" for name, own in others.items() if _overlap(own, rule.peers)]
+        if rule.reason == firewall.MANAGES_TENANTS or not (reached or tenants):
+            continue
+        what = ", ".join([*dict.fromkeys(hosts[address] for address in reached), *tenants][:5])
+        is_wide = not rule.ports or any(
+            rule.matches(each, "tcp", port) for each in reached for port in (22, 8006)
+        )
+        if rule.reason == firewall.OWN_CLUSTER:
+            yield warning(
+                "not-isolated", f"{NOT_ISOLATED}: {what} has an address in the tenant's range; move it"
+            )
+        elif is_wide:
+            remedy = "narrow it, since it comes before the isolation"
+            yield warning(
+                "not-isolated", f"{NOT_ISOLATED}: an `egress` rule in fleet.yaml opens {what}; {remedy}"
+            )
+        else:
+            numbers = ", ".join("-".join(map(str, dict.fromkeys(each))) for each in rule.ports)
+            yield ok("exception", f"as an exception, it may reach {what} on {rule.protocol} {numbers}")
+
+
 def cut_off_controllers(
     tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], snapshot: Snapshot
 ) -> Iterator[Finding]:
     """A management cluster that is itself a tenant is a neighbour like any other, unless it is named."""
+    hub = tenant.site.firewall.management_tenant
+    if hub and hub != tenant.name and access.pool_id(hub) in snapshot.pools and hub not in snapshot.ledgers:
+        problem = (
+            f"the ledger of the management tenant, {hub}, cannot be read, so the rules would shut it out"
+        )
+        yield failed("ledger-unreadable", f"{problem}; see docs/troubleshooting.md")
     address, settings = snapshot.management_address, tenant.site.firewall
     if not (address and settings.isolate):
         return
@@ -92,6 +134,10 @@ def servers_known_by_name(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
             f"whether the nodes may reach {', '.join(names)}: a name that leads into `firewall.blocked` "
             "needs a rule in the site's `firewall.egress`",
         )
+
+
+def _overlap(some: Networks, others: Networks) -> bool:
+    return any(one.overlaps(other) for one in some for other in others)
 
 
 def _is_within(network: IPv4Network, others: Networks) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from fleet.findings import Finding, Verdict, failed, ok, unverified, warning
+from fleet.findings import Finding, Verdict, failed, failures, ok, unverified, warning
 from fleet.sites.proxmox import access, firewall, isolation, ownership
 from fleet.sites.proxmox.backing import backing_of
 from fleet.sites.proxmox.firewall import VmFirewall
@@ -41,7 +41,8 @@ def findings(
     isolated = ok("network", f"{len(recorded)} of its VMs are on {layout.segment}, with their rules in force")
     return [
         *(machines or [ok("machines", "its pool holds its own VMs, and they have only their own disks")]),
-        *(network or [isolated]),
+        *([] if failures(network) else [isolated]),
+        *network,
         *_uncovered(tenant, layout, snapshot),
         *unread,
     ]
@@ -99,8 +100,9 @@ def _network(
         yield failed(
             "not-isolated", f"{NOT_ISOLATED}: fleet.yaml does not set the site's `firewall.isolate: true`"
         )
-    yield from (replace(each, verdict=Verdict.FAILED) for each in isolation.gaps(tenant.site, snapshot))
     rules = firewall.rules(tenant, layout, snapshot.ledgers)
+    for each in (*isolation.gaps(tenant.site, snapshot), *isolation.exceptions(tenant, rules, snapshot)):
+        yield each if each.verdict is Verdict.OK else replace(each, verdict=Verdict.FAILED)
     for node, vmid in ledger.vmids.items():
         if config := snapshot.configs.get(vmid):
             wanted = (

@@ -44,16 +44,18 @@ def taken_vmids(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> 
 
 def taken_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
     """A node's first config holds the cluster's keys, and goes to whoever answers."""
+    first, last = layout.own_addresses
     wanted = {vm.machine.address: vm.machine.name for vm in vms if vm.vmid in snapshot.free_vmids}
+    for host in snapshot.hosts if wanted else ():
+        for address in sorted(each for each in host.addresses if first <= each <= last):
+            problem = f"{address} is in the tenant's range, but host {host.name} has it"
+            yield failed("address-taken", f"{problem}; change `id`, or grant another range")
     for address, user in (wanted | {layout.vip: "the VIP"}).items():
-        owners = [f"host {host.name}" for host in snapshot.hosts if address in host.addresses]
-        for owner in owners or ["a machine that answers as Talos or Kubernetes"] * (
-            address in snapshot.answering
-        ):
-            yield failed(
-                "address-taken",
-                f"{address} is meant for {user}, but {owner} has it; move that, or change `id`",
+        if address in snapshot.answering:
+            problem = (
+                f"{address} is meant for {user}, but a machine that answers as Talos or Kubernetes has it"
             )
+            yield failed("address-taken", f"{problem}; move that, or change `id`")
 
 
 def live_rivals(tenant: str, layout: Layout, snapshot: Snapshot) -> Iterator[Finding]:

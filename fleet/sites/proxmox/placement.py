@@ -48,10 +48,11 @@ class Placer:
         """`former` is the host of the VM that it replaces, and `chosen` was picked earlier in this run."""
         pool = self._tenant.virtual_nodes[node]
         reasons = {name: self._reasons_against(name, pool) for name in self._hosts}
-        if former and pool != CONTROL_PLANE and self._is_tied_to(former) and reasons[former]:
-            problem = f"{node} must go back to {former}, where its volumes may be"
-            way_out = f"to do without them, leave {former} out of the site's `hosts`"
-            raise self._refusal(f"{problem} ({way_out})", {former: reasons[former]})
+        homes = self._homes(former) if former and pool != CONTROL_PLANE else []
+        if homes and all(reasons[name] for name in homes):
+            problem = f"{node} must go to {' or '.join(homes)}, where its volumes may be"
+            way_out = "to do without them, leave that host out of the site's `hosts`"
+            raise self._refusal(f"{problem} ({way_out})", {name: reasons[name] for name in homes})
         candidates = [host for name, host in self._hosts.items() if not reasons[name]]
         if not candidates:
             raise self._refusal(f"no host can take {node}", reasons)
@@ -93,12 +94,14 @@ class Placer:
             self._capacity.load(host),
         )
 
-    def _is_tied_to(self, name: str) -> bool:
-        """A host that is down cannot say that it has none."""
-        host = self._hosts.get(name)
-        if host is None or not self._tenant.site.allows_host(name):
-            return False
-        return name in self._snapshot.hosts_with_loose_volumes or (self._may_have_volumes and not host.online)
+    def _homes(self, former: str) -> list[str]:
+        """Where a lost worker's volumes are. It may have been migrated since the ledger named its host."""
+        allowed = [name for name in self._hosts if self._tenant.site.allows_host(name)]
+        if former in allowed and former in self._snapshot.hosts_with_loose_volumes:
+            return [former]
+        # A host that is down cannot say that it has none.
+        is_silent = former in allowed and self._may_have_volumes and not self._hosts[former].online
+        return list(filter(self._has_stranded_volumes, allowed)) or [former] * is_silent
 
     def _has_stranded_volumes(self, host: str) -> bool:
         schedulable = self._tenant.control_plane_is_schedulable

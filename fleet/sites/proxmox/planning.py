@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from fleet.cluster import TALOS_CONTRACT, ClusterPlan, static_machines
-from fleet.findings import Finding, failed, refuse
+from fleet.errors import FileError
+from fleet.findings import Finding, Verdict, failed, refuse
 from fleet.schematic import Schematic
 from fleet.sites import Earlier, SitePlan
 from fleet.sites.proxmox import access, backing, cautions, firewall, isolation, ownership, workloads
@@ -39,6 +40,9 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
     others = {name: each for name, each in {**snapshot.ledgers, **planned}.items() if name != tenant.name}
     snapshot = replace(snapshot, ledgers=others)
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
+    if tenant.has_ccm and snapshot.management_address == layout.vip:
+        problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
+        raise FileError([tenant.document.fault(("ccm",), problem)])
     rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
 
     ledger, changes = _next_ledger(tenant, layout, snapshot)
@@ -49,6 +53,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
         *ownership.shared_backing(tenant.name, ledger, snapshot),
         *_about_the_backing(tenant, snapshot),
         *(isolation.gaps(tenant.site, snapshot) if rules else ()),
+        *isolation.exceptions(tenant, rules, snapshot),
         *isolation.cut_off_controllers(tenant, rules, snapshot),
     ]
     refuse(tenant.name, findings)
@@ -71,7 +76,11 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
         ),
-        warnings=(*findings, *placer.warnings(), *cautions.about(tenant, vms, snapshot)),
+        warnings=(
+            *(each for each in findings if each.verdict is not Verdict.OK),
+            *placer.warnings(),
+            *cautions.about(tenant, vms, snapshot),
+        ),
         is_new=snapshot.ledger is None,
         new_hosts={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
         tenant=tenant,

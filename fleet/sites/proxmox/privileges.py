@@ -14,7 +14,7 @@ from fleet.sites.proxmox.settings import ProxmoxSettings
 # Without one of these, Proxmox silently leaves things out of its answers.
 _FOR_READING = (
     *("Pool.Audit", "VM.Audit", "Sys.Audit", "Datastore.Audit"),
-    *("Datastore.Allocate", "SDN.Use", "User.Modify"),
+    *("Datastore.Allocate", "SDN.Audit", "SDN.Use", "User.Modify"),
 )
 
 
@@ -67,7 +67,7 @@ class Rights:
 
 
 def site_needs(site: ProxmoxSettings, hosts: Iterable[str]) -> list[Need]:
-    whole = (access.POOLS, access.STORAGE, access.REALM, access.USERS, *access.AUDITS)
+    whole = (access.POOLS, access.STORAGE, access.REALM, access.USERS, access.BRIDGES, *access.AUDITS)
     return [
         *(Need(right, right.path) for right in whole),
         *(Need(access.STORAGE, f"/storage/{name}") for name in sorted({site.images, site.boot_disks})),

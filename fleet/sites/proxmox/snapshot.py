@@ -74,6 +74,7 @@ class Survey:
     release: tuple[int, ...]
     quorate: bool
     firewall_is_on: bool
+    filters_arp: bool
     hosts: tuple[Host, ...]
     guests: Mapping[int, Guest]
     pools: frozenset[str]
@@ -98,6 +99,8 @@ class Snapshot(Survey):
     hosts_with_loose_volumes: frozenset[str] = frozenset()
     # Of the addresses that new nodes would get, those on which a Talos or Kubernetes API answers already.
     answering: frozenset[IPv4Address] = frozenset()
+    # How much of the boot disks' storage each host has given to guests that are not Tenantry's.
+    strangers_disks: Mapping[str, int] = field(default_factory=dict)
     management_address: IPv4Address | None = None
 
 
