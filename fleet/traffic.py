@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fleet.values import Model, Network, one_or_more, parsed
 
@@ -23,13 +23,18 @@ def _ports(text: str) -> Ports:
     return Ports(int(found[1]), int(found[2] or found[1]))
 
 
+def _in_either_case(value: object) -> object:
+    """Kubernetes writes TCP."""
+    return value.lower() if isinstance(value, str) else value
+
+
 PortRange = Annotated[Ports, parsed(_ports, "a port or a range, such as 443 or 30000-32767", str | int)]
 
 
 class Opening(Model):
     cidr: Annotated[list[Network], Field(min_length=1, max_length=20), one_or_more(Network)]
     ports: Annotated[list[PortRange], Field(min_length=1), one_or_more(PortRange)] | None = None
-    protocol: Literal["tcp", "udp", "icmp"] | None = None
+    protocol: Annotated[Literal["tcp", "udp", "icmp"], BeforeValidator(_in_either_case)] | None = None
 
     @model_validator(mode="after")
     def _fits_one_rule(self) -> Self:

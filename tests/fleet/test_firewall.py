@@ -85,7 +85,7 @@ def test_a_vm_sends_only_from_its_own_address_the_load_balancers_and_if_it_may_h
 def test_a_tenants_lists_replace_the_defaults(tmp_path):
     rules = {
         "ingress": [{"cidr": "203.0.113.0/24", "ports": [80, "30000-32767"]}],
-        "egress": [{"cidr": ["198.51.100.1"], "protocol": "udp", "ports": 514}],
+        "egress": [{"cidr": ["198.51.100.1"], "protocol": "UDP", "ports": 514}],
     }
     vm = Vm(plan(isolated(tmp_path, {"admins": "10.9.0.0/24"}, firewall=rules)))
     assert [port for port in (80, 81, 6443, 30080, 50000) if vm.admits(PUBLIC, port)] == [80, 30080]
