@@ -1,5 +1,6 @@
 PYTHON ?= python3
 WORKERS ?= 3
+SEED ?= 1
 
 BIN := .venv/bin
 READY := .venv/.ready
@@ -7,14 +8,14 @@ PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile
 # Proxmox's API schema is under the AGPL and is not shipped here. docs/development.md says where to get it.
 SCHEMA := $(if $(PVE_API_SCHEMA_DIR),,and not schema)
 
-.PHONY: demo test quick lint test-install test-latest tools
+.PHONY: demo test quick lint chaos test-install test-latest tools
 
 demo: $(READY)
 	$(BIN)/tenantry demo
 
 test: tools
 	$(if $(SCHEMA),@echo "PVE_API_SCHEMA_DIR is not set: the checks against Proxmox's API schema are left out.")
-	$(PYTEST) -m "not install $(SCHEMA)"
+	$(PYTEST) -m "not install and not chaos $(SCHEMA)"
 
 quick: $(READY)
 	$(PYTEST) -m "not engine $(SCHEMA)"
@@ -25,12 +26,15 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+chaos: tools
+	CHAOS_SEED=$(SEED) $(BIN)/pytest --numprocesses=2 --verbose -m chaos
+
 test-install: tools
 	$(BIN)/pytest -m install
 
 test-latest: tools
 	exports="$$($(BIN)/python tests/latest_pulumi/build.py)" && eval "$$exports" && \
-		$(PYTEST) tests/end_to_end -m "engine $(SCHEMA)"
+		$(PYTEST) tests/end_to_end -m "engine and not chaos $(SCHEMA)"
 
 tools: $(READY)
 	$(BIN)/tenantry tools --sandbox --build

@@ -68,12 +68,15 @@ class Recorder:
             self._listener.ended(change, time.monotonic() - self._began.pop(change), ok=succeeded)
             self.changes += [change] if succeeded else []
 
+    def note(self, message: str) -> None:
+        self._listener.note(message)
+
     def _diagnostic(self, event: DiagnosticEvent) -> None:
         text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
         if not text or event.severity == "debug" or _ECHOES.fullmatch(text) or _OUR_OWN_HOST in text:
             return
         if _PENDING in text:
-            text = "a killed run left operations pending in the state; see docs/troubleshooting.md"
+            text = "the state has operations pending: a run is under way, or was killed. `up` picks them up"
         if event.urn and not (event.ephemeral or _SPEAKS_FOR_ITSELF.search(event.urn)):
             text = f"{' '.join(_kind_and_name(event.urn))}: {text}"
         if event.severity == "error":

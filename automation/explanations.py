@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pulumi import automation
 
 from automation.events import Recorder
+from automation.locks import HeldError, holders_in
 from fleet.errors import InputError, TenantryError
 
 # What the plugins say, and what it most likely means.
@@ -28,9 +29,9 @@ def explaining(recorder: Recorder | None = None) -> Iterator[None]:
     try:
         yield
     except automation.ConcurrentUpdateError as error:
-        holder = _last_words(error).rpartition(".json: ")[2]
-        raise TenantryError(
-            f"Another run holds this stack ({holder}). If that run is dead, see docs/troubleshooting.md."
+        holders = "; ".join(map(str, holders_in(str(error)))) or _last_words(error)
+        raise HeldError(
+            f"Another run holds this stack ({holders}). If that run is dead, see docs/troubleshooting.md."
         ) from None
     except automation.CommandError as error:
         text = "\n".join(recorder.errors if recorder else ()) or _last_words(error)

@@ -1,20 +1,21 @@
 """Runs the Pulumi program for the tenants of one fleet."""
 
 import json
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 from pulumi import automation
 
-from automation import variables
+from automation import locks, run_folders, variables
 from automation.events import Recorder
 from automation.explanations import explaining
 from automation.planner import Planner
+from automation.recovery import Recovery
 from automation.state import State
 from automation.stored import StoredStack
-from automation.workspace import existing_stack, forget, workspace
+from automation.workspace import existing_stack, export, forget, workspace
 from clients import secrets
 from clients.kubernetes import management_kubeconfig, management_server
 from clients.sites import Record, client_for, refuse_clashing_newcomer
@@ -35,11 +36,14 @@ class Runner:
     planner: Planner = field(default_factory=Planner)
 
     def up(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
-        with self._planned(tenant, recorder, refresh=refresh) as run:
+        with self._sole_writer(tenant, recorder), self._planned(tenant, recorder, refresh=refresh) as run:
             run.state.prepare()
             with run._workspace(tenant) as place, explaining(recorder):
                 stack = automation.Stack.create_or_select(tenant.name, place)
-                stack.up(on_event=recorder, refresh=refresh, show_secrets=False)
+                Recovery(tenant, stack, recorder).before_up()
+                apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
+                locks.past_the_dead(stack, apply, recorder.note)
+            self._sweep(tenant, recorder)
 
     def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
         with self._planned(tenant, recorder, refresh=refresh) as run:
@@ -49,8 +53,8 @@ class Runner:
                         stack.preview(on_event=recorder, refresh=refresh)
                         return
             # A preview writes nothing to the backend, not even an empty stack.
-            with tempfile.TemporaryDirectory(prefix="tenantry-") as folder:
-                scratch = replace(run, state=State.throwaway(folder))
+            with run_folders.new() as folder:
+                scratch = replace(run, state=State.throwaway(str(folder)))
                 with scratch._workspace(tenant) as place, explaining(recorder):
                     automation.Stack.create(tenant.name, place).preview(on_event=recorder)
 
@@ -58,19 +62,22 @@ class Runner:
         self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool, forget_controllers: bool
     ) -> list[str]:
         """Returns the volumes that the tenant left, whether they were kept or deleted."""
-        stored = self.stored(tenant)
-        record = self._matching_record(tenant, stored)
-        self._refuse_while_it_manages_others(stored)
-        if stored.resources:
-            with _sites_remedies(tenant), self._workspace(tenant) as place, explaining(recorder):
-                stack = automation.Stack.select(tenant.name, place)
-                for urn in stored.kubernetes_objects() if forget_controllers else ():
-                    forget(stack, urn)
-                if machines := stored.made_by_site_plugins():
-                    # The plugin cannot delete a VM that is gone already, or that has moved.
-                    stack.refresh(target=machines, on_event=recorder, show_secrets=False)
-                stack.destroy(on_event=recorder, remove=True, show_secrets=False)
-        return client_for(tenant.site).kept_volumes(tenant, record, delete=delete_volumes)
+        site = client_for(tenant.site)
+        with self._sole_writer(tenant, recorder), _sites_remedies(tenant):
+            stored = self.stored(tenant)
+            record = self._matching_record(tenant, stored)
+            self._refuse_while_it_manages_others(stored)
+            if stored.exists:
+                with self._workspace(tenant) as place, explaining(recorder):
+                    stack = automation.Stack.select(tenant.name, place)
+                    Recovery(tenant, stack, recorder).before_destroy(reach_management=not forget_controllers)
+                    if record and not stored.has_record:
+                        # Now, while the state still has the CA that shows whose it is.
+                        site.forget(tenant)
+                    take_down = partial(_take_down, stack, recorder, forget_controllers=forget_controllers)
+                    locks.past_the_dead(stack, take_down, recorder.note)
+            self._sweep(tenant, recorder)
+            return site.kept_volumes(tenant, record, delete=delete_volumes)
 
     def stored(self, tenant: Tenant[Site]) -> StoredStack:
         """This needs the state's passphrase, but no credential of the site."""
@@ -78,7 +85,7 @@ class Runner:
             return StoredStack()
         with workspace(self.tools, secrets.resolve_all(self.state.variables())) as place:
             try:
-                return StoredStack((place.export_stack(tenant.name).deployment or {}).get("resources", []))
+                return StoredStack.of(dict(place.export_stack(tenant.name).deployment or {}))
             except automation.StackNotFoundError:
                 return StoredStack()
 
@@ -93,6 +100,19 @@ class Runner:
             **self.settings,
         }
         return workspace(self.tools, secrets.resolve_all(wanted))
+
+    @contextmanager
+    def _sole_writer(self, tenant: Tenant[Site], recorder: Recorder) -> Iterator[None]:
+        """Nothing that a dead run started is still at work, here or on the site."""
+        with locks.alone_on(self.state.backend, tenant.name):
+            run_folders.clear_abandoned()
+            client_for(tenant.site).settle(tenant, recorder.note)
+            yield
+
+    def _sweep(self, tenant: Tenant[Site], recorder: Recorder) -> None:
+        """The state is read only if there is something to delete."""
+        ids = cache(lambda: {resource.get("id") for resource in self.stored(tenant).resources})
+        client_for(tenant.site).sweep(tenant, recorder.plan, lambda each: each in ids(), recorder.note)
 
     @contextmanager
     def _planned(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> Iterator["Runner"]:
@@ -129,6 +149,16 @@ class Runner:
                 listing("Nothing was changed, so that no VM is forgotten.", map(str, record.doubts))
             )
         return record
+
+
+def _take_down(stack: automation.Stack, recorder: Recorder, *, forget_controllers: bool) -> None:
+    stored = export(stack, secrets=False)
+    for urn in stored.kubernetes_objects() if forget_controllers else ():
+        forget(stack, urn)
+    if machines := stored.made_by_site_plugins():
+        # The plugin cannot delete a VM that is gone already, or that has moved.
+        stack.refresh(target=machines, on_event=recorder, show_secrets=False)
+    stack.destroy(on_event=recorder, remove=True, show_secrets=False)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from fleet.readiness import ExpectedNode
 
@@ -10,6 +10,23 @@ from fleet.readiness import ExpectedNode
 @dataclass(frozen=True)
 class StoredStack:
     resources: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    # The operations that had begun and not ended.
+    pending: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    exists: bool = False
+
+    @classmethod
+    def of(cls, deployment: dict[str, Any] | None) -> Self:
+        found = deployment or {}
+        return cls(found.get("resources") or [], found.get("pending_operations") or [], exists=True)
+
+    @property
+    def own_urn(self) -> str:
+        return str(self.resources[0]["urn"])
+
+    @property
+    def has_record(self) -> bool:
+        """Whether it holds the resource that is the site's record of the tenant."""
+        return any("ledger" in each.get("outputs", {}) for each in self.resources)
 
     @property
     def is_empty(self) -> bool:

@@ -1,15 +1,17 @@
 """One tenant's stack, driven through the Automation API from a private project folder."""
 
+import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from pulumi import automation
 
+from automation import run_folders
 from automation.explanations import explaining
+from automation.stored import StoredStack
 from toolchain.tools import Tools
 
 _PROJECT = Path(__file__).parent / "project"
@@ -19,12 +21,12 @@ _PROJECT = Path(__file__).parent / "project"
 def workspace(tools: Tools, environment: Mapping[str, str]) -> Iterator[automation.LocalWorkspace]:
     """Pulumi writes to its project and to its home, so each run has its own of both."""
     os.environ.update(tools.environment())
-    with tempfile.TemporaryDirectory(prefix="tenantry-") as folder:
-        project, home = Path(folder, "project"), Path(folder, "home")
+    with run_folders.new() as folder:
+        project, home = folder / "project", folder / "home"
         shutil.copytree(_PROJECT, project)
         home.mkdir()
         # The Kubernetes plugin leaves each kubeconfig that it is given in a temporary file.
-        variables = {**environment, "TMPDIR": folder}
+        variables = {**environment, "TMPDIR": str(folder), run_folders.VARIABLE: str(folder)}
         (home / "plugins").symlink_to(tools.pulumi_home / "plugins")
         with explaining():
             yield automation.LocalWorkspace(str(project), str(home), env_vars=variables)
@@ -39,8 +41,16 @@ def existing_stack(name: str, place: automation.LocalWorkspace) -> automation.St
 
 def forget(stack: automation.Stack, urn: str) -> None:
     """The Automation API has only an import for this, which writes the state's secrets to a file."""
+    _run(stack, "state", "delete", "--yes", urn)
+
+
+def export(stack: automation.Stack, *, secrets: bool) -> StoredStack:
+    """The Automation API always decrypts, which is slow by design."""
+    exported = _run(stack, "stack", "export", f"--show-secrets={str(secrets).lower()}")
+    return StoredStack.of(json.loads(exported).get("deployment"))
+
+
+def _run(stack: automation.Stack, *command: str) -> str:
     place = stack.workspace
-    command = ["state", "delete", "--yes", "--stack", stack.name, urn]
-    place.pulumi_command.run(
-        command, place.work_dir, {**place.env_vars, "PULUMI_HOME": str(place.pulumi_home)}
-    )
+    environment = {**place.env_vars, "PULUMI_HOME": str(place.pulumi_home)}
+    return place.pulumi_command.run([*command, "--stack", stack.name], place.work_dir, environment).stdout

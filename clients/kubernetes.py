@@ -179,6 +179,17 @@ class Kubernetes:
                 where = pod["metadata"]
                 self._client.delete(Pod, where["name"], namespace=where["namespace"], grace_period=0)
 
+    def forget_release(self, namespace: str, name: str, *, altogether: bool) -> None:
+        """Helm's record of an unfinished revision, or of all. The next install adopts the objects."""
+        with self._request(f"delete the records of Helm release {namespace}/{name}", absent_ok=True):
+            for record in self._list(Secret, namespace=namespace, labels={"owner": "helm", "name": name}):
+                if altogether or record["metadata"]["labels"].get("status", "").startswith("pending-"):
+                    self._client.delete(Secret, record["metadata"]["name"], namespace=namespace)
+
+    def delete_namespace(self, name: str) -> None:
+        with self._request(f"delete Namespace {name}", absent_ok=True):
+            self._client.delete(Namespace, name)
+
     def _pods_on(self, node: str) -> list[Json]:
         return self._list(Pod, namespace="*", fields={"spec.nodeName": node})
 

@@ -1,9 +1,10 @@
 """What each kind of site offers as the module clients.sites.KIND."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar, cast
 
+from clients.waiting import Progress
 from fleet.errors import FileError
 from fleet.findings import Access, Finding
 from fleet.sites import Site, module_for
@@ -55,6 +56,17 @@ class SiteClient(Protocol):
 
     def kept_volumes(self, tenant: Tenant[Any], last: Record | None, *, delete: bool) -> list[str]:
         """The volumes that a destroyed tenant left behind."""
+
+    def settle(self, tenant: Tenant[Any], progress: Progress) -> None:
+        """Wait for what the site is still doing for an earlier run."""
+
+    def sweep(
+        self, tenant: Tenant[Any], plan: Any, is_stored: Callable[[str], bool], progress: Progress
+    ) -> None:
+        """After a run: delete what bears its mark, but is in neither the plan nor, by its id, the state."""
+
+    def forget(self, tenant: Tenant[Any]) -> None:
+        """Delete the site's record of a tenant that never got a machine."""
 
     def explain(self, tenant: Tenant[Any], failure: str) -> list[str]:
         """Remedies for a run that failed with this text."""

@@ -63,7 +63,8 @@ class Call:
             self.require(f"/vms/{owner}", "VM.Config.Disk")
 
     def task(self, kind: str, work: Callable[[], object], undo: Callable[[], object] = lambda: None) -> str:
-        return self.site.start_task(self["node"], kind, self.get("vmid", ""), self.principal, work, undo)
+        subject = self.get("vmid") or self.get("filename", "")
+        return self.site.start_task(self["node"], kind, subject, self.principal, work, undo)
 
 
 def granting_privileges(path: str) -> list[str]:

@@ -43,4 +43,4 @@ def _leftovers(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[
             and vmid in snapshot.guests
             and node not in tenant.virtual_nodes
         ):
-            yield f"{node} was removed earlier, but VM {vmid} still exists; if it was migrated, use --refresh"
+            yield f"{node} was removed earlier, but VM {vmid} still exists; `tenantry up` deletes it"

@@ -1,5 +1,6 @@
 """Each VM of a plan, and the image that it starts from."""
 
+import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,6 +46,10 @@ class VmPlan:
 
 def uuid_of(site: str, node: str, vmid: int, generation: int) -> str:
     return str(uuid.uuid5(_UUID_NAMESPACE, f"{site}/{node}/{vmid}/{generation}"))
+
+
+def is_image_of(tenant: str, file_name: str) -> bool:
+    return bool(re.fullmatch(rf"tenantry-{tenant}-talos-\d+\.\d+\.\d+-[0-9a-f]{{8}}\.qcow2", file_name))
 
 
 def planned_vms(

@@ -3,6 +3,7 @@
 from typing import Self
 
 from clients.sites.proxmox.api import ProxmoxError, Row
+from clients.sites.proxmox.leftovers import delete_vm
 from clients.sites.proxmox.observing import find_pool, is_free
 from clients.waiting import Progress
 from fleet.errors import TenantryError
@@ -44,7 +45,8 @@ class Pool(OnSite):
         recorded = ledger.decode(self._own_pool(pool)["comment"], self.tenant).vmids.values()
         for member in pool["members"]:
             if member["type"] == "qemu" and member["vmid"] in recorded:
-                self._sweep(member, progress)
+                # A killed run can leave a VM that the state never heard of.
+                delete_vm(self.api, member, self.tenant, progress)
         if strays := [str(vmid) for vmid in recorded if not is_free(self.api, vmid)]:
             raise TenantryError(
                 f"VM {', '.join(strays)} still exists, outside the pool or without the tenant's mark. "
@@ -64,12 +66,3 @@ class Pool(OnSite):
                 f"Pool {self.identifier} belongs to a cluster with another CA, so it was left alone."
             )
         return pool
-
-    def _sweep(self, member: Row, progress: Progress) -> None:
-        """A killed run can leave a VM that the state never heard of."""
-        path = f"/nodes/{member['node']}/qemu/{member['vmid']}"
-        config = self.api.find(f"{path}/config")
-        if config and access.bears_mark(config.get("description", ""), self.tenant):
-            progress(f"deleting VM {member['vmid']}")
-            self.api.finish(self.api.post(f"{path}/status/stop"), f"stop VM {member['vmid']}")
-            self.api.finish(self.api.remove(path), f"delete VM {member['vmid']}")

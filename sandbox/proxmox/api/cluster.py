@@ -62,6 +62,28 @@ def list_hosts(call: Call) -> Any:
     return list(_hosts(call))
 
 
+@route("GET /cluster/tasks", AnyLogin())
+def list_tasks(call: Call) -> Any:
+    def row(task: Task) -> Row:
+        _, host, _, _, started, kind, subject, *_ = task.upid.split(":")
+        ending = {"endtime": int(started, 16), "status": task.work.result()} if task.work.done() else {}
+        return {
+            "upid": task.upid,
+            "node": host,
+            "type": kind,
+            "id": subject,
+            "user": task.owner.partition("!")[0],
+            **ending,
+        }
+
+    rows = map(row, call.site.tasks.values())
+    return (
+        list(rows)
+        if call.may("/", "Sys.Audit")
+        else [each for each in rows if each["user"] == call.principal]
+    )
+
+
 @route("GET /nodes/{node}/tasks/{upid}/status", AnyLogin())
 def task_status(call: Call) -> Any:
     task = _task(call)

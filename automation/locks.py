@@ -1,0 +1,82 @@
+"""Pulumi's lock on a stack. `pulumi cancel` lifts anyone's, so the holder must be known to be dead."""
+
+import hashlib
+import re
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+import filelock
+import psutil
+from pulumi import automation
+
+from automation.run_folders import lives
+from clients.waiting import TemporaryError
+from toolchain import cache
+
+T = TypeVar("T")
+
+_HOLDER = re.compile(r"created by (\S*)@(\S+) \(pid (\d+)\) at (\S+)")
+# The lock's time is rounded, and a process's is worked out from the time of the boot.
+_SLACK_SECONDS = 3
+
+
+class HeldError(TemporaryError):
+    code = "stack-held"
+
+
+@dataclass(frozen=True)
+class Holder:
+    user: str
+    host: str
+    pid: int
+    since: datetime
+
+    def __str__(self) -> str:
+        return f"{self.user}@{self.host}, process {self.pid}, since {self.since.isoformat()}"
+
+    @property
+    def is_dead(self) -> bool:
+        """Nothing is known of another machine's processes."""
+        if self.host != socket.gethostname():
+            return False
+        try:
+            process = psutil.Process(self.pid)
+            return not lives(process) or process.create_time() > self.since.timestamp() + _SLACK_SECONDS
+        except psutil.NoSuchProcess:
+            return True
+
+
+def holders_in(message: str) -> list[Holder]:
+    return [
+        Holder(user, host, int(pid), datetime.fromisoformat(since))
+        for user, host, pid, since in _HOLDER.findall(message)
+    ]
+
+
+@contextmanager
+def alone_on(backend: str, stack: str) -> Iterator[None]:
+    """Or two runs on this machine could find one dead lock, and the second lift the first one's."""
+    path = cache.root() / "stacks" / hashlib.sha256(f"{backend} {stack}".encode()).hexdigest()[:32]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(path, blocking=False).acquire()
+    except filelock.Timeout:
+        raise HeldError("Another run of Tenantry on this machine holds this stack. Let it finish.") from None
+    with lock:
+        yield
+
+
+def past_the_dead(stack: automation.Stack, operation: Callable[[], T], report: Callable[[str], None]) -> T:
+    try:
+        return operation()
+    except automation.ConcurrentUpdateError as error:
+        holders = holders_in(str(error))
+        if not (holders and all(holder.is_dead for holder in holders)):
+            raise
+    report(f"lifting the lock of a run that is dead ({holders[0]})")
+    stack.cancel()
+    return operation()

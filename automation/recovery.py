@@ -1,0 +1,83 @@
+"""Picks up after a run that was killed. Every step can itself be killed and repeated.
+
+Pulumi notes each operation as pending before it starts. Our creates adopt what they find, so a pending one
+only has to be forgotten. What it may have made and is no longer wanted is swept up by its mark.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pulumi import automation
+
+from automation import locks
+from automation.events import Recorder
+from automation.stored import StoredStack
+from automation.workspace import export
+from clients.kubernetes import Kubernetes, management_kubeconfig
+from fleet.readiness import management_namespace
+from fleet.sites import Site
+from fleet.tenant import Tenant
+
+_RELEASE = "kubernetes:helm.sh/v3:Release"
+_NAMESPACE = "kubernetes:core/v1:Namespace"
+
+
+@dataclass(frozen=True)
+class Recovery:
+    tenant: Tenant[Site]
+    stack: automation.Stack
+    recorder: Recorder
+
+    def before_up(self) -> None:
+        if stored := self._interrupted():
+            for operation in stored.pending:
+                if operation["resource"]["type"] == _RELEASE:
+                    self._repair_release(stored, operation)
+            self._forget_pending(stored, [each["resource"]["urn"] for each in stored.pending])
+
+    def before_destroy(self, *, reach_management: bool) -> None:
+        """A release goes with its namespace or its cluster, so only the management cluster's matter."""
+        if stored := self._interrupted():
+            in_management = [
+                each for each in stored.pending if reach_management and self._is_in_management(each)
+            ]
+            for operation in in_management:
+                if operation["resource"]["type"] == _RELEASE:
+                    self._repair_release(stored, operation)
+                elif operation["type"] == "creating" and (kubeconfig := management_kubeconfig(self.tenant)):
+                    with Kubernetes(kubeconfig) as management:
+                        management.delete_namespace(management_namespace(self.tenant.name))
+            self._forget_pending(stored, [each["resource"]["urn"] for each in in_management])
+
+    def _interrupted(self) -> StoredStack | None:
+        """A live run has pending operations too. Only taking the lock tells the two apart."""
+        if not export(self.stack, secrets=False).pending:
+            return None
+        stored = export(self.stack, secrets=True)
+        take_the_lock = partial(self.stack.refresh, target=[stored.own_urn], show_secrets=False)
+        locks.past_the_dead(self.stack, take_the_lock, self.recorder.note)
+        self.recorder.note(f"picking up {len(stored.pending)} unfinished operations of a run that was killed")
+        return stored
+
+    def _forget_pending(self, stored: StoredStack, urns: list[str]) -> None:
+        """Whatever was being changed or deleted is read again."""
+        known = {resource["urn"] for resource in stored.resources}
+        targets = [stored.own_urn, *(urn for urn in urns if urn in known)]
+        self.stack.refresh(target=targets, clear_pending_creates=True, show_secrets=False)
+
+    def _is_in_management(self, operation: dict[str, Any]) -> bool:
+        resource = operation["resource"]
+        namespace = resource.get("inputs", {}).get("namespace")
+        return bool(resource["type"] == _NAMESPACE or namespace == management_namespace(self.tenant.name))
+
+    def _repair_release(self, stored: StoredStack, operation: dict[str, Any]) -> None:
+        inputs, is_management = operation["resource"]["inputs"], self._is_in_management(operation)
+        kubeconfig = (
+            management_kubeconfig(self.tenant) if is_management else stored.admin_credential("Kubeconfig")
+        )
+        if kubeconfig:
+            with Kubernetes(kubeconfig) as cluster:
+                cluster.forget_release(
+                    inputs["namespace"], inputs["name"], altogether=operation["type"] == "creating"
+                )

@@ -1,0 +1,61 @@
+"""Three of `make chaos`'s cases on one tenant, and locks that must not be lifted."""
+
+import json
+import os
+import socket
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.chaos import CHANGED, Victim
+from tests.support.site import eventually, started
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("recovery")) as site:
+        yield site
+
+
+@pytest.fixture(scope="module")
+def victim(site):
+    return Victim(site, 1)
+
+
+def test_a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, victim):
+    victim.prepare("create")
+    with site.fault(task="qmcreate", effect="delay", delay=8):
+        victim.kill("create", "creating VM", 1, with_its_watcher=True)
+    assert victim.processes()
+    with victim.keeping_its_ca():
+        output = victim.tenantry("up").stderr
+    assert "lifting the lock of a run that is dead" in output
+    victim.assert_whole(["cp-1", "general-1"])
+
+
+@pytest.mark.parametrize(("host", "pid"), [(socket.gethostname(), os.getpid()), ("elsewhere", 2**22 - 1)])
+def test_the_lock_of_a_run_that_may_be_alive_stays(site, victim, host, pid):
+    lock = site.root / "run/state/.pulumi/locks/organization/tenantry/t1/other.json"
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    holder = {"pid": pid, "username": "ops", "hostname": host, "timestamp": datetime.now(UTC).isoformat()}
+    lock.write_text(json.dumps(holder))
+    with site.no_writes():
+        assert (
+            f"Another run holds this stack (ops@{host}, process {pid}"
+            in victim.tenantry("up", expect=1).stderr
+        )
+    lock.unlink()
+
+
+def test_an_update_that_was_killed_leaves_no_process_and_its_helm_release_is_repaired(site, victim):
+    site.write_tenant("t1", id=1, **CHANGED)
+    victim.kill("update", "updating Release proxmox-csi-node", 0.3)
+    eventually(lambda: not victim.processes() and not list(victim.folder.glob("tenantry-*")))
+    with victim.keeping_its_ca():
+        victim.tenantry("up")
+    victim.assert_whole(["cp-1", "other-1"])
+
+
+def test_a_destroy_that_was_killed_is_finished(victim):
+    victim.kill("destroy", "deleting VM", 1.2)
+    victim.converge("destroy")

@@ -1,0 +1,126 @@
+"""Kills a run, or lets the site fail it, and checks that later runs put everything right unaided."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from automation.run_folders import VARIABLE, lives
+from tests.support.site import TENANTRY, eventually, run
+
+SMALL = {"pools": {"general": {"count": 1}}}
+# A node leaves, another comes, and a release changes.
+CHANGED = {"pools": {"other": {"count": 1, "taints": ["example.com/a=b:NoSchedule"]}}}
+COMMANDS = {"create": ("up",), "update": ("up",), "destroy": ("destroy", "--yes")}
+
+
+class Victim:
+    """One tenant, which starts from nothing."""
+
+    def __init__(self, site, number):
+        self.site, self.number, self.name = site, number, f"t{number}"
+        self.folder = site.root / f"tmp{number}"
+        self.folder.mkdir()
+        self.env = {"TMPDIR": str(self.folder)}
+
+    def prepare(self, phase):
+        self.site.write_tenant(self.name, id=self.number, **SMALL)
+        if phase != "create":
+            self.tenantry("up")
+        if phase == "update":
+            self.site.write_tenant(self.name, id=self.number, **CHANGED)
+
+    def tenantry(self, *arguments, **options):
+        return self.site.tenantry(*arguments, self.name, env=self.env, **options)
+
+    def kill(self, phase, after_line, delay=0, *, with_its_watcher=False):
+        """`kill -9` of the whole process group, once its progress has shown the line."""
+        with subprocess.Popen(
+            [TENANTRY, *COMMANDS[phase], self.name],
+            env=self.site.env | self.env,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as runner:
+            assert any(after_line in line for line in runner.stderr), f"it never said {after_line!r}"
+            time.sleep(delay)
+            for child in psutil.Process(runner.pid).children() if with_its_watcher else ():
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            os.killpg(runner.pid, signal.SIGKILL)
+
+    def processes(self):
+        def is_ours(process):
+            with suppress(psutil.Error):
+                return lives(process) and process.environ().get(VARIABLE, "").startswith(f"{self.folder}/")
+
+        return list(filter(is_ours, psutil.process_iter()))
+
+    def ca(self):
+        pools = {each["poolid"]: each.get("comment") for each in self.site.admin("GET", "/pools")}
+        ledger = pools.get(f"tenantry/{self.name}")
+        return ledger and json.loads(ledger)["ca"]
+
+    @contextmanager
+    def keeping_its_ca(self):
+        before = self.ca()
+        yield
+        assert before in (None, self.ca())
+
+    def assert_whole(self, nodes):
+        site, names = self.site, {f"{self.name}-{node}" for node in nodes}
+        ours = [
+            row
+            for row in site.admin("GET", "/cluster/resources", type="vm")
+            if row["vmid"] // 1000 == 100 + self.number
+        ]
+        assert len(ours) == len(names)
+        assert site.vms(self.name).keys() == site.cluster(self.name).nodes().keys() == names
+        assert site.changes("preview", self.name, "--refresh") == []
+        assert site.findings("audit", self.name, expect=0) == []
+        for release in ("ccm", "csi-controller"):
+            assert site.ask("GET", "/version", site.controller_token(self.name, release)).ok
+        state = run(
+            "pulumi", "stack", "export", "--stack", f"organization/tenantry/{self.name}", env=site.env
+        )
+        assert not json.loads(state.stdout)["deployment"].get("pending_operations")
+        self.assert_nothing_runs()
+
+    def assert_gone(self):
+        site = self.site
+        lists = [
+            site.admin("GET", path) for path in ("/cluster/resources", "/pools", "/storage", "/access/users")
+        ]
+        left = json.dumps(
+            [*lists, site.admin("GET", "/access/acl"), site.volumes("local"), site.volumes("local-lvm")]
+        )
+        assert f"-{self.name}" not in left.replace("/", "-")
+        assert f"-{100 + self.number}0" not in left.replace("/", "-")
+        eventually(
+            lambda: f"tenantry-{self.name} " not in site.management.kubectl("get", "namespaces").stdout
+        )
+        assert not list((site.root / "run/state/.pulumi/stacks").rglob(f"{self.name}.json"))
+        self.assert_nothing_runs()
+
+    def assert_nothing_runs(self):
+        assert self.processes() == []
+        assert list(self.folder.glob("tenantry-*")) == []
+
+    def converge(self, phase, tries=1):
+        """Then it is destroyed, which must leave nothing either."""
+        if phase != "destroy":
+            with self.keeping_its_ca():
+                self._until_it_succeeds("up", tries=tries)
+            self.assert_whole(["cp-1", "other-1" if phase == "update" else "general-1"])
+        self._until_it_succeeds(*COMMANDS["destroy"], tries=tries)
+        self.assert_gone()
+        (self.site.fleet / f"tenants/{self.name}.yaml").unlink()
+
+    def _until_it_succeeds(self, *command, tries):
+        if not any(self.tenantry(*command, expect=None).returncode == 0 for _ in range(tries - 1)):
+            self.tenantry(*command)
