@@ -6,7 +6,9 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from automation import terminal
+from automation.runner import Runner
 from automation.stored import StoredStack
+from fleet.errors import TenantryError
 from fleet.findings import Access, Finding, Verdict, failed, unverified
 from fleet.loading import Fleet
 from fleet.sites import Site
@@ -32,6 +34,13 @@ def by_site(fleet: Fleet, asked: Sequence[str]) -> dict[str, list[Tenant[Site]]]
 
 def faults_in_files(fleet: Fleet, name: str) -> list[Finding]:
     return [failed("bad-input", str(fault)) for fault in fleet.faults_of(name)]
+
+
+def stored_or_reason(runner: Runner | str, name: str) -> StoredStack | str:
+    try:
+        return runner if isinstance(runner, str) else runner.stored(runner.fleet.tenant(name))
+    except TenantryError as error:
+        return str(error)
 
 
 def on_another_site(tenant: Tenant[Site], stored: StoredStack) -> list[Finding]:
@@ -65,8 +74,8 @@ def show(sections: Sequence[Section], *, passed: bool, as_json: bool) -> None:
     for section in sections:
         terminal.show("\n".join([f"{section.kind} {section.name}", *_lines(section), ""]))
     counts = tally(sections)
-    summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in reversed(Verdict) if counts[verdict])
-    terminal.show(f"{'Passed' if passed else 'Not passed'}: {summary or 'there was nothing to check'}")
+    summary = ", ".join(f"{verdict}: {counts[verdict]}" for verdict in reversed(Verdict) if counts[verdict])
+    terminal.show(f"{'Passed' if passed else 'Not passed'} ({summary or 'there was nothing to check'})")
 
 
 def _as_json(section: Section) -> dict[str, Any]:

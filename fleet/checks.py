@@ -25,7 +25,27 @@ def tenant_faults(
     checks = [_controllers, _pools, _quota, _patches, _cluster_networks, tenant.site.objections]
     checks += [] if ("talos",) in left_out else [_versions]
     objections = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
-    return [tenant.document.fault(place, message) for place, message in objections if place not in left_out]
+    return [
+        tenant.document.fault(place, message + _origin(tenant, place))
+        for place, message in objections
+        if place not in left_out
+    ]
+
+
+def _origin(tenant: Tenant[Site], place: Location) -> str:
+    """For a setting that the tenant's file does not have."""
+    if place in tenant.document.lines or place not in (
+        ("talos",),
+        ("kubernetes",),
+        ("podSubnet",),
+        ("serviceSubnet",),
+    ):
+        return ""
+    line = tenant.fleet_document.lines.get(("defaults", *place))
+    source = (
+        f"{tenant.fleet_document.file}:{line}" if line else "Tenantry's default; `defaults` can set another"
+    )
+    return f" (the value is from {source})"
 
 
 def fleet_objections(
@@ -152,7 +172,7 @@ def _quota(tenant: Tenant[Site]) -> Iterator[Objection]:
         used = sum(_sum(pool, field) for pool in tenant.virtual_pools.values())
         for source, quota in quotas.items():
             if (limit := getattr(quota, field)) is not None and used > limit:
-                problem = f"the nodes need {show(used)}, but the quota in {source} is {show(limit)}"
+                problem = f"all nodes together need {show(used)}, but the quota in {source} is {show(limit)}"
                 if source == "this file":
                     yield ("quota", field), f"{problem}; ask for less, or raise it"
                 else:

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from fleet.document import Location
+from fleet.values import VARIABLE_REFERENCE
 
 _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _TOKEN_ID = r"@[A-Za-z][-_.A-Za-z0-9]{1,31}![A-Za-z][-_.A-Za-z0-9]{1,255}"
@@ -76,7 +77,13 @@ def written_inline(data: Any) -> Iterator[tuple[Location, str]]:
     for place, text in _strings_in(data):
         if kind := kind_in(text):
             yield place, kind
-        elif text and place and _SECRET_KEYS.fullmatch(str(place[-1])) and not {*place[-2:]} & {*_FREE_KEYS}:
+        elif (
+            text
+            and not re.fullmatch(VARIABLE_REFERENCE, text)
+            and place
+            and _SECRET_KEYS.fullmatch(str(place[-1]))
+            and not {*place[-2:]} & {*_FREE_KEYS}
+        ):
             yield place, "a secret"
 
 

@@ -12,6 +12,27 @@ from fleet.tenant_file import TenantFile
 Json = dict[str, Any]
 
 _BOUNDS = {"ge": "minimum", "le": "maximum"}
+_HELP = {
+    "id": "From 1. It decides the VMIDs, addresses and VLAN, and cannot change.",
+    "site": "One of the sites in fleet.yaml.",
+    "controlPlane": "1, 3 or 5 nodes. Default: one.",
+    "pools": "Worker pools, by name.",
+    "count": "How many nodes. Default: 1.",
+    "cpu": "Whole vCPUs for each node. Default: 2.",
+    "memory": "For each node, with a unit. Default: 4Gi.",
+    "disk": "Each new node's boot disk, at least 10Gi. Default: 20Gi.",
+    "taints": "Each as key=value:Effect.",
+    "addresses": "In place of count and sizes: static machines that wait in Talos maintenance mode.",
+    "schedulable": "Whether workloads run on the control plane. Default: only if there are no workers.",
+    "quota": "Limits on the sum of the VMs. The operator's quota applies as well.",
+    "ingress": "Connections that the VMs accept. Default: to its APIs and load balancers.",
+    "egress": "Connections that the VMs may open. Default: any that the site's isolation allows.",
+    "endpointNames": "More names for the Kubernetes and Talos certificates.",
+    "extensions": "Official Talos extensions, such as siderolabs/iscsi-tools.",
+    "patches": "Talos strategic merge patches, one document each. They may hold no secret.",
+    **dict.fromkeys(["ccm", "csi"], "Default: on, if the fleet has a management cluster."),
+    **dict.fromkeys(["talos", "kubernetes"], "A full version, with three numbers. Default: the fleet's."),
+}
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -32,7 +53,11 @@ class _AsWritten(GenerateJsonSchema):
 
 
 def of_a_tenant_file() -> Json:
-    return _schema("A Tenantry tenant", TenantFile)
+    schema = _schema("A Tenantry tenant", TenantFile)
+    for model in (schema, *schema["$defs"].values()):
+        for key, field in model.get("properties", {}).items():
+            field |= {"description": _HELP[key]} if key in _HELP and model["title"] != "Quota" else {}
+    return schema
 
 
 def of_the_fleet_file() -> Json:

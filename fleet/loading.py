@@ -98,9 +98,11 @@ class Fleet:
 def load_fleet(folder: Path) -> Fleet:
     found = [path for suffix in SUFFIXES if (path := folder / f"fleet{suffix}").exists()]
     if not found:
+        inner = folder / DEFAULT_FOLDER
+        other = f": try --fleet {inner}" if inner.is_dir() else ", or start one with `tenantry init`."
         raise InputError(
-            f"There is no fleet.yaml in {folder}. Name the fleet's folder with --fleet or {FOLDER_VARIABLE}, "
-            "or start one with `tenantry init`."
+            f"There is no {folder / 'fleet.yaml'}. "
+            f"Name the fleet's folder with --fleet or {FOLDER_VARIABLE}{other}"
         )
     return fleet_of(_read_file(found)).having(tenant_documents(folder))
 

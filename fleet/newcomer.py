@@ -27,7 +27,7 @@ def file_for(
             return candidate, text
         first_failure = first_failure or faults
         if any(fault.field not in ("id", "podSubnet", "serviceSubnet") for fault in faults):
-            break
+            raise FileError(faults)
     raise FileError(first_failure or ())
 
 

@@ -17,8 +17,8 @@ M = TypeVar("M", bound=BaseModel)
 
 _PLAINER = {
     "missing": "is required",
-    "model_type": "must be a mapping of keys to values",
-    "dict_type": "must be a mapping of keys to values",
+    "model_type": "must have keys of its own, indented under it or as {key: value}; check the indentation",
+    "dict_type": "must be a mapping, such as {NAME: ...}, with no dashes; check the indentation",
     "list_type": "must be a list, such as [a, b]",
     "bool_parsing": "must be true or false",
     "bool_type": "must be true or false",
@@ -101,16 +101,19 @@ def _message(model: type[BaseModel], detail: ErrorDetails, operators: Collection
         return _PLAINER.get(detail["type"], plain)
     key, known = str(detail["loc"][-1]), _keys_at(model, detail["loc"][:-1])
     is_a_slip = any(key in (f"{each}s", each.removesuffix("s")) for each in known)
+    if homes := [name for name, inner in known.items() if key in keys_within(inner) and not is_a_slip]:
+        return f"unknown key here; it belongs under `{'` or `'.join(homes)}`"
     return _OPERATORS if key in operators and not is_a_slip else f"unknown key; {suggestion(key, known)}"
 
 
-def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
+def _keys_at(model: type[BaseModel], location: Location) -> dict[str, Any]:
+    """With the type of each."""
     steps = iter(location)
     while True:
         fields = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
         step = next(steps, None)
         if step is None:
-            return list(fields)
+            return fields
         annotation: Any = fields[str(step)]
         while arguments := [each for each in get_args(annotation) if each is not type(None)]:
             is_annotated = hasattr(annotation, "__metadata__")

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
@@ -23,6 +24,7 @@ from pydantic.alias_generators import to_camel
 MIB = 2**20
 GIB = 2**30
 
+VARIABLE_REFERENCE = r"\$\{([A-Z][A-Z0-9_]*)\}"
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 _SHORT_DNS_NAME = rf"(?![^/]{{254}}){DNS_NAME}"
@@ -71,9 +73,18 @@ def parsed(parse: Callable[[str], Any], expected: str, written_as: Any = str) ->
         try:
             return parse(text.strip())
         except ValueError:
-            raise ValueError(f"{text!r} is not {expected}") from None
+            raise ValueError(f"{text!r} is not {expected}{_nearest(text, parse)}") from None
 
     return PlainValidator(check, json_schema_input_type=written_as)
+
+
+def _nearest(text: str, parse: Callable[[str], Any]) -> str:
+    """An address with a prefix is a common slip for its network."""
+    with suppress(ValueError):
+        return f"; did you mean {ipaddress.IPv4Network(text, strict=False)}?" * (
+            parse is ipaddress.IPv4Network
+        )
+    return ""
 
 
 def one_or_more(item: Any) -> BeforeValidator:
@@ -96,7 +107,7 @@ def _groups(pattern: str, text: str) -> tuple[Any, ...]:
 def _whole_number(value: Any) -> int:
     text = as_written(value)
     if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
-        raise ValueError(f"{text!r} is not a whole number without leading zeros")
+        raise ValueError(f"{text!r} is not a plain whole number, with no unit or leading zero")
     return int(text)
 
 
@@ -128,7 +139,7 @@ def _release(text: str) -> Release:
     return Release(*map(int, _groups(r"v?(\d{1,3})\.(\d{1,3})\.(\d{1,3})", text)))
 
 
-def _url(text: str) -> str:
+def checked_url(text: str) -> str:
     try:
         parts = urlsplit(text)
         well_formed = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -169,7 +180,7 @@ LabelKey = Annotated[
 LabelValue = Annotated[
     Text, matching(rf"({_LABEL_VALUE})?", "a label value: up to 63 letters, digits and inner -_.")
 ]
-Url = Annotated[Text, AfterValidator(_url)]
+Url = Annotated[Text, AfterValidator(checked_url)]
 FleetPath = Annotated[Path, AfterValidator(_beside_the_fleet)]
 Size = Annotated[
     int,
@@ -196,6 +207,8 @@ class SecretRef(Model):
     @model_validator(mode="before")
     @classmethod
     def _is_a_reference(cls, data: Any) -> Any:
+        if variable := re.fullmatch(VARIABLE_REFERENCE, str(data)):
+            raise ValueError(f"variables are not expanded; write {{env: {variable[1]}}}")
         if not isinstance(data, dict) or len(data) != 1 or None in data.values():
             raise ValueError("a secret is never written here; use {env: NAME} or {file: PATH}")
         return data

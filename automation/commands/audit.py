@@ -7,13 +7,12 @@ import click
 
 from automation import batch, checkup, exit_codes, options
 from automation.checkup import Section
-from automation.runner import Runner
 from automation.stored import StoredStack
 from clients import secrets
 from clients.kubernetes import management_kubeconfig
 from clients.searching import Searcher
 from clients.sites import Audit, client_for
-from fleet.errors import InputError, TenantryError
+from fleet.errors import InputError
 from fleet.findings import Finding, Verdict, unverified
 from fleet.loading import Fleet, load_fleet
 from fleet.sites import Site
@@ -36,7 +35,9 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
     audits = {each.name: reports[name].tenants[each.name] for name in sites for each in sites[name]}
     runner = batch.runner_or_reason(fleet) if audits else ""
     with ThreadPoolExecutor(parallel) as pool:
-        stacks = dict(zip(audits, pool.map(lambda name: _stored(runner, name), audits), strict=True))
+        stacks = dict(
+            zip(audits, pool.map(lambda name: checkup.stored_or_reason(runner, name), audits), strict=True)
+        )
         searcher = _searcher(fleet, [each for each in stacks.values() if isinstance(each, StoredStack)])
 
         def section(name: str) -> Section:
@@ -57,14 +58,6 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
     passed = not (counts[Verdict.FAILED] or counts[Verdict.UNVERIFIED])
     checkup.show(sections, passed=passed, as_json=as_json)
     sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
-
-
-def _stored(runner: Runner | str, name: str) -> StoredStack | str:
-    """Or why it cannot be had."""
-    try:
-        return runner if isinstance(runner, str) else runner.stored(runner.fleet.tenant(name))
-    except TenantryError as error:
-        return str(error)
 
 
 def _searcher(fleet: Fleet, stacks: list[StoredStack]) -> Searcher:

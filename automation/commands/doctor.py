@@ -39,7 +39,9 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
         if tenant := fleet.tenants.get(name):
             of_the_site = examinations[tenant.spec.site]
             on_site = of_the_site.tenants[name]
-            found += [each for each in on_site.findings if each not in of_the_site.findings]
+            # A failure is repeated, since it may be why the tenant is refused.
+            said = [each for each in of_the_site.findings if each.verdict is not Verdict.FAILED]
+            found += [each for each in on_site.findings if each not in said]
             found += [*_management(tenant), *_cluster(runner, tenant, on_site)]
         return Section("tenant", name, found)
 
@@ -68,12 +70,15 @@ def _management(tenant: Tenant[Site]) -> list[Finding]:
 
 
 def _cluster(runner: Runner | str, tenant: Tenant[Site], on_site: TenantFindings) -> list[Finding]:
-    if isinstance(runner, str):
-        return [unverified("not-checked", f"its state and its cluster: {runner}")]
+    stored = checkup.stored_or_reason(runner, tenant.name)
+    if isinstance(stored, str):
+        return [
+            failed("state-unreadable", stored),
+            unverified("not-checked", "its cluster, without the state"),
+        ]
+    if moved := checkup.on_another_site(tenant, stored):
+        return moved
     try:
-        stored = runner.stored(tenant)
-        if moved := checkup.on_another_site(tenant, stored):
-            return moved
         kubeconfig, talosconfig = map(stored.admin_credential, ("Kubeconfig", "Talosconfig"))
         if kubeconfig and talosconfig and (on_site.is_live or stored.nodes):
             with health.inspector(kubeconfig, management_kubeconfig(tenant)) as clusters:
@@ -84,7 +89,7 @@ def _cluster(runner: Runner | str, tenant: Tenant[Site], on_site: TenantFindings
         return [
             failed(
                 "state-missing",
-                f"it is live, but {runner.state} does not hold it; see docs/troubleshooting.md",
+                "it is live, but the state does not hold it; see docs/troubleshooting.md",
             )
         ]
     routes = "the routes to its subnet, and its gateway, DNS, NTP and registries, until it has nodes"

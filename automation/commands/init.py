@@ -1,3 +1,4 @@
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,10 @@ def init(root: Path, requirement: str | None, **site: Any) -> None:
     requirement = requirement or scaffold.own_requirement()
     for path in scaffold.start_repository(root, scaffold.FirstSite(**site), requirement):
         terminal.show(f"Wrote {path}")
+    if not re.search(r":\d+", site["endpoint"]):
+        terminal.say(
+            "The endpoint has no port, so 443 is used. Without a proxy in front, Proxmox is on 8006."
+        )
     if "file://" in requirement:
         terminal.say("requirements.txt names a path of this machine. Before others use it, put a URL there.")
     enter = f"cd {shlex.quote(str(root))}, " if root != Path() else ""

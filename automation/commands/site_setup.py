@@ -4,7 +4,7 @@ import click
 
 from automation import options, terminal
 from fleet import supplies
-from fleet.errors import InputError
+from fleet.errors import FileError, InputError
 from fleet.loading import load_fleet
 
 
@@ -19,5 +19,9 @@ def site_setup(names: tuple[str, ...], folder: Path, site: str | None) -> None:
     if names and site:
         raise InputError("Name either tenants or a --site: a tenant's file says which site it is on.")
     fleet = load_fleet(folder)
-    scripts = [supplies.as_script(each.name, each.site.supplies(each)) for each in map(fleet.tenant, names)]
+    tenants = list(map(fleet.tenant, names))
+    # An operator acts on the list by hand, so it must not name a neighbour's network.
+    if clashes := [fault for tenant in tenants for fault in tenant.clashes]:
+        raise FileError(clashes)
+    scripts = [supplies.as_script(each.name, each.site.supplies(each)) for each in tenants]
     terminal.show("\n\n".join(scripts) or fleet.sites[fleet.site_name(site)].setup_script().rstrip())

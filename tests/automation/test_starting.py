@@ -159,6 +159,13 @@ def test_a_tenants_setup_lists_all_that_the_operator_supplies_and_runs_only_comm
         assert topic in script
 
 
+def test_it_does_not_list_a_neighbours_network(tmp_path):
+    result = tenantry(
+        "site-setup", "copy", "--fleet", fleets.write(tmp_path, dict.fromkeys(["acme", "copy"], fleets.ACME))
+    )
+    assert (result.exit_code, result.stdout) == (2, "")
+
+
 def test_validate_checks_the_tenant_files_even_if_fleet_yaml_is_broken(tmp_path):
     fleets.write(tmp_path, {"acme": {**fleets.ACME, "poolz": {}}}, {"imagez": "local"})
     faults = json.loads(tenantry("validate", "--json", "--fleet", tmp_path).stdout)["faults"]

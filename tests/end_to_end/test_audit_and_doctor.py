@@ -206,6 +206,7 @@ def test_nor_after_any_change_to_a_vms_wiring_until_a_refresh_mends_it(site, vm)
         assert words not in on_the_site(site).get("not-isolated", "")
         site.sandbox.as_root(f"pvesh {change}")
         assert words in on_the_site(site)["not-isolated"]
+    assert ("warning", "not-isolated") in [each[:2] for each in site.findings("doctor", "acme", expect=0)]
     assert site.changes("up", "acme", "--refresh") == [
         "update Firewall acme-general-1",
         "update VM acme-general-1",
@@ -245,6 +246,9 @@ def test_what_cannot_be_checked_does_not_pass(site):
     file.rename(aside := site.root / "globex.yaml")
     found = site.findings("audit", env={"PULUMI_CONFIG_PASSPHRASE": "another"}, expect=1)
     aside.rename(file)
+    assert "state-unreadable" in failed(
+        site.findings("doctor", "acme", env={"PULUMI_CONFIG_PASSPHRASE": "x"})
+    )
     assert [verdict for verdict, _, _ in found] == ["unverified"] * 2
     assert "passphrase does not open" in found[0][2]
     assert "has no file" in found[1][2]

@@ -157,9 +157,16 @@ def test_the_ways_of_not_getting_in_are_told_apart(site, monkeypatch):
     ],
 )
 def test_so_is_what_the_hosts_lack(site, changes, code, words):
-    site.sandbox.as_root(f"pveum acl modify /sdn/zones --roles TenantryNetwork --users {site.user}")
+    zone = {"path": access.BRIDGES.path, "roles": "TenantryNetwork", "users": site.user}
+    site.admin("PUT", "/access/acl", **zone | {"roles": "TenantryNetwork,TenantryBridges"})
     with settings(site, **changes):
         assert assert_told(site, code, words).keys() == {code, "no-host-fits"}
+    site.admin("PUT", "/access/acl", **zone, delete=1)
+
+
+def test_a_misspelt_bridge_is_not_taken_for_a_right_to_grant(site):
+    with settings(site, network={"bridge": "vmbrO"}):
+        assert assert_told(site, "bridge-missing", "did you mean 'vmbr").keys() == {"bridge-missing"}
 
 
 def test_so_is_a_host_that_is_offline_and_a_lost_quorum(site):
@@ -209,7 +216,6 @@ def test_tenants_previewed_together_share_no_memory(site):
 def test_a_tenant_comes_up_on_an_existing_vnet(site):
     with site.editing() as fleet:
         fleet["sites"]["dc1"]["tenants"] = {"acme": {"network": {"zone": "tenants", "vnet": "acme"}}}
-    site.sandbox.as_root(f"pveum acl delete /sdn/zones --roles TenantryNetwork --users {site.user}")
     assert_told(site, "privilege-missing", "SDN.Use on /sdn/zones/tenants/acme")
     site.sandbox.as_root(site.tenantry("site-setup", "acme").stdout)
     site.sandbox.as_root(

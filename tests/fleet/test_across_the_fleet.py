@@ -122,12 +122,17 @@ quota: {cpu: 100}
         (3, "kubernetes", "Talos 1.12.6 runs Kubern"),
         (4, "controlPlane.Memory", "unknown key; did you mea"),
         (4, "controlPlane.count", "must be 1, 3 or 5, so th"),
-        (6, "pools.a.cpu", "the nodes need 42, but t"),
+        (6, "pools.a.cpu", "all nodes together need "),
         (6, "pools.a.labels.kubernetes.io/role", "a kubelet may not set th"),
         (6, "pools.a.memory", "'8' is not a size with a"),
         (7, "pools.B_b", "'B_b' is not a name of u"),
         (8, "network", "only the operator may se"),
     ]
+
+
+def test_a_fault_in_a_setting_that_is_inherited_says_from_where(tmp_path):
+    (message,) = messages(load_fleet(fleets.write(tmp_path, defaults={"kubernetes": "1.28.0"})), "acme")
+    assert message.endswith(f"(the value is from {tmp_path}/fleet.yaml:3)")
 
 
 def test_a_tenant_cannot_shed_its_quota_by_naming_another_site(tmp_path):
@@ -173,6 +178,10 @@ def test_a_secret_written_inline_is_refused_and_never_echoed(tmp_path, fields):
         ),
         ({"volumes": {"type": "dir", "path": "/srv"}}, {}, "tenants would share one backing store"),
         ({"network": {"cidr": "127.64.0.0/16", "vnet": "t{id}"}}, {}, "`vnet` and `zone` go together"),
+        ({"token": "${MY_TOKEN}"}, {}, "write {env: MY_TOKEN}"),
+        ({"isolate": True}, {}, "it belongs under `firewall`"),
+        ({"endpoint": "pve.example.com"}, {}, "such as https://pve.example.com:8006"),
+        ({"network": {"cidr": "127.64.0.5/16"}}, {}, "did you mean 127.64.0.0/16?"),
         ({"overcommit": {"memory": 0}}, {}, "overcommit.memory: must be greater than 0"),
     ],
 )

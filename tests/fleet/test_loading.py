@@ -76,7 +76,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, raw):
         ("pools: {a: {labels: {node-role.kubernetes.io/x: y}}}", "a kubelet may not set this label"),
         ("pools: {a: {addresses: [127.64.2.200]}}", "static machines go in 127.64.1.192-127.64.1.254"),
         ("pools: {a: {count: 151}}", "has room for 150 workers, not 151"),
-        ("quota: {cpu: 1}", "quota.cpu: the nodes need 2, but the quota in this file is 1"),
+        ("quota: {cpu: 1}", "quota.cpu: all nodes together need 2, but the quota in this file is 1"),
         ("volumes: {type: dir, path: /etc}", "volumes: only the operator may set this, in fleet.yaml"),
         ("patches: [{cluster: {ca: {crt: x}}}]", "patches[0].cluster.ca: Tenantry sets this itself"),
         ("proxy: {http: 'http://me:hunter2@example.com'}", "this is a URL with a password"),

@@ -206,7 +206,7 @@ class Proxmox:
             401: f"{self.login.endpoint} refused the login of {who}. Check its secret and its expiry.",
             403: f"{who} lacks {lacking}, for {request}. `tenantry doctor` prints the command that grants it."
             if lacking
-            else f"Proxmox does not let {who} {request}: {reason}. Run `tenantry doctor`.",
+            else f"Proxmox does not let {who} {request}: {reason}. docs/tokens.md lists its rights.",
         }.get(status, f"Proxmox answered {request} with {status}: {reason}")
         transient = status in _GATEWAY_FAILURES or (status == 500 and "timeout" in reason)
         return ProxmoxError(message, status, reason, transient=transient)

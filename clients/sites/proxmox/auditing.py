@@ -11,7 +11,7 @@ from clients.sites.proxmox.observing import look_at, read_config
 from clients.sites.proxmox.surveying import survey
 from fleet.errors import TenantryError
 from fleet.findings import Verdict, failures, findings_in, ok, unverified
-from fleet.sites.proxmox import access, access_audit, machine_audit
+from fleet.sites.proxmox import access, access_audit, machine_audit, privileges, workloads
 from fleet.sites.proxmox.privileges import AclEntry
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Survey
@@ -26,8 +26,11 @@ def audit(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> 
         if held.sees_everything(needs):
             seen, acl = survey(api, site), rights.read_acl(api)
             pools = _pools_of_storages(api, acl)
+            identities = [identity for each in tenants for identity in workloads.identities(each)]
             return SiteReport(
-                [], {each.name: _tenant(api, each, seen, acl, pools) for each in tenants}, seen.ledgers
+                list(privileges.altered_roles(held.roles, identities)),
+                {each.name: _tenant(api, each, seen, acl, pools) for each in tenants},
+                seen.ledgers,
             )
         reasons = rights.gaps(api, held, needs)
     except TenantryError as error:
@@ -49,9 +52,7 @@ def _tenant(
             api, [access.identity(tenant.name, each).user for each in access.CONTROLLERS]
         )
         guests = [snapshot.guests[vmid] for vmid in snapshot.configs]
-        rules = side_by_side(
-            lambda guest: firewalls.read(api, firewalls.path_of(guest.host, guest.vmid)), guests
-        )
+        live = firewalls.read_all(api, snapshot)
         pending = side_by_side(lambda guest: read_config(api, guest, pending=True), guests)
     except TenantryError as error:
         return Audit(findings_in(error))
@@ -59,7 +60,6 @@ def _tenant(
     found += access_audit.pooled_storage(tenant.name, pools.get(access.storage_id(tenant.name), ()))
     if snapshot.ledger is None:
         return Audit(found or [ok("not-created", "it is not on the site")])
-    live = dict(zip(snapshot.configs, rules, strict=True))
     found = found or [ok("tokens", "its tokens reach nothing but its own pool and storage")]
     coming = replace(snapshot, configs=dict(zip(snapshot.configs, pending, strict=True)))
     now, later = (machine_audit.findings(tenant, each, snapshot.ledger, live) for each in (snapshot, coming))

@@ -1,16 +1,18 @@
 """`doctor` on a Proxmox site. It goes as far as it can, and says what it could not check."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from clients.sites import SiteReport, TenantFindings
-from clients.sites.proxmox import rights
+from clients.sites.proxmox import firewalls, rights
 from clients.sites.proxmox.api import Proxmox, login_for
 from clients.sites.proxmox.observing import for_a_plan
 from clients.sites.proxmox.surveying import survey
 from fleet.errors import TenantryError
-from fleet.findings import Finding, findings_in, ok, unverified, warning
+from fleet.findings import Finding, Verdict, findings_in, ok, unverified, warning
 from fleet.sites import Earlier
 from fleet.sites.proxmox import isolation, preflight, privileges, symptoms, workloads
+from fleet.sites.proxmox.machine_audit import rewired_vms
 from fleet.sites.proxmox.planning import ProxmoxPlan, plan
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Snapshot, Survey
@@ -69,6 +71,9 @@ def _tenant(
     found += isolation.servers_known_by_name(tenant)
     try:
         tokens = _tokens(api, tenant, snapshot)
+        if snapshot.ledger:
+            rewired = rewired_vms(tenant, snapshot, snapshot.ledger, firewalls.read_all(api, snapshot))
+            found += [replace(each, verdict=Verdict.WARNING) for each in rewired]
     except TenantryError as error:
         found, tokens = [*found, *findings_in(error)], {}
     return TenantFindings(

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from clients.sites.proxmox.api import Proxmox, ProxmoxError, Row, escape
+from clients.sites.proxmox.api import Proxmox, ProxmoxError, Row, escape, side_by_side
 from fleet.errors import TenantryError
 from fleet.sites.proxmox.firewall import OPTIONS, SOURCE_SET, VmFirewall
+from fleet.sites.proxmox.snapshot import Snapshot
 
 # A write whose reply was lost is repeated, and leaves a rule twice. The next round tidies up.
 _ROUNDS = 3
@@ -21,6 +22,12 @@ def read(api: Proxmox, path: str) -> VmFirewall:
     return VmFirewall(
         {name: str(options.get(name, "")) for name in OPTIONS}, _sources(api, path) or [], _rules(api, path)
     )
+
+
+def read_all(api: Proxmox, snapshot: Snapshot) -> dict[int, VmFirewall]:
+    """Of the tenant's VMs whose host is up."""
+    paths = [path_of(snapshot.guests[vmid].host, vmid) for vmid in snapshot.configs]
+    return dict(zip(snapshot.configs, side_by_side(lambda path: read(api, path), paths), strict=True))
 
 
 def write(api: Proxmox, path: str, wanted: VmFirewall) -> None:

@@ -7,13 +7,15 @@ from dataclasses import replace
 
 from clients.sites.proxmox.api import Proxmox, ProxmoxError, login_for, side_by_side
 from fleet.errors import TenantryError
-from fleet.findings import Finding
-from fleet.sites.proxmox import privileges
+from fleet.findings import Finding, failed
+from fleet.sites.proxmox import access, privileges
 from fleet.sites.proxmox.layout import Segment, layout_for
 from fleet.sites.proxmox.privileges import Account, AclEntry, Need, Reach, Rights
 from fleet.sites.proxmox.refusals import missing_privilege
 from fleet.sites.proxmox.settings import ProxmoxSettings
+from fleet.sites.proxmox.suitability import BRIDGE_KINDS
 from fleet.tenant import Tenant
+from fleet.validation import suggestion
 
 
 def needs_of(api: Proxmox, site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> list[Need]:
@@ -40,7 +42,32 @@ def read_rights(api: Proxmox, needs: Iterable[Need]) -> Rights:
 def gaps(api: Proxmox, rights: Rights, needs: Sequence[Need]) -> list[Finding]:
     if not any(map(rights.lacking, needs)):
         return []
-    return list(privileges.gaps(replace(rights, acl=read_acl(api)), needs))
+    typos = {
+        need: found
+        for need in needs
+        if rights.lacking(need) and (found := _no_such_bridge(api, rights, need))
+    }
+    real = [need for need in needs if need not in typos]
+    return [*dict.fromkeys(typos.values()), *privileges.gaps(replace(rights, acl=read_acl(api)), real)]
+
+
+def _no_such_bridge(api: Proxmox, rights: Rights, need: Need) -> Finding | None:
+    """Or a misspelt bridge would be reported as a right to grant."""
+    zone, _, bridge = need.right.path.rpartition("/")
+    if zone != access.BRIDGES.path or "SDN.Audit" not in rights.held[need.right.path]:
+        return None
+    hosts = [row["node"] for row in api.get("/nodes") if row["status"] == "online"]
+    kinds = {row["iface"]: row["type"] for host in hosts for row in api.get(f"/nodes/{host}/network")}
+    bridges = [name for name, kind in kinds.items() if kind in BRIDGE_KINDS]
+    if bridge in bridges or not hosts:
+        return None
+    code = "bridge-wrong-kind" if bridge in kinds else "bridge-missing"
+    problem = (
+        f"{bridge} is of type {kinds[bridge]}, not a bridge"
+        if bridge in kinds
+        else f"no host has a bridge {bridge}"
+    )
+    return failed(code, f"{problem}; {suggestion(bridge, bridges)}")
 
 
 def read_acl(api: Proxmox) -> tuple[AclEntry, ...]:

@@ -10,7 +10,7 @@ from fleet.sites.proxmox.privileges import Account, AclEntry, Reach
 from fleet.sites.proxmox.snapshot import Snapshot
 
 _A_CONTROLLER = re.compile(rf"tenantry-.+-({'|'.join(access.CONTROLLERS)})@pve(!.+)?")
-_PATHS_SHOWN = 6
+_SHOWN = 4
 
 
 def leaks(
@@ -96,12 +96,14 @@ def _beyond_scope(
     for held in account.reach.values():
         for path, names in held.items():
             excess[path] |= names - scope.get(path, frozenset())
+    yield from map(_added_by_hand, by_hand)
     for privileges, paths in _by_privileges(excess).items():
-        more = f" and {len(paths) - _PATHS_SHOWN} more" * (len(paths) > _PATHS_SHOWN)
-        problem = f"{identity.user} holds {', '.join(privileges)} on {', '.join(paths[:_PATHS_SHOWN])}{more}"
+        problem = f"{identity.user} holds {_some(privileges)} on {_some(paths)}"
         yield failed("beyond-scope", f"{problem}, which is beyond its scope")
-    for entry in by_hand:
-        yield _added_by_hand(entry)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + f" and {len(names) - _SHOWN} more" * (len(names) > _SHOWN)
 
 
 def _outsiders(

@@ -71,7 +71,8 @@ def drawbacks(tenant: str, settings: Volumes, survey: Survey, hosts: Collection[
     if is_host_local(definition) and len(survey.hosts) > 1 and "host-local" not in settings.acknowledged:
         yield warning(
             "backing-host-local",
-            f"{backing_of(definition)} is host-local: a volume is out of reach while its host is down",
+            f"{backing_of(definition)} is host-local: a volume is out of reach while its host is down. "
+            "If that is as meant, add `acknowledged: [host-local]` to `volumes`",
         )
     if "uncapped" not in settings.acknowledged:
         yield from _lack_of_cap(tenant, definition, settings.size, [host for host in hosts if host.online])

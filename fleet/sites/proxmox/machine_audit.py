@@ -103,13 +103,17 @@ def _network(
     rules = firewall.rules(tenant, layout, snapshot.ledgers)
     for each in (*isolation.gaps(tenant.site, snapshot), *isolation.exceptions(tenant, rules, snapshot)):
         yield each if each.verdict is Verdict.OK else replace(each, verdict=Verdict.FAILED)
+    yield from rewired_vms(tenant, snapshot, ledger, live)
+
+
+def rewired_vms(
+    tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, ledger: Ledger, live: Mapping[int, VmFirewall]
+) -> Iterator[Finding]:
+    layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
+    rules = firewall.rules(tenant, layout, snapshot.ledgers) if tenant.site.firewall.isolate else None
     for node, vmid in ledger.vmids.items():
         if config := snapshot.configs.get(vmid):
-            wanted = (
-                firewall.of_slot(ledger.nodes[node].slot, layout, rules)
-                if tenant.site.firewall.isolate
-                else None
-            )
+            wanted = firewall.of_slot(ledger.nodes[node].slot, layout, rules) if rules else None
             for problem in _deviations(config, layout, live[vmid], wanted):
                 yield failed("not-isolated", f"{NOT_ISOLATED}: VM {vmid} ({node}) {problem}")
 

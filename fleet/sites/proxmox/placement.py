@@ -134,4 +134,7 @@ def by_host(findings: Mapping[str, list[Finding]]) -> list[Finding]:
     for host, found in findings.items():
         for finding in found:
             hosts[finding].append(host)
-    return [replace(each, message=f"{', '.join(names)}: {each.message}") for each, names in hosts.items()]
+    return [
+        replace(each, message=f"{'each of ' * (len(names) > 1)}{', '.join(names)}: {each.message}")
+        for each, names in hosts.items()
+    ]

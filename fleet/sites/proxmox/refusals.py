@@ -9,6 +9,7 @@ _NAMED = re.compile(r"Permission check failed \((/[^,\s]*), ([\w.|]+)\)")
 _UNNAMED = {
     r"POST /nodes/[^/]+/qemu$|creating VM": ("VM.Allocate", "/pool/{pool}"),
     r"download-url|query-url-metadata|(?i:download|url metadata)": ("Sys.AccessNetwork", "/nodes"),
+    r"GET /nodes/[^/]+/qemu/": ("VM.Audit", "/pool/{pool}"),
     r"/access/users": ("User.Modify", access.USERS.path),
 }
 

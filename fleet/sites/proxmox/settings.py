@@ -28,6 +28,7 @@ from fleet.values import (
     Url,
     Whole,
     as_written,
+    checked_url,
     matching,
     one_or_more,
 )
@@ -48,7 +49,7 @@ _PRIVATE = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
 
 
 def _api_origin(url: str) -> str:
-    parts = urlsplit(url)
+    parts = urlsplit(checked_url(url) if url.startswith("https://") else "")
     if parts.scheme != "https" or parts.path not in ("", "/api2/json") or parts.query or parts.fragment:
         raise ValueError("must be the API's address, such as https://pve.example.com:8006")
     return f"https://{parts.netloc.lower()}" + ("" if parts.port else ":443")
@@ -187,7 +188,7 @@ def _no_grant() -> Grant:
 
 class ProxmoxSettings(Site):
     kind: Literal["proxmox"]
-    endpoint: Annotated[Url, AfterValidator(_api_origin)]
+    endpoint: Annotated[Text, AfterValidator(_api_origin)]
     token: SecretRef | None = None
     username: Annotated[Text, matching(r"[^\s:/]+@[A-Za-z][-_.A-Za-z0-9]+", "a user@realm")] | None = None
     password: SecretRef | None = None

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from fleet.findings import Finding, failed
+from fleet.sites.proxmox import access
 from fleet.sites.proxmox.backing import lacks_dataset
 from fleet.sites.proxmox.layout import Segment
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Host, Survey
 
-_BRIDGES = ("bridge", "OVSBridge")
+BRIDGE_KINDS = ("bridge", "OVSBridge")
 _HOLDS_NO = {
     "import": ("lvm", "lvmthin", "zfspool", "zfs", "rbd", "iscsi", "iscsidirect", "pbs"),
     "images": ("cephfs", "pbs"),
@@ -41,18 +42,17 @@ def obstacles(
 
 def _storage(survey: Survey, host: Host, field: str, name: str, content: str) -> Iterator[Finding]:
     storage = host.storages.get(name)
+    fit = (each for each, found in host.storages.items() if content in found.content)
+    others = sorted(each for each in fit if not each.startswith(access.storage_id("")))
+    remedy = f"set `{field}` to {' or '.join(others[:5]) or f'one with {content} content'}"
     if name not in survey.storages:
-        others = sorted(each for each, found in host.storages.items() if content in found.content)
-        choice = f"{' or '.join(others[:5])}, or another" if others else "one"
-        yield failed(
-            "storage-missing", f"there is no storage {name}; set `{field}` to {choice} with {content} content"
-        )
+        yield failed("storage-missing", f"there is no storage {name}; {remedy}")
     elif storage is None or not storage.available:
         state = "not enabled" if storage is None else "not active"
         yield failed("storage-missing", f"storage {name} is {state} there; see Datacenter > Storage")
     elif storage.kind in _HOLDS_NO[content]:
         problem = f"storage {name} is of type {storage.kind}, which cannot hold {content} content"
-        yield failed("storage-wrong-kind", f"{problem}; set `{field}` to another")
+        yield failed("storage-wrong-kind", f"{problem}; {remedy}")
     elif content not in storage.content:
         command = f"pvesm set {name} --content {','.join(sorted({*storage.content, content}))}"
         yield failed("storage-wrong-kind", f"storage {name} does not allow {content} content; run:", command)
@@ -60,7 +60,7 @@ def _storage(survey: Survey, host: Host, field: str, name: str, content: str) ->
 
 def _network(host: Host, segment: Segment) -> Iterator[Finding]:
     name, found = segment.bridge, host.interfaces.get(segment.bridge)
-    kinds = ("vnet",) if segment.zone else _BRIDGES
+    kinds = ("vnet",) if segment.zone else BRIDGE_KINDS
     if found is None and segment.zone:
         yield failed(
             "bridge-missing", f"it has no VNet {name} in zone {segment.zone}; make it, and apply the SDN"

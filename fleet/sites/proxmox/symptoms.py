@@ -63,7 +63,7 @@ def hidden_from_the_ccm(
         if not (snapshot.ledger and (config := snapshot.configs.get(vmid))):
             continue
         wanted = node, uuid_of(tenant.spec.site, node, vmid, snapshot.ledger.nodes[node].generation)
-        if "ccm" in tokens and "VM.Audit" not in (reach or {}).get(f"/vms/{vmid}", ()):
+        if reach is not None and "VM.Audit" not in reach.get(f"/vms/{vmid}", ()):
             problem = f"the CCM's token lacks VM.Audit on /vms/{vmid}"
             yield (
                 node,
