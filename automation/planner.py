@@ -19,9 +19,9 @@ class Planner:
         self._plans: dict[str, SitePlan] = {}
 
     @contextmanager
-    def holding_room_for(self, tenant: Tenant[Site]) -> Iterator[SitePlan]:
+    def holding_room_for(self, tenant: Tenant[Site], *, to_write: bool) -> Iterator[SitePlan]:
         """A tenant that fails gives it back. What it got as far as recording counts anyway."""
-        snapshot = client_for(tenant.site).observe(tenant)
+        snapshot = client_for(tenant.site).observe(tenant, to_write=to_write)
         with self._lock:
             others = [
                 each for each in self._plans.values() if each.cluster.tenant.spec.site == tenant.spec.site

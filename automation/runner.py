@@ -36,7 +36,10 @@ class Runner:
     planner: Planner = field(default_factory=Planner)
 
     def up(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
-        with self._sole_writer(tenant, recorder), self._planned(tenant, recorder, refresh=refresh) as run:
+        with (
+            self._sole_writer(tenant, recorder),
+            self._planned(tenant, recorder, refresh=refresh, to_write=True) as run,
+        ):
             run.state.prepare()
             with run._workspace(tenant) as place, explaining(recorder):
                 stack = automation.Stack.create_or_select(tenant.name, place)
@@ -46,7 +49,7 @@ class Runner:
             self._sweep(tenant, recorder)
 
     def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
-        with self._planned(tenant, recorder, refresh=refresh) as run:
+        with self._planned(tenant, recorder, refresh=refresh, to_write=False) as run:
             if run._backend_exists:
                 with run._workspace(tenant) as place, explaining(recorder):
                     if stack := existing_stack(tenant.name, place):
@@ -115,13 +118,18 @@ class Runner:
         client_for(tenant.site).sweep(tenant, recorder.plan, lambda each: each in ids(), recorder.note)
 
     @contextmanager
-    def _planned(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> Iterator["Runner"]:
+    def _planned(
+        self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool, to_write: bool
+    ) -> Iterator["Runner"]:
         """The program makes the same checks, but here a refusal starts no Pulumi process."""
         management_kubeconfig(tenant)
         refuse_clashing_newcomer(tenant)
         if refresh:
             self._matching_record(tenant, self.stored(tenant))
-        with self.planner.holding_room_for(tenant) as plan, _sites_remedies(tenant):
+        with (
+            self.planner.holding_room_for(tenant, to_write=to_write or refresh) as plan,
+            _sites_remedies(tenant),
+        ):
             recorder.plan = plan
             yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.new_hosts)})
 
@@ -138,7 +146,7 @@ class Runner:
         """A refresh and a destroy act before the program or without it, and so without its checks."""
         if stored.site not in (None, tenant.spec.site):
             raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
-        record = client_for(tenant.site).record(tenant)
+        record = client_for(tenant.site).record(tenant, to_write=True)
         if record and record.ca != stored.ca:
             raise TenantryError(
                 f"Tenant {tenant.name} is live on its site, but {self.state} does not hold it, so nothing "

@@ -16,6 +16,13 @@ from fleet.errors import FileError, InputError, listing
 from fleet.loading import DEFAULT_FOLDER, fleet_of
 
 _PROJECT = Path(__file__).parent / "project"
+_TEMPLATES = Path(__file__).parent / "templates"
+_JOBS = {
+    "github": {
+        f".github/workflows/{job}.yaml": f"github-{job}.yaml" for job in ("validate", "preview", "apply")
+    },
+    "gitlab": {".gitlab-ci.yml": "gitlab-ci.yaml"},
+}
 _CA_FILE = "pve-root-ca.pem"
 _TALOS_RESOLVERS = ("1.1.1.1", "8.8.8.8")
 _IGNORED = (".venv/", ".tenantry/", "__pycache__/", "Pulumi.*.yaml", "*.kubeconfig", "*.talosconfig")
@@ -60,7 +67,7 @@ class FirstSite:
     backend: str | None
 
 
-def start_repository(root: Path, first: FirstSite, requirement: str) -> list[Path]:
+def start_repository(root: Path, first: FirstSite, requirement: str, forges: Sequence[str]) -> list[Path]:
     if not requirement.isprintable():
         raise InputError("--requirement must be one line.")
     fleet = root / DEFAULT_FOLDER
@@ -69,6 +76,11 @@ def start_repository(root: Path, first: FirstSite, requirement: str) -> list[Pat
         root / "requirements.txt": f"{requirement}\n",
         fleet / "fleet.yaml": _checked(_fleet_file(first)),
         fleet / "tenants" / ".gitkeep": "",
+        **{
+            root / path: (_TEMPLATES / name).read_text()
+            for forge in forges
+            for path, name in _JOBS[forge].items()
+        },
         **({fleet / _CA_FILE: "".join(certificates_in(first.ca_file))} if first.ca_file else {}),
     }
     if (fleet / "fleet.yml").exists():

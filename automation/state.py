@@ -77,7 +77,7 @@ def state_of(fleet: Fleet) -> State:
     if "://" not in backend:
         raise InputError(f"{_BACKEND} is not a URL such as s3://bucket or file:///srv/state.")
     if folder := _folder_of(backend):
-        base = fleet.folder if settings.backend else Path()
+        base = fleet.home if settings.backend else Path()
         backend = f"file://{(base / folder).absolute()}{''.join(backend.partition('?')[1:])}"
     passphrase = settings.passphrase or _passphrase_in_environment()
     if passphrase is None and not backend.startswith("https://"):
@@ -94,7 +94,7 @@ def _fallback(fleet: Fleet) -> State:
             "No backend is set, and in CI a local state would be lost with the job, along with the "
             f"clusters' CAs. Set `state.backend` in fleet.yaml, or the variable {_BACKEND}."
         )
-    path = fleet.folder.resolve()
+    path = fleet.home.resolve()
     name = f"{path.parent.name}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     folder = platformdirs.user_data_path("tenantry") / "fleets" / name
     return State(f"file://{folder / 'state'}", fleet.file.state.passphrase or _generated(folder), folder)

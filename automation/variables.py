@@ -11,7 +11,7 @@ from automation import private_files
 from automation.state import State
 from clients import secrets
 from clients.trust import certificates_in, system_bundle
-from fleet.loading import FOLDER_VARIABLE, Fleet
+from fleet.loading import FOLDER_VARIABLE, ORIGIN_VARIABLE, Fleet
 from fleet.sites import Site
 from fleet.values import SecretRef
 from toolchain import cache
@@ -24,6 +24,7 @@ def for_site(fleet: Fleet, site: Site, state: State) -> Variables:
     ca = site.trusted_ca()
     return {
         FOLDER_VARIABLE: str(fleet.folder.absolute()),
+        ORIGIN_VARIABLE: fleet.origin.encode() if fleet.origin.home else None,
         **state.variables(),
         **site.environment(),
         **({"SSL_CERT_FILE": str(bundle_with(ca))} if ca else {}),

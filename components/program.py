@@ -19,7 +19,7 @@ from components.tenant_cluster import TenantCluster
 from fleet import supplies
 from fleet.errors import TenantryError
 from fleet.findings import refuse
-from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE, load_fleet
+from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE, ORIGIN_VARIABLE, Origin, load_fleet
 from fleet.readiness import management_namespace
 from fleet.sites import PLACEMENT_VARIABLE, Earlier, Site, SitePlan
 from fleet.tenant import Tenant
@@ -38,13 +38,14 @@ def plain_errors() -> Iterator[None]:
 
 
 def load() -> Tenant[Site]:
-    return load_fleet(Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)).tenant(pulumi.get_stack())
+    folder = Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
+    return load_fleet(folder, Origin.decode(os.environ.get(ORIGIN_VARIABLE))).tenant(pulumi.get_stack())
 
 
 def observe(tenant: Tenant[Site]) -> Any:
     environment.check(tenant)
     refuse_clashing_newcomer(tenant)
-    return client_for(tenant.site).observe(tenant)
+    return client_for(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
 
 
 def plan(tenant: Tenant[Site], snapshot: Any) -> SitePlan:

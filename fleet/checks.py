@@ -169,7 +169,7 @@ def _is_restricted_label(key: str) -> bool:
 def _quota(tenant: Tenant[Site]) -> Iterator[Objection]:
     quotas = {"this file": tenant.spec.quota, "fleet.yaml": tenant.site.quota_for(tenant.name)}
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
-        used = sum(_sum(pool, field) for pool in tenant.virtual_pools.values())
+        used = tenant.total(field)
         for source, quota in quotas.items():
             if (limit := getattr(quota, field)) is not None and used > limit:
                 problem = f"all nodes together need {show(used)}, but the quota in {source} is {show(limit)}"

@@ -40,6 +40,8 @@ class Document:
     file: Path
     data: Any
     lines: dict[Location, int]
+    # Where a relative path in it is looked for. The last one counts if none has the file.
+    folders: tuple[Path, ...] = ()
 
     def fault(self, location: Location, message: str) -> Fault:
         """A fault at the field, or at the nearest enclosing one that the file has."""

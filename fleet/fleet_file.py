@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from fleet.errors import InputError
+from fleet.runner_settings import RunnerSettings
 from fleet.tenant_file import ClusterSettings
 from fleet.values import Model, Name, Seconds, SecretRef, Text, matching, parse_seconds
 
@@ -28,6 +29,7 @@ class FleetFile(Model):
     management: Management | None = None
     sites: dict[Name, dict[str, Any]]
     defaults: ClusterSettings = Field(default_factory=ClusterSettings)
+    runner: RunnerSettings = Field(default_factory=RunnerSettings)
     ready_timeout: Seconds = 15 * 60
 
     def timeout(self, override: str | None) -> int:

@@ -1,5 +1,7 @@
 """Reads a fleet's folder. A broken fleet.yaml blocks everything; a broken tenant file, only its tenant."""
 
+import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from fleet import checks, clashes, credentials, sites
+from fleet import checks, clashes, credentials, proposals, sites
 from fleet.document import MAX_BYTES, Document, parse
 from fleet.errors import Fault, FileError, InputError
 from fleet.fleet_file import FleetFile
@@ -18,8 +20,27 @@ from fleet.validation import Reading, keys_within, read, suggestion
 from fleet.values import NAME_PATTERN, NAME_RULE
 
 FOLDER_VARIABLE = "TENANTRY_FLEET"
+# How the runner hands an `Origin` to the program.
+ORIGIN_VARIABLE = "TENANTRY_ORIGIN"
 DEFAULT_FOLDER = "stacks"
 SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """For a fleet that was exported from Git, or is a pull request's."""
+
+    # The fleet's own folder, which has the secrets and the state that are not in Git.
+    home: Path | None = None
+    # The fleet.yaml to take endpoints and secret references from.
+    base: Path | None = None
+
+    def encode(self) -> str:
+        return json.dumps([path and str(path.absolute()) for path in (self.home, self.base)])
+
+    @classmethod
+    def decode(cls, text: str | None) -> "Origin":
+        return cls(*(path and Path(path) for path in json.loads(text or "[]")))
 
 
 @dataclass(frozen=True)
@@ -30,6 +51,11 @@ class Fleet:
     sites: dict[str, Site]
     tenants: dict[str, Tenant[Site]]
     faults: dict[str, list[Fault]]
+    origin: Origin = Origin()
+
+    @property
+    def home(self) -> Path:
+        return self.origin.home or self.folder
 
     def names(self, asked: Sequence[str] = ()) -> list[str]:
         """The tenants asked for, or all of them, sound or broken."""
@@ -90,13 +116,22 @@ class Fleet:
             message = f"fleet.yaml has no site {spec.site!r}; {suggestion(spec.site, self.sites)}"
             faults.append(document.fault(("site",), message))
         elif spec:
-            tenant = Tenant(name, spec, document, self.sites[spec.site], self.file, self.document)
+            tenant = Tenant(
+                name,
+                spec,
+                document,
+                self.sites[spec.site],
+                self.file,
+                self.document,
+                (),
+                bool(self.origin.base),
+            )
             faults += checks.tenant_faults(tenant, self.sites, reading.left_out)
         return tenant, _with_secrets_found(document, faults)
 
 
-def load_fleet(folder: Path) -> Fleet:
-    found = [path for suffix in SUFFIXES if (path := folder / f"fleet{suffix}").exists()]
+def load_fleet(folder: Path, origin: Origin | None = None) -> Fleet:
+    found = [path for suffix in SUFFIXES if os.path.lexists(path := folder / f"fleet{suffix}")]
     if not found:
         inner = folder / DEFAULT_FOLDER
         other = f": try --fleet {inner}" if inner.is_dir() else ", or start one with `tenantry init`."
@@ -104,7 +139,17 @@ def load_fleet(folder: Path) -> Fleet:
             f"There is no {folder / 'fleet.yaml'}. "
             f"Name the fleet's folder with --fleet or {FOLDER_VARIABLE}{other}"
         )
-    return fleet_of(_read_file(found)).having(tenant_documents(folder))
+    origin = origin or Origin()
+
+    def read_from(paths: list[Path]) -> Document:
+        if origin.home and paths[0].is_symlink():
+            raise FileError([Fault(paths[0], 1, "", "may not be a link; replace it with a file")])
+        return replace(_read_file(paths), folders=(paths[0].parent, origin.home or folder))
+
+    fleet = fleet_of(read_from(found))
+    if origin.base:
+        fleet = fleet_of(proposals.guarded(fleet.document, read_from([origin.base])).document)
+    return replace(fleet, origin=origin).having(tenant_documents(folder))
 
 
 def fleet_of(document: Document) -> Fleet:

@@ -24,6 +24,8 @@ class Tenant(Generic[S]):
     fleet_document: Document
     # What it shares with another tenant's file. That stops a newcomer, but not a tenant that is live.
     clashes: tuple[Fault, ...] = ()
+    # From a pull request. No address that its files give is dialled.
+    is_unreviewed: bool = False
 
     @property
     def settings(self) -> ClusterSettings:
@@ -60,6 +62,10 @@ class Tenant(Generic[S]):
             for name, pool in self.virtual_pools.items()
             for number in range(1, pool.count + 1)
         }
+
+    def total(self, field: str) -> int:
+        """The cpu, memory or disk of all its VMs."""
+        return sum(pool.count * int(getattr(pool, field)) for pool in self.virtual_pools.values())
 
     @property
     def control_plane_is_schedulable(self) -> bool:

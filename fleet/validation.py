@@ -42,7 +42,7 @@ def read(
     model: type[M], document: Document, data: Any, at: Location = (), operators: Collection[str] = ()
 ) -> Reading[M]:
     """`operators` are the keys that belong in fleet.yaml."""
-    context = {"folder": document.file.parent}
+    context = {"folders": document.folders or (document.file.parent,)}
     try:
         return Reading(model.model_validate(data, context=context), [])
     except ValidationError as error:

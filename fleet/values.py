@@ -121,6 +121,10 @@ def format_size(size: int) -> str:
     return f"{size // GIB}Gi" if size % GIB == 0 else f"{size // MIB}Mi"
 
 
+def format_gibibytes(size: float) -> str:
+    return f"{round(size / GIB, 1):g}Gi"
+
+
 def parse_seconds(text: str) -> int:
     amount, unit = _groups(r"([1-9][0-9]{0,5}) ?([smh])", text)
     return int(amount) * {"s": 1, "m": 60, "h": 3600}[unit.lower()]
@@ -154,8 +158,10 @@ def checked_url(text: str) -> str:
 
 
 def _beside_the_fleet(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / (Path.home() / Path(*path.parts[1:]) if path.parts[:1] == ("~",) else path)).absolute()
+    folders: tuple[Path, ...] = (info.context or {}).get("folders", (Path(),))
+    expanded = Path.home() / Path(*path.parts[1:]) if path.parts[:1] == ("~",) else path
+    places = [(folder / expanded).absolute() for folder in folders]
+    return next((place for place in places[:-1] if place.is_file()), places[-1])
 
 
 def _variable(name: str) -> str:

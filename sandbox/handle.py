@@ -118,9 +118,10 @@ class Sandbox:
         shutil.rmtree(self.folder.run / "disks", ignore_errors=True)
 
     def set_up(self, script: str) -> None:
-        """Run `site-setup`'s commands, and keep the token that they print."""
-        issued = json.loads(self.as_root(script))
-        self.folder.provisioner_token.write_text(f"{issued['full-tokenid']}={issued['value']}")
+        """Run `site-setup`'s commands, and keep the tokens that they print."""
+        files = self.folder.preview_token, self.folder.provisioner_token
+        for file, issued in zip(files, map(json.loads, self.as_root(script).splitlines()), strict=True):
+            file.write_text(f"{issued['full-tokenid']}={issued['value']}")
 
     def environment(self) -> dict[str, str]:
         folder, record = self.folder, self.record
@@ -132,6 +133,7 @@ class Sandbox:
         return {
             "PROXMOX_VE_ENDPOINT": record.endpoint,
             "PROXMOX_VE_API_TOKEN": folder.provisioner_token.read_text(),
+            "SANDBOX_PREVIEW_TOKEN": folder.preview_token.read_text(),
             "SANDBOX_ADMIN_TOKEN": record.admin_token,
             "TENANTRY_SANDBOX": str(folder.root),
             "TENANTRY_FLEET": str(folder.fleet),

@@ -94,6 +94,10 @@ class Folder:
         return self.run / "provisioner.token"
 
     @property
+    def preview_token(self) -> Path:
+        return self.run / "preview.token"
+
+    @property
     def request_log(self) -> Path:
         return self.run / "requests.jsonl"
 

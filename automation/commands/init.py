@@ -30,10 +30,18 @@ from automation import scaffold, terminal
     "--backend", metavar="URL", help="Where Pulumi keeps the state. Default: a folder of your user's."
 )
 @click.option("--requirement", metavar="SPEC", help="How pip installs Tenantry. Default: as this one was.")
-def init(root: Path, requirement: str | None, **site: Any) -> None:
+@click.option(
+    "--ci",
+    type=click.Choice(["both", "github", "gitlab", "none"]),
+    default="both",
+    show_default=True,
+    help="Whose CI jobs to write.",
+)
+def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
     """Plain `pulumi up` works in it too. Its tenants are isolated. No file is overwritten."""
     requirement = requirement or scaffold.own_requirement()
-    for path in scaffold.start_repository(root, scaffold.FirstSite(**site), requirement):
+    forges = [each for each in ("github", "gitlab") if ci in (each, "both")]
+    for path in scaffold.start_repository(root, scaffold.FirstSite(**site), requirement, forges):
         terminal.show(f"Wrote {path}")
     if not re.search(r":\d+", site["endpoint"]):
         terminal.say(

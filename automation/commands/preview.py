@@ -7,9 +7,10 @@ import click
 
 from automation import batch, exit_codes, options, terminal
 from automation.progress import SIGNS
+from automation.pull_requests.check import Check
 from automation.runner import Runner
 from fleet import supplies
-from fleet.errors import TenantryError
+from fleet.errors import InputError, TenantryError
 from fleet.findings import RefusalError
 from fleet.loading import load_fleet
 from fleet.supplies import Supply
@@ -22,13 +23,43 @@ _GRAVEST_FIRST = ("delete", "replace", "update", "create")
 @options.fleet
 @options.refresh
 @click.option("--check", is_flag=True, help="Exit 3 if anything would change.")
+@click.option(
+    "--base", metavar="REF", help="Check a branch: preview what differs from this commit, and no more."
+)
+@click.option("--head", metavar="REF", help="With --base: the branch, as merged. Default: the working tree.")
+@click.option("--format", "form", type=click.Choice(["text", "markdown"]), help="With --base. Default: text.")
+@click.option(
+    "--comment",
+    metavar="NUMBER",
+    type=click.IntRange(1),
+    help="With --base: keep a comment on this pull request.",
+)
 @options.parallel
 @options.json
 @options.verbose
 def preview(
-    names: tuple[str, ...], folder: Path, refresh: bool, check: bool, parallel: int, as_json: bool
+    names: tuple[str, ...],
+    folder: Path,
+    refresh: bool,
+    check: bool,
+    base: str | None,
+    head: str | None,
+    form: str | None,
+    comment: int | None,
+    parallel: int,
+    as_json: bool,
 ) -> None:
     """It writes nothing, to the site or to the state."""
+    if base and (names or refresh):
+        raise InputError(
+            "--base finds the tenants itself, and does not refresh; leave out names and --refresh."
+        )
+    if base:
+        Check(folder, base, head, parallel).run(
+            "json" if as_json else form or "text", comment, exit_on_changes=check
+        )
+    if head or form or comment:
+        raise InputError("--head, --format and --comment go with --base, such as --base origin/main.")
     fleet = load_fleet(folder)
     chosen = fleet.names(names)
     runner = batch.runner_for(fleet)

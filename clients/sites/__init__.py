@@ -48,10 +48,10 @@ class SiteReport(Generic[T]):
 
 
 class SiteClient(Protocol):
-    def observe(self, tenant: Tenant[Any]) -> Any:
+    def observe(self, tenant: Tenant[Any], *, to_write: bool) -> Any:
         """One snapshot, for the site's `plan`. This only reads, and refuses a site that cannot be used."""
 
-    def record(self, tenant: Tenant[Any]) -> Record | None:
+    def record(self, tenant: Tenant[Any], *, to_write: bool) -> Record | None:
         """None if the tenant is not on the site."""
 
     def kept_volumes(self, tenant: Tenant[Any], last: Record | None, *, delete: bool) -> list[str]:
@@ -84,5 +84,5 @@ def client_for(site: Site) -> SiteClient:
 
 def refuse_clashing_newcomer(tenant: Tenant[Any]) -> None:
     """A live tenant goes on, or anyone could stop it by copying its id."""
-    if tenant.clashes and client_for(tenant.site).record(tenant) is None:
+    if tenant.clashes and client_for(tenant.site).record(tenant, to_write=False) is None:
         raise FileError(tenant.clashes)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from fleet.cluster import ClusterPlan
 from fleet.document import Location
@@ -50,6 +50,15 @@ class Claim:
 
 
 @dataclass(frozen=True)
+class HostUse:
+    host: str
+    cpus: int
+    memory: int
+    most_cpus: int
+    most_memory: int
+
+
+@dataclass(frozen=True)
 class SitePlan:
     """All that the rest of the program knows of a plan. Each kind adds what its components need."""
 
@@ -58,6 +67,8 @@ class SitePlan:
     is_new: bool
     # The host of each node that is yet to be made.
     new_hosts: Mapping[str, str]
+    # Once they are made.
+    host_use: tuple[HostUse, ...]
 
 
 @dataclass(frozen=True)
@@ -72,6 +83,13 @@ class Earlier:
 
 class Site(Model, ABC):
     kind: str
+
+    # The keys that say where its secrets are, and where they are sent. A pull request cannot change these.
+    connection_keys: ClassVar[tuple[str, ...]] = ("kind",)
+
+    @abstractmethod
+    def inputs_of(self, tenant: Tenant[Self]) -> object:
+        """The part of its settings that bears on the tenant's resources."""
 
     @abstractmethod
     def environment(self) -> dict[str, str | SecretRef | None]:

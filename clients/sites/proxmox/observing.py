@@ -30,16 +30,16 @@ from fleet.values import MIB
 _PROBE_SECONDS = 1
 
 
-def observe(tenant: Tenant[ProxmoxSettings]) -> Snapshot:
+def observe(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Snapshot:
     api = Proxmox(login_for(tenant.site))
-    seen, held = _usable_site(api, tenant)
+    seen, held = _usable_site(api, tenant, to_write)
     refuse(tenant.name, privileges.altered_roles(held.roles, workloads.identities(tenant)))
     return for_a_plan(api, tenant, seen)
 
 
-def record(tenant: Tenant[ProxmoxSettings]) -> Record | None:
+def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Record | None:
     api = Proxmox(login_for(tenant.site))
-    snapshot = look_at(api, tenant, _usable_site(api, tenant)[0])
+    snapshot = look_at(api, tenant, _usable_site(api, tenant, to_write)[0])
     if snapshot.ledger is None:
         return None
     return Record(snapshot.ledger.ca, snapshot.ledger.volumes, list(doubtful_vms(tenant.name, snapshot)))
@@ -74,7 +74,7 @@ def for_a_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> S
         snapshot,
         hosts_with_loose_volumes=frozenset(_hosts_with_loose_volumes(api, tenant.name, snapshot)),
         strangers_disks=_strangers_disks(api, tenant.site, snapshot),
-        answering=frozenset(_answering(layout, snapshot)),
+        answering=frozenset(() if tenant.is_unreviewed else _answering(layout, snapshot)),
     )
 
 
@@ -96,11 +96,15 @@ def is_free(api: Proxmox, vmid: int) -> bool:
     return True
 
 
-def _usable_site(api: Proxmox, tenant: Tenant[ProxmoxSettings]) -> tuple[Survey, privileges.Rights]:
+def _usable_site(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], to_write: bool
+) -> tuple[Survey, privileges.Rights]:
     needs = rights.needs_of(api, tenant.site, [tenant])
     held = rights.read_rights(api, needs)
+    if held.is_read_only and not to_write:
+        needs = privileges.to_read(needs)
     refuse(tenant.name, preflight.never_set_up(held) or rights.gaps(api, held, needs))
-    seen = survey(api, tenant.site)
+    seen = survey(api, tenant.site, scan=not held.is_read_only)
     refuse(tenant.name, preflight.about_the_cluster(seen))
     return seen, held
 

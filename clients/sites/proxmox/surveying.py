@@ -22,7 +22,8 @@ _LISTS = (
 )
 
 
-def survey(api: Proxmox, site: ProxmoxSettings) -> Survey:
+def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
+    """Listing the ZFS datasets, which is the `scan`, takes a right that can also write."""
     version, members, firewall, groups, pools, rows = side_by_side(api.get, _LISTS)
     grants = site.tenants.values()
     kinds = {each.type for each in (site.volumes, *(grant.volumes for grant in grants)) if each}
@@ -30,7 +31,9 @@ def survey(api: Proxmox, site: ProxmoxSettings) -> Survey:
     known_as = {row["name"]: row.get("ip") for row in members if row["type"] == "node"}
 
     def host(node: Row) -> Host:
-        return _host(api, node, rows, known_as.get(node["node"]), zfs="zfspool" in kinds, vnets=has_vnets)
+        return _host(
+            api, node, rows, known_as.get(node["node"]), zfs=scan and "zfspool" in kinds, vnets=has_vnets
+        )
 
     hosts = side_by_side(
         host, sorted((row for row in rows if row["type"] == "node"), key=lambda row: row["node"])

@@ -8,6 +8,8 @@ PARENT_POOL = "tenantry"
 CONTROLLER_GROUP = "tenantry-controllers"
 PROVISIONER_GROUP = "tenantry-provisioners"
 PROVISIONER = "tenantry@pve"
+PREVIEWER = "tenantry-preview@pve"
+PREVIEW_ROLE = "TenantryPreview"
 
 CONTROLLERS = ("ccm", "csi")
 
@@ -35,6 +37,7 @@ ROLES = {
     "TenantryNetwork": ("SDN.Use",),
     "TenantryBridges": ("SDN.Audit",),
     "TenantryAudit": ("Sys.Audit",),
+    PREVIEW_ROLE: ("Datastore.Audit", "Pool.Audit", "SDN.Audit", "Sys.Audit", "VM.Audit"),
     "TenantryCCM": ("VM.Audit",),
     # Never add VM.Allocate or VM.PowerMgmt: with them, a forged volume handle destroys a VM.
     "TenantryCSI": ("VM.Audit", "VM.Config.Disk"),
@@ -100,6 +103,12 @@ def identity(tenant: str, controller: str) -> Identity:
 def provisioner_rights(networks: Iterable[str]) -> list[Right]:
     """`networks` are ACL paths."""
     return [POOLS, STORAGE, REALM, USERS, HOSTS, BRIDGES, *AUDITS, *map(network_right, sorted(set(networks)))]
+
+
+def previewer_rights() -> list[Right]:
+    """The provisioner's paths, to look only."""
+    everywhere = (POOLS, STORAGE, USERS, HOSTS, *AUDITS, Right("/sdn/zones", ""))
+    return [Right(right.path, PREVIEW_ROLE, right.propagates) for right in everywhere]
 
 
 def network_right(path: str) -> Right:

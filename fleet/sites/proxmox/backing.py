@@ -58,8 +58,10 @@ def absence(
     pools = survey.ceph_pools
     silent = {"zfspool": any(host.datasets is None for host in online), "rbd": pools is None, "dir": False}
     if silent[definition["type"]] and access.storage_id(tenant) not in survey.storages:
-        problem = f"whether {backing_of(definition)} exists: a host could not list its datasets or pools"
-        yield unverified("backing-missing", f"{problem}. Is ZFS or Ceph installed there?")
+        problem = f"whether {backing_of(definition)} exists: the datasets or pools could not be listed"
+        yield unverified(
+            "backing-missing", f"{problem}. A read-only token may not; or is ZFS or Ceph missing?"
+        )
     if definition["type"] == "rbd" and pools is not None and definition["pool"] not in pools:
         shared = [shlex.join(["pveceph", "pool", "create", definition["pool"]])] * ("namespace" in definition)
         problem = f"RBD pool {definition['pool']} does not exist"

@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
+from fleet.sites import HostUse
 from fleet.sites.proxmox.ledger import Ledger
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Host, Snapshot
 from fleet.tenant_file import Nodes
-from fleet.values import GIB, MIB
+from fleet.values import GIB, MIB, format_gibibytes
 
 
 class Demand(NamedTuple):
@@ -58,20 +59,34 @@ class Capacity:
     def load(self, host: Host) -> float:
         return self._memory[host.name] / host.figures.memory if host.figures else 1
 
+    def use(self) -> Iterator[HostUse]:
+        ratio = self._site.overcommit
+        for name, host in self._hosts.items():
+            if host.online and host.figures and self._site.allows_host(name):
+                limits = int(host.figures.cpus * ratio.cpu), int(host.figures.memory * ratio.memory)
+                yield HostUse(name, self._cpu[name], self._memory[name], *limits)
+
     def shortfalls(self, host: Host, more: Demand) -> Iterator[str]:
         ratio, storage = self._site.overcommit, host.storages.get(self._site.boot_disks)
         if host.figures is None or storage is None:
             return
         for field, what, needed, taken, size, show in (
             ("cpu", "vCPUs", more.cpu, self._cpu[host.name], host.figures.cpus, _count),
-            ("memory", "of memory", more.memory, self._memory[host.name], host.figures.memory, _gibibytes),
+            (
+                "memory",
+                "of memory",
+                more.memory,
+                self._memory[host.name],
+                host.figures.memory,
+                format_gibibytes,
+            ),
             (
                 "disk",
                 f"on {self._site.boot_disks}",
                 more.disk,
                 self._disk[self._store(host.name)],
                 storage.size,
-                _gibibytes,
+                format_gibibytes,
             ),
         ):
             limit = size * getattr(ratio, field)
@@ -107,7 +122,3 @@ class Capacity:
 
 def _count(cpus: float) -> str:
     return str(int(cpus))
-
-
-def _gibibytes(size: float) -> str:
-    return f"{round(size / GIB, 1):g}Gi"

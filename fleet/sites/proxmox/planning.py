@@ -58,7 +58,8 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
     ]
     refuse(tenant.name, findings)
 
-    placer = _placer(tenant, layout, ledger, snapshot)
+    capacity = _capacity(tenant, ledger, snapshot)
+    placer = Placer(tenant, layout, ledger.volumes, snapshot, capacity)
     nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, earlier.hosts)
     vms = planned_vms(tenant, layout, nodes, snapshot)
     refuse(
@@ -83,6 +84,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
         ),
         is_new=snapshot.ledger is None,
         new_hosts={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
+        host_use=tuple(capacity.use()),
         tenant=tenant,
         layout=layout,
         ledger=ledger.model_copy(update={"nodes": nodes}),
@@ -95,13 +97,13 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
     )
 
 
-def _placer(tenant: Tenant[ProxmoxSettings], layout: Layout, ledger: Ledger, snapshot: Snapshot) -> Placer:
+def _capacity(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot) -> Capacity:
     # Those that are gone are placed anew, and must not count twice.
     made = {
         node: ledger.nodes[node] for node, vmid in ledger.vmids.items() if vmid not in snapshot.free_vmids
     }
     ledgers = [*snapshot.ledgers.values(), ledger.model_copy(update={"nodes": made})]
-    return Placer(tenant, layout, ledger.volumes, snapshot, Capacity(tenant.site, snapshot, ledgers))
+    return Capacity(tenant.site, snapshot, ledgers)
 
 
 def _about_the_backing(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[Finding]:

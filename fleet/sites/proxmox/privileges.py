@@ -62,6 +62,11 @@ class Rights:
     def lacking(self, need: Need) -> list[str]:
         return [name for name in ROLES[need.right.role] if name not in self.held[need.path]]
 
+    @property
+    def is_read_only(self) -> bool:
+        names = {name for held in self.held.values() for name in held}
+        return bool(names) and all(name.endswith(".Audit") for name in names)
+
     def sees_everything(self, needs: Iterable[Need]) -> bool:
         return not any(name in _FOR_READING for need in needs for name in self.lacking(need))
 
@@ -80,6 +85,15 @@ def tenant_needs(tenant: str, segment: Segment) -> list[Need]:
         Need(access.POOLS, f"/pool/{access.pool_id(tenant)}"),
         Need(access.STORAGE, f"/storage/{access.storage_id(tenant)}"),
         network_need(segment),
+    ]
+
+
+def to_read(needs: Iterable[Need]) -> list[Need]:
+    """The same paths, for the read-only token."""
+    return [
+        Need(Right(right.path, access.PREVIEW_ROLE, right.propagates), path)
+        for right, path in needs
+        if right != access.REALM
     ]
 
 

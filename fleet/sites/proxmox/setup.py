@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fleet.cluster import API_PORT, TALOS_PORT
 from fleet.sites.proxmox import access, backing, isolation
-from fleet.sites.proxmox.access import PROVISIONER, PROVISIONER_GROUP, grant_command, pveum
+from fleet.sites.proxmox.access import PREVIEWER, PROVISIONER, PROVISIONER_GROUP, grant_command, pveum
 from fleet.sites.proxmox.layout import Layout, Segment, layout_for
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.supplies import Supply, outside_services
@@ -35,6 +35,11 @@ def for_the_site(site: ProxmoxSettings) -> str:
         "# Where the tenants' pools and users go",
         pveum("pool", "add", access.PARENT_POOL),
         pveum("group", "add", access.CONTROLLER_GROUP),
+        "",
+        "# A token that can only read, for pull-request checks. Its secret is shown once, too",
+        pveum("user", "add", PREVIEWER),
+        *(grant_command(right, "--users", PREVIEWER) for right in access.previewer_rights()),
+        pveum("user", "token", "add", PREVIEWER, "preview", "--privsep", "0"),
         "",
         "# The provisioner",
         pveum("group", "add", PROVISIONER_GROUP),

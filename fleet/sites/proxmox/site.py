@@ -9,7 +9,7 @@ from fleet.findings import Finding
 from fleet.fleet_file import FleetFile
 from fleet.readiness import Controller
 from fleet.sites import Claim, Earlier, Objection
-from fleet.sites.proxmox import controller_logs, file_checks, planning, setup, workloads
+from fleet.sites.proxmox import controller_logs, file_checks, firewall, planning, setup, workloads
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Snapshot
 from fleet.supplies import Supply
@@ -17,8 +17,28 @@ from fleet.tenant import Tenant
 from fleet.tenant_file import Quota
 from fleet.values import SecretRef
 
+# A path depends on where the fleet is checked out.
+_NOT_INPUTS = ("tenants", "token", "username", "password", "ca_file")
+
 
 class ProxmoxSite(ProxmoxSettings):
+    connection_keys = (
+        "kind",
+        "endpoint",
+        "token",
+        "username",
+        "password",
+        "caFile",
+        "insecure",
+        "imageFactory",
+    )
+
+    def inputs_of(self, tenant: Tenant[Self]) -> object:
+        """Other tenants' grants count only as far as the rules name them."""
+        shared = {name: value for name, value in self if name not in _NOT_INPUTS}
+        closed = firewall.out_of_bounds(self) if firewall.is_wanted(tenant) else ()
+        return shared, self.grant(tenant.name), closed
+
     def environment(self) -> dict[str, str | SecretRef | None]:
         return {
             "PROXMOX_VE_ENDPOINT": self.endpoint,

@@ -1,0 +1,75 @@
+"""Loads a branch's fleet beside its base's, and finds the tenants that it affects."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from clients.git import Repository
+from fleet import proposals
+from fleet.errors import Fault, InputError
+from fleet.loading import Fleet, Origin, load_fleet
+
+
+@dataclass(frozen=True)
+class Proposal:
+    base: Fleet
+    # As the branch has it, for its faults.
+    written: Fleet
+    # With the base's endpoints and secret references, for its previews.
+    guarded: Fleet
+    ignored: tuple[str, ...]
+
+    @property
+    def faults(self) -> list[Fault]:
+        return sorted({fault for name in self.written.names() for fault in self.written.faults_of(name)})
+
+    @property
+    def affected(self) -> list[str]:
+        """A tenant with a fault, or on a site that the base lacks, cannot be previewed."""
+        before, fingerprint = self.base.tenants, proposals.fingerprint
+        return [
+            name
+            for name, tenant in sorted(self.guarded.tenants.items())
+            if name in self.written.tenants
+            and (name not in before or fingerprint(before[name]) != fingerprint(tenant))
+        ]
+
+    @property
+    def on_new_sites(self) -> list[str]:
+        return sorted(
+            name for name, each in self.written.tenants.items() if each.spec.site not in self.base.sites
+        )
+
+    @property
+    def removed(self) -> list[str]:
+        return sorted({*self.base.names()} - {*self.written.names()})
+
+
+@dataclass(frozen=True)
+class Base:
+    repository: Repository
+    # The fleet's path in the repository.
+    inside: str
+    commit: str
+    fleet: Fleet
+
+
+def base_of(folder: Path, reference: str, scratch: Path) -> Base:
+    repository, inside = Repository.around(folder)
+    commit = repository.commit(reference)
+    repository.export(commit, inside, scratch / "base")
+    try:
+        return Base(repository, inside, commit, load_fleet(scratch / "base", Origin(home=folder)))
+    except InputError as error:
+        problem = str(error).replace(str(scratch / "base"), f"{reference}:{inside}")
+        raise InputError(f"The base has no fleet that endpoints could be taken from.\n{problem}") from None
+
+
+def proposal_of(base: Base, head: str | None, scratch: Path) -> Proposal:
+    """Without `head`, the branch is the fleet's folder as it is."""
+    home = branch = base.fleet.home
+    if head:
+        merged = base.repository.merged(base.commit, base.repository.commit(head))
+        base.repository.export(merged, base.inside, branch := scratch / "branch")
+    written = load_fleet(branch, Origin(home))
+    ignored = proposals.guarded(written.document, base.fleet.document).ignored
+    return Proposal(base.fleet, written, load_fleet(branch, Origin(home, base.fleet.document.file)), ignored)

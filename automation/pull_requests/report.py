@@ -1,0 +1,170 @@
+"""What a change would do, in a user's words, and the gravest first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from automation.batch import Outcome
+from automation.progress import SIGNS
+from automation.pull_requests.branches import Proposal
+from automation.terminal import counted
+from fleet import proposals, reboots, supplies
+from fleet.sites import HostUse, Site, SitePlan
+from fleet.tenant import Tenant
+from fleet.values import format_gibibytes, format_size
+
+# Whose loss costs data or service. The rest is made again from the files.
+_GRAVE_KINDS = ("VM", "Storage", "Secrets", "Pool", "Namespace", "Release")
+_GRAVEST_FIRST = ("delete", "replace", "update", "create")
+
+
+@dataclass(frozen=True)
+class Section:
+    heading: str
+    lines: Sequence[str]
+    # Folded away where that is possible, and the first to be cut.
+    is_detail: bool = False
+
+
+@dataclass(frozen=True)
+class Report:
+    ok: bool
+    summary: str
+    sections: Sequence[Section]
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+def of_faults(faults: Sequence[str]) -> Report:
+    summary = "fleet.yaml has faults, so nothing was previewed."
+    return Report(False, summary, [Section("Faults", faults)], {"faults": faults, "tenants": []})
+
+
+def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
+    grave = [*(line for outcome in outcomes for line in _grave(proposal, outcome))]
+    faults, failed = list(map(str, proposal.faults)), [each for each in outcomes if each.error]
+    notes = list(_notes(proposal))
+    plans = [each.plan for each in outcomes if each.plan and not each.error]
+    sections = [
+        Section("Destroyed, replaced or rebooted", grave),
+        Section("Faults", faults),
+        *(Section(f"{each.tenant} would fail", str(each.error).splitlines()) for each in failed),
+        Section("Take note", notes),
+        *(
+            Section(f"Tenant {each.tenant}", list(_about(proposal, each)))
+            for each in outcomes
+            if not each.error
+        ),
+        Section("Capacity afterwards", list(_capacity(plans))),
+        *(section for each in outcomes for section in _details(proposal, each)),
+    ]
+    data = {
+        "grave": grave,
+        "faults": faults,
+        "notes": notes,
+        "tenants": [{**each.as_json(), "summary": list(_about(proposal, each))} for each in outcomes],
+        "hosts": [{"site": site, **asdict(use)} for (site, _), use in _final_use(plans).items()],
+    }
+    ok = not (faults or failed)
+    return Report(
+        ok, _summary(proposal, outcomes, grave, ok), [each for each in sections if each.lines], data
+    )
+
+
+def _summary(proposal: Proposal, outcomes: Sequence[Outcome[None]], grave: Sequence[str], ok: bool) -> str:
+    affected = f"This affects {len(outcomes)} of {counted(len(proposal.written.names()), 'tenant')}."
+    if not ok:
+        return f"{affected} It cannot be applied as it is."
+    return (
+        f"{affected} {'Read the first section.' if grave else 'Nothing is destroyed, replaced or rebooted.'}"
+    )
+
+
+def _grave(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
+    name, after = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
+    for action, verb in (("delete", "destroyed"), ("replace", "replaced")):
+        for change in sorted(outcome.changes, key=str):
+            if change.action == action and change.kind in _GRAVE_KINDS:
+                yield f"{name}: {change} is {'drained and ' * (change.kind == 'VM' and action == 'delete')}{verb}"
+    if (
+        (before := proposal.base.tenants.get(name))
+        and not outcome.error
+        and outcome.plan
+        and not outcome.plan.is_new
+    ):
+        for address in sorted(_static_addresses(before) - _static_addresses(after)):
+            yield f"{name}: the machine at {address} is drained and wiped"
+        rebooted, plan = reboots.pools_rebooted(before, after), outcome.plan
+        nodes = [
+            each.name
+            for each in plan.cluster.machines
+            if each.pool in rebooted and each.name not in plan.new_hosts
+        ]
+        if nodes:
+            yield f"{name}: rebooted, one at a time: {', '.join(nodes)}"
+
+
+def _static_addresses(tenant: Tenant[Site]) -> set[str]:
+    return {str(address) for pool in tenant.static_pools.values() for address in pool.addresses or ()}
+
+
+def _notes(proposal: Proposal) -> Iterator[str]:
+    for name in proposal.removed:
+        yield f"{name}: its file is gone. It keeps running, unmanaged; nothing of it is deleted"
+    for name in proposal.on_new_sites:
+        yield f"{name}: not previewed, since its site is new. Merge the site first"
+    if proposal.ignored:
+        yield f"Review by hand, since the preview used the base's: {', '.join(proposal.ignored)}"
+
+
+def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
+    tenant, before, plan = (
+        proposal.guarded.tenants[outcome.tenant],
+        proposal.base.tenants.get(outcome.tenant),
+        outcome.plan,
+    )
+    if plan is None or outcome.error:
+        return
+    nodes = counted(len(plan.cluster.machines), "node")
+    yield f"A new cluster of {nodes}, at {plan.cluster.endpoint}" if plan.is_new else f"{nodes} afterwards"
+    for node, host in plan.new_hosts.items():
+        pool = tenant.pools[tenant.virtual_nodes[node]]
+        yield f"+ {node} on {host}: {pool.cpu} vCPUs, {format_size(pool.memory)} of memory, {format_size(pool.disk)} of disk"
+    for name, words in proposals.resized(before, tenant) if before else ():
+        yield f"~ pool {name} goes {words}, at each VM's next power cycle"
+    yield f"Quota: {', '.join(_quota(tenant))}"
+    yield from (f"warning: {line}" for warning in outcome.warnings for line in warning.splitlines()[:1])
+    if not outcome.changes:
+        yield "No resource changes"
+
+
+def _quota(tenant: Tenant[Site]) -> Iterator[str]:
+    quotas = tenant.spec.quota, tenant.site.quota_for(tenant.name)
+    for name, unit, show in (
+        ("cpu", "vCPUs", str),
+        ("memory", "of memory", format_size),
+        ("disk", "of disk", format_size),
+    ):
+        limit = min((each for quota in quotas if (each := getattr(quota, name)) is not None), default=None)
+        yield f"{show(tenant.total(name))} {unit} ({'no limit' if limit is None else f'limit {show(limit)}'})"
+
+
+def _final_use(plans: Sequence[SitePlan]) -> dict[tuple[str, str], HostUse]:
+    """Each plan counts those that were made before it, so the last has the most."""
+    uses = [((plan.cluster.tenant.spec.site, use.host), use) for plan in plans for use in plan.host_use]
+    return dict(sorted(uses, key=lambda pair: (pair[0], pair[1].memory, pair[1].cpus)))
+
+
+def _capacity(plans: Sequence[SitePlan]) -> Iterator[str]:
+    for (site, host), use in _final_use(plans).items():
+        memory = f"{format_gibibytes(use.memory)} of {format_gibibytes(use.most_memory)}"
+        yield f"{site} {host}: {memory} of memory, {use.cpus} of {use.most_cpus} vCPUs"
+
+
+def _details(proposal: Proposal, outcome: Outcome[None]) -> Iterator[Section]:
+    name, tenant = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
+    if name not in proposal.base.names() or (outcome.plan and outcome.plan.is_new):
+        script = supplies.as_script(name, tenant.site.supplies(tenant)).splitlines()
+        yield Section(f"What the operator supplies for {name}", script[2:], is_detail=True)
+    changes = sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each)))
+    lines = [f"{SIGNS[each.action]} {each.action} {each}" for each in changes]
+    yield Section(f"The resources of {name} ({len(lines)})", lines, is_detail=True)

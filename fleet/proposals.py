@@ -1,0 +1,73 @@
+"""A fleet as a branch would have it, which nobody has reviewed yet, beside the one that is in force."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fleet import sites
+from fleet.document import Document
+from fleet.sites import Site
+from fleet.tenant import Tenant
+from fleet.values import format_size
+
+# These say where secrets are, and where they are sent.
+_OF_THE_BASE = ("state", "management")
+
+
+@dataclass(frozen=True)
+class Guarded:
+    document: Document
+    # What the branch changes, but a preview does not use.
+    ignored: tuple[str, ...]
+
+
+def guarded(branch: Document, base: Document) -> Guarded:
+    """The branch's fleet.yaml with the base's endpoints and secret references. Both are valid."""
+    ignored: list[str] = []
+
+    def overlaid(
+        own: dict[str, Any], trusted: dict[str, Any], keys: tuple[str, ...], at: str
+    ) -> dict[str, Any]:
+        ignored.extend(f"{at}{key}" for key in keys if own.get(key) != trusted.get(key))
+        return {key: value for key, value in own.items() if key not in keys} | {
+            key: trusted[key] for key in keys if key in trusted
+        }
+
+    data, known = overlaid(branch.data, base.data, _OF_THE_BASE, ""), base.data["sites"]
+    data["runner"] = overlaid(data.get("runner") or {}, base.data.get("runner") or {}, ("forge",), "runner.")
+    ignored += [f"sites.{name}" for name in data["sites"] if name not in known]
+    data["sites"] = {
+        name: overlaid(
+            site, known[name], sites.model_of(known[name]["kind"]).connection_keys, f"sites.{name}."
+        )
+        for name, site in data["sites"].items()
+        if name in known
+    }
+    return Guarded(replace(branch, data=data, folders=base.folders), tuple(ignored))
+
+
+def fingerprint(tenant: Tenant[Site]) -> str:
+    """Of all that the files say about it. Two tenants with the same one get the same resources."""
+    inputs = [tenant.spec, tenant.settings, tenant.has_ccm, tenant.site.inputs_of(tenant)]
+    return digest(inputs)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_plain).encode()).hexdigest()[:32]
+
+
+def _plain(value: Any) -> Any:
+    return dict(value) if hasattr(value, "model_fields_set") else str(value)
+
+
+def resized(before: Tenant[Site], after: Tenant[Site]) -> Iterator[tuple[str, str]]:
+    """Each pool whose nodes get another size, and the words for it."""
+    for name, pool in after.virtual_pools.items():
+        old = before.virtual_pools.get(name, pool)
+        if (old.cpu, old.memory) != (pool.cpu, pool.memory):
+            yield (
+                name,
+                f"from {old.cpu} vCPUs and {format_size(old.memory)} to {pool.cpu} and {format_size(pool.memory)}",
+            )
