@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from automation.pull_requests.rendering import code_block
+from automation.reconciling.record import Record, Run
 from clients.forges import Forge, forge_of
 from clients.git import Repository
 from fleet.errors import InputError
@@ -32,3 +33,16 @@ class Announcer:
         if cause:
             block = code_block([cause[:_MOST_CAUSE_CHARACTERS]])
             self.forge.comment_on_commit(self.commit, f"Tenantry could not apply `{tenant}`:\n\n{block}")
+
+
+def news_for_the_commit(before: Record, after: Record, run: Run | None) -> tuple[str, str | None] | None:
+    """An outcome and its cause. Upkeep is no news, nor is a try that fails again."""
+    synced, earlier, attempt = after.conditions.get("Synced"), before.attempt, after.attempt
+    if run is None:
+        is_news = after.state in ("InvalidFile", "Held") and synced != before.conditions.get("Synced")
+        return (after.state, synced.message) if synced and is_news else None
+    if attempt is None or run.outcome == "stopped" or attempt.failures > 1:
+        return None
+    if earlier and earlier.ok and earlier.goal == attempt.goal:
+        return None
+    return f"{after.state} ({run.changes})", run.error or None

@@ -12,7 +12,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 import psutil
 
 from automation import exit_codes, progress, terminal
-from automation.events import Change, Recorder
+from automation.events import Change, Recorder, tally
 from automation.runner import Runner
 from automation.state import state_of
 from fleet.errors import TenantryError
@@ -49,8 +49,7 @@ class Outcome(Generic[T]):
 
     @property
     def tally(self) -> str:
-        counts = {action: sum(each.action == action for each in self.changes) for action in progress.SIGNS}
-        return ", ".join(f"{count} {action}d" for action, count in counts.items() if count) or "no changes"
+        return tally(self.changes)
 
 
 def runner_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Runner:
@@ -73,14 +72,17 @@ def run_each(
 ) -> list[Outcome[T]]:
     if not names:
         terminal.say(f"There are no tenant files in {fleet.folder / 'tenants'}.")
+    return run_named(names, lambda name, recorder: work(fleet.tenant(name), recorder), parallel)
 
+
+def run_named(names: Sequence[str], work: Callable[[str, Recorder], T], parallel: int) -> list[Outcome[T]]:
     width = max(map(len, names), default=0) + 1
 
     def run(name: str) -> Outcome[T]:
         recorder = Recorder(progress.TenantProgress(board, f"{name}:".ljust(width)))
         started, result, error = time.monotonic(), None, None
         try:
-            result = work(fleet.tenant(name), recorder)
+            result = work(name, recorder)
         except TenantryError as failure:
             error = failure
         seconds = time.monotonic() - started

@@ -21,6 +21,8 @@ COMMANDS = {
     "doctor": "Check a live site and its tenants, and say how to mend what is wrong.",
     "preview": "Show what `up` would change.",
     "up": "Make tenants match their files, and wait until they are ready.",
+    "run": "Follow a Git repository, and keep the tenants as it says.",
+    "drift": "Show what was changed by hand.",
     "status": "Show whether each tenant is ready, and why not.",
     "audit": "Show who reaches what, and fail on anything beyond a tenant's scope.",
     "kubeconfig": "Print a tenant's admin kubeconfig.",

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -36,7 +37,16 @@ class Change:
         return f"{self.kind} {self.name}"
 
 
+def tally(changes: Sequence[Change]) -> str:
+    counts = {
+        action: sum(each.action == action for each in changes)
+        for action in ("create", "update", "replace", "delete")
+    }
+    return ", ".join(f"{count} {action}d" for action, count in counts.items() if count) or "no changes"
+
+
 class Listener(Protocol):
+    def began(self, action: str, cause: str) -> None: ...
     def started(self, change: Change) -> None: ...
     def ended(self, change: Change, seconds: float, *, ok: bool) -> None: ...
     def note(self, message: str) -> None: ...
@@ -70,6 +80,9 @@ class Recorder:
 
     def note(self, message: str) -> None:
         self._listener.note(message)
+
+    def began(self, action: str, cause: str) -> None:
+        self._listener.began(action, cause)
 
     def _diagnostic(self, event: DiagnosticEvent) -> None:
         text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()

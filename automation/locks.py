@@ -3,7 +3,7 @@
 import hashlib
 import re
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,10 +39,8 @@ class Holder:
         return f"{self.user}@{self.host}, process {self.pid}, since {self.since.isoformat()}"
 
     @property
-    def is_dead(self) -> bool:
-        """Nothing is known of another machine's processes."""
-        if self.host != socket.gethostname():
-            return False
+    def has_ended(self) -> bool:
+        """For a process of this machine."""
         try:
             process = psutil.Process(self.pid)
             return not lives(process) or process.create_time() > self.since.timestamp() + _SLACK_SECONDS
@@ -70,13 +68,25 @@ def alone_on(backend: str, stack: str) -> Iterator[None]:
         yield
 
 
-def past_the_dead(stack: automation.Stack, operation: Callable[[], T], report: Callable[[str], None]) -> T:
-    try:
+@dataclass(frozen=True)
+class Locksmith:
+    report: Callable[[str], None]
+    # The machines whose Lease has lapsed, and when this one took it over. They stopped their runs before.
+    lapsed_hosts: Collection[str] = ()
+    taken_over: float = 0
+
+    def past_the_dead(self, stack: automation.Stack, operation: Callable[[], T]) -> T:
+        try:
+            return operation()
+        except automation.ConcurrentUpdateError as error:
+            holders = holders_in(str(error))
+            if not (holders and all(map(self._is_dead, holders))):
+                raise
+        self.report(f"lifting the lock of a run that is dead ({holders[0]})")
+        stack.cancel()
         return operation()
-    except automation.ConcurrentUpdateError as error:
-        holders = holders_in(str(error))
-        if not (holders and all(holder.is_dead for holder in holders)):
-            raise
-    report(f"lifting the lock of a run that is dead ({holders[0]})")
-    stack.cancel()
-    return operation()
+
+    def _is_dead(self, holder: Holder) -> bool:
+        if holder.host == socket.gethostname():
+            return holder.has_ended
+        return holder.host in self.lapsed_hosts and holder.since.timestamp() < self.taken_over

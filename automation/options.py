@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from clients import trace
+from fleet.fleet_file import TIMEOUT_VARIABLE
 from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE
 
 
@@ -48,4 +49,10 @@ verbose = click.option(
 )
 out = click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write a file that only you can read."
+)
+timeout = click.option(
+    "--timeout",
+    metavar="TIME",
+    envvar=TIMEOUT_VARIABLE,
+    help="How long a tenant may take to get ready, such as 90s. Default: readyTimeout in fleet.yaml.",
 )

@@ -4,32 +4,51 @@ Each runs in a Pulumi process of its own, and learns of the others from their le
 written seconds after the plan, and never by a preview.
 """
 
+import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from clients.sites import client_for
 from fleet.sites import Earlier, Site, SitePlan
 from fleet.tenant import Tenant
 
+# No look at a site takes this long.
+_KEPT_SECONDS = 600
+
+
+@dataclass
+class _Held:
+    plan: SitePlan
+    # A snapshot that was begun after this shows all that there is of the plan.
+    until: float = math.inf
+
 
 class Planner:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._plans: dict[str, SitePlan] = {}
+        self._held: dict[str, _Held] = {}
 
     @contextmanager
     def holding_room_for(self, tenant: Tenant[Site], *, to_write: bool) -> Iterator[SitePlan]:
-        """A tenant that fails gives it back. What it got as far as recording counts anyway."""
+        """A preview holds it for as long as this planner lasts, unless it fails."""
+        looked = time.monotonic()
         snapshot = client_for(tenant.site).observe(tenant, to_write=to_write)
         with self._lock:
+            self._held = {
+                name: each for name, each in self._held.items() if each.until > looked - _KEPT_SECONDS
+            }
             others = [
-                each for each in self._plans.values() if each.cluster.tenant.spec.site == tenant.spec.site
+                each.plan
+                for each in self._held.values()
+                if each.until > looked and each.plan.cluster.tenant.spec.site == tenant.spec.site
             ]
-            plan = self._plans[tenant.name] = tenant.site.plan(tenant, snapshot, Earlier(others))
+            held = self._held[tenant.name] = _Held(tenant.site.plan(tenant, snapshot, Earlier(others)))
+        is_kept = False
         try:
-            yield plan
-        except BaseException:
-            with self._lock:
-                del self._plans[tenant.name]
-            raise
+            yield held.plan
+            is_kept = not to_write
+        finally:
+            held.until = math.inf if is_kept else time.monotonic()

@@ -27,6 +27,9 @@ class TenantProgress:
         self._label = label
         self._tasks: dict[Change, TaskID] = {}
 
+    def began(self, action: str, cause: str) -> None:
+        self.note(f"{action.removesuffix('e')}ing, because {cause}")
+
     def started(self, change: Change) -> None:
         doing = f"{change.action.removesuffix('e')}ing {change}"
         self._tasks[change] = self._board.add_task(f"{self._label} {doing}", total=None)

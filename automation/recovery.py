@@ -4,17 +4,18 @@ Pulumi notes each operation as pending before it starts. Our creates adopt what 
 only has to be forgotten. What it may have made and is no longer wanted is swept up by its mark.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from pulumi import automation
 
-from automation import locks
-from automation.events import Recorder
+from automation.locks import Locksmith
 from automation.stored import StoredStack
 from automation.workspace import export
 from clients.kubernetes import Kubernetes, management_kubeconfig
+from clients.waiting import TemporaryError
 from fleet.readiness import management_namespace
 from fleet.sites import Site
 from fleet.tenant import Tenant
@@ -27,7 +28,7 @@ _NAMESPACE = "kubernetes:core/v1:Namespace"
 class Recovery:
     tenant: Tenant[Site]
     stack: automation.Stack
-    recorder: Recorder
+    locksmith: Locksmith
 
     def before_up(self) -> None:
         if stored := self._interrupted():
@@ -56,8 +57,10 @@ class Recovery:
             return None
         stored = export(self.stack, secrets=True)
         take_the_lock = partial(self.stack.refresh, target=[stored.own_urn], show_secrets=False)
-        locks.past_the_dead(self.stack, take_the_lock, self.recorder.note)
-        self.recorder.note(f"picking up {len(stored.pending)} unfinished operations of a run that was killed")
+        self.locksmith.past_the_dead(self.stack, take_the_lock)
+        self.locksmith.report(
+            f"picking up {len(stored.pending)} unfinished operations of a run that was killed"
+        )
         return stored
 
     def _forget_pending(self, stored: StoredStack, urns: list[str]) -> None:
@@ -81,3 +84,16 @@ class Recovery:
                 cluster.forget_release(
                     inputs["namespace"], inputs["name"], altogether=operation["type"] == "creating"
                 )
+
+
+def forget_gutted_releases(tenant: Tenant[Site], stored: StoredStack) -> None:
+    """A refresh sees a release that is gone, but not one whose objects are. So it is made to look gone."""
+    kubeconfigs = {
+        "management": management_kubeconfig(tenant),
+        "tenant": stored.admin_credential("Kubeconfig"),
+    }
+    for controller in tenant.site.workloads(tenant) if stored.nodes else ():
+        if kubeconfig := kubeconfigs[controller.cluster]:
+            with suppress(TemporaryError), Kubernetes(kubeconfig) as cluster:
+                if cluster.workload(controller) is None:
+                    cluster.forget_release(controller.namespace, controller.name, altogether=True)

@@ -53,7 +53,7 @@ def clear_abandoned() -> None:
 def _clear(folder: Path) -> None:
     # Twice, for what a process starts just as it is ended.
     for end in (psutil.Process.terminate, psutil.Process.kill, psutil.Process.kill):
-        if not (processes := list(_started_for(folder))):
+        if not (processes := list(started_for(folder))):
             break
         for process in processes:
             with suppress(psutil.Error):
@@ -62,7 +62,7 @@ def _clear(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _started_for(folder: Path) -> Iterator[psutil.Process]:
+def started_for(folder: Path) -> Iterator[psutil.Process]:
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             if (process := psutil.Process(pid)).environ().get(VARIABLE) == str(folder):

@@ -1,24 +1,27 @@
 """Runs the Pulumi program for the tenants of one fleet."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 
 from pulumi import automation
 
 from automation import locks, run_folders, variables
+from automation.brake import Brake
 from automation.events import Recorder
 from automation.explanations import explaining
+from automation.locks import Locksmith
 from automation.planner import Planner
-from automation.recovery import Recovery
+from automation.recovery import Recovery, forget_gutted_releases
 from automation.state import State
 from automation.stored import StoredStack
 from automation.workspace import existing_stack, export, forget, workspace
 from clients import secrets
 from clients.kubernetes import management_kubeconfig, management_server
 from clients.sites import Record, client_for, refuse_clashing_newcomer
+from clients.waiting import Progress
 from fleet.errors import InputError, TenantryError, listing
 from fleet.loading import Fleet
 from fleet.sites import PLACEMENT_VARIABLE, Site
@@ -34,8 +37,11 @@ class Runner:
     # Settings of this one run, which the program reads from its environment.
     settings: Mapping[str, str]
     planner: Planner = field(default_factory=Planner)
+    brake: Brake = field(default_factory=Brake)
+    locksmith: Callable[[Progress], Locksmith] = Locksmith
 
-    def up(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
+    def up(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> StoredStack:
+        locksmith = self.locksmith(recorder.note)
         with (
             self._sole_writer(tenant, recorder),
             self._planned(tenant, recorder, refresh=refresh, to_write=True) as run,
@@ -43,10 +49,14 @@ class Runner:
             run.state.prepare()
             with run._workspace(tenant) as place, explaining(recorder):
                 stack = automation.Stack.create_or_select(tenant.name, place)
-                Recovery(tenant, stack, recorder).before_up()
+                Recovery(tenant, stack, locksmith).before_up()
+                if refresh:
+                    forget_gutted_releases(tenant, export(stack, secrets=True))
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
-                locks.past_the_dead(stack, apply, recorder.note)
-            self._sweep(tenant, recorder)
+                locksmith.past_the_dead(stack, apply)
+                stored = export(stack, secrets=True)
+            self._sweep(tenant, recorder, stored)
+        return stored
 
     def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
         with self._planned(tenant, recorder, refresh=refresh, to_write=False) as run:
@@ -65,7 +75,7 @@ class Runner:
         self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool, forget_controllers: bool
     ) -> list[str]:
         """Returns the volumes that the tenant left, whether they were kept or deleted."""
-        site = client_for(tenant.site)
+        site, locksmith = client_for(tenant.site), self.locksmith(recorder.note)
         with self._sole_writer(tenant, recorder), _sites_remedies(tenant):
             stored = self.stored(tenant)
             record = self._matching_record(tenant, stored)
@@ -73,20 +83,21 @@ class Runner:
             if stored.exists:
                 with self._workspace(tenant) as place, explaining(recorder):
                     stack = automation.Stack.select(tenant.name, place)
-                    Recovery(tenant, stack, recorder).before_destroy(reach_management=not forget_controllers)
-                    if record and not stored.has_record:
+                    Recovery(tenant, stack, locksmith).before_destroy(reach_management=not forget_controllers)
+                    if record and not stored.site_record:
                         # Now, while the state still has the CA that shows whose it is.
                         site.forget(tenant)
-                    take_down = partial(_take_down, stack, recorder, forget_controllers=forget_controllers)
-                    locks.past_the_dead(stack, take_down, recorder.note)
-            self._sweep(tenant, recorder)
+                    take_down = partial(_take_down, tenant, stack, recorder, forget_controllers)
+                    locksmith.past_the_dead(stack, take_down)
+            self._sweep(tenant, recorder, StoredStack())
             return site.kept_volumes(tenant, record, delete=delete_volumes)
 
     def stored(self, tenant: Tenant[Site]) -> StoredStack:
         """This needs the state's passphrase, but no credential of the site."""
         if not self._backend_exists:
             return StoredStack()
-        with workspace(self.tools, secrets.resolve_all(self.state.variables())) as place:
+        wanted = {**variables.withheld(self.fleet), **self.state.variables()}
+        with workspace(self.tools, secrets.resolve_all(wanted), self.brake) as place:
             try:
                 return StoredStack.of(dict(place.export_stack(tenant.name).deployment or {}))
             except automation.StackNotFoundError:
@@ -98,11 +109,11 @@ class Runner:
 
     def _workspace(self, tenant: Tenant[Site]) -> AbstractContextManager[automation.LocalWorkspace]:
         wanted = {
-            **variables.without_other_sites(self.fleet, tenant.site),
+            **variables.withheld(self.fleet, tenant.site),
             **variables.for_site(self.fleet, tenant.site, self.state),
             **self.settings,
         }
-        return workspace(self.tools, secrets.resolve_all(wanted))
+        return workspace(self.tools, secrets.resolve_all(wanted), self.brake)
 
     @contextmanager
     def _sole_writer(self, tenant: Tenant[Site], recorder: Recorder) -> Iterator[None]:
@@ -112,10 +123,10 @@ class Runner:
             client_for(tenant.site).settle(tenant, recorder.note)
             yield
 
-    def _sweep(self, tenant: Tenant[Site], recorder: Recorder) -> None:
-        """The state is read only if there is something to delete."""
-        ids = cache(lambda: {resource.get("id") for resource in self.stored(tenant).resources})
-        client_for(tenant.site).sweep(tenant, recorder.plan, lambda each: each in ids(), recorder.note)
+    def _sweep(self, tenant: Tenant[Site], recorder: Recorder, stored: StoredStack) -> None:
+        self.brake.check()
+        ids = {resource.get("id") for resource in stored.resources}
+        client_for(tenant.site).sweep(tenant, recorder.plan, ids.__contains__, recorder.note)
 
     @contextmanager
     def _planned(
@@ -127,7 +138,7 @@ class Runner:
         if refresh:
             self._matching_record(tenant, self.stored(tenant))
         with (
-            self.planner.holding_room_for(tenant, to_write=to_write or refresh) as plan,
+            self.planner.holding_room_for(tenant, to_write=to_write) as plan,
             _sites_remedies(tenant),
         ):
             recorder.plan = plan
@@ -159,14 +170,17 @@ class Runner:
         return record
 
 
-def _take_down(stack: automation.Stack, recorder: Recorder, *, forget_controllers: bool) -> None:
+def _take_down(
+    tenant: Tenant[Site], stack: automation.Stack, recorder: Recorder, forget_controllers: bool
+) -> None:
     stored = export(stack, secrets=False)
     for urn in stored.kubernetes_objects() if forget_controllers else ():
         forget(stack, urn)
     if machines := stored.made_by_site_plugins():
         # The plugin cannot delete a VM that is gone already, or that has moved.
         stack.refresh(target=machines, on_event=recorder, show_secrets=False)
-    stack.destroy(on_event=recorder, remove=True, show_secrets=False)
+    # No program runs, so no turns are taken.
+    stack.destroy(parallel=tenant.site.limits.disk_work, on_event=recorder, remove=True, show_secrets=False)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -50,6 +51,14 @@ class State:
         """A database's URL may hold its password."""
         parts = urlsplit(self.backend)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    def stamp_of(self, stack: str) -> str:
+        """Changes whenever anyone writes the stack. Only a folder can say so without a Pulumi process."""
+        for suffix in (".json", ".json.gz") if self.folder else ():
+            with suppress(OSError):
+                found = Path(self.folder or "", ".pulumi/stacks/tenantry", stack + suffix).stat()
+                return f"{found.st_size} {found.st_mtime_ns}"
+        return ""
 
     def variables(self) -> dict[str, str | SecretRef | None]:
         from_environment = self.backend == os.environ.get(_BACKEND)

@@ -1,7 +1,9 @@
 """What a tenant's stack holds. It is read from the resources, since a failed run leaves no outputs."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Self
 
 from fleet.readiness import ExpectedNode
@@ -24,9 +26,14 @@ class StoredStack:
         return str(self.resources[0]["urn"])
 
     @property
-    def has_record(self) -> bool:
-        """Whether it holds the resource that is the site's record of the tenant."""
-        return any("ledger" in each.get("outputs", {}) for each in self.resources)
+    def site_record(self) -> str:
+        """Its copy of the site's record of the tenant. Empty if it has none."""
+        return next(self._every_output("ledger"), "")
+
+    @property
+    def expires(self) -> datetime | None:
+        """When the first of its client certificates does."""
+        return min(map(datetime.fromisoformat, self._every_output("expires")), default=None)
 
     @property
     def is_empty(self) -> bool:
@@ -71,6 +78,10 @@ class StoredStack:
     def kubernetes_objects(self) -> list[str]:
         """Each before those that it depends on."""
         return [each["urn"] for each in reversed(self.resources) if each["type"].startswith("kubernetes:")]
+
+    def _every_output(self, name: str) -> Iterator[str]:
+        own = (each.get("outputs", {}) for each in self.resources if each["type"].startswith("tenantry:"))
+        return (outputs[name] for outputs in own if outputs.get(name))
 
     def _outputs(self, kind: str, name: str) -> dict[str, Any]:
         found = (each for each in self.resources if each["urn"].endswith(f"$tenantry:talos:{kind}::{name}"))

@@ -9,12 +9,16 @@ from pathlib import Path
 
 from automation import private_files
 from automation.state import State
-from clients import secrets
+from clients import git, secrets
 from clients.trust import certificates_in, system_bundle
 from fleet.loading import FOLDER_VARIABLE, ORIGIN_VARIABLE, Fleet
 from fleet.sites import Site
 from fleet.values import SecretRef
 from toolchain import cache
+
+API_TOKEN = "TENANTRY_API_TOKEN"
+WEBHOOK_SECRET = "TENANTRY_WEBHOOK_SECRET"
+RUNNERS_SECRETS = (API_TOKEN, WEBHOOK_SECRET, git.TOKEN_VARIABLE, "GITHUB_TOKEN", "GITLAB_TOKEN")
 
 # None marks a variable that must not be set.
 Variables = Mapping[str, str | SecretRef | None]
@@ -31,14 +35,16 @@ def for_site(fleet: Fleet, site: Site, state: State) -> Variables:
     }
 
 
-def without_other_sites(fleet: Fleet, site: Site) -> Variables:
-    def secret_variables(each: Site) -> set[str]:
-        return {
-            value.env for value in each.environment().values() if isinstance(value, SecretRef) and value.env
-        }
+def withheld(fleet: Fleet, site: Site | None = None) -> Variables:
+    """The secrets that a Pulumi process for this site has no use for."""
+    forge = fleet.file.runner.forge
+    others = {name for each in fleet.sites.values() for name in _secret_variables(each)}
+    runners = {*RUNNERS_SECRETS, *([forge.token.env] if forge and forge.token.env else [])}
+    return dict.fromkeys((others | runners) - (_secret_variables(site) if site else set()))
 
-    everyones = {name for each in fleet.sites.values() for name in secret_variables(each)}
-    return dict.fromkeys(everyones - secret_variables(site))
+
+def _secret_variables(site: Site) -> set[str]:
+    return {value.env for value in site.environment().values() if isinstance(value, SecretRef) and value.env}
 
 
 def as_exports(variables: Variables) -> Iterator[str]:

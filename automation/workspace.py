@@ -5,11 +5,14 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from pulumi import automation
 
 from automation import run_folders
+from automation.brake import Brake
 from automation.explanations import explaining
 from automation.stored import StoredStack
 from toolchain.tools import Tools
@@ -17,11 +20,30 @@ from toolchain.tools import Tools
 _PROJECT = Path(__file__).parent / "project"
 
 
+class _Command(automation.PulumiCommand):
+    """Asks for Pulumi's version once for all workspaces, and starts nothing once the brake is pulled."""
+
+    def __init__(self, tools: Tools, brake: Brake) -> None:
+        vars(self).update(vars(_checked_command(tools)))
+        self._brake = brake
+
+    def run(self, *arguments: Any, **options: Any) -> automation.CommandResult:
+        self._brake.check()
+        return super().run(*arguments, **options)
+
+
+@cache
+def _checked_command(tools: Tools) -> automation.PulumiCommand:
+    return automation.PulumiCommand()
+
+
 @contextmanager
-def workspace(tools: Tools, environment: Mapping[str, str]) -> Iterator[automation.LocalWorkspace]:
+def workspace(
+    tools: Tools, environment: Mapping[str, str], brake: Brake
+) -> Iterator[automation.LocalWorkspace]:
     """Pulumi writes to its project and to its home, so each run has its own of both."""
     os.environ.update(tools.environment())
-    with run_folders.new() as folder:
+    with run_folders.new() as folder, brake.on(folder):
         project, home = folder / "project", folder / "home"
         shutil.copytree(_PROJECT, project)
         home.mkdir()
@@ -29,7 +51,9 @@ def workspace(tools: Tools, environment: Mapping[str, str]) -> Iterator[automati
         variables = {**environment, "TMPDIR": str(folder), run_folders.VARIABLE: str(folder)}
         (home / "plugins").symlink_to(tools.pulumi_home / "plugins")
         with explaining():
-            yield automation.LocalWorkspace(str(project), str(home), env_vars=variables)
+            yield automation.LocalWorkspace(
+                str(project), str(home), env_vars=variables, pulumi_command=_Command(tools, brake)
+            )
 
 
 def existing_stack(name: str, place: automation.LocalWorkspace) -> automation.Stack | None:

@@ -13,6 +13,8 @@ from clients.waiting import TemporaryError
 from fleet.document import MAX_BYTES
 from fleet.errors import InputError
 
+TOKEN_VARIABLE = "TENANTRY_GIT_TOKEN"
+
 _SECONDS = 120
 _LINK, _FILE = "120000", "100"
 _MOST_FILES = 20_000
@@ -41,15 +43,25 @@ class Repository:
         cls(path)._text("init", "--quiet", "--bare")
         return cls(path)
 
-    def fetch(self, url: str, branch: str) -> str:
-        """The branch's newest commit."""
+    def fetch(self, url: str, reference: str) -> str:
+        """The newest commit of a branch, or of HEAD."""
         try:
-            self._text(
-                "fetch", "--quiet", "--no-tags", "--depth=1", "--", url, f"+refs/heads/{branch}:refs/fleet"
-            )
+            self._text("fetch", "--quiet", "--no-tags", "--depth=1", "--", url, f"+{reference}:refs/fleet")
         except GitError as error:
             raise TemporaryError(str(error)) from None
         return self.commit("refs/fleet")
+
+    def tracks(self, inside: str) -> bool:
+        return bool(self._text("ls-files", "--", inside or "."))
+
+    def upstream(self) -> tuple[str, str]:
+        """The URL and the reference that the current branch pulls from, or else the branch itself."""
+        branch = self._text("rev-parse", "--symbolic-full-name", "HEAD").strip()
+        tracked = "--format=%(upstream:remotename) %(upstream:remoteref)"
+        if len(found := self._text("for-each-ref", tracked, branch).split()) != 2 or found[0] == ".":
+            return str(self.path), branch
+        url = self._text("remote", "get-url", found[0]).strip()
+        return url if ":" in url else str(self.path / url), found[1]
 
     def commit(self, reference: str) -> str:
         try:
@@ -104,7 +116,7 @@ class Repository:
     def _run(self, *arguments: str, given: str = "") -> bytes:
         try:
             done = subprocess.run(
-                ["git", "--literal-pathspecs", "-c", "gc.autoDetach=false", "-C", self.path, *arguments],
+                ["git", "--literal-pathspecs", *_settings(), "-C", self.path, *arguments],
                 input=given.encode(),
                 capture_output=True,
                 timeout=_SECONDS,
@@ -119,3 +131,11 @@ class Repository:
             said = re.sub(r"://[^/\s]*@", "://", done.stderr.decode(errors="replace").strip())
             raise GitError(f"`git {arguments[0]}` failed. {said}".strip())
         return done.stdout
+
+
+def _settings() -> list[str]:
+    """The helper reads the token from its environment, so that it is in no process's arguments."""
+    helper = f'!f() {{ printf "username=oauth2\\npassword=%s\\n" "${TOKEN_VARIABLE}"; }}; f'
+    login = ["credential.helper=", f"credential.helper={helper}"] if os.environ.get(TOKEN_VARIABLE) else []
+    settings = ("gc.autoDetach=false", "maintenance.autoDetach=false", *login)
+    return [word for each in settings for word in ("-c", each)]

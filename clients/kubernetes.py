@@ -1,7 +1,9 @@
 """The few things that Tenantry asks of a Kubernetes API itself. Pulumi's plugin does the installing."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from clients.trace import trace
 from clients.trust import connection_failure, uses_proxy
 from clients.waiting import TemporaryError
 from fleet.errors import InputError, TenantryError
+from fleet.fleet_file import Management
 from fleet.readiness import Controller, NodeState, WorkloadState
 from fleet.tenant import Tenant
 from fleet.values import SecretRef
@@ -40,9 +43,11 @@ _CLUSTER_WIDE = (PersistentVolume, StorageClass)
 
 def management_kubeconfig(tenant: Tenant[Any]) -> str | None:
     """None for a tenant with no controllers. A variable may hold the kubeconfig, or the name of its file."""
-    if not (tenant.has_ccm and tenant.fleet.management):
-        return None
-    reference, purpose = tenant.fleet.management.kubeconfig, "the management cluster's kubeconfig"
+    return kubeconfig_of(tenant.fleet.management) if tenant.has_ccm and tenant.fleet.management else None
+
+
+def kubeconfig_of(management: Management) -> str:
+    reference, purpose = management.kubeconfig, "the management cluster's kubeconfig"
     value = secrets.resolve(reference, purpose)
     if reference.env and "\n" not in value and not value.startswith("{"):
         try:
@@ -66,6 +71,7 @@ def same_cluster(*kubeconfigs: str) -> bool:
     return len(authorities) == 1 and None not in authorities
 
 
+@lru_cache(16)
 def _parse(kubeconfig: str, description: str) -> Any:
     try:
         if config := KubeConfig.from_dict(yaml.safe_load(kubeconfig)).get():
@@ -105,6 +111,15 @@ class Kubernetes:
             selector = workload["spec"]["selector"]["matchLabels"]
             return workload_state(workload, self._list(Pod, namespace=controller.namespace, labels=selector))
         return None
+
+    def available_deployments(self) -> set[tuple[str, str]]:
+        """By namespace and name. It is one request for the controllers of every tenant."""
+        with self._request("list Deployments"):
+            return {
+                (each["metadata"]["namespace"], each["metadata"]["name"])
+                for each in self._list(Deployment, namespace="*", chunk_size=500)
+                if workload_state({**each, "kind": "Deployment"}, ()).is_available
+            }
 
     def log(self, namespace: str, pod: str, container: str, seconds: int) -> list[str]:
         """While a container waits to restart, this is the log of its last run."""
@@ -218,7 +233,7 @@ class Kubernetes:
                 raise kind(
                     f"{self.server} refused to {action}: {one_line(error.status.message or '')}"
                 ) from error
-        except (httpx2.HTTPError, OSError) as error:
+        except (httpx2.HTTPError, OSError, json.JSONDecodeError) as error:
             outcome = "failed"
             raise TemporaryError(
                 f"The Kubernetes API is not ready: {connection_failure(self.server, error)}"

@@ -53,6 +53,8 @@ def fleet_objections(
 ) -> Iterator[Objection]:
     yield from _patch_objections(file.defaults.patches, ("defaults", "patches"))
     yield from _overwritten_variables(sites)
+    if file.runner.namespace and file.management is None and ("management",) not in left_out:
+        yield ("runner", "namespace"), "is in the management cluster; add `management`, or use `folder`"
     if not any(place[:1] == ("defaults",) for place in left_out):
         for name, site in sites.items():
             yield from ((("sites", name, *place), message) for place, message in site.own_objections(file))

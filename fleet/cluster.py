@@ -1,6 +1,7 @@
 """A cluster as every kind of site describes it: machines running Talos at known addresses."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from ipaddress import IPv4Address, IPv4Network
 from typing import Any
 
@@ -11,6 +12,9 @@ from fleet.tenant_file import CONTROL_PLANE
 TALOS_CONTRACT = "v1.12"
 API_PORT = 6443
 TALOS_PORT = 50000
+# Of client certificates.
+LIFETIME = timedelta(days=365)
+RENEWED_WITHIN = LIFETIME / 3
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,14 @@ class Fleet:
             raise FileError(self.faults[name])
         return self.tenants[name]
 
+    def stand_in(self, name: str, site: str, number: int) -> Tenant[Site]:
+        """Enough of a tenant to destroy it, whatever has become of its file."""
+        if site not in self.sites:
+            raise InputError(f"Tenant {name} is on site {site}, which fleet.yaml lacks. Put the site back.")
+        spec = TenantFile.model_validate({"id": number, "site": site})
+        document = Document(self.folder / "tenants" / f"{name}.yaml", {}, {})
+        return Tenant(name, spec, document, self.sites[site], self.file, self.document)
+
     def having(self, documents: Mapping[str, Document | FileError]) -> "Fleet":
         """The fleet with these tenant files as well."""
         sound = {name: replace(tenant, clashes=()) for name, tenant in self.tenants.items()}

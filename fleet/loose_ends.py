@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fleet.document import Location
 from fleet.errors import Fault
 from fleet.loading import SUFFIXES, Fleet
 from fleet.validation import suggestion
@@ -10,7 +11,7 @@ _HARMLESS = (".md", ".orig", ".bak", ".swp")
 
 
 def of(fleet: Fleet) -> list[Fault]:
-    return sorted([*_unread_files(fleet), *_dangling_references(fleet)])
+    return sorted([*_unread_files(fleet), *_dangling_references(fleet), *_runner(fleet)])
 
 
 def _unread_files(fleet: Fleet) -> Iterator[Fault]:
@@ -38,3 +39,18 @@ def _dangling_references(fleet: Fleet) -> Iterator[Fault]:
             elif tenant in fleet.tenants and (home := fleet.tenants[tenant].spec.site) != name:
                 message = f"{tenant} is on site {home}, so this has no effect; see docs/isolation.md"
                 yield fleet.document.fault(("sites", name, *place), message)
+
+
+def _runner(fleet: Fleet) -> Iterator[Fault]:
+    names, runner = fleet.names(), fleet.file.runner
+    places: list[tuple[Location, str]] = [
+        *((("tenants", name), name) for name in runner.tenants),
+        *((("canaries", index), name) for index, name in enumerate(runner.canaries)),
+    ]
+    for place, name in places:
+        if name not in names and name not in runner.destroy:
+            message = f"there is no tenant file {name}.yaml; {suggestion(name, names)}"
+            yield fleet.document.fault(("runner", *place), message)
+    for index, name in enumerate(runner.destroy):
+        message = f"`up` and `run` destroy {name}. Once it is gone, remove this and its file"
+        yield fleet.document.fault(("runner", "destroy", index), message)

@@ -36,7 +36,9 @@ def guarded(branch: Document, base: Document) -> Guarded:
         }
 
     data, known = overlaid(branch.data, base.data, _OF_THE_BASE, ""), base.data["sites"]
-    data["runner"] = overlaid(data.get("runner") or {}, base.data.get("runner") or {}, ("forge",), "runner.")
+    data["runner"] = overlaid(
+        data.get("runner") or {}, base.data.get("runner") or {}, ("forge", "folder", "namespace"), "runner."
+    )
     ignored += [f"sites.{name}" for name in data["sites"] if name not in known]
     data["sites"] = {
         name: overlaid(
@@ -67,7 +69,5 @@ def resized(before: Tenant[Site], after: Tenant[Site]) -> Iterator[tuple[str, st
     for name, pool in after.virtual_pools.items():
         old = before.virtual_pools.get(name, pool)
         if (old.cpu, old.memory) != (pool.cpu, pool.memory):
-            yield (
-                name,
-                f"from {old.cpu} vCPUs and {format_size(old.memory)} to {pool.cpu} and {format_size(pool.memory)}",
-            )
+            was, will_be = (f"{each.cpu} vCPUs and {format_size(each.memory)}" for each in (old, pool))
+            yield name, f"from {was} to {will_be}"

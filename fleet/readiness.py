@@ -68,6 +68,10 @@ class WorkloadState:
     failure: str
     pods: tuple[PodState, ...]
 
+    @property
+    def is_available(self) -> bool:
+        return self.rolled_out and 0 < self.wanted <= self.available
+
 
 def node_fault(expected: ExpectedNode, node: NodeState | None) -> str | None:
     if node is None:
@@ -97,15 +101,19 @@ def node_faults(wanted: Sequence[ExpectedNode], nodes: Mapping[str, NodeState]) 
             yield f"Node {expected.name} {fault}"
 
 
+def missing(controller: Controller) -> str:
+    return f"{controller} is missing: it was deleted outside Tenantry; `up --refresh` restores it"
+
+
 def controller_faults(controller: Controller, workload: WorkloadState | None) -> list[str]:
     if workload is None:
-        return [f"{controller} is missing: it was deleted outside Tenantry; see docs/troubleshooting.md"]
+        return [missing(controller)]
     faults = [
         f"Pod {controller.namespace}/{pod.name} in the {controller.cluster} cluster {fault}"
         for pod in workload.pods
         for fault in _pod_faults(pod)
     ]
-    if not faults and not (workload.rolled_out and 0 < workload.wanted <= workload.available):
+    if not faults and not workload.is_available:
         cause = workload.failure or (
             "no Node qualifies for it yet" if not workload.wanted else "still starting"
         )

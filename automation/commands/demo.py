@@ -3,13 +3,15 @@ import signal
 import subprocess
 import tempfile
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 import click
 
 from automation import batch, options, terminal
 from automation.commands import sandbox
+from automation.reconciling import once
+from automation.reconciling.decision import Request
+from automation.reconciling.reconciler import Result
 from automation.runner import Runner
 from fleet.errors import TenantryError
 from fleet.loading import load_fleet
@@ -45,10 +47,9 @@ def demo(keep: bool, root: Path | None, owner: int | None) -> None:
         os.environ.update(sandbox.environment(site))
         for name, text in _TENANTS.items():
             (site.folder.fleet / "tenants" / f"{name}.yaml").write_text(text)
-        runner = batch.runner_for(load_fleet(site.folder.fleet))
-        outcomes = batch.run_each(
-            runner.fleet, list(_TENANTS), partial(runner.up, refresh=False), len(_TENANTS)
-        )
+        assessor = once.assessor_for(load_fleet(site.folder.fleet))
+        runner = assessor.desired.runner
+        outcomes = once.reconcile_all(assessor, list(_TENANTS), Request(manual=True), len(_TENANTS))
         if any(outcome.error for outcome in outcomes):
             batch.finish(outcomes)
         for outcome in outcomes:
@@ -62,7 +63,7 @@ def demo(keep: bool, root: Path | None, owner: int | None) -> None:
     terminal.show(f"\n{closing}")
 
 
-def _show_tenant(runner: Runner, outcome: batch.Outcome[None], kubeconfig: Path) -> None:
+def _show_tenant(runner: Runner, outcome: batch.Outcome[Result], kubeconfig: Path) -> None:
     name = outcome.tenant
     kubeconfig.write_text(runner.stored(runner.fleet.tenant(name)).admin_credential("Kubeconfig") or "")
     terminal.show(f"\n# stacks/tenants/{name}.yaml\n{_TENANTS[name].rstrip()}")

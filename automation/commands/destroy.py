@@ -1,12 +1,15 @@
 import sys
-from functools import partial
 from pathlib import Path
 
 import click
 
 from automation import batch, options, terminal
+from automation.events import Recorder
+from automation.reconciling.records import records_of
 from fleet.errors import InputError, listing
 from fleet.loading import load_fleet
+from fleet.sites import Site
+from fleet.tenant import Tenant
 
 
 @click.command()
@@ -41,12 +44,16 @@ def destroy(
     runner = batch.runner_for(fleet)
     for name in () if yes else chosen:
         _confirm(name, delete_volumes)
-    outcomes = batch.run_each(
-        fleet,
-        chosen,
-        partial(runner.destroy, delete_volumes=delete_volumes, forget_controllers=forget_controllers),
-        parallel,
-    )
+
+    def take_down(tenant: Tenant[Site], recorder: Recorder) -> list[str]:
+        volumes = runner.destroy(
+            tenant, recorder, delete_volumes=delete_volumes, forget_controllers=forget_controllers
+        )
+        if not (forget_controllers and fleet.file.runner.namespace):
+            records_of(fleet, runner.state).delete(tenant.name)
+        return volumes
+
+    outcomes = batch.run_each(fleet, chosen, take_down, parallel)
     if as_json:
         field = "deletedVolumes" if delete_volumes else "keptVolumes"
         terminal.show_json({"tenants": [{**each.as_json(), field: each.result} for each in outcomes]})

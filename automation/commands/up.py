@@ -1,11 +1,14 @@
-from functools import partial
 from pathlib import Path
 
 import click
 
 from automation import batch, exit_codes, options, terminal
 from automation.announcing import Announcer
-from fleet.errors import TenantryError
+from automation.batch import Outcome
+from automation.reconciling import once
+from automation.reconciling.decision import Request
+from automation.reconciling.reconciler import Result
+from fleet.errors import TenantryError, listing
 from fleet.fleet_file import TIMEOUT_VARIABLE
 from fleet.loading import load_fleet
 
@@ -15,11 +18,9 @@ from fleet.loading import load_fleet
 @options.fleet
 @options.refresh
 @click.option(
-    "--timeout",
-    metavar="TIME",
-    envvar=TIMEOUT_VARIABLE,
-    help="How long a tenant may take to get ready, such as 90s. Default: readyTimeout in fleet.yaml.",
+    "--force", is_flag=True, help="Run Pulumi even if nothing has changed, or the tenant is paused."
 )
+@options.timeout
 @click.option("--report", is_flag=True, help="Post each outcome on the commit, at GitHub or GitLab.")
 @options.parallel
 @options.json
@@ -29,6 +30,7 @@ def up(
     names: tuple[str, ...],
     folder: Path,
     refresh: bool,
+    force: bool,
     timeout: str | None,
     report: bool,
     parallel: int,
@@ -37,21 +39,49 @@ def up(
 ) -> None:
     """It asks nothing, so that a GitOps job can run it. Use `preview` to look first."""
     fleet = load_fleet(folder)
-    chosen = fleet.names(names)
     announcer = Announcer.for_checkout(fleet) if report else None
-    runner = batch.runner_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
-    outcomes = batch.run_each(fleet, chosen, partial(runner.up, refresh=refresh), parallel)
+    assessor = once.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
+    request = Request(manual=True, named=bool(names), force=force, refresh=refresh)
+    outcomes = once.reconcile_all(assessor, names, request, parallel)
     if as_json:
-        terminal.show_json({"tenants": [outcome.as_json() for outcome in outcomes]})
+        terminal.show_json(
+            {"tenants": [{**each.as_json(), "state": _state(each), "ran": _ran(each)} for each in outcomes]}
+        )
     else:
-        for outcome in outcomes:
-            verdict = "failed" if outcome.error else "ready"
-            terminal.show(f"{outcome.tenant}: {verdict} ({outcome.tally}, {outcome.seconds:.0f} s)")
+        terminal.show(
+            "\n".join(map(_summary, outcomes)) or f"There are no tenant files in {folder / 'tenants'}."
+        )
+    is_incomplete = any(_state(each) in ("Held", "Waiting", "Pending") for each in outcomes)
     try:
         for each in outcomes:
-            if announcer and (each.error or each.changes):
-                announcer.announce(each.tenant, f"Ready ({each.tally})", each.error and str(each.error))
+            if announcer and (each.error or _ran(each)):
+                announcer.announce(
+                    each.tenant,
+                    f"{_state(each)} ({each.tally})",
+                    assessor.redact(str(each.error)) if each.error else None,
+                )
     except TenantryError as error:
         terminal.say(str(error))
-        batch.finish(outcomes, exit_codes.FAILED)
-    batch.finish(outcomes)
+        is_incomplete = True
+    batch.finish(outcomes, exit_codes.FAILED if is_incomplete else exit_codes.OK)
+
+
+def _state(outcome: Outcome[Result]) -> str:
+    return outcome.result.record.state if outcome.result else "Failed"
+
+
+def _ran(outcome: Outcome[Result]) -> bool:
+    return bool(outcome.result and outcome.result.run)
+
+
+def _summary(outcome: Outcome[Result]) -> str:
+    name, state, figures = outcome.tenant, _state(outcome), f"({outcome.tally}, {outcome.seconds:.0f} s)"
+    if outcome.error or outcome.result is None:
+        return f"{name}: failed {figures}"
+    conditions = outcome.result.record.conditions
+    if state == "Drifted":
+        heading = f"{name}: ready {figures}, but it has drifted. `tenantry up {name} --refresh` corrects:"
+        return listing(heading, conditions["Drifted"].message.splitlines())
+    if state == "Ready" or _ran(outcome):
+        return f"{name}: {state.lower()} {figures}"
+    return f"{name}: {state.lower()}. {conditions['Synced'].message}"

@@ -30,6 +30,7 @@ class Proposal:
             name
             for name, tenant in sorted(self.guarded.tenants.items())
             if name in self.written.tenants
+            and name not in self.written.file.runner.destroy
             and (name not in before or fingerprint(before[name]) != fingerprint(tenant))
         ]
 
@@ -41,7 +42,18 @@ class Proposal:
 
     @property
     def removed(self) -> list[str]:
-        return sorted({*self.base.names()} - {*self.written.names()})
+        return sorted({*self.base.names()} - {*self.written.names(), *self.written.file.runner.destroy})
+
+    @property
+    def destroyed(self) -> list[str]:
+        """One that was paused is destroyed by the change that lets it go on."""
+
+        def doomed(fleet: Fleet) -> set[str]:
+            return {
+                name for name in fleet.file.runner.destroy if not fleet.file.runner.policy_for(name).paused
+            }
+
+        return sorted(doomed(self.written) - doomed(self.base))
 
 
 @dataclass(frozen=True)

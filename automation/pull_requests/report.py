@@ -40,7 +40,13 @@ def of_faults(faults: Sequence[str]) -> Report:
 
 
 def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
-    grave = [*(line for outcome in outcomes for line in _grave(proposal, outcome))]
+    grave = [
+        *(
+            f"{name}: the whole cluster is destroyed, with its VMs and its etcd. Its volumes are kept"
+            for name in proposal.destroyed
+        ),
+        *(line for outcome in outcomes for line in _grave(proposal, outcome)),
+    ]
     faults, failed = list(map(str, proposal.faults)), [each for each in outcomes if each.error]
     notes = list(_notes(proposal))
     plans = [each.plan for each in outcomes if each.plan and not each.error]
@@ -71,7 +77,10 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
 
 
 def _summary(proposal: Proposal, outcomes: Sequence[Outcome[None]], grave: Sequence[str], ok: bool) -> str:
-    affected = f"This affects {len(outcomes)} of {counted(len(proposal.written.names()), 'tenant')}."
+    everyone = {*proposal.written.names(), *proposal.destroyed}
+    affected = (
+        f"This affects {len(outcomes) + len(proposal.destroyed)} of {counted(len(everyone), 'tenant')}."
+    )
     if not ok:
         return f"{affected} It cannot be applied as it is."
     return (
@@ -84,7 +93,8 @@ def _grave(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
     for action, verb in (("delete", "destroyed"), ("replace", "replaced")):
         for change in sorted(outcome.changes, key=str):
             if change.action == action and change.kind in _GRAVE_KINDS:
-                yield f"{name}: {change} is {'drained and ' * (change.kind == 'VM' and action == 'delete')}{verb}"
+                first = "drained and " if (change.kind, action) == ("VM", "delete") else ""
+                yield f"{name}: {change} is {first}{verb}"
     if (
         (before := proposal.base.tenants.get(name))
         and not outcome.error
@@ -109,9 +119,11 @@ def _static_addresses(tenant: Tenant[Site]) -> set[str]:
 
 def _notes(proposal: Proposal) -> Iterator[str]:
     for name in proposal.removed:
-        yield f"{name}: its file is gone. It keeps running, unmanaged; nothing of it is deleted"
+        yield f"{name}: its file is gone. It keeps running, Orphaned; nothing of it is deleted"
     for name in proposal.on_new_sites:
         yield f"{name}: not previewed, since its site is new. Merge the site first"
+    for name in filter(lambda name: proposal.written.file.runner.policy_for(name).paused, proposal.affected):
+        yield f"{name}: it is paused, so this waits until it no longer is"
     if proposal.ignored:
         yield f"Review by hand, since the preview used the base's: {', '.join(proposal.ignored)}"
 
@@ -128,7 +140,8 @@ def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
     yield f"A new cluster of {nodes}, at {plan.cluster.endpoint}" if plan.is_new else f"{nodes} afterwards"
     for node, host in plan.new_hosts.items():
         pool = tenant.pools[tenant.virtual_nodes[node]]
-        yield f"+ {node} on {host}: {pool.cpu} vCPUs, {format_size(pool.memory)} of memory, {format_size(pool.disk)} of disk"
+        sizes = f"{format_size(pool.memory)} of memory, {format_size(pool.disk)} of disk"
+        yield f"+ {node} on {host}: {pool.cpu} vCPUs, {sizes}"
     for name, words in proposals.resized(before, tenant) if before else ():
         yield f"~ pool {name} goes {words}, at each VM's next power cycle"
     yield f"Quota: {', '.join(_quota(tenant))}"

@@ -7,6 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 from clients.waiting import Progress
 from fleet.errors import FileError
 from fleet.findings import Access, Finding
+from fleet.inventory import Inventory
 from fleet.sites import Site, module_for
 from fleet.tenant import Tenant
 
@@ -50,6 +51,9 @@ class SiteReport(Generic[T]):
 class SiteClient(Protocol):
     def observe(self, tenant: Tenant[Any], *, to_write: bool) -> Any:
         """One snapshot, for the site's `plan`. This only reads, and refuses a site that cannot be used."""
+
+    def inventory(self, site: Site) -> Inventory:
+        """One bulk read, whose requests do not grow with the tenants."""
 
     def record(self, tenant: Tenant[Any], *, to_write: bool) -> Record | None:
         """None if the tenant is not on the site."""

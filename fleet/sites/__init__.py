@@ -15,7 +15,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field
 
 from fleet.cluster import ClusterPlan
 from fleet.document import Location
@@ -25,7 +27,7 @@ from fleet.readiness import Controller
 from fleet.supplies import Supply
 from fleet.tenant import Tenant
 from fleet.tenant_file import Quota
-from fleet.values import Model, SecretRef
+from fleet.values import Model, SecretRef, Whole
 
 Objection = tuple[Location, str]
 
@@ -81,8 +83,16 @@ class Earlier:
     hosts: Mapping[str, str] = field(default_factory=dict)
 
 
+class Limits(Model):
+    """How much may be under way on a site at once, in all stacks together."""
+
+    disk_work: Annotated[Whole, Field(ge=1, le=1000)] = 8
+    access_writes: Annotated[Whole, Field(ge=1, le=1000)] = 2
+
+
 class Site(Model, ABC):
     kind: str
+    limits: Limits = Field(default_factory=Limits)
 
     # The keys that say where its secrets are, and where they are sent. A pull request cannot change these.
     connection_keys: ClassVar[tuple[str, ...]] = ("kind",)
@@ -129,6 +139,14 @@ class Site(Model, ABC):
     @abstractmethod
     def plan(self, tenant: Tenant[Self], snapshot: Any, earlier: Earlier) -> SitePlan:
         """Decide everything, from the snapshot that clients.sites.KIND took."""
+
+    @abstractmethod
+    def drift(self, tenant: Tenant[Self], inventory: Any) -> list[str]:
+        """What was changed by hand, for a tenant that the inventory has."""
+
+    def surroundings(self, tenant: Tenant[Self], inventory: Any) -> str:
+        """What its plan takes from other tenants. When this changes, it is applied again."""
+        return ""
 
     @abstractmethod
     def workloads(self, tenant: Tenant[Self]) -> list[Controller]:

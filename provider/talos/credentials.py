@@ -1,16 +1,15 @@
 """Client certificates. Any `up` in the last third of their year renews them."""
 
 from abc import abstractmethod
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Self
 
 from pydantic import SecretStr
 
 from clients.pki import ClusterSecrets
 from clients.waiting import Progress
+from fleet.cluster import LIFETIME, RENEWED_WITHIN
 from provider.resource import Resource
-
-LIFETIME = timedelta(days=365)
 
 
 class _Credential(Resource):
@@ -27,7 +26,9 @@ class _Credential(Resource):
         return self.cluster
 
     def outdated(self) -> list[str]:
-        return ["expires"] if datetime.fromisoformat(self.expires) - datetime.now(UTC) < LIFETIME / 3 else []
+        return (
+            ["expires"] if datetime.fromisoformat(self.expires) - datetime.now(UTC) < RENEWED_WITHIN else []
+        )
 
     def create(self, progress: Progress) -> Self:
         expires = datetime.now(UTC).replace(microsecond=0) + LIFETIME

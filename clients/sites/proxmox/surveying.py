@@ -45,13 +45,17 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         firewall_is_on=bool(int(firewall.get("enable", 0))),
         filters_arp=bool(int(firewall.get("ebtables", 1))),
         hosts=tuple(hosts),
-        guests={row["vmid"]: _guest(row) for row in rows if row["type"] in ("qemu", "lxc")},
+        guests=guests_in(rows),
         pools=frozenset(row["poolid"] for row in pools),
         groups=frozenset(row["groupid"] for row in groups),
         ledgers=ledger.decode_all({row["poolid"]: row.get("comment", "") for row in pools}),
         storages=storage_definitions(api),
         ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
     )
+
+
+def guests_in(resources: list[Row]) -> dict[int, Guest]:
+    return {row["vmid"]: _guest(row) for row in resources if row["type"] in ("qemu", "lxc")}
 
 
 def storage_definitions(api: Proxmox) -> dict[str, dict[str, str]]:

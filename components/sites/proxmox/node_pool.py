@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 
 import pulumi
 from pulumi_proxmoxve import VmLegacy
@@ -9,6 +10,7 @@ from pulumi_proxmoxve.download import File
 
 from components.own_resource import OwnResource
 from components.sites.proxmox.scope import TenantScope
+from components.steps import Prerequisites
 from fleet.sites.proxmox import access
 from fleet.sites.proxmox.planning import ProxmoxPlan
 from fleet.sites.proxmox.vms import BOOT_DISK, Image, VmPlan
@@ -18,7 +20,13 @@ from provider.sites.proxmox import Firewall
 _GUEST_AGENT = "siderolabs/qemu-guest-agent"
 
 
-def download(image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
+def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
+    make = partial(_file, image, scope, parent)
+    is_needed = any(vm.image == image and vm.machine.name in plan.new_hosts for vm in plan.vms)
+    return scope.disk_work.declare(make, [scope.pool]) if is_needed else make([scope.pool])
+
+
+def _file(image: Image, scope: TenantScope, parent: pulumi.Resource, after: Prerequisites) -> File:
     return File(
         "talos" if image.shared else f"talos-on-{image.host}",
         node_name=image.host,
@@ -33,7 +41,7 @@ def download(image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
         opts=pulumi.ResourceOptions(
             parent=parent,
             provider=scope.provider,
-            depends_on=[scope.pool],
+            depends_on=after,
             delete_before_replace=True,
             # On shared storage, any host that is up can do the download.
             ignore_changes=["nodeName"],
@@ -52,7 +60,7 @@ class NodePool(pulumi.ComponentResource):
     ) -> None:
         super().__init__("tenantry:proxmox:NodePool", name, opts=pulumi.ResourceOptions(parent=parent))
         own = [vm for vm in plan.vms if vm.machine.pool == name]
-        self.vms = [self._vm(plan, vm, scope, images[vm.image]) for vm in own]
+        self.vms = [self._in_turn(plan, vm, scope, images[vm.image]) for vm in own]
         self.firewalls = [
             self._firewall(plan, vm, scope, made)
             for vm, made in zip(own, self.vms, strict=True)
@@ -66,7 +74,12 @@ class NodePool(pulumi.ComponentResource):
         inputs = {"vmid": vm.vmid, "machine": vm.machine.identity, **asdict(plan.firewalls[vm.vmid])}
         return OwnResource(Firewall, vm.machine.name, options, **scope.on_site, **inputs)
 
-    def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
+    def _in_turn(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
+        """A VM that exists does not wait for other tenants' disks."""
+        make, after = partial(self._vm, plan, vm, scope), [scope.pool, image]
+        return scope.disk_work.declare(make, after) if vm.machine.name in plan.new_hosts else make(after)
+
+    def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, after: Prerequisites) -> VmLegacy:
         tenant, layout, machine = plan.tenant, plan.layout, vm.machine
         address = f"{machine.address}/{layout.subnet.prefixlen}"
         return VmLegacy(
@@ -113,7 +126,7 @@ class NodePool(pulumi.ComponentResource):
             opts=pulumi.ResourceOptions(
                 parent=self,
                 provider=scope.provider,
-                depends_on=[scope.pool, image],
+                depends_on=after,
                 # Any change to `disks` would detach the tenant's volumes, and an admin may migrate a VM.
                 ignore_changes=["disks", "nodeName", "initialization.datastoreId"],
                 # The VMID is fixed, so a replacement made first would be this very VM.

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pulumi
 import pulumi_proxmoxve
 
 from components.own_resource import OwnResource
+from components.steps import Prerequisites
+from components.turns import Turns
 from fleet.sites.proxmox import access
 from fleet.sites.proxmox.planning import ProxmoxPlan
 from provider.resource import Resource
@@ -32,6 +35,9 @@ class TenantScope(pulumi.ComponentResource):
         super().__init__("tenantry:proxmox:TenantScope", "scope", opts=pulumi.ResourceOptions(parent=parent))
         self._plan = plan
         site = plan.tenant.site
+        self.disk_work = Turns(site.endpoint, "disks", site.limits.disk_work)
+        # Every write to a pool, a user or an ACL takes one lock on the whole cluster.
+        self._access_writes = Turns(site.endpoint, "access", site.limits.access_writes)
         self.on_site = {"endpoint": site.endpoint, "insecure": site.insecure, "tenant": plan.tenant.name}
         # The credential comes from the environment, which keeps it out of the state.
         self.provider = pulumi_proxmoxve.Provider(
@@ -70,21 +76,29 @@ class TenantScope(pulumi.ComponentResource):
             "token": (token, {"token_id": token_id}),
         }
         acls: list[pulumi.CustomResource] = [
-            pulumi_proxmoxve.Acl(
-                f"{right.role}-{kind}",
-                path=right.path,
-                role_id=right.role,
-                propagate=right.propagates,
-                **subject,
-                opts=pulumi.ResourceOptions(parent=self, provider=self.provider, depends_on=[holder]),
-            )
+            self._access_writes.declare(partial(self._acl, right, kind, subject), [holder])
             for right in identity.rights
             for kind, (holder, subject) in holders.items()
         ]
         return ControllerLogin(identity, token.output("value"), acls)
 
+    def _acl(
+        self, right: access.Right, kind: str, subject: dict[str, Any], after: Prerequisites
+    ) -> pulumi_proxmoxve.Acl:
+        return pulumi_proxmoxve.Acl(
+            f"{right.role}-{kind}",
+            path=right.path,
+            role_id=right.role,
+            propagate=right.propagates,
+            **subject,
+            opts=pulumi.ResourceOptions(parent=self, provider=self.provider, depends_on=after),
+        )
+
     def _own(
         self, kind: type[Resource], name: str, after: Sequence[pulumi.Resource], /, **inputs: Any
     ) -> OwnResource:
-        options = pulumi.ResourceOptions(parent=self, depends_on=after)
-        return OwnResource(kind, name, options, **self.on_site, **inputs)
+        def make(turn: Prerequisites) -> OwnResource:
+            options = pulumi.ResourceOptions(parent=self, depends_on=turn)
+            return OwnResource(kind, name, options, **self.on_site, **inputs)
+
+        return make(after) if kind is proxmox.Storage else self._access_writes.declare(make, after)

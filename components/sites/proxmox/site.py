@@ -26,7 +26,7 @@ class ProxmoxComponents:
         self._parent = parent
         self._scope = TenantScope(plan, fingerprint, after, parent)
         images = {
-            image: download(image, self._scope, parent)
+            image: download(plan, image, self._scope, parent)
             for image in dict.fromkeys(vm.image for vm in plan.vms)
         }
         pools = [NodePool(plan, name, self._scope, images, parent) for name in plan.tenant.virtual_pools]

@@ -9,7 +9,8 @@ from fleet.findings import Finding
 from fleet.fleet_file import FleetFile
 from fleet.readiness import Controller
 from fleet.sites import Claim, Earlier, Objection
-from fleet.sites.proxmox import controller_logs, file_checks, firewall, planning, setup, workloads
+from fleet.sites.proxmox import controller_logs, drift, file_checks, firewall, planning, setup, workloads
+from fleet.sites.proxmox.drift import ProxmoxInventory
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Snapshot
 from fleet.supplies import Supply
@@ -18,7 +19,7 @@ from fleet.tenant_file import Quota
 from fleet.values import SecretRef
 
 # A path depends on where the fleet is checked out.
-_NOT_INPUTS = ("tenants", "token", "username", "password", "ca_file")
+_NOT_INPUTS = ("tenants", "limits", "token", "username", "password", "ca_file")
 
 
 class ProxmoxSite(ProxmoxSettings):
@@ -80,6 +81,12 @@ class ProxmoxSite(ProxmoxSettings):
 
     def plan(self, tenant: Tenant[Self], snapshot: Snapshot, earlier: Earlier) -> planning.ProxmoxPlan:
         return planning.plan(tenant, snapshot, earlier)
+
+    def drift(self, tenant: Tenant[Self], inventory: ProxmoxInventory) -> list[str]:
+        return list(drift.of(tenant, inventory))
+
+    def surroundings(self, tenant: Tenant[Self], inventory: ProxmoxInventory) -> str:
+        return drift.surroundings(tenant, inventory)
 
     def workloads(self, tenant: Tenant[Self]) -> list[Controller]:
         return workloads.of(tenant)

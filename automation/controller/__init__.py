@@ -1,0 +1,1 @@
+"""`tenantry run`: events, a queue of names, and the workers that reconcile them."""

@@ -1,0 +1,119 @@
+"""Who works on a site. One replica holds each, so caps and capacity need no other coordination."""
+
+import fcntl
+import socket
+import time
+import uuid
+from abc import ABC, abstractmethod
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO
+
+from automation.reconciling.records import ClusterRecords, FolderRecords, Records
+from clients.coordination import SharedNamespace
+from clients.kubernetes_objects import Json
+from fleet.errors import InputError
+
+# In place of a tenant's name, this asks for a look at Git.
+POLL = "0"
+
+_ASKED = "tenantry.request/"
+
+
+class Lease(ABC):
+    @abstractmethod
+    def keep(self, seconds: int, patience: float) -> list[str] | None:
+        """Take or renew it, and return what was asked of its holder. None if it is not ours.
+
+        One that has lapsed is left for `patience` seconds more, to a replica that has less to do.
+        """
+
+    @abstractmethod
+    def release(self) -> None: ...
+
+    @abstractmethod
+    def ask(self, name: str) -> None:
+        """Leave a tenant's name for whoever holds it."""
+
+
+class FileLease(Lease):
+    """The kernel lets go of it however its holder ends."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file: IO[str] | None = None
+
+    def keep(self, seconds: int, patience: float) -> list[str] | None:
+        try:
+            if self._file is None:
+                self._folder.mkdir(0o700, parents=True, exist_ok=True)
+                self._file = (self._folder / ".lock").open("w")
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for path in (asked := list(self._folder.glob("[!.]*"))):
+                path.unlink()
+        except BlockingIOError:
+            self.release()
+            return None
+        except OSError as error:
+            self.release()
+            raise InputError(f"Cannot use {self._folder}: {error.strerror}.") from None
+        return [path.name for path in asked]
+
+    def release(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
+
+    def ask(self, name: str) -> None:
+        (self._folder / name).touch()
+
+
+class ClusterLease(Lease):
+    """It lapses by this machine's own clock, counted from when it was last seen to change."""
+
+    def __init__(self, namespace: SharedNamespace, name: str, identity: str) -> None:
+        self._namespace, self._name, self._identity = namespace, name, identity
+        self._seen: tuple[Json | None, float] = None, 0
+
+    def keep(self, seconds: int, patience: float) -> list[str] | None:
+        lease = self._namespace.lease(self._name) or {"metadata": {"name": self._name}}
+        spec, moment = lease.get("spec", {}), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        if spec != self._seen[0]:
+            self._seen = spec, time.monotonic()
+        if spec.get("holderIdentity") != self._identity:
+            promised = spec.get("leaseDurationSeconds", seconds) if spec.get("holderIdentity") else 0
+            if time.monotonic() - self._seen[1] < promised + patience:
+                return None
+            spec = {
+                "holderIdentity": self._identity,
+                "acquireTime": moment,
+                "leaseTransitions": spec.get("leaseTransitions", -1) + 1,
+            }
+        notes = lease["metadata"].get("annotations", {})
+        asked = [key for key in notes if key.startswith(_ASKED)]
+        metadata = {**lease["metadata"], "annotations": {key: notes[key] for key in notes.keys() - asked}}
+        renewed = {
+            "metadata": metadata,
+            "spec": {**spec, "renewTime": moment, "leaseDurationSeconds": seconds},
+        }
+        return [key.removeprefix(_ASKED) for key in asked] if self._namespace.put_lease(renewed) else None
+
+    def release(self) -> None:
+        lease = self._namespace.lease(self._name)
+        if lease and lease["spec"].get("holderIdentity") == self._identity:
+            self._namespace.put_lease({**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
+
+    def ask(self, name: str) -> None:
+        self._namespace.annotate_lease(self._name, f"{_ASKED}{name}")
+
+
+def new_identity() -> str:
+    return f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+
+
+def lease_for(site: str, records: Records, identity: str) -> Lease:
+    """It is kept where the records are."""
+    if isinstance(records, ClusterRecords):
+        return ClusterLease(records.namespace, f"tenantry-site-{site}", identity)
+    assert isinstance(records, FolderRecords)
+    return FileLease(records.folder / "leases" / site)

@@ -1,0 +1,98 @@
+"""Prometheus metrics. A tenant's come only from the replica that holds its site, so none is there twice."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from automation.controller import overview
+from automation.controller.controller import Controller
+from automation.reconciling.record import Record
+
+Samples = Iterable[tuple[Sequence[str], float]]
+
+
+class Metrics(Collector):
+    def __init__(self, controller: Controller, webhooks: Counter[str]) -> None:
+        self._controller, self._webhooks = controller, webhooks
+
+    def collect(self) -> Iterator[Metric]:
+        controller, follower = self._controller, self._controller.follower
+        held = {site for site, watch in controller.watches.items() if watch.is_held}
+        yield from _of_tenants([each for each in overview.records(controller) if each.site in held])
+        yield from self._of_sites(held)
+        yield _gauge("fetch_timestamp_seconds", "When Git last answered", "", [((), follower.confirmed)])
+        yield _gauge(
+            "fleet_valid", "Whether the newest commit is in force", "", [((), not follower.load_error)]
+        )
+        yield _gauge("queue_length", "Tenants that wait for a worker", "", [((), len(controller.queue))])
+        yield _gauge("workers_busy", "Tenants that are being worked on", "", [((), len(controller.jobs))])
+        yield _counter("runs", "Runs of Pulumi", "site action outcome", list(controller.run_counts.items()))
+        yield _counter(
+            "run_seconds", "Their time", "site action outcome", list(controller.run_seconds.items())
+        )
+        yield _counter(
+            "webhooks", "Deliveries", "outcome", [((key,), n) for key, n in self._webhooks.items()]
+        )
+
+    def _of_sites(self, held: set[str]) -> Iterator[Metric]:
+        watches, readings = self._controller.watches, self._controller.assessor.memory.lookout.inventories
+        yield _gauge(
+            "site_held", "Whether this replica holds the site", "site", [((s,), s in held) for s in watches]
+        )
+        read = [((site,), watches[site].swept) for site in held]
+        yield _gauge("site_read_timestamp_seconds", "When the site last answered", "site", read)
+        hosts = [
+            (site, host) for site in held if (found := readings[site].value) for host in overview.hosts(found)
+        ]
+        for name, field in (("cpus", "cpus"), ("memory_bytes", "memory")):
+            sizes = [((site, host["name"]), host[field]) for site, host in hosts]
+            yield _gauge(f"host_{name}", "What the host has", "site host", sizes)
+            given = [
+                ((site, host["name"], each["tenant"]), each[field])
+                for site, host in hosts
+                for each in host["tenants"]
+            ]
+            yield _gauge(
+                f"tenant_{name}", "What the tenant's VMs on a host are given", "site host tenant", given
+            )
+
+
+def _of_tenants(records: Sequence[Record]) -> Iterator[Metric]:
+    states = [((each.tenant, each.site, each.state), 1) for each in records]
+    yield _gauge("tenant_state", "The one word for the tenant", "tenant site state", states)
+    conditions = [
+        ((each.tenant, each.site, kind, found.status), 1)
+        for each in records
+        for kind, found in each.conditions.items()
+    ]
+    yield _gauge("tenant_condition", "Each condition's status", "tenant site type status", conditions)
+    failures = [((each.tenant, each.site), each.attempt.failures) for each in records if each.attempt]
+    yield _gauge("tenant_failures", "Runs that failed in a row", "tenant site", failures)
+    applied = [((each.tenant, each.site), each.applied) for each in records if each.applied]
+    commits = [((*labels, each.commit), each.at.timestamp()) for labels, each in applied]
+    yield _gauge(
+        "tenant_applied_timestamp_seconds", "When a run last succeeded", "tenant site commit", commits
+    )
+    expiries = [(labels, each.expires.timestamp()) for labels, each in applied if each.expires]
+    yield _gauge(
+        "tenant_certificate_expiry_timestamp_seconds",
+        "Of its first client certificate",
+        "tenant site",
+        expiries,
+    )
+
+
+def _gauge(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
+    return _filled(GaugeMetricFamily(f"tenantry_{name}", meaning, labels=labels.split()), samples)
+
+
+def _counter(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
+    return _filled(CounterMetricFamily(f"tenantry_{name}", meaning, labels=labels.split()), samples)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -> Metric:
+    for labels, value in samples:
+        family.add_metric(list(map(str, labels)), float(value))
+    return family

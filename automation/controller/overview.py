@@ -1,0 +1,80 @@
+"""The fleet as the API and the page show it."""
+
+from dataclasses import asdict
+from typing import Any
+
+from automation.controller.controller import Controller
+from automation.reconciling import views
+from automation.reconciling.record import Record
+from fleet.inventory import Inventory
+
+View = dict[str, Any]
+
+
+def records(controller: Controller) -> list[Record]:
+    assessor = controller.assessor
+    return [assessor.located(assessor.known(name)) for name in assessor.names()]
+
+
+def of_the_fleet(controller: Controller) -> View:
+    follower = controller.follower
+    return {
+        "source": str(follower.source),
+        "commit": follower.assessor.desired.commit,
+        "errors": list(filter(None, [follower.fetch_error, follower.load_error])),
+        "replica": controller.identity,
+        "sites": [_site(controller, name) for name in sorted(controller.watches)],
+        "tenants": [views.of(each, with_runs=False) for each in records(controller)],
+    }
+
+
+def of_a_tenant(controller: Controller, name: str) -> View | None:
+    assessor = controller.assessor
+    if name not in assessor.names():
+        return None
+    record = assessor.located(assessor.known(name))
+    inventory = assessor.memory.lookout.inventories[record.site].value
+    presence = inventory.tenants.get(name) if inventory else None
+    machines = {node: asdict(each) for node, each in presence.machines.items()} if presence else {}
+    addresses = {each.name: each.address for each in record.applied.nodes} if record.applied else {}
+    ready = record.conditions.get("Ready")
+
+    def is_ready(node: str) -> bool | None:
+        faults = ready.message.splitlines() if ready else []
+        if any(each.startswith(f"Node {node} ") for each in faults):
+            return False
+        # A message that was cut, or that is about the API, says nothing of the other nodes.
+        is_known = all(
+            each.startswith(("Node ", "Pod ", "Deployment ", "DaemonSet ")) and not each.endswith("...")
+            for each in faults
+        )
+        return True if is_known and node in addresses and record.status_of("Ready") != "Unknown" else None
+
+    nodes = [
+        {"name": node, "address": addresses.get(node, ""), "ready": is_ready(node), **machines.get(node, {})}
+        for node in sorted({*machines, *addresses})
+    ]
+    return views.of(record, with_runs=True) | {"machines": nodes}
+
+
+def _site(controller: Controller, name: str) -> View:
+    reading = controller.assessor.memory.lookout.inventories[name]
+    return {
+        "name": name,
+        "held": controller.watches[name].is_held,
+        "error": controller.assessor.redact(reading.error),
+        "hosts": hosts(reading.value) if reading.value else [],
+    }
+
+
+def hosts(inventory: Inventory) -> list[View]:
+    use: dict[str, dict[str, View]] = {host.name: {} for host in inventory.hosts}
+    for tenant, presence in sorted(inventory.tenants.items()):
+        for each in presence.machines.values():
+            if each.host in use and each.status != "gone":
+                total = use[each.host].setdefault(
+                    tenant, {"tenant": tenant, "vms": 0, "cpus": 0, "memory": 0}
+                )
+                for field, more in (("vms", 1), ("cpus", each.cpus), ("memory", each.memory)):
+                    total[field] += more
+    return [{**asdict(host), "tenants": list(use[host.name].values())} for host in inventory.hosts]

@@ -1,0 +1,56 @@
+"""The read-only pages. They have no script, and every value is escaped."""
+
+import zlib
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
+
+import jinja2
+
+from automation.controller.overview import View
+from fleet.values import format_gibibytes
+
+# What needs someone comes first.
+_TONES = {
+    **dict.fromkeys(["Failed", "NotReady", "InvalidFile", "Missing", "failed", "killed"], "bad"),
+    **dict.fromkeys(["Held", "Drifted", "Orphaned", "Unknown", "stopped"], "odd"),
+    **dict.fromkeys(["Applying", "Destroying", "Waiting", "Pending", "running"], "busy"),
+    **dict.fromkeys(["Ready", "succeeded"], "good"),
+    **dict.fromkeys(["Paused", "Destroyed"], "idle"),
+}
+
+
+def fleet(view: View) -> str:
+    tenants = sorted(view["tenants"], key=lambda each: [*_TONES, each["state"]].index(each["state"]))
+    counts = Counter(each["state"] for each in tenants)
+    return _pages.get_template("fleet.html").render(view, tenants=tenants, counts=counts)
+
+
+def tenant(view: View) -> str:
+    return _pages.get_template("tenant.html").render(view)
+
+
+def _ago(moment: str) -> str:
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds()
+    units = ((86400, "d"), (3600, "h"), (60, "min"))
+    size, unit = next((each for each in units if abs(seconds) >= 2 * each[0]), (1, "s"))
+    return f"{seconds // size:.0f} {unit} ago" if seconds >= 0 else f"in {-seconds // size:.0f} {unit}"
+
+
+def _remark(view: View) -> str:
+    return next((each["message"].partition("\n")[0] for each in view["conditions"] if each["message"]), "")
+
+
+_pages = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_pages.filters |= {
+    "ago": _ago,
+    "remark": _remark,
+    "size": format_gibibytes,
+    "tone": lambda word: _TONES.get(word, "idle"),
+    "hue": lambda name: zlib.crc32(name.encode()) % 360,
+}

@@ -1,0 +1,106 @@
+"""One site: holds its Lease, and sweeps it for tenants that need a look."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+
+from automation.controller.following import Follower
+from automation.controller.leases import Lease
+from automation.controller.logs import Log
+from automation.controller.queue import Priority, Queue
+from automation.reconciling.assessing import Assessor, Freshness
+from automation.reconciling.decision import Request, Work, decide
+from automation.reconciling.reconciler import Tenure, is_forgotten
+from fleet.errors import TenantryError
+
+# A Lease is renewed six times in its duration. Its holder gives up after half of it without a renewal, and
+# has killed its runs after two thirds.
+RENEWALS = 6
+_LOOKS_AT_ONCE = 16
+
+
+class SiteWatch:
+    def __init__(self, site: str, lease: Lease, follower: Follower, queue: Queue, log: Log) -> None:
+        self.site, self.lease = site, lease
+        self._follower, self._queue, self._log = follower, queue, log
+        self._since: float | None = None
+        self._good_until = 0.0
+        self.wanted_now = threading.Event()
+        self.swept = 0.0
+
+    @property
+    def is_held(self) -> bool:
+        return time.monotonic() < self._good_until
+
+    @property
+    def tenure(self) -> Tenure | None:
+        """None until Git has been asked again: the last holder may have applied a newer commit."""
+        since = self._since
+        if since is None or not self.is_held or self._follower.confirmed < since:
+            return None
+        return Tenure(since, lambda: self.is_held and self._since == since)
+
+    def renew(self, others_held: int, on_taking: Callable[[], None]) -> list[str]:
+        """Returns what other replicas were asked for."""
+        seconds, begun = self._follower.assessor.desired.settings.intervals.lease, time.monotonic()
+        try:
+            asked = self.lease.keep(seconds, patience=others_held * seconds / RENEWALS)
+        except TenantryError as error:
+            self._log.trouble("lease", str(error), site=self.site)
+            return []
+        self._log.trouble("lease", "", site=self.site)
+        if asked is None:
+            return []
+        is_new = not self.is_held
+        if is_new:
+            self._since = time.time()
+        self._good_until = begun + seconds / 2
+        if is_new:
+            self._log("lease-taken", "this replica works on the site now", site=self.site)
+            on_taking()
+        return asked
+
+    def release(self) -> None:
+        self._good_until = 0
+        with suppress(TenantryError):  # then it lapses
+            self.lease.release()
+
+    def sweep(self) -> None:
+        """Every replica reads the site, for its page. Only the holder looks at the tenants."""
+        assessor, freshness = self._follower.assessor, Freshness(time.time())
+        memory = assessor.memory
+        memory.records.load()
+        if memory.lookout.inventory(assessor.desired.fleet, self.site, freshness.since):
+            self.swept = freshness.since
+        self._log.trouble("inventory", memory.lookout.inventories[self.site].error, site=self.site)
+        if self.tenure:
+            names = [
+                name for name in assessor.names() if assessor.located(assessor.known(name)).site == self.site
+            ]
+            with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
+                list(pool.map(partial(self._look_at, assessor, freshness), names))
+
+    def _look_at(self, assessor: Assessor, freshness: Freshness, name: str) -> None:
+        if not self.is_held or self._queue.is_taken(name):
+            return
+        seen = assessor.situation(record := assessor.known(name), freshness)
+        decision = decide(seen, Request())
+        if isinstance(decision, Work):
+            self._queue.add(
+                name, _priority_of(decision, has_failed=bool(record.attempt and record.attempt.failures))
+            )
+        elif is_forgotten(seen, decision) or assessor.at_rest(seen, decision) != record:
+            self._queue.add(name, Priority.NEWS)
+
+
+def _priority_of(work: Work, *, has_failed: bool) -> Priority:
+    return (
+        Priority.ROUTINE
+        if work.is_routine
+        else Priority.EVENT
+        if has_failed or work.is_upkeep
+        else Priority.COMMIT
+    )

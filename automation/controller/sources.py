@@ -1,0 +1,98 @@
+"""Where the fleet comes from. Each version of it gets a folder that nothing changes while a run reads it."""
+
+import shutil
+from abc import ABC, abstractmethod
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from clients.git import TOKEN_VARIABLE, Repository
+from fleet.errors import InputError
+from fleet.loading import SUFFIXES
+from fleet.proposals import digest
+
+
+class Source(ABC):
+    is_git: bool
+
+    @abstractmethod
+    def newest(self, scratch: Path) -> str: ...
+
+    @abstractmethod
+    def export(self, version: str, scratch: Path, target: Path) -> None: ...
+
+
+class GitSource(Source):
+    is_git = True
+
+    def __init__(self, url: str, reference: str, inside: str) -> None:
+        if "://" in url and urlsplit(url).password:
+            raise InputError(f"The repository's URL holds a password. Put that in {TOKEN_VARIABLE} instead.")
+        self._url = url if ":" in url else str(Path(url).absolute())
+        self._reference, self._inside = reference, inside.strip("/").removeprefix("./").removesuffix(".")
+
+    def __str__(self) -> str:
+        # A token can stand in the place of the user's name.
+        url = (
+            f"{self._url.partition('://')[0]}://{self._url.rpartition('@')[2]}"
+            if "://" in self._url and "@" in self._url
+            else self._url
+        )
+        return f"{self._inside or '.'} on {self._reference.removeprefix('refs/heads/')} of {url}"
+
+    def newest(self, scratch: Path) -> str:
+        mirror = scratch / "mirror"
+        return (Repository(mirror) if mirror.exists() else Repository.mirror(mirror)).fetch(
+            self._url, self._reference
+        )
+
+    def export(self, version: str, scratch: Path, target: Path) -> None:
+        Repository(scratch / "mirror").export(version, self._inside, target)
+
+
+class FolderSource(Source):
+    is_git = False
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __str__(self) -> str:
+        return f"the folder {self._folder}"
+
+    def newest(self, scratch: Path) -> str:
+        try:
+            return digest(
+                [
+                    (path, found.st_size, found.st_mtime_ns)
+                    for path in self._files()
+                    if (found := path.lstat())
+                ]
+            )
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+    def export(self, version: str, scratch: Path, target: Path) -> None:
+        (target / "tenants").mkdir(parents=True)
+        try:
+            for path in self._files():
+                shutil.copyfile(path, target / path.relative_to(self._folder), follow_symlinks=False)
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+    def _files(self) -> list[Path]:
+        paths = (*self._folder.glob("fleet.*"), *self._folder.glob("tenants/*"))
+        return sorted(path for path in paths if path.suffix.lower() in SUFFIXES and not path.is_dir())
+
+
+def source_for(folder: Path, url: str | None, branch: str | None, inside: str) -> Source:
+    """Without a URL, it is what the fleet's checkout pulls from, or else the folder itself."""
+    reference = branch and f"refs/heads/{branch}"
+    if url:
+        return GitSource(url, reference or "HEAD", inside)
+    try:
+        repository, inside = Repository.around(folder)
+    except InputError:
+        return FolderSource(folder)
+    if not repository.tracks(inside):
+        return FolderSource(folder)
+    url, tracked = repository.upstream()
+    return GitSource(url, reference or tracked, inside)

@@ -1,0 +1,1 @@
+"""The one reconcile function behind `up` and `run`, and what it remembers."""

@@ -1,0 +1,199 @@
+"""What to do about one tenant, from all that is known of it. Nothing here reads or writes."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import cached_property
+
+from automation.reconciling import waves
+from automation.reconciling.record import Inputs, Record
+from automation.reconciling.waves import Wave
+from fleet.cluster import RENEWED_WITHIN
+from fleet.runner_settings import Intervals, Policy
+
+DESTROY = "destroy"
+
+
+class Action(StrEnum):
+    APPLY = "apply"
+    # Apply, after reading what is live.
+    CORRECT = "correct"
+    # Read what is live and compare, writing nothing.
+    CHECK = "check"
+    DESTROY = "destroy"
+
+
+@dataclass(frozen=True)
+class Request:
+    # Someone asked: a failed run is repeated at once, and a tenant that is unwell is run for the verdict.
+    manual: bool = False
+    # It was asked for by name, so it waits for no wave.
+    named: bool = False
+    force: bool = False
+    refresh: bool = False
+
+
+@dataclass(frozen=True)
+class OnSite:
+    is_present: bool
+    record: str = ""
+    surroundings: str = ""
+    drift: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Health:
+    faults: Sequence[str]
+    # Those of the faults that are drift.
+    deleted: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Situation:
+    record: Record
+    policy: Policy
+    intervals: Intervals
+    now: datetime
+    is_marked: bool
+    # None if its file is broken or gone.
+    inputs: Inputs | None
+    file_faults: str
+    stamp: str
+    # None if the site cannot be read.
+    site: OnSite | None
+    # These cost something, and are asked only if they matter. Health is None without a credential.
+    look_at_health: Callable[[], Health | None]
+    wave: Callable[[], Wave]
+
+    @cached_property
+    def health(self) -> Health | None:
+        return self.look_at_health()
+
+    @property
+    def drift(self) -> list[str]:
+        deleted = self.health.deleted if self.health else ()
+        return [*(self.site.drift if self.site else ()), *deleted, *self.record.hidden_drift]
+
+
+@dataclass(frozen=True)
+class Work:
+    action: Action
+    cause: str
+    # The files are applied already.
+    is_upkeep: bool = False
+    # Nothing is known to be wrong.
+    is_routine: bool = False
+
+
+@dataclass(frozen=True)
+class Rest:
+    """Why nothing is run, as the condition Synced has it."""
+
+    reason: str
+    message: str = ""
+
+
+def decide(seen: Situation, request: Request) -> Work | Rest:
+    if seen.policy.paused and not request.force:
+        return Rest("Paused", "`runner` in fleet.yaml pauses it.")
+    if seen.is_marked:
+        return _about_destroying(seen, request)
+    if seen.file_faults:
+        return Rest("InvalidFile", seen.file_faults)
+    if seen.inputs is None:
+        remedy = "Put the file back, or name the tenant in `runner.destroy`."
+        return Rest("Orphaned", f"Its file is gone. It is left as it is. {remedy}")
+    if rest := _reason_to_wait(seen, seen.inputs, request):
+        return rest
+    cause = _change(seen, seen.inputs) or ("it was asked for" if request.force or request.refresh else None)
+    if cause:
+        return Work(Action.CORRECT if _refreshes(seen, seen.inputs, request) else Action.APPLY, cause)
+    return _upkeep(seen, request)
+
+
+def _about_destroying(seen: Situation, request: Request) -> Work | Rest:
+    attempt, site = seen.record.attempt, seen.site
+    is_present = site is not None and site.is_present
+    if not is_present and (attempt is None or (attempt.goal == DESTROY and attempt.ok)):
+        return (
+            Rest("Destroyed", "`runner.destroy` names it.")
+            if site
+            else Rest("Pending", "Its site cannot be read.")
+        )
+    return _backing_off(seen, DESTROY, request) or Work(Action.DESTROY, "`runner.destroy` names it")
+
+
+def _reason_to_wait(seen: Situation, inputs: Inputs, request: Request) -> Rest | None:
+    record = seen.record
+    if record.applied and seen.site and not seen.site.is_present and not request.manual:
+        return Rest("Missing", "Its site has no readable record of it, so it is not made again unasked.")
+    if not request.named and waves.is_due(record, inputs) and record.tenant not in seen.wave().admitted:
+        if failed := seen.wave().failed:
+            return Rest("Held", f"The fleet-wide change failed on {', '.join(failed)}. Mend or pause that.")
+        return Rest("Waiting", "A fleet-wide change waits for an earlier wave.")
+    return _backing_off(seen, inputs.whole, request)
+
+
+def _backing_off(seen: Situation, goal: str, request: Request) -> Rest | None:
+    attempt = seen.record.attempt
+    if request.manual or not (attempt and attempt.goal == goal and attempt.retry_at):
+        return None
+    error = next((run.error for run in seen.record.runs if run.outcome == "failed"), "")
+    return Rest("Failed", error) if seen.now < attempt.retry_at else None
+
+
+def _change(seen: Situation, inputs: Inputs) -> str | None:
+    applied, attempt, site = seen.record.applied, seen.record.attempt, seen.site
+    if attempt and attempt.goal == inputs.whole and not attempt.ok:
+        return "the last run did not succeed"
+    if applied is None:
+        return "it has not been applied"
+    causes = {
+        "its file changed": applied.inputs.own != inputs.own,
+        "the fleet or Tenantry changed": applied.inputs.whole != inputs.whole,
+        "a change that did not succeed was reverted": attempt and not attempt.ok,
+        "another run changed it": applied.stamp != seen.stamp
+        or (site and site.record != applied.site_record),
+        "the management tenant changed": site and site.surroundings != applied.surroundings,
+        "its certificates are due for renewal": applied.expires
+        and applied.expires - seen.now < RENEWED_WITHIN,
+    }
+    return next((cause for cause, holds in causes.items() if holds), None)
+
+
+def _refreshes(seen: Situation, inputs: Inputs, request: Request) -> bool:
+    record = seen.record
+    if request.refresh or not (record.applied and record.applied.inputs.access == inputs.access):
+        return request.refresh
+    # A run may have failed for drift that the bulk read does not show.
+    failed = record.attempt is not None and not record.attempt.ok
+    return seen.policy.drift == "correct" and bool(
+        failed or record.hidden_drift or (seen.site and seen.site.drift)
+    )
+
+
+def _upkeep(seen: Situation, request: Request) -> Work | Rest:
+    drift, corrects = seen.drift, seen.policy.drift == "correct"
+    if corrects and drift and (request.manual or not {*drift} <= {*seen.record.corrected}):
+        return Work(Action.CORRECT, "it drifted", is_upkeep=True)
+    if request.manual:
+        if seen.site is None or seen.site.drift or seen.health is None or seen.health.faults:
+            return Work(Action.APPLY, "it is not known to be ready", is_upkeep=True)
+    elif seen.site and seen.now >= next_refresh(seen.record, seen.intervals.refresh, seen.now):
+        return Work(
+            Action.CORRECT if corrects else Action.CHECK,
+            "it is its turn for a full refresh",
+            is_upkeep=True,
+            is_routine=True,
+        )
+    return Rest("Applied")
+
+
+def next_refresh(record: Record, interval: int, otherwise: datetime) -> datetime:
+    """Each tenant has a moment of its own in the interval, so that the refreshes spread out."""
+    last = record.refreshed or otherwise
+    earliest = last.timestamp() + interval / 2
+    wait = (zlib.crc32(record.tenant.encode()) - earliest) % interval
+    return last + timedelta(seconds=interval / 2 + wait)

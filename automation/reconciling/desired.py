@@ -1,0 +1,75 @@
+"""A fleet at one commit, with the digests that show whether a tenant has to be run."""
+
+import hashlib
+import importlib.util
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from automation.reconciling.record import Inputs
+from automation.runner import Runner
+from clients.kubernetes import kubeconfig_of
+from clients.trust import certificates_in
+from fleet.errors import InputError
+from fleet.proposals import digest, fingerprint
+
+_PROGRAM = ("fleet", "clients", "provider", "components")
+
+
+class Desired:
+    def __init__(self, runner: Runner, commit: str) -> None:
+        """`commit` is empty for files that Git does not have."""
+        self.runner, self.commit = runner, commit
+        self.fleet, self.settings = runner.fleet, runner.fleet.file.runner
+        self._inputs: dict[str, Inputs] = {}
+        self._access = self._read_access()
+
+    def inputs_of(self, name: str) -> Inputs | None:
+        """None if its file is broken or gone."""
+        if name not in self._inputs and (tenant := self.fleet.tenants.get(name)):
+            access = self._access if tenant.has_ccm else ""
+            whole = [fingerprint(tenant), access, self._authorities[tenant.spec.site], program_version()]
+            self._inputs[name] = Inputs(own=digest(tenant.spec), whole=digest(whole), access=access)
+        return self._inputs.get(name)
+
+    def intent_for(self, name: str) -> object:
+        """All that a commit can change about what is to be done with a tenant."""
+        tenant, policy = self.fleet.tenants.get(name), self.settings.policy_for(name)
+        faults = [each.message for each in self.fleet.faults.get(name, tenant.clashes if tenant else ())]
+        return self.inputs_of(name), policy.paused, policy.drift, name in self.settings.destroy, faults
+
+    @cached_property
+    def edition(self) -> str:
+        """Of all that can change many tenants at once."""
+        shared = {key: value for key, value in self.fleet.document.data.items() if key != "runner"}
+        return digest([shared, self._access, self._authorities, program_version()])
+
+    @property
+    def has_stale_secrets(self) -> bool:
+        """A kubeconfig in a file can change without a commit."""
+        return self._access != self._read_access()
+
+    def _read_access(self) -> str:
+        with suppress(InputError):  # the run that needs it says so
+            return digest(kubeconfig_of(self.fleet.file.management)) if self.fleet.file.management else ""
+        return ""
+
+    @cached_property
+    def _authorities(self) -> dict[str, str]:
+        found = dict.fromkeys(self.fleet.sites, "")
+        for name, site in self.fleet.sites.items():
+            with suppress(InputError):
+                found[name] = digest(certificates_in(ca)) if (ca := site.trusted_ca()) else ""
+        return found
+
+
+@cache
+def program_version() -> str:
+    """From the source, since a checkout changes without its version number."""
+    whole = hashlib.sha256()
+    for package in _PROGRAM:
+        spec = importlib.util.find_spec(package)
+        for path in sorted(Path(spec.origin).parent.rglob("*") if spec and spec.origin else ()):
+            if path.suffix in (".py", ".yaml", ".tpl"):
+                whole.update(path.read_bytes())
+    return whole.hexdigest()[:16]

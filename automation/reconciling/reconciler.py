@@ -1,0 +1,193 @@
+"""Looks at one tenant, decides, acts and records. It rereads everything, so any event may call it."""
+
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+
+from automation.brake import Brake, StoppedError
+from automation.events import Recorder, tally
+from automation.locks import Locksmith
+from automation.planner import Planner
+from automation.reconciling import backoff, waves
+from automation.reconciling.assessing import Assessor, Freshness
+from automation.reconciling.decision import DESTROY, Action, Request, Rest, Situation, Work, decide
+from automation.reconciling.record import Applied, Attempt, Record, Run, now
+from automation.runner import Runner
+from fleet.errors import TenantryError
+from fleet.proposals import digest
+
+_WRITERS_KEPT = 10
+
+
+@dataclass(frozen=True)
+class Tenure:
+    """A controller's hold on a site."""
+
+    since: float
+    lasts: Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Result:
+    record: Record
+    # None if nothing was run.
+    run: Run | None = None
+    error: TenantryError | None = None
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    """For one tenant, once."""
+
+    assessor: Assessor
+    recorder: Recorder
+    brake: Brake
+    tenure: Tenure | None = None
+
+    def reconcile(self, name: str, request: Request, freshness: Freshness) -> Result:
+        records = self.assessor.memory.records
+        before = records.get(name)
+        seen = self.assessor.situation(before, freshness)
+        decision = decide(seen, request)
+        if isinstance(decision, Work):
+            self.brake.check()
+            return self._run(seen, decision)
+        record = self.assessor.at_rest(seen, decision)
+        if is_forgotten(seen, decision):
+            records.delete(name)
+        elif record != before:
+            self._store(record)
+        return Result(record)
+
+    def _run(self, seen: Situation, work: Work) -> Result:
+        run = Run(action=work.action, cause=work.cause, commit=self.assessor.desired.commit, started=now())
+        record, error = self._begun(seen, work).with_run(run), None
+        self._store(record)
+        self.recorder.began(work.action, work.cause)
+        try:
+            record = self._act(seen, record, work.action)
+        except TenantryError as failure:
+            error = (
+                StoppedError(f"The run was stopped: {self.brake.reason}.") if self.brake.reason else failure
+            )
+        except Exception as failure:  # a fault of ours must back off too, and end no other tenant's run
+            error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
+        run = run.having(
+            seconds=time.time() - run.started.timestamp(),
+            outcome="stopped" if isinstance(error, StoppedError) else "failed" if error else "succeeded",
+            changes=tally(self.recorder.changes) if work.action is not Action.CHECK else "",
+            error=self.assessor.fit_to_store(str(error or "")),
+        )
+        if error and work.action is not Action.CHECK:
+            record = self._failed(record, run, error)
+        self._store(record := record.with_run(run))
+        return Result(record, run, error)
+
+    def _begun(self, seen: Situation, work: Work) -> Record:
+        record, before = seen.record, seen.record.attempt
+        if work.action is Action.CHECK:
+            return record.having(refreshed=now())
+        goal = seen.inputs.whole if seen.inputs and work.action is not Action.DESTROY else DESTROY
+        attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
+        if goal != DESTROY and seen.inputs and waves.is_due(record, seen.inputs):
+            attempt = attempt.having(edition=self.assessor.desired.edition, gates=waves.gates(record))
+        elif before and before.ok and before.goal == goal:
+            attempt = attempt.having(edition=before.edition, gates=before.gates)
+        if self.tenure:
+            record = record.having(
+                writers=[*dict.fromkeys([*record.writers, socket.gethostname()])][-_WRITERS_KEPT:]
+            )
+        doing = "Destroying" if work.action is Action.DESTROY else "Applying"
+        return record.having(attempt=attempt).with_condition("Synced", False, doing, f"Because {work.cause}.")
+
+    def _act(self, seen: Situation, record: Record, action: Action) -> Record:
+        fleet, runner, name = self.assessor.desired.fleet, self._runner(record), record.tenant
+        if action is Action.CHECK:
+            replace(runner, planner=Planner()).preview(fleet.tenant(name), self.recorder, refresh=True)
+            found = (f"a full refresh would {each.action} {each}" for each in self.recorder.changes)
+            return record.having(hidden_drift=sorted(found))
+        if action is Action.DESTROY:
+            tenant = fleet.stand_in(name, record.site, record.id)
+            for volume in runner.destroy(
+                tenant, self.recorder, delete_volumes=False, forget_controllers=False
+            ):
+                self.recorder.note(f"kept volume {volume}")
+            gone = Record.blank(name).having(site=record.site, id=record.id, runs=record.runs)
+            return gone.having(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
+                "Synced", False, "Destroyed", "`runner.destroy` names it."
+            )
+        return self._applied(seen, record, runner, refresh=action is Action.CORRECT)
+
+    def _applied(self, seen: Situation, record: Record, runner: Runner, *, refresh: bool) -> Record:
+        desired, memory = self.assessor.desired, self.assessor.memory
+        tenant, drift = desired.fleet.tenant(record.tenant), seen.drift if refresh else []
+        stored = runner.up(tenant, self.recorder, refresh=refresh)
+        kubeconfig = stored.admin_credential("Kubeconfig") or ""
+        if memory.seal is None:
+            memory.kubeconfigs[tenant.name] = kubeconfig
+        applied = Applied.model_validate(
+            {
+                "commit": desired.commit,
+                "at": now(),
+                "inputs": seen.inputs,
+                "surroundings": seen.site.surroundings if seen.site else "",
+                "site_record": digest(stored.site_record),
+                "stamp": runner.state.stamp_of(tenant.name),
+                "endpoint": stored.endpoint,
+                "nodes": stored.nodes,
+                "controllers": tenant.site.workloads(tenant),
+                "kubeconfig": memory.seal.seal_text(kubeconfig, tenant.name) if memory.seal else "",
+                "expires": stored.expires,
+            }
+        )
+        attempt = (record.attempt or Attempt(goal="")).having(ok=True, failures=0)
+        record = record.having(
+            site=tenant.spec.site, id=tenant.spec.id, applied=applied, attempt=attempt, writers=[]
+        )
+        if refresh or record.refreshed is None:
+            record = record.having(refreshed=now(), hidden_drift=[], corrected=drift)
+            record = record.with_condition("Drifted", False, "InSync")
+        elif (
+            seen.site
+            and seen.site.drift
+            and seen.record.applied
+            and seen.record.applied.inputs == seen.inputs
+        ):
+            record = record.with_condition("Drifted", True, "ChangedByHand", "\n".join(seen.site.drift))
+        return record.with_condition("Synced", True, "Applied").with_condition("Ready", True, "Healthy")
+
+    def _failed(self, record: Record, run: Run, error: TenantryError) -> Record:
+        if isinstance(error, StoppedError) or record.attempt is None:
+            return record.with_condition("Synced", False, "Pending", run.error)
+        failures, longest = record.attempt.failures + 1, self.assessor.desired.settings.intervals.retry
+        pause = timedelta(seconds=backoff.seconds(failures, longest, permanent=backoff.is_permanent(error)))
+        attempt = record.attempt.having(ok=False, failures=failures, retry_at=now() + pause)
+        return record.having(attempt=attempt).with_condition("Synced", False, "Failed", run.error)
+
+    def _runner(self, record: Record) -> Runner:
+        runner = replace(self.assessor.desired.runner, brake=self.brake)
+        if self.tenure is None:
+            return runner
+        return replace(
+            runner, locksmith=partial(Locksmith, lapsed_hosts=record.writers, taken_over=self.tenure.since)
+        )
+
+    def _store(self, record: Record) -> None:
+        """Once a site is lost, its records are the next holder's."""
+        if self.tenure is None or self.tenure.lasts():
+            self.assessor.desired.runner.state.prepare()
+            self.assessor.memory.records.put(record)
+
+
+def is_forgotten(seen: Situation, rest: Rest) -> bool:
+    """Nothing names it any more, and nothing of it exists."""
+    attempt, site = seen.record.attempt, seen.site
+    was_never_made = (
+        attempt is None
+        or (attempt.goal == DESTROY and attempt.ok)
+        or (site is not None and not seen.record.applied and not seen.stamp)
+    )
+    return rest.reason == "Orphaned" and not (site and site.is_present) and bool(was_never_made)

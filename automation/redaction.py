@@ -1,0 +1,38 @@
+"""A last guard for what is stored, logged or posted: the secrets that this process holds are taken out."""
+
+import os
+from contextlib import suppress
+
+from automation.state import State
+from automation.variables import RUNNERS_SECRETS
+from clients import secrets
+from fleet.credentials import without_secrets
+from fleet.errors import InputError
+from fleet.loading import Fleet
+from fleet.values import SecretRef
+
+# A shorter one would be found by chance.
+_SHORTEST = 8
+
+
+class Redactor:
+    def __init__(self, fleet: Fleet, state: State) -> None:
+        forge = fleet.file.runner.forge
+        found = {os.environ.get(name, "") for name in (*RUNNERS_SECRETS, "AWS_SECRET_ACCESS_KEY")}
+        found |= {_value_of(each) for each in (state.passphrase, forge.token if forge else None)}
+        for site in fleet.sites.values():
+            found |= {site.secret_part(_value_of(each)) for each in site.environment().values()}
+        self._secrets = sorted((each for each in found if len(each) >= _SHORTEST), key=len, reverse=True)
+        # A fault names the file as the repository has it, not the copy that was read.
+        self._copy = f"{fleet.folder}/" if fleet.origin.home else None
+
+    def __call__(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return without_secrets(text.replace(self._copy, "") if self._copy else text)
+
+
+def _value_of(reference: object) -> str:
+    with suppress(InputError):
+        return secrets.resolve(reference, "a secret") if isinstance(reference, SecretRef) else ""
+    return ""
