@@ -1,0 +1,258 @@
+"""The decisions, the waves, the queue and the records, with no site."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from automation.controller.leases import FileLease
+from automation.controller.queue import Priority, Queue
+from automation.reconciling import backoff, waves
+from automation.reconciling.decision import Health, OnSite, Request, Rest, Situation, decide, next_refresh
+from automation.reconciling.record import Applied, Attempt, Inputs, Record
+from automation.reconciling.records import FolderRecords
+from automation.reconciling.waves import Wave
+from clients.sealing import Seal
+from clients.waiting import TemporaryError
+from fleet.errors import InputError, TenantryError
+from fleet.findings import RefusalError, failed
+from fleet.runner_settings import Intervals, Policy
+from tests.support import fleets
+from tests.support.site import in_process as tenantry
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+OLD = Inputs(own="own", whole="old", access="a")
+FLEET_WIDE, EDITED = OLD.having(whole="new"), OLD.having(own="other", whole="new")
+APPLIED = Applied(
+    commit="",
+    at=NOW,
+    inputs=OLD,
+    surroundings="",
+    site_record="r",
+    stamp="s",
+    endpoint="",
+    nodes=[],
+    controllers=[],
+    kubeconfig="",
+    expires=None,
+)
+
+
+def record(name="acme", ready=True, **fields):
+    made = Record.blank(name).having(applied=APPLIED, attempt=Attempt(goal="old", ok=True), refreshed=NOW)
+    return made.with_condition("Ready", ready, "").having(**fields)
+
+
+def failing(goal, minutes):
+    return record(attempt=Attempt(goal=goal, ok=False, failures=1, retry_at=NOW + timedelta(minutes=minutes)))
+
+
+CALM = Situation(
+    record(),
+    Policy(),
+    Intervals(),
+    NOW,
+    False,
+    OLD,
+    "",
+    "s",
+    OnSite(True, "r"),
+    lambda: Health([]),
+    lambda: Wave(frozenset(), ()),
+)
+DRIFTED, CORRECTING = {"site": OnSite(True, "r", drift=["x"])}, {"policy": Policy(drift="correct")}
+SICK = {"look_at_health": lambda: Health(["down"])}
+
+
+@pytest.mark.parametrize(
+    ("seen", "by_itself", "when_asked"),
+    [
+        ({}, "Applied", "Applied"),
+        ({"record": Record.blank("acme"), "site": OnSite(False)}, "apply", "apply"),
+        ({"inputs": EDITED}, "apply", "apply"),
+        ({"inputs": FLEET_WIDE}, "Waiting", "Waiting"),
+        ({"inputs": FLEET_WIDE, "wave": lambda: Wave(frozenset(), ("other",))}, "Held", "Held"),
+        ({"inputs": EDITED, "policy": Policy(paused=True)}, "Paused", "Paused"),
+        ({"inputs": None}, "Orphaned", "Orphaned"),
+        ({"inputs": None, "file_faults": "x"}, "InvalidFile", "InvalidFile"),
+        ({"inputs": None, "is_marked": True}, "destroy", "destroy"),
+        ({"is_marked": True, "policy": Policy(paused=True)}, "Paused", "Paused"),
+        (
+            {"is_marked": True, "record": Record.blank("acme"), "site": OnSite(False)},
+            "Destroyed",
+            "Destroyed",
+        ),
+        ({"is_marked": True, "record": failing("destroy", -1), "site": OnSite(False)}, "destroy", "destroy"),
+        ({"site": OnSite(False), "inputs": EDITED, **CORRECTING}, "Missing", "apply"),
+        ({"site": None}, "Applied", "apply"),
+        ({"stamp": "other"}, "apply", "apply"),
+        ({"site": OnSite(True, "other")}, "apply", "apply"),
+        ({"site": OnSite(True, "r", "hub")}, "apply", "apply"),
+        ({"record": failing("old", 1)}, "Failed", "apply"),
+        ({"record": failing("old", -1)}, "apply", "apply"),
+        ({"record": failing("new", 1)}, "apply", "apply"),
+        ({"record": record(attempt=Attempt(goal="old"))}, "apply", "apply"),
+        (SICK, "Applied", "apply"),
+        (DRIFTED, "Applied", "apply"),
+        (DRIFTED | CORRECTING, "correct", "correct"),
+        (DRIFTED | CORRECTING | {"record": record(corrected=["x"])}, "Applied", "correct"),
+        (DRIFTED | CORRECTING | {"inputs": EDITED.having(access="b")}, "apply", "apply"),
+        ({"now": NOW + timedelta(days=2)}, "check", "Applied"),
+        ({"now": NOW + timedelta(days=2), **CORRECTING}, "correct", "Applied"),
+        ({"record": record(applied=APPLIED.having(expires=NOW + timedelta(days=100)))}, "apply", "apply"),
+    ],
+)
+def test_what_is_done(seen, by_itself, when_asked):
+    decisions = (decide(replace(CALM, **seen), Request(manual=manual)) for manual in (False, True))
+    assert [each.reason if isinstance(each, Rest) else each.action for each in decisions] == [
+        by_itself,
+        when_asked,
+    ]
+
+
+def test_full_refreshes_spread_over_the_interval_and_then_keep_to_it():
+    day = timedelta(days=1)
+    first = [next_refresh(record(f"t{number}"), 86400, NOW) for number in range(200)]
+    assert len({each.hour for each in first}) == 24 and all(
+        day / 2 <= each - NOW <= day * 1.5 for each in first
+    )
+    assert next_refresh(record("t0", refreshed=first[0] + timedelta(minutes=5)), 86400, NOW) == first[0] + day
+
+
+def roll_out(records, sizes, canaries=(), failing=()):
+    """The waves, until none is left or one fails."""
+    seen = []
+    while not (
+        wave := waves.current([(each, FLEET_WIDE) for each in records.values()], "e", sizes, canaries)
+    ).failed:
+        if not wave.admitted:
+            break
+        seen.append(sorted(wave.admitted))
+        for name in wave.admitted:
+            ok = name not in failing
+            attempt = Attempt(
+                goal="new", ok=ok, edition="e", gates=waves.gates(records[name]), failures=int(not ok)
+            )
+            records[name] = records[name].having(
+                attempt=attempt, applied=APPLIED.having(inputs=FLEET_WIDE if ok else OLD)
+            )
+    return seen, wave
+
+
+@given(
+    count=st.integers(1, 40), sizes=st.lists(st.sampled_from(["1", "3", "10%", "50%", "100%"]), min_size=1)
+)
+def test_every_tenant_is_in_exactly_one_wave(count, sizes):
+    seen, _ = roll_out({f"t{n}": record(f"t{n}") for n in range(count)}, sizes)
+    assert sorted(name for wave in seen for name in wave) == sorted(f"t{n}" for n in range(count))
+    assert len(seen[0]) == min(
+        count, int(sizes[0]) if sizes[0].isdigit() else -(-count * int(sizes[0][:-1]) // 100)
+    )
+
+
+def test_canaries_go_first_the_unwell_last_and_a_failure_stops_the_rest():
+    def records():
+        return {name: record(name, ready=name != "a") for name in "abcdef"}
+
+    assert roll_out(records(), ["1", "2"], ["f"])[0] == [["f"], ["b", "c"], ["d", "e"], ["a"]]
+    assert roll_out(records(), ["1", "2"], failing="c") == ([["b"], ["c", "d"]], Wave(frozenset("c"), ("c",)))
+
+
+@pytest.mark.parametrize(
+    ("error", "permanent"),
+    [
+        (InputError(), True),
+        (RefusalError("acme", [failed("no-room", "")]), True),
+        (RefusalError("acme", [failed("no-host-fits", ""), failed("host-offline", "")]), False),
+        (TemporaryError(), False),
+        (TenantryError(), False),
+    ],
+)
+def test_only_temporary_errors_back_off_and_with_jitter(error, permanent):
+    pauses = [backoff.seconds(n, 3600, permanent=backoff.is_permanent(error)) for n in (1, 1, 4, 5000)]
+    longest = [3600] * 4 if permanent else [10, 10, 80, 3600]
+    assert all(0.75 * most <= each <= most for each, most in zip(pauses, longest, strict=True))
+    assert pauses[0] != pauses[1]
+
+
+def test_the_queue_merges_puts_commits_first_and_hands_no_name_out_twice():
+    queue = Queue(workers=4)
+    for name, priority in [
+        ("a", "ROUTINE"),
+        ("b", "EVENT"),
+        ("c", "COMMIT"),
+        ("a", "COMMIT"),
+        ("c", "ROUTINE"),
+    ]:
+        queue.add(name, Priority[priority])
+    with ExitStack() as workers:
+        assert [workers.enter_context(queue.take())[0] for _ in range(len(queue))] == ["a", "c", "b"]
+        queue.add("a", Priority.REQUEST)
+        assert queue.next_up() is None
+    assert queue.next_up() == "a"
+
+
+def test_tenants_that_keep_failing_leave_workers_for_a_commit():
+    queue = Queue(workers=4)
+    for name in "abcd":
+        queue.add(name, Priority.EVENT)
+    with queue.take(), queue.take():
+        assert queue.next_up() is None
+        queue.add("e", Priority.COMMIT)
+        assert queue.next_up() == "e"
+    queue.close()
+    with queue.take() as taken:
+        assert taken is None
+
+
+def test_a_record_of_format_1_opens_whole():
+    text = (Path(__file__).parent / "record-1.json").read_text()
+    assert json.loads(Record.decode("acme", text).encode()) == json.loads(text)
+
+
+def test_a_damaged_record_counts_as_none_and_a_newer_one_is_refused_and_kept(tmp_path):
+    for text in ("", "{", "[]", "\0", '{"format": 1}', '{"format": "x"}'):
+        (tmp_path / "acme.json").write_text(text)
+        assert FolderRecords(tmp_path).load() == {"acme": Record.blank("acme")}
+    (tmp_path / "acme.json").write_text('{"format": 2}')
+    with pytest.raises(TenantryError, match="newer Tenantry"):
+        FolderRecords(tmp_path).get("acme")
+
+
+def test_a_sealed_credential_opens_only_for_its_tenant_and_passphrase():
+    sealed = (seal := Seal("one")).seal_text("kubeconfig", "acme")
+    assert Seal("one").open_text(sealed, "acme") == "kubeconfig"
+    assert {
+        Seal("two").open_text(sealed, "acme"),
+        seal.open_text(sealed, "globex"),
+        seal.open_text(sealed[:50], "acme"),
+    } == {None}
+
+
+def test_a_folders_lease_has_one_holder_who_gets_the_others_requests(tmp_path):
+    first, second = FileLease(tmp_path), FileLease(tmp_path)
+    assert (first.keep(30, 0), second.keep(30, 0)) == ([], None)
+    second.ask("acme")
+    assert (first.keep(30, 0), first.keep(30, 0)) == (["acme"], [])
+    first.release()
+    assert second.keep(30, 0) == []
+    second.release()
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "words"),
+    [
+        (["--listen=0.0.0.0:8470"], {}, "set TENANTRY_API_TOKEN"),
+        (["--listen=8470"], {}, "not an address with a port"),
+        ([], {"TENANTRY_WEBHOOK_SECRET": "short"}, "at least 16 characters"),
+        (["--listen=127.0.0.1:0", "--repository=https://me:hunter2@127.0.0.1:1/a"], {}, "TENANTRY_GIT_TOKEN"),
+    ],
+)
+def test_run_refuses_to_start_unsafely(tmp_path, options, env, words):
+    result = tenantry("run", "--fleet", fleets.write(tmp_path), *options, env=env)
+    assert (result.exit_code, words in result.stderr, "hunter2" in result.output) == (2, True, False)

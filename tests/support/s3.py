@@ -1,0 +1,58 @@
+"""A real S3 server on loopback."""
+
+import json
+import subprocess
+from contextlib import contextmanager, suppress
+
+import requests
+
+from tests.support.site import eventually, run
+from toolchain import conda, pins
+
+KEY, SECRET = "test-key", "test-secret-0123456789"
+
+
+@contextmanager
+def serving(folder, address, bucket):
+    """Gives the variables with which Pulumi uses the bucket."""
+    weed = conda.programs("tests", pins.TEST_PACKAGES, print) / "weed"
+    folder.mkdir()
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    options = f"-ip={address} -ip.bind={address} -s3 -s3.config=s3.json -s3.port.iceberg=0 -dir=."
+    small = "-master.volumeSizeLimitMB=64 -volume.max=20 -master.telemetry=false -master.peers=none"
+    sockets = f"-filer.localSocket={folder}/filer -s3.localSocket={folder}/s3"
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(
+            [weed, "server", *f"{options} {small} {sockets}".split()], cwd=folder, stdout=log, stderr=log
+        ) as server,
+    ):
+        try:
+
+            def answers():
+                assert server.poll() is None, (folder / "log").read_text()
+                with suppress(requests.ConnectionError):
+                    return requests.get(f"http://{address}:8333/status", timeout=30).ok
+
+            eventually(answers)
+            run(
+                weed,
+                "shell",
+                f"-master={address}:9333",
+                given=f"s3.bucket.create -name {bucket}\n",
+                cwd=folder,
+            )
+            yield {
+                "PULUMI_BACKEND_URL": f"s3://{bucket}?endpoint={address}:8333&disableSSL=true&s3ForcePathStyle=true",
+                "AWS_ACCESS_KEY_ID": KEY,
+                "AWS_SECRET_ACCESS_KEY": SECRET,
+                "AWS_REGION": "us-east-1",
+                "AWS_EC2_METADATA_DISABLED": "true",
+            }
+        finally:
+            server.kill()
