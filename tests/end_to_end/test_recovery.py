@@ -33,7 +33,11 @@ def test_a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, v
     victim.assert_whole(["cp-1", "general-1"])
 
 
-@pytest.mark.parametrize(("host", "pid"), [(socket.gethostname(), os.getpid()), ("elsewhere", 2**22 - 1)])
+@pytest.mark.parametrize(
+    ("host", "pid"),
+    [(socket.gethostname(), os.getpid()), ("elsewhere", 2**22 - 1)],
+    ids=["here", "elsewhere"],
+)
 def test_the_lock_of_a_run_that_may_be_alive_stays(site, victim, host, pid):
     lock = site.root / "run/state/.pulumi/locks/organization/tenantry/t1/other.json"
     lock.parent.mkdir(parents=True, exist_ok=True)
