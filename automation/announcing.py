@@ -9,6 +9,7 @@ from clients.forges import Forge, forge_of
 from clients.git import Repository
 from fleet.errors import InputError
 from fleet.loading import Fleet
+from fleet.values import is_name
 
 _MOST_CAUSE_CHARACTERS = 10_000
 
@@ -29,6 +30,7 @@ class Announcer:
 
     def announce(self, tenant: str, outcome: str, cause: str | None) -> None:
         """A status has room for one line, so a failure gets a comment too."""
+        tenant = tenant if is_name(tenant) else "a misnamed file"
         self.forge.set_status(self.commit, tenant, ok=cause is None, description=cause or outcome)
         if cause:
             block = code_block([cause[:_MOST_CAUSE_CHARACTERS]])

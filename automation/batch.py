@@ -15,6 +15,7 @@ from automation import exit_codes, progress, terminal
 from automation.events import Change, Recorder, tally
 from automation.runner import Runner
 from automation.state import state_of
+from clients import waiting
 from fleet.errors import TenantryError
 from fleet.loading import Fleet
 from fleet.sites import Site, SitePlan
@@ -93,6 +94,7 @@ def run_named(names: Sequence[str], work: Callable[[str, Recorder], T], parallel
         try:
             return list(pool.map(run, names))
         except KeyboardInterrupt:
+            waiting.cancelled.set()
             terminal.say("Stopping, once Pulumi has recorded the steps that are under way.")
             raise
 

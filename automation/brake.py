@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from automation import run_folders
+from clients import waiting
 from clients.waiting import TemporaryError
 
 
@@ -30,9 +31,14 @@ class Brake:
         if is_first:
             threading.Thread(target=self._stop, daemon=True).start()
 
+    @property
+    def error(self) -> StoppedError | None:
+        reason = self.reason or (waiting.cancelled.is_set() and "Tenantry was told to stop")
+        return StoppedError(f"The run was stopped: {reason}.") if reason else None
+
     def check(self) -> None:
-        if self.reason:
-            raise StoppedError(f"The run was stopped: {self.reason}.")
+        if error := self.error:
+            raise error
 
     @contextmanager
     def on(self, folder: Path) -> Iterator[None]:

@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 
-from automation.state import State
 from automation.variables import RUNNERS_SECRETS
 from clients import secrets
 from fleet.credentials import without_secrets
@@ -13,13 +12,14 @@ from fleet.values import SecretRef
 
 # A shorter one would be found by chance.
 _SHORTEST = 8
+_OF_THE_STATE = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_ACCESS_TOKEN", "AWS_SECRET_ACCESS_KEY")
 
 
 class Redactor:
-    def __init__(self, fleet: Fleet, state: State) -> None:
+    def __init__(self, fleet: Fleet) -> None:
         forge = fleet.file.runner.forge
-        found = {os.environ.get(name, "") for name in (*RUNNERS_SECRETS, "AWS_SECRET_ACCESS_KEY")}
-        found |= {_value_of(each) for each in (state.passphrase, forge.token if forge else None)}
+        found = {os.environ.get(name, "") for name in (*RUNNERS_SECRETS, *_OF_THE_STATE)}
+        found |= {_value_of(each) for each in (fleet.file.state.passphrase, forge.token if forge else None)}
         for site in fleet.sites.values():
             found |= {site.secret_part(_value_of(each)) for each in site.environment().values()}
         self._secrets = sorted((each for each in found if len(each) >= _SHORTEST), key=len, reverse=True)

@@ -97,8 +97,13 @@ def state_of(fleet: Fleet) -> State:
     return State(backend, passphrase)
 
 
+def is_ephemeral() -> bool:
+    """Whether this machine's disk goes with the job."""
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
 def _fallback(fleet: Fleet) -> State:
-    if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+    if is_ephemeral():
         raise InputError(
             "No backend is set, and in CI a local state would be lost with the job, along with the "
             f"clusters' CAs. Set `state.backend` in fleet.yaml, or the variable {_BACKEND}."

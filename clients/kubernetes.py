@@ -17,7 +17,7 @@ from lightkube.resources.core_v1 import ConfigMap, Namespace, Node, PersistentVo
 from lightkube.resources.storage_v1 import StorageClass
 from lightkube.types import PatchType
 
-from clients import secrets
+from clients import bounded, secrets
 from clients.kubernetes_objects import Json, must_be_evicted, node_state, one_line, workload_state
 from clients.trace import trace
 from clients.trust import connection_failure, uses_proxy
@@ -83,12 +83,21 @@ def _parse(kubeconfig: str, description: str) -> Any:
 
 class Kubernetes:
     def __init__(self, kubeconfig: str) -> None:
+        self._kubeconfig = ""
+        self.log_in(kubeconfig)
+
+    def log_in(self, kubeconfig: str) -> None:
+        if kubeconfig == self._kubeconfig:
+            return
         config = _parse(kubeconfig, "the kubeconfig,")
         self.server: str = config.cluster.server
         try:
             self._client = Client(config, trust_env=uses_proxy(self.server))
         except (ConfigError, OSError) as error:
             raise InputError(f"Cannot use the kubeconfig of {self.server}: {error}") from None
+        # lightkube has no other way in to its HTTP client.
+        bounded.replies_of(self._client._client._client)
+        self._kubeconfig = kubeconfig
 
     def __enter__(self) -> "Kubernetes":
         return self

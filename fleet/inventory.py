@@ -18,7 +18,7 @@ class Presence:
     """A tenant that is live on the site, with or without a file."""
 
     id: int
-    # The site's record of it, as it is written there.
+    # The site's record of it, in the form that the state has it.
     record: str
     machines: Mapping[str, Placed]
 

@@ -174,6 +174,11 @@ def _variable(name: str) -> str:
 NAME_PATTERN = r"[a-z]([-a-z0-9]{0,20}[a-z0-9])?"
 NAME_RULE = "a name of up to 22 lower-case letters, digits and inner hyphens that starts with a letter"
 
+
+def is_name(text: str) -> bool:
+    return bool(re.fullmatch(NAME_PATTERN, text))
+
+
 Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=str | float | bool)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 Name = Annotated[Text, matching(NAME_PATTERN, NAME_RULE)]

@@ -41,6 +41,10 @@ def up(
     fleet = load_fleet(folder)
     announcer = Announcer.for_checkout(fleet) if report else None
     assessor = once.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
+    if not assessor.memory.records.are_shared:
+        terminal.say(
+            "Every tenant is run, since others may write this state. `runner.namespace` would let it skip."
+        )
     request = Request(manual=True, named=bool(names), force=force, refresh=refresh)
     outcomes = once.reconcile_all(assessor, names, request, parallel)
     if as_json:
@@ -51,7 +55,7 @@ def up(
         terminal.show(
             "\n".join(map(_summary, outcomes)) or f"There are no tenant files in {folder / 'tenants'}."
         )
-    is_incomplete = any(_state(each) in ("Held", "Waiting", "Pending") for each in outcomes)
+    is_incomplete = any(_state(each) in ("Held", "Waiting", "Pending", "Missing") for each in outcomes)
     try:
         for each in outcomes:
             if announcer and (each.error or _ran(each)):

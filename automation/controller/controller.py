@@ -22,6 +22,7 @@ from automation.reconciling.record import Record, now
 from clients import waiting
 from clients.forges import forge_of
 from fleet.errors import TenantryError
+from fleet.values import is_name
 
 _TICK_SECONDS = 0.2
 # However many webhooks arrive, Git is asked no more often.
@@ -101,7 +102,7 @@ class Controller:
         self._watch_new_sites()
         if (after := self.assessor) is not before:
             for name in sorted({*before.names(), *after.names()}):
-                if before.desired.intent_for(name) != after.desired.intent_for(name):
+                if before.news_of(name) != after.news_of(name):
                     self.queue.add(name, Priority.COMMIT)
         for watch in self.watches.values():
             if watch.tenure and (watch in idle or was_broken != self.follower.load_error):
@@ -162,12 +163,10 @@ class Controller:
                 if taken is None:
                     return
                 self._guarded("reconcile", partial(self._reconcile, *taken), tenant=taken[0])
-            if watch := self._watch_of(taken[0]):
-                self._guarded("waves", partial(self._next_wave, watch.site))
 
     def _reconcile(self, name: str, priority: Priority) -> None:
         assessor, watch = self.assessor, self._watch_of(name)
-        if not (watch and (tenure := watch.tenure)) or self.follower.load_error:
+        if not (watch and (tenure := watch.tenure)) or self.follower.load_error or not is_name(name):
             return
         desired, before, is_asked = assessor.desired, assessor.known(name), priority is Priority.REQUEST
         job = self.jobs[name] = _Job(Brake(), tenure, desired.intent_for(name))
@@ -184,11 +183,12 @@ class Controller:
         attempt = result.record.attempt
         if attempt and attempt.retry_at and attempt.retry_at > now():
             self._retries[name] = attempt.retry_at.timestamp()
+        self._next_wave(watch.site, name)
         self._report(assessor, before, result)
 
-    def _next_wave(self, site: str) -> None:
+    def _next_wave(self, site: str, after: str) -> None:
         assessor = self.assessor
-        for name in assessor.wave(site).admitted:
+        for name in assessor.wave(site).admitted - {after}:
             if assessor.known(name).state in ("Waiting", "Held"):
                 self.queue.add(name, Priority.COMMIT)
 

@@ -13,7 +13,7 @@ from automation.reconciling.assessing import Assessor, Memory
 from automation.reconciling.desired import Desired
 from automation.reconciling.records import records_of
 from automation.runner import Runner
-from automation.state import state_of
+from automation.state import is_ephemeral, state_of
 from fleet.errors import InputError, TenantryError
 from fleet.loading import Fleet, Origin, load_fleet
 from toolchain.tools import Tools
@@ -35,6 +35,11 @@ class Follower:
             log("state", notice, "warning")
         desired.runner.state.prepare()
         self.memory = Memory(records_of(desired.fleet, desired.runner.state), desired)
+        if not self.memory.records.are_shared and is_ephemeral():
+            raise InputError(
+                "The records and Leases would be lost with this container, and no replica would see them. "
+                "Set `runner.namespace` in fleet.yaml."
+            )
         self.memory.records.load()
         self.assessor = self._in_force(desired)
 
@@ -56,6 +61,7 @@ class Follower:
             desired = self._load(version)
             if _foundations(desired) != _foundations(self.assessor.desired):
                 raise InputError("`state`, or where the records are, has changed. That takes a restart.")
+            self.memory.records.follow(desired.fleet)
             self.assessor, self.load_error = self._in_force(desired), ""
         except TenantryError as error:
             self.load_error = self.assessor.redact(str(error))

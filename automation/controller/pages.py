@@ -38,7 +38,7 @@ def _ago(moment: str) -> str:
 
 
 def _remark(view: View) -> str:
-    return next((each["message"].partition("\n")[0] for each in view["conditions"] if each["message"]), "")
+    return next((each["message"] for each in view["conditions"] if each["message"]), "")
 
 
 _pages = jinja2.Environment(

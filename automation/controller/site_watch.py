@@ -3,9 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import partial
 
 from automation.controller.following import Follower
 from automation.controller.leases import Lease
@@ -15,6 +14,7 @@ from automation.reconciling.assessing import Assessor, Freshness
 from automation.reconciling.decision import Request, Work, decide
 from automation.reconciling.reconciler import Tenure, is_forgotten
 from fleet.errors import TenantryError
+from fleet.values import is_name
 
 # A Lease is renewed six times in its duration. Its holder gives up after half of it without a renewal, and
 # has killed its runs after two thirds.
@@ -30,6 +30,8 @@ class SiteWatch:
         self._good_until = 0.0
         self.wanted_now = threading.Event()
         self.swept = 0.0
+        self._pool = ThreadPoolExecutor(_LOOKS_AT_ONCE)
+        self._looks: dict[str, Future[None]] = {}
 
     @property
     def is_held(self) -> bool:
@@ -80,8 +82,13 @@ class SiteWatch:
             names = [
                 name for name in assessor.names() if assessor.located(assessor.known(name)).site == self.site
             ]
-            with ThreadPoolExecutor(_LOOKS_AT_ONCE) as pool:
-                list(pool.map(partial(self._look_at, assessor, freshness), names))
+            self._looks = {name: look for name, look in self._looks.items() if not look.done()}
+            new = [name for name in names if name not in self._looks and is_name(name)]
+            self._looks |= {name: self._pool.submit(self._look_at, assessor, freshness, name) for name in new}
+            # A cluster that is slow to answer is left behind, and holds up no later sweep.
+            done, _ = wait([self._looks[name] for name in new], assessor.desired.settings.intervals.sweep)
+            for look in done:
+                look.result()
 
     def _look_at(self, assessor: Assessor, freshness: Freshness, name: str) -> None:
         if not self.is_held or self._queue.is_taken(name):

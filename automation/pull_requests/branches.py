@@ -31,8 +31,19 @@ class Proposal:
             for name, tenant in sorted(self.guarded.tenants.items())
             if name in self.written.tenants
             and name not in self.written.file.runner.destroy
-            and (name not in before or fingerprint(before[name]) != fingerprint(tenant))
+            and (
+                name not in before
+                or self._is_released(name)
+                or fingerprint(before[name]) != fingerprint(tenant)
+            )
         ]
+
+    def _is_released(self, name: str) -> bool:
+        """Then all that was merged in the meantime is applied."""
+        before, after = self.base.file.runner, self.written.file.runner
+        return name in before.destroy or (
+            before.policy_for(name).paused and not after.policy_for(name).paused
+        )
 
     @property
     def on_new_sites(self) -> list[str]:

@@ -35,7 +35,7 @@ class Report:
 
 
 def of_faults(faults: Sequence[str]) -> Report:
-    summary = "fleet.yaml has faults, so nothing was previewed."
+    summary = "Nothing could be previewed."
     return Report(False, summary, [Section("Faults", faults)], {"faults": faults, "tenants": []})
 
 

@@ -17,6 +17,7 @@ from automation.redaction import Redactor
 from clients import secrets
 from clients.sealing import Seal
 from fleet.errors import InputError, TenantryError
+from fleet.values import is_name
 
 _MOST_CHARACTERS = 2000
 
@@ -56,7 +57,7 @@ class Assessor:
 
     @cached_property
     def redact(self) -> Redactor:
-        return Redactor(self.desired.fleet, self.desired.runner.state)
+        return Redactor(self.desired.fleet)
 
     def fit_to_store(self, text: str) -> str:
         shown = self.redact(text)
@@ -71,22 +72,39 @@ class Assessor:
         )
 
     def known(self, name: str) -> Record:
-        return self.memory.records.known.get(name) or Record.blank(name)
+        if is_name(name):
+            return self.memory.records.known.get(name) or Record.blank(name)
+        # Nothing is stored under the name of a file that is misnamed.
+        faults = self.fit_to_store("\n".join(map(str, self.desired.fleet.faults.get(name, ()))))
+        return Record.blank(name).with_condition("Synced", False, "InvalidFile", faults)
+
+    def news_of(self, name: str) -> object:
+        """All that a commit can change about what is to be done with a tenant."""
+        desired = self.desired
+        faults = (
+            desired.fleet.faults_of(name)
+            if name in desired.fleet.faults or name in desired.fleet.tenants
+            else ()
+        )
+        policy = desired.settings.policy_for(name)
+        return desired.intent_for(name), policy.drift, [self.redact(str(each)) for each in faults]
 
     def located(self, record: Record) -> Record:
-        """With its site and id. An edit of the file does not move a tenant that has been applied."""
+        """With its site and id. An edit of the file does not move a tenant that is live."""
         fleet, name = self.desired.fleet, record.tenant
         if record.applied:
             return record
-        if tenant := fleet.tenants.get(name):
-            return record.having(site=tenant.spec.site, id=tenant.spec.id)
         for site, reading in list(self.memory.lookout.inventories.items()):
             if (inventory := reading.value) and name in inventory.tenants:
                 return record.having(site=site, id=inventory.tenants[name].id)
+        if tenant := fleet.tenants.get(name):
+            return record.having(site=tenant.spec.site, id=tenant.spec.id)
         return record if record.site else record.having(site=min(fleet.sites, default=""))
 
     def situation(self, record: Record, freshness: Freshness) -> Situation:
         desired, name = self.desired, record.tenant
+        for site in desired.fleet.sites if name in desired.settings.destroy and not record.applied else ():
+            self.memory.lookout.inventory(desired.fleet, site, freshness.since)
         fleet, record = desired.fleet, self.located(record)
         # A read from before the end of its last run would show that run's work as drift.
         since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
@@ -141,13 +159,12 @@ class Assessor:
         if site not in self._waves or self._waves[site][0] is not records:
             settings = desired.settings
             members = [
-                (record, inputs)
+                (record, desired.inputs_of(name))
                 for name, record in records.items()
                 if record.site == site
                 and not settings.policy_for(name).paused
                 and name not in settings.destroy
                 and record.state != "Missing"
-                and (inputs := desired.inputs_of(name))
             ]
             self._waves[site] = (
                 records,

@@ -96,7 +96,7 @@ class Rest:
 
 
 def decide(seen: Situation, request: Request) -> Work | Rest:
-    if seen.policy.paused and not request.force:
+    if seen.policy.paused and (seen.is_marked or not request.force):
         return Rest("Paused", "`runner` in fleet.yaml pauses it.")
     if seen.is_marked:
         return _about_destroying(seen, request)
@@ -127,8 +127,10 @@ def _about_destroying(seen: Situation, request: Request) -> Work | Rest:
 
 def _reason_to_wait(seen: Situation, inputs: Inputs, request: Request) -> Rest | None:
     record = seen.record
-    if record.applied and seen.site and not seen.site.is_present and not request.manual:
-        return Rest("Missing", "Its site has no readable record of it, so it is not made again unasked.")
+    is_missing = not seen.site.is_present if seen.site else record.state == "Missing"
+    if record.applied and is_missing and not request.named:
+        remedy = f"`tenantry up {record.tenant}` says why, or makes it again"
+        return Rest("Missing", f"Its site has no readable record of it. {remedy}.")
     if not request.named and waves.is_due(record, inputs) and record.tenant not in seen.wave().admitted:
         if failed := seen.wave().failed:
             return Rest("Held", f"The fleet-wide change failed on {', '.join(failed)}. Mend or pause that.")
@@ -179,7 +181,8 @@ def _upkeep(seen: Situation, request: Request) -> Work | Rest:
     if corrects and drift and (request.manual or not {*drift} <= {*seen.record.corrected}):
         return Work(Action.CORRECT, "it drifted", is_upkeep=True)
     if request.manual:
-        if seen.site is None or seen.site.drift or seen.health is None or seen.health.faults:
+        is_as_applied = seen.site and seen.site.is_present and not seen.site.drift
+        if not is_as_applied or seen.health is None or seen.health.faults:
             return Work(Action.APPLY, "it is not known to be ready", is_upkeep=True)
     elif seen.site and seen.now >= next_refresh(seen.record, seen.intervals.refresh, seen.now):
         return Work(

@@ -33,10 +33,8 @@ class Desired:
         return self._inputs.get(name)
 
     def intent_for(self, name: str) -> object:
-        """All that a commit can change about what is to be done with a tenant."""
-        tenant, policy = self.fleet.tenants.get(name), self.settings.policy_for(name)
-        faults = [each.message for each in self.fleet.faults.get(name, tenant.clashes if tenant else ())]
-        return self.inputs_of(name), policy.paused, policy.drift, name in self.settings.destroy, faults
+        """A run is stopped when this changes, so no other tenant's file has a part in it."""
+        return self.inputs_of(name), self.settings.policy_for(name).paused, name in self.settings.destroy
 
     @cached_property
     def edition(self) -> str:

@@ -18,6 +18,7 @@ from automation.reconciling.record import Applied, Attempt, Record, Run, now
 from automation.runner import Runner
 from fleet.errors import TenantryError
 from fleet.proposals import digest
+from fleet.values import is_name
 
 _WRITERS_KEPT = 10
 
@@ -70,9 +71,7 @@ class Reconciler:
         try:
             record = self._act(seen, record, work.action)
         except TenantryError as failure:
-            error = (
-                StoppedError(f"The run was stopped: {self.brake.reason}.") if self.brake.reason else failure
-            )
+            error = self.brake.error or failure
         except Exception as failure:  # a fault of ours must back off too, and end no other tenant's run
             error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
         run = run.having(
@@ -92,10 +91,16 @@ class Reconciler:
             return record.having(refreshed=now())
         goal = seen.inputs.whole if seen.inputs and work.action is not Action.DESTROY else DESTROY
         attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
+        edition = self.assessor.desired.edition
         if goal != DESTROY and seen.inputs and waves.is_due(record, seen.inputs):
-            attempt = attempt.having(edition=self.assessor.desired.edition, gates=waves.gates(record))
-        elif before and before.ok and before.goal == goal:
-            attempt = attempt.having(edition=before.edition, gates=before.gates)
+            still_gates = bool(before and before.gates and not before.ok)
+            attempt = attempt.having(
+                edition=edition, gates=still_gates or record.tenant in seen.wave().gating
+            )
+        elif before and before.edition == edition:
+            # An edit of its own file does not wipe out a wave's failure. Only a success does.
+            attempt = attempt.having(edition=edition, gates=before.gates)
+            attempt = attempt.having(failures=max(attempt.failures, min(1, before.failures * before.gates)))
         if self.tenure:
             record = record.having(
                 writers=[*dict.fromkeys([*record.writers, socket.gethostname()])][-_WRITERS_KEPT:]
@@ -177,7 +182,7 @@ class Reconciler:
 
     def _store(self, record: Record) -> None:
         """Once a site is lost, its records are the next holder's."""
-        if self.tenure is None or self.tenure.lasts():
+        if is_name(record.tenant) and (self.tenure is None or self.tenure.lasts()):
             self.assessor.desired.runner.state.prepare()
             self.assessor.memory.records.put(record)
 

@@ -52,6 +52,9 @@ class Records(ABC):
             self._delete(tenant)
             self._remember(tenant, None, None)
 
+    def follow(self, fleet: Fleet) -> None:  # noqa: B027
+        """Take up a credential that has changed."""
+
     def _decoded(self, tenant: str, text: str | None) -> Record:
         return self.known[tenant] if self._digests.get(tenant) == hash(text) else Record.decode(tenant, text)
 
@@ -110,6 +113,10 @@ class ClusterRecords(Records):
 
     def __str__(self) -> str:
         return f"namespace {self.namespace.name} of {self.namespace.server}"
+
+    def follow(self, fleet: Fleet) -> None:
+        if fleet.file.management:
+            self.namespace.log_in(kubeconfig_of(fleet.file.management))
 
     def _read_all(self) -> dict[str, str]:
         return self.namespace.records()

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from automation.reconciling.record import Inputs, Record
+from automation.reconciling.record import Attempt, Inputs, Record
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Wave:
     admitted: frozenset[str]
     # Those whose failure holds up the rest.
     failed: tuple[str, ...]
+    # Those of the admitted whose failure would.
+    gating: frozenset[str] = frozenset()
 
 
 def is_due(record: Record, inputs: Inputs) -> bool:
@@ -25,31 +27,43 @@ def is_due(record: Record, inputs: Inputs) -> bool:
 
 
 def current(
-    tenants: Iterable[tuple[Record, Inputs]], edition: str, sizes: Sequence[str], canaries: Sequence[str]
+    tenants: Iterable[tuple[Record, Inputs | None]],
+    edition: str,
+    sizes: Sequence[str],
+    canaries: Sequence[str],
 ) -> Wave:
     """A tenant that was unwell before goes last and holds up nobody, or any tenant could stop a rollout."""
-    done, due, begun, failed, unwell = 0, list[str](), list[str](), list[str](), list[str]()
+    done, rank = {True: 0, False: 0}, {name: index for index, name in enumerate(canaries)}
+    begun, failed, due = set[str](), list[str](), dict[bool, list[str]]({True: [], False: []})
     for record, inputs in tenants:
-        attempt = record.attempt
-        if not is_due(record, inputs):
-            done += bool(attempt and attempt.gates and attempt.edition == edition)
-        elif attempt and attempt.goal == inputs.whole:
-            begun.append(record.tenant)
-            due += [record.tenant] * attempt.gates
-            failed += [record.tenant] * bool(attempt.gates and attempt.failures)
-        else:
-            (due if gates(record) else unwell).append(record.tenant)
-    if failed or not due:
-        return Wave(frozenset([*begun, *([] if failed else unwell)]), tuple(sorted(failed)))
-    rank = {name: index for index, name in enumerate(canaries)}
-    due.sort(key=lambda name: (name not in begun, rank.get(name, len(rank)), name))
-    return Wave(frozenset([*begun, *due[: _end_of_wave(done, done + len(due), sizes) - done]]), ())
+        attempt, name = record.attempt or Attempt(goal="", ok=True), record.tenant
+        is_now = inputs is not None and attempt.goal == inputs.whole
+        if (
+            attempt.gates
+            and attempt.failures
+            and (attempt.edition == edition or (inputs and is_now and is_due(record, inputs)))
+        ):
+            failed.append(name)
+        if inputs and is_due(record, inputs):
+            begun |= {name} if is_now else set()
+            if not (is_now and attempt.failures and not attempt.gates):
+                due[_gates(record)].append(name)
+        elif attempt.ok and attempt.edition == edition:
+            done[attempt.gates] += 1
+    if failed:
+        return Wave(frozenset(begun), tuple(sorted(failed)))
+    are_well = bool(due[True])
+    line = sorted(due[are_well], key=lambda name: (name not in begun, rank.get(name, len(rank)), name))
+    room = _end_of_wave(done[are_well], done[are_well] + len(line), sizes) - done[are_well] if line else 0
+    # If none is well, someone still has to show that the change works.
+    gating = line[:room] if are_well or not done[True] else []
+    return Wave(frozenset([*begun, *line[:room]]), (), frozenset(gating))
 
 
-def gates(record: Record) -> bool:
-    """One that an earlier try of a fleet-wide change has failed on still counts."""
+def _gates(record: Record) -> bool:
+    """One that an earlier try of a fleet-wide change has failed on still does."""
     attempt = record.attempt
-    return attempt.gates if attempt and not attempt.ok else record.is_ready
+    return attempt.gates if attempt and not attempt.ok else record.status_of("Ready") != "False"
 
 
 def _end_of_wave(done: int, total: int, sizes: Sequence[str]) -> int:

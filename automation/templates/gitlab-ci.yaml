@@ -1,6 +1,6 @@
-# A merge request's pipeline is the branch's own, so it gets no secret. It only asks for a pipeline of the default
-# branch, which reads the merge request as data. Make the secrets protected variables, scoped to the environments
-# below, and the runner tagged `tenantry` a protected one.
+# A merge request's pipeline is the branch's own, so it gets no secret, and must never trigger one that has: it could
+# pass on any variable. The preview runs on the default branch, and reads the merge request as data. Make the secrets
+# protected variables, scoped to the environments below, and the runner tagged `tenantry` a protected one.
 default:
   before_script:
     - python3 -m venv .venv && .venv/bin/pip install --quiet --requirement requirements.txt
@@ -12,21 +12,7 @@ validate:
   script:
     - .venv/bin/tenantry validate
 
-# For someone who may run pipelines on the default branch, with MERGE_REQUEST set to the request's number.
-ask-for-preview:
-  rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-      when: manual
-      allow_failure: true
-  inherit:
-    default: false
-  variables:
-    MERGE_REQUEST: $CI_MERGE_REQUEST_IID
-  trigger:
-    project: $CI_PROJECT_PATH
-    branch: $CI_DEFAULT_BRANCH
-    strategy: depend
-
+# To start it: Build > Pipelines > New pipeline, on the default branch, with MERGE_REQUEST set to the request's number.
 preview:
   tags: [tenantry]
   environment: {name: preview, action: prepare}

@@ -14,7 +14,7 @@ secret: tenantry
 filesSecret: ""
 env: {}
 
-# With more than one, fleet.yaml must set `runner.namespace`.
+# fleet.yaml must set `runner.namespace`, where they keep their Leases and records.
 replicas: 2
 parallel: 8
 

@@ -51,6 +51,13 @@ def test_only_tenants_whose_settings_differ_are_affected(stacks, change, affecte
     assert proposal(stacks).affected == affected
 
 
+@pytest.mark.parametrize("runner", [{"tenants": {"acme": {"paused": True}}}, {"destroy": ["acme"]}])
+def test_a_tenant_that_is_let_go_on_is_affected(stacks, runner):
+    commit(fleets.write(stacks, TENANTS, runner=runner).parent)
+    fleets.write(stacks, TENANTS)
+    assert proposal(stacks).affected == ["acme"]
+
+
 def test_endpoints_and_secret_references_come_from_the_base(stacks):
     theirs = {"endpoint": "https://127.0.0.2:1", "token": {"env": "HOME"}, "insecure": True}
     sites = {"dc1": fleets.SITE | theirs, "dc2": fleets.SITE | {"network": {"cidr": "127.65.0.0/16"}}}
@@ -138,5 +145,6 @@ def test_the_jobs_that_init_writes_pass_actionlint_and_keep_secrets_from_branche
     (checkout, *_) = yaml.safe_load(workflows["preview"].read_text())["jobs"]["preview"]["steps"]
     assert "ref" not in checkout["with"]
     jobs = yaml.safe_load((tmp_path / ".gitlab-ci.yml").read_text())
+    assert not [job for job in jobs.values() if "trigger" in job]
     for name in ("preview", "apply"):
         assert jobs[name]["rules"][0]["if"].startswith("$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && ")

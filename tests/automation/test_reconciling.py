@@ -1,9 +1,11 @@
 """The decisions, the waves, the queue and the records, with no site."""
 
 import json
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,8 @@ from automation.reconciling.decision import Health, OnSite, Request, Rest, Situa
 from automation.reconciling.record import Applied, Attempt, Inputs, Record
 from automation.reconciling.records import FolderRecords
 from automation.reconciling.waves import Wave
+from clients import bounded
+from clients.kubernetes import Kubernetes
 from clients.sealing import Seal
 from clients.waiting import TemporaryError
 from fleet.errors import InputError, TenantryError
@@ -88,7 +92,12 @@ SICK = {"look_at_health": lambda: Health(["down"])}
             "Destroyed",
         ),
         ({"is_marked": True, "record": failing("destroy", -1), "site": OnSite(False)}, "destroy", "destroy"),
-        ({"site": OnSite(False), "inputs": EDITED, **CORRECTING}, "Missing", "apply"),
+        ({"site": OnSite(False), "inputs": EDITED, **CORRECTING}, "Missing", "Missing"),
+        (
+            {"site": None, "record": record().with_condition("Synced", False, "Missing"), "inputs": EDITED},
+            "Missing",
+            "Missing",
+        ),
         ({"site": None}, "Applied", "apply"),
         ({"stamp": "other"}, "apply", "apply"),
         ({"site": OnSite(True, "other")}, "apply", "apply"),
@@ -115,6 +124,13 @@ def test_what_is_done(seen, by_itself, when_asked):
     ]
 
 
+def test_force_lifts_a_pause_but_never_to_destroy_and_only_a_name_remakes_what_is_missing():
+    paused = replace(CALM, policy=Policy(paused=True))
+    assert decide(paused, Request(force=True)).action == "apply"
+    assert decide(replace(paused, is_marked=True), Request(force=True)).reason == "Paused"
+    assert decide(replace(CALM, site=OnSite(False)), Request(manual=True, named=True)).action == "apply"
+
+
 def test_full_refreshes_spread_over_the_interval_and_then_keep_to_it():
     day = timedelta(days=1)
     first = [next_refresh(record(f"t{number}"), 86400, NOW) for number in range(200)]
@@ -135,9 +151,7 @@ def roll_out(records, sizes, canaries=(), failing=()):
         seen.append(sorted(wave.admitted))
         for name in wave.admitted:
             ok = name not in failing
-            attempt = Attempt(
-                goal="new", ok=ok, edition="e", gates=waves.gates(records[name]), failures=int(not ok)
-            )
+            attempt = Attempt(goal="new", ok=ok, edition="e", gates=name in wave.gating, failures=int(not ok))
             records[name] = records[name].having(
                 attempt=attempt, applied=APPLIED.having(inputs=FLEET_WIDE if ok else OLD)
             )
@@ -161,6 +175,50 @@ def test_canaries_go_first_the_unwell_last_and_a_failure_stops_the_rest():
 
     assert roll_out(records(), ["1", "2"], ["f"])[0] == [["f"], ["b", "c"], ["d", "e"], ["a"]]
     assert roll_out(records(), ["1", "2"], failing="c") == ([["b"], ["c", "d"]], Wave(frozenset("c"), ("c",)))
+
+
+@pytest.mark.parametrize("inputs", [EDITED, None])
+def test_a_canary_that_failed_holds_the_rest_whatever_it_does_to_its_file(inputs):
+    roll_out(records := {name: record(name) for name in "abc"}, ["1"], failing="a")
+    tenants = [(each, inputs if name == "a" else FLEET_WIDE) for name, each in records.items()]
+    assert waves.current(tenants, "e", ["1"], []) == Wave(frozenset(), ("a",))
+
+
+def test_if_no_tenant_is_well_they_still_go_in_waves():
+    def records():
+        return {name: record(name, ready=False) for name in "abcd"}
+
+    assert roll_out(records(), ["1", "2"])[0] == [["a"], ["b"], ["c", "d"]]
+    assert roll_out(records(), ["1", "2"], failing="a")[0] == [["a"]]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_BYTES", 10_000), ("MOST_SECONDS", 0)])
+def test_an_endless_reply_of_a_tenants_api_is_cut_off(monkeypatch, limit, value):
+    class Endless(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            with suppress(OSError):
+                while self.wfile.write(b" " * 1000):
+                    pass
+
+    monkeypatch.setattr(bounded, limit, value)
+    with HTTPServer(("127.0.0.1", 0), Endless) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        entries = {
+            "cluster": {"server": f"http://127.0.0.1:{server.server_port}"},
+            "context": {"cluster": "a", "user": "a"},
+            "user": {},
+        }
+        kubeconfig = {
+            "current-context": "a",
+            **{f"{kind}s": [{"name": "a", kind: each}] for kind, each in entries.items()},
+        }
+        with (
+            Kubernetes(json.dumps(kubeconfig)) as api,
+            pytest.raises(TemporaryError, match="too large or too slow"),
+        ):
+            api.nodes()
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ def test_a_commit_to_one_tenant_starts_pulumi_for_no_other(site):
 
 def test_up_starts_no_pulumi_for_what_the_controller_has_applied(site, tmp_path):
     (tmp_path / "pulumi").write_text(
-        f'#!/bin/sh\n[ "$1" = version ] && echo v3.125.0 || touch {tmp_path}/ran\n'
+        f'#!/bin/sh\n[ "$1" = version ] && echo v3.125.0 && exit\ntouch {tmp_path}/ran; exit 1\n'
     )
     (tmp_path / "pulumi").chmod(0o755)
     spied = {"PATH": f"{tmp_path}:{site.env['PATH']}"}
@@ -195,6 +195,11 @@ def test_a_newer_commit_stops_a_run_that_waits_and_a_broken_one_applies_nothing(
     replica, good = site.replica, (site.fleet / "tenants/globex.yaml").read_text()
     site.write_tenant("globex", id=2, pools={"metal": {"addresses": [site.address(2, 200)]}}, **BARE)
     replica.wait_for("step-began", commit=push(site), message="updating Rollout nodes")
+    site.write_tenant("copy", id=2, **BARE)
+    push(site)
+    replica.wait_until("copy", state="Failed")
+    assert replica.tenant("globex")["state"] == "Applying"
+    (site.fleet / "tenants/copy.yaml").unlink()
     (site.fleet / "tenants/globex.yaml").write_text(good)
     view = replica.wait_until("globex", state="Ready", commit=push(site))
     assert [run["outcome"] for run in view["runs"][:2]] == ["succeeded", "stopped"]

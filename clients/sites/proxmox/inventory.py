@@ -32,7 +32,7 @@ def inventory(site: ProxmoxSettings) -> ProxmoxInventory:
         tenants={
             name: Presence(
                 int(each.fixed.get("id", 0)),
-                comments[access.pool_id(name)],
+                each.encode(),
                 {
                     node: _placed(each.nodes[node], guests.get(vmid))
                     for node, vmid in each.vmids.items()

@@ -46,7 +46,7 @@ spec:
           envFrom:
             - secretRef: {name: {{ toJson .Values.secret }}}
           env:
-            # Refuses a state that would be lost with the pod.
+            # Refuses a state or records that would be lost with the pod.
             - {name: CI, value: "true"}
             {{- range $name, $value := .Values.env }}
             - {name: {{ toJson $name }}, value: {{ toString $value | toJson }}}
