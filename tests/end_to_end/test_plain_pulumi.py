@@ -139,5 +139,5 @@ def test_destroy_keeps_and_lists_the_volume(site, shell):
 def test_the_operator_can_hand_kept_volumes_to_a_successor(site, shell):
     with site.editing() as fleet:
         fleet["sites"]["dc1"]["tenants"] = {"acme": {"adoptVolumes": True}}
-    shell("tenantry up")
+    shell("tenantry up acme")
     assert len(site.volumes("tenantry-acme")) == 1

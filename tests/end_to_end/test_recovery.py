@@ -46,7 +46,7 @@ def test_the_lock_of_a_run_that_may_be_alive_stays(site, victim, host, pid):
     with site.no_writes():
         assert (
             f"Another run holds this stack (ops@{host}, process {pid}"
-            in victim.tenantry("up", expect=1).stderr
+            in victim.tenantry("up", "--force", expect=1).stderr
         )
     lock.unlink()
 
