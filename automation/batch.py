@@ -16,6 +16,7 @@ from automation.events import Change, Recorder, tally
 from automation.runner import Runner
 from automation.state import state_of
 from clients import waiting
+from fleet.effects import Effect
 from fleet.errors import TenantryError
 from fleet.loading import Fleet
 from fleet.sites import Site, SitePlan
@@ -36,6 +37,7 @@ class Outcome(Generic[T]):
     seconds: float
     # None if it was refused.
     plan: SitePlan | None
+    effects: Sequence[Effect]
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -43,6 +45,7 @@ class Outcome(Generic[T]):
             "ok": self.error is None,
             "error": self.error and str(self.error),
             "changes": [asdict(change) for change in self.changes],
+            "effects": [effect._asdict() for effect in self.effects],
             "placement": self.plan.new_hosts if self.plan else {},
             "warnings": self.warnings,
             "seconds": round(self.seconds, 1),
@@ -87,7 +90,9 @@ def run_named(names: Sequence[str], work: Callable[[str, Recorder], T], parallel
         except TenantryError as failure:
             error = failure
         seconds = time.monotonic() - started
-        return Outcome(name, result, error, recorder.changes, recorder.warnings, seconds, recorder.plan)
+        return Outcome(
+            name, result, error, recorder.changes, recorder.warnings, seconds, recorder.plan, recorder.effects
+        )
 
     signal.signal(signal.SIGTERM, _interrupt)
     with progress.board() as board, ThreadPoolExecutor(parallel) as pool:

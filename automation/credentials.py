@@ -1,20 +1,27 @@
-"""Hands out a tenant's admin credentials."""
+"""Hands out the ways into a tenant's cluster."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from automation import private_files, terminal
 from automation.batch import runner_for
+from automation.stored import StoredStack
 from fleet.errors import TenantryError
 from fleet.loading import load_fleet
+from fleet.sites import Site
+from fleet.tenant import Tenant
+
+# It gives None if the state has no cluster.
+Issuer = Callable[[Tenant[Site], StoredStack], str | None]
 
 
-def hand_out(kind: str, folder: Path, name: str | None, out: Path | None) -> None:
+def hand_out(issue: Issuer, folder: Path, name: str | None, out: Path | None) -> None:
     fleet = load_fleet(folder)
     tenant = fleet.tenant(name or fleet.only_name())
     runner = runner_for(fleet)
-    content = runner.stored(tenant).admin_credential(kind)
+    content = issue(tenant, runner.stored(tenant))
     if content is None:
         raise TenantryError(
             f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"

@@ -8,13 +8,21 @@ from typing import Protocol
 
 from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
 
+from fleet.effects import Effect
 from fleet.sites import SitePlan
 
 # What each of the engine's operations is to a user. The others change nothing, or are half of a replacement.
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-replacement": "replace"}
-_BOOKKEEPING = ("pulumi:", "tenantry:talos:Roster")
+_BOOKKEEPING = (
+    "pulumi:",
+    "tenantry:talos:Roster",
+    "tenantry:talos:Software",
+    "tenantry:talos:StaticMachines",
+)
 _KINDS = {"VmLegacy": "VM", "File": "Image", "Acl": "ACL"}
-_SPEAKS_FOR_ITSELF = re.compile(r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Rollout))::")
+_SPEAKS_FOR_ITSELF = re.compile(
+    r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Software|Rollout|StaticMachines))::"
+)
 # A `pulumi` that came without its Python host warns of the one that Tenantry supplies.
 _OUR_OWN_HOST = "using pulumi-language-python from $PATH"
 _PENDING = "pending operations from previous deployment"
@@ -37,6 +45,10 @@ class Change:
         return f"{self.kind} {self.name}"
 
 
+def doing(action: str) -> str:
+    return "backing up" if action == "backup" else f"{action.removesuffix('e')}ing"
+
+
 def tally(changes: Sequence[Change]) -> str:
     counts = {
         action: sum(each.action == action for each in changes)
@@ -55,6 +67,7 @@ class Listener(Protocol):
 class Recorder:
     def __init__(self, listener: Listener) -> None:
         self.changes: list[Change] = []
+        self.effects: list[Effect] = []
         self.warnings: list[str] = []
         self.errors: list[str] = []
         self.plan: SitePlan | None = None
@@ -87,6 +100,9 @@ class Recorder:
     def _diagnostic(self, event: DiagnosticEvent) -> None:
         text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
         if not text or event.severity == "debug" or _ECHOES.fullmatch(text) or _OUR_OWN_HOST in text:
+            return
+        if "tenantry:talos:Roster::" in (event.urn or "") and (effect := Effect.parse(text)):
+            self.effects.append(effect)
             return
         if _PENDING in text:
             text = "the state has operations pending: a run is under way, or was killed. `up` picks them up"

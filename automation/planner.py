@@ -32,7 +32,7 @@ class Planner:
         self._held: dict[str, _Held] = {}
 
     @contextmanager
-    def holding_room_for(self, tenant: Tenant[Site], *, to_write: bool) -> Iterator[SitePlan]:
+    def holding_room_for(self, tenant: Tenant[Site], *, to_write: bool, rotates: bool) -> Iterator[SitePlan]:
         """A preview holds it for as long as this planner lasts, unless it fails."""
         looked = time.monotonic()
         snapshot = client_for(tenant.site).observe(tenant, to_write=to_write)
@@ -45,7 +45,9 @@ class Planner:
                 for each in self._held.values()
                 if each.until > looked and each.plan.cluster.tenant.spec.site == tenant.spec.site
             ]
-            held = self._held[tenant.name] = _Held(tenant.site.plan(tenant, snapshot, Earlier(others)))
+            held = self._held[tenant.name] = _Held(
+                tenant.site.plan(tenant, snapshot, Earlier(others, rotates=rotates))
+            )
         is_kept = False
         try:
             yield held.plan

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
 from automation import terminal
-from automation.events import Change
+from automation.events import Change, doing
 
 SIGNS = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
 
@@ -28,13 +28,13 @@ class TenantProgress:
         self._tasks: dict[Change, TaskID] = {}
 
     def began(self, action: str, cause: str) -> None:
-        self.note(f"{action.removesuffix('e')}ing, because {cause}")
+        self.note(f"{doing(action)}, because {cause}")
 
     def started(self, change: Change) -> None:
-        doing = f"{change.action.removesuffix('e')}ing {change}"
-        self._tasks[change] = self._board.add_task(f"{self._label} {doing}", total=None)
+        step = f"{doing(change.action)} {change}"
+        self._tasks[change] = self._board.add_task(f"{self._label} {step}", total=None)
         if self._board.disable:
-            self.note(f"  {doing}")
+            self.note(f"  {step}")
 
     def ended(self, change: Change, seconds: float, *, ok: bool) -> None:
         self._board.remove_task(self._tasks.pop(change))

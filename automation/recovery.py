@@ -70,9 +70,7 @@ class Recovery:
         self.stack.refresh(target=targets, clear_pending_creates=True, show_secrets=False)
 
     def _is_in_management(self, operation: dict[str, Any]) -> bool:
-        resource = operation["resource"]
-        namespace = resource.get("inputs", {}).get("namespace")
-        return bool(resource["type"] == _NAMESPACE or namespace == management_namespace(self.tenant.name))
+        return "pulumi:providers:kubernetes::management::" in operation["resource"].get("provider", "")
 
     def _repair_release(self, stored: StoredStack, operation: dict[str, Any]) -> None:
         inputs, is_management = operation["resource"]["inputs"], self._is_in_management(operation)

@@ -19,7 +19,14 @@ class Redactor:
     def __init__(self, fleet: Fleet) -> None:
         forge = fleet.file.runner.forge
         found = {os.environ.get(name, "") for name in (*RUNNERS_SECRETS, *_OF_THE_STATE)}
-        found |= {_value_of(each) for each in (fleet.file.state.passphrase, forge.token if forge else None)}
+        found |= {
+            _value_of(each)
+            for each in (
+                fleet.file.state.passphrase,
+                fleet.file.backups.passphrase,
+                forge.token if forge else None,
+            )
+        }
         for site in fleet.sites.values():
             found |= {site.secret_part(_value_of(each)) for each in site.environment().values()}
         self._secrets = sorted((each for each in found if len(each) >= _SHORTEST), key=len, reverse=True)

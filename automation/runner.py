@@ -22,9 +22,10 @@ from clients import secrets
 from clients.kubernetes import management_kubeconfig, management_server
 from clients.sites import Record, client_for, refuse_clashing_newcomer
 from clients.waiting import Progress
+from fleet.backup_settings import RESTORE_VARIABLE
 from fleet.errors import InputError, TenantryError, listing
 from fleet.loading import Fleet
-from fleet.sites import PLACEMENT_VARIABLE, Site
+from fleet.sites import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Site
 from fleet.tenant import Tenant
 from toolchain.tools import Tools
 
@@ -40,7 +41,10 @@ class Runner:
     brake: Brake = field(default_factory=Brake)
     locksmith: Callable[[Progress], Locksmith] = Locksmith
 
-    def up(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> StoredStack:
+    def up(
+        self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool, remake_lost: bool = False
+    ) -> StoredStack:
+        """`remake_lost` refreshes only the machines that are gone, so it needs no other host or cluster."""
         locksmith = self.locksmith(recorder.note)
         with (
             self._sole_writer(tenant, recorder),
@@ -52,11 +56,25 @@ class Runner:
                 Recovery(tenant, stack, locksmith).before_up()
                 if refresh:
                     forget_gutted_releases(tenant, export(stack, secrets=True))
+                if remake_lost:
+                    run._forget_lost(tenant, stack, locksmith)
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 locksmith.past_the_dead(stack, apply)
                 stored = export(stack, secrets=True)
             self._sweep(tenant, recorder, stored)
         return stored
+
+    def replace_machine(self, tenant: Tenant[Site], recorder: Recorder, node: str) -> StoredStack:
+        """Whatever would refuse the run does so before the machine is deleted."""
+        with (
+            self._sole_writer(tenant, recorder),
+            self._planned(tenant, recorder, refresh=True, to_write=True),
+        ):
+            site = client_for(tenant.site)
+            if (record := site.record(tenant, to_write=True)) and node not in record.lost:
+                self.brake.check()
+                site.discard(tenant, node, recorder.note)
+        return self.up(tenant, recorder, refresh=False, remake_lost=True)
 
     def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
         with self._planned(tenant, recorder, refresh=refresh, to_write=False) as run:
@@ -111,6 +129,7 @@ class Runner:
         wanted = {
             **variables.withheld(self.fleet, tenant.site),
             **variables.for_site(self.fleet, tenant.site, self.state),
+            **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE]),
             **self.settings,
         }
         return workspace(self.tools, secrets.resolve_all(wanted), self.brake)
@@ -122,6 +141,16 @@ class Runner:
             run_folders.clear_abandoned()
             client_for(tenant.site).settle(tenant, recorder.note)
             yield
+
+    def _forget_lost(self, tenant: Tenant[Site], stack: automation.Stack, locksmith: Locksmith) -> None:
+        record, stored = client_for(tenant.site).record(tenant, to_write=True), export(stack, secrets=False)
+        if (
+            record
+            and record.ca == stored.ca
+            and not record.doubts
+            and (urns := stored.of_machines(record.lost))
+        ):
+            locksmith.past_the_dead(stack, partial(stack.refresh, target=urns, show_secrets=False))
 
     def _sweep(self, tenant: Tenant[Site], recorder: Recorder, stored: StoredStack) -> None:
         self.brake.check()
@@ -138,7 +167,9 @@ class Runner:
         if refresh:
             self._matching_record(tenant, self.stored(tenant))
         with (
-            self.planner.holding_room_for(tenant, to_write=to_write) as plan,
+            self.planner.holding_room_for(
+                tenant, to_write=to_write, rotates=ROTATE_VARIABLE in self.settings
+            ) as plan,
             _sites_remedies(tenant),
         ):
             recorder.plan = plan

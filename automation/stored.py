@@ -1,11 +1,12 @@
 """What a tenant's stack holds. It is read from the resources, since a failed run leaves no outputs."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
+from clients.pki import ClusterSecrets
 from fleet.readiness import ExpectedNode
 
 
@@ -48,6 +49,23 @@ class StoredStack:
         return self._outputs("Secrets", "secrets").get("fingerprint")
 
     @property
+    def secrets(self) -> ClusterSecrets | None:
+        bundle = self._outputs("Secrets", "secrets").get("bundle")
+        return ClusterSecrets(json.loads(bundle["plaintext"])) if bundle else None
+
+    @property
+    def control_plane(self) -> dict[str, str]:
+        """The address of each node that is in it, or may be."""
+        entries = self._outputs("Rollout", "nodes").get("nodes", {}) | self._outputs("Roster", "nodes").get(
+            "entries", {}
+        )
+        return {
+            name: each["spec"]["address"]
+            for name, each in sorted(entries.items(), key=lambda pair: not pair[1]["wanted"])
+            if each["spec"]["control_plane"]
+        }
+
+    @property
     def endpoint(self) -> str:
         return str(self._outputs("Kubeconfig", "admin").get("endpoint", ""))
 
@@ -75,6 +93,13 @@ class StoredStack:
         others = ("pulumi:", "kubernetes:", "tenantry:")
         return [each["urn"] for each in self.resources if not each["type"].startswith(others)]
 
+    def of_machines(self, nodes: Collection[str]) -> list[str]:
+        return [
+            each["urn"]
+            for each in self.resources
+            if "NodePool$" in each["urn"] and each["urn"].rpartition("::")[2] in nodes
+        ]
+
     def kubernetes_objects(self) -> list[str]:
         """Each before those that it depends on."""
         return [each["urn"] for each in reversed(self.resources) if each["type"].startswith("kubernetes:")]
@@ -90,4 +115,7 @@ class StoredStack:
 
 def _wanted(entries: dict[str, Any]) -> list[ExpectedNode]:
     specs = {name: entry["spec"] for name, entry in sorted(entries.items()) if entry["wanted"]}
-    return [ExpectedNode(name, spec["address"], spec["under_ccm"]) for name, spec in specs.items()]
+    return [
+        ExpectedNode(name, spec["address"], spec["under_ccm"], spec["control_plane"])
+        for name, spec in specs.items()
+    ]

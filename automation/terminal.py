@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import click
 from rich.console import Console
 
+from fleet.errors import InputError
+
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -28,6 +30,14 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         show("   ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def confirm(name: str, warning: str, done: str) -> None:
+    click.echo(f"{warning}. Type its name to go on: ", nl=False, err=True)
+    if not (answer := sys.stdin.readline()):
+        raise InputError(f"\nThere was no answer, so nothing was {done}. In a script, use --yes.")
+    if answer.strip() != name:
+        raise InputError(f"That was not {name!r}, so nothing was {done}.")
 
 
 @contextmanager

@@ -15,17 +15,25 @@ class Inspector:
     management: Kubernetes | None
 
     def faults(self, nodes: Sequence[ExpectedNode], controllers: Sequence[Controller]) -> list[str]:
+        return self.look(nodes, controllers)[0]
+
+    def look(
+        self, nodes: Sequence[ExpectedNode], controllers: Sequence[Controller]
+    ) -> tuple[list[str], list[str] | None]:
+        """The faults, and the Nodes that are absent or not Ready, if the API answers."""
         try:
-            faults = list(node_faults(nodes, self.tenant.nodes()))
+            states = self.tenant.nodes()
         except TemporaryError as error:
-            return [str(error)]
+            return [str(error)], None
+        faults = list(node_faults(nodes, states))
         for controller in controllers:
             cluster = self.management if controller.cluster == "management" else self.tenant
             try:
                 faults += controller_faults(controller, cluster.workload(controller) if cluster else None)
             except TemporaryError as error:
                 faults.append(f"In the {controller.cluster} cluster: {error}")
-        return list(dict.fromkeys(faults))
+        unready = [each.name for each in nodes if not (each.name in states and states[each.name].ready)]
+        return list(dict.fromkeys(faults)), unready
 
 
 @contextmanager

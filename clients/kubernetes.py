@@ -1,11 +1,11 @@
 """The few things that Tenantry asks of a Kubernetes API itself. Pulumi's plugin does the installing."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import httpx2
 import yaml
@@ -15,10 +15,9 @@ from lightkube.resources.authorization_v1 import SelfSubjectAccessReview
 from lightkube.resources.batch_v1 import CronJob, Job
 from lightkube.resources.core_v1 import ConfigMap, Namespace, Node, PersistentVolume, Pod, Secret
 from lightkube.resources.storage_v1 import StorageClass
-from lightkube.types import PatchType
 
 from clients import bounded, secrets
-from clients.kubernetes_objects import Json, must_be_evicted, node_state, one_line, workload_state
+from clients.kubernetes_objects import Json, node_state, one_line, workload_state
 from clients.trace import trace
 from clients.trust import connection_failure, uses_proxy
 from clients.waiting import TemporaryError
@@ -28,7 +27,6 @@ from fleet.readiness import Controller, NodeState, WorkloadState
 from fleet.tenant import Tenant
 from fleet.values import SecretRef
 
-_DRAINED = "tenantry/drained"
 _LOG_LINES = 200
 # What a tenant's controllers consist of, by API group.
 _IN_MANAGEMENT = {
@@ -99,7 +97,7 @@ class Kubernetes:
         bounded.replies_of(self._client._client._client)
         self._kubeconfig = kubeconfig
 
-    def __enter__(self) -> "Kubernetes":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -167,42 +165,6 @@ class Kubernetes:
                     for item in self._client.list(kind, namespace=scope, chunk_size=100)
                 )
 
-    def put_in_service(self, node: str, add_taints: Sequence[Json], remove_keys: Sequence[str]) -> None:
-        """Set its taints, and lift the cordon if it is from `drain`."""
-        with self._request(f"update Node {node}", absent_ok=True):
-            live = self._client.get(Node, node).to_dict()
-            replaced = {*remove_keys, *(taint["key"] for taint in add_taints)}
-            kept = [taint for taint in live["spec"].get("taints", ()) if taint["key"] not in replaced]
-            uncordon = {"unschedulable": None} if _DRAINED in live["metadata"].get("annotations", {}) else {}
-            # With the version, a taint that another controller adds meanwhile is not lost.
-            metadata = {
-                "resourceVersion": live["metadata"]["resourceVersion"],
-                "annotations": {_DRAINED: None},
-            }
-            change = {"metadata": metadata, "spec": {"taints": [*kept, *add_taints], **uncordon}}
-            self._client.patch(Node, node, change, patch_type=PatchType.MERGE)
-
-    def drain(self, node: str) -> list[str]:
-        """Cordon it and ask its pods to leave. Returns what is still there, so call it until nothing is."""
-        with self._request(f"drain Node {node}", absent_ok=True):
-            live = self._client.get(Node, node).to_dict()
-            if not live["spec"].get("unschedulable"):
-                cordon = {"metadata": {"annotations": {_DRAINED: "true"}}, "spec": {"unschedulable": True}}
-                self._client.patch(Node, node, cordon)
-            if not node_state(live).ready:
-                return []  # no kubelet is there to confirm that a pod has stopped
-            return [self._evict(pod["metadata"]) for pod in self._pods_on(node) if must_be_evicted(pod)]
-        return []
-
-    def delete_node(self, node: str) -> None:
-        with self._request(f"delete Node {node}", absent_ok=True):
-            self._client.delete(Node, node)
-        # Kubernetes collects these only after a minute, and until then they hold up their DaemonSets.
-        with self._request(f"delete the pods of Node {node}", absent_ok=True):
-            for pod in self._pods_on(node):
-                where = pod["metadata"]
-                self._client.delete(Pod, where["name"], namespace=where["namespace"], grace_period=0)
-
     def forget_release(self, namespace: str, name: str, *, altogether: bool) -> None:
         """Helm's record of an unfinished revision, or of all. The next install adopts the objects."""
         with self._request(f"delete the records of Helm release {namespace}/{name}", absent_ok=True):
@@ -213,18 +175,6 @@ class Kubernetes:
     def delete_namespace(self, name: str) -> None:
         with self._request(f"delete Namespace {name}", absent_ok=True):
             self._client.delete(Namespace, name)
-
-    def _pods_on(self, node: str) -> list[Json]:
-        return self._list(Pod, namespace="*", fields={"spec.nodeName": node})
-
-    def _evict(self, pod: Json) -> str:
-        name, namespace = pod["name"], pod["namespace"]
-        try:
-            eviction: Any = Pod.Eviction.from_dict({"metadata": {"name": name, "namespace": namespace}})
-            self._client.create(eviction, name=name, namespace=namespace)
-        except ApiError as error:
-            return f"Pod {namespace}/{name} cannot be evicted: {error.status.message}"
-        return f"Pod {namespace}/{name} has not stopped yet"
 
     def _list(self, kind: Any, **selection: Any) -> list[Json]:
         return [item.to_dict() for item in self._client.list(kind, **selection)]

@@ -9,6 +9,8 @@ from fleet.readiness import ContainerState, NodeState, PodState, WorkloadState
 
 Json = dict[str, Any]
 
+DRAINED = "tenantry/drained"
+
 
 def node_state(node: Json) -> NodeState:
     ready = _condition(node, "Ready")
@@ -19,6 +21,8 @@ def node_state(node: Json) -> NodeState:
         labels=node["metadata"].get("labels", {}),
         taint_keys=frozenset(taint["key"] for taint in node["spec"].get("taints", ())),
         boot_id=node.get("status", {}).get("nodeInfo", {}).get("bootID", ""),
+        kubelet=node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""),
+        is_drained=DRAINED in node["metadata"].get("annotations", {}),
     )
 
 
@@ -41,7 +45,23 @@ def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
 
 def must_be_evicted(pod: Json) -> bool:
     owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())}
-    return not owners & {"DaemonSet", "Node"} and pod["status"].get("phase") not in ("Succeeded", "Failed")
+    is_a_mirror = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
+    return not (is_a_mirror or owners & {"DaemonSet", "Node"}) and pod["status"].get("phase") not in (
+        "Succeeded",
+        "Failed",
+    )
+
+
+def runs_as(pod: Json, wanted: Json) -> bool:
+    """Whether a static pod's mirror is ready, and made from the config that Talos has now."""
+    notes = {
+        key: value
+        for key, value in wanted["metadata"].get("annotations", {}).items()
+        if key.startswith("talos.dev/")
+    }
+    images = [[each["image"] for each in one["spec"]["containers"]] for one in (pod, wanted)]
+    is_current = notes.items() <= pod["metadata"].get("annotations", {}).items() and images[0] == images[1]
+    return is_current and _condition(pod, "Ready").get("status") == "True"
 
 
 def _is_ending(pod: Json) -> bool:

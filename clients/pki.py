@@ -1,7 +1,7 @@
 """Client credentials, signed with the CAs in a cluster's secrets. No node is asked for them."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -13,7 +13,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from clients.talos import TalosNode
 from fleet.errors import TenantryError
+from fleet.team import Oidc
 
 _CLOCK_SKEW = timedelta(minutes=10)
 
@@ -32,9 +34,26 @@ class ClusterSecrets:
         self, cluster: str, endpoint: str, user: str, groups: Sequence[str], expires: datetime
     ) -> str:
         certificate, key = self._sign("k8s", user, groups, expires)
+        login = {"client-certificate-data": certificate, "client-key-data": key}
+        return self._kubeconfig(cluster, endpoint, user, login)
+
+    def oidc_kubeconfig(self, cluster: str, endpoint: str, oidc: Oidc) -> str:
+        """It holds no secret: the kubelogin plugin signs its user in."""
+        arguments = [
+            "oidc-login",
+            "get-token",
+            f"--oidc-issuer-url={oidc.issuer}",
+            f"--oidc-client-id={oidc.client_id}",
+        ]
+        arguments += [f"--oidc-extra-scope={scope}" for scope in oidc.scopes]
+        plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "kubectl", "args": arguments}
+        return self._kubeconfig(
+            cluster, endpoint, "oidc", {"exec": plugin | {"interactiveMode": "IfAvailable"}}
+        )
+
+    def _kubeconfig(self, cluster: str, endpoint: str, user: str, login: Mapping[str, Any]) -> str:
         context = f"{user}@{cluster}"
         server = {"server": endpoint, "certificate-authority-data": self._authorities["k8s"]["crt"]}
-        login = {"client-certificate-data": certificate, "client-key-data": key}
         return _yaml(
             {
                 "apiVersion": "v1",
@@ -45,6 +64,14 @@ class ClusterSecrets:
                 "current-context": context,
             }
         )
+
+    def node(self, name: str, address: str) -> TalosNode:
+        """With a login for a day."""
+        return TalosNode(name, address, self._login)
+
+    @cached_property
+    def _login(self) -> str:
+        return self.talosconfig("cluster", [], datetime.now(UTC) + timedelta(days=1))
 
     def talosconfig(self, cluster: str, endpoints: Sequence[str], expires: datetime) -> str:
         certificate, key = self._sign("os", "admin", ["os:admin"], expires)

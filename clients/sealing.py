@@ -14,6 +14,9 @@ _SALT_BYTES, _NONCE_BYTES = 16, 12
 class Seal:
     """A key takes long to derive, so whatever is sealed next uses a salt that was seen before."""
 
+    # How much longer something is when it is sealed.
+    OVERHEAD = _SALT_BYTES + _NONCE_BYTES + 16
+
     def __init__(self, passphrase: str) -> None:
         self._passphrase = passphrase.encode()
         self._keys: dict[bytes, AESGCM] = {}

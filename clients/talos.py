@@ -1,17 +1,23 @@
 """One node's Talos API. Every call goes straight to that node, so none depends on another being up."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 
 from clients import talosctl
+from clients.kubernetes_objects import Json
 from clients.talosctl import Passed, Result
 from clients.trace import trace
 from clients.waiting import TemporaryError
 from fleet.cluster import TALOS_PORT
 from fleet.errors import TenantryError
+from fleet.values import Release
 
 _QUICK_SECONDS = 20
+_SLOW_SECONDS = 600
+_BETWEEN_OBJECTS = re.compile(r"(?m)^\}\s+^\{")
 
 
 class Stage(Enum):
@@ -37,6 +43,25 @@ class Service:
     state: str
     healthy: bool
     last_event: str = ""
+
+
+@dataclass(frozen=True)
+class Installed:
+    talos: Release
+    schematic: str
+    kubelet_image: str
+
+    @property
+    def kubelet(self) -> Release:
+        return release_in(self.kubelet_image)
+
+
+def release_in(image: str) -> Release:
+    """Of a tag, or of an image that has one."""
+    found = re.findall(r"(?:^|:)v(\d{1,3})\.(\d{1,3})\.(\d{1,3})", image)
+    if not found:
+        raise TenantryError(f"{image!r} has no version in its tag, so it cannot be upgraded.")
+    return Release(*map(int, found[-1]))
 
 
 @dataclass(frozen=True)
@@ -76,6 +101,41 @@ class TalosNode:
     def hostname(self) -> str:
         return self._call("read", "/proc/sys/kernel/hostname").output.strip()
 
+    def installed(self) -> Installed:
+        tag = re.search(r"Server:.*?Tag:\s+(\S+)", self._call("version").output, re.S)
+        extensions = [each["spec"]["metadata"] for each in self._resources("extensions")]
+        schematic = next((each["version"] for each in extensions if each["name"] == "schematic"), "")
+        kubelets = [each["spec"]["image"] for each in self._resources("kubeletspecs")]
+        if not (tag and kubelets):
+            raise TemporaryError(f"{self.name} is still starting")
+        return Installed(release_in(tag[1]), schematic, kubelets[0])
+
+    def static_pods(self) -> dict[str, Json]:
+        """As Talos wants them, by name."""
+        return {each["metadata"]["id"]: each["spec"] for each in self._resources("staticpods")}
+
+    def bootstrap_manifests(self) -> list[Json]:
+        return [item for each in self._resources("manifests") for item in each["spec"] or ()]
+
+    def upgrade(self, installer: str) -> None:
+        """The reply comes once the image is pulled."""
+        self._call("upgrade", f"--image={installer}", "--wait=false", seconds=_SLOW_SECONDS)
+
+    def restart_kubelet(self) -> None:
+        self._call("service", "kubelet", "restart")
+
+    def snapshot(self, target: Path) -> None:
+        self._call("etcd", "snapshot", str(target), seconds=_SLOW_SECONDS)
+
+    def recover(self, snapshot: Path) -> None:
+        self._call("bootstrap", f"--recover-from={snapshot}", seconds=_SLOW_SECONDS)
+
+    def wipe_data(self) -> None:
+        """It comes back with its config, and without its etcd."""
+        self._call(
+            "reset", "--graceful=false", "--reboot", "--wait=false", "--system-labels-to-wipe=EPHEMERAL"
+        )
+
     def reboot(self) -> None:
         self._call("reboot", "--wait=false")
 
@@ -109,17 +169,24 @@ class TalosNode:
         wipe = "--system-labels-to-wipe=STATE,EPHEMERAL"
         self._call("reset", "--graceful=false", "--reboot", "--wait=false", wipe)
 
-    def _call(self, *arguments: str | Passed, tolerate: str | None = None) -> Result:
-        result = self._run(*arguments)
+    def _resources(self, kind: str) -> list[Json]:
+        # One JSON object after another, with nothing but white space between them.
+        text = self._call("get", kind, "--output=json").output
+        return list(json.loads(f"[{_BETWEEN_OBJECTS.sub('},{', text)}]"))
+
+    def _call(
+        self, *arguments: str | Passed, tolerate: str | None = None, seconds: int = _QUICK_SECONDS
+    ) -> Result:
+        result = self._run(*arguments, seconds=seconds)
         if result.ok or (tolerate and f"code = {tolerate}" in result.reason):
             return result
         kind = TenantryError if "code = InvalidArgument" in result.reason else TemporaryError
         raise kind(f"{self.name} failed `talosctl {arguments[0]}`: {_cause(result)}")
 
-    def _run(self, *arguments: str | Passed) -> Result:
+    def _run(self, *arguments: str | Passed, seconds: int = _QUICK_SECONDS) -> Result:
         target = ("--endpoints", self.address, "--nodes", self.address)
         login = ("--talosconfig", Passed(self.talosconfig))
-        result = talosctl.run(*arguments, *target, *login, timeout=_QUICK_SECONDS)
+        result = talosctl.run(*arguments, *target, *login, timeout=seconds)
         trace("talos", f"{arguments[0]} {self.address}", "ok" if result.ok else "failed")
         return result
 

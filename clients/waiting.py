@@ -32,13 +32,14 @@ def wait_until_clear(
     started = reported_at = time.monotonic()
     reported = None
     while True:
+        is_last = time.time() >= deadline
         try:
             remaining = faults()
         except TemporaryError as error:
             remaining = [str(error)]
         if not remaining:
             return
-        if time.time() >= deadline:
+        if is_last:
             raise TenantryError(listing(heading, remaining))
         others = f" (and {len(remaining) - 1} more)" if len(remaining) > 1 else ""
         summary = f"waiting: {remaining[0].partition(': ')[0]}{others}"

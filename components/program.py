@@ -21,7 +21,7 @@ from fleet.errors import TenantryError
 from fleet.findings import refuse
 from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE, ORIGIN_VARIABLE, Origin, load_fleet
 from fleet.readiness import management_namespace
-from fleet.sites import PLACEMENT_VARIABLE, Earlier, Site, SitePlan
+from fleet.sites import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Earlier, Site, SitePlan
 from fleet.tenant import Tenant
 
 # Tells Pulumi's Python host that the error has been shown already.
@@ -49,11 +49,10 @@ def observe(tenant: Tenant[Site]) -> Any:
 
 
 def plan(tenant: Tenant[Site], snapshot: Any) -> SitePlan:
-    if (placement := os.environ.get(PLACEMENT_VARIABLE)) is not None:
-        return tenant.site.plan(tenant, snapshot, Earlier(hosts=json.loads(placement)))
-    made = tenant.site.plan(tenant, snapshot, Earlier())
+    placement, rotates = os.environ.get(PLACEMENT_VARIABLE), bool(os.environ.get(ROTATE_VARIABLE))
+    made = tenant.site.plan(tenant, snapshot, Earlier(hosts=json.loads(placement or "{}"), rotates=rotates))
     # The runner shows this itself.
-    if made.is_new and pulumi.runtime.is_dry_run():
+    if placement is None and made.is_new and pulumi.runtime.is_dry_run():
         pulumi.log.info(supplies.as_script(tenant.name, tenant.site.supplies(tenant)))
     return made
 

@@ -10,8 +10,8 @@ from pulumi_kubernetes.helm.v3 import Release
 
 from fleet.errors import InputError
 
-_SITES = Path(__file__).parent / "sites"
-_LINK = Path(".tenantry/sites")
+_HERE = Path(__file__).parent
+_LINK = Path(".tenantry/components")
 
 
 def release(
@@ -20,7 +20,7 @@ def release(
     return Release(
         name,
         name=name,
-        chart=_portable(chart),
+        chart=portable(chart),
         namespace=namespace,
         values=values,
         max_history=5,
@@ -30,16 +30,16 @@ def release(
     )
 
 
-def _portable(chart: Path) -> str:
+def portable(chart: Path) -> str:
     """The path is stored in the state, so it must not depend on where Tenantry is installed."""
     try:
-        if _LINK.resolve() != _SITES.resolve():
+        if _LINK.resolve() != _HERE.resolve():
             _LINK.parent.mkdir(exist_ok=True)
             fresh = _LINK.with_suffix(f".{os.getpid()}")
-            fresh.symlink_to(_SITES)
+            fresh.symlink_to(_HERE)
             fresh.replace(_LINK)
     except OSError as error:
         raise InputError(
             f"Cannot link {_LINK.absolute()}: {error.strerror}. Run from a writable folder."
         ) from None
-    return f"./{_LINK / chart.relative_to(_SITES)}"
+    return f"./{_LINK / chart.relative_to(_HERE)}"

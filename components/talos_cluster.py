@@ -1,5 +1,7 @@
 """Turns machines that run Talos into a Kubernetes cluster, and gives out the ways into it."""
 
+import os
+from collections.abc import Sequence
 from functools import cached_property
 
 import pulumi
@@ -7,6 +9,8 @@ import pulumi_kubernetes
 
 from components.own_resource import OwnResource
 from components.steps import Prerequisites
+from fleet import installations
+from fleet.backup_settings import RESTORE_VARIABLE
 from fleet.cluster import ClusterPlan
 from provider import talos
 from provider.talos.node_spec import NodeSpec
@@ -17,15 +21,16 @@ class TalosCluster(pulumi.ComponentResource):
         self,
         plan: ClusterPlan,
         secrets: OwnResource,
+        after: Sequence[pulumi.Resource],
         machines: Prerequisites,
         timeout: int,
         parent: pulumi.Resource,
     ) -> None:
         super().__init__("tenantry:index:TalosCluster", "talos", opts=pulumi.ResourceOptions(parent=parent))
-        self._plan = plan
+        self._plan, settings = plan, plan.tenant.settings
         self._common = {"secrets": secrets.output("bundle"), "cluster": plan.tenant.name}
         nodes = {machine.name: NodeSpec.of(plan, machine).model_dump() for machine in plan.machines}
-        options = pulumi.ResourceOptions(parent=self, depends_on=[secrets])
+        options = pulumi.ResourceOptions(parent=self, depends_on=after)
         roster = OwnResource(talos.Roster, "nodes", options, nodes=nodes)
         self.rollout = OwnResource(
             talos.Rollout,
@@ -35,8 +40,21 @@ class TalosCluster(pulumi.ComponentResource):
             endpoint=plan.endpoint,
             contract=plan.contract,
             nodes=roster.output("entries"),
+            networks={
+                "the API's address": str(plan.vip),
+                "podSubnet": str(settings.pod_subnet),
+                "serviceSubnet": str(settings.service_subnet),
+                "cni": settings.cni,
+            },
+            power=dict(plan.power),
             timeout=timeout,
+            **restoring(plan),
+            releases=[list(each) for each in _releases(plan)],
         )
+        if static := [str(machine.address) for machine in plan.machines if machine.static]:
+            OwnResource(
+                talos.StaticMachines, "static", options, secrets=secrets.output("bundle"), addresses=static
+            )
         self.kubeconfig = self.kubeconfig_for("admin", self, groups=("system:masters",))
         self.talosconfig = OwnResource(
             talos.Talosconfig,
@@ -69,6 +87,18 @@ class TalosCluster(pulumi.ComponentResource):
         # Unknown until the cluster exists, so that no preview tries to reach it sooner.
         once_up = pulumi.Output.all(self.kubeconfig, self.rollout.output("bootstrapped"))[0]
         return kubernetes_provider("tenant", once_up, self)
+
+
+def restoring(plan: ClusterPlan) -> dict[str, str]:
+    return {
+        "backups": plan.tenant.fleet.backups.encode(),
+        "restore_from": os.environ.get(RESTORE_VARIABLE, ""),
+    }
+
+
+def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:
+    own = filter(None, [*installations.in_order(plan), installations.of_the_admins(plan.tenant)])
+    return [*((each.namespace, each.name) for each in own), *plan.tenant.site.releases_inside(plan.tenant)]
 
 
 def kubernetes_provider(

@@ -6,11 +6,12 @@ from typing import Any
 import pulumi
 
 from clients.kubernetes import management_kubeconfig
+from components import add_ons
 from components.gate import await_readiness
 from components.management import ManagementNamespace
 from components.own_resource import OwnResource
 from components.sites import components_for
-from components.talos_cluster import TalosCluster
+from components.talos_cluster import TalosCluster, restoring
 from fleet.fleet_file import TIMEOUT_VARIABLE
 from fleet.schematic import Schematic
 from fleet.sites import SitePlan
@@ -33,14 +34,25 @@ class TenantCluster(pulumi.ComponentResource):
             site_address=plan.cluster.site_address,
             contract=plan.cluster.contract,
             recorded_ca=plan.cluster.recorded_ca or "",
+            **restoring(plan.cluster),
         )
-        foundation = [secrets, *self._schematic(plan, secrets)]
+        software = OwnResource(
+            talos.Software,
+            "software",
+            pulumi.ResourceOptions(parent=self),
+            secrets=secrets.output("bundle"),
+            talos=str(tenant.settings.talos),
+            kubernetes=str(tenant.settings.kubernetes),
+            addresses=[str(machine.address) for machine in plan.cluster.machines],
+            is_unborn=plan.cluster.is_unborn,
+        )
+        foundation = [secrets, software, *self._schematic(plan, software)]
         site = components_for(plan)(plan, secrets.output("fingerprint"), foundation, self)
-        cluster = TalosCluster(plan.cluster, secrets, site.machines, timeout, self)
-        installed = []
+        cluster = TalosCluster(plan.cluster, secrets, foundation, site.machines, timeout, self)
+        installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, timeout, self)]
         if kubeconfig:
-            installed = site.install_controllers(
-                cluster, ManagementNamespace(tenant.name, kubeconfig, secrets, self)
+            installed += site.install_controllers(
+                cluster, ManagementNamespace(tenant.name, kubeconfig, software, self)
             )
         await_readiness(plan.cluster, cluster, installed, site.faults, kubeconfig, timeout)
 
@@ -59,12 +71,12 @@ class TenantCluster(pulumi.ComponentResource):
         }
         self.register_outputs({})
 
-    def _schematic(self, plan: SitePlan, secrets: OwnResource) -> list[OwnResource]:
+    def _schematic(self, plan: SitePlan, after: OwnResource) -> list[OwnResource]:
         """Every factory knows the schematic without extensions."""
         extensions = Schematic.of(plan.cluster.tenant.settings.extensions).extensions
         if not extensions:
             return []
-        options = pulumi.ResourceOptions(parent=self, depends_on=[secrets])
+        options = pulumi.ResourceOptions(parent=self, depends_on=[after])
         factory = plan.cluster.image_factory
         return [
             OwnResource(talos.Schematic, "extensions", options, factory=factory, extensions=list(extensions))

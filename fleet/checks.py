@@ -1,8 +1,10 @@
 """What can be found wrong with tenants from the files alone, beyond the form of each field."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from fleet import installations
 from fleet.document import Location
 from fleet.errors import Fault
 from fleet.fleet_file import FleetFile
@@ -10,10 +12,9 @@ from fleet.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from fleet.sites import Objection, Site
 from fleet.tenant import Tenant
 from fleet.tenant_file import CONTROL_PLANE, Nodes, Patch, location_of
+from fleet.upgrades import KUBERNETES_MINORS
+from fleet.validation import suggestion
 from fleet.values import SecretRef, format_size
-
-# The Kubernetes 1.x minors that each Talos minor runs.
-KUBERNETES_MINORS = {(1, 12): range(30, 36), (1, 13): range(31, 37)}
 
 _KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 
@@ -22,7 +23,8 @@ def tenant_faults(
     tenant: Tenant[Site], sites: Mapping[str, Site], left_out: Collection[Location] = ()
 ) -> list[Fault]:
     """`left_out` are the fields that could not be read. Nothing is said of the defaults that stand in."""
-    checks = [_controllers, _pools, _quota, _patches, _cluster_networks, tenant.site.objections]
+    checks = [_controllers, _pools, _quota, _patches, _cluster_networks, _retired, _add_ons, _access]
+    checks += [tenant.site.objections]
     checks += [] if ("talos",) in left_out else [_versions]
     objections = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
     return [
@@ -119,7 +121,13 @@ def _versions(tenant: Tenant[Site]) -> Iterator[Objection]:
 
 def _controllers(tenant: Tenant[Site]) -> Iterator[Objection]:
     for field in ("ccm", "csi"):
-        if getattr(tenant.settings, field) and tenant.fleet.management is None:
+        if getattr(tenant.spec, field) and not tenant.site.has_controllers:
+            yield (field,), f"site {tenant.spec.site} has no cloud controllers; remove this"
+        elif (
+            getattr(tenant.settings, field)
+            and tenant.site.has_controllers
+            and tenant.fleet.management is None
+        ):
             yield (field,), "needs a management cluster; add `management` to fleet.yaml, or remove this"
     if tenant.spec.csi and tenant.settings.ccm is False:
         yield ("csi",), "CSI needs the CCM's topology labels; set `ccm: true` or `csi: false`"
@@ -130,17 +138,47 @@ def _pools(tenant: Tenant[Site]) -> Iterator[Objection]:
         yield ("pools", CONTROL_PLANE), "this name is the control plane's; choose another"
     if tenant.spec.pools:
         yield from _patched_labels(tenant.spec.patches, ("patches",))
-    seen = set()
     for name, pool in tenant.spec.pools.items():
         yield from _restricted_labels(pool.labels, ("pools", name, "labels"))
         yield from _patched_labels(pool.patches, ("pools", name, "patches"))
-        for index, address in enumerate(pool.addresses or ()):
-            if address in seen:
-                yield ("pools", name, "addresses", index), f"{address} is listed twice; keep one"
-            seen.add(address)
+    seen = set()
     for name, nodes in tenant.pools.items():
+        for index, address in enumerate(nodes.addresses or ()):
+            if address in seen:
+                yield (*location_of(name), "addresses", index), f"{address} is listed twice; keep one"
+            seen.add(address)
         if len({taint.key for taint in nodes.taints}) < len(nodes.taints):
             yield (*location_of(name), "taints"), "two taints have the same key; keep one"
+
+
+def _retired(tenant: Tenant[Site]) -> Iterator[Objection]:
+    for index, node in enumerate(tenant.spec.retired):
+        pool, _, number = node.removeprefix(f"{tenant.name}-").rpartition("-")
+        if not (
+            node.startswith(f"{tenant.name}-")
+            and pool in tenant.virtual_pools
+            and re.fullmatch("[1-9][0-9]*", number)
+        ):
+            remedy = f"name one such as {tenant.name}-POOL-1, or for a static machine remove its address"
+            yield ("retired", index), f"no pool of VMs has a node {node}; {remedy}"
+
+
+def _add_ons(tenant: Tenant[Site]) -> Iterator[Objection]:
+    known = installations.repositories(tenant)
+    for name, add_on in tenant.settings.add_ons.items():
+        if name.startswith(installations.RESERVED_PREFIXES):
+            yield ("addOns", name), "Tenantry's own releases have names like this; choose another"
+        if add_on.repository and add_on.repository not in known:
+            problem = f"fleet.yaml's `chartRepositories` has no {add_on.repository!r}"
+            yield ("addOns", name, "repository"), f"{problem}; {suggestion(add_on.repository, known)}"
+    if tenant.spec.cilium.model_fields_set and tenant.settings.cni != "cilium":
+        yield ("cilium",), "has no effect without `cni: cilium`; add that, or remove this"
+
+
+def _access(tenant: Tenant[Site]) -> Iterator[Objection]:
+    access = tenant.settings.access
+    if access.oidc is None and any(admin.group for admin in access.admins):
+        yield ("access", "admins"), "a group comes from an identity provider; add `access.oidc`"
 
 
 def _patched_labels(patches: list[Patch], at: Location) -> Iterator[Objection]:

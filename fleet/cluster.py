@@ -1,5 +1,6 @@
 """A cluster as every kind of site describes it: machines running Talos at known addresses."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from ipaddress import IPv4Address, IPv4Network
@@ -22,7 +23,17 @@ class Link:
     """A network interface that Tenantry configures."""
 
     name: str
-    gateway: IPv4Address
+    # None if the machine keeps the addressing that it has.
+    gateway: IPv4Address | None = None
+
+
+@dataclass(frozen=True)
+class Size:
+    cpu: int
+    memory: int
+    disk: int
+    # Anything else that takes a power cycle to change.
+    model: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,9 @@ class Machine:
     link: Link | None = None
     under_ccm: bool = False
     static: bool = False
+    # What its site knows it by, and has given it.
+    handle: str = ""
+    size: Size | None = None
 
     @property
     def is_control_plane(self) -> bool:
@@ -53,13 +67,18 @@ class ClusterPlan:
     contract: str
     # The fingerprint of the CA that the site's record names, if it has one.
     recorded_ca: str | None
+    load_balancers: tuple[IPv4Address, ...]
+    # Known never to have been bootstrapped, so it has nothing to lose.
+    is_unborn: bool
+    # For provider.sites.KIND.POWER. Empty if the site cannot switch its machines on and off.
+    power: Mapping[str, str]
 
     @property
     def endpoint(self) -> str:
         return f"https://{self.vip}:{API_PORT}"
 
 
-def static_machines(tenant: Tenant[Any]) -> list[Machine]:
+def static_machines(tenant: Tenant[Any], link: Link | None = None) -> list[Machine]:
     return [
         Machine(
             name=f"{tenant.name}-{name}-{str(address).replace('.', '-')}",
@@ -67,6 +86,7 @@ def static_machines(tenant: Tenant[Any]) -> list[Machine]:
             address=address,
             platform="metal",
             identity=str(address),
+            link=link,
             static=True,
         )
         for name, pool in sorted(tenant.static_pools.items())

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from fleet.add_ons import RepositoryUrl
+from fleet.backup_settings import Backups
 from fleet.errors import InputError
 from fleet.runner_settings import RunnerSettings
 from fleet.tenant_file import ClusterSettings
@@ -29,6 +31,8 @@ class FleetFile(Model):
     management: Management | None = None
     sites: dict[Name, dict[str, Any]]
     defaults: ClusterSettings = Field(default_factory=ClusterSettings)
+    chart_repositories: dict[Name, RepositoryUrl] = Field(default_factory=dict)
+    backups: Backups = Field(default_factory=Backups)
     runner: RunnerSettings = Field(default_factory=RunnerSettings)
     ready_timeout: Seconds = 15 * 60
 

@@ -1,7 +1,7 @@
 """What one bulk read of a site shows. Its requests do not grow with the tenants."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -37,3 +37,5 @@ class Inventory:
 
     hosts: Sequence[HostSize]
     tenants: Mapping[str, Presence]
+    # If not, the site cannot say who is on it.
+    knows_its_tenants: bool = field(default=True, kw_only=True)

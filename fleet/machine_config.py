@@ -1,7 +1,7 @@
 """The patches that turn talosctl's generated config into one machine's."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fleet.cluster import ClusterPlan, Machine
@@ -28,10 +28,17 @@ RESERVED_PATHS = {
     "cluster.etcd.ca": None,
     "cluster.controlPlane": "endpointNames",
     "cluster.externalCloudProvider": "ccm",
+    "cluster.network.cni": "cni",
     "cluster.network.podSubnets": "podSubnet",
     "cluster.network.serviceSubnets": "serviceSubnet",
 }
 RESERVED_KINDS = ("HostnameConfig",)
+# The parts of `machine` that Talos changes in place. All of `cluster`, and every other document, is so too.
+_LIVE = {
+    *("ca", "acceptedCAs", "time", "certSANs", "install", "network", "sysfs", "sysctls", "logging"),
+    *("controlPlane", "kubelet", "kernel", "registries", "pods", "seccompProfiles"),
+    *("nodeAnnotations", "nodeLabels", "nodeTaints"),
+}
 
 
 def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
@@ -54,23 +61,48 @@ def endpoint_names(cluster: ClusterPlan) -> list[str]:
     return list(dict.fromkeys([str(cluster.vip), *cluster.tenant.spec.endpoint_names]))
 
 
+def installer(cluster: ClusterPlan, machine: Machine) -> str:
+    settings = cluster.tenant.settings
+    return Schematic.of(settings.extensions).installer(
+        cluster.image_factory, machine.platform, settings.talos
+    )
+
+
+def needs_a_reboot(before: Sequence[str], after: Sequence[str]) -> bool:
+    """From two lists of patches. Talos has the last word, when it is given the config."""
+
+    def fixed(texts: Sequence[str]) -> object:
+        machines = (json.loads(text).get("machine") for text in texts)
+        parts = (
+            {key: each[key] for key in each.keys() - _LIVE} for each in machines if isinstance(each, dict)
+        )
+        return list(filter(None, parts))
+
+    return fixed(before) != fixed(after)
+
+
 def _document(kind: str, **fields: Any) -> Patch:
     return {"apiVersion": "v1alpha1", "kind": kind, **fields}
 
 
 def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
     settings = cluster.tenant.settings
-    installer = Schematic.of(settings.extensions).installer(
-        cluster.image_factory, machine.platform, settings.talos
-    )
     kubelet: Patch = {"nodeIP": {"validSubnets": [f"{machine.address}/32"]}}
     if machine.static:
         # Any providerID of another form keeps a cloud controller from deleting the Node.
         kubelet["extraArgs"] = {"provider-id": f"static://{cluster.tenant.name}/{machine.address}"}
-    network = {"podSubnets": [str(settings.pod_subnet)], "serviceSubnets": [str(settings.service_subnet)]}
+    network: Patch = {
+        "podSubnets": [str(settings.pod_subnet)],
+        "serviceSubnets": [str(settings.service_subnet)],
+    }
+    network |= {} if settings.cni == "flannel" else {"cni": {"name": "none"}}
     external = {"externalCloudProvider": {"enabled": True}} if machine.under_ccm else {}
     return {
-        "machine": {"certSANs": endpoint_names(cluster), "install": {"image": installer}, "kubelet": kubelet},
+        "machine": {
+            "certSANs": endpoint_names(cluster),
+            "install": {"image": installer(cluster, machine)},
+            "kubelet": kubelet,
+        },
         "cluster": {"network": network, **external},
     }
 
@@ -78,12 +110,13 @@ def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
 def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
     if machine.link is None:
         return
-    yield _document(
-        "LinkConfig",
-        name=machine.link.name,
-        addresses=[{"address": f"{machine.address}/{cluster.subnet.prefixlen}"}],
-        routes=[{"gateway": str(machine.link.gateway)}],
-    )
+    if machine.link.gateway:
+        yield _document(
+            "LinkConfig",
+            name=machine.link.name,
+            addresses=[{"address": f"{machine.address}/{cluster.subnet.prefixlen}"}],
+            routes=[{"gateway": str(machine.link.gateway)}],
+        )
     if machine.is_control_plane:
         yield _document("Layer2VIPConfig", name=str(cluster.vip), link=machine.link.name)
 
@@ -116,6 +149,10 @@ def _control_plane(cluster: ClusterPlan, pool: Nodes) -> Iterator[Patch]:
             "allowSchedulingOnControlPlanes": schedulable,
         },
     }
+    if cluster.tenant.settings.cni == "cilium":
+        yield {"cluster": {"proxy": {"disabled": True}}}
+    if oidc := cluster.tenant.settings.access.oidc:
+        yield {"cluster": {"apiServer": {"extraArgs": oidc.api_server_flags}}}
     if schedulable:
         label = "node.kubernetes.io/exclude-from-external-load-balancers"
         yield {"machine": {"nodeLabels": {label: {"$patch": "delete"}}}}

@@ -2,18 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fleet import sites
+from fleet import installations, sites
 from fleet.document import Document
 from fleet.sites import Site
 from fleet.tenant import Tenant
-from fleet.values import format_size
 
 # These say where secrets are, and where they are sent.
-_OF_THE_BASE = ("state", "management")
+_OF_THE_BASE = ("state", "management", "backups", "chartRepositories")
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,11 @@ def guarded(branch: Document, base: Document) -> Guarded:
 def fingerprint(tenant: Tenant[Site]) -> str:
     """Of all that the files say about it. Two tenants with the same one get the same resources."""
     inputs = [tenant.spec, tenant.settings, tenant.has_ccm, tenant.site.inputs_of(tenant)]
-    return digest(inputs)
+    settings, known = tenant.settings, installations.repositories(tenant)
+    used = ["cilium" * (settings.cni == "cilium"), "metallb" * settings.load_balancer]
+    used += [each.repository or "" for each in settings.add_ons.values()]
+    # The order of the add-ons counts.
+    return digest([inputs, list(settings.add_ons), [known.get(name) for name in used]])
 
 
 def digest(value: object) -> str:
@@ -62,12 +64,3 @@ def digest(value: object) -> str:
 
 def _plain(value: Any) -> Any:
     return dict(value) if hasattr(value, "model_fields_set") else str(value)
-
-
-def resized(before: Tenant[Site], after: Tenant[Site]) -> Iterator[tuple[str, str]]:
-    """Each pool whose nodes get another size, and the words for it."""
-    for name, pool in after.virtual_pools.items():
-        old = before.virtual_pools.get(name, pool)
-        if (old.cpu, old.memory) != (pool.cpu, pool.memory):
-            was, will_be = (f"{each.cpu} vCPUs and {format_size(each.memory)}" for each in (old, pool))
-            yield name, f"from {was} to {will_be}"

@@ -19,6 +19,7 @@ class ExpectedNode:
     name: str
     address: str
     under_ccm: bool
+    is_control_plane: bool = False
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class NodeState:
     labels: Mapping[str, str]
     taint_keys: frozenset[str]
     boot_id: str = ""
+    kubelet: str = ""
+    # By a run of ours, which has yet to put it back in service.
+    is_drained: bool = False
+
+    @property
+    def lacks_network(self) -> bool:
+        return "network plugin" in self.reason.lower() or "cni" in self.reason.lower()
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,8 @@ def node_fault(expected: ExpectedNode, node: NodeState | None) -> str | None:
             "the API endpoint, an NTP server and the image registries"
         )
     if not node.ready:
-        return f"is not Ready: {node.reason or 'its kubelet has not reported yet'}"
+        hint = "; with `cni: none`, the first of `addOns` must be a network plugin" * node.lacks_network
+        return f"is not Ready: {node.reason or 'its kubelet has not reported yet'}{hint}"
     if not expected.under_ccm:
         return None
     if UNINITIALIZED in node.taint_keys:

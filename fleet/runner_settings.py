@@ -20,6 +20,8 @@ class ForgeSettings(Model):
 class Policy(Model):
     drift: Literal["report", "correct"] = "report"
     paused: bool = False
+    heal: bool = True
+    replace_after: Seconds = 15 * 60
 
 
 class Intervals(Model):

@@ -1,12 +1,15 @@
 """One tenant, with everything that the two files say about it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, islice
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from fleet.document import Document
 from fleet.errors import Fault
 from fleet.fleet_file import FleetFile
-from fleet.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, Pool, TenantFile
+from fleet.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, TenantFile
 
 if TYPE_CHECKING:
     from fleet.sites import Site
@@ -27,14 +30,22 @@ class Tenant(Generic[S]):
     # From a pull request. No address that its files give is dialled.
     is_unreviewed: bool = False
 
-    @property
+    @cached_property
     def settings(self) -> ClusterSettings:
-        merged = self.fleet.defaults.overridden_by(self.spec)
-        return merged.model_copy(update={"patches": [*self.fleet.defaults.patches, *self.spec.patches]})
+        defaults, own = self.fleet.defaults, self.spec
+        admins = [*defaults.access.admins, *own.access.admins]
+        added_up = {
+            "patches": [*defaults.patches, *own.patches],
+            "add_ons": defaults.add_ons | own.add_ons,
+            "access": defaults.access.overridden_by(own.access).model_copy(update={"admins": admins}),
+        }
+        return defaults.overridden_by(own).model_copy(update=added_up)
 
     @property
     def has_ccm(self) -> bool:
-        return self.fleet.management is not None and self.settings.ccm is not False
+        return (
+            self.site.has_controllers and self.fleet.management is not None and self.settings.ccm is not False
+        )
 
     @property
     def has_csi(self) -> bool:
@@ -51,17 +62,27 @@ class Tenant(Generic[S]):
         return {name: pool for name, pool in self.pools.items() if name not in static}
 
     @property
-    def static_pools(self) -> dict[str, Pool]:
-        return {name: pool for name, pool in self.spec.pools.items() if pool.addresses is not None}
+    def static_pools(self) -> dict[str, Nodes]:
+        return {name: pool for name, pool in self.pools.items() if pool.addresses is not None}
 
     @property
     def virtual_nodes(self) -> dict[str, str]:
         """The pool of each virtual node, by the node's name."""
+        retired = set(self.spec.retired)
+
+        def names(pool: str) -> Iterator[str]:
+            every = (f"{self.name}-{pool}-{number}" for number in count(1))
+            return (node for node in every if node not in retired)
+
         return {
-            f"{self.name}-{name}-{number}": name
+            node: name
             for name, pool in self.virtual_pools.items()
-            for number in range(1, pool.count + 1)
+            for node in islice(names(name), pool.count)
         }
+
+    def pool_of(self, node: str) -> str:
+        """By its name, so also for one that has left."""
+        return node.removeprefix(f"{self.name}-").rpartition("-")[0]
 
     def total(self, field: str) -> int:
         """The cpu, memory or disk of all its VMs."""

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from fleet.add_ons import AddOn, BuiltIn
+from fleet.team import Access
 from fleet.traffic import Openings
 from fleet.values import (
     DNS_NAME,
@@ -86,15 +88,6 @@ class Nodes(Model):
         Field(default_factory=list)
     )
     patches: list[Patch] = Field(default_factory=list)
-
-
-class ControlPlane(Nodes):
-    count: Annotated[Whole, AfterValidator(_keeps_quorum), WithJsonSchema({"enum": [1, 3, 5]})] = 1
-    memory: Annotated[Size, _at_least(2 * GIB)] = 4 * GIB
-    schedulable: bool | None = None
-
-
-class Pool(Nodes):
     addresses: list[Address] | None = None
 
     @model_validator(mode="after")
@@ -103,6 +96,22 @@ class Pool(Nodes):
         if self.addresses is not None and sized:
             raise ValueError(f"a pool of static machines takes no {', '.join(sized)}; make it two pools")
         return self
+
+
+class ControlPlane(Nodes):
+    count: Annotated[Whole, AfterValidator(_keeps_quorum), WithJsonSchema({"enum": [1, 3, 5]})] = 1
+    memory: Annotated[Size, _at_least(2 * GIB)] = 4 * GIB
+    schedulable: bool | None = None
+
+    @model_validator(mode="after")
+    def _has_a_majority(self) -> Self:
+        if self.addresses is not None and len(self.addresses) not in (1, 3, 5):
+            raise ValueError("needs 1, 3 or 5 addresses, so that etcd has a clear majority")
+        return self
+
+
+class Pool(Nodes):
+    max_unavailable: Annotated[Whole, Field(ge=1)] = 1
 
 
 class Quota(Model):
@@ -134,6 +143,13 @@ class ClusterSettings(Model):
         default_factory=dict, max_length=16
     )
     extensions: list[Extension] = Field(default_factory=list)
+    cni: Literal["flannel", "cilium", "none"] = "flannel"
+    cilium: BuiltIn = Field(default_factory=BuiltIn)
+    load_balancer: bool = False
+    metallb: BuiltIn = Field(default_factory=BuiltIn)
+    add_ons: dict[Name, AddOn] = Field(default_factory=dict, max_length=32)
+    access: Access = Field(default_factory=Access)
+    rotation: LabelValue = ""
     patches: list[Patch] = Field(default_factory=list)
 
 
@@ -143,6 +159,7 @@ class TenantFile(ClusterSettings):
     site: Name
     control_plane: ControlPlane = Field(default_factory=ControlPlane)
     pools: dict[Name, Pool] = Field(default_factory=dict, max_length=64)
+    retired: list[HostName] = Field(default_factory=list, max_length=1000)
     quota: Quota = Field(default_factory=Quota)
     endpoint_names: list[HostName] = Field(default_factory=list)
     firewall: Openings = Field(default_factory=Openings)

@@ -126,8 +126,8 @@ def format_gibibytes(size: float) -> str:
 
 
 def parse_seconds(text: str) -> int:
-    amount, unit = _groups(r"([1-9][0-9]{0,5}) ?([smh])", text)
-    return int(amount) * {"s": 1, "m": 60, "h": 3600}[unit.lower()]
+    amount, unit = _groups(r"([1-9][0-9]{0,5}) ?([smhd])", text)
+    return int(amount) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[unit.lower()]
 
 
 class Release(NamedTuple):
@@ -139,7 +139,7 @@ class Release(NamedTuple):
         return f"{self.major}.{self.minor}.{self.patch}"
 
 
-def _release(text: str) -> Release:
+def parse_release(text: str) -> Release:
     return Release(*map(int, _groups(r"v?(\d{1,3})\.(\d{1,3})\.(\d{1,3})", text)))
 
 
@@ -198,14 +198,28 @@ Size = Annotated[
     parsed(_bytes, "a size with a unit, such as 512Mi or 8Gi", _in_the_form("[0-9.]+ ?[MGTmgt][iI]?[Bb]?")),
 ]
 Seconds = Annotated[
-    int, parsed(parse_seconds, "a time with a unit, such as 90s or 15m", _in_the_form("[0-9]+ ?[smhSMH]"))
+    int, parsed(parse_seconds, "a time with a unit, such as 90s or 15m", _in_the_form("[0-9]+ ?[smhdSMHD]"))
 ]
 Version = Annotated[
-    Release, parsed(_release, "a full version, such as 1.34.3", _in_the_form(r"[vV]?\d+\.\d+\.\d+"))
+    Release, parsed(parse_release, "a full version, such as 1.34.3", _in_the_form(r"[vV]?\d+\.\d+\.\d+"))
 ]
 Address = Annotated[ipaddress.IPv4Address, parsed(ipaddress.IPv4Address, "an IPv4 address")]
 Network = Annotated[
     ipaddress.IPv4Network, parsed(ipaddress.IPv4Network, "an IPv4 network such as 10.64.0.0/16")
+]
+
+
+def _address_range(value: Any) -> tuple[ipaddress.IPv4Address, ipaddress.IPv4Address]:
+    try:
+        first, last = (ipaddress.IPv4Address(part.strip()) for part in as_written(value).split("-"))
+    except ValueError:
+        raise ValueError("must be two addresses, such as 192.168.1.64-192.168.1.95") from None
+    return first, last
+
+
+AddressRange = Annotated[
+    tuple[ipaddress.IPv4Address, ipaddress.IPv4Address],
+    PlainValidator(_address_range, json_schema_input_type=str),
 ]
 
 

@@ -1,11 +1,13 @@
 """What a resource of ours is: one model whose fields are its inputs and, with defaults, its outputs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
 from clients.waiting import Progress
+from fleet.effects import Effect
 from provider.wire import Properties
 
 # The version of every resource's stored properties.
@@ -38,7 +40,11 @@ class Resource(Part, ABC):
     def check_change(self, inputs: Properties) -> None:
         """Raise to refuse these inputs for the resource that the state has."""
 
-    def outdated(self) -> list[str]:
+    def forecast(self, inputs: Properties) -> Iterable[Effect]:
+        """For a preview: what an update to these inputs would do, in a user's words."""
+        return ()
+
+    def outdated(self, inputs: Properties) -> list[str]:
         """The outputs that call for an update although no input has changed."""
         return []
 

@@ -81,7 +81,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         changed = [
             name for name, value in inputs.items() if name not in before.advisory and value != stored[name]
         ]
-        changed += before.outdated()
+        changed += before.outdated(inputs)
         return messages.DiffResponse(
             changes=messages.DiffResponse.DIFF_SOME if changed else messages.DiffResponse.DIFF_NONE,
             diffs=changed,
@@ -108,7 +108,12 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     def Update(self, request: Any) -> Any:
         before = _stored(request.urn, request.olds)
         wanted = {**before.model_dump(include=set(before.steady)), **wire.decode(request.news)}
-        if not request.preview:
+        if request.preview:
+            for effect in before.forecast(wanted):
+                self._engine.Log(
+                    engine_pb2.LogRequest(severity=engine_pb2.INFO, message=f"{effect}\n", urn=request.urn)
+                )
+        else:
             wanted = before.model_validate(wanted).update(before, self._progress(request.urn)).model_dump()
         return messages.UpdateResponse(properties=wire.encode(wanted))
 

@@ -72,7 +72,11 @@ async def _run(folder: Folder, options: Options) -> None:
         await _serve(
             services, proxmox.application, listener, server_context(authority.issue("pve1", hosts=[address]))
         )
-        await _serve(services, factory.application(), socket.create_server((address, FACTORY_PORT)))
+        await _serve(
+            services,
+            factory.application(hypervisor.network.schematics),
+            socket.create_server((address, FACTORY_PORT)),
+        )
         await _serve(
             services,
             control.application(record, site, hypervisor),

@@ -7,12 +7,14 @@ import textwrap
 import yaml
 from aiohttp import web
 
-_VANILLA = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
+from sandbox import charts
+
+VANILLA = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
 _IMAGE = re.compile(r"(?P<platform>nocloud|metal|openstack)-amd64\.(qcow2|raw)")
 
 
-def application() -> web.Application:
-    known = {_VANILLA}
+def application(known: set[str]) -> web.Application:
+    known.add(VANILLA)
 
     async def add_schematic(request: web.Request) -> web.Response:
         try:
@@ -27,11 +29,14 @@ def application() -> web.Application:
         found = _IMAGE.fullmatch(asked["file"])
         if not found or asked["schematic"] not in known:
             raise web.HTTPNotFound
-        return web.json_response({"talos": asked["version"], "platform": found["platform"]})
+        return web.json_response(
+            {"talos": asked["version"], "schematic": asked["schematic"], "platform": found["platform"]}
+        )
 
     app = web.Application()
     app.router.add_post("/schematics", add_schematic)
     app.router.add_get(r"/image/{schematic}/{version:v\d+\.\d+\.\d+}/{file}", image)
+    charts.add_routes(app)
     return app
 
 

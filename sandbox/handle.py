@@ -39,6 +39,9 @@ apiVersion: tenantry/v1
     volumes: {{type: dir, path: "/srv/tenants/{{tenant}}"}}
     network: {{bridge: vmbr0, cidr: {record.subnet}, prefix: 24, vlanBase: 1000}}
     firewall: {{isolate: true}}
+# Stand-ins, so that nothing is downloaded.
+chartRepositories: {{cilium: "{charts}", metallb: "{charts}", sandbox: "{charts}"}}
+backups: {{folder: ../run/backups}}
 defaults: {{talos: 1.12.6, kubernetes: 1.34.3, dns: [{resolver}]}}
 """
 
@@ -72,7 +75,11 @@ class Sandbox:
             management = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n" * options.management
             record = sandbox.record
             fleet = _FLEET.format(
-                management=management, record=record, factory_port=FACTORY_PORT, resolver=record.subnet[53]
+                management=management,
+                record=record,
+                factory_port=FACTORY_PORT,
+                resolver=record.subnet[53],
+                charts=f"http://{record.address}:{FACTORY_PORT}/charts",
             )
             (folder.fleet / "fleet.yaml").write_text(fleet)
         except OSError as error:

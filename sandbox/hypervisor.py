@@ -9,7 +9,7 @@ from ipaddress import IPv4Network, ip_interface
 from pathlib import Path
 from typing import NoReturn
 
-from sandbox import background, wiring
+from sandbox import background, factory, wiring
 from sandbox.kubernetes import logs
 from sandbox.kubernetes.host import Hardware
 from sandbox.proxmox.datacenter import Datacenter
@@ -30,7 +30,7 @@ class Hypervisor:
         self._site = site
         self._subnet = subnet
         self._folder = folder
-        self._network = Network()
+        self.network = Network()
         self._static: dict[str, Machine] = {}
         self._disks: dict[int, Path] = {}
 
@@ -38,12 +38,12 @@ class Hypervisor:
         name = name or f"talos-{address.replace('.', '-')}"
         hardware = Hardware(address, str(uuid.uuid4()), "", 16, 64 * 2**30, set, self._connects)
         disk, output = self._folder / "disks" / name, self._folder / "logs" / name
-        machine = Machine(hardware, name, STATIC_TALOS, "metal", disk, output, self._network)
+        machine = Machine(hardware, name, STATIC_TALOS, factory.VANILLA, "metal", disk, output, self.network)
         return self._static.setdefault(address, machine)
 
     async def run(self) -> NoReturn:
         tasks: dict[object, asyncio.Task[None]] = {}
-        proxy = background.start(logs.serve(self._network.proxy, self._network.kubelets))
+        proxy = background.start(logs.serve(self.network.proxy, self.network.kubelets))
         try:
             while True:
                 powered = self._powered()
@@ -119,5 +119,12 @@ class Hypervisor:
         hardware = Hardware(address_of(vm), smbios["uuid"], serial, vm.cpus, vm.memory, disks, *nic)
         self._disks[vm.vmid] = disk = self._disk_of(vm)
         return Machine(
-            hardware, name, image["talos"], "nocloud", disk, self._folder / "logs" / name, self._network
+            hardware,
+            name,
+            image["talos"],
+            image["schematic"],
+            "nocloud",
+            disk,
+            self._folder / "logs" / name,
+            self.network,
         )

@@ -13,7 +13,7 @@ PULUMI_PACKAGES: Packages = {
 }
 TALOS_PACKAGES: Packages = {"talosctl": ("1.12.6", ("talosctl",))}
 SANDBOX_PACKAGES: Packages = {
-    "etcd": ("3.4.16", ("etcd",)),
+    "etcd": ("3.4.16", ("etcd", "etcdctl")),
     "kubernetes-client": ("1.34.3", ("kubectl",)),
     "kubernetes-helm": ("4.2.0", ("helm",)),
     "kubernetes-server": ("1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 
 import click
@@ -69,11 +68,7 @@ def _confirm(name: str, delete_volumes: bool) -> None:
         if delete_volumes
         else "its VMs and its cluster's data"
     )
-    click.echo(f"Destroying {name} deletes {what}. Type its name to go on: ", nl=False, err=True)
-    if not (answer := sys.stdin.readline()):
-        raise InputError("\nThere was no answer, so nothing was destroyed. In a script, use --yes.")
-    if answer.strip() != name:
-        raise InputError(f"That was not {name!r}, so nothing was destroyed.")
+    terminal.confirm(name, f"Destroying {name} deletes {what}", "destroyed")
 
 
 def _show(outcome: batch.Outcome[list[str]], deleted: bool) -> None:

@@ -95,6 +95,8 @@ def _show(outcome: batch.Outcome[None]) -> None:
         terminal.show(f"{outcome.tenant}: {'failed' if outcome.error else 'no changes'}")
         return
     terminal.show(f"{outcome.tenant}: {terminal.counted(len(outcome.changes), 'change')}")
+    for effect in sorted(outcome.effects, key=lambda each: not each.disrupts):
+        terminal.show(f"  {'!' if effect.disrupts else '*'} {effect.text}")
     for change in sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each))):
         fields = f" ({', '.join(change.fields)})" if change.fields else ""
         is_new_vm = (change.action, change.kind) == ("create", "VM")

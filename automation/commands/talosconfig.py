@@ -12,4 +12,4 @@ from automation.credentials import hand_out
 @options.out
 @options.verbose
 def talosconfig(name: str | None, folder: Path, out: Path | None) -> None:
-    hand_out("Talosconfig", folder, name, out)
+    hand_out(lambda _, stored: stored.admin_credential("Talosconfig"), folder, name, out)

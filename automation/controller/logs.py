@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from automation.events import Change
+from automation.events import Change, doing
 from automation.terminal import printable
 from clients.waiting import WARNING
 from fleet.credentials import without_secrets
@@ -46,14 +46,14 @@ class TenantLog:
     def began(self, action: str, cause: str) -> None:
         self._log(
             "run-began",
-            f"{action.removesuffix('e')}ing, because {cause}",
+            f"{doing(action)}, because {cause}",
             "info",
             action=action,
             **self._fields,
         )
 
     def started(self, change: Change) -> None:
-        self._log("step-began", f"{change.action.removesuffix('e')}ing {change}", "info", **self._fields)
+        self._log("step-began", f"{doing(change.action)} {change}", "info", **self._fields)
 
     def ended(self, change: Change, seconds: float, *, ok: bool) -> None:
         outcome, level = (f"{change.action}d", "info") if ok else (f"failed to {change.action}", "error")

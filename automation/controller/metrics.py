@@ -70,6 +70,8 @@ def _of_tenants(records: Sequence[Record]) -> Iterator[Metric]:
     yield _gauge("tenant_condition", "Each condition's status", "tenant site type status", conditions)
     failures = [((each.tenant, each.site), each.attempt.failures) for each in records if each.attempt]
     yield _gauge("tenant_failures", "Runs that failed in a row", "tenant site", failures)
+    backups = [((each.tenant, each.site), each.backed_up.timestamp()) for each in records if each.backed_up]
+    yield _gauge("tenant_backup_timestamp_seconds", "Of its last scheduled backup", "tenant site", backups)
     applied = [((each.tenant, each.site), each.applied) for each in records if each.applied]
     commits = [((*labels, each.commit), each.at.timestamp()) for labels, each in applied]
     yield _gauge(

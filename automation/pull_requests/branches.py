@@ -46,10 +46,9 @@ class Proposal:
         )
 
     @property
-    def on_new_sites(self) -> list[str]:
-        return sorted(
-            name for name, each in self.written.tenants.items() if each.spec.site not in self.base.sites
-        )
+    def not_previewed(self) -> list[str]:
+        """Those that need an address which the base lacks."""
+        return sorted(self.written.tenants.keys() - self.guarded.tenants.keys())
 
     @property
     def removed(self) -> list[str]:

@@ -8,7 +8,7 @@ from automation.batch import Outcome
 from automation.progress import SIGNS
 from automation.pull_requests.branches import Proposal
 from automation.terminal import counted
-from fleet import proposals, reboots, supplies
+from fleet import supplies
 from fleet.sites import HostUse, Site, SitePlan
 from fleet.tenant import Tenant
 from fleet.values import format_gibibytes, format_size
@@ -45,7 +45,7 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
             f"{name}: the whole cluster is destroyed, with its VMs and its etcd. Its volumes are kept"
             for name in proposal.destroyed
         ),
-        *(line for outcome in outcomes for line in _grave(proposal, outcome)),
+        *(line for outcome in outcomes for line in _grave(outcome)),
     ]
     faults, failed = list(map(str, proposal.faults)), [each for each in outcomes if each.error]
     notes = list(_notes(proposal))
@@ -88,40 +88,21 @@ def _summary(proposal: Proposal, outcomes: Sequence[Outcome[None]], grave: Seque
     )
 
 
-def _grave(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
-    name, after = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
+def _grave(outcome: Outcome[None]) -> Iterator[str]:
+    name, said = outcome.tenant, [each.text for each in outcome.effects if each.disrupts]
+    yield from (f"{name}: {text}" for text in said)
+    nodes = {node for text in said for node in text.rpartition(": ")[2].split(", ")}
     for action, verb in (("delete", "destroyed"), ("replace", "replaced")):
         for change in sorted(outcome.changes, key=str):
-            if change.action == action and change.kind in _GRAVE_KINDS:
-                first = "drained and " if (change.kind, action) == ("VM", "delete") else ""
-                yield f"{name}: {change} is {first}{verb}"
-    if (
-        (before := proposal.base.tenants.get(name))
-        and not outcome.error
-        and outcome.plan
-        and not outcome.plan.is_new
-    ):
-        for address in sorted(_static_addresses(before) - _static_addresses(after)):
-            yield f"{name}: the machine at {address} is drained and wiped"
-        rebooted, plan = reboots.pools_rebooted(before, after), outcome.plan
-        nodes = [
-            each.name
-            for each in plan.cluster.machines
-            if each.pool in rebooted and each.name not in plan.new_hosts
-        ]
-        if nodes:
-            yield f"{name}: rebooted, one at a time: {', '.join(nodes)}"
-
-
-def _static_addresses(tenant: Tenant[Site]) -> set[str]:
-    return {str(address) for pool in tenant.static_pools.values() for address in pool.addresses or ()}
+            if change.action == action and change.kind in _GRAVE_KINDS and change.name not in nodes:
+                yield f"{name}: {change} is {verb}"
 
 
 def _notes(proposal: Proposal) -> Iterator[str]:
     for name in proposal.removed:
         yield f"{name}: its file is gone. It keeps running, Orphaned; nothing of it is deleted"
-    for name in proposal.on_new_sites:
-        yield f"{name}: not previewed, since its site is new. Merge the site first"
+    for name in proposal.not_previewed:
+        yield f"{name}: not previewed, since its site or chart repository is new. Merge that first"
     for name in filter(lambda name: proposal.written.file.runner.policy_for(name).paused, proposal.affected):
         yield f"{name}: it is paused, so this waits until it no longer is"
     if proposal.ignored:
@@ -129,11 +110,7 @@ def _notes(proposal: Proposal) -> Iterator[str]:
 
 
 def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
-    tenant, before, plan = (
-        proposal.guarded.tenants[outcome.tenant],
-        proposal.base.tenants.get(outcome.tenant),
-        outcome.plan,
-    )
+    tenant, plan = proposal.guarded.tenants[outcome.tenant], outcome.plan
     if plan is None or outcome.error:
         return
     nodes = counted(len(plan.cluster.machines), "node")
@@ -142,8 +119,7 @@ def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
         pool = tenant.pools[tenant.virtual_nodes[node]]
         sizes = f"{format_size(pool.memory)} of memory, {format_size(pool.disk)} of disk"
         yield f"+ {node} on {host}: {pool.cpu} vCPUs, {sizes}"
-    for name, words in proposals.resized(before, tenant) if before else ():
-        yield f"~ pool {name} goes {words}, at each VM's next power cycle"
+    yield from (f"* {each.text}" for each in outcome.effects if not each.disrupts)
     yield f"Quota: {', '.join(_quota(tenant))}"
     yield from (f"warning: {line}" for warning in outcome.warnings for line in warning.splitlines()[:1])
     if not outcome.changes:

@@ -121,9 +121,10 @@ class Assessor:
             inputs=desired.inputs_of(name),
             file_faults="\n".join(map(str, fleet.faults.get(name, ()))),
             stamp=desired.runner.state.stamp_of(name),
-            site=on_site(name, placed, inventory) if inventory else None,
+            site=on_site(record, placed, inventory) if inventory else None,
             look_at_health=lambda: self._health(record, None if freshness.thorough else since),
             wave=lambda: self.wave(record.site),
+            backup_interval=fleet.file.backups.every,
         )
 
     def at_rest(self, seen: Situation, rest: Rest) -> Record:
@@ -138,6 +139,15 @@ class Assessor:
         else:
             faults = self.fit_to_store("\n".join(seen.health.faults))
             record = record.with_condition("Ready", not faults, "Unhealthy" if faults else "Healthy", faults)
+        record = record.having(unready=seen.unready)
+        if seen.cure.held_back:
+            record = record.with_condition(
+                "Healing", False, "HeldBack", self.fit_to_store(seen.cure.held_back)
+            )
+        elif "Healing" in record.conditions:
+            record = record.having(
+                conditions={kind: each for kind, each in record.conditions.items() if kind != "Healing"}
+            )
         if seen.site is None:
             error = self.memory.lookout.inventories[record.site].error
             return record.with_condition("Drifted", None, "SiteUnreadable", self.fit_to_store(error))

@@ -1,13 +1,14 @@
 """What to do about one tenant, from all that is known of it. Nothing here reads or writes."""
 
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
 
 from automation.reconciling import waves
+from automation.reconciling.healing import Cure, Patient, cure_for
 from automation.reconciling.record import Inputs, Record
 from automation.reconciling.waves import Wave
 from fleet.cluster import RENEWED_WITHIN
@@ -23,6 +24,10 @@ class Action(StrEnum):
     # Read what is live and compare, writing nothing.
     CHECK = "check"
     DESTROY = "destroy"
+    # These two start no run of the program.
+    START = "start"
+    BACKUP = "backup"
+    REPLACE = "replace"
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Request:
     manual: bool = False
     # It was asked for by name, so it waits for no wave.
     named: bool = False
+    # It is run even if nothing has changed. With `force`, even if it is paused.
+    insists: bool = False
     force: bool = False
     refresh: bool = False
 
@@ -41,6 +48,8 @@ class OnSite:
     record: str = ""
     surroundings: str = ""
     drift: Sequence[str] = ()
+    # The status of each node's machine.
+    machines: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,8 @@ class Health:
     faults: Sequence[str]
     # Those of the faults that are drift.
     deleted: Sequence[str] = ()
+    # The Nodes that are absent or not Ready. None if the API does not answer.
+    unready: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,10 +77,43 @@ class Situation:
     # These cost something, and are asked only if they matter. Health is None without a credential.
     look_at_health: Callable[[], Health | None]
     wave: Callable[[], Wave]
+    backup_interval: int | None = None
 
     @cached_property
     def health(self) -> Health | None:
         return self.look_at_health()
+
+    @property
+    def unready(self) -> dict[str, datetime]:
+        """A node's time starts anew whenever the runner could not see it."""
+        found = self.health.unready if self.health else None
+        return {name: self.record.unready.get(name, self.now) for name in found or ()}
+
+    @cached_property
+    def cure(self) -> Cure:
+        applied, site = self.record.applied, self.site
+        if not (self.policy.heal and applied and site and site.is_present):
+            return Cure()
+        if not (self.record.unready or {"stopped", "gone"} & {*site.machines.values()}):
+            return Cure()
+        unready = self.unready
+        nodes = [
+            Patient(
+                each.name,
+                each.is_control_plane,
+                site.machines.get(each.name, "static"),
+                unready.get(each.name),
+            )
+            for each in applied.nodes
+        ]
+        answers = self.health is not None and self.health.unready is not None
+        return cure_for(
+            nodes,
+            api_answers=answers,
+            treated=self.record.treated,
+            patience=self.policy.replace_after,
+            now=self.now,
+        )
 
     @property
     def drift(self) -> list[str]:
@@ -107,7 +151,11 @@ def decide(seen: Situation, request: Request) -> Work | Rest:
         return Rest("Orphaned", f"Its file is gone. It is left as it is. {remedy}")
     if rest := _reason_to_wait(seen, seen.inputs, request):
         return rest
-    cause = _change(seen, seen.inputs) or ("it was asked for" if request.force or request.refresh else None)
+    if not request.manual and (work := _healing(seen, seen.inputs)):
+        return work
+    cause = _change(seen, seen.inputs) or (
+        "it was asked for" if request.insists or request.force or request.refresh else None
+    )
     if cause:
         return Work(Action.CORRECT if _refreshes(seen, seen.inputs, request) else Action.APPLY, cause)
     return _upkeep(seen, request)
@@ -146,6 +194,20 @@ def _backing_off(seen: Situation, goal: str, request: Request) -> Rest | None:
     return Rest("Failed", error) if seen.now < attempt.retry_at else None
 
 
+def _healing(seen: Situation, inputs: Inputs) -> Work | None:
+    """A change that is half applied is finished first, since a node may be down by its doing."""
+    attempt, applied = seen.record.attempt, seen.record.applied
+    is_settled = applied and applied.inputs == inputs and attempt and attempt.goal == inputs.whole
+    if is_settled and seen.cure.start:
+        return Work(Action.START, f"{', '.join(seen.cure.start)} was stopped", is_upkeep=True)
+    if node := seen.cure.replace:
+        if seen.site and seen.site.machines.get(node) == "gone":
+            return Work(Action.REPLACE, f"the VM of {node} is gone", is_upkeep=True)
+        if is_settled:
+            return Work(Action.REPLACE, f"{node} has long not been Ready", is_upkeep=True)
+    return None
+
+
 def _change(seen: Situation, inputs: Inputs) -> str | None:
     applied, attempt, site = seen.record.applied, seen.record.attempt, seen.site
     if attempt and attempt.goal == inputs.whole and not attempt.ok:
@@ -177,13 +239,19 @@ def _refreshes(seen: Situation, inputs: Inputs, request: Request) -> bool:
 
 
 def _upkeep(seen: Situation, request: Request) -> Work | Rest:
-    drift, corrects = seen.drift, seen.policy.drift == "correct"
+    # A correction would make the VMs that healing holds back from making.
+    drift, corrects = (
+        seen.drift,
+        seen.policy.drift == "correct" and (request.manual or not seen.cure.held_back),
+    )
     if corrects and drift and (request.manual or not {*drift} <= {*seen.record.corrected}):
         return Work(Action.CORRECT, "it drifted", is_upkeep=True)
     if request.manual:
         is_as_applied = seen.site and seen.site.is_present and not seen.site.drift
         if not is_as_applied or seen.health is None or seen.health.faults:
             return Work(Action.APPLY, "it is not known to be ready", is_upkeep=True)
+    elif _backup_is_due(seen):
+        return Work(Action.BACKUP, "its backup is due", is_upkeep=True)
     elif seen.site and seen.now >= next_refresh(seen.record, seen.intervals.refresh, seen.now):
         return Work(
             Action.CORRECT if corrects else Action.CHECK,
@@ -192,6 +260,18 @@ def _upkeep(seen: Situation, request: Request) -> Work | Rest:
             is_routine=True,
         )
     return Rest("Applied")
+
+
+def _backup_is_due(seen: Situation) -> bool:
+    def has_passed(moment: datetime | None, seconds: int) -> bool:
+        return moment is None or (seen.now - moment).total_seconds() >= seconds
+
+    interval, record = seen.backup_interval, seen.record
+    return bool(
+        interval
+        and has_passed(record.backed_up, interval)
+        and has_passed(record.treated.get("backup"), min(interval, seen.intervals.retry))
+    )
 
 
 def next_refresh(record: Record, interval: int, otherwise: datetime) -> datetime:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from automation.reconciling.decision import Health, OnSite
-from automation.reconciling.record import Applied
+from automation.reconciling.record import Applied, Record
 from clients import health
 from clients.kubernetes import Kubernetes, kubeconfig_of
 from clients.sites import client_for
@@ -65,22 +65,31 @@ class Lookout:
                 controllers = [each for each in controllers if (each.namespace, each.name) not in well]
             needs_management = any(each.cluster == "management" for each in controllers)
             with health.inspector(kubeconfig, management if needs_management else None) as inspector:
-                faults = inspector.faults(applied.nodes, controllers)
+                faults, unready = inspector.look(applied.nodes, controllers)
         except TenantryError as error:
             return Health([str(error)])
         except (KeyError, TypeError, ValueError, AttributeError):
             return Health([f"{applied.endpoint} does not answer as a Kubernetes API does"])
-        return Health(faults, [each for each in map(readiness.missing, controllers) if each in faults])
+        return Health(
+            faults, [each for each in map(readiness.missing, controllers) if each in faults], unready
+        )
 
 
-def on_site(name: str, tenant: Tenant[Site] | None, inventory: Inventory) -> OnSite:
-    presence = inventory.tenants.get(name)
+def on_site(record: Record, tenant: Tenant[Site] | None, inventory: Inventory) -> OnSite:
+    if not inventory.knows_its_tenants:
+        return OnSite(record.applied is not None, digest(""))
+    presence = inventory.tenants.get(record.tenant)
     if tenant is None:
         return OnSite(presence is not None)
     surroundings = tenant.site.surroundings(tenant, inventory)
     if presence is None:
         return OnSite(False, surroundings=surroundings)
-    return OnSite(True, digest(presence.record), surroundings, tenant.site.drift(tenant, inventory))
+    down = {host.name for host in inventory.hosts if not host.online}
+    machines = {
+        name: "unknown" if each.host in down and each.status != "gone" else each.status
+        for name, each in presence.machines.items()
+    }
+    return OnSite(True, digest(presence.record), surroundings, tenant.site.drift(tenant, inventory), machines)
 
 
 def _available_in(kubeconfig: str) -> set[tuple[str, str]]:

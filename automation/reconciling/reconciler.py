@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
+from automation import backing_up
 from automation.brake import Brake, StoppedError
 from automation.events import Recorder, tally
 from automation.locks import Locksmith
@@ -16,11 +17,14 @@ from automation.reconciling.assessing import Assessor, Freshness
 from automation.reconciling.decision import DESTROY, Action, Request, Rest, Situation, Work, decide
 from automation.reconciling.record import Applied, Attempt, Record, Run, now
 from automation.runner import Runner
+from clients.sites import client_for
 from fleet.errors import TenantryError
 from fleet.proposals import digest
 from fleet.values import is_name
 
 _WRITERS_KEPT = 10
+# They apply nothing, so their failure is not the tenant's.
+_ERRANDS = (Action.CHECK, Action.START, Action.BACKUP)
 
 
 @dataclass(frozen=True)
@@ -77,10 +81,10 @@ class Reconciler:
         run = run.having(
             seconds=time.time() - run.started.timestamp(),
             outcome="stopped" if isinstance(error, StoppedError) else "failed" if error else "succeeded",
-            changes=tally(self.recorder.changes) if work.action is not Action.CHECK else "",
+            changes=tally(self.recorder.changes) if work.action not in _ERRANDS else "",
             error=self.assessor.fit_to_store(str(error or "")),
         )
-        if error and work.action is not Action.CHECK:
+        if error and work.action not in _ERRANDS:
             record = self._failed(record, run, error)
         self._store(record := record.with_run(run))
         return Result(record, run, error)
@@ -89,6 +93,18 @@ class Reconciler:
         record, before = seen.record, seen.record.attempt
         if work.action is Action.CHECK:
             return record.having(refreshed=now())
+        tried = (
+            {
+                Action.START: [f"start {node}" for node in seen.cure.start],
+                Action.REPLACE: [f"replace {seen.cure.replace}"],
+                Action.BACKUP: ["backup"],
+            }
+            if work.is_upkeep
+            else {}
+        )
+        record = record.having(treated=record.treated | dict.fromkeys(tried.get(work.action, ()), now()))
+        if work.action in _ERRANDS:
+            return record
         goal = seen.inputs.whole if seen.inputs and work.action is not Action.DESTROY else DESTROY
         attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
         edition = self.assessor.desired.edition
@@ -114,6 +130,16 @@ class Reconciler:
             replace(runner, planner=Planner()).preview(fleet.tenant(name), self.recorder, refresh=True)
             found = (f"a full refresh would {each.action} {each}" for each in self.recorder.changes)
             return record.having(hidden_drift=sorted(found))
+        if action is Action.BACKUP:
+            self.recorder.note(f"saved {backing_up.take(runner, fleet.tenant(name), 'scheduled')}")
+            return record.having(backed_up=now())
+        if action is Action.START:
+            for node in seen.cure.start:
+                client_for(fleet.tenant(name).site).start(fleet.tenant(name), node)
+            # They get their full time to become Ready.
+            return record.having(
+                unready={node: since for node, since in record.unready.items() if node not in seen.cure.start}
+            )
         if action is Action.DESTROY:
             tenant = fleet.stand_in(name, record.site, record.id)
             for volume in runner.destroy(
@@ -124,12 +150,15 @@ class Reconciler:
             return gone.having(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
                 "Synced", False, "Destroyed", "`runner.destroy` names it."
             )
-        return self._applied(seen, record, runner, refresh=action is Action.CORRECT)
+        return self._applied(seen, record, runner, action)
 
-    def _applied(self, seen: Situation, record: Record, runner: Runner, *, refresh: bool) -> Record:
-        desired, memory = self.assessor.desired, self.assessor.memory
+    def _applied(self, seen: Situation, record: Record, runner: Runner, action: Action) -> Record:
+        desired, memory, refresh = self.assessor.desired, self.assessor.memory, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), seen.drift if refresh else []
-        stored = runner.up(tenant, self.recorder, refresh=refresh)
+        if action is Action.REPLACE and seen.cure.replace:
+            stored = runner.replace_machine(tenant, self.recorder, seen.cure.replace)
+        else:
+            stored = runner.up(tenant, self.recorder, refresh=refresh)
         kubeconfig = stored.admin_credential("Kubeconfig") or ""
         if memory.seal is None:
             memory.kubeconfigs[tenant.name] = kubeconfig
@@ -150,13 +179,14 @@ class Reconciler:
         )
         attempt = (record.attempt or Attempt(goal="")).having(ok=True, failures=0)
         record = record.having(
-            site=tenant.spec.site, id=tenant.spec.id, applied=applied, attempt=attempt, writers=[]
+            site=tenant.spec.site, id=tenant.spec.id, applied=applied, attempt=attempt, writers=[], unready={}
         )
         if refresh or record.refreshed is None:
             record = record.having(refreshed=now(), hidden_drift=[], corrected=drift)
             record = record.with_condition("Drifted", False, "InSync")
         elif (
-            seen.site
+            action is Action.APPLY
+            and seen.site
             and seen.site.drift
             and seen.record.applied
             and seen.record.applied.inputs == seen.inputs

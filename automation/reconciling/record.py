@@ -14,7 +14,7 @@ from fleet.readiness import Controller, ExpectedNode
 FORMAT = 1
 RUNS_KEPT = 20
 
-ConditionType = Literal["Ready", "Synced", "Drifted"]
+ConditionType = Literal["Ready", "Synced", "Drifted", "Healing"]
 Status = Literal["True", "False", "Unknown"]
 
 
@@ -104,6 +104,11 @@ class Record(_Stored):
     hidden_drift: list[str] = []
     # Drift that a run has been started for, so that what it cannot mend starts no second one.
     corrected: list[str] = []
+    # Since when each Node has been seen not Ready.
+    unready: dict[str, datetime] = {}
+    # When each of "start NODE", "replace NODE" and "backup" was last tried.
+    treated: dict[str, datetime] = {}
+    backed_up: datetime | None = None
     # The machines whose controller has run it since its last success, and so may have left a lock.
     writers: list[str] = []
 

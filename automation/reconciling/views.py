@@ -8,7 +8,7 @@ from automation.reconciling.record import Record
 def of(record: Record, *, with_runs: bool) -> dict[str, Any]:
     applied, attempt = record.applied, record.attempt
     conditions = sorted(
-        record.conditions.items(), key=lambda pair: ("Synced", "Ready", "Drifted").index(pair[0])
+        record.conditions.items(), key=lambda pair: ("Synced", "Healing", "Ready", "Drifted").index(pair[0])
     )
     runs = [{**run.model_dump(mode="json"), "seconds": round(run.seconds, 1)} for run in record.runs]
     return {
@@ -17,6 +17,7 @@ def of(record: Record, *, with_runs: bool) -> dict[str, Any]:
         "state": record.state,
         "commit": applied.commit if applied else "",
         "appliedAt": applied and applied.at.isoformat(),
+        "backedUpAt": record.backed_up and record.backed_up.isoformat(),
         "endpoint": applied.endpoint if applied else "",
         "nodes": [node.name for node in applied.nodes] if applied else [],
         "retryAt": attempt and attempt.retry_at and attempt.retry_at.isoformat(),

@@ -22,6 +22,8 @@ class Record:
     volumes: Mapping[str, str] | None
     # Why a refresh or a destroy would forget a machine, or harm another's.
     doubts: Sequence[Finding]
+    # The nodes whose machine is proven gone.
+    lost: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,12 @@ class SiteClient(Protocol):
 
     def forget(self, tenant: Tenant[Any]) -> None:
         """Delete the site's record of a tenant that never got a machine."""
+
+    def start(self, tenant: Tenant[Any], node: str) -> None:
+        """Switch a node's machine on."""
+
+    def discard(self, tenant: Tenant[Any], node: str, progress: Progress) -> None:
+        """Delete a node's machine, so that the next run makes another. Its volumes are kept."""
 
     def explain(self, tenant: Tenant[Any], failure: str) -> list[str]:
         """Remedies for a run that failed with this text."""

@@ -51,3 +51,8 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations: {summary: "A client certificate of {{ $labels.tenant }} was not renewed."}
+      - alert: TenantBackupFailing
+        expr: sum by (site) (increase(tenantry_runs_total{action="backup", outcome="failed"}[3h])) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Backups on site {{ $labels.site }} fail."}

@@ -33,6 +33,7 @@ Objection = tuple[Location, str]
 
 # How the runner hands `Earlier.hosts` to the program.
 PLACEMENT_VARIABLE = "TENANTRY_PLACEMENT"
+ROTATE_VARIABLE = "TENANTRY_ROTATE"
 # The space of the nodes' addresses. One runner and one management cluster must reach every site.
 ADDRESSES = "addresses"
 
@@ -81,6 +82,8 @@ class Earlier:
     plans: Sequence[SitePlan] = ()
     # The `new_hosts` of this tenant's own plan.
     hosts: Mapping[str, str] = field(default_factory=dict)
+    # The controllers get new credentials.
+    rotates: bool = False
 
 
 class Limits(Model):
@@ -96,6 +99,8 @@ class Site(Model, ABC):
 
     # The keys that say where its secrets are, and where they are sent. A pull request cannot change these.
     connection_keys: ClassVar[tuple[str, ...]] = ("kind",)
+
+    has_controllers: ClassVar[bool] = False
 
     @abstractmethod
     def inputs_of(self, tenant: Tenant[Self]) -> object:
@@ -151,6 +156,10 @@ class Site(Model, ABC):
     @abstractmethod
     def workloads(self, tenant: Tenant[Self]) -> list[Controller]:
         """What must be running for the tenant to count as ready."""
+
+    def releases_inside(self, tenant: Tenant[Self]) -> list[tuple[str, str]]:
+        """The namespace and name of each Helm release that it installs in the tenant's cluster."""
+        return []
 
     @abstractmethod
     def read_log(self, tenant: Tenant[Self], controller: Controller, lines: Sequence[str]) -> Finding:

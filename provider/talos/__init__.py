@@ -5,5 +5,16 @@ from provider.talos.rollout import Rollout
 from provider.talos.roster import Roster
 from provider.talos.schematic import Schematic
 from provider.talos.secrets import Secrets
+from provider.talos.software import Software
+from provider.talos.static_machines import StaticMachines
 
-__all__ = ["Kubeconfig", "Rollout", "Roster", "Schematic", "Secrets", "Talosconfig"]
+__all__ = [
+    "Kubeconfig",
+    "Rollout",
+    "Roster",
+    "Schematic",
+    "Secrets",
+    "Software",
+    "StaticMachines",
+    "Talosconfig",
+]

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from clients.talos import Change, Service, Stage
 from clients.waiting import TemporaryError
 from fleet.errors import TenantryError
 from provider.talos.kubernetes_nodes import KubernetesNodes
 from provider.talos.steps import Steps, Target, in_parallel
+from provider.talos.treatments import Treatment
 
 _AWAITS_CLUSTER = "Preparing"
 _GAVE_UP = "failed to build initial etcd cluster"
@@ -21,7 +23,7 @@ class ControlPlane:
         self._bootstrap_sent = False
         self._rebooted: set[str] = set()
 
-    def bootstrap_once(self) -> list[str]:
+    def bootstrap_once(self, snapshot: Path | None = None) -> list[str]:
         """A second bootstrap would split the cluster, and a node knows only its own disk. So ask all."""
         try:
             services = in_parallel(lambda target: target.node.etcd(), self._nodes)
@@ -30,20 +32,22 @@ class ControlPlane:
         try:
             if not self._bootstrap_sent and {service.state for service in services} == {_AWAITS_CLUSTER}:
                 self._steps.progress(f"bootstrapping {self._nodes[0].name}")
-                self._nodes[0].node.bootstrap()
+                self._nodes[0].power.note_birth()
+                self._nodes[0].node.recover(snapshot) if snapshot else self._nodes[0].node.bootstrap()
                 self._bootstrap_sent = True
             return self._faults(self._nodes)
         except TemporaryError as error:
             return [str(error)]
 
-    def converge(self, due: Sequence[Target]) -> None:
+    def join(self, due: Sequence[Target]) -> list[Target]:
+        """Returns those that had joined before."""
         stages = [self._steps.retry(f"{target.name} did not answer", target.node.stage) for target in due]
         joining = [target for target, stage in zip(due, stages, strict=True) if stage is Stage.MAINTENANCE]
         members = [target for target in self._nodes if target not in joining]
         if not members:
             raise TenantryError(
                 "Every control-plane machine is new, so none holds the cluster's data. Tenantry will not "
-                "start an empty cluster in its place: restore etcd from a snapshot, or destroy the tenant."
+                "start an empty cluster in its place: use `tenantry restore`, or destroy the tenant."
             )
         for target in joining:
             self._await_health(members, f"before {target.name} could join")
@@ -51,18 +55,48 @@ class ControlPlane:
             self._steps.configure_new([target], first=lambda new: self._clear_predecessor(new, members[0]))
             members.append(target)
             self._await_health(members, f"after {target.name} joined")
-        self.change([target for target in due if target not in joining])
+        return [target for target in due if target not in joining]
 
-    def change(self, targets: Sequence[Target]) -> None:
+    def treat(self, targets: Sequence[Target], treatment: Treatment) -> None:
         """A node that is unhealthy goes first, since its change may be the cure. The others must be well."""
-        for target in sorted(targets, key=lambda each: each.has_healthy_etcd()):
-            if self._steps.retry(f"{target.name} did not answer", target.pending_change) is not Change.NONE:
+        self._steps.restart_clock()
+        needs = dict(
+            zip((each.name for each in targets), in_parallel(treatment.needed, targets), strict=True)
+        )
+        # Before any other is begun come those that a killed run may have left on their way back.
+        for target in sorted(
+            targets,
+            key=lambda each: (
+                each.has_healthy_etcd(),
+                self._kubernetes.serves(each),
+                needs[each.name] is not Change.NONE,
+            ),
+        ):
+            if needs[target.name] is not Change.NONE:
                 others = [each for each in self._nodes if each.name != target.name]
                 self._await_health(others, f"before {target.name} could be changed")
-                self._steps.reconfigure(target)
-            # Even with nothing to change: a killed run may have left this node on its way back.
+                if needs[target.name] is Change.REBOOT and self._kubernetes.has_somewhere_to_drain_to():
+                    self._kubernetes.drain(target)
+                treatment.apply(target)
             self._await_health(self._nodes, f"after {target.name} was changed")
-            self._kubernetes.await_return(target)
+            self._kubernetes.await_return(target, as_configured=treatment.sets_config)
+            self._kubernetes.put_in_service(target)
+
+    def healthy_member(self) -> Target:
+        self._await_health(self._nodes, "for a snapshot")
+        return self._nodes[0]
+
+    def wipe(self) -> None:
+        """For a restore. A member that is left would go on with the data that it has."""
+
+        def wipe_one(target: Target) -> None:
+            if self._steps.retry(f"{target.name} did not answer", target.node.stage) is Stage.CONFIGURED:
+                boot = self._steps.retry(f"{target.name} did not answer", target.node.boot_id)
+                self._steps.progress(f"wiping etcd on {target.name}")
+                self._steps.retry(f"{target.name} was not wiped", target.node.wipe_data)
+                self._steps.await_reboot(target, boot)
+
+        in_parallel(wipe_one, self._nodes)
 
     def remove(self, leaving: Target) -> None:
         self._await_health(self._nodes, f"before {leaving.name} could leave")

@@ -10,6 +10,7 @@ from clients.pki import ClusterSecrets
 from clients.waiting import Progress
 from fleet.cluster import LIFETIME, RENEWED_WITHIN
 from provider.resource import Resource
+from provider.wire import Properties
 
 
 class _Credential(Resource):
@@ -25,7 +26,7 @@ class _Credential(Resource):
     def identifier(self) -> str:
         return self.cluster
 
-    def outdated(self) -> list[str]:
+    def outdated(self, inputs: Properties) -> list[str]:
         return (
             ["expires"] if datetime.fromisoformat(self.expires) - datetime.now(UTC) < RENEWED_WITHIN else []
         )

@@ -2,8 +2,9 @@
 
 from typing import Self
 
-from fleet.cluster import ClusterPlan, Machine
-from fleet.machine_config import patches
+from fleet.cluster import ClusterPlan, Machine, Size
+from fleet.machine_config import installer, patches
+from fleet.schematic import Schematic
 from provider.resource import Part
 
 
@@ -13,19 +14,39 @@ class NodeSpec(Part):
     control_plane: bool
     platform: str
     kubernetes: str
+    talos: str
+    schematic: str
+    installer: str
     under_ccm: bool
+    pool: str
+    max_unavailable: int
+    # Empty and None for a static machine.
+    handle: str
+    size: Size | None
     taints: list[dict[str, str]]
     patches: list[str]
 
+    @property
+    def software(self) -> tuple[str, str, str]:
+        return self.talos, self.schematic, self.kubernetes
+
     @classmethod
     def of(cls, cluster: ClusterPlan, machine: Machine) -> Self:
+        settings, pool = cluster.tenant.settings, cluster.tenant.pools[machine.pool]
         return cls(
             address=str(machine.address),
             identity=machine.identity,
             control_plane=machine.is_control_plane,
             platform=machine.platform,
-            kubernetes=str(cluster.tenant.settings.kubernetes),
+            kubernetes=str(settings.kubernetes),
+            talos=str(settings.talos),
+            schematic=Schematic.of(settings.extensions).id,
+            installer=installer(cluster, machine),
+            pool=machine.pool,
+            max_unavailable=getattr(pool, "max_unavailable", 1),
+            handle=machine.handle,
+            size=machine.size,
             under_ccm=machine.under_ccm,
-            taints=[taint.model_dump() for taint in cluster.tenant.pools[machine.pool].taints],
+            taints=[taint.model_dump() for taint in pool.taints],
             patches=patches(cluster, machine),
         )

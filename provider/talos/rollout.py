@@ -7,28 +7,31 @@ starts from what is live, so a run that was killed is finished by the next.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
 from typing import Self
 
 from pydantic import Field, SecretStr
 
-from clients.kubernetes import Kubernetes
+from clients.backups import Opened, Shelf
+from clients.node_upkeep import NodeUpkeep
 from clients.pki import ClusterSecrets
-from clients.talos import TalosNode
 from clients.talos_config import Generator
 from clients.waiting import Progress
+from fleet.backup_settings import Backups
 from fleet.cluster import API_PORT
+from fleet.errors import TenantryError
 from provider.resource import Resource
-from provider.talos.control_plane import ControlPlane
 from provider.talos.kubernetes_nodes import KubernetesNodes
+from provider.talos.power import power_for
+from provider.talos.procedure import Procedure
 from provider.talos.roster import Entry
 from provider.talos.steps import Steps, Target, in_parallel
-from provider.talos.workers import Workers
+from provider.wire import Properties
 
 
 class Rollout(Resource):
-    advisory = ("timeout",)
+    advisory = ("timeout", "backups", "restore_from", "releases")
     steady = ("bootstrapped",)
 
     secrets: SecretStr
@@ -37,9 +40,17 @@ class Rollout(Resource):
     contract: str
     # From the roster.
     nodes: dict[str, Entry]
+    # What cannot change once the cluster is bootstrapped, which it is if this is in the state.
+    networks: dict[str, str]
+    power: dict[str, str]
     timeout: int
+    backups: str
+    # The backup that this one run restores, if any.
+    restore_from: str
+    # Those that are installed in the cluster afterwards, by namespace and name.
+    releases: list[tuple[str, str]]
     bootstrapped: bool = False
-    # The nodes whose live config differed at the last refresh.
+    # The nodes whose live config or size differed at the last refresh.
     drifted: list[str] = Field(default_factory=list)
     # When the wait for new nodes began. The readiness gate goes on with the same deadline.
     waiting_since: float = 0
@@ -48,18 +59,37 @@ class Rollout(Resource):
     def identifier(self) -> str:
         return self.cluster
 
-    def outdated(self) -> list[str]:
-        return ["drifted"] if self.drifted else []
+    def check_change(self, inputs: Properties) -> None:
+        for name, old in self.networks.items():
+            if (new := inputs["networks"].get(name, old)) != old:
+                raise TenantryError(
+                    f"{name} cannot change from {old} to {new}: the cluster is bootstrapped; put it back."
+                )
+
+    def outdated(self, inputs: Properties) -> list[str]:
+        return ["drifted"] * bool(self.drifted) + ["restore_from"] * bool(inputs["restore_from"])
 
     def create(self, progress: Progress) -> Self:
         wanted, leaving = self._targets()
-        with self._run(wanted, progress) as run:
-            run.make_room(leaving, wanted)
-            resumed = run.steps.configure_new(wanted, then=run.control_plane.bootstrap_once)
-            run.control_plane.change([target for target in resumed if target.spec.control_plane])
-            run.nodes.await_api()
-            run.workers.change([target for target in resumed if not target.spec.control_plane])
-            run.finish(resumed, leaving)
+        edited = [each for each in wanted if self.nodes[each.name].software_revision]
+        with self._procedure(wanted, progress, is_new=True) as run:
+            run.make_room(leaving)
+            if self.restore_from:
+                with self._opened() as backup:
+                    run.restore(backup.snapshot)
+                # The state has none of them, and Helm would refuse their names.
+                for namespace, name in self.releases:
+                    run.steps.retry(
+                        "Helm's records stayed",
+                        partial(run.nodes.api.forget_release, namespace, name, altogether=True),
+                    )
+                run.change(wanted, leaving)
+            else:
+                resumed = run.steps.configure_new(
+                    wanted, then=run.control_plane.bootstrap_once, absent=run.nodes.absent
+                )
+                run.upgrade(edited, lambda: None, is_revert=False)
+                run.finish(resumed, resumed, leaving)
         return self.having(bootstrapped=True, waiting_since=run.steps.started)
 
     def update(self, before: Self, progress: Progress) -> Self:
@@ -68,13 +98,38 @@ class Rollout(Resource):
         wanted, unwanted = self._targets()
         due = [target for target in wanted if target.name in {*changed, *before.drifted}]
         leaving = [target for target in unwanted if target.name in changed]
-        with self._run(wanted, progress) as run:
-            run.make_room(leaving, wanted)
-            run.control_plane.converge([target for target in due if target.spec.control_plane])
-            run.steps.restart_clock()
-            run.nodes.await_api()
-            run.workers.converge([target for target in due if not target.spec.control_plane])
-            run.finish(due, leaving)
+
+        def is_upgraded(name: str) -> bool:
+            earlier = before.nodes.get(name)
+            return self.nodes[name].software_revision != (earlier.software_revision if earlier else 0)
+
+        upgraded = [each for each in due if is_upgraded(each.name)]
+        with self._procedure(wanted, progress, is_new=False) as run:
+            # A killed run may have left one switched off, halfway through a resize.
+            in_parallel(
+                lambda each: each.power.switch_on(each.spec),
+                [each for each in due if self.nodes[each.name].revision or each.name in before.drifted],
+            )
+            if self.restore_from:
+                with self._opened() as backup:
+                    run.restore(backup.snapshot)
+            run.make_room(leaving)
+            if not upgraded:
+                run.change(due, leaving)
+                return self.having(waiting_since=run.steps.started)
+            joined = run.prepare_upgrade(due, leaving)
+            is_revert = all(
+                each.name in before.nodes and before.nodes[each.name].spec.software == each.spec.software
+                for each in upgraded
+                if each in joined
+            )
+            run.upgrade(
+                [each for each in upgraded if each in joined],
+                lambda: self._snapshot(run),
+                is_revert=is_revert,
+            )
+            run.change(due, [each for each in leaving if not each.spec.control_plane])
+            run.nodes.sync_manifests(run.control_plane.healthy_member())
         return self.having(waiting_since=run.steps.started)
 
     def read(self) -> Self:
@@ -87,64 +142,60 @@ class Rollout(Resource):
         ]
         return self.having(drifted=drifted)
 
+    @cached_property
+    def _secrets(self) -> ClusterSecrets:
+        return ClusterSecrets(self.secrets.get_secret_value())
+
+    @property
+    def _shelf(self) -> Shelf:
+        return Shelf(Backups.model_validate_json(self.backups), self.cluster)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Opened]:
+        with self._shelf.opened(self.restore_from) as backup:
+            if backup.secrets.fingerprint != self._secrets.fingerprint:
+                raise TenantryError(
+                    f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
+                )
+            yield backup
+
+    def _snapshot(self, run: Procedure) -> None:
+        """Once for each upgrade, so that its retries do not push out the one from before it."""
+        occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
+        if not any(
+            each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup")
+            for each in self._shelf.contents()
+        ):
+            name = self._shelf.take(run.control_plane.healthy_member().node, self._secrets, occasion)
+            run.steps.progress(f"saved {self._shelf}/{name}")
+
     def _targets(self) -> tuple[list[Target], list[Target]]:
         """Those that are wanted, and those that are not."""
-        secrets = ClusterSecrets(self.secrets.get_secret_value())
-        login = secrets.talosconfig(self.cluster, [], _tomorrow())
+        power = power_for(self.cluster, self.power)
 
         def target(name: str) -> Target:
-            entry = self.nodes[name]
+            entry, secrets = self.nodes[name], self._secrets
             generator = Generator(secrets, self.cluster, self.endpoint, self.contract, entry.spec.kubernetes)
             return Target(
-                entry.spec, entry.former_taints, TalosNode(name, entry.spec.address, login), generator
+                entry.spec, entry.former_taints, secrets.node(name, entry.spec.address), generator, power
             )
 
         wanted = {name for name in self.nodes if self.nodes[name].wanted}
         return list(map(target, sorted(wanted))), list(map(target, sorted(self.nodes.keys() - wanted)))
 
     @contextmanager
-    def _run(self, wanted: Sequence[Target], progress: Progress) -> Iterator["_Run"]:
-        secrets, steps = ClusterSecrets(self.secrets.get_secret_value()), Steps(self.timeout, progress)
+    def _procedure(
+        self, wanted: Sequence[Target], progress: Progress, *, is_new: bool
+    ) -> Iterator[Procedure]:
+        steps, tomorrow = Steps(self.timeout, progress), datetime.now(UTC) + timedelta(days=1)
 
-        def client(server: str) -> Kubernetes:
-            return Kubernetes(
-                secrets.kubeconfig(self.cluster, server, "tenantry", ["system:masters"], _tomorrow())
+        def client(server: str) -> NodeUpkeep:
+            return NodeUpkeep(
+                self._secrets.kubeconfig(self.cluster, server, "tenantry", ["system:masters"], tomorrow)
             )
 
-        with client(self.endpoint) as kubernetes:
+        with client(self.endpoint) as api:
             nodes = KubernetesNodes(
-                steps, kubernetes, lambda address: client(f"https://{address}:{API_PORT}")
+                steps, api, lambda address: client(f"https://{address}:{API_PORT}"), is_new=is_new
             )
-            members = [target for target in wanted if target.spec.control_plane]
-            yield _Run(steps, nodes, ControlPlane(steps, members, nodes), Workers(steps, nodes))
-
-
-@dataclass(frozen=True)
-class _Run:
-    steps: Steps
-    nodes: KubernetesNodes
-    control_plane: ControlPlane
-    workers: Workers
-
-    def make_room(self, leaving: Sequence[Target], wanted: Sequence[Target]) -> None:
-        """A static machine that moves to another pool leaves under its old name first."""
-        needed = {each.spec.address for each in wanted}
-        self._remove([each for each in leaving if each.spec.address in needed and each.is_there()])
-
-    def finish(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
-        for target in due:
-            self.nodes.put_in_service(target)
-        self._remove(leaving)
-        self.nodes.await_api()
-
-    def _remove(self, leaving: Sequence[Target]) -> None:
-        # Dead members go before live ones, whose leaving could cost etcd its majority.
-        for target in sorted(leaving, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
-            self.nodes.drain(target)
-            if target.spec.control_plane:
-                self.control_plane.remove(target)
-            self.workers.retire(target)
-
-
-def _tomorrow() -> datetime:
-    return datetime.now(UTC) + timedelta(days=1)
+            yield Procedure(steps, nodes, wanted)

@@ -5,18 +5,23 @@ would see no difference, although it may have joined, drained or reconfigured no
 before the rollout starts, so a revert is one more revision, which the rollout has yet to apply.
 """
 
+from collections.abc import Iterable
 from typing import Self
 
 from pydantic import Field
 
 from clients.waiting import Progress
+from fleet.effects import Effect
 from provider.resource import Part, Resource
+from provider.talos.forecast import effects
 from provider.talos.node_spec import NodeSpec
+from provider.wire import Properties
 
 
 class Entry(Part):
     spec: NodeSpec
     revision: int = 0
+    software_revision: int = 0
     wanted: bool = True
     former_taints: list[str] = Field(default_factory=list)
 
@@ -26,6 +31,7 @@ class Entry(Part):
         return Entry(
             spec=spec or self.spec.model_copy(update={"patches": []}),
             revision=self.revision + 1,
+            software_revision=self.software_revision + bool(spec and spec.software != self.spec.software),
             wanted=spec is not None,
             former_taints=sorted({*self.former_taints, *(taint["key"] for taint in self.spec.taints)}),
         )
@@ -38,6 +44,11 @@ class Roster(Resource):
     @property
     def identifier(self) -> str:
         return "nodes"
+
+    def forecast(self, inputs: Properties) -> Iterable[Effect]:
+        return effects(
+            self.nodes, {name: NodeSpec.model_validate(each) for name, each in inputs["nodes"].items()}
+        )
 
     def create(self, progress: Progress) -> Self:
         return self.having(entries={name: Entry(spec=spec) for name, spec in self.nodes.items()})

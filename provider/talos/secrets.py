@@ -7,8 +7,11 @@ from typing import Self
 
 from pydantic import SecretStr
 
+from clients.backups import Shelf
+from clients.pki import ClusterSecrets
 from clients.talos_config import new_secrets
 from clients.waiting import Progress
+from fleet.backup_settings import Backups
 from fleet.errors import TenantryError
 from provider.resource import Resource
 from provider.wire import Properties
@@ -21,7 +24,7 @@ _HOW_TO_RECONNECT = (
 
 
 class Secrets(Resource):
-    advisory = ("contract", "recorded_ca")
+    advisory = ("contract", "recorded_ca", "backups", "restore_from")
     steady = ("bundle", "fingerprint")
 
     tenant: str
@@ -30,12 +33,15 @@ class Secrets(Resource):
     contract: str
     # The fingerprint in the site's record of the tenant. Empty if there is no record.
     recorded_ca: str
+    backups: str = "{}"
+    # The backup to take them from, if the state has none.
+    restore_from: str = ""
     bundle: SecretStr = SecretStr("")
     fingerprint: str = ""
 
     @classmethod
     def check_new(cls, inputs: Properties) -> None:
-        if inputs["recorded_ca"]:
+        if inputs["recorded_ca"] and not inputs.get("restore_from"):
             raise TenantryError(
                 f"Tenant {inputs['tenant']} is live on its site, but this state does not hold its CA. "
                 + _HOW_TO_RECONNECT
@@ -61,8 +67,18 @@ class Secrets(Resource):
         return self.fingerprint
 
     def create(self, progress: Progress) -> Self:
-        secrets = new_secrets(self.contract)
+        secrets = self._restored() if self.restore_from else new_secrets(self.contract)
         return self.having(bundle=SecretStr(secrets.text), fingerprint=secrets.fingerprint)
 
     def update(self, before: Self, progress: Progress) -> Self:
         return self
+
+    def _restored(self) -> ClusterSecrets:
+        with Shelf(Backups.model_validate_json(self.backups), self.tenant).opened(
+            self.restore_from
+        ) as backup:
+            if self.recorded_ca not in ("", backup.secrets.fingerprint):
+                raise TenantryError(
+                    f"Backup {self.restore_from} is of another cluster than the one that is live."
+                )
+            return backup.secrets

@@ -1,16 +1,20 @@
 """The steps that apply to any node: wait for it, give it its first config, change its config."""
 
+import json
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import TypeVar
+
+import yaml
 
 from clients.talos import Change, Stage, TalosNode
 from clients.talos_config import Generator
 from clients.waiting import Progress, TemporaryError, wait_until_clear
 from provider.talos.node_spec import NodeSpec
+from provider.talos.power import Power
 
 T = TypeVar("T")
 
@@ -23,6 +27,7 @@ class Target:
     former_taints: Sequence[str]
     node: TalosNode
     generator: Generator
+    power: Power
 
     @property
     def name(self) -> str:
@@ -34,6 +39,16 @@ class Target:
         return self.generator.machine_config(
             self.name, spec.patches, control_plane=spec.control_plane, platform=spec.platform
         )
+
+    def image_of(self, *path: str) -> str:
+        """As its config names it, since a patch may have chosen another."""
+        return str(
+            reduce(dict.__getitem__, (*path, "image"), next(yaml.load_all(self.config, yaml.CSafeLoader)))
+        )
+
+    def with_kubelet(self, image: str) -> "Target":
+        patches = [*self.spec.patches, json.dumps({"machine": {"kubelet": {"image": image}}})]
+        return replace(self, spec=self.spec.model_copy(update={"patches": patches}))
 
     def pending_change(self) -> Change:
         return self.node.configure(self.config, dry_run=True)
@@ -54,7 +69,11 @@ class Target:
     def has_drifted(self) -> bool | None:
         """None if the node cannot be asked."""
         try:
-            return self.node.stage() is Stage.MAINTENANCE or self.pending_change() is not Change.NONE
+            return (
+                self.node.stage() is Stage.MAINTENANCE
+                or self.pending_change() is not Change.NONE
+                or self.power.is_outdated(self.spec)
+            )
         except TemporaryError:
             return None
 
@@ -96,11 +115,13 @@ class Steps:
         *,
         first: Callable[[Target], None] = lambda _: None,
         then: Callable[[], Sequence[str]] = list,
+        absent: Callable[[Collection[str]], Sequence[str]] = lambda _: (),
     ) -> list[Target]:
         """Configure those in maintenance mode, and return the others, which had a config already.
 
         `first` prepares a node. `then` is polled alongside, because a worker answers only once there
-        is a control plane, and so that one failure names every node at fault.
+        is a control plane, and so that one failure names every node at fault. For the same
+        reason, that failure adds those of the configured nodes that are `absent` from the cluster.
         """
         sent: set[str] = set()
         done: set[str] = set()
@@ -120,17 +141,14 @@ class Steps:
 
         def faults() -> list[str]:
             waiting = in_parallel(advance, [target for target in targets if target.name not in done])
-            return list(dict.fromkeys([*filter(None, waiting), *then()]))
+            found = list(dict.fromkeys([*filter(None, waiting), *then()]))
+            return [*found, *(absent(done) if found and time.time() >= self.started + self._timeout else ())]
 
         self.wait("These nodes did not come up", faults)
         return [target for target in targets if target.name not in sent]
 
-    def reconfigure(self, target: Target) -> None:
-        heading = f"{target.name} did not take its new config"
-        self.restart_clock()
-        boot = self.retry(heading, target.node.boot_id)
-        self.progress(f"configuring {target.name}")
-        if self.retry(heading, lambda: target.node.configure(target.config)) is Change.REBOOT:
-            self.wait(
-                heading, lambda: [f"{target.name} has not rebooted"] if target.node.boot_id() == boot else []
-            )
+    def await_reboot(self, target: Target, boot: str) -> None:
+        self.wait(
+            f"{target.name} did not come back",
+            lambda: [f"{target.name} has not rebooted"] * (target.node.boot_id() == boot),
+        )

@@ -1,11 +1,13 @@
-"""Workers: changed together where that needs no reboot, and drained one by one where it does."""
+"""Workers: changed together where nothing restarts, and otherwise `maxUnavailable` of a pool at a time."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from clients.talos import Change, Stage
 from clients.waiting import WARNING, TemporaryError
 from provider.talos.kubernetes_nodes import KubernetesNodes
 from provider.talos.steps import Steps, Target, in_parallel
+from provider.talos.treatments import Treatment
 
 
 class Workers:
@@ -13,24 +15,51 @@ class Workers:
         self._steps = steps
         self._nodes = nodes
 
-    def converge(self, due: Sequence[Target]) -> None:
+    def join(self, due: Sequence[Target]) -> list[Target]:
+        """Returns those that had joined before."""
+        self._steps.restart_clock()
         # A Node of a new machine's name is a predecessor's, and carries its providerID.
-        self.change(self._steps.configure_new(due, first=self._nodes.forget))
+        return self._steps.configure_new(due, first=self._nodes.forget, absent=self._nodes.absent)
 
-    def change(self, targets: Sequence[Target]) -> None:
-        def apply_if_live(target: Target) -> Change:
-            heading = f"{target.name} did not take its new config"
-            change = self._steps.retry(heading, target.pending_change)
-            if change is Change.LIVE:
-                self._steps.retry(heading, lambda: target.node.configure(target.config))
-            return change
+    def treat(self, targets: Sequence[Target], treatment: Treatment) -> None:
+        if not targets:
+            return
+        needs = dict(
+            zip((each.name for each in targets), in_parallel(treatment.needed, targets), strict=True)
+        )
+        states = self._nodes.states()
 
-        for target, change in zip(targets, in_parallel(apply_if_live, targets), strict=True):
-            if change is Change.REBOOT:
+        def was_begun(target: Target) -> bool:
+            return target.name in states and states[target.name].is_drained
+
+        def restarts(target: Target) -> bool:
+            kubelet = states[target.name].kubelet if target.name in states else None
+            is_new_kubelet = (
+                needs[target.name] is Change.LIVE
+                and kubelet
+                and not self._nodes.is_its_kubelet(target, kubelet)
+            )
+            return needs[target.name] is Change.REBOOT or was_begun(target) or bool(is_new_kubelet)
+
+        def cycle(target: Target) -> None:
+            if needs[target.name] is Change.REBOOT:
                 self._nodes.drain(target)
-                self._steps.reconfigure(target)
-                self._nodes.await_return(target)
-                self._nodes.put_in_service(target)
+            if needs[target.name] is not Change.NONE:
+                treatment.apply(target)
+            self._nodes.await_return(target, as_configured=treatment.sets_config)
+            self._nodes.put_in_service(target)
+
+        in_parallel(
+            treatment.apply,
+            [each for each in targets if needs[each.name] is Change.LIVE and not restarts(each)],
+        )
+        # What a killed run left drained counts against `maxUnavailable`, so it is finished first.
+        line = sorted(filter(restarts, targets), key=lambda each: (not was_begun(each), each.spec.pool))
+        for _, group in groupby(line, lambda each: each.spec.pool):
+            pool = list(group)
+            for first in range(0, len(pool), size := pool[0].spec.max_unavailable):
+                self._steps.restart_clock()
+                in_parallel(cycle, pool[first : first + size])
 
     def retire(self, target: Target) -> None:
         """Reset first, or its kubelet could register the Node again."""

@@ -37,6 +37,7 @@ class Kubelet:
         self._programs = programs
         self._node = f"{CORE}/nodes/{host.name}"
         self._log = host.logger("kubelet")
+        self._has_cni_config = False
 
     async def run(self, settings: Settings) -> NoReturn:
         self.login = await self._join(settings.bootstrap)
@@ -50,6 +51,7 @@ class Kubelet:
                 if uid not in pods:
                     pods[uid] = Pod(pod, client, self._host, self._programs)
                 await pods[uid].sync(pod)
+            self._has_cni_config |= any(map(_writes_cni_config, bound))
 
         async with Client(self.login) as client:
             await persistently(lambda: self._register(client, settings), self._log)
@@ -102,13 +104,13 @@ class Kubelet:
     async def _heartbeats(self, client: Client, settings: Settings) -> NoReturn:
         name, in_use = self._host.name, self._host.volumes_in_use
         while True:
-            reported = sorted(in_use)
+            reported, is_networked = sorted(in_use), settings.has_network_plugin or self._has_cni_config
             try:
                 lease = {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": now("microseconds")}
                 if await client.create(_LEASES, {"metadata": {"name": name}, "spec": lease}) is None:
                     await client.patch(f"{_LEASES}/{name}", {"spec": lease})
                 status = {
-                    **self._status(settings, ready=settings.has_network_plugin),
+                    **self._status(settings, ready=is_networked),
                     "volumesInUse": reported,
                 }
                 if _differs((await client.get(self._node))["status"], status):
@@ -119,7 +121,7 @@ class Kubelet:
                 pause = 1
             for _ in range(pause * 2):
                 await asyncio.sleep(0.5)
-                if sorted(in_use) != reported:
+                if sorted(in_use) != reported or (self._has_cni_config and not is_networked):
                     break
 
     def _status(self, settings: Settings, *, ready: bool) -> Json:
@@ -148,6 +150,16 @@ class Kubelet:
                 "architecture": "amd64",
             },
         }
+
+
+def _writes_cni_config(pod: Json) -> bool:
+    """A network plugin's own pod cannot use the network that it is yet to make."""
+    paths = [each.get("hostPath", {}).get("path") for each in pod["spec"].get("volumes", ())]
+    return (
+        bool(pod["spec"].get("hostNetwork"))
+        and "/etc/cni/net.d" in paths
+        and pod["status"].get("phase") == "Running"
+    )
 
 
 def _differs(live: Json, wanted: Json) -> bool:

@@ -5,6 +5,7 @@ import difflib
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ from grpclib.server import Server, Stream
 
 from sandbox import background
 from sandbox.certificates import KeyPair, server_context
+from sandbox.talos import resources
 from sandbox.talos.config import MachineConfig
 from sandbox.talos.etcd import Etcd, EtcdError
 from sandbox.talos.machine import Machine
@@ -21,6 +23,7 @@ from sandbox.talos.wire import MESSAGES, METHODS
 
 _REBOOT, _AUTO, _NO_REBOOT, _STAGED = range(4)
 _PORT = 50000
+_CHUNK_BYTES = 2**16
 _GAVE_UP = "Failed to run pre stage: failed to build initial etcd cluster: timeout"
 
 Reply = dict[str, Any]
@@ -37,10 +40,15 @@ class _Api:
         def handler(method: str) -> Handler:
             reply = MESSAGES.get(f"{method}Reply")
             cardinality = Cardinality.UNARY_UNARY if reply else Cardinality.UNARY_STREAM
+            cardinality = Cardinality.STREAM_UNARY if method == "EtcdRecover" else cardinality
             request = MESSAGES[f"{method}Request"]
             return Handler(partial(self._handle, method), cardinality, request, reply or MESSAGES["Data"])
 
-        return {f"/machine.MachineService/{method}": handler(method) for method in METHODS}
+        listing = Handler(self._list, Cardinality.UNARY_STREAM, MESSAGES["ListRequest"], MESSAGES["Listed"])
+        return {
+            "/cosi.resource.State/List": listing,
+            **{f"/machine.MachineService/{method}": handler(method) for method in METHODS},
+        }
 
     async def _serve(self, own: KeyPair, clients_from: str | None) -> NoReturn:
         context = server_context(own, clients_from)
@@ -55,12 +63,23 @@ class _Api:
     def _admit(self, stream: Stream[Any, Any]) -> None:
         pass
 
-    async def _handle(self, method: str, stream: Stream[Any, Any]) -> None:
+    async def _list(self, stream: Stream[Any, Any]) -> None:
         request = await stream.recv_message()
+        self._let_in(stream)
+        for resource in (
+            resources.listed(self._machine, request.type) if request and self._machine.is_configured else ()
+        ):
+            await stream.send_message(resource)
+
+    def _let_in(self, stream: Stream[Any, Any]) -> None:
         caller = (stream.peer.addr() or ("",))[0]
         if not self._machine.hardware.connects(caller, self._machine.address, "tcp", _PORT):
             raise GRPCError(Status.UNAVAILABLE, f"dial tcp {self._machine.address}:{_PORT}: i/o timeout")
         self._admit(stream)
+
+    async def _handle(self, method: str, stream: Stream[Any, Any]) -> None:
+        request = [each async for each in stream] if method == "EtcdRecover" else await stream.recv_message()
+        self._let_in(stream)
         serve = getattr(self, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", method).lower(), None)
         if serve is None:
             raise GRPCError(Status.UNIMPLEMENTED, "API is not implemented in maintenance mode")
@@ -71,9 +90,14 @@ class _Api:
             raise GRPCError(
                 Status.NOT_FOUND if "not found" in str(error) else Status.UNKNOWN, str(error)
             ) from None
-        item = {"metadata": {"hostname": self._machine.address}, **(fields or {})}
+        item: Reply = {"metadata": {"hostname": self._machine.address}, **(fields or {})}
         reply = MESSAGES.get(f"{method}Reply")
-        await stream.send_message(reply(messages=[item]) if reply else MESSAGES["Data"](**item))
+        if reply:
+            await stream.send_message(reply(messages=[item]))
+        for first in () if reply else range(0, len(item["bytes"]), _CHUNK_BYTES):
+            await stream.send_message(
+                MESSAGES["Data"](**item | {"bytes": item["bytes"][first : first + _CHUNK_BYTES]})
+            )
 
     async def _valid_config(self, request: Any) -> MachineConfig:
         config = MachineConfig(request.data.decode(errors="replace"))
@@ -95,7 +119,11 @@ class Maintenance(_Api):
         if request.dry_run:
             return {"mode_details": "Dry run summary:\nNode is running in maintenance mode."}
         # A machine that did not boot from a disk image installs itself first, which fails without the disk.
-        if self._machine.platform != "metal" or config.at("machine.install.disk") == "/dev/sda":
+        if self._machine.platform == "metal" and config.at("machine.install.disk") != "/dev/sda":
+            return {}
+        with suppress(LookupError):
+            if self._machine.platform == "metal":
+                self._machine.install(config.at("machine.install.image"))
             self._machine.store(config)
             self._restart(set(), True)
         return {}
@@ -175,16 +203,39 @@ class Configured(_Api):
             machine.apply(config)
         return {"mode": mode, "mode_details": details}
 
-    def bootstrap(self, request: Any) -> None:
+    async def bootstrap(self, request: Any) -> None:
         if self._own_etcd is None:
             raise GRPCError(
                 Status.FAILED_PRECONDITION, "bootstrap can only be performed on a control plane node"
             )
-        if request.recover_etcd:
-            raise GRPCError(Status.UNIMPLEMENTED, "recovery is not simulated")
         if self._etcd.has_data:
             raise GRPCError(Status.ALREADY_EXISTS, "etcd data directory is not empty")
-        self._etcd.bootstrap()
+        await self._etcd.recover() if request.recover_etcd else self._etcd.bootstrap()
+
+    async def etcd_snapshot(self, _: Any) -> Reply:
+        return {"bytes": await self._etcd.snapshot()}
+
+    def etcd_recover(self, chunks: Any) -> None:
+        self._etcd.uploaded = b"".join(each.bytes for each in chunks)
+
+    async def upgrade(self, request: Any) -> Reply:
+        if self._own_etcd and not request.force:
+            await self._etcd.require_fit_for_upgrade()
+        try:
+            self._machine.install(request.image)
+        except LookupError as error:
+            raise GRPCError(Status.UNKNOWN, f"error validating installer image: {error}") from None
+        self._restart(set(), True)
+        return {"ack": "Upgrade request received"}
+
+    def service_restart(self, request: Any) -> Reply:
+        if request.id != "kubelet":
+            raise GRPCError(
+                Status.UNKNOWN, f"service {request.id!r} doesn't support restart operation via API"
+            )
+        self._machine.kubelet_restarts += 1
+        self._machine.apply(self._machine.config)
+        return {"resp": 'Service "kubelet" restarted'}
 
     async def service_list(self, _: Any) -> Reply:
         machine = self._machine

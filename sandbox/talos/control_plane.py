@@ -1,21 +1,21 @@
 """What runs on a control-plane node beside etcd: the Kubernetes servers, and the VIP."""
 
 import asyncio
-import base64
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from sandbox import background, loopback
 from sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, persistently
-from sandbox.talos import servers
+from sandbox.talos import resources, servers
 from sandbox.talos.etcd import Etcd
 from sandbox.talos.machine import Machine
 
-_BOOTSTRAPPERS = "system:bootstrappers:nodes"
-_BINDINGS = {
-    "system:node-bootstrapper": _BOOTSTRAPPERS,
-    "system:certificates.k8s.io:certificatesigningrequests:nodeclient": _BOOTSTRAPPERS,
+_COLLECTIONS = {
+    "ClusterRoleBinding": "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+    "DaemonSet": "/apis/apps/v1/namespaces/kube-system/daemonsets",
+    "Secret": f"{CORE}/namespaces/kube-system/secrets",
 }
 
 
@@ -44,9 +44,13 @@ async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
         await _wait_for(answers)
         await persistently(lambda: _apply_bootstrap_manifests(machine, client), background.log.info)
     vips = machine.following(lambda: machine.virtual_addresses, lambda: _hold_virtual_addresses(machine))
+    mirrors = machine.following(
+        lambda: (resources.static_pods(machine), machine.kubelet_restarts),
+        lambda: _mirror_static_pods(machine),
+    )
     serving[machine.address] = client.login
     try:
-        async with background.running(_lead(machine), vips):
+        async with background.running(_lead(machine), vips, mirrors):
             # The VIP is elected through etcd, and its lease outlasts a short hiccup.
             while await etcd.is_healthy() or await etcd.is_healthy():
                 await asyncio.sleep(2)
@@ -60,23 +64,35 @@ async def _wait_for(condition: Callable[[], Awaitable[bool]]) -> None:
 
 
 async def _apply_bootstrap_manifests(machine: Machine, client: Client) -> bool:
-    name, _, secret = machine.config.at("cluster.token").partition(".")
-    fields = {"token-id": name, "token-secret": secret, "auth-extra-groups": _BOOTSTRAPPERS}
-    fields["usage-bootstrap-authentication"] = "true"
-    token: Json = {
-        "metadata": {"name": f"bootstrap-token-{name}"},
-        "type": "bootstrap.kubernetes.io/token",
-        "data": {key: base64.b64encode(value.encode()).decode() for key, value in fields.items()},
-    }
-    for role, group in _BINDINGS.items():
-        binding = {
-            "metadata": {"name": f"talos:{role}"},
-            "roleRef": {"kind": "ClusterRole", "name": role},
-            "subjects": [{"kind": "Group", "name": group}],
-        }
-        await client.create("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", binding)
-    await client.create(f"{CORE}/namespaces/kube-system/secrets", token)
+    """Only what is missing: Talos changes no object that exists."""
+    for manifests in resources.bootstrap_manifests(machine).values():
+        for manifest in manifests:
+            await client.create(_COLLECTIONS[manifest["kind"]], manifest)
     return True
+
+
+async def _mirror_static_pods(machine: Machine) -> NoReturn:
+    async def mirror(pod: Json) -> bool:
+        name, notes = f"{pod['metadata']['name']}-{machine.hostname}", pod["metadata"]["annotations"]
+        live = await client.find(f"{pods}/{name}")
+        if live and notes.items() <= live["metadata"]["annotations"].items():
+            return True
+        await client.delete(f"{pods}/{name}?gracePeriodSeconds=0")
+        metadata = {
+            **pod["metadata"],
+            "name": name,
+            "annotations": {**notes, "kubernetes.io/config.mirror": "file"},
+        }
+        spec = {**pod["spec"], "nodeName": machine.hostname, "tolerations": [{"operator": "Exists"}]}
+        await client.create(pods, {"metadata": metadata, "spec": spec})
+        return True
+
+    pods = f"{CORE}/namespaces/kube-system/pods"
+    async with Client(servers.admin_login(machine)) as client:
+        while True:
+            for pod in resources.static_pods(machine).values():
+                await persistently(partial(mirror, pod), background.log.info)
+            await asyncio.sleep(15)
 
 
 async def _lead(machine: Machine) -> NoReturn:

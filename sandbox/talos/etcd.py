@@ -1,11 +1,14 @@
 """A control-plane node's etcd. It is a real member, so a wrong order really loses quorum."""
 
 import asyncio
+import base64
+import json
 import shutil
 import time
 from typing import Any, NoReturn
 
 import aiohttp
+from yarl import URL
 
 from sandbox import background
 from sandbox.certificates import client_context
@@ -21,6 +24,7 @@ class EtcdError(Exception):
 class Etcd:
     def __init__(self, machine: Machine) -> None:
         self.state = "Preparing"
+        self.uploaded = b""
         self._machine = machine
         self._data = machine.ephemeral / "etcd"
         self._peer_url = f"https://{machine.address}:2380"
@@ -36,6 +40,41 @@ class Etcd:
 
     def bootstrap(self) -> None:
         self._data.mkdir(parents=True)
+
+    async def recover(self) -> None:
+        """The data appears whole, since etcd starts as soon as there is any."""
+        machine = self._machine
+        machine.ephemeral.mkdir(parents=True, exist_ok=True)
+        (file := machine.ephemeral / "etcd.snapshot").write_bytes(self.uploaded)
+        shutil.rmtree(draft := machine.ephemeral / "recovering", ignore_errors=True)
+        done, reason = await background.output_of(
+            *(
+                "etcdctl",
+                "snapshot",
+                "restore",
+                str(file),
+                f"--data-dir={draft}",
+                f"--name={machine.hostname}",
+            ),
+            *(
+                f"--initial-cluster={machine.hostname}={self._peer_url}",
+                f"--initial-advertise-peer-urls={self._peer_url}",
+            ),
+        )
+        if not done:
+            raise EtcdError(reason)
+        draft.rename(self._data)
+
+    async def snapshot(self) -> bytes:
+        lines = (await self._post("maintenance/snapshot", {}, None, 120)).splitlines()
+        return b"".join(base64.b64decode(json.loads(line)["result"].get("blob", "")) for line in lines)
+
+    async def require_fit_for_upgrade(self) -> None:
+        members = await self.members()
+        if len(members) == 2:
+            raise EtcdError("etcd member count(2) is insufficient to maintain quorum if upgrade commences")
+        for member in members:
+            await self._call("kv/range", {"key": "aGVhbHRo"}, URL(member["peerURLs"][0]).host)
 
     async def run(self) -> NoReturn:
         machine = self._machine
@@ -151,15 +190,18 @@ class Etcd:
         return ["etcd", *(f"--{name}={value}" for name, value in flags.items())]
 
     async def _call(self, method: str, body: dict[str, Any], address: str | None = None) -> dict[str, Any]:
+        return dict(json.loads(await self._post(method, body, address, 5)))
+
+    async def _post(self, method: str, body: dict[str, Any], address: str | None, seconds: int) -> bytes:
         url = f"https://{address or self._machine.address}:2379/v3/{method}"
         try:
             async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5)) as session,
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=seconds)) as session,
                 session.post(url, json=body, ssl=self._tls) as reply,
             ):
-                answer: dict[str, Any] = await reply.json()
+                answer = await reply.read()
         except (aiohttp.ClientError, OSError) as error:
             raise EtcdError(str(error) or "context deadline exceeded") from None
         if not reply.ok:
-            raise EtcdError(answer.get("error", reply.reason))
+            raise EtcdError(json.loads(answer).get("error") if answer.startswith(b"{") else reply.reason)
         return answer

@@ -37,8 +37,14 @@ async def run(machine: Machine) -> NoReturn:
         endpoint = str(URL(machine.config.endpoint).host)
         await background.until(lambda: machine.hardware.reaches(endpoint, servers.API_PORT))
         async with background.running(
-            machine.following(lambda: _settings(machine), lambda: kubelet.run(_settings(machine))),
-            machine.following(lambda: _metadata(machine), lambda: _keep_metadata(machine, kubelet, host)),
+            machine.following(
+                lambda: (_settings(machine), machine.kubelet_restarts),
+                lambda: kubelet.run(_settings(machine)),
+            ),
+            machine.following(
+                lambda: (_metadata(machine), machine.kubelet_restarts),
+                lambda: _keep_metadata(machine, kubelet, host),
+            ),
         ):
             await background.forever()
     finally:

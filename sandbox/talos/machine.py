@@ -32,6 +32,8 @@ class Network:
     # The CA that signs for a worker, by the endpoint that the worker asks at and the token that it shows.
     trustd: dict[tuple[str, str], KeyPair] = field(default_factory=dict)
     kubelets: dict[str, Logs] = field(default_factory=dict)
+    # Those that the Image Factory has.
+    schematics: set[str] = field(default_factory=set)
     # The abstract socket to which API servers send their outgoing connections.
     proxy: str = field(default_factory=lambda: f"tenantry-sandbox-{uuid.uuid4()}")
 
@@ -41,12 +43,15 @@ class Machine:
     hardware: Hardware
     # From the cloud-init drive, or from DHCP.
     given_hostname: str
+    # Of the image that it was made from, until an installer has written others to its disk.
     talos: str
+    schematic: str
     platform: str
     disk: Path
     logs: Path
     network: Network
     boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    kubelet_restarts: int = 0
     _config: MachineConfig | None = None
     _reconfigured: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -120,12 +125,22 @@ class Machine:
         """Whether the disk holds a config."""
         stored = self.disk / "config.yaml"
         self.boot_id = str(uuid.uuid4())
+        if (installed := self.disk / "installed").exists():
+            self.talos, self.schematic = installed.read_text().split()
         self._config = MachineConfig(stored.read_text()) if stored.exists() else None
         return self.is_configured
 
     def store(self, config: MachineConfig) -> None:
         self.disk.mkdir(parents=True, exist_ok=True)
         (self.disk / "config.yaml").write_text(config.text)
+
+    def install(self, image: str) -> None:
+        """For its next boot. Raises if the image cannot be pulled, or is not for this machine."""
+        found = re.fullmatch(rf"[^/]+/{self.platform}-installer/(\w+):(v1\.1[23]\.\d+)", image)
+        if not (found and found[1] in self.network.schematics):
+            raise LookupError(f"failed to resolve reference {image!r}: not found")
+        self.disk.mkdir(parents=True, exist_ok=True)
+        (self.disk / "installed").write_text(f"{found[2]} {found[1]}")
 
     def apply(self, config: MachineConfig) -> None:
         self._config = config

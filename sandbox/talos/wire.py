@@ -22,6 +22,13 @@ _PARTS = {
     "Service": "id=1 state=2 events=3:Events health=4:Health",
     "Member": "id=2:uint64 hostname=3 *peer_urls=4 *client_urls=5 is_learner=6:bool",
     "Partition": "label=1 wipe=2:bool",
+    # Of the resource API, which `talosctl get` uses.
+    "ListRequest": "namespace=1 type=2",
+    "Identity": "namespace=1 type=2 id=3 version=4 phase=6",
+    "Spec": "proto_spec=1:bytes yaml_spec=2",
+    "Resource": "metadata=1:Identity spec=2:Spec",
+    "Listed": "resource=1:Resource",
+    "Definition": "resource_type=1 display_type=2 default_namespace=3 *all_aliases=5",
 }
 # Each method's request, and the item of its reply. A reply of None is a stream of Data.
 _METHODS = {
@@ -31,10 +38,14 @@ _METHODS = {
     "EtcdLeaveCluster": ("", ""),
     "EtcdMemberList": ("", "*members=3:Member"),
     "EtcdRemoveMemberByID": ("member_id=1:uint64", ""),
+    "EtcdRecover": ("metadata=1:Metadata bytes=2:bytes", ""),
+    "EtcdSnapshot": ("", None),
     "Read": ("path=1", None),
     "Reboot": ("", ""),
     "Reset": ("graceful=1:bool reboot=2:bool *partitions=3:Partition", ""),
     "ServiceList": ("", "*services=2:Service"),
+    "ServiceRestart": ("id=1", "resp=2"),
+    "Upgrade": ("image=1 force=4:bool", "ack=2"),
     "Version": ("", "version=2:Release platform=3:Platform"),
 }
 

@@ -10,7 +10,6 @@ from automation.pull_requests.branches import base_of, proposal_of
 from automation.pull_requests.rendering import as_markdown
 from automation.pull_requests.report import Report, Section
 from clients.forges import MARKER
-from fleet import reboots
 from tests.support import fleets, forge
 from tests.support.forge import commit, git
 from tests.support.site import in_process as tenantry
@@ -65,7 +64,7 @@ def test_endpoints_and_secret_references_come_from_the_base(stacks):
     made = proposal(stacks)
     site = made.guarded.sites["dc1"]
     assert (site.endpoint, site.token.env, site.insecure) == (fleets.SITE["endpoint"], "DC1_TOKEN", False)
-    assert (made.guarded.file.state.backend, made.affected, made.on_new_sites) == (None, [], ["new"])
+    assert (made.guarded.file.state.backend, made.affected, made.not_previewed) == (None, [], ["new"])
     assert {*made.ignored} == {"state", "sites.dc2", *(f"sites.dc1.{key}" for key in theirs)}
 
 
@@ -121,19 +120,6 @@ def test_a_files_text_stays_text_however_the_report_is_cut(lines, most):
     outside = "".join(token.content for token in MarkdownIt().parse(text) if token.type != "fence")
     assert not [each for each in ("`", "@all", "](", "/merge", "é") if each in outside]
     assert outside.count("</details>") == outside.count("<details>")
-
-
-@pytest.mark.parametrize(
-    ("fields", "pools"),
-    [
-        ({"patches": [{"machine": {"sysctls": {"a": "b"}}, "cluster": {"apiServer": {}}}]}, []),
-        ({"proxy": {"http": "http://example.com"}}, ["cp", "a"]),
-        ({"pools": {"a": {"patches": [{"machine": {"env": {"A": "b"}}}]}}}, ["a"]),
-    ],
-)
-def test_which_changes_reboot(tmp_path, fields, pools):
-    before = fleets.tenant(tmp_path, pools={"a": {}})
-    assert reboots.pools_rebooted(before, fleets.tenant(tmp_path, **{"pools": {"a": {}}, **fields})) == pools
 
 
 def test_the_jobs_that_init_writes_pass_actionlint_and_keep_secrets_from_branches(tmp_path):

@@ -1,5 +1,6 @@
 """What the program declares, under Pulumi's mocks."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pulumi
@@ -26,6 +27,8 @@ class Mocks(pulumi.runtime.Mocks):
 
 @pytest.fixture
 def declare(tmp_path, monkeypatch):
+    # Installing a tool in this process leaves it without an event loop.
+    asyncio.set_event_loop(asyncio.new_event_loop())
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MANAGEMENT_KUBECONFIG", KUBECONFIG)
     register = pulumi.resource.register_resource

@@ -3,7 +3,7 @@
 import socket
 import ssl
 import subprocess
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cryptography import x509
@@ -56,7 +56,11 @@ def test_a_static_machine_is_under_no_cloud_controller(site, acme):
     (metal,) = (node for name, node in acme.nodes().items() if "metal" in name)
     assert metal["spec"]["providerID"] == f"static://acme/{site.address(1, 200)}"
     assert "alpha.kubernetes.io/provided-node-ip" not in metal["metadata"]["annotations"]
-    with_plugin = {pod["spec"]["nodeName"] for pod in acme.get("pods", "-n", "kube-system")}
+    with_plugin = {
+        pod["spec"]["nodeName"]
+        for pod in acme.get("pods", "-n", "kube-system")
+        if "csi" in pod["metadata"]["name"]
+    }
     assert with_plugin == {"acme-cp-1", "acme-general-1", "acme-gpu-1"}
 
 
@@ -78,20 +82,24 @@ def test_the_guest_agent_is_never_waited_for(site):
     assert not [each for each in site.requests() if "/agent" in each["path"]]
 
 
-def test_a_resize_neither_reboots_nor_detaches_a_volume(site, acme):
+def test_a_resize_is_a_power_cycle_that_grows_the_disk_and_detaches_no_volume(site, acme):
     acme.run_pod_with_volume("data", "acme-general-1")
-    before, boot = site.vms("acme")["acme-general-1"], boot_id(site, 10)
+    before, boot, other = site.vms("acme")["acme-general-1"], boot_id(site, 10), boot_id(site, 11)
+    budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "data"}}}
+    acme.kubectl("label", "pod/data", "app=data")
+    acme.apply(manifest("PodDisruptionBudget", "data", budget, "policy/v1"))
     with site.editing("tenants/acme.yaml") as file:
         file["pools"]["general"] |= {"cpu": 4, "disk": "40Gi"}
-    output = site.tenantry("up").stderr
+    assert "Pod default/data cannot be evicted" in site.tenantry("up", "--timeout", "2s", expect=1).stderr
+    assert site.vms("acme")["acme-general-1"]["scsi1"] == before["scsi1"]
+    acme.kubectl("delete", "poddisruptionbudget/data")
+    site.tenantry("up")
     after = site.vms("acme")["acme-general-1"]
-    assert "gets its new CPU and memory once VM 101010 is power-cycled" in output
-    assert "keeps the boot disk that it has" in output
-    assert after["cores"] == 4
-    assert [after[key] for key in ("scsi0", "scsi1", "smbios1")] == [
-        before[key] for key in ("scsi0", "scsi1", "smbios1")
-    ]
-    assert boot_id(site, 10) == boot
+    assert (after["scsi0"], after["smbios1"]) == (before["scsi0"].replace("20G", "40G"), before["smbios1"])
+    assert acme.nodes()["acme-general-1"]["status"]["capacity"]["cpu"] == "4"
+    assert (boot_id(site, 10) != boot, boot_id(site, 11)) == (True, other)
+    acme.run_pod_with_volume("data", "acme-general-1")
+    assert site.changes("preview", "--refresh") == []
 
 
 def boot_id(site, slot):
@@ -205,11 +213,6 @@ def test_a_user_deleted_by_hand_comes_back_and_its_controller_restarts(site):
     assert ccm_pods().isdisjoint(pods)
 
 
-def listens(address, port):
-    with socket.socket() as probe:
-        return probe.connect_ex((address, port)) == 0
-
-
 def test_reverting_a_failed_scale_up_keeps_quorum(site, acme):
     with site.editing("tenants/acme.yaml") as file:
         file["controlPlane"] = {"count": 3}
@@ -225,31 +228,6 @@ def test_reverting_a_failed_scale_up_keeps_quorum(site, acme):
         site.tenantry("up")
     assert site.talosctl("acme", site.address(1, 3), "etcd", "members").stdout.count("acme-cp-") == 1
     assert acme.nodes().keys() == site.vms("acme").keys() == {"acme-cp-1", "acme-added-1", "acme-general-1"}
-
-
-def test_the_control_plane_grows_reboots_and_shrinks_one_node_at_a_time(site, acme):
-    acme.apply({**manifest("ConfigMap", "kept", None), "data": {"since": "the start"}})
-    with site.editing("tenants/acme.yaml") as file:
-        file["controlPlane"] = {"count": 3}
-    site.tenantry("up")
-    boots = [boot_id(site, slot) for slot in (3, 4, 5)]
-
-    with site.editing("tenants/acme.yaml") as file:
-        file["controlPlane"]["patches"] = [{"machine": {"env": {"GRPC_GO_LOG_SEVERITY_LEVEL": "info"}}}]
-    with ThreadPoolExecutor() as background:
-        run, down_together = background.submit(site.tenantry, "up"), set()
-        while not wait([run], timeout=0.1).done:
-            down_together.add(sum(not listens(site.address(1, slot), 6443) for slot in (3, 4, 5)))
-    run.result()
-    assert down_together == {0, 1}
-    assert set(boots).isdisjoint(boot_id(site, slot) for slot in (3, 4, 5))
-
-    with site.editing("tenants/acme.yaml") as file:
-        file["controlPlane"]["count"] = 1
-    site.tenantry("up")
-    assert site.talosctl("acme", site.address(1, 3), "etcd", "members").stdout.count("acme-cp-") == 1
-    assert [name for name in acme.nodes() if "-cp-" in name] == ["acme-cp-1"]
-    assert acme.get("configmap", "kept")["data"] == {"since": "the start"}
 
 
 def test_what_cannot_change_is_refused(site):

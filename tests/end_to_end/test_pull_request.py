@@ -81,8 +81,8 @@ def test_a_branch_is_previewed_with_nothing_written_and_none_of_its_code_run(sit
     assert summary.startswith("This affects 2 of 3 tenants.")
     assert grave.splitlines() == [
         "Destroyed, replaced or rebooted:",
-        "  acme: VM acme-general-1 is drained and destroyed",
-        "  acme: rebooted, one at a time: acme-cp-1",
+        "  acme: rebooted one at a time, for its config: acme-cp-1",
+        "  acme: drained, and deleted: acme-general-1",
     ]
     for words in (
         "huge: its file is gone",
@@ -94,7 +94,7 @@ def test_a_branch_is_previewed_with_nothing_written_and_none_of_its_code_run(sit
         assert words in "".join(rest)
     assert "idle" not in done.stdout + done.stderr
     (comment,) = server.comments
-    assert "acme-general-1 is drained" in comment["body"]
+    assert "drained, and deleted: acme-general-1" in comment["body"]
     secrets = [
         forge.TOKEN,
         *(site.env[f"SANDBOX_{each}_TOKEN"].partition("=")[2] for each in ("PREVIEW", "ADMIN")),

@@ -32,6 +32,7 @@ def site(tmp_path_factory, far):
             fleet["sites"]["dc2"] = theirs | {"token": {"env": "FAR_TOKEN"}, "caFile": "far.pem"}
             fleet["defaults"]["ccm"] = False
             fleet["runner"] = {
+                "heal": False,
                 "namespace": "tenantry",
                 "intervals": {"git": "2s", "sweep": "5s", "lease": "24s"},
             }

@@ -8,7 +8,9 @@ from clients import waiting
 from clients.talos import Change, Member, Service, Stage
 from fleet.errors import TenantryError
 from provider.talos.control_plane import ControlPlane
+from provider.talos.power import Power
 from provider.talos.steps import Steps
+from provider.talos.treatments import Reconfiguration
 
 
 class Node:
@@ -17,7 +19,7 @@ class Node:
     def __init__(self, name, cluster):
         self.name, self.node, self.config, self.cluster = name, self, "", cluster
         self.state, self.down_for, self.downtime, self.boots = "Running", 0, 3, 0
-
+        self.power = Power("acme", {})
         self.spec, self.last_event = SimpleNamespace(address=name), ""
 
     def has_healthy_etcd(self):
@@ -55,28 +57,39 @@ class Node:
 def cluster(monkeypatch):
     monkeypatch.setattr(waiting, "_FIRST_PAUSE", 0)
     cluster = SimpleNamespace(log=[])
-    kubernetes = SimpleNamespace(await_return=lambda _: None)
+    kubernetes = SimpleNamespace(
+        await_return=lambda *_, **__: None,
+        put_in_service=lambda _: None,
+        serves=lambda _: True,
+        has_somewhere_to_drain_to=lambda: False,
+    )
     cluster.nodes = [Node(name, cluster) for name in "abc"]
     cluster.within = lambda seconds: ControlPlane(Steps(seconds, lambda _: None), cluster.nodes, kubernetes)
+
+    def converge(seconds, due):
+        control_plane = cluster.within(seconds)
+        control_plane.treat(control_plane.join(due), Reconfiguration(Steps(seconds, lambda _: None)))
+
+    cluster.converge = converge
     return cluster
 
 
 def test_a_node_is_changed_only_while_no_other_is_down(cluster):
-    cluster.within(60).converge(cluster.nodes)
+    cluster.converge(60, cluster.nodes)
     assert cluster.log == [("a", []), ("b", []), ("c", [])]
 
 
 def test_the_first_node_that_does_not_come_back_ends_the_run(cluster):
     cluster.nodes[0].downtime = 10**9
     with pytest.raises(TenantryError, match="after a was changed"):
-        cluster.within(0).converge(cluster.nodes)
+        cluster.converge(0, cluster.nodes)
     assert cluster.log == [("a", [])]
 
 
 def test_nothing_is_changed_while_another_member_is_unhealthy(cluster):
     cluster.nodes[2].state = "Failed"
     with pytest.raises(TenantryError, match="etcd on c is not healthy"):
-        cluster.within(0).converge(cluster.nodes[:1])
+        cluster.converge(0, cluster.nodes[:1])
     assert cluster.log == []
 
 
@@ -92,7 +105,7 @@ def test_bootstrap_is_sent_once_and_only_if_no_node_can_hold_data(cluster, third
 
 def test_the_one_member_that_is_unhealthy_may_be_changed_and_goes_first(cluster):
     cluster.nodes[2].down_for = 10**9
-    cluster.within(60).converge(cluster.nodes)
+    cluster.converge(60, cluster.nodes)
     assert cluster.log == [("c", ["c"]), ("a", []), ("b", [])]
 
 
@@ -110,4 +123,4 @@ def test_an_empty_cluster_never_takes_the_place_of_a_lost_one(cluster):
     for node in cluster.nodes:
         node.stage = lambda: Stage.MAINTENANCE
     with pytest.raises(TenantryError, match="will not start an empty cluster"):
-        cluster.within(0).converge(cluster.nodes)
+        cluster.converge(0, cluster.nodes)

@@ -4,6 +4,8 @@ import base64
 import json
 import os
 import re
+import signal
+import socket
 import subprocess
 import sys
 import time
@@ -166,6 +168,25 @@ class Site:
         return [(each, problems) for each in self.requests() if (problems := pve_schema.misfits(each, major))]
 
     @contextmanager
+    def running(self, *arguments):
+        """A command whose progress is followed with `says`."""
+        with subprocess.Popen(
+            [TENANTRY, *arguments],
+            env=self.env,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as process:
+            lines = []
+
+            def says(words):
+                assert any(lines.append(line) or words in line for line in process.stderr), "".join(lines)
+
+            process.says, process.kill = says, lambda: os.killpg(process.pid, signal.SIGKILL)
+            yield process
+
+    @contextmanager
     def no_writes(self):
         before = len(self.requests())
         yield
@@ -227,6 +248,11 @@ def failed(findings):
     """The texts of the failures, by code."""
     codes = {code for verdict, code, _ in findings if verdict == "failed"}
     return {code: "\n".join(text for v, c, text in findings if (v, c) == ("failed", code)) for code in codes}
+
+
+def listens(address, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0
 
 
 def commands_in(text):

@@ -5,11 +5,13 @@ from clients.sites.proxmox.examining import examine
 from clients.sites.proxmox.inventory import inventory
 from clients.sites.proxmox.leftovers import forget, settle, sweep
 from clients.sites.proxmox.observing import observe, record
+from clients.sites.proxmox.power import discard, start
 from clients.sites.proxmox.rights import explain
 from clients.sites.proxmox.volumes import kept_volumes
 
 __all__ = [
     "audit",
+    "discard",
     "examine",
     "explain",
     "forget",
@@ -18,5 +20,6 @@ __all__ = [
     "observe",
     "record",
     "settle",
+    "start",
     "sweep",
 ]

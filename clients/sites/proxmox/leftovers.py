@@ -15,7 +15,7 @@ from fleet.tenant import Tenant
 
 # The plugin gives a download as long.
 _TASK_SECONDS = 1800
-_OUR_KINDS_OF_TASK = ("qmcreate", "qmdestroy", "qmstart", "qmstop", "resize", "download")
+_OUR_KINDS_OF_TASK = ("qmcreate", "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize", "download")
 
 
 def settle(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:

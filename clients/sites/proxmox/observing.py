@@ -42,7 +42,10 @@ def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Record | None:
     snapshot = look_at(api, tenant, _usable_site(api, tenant, to_write)[0])
     if snapshot.ledger is None:
         return None
-    return Record(snapshot.ledger.ca, snapshot.ledger.volumes, list(doubtful_vms(tenant.name, snapshot)))
+    lost = [node for node, vmid in snapshot.ledger.vmids.items() if vmid in snapshot.free_vmids]
+    return Record(
+        snapshot.ledger.ca, snapshot.ledger.volumes, list(doubtful_vms(tenant.name, snapshot)), lost
+    )
 
 
 def look_at(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:

@@ -57,7 +57,11 @@ class CloudController(_Controller):
         )
         values = {"user": workloads.kubernetes_user("ccm")}
         rbac = release(
-            "proxmox-ccm", _CHARTS / "ccm-access", workloads.TENANT_NAMESPACE, values, cluster.inside(self)
+            workloads.CCM_ACCESS,
+            _CHARTS / "ccm-access",
+            workloads.TENANT_NAMESPACE,
+            values,
+            cluster.inside(self),
         )
 
         def check(token: str) -> None:

@@ -13,16 +13,16 @@ from components.sites.proxmox.scope import TenantScope
 from components.steps import Prerequisites
 from fleet.sites.proxmox import access
 from fleet.sites.proxmox.planning import ProxmoxPlan
-from fleet.sites.proxmox.vms import BOOT_DISK, Image, VmPlan
+from fleet.sites.proxmox.vms import BOOT_DISK, Image, VmPlan, has_guest_agent
 from fleet.values import GIB, MIB
 from provider.sites.proxmox import Firewall
-
-_GUEST_AGENT = "siderolabs/qemu-guest-agent"
 
 
 def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
     make = partial(_file, image, scope, parent)
-    is_needed = any(vm.image == image and vm.machine.name in plan.new_hosts for vm in plan.vms)
+    is_needed = plan.changes_image or any(
+        vm.image == image and vm.machine.name in plan.new_hosts for vm in plan.vms
+    )
     return scope.disk_work.declare(make, [scope.pool]) if is_needed else make([scope.pool])
 
 
@@ -119,7 +119,7 @@ class NodePool(pulumi.ComponentResource):
                 "datastore_id": tenant.site.boot_disks,
                 "ip_configs": [{"ipv4": {"address": address, "gateway": str(layout.gateway)}}],
             },
-            agent={"enabled": _GUEST_AGENT in tenant.settings.extensions, "wait_for_ip": {"disabled": True}},
+            agent={"enabled": has_guest_agent(tenant), "wait_for_ip": {"disabled": True}},
             reboot_after_update=False,
             stop_on_destroy=True,
             delete_unreferenced_disks_on_destroy=False,
@@ -131,5 +131,7 @@ class NodePool(pulumi.ComponentResource):
                 ignore_changes=["disks", "nodeName", "initialization.datastoreId"],
                 # The VMID is fixed, so a replacement made first would be this very VM.
                 delete_before_replace=True,
+                # A network that is corrected gives a new UUID. Later, that must never cost a machine.
+                replace_on_changes=["smbios.uuid"] if plan.cluster.is_unborn else [],
             ),
         )

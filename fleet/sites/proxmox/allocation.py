@@ -52,9 +52,9 @@ def allocate(
         is_tied = node in recorded and recorded[node].host in snapshot.hosts_with_loose_volumes
         return wanted[node] != CONTROL_PLANE, not is_tied, node not in recorded, -sizes[node].memory
 
+    formers = {node: each.host for node, each in recorded.items()} | _inherited_hosts(tenant, recorded, new)
     hosts = {
-        node: placer.place(node, recorded[node].host if node in recorded else None, chosen.get(node))
-        for node in sorted(new, key=urgency)
+        node: placer.place(node, formers.get(node), chosen.get(node)) for node in sorted(new, key=urgency)
     }
     for node in new:
         if before := recorded.get(node):
@@ -67,17 +67,35 @@ def allocate(
     return entries
 
 
+def _inherited_hosts(
+    tenant: Tenant[ProxmoxSettings], recorded: Mapping[str, Entry], new: list[str]
+) -> dict[str, str]:
+    """A node that takes the place of a retired one goes where that one's volumes are."""
+    hosts = {}
+    for node in tenant.spec.retired:
+        heirs = (
+            each
+            for each in new
+            if tenant.pool_of(each) == tenant.pool_of(node) and each not in hosts and each not in recorded
+        )
+        if node in recorded and not recorded[node].retired and (heir := next(heirs, None)):
+            hosts[heir] = recorded[node].host
+    return hosts
+
+
 def _kept(
     node: str, entry: Entry, wanted: Demand, snapshot: Snapshot, layout: Layout, placer: Placer
 ) -> Entry:
     guest, before = snapshot.guests.get(layout.vmid(entry.slot)), Demand.recorded(entry.size)
     cpu, memory = (max(before.cpu, guest.cpus), max(before.memory, guest.memory)) if guest else wanted[:2]
-    growth = Demand(max(0, wanted.cpu - cpu), max(0, wanted.memory - memory))
+    growth = Demand(
+        max(0, wanted.cpu - cpu),
+        max(0, wanted.memory - memory),
+        max(0, wanted.disk - (before.disk or wanted.disk)),
+    )
     # An admin may have migrated it.
     placer.keep(node, guest.host if guest else entry.host, growth)
-    return entry.model_copy(
-        update={"size": wanted._replace(disk=before.disk or wanted.disk).for_the_ledger()}
-    )
+    return entry.model_copy(update={"size": wanted.for_the_ledger()})
 
 
 def _slots_of(layout: Layout, pool: str) -> range:

@@ -11,20 +11,10 @@ from fleet.tenant import Tenant
 
 def about(tenant: Tenant[ProxmoxSettings], vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
     for code, messages in (
-        ("size-not-applied", _sizes_not_applied(vms, snapshot)),
         ("vm-left-over", _leftovers(tenant, snapshot)),
         ("vm-missing", _missing(vms, snapshot)),
     ):
         yield from (warning(code, message) for message in messages)
-
-
-def _sizes_not_applied(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
-    for vm in vms:
-        if live := snapshot.configs.get(vm.vmid):
-            if live.disk != vm.size.disk:
-                yield f"{vm.machine.name} keeps the boot disk that it has: `disk` applies to new nodes only"
-            if (live.cpu, live.memory) != (vm.size.cpu, vm.size.memory):
-                yield f"{vm.machine.name} gets its new CPU and memory once VM {vm.vmid} is power-cycled"
 
 
 def _missing(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:

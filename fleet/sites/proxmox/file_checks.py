@@ -13,6 +13,7 @@ from fleet.sites.proxmox.backing import backing_of
 from fleet.sites.proxmox.layout import VMIDS_PER_TENANT, Layout, LayoutError, layout_for
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.tenant import Tenant
+from fleet.tenant_file import location_of
 
 _NEW_ID = "give the newer tenant another id, or change its grant in fleet.yaml"
 
@@ -39,6 +40,12 @@ def site_objections(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objecti
 
 def tenant_objections(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
     site = tenant.site
+    if tenant.spec.control_plane.addresses is not None:
+        yield (
+            ("controlPlane", "addresses"),
+            "the control plane is VMs here; use `count`, or a site of `kind: static`",
+        )
+        return
     if tenant.has_csi and site.volumes_for(tenant.name) is None:
         yield (
             ("csi",),
@@ -49,6 +56,12 @@ def tenant_objections(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
     except LayoutError as error:
         yield ("id",), str(error)
         return
+    yield from _address_objections(tenant, layout)
+    yield from isolation.objections(tenant, layout)
+
+
+def _address_objections(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:
+    site = tenant.site
     workers = len(tenant.virtual_nodes) - tenant.spec.control_plane.count
     if workers > (room := len(layout.slots(control_plane=False))):
         problem = f"{layout.first}-{layout.last} has room for {room} workers, not {workers}"
@@ -65,7 +78,6 @@ def tenant_objections(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
     for taken, what in (operators | {endpoint: "Proxmox"}).items():
         if taken and layout.vip <= taken < layout.last:
             yield ("id",), f"{layout.first}-{layout.last} holds {taken}, which is {what}; choose another id"
-    yield from isolation.objections(tenant, layout)
 
 
 def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:
@@ -109,4 +121,4 @@ def _network_claims(site: ProxmoxSettings, layout: Layout) -> Iterator[Claim]:
 def _static_addresses(tenant: Tenant[ProxmoxSettings]) -> Iterator[tuple[Location, IPv4Address]]:
     for name, pool in tenant.static_pools.items():
         for index, address in enumerate(pool.addresses or ()):
-            yield ("pools", name, "addresses", index), address
+            yield (*location_of(name), "addresses", index), address

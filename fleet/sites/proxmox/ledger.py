@@ -42,11 +42,16 @@ class Ledger(BaseModel):
     ca: str
     contract: str
     token_generation: int
-    # The settings that cannot change while the tenant has VMs, and what its nodes run. The keys are stored.
+    # The files' `rotation` when the tokens were made.
+    rotation: str = ""
+    # The settings that cannot change once it is bootstrapped, and what its nodes run. The keys are stored.
     fixed: dict[str, str]
     software: dict[str, str]
     volumes: dict[str, str] | None
     nodes: dict[str, Entry]
+    # Set with the pool, and taken off just before the bootstrap. It is only on the site, never in the state,
+    # so a ledger that is put back from there counts as that of a cluster with data.
+    unborn: bool = False
 
     @property
     def vmids(self) -> dict[str, int]:
@@ -57,8 +62,9 @@ class Ledger(BaseModel):
         first, last = map(IPv4Address, self.fixed["addresses"].partition("/")[0].split("-"))
         return first, last
 
-    def encode(self) -> str:
-        return json.dumps(self.model_dump(exclude_defaults=True), sort_keys=True, separators=(",", ":"))
+    def encode(self, *, unborn: bool = False) -> str:
+        fields = self.model_copy(update={"unborn": unborn}).model_dump(exclude_defaults=True)
+        return json.dumps(fields, sort_keys=True, separators=(",", ":"))
 
 
 def decode_all(comments: Mapping[str, str]) -> dict[str, Ledger]:

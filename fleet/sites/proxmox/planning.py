@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from fleet.cluster import TALOS_CONTRACT, ClusterPlan, static_machines
+from fleet.cluster import ClusterPlan, static_machines
 from fleet.errors import FileError
-from fleet.findings import Finding, Verdict, failed, refuse
-from fleet.schematic import Schematic
+from fleet.findings import Finding, Verdict, refuse
 from fleet.sites import Earlier, SitePlan
 from fleet.sites.proxmox import access, backing, cautions, firewall, isolation, ownership, workloads
 from fleet.sites.proxmox.allocation import allocate
 from fleet.sites.proxmox.capacity import Capacity
+from fleet.sites.proxmox.edits import next_ledger, refused_edits
 from fleet.sites.proxmox.firewall import VmFirewall
 from fleet.sites.proxmox.layout import Layout, layout_for
-from fleet.sites.proxmox.ledger import FORMAT, Ledger
+from fleet.sites.proxmox.ledger import Ledger
 from fleet.sites.proxmox.placement import Placer
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Snapshot
@@ -33,6 +33,7 @@ class ProxmoxPlan(SitePlan):
     vms: tuple[VmPlan, ...]
     # By VMID. Empty if the tenant has no rules.
     firewalls: Mapping[int, VmFirewall]
+    changes_image: bool
 
 
 def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) -> ProxmoxPlan:
@@ -45,11 +46,13 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
         raise FileError([tenant.document.fault(("ccm",), problem)])
     rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
 
-    ledger, changes = _next_ledger(tenant, layout, snapshot)
+    ledger, changes = next_ledger(tenant, layout, snapshot, rotates=earlier.rotates)
+    is_settled = ledger.nodes and snapshot.ledger and snapshot.ledger.fixed == ledger.fixed
     findings = [
         *changes,
+        *refused_edits(tenant, ledger, snapshot),
         *ownership.doubtful_vms(tenant.name, snapshot),
-        *([] if ledger.nodes else ownership.live_rivals(tenant.name, layout, snapshot)),
+        *([] if is_settled else ownership.live_rivals(tenant.name, layout, snapshot)),
         *ownership.shared_backing(tenant.name, ledger, snapshot),
         *_about_the_backing(tenant, snapshot),
         *(isolation.gaps(tenant.site, snapshot) if rules else ()),
@@ -76,6 +79,13 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
             site_address=tenant.site.endpoint,
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
+            load_balancers=layout.load_balancers,
+            is_unborn=snapshot.ledger is None or snapshot.ledger.unborn,
+            power={
+                "kind": "proxmox",
+                "endpoint": tenant.site.endpoint,
+                "insecure": str(tenant.site.insecure),
+            },
         ),
         warnings=(
             *(each for each in findings if each.verdict is not Verdict.OK),
@@ -94,6 +104,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
         firewalls={
             vm.vmid: firewall.of_slot(nodes[vm.machine.name].slot, layout, rules) for vm in vms if rules
         },
+        changes_image=bool(snapshot.ledger and snapshot.ledger.software != ledger.software),
     )
 
 
@@ -112,61 +123,3 @@ def _about_the_backing(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> I
         hosts = [host for host in snapshot.hosts if tenant.site.allows_host(host.name) or host.name in in_use]
         yield from backing.absence(tenant.name, settings, snapshot, hosts, in_use)
         yield from backing.drawbacks(tenant.name, settings, snapshot, hosts)
-
-
-def _fixed_settings(tenant: Tenant[ProxmoxSettings], layout: Layout) -> dict[str, str]:
-    settings = tenant.settings
-    values = {
-        "site": tenant.spec.site,
-        "id": tenant.spec.id,
-        "vmids": layout.first_vmid,
-        "addresses": f"{layout.first}-{layout.last}/{layout.subnet.prefixlen}",
-        "gateway": layout.gateway,
-        "bridge": layout.segment.bridge,
-        "vlan": layout.segment.vlan or "none",
-        "podSubnet": settings.pod_subnet,
-        "serviceSubnet": settings.service_subnet,
-    }
-    return {name: str(value) for name, value in values.items()}
-
-
-def _software(tenant: Tenant[ProxmoxSettings]) -> dict[str, str]:
-    settings = tenant.settings
-    extensions = " ".join(Schematic.of(settings.extensions).extensions) or "none"
-    return {"talos": str(settings.talos), "kubernetes": str(settings.kubernetes), "extensions": extensions}
-
-
-def _next_ledger(
-    tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snapshot
-) -> tuple[Ledger, list[Finding]]:
-    """With the nodes that were recorded, and with what it would change but must not."""
-    before = snapshot.ledger
-    fixed, software = _fixed_settings(tenant, layout), _software(tenant)
-    # Turning CSI off keeps the storage: it may hold volumes.
-    volumes = tenant.site.volumes_for(tenant.name) if tenant.has_csi else before.volumes if before else None
-    changes = list(_changes(before, fixed | software, volumes)) if before else []
-    ledger = Ledger(
-        tenantry=FORMAT,
-        tenant=tenant.name,
-        ca=before.ca if before else "",
-        contract=before.contract if before else TALOS_CONTRACT,
-        token_generation=before.token_generation if before else 0,
-        fixed=fixed,
-        software=software,
-        volumes=volumes,
-        nodes=before.nodes if before and not changes else {},
-    )
-    has_vms = before and not snapshot.free_vmids.issuperset(before.vmids.values())
-    return ledger, changes if has_vms else []
-
-
-def _changes(
-    before: Ledger, fixed: Mapping[str, str], volumes: Mapping[str, str] | None
-) -> Iterator[Finding]:
-    pairs = {name: (old, fixed.get(name)) for name, old in (before.fixed | before.software).items()}
-    if before.volumes and volumes:
-        pairs["volumes"] = (str(backing.backing_of(before.volumes)), backing.backing_of(volumes))
-    for name, (old, new) in pairs.items():
-        if old != new:
-            problem = f"{name} cannot change from {old} to {new} once the tenant has VMs"
-            yield failed("cannot-change", f"{problem}; put it back")

@@ -3,12 +3,12 @@
 import re
 from fnmatch import fnmatchcase
 from functools import cache
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network
 from posixpath import normpath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from fleet.sites import Site
@@ -18,6 +18,7 @@ from fleet.traffic import Openings
 from fleet.values import (
     GIB,
     Address,
+    AddressRange,
     FleetPath,
     Model,
     Name,
@@ -27,7 +28,6 @@ from fleet.values import (
     Text,
     Url,
     Whole,
-    as_written,
     checked_url,
     matching,
     one_or_more,
@@ -59,19 +59,6 @@ def _cpu_type(name: str) -> str:
     if name in ("kvm64", "qemu64", "kvm32", "qemu32"):
         raise ValueError("Talos does not boot on this type; use x86-64-v2-AES or better, or host")
     return name
-
-
-def _address_range(value: Any) -> tuple[IPv4Address, IPv4Address]:
-    try:
-        first, last = (IPv4Address(part.strip()) for part in as_written(value).split("-"))
-    except ValueError:
-        raise ValueError("must be two addresses, such as 192.168.1.64-192.168.1.95") from None
-    return first, last
-
-
-AddressRange = Annotated[
-    tuple[IPv4Address, IPv4Address], PlainValidator(_address_range, json_schema_input_type=str)
-]
 
 
 class Volumes(Model):

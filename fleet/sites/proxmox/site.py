@@ -23,6 +23,7 @@ _NOT_INPUTS = ("tenants", "limits", "token", "username", "password", "ca_file")
 
 
 class ProxmoxSite(ProxmoxSettings):
+    has_controllers = True
     connection_keys = (
         "kind",
         "endpoint",
@@ -90,6 +91,9 @@ class ProxmoxSite(ProxmoxSettings):
 
     def workloads(self, tenant: Tenant[Self]) -> list[Controller]:
         return workloads.of(tenant)
+
+    def releases_inside(self, tenant: Tenant[Self]) -> list[tuple[str, str]]:
+        return [(workloads.TENANT_NAMESPACE, name) for name in (workloads.CCM_ACCESS, workloads.CSI_NODE)]
 
     def read_log(self, tenant: Tenant[Self], controller: Controller, lines: Sequence[str]) -> Finding:
         return controller_logs.read(tenant, controller, lines)

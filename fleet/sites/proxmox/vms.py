@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fleet.cluster import Link, Machine
+from fleet.cluster import Link, Machine, Size
 from fleet.schematic import Schematic
 from fleet.sites.proxmox.layout import Layout
 from fleet.sites.proxmox.ledger import Entry
@@ -48,6 +48,10 @@ def uuid_of(site: str, node: str, vmid: int, generation: int) -> str:
     return str(uuid.uuid5(_UUID_NAMESPACE, f"{site}/{node}/{vmid}/{generation}"))
 
 
+def has_guest_agent(tenant: Tenant[ProxmoxSettings]) -> bool:
+    return "siderolabs/qemu-guest-agent" in tenant.settings.extensions
+
+
 def is_image_of(tenant: str, file_name: str) -> bool:
     return bool(re.fullmatch(rf"tenantry-{tenant}-talos-\d+\.\d+\.\d+-[0-9a-f]{{8}}\.qcow2", file_name))
 
@@ -75,7 +79,7 @@ def planned_vms(
         )
 
     def vm(node: str, pool: str, entry: Entry) -> VmPlan:
-        vmid = layout.vmid(entry.slot)
+        vmid, size = layout.vmid(entry.slot), tenant.pools[pool]
         machine = Machine(
             name=node,
             pool=pool,
@@ -84,8 +88,10 @@ def planned_vms(
             identity=uuid_of(tenant.spec.site, node, vmid, entry.generation),
             link=Link(_LINK, layout.gateway),
             under_ccm=tenant.has_ccm,
+            handle=str(vmid),
+            size=Size(size.cpu, size.memory, size.disk, f"{site.cpu_type} {has_guest_agent(tenant)}"),
         )
         was_stopped = vmid in snapshot.guests and snapshot.guests[vmid].status == "stopped"
-        return VmPlan(machine, vmid, entry.host, tenant.pools[pool], image(entry, vmid), was_stopped)
+        return VmPlan(machine, vmid, entry.host, size, image(entry, vmid), was_stopped)
 
     return tuple(vm(node, pool, entries[node]) for node, pool in tenant.virtual_nodes.items())

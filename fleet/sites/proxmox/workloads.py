@@ -7,6 +7,7 @@ from fleet.sites.proxmox import access
 from fleet.tenant import Tenant
 
 CCM = "ccm"
+CCM_ACCESS = "proxmox-ccm"
 CSI_CONTROLLER = "csi-controller"
 CSI_NODE = "proxmox-csi-node"
 # The one namespace in which Talos admits the privileged node plugin.

@@ -16,17 +16,21 @@ class OnSite(Resource):
 
     @property
     def api(self) -> Proxmox:
-        variable = os.environ.get
-        token, password = variable("PROXMOX_VE_API_TOKEN") or None, variable("PROXMOX_VE_PASSWORD")
-        # A refresh or a destroy runs no program, so only this keeps one site's credential from another.
-        if variable("PROXMOX_VE_ENDPOINT") != self.endpoint or not (token or password):
-            raise InputError(
-                f"This stack is on {self.endpoint}, and the environment is not set for that site. "
-                f'Run: eval "$(tenantry env {self.tenant})". '
-                "If the endpoint has moved, run `up` first, without --refresh."
-            )
-        verify = None if self.insecure else str(system_bundle())
-        return _session(Login(self.endpoint, verify, token, variable("PROXMOX_VE_USERNAME"), password))
+        return api_at(self.endpoint, self.insecure, self.tenant)
+
+
+def api_at(endpoint: str, insecure: bool, tenant: str) -> Proxmox:
+    variable = os.environ.get
+    token, password = variable("PROXMOX_VE_API_TOKEN") or None, variable("PROXMOX_VE_PASSWORD")
+    # A refresh or a destroy runs no program, so only this keeps one site's credential from another.
+    if variable("PROXMOX_VE_ENDPOINT") != endpoint or not (token or password):
+        raise InputError(
+            f"This stack is on {endpoint}, and the environment is not set for that site. "
+            f'Run: eval "$(tenantry env {tenant})". '
+            "If the endpoint has moved, run `up` first, without --refresh."
+        )
+    verify = None if insecure else str(system_bundle())
+    return _session(Login(endpoint, verify, token, variable("PROXMOX_VE_USERNAME"), password))
 
 
 @functools.cache

@@ -19,15 +19,17 @@ class Pool(OnSite):
         return access.pool_id(self.tenant)
 
     def create(self, progress: Progress) -> Self:
+        wanted = ledger.decode(self.ledger, self.tenant)
         try:
             if find_pool(self.api, self.identifier) is None:
-                self.api.post("/pools", poolid=self.identifier, comment=self.ledger)
+                self.api.post("/pools", poolid=self.identifier, comment=wanted.encode(unborn=True))
         except ProxmoxError as error:
             if "already exists" not in error.reason:
                 raise
-        if self._own_pool().get("comment") != self.ledger:
-            self.api.put("/pools", poolid=self.identifier, comment=self.ledger)
-            if self._own_pool().get("comment") != self.ledger:
+        live = self._own_pool()["comment"]
+        if live != (comment := wanted.encode(unborn=ledger.decode(live, self.tenant).unborn)):
+            self.api.put("/pools", poolid=self.identifier, comment=comment)
+            if self._own_pool()["comment"] != comment:
                 raise TenantryError(
                     f"Proxmox accepted the ledger of pool {self.identifier}, but does not show it."
                 )
@@ -36,7 +38,11 @@ class Pool(OnSite):
     def read(self) -> Self | None:
         pool = find_pool(self.api, self.identifier)
         # An edited comment is not taken over: the state's copy is what repairs it.
-        return self.having(ledger=self._own_pool(pool)["comment"]) if pool else None
+        return (
+            self.having(ledger=ledger.decode(self._own_pool(pool)["comment"], self.tenant).encode())
+            if pool
+            else None
+        )
 
     def delete(self, progress: Progress) -> None:
         pool = find_pool(self.api, self.identifier)

@@ -53,9 +53,11 @@ class Storage(OnSite):
 
     def update(self, before: Self, progress: Progress) -> Self:
         if backing_of(before.definition) != backing_of(self.definition):
-            # The plan allows this only while the tenant has no VMs. Proxmox cannot change it in place.
+            # The plan allows this only until the bootstrap. Proxmox cannot change it in place.
             self.api.remove(self._path)
-            return self.create(progress)
+            made = self.create(progress)
+            self._grant_again()
+            return made
         if before.definition != self.definition:
             self.api.put(self._path, shared=self.definition.get("shared", "0"))
         return self._inspected(before.unseen_hosts, progress)
@@ -67,6 +69,17 @@ class Storage(OnSite):
         if kept := volumes.contents(self.api, self.identifier).volumes:
             progress(listing(f"{WARNING}These volumes stay in {backing_of(live)}:", map(str, kept)))
         self.api.remove(self._path)
+
+    def _grant_again(self) -> None:
+        """Removing a definition removes the ACLs on it, which the state still has."""
+        identity = access.identity(self.tenant, "csi")
+        user = self.api.find(f"/access/users/{identity.user}")
+        (right,) = (each for each in identity.rights if each.path == self._path)
+        tokens = [{"tokens": f"{identity.user}!{name}"} for name in (user or {}).get("tokens") or ()]
+        for holder in [{"users": identity.user}, *tokens] if user else ():
+            self.api.put(
+                "/access/acl", path=right.path, roles=right.role, propagate=int(right.propagates), **holder
+            )
 
     def _inspected(self, unseen: Collection[str], progress: Progress) -> Self:
         """Whatever is on the hosts that were not seen before is a predecessor's."""

@@ -1,0 +1,80 @@
+"""Takes a tenant's backup, and restores one."""
+
+from dataclasses import replace
+
+from automation.events import Recorder
+from automation.runner import Runner
+from automation.stored import StoredStack
+from clients.backups import Backup, Shelf
+from clients.kubernetes import Kubernetes, management_kubeconfig
+from clients.talos import TalosNode
+from clients.waiting import TemporaryError
+from fleet.backup_settings import RESTORE_VARIABLE
+from fleet.errors import InputError, TenantryError, listing
+from fleet.sites import Site
+from fleet.tenant import Tenant
+
+
+def shelf_of(runner: Runner, name: str) -> Shelf:
+    return Shelf(runner.fleet.file.backups, name, runner.state.passphrase)
+
+
+def take(runner: Runner, tenant: Tenant[Site], occasion: str) -> str:
+    """Returns where it is."""
+    stored, shelf = runner.stored(tenant), shelf_of(runner, tenant.name)
+    if not (stored.secrets and stored.nodes):
+        raise TenantryError(
+            f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
+        )
+    member, reasons = _healthy_member(stored)
+    if member is None:
+        raise TemporaryError(
+            listing("No control-plane node has a healthy etcd to take a snapshot of.", reasons)
+        )
+    return f"{shelf}/{shelf.take(member, stored.secrets, occasion)}"
+
+
+def choose(runner: Runner, tenant: Tenant[Site], asked: str | None, *, force: bool) -> Backup:
+    """All that can stop a restore before anything is wiped."""
+    stored, shelf = runner.stored(tenant), shelf_of(runner, tenant.name)
+    found = [
+        each
+        for each in shelf.contents()
+        if each.name == asked or (not asked and (stored.ca or each.ca).startswith(each.ca))
+    ]
+    if not found:
+        which = f"backup {asked!r}" if asked else "backup of this cluster"
+        raise InputError(f"{shelf} has no {which}. To list them: tenantry backup {tenant.name} --list")
+    with shelf.opened(found[-1].name) as backup:
+        if stored.ca not in (None, backup.secrets.fingerprint):
+            raise InputError(
+                f"Backup {asked} is of an earlier cluster of this name. Destroy the present one first."
+            )
+    if not force and (member := _healthy_member(stored)[0]):
+        raise TenantryError(
+            f"etcd on {member.name} is healthy, so nothing was changed. "
+            "To lose all that it has gained since the backup, add --force."
+        )
+    return found[-1]
+
+
+def restore(runner: Runner, tenant: Tenant[Site], recorder: Recorder, backup: Backup) -> None:
+    if runner.stored(tenant).is_empty and (kubeconfig := management_kubeconfig(tenant)):
+        with Kubernetes(kubeconfig) as management:
+            for each in tenant.site.workloads(tenant):
+                if each.cluster == "management":
+                    management.forget_release(each.namespace, each.name, altogether=True)
+    restoring = replace(runner, settings={**runner.settings, RESTORE_VARIABLE: backup.name})
+    restoring.up(tenant, recorder, refresh=False, remake_lost=True)
+
+
+def _healthy_member(stored: StoredStack) -> tuple[TalosNode | None, list[str]]:
+    reasons = []
+    for name, address in stored.control_plane.items():
+        try:
+            if stored.secrets and (node := stored.secrets.node(name, address)).etcd().healthy:
+                return node, []
+            reasons.append(f"etcd on {name} is not healthy")
+        except TemporaryError as error:
+            reasons.append(str(error))
+    return None, reasons

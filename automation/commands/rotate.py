@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import click
+
+from automation import batch, exit_codes, options, terminal
+from automation.reconciling import once
+from automation.reconciling.decision import Request
+from fleet.errors import InputError
+from fleet.loading import load_fleet
+from fleet.sites import ROTATE_VARIABLE
+
+
+@click.command()
+@options.tenants
+@options.fleet
+@options.parallel
+@options.json
+@options.yes
+@options.verbose
+def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, yes: bool) -> None:
+    """It is an `up` that deletes the old tokens once the controllers run with the new."""
+    fleet = load_fleet(folder)
+    chosen = [
+        name
+        for name in fleet.names(names)
+        if name not in fleet.file.runner.destroy and (name in fleet.faults or fleet.tenant(name).has_ccm)
+    ]
+    if tokenless := [name for name in names if name not in chosen]:
+        raise InputError(
+            f"{', '.join(tokenless)} has no tokens: it has no controllers, or is being destroyed."
+        )
+    if not chosen:
+        raise InputError("No tenant has controllers, so there are no tokens to rotate.")
+    assessor = once.assessor_for(fleet, {ROTATE_VARIABLE: "1"})
+    outcomes = once.reconcile_all(
+        assessor, chosen, Request(manual=True, named=bool(names), insists=True), parallel
+    )
+    rotated = {each.tenant for each in outcomes if each.result and each.result.run and not each.error}
+    if as_json:
+        terminal.show_json(
+            {"tenants": [each.as_json() | {"rotated": each.tenant in rotated} for each in outcomes]}
+        )
+    for each in () if as_json else outcomes:
+        state = each.result.record.state.lower() if each.result else "failed"
+        terminal.show(
+            f"{each.tenant}: "
+            + (f"rotated ({each.tally})" if each.tenant in rotated else f"not rotated: {state}")
+        )
+    batch.finish(outcomes, exit_codes.OK if len(rotated) == len(outcomes) else exit_codes.FAILED)

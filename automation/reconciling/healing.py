@@ -1,0 +1,90 @@
+"""What to do about a tenant's failed nodes. In doubt it is nothing, with the reason."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+# The site's statistics lag, and a machine that cannot start must not be tried at every sweep.
+_BETWEEN_STARTS = timedelta(minutes=2)
+# If its successor fails too, the machine was not the cause.
+_BETWEEN_REPLACEMENTS = timedelta(hours=6)
+
+
+@dataclass(frozen=True)
+class Patient:
+    name: str
+    is_control_plane: bool
+    # running, stopped, gone; unknown while its host is down; static if no site has it
+    machine: str
+    # Since when the runner itself has seen it not Ready.
+    unready_since: datetime | None = None
+
+    @property
+    def is_failing(self) -> bool:
+        return self.unready_since is not None or self.machine in ("stopped", "gone")
+
+
+@dataclass(frozen=True)
+class Cure:
+    start: tuple[str, ...] = ()
+    replace: str | None = None
+    # Why a node that needs it is not replaced.
+    held_back: str = ""
+
+
+def cure_for(
+    nodes: Collection[Patient],
+    *,
+    api_answers: bool,
+    treated: Mapping[str, datetime],
+    patience: int,
+    now: datetime,
+) -> Cure:
+    """`treated` has the time of each earlier "start NODE" and "replace NODE"."""
+
+    def is_recent(what: str, interval: timedelta) -> bool:
+        return what in treated and now - treated[what] < interval
+
+    # Starting a machine costs no data, and may be what brings the quorum back.
+    if stopped := [
+        each.name
+        for each in nodes
+        if each.machine == "stopped" and not is_recent(f"start {each.name}", _BETWEEN_STARTS)
+    ]:
+        return Cure(start=tuple(stopped))
+    overdue = [
+        each
+        for each in sorted(nodes, key=lambda each: (not each.is_control_plane, each.name))
+        if each.machine == "gone"
+        or (
+            each.machine != "stopped"
+            and each.unready_since
+            and (now - each.unready_since).total_seconds() >= patience
+        )
+    ]
+    reasons = {}
+    for each in overdue:
+        was_replaced = each.machine != "gone" and is_recent(f"replace {each.name}", _BETWEEN_REPLACEMENTS)
+        reasons[each.name] = (
+            _reason_against(each, nodes, api_answers)
+            or "it was replaced a short while ago, to no avail" * was_replaced
+        )
+        if not reasons[each.name]:
+            return Cure(replace=each.name)
+    return Cure(held_back="\n".join(f"{name} is not replaced: {reason}" for name, reason in reasons.items()))
+
+
+def _reason_against(node: Patient, nodes: Collection[Patient], api_answers: bool) -> str:
+    others = [each for each in nodes if each.is_control_plane and each is not node]
+    failing = sum(each.is_failing for each in nodes)
+    reasons = {
+        "it is a static machine": node.machine == "static",
+        "its host does not answer, and it may still be running there": node.machine == "unknown",
+        "it holds the cluster's only etcd; see `tenantry restore`": node.is_control_plane and len(others) < 2,
+        "the cluster's API does not answer: it has no quorum, or the runner is cut off": not api_answers,
+        "another control-plane node is failing too, so the quorum is at risk": node.is_control_plane
+        and any(each.is_failing for each in others),
+        f"{failing} of {len(nodes)} nodes fail together, so the cause is elsewhere": failing
+        > max(1, len(nodes) // 3),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")

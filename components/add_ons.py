@@ -1,0 +1,61 @@
+"""What the files have installed in the tenant's cluster."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi_kubernetes.helm.v3 import Release
+
+from components.releases import portable
+from components.talos_cluster import TalosCluster
+from fleet import installations
+from fleet.add_ons import Installation
+from fleet.cluster import ClusterPlan
+
+_MANIFESTS = Path(__file__).parent / "charts" / "manifests"
+
+
+def install(plan: ClusterPlan, cluster: TalosCluster, timeout: int, parent: pulumi.Resource) -> list[Release]:
+    """Each waits until the one before it runs. The admins wait for none, so that no fault keeps one in."""
+    ordered, admins = installations.in_order(plan), installations.of_the_admins(plan.tenant)
+    if not (ordered or admins):
+        return []
+    group = pulumi.ComponentResource(
+        "tenantry:index:AddOns", "add-ons", opts=pulumi.ResourceOptions(parent=parent)
+    )
+
+    def release(wanted: Installation, after: Sequence[Release]) -> Release:
+        options = cluster.inside(group).merge(
+            pulumi.ResourceOptions(depends_on=after, delete_before_replace=True)
+        )
+        return Release(
+            wanted.name,
+            name=wanted.name,
+            namespace=wanted.namespace,
+            create_namespace=True,
+            max_history=5,
+            timeout=timeout,
+            **_source(wanted),
+            opts=options,
+        )
+
+    releases: list[Release] = []
+    for each in ordered:
+        releases.append(release(each, releases[-1:]))
+    group.register_outputs({})
+    return [*releases, *([release(admins, [])] if admins else [])]
+
+
+def _source(wanted: Installation) -> dict[str, Any]:
+    if wanted.manifests:
+        return {
+            "chart": portable(_MANIFESTS),
+            "values": {"objects": [json.dumps(each) for each in wanted.manifests]},
+        }
+    # By way of JSON, since a number in the files also remembers its spelling.
+    common = {"version": wanted.version, "values": json.loads(json.dumps(wanted.values))}
+    if wanted.repository.startswith("oci://"):
+        return {"chart": f"{wanted.repository}/{wanted.chart}", **common}
+    return {"chart": wanted.chart, "repository_opts": {"repo": wanted.repository}, **common}

@@ -1,0 +1,99 @@
+"""The order of one rollout: who joins, is changed and leaves when."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from clients.talos import Stage
+from clients.waiting import WARNING, TemporaryError
+from provider.talos.control_plane import ControlPlane
+from provider.talos.kubernetes_nodes import KubernetesNodes
+from provider.talos.steps import Steps, Target, in_parallel
+from provider.talos.treatments import Reconfiguration
+from provider.talos.upgrade import Upgrade
+from provider.talos.workers import Workers
+
+
+class Procedure:
+    def __init__(self, steps: Steps, nodes: KubernetesNodes, wanted: Sequence[Target]) -> None:
+        self.steps, self.nodes, self._wanted = steps, nodes, wanted
+        self.control_plane = ControlPlane(steps, _members(wanted), nodes)
+        self._workers = Workers(steps, nodes)
+
+    def make_room(self, leaving: Sequence[Target]) -> None:
+        """A static machine that moves to another pool leaves under its old name first."""
+        needed = {each.spec.address for each in self._wanted}
+        self._remove([each for each in leaving if each.spec.address in needed and each.is_there()])
+
+    def change(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
+        self.control_plane.treat(self.control_plane.join(_members(due)), Reconfiguration(self.steps))
+        self.steps.restart_clock()
+        self.nodes.await_api()
+        self.finish(self._workers.join(_others(due)), due, leaving)
+
+    def finish(self, to_treat: Sequence[Target], due: Sequence[Target], leaving: Sequence[Target]) -> None:
+        self.control_plane.treat(_members(to_treat), Reconfiguration(self.steps))
+        self.nodes.await_api()
+        self._workers.treat(_others(to_treat), Reconfiguration(self.steps))
+        in_parallel(self.nodes.put_in_service, due)
+        self._remove(leaving)
+        self.nodes.await_api()
+
+    def prepare_upgrade(self, due: Sequence[Target], leaving: Sequence[Target]) -> list[Target]:
+        """Talos upgrades no etcd that has two members or a dead one, so the control plane is settled first.
+
+        A new worker waits, since its kubelet would be ahead of the API. Returns those that have joined.
+        """
+        members = self.control_plane.join(_members(due))
+        self._remove(_members(leaving))
+        workers = _others(due)
+        stages = in_parallel(
+            lambda each: self.steps.retry(f"{each.name} did not answer", each.node.stage), workers
+        )
+        return [
+            *members,
+            *(each for each, stage in zip(workers, stages, strict=True) if stage is Stage.CONFIGURED),
+        ]
+
+    def upgrade(
+        self, targets: Sequence[Target], take_snapshot: Callable[[], None], *, is_revert: bool
+    ) -> None:
+        if targets:
+            Upgrade(self.steps, self.control_plane, self._workers, take_snapshot, is_revert).run(targets)
+
+    def restore(self, snapshot: Path) -> None:
+        members, api = _members(self._wanted), self.nodes.api
+        self.control_plane.wipe()
+        self.steps.restart_clock()
+        self.steps.configure_new(members, then=partial(self.control_plane.bootstrap_once, snapshot))
+        # The snapshot has the Nodes of its own time, and those of the control plane were other machines.
+        for name in self.nodes.states().keys() - {each.name for each in _others(self._wanted)}:
+            self.steps.retry(f"Node {name} was not deleted", partial(api.delete_node, name))
+        for each in members:
+            self.steps.retry(f"{each.name} did not restart its kubelet", each.node.restart_kubelet)
+        in_parallel(self._reconnect, _others(self._wanted))
+
+    def _reconnect(self, worker: Target) -> None:
+        """Its kubelet remembers a later state than the cluster now has, and registers only when it starts."""
+        try:
+            if worker.node.stage() is Stage.CONFIGURED:
+                worker.node.restart_kubelet()
+        except TemporaryError as error:
+            self.steps.progress(f"{WARNING}{error}. If it does not rejoin, reboot it.")
+
+    def _remove(self, leaving: Sequence[Target]) -> None:
+        # Dead members go before live ones, whose leaving could cost etcd its majority.
+        for target in sorted(leaving, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
+            self.nodes.drain(target)
+            self.nodes.await_detachment(target)
+            if target.spec.control_plane:
+                self.control_plane.remove(target)
+            self._workers.retire(target)
+
+
+def _members(targets: Sequence[Target]) -> list[Target]:
+    return [each for each in targets if each.spec.control_plane]
+
+
+def _others(targets: Sequence[Target]) -> list[Target]:
+    return [each for each in targets if not each.spec.control_plane]
