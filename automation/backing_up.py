@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
+from automation import etcd_members
 from automation.events import Recorder
 from automation.runner import Runner
-from automation.stored import StoredStack
 from clients.backups import Backup, Shelf
 from clients.kubernetes import Kubernetes, management_kubeconfig
-from clients.talos import TalosNode
 from clients.waiting import TemporaryError
 from fleet.backup_settings import RESTORE_VARIABLE
 from fleet.errors import InputError, TenantryError, listing
@@ -26,12 +25,12 @@ def take(runner: Runner, tenant: Tenant[Site], occasion: str) -> str:
         raise TenantryError(
             f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
         )
-    member, reasons = _healthy_member(stored)
-    if member is None:
+    healthy, faults = etcd_members.sorted_by_health(stored)
+    if not healthy:
         raise TemporaryError(
-            listing("No control-plane node has a healthy etcd to take a snapshot of.", reasons)
+            listing("No control-plane node has a healthy etcd to take a snapshot of.", faults.values())
         )
-    return f"{shelf}/{shelf.take(member, stored.secrets, occasion)}"
+    return f"{shelf}/{shelf.take(healthy[0], stored.secrets, occasion)}"
 
 
 def choose(runner: Runner, tenant: Tenant[Site], asked: str | None, *, force: bool) -> Backup:
@@ -50,9 +49,9 @@ def choose(runner: Runner, tenant: Tenant[Site], asked: str | None, *, force: bo
             raise InputError(
                 f"Backup {asked} is of an earlier cluster of this name. Destroy the present one first."
             )
-    if not force and (member := _healthy_member(stored)[0]):
+    if not force and (healthy := etcd_members.sorted_by_health(stored)[0]):
         raise TenantryError(
-            f"etcd on {member.name} is healthy, so nothing was changed. "
+            f"etcd on {healthy[0].name} is healthy, so nothing was changed. "
             "To lose all that it has gained since the backup, add --force."
         )
     return found[-1]
@@ -66,15 +65,3 @@ def restore(runner: Runner, tenant: Tenant[Site], recorder: Recorder, backup: Ba
                     management.forget_release(each.namespace, each.name, altogether=True)
     restoring = replace(runner, settings={**runner.settings, RESTORE_VARIABLE: backup.name})
     restoring.up(tenant, recorder, refresh=False, remake_lost=True)
-
-
-def _healthy_member(stored: StoredStack) -> tuple[TalosNode | None, list[str]]:
-    reasons = []
-    for name, address in stored.control_plane.items():
-        try:
-            if stored.secrets and (node := stored.secrets.node(name, address)).etcd().healthy:
-                return node, []
-            reasons.append(f"etcd on {name} is not healthy")
-        except TemporaryError as error:
-            reasons.append(str(error))
-    return None, reasons

@@ -7,11 +7,13 @@ import click
 
 from automation import private_files, terminal
 from automation.batch import runner_for
+from automation.reconciling.records import records_of
 from automation.stored import StoredStack
 from fleet.errors import TenantryError
 from fleet.loading import load_fleet
 from fleet.sites import Site
 from fleet.tenant import Tenant
+from fleet.values import is_name
 
 # It gives None if the state has no cluster.
 Issuer = Callable[[Tenant[Site], StoredStack], str | None]
@@ -19,8 +21,13 @@ Issuer = Callable[[Tenant[Site], StoredStack], str | None]
 
 def hand_out(issue: Issuer, folder: Path, name: str | None, out: Path | None) -> None:
     fleet = load_fleet(folder)
-    tenant = fleet.tenant(name or fleet.only_name())
-    runner = runner_for(fleet)
+    name, runner = name or fleet.only_name(), runner_for(fleet)
+    is_orphan = (
+        name not in fleet.names()
+        and is_name(name)
+        and (record := records_of(fleet, runner.state).get(name)).applied
+    )
+    tenant = fleet.stand_in(name, record.site, record.id) if is_orphan else fleet.tenant(name)
     content = issue(tenant, runner.stored(tenant))
     if content is None:
         raise TenantryError(

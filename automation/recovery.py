@@ -30,12 +30,18 @@ class Recovery:
     stack: automation.Stack
     locksmith: Locksmith
 
-    def before_up(self) -> None:
+    def before_up(self, *, reach_tenant: bool) -> None:
+        """A cluster that is to be restored does not answer, and what is in it will be replaced."""
         if stored := self._interrupted():
-            for operation in stored.pending:
+            pending = [
+                each
+                for each in stored.pending
+                if reach_tenant or each["resource"]["type"] != _RELEASE or self._is_in_management(each)
+            ]
+            for operation in pending:
                 if operation["resource"]["type"] == _RELEASE:
                     self._repair_release(stored, operation)
-            self._forget_pending(stored, [each["resource"]["urn"] for each in stored.pending])
+            self._forget_pending(stored, [each["resource"]["urn"] for each in pending])
 
     def before_destroy(self, *, reach_management: bool) -> None:
         """A release goes with its namespace or its cluster, so only the management cluster's matter."""

@@ -8,7 +8,7 @@ from functools import partial
 
 from pulumi import automation
 
-from automation import locks, run_folders, variables
+from automation import etcd_members, locks, run_folders, variables
 from automation.brake import Brake
 from automation.events import Recorder
 from automation.explanations import explaining
@@ -53,7 +53,9 @@ class Runner:
             run.state.prepare()
             with run._workspace(tenant) as place, explaining(recorder):
                 stack = automation.Stack.create_or_select(tenant.name, place)
-                Recovery(tenant, stack, locksmith).before_up()
+                Recovery(tenant, stack, locksmith).before_up(
+                    reach_tenant=RESTORE_VARIABLE not in self.settings
+                )
                 if refresh:
                     forget_gutted_releases(tenant, export(stack, secrets=True))
                 if remake_lost:
@@ -72,7 +74,14 @@ class Runner:
         ):
             site = client_for(tenant.site)
             if (record := site.record(tenant, to_write=True)) and node not in record.lost:
+                with self._workspace(tenant) as place, explaining(recorder):
+                    stack = automation.Stack.select(tenant.name, place)
+                    stored = export(stack, secrets=True)
+                    # It fails if another run holds the stack, which may be why the node is down.
+                    take_the_lock = partial(stack.refresh, target=[stored.own_urn], show_secrets=False)
+                    self.locksmith(recorder.note).past_the_dead(stack, take_the_lock)
                 self.brake.check()
+                etcd_members.expel(stored, node)
                 site.discard(tenant, node, recorder.note)
         return self.up(tenant, recorder, refresh=False, remake_lost=True)
 

@@ -55,10 +55,15 @@ class Repository:
         return bool(self._text("ls-files", "--", inside or "."))
 
     def upstream(self) -> tuple[str, str]:
-        """The URL and the reference that the current branch pulls from, or else the branch itself."""
+        """The URL and the reference that the current branch pulls from, or with no remote, the branch."""
         branch = self._text("rev-parse", "--symbolic-full-name", "HEAD").strip()
         tracked = "--format=%(upstream:remotename) %(upstream:remoteref)"
         if len(found := self._text("for-each-ref", tracked, branch).split()) != 2 or found[0] == ".":
+            if self._text("remote").strip():
+                # It may be anyone's unreviewed work.
+                raise InputError(
+                    f"The branch of {self.path} pulls from no remote. Switch, or give --repository."
+                )
             return str(self.path), branch
         url = self._text("remote", "get-url", found[0]).strip()
         return url if ":" in url else str(self.path / url), found[1]

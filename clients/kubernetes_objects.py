@@ -13,15 +13,17 @@ DRAINED = "tenantry/drained"
 
 
 def node_state(node: Json) -> NodeState:
-    ready = _condition(node, "Ready")
+    ready, info = _condition(node, "Ready"), node.get("status", {}).get("nodeInfo", {})
     return NodeState(
         ready=ready.get("status") == "True",
         reason=one_line(ready.get("message", "")),
         provider_id=node["spec"].get("providerID", ""),
         labels=node["metadata"].get("labels", {}),
         taint_keys=frozenset(taint["key"] for taint in node["spec"].get("taints", ())),
-        boot_id=node.get("status", {}).get("nodeInfo", {}).get("bootID", ""),
-        kubelet=node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""),
+        boot_id=info.get("bootID", ""),
+        kubelet=one_line(info.get("kubeletVersion", "")),
+        machine=info.get("systemUUID", "").lower(),
+        os_image=one_line(info.get("osImage", "")),
         is_drained=DRAINED in node["metadata"].get("annotations", {}),
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 from lightkube import ApiError, LoadResourceError, codecs, generic_resource
 from lightkube.core.resource import NamespacedResource
 from lightkube.resources.core_v1 import Node, Pod
+from lightkube.resources.rbac_authorization_v1 import ClusterRoleBinding
 from lightkube.resources.storage_v1 import VolumeAttachment
 from lightkube.types import PatchType
 
@@ -37,6 +38,12 @@ class NodeUpkeep(Kubernetes):
                 for each in self._list(VolumeAttachment)
                 if each["spec"]["nodeName"] == node
             ]
+
+    def bind_only(self, binding: str, subjects: Sequence[Json]) -> None:
+        with self._request(f"update ClusterRoleBinding {binding}", absent_ok=True):
+            self._client.patch(
+                ClusterRoleBinding, binding, {"subjects": list(subjects)}, patch_type=PatchType.MERGE
+            )
 
     def apply(self, manifests: Iterable[Json]) -> None:
         with self._request("list CustomResourceDefinitions"):

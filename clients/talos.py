@@ -57,8 +57,8 @@ class Installed:
 
 
 def release_in(image: str) -> Release:
-    """Of a tag, or of an image that has one."""
-    found = re.findall(r"(?:^|:)v(\d{1,3})\.(\d{1,3})\.(\d{1,3})", image)
+    """Of a tag, an image that has one, or a Node's `osImage`."""
+    found = re.findall(r"(?:^|[:(])v(\d{1,3})\.(\d{1,3})\.(\d{1,3})", image)
     if not found:
         raise TenantryError(f"{image!r} has no version in its tag, so it cannot be upgraded.")
     return Release(*map(int, found[-1]))

@@ -2,13 +2,17 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release
 
+from clients.node_upkeep import NodeUpkeep
+from clients.waiting import TemporaryError
 from components.releases import portable
+from components.steps import checked
 from components.talos_cluster import TalosCluster
 from fleet import installations
 from fleet.add_ons import Installation
@@ -18,7 +22,7 @@ _MANIFESTS = Path(__file__).parent / "charts" / "manifests"
 
 
 def install(plan: ClusterPlan, cluster: TalosCluster, timeout: int, parent: pulumi.Resource) -> list[Release]:
-    """Each waits until the one before it runs. The admins wait for none, so that no fault keeps one in."""
+    """Each waits until the one before it runs."""
     ordered, admins = installations.in_order(plan), installations.of_the_admins(plan.tenant)
     if not (ordered or admins):
         return []
@@ -46,6 +50,18 @@ def install(plan: ClusterPlan, cluster: TalosCluster, timeout: int, parent: pulu
         releases.append(release(each, releases[-1:]))
     group.register_outputs({})
     return [*releases, *([release(admins, [])] if admins else [])]
+
+
+def revoke_at_once(plan: ClusterPlan, cluster: TalosCluster, after: pulumi.CustomResource) -> None:
+    """The release waits for the rollout, and is deleted only after the gate. An admin could hold up both."""
+    admins = installations.of_the_admins(plan.tenant)
+
+    def revoke(kubeconfig: str) -> None:
+        with suppress(TemporaryError), NodeUpkeep(kubeconfig) as api:
+            api.bind_only(installations.ADMINS_BINDING, admins.manifests[0]["subjects"] if admins else [])
+
+    if not plan.is_unborn:
+        checked([after], revoke, cluster.kubeconfig)
 
 
 def _source(wanted: Installation) -> dict[str, Any]:

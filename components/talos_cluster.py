@@ -27,7 +27,7 @@ class TalosCluster(pulumi.ComponentResource):
         parent: pulumi.Resource,
     ) -> None:
         super().__init__("tenantry:index:TalosCluster", "talos", opts=pulumi.ResourceOptions(parent=parent))
-        self._plan, settings = plan, plan.tenant.settings
+        self._plan = plan
         self._common = {"secrets": secrets.output("bundle"), "cluster": plan.tenant.name}
         nodes = {machine.name: NodeSpec.of(plan, machine).model_dump() for machine in plan.machines}
         options = pulumi.ResourceOptions(parent=self, depends_on=after)
@@ -40,12 +40,7 @@ class TalosCluster(pulumi.ComponentResource):
             endpoint=plan.endpoint,
             contract=plan.contract,
             nodes=roster.output("entries"),
-            networks={
-                "the API's address": str(plan.vip),
-                "podSubnet": str(settings.pod_subnet),
-                "serviceSubnet": str(settings.service_subnet),
-                "cni": settings.cni,
-            },
+            is_from_a_backup=secrets.output("is_from_a_backup"),
             power=dict(plan.power),
             timeout=timeout,
             **restoring(plan),

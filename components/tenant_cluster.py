@@ -44,11 +44,19 @@ class TenantCluster(pulumi.ComponentResource):
             talos=str(tenant.settings.talos),
             kubernetes=str(tenant.settings.kubernetes),
             addresses=[str(machine.address) for machine in plan.cluster.machines],
+            endpoint=plan.cluster.endpoint,
+            networks={
+                "the API's address": str(plan.cluster.vip),
+                "podSubnet": str(tenant.settings.pod_subnet),
+                "serviceSubnet": str(tenant.settings.service_subnet),
+                "cni": tenant.settings.cni,
+            },
             is_unborn=plan.cluster.is_unborn,
         )
         foundation = [secrets, software, *self._schematic(plan, software)]
         site = components_for(plan)(plan, secrets.output("fingerprint"), foundation, self)
         cluster = TalosCluster(plan.cluster, secrets, foundation, site.machines, timeout, self)
+        add_ons.revoke_at_once(plan.cluster, cluster, software)
         installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, timeout, self)]
         if kubeconfig:
             installed += site.install_controllers(

@@ -28,7 +28,7 @@ def _repository_url(text: str) -> str:
 def _plain_values(values: dict[str, Any]) -> dict[str, Any]:
     if _PULUMIS_KEY in json.dumps(values):
         raise ValueError(f"{_PULUMIS_KEY} has a meaning to Pulumi; remove it")
-    return values
+    return _without_a_secret(values)
 
 
 def _an_object(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -40,9 +40,20 @@ def _an_object(manifest: dict[str, Any]) -> dict[str, Any]:
         and metadata.get("name")
     ):
         raise ValueError("needs `apiVersion`, `kind` and `metadata.name`")
-    if manifest["kind"] == "Secret":
+    return _without_a_secret(manifest)
+
+
+def _without_a_secret(data: dict[str, Any]) -> dict[str, Any]:
+    def holds_one(value: Any) -> bool:
+        if isinstance(value, dict):
+            return bool(value.get("kind") == "Secret" and value.keys() & {"data", "stringData"}) or holds_one(
+                list(value.values())
+            )
+        return isinstance(value, list) and any(map(holds_one, value))
+
+    if holds_one(data):
         raise ValueError("a secret is never written here; give it to the cluster by other means")
-    return manifest
+    return data
 
 
 RepositoryUrl = Annotated[Text, AfterValidator(_repository_url)]

@@ -29,9 +29,9 @@ class Link:
 
 @dataclass(frozen=True)
 class Size:
-    cpu: int
-    memory: int
-    disk: int
+    cpu: int = 0
+    memory: int = 0
+    disk: int = 0
     # Anything else that takes a power cycle to change.
     model: str = ""
 
@@ -49,7 +49,7 @@ class Machine:
     static: bool = False
     # What its site knows it by, and has given it.
     handle: str = ""
-    size: Size | None = None
+    size: Size = Size()
 
     @property
     def is_control_plane(self) -> bool:
@@ -89,6 +89,6 @@ def static_machines(tenant: Tenant[Any], link: Link | None = None) -> list[Machi
             link=link,
             static=True,
         )
-        for name, pool in sorted(tenant.static_pools.items())
+        for name, pool in tenant.static_pools.items()
         for address in sorted(pool.addresses or ())
     ]

@@ -13,6 +13,7 @@ REPOSITORIES = {"cilium": "https://helm.cilium.io", "metallb": "https://metallb.
 _VERSIONS = {"cilium": "1.18.4", "metallb": "0.15.2"}
 # The one namespace in which Talos admits privileged pods.
 _SYSTEM = "kube-system"
+ADMINS_BINDING = "tenantry:admins"
 RESERVED_PREFIXES = ("tenantry-", "proxmox-", "cilium", "metallb")
 
 # Talos loads no modules for a pod, mounts the cgroups itself, and has the API on every node at port 7445.
@@ -67,7 +68,7 @@ def of_the_admins(tenant: Tenant[Any]) -> Installation | None:
     binding = {
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRoleBinding",
-        "metadata": {"name": "tenantry:admins"},
+        "metadata": {"name": ADMINS_BINDING},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": subjects,
     }

@@ -53,4 +53,6 @@ def _runner(fleet: Fleet) -> Iterator[Fault]:
             yield fleet.document.fault(("runner", *place), message)
     for index, name in enumerate(runner.destroy):
         message = f"`up` and `run` destroy {name}. Once it is gone, remove this and its file"
+        if name not in names:
+            message = f"{name} is destroyed if it is live, but has no file; {suggestion(name, names)}"
         yield fleet.document.fault(("runner", "destroy", index), message)

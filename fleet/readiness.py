@@ -30,6 +30,8 @@ class NodeState:
     labels: Mapping[str, str]
     taint_keys: frozenset[str]
     boot_id: str = ""
+    machine: str = ""
+    os_image: str = ""
     kubelet: str = ""
     # By a run of ours, which has yet to put it back in service.
     is_drained: bool = False

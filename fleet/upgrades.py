@@ -11,7 +11,7 @@ KUBERNETES_MINORS = {(1, 12): range(30, 36), (1, 13): range(31, 37)}
 def refusals(
     field: str, wanted: Release, running: Collection[Release], former: Release | None
 ) -> Iterator[str]:
-    """An upgrade may be reverted while a node still runs the old version, or is silent and ran `former`."""
+    """An upgrade may be reverted while a node still runs the old version, or to `former` if none can say."""
     oldest, newest = min(running), max(running)
     if wanted[:2] > (oldest.major, oldest.minor + 1):
         step = f"{oldest.major}.{oldest.minor + 1}"

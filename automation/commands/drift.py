@@ -25,8 +25,9 @@ def drift(
 ) -> None:
     """It takes one bulk read of each site, and writes nothing. `up --refresh` corrects what it finds."""
     fleet = load_fleet(folder)
-    look = partial(_drift, once.assessor_for(fleet), Freshness(time.time()), refresh)
-    outcomes = batch.run_named(fleet.names(names), look, parallel)
+    assessor, freshness = once.assessor_for(fleet), Freshness(time.time())
+    chosen = once.chosen(assessor, names, freshness.since)
+    outcomes = batch.run_named(chosen, partial(_drift, assessor, freshness, refresh), parallel)
     if as_json:
         tenants = [
             {
@@ -39,7 +40,7 @@ def drift(
         ]
         terminal.show_json({"tenants": tenants})
     for each in () if as_json else outcomes:
-        verdict = "failed" if each.error else "not made yet" if each.result is None else "no drift"
+        verdict = "failed" if each.error else "not live" if each.result is None else "no drift"
         terminal.show(
             listing(f"{each.tenant}: drifted", each.result) if each.result else f"{each.tenant}: {verdict}"
         )
@@ -52,10 +53,12 @@ def drift(
 def _drift(
     assessor: Assessor, freshness: Freshness, refresh: bool, name: str, recorder: Recorder
 ) -> list[str] | None:
-    tenant = assessor.desired.fleet.tenant(name)
     seen = assessor.situation(assessor.known(name), freshness)
     if seen.site is None:
         raise TenantryError(assessor.memory.lookout.inventories[seen.record.site].error)
+    if name not in assessor.desired.fleet.names():
+        return ["it is on its site, but has no file"] if seen.site.is_present else None
+    tenant = assessor.desired.fleet.tenant(name)
     if not seen.site.is_present:
         return ["its site has no readable record of it"] if seen.record.applied else None
     if not refresh:

@@ -33,7 +33,7 @@ _SHORTEST_SECRET = 16
 )
 @click.option("--branch", metavar="NAME", help="Default: the checkout's, or the repository's default.")
 @click.option(
-    "--path", "inside", default=DEFAULT_FOLDER, show_default=True, help="The fleet, in --repository."
+    "--path", "inside", metavar="DIR", help=f"The fleet, in --repository. Default: {DEFAULT_FOLDER}."
 )
 @click.option(
     "--listen",
@@ -57,18 +57,20 @@ def run(
     folder: Path,
     repository: str | None,
     branch: str | None,
-    inside: str,
+    inside: str | None,
     listen: str,
     parallel: int,
     form: str | None,
 ) -> None:
     """It stays until SIGTERM or Ctrl-C. docs/runner.md says what it reacts to."""
+    if inside and not repository:
+        raise InputError("--path goes with --repository. In a checkout, name the folder with --fleet.")
     token, secret = _secret(API_TOKEN), _secret(WEBHOOK_SECRET)
     log = Log(as_json=form == "json" if form else not sys.stderr.isatty())
     # It would print a traceback for every malformed request.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
     with _listener(listen, has_token=bool(token)) as listener, run_folders.new() as scratch:
-        source = source_for(folder, repository, branch, inside)
+        source = source_for(folder, repository, branch, inside or DEFAULT_FOLDER)
         follower = Follower(
             source, folder.absolute(), scratch, tools.install(lambda line: log("tools", line)), log
         )

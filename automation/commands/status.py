@@ -49,7 +49,7 @@ def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) ->
     seen = assessor.situation(assessor.known(name), freshness)
     decision = decide(seen, Request())
     record = assessor.at_rest(seen, decision if isinstance(decision, Rest) else _waiting(seen, decision))
-    if record.state in ("Orphaned", "Destroyed"):
+    if record.state in ("Orphaned", "Destroyed", "NotFound", "Forgotten"):
         return _view(record, record.state, list(seen.health.faults if seen.health else ()))
     if (
         seen.health
@@ -74,6 +74,8 @@ def _from_the_state(assessor: Assessor, record: Record) -> View:
     runner, tenant = assessor.desired.runner, assessor.desired.fleet.tenant(record.tenant)
     stored = runner.stored(tenant)
     kubeconfig = stored.admin_credential("Kubeconfig")
+    if record.state == "Applying" and not stored.nodes:
+        return _view(record, "NotReady", ["its first run is under way, or was killed"])
     if stored.is_empty:
         remedy = "If it is new, run `tenantry up`; if not, check `state`"
         return _view(record, "NotCreated", [f"{runner.state} does not hold it. {remedy}"])

@@ -55,7 +55,9 @@ def up(
         terminal.show(
             "\n".join(map(_summary, outcomes)) or f"There are no tenant files in {folder / 'tenants'}."
         )
-    is_incomplete = any(_state(each) in ("Held", "Waiting", "Pending", "Missing") for each in outcomes)
+    is_incomplete = any(
+        _state(each) in ("Held", "Waiting", "Pending", "Missing", "NotFound") for each in outcomes
+    )
     try:
         for each in outcomes:
             if announcer and (each.error or _ran(each)):

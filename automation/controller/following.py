@@ -14,6 +14,7 @@ from automation.reconciling.desired import Desired
 from automation.reconciling.records import records_of
 from automation.runner import Runner
 from automation.state import is_ephemeral, state_of
+from automation.terminal import counted
 from fleet.errors import InputError, TenantryError
 from fleet.loading import Fleet, Origin, load_fleet
 from toolchain.tools import Tools
@@ -64,11 +65,9 @@ class Follower:
             self.memory.records.follow(desired.fleet)
             self.assessor, self.load_error = self._in_force(desired), ""
         except TenantryError as error:
-            self.load_error = self.assessor.redact(str(error))
+            self.load_error = f"Nothing is applied until this is mended. {self.assessor.redact(str(error))}"
         self._version = version
-        self._log.trouble(
-            "load", self.load_error and f"Nothing is applied until this is mended. {self.load_error}"
-        )
+        self._log.trouble("fleet-file", self.load_error)
 
     def _load(self, version: str) -> Desired:
         folder = self._scratch / f"fleet-{next(self._numbers)}"
@@ -94,7 +93,9 @@ class Follower:
         self._log.redact = assessor.redact
         count = len(desired.fleet.names())
         self._log(
-            "fleet", f"{count} tenant files at {desired.commit[:8] or 'a new version'}", commit=desired.commit
+            "fleet",
+            f"{counted(count, 'tenant file')} at {desired.commit[:8] or 'a new version'}",
+            commit=desired.commit,
         )
         return assessor
 

@@ -34,7 +34,7 @@ class Log:
         key = f"{event} {fields}"
         before, self._troubles[key] = self._troubles.get(key, ""), message
         if message != before:
-            self(event, message or f"{event} works again", "error" if message else "info", **fields)
+            self(event, message or f"the {event} error has ended", "error" if message else "info", **fields)
 
 
 class TenantLog:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup
 
 from automation.controller.overview import View
 from fleet.values import format_gibibytes
@@ -13,7 +14,7 @@ from fleet.values import format_gibibytes
 # What needs someone comes first.
 _TONES = {
     **dict.fromkeys(["Failed", "NotReady", "InvalidFile", "Missing", "failed", "killed"], "bad"),
-    **dict.fromkeys(["Held", "Drifted", "Orphaned", "Unknown", "stopped"], "odd"),
+    **dict.fromkeys(["Held", "Drifted", "Orphaned", "NotFound", "Unknown", "stopped"], "odd"),
     **dict.fromkeys(["Applying", "Destroying", "Waiting", "Pending", "running"], "busy"),
     **dict.fromkeys(["Ready", "succeeded"], "good"),
     **dict.fromkeys(["Paused", "Destroyed"], "idle"),
@@ -37,6 +38,13 @@ def _ago(moment: str) -> str:
     return f"{seconds // size:.0f} {unit} ago" if seconds >= 0 else f"in {-seconds // size:.0f} {unit}"
 
 
+def _coded(text: str) -> Markup:
+    """What is between backticks is shown as code."""
+    return Markup("").join(
+        Markup("<code>%s</code>") % part if index % 2 else part for index, part in enumerate(text.split("`"))
+    )
+
+
 def _remark(view: View) -> str:
     return next((each["message"] for each in view["conditions"] if each["message"]), "")
 
@@ -49,6 +57,7 @@ _pages = jinja2.Environment(
 )
 _pages.filters |= {
     "ago": _ago,
+    "coded": _coded,
     "remark": _remark,
     "size": format_gibibytes,
     "tone": lambda word: _TONES.get(word, "idle"),

@@ -106,7 +106,10 @@ class Server:
             raise web.HTTPServiceUnavailable(
                 text="The replica that holds its site could not be told.\n"
             ) from None
-        return web.json_response({"queued": name}, status=202)
+        return web.json_response(
+            {"queued": name, "paused": self._controller.assessor.desired.settings.policy_for(name).paused},
+            status=202,
+        )
 
     async def _metrics(self, _: web.Request) -> web.Response:
         body = await asyncio.to_thread(prometheus_client.generate_latest, self._registry)

@@ -79,6 +79,10 @@ def base_of(folder: Path, reference: str, scratch: Path) -> Base:
     repository, inside = Repository.around(folder)
     commit = repository.commit(reference)
     repository.export(commit, inside, scratch / "base")
+    if not any((scratch / "base").glob("fleet.y*ml")):
+        raise InputError(
+            f"{reference} has no {inside}/fleet.yaml, which endpoints are taken from. Merge that first."
+        )
     try:
         return Base(repository, inside, commit, load_fleet(scratch / "base", Origin(home=folder)))
     except InputError as error:

@@ -19,7 +19,7 @@ def as_text(report: Report) -> str:
 
 def as_markdown(report: Report, most: int | None = None) -> str:
     """Cut at the end, since the gravest comes first. However a forge counts, bytes are a safe measure."""
-    text = f"### Tenantry preview: {'passed' if report.ok else 'failed'}\n\n{report.summary}"
+    text = f"### Tenantry preview: {report.verdict}\n\n{report.summary}"
     whole = text + "".join(_section(each, each.lines) for each in report.sections)
     if most is None or _size(whole) <= most:
         return whole

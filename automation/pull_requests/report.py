@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from automation.batch import Outcome
 from automation.progress import SIGNS
 from automation.pull_requests.branches import Proposal
@@ -33,6 +35,10 @@ class Report:
     sections: Sequence[Section]
     data: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def verdict(self) -> str:
+        return "failed" if not self.ok else "disruptive" if self.data.get("grave") else "passed"
+
 
 def of_faults(faults: Sequence[str]) -> Report:
     summary = "Nothing could be previewed."
@@ -43,6 +49,8 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
     grave = [
         *(
             f"{name}: the whole cluster is destroyed, with its VMs and its etcd. Its volumes are kept"
+            + ". The base has no file of this name, so check its spelling"
+            * (name not in proposal.base.names())
             for name in proposal.destroyed
         ),
         *(line for outcome in outcomes for line in _grave(outcome)),
@@ -53,7 +61,13 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
     sections = [
         Section("Destroyed, replaced or rebooted", grave),
         Section("Faults", faults),
-        *(Section(f"{each.tenant} would fail", str(each.error).splitlines()) for each in failed),
+        *(
+            Section(
+                f"{each.tenant} would fail",
+                str(each.error).replace(", so nothing was changed", "").splitlines(),
+            )
+            for each in failed
+        ),
         Section("Take note", notes),
         *(
             Section(f"Tenant {each.tenant}", list(_about(proposal, each)))
@@ -82,10 +96,8 @@ def _summary(proposal: Proposal, outcomes: Sequence[Outcome[None]], grave: Seque
         f"This affects {len(outcomes) + len(proposal.destroyed)} of {counted(len(everyone), 'tenant')}."
     )
     if not ok:
-        return f"{affected} It cannot be applied as it is."
-    return (
-        f"{affected} {'Read the first section.' if grave else 'Nothing is destroyed, replaced or rebooted.'}"
-    )
+        return f"{affected} Not all of it can be applied as it is."
+    return f"{affected} {'Something' if grave else 'Nothing'} is destroyed, replaced or rebooted."
 
 
 def _grave(outcome: Outcome[None]) -> Iterator[str]:
@@ -105,6 +117,12 @@ def _notes(proposal: Proposal) -> Iterator[str]:
         yield f"{name}: not previewed, since its site or chart repository is new. Merge that first"
     for name in filter(lambda name: proposal.written.file.runner.policy_for(name).paused, proposal.affected):
         yield f"{name}: it is paused, so this waits until it no longer is"
+    before, after = proposal.base.file.runner, proposal.written.file.runner
+    for name in sorted({*proposal.written.names(), *after.destroy}):
+        if after.policy_for(name).paused and name in after.destroy and name not in before.destroy:
+            yield f"{name}: it is DESTROYED as soon as it is no longer paused"
+        elif after.policy_for(name).paused and not before.policy_for(name).paused:
+            yield f"{name}: it is paused, so nothing of it is applied, corrected or healed"
     if proposal.ignored:
         yield f"Review by hand, since the preview used the base's: {', '.join(proposal.ignored)}"
 
@@ -115,6 +133,8 @@ def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
         return
     nodes = counted(len(plan.cluster.machines), "node")
     yield f"A new cluster of {nodes}, at {plan.cluster.endpoint}" if plan.is_new else f"{nodes} afterwards"
+    if before := proposal.base.tenants.get(outcome.tenant):
+        yield from _edits(before, tenant)
     for node, host in plan.new_hosts.items():
         pool = tenant.pools[tenant.virtual_nodes[node]]
         sizes = f"{format_size(pool.memory)} of memory, {format_size(pool.disk)} of disk"
@@ -124,6 +144,14 @@ def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
     yield from (f"warning: {line}" for warning in outcome.warnings for line in warning.splitlines()[:1])
     if not outcome.changes:
         yield "No resource changes"
+
+
+def _edits(before: Tenant[Site], after: Tenant[Site]) -> Iterator[str]:
+    old, new = ({**dict(each.spec), **dict(each.settings)} for each in (before, after))
+    if changed := [to_camel(key) for key in new if old[key] != new[key]]:
+        yield f"Changed: {', '.join(changed)}"
+    if before.spec == after.spec:
+        yield "Its own file is the same, so it waits for its wave"
 
 
 def _quota(tenant: Tenant[Site]) -> Iterator[str]:

@@ -20,6 +20,7 @@ from fleet.errors import InputError, TenantryError
 from fleet.values import is_name
 
 _MOST_CHARACTERS = 2000
+_SEALED = "The state's passphrase does not open its stored kubeconfig. Use the one that it was made with."
 
 
 class Memory:
@@ -132,10 +133,10 @@ class Assessor:
         record = seen.record.with_condition(
             "Synced", rest.reason == "Applied", rest.reason, self.fit_to_store(rest.message)
         )
-        if rest.reason == "Destroyed":
+        if rest.reason in ("Destroyed", "NotFound"):
             return record.having(conditions={"Synced": record.conditions["Synced"]})
         if seen.health is None:
-            record = record.with_condition("Ready", None, "NotChecked")
+            record = record.with_condition("Ready", None, "NotChecked", _SEALED * bool(record.applied))
         else:
             faults = self.fit_to_store("\n".join(seen.health.faults))
             record = record.with_condition("Ready", not faults, "Unhealthy" if faults else "Healthy", faults)

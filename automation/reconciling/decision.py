@@ -140,6 +140,15 @@ class Rest:
 
 
 def decide(seen: Situation, request: Request) -> Work | Rest:
+    decision = _about_the_files(seen, request)
+    # A tenant that fails, waits or has no file still has data to lose.
+    is_idle = isinstance(decision, Rest) and decision.reason not in ("Paused", "Destroyed", "Missing")
+    if is_idle and not request.manual and seen.record.applied and _backup_is_due(seen):
+        return Work(Action.BACKUP, "its backup is due", is_upkeep=True)
+    return decision
+
+
+def _about_the_files(seen: Situation, request: Request) -> Work | Rest:
     if seen.policy.paused and (seen.is_marked or not request.force):
         return Rest("Paused", "`runner` in fleet.yaml pauses it.")
     if seen.is_marked:
@@ -164,6 +173,11 @@ def decide(seen: Situation, request: Request) -> Work | Rest:
 def _about_destroying(seen: Situation, request: Request) -> Work | Rest:
     attempt, site = seen.record.attempt, seen.site
     is_present = site is not None and site.is_present
+    if site and not is_present and attempt is None and seen.inputs is None:
+        return Rest(
+            "NotFound",
+            "`runner.destroy` names it, but no site, file or record has it. Mend or remove the name.",
+        )
     if not is_present and (attempt is None or (attempt.goal == DESTROY and attempt.ok)):
         return (
             Rest("Destroyed", "`runner.destroy` names it.")
@@ -198,6 +212,8 @@ def _healing(seen: Situation, inputs: Inputs) -> Work | None:
     """A change that is half applied is finished first, since a node may be down by its doing."""
     attempt, applied = seen.record.attempt, seen.record.applied
     is_settled = applied and applied.inputs == inputs and attempt and attempt.goal == inputs.whole
+    # If the state has been written since, another run may be at work on that node.
+    is_settled = is_settled and applied and applied.stamp == seen.stamp
     if is_settled and seen.cure.start:
         return Work(Action.START, f"{', '.join(seen.cure.start)} was stopped", is_upkeep=True)
     if node := seen.cure.replace:
@@ -232,7 +248,7 @@ def _refreshes(seen: Situation, inputs: Inputs, request: Request) -> bool:
     if request.refresh or not (record.applied and record.applied.inputs.access == inputs.access):
         return request.refresh
     # A run may have failed for drift that the bulk read does not show.
-    failed = record.attempt is not None and not record.attempt.ok
+    failed = record.attempt is not None and record.attempt.ok is False
     return seen.policy.drift == "correct" and bool(
         failed or record.hidden_drift or (seen.site and seen.site.drift)
     )
@@ -250,8 +266,6 @@ def _upkeep(seen: Situation, request: Request) -> Work | Rest:
         is_as_applied = seen.site and seen.site.is_present and not seen.site.drift
         if not is_as_applied or seen.health is None or seen.health.faults:
             return Work(Action.APPLY, "it is not known to be ready", is_upkeep=True)
-    elif _backup_is_due(seen):
-        return Work(Action.BACKUP, "its backup is due", is_upkeep=True)
     elif seen.site and seen.now >= next_refresh(seen.record, seen.intervals.refresh, seen.now):
         return Work(
             Action.CORRECT if corrects else Action.CHECK,

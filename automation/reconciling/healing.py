@@ -21,7 +21,7 @@ class Patient:
 
     @property
     def is_failing(self) -> bool:
-        return self.unready_since is not None or self.machine in ("stopped", "gone")
+        return self.unready_since is not None or self.machine in ("stopped", "gone", "unknown")
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,9 @@ class Reconciler:
         record = self.assessor.at_rest(seen, decision)
         if is_forgotten(seen, decision):
             records.delete(name)
+            record = record.having(conditions={}).with_condition(
+                "Synced", False, "Forgotten", "Nothing of it is left."
+            )
         elif record != before:
             self._store(record)
         return Result(record)
@@ -131,7 +134,9 @@ class Reconciler:
             found = (f"a full refresh would {each.action} {each}" for each in self.recorder.changes)
             return record.having(hidden_drift=sorted(found))
         if action is Action.BACKUP:
-            self.recorder.note(f"saved {backing_up.take(runner, fleet.tenant(name), 'scheduled')}")
+            self.recorder.note(
+                f"saved {backing_up.take(runner, fleet.stand_in(name, record.site, record.id), 'scheduled')}"
+            )
             return record.having(backed_up=now())
         if action is Action.START:
             for node in seen.cure.start:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from clients.talos import Change, Service, Stage
@@ -20,6 +21,8 @@ class ControlPlane:
         self._steps = steps
         self._nodes = nodes
         self._kubernetes = kubernetes
+        # Those that are leaving, but still vote and hold the data.
+        self._outgoing: list[Target] = []
         self._bootstrap_sent = False
         self._rebooted: set[str] = set()
 
@@ -39,11 +42,35 @@ class ControlPlane:
         except TemporaryError as error:
             return [str(error)]
 
+    def expel_the_dead(self, leaving: Sequence[Target]) -> None:
+        """etcd takes no new member while one is down, and each counts against its majority."""
+        addresses = {each.spec.address for each in self._nodes}
+        leaving = [each for each in leaving if each.spec.address not in addresses]
+        self._outgoing = [
+            each
+            for each, is_well in zip(
+                leaving, in_parallel(lambda each: each.has_healthy_etcd(), leaving), strict=True
+            )
+            if is_well
+        ]
+
+        def expel(dead: Target) -> None:
+            peer = next((each for each in (*self._nodes, *self._outgoing) if each.has_healthy_etcd()), None)
+            if peer is None:
+                raise TemporaryError(
+                    "no member is healthy. If the quorum is lost for good, use `tenantry restore`"
+                )
+            self._expel(dead, peer)
+
+        for each in leaving:
+            if each not in self._outgoing:
+                self._steps.retry(f"{each.name} was not taken out of etcd", partial(expel, each))
+
     def join(self, due: Sequence[Target]) -> list[Target]:
         """Returns those that had joined before."""
         stages = [self._steps.retry(f"{target.name} did not answer", target.node.stage) for target in due]
         joining = [target for target, stage in zip(due, stages, strict=True) if stage is Stage.MAINTENANCE]
-        members = [target for target in self._nodes if target not in joining]
+        members = [target for target in (*self._nodes, *self._outgoing) if target not in joining]
         if not members:
             raise TenantryError(
                 "Every control-plane machine is new, so none holds the cluster's data. Tenantry will not "
@@ -73,7 +100,7 @@ class ControlPlane:
             ),
         ):
             if needs[target.name] is not Change.NONE:
-                others = [each for each in self._nodes if each.name != target.name]
+                others = [each for each in (*self._nodes, *self._outgoing) if each.name != target.name]
                 self._await_health(others, f"before {target.name} could be changed")
                 if needs[target.name] is Change.REBOOT and self._kubernetes.has_somewhere_to_drain_to():
                     self._kubernetes.drain(target)
@@ -89,19 +116,29 @@ class ControlPlane:
     def wipe(self) -> None:
         """For a restore. A member that is left would go on with the data that it has."""
 
-        def wipe_one(target: Target) -> None:
-            if self._steps.retry(f"{target.name} did not answer", target.node.stage) is Stage.CONFIGURED:
-                boot = self._steps.retry(f"{target.name} did not answer", target.node.boot_id)
-                self._steps.progress(f"wiping etcd on {target.name}")
-                self._steps.retry(f"{target.name} was not wiped", target.node.wipe_data)
-                self._steps.await_reboot(target, boot)
+        def stage_of(target: Target) -> Stage:
+            target.power.switch_on(target.spec)
+            return self._steps.retry(
+                f"Nothing was wiped, since {target.name} did not answer", target.node.stage
+            )
 
-        in_parallel(wipe_one, self._nodes)
+        def wipe_one(target: Target) -> None:
+            boot = self._steps.retry(f"{target.name} did not answer", target.node.boot_id)
+            self._steps.progress(f"wiping etcd on {target.name}")
+            self._steps.retry(f"{target.name} was not wiped", target.node.wipe_data)
+            self._steps.await_reboot(target, boot)
+
+        stages = in_parallel(stage_of, self._nodes)
+        in_parallel(
+            wipe_one,
+            [each for each, stage in zip(self._nodes, stages, strict=True) if stage is Stage.CONFIGURED],
+        )
 
     def remove(self, leaving: Target) -> None:
         self._await_health(self._nodes, f"before {leaving.name} could leave")
         if any(each.spec.address == leaving.spec.address for each in self._nodes):
             return  # its member was cleared when its successor joined
+        self._outgoing = [each for each in self._outgoing if each.name != leaving.name]
         self._steps.progress(f"taking {leaving.name} out of etcd")
         with suppress(TemporaryError):  # it is down, or has left already; the next step settles both
             leaving.node.leave_etcd()

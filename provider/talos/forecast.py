@@ -41,7 +41,7 @@ def _reboots(old: NodeSpec, new: NodeSpec) -> Iterator[str]:
         yield f"Talos {new.talos}, from {old.talos}"
     elif old.schematic != new.schematic:
         yield "other extensions"
-    if old.size and new.size and old.size != new.size:
+    if old.size != new.size:
         sizes = (
             ("cpu", "vCPUs", str),
             ("memory", "of memory", format_size),

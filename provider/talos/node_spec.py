@@ -20,9 +20,9 @@ class NodeSpec(Part):
     under_ccm: bool
     pool: str
     max_unavailable: int
-    # Empty and None for a static machine.
+    # For a static machine, empty and zero. Pulumi would drop a None, which then shows as a change.
     handle: str
-    size: Size | None
+    size: Size
     taints: list[dict[str, str]]
     patches: list[str]
 

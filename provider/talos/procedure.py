@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from clients.talos import Stage
+from clients.talos import Change, Stage
 from clients.waiting import WARNING, TemporaryError
 from provider.talos.control_plane import ControlPlane
 from provider.talos.kubernetes_nodes import KubernetesNodes
 from provider.talos.steps import Steps, Target, in_parallel
-from provider.talos.treatments import Reconfiguration
+from provider.talos.treatments import Reconfiguration, TalosUpgrade
 from provider.talos.upgrade import Upgrade
 from provider.talos.workers import Workers
 
@@ -26,6 +26,7 @@ class Procedure:
         self._remove([each for each in leaving if each.spec.address in needed and each.is_there()])
 
     def change(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
+        self.control_plane.expel_the_dead(_members(leaving))
         self.control_plane.treat(self.control_plane.join(_members(due)), Reconfiguration(self.steps))
         self.steps.restart_clock()
         self.nodes.await_api()
@@ -37,13 +38,26 @@ class Procedure:
         self._workers.treat(_others(to_treat), Reconfiguration(self.steps))
         in_parallel(self.nodes.put_in_service, due)
         self._remove(leaving)
+        self._renew_static([each for each in due if not each.spec.handle])
         self.nodes.await_api()
+
+    def _renew_static(self, machines: Sequence[Target]) -> None:
+        """One that was used before has Talos on its disk, and so installs none."""
+        upgrade = TalosUpgrade(self.steps)
+        stale = [
+            each
+            for each, need in zip(machines, in_parallel(upgrade.needed, machines), strict=True)
+            if need is not Change.NONE
+        ]
+        self.control_plane.treat(_members(stale), upgrade)
+        self._workers.treat(_others(stale), upgrade)
 
     def prepare_upgrade(self, due: Sequence[Target], leaving: Sequence[Target]) -> list[Target]:
         """Talos upgrades no etcd that has two members or a dead one, so the control plane is settled first.
 
         A new worker waits, since its kubelet would be ahead of the API. Returns those that have joined.
         """
+        self.control_plane.expel_the_dead(_members(leaving))
         members = self.control_plane.join(_members(due))
         self._remove(_members(leaving))
         workers = _others(due)
@@ -66,12 +80,20 @@ class Procedure:
         self.control_plane.wipe()
         self.steps.restart_clock()
         self.steps.configure_new(members, then=partial(self.control_plane.bootstrap_once, snapshot))
-        # The snapshot has the Nodes of its own time, and those of the control plane were other machines.
-        for name in self.nodes.states().keys() - {each.name for each in _others(self._wanted)}:
+        # The snapshot has the Nodes of its own time, of which some were other machines.
+        states = self.nodes.states()
+        same = {
+            each.name
+            for each in _others(self._wanted)
+            if each.name in states
+            and (not each.spec.handle or states[each.name].machine == each.spec.identity)
+        }
+        for name in states.keys() - same:
             self.steps.retry(f"Node {name} was not deleted", partial(api.delete_node, name))
         for each in members:
             self.steps.retry(f"{each.name} did not restart its kubelet", each.node.restart_kubelet)
         in_parallel(self._reconnect, _others(self._wanted))
+        in_parallel(self.nodes.put_in_service, self._wanted)
 
     def _reconnect(self, worker: Target) -> None:
         """Its kubelet remembers a later state than the cluster now has, and registers only when it starts."""

@@ -40,13 +40,12 @@ class Rollout(Resource):
     contract: str
     # From the roster.
     nodes: dict[str, Entry]
-    # What cannot change once the cluster is bootstrapped, which it is if this is in the state.
-    networks: dict[str, str]
     power: dict[str, str]
     timeout: int
     backups: str
     # The backup that this one run restores, if any.
     restore_from: str
+    is_from_a_backup: bool
     # Those that are installed in the cluster afterwards, by namespace and name.
     releases: list[tuple[str, str]]
     bootstrapped: bool = False
@@ -59,17 +58,14 @@ class Rollout(Resource):
     def identifier(self) -> str:
         return self.cluster
 
-    def check_change(self, inputs: Properties) -> None:
-        for name, old in self.networks.items():
-            if (new := inputs["networks"].get(name, old)) != old:
-                raise TenantryError(
-                    f"{name} cannot change from {old} to {new}: the cluster is bootstrapped; put it back."
-                )
-
     def outdated(self, inputs: Properties) -> list[str]:
         return ["drifted"] * bool(self.drifted) + ["restore_from"] * bool(inputs["restore_from"])
 
     def create(self, progress: Progress) -> Self:
+        if self.is_from_a_backup and not self.restore_from:
+            raise TenantryError(
+                "Its CAs are from a backup whose restore did not end. Run: tenantry restore --force"
+            )
         wanted, leaving = self._targets()
         edited = [each for each in wanted if self.nodes[each.name].software_revision]
         with self._procedure(wanted, progress, is_new=True) as run:
@@ -89,7 +85,9 @@ class Rollout(Resource):
                     wanted, then=run.control_plane.bootstrap_once, absent=run.nodes.absent
                 )
                 run.upgrade(edited, lambda: None, is_revert=False)
-                run.finish(resumed, resumed, leaving)
+                run.finish(
+                    resumed, [each for each in wanted if each in resumed or not each.spec.handle], leaving
+                )
         return self.having(bootstrapped=True, waiting_since=run.steps.started)
 
     def update(self, before: Self, progress: Progress) -> Self:
@@ -162,9 +160,11 @@ class Rollout(Resource):
     def _snapshot(self, run: Procedure) -> None:
         """Once for each upgrade, so that its retries do not push out the one from before it."""
         occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
+        lately = [
+            each for each in self._shelf.contents() if datetime.now(UTC) - each.taken < timedelta(days=1)
+        ]
         if not any(
-            each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup")
-            for each in self._shelf.contents()
+            each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup") for each in lately
         ):
             name = self._shelf.take(run.control_plane.healthy_member().node, self._secrets, occasion)
             run.steps.progress(f"saved {self._shelf}/{name}")

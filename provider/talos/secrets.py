@@ -25,7 +25,7 @@ _HOW_TO_RECONNECT = (
 
 class Secrets(Resource):
     advisory = ("contract", "recorded_ca", "backups", "restore_from")
-    steady = ("bundle", "fingerprint")
+    steady = ("bundle", "fingerprint", "is_from_a_backup")
 
     tenant: str
     site: str
@@ -38,6 +38,7 @@ class Secrets(Resource):
     restore_from: str = ""
     bundle: SecretStr = SecretStr("")
     fingerprint: str = ""
+    is_from_a_backup: bool = False
 
     @classmethod
     def check_new(cls, inputs: Properties) -> None:
@@ -68,7 +69,11 @@ class Secrets(Resource):
 
     def create(self, progress: Progress) -> Self:
         secrets = self._restored() if self.restore_from else new_secrets(self.contract)
-        return self.having(bundle=SecretStr(secrets.text), fingerprint=secrets.fingerprint)
+        return self.having(
+            bundle=SecretStr(secrets.text),
+            fingerprint=secrets.fingerprint,
+            is_from_a_backup=bool(self.restore_from),
+        )
 
     def update(self, before: Self, progress: Progress) -> Self:
         return self

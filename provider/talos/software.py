@@ -1,17 +1,21 @@
-"""The versions that a cluster is being taken to. Every write waits for this, so a refusal touches nothing."""
+"""A cluster's versions and networks. Every write waits for this, so a refusal touches nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Self
 
 from pydantic import Field, SecretStr
 
+from clients.kubernetes import Kubernetes
 from clients.pki import ClusterSecrets
-from clients.talos import Installed, Stage, TalosNode
+from clients.talos import Installed, Stage, TalosNode, release_in
 from clients.waiting import Progress, TemporaryError
 from fleet import upgrades
 from fleet.errors import TenantryError, listing
-from fleet.values import parse_release
+from fleet.values import Release, parse_release
 from provider.resource import Resource
 from provider.wire import Properties
 
@@ -24,7 +28,9 @@ class Software(Resource):
     secrets: SecretStr
     talos: str
     kubernetes: str
-    # Of the nodes.
+    networks: dict[str, str]
+    endpoint: str
+    # Of the nodes, the control plane's first.
     addresses: list[str]
     is_unborn: bool
     # The version that each field had before.
@@ -35,10 +41,25 @@ class Software(Resource):
         return "software"
 
     def check_change(self, inputs: Properties) -> None:
-        """By what the nodes run, since only they know how far the last upgrade came."""
+        """By what the nodes run, since only they know how far the last run came."""
         changed = [field for field in _FIELDS if inputs[field] != getattr(self, field)]
-        if changed and not inputs["is_unborn"] and (reasons := list(self._refusals(changed, inputs))):
-            raise TenantryError(listing("The versions were refused, so nothing was changed.", reasons))
+        moved = {name: new for name, new in inputs["networks"].items() if new != self.networks.get(name, new)}
+        if inputs["is_unborn"] or not (changed or moved):
+            return
+        with ThreadPoolExecutor(16) as pool:
+            answers = list(pool.map(_ask, [self._secrets.node(each, each) for each in self.addresses]))
+        # No node has a config, and the first of the control plane is seen to wait for one.
+        if not (any(isinstance(each, Installed) for each in answers) or answers[0] is None):
+            return
+        reasons = [
+            *(
+                f"{name} cannot change from {self.networks[name]} to {new}: it has nodes; put it back"
+                for name, new in moved.items()
+            ),
+            *(self._refusals(changed, inputs, answers) if changed else ()),
+        ]
+        if reasons:
+            raise TenantryError(listing("The edit was refused, so nothing was changed.", reasons))
 
     def create(self, progress: Progress) -> Self:
         return self
@@ -59,22 +80,33 @@ class Software(Resource):
             former={field: each for field, each in before.former.items() if field not in left} | older
         )
 
-    def _refusals(self, changed: list[str], inputs: Properties) -> Iterator[str]:
-        secrets = ClusterSecrets(self.secrets.get_secret_value())
-        with ThreadPoolExecutor(16) as pool:
-            answers = list(pool.map(_ask, [secrets.node(each, each) for each in self.addresses]))
-        installed = [each for each in answers if isinstance(each, Installed)]
-        if not installed and None not in answers:
-            return
+    @cached_property
+    def _secrets(self) -> ClusterSecrets:
+        return ClusterSecrets(self.secrets.get_secret_value())
+
+    def _refusals(
+        self, changed: list[str], inputs: Properties, answers: Sequence[Installed | Stage | None]
+    ) -> Iterator[str]:
+        pairs = [(each.talos, each.kubelet) for each in answers if isinstance(each, Installed)]
+        reported = self._last_reported() if None in answers else []
         running = {
-            "talos": {each.talos for each in installed},
-            "kubernetes": {each.kubelet for each in installed},
+            field: {pair[index] for pair in (*pairs, *(reported or ()))}
+            or {parse_release(getattr(self, field))}
+            for index, field in enumerate(_FIELDS)
         }
-        running = {field: found or {parse_release(getattr(self, field))} for field, found in running.items()}
         for field in changed:
-            former = parse_release(self.former[field]) if None in answers and field in self.former else None
+            former = parse_release(self.former[field]) if reported is None and field in self.former else None
             yield from upgrades.refusals(field, parse_release(inputs[field]), running[field], former)
         yield from upgrades.outrun(parse_release(inputs["talos"]), running["kubernetes"])
+
+    def _last_reported(self) -> list[tuple[Release, Release]] | None:
+        """The Node of a machine that is silent still says what it ran. None if the API is silent too."""
+        login = self._secrets.kubeconfig(
+            "cluster", self.endpoint, "tenantry", ["system:masters"], datetime.now(UTC) + timedelta(hours=1)
+        )
+        with suppress(TenantryError), Kubernetes(login) as api:
+            return [(release_in(each.os_image), release_in(each.kubelet)) for each in api.nodes().values()]
+        return None
 
 
 def _ask(node: TalosNode) -> Installed | Stage | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from clients.talos import Change
+from clients.waiting import TemporaryError
 from fleet.errors import TenantryError
 from provider.talos.steps import Steps, Target
 
@@ -40,6 +41,10 @@ class Reconfiguration:
             # A reboot from inside keeps the machine as it is.
             target.power.switch_off(target.spec)
             target.power.switch_on(target.spec)
+            if target.power.is_outdated(target.spec):
+                raise TemporaryError(
+                    f"Something else started {target.name} before it was resized. Run again."
+                )
 
 
 @dataclass(frozen=True)

@@ -122,7 +122,7 @@ class Maintenance(_Api):
         if self._machine.platform == "metal" and config.at("machine.install.disk") != "/dev/sda":
             return {}
         with suppress(LookupError):
-            if self._machine.platform == "metal":
+            if self._machine.platform == "metal" and not self._machine.is_installed:
                 self._machine.install(config.at("machine.install.image"))
             self._machine.store(config)
             self._restart(set(), True)

@@ -68,6 +68,10 @@ class Machine:
         return self.disk / "ephemeral"
 
     @property
+    def is_installed(self) -> bool:
+        return (self.disk / "installed").exists()
+
+    @property
     def is_configured(self) -> bool:
         return self._config is not None
 

@@ -27,6 +27,7 @@ from fleet.errors import InputError, TenantryError
 from fleet.findings import RefusalError, failed
 from fleet.runner_settings import Intervals, Policy
 from tests.support import fleets
+from tests.support.forge import commit, git
 from tests.support.site import in_process as tenantry
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -99,6 +100,13 @@ SICK = {"look_at_health": lambda: Health(["down"])}
             "Missing",
         ),
         ({"site": None}, "Applied", "apply"),
+        (
+            {"is_marked": True, "inputs": None, "record": Record.blank("acme"), "site": OnSite(False)},
+            "NotFound",
+            "NotFound",
+        ),
+        ({"backup_interval": 60, "record": failing("old", 1)}, "backup", "apply"),
+        ({"backup_interval": 60, "policy": Policy(paused=True)}, "Paused", "Paused"),
         ({"stamp": "other"}, "apply", "apply"),
         ({"site": OnSite(True, "other")}, "apply", "apply"),
         ({"site": OnSite(True, "r", "hub")}, "apply", "apply"),
@@ -306,6 +314,7 @@ def test_a_folders_lease_has_one_holder_who_gets_the_others_requests(tmp_path):
     ("options", "env", "words"),
     [
         (["--listen=0.0.0.0:8470"], {}, "set TENANTRY_API_TOKEN"),
+        (["--path=other"], {}, "--path goes with --repository"),
         (["--listen=8470"], {}, "not an address with a port"),
         ([], {"TENANTRY_WEBHOOK_SECRET": "short"}, "at least 16 characters"),
         (["--listen=127.0.0.1:0", "--repository=https://me:hunter2@127.0.0.1:1/a"], {}, "TENANTRY_GIT_TOKEN"),
@@ -314,3 +323,10 @@ def test_a_folders_lease_has_one_holder_who_gets_the_others_requests(tmp_path):
 def test_run_refuses_to_start_unsafely(tmp_path, options, env, words):
     result = tenantry("run", "--fleet", fleets.write(tmp_path), *options, env=env)
     assert (result.exit_code, words in result.stderr, "hunter2" in result.output) == (2, True, False)
+
+
+def test_run_does_not_follow_a_branch_that_was_never_pushed(tmp_path):
+    commit(fleets.write(tmp_path))
+    git(tmp_path, "remote", "add", "origin", tmp_path / "elsewhere")
+    result = tenantry("run", "--fleet", tmp_path, "--listen=127.0.0.1:0")
+    assert (result.exit_code, "pulls from no remote" in result.stderr) == (2, True)

@@ -172,6 +172,16 @@ def test_talos_and_kubernetes_are_upgraded_in_place_and_in_order(site):
     assert [name for name in site.volumes("local") if "1.12.6" in name] == []
 
 
+def test_a_finished_upgrade_is_not_undone_and_a_dead_member_can_be_replaced(site):
+    with site.fault(machine=site.address(1, 5)):
+        edit(site, kubernetes="1.34.3")
+        with site.no_writes():
+            assert "cannot go down from 1.35.1" in site.tenantry("up", expect=1).stderr
+        edit(site, kubernetes="1.35.1", retired=["acme-cp-3"])
+        site.tenantry("up")
+    assert [name for name in site.acme.nodes() if "-cp-" in name] == ["acme-cp-1", "acme-cp-2", "acme-cp-4"]
+
+
 def test_the_control_plane_shrinks_to_one_and_all_that_it_held_is_there(site):
     edit(site, controlPlane={"count": 1, "cpu": 4, "disk": "30Gi"})
     site.tenantry("up")

@@ -100,8 +100,10 @@ def test_an_admins_kubeconfig_is_private_expires_and_ends_with_the_name(site):
     with site.editing("tenants/acme.yaml") as file:
         file["access"]["admins"].remove("ada@example.com")
         del file["addOns"]["hello"]
-    assert site.changes("up") == ["delete Release hello", "update Release tenantry-admins"]
+    with site.fault(request="GET .*/content", status=400):
+        site.tenantry("up", expect=1)
     assert "Forbidden" in Cluster(site, path).kubectl("get", "nodes", expect=1).stderr
+    assert "delete Release hello" in site.changes("up")
     assert site.cluster("acme").kubectl("get", "configmap/hello", "-n=hello", expect=1)
 
 

@@ -102,6 +102,14 @@ def test_plain_pulumi_shows_an_upgrade_as_what_it_is_and_keeps_to_max_unavailabl
     assert len(list((site.root / "run/backups/acme").iterdir())) == 1
 
 
+def test_a_machine_that_is_used_again_gets_the_talos_of_its_cluster(site):
+    write(site, range(20, 24), talos="1.12.7", extensions=["siderolabs/iscsi-tools"])
+    site.tenantry("up")
+    assert [node["status"]["nodeInfo"]["osImage"] for node in site.cluster("acme").nodes().values()] == [
+        "Talos (v1.12.7)"
+    ] * 5
+
+
 def test_its_networks_cannot_change_and_a_destroy_resets_every_machine(site):
     write(
         site, range(20, 23), talos="1.12.7", extensions=["siderolabs/iscsi-tools"], podSubnet="10.200.0.0/16"

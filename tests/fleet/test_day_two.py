@@ -1,5 +1,6 @@
 """The rules of day 2 that need no cluster."""
 
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -7,9 +8,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from automation import etcd_members
 from automation.reconciling.healing import Patient, cure_for
 from clients import backups
 from clients.backups import Shelf
+from clients.talos import Member, Service
 from fleet import installations, upgrades
 from fleet.backup_settings import Backups
 from fleet.errors import InputError, TenantryError
@@ -60,6 +63,7 @@ def cure(api_answers=True, treated=None, members=3, workers=3, **failing):
         ({"w0": ("running", LONG)}, "w0", ""),
         ({"w0": ("gone",), "cp1": ("running", LONG)}, "cp1", ""),
         ({"cp0": ("gone",), "cp1": ("running", NOW)}, None, "quorum is at risk"),
+        ({"cp0": ("gone",), "cp1": ("unknown",)}, None, "quorum is at risk"),
         ({"cp0": ("gone",), "members": 1}, None, "only etcd"),
         ({"w0": ("gone",), "api_answers": False}, None, "the runner is cut off"),
         ({f"w{n}": ("running", LONG) for n in range(3)}, None, "3 of 6 nodes fail together"),
@@ -77,6 +81,26 @@ def test_stopped_machines_are_started_even_without_quorum_but_not_at_every_sweep
     stopped = {"cp0": ("stopped",), "cp1": ("stopped",), "api_answers": False}
     assert cure(**stopped).start == ("cp0", "cp1")
     assert cure(**stopped, treated={"start cp0": NOW}).start == ("cp1",)
+
+
+@pytest.mark.parametrize(("failed", "expelled"), [("a", ["a"]), ("b", [])])
+def test_healing_takes_a_member_out_of_etcd_only_if_all_the_others_are_healthy(failed, expelled):
+    def node(name, address):
+        return SimpleNamespace(
+            name=name,
+            address=address,
+            etcd=lambda: Service("Running", name != failed),
+            members=lambda: [Member(each, frozenset(each), False) for each in "abc"],
+            remove_member=lambda member: removed.append(member.id),
+        )
+
+    removed, stored = (
+        [],
+        SimpleNamespace(control_plane={each: each for each in "abc"}, secrets=SimpleNamespace(node=node)),
+    )
+    with nullcontext() if expelled else pytest.raises(TenantryError, match="quorum is at risk"):
+        etcd_members.expel(stored, "a")
+    assert removed == expelled
 
 
 def specs(folder, **fields):
@@ -119,7 +143,7 @@ def test_the_heir_of_a_retired_worker_goes_to_its_host(tmp_path):
 
 
 CHART = {"repository": "cilium", "chart": "a", "version": "1.0.0"}
-SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}}
+SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": {"a": "Yg=="}}
 
 
 @pytest.mark.parametrize(
@@ -141,6 +165,11 @@ SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}}
         (
             {"addOns": {"a": {"manifests": [SECRET]}}},
             "addOns.a.manifests[0]",
+            "a secret is never written here",
+        ),
+        (
+            {"addOns": {"a": CHART | {"values": {"extra": [SECRET]}}}},
+            "addOns.a.values",
             "a secret is never written here",
         ),
         ({"addOns": {"proxmox-ccm": CHART}}, "addOns.proxmox-ccm", "choose another"),

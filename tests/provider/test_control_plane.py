@@ -64,7 +64,9 @@ def cluster(monkeypatch):
         has_somewhere_to_drain_to=lambda: False,
     )
     cluster.nodes = [Node(name, cluster) for name in "abc"]
-    cluster.within = lambda seconds: ControlPlane(Steps(seconds, lambda _: None), cluster.nodes, kubernetes)
+    cluster.within = lambda seconds, nodes=cluster.nodes: ControlPlane(
+        Steps(seconds, lambda _: None), nodes, kubernetes
+    )
 
     def converge(seconds, due):
         control_plane = cluster.within(seconds)
@@ -124,3 +126,26 @@ def test_an_empty_cluster_never_takes_the_place_of_a_lost_one(cluster):
         node.stage = lambda: Stage.MAINTENANCE
     with pytest.raises(TenantryError, match="will not start an empty cluster"):
         cluster.converge(0, cluster.nodes)
+
+
+def test_a_dead_member_that_leaves_goes_before_anything_else_and_a_live_one_still_counts(cluster):
+    kept, dead, live = cluster.nodes
+    dead.state, kept.remove_member = "Failed", lambda member: cluster.log.append(f"expel {member.id}")
+    control_plane = cluster.within(0, [kept])
+    control_plane.expel_the_dead([dead, live])
+    live.state = "Failed"
+    with pytest.raises(TenantryError, match="etcd on c is not healthy"):
+        control_plane.treat([kept], Reconfiguration(Steps(0, lambda _: None)))
+    assert cluster.log == ["expel b"]
+
+
+def test_a_restore_wipes_no_member_unless_all_answer(cluster):
+    def silence():
+        raise waiting.TemporaryError("no answer")
+
+    for node in cluster.nodes:
+        node.wipe_data = lambda: cluster.log.append("wiped")
+    cluster.nodes[2].stage = silence
+    with pytest.raises(TenantryError, match="Nothing was wiped"):
+        cluster.within(0).wipe()
+    assert cluster.log == []

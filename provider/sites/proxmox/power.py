@@ -12,13 +12,13 @@ from provider.talos.power import Power
 
 class ProxmoxPower(Power):
     def is_outdated(self, node: NodeSpec) -> bool:
-        return node.size is not None and self._vm(node).is_outdated(node.size)
+        return bool(node.handle) and self._vm(node).is_outdated(node.size)
 
     def switch_off(self, node: NodeSpec) -> None:
         self._vm(node).shut_down()
 
     def switch_on(self, node: NodeSpec) -> None:
-        if node.size:
+        if node.handle:
             self._vm(node).start(node.size.disk)
 
     def note_birth(self) -> None:
