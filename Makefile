@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile
 # Proxmox's API schema is under the AGPL and is not shipped here. docs/development.md says where to get it.
 SCHEMA := $(if $(PVE_API_SCHEMA_DIR),,and not schema)
 
-.PHONY: demo test quick lint chaos test-install test-latest tools
+.PHONY: demo test quick lint chaos bench test-install test-latest tools
 
 demo: $(READY)
 	$(BIN)/tenantry demo
@@ -29,6 +29,9 @@ lint: $(READY)
 chaos: tools
 	CHAOS_SEED=$(SEED) $(BIN)/pytest --numprocesses=2 --verbose -m chaos
 
+bench: tools
+	$(BIN)/python -m benchmarks $(ONLY)
+
 test-install: tools
 	$(BIN)/pytest -m install
 
@@ -38,6 +41,8 @@ test-latest: tools
 
 tools: $(READY)
 	$(BIN)/tenantry tools --sandbox --build
+	@# As pip would, also where Python is told to write no bytecode.
+	$(BIN)/python -m compileall -q automation clients components fleet provider sandbox toolchain
 
 $(READY): pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tenantry needs Python 3.11 or later. Set PYTHON.")'

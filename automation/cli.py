@@ -1,5 +1,7 @@
 """The `tenantry` command."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import Any
@@ -54,6 +56,9 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports and a fleet make many objects that stay. By default, they are gone through again and again.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except (TenantryError, ToolchainError) as error:

@@ -1,6 +1,7 @@
 """Hands out the ways into a tenant's cluster."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -9,7 +10,7 @@ from automation import private_files, terminal
 from automation.batch import runner_for
 from automation.reconciling.records import records_of
 from automation.stored import StoredStack
-from fleet.errors import TenantryError
+from fleet.errors import InputError, TenantryError
 from fleet.loading import load_fleet
 from fleet.sites import Site
 from fleet.tenant import Tenant
@@ -34,7 +35,18 @@ def hand_out(issue: Issuer, folder: Path, name: str | None, out: Path | None) ->
             f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
         )
     if out:
+        _refuse_to_overwrite(out, tenant.name)
         private_files.write(out, content)
         terminal.say(f"Wrote {out}")
     else:
         click.echo(content, nl=False)
+
+
+def _refuse_to_overwrite(path: Path, tenant: str) -> None:
+    """It may be ~/.kube/config."""
+    with suppress(OSError):  # then the write says why
+        text = path.read_text(errors="replace") if path.is_file() else ""
+        if text.strip() and (tenant not in text or text.count("server:") > 1):
+            raise InputError(
+                f"{path} holds more than a login to {tenant}. Choose another --out, or delete it."
+            )

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -17,14 +17,14 @@ from automation.planner import Planner
 from automation.recovery import Recovery, forget_gutted_releases
 from automation.state import State
 from automation.stored import StoredStack
-from automation.workspace import existing_stack, export, forget, workspace
+from automation.workspace import export, forget, stack_in, workspace
 from clients import secrets
 from clients.kubernetes import management_kubeconfig, management_server
 from clients.sites import Record, client_for, refuse_clashing_newcomer
 from clients.waiting import Progress
 from fleet.backup_settings import RESTORE_VARIABLE
 from fleet.errors import InputError, TenantryError, listing
-from fleet.loading import Fleet
+from fleet.loading import UNRIVALLED_VARIABLE, Fleet
 from fleet.sites import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Site
 from fleet.tenant import Tenant
 from toolchain.tools import Tools
@@ -42,9 +42,18 @@ class Runner:
     locksmith: Callable[[Progress], Locksmith] = Locksmith
 
     def up(
-        self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool, remake_lost: bool = False
+        self,
+        tenant: Tenant[Site],
+        recorder: Recorder,
+        *,
+        refresh: bool,
+        remake_lost: bool = False,
+        whole_at: str = "",
     ) -> StoredStack:
-        """`remake_lost` refreshes only the machines that are gone, so it needs no other host or cluster."""
+        """`remake_lost` refreshes only the machines that are gone, so it needs no other host or cluster.
+
+        `whole_at` is the state's stamp after a run that succeeded. The result holds no secrets.
+        """
         locksmith = self.locksmith(recorder.note)
         with (
             self._sole_writer(tenant, recorder),
@@ -52,17 +61,21 @@ class Runner:
         ):
             run.state.prepare()
             with run._workspace(tenant) as place, explaining(recorder):
-                stack = automation.Stack.create_or_select(tenant.name, place)
-                Recovery(tenant, stack, locksmith).before_up(
-                    reach_tenant=RESTORE_VARIABLE not in self.settings
-                )
+                stack = stack_in(place, tenant.name)
+                try:
+                    if not (whole_at and whole_at == self.state.stamp_of(tenant.name)):
+                        Recovery(tenant, stack, locksmith).before_up(
+                            reach_tenant=RESTORE_VARIABLE not in self.settings
+                        )
+                except automation.StackNotFoundError:
+                    place.create_stack(tenant.name)
                 if refresh:
                     forget_gutted_releases(tenant, export(stack, secrets=True))
                 if remake_lost:
                     run._forget_lost(tenant, stack, locksmith)
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 locksmith.past_the_dead(stack, apply)
-                stored = export(stack, secrets=True)
+                stored = export(stack, secrets=False)
             self._sweep(tenant, recorder, stored)
         return stored
 
@@ -75,7 +88,7 @@ class Runner:
             site = client_for(tenant.site)
             if (record := site.record(tenant, to_write=True)) and node not in record.lost:
                 with self._workspace(tenant) as place, explaining(recorder):
-                    stack = automation.Stack.select(tenant.name, place)
+                    stack = stack_in(place, tenant.name)
                     stored = export(stack, secrets=True)
                     # It fails if another run holds the stack, which may be why the node is down.
                     take_the_lock = partial(stack.refresh, target=[stored.own_urn], show_secrets=False)
@@ -88,15 +101,23 @@ class Runner:
     def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
         with self._planned(tenant, recorder, refresh=refresh, to_write=False) as run:
             if run._backend_exists:
-                with run._workspace(tenant) as place, explaining(recorder):
-                    if stack := existing_stack(tenant.name, place):
-                        stack.preview(on_event=recorder, refresh=refresh)
-                        return
+                with (
+                    run._workspace(tenant) as place,
+                    explaining(recorder),
+                    suppress(automation.StackNotFoundError),
+                ):
+                    stack = stack_in(place, tenant.name)
+                    if recorder.plan and recorder.plan.is_new:
+                        # If there is no stack, a preview waits 5 s for events before it says so.
+                        export(stack, secrets=False)
+                    stack.preview(on_event=recorder, refresh=refresh)
+                    return
             # A preview writes nothing to the backend, not even an empty stack.
             with run_folders.new() as folder:
                 scratch = replace(run, state=State.throwaway(str(folder)))
                 with scratch._workspace(tenant) as place, explaining(recorder):
-                    automation.Stack.create(tenant.name, place).preview(on_event=recorder)
+                    place.create_stack(tenant.name)
+                    stack_in(place, tenant.name).preview(on_event=recorder)
 
     def destroy(
         self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool, forget_controllers: bool
@@ -109,7 +130,7 @@ class Runner:
             self._refuse_while_it_manages_others(stored)
             if stored.exists:
                 with self._workspace(tenant) as place, explaining(recorder):
-                    stack = automation.Stack.select(tenant.name, place)
+                    stack = stack_in(place, tenant.name)
                     Recovery(tenant, stack, locksmith).before_destroy(reach_management=not forget_controllers)
                     if record and not stored.site_record:
                         # Now, while the state still has the CA that shows whose it is.
@@ -139,6 +160,7 @@ class Runner:
             **variables.withheld(self.fleet, tenant.site),
             **variables.for_site(self.fleet, tenant.site, self.state),
             **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE]),
+            UNRIVALLED_VARIABLE: None if tenant.clashes else "1",
             **self.settings,
         }
         return workspace(self.tools, secrets.resolve_all(wanted), self.brake)

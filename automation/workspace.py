@@ -5,26 +5,28 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pulumi import automation
+from pulumi.automation._stack import StackInitMode
+from semver import VersionInfo
 
 from automation import run_folders
 from automation.brake import Brake
 from automation.explanations import explaining
 from automation.stored import StoredStack
+from toolchain import pins
 from toolchain.tools import Tools
 
 _PROJECT = Path(__file__).parent / "project"
 
 
 class _Command(automation.PulumiCommand):
-    """Asks for Pulumi's version once for all workspaces, and starts nothing once the brake is pulled."""
+    """Does not ask for Pulumi's version again, and starts nothing once the brake is pulled."""
 
     def __init__(self, tools: Tools, brake: Brake) -> None:
-        vars(self).update(vars(_checked_command(tools)))
+        self.command, self.version = "pulumi", VersionInfo(*tools.version)
         self._brake = brake
 
     def run(self, *arguments: Any, **options: Any) -> automation.CommandResult:
@@ -32,9 +34,19 @@ class _Command(automation.PulumiCommand):
         return super().run(*arguments, **options)
 
 
-@cache
-def _checked_command(tools: Tools) -> automation.PulumiCommand:
-    return automation.PulumiCommand()
+class _Workspace(automation.LocalWorkspace):
+    def select_stack(self, stack_name: str) -> None:
+        """Every command names its stack, and fails if there is none."""
+
+
+class Stack(automation.Stack):
+    """After each operation, the API would start Pulumi thrice more for results that nothing here reads."""
+
+    def outputs(self) -> automation.OutputMap:
+        return {}
+
+    def info(self, show_secrets: bool = True) -> automation.UpdateSummary:
+        return cast(automation.UpdateSummary, NotImplemented)
 
 
 @contextmanager
@@ -46,21 +58,22 @@ def workspace(
     with run_folders.new() as folder, brake.on(folder):
         project, home = folder / "project", folder / "home"
         shutil.copytree(_PROJECT, project)
+        if tools.version == pins.PINNED_PULUMI:
+            # It would spend half a second in `python -m pip list` to find plugins to install. Ours are there.
+            (project / "pip.py").write_text('print("[]")\n')
         home.mkdir()
         # The Kubernetes plugin leaves each kubeconfig that it is given in a temporary file.
         variables = {**environment, "TMPDIR": str(folder), run_folders.VARIABLE: str(folder)}
         (home / "plugins").symlink_to(tools.pulumi_home / "plugins")
         with explaining():
-            yield automation.LocalWorkspace(
+            yield _Workspace(
                 str(project), str(home), env_vars=variables, pulumi_command=_Command(tools, brake)
             )
 
 
-def existing_stack(name: str, place: automation.LocalWorkspace) -> automation.Stack | None:
-    try:
-        return automation.Stack.select(name, place)
-    except automation.StackNotFoundError:
-        return None
+def stack_in(place: automation.LocalWorkspace, name: str) -> Stack:
+    """It starts no process. If there is no such stack, its first operation raises StackNotFoundError."""
+    return Stack(name, place, StackInitMode.SELECT)
 
 
 def forget(stack: automation.Stack, urn: str) -> None:

@@ -72,7 +72,7 @@ def same_cluster(*kubeconfigs: str) -> bool:
 @lru_cache(16)
 def _parse(kubeconfig: str, description: str) -> Any:
     try:
-        if config := KubeConfig.from_dict(yaml.safe_load(kubeconfig)).get():
+        if config := KubeConfig.from_dict(yaml.load(kubeconfig, yaml.CSafeLoader)).get():
             return config
     except (yaml.YAMLError, ConfigError, AttributeError, KeyError, TypeError, ValueError):
         pass  # the error would quote the file
@@ -124,7 +124,10 @@ class Kubernetes:
         with self._request("list Deployments"):
             return {
                 (each["metadata"]["namespace"], each["metadata"]["name"])
-                for each in self._list(Deployment, namespace="*", chunk_size=500)
+                # Page by page: together, they would take more memory than all the rest.
+                for each in (
+                    item.to_dict() for item in self._client.list(Deployment, namespace="*", chunk_size=100)
+                )
                 if workload_state({**each, "kind": "Deployment"}, ()).is_available
             }
 

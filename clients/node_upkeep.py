@@ -5,7 +5,7 @@ from typing import Any
 
 from lightkube import ApiError, LoadResourceError, codecs, generic_resource
 from lightkube.core.resource import NamespacedResource
-from lightkube.resources.core_v1 import Node, Pod
+from lightkube.resources.core_v1 import Node, Pod, Secret
 from lightkube.resources.rbac_authorization_v1 import ClusterRoleBinding
 from lightkube.resources.storage_v1 import VolumeAttachment
 from lightkube.types import PatchType
@@ -38,6 +38,15 @@ class NodeUpkeep(Kubernetes):
                 for each in self._list(VolumeAttachment)
                 if each["spec"]["nodeName"] == node
             ]
+
+    def releases(self) -> set[tuple[str, str]]:
+        """Helm's, by namespace and name."""
+        with self._request("list Helm's records"):
+            records = (
+                each["metadata"]
+                for each in self._list(Secret, namespace="*", labels={"owner": "helm", "status": "deployed"})
+            )
+            return {(each["namespace"], one_line(each["labels"].get("name", ""))) for each in records}
 
     def bind_only(self, binding: str, subjects: Sequence[Json]) -> None:
         with self._request(f"update ClusterRoleBinding {binding}", absent_ok=True):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -10,11 +11,13 @@ from clients import talosctl
 from clients.kubernetes_objects import Json
 from clients.talosctl import Passed, Result
 from clients.trace import trace
+from clients.trust import uses_proxy
 from clients.waiting import TemporaryError
 from fleet.cluster import TALOS_PORT
 from fleet.errors import TenantryError
 from fleet.values import Release
 
+_CONNECT_SECONDS = 5
 _QUICK_SECONDS = 20
 _SLOW_SECONDS = 600
 _BETWEEN_OBJECTS = re.compile(r"(?m)^\}\s+^\{")
@@ -71,6 +74,7 @@ class TalosNode:
     talosconfig: str = field(repr=False)
 
     def stage(self) -> Stage:
+        self._require_a_listener()
         trusted = self._run("version")
         if trusted.ok:
             return Stage.CONFIGURED
@@ -81,7 +85,7 @@ class TalosNode:
                 return Stage.MAINTENANCE
             cause = "it runs with another cluster's CA, or is switching out of maintenance mode"
             raise TemporaryError(f"{self.name} is not trusted on {self.address}: {cause}")
-        raise TemporaryError(f"{self.name} does not answer on {self.address}:{TALOS_PORT}: {_cause(trusted)}")
+        raise self._silent(_cause(trusted))
 
     def configure_first(self, config: str) -> None:
         self._call("apply-config", "--insecure", "--file", Passed(config))
@@ -143,6 +147,7 @@ class TalosNode:
         self._call("bootstrap", tolerate="AlreadyExists")
 
     def services(self) -> dict[str, Service]:
+        self._require_a_listener()
         return {
             name: Service(state, health == "OK", " ".join(rest).partition("ago ")[2])
             for _, name, state, health, *rest in _rows(self._call("service"))
@@ -168,6 +173,17 @@ class TalosNode:
     def reset_for_reuse(self) -> None:
         wipe = "--system-labels-to-wipe=STATE,EPHEMERAL"
         self._call("reset", "--graceful=false", "--reboot", "--wait=false", wipe)
+
+    def _require_a_listener(self) -> None:
+        """Nodes are polled while they boot, and starting talosctl costs far more than this."""
+        try:
+            if not uses_proxy(f"https://{self.address}:{TALOS_PORT}"):
+                socket.create_connection((self.address, TALOS_PORT), _CONNECT_SECONDS).close()
+        except OSError as error:
+            raise self._silent((error.strerror or str(error)).lower()) from None
+
+    def _silent(self, reason: str) -> TemporaryError:
+        return TemporaryError(f"{self.name} does not answer on {self.address}:{TALOS_PORT}: {reason}")
 
     def _resources(self, kind: str) -> list[Json]:
         # One JSON object after another, with nothing but white space between them.

@@ -21,7 +21,7 @@ from fleet.cluster import ClusterPlan
 _MANIFESTS = Path(__file__).parent / "charts" / "manifests"
 
 
-def install(plan: ClusterPlan, cluster: TalosCluster, timeout: int, parent: pulumi.Resource) -> list[Release]:
+def install(plan: ClusterPlan, cluster: TalosCluster, parent: pulumi.Resource) -> list[Release]:
     """Each waits until the one before it runs."""
     ordered, admins = installations.in_order(plan), installations.of_the_admins(plan.tenant)
     if not (ordered or admins):
@@ -40,7 +40,8 @@ def install(plan: ClusterPlan, cluster: TalosCluster, timeout: int, parent: pulu
             namespace=wanted.namespace,
             create_namespace=True,
             max_history=5,
-            timeout=timeout,
+            # Not this one run's --timeout, which would be stored as a change.
+            timeout=plan.tenant.fleet.timeout(None),
             **_source(wanted),
             opts=options,
         )

@@ -19,7 +19,14 @@ from components.tenant_cluster import TenantCluster
 from fleet import supplies
 from fleet.errors import TenantryError
 from fleet.findings import refuse
-from fleet.loading import DEFAULT_FOLDER, FOLDER_VARIABLE, ORIGIN_VARIABLE, Origin, load_fleet
+from fleet.loading import (
+    DEFAULT_FOLDER,
+    FOLDER_VARIABLE,
+    ORIGIN_VARIABLE,
+    UNRIVALLED_VARIABLE,
+    Origin,
+    load_fleet,
+)
 from fleet.readiness import management_namespace
 from fleet.sites import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Earlier, Site, SitePlan
 from fleet.tenant import Tenant
@@ -39,7 +46,8 @@ def plain_errors() -> Iterator[None]:
 
 def load() -> Tenant[Site]:
     folder = Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
-    return load_fleet(folder, Origin.decode(os.environ.get(ORIGIN_VARIABLE))).tenant(pulumi.get_stack())
+    name, origin = pulumi.get_stack(), Origin.decode(os.environ.get(ORIGIN_VARIABLE))
+    return load_fleet(folder, origin, only=name if os.environ.get(UNRIVALLED_VARIABLE) else "").tenant(name)
 
 
 def observe(tenant: Tenant[Site]) -> Any:

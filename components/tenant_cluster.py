@@ -57,7 +57,7 @@ class TenantCluster(pulumi.ComponentResource):
         site = components_for(plan)(plan, secrets.output("fingerprint"), foundation, self)
         cluster = TalosCluster(plan.cluster, secrets, foundation, site.machines, timeout, self)
         add_ons.revoke_at_once(plan.cluster, cluster, software)
-        installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, timeout, self)]
+        installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, self)]
         if kubeconfig:
             installed += site.install_controllers(
                 cluster, ManagementNamespace(tenant.name, kubeconfig, software, self)

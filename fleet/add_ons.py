@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from fleet.values import DNS_LABEL, Model, Name, Text, checked_url, matching
+from fleet.values import DNS_LABEL, NAME_PATTERN, Model, Text, checked_url, matching
 
 # Pulumi reads a mapping with this key as one of its own objects, such as a file of the runner's.
 _PULUMIS_KEY = "4dabf18193072939515e22adb298388d"
@@ -29,6 +29,12 @@ def _plain_values(values: dict[str, Any]) -> dict[str, Any]:
     if _PULUMIS_KEY in json.dumps(values):
         raise ValueError(f"{_PULUMIS_KEY} has a meaning to Pulumi; remove it")
     return _without_a_secret(values)
+
+
+def _inline(manifest: Any) -> Any:
+    if isinstance(manifest, str):
+        raise ValueError("must be the object itself, and not the name of a file or a URL")
+    return manifest
 
 
 def _an_object(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -61,11 +67,15 @@ Values = Annotated[dict[str, Any], AfterValidator(_plain_values)]
 
 
 class AddOn(Model):
-    repository: Name | None = None
+    repository: (
+        Annotated[Text, matching(NAME_PATTERN, "a name from fleet.yaml's `chartRepositories`")] | None
+    ) = None
     chart: Label | None = None
     version: ChartVersion | None = None
     values: Values = Field(default_factory=dict)
-    manifests: list[Annotated[dict[str, Any], AfterValidator(_an_object)]] = Field(default_factory=list)
+    manifests: list[Annotated[dict[str, Any], BeforeValidator(_inline), AfterValidator(_an_object)]] = Field(
+        default_factory=list
+    )
     namespace: Label | None = None
 
     @model_validator(mode="after")

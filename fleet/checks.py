@@ -159,7 +159,8 @@ def _retired(tenant: Tenant[Site]) -> Iterator[Objection]:
             and pool in tenant.virtual_pools
             and re.fullmatch("[1-9][0-9]*", number)
         ):
-            remedy = f"name one such as {tenant.name}-POOL-1, or for a static machine remove its address"
+            example = max(tenant.virtual_nodes, default=f"{tenant.name}-POOL-1")
+            remedy = f"name one such as {example}, or for a static machine remove its address"
             yield ("retired", index), f"no pool of VMs has a node {node}; {remedy}"
 
 

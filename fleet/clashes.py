@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pydantic.alias_generators import to_camel
-
 from fleet.document import Location
 from fleet.errors import Fault
 from fleet.sites import ADDRESSES, Claim, Site
-from fleet.tenant import Tenant
+from fleet.tenant import Tenant, worked_out_once
 
 
 class _Held(NamedTuple):
@@ -19,8 +17,8 @@ class _Held(NamedTuple):
 
 def among(sound: Iterable[Tenant[Site]], broken: Iterable[Tenant[Site]]) -> Iterator[tuple[str, Fault]]:
     """A broken file is told of its clashes too, but is not held against a sound one."""
-    held = [_Held(claim, tenant) for tenant in sound for claim in tenant.site.claims(tenant)]
-    in_vain = [_Held(claim, tenant) for tenant in broken for claim in tenant.site.claims(tenant)]
+    held = [_Held(claim, tenant) for tenant in sound for claim in _claims(tenant)]
+    in_vain = [_Held(claim, tenant) for tenant in broken for claim in _claims(tenant)]
     losers = {each.tenant.name for each in in_vain}
     pairs = [*_overlaps(held)]
     if in_vain:
@@ -29,17 +27,22 @@ def among(sound: Iterable[Tenant[Site]], broken: Iterable[Tenant[Site]]) -> Iter
     yield from _hidden_networks([each for each in held if each.claim.space == ADDRESSES], held + in_vain)
 
 
+@worked_out_once
+def _claims(tenant: Tenant[Site]) -> list[Claim]:
+    return list(tenant.site.claims(tenant))
+
+
 def _overlaps(held: list[_Held]) -> Iterator[tuple[_Held, _Held]]:
     """Each pair both ways round."""
     spaces: dict[str, list[_Held]] = defaultdict(list)
     for each in held:
         spaces[each.claim.space].append(each)
-    for rivals in spaces.values():
+    for rivals in (each for each in spaces.values() if len(each) > 1):
         furthest, *others = sorted(rivals, key=lambda each: (each.claim.first, -each.claim.last))
         for current in others:
             if current.claim.first <= furthest.claim.last and not _may_share(current, furthest):
                 yield from ((current, furthest), (furthest, current))
-            furthest = max(furthest, current, key=lambda each: each.claim.last)
+            furthest = current if current.claim.last > furthest.claim.last else furthest
 
 
 def _may_share(one: _Held, other: _Held) -> bool:
@@ -65,8 +68,8 @@ def _hidden_networks(nodes: list[_Held], everyone: list[_Held]) -> Iterator[tupl
     covered, told = {}, set()
     for tenant in {each.tenant.name: each.tenant for each in everyone}.values():
         settings = tenant.settings
-        for attribute in ("pod_subnet", "service_subnet"):
-            field, inner = to_camel(attribute), getattr(settings, attribute)
+        for attribute, field in (("pod_subnet", "podSubnet"), ("service_subnet", "serviceSubnet")):
+            inner = getattr(settings, attribute)
             if inner not in covered:
                 low, high = int(inner[0]), int(inner[-1])
                 covered[inner] = [

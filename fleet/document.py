@@ -7,7 +7,7 @@ where `off` and `no` are words, and a number keeps its spelling, so that 1.30 is
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +42,18 @@ class Document:
     lines: dict[Location, int]
     # Where a relative path in it is looked for. The last one counts if none has the file.
     folders: tuple[Path, ...] = ()
+    # What it was parsed from. None if its data has been changed since.
+    source: bytes | None = field(default=None, repr=False)
+
+    def says_the_same_as(self, other: "Document") -> bool:
+        return self.source is not None and self.source == other.source
 
     def fault(self, location: Location, message: str) -> Fault:
         """A fault at the field, or at the nearest enclosing one that the file has."""
         written = (location[:depth] for depth in range(len(location), -1, -1))
         line = next((self.lines[place] for place in written if place in self.lines), 1)
-        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
-        return Fault(self.file, line, field.removeprefix("."), message)
+        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+        return Fault(self.file, line, name.removeprefix("."), message)
 
 
 def decode(raw: bytes) -> str:
@@ -61,7 +66,7 @@ def parse(file: Path, raw: bytes) -> Document:
         if len(raw) > MAX_BYTES:
             raise _RefusedError(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
         builder = _Builder(yaml.parse(decode(raw), Loader=_LOADER))
-        return Document(file, builder.only_document(), builder.lines)
+        return Document(file, builder.only_document(), builder.lines, source=raw)
     except UnicodeDecodeError as error:
         line, message = raw.count(b"\n", 0, error.start) + 1, "this is not UTF-8; save the file as UTF-8"
     except yaml.MarkedYAMLError as error:

@@ -22,6 +22,8 @@ from fleet.values import NAME_PATTERN, NAME_RULE
 FOLDER_VARIABLE = "TENANTRY_FLEET"
 # How the runner hands an `Origin` to the program.
 ORIGIN_VARIABLE = "TENANTRY_ORIGIN"
+# Set by the runner, if it has found that the stack's tenant clashes with no other.
+UNRIVALLED_VARIABLE = "TENANTRY_UNRIVALLED"
 DEFAULT_FOLDER = "stacks"
 SUFFIXES = (".yaml", ".yml")
 
@@ -97,14 +99,20 @@ class Fleet:
         document = Document(self.folder / "tenants" / f"{name}.yaml", {}, {})
         return Tenant(name, spec, document, self.sites[site], self.file, self.document)
 
-    def having(self, documents: Mapping[str, Document | FileError]) -> "Fleet":
-        """The fleet with these tenant files as well."""
+    def having(
+        self, documents: Mapping[str, Document | FileError], earlier: "Fleet | None" = None
+    ) -> "Fleet":
+        """The fleet with these tenant files as well. What `earlier` has checked is not checked again."""
+        checked = earlier.tenants if earlier and self.document.says_the_same_as(earlier.document) else {}
         sound = {name: replace(tenant, clashes=()) for name, tenant in self.tenants.items()}
         faults, broken = dict(self.faults), []
         for name, document in documents.items():
-            tenant, found = (
-                (None, document.faults) if isinstance(document, FileError) else self._read(name, document)
-            )
+            if isinstance(document, FileError):
+                tenant, found = None, document.faults
+            elif name in checked and document.says_the_same_as(checked[name].document):
+                tenant, found = self._tenant(name, checked[name].spec, document, checked[name].worked_out), []
+            else:
+                tenant, found = self._read(name, document)
             if found:
                 faults[name] = found
                 broken += [tenant] if tenant else []
@@ -124,21 +132,21 @@ class Fleet:
             message = f"fleet.yaml has no site {spec.site!r}; {suggestion(spec.site, self.sites)}"
             faults.append(document.fault(("site",), message))
         elif spec:
-            tenant = Tenant(
-                name,
-                spec,
-                document,
-                self.sites[spec.site],
-                self.file,
-                self.document,
-                (),
-                bool(self.origin.base),
-            )
+            tenant = self._tenant(name, spec, document, {})
             faults += checks.tenant_faults(tenant, self.sites, reading.left_out)
         return tenant, _with_secrets_found(document, faults)
 
+    def _tenant(
+        self, name: str, spec: TenantFile, document: Document, worked_out: dict[object, object]
+    ) -> Tenant[Site]:
+        site, is_unreviewed = self.sites[spec.site], bool(self.origin.base)
+        return Tenant(name, spec, document, site, self.file, self.document, (), is_unreviewed, worked_out)
 
-def load_fleet(folder: Path, origin: Origin | None = None) -> Fleet:
+
+def load_fleet(
+    folder: Path, origin: Origin | None = None, *, earlier: Fleet | None = None, only: str = ""
+) -> Fleet:
+    """An `earlier` version saves work, and changes no result. With `only` one tenant, no clash is seen."""
     found = [path for suffix in SUFFIXES if os.path.lexists(path := folder / f"fleet{suffix}")]
     if not found:
         inner = folder / DEFAULT_FOLDER
@@ -157,7 +165,7 @@ def load_fleet(folder: Path, origin: Origin | None = None) -> Fleet:
     fleet = fleet_of(read_from(found))
     if origin.base:
         fleet = fleet_of(proposals.guarded(fleet.document, read_from([origin.base])).document)
-    return replace(fleet, origin=origin).having(tenant_documents(folder))
+    return replace(fleet, origin=origin).having(tenant_documents(folder, earlier, only), earlier)
 
 
 def fleet_of(document: Document) -> Fleet:
@@ -179,15 +187,18 @@ def fleet_of(document: Document) -> Fleet:
     return Fleet(document.file.parent, document, reading.model, fleet_sites, {}, {})
 
 
-def tenant_documents(folder: Path) -> dict[str, Document | FileError]:
+def tenant_documents(
+    folder: Path, earlier: Fleet | None = None, only: str = ""
+) -> dict[str, Document | FileError]:
     files = defaultdict(list)
-    for path in sorted((folder / "tenants").glob("*")):
+    for path in sorted((folder / "tenants").glob(f"{only}.*" if only else "*"), key=lambda each: each.name):
         if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
             files[path.stem].append(path)
+    known = {name: each.document for name, each in earlier.tenants.items()} if earlier else {}
     documents: dict[str, Document | FileError] = {}
     for name, paths in files.items():
         try:
-            documents[name] = _read_tenant_file(name, paths)
+            documents[name] = _read_tenant_file(name, paths, known.get(name))
         except FileError as error:
             documents[name] = error
     return documents
@@ -200,7 +211,7 @@ def faults_in_form(document: Document | FileError) -> list[Fault]:
     return _with_secrets_found(document, _tenant_form(document).faults)
 
 
-def _read_tenant_file(name: str, paths: list[Path]) -> Document:
+def _read_tenant_file(name: str, paths: list[Path], known: Document | None) -> Document:
     if not re.fullmatch(NAME_PATTERN, name):
         raise FileError(
             [Fault(paths[0], 1, "", f"the file's name is the tenant's; rename it to {NAME_RULE}")]
@@ -208,18 +219,23 @@ def _read_tenant_file(name: str, paths: list[Path]) -> Document:
     if paths[0].is_symlink():
         # Its errors would quote whatever file a tenant chose to point at.
         raise FileError([Fault(paths[0], 1, "", "a tenant file may not be a link; replace it with a file")])
-    return _read_file(paths)
+    return _read_file(paths, known)
 
 
-def _read_file(paths: list[Path]) -> Document:
+def _read_file(paths: list[Path], known: Document | None = None) -> Document:
     path, *twins = paths
     if twins:
         raise FileError([Fault(path, 1, "", f"{twins[0].name} exists too; keep one")])
     try:
         with path.open("rb") as file:
-            return parse(path, file.read(MAX_BYTES + 1))
+            raw = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise FileError([Fault(path, 1, "", f"cannot be read: {error.strerror}")]) from error
+    return (
+        Document(path, known.data, known.lines, source=raw)
+        if known and known.source == raw
+        else parse(path, raw)
+    )
 
 
 def _site_form(document: Document, name: str, data: dict[str, object]) -> Reading[Site]:

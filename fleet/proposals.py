@@ -8,7 +8,7 @@ from typing import Any
 from fleet import installations, sites
 from fleet.document import Document
 from fleet.sites import Site
-from fleet.tenant import Tenant
+from fleet.tenant import Tenant, worked_out_once
 
 # These say where secrets are, and where they are sent.
 _OF_THE_BASE = ("state", "management", "backups", "chartRepositories")
@@ -45,9 +45,18 @@ def guarded(branch: Document, base: Document) -> Guarded:
         for name, site in data["sites"].items()
         if name in known
     }
-    return Guarded(replace(branch, data=data, folders=base.folders), tuple(ignored))
+    source = None if ignored else branch.source
+    return Guarded(replace(branch, data=data, folders=base.folders, source=source), tuple(ignored))
 
 
+def differ(one: Tenant[Site], other: Tenant[Site]) -> bool:
+    same_files = one.document.says_the_same_as(other.document) and one.fleet_document.says_the_same_as(
+        other.fleet_document
+    )
+    return not same_files and fingerprint(one) != fingerprint(other)
+
+
+@worked_out_once
 def fingerprint(tenant: Tenant[Site]) -> str:
     """Of all that the files say about it. Two tenants with the same one get the same resources."""
     inputs = [tenant.spec, tenant.settings, tenant.has_ccm, tenant.site.inputs_of(tenant)]
@@ -56,6 +65,12 @@ def fingerprint(tenant: Tenant[Site]) -> str:
     used += [each.repository or "" for each in settings.add_ons.values()]
     # The order of the add-ons counts.
     return digest([inputs, list(settings.add_ons), [known.get(name) for name in used]])
+
+
+@worked_out_once
+def own_fingerprint(tenant: Tenant[Site]) -> str:
+    """Of its own file alone."""
+    return digest(tenant.spec)
 
 
 def digest(value: object) -> str:

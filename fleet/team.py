@@ -12,7 +12,11 @@ OIDC_PREFIX = "oidc:"
 Word = Annotated[Text, matching(r"[!-~]{1,255}", "one word")]
 # A certificate's common name has room for 64.
 UserName = Annotated[
-    Text, matching(r"[!-9;-~]{1,64}", "a name of up to 64 characters, with no space or colon")
+    Text,
+    matching(
+        r"[!-9;-~]{1,64}",
+        "a name of up to 64 characters, with no space or colon; for a group, write {group: NAME}",
+    ),
 ]
 GroupName = Annotated[Text, matching(r"[^\x00-\x1f]{1,255}", "a group's name")]
 

@@ -1,10 +1,10 @@
 """One tenant, with everything that the two files say about it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
 from itertools import count, islice
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from fleet.document import Document
 from fleet.errors import Fault
@@ -15,6 +15,19 @@ if TYPE_CHECKING:
     from fleet.sites import Site
 
 S = TypeVar("S", bound="Site", covariant=True)
+T = TypeVar("T")
+
+
+def worked_out_once(work: Callable[["Tenant[Any]"], T]) -> Callable[["Tenant[Any]"], T]:
+    """For what follows from the text of a tenant's two files, wherever they were read from."""
+
+    @wraps(work)
+    def remembered(tenant: "Tenant[Any]") -> T:
+        if work not in tenant.worked_out:
+            tenant.worked_out[work] = work(tenant)
+        return cast(T, tenant.worked_out[work])
+
+    return remembered
 
 
 @dataclass(frozen=True)
@@ -29,8 +42,11 @@ class Tenant(Generic[S]):
     clashes: tuple[Fault, ...] = ()
     # From a pull request. No address that its files give is dialled.
     is_unreviewed: bool = False
+    # Shared with later readings of the same two files.
+    worked_out: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
+    @worked_out_once
     def settings(self) -> ClusterSettings:
         defaults, own = self.fleet.defaults, self.spec
         admins = [*defaults.access.admins, *own.access.admins]
@@ -84,9 +100,9 @@ class Tenant(Generic[S]):
         """By its name, so also for one that has left."""
         return node.removeprefix(f"{self.name}-").rpartition("-")[0]
 
-    def total(self, field: str) -> int:
+    def total(self, size: str) -> int:
         """The cpu, memory or disk of all its VMs."""
-        return sum(pool.count * int(getattr(pool, field)) for pool in self.virtual_pools.values())
+        return sum(pool.count * int(getattr(pool, size)) for pool in self.virtual_pools.values())
 
     @property
     def control_plane_is_schedulable(self) -> bool:

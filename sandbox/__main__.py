@@ -1,6 +1,7 @@
 """The process that is the sandbox. It takes its folder and its options, and runs until it is told to end."""
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -106,5 +107,6 @@ async def _main(folder: Folder, options: Options) -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # a long list is many objects, and no garbage
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
     asyncio.run(_main(Folder(Path(sys.argv[1])), Options.model_validate_json(sys.argv[2])))

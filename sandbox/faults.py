@@ -14,6 +14,8 @@ class Fault(BaseModel):
     task: str | None = None
     host: str | None = None
     machine: IPvAnyAddress | None = None
+    # Of every Talos node: from power to its API, and from its config to its kubelet and etcd.
+    stage: Literal["boot", "join"] | None = None
 
     # What it does to a request or a task.
     effect: Literal["fail", "delay", "lose-reply", "ignore"] = "fail"
@@ -24,8 +26,11 @@ class Fault(BaseModel):
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
-        if sum(each is not None for each in (self.request, self.task, self.host, self.machine)) != 1:
-            raise ValueError("name exactly one of a request, a task, a host and a machine")
+        targets = self.request, self.task, self.host, self.machine, self.stage
+        if sum(each is not None for each in targets) != 1:
+            raise ValueError("name exactly one of a request, a task, a host, a machine and a stage")
+        if self.stage and not self.delay:
+            raise ValueError("a stage can only be slow; give a delay")
         return self
 
 
@@ -39,6 +44,10 @@ class Faults:
 
     def for_task(self, kind: str) -> Fault | None:
         return self._use([each for each in self.active if each.task == kind])
+
+    def delay_of(self, stage: str) -> float:
+        fault = self._use([each for each in self.active if each.stage == stage])
+        return fault.delay if fault else 0
 
     def is_down(self, host: str) -> bool:
         return any(each.host == host for each in self.active)

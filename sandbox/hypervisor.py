@@ -30,7 +30,7 @@ class Hypervisor:
         self._site = site
         self._subnet = subnet
         self._folder = folder
-        self.network = Network()
+        self.network = Network(site.faults.delay_of)
         self._static: dict[str, Machine] = {}
         self._disks: dict[int, Path] = {}
 
@@ -60,7 +60,9 @@ class Hypervisor:
 
     def _powered(self) -> dict[object, Vm | Machine]:
         site = self._site
-        vms = [vm for vm in site.vms.values() if vm.running and site.is_online(vm.host)]
+        vms = [
+            vm for vm in site.vms.values() if vm.running and "boot" in vm.config and site.is_online(vm.host)
+        ]
         return {
             **{
                 (vm.vmid, vm.made, vm.boots): vm for vm in vms if not site.faults.is_unplugged(address_of(vm))

@@ -1,6 +1,7 @@
 """Every program's version, in one place."""
 
 PULUMI = "3.125.0"
+PINNED_PULUMI = tuple(map(int, PULUMI.split(".")))
 OLDEST_PULUMI = (3, 125, 0)
 GO = "1.26"
 

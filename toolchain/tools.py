@@ -15,6 +15,7 @@ from toolchain.plugin_home import pulumi_home
 @dataclass(frozen=True)
 class Tools:
     pulumi: Path
+    version: tuple[int, ...]
     pulumi_home: Path
     folders: tuple[Path, ...]
 
@@ -27,13 +28,17 @@ class Tools:
             "PULUMI_PYTHON_CMD": sys.executable,
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_SKIP_UPDATE_CHECK": "true",
+            # Later versions take a few steps at once for each core, but ours mostly wait.
+            "PULUMI_PARALLEL": "64",
+            # Pulumi runs `pip list` before every program.
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         }
 
 
 def install(report: cache.Report, *, sandbox: bool = False, build: bool = False) -> Tools:
     """Install whatever is missing. With everything in place, this reads only local files."""
     folders = server_programs(report) if sandbox else [talos_programs(report)]
-    pulumi = _users_pulumi()
+    pulumi, version = _users_pulumi() or (None, pins.PINNED_PULUMI)
     if pulumi is None or not _has_python_host(pulumi):
         pinned = conda.programs("pulumi", pins.PULUMI_PACKAGES, report)
         if pulumi is None:
@@ -41,7 +46,7 @@ def install(report: cache.Report, *, sandbox: bool = False, build: bool = False)
             folders.append(pinned)
         else:
             folders += [pulumi.parent, pinned]
-    return Tools(pulumi, pulumi_home(pulumi, report, build=build), tuple(folders))
+    return Tools(pulumi, version, pulumi_home(pulumi, report, build=build), tuple(folders))
 
 
 def talos_programs(report: cache.Report) -> Path:
@@ -67,11 +72,12 @@ def pulumi_version(pulumi: Path) -> tuple[int, ...]:
     return tuple(map(int, found.groups())) if found else ()
 
 
-def _users_pulumi() -> Path | None:
+def _users_pulumi() -> tuple[Path, tuple[int, ...]] | None:
     found = shutil.which("pulumi")
     if found is None or Path(found).parent.parent == cache.entry("pulumi", pins.PULUMI_PACKAGES):
         return None
-    return Path(found) if pins.OLDEST_PULUMI <= pulumi_version(Path(found)) < (4,) else None
+    version = pulumi_version(Path(found))
+    return (Path(found), version) if pins.OLDEST_PULUMI <= version < (4,) else None
 
 
 def _has_python_host(pulumi: Path) -> bool:

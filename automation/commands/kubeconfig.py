@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from automation import options
+from automation import options, terminal
 from automation.credentials import hand_out
 from automation.stored import StoredStack
 from fleet.cluster import LIFETIME
@@ -21,7 +21,7 @@ from fleet.values import parse_seconds
 @click.option(
     "--user", metavar="NAME", help="For this one of `access.admins`, with a certificate that expires."
 )
-@click.option("--ttl", metavar="TIME", help="With --user: how long it lasts. Default: 8h.")
+@click.option("--ttl", metavar="TIME", help="With --user: how long it lasts, up to 365d. Default: 8h.")
 @click.option("--oidc", is_flag=True, help="With no secret in it: its user signs in by `access.oidc`.")
 @options.out
 @options.verbose
@@ -45,17 +45,23 @@ def _lifetime(text: str) -> timedelta:
             return lifetime
     except ValueError:
         pass
-    raise InputError(f"--ttl {text!r} is not a time of up to {LIFETIME.days}d, such as 8h or 7d.")
+    raise InputError(
+        f"--ttl {text!r} is not one number with its unit, such as 90m, 8h or 7d, of up to {LIFETIME.days}d."
+    )
 
 
 def _for_a_user(user: str, lifetime: timedelta, tenant: Tenant[Site], stored: StoredStack) -> str | None:
     """The certificate names no group, so all its rights come from the binding, and end with it."""
     admins = [admin.user for admin in tenant.settings.access.admins if admin.user]
     if user not in admins:
-        raise InputError(f"{user!r} is not in `access.admins` of {tenant.name}; {suggestion(user, admins)}")
+        raise InputError(f"{user!r} is not in `access.admins` of {tenant.name}; {suggestion('', admins)}")
     if not (stored.secrets and stored.endpoint):
         return None
-    return stored.secrets.kubeconfig(tenant.name, stored.endpoint, user, [], datetime.now(UTC) + lifetime)
+    expires = datetime.now(UTC) + lifetime
+    terminal.say(
+        f"It expires at {expires:%Y-%m-%d %H:%M} UTC. Its rights come with the first `up` that has this name."
+    )
+    return stored.secrets.kubeconfig(tenant.name, stored.endpoint, user, [], expires)
 
 
 def _by_oidc(tenant: Tenant[Site], stored: StoredStack) -> str | None:

@@ -37,7 +37,12 @@ def restore(
     if not error:
         # The releases inside the cluster are now as old as the backup.
         (after,) = once.reconcile_all(
-            assessor, [name], Request(manual=True, named=True, force=True, refresh=True), 1
+            assessor,
+            [name],
+            Request(
+                manual=True, named=True, force=True, refresh=True, cause=f"it was restored from {backup.name}"
+            ),
+            1,
         )
         outcomes, error = [replace(outcomes[0], error=after.error)], after.error
     if as_json:

@@ -32,6 +32,15 @@ def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, y
     if not chosen:
         raise InputError("No tenant has controllers, so there are no tokens to rotate.")
     assessor = once.assessor_for(fleet, {ROTATE_VARIABLE: "1"})
+    applied = {name: assessor.known(name).applied for name in chosen if name in fleet.tenants}
+    pending = [
+        name for name, last in applied.items() if last and last.inputs != assessor.desired.inputs_of(name)
+    ]
+    if pending and not yes:
+        raise InputError(
+            f"This would also apply changes that are pending for {', '.join(pending)}. "
+            "Run `tenantry up` first, or add --yes."
+        )
     outcomes = once.reconcile_all(
         assessor, chosen, Request(manual=True, named=bool(names), insists=True), parallel
     )

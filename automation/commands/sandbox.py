@@ -117,6 +117,7 @@ def env(root: Path) -> None:
 @click.option("--task", metavar="TYPE", help="Strike the tasks of a type, such as qmcreate or download.")
 @click.option("--host", metavar="NAME", help="Take a host offline, with its VMs.")
 @click.option("--machine", metavar="ADDRESS", help="Make the machine with this address hang.")
+@click.option("--stage", type=click.Choice(["boot", "join"]), help="Make this take each node --delay longer.")
 @click.option(
     "--effect",
     type=click.Choice(["fail", "delay", "lose-reply", "ignore"]),

@@ -31,7 +31,7 @@ class Follower:
         # Why the newest version is not in force. While a broken one is the newest, nothing is run.
         self.fetch_error = self.load_error = ""
         self._version = source.newest(scratch)
-        desired = self._load(self._version)
+        desired = self._load(self._version, None)
         if notice := desired.runner.state.notice:
             log("state", notice, "warning")
         desired.runner.state.prepare()
@@ -59,7 +59,7 @@ class Follower:
 
     def _take(self, version: str) -> None:
         try:
-            desired = self._load(version)
+            desired = self._load(version, self.assessor.desired.fleet)
             if _foundations(desired) != _foundations(self.assessor.desired):
                 raise InputError("`state`, or where the records are, has changed. That takes a restart.")
             self.memory.records.follow(desired.fleet)
@@ -69,11 +69,11 @@ class Follower:
         self._version = version
         self._log.trouble("fleet-file", self.load_error)
 
-    def _load(self, version: str) -> Desired:
+    def _load(self, version: str, earlier: Fleet | None) -> Desired:
         folder = self._scratch / f"fleet-{next(self._numbers)}"
         try:
             self.source.export(version, self._scratch, folder)
-            fleet = self._read(folder)
+            fleet = self._read(folder, earlier)
             runner = Runner(fleet, state_of(fleet), self._tools, {}, self._planner)
         except TenantryError as error:
             shutil.rmtree(folder, ignore_errors=True)
@@ -83,10 +83,10 @@ class Follower:
         weakref.finalize(desired, shutil.rmtree, folder, ignore_errors=True)
         return desired
 
-    def _read(self, folder: Path) -> Fleet:
+    def _read(self, folder: Path, earlier: Fleet | None) -> Fleet:
         if not any(folder.glob("fleet.y*ml")):
             raise InputError(f"There is no fleet.yaml in {self.source}. See --fleet, --branch and --path.")
-        return load_fleet(folder, Origin(home=self._home))
+        return load_fleet(folder, Origin(home=self._home), earlier=earlier)
 
     def _in_force(self, desired: Desired) -> Assessor:
         assessor = Assessor(desired, self.memory)

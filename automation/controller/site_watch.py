@@ -30,6 +30,7 @@ class SiteWatch:
         self._good_until = 0.0
         self.wanted_now = threading.Event()
         self.swept = 0.0
+        self.sweeps, self.sweep_seconds = 0, 0.0
         self._pool = ThreadPoolExecutor(_LOOKS_AT_ONCE)
         self._looks: dict[str, Future[None]] = {}
 
@@ -89,6 +90,8 @@ class SiteWatch:
             done, _ = wait([self._looks[name] for name in new], assessor.desired.settings.intervals.sweep)
             for look in done:
                 look.result()
+            self.sweeps += 1
+            self.sweep_seconds += time.time() - freshness.since
 
     def _look_at(self, assessor: Assessor, freshness: Freshness, name: str) -> None:
         if not self.is_held or self._queue.is_taken(name):

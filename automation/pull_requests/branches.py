@@ -25,17 +25,13 @@ class Proposal:
     @property
     def affected(self) -> list[str]:
         """A tenant with a fault, or on a site that the base lacks, cannot be previewed."""
-        before, fingerprint = self.base.tenants, proposals.fingerprint
+        before = self.base.tenants
         return [
             name
             for name, tenant in sorted(self.guarded.tenants.items())
             if name in self.written.tenants
             and name not in self.written.file.runner.destroy
-            and (
-                name not in before
-                or self._is_released(name)
-                or fingerprint(before[name]) != fingerprint(tenant)
-            )
+            and (name not in before or self._is_released(name) or proposals.differ(before[name], tenant))
         ]
 
     def _is_released(self, name: str) -> bool:
@@ -96,6 +92,7 @@ def proposal_of(base: Base, head: str | None, scratch: Path) -> Proposal:
     if head:
         merged = base.repository.merged(base.commit, base.repository.commit(head))
         base.repository.export(merged, base.inside, branch := scratch / "branch")
-    written = load_fleet(branch, Origin(home))
+    written = load_fleet(branch, Origin(home), earlier=base.fleet)
     ignored = proposals.guarded(written.document, base.fleet.document).ignored
-    return Proposal(base.fleet, written, load_fleet(branch, Origin(home, base.fleet.document.file)), ignored)
+    guarded = load_fleet(branch, Origin(home, base.fleet.document.file), earlier=written)
+    return Proposal(base.fleet, written, guarded, ignored)

@@ -150,6 +150,11 @@ def _edits(before: Tenant[Site], after: Tenant[Site]) -> Iterator[str]:
     old, new = ({**dict(each.spec), **dict(each.settings)} for each in (before, after))
     if changed := [to_camel(key) for key in new if old[key] != new[key]]:
         yield f"Changed: {', '.join(changed)}"
+    earlier, later = (
+        {each.user or f"group {each.group}" for each in one.settings.access.admins} for one in (before, after)
+    )
+    for words, names in (("given to", later - earlier), ("taken from", earlier - later)):
+        yield from [f"cluster-admin is {words} {', '.join(sorted(names))}"] * bool(names)
     if before.spec == after.spec:
         yield "Its own file is the same, so it waits for its wave"
 

@@ -40,6 +40,8 @@ class Request:
     insists: bool = False
     force: bool = False
     refresh: bool = False
+    # For the history, in place of what would be inferred.
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -162,8 +164,10 @@ def _about_the_files(seen: Situation, request: Request) -> Work | Rest:
         return rest
     if not request.manual and (work := _healing(seen, seen.inputs)):
         return work
-    cause = _change(seen, seen.inputs) or (
-        "it was asked for" if request.insists or request.force or request.refresh else None
+    cause = (
+        request.cause
+        or _change(seen, seen.inputs)
+        or ("it was asked for" if request.insists or request.force or request.refresh else None)
     )
     if cause:
         return Work(Action.CORRECT if _refreshes(seen, seen.inputs, request) else Action.APPLY, cause)

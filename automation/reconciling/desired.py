@@ -11,7 +11,7 @@ from automation.runner import Runner
 from clients.kubernetes import kubeconfig_of
 from clients.trust import certificates_in
 from fleet.errors import InputError
-from fleet.proposals import digest, fingerprint
+from fleet.proposals import digest, fingerprint, own_fingerprint
 
 _PROGRAM = ("fleet", "clients", "provider", "components")
 
@@ -29,7 +29,7 @@ class Desired:
         if name not in self._inputs and (tenant := self.fleet.tenants.get(name)):
             access = self._access if tenant.has_ccm else ""
             whole = [fingerprint(tenant), access, self._authorities[tenant.spec.site], program_version()]
-            self._inputs[name] = Inputs(own=digest(tenant.spec), whole=digest(whole), access=access)
+            self._inputs[name] = Inputs(own=own_fingerprint(tenant), whole=digest(whole), access=access)
         return self._inputs.get(name)
 
     def intent_for(self, name: str) -> object:

@@ -17,6 +17,7 @@ from automation.reconciling.assessing import Assessor, Freshness
 from automation.reconciling.decision import DESTROY, Action, Request, Rest, Situation, Work, decide
 from automation.reconciling.record import Applied, Attempt, Record, Run, now
 from automation.runner import Runner
+from automation.stored import StoredStack
 from clients.sites import client_for
 from fleet.errors import TenantryError
 from fleet.proposals import digest
@@ -163,8 +164,17 @@ class Reconciler:
         if action is Action.REPLACE and seen.cure.replace:
             stored = runner.replace_machine(tenant, self.recorder, seen.cure.replace)
         else:
-            stored = runner.up(tenant, self.recorder, refresh=refresh)
-        kubeconfig = stored.admin_credential("Kubeconfig") or ""
+            stored = runner.up(
+                tenant,
+                self.recorder,
+                refresh=refresh,
+                whole_at=record.applied.stamp if record.applied else "",
+            )
+        kubeconfig = (
+            self._known_kubeconfig(record, stored)
+            or runner.stored(tenant).admin_credential("Kubeconfig")
+            or ""
+        )
         if memory.seal is None:
             memory.kubeconfigs[tenant.name] = kubeconfig
         applied = Applied.model_validate(
@@ -198,6 +208,12 @@ class Reconciler:
         ):
             record = record.with_condition("Drifted", True, "ChangedByHand", "\n".join(seen.site.drift))
         return record.with_condition("Synced", True, "Applied").with_condition("Ready", True, "Healthy")
+
+    def _known_kubeconfig(self, record: Record, stored: StoredStack) -> str | None:
+        """Decrypting the state is slow by design, so that is done only when certificates are new."""
+        before = record.applied
+        is_same = before and (before.expires, before.endpoint) == (stored.expires, stored.endpoint)
+        return self.assessor.kubeconfig(record) if is_same else None
 
     def _failed(self, record: Record, run: Run, error: TenantryError) -> Record:
         if isinstance(error, StoppedError) or record.attempt is None:

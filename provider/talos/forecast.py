@@ -14,6 +14,11 @@ def effects(before: Mapping[str, NodeSpec], after: Mapping[str, NodeSpec]) -> li
     for name in sorted({*before, *after}):
         for fate in _fates(before.get(name), after.get(name)):
             fates[fate].append(name)
+    members = [name for name, spec in after.items() if spec.control_plane]
+    if len(members) == 1 and any(
+        fate.text.startswith("rebooted") and members[0] in names for fate, names in fates.items()
+    ):
+        fates[Effect("the cluster has no API while its one control-plane node reboots", True)] = members
     return [Effect(f"{fate.text}: {', '.join(names)}", fate.disrupts) for fate, names in fates.items()]
 
 
@@ -34,6 +39,10 @@ def _fates(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect]:
         if old.kubernetes != new.kubernetes:
             found.append(Effect(f"Kubernetes goes from {old.kubernetes} to {new.kubernetes}, {pace}", True))
         yield from found or [Effect("reconfigured without a reboot", False)] * (old.patches != new.patches)
+        for taint in (
+            each for each in new.taints if each["effect"] == "NoExecute" and each not in old.taints
+        ):
+            yield Effect(f"pods that do not tolerate {taint['key']} are evicted", True)
 
 
 def _reboots(old: NodeSpec, new: NodeSpec) -> Iterator[str]:

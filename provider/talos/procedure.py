@@ -94,6 +94,8 @@ class Procedure:
             self.steps.retry(f"{each.name} did not restart its kubelet", each.node.restart_kubelet)
         in_parallel(self._reconnect, _others(self._wanted))
         in_parallel(self.nodes.put_in_service, self._wanted)
+        # The backup may be from before an upgrade.
+        self.nodes.sync_manifests(members[0])
 
     def _reconnect(self, worker: Target) -> None:
         """Its kubelet remembers a later state than the cluster now has, and registers only when it starts."""

@@ -13,11 +13,11 @@ from typing import Self
 
 from pydantic import Field, SecretStr
 
-from clients.backups import Opened, Shelf
+from clients.backups import Shelf
 from clients.node_upkeep import NodeUpkeep
 from clients.pki import ClusterSecrets
 from clients.talos_config import Generator
-from clients.waiting import Progress
+from clients.waiting import WARNING, Progress
 from fleet.backup_settings import Backups
 from fleet.cluster import API_PORT
 from fleet.errors import TenantryError
@@ -71,8 +71,7 @@ class Rollout(Resource):
         with self._procedure(wanted, progress, is_new=True) as run:
             run.make_room(leaving)
             if self.restore_from:
-                with self._opened() as backup:
-                    run.restore(backup.snapshot)
+                self._restore(run)
                 # The state has none of them, and Helm would refuse their names.
                 for namespace, name in self.releases:
                     run.steps.retry(
@@ -109,8 +108,7 @@ class Rollout(Resource):
                 [each for each in due if self.nodes[each.name].revision or each.name in before.drifted],
             )
             if self.restore_from:
-                with self._opened() as backup:
-                    run.restore(backup.snapshot)
+                self._restore(run)
             run.make_room(leaving)
             if not upgraded:
                 run.change(due, leaving)
@@ -148,14 +146,20 @@ class Rollout(Resource):
     def _shelf(self) -> Shelf:
         return Shelf(Backups.model_validate_json(self.backups), self.cluster)
 
-    @contextmanager
-    def _opened(self) -> Iterator[Opened]:
+    def _restore(self, run: Procedure) -> None:
         with self._shelf.opened(self.restore_from) as backup:
             if backup.secrets.fingerprint != self._secrets.fingerprint:
                 raise TenantryError(
                     f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
                 )
-            yield backup
+            run.restore(backup.snapshot)
+        restored = run.steps.retry("Helm's records were not read", run.nodes.api.releases)
+        if others := sorted(restored - {*self.releases}):
+            names = ", ".join(map("/".join, others))
+            run.steps.progress(
+                f"{WARNING}these Helm releases came back, and are not in the files: {names}. "
+                "If one is an add-on that was removed since, `helm uninstall` it"
+            )
 
     def _snapshot(self, run: Procedure) -> None:
         """Once for each upgrade, so that its retries do not push out the one from before it."""

@@ -18,7 +18,7 @@ from provider.talos.power import Power
 
 T = TypeVar("T")
 
-_PARALLEL_NODES = 16
+_PARALLEL_NODES = 32
 
 
 @dataclass(frozen=True)
@@ -127,13 +127,14 @@ class Steps:
         done: set[str] = set()
 
         def advance(target: Target) -> str | None:
+            config = target.config  # while it boots
             try:
                 if target.node.stage() is Stage.CONFIGURED:
                     done.add(target.name)
                     return None
                 if target.name not in sent:
                     first(target)
-                    target.node.configure_first(target.config)
+                    target.node.configure_first(config)
                     sent.add(target.name)
                 return f"{target.name} is starting with its config: if it stays so, check its install disk"
             except TemporaryError as error:

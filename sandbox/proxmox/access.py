@@ -1,7 +1,9 @@
 """Users, roles, pools and ACLs, and the privileges that follow from them."""
 
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -55,6 +57,23 @@ def has_expired(moment: int) -> bool:
     return 0 < moment < time.time()
 
 
+class _Index:
+    """The ACL and the pools, for looking things up. It is good until either changes."""
+
+    def __init__(self, acl: dict[Entry, bool], pools: dict[str, Pool]) -> None:
+        self.entries: dict[str, dict[Entry, bool]] = defaultdict(dict)
+        self.pools: dict[str, list[str]] = defaultdict(list)
+        # By principal and path.
+        self.inherited: dict[tuple[str, str], Held] = {}
+        # By the roles that give them.
+        self.privileges: dict[tuple[tuple[str, bool], ...], Held] = {}
+        for entry, propagate in acl.items():
+            self.entries[entry.path][entry] = propagate
+        for name, pool in pools.items():
+            for member in pool.members:
+                self.pools[member].append(name)
+
+
 class AccessControl:
     def __init__(self, major: int) -> None:
         self.roles = built_in_roles(major)
@@ -63,6 +82,22 @@ class AccessControl:
         self.groups: set[str] = set()
         self.pools: dict[str, Pool] = {}
         self.acl: dict[Entry, bool] = {}
+        self._kept: _Index | None = None
+        self._is_changing = False
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Around anything that may write. Between these, all checks share one index."""
+        self._kept, self._is_changing = None, True
+        try:
+            yield
+        finally:
+            self._kept, self._is_changing = None, False
+
+    def _index(self) -> _Index:
+        if self._kept is None or self._is_changing:
+            self._kept = _Index(self.acl, self.pools)
+        return self._kept
 
     def user(self, name: str) -> User:
         if name not in self.users:
@@ -70,7 +105,7 @@ class AccessControl:
         return self.users[name]
 
     def pool_of(self, member: str) -> str | None:
-        return next((name for name, pool in self.pools.items() if member in pool.members), None)
+        return next(iter(self._index().pools.get(member, ())), None)
 
     def drop_entries(self, unwanted: Callable[[Entry], bool]) -> None:
         self.acl = {entry: propagate for entry, propagate in self.acl.items() if not unwanted(entry)}
@@ -91,23 +126,28 @@ class AccessControl:
         return {name: propagate and users[name] for name, propagate in tokens.items() if name in users}
 
     def _granted(self, principal: str, path: str) -> Held:
-        roles = self._roles(principal, path)
-        for name, pool in self.pools.items():
-            if path in pool.members:
-                roles = dict.fromkeys(self._roles(principal, f"/pool/{name}"), False) | roles
-        held: Held = {}
-        for role, propagate in () if "NoAccess" in roles else roles.items():
-            held |= {name: propagate or held.get(name, False) for name in self.roles[role]}
-        return held
+        index = self._index()
+        roles = self._roles(index, principal, path)
+        for name in index.pools.get(path, ()):
+            roles = dict.fromkeys(self._roles(index, principal, f"/pool/{name}"), False) | roles
+        if (key := tuple(roles.items())) not in index.privileges:
+            held = index.privileges[key] = {}
+            for role, propagate in () if "NoAccess" in roles else key:
+                held |= {name: propagate or held.get(name, False) for name in self.roles[role]}
+        return index.privileges[key]
 
-    def _roles(self, principal: str, path: str) -> Held:
+    def _roles(self, index: _Index, principal: str, path: str, *, from_above: bool = False) -> Held:
         """Nothing accumulates: the deepest level that yields any role replaces all above it."""
-        groups = self.users[principal].groups if principal in self.users else set()
-        steps = path.strip("/").split("/")
-        for level in ("/" + "/".join(steps[:depth]) for depth in range(len(steps), -1, -1)):
-            here = {e: down for e, down in self.acl.items() if e.path == level and (down or level == path)}
+        if here := index.entries.get(path):
+            groups = self.users[principal].groups if principal in self.users else set()
+            here = {e: down for e, down in here.items() if down or not from_above}
             own = {e.roleid: down for e, down in here.items() if e.type != "group" and e.ugid == principal}
             shared = {e.roleid: down for e, down in here.items() if e.type == "group" and e.ugid in groups}
             if own or shared:
                 return own or shared
-        return {}
+        if path == "/":
+            return {}
+        parent = path.rpartition("/")[0] or "/"
+        if (principal, parent) not in index.inherited:
+            index.inherited[principal, parent] = self._roles(index, principal, parent, from_above=True)
+        return index.inherited[principal, parent]

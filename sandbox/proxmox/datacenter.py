@@ -91,12 +91,13 @@ class Datacenter:
             try:
                 if fault and fault.effect == "fail":
                     raise ApiError(fault.message)
-                if fault and fault.effect == "ignore":
-                    undo()
-                elif inspect.isawaitable(result := work()):
+                with self.access.changing():
+                    result = undo() if fault and fault.effect == "ignore" else work()
+                if inspect.isawaitable(result):
                     await result
             except ApiError as error:
-                undo()
+                with self.access.changing():
+                    undo()
                 return str(error)
             return "OK"
 

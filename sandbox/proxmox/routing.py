@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,10 @@ class Route:
         return re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path))
 
     def serve(self, site: Datacenter, principal: str, given: dict[str, Any]) -> Any:
+        with nullcontext() if self.method == "GET" else site.access.changing():
+            return self._checked(site, principal, given)
+
+    def _checked(self, site: Datacenter, principal: str, given: dict[str, Any]) -> Any:
         self.check(Call(site, principal, given))
         if self.path.startswith("/nodes/"):
             if given["node"] not in site.hosts:

@@ -26,6 +26,8 @@ _SOMEWHERE_PUBLIC = "203.0.113.1"
 class Network:
     """What a node learns of others through discovery, by cluster id and then by address."""
 
+    # How much longer a stage takes.
+    delay_of: Callable[[str], float] = lambda _: 0
     etcd_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     api_servers: dict[str, dict[str, Login]] = field(default_factory=lambda: defaultdict(dict))
     leaders: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))

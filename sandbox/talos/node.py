@@ -23,6 +23,7 @@ async def run(machine: Machine) -> NoReturn:
 
     reboot = True
     while reboot:
+        await asyncio.sleep(machine.network.delay_of("boot"))
         service = _configured(machine, restart) if machine.boot() else api.Maintenance(machine, restart).run()
         async with background.running(service):
             wipe, reboot = await restarts.get()
@@ -56,6 +57,7 @@ def _services(machine: Machine, restart: api.Restart) -> Iterator[background.Wor
 
 async def _once_connected(machine: Machine, etcd: Etcd | None) -> NoReturn:
     await background.until(lambda: machine.waits_for is None)
+    await asyncio.sleep(machine.network.delay_of("join"))
     async with background.running(*_kubernetes(machine, etcd)):
         await background.forever()
 

@@ -59,7 +59,7 @@ def test_the_bulk_read_finds_each_kind_of_drift_in_the_same_few_requests(site):
     site.admin("PUT", f"{untouched['path']}/firewall/options", policy_in="ACCEPT")
     before = len(site.requests())
     report = json.loads(site.tenantry("drift", *live, "--check", "--json", expect=3).stdout)["tenants"]
-    assert [each["method"] for each in site.requests()[before:]] == ["GET"] * 4
+    assert [each["method"] for each in site.requests()[before:]] == ["GET"] * 5
     words = [
         "not in the tenant's pool",
         "is stopped",

@@ -232,6 +232,7 @@ def test_the_controllers_work_on_after_a_rotation_and_never_hold_a_dead_token(si
 
 
 def test_a_cluster_that_lost_its_control_plane_is_restored(site):
+    site.acme.kubectl("set", "image", "daemonset/kube-proxy", "-n=kube-system", "kube-proxy=older")
     site.tenantry("backup")
     site.acme.apply({**manifest("ConfigMap", "later", None), "data": {}})
     assert "is healthy, so nothing was changed" in site.tenantry("restore", "acme", "--yes", expect=1).stderr
@@ -244,6 +245,9 @@ def test_a_cluster_that_lost_its_control_plane_is_restored(site):
     assert (
         site.acme.nodes()["acme-cp-2"]["status"]["nodeInfo"]["systemUUID"]
         in site.vms("acme")["acme-cp-2"]["smbios1"]
+    )
+    assert "kube-proxy:v1.35.1" in json.dumps(
+        site.acme.get("daemonset", "kube-proxy", "-n=kube-system")["spec"]
     )
     site.acme.run_pod_with_volume("after", "acme-general-2")
     assert site.changes("up") == site.changes("preview", "--refresh") == []

@@ -96,10 +96,13 @@ def test_an_admins_kubeconfig_is_private_expires_and_ends_with_the_name(site):
     assert timedelta(hours=1) < certificate.not_valid_after_utc - datetime.now(UTC) <= timedelta(hours=2)
     assert Cluster(site, path).nodes()
     assert "is not in `access.admins`" in site.tenantry("kubeconfig", "--user=eve", expect=2).stderr
+    (others := site.root / "config").write_text("clusters: [{name: another}]")
+    assert "holds more than a login" in site.tenantry("kubeconfig", f"--out={others}", expect=2).stderr
 
     with site.editing("tenants/acme.yaml") as file:
         file["access"]["admins"].remove("ada@example.com")
         del file["addOns"]["hello"]
+    assert "changes that are pending for acme" in site.tenantry("rotate", expect=2).stderr
     with site.fault(request="GET .*/content", status=400):
         site.tenantry("up", expect=1)
     assert "Forbidden" in Cluster(site, path).kubectl("get", "nodes", expect=1).stderr
@@ -141,5 +144,10 @@ def test_a_backup_in_s3_is_pruned_and_brings_back_a_tenant_whose_state_is_gone_t
     with site.no_writes():
         wrong = site.tenantry("restore", "acme", "--yes", env={"PULUMI_CONFIG_PASSPHRASE": "other"}, expect=2)
     assert "does not open" in wrong.stderr
-    site.tenantry("restore", "acme", "--yes")
+    with site.editing("tenants/acme.yaml") as file:
+        del file["addOns"]["notes"]
+    restored = site.tenantry("restore", "acme", "--yes", "--timeout=5m")
+    assert "came back, and are not in the files: default/notes." in restored.stderr
+    assert "it was restored from" in site.tenantry("status", "acme").stdout
+    assert site.changes("preview") == []
     assert acme.get("service", "web")["status"]["loadBalancer"]["ingress"]

@@ -125,6 +125,20 @@ def specs(folder, **fields):
             ["disruptive: rebooted 2 at a time, for 8Gi of memory (from 4Gi): acme-a-1"],
         ),
         (
+            {"pools": {"a": {"taints": ["example.com/a:NoExecute"]}}},
+            [
+                "planned: reconfigured without a reboot: acme-a-1",
+                "disruptive: pods that do not tolerate example.com/a are evicted: acme-a-1",
+            ],
+        ),
+        (
+            {"controlPlane": {"cpu": 4}},
+            [
+                "disruptive: rebooted one at a time, for 4 vCPUs (from 2): acme-cp-1",
+                "disruptive: the cluster has no API while its one control-plane node reboots: acme-cp-1",
+            ],
+        ),
+        (
             {"retired": ["acme-a-1"]},
             ["disruptive: drained, and deleted: acme-a-1", "planned: joins as a worker: acme-a-2"],
         ),
@@ -140,6 +154,15 @@ def test_the_heir_of_a_retired_worker_goes_to_its_host(tmp_path):
         fleets.tenant(tmp_path, pools={"a": {"count": 2}}, retired=["acme-a-1"]), fleets.applied(first)
     )
     assert second.new_hosts == {"acme-a-3": first.new_hosts["acme-a-1"]}
+
+
+@pytest.mark.parametrize(("name", "warnings"), [("acme-a-2", 0), ("acme-a-22", 1)])
+def test_a_retired_name_that_no_node_had_is_pointed_out(tmp_path, name, warnings):
+    first = fleets.plan(fleets.tenant(tmp_path, pools={"a": {"count": 2}}))
+    second = fleets.plan(
+        fleets.tenant(tmp_path, pools={"a": {"count": 1}}, retired=[name]), fleets.applied(first)
+    )
+    assert len(fleets.warnings(second, "retired-unknown")) == warnings
 
 
 CHART = {"repository": "cilium", "chart": "a", "version": "1.0.0"}

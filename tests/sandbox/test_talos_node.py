@@ -1,10 +1,11 @@
 """A simulated node acts only on the config that it is sent, so a wrong one fails as on a real node."""
 
 import json
+import time
 
 import pytest
 
-from tests.support.site import eventually, run, started
+from tests.support.site import eventually, listens, run, started
 
 pytestmark = pytest.mark.engine
 
@@ -58,3 +59,12 @@ def test_a_configured_node_wants_a_certificate_and_bootstraps_once(site, tmp_pat
     assert machine.talosctl("apply-config", "--insecure", "--file", tmp_path / "worker.yaml").returncode != 0
     assert machine.talosctl("bootstrap").returncode == 0
     assert "AlreadyExists" in machine.talosctl("bootstrap").stderr
+
+
+def test_a_slow_boot_keeps_a_machine_silent_for_that_long(site):
+    address = site.address(9, 4)
+    with site.fault(stage="boot", delay=3):
+        plugged_in = time.monotonic()
+        site.sandbox.add_machine(address)
+        eventually(lambda: listens(address, 50000))
+    assert time.monotonic() - plugged_in >= 3

@@ -1,4 +1,4 @@
-"""The bulk read that drift is found from: four requests, however many tenants there are."""
+"""The bulk read that drift is found from: five requests, however many tenants there are."""
 
 from clients.sites.proxmox.api import Proxmox, login_for, side_by_side
 from clients.sites.proxmox.surveying import guests_in
@@ -11,12 +11,19 @@ from fleet.sites.proxmox.ledger import Entry
 from fleet.sites.proxmox.settings import ProxmoxSettings
 from fleet.sites.proxmox.snapshot import Guest
 
+# All resources would include a row for each tenant's storage on each host.
+_LISTS: dict[str, dict[str, str]] = {
+    "/pools": {},
+    "/cluster/resources": {"type": "vm"},
+    "/nodes": {},
+    "/access/acl": {},
+    "/storage": {},
+}
+
 
 def inventory(site: ProxmoxSettings) -> ProxmoxInventory:
     api = Proxmox(login_for(site))
-    pools, rows, acl, storages = side_by_side(
-        api.get, ("/pools", "/cluster/resources", "/access/acl", "/storage")
-    )
+    pools, rows, hosts, acl, storages = side_by_side(lambda path: api.get(path, **_LISTS[path]), _LISTS)
     comments = {row["poolid"]: row.get("comment", "") for row in pools}
     # Proxmox filters its lists silently, and an empty one must not pass for a site that was wiped.
     if access.PARENT_POOL not in comments or not (acl and storages):
@@ -27,7 +34,7 @@ def inventory(site: ProxmoxSettings) -> ProxmoxInventory:
     return ProxmoxInventory(
         hosts=[
             HostSize(row["node"], row.get("status") == "online", row.get("maxcpu", 0), row.get("maxmem", 0))
-            for row in sorted((row for row in rows if row["type"] == "node"), key=lambda row: row["node"])
+            for row in sorted(hosts, key=lambda row: row["node"])
         ],
         tenants={
             name: Presence(

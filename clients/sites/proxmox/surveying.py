@@ -19,12 +19,13 @@ _LISTS = (
     "/access/groups",
     "/pools",
     "/cluster/resources",
+    "/storage",
 )
 
 
 def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
     """Listing the ZFS datasets, which is the `scan`, takes a right that can also write."""
-    version, members, firewall, groups, pools, rows = side_by_side(api.get, _LISTS)
+    version, members, firewall, groups, pools, rows, storages = side_by_side(api.get, _LISTS)
     grants = site.tenants.values()
     kinds = {each.type for each in (site.volumes, *(grant.volumes for grant in grants)) if each}
     has_vnets = any([site.network.vnet, *(grant.network.vnet for grant in grants)])
@@ -49,7 +50,7 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         pools=frozenset(row["poolid"] for row in pools),
         groups=frozenset(row["groupid"] for row in groups),
         ledgers=ledger.decode_all({row["poolid"]: row.get("comment", "") for row in pools}),
-        storages=storage_definitions(api),
+        storages=_definitions(storages),
         ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
     )
 
@@ -59,7 +60,11 @@ def guests_in(resources: list[Row]) -> dict[int, Guest]:
 
 
 def storage_definitions(api: Proxmox) -> dict[str, dict[str, str]]:
-    return {row["storage"]: {key: str(value) for key, value in row.items()} for row in api.get("/storage")}
+    return _definitions(api.get("/storage"))
+
+
+def _definitions(rows: list[Row]) -> dict[str, dict[str, str]]:
+    return {row["storage"]: {key: str(value) for key, value in row.items()} for row in rows}
 
 
 def _host(api: Proxmox, node: Row, rows: list[Row], known_as: str | None, *, zfs: bool, vnets: bool) -> Host:
@@ -84,7 +89,7 @@ def _host(api: Proxmox, node: Row, rows: list[Row], known_as: str | None, *, zfs
         storages={
             row["storage"]: _storage(row)
             for row in rows
-            if (row["type"], row.get("node")) == ("storage", name)
+            if row["type"] == "storage" and row.get("node") == name
         },
         interfaces={row["iface"]: Interface(row["type"], _vlans(row)) for row in interfaces},
         addresses=frozenset(filter(None, addresses)),

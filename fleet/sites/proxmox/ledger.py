@@ -8,6 +8,7 @@ gone. That way, the run after a scale-down has nothing to change.
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import IPv4Address
 from typing import Any, Literal
 
@@ -17,6 +18,8 @@ from fleet.errors import TenantryError
 from fleet.sites.proxmox import access
 
 FORMAT = 1
+# Each sweep and each run reads every ledger of the site, and hardly any has changed.
+_KEPT = 4096
 
 
 class LedgerError(TenantryError):
@@ -59,12 +62,17 @@ class Ledger(BaseModel):
 
     @property
     def addresses(self) -> tuple[IPv4Address, IPv4Address]:
-        first, last = map(IPv4Address, self.fixed["addresses"].partition("/")[0].split("-"))
-        return first, last
+        return _ends_of(self.fixed["addresses"])
 
     def encode(self, *, unborn: bool = False) -> str:
         fields = self.model_copy(update={"unborn": unborn}).model_dump(exclude_defaults=True)
         return json.dumps(fields, sort_keys=True, separators=(",", ":"))
+
+
+@lru_cache(_KEPT)
+def _ends_of(addresses: str) -> tuple[IPv4Address, IPv4Address]:
+    first, last = map(IPv4Address, addresses.partition("/")[0].split("-"))
+    return first, last
 
 
 def decode_all(comments: Mapping[str, str]) -> dict[str, Ledger]:
@@ -78,6 +86,7 @@ def decode_all(comments: Mapping[str, str]) -> dict[str, Ledger]:
     return ledgers
 
 
+@lru_cache(_KEPT)
 def decode(comment: str, tenant: str) -> Ledger:
     pool = access.pool_id(tenant)
     try:

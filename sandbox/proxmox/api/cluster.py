@@ -1,7 +1,8 @@
 """The cluster-wide lists, the hosts and their tasks. What a caller may not see is silently left out."""
 
 import itertools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Reversible
 from typing import Any
 
 from sandbox.proxmox.calls import Call
@@ -13,6 +14,8 @@ from sandbox.proxmox.routing import route
 from sandbox.proxmox.storage import GIB, Storage
 
 Row = dict[str, Any]
+
+_TASKS_LISTED = 25
 
 
 @route("GET /version", AnyLogin())
@@ -76,7 +79,7 @@ def list_tasks(call: Call) -> Any:
             **ending,
         }
 
-    rows = map(row, call.site.tasks.values())
+    rows = map(row, _recent(call.site.tasks.values()))
     return (
         list(rows)
         if call.may("/", "Sys.Audit")
@@ -121,6 +124,15 @@ def storage_row(site: Datacenter, storage: Storage, host: str) -> Row:
         "status": "available" if is_available else "unknown",
         **({"maxdisk": size, "disk": used} if is_available else {}),
     }
+
+
+def _recent(tasks: Reversible[Task]) -> Iterator[Task]:
+    """All that run, and the last few of each host."""
+    counts: Counter[str] = Counter()
+    for task in reversed(tasks):
+        counts[host := task.upid.split(":")[1]] += 1
+        if counts[host] <= _TASKS_LISTED or not task.work.done():
+            yield task
 
 
 def _task(call: Call) -> Task:

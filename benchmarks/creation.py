@@ -1,0 +1,34 @@
+"""New clusters, on a site that is as slow as a real one is assumed to be."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.results import Result, timed
+from sandbox.faults import Fault
+from tests.support.site import started
+
+# Every node goes through each, in this order.
+DELAYS = (
+    Fault(task="download", effect="delay", delay=30),
+    Fault(task="qmcreate", effect="delay", delay=15),
+    Fault(stage="boot", delay=30),
+    Fault(stage="join", delay=60),
+)
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    critical_path = sum(each.delay for each in DELAYS)
+    yield Result.at_most(
+        1.25, "New cluster of 6 nodes, against its delays", _create(folder, 6), critical_path
+    )
+    yield Result.at_most(
+        1.5, "New cluster of 30 nodes, against one of 3", _create(folder, 30), _create(folder, 3)
+    )
+
+
+def _create(folder: Path, nodes: int) -> float:
+    with started(folder / str(nodes)) as site:
+        site.write_tenant("acme", id=1, controlPlane={"count": 3}, pools={"general": {"count": nodes - 3}})
+        for each in DELAYS:
+            site.sandbox.inject(each)
+        return timed(lambda: site.tenantry("up"))

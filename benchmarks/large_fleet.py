@@ -1,0 +1,129 @@
+"""One live tenant among 100, and then among 1,000."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks import generated, rig
+from benchmarks.results import Result, medians, timed
+from tests.support.controller import Remote, Replica, running
+from tests.support.site import Site, eventually, run, started
+
+LIVE = "live"
+# The first blocks hold the sandbox's own addresses.
+_FIRST_ID = 4
+_SWEEPS = 3
+# Longer than any sweep, so that none overlaps the next.
+_SWEEP_INTERVAL = "15s"
+
+
+class _Idle(NamedTuple):
+    cpu_seconds: float
+    megabytes: float
+    requests: float
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    with started(folder) as site:
+        with site.editing() as fleet:
+            fleet["sites"]["dc1"]["network"]["prefix"] = 26
+        site.write_tenant(LIVE, id=_FIRST_ID, pools=rig.POOLS)
+        site.tenantry("up")
+        rig.set_runner(site, intervals={"sweep": _SWEEP_INTERVAL})
+        remote = Remote(site)
+        generated.add(site, LIVE, range(_FIRST_ID + 1, _FIRST_ID + 100))
+        remote.push()
+        small_validation, small = _validation(site), _idle(site, 100)
+        generated.add(site, LIVE, range(_FIRST_ID + 100, _FIRST_ID + 1000))
+        remote.push()
+        large = _idle(site, 1000)
+        work = "Idle controller, 1,000 tenants against 100"
+        yield Result.at_most(12, f"{work}: CPU per sweep", large.cpu_seconds, small.cpu_seconds)
+        yield Result.below(300, f"{work}: peak memory", large.megabytes, small.megabytes, "MB")
+        yield Result.below(
+            small.requests, f"{work}: Proxmox requests per sweep", large.requests, small.requests
+        )
+        yield Result.at_most(10, "`validate`, 1,000 tenants against 100", _validation(site), small_validation)
+        yield _help()
+        yield from _one_change(site, remote)
+
+
+def _validation(site: Site) -> float:
+    return medians(lambda: timed(lambda: site.tenantry("validate")))[0]
+
+
+def _help() -> Result:
+    imports = run(sys.executable, "-X", "importtime", "-m", "automation", "--help").stderr.splitlines()
+    count = sum("pulumi" in line for line in imports)
+    return Result("Pulumi modules that `--help` imports", str(count), "", "", "none", count == 0)
+
+
+def _idle(site: Site, count: int) -> _Idle:
+    """From the start of one sweep to that of another. Asking for the metrics would itself cost CPU."""
+
+    def after_sweep(number: int) -> tuple[float, int]:
+        def begun() -> bool:
+            log: str = site.sandbox.folder.request_log.read_text()
+            return log.count('"path": "/access/acl"') >= number
+
+        eventually(begun, 300)
+        cpu = rig.cpu_seconds(process)
+        time.sleep(2)  # until the rest of the sweep's requests are logged
+        return cpu, len(site.requests())
+
+    earlier = sum(each["path"] == "/access/acl" for each in site.requests())
+    with running(site.root / f"idle-{count}", site.env) as replica:
+        process = psutil.Process(replica.process.pid)
+        # The first sweeps take the Lease, and fill the caches.
+        first, last = after_sweep(earlier + 3), after_sweep(earlier + 3 + _SWEEPS)
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 10**6
+        rig.require_all_ready(replica, count)
+        assert not replica.events("run-ended")
+    return _Idle((last[0] - first[0]) / _SWEEPS, peak, (last[1] - first[1]) / _SWEEPS)
+
+
+def _one_change(site: Site, remote: Remote) -> Iterator[Result]:
+    rig.relabel(site, LIVE)
+
+    def check() -> None:
+        assert "affects 1 of 1000" in site.tenantry("preview", "--base=HEAD", "--check", expect=3).stdout
+
+    own, baseline = medians(
+        lambda: timed(check), lambda: timed(lambda: rig.plain_pulumi(site, LIVE, "preview"))
+    )
+    yield Result.at_most(1.3, "Check of a pull request that changes 1 tenant of 1,000", own, baseline)
+    rig.set_runner(site)
+    remote.push()
+    with running(site.root / "pushes", site.env) as replica:
+        replica.wait_for("run-ended", outcome="succeeded")
+        eventually(lambda: rig.metrics(replica).get("sweeps_total"))
+        (reaction,) = medians(lambda: _reaction(site, remote, replica))
+    yield Result.at_most(0.2, "Webhook to the start of `pulumi up`, 1,000 tenants", reaction, baseline)
+
+
+def _reaction(site: Site, remote: Remote, replica: Replica) -> float:
+    process, runs = psutil.Process(replica.process.pid), len(replica.events("run-ended"))
+    rig.relabel(site, LIVE)
+    remote.push()
+
+    def until_pulumi_starts() -> None:
+        replica.webhook()
+        while not _runs_up(process):
+            assert replica.process.poll() is None
+            time.sleep(0.02)
+
+    seconds = timed(until_pulumi_starts)
+    replica.wait_for("run-ended", runs + 1, outcome="succeeded")
+    return seconds
+
+
+def _runs_up(controller: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return any("up" in child.cmdline() for child in controller.children())
+    return False

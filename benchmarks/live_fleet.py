@@ -1,0 +1,54 @@
+"""Tenants that are all live: an `up` of one, and a drift check of ten."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import rig
+from benchmarks.results import Result, medians, timed
+from tests.support.controller import running
+from tests.support.site import Site, eventually, started
+
+NAMES = [f"t{number}" for number in range(1, 11)]
+_SWEEPS = 10
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    with started(folder) as site:
+        site.write_tenant(NAMES[0], id=1, pools=rig.POOLS)
+        site.tenantry("up")
+        yield _one_change(site, NAMES[0])
+        for number, name in enumerate(NAMES[1:], 2):
+            site.write_tenant(name, id=number, pools=rig.POOLS)
+        site.tenantry("up", "--parallel=2")
+        yield from _drift(site)
+
+
+def _one_change(site: Site, name: str) -> Result:
+    def ours() -> float:
+        rig.relabel(site, name)
+        return timed(lambda: site.tenantry("up"))
+
+    def plain() -> float:
+        rig.relabel(site, name)
+        return timed(lambda: rig.plain_pulumi(site, name, "up", "--skip-preview", "--yes"))
+
+    baseline, own = medians(plain, ours, rounds=7)
+    return Result.at_most(1.15, "`tenantry up` of one changed tenant", own, baseline)
+
+
+def _drift(site: Site) -> Iterator[Result]:
+    def refresh_each() -> None:
+        for name in NAMES:
+            rig.plain_pulumi(site, name, "preview", "--refresh", "--expect-no-changes")
+
+    baseline = timed(refresh_each)
+    rig.set_runner(site, intervals={"sweep": "2s"})
+    with running(site.root / "controller", site.env) as replica:
+        before = eventually(lambda: (found := rig.metrics(replica)).get("sweeps_total", 0) >= 2 and found)
+        enough = before["sweeps_total"] + _SWEEPS
+        after = eventually(lambda: (found := rig.metrics(replica))["sweeps_total"] >= enough and found)
+        rig.require_all_ready(replica, len(NAMES))
+    seconds, sweeps = (after[name] - before[name] for name in ("sweep_seconds_total", "sweeps_total"))
+    yield Result.faster(100, "Drift check of 10 tenants, in the controller", seconds / sweeps, baseline)
+    (once,) = medians(lambda: timed(lambda: site.tenantry("drift", "--check")))
+    yield Result.faster(20, "Drift check of 10 tenants, by `drift --check`", once, baseline)

@@ -1,0 +1,53 @@
+"""What the scenarios do alike with a sandbox and a controller."""
+
+import shutil
+from typing import Any
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.controller import Replica
+from tests.support.site import REPOSITORY, Site, run
+
+# One control-plane node and two workers, with the CCM and the CSI driver.
+POOLS = {"general": {"count": 2}}
+
+
+def plain_pulumi(site: Site, tenant: str, *arguments: str) -> None:
+    project = site.root / "project"
+    if not project.exists():
+        shutil.copytree(REPOSITORY / "automation/project", project)
+    run("pulumi", *arguments, "--stack", tenant, "--non-interactive", env=site.env, cwd=project)
+
+
+def set_runner(site: Site, **settings: Any) -> None:
+    with site.editing() as fleet:
+        fleet["runner"] = settings
+
+
+def relabel(site: Site, tenant: str) -> None:
+    """The smallest edit that changes a resource."""
+    with site.editing(f"tenants/{tenant}.yaml") as fields:
+        labels = fields.setdefault("controlPlane", {}).setdefault("labels", {})
+        labels["example.com/edit"] = str(int(labels.get("example.com/edit", 0)) + 1)
+
+
+def metrics(replica: Replica) -> dict[str, float]:
+    """Each summed over its labels."""
+    sums: dict[str, float] = {}
+    for family in text_string_to_metric_families(replica.ask("/metrics").text):
+        for sample in family.samples:
+            name = sample.name.removeprefix("tenantry_")
+            sums[name] = sums.get(name, 0) + sample.value
+    return sums
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    """With its children that have ended."""
+    return sum(process.cpu_times()[:4])
+
+
+def require_all_ready(replica: Replica, count: int) -> None:
+    """Or an idle controller might be one that has given up."""
+    states = [each["state"] for each in replica.ask("/api/v1/fleet").json()["tenants"]]
+    assert states == ["Ready"] * count, {state: states.count(state) for state in states}
