@@ -56,7 +56,7 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Imports and a fleet make many objects that stay. By default, they are gone through again and again.
+        # A fleet is many objects that stay. The collector would go through them often, and again at the end.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
         try:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
+import yaml
 
 from automation import private_files, terminal
 from automation.batch import runner_for
@@ -35,18 +36,26 @@ def hand_out(issue: Issuer, folder: Path, name: str | None, out: Path | None) ->
             f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
         )
     if out:
-        _refuse_to_overwrite(out, tenant.name)
+        _refuse_to_overwrite(out, content)
         private_files.write(out, content)
         terminal.say(f"Wrote {out}")
     else:
         click.echo(content, nl=False)
 
 
-def _refuse_to_overwrite(path: Path, tenant: str) -> None:
+def _refuse_to_overwrite(path: Path, content: str) -> None:
     """It may be ~/.kube/config."""
     with suppress(OSError):  # then the write says why
         text = path.read_text(errors="replace") if path.is_file() else ""
-        if text.strip() and (tenant not in text or text.count("server:") > 1):
+        if text.strip() and _clusters_in(text) != _clusters_in(content):
             raise InputError(
-                f"{path} holds more than a login to {tenant}. Choose another --out, or delete it."
+                f"{path} holds more than a login to this cluster. Choose another --out, or delete it."
             )
+
+
+def _clusters_in(text: str) -> object:
+    """Their names: a list for a kubeconfig, and a set for a talosconfig."""
+    with suppress(yaml.YAMLError, KeyError, TypeError):
+        data = yaml.safe_load(text)
+        return [each["name"] for each in data["clusters"]] if "clusters" in data else {*data["contexts"]}
+    return None

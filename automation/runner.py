@@ -25,6 +25,7 @@ from clients.waiting import Progress
 from fleet.backup_settings import RESTORE_VARIABLE
 from fleet.errors import InputError, TenantryError, listing
 from fleet.loading import UNRIVALLED_VARIABLE, Fleet
+from fleet.proposals import digest_of_the_files
 from fleet.sites import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Site
 from fleet.tenant import Tenant
 from toolchain.tools import Tools
@@ -52,7 +53,7 @@ class Runner:
     ) -> StoredStack:
         """`remake_lost` refreshes only the machines that are gone, so it needs no other host or cluster.
 
-        `whole_at` is the state's stamp after a run that succeeded. The result holds no secrets.
+        `whole_at` is from an earlier result, and saves the look for a killed run. No secret is decrypted.
         """
         locksmith = self.locksmith(recorder.note)
         with (
@@ -75,9 +76,9 @@ class Runner:
                     run._forget_lost(tenant, stack, locksmith)
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 locksmith.past_the_dead(stack, apply)
-                stored = export(stack, secrets=False)
+                stamp, stored = self.state.stamp_of(tenant.name), export(stack, secrets=False)
             self._sweep(tenant, recorder, stored)
-        return stored
+        return replace(stored, whole_at="" if stored.pending else stamp)
 
     def replace_machine(self, tenant: Tenant[Site], recorder: Recorder, node: str) -> StoredStack:
         """Whatever would refuse the run does so before the machine is deleted."""
@@ -160,7 +161,7 @@ class Runner:
             **variables.withheld(self.fleet, tenant.site),
             **variables.for_site(self.fleet, tenant.site, self.state),
             **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE]),
-            UNRIVALLED_VARIABLE: None if tenant.clashes else "1",
+            UNRIVALLED_VARIABLE: None if tenant.clashes else digest_of_the_files(tenant),
             **self.settings,
         }
         return workspace(self.tools, secrets.resolve_all(wanted), self.brake)

@@ -16,6 +16,8 @@ class StoredStack:
     # The operations that had begun and not ended.
     pending: list[dict[str, Any]] = field(default_factory=list, repr=False)
     exists: bool = False
+    # Only after a run: `State.stamp_of`, if nothing was pending then.
+    whole_at: str = ""
 
     @classmethod
     def of(cls, deployment: dict[str, Any] | None) -> Self:

@@ -46,6 +46,7 @@ class Stack(automation.Stack):
         return {}
 
     def info(self, show_secrets: bool = True) -> automation.UpdateSummary:
+        """Anything but None, which the API asserts against."""
         return cast(automation.UpdateSummary, NotImplemented)
 
 
@@ -60,6 +61,7 @@ def workspace(
         shutil.copytree(_PROJECT, project)
         if tools.version == pins.PINNED_PULUMI:
             # It would spend half a second in `python -m pip list` to find plugins to install. Ours are there.
+            # That runs in this folder, and so finds this module first.
             (project / "pip.py").write_text('print("[]")\n')
         home.mkdir()
         # The Kubernetes plugin leaves each kubeconfig that it is given in a temporary file.

@@ -17,9 +17,9 @@ from tests.support.site import Site, eventually, run, started
 LIVE = "live"
 # The first blocks hold the sandbox's own addresses.
 _FIRST_ID = 4
-_SWEEPS = 3
-# Longer than any sweep, so that none overlaps the next.
-_SWEEP_INTERVAL = "15s"
+_SWEEPS = 2
+# Longer than a sweep, which would otherwise be cut short.
+_SWEEP_SECONDS = {100: 5, 1000: 25}
 
 
 class _Idle(NamedTuple):
@@ -34,14 +34,11 @@ def measure(folder: Path) -> Iterator[Result]:
             fleet["sites"]["dc1"]["network"]["prefix"] = 26
         site.write_tenant(LIVE, id=_FIRST_ID, pools=rig.POOLS)
         site.tenantry("up")
-        rig.set_runner(site, intervals={"sweep": _SWEEP_INTERVAL})
         remote = Remote(site)
         generated.add(site, LIVE, range(_FIRST_ID + 1, _FIRST_ID + 100))
-        remote.push()
-        small_validation, small = _validation(site), _idle(site, 100)
+        small_validation, small = _validation(site), _idle(site, remote, 100)
         generated.add(site, LIVE, range(_FIRST_ID + 100, _FIRST_ID + 1000))
-        remote.push()
-        large = _idle(site, 1000)
+        large = _idle(site, remote, 1000)
         work = "Idle controller, 1,000 tenants against 100"
         yield Result.at_most(12, f"{work}: CPU per sweep", large.cpu_seconds, small.cpu_seconds)
         yield Result.below(300, f"{work}: peak memory", large.megabytes, small.megabytes, "MB")
@@ -63,7 +60,7 @@ def _help() -> Result:
     return Result("Pulumi modules that `--help` imports", str(count), "", "", "none", count == 0)
 
 
-def _idle(site: Site, count: int) -> _Idle:
+def _idle(site: Site, remote: Remote, count: int) -> _Idle:
     """From the start of one sweep to that of another. Asking for the metrics would itself cost CPU."""
 
     def after_sweep(number: int) -> tuple[float, int]:
@@ -76,6 +73,8 @@ def _idle(site: Site, count: int) -> _Idle:
         time.sleep(2)  # until the rest of the sweep's requests are logged
         return cpu, len(site.requests())
 
+    rig.set_runner(site, intervals={"sweep": f"{_SWEEP_SECONDS[count]}s"})
+    remote.push()
     earlier = sum(each["path"] == "/access/acl" for each in site.requests())
     with running(site.root / f"idle-{count}", site.env) as replica:
         process = psutil.Process(replica.process.pid)
@@ -83,9 +82,19 @@ def _idle(site: Site, count: int) -> _Idle:
         first, last = after_sweep(earlier + 3), after_sweep(earlier + 3 + _SWEEPS)
         status = Path(f"/proc/{process.pid}/status").read_text()
         peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 10**6
+        assert rig.metrics(replica)["sweeps_total"] > _SWEEPS, "a sweep was cut short"
         rig.require_all_ready(replica, count)
+        _require_drift_is_found(site, replica, f"g{_FIRST_ID + count - 1}")
         assert not replica.events("run-ended")
     return _Idle((last[0] - first[0]) / _SWEEPS, peak, (last[1] - first[1]) / _SWEEPS)
+
+
+def _require_drift_is_found(site: Site, replica: Replica, name: str) -> None:
+    """Or a sweep might be cheap because it leaves tenants out."""
+    acl = f"pveum acl {{}} /pool/tenantry/{name} --roles TenantryCCM --users tenantry-{name}-ccm@pve"
+    site.sandbox.as_root(acl.format("delete"))
+    replica.wait_until(name, state="Drifted")
+    site.sandbox.as_root(acl.format("modify") + " --propagate 0")
 
 
 def _one_change(site: Site, remote: Remote) -> Iterator[Result]:
@@ -113,9 +122,10 @@ def _reaction(site: Site, remote: Remote, replica: Replica) -> float:
     remote.push()
 
     def until_pulumi_starts() -> None:
-        replica.webhook()
+        deadline = time.monotonic() + 60
+        assert replica.webhook() == 202
         while not _runs_up(process):
-            assert replica.process.poll() is None
+            assert time.monotonic() < deadline, replica.log.read_text()[-2000:]
             time.sleep(0.02)
 
     seconds = timed(until_pulumi_starts)

@@ -14,25 +14,30 @@ _SWEEPS = 10
 
 def measure(folder: Path) -> Iterator[Result]:
     with started(folder) as site:
-        site.write_tenant(NAMES[0], id=1, pools=rig.POOLS)
-        site.tenantry("up")
-        yield _one_change(site, NAMES[0])
-        for number, name in enumerate(NAMES[1:], 2):
-            site.write_tenant(name, id=number, pools=rig.POOLS)
-        site.tenantry("up", "--parallel=2")
+        _grow_to(site, 2)
+        yield _one_change(site, *NAMES[:2])
+        _grow_to(site, len(NAMES))
         yield from _drift(site)
 
 
-def _one_change(site: Site, name: str) -> Result:
+def _grow_to(site: Site, count: int) -> None:
+    for number, name in enumerate(NAMES[:count], 1):
+        site.write_tenant(name, id=number, pools=rig.POOLS)
+    site.tenantry("up", "--parallel=2")
+
+
+def _one_change(site: Site, name: str, twin: str) -> Result:
+    """Each way has a tenant of its own, as it would have for a user."""
+
     def ours() -> float:
         rig.relabel(site, name)
-        return timed(lambda: site.tenantry("up"))
+        return timed(lambda: site.tenantry("up", name))
 
     def plain() -> float:
-        rig.relabel(site, name)
-        return timed(lambda: rig.plain_pulumi(site, name, "up", "--skip-preview", "--yes"))
+        rig.relabel(site, twin)
+        return timed(lambda: rig.plain_pulumi(site, twin, "up", "--skip-preview", "--yes"))
 
-    baseline, own = medians(plain, ours, rounds=7)
+    baseline, own = medians(plain, ours)
     return Result.at_most(1.15, "`tenantry up` of one changed tenant", own, baseline)
 
 

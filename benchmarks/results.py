@@ -68,4 +68,4 @@ def medians(*trials: Trial, rounds: int = 5) -> list[float]:
 
 
 def _shown(seconds: float) -> str:
-    return f"{seconds:.{2 if seconds < 10 else 0}f} s"
+    return f"{seconds:.{2 if seconds < 10 else 1 if seconds < 100 else 0}f} s"

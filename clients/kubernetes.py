@@ -21,6 +21,7 @@ from clients.kubernetes_objects import Json, node_state, one_line, workload_stat
 from clients.trace import trace
 from clients.trust import connection_failure, uses_proxy
 from clients.waiting import TemporaryError
+from fleet.document import LOADER
 from fleet.errors import InputError, TenantryError
 from fleet.fleet_file import Management
 from fleet.readiness import Controller, NodeState, WorkloadState
@@ -72,7 +73,7 @@ def same_cluster(*kubeconfigs: str) -> bool:
 @lru_cache(16)
 def _parse(kubeconfig: str, description: str) -> Any:
     try:
-        if config := KubeConfig.from_dict(yaml.load(kubeconfig, yaml.CSafeLoader)).get():
+        if config := KubeConfig.from_dict(yaml.load(kubeconfig, LOADER)).get():
             return config
     except (yaml.YAMLError, ConfigError, AttributeError, KeyError, TypeError, ValueError):
         pass  # the error would quote the file

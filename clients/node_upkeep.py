@@ -42,9 +42,10 @@ class NodeUpkeep(Kubernetes):
     def releases(self) -> set[tuple[str, str]]:
         """Helm's, by namespace and name."""
         with self._request("list Helm's records"):
+            labels: Any = {"owner": "helm", "status": "deployed"}
             records = (
-                each["metadata"]
-                for each in self._list(Secret, namespace="*", labels={"owner": "helm", "status": "deployed"})
+                each.to_dict()["metadata"]
+                for each in self._client.list(Secret, namespace="*", labels=labels, chunk_size=20)
             )
             return {(each["namespace"], one_line(each["labels"].get("name", ""))) for each in records}
 

@@ -1,7 +1,6 @@
 """The tenant's namespace in the management cluster, where its controllers run."""
 
 import pulumi
-import pulumi_kubernetes
 
 from components.talos_cluster import kubernetes_provider
 from fleet.readiness import management_namespace
@@ -15,9 +14,11 @@ class ManagementNamespace(pulumi.ComponentResource):
         self.name = management_namespace(tenant)
         self._kubernetes = kubernetes_provider("management", kubeconfig, self)
         labels = {"app.kubernetes.io/part-of": "tenantry", "pod-security.kubernetes.io/enforce": "restricted"}
-        self._namespace = pulumi_kubernetes.core.v1.Namespace(
+        # The SDK's class for it would import all of core/v1, which takes half a second.
+        self._namespace = pulumi.CustomResource(
+            "kubernetes:core/v1:Namespace",
             self.name,
-            metadata={"name": self.name, "labels": labels},
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": labels}},
             opts=pulumi.ResourceOptions(parent=self, provider=self._kubernetes, depends_on=[after]),
         )
         self.register_outputs({})

@@ -27,6 +27,7 @@ from fleet.loading import (
     Origin,
     load_fleet,
 )
+from fleet.proposals import digest_of_the_files
 from fleet.readiness import management_namespace
 from fleet.sites import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Earlier, Site, SitePlan
 from fleet.tenant import Tenant
@@ -47,7 +48,11 @@ def plain_errors() -> Iterator[None]:
 def load() -> Tenant[Site]:
     folder = Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
     name, origin = pulumi.get_stack(), Origin.decode(os.environ.get(ORIGIN_VARIABLE))
-    return load_fleet(folder, origin, only=name if os.environ.get(UNRIVALLED_VARIABLE) else "").tenant(name)
+    if unrivalled := os.environ.get(UNRIVALLED_VARIABLE):
+        alone = load_fleet(folder, origin, only=name).tenants.get(name)
+        if alone and digest_of_the_files(alone) == unrivalled:
+            return alone
+    return load_fleet(folder, origin).tenant(name)
 
 
 def observe(tenant: Tenant[Site]) -> Any:

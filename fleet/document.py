@@ -21,7 +21,7 @@ MAX_VALUES = 50_000
 
 Location = tuple[str | int, ...]
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER_BASES = {r"0o?[0-7]{1,20}": 8, r"0x[0-9a-fA-F]{1,16}": 16, r"[-+]?[0-9]{1,20}": 10}
 _FRACTION = r"[-+]?[0-9]*\.[0-9]+"
@@ -65,7 +65,7 @@ def parse(file: Path, raw: bytes) -> Document:
     try:
         if len(raw) > MAX_BYTES:
             raise _RefusedError(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
-        builder = _Builder(yaml.parse(decode(raw), Loader=_LOADER))
+        builder = _Builder(yaml.parse(decode(raw), Loader=LOADER))
         return Document(file, builder.only_document(), builder.lines, source=raw)
     except UnicodeDecodeError as error:
         line, message = raw.count(b"\n", 0, error.start) + 1, "this is not UTF-8; save the file as UTF-8"

@@ -22,7 +22,7 @@ from fleet.values import NAME_PATTERN, NAME_RULE
 FOLDER_VARIABLE = "TENANTRY_FLEET"
 # How the runner hands an `Origin` to the program.
 ORIGIN_VARIABLE = "TENANTRY_ORIGIN"
-# Set by the runner, if it has found that the stack's tenant clashes with no other.
+# From the runner: a digest of the tenant's two files, if with those it clashes with no other.
 UNRIVALLED_VARIABLE = "TENANTRY_UNRIVALLED"
 DEFAULT_FOLDER = "stacks"
 SUFFIXES = (".yaml", ".yml")

@@ -49,6 +49,10 @@ def guarded(branch: Document, base: Document) -> Guarded:
     return Guarded(replace(branch, data=data, folders=base.folders, source=source), tuple(ignored))
 
 
+def digest_of_the_files(tenant: Tenant[Site]) -> str:
+    return digest([tenant.document.source, tenant.fleet_document.source])
+
+
 def differ(one: Tenant[Site], other: Tenant[Site]) -> bool:
     same_files = one.document.says_the_same_as(other.document) and one.fleet_document.says_the_same_as(
         other.fleet_document

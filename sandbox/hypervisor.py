@@ -60,6 +60,7 @@ class Hypervisor:
 
     def _powered(self) -> dict[object, Vm | Machine]:
         site = self._site
+        # One that has no boot order has no disk either, and stays at its BIOS.
         vms = [
             vm for vm in site.vms.values() if vm.running and "boot" in vm.config and site.is_online(vm.host)
         ]

@@ -4,6 +4,7 @@ import click
 
 from automation import batch, exit_codes, options, terminal
 from automation.reconciling import once
+from automation.reconciling.assessing import Assessor
 from automation.reconciling.decision import Request
 from fleet.errors import InputError
 from fleet.loading import load_fleet
@@ -32,14 +33,10 @@ def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, y
     if not chosen:
         raise InputError("No tenant has controllers, so there are no tokens to rotate.")
     assessor = once.assessor_for(fleet, {ROTATE_VARIABLE: "1"})
-    applied = {name: assessor.known(name).applied for name in chosen if name in fleet.tenants}
-    pending = [
-        name for name, last in applied.items() if last and last.inputs != assessor.desired.inputs_of(name)
-    ]
-    if pending and not yes:
+    if not yes and (pending := [name for name in chosen if _may_have_changes(assessor, name)]):
         raise InputError(
-            f"This would also apply changes that are pending for {', '.join(pending)}. "
-            "Run `tenantry up` first, or add --yes."
+            f"This would also apply any changes that are pending for {', '.join(pending)}. "
+            "See `tenantry preview`, then run `tenantry up` first, or add --yes."
         )
     outcomes = once.reconcile_all(
         assessor, chosen, Request(manual=True, named=bool(names), insists=True), parallel
@@ -56,3 +53,10 @@ def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, y
             + (f"rotated ({each.tally})" if each.tenant in rotated else f"not rotated: {state}")
         )
     batch.finish(outcomes, exit_codes.OK if len(rotated) == len(outcomes) else exit_codes.FAILED)
+
+
+def _may_have_changes(assessor: Assessor, name: str) -> bool:
+    inputs, applied = assessor.desired.inputs_of(name), assessor.known(name).applied
+    if inputs is None or assessor.desired.settings.policy_for(name).paused:
+        return False  # it will not be run
+    return not (assessor.memory.records.are_shared and applied and applied.inputs == inputs)

@@ -43,7 +43,9 @@ class Metrics(Collector):
         )
         read = [((site,), watches[site].swept) for site in held]
         yield _gauge("site_read_timestamp_seconds", "When the site last answered", "site", read)
-        yield _counter("sweeps", "Looks at all tenants", "site", [((s,), watches[s].sweeps) for s in held])
+        yield _counter(
+            "sweeps", "Sweeps that ended in time", "site", [((s,), watches[s].sweeps) for s in held]
+        )
         yield _counter(
             "sweep_seconds", "Their time", "site", [((s,), watches[s].sweep_seconds) for s in held]
         )

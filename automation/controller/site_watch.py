@@ -87,11 +87,12 @@ class SiteWatch:
             new = [name for name in names if name not in self._looks and is_name(name)]
             self._looks |= {name: self._pool.submit(self._look_at, assessor, freshness, name) for name in new}
             # A cluster that is slow to answer is left behind, and holds up no later sweep.
-            done, _ = wait([self._looks[name] for name in new], assessor.desired.settings.intervals.sweep)
+            done, late = wait([self._looks[name] for name in new], assessor.desired.settings.intervals.sweep)
             for look in done:
                 look.result()
-            self.sweeps += 1
-            self.sweep_seconds += time.time() - freshness.since
+            if not late:
+                self.sweeps += 1
+                self.sweep_seconds += time.time() - freshness.since
 
     def _look_at(self, assessor: Assessor, freshness: Freshness, name: str) -> None:
         if not self.is_held or self._queue.is_taken(name):

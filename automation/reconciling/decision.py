@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
-from functools import cached_property
 
 from automation.reconciling import waves
 from automation.reconciling.healing import Cure, Patient, cure_for
 from automation.reconciling.record import Inputs, Record
 from automation.reconciling.waves import Wave
+from clients.caching import once_for_each
 from fleet.cluster import RENEWED_WITHIN
 from fleet.runner_settings import Intervals, Policy
 
@@ -81,7 +81,8 @@ class Situation:
     wave: Callable[[], Wave]
     backup_interval: int | None = None
 
-    @cached_property
+    @property
+    @once_for_each
     def health(self) -> Health | None:
         return self.look_at_health()
 
@@ -91,7 +92,8 @@ class Situation:
         found = self.health.unready if self.health else None
         return {name: self.record.unready.get(name, self.now) for name in found or ()}
 
-    @cached_property
+    @property
+    @once_for_each
     def cure(self) -> Cure:
         applied, site = self.record.applied, self.site
         if not (self.policy.heal and applied and site and site.is_present):

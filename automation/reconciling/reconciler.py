@@ -184,7 +184,7 @@ class Reconciler:
                 "inputs": seen.inputs,
                 "surroundings": seen.site.surroundings if seen.site else "",
                 "site_record": digest(stored.site_record),
-                "stamp": runner.state.stamp_of(tenant.name),
+                "stamp": stored.whole_at,
                 "endpoint": stored.endpoint,
                 "nodes": stored.nodes,
                 "controllers": tenant.site.workloads(tenant),

@@ -15,9 +15,7 @@ def effects(before: Mapping[str, NodeSpec], after: Mapping[str, NodeSpec]) -> li
         for fate in _fates(before.get(name), after.get(name)):
             fates[fate].append(name)
     members = [name for name, spec in after.items() if spec.control_plane]
-    if len(members) == 1 and any(
-        fate.text.startswith("rebooted") and members[0] in names for fate, names in fates.items()
-    ):
+    if len(members) == 1 and members[0] in before and any(_reboots(before[members[0]], after[members[0]])):
         fates[Effect("the cluster has no API while its one control-plane node reboots", True)] = members
     return [Effect(f"{fate.text}: {', '.join(names)}", fate.disrupts) for fate, names in fates.items()]
 

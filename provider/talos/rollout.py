@@ -6,7 +6,7 @@ starts from what is live, so a run that was killed is finished by the next.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from typing import Self
@@ -153,8 +153,10 @@ class Rollout(Resource):
                     f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
                 )
             run.restore(backup.snapshot)
-        restored = run.steps.retry("Helm's records were not read", run.nodes.api.releases)
-        if others := sorted(restored - {*self.releases}):
+        others = []
+        with suppress(TenantryError):  # a warning is not worth a restore
+            others = sorted(run.nodes.api.releases() - {*self.releases})
+        if others:
             names = ", ".join(map("/".join, others))
             run.steps.progress(
                 f"{WARNING}these Helm releases came back, and are not in the files: {names}. "

@@ -5,14 +5,16 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import TypeVar
 
 import yaml
 
+from clients.caching import once_for_each
 from clients.talos import Change, Stage, TalosNode
 from clients.talos_config import Generator
 from clients.waiting import Progress, TemporaryError, wait_until_clear
+from fleet.document import LOADER
 from provider.talos.node_spec import NodeSpec
 from provider.talos.power import Power
 
@@ -33,7 +35,8 @@ class Target:
     def name(self) -> str:
         return self.node.name
 
-    @cached_property
+    @property
+    @once_for_each
     def config(self) -> str:
         spec = self.spec
         return self.generator.machine_config(
@@ -42,9 +45,7 @@ class Target:
 
     def image_of(self, *path: str) -> str:
         """As its config names it, since a patch may have chosen another."""
-        return str(
-            reduce(dict.__getitem__, (*path, "image"), next(yaml.load_all(self.config, yaml.CSafeLoader)))
-        )
+        return str(reduce(dict.__getitem__, (*path, "image"), next(yaml.load_all(self.config, LOADER))))
 
     def with_kubelet(self, image: str) -> "Target":
         patches = [*self.spec.patches, json.dumps({"machine": {"kubelet": {"image": image}}})]

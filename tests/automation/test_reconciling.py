@@ -2,6 +2,7 @@
 
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -330,3 +331,15 @@ def test_run_does_not_follow_a_branch_that_was_never_pushed(tmp_path):
     git(tmp_path, "remote", "add", "origin", tmp_path / "elsewhere")
     result = tenantry("run", "--fleet", tmp_path, "--listen=127.0.0.1:0")
     assert (result.exit_code, "pulls from no remote" in result.stderr) == (2, True)
+
+
+def test_one_tenants_health_check_does_not_wait_for_anothers():
+    both_are_looking = threading.Barrier(2, timeout=10)
+
+    def look():
+        both_are_looking.wait()
+        return Health([])
+
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(lambda _: replace(CALM, look_at_health=look).health, range(2)))
+    assert found == [Health([])] * 2

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 from datetime import UTC, datetime
 
@@ -31,6 +32,16 @@ def test_a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, v
         output = victim.tenantry("up").stderr
     assert "lifting the lock of a run that is dead" in output
     victim.assert_whole(["cp-1", "general-1"])
+
+
+def test_a_run_after_a_whole_one_starts_pulumi_twice_and_decrypts_nothing_itself(site, victim, tmp_path):
+    real = shutil.which("pulumi", path=site.env["PATH"])
+    (tmp_path / "pulumi").write_text(f'#!/bin/sh\necho "$2 $3 $4" >> {tmp_path}/calls\nexec {real} "$@"\n')
+    (tmp_path / "pulumi").chmod(0o755)
+    site.tenantry("up", "--force", env={"PATH": f"{tmp_path}:{site.env['PATH']}"})
+    calls = [line for line in (tmp_path / "calls").read_text().splitlines() if line.strip()]
+    assert calls == ["up --yes --skip-preview", "stack export --show-secrets=false"]
+    assert "Ready" in site.tenantry("status").stdout
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,10 @@ def specs(folder, **fields):
         ),
         (
             {"proxy": {"http": "http://example.com"}},
-            ["disruptive: rebooted one at a time, for its config: acme-a-1, acme-cp-1"],
+            [
+                "disruptive: rebooted one at a time, for its config: acme-a-1, acme-cp-1",
+                "disruptive: the cluster has no API while its one control-plane node reboots: acme-cp-1",
+            ],
         ),
         (
             {"pools": {"a": {"memory": "8Gi", "maxUnavailable": 2}}},

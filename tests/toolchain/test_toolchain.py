@@ -30,7 +30,7 @@ def test_the_users_pulumi_is_used_when_it_is_in_range(tmp_path, monkeypatch, ver
     (tmp_path / "pulumi").write_text(f"#!/bin/sh\necho v{version}\n")
     (tmp_path / "pulumi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert (tools._users_pulumi() == tmp_path / "pulumi") == used
+    assert tools._users_pulumi() == ((tmp_path / "pulumi", (3, 277, 0)) if used else None)
 
 
 def test_the_plugins_match_their_python_packages():
