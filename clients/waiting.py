@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from fleet.errors import TenantryError, listing
 
 _FIRST_PAUSE = 0.2
-_LONGEST_PAUSE = 5.0
+_LONGEST_PAUSE = 2.0
 _QUIET_SECONDS = 5
 
 Progress = Callable[[str], None]
@@ -46,6 +46,6 @@ def wait_until_clear(
         if summary != reported and time.monotonic() - reported_at > _QUIET_SECONDS:
             reported, reported_at = summary, time.monotonic()
             progress(summary)
-        # Polling adds at most a twentieth to any wait.
-        if cancelled.wait(min(max(_FIRST_PAUSE, (time.monotonic() - started) / 20), _LONGEST_PAUSE)):
+        # Polling adds at most a fortieth to any wait.
+        if cancelled.wait(min(max(_FIRST_PAUSE, (time.monotonic() - started) / 40), _LONGEST_PAUSE)):
             raise TenantryError(listing("The run was stopped while it waited.", remaining))

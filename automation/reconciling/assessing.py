@@ -140,7 +140,7 @@ class Assessor:
         else:
             faults = self.fit_to_store("\n".join(seen.health.faults))
             record = record.with_condition("Ready", not faults, "Unhealthy" if faults else "Healthy", faults)
-        record = record.having(unready=seen.unready)
+        record = record.having(unready=seen.unready, excused=seen.excused)
         if seen.cure.held_back:
             record = record.with_condition(
                 "Healing", False, "HeldBack", self.fit_to_store(seen.cure.held_back)

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from automation.reconciling import waves
-from automation.reconciling.healing import Cure, Patient, cure_for
+from automation.reconciling.healing import Cure, Patient, cure_for, excused_among
 from automation.reconciling.record import Inputs, Record
 from automation.reconciling.waves import Wave
 from clients.caching import once_for_each
@@ -88,32 +88,28 @@ class Situation:
 
     @property
     def unready(self) -> dict[str, datetime]:
-        """A node's time starts anew whenever the runner could not see it."""
-        found = self.health.unready if self.health else None
-        return {name: self.record.unready.get(name, self.now) for name in found or ()}
+        """A node's time starts anew whenever the runner could not see it, and when its excuse ends."""
+        released = {*self.record.excused} - {*self.excused}
+        running_on = {name: since for name, since in self.record.unready.items() if name not in released}
+        return {name: running_on.get(name, self.now) for name in self._unready_nodes or ()}
+
+    @property
+    def excused(self) -> list[str]:
+        if not self._unready_nodes:
+            return []
+        return excused_among(self._patients(dict.fromkeys(self._unready_nodes, self.now)))
 
     @property
     @once_for_each
     def cure(self) -> Cure:
-        applied, site = self.record.applied, self.site
-        if not (self.policy.heal and applied and site and site.is_present):
+        site = self.site
+        if not (self.policy.heal and self.record.applied and site and site.is_present):
             return Cure()
         if not (self.record.unready or {"stopped", "gone"} & {*site.machines.values()}):
             return Cure()
-        unready = self.unready
-        nodes = [
-            Patient(
-                each.name,
-                each.is_control_plane,
-                site.machines.get(each.name, "static"),
-                unready.get(each.name),
-            )
-            for each in applied.nodes
-        ]
-        answers = self.health is not None and self.health.unready is not None
         return cure_for(
-            nodes,
-            api_answers=answers,
+            self._patients(self.unready),
+            api_answers=self._unready_nodes is not None,
             treated=self.record.treated,
             patience=self.policy.replace_after,
             now=self.now,
@@ -123,6 +119,19 @@ class Situation:
     def drift(self) -> list[str]:
         deleted = self.health.deleted if self.health else ()
         return [*(self.site.drift if self.site else ()), *deleted, *self.record.hidden_drift]
+
+    @property
+    def _unready_nodes(self) -> Sequence[str] | None:
+        return self.health.unready if self.health else None
+
+    def _patients(self, unready: Mapping[str, datetime]) -> list[Patient]:
+        def machine_of(name: str) -> str:
+            return self.site.machines.get(name, "static") if self.site else "unknown"
+
+        return [
+            Patient(each.name, each.is_control_plane, machine_of(each.name), unready.get(each.name))
+            for each in (self.record.applied.nodes if self.record.applied else ())
+        ]
 
 
 @dataclass(frozen=True)

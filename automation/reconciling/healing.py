@@ -74,6 +74,16 @@ def cure_for(
     return Cure(held_back="\n".join(f"{name} is not replaced: {reason}" for name, reason in reasons.items()))
 
 
+def excused_among(nodes: Collection[Patient]) -> list[str]:
+    """The unready nodes that may not be to blame. Each is owed its full time once the excuse ends."""
+    return [
+        each.name
+        for each in nodes
+        if each.unready_since
+        and (each.machine == "stopped" or _reason_against(each, nodes, api_answers=True))
+    ]
+
+
 def _reason_against(node: Patient, nodes: Collection[Patient], api_answers: bool) -> str:
     others = [each for each in nodes if each.is_control_plane and each is not node]
     failing = sum(each.is_failing for each in nodes)

@@ -106,6 +106,8 @@ class Record(_Stored):
     corrected: list[str] = []
     # Since when each Node has been seen not Ready.
     unready: dict[str, datetime] = {}
+    # Those of them whose failure had a cause outside them, such as a host that was down.
+    excused: list[str] = []
     # When each of "start NODE", "replace NODE" and "backup" was last tried.
     treated: dict[str, datetime] = {}
     backed_up: datetime | None = None

@@ -21,10 +21,12 @@ async def run(machine: Machine) -> NoReturn:
     def restart(wipe: set[str], reboot: bool) -> None:
         restarts.put_nowait((wipe, reboot))
 
-    reboot = True
+    reboot, goes_straight_on = True, False
     while reboot:
-        await asyncio.sleep(machine.network.delay_of("boot"))
+        await asyncio.sleep(0 if goes_straight_on else machine.network.delay_of("boot"))
         service = _configured(machine, restart) if machine.boot() else api.Maintenance(machine, restart).run()
+        # A disk image is installed already, so its first config takes no second boot.
+        goes_straight_on = machine.platform == "nocloud" and not machine.is_configured
         async with background.running(service):
             wipe, reboot = await restarts.get()
             await asyncio.sleep(_GRACE_SECONDS)

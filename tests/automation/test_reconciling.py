@@ -26,6 +26,7 @@ from clients.sealing import Seal
 from clients.waiting import TemporaryError
 from fleet.errors import InputError, TenantryError
 from fleet.findings import RefusalError, failed
+from fleet.readiness import ExpectedNode
 from fleet.runner_settings import Intervals, Policy
 from tests.support import fleets
 from tests.support.forge import commit, git
@@ -138,6 +139,37 @@ def test_force_lifts_a_pause_but_never_to_destroy_and_only_a_name_remakes_what_i
     assert decide(paused, Request(force=True)).action == "apply"
     assert decide(replace(paused, is_marked=True), Request(force=True)).reason == "Paused"
     assert decide(replace(CALM, site=OnSite(False)), Request(manual=True, named=True)).action == "apply"
+
+
+def machines(**others):
+    return OnSite(True, "r", machines=dict.fromkeys("abc", "running") | others)
+
+
+@pytest.mark.parametrize(
+    ("site", "unready", "is_owed_time"),
+    [
+        (machines(), ["a"], False),
+        (machines(a="unknown"), ["a"], True),
+        (machines(a="stopped"), ["a"], True),
+        (machines(), ["a", "b"], True),
+        (machines(), None, True),
+        (None, ["a"], True),
+    ],
+    ids=["no excuse", "host down", "stopped", "others failed too", "no API", "site unreadable"],
+)
+def test_a_node_gets_its_whole_time_to_come_back_once_an_outage_ends(site, unready, is_owed_time):
+    stored = record(applied=APPLIED.having(nodes=[ExpectedNode(name, "", False) for name in "abc"]))
+
+    def replaced_at(minute, site, unready):
+        nonlocal stored
+        moment, health = NOW + timedelta(minutes=minute), Health(["down"], unready=unready)
+        seen = replace(CALM, record=stored, now=moment, site=site, look_at_health=lambda: health)
+        stored = stored.having(unready=seen.unready, excused=seen.excused)
+        return seen.cure.replace
+
+    assert [replaced_at(minute, site, unready) for minute in (0, 14)] == [None, None]
+    afterwards = [replaced_at(minute, machines(), ["a"]) for minute in (15, 29, 30)]
+    assert afterwards == ([None, None, "a"] if is_owed_time else ["a"] * 3)
 
 
 def test_full_refreshes_spread_over_the_interval_and_then_keep_to_it():

@@ -10,7 +10,7 @@ from tests.support.site import eventually, listens, started
 def site(tmp_path_factory):
     with started(tmp_path_factory.mktemp("healing"), "--no-management") as site:
         with site.editing() as fleet:
-            fleet["runner"] = {"replaceAfter": "20s", "intervals": {"sweep": "2s"}}
+            fleet["runner"] = {"replaceAfter": "40s", "intervals": {"sweep": "2s"}}
             fleet["backups"]["every"] = "1d"
         site.write_tenant("acme", id=1, controlPlane={"count": 3}, pools={"general": {"count": 1}})
         with running(site.root / "controller", site.env) as site.replica:

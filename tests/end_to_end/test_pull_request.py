@@ -83,6 +83,7 @@ def test_a_branch_is_previewed_with_nothing_written_and_none_of_its_code_run(sit
         "Destroyed, replaced or rebooted:",
         "  acme: rebooted one at a time, for its config: acme-cp-1",
         "  acme: drained, and deleted: acme-general-1",
+        "  acme: the cluster has no API while its one control-plane node reboots: acme-cp-1",
     ]
     for words in (
         "huge: its file is gone",

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from sandbox.factory import VANILLA
 from tests.support.site import eventually, listens, run, started
 
 pytestmark = pytest.mark.engine
@@ -35,6 +36,7 @@ class Machine:
             "c",
             f"https://{self.address}:6443",
             *options,
+            f"--install-image=factory.talos.dev/metal-installer/{VANILLA}:v1.12.6",
             env=self.site.env,
             cwd=self.folder,
         )
@@ -54,7 +56,7 @@ def test_a_wrong_install_disk_is_accepted_and_the_node_stays_in_maintenance(site
 
 def test_a_configured_node_wants_a_certificate_and_bootstraps_once(site, tmp_path):
     machine = Machine(site, tmp_path, 3)
-    machine.configure()
+    assert machine.configure().returncode == 0
     assert "Preparing" in eventually(lambda: machine.talosctl("service").stdout)
     assert machine.talosctl("apply-config", "--insecure", "--file", tmp_path / "worker.yaml").returncode != 0
     assert machine.talosctl("bootstrap").returncode == 0
