@@ -29,6 +29,11 @@ class Server:
         self.application.router.add_route("*", "/api2/json{path:.*}", self._handle)
 
     async def _handle(self, request: web.Request) -> web.Response:
+        try:
+            await request.read()
+        except ConnectionError:
+            # Its client was killed halfway through sending it, so there is no request to log.
+            return web.Response(status=400)
         path = "/" + request.match_info["path"].strip("/")
         record: dict[str, Any] = {"time": time.time(), "method": request.method, "path": path}
         try:

@@ -4,7 +4,11 @@ import json
 import os
 import shutil
 import socket
+import ssl
+from contextlib import closing
 from datetime import UTC, datetime
+from http.client import HTTPSConnection
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -21,6 +25,22 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def victim(site):
     return Victim(site, 1)
+
+
+def test_half_a_request_from_a_killed_client_does_nothing(site):
+    endpoint = urlsplit(site.env["PROXMOX_VE_ENDPOINT"])
+    trust = ssl.create_default_context(cafile=site.sandbox.folder.authority)
+    with site.no_writes():
+        with closing(HTTPSConnection(endpoint.hostname, endpoint.port, context=trust)) as client:
+            headers = {
+                "Authorization": f"PVEAPIToken={site.env['SANDBOX_ADMIN_TOKEN']}",
+                "Content-Type": "application/x-www-form-urlencoded",
+                "Content-Length": "100",
+            }
+            client.request("POST", "/api2/json/pools", "poolid=half", headers)
+            assert site.ask("GET", "/version").ok
+        assert "half" not in {each["poolid"] for each in site.admin("GET", "/pools")}
+    assert "Traceback" not in site.sandbox.folder.log.read_text()
 
 
 def test_a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, victim):
