@@ -4,6 +4,7 @@ Pulumi notes each operation as pending before it starts. Our creates adopt what 
 only has to be forgotten. What it may have made and is no longer wanted is swept up by its mark.
 """
 
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ from automation.locks import Locksmith
 from automation.stored import StoredStack
 from automation.workspace import export
 from clients.kubernetes import Kubernetes, management_kubeconfig
+from clients.sites import client_for
 from clients.waiting import TemporaryError
 from fleet.readiness import management_namespace
 from fleet.sites import Site
@@ -32,7 +34,9 @@ class Recovery:
 
     def before_up(self, *, reach_tenant: bool) -> None:
         """A cluster that is to be restored does not answer, and what is in it will be replaced."""
-        if stored := self._interrupted():
+        found = export(self.stack, secrets=False)
+        if found.pending:
+            stored = self._take_over()
             pending = [
                 each
                 for each in stored.pending
@@ -42,10 +46,14 @@ class Recovery:
                 if operation["resource"]["type"] == _RELEASE:
                     self._repair_release(stored, operation)
             self._forget_pending(stored, [each["resource"]["urn"] for each in pending])
+        # The plugin cannot delete a VM that is gone already, as after a delete whose reply was lost.
+        if leaving := {*found.machines.values()} - self.tenant.virtual_nodes.keys():
+            self.forget_lost_machines(among=leaving)
 
     def before_destroy(self, *, reach_management: bool) -> None:
         """A release goes with its namespace or its cluster, so only the management cluster's matter."""
-        if stored := self._interrupted():
+        if export(self.stack, secrets=False).pending:
+            stored = self._take_over()
             in_management = [
                 each for each in stored.pending if reach_management and self._is_in_management(each)
             ]
@@ -57,10 +65,20 @@ class Recovery:
                         management.delete_namespace(management_namespace(self.tenant.name))
             self._forget_pending(stored, [each["resource"]["urn"] for each in in_management])
 
-    def _interrupted(self) -> StoredStack | None:
+    def forget_lost_machines(self, among: Container[str] | None = None) -> None:
+        """Only those that the site proves gone are refreshed, so this needs no other host or cluster."""
+        record = client_for(self.tenant.site).record(self.tenant, to_write=True)
+        if record is None or record.doubts:
+            return
+        if lost := {node for node in record.lost if among is None or node in among}:
+            stored = export(self.stack, secrets=False)
+            urns = [urn for urn, node in stored.machines.items() if node in lost]
+            if urns and record.ca == stored.ca:
+                refresh = partial(self.stack.refresh, target=urns, show_secrets=False)
+                self.locksmith.past_the_dead(self.stack, refresh)
+
+    def _take_over(self) -> StoredStack:
         """A live run has pending operations too. Only taking the lock tells the two apart."""
-        if not export(self.stack, secrets=False).pending:
-            return None
         stored = export(self.stack, secrets=True)
         take_the_lock = partial(self.stack.refresh, target=[stored.own_urn], show_secrets=False)
         self.locksmith.past_the_dead(self.stack, take_the_lock)

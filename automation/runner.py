@@ -51,7 +51,7 @@ class Runner:
         remake_lost: bool = False,
         whole_at: str = "",
     ) -> StoredStack:
-        """`remake_lost` refreshes only the machines that are gone, so it needs no other host or cluster.
+        """`remake_lost` makes the machines that are gone again, without a full refresh.
 
         `whole_at` is from an earlier result, and saves the look for a killed run. No secret is decrypted.
         """
@@ -63,17 +63,16 @@ class Runner:
             run.state.prepare()
             with run._workspace(tenant) as place, explaining(recorder):
                 stack = stack_in(place, tenant.name)
+                recovery = Recovery(tenant, stack, locksmith)
                 try:
                     if not (whole_at and whole_at == self.state.stamp_of(tenant.name)):
-                        Recovery(tenant, stack, locksmith).before_up(
-                            reach_tenant=RESTORE_VARIABLE not in self.settings
-                        )
+                        recovery.before_up(reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
                     place.create_stack(tenant.name)
                 if refresh:
                     forget_gutted_releases(tenant, export(stack, secrets=True))
                 if remake_lost:
-                    run._forget_lost(tenant, stack, locksmith)
+                    recovery.forget_lost_machines()
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 locksmith.past_the_dead(stack, apply)
                 stamp, stored = self.state.stamp_of(tenant.name), export(stack, secrets=False)
@@ -173,16 +172,6 @@ class Runner:
             run_folders.clear_abandoned()
             client_for(tenant.site).settle(tenant, recorder.note)
             yield
-
-    def _forget_lost(self, tenant: Tenant[Site], stack: automation.Stack, locksmith: Locksmith) -> None:
-        record, stored = client_for(tenant.site).record(tenant, to_write=True), export(stack, secrets=False)
-        if (
-            record
-            and record.ca == stored.ca
-            and not record.doubts
-            and (urns := stored.of_machines(record.lost))
-        ):
-            locksmith.past_the_dead(stack, partial(stack.refresh, target=urns, show_secrets=False))
 
     def _sweep(self, tenant: Tenant[Site], recorder: Recorder, stored: StoredStack) -> None:
         self.brake.check()

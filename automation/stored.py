@@ -1,7 +1,7 @@
 """What a tenant's stack holds. It is read from the resources, since a failed run leaves no outputs."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
@@ -95,12 +95,11 @@ class StoredStack:
         others = ("pulumi:", "kubernetes:", "tenantry:")
         return [each["urn"] for each in self.resources if not each["type"].startswith(others)]
 
-    def of_machines(self, nodes: Collection[str]) -> list[str]:
-        return [
-            each["urn"]
-            for each in self.resources
-            if "NodePool$" in each["urn"] and each["urn"].rpartition("::")[2] in nodes
-        ]
+    @property
+    def machines(self) -> dict[str, str]:
+        """The node that each of a machine's resources belongs to, by URN."""
+        urns = (each["urn"] for each in self.resources)
+        return {urn: urn.rpartition("::")[2] for urn in urns if "NodePool$" in urn}
 
     def kubernetes_objects(self) -> list[str]:
         """Each before those that it depends on."""

@@ -69,6 +69,7 @@ class Rollout(Resource):
         wanted, leaving = self._targets()
         edited = [each for each in wanted if self.nodes[each.name].software_revision]
         with self._procedure(wanted, progress, is_new=True) as run:
+            _switch_on(wanted)
             run.make_room(leaving)
             if self.restore_from:
                 self._restore(run)
@@ -102,11 +103,7 @@ class Rollout(Resource):
 
         upgraded = [each for each in due if is_upgraded(each.name)]
         with self._procedure(wanted, progress, is_new=False) as run:
-            # A killed run may have left one switched off, halfway through a resize.
-            in_parallel(
-                lambda each: each.power.switch_on(each.spec),
-                [each for each in due if self.nodes[each.name].revision or each.name in before.drifted],
-            )
+            _switch_on(due)
             if self.restore_from:
                 self._restore(run)
             run.make_room(leaving)
@@ -205,3 +202,8 @@ class Rollout(Resource):
                 steps, api, lambda address: client(f"https://{address}:{API_PORT}"), is_new=is_new
             )
             yield Procedure(steps, nodes, wanted)
+
+
+def _switch_on(targets: Sequence[Target]) -> None:
+    """A killed run may have left one switched off, halfway through a resize."""
+    in_parallel(lambda each: each.power.switch_on(each.spec), targets)

@@ -134,6 +134,10 @@ class Steps:
                     done.add(target.name)
                     return None
                 if target.name not in sent:
+                    # A create that failed halfway leaves a disk no larger than its image.
+                    if target.power.is_outdated(target.spec):
+                        self.resize(target)
+                        return f"{target.name} is starting with its new size"
                     first(target)
                     target.node.configure_first(config)
                     sent.add(target.name)
@@ -148,6 +152,14 @@ class Steps:
 
         self.wait("These nodes did not come up", faults)
         return [target for target in targets if target.name not in sent]
+
+    def resize(self, target: Target) -> None:
+        """A reboot from inside keeps the machine as it is."""
+        self.progress(f"resizing {target.name}")
+        target.power.switch_off(target.spec)
+        target.power.switch_on(target.spec)
+        if target.power.is_outdated(target.spec):
+            raise TemporaryError(f"Something else started {target.name} before it was resized. Run again.")
 
     def await_reboot(self, target: Target, boot: str) -> None:
         self.wait(

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 from clients.talos import Change
-from clients.waiting import TemporaryError
 from fleet.errors import TenantryError
 from provider.talos.steps import Steps, Target
 
@@ -37,14 +36,7 @@ class Reconfiguration:
         if steps.retry(heading, lambda: node.configure(target.config)) is Change.REBOOT:
             steps.await_reboot(target, boot)
         if target.power.is_outdated(target.spec):
-            steps.progress(f"resizing {target.name}")
-            # A reboot from inside keeps the machine as it is.
-            target.power.switch_off(target.spec)
-            target.power.switch_on(target.spec)
-            if target.power.is_outdated(target.spec):
-                raise TemporaryError(
-                    f"Something else started {target.name} before it was resized. Run again."
-                )
+            steps.resize(target)
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ FAULTS = [
     ("create", {"request": "/nodes/.*/qemu", "status": 595, "message": "No route to host", "times": 10}),
     ("create", {"task": "qmstart", "message": "start failed: QEMU exited with code 1", "times": 8}),
     ("create", {"task": "download", "message": "download failed: exit code 4", "times": 2}),
+    ("create", {"task": "resize", "message": "command 'lvextend' failed", "times": 4}),
     ("update", {"task": "resize", "message": "command 'lvextend' failed", "times": 4}),
     ("update", {"request": "DELETE .*/qemu/", "effect": "lose-reply", "times": 1}),
     ("destroy", {"request": "^(DELETE|PUT) ", "status": 503, "message": "Service Unavailable", "times": 12}),
