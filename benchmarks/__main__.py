@@ -2,15 +2,17 @@
 
 import os
 import platform
+import shutil
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 import click
 import psutil
 
 from benchmarks import creation, large_fleet, live_fleet, soak
-from benchmarks.results import HEADER
+from benchmarks.results import HEADER, Result
 from toolchain import tools
 
 SCENARIOS = {"live": live_fleet, "large": large_fleet, "create": creation, "soak": soak}
@@ -19,18 +21,29 @@ SCENARIOS = {"live": live_fleet, "large": large_fleet, "create": creation, "soak
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(SCENARIOS)))
 def main(names: tuple[str, ...]) -> None:
-    """Print each result beside its baseline, as a Markdown table. Exit 1 if a target is missed."""
+    """Print each result beside its baseline, as a Markdown table. Exit 1 unless every row holds."""
     pulumi = ".".join(map(str, tools.install(print, sandbox=True).version))
     memory = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}, Pulumi {pulumi}\n")
     print(HEADER, flush=True)
-    all_hold = True
-    for name in names or SCENARIOS:
-        with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-            for result in SCENARIOS[name].measure(Path(folder)):
-                print(result, flush=True)
-                all_hold &= result.holds
-    sys.exit(0 if all_hold else 1)
+    verdicts = [_holds(name) for name in names or SCENARIOS]
+    sys.exit(0 if all(verdicts) else 1)
+
+
+def _holds(name: str) -> bool:
+    """A scenario that breaks keeps its logs, and stops no other."""
+    folder, verdicts = Path(tempfile.mkdtemp(prefix="bench-")), []
+    print(f"running `{name}` in {folder}", file=sys.stderr)
+    try:
+        for result in SCENARIOS[name].measure(folder):
+            print(result, flush=True)
+            verdicts.append(result.holds)
+    except Exception:
+        traceback.print_exc()
+        print(Result(f"`{name}` broke; its logs are in {folder}", "", "", "", "", holds=False), flush=True)
+        return False
+    shutil.rmtree(folder)
+    return all(verdicts)
 
 
 main()

@@ -14,12 +14,12 @@ DELAYS = (
     Fault(stage="boot", delay=30),
     Fault(stage="join", delay=60),
 )
+_CRITICAL_PATH = sum(each.delay for each in DELAYS)
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    critical_path = sum(each.delay for each in DELAYS)
     yield Result.at_most(
-        1.25, "New cluster of 6 nodes, against its delays", _create(folder, 6), critical_path
+        1.25, "New cluster of 6 nodes, against its delays", _create(folder, 6), _CRITICAL_PATH
     )
     yield Result.at_most(
         1.5, "New cluster of 30 nodes, against one of 3", _create(folder, 30), _create(folder, 3)
@@ -31,4 +31,6 @@ def _create(folder: Path, nodes: int) -> float:
         site.write_tenant("acme", id=1, controlPlane={"count": 3}, pools={"general": {"count": nodes - 3}})
         for each in DELAYS:
             site.sandbox.inject(each)
-        return timed(lambda: site.tenantry("up"))
+        seconds = timed(lambda: site.tenantry("up"))
+    assert seconds > _CRITICAL_PATH, "a delay had no effect"
+    return seconds

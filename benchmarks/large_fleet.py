@@ -19,7 +19,7 @@ LIVE = "live"
 _FIRST_ID = 4
 _SWEEPS = 2
 # Longer than a sweep, which would otherwise be cut short.
-_SWEEP_SECONDS = {100: 5, 1000: 25}
+_SWEEP_SECONDS = {100: 5, 1000: 30}
 
 
 class _Idle(NamedTuple):
@@ -34,6 +34,8 @@ def measure(folder: Path) -> Iterator[Result]:
             fleet["sites"]["dc1"]["network"]["prefix"] = 26
         site.write_tenant(LIVE, id=_FIRST_ID, pools=rig.POOLS)
         site.tenantry("up")
+        (alone,) = medians(lambda: timed(lambda: rig.plain_pulumi(site, LIVE, "preview")))
+        yield Result.figure("`pulumi preview` in a fleet of one", f"{alone:.2f} s")
         remote = Remote(site)
         generated.add(site, LIVE, range(_FIRST_ID + 1, _FIRST_ID + 100))
         small_validation, small = _validation(site), _idle(site, remote, 100)
@@ -63,29 +65,34 @@ def _help() -> Result:
 def _idle(site: Site, remote: Remote, count: int) -> _Idle:
     """From the start of one sweep to that of another. Asking for the metrics would itself cost CPU."""
 
-    def after_sweep(number: int) -> tuple[float, int]:
-        def begun() -> bool:
-            log: str = site.sandbox.folder.request_log.read_text()
-            return log.count('"path": "/access/acl"') >= number
+    def begun() -> int:
+        log: str = site.sandbox.folder.request_log.read_text()
+        return log.count('"path": "/access/acl"')
 
-        eventually(begun, 300)
+    def ended() -> float:
+        return rig.metrics(replica).get("sweeps_total", 0)
+
+    def at_sweep(number: int) -> tuple[float, int]:
+        eventually(lambda: begun() >= number, 300)
         cpu = rig.cpu_seconds(process)
         time.sleep(2)  # until the rest of the sweep's requests are logged
         return cpu, len(site.requests())
 
     rig.set_runner(site, intervals={"sweep": f"{_SWEEP_SECONDS[count]}s"})
     remote.push()
-    earlier = sum(each["path"] == "/access/acl" for each in site.requests())
     with running(site.root / f"idle-{count}", site.env) as replica:
         process = psutil.Process(replica.process.pid)
-        # The first sweeps take the Lease, and fill the caches.
-        first, last = after_sweep(earlier + 3), after_sweep(earlier + 3 + _SWEEPS)
+        # The first whole sweep fills the caches.
+        before, upcoming = eventually(ended, 300), begun() + 1
+        first, last = at_sweep(upcoming), at_sweep(upcoming + _SWEEPS)
+        whole = ended() - before
+        assert whole >= _SWEEPS, f"only {whole:.0f} of {_SWEEPS} sweeps ended in {_SWEEP_SECONDS[count]} s"
+        rig.require_all_ready(replica, count)
+        # A sweep goes by name.
+        _require_drift_is_found(site, replica, max(each.stem for each in site.fleet.glob("tenants/g*")))
+        assert not replica.events("run-ended")
         status = Path(f"/proc/{process.pid}/status").read_text()
         peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 10**6
-        assert rig.metrics(replica)["sweeps_total"] > _SWEEPS, "a sweep was cut short"
-        rig.require_all_ready(replica, count)
-        _require_drift_is_found(site, replica, f"g{_FIRST_ID + count - 1}")
-        assert not replica.events("run-ended")
     return _Idle((last[0] - first[0]) / _SWEEPS, peak, (last[1] - first[1]) / _SWEEPS)
 
 

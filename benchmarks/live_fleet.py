@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import rig
+from benchmarks import profiling, rig
 from benchmarks.results import Result, medians, timed
 from tests.support.controller import running
 from tests.support.site import Site, eventually, started
@@ -16,6 +16,7 @@ def measure(folder: Path) -> Iterator[Result]:
     with started(folder) as site:
         _grow_to(site, 2)
         yield _one_change(site, *NAMES[:2])
+        yield from profiling.of_one_change(site, NAMES[0])
         _grow_to(site, len(NAMES))
         yield from _drift(site)
 

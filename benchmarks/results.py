@@ -22,6 +22,10 @@ class Result:
     holds: bool
 
     @classmethod
+    def figure(cls, work: str, measured: str) -> Self:
+        return cls(work, measured, "", "", "", holds=True)
+
+    @classmethod
     def at_most(cls, times: float, work: str, own: float, baseline: float) -> Self:
         ratio = own / baseline
         return cls(
@@ -44,14 +48,8 @@ class Result:
         )
 
     def __str__(self) -> str:
-        cells = (
-            self.work,
-            self.measured,
-            self.baseline,
-            self.result,
-            self.target,
-            "yes" if self.holds else "NO",
-        )
+        verdict = "NO" if not self.holds else "yes" if self.target else ""
+        cells = self.work, self.measured, self.baseline, self.result, self.target, verdict
         return f"| {' | '.join(cells)} |"
 
 

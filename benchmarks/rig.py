@@ -17,7 +17,10 @@ def plain_pulumi(site: Site, tenant: str, *arguments: str) -> None:
     project = site.root / "project"
     if not project.exists():
         shutil.copytree(REPOSITORY / "automation/project", project)
-    run("pulumi", *arguments, "--stack", tenant, "--non-interactive", env=site.env, cwd=project)
+    # The Kubernetes plugin leaves its kubeconfigs in TMPDIR.
+    (temporary := site.root / "tmp").mkdir(exist_ok=True)
+    env = site.env | {"TMPDIR": str(temporary)}
+    run("pulumi", *arguments, "--stack", tenant, "--non-interactive", env=env, cwd=project)
 
 
 def set_runner(site: Site, **settings: Any) -> None:

@@ -1,4 +1,4 @@
-"""200 runs of Pulumi in one controller, of which a newer commit stops about every fourth."""
+"""200 runs of Pulumi in one controller, some of which a newer commit stops."""
 
 import random
 import time
@@ -17,6 +17,7 @@ NAMES = ("one", "two")
 _RUNS = 200
 # Threads and lazy imports come with the first runs.
 _WARMING_UP = 10
+_RUN_SECONDS = 6
 
 
 class _Use(NamedTuple):
@@ -54,7 +55,7 @@ def _use_after(runs: int, site: Site, remote: Remote, replica: Replica, dice: ra
     while len(replica.events("run-ended")) < runs:
         commit = push()
         if dice.random() < 1 / 3:
-            time.sleep(dice.uniform(0.5, 3))
+            time.sleep(dice.uniform(0.5, _RUN_SECONDS))
             commit = push()
         replica.wait_for("run-ended", len(NAMES), commit=commit, outcome="succeeded")
     eventually(lambda: rig.metrics(replica)["workers_busy"] == 0)
