@@ -10,7 +10,7 @@ from functools import partial
 from automation import backing_up
 from automation.brake import Brake, StoppedError
 from automation.events import Recorder, tally
-from automation.locks import Locksmith
+from automation.locks import HeldError, Locksmith, alone_on
 from automation.planner import Planner
 from automation.reconciling import backoff, waves
 from automation.reconciling.assessing import Assessor, Freshness
@@ -60,7 +60,9 @@ class Reconciler:
         decision = decide(seen, request)
         if isinstance(decision, Work):
             self.brake.check()
-            return self._run(seen, decision)
+            if decision.action in _ERRANDS:
+                return self._run(seen, decision)
+            return self._run_alone(before, seen, decision, request)
         record = self.assessor.at_rest(seen, decision)
         if is_forgotten(seen, decision):
             records.delete(name)
@@ -70,6 +72,18 @@ class Reconciler:
         elif record != before:
             self._store(record)
         return Result(record)
+
+    def _run_alone(self, before: Record, seen: Situation, work: Work, request: Request) -> Result:
+        """In the record, another process's run looks like one that was killed. Only the lock tells."""
+        name, records = before.tenant, self.assessor.memory.records
+        try:
+            with alone_on(self.assessor.desired.runner.state.backend, f"the record of {name}"):
+                if request.manual or records.get(name) == before:
+                    return self._run(seen, work)
+        except HeldError:
+            if request.manual:
+                raise
+        return Result(before)
 
     def _run(self, seen: Situation, work: Work) -> Result:
         run = Run(action=work.action, cause=work.cause, commit=self.assessor.desired.commit, started=now())

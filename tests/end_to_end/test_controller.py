@@ -215,6 +215,13 @@ def test_a_newer_commit_stops_a_run_that_waits_and_a_broken_one_applies_nothing(
     assert runs_since(site, before) == []
 
 
+def test_a_run_by_hand_is_not_taken_for_one_that_was_killed(site):
+    before = runs(site)
+    site.tenantry("up", "--force", "globex")
+    assert runs_since(site, before) == []
+    assert site.replica.wait_until("globex", state="Ready")["runs"][0]["outcome"] == "succeeded"
+
+
 def test_a_paused_tenant_waits_and_a_renamed_one_is_orphaned_and_whole(site):
     replica, before, vms = site.replica, runs(site), site.vms("globex")
     with site.editing() as fleet:
