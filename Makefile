@@ -33,7 +33,7 @@ bench: tools
 	$(BIN)/python -m benchmarks $(ONLY)
 
 test-install: tools
-	$(BIN)/pytest -m install
+	$(BIN)/pytest --numprocesses=2 -m install
 
 test-latest: tools
 	exports="$$($(BIN)/python tests/latest_pulumi/build.py)" && eval "$$exports" && \
