@@ -285,7 +285,7 @@ def test_and_one_that_looks_healthy_but_cannot_resolve_proxmox(site):
 def test_and_a_node_that_never_joins_because_it_reaches_no_time_server(site):
     clock = {"apiVersion": "v1alpha1", "kind": "TimeSyncConfig", "ntp": {"servers": [site.address(0, 123)]}}
     site.write_tenant("acme", id=1, pools={"general": {"count": 1}, "late": {"patches": [clock]}})
-    assert "acme-late-1 has not registered" in site.tenantry("up", "acme", "--timeout=15s", expect=1).stderr
+    assert "acme-late-1 has not registered" in site.tenantry("up", "acme", "--timeout=30s", expect=1).stderr
     found = failed(site.findings("doctor", "acme", expect=1))
     assert found.keys() == {"node-not-joined"}
     assert "Node acme-late-1 has not joined: kubelet says 'Waiting for time sync'" in found["node-not-joined"]

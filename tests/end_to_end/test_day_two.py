@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.site import eventually, listens, manifest, started
+from tests.support.site import OUTLASTS_A_START, eventually, listens, manifest, started
 
 MEMBERS = (3, 4, 5)
 
@@ -124,7 +124,7 @@ def test_what_would_harm_it_is_refused_before_anything_is_touched(site, fields, 
 
 def test_an_upgrade_stops_at_the_first_node_that_does_not_come_back_and_can_be_reverted(site):
     edit(site, talos="1.13.2")
-    with site.running("up", "--timeout=40s") as run:
+    with site.running("up", f"--timeout={OUTLASTS_A_START}s") as run:
         run.says("upgrading acme-cp-2")
         with site.fault(machine=site.address(1, 4)):
             run.says("acme-cp-2 did not")

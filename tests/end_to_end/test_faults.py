@@ -261,6 +261,9 @@ def test_nodes_that_never_come_up_fail_together_and_block_no_other_tenant(site):
     assert done.stderr.count("These nodes did not come up") == 1
     assert all(f"does not answer on {address}:50000" in done.stderr for address in absent)
     assert "acme: ready" in done.stdout
+    # The run gave up without waiting for the API, and only the API knows that a Node never joined.
+    metal = site.cluster("metal")
+    eventually(lambda: metal.kubectl("get", "nodes", expect=None).returncode == 0)
     diagnosis = failed(site.findings("doctor", "metal", expect=1))
     assert diagnosis["node-unreachable"].count("has not joined: it does not answer") == 2
 

@@ -40,9 +40,7 @@ def test_it_holds_back_while_the_nodes_host_is_down(site):
     vms = site.vms("acme")
     host = next(vm["node"] for vm in vms.values() if vm["node"] != vms["acme-general-1"]["node"])
     with site.fault(host=host), site.no_writes():
-        view = eventually(
-            lambda: len((found := site.replica.tenant("acme"))["conditions"]) == 4 and found, 240
-        )
+        view = eventually(lambda: len((found := site.replica.tenant("acme"))["conditions"]) == 4 and found)
     assert "its host does not answer" in message_of(view, "Healing")
     site.replica.wait_until("acme", state="Ready")
     assert "replace" not in actions(site)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.site import REPOSITORY, TENANTRY, eventually, run, started, taint_keys
+from tests.support.site import OUTLASTS_A_START, REPOSITORY, TENANTRY, eventually, run, started, taint_keys
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +58,8 @@ def test_if_eight_of_twenty_never_register_one_failure_names_those_eight(site):
     write(site, range(20, 40))
     for slot in (10, *range(20, 32)):
         site.sandbox.add_machine(site.address(5, slot))
-    failure = site.tenantry("up", "--timeout=90s", expect=1).stderr.rpartition("\nacme: ")[2]
-    assert failure.count("within 90 s") == 1
+    failure = site.tenantry("up", f"--timeout={OUTLASTS_A_START}s", expect=1).stderr.rpartition("\nacme: ")[2]
+    assert failure.count(f"within {OUTLASTS_A_START} s") == 1
     assert sorted(map(int, re.findall(r"- acme-metal-\S+-(\d+) ", failure))) == list(range(32, 40))
     assert len(failure.strip().splitlines()) == 9
 

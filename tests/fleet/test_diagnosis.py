@@ -7,6 +7,8 @@ import json
 import pytest
 
 from fleet import credentials
+from fleet.diagnosis import TalosState, absent_node
+from fleet.readiness import ExpectedNode
 from fleet.sites.proxmox.refusals import missing_privilege
 from tests.support import fleets
 
@@ -86,3 +88,11 @@ def test_other_secrets_and_a_huge_archive_are_passed_over():
         "zeros": encoded(gzip.compress(b" " * 2**26)),
     }
     assert list(credentials.of_a_hypervisor(data, {"admin": "a short password", "x" * 9: "another"})) == []
+
+
+@pytest.mark.parametrize(("is_known", "symptom"), [(True, "has not joined"), (False, "is not Ready")])
+def test_a_node_is_said_not_to_have_joined_only_if_kubernetes_could_be_asked(is_known, symptom):
+    expected = ExpectedNode("acme-general-1", "192.0.2.10", True)
+    finding = absent_node(expected, None, TalosState(silence="it does not answer"), is_known=is_known)
+    assert finding.code == "node-unreachable"
+    assert finding.message.startswith(f"Node acme-general-1 {symptom}: it does not answer")

@@ -23,6 +23,8 @@ from tests.support import pve_schema
 
 REPOSITORY = Path(__file__).parents[2]
 TENANTRY = str(Path(sys.executable).with_name("tenantry"))
+# For a timeout that must expire, but only after an API server has started. On a busy machine that takes 60 s.
+OUTLASTS_A_START = 120
 
 
 def run(*command, expect=0, env=None, given="", cwd=None):
@@ -40,7 +42,7 @@ def in_process(*arguments, env=None):
     return CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
 
 
-def eventually(look, seconds=90):
+def eventually(look, seconds=240):
     deadline = time.monotonic() + seconds
     while not (seen := look()):
         assert time.monotonic() < deadline, "it never happened"
@@ -230,7 +232,7 @@ class Cluster:
             "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}],
         }
         self.apply(manifest("PersistentVolumeClaim", name, claim), manifest("Pod", name, pod))
-        self.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=120s")
+        self.kubectl("wait", f"pod/{name}", "--for=condition=Ready", "--timeout=240s")
         return self.get("pv", self.get("pvc", name)["spec"]["volumeName"])
 
 
