@@ -8,7 +8,7 @@ from functools import partial
 
 from pulumi import automation
 
-from automation import etcd_members, locks, run_folders, variables
+from automation import etcd_members, locks, run_folders, torn_writes, variables
 from automation.brake import Brake
 from automation.events import Recorder
 from automation.explanations import explaining
@@ -144,6 +144,7 @@ class Runner:
         """This needs the state's passphrase, but no credential of the site."""
         if not self._backend_exists:
             return StoredStack()
+        torn_writes.clear_for_reading(self.state, tenant.name)
         wanted = {**variables.withheld(self.fleet), **self.state.variables()}
         with workspace(self.tools, secrets.resolve_all(wanted), self.brake) as place:
             try:
@@ -156,6 +157,7 @@ class Runner:
         return self.state.folder is None or self.state.folder.exists()
 
     def _workspace(self, tenant: Tenant[Site]) -> AbstractContextManager[automation.LocalWorkspace]:
+        torn_writes.clear_for_reading(self.state, tenant.name)
         wanted = {
             **variables.withheld(self.fleet, tenant.site),
             **variables.for_site(self.fleet, tenant.site, self.state),
@@ -170,6 +172,7 @@ class Runner:
         """Nothing that a dead run started is still at work, here or on the site."""
         with locks.alone_on(self.state.backend, tenant.name):
             run_folders.clear_abandoned()
+            torn_writes.clear_for_writing(self.state, tenant.name)
             client_for(tenant.site).settle(tenant, recorder.note)
             yield
 

@@ -64,6 +64,17 @@ def test_a_run_after_a_whole_one_starts_pulumi_twice_and_decrypts_nothing_itself
     assert "Ready" in site.tenantry("status").stdout
 
 
+def test_a_kill_in_the_middle_of_pulumis_own_writes_loses_nothing(site, victim):
+    """The moment is too short to aim a kill at, so these are the files as one leaves them."""
+    state = site.root / "run/state/.pulumi"
+    for command in (["kubeconfig", "--out", site.root / "torn.kubeconfig"], ["up", "--force"]):
+        for name in ("meta.yaml.attrs", "stacks/tenantry/t1.json.attrs"):
+            (state / name).write_text("")
+        (state / "locks/organization/tenantry/t1/dead.json.18f4de5016f03913.tmp").write_text("")
+        with site.no_writes():
+            victim.tenantry(*command)
+
+
 @pytest.mark.parametrize(
     ("host", "pid"),
     [(socket.gethostname(), os.getpid()), ("elsewhere", 2**22 - 1)],

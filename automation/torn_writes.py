@@ -1,0 +1,30 @@
+"""Pulumi's file backend opens some files before it fills them. One that a kill left empty stops every run."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from automation.state import State
+
+
+def clear_for_reading(state: State, stack: str) -> None:
+    """A sidecar holds nothing that Pulumi needs, so this does not harm a run that is writing one now."""
+    if state.folder:
+        names = "meta.yaml", f"stacks/tenantry/{stack}.json", f"stacks/tenantry/{stack}.json.gz"
+        _delete_empty(state.folder / ".pulumi" / f"{name}.attrs" for name in names)
+
+
+def clear_for_writing(state: State, stack: str) -> None:
+    """These were to become locks. A run that is about to take one fails, and has changed nothing."""
+    if state.folder:
+        locks = state.folder / ".pulumi/locks/organization/tenantry" / stack
+        with suppress(OSError):
+            _delete_empty(locks.glob("*.tmp"))
+
+
+def _delete_empty(paths: Iterable[Path]) -> None:
+    for path in paths:
+        # If it matters, Pulumi says what is wrong with the folder.
+        with suppress(OSError):
+            if not path.stat().st_size:
+                path.unlink()
