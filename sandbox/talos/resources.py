@@ -6,8 +6,6 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import yaml
-
 from sandbox.kubernetes.client import Json
 from sandbox.talos.machine import Machine
 from sandbox.talos.wire import MESSAGES
@@ -78,7 +76,8 @@ def listed(machine: Machine, kind: str) -> Iterator[Any]:
     elif kind in _KINDS:
         namespace, _, find = _KINDS[kind]
         for name, content in find(machine).items():
-            yield _resource(namespace, kind, name, {"yaml_spec": yaml.safe_dump(content)})
+            # JSON quotes all text. PyYAML leaves a hash like 741649e9 bare, which Go reads as a number.
+            yield _resource(namespace, kind, name, {"yaml_spec": json.dumps(content)})
 
 
 def _resource(namespace: str, kind: str, name: str, spec: Json) -> Any:

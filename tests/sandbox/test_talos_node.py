@@ -63,6 +63,13 @@ def test_a_configured_node_wants_a_certificate_and_bootstraps_once(site, tmp_pat
     assert "AlreadyExists" in machine.talosctl("bootstrap").stderr
 
 
+def test_text_that_looks_like_a_number_stays_text(site, tmp_path):
+    machine = Machine(site, tmp_path, 5)
+    assert machine.configure(patch={"cluster": {"scheduler": {"image": "741649e9"}}}).returncode == 0
+    pods = eventually(lambda: machine.talosctl("get", "staticpods", "--output=json").stdout)
+    assert '"image": "741649e9"' in pods
+
+
 def test_a_slow_boot_keeps_a_machine_silent_for_that_long(site):
     address = site.address(9, 4)
     with site.fault(stage="boot", delay=3):
