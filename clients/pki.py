@@ -1,6 +1,7 @@
 """Client credentials, signed with the CAs in a cluster's secrets. No node is asked for them."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -119,5 +120,12 @@ class ClusterSecrets:
         ).decode()
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes y and n, which kubectl reads as true and false."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("^[yn]$"), list("yn"))
+
+
 def _yaml(data: object) -> str:
-    return yaml.safe_dump(data, sort_keys=False, width=2**20)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=2**20)
