@@ -52,11 +52,18 @@ class State:
         parts = urlsplit(self.backend)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
+    def checkpoints_of(self, stack: str) -> list[Path]:
+        """Where a folder may keep the stack: plain, or compressed."""
+        if self.folder is None:
+            return []
+        stacks = self.folder / ".pulumi/stacks/tenantry"
+        return [stacks / f"{stack}.json", stacks / f"{stack}.json.gz"]
+
     def stamp_of(self, stack: str) -> str:
         """Changes whenever anyone writes the stack. Only a folder can say so without a Pulumi process."""
-        for suffix in (".json", ".json.gz") if self.folder else ():
+        for checkpoint in self.checkpoints_of(stack):
             with suppress(OSError):
-                found = Path(self.folder or "", ".pulumi/stacks/tenantry", stack + suffix).stat()
+                found = checkpoint.stat()
                 return f"{found.st_size} {found.st_mtime_ns}"
         return ""
 

@@ -10,8 +10,8 @@ from automation.state import State
 def clear_for_reading(state: State, stack: str) -> None:
     """A sidecar holds nothing that Pulumi needs, so this does not harm a run that is writing one now."""
     if state.folder:
-        names = "meta.yaml", f"stacks/tenantry/{stack}.json", f"stacks/tenantry/{stack}.json.gz"
-        _delete_empty(state.folder / ".pulumi" / f"{name}.attrs" for name in names)
+        files = state.folder / ".pulumi/meta.yaml", *state.checkpoints_of(stack)
+        _delete_empty(Path(f"{file}.attrs") for file in files)
 
 
 def clear_for_writing(state: State, stack: str) -> None:
