@@ -37,12 +37,12 @@ test-install: tools
 
 test-latest: tools
 	exports="$$($(BIN)/python tests/latest_pulumi/build.py)" && eval "$$exports" && \
-		$(PYTEST) tests/end_to_end -m "engine and not chaos $(SCHEMA)"
+		$(PYTEST) tests/journeys -m "engine and not chaos $(SCHEMA)"
 
 tools: $(READY)
 	$(BIN)/tenantry tools --sandbox --build
 	@# As pip would, also where Python is told to write no bytecode.
-	$(BIN)/python -m compileall -q automation clients components fleet provider sandbox toolchain
+	$(BIN)/python -m compileall -q automation components tenantry
 
 $(READY): pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tenantry needs Python 3.11 or later. Set PYTHON.")'

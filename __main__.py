@@ -1,4 +1,4 @@
-from components import program
+from tenantry.components import program
 
 with program.plain_errors():
     tenant = program.load()

@@ -1,3 +1,3 @@
-from automation.cli import main
+from tenantry.automation.cli.main import main
 
 main(prog_name="tenantry")

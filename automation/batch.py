@@ -11,18 +11,18 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 import psutil
 
-from automation import exit_codes, progress, terminal
-from automation.events import Change, Recorder, tally
-from automation.runner import Runner
-from automation.state import state_of
-from clients import waiting
-from fleet.effects import Effect
-from fleet.errors import TenantryError
-from fleet.loading import Fleet
-from fleet.sites import Site, SitePlan
-from fleet.tenant import Tenant
-from toolchain import tools
-from toolchain.cache import ToolchainError
+from tenantry.automation import exit_codes, progress, terminal
+from tenantry.automation.engine.events import Change, Recorder, tally
+from tenantry.automation.engine.runner import Runner
+from tenantry.automation.engine.state.backend import state_of
+from tenantry.clients import waiting
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.plan.effects import Effect
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.interface import Site, SitePlan
+from tenantry.toolchain import tools
+from tenantry.toolchain.cache import ToolchainError
 
 T = TypeVar("T")
 

@@ -1,6 +1,6 @@
 """What the command's exit status means."""
 
-from fleet.errors import InputError
+from tenantry.fleet.errors import InputError
 
 OK = 0
 FAILED = 1

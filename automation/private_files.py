@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from fleet.errors import InputError
+from tenantry.fleet.errors import InputError
 
 
 def write(path: Path, content: str, *, keep_existing: bool = False) -> None:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
-from automation import terminal
-from automation.events import Change, doing
+from tenantry.automation import terminal
+from tenantry.automation.engine.events import Change, doing
 
 SIGNS = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
 

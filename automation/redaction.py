@@ -3,12 +3,12 @@
 import os
 from contextlib import suppress
 
-from automation.variables import RUNNERS_SECRETS
-from clients import secrets
-from fleet.credentials import without_secrets
-from fleet.errors import InputError
-from fleet.loading import Fleet
-from fleet.values import SecretRef
+from tenantry.automation.engine.variables import RUNNERS_SECRETS
+from tenantry.clients import secrets
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.schema.values import SecretRef
+from tenantry.fleet.secret_scanning import without_secrets
 
 # A shorter one would be found by chance.
 _SHORTEST = 8

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import click
 from rich.console import Console
 
-from fleet.errors import InputError
+from tenantry.fleet.errors import InputError
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks import creation, large_fleet, live_fleet, soak
 from benchmarks.results import HEADER, Result
-from toolchain import tools
+from tenantry.toolchain import tools
 
 SCENARIOS = {"live": live_fleet, "large": large_fleet, "create": creation, "soak": soak}
 

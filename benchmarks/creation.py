@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.results import Result, timed
-from sandbox.faults import Fault
+from tenantry.sandbox.faults import Fault
 from tests.support.site import started
 
 # Every node goes through each, in this order.

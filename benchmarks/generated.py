@@ -14,17 +14,17 @@ from unittest.mock import patch
 import lightkube
 from lightkube.resources.apps_v1 import Deployment
 
-from automation.reconciling import once
-from automation.reconciling.assessing import Assessor
 from benchmarks import rig
-from clients.sites.proxmox.inventory import inventory
-from fleet.loading import load_fleet
-from fleet.proposals import digest
-from fleet.readiness import management_namespace
-from fleet.sites.proxmox import access
-from fleet.sites.proxmox.layout import layout_for
-from fleet.sites.proxmox.ledger import Ledger
-from fleet.sites.proxmox.settings import ProxmoxSettings
+from tenantry.automation.reconcile import single_pass
+from tenantry.automation.reconcile.assessor import Assessor
+from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.loading.proposals import digest
+from tenantry.sites.proxmox.api.inventory import inventory
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.layout import layout_for
+from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.settings import ProxmoxSettings
 from tests.support.site import Site
 
 
@@ -33,7 +33,7 @@ def add(site: Site, live: str, numbers: Sequence[int]) -> None:
     for name, number in names.items():
         site.write_tenant(name, id=number, pools=rig.POOLS)
     with patch.dict(os.environ, site.env):
-        assessor = once.assessor_for(load_fleet(site.fleet))
+        assessor = single_pass.assessor_for(load_fleet(site.fleet))
         settings = assessor.desired.fleet.sites["dc1"]
         assert isinstance(settings, ProxmoxSettings)
         model = inventory(settings).ledgers[live]

@@ -57,7 +57,9 @@ def _validation(site: Site) -> float:
 
 
 def _help() -> Result:
-    imports = run(sys.executable, "-X", "importtime", "-m", "automation", "--help").stderr.splitlines()
+    imports = run(
+        sys.executable, "-X", "importtime", "-m", "tenantry.automation", "--help"
+    ).stderr.splitlines()
     count = sum("pulumi" in line for line in imports)
     return Result("Pulumi modules that `--help` imports", str(count), "", "", "none", count == 0)
 

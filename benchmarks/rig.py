@@ -16,7 +16,7 @@ POOLS = {"general": {"count": 2}}
 def plain_pulumi(site: Site, tenant: str, *arguments: str) -> None:
     project = site.root / "project"
     if not project.exists():
-        shutil.copytree(REPOSITORY / "automation/project", project)
+        shutil.copytree(REPOSITORY / "automation/engine/project", project)
     # The Kubernetes plugin leaves its kubeconfigs in TMPDIR.
     (temporary := site.root / "tmp").mkdir(exist_ok=True)
     env = site.env | {"TMPDIR": str(temporary)}

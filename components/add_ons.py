@@ -3,22 +3,21 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release
 
-from clients.node_upkeep import NodeUpkeep
-from clients.waiting import TemporaryError
-from components.releases import portable
-from components.steps import checked
-from components.talos_cluster import TalosCluster
-from fleet import installations
-from fleet.add_ons import Installation
-from fleet.cluster import ClusterPlan
+from tenantry.clients.kubernetes.node_admin import NodeUpkeep
+from tenantry.clients.waiting import TemporaryError
+from tenantry.components.checks import checked
+from tenantry.components.releases import PACKAGE, portable
+from tenantry.components.talos_cluster import TalosCluster
+from tenantry.fleet.plan import installations
+from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.schema.add_ons import Installation
 
-_MANIFESTS = Path(__file__).parent / "charts" / "manifests"
+_MANIFESTS = PACKAGE / "charts" / "manifests"
 
 
 def install(plan: ClusterPlan, cluster: TalosCluster, parent: pulumi.Resource) -> list[Release]:

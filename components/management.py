@@ -2,8 +2,8 @@
 
 import pulumi
 
-from components.talos_cluster import kubernetes_provider
-from fleet.readiness import management_namespace
+from tenantry.components.talos_cluster import kubernetes_provider
+from tenantry.fleet.health.readiness import management_namespace
 
 
 class ManagementNamespace(pulumi.ComponentResource):

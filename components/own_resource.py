@@ -4,8 +4,8 @@ from typing import Any
 
 import pulumi
 
-from provider.resource import Resource
-from toolchain.pins import OWN_PLUGIN
+from tenantry.provider.resource import Resource
+from tenantry.toolchain.pins import OWN_PLUGIN
 
 
 class OwnResource(pulumi.CustomResource):
@@ -14,7 +14,7 @@ class OwnResource(pulumi.CustomResource):
     ) -> None:
         properties = {**dict.fromkeys(kind.model_fields), **inputs}
         super().__init__(
-            kind.type_token(), name, properties, options.merge(pulumi.ResourceOptions(version=OWN_PLUGIN))
+            kind.type_token, name, properties, options.merge(pulumi.ResourceOptions(version=OWN_PLUGIN))
         )
 
     def output(self, name: str) -> pulumi.Output[Any]:

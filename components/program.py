@@ -10,16 +10,15 @@ from typing import Any
 
 import pulumi
 
-from clients import environment
-from clients.diagnosing import management_findings
-from clients.kubernetes import Kubernetes, management_kubeconfig
-from clients.patch_trial import try_patches
-from clients.sites import client_for, refuse_clashing_newcomer
-from components.tenant_cluster import TenantCluster
-from fleet import supplies
-from fleet.errors import TenantryError
-from fleet.findings import refuse
-from fleet.loading import (
+from tenantry.clients import site_environment
+from tenantry.clients.cluster_doctor import management_findings
+from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.talos.patch_validation import try_patches
+from tenantry.components.tenant_cluster import TenantCluster
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.findings import refuse
+from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.loading.fleet import (
     DEFAULT_FOLDER,
     FOLDER_VARIABLE,
     ORIGIN_VARIABLE,
@@ -27,10 +26,11 @@ from fleet.loading import (
     Origin,
     load_fleet,
 )
-from fleet.proposals import digest_of_the_files
-from fleet.readiness import management_namespace
-from fleet.sites import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Earlier, Site, SitePlan
-from fleet.tenant import Tenant
+from tenantry.fleet.loading.proposals import digest_of_the_files
+from tenantry.fleet.plan import prerequisites
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import client_for, refuse_clashing_newcomer
+from tenantry.sites.interface import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Earlier, Site, SitePlan
 
 # Tells Pulumi's Python host that the error has been shown already.
 _EXIT_AFTER_REPORTING = 32
@@ -56,7 +56,7 @@ def load() -> Tenant[Site]:
 
 
 def observe(tenant: Tenant[Site]) -> Any:
-    environment.check(tenant)
+    site_environment.check(tenant)
     refuse_clashing_newcomer(tenant)
     return client_for(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
 
@@ -66,7 +66,7 @@ def plan(tenant: Tenant[Site], snapshot: Any) -> SitePlan:
     made = tenant.site.plan(tenant, snapshot, Earlier(hosts=json.loads(placement or "{}"), rotates=rotates))
     # The runner shows this itself.
     if placement is None and made.is_new and pulumi.runtime.is_dry_run():
-        pulumi.log.info(supplies.as_script(tenant.name, tenant.site.supplies(tenant)))
+        pulumi.log.info(prerequisites.as_script(tenant.name, tenant.site.supplies(tenant)))
     return made
 
 

@@ -8,9 +8,11 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release
 
-from fleet.errors import InputError
+import tenantry
+from tenantry.fleet.errors import InputError
 
-_HERE = Path(__file__).parent
+PACKAGE = Path(tenantry.__file__).parent
+# Every stack stores its charts' paths below this link, so neither may move.
 _LINK = Path(".tenantry/components")
 
 
@@ -33,13 +35,13 @@ def release(
 def portable(chart: Path) -> str:
     """The path is stored in the state, so it must not depend on where Tenantry is installed."""
     try:
-        if _LINK.resolve() != _HERE.resolve():
+        if _LINK.resolve() != PACKAGE.resolve():
             _LINK.parent.mkdir(exist_ok=True)
             fresh = _LINK.with_suffix(f".{os.getpid()}")
-            fresh.symlink_to(_HERE)
+            fresh.symlink_to(PACKAGE)
             fresh.replace(_LINK)
     except OSError as error:
         raise InputError(
             f"Cannot link {_LINK.absolute()}: {error.strerror}. Run from a writable folder."
         ) from None
-    return f"./{_LINK / chart.relative_to(_HERE)}"
+    return f"./{_LINK / chart.relative_to(PACKAGE)}"

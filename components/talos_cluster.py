@@ -7,13 +7,13 @@ from functools import cached_property
 import pulumi
 import pulumi_kubernetes
 
-from components.own_resource import OwnResource
-from components.steps import Prerequisites
-from fleet import installations
-from fleet.backup_settings import RESTORE_VARIABLE
-from fleet.cluster import ClusterPlan
-from provider import talos
-from provider.talos.node_spec import NodeSpec
+from tenantry.components.checks import Prerequisites
+from tenantry.components.own_resource import OwnResource
+from tenantry.fleet.plan import installations
+from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.schema.backups import RESTORE_VARIABLE
+from tenantry.provider import talos
+from tenantry.provider.rollout.node_spec import NodeSpec
 
 
 class TalosCluster(pulumi.ComponentResource):

@@ -5,17 +5,17 @@ from typing import Any
 
 import pulumi
 
-from clients.kubernetes import management_kubeconfig
-from components import add_ons
-from components.gate import await_readiness
-from components.management import ManagementNamespace
-from components.own_resource import OwnResource
-from components.sites import components_for
-from components.talos_cluster import TalosCluster, restoring
-from fleet.fleet_file import TIMEOUT_VARIABLE
-from fleet.schematic import Schematic
-from fleet.sites import SitePlan
-from provider import talos
+from tenantry.clients.kubernetes.client import management_kubeconfig
+from tenantry.components import add_ons
+from tenantry.components.management import ManagementNamespace
+from tenantry.components.own_resource import OwnResource
+from tenantry.components.readiness_gate import await_readiness
+from tenantry.components.talos_cluster import TalosCluster, restoring
+from tenantry.fleet.plan.schematic import Schematic
+from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
+from tenantry.provider import talos
+from tenantry.sites.components import components_for
+from tenantry.sites.interface import SitePlan
 
 
 class TenantCluster(pulumi.ComponentResource):

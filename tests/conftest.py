@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from toolchain import tools
+from tenantry.toolchain import tools
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

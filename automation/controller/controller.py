@@ -7,22 +7,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from automation.announcing import Announcer, news_for_the_commit
-from automation.brake import Brake
-from automation.controller.following import Follower
-from automation.controller.leases import POLL, lease_for, new_identity
-from automation.controller.logs import Log, TenantLog
-from automation.controller.queue import Priority, Queue
-from automation.controller.site_watch import RENEWALS, SiteWatch
-from automation.events import Recorder
-from automation.reconciling.assessing import Assessor, Freshness
-from automation.reconciling.decision import Request
-from automation.reconciling.reconciler import Reconciler, Result, Tenure
-from automation.reconciling.record import Record, now
-from clients import waiting
-from clients.forges import forge_of
-from fleet.errors import TenantryError
-from fleet.values import is_name
+from tenantry.automation.controller.follower import Follower
+from tenantry.automation.controller.leases import POLL, lease_for, new_identity
+from tenantry.automation.controller.logs import Log, TenantLog
+from tenantry.automation.controller.queue import Priority, Queue
+from tenantry.automation.controller.site_watch import RENEWALS, SiteWatch
+from tenantry.automation.engine.cancellation import Brake
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.pull_requests.commit_status import Announcer, news_for_the_commit
+from tenantry.automation.reconcile.assessor import Assessor, Freshness
+from tenantry.automation.reconcile.decision import Request
+from tenantry.automation.reconcile.reconciler import Reconciler, Result, Tenure
+from tenantry.automation.reconcile.record import Record, now
+from tenantry.clients import waiting
+from tenantry.clients.forges import forge_of
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.schema.values import is_name
 
 _TICK_SECONDS = 0.2
 # However many webhooks arrive, Git is asked no more often.

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from automation.reconciling.records import ClusterRecords, FolderRecords, Records
-from clients.coordination import SharedNamespace
-from clients.kubernetes_objects import Json
-from fleet.errors import InputError
+from tenantry.automation.reconcile.record_store import ClusterRecords, FolderRecords, Records
+from tenantry.clients.kubernetes.coordination import SharedNamespace
+from tenantry.clients.kubernetes.objects import Json
+from tenantry.fleet.errors import InputError
 
 # In place of a tenant's name, this asks for a look at Git.
 POLL = "0"

@@ -6,10 +6,10 @@ import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from automation.events import Change, doing
-from automation.terminal import printable
-from clients.waiting import WARNING
-from fleet.credentials import without_secrets
+from tenantry.automation.engine.events import Change, doing
+from tenantry.automation.terminal import printable
+from tenantry.clients.waiting import WARNING
+from tenantry.fleet.secret_scanning import without_secrets
 
 
 class Log:

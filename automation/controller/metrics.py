@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from automation.controller import overview
-from automation.controller.controller import Controller
-from automation.reconciling.record import Record
+from tenantry.automation.controller import overview
+from tenantry.automation.controller.controller import Controller
+from tenantry.automation.reconcile.record import Record
 
 Samples = Iterable[tuple[Sequence[str], float]]
 

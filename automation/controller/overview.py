@@ -3,10 +3,10 @@
 from dataclasses import asdict
 from typing import Any
 
-from automation.controller.controller import Controller
-from automation.reconciling import views
-from automation.reconciling.record import Record
-from fleet.inventory import Inventory
+from tenantry.automation.controller.controller import Controller
+from tenantry.automation.reconcile import views
+from tenantry.automation.reconcile.record import Record
+from tenantry.sites.inventory import Inventory
 
 View = dict[str, Any]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from automation.controller.overview import View
-from fleet.values import format_gibibytes
+from tenantry.automation.controller.overview import View
+from tenantry.fleet.schema.values import format_gibibytes
 
 # What needs someone comes first.
 _TONES = {

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from automation.controller.following import Follower
-from automation.controller.leases import Lease
-from automation.controller.logs import Log
-from automation.controller.queue import Priority, Queue
-from automation.reconciling.assessing import Assessor, Freshness
-from automation.reconciling.decision import Request, Work, decide
-from automation.reconciling.reconciler import Tenure, is_forgotten
-from fleet.errors import TenantryError
-from fleet.values import is_name
+from tenantry.automation.controller.follower import Follower
+from tenantry.automation.controller.leases import Lease
+from tenantry.automation.controller.logs import Log
+from tenantry.automation.controller.queue import Priority, Queue
+from tenantry.automation.reconcile.assessor import Assessor, Freshness
+from tenantry.automation.reconcile.decision import Request, Work, decide
+from tenantry.automation.reconcile.reconciler import Tenure, is_forgotten
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.schema.values import is_name
 
 # A Lease is renewed six times in its duration. Its holder gives up after half of it without a renewal, and
 # has killed its runs after two thirds.

@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from clients.git import TOKEN_VARIABLE, Repository
-from fleet.errors import InputError
-from fleet.loading import SUFFIXES
-from fleet.proposals import digest
+from tenantry.clients.git import TOKEN_VARIABLE, Repository
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import SUFFIXES
+from tenantry.fleet.loading.proposals import digest
 
 
 class Source(ABC):

@@ -11,11 +11,11 @@ import prometheus_client
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from automation.controller import overview, pages, webhooks
-from automation.controller.controller import Controller
-from automation.controller.metrics import Metrics
-from automation.variables import WEBHOOK_SECRET
-from fleet.errors import TenantryError
+from tenantry.automation.controller import overview, pages, webhooks
+from tenantry.automation.controller.controller import Controller
+from tenantry.automation.controller.metrics import Metrics
+from tenantry.automation.engine.variables import WEBHOOK_SECRET
+from tenantry.fleet.errors import TenantryError
 
 _OPEN = ("/healthz", "/webhook")
 _BODY_SECONDS = 30

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from clients.git import Repository
-from fleet import proposals
-from fleet.errors import Fault, InputError
-from fleet.loading import Fleet, Origin, load_fleet
+from tenantry.clients.git import Repository
+from tenantry.fleet.errors import Fault, InputError
+from tenantry.fleet.loading import proposals
+from tenantry.fleet.loading.fleet import Fleet, Origin, load_fleet
 
 
 @dataclass(frozen=True)

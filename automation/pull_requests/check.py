@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from automation import batch, exit_codes, run_folders, terminal
-from automation.pull_requests import rendering, report
-from automation.pull_requests.branches import Base, base_of, proposal_of
-from automation.pull_requests.report import Report
-from automation.redaction import Redactor
-from clients.forges import forge_of
-from fleet.errors import TenantryError
+from tenantry.automation import batch, exit_codes, terminal
+from tenantry.automation.engine import run_folders
+from tenantry.automation.pull_requests import rendering, report
+from tenantry.automation.pull_requests.branches import Base, base_of, proposal_of
+from tenantry.automation.pull_requests.report import Report
+from tenantry.automation.redaction import Redactor
+from tenantry.clients.forges import forge_of
+from tenantry.fleet.errors import TenantryError
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from automation.pull_requests.report import Report, Section
-from automation.terminal import printable
+from tenantry.automation.pull_requests.report import Report, Section
+from tenantry.automation.terminal import printable
 
 _CUT = "\n\n*Cut to fit. The job's log has the whole report.*"
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from automation.batch import Outcome
-from automation.progress import SIGNS
-from automation.pull_requests.branches import Proposal
-from automation.terminal import counted
-from fleet import supplies
-from fleet.sites import HostUse, Site, SitePlan
-from fleet.tenant import Tenant
-from fleet.values import format_gibibytes, format_size
+from tenantry.automation.batch import Outcome
+from tenantry.automation.progress import SIGNS
+from tenantry.automation.pull_requests.branches import Proposal
+from tenantry.automation.terminal import counted
+from tenantry.fleet.plan import prerequisites
+from tenantry.fleet.schema.values import format_gibibytes, format_size
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.interface import HostUse, Site, SitePlan
 
 # Whose loss costs data or service. The rest is made again from the files.
 _GRAVE_KINDS = ("VM", "Storage", "Secrets", "Pool", "Namespace", "Release")
@@ -185,7 +185,7 @@ def _capacity(plans: Sequence[SitePlan]) -> Iterator[str]:
 def _details(proposal: Proposal, outcome: Outcome[None]) -> Iterator[Section]:
     name, tenant = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
     if name not in proposal.base.names() or (outcome.plan and outcome.plan.is_new):
-        script = supplies.as_script(name, tenant.site.supplies(tenant)).splitlines()
+        script = prerequisites.as_script(name, tenant.site.supplies(tenant)).splitlines()
         yield Section(f"What the operator supplies for {name}", script[2:], is_detail=True)
     changes = sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each)))
     lines = [f"{SIGNS[each.action]} {each.action} {each}" for each in changes]

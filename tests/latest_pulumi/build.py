@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from toolchain import cache, golang
+from tenantry.toolchain import cache, golang
 
 MODULE = Path(__file__).parent
 VERSION = re.findall(r"pulumi/pkg/v3 v(\S+)", (MODULE / "go.mod").read_text())[0]

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from automation.run_folders import VARIABLE, lives
+from tenantry.automation.engine.run_folders import VARIABLE, lives
 from tests.support.site import TENANTRY, eventually, run
 
 SMALL = {"pools": {"general": {"count": 1}}}

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import requests
 
-from automation.run_folders import VARIABLE, lives
+from tenantry.automation.engine.run_folders import VARIABLE, lives
 from tests.support.forge import commit, git
 from tests.support.site import TENANTRY, eventually
 

@@ -4,11 +4,19 @@ from dataclasses import replace
 
 import yaml
 
-from fleet.loading import load_fleet
-from fleet.sites import Earlier
-from fleet.sites.proxmox import access
-from fleet.sites.proxmox.snapshot import Figures, Guest, Host, HostStorage, Interface, Snapshot, VmConfig
-from fleet.values import GIB
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.schema.values import GIB
+from tenantry.sites.interface import Earlier
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.snapshot import (
+    Figures,
+    Guest,
+    Host,
+    HostStorage,
+    Interface,
+    Snapshot,
+    VmConfig,
+)
 
 SITE = {
     "kind": "proxmox",

@@ -4,8 +4,8 @@ import subprocess
 import sys
 import tarfile
 
+from tenantry.toolchain import cache
 from tests.support.site import REPOSITORY, run
-from toolchain import cache
 
 COMMIT = "ce05950479069821df41082171489c32d475cb26"
 

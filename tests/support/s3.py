@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 import requests
 
+from tenantry.toolchain import conda, pins
 from tests.support.site import eventually, run
-from toolchain import conda, pins
 
 KEY, SECRET = "test-key", "test-secret-0123456789"
 

@@ -15,10 +15,10 @@ from pathlib import Path
 import yaml
 from click.testing import CliRunner
 
-from automation.cli import main
-from clients.trust import session_trusting
-from sandbox.faults import Fault
-from sandbox.handle import Sandbox
+from tenantry.automation.cli.main import main
+from tenantry.clients.connections import session_trusting
+from tenantry.sandbox.faults import Fault
+from tenantry.sandbox.handle import Sandbox
 from tests.support import pve_schema
 
 REPOSITORY = Path(__file__).parents[2]

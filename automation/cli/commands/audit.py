@@ -1,0 +1,93 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from tenantry.automation import batch, exit_codes
+from tenantry.automation.cli import findings_report, options
+from tenantry.automation.cli.findings_report import Section
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients import secrets
+from tenantry.clients.kubernetes.client import management_kubeconfig
+from tenantry.clients.kubernetes.credential_search import Searcher
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.findings import Finding, Verdict, unverified
+from tenantry.fleet.loading.fleet import Fleet, load_fleet
+from tenantry.fleet.schema.values import SecretRef
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import Audit, client_for
+from tenantry.sites.interface import Site
+
+
+@click.command()
+@options.tenants
+@options.fleet
+@options.parallel
+@options.json
+@options.verbose
+def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -> None:
+    """It changes nothing. It exits 1 on a leak, and also if it could not check everything."""
+    fleet = load_fleet(folder)
+    chosen = fleet.names(names)
+    sites = findings_report.by_site(fleet, names)
+    reports = {name: client_for(fleet.sites[name]).audit(fleet.sites[name], sites[name]) for name in sites}
+    audits = {each.name: reports[name].tenants[each.name] for name in sites for each in sites[name]}
+    runner = batch.runner_or_reason(fleet) if audits else ""
+    with ThreadPoolExecutor(parallel) as pool:
+        stacks = dict(
+            zip(
+                audits,
+                pool.map(lambda name: findings_report.stored_or_reason(runner, name), audits),
+                strict=True,
+            )
+        )
+        searcher = _searcher(fleet, [each for each in stacks.values() if isinstance(each, StoredStack)])
+
+        def section(name: str) -> Section:
+            if name not in audits:
+                return Section("tenant", name, findings_report.faults_in_files(fleet, name))
+            inside = _inside(fleet.tenants[name], audits[name], stacks[name], searcher)
+            return Section("tenant", name, [*audits[name].findings, *inside], audits[name].reach)
+
+        sections = list(pool.map(section, chosen))
+    sections[:0] = [
+        Section("site", name, report.findings) for name, report in reports.items() if report.findings
+    ]
+    if not names:
+        sections += findings_report.without_a_file(
+            fleet, (name for report in reports.values() for name in report.live)
+        )
+    counts = findings_report.tally(sections)
+    passed = not (counts[Verdict.FAILED] or counts[Verdict.UNVERIFIED])
+    findings_report.show(sections, passed=passed, as_json=as_json)
+    sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
+
+
+def _searcher(fleet: Fleet, stacks: list[StoredStack]) -> Searcher:
+    of_sites, kubeconfig = {}, None
+    for name, site in fleet.sites.items():
+        for reference in (each for each in site.environment().values() if isinstance(each, SecretRef)):
+            with suppress(InputError):  # a job may be given one site's secret alone
+                of_sites[site.secret_part(secrets.resolve(reference, "a secret"))] = (
+                    f"the credential of site {name}"
+                )
+    with suppress(InputError):
+        kubeconfig = next(filter(None, map(management_kubeconfig, fleet.tenants.values())), None)
+    tokens = {secret: f"the secret of {token}" for stack in stacks for token, secret in stack.tokens.items()}
+    return Searcher(of_sites, tokens, kubeconfig)
+
+
+def _inside(
+    tenant: Tenant[Site], on_site: Audit, stack: StoredStack | str, searcher: Searcher
+) -> list[Finding]:
+    if isinstance(stack, str):
+        return [unverified("not-checked", f"its state and its cluster: {stack}")]
+    if moved := findings_report.on_another_site(tenant, stack):
+        return moved
+    if not on_site.is_live:
+        return []
+    if kubeconfig := stack.admin_credential("Kubeconfig"):
+        return searcher.search(kubeconfig)
+    return [unverified("not-checked", "its cluster: the state has no kubeconfig for it")]

@@ -1,0 +1,69 @@
+import time
+from functools import partial
+from pathlib import Path
+
+import click
+
+from tenantry.automation import batch, exit_codes, terminal
+from tenantry.automation.cli import options
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.reconcile import single_pass
+from tenantry.automation.reconcile.assessor import Assessor, Freshness
+from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.loading.fleet import load_fleet
+
+
+@click.command()
+@options.tenants
+@options.fleet
+@click.option("--check", is_flag=True, help="Exit 3 if anything has drifted.")
+@click.option("--refresh", is_flag=True, help="Also have Pulumi read every resource. Slow, and finds more.")
+@options.parallel
+@options.json
+@options.verbose
+def drift(
+    names: tuple[str, ...], folder: Path, check: bool, refresh: bool, parallel: int, as_json: bool
+) -> None:
+    """It takes one bulk read of each site, and writes nothing. `up --refresh` corrects what it finds."""
+    fleet = load_fleet(folder)
+    assessor, freshness = single_pass.assessor_for(fleet), Freshness(time.time())
+    chosen = single_pass.chosen(assessor, names, freshness.since)
+    outcomes = batch.run_named(chosen, partial(_drift, assessor, freshness, refresh), parallel)
+    if as_json:
+        tenants = [
+            {
+                "tenant": each.tenant,
+                "live": each.result is not None,
+                "drift": each.result or [],
+                "error": each.error and str(each.error),
+            }
+            for each in outcomes
+        ]
+        terminal.show_json({"tenants": tenants})
+    for each in () if as_json else outcomes:
+        verdict = "failed" if each.error else "not live" if each.result is None else "no drift"
+        terminal.show(
+            listing(f"{each.tenant}: drifted", each.result) if each.result else f"{each.tenant}: {verdict}"
+        )
+    batch.finish(
+        outcomes,
+        exit_codes.CHANGES_FOUND if check and any(each.result for each in outcomes) else exit_codes.OK,
+    )
+
+
+def _drift(
+    assessor: Assessor, freshness: Freshness, refresh: bool, name: str, recorder: Recorder
+) -> list[str] | None:
+    seen = assessor.situation(assessor.known(name), freshness)
+    if seen.site is None:
+        raise TenantryError(assessor.memory.lookout.inventories[seen.record.site].error)
+    if name not in assessor.desired.fleet.names():
+        return ["it is on its site, but has no file"] if seen.site.is_present else None
+    tenant = assessor.desired.fleet.tenant(name)
+    if not seen.site.is_present:
+        return ["its site has no readable record of it"] if seen.record.applied else None
+    if not refresh:
+        return seen.drift
+    assessor.desired.runner.preview(tenant, recorder, refresh=True)
+    cheap = [each for each in seen.drift if each not in seen.record.hidden_drift]
+    return [*cheap, *sorted(f"a full refresh would {each.action} {each}" for each in recorder.changes)]

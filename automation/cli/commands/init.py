@@ -1,0 +1,54 @@
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tenantry.automation import terminal
+from tenantry.automation.cli import scaffold
+
+
+@click.command()
+@click.argument("root", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=".")
+@click.option("--site", metavar="NAME", default="dc1", show_default=True, help="The first site's name.")
+@click.option("--endpoint", metavar="URL", default="https://pve.example.com:8006", help="Its Proxmox API.")
+@click.option(
+    "--ca-file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Its pve-root-ca.pem, which is copied in. Not needed if a public CA signed its certificate.",
+)
+@click.option(
+    "--cidr", metavar="NETWORK", default="10.64.0.0/16", show_default=True, help="The tenants' addresses."
+)
+@click.option(
+    "--gateway", metavar="ADDRESS", help="Makes --cidr one flat LAN. Default: a VLAN for each tenant."
+)
+@click.option(
+    "--dns", metavar="ADDRESS", multiple=True, help="The nodes' name servers. Default: Talos's own."
+)
+@click.option(
+    "--backend", metavar="URL", help="Where Pulumi keeps the state. Default: a folder of your user's."
+)
+@click.option("--requirement", metavar="SPEC", help="How pip installs Tenantry. Default: as this one was.")
+@click.option(
+    "--ci",
+    type=click.Choice(["both", "github", "gitlab", "none"]),
+    default="both",
+    show_default=True,
+    help="Whose CI jobs to write.",
+)
+def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
+    """Plain `pulumi up` works in it too. Its tenants are isolated. No file is overwritten."""
+    requirement = requirement or scaffold.own_requirement()
+    forges = [each for each in ("github", "gitlab") if ci in (each, "both")]
+    for path in scaffold.start_repository(root, scaffold.FirstSite(**site), requirement, forges):
+        terminal.show(f"Wrote {path}")
+    if not re.search(r":\d+", site["endpoint"]):
+        terminal.say(
+            "The endpoint has no port, so 443 is used. Without a proxy in front, Proxmox is on 8006."
+        )
+    if "file://" in requirement:
+        terminal.say("requirements.txt names a path of this machine. Before others use it, put a URL there.")
+    enter = f"cd {shlex.quote(str(root))}, " if root != Path() else ""
+    terminal.say(f"Next: {enter}edit stacks/fleet.yaml, then run tenantry site-setup, doctor, and new NAME")

@@ -1,0 +1,43 @@
+import re
+from pathlib import Path
+
+import click
+
+from tenantry.automation import terminal
+from tenantry.automation.cli import options, scaffold
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading import new_tenant
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.schema.tenant_file import HIGHEST_ID
+from tenantry.fleet.schema.values import NAME_PATTERN, NAME_RULE
+
+
+@click.command()
+@click.argument("name", metavar="TENANT")
+@options.fleet
+@options.site
+@click.option("--id", "number", type=click.IntRange(1, HIGHEST_ID), help="Default: the next that is free.")
+@click.option(
+    "--control-plane", type=click.Choice([1, 3, 5]), default=1, show_default=True, help="How many nodes."
+)
+@click.option(
+    "--workers", type=click.IntRange(0), default=1, show_default=True, help="How many, in one pool."
+)
+@options.verbose
+def new(name: str, folder: Path, site: str | None, number: int | None, **sizes: int) -> None:
+    """Nothing is contacted, and no file is overwritten."""
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError(f"{name!r} is not {NAME_RULE}.")
+    fleet = load_fleet(folder)
+    if name in fleet.names():
+        raise InputError(
+            f"{folder / 'tenants'} has a tenant {name} already. Edit its file, or choose another name."
+        )
+    homes = [each for each, settings in fleet.sites.items() if settings.has_grant_for(name)]
+    number, text = new_tenant.file_for(
+        fleet, name, fleet.site_name(site or next(iter(homes), None)), sizes, number
+    )
+    path = folder / "tenants" / f"{name}.yaml"
+    scaffold.write_new({path: text})
+    terminal.show(f"Wrote {path}, with id {number}.")
+    terminal.say(f"Next: tenantry site-setup {name}, then tenantry preview {name}")

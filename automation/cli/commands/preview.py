@@ -1,0 +1,105 @@
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import click
+
+from tenantry.automation import batch, exit_codes, terminal
+from tenantry.automation.cli import options
+from tenantry.automation.engine.runner import Runner
+from tenantry.automation.progress import SIGNS
+from tenantry.automation.pull_requests.check import Check
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.findings import RefusalError
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.plan import prerequisites
+from tenantry.fleet.plan.prerequisites import Supply
+
+_GRAVEST_FIRST = ("delete", "replace", "update", "create")
+
+
+@click.command()
+@options.tenants
+@options.fleet
+@options.refresh
+@click.option("--check", is_flag=True, help="Exit 3 if anything would change.")
+@click.option(
+    "--base", metavar="REF", help="Check a branch: preview what differs from this commit, and no more."
+)
+@click.option("--head", metavar="REF", help="With --base: the branch, as merged. Default: the working tree.")
+@click.option("--format", "form", type=click.Choice(["text", "markdown"]), help="With --base. Default: text.")
+@click.option(
+    "--comment",
+    metavar="NUMBER",
+    type=click.IntRange(1),
+    help="With --base: keep a comment on this pull request.",
+)
+@options.parallel
+@options.json
+@options.verbose
+def preview(
+    names: tuple[str, ...],
+    folder: Path,
+    refresh: bool,
+    check: bool,
+    base: str | None,
+    head: str | None,
+    form: str | None,
+    comment: int | None,
+    parallel: int,
+    as_json: bool,
+) -> None:
+    """It writes nothing, to the site or to the state."""
+    if base and (names or refresh):
+        raise InputError(
+            "--base finds the tenants itself, and does not refresh; leave out names and --refresh."
+        )
+    if base:
+        Check(folder, base, head, parallel).run(
+            "json" if as_json else form or "text", comment, exit_on_changes=check
+        )
+    if head or form or comment:
+        raise InputError("--head, --format and --comment go with --base, such as --base origin/main.")
+    fleet = load_fleet(folder)
+    chosen = fleet.names(names)
+    runner = batch.runner_for(fleet)
+    outcomes = batch.run_each(fleet, chosen, partial(runner.preview, refresh=refresh), parallel)
+    needed = [_supplies(runner, outcome) for outcome in outcomes]
+    if as_json:
+        described = (
+            {**o.as_json(), "supplies": list(map(asdict, s))} for o, s in zip(outcomes, needed, strict=True)
+        )
+        terminal.show_json({"tenants": list(described)})
+    else:
+        for outcome, listed in zip(outcomes, needed, strict=True):
+            _show(outcome)
+            if listed:
+                terminal.show(f"\n{prerequisites.as_script(outcome.tenant, listed)}\n")
+    found = check and any(outcome.changes for outcome in outcomes)
+    batch.finish(outcomes, exit_codes.CHANGES_FOUND if found else exit_codes.OK)
+
+
+def _supplies(runner: Runner, outcome: batch.Outcome[None]) -> list[Supply]:
+    """For a new tenant, also if it was refused: something from this list may be what is missing."""
+    tenant = runner.fleet.tenants.get(outcome.tenant)
+    if tenant is None or not isinstance(outcome.error, RefusalError | None):
+        return []
+    with suppress(TenantryError):
+        if outcome.plan.is_new if outcome.plan else runner.stored(tenant).is_empty:
+            return tenant.site.supplies(tenant)
+    return []
+
+
+def _show(outcome: batch.Outcome[None]) -> None:
+    if outcome.error or not outcome.changes:
+        terminal.show(f"{outcome.tenant}: {'failed' if outcome.error else 'no changes'}")
+        return
+    terminal.show(f"{outcome.tenant}: {terminal.counted(len(outcome.changes), 'change')}")
+    for effect in sorted(outcome.effects, key=lambda each: not each.disrupts):
+        terminal.show(f"  {'!' if effect.disrupts else '*'} {effect.text}")
+    for change in sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each))):
+        fields = f" ({', '.join(change.fields)})" if change.fields else ""
+        is_new_vm = (change.action, change.kind) == ("create", "VM")
+        host = outcome.plan.new_hosts.get(change.name) if outcome.plan and is_new_vm else None
+        terminal.show(f"  {SIGNS[change.action]} {change.action} {change}{f' on {host}' if host else fields}")

@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import click
+
+from tenantry.automation import batch, exit_codes, terminal
+from tenantry.automation.cli import options
+from tenantry.automation.reconcile import single_pass
+from tenantry.automation.reconcile.assessor import Assessor
+from tenantry.automation.reconcile.decision import Request
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.sites.interface import ROTATE_VARIABLE
+
+
+@click.command()
+@options.tenants
+@options.fleet
+@options.parallel
+@options.json
+@options.yes
+@options.verbose
+def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, yes: bool) -> None:
+    """It is an `up` that deletes the old tokens once the controllers run with the new."""
+    fleet = load_fleet(folder)
+    chosen = [
+        name
+        for name in fleet.names(names)
+        if name not in fleet.file.runner.destroy and (name in fleet.faults or fleet.tenant(name).has_ccm)
+    ]
+    if tokenless := [name for name in names if name not in chosen]:
+        raise InputError(
+            f"{', '.join(tokenless)} has no tokens: it has no controllers, or is being destroyed."
+        )
+    if not chosen:
+        raise InputError("No tenant has controllers, so there are no tokens to rotate.")
+    assessor = single_pass.assessor_for(fleet, {ROTATE_VARIABLE: "1"})
+    if not yes and (pending := [name for name in chosen if _may_have_changes(assessor, name)]):
+        raise InputError(
+            f"This would also apply any changes that are pending for {', '.join(pending)}. "
+            "See `tenantry preview`, then run `tenantry up` first, or add --yes."
+        )
+    outcomes = single_pass.reconcile_all(
+        assessor, chosen, Request(manual=True, named=bool(names), insists=True), parallel
+    )
+    rotated = {each.tenant for each in outcomes if each.result and each.result.run and not each.error}
+    if as_json:
+        terminal.show_json(
+            {"tenants": [each.as_json() | {"rotated": each.tenant in rotated} for each in outcomes]}
+        )
+    for each in () if as_json else outcomes:
+        state = each.result.record.state.lower() if each.result else "failed"
+        terminal.show(
+            f"{each.tenant}: "
+            + (f"rotated ({each.tally})" if each.tenant in rotated else f"not rotated: {state}")
+        )
+    batch.finish(outcomes, exit_codes.OK if len(rotated) == len(outcomes) else exit_codes.FAILED)
+
+
+def _may_have_changes(assessor: Assessor, name: str) -> bool:
+    inputs, applied = assessor.desired.inputs_of(name), assessor.known(name).applied
+    if inputs is None or assessor.desired.settings.policy_for(name).paused:
+        return False  # it will not be run
+    return not (assessor.memory.records.are_shared and applied and applied.inputs == inputs)

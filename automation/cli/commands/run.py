@@ -1,0 +1,126 @@
+import asyncio
+import logging
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import click
+from aiohttp import web
+
+from tenantry.automation.cli import options
+from tenantry.automation.controller.controller import Controller
+from tenantry.automation.controller.follower import Follower
+from tenantry.automation.controller.logs import Log
+from tenantry.automation.controller.sources import source_for
+from tenantry.automation.controller.web import Server, is_loopback
+from tenantry.automation.engine import run_folders
+from tenantry.automation.engine.variables import API_TOKEN, WEBHOOK_SECRET
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import DEFAULT_FOLDER
+from tenantry.toolchain import tools
+
+_SHORTEST_SECRET = 16
+
+
+@click.command()
+@options.fleet
+@click.option(
+    "--repository",
+    metavar="URL",
+    envvar="TENANTRY_REPOSITORY",
+    help="Default: what the fleet's checkout pulls from; without a checkout, the fleet's folder itself.",
+)
+@click.option("--branch", metavar="NAME", help="Default: the checkout's, or the repository's default.")
+@click.option(
+    "--path", "inside", metavar="DIR", help=f"The fleet, in --repository. Default: {DEFAULT_FOLDER}."
+)
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    default="127.0.0.1:8470",
+    show_default=True,
+    help=f"For the page, API, metrics and webhook. Anything but loopback needs {API_TOKEN}.",
+)
+@click.option(
+    "--parallel",
+    type=click.IntRange(1, 256),
+    default=8,
+    show_default=True,
+    help="How many tenants to work on at once.",
+)
+@click.option(
+    "--log", "form", type=click.Choice(["json", "text"]), help="Default: text in a terminal, else json."
+)
+@options.verbose
+def run(
+    folder: Path,
+    repository: str | None,
+    branch: str | None,
+    inside: str | None,
+    listen: str,
+    parallel: int,
+    form: str | None,
+) -> None:
+    """It stays until SIGTERM or Ctrl-C. docs/runner.md says what it reacts to."""
+    if inside and not repository:
+        raise InputError("--path goes with --repository. In a checkout, name the folder with --fleet.")
+    token, secret = _secret(API_TOKEN), _secret(WEBHOOK_SECRET)
+    log = Log(as_json=form == "json" if form else not sys.stderr.isatty())
+    # It would print a traceback for every malformed request.
+    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    with _listener(listen, has_token=bool(token)) as listener, run_folders.new() as scratch:
+        source = source_for(folder, repository, branch, inside or DEFAULT_FOLDER)
+        follower = Follower(
+            source, folder.absolute(), scratch, tools.install(lambda line: log("tools", line)), log
+        )
+        host, port = listener.getsockname()[:2]
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        controller = Controller(follower, parallel, log)
+        message = f"following {source}, with records in {follower.memory.records}. The page is at {url}"
+        log("started", message, url=url, replica=controller.identity)
+        asyncio.run(_serve(controller, Server(controller, token, secret), listener))
+
+
+async def _serve(controller: Controller, server: Server, listener: socket.socket) -> None:
+    ended = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, ended.set)
+    runner = web.AppRunner(server.application(), access_log=None, shutdown_timeout=1, auto_decompress=False)
+    await runner.setup()
+    await web.SockSite(runner, listener).start()
+    passing_on = asyncio.create_task(server.pass_on_pushes())
+    controller.start()
+    try:
+        await ended.wait()
+    finally:
+        passing_on.cancel()
+        await asyncio.to_thread(controller.stop)
+        await runner.cleanup()
+
+
+def _secret(variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if 0 < len(value) < _SHORTEST_SECRET:
+        raise InputError(
+            f"{variable} needs at least {_SHORTEST_SECRET} characters. Try: openssl rand -hex 24"
+        )
+    return value
+
+
+def _listener(address: str, *, has_token: bool) -> socket.socket:
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]")
+    if not (host and port.isdecimal() and int(port) < 65536):
+        raise InputError(f"--listen {address!r} is not an address with a port, such as 127.0.0.1:8470.")
+    if not (has_token or is_loopback(host)):
+        raise InputError(f"To listen on {host}, set {API_TOKEN}: the page shows the whole fleet.")
+    try:
+        return socket.create_server(
+            (host, int(port)), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {address}: {os.strerror(error.errno or 0)}. Choose another --listen."
+        ) from None

@@ -1,0 +1,177 @@
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from tenantry.automation import exit_codes, terminal
+from tenantry.automation.engine import variables
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.sandbox.faults import Fault
+from tenantry.sandbox.handle import Sandbox
+from tenantry.sandbox.record import Options, SandboxError
+from tenantry.toolchain import tools
+
+_folder = click.option(
+    "--dir",
+    "root",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".tenantry/sandbox",
+    envvar="TENANTRY_SANDBOX",
+    help="The sandbox's folder. Default: TENANTRY_SANDBOX, or .tenantry/sandbox.",
+)
+
+owner = click.option("--owner", type=int, metavar="PID", help="Stop the sandbox when this process ends.")
+
+
+@contextmanager
+def _failing_as(kind: type[TenantryError]) -> Iterator[None]:
+    try:
+        yield
+    except SandboxError as error:
+        raise kind(str(error)) from None
+
+
+def start(root: Path, options: Options) -> Sandbox:
+    """The provisioner gets its rights from the very commands that `site-setup` prints."""
+    if sys.platform != "linux":
+        raise TenantryError("The sandbox needs Linux, where all of 127.0.0.0/8 is loopback.")
+    with _failing_as(TenantryError):
+        started = Sandbox.start(root, options, tools.server_programs(terminal.say))
+        try:
+            started.set_up(load_fleet(started.folder.fleet).sites["dc1"].setup_script())
+        except BaseException:
+            started.stop()
+            raise
+    return started
+
+
+def environment(running: Sandbox) -> dict[str, str]:
+    return {
+        **running.environment(),
+        "SSL_CERT_FILE": str(variables.bundle_with(running.folder.authority)),
+        **tools.install(terminal.say, sandbox=True).environment(),
+    }
+
+
+def how_to_use(root: Path) -> str:
+    option = f"--dir {shlex.quote(str(root))}"
+    return f'Use it:   eval "$(tenantry sandbox env {option})"\nStop it:  tenantry sandbox down {option}'
+
+
+def _running(root: Path) -> Sandbox:
+    if found := Sandbox.find(root):
+        return found
+    raise InputError(
+        f"No sandbox runs in {root}. Start one with: tenantry sandbox up --dir {shlex.quote(str(root))}"
+    )
+
+
+@click.group()
+def sandbox() -> None:
+    """Pulumi and the Kubernetes control planes are real. Proxmox, Talos, the CCM and CSI are simulated."""
+
+
+@sandbox.command()
+@_folder
+@click.option(
+    "--proxmox", type=click.Choice(["8.4", "9"]), default="9", show_default=True, help="The version."
+)
+@click.option("--hosts", type=click.IntRange(1, 32), default=3, show_default=True, help="How many hosts.")
+@click.option("--management/--no-management", default=True, help="Whether to start a management cluster.")
+@owner
+def up(root: Path, **options: Any) -> None:
+    """Start a site, and write a fleet for it to DIR/stacks."""
+    started = start(root, Options(**options))
+    terminal.show(
+        f"Site dc1 runs at {started.record.endpoint}. Tenant files go in {root / 'stacks/tenants'}."
+    )
+    terminal.show(how_to_use(root))
+
+
+@sandbox.command()
+@_folder
+def down(root: Path) -> None:
+    """Stop the site and all its clusters. The tenant files and the logs stay."""
+    if found := Sandbox.find(root):
+        found.stop()
+    terminal.say(f"Stopped the sandbox in {root}." if found else f"No sandbox runs in {root}.")
+
+
+@sandbox.command()
+@_folder
+@terminal.for_eval()
+def env(root: Path) -> None:
+    """Print the exports for `eval`."""
+    for name, value in environment(_running(root)).items():
+        click.echo(f"export {name}={shlex.quote(value)}")
+
+
+@sandbox.command()
+@_folder
+@click.option("--request", metavar="REGEX", help="Strike the requests that match, such as 'POST /pools'.")
+@click.option("--task", metavar="TYPE", help="Strike the tasks of a type, such as qmcreate or download.")
+@click.option("--host", metavar="NAME", help="Take a host offline, with its VMs.")
+@click.option("--machine", metavar="ADDRESS", help="Make the machine with this address hang.")
+@click.option("--stage", type=click.Choice(["boot", "join"]), help="Make this take each node --delay longer.")
+@click.option(
+    "--effect",
+    type=click.Choice(["fail", "delay", "lose-reply", "ignore"]),
+    help="Fail it (the default), only delay it, do it and lose the reply, or claim success and do nothing.",
+)
+@click.option("--status", type=int, help="The HTTP status of a failure. Default: 500.")
+@click.option("--message", help="The text of a failure.")
+@click.option("--delay", type=float, metavar="SECONDS", help="Wait this long first.")
+@click.option("--times", type=int, help="Strike only this often.")
+@click.option("--clear", is_flag=True, help="End all faults.")
+def fault(root: Path, clear: bool, **given: Any) -> None:
+    """Make something go wrong, until --clear."""
+    fields = {name: value for name, value in given.items() if value is not None}
+    try:
+        wanted = Fault(**fields) if fields or not clear else None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        option = "".join(f"--{name}: " for name in problem["loc"])
+        raise InputError(f"{option}{problem['msg'].removeprefix('Value error, ')}. See --help.") from None
+    with _failing_as(InputError):
+        if clear:
+            _running(root).clear_faults()
+        if wanted:
+            _running(root).inject(wanted)
+
+
+@sandbox.command()
+@_folder
+@click.argument("address")
+def machine(root: Path, address: str) -> None:
+    """Plug in a static machine, which waits in Talos maintenance mode."""
+    with _failing_as(InputError):
+        _running(root).add_machine(address)
+
+
+@sandbox.command()
+@_folder
+@click.argument("sender", metavar="FROM")
+@click.argument("dest", metavar="TO")
+@click.argument("port", type=click.IntRange(0, 65535))
+@click.option("--protocol", type=click.Choice(["tcp", "udp", "icmp"]), default="tcp", show_default=True)
+@click.option("--as", "source", metavar="ADDRESS", default="", help="Send from this address instead.")
+def reach(root: Path, **connection: Any) -> None:
+    """Say whether the VMs' firewalls would let one address connect to another. Nothing is dialled."""
+    with _failing_as(InputError):
+        passes = _running(root).connects(**connection)
+    terminal.show("passes" if passes else "dropped")
+    sys.exit(exit_codes.OK if passes else exit_codes.FAILED)
+
+
+@sandbox.command()
+@_folder
+def shell(root: Path) -> None:
+    """Run the lines on stdin as a host's root: pvesh, and the commands that Tenantry prints."""
+    with _failing_as(InputError):
+        click.echo(_running(root).as_root(sys.stdin.read()), nl=False)

@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+from tenantry.automation import terminal
+from tenantry.automation.cli import options
+from tenantry.fleet.errors import FileError, InputError
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.plan import prerequisites
+
+
+@click.command()
+@options.tenants
+@options.fleet
+@options.site
+@options.verbose
+def site_setup(names: tuple[str, ...], folder: Path, site: str | None) -> None:
+    """Without a name: the roles and the provisioner, made once. With one: that tenant's storage, network
+    and routes. Nothing is contacted."""
+    if names and site:
+        raise InputError("Name either tenants or a --site: a tenant's file says which site it is on.")
+    fleet = load_fleet(folder)
+    tenants = list(map(fleet.tenant, names))
+    # An operator acts on the list by hand, so it must not name a neighbour's network.
+    if clashes := [fault for tenant in tenants for fault in tenant.clashes]:
+        raise FileError(clashes)
+    scripts = [prerequisites.as_script(each.name, each.site.supplies(each)) for each in tenants]
+    terminal.show("\n\n".join(scripts) or fleet.sites[fleet.site_name(site)].setup_script().rstrip())

@@ -1,0 +1,41 @@
+import shutil
+
+import click
+
+from tenantry.automation import terminal
+from tenantry.automation.cli import options
+from tenantry.toolchain import pins
+from tenantry.toolchain import tools as toolchain
+
+
+@click.command()
+@click.option("--sandbox", is_flag=True, help="Also install what the sandbox runs: etcd and Kubernetes.")
+@click.option(
+    "--build", is_flag=True, help="Build the provider plugins from source, without trying to download."
+)
+@options.json
+def tools(sandbox: bool, build: bool, as_json: bool) -> None:
+    """Other commands do this by themselves. Run it to fill a CI cache or an image."""
+    installed = toolchain.install(terminal.say, sandbox=sandbox, build=build)
+    packages = {**pins.TALOS_PACKAGES, **(pins.SANDBOX_PACKAGES if sandbox else {})}
+    path = installed.environment()["PATH"]
+    rows = [
+        ("pulumi", ".".join(map(str, toolchain.pulumi_version(installed.pulumi))), str(installed.pulumi)),
+        *(
+            (
+                f"pulumi-resource-{name}",
+                version,
+                f"{installed.pulumi_home}/plugins/resource-{name}-v{version}",
+            )
+            for name, version in pins.PLUGINS.items()
+        ),
+        *(
+            (name, version, shutil.which(name, path=path))
+            for version, names in packages.values()
+            for name in names
+        ),
+    ]
+    if as_json:
+        terminal.show_json({name: {"version": version, "path": place} for name, version, place in rows})
+    else:
+        terminal.show_table(["TOOL", "VERSION", "PATH"], rows)

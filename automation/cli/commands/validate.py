@@ -1,0 +1,46 @@
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tenantry.automation import exit_codes, terminal
+from tenantry.automation.cli import options
+from tenantry.fleet.errors import Fault, FileError
+from tenantry.fleet.loading import file_warnings
+from tenantry.fleet.loading.fleet import faults_in_form, load_fleet, tenant_documents
+
+
+@click.command()
+@options.tenants
+@options.fleet
+@options.json
+@options.verbose
+def validate(names: tuple[str, ...], folder: Path, as_json: bool) -> None:
+    try:
+        fleet = load_fleet(folder)
+        chosen = fleet.names(names)
+        faults = sorted({fault for name in chosen for fault in fleet.faults_of(name)})
+        warnings = [] if names else file_warnings.of(fleet)
+    except FileError as error:
+        documents = {
+            name: each for name, each in tenant_documents(folder).items() if not names or name in names
+        }
+        chosen, warnings = list(documents), []
+        faults = [*error.faults, *(fault for each in documents.values() for fault in faults_in_form(each))]
+    if as_json:
+        lists = {"faults": list(map(_as_json, faults)), "warnings": list(map(_as_json, warnings))}
+        terminal.show_json({"ok": not faults, "tenants": chosen, **lists})
+    else:
+        for line in [*(f"warning: {warning}" for warning in warnings), *map(str, faults)]:
+            terminal.say(line)
+        if not faults:
+            terminal.show(
+                f"{folder}: no faults in fleet.yaml or {terminal.counted(len(chosen), 'tenant file')}"
+            )
+    sys.exit(exit_codes.BAD_INPUT if faults else exit_codes.OK)
+
+
+def _as_json(fault: Fault) -> dict[str, Any]:
+    return {**asdict(fault), "file": str(fault.file)}

@@ -1,0 +1,78 @@
+"""The `tenantry` command."""
+
+import atexit
+import gc
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from tenantry.automation import exit_codes, terminal
+from tenantry.fleet.errors import TenantryError
+from tenantry.toolchain.cache import ToolchainError
+
+# In the order of --help. The summaries are here so that --help imports no command.
+COMMANDS = {
+    "demo": "Bring up two tenants on a simulated site, and show them.",
+    "init": "Start a fleet's repository.",
+    "new": "Add a tenant file, with the next free id.",
+    "validate": "Check the fleet's files. Needs no network or credential.",
+    "schema": "Print the JSON Schema of the files, for editors.",
+    "site-setup": "Print what the operator sets up, for a site or a tenant.",
+    "doctor": "Check a live site and its tenants, and say how to mend what is wrong.",
+    "preview": "Show what `up` would change.",
+    "up": "Make tenants match their files, and wait until they are ready.",
+    "run": "Follow a Git repository, and keep the tenants as it says.",
+    "drift": "Show what was changed by hand.",
+    "status": "Show whether each tenant is ready, and why not.",
+    "audit": "Show who reaches what, and fail on anything beyond a tenant's scope.",
+    "kubeconfig": "Print a kubeconfig, for the operator or for one of a tenant's admins.",
+    "talosconfig": "Print a tenant's admin talosconfig.",
+    "backup": "Save a tenant's etcd and CAs.",
+    "restore": "Rebuild a tenant's control plane from a backup.",
+    "rotate": "Replace the tokens of a tenant's controllers.",
+    "destroy": "Delete tenants. Their volumes are kept.",
+    "env": "Print the exports with which plain `pulumi` works on a tenant.",
+    "tools": "Install Pulumi, its plugins and talosctl, and show where they are.",
+    "sandbox": "Run a simulated site on loopback.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        name = cmd_name.replace("-", "_")
+        command: click.Command = getattr(importlib.import_module(f"{__package__}.commands.{name}"), name)
+        command.help = "\n\n".join(filter(None, [COMMANDS[cmd_name], command.callback.__doc__]))
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # A fleet is many objects that stay. The collector would go through them often, and again at the end.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        try:
+            return super().invoke(ctx)
+        except (TenantryError, ToolchainError) as error:
+            terminal.say(str(error))
+            sys.exit(exit_codes.of(error))
+        except KeyboardInterrupt:
+            terminal.say("Interrupted. Run the same command to go on.")
+            sys.exit(exit_codes.FAILED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tenantry")
+def main() -> None:
+    """Kubernetes as a service on Proxmox VE, driven from Git.
+
+    Exit 0 is success, 1 a failed operation or check, 2 bad input, and 3 changes found under --check.
+    """

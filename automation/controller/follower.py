@@ -1,0 +1,104 @@
+"""Keeps the newest version of the fleet loaded."""
+
+import itertools
+import shutil
+import time
+import weakref
+from pathlib import Path
+
+from tenantry.automation.controller.logs import Log
+from tenantry.automation.controller.sources import Source
+from tenantry.automation.engine.planner import Planner
+from tenantry.automation.engine.runner import Runner
+from tenantry.automation.engine.state.backend import is_ephemeral, state_of
+from tenantry.automation.reconcile.assessor import Assessor, Memory
+from tenantry.automation.reconcile.desired import Desired
+from tenantry.automation.reconcile.record_store import records_of
+from tenantry.automation.terminal import counted
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.loading.fleet import Fleet, Origin, load_fleet
+from tenantry.toolchain.tools import Tools
+
+
+class Follower:
+    def __init__(self, source: Source, home: Path, scratch: Path, tools: Tools, log: Log) -> None:
+        """Unlike a later version, a first one that cannot be used raises."""
+        self.source, self._home, self._scratch, self._log = source, home, scratch, log
+        self._tools, self._planner = tools, Planner()
+        self._numbers = itertools.count()
+        # When the last look that succeeded was begun.
+        self.confirmed = time.time()
+        # Why the newest version is not in force. While a broken one is the newest, nothing is run.
+        self.fetch_error = self.load_error = ""
+        self._version = source.newest(scratch)
+        desired = self._load(self._version, None)
+        if notice := desired.runner.state.notice:
+            log("state", notice, "warning")
+        desired.runner.state.prepare()
+        self.memory = Memory(records_of(desired.fleet, desired.runner.state), desired)
+        if not self.memory.records.are_shared and is_ephemeral():
+            raise InputError(
+                "The records and Leases would be lost with this container, and no replica would see them. "
+                "Set `runner.namespace` in fleet.yaml."
+            )
+        self.memory.records.load()
+        self.assessor = self._in_force(desired)
+
+    def poll(self) -> None:
+        begun = time.time()
+        try:
+            version, self.fetch_error = self.source.newest(self._scratch), ""
+        except TenantryError as error:
+            self.fetch_error = self.assessor.redact(str(error))
+        self._log.trouble("fetch", self.fetch_error)
+        if self.fetch_error:
+            return
+        if version != self._version or self.load_error or self.assessor.desired.has_stale_secrets:
+            self._take(version)
+        self.confirmed = begun
+
+    def _take(self, version: str) -> None:
+        try:
+            desired = self._load(version, self.assessor.desired.fleet)
+            if _foundations(desired) != _foundations(self.assessor.desired):
+                raise InputError("`state`, or where the records are, has changed. That takes a restart.")
+            self.memory.records.follow(desired.fleet)
+            self.assessor, self.load_error = self._in_force(desired), ""
+        except TenantryError as error:
+            self.load_error = f"Nothing is applied until this is mended. {self.assessor.redact(str(error))}"
+        self._version = version
+        self._log.trouble("fleet-file", self.load_error)
+
+    def _load(self, version: str, earlier: Fleet | None) -> Desired:
+        folder = self._scratch / f"fleet-{next(self._numbers)}"
+        try:
+            self.source.export(version, self._scratch, folder)
+            fleet = self._read(folder, earlier)
+            runner = Runner(fleet, state_of(fleet), self._tools, {}, self._planner)
+        except TenantryError as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise InputError(str(error).replace(f"{folder}/", "")) from None
+        desired = Desired(runner, version if self.source.is_git else "")
+        # The folder lasts for as long as any run holds this version.
+        weakref.finalize(desired, shutil.rmtree, folder, ignore_errors=True)
+        return desired
+
+    def _read(self, folder: Path, earlier: Fleet | None) -> Fleet:
+        if not any(folder.glob("fleet.y*ml")):
+            raise InputError(f"There is no fleet.yaml in {self.source}. See --fleet, --branch and --path.")
+        return load_fleet(folder, Origin(home=self._home), earlier=earlier)
+
+    def _in_force(self, desired: Desired) -> Assessor:
+        assessor = Assessor(desired, self.memory)
+        self._log.redact = assessor.redact
+        count = len(desired.fleet.names())
+        self._log(
+            "fleet",
+            f"{counted(count, 'tenant file')} at {desired.commit[:8] or 'a new version'}",
+            commit=desired.commit,
+        )
+        return assessor
+
+
+def _foundations(desired: Desired) -> object:
+    return desired.runner.state.backend, desired.settings.folder, desired.settings.namespace

@@ -1,0 +1,1 @@
+"""Runs the Pulumi program for one tenant, through the Automation API."""

@@ -1,0 +1,67 @@
+"""Takes a tenant's backup, and restores one."""
+
+from dataclasses import replace
+
+from tenantry.automation.engine import etcd_members
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.engine.runner import Runner
+from tenantry.clients.backups import Backup, Shelf
+from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import InputError, TenantryError, listing
+from tenantry.fleet.schema.backups import RESTORE_VARIABLE
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.interface import Site
+
+
+def shelf_of(runner: Runner, name: str) -> Shelf:
+    return Shelf(runner.fleet.file.backups, name, runner.state.passphrase)
+
+
+def take(runner: Runner, tenant: Tenant[Site], occasion: str) -> str:
+    """Returns where it is."""
+    stored, shelf = runner.stored(tenant), shelf_of(runner, tenant.name)
+    if not (stored.secrets and stored.nodes):
+        raise TenantryError(
+            f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
+        )
+    healthy, faults = etcd_members.sorted_by_health(stored)
+    if not healthy:
+        raise TemporaryError(
+            listing("No control-plane node has a healthy etcd to take a snapshot of.", faults.values())
+        )
+    return f"{shelf}/{shelf.take(healthy[0], stored.secrets, occasion)}"
+
+
+def choose(runner: Runner, tenant: Tenant[Site], asked: str | None, *, force: bool) -> Backup:
+    """All that can stop a restore before anything is wiped."""
+    stored, shelf = runner.stored(tenant), shelf_of(runner, tenant.name)
+    found = [
+        each
+        for each in shelf.contents()
+        if each.name == asked or (not asked and (stored.ca or each.ca).startswith(each.ca))
+    ]
+    if not found:
+        which = f"backup {asked!r}" if asked else "backup of this cluster"
+        raise InputError(f"{shelf} has no {which}. To list them: tenantry backup {tenant.name} --list")
+    with shelf.opened(found[-1].name) as backup:
+        if stored.ca not in (None, backup.secrets.fingerprint):
+            raise InputError(
+                f"Backup {asked} is of an earlier cluster of this name. Destroy the present one first."
+            )
+    if not force and (healthy := etcd_members.sorted_by_health(stored)[0]):
+        raise TenantryError(
+            f"etcd on {healthy[0].name} is healthy, so nothing was changed. "
+            "To lose all that it has gained since the backup, add --force."
+        )
+    return found[-1]
+
+
+def restore(runner: Runner, tenant: Tenant[Site], recorder: Recorder, backup: Backup) -> None:
+    if runner.stored(tenant).is_empty and (kubeconfig := management_kubeconfig(tenant)):
+        with Kubernetes(kubeconfig) as management:
+            for each in tenant.site.workloads(tenant):
+                if each.cluster == "management":
+                    management.forget_release(each.namespace, each.name, altogether=True)
+    restoring = replace(runner, settings={**runner.settings, RESTORE_VARIABLE: backup.name})
+    restoring.up(tenant, recorder, refresh=False, remake_lost=True)

@@ -1,0 +1,63 @@
+"""Stops one tenant's run from another thread."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tenantry.automation.engine import run_folders
+from tenantry.clients import waiting
+from tenantry.clients.waiting import TemporaryError
+
+
+class StoppedError(TemporaryError):
+    pass
+
+
+class Brake:
+    def __init__(self) -> None:
+        self.reason: str | None = None
+        self._kill_at = float("inf")
+        self._folders: set[Path] = set()
+
+    def pull(self, reason: str, grace: float) -> None:
+        """Pulumi gets `grace` seconds to record the steps that are under way. Then it is killed."""
+        self._kill_at = min(self._kill_at, time.monotonic() + grace)
+        is_first, self.reason = self.reason is None, self.reason or reason
+        if is_first:
+            threading.Thread(target=self._stop, daemon=True).start()
+
+    @property
+    def error(self) -> StoppedError | None:
+        reason = self.reason or (waiting.cancelled.is_set() and "Tenantry was told to stop")
+        return StoppedError(f"The run was stopped: {reason}.") if reason else None
+
+    def check(self) -> None:
+        if error := self.error:
+            raise error
+
+    @contextmanager
+    def on(self, folder: Path) -> Iterator[None]:
+        self._folders.add(folder)
+        try:
+            self.check()
+            yield
+        finally:
+            self._folders.discard(folder)
+
+    def _stop(self) -> None:
+        # A second interrupt would make Pulumi quit without recording anything.
+        asked: set[psutil.Process] = set()
+        while folders := list(self._folders):
+            for process in (each for folder in folders for each in run_folders.started_for(folder)):
+                with suppress(psutil.Error):
+                    if time.monotonic() >= self._kill_at:
+                        process.kill()
+                    elif process not in asked and process.name() == "pulumi":
+                        process.send_signal(signal.SIGINT)
+                        asked.add(process)
+            time.sleep(0.2)

@@ -1,0 +1,38 @@
+"""What the runner itself asks of a tenant's etcd."""
+
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients.talos.node import TalosNode
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import listing
+
+
+def sorted_by_health(stored: StoredStack) -> tuple[list[TalosNode], dict[str, str]]:
+    """The healthy ones, and what is wrong with each of the others."""
+    healthy, faults = [], {}
+    for name, address in stored.control_plane.items():
+        try:
+            if stored.secrets and (node := stored.secrets.node(name, address)).etcd().healthy:
+                healthy.append(node)
+            else:
+                faults[name] = f"etcd on {name} is not healthy"
+        except TemporaryError as error:
+            faults[name] = str(error)
+    return healthy, faults
+
+
+def expel(stored: StoredStack, name: str) -> None:
+    """Before its machine is deleted. A Node can be Ready while its etcd is not, so etcd itself is asked."""
+    if (address := stored.control_plane.get(name)) is None:
+        return
+    healthy, faults = sorted_by_health(stored)
+    peers = [each for each in healthy if each.name != name]
+    members = peers[0].members() if peers else []
+    others = [each for each in members if address not in each.addresses]
+    if len(others) < 2 or any(
+        each.learner or not each.addresses & {peer.address for peer in peers} for each in others
+    ):
+        reasons = [text for node, text in faults.items() if node != name]
+        raise TemporaryError(listing(f"{name} is not replaced: the quorum is at risk.", reasons))
+    for member in members:
+        if member not in others:
+            peers[0].remove_member(member)

@@ -1,0 +1,130 @@
+"""Turns the engine's events into a run's changes, progress and errors."""
+
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
+
+from tenantry.fleet.plan.effects import Effect
+from tenantry.sites.interface import SitePlan
+
+# What each of the engine's operations is to a user. The others change nothing, or are half of a replacement.
+_ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-replacement": "replace"}
+_BOOKKEEPING = (
+    "pulumi:",
+    "tenantry:talos:Roster",
+    "tenantry:talos:Software",
+    "tenantry:talos:StaticMachines",
+)
+_KINDS = {"VmLegacy": "VM", "File": "Image", "Acl": "ACL"}
+_SPEAKS_FOR_ITSELF = re.compile(
+    r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Software|Rollout|StaticMachines))::"
+)
+# A `pulumi` that came without its Python host warns of the one that Tenantry supplies.
+_OUR_OWN_HOST = "using pulumi-language-python from $PATH"
+_PENDING = "pending operations from previous deployment"
+_COLOURS = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
+# These only repeat an error that is also reported by itself.
+_ECHOES = re.compile(
+    r"(update|preview) failed|an unhandled error occurred: [Pp]rogram exited.*|sdk-v2/.*", re.S
+)
+_PREAMBLES = re.compile(r"1 error occurred:\s+\* |All attempts fail:\s+#1: |updating urn:\S+ ")
+
+
+@dataclass(frozen=True)
+class Change:
+    action: str
+    kind: str
+    name: str
+    fields: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+def doing(action: str) -> str:
+    return "backing up" if action == "backup" else f"{action.removesuffix('e')}ing"
+
+
+def tally(changes: Sequence[Change]) -> str:
+    counts = {
+        action: sum(each.action == action for each in changes)
+        for action in ("create", "update", "replace", "delete")
+    }
+    return ", ".join(f"{count} {action}d" for action, count in counts.items() if count) or "no changes"
+
+
+class Listener(Protocol):
+    def began(self, action: str, cause: str) -> None: ...
+    def started(self, change: Change) -> None: ...
+    def ended(self, change: Change, seconds: float, *, ok: bool) -> None: ...
+    def note(self, message: str) -> None: ...
+
+
+class Recorder:
+    def __init__(self, listener: Listener) -> None:
+        self.changes: list[Change] = []
+        self.effects: list[Effect] = []
+        self.warnings: list[str] = []
+        self.errors: list[str] = []
+        self.plan: SitePlan | None = None
+        self._listener = listener
+        self._began: dict[Change, float] = {}
+
+    def __call__(self, event: EngineEvent) -> None:
+        if event.diagnostic_event:
+            self._diagnostic(event.diagnostic_event)
+        step = event.resource_pre_event or event.res_outputs_event or event.res_op_failed_event
+        change = step and _change(step.metadata)
+        if not change:
+            return
+        if event.resource_pre_event and event.resource_pre_event.planning:
+            self.changes.append(change)
+        elif event.resource_pre_event:
+            self._began[change] = time.monotonic()
+            self._listener.started(change)
+        elif change in self._began:
+            succeeded = event.res_op_failed_event is None
+            self._listener.ended(change, time.monotonic() - self._began.pop(change), ok=succeeded)
+            self.changes += [change] if succeeded else []
+
+    def note(self, message: str) -> None:
+        self._listener.note(message)
+
+    def began(self, action: str, cause: str) -> None:
+        self._listener.began(action, cause)
+
+    def _diagnostic(self, event: DiagnosticEvent) -> None:
+        text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
+        if not text or event.severity == "debug" or _ECHOES.fullmatch(text) or _OUR_OWN_HOST in text:
+            return
+        if "tenantry:talos:Roster::" in (event.urn or "") and (effect := Effect.parse(text)):
+            self.effects.append(effect)
+            return
+        if _PENDING in text:
+            text = "the state has operations pending: a run is under way, or was killed. `up` picks them up"
+        if event.urn and not (event.ephemeral or _SPEAKS_FOR_ITSELF.search(event.urn)):
+            text = f"{' '.join(_kind_and_name(event.urn))}: {text}"
+        if event.severity == "error":
+            self.errors += [] if text in self.errors else [text]
+        elif event.severity == "warning":
+            self.warnings.append(text)
+            self._listener.note(f"warning: {text}")
+        else:
+            self._listener.note(text)
+
+
+def _change(step: StepEventMetadata) -> Change | None:
+    state = step.new or step.old
+    if step.op.value not in _ACTIONS or not (state and state.custom) or step.type.startswith(_BOOKKEEPING):
+        return None
+    return Change(_ACTIONS[step.op.value], *_kind_and_name(step.urn), tuple(step.diffs or ()))
+
+
+def _kind_and_name(urn: str) -> tuple[str, str]:
+    _, _, types, name = urn.split("::", 3)
+    kind = types.rpartition(":")[2]
+    return _KINDS.get(kind, kind), name

@@ -1,0 +1,48 @@
+"""The Automation API's errors are whole transcripts. This keeps the cause, and adds a remedy."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pulumi import automation
+
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.engine.state.locks import HeldError, holders_in
+from tenantry.fleet.errors import InputError, TenantryError
+
+# What the plugins say, and what it most likely means.
+_REMEDIES = {
+    r"403.*\(/vms/\d+, VM\.Audit\)|qemu-server/\d+\.conf' does not exist": (
+        "If the VM was deleted or migrated by hand, run again with --refresh."
+    ),
+    r"cannot re-use a name": "The cluster has that release, but the state lacks it. `helm uninstall` it.",
+    r"HTTP 59[56]": "The VM's host is offline. Run again when it is back.",
+    r"unreachable cluster|cluster is unreachable": (
+        "A Kubernetes cluster does not answer. To destroy a tenant whose management cluster is gone for "
+        "good, use --forget-controllers."
+    ),
+}
+_FAULT_IN_A_FILE = re.compile(r"/.*\.ya?ml:\d+: ")
+
+
+@contextmanager
+def explaining(recorder: Recorder | None = None) -> Iterator[None]:
+    try:
+        yield
+    except automation.ConcurrentUpdateError as error:
+        holders = "; ".join(map(str, holders_in(str(error)))) or _last_words(error)
+        raise HeldError(
+            f"Another run holds this stack ({holders}). If that run is dead, see docs/troubleshooting.md."
+        ) from None
+    except automation.CommandError as error:
+        text = "\n".join(recorder.errors if recorder else ()) or _last_words(error)
+        remedies = [remedy for sign, remedy in _REMEDIES.items() if re.search(sign, text)]
+        kind = InputError if _FAULT_IN_A_FILE.match(text) else TenantryError
+        raise kind("\n".join([text, *remedies])) from None
+
+
+def _last_words(error: automation.CommandError) -> str:
+    text = str(error).rpartition("\n stderr:")[2].strip().removeprefix("error: ")
+    if "incorrect passphrase" in text:
+        return "The passphrase does not open this stack. Use the one that it was made with."
+    return text or "Pulumi stopped without saying why."

@@ -1,0 +1,56 @@
+"""Plans the tenants of one run against each other.
+
+Each runs in a Pulumi process of its own, and learns of the others from their ledgers. But a ledger is
+written seconds after the plan, and never by a preview.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import client_for
+from tenantry.sites.interface import Earlier, Site, SitePlan
+
+# No look at a site takes this long.
+_KEPT_SECONDS = 600
+
+
+@dataclass
+class _Held:
+    plan: SitePlan
+    # A snapshot that was begun after this shows all that there is of the plan.
+    until: float = math.inf
+
+
+class Planner:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: dict[str, _Held] = {}
+
+    @contextmanager
+    def holding_room_for(self, tenant: Tenant[Site], *, to_write: bool, rotates: bool) -> Iterator[SitePlan]:
+        """A preview holds it for as long as this planner lasts, unless it fails."""
+        looked = time.monotonic()
+        snapshot = client_for(tenant.site).observe(tenant, to_write=to_write)
+        with self._lock:
+            self._held = {
+                name: each for name, each in self._held.items() if each.until > looked - _KEPT_SECONDS
+            }
+            others = [
+                each.plan
+                for each in self._held.values()
+                if each.until > looked and each.plan.cluster.tenant.spec.site == tenant.spec.site
+            ]
+            held = self._held[tenant.name] = _Held(
+                tenant.site.plan(tenant, snapshot, Earlier(others, rotates=rotates))
+            )
+        is_kept = False
+        try:
+            yield held.plan
+            is_kept = not to_write
+        finally:
+            held.until = math.inf if is_kept else time.monotonic()

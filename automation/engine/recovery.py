@@ -1,0 +1,121 @@
+"""Picks up after a run that was killed. Every step can itself be killed and repeated.
+
+Pulumi notes each operation as pending before it starts. Our creates adopt what they find, so a pending one
+only has to be forgotten. What it may have made and is no longer wanted is swept up by its mark.
+"""
+
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pulumi import automation
+
+from tenantry.automation.engine.state.locks import Locksmith
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.engine.workspace import export
+from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import client_for
+from tenantry.sites.interface import Site
+
+_RELEASE = "kubernetes:helm.sh/v3:Release"
+_NAMESPACE = "kubernetes:core/v1:Namespace"
+
+
+@dataclass(frozen=True)
+class Recovery:
+    tenant: Tenant[Site]
+    stack: automation.Stack
+    locksmith: Locksmith
+
+    def before_up(self, *, reach_tenant: bool) -> None:
+        """A cluster that is to be restored does not answer, and what is in it will be replaced."""
+        found = export(self.stack, secrets=False)
+        if found.pending:
+            stored = self._take_over()
+            pending = [
+                each
+                for each in stored.pending
+                if reach_tenant or each["resource"]["type"] != _RELEASE or self._is_in_management(each)
+            ]
+            for operation in pending:
+                if operation["resource"]["type"] == _RELEASE:
+                    self._repair_release(stored, operation)
+            self._forget_pending(stored, [each["resource"]["urn"] for each in pending])
+        # The plugin cannot delete a VM that is gone already, as after a delete whose reply was lost.
+        if leaving := {*found.machines.values()} - self.tenant.virtual_nodes.keys():
+            self.forget_lost_machines(among=leaving)
+
+    def before_destroy(self, *, reach_management: bool) -> None:
+        """A release goes with its namespace or its cluster, so only the management cluster's matter."""
+        if export(self.stack, secrets=False).pending:
+            stored = self._take_over()
+            in_management = [
+                each for each in stored.pending if reach_management and self._is_in_management(each)
+            ]
+            for operation in in_management:
+                if operation["resource"]["type"] == _RELEASE:
+                    self._repair_release(stored, operation)
+                elif operation["type"] == "creating" and (kubeconfig := management_kubeconfig(self.tenant)):
+                    with Kubernetes(kubeconfig) as management:
+                        management.delete_namespace(management_namespace(self.tenant.name))
+            self._forget_pending(stored, [each["resource"]["urn"] for each in in_management])
+
+    def forget_lost_machines(self, among: Container[str] | None = None) -> None:
+        """Only those that the site proves gone are refreshed, so this needs no other host or cluster."""
+        record = client_for(self.tenant.site).record(self.tenant, to_write=True)
+        if record is None or record.doubts:
+            return
+        if lost := {node for node in record.lost if among is None or node in among}:
+            stored = export(self.stack, secrets=False)
+            urns = [urn for urn, node in stored.machines.items() if node in lost]
+            if urns and record.ca == stored.ca:
+                refresh = partial(self.stack.refresh, target=urns, show_secrets=False)
+                self.locksmith.past_the_dead(self.stack, refresh)
+
+    def _take_over(self) -> StoredStack:
+        """A live run has pending operations too. Only taking the lock tells the two apart."""
+        stored = export(self.stack, secrets=True)
+        take_the_lock = partial(self.stack.refresh, target=[stored.own_urn], show_secrets=False)
+        self.locksmith.past_the_dead(self.stack, take_the_lock)
+        self.locksmith.report(
+            f"picking up {len(stored.pending)} unfinished operations of a run that was killed"
+        )
+        return stored
+
+    def _forget_pending(self, stored: StoredStack, urns: list[str]) -> None:
+        """Whatever was being changed or deleted is read again."""
+        known = {resource["urn"] for resource in stored.resources}
+        targets = [stored.own_urn, *(urn for urn in urns if urn in known)]
+        self.stack.refresh(target=targets, clear_pending_creates=True, show_secrets=False)
+
+    def _is_in_management(self, operation: dict[str, Any]) -> bool:
+        return "pulumi:providers:kubernetes::management::" in operation["resource"].get("provider", "")
+
+    def _repair_release(self, stored: StoredStack, operation: dict[str, Any]) -> None:
+        inputs, is_management = operation["resource"]["inputs"], self._is_in_management(operation)
+        kubeconfig = (
+            management_kubeconfig(self.tenant) if is_management else stored.admin_credential("Kubeconfig")
+        )
+        if kubeconfig:
+            with Kubernetes(kubeconfig) as cluster:
+                cluster.forget_release(
+                    inputs["namespace"], inputs["name"], altogether=operation["type"] == "creating"
+                )
+
+
+def forget_gutted_releases(tenant: Tenant[Site], stored: StoredStack) -> None:
+    """A refresh sees a release that is gone, but not one whose objects are. So it is made to look gone."""
+    kubeconfigs = {
+        "management": management_kubeconfig(tenant),
+        "tenant": stored.admin_credential("Kubeconfig"),
+    }
+    for controller in tenant.site.workloads(tenant) if stored.nodes else ():
+        if kubeconfig := kubeconfigs[controller.cluster]:
+            with suppress(TemporaryError), Kubernetes(kubeconfig) as cluster:
+                if cluster.workload(controller) is None:
+                    cluster.forget_release(controller.namespace, controller.name, altogether=True)

@@ -1,0 +1,249 @@
+"""Runs the Pulumi program for the tenants of one fleet."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from pulumi import automation
+
+from tenantry.automation.engine import etcd_members, run_folders, variables
+from tenantry.automation.engine.cancellation import Brake
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.engine.explanations import explaining
+from tenantry.automation.engine.planner import Planner
+from tenantry.automation.engine.recovery import Recovery, forget_gutted_releases
+from tenantry.automation.engine.state import locks, torn_writes
+from tenantry.automation.engine.state.backend import State
+from tenantry.automation.engine.state.locks import Locksmith
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.engine.workspace import export, forget, stack_in, workspace
+from tenantry.clients import secrets
+from tenantry.clients.kubernetes.client import management_kubeconfig, management_server
+from tenantry.clients.waiting import Progress
+from tenantry.fleet.errors import InputError, TenantryError, listing
+from tenantry.fleet.loading.fleet import UNRIVALLED_VARIABLE, Fleet
+from tenantry.fleet.loading.proposals import digest_of_the_files
+from tenantry.fleet.schema.backups import RESTORE_VARIABLE
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import Record, client_for, refuse_clashing_newcomer
+from tenantry.sites.interface import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Site
+from tenantry.toolchain.tools import Tools
+
+
+@dataclass(frozen=True)
+class Runner:
+    fleet: Fleet
+    state: State
+    tools: Tools
+    # Settings of this one run, which the program reads from its environment.
+    settings: Mapping[str, str]
+    planner: Planner = field(default_factory=Planner)
+    brake: Brake = field(default_factory=Brake)
+    locksmith: Callable[[Progress], Locksmith] = Locksmith
+
+    def up(
+        self,
+        tenant: Tenant[Site],
+        recorder: Recorder,
+        *,
+        refresh: bool,
+        remake_lost: bool = False,
+        whole_at: str = "",
+    ) -> StoredStack:
+        """`remake_lost` makes the machines that are gone again, without a full refresh.
+
+        `whole_at` is from an earlier result, and saves the look for a killed run. No secret is decrypted.
+        """
+        locksmith = self.locksmith(recorder.note)
+        with (
+            self._sole_writer(tenant, recorder),
+            self._planned(tenant, recorder, refresh=refresh, to_write=True) as run,
+        ):
+            run.state.prepare()
+            with run._workspace(tenant) as place, explaining(recorder):
+                stack = stack_in(place, tenant.name)
+                recovery = Recovery(tenant, stack, locksmith)
+                try:
+                    if not (whole_at and whole_at == self.state.stamp_of(tenant.name)):
+                        recovery.before_up(reach_tenant=RESTORE_VARIABLE not in self.settings)
+                except automation.StackNotFoundError:
+                    place.create_stack(tenant.name)
+                if refresh:
+                    forget_gutted_releases(tenant, export(stack, secrets=True))
+                if remake_lost:
+                    recovery.forget_lost_machines()
+                apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
+                locksmith.past_the_dead(stack, apply)
+                stamp, stored = self.state.stamp_of(tenant.name), export(stack, secrets=False)
+            self._sweep(tenant, recorder, stored)
+        return replace(stored, whole_at="" if stored.pending else stamp)
+
+    def replace_machine(self, tenant: Tenant[Site], recorder: Recorder, node: str) -> StoredStack:
+        """Whatever would refuse the run does so before the machine is deleted."""
+        with (
+            self._sole_writer(tenant, recorder),
+            self._planned(tenant, recorder, refresh=True, to_write=True),
+        ):
+            site = client_for(tenant.site)
+            if (record := site.record(tenant, to_write=True)) and node not in record.lost:
+                with self._workspace(tenant) as place, explaining(recorder):
+                    stack = stack_in(place, tenant.name)
+                    stored = export(stack, secrets=True)
+                    # It fails if another run holds the stack, which may be why the node is down.
+                    take_the_lock = partial(stack.refresh, target=[stored.own_urn], show_secrets=False)
+                    self.locksmith(recorder.note).past_the_dead(stack, take_the_lock)
+                self.brake.check()
+                etcd_members.expel(stored, node)
+                site.discard(tenant, node, recorder.note)
+        return self.up(tenant, recorder, refresh=False, remake_lost=True)
+
+    def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
+        with self._planned(tenant, recorder, refresh=refresh, to_write=False) as run:
+            if run._backend_exists:
+                with (
+                    run._workspace(tenant) as place,
+                    explaining(recorder),
+                    suppress(automation.StackNotFoundError),
+                ):
+                    stack = stack_in(place, tenant.name)
+                    if recorder.plan and recorder.plan.is_new:
+                        # If there is no stack, a preview waits 5 s for events before it says so.
+                        export(stack, secrets=False)
+                    stack.preview(on_event=recorder, refresh=refresh)
+                    return
+            # A preview writes nothing to the backend, not even an empty stack.
+            with run_folders.new() as folder:
+                scratch = replace(run, state=State.throwaway(str(folder)))
+                with scratch._workspace(tenant) as place, explaining(recorder):
+                    place.create_stack(tenant.name)
+                    stack_in(place, tenant.name).preview(on_event=recorder)
+
+    def destroy(
+        self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool, forget_controllers: bool
+    ) -> list[str]:
+        """Returns the volumes that the tenant left, whether they were kept or deleted."""
+        site, locksmith = client_for(tenant.site), self.locksmith(recorder.note)
+        with self._sole_writer(tenant, recorder), _sites_remedies(tenant):
+            stored = self.stored(tenant)
+            record = self._matching_record(tenant, stored)
+            self._refuse_while_it_manages_others(stored)
+            if stored.exists:
+                with self._workspace(tenant) as place, explaining(recorder):
+                    stack = stack_in(place, tenant.name)
+                    Recovery(tenant, stack, locksmith).before_destroy(reach_management=not forget_controllers)
+                    if record and not stored.site_record:
+                        # Now, while the state still has the CA that shows whose it is.
+                        site.forget(tenant)
+                    take_down = partial(_take_down, tenant, stack, recorder, forget_controllers)
+                    locksmith.past_the_dead(stack, take_down)
+            self._sweep(tenant, recorder, StoredStack())
+            return site.kept_volumes(tenant, record, delete=delete_volumes)
+
+    def stored(self, tenant: Tenant[Site]) -> StoredStack:
+        """This needs the state's passphrase, but no credential of the site."""
+        if not self._backend_exists:
+            return StoredStack()
+        torn_writes.clear_for_reading(self.state, tenant.name)
+        wanted = {**variables.withheld(self.fleet), **self.state.variables()}
+        with workspace(self.tools, secrets.resolve_all(wanted), self.brake) as place:
+            try:
+                return StoredStack.of(dict(place.export_stack(tenant.name).deployment or {}))
+            except automation.StackNotFoundError:
+                return StoredStack()
+
+    @property
+    def _backend_exists(self) -> bool:
+        return self.state.folder is None or self.state.folder.exists()
+
+    def _workspace(self, tenant: Tenant[Site]) -> AbstractContextManager[automation.LocalWorkspace]:
+        torn_writes.clear_for_reading(self.state, tenant.name)
+        wanted = {
+            **variables.withheld(self.fleet, tenant.site),
+            **variables.for_site(self.fleet, tenant.site, self.state),
+            **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE]),
+            UNRIVALLED_VARIABLE: None if tenant.clashes else digest_of_the_files(tenant),
+            **self.settings,
+        }
+        return workspace(self.tools, secrets.resolve_all(wanted), self.brake)
+
+    @contextmanager
+    def _sole_writer(self, tenant: Tenant[Site], recorder: Recorder) -> Iterator[None]:
+        """Nothing that a dead run started is still at work, here or on the site."""
+        with locks.alone_on(self.state.backend, tenant.name):
+            run_folders.clear_abandoned()
+            torn_writes.clear_for_writing(self.state, tenant.name)
+            client_for(tenant.site).settle(tenant, recorder.note)
+            yield
+
+    def _sweep(self, tenant: Tenant[Site], recorder: Recorder, stored: StoredStack) -> None:
+        self.brake.check()
+        ids = {resource.get("id") for resource in stored.resources}
+        client_for(tenant.site).sweep(tenant, recorder.plan, ids.__contains__, recorder.note)
+
+    @contextmanager
+    def _planned(
+        self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool, to_write: bool
+    ) -> Iterator["Runner"]:
+        """The program makes the same checks, but here a refusal starts no Pulumi process."""
+        management_kubeconfig(tenant)
+        refuse_clashing_newcomer(tenant)
+        if refresh:
+            self._matching_record(tenant, self.stored(tenant))
+        with (
+            self.planner.holding_room_for(
+                tenant, to_write=to_write, rotates=ROTATE_VARIABLE in self.settings
+            ) as plan,
+            _sites_remedies(tenant),
+        ):
+            recorder.plan = plan
+            yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.new_hosts)})
+
+    def _refuse_while_it_manages_others(self, stored: StoredStack) -> None:
+        managed = [tenant for tenant in self.fleet.tenants.values() if tenant.has_ccm]
+        try:
+            is_management = bool(managed) and management_server(managed[0]) == stored.endpoint
+        except InputError:
+            return  # a destroy uses the kubeconfig in the state, so it can do without this one
+        if is_management and (live := [each.name for each in managed if not self.stored(each).is_empty]):
+            raise TenantryError(f"It runs the controllers of {', '.join(live)}. Destroy those tenants first.")
+
+    def _matching_record(self, tenant: Tenant[Site], stored: StoredStack) -> Record | None:
+        """A refresh and a destroy act before the program or without it, and so without its checks."""
+        if stored.site not in (None, tenant.spec.site):
+            raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
+        record = client_for(tenant.site).record(tenant, to_write=True)
+        if record and record.ca != stored.ca:
+            raise TenantryError(
+                f"Tenant {tenant.name} is live on its site, but {self.state} does not hold it, so nothing "
+                "was changed. To reconnect, use the backend that made it; see docs/troubleshooting.md."
+            )
+        if record and record.doubts:
+            raise TenantryError(
+                listing("Nothing was changed, so that no VM is forgotten.", map(str, record.doubts))
+            )
+        return record
+
+
+def _take_down(
+    tenant: Tenant[Site], stack: automation.Stack, recorder: Recorder, forget_controllers: bool
+) -> None:
+    stored = export(stack, secrets=False)
+    for urn in stored.kubernetes_objects() if forget_controllers else ():
+        forget(stack, urn)
+    if machines := stored.made_by_site_plugins():
+        # The plugin cannot delete a VM that is gone already, or that has moved.
+        stack.refresh(target=machines, on_event=recorder, show_secrets=False)
+    # No program runs, so no turns are taken.
+    stack.destroy(parallel=tenant.site.limits.disk_work, on_event=recorder, remove=True, show_secrets=False)
+
+
+@contextmanager
+def _sites_remedies(tenant: Tenant[Site]) -> Iterator[None]:
+    try:
+        yield
+    except TenantryError as error:
+        if remedies := client_for(tenant.site).explain(tenant, str(error)):
+            raise TenantryError("\n".join([str(error), *remedies])) from None
+        raise

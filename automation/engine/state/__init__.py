@@ -1,0 +1,1 @@
+"""The Pulumi state: where it is, what it holds, and who has locked it."""

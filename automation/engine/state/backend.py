@@ -1,0 +1,136 @@
+"""Where a fleet's Pulumi state is, and what encrypts it."""
+
+import hashlib
+import os
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import platformdirs
+
+from tenantry.automation import private_files
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.schema.values import SecretRef
+
+_BACKEND = "PULUMI_BACKEND_URL"
+_PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
+_PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
+
+
+@dataclass(frozen=True)
+class State:
+    backend: str
+    # None on Pulumi Cloud, which keeps the key itself.
+    passphrase: SecretRef | None
+    # The folder that Tenantry chose, because the user named no backend.
+    fallback: Path | None = None
+
+    @classmethod
+    def throwaway(cls, folder: str) -> "State":
+        passphrase = Path(folder, "passphrase")
+        private_files.write(passphrase, secrets.token_urlsafe())
+        return cls(f"file://{folder}", SecretRef(file=passphrase))
+
+    @property
+    def folder(self) -> Path | None:
+        return _folder_of(self.backend)
+
+    @property
+    def notice(self) -> str | None:
+        if self.fallback is None:
+            return None
+        return (
+            f"No backend is set, so the state and its passphrase are in {self.fallback}. They hold "
+            "the clusters' CAs: back them up, or set `state` in fleet.yaml."
+        )
+
+    def __str__(self) -> str:
+        """A database's URL may hold its password."""
+        parts = urlsplit(self.backend)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    def checkpoints_of(self, stack: str) -> list[Path]:
+        """Where a folder may keep the stack: plain, or compressed."""
+        if self.folder is None:
+            return []
+        stacks = self.folder / ".pulumi/stacks/tenantry"
+        return [stacks / f"{stack}.json", stacks / f"{stack}.json.gz"]
+
+    def stamp_of(self, stack: str) -> str:
+        """Changes whenever anyone writes the stack. Only a folder can say so without a Pulumi process."""
+        for checkpoint in self.checkpoints_of(stack):
+            with suppress(OSError):
+                found = checkpoint.stat()
+                return f"{found.st_size} {found.st_mtime_ns}"
+        return ""
+
+    def variables(self) -> dict[str, str | SecretRef | None]:
+        from_environment = self.backend == os.environ.get(_BACKEND)
+        backend = SecretRef(env=_BACKEND) if from_environment else self.backend
+        return {_BACKEND: backend, _PASSPHRASE: self.passphrase, _PASSPHRASE_FILE: None}
+
+    def prepare(self) -> None:
+        """Make what a first run needs. Commands that only read leave this out."""
+        if self.folder is None:
+            return
+        try:
+            for folder in filter(None, [self.fallback, self.folder]):
+                folder.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the state folder {self.folder}: {error.strerror}.") from None
+        if self.fallback and self.passphrase == _generated(self.fallback) and not any(self.folder.iterdir()):
+            private_files.write(self.fallback / "passphrase", secrets.token_urlsafe(32), keep_existing=True)
+
+
+def state_of(fleet: Fleet) -> State:
+    settings = fleet.file.state
+    backend = settings.backend or os.environ.get(_BACKEND)
+    if not backend:
+        return _fallback(fleet)
+    if "://" not in backend:
+        raise InputError(f"{_BACKEND} is not a URL such as s3://bucket or file:///srv/state.")
+    if folder := _folder_of(backend):
+        base = fleet.home if settings.backend else Path()
+        backend = f"file://{(base / folder).absolute()}{''.join(backend.partition('?')[1:])}"
+    passphrase = settings.passphrase or _passphrase_in_environment()
+    if passphrase is None and not backend.startswith("https://"):
+        raise InputError(
+            "The state holds the clusters' CAs, and needs a passphrase. "
+            f"Set `state.passphrase` in fleet.yaml, or the variable {_PASSPHRASE}."
+        )
+    return State(backend, passphrase)
+
+
+def is_ephemeral() -> bool:
+    """Whether this machine's disk goes with the job."""
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+def _fallback(fleet: Fleet) -> State:
+    if is_ephemeral():
+        raise InputError(
+            "No backend is set, and in CI a local state would be lost with the job, along with the "
+            f"clusters' CAs. Set `state.backend` in fleet.yaml, or the variable {_BACKEND}."
+        )
+    path = fleet.home.resolve()
+    name = f"{path.parent.name}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    folder = platformdirs.user_data_path("tenantry") / "fleets" / name
+    return State(f"file://{folder / 'state'}", fleet.file.state.passphrase or _generated(folder), folder)
+
+
+def _generated(folder: Path) -> SecretRef:
+    return SecretRef(file=folder / "passphrase")
+
+
+def _passphrase_in_environment() -> SecretRef | None:
+    if os.environ.get(_PASSPHRASE):
+        return SecretRef(env=_PASSPHRASE)
+    return SecretRef(file=Path(os.environ[_PASSPHRASE_FILE])) if os.environ.get(_PASSPHRASE_FILE) else None
+
+
+def _folder_of(backend: str) -> Path | None:
+    is_local = backend.startswith("file://")
+    return Path(backend.removeprefix("file://").partition("?")[0]).expanduser() if is_local else None

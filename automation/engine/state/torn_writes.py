@@ -1,0 +1,30 @@
+"""Pulumi's file backend opens some files before it fills them. One that a kill left empty stops every run."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from tenantry.automation.engine.state.backend import State
+
+
+def clear_for_reading(state: State, stack: str) -> None:
+    """A sidecar holds nothing that Pulumi needs, so this does not harm a run that is writing one now."""
+    if state.folder:
+        files = state.folder / ".pulumi/meta.yaml", *state.checkpoints_of(stack)
+        _delete_empty(Path(f"{file}.attrs") for file in files)
+
+
+def clear_for_writing(state: State, stack: str) -> None:
+    """These were to become locks. A run that is about to take one fails, and has changed nothing."""
+    if state.folder:
+        locks = state.folder / ".pulumi/locks/organization/tenantry" / stack
+        with suppress(OSError):
+            _delete_empty(locks.glob("*.tmp"))
+
+
+def _delete_empty(paths: Iterable[Path]) -> None:
+    for path in paths:
+        # If it matters, Pulumi says what is wrong with the folder.
+        with suppress(OSError):
+            if not path.stat().st_size:
+                path.unlink()

@@ -1,0 +1,82 @@
+"""The environment of one tenant's Pulumi process, for the runner and for `tenantry env` alike."""
+
+import hashlib
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tenantry.automation import private_files
+from tenantry.automation.engine.state.backend import State
+from tenantry.clients import git, secrets
+from tenantry.clients.connections import certificates_in, system_bundle
+from tenantry.fleet.loading.fleet import FOLDER_VARIABLE, ORIGIN_VARIABLE, Fleet
+from tenantry.fleet.schema.values import SecretRef
+from tenantry.sites.interface import Site
+from tenantry.toolchain import cache
+
+API_TOKEN = "TENANTRY_API_TOKEN"
+WEBHOOK_SECRET = "TENANTRY_WEBHOOK_SECRET"
+RUNNERS_SECRETS = (API_TOKEN, WEBHOOK_SECRET, git.TOKEN_VARIABLE, "GITHUB_TOKEN", "GITLAB_TOKEN")
+
+# None marks a variable that must not be set.
+Variables = Mapping[str, str | SecretRef | None]
+
+
+def for_site(fleet: Fleet, site: Site, state: State) -> Variables:
+    ca = site.trusted_ca()
+    return {
+        FOLDER_VARIABLE: str(fleet.folder.absolute()),
+        ORIGIN_VARIABLE: fleet.origin.encode() if fleet.origin.home else None,
+        **state.variables(),
+        **site.environment(),
+        **({"SSL_CERT_FILE": str(bundle_with(ca))} if ca else {}),
+    }
+
+
+def withheld(fleet: Fleet, site: Site | None = None) -> Variables:
+    """The secrets that a Pulumi process for this site has no use for."""
+    forge = fleet.file.runner.forge
+    others = {name for each in fleet.sites.values() for name in _secret_variables(each)}
+    runners = {*RUNNERS_SECRETS, *([forge.token.env] if forge and forge.token.env else [])}
+    return dict.fromkeys((others | runners) - (_secret_variables(site) if site else set()))
+
+
+def _secret_variables(site: Site) -> set[str]:
+    return {value.env for value in site.environment().values() if isinstance(value, SecretRef) and value.env}
+
+
+def as_exports(variables: Variables) -> Iterator[str]:
+    """For a POSIX shell. A secret is referred to and never printed, so this can show in a job's log."""
+    values = secrets.resolve_all(variables)
+    # One command, so that every reference is expanded before any variable changes.
+    assignments = [f"{name}={_word(value, values[name])}" for name, value in variables.items() if value]
+    yield " \\\n  ".join(["export", *assignments])
+    if unset := [name for name, value in variables.items() if not value]:
+        yield f"unset {' '.join(unset)}"
+
+
+def _word(value: str | SecretRef, resolved: str) -> str:
+    if isinstance(value, str):
+        return shlex.quote(value)
+    if value.env and os.environ[value.env] == resolved:
+        return f'"${value.env}"'
+    reader = [
+        sys.executable,
+        "-P",
+        "-m",
+        "tenantry.automation.engine.read_secret",
+        value.model_dump_json(exclude_none=True),
+    ]
+    return f'"$({shlex.join(reader)})"'
+
+
+def bundle_with(ca: Path) -> Path:
+    """Go reads a single file, and the plugins must still trust the rest of the world."""
+    content = "".join(dict.fromkeys([*certificates_in(system_bundle()), *certificates_in(ca)]))
+    bundle = cache.root() / "trust" / f"{hashlib.sha256(content.encode()).hexdigest()[:16]}.pem"
+    if not bundle.exists():
+        bundle.parent.mkdir(parents=True, exist_ok=True)
+        private_files.write(bundle, content)
+    return bundle

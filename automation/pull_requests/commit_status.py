@@ -1,0 +1,50 @@
+"""Posts what an apply came to on the commit that it applied."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from tenantry.automation.pull_requests.rendering import code_block
+from tenantry.automation.reconcile.record import Record, Run
+from tenantry.clients.forges import Forge, forge_of
+from tenantry.clients.git import Repository
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.schema.values import is_name
+
+_MOST_CAUSE_CHARACTERS = 10_000
+
+
+@dataclass(frozen=True)
+class Announcer:
+    forge: Forge
+    commit: str
+
+    @classmethod
+    def for_checkout(cls, fleet: Fleet) -> Self:
+        repository, inside = Repository.around(fleet.folder)
+        if repository.differs_in(inside):
+            raise InputError(
+                f"{fleet.folder} has changes that are not committed, so no commit can be reported on."
+            )
+        return cls(forge_of(fleet.file.runner.forge), repository.commit("HEAD"))
+
+    def announce(self, tenant: str, outcome: str, cause: str | None) -> None:
+        """A status has room for one line, so a failure gets a comment too."""
+        tenant = tenant if is_name(tenant) else "a misnamed file"
+        self.forge.set_status(self.commit, tenant, ok=cause is None, description=cause or outcome)
+        if cause:
+            block = code_block([cause[:_MOST_CAUSE_CHARACTERS]])
+            self.forge.comment_on_commit(self.commit, f"Tenantry could not apply `{tenant}`:\n\n{block}")
+
+
+def news_for_the_commit(before: Record, after: Record, run: Run | None) -> tuple[str, str | None] | None:
+    """An outcome and its cause. Upkeep is no news, nor is a try that fails again."""
+    synced, earlier, attempt = after.conditions.get("Synced"), before.attempt, after.attempt
+    if run is None:
+        is_news = after.state in ("InvalidFile", "Held") and synced != before.conditions.get("Synced")
+        return (after.state, synced.message) if synced and is_news else None
+    if attempt is None or run.outcome == "stopped" or attempt.failures > 1:
+        return None
+    if earlier and earlier.ok and earlier.goal == attempt.goal:
+        return None
+    return f"{after.state} ({run.changes})", run.error or None

@@ -1,0 +1,201 @@
+"""Gathers what is known of a tenant, and says what its conditions are. Nothing here writes."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from tenantry.automation.reconcile import waves
+from tenantry.automation.reconcile.decision import Health, Rest, Situation
+from tenantry.automation.reconcile.desired import Desired
+from tenantry.automation.reconcile.observations import Lookout, on_site
+from tenantry.automation.reconcile.record import Record, now
+from tenantry.automation.reconcile.record_store import Records
+from tenantry.automation.reconcile.waves import Wave
+from tenantry.automation.redaction import Redactor
+from tenantry.clients import secrets
+from tenantry.clients.encryption import Seal
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.schema.values import is_name
+
+_MOST_CHARACTERS = 2000
+_SEALED = "The state's passphrase does not open its stored kubeconfig. Use the one that it was made with."
+
+
+class Memory:
+    """What lasts from one commit to the next."""
+
+    def __init__(self, records: Records, desired: Desired) -> None:
+        self.records, self.lookout = records, Lookout()
+        self._passphrase = desired.runner.state.passphrase
+        self._seal: Seal | None = None
+        # For a backend without a passphrase, whose credentials are not stored.
+        self.kubeconfigs: dict[str, str] = {}
+
+    @property
+    def seal(self) -> Seal | None:
+        """A generated passphrase exists only once a run has begun."""
+        with suppress(InputError):
+            if self._seal is None and self._passphrase:
+                self._seal = Seal(secrets.resolve(self._passphrase, "the passphrase"))
+        return self._seal
+
+
+@dataclass(frozen=True)
+class Freshness:
+    """Bulk reads that were begun before this time of day are repeated."""
+
+    since: float
+    # Whether the controllers' pods are looked at too.
+    thorough: bool = False
+
+
+class Assessor:
+    def __init__(self, desired: Desired, memory: Memory) -> None:
+        self.desired, self.memory = desired, memory
+        self._waves: dict[str, tuple[Mapping[str, Record], Wave]] = {}
+
+    @cached_property
+    def redact(self) -> Redactor:
+        return Redactor(self.desired.fleet)
+
+    def fit_to_store(self, text: str) -> str:
+        shown = self.redact(text)
+        return shown if len(shown) <= _MOST_CHARACTERS else f"{shown[: _MOST_CHARACTERS - 3]}..."
+
+    def names(self) -> list[str]:
+        """With those that have no file, as far as they are known."""
+        inventories = [reading.value for reading in list(self.memory.lookout.inventories.values())]
+        live = (name for each in inventories if each for name in each.tenants)
+        return sorted(
+            {*self.desired.fleet.names(), *self.desired.settings.destroy, *self.memory.records.known, *live}
+        )
+
+    def known(self, name: str) -> Record:
+        if is_name(name):
+            return self.memory.records.known.get(name) or Record.blank(name)
+        # Nothing is stored under the name of a file that is misnamed.
+        faults = self.fit_to_store("\n".join(map(str, self.desired.fleet.faults.get(name, ()))))
+        return Record.blank(name).with_condition("Synced", False, "InvalidFile", faults)
+
+    def news_of(self, name: str) -> object:
+        """All that a commit can change about what is to be done with a tenant."""
+        desired = self.desired
+        faults = (
+            desired.fleet.faults_of(name)
+            if name in desired.fleet.faults or name in desired.fleet.tenants
+            else ()
+        )
+        policy = desired.settings.policy_for(name)
+        return desired.intent_for(name), policy.drift, [self.redact(str(each)) for each in faults]
+
+    def located(self, record: Record) -> Record:
+        """With its site and id. An edit of the file does not move a tenant that is live."""
+        fleet, name = self.desired.fleet, record.tenant
+        if record.applied:
+            return record
+        for site, reading in list(self.memory.lookout.inventories.items()):
+            if (inventory := reading.value) and name in inventory.tenants:
+                return record.having(site=site, id=inventory.tenants[name].id)
+        if tenant := fleet.tenants.get(name):
+            return record.having(site=tenant.spec.site, id=tenant.spec.id)
+        return record if record.site else record.having(site=min(fleet.sites, default=""))
+
+    def situation(self, record: Record, freshness: Freshness) -> Situation:
+        desired, name = self.desired, record.tenant
+        for site in desired.fleet.sites if name in desired.settings.destroy and not record.applied else ():
+            self.memory.lookout.inventory(desired.fleet, site, freshness.since)
+        fleet, record = desired.fleet, self.located(record)
+        # A read from before the end of its last run would show that run's work as drift.
+        since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
+        since = min(since, time.time())
+        inventory = self.memory.lookout.inventory(fleet, record.site, since)
+        tenant = fleet.tenants.get(name)
+        placed = tenant if tenant and tenant.spec.site == record.site else None
+        return Situation(
+            record=record,
+            policy=desired.settings.policy_for(name),
+            intervals=desired.settings.intervals,
+            now=now(),
+            is_marked=name in desired.settings.destroy,
+            inputs=desired.inputs_of(name),
+            file_faults="\n".join(map(str, fleet.faults.get(name, ()))),
+            stamp=desired.runner.state.stamp_of(name),
+            site=on_site(record, placed, inventory) if inventory else None,
+            look_at_health=lambda: self._health(record, None if freshness.thorough else since),
+            wave=lambda: self.wave(record.site),
+            backup_interval=fleet.file.backups.every,
+        )
+
+    def at_rest(self, seen: Situation, rest: Rest) -> Record:
+        """Its record, if nothing is run."""
+        record = seen.record.with_condition(
+            "Synced", rest.reason == "Applied", rest.reason, self.fit_to_store(rest.message)
+        )
+        if rest.reason in ("Destroyed", "NotFound"):
+            return record.having(conditions={"Synced": record.conditions["Synced"]})
+        if seen.health is None:
+            record = record.with_condition("Ready", None, "NotChecked", _SEALED * bool(record.applied))
+        else:
+            faults = self.fit_to_store("\n".join(seen.health.faults))
+            record = record.with_condition("Ready", not faults, "Unhealthy" if faults else "Healthy", faults)
+        record = record.having(unready=seen.unready, excused=seen.excused)
+        if seen.cure.held_back:
+            record = record.with_condition(
+                "Healing", False, "HeldBack", self.fit_to_store(seen.cure.held_back)
+            )
+        elif "Healing" in record.conditions:
+            record = record.having(
+                conditions={kind: each for kind, each in record.conditions.items() if kind != "Healing"}
+            )
+        if seen.site is None:
+            error = self.memory.lookout.inventories[record.site].error
+            return record.with_condition("Drifted", None, "SiteUnreadable", self.fit_to_store(error))
+        # Half a run, or a change that is still to come, would look like drift.
+        inputs, applied = seen.inputs, record.applied
+        if not (applied and inputs == applied.inputs and record.attempt and record.attempt.ok):
+            return record.with_condition("Drifted", None, "NotChecked")
+        drift = seen.drift
+        record = record.having(corrected=[each for each in record.corrected if each in drift])
+        return record.with_condition(
+            "Drifted",
+            bool(drift),
+            "ChangedByHand" if drift else "InSync",
+            self.fit_to_store("\n".join(drift)),
+        )
+
+    def wave(self, site: str) -> Wave:
+        desired, records = self.desired, self.memory.records.known
+        if site not in self._waves or self._waves[site][0] is not records:
+            settings = desired.settings
+            members = [
+                (record, desired.inputs_of(name))
+                for name, record in records.items()
+                if record.site == site
+                and not settings.policy_for(name).paused
+                and name not in settings.destroy
+                and record.state != "Missing"
+            ]
+            self._waves[site] = (
+                records,
+                waves.current(members, desired.edition, settings.waves, settings.canaries),
+            )
+        return self._waves[site][1]
+
+    def kubeconfig(self, record: Record) -> str | None:
+        memory = self.memory
+        if record.applied and record.applied.kubeconfig:
+            return memory.seal.open_text(record.applied.kubeconfig, record.tenant) if memory.seal else None
+        if record.applied and record.tenant not in memory.kubeconfigs:
+            with suppress(TenantryError):
+                stored = self.desired.runner.stored(
+                    self.desired.fleet.stand_in(record.tenant, record.site, record.id)
+                )
+                memory.kubeconfigs[record.tenant] = stored.admin_credential("Kubeconfig") or ""
+        return memory.kubeconfigs.get(record.tenant)
+
+    def _health(self, record: Record, bulk_since: float | None) -> Health | None:
+        if not (record.applied and (kubeconfig := self.kubeconfig(record))):
+            return None
+        return self.memory.lookout.health(self.desired.fleet, record.applied, kubeconfig, bulk_since)

@@ -1,0 +1,79 @@
+"""A fleet at one commit, with the digests that show whether a tenant has to be run."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+import tenantry
+from tenantry.automation.engine.runner import Runner
+from tenantry.automation.reconcile.record import Inputs
+from tenantry.clients.connections import certificates_in
+from tenantry.clients.kubernetes.client import kubeconfig_of
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.proposals import digest, fingerprint, own_fingerprint
+
+# These have no say in what a tenant consists of. Any other part of the package does.
+_OUTSIDE_THE_PROGRAM = ("automation", "sandbox", "toolchain")
+
+
+class Desired:
+    def __init__(self, runner: Runner, commit: str) -> None:
+        """`commit` is empty for files that Git does not have."""
+        self.runner, self.commit = runner, commit
+        self.fleet, self.settings = runner.fleet, runner.fleet.file.runner
+        self._inputs: dict[str, Inputs] = {}
+        self._access = self._read_access()
+
+    def inputs_of(self, name: str) -> Inputs | None:
+        """None if its file is broken or gone."""
+        if name not in self._inputs and (tenant := self.fleet.tenants.get(name)):
+            access = self._access if tenant.has_ccm else ""
+            whole = [fingerprint(tenant), access, self._authorities[tenant.spec.site], program_version()]
+            self._inputs[name] = Inputs(own=own_fingerprint(tenant), whole=digest(whole), access=access)
+        return self._inputs.get(name)
+
+    def intent_for(self, name: str) -> object:
+        """A run is stopped when this changes, so no other tenant's file has a part in it."""
+        return self.inputs_of(name), self.settings.policy_for(name).paused, name in self.settings.destroy
+
+    @cached_property
+    def edition(self) -> str:
+        """Of all that can change many tenants at once."""
+        shared = {key: value for key, value in self.fleet.document.data.items() if key != "runner"}
+        return digest([shared, self._access, self._authorities, program_version()])
+
+    @property
+    def has_stale_secrets(self) -> bool:
+        """A kubeconfig in a file can change without a commit."""
+        return self._access != self._read_access()
+
+    def _read_access(self) -> str:
+        with suppress(InputError):  # the run that needs it says so
+            return digest(kubeconfig_of(self.fleet.file.management)) if self.fleet.file.management else ""
+        return ""
+
+    @cached_property
+    def _authorities(self) -> dict[str, str]:
+        found = dict.fromkeys(self.fleet.sites, "")
+        for name, site in self.fleet.sites.items():
+            with suppress(InputError):
+                found[name] = digest(certificates_in(ca)) if (ca := site.trusted_ca()) else ""
+        return found
+
+
+@cache
+def program_version() -> str:
+    """Returns a digest of the program's source, since a checkout changes without its version number."""
+    return source_digest(Path(tenantry.__file__).parent)
+
+
+def source_digest(package: Path) -> str:
+    whole = hashlib.sha256()
+    # Part by part, because in a checkout some are links, which a recursive glob would not follow.
+    for part in sorted(package.iterdir()):
+        if part.name not in _OUTSIDE_THE_PROGRAM:
+            for path in (part, *sorted(part.rglob("*"))):
+                if path.suffix in (".py", ".yaml", ".tpl"):
+                    whole.update(path.read_bytes())
+    return whole.hexdigest()[:16]

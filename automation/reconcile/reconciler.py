@@ -1,0 +1,263 @@
+"""Looks at one tenant, decides, acts and records. It rereads everything, so any event may call it."""
+
+import socket
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+
+from tenantry.automation.engine import backups
+from tenantry.automation.engine.cancellation import Brake, StoppedError
+from tenantry.automation.engine.events import Recorder, tally
+from tenantry.automation.engine.planner import Planner
+from tenantry.automation.engine.runner import Runner
+from tenantry.automation.engine.state.locks import HeldError, Locksmith, alone_on
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.reconcile import backoff, waves
+from tenantry.automation.reconcile.assessor import Assessor, Freshness
+from tenantry.automation.reconcile.decision import DESTROY, Action, Request, Rest, Situation, Work, decide
+from tenantry.automation.reconcile.record import Applied, Attempt, Record, Run, now
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.loading.proposals import digest
+from tenantry.fleet.schema.values import is_name
+from tenantry.sites.client import client_for
+
+_WRITERS_KEPT = 10
+# They apply nothing, so their failure is not the tenant's.
+_ERRANDS = (Action.CHECK, Action.START, Action.BACKUP)
+
+
+@dataclass(frozen=True)
+class Tenure:
+    """A controller's hold on a site."""
+
+    since: float
+    lasts: Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Result:
+    record: Record
+    # None if nothing was run.
+    run: Run | None = None
+    error: TenantryError | None = None
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    """For one tenant, once."""
+
+    assessor: Assessor
+    recorder: Recorder
+    brake: Brake
+    tenure: Tenure | None = None
+
+    def reconcile(self, name: str, request: Request, freshness: Freshness) -> Result:
+        records = self.assessor.memory.records
+        before = records.get(name)
+        seen = self.assessor.situation(before, freshness)
+        decision = decide(seen, request)
+        if isinstance(decision, Work):
+            self.brake.check()
+            if decision.action in _ERRANDS:
+                return self._run(seen, decision)
+            return self._run_alone(before, seen, decision, request)
+        record = self.assessor.at_rest(seen, decision)
+        if is_forgotten(seen, decision):
+            records.delete(name)
+            record = record.having(conditions={}).with_condition(
+                "Synced", False, "Forgotten", "Nothing of it is left."
+            )
+        elif record != before:
+            self._store(record)
+        return Result(record)
+
+    def _run_alone(self, before: Record, seen: Situation, work: Work, request: Request) -> Result:
+        """In the record, another process's run looks like one that was killed. Only the lock tells."""
+        name, records = before.tenant, self.assessor.memory.records
+        try:
+            with alone_on(self.assessor.desired.runner.state.backend, f"the record of {name}"):
+                if request.manual or records.get(name) == before:
+                    return self._run(seen, work)
+        except HeldError:
+            if request.manual:
+                raise
+        return Result(before)
+
+    def _run(self, seen: Situation, work: Work) -> Result:
+        run = Run(action=work.action, cause=work.cause, commit=self.assessor.desired.commit, started=now())
+        record, error = self._begun(seen, work).with_run(run), None
+        self._store(record)
+        self.recorder.began(work.action, work.cause)
+        try:
+            record = self._act(seen, record, work.action)
+        except TenantryError as failure:
+            error = self.brake.error or failure
+        except Exception as failure:  # a fault of ours must back off too, and end no other tenant's run
+            error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
+        run = run.having(
+            seconds=time.time() - run.started.timestamp(),
+            outcome="stopped" if isinstance(error, StoppedError) else "failed" if error else "succeeded",
+            changes=tally(self.recorder.changes) if work.action not in _ERRANDS else "",
+            error=self.assessor.fit_to_store(str(error or "")),
+        )
+        if error and work.action not in _ERRANDS:
+            record = self._failed(record, run, error)
+        self._store(record := record.with_run(run))
+        return Result(record, run, error)
+
+    def _begun(self, seen: Situation, work: Work) -> Record:
+        record, before = seen.record, seen.record.attempt
+        if work.action is Action.CHECK:
+            return record.having(refreshed=now())
+        tried = (
+            {
+                Action.START: [f"start {node}" for node in seen.cure.start],
+                Action.REPLACE: [f"replace {seen.cure.replace}"],
+                Action.BACKUP: ["backup"],
+            }
+            if work.is_upkeep
+            else {}
+        )
+        record = record.having(treated=record.treated | dict.fromkeys(tried.get(work.action, ()), now()))
+        if work.action in _ERRANDS:
+            return record
+        goal = seen.inputs.whole if seen.inputs and work.action is not Action.DESTROY else DESTROY
+        attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
+        edition = self.assessor.desired.edition
+        if goal != DESTROY and seen.inputs and waves.is_due(record, seen.inputs):
+            still_gates = bool(before and before.gates and not before.ok)
+            attempt = attempt.having(
+                edition=edition, gates=still_gates or record.tenant in seen.wave().gating
+            )
+        elif before and before.edition == edition:
+            # An edit of its own file does not wipe out a wave's failure. Only a success does.
+            attempt = attempt.having(edition=edition, gates=before.gates)
+            attempt = attempt.having(failures=max(attempt.failures, min(1, before.failures * before.gates)))
+        if self.tenure:
+            record = record.having(
+                writers=[*dict.fromkeys([*record.writers, socket.gethostname()])][-_WRITERS_KEPT:]
+            )
+        doing = "Destroying" if work.action is Action.DESTROY else "Applying"
+        return record.having(attempt=attempt).with_condition("Synced", False, doing, f"Because {work.cause}.")
+
+    def _act(self, seen: Situation, record: Record, action: Action) -> Record:
+        fleet, runner, name = self.assessor.desired.fleet, self._runner(record), record.tenant
+        if action is Action.CHECK:
+            replace(runner, planner=Planner()).preview(fleet.tenant(name), self.recorder, refresh=True)
+            found = (f"a full refresh would {each.action} {each}" for each in self.recorder.changes)
+            return record.having(hidden_drift=sorted(found))
+        if action is Action.BACKUP:
+            self.recorder.note(
+                f"saved {backups.take(runner, fleet.stand_in(name, record.site, record.id), 'scheduled')}"
+            )
+            return record.having(backed_up=now())
+        if action is Action.START:
+            for node in seen.cure.start:
+                client_for(fleet.tenant(name).site).start(fleet.tenant(name), node)
+            # They get their full time to become Ready.
+            return record.having(
+                unready={node: since for node, since in record.unready.items() if node not in seen.cure.start}
+            )
+        if action is Action.DESTROY:
+            tenant = fleet.stand_in(name, record.site, record.id)
+            for volume in runner.destroy(
+                tenant, self.recorder, delete_volumes=False, forget_controllers=False
+            ):
+                self.recorder.note(f"kept volume {volume}")
+            gone = Record.blank(name).having(site=record.site, id=record.id, runs=record.runs)
+            return gone.having(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
+                "Synced", False, "Destroyed", "`runner.destroy` names it."
+            )
+        return self._applied(seen, record, runner, action)
+
+    def _applied(self, seen: Situation, record: Record, runner: Runner, action: Action) -> Record:
+        desired, memory, refresh = self.assessor.desired, self.assessor.memory, action is Action.CORRECT
+        tenant, drift = desired.fleet.tenant(record.tenant), seen.drift if refresh else []
+        if action is Action.REPLACE and seen.cure.replace:
+            stored = runner.replace_machine(tenant, self.recorder, seen.cure.replace)
+        else:
+            stored = runner.up(
+                tenant,
+                self.recorder,
+                refresh=refresh,
+                whole_at=record.applied.stamp if record.applied else "",
+            )
+        kubeconfig = (
+            self._known_kubeconfig(record, stored)
+            or runner.stored(tenant).admin_credential("Kubeconfig")
+            or ""
+        )
+        if memory.seal is None:
+            memory.kubeconfigs[tenant.name] = kubeconfig
+        applied = Applied.model_validate(
+            {
+                "commit": desired.commit,
+                "at": now(),
+                "inputs": seen.inputs,
+                "surroundings": seen.site.surroundings if seen.site else "",
+                "site_record": digest(stored.site_record),
+                "stamp": stored.whole_at,
+                "endpoint": stored.endpoint,
+                "nodes": stored.nodes,
+                "controllers": tenant.site.workloads(tenant),
+                "kubeconfig": memory.seal.seal_text(kubeconfig, tenant.name) if memory.seal else "",
+                "expires": stored.expires,
+            }
+        )
+        attempt = (record.attempt or Attempt(goal="")).having(ok=True, failures=0)
+        record = record.having(
+            site=tenant.spec.site, id=tenant.spec.id, applied=applied, attempt=attempt, writers=[], unready={}
+        )
+        if refresh or record.refreshed is None:
+            record = record.having(refreshed=now(), hidden_drift=[], corrected=drift)
+            record = record.with_condition("Drifted", False, "InSync")
+        elif (
+            action is Action.APPLY
+            and seen.site
+            and seen.site.drift
+            and seen.record.applied
+            and seen.record.applied.inputs == seen.inputs
+        ):
+            record = record.with_condition("Drifted", True, "ChangedByHand", "\n".join(seen.site.drift))
+        return record.with_condition("Synced", True, "Applied").with_condition("Ready", True, "Healthy")
+
+    def _known_kubeconfig(self, record: Record, stored: StoredStack) -> str | None:
+        """Decrypting the state is slow by design, so that is done only when certificates are new."""
+        before = record.applied
+        is_same = before and (before.expires, before.endpoint) == (stored.expires, stored.endpoint)
+        return self.assessor.kubeconfig(record) if is_same else None
+
+    def _failed(self, record: Record, run: Run, error: TenantryError) -> Record:
+        if isinstance(error, StoppedError) or record.attempt is None:
+            return record.with_condition("Synced", False, "Pending", run.error)
+        failures, longest = record.attempt.failures + 1, self.assessor.desired.settings.intervals.retry
+        pause = timedelta(seconds=backoff.seconds(failures, longest, permanent=backoff.is_permanent(error)))
+        attempt = record.attempt.having(ok=False, failures=failures, retry_at=now() + pause)
+        return record.having(attempt=attempt).with_condition("Synced", False, "Failed", run.error)
+
+    def _runner(self, record: Record) -> Runner:
+        runner = replace(self.assessor.desired.runner, brake=self.brake)
+        if self.tenure is None:
+            return runner
+        return replace(
+            runner, locksmith=partial(Locksmith, lapsed_hosts=record.writers, taken_over=self.tenure.since)
+        )
+
+    def _store(self, record: Record) -> None:
+        """Once a site is lost, its records are the next holder's."""
+        if is_name(record.tenant) and (self.tenure is None or self.tenure.lasts()):
+            self.assessor.desired.runner.state.prepare()
+            self.assessor.memory.records.put(record)
+
+
+def is_forgotten(seen: Situation, rest: Rest) -> bool:
+    """Nothing names it any more, and nothing of it exists."""
+    attempt, site = seen.record.attempt, seen.site
+    was_never_made = (
+        attempt is None
+        or (attempt.goal == DESTROY and attempt.ok)
+        or (site is not None and not seen.record.applied and not seen.stamp)
+    )
+    return rest.reason == "Orphaned" and not (site and site.is_present) and bool(was_never_made)

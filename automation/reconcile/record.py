@@ -1,0 +1,168 @@
+"""What the runner remembers of a tenant. It is stored, so a field may be added but never changed."""
+
+import json
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.readiness import Controller, ExpectedNode
+
+FORMAT = 1
+RUNS_KEPT = 20
+
+ConditionType = Literal["Ready", "Synced", "Drifted", "Healing"]
+Status = Literal["True", "False", "Unknown"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
+
+    def having(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
+
+class Condition(_Stored):
+    status: Status
+    reason: str
+    message: str = ""
+    # When the status last changed.
+    since: datetime
+
+
+class Inputs(_Stored):
+    """Digests of what a run is given."""
+
+    # The tenant's own file.
+    own: str
+    # That, what fleet.yaml says of it, the credentials that go into its state, and the program.
+    whole: str
+    # The management kubeconfig. A refresh uses the one in the state, so a new one is stored first.
+    access: str
+
+
+class Applied(_Stored):
+    """The last run that succeeded."""
+
+    commit: str
+    at: datetime
+    inputs: Inputs
+    surroundings: str
+    site_record: str
+    stamp: str
+    endpoint: str
+    nodes: list[ExpectedNode]
+    controllers: list[Controller]
+    # Encrypted with the state's passphrase, so that a health check needs no Pulumi process.
+    kubeconfig: str
+    expires: datetime | None
+
+
+class Attempt(_Stored):
+    """The last run that began."""
+
+    # `Inputs.whole`, or `destroy`.
+    goal: str
+    # None while it runs, and if it was stopped or killed.
+    ok: bool | None = None
+    # The fleet-wide change that it was part of, and whether the next wave waits for it.
+    edition: str = ""
+    gates: bool = False
+    failures: int = 0
+    retry_at: datetime | None = None
+
+
+class Run(_Stored):
+    action: str
+    cause: str
+    commit: str
+    started: datetime
+    seconds: float = 0
+    outcome: Literal["running", "succeeded", "failed", "stopped", "killed"] = "running"
+    changes: str = ""
+    error: str = ""
+
+
+class Record(_Stored):
+    format: Literal[1]
+    tenant: str
+    site: str = ""
+    id: int = 0
+    conditions: dict[ConditionType, Condition] = {}
+    applied: Applied | None = None
+    attempt: Attempt | None = None
+    runs: list[Run] = []
+    refreshed: datetime | None = None
+    # What only a full refresh showed.
+    hidden_drift: list[str] = []
+    # Drift that a run has been started for, so that what it cannot mend starts no second one.
+    corrected: list[str] = []
+    # Since when each Node has been seen not Ready.
+    unready: dict[str, datetime] = {}
+    # Those of them whose failure had a cause outside them, such as a host that was down.
+    excused: list[str] = []
+    # When each of "start NODE", "replace NODE" and "backup" was last tried.
+    treated: dict[str, datetime] = {}
+    backed_up: datetime | None = None
+    # The machines whose controller has run it since its last success, and so may have left a lock.
+    writers: list[str] = []
+
+    @classmethod
+    def blank(cls, tenant: str) -> Self:
+        return cls(format=FORMAT, tenant=tenant)
+
+    @classmethod
+    def decode(cls, tenant: str, text: str | None) -> Self:
+        """A damaged one counts as none: the state and the site hold what matters, and a run rebuilds it."""
+        try:
+            return cls.model_validate_json(text or "")
+        except ValidationError:
+            with suppress(ValueError, TypeError, KeyError):
+                if json.loads(text or "")["format"] > FORMAT:
+                    raise TenantryError(
+                        f"The record of {tenant} was written by a newer Tenantry. Upgrade this one."
+                    ) from None
+        return cls.blank(tenant)
+
+    def encode(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_defaults=True)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.status_of("Ready") == "True"
+
+    @property
+    def state(self) -> str:
+        """The one word for it."""
+        synced = self.conditions.get("Synced")
+        if synced is None or synced.status != "True":
+            return synced.reason if synced else "Pending"
+        if not self.is_ready:
+            return "NotReady" if self.status_of("Ready") == "False" else "Unknown"
+        return "Drifted" if self.status_of("Drifted") == "True" else "Ready"
+
+    def status_of(self, kind: ConditionType) -> Status:
+        return self.conditions[kind].status if kind in self.conditions else "Unknown"
+
+    def with_condition(self, kind: ConditionType, holds: bool | None, reason: str, message: str = "") -> Self:
+        status: Status = "Unknown" if holds is None else "True" if holds else "False"
+        before = self.conditions.get(kind)
+        since = before.since if before and before.status == status else now()
+        condition = Condition(status=status, reason=reason, message=message, since=since)
+        return self.having(conditions={**self.conditions, kind: condition})
+
+    def with_run(self, run: Run) -> Self:
+        """Newest first. One that never ended was killed."""
+        earlier = (
+            each.having(outcome="killed") if each.outcome == "running" else each
+            for each in self.runs
+            if each.started != run.started
+        )
+        return self.having(runs=[run, *earlier][:RUNS_KEPT])

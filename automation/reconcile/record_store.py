@@ -1,0 +1,143 @@
+"""Where the records are: a folder, or ConfigMaps that replicas share."""
+
+import hashlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from tenantry.automation import private_files
+from tenantry.automation.engine.state.backend import State
+from tenantry.automation.reconcile.record import Record
+from tenantry.clients.kubernetes.client import kubeconfig_of
+from tenantry.clients.kubernetes.coordination import SharedNamespace
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import Fleet
+
+
+class Records(ABC):
+    # Whether everyone who writes the state writes these too. If not, they may be out of date.
+    are_shared = True
+
+    def __init__(self) -> None:
+        # As last read or written. It is replaced and never changed, so any thread may go through it.
+        self.known: Mapping[str, Record] = {}
+        self._digests: dict[str, int] = {}
+        self._lock = threading.RLock()
+
+    def load(self) -> Mapping[str, Record]:
+        with self._lock:
+            texts = self._read_all()
+            self.known = {name: self._decoded(name, text) for name, text in texts.items()}
+            self._digests = {name: hash(text) for name, text in texts.items()}
+            return self.known
+
+    def get(self, tenant: str) -> Record:
+        with self._lock:
+            text = self._read(tenant)
+            record = self._decoded(tenant, text)
+            self._remember(tenant, record, text)
+            return record
+
+    def put(self, record: Record) -> None:
+        with self._lock:
+            self._write(record.tenant, text := record.encode())
+            self._remember(record.tenant, record, text)
+
+    def delete(self, tenant: str) -> None:
+        with self._lock:
+            self._delete(tenant)
+            self._remember(tenant, None, None)
+
+    def follow(self, fleet: Fleet) -> None:  # noqa: B027
+        """Take up a credential that has changed."""
+
+    def _decoded(self, tenant: str, text: str | None) -> Record:
+        return self.known[tenant] if self._digests.get(tenant) == hash(text) else Record.decode(tenant, text)
+
+    def _remember(self, tenant: str, record: Record | None, text: str | None) -> None:
+        if record and text is not None and self.known.get(tenant) is not record:
+            self.known, self._digests[tenant] = {**self.known, tenant: record}, hash(text)
+        elif text is None and self._digests.pop(tenant, None) is not None:
+            self.known = {name: each for name, each in self.known.items() if name != tenant}
+
+    @abstractmethod
+    def _read_all(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def _read(self, tenant: str) -> str | None: ...
+
+    @abstractmethod
+    def _write(self, tenant: str, text: str) -> None: ...
+
+    @abstractmethod
+    def _delete(self, tenant: str) -> None: ...
+
+
+class FolderRecords(Records):
+    def __init__(self, folder: Path, *, are_shared: bool = True) -> None:
+        super().__init__()
+        self.folder, self.are_shared = folder, are_shared
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def _read_all(self) -> dict[str, str]:
+        texts = {path.stem: self._read(path.stem) for path in self.folder.glob("*.json")}
+        return {name: text for name, text in texts.items() if text is not None}
+
+    def _read(self, tenant: str) -> str | None:
+        try:
+            return (self.folder / f"{tenant}.json").read_text(errors="replace")
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+    def _write(self, tenant: str, text: str) -> None:
+        with suppress(OSError):  # the write says why
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        private_files.write(self.folder / f"{tenant}.json", text)
+
+    def _delete(self, tenant: str) -> None:
+        (self.folder / f"{tenant}.json").unlink(missing_ok=True)
+
+
+class ClusterRecords(Records):
+    def __init__(self, namespace: SharedNamespace) -> None:
+        super().__init__()
+        self.namespace = namespace
+
+    def __str__(self) -> str:
+        return f"namespace {self.namespace.name} of {self.namespace.server}"
+
+    def follow(self, fleet: Fleet) -> None:
+        if fleet.file.management:
+            self.namespace.log_in(kubeconfig_of(fleet.file.management))
+
+    def _read_all(self) -> dict[str, str]:
+        return self.namespace.records()
+
+    def _read(self, tenant: str) -> str | None:
+        return self.namespace.record(tenant)
+
+    def _write(self, tenant: str, text: str) -> None:
+        self.namespace.put_record(tenant, text)
+
+    def _delete(self, tenant: str) -> None:
+        self.namespace.delete_record(tenant)
+
+
+def records_of(fleet: Fleet, state: State) -> Records:
+    settings, management = fleet.file.runner, fleet.file.management
+    if settings.namespace and management:
+        return ClusterRecords(SharedNamespace(kubeconfig_of(management), settings.namespace))
+    if settings.folder:
+        return FolderRecords(settings.folder)
+    if state.folder:
+        return FolderRecords((state.fallback or state.folder) / ".tenantry")
+    name = hashlib.sha256(state.backend.encode()).hexdigest()[:16]
+    return FolderRecords(platformdirs.user_data_path("tenantry") / "records" / name, are_shared=False)

@@ -1,0 +1,80 @@
+"""One pass over the fleet, for the commands that do not stay."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tenantry.automation import batch
+from tenantry.automation.batch import Outcome
+from tenantry.automation.engine.cancellation import Brake
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.reconcile.assessor import Assessor, Freshness, Memory
+from tenantry.automation.reconcile.decision import Request
+from tenantry.automation.reconcile.desired import Desired
+from tenantry.automation.reconcile.reconciler import Reconciler, Result
+from tenantry.automation.reconcile.record_store import records_of
+from tenantry.clients.git import Repository
+from tenantry.fleet.errors import FileError, InputError
+from tenantry.fleet.loading.fleet import Fleet
+
+
+def assessor_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Assessor:
+    desired = Desired(batch.runner_for(fleet, settings), _commit_of(fleet))
+    memory = Memory(records_of(fleet, desired.runner.state), desired)
+    memory.records.load()
+    return Assessor(desired, memory)
+
+
+def chosen(assessor: Assessor, asked: Sequence[str], since: float) -> list[str]:
+    """All of them include those that are on a site without a file."""
+    fleet = assessor.desired.fleet
+    if not (asked and {*asked} <= {*fleet.names()}):
+        for site in fleet.sites:
+            assessor.memory.lookout.inventory(fleet, site, since)
+    known = assessor.names()
+    fleet.names([name for name in asked if name not in known])
+    return list(dict.fromkeys(asked)) or known
+
+
+def reconcile_all(
+    assessor: Assessor, asked: Sequence[str], request: Request, parallel: int
+) -> list[Outcome[Result]]:
+    """Wave by wave."""
+    freshness, fleet = Freshness(time.time(), thorough=True), assessor.desired.fleet
+
+    def reconcile(name: str, recorder: Recorder) -> Result:
+        settings = assessor.desired.settings
+        # Someone else may have applied other files, and only a run can tell.
+        doubts = not (assessor.memory.records.are_shared or settings.policy_for(name).paused)
+        own = replace(request, force=request.force or doubts)
+        return Reconciler(assessor, recorder, Brake()).reconcile(name, own, freshness)
+
+    outcomes: dict[str, Outcome[Result]] = {}
+    names = chosen(assessor, asked, freshness.since)
+    while names:
+        for outcome in batch.run_named(names, reconcile, parallel):
+            result = outcome.result
+            is_invalid = result and result.record.state == "InvalidFile"
+            error = FileError(fleet.faults[outcome.tenant]) if is_invalid else result and result.error
+            outcomes[outcome.tenant] = replace(outcome, error=outcome.error or error or None)
+        waiting = [each.result.record for each in outcomes.values() if each.result and not each.error]
+        names = [
+            each.tenant
+            for each in waiting
+            if each.state in ("Waiting", "Held") and _moves_on(assessor, each.tenant, each.site, each.state)
+        ]
+    return list(outcomes.values())
+
+
+def _moves_on(assessor: Assessor, name: str, site: str, state: str) -> bool:
+    wave = assessor.wave(site)
+    return name in wave.admitted or bool(wave.failed) != (state == "Held")
+
+
+def _commit_of(fleet: Fleet) -> str:
+    try:
+        repository, inside = Repository.around(fleet.folder)
+        is_committed = repository.tracks(inside) and not repository.differs_in(inside)
+        return repository.commit("HEAD") if is_committed else ""
+    except InputError:
+        return ""

@@ -1,0 +1,26 @@
+"""A record as `status`, the API and the page show it. The sealed credential is never part of it."""
+
+from typing import Any
+
+from tenantry.automation.reconcile.record import Record
+
+
+def of(record: Record, *, with_runs: bool) -> dict[str, Any]:
+    applied, attempt = record.applied, record.attempt
+    conditions = sorted(
+        record.conditions.items(), key=lambda pair: ("Synced", "Healing", "Ready", "Drifted").index(pair[0])
+    )
+    runs = [{**run.model_dump(mode="json"), "seconds": round(run.seconds, 1)} for run in record.runs]
+    return {
+        "tenant": record.tenant,
+        "site": record.site,
+        "state": record.state,
+        "commit": applied.commit if applied else "",
+        "appliedAt": applied and applied.at.isoformat(),
+        "backedUpAt": record.backed_up and record.backed_up.isoformat(),
+        "endpoint": applied.endpoint if applied else "",
+        "nodes": [node.name for node in applied.nodes] if applied else [],
+        "retryAt": attempt and attempt.retry_at and attempt.retry_at.isoformat(),
+        "conditions": [{"type": kind, **each.model_dump(mode="json")} for kind, each in conditions],
+        "runs": runs if with_runs else runs[:1],
+    }

@@ -1,0 +1,36 @@
+"""The last step of every `up`: it succeeds only when the cluster is ready."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import pulumi
+
+from tenantry.clients.kubernetes import health
+from tenantry.clients.waiting import wait_until_clear
+from tenantry.components.checks import checked, progress_of
+from tenantry.components.talos_cluster import TalosCluster
+from tenantry.fleet.health.readiness import ExpectedNode
+from tenantry.fleet.plan.cluster import ClusterPlan
+
+
+def await_readiness(
+    plan: ClusterPlan,
+    cluster: TalosCluster,
+    installed: Sequence[pulumi.CustomResource],
+    site_faults: Callable[[], list[str]],
+    management_kubeconfig: str | None,
+    timeout: int,
+) -> None:
+    tenant, run_started, progress = plan.tenant, time.time(), progress_of(cluster)
+    nodes = [ExpectedNode(machine.name, str(machine.address), machine.under_ccm) for machine in plan.machines]
+    controllers = tenant.site.workloads(tenant)
+
+    def wait(kubeconfig: str, rollout_started: float) -> None:
+        deadline = max(run_started, rollout_started) + timeout
+        heading = f"Tenant {tenant.name} was not ready within {timeout} s."
+        with health.inspector(kubeconfig, management_kubeconfig) as inspector:
+            wait_until_clear(
+                lambda: site_faults() + inspector.faults(nodes, controllers), deadline, heading, progress
+            )
+
+    checked([cluster.rollout, *installed], wait, cluster.kubeconfig, cluster.rollout.output("waiting_since"))

@@ -1,5 +1,0 @@
-"""A tenant's resources on Proxmox VE."""
-
-from components.sites.proxmox.site import ProxmoxComponents
-
-COMPONENTS = ProxmoxComponents

@@ -1,0 +1,1 @@
+"""Tenantry: isolated Talos Kubernetes clusters, one for each tenant."""

@@ -1,0 +1,125 @@
+"""`doctor` on a running cluster: asks Kubernetes, then Talos, then the controllers' logs."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from tenantry.clients.kubernetes.client import Kubernetes
+from tenantry.clients.kubernetes.health import Inspector
+from tenantry.clients.talos.node import Stage, TalosNode
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.findings import Finding, failed, failures, ok, unverified
+from tenantry.fleet.health import diagnosis
+from tenantry.fleet.health.diagnosis import TalosState
+from tenantry.fleet.health.readiness import Controller, ExpectedNode, NodeState, node_fault
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import TenantFindings
+from tenantry.sites.interface import Site
+
+# The CCM looks at every Node once in five minutes, so a fault that lasts shows within this time.
+_LOG_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Diagnostician:
+    tenant: Tenant[Site]
+    clusters: Inspector
+    talosconfig: str
+    on_site: TenantFindings
+
+    def findings(self, expected: Sequence[ExpectedNode]) -> list[Finding]:
+        try:
+            nodes: dict[str, NodeState] | None = self.clusters.tenant.nodes()
+            found = []
+        except TenantryError as error:
+            nodes, found = None, [failed("api-unreachable", str(error))]
+        workloads = self.tenant.site.workloads(self.tenant)
+        controllers = [
+            list(self._controller(each)) for each in workloads if nodes or each.cluster == "management"
+        ]
+        # The first workload is the CCM.
+        ccm = failures(controllers[0]) if controllers else []
+        with ThreadPoolExecutor(16) as pool:
+            found += filter(None, pool.map(lambda each: self._node(each, nodes, ccm), expected))
+        found = found or [ok("nodes", f"every Node is Ready ({len(expected)})")]
+        return [*found, *(finding for each in controllers for finding in each)]
+
+    def _node(
+        self, expected: ExpectedNode, nodes: dict[str, NodeState] | None, ccm: list[Finding]
+    ) -> Finding | None:
+        node, machine_fault = (nodes or {}).get(expected.name), self.on_site.machine_faults.get(expected.name)
+        if machine_fault:
+            return diagnosis.absent_node(expected, node, machine_fault, is_known=nodes is not None)
+        if node and node.ready:
+            cloud_fault = self.on_site.cloud_faults.get(expected.name)
+            if node_fault(expected, node):
+                return diagnosis.uninitialised_node(
+                    expected, node, [cloud_fault, *ccm] if cloud_fault else ccm
+                )
+            return cloud_fault
+        talos = self._ask_talos(expected)
+        if nodes is None and talos == TalosState():
+            return None
+        # The CCM deletes a Node that is not Ready if it cannot find its VM.
+        hidden = self.on_site.cloud_faults.get(expected.name) if talos == TalosState() and not node else None
+        return diagnosis.absent_node(expected, node, hidden or talos, is_known=nodes is not None)
+
+    def _ask_talos(self, expected: ExpectedNode) -> TalosState:
+        node = TalosNode(expected.name, expected.address, self.talosconfig)
+        try:
+            if node.stage() is Stage.MAINTENANCE:
+                return TalosState(in_maintenance=True)
+            services = node.services()
+        except TemporaryError as error:
+            return TalosState(silence=str(error).replace(expected.name, "it", 1))
+        needed = {name: services[name] for name in ("etcd", "kubelet") if name in services}
+        return TalosState(
+            unhealthy={name: each.last_event for name, each in needed.items() if not each.healthy}
+        )
+
+    def _controller(self, controller: Controller) -> Iterator[Finding]:
+        cluster = self.clusters.management if controller.cluster == "management" else self.clusters.tenant
+        try:
+            workload = cluster.workload(controller) if cluster else None
+        except TenantryError as error:
+            yield unverified("not-checked", f"{controller}: {error}")
+            return
+        holds_a_token = controller.cluster == "management"
+        logs = {
+            (pod.name, container.name): _log(cluster, controller.namespace, pod.name, container.name)
+            for pod in (workload.pods if workload else ())
+            for container in pod.containers
+            if cluster and (holds_a_token or container.restarts)
+        }
+        last_words = {key: lines[-1] for key, lines in logs.items() if lines}
+        found = list(diagnosis.of_a_controller(controller, workload, last_words))
+        yield from found or [ok("controller", f"{controller} is available")]
+        if holds_a_token and None in logs.values():
+            yield unverified(
+                "not-checked", f"whether {controller.name} reaches the site: its log cannot be read"
+            )
+        elif holds_a_token and logs:
+            lines = [line for each in logs.values() for line in each or ()]
+            verdict = self.tenant.site.read_log(self.tenant, controller, lines)
+            yield from [verdict] if not found else failures([verdict])
+
+
+def management_findings(management: Kubernetes, namespace: str) -> list[Finding]:
+    try:
+        denied = management.denied_of(namespace)
+    except TenantryError as error:
+        return [failed("management-unreachable", f"the management cluster is needed: {error}")]
+    if denied:
+        problem = f"the management kubeconfig may not {', '.join(denied)}"
+        return [
+            failed("privilege-missing", f"{problem}; bind its user to a role that may, such as cluster-admin")
+        ]
+    return [ok("management", f"the management cluster answers at {management.server}, and lets it in")]
+
+
+def _log(cluster: Kubernetes, namespace: str, pod: str, container: str) -> list[str] | None:
+    try:
+        return cluster.log(namespace, pod, container, _LOG_SECONDS)
+    except TenantryError:
+        return None

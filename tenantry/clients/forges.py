@@ -1,0 +1,175 @@
+"""GitHub and GitLab: one comment that is kept up to date on a pull request, and a commit's status."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+import requests
+
+from tenantry.clients import secrets
+from tenantry.clients.connections import connection_failure, system_bundle
+from tenantry.clients.request_log import trace
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.schema.runner import ForgeSettings
+from tenantry.fleet.schema.values import SecretRef
+
+MARKER = "<!-- tenantry preview -->"
+
+_PAGE = 100
+_DESCRIPTION_CHARACTERS = 140
+
+
+class ForgeError(TenantryError):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Forge(ABC):
+    most_characters: ClassVar[int]
+    default_api: ClassVar[str]
+
+    def __init__(self, settings: ForgeSettings) -> None:
+        self._api = settings.api or self.default_api
+        self._repository = settings.repository
+        self._token = secrets.resolve(settings.token, "the forge's token")
+        if not self._token.isprintable():
+            raise InputError(f"The forge's token, from {settings.token}, must be one line.")
+
+    def keep_comment(self, number: int, text: str) -> None:
+        """Anyone can write the marker, so only our own comment is edited."""
+        own, body = self._own_name(), f"{MARKER}\n{text}"
+        for comment in self._pages(self._comments(number)):
+            if str(comment.get("body")).startswith(MARKER) and self._author(comment) == own:
+                self._edit(number, comment["id"], body)
+                return
+        self._call("POST", self._comments(number), body=body)
+
+    def set_status(self, commit: str, tenant: str, *, ok: bool, description: str) -> None:
+        line = " ".join(description.split())
+        short = line if len(line) <= _DESCRIPTION_CHARACTERS else f"{line[: _DESCRIPTION_CHARACTERS - 3]}..."
+        self._set_status(commit, f"tenantry/{tenant}", ok, short)
+
+    @abstractmethod
+    def comment_on_commit(self, commit: str, text: str) -> None: ...
+
+    @abstractmethod
+    def _set_status(self, commit: str, name: str, ok: bool, description: str) -> None: ...
+
+    @abstractmethod
+    def _comments(self, number: int) -> str: ...
+
+    @abstractmethod
+    def _edit(self, number: int, comment: int, body: str) -> None: ...
+
+    @abstractmethod
+    def _own_name(self) -> str: ...
+
+    @abstractmethod
+    def _author(self, comment: dict[str, Any]) -> str | None: ...
+
+    def _pages(self, path: str) -> Iterator[dict[str, Any]]:
+        for page in range(1, 101):
+            yield from (rows := self._call("GET", f"{path}?per_page={_PAGE}&page={page}"))
+            if len(rows) < _PAGE:
+                return
+
+    def _call(self, method: str, path: str, /, **body: str) -> Any:
+        try:
+            reply = requests.request(
+                method,
+                f"{self._api}{path}",
+                json=body or None,
+                headers={"Authorization": f"Bearer {self._token}"},
+                # Keeps ~/.netrc from replacing the token.
+                auth=lambda request: request,
+                timeout=30,
+                verify=str(system_bundle()),
+                allow_redirects=False,
+            )
+            trace("forge", f"{method} {path}", reply.status_code)
+            if reply.status_code < 300:
+                return reply.json()
+        except requests.RequestException as error:
+            raise ForgeError(f"The forge was not told: {connection_failure(self._api, error)}.") from None
+        problem = f"{self._api} answered {method} {path} with {reply.status_code} {reply.reason}"
+        raise ForgeError(f"{problem}. Check the repository, and what its token may write.", reply.status_code)
+
+
+class GitHub(Forge):
+    most_characters = 65_536 - len(MARKER) - 1
+    default_api = "https://api.github.com"
+
+    def comment_on_commit(self, commit: str, text: str) -> None:
+        self._call("POST", f"/repos/{self._repository}/commits/{commit}/comments", body=text)
+
+    def _set_status(self, commit: str, name: str, ok: bool, description: str) -> None:
+        path, state = f"/repos/{self._repository}/statuses/{commit}", "success" if ok else "failure"
+        self._call("POST", path, state=state, context=name, description=description)
+
+    def _comments(self, number: int) -> str:
+        return f"/repos/{self._repository}/issues/{number}/comments"
+
+    def _edit(self, number: int, comment: int, body: str) -> None:
+        self._call("PATCH", f"/repos/{self._repository}/issues/comments/{comment}", body=body)
+
+    def _own_name(self) -> str:
+        try:
+            return str(self._call("GET", "/user")["login"])
+        except ForgeError as error:
+            if error.status != 403:
+                raise
+        # A workflow's own token may not ask who it is.
+        return "github-actions[bot]"
+
+    def _author(self, comment: dict[str, Any]) -> str | None:
+        return (comment.get("user") or {}).get("login")
+
+
+class GitLab(Forge):
+    most_characters = 1_000_000 - len(MARKER) - 1
+    default_api = "https://gitlab.com/api/v4"
+
+    @property
+    def _project(self) -> str:
+        return f"/projects/{quote(self._repository, safe='')}"
+
+    def comment_on_commit(self, commit: str, text: str) -> None:
+        self._call("POST", f"{self._project}/repository/commits/{commit}/comments", note=text)
+
+    def _set_status(self, commit: str, name: str, ok: bool, description: str) -> None:
+        state = "success" if ok else "failed"
+        self._call(
+            "POST", f"{self._project}/statuses/{commit}", state=state, name=name, description=description
+        )
+
+    def _comments(self, number: int) -> str:
+        return f"{self._project}/merge_requests/{number}/notes"
+
+    def _edit(self, number: int, comment: int, body: str) -> None:
+        self._call("PUT", f"{self._comments(number)}/{comment}", body=body)
+
+    def _own_name(self) -> str:
+        return str(self._call("GET", "/user")["username"])
+
+    def _author(self, comment: dict[str, Any]) -> str | None:
+        return (comment.get("author") or {}).get("username")
+
+
+def forge_of(settings: ForgeSettings | None) -> Forge:
+    """The one in fleet.yaml, or else the one whose CI this is."""
+    settings = settings or _of_this_job()
+    return GitHub(settings) if settings.kind == "github" else GitLab(settings)
+
+
+def _of_this_job() -> ForgeSettings:
+    for kind, api, repository, token in (
+        ("github", "GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_TOKEN"),
+        ("gitlab", "CI_API_V4_URL", "CI_PROJECT_ID", "GITLAB_TOKEN"),
+    ):
+        if os.environ.get(repository):
+            found = {"api": os.environ.get(api), "repository": os.environ[repository]}
+            return ForgeSettings.model_construct(kind=kind, token=SecretRef(env=token), **found)  # type: ignore[arg-type]
+    raise InputError("This is no GitHub or GitLab job. Name the forge as `runner.forge` in fleet.yaml.")

@@ -1,0 +1,46 @@
+"""Looks at a cluster and its controllers, for the readiness gate and for `status`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from tenantry.clients.kubernetes.client import Kubernetes
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.health.readiness import Controller, ExpectedNode, controller_faults, node_faults
+
+
+@dataclass(frozen=True)
+class Inspector:
+    tenant: Kubernetes
+    management: Kubernetes | None
+
+    def faults(self, nodes: Sequence[ExpectedNode], controllers: Sequence[Controller]) -> list[str]:
+        return self.look(nodes, controllers)[0]
+
+    def look(
+        self, nodes: Sequence[ExpectedNode], controllers: Sequence[Controller]
+    ) -> tuple[list[str], list[str] | None]:
+        """The faults, and the Nodes that are absent or not Ready, if the API answers."""
+        try:
+            states = self.tenant.nodes()
+        except TemporaryError as error:
+            return [str(error)], None
+        faults = list(node_faults(nodes, states))
+        for controller in controllers:
+            cluster = self.management if controller.cluster == "management" else self.tenant
+            try:
+                faults += controller_faults(controller, cluster.workload(controller) if cluster else None)
+            except TemporaryError as error:
+                faults.append(f"In the {controller.cluster} cluster: {error}")
+        unready = [each.name for each in nodes if not (each.name in states and states[each.name].ready)]
+        return list(dict.fromkeys(faults)), unready
+
+
+@contextmanager
+def inspector(kubeconfig: str, management_kubeconfig: str | None) -> Iterator[Inspector]:
+    with ExitStack() as clients:
+        tenant = clients.enter_context(Kubernetes(kubeconfig))
+        management = (
+            clients.enter_context(Kubernetes(management_kubeconfig)) if management_kubeconfig else None
+        )
+        yield Inspector(tenant, management)

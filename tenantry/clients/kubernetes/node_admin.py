@@ -1,0 +1,120 @@
+"""What a rollout asks of a tenant's Kubernetes API."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from lightkube import ApiError, LoadResourceError, codecs, generic_resource
+from lightkube.core.resource import NamespacedResource
+from lightkube.resources.core_v1 import Node, Pod, Secret
+from lightkube.resources.rbac_authorization_v1 import ClusterRoleBinding
+from lightkube.resources.storage_v1 import VolumeAttachment
+from lightkube.types import PatchType
+
+from tenantry.clients.kubernetes.client import Kubernetes
+from tenantry.clients.kubernetes.objects import DRAINED, Json, must_be_evicted, node_state, one_line, runs_as
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.health.readiness import NodeState
+
+
+class NodeUpkeep(Kubernetes):
+    def node(self, name: str) -> NodeState | None:
+        with self._request(f"get Node {name}", absent_ok=True):
+            return node_state(self._client.get(Node, name).to_dict())
+        return None
+
+    def runs_static_pod(self, node: str, wanted: Json) -> bool:
+        name, namespace = (
+            f"{wanted['metadata']['name']}-{node}",
+            wanted["metadata"].get("namespace", "default"),
+        )
+        with self._request(f"get Pod {namespace}/{name}", absent_ok=True):
+            return runs_as(self._client.get(Pod, name, namespace=namespace).to_dict(), wanted)
+        return False
+
+    def attached_to(self, node: str) -> list[str]:
+        with self._request("list VolumeAttachments"):
+            return [
+                one_line(each["spec"]["source"].get("persistentVolumeName") or each["metadata"]["name"])
+                for each in self._list(VolumeAttachment)
+                if each["spec"]["nodeName"] == node
+            ]
+
+    def releases(self) -> set[tuple[str, str]]:
+        """Helm's, by namespace and name."""
+        with self._request("list Helm's records"):
+            labels: Any = {"owner": "helm", "status": "deployed"}
+            records = (
+                each.to_dict()["metadata"]
+                for each in self._client.list(Secret, namespace="*", labels=labels, chunk_size=20)
+            )
+            return {(each["namespace"], one_line(each["labels"].get("name", ""))) for each in records}
+
+    def bind_only(self, binding: str, subjects: Sequence[Json]) -> None:
+        with self._request(f"update ClusterRoleBinding {binding}", absent_ok=True):
+            self._client.patch(
+                ClusterRoleBinding, binding, {"subjects": list(subjects)}, patch_type=PatchType.MERGE
+            )
+
+    def apply(self, manifests: Iterable[Json]) -> None:
+        with self._request("list CustomResourceDefinitions"):
+            generic_resource.load_in_cluster_generic_resources(self._client)
+        for manifest in manifests:
+            what = one_line(f"{manifest.get('kind')} {manifest.get('metadata', {}).get('name')}")
+            try:
+                item: Any = codecs.from_dict(manifest)
+            except LoadResourceError:
+                raise TemporaryError(f"{what} is of a kind that the cluster does not have") from None
+            if isinstance(item, NamespacedResource) and not manifest["metadata"].get("namespace"):
+                item = codecs.from_dict(
+                    {**manifest, "metadata": {**manifest["metadata"], "namespace": "default"}}
+                )
+            with self._request(f"apply {what}"):
+                self._client.apply(item, field_manager="talos", force=True)
+
+    def put_in_service(self, node: str, add_taints: Sequence[Json], remove_keys: Sequence[str]) -> None:
+        """Set its taints, and lift the cordon if it is from `drain`."""
+        with self._request(f"update Node {node}", absent_ok=True):
+            live = self._client.get(Node, node).to_dict()
+            replaced = {*remove_keys, *(taint["key"] for taint in add_taints)}
+            kept = [taint for taint in live["spec"].get("taints", ()) if taint["key"] not in replaced]
+            uncordon = {"unschedulable": None} if DRAINED in live["metadata"].get("annotations", {}) else {}
+            # With the version, a taint that another controller adds meanwhile is not lost.
+            metadata = {
+                "resourceVersion": live["metadata"]["resourceVersion"],
+                "annotations": {DRAINED: None},
+            }
+            change = {"metadata": metadata, "spec": {"taints": [*kept, *add_taints], **uncordon}}
+            self._client.patch(Node, node, change, patch_type=PatchType.MERGE)
+
+    def drain(self, node: str) -> list[str]:
+        """Cordon it and ask its pods to leave. Returns what is still there, so call it until nothing is."""
+        with self._request(f"drain Node {node}", absent_ok=True):
+            live = self._client.get(Node, node).to_dict()
+            if not live["spec"].get("unschedulable"):
+                cordon = {"metadata": {"annotations": {DRAINED: "true"}}, "spec": {"unschedulable": True}}
+                self._client.patch(Node, node, cordon)
+            if not node_state(live).ready:
+                return []  # no kubelet is there to confirm that a pod has stopped
+            return [self._evict(pod["metadata"]) for pod in self._pods_on(node) if must_be_evicted(pod)]
+        return []
+
+    def delete_node(self, node: str) -> None:
+        with self._request(f"delete Node {node}", absent_ok=True):
+            self._client.delete(Node, node)
+        # Kubernetes collects these only after a minute, and until then they hold up their DaemonSets.
+        with self._request(f"delete the pods of Node {node}", absent_ok=True):
+            for pod in self._pods_on(node):
+                where = pod["metadata"]
+                self._client.delete(Pod, where["name"], namespace=where["namespace"], grace_period=0)
+
+    def _pods_on(self, node: str) -> list[Json]:
+        return self._list(Pod, namespace="*", fields={"spec.nodeName": node})
+
+    def _evict(self, pod: Json) -> str:
+        name, namespace = pod["name"], pod["namespace"]
+        try:
+            eviction: Any = Pod.Eviction.from_dict({"metadata": {"name": name, "namespace": namespace}})
+            self._client.create(eviction, name=name, namespace=namespace)
+        except ApiError as error:
+            return f"Pod {namespace}/{name} cannot be evicted: {error.status.message}"
+        return f"Pod {namespace}/{name} has not stopped yet"

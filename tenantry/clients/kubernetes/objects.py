@@ -1,0 +1,108 @@
+"""Reduces Kubernetes objects to what Tenantry judges them by."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from tenantry.fleet.health.readiness import ContainerState, NodeState, PodState, WorkloadState
+from tenantry.fleet.secret_scanning import without_secrets
+
+Json = dict[str, Any]
+
+DRAINED = "tenantry/drained"
+
+
+def node_state(node: Json) -> NodeState:
+    ready, info = _condition(node, "Ready"), node.get("status", {}).get("nodeInfo", {})
+    return NodeState(
+        ready=ready.get("status") == "True",
+        reason=one_line(ready.get("message", "")),
+        provider_id=node["spec"].get("providerID", ""),
+        labels=node["metadata"].get("labels", {}),
+        taint_keys=frozenset(taint["key"] for taint in node["spec"].get("taints", ())),
+        boot_id=info.get("bootID", ""),
+        kubelet=one_line(info.get("kubeletVersion", "")),
+        machine=info.get("systemUUID", "").lower(),
+        os_image=one_line(info.get("osImage", "")),
+        is_drained=DRAINED in node["metadata"].get("annotations", {}),
+    )
+
+
+def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
+    status = workload.get("status", {})
+    if workload["kind"] == "Deployment":
+        wanted, available = workload["spec"]["replicas"], status.get("availableReplicas", 0)
+        outdated = status.get("replicas", 0) - status.get("updatedReplicas", 0)
+    else:
+        wanted, available = status.get("desiredNumberScheduled", 0), status.get("numberAvailable", 0)
+        outdated = wanted - status.get("updatedNumberScheduled", 0)
+    return WorkloadState(
+        wanted=wanted,
+        available=available,
+        rolled_out=status.get("observedGeneration") == workload["metadata"]["generation"] and not outdated,
+        failure=one_line(_condition(workload, "ReplicaFailure").get("message", "")),
+        pods=tuple(_pod_state(pod) for pod in pods if not _is_ending(pod)),
+    )
+
+
+def must_be_evicted(pod: Json) -> bool:
+    owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())}
+    is_a_mirror = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
+    return not (is_a_mirror or owners & {"DaemonSet", "Node"}) and pod["status"].get("phase") not in (
+        "Succeeded",
+        "Failed",
+    )
+
+
+def runs_as(pod: Json, wanted: Json) -> bool:
+    """Whether a static pod's mirror is ready, and made from the config that Talos has now."""
+    notes = {
+        key: value
+        for key, value in wanted["metadata"].get("annotations", {}).items()
+        if key.startswith("talos.dev/")
+    }
+    images = [[each["image"] for each in one["spec"]["containers"]] for one in (pod, wanted)]
+    is_current = notes.items() <= pod["metadata"].get("annotations", {}).items() and images[0] == images[1]
+    return is_current and _condition(pod, "Ready").get("status") == "True"
+
+
+def _is_ending(pod: Json) -> bool:
+    return "deletionTimestamp" in pod["metadata"] or pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
+def _pod_state(pod: Json) -> PodState:
+    scheduled = _condition(pod, "PodScheduled")
+    return PodState(
+        name=pod["metadata"]["name"],
+        unschedulable_reason=one_line(scheduled.get("message", "")),
+        containers=tuple(map(_container_state, pod["status"].get("containerStatuses", ()))),
+    )
+
+
+def _container_state(container: Json) -> ContainerState:
+    state = container.get("state", {})
+    started = state.get("running", {}).get("startedAt")
+    waiting = state.get("waiting", {})
+    ended = state.get("terminated") or container.get("lastState", {}).get("terminated")
+    last_words = (ended or {}).get("message", "").strip().rpartition("\n")[2]
+    return ContainerState(
+        name=container["name"],
+        restarts=container["restartCount"],
+        running_seconds=(datetime.now(UTC) - datetime.fromisoformat(started)).total_seconds()
+        if started
+        else None,
+        waiting_reason=one_line(" ".join(filter(None, [waiting.get("reason"), waiting.get("message")]))),
+        last_exit=one_line(f"exit code {ended['exitCode']} {last_words}") if ended else "",
+    )
+
+
+def _condition(resource: Json, kind: str) -> Json:
+    conditions: list[Json] = resource.get("status", {}).get("conditions", [])
+    return next((condition for condition in conditions if condition["type"] == kind), {})
+
+
+def one_line(text: str) -> str:
+    """A tenant can write these texts, and they end up in the operator's terminal."""
+    return " ".join(
+        "".join(each if each.isprintable() else " " for each in without_secrets(text[:2000])[:400]).split()
+    )

@@ -1,0 +1,30 @@
+"""Looks up the secrets that the files refer to."""
+
+import os
+from collections.abc import Mapping
+
+from tenantry.fleet.document import decode
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.schema.values import SecretRef
+
+
+def resolve(reference: SecretRef, purpose: str) -> str:
+    if reference.file is None:
+        value = os.environ.get(reference.env or "", "")
+    else:
+        try:
+            value = decode(reference.file.read_bytes())
+        except (OSError, UnicodeDecodeError) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is not text"
+            raise InputError(f"Cannot read {purpose} from {reference}: {reason}.") from None
+    if not (value := value.rstrip("\r\n")):
+        raise InputError(f"Cannot read {purpose} from {reference}: it is empty or not set.")
+    return value
+
+
+def resolve_all(variables: Mapping[str, str | SecretRef | None]) -> dict[str, str]:
+    """An empty value stands for a variable that must not be set."""
+    return {
+        name: resolve(value, "a secret") if isinstance(value, SecretRef) else value or ""
+        for name, value in variables.items()
+    }

@@ -1,0 +1,1 @@
+"""Clients for Talos nodes, their machine configs and the Image Factory."""

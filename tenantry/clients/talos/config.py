@@ -1,0 +1,53 @@
+"""Makes and checks Talos secrets and machine configs. This needs no node."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tenantry.clients.talos import talosctl
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.clients.talos.talosctl import Passed
+from tenantry.fleet.errors import InputError, TenantryError
+
+
+class ConfigError(InputError):
+    def __init__(self, node: str, reason: str) -> None:
+        super().__init__(f"Talos refuses the config of {node}: {reason}")
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Generator:
+    secrets: ClusterSecrets
+    cluster: str
+    endpoint: str
+    contract: str
+    kubernetes: str
+
+    def machine_config(self, node: str, patches: Sequence[str], *, control_plane: bool, platform: str) -> str:
+        """One that `talosctl validate --strict` accepts."""
+        role = "control-plane" if control_plane else "worker"
+        generated = talosctl.run(
+            *("gen", "config", self.cluster, self.endpoint, "--with-secrets", Passed(self.secrets.text)),
+            *("--talos-version", self.contract, "--kubernetes-version", self.kubernetes),
+            *("--with-docs=false", "--with-examples=false", "--output", "-"),
+            *("--output-types", role.replace("-", "")),
+            *(Passed(patch, prefix=f"--config-patch-{role}=@") for patch in patches),
+        )
+        checked = generated
+        if generated.ok:
+            mode = "metal" if platform == "metal" else "cloud"
+            checked = talosctl.run(
+                "validate", "--strict", "--mode", mode, "--config", Passed(generated.output)
+            )
+        if not checked.ok:
+            raise ConfigError(node, checked.reason)
+        return generated.output
+
+
+def new_secrets(contract: str) -> ClusterSecrets:
+    result = talosctl.run(
+        "gen", "secrets", "--talos-version", contract, "--force", "--output-file", "/dev/stdout"
+    )
+    if not result.ok:
+        raise TenantryError(f"talosctl could not make the cluster's secrets: {result.reason}")
+    return ClusterSecrets(result.output)

@@ -1,0 +1,215 @@
+"""One node's Talos API. Every call goes straight to that node, so none depends on another being up."""
+
+import json
+import re
+import socket
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+
+from tenantry.clients.connections import uses_proxy
+from tenantry.clients.kubernetes.objects import Json
+from tenantry.clients.request_log import trace
+from tenantry.clients.talos import talosctl
+from tenantry.clients.talos.talosctl import Passed, Result
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.cluster import TALOS_PORT
+from tenantry.fleet.schema.values import Release
+
+_CONNECT_SECONDS = 5
+_QUICK_SECONDS = 20
+_SLOW_SECONDS = 600
+_BETWEEN_OBJECTS = re.compile(r"(?m)^\}\s+^\{")
+
+
+class Stage(Enum):
+    MAINTENANCE = "waiting for a config"
+    CONFIGURED = "a member of this cluster"
+
+
+class Change(Enum):
+    NONE = "none"
+    LIVE = "without a reboot"
+    REBOOT = "with a reboot"
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    addresses: frozenset[str]
+    learner: bool
+
+
+@dataclass(frozen=True)
+class Service:
+    state: str
+    healthy: bool
+    last_event: str = ""
+
+
+@dataclass(frozen=True)
+class Installed:
+    talos: Release
+    schematic: str
+    kubelet_image: str
+
+    @property
+    def kubelet(self) -> Release:
+        return release_in(self.kubelet_image)
+
+
+def release_in(image: str) -> Release:
+    """Of a tag, an image that has one, or a Node's `osImage`."""
+    found = re.findall(r"(?:^|[:(])v(\d{1,3})\.(\d{1,3})\.(\d{1,3})", image)
+    if not found:
+        raise TenantryError(f"{image!r} has no version in its tag, so it cannot be upgraded.")
+    return Release(*map(int, found[-1]))
+
+
+@dataclass(frozen=True)
+class TalosNode:
+    name: str
+    address: str
+    talosconfig: str = field(repr=False)
+
+    def stage(self) -> Stage:
+        self._require_a_listener()
+        trusted = self._run("version")
+        if trusted.ok:
+            return Stage.CONFIGURED
+        if "certificate" in trusted.reason:
+            # Only a node in maintenance mode talks to a client that has no certificate.
+            untrusted = self._run("version", "--insecure")
+            if untrusted.ok or "maintenance mode" in untrusted.reason:
+                return Stage.MAINTENANCE
+            cause = "it runs with another cluster's CA, or is switching out of maintenance mode"
+            raise TemporaryError(f"{self.name} is not trusted on {self.address}: {cause}")
+        raise self._silent(_cause(trusted))
+
+    def configure_first(self, config: str) -> None:
+        self._call("apply-config", "--insecure", "--file", Passed(config))
+
+    def configure(self, config: str, *, dry_run: bool = False) -> Change:
+        # The reply quotes the config, keys included, so it goes no further than here.
+        reply = self._call(
+            "apply-config", f"--dry-run={str(dry_run).lower()}", "--file", Passed(config)
+        ).messages
+        if dry_run and reply.rstrip().endswith("No changes."):
+            return Change.NONE
+        return Change.LIVE if "Applied configuration without a reboot" in reply else Change.REBOOT
+
+    def boot_id(self) -> str:
+        return self._call("read", "/proc/sys/kernel/random/boot_id").output.strip()
+
+    def hostname(self) -> str:
+        return self._call("read", "/proc/sys/kernel/hostname").output.strip()
+
+    def installed(self) -> Installed:
+        tag = re.search(r"Server:.*?Tag:\s+(\S+)", self._call("version").output, re.S)
+        extensions = [each["spec"]["metadata"] for each in self._resources("extensions")]
+        schematic = next((each["version"] for each in extensions if each["name"] == "schematic"), "")
+        kubelets = [each["spec"]["image"] for each in self._resources("kubeletspecs")]
+        if not (tag and kubelets):
+            raise TemporaryError(f"{self.name} is still starting")
+        return Installed(release_in(tag[1]), schematic, kubelets[0])
+
+    def static_pods(self) -> dict[str, Json]:
+        """As Talos wants them, by name."""
+        return {each["metadata"]["id"]: each["spec"] for each in self._resources("staticpods")}
+
+    def bootstrap_manifests(self) -> list[Json]:
+        return [item for each in self._resources("manifests") for item in each["spec"] or ()]
+
+    def upgrade(self, installer: str) -> None:
+        """The reply comes once the image is pulled."""
+        self._call("upgrade", f"--image={installer}", "--wait=false", seconds=_SLOW_SECONDS)
+
+    def restart_kubelet(self) -> None:
+        self._call("service", "kubelet", "restart")
+
+    def snapshot(self, target: Path) -> None:
+        self._call("etcd", "snapshot", str(target), seconds=_SLOW_SECONDS)
+
+    def recover(self, snapshot: Path) -> None:
+        self._call("bootstrap", f"--recover-from={snapshot}", seconds=_SLOW_SECONDS)
+
+    def wipe_data(self) -> None:
+        """It comes back with its config, and without its etcd."""
+        self._call(
+            "reset", "--graceful=false", "--reboot", "--wait=false", "--system-labels-to-wipe=EPHEMERAL"
+        )
+
+    def reboot(self) -> None:
+        self._call("reboot", "--wait=false")
+
+    def bootstrap(self) -> None:
+        self._call("bootstrap", tolerate="AlreadyExists")
+
+    def services(self) -> dict[str, Service]:
+        self._require_a_listener()
+        return {
+            name: Service(state, health == "OK", " ".join(rest).partition("ago ")[2])
+            for _, name, state, health, *rest in _rows(self._call("service"))
+        }
+
+    def etcd(self) -> Service:
+        return self.services().get("etcd", Service("not started", False))
+
+    def members(self) -> list[Member]:
+        """Known by address, since a member has no name until it has started."""
+        return [
+            Member(row[1], frozenset(re.findall(r"https://([\d.]+):2380", " ".join(row))), row[-1] == "true")
+            for row in _rows(self._call("etcd", "members"))
+        ]
+
+    def leave_etcd(self) -> None:
+        self._call("etcd", "forfeit-leadership")
+        self._call("etcd", "leave")
+
+    def remove_member(self, member: Member) -> None:
+        self._call("etcd", "remove-member", member.id, tolerate="NotFound")
+
+    def reset_for_reuse(self) -> None:
+        wipe = "--system-labels-to-wipe=STATE,EPHEMERAL"
+        self._call("reset", "--graceful=false", "--reboot", "--wait=false", wipe)
+
+    def _require_a_listener(self) -> None:
+        """Nodes are polled while they boot, and starting talosctl costs far more than this."""
+        try:
+            if not uses_proxy(f"https://{self.address}:{TALOS_PORT}"):
+                socket.create_connection((self.address, TALOS_PORT), _CONNECT_SECONDS).close()
+        except OSError as error:
+            raise self._silent((error.strerror or str(error)).lower()) from None
+
+    def _silent(self, reason: str) -> TemporaryError:
+        return TemporaryError(f"{self.name} does not answer on {self.address}:{TALOS_PORT}: {reason}")
+
+    def _resources(self, kind: str) -> list[Json]:
+        # One JSON object after another, with nothing but white space between them.
+        text = self._call("get", kind, "--output=json").output
+        return list(json.loads(f"[{_BETWEEN_OBJECTS.sub('},{', text)}]"))
+
+    def _call(
+        self, *arguments: str | Passed, tolerate: str | None = None, seconds: int = _QUICK_SECONDS
+    ) -> Result:
+        result = self._run(*arguments, seconds=seconds)
+        if result.ok or (tolerate and f"code = {tolerate}" in result.reason):
+            return result
+        kind = TenantryError if "code = InvalidArgument" in result.reason else TemporaryError
+        raise kind(f"{self.name} failed `talosctl {arguments[0]}`: {_cause(result)}")
+
+    def _run(self, *arguments: str | Passed, seconds: int = _QUICK_SECONDS) -> Result:
+        target = ("--endpoints", self.address, "--nodes", self.address)
+        login = ("--talosconfig", Passed(self.talosconfig))
+        result = talosctl.run(*arguments, *target, *login, timeout=seconds)
+        trace("talos", f"{arguments[0]} {self.address}", "ok" if result.ok else "failed")
+        return result
+
+
+def _rows(result: Result) -> list[list[str]]:
+    return [line.split() for line in result.output.splitlines()[1:] if line.strip()]
+
+
+def _cause(result: Result) -> str:
+    return result.reason.rpartition("desc = ")[2].strip('"')

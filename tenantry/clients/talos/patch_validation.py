@@ -1,0 +1,46 @@
+"""Only talosctl can judge a free-form patch. It is asked before any VM is made, with throwaway secrets."""
+
+from tenantry.clients.talos.config import ConfigError, Generator, new_secrets
+from tenantry.fleet.document import Document, Location
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.plan.cluster import ClusterPlan, Machine
+from tenantry.fleet.plan.machine_config import patches
+from tenantry.fleet.schema.tenant_file import location_of
+
+
+def try_patches(cluster: ClusterPlan) -> None:
+    samples = {machine.pool: machine for machine in cluster.machines if _places(cluster, machine.pool)}
+    if not samples:
+        return
+    tenant, secrets = cluster.tenant, new_secrets(cluster.contract)
+    generator = Generator(
+        secrets, tenant.name, cluster.endpoint, cluster.contract, str(tenant.settings.kubernetes)
+    )
+    for pool, machine in samples.items():
+        documents, places = patches(cluster, machine), _places(cluster, pool)
+        if reason := _refusal(generator, machine, documents):
+            # Users' patches come last. The culprit is the one without which the rest is accepted.
+            while len(places) > 1 and _refusal(generator, machine, documents := documents[:-1]):
+                places.pop()
+            file, location = places[-1]
+            raise FileError([file.fault(location, f"Talos refuses this patch: {reason}")])
+
+
+def _places(cluster: ClusterPlan, pool: str) -> list[tuple[Document, Location]]:
+    tenant = cluster.tenant
+    lists = [
+        (tenant.fleet_document, ("defaults",), tenant.fleet.defaults.patches),
+        (tenant.document, (), tenant.spec.patches),
+        (tenant.document, location_of(pool), tenant.pools[pool].patches),
+    ]
+    return [(file, (*at, "patches", index)) for file, at, listed in lists for index in range(len(listed))]
+
+
+def _refusal(generator: Generator, machine: Machine, documents: list[str]) -> str | None:
+    try:
+        generator.machine_config(
+            machine.name, documents, control_plane=machine.is_control_plane, platform=machine.platform
+        )
+    except ConfigError as error:
+        return error.reason
+    return None

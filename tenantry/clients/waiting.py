@@ -1,0 +1,51 @@
+"""Waits for something to come right, and says what was still wrong if it never does."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from tenantry.fleet.errors import TenantryError, listing
+
+_FIRST_PAUSE = 0.2
+_LONGEST_PAUSE = 2.0
+_QUIET_SECONDS = 5
+
+Progress = Callable[[str], None]
+# Progress that starts with this is kept on the screen.
+WARNING = "warning: "
+
+# Set when the run is being stopped, which ends every wait in this process.
+cancelled = threading.Event()
+
+
+class TemporaryError(TenantryError):
+    """It may well work a little later."""
+
+
+def wait_until_clear(
+    faults: Callable[[], Sequence[str]],
+    deadline: float,
+    heading: str,
+    progress: Progress = lambda _: None,
+) -> None:
+    """`deadline` is a time of day, as from time.time(), because processes share it."""
+    started = reported_at = time.monotonic()
+    reported = None
+    while True:
+        is_last = time.time() >= deadline
+        try:
+            remaining = faults()
+        except TemporaryError as error:
+            remaining = [str(error)]
+        if not remaining:
+            return
+        if is_last:
+            raise TenantryError(listing(heading, remaining))
+        others = f" (and {len(remaining) - 1} more)" if len(remaining) > 1 else ""
+        summary = f"waiting: {remaining[0].partition(': ')[0]}{others}"
+        if summary != reported and time.monotonic() - reported_at > _QUIET_SECONDS:
+            reported, reported_at = summary, time.monotonic()
+            progress(summary)
+        # Polling adds at most a fortieth to any wait.
+        if cancelled.wait(min(max(_FIRST_PAUSE, (time.monotonic() - started) / 40), _LONGEST_PAUSE)):
+            raise TenantryError(listing("The run was stopped while it waited.", remaining))

@@ -1,0 +1,1 @@
+"""Checks of the files that go beyond the form of each field."""

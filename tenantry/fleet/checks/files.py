@@ -1,0 +1,242 @@
+"""What can be found wrong with tenants from the files alone, beyond the form of each field."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from tenantry.fleet.document import Location
+from tenantry.fleet.errors import Fault
+from tenantry.fleet.loading.validation import suggestion
+from tenantry.fleet.plan import installations
+from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
+from tenantry.fleet.plan.upgrades import KUBERNETES_MINORS
+from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, Nodes, Patch, location_of
+from tenantry.fleet.schema.values import SecretRef, format_size
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.interface import Objection, Site
+
+_KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+
+
+def tenant_faults(
+    tenant: Tenant[Site], sites: Mapping[str, Site], left_out: Collection[Location] = ()
+) -> list[Fault]:
+    """`left_out` are the fields that could not be read. Nothing is said of the defaults that stand in."""
+    checks = [_controllers, _pools, _quota, _patches, _cluster_networks, _retired, _add_ons, _access]
+    checks += [tenant.site.objections]
+    checks += [] if ("talos",) in left_out else [_versions]
+    objections = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
+    return [
+        tenant.document.fault(place, message + _origin(tenant, place))
+        for place, message in objections
+        if place not in left_out
+    ]
+
+
+def _origin(tenant: Tenant[Site], place: Location) -> str:
+    """For a setting that the tenant's file does not have."""
+    if place in tenant.document.lines or place not in (
+        ("talos",),
+        ("kubernetes",),
+        ("podSubnet",),
+        ("serviceSubnet",),
+    ):
+        return ""
+    line = tenant.fleet_document.lines.get(("defaults", *place))
+    source = (
+        f"{tenant.fleet_document.file}:{line}" if line else "Tenantry's default; `defaults` can set another"
+    )
+    return f" (the value is from {source})"
+
+
+def fleet_objections(
+    file: FleetFile, sites: Mapping[str, Site], left_out: Collection[Location]
+) -> Iterator[Objection]:
+    yield from _patch_objections(file.defaults.patches, ("defaults", "patches"))
+    yield from _overwritten_variables(sites)
+    if file.runner.namespace and file.management is None and ("management",) not in left_out:
+        yield ("runner", "namespace"), "is in the management cluster; add `management`, or use `folder`"
+    if not any(place[:1] == ("defaults",) for place in left_out):
+        for name, site in sites.items():
+            yield from ((("sites", name, *place), message) for place, message in site.own_objections(file))
+
+
+def secret_remedy(place: Location) -> str:
+    if place[:1] in (("sites",), ("management",)) or place == ("state", "passphrase"):
+        return "change it, and use {env: NAME} or {file: PATH}"
+    if place == ("state", "backend"):
+        return "change it, and put the URL in the variable PULUMI_BACKEND_URL"
+    return "change it, and give it to the cluster by other means, such as a Kubernetes Secret"
+
+
+def _overwritten_variables(sites: Mapping[str, Site]) -> Iterator[Objection]:
+    """`tenantry env` overwrites the plugins' variables, so one site's secret could be sent to another."""
+    for name, site in sites.items():
+        for secret in site.environment().values():
+            variable = secret.env if isinstance(secret, SecretRef) else None
+            for other, rival in sites.items():
+                if variable and other != name and rival.environment().get(variable, secret) != secret:
+                    yield (
+                        ("sites", name),
+                        f"site {other} would overwrite {variable}; give this secret another variable",
+                    )
+
+
+def _escaped_grants(tenant: Tenant[Site], sites: Mapping[str, Site]) -> Iterator[Objection]:
+    """Or a tenant could shed its quota by naming another site."""
+    homes = [name for name, site in sites.items() if site.has_grant_for(tenant.name)]
+    if homes and tenant.spec.site not in homes:
+        yield ("site",), f"fleet.yaml has this tenant on {', '.join(homes)}; use that, or have it moved there"
+
+
+def _patch_objections(patches: list[Patch], at: Location) -> Iterator[Objection]:
+    for index, patch in enumerate(patches):
+        if patch.get("kind") in RESERVED_KINDS:
+            yield (*at, index, "kind"), "Tenantry writes this document itself; remove the patch"
+        for path, instead in RESERVED_PATHS.items():
+            if _touches(patch, path.split(".")):
+                remedy = f"set {instead} instead" if instead else "remove it from the patch"
+                yield (*at, index, *path.split(".")), f"Tenantry sets this itself; {remedy}"
+
+
+def _touches(patch: Any, path: list[str]) -> bool:
+    if not isinstance(patch, dict):
+        return False
+    return "$patch" in patch or (path[0] in patch and (len(path) == 1 or _touches(patch[path[0]], path[1:])))
+
+
+def _versions(tenant: Tenant[Site]) -> Iterator[Objection]:
+    talos, kubernetes = tenant.settings.talos, tenant.settings.kubernetes
+    minors = KUBERNETES_MINORS.get(talos[:2])
+    if minors is None:
+        supported = " or ".join(f"{major}.{minor}" for major, minor in KUBERNETES_MINORS)
+        yield ("talos",), f"Talos {talos} is not supported; use {supported}"
+    elif kubernetes.major != 1 or kubernetes.minor not in minors:
+        yield (
+            ("kubernetes",),
+            f"Talos {talos} runs Kubernetes 1.{minors[0]} to 1.{minors[-1]}, not {kubernetes}",
+        )
+
+
+def _controllers(tenant: Tenant[Site]) -> Iterator[Objection]:
+    for field in ("ccm", "csi"):
+        if getattr(tenant.spec, field) and not tenant.site.has_controllers:
+            yield (field,), f"site {tenant.spec.site} has no cloud controllers; remove this"
+        elif (
+            getattr(tenant.settings, field)
+            and tenant.site.has_controllers
+            and tenant.fleet.management is None
+        ):
+            yield (field,), "needs a management cluster; add `management` to fleet.yaml, or remove this"
+    if tenant.spec.csi and tenant.settings.ccm is False:
+        yield ("csi",), "CSI needs the CCM's topology labels; set `ccm: true` or `csi: false`"
+
+
+def _pools(tenant: Tenant[Site]) -> Iterator[Objection]:
+    if CONTROL_PLANE in tenant.spec.pools:
+        yield ("pools", CONTROL_PLANE), "this name is the control plane's; choose another"
+    if tenant.spec.pools:
+        yield from _patched_labels(tenant.spec.patches, ("patches",))
+    for name, pool in tenant.spec.pools.items():
+        yield from _restricted_labels(pool.labels, ("pools", name, "labels"))
+        yield from _patched_labels(pool.patches, ("pools", name, "patches"))
+    seen = set()
+    for name, nodes in tenant.pools.items():
+        for index, address in enumerate(nodes.addresses or ()):
+            if address in seen:
+                yield (*location_of(name), "addresses", index), f"{address} is listed twice; keep one"
+            seen.add(address)
+        if len({taint.key for taint in nodes.taints}) < len(nodes.taints):
+            yield (*location_of(name), "taints"), "two taints have the same key; keep one"
+
+
+def _retired(tenant: Tenant[Site]) -> Iterator[Objection]:
+    for index, node in enumerate(tenant.spec.retired):
+        pool, _, number = node.removeprefix(f"{tenant.name}-").rpartition("-")
+        if not (
+            node.startswith(f"{tenant.name}-")
+            and pool in tenant.virtual_pools
+            and re.fullmatch("[1-9][0-9]*", number)
+        ):
+            example = max(tenant.virtual_nodes, default=f"{tenant.name}-POOL-1")
+            remedy = f"name one such as {example}, or for a static machine remove its address"
+            yield ("retired", index), f"no pool of VMs has a node {node}; {remedy}"
+
+
+def _add_ons(tenant: Tenant[Site]) -> Iterator[Objection]:
+    known = installations.repositories(tenant)
+    for name, add_on in tenant.settings.add_ons.items():
+        if name.startswith(installations.RESERVED_PREFIXES):
+            yield ("addOns", name), "Tenantry's own releases have names like this; choose another"
+        if add_on.repository and add_on.repository not in known:
+            problem = f"fleet.yaml's `chartRepositories` has no {add_on.repository!r}"
+            yield ("addOns", name, "repository"), f"{problem}; {suggestion(add_on.repository, known)}"
+    if tenant.spec.cilium.model_fields_set and tenant.settings.cni != "cilium":
+        yield ("cilium",), "has no effect without `cni: cilium`; add that, or remove this"
+
+
+def _access(tenant: Tenant[Site]) -> Iterator[Objection]:
+    access = tenant.settings.access
+    if access.oidc is None and any(admin.group for admin in access.admins):
+        yield ("access", "admins"), "a group comes from an identity provider; add `access.oidc`"
+
+
+def _patched_labels(patches: list[Patch], at: Location) -> Iterator[Objection]:
+    for index, patch in enumerate(patches):
+        labels = machine.get("nodeLabels") if isinstance(machine := patch.get("machine"), dict) else None
+        added = (
+            [key for key, value in labels.items() if not isinstance(value, dict)]
+            if isinstance(labels, dict)
+            else []
+        )
+        yield from _restricted_labels(added, (*at, index, "machine", "nodeLabels"))
+
+
+def _restricted_labels(keys: Iterable[str], at: Location) -> Iterator[Objection]:
+    for key in filter(_is_restricted_label, keys):
+        yield (*at, key), "a kubelet may not set this label; use a domain of your own"
+
+
+def _is_restricted_label(key: str) -> bool:
+    domain = "." + key.rpartition("/")[0]
+    return (
+        domain.endswith((".kubernetes.io", ".k8s.io"))
+        and not domain.endswith((".node.kubernetes.io", ".kubelet.kubernetes.io"))
+        and key not in _KUBELET_MAY_SET
+    )
+
+
+def _quota(tenant: Tenant[Site]) -> Iterator[Objection]:
+    quotas = {"this file": tenant.spec.quota, "fleet.yaml": tenant.site.quota_for(tenant.name)}
+    for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
+        used = tenant.total(field)
+        for source, quota in quotas.items():
+            if (limit := getattr(quota, field)) is not None and used > limit:
+                problem = f"all nodes together need {show(used)}, but the quota in {source} is {show(limit)}"
+                if source == "this file":
+                    yield ("quota", field), f"{problem}; ask for less, or raise it"
+                else:
+                    largest = max(tenant.virtual_pools, key=lambda name: _sum(tenant.pools[name], field))
+                    yield (*location_of(largest), field), f"{problem}; ask for less, or ask the operator"
+
+
+def _sum(pool: Nodes, field: str) -> int:
+    return pool.count * int(getattr(pool, field))
+
+
+def _patches(tenant: Tenant[Site]) -> Iterator[Objection]:
+    yield from _patch_objections(tenant.spec.patches, ("patches",))
+    for name, pool in tenant.pools.items():
+        yield from _patch_objections(pool.patches, (*location_of(name), "patches"))
+
+
+def _cluster_networks(tenant: Tenant[Site]) -> Iterator[Objection]:
+    pods, services = tenant.settings.pod_subnet, tenant.settings.service_subnet
+    if pods.overlaps(services):
+        yield ("podSubnet",), f"{pods} overlaps the service subnet {services}; move one"
+    if not 12 <= services.prefixlen <= 28:
+        yield ("serviceSubnet",), "must be between a /12 and a /28"
+    nodes = len(tenant.virtual_nodes) + sum(len(p.addresses or ()) for p in tenant.static_pools.values())
+    if pods.prefixlen < 8 or pods.num_addresses < 256 * nodes:
+        yield ("podSubnet",), f"must be no wider than a /8, and hold a /24 for each of the {nodes} nodes"

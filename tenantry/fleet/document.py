@@ -1,0 +1,182 @@
+"""YAML text as plain data that remembers its lines.
+
+Tenants write these files, so size, depth and alias expansion are capped. Scalars follow YAML 1.2,
+where `off` and `no` are words, and a number keeps its spelling, so that 1.30 is never 1.3.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tenantry.fleet.errors import Fault, FileError
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 40
+MAX_VALUES = 50_000
+
+Location = tuple[str | int, ...]
+
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER_BASES = {r"0o?[0-7]{1,20}": 8, r"0x[0-9a-fA-F]{1,16}": 16, r"[-+]?[0-9]{1,20}": 10}
+_FRACTION = r"[-+]?[0-9]*\.[0-9]+"
+
+
+class WrittenInteger(int):
+    text: str
+
+
+class WrittenFraction(float):
+    text: str
+
+
+@dataclass(frozen=True)
+class Document:
+    file: Path
+    data: Any
+    lines: dict[Location, int]
+    # Where a relative path in it is looked for. The last one counts if none has the file.
+    folders: tuple[Path, ...] = ()
+    # What it was parsed from. None if its data has been changed since.
+    source: bytes | None = field(default=None, repr=False)
+
+    def says_the_same_as(self, other: "Document") -> bool:
+        return self.source is not None and self.source == other.source
+
+    def fault(self, location: Location, message: str) -> Fault:
+        """A fault at the field, or at the nearest enclosing one that the file has."""
+        written = (location[:depth] for depth in range(len(location), -1, -1))
+        line = next((self.lines[place] for place in written if place in self.lines), 1)
+        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+        return Fault(self.file, line, name.removeprefix("."), message)
+
+
+def decode(raw: bytes) -> str:
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return raw.decode("utf-16" if utf16 else "utf-8-sig")
+
+
+def parse(file: Path, raw: bytes) -> Document:
+    try:
+        if len(raw) > MAX_BYTES:
+            raise _RefusedError(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
+        builder = _Builder(yaml.parse(decode(raw), Loader=LOADER))
+        return Document(file, builder.only_document(), builder.lines, source=raw)
+    except UnicodeDecodeError as error:
+        line, message = raw.count(b"\n", 0, error.start) + 1, "this is not UTF-8; save the file as UTF-8"
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        message = f"this is not valid YAML ({error.problem}); check quotes, and indent with spaces"
+        if pasted := re.search(r"^[^#\n]*\xa0", text := decode(raw), re.MULTILINE):
+            line, message = (
+                text.count("\n", 0, pasted.end()) + 1,
+                f"this line has a no-break space; {message}",
+            )
+    except yaml.YAMLError:
+        line, message = 1, "the file holds control characters; save it as UTF-8 text"
+    except _RefusedError as error:
+        line, message = error.args
+    raise FileError([Fault(file, line, "", message)])
+
+
+class _RefusedError(Exception):
+    pass
+
+
+class _Builder:
+    """Works from the parser's events, so that a limit stops it before the damage is done."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self.lines: dict[Location, int] = {}
+        self._events = events
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._values = 0
+
+    def only_document(self) -> Any:
+        data = None
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                value = self._value(event, ())
+                if data is not None and value is not None:
+                    raise _RefusedError(_line(event), "a second document starts here; keep one per file")
+                data = data if value is None else value
+        return data
+
+    def _value(self, event: Any, location: Location) -> Any:
+        self.lines.setdefault(location, _line(event))
+        before = self._values
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _RefusedError(_line(event), f"*{event.anchor} names no anchor; quote it if it is text")
+            value, size, depth = self._anchors[event.anchor]
+            self._count(event, size, len(location) + depth)
+            return value
+        self._count(event, 1 + len(getattr(event, "value", "")) // 100, len(location))
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise _RefusedError(_line(event), "YAML tags are not supported; quote text that starts with !")
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _plain_scalar(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, (*location, index)) for index, item in enumerate(self._children())]
+        else:
+            value = self._mapping(location)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._values - before, _depth(value))
+        return value
+
+    def _mapping(self, location: Location) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        for key in self._children():
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _RefusedError(_line(key), "a key must be plain text")
+            place = (*location, key.value)
+            if key.value in own:
+                first = self.lines[place]
+                raise _RefusedError(_line(key), f"{key.value!r} is also set on line {first}; keep one")
+            self.lines[place] = _line(key)
+            own[key.value] = self._value(next(self._events), place)
+        merged = own.pop("<<", [])
+        for inherited in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(inherited, dict):
+                raise _RefusedError(self.lines[(*location, "<<")], "<< can merge only mappings")
+            own = {**inherited, **own}
+        return own
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _count(self, event: Any, values: int, depth: int) -> None:
+        self._values += values
+        if self._values > MAX_VALUES:
+            raise _RefusedError(_line(event), f"the file expands to more than {MAX_VALUES:,} values")
+        if depth > MAX_DEPTH:
+            raise _RefusedError(_line(event), f"values are nested more than {MAX_DEPTH} deep")
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _depth(value: Any) -> int:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return max((1 + _depth(child) for child in children), default=0)
+
+
+def _plain_scalar(text: str) -> Any:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    number: WrittenInteger | WrittenFraction
+    if base := next((base for form, base in _INTEGER_BASES.items() if re.fullmatch(form, text)), None):
+        number = WrittenInteger(text, base)
+    elif re.fullmatch(_FRACTION, text):
+        number = WrittenFraction(text)
+    else:
+        return text
+    number.text = text
+    return number

@@ -1,0 +1,1 @@
+"""Judges Nodes and controllers from what was observed of them."""

@@ -1,0 +1,101 @@
+"""Why a Node never joined or stays tainted, and why a controller is not running."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tenantry.fleet.findings import Finding, failed, warning
+from tenantry.fleet.health.readiness import (
+    UNINITIALIZED,
+    Controller,
+    ExpectedNode,
+    NodeState,
+    WorkloadState,
+    controller_faults,
+    is_restarting,
+    node_fault,
+)
+
+# A container that has restarted this often is worth a word until it has run for this long.
+_MANY_RESTARTS = 3
+_STEADY_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class TalosState:
+    """What a node says of itself."""
+
+    # Why it could not be asked.
+    silence: str = ""
+    in_maintenance: bool = False
+    # The last event of each service that is not healthy.
+    unhealthy: Mapping[str, str] = field(default_factory=dict)
+
+
+def absent_node(
+    expected: ExpectedNode, node: NodeState | None, cause: Finding | TalosState, *, is_known: bool
+) -> Finding:
+    """For one that has not registered or is not Ready. `is_known` is whether Kubernetes could be asked."""
+    symptom = f"Node {expected.name} {'is not Ready' if node or not is_known else 'has not joined'}"
+    if isinstance(cause, Finding):
+        return failed(cause.code, f"{symptom}: {cause.message}")
+    if cause.silence:
+        return failed(
+            "node-unreachable",
+            f"{symptom}: {cause.silence}. Check its console, its VLAN, the route from here and "
+            "`firewall.admins`. A worker answers only while it reaches the control plane",
+        )
+    if cause.in_maintenance:
+        return failed(
+            "node-unconfigured", f"{symptom}: Talos waits for its config; run `tenantry up --refresh`"
+        )
+    for service, event in cause.unhealthy.items():
+        return failed("node-not-joined", f"{symptom}: {service} says {event!r}. {_hint(event)}")
+    if node:
+        return failed("node-not-ready", f"{symptom}: {node.reason or 'its kubelet has not reported yet'}")
+    return failed(
+        "node-not-joined",
+        f"{symptom}: its kubelet runs, but either cannot reach the API endpoint, or its Node was deleted. "
+        "See `talosctl logs kubelet`; a reboot registers it again",
+    )
+
+
+def uninitialised_node(expected: ExpectedNode, node: NodeState, causes: Sequence[Finding]) -> Finding:
+    """`causes` are what is wrong with its VM or with the CCM, likeliest first."""
+    if UNINITIALIZED not in node.taint_keys:
+        return failed("node-tainted", f"Node {expected.name} {node_fault(expected, node)}")
+    cause = causes[0].message if causes else "no cause was found; see the CCM's log in the management cluster"
+    return failed("node-tainted", f"Node {expected.name} stays tainted: {cause}")
+
+
+def of_a_controller(
+    controller: Controller, workload: WorkloadState | None, last_words: Mapping[tuple[str, str], str]
+) -> Iterator[Finding]:
+    """`last_words` has the last line of each container's log, by pod and container."""
+    containers = [(pod.name, each) for pod in (workload.pods if workload else ()) for each in pod.containers]
+    for pod, container in containers:
+        subject = f"container {container.name} of pod {controller.namespace}/{pod}"
+        if is_restarting(container):
+            how = container.last_exit
+            if how == "exit code 0":
+                words = last_words.get((pod, container.name))
+                how += ", so it ends by itself; check its image and arguments"
+                how += f". Its log ends: {words}" if words else ""
+            yield failed("crash-loop", f"{subject} keeps restarting: {how}")
+        elif container.restarts >= _MANY_RESTARTS and (container.running_seconds or 0) < _STEADY_SECONDS:
+            yield warning(
+                "crash-loop", f"{subject} has restarted {container.restarts} times: {container.last_exit}"
+            )
+    if not any(is_restarting(container) for _, container in containers):
+        yield from (failed("controller-down", fault) for fault in controller_faults(controller, workload))
+
+
+def _hint(event: str) -> str:
+    if "time sync" in event:
+        return (
+            "The node reaches no NTP server, or cannot resolve its name: check `ntp`, `dns` and the firewall"
+        )
+    if "pre state" in event or "pull" in event:
+        return (
+            "It is pulling an image, or waiting for etcd: check `registryMirrors`, `proxy` and the firewall"
+        )
+    return "See `talosctl dmesg`"

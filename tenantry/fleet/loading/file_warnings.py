@@ -1,0 +1,58 @@
+"""What is valid in a fleet, but most likely not what was meant. These block nothing."""
+
+from collections.abc import Iterator
+
+from tenantry.fleet.document import Location
+from tenantry.fleet.errors import Fault
+from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
+from tenantry.fleet.loading.validation import suggestion
+
+_HARMLESS = (".md", ".orig", ".bak", ".swp")
+
+
+def of(fleet: Fleet) -> list[Fault]:
+    return sorted([*_unread_files(fleet), *_dangling_references(fleet), *_runner(fleet)])
+
+
+def _unread_files(fleet: Fleet) -> Iterator[Fault]:
+    for path in (fleet.folder / "tenants").glob("*"):
+        is_deliberate = path.name.startswith((".", "README", "CODEOWNERS", "OWNERS")) or path.name.endswith(
+            "~"
+        )
+        if not (is_deliberate or path.suffix.lower() in (*SUFFIXES, *_HARMLESS)):
+            remedy = "move its files up" if path.is_dir() else f"name it {path.name.partition('.')[0]}.yaml"
+            yield Fault(path, 1, "", f"this is not read; if it is meant to be, {remedy}")
+    for path in fleet.folder.glob("*"):
+        if path.suffix.lower() in SUFFIXES and path.stem != "fleet" and not path.name.startswith("."):
+            yield Fault(path, 1, "", "this is not read; if it is a tenant's, move it into tenants/")
+
+
+def _dangling_references(fleet: Fleet) -> Iterator[Fault]:
+    names = fleet.names()
+    for name, site in fleet.sites.items():
+        if (ca := site.trusted_ca()) and not ca.is_file():
+            yield fleet.document.fault(("sites", name, "caFile"), f"there is no file {ca}; `up` will need it")
+        for place, tenant in site.tenants_named():
+            if tenant not in names:
+                message = f"there is no tenant file {tenant}.yaml yet; {suggestion(tenant, names)}"
+                yield fleet.document.fault(("sites", name, *place), message)
+            elif tenant in fleet.tenants and (home := fleet.tenants[tenant].spec.site) != name:
+                message = f"{tenant} is on site {home}, so this has no effect; see docs/isolation.md"
+                yield fleet.document.fault(("sites", name, *place), message)
+
+
+def _runner(fleet: Fleet) -> Iterator[Fault]:
+    names, runner = fleet.names(), fleet.file.runner
+    places: list[tuple[Location, str]] = [
+        *((("tenants", name), name) for name in runner.tenants),
+        *((("canaries", index), name) for index, name in enumerate(runner.canaries)),
+    ]
+    for place, name in places:
+        if name not in names and name not in runner.destroy:
+            message = f"there is no tenant file {name}.yaml; {suggestion(name, names)}"
+            yield fleet.document.fault(("runner", *place), message)
+    for index, name in enumerate(runner.destroy):
+        message = f"`up` and `run` destroy {name}. Once it is gone, remove this and its file"
+        if name not in names:
+            message = f"{name} is destroyed if it is live, but has no file; {suggestion(name, names)}"
+        yield fleet.document.fault(("runner", "destroy", index), message)

@@ -1,0 +1,78 @@
+"""The files' form as JSON Schema, for editors. `validate` checks more than a schema can say."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.tenant_file import TenantFile
+from tenantry.sites import interface
+
+Json = dict[str, Any]
+
+_BOUNDS = {"ge": "minimum", "le": "maximum"}
+_HELP = {
+    "id": "From 1. It decides the VMIDs, addresses and VLAN, and cannot change.",
+    "site": "One of the sites in fleet.yaml.",
+    "controlPlane": "1, 3 or 5 nodes. Default: one.",
+    "pools": "Worker pools, by name.",
+    "count": "How many nodes. Default: 1.",
+    "cpu": "Whole vCPUs for each node. Default: 2.",
+    "memory": "For each node, with a unit. Default: 4Gi.",
+    "disk": "Each node's boot disk, at least 10Gi. It can grow, and not shrink. Default: 20Gi.",
+    "retired": "To replace a node, name it here. To remove it, lower count too.",
+    "taints": "Each as key=value:Effect.",
+    "addresses": "In place of count and sizes: static machines that wait in Talos maintenance mode.",
+    "schedulable": "Whether workloads run on the control plane. Default: only if there are no workers.",
+    "quota": "Limits on the sum of the VMs. The operator's quota applies as well.",
+    "ingress": "Connections that the VMs accept. Default: to its APIs and load balancers.",
+    "egress": "Connections that the VMs may open. Default: any that the site's isolation allows.",
+    "endpointNames": "More names for the Kubernetes and Talos certificates.",
+    "extensions": "Official Talos extensions, such as siderolabs/iscsi-tools.",
+    "patches": "Talos strategic merge patches, one document each. They may hold no secret.",
+    **dict.fromkeys(["ccm", "csi"], "Default: on, if the fleet has a management cluster."),
+    **dict.fromkeys(["talos", "kubernetes"], "A full version, with three numbers. Default: the fleet's."),
+}
+
+
+class _AsWritten(GenerateJsonSchema):
+    def default_schema(self, schema: Any) -> Json:
+        """A default is held as its parsed value, which nobody would write. Any optional key may be empty."""
+        return {"anyOf": [self.generate_inner(schema["schema"]), {"type": "null"}]}
+
+    def generate_inner(self, schema: Any) -> Json:
+        """Pydantic leaves a bound that follows a validator under its own name."""
+        return {_BOUNDS.get(key, key): value for key, value in super().generate_inner(schema).items()}
+
+    def model_schema(self, schema: Any) -> Json:
+        """`general:` by itself is a pool with every default."""
+        return {**super().model_schema(schema), "type": ["object", "null"]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def of_a_tenant_file() -> Json:
+    schema = _schema("A Tenantry tenant", TenantFile)
+    for model in (schema, *schema["$defs"].values()):
+        for key, field in model.get("properties", {}).items():
+            field |= {"description": _HELP[key]} if key in _HELP and model["title"] != "Quota" else {}
+    return schema
+
+
+def of_the_fleet_file() -> Json:
+    kinds = [interface.model_of(kind) for kind in interface.kinds()]
+    schema = _schema("A Tenantry fleet", FleetFile, *kinds)
+    choices = [{"$ref": f"#/$defs/{model.__name__}"} for model in kinds]
+    schema["properties"]["sites"] = {"type": "object", "additionalProperties": {"oneOf": choices}}
+    return schema
+
+
+def _schema(title: str, top: type[BaseModel], *others: type[BaseModel]) -> Json:
+    _, found = models_json_schema(
+        [(model, "validation") for model in (top, *others)], schema_generator=_AsWritten
+    )
+    definitions = found["$defs"]
+    own = definitions.pop(top.__name__)
+    return {"$schema": _AsWritten.schema_dialect, **own, "title": title, "$defs": definitions}

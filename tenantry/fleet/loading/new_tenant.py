@@ -1,0 +1,57 @@
+"""The file of a new tenant, with an id that the fleet has room for."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from tenantry.fleet.document import MAX_BYTES, decode, parse
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.schema.tenant_file import HIGHEST_ID
+
+# Enough to get past a gateway or a few grants. Each try checks the whole fleet.
+_TRIES = 20
+
+
+def file_for(
+    fleet: Fleet, name: str, site: str, sizes: Mapping[str, int], number: int | None
+) -> tuple[int, str]:
+    """Its id and its text."""
+    first_failure = None
+    for candidate in [number] if number else _candidates(_ids_in_use(fleet)):
+        text = _text(candidate, site, **sizes)
+        document = parse(fleet.folder / "tenants" / f"{name}.yaml", text.encode())
+        faults = fleet.having({name: document}).faults_of(name)
+        if not faults:
+            return candidate, text
+        first_failure = first_failure or faults
+        if any(fault.field not in ("id", "podSubnet", "serviceSubnet") for fault in faults):
+            raise FileError(faults)
+    raise FileError(first_failure or ())
+
+
+def _ids_in_use(fleet: Fleet) -> set[int]:
+    """A broken file's too, as far as it can be made out: its tenant may be live."""
+    used = {tenant.spec.id for tenant in fleet.tenants.values()}
+    for path in {fault.file for faults in fleet.faults.values() for fault in faults}:
+        with suppress(OSError, UnicodeDecodeError), path.open("rb") as file:
+            used |= {
+                *map(int, re.findall(r"(?m)(?:^|[{,] ?)id: *[\"']?(\d{1,5})\b", decode(file.read(MAX_BYTES))))
+            }
+    return used
+
+
+def _candidates(used: set[int]) -> Iterator[int]:
+    """A gap comes last: the tenant that left it may still be running, or have left volumes."""
+    highest = max(used, default=0)
+    yield from range(highest + 1, min(highest + _TRIES, HIGHEST_ID) + 1)
+    yield from islice((number for number in range(1, highest) if number not in used), _TRIES)
+
+
+def _text(number: int, site: str, control_plane: int, workers: int) -> str:
+    pools = f"pools:\n  general: {{count: {workers}, cpu: 2, memory: 4Gi, disk: 20Gi}}\n" if workers else ""
+    return (
+        f"id: {number}\nsite: {site}\n"
+        f"controlPlane: {{count: {control_plane}, cpu: 2, memory: 4Gi, disk: 20Gi}}\n{pools}"
+    )

@@ -1,0 +1,123 @@
+"""Turns a document into a model, or into faults that name a line and a field."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any, Generic, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from tenantry.fleet.document import Document, Location
+from tenantry.fleet.errors import Fault
+
+M = TypeVar("M", bound=BaseModel)
+
+_PLAINER = {
+    "missing": "is required",
+    "model_type": "must have keys of its own, indented under it or as {key: value}; check the indentation",
+    "dict_type": "must be a mapping, such as {NAME: ...}, with no dashes; check the indentation",
+    "list_type": "must be a list, such as [a, b]",
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "path_type": "must be a path",
+    "too_short": "is empty; fill it in, or leave it out",
+}
+_OPERATORS = (
+    "only the operator may set this, in fleet.yaml, for a site or under its `tenants`; remove it here"
+)
+
+
+@dataclass(frozen=True)
+class Reading(Generic[M]):
+    # What is left once the faulty fields are taken out, for further checks. None if too little is.
+    model: M | None
+    faults: list[Fault]
+    left_out: frozenset[Location] = frozenset()
+
+
+def read(
+    model: type[M], document: Document, data: Any, at: Location = (), operators: Collection[str] = ()
+) -> Reading[M]:
+    """`operators` are the keys that belong in fleet.yaml."""
+    context = {"folders": document.folders or (document.file.parent,)}
+    try:
+        return Reading(model.model_validate(data, context=context), [])
+    except ValidationError as error:
+        details = error.errors()
+    faults = [document.fault((*at, *_place(each)), _message(model, each, operators)) for each in details]
+    left_out = frozenset(
+        tuple(takewhile(lambda step: isinstance(step, str), _place(each))) for each in details
+    )
+    try:
+        return Reading(model.model_validate(_without(data, left_out), context=context), faults, left_out)
+    except ValidationError:
+        return Reading(None, faults)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    choices = sorted(known)
+    return _guess(word, choices) or (
+        f"choose from {', '.join(choices[:20])}" if choices else "there are none yet"
+    )
+
+
+def keys_within(annotation: Any) -> Iterator[str]:
+    """At any depth."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for field in annotation.model_fields.values():
+            yield str(field.alias)
+            yield from keys_within(field.annotation)
+    for inner in get_args(annotation):
+        yield from keys_within(inner)
+
+
+def _guess(word: str, choices: list[str]) -> str | None:
+    by_spelling = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_spelling, n=1)
+    return f"did you mean {by_spelling[close[0]]!r}?" if close else None
+
+
+def _without(data: Any, places: Collection[Location]) -> Any:
+    if not (places and isinstance(data, dict)):
+        return data
+    below = defaultdict(set)
+    for place in filter(None, places):
+        below[place[0]].add(place[1:])
+    return {key: _without(value, below[key]) for key, value in data.items() if () not in below[key]}
+
+
+def _place(detail: ErrorDetails) -> Location:
+    # Pydantic marks a fault in a key by this last step.
+    is_in_a_key = detail["loc"][-1:] == ("[key]",) and detail["type"] != "extra_forbidden"
+    return detail["loc"][:-1] if is_in_a_key else detail["loc"]
+
+
+def _message(model: type[BaseModel], detail: ErrorDetails, operators: Collection[str]) -> str:
+    if detail["type"] != "extra_forbidden":
+        plain = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        return _PLAINER.get(detail["type"], plain)
+    key, known = str(detail["loc"][-1]), _keys_at(model, detail["loc"][:-1])
+    is_a_slip = any(key in (f"{each}s", each.removesuffix("s")) for each in known)
+    if homes := [name for name, inner in known.items() if key in keys_within(inner) and not is_a_slip]:
+        return f"unknown key here; it belongs under `{'` or `'.join(homes)}`"
+    return _OPERATORS if key in operators and not is_a_slip else f"unknown key; {suggestion(key, known)}"
+
+
+def _keys_at(model: type[BaseModel], location: Location) -> dict[str, Any]:
+    """With the type of each."""
+    steps = iter(location)
+    while True:
+        fields = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+        step = next(steps, None)
+        if step is None:
+            return fields
+        annotation: Any = fields[str(step)]
+        while arguments := [each for each in get_args(annotation) if each is not type(None)]:
+            is_annotated = hasattr(annotation, "__metadata__")
+            if not is_annotated and get_origin(annotation) in (dict, list):
+                next(steps)  # the key or index
+            annotation = arguments[0] if is_annotated else arguments[-1]
+        model = annotation

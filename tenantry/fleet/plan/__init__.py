@@ -1,0 +1,1 @@
+"""The parts of a cluster's plan that are the same on every kind of site."""

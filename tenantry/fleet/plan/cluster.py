@@ -1,0 +1,94 @@
+"""A cluster as every kind of site describes it: machines running Talos at known addresses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from ipaddress import IPv4Address, IPv4Network
+from typing import Any
+
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
+from tenantry.fleet.tenant import Tenant
+
+# The machine config format of new clusters. A cluster keeps its own for life (see the ledger).
+TALOS_CONTRACT = "v1.12"
+API_PORT = 6443
+TALOS_PORT = 50000
+# Of client certificates.
+LIFETIME = timedelta(days=365)
+RENEWED_WITHIN = LIFETIME / 3
+
+
+@dataclass(frozen=True)
+class Link:
+    """A network interface that Tenantry configures."""
+
+    name: str
+    # None if the machine keeps the addressing that it has.
+    gateway: IPv4Address | None = None
+
+
+@dataclass(frozen=True)
+class Size:
+    cpu: int = 0
+    memory: int = 0
+    disk: int = 0
+    # Anything else that takes a power cycle to change.
+    model: str = ""
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    pool: str
+    address: IPv4Address
+    platform: str
+    # Changes when another machine takes over the name and address.
+    identity: str
+    link: Link | None = None
+    under_ccm: bool = False
+    static: bool = False
+    # What its site knows it by, and has given it.
+    handle: str = ""
+    size: Size = Size()
+
+    @property
+    def is_control_plane(self) -> bool:
+        return self.pool == CONTROL_PLANE
+
+
+@dataclass(frozen=True)
+class ClusterPlan:
+    tenant: Tenant[Any]
+    vip: IPv4Address
+    subnet: IPv4Network
+    machines: tuple[Machine, ...]
+    image_factory: str
+    site_address: str
+    contract: str
+    # The fingerprint of the CA that the site's record names, if it has one.
+    recorded_ca: str | None
+    load_balancers: tuple[IPv4Address, ...]
+    # Known never to have been bootstrapped, so it has nothing to lose.
+    is_unborn: bool
+    # For provider.sites.KIND.POWER. Empty if the site cannot switch its machines on and off.
+    power: Mapping[str, str]
+
+    @property
+    def endpoint(self) -> str:
+        return f"https://{self.vip}:{API_PORT}"
+
+
+def static_machines(tenant: Tenant[Any], link: Link | None = None) -> list[Machine]:
+    return [
+        Machine(
+            name=f"{tenant.name}-{name}-{str(address).replace('.', '-')}",
+            pool=name,
+            address=address,
+            platform="metal",
+            identity=str(address),
+            link=link,
+            static=True,
+        )
+        for name, pool in tenant.static_pools.items()
+        for address in sorted(pool.addresses or ())
+    ]

@@ -1,0 +1,56 @@
+"""The servers outside a cluster that its nodes need in order to boot."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from urllib.parse import urlsplit
+
+from tenantry.fleet.schema.tenant_file import ClusterSettings
+
+# What Talos uses unless it is told otherwise.
+DEFAULT_NTP = "time.cloudflare.com"
+REGISTRIES = ("ghcr.io", "registry.k8s.io")
+DISCOVERY = "discovery.talos.dev"
+
+
+@dataclass(frozen=True)
+class Server:
+    # The setting that names it.
+    field: str
+    host: str
+    protocol: str
+    port: int
+
+    @property
+    def address(self) -> IPv4Address | None:
+        return address_in(self.host)
+
+
+def address_in(host: str | None) -> IPv4Address | None:
+    """None for a name."""
+    with suppress(ValueError):
+        return IPv4Address(host)
+    return None
+
+
+def named_in(settings: ClusterSettings) -> Iterator[Server]:
+    for address in settings.dns:
+        yield from (Server("dns", str(address), protocol, 53) for protocol in ("udp", "tcp"))
+    for host in settings.ntp:
+        yield Server("ntp", host, "udp", 123)
+    proxies = filter(None, [settings.proxy.http, settings.proxy.https]) if settings.proxy else ()
+    mirrors = (url for _, urls in sorted(settings.registry_mirrors.items()) for url in urls)
+    for field, urls in (("proxy", proxies), ("registryMirrors", mirrors)):
+        for url in map(urlsplit, urls):
+            yield Server(field, url.hostname or "", "tcp", url.port or (443 if url.scheme == "https" else 80))
+
+
+def defaults_left(settings: ClusterSettings) -> Iterator[Server]:
+    """What the settings do not replace. Registries hand out their files from hosts of any name."""
+    if not settings.dns:
+        yield from (Server("dns", "", protocol, 53) for protocol in ("udp", "tcp"))
+    if not settings.ntp:
+        yield Server("ntp", DEFAULT_NTP, "udp", 123)
+    if not (settings.proxy and settings.proxy.https) and "*" not in settings.registry_mirrors:
+        yield Server("registryMirrors", "", "tcp", 443)

@@ -1,0 +1,101 @@
+"""The releases that a tenant's settings ask for, in the order of installing."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.schema.access import OIDC_PREFIX
+from tenantry.fleet.schema.add_ons import BuiltIn, Installation, merged
+from tenantry.fleet.tenant import Tenant
+
+# These defaults belong to tenantry/v1. Changing one would change running clusters.
+REPOSITORIES = {"cilium": "https://helm.cilium.io", "metallb": "https://metallb.github.io/metallb"}
+_VERSIONS = {"cilium": "1.18.4", "metallb": "0.15.2"}
+# The one namespace in which Talos admits privileged pods.
+_SYSTEM = "kube-system"
+ADMINS_BINDING = "tenantry:admins"
+RESERVED_PREFIXES = ("tenantry-", "proxmox-", "cilium", "metallb")
+
+# Talos loads no modules for a pod, mounts the cgroups itself, and has the API on every node at port 7445.
+_CILIUM = {
+    "ipam": {"mode": "kubernetes"},
+    "kubeProxyReplacement": True,
+    "k8sServiceHost": "localhost",
+    "k8sServicePort": 7445,
+    "cgroup": {"autoMount": {"enabled": False}, "hostRoot": "/sys/fs/cgroup"},
+    "securityContext": {
+        "capabilities": {
+            "ciliumAgent": [
+                *("CHOWN", "KILL", "NET_ADMIN", "NET_RAW", "IPC_LOCK", "SYS_ADMIN", "SYS_RESOURCE"),
+                *("DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"),
+            ],
+            "cleanCiliumState": ["NET_ADMIN", "SYS_ADMIN", "SYS_RESOURCE"],
+        }
+    },
+}
+# Layer 2 needs no routing daemon.
+_METALLB = {"speaker": {"frr": {"enabled": False}}, "frrk8s": {"enabled": False}}
+
+
+def repositories(tenant: Tenant[Any]) -> dict[str, str]:
+    return REPOSITORIES | tenant.fleet.chart_repositories
+
+
+def in_order(cluster: ClusterPlan) -> list[Installation]:
+    """Nothing starts without a network plugin, which with `cni: none` is the first add-on."""
+    tenant = cluster.tenant
+    settings, own = tenant.settings, list(_add_ons(tenant))
+    network = own[:1] if settings.cni == "none" else []
+    if settings.cni == "cilium":
+        # Its two operators cannot share a node.
+        operators = {"operator": {"replicas": min(2, len(cluster.machines))}}
+        network = [_built_in(tenant, "cilium", _CILIUM | operators, settings.cilium)]
+    rest = [each for each in own if each not in network]
+    return [*network, *(_load_balancer(cluster) if settings.load_balancer else ()), *rest]
+
+
+def of_the_admins(tenant: Tenant[Any]) -> Installation | None:
+    """A user is bound under the name in a certificate, and under the one that OIDC gives."""
+    subjects = [
+        {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name}
+        for admin in tenant.settings.access.admins
+        for kind, name in (
+            [("User", admin.user), ("User", f"{OIDC_PREFIX}{admin.user}")]
+            if admin.user
+            else [("Group", f"{OIDC_PREFIX}{admin.group}")]
+        )
+    ]
+    binding = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": ADMINS_BINDING},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": subjects,
+    }
+    return Installation("tenantry-admins", _SYSTEM, manifests=(binding,)) if subjects else None
+
+
+def _add_ons(tenant: Tenant[Any]) -> Iterator[Installation]:
+    for name, each in tenant.settings.add_ons.items():
+        source = repositories(tenant).get(each.repository or "", ""), each.chart or "", each.version or ""
+        yield Installation(name, each.namespace or name, *source, each.values, tuple(each.manifests))
+
+
+def _built_in(tenant: Tenant[Any], name: str, values: dict[str, Any], own: BuiltIn) -> Installation:
+    version = own.version or _VERSIONS[name]
+    return Installation(name, _SYSTEM, repositories(tenant)[name], name, version, merged(values, own.values))
+
+
+def _load_balancer(cluster: ClusterPlan) -> Iterator[Installation]:
+    def manifest(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "apiVersion": "metallb.io/v1beta1",
+            "kind": kind,
+            "metadata": {"name": "tenantry"},
+            "spec": spec,
+        }
+
+    yield _built_in(cluster.tenant, "metallb", _METALLB, cluster.tenant.settings.metallb)
+    pool = manifest("IPAddressPool", {"addresses": ["-".join(map(str, cluster.load_balancers))]})
+    announcement = manifest("L2Advertisement", {"ipAddressPools": ["tenantry"]})
+    yield Installation("metallb-addresses", _SYSTEM, manifests=(pool, announcement))

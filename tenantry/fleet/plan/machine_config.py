@@ -1,0 +1,165 @@
+"""The patches that turn talosctl's generated config into one machine's."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tenantry.fleet.plan.cluster import ClusterPlan, Machine
+from tenantry.fleet.plan.schematic import Schematic
+from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch
+
+# A patch may not touch these: the promises rest on them. Each has the field to use instead, if any.
+RESERVED_PATHS = {
+    "machine.type": None,
+    "machine.token": None,
+    "machine.ca": None,
+    "machine.network.hostname": None,
+    "machine.install.image": "talos and extensions",
+    "machine.kubelet.extraArgs.cloud-provider": "ccm",
+    "machine.kubelet.extraArgs.provider-id": None,
+    "machine.kubelet.extraArgs.hostname-override": None,
+    "cluster.id": None,
+    "cluster.secret": None,
+    "cluster.token": None,
+    "cluster.ca": None,
+    "cluster.aggregatorCA": None,
+    "cluster.serviceAccount": None,
+    "cluster.secretboxEncryptionSecret": None,
+    "cluster.etcd.ca": None,
+    "cluster.controlPlane": "endpointNames",
+    "cluster.externalCloudProvider": "ccm",
+    "cluster.network.cni": "cni",
+    "cluster.network.podSubnets": "podSubnet",
+    "cluster.network.serviceSubnets": "serviceSubnet",
+}
+RESERVED_KINDS = ("HostnameConfig",)
+# The parts of `machine` that Talos changes in place. All of `cluster`, and every other document, is so too.
+_LIVE = {
+    *("ca", "acceptedCAs", "time", "certSANs", "install", "network", "sysfs", "sysctls", "logging"),
+    *("controlPlane", "kubelet", "kernel", "registries", "pods", "seccompProfiles"),
+    *("nodeAnnotations", "nodeLabels", "nodeTaints"),
+}
+
+
+def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
+    """In the order of applying, each as one document. JSON is YAML that needs no guessing of types."""
+    settings, pool = cluster.tenant.settings, cluster.tenant.pools[machine.pool]
+    documents = [
+        _identity(cluster, machine),
+        _document("HostnameConfig", auto="off", hostname=machine.name),
+        *_network(cluster, machine),
+        *_outside_services(cluster, settings),
+        _node_metadata(pool),
+        *(_control_plane(cluster, pool) if machine.is_control_plane else _worker(pool)),
+        *settings.patches,
+        *pool.patches,
+    ]
+    return [json.dumps(document, sort_keys=True, ensure_ascii=False) for document in documents]
+
+
+def endpoint_names(cluster: ClusterPlan) -> list[str]:
+    return list(dict.fromkeys([str(cluster.vip), *cluster.tenant.spec.endpoint_names]))
+
+
+def installer(cluster: ClusterPlan, machine: Machine) -> str:
+    settings = cluster.tenant.settings
+    return Schematic.of(settings.extensions).installer(
+        cluster.image_factory, machine.platform, settings.talos
+    )
+
+
+def needs_a_reboot(before: Sequence[str], after: Sequence[str]) -> bool:
+    """From two lists of patches. Talos has the last word, when it is given the config."""
+
+    def fixed(texts: Sequence[str]) -> object:
+        machines = (json.loads(text).get("machine") for text in texts)
+        parts = (
+            {key: each[key] for key in each.keys() - _LIVE} for each in machines if isinstance(each, dict)
+        )
+        return list(filter(None, parts))
+
+    return fixed(before) != fixed(after)
+
+
+def _document(kind: str, **fields: Any) -> Patch:
+    return {"apiVersion": "v1alpha1", "kind": kind, **fields}
+
+
+def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
+    settings = cluster.tenant.settings
+    kubelet: Patch = {"nodeIP": {"validSubnets": [f"{machine.address}/32"]}}
+    if machine.static:
+        # Any providerID of another form keeps a cloud controller from deleting the Node.
+        kubelet["extraArgs"] = {"provider-id": f"static://{cluster.tenant.name}/{machine.address}"}
+    network: Patch = {
+        "podSubnets": [str(settings.pod_subnet)],
+        "serviceSubnets": [str(settings.service_subnet)],
+    }
+    network |= {} if settings.cni == "flannel" else {"cni": {"name": "none"}}
+    external = {"externalCloudProvider": {"enabled": True}} if machine.under_ccm else {}
+    return {
+        "machine": {
+            "certSANs": endpoint_names(cluster),
+            "install": {"image": installer(cluster, machine)},
+            "kubelet": kubelet,
+        },
+        "cluster": {"network": network, **external},
+    }
+
+
+def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
+    if machine.link is None:
+        return
+    if machine.link.gateway:
+        yield _document(
+            "LinkConfig",
+            name=machine.link.name,
+            addresses=[{"address": f"{machine.address}/{cluster.subnet.prefixlen}"}],
+            routes=[{"gateway": str(machine.link.gateway)}],
+        )
+    if machine.is_control_plane:
+        yield _document("Layer2VIPConfig", name=str(cluster.vip), link=machine.link.name)
+
+
+def _outside_services(cluster: ClusterPlan, settings: ClusterSettings) -> Iterator[Patch]:
+    if settings.dns:
+        yield _document("ResolverConfig", nameservers=[{"address": str(each)} for each in settings.dns])
+    if settings.ntp:
+        yield _document("TimeSyncConfig", ntp={"servers": settings.ntp})
+    for registry, urls in sorted(settings.registry_mirrors.items()):
+        yield _document("RegistryMirrorConfig", name=registry, endpoints=[{"url": url} for url in urls])
+    if proxy := settings.proxy:
+        inside = [cluster.subnet, cluster.vip, settings.pod_subnet, settings.service_subnet]
+        direct = ["localhost", "127.0.0.1", *map(str, inside), ".svc", ".cluster.local", *proxy.no_proxy]
+        variables = {"http_proxy": proxy.http, "https_proxy": proxy.https, "no_proxy": ",".join(direct)}
+        yield {"machine": {"env": {name: value for name, value in variables.items() if value}}}
+
+
+def _node_metadata(pool: Nodes) -> Patch:
+    return {"machine": {"nodeLabels": pool.labels, "nodeAnnotations": pool.annotations}}
+
+
+def _control_plane(cluster: ClusterPlan, pool: Nodes) -> Iterator[Patch]:
+    schedulable = cluster.tenant.control_plane_is_schedulable
+    yield {
+        "machine": {"nodeTaints": {taint.key: f"{taint.value}:{taint.effect}" for taint in pool.taints}},
+        "cluster": {
+            "apiServer": {"certSANs": endpoint_names(cluster)},
+            "etcd": {"advertisedSubnets": [str(cluster.subnet)]},
+            "allowSchedulingOnControlPlanes": schedulable,
+        },
+    }
+    if cluster.tenant.settings.cni == "cilium":
+        yield {"cluster": {"proxy": {"disabled": True}}}
+    if oidc := cluster.tenant.settings.access.oidc:
+        yield {"cluster": {"apiServer": {"extraArgs": oidc.api_server_flags}}}
+    if schedulable:
+        label = "node.kubernetes.io/exclude-from-external-load-balancers"
+        yield {"machine": {"nodeLabels": {label: {"$patch": "delete"}}}}
+
+
+def _worker(pool: Nodes) -> Iterator[Patch]:
+    # A worker may not change its own taints, only register with them.
+    if pool.taints:
+        taints = [taint.model_dump() for taint in pool.taints]
+        yield {"machine": {"kubelet": {"extraConfig": {"registerWithTaints": taints}}}}

@@ -1,0 +1,27 @@
+"""Which versions a running cluster may be taken to."""
+
+from collections.abc import Collection, Iterator
+
+from tenantry.fleet.schema.values import Release
+
+# The Kubernetes 1.x minors that each Talos minor runs.
+KUBERNETES_MINORS = {(1, 12): range(30, 36), (1, 13): range(31, 37)}
+
+
+def refusals(
+    field: str, wanted: Release, running: Collection[Release], former: Release | None
+) -> Iterator[str]:
+    """An upgrade may be reverted while a node still runs the old version, or to `former` if none can say."""
+    oldest, newest = min(running), max(running)
+    if wanted[:2] > (oldest.major, oldest.minor + 1):
+        step = f"{oldest.major}.{oldest.minor + 1}"
+        yield f"`{field}` cannot go from {oldest} to {wanted}, which skips a minor; go to {step} first"
+    if wanted < newest and wanted not in {*running, former}:
+        yield f"`{field}` cannot go down from {newest} to {wanted}; put it back"
+
+
+def outrun(talos: Release, kubelets: Collection[Release]) -> Iterator[str]:
+    """Talos is upgraded first, so it must run the Kubernetes that is there."""
+    minors = KUBERNETES_MINORS.get(talos[:2])
+    if minors and (oldest := min(kubelets)).minor < minors[0]:
+        yield f"Talos {talos} does not run Kubernetes {oldest}; upgrade `kubernetes` first, by itself"

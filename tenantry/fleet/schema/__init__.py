@@ -1,0 +1,1 @@
+"""The models of fleet.yaml and of a tenant file."""

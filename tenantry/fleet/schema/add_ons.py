@@ -1,0 +1,116 @@
+"""What a tenant has installed in its cluster: its network plugin, load balancer and add-ons."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from tenantry.fleet.schema.values import DNS_LABEL, NAME_PATTERN, Model, Text, checked_url, matching
+
+# Pulumi reads a mapping with this key as one of its own objects, such as a file of the runner's.
+_PULUMIS_KEY = "4dabf18193072939515e22adb298388d"
+
+Label = Annotated[Text, matching(DNS_LABEL, "a name of lower-case letters, digits and inner hyphens")]
+ChartVersion = Annotated[Text, matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "an exact version, such as 1.2.3")]
+
+
+def _repository_url(text: str) -> str:
+    is_oci = text.startswith("oci://")
+    return (
+        checked_url(text.replace("oci", "https", 1)).replace("https", "oci", 1)
+        if is_oci
+        else checked_url(text)
+    )
+
+
+def _plain_values(values: dict[str, Any]) -> dict[str, Any]:
+    if _PULUMIS_KEY in json.dumps(values):
+        raise ValueError(f"{_PULUMIS_KEY} has a meaning to Pulumi; remove it")
+    return _without_a_secret(values)
+
+
+def _inline(manifest: Any) -> Any:
+    if isinstance(manifest, str):
+        raise ValueError("must be the object itself, and not the name of a file or a URL")
+    return manifest
+
+
+def _an_object(manifest: dict[str, Any]) -> dict[str, Any]:
+    metadata = manifest.get("metadata")
+    if not (
+        manifest.get("apiVersion")
+        and manifest.get("kind")
+        and isinstance(metadata, dict)
+        and metadata.get("name")
+    ):
+        raise ValueError("needs `apiVersion`, `kind` and `metadata.name`")
+    return _without_a_secret(manifest)
+
+
+def _without_a_secret(data: dict[str, Any]) -> dict[str, Any]:
+    def holds_one(value: Any) -> bool:
+        if isinstance(value, dict):
+            return bool(value.get("kind") == "Secret" and value.keys() & {"data", "stringData"}) or holds_one(
+                list(value.values())
+            )
+        return isinstance(value, list) and any(map(holds_one, value))
+
+    if holds_one(data):
+        raise ValueError("a secret is never written here; give it to the cluster by other means")
+    return data
+
+
+RepositoryUrl = Annotated[Text, AfterValidator(_repository_url)]
+Values = Annotated[dict[str, Any], AfterValidator(_plain_values)]
+
+
+class AddOn(Model):
+    repository: (
+        Annotated[Text, matching(NAME_PATTERN, "a name from fleet.yaml's `chartRepositories`")] | None
+    ) = None
+    chart: Label | None = None
+    version: ChartVersion | None = None
+    values: Values = Field(default_factory=dict)
+    manifests: list[Annotated[dict[str, Any], BeforeValidator(_inline), AfterValidator(_an_object)]] = Field(
+        default_factory=list
+    )
+    namespace: Label | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        of_a_chart = self.model_fields_set & {"repository", "chart", "version", "values"}
+        if bool(self.manifests) == bool(of_a_chart) or (
+            of_a_chart and not (self.repository and self.chart and self.version)
+        ):
+            raise ValueError("give either `repository`, `chart` and `version`, or `manifests`")
+        return self
+
+
+class BuiltIn(Model):
+    """A chart that Tenantry knows the values for."""
+
+    version: ChartVersion | None = None
+    values: Values = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Installation:
+    name: str
+    namespace: str
+    # All empty for manifests.
+    repository: str = ""
+    chart: str = ""
+    version: str = ""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    manifests: tuple[Mapping[str, Any], ...] = ()
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    def items() -> Iterator[tuple[str, Any]]:
+        for key, value in over.items():
+            both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+            yield key, merged(base[key], value) if both else value
+
+    return {**base, **dict(items())}

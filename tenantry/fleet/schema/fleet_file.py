@@ -1,0 +1,45 @@
+"""stacks/fleet.yaml, the operator's file. Each kind of site has a model of its own in fleet.sites."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.schema.add_ons import RepositoryUrl
+from tenantry.fleet.schema.backups import Backups
+from tenantry.fleet.schema.runner import RunnerSettings
+from tenantry.fleet.schema.tenant_file import ClusterSettings
+from tenantry.fleet.schema.values import Model, Name, Seconds, SecretRef, Text, matching, parse_seconds
+
+TIMEOUT_VARIABLE = "TENANTRY_TIMEOUT"
+
+Backend = Annotated[Text, matching(r"[a-z0-9]+://\S+", "a backend such as s3://bucket or file://./state")]
+
+
+class State(Model):
+    backend: Backend | None = None
+    passphrase: SecretRef | None = None
+
+
+class Management(Model):
+    kubeconfig: SecretRef
+
+
+class FleetFile(Model):
+    api_version: Literal["tenantry/v1"]
+    state: State = Field(default_factory=State)
+    management: Management | None = None
+    sites: dict[Name, dict[str, Any]]
+    defaults: ClusterSettings = Field(default_factory=ClusterSettings)
+    chart_repositories: dict[Name, RepositoryUrl] = Field(default_factory=dict)
+    backups: Backups = Field(default_factory=Backups)
+    runner: RunnerSettings = Field(default_factory=RunnerSettings)
+    ready_timeout: Seconds = 15 * 60
+
+    def timeout(self, override: str | None) -> int:
+        try:
+            return parse_seconds(override) if override else self.ready_timeout
+        except ValueError:
+            raise InputError(
+                f"The timeout {override!r} is not a time with a unit, such as 90s or 15m."
+            ) from None

@@ -1,0 +1,165 @@
+"""stacks/tenants/<name>.yaml. A tenant may write it, so nothing here reaches beyond its own cluster."""
+
+import re
+from ipaddress import IPv4Network
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from tenantry.fleet.schema.access import Access
+from tenantry.fleet.schema.add_ons import AddOn, BuiltIn
+from tenantry.fleet.schema.firewall import Openings
+from tenantry.fleet.schema.values import (
+    DNS_NAME,
+    GIB,
+    Address,
+    HostName,
+    LabelKey,
+    LabelValue,
+    Model,
+    Name,
+    Network,
+    Release,
+    Size,
+    Text,
+    Url,
+    Version,
+    Whole,
+    format_size,
+    matching,
+)
+
+CONTROL_PLANE = "cp"
+HIGHEST_ID = 99_999
+
+Patch = dict[str, Any]
+Extension = Annotated[Text, matching(r"siderolabs/[-a-z0-9]+", "an extension such as siderolabs/iscsi-tools")]
+Registry = Annotated[Text, matching(rf"\*|{DNS_NAME}(:[0-9]+)?", "a registry such as docker.io, or *")]
+ProxyException = Annotated[Text, matching(r"[-.*:/A-Za-z0-9]+", "a host, domain or network")]
+
+
+def location_of(pool: str) -> tuple[str, ...]:
+    return ("controlPlane",) if pool == CONTROL_PLANE else ("pools", pool)
+
+
+def _at_least(least: int) -> AfterValidator:
+    def check(size: int) -> int:
+        if size < least:
+            raise ValueError(f"Talos needs at least {format_size(least)} here")
+        return size
+
+    return AfterValidator(check)
+
+
+def _whole_gibibytes(size: int) -> int:
+    if size % GIB:
+        raise ValueError("must be a whole number of Gi")
+    return size
+
+
+def _keeps_quorum(count: int) -> int:
+    if count not in (1, 3, 5):
+        raise ValueError("must be 1, 3 or 5, so that etcd has a clear majority")
+    return count
+
+
+def _taint_fields(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if found := re.fullmatch(r"([^=:]+)(?:=([^:]*))?:(\w+)", value):
+        return {"key": found[1], "value": found[2] or "", "effect": found[3]}
+    raise ValueError(f"{value!r} is not a taint such as example.com/gpu=true:NoSchedule")
+
+
+class Taint(Model):
+    key: LabelKey
+    value: LabelValue = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class Nodes(Model):
+    count: Annotated[Whole, Field(ge=0, le=989)] = 1
+    cpu: Annotated[Whole, Field(ge=1, le=512)] = 2
+    memory: Annotated[Size, _at_least(GIB)] = 4 * GIB
+    disk: Annotated[Size, _at_least(10 * GIB), AfterValidator(_whole_gibibytes)] = 20 * GIB
+    labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    annotations: dict[LabelKey, Text] = Field(default_factory=dict)
+    taints: list[Annotated[Taint, BeforeValidator(_taint_fields, json_schema_input_type=str | Taint)]] = (
+        Field(default_factory=list)
+    )
+    patches: list[Patch] = Field(default_factory=list)
+    addresses: list[Address] | None = None
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        sized = sorted(self.model_fields_set & {"count", "cpu", "memory", "disk"})
+        if self.addresses is not None and sized:
+            raise ValueError(f"a pool of static machines takes no {', '.join(sized)}; make it two pools")
+        return self
+
+
+class ControlPlane(Nodes):
+    count: Annotated[Whole, AfterValidator(_keeps_quorum), WithJsonSchema({"enum": [1, 3, 5]})] = 1
+    memory: Annotated[Size, _at_least(2 * GIB)] = 4 * GIB
+    schedulable: bool | None = None
+
+    @model_validator(mode="after")
+    def _has_a_majority(self) -> Self:
+        if self.addresses is not None and len(self.addresses) not in (1, 3, 5):
+            raise ValueError("needs 1, 3 or 5 addresses, so that etcd has a clear majority")
+        return self
+
+
+class Pool(Nodes):
+    max_unavailable: Annotated[Whole, Field(ge=1)] = 1
+
+
+class Quota(Model):
+    cpu: Annotated[Whole, Field(ge=0)] | None = None
+    memory: Size | None = None
+    disk: Size | None = None
+
+
+class Proxy(Model):
+    http: Url | None = None
+    https: Url | None = None
+    no_proxy: list[ProxyException] = Field(default_factory=list)
+
+
+class ClusterSettings(Model):
+    """What fleet.yaml may set for every tenant, and a tenant for itself."""
+
+    # These defaults belong to tenantry/v1. Changing one would change running clusters.
+    talos: Version = Release(1, 12, 6)
+    kubernetes: Version = Release(1, 34, 3)
+    pod_subnet: Network = IPv4Network("10.244.0.0/16")
+    service_subnet: Network = IPv4Network("10.96.0.0/12")
+    ccm: bool | None = None
+    csi: bool | None = None
+    dns: list[Address] = Field(default_factory=list, max_length=8)
+    ntp: list[HostName] = Field(default_factory=list, max_length=8)
+    proxy: Proxy | None = None
+    registry_mirrors: dict[Registry, Annotated[list[Url], Field(min_length=1, max_length=4)]] = Field(
+        default_factory=dict, max_length=16
+    )
+    extensions: list[Extension] = Field(default_factory=list)
+    cni: Literal["flannel", "cilium", "none"] = "flannel"
+    cilium: BuiltIn = Field(default_factory=BuiltIn)
+    load_balancer: bool = False
+    metallb: BuiltIn = Field(default_factory=BuiltIn)
+    add_ons: dict[Name, AddOn] = Field(default_factory=dict, max_length=32)
+    access: Access = Field(default_factory=Access)
+    rotation: LabelValue = ""
+    patches: list[Patch] = Field(default_factory=list)
+
+
+class TenantFile(ClusterSettings):
+    api_version: Literal["tenantry/v1"] = "tenantry/v1"
+    id: Annotated[Whole, Field(ge=1, le=HIGHEST_ID)]
+    site: Name
+    control_plane: ControlPlane = Field(default_factory=ControlPlane)
+    pools: dict[Name, Pool] = Field(default_factory=dict, max_length=64)
+    retired: list[HostName] = Field(default_factory=list, max_length=1000)
+    quota: Quota = Field(default_factory=Quota)
+    endpoint_names: list[HostName] = Field(default_factory=list)
+    firewall: Openings = Field(default_factory=Openings)

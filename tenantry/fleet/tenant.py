@@ -1,0 +1,111 @@
+"""One tenant, with everything that the two files say about it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, wraps
+from itertools import count, islice
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+from tenantry.fleet.document import Document
+from tenantry.fleet.errors import Fault
+from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, TenantFile
+
+if TYPE_CHECKING:
+    from tenantry.sites.interface import Site
+
+S = TypeVar("S", bound="Site", covariant=True)
+T = TypeVar("T")
+
+
+def worked_out_once(work: Callable[["Tenant[Any]"], T]) -> Callable[["Tenant[Any]"], T]:
+    """For what follows from the text of a tenant's two files, wherever they were read from."""
+
+    @wraps(work)
+    def remembered(tenant: "Tenant[Any]") -> T:
+        if work not in tenant.worked_out:
+            tenant.worked_out[work] = work(tenant)
+        return cast(T, tenant.worked_out[work])
+
+    return remembered
+
+
+@dataclass(frozen=True)
+class Tenant(Generic[S]):
+    name: str
+    spec: TenantFile
+    document: Document
+    site: S
+    fleet: FleetFile
+    fleet_document: Document
+    # What it shares with another tenant's file. That stops a newcomer, but not a tenant that is live.
+    clashes: tuple[Fault, ...] = ()
+    # From a pull request. No address that its files give is dialled.
+    is_unreviewed: bool = False
+    # Shared with later readings of the same two files.
+    worked_out: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
+
+    @cached_property
+    @worked_out_once
+    def settings(self) -> ClusterSettings:
+        defaults, own = self.fleet.defaults, self.spec
+        admins = [*defaults.access.admins, *own.access.admins]
+        added_up = {
+            "patches": [*defaults.patches, *own.patches],
+            "add_ons": defaults.add_ons | own.add_ons,
+            "access": defaults.access.overridden_by(own.access).model_copy(update={"admins": admins}),
+        }
+        return defaults.overridden_by(own).model_copy(update=added_up)
+
+    @property
+    def has_ccm(self) -> bool:
+        return (
+            self.site.has_controllers and self.fleet.management is not None and self.settings.ccm is not False
+        )
+
+    @property
+    def has_csi(self) -> bool:
+        return self.has_ccm and self.settings.csi is not False
+
+    @property
+    def pools(self) -> dict[str, Nodes]:
+        """Every group of nodes: the control plane first, then by name."""
+        return {CONTROL_PLANE: self.spec.control_plane, **dict(sorted(self.spec.pools.items()))}
+
+    @property
+    def virtual_pools(self) -> dict[str, Nodes]:
+        static = self.static_pools
+        return {name: pool for name, pool in self.pools.items() if name not in static}
+
+    @property
+    def static_pools(self) -> dict[str, Nodes]:
+        return {name: pool for name, pool in self.pools.items() if pool.addresses is not None}
+
+    @property
+    def virtual_nodes(self) -> dict[str, str]:
+        """The pool of each virtual node, by the node's name."""
+        retired = set(self.spec.retired)
+
+        def names(pool: str) -> Iterator[str]:
+            every = (f"{self.name}-{pool}-{number}" for number in count(1))
+            return (node for node in every if node not in retired)
+
+        return {
+            node: name
+            for name, pool in self.virtual_pools.items()
+            for node in islice(names(name), pool.count)
+        }
+
+    def pool_of(self, node: str) -> str:
+        """By its name, so also for one that has left."""
+        return node.removeprefix(f"{self.name}-").rpartition("-")[0]
+
+    def total(self, size: str) -> int:
+        """The cpu, memory or disk of all its VMs."""
+        return sum(pool.count * int(getattr(pool, size)) for pool in self.virtual_pools.values())
+
+    @property
+    def control_plane_is_schedulable(self) -> bool:
+        if self.spec.control_plane.schedulable is not None:
+            return self.spec.control_plane.schedulable
+        return not any(p.count if p.addresses is None else p.addresses for p in self.spec.pools.values())

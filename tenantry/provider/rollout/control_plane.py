@@ -1,0 +1,189 @@
+"""The control plane: bootstrapped once, then changed node by node, with etcd healthy before and after."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from tenantry.clients.talos.node import Change, Service, Stage
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import TenantryError
+from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
+from tenantry.provider.rollout.node_operations import Treatment
+from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+
+_AWAITS_CLUSTER = "Preparing"
+_GAVE_UP = "failed to build initial etcd cluster"
+
+
+class ControlPlane:
+    def __init__(self, steps: Steps, nodes: Sequence[Target], kubernetes: KubernetesNodes) -> None:
+        self._steps = steps
+        self._nodes = nodes
+        self._kubernetes = kubernetes
+        # Those that are leaving, but still vote and hold the data.
+        self._outgoing: list[Target] = []
+        self._bootstrap_sent = False
+        self._rebooted: set[str] = set()
+
+    def bootstrap_once(self, snapshot: Path | None = None) -> list[str]:
+        """A second bootstrap would split the cluster, and a node knows only its own disk. So ask all."""
+        try:
+            services = in_parallel(lambda target: target.node.etcd(), self._nodes)
+        except TemporaryError:
+            return ["etcd has not started: every control-plane node must be up first"]
+        try:
+            if not self._bootstrap_sent and {service.state for service in services} == {_AWAITS_CLUSTER}:
+                self._steps.progress(f"bootstrapping {self._nodes[0].name}")
+                self._nodes[0].power.note_birth()
+                self._nodes[0].node.recover(snapshot) if snapshot else self._nodes[0].node.bootstrap()
+                self._bootstrap_sent = True
+            return self._faults(self._nodes)
+        except TemporaryError as error:
+            return [str(error)]
+
+    def expel_the_dead(self, leaving: Sequence[Target]) -> None:
+        """etcd takes no new member while one is down, and each counts against its majority."""
+        addresses = {each.spec.address for each in self._nodes}
+        leaving = [each for each in leaving if each.spec.address not in addresses]
+        self._outgoing = [
+            each
+            for each, is_well in zip(
+                leaving, in_parallel(lambda each: each.has_healthy_etcd(), leaving), strict=True
+            )
+            if is_well
+        ]
+
+        def expel(dead: Target) -> None:
+            peer = next((each for each in (*self._nodes, *self._outgoing) if each.has_healthy_etcd()), None)
+            if peer is None:
+                raise TemporaryError(
+                    "no member is healthy. If the quorum is lost for good, use `tenantry restore`"
+                )
+            self._expel(dead, peer)
+
+        for each in leaving:
+            if each not in self._outgoing:
+                self._steps.retry(f"{each.name} was not taken out of etcd", partial(expel, each))
+
+    def join(self, due: Sequence[Target]) -> list[Target]:
+        """Returns those that had joined before."""
+        stages = [self._steps.retry(f"{target.name} did not answer", target.node.stage) for target in due]
+        joining = [target for target, stage in zip(due, stages, strict=True) if stage is Stage.MAINTENANCE]
+        members = [target for target in (*self._nodes, *self._outgoing) if target not in joining]
+        if not members:
+            raise TenantryError(
+                "Every control-plane machine is new, so none holds the cluster's data. Tenantry will not "
+                "start an empty cluster in its place: use `tenantry restore`, or destroy the tenant."
+            )
+        for target in joining:
+            self._await_health(members, f"before {target.name} could join")
+            self._steps.progress(f"joining {target.name}")
+            self._steps.configure_new([target], first=lambda new: self._clear_predecessor(new, members[0]))
+            members.append(target)
+            self._await_health(members, f"after {target.name} joined")
+        return [target for target in due if target not in joining]
+
+    def treat(self, targets: Sequence[Target], treatment: Treatment) -> None:
+        """A node that is unhealthy goes first, since its change may be the cure. The others must be well."""
+        self._steps.restart_clock()
+        needs = dict(
+            zip((each.name for each in targets), in_parallel(treatment.needed, targets), strict=True)
+        )
+        # Before any other is begun come those that a killed run may have left on their way back.
+        for target in sorted(
+            targets,
+            key=lambda each: (
+                each.has_healthy_etcd(),
+                self._kubernetes.serves(each),
+                needs[each.name] is not Change.NONE,
+            ),
+        ):
+            if needs[target.name] is not Change.NONE:
+                others = [each for each in (*self._nodes, *self._outgoing) if each.name != target.name]
+                self._await_health(others, f"before {target.name} could be changed")
+                if needs[target.name] is Change.REBOOT and self._kubernetes.has_somewhere_to_drain_to():
+                    self._kubernetes.drain(target)
+                treatment.apply(target)
+            self._await_health(self._nodes, f"after {target.name} was changed")
+            self._kubernetes.await_return(target, as_configured=treatment.sets_config)
+            self._kubernetes.put_in_service(target)
+
+    def healthy_member(self) -> Target:
+        self._await_health(self._nodes, "for a snapshot")
+        return self._nodes[0]
+
+    def wipe(self) -> None:
+        """For a restore. A member that is left would go on with the data that it has."""
+
+        def stage_of(target: Target) -> Stage:
+            target.power.switch_on(target.spec)
+            return self._steps.retry(
+                f"Nothing was wiped, since {target.name} did not answer", target.node.stage
+            )
+
+        def wipe_one(target: Target) -> None:
+            boot = self._steps.retry(f"{target.name} did not answer", target.node.boot_id)
+            self._steps.progress(f"wiping etcd on {target.name}")
+            self._steps.retry(f"{target.name} was not wiped", target.node.wipe_data)
+            self._steps.await_reboot(target, boot)
+
+        stages = in_parallel(stage_of, self._nodes)
+        in_parallel(
+            wipe_one,
+            [each for each, stage in zip(self._nodes, stages, strict=True) if stage is Stage.CONFIGURED],
+        )
+
+    def remove(self, leaving: Target) -> None:
+        self._await_health(self._nodes, f"before {leaving.name} could leave")
+        if any(each.spec.address == leaving.spec.address for each in self._nodes):
+            return  # its member was cleared when its successor joined
+        self._outgoing = [each for each in self._outgoing if each.name != leaving.name]
+        self._steps.progress(f"taking {leaving.name} out of etcd")
+        with suppress(TemporaryError):  # it is down, or has left already; the next step settles both
+            leaving.node.leave_etcd()
+        self._steps.retry(f"{leaving.name} did not leave etcd", lambda: self._expel(leaving, self._nodes[0]))
+        self._await_health(self._nodes, f"after {leaving.name} left")
+
+    def _revive(self, target: Target, service: Service) -> None:
+        """After half an hour without a cluster to join, Talos gives up until its next boot."""
+        if service.state == "Failed" and _GAVE_UP in service.last_event and target.name not in self._rebooted:
+            self._steps.progress(f"rebooting {target.name}, which had given up waiting for etcd")
+            target.node.reboot()
+            self._rebooted.add(target.name)
+
+    def _clear_predecessor(self, target: Target, peer: Target) -> None:
+        self._expel(target, peer)
+        self._kubernetes.forget(target)
+
+    def _expel(self, target: Target, peer: Target) -> None:
+        for member in peer.node.members():
+            if target.spec.address in member.addresses:
+                peer.node.remove_member(member)
+
+    def _await_health(self, nodes: Sequence[Target], moment: str) -> None:
+        self._steps.restart_clock()
+        self._steps.wait(f"etcd was not healthy {moment}", lambda: self._faults(nodes))
+
+    def _faults(self, nodes: Sequence[Target]) -> list[str]:
+        services = in_parallel(lambda target: target.node.etcd(), nodes)
+        faults = []
+        for target, service in zip(nodes, services, strict=True):
+            self._revive(target, service)
+            if not service.healthy:
+                faults.append(
+                    f"etcd on {target.name} is not healthy: {service.state} {service.last_event}".strip()
+                )
+        if faults or not nodes:
+            return faults
+        voters = {
+            address
+            for member in nodes[0].node.members()
+            if not member.learner
+            for address in member.addresses
+        }
+        return [
+            f"{each.name} is not yet a voting member of etcd"
+            for each in nodes
+            if each.spec.address not in voters
+        ]

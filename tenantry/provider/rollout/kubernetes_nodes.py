@@ -1,0 +1,130 @@
+"""The steps of a rollout that go through the Kubernetes API."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+
+from tenantry.clients.kubernetes.node_admin import NodeUpkeep
+from tenantry.clients.talos.node import release_in
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
+from tenantry.provider.rollout.steps import Steps, Target
+
+_SERVERS = {
+    "kube-apiserver": "apiServer",
+    "kube-controller-manager": "controllerManager",
+    "kube-scheduler": "scheduler",
+}
+
+
+class KubernetesNodes:
+    def __init__(
+        self, steps: Steps, at_vip: NodeUpkeep, at_address: Callable[[str], NodeUpkeep], *, is_new: bool
+    ) -> None:
+        """A cluster that `is_new` may get its network plugin only after the rollout."""
+        self._steps = steps
+        self.api = at_vip
+        self._at_address = at_address
+        self._is_new = is_new
+
+    def await_api(self) -> None:
+        self._steps.retry("The Kubernetes API did not answer at the VIP", self.api.require_serving)
+
+    def states(self) -> dict[str, NodeState]:
+        return self._steps.retry("The Kubernetes API did not answer at the VIP", self.api.nodes)
+
+    def serves(self, member: Target) -> bool:
+        with suppress(TemporaryError), self._at_address(member.spec.address) as own:
+            own.require_serving()
+            return True
+        return False
+
+    def has_somewhere_to_drain_to(self) -> bool:
+        with suppress(TemporaryError):
+            return sum(node.ready for node in self.api.nodes().values()) > 1
+        return False
+
+    def absent(self, names: Collection[str]) -> list[str]:
+        with suppress(TemporaryError):
+            return [
+                f"Node {name} has its config, but has not registered"
+                for name in sorted({*names} - {*self.api.nodes()})
+            ]
+        return []
+
+    def is_its_kubelet(self, target: Target, version: str) -> bool:
+        return release_in(version) == release_in(target.image_of("machine", "kubelet"))
+
+    def await_return(self, target: Target, *, as_configured: bool) -> None:
+        """Talos answers long before the node is of any use again."""
+
+        def faults() -> list[str]:
+            if target.spec.control_plane:
+                with self._at_address(target.spec.address) as own:
+                    own.require_serving()
+                    if stale := list(self._stale_servers(own, target, as_configured)):
+                        return stale
+            node = self.api.node(target.name)
+            if not (
+                node
+                and (node.ready or (self._is_new and node.lacks_network))
+                and node.boot_id == target.node.boot_id()
+            ):
+                return [f"Node {target.name} is not Ready"]
+            if as_configured and not self.is_its_kubelet(target, node.kubelet):
+                return [f"Node {target.name} still has kubelet {node.kubelet}"]
+            return []
+
+        self._steps.wait(f"{target.name} did not come back", faults)
+
+    def drain(self, target: Target) -> None:
+        self._steps.restart_clock()
+        self._steps.progress(f"draining {target.name}")
+        self._steps.wait(f"{target.name} was not drained", lambda: self.api.drain(target.name))
+
+    def await_detachment(self, target: Target) -> None:
+        """Only a kubelet can say that a volume is unmounted. Those of a dead node come loose with its VM."""
+
+        def faults() -> list[str]:
+            node = self.api.node(target.name)
+            attached = self.api.attached_to(target.name) if node and node.ready else []
+            return [f"volume {name} is still attached: see the CSI controller" for name in attached]
+
+        self._steps.wait(f"The volumes of {target.name} were not detached", faults)
+
+    def put_in_service(self, target: Target) -> None:
+        """A kubelet sets a worker's taints, and the CCM's, only when it first registers."""
+        spec = target.spec
+
+        def apply() -> None:
+            add, remove = ([], []) if spec.control_plane else (list(spec.taints), list(target.former_taints))
+            if not spec.under_ccm:
+                remove.append(UNINITIALIZED)
+            elif (node := self.api.node(target.name)) and not node.provider_id:
+                add.append({"key": UNINITIALIZED, "value": "true", "effect": "NoSchedule"})
+            self.api.put_in_service(target.name, add, remove)
+
+        self._steps.retry(f"Node {target.name} was not updated", apply)
+
+    def forget(self, target: Target) -> None:
+        self.api.delete_node(target.name)
+
+    def sync_manifests(self, member: Target) -> None:
+        """Talos only makes what is missing, so kube-proxy, CoreDNS and Flannel would stay old."""
+        self._steps.restart_clock()
+        self._steps.progress("applying the bootstrap manifests")
+        self._steps.retry(
+            "The bootstrap manifests were not applied",
+            lambda: self.api.apply(member.node.bootstrap_manifests()),
+        )
+
+    def _stale_servers(self, own: NodeUpkeep, target: Target, as_configured: bool) -> Iterator[str]:
+        """A patch can switch off all but the API server."""
+        wanted = target.node.static_pods()
+        for name in sorted({"kube-apiserver", *(wanted.keys() & _SERVERS)}):
+            pod = wanted.get(name)
+            is_rendered = pod and (
+                not as_configured
+                or pod["spec"]["containers"][0]["image"] == target.image_of("cluster", _SERVERS[name])
+            )
+            if not (pod and is_rendered and own.runs_static_pod(target.name, pod)):
+                yield f"{name} on {target.name} is not ready with its new config"

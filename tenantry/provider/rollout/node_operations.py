@@ -1,0 +1,76 @@
+"""What can be done to a node that is in the cluster. The control plane and the workers decide when."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from tenantry.clients.talos.node import Change
+from tenantry.fleet.errors import TenantryError
+from tenantry.provider.rollout.steps import Steps, Target
+
+
+class Treatment(Protocol):
+    # Whether the node then runs the Kubernetes of its config.
+    sets_config: ClassVar[bool]
+
+    def needed(self, target: Target) -> Change:
+        """From what is live, so that a run which was killed is finished by the next."""
+
+    def apply(self, target: Target) -> None: ...
+
+
+@dataclass(frozen=True)
+class Reconfiguration:
+    """Its config, and its size."""
+
+    sets_config: ClassVar[bool] = True
+    steps: Steps
+
+    def needed(self, target: Target) -> Change:
+        change = self.steps.retry(f"{target.name} did not answer", target.pending_change)
+        return Change.REBOOT if target.power.is_outdated(target.spec) else change
+
+    def apply(self, target: Target) -> None:
+        steps, node, heading = self.steps, target.node, f"{target.name} did not take its new config"
+        boot = steps.retry(heading, node.boot_id)
+        steps.progress(f"configuring {target.name}")
+        if steps.retry(heading, lambda: node.configure(target.config)) is Change.REBOOT:
+            steps.await_reboot(target, boot)
+        if target.power.is_outdated(target.spec):
+            steps.resize(target)
+
+
+@dataclass(frozen=True)
+class TalosUpgrade:
+    sets_config: ClassVar[bool] = False
+    steps: Steps
+
+    def needed(self, target: Target) -> Change:
+        return (
+            Change.NONE
+            if self.steps.retry(f"{target.name} did not answer", lambda: _runs_it(target))
+            else Change.REBOOT
+        )
+
+    def apply(self, target: Target) -> None:
+        steps, node, spec = self.steps, target.node, target.spec
+
+        def begin() -> str | None:
+            boot = node.boot_id()
+            if _runs_it(target):
+                return None
+            node.upgrade(spec.installer)
+            return boot
+
+        steps.progress(f"upgrading {target.name} to Talos {spec.talos}")
+        if boot := steps.retry(f"{target.name} did not accept {spec.installer}", begin):
+            steps.await_reboot(target, boot)
+        if self.needed(target) is not Change.NONE:
+            raise TenantryError(
+                f"{target.name} came back with the Talos that it had: the new one did not boot, and it "
+                "rolled back. No other node was begun. See its console, or put the version back."
+            )
+
+
+def _runs_it(target: Target) -> bool:
+    installed = target.node.installed()
+    return (str(installed.talos), installed.schematic) == (target.spec.talos, target.spec.schematic)

@@ -1,0 +1,52 @@
+"""One node, as the rollout is told of it."""
+
+from typing import Self
+
+from tenantry.fleet.plan.cluster import ClusterPlan, Machine, Size
+from tenantry.fleet.plan.machine_config import installer, patches
+from tenantry.fleet.plan.schematic import Schematic
+from tenantry.provider.resource import Part
+
+
+class NodeSpec(Part):
+    address: str
+    identity: str
+    control_plane: bool
+    platform: str
+    kubernetes: str
+    talos: str
+    schematic: str
+    installer: str
+    under_ccm: bool
+    pool: str
+    max_unavailable: int
+    # For a static machine, empty and zero. Pulumi would drop a None, which then shows as a change.
+    handle: str
+    size: Size
+    taints: list[dict[str, str]]
+    patches: list[str]
+
+    @property
+    def software(self) -> tuple[str, str, str]:
+        return self.talos, self.schematic, self.kubernetes
+
+    @classmethod
+    def of(cls, cluster: ClusterPlan, machine: Machine) -> Self:
+        settings, pool = cluster.tenant.settings, cluster.tenant.pools[machine.pool]
+        return cls(
+            address=str(machine.address),
+            identity=machine.identity,
+            control_plane=machine.is_control_plane,
+            platform=machine.platform,
+            kubernetes=str(settings.kubernetes),
+            talos=str(settings.talos),
+            schematic=Schematic.of(settings.extensions).id,
+            installer=installer(cluster, machine),
+            pool=machine.pool,
+            max_unavailable=getattr(pool, "max_unavailable", 1),
+            handle=machine.handle,
+            size=machine.size,
+            under_ccm=machine.under_ccm,
+            taints=[taint.model_dump() for taint in pool.taints],
+            patches=patches(cluster, machine),
+        )

@@ -1,0 +1,123 @@
+"""The order of one rollout: who joins, is changed and leaves when."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from tenantry.clients.talos.node import Change, Stage
+from tenantry.clients.waiting import WARNING, TemporaryError
+from tenantry.provider.rollout.control_plane import ControlPlane
+from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
+from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
+from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+from tenantry.provider.rollout.upgrade import Upgrade
+from tenantry.provider.rollout.workers import Workers
+
+
+class Procedure:
+    def __init__(self, steps: Steps, nodes: KubernetesNodes, wanted: Sequence[Target]) -> None:
+        self.steps, self.nodes, self._wanted = steps, nodes, wanted
+        self.control_plane = ControlPlane(steps, _members(wanted), nodes)
+        self._workers = Workers(steps, nodes)
+
+    def make_room(self, leaving: Sequence[Target]) -> None:
+        """A static machine that moves to another pool leaves under its old name first."""
+        needed = {each.spec.address for each in self._wanted}
+        self._remove([each for each in leaving if each.spec.address in needed and each.is_there()])
+
+    def change(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
+        self.control_plane.expel_the_dead(_members(leaving))
+        self.control_plane.treat(self.control_plane.join(_members(due)), Reconfiguration(self.steps))
+        self.steps.restart_clock()
+        self.nodes.await_api()
+        self.finish(self._workers.join(_others(due)), due, leaving)
+
+    def finish(self, to_treat: Sequence[Target], due: Sequence[Target], leaving: Sequence[Target]) -> None:
+        self.control_plane.treat(_members(to_treat), Reconfiguration(self.steps))
+        self.nodes.await_api()
+        self._workers.treat(_others(to_treat), Reconfiguration(self.steps))
+        in_parallel(self.nodes.put_in_service, due)
+        self._remove(leaving)
+        self._renew_static([each for each in due if not each.spec.handle])
+        self.nodes.await_api()
+
+    def _renew_static(self, machines: Sequence[Target]) -> None:
+        """One that was used before has Talos on its disk, and so installs none."""
+        upgrade = TalosUpgrade(self.steps)
+        stale = [
+            each
+            for each, need in zip(machines, in_parallel(upgrade.needed, machines), strict=True)
+            if need is not Change.NONE
+        ]
+        self.control_plane.treat(_members(stale), upgrade)
+        self._workers.treat(_others(stale), upgrade)
+
+    def prepare_upgrade(self, due: Sequence[Target], leaving: Sequence[Target]) -> list[Target]:
+        """Talos upgrades no etcd that has two members or a dead one, so the control plane is settled first.
+
+        A new worker waits, since its kubelet would be ahead of the API. Returns those that have joined.
+        """
+        self.control_plane.expel_the_dead(_members(leaving))
+        members = self.control_plane.join(_members(due))
+        self._remove(_members(leaving))
+        workers = _others(due)
+        stages = in_parallel(
+            lambda each: self.steps.retry(f"{each.name} did not answer", each.node.stage), workers
+        )
+        return [
+            *members,
+            *(each for each, stage in zip(workers, stages, strict=True) if stage is Stage.CONFIGURED),
+        ]
+
+    def upgrade(
+        self, targets: Sequence[Target], take_snapshot: Callable[[], None], *, is_revert: bool
+    ) -> None:
+        if targets:
+            Upgrade(self.steps, self.control_plane, self._workers, take_snapshot, is_revert).run(targets)
+
+    def restore(self, snapshot: Path) -> None:
+        members, api = _members(self._wanted), self.nodes.api
+        self.control_plane.wipe()
+        self.steps.restart_clock()
+        self.steps.configure_new(members, then=partial(self.control_plane.bootstrap_once, snapshot))
+        # The snapshot has the Nodes of its own time, of which some were other machines.
+        states = self.nodes.states()
+        same = {
+            each.name
+            for each in _others(self._wanted)
+            if each.name in states
+            and (not each.spec.handle or states[each.name].machine == each.spec.identity)
+        }
+        for name in states.keys() - same:
+            self.steps.retry(f"Node {name} was not deleted", partial(api.delete_node, name))
+        for each in members:
+            self.steps.retry(f"{each.name} did not restart its kubelet", each.node.restart_kubelet)
+        in_parallel(self._reconnect, _others(self._wanted))
+        in_parallel(self.nodes.put_in_service, self._wanted)
+        # The backup may be from before an upgrade.
+        self.nodes.sync_manifests(members[0])
+
+    def _reconnect(self, worker: Target) -> None:
+        """Its kubelet remembers a later state than the cluster now has, and registers only when it starts."""
+        try:
+            if worker.node.stage() is Stage.CONFIGURED:
+                worker.node.restart_kubelet()
+        except TemporaryError as error:
+            self.steps.progress(f"{WARNING}{error}. If it does not rejoin, reboot it.")
+
+    def _remove(self, leaving: Sequence[Target]) -> None:
+        # Dead members go before live ones, whose leaving could cost etcd its majority.
+        for target in sorted(leaving, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
+            self.nodes.drain(target)
+            self.nodes.await_detachment(target)
+            if target.spec.control_plane:
+                self.control_plane.remove(target)
+            self._workers.retire(target)
+
+
+def _members(targets: Sequence[Target]) -> list[Target]:
+    return [each for each in targets if each.spec.control_plane]
+
+
+def _others(targets: Sequence[Target]) -> list[Target]:
+    return [each for each in targets if not each.spec.control_plane]

@@ -1,0 +1,52 @@
+"""Takes a cluster's nodes to other versions, in the order that Kubernetes allows.
+
+Talos goes first, since an old one may refuse a new Kubernetes. Then come the control plane's servers, and
+only when all of those are new, any kubelet. A revert takes the kubelets back first.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tenantry.clients.talos.node import release_in
+from tenantry.provider.rollout.control_plane import ControlPlane
+from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
+from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+from tenantry.provider.rollout.workers import Workers
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    steps: Steps
+    control_plane: ControlPlane
+    workers: Workers
+    take_snapshot: Callable[[], None]
+    is_revert: bool
+
+    def run(self, targets: Sequence[Target]) -> None:
+        """What is left afterwards is an ordinary change of config."""
+        steps = self.steps
+        steps.restart_clock()
+        found = in_parallel(
+            lambda each: steps.retry(f"{each.name} did not answer", each.node.installed), targets
+        )
+        live = {target.name: each for target, each in zip(targets, found, strict=True)}
+        members = [each for each in targets if each.spec.control_plane]
+        workers = [each for each in targets if not each.spec.control_plane]
+        kubelets = {each.name: release_in(each.image_of("machine", "kubelet")) for each in targets}
+
+        goes_back = any(live[each.name].kubelet > kubelets[each.name] for each in targets)
+        if goes_back:
+            self.workers.treat(workers, Reconfiguration(steps))
+            self.control_plane.treat(members, Reconfiguration(steps))
+        # A revert may be the cure for an etcd that cannot give a snapshot.
+        elif not self.is_revert:
+            self.take_snapshot()
+        self.control_plane.treat(members, TalosUpgrade(steps))
+        self.workers.treat(workers, TalosUpgrade(steps))
+        if (
+            not goes_back
+            and len(members) > 1
+            and any(live[each.name].kubelet < kubelets[each.name] for each in members)
+        ):
+            held = [each.with_kubelet(live[each.name].kubelet_image) for each in members]
+            self.control_plane.treat(held, Reconfiguration(steps))

@@ -1,0 +1,77 @@
+"""Workers: changed together where nothing restarts, and otherwise `maxUnavailable` of a pool at a time."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from tenantry.clients.talos.node import Change, Stage
+from tenantry.clients.waiting import WARNING, TemporaryError
+from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
+from tenantry.provider.rollout.node_operations import Treatment
+from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+
+
+class Workers:
+    def __init__(self, steps: Steps, nodes: KubernetesNodes) -> None:
+        self._steps = steps
+        self._nodes = nodes
+
+    def join(self, due: Sequence[Target]) -> list[Target]:
+        """Returns those that had joined before."""
+        self._steps.restart_clock()
+        # A Node of a new machine's name is a predecessor's, and carries its providerID.
+        return self._steps.configure_new(due, first=self._nodes.forget, absent=self._nodes.absent)
+
+    def treat(self, targets: Sequence[Target], treatment: Treatment) -> None:
+        if not targets:
+            return
+        needs = dict(
+            zip((each.name for each in targets), in_parallel(treatment.needed, targets), strict=True)
+        )
+        states = self._nodes.states()
+
+        def was_begun(target: Target) -> bool:
+            return target.name in states and states[target.name].is_drained
+
+        def restarts(target: Target) -> bool:
+            kubelet = states[target.name].kubelet if target.name in states else None
+            is_new_kubelet = (
+                needs[target.name] is Change.LIVE
+                and kubelet
+                and not self._nodes.is_its_kubelet(target, kubelet)
+            )
+            return needs[target.name] is Change.REBOOT or was_begun(target) or bool(is_new_kubelet)
+
+        def cycle(target: Target) -> None:
+            if needs[target.name] is Change.REBOOT:
+                self._nodes.drain(target)
+            if needs[target.name] is not Change.NONE:
+                treatment.apply(target)
+            self._nodes.await_return(target, as_configured=treatment.sets_config)
+            self._nodes.put_in_service(target)
+
+        in_parallel(
+            treatment.apply,
+            [each for each in targets if needs[each.name] is Change.LIVE and not restarts(each)],
+        )
+        # What a killed run left drained counts against `maxUnavailable`, so it is finished first.
+        line = sorted(filter(restarts, targets), key=lambda each: (not was_begun(each), each.spec.pool))
+        for _, group in groupby(line, lambda each: each.spec.pool):
+            pool = list(group)
+            for first in range(0, len(pool), size := pool[0].spec.max_unavailable):
+                self._steps.restart_clock()
+                in_parallel(cycle, pool[first : first + size])
+
+    def retire(self, target: Target) -> None:
+        """Reset first, or its kubelet could register the Node again."""
+        try:
+            if target.node.stage() is Stage.CONFIGURED and target.node.hostname() == target.name:
+                target.node.reset_for_reuse()
+                self._steps.wait(
+                    f"{target.name} was not reset",
+                    lambda: [f"{target.name} still runs"] if target.is_there() else [],
+                )
+        except TemporaryError as error:
+            self._steps.progress(
+                f"{WARNING}{error}. It was not reset, so its disk may hold the cluster's keys."
+            )
+        self._steps.retry(f"Node {target.name} was not deleted", lambda: self._nodes.forget(target))

@@ -1,0 +1,20 @@
+"""The resources of a Talos cluster, whatever kind of site it runs on."""
+
+from tenantry.provider.talos.credentials import Kubeconfig, Talosconfig
+from tenantry.provider.talos.rollout import Rollout
+from tenantry.provider.talos.roster import Roster
+from tenantry.provider.talos.schematic import Schematic
+from tenantry.provider.talos.secrets import Secrets
+from tenantry.provider.talos.software import Software
+from tenantry.provider.talos.static_machines import StaticMachines
+
+__all__ = [
+    "Kubeconfig",
+    "Rollout",
+    "Roster",
+    "Schematic",
+    "Secrets",
+    "Software",
+    "StaticMachines",
+    "Talosconfig",
+]

@@ -1,0 +1,56 @@
+"""Client certificates. Any `up` in the last third of their year renews them."""
+
+from abc import abstractmethod
+from datetime import UTC, datetime
+from typing import Self
+
+from pydantic import SecretStr
+
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.clients.waiting import Progress
+from tenantry.fleet.plan.cluster import LIFETIME, RENEWED_WITHIN
+from tenantry.provider.resource import Resource
+from tenantry.provider.wire import Properties
+
+
+class _Credential(Resource):
+    secrets: SecretStr
+    cluster: str
+    content: SecretStr = SecretStr("")
+    expires: str = ""
+
+    @abstractmethod
+    def _issue(self, secrets: ClusterSecrets, expires: datetime) -> str: ...
+
+    @property
+    def identifier(self) -> str:
+        return self.cluster
+
+    def outdated(self, inputs: Properties) -> list[str]:
+        return (
+            ["expires"] if datetime.fromisoformat(self.expires) - datetime.now(UTC) < RENEWED_WITHIN else []
+        )
+
+    def create(self, progress: Progress) -> Self:
+        expires = datetime.now(UTC).replace(microsecond=0) + LIFETIME
+        content = self._issue(ClusterSecrets(self.secrets.get_secret_value()), expires)
+        return self.having(content=SecretStr(content), expires=expires.isoformat())
+
+
+class Kubeconfig(_Credential):
+    type_token = "tenantry:talos:Kubeconfig"
+    endpoint: str
+    user: str
+    groups: list[str]
+
+    def _issue(self, secrets: ClusterSecrets, expires: datetime) -> str:
+        return secrets.kubeconfig(self.cluster, self.endpoint, self.user, self.groups, expires)
+
+
+class Talosconfig(_Credential):
+    type_token = "tenantry:talos:Talosconfig"
+    # The control plane's own addresses: the VIP is gone just when Talos is needed most.
+    endpoints: list[str]
+
+    def _issue(self, secrets: ClusterSecrets, expires: datetime) -> str:
+        return secrets.talosconfig(self.cluster, self.endpoints, expires)

@@ -1,0 +1,64 @@
+"""What a change to the roster means for each node. Nodes with the same fate share a line."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from tenantry.fleet.plan.effects import Effect
+from tenantry.fleet.plan.machine_config import needs_a_reboot
+from tenantry.fleet.schema.values import format_size
+from tenantry.provider.rollout.node_spec import NodeSpec
+
+
+def effects(before: Mapping[str, NodeSpec], after: Mapping[str, NodeSpec]) -> list[Effect]:
+    fates: dict[Effect, list[str]] = defaultdict(list)
+    for name in sorted({*before, *after}):
+        for fate in _fates(before.get(name), after.get(name)):
+            fates[fate].append(name)
+    members = [name for name, spec in after.items() if spec.control_plane]
+    if len(members) == 1 and members[0] in before and any(_reboots(before[members[0]], after[members[0]])):
+        fates[Effect("the cluster has no API while its one control-plane node reboots", True)] = members
+    return [Effect(f"{fate.text}: {', '.join(names)}", fate.disrupts) for fate, names in fates.items()]
+
+
+def _fates(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect]:
+    if old is None or new is None:
+        if old:
+            etcd = "taken out of etcd, " * old.control_plane
+            yield Effect(f"drained, {etcd}and {'deleted' if old.handle else 'wiped for reuse'}", True)
+        else:
+            yield Effect(
+                "joins the control plane" if new and new.control_plane else "joins as a worker", False
+            )
+    elif old.identity != new.identity:
+        yield Effect("replaced by a new machine", True)
+    else:
+        pace = "one at a time" if new.max_unavailable == 1 else f"{new.max_unavailable} at a time"
+        found = [Effect(f"rebooted {pace}, for {cause}", True) for cause in _reboots(old, new)]
+        if old.kubernetes != new.kubernetes:
+            found.append(Effect(f"Kubernetes goes from {old.kubernetes} to {new.kubernetes}, {pace}", True))
+        yield from found or [Effect("reconfigured without a reboot", False)] * (old.patches != new.patches)
+        for taint in (
+            each for each in new.taints if each["effect"] == "NoExecute" and each not in old.taints
+        ):
+            yield Effect(f"pods that do not tolerate {taint['key']} are evicted", True)
+
+
+def _reboots(old: NodeSpec, new: NodeSpec) -> Iterator[str]:
+    if old.talos != new.talos:
+        yield f"Talos {new.talos}, from {old.talos}"
+    elif old.schematic != new.schematic:
+        yield "other extensions"
+    if old.size != new.size:
+        sizes = (
+            ("cpu", "vCPUs", str),
+            ("memory", "of memory", format_size),
+            ("disk", "of disk", format_size),
+        )
+        changed = [
+            f"{show(getattr(new.size, field))} {unit} (from {show(getattr(old.size, field))})"
+            for field, unit, show in sizes
+            if getattr(old.size, field) != getattr(new.size, field)
+        ]
+        yield ", ".join(changed) or "other virtual hardware"
+    if needs_a_reboot(old.patches, new.patches):
+        yield "its config"

@@ -1,0 +1,210 @@
+"""Brings a whole cluster's nodes to their configs, in a safe order.
+
+It is one resource because Pulumi deletes last and in parallel, and cannot tell a scale-down from a
+destroy. Its update therefore sees the nodes that leave, and its delete does nothing. Every step
+starts from what is live, so a run that was killed is finished by the next.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
+from typing import Self
+
+from pydantic import Field, SecretStr
+
+from tenantry.clients.backups import Shelf
+from tenantry.clients.kubernetes.node_admin import NodeUpkeep
+from tenantry.clients.talos.config import Generator
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.clients.waiting import WARNING, Progress
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.fleet.schema.backups import Backups
+from tenantry.provider.resource import Resource
+from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
+from tenantry.provider.rollout.power import power_for
+from tenantry.provider.rollout.procedure import Procedure
+from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+from tenantry.provider.talos.roster import Entry
+from tenantry.provider.wire import Properties
+
+
+class Rollout(Resource):
+    type_token = "tenantry:talos:Rollout"
+    advisory = ("timeout", "backups", "restore_from", "releases")
+    steady = ("bootstrapped",)
+
+    secrets: SecretStr
+    cluster: str
+    endpoint: str
+    contract: str
+    # From the roster.
+    nodes: dict[str, Entry]
+    power: dict[str, str]
+    timeout: int
+    backups: str
+    # The backup that this one run restores, if any.
+    restore_from: str
+    is_from_a_backup: bool
+    # Those that are installed in the cluster afterwards, by namespace and name.
+    releases: list[tuple[str, str]]
+    bootstrapped: bool = False
+    # The nodes whose live config or size differed at the last refresh.
+    drifted: list[str] = Field(default_factory=list)
+    # When the wait for new nodes began. The readiness gate goes on with the same deadline.
+    waiting_since: float = 0
+
+    @property
+    def identifier(self) -> str:
+        return self.cluster
+
+    def outdated(self, inputs: Properties) -> list[str]:
+        return ["drifted"] * bool(self.drifted) + ["restore_from"] * bool(inputs["restore_from"])
+
+    def create(self, progress: Progress) -> Self:
+        if self.is_from_a_backup and not self.restore_from:
+            raise TenantryError(
+                "Its CAs are from a backup whose restore did not end. Run: tenantry restore --force"
+            )
+        wanted, leaving = self._targets()
+        edited = [each for each in wanted if self.nodes[each.name].software_revision]
+        with self._procedure(wanted, progress, is_new=True) as run:
+            _switch_on(wanted)
+            run.make_room(leaving)
+            if self.restore_from:
+                self._restore(run)
+                # The state has none of them, and Helm would refuse their names.
+                for namespace, name in self.releases:
+                    run.steps.retry(
+                        "Helm's records stayed",
+                        partial(run.nodes.api.forget_release, namespace, name, altogether=True),
+                    )
+                run.change(wanted, leaving)
+            else:
+                resumed = run.steps.configure_new(
+                    wanted, then=run.control_plane.bootstrap_once, absent=run.nodes.absent
+                )
+                run.upgrade(edited, lambda: None, is_revert=False)
+                run.finish(
+                    resumed, [each for each in wanted if each in resumed or not each.spec.handle], leaving
+                )
+        return self.having(bootstrapped=True, waiting_since=run.steps.started)
+
+    def update(self, before: Self, progress: Progress) -> Self:
+        """A node with nothing due is left alone, so one that is down holds up no change to the others."""
+        changed = {name for name, entry in self.nodes.items() if entry != before.nodes.get(name)}
+        wanted, unwanted = self._targets()
+        due = [target for target in wanted if target.name in {*changed, *before.drifted}]
+        leaving = [target for target in unwanted if target.name in changed]
+
+        def is_upgraded(name: str) -> bool:
+            earlier = before.nodes.get(name)
+            return self.nodes[name].software_revision != (earlier.software_revision if earlier else 0)
+
+        upgraded = [each for each in due if is_upgraded(each.name)]
+        with self._procedure(wanted, progress, is_new=False) as run:
+            _switch_on(due)
+            if self.restore_from:
+                self._restore(run)
+            run.make_room(leaving)
+            if not upgraded:
+                run.change(due, leaving)
+                return self.having(waiting_since=run.steps.started)
+            joined = run.prepare_upgrade(due, leaving)
+            is_revert = all(
+                each.name in before.nodes and before.nodes[each.name].spec.software == each.spec.software
+                for each in upgraded
+                if each in joined
+            )
+            run.upgrade(
+                [each for each in upgraded if each in joined],
+                lambda: self._snapshot(run),
+                is_revert=is_revert,
+            )
+            run.change(due, [each for each in leaving if not each.spec.control_plane])
+            run.nodes.sync_manifests(run.control_plane.healthy_member())
+        return self.having(waiting_since=run.steps.started)
+
+    def read(self) -> Self:
+        targets, _ = self._targets()
+        verdicts = in_parallel(Target.has_drifted, targets)
+        drifted = [
+            target.name
+            for target, verdict in zip(targets, verdicts, strict=True)
+            if verdict or (verdict is None and target.name in self.drifted)
+        ]
+        return self.having(drifted=drifted)
+
+    @cached_property
+    def _secrets(self) -> ClusterSecrets:
+        return ClusterSecrets(self.secrets.get_secret_value())
+
+    @property
+    def _shelf(self) -> Shelf:
+        return Shelf(Backups.model_validate_json(self.backups), self.cluster)
+
+    def _restore(self, run: Procedure) -> None:
+        with self._shelf.opened(self.restore_from) as backup:
+            if backup.secrets.fingerprint != self._secrets.fingerprint:
+                raise TenantryError(
+                    f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
+                )
+            run.restore(backup.snapshot)
+        others = []
+        with suppress(TenantryError):  # a warning is not worth a restore
+            others = sorted(run.nodes.api.releases() - {*self.releases})
+        if others:
+            names = ", ".join(map("/".join, others))
+            run.steps.progress(
+                f"{WARNING}these Helm releases came back, and are not in the files: {names}. "
+                "If one is an add-on that was removed since, `helm uninstall` it"
+            )
+
+    def _snapshot(self, run: Procedure) -> None:
+        """Once for each upgrade, so that its retries do not push out the one from before it."""
+        occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
+        lately = [
+            each for each in self._shelf.contents() if datetime.now(UTC) - each.taken < timedelta(days=1)
+        ]
+        if not any(
+            each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup") for each in lately
+        ):
+            name = self._shelf.take(run.control_plane.healthy_member().node, self._secrets, occasion)
+            run.steps.progress(f"saved {self._shelf}/{name}")
+
+    def _targets(self) -> tuple[list[Target], list[Target]]:
+        """Those that are wanted, and those that are not."""
+        power = power_for(self.cluster, self.power)
+
+        def target(name: str) -> Target:
+            entry, secrets = self.nodes[name], self._secrets
+            generator = Generator(secrets, self.cluster, self.endpoint, self.contract, entry.spec.kubernetes)
+            return Target(
+                entry.spec, entry.former_taints, secrets.node(name, entry.spec.address), generator, power
+            )
+
+        wanted = {name for name in self.nodes if self.nodes[name].wanted}
+        return list(map(target, sorted(wanted))), list(map(target, sorted(self.nodes.keys() - wanted)))
+
+    @contextmanager
+    def _procedure(
+        self, wanted: Sequence[Target], progress: Progress, *, is_new: bool
+    ) -> Iterator[Procedure]:
+        steps, tomorrow = Steps(self.timeout, progress), datetime.now(UTC) + timedelta(days=1)
+
+        def client(server: str) -> NodeUpkeep:
+            return NodeUpkeep(
+                self._secrets.kubeconfig(self.cluster, server, "tenantry", ["system:masters"], tomorrow)
+            )
+
+        with client(self.endpoint) as api:
+            nodes = KubernetesNodes(
+                steps, api, lambda address: client(f"https://{address}:{API_PORT}"), is_new=is_new
+            )
+            yield Procedure(steps, nodes, wanted)
+
+
+def _switch_on(targets: Sequence[Target]) -> None:
+    """A killed run may have left one switched off, halfway through a resize."""
+    in_parallel(lambda each: each.power.switch_on(each.spec), targets)

@@ -1,0 +1,22 @@
+"""A set of system extensions, made known to the Image Factory."""
+
+from typing import Self
+
+from tenantry.clients.talos import image_factory
+from tenantry.clients.waiting import Progress
+from tenantry.fleet.plan import schematic
+from tenantry.provider.resource import Resource
+
+
+class Schematic(Resource):
+    type_token = "tenantry:talos:Schematic"
+    factory: str
+    extensions: list[str]
+
+    @property
+    def identifier(self) -> str:
+        return schematic.Schematic.of(self.extensions).id
+
+    def create(self, progress: Progress) -> Self:
+        image_factory.register(self.factory, schematic.Schematic.of(self.extensions))
+        return self

@@ -1,0 +1,44 @@
+"""Wipes a tenant's static machines when it is destroyed. No site deletes those."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+from pydantic import Field, SecretStr
+
+from tenantry.clients.talos.node import Stage
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.clients.waiting import WARNING, Progress, TemporaryError
+from tenantry.provider.resource import Resource
+
+
+class StaticMachines(Resource):
+    type_token = "tenantry:talos:StaticMachines"
+    secrets: SecretStr
+    addresses: list[str]
+    # Those that were once listed too: the run that removed one may have failed.
+    earlier: list[str] = Field(default_factory=list)
+
+    @property
+    def identifier(self) -> str:
+        return "static"
+
+    def create(self, progress: Progress) -> Self:
+        return self
+
+    def update(self, before: Self, progress: Progress) -> Self:
+        return self.having(earlier=sorted({*before.earlier, *before.addresses} - {*self.addresses}))
+
+    def delete(self, progress: Progress) -> None:
+        secrets = ClusterSecrets(self.secrets.get_secret_value())
+
+        def wipe(address: str) -> None:
+            """Only a machine of this cluster accepts its certificate."""
+            try:
+                if (node := secrets.node(address, address)).stage() is Stage.CONFIGURED:
+                    node.reset_for_reuse()
+            except TemporaryError as error:
+                if address in self.addresses:
+                    progress(f"{WARNING}{error}. It was not reset, so its disk may hold the cluster's keys.")
+
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(wipe, [*self.addresses, *self.earlier]))

@@ -1,0 +1,212 @@
+"""Starts, finds, steers and stops a sandbox, from another process."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import psutil
+from filelock import FileLock
+
+from tenantry.sandbox.faults import Fault
+from tenantry.sandbox.record import CONTROL_PORT, FACTORY_PORT, Folder, Options, Record, SandboxError, lives
+
+_START_SECONDS = 180
+_STOP_SECONDS = 15
+
+_FLEET = """\
+# `tenantry sandbox up` writes this file each time, since each sandbox has addresses of its own.
+apiVersion: tenantry/v1
+{management}sites:
+  dc1:
+    kind: proxmox
+    endpoint: {record.endpoint}
+    token: {{env: PROXMOX_VE_API_TOKEN}}
+    caFile: pve-root-ca.pem
+    imageFactory: http://{record.address}:{factory_port}
+    vmidBase: 100000
+    images: local
+    bootDisks: local-lvm
+    volumes: {{type: dir, path: "/srv/tenants/{{tenant}}"}}
+    network: {{bridge: vmbr0, cidr: {record.subnet}, prefix: 24, vlanBase: 1000}}
+    firewall: {{isolate: true}}
+# Stand-ins, so that nothing is downloaded.
+chartRepositories: {{cilium: "{charts}", metallb: "{charts}", sandbox: "{charts}"}}
+backups: {{folder: ../run/backups}}
+defaults: {{talos: 1.12.6, kubernetes: 1.34.3, dns: [{resolver}]}}
+"""
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    folder: Folder
+    record: Record
+
+    @classmethod
+    def find(cls, root: Path) -> Self | None:
+        """The sandbox that runs in this folder, if one does."""
+        folder = Folder(root.absolute())
+        try:
+            record = Record.model_validate_json(folder.record.read_text())
+        except (OSError, ValueError):
+            return None
+        return cls(folder, record) if record.process else None
+
+    @classmethod
+    def start(cls, root: Path, options: Options, programs: Sequence[Path]) -> Self:
+        folder = Folder(root.absolute())
+        try:
+            _claim(folder)
+            with FileLock(folder.root / ".lock"):
+                if cls.find(root):
+                    raise SandboxError(
+                        f"A sandbox already runs in {root}. Stop it with: tenantry sandbox down"
+                    )
+                sandbox = cls._launch(folder, options, programs)
+            management = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n" * options.management
+            record = sandbox.record
+            fleet = _FLEET.format(
+                management=management,
+                record=record,
+                factory_port=FACTORY_PORT,
+                resolver=record.subnet[53],
+                charts=f"http://{record.address}:{FACTORY_PORT}/charts",
+            )
+            (folder.fleet / "fleet.yaml").write_text(fleet)
+        except OSError as error:
+            raise SandboxError(f"Cannot start a sandbox in {root}: {error.strerror}.") from None
+        return sandbox
+
+    @classmethod
+    def _launch(cls, folder: Folder, options: Options, programs: Sequence[Path]) -> Self:
+        shutil.rmtree(folder.run, ignore_errors=True)
+        folder.run.mkdir(0o700)
+        (folder.run / "state").mkdir()
+        (folder.fleet / "tenants").mkdir(parents=True, exist_ok=True)
+        # Nothing that runs in there needs a secret or a proxy of the user's.
+        environment = {
+            name: os.environ[name] for name in ("HOME", "PYTHONPATH", "TMPDIR") if name in os.environ
+        }
+        with folder.log.open("w") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "tenantry.sandbox", folder.root, options.model_dump_json()],
+                env={**environment, "PATH": os.pathsep.join(map(str, programs))},
+                cwd=folder.run,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        deadline = time.monotonic() + _START_SECONDS
+        try:
+            while not (sandbox := cls.find(folder.root)):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    last_words = folder.log.read_text().strip().rpartition("\n")[2]
+                    raise SandboxError(f"The sandbox did not start. {last_words} (see {folder.log})")
+                time.sleep(0.1)
+        except BaseException:
+            with suppress(psutil.NoSuchProcess):
+                _end(psutil.Process(process.pid))
+            raise
+        return sandbox
+
+    def stop(self) -> None:
+        if process := self.record.process:
+            _end(process)
+        shutil.rmtree(self.folder.run / "disks", ignore_errors=True)
+
+    def set_up(self, script: str) -> None:
+        """Run `site-setup`'s commands, and keep the tokens that they print."""
+        files = self.folder.preview_token, self.folder.provisioner_token
+        for file, issued in zip(files, map(json.loads, self.as_root(script).splitlines()), strict=True):
+            file.write_text(f"{issued['full-tokenid']}={issued['value']}")
+
+    def environment(self) -> dict[str, str]:
+        folder, record = self.folder, self.record
+        management = {"MANAGEMENT_KUBECONFIG": str(folder.kubeconfig)} if record.options.management else {}
+        proxied = any(
+            os.environ.get(name) for name in ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
+        )
+        direct = filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), str(record.subnet)])
+        return {
+            "PROXMOX_VE_ENDPOINT": record.endpoint,
+            "PROXMOX_VE_API_TOKEN": folder.provisioner_token.read_text(),
+            "SANDBOX_PREVIEW_TOKEN": folder.preview_token.read_text(),
+            "SANDBOX_ADMIN_TOKEN": record.admin_token,
+            "TENANTRY_SANDBOX": str(folder.root),
+            "TENANTRY_FLEET": str(folder.fleet),
+            "PULUMI_BACKEND_URL": f"file://{folder.run / 'state'}",
+            # Always the same, so that a Pulumi.TENANT.yaml from an earlier sandbox still opens.
+            "PULUMI_CONFIG_PASSPHRASE": "tenantry-sandbox",
+            **management,
+            **(dict.fromkeys(["no_proxy", "NO_PROXY"], ",".join(direct)) if proxied else {}),
+        }
+
+    def inject(self, fault: Fault) -> None:
+        self._ask("POST", "faults", fault.model_dump_json())
+
+    def clear_faults(self) -> None:
+        self._ask("DELETE", "faults")
+
+    def as_root(self, script: str) -> str:
+        return self._ask("POST", "root", script)
+
+    def add_machine(self, address: str) -> None:
+        self._ask("POST", "machines", address)
+
+    def connects(self, sender: str, dest: str, port: int, protocol: str = "tcp", source: str = "") -> bool:
+        """Only worked out: nothing is dialled. `source` is an address that the sender claims to have."""
+        question = json.dumps([sender, source or sender, dest, protocol, port])
+        return bool(json.loads(self._ask("POST", "connections", question)))
+
+    def _ask(self, method: str, path: str, body: str = "") -> str:
+        url, headers = (
+            f"http://{self.record.address}:{CONTROL_PORT}/{path}",
+            {"Authorization": self.record.control_token},
+        )
+        request = urllib.request.Request(url, body.encode(), headers, method=method)
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                request, timeout=60
+            ) as reply:
+                return str(reply.read().decode())
+        except urllib.error.HTTPError as error:
+            raise SandboxError(error.read().decode()) from None
+        except OSError as error:
+            raise SandboxError(f"The sandbox does not answer ({error}); see {self.folder.log}.") from None
+
+
+def _claim(folder: Folder) -> None:
+    if not folder.marker.exists() and (folder.fleet.exists() or folder.run.exists()):
+        raise SandboxError(
+            f"{folder.root} has a stacks or run folder that no sandbox made. Choose another --dir."
+        )
+    folder.root.mkdir(parents=True, exist_ok=True)
+    folder.marker.touch()
+
+
+def _end(process: psutil.Process) -> None:
+    """Its children die with it in any case."""
+    with suppress(psutil.NoSuchProcess):
+        family = [process, *process.children(recursive=True)]
+        process.terminate()
+        if not _have_ended(family):
+            process.kill()
+            _have_ended(family)
+
+
+def _have_ended(processes: list[psutil.Process]) -> bool:
+    deadline = time.monotonic() + _STOP_SECONDS
+    while any(map(lives, processes)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    psutil.wait_procs(processes, timeout=0)
+    return not any(map(lives, processes))

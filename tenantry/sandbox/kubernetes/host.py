@@ -1,0 +1,55 @@
+"""What a kubelet and its pods know of the machine under them."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.kubernetes.logs import ContainerLog
+
+
+@dataclass(frozen=True)
+class Hardware:
+    address: str
+    uuid: str
+    serial: str
+    cpus: int
+    memory: int
+    # The WWNs of the disks that are plugged in at this moment.
+    disks: Callable[[], set[str]]
+    # Whether a connection gets through, by its source, destination, protocol and port.
+    connects: Callable[[str, str, str, int], bool]
+    may_send_from: Callable[[str], bool] = lambda _: True
+
+    def reaches(self, address: str, port: int, protocol: str = "tcp") -> bool:
+        return self.connects(self.address, address, protocol, port)
+
+
+@dataclass
+class Host:
+    name: str
+    hardware: Hardware
+    boot_id: str
+    logs: Path
+    # A namespace's NetworkPolicies, which the network plugin reads with rights of its own.
+    network_policies: Callable[[str], Awaitable[list[Json]]]
+    # What listens on each Unix socket, by its path on the host.
+    sockets: dict[str, Any] = field(default_factory=dict)
+    # The CSI node plugins that have registered, by driver.
+    drivers: dict[str, Any] = field(default_factory=dict)
+    volumes_in_use: dict[str, set[str]] = field(default_factory=dict)
+    container_logs: dict[str, ContainerLog] = field(default_factory=dict)
+
+    def logger(self, name: str) -> Callable[[str], None]:
+        """A line that repeats the one before it is dropped."""
+        last = [""]
+
+        def log(line: str) -> None:
+            if line != last[0]:
+                last[0] = line
+                self.logs.mkdir(parents=True, exist_ok=True)
+                with (self.logs / f"{name}.log").open("a") as file:
+                    print(line, file=file)
+
+        return log

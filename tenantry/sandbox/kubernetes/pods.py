@@ -1,0 +1,156 @@
+"""One pod on a kubelet: its volumes, then its containers, which restart with a back-off."""
+
+import asyncio
+import re
+import time
+from typing import NoReturn
+
+from tenantry.sandbox import background
+from tenantry.sandbox.kubernetes import volumes
+from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, now, persistently
+from tenantry.sandbox.kubernetes.containers import Container, ExitError, Programs, Sandbox
+from tenantry.sandbox.kubernetes.host import Host
+from tenantry.sandbox.kubernetes.logs import ContainerLog
+
+_LONGEST_BACK_OFF_SECONDS = 30
+
+
+class Pod:
+    def __init__(self, pod: Json, client: Client, host: Host, programs: Programs) -> None:
+        metadata = pod["metadata"]
+        self._client = client
+        self._programs = programs
+        self._shared = Sandbox(pod, host, client.login.server)
+        self._path = f"{CORE}/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        self._log_name = f"pods_{metadata['namespace']}_{metadata['name']}"
+        self._log = host.logger(self._log_name)
+        self._started = now()
+        self._changed = asyncio.Event()
+        self._statuses: dict[str, Json] = {
+            each["name"]: {"name": each["name"], "image": each["image"], "imageID": "", "restartCount": 0}
+            for each in pod["spec"]["containers"]
+        }
+        for name in self._statuses:
+            self._set(name, {"waiting": {"reason": "ContainerCreating"}})
+        self._task = background.start(self._run())
+
+    async def sync(self, pod: Json) -> None:
+        if "deletionTimestamp" in pod["metadata"]:
+            await self.stop()
+            await self._client.delete(f"{self._path}?gracePeriodSeconds=0")
+        elif any(
+            each["type"] == "Ready" and each["status"] != str(self._is_ready) for each in _conditions(pod)
+        ):
+            self._changed.set()
+
+    async def stop(self) -> None:
+        await background.stop(self._task)
+        volumes.release(self._shared.host, self._shared.pod["metadata"]["uid"])
+
+    @property
+    def _is_ready(self) -> bool:
+        return all(status["ready"] for status in self._statuses.values())
+
+    async def _run(self) -> NoReturn:
+        async with background.running(self._report()):
+            await persistently(self._set_up_volumes, self._log)
+            async with background.running(*map(self._keep_running, self._shared.pod["spec"]["containers"])):
+                await background.forever()
+
+    async def _set_up_volumes(self) -> bool:
+        shared = self._shared
+        for source in shared.pod["spec"].get("volumes", ()):
+            if source["name"] not in shared.volumes:
+                shared.volumes[source["name"]] = await volumes.set_up(
+                    self._client, shared.host, shared.pod, source
+                )
+        return True
+
+    async def _keep_running(self, spec: Json) -> NoReturn:
+        name, status = spec["name"], self._statuses[spec["name"]]
+        host, metadata = self._shared.host, self._shared.pod["metadata"]
+        to_file = host.logger(f"{self._log_name}_{name}")
+        kept = host.container_logs[f"{metadata['namespace']}/{metadata['name']}/{name}"] = ContainerLog()
+
+        def log(line: str) -> None:
+            kept.current.append((time.time(), line))
+            to_file(line)
+
+        container = Container(spec, self._shared, log)
+        while True:
+            kept.current.clear()
+            self._set(name, {"running": {"startedAt": (started := now())}})
+            ending = await self._run_once(container)
+            container.log(str(ending))
+            kept.previous = kept.current.copy()
+            tells = spec.get("terminationMessagePolicy") == "FallbackToLogsOnError" and ending.code
+            reason = "Error" if ending.code else "Completed"
+            ended = {"exitCode": ending.code, "startedAt": started, "finishedAt": now(), "reason": reason}
+            status["lastState"] = {"terminated": {**ended, "message": str(ending) if tells else ""}}
+            self._set(name, {"waiting": {"reason": "CrashLoopBackOff"}})
+            await asyncio.sleep(min(2 ** status["restartCount"], _LONGEST_BACK_OFF_SECONDS))
+            status["restartCount"] += 1
+
+    async def _run_once(self, container: Container) -> ExitError:
+        program = self._programs.get(re.split("[:@]", container.spec["image"].rpartition("/")[2])[0])
+        if program is None:
+            await background.forever()
+        tasks = [asyncio.ensure_future(program(container)), asyncio.create_task(self._probe(container.spec))]
+        try:
+            await next(asyncio.as_completed(tasks))
+        except ExitError as error:
+            return error
+        except Exception as error:
+            background.log.exception("A simulated container crashed")
+            return ExitError(f"panic: {error!r}", 2)
+        finally:
+            await background.stop(*tasks)
+        return ExitError("", 0)
+
+    async def _probe(self, spec: Json) -> NoReturn:
+        probe, failures = spec.get("livenessProbe", {}), 0
+        if "httpGet" not in probe:
+            await background.forever()
+        await asyncio.sleep(probe.get("initialDelaySeconds", 0))
+        while failures < probe["failureThreshold"]:
+            answers = self._shared.ports.get(probe["httpGet"]["port"]) == probe["httpGet"]["scheme"]
+            failures = 0 if answers else failures + 1
+            await asyncio.sleep(probe["periodSeconds"])
+        raise ExitError("Liveness probe failed: connection refused", 137)
+
+    def _set(self, name: str, state: Json) -> None:
+        self._statuses[name].update(state=state, ready="running" in state, started="running" in state)
+        self._changed.set()
+
+    async def _report(self) -> NoReturn:
+        while True:
+            await self._changed.wait()
+            await asyncio.sleep(0.1)
+            self._changed.clear()
+            try:
+                await self._client.patch(
+                    f"{self._path}/status", {"status": self._status()}, "strategic-merge"
+                )
+            except KubernetesError as error:
+                self._log(str(error))
+                self._changed.set()
+                await asyncio.sleep(1)
+
+    def _status(self) -> Json:
+        statuses = list(self._statuses.values())
+        holds = {"Initialized": True, "ContainersReady": self._is_ready, "Ready": self._is_ready}
+        return {
+            "phase": "Running"
+            if all(each["started"] or "lastState" in each for each in statuses)
+            else "Pending",
+            "startTime": self._started,
+            "hostIP": self._shared.host.hardware.address,
+            "containerStatuses": statuses,
+            "conditions": [
+                {"type": k, "status": str(on), "lastTransitionTime": now()} for k, on in holds.items()
+            ],
+        }
+
+
+def _conditions(pod: Json) -> list[Json]:
+    return list(pod["status"].get("conditions", ()))

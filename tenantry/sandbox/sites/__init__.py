@@ -1,0 +1,1 @@
+"""The simulators of each kind of site."""

@@ -1,0 +1,181 @@
+"""The cluster-wide lists, the hosts and their tasks. What a caller may not see is silently left out."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Reversible
+from typing import Any
+
+from tenantry.sandbox.sites.proxmox.calls import Call
+from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has
+from tenantry.sandbox.sites.proxmox.datacenter import HOST_CPUS, HOST_MEMORY, Datacenter, Task
+from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter
+from tenantry.sandbox.sites.proxmox.guests import Vm
+from tenantry.sandbox.sites.proxmox.routing import route
+from tenantry.sandbox.sites.proxmox.storage import GIB, Storage
+
+Row = dict[str, Any]
+
+_TASKS_LISTED = 25
+
+
+@route("GET /version", AnyLogin())
+def version(call: Call) -> Any:
+    return {"version": call.site.release, "release": call.site.release.rpartition(".")[0], "repoid": "0" * 16}
+
+
+@route("GET /cluster/resources", AnyLogin(), "type:vm|storage|node|sdn")
+def resources(call: Call) -> Any:
+    kinds = {"pool": _pools, "vm": _vms, "node": _hosts, "storage": _storages}
+    return [row for kind, rows in kinds.items() if call.get("type", kind) == kind for row in rows(call)]
+
+
+@route("GET /cluster/status", Has("/", "Sys.Audit"))
+def status(call: Call) -> Any:
+    site = call.site
+    hosts: list[Row] = [
+        {
+            "type": "node",
+            "id": f"node/{name}",
+            "name": name,
+            "ip": str(ip),
+            "online": int(site.is_online(name)),
+        }
+        for name, ip in site.addresses.items()
+    ]
+    cluster = {"type": "cluster", "id": "cluster", "name": "sandbox", "quorate": int(site.has_quorum)}
+    return [cluster, *hosts] if len(hosts) > 1 else hosts
+
+
+@route("GET /cluster/nextid", AnyLogin(), "vmid:vmid")
+def next_id(call: Call) -> Any:
+    if call.get("vmid") in call.site.vms:
+        raise bad_parameter("vmid", f"VM {call['vmid']} already exists")
+    return str(call.get("vmid") or next(vmid for vmid in itertools.count(100) if vmid not in call.site.vms))
+
+
+@route("GET /cluster/ha/groups", Has("/", "Sys.Audit"))
+def ha_groups(call: Call) -> Any:
+    if call.site.major >= 9:
+        raise ApiError("cannot index groups: ha groups have been migrated to rules")
+    return []
+
+
+@route("GET /nodes", AnyLogin())
+def list_hosts(call: Call) -> Any:
+    return list(_hosts(call))
+
+
+@route("GET /cluster/tasks", AnyLogin())
+def list_tasks(call: Call) -> Any:
+    def row(task: Task) -> Row:
+        _, host, _, _, started, kind, subject, *_ = task.upid.split(":")
+        ending = {"endtime": int(started, 16), "status": task.work.result()} if task.work.done() else {}
+        return {
+            "upid": task.upid,
+            "node": host,
+            "type": kind,
+            "id": subject,
+            "user": task.owner.partition("!")[0],
+            **ending,
+        }
+
+    rows = map(row, _recent(call.site.tasks.values()))
+    return (
+        list(rows)
+        if call.may("/", "Sys.Audit")
+        else [each for each in rows if each["user"] == call.principal]
+    )
+
+
+@route("GET /nodes/{node}/tasks/{upid}/status", AnyLogin())
+def task_status(call: Call) -> Any:
+    task = _task(call)
+    outcome = {"status": "stopped", "exitstatus": task.work.result()} if task.work.done() else {}
+    return {"upid": task.upid, "node": call["node"], "user": task.owner, "status": "running", **outcome}
+
+
+@route("GET /nodes/{node}/tasks/{upid}/log", AnyLogin(), "start:int limit:int")
+def task_log(call: Call) -> Any:
+    work = _task(call).work
+    if not work.done():
+        return []
+    return [{"n": 1, "t": "TASK OK" if work.result() == "OK" else f"TASK ERROR: {work.result()}"}]
+
+
+def vm_row(site: Datacenter, vm: Vm) -> Row:
+    row = {"id": f"qemu/{vm.vmid}", "type": "qemu", "vmid": vm.vmid, "node": vm.host, "status": "unknown"}
+    if vm.has_statistics and site.is_online(vm.host):
+        figures = {"maxcpu": vm.cpus, "mem": vm.memory * vm.running}
+        row |= {**vm.summary, **figures, "template": vm.config.get("template", 0)}
+    return row
+
+
+def storage_row(site: Datacenter, storage: Storage, host: str) -> Row:
+    is_available = site.is_online(host) and site.stores.is_active(storage, host)
+    size, used = site.stores.usage(storage, host)
+    return {
+        "id": f"storage/{host}/{storage.name}",
+        "type": "storage",
+        "storage": storage.name,
+        "node": host,
+        "plugintype": storage.type,
+        "content": ",".join(sorted(storage.content)),
+        "shared": int(storage.is_shared),
+        "status": "available" if is_available else "unknown",
+        **({"maxdisk": size, "disk": used} if is_available else {}),
+    }
+
+
+def _recent(tasks: Reversible[Task]) -> Iterator[Task]:
+    """All that run, and the last few of each host."""
+    counts: Counter[str] = Counter()
+    for task in reversed(tasks):
+        counts[host := task.upid.split(":")[1]] += 1
+        if counts[host] <= _TASKS_LISTED or not task.work.done():
+            yield task
+
+
+def _task(call: Call) -> Task:
+    task = call.site.tasks.get(call["upid"])
+    if task is None:
+        raise bad_parameter("upid", "no such task")
+    if call.principal not in (task.owner, task.owner.partition("!")[0]):
+        call.require(f"/nodes/{call['node']}", "Sys.Audit")
+    return task
+
+
+def _pools(call: Call) -> Iterator[Row]:
+    for name in call.site.access.pools:
+        if call.may(f"/pool/{name}", "Pool.Audit"):
+            yield {"id": f"/pool/{name}", "type": "pool", "pool": name}
+
+
+def _vms(call: Call) -> Iterator[Row]:
+    for vm in call.site.vms.values():
+        if call.may(vm.path, "VM.Audit"):
+            pool = call.site.access.pool_of(vm.path)
+            shown = {"pool": pool} if pool and call.may(f"/pool/{pool}", "Pool.Audit") else {}
+            yield {**vm_row(call.site, vm), **shown}
+
+
+def _hosts(call: Call) -> Iterator[Row]:
+    for host in call.site.hosts:
+        online = call.site.is_online(host)
+        row: Row = {
+            "id": f"node/{host}",
+            "type": "node",
+            "node": host,
+            "status": "online" if online else "offline",
+        }
+        if online and call.may(f"/nodes/{host}", "Sys.Audit"):
+            guests = sum(vm.memory for vm in call.site.vms.values() if vm.host == host and vm.running)
+            row |= {"maxcpu": HOST_CPUS, "maxmem": HOST_MEMORY, "mem": min(2 * GIB + guests, HOST_MEMORY)}
+        yield row
+
+
+def _storages(call: Call) -> Iterator[Row]:
+    for storage in call.site.stores.defined.values():
+        if call.may(f"/storage/{storage.name}", "Datastore.Audit"):
+            yield from (
+                storage_row(call.site, storage, h) for h in call.site.hosts if storage.is_enabled_on(h)
+            )

@@ -1,0 +1,54 @@
+"""The hosts' interfaces, and SDN zones and VNets. An edit to the SDN waits until it is applied."""
+
+from typing import Any
+
+from tenantry.sandbox.sites.proxmox.calls import Call
+from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has
+from tenantry.sandbox.sites.proxmox.datacenter import BRIDGES
+from tenantry.sandbox.sites.proxmox.errors import ApiError
+from tenantry.sandbox.sites.proxmox.routing import route
+
+_SDN_ID = "[A-Za-z][A-Za-z0-9]{1,7}"
+
+
+@route("GET /nodes/{node}/network", AnyLogin(), "type:any_bridge")
+def list_interfaces(call: Call) -> Any:
+    site, host = call.site, call["node"]
+    address = {"vmbr0": {"address": str(site.addresses[host]), "cidr": f"{site.addresses[host]}/24"}}
+    rows = [
+        {"iface": name, "type": "bridge", "active": 1, **settings, **address.get(name, {})}
+        for name, settings in BRIDGES.items()
+        if _may_see(call, "localnetwork", name)
+    ]
+    if "type" not in call.parameters:
+        return [{"iface": "eno1", "type": "eth", "active": 1}, *rows]
+    vnets = (name for name, zone in site.vnets_on(host).items() if _may_see(call, zone, name))
+    return [*rows, *({"iface": name, "type": "vnet", "active": "1"} for name in vnets)]
+
+
+@route(
+    "POST /cluster/sdn/zones",
+    Has("/sdn/zones", "SDN.Allocate"),
+    f"zone!:{_SDN_ID} type!:simple|vlan|vxlan bridge nodes",
+)
+def add_zone(call: Call) -> None:
+    call.site.zones[call["zone"]] = call.listed("nodes") or call.site.hosts
+
+
+@route("POST /cluster/sdn/vnets", Has("/sdn/zones/{zone}", "SDN.Allocate"), f"vnet!:{_SDN_ID} zone! tag:int")
+def add_vnet(call: Call) -> None:
+    if call["zone"] not in call.site.zones:
+        raise ApiError(f"create sdn vnet object failed: zone '{call['zone']}' does not exist")
+    call.site.pending_vnets[call["vnet"]] = call["zone"]
+
+
+@route("PUT /cluster/sdn", Has("/sdn", "SDN.Allocate"))
+def apply(call: Call) -> None:
+    call.site.vnets |= call.site.pending_vnets
+
+
+def _may_see(call: Call, zone: str, bridge: str) -> bool:
+    """A right on one of its VLANs is enough."""
+    path = f"/sdn/zones/{zone}/{bridge}"
+    vlans = (entry.path for entry in call.site.access.acl if entry.path.startswith(f"{path}/"))
+    return any(call.may(each, "SDN.Audit", "SDN.Use") for each in (path, *vlans))

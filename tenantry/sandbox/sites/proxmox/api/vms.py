@@ -1,0 +1,159 @@
+"""A VM's life: create, power, migrate, destroy."""
+
+import uuid
+from typing import Any
+
+from tenantry.sandbox.sites.proxmox.calls import Call
+from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has
+from tenantry.sandbox.sites.proxmox.datacenter import BRIDGES, Datacenter
+from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter, denied
+from tenantry.sandbox.sites.proxmox.guests import Vm, properties
+from tenantry.sandbox.sites.proxmox.routing import route
+from tenantry.sandbox.sites.proxmox.storage import owner_of
+from tenantry.sandbox.sites.proxmox.vm_options import OPTIONS, check_rights, options_in, set_option
+
+_VM = "/nodes/{node}/qemu/{vmid}"
+_POWERS = Has("/vms/{vmid}", "VM.PowerMgmt")
+
+
+@route("GET /nodes/{node}/qemu", AnyLogin())
+def list_vms(call: Call) -> Any:
+    here = (vm for vm in call.site.vms.values() if vm.host == call["node"])
+    return [{**vm.summary, "cpus": vm.cpus} for vm in here if call.may(vm.path, "VM.Audit")]
+
+
+@route("POST /nodes/{node}/qemu", AnyLogin(), f"vmid!:vmid pool:pool {OPTIONS}")
+def create(call: Call) -> Any:
+    site, pool, options = call.site, call.get("pool"), options_in(call)
+    vm = Vm(call["vmid"], call["node"], {"lock": "create"})
+    if pool and pool not in site.access.pools:
+        raise denied(f"pool '{pool}' does not exist")
+    if not (call.may(vm.path, "VM.Allocate") or (pool and call.may(f"/pool/{pool}", "VM.Allocate"))):
+        raise denied()
+    check_rights(call, options, pool)
+    if other := site.vms.get(vm.vmid):
+        raise ApiError(f"unable to create VM {vm.vmid} - VM {vm.vmid} already exists on node '{other.host}'")
+    site.vms[vm.vmid] = vm
+
+    def work() -> None:
+        for key, value in {
+            "smbios1": f"uuid={uuid.uuid4()}",
+            "vmgenid": str(uuid.uuid4()),
+            **options,
+        }.items():
+            set_option(call, vm, key, value)
+        del vm.config["lock"]
+        if pool in site.access.pools:
+            site.access.pools[pool].members.add(vm.path)
+
+    return call.task("qmcreate", work, undo=lambda: _remove(site, vm, sweep=False))
+
+
+@route(f"DELETE {_VM}", Has("/vms/{vmid}", "VM.Allocate"), "purge:bool destroy-unreferenced-disks:bool")
+def destroy(call: Call) -> Any:
+    vm = call.vm
+    vm.require_unlocked()
+    if vm.config.get("protection"):
+        raise ApiError(f"can't remove VM {vm.vmid} - protection mode enabled")
+    if vm.running:
+        raise ApiError(f"VM {vm.vmid} is running - destroy failed")
+    return call.task(
+        "qmdestroy", lambda: _remove(call.site, vm, sweep=call.get("destroy-unreferenced-disks"))
+    )
+
+
+@route(f"GET {_VM}/status/current", Has("/vms/{vmid}", "VM.Audit"))
+def status(call: Call) -> Any:
+    vm = call.vm
+    return {**vm.summary, "cpus": vm.cpus, "qmpstatus": vm.summary["status"], "ha": {"managed": 0}}
+
+
+@route(f"POST {_VM}/status/start", _POWERS, "timeout:int")
+def start(call: Call) -> Any:
+    vm = call.vm
+
+    def work() -> None:
+        if vm.running:
+            raise ApiError(f"VM {vm.vmid} already running")
+        _start(call.site, vm)
+
+    return call.task("qmstart", work)
+
+
+@route(f"POST {_VM}/status/stop", _POWERS, "timeout:int overrule-shutdown:bool")
+def stop(call: Call) -> Any:
+    vm = call.vm
+    return call.task("qmstop", lambda: _stop(vm))
+
+
+@route(f"POST {_VM}/status/shutdown", _POWERS, "timeout:int forceStop:bool")
+def shut_down(call: Call) -> Any:
+    vm = call.vm
+    return call.task("qmshutdown", lambda: _stop(vm))
+
+
+@route(f"POST {_VM}/status/reboot", _POWERS, "timeout:int")
+def reboot(call: Call) -> Any:
+    vm = call.vm
+    if not vm.running:
+        raise ApiError(f"VM {vm.vmid} not running")
+    return call.task("qmreboot", lambda: _start(call.site, vm))
+
+
+@route(f"POST {_VM}/migrate", Has("/vms/{vmid}", "VM.Migrate"), "target! online:bool with-local-disks:bool")
+def migrate(call: Call) -> Any:
+    vm, target, stores = call.vm, call["target"], call.site.stores
+    vm.require_unlocked()
+    if target == vm.host or target not in call.site.hosts or not call.site.is_online(target):
+        raise bad_parameter("target", "must be another node that is online")
+    if vm.running and not call.get("online"):
+        raise ApiError("can't migrate running VM without --online")
+
+    def work() -> None:
+        for storage, _, name in (volid.partition(":") for volid in _volumes(vm)):
+            stores.volumes(storage, target)[name] = stores.volumes(storage, vm.host).pop(name)
+        vm.host = target
+
+    return call.task("qmigrate", work)
+
+
+def _volumes(vm: Vm) -> list[str]:
+    return [drive["file"] for drive in vm.drives.values() if ":" in drive["file"]]
+
+
+def _start(site: Datacenter, vm: Vm) -> None:
+    vm.require_unlocked()
+    for volid in _volumes(vm):
+        site.stores.volume(volid, vm.host)
+    for key, value in vm.with_pending.items():
+        if key.startswith("net"):
+            _plug_in(site, vm, properties(value))
+    vm.start()
+
+
+def _plug_in(site: Datacenter, vm: Vm, nic: dict[str, str]) -> None:
+    bridge = nic.get("bridge", "")
+    if bridge not in {**BRIDGES, **site.vnets_on(vm.host)}:
+        raise ApiError(f"bridge '{bridge}' does not exist")
+    if "tag" in nic and bridge not in BRIDGES:
+        raise ApiError(f"vm vlans are not allowed on vnet {bridge}")
+    if "tag" in nic and not BRIDGES[bridge]["bridge_ports"]:
+        raise ApiError(f"no physical interface on bridge '{bridge}'")
+
+
+def _stop(vm: Vm) -> None:
+    vm.require_unlocked()
+    vm.running = False
+
+
+def _remove(site: Datacenter, vm: Vm, *, sweep: bool) -> None:
+    volids = _volumes(vm)
+    for name, storage in site.stores.defined.items():
+        if sweep and site.stores.is_active(storage, vm.host):
+            volids += [f"{name}:{volume}" for volume in site.stores.volumes(name, vm.host)]
+    for volid in volids:
+        if owner_of(volid) == vm.vmid:
+            site.stores.free(volid, vm.host)
+    site.vms.pop(vm.vmid, None)
+    site.firewalls.pop(vm.vmid, None)
+    site.access.forget(vm.path)

@@ -1,0 +1,1 @@
+"""Simulators of the Proxmox CCM and CSI driver."""

@@ -1,0 +1,157 @@
+"""The Proxmox cloud controller manager, v0.13.1."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from tenantry.sandbox import background
+from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, is_ready, reconcile
+from tenantry.sandbox.kubernetes.containers import Container, ExitError
+from tenantry.sandbox.sites.proxmox.controllers.proxmox_client import Guest, Proxmox, ProxmoxError
+from tenantry.sandbox.workloads import process
+
+_FLAGS = {
+    "cloud-provider": "proxmox",
+    "cloud-config": "",
+    "kubeconfig": "",
+    "controllers": "*",
+    "leader-elect": "true",
+    "leader-elect-resource-namespace": "kube-system",
+    "leader-elect-resource-name": "cloud-controller-manager",
+    "secure-port": "10258",
+    "authentication-kubeconfig": "",
+    "authorization-kubeconfig": "",
+    "authorization-always-allow-paths": "/healthz,/readyz,/livez",
+    "profiling": "true",
+}
+_UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+_SHUTDOWN = {"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"}
+
+
+async def main(container: Container) -> None:
+    flags = process.flags(container, _FLAGS)
+    if flags["cloud-provider"] != "proxmox":
+        raise ExitError(f"unknown cloud provider {flags['cloud-provider']!r}")
+    proxmox = Proxmox(container, flags["cloud-config"])
+    async with process.kubernetes(container, flags["kubeconfig"]) as client:
+        controller = _Controller(
+            container, client, proxmox, flags["controllers"].split(","), process.BackOff()
+        )
+        with ExitStack() as ports:
+            if flags["secure-port"] != "0":
+                await _load_delegated_authentication(container, flags["authentication-kubeconfig"])
+                ports.enter_context(container.serving(int(flags["secure-port"]), "HTTPS"))
+            if flags["leader-elect"] == "true":
+                lease = flags["leader-elect-resource-namespace"], flags["leader-elect-resource-name"]
+                await process.lead(client, *lease, controller.run, container.log)
+            await controller.run()
+
+
+async def _load_delegated_authentication(container: Container, kubeconfig: str) -> None:
+    if not kubeconfig:
+        return
+    async with process.kubernetes(container, kubeconfig) as client:
+        try:
+            await client.find(f"{CORE}/namespaces/kube-system/configmaps/extension-apiserver-authentication")
+        except KubernetesError as error:
+            raise ExitError(
+                f"unable to load configmap based request-header-client-ca-file: {error}"
+            ) from None
+
+
+@dataclass(frozen=True)
+class _Controller:
+    container: Container
+    client: Client
+    proxmox: Proxmox
+    enabled: list[str]
+    retries: process.BackOff
+
+    async def run(self) -> None:
+        async with background.running(self._check_connection()):
+            await reconcile(self.client, f"{CORE}/nodes", self._sync, self.container.log)
+
+    async def _check_connection(self) -> None:
+        """A wrong token or address leaves a pod that looks healthy."""
+        try:
+            await self.proxmox.call("GET", "/version")
+        except ProxmoxError as error:
+            self.container.log(f"failed to check proxmox cluster: {error}")
+
+    async def _sync(self, nodes: list[Json]) -> None:
+        for node in nodes:
+            name, provider_id = node["metadata"]["name"], node["spec"].get("providerID", "")
+            if not (provider_id == "" or provider_id.startswith("proxmox://")) or not self.retries.is_due(
+                name
+            ):
+                continue
+            try:
+                if self._runs("cloud-node") and _has_taint(node, _UNINITIALIZED):
+                    await self._initialise(node)
+                elif self._runs("cloud-node-lifecycle") and provider_id:
+                    await self._follow_lifecycle(node)
+            except (ProxmoxError, KubernetesError) as error:
+                self.container.log(f"error syncing '{name}': {error}")
+                if getattr(error, "status", 0) != 409:
+                    self.retries.failed(name)
+
+    def _runs(self, controller: str) -> bool:
+        return "*" in self.enabled or controller in self.enabled
+
+    async def _guest(self, node: Json) -> Guest | None:
+        guest = await self.proxmox.guest_behind(node)
+        return guest if guest and guest.is_behind(node) else None
+
+    async def _initialise(self, node: Json) -> None:
+        guest = await self._guest(node)
+        if guest is None and "alpha.kubernetes.io/provided-node-ip" in node["metadata"].get(
+            "annotations", {}
+        ):
+            raise ProxmoxError("failed to get node address from cloud provider that matches ip")
+        if guest:
+            await self._ask_for_ha_groups()
+            self._describe(node := await self.client.get(_path(node)), guest)
+        await self._set_taints(node, remove=_UNINITIALIZED)
+
+    async def _ask_for_ha_groups(self) -> None:
+        try:
+            await self.proxmox.call("GET", "/cluster/ha/groups")
+        except ProxmoxError as error:
+            if self.proxmox.features.get("ha_group"):
+                raise
+            self.container.log(f"failed to get HA groups: {error}")
+
+    def _describe(self, node: Json, guest: Guest) -> None:
+        region, metadata = self.proxmox.region, node["metadata"]
+        for domain in ("topology.kubernetes.io", "topology.proxmox.sinextra.dev"):
+            metadata["labels"] |= {f"{domain}/region": region, f"{domain}/zone": guest.host}
+        size = f"{guest.status['cpus']}VCPU-{guest.status['maxmem'] // 2**30}GB"
+        metadata["labels"]["node.kubernetes.io/instance-type"] = guest.smbios.get("sku", size)
+        if self.proxmox.features.get("provider") == "capmox":
+            node["spec"].setdefault("providerID", f"proxmox://{guest.smbios['uuid']}")
+            metadata.setdefault("annotations", {})["proxmox.sinextra.dev/instance-id"] = str(guest.vmid)
+        node["spec"].setdefault("providerID", f"proxmox://{region}/{guest.vmid}")
+
+    async def _follow_lifecycle(self, node: Json) -> None:
+        if is_ready(node):
+            if _has_taint(node, _SHUTDOWN["key"]):
+                await self._set_taints(node, remove=_SHUTDOWN["key"])
+        elif (guest := await self._guest(node)) is None:
+            self.container.log(
+                f"deleting node {node['metadata']['name']}: it is no longer in the cloud provider"
+            )
+            await self.client.delete(_path(node))
+        elif guest.status["status"] == "stopped" and not _has_taint(node, _SHUTDOWN["key"]):
+            await self._set_taints(node, add=_SHUTDOWN)
+
+    async def _set_taints(self, node: Json, *, add: Json | None = None, remove: str = "") -> None:
+        taints = [taint for taint in node["spec"].get("taints", ()) if taint["key"] != remove]
+        spec = {**node["spec"], "taints": [*taints, add] if add else taints}
+        await self.client.request("PUT", _path(node), {**node, "spec": spec})
+
+
+def _path(node: Json) -> str:
+    return f"{CORE}/nodes/{node['metadata']['name']}"
+
+
+def _has_taint(node: Json, key: str) -> bool:
+    return any(taint["key"] == key for taint in node["spec"].get("taints", ()))

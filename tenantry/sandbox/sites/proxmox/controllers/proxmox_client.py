@@ -1,0 +1,132 @@
+"""The config file that the CCM and the CSI controller share, and their way of calling Proxmox."""
+
+import asyncio
+import base64
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import yaml
+from yarl import URL
+
+from tenantry.sandbox.certificates import client_context
+from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.kubernetes.containers import Container, ExitError
+
+_SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
+
+
+class ProxmoxError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Guest:
+    vmid: int
+    host: str
+    status: Json
+    config: Json
+
+    @property
+    def path(self) -> str:
+        return f"/nodes/{self.host}/qemu/{self.vmid}"
+
+    @property
+    def smbios(self) -> dict[str, str]:
+        fields = dict(part.partition("=")[::2] for part in self.config.get("smbios1", "").split(","))
+        if fields.pop("base64", "0") == "1":
+            return {
+                key: text if key == "uuid" else base64.b64decode(text).decode()
+                for key, text in fields.items()
+            }
+        return fields
+
+    def is_behind(self, node: Json) -> bool:
+        same_uuid = self.smbios.get("uuid", "").lower() == node["status"]["nodeInfo"]["systemUUID"].lower()
+        return bool(same_uuid and self.status["name"].startswith(node["metadata"]["name"]))
+
+
+class Proxmox:
+    def __init__(self, container: Container, config_path: str) -> None:
+        """Unknown keys in the file are ignored, as they are upstream."""
+        try:
+            config = yaml.safe_load(container.read(config_path))
+            cluster = config["clusters"][0]
+            self.region: str = cluster["region"]
+            self.features: Json = config.get("features") or {}
+            self._url = URL(cluster["url"])
+            token = (
+                cluster.get(key) or container.read(cluster[f"{key}_file"])
+                for key in ("token_id", "token_secret")
+            )
+            self._authorization = "PVEAPIToken=" + "=".join(part.strip() for part in token)
+        except (yaml.YAMLError, LookupError, TypeError) as error:
+            raise ExitError(f"failed to read config: invalid or missing {error}") from None
+        self._container = container
+        self._tls = not cluster.get("insecure") and client_context(_roots(container))
+
+    async def call(self, method: str, path: str, body: Json | None = None) -> Any:
+        try:
+            url = URL(f"{self._url}{path}").with_host(await self._container.route_to(self._url))
+            headers = {"Authorization": self._authorization}
+            async with (
+                aiohttp.ClientSession(headers=headers) as session,
+                session.request(
+                    method, url, json=body, ssl=self._tls, server_hostname=self._url.host
+                ) as reply,
+            ):
+                answer = await reply.json() if reply.content_type == "application/json" else {}
+        except (aiohttp.ClientError, OSError) as error:
+            raise ProxmoxError(f'{method} "{self._url}{path}": {error}') from None
+        if reply.status in (401, 403):
+            raise ProxmoxError("not authorized to access endpoint")
+        if reply.status in (400, 500, 501):
+            raise ProxmoxError(f"{reply.reason} {answer.get('errors', '')}".strip())
+        return answer.get("data")
+
+    async def resources(self, kind: str) -> list[Json]:
+        return await self.call("GET", f"/cluster/resources?type={kind}") or []
+
+    async def guest(self, vmid: int) -> Guest | None:
+        """A VM that the token cannot see does not exist."""
+        rows = [row for row in await self.resources("vm") if row["vmid"] == vmid]
+        return await self._read(rows[0]) if rows else None
+
+    async def guest_behind(self, node: Json) -> Guest | None:
+        by_provider_id = re.fullmatch(r"proxmox://([^/]+)/(\d+)", node["spec"].get("providerID", ""))
+        if by_provider_id and by_provider_id[1] != self.region:
+            raise ProxmoxError(f"region {by_provider_id[1]} is not configured")
+        annotated = node["metadata"].get("annotations", {}).get("proxmox.sinextra.dev/instance-id", "")
+        if vmid := by_provider_id[2] if by_provider_id else annotated.isdigit() and annotated:
+            return await self.guest(int(vmid))
+        for row in await self.resources("vm"):
+            if row["status"] == "unknown":
+                raise ProxmoxError(f"VM {row['vmid']} is inaccessible")
+            if row["name"].startswith(node["metadata"]["name"]) and (
+                guest := await self._read(row)
+            ).is_behind(node):
+                return guest
+        return None
+
+    async def finish(self, upid: str) -> Json:
+        path = f"/nodes/{upid.split(':')[1]}/tasks/{upid}/status"
+        while (status := await self.call("GET", path) or {}).get("status") != "stopped":
+            await asyncio.sleep(0.5)
+        return status
+
+    async def _read(self, row: Json) -> Guest:
+        if row["status"] == "unknown":
+            raise ProxmoxError(f"VM {row['vmid']} is inaccessible")
+        path = f"/nodes/{row['node']}/qemu/{row['vmid']}"
+        status, config = [await self.call("GET", f"{path}/{part}") for part in ("status/current", "config")]
+        if not (status and config):
+            raise ProxmoxError(f"VM {row['vmid']} gave an empty answer")
+        return Guest(row["vmid"], row["node"], status, config)
+
+
+def _roots(container: Container) -> str:
+    try:
+        return container.read(container.environment.get("SSL_CERT_FILE", _SYSTEM_ROOTS))
+    except ExitError:
+        return ""

@@ -1,0 +1,89 @@
+"""The commands that Tenantry tells an admin to run as root on a host, and pvesh."""
+
+import json
+import shlex
+from typing import Any
+
+from tenantry.sandbox.sites.proxmox import routing
+from tenantry.sandbox.sites.proxmox.access import ROOT
+from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.errors import ApiError
+from tenantry.sandbox.sites.proxmox.storage import Stores, parse_size
+
+# The request behind each pveum command, and the parameters that it takes by position.
+_PVEUM = {
+    "acl delete": ("PUT /access/acl", "path"),
+    "acl modify": ("PUT /access/acl", "path"),
+    "group add": ("POST /access/groups", "groupid"),
+    "pool add": ("POST /pools", "poolid"),
+    "pool modify": ("PUT /pools", "poolid"),
+    "role add": ("POST /access/roles", "roleid"),
+    "role modify": ("PUT /access/roles/{roleid}", "roleid"),
+    "user add": ("POST /access/users", "userid"),
+    "user modify": ("PUT /access/users/{userid}", "userid"),
+    "user token add": ("POST /access/users/{userid}/token/{tokenid}", "userid tokenid"),
+    "user token remove": ("DELETE /access/users/{userid}/token/{tokenid}", "userid tokenid"),
+}
+_PVESH = {"get": "GET", "create": "POST", "set": "PUT", "delete": "DELETE"}
+
+
+def run(site: Datacenter, script: str) -> str:
+    """Stops at the first failure. What a command returns is printed as a line of JSON."""
+    results = []
+    for line in script.splitlines():
+        try:
+            results.append(_command(site, shlex.split(line, comments=True)))
+        except (ApiError, ValueError) as error:
+            raise ApiError(f"{line}: {error} {getattr(error, 'fields', None) or ''}".strip()) from None
+    return "".join(f"{json.dumps(result)}\n" for result in results if result is not None)
+
+
+def _command(site: Datacenter, words: list[str]) -> Any:
+    match words:
+        case []:
+            pass
+        case ["zfs", "create" | "set", *options, dataset]:
+            _zfs(site.stores, dataset, options, create=words[1] == "create")
+        case ["rbd", "namespace", "create", backing] | ["pveceph", "pool", "create", backing]:
+            site.stores.prepared.add(f"rbd:{backing}")
+        case ["ceph", "osd", "pool", "set-quota", pool, "max_bytes", size]:
+            if f"rbd:{pool}" not in site.stores.prepared:
+                raise ValueError(f"unrecognized pool '{pool}'")
+            site.stores.quotas[f"rbd:{pool}"] = int(size)
+        case ["pvesh", verb, path, *options] if verb in _PVESH:
+            return _request(site, f"{_PVESH[verb]} {path}", {}, options)
+        case ["pvesm", "set", storage, *options]:
+            _request(site, f"PUT /storage/{storage}", {}, options)
+        case ["pveum", *arguments]:
+            return _pveum(site, arguments)
+        case _:
+            raise ValueError("this command is not simulated")
+    return None
+
+
+def _pveum(site: Datacenter, words: list[str]) -> Any:
+    for command, (request, positional) in _PVEUM.items():
+        verbs, names = command.split(), positional.split()
+        if words[: len(verbs)] == verbs:
+            values, options = words[len(verbs) :][: len(names)], words[len(verbs) + len(names) :]
+            given = dict(zip(names, values, strict=True))
+            implied = {"delete": "1"} if command == "acl delete" else {}
+            return _request(site, request.format(**given), given | implied, options)
+    raise ValueError(f"only these pveum commands are simulated: {', '.join(_PVEUM)}")
+
+
+def _request(site: Datacenter, request: str, given: dict[str, str], options: list[str]) -> Any:
+    route, in_path = routing.find(*request.split())
+    named = dict(zip((name.lstrip("-") for name in options[::2]), options[1::2], strict=True))
+    return route.serve(site, ROOT, given | in_path | named)
+
+
+def _zfs(stores: Stores, dataset: str, options: list[str], *, create: bool) -> None:
+    """On every host at once."""
+    if create:
+        steps = dataset.split("/")
+        stores.prepared |= {f"zfspool:{'/'.join(steps[: depth + 1])}" for depth in range(len(steps))}
+    if f"zfspool:{dataset}" not in stores.prepared:
+        raise ValueError(f"cannot open '{dataset}': dataset does not exist")
+    for quota in (each.removeprefix("quota=") for each in options if each.startswith("quota=")):
+        stores.quotas[f"zfspool:{dataset}"] = parse_size(quota)

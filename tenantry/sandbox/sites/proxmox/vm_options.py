@@ -1,0 +1,155 @@
+"""A VM's options: which exist, who may set each, and what setting one does."""
+
+import re
+import secrets
+from typing import Any
+
+from tenantry.sandbox.sites.proxmox.calls import Call
+from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter, denied
+from tenantry.sandbox.sites.proxmox.guests import Vm, drive_text, is_drive, properties
+from tenantry.sandbox.sites.proxmox.parameters import declared, general_name
+from tenantry.sandbox.sites.proxmox.storage import GIB, Volume, format_size, owner_of
+
+# The options, by the VM.Config privileges of which any one allows them.
+_BY_PRIVILEGE = {
+    "CPU": "cores:int sockets:int cpu vcpus:int cpulimit:number cpuunits:int numa:bool",
+    "Memory": "memory balloon:int shares:int",
+    "HWType": "acpi:bool hotplug kvm:bool machine smbios1 tablet:bool vga serial[n] "
+    "scsihw:lsi|virtio-scsi-pci|virtio-scsi-single",
+    "Options": "name:hostname description agent bios:seabios|ovmf keyboard onboot:bool ostype "
+    "protection:bool template:bool localtime:bool startup tags",
+    "Disk": "boot ide[n] sata[n] scsi[n] virtio[n] unused[n] efidisk0",
+    "Network": "net[n]",
+    "Cloudinit Network": "ipconfig[n] nameserver searchdomain citype ciuser ciupgrade:bool sshkeys",
+    "": "args arch affinity hookscript hugepages keephugepages:bool vmgenid lock",
+}
+OPTIONS = " ".join(_BY_PRIVILEGE.values())
+
+_PRIVILEGES = {name: kinds.split() for kinds, words in _BY_PRIVILEGE.items() for name in declared("", words)}
+_AT_ONCE = re.compile(
+    r"name|description|onboot|protection|tags|startup|lock|tablet|(scsi|virtio|net|unused)\d+"
+)
+_DRIVE_KEYS = {
+    *("file", "import-from", "size", "format", "media", "aio", "backup", "cache", "discard"),
+    *("iothread", "replicate", "ssd", "wwn", "serial", "efitype", "pre-enrolled-keys"),
+}
+_MODELS = ("virtio", "e1000", "vmxnet3")
+
+
+def options_in(call: Call) -> dict[str, Any]:
+    return {key: value for key, value in call.parameters.items() if general_name(key) in _PRIVILEGES}
+
+
+def check_rights(call: Call, options: dict[str, Any], pool: str | None = None) -> None:
+    """When a VM is created, its pool may stand in for it. A value of None is a deletion."""
+
+    def require(*kinds: str) -> None:
+        names = [f"VM.Config.{kind}" for kind in kinds]
+        if not (pool and call.may(f"/pool/{pool}", *names)):
+            call.require(f"/vms/{call['vmid']}", *names)
+
+    for key, value in options.items():
+        kinds = _PRIVILEGES.get(general_name(key))
+        if kinds is None:
+            raise bad_parameter("delete", f"unknown option '{key}'")
+        if not kinds and not call.is_root:
+            raise ApiError(f"only root can set '{key}' config")
+        if is_drive(key) and value:
+            _check_drive(call, key, properties(value, "file"))
+            kinds = ["CDROM"] if "media=cdrom" in value or "cloudinit" in value else kinds
+        if kinds:
+            require(*kinds)
+        if is_drive(key) and "cloudinit" in (value or ""):
+            require("Cloudinit")
+        _check_beyond_the_vm(call, key, value)
+
+
+def set_option(call: Call, vm: Vm, key: str, value: Any) -> None:
+    if is_drive(key):
+        _release(call, vm, key, value)
+        value = value and _attached(call, vm, properties(value, "file"))
+    elif value and re.fullmatch(r"net\d+", key):
+        value = _with_address(properties(value, "model"))
+    value = None if value == "" else value
+    vm.pending.pop(key, None)
+    if vm.running and not _AT_ONCE.fullmatch(key) and not is_drive(key):
+        if value != vm.config.get(key):
+            vm.pending[key] = value
+    elif value is None:
+        vm.config.pop(key, None)
+    else:
+        vm.config[key] = value
+
+
+def _check_beyond_the_vm(call: Call, key: str, value: Any) -> None:
+    if key == "startup":
+        call.require("/", "Sys.Modify")
+    if key == "tags" and call.site.major >= 9:
+        call.require(f"/vms/{call['vmid']}", "VM.Config.Options")
+    if value and re.fullmatch(r"net\d+", key):
+        nic = properties(value, "model")
+        if "tag" in nic and not (nic["tag"].isdigit() and 1 <= int(nic["tag"]) <= 4094):
+            raise bad_parameter(key, "invalid format - tag: value must be between 1 and 4094")
+        zone = call.site.vnets.get(nic.get("bridge", ""), "localnetwork")
+        call.require(
+            "/".join(filter(None, ["/sdn/zones", zone, nic.get("bridge"), nic.get("tag")])), "SDN.Use"
+        )
+
+
+def _check_drive(call: Call, key: str, drive: dict[str, str]) -> None:
+    if "file" not in drive or drive.keys() - _DRIVE_KEYS:
+        raise bad_parameter(key, "invalid format - format error")
+    storage, _, name = drive["file"].partition(":")
+    if drive["file"] == "cdrom":
+        call.require("/", "Sys.Console")
+    elif not name and drive["file"] != "none" and not call.is_root:
+        raise denied("Only root can pass arbitrary filesystem paths.")
+    elif name.isdigit() or name == "cloudinit":
+        call.require(f"/storage/{storage}", "Datastore.AllocateSpace")
+        if "images" not in call.site.stores.storage(storage).content:
+            raise bad_parameter(key, f"storage '{storage}' does not support vm images")
+    elif name:
+        call.require_volume(drive["file"], call["vmid"])
+    if source := drive.get("import-from"):
+        call.require_volume(source)
+        if name != "0" or source.partition(":")[2].startswith("iso/"):
+            raise bad_parameter(key, "'import-from' requires '<storage ID>:0', and an image as its source")
+
+
+def _attached(call: Call, vm: Vm, drive: dict[str, str]) -> str:
+    stores, (storage, _, name) = call.site.stores, drive["file"].partition(":")
+    if name == "cloudinit":
+        drive["file"] = stores.allocate(storage, vm.host, Volume("images", 4 * 2**20, vm.vmid), name)
+        return drive_text({**drive, "media": "cdrom"})
+    if name.isdigit():
+        origin = drive.pop("import-from", None)
+        source = stores.volume(origin, vm.host) if origin else Volume("images", int(name) * GIB)
+        drive["file"] = stores.allocate(
+            storage, vm.host, Volume("images", source.size, vm.vmid, source.image)
+        )
+    if name:
+        drive["size"] = format_size(stores.volume(drive["file"], vm.host).size)
+    return drive_text(drive)
+
+
+def _release(call: Call, vm: Vm, key: str, replacement: str | None) -> None:
+    """A disk that the VM owns becomes unused. One that it does not own is merely dropped."""
+    before = vm.drives.get(key)
+    if before is None or (replacement and properties(replacement, "file")["file"] == before["file"]):
+        return
+    if vm.config.get("protection"):
+        raise ApiError(f"can't remove drive '{key}' - protection mode enabled")
+    if owner_of(before["file"]) != vm.vmid:
+        return
+    if key.startswith("unused") or "cloudinit" in before["file"]:
+        call.site.stores.free(before["file"], vm.host)
+    else:
+        vm.config[next(f"unused{n}" for n in range(256) if f"unused{n}" not in vm.config)] = before["file"]
+
+
+def _with_address(nic: dict[str, str]) -> str:
+    model = nic.pop("model", None) or next((each for each in _MODELS if each in nic), "e1000")
+    address = (
+        nic.pop(model, None) or nic.pop("macaddr", None) or f"BC:24:11:{secrets.token_bytes(3).hex(':')}"
+    )
+    return ",".join([f"{model}={address.upper()}", *(f"{key}={value}" for key, value in sorted(nic.items()))])

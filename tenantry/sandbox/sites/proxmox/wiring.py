@@ -1,0 +1,48 @@
+"""Who can open a connection to whom. A router joins every network, so only VMs' firewalls say no."""
+
+from ipaddress import ip_address
+
+from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.firewall import Firewall, Packet
+from tenantry.sandbox.sites.proxmox.guests import Vm, properties
+
+
+def address_of(vm: Vm) -> str:
+    address = properties(vm.config.get("ipconfig0", "")).get("ip", "")
+    return address.partition("/")[0] if "/" in address else ""
+
+
+def vm_at(site: Datacenter, address: str) -> Vm | None:
+    return next((vm for vm in site.vms.values() if address_of(vm) == address), None)
+
+
+def may_send_from(site: Datacenter, vm: Vm, address: str) -> bool:
+    firewall = _in_force(site, vm)
+    return firewall is None or firewall.may_send_from(ip_address(address))
+
+
+def connects(site: Datacenter, sender: Vm | None, source: str, dest: str, proto: str, port: int) -> bool:
+    """`sender` is None for a machine that is no VM."""
+    packet = Packet(ip_address(source), ip_address(dest), proto, port)
+    if sender and (firewall := _in_force(site, sender)) and not firewall.passes("out", packet):
+        return False
+    receivers = [_in_force(site, vm) for vm in _holders(site, dest) if vm is not sender]
+    return all(
+        each is None or (each.passes("in", packet) and each.may_send_from(packet.dest)) for each in receivers
+    )
+
+
+def _holders(site: Datacenter, address: str) -> list[Vm]:
+    """The VM with this address, or those that may take it on, as they do a VIP."""
+    if own := vm_at(site, address):
+        return [own]
+    filtered = (vm for vm in site.vms.values() if "ipfilter-net0" in site.firewalls[vm.vmid].ipsets)
+    shared = ip_address(address)
+    return [vm for vm in filtered if shared.version == 4 and site.firewalls[vm.vmid].may_send_from(shared)]
+
+
+def _in_force(site: Datacenter, vm: Vm) -> Firewall | None:
+    """It takes three switches: the datacenter's, the VM's and the NIC's."""
+    firewall, nic = site.firewalls[vm.vmid], properties(vm.config.get("net0", ""))
+    switches = site.firewall_options.get("enable"), firewall.options.get("enable"), nic.get("firewall") == "1"
+    return firewall if all(switches) else None

@@ -1,0 +1,291 @@
+"""The Talos API on port 50000, in maintenance mode and after it."""
+
+import asyncio
+import difflib
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn
+
+from grpclib import GRPCError, Status
+from grpclib.const import Cardinality, Handler
+from grpclib.server import Server, Stream
+
+from tenantry.sandbox import background
+from tenantry.sandbox.certificates import KeyPair, server_context
+from tenantry.sandbox.talos import resources
+from tenantry.sandbox.talos.config import MachineConfig
+from tenantry.sandbox.talos.etcd import Etcd, EtcdError
+from tenantry.sandbox.talos.machine import Machine
+from tenantry.sandbox.talos.wire import MESSAGES, METHODS
+
+_REBOOT, _AUTO, _NO_REBOOT, _STAGED = range(4)
+_PORT = 50000
+_CHUNK_BYTES = 2**16
+_GAVE_UP = "Failed to run pre stage: failed to build initial etcd cluster: timeout"
+
+Reply = dict[str, Any]
+# Takes the partitions to wipe, and whether to come back up.
+Restart = Callable[[set[str], bool], None]
+
+
+class _Api:
+    def __init__(self, machine: Machine, restart: Restart) -> None:
+        self._machine = machine
+        self._restart = restart
+
+    def __mapping__(self) -> dict[str, Handler]:
+        def handler(method: str) -> Handler:
+            reply = MESSAGES.get(f"{method}Reply")
+            cardinality = Cardinality.UNARY_UNARY if reply else Cardinality.UNARY_STREAM
+            cardinality = Cardinality.STREAM_UNARY if method == "EtcdRecover" else cardinality
+            request = MESSAGES[f"{method}Request"]
+            return Handler(partial(self._handle, method), cardinality, request, reply or MESSAGES["Data"])
+
+        listing = Handler(self._list, Cardinality.UNARY_STREAM, MESSAGES["ListRequest"], MESSAGES["Listed"])
+        return {
+            "/cosi.resource.State/List": listing,
+            **{f"/machine.MachineService/{method}": handler(method) for method in METHODS},
+        }
+
+    async def _serve(self, own: KeyPair, clients_from: str | None) -> NoReturn:
+        context = server_context(own, clients_from)
+        context.set_alpn_protocols(["h2"])
+        server = Server([self])
+        await server.start(self._machine.address, _PORT, ssl=context)
+        try:
+            await background.forever()
+        finally:
+            server.close()
+
+    def _admit(self, stream: Stream[Any, Any]) -> None:
+        pass
+
+    async def _list(self, stream: Stream[Any, Any]) -> None:
+        request = await stream.recv_message()
+        self._let_in(stream)
+        for resource in (
+            resources.listed(self._machine, request.type) if request and self._machine.is_configured else ()
+        ):
+            await stream.send_message(resource)
+
+    def _let_in(self, stream: Stream[Any, Any]) -> None:
+        caller = (stream.peer.addr() or ("",))[0]
+        if not self._machine.hardware.connects(caller, self._machine.address, "tcp", _PORT):
+            raise GRPCError(Status.UNAVAILABLE, f"dial tcp {self._machine.address}:{_PORT}: i/o timeout")
+        self._admit(stream)
+
+    async def _handle(self, method: str, stream: Stream[Any, Any]) -> None:
+        request = [each async for each in stream] if method == "EtcdRecover" else await stream.recv_message()
+        self._let_in(stream)
+        serve = getattr(self, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", method).lower(), None)
+        if serve is None:
+            raise GRPCError(Status.UNIMPLEMENTED, "API is not implemented in maintenance mode")
+        try:
+            result = serve(request)
+            fields = await result if inspect.isawaitable(result) else result
+        except EtcdError as error:
+            raise GRPCError(
+                Status.NOT_FOUND if "not found" in str(error) else Status.UNKNOWN, str(error)
+            ) from None
+        item: Reply = {"metadata": {"hostname": self._machine.address}, **(fields or {})}
+        reply = MESSAGES.get(f"{method}Reply")
+        if reply:
+            await stream.send_message(reply(messages=[item]))
+        for first in () if reply else range(0, len(item["bytes"]), _CHUNK_BYTES):
+            await stream.send_message(
+                MESSAGES["Data"](**item | {"bytes": item["bytes"][first : first + _CHUNK_BYTES]})
+            )
+
+    async def _valid_config(self, request: Any) -> MachineConfig:
+        config = MachineConfig(request.data.decode(errors="replace"))
+        if objection := await config.objection(self._machine.talos, self._machine.platform):
+            raise GRPCError(Status.INVALID_ARGUMENT, f"configuration validation failed: {objection}")
+        return config
+
+
+class Maintenance(_Api):
+    async def run(self) -> NoReturn:
+        await self._serve(
+            KeyPair.new_authority("maintenance").issue("maintenance", hosts=[self._machine.address]), None
+        )
+
+    async def apply_configuration(self, request: Any) -> Reply:
+        if request.mode in (_NO_REBOOT, _STAGED):
+            raise GRPCError(Status.UNIMPLEMENTED, "this mode is not supported in maintenance mode")
+        config = await self._valid_config(request)
+        if request.dry_run:
+            return {"mode_details": "Dry run summary:\nNode is running in maintenance mode."}
+        # A machine that did not boot from a disk image installs itself first, which fails without the disk.
+        if self._machine.platform == "metal" and config.at("machine.install.disk") != "/dev/sda":
+            return {}
+        with suppress(LookupError):
+            if self._machine.platform == "metal" and not self._machine.is_installed:
+                self._machine.install(config.at("machine.install.image"))
+            self._machine.store(config)
+            self._restart(set(), True)
+        return {}
+
+
+class Configured(_Api):
+    def __init__(self, machine: Machine, restart: Restart, etcd: Etcd | None) -> None:
+        super().__init__(machine, restart)
+        self._own_etcd = etcd
+
+    async def run(self) -> NoReturn:
+        machine = self._machine
+        authority = (
+            machine.config.pair("machine.ca") if machine.config.is_control_plane else await self._trustd()
+        )
+        names = [machine.address, machine.hostname, *machine.config.at("machine.certSANs", ())]
+        await self._serve(
+            authority.issue(machine.hostname, hosts=names), machine.config.pem("machine.ca.crt")
+        )
+
+    async def _trustd(self) -> KeyPair:
+        """A worker gets its certificate from a control-plane node at the cluster's endpoint."""
+        machine = self._machine
+        key = machine.config.endpoint, machine.config.at("machine.token")
+        while key not in machine.network.trustd:
+            await asyncio.sleep(0.3)
+        return machine.network.trustd[key]
+
+    def _admit(self, stream: Stream[Any, Any]) -> None:
+        subject = [pair for part in (stream.peer.cert() or {})["subject"] for pair in part]
+        if ("organizationName", "os:admin") not in subject:
+            raise GRPCError(Status.PERMISSION_DENIED, "not authorized")
+        targets = [value for key, value in (stream.metadata or {}).items() if key in ("node", "nodes")]
+        if any(target != self._machine.address for target in targets):
+            raise GRPCError(Status.PERMISSION_DENIED, "no request forwarding; set --endpoints to the node")
+
+    @property
+    def _etcd(self) -> Etcd:
+        if self._own_etcd is None:
+            raise GRPCError(Status.UNIMPLEMENTED, "this is only available on control plane nodes")
+        return self._own_etcd
+
+    def version(self, _: Any) -> Reply:
+        machine = self._machine
+        platform = {"name": machine.platform, "mode": "metal" if machine.platform == "metal" else "cloud"}
+        return {"version": {"tag": machine.talos, "os": "linux", "arch": "amd64"}, "platform": platform}
+
+    def read(self, request: Any) -> Reply:
+        files = {
+            "/proc/sys/kernel/random/boot_id": self._machine.boot_id,
+            "/proc/sys/kernel/hostname": self._machine.hostname,
+        }
+        if request.path not in files:
+            raise GRPCError(Status.UNKNOWN, f"stat {request.path}: no such file or directory")
+        return {"bytes": f"{files[request.path]}\n".encode()}
+
+    async def apply_configuration(self, request: Any) -> Reply:
+        machine, config, mode = self._machine, await self._valid_config(request), request.mode
+        if mode == _AUTO:
+            mode = _REBOOT if machine.config.needs_reboot_for(config) else _NO_REBOOT
+        elif mode not in (_REBOOT, _STAGED) and machine.config.needs_reboot_for(config):
+            raise GRPCError(Status.INVALID_ARGUMENT, "this config change can't be applied in immediate mode")
+        details = f"Applied configuration {'with' if mode == _REBOOT else 'without'} a reboot"
+        if request.dry_run:
+            lines = difflib.unified_diff(
+                machine.config.text.splitlines(), config.text.splitlines(), lineterm=""
+            )
+            diff = "No changes." if machine.config.documents == config.documents else "\n".join(lines)
+            return {
+                "mode": mode,
+                "mode_details": f"Dry run summary:\n{details} (skipped in dry-run).\nConfig diff:\n\n{diff}",
+            }
+        machine.store(config)
+        if mode == _REBOOT:
+            self._restart(set(), True)
+        elif mode != _STAGED:
+            machine.apply(config)
+        return {"mode": mode, "mode_details": details}
+
+    async def bootstrap(self, request: Any) -> None:
+        if self._own_etcd is None:
+            raise GRPCError(
+                Status.FAILED_PRECONDITION, "bootstrap can only be performed on a control plane node"
+            )
+        if self._etcd.has_data:
+            raise GRPCError(Status.ALREADY_EXISTS, "etcd data directory is not empty")
+        await self._etcd.recover() if request.recover_etcd else self._etcd.bootstrap()
+
+    async def etcd_snapshot(self, _: Any) -> Reply:
+        return {"bytes": await self._etcd.snapshot()}
+
+    def etcd_recover(self, chunks: Any) -> None:
+        self._etcd.uploaded = b"".join(each.bytes for each in chunks)
+
+    async def upgrade(self, request: Any) -> Reply:
+        if self._own_etcd and not request.force:
+            await self._etcd.require_fit_for_upgrade()
+        try:
+            self._machine.install(request.image)
+        except LookupError as error:
+            raise GRPCError(Status.UNKNOWN, f"error validating installer image: {error}") from None
+        self._restart(set(), True)
+        return {"ack": "Upgrade request received"}
+
+    def service_restart(self, request: Any) -> Reply:
+        if request.id != "kubelet":
+            raise GRPCError(
+                Status.UNKNOWN, f"service {request.id!r} doesn't support restart operation via API"
+            )
+        self._machine.kubelet_restarts += 1
+        self._machine.apply(self._machine.config)
+        return {"resp": 'Service "kubelet" restarted'}
+
+    async def service_list(self, _: Any) -> Reply:
+        machine = self._machine
+        states = {"apid": ("Running", True), "kubelet": ("Running", True)}
+        if self._own_etcd:
+            states["etcd"] = self._etcd.state, await self._etcd.is_healthy()
+        events = {"Failed": _GAVE_UP}
+        if machine.address not in machine.network.kubelets and (event := machine.waits_for):
+            state = "Waiting" if event.startswith("Waiting") else "Preparing"
+            states |= dict.fromkeys(states.keys() - {"apid"}, (state, False))
+            events[state] = event
+        return {
+            "services": [
+                {
+                    "id": name,
+                    "state": state,
+                    "events": {"events": [{"state": state, "msg": events.get(state, state)}]},
+                    "health": {"unknown": state != "Running", "healthy": healthy},
+                }
+                for name, (state, healthy) in states.items()
+            ]
+        }
+
+    async def etcd_member_list(self, _: Any) -> Reply:
+        return {
+            "members": [
+                {
+                    "id": int(member["ID"]),
+                    "hostname": member.get("name", ""),
+                    "peer_urls": member["peerURLs"],
+                    "client_urls": member.get("clientURLs", []),
+                    "is_learner": member.get("isLearner", False),
+                }
+                for member in await self._etcd.members()
+            ]
+        }
+
+    async def etcd_remove_member_by_id(self, request: Any) -> None:
+        await self._etcd.remove(request.member_id)
+
+    async def etcd_forfeit_leadership(self, _: Any) -> None:
+        await self._etcd.forfeit_leadership()
+
+    async def etcd_leave_cluster(self, _: Any) -> None:
+        await self._etcd.leave()
+
+    def reboot(self, _: Any) -> None:
+        self._restart(set(), True)
+
+    async def reset(self, request: Any) -> None:
+        if request.graceful and self._own_etcd:
+            await self._etcd.leave()
+        self._restart({each.label for each in request.partitions} or {"STATE", "EPHEMERAL"}, request.reboot)

@@ -1,0 +1,152 @@
+"""What runs on a control-plane node beside etcd: the Kubernetes servers, and the VIP."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import NoReturn
+
+from tenantry.sandbox import background, loopback
+from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, persistently
+from tenantry.sandbox.talos import resources, servers
+from tenantry.sandbox.talos.etcd import Etcd
+from tenantry.sandbox.talos.machine import Machine
+
+_COLLECTIONS = {
+    "ClusterRoleBinding": "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+    "DaemonSet": "/apis/apps/v1/namespaces/kube-system/daemonsets",
+    "Secret": f"{CORE}/namespaces/kube-system/secrets",
+}
+
+
+async def run(machine: Machine, etcd: Etcd) -> NoReturn:
+    async def api_server() -> None:
+        await background.supervise(servers.api_server(machine), machine.logs / "kube-apiserver.log")
+
+    def inputs() -> object:
+        return [machine.config.at(f"cluster.{part}") for part in ("apiServer", "controlPlane", "ca")]
+
+    await _wait_for(etcd.is_healthy)
+    async with background.running(machine.following(inputs, api_server)):
+        while True:
+            await _serve_with_quorum(machine, etcd)
+
+
+async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
+    async def answers() -> bool:
+        with suppress(KubernetesError):
+            await client.get("/readyz")
+            return True
+        return False
+
+    serving = machine.network.api_servers[machine.cluster]
+    async with Client(servers.admin_login(machine)) as client:
+        await _wait_for(answers)
+        await persistently(lambda: _apply_bootstrap_manifests(machine, client), background.log.info)
+    vips = machine.following(lambda: machine.virtual_addresses, lambda: _hold_virtual_addresses(machine))
+    mirrors = machine.following(
+        lambda: (resources.static_pods(machine), machine.kubelet_restarts),
+        lambda: _mirror_static_pods(machine),
+    )
+    serving[machine.address] = client.login
+    try:
+        async with background.running(_lead(machine), vips, mirrors):
+            # The VIP is elected through etcd, and its lease outlasts a short hiccup.
+            while await etcd.is_healthy() or await etcd.is_healthy():
+                await asyncio.sleep(2)
+    finally:
+        del serving[machine.address]
+
+
+async def _wait_for(condition: Callable[[], Awaitable[bool]]) -> None:
+    while not await condition():
+        await asyncio.sleep(0.3)
+
+
+async def _apply_bootstrap_manifests(machine: Machine, client: Client) -> bool:
+    """Only what is missing: Talos changes no object that exists."""
+    for manifests in resources.bootstrap_manifests(machine).values():
+        for manifest in manifests:
+            await client.create(_COLLECTIONS[manifest["kind"]], manifest)
+    return True
+
+
+async def _mirror_static_pods(machine: Machine) -> NoReturn:
+    async def mirror(pod: Json) -> bool:
+        name, notes = f"{pod['metadata']['name']}-{machine.hostname}", pod["metadata"]["annotations"]
+        live = await client.find(f"{pods}/{name}")
+        if live and notes.items() <= live["metadata"]["annotations"].items():
+            return True
+        await client.delete(f"{pods}/{name}?gracePeriodSeconds=0")
+        metadata = {
+            **pod["metadata"],
+            "name": name,
+            "annotations": {**notes, "kubernetes.io/config.mirror": "file"},
+        }
+        spec = {**pod["spec"], "nodeName": machine.hostname, "tolerations": [{"operator": "Exists"}]}
+        await client.create(pods, {"metadata": metadata, "spec": spec})
+        return True
+
+    pods = f"{CORE}/namespaces/kube-system/pods"
+    async with Client(servers.admin_login(machine)) as client:
+        while True:
+            for pod in resources.static_pods(machine).values():
+                await persistently(partial(mirror, pod), background.log.info)
+            await asyncio.sleep(15)
+
+
+async def _lead(machine: Machine) -> NoReturn:
+    async with machine.network.leaders[machine.cluster]:
+        commands = servers.controller_manager(machine), servers.scheduler(machine)
+        async with background.running(
+            *(background.supervise(c, machine.logs / f"{c[0]}.log") for c in commands)
+        ):
+            await background.forever()
+
+
+async def _hold_virtual_addresses(machine: Machine) -> NoReturn:
+    async with background.running(*(_hold(machine, address) for address in machine.virtual_addresses)):
+        await background.forever()
+
+
+async def _hold(machine: Machine, address: str) -> NoReturn:
+    """Whoever can bind the address has won the election."""
+    connections: set[asyncio.Task[None]] = set()
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connections.add(task := background.start(_relay(reader, writer, machine.address)))
+        task.add_done_callback(connections.discard)
+
+    await background.until(lambda: machine.hardware.may_send_from(address))
+    while True:
+        try:
+            server = await asyncio.start_server(accept, loopback.require(address), servers.API_PORT)
+        except OSError:
+            await asyncio.sleep(0.5)
+            continue
+        trustd = f"https://{address}:{servers.API_PORT}", machine.config.at("machine.token")
+        machine.network.trustd[trustd] = machine.config.pair("machine.ca")
+        try:
+            await background.forever()
+        finally:
+            del machine.network.trustd[trustd]
+            server.close()
+            await background.stop(*connections)
+
+
+async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, address: str) -> None:
+    async def copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+        try:
+            with suppress(OSError):
+                while data := await source.read(2**16):
+                    sink.write(data)
+                    await sink.drain()
+        finally:
+            sink.close()
+
+    try:
+        with suppress(OSError):
+            far_reader, far_writer = await asyncio.open_connection(address, servers.API_PORT)
+            await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+    finally:
+        writer.close()

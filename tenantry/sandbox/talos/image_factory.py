@@ -1,0 +1,50 @@
+"""The Talos Image Factory. An image here is a few bytes that say what it would boot."""
+
+import hashlib
+import re
+import textwrap
+
+import yaml
+from aiohttp import web
+
+from tenantry.sandbox import charts
+
+VANILLA = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
+_IMAGE = re.compile(r"(?P<platform>nocloud|metal|openstack)-amd64\.(qcow2|raw)")
+
+
+def application(known: set[str]) -> web.Application:
+    known.add(VANILLA)
+
+    async def add_schematic(request: web.Request) -> web.Response:
+        try:
+            text = _canonical(yaml.safe_load(await request.text()))
+        except (yaml.YAMLError, ValueError) as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        known.add(identifier := hashlib.sha256(text.encode()).hexdigest())
+        return web.json_response({"id": identifier}, status=201)
+
+    async def image(request: web.Request) -> web.Response:
+        asked = request.match_info
+        found = _IMAGE.fullmatch(asked["file"])
+        if not found or asked["schematic"] not in known:
+            raise web.HTTPNotFound
+        return web.json_response(
+            {"talos": asked["version"], "schematic": asked["schematic"], "platform": found["platform"]}
+        )
+
+    app = web.Application()
+    app.router.add_post("/schematics", add_schematic)
+    app.router.add_get(r"/image/{schematic}/{version:v\d+\.\d+\.\d+}/{file}", image)
+    charts.add_routes(app)
+    return app
+
+
+def _canonical(schematic: object) -> str:
+    match schematic:
+        case {"customization": {"systemExtensions": {"officialExtensions": [*names]}, **more}} if not more:
+            listed = textwrap.indent(yaml.safe_dump(names), " " * 12)
+            return f"customization:\n    systemExtensions:\n        officialExtensions:\n{listed}"
+    if schematic == {"customization": {}}:
+        return "customization: {}\n"
+    raise ValueError("the schematic has a field that is not known")

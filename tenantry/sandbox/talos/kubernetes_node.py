@@ -1,0 +1,116 @@
+"""A machine as a Kubernetes Node: its kubelet, and the labels, annotations and taints that Talos writes."""
+
+import asyncio
+import json
+from typing import Any, NoReturn
+
+from yarl import URL
+
+from tenantry.sandbox import background
+from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, Login, persistently
+from tenantry.sandbox.kubernetes.host import Host
+from tenantry.sandbox.kubernetes.kubelet import Kubelet, Settings
+from tenantry.sandbox.talos import servers
+from tenantry.sandbox.talos.machine import Machine
+from tenantry.sandbox.workloads import PROGRAMS
+
+_ROLE = "node-role.kubernetes.io/control-plane"
+
+
+async def run(machine: Machine) -> NoReturn:
+    async def network_policies(namespace: str) -> list[Json]:
+        for login in list(machine.network.api_servers[machine.cluster].values()):
+            async with Client(login) as client:
+                try:
+                    found = await client.get(
+                        f"/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies"
+                    )
+                except KubernetesError:
+                    continue
+                return list(found["items"])
+        raise ConnectionError("the pod network is not ready")
+
+    host = Host(machine.hostname, machine.hardware, machine.boot_id, machine.logs, network_policies)
+    kubelet = Kubelet(host, PROGRAMS)
+    machine.network.kubelets[machine.address] = host.container_logs
+    try:
+        endpoint = str(URL(machine.config.endpoint).host)
+        await background.until(lambda: machine.hardware.reaches(endpoint, servers.API_PORT))
+        async with background.running(
+            machine.following(
+                lambda: (_settings(machine), machine.kubelet_restarts),
+                lambda: kubelet.run(_settings(machine)),
+            ),
+            machine.following(
+                lambda: (_metadata(machine), machine.kubelet_restarts),
+                lambda: _keep_metadata(machine, kubelet, host),
+            ),
+        ):
+            await background.forever()
+    finally:
+        machine.network.kubelets.pop(machine.address, None)
+
+
+def _settings(machine: Machine) -> Settings:
+    config = machine.config
+    external = {"cloud-provider": "external"} if config.at("cluster.externalCloudProvider.enabled") else {}
+    taints = config.at("machine.kubelet.extraConfig.registerWithTaints", [])
+    return Settings(
+        bootstrap=Login(config.endpoint, config.pem("cluster.ca.crt"), token=config.at("cluster.token")),
+        version=config.kubelet_version,
+        os_image=f"Talos ({machine.talos})",
+        flags={**external, **config.at("machine.kubelet.extraArgs", {})},
+        taints=[*taints, *([{"key": _ROLE, "effect": "NoSchedule"}] if _is_reserved(machine) else [])],
+        has_network_plugin=config.at("cluster.network.cni.name") != "none",
+    )
+
+
+def _is_reserved(machine: Machine) -> bool:
+    return machine.config.is_control_plane and not machine.config.at("cluster.allowSchedulingOnControlPlanes")
+
+
+def _metadata(machine: Machine) -> dict[str, dict[str, str]]:
+    config = machine.config
+    return {
+        "labels": {**config.at("machine.nodeLabels", {}), **({_ROLE: ""} if config.is_control_plane else {})},
+        "annotations": config.at("machine.nodeAnnotations", {}),
+        "taints": {
+            **config.at("machine.nodeTaints", {}),
+            **({_ROLE: "NoSchedule"} if _is_reserved(machine) else {}),
+        },
+    }
+
+
+async def _keep_metadata(machine: Machine, kubelet: Kubelet, host: Host) -> None:
+    """A worker writes with its kubelet's rights, and one item that is refused blocks the rest."""
+    path, log = f"{CORE}/nodes/{machine.hostname}", host.logger("node-apply")
+
+    async def apply() -> Json:
+        return await client.request("PUT", path, _with_metadata(await client.get(path), _metadata(machine)))
+
+    while (login := kubelet.login) is None:
+        await asyncio.sleep(0.2)
+    async with Client(servers.admin_login(machine) if machine.config.is_control_plane else login) as client:
+        await persistently(apply, log)
+
+
+def _with_metadata(node: Json, wanted: dict[str, dict[str, str]]) -> Json:
+    annotations = node["metadata"].setdefault("annotations", {})
+    live: dict[str, dict[str, Any]] = {
+        "labels": node["metadata"]["labels"],
+        "annotations": annotations,
+        "taints": {(taint["key"]): taint for taint in node["spec"].get("taints", ())},
+    }
+    for kind, items in wanted.items():
+        for key in json.loads(annotations.get(f"talos.dev/owned-{kind}", "[]")):
+            if key not in items:
+                live[kind].pop(key, None)
+        live[kind] |= {key: _taint(key, text) if kind == "taints" else text for key, text in items.items()}
+        annotations[f"talos.dev/owned-{kind}"] = json.dumps(sorted(items))
+    node["spec"]["taints"] = list(live["taints"].values())
+    return node
+
+
+def _taint(key: str, text: str) -> Json:
+    value, _, effect = text.rpartition(":")
+    return {"key": key, "value": value, "effect": effect}

@@ -1,0 +1,168 @@
+"""A machine while it is powered on: what it is, what its disk holds, and who else is on the network."""
+
+import asyncio
+import re
+import uuid
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from yarl import URL
+
+from tenantry.sandbox import background
+from tenantry.sandbox.certificates import KeyPair
+from tenantry.sandbox.kubernetes.client import Login
+from tenantry.sandbox.kubernetes.host import Hardware
+from tenantry.sandbox.kubernetes.logs import Logs
+from tenantry.sandbox.talos.config import MachineConfig
+
+# Stands for any server that a config names but gives no address of. It is never dialled.
+_SOMEWHERE_PUBLIC = "203.0.113.1"
+
+
+@dataclass
+class Network:
+    """What a node learns of others through discovery, by cluster id and then by address."""
+
+    # How much longer a stage takes.
+    delay_of: Callable[[str], float] = lambda _: 0
+    etcd_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    api_servers: dict[str, dict[str, Login]] = field(default_factory=lambda: defaultdict(dict))
+    leaders: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    # The CA that signs for a worker, by the endpoint that the worker asks at and the token that it shows.
+    trustd: dict[tuple[str, str], KeyPair] = field(default_factory=dict)
+    kubelets: dict[str, Logs] = field(default_factory=dict)
+    # Those that the Image Factory has.
+    schematics: set[str] = field(default_factory=set)
+    # The abstract socket to which API servers send their outgoing connections.
+    proxy: str = field(default_factory=lambda: f"tenantry-sandbox-{uuid.uuid4()}")
+
+
+@dataclass
+class Machine:
+    hardware: Hardware
+    # From the cloud-init drive, or from DHCP.
+    given_hostname: str
+    # Of the image that it was made from, until an installer has written others to its disk.
+    talos: str
+    schematic: str
+    platform: str
+    disk: Path
+    logs: Path
+    network: Network
+    boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    kubelet_restarts: int = 0
+    _config: MachineConfig | None = None
+    _reconfigured: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def address(self) -> str:
+        return self.hardware.address
+
+    @property
+    def link(self) -> str:
+        return "eth0" if self.platform == "nocloud" else "enp1s0"
+
+    @property
+    def ephemeral(self) -> Path:
+        return self.disk / "ephemeral"
+
+    @property
+    def is_installed(self) -> bool:
+        return (self.disk / "installed").exists()
+
+    @property
+    def is_configured(self) -> bool:
+        return self._config is not None
+
+    @property
+    def config(self) -> MachineConfig:
+        assert self._config, "the machine is in maintenance mode"
+        return self._config
+
+    @property
+    def hostname(self) -> str:
+        return (self._config and self._config.hostname) or self.given_hostname
+
+    @property
+    def cluster(self) -> str:
+        return str(self.config.at("cluster.id"))
+
+    @property
+    def virtual_addresses(self) -> list[str]:
+        return [each["name"] for each in self.config.of_kind("Layer2VIPConfig") if each["link"] == self.link]
+
+    @property
+    def is_on_the_network(self) -> bool:
+        """Any link document switches DHCP off, and one for this link replaces what cloud-init gave."""
+        links = self.config.of_kind("LinkConfig")
+        own = [
+            each["address"]
+            for link in links
+            if link["name"] == self.link
+            for each in link.get("addresses", ())
+        ]
+        if own:
+            return any(address.partition("/")[0] == self.address for address in own)
+        return self.platform == "nocloud" or not links
+
+    @property
+    def waits_for(self) -> str | None:
+        """What a firewall keeps from this node, of what its kubelet and etcd need before they start."""
+        config, reaches = self.config, self.hardware.reaches
+        resolvers = [each["address"] for d in config.of_kind("ResolverConfig") for each in d["nameservers"]]
+        clocks = [
+            name for document in config.of_kind("TimeSyncConfig") for name in document["ntp"]["servers"]
+        ]
+        mirrors = [each["url"] for d in config.of_kind("RegistryMirrorConfig") for each in d["endpoints"]]
+        proxy = config.at("machine.env.https_proxy")
+        sources = map(URL, [proxy] if proxy else mirrors or ["https://registry"])
+        if not any(reaches(_address(each), 53, "udp") for each in resolvers or [""]) or not any(
+            reaches(_address(each), 123, "udp") for each in clocks or [""]
+        ):
+            return "Waiting for time sync"
+        if not any(reaches(_address(url.host or ""), url.port or 0) for url in sources):
+            return "Running pre state"
+        return None
+
+    def boot(self) -> bool:
+        """Whether the disk holds a config."""
+        stored = self.disk / "config.yaml"
+        self.boot_id = str(uuid.uuid4())
+        if (installed := self.disk / "installed").exists():
+            self.talos, self.schematic = installed.read_text().split()
+        self._config = MachineConfig(stored.read_text()) if stored.exists() else None
+        return self.is_configured
+
+    def store(self, config: MachineConfig) -> None:
+        self.disk.mkdir(parents=True, exist_ok=True)
+        (self.disk / "config.yaml").write_text(config.text)
+
+    def install(self, image: str) -> None:
+        """For its next boot. Raises if the image cannot be pulled, or is not for this machine."""
+        found = re.fullmatch(rf"[^/]+/{self.platform}-installer/(\w+):(v1\.1[23]\.\d+)", image)
+        if not (found and found[1] in self.network.schematics):
+            raise LookupError(f"failed to resolve reference {image!r}: not found")
+        self.disk.mkdir(parents=True, exist_ok=True)
+        (self.disk / "installed").write_text(f"{found[2]} {found[1]}")
+
+    def apply(self, config: MachineConfig) -> None:
+        self._config = config
+        self._reconfigured.set()
+        self._reconfigured = asyncio.Event()
+
+    async def following(
+        self, inputs: Callable[[], object], service: Callable[[], background.Work]
+    ) -> NoReturn:
+        """Run a service, and restart it whenever a new config changes what it depends on."""
+        while True:
+            started_with = inputs()
+            async with background.running(service()):
+                while inputs() == started_with:
+                    await self._reconfigured.wait()
+
+
+def _address(host: str) -> str:
+    return host if re.fullmatch(r"[\d.]+", host) else _SOMEWHERE_PUBLIC

@@ -1,0 +1,71 @@
+"""A machine's life from power-on: maintenance mode or its services, and reboots between them."""
+
+import asyncio
+import shutil
+from collections.abc import Iterator
+from typing import NoReturn
+
+from tenantry.sandbox import background
+from tenantry.sandbox.talos import api, control_plane, kubernetes_node
+from tenantry.sandbox.talos.etcd import Etcd
+from tenantry.sandbox.talos.machine import Machine
+
+# A reply must get out before the node goes down, and a node that reboots is really away for a moment.
+_GRACE_SECONDS = 0.2
+_REBOOT_SECONDS = 1
+
+
+async def run(machine: Machine) -> NoReturn:
+    restarts: asyncio.Queue[tuple[set[str], bool]] = asyncio.Queue()
+
+    def restart(wipe: set[str], reboot: bool) -> None:
+        restarts.put_nowait((wipe, reboot))
+
+    reboot, goes_straight_on = True, False
+    while reboot:
+        await asyncio.sleep(0 if goes_straight_on else machine.network.delay_of("boot"))
+        service = _configured(machine, restart) if machine.boot() else api.Maintenance(machine, restart).run()
+        # A disk image is installed already, so its first config takes no second boot.
+        goes_straight_on = machine.platform == "nocloud" and not machine.is_configured
+        async with background.running(service):
+            wipe, reboot = await restarts.get()
+            await asyncio.sleep(_GRACE_SECONDS)
+        if "STATE" in wipe:
+            (machine.disk / "config.yaml").unlink(missing_ok=True)
+        if "EPHEMERAL" in wipe:
+            shutil.rmtree(machine.ephemeral, ignore_errors=True)
+        await asyncio.sleep(_REBOOT_SECONDS)
+    await background.forever()
+
+
+async def _configured(machine: Machine, restart: api.Restart) -> NoReturn:
+    async def online() -> None:
+        if machine.is_on_the_network:
+            async with background.running(*_services(machine, restart)):
+                await background.forever()
+
+    await machine.following(lambda: machine.is_on_the_network, online)
+
+
+def _services(machine: Machine, restart: api.Restart) -> Iterator[background.Work]:
+    etcd = Etcd(machine) if machine.config.is_control_plane else None
+
+    def certificates() -> object:
+        return machine.config.at("machine.certSANs"), machine.config.at("machine.ca")
+
+    yield machine.following(certificates, api.Configured(machine, restart, etcd).run)
+    yield _once_connected(machine, etcd)
+
+
+async def _once_connected(machine: Machine, etcd: Etcd | None) -> NoReturn:
+    await background.until(lambda: machine.waits_for is None)
+    await asyncio.sleep(machine.network.delay_of("join"))
+    async with background.running(*_kubernetes(machine, etcd)):
+        await background.forever()
+
+
+def _kubernetes(machine: Machine, etcd: Etcd | None) -> Iterator[background.Work]:
+    yield machine.following(lambda: machine.hostname, lambda: kubernetes_node.run(machine))
+    if etcd:
+        yield etcd.run()
+        yield control_plane.run(machine, etcd)

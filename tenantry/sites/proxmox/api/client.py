@@ -1,0 +1,229 @@
+"""Calls to the Proxmox API, with retries and with errors that a user can act on.
+
+proxmoxer would do, but its login takes no TLS settings, and so fails on Proxmox's own CA under Python 3.13.
+"""
+
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import requests
+import tenacity
+
+from tenantry.clients import secrets
+from tenantry.clients.connections import (
+    certificates_in,
+    connection_failure,
+    connection_trouble,
+    session_trusting,
+    system_bundle,
+)
+from tenantry.clients.request_log import trace
+from tenantry.clients.waiting import wait_until_clear
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+# `insecure: true` was asked for in so many words.
+warnings.filterwarnings("ignore", "Unverified HTTPS request")
+
+_REQUEST_SECONDS = 45  # a host gives up on forwarding after 30
+_TASK_SECONDS = 600
+_ABSENT = re.compile(r"does not exist|no such (user|token|IPSet)")
+_GATEWAY_FAILURES = (502, 503, 504, 595, 596, 599)
+_CODES = {401: "login-refused", 403: "privilege-missing", 595: "host-offline", 596: "host-offline"}
+_REMEDIES = {
+    "name-not-resolved": "check the site's `endpoint`, and this machine's DNS",
+    "connection-refused": "check the port in the site's `endpoint`, usually 8006, and that pveproxy runs",
+    "certificate-not-trusted": "set the site's `caFile` to its pve-root-ca.pem, and use a name that it holds",
+    "no-answer": "check the site's `endpoint`, the route to it and the hosts' firewall",
+}
+
+Row = dict[str, Any]
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class ProxmoxError(TenantryError):
+    def __init__(
+        self, message: str, status: int = 0, reason: str = "", *, code: str = "error", transient: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.code = _CODES.get(status, code)
+        self.status = status
+        self.reason = reason
+        self.transient = transient
+
+
+@dataclass(frozen=True)
+class Login:
+    endpoint: str
+    # A file of CAs to verify with. None verifies nothing.
+    verify: str | None
+    token: str | None = field(default=None, repr=False)
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+
+def login_for(site: ProxmoxSettings) -> Login:
+    if site.ca_file:
+        certificates_in(site.ca_file)
+    return Login(
+        site.endpoint,
+        None if site.insecure else str(site.ca_file or system_bundle()),
+        secrets.resolve(site.token, "the Proxmox token") if site.token else None,
+        site.username,
+        secrets.resolve(site.password, "the Proxmox password") if site.password else None,
+    )
+
+
+def escape(segment: object) -> str:
+    return quote(str(segment), safe="")
+
+
+def side_by_side(ask: Callable[[T], R], subjects: Iterable[T], at_once: int = 6) -> list[R]:
+    with ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(ask, subjects))
+
+
+class Proxmox:
+    def __init__(self, login: Login) -> None:
+        self.login = login
+        self.principal = _principal(login)
+        self._session = session_trusting(login.verify) if login.verify else requests.Session()
+        self._ticket: dict[str, str] = {}
+
+    def get(self, path: str, /, **parameters: Any) -> Any:
+        return self.call("GET", path, parameters)
+
+    def find(self, path: str, /, **parameters: Any) -> Any:
+        """None only when Proxmox itself says that there is no such thing."""
+        return self._unless_absent("GET", path, parameters)
+
+    def remove(self, path: str, /, **parameters: Any) -> Any:
+        return self._unless_absent("DELETE", path, parameters)
+
+    def post(self, path: str, /, **parameters: Any) -> Any:
+        return self.call("POST", path, parameters)
+
+    def put(self, path: str, /, **parameters: Any) -> Any:
+        return self.call("PUT", path, parameters)
+
+    def finish(self, upid: str | None, purpose: str) -> None:
+        """An accepted task proves nothing until it has stopped with OK."""
+
+        def still_running() -> list[str]:
+            status = self.get(f"/nodes/{upid.split(':')[1]}/tasks/{escape(upid)}/status") if upid else None
+            if status and status["status"] != "stopped":
+                return [f"task {upid} is still running"]
+            if status and not status["exitstatus"].startswith(("OK", "WARNINGS")):
+                raise ProxmoxError(f"Proxmox failed to {purpose}: {status['exitstatus']}")
+            return []
+
+        wait_until_clear(still_running, time.time() + _TASK_SECONDS, f"Proxmox did not {purpose} in time.")
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, ProxmoxError) and error.transient),
+        stop=tenacity.stop_after_attempt(5),
+        wait=tenacity.wait_exponential_jitter(multiplier=0.25, jitter=0.25),
+        reraise=True,
+    )
+    def call(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
+        """A write may be repeated after a lost reply, so every caller copes with finding it done."""
+        request, outcome = f"{method} {path}", "failed"
+        try:
+            reply = self._send(method, path, parameters, self._authorization())
+            outcome = str(reply.status_code)
+            return self._data(request, reply)
+        except requests.RequestException as error:
+            raise self._unreachable(error) from error
+        finally:
+            trace("proxmox", request, outcome)
+
+    def _send(
+        self, method: str, path: str, parameters: dict[str, Any], headers: dict[str, str]
+    ) -> requests.Response:
+        query, form = (parameters, None) if method in ("GET", "DELETE") else (None, parameters)
+        return self._session.request(
+            method,
+            f"{self.login.endpoint}/api2/json{path}",
+            params=query,
+            data=form,
+            headers=headers,
+            # Keeps ~/.netrc from replacing the token.
+            auth=lambda request: request,
+            timeout=_REQUEST_SECONDS,
+            verify=bool(self.login.verify),
+            allow_redirects=False,
+        )
+
+    def _authorization(self) -> dict[str, str]:
+        if self.login.token:
+            return {"Authorization": f"PVEAPIToken={self.login.token}"}
+        if not self._ticket:
+            form = {"username": self.login.username, "password": self.login.password}
+            issued = self._data("POST /access/ticket", self._send("POST", "/access/ticket", form, {}))
+            if issued.get("NeedTFA"):
+                raise InputError(
+                    f"{self.principal} needs a second factor. Use a `token` of that user instead."
+                )
+            cookie = f"PVEAuthCookie={escape(issued['ticket'])}"
+            self._ticket = {"Cookie": cookie, "CSRFPreventionToken": issued["CSRFPreventionToken"]}
+        return self._ticket
+
+    def _data(self, request: str, reply: requests.Response) -> Any:
+        try:
+            body = dict(reply.json())
+        except (ValueError, TypeError):
+            body = {}
+        if reply.status_code != 200:
+            # Before 9, the reason is only in the status line, which a reverse proxy may replace.
+            reason = str(body.get("message") or reply.reason).strip()
+            raise self._refusal(request, reply.status_code, reason, body.get("errors"))
+        if "data" not in body:
+            message = f"{self.login.endpoint} is not a Proxmox API; check the site's `endpoint`."
+            raise ProxmoxError(message, code="not-proxmox")
+        return body["data"]
+
+    def _unless_absent(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
+        try:
+            return self.call(method, path, parameters)
+        except ProxmoxError as error:
+            if error.status == 500 and _ABSENT.search(error.reason):
+                return None
+            raise
+
+    def _refusal(self, request: str, status: int, reason: str, errors: Any) -> ProxmoxError:
+        who, lacking = self.principal, missing_privilege(f"{reason}\n{request}")
+        if isinstance(errors, dict) and status == 400:
+            reason = "; ".join(f"{name}: {str(problem).strip()}" for name, problem in errors.items())
+        message = {
+            401: f"{self.login.endpoint} refused the login of {who}. Check its secret and its expiry.",
+            403: f"{who} lacks {lacking}, for {request}. `tenantry doctor` prints the command that grants it."
+            if lacking
+            else f"Proxmox does not let {who} {request}: {reason}. docs/tokens.md lists its rights.",
+        }.get(status, f"Proxmox answered {request} with {status}: {reason}")
+        transient = status in _GATEWAY_FAILURES or (status == 500 and "timeout" in reason)
+        return ProxmoxError(message, status, reason, transient=transient)
+
+    def _unreachable(self, error: requests.RequestException) -> ProxmoxError:
+        code = connection_trouble(error)
+        is_proxy = isinstance(error, requests.exceptions.ProxyError)
+        remedy = (
+            "that is the proxy's doing, so check https_proxy and no_proxy" if is_proxy else _REMEDIES[code]
+        )
+        message = f"Proxmox is needed, but {connection_failure(self.login.endpoint, error)}; {remedy}."
+        return ProxmoxError(message, code=code, transient="Connection aborted" in str(error))
+
+
+def _principal(login: Login) -> str:
+    if login.token is None:
+        return login.username or ""
+    if found := re.fullmatch(r"([^\s:/]+@[^\s@!]+![^\s=]+)=[!-~]+", login.token):
+        return found[1]
+    raise InputError("The Proxmox token must have the form USER@REALM!NAME=SECRET.")

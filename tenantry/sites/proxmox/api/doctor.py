@@ -1,0 +1,100 @@
+"""`doctor` on a Proxmox site. It goes as far as it can, and says what it could not check."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.findings import Finding, Verdict, findings_in, ok, unverified, warning
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import SiteReport, TenantFindings
+from tenantry.sites.interface import Earlier
+from tenantry.sites.proxmox.api import firewalls, rights
+from tenantry.sites.proxmox.api.client import Proxmox, login_for
+from tenantry.sites.proxmox.api.snapshots import for_a_plan
+from tenantry.sites.proxmox.api.survey import survey
+from tenantry.sites.proxmox.diagnose import preflight, privileges, symptoms
+from tenantry.sites.proxmox.diagnose.machine_audit import rewired_vms
+from tenantry.sites.proxmox.plan import workloads
+from tenantry.sites.proxmox.plan.network import isolation
+from tenantry.sites.proxmox.plan.planning import ProxmoxPlan, plan
+from tenantry.sites.proxmox.plan.snapshot import Snapshot, Survey
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+
+def examine(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> SiteReport[TenantFindings]:
+    found: list[Finding] = []
+    try:
+        api = Proxmox(login_for(site))
+        needs = rights.needs_of(api, site, tenants)
+        found += _connected(api, site)
+        held = rights.read_rights(api, needs)
+        identities = [identity for tenant in tenants for identity in workloads.identities(tenant)]
+        found += preflight.never_set_up(held) or [
+            *(rights.gaps(api, held, needs) or [ok("privileges", "it holds every privilege that it needs")]),
+            *privileges.altered_roles(held.roles, identities),
+        ]
+        seen = survey(api, site) if held.sees_everything(needs) else None
+    except TenantryError as error:
+        found, seen = [*found, *findings_in(error)], None
+    if seen is None:
+        gap = unverified(
+            "not-checked", "hosts, quorum, storage, bridges and VMIDs, until the above is mended"
+        )
+        unchecked = TenantFindings(
+            [unverified("not-checked", "its VMs and storage, until the site can be read")]
+        )
+        return SiteReport([*found, gap], {tenant.name: unchecked for tenant in tenants})
+    found += [*preflight.about_the_cluster(seen), *preflight.about_the_hosts(site, seen)]
+    plans: list[ProxmoxPlan] = []
+    return SiteReport(
+        found, {tenant.name: _tenant(api, tenant, seen, plans) for tenant in tenants}, seen.ledgers
+    )
+
+
+def _connected(api: Proxmox, site: ProxmoxSettings) -> Iterator[Finding]:
+    yield ok("login", f"{site.endpoint} answers, and takes the login of {api.principal}")
+    if site.insecure:
+        yield warning("certificate-not-trusted", "`insecure: true` is set, so its certificate is not checked")
+
+
+def _tenant(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, plans: list[ProxmoxPlan]
+) -> TenantFindings:
+    """Adds its plan to `plans`, so that the tenants after it are fitted in as `up` would."""
+    try:
+        snapshot = for_a_plan(api, tenant, seen)
+    except TenantryError as error:
+        return TenantFindings(findings_in(error))
+    try:
+        plans.append(made := plan(tenant, snapshot, Earlier(tuple(plans))))
+        found = [symptoms.summary(made), *made.warnings]
+    except TenantryError as error:
+        found = findings_in(error)
+    found += isolation.servers_known_by_name(tenant)
+    try:
+        tokens = _tokens(api, tenant, snapshot)
+        if snapshot.ledger:
+            rewired = rewired_vms(tenant, snapshot, snapshot.ledger, firewalls.read_all(api, snapshot))
+            found += [replace(each, verdict=Verdict.WARNING) for each in rewired]
+    except TenantryError as error:
+        found, tokens = [*found, *findings_in(error)], {}
+    return TenantFindings(
+        findings=[*found, *symptoms.of_controllers(tenant, snapshot, tokens)],
+        is_live=snapshot.ledger is not None,
+        machine_faults=dict(symptoms.of_machines(tenant, snapshot)),
+        cloud_faults=dict(symptoms.hidden_from_the_ccm(tenant, snapshot, tokens)),
+    )
+
+
+def _tokens(api: Proxmox, tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> symptoms.Tokens:
+    if snapshot.ledger is None:
+        return {}
+    accounts = rights.accounts(api, [identity.user for identity in workloads.identities(tenant)])
+    generation = snapshot.ledger.token_generation
+    return {
+        identity.controller: account.reach.get(identity.token(generation))
+        if account and account.enabled
+        else None
+        for identity in workloads.identities(tenant)
+        for account in [accounts.get(identity.user)]
+    }

@@ -1,0 +1,95 @@
+"""Reads and writes one VM's firewall. The VM may be running, so no step opens what old and new both close."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, side_by_side
+from tenantry.sites.proxmox.plan.network.firewall import OPTIONS, SOURCE_SET, VmFirewall
+from tenantry.sites.proxmox.plan.snapshot import Snapshot
+
+# A write whose reply was lost is repeated, and leaves a rule twice. The next round tidies up.
+_ROUNDS = 3
+_NOT_PART_OF_A_RULE = ("pos", "digest", "ipversion")
+
+
+def path_of(host: str, vmid: int) -> str:
+    return f"/nodes/{host}/qemu/{vmid}/firewall"
+
+
+def read(api: Proxmox, path: str) -> VmFirewall:
+    options = api.get(f"{path}/options")
+    return VmFirewall(
+        {name: str(options.get(name, "")) for name in OPTIONS}, _sources(api, path) or [], _rules(api, path)
+    )
+
+
+def read_all(api: Proxmox, snapshot: Snapshot) -> dict[int, VmFirewall]:
+    """Of the tenant's VMs whose host is up."""
+    paths = [path_of(snapshot.guests[vmid].host, vmid) for vmid in snapshot.configs]
+    return dict(zip(snapshot.configs, side_by_side(lambda path: read(api, path), paths), strict=True))
+
+
+def write(api: Proxmox, path: str, wanted: VmFirewall) -> None:
+    for _ in range(_ROUNDS):
+        if (live := read(api, path)) == wanted:
+            return
+        with _unless_done_already():
+            if live.sources != wanted.sources:
+                _write_sources(api, path, wanted.sources)
+            if live.rules != wanted.rules:
+                _write_rules(api, path, wanted.rules, len(live.rules), in_force=live.options["enable"] == "1")
+            if live.options != wanted.options:
+                api.put(f"{path}/options", **wanted.options)
+    if read(api, path) != wanted:
+        raise TenantryError(f"Proxmox accepted the rules at {path}, but does not show them.")
+
+
+def _sources(api: Proxmox, path: str) -> list[str] | None:
+    rows = api.find(f"{path}/ipset/{SOURCE_SET}")
+    return None if rows is None else sorted(f"{'!' * bool(row.get('nomatch'))}{row['cidr']}" for row in rows)
+
+
+def _rules(api: Proxmox, path: str) -> list[dict[str, str]]:
+    def essence(row: Row) -> dict[str, str]:
+        return {
+            key: str(value)
+            for key, value in row.items()
+            if key not in _NOT_PART_OF_A_RULE and value != "nolog"
+        }
+
+    return list(map(essence, api.get(f"{path}/rules")))
+
+
+def _write_sources(api: Proxmox, path: str, wanted: list[str]) -> None:
+    live = _sources(api, path)
+    if live is None:
+        api.post(f"{path}/ipset", name=SOURCE_SET)
+    for entry in sorted({*(live or ())} - {*wanted}):
+        api.remove(f"{path}/ipset/{SOURCE_SET}/{escape(entry.removeprefix('!'))}")
+    for entry in sorted({*wanted} - {*(live or ())}):
+        api.post(f"{path}/ipset/{SOURCE_SET}", cidr=entry)
+
+
+def _write_rules(api: Proxmox, path: str, wanted: list[dict[str, str]], old: int, *, in_force: bool) -> None:
+    """Proxmox adds only at the top, so the widest rule goes in first. Until all are in, they are off."""
+    staged = [{**rule, "enable": "0"} for rule in wanted] if in_force else wanted
+    for rule in reversed(staged):
+        api.post(f"{path}/rules", **rule)
+    if in_force or old:
+        live = _rules(api, path)
+        if live[: len(staged)] != staged:
+            return
+        for position in range(len(wanted)) if in_force else ():
+            api.put(f"{path}/rules/{position}", enable=1)
+        for position in reversed(range(len(wanted), len(live))):
+            api.remove(f"{path}/rules/{position}")
+
+
+@contextmanager
+def _unless_done_already() -> Iterator[None]:
+    try:
+        yield
+    except ProxmoxError as error:
+        if "already exists" not in error.reason and "no rule at position" not in error.reason:
+            raise

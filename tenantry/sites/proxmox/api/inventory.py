@@ -1,0 +1,62 @@
+"""The bulk read that drift is found from: five requests, however many tenants there are."""
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.sites.inventory import HostSize, Placed, Presence
+from tenantry.sites.proxmox.api.client import Proxmox, login_for, side_by_side
+from tenantry.sites.proxmox.api.survey import guests_in
+from tenantry.sites.proxmox.diagnose.drift import ProxmoxInventory
+from tenantry.sites.proxmox.plan import access, ledger
+from tenantry.sites.proxmox.plan.ledger import Entry
+from tenantry.sites.proxmox.plan.placement.capacity import Demand
+from tenantry.sites.proxmox.plan.snapshot import Guest
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+# All resources would include a row for each tenant's storage on each host.
+_LISTS: dict[str, dict[str, str]] = {
+    "/pools": {},
+    "/cluster/resources": {"type": "vm"},
+    "/nodes": {},
+    "/access/acl": {},
+    "/storage": {},
+}
+
+
+def inventory(site: ProxmoxSettings) -> ProxmoxInventory:
+    api = Proxmox(login_for(site))
+    pools, rows, hosts, acl, storages = side_by_side(lambda path: api.get(path, **_LISTS[path]), _LISTS)
+    comments = {row["poolid"]: row.get("comment", "") for row in pools}
+    # Proxmox filters its lists silently, and an empty one must not pass for a site that was wiped.
+    if access.PARENT_POOL not in comments or not (acl and storages):
+        raise TenantryError(
+            f"{api.principal} cannot see the site's pools, storage or ACLs. Run: tenantry doctor"
+        )
+    ledgers, guests = ledger.decode_all(comments), guests_in(rows)
+    return ProxmoxInventory(
+        hosts=[
+            HostSize(row["node"], row.get("status") == "online", row.get("maxcpu", 0), row.get("maxmem", 0))
+            for row in sorted(hosts, key=lambda row: row["node"])
+        ],
+        tenants={
+            name: Presence(
+                int(each.fixed.get("id", 0)),
+                each.encode(),
+                {
+                    node: _placed(each.nodes[node], guests.get(vmid))
+                    for node, vmid in each.vmids.items()
+                    if not each.nodes[node].retired
+                },
+            )
+            for name, each in ledgers.items()
+        },
+        ledgers=ledgers,
+        guests=guests,
+        storages=frozenset(row["storage"] for row in storages),
+        acl=frozenset((row["path"], row["roleid"], row["ugid"]) for row in acl),
+    )
+
+
+def _placed(entry: Entry, guest: Guest | None) -> Placed:
+    size = Demand.recorded(entry.size)
+    if guest is None:
+        return Placed(entry.host, size.cpu, size.memory, "gone")
+    return Placed(guest.host, guest.cpus or size.cpu, guest.memory or size.memory, guest.status)

@@ -1,0 +1,107 @@
+"""What a run that was killed, or lost a reply, can leave on a site without the state knowing."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+
+from tenantry.clients.waiting import Progress, wait_until_clear
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.api.client import Proxmox, Row, escape, login_for
+from tenantry.sites.proxmox.api.snapshots import find_pool
+from tenantry.sites.proxmox.plan import access, ledger
+from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, layout_for
+from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
+from tenantry.sites.proxmox.plan.vms import is_image_of
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+# The plugin gives a download as long.
+_TASK_SECONDS = 1800
+_OUR_KINDS_OF_TASK = ("qmcreate", "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize", "download")
+
+
+def settle(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
+    """Proxmox goes on with a dead run's tasks. A VM that is being made is not in its pool yet."""
+    api = Proxmox(login_for(tenant.site))
+    first = layout_for(tenant.site, tenant.name, tenant.spec.id).first_vmid
+
+    def is_the_tenants(subject: str) -> bool:
+        return (
+            0 <= int(subject) - first < VMIDS_PER_TENANT
+            if subject.isdigit()
+            else is_image_of(tenant.name, subject)
+        )
+
+    def running() -> list[str]:
+        tasks = (
+            row
+            for row in api.get("/cluster/tasks")
+            if not row.get("endtime") and row["type"] in _OUR_KINDS_OF_TASK
+        )
+        own = [row for row in tasks if is_the_tenants(str(row.get("id", "")))]
+        # A host that died lists its last tasks for ever.
+        online = {row["node"] for row in api.get("/nodes") if row["status"] == "online"} if own else ()
+        return [f"task {row['type']} of {row['id']} on {row['node']}" for row in own if row["node"] in online]
+
+    wait_until_clear(running, time.time() + _TASK_SECONDS, "An earlier run's tasks did not end.", progress)
+
+
+def sweep(
+    tenant: Tenant[ProxmoxSettings],
+    plan: ProxmoxPlan | None,
+    is_stored: Callable[[str], bool],
+    progress: Progress,
+) -> None:
+    api = Proxmox(login_for(tenant.site))
+    pool = find_pool(api, access.pool_id(tenant.name))
+    if plan is None and pool:
+        return
+    online = {row["node"] for row in api.get("/nodes") if row["status"] == "online"}
+    for member in _retired_vms(pool, tenant.name) if pool else ():
+        if member["node"] in online and not is_stored(str(member["vmid"])):
+            delete_vm(api, member, tenant.name, progress)
+    wanted = {vm.image.volume_id for vm in plan.vms} if plan else set()
+    for host, volume in _images(api, tenant, online):
+        if volume not in wanted and not is_stored(volume):
+            progress(f"deleting image {volume} on {host}, which an earlier run left")
+            task = api.remove(f"/nodes/{host}/storage/{tenant.site.images}/content/{escape(volume)}")
+            api.finish(task, f"delete image {volume}")
+    wanted = {identity.user for identity in plan.identities} if plan else set()
+    unwanted = {access.identity(tenant.name, each).user for each in access.CONTROLLERS} - wanted
+    for user in api.get("/access/users") if unwanted else ():
+        name, is_marked = user["userid"], access.bears_mark(user.get("comment", ""), tenant.name)
+        if name in unwanted and is_marked and not is_stored(name):
+            progress(f"deleting user {name}, which an earlier run left")
+            api.remove(f"/access/users/{name}")
+
+
+def forget(tenant: Tenant[ProxmoxSettings]) -> None:
+    """Proxmox refuses to delete a pool that has a member."""
+    Proxmox(login_for(tenant.site)).remove("/pools", poolid=access.pool_id(tenant.name))
+
+
+def delete_vm(api: Proxmox, member: Row, tenant: str, progress: Progress) -> None:
+    """Only if it bears the mark."""
+    path = f"/nodes/{member['node']}/qemu/{member['vmid']}"
+    config = api.find(f"{path}/config")
+    if config and access.bears_mark(config.get("description", ""), tenant):
+        progress(f"deleting VM {member['vmid']}")
+        api.finish(api.post(f"{path}/status/stop"), f"stop VM {member['vmid']}")
+        api.finish(api.remove(path), f"delete VM {member['vmid']}")
+
+
+def _retired_vms(pool: Row, tenant: str) -> list[Row]:
+    recorded = ledger.decode(pool.get("comment", ""), tenant)
+    retired = {vmid for node, vmid in recorded.vmids.items() if recorded.nodes[node].retired}
+    return [member for member in pool["members"] if member.get("vmid") in retired]
+
+
+def _images(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], hosts: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    storage = tenant.site.images
+    for row in api.get("/cluster/resources", type="storage"):
+        if (row["storage"], row.get("status")) == (storage, "available") and row["node"] in hosts:
+            for file in api.get(f"/nodes/{row['node']}/storage/{storage}/content", content="import"):
+                if is_image_of(tenant.name, file["volid"].rpartition("/")[2]):
+                    yield row["node"], file["volid"]
+            if row.get("shared"):
+                return

@@ -1,0 +1,180 @@
+"""Takes the one snapshot that a run is planned from. Nothing here writes."""
+
+import re
+import socket
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from ipaddress import IPv4Address
+from urllib.parse import urlsplit
+
+from tenantry.clients.kubernetes.client import management_server
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.findings import refuse
+from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
+from tenantry.fleet.plan.external_services import address_in
+from tenantry.fleet.schema.values import MIB
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import Record
+from tenantry.sites.proxmox.api import rights
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, login_for, side_by_side
+from tenantry.sites.proxmox.api.survey import survey
+from tenantry.sites.proxmox.diagnose import preflight, privileges
+from tenantry.sites.proxmox.plan import access, ledger, workloads
+from tenantry.sites.proxmox.plan.layout import Layout, layout_for
+from tenantry.sites.proxmox.plan.ownership import doubtful_vms
+from tenantry.sites.proxmox.plan.placement.allocation import vmids_to_ask_about
+from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot, Survey, VmConfig, properties
+from tenantry.sites.proxmox.plan.vms import BOOT_DISK
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+_PROBE_SECONDS = 1
+
+
+def observe(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Snapshot:
+    api = Proxmox(login_for(tenant.site))
+    seen, held = _usable_site(api, tenant, to_write)
+    refuse(tenant.name, privileges.altered_roles(held.roles, workloads.identities(tenant)))
+    return for_a_plan(api, tenant, seen)
+
+
+def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Record | None:
+    api = Proxmox(login_for(tenant.site))
+    snapshot = look_at(api, tenant, _usable_site(api, tenant, to_write)[0])
+    if snapshot.ledger is None:
+        return None
+    lost = [node for node, vmid in snapshot.ledger.vmids.items() if vmid in snapshot.free_vmids]
+    return Record(
+        snapshot.ledger.ca, snapshot.ledger.volumes, list(doubtful_vms(tenant.name, snapshot)), lost
+    )
+
+
+def look_at(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
+    """What the tenant has on the site."""
+    pool = find_pool(api, access.pool_id(tenant.name))
+    recorded = ledger.decode(pool.get("comment", ""), tenant.name) if pool else None
+    asked = vmids_to_ask_about(tenant, layout_for(tenant.site, tenant.name, tenant.spec.id), recorded)
+    online = {host.name for host in seen.hosts if host.online}
+    own = [g for g in seen.guests.values() if g.pool == access.pool_id(tenant.name) and g.host in online]
+    hidden = sorted(asked - seen.guests.keys())
+    configs = side_by_side(lambda guest: read_config(api, guest), own)
+    free = side_by_side(lambda vmid: is_free(api, vmid), hidden)
+    return Snapshot(
+        **vars(seen),
+        ledger=recorded,
+        configs={guest.vmid: config for guest, config in zip(own, configs, strict=True)},
+        free_vmids=frozenset(vmid for vmid, yes in zip(hidden, free, strict=True) if yes),
+    )
+
+
+def for_a_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
+    """With what only placing a new VM needs."""
+    snapshot = replace(look_at(api, tenant, seen), management_address=_management_address(tenant))
+    recorded = snapshot.ledger.vmids if snapshot.ledger else {}
+    if all(node in recorded and recorded[node] not in snapshot.free_vmids for node in tenant.virtual_nodes):
+        return snapshot
+    layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
+    return replace(
+        snapshot,
+        hosts_with_loose_volumes=frozenset(_hosts_with_loose_volumes(api, tenant.name, snapshot)),
+        strangers_disks=_strangers_disks(api, tenant.site, snapshot),
+        answering=frozenset(() if tenant.is_unreviewed else _answering(layout, snapshot)),
+    )
+
+
+def find_pool(api: Proxmox, pool: str) -> Row | None:
+    found: list[Row] | None = api.find("/pools", poolid=pool)
+    if found == []:
+        raise TenantryError(f"Proxmox hides pool {pool}: the provisioner lacks Pool.Audit on /pool/{pool}.")
+    return found[0] if found else None
+
+
+def is_free(api: Proxmox, vmid: int) -> bool:
+    """Unlike the lists, this also knows the guests that we may not see."""
+    try:
+        api.get("/cluster/nextid", vmid=vmid)
+    except ProxmoxError as error:
+        if error.status == 400 and "already exists" in error.reason:
+            return False
+        raise
+    return True
+
+
+def _usable_site(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], to_write: bool
+) -> tuple[Survey, privileges.Rights]:
+    needs = rights.needs_of(api, tenant.site, [tenant])
+    held = rights.read_rights(api, needs)
+    if held.is_read_only and not to_write:
+        needs = privileges.to_read(needs)
+    refuse(tenant.name, preflight.never_set_up(held) or rights.gaps(api, held, needs))
+    seen = survey(api, tenant.site, scan=not held.is_read_only)
+    refuse(tenant.name, preflight.about_the_cluster(seen))
+    return seen, held
+
+
+def read_config(api: Proxmox, guest: Guest, *, pending: bool = False) -> VmConfig:
+    """With `pending`, as it will be after its next start. A container has none that is ours."""
+    config = api.find(f"/nodes/{guest.host}/qemu/{guest.vmid}/config", current=int(not pending)) or {}
+    memory = re.search(r"\d+", str(config.get("memory", 512)))
+    size = re.search(r"size=([\d.]+)([KMGT]?)", config.get(BOOT_DISK, ""))
+    return VmConfig(
+        description=config.get("description", ""),
+        cpu=config.get("cores", 1) * config.get("sockets", 1),
+        memory=int(memory[0]) * MIB if memory else 0,
+        disk=int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0,
+        options={key: str(value) for key, value in config.items()},
+    )
+
+
+def _management_address(tenant: Tenant[ProxmoxSettings]) -> IPv4Address | None:
+    with suppress(InputError):  # reported by whatever needs the kubeconfig itself
+        return address_in(urlsplit(management_server(tenant) or "").hostname)
+    return None
+
+
+def _hosts_with_loose_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Iterator[str]:
+    name = access.storage_id(tenant)
+    attached = {
+        properties(value).get("") for each in snapshot.configs.values() for value in each.options.values()
+    }
+    for host in snapshot.hosts if snapshot.ledger else ():
+        storage = host.storages.get(name)
+        is_local = host.online and storage and storage.available and not storage.shared
+        rows = api.get(f"/nodes/{host.name}/storage/{name}/content") if is_local else ()
+        if {row["volid"] for row in rows} - attached:
+            yield host.name
+
+
+def _strangers_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, int]:
+    ours = {vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()}
+    having = {
+        host.name: storage
+        for host in snapshot.hosts
+        if host.online
+        and (storage := host.storages.get(site.boot_disks))
+        and storage.available
+        and storage.used
+    }
+
+    def size(host: str) -> int:
+        rows = api.get(f"/nodes/{host}/storage/{site.boot_disks}/content")
+        return sum(row.get("size", 0) for row in rows if int(row.get("vmid", 0)) not in ours)
+
+    asked = list(having)[: 1 if any(storage.shared for storage in having.values()) else None]
+    return dict(zip(asked, side_by_side(size, asked), strict=True))
+
+
+def _answering(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:
+    slots = sorted(vmid - layout.first_vmid for vmid in snapshot.free_vmids)
+    doors = [(layout.address(slot), TALOS_PORT) for slot in slots if 0 < slot < min(layout.size, 999)]
+    doors += [] if snapshot.ledger else [(layout.vip, API_PORT)]
+    for (address, _), is_open in zip(doors, side_by_side(_is_open, doors, 64), strict=True):
+        if is_open:
+            yield address
+
+
+def _is_open(door: tuple[IPv4Address, int]) -> bool:
+    with suppress(OSError), socket.create_connection((str(door[0]), door[1]), _PROBE_SECONDS):
+        return True
+    return False

@@ -1,0 +1,142 @@
+"""Reads what is the same for every tenant of a site. Nothing here writes."""
+
+import re
+from collections.abc import Iterator
+from ipaddress import IPv4Address
+from typing import Any
+
+from tenantry.fleet.plan.external_services import address_in
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, side_by_side
+from tenantry.sites.proxmox.plan import ledger
+from tenantry.sites.proxmox.plan.snapshot import Figures, Guest, Host, HostStorage, Interface, Survey
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+_EVERY_VLAN = (range(1, 4095),)
+_LISTS = (
+    "/version",
+    "/cluster/status",
+    "/cluster/firewall/options",
+    "/access/groups",
+    "/pools",
+    "/cluster/resources",
+    "/storage",
+)
+
+
+def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
+    """Listing the ZFS datasets, which is the `scan`, takes a right that can also write."""
+    version, members, firewall, groups, pools, rows, storages = side_by_side(api.get, _LISTS)
+    grants = site.tenants.values()
+    kinds = {each.type for each in (site.volumes, *(grant.volumes for grant in grants)) if each}
+    has_vnets = any([site.network.vnet, *(grant.network.vnet for grant in grants)])
+    known_as = {row["name"]: row.get("ip") for row in members if row["type"] == "node"}
+
+    def host(node: Row) -> Host:
+        return _host(
+            api, node, rows, known_as.get(node["node"]), zfs=scan and "zfspool" in kinds, vnets=has_vnets
+        )
+
+    hosts = side_by_side(
+        host, sorted((row for row in rows if row["type"] == "node"), key=lambda row: row["node"])
+    )
+    return Survey(
+        release=tuple(map(int, re.findall(r"\d+", version["version"])[:2])),
+        # A host by itself has no such row.
+        quorate=all(row.get("quorate") for row in members if row["type"] == "cluster"),
+        firewall_is_on=bool(int(firewall.get("enable", 0))),
+        filters_arp=bool(int(firewall.get("ebtables", 1))),
+        hosts=tuple(hosts),
+        guests=guests_in(rows),
+        pools=frozenset(row["poolid"] for row in pools),
+        groups=frozenset(row["groupid"] for row in groups),
+        ledgers=ledger.decode_all({row["poolid"]: row.get("comment", "") for row in pools}),
+        storages=_definitions(storages),
+        ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
+    )
+
+
+def guests_in(resources: list[Row]) -> dict[int, Guest]:
+    return {row["vmid"]: _guest(row) for row in resources if row["type"] in ("qemu", "lxc")}
+
+
+def storage_definitions(api: Proxmox) -> dict[str, dict[str, str]]:
+    return _definitions(api.get("/storage"))
+
+
+def _definitions(rows: list[Row]) -> dict[str, dict[str, str]]:
+    return {row["storage"]: {key: str(value) for key, value in row.items()} for row in rows}
+
+
+def _host(api: Proxmox, node: Row, rows: list[Row], known_as: str | None, *, zfs: bool, vnets: bool) -> Host:
+    name, online = node["node"], node.get("status") == "online"
+    interfaces: list[Row] = []
+    try:
+        interfaces += api.get(f"/nodes/{name}/network") if online else []
+        interfaces += api.get(f"/nodes/{name}/network", type="any_bridge") if online and vnets else []
+    except ProxmoxError as error:
+        if error.code != "host-offline":
+            raise
+        online = False
+    datasets = _if_it_can_say(api, f"/nodes/{name}/scan/zfs") if online and zfs else None
+    is_shown = node.get("maxmem") and node.get("maxcpu")
+    addresses: Iterator[IPv4Address | None] = map(
+        address_in, [known_as, *(row.get("address") for row in interfaces)]
+    )
+    return Host(
+        name=name,
+        online=online,
+        figures=Figures(node["maxcpu"], node["maxmem"], node.get("mem", 0)) if is_shown else None,
+        storages={
+            row["storage"]: _storage(row)
+            for row in rows
+            if row["type"] == "storage" and row.get("node") == name
+        },
+        interfaces={row["iface"]: Interface(row["type"], _vlans(row)) for row in interfaces},
+        addresses=frozenset(filter(None, addresses)),
+        # Proxmox calls it `size`.
+        datasets=None if datasets is None else {row["pool"]: int(row.get("size", 0)) for row in datasets},
+    )
+
+
+def _storage(row: Row) -> HostStorage:
+    return HostStorage(
+        kind=row.get("plugintype", ""),
+        available=row.get("status") == "available",
+        shared=bool(row.get("shared")),
+        content=frozenset(row.get("content", "").split(",")),
+        size=row.get("maxdisk", 0),
+        used=row.get("disk", 0),
+    )
+
+
+def _vlans(row: Row) -> tuple[range, ...]:
+    if row.get("bridge_vlan_aware"):
+        stretches = re.findall(r"(\d+)(?:-(\d+))?", str(row.get("bridge_vids", "2-4094")))
+        return (range(1, 2), *(range(int(first), int(last or first) + 1) for first, last in stretches))
+    # Otherwise Proxmox makes a bridge for each VLAN, over this one's ports.
+    return (
+        _EVERY_VLAN
+        if row["type"] == "OVSBridge" or row.get("bridge_ports", "none") not in ("", "none")
+        else ()
+    )
+
+
+def _guest(row: Row) -> Guest:
+    figures = row.get("maxcpu", 0), row.get("maxmem", 0), row.get("memhost") or row.get("mem", 0)
+    return Guest(row["vmid"], row["node"], row.get("pool"), row.get("status", "unknown"), *map(int, figures))
+
+
+def _ceph_pools(api: Proxmox, hosts: list[Host]) -> frozenset[str] | None:
+    answers = (_if_it_can_say(api, f"/nodes/{host.name}/ceph/pool") for host in hosts if host.online)
+    rows = next((answer for answer in answers if answer is not None), None)
+    return None if rows is None else frozenset(row["pool_name"] for row in rows)
+
+
+def _if_it_can_say(api: Proxmox, path: str) -> Any:
+    """A host without ZFS or Ceph answers with a 500."""
+    try:
+        return api.get(path)
+    except ProxmoxError as error:
+        if error.status < 500:
+            raise
+    return None

@@ -1,0 +1,116 @@
+"""A tenant's storage definition and the volumes behind it. Removing a definition never removes data."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.schema.values import format_size
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.client import Record
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, login_for
+from tenantry.sites.proxmox.api.snapshots import find_pool
+from tenantry.sites.proxmox.api.survey import storage_definitions
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.backing import backing_of
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+
+@dataclass(frozen=True)
+class Volume:
+    id: str
+    host: str
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.id.partition(':')[2]} ({format_size(self.size)}) on {self.host}"
+
+
+@dataclass
+class Contents:
+    volumes: list[Volume]
+    hosts_with_backing: list[str]
+    hosts_offline: list[str]
+    is_shared: bool = False
+
+
+def define(api: Proxmox, storage: str, definition: Mapping[str, str]) -> None:
+    """One of this name over the same data is ours, from an earlier try."""
+    try:
+        api.post("/storage", storage=storage, content="images", **definition)
+    except ProxmoxError as error:
+        if "already defined" not in error.reason:
+            raise
+    live = api.find(f"/storage/{storage}")
+    if live is None:
+        raise TenantryError(f"Proxmox accepted storage {storage}, but does not show it.")
+    if backing_of(live) != backing_of(definition):
+        raise TenantryError(
+            f"Storage {storage} exists, but not over {backing_of(definition)}; remove or rename it."
+        )
+
+
+def host_names(api: Proxmox) -> list[str]:
+    return sorted(node["node"] for node in api.get("/nodes"))
+
+
+def switch_off_on(api: Proxmox, storage: str, hosts: Collection[str]) -> None:
+    """And on again everywhere else."""
+    path = f"/storage/{storage}"
+    if not hosts:
+        if "nodes" in api.get(path):
+            api.put(path, delete="nodes")
+    elif others := [name for name in host_names(api) if name not in hosts]:
+        api.put(path, nodes=",".join(others))
+
+
+def contents(api: Proxmox, storage: str) -> Contents:
+    found = Contents([], [], [])
+    for node in sorted(api.get("/nodes"), key=lambda node: node["node"]):
+        host = node["node"]
+        if node["status"] != "online":
+            found.hosts_offline.append(host)
+            continue
+        status: Row = next(iter(api.get(f"/nodes/{host}/storage", storage=storage)), {})
+        if not status.get("active"):
+            continue
+        if not found.is_shared:
+            found.is_shared = bool(status.get("shared"))
+            rows = api.get(f"/nodes/{host}/storage/{storage}/content")
+            found.volumes.extend(Volume(row["volid"], host, row["size"]) for row in rows)
+        found.hosts_with_backing.append(host)
+    return found
+
+
+def kept_volumes(tenant: Tenant[ProxmoxSettings], last: Record | None, *, delete: bool) -> list[str]:
+    """Proxmox lists volumes only through a definition, so the tenant's is put back for a moment."""
+    definition = (last.volumes if last else None) or tenant.site.volumes_for(tenant.name)
+    storage = access.storage_id(tenant.name)
+    if definition is None:
+        return []
+    api = Proxmox(login_for(tenant.site))
+    if find_pool(api, access.pool_id(tenant.name)):
+        raise TenantryError(f"Tenant {tenant.name} still exists, so its volumes were left alone.")
+    backing = backing_of(definition)
+    for name, other in storage_definitions(api).items():
+        if name != storage and backing_of(other) == backing:
+            raise TenantryError(f"{backing} is now behind storage {name}, so its volumes were left alone.")
+    define(api, storage, definition)
+    try:
+        found = contents(api, storage)
+        others = [str(volume) for volume in found.volumes if not re.search(r"vm-\d+-pvc-", volume.id)]
+        if delete and others:
+            raise TenantryError(
+                listing(f"{backing} holds more than CSI volumes, so none was deleted.", others)
+            )
+        for volume in found.volumes if delete else ():
+            task = api.remove(f"/nodes/{volume.host}/storage/{storage}/content/{escape(volume.id)}")
+            api.finish(task, f"delete volume {volume}")
+    finally:
+        api.remove(f"/storage/{storage}")
+    if found.hosts_offline:
+        raise TenantryError(
+            f"{', '.join(found.hosts_offline)} may hold more volumes of {tenant.name}, but is offline. "
+            "Run this command again when it is back."
+        )
+    return [f"{volume}, in {backing}" for volume in found.volumes]

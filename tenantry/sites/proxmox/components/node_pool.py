@@ -1,0 +1,137 @@
+"""The VMs of one pool. docs/proxmox.md says which of the provider's traps each setting avoids."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+
+import pulumi
+from pulumi_proxmoxve import VmLegacy
+from pulumi_proxmoxve.download import File
+
+from tenantry.components.checks import Prerequisites
+from tenantry.components.own_resource import OwnResource
+from tenantry.fleet.schema.values import GIB, MIB
+from tenantry.sites.proxmox.components.scope import TenantScope
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
+from tenantry.sites.proxmox.plan.vms import BOOT_DISK, Image, VmPlan, has_guest_agent
+from tenantry.sites.proxmox.resources import Firewall
+
+
+def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
+    make = partial(_file, image, scope, parent)
+    is_needed = plan.changes_image or any(
+        vm.image == image and vm.machine.name in plan.new_hosts for vm in plan.vms
+    )
+    return scope.disk_work.declare(make, [scope.pool]) if is_needed else make([scope.pool])
+
+
+def _file(image: Image, scope: TenantScope, parent: pulumi.Resource, after: Prerequisites) -> File:
+    return File(
+        "talos" if image.shared else f"talos-on-{image.host}",
+        node_name=image.host,
+        datastore_id=image.storage,
+        content_type="import",
+        url=image.url,
+        file_name=image.file_name,
+        overwrite=False,
+        # The name is this tenant's alone, so a file that has it was left by a killed run.
+        overwrite_unmanaged=True,
+        upload_timeout=1800,
+        opts=pulumi.ResourceOptions(
+            parent=parent,
+            provider=scope.provider,
+            depends_on=after,
+            delete_before_replace=True,
+            # On shared storage, any host that is up can do the download.
+            ignore_changes=["nodeName"],
+        ),
+    )
+
+
+class NodePool(pulumi.ComponentResource):
+    def __init__(
+        self,
+        plan: ProxmoxPlan,
+        name: str,
+        scope: TenantScope,
+        images: Mapping[Image, File],
+        parent: pulumi.Resource,
+    ) -> None:
+        super().__init__("tenantry:proxmox:NodePool", name, opts=pulumi.ResourceOptions(parent=parent))
+        own = [vm for vm in plan.vms if vm.machine.pool == name]
+        self.vms = [self._in_turn(plan, vm, scope, images[vm.image]) for vm in own]
+        self.firewalls = [
+            self._firewall(plan, vm, scope, made)
+            for vm, made in zip(own, self.vms, strict=True)
+            if plan.firewalls
+        ]
+        self.register_outputs({})
+
+    def _firewall(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, made: VmLegacy) -> OwnResource:
+        """The provisioner has no right to a VM until it exists. Until its rules are in, it gets no config."""
+        options = pulumi.ResourceOptions(parent=self, depends_on=[made])
+        inputs = {"vmid": vm.vmid, "machine": vm.machine.identity, **asdict(plan.firewalls[vm.vmid])}
+        return OwnResource(Firewall, vm.machine.name, options, **scope.on_site, **inputs)
+
+    def _in_turn(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
+        """A VM that exists does not wait for other tenants' disks."""
+        make, after = partial(self._vm, plan, vm, scope), [scope.pool, image]
+        return scope.disk_work.declare(make, after) if vm.machine.name in plan.new_hosts else make(after)
+
+    def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, after: Prerequisites) -> VmLegacy:
+        tenant, layout, machine = plan.tenant, plan.layout, vm.machine
+        address = f"{machine.address}/{layout.subnet.prefixlen}"
+        return VmLegacy(
+            machine.name,
+            name=machine.name,
+            vm_id=vm.vmid,
+            node_name=vm.host,
+            pool_id=access.pool_id(tenant.name),
+            description=access.mark(tenant.name),
+            # The CCM knows a VM by its name and UUID, and the CSI driver by the `i` in its serial.
+            smbios={"uuid": machine.identity, "serial": f"h={machine.name};i={vm.vmid}"},
+            operating_system={"type": "l26"},
+            cpu={"cores": vm.size.cpu, "type": tenant.site.cpu_type},
+            memory={"dedicated": vm.size.memory // MIB, "floating": 0},
+            scsi_hardware="virtio-scsi-pci",
+            disks=[
+                {
+                    "interface": BOOT_DISK,
+                    "datastore_id": tenant.site.boot_disks,
+                    "import_from": vm.image.volume_id,
+                    "size": vm.size.disk // GIB,
+                    "discard": "on",
+                }
+            ],
+            # Left out, this is the host's physical drive, which takes Sys.Console.
+            cdrom={"file_id": "none"},
+            boot_orders=[BOOT_DISK],
+            network_devices=[
+                {
+                    "bridge": layout.segment.bridge,
+                    "model": "virtio",
+                    "vlan_id": layout.segment.vlan or 0,
+                    "firewall": bool(plan.firewalls),
+                }
+            ],
+            initialization={
+                "datastore_id": tenant.site.boot_disks,
+                "ip_configs": [{"ipv4": {"address": address, "gateway": str(layout.gateway)}}],
+            },
+            agent={"enabled": has_guest_agent(tenant), "wait_for_ip": {"disabled": True}},
+            reboot_after_update=False,
+            stop_on_destroy=True,
+            delete_unreferenced_disks_on_destroy=False,
+            opts=pulumi.ResourceOptions(
+                parent=self,
+                provider=scope.provider,
+                depends_on=after,
+                # Any change to `disks` would detach the tenant's volumes, and an admin may migrate a VM.
+                ignore_changes=["disks", "nodeName", "initialization.datastoreId"],
+                # The VMID is fixed, so a replacement made first would be this very VM.
+                delete_before_replace=True,
+                # A network that is corrected gives a new UUID. Later, that must never cost a machine.
+                replace_on_changes=["smbios.uuid"] if plan.cluster.is_unborn else [],
+            ),
+        )

@@ -1,0 +1,104 @@
+"""What a tenant owns in Proxmox besides its VMs, and all that its controllers may reach."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pulumi
+import pulumi_proxmoxve
+
+from tenantry.components.checks import Prerequisites
+from tenantry.components.concurrency_limit import Turns
+from tenantry.components.own_resource import OwnResource
+from tenantry.provider.resource import Resource
+from tenantry.sites.proxmox import resources
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
+
+
+@dataclass(frozen=True)
+class ControllerLogin:
+    identity: access.Identity
+    token: pulumi.Output[str]
+    acls: list[pulumi.CustomResource]
+
+
+class TenantScope(pulumi.ComponentResource):
+    def __init__(
+        self,
+        plan: ProxmoxPlan,
+        fingerprint: pulumi.Output[str],
+        after: Sequence[pulumi.Resource],
+        parent: pulumi.Resource,
+    ) -> None:
+        super().__init__("tenantry:proxmox:TenantScope", "scope", opts=pulumi.ResourceOptions(parent=parent))
+        self._plan = plan
+        site = plan.tenant.site
+        self.disk_work = Turns(site.endpoint, "disks", site.limits.disk_work)
+        # Every write to a pool, a user or an ACL takes one lock on the whole cluster.
+        self._access_writes = Turns(site.endpoint, "access", site.limits.access_writes)
+        self.on_site = {"endpoint": site.endpoint, "insecure": site.insecure, "tenant": plan.tenant.name}
+        # The credential comes from the environment, which keeps it out of the state.
+        self.provider = pulumi_proxmoxve.Provider(
+            "site", endpoint=site.endpoint, insecure=site.insecure, opts=pulumi.ResourceOptions(parent=self)
+        )
+        # The storage comes first: once the ledger names it, the volumes behind it count as this tenant's.
+        ledger = fingerprint.apply(lambda ca: plan.ledger.model_copy(update={"ca": ca}).encode())
+        pool = access.pool_id(plan.tenant.name)
+        self.pool = self._own(resources.Pool, pool, [*after, *self._storage(after)], ledger=ledger)
+        self.logins = {identity.controller: self._login(identity) for identity in plan.identities}
+        self.register_outputs({})
+
+    def _storage(self, after: Sequence[pulumi.Resource]) -> list[OwnResource]:
+        plan = self._plan
+        if plan.ledger.volumes is None:
+            return []
+        storage = self._own(
+            resources.Storage,
+            access.storage_id(plan.tenant.name),
+            after,
+            definition=plan.ledger.volumes,
+            hosts=sorted({vm.host for vm in plan.vms}),
+            owns_volumes=plan.owns_volumes,
+            adopts_volumes=plan.tenant.site.grant(plan.tenant.name).adopt_volumes,
+        )
+        return [storage]
+
+    def _login(self, identity: access.Identity) -> ControllerLogin:
+        name = identity.controller
+        user = self._own(resources.User, name, [self.pool], user=identity.user)
+        token_id = identity.token(self._plan.ledger.token_generation)
+        token = self._own(resources.Token, name, [user], user=identity.user, name=token_id.partition("!")[2])
+        # A privilege-separated token may do only what both it and its user may.
+        holders: dict[str, tuple[OwnResource, dict[str, Any]]] = {
+            "user": (user, {"user_id": identity.user}),
+            "token": (token, {"token_id": token_id}),
+        }
+        acls: list[pulumi.CustomResource] = [
+            self._access_writes.declare(partial(self._acl, right, kind, subject), [holder])
+            for right in identity.rights
+            for kind, (holder, subject) in holders.items()
+        ]
+        return ControllerLogin(identity, token.output("value"), acls)
+
+    def _acl(
+        self, right: access.Right, kind: str, subject: dict[str, Any], after: Prerequisites
+    ) -> pulumi_proxmoxve.Acl:
+        return pulumi_proxmoxve.Acl(
+            f"{right.role}-{kind}",
+            path=right.path,
+            role_id=right.role,
+            propagate=right.propagates,
+            **subject,
+            opts=pulumi.ResourceOptions(parent=self, provider=self.provider, depends_on=after),
+        )
+
+    def _own(
+        self, kind: type[Resource], name: str, after: Sequence[pulumi.Resource], /, **inputs: Any
+    ) -> OwnResource:
+        def make(turn: Prerequisites) -> OwnResource:
+            options = pulumi.ResourceOptions(parent=self, depends_on=turn)
+            return OwnResource(kind, name, options, **self.on_site, **inputs)
+
+        return make(after) if kind is resources.Storage else self._access_writes.declare(make, after)

@@ -1,0 +1,55 @@
+"""A controller that cannot reach Proxmox looks healthy. Only its log tells."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from tenantry.fleet.findings import Finding, failed, ok
+from tenantry.fleet.health.readiness import Controller
+from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.plan.layout import layout_for
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+_UNANSWERED = r"i/o timeout|deadline exceeded|no route to host|network is unreachable"
+_REFUSED = r"connection refused|Connect call failed"
+# The sign of each trouble, its code, what the pod cannot do, and the remedy.
+_TROUBLES = (
+    (
+        r"lookup \S+.*(no such host|server misbehaving|timeout|refused)",
+        "name-not-resolved",
+        "resolve the name of",
+        "set the site's `controllers.hostAliases`, or `controllers.dnsPolicy: Default`",
+    ),
+    (r"x509:|certificate verify failed", "certificate-not-trusted", "trust", "set the site's `caFile`"),
+    (_REFUSED, "connection-refused", "connect to", "check `endpoint` and `controllers.hostAliases`"),
+    (
+        _UNANSWERED,
+        "no-answer",
+        "reach",
+        "check the route from the management cluster, the hosts' firewall, `controllers.proxmoxNetworks` "
+        "and `firewall.managementTenant`",
+    ),
+)
+_DENIED = re.compile(r"not authorized to access endpoint")
+# The CCM asks for these at every sync, and is meant to be refused.
+_HARMLESS = re.compile(r"(?i)\bha.?groups?")
+
+
+def read(tenant: Tenant[ProxmoxSettings], controller: Controller, lines: Sequence[str]) -> Finding:
+    host = urlsplit(tenant.site.endpoint).netloc
+    api = f"{layout_for(tenant.site, tenant.name, tenant.spec.id).vip}:{API_PORT}"
+    pod = f"the pod of {controller.name}"
+    for line in reversed(lines):
+        for sign, code, verb, remedy in _TROUBLES:
+            if host.removesuffix(":443") in line and re.search(sign, line):
+                return failed(code, f"{pod} cannot {verb} Proxmox; {remedy}. Its log says: {line}")
+        if _DENIED.search(line) and not _HARMLESS.search(line):
+            remedy = f"if it was changed by hand, run: tenantry up {tenant.name} --refresh"
+            return failed(
+                "login-refused", f"Proxmox refuses the token of {pod}; {remedy}. Its log says: {line}"
+            )
+        if api in line and re.search(_UNANSWERED, line):
+            remedy = "check the route from the management cluster, and `firewall.admins`"
+            return failed("no-answer", f"{pod} cannot reach the tenant's API; {remedy}. Its log says: {line}")
+    return ok("controller-log", f"{pod} has logged no recent failure to reach Proxmox")

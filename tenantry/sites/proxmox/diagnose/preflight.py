@@ -1,0 +1,70 @@
+"""Whether a site can be used at all, whichever the tenant."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tenantry.fleet.findings import Finding, Verdict, failed, ok
+from tenantry.sites.proxmox.diagnose.privileges import Rights
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.layout import Segment
+from tenantry.sites.proxmox.plan.network import isolation
+from tenantry.sites.proxmox.plan.placement.placer import by_host
+from tenantry.sites.proxmox.plan.placement.suitability import obstacles
+from tenantry.sites.proxmox.plan.snapshot import Survey
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+# The first that can import a disk image by the API alone.
+_OLDEST_RELEASE = (8, 4)
+
+
+def never_set_up(rights: Rights) -> list[Finding]:
+    """One remedy, in place of one for each right."""
+    if rights.roles.keys() & access.ROLES.keys():
+        return []
+    return [
+        failed("not-set-up", "the site has none of Tenantry's roles; run what `tenantry site-setup` prints")
+    ]
+
+
+def about_the_cluster(survey: Survey) -> Iterator[Finding]:
+    release = ".".join(map(str, survey.release))
+    if survey.release < _OLDEST_RELEASE:
+        yield failed(
+            "version-too-old", f"Proxmox VE {release} cannot import a disk image; upgrade to 8.4 or 9"
+        )
+    if not survey.quorate:
+        offline = ", ".join(host.name for host in survey.hosts if not host.online) or "its peers"
+        yield failed("no-quorum", f"the cluster has no quorum, and so takes no change; bring back {offline}")
+    for kind, name, known in (
+        ("pool", access.PARENT_POOL, survey.pools),
+        ("group", access.CONTROLLER_GROUP, survey.groups),
+    ):
+        if name not in known:
+            yield failed(
+                "not-set-up",
+                f"there is no {kind} {name}. As root on a host, run:",
+                f"pveum {kind} add {name}",
+            )
+
+
+def about_the_hosts(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
+    """A host that lacks something is only passed over, as long as another has it all."""
+    segment = None if site.network.vnet else Segment(site.network.bridge)
+    allowed = [host for host in survey.hosts if site.allows_host(host.name)]
+    if not allowed:
+        known = ", ".join(host.name for host in survey.hosts)
+        yield failed("host-not-allowed", f"the site's `hosts` matches no host; choose from {known}")
+    found = {host.name: list(obstacles(site, survey, host, segment)) for host in allowed}
+    if usable := [name for name, reasons in found.items() if not reasons]:
+        release = ".".join(map(str, survey.release))
+        yield ok(
+            "hosts", f"{', '.join(usable)}: online, with Proxmox VE {release}, the storage and the bridge"
+        )
+    for finding in by_host(found):
+        yield (
+            replace(finding, verdict=Verdict.WARNING)
+            if usable and finding.code != "host-offline"
+            else finding
+        )
+    if site.firewall.isolate:
+        yield from isolation.gaps(site, survey)

@@ -1,0 +1,159 @@
+"""Compares what a login may do with what it must, and finds the command that mends a gap."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tenantry.fleet.findings import Finding, failed
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.access import ROLES, Right, grant_command, pveum
+from tenantry.sites.proxmox.plan.layout import Segment
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+# Without one of these, Proxmox silently leaves things out of its answers.
+_FOR_READING = (
+    *("Pool.Audit", "VM.Audit", "Sys.Audit", "Datastore.Audit"),
+    *("Datastore.Allocate", "SDN.Audit", "SDN.Use", "User.Modify"),
+)
+
+
+# The privileges on each path.
+Reach = Mapping[str, frozenset[str]]
+
+
+@dataclass(frozen=True)
+class Account:
+    enabled: bool
+    groups: frozenset[str]
+    # Of the user, and of each of its tokens.
+    reach: Mapping[str, Reach]
+
+
+class Need(NamedTuple):
+    """A right, and a path where it is used. An ACL further down can take away what one above gave."""
+
+    right: Right
+    path: str
+
+
+class AclEntry(NamedTuple):
+    path: str
+    # user, group or token
+    kind: str
+    holder: str
+    role: str
+    propagates: bool
+
+    @property
+    def removal(self) -> str:
+        return pveum("acl", "delete", self.path, "--roles", self.role, f"--{self.kind}s", self.holder)
+
+
+@dataclass(frozen=True)
+class Rights:
+    principal: str
+    # For the path of each need, and of its right.
+    held: Reach
+    roles: Mapping[str, frozenset[str]]
+    # As much of it as the login may see.
+    acl: tuple[AclEntry, ...] = ()
+
+    def lacking(self, need: Need) -> list[str]:
+        return [name for name in ROLES[need.right.role] if name not in self.held[need.path]]
+
+    @property
+    def is_read_only(self) -> bool:
+        names = {name for held in self.held.values() for name in held}
+        return bool(names) and all(name.endswith(".Audit") for name in names)
+
+    def sees_everything(self, needs: Iterable[Need]) -> bool:
+        return not any(name in _FOR_READING for need in needs for name in self.lacking(need))
+
+
+def site_needs(site: ProxmoxSettings, hosts: Iterable[str]) -> list[Need]:
+    whole = (access.POOLS, access.STORAGE, access.REALM, access.USERS, access.BRIDGES, *access.AUDITS)
+    return [
+        *(Need(right, right.path) for right in whole),
+        *(Need(access.STORAGE, f"/storage/{name}") for name in sorted({site.images, site.boot_disks})),
+        *(Need(access.HOSTS, f"/nodes/{host}") for host in hosts if site.allows_host(host)),
+    ]
+
+
+def tenant_needs(tenant: str, segment: Segment) -> list[Need]:
+    return [
+        Need(access.POOLS, f"/pool/{access.pool_id(tenant)}"),
+        Need(access.STORAGE, f"/storage/{access.storage_id(tenant)}"),
+        network_need(segment),
+    ]
+
+
+def to_read(needs: Iterable[Need]) -> list[Need]:
+    """The same paths, for the read-only token."""
+    return [
+        Need(Right(right.path, access.PREVIEW_ROLE, right.propagates), path)
+        for right, path in needs
+        if right != access.REALM
+    ]
+
+
+def network_need(segment: Segment) -> Need:
+    bridge = access.network_path(segment.zone, segment.bridge)
+    return Need(access.network_right(bridge), access.network_path(segment.zone, segment.bridge, segment.vlan))
+
+
+def gaps(rights: Rights, needs: Iterable[Need]) -> Iterator[Finding]:
+    """One finding for each remedy."""
+    paths: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for need in needs:
+        if lacking := rights.lacking(need):
+            paths[", ".join(lacking), tuple(_remedy(rights, need, lacking))].append(need.path)
+    for (names, commands), where in paths.items():
+        problem = f"{rights.principal} lacks {names} on {', '.join(where)}"
+        yield failed("privilege-missing", f"{problem}. As root on a host, run:", *commands)
+
+
+def altered_roles(
+    roles: Mapping[str, frozenset[str]], identities: Iterable[access.Identity]
+) -> Iterator[Finding]:
+    """A controller's role is handed to tenants' tokens, so it may hold neither less nor more."""
+    for role in sorted({right.role for identity in identities for right in identity.rights}):
+        wanted, live = frozenset(ROLES[role]), roles.get(role)
+        if live is None:
+            yield failed(
+                "role-wrong", f"there is no role {role}. As root on a host, run:", _define("add", role)
+            )
+        elif live != wanted:
+            differences = (("lacks", wanted - live), ("also has", live - wanted))
+            problem = " and ".join(
+                f"{verb} {', '.join(sorted(names))}" for verb, names in differences if names
+            )
+            yield failed(
+                "role-wrong", f"role {role} {problem}. As root on a host, run:", _define("modify", role)
+            )
+
+
+def _define(verb: str, role: str) -> str:
+    return pveum("role", verb, role, "--privs", ",".join(ROLES[role]))
+
+
+def _remedy(rights: Rights, need: Need, lacking: list[str]) -> Iterator[str]:
+    right, user = need.right, rights.principal.partition("!")[0]
+    live = rights.roles.get(right.role)
+    if live is None:
+        yield _define("add", right.role)
+    elif absent := [name for name in lacking if name not in live]:
+        yield pveum("role", "modify", right.role, "--privs", ",".join(absent), "--append", "1")
+        if absent == lacking:
+            return
+    is_overridden = rights.held[right.path].issuperset(lacking)
+    granted = Right(need.path, right.role) if is_overridden else right
+    for entry in rights.acl:
+        if (entry.path, entry.role) == (granted.path, "NoAccess") and entry.holder in (
+            user,
+            rights.principal,
+        ):
+            yield entry.removal
+    # By name, which works whatever its groups are, and whether or not its token is privilege-separated.
+    token = ("--tokens", rights.principal) if rights.principal != user else ()
+    yield grant_command(granted, "--users", user, *token)

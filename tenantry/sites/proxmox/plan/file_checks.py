@@ -1,0 +1,127 @@
+"""What the files alone show about a tenant on a Proxmox site."""
+
+from collections.abc import Iterator
+from ipaddress import IPv4Address
+from urllib.parse import urlsplit
+
+from tenantry.fleet.document import Location
+from tenantry.fleet.plan import external_services
+from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.tenant_file import location_of
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.interface import ADDRESSES, Claim, Objection
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.backing import backing_of
+from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, Layout, LayoutError, layout_for
+from tenantry.sites.proxmox.plan.network import isolation
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+_NEW_ID = "give the newer tenant another id, or change its grant in fleet.yaml"
+
+
+def site_objections(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
+    if site.firewall.isolate and not fleet.defaults.dns:
+        problem = "the rules must know which name servers to let through"
+        yield ("firewall", "isolate"), f"{problem}; add `dns: [ADDRESS]` to `defaults`"
+    if site.firewall.management_tenant and not site.controllers.networks_of(
+        urlsplit(site.endpoint).hostname or ""
+    ):
+        problem = "a rule cannot name the endpoint, which this tenant must reach"
+        yield (
+            ("firewall", "managementTenant"),
+            f"{problem}; give its addresses as `controllers.proxmoxNetworks`",
+        )
+    for field, storage in (("images", site.images), ("bootDisks", site.boot_disks)):
+        if storage.startswith(access.storage_id("")):
+            problem = (
+                f"{storage} is the name of a tenant's own storage, whose token can delete all that is on it"
+            )
+            yield (field,), f"{problem}; use another"
+
+
+def tenant_objections(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
+    site = tenant.site
+    if tenant.spec.control_plane.addresses is not None:
+        yield (
+            ("controlPlane", "addresses"),
+            "the control plane is VMs here; use `count`, or a site of `kind: static`",
+        )
+        return
+    if tenant.has_csi and site.volumes_for(tenant.name) is None:
+        yield (
+            ("csi",),
+            f"site {tenant.spec.site} has no `volumes`; add them in fleet.yaml, or set `csi: false`",
+        )
+    try:
+        layout = layout_for(site, tenant.name, tenant.spec.id)
+    except LayoutError as error:
+        yield ("id",), str(error)
+        return
+    yield from _address_objections(tenant, layout)
+    yield from isolation.objections(tenant, layout)
+
+
+def _address_objections(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:
+    site = tenant.site
+    workers = len(tenant.virtual_nodes) - tenant.spec.control_plane.count
+    if workers > (room := len(layout.slots(control_plane=False))):
+        problem = f"{layout.first}-{layout.last} has room for {room} workers, not {workers}"
+        yield ("pools",), f"{problem}; ask for fewer, or ask the operator for a larger subnet"
+    low, high = layout.static_addresses
+    for place, address in _static_addresses(tenant):
+        if not low <= address <= high:
+            yield place, f"this tenant's static machines go in {low}-{high}"
+    settings, endpoint = tenant.settings, external_services.address_in(urlsplit(site.endpoint).hostname)
+    for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
+        if inner.overlaps(layout.subnet):
+            yield (field,), f"{inner} overlaps the nodes' network {layout.subnet}; set another range"
+    operators = {
+        each.address: f"the {each.field} server" for each in external_services.named_in(tenant.fleet.defaults)
+    }
+    for taken, what in (operators | {endpoint: "Proxmox"}).items():
+        if taken and layout.vip <= taken < layout.last:
+            yield ("id",), f"{layout.first}-{layout.last} holds {taken}, which is {what}; choose another id"
+
+
+def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:
+    site = tenant.site
+    yield Claim(f"{tenant.spec.site} id {tenant.spec.id}", f"id {tenant.spec.id}", ("id",), remedy=_NEW_ID)
+    try:
+        layout = layout_for(site, tenant.name, tenant.spec.id)
+    except LayoutError:
+        return
+    first, last = layout.first_vmid, layout.first_vmid + VMIDS_PER_TENANT - 1
+    yield Claim(f"{site.endpoint} VMIDs", f"VMIDs {first}-{last}", ("id",), first, last, _NEW_ID)
+    yield from _network_claims(site, layout)
+    for place, address in _static_addresses(tenant):
+        if not layout.first <= address <= layout.last:
+            yield Claim(ADDRESSES, f"address {address}", place, int(address), int(address), "change it")
+    if tenant.has_csi and (volumes := site.volumes_for(tenant.name)):
+        remedy = "give each its own `volumes` in fleet.yaml"
+        yield Claim(
+            f"{site.endpoint} {backing_of(volumes)}", str(backing_of(volumes)), ("site",), remedy=remedy
+        )
+
+
+def _network_claims(site: ProxmoxSettings, layout: Layout) -> Iterator[Claim]:
+    subnet, segment = layout.subnet, f"{site.endpoint} {layout.segment}"
+    span = f"addresses {layout.first}-{layout.last}"
+    yield Claim(ADDRESSES, span, ("id",), int(layout.first), int(layout.last), _NEW_ID)
+    # Tenants can share a subnet only if they share the wire.
+    yield Claim(
+        "subnets",
+        f"subnet {subnet}",
+        ("id",),
+        int(subnet[0]),
+        int(subnet[-1]),
+        _NEW_ID,
+        f"{segment} {subnet}",
+    )
+    if layout.has_own_segment:
+        yield Claim(segment, str(layout.segment), ("id",), remedy=_NEW_ID)
+
+
+def _static_addresses(tenant: Tenant[ProxmoxSettings]) -> Iterator[tuple[Location, IPv4Address]]:
+    for name, pool in tenant.static_pools.items():
+        for index, address in enumerate(pool.addresses or ()):
+            yield (*location_of(name), "addresses", index), address

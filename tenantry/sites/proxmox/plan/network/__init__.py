@@ -1,0 +1,1 @@
+"""The firewall rules that isolate a tenant's VMs."""

@@ -1,0 +1,169 @@
+"""The firewall of a tenant's VMs.
+
+The first rule that matches decides, and what none matches is dropped, IPv6 included. The operator's
+exceptions come first, then the isolation, and only then anything that the tenant's file has a say in.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network
+from urllib.parse import urlsplit
+
+from tenantry.fleet.plan import external_services
+from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.plan.layout import Layout
+from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.network.firewall_rules import (
+    ANYWHERE,
+    Networks,
+    Rule,
+    accepting,
+    ports,
+    span,
+    without,
+    written,
+)
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+# DHCP and neighbour discovery would be let through ahead of every rule.
+OPTIONS = {
+    "enable": "1",
+    "policy_in": "DROP",
+    "policy_out": "DROP",
+    "macfilter": "1",
+    "ipfilter": "1",
+    "dhcp": "0",
+    "ndp": "0",
+    "radv": "0",
+}
+# Proxmox drops what a VM sends from any address that is not in the set of this name.
+SOURCE_SET = "ipfilter-net0"
+# The reasons of two rules that `audit` knows.
+OWN_CLUSTER = "own cluster"
+MANAGES_TENANTS = "manages tenants"
+
+_LINK_LOCAL_AND_MULTICAST = (IPv4Network("169.254.0.0/16"), IPv4Network("224.0.0.0/3"))
+_APIS = ports(API_PORT, TALOS_PORT)
+
+
+@dataclass(frozen=True)
+class VmFirewall:
+    options: Mapping[str, str]
+    sources: list[str]
+    rules: list[dict[str, str]]
+
+
+def is_wanted(tenant: Tenant[ProxmoxSettings]) -> bool:
+    return tenant.site.firewall.isolate or any(
+        each.says_anything
+        for each in (tenant.site.firewall, tenant.site.grant(tenant.name).firewall, tenant.spec.firewall)
+    )
+
+
+def of_slot(slot: int, layout: Layout, tenants_rules: Iterable[Rule]) -> VmFirewall:
+    single = [layout.address(slot), *([layout.vip] if slot in layout.slots(control_plane=True) else [])]
+    sources = sorted([*map(str, single), *map(written, span(*layout.load_balancers))])
+    return VmFirewall(OPTIONS, sources, [each for rule in tenants_rules for each in rule.for_proxmox()])
+
+
+def rules(tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str, Ledger]) -> list[Rule]:
+    own = span(*layout.own_addresses)
+    defaults = {*external_services.named_in(tenant.fleet.defaults)}
+    servers = [
+        *external_services.named_in(tenant.settings),
+        *external_services.defaults_left(tenant.settings),
+    ]
+    # A tenant could name any host as its proxy, so only what the operator chose passes the isolation.
+    trusted = [
+        each
+        for each in servers
+        if each.address
+        and (each in defaults or (each.field in ("dns", "ntp") and each.address == layout.gateway))
+    ]
+    return [
+        Rule("in", "ACCEPT", OWN_CLUSTER, own),
+        Rule("out", "ACCEPT", OWN_CLUSTER, own),
+        *_needed_to_boot(trusted),
+        *_exceptions(tenant, ledgers),
+        *(_isolation(tenant.site, layout) if tenant.site.firewall.isolate else ()),
+        *_ingress(tenant, layout),
+        *_egress(tenant, [each for each in servers if each not in trusted]),
+    ]
+
+
+def out_of_bounds(site: ProxmoxSettings) -> Networks:
+    """Where an isolated tenant cannot connect to, its own addresses and the exceptions aside."""
+    endpoint = external_services.address_in(urlsplit(site.endpoint).hostname)
+    hosts = [*site.firewall.blocked, *([IPv4Network(endpoint)] if endpoint else [])]
+    return (site.network.cidr, *_granted(site), *hosts, *_LINK_LOCAL_AND_MULTICAST)
+
+
+def neighbours(site: ProxmoxSettings) -> Networks:
+    """Where it takes no connection from. A flat LAN has other machines between the tenants' blocks."""
+    network = site.network
+    # Ids start at 1, so the first block is no tenant's.
+    first = int(network.cidr[0]) + 2 ** (32 - network.prefix)
+    has_blocks = network.gateway is None and first < int(network.cidr[-1])
+    return (*(span(IPv4Address(first), network.cidr[-1]) if has_blocks else ()), *_granted(site))
+
+
+def _granted(site: ProxmoxSettings) -> Iterator[IPv4Network]:
+    for granted in (grant.network for grant in site.tenants.values()):
+        if granted.range and granted.range[0] <= granted.range[1]:
+            yield from span(*granted.range)
+        elif granted.subnet:
+            yield granted.subnet
+
+
+def _needed_to_boot(servers: Iterable[external_services.Server]) -> Iterator[Rule]:
+    peers: dict[tuple[str, str, int], list[IPv4Network]] = defaultdict(list)
+    for each in servers:
+        peers[each.field, each.protocol, each.port] += (
+            [IPv4Network(each.address)] if each.address else ANYWHERE
+        )
+    for (field, protocol, port), networks in peers.items():
+        yield Rule("out", "ACCEPT", f"needed to boot ({field})", tuple(networks), protocol, ports(port))
+
+
+def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) -> Iterator[Rule]:
+    site, hub = tenant.site, tenant.site.firewall.management_tenant
+    yield Rule("in", "ACCEPT", "admins", tuple(site.firewall.admins), "tcp", _APIS)
+    if hub == tenant.name:
+        endpoint = urlsplit(site.endpoint)
+        proxmox = site.controllers.networks_of(endpoint.hostname or "") or ()
+        yield Rule("out", "ACCEPT", MANAGES_TENANTS, (site.network.cidr, *_granted(site)), "tcp", _APIS)
+        yield Rule("out", "ACCEPT", MANAGES_TENANTS, tuple(proxmox), "tcp", ports(endpoint.port or 0))
+    elif hub and hub in ledgers:
+        # From the site's own record, since the other tenant's file could claim any addresses.
+        first, last = ledgers[hub].addresses
+        yield Rule("in", "ACCEPT", "management cluster", span(first + 2, last - 1), "tcp", _APIS)
+    for openings in (site.firewall, site.grant(tenant.name).firewall):
+        yield from accepting("in", "fleet.yaml", openings.ingress)
+        yield from accepting("out", "fleet.yaml", openings.egress)
+
+
+def _isolation(site: ProxmoxSettings, layout: Layout) -> Iterator[Rule]:
+    # What comes through a gateway that masquerades has the gateway's address.
+    yield Rule("in", "DROP", "isolation", without(neighbours(site), layout.first, layout.last))
+    yield Rule("out", "DROP", "isolation", out_of_bounds(site))
+
+
+def _ingress(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Rule]:
+    listed = tenant.spec.firewall.ingress
+    if not tenant.site.firewall.admins:
+        yield Rule("in", "ACCEPT", "needed to boot (the runner)", ANYWHERE, "tcp", _APIS)
+    elif listed is None:
+        yield Rule("in", "ACCEPT", "Kubernetes API", ANYWHERE, "tcp", ports(API_PORT))
+    if listed is None:
+        yield Rule("in", "ACCEPT", "load balancers", ANYWHERE, own=span(*layout.load_balancers))
+    yield from accepting("in", "tenant file", listed)
+
+
+def _egress(tenant: Tenant[ProxmoxSettings], servers: Iterable[external_services.Server]) -> Iterator[Rule]:
+    if tenant.spec.firewall.egress is None:
+        yield Rule("out", "ACCEPT", "everything else", ANYWHERE)
+    else:
+        yield from _needed_to_boot(servers)
+        yield from accepting("out", "tenant file", tenant.spec.firewall.egress)

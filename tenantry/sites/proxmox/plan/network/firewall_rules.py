@@ -1,0 +1,89 @@
+"""One firewall rule: what it matches, and how Proxmox writes it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv4Network, collapse_addresses, summarize_address_range
+from itertools import pairwise
+from typing import Literal
+
+from tenantry.fleet.schema.firewall import Opening, Ports
+
+Direction = Literal["in", "out"]
+Networks = tuple[IPv4Network, ...]
+
+# A rule without an address would match IPv6 as well.
+ANYWHERE = (IPv4Network("0.0.0.0/0"),)
+# Proxmox takes a list of up to 512 characters.
+_NETWORKS_PER_RULE = 25
+
+
+@dataclass(frozen=True)
+class Rule:
+    direction: Direction
+    action: Literal["ACCEPT", "DROP"]
+    reason: str
+    peers: Networks
+    protocol: str | None = None
+    ports: tuple[Ports, ...] = ()
+    # The tenant's own addresses that it is for, if not all.
+    own: Networks = ()
+
+    def matches(self, peer: IPv4Address, protocol: str, port: int) -> bool:
+        return (
+            any(peer in network for network in self.peers)
+            and self.protocol in (None, protocol)
+            and (not self.ports or any(first <= port <= last for first, last in self.ports))
+        )
+
+    def for_proxmox(self) -> Iterator[dict[str, str]]:
+        """Nothing at all if it has no peers."""
+        far, near = ("source", "dest") if self.direction == "in" else ("dest", "source")
+        fields = {
+            "type": self.direction,
+            "action": self.action,
+            "proto": self.protocol,
+            "dport": ",".join(":".join(map(str, dict.fromkeys(each))) for each in self.ports),
+            near: next(_lists(self.own), None),
+            "comment": f"Tenantry: {self.reason}",
+            "enable": "1",
+        }
+        for peers in _lists(self.peers):
+            yield {far: peers, **{name: value for name, value in fields.items() if value}}
+
+
+def accepting(direction: Direction, reason: str, openings: Iterable[Opening] | None) -> Iterator[Rule]:
+    for each in openings or ():
+        protocol = each.protocol or ("tcp" if each.ports else None)
+        yield Rule(direction, "ACCEPT", reason, tuple(each.cidr), protocol, tuple(each.ports or ()))
+
+
+def ports(*numbers: int) -> tuple[Ports, ...]:
+    return tuple(Ports(number, number) for number in numbers)
+
+
+def span(first: IPv4Address, last: IPv4Address) -> Networks:
+    return tuple(summarize_address_range(first, last))
+
+
+def without(networks: Networks, first: IPv4Address, last: IPv4Address) -> Networks:
+    below = (span(each[0], min(each[-1], first - 1)) for each in networks if each[0] < first)
+    above = (span(max(each[0], last + 1), each[-1]) for each in networks if each[-1] > last)
+    return tuple(network for part in (*below, *above) for network in part)
+
+
+def lets_out(rules: Sequence[Rule], peer: IPv4Address, protocol: str, port: int) -> bool:
+    matching = (rule for rule in rules if rule.direction == "out" and rule.matches(peer, protocol, port))
+    return next((rule.action for rule in matching), "DROP") == "ACCEPT"
+
+
+def written(network: IPv4Network) -> str:
+    return str(network).removesuffix("/32")
+
+
+def _lists(networks: Networks) -> Iterator[str]:
+    merged = list(collapse_addresses(networks))
+    if len(merged) > 1 and all(int(one[-1]) + 1 == int(other[0]) for one, other in pairwise(merged)):
+        yield f"{merged[0][0]}-{merged[-1][-1]}"
+        return
+    for start in range(0, len(merged), _NETWORKS_PER_RULE):
+        yield ",".join(map(written, merged[start : start + _NETWORKS_PER_RULE]))

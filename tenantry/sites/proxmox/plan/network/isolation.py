@@ -1,0 +1,147 @@
+"""Where the files, or the site, are at odds with the firewall's rules."""
+
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Network
+from itertools import takewhile
+
+from tenantry.fleet.findings import Finding, failed, ok, unverified, warning
+from tenantry.fleet.plan import external_services
+from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.fleet.schema.firewall import Opening
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.interface import Objection
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.layout import Layout
+from tenantry.sites.proxmox.plan.network import firewall
+from tenantry.sites.proxmox.plan.network.firewall_rules import Networks, Rule, lets_out, span
+from tenantry.sites.proxmox.plan.snapshot import Snapshot, Survey
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+NOT_ISOLATED = "network not isolated"
+SWITCH_ON = "pvesh set /cluster/firewall/options --enable 1"
+LOCKOUT = (
+    "It also starts the hosts' own firewall, which by default lets in only the hosts' subnet: first allow "
+    "your own, the runner's and the management cluster's address, or add --policy_in ACCEPT"
+)
+_ASK = (
+    "the site isolates its tenants, and only fleet.yaml can make an exception; remove it, or ask the operator"
+)
+
+
+def objections(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:
+    """What a tenant file asks for in vain."""
+    site, spec = tenant.site, tenant.spec
+    if not site.firewall.isolate:
+        return
+    if "dns" in spec.model_fields_set and not spec.dns:
+        yield ("dns",), "an isolated tenant cannot use the hosts' name servers; name some, or leave this out"
+    if spec.model_fields_set & {"dns", "ntp", "proxy", "registry_mirrors"}:
+        rules = firewall.rules(tenant, layout, {})
+        for server in external_services.named_in(spec):
+            if server.address and not lets_out(rules, server.address, server.protocol, server.port):
+                yield (server.field,), f"the nodes could not reach {server.host}: {_ASK}"
+    for field, closed in (("ingress", firewall.neighbours), ("egress", firewall.out_of_bounds)):
+        for index, opening in enumerate(getattr(spec.firewall, field) or ()):
+            granted: list[Opening] = [
+                *(getattr(site.firewall, field) or ()),
+                *(getattr(site.grant(tenant.name).firewall, field) or ()),
+            ]
+            exempt = (*span(layout.vip, layout.last), *(each for rule in granted for each in rule.cidr))
+            for network in opening.cidr:
+                if _is_within(network, closed(site)) and not any(map(network.overlaps, exempt)):
+                    yield ("firewall", field, index, "cidr"), f"{network} would stay closed: {_ASK}"
+
+
+def gaps(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
+    """Why the rules would not keep a tenant from the hosts."""
+    if not survey.firewall_is_on:
+        problem = f"{NOT_ISOLATED}: the datacenter firewall is off, so no VM's rules take effect"
+        yield warning("not-isolated", f"{problem}. This switches it on. {LOCKOUT}.", SWITCH_ON)
+    if not survey.filters_arp:
+        problem = (
+            f"{NOT_ISOLATED}: the datacenter's ebtables option is off, so a VM can claim any address by ARP"
+        )
+        yield warning("not-isolated", f"{problem}. To switch it on:", SWITCH_ON.replace("enable", "ebtables"))
+    closed = firewall.out_of_bounds(site)
+    addresses = sorted({address for host in survey.hosts for address in host.addresses})
+    if site.firewall.isolate and (
+        exposed := [a for a in addresses if not _is_within(IPv4Network(a), closed)]
+    ):
+        problem = f"{NOT_ISOLATED}: tenants can reach the hosts at {', '.join(map(str, exposed))}"
+        yield warning("not-isolated", f"{problem}; add the hosts' networks to the site's `firewall.blocked`")
+
+
+def exceptions(tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], survey: Survey) -> Iterator[Finding]:
+    """What the rules that come before the isolation open of the hosts, or of other tenants."""
+    hosts = {address: f"host {host.name}" for host in survey.hosts for address in sorted(host.addresses)}
+    others = {name: span(*each.addresses) for name, each in survey.ledgers.items() if name != tenant.name}
+    ahead = takewhile(
+        lambda rule: rule.action == "ACCEPT", (each for each in rules if each.direction == "out")
+    )
+    for rule in ahead if tenant.site.firewall.isolate else ():
+        reached = [address for address in hosts if any(address in network for network in rule.peers)]
+        tenants = [f"tenant {name}" for name, own in others.items() if _overlap(own, rule.peers)]
+        if rule.reason == firewall.MANAGES_TENANTS or not (reached or tenants):
+            continue
+        what = ", ".join([*dict.fromkeys(hosts[address] for address in reached), *tenants][:5])
+        is_wide = not rule.ports or any(
+            rule.matches(each, "tcp", port) for each in reached for port in (22, 8006)
+        )
+        if rule.reason == firewall.OWN_CLUSTER:
+            yield warning(
+                "not-isolated", f"{NOT_ISOLATED}: {what} has an address in the tenant's range; move it"
+            )
+        elif is_wide:
+            remedy = "narrow it, since it comes before the isolation"
+            yield warning(
+                "not-isolated", f"{NOT_ISOLATED}: an `egress` rule in fleet.yaml opens {what}; {remedy}"
+            )
+        else:
+            numbers = ", ".join("-".join(map(str, dict.fromkeys(each))) for each in rule.ports)
+            yield ok("exception", f"as an exception, it may reach {what} on {rule.protocol} {numbers}")
+
+
+def cut_off_controllers(
+    tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], snapshot: Snapshot
+) -> Iterator[Finding]:
+    """A management cluster that is itself a tenant is a neighbour like any other, unless it is named."""
+    hub = tenant.site.firewall.management_tenant
+    if hub and hub != tenant.name and access.pool_id(hub) in snapshot.pools and hub not in snapshot.ledgers:
+        problem = (
+            f"the ledger of the management tenant, {hub}, cannot be read, so the rules would shut it out"
+        )
+        yield failed("ledger-unreadable", f"{problem}; see docs/troubleshooting.md")
+    address, settings = snapshot.management_address, tenant.site.firewall
+    if not (address and settings.isolate):
+        return
+    matching = (r for r in rules if r.direction == "in" and r.matches(address, "tcp", API_PORT) and not r.own)
+    is_let_in = next((rule.action for rule in matching), "DROP") == "ACCEPT"
+    for name, ledger in snapshot.ledgers.items():
+        first, last = ledger.addresses
+        is_let_out = settings.management_tenant == name or tenant.site.grant(name).firewall.egress
+        if first <= address <= last and not (is_let_in and is_let_out):
+            yield failed(
+                "management-cut-off",
+                f"the management cluster is tenant {name}, which is isolated like any other; set the "
+                f"site's `firewall.managementTenant: {name}`, and run: tenantry up {name}",
+            )
+
+
+def servers_known_by_name(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
+    names = sorted(
+        {server.host for server in external_services.named_in(tenant.settings) if server.address is None}
+    )
+    if names and tenant.site.firewall.isolate:
+        yield unverified(
+            "outside-services",
+            f"whether the nodes may reach {', '.join(names)}: a name that leads into `firewall.blocked` "
+            "needs a rule in the site's `firewall.egress`",
+        )
+
+
+def _overlap(some: Networks, others: Networks) -> bool:
+    return any(one.overlaps(other) for one in some for other in others)
+
+
+def _is_within(network: IPv4Network, others: Networks) -> bool:
+    return any(network.subnet_of(other) for other in others)

@@ -1,0 +1,96 @@
+"""Why a run would touch something that is not the tenant's. The provider adopts whatever holds a VMID."""
+
+from collections.abc import Iterator
+
+from tenantry.fleet.findings import Finding, failed
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.backing import backing_of
+from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, Layout
+from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.snapshot import Snapshot
+from tenantry.sites.proxmox.plan.vms import VmPlan
+
+
+def doubtful_vms(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
+    """Those of the ledger that exist, but can no longer be told from a stranger's."""
+    pool, recorded = access.pool_id(tenant), snapshot.ledger.vmids.values() if snapshot.ledger else ()
+    for vmid in sorted({*recorded} - snapshot.free_vmids):
+        guest, config = snapshot.guests.get(vmid), snapshot.configs.get(vmid)
+        if guest is None or guest.pool != pool:
+            yield failed(
+                "vm-outside-pool",
+                f"VMID {vmid} is taken, outside the pool; if it is {tenant}'s, put it back in pool {pool}:",
+                access.pveum("pool", "modify", pool, "--vms", str(vmid), "--allow-move", "1"),
+            )
+        elif config and not access.bears_mark(config.description, tenant):
+            remedy = f"if it is {tenant}'s, start its description with: {access.mark(tenant)}"
+            yield failed("vm-unmarked", f"VM {vmid} lacks the mark; {remedy}")
+
+
+def taken_vmids(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
+    recorded = snapshot.ledger.vmids.values() if snapshot.ledger else ()
+    for vmid in sorted({vm.vmid for vm in vms} - {*recorded} - snapshot.free_vmids):
+        yield failed(
+            "vmid-taken",
+            f"VMID {vmid} is taken by a guest that is not this tenant's; move it, or change `id`",
+        )
+    if layout.volume_owner not in snapshot.free_vmids:
+        yield failed(
+            "vmid-taken",
+            f"VMID {layout.volume_owner} must stay unused: it owns the tenant's volumes, and destroying "
+            "a guest with that id would delete them; move that guest, or change `id`",
+        )
+
+
+def taken_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
+    """A node's first config holds the cluster's keys, and goes to whoever answers."""
+    first, last = layout.own_addresses
+    wanted = {vm.machine.address: vm.machine.name for vm in vms if vm.vmid in snapshot.free_vmids}
+    for host in snapshot.hosts if wanted else ():
+        for address in sorted(each for each in host.addresses if first <= each <= last):
+            problem = f"{address} is in the tenant's range, but host {host.name} has it"
+            yield failed("address-taken", f"{problem}; change `id`, or grant another range")
+    for address, user in (wanted | {layout.vip: "the VIP"}).items():
+        if address in snapshot.answering:
+            problem = (
+                f"{address} is meant for {user}, but a machine that answers as Talos or Kubernetes has it"
+            )
+            yield failed("address-taken", f"{problem}; move that, or change `id`")
+
+
+def live_rivals(tenant: str, layout: Layout, snapshot: Snapshot) -> Iterator[Finding]:
+    """The files cannot show a tenant whose own file was removed, renamed or broken."""
+    segment = layout.segment
+    for name, other in snapshot.ledgers.items():
+        first, last = other.addresses
+        is_same_segment = [other.fixed.get(key) for key in ("bridge", "vlan")] == [
+            segment.bridge,
+            str(segment.vlan or "none"),
+        ]
+        shared = {
+            "the VMIDs": abs(int(other.fixed["vmids"]) - layout.first_vmid) < VMIDS_PER_TENANT,
+            "the addresses": first <= layout.last and layout.first <= last,
+            str(segment): layout.has_own_segment and is_same_segment,
+        }
+        if name != tenant and (what := [each for each, is_shared in shared.items() if is_shared]):
+            yield failed(
+                "vmid-taken" if shared["the VMIDs"] else "address-taken",
+                f"tenant {name} is live, and has {', '.join(what)} that this one would get. "
+                "A tenant cannot be renamed; a new one needs its own `id`",
+            )
+
+
+def shared_backing(tenant: str, ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+    if ledger.volumes is None:
+        return
+    own, backing = access.storage_id(tenant), backing_of(ledger.volumes)
+    for name, definition in snapshot.storages.items():
+        if name != own and backing_of(definition) == backing:
+            remedy = "remove that, or give the tenant `volumes` of its own"
+            yield failed("backing-shared", f"{backing} is already behind storage {name}; {remedy}")
+        recorded = snapshot.ledger and snapshot.ledger.volumes
+        if name == own and not recorded and backing_of(definition) != backing:
+            remedy = "remove it, or rename the tenant"
+            yield failed(
+                "backing-shared", f"storage {own} exists, but was not made for this tenant; {remedy}"
+            )

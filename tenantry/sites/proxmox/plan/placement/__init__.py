@@ -1,0 +1,1 @@
+"""Gives each VM a slot and a host."""

@@ -1,0 +1,118 @@
+"""Gives each node a slot and a host. What a node was given, it keeps."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.plan.layout import Layout
+from tenantry.sites.proxmox.plan.ledger import Entry, Ledger
+from tenantry.sites.proxmox.plan.placement.capacity import Demand
+from tenantry.sites.proxmox.plan.placement.placer import Placer
+from tenantry.sites.proxmox.plan.snapshot import Snapshot
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+
+def vmids_to_ask_about(tenant: Tenant[ProxmoxSettings], layout: Layout, ledger: Ledger | None) -> set[int]:
+    """Every VMID that is recorded or that `allocate` may use, so that one snapshot settles which are free."""
+    entries = ledger.nodes if ledger else {}
+    slots = [entry.slot for entry in entries.values()]
+    for node, pool in tenant.virtual_nodes.items():
+        if node not in entries:
+            slots += [slot for slot in _slots_of(layout, pool) if slot not in slots][:1]
+    # If the ledger is started afresh, the nodes take the first slots again.
+    afresh = Counter(_slots_of(layout, pool) for pool in tenant.virtual_nodes.values())
+    slots += [slot for possible, count in afresh.items() for slot in possible[:count]]
+    return {layout.volume_owner, *map(layout.vmid, slots), *(ledger.vmids.values() if ledger else ())}
+
+
+def allocate(
+    tenant: Tenant[ProxmoxSettings],
+    layout: Layout,
+    recorded: Mapping[str, Entry],
+    snapshot: Snapshot,
+    placer: Placer,
+    chosen: Mapping[str, str],
+) -> dict[str, Entry]:
+    def is_gone(entry: Entry) -> bool:
+        return layout.vmid(entry.slot) in snapshot.free_vmids
+
+    wanted = tenant.virtual_nodes
+    sizes = {node: Demand.of(tenant.pools[pool]) for node, pool in wanted.items()}
+    entries = {
+        node: entry.model_copy(update={"retired": node not in wanted}) for node, entry in recorded.items()
+    }
+    new = [node for node in wanted if node not in recorded or is_gone(recorded[node])]
+    for node in sorted(wanted.keys() - {*new}):
+        entries[node] = _kept(node, entries[node], sizes[node], snapshot, layout, placer)
+
+    def urgency(node: str) -> tuple[bool, bool, bool, int]:
+        """Those with the least choice go first."""
+        is_tied = node in recorded and recorded[node].host in snapshot.hosts_with_loose_volumes
+        return wanted[node] != CONTROL_PLANE, not is_tied, node not in recorded, -sizes[node].memory
+
+    formers = {node: each.host for node, each in recorded.items()} | _inherited_hosts(tenant, recorded, new)
+    hosts = {
+        node: placer.place(node, formers.get(node), chosen.get(node)) for node in sorted(new, key=urgency)
+    }
+    for node in new:
+        if before := recorded.get(node):
+            slot, generation = before.slot, before.generation + 1
+        else:
+            slot, generation = _take_slot(node, _slots_of(layout, wanted[node]), entries, is_gone)
+        entries[node] = Entry(
+            slot=slot, host=hosts[node], generation=generation, size=sizes[node].for_the_ledger()
+        )
+    return entries
+
+
+def _inherited_hosts(
+    tenant: Tenant[ProxmoxSettings], recorded: Mapping[str, Entry], new: list[str]
+) -> dict[str, str]:
+    """A node that takes the place of a retired one goes where that one's volumes are."""
+    hosts = {}
+    for node in tenant.spec.retired:
+        heirs = (
+            each
+            for each in new
+            if tenant.pool_of(each) == tenant.pool_of(node) and each not in hosts and each not in recorded
+        )
+        if node in recorded and not recorded[node].retired and (heir := next(heirs, None)):
+            hosts[heir] = recorded[node].host
+    return hosts
+
+
+def _kept(
+    node: str, entry: Entry, wanted: Demand, snapshot: Snapshot, layout: Layout, placer: Placer
+) -> Entry:
+    guest, before = snapshot.guests.get(layout.vmid(entry.slot)), Demand.recorded(entry.size)
+    cpu, memory = (max(before.cpu, guest.cpus), max(before.memory, guest.memory)) if guest else wanted[:2]
+    growth = Demand(
+        max(0, wanted.cpu - cpu),
+        max(0, wanted.memory - memory),
+        max(0, wanted.disk - (before.disk or wanted.disk)),
+    )
+    # An admin may have migrated it.
+    placer.keep(node, guest.host if guest else entry.host, growth)
+    return entry.model_copy(update={"size": wanted.for_the_ledger()})
+
+
+def _slots_of(layout: Layout, pool: str) -> range:
+    return layout.slots(control_plane=pool == CONTROL_PLANE)
+
+
+def _take_slot(
+    node: str, slots: range, entries: dict[str, Entry], is_gone: Callable[[Entry], bool]
+) -> tuple[int, int]:
+    holders = {entry.slot: name for name, entry in entries.items()}
+    for slot in slots:
+        if slot not in holders:
+            return slot, 0
+    for slot in slots:
+        if entries[holders[slot]].retired and is_gone(entries[holders[slot]]):
+            return slot, entries.pop(holders[slot]).generation + 1
+    raise TenantryError(
+        f"No address is free for {node} while the nodes that are leaving still hold theirs. "
+        "Remove those in one run, and add the new ones in the next."
+    )

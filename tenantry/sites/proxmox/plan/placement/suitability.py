@@ -1,0 +1,77 @@
+"""Placement's filters, apart from capacity: what a host must have before it can take a tenant's VM."""
+
+from collections.abc import Iterator, Mapping
+
+from tenantry.fleet.findings import Finding, failed
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.backing import lacks_dataset
+from tenantry.sites.proxmox.plan.layout import Segment
+from tenantry.sites.proxmox.plan.snapshot import Host, Survey
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+BRIDGE_KINDS = ("bridge", "OVSBridge")
+_HOLDS_NO = {
+    "import": ("lvm", "lvmthin", "zfspool", "zfs", "rbd", "iscsi", "iscsidirect", "pbs"),
+    "images": ("cephfs", "pbs"),
+}
+
+
+def obstacles(
+    site: ProxmoxSettings,
+    survey: Survey,
+    host: Host,
+    segment: Segment | None = None,
+    volumes: Mapping[str, str] | None = None,
+) -> Iterator[Finding]:
+    """The messages leave out the host's name."""
+    if not site.allows_host(host.name):
+        yield failed("host-not-allowed", "it is not among the site's `hosts`")
+        return
+    if not host.online:
+        yield failed("host-offline", "it is offline")
+        return
+    if host.figures is None:
+        yield failed("privilege-missing", "its figures are hidden: the provisioner lacks Sys.Audit on /nodes")
+    yield from _storage(survey, host, "images", site.images, "import")
+    yield from _storage(survey, host, "bootDisks", site.boot_disks, "images")
+    if segment:
+        yield from _network(host, segment)
+    if volumes and lacks_dataset(host, volumes):
+        yield failed("backing-missing", f"it has no ZFS dataset {volumes['pool']}")
+
+
+def _storage(survey: Survey, host: Host, field: str, name: str, content: str) -> Iterator[Finding]:
+    storage = host.storages.get(name)
+    fit = (each for each, found in host.storages.items() if content in found.content)
+    others = sorted(each for each in fit if not each.startswith(access.storage_id("")))
+    remedy = f"set `{field}` to {' or '.join(others[:5]) or f'one with {content} content'}"
+    if name not in survey.storages:
+        yield failed("storage-missing", f"there is no storage {name}; {remedy}")
+    elif storage is None or not storage.available:
+        state = "not enabled" if storage is None else "not active"
+        yield failed("storage-missing", f"storage {name} is {state} there; see Datacenter > Storage")
+    elif storage.kind in _HOLDS_NO[content]:
+        problem = f"storage {name} is of type {storage.kind}, which cannot hold {content} content"
+        yield failed("storage-wrong-kind", f"{problem}; {remedy}")
+    elif content not in storage.content:
+        command = f"pvesm set {name} --content {','.join(sorted({*storage.content, content}))}"
+        yield failed("storage-wrong-kind", f"storage {name} does not allow {content} content; run:", command)
+
+
+def _network(host: Host, segment: Segment) -> Iterator[Finding]:
+    name, found = segment.bridge, host.interfaces.get(segment.bridge)
+    kinds = ("vnet",) if segment.zone else BRIDGE_KINDS
+    if found is None and segment.zone:
+        yield failed(
+            "bridge-missing", f"it has no VNet {name} in zone {segment.zone}; make it, and apply the SDN"
+        )
+    elif found is None:
+        yield failed(
+            "bridge-missing", f"it has no bridge {name}; check `bridge`, or use `vnet` for an SDN VNet"
+        )
+    elif found.kind not in kinds:
+        field = "vnet" if segment.zone else "bridge"
+        yield failed("bridge-wrong-kind", f"{name} is of type {found.kind}, not a {field}; check `{field}`")
+    elif segment.vlan and not any(segment.vlan in stretch for stretch in found.vlans):
+        problem = f"bridge {name} does not carry VLAN {segment.vlan}"
+        yield failed("bridge-wrong-kind", f"{problem}; make it VLAN-aware, with this id among its VLAN IDs")

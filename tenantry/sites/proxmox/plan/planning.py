@@ -1,0 +1,126 @@
+"""From the files and one snapshot to everything that a Proxmox tenant consists of."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.findings import Finding, Verdict, refuse
+from tenantry.fleet.plan.cluster import ClusterPlan, static_machines
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.interface import Earlier, SitePlan
+from tenantry.sites.proxmox.plan import access, backing, ownership, vm_warnings, workloads
+from tenantry.sites.proxmox.plan.edits import next_ledger, refused_edits
+from tenantry.sites.proxmox.plan.layout import Layout, layout_for
+from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.network import firewall, isolation
+from tenantry.sites.proxmox.plan.network.firewall import VmFirewall
+from tenantry.sites.proxmox.plan.placement.allocation import allocate
+from tenantry.sites.proxmox.plan.placement.capacity import Capacity
+from tenantry.sites.proxmox.plan.placement.placer import Placer
+from tenantry.sites.proxmox.plan.snapshot import Snapshot
+from tenantry.sites.proxmox.plan.vms import VmPlan, planned_vms
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+
+@dataclass(frozen=True)
+class ProxmoxPlan(SitePlan):
+    tenant: Tenant[ProxmoxSettings]
+    layout: Layout
+    # Its `ca` is empty until the Secrets resource supplies the fingerprint.
+    ledger: Ledger
+    # Whether the ledger names this backing store already, which makes its volumes this tenant's.
+    owns_volumes: bool
+    identities: tuple[access.Identity, ...]
+    vms: tuple[VmPlan, ...]
+    # By VMID. Empty if the tenant has no rules.
+    firewalls: Mapping[int, VmFirewall]
+    changes_image: bool
+
+
+def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) -> ProxmoxPlan:
+    planned = {each.tenant.name: each.ledger for each in earlier.plans if isinstance(each, ProxmoxPlan)}
+    others = {name: each for name, each in {**snapshot.ledgers, **planned}.items() if name != tenant.name}
+    snapshot = replace(snapshot, ledgers=others)
+    layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
+    if tenant.has_ccm and snapshot.management_address == layout.vip:
+        problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
+        raise FileError([tenant.document.fault(("ccm",), problem)])
+    rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
+
+    ledger, changes = next_ledger(tenant, layout, snapshot, rotates=earlier.rotates)
+    is_settled = ledger.nodes and snapshot.ledger and snapshot.ledger.fixed == ledger.fixed
+    findings = [
+        *changes,
+        *refused_edits(tenant, ledger, snapshot),
+        *ownership.doubtful_vms(tenant.name, snapshot),
+        *([] if is_settled else ownership.live_rivals(tenant.name, layout, snapshot)),
+        *ownership.shared_backing(tenant.name, ledger, snapshot),
+        *_about_the_backing(tenant, snapshot),
+        *(isolation.gaps(tenant.site, snapshot) if rules else ()),
+        *isolation.exceptions(tenant, rules, snapshot),
+        *isolation.cut_off_controllers(tenant, rules, snapshot),
+    ]
+    refuse(tenant.name, findings)
+
+    capacity = _capacity(tenant, ledger, snapshot)
+    placer = Placer(tenant, layout, ledger.volumes, snapshot, capacity)
+    nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, earlier.hosts)
+    vms = planned_vms(tenant, layout, nodes, snapshot)
+    refuse(
+        tenant.name,
+        [*ownership.taken_vmids(layout, vms, snapshot), *ownership.taken_addresses(layout, vms, snapshot)],
+    )
+    return ProxmoxPlan(
+        cluster=ClusterPlan(
+            tenant=tenant,
+            vip=layout.vip,
+            subnet=layout.subnet,
+            machines=(*(vm.machine for vm in vms), *static_machines(tenant)),
+            image_factory=tenant.site.image_factory,
+            site_address=tenant.site.endpoint,
+            contract=ledger.contract,
+            recorded_ca=ledger.ca or None,
+            load_balancers=layout.load_balancers,
+            is_unborn=snapshot.ledger is None or snapshot.ledger.unborn,
+            power={
+                "kind": "proxmox",
+                "endpoint": tenant.site.endpoint,
+                "insecure": str(tenant.site.insecure),
+            },
+        ),
+        warnings=(
+            *(each for each in findings if each.verdict is not Verdict.OK),
+            *placer.warnings(),
+            *vm_warnings.about(tenant, vms, snapshot),
+        ),
+        is_new=snapshot.ledger is None,
+        new_hosts={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
+        host_use=tuple(capacity.use()),
+        tenant=tenant,
+        layout=layout,
+        ledger=ledger.model_copy(update={"nodes": nodes}),
+        owns_volumes=bool(snapshot.ledger and snapshot.ledger.volumes == ledger.volumes),
+        identities=workloads.identities(tenant),
+        vms=vms,
+        firewalls={
+            vm.vmid: firewall.of_slot(nodes[vm.machine.name].slot, layout, rules) for vm in vms if rules
+        },
+        changes_image=bool(snapshot.ledger and snapshot.ledger.software != ledger.software),
+    )
+
+
+def _capacity(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot) -> Capacity:
+    # Those that are gone are placed anew, and must not count twice.
+    made = {
+        node: ledger.nodes[node] for node, vmid in ledger.vmids.items() if vmid not in snapshot.free_vmids
+    }
+    ledgers = [*snapshot.ledgers.values(), ledger.model_copy(update={"nodes": made})]
+    return Capacity(tenant.site, snapshot, ledgers)
+
+
+def _about_the_backing(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[Finding]:
+    if tenant.has_csi and (settings := tenant.site.volume_settings(tenant.name)):
+        in_use = {snapshot.guests[vmid].host for vmid in snapshot.configs}
+        hosts = [host for host in snapshot.hosts if tenant.site.allows_host(host.name) or host.name in in_use]
+        yield from backing.absence(tenant.name, settings, snapshot, hosts, in_use)
+        yield from backing.drawbacks(tenant.name, settings, snapshot, hosts)

@@ -1,0 +1,76 @@
+"""The values of the Helm releases, without the credentials."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.fleet.schema.tenant_file import Taint
+from tenantry.sites.proxmox.controller_settings import Controllers
+from tenantry.sites.proxmox.plan import access, workloads
+from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
+
+_CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
+
+Values = dict[str, Any]
+
+
+def controller_values(plan: ProxmoxPlan, role: str) -> Values:
+    tenant = plan.tenant
+    settings = tenant.site.controllers_for(tenant.name)
+    endpoint = urlsplit(tenant.site.endpoint)
+    cluster = {
+        "url": f"{tenant.site.endpoint}/api2/json",
+        "region": tenant.spec.site,
+        "insecure": tenant.site.insecure,
+        "token_id_file": "/etc/proxmox/token_id",
+        "token_secret_file": "/etc/proxmox/token_secret",
+    }
+    # Spelt as the driver's source has it. Its docs say controllerVMID, which is silently ignored.
+    owner = {"controllerVmID": plan.layout.volume_owner} if role == "csi" else {}
+    return {
+        "role": role,
+        "config": {"clusters": [cluster], "features": {"provider": settings.provider_id, **owner}},
+        "images": settings.images.model_dump(by_alias=True),
+        "resources": settings.resources.with_defaults(),
+        "tenantNamespace": workloads.TENANT_NAMESPACE,
+        "pod": _pod_settings(settings),
+        "destinations": [
+            {"port": endpoint.port, "networks": _proxmox_networks(settings, endpoint.hostname or "")},
+            {"port": API_PORT, "networks": [f"{plan.cluster.vip}/32"]},
+        ],
+    }
+
+
+def node_plugin_values(plan: ProxmoxPlan) -> Values:
+    tenant = plan.tenant
+    images = tenant.site.controllers_for(tenant.name).images
+    return {
+        "user": workloads.kubernetes_user("csi"),
+        "storage": access.storage_id(tenant.name),
+        "images": images.model_dump(by_alias=True, include={"csi_node", "registrar"}),
+        "tolerations": _tolerations(taint for pool in tenant.virtual_pools.values() for taint in pool.taints),
+    }
+
+
+def _pod_settings(settings: Controllers) -> Values:
+    aliases = sorted(settings.host_aliases.items())
+    chosen = {
+        "dnsPolicy": settings.dns_policy,
+        "dnsConfig": settings.nameservers and {"nameservers": list(map(str, settings.nameservers))},
+        "hostAliases": [{"ip": str(address), "hostnames": [name]} for name, address in aliases],
+        "nodeSelector": settings.node_selector,
+        "tolerations": _tolerations(settings.tolerations),
+    }
+    return {name: value for name, value in chosen.items() if value}
+
+
+def _tolerations(taints: Iterable[Taint]) -> list[Values]:
+    """By key. One without a key would also keep a pod on a dead node for ever."""
+    pairs = dict.fromkeys((taint.key, taint.effect) for taint in (_CONTROL_PLANE_TAINT, *taints))
+    return [{"key": key, "operator": "Exists", "effect": effect} for key, effect in pairs]
+
+
+def _proxmox_networks(settings: Controllers, host: str) -> list[str]:
+    # A NetworkPolicy cannot name a host, so then only the port is confined.
+    return list(map(str, settings.networks_of(host) or ())) or ["0.0.0.0/0", "::/0"]

@@ -1,0 +1,110 @@
+"""What one look at a Proxmox site saw."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address
+
+from tenantry.sites.proxmox.plan.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class HostStorage:
+    kind: str
+    available: bool
+    shared: bool
+    content: frozenset[str]
+    size: int
+    used: int
+
+
+@dataclass(frozen=True)
+class Interface:
+    kind: str
+    # The stretches of VLAN ids that it carries.
+    vlans: tuple[range, ...] = ()
+
+
+@dataclass(frozen=True)
+class Figures:
+    cpus: int
+    memory: int
+    used_memory: int
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    online: bool
+    # None when Proxmox hides them.
+    figures: Figures | None
+    storages: Mapping[str, HostStorage]
+    interfaces: Mapping[str, Interface] = field(default_factory=dict)
+    addresses: frozenset[IPv4Address] = frozenset()
+    # The free space of each ZFS dataset. None if the host could not say.
+    datasets: Mapping[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class Guest:
+    """A VM or container, as the cluster's list shows it. The figures are 0 while it has no statistics."""
+
+    vmid: int
+    host: str
+    pool: str | None
+    status: str
+    cpus: int = 0
+    memory: int = 0
+    used_memory: int = 0
+
+
+@dataclass(frozen=True)
+class VmConfig:
+    description: str
+    cpu: int
+    memory: int
+    disk: int
+    # Every option, as Proxmox writes it.
+    options: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """The part that is the same for every tenant."""
+
+    release: tuple[int, ...]
+    quorate: bool
+    firewall_is_on: bool
+    filters_arp: bool
+    hosts: tuple[Host, ...]
+    guests: Mapping[int, Guest]
+    pools: frozenset[str]
+    groups: frozenset[str]
+    ledgers: Mapping[str, Ledger]
+    storages: Mapping[str, Mapping[str, str]]
+    # None if no host could say.
+    ceph_pools: frozenset[str] | None = None
+
+    def host(self, name: str) -> Host | None:
+        return next((host for host in self.hosts if host.name == name), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot(Survey):
+    ledger: Ledger | None
+    # Of the guests in the tenant's pool whose host is up.
+    configs: Mapping[int, VmConfig]
+    # A VM can be hidden from us, so only an id that Proxmox itself called free is known to be.
+    free_vmids: frozenset[int]
+    # The hosts with a local volume of the tenant's that no VM has attached.
+    hosts_with_loose_volumes: frozenset[str] = frozenset()
+    # Of the addresses that new nodes would get, those on which a Talos or Kubernetes API answers already.
+    answering: frozenset[IPv4Address] = frozenset()
+    # How much of the boot disks' storage each host has given to guests that are not Tenantry's.
+    strangers_disks: Mapping[str, int] = field(default_factory=dict)
+    management_address: IPv4Address | None = None
+
+
+def properties(text: str) -> dict[str, str]:
+    """Of an option such as net0. The part without a key, which is a drive's volume, has the key ""."""
+    parts = (part.partition("=") for part in text.split(",") if part)
+    return dict((key, value) if equals else ("", key) for key, equals, value in parts)

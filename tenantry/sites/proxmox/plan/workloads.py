@@ -1,0 +1,33 @@
+"""The names of a Proxmox tenant's controllers, in Kubernetes and in Proxmox."""
+
+from typing import Any
+
+from tenantry.fleet.health.readiness import Controller, management_namespace
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.plan import access
+
+CCM = "ccm"
+CCM_ACCESS = "proxmox-ccm"
+CSI_CONTROLLER = "csi-controller"
+CSI_NODE = "proxmox-csi-node"
+# The one namespace in which Talos admits the privileged node plugin.
+TENANT_NAMESPACE = "kube-system"
+
+
+def kubernetes_user(controller: str) -> str:
+    return f"tenantry:{controller}"
+
+
+def identities(tenant: Tenant[Any]) -> tuple[access.Identity, ...]:
+    wanted = {"ccm": tenant.has_ccm, "csi": tenant.has_csi}
+    return tuple(access.identity(tenant.name, name) for name in access.CONTROLLERS if wanted[name])
+
+
+def of(tenant: Tenant[Any]) -> list[Controller]:
+    namespace = management_namespace(tenant.name)
+    ccm = [Controller("management", "Deployment", namespace, CCM)]
+    csi = [
+        Controller("management", "Deployment", namespace, CSI_CONTROLLER),
+        Controller("tenant", "DaemonSet", TENANT_NAMESPACE, CSI_NODE),
+    ]
+    return (ccm if tenant.has_ccm else []) + (csi if tenant.has_csi else [])

@@ -1,0 +1,11 @@
+"""What pulumi-proxmoxve cannot do: it crashes on storage, and its creates cannot be repeated."""
+
+from tenantry.sites.proxmox.resources.firewall import Firewall
+from tenantry.sites.proxmox.resources.pool import Pool
+from tenantry.sites.proxmox.resources.power import ProxmoxPower
+from tenantry.sites.proxmox.resources.storage import Storage
+from tenantry.sites.proxmox.resources.users import Token, User
+
+POWER = ProxmoxPower
+
+__all__ = ["POWER", "Firewall", "Pool", "Storage", "Token", "User"]

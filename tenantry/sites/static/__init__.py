@@ -1,0 +1,1 @@
+"""Static machines as a kind of site."""

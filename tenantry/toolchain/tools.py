@@ -1,0 +1,84 @@
+"""The installed programs, and the environment in which Pulumi finds them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenantry.toolchain import cache, conda, pins
+from tenantry.toolchain.plugin_home import pulumi_home
+
+
+@dataclass(frozen=True)
+class Tools:
+    pulumi: Path
+    version: tuple[int, ...]
+    pulumi_home: Path
+    folders: tuple[Path, ...]
+
+    def environment(self) -> dict[str, str]:
+        ours = [str(folder) for folder in self.folders]
+        inherited = [folder for folder in os.get_exec_path() if folder not in ours]
+        return {
+            "PATH": os.pathsep.join([*ours, *inherited]),
+            "PULUMI_HOME": str(self.pulumi_home),
+            "PULUMI_PYTHON_CMD": sys.executable,
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            "PULUMI_SKIP_UPDATE_CHECK": "true",
+            # Later versions take a few steps at once for each core, but ours mostly wait.
+            "PULUMI_PARALLEL": "64",
+            # Pulumi runs `pip list` before every program.
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        }
+
+
+def install(report: cache.Report, *, sandbox: bool = False, build: bool = False) -> Tools:
+    """Install whatever is missing. With everything in place, this reads only local files."""
+    folders = server_programs(report) if sandbox else [talos_programs(report)]
+    pulumi, version = _users_pulumi() or (None, pins.PINNED_PULUMI)
+    if pulumi is None or not _has_python_host(pulumi):
+        pinned = conda.programs("pulumi", pins.PULUMI_PACKAGES, report)
+        if pulumi is None:
+            pulumi = pinned / "pulumi"
+            folders.append(pinned)
+        else:
+            folders += [pulumi.parent, pinned]
+    return Tools(pulumi, version, pulumi_home(pulumi, report, build=build), tuple(folders))
+
+
+def talos_programs(report: cache.Report) -> Path:
+    return conda.programs("talos", pins.TALOS_PACKAGES, report)
+
+
+def server_programs(report: cache.Report) -> list[Path]:
+    """The folders with what a sandbox runs."""
+    return [talos_programs(report), conda.programs("sandbox", pins.SANDBOX_PACKAGES, report)]
+
+
+def pulumi_version(pulumi: Path) -> tuple[int, ...]:
+    environment = {
+        **os.environ,
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PULUMI_HOME": str(cache.root() / "probe"),
+    }
+    try:
+        banner = subprocess.run([pulumi, "version"], capture_output=True, text=True, env=environment).stdout
+    except OSError:
+        return ()
+    found = re.match(r"v?(\d+)\.(\d+)\.(\d+)", banner)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+def _users_pulumi() -> tuple[Path, tuple[int, ...]] | None:
+    found = shutil.which("pulumi")
+    if found is None or Path(found).parent.parent == cache.entry("pulumi", pins.PULUMI_PACKAGES):
+        return None
+    version = pulumi_version(Path(found))
+    return (Path(found), version) if pins.OLDEST_PULUMI <= version < (4,) else None
+
+
+def _has_python_host(pulumi: Path) -> bool:
+    return (pulumi.resolve().parent / "pulumi-language-python").exists()

@@ -1,0 +1,145 @@
+"""What the last release offered still works, and what users stored with it opens whole."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from tenantry.automation.cli.main import COMMANDS
+from tests.support import release
+from tests.support.site import TENANTRY, Cluster, in_process, manifest, run, started
+
+NOTES = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "notes"}, "data": {"a": "b"}}
+TENANT = {
+    "id": 1,
+    "loadBalancer": True,
+    "addOns": {
+        "hello": {"repository": "sandbox", "chart": "hello", "version": "1.0.0"},
+        "notes": {"manifests": [NOTES]},
+    },
+    "access": {"admins": ["ada@example.com"]},
+}
+REPORTS = [("validate",), ("status",), ("drift",), ("backup", "--list")]
+
+
+@pytest.fixture(scope="module")
+def released():
+    return release.install()
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, released):
+    """A tenant, its backup and its repository, all made by the release."""
+    with started(tmp_path_factory.mktemp("release")) as site:
+
+        def old(*arguments):
+            return run(released, *arguments, env=site.env).stdout
+
+        site.repository = site.root / "repository"
+        old("init", site.repository)
+        site.write_tenant("acme", **TENANT)
+        old("up")
+        old("kubeconfig", "acme", "--out", site.root / "released.kubeconfig")
+        site.acme = Cluster(site, site.root / "released.kubeconfig")
+        site.acme.apply({**manifest("ConfigMap", "kept", None), "data": {"since": "the release"}})
+        old("backup")
+        site.reports = {command: json.loads(old(*command, "--json")) for command in REPORTS}
+        site.outputs = json.loads(pulumi(site, "stack output --json"))
+        site.urns = urns(site)
+        yield site
+
+
+def pulumi(site, arguments):
+    script = f'eval "$({TENANTRY} env acme)" && pulumi {arguments} --stack acme'
+    return run("sh", "-c", script, env=site.env | {"TMPDIR": str(site.root)}, cwd=site.repository).stdout
+
+
+def urns(site):
+    return sorted(each["urn"] for each in json.loads(pulumi(site, "stack export"))["deployment"]["resources"])
+
+
+def identities(site):
+    """Each of these changes if a VM, a Node or the CA is made again, or a machine reboots."""
+    vms = {name: (vm["vmgenid"], vm["digest"]) for name, vm in site.vms("acme").items()}
+    nodes = {
+        name: (node["metadata"]["uid"], node["status"]["nodeInfo"]["bootID"])
+        for name, node in site.acme.nodes().items()
+    }
+    ledger = json.loads(site.admin("GET", "/pools", poolid="tenantry/acme")[0]["comment"])
+    return vms, nodes, ledger["ca"]
+
+
+def key_paths(data, at=""):
+    if isinstance(data, dict):
+        return {
+            path for key, value in data.items() for path in (f"{at}.{key}", *key_paths(value, f"{at}.{key}"))
+        }
+    return {path for item in data for path in key_paths(item, at)} if isinstance(data, list) else set()
+
+
+def test_a_preview_of_its_tenant_shows_no_change(site):
+    with site.no_writes():
+        assert site.changes("preview", "--refresh") == []
+
+
+def test_up_changes_no_vm_node_ca_or_resource_name_and_keeps_the_history(site):
+    before = identities(site)
+    with site.no_writes():
+        assert site.changes("up", "--force") == []
+    assert (identities(site), urns(site)) == (before, site.urns)
+    (then,) = site.reports["status",]["tenants"]
+    (now,) = json.loads(site.tenantry("status", "--json").stdout)["tenants"]
+    assert (now["state"], now["runs"][-1]) == ("Ready", then["runs"][-1])
+
+
+def test_the_program_that_its_init_wrote_runs_and_keeps_its_outputs(site):
+    assert (site.repository / "__main__.py").read_text().startswith("from components import program")
+    shutil.rmtree(site.repository / ".tenantry", ignore_errors=True)
+    pulumi(site, "up --yes --skip-preview --expect-no-changes")
+    assert json.loads(pulumi(site, "stack output --json")) == site.outputs
+    assert site.outputs.keys() == {"endpoint", "nodes", "kubeconfig", "talosconfig"}
+
+
+@pytest.mark.parametrize("command", REPORTS, ids=" ".join)
+def test_its_json_keys_are_still_there(site, command):
+    now = json.loads(site.tenantry(*command, "--json", expect=None).stdout)
+    assert key_paths(site.reports[command]) - key_paths(now) == set()
+
+
+def test_its_backup_restores(site):
+    (backup,) = site.reports["backup", "--list"]["backups"]
+    site.acme.kubectl("delete", "configmap", "kept")
+    site.tenantry("restore", "acme", "--from", backup["name"], "--force", "--yes")
+    assert site.acme.get("configmap", "kept")["data"] == {"since": "the release"}
+
+
+def test_its_commands_flags_and_fields_are_still_there(released):
+    script = """
+import click, json
+from automation.cli import main
+
+def flags(command, at):
+    context = click.Context(command)
+    yield from (f"{at} {flag}" for each in command.params for flag in each.opts if flag.startswith("-"))
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield f"{at} {name} --help"
+        yield from flags(command.get_command(context, name), f"{at} {name}")
+
+print(json.dumps(list(flags(main, ""))))
+"""
+    offered = json.loads(run(released.with_name("python"), "-P", "-c", script).stdout)
+    assert {line.split()[0] for line in offered} - {"--version"} <= {*COMMANDS}
+    for *command, flag in map(str.split, offered):
+        assert re.search(rf"{flag}\b", in_process(*command, "--help").stdout), [*command, flag]
+    for file in ("tenant", "fleet"):
+        then, now = run(released, "schema", file).stdout, in_process("schema", file).stdout
+        assert fields_in(json.loads(then)) - fields_in(json.loads(now)) == set()
+
+
+def fields_in(schema):
+    return {
+        path.rpartition(".properties.")[2].partition(".")[0]
+        for path in key_paths(schema)
+        if ".properties." in path
+    }

@@ -1,0 +1,90 @@
+import os
+
+import pytest
+
+from tenantry.automation.engine import variables
+from tenantry.automation.engine.state.backend import state_of
+from tenantry.clients import secrets
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.schema.values import SecretRef
+from tests.support import fleets
+from tests.support.site import run
+
+AWKWARD = "a $b `c` 'd' \"e\" \\"
+
+
+@pytest.fixture(autouse=True)
+def private_data(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+
+
+def state(folder, **settings):
+    return state_of(load_fleet(fleets.write(folder / "stacks", state=settings)))
+
+
+def test_with_no_backend_the_state_is_private_and_its_passphrase_is_made_once(tmp_path):
+    local = state(tmp_path)
+    assert not (tmp_path / "data").exists()
+    local.prepare()
+    first = local.passphrase.file.read_text()
+    local.prepare()
+    assert local.passphrase.file.read_text() == first
+    assert len(first) > 32
+    assert [path.stat().st_mode & 0o077 for path in (local.fallback, local.passphrase.file)] == [0, 0]
+    assert str(local.fallback) in local.notice
+
+
+def test_a_lost_passphrase_is_not_replaced_over_existing_state(tmp_path):
+    local = state(tmp_path)
+    local.prepare()
+    (local.folder / ".pulumi").mkdir()
+    local.passphrase.file.unlink()
+    local.prepare()
+    assert not local.passphrase.file.exists()
+
+
+def test_the_fleets_backend_wins_and_is_relative_to_the_fleet(tmp_path, monkeypatch):
+    monkeypatch.setenv("PULUMI_BACKEND_URL", "file:///elsewhere")
+    assert (
+        state(tmp_path, backend="file://./state", passphrase={"env": "P"}).folder == tmp_path / "stacks/state"
+    )
+
+
+def test_a_backend_needs_a_passphrase(tmp_path):
+    with pytest.raises(InputError, match="needs a passphrase"):
+        state(tmp_path, backend="s3://example-state")
+
+
+def test_a_password_in_the_backends_url_is_never_shown(tmp_path, monkeypatch):
+    monkeypatch.setenv("PULUMI_BACKEND_URL", "postgres://me:hunter2@127.0.0.1/state?password=hunter2")
+    monkeypatch.setenv("P", "x")
+    found = state(tmp_path, passphrase={"env": "P"})
+    assert "hunter2" not in f"{found} {list(variables.as_exports(found.variables()))}"
+
+
+def test_exports_give_the_shell_exactly_what_the_runner_would_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("A", AWKWARD)
+    monkeypatch.setenv("B", "second\r\n")
+    (tmp_path / "it's").write_bytes(f"{AWKWARD}\r\n".encode("utf-16"))
+    wanted = {
+        "B": SecretRef(env="A"),
+        "A": SecretRef(env="B"),
+        "C": SecretRef(file=tmp_path / "it's"),
+        "D": AWKWARD,
+        "E": None,
+    }
+    script = "\n".join([*variables.as_exports(wanted), 'printf "%s\\n" "$B" "$A" "$C" "$D" "$E"'])
+    shown = run("sh", "-c", script, env={**os.environ, "E": "stale"}).stdout
+    assert (
+        shown.splitlines()
+        == list(secrets.resolve_all(wanted).values())
+        == [AWKWARD, "second", AWKWARD, AWKWARD, ""]
+    )
+
+
+def test_a_run_gets_no_other_sites_secret(tmp_path):
+    other = {**fleets.SITE, "endpoint": "https://127.0.0.2:1", "token": {"env": "DC2_TOKEN"}}
+    fleet = load_fleet(fleets.write(tmp_path, sites={"dc1": fleets.SITE, "dc2": other}))
+    assert variables.withheld(fleet, fleet.sites["dc1"]).keys() == {"DC2_TOKEN", *variables.RUNNERS_SECRETS}
+    assert {"DC1_TOKEN", "DC2_TOKEN"} < variables.withheld(fleet).keys()

@@ -1,0 +1,136 @@
+"""What needs a real Git repository, but no site."""
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from tenantry.automation.pull_requests.branches import base_of, proposal_of
+from tenantry.automation.pull_requests.rendering import as_markdown
+from tenantry.automation.pull_requests.report import Report, Section
+from tenantry.clients.forges import MARKER
+from tenantry.toolchain import conda, pins
+from tests.support import fleets, forge
+from tests.support.forge import commit, git
+from tests.support.site import in_process as tenantry
+from tests.support.site import run
+
+TENANTS = {"acme": fleets.ACME, "globex": {"id": 2, "site": "dc1", "kubernetes": "1.34.1"}}
+
+
+@pytest.fixture
+def stacks(tmp_path):
+    fleets.write(tmp_path / "repository/stacks", TENANTS)
+    commit(tmp_path / "repository")
+    return tmp_path / "repository/stacks"
+
+
+def proposal(stacks, head=None):
+    scratch = stacks.parents[1] / "scratch"
+    return proposal_of(base_of(stacks, "main", scratch), head, scratch)
+
+
+@pytest.mark.parametrize(
+    ("change", "affected"),
+    [
+        ({}, []),
+        ({"tenants": {**TENANTS, "acme": b"# reworded\nsite: dc1\nid: 1\n"}}, []),
+        (
+            {"tenants": {"acme": {**fleets.ACME, "pools": {"a": {}}}, "new": {"id": 3, "site": "dc1"}}},
+            ["acme", "new"],
+        ),
+        ({"defaults": {"kubernetes": "1.34.2"}}, ["acme"]),
+        ({"site": {"tenants": {"globex": {"controllers": {"providerId": "capmox"}}}}}, ["globex"]),
+        ({"site": {"cpuType": "host"}}, ["acme", "globex"]),
+    ],
+)
+def test_only_tenants_whose_settings_differ_are_affected(stacks, change, affected):
+    fleets.write(stacks, **{"tenants": TENANTS, **change})
+    assert proposal(stacks).affected == affected
+
+
+@pytest.mark.parametrize("runner", [{"tenants": {"acme": {"paused": True}}}, {"destroy": ["acme"]}])
+def test_a_tenant_that_is_let_go_on_is_affected(stacks, runner):
+    commit(fleets.write(stacks, TENANTS, runner=runner).parent)
+    fleets.write(stacks, TENANTS)
+    assert proposal(stacks).affected == ["acme"]
+
+
+def test_endpoints_and_secret_references_come_from_the_base(stacks):
+    theirs = {"endpoint": "https://127.0.0.2:1", "token": {"env": "HOME"}, "insecure": True}
+    sites = {"dc1": fleets.SITE | theirs, "dc2": fleets.SITE | {"network": {"cidr": "127.65.0.0/16"}}}
+    fleets.write(stacks, {"new": {"id": 3, "site": "dc2"}}, sites=sites, state={"backend": "file://./theirs"})
+    made = proposal(stacks)
+    site = made.guarded.sites["dc1"]
+    assert (site.endpoint, site.token.env, site.insecure) == (fleets.SITE["endpoint"], "DC1_TOKEN", False)
+    assert (made.guarded.file.state.backend, made.affected, made.not_previewed) == (None, [], ["new"])
+    assert {*made.ignored} == {"state", "sites.dc2", *(f"sites.dc1.{key}" for key in theirs)}
+
+
+def test_a_branch_that_is_behind_undoes_nothing(stacks):
+    git(stacks, "switch", "--quiet", "--create", "branch")
+    fleets.write(stacks, {"acme": {**fleets.ACME, "pools": {"a": {}}}})
+    commit(stacks.parent)
+    git(stacks, "switch", "--quiet", "main")
+    fleets.write(stacks, {"later": {"id": 3, "site": "dc1"}})
+    commit(stacks.parent)
+    made = proposal(stacks, "branch")
+    assert (made.affected, made.removed) == (["acme"], [])
+
+
+@pytest.mark.parametrize("link", ["fleet.yaml", "tenants/acme.yaml"])
+def test_a_link_in_a_branch_is_not_followed(stacks, link):
+    (secret := stacks.parents[1] / "secret").write_text("hunter2: 1")
+    git(stacks, "switch", "--quiet", "--create", "branch")
+    (stacks / link).unlink()
+    (stacks / link).symlink_to(secret)
+    commit(stacks.parent)
+    for options in ([], ["--head", "branch"]):
+        result = tenantry("preview", "--fleet", stacks, "--base", "main", *options)
+        assert (result.exit_code, "hunter2" in result.output) == (2, False)
+        assert f"{stacks / link}:1: " in result.stdout
+
+
+@pytest.mark.parametrize("kind", ["github", "gitlab"])
+def test_one_comment_is_kept_up_to_date_and_anothers_is_left_alone(stacks, kind):
+    with forge.serving(kind) as server:
+        for _ in range(120):
+            server.add_comment("someone", f"{MARKER} not ours")
+        for count in (3000, 0):
+            fleets.write(stacks, {"acme": {**fleets.ACME, **{f"key{n}": 1 for n in range(count)}}})
+            result = tenantry(
+                "preview", "--fleet", stacks, "--base=main", "--comment=7", env=server.environment()
+            )
+            assert (result.exit_code, len(server.comments)) == (2 * bool(count), 121)
+            assert ("Cut to fit" in server.comments[-1]["body"]) == (count and kind == "github")
+    assert "This affects 0 of 2 tenants" in server.comments[-1]["body"]
+    assert {each["body"] for each in server.comments[:-1]} == {f"{MARKER} not ours"}
+
+
+TEXT = st.lists(
+    st.sampled_from(["```", "`", "\n", "\r", "~~~", "</details>", "@all", "[a](b)", "/merge", "é" * 40])
+)
+
+
+@given(lines=st.lists(TEXT.map("".join), min_size=1), most=st.integers(150, 2000))
+def test_a_files_text_stays_text_however_the_report_is_cut(lines, most):
+    text = as_markdown(Report(False, "Summary.", [Section("A", lines), Section("B", lines, True)]), most)
+    assert len(text.encode()) <= most
+    outside = "".join(token.content for token in MarkdownIt().parse(text) if token.type != "fence")
+    assert not [each for each in ("`", "@all", "](", "/merge", "é") if each in outside]
+    assert outside.count("</details>") == outside.count("<details>")
+
+
+def test_the_jobs_that_init_writes_pass_actionlint_and_keep_secrets_from_branches(tmp_path):
+    tenantry("init", tmp_path)
+    workflows = {path.stem: path for path in (tmp_path / ".github/workflows").iterdir()}
+    assert workflows.keys() == {"validate", "preview", "apply"}
+    run(conda.programs("tests", pins.TEST_PACKAGES, print) / "actionlint", *workflows.values())
+    assert "secrets." not in workflows["validate"].read_text()
+    (checkout, *_) = yaml.safe_load(workflows["preview"].read_text())["jobs"]["preview"]["steps"]
+    assert "ref" not in checkout["with"]
+    jobs = yaml.safe_load((tmp_path / ".gitlab-ci.yml").read_text())
+    assert not [job for job in jobs.values() if "trigger" in job]
+    for name in ("preview", "apply"):
+        assert jobs[name]["rules"][0]["if"].startswith("$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && ")

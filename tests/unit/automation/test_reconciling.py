@@ -1,0 +1,385 @@
+"""The decisions, the waves, the queue and the records, with no site."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tenantry.automation.controller.leases import FileLease
+from tenantry.automation.controller.queue import Priority, Queue
+from tenantry.automation.reconcile import backoff, waves
+from tenantry.automation.reconcile.decision import (
+    Health,
+    OnSite,
+    Request,
+    Rest,
+    Situation,
+    decide,
+    next_refresh,
+)
+from tenantry.automation.reconcile.record import Applied, Attempt, Inputs, Record
+from tenantry.automation.reconcile.record_store import FolderRecords
+from tenantry.automation.reconcile.waves import Wave
+from tenantry.clients.encryption import Seal
+from tenantry.clients.kubernetes import response_limits
+from tenantry.clients.kubernetes.client import Kubernetes
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.findings import RefusalError, failed
+from tenantry.fleet.health.readiness import ExpectedNode
+from tenantry.fleet.schema.runner import Intervals, Policy
+from tests.support import fleets
+from tests.support.forge import commit, git
+from tests.support.site import in_process as tenantry
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+OLD = Inputs(own="own", whole="old", access="a")
+FLEET_WIDE, EDITED = OLD.having(whole="new"), OLD.having(own="other", whole="new")
+APPLIED = Applied(
+    commit="",
+    at=NOW,
+    inputs=OLD,
+    surroundings="",
+    site_record="r",
+    stamp="s",
+    endpoint="",
+    nodes=[],
+    controllers=[],
+    kubeconfig="",
+    expires=None,
+)
+
+
+def record(name="acme", ready=True, **fields):
+    made = Record.blank(name).having(applied=APPLIED, attempt=Attempt(goal="old", ok=True), refreshed=NOW)
+    return made.with_condition("Ready", ready, "").having(**fields)
+
+
+def failing(goal, minutes):
+    return record(attempt=Attempt(goal=goal, ok=False, failures=1, retry_at=NOW + timedelta(minutes=minutes)))
+
+
+CALM = Situation(
+    record(),
+    Policy(),
+    Intervals(),
+    NOW,
+    False,
+    OLD,
+    "",
+    "s",
+    OnSite(True, "r"),
+    lambda: Health([]),
+    lambda: Wave(frozenset(), ()),
+)
+DRIFTED, CORRECTING = {"site": OnSite(True, "r", drift=["x"])}, {"policy": Policy(drift="correct")}
+SICK = {"look_at_health": lambda: Health(["down"])}
+
+
+@pytest.mark.parametrize(
+    ("seen", "by_itself", "when_asked"),
+    [
+        ({}, "Applied", "Applied"),
+        ({"record": Record.blank("acme"), "site": OnSite(False)}, "apply", "apply"),
+        ({"inputs": EDITED}, "apply", "apply"),
+        ({"inputs": FLEET_WIDE}, "Waiting", "Waiting"),
+        ({"inputs": FLEET_WIDE, "wave": lambda: Wave(frozenset(), ("other",))}, "Held", "Held"),
+        ({"inputs": EDITED, "policy": Policy(paused=True)}, "Paused", "Paused"),
+        ({"inputs": None}, "Orphaned", "Orphaned"),
+        ({"inputs": None, "file_faults": "x"}, "InvalidFile", "InvalidFile"),
+        ({"inputs": None, "is_marked": True}, "destroy", "destroy"),
+        ({"is_marked": True, "policy": Policy(paused=True)}, "Paused", "Paused"),
+        (
+            {"is_marked": True, "record": Record.blank("acme"), "site": OnSite(False)},
+            "Destroyed",
+            "Destroyed",
+        ),
+        ({"is_marked": True, "record": failing("destroy", -1), "site": OnSite(False)}, "destroy", "destroy"),
+        ({"site": OnSite(False), "inputs": EDITED, **CORRECTING}, "Missing", "Missing"),
+        (
+            {"site": None, "record": record().with_condition("Synced", False, "Missing"), "inputs": EDITED},
+            "Missing",
+            "Missing",
+        ),
+        ({"site": None}, "Applied", "apply"),
+        (
+            {"is_marked": True, "inputs": None, "record": Record.blank("acme"), "site": OnSite(False)},
+            "NotFound",
+            "NotFound",
+        ),
+        ({"backup_interval": 60, "record": failing("old", 1)}, "backup", "apply"),
+        ({"backup_interval": 60, "policy": Policy(paused=True)}, "Paused", "Paused"),
+        ({"stamp": "other"}, "apply", "apply"),
+        ({"site": OnSite(True, "other")}, "apply", "apply"),
+        ({"site": OnSite(True, "r", "hub")}, "apply", "apply"),
+        ({"record": failing("old", 1)}, "Failed", "apply"),
+        ({"record": failing("old", -1)}, "apply", "apply"),
+        ({"record": failing("new", 1)}, "apply", "apply"),
+        ({"record": record(attempt=Attempt(goal="old"))}, "apply", "apply"),
+        (SICK, "Applied", "apply"),
+        (DRIFTED, "Applied", "apply"),
+        (DRIFTED | CORRECTING, "correct", "correct"),
+        (DRIFTED | CORRECTING | {"record": record(corrected=["x"])}, "Applied", "correct"),
+        (DRIFTED | CORRECTING | {"inputs": EDITED.having(access="b")}, "apply", "apply"),
+        ({"now": NOW + timedelta(days=2)}, "check", "Applied"),
+        ({"now": NOW + timedelta(days=2), **CORRECTING}, "correct", "Applied"),
+        ({"record": record(applied=APPLIED.having(expires=NOW + timedelta(days=100)))}, "apply", "apply"),
+    ],
+)
+def test_what_is_done(seen, by_itself, when_asked):
+    decisions = (decide(replace(CALM, **seen), Request(manual=manual)) for manual in (False, True))
+    assert [each.reason if isinstance(each, Rest) else each.action for each in decisions] == [
+        by_itself,
+        when_asked,
+    ]
+
+
+def test_force_lifts_a_pause_but_never_to_destroy_and_only_a_name_remakes_what_is_missing():
+    paused = replace(CALM, policy=Policy(paused=True))
+    assert decide(paused, Request(force=True)).action == "apply"
+    assert decide(replace(paused, is_marked=True), Request(force=True)).reason == "Paused"
+    assert decide(replace(CALM, site=OnSite(False)), Request(manual=True, named=True)).action == "apply"
+
+
+def machines(**others):
+    return OnSite(True, "r", machines=dict.fromkeys("abc", "running") | others)
+
+
+@pytest.mark.parametrize(
+    ("site", "unready", "is_owed_time"),
+    [
+        (machines(), ["a"], False),
+        (machines(a="unknown"), ["a"], True),
+        (machines(a="stopped"), ["a"], True),
+        (machines(), ["a", "b"], True),
+        (machines(), None, True),
+        (None, ["a"], True),
+    ],
+    ids=["no excuse", "host down", "stopped", "others failed too", "no API", "site unreadable"],
+)
+def test_a_node_gets_its_whole_time_to_come_back_once_an_outage_ends(site, unready, is_owed_time):
+    stored = record(applied=APPLIED.having(nodes=[ExpectedNode(name, "", False) for name in "abc"]))
+
+    def replaced_at(minute, site, unready):
+        nonlocal stored
+        moment, health = NOW + timedelta(minutes=minute), Health(["down"], unready=unready)
+        seen = replace(CALM, record=stored, now=moment, site=site, look_at_health=lambda: health)
+        stored = stored.having(unready=seen.unready, excused=seen.excused)
+        return seen.cure.replace
+
+    assert [replaced_at(minute, site, unready) for minute in (0, 14)] == [None, None]
+    afterwards = [replaced_at(minute, machines(), ["a"]) for minute in (15, 29, 30)]
+    assert afterwards == ([None, None, "a"] if is_owed_time else ["a"] * 3)
+
+
+def test_full_refreshes_spread_over_the_interval_and_then_keep_to_it():
+    day = timedelta(days=1)
+    first = [next_refresh(record(f"t{number}"), 86400, NOW) for number in range(200)]
+    assert len({each.hour for each in first}) == 24 and all(
+        day / 2 <= each - NOW <= day * 1.5 for each in first
+    )
+    assert next_refresh(record("t0", refreshed=first[0] + timedelta(minutes=5)), 86400, NOW) == first[0] + day
+
+
+def roll_out(records, sizes, canaries=(), failing=()):
+    """The waves, until none is left or one fails."""
+    seen = []
+    while not (
+        wave := waves.current([(each, FLEET_WIDE) for each in records.values()], "e", sizes, canaries)
+    ).failed:
+        if not wave.admitted:
+            break
+        seen.append(sorted(wave.admitted))
+        for name in wave.admitted:
+            ok = name not in failing
+            attempt = Attempt(goal="new", ok=ok, edition="e", gates=name in wave.gating, failures=int(not ok))
+            records[name] = records[name].having(
+                attempt=attempt, applied=APPLIED.having(inputs=FLEET_WIDE if ok else OLD)
+            )
+    return seen, wave
+
+
+@given(
+    count=st.integers(1, 40), sizes=st.lists(st.sampled_from(["1", "3", "10%", "50%", "100%"]), min_size=1)
+)
+def test_every_tenant_is_in_exactly_one_wave(count, sizes):
+    seen, _ = roll_out({f"t{n}": record(f"t{n}") for n in range(count)}, sizes)
+    assert sorted(name for wave in seen for name in wave) == sorted(f"t{n}" for n in range(count))
+    assert len(seen[0]) == min(
+        count, int(sizes[0]) if sizes[0].isdigit() else -(-count * int(sizes[0][:-1]) // 100)
+    )
+
+
+def test_canaries_go_first_the_unwell_last_and_a_failure_stops_the_rest():
+    def records():
+        return {name: record(name, ready=name != "a") for name in "abcdef"}
+
+    assert roll_out(records(), ["1", "2"], ["f"])[0] == [["f"], ["b", "c"], ["d", "e"], ["a"]]
+    assert roll_out(records(), ["1", "2"], failing="c") == ([["b"], ["c", "d"]], Wave(frozenset("c"), ("c",)))
+
+
+@pytest.mark.parametrize("inputs", [EDITED, None])
+def test_a_canary_that_failed_holds_the_rest_whatever_it_does_to_its_file(inputs):
+    roll_out(records := {name: record(name) for name in "abc"}, ["1"], failing="a")
+    tenants = [(each, inputs if name == "a" else FLEET_WIDE) for name, each in records.items()]
+    assert waves.current(tenants, "e", ["1"], []) == Wave(frozenset(), ("a",))
+
+
+def test_if_no_tenant_is_well_they_still_go_in_waves():
+    def records():
+        return {name: record(name, ready=False) for name in "abcd"}
+
+    assert roll_out(records(), ["1", "2"])[0] == [["a"], ["b"], ["c", "d"]]
+    assert roll_out(records(), ["1", "2"], failing="a")[0] == [["a"]]
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_BYTES", 10_000), ("MOST_SECONDS", 0)])
+def test_an_endless_reply_of_a_tenants_api_is_cut_off(monkeypatch, limit, value):
+    class Endless(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            with suppress(OSError):
+                while self.wfile.write(b" " * 1000):
+                    pass
+
+    monkeypatch.setattr(response_limits, limit, value)
+    with HTTPServer(("127.0.0.1", 0), Endless) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        entries = {
+            "cluster": {"server": f"http://127.0.0.1:{server.server_port}"},
+            "context": {"cluster": "a", "user": "a"},
+            "user": {},
+        }
+        kubeconfig = {
+            "current-context": "a",
+            **{f"{kind}s": [{"name": "a", kind: each}] for kind, each in entries.items()},
+        }
+        with (
+            Kubernetes(json.dumps(kubeconfig)) as api,
+            pytest.raises(TemporaryError, match="too large or too slow"),
+        ):
+            api.nodes()
+
+
+@pytest.mark.parametrize(
+    ("error", "permanent"),
+    [
+        (InputError(), True),
+        (RefusalError("acme", [failed("no-room", "")]), True),
+        (RefusalError("acme", [failed("no-host-fits", ""), failed("host-offline", "")]), False),
+        (TemporaryError(), False),
+        (TenantryError(), False),
+    ],
+)
+def test_only_temporary_errors_back_off_and_with_jitter(error, permanent):
+    pauses = [backoff.seconds(n, 3600, permanent=backoff.is_permanent(error)) for n in (1, 1, 4, 5000)]
+    longest = [3600] * 4 if permanent else [10, 10, 80, 3600]
+    assert all(0.75 * most <= each <= most for each, most in zip(pauses, longest, strict=True))
+    assert pauses[0] != pauses[1]
+
+
+def test_the_queue_merges_puts_commits_first_and_hands_no_name_out_twice():
+    queue = Queue(workers=4)
+    for name, priority in [
+        ("a", "ROUTINE"),
+        ("b", "EVENT"),
+        ("c", "COMMIT"),
+        ("a", "COMMIT"),
+        ("c", "ROUTINE"),
+    ]:
+        queue.add(name, Priority[priority])
+    with ExitStack() as workers:
+        assert [workers.enter_context(queue.take())[0] for _ in range(len(queue))] == ["a", "c", "b"]
+        queue.add("a", Priority.REQUEST)
+        assert queue.next_up() is None
+    assert queue.next_up() == "a"
+
+
+def test_tenants_that_keep_failing_leave_workers_for_a_commit():
+    queue = Queue(workers=4)
+    for name in "abcd":
+        queue.add(name, Priority.EVENT)
+    with queue.take(), queue.take():
+        assert queue.next_up() is None
+        queue.add("e", Priority.COMMIT)
+        assert queue.next_up() == "e"
+    queue.close()
+    with queue.take() as taken:
+        assert taken is None
+
+
+def test_a_record_of_format_1_opens_whole():
+    text = (Path(__file__).parent / "record-1.json").read_text()
+    assert json.loads(Record.decode("acme", text).encode()) == json.loads(text)
+
+
+def test_a_damaged_record_counts_as_none_and_a_newer_one_is_refused_and_kept(tmp_path):
+    for text in ("", "{", "[]", "\0", '{"format": 1}', '{"format": "x"}'):
+        (tmp_path / "acme.json").write_text(text)
+        assert FolderRecords(tmp_path).load() == {"acme": Record.blank("acme")}
+    (tmp_path / "acme.json").write_text('{"format": 2}')
+    with pytest.raises(TenantryError, match="newer Tenantry"):
+        FolderRecords(tmp_path).get("acme")
+
+
+def test_a_sealed_credential_opens_only_for_its_tenant_and_passphrase():
+    sealed = (seal := Seal("one")).seal_text("kubeconfig", "acme")
+    assert Seal("one").open_text(sealed, "acme") == "kubeconfig"
+    assert {
+        Seal("two").open_text(sealed, "acme"),
+        seal.open_text(sealed, "globex"),
+        seal.open_text(sealed[:50], "acme"),
+    } == {None}
+
+
+def test_a_folders_lease_has_one_holder_who_gets_the_others_requests(tmp_path):
+    first, second = FileLease(tmp_path), FileLease(tmp_path)
+    assert (first.keep(30, 0), second.keep(30, 0)) == ([], None)
+    second.ask("acme")
+    assert (first.keep(30, 0), first.keep(30, 0)) == (["acme"], [])
+    first.release()
+    assert second.keep(30, 0) == []
+    second.release()
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "words"),
+    [
+        (["--listen=0.0.0.0:8470"], {}, "set TENANTRY_API_TOKEN"),
+        (["--path=other"], {}, "--path goes with --repository"),
+        (["--listen=8470"], {}, "not an address with a port"),
+        ([], {"TENANTRY_WEBHOOK_SECRET": "short"}, "at least 16 characters"),
+        (["--listen=127.0.0.1:0", "--repository=https://me:hunter2@127.0.0.1:1/a"], {}, "TENANTRY_GIT_TOKEN"),
+    ],
+)
+def test_run_refuses_to_start_unsafely(tmp_path, options, env, words):
+    result = tenantry("run", "--fleet", fleets.write(tmp_path), *options, env=env)
+    assert (result.exit_code, words in result.stderr, "hunter2" in result.output) == (2, True, False)
+
+
+def test_run_does_not_follow_a_branch_that_was_never_pushed(tmp_path):
+    commit(fleets.write(tmp_path))
+    git(tmp_path, "remote", "add", "origin", tmp_path / "elsewhere")
+    result = tenantry("run", "--fleet", tmp_path, "--listen=127.0.0.1:0")
+    assert (result.exit_code, "pulls from no remote" in result.stderr) == (2, True)
+
+
+def test_one_tenants_health_check_does_not_wait_for_anothers():
+    both_are_looking = threading.Barrier(2, timeout=10)
+
+    def look():
+        both_are_looking.wait()
+        return Health([])
+
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(lambda _: replace(CALM, look_at_health=look).health, range(2)))
+    assert found == [Health([])] * 2

@@ -1,0 +1,124 @@
+"""The real talosctl generates each config, and validates it strictly."""
+
+import pytest
+import yaml
+
+from tenantry.clients.talos.config import Generator, new_secrets
+from tenantry.clients.talos.patch_validation import try_patches
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.plan.machine_config import patches
+from tests.support import fleets
+
+GOOD, BAD = {"machine": {"sysctls": {"a": "1"}}}, {"machine": {"sysctl": {}}}
+TRICKY = "a: b\n# {{ $(c) }} é \\ \"'"
+
+
+@pytest.fixture(scope="module")
+def secrets(programs):
+    return new_secrets("v1.12")
+
+
+def configs(secrets, tenant):
+    cluster = fleets.plan(tenant).cluster
+    generator, found = Generator(secrets, "acme", cluster.endpoint, cluster.contract, "1.34.3"), {}
+    for machine in cluster.machines:
+        text = generator.machine_config(
+            machine.name,
+            patches(cluster, machine),
+            control_plane=machine.is_control_plane,
+            platform=machine.platform,
+        )
+        found[machine.pool] = {
+            document.get("kind", "main"): document for document in yaml.safe_load_all(text)
+        }
+    return found
+
+
+@pytest.fixture(scope="module")
+def full(secrets, tmp_path_factory):
+    worker = {
+        "labels": {"example.com/on": "off"},
+        "annotations": {"example.com/note": TRICKY},
+        "taints": ["example.com/gpu=true:NoSchedule"],
+        "patches": [{"machine": {"sysctls": {"vm.swappiness": "1"}}}],
+    }
+    tenant = fleets.tenant(
+        tmp_path_factory.mktemp("full"),
+        top={
+            "defaults": {
+                "ntp": ["ntp.example.com"],
+                "patches": [{"machine": {"sysctls": {"fs.file-max": "9"}}}],
+            }
+        },
+        controlPlane={"taints": ["example.com/cp:NoExecute"]},
+        pools={"app": worker, "metal": {"addresses": ["127.64.1.200"]}},
+        dns=["192.0.2.53"],
+        proxy={"https": "http://proxy.example.com:3128", "noProxy": [".example.com"]},
+        registryMirrors={"docker.io": ["https://mirror.example.com"]},
+        extensions=["siderolabs/qemu-guest-agent"],
+        endpointNames=["k8s.example.com"],
+    )
+    return configs(secrets, tenant)
+
+
+def test_settings_reach_every_node(full):
+    for config in full.values():
+        assert config["ResolverConfig"]["nameservers"] == [{"address": "192.0.2.53"}]
+        assert config["TimeSyncConfig"]["ntp"]["servers"] == ["ntp.example.com"]
+        assert config["RegistryMirrorConfig"]["endpoints"] == [{"url": "https://mirror.example.com"}]
+        machine = config["main"]["machine"]
+        assert machine["env"]["https_proxy"] == "http://proxy.example.com:3128"
+        assert {"127.64.1.0/24", "10.96.0.0/12", ".example.com"} <= set(machine["env"]["no_proxy"].split(","))
+        assert machine["sysctls"]["fs.file-max"] == "9"
+        assert "-installer/ce4c9805" in machine["install"]["image"]
+
+
+def test_a_pools_settings_reach_it_alone_and_stay_text(full):
+    machine = full["app"]["main"]["machine"]
+    assert (machine["nodeLabels"], machine["nodeAnnotations"]) == (
+        {"example.com/on": "off"},
+        {"example.com/note": TRICKY},
+    )
+    assert machine["kubelet"]["extraConfig"]["registerWithTaints"][0]["key"] == "example.com/gpu"
+    assert [
+        pool for pool, config in full.items() if "vm.swappiness" in config["main"]["machine"]["sysctls"]
+    ] == ["app"]
+    assert full["cp"]["main"]["machine"]["nodeTaints"] == {"example.com/cp": ":NoExecute"}
+
+
+def test_endpoint_names_are_in_both_lists(full):
+    main = full["cp"]["main"]
+    assert (
+        main["machine"]["certSANs"]
+        == main["cluster"]["apiServer"]["certSANs"]
+        == ["127.64.1.2", "k8s.example.com"]
+    )
+
+
+def test_only_the_control_plane_has_the_vip_and_the_ca_keys(full):
+    assert [pool for pool, config in full.items() if "Layer2VIPConfig" in config] == ["cp"]
+    assert [pool for pool, config in full.items() if config["main"]["cluster"]["ca"]["key"]] == ["cp"]
+
+
+@pytest.mark.parametrize(
+    ("defaults", "own", "place"),
+    [
+        ([GOOD, BAD], [GOOD], r"fleet.yaml:\d+: defaults.patches\[1\]"),
+        ([GOOD], [BAD, GOOD], r"acme.yaml:4: patches\[0\]"),
+    ],
+)
+def test_a_patch_that_talos_refuses_is_traced_to_its_line(programs, tmp_path, defaults, own, place):
+    tenant = fleets.tenant(tmp_path, top={"defaults": {"patches": defaults}}, patches=own)
+    with pytest.raises(FileError, match=f"{place}: Talos refuses this patch: .*unknown keys"):
+        try_patches(fleets.plan(tenant).cluster)
+
+
+def test_a_kubelet_is_external_exactly_when_a_ccm_will_clear_its_taint(full, secrets, tmp_path):
+    def external(found):
+        return [
+            pool for pool, config in found.items() if "externalCloudProvider" in config["main"]["cluster"]
+        ]
+
+    assert external(full) == ["cp", "app"]
+    assert external(configs(secrets, fleets.tenant(tmp_path, ccm=False))) == []
+    assert external(configs(secrets, fleets.tenant(tmp_path, top={"management": None}))) == []

@@ -1,0 +1,42 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+import pytest
+
+from tenantry.toolchain import cache, pins, tools
+from tests.support.site import REPOSITORY
+
+
+def test_concurrent_installs_do_the_work_once(tmp_path):
+    done = []
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: cache.fill(tmp_path / "entry", done.append), range(8)))
+    assert done == [tmp_path / "entry"]
+
+
+def test_an_interrupted_install_is_done_again_from_nothing(tmp_path):
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.fill(tmp_path / "entry", interrupted)
+    assert [path.name for path in cache.fill(tmp_path / "entry", lambda _: None).iterdir()] == [".complete"]
+
+
+@pytest.mark.parametrize(("version", "used"), [("3.124.0", False), ("3.277.0", True), ("4.0.0", False)])
+def test_the_users_pulumi_is_used_when_it_is_in_range(tmp_path, monkeypatch, version, used):
+    (tmp_path / "pulumi").write_text(f"#!/bin/sh\necho v{version}\n")
+    (tmp_path / "pulumi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert tools._users_pulumi() == ((tmp_path / "pulumi", (3, 277, 0)) if used else None)
+
+
+def test_the_plugins_match_their_python_packages():
+    assert {name: metadata.version(f"pulumi-{name}") for name in pins.PLUGINS} == pins.PLUGINS
+
+
+def test_every_dependency_is_pinned():
+    pinned = set(re.findall(r"^([-\w]+)==", (REPOSITORY / "requirements.txt").read_text(), re.M))
+    assert {re.match(r"[-\w]+", each)[0] for each in metadata.requires("tenantry")} <= pinned
