@@ -14,7 +14,7 @@ import psutil
 from tenantry.automation import exit_codes, progress, terminal
 from tenantry.automation.engine.events import Change, Recorder, tally
 from tenantry.automation.engine.runner import Runner
-from tenantry.automation.engine.state.backend import state_of
+from tenantry.automation.engine.state.backend import backend_of
 from tenantry.clients import waiting
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import Fleet
@@ -57,7 +57,7 @@ class Outcome(Generic[T]):
 
 
 def runner_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Runner:
-    state = state_of(fleet)
+    state = backend_of(fleet)
     if state.notice:
         terminal.say(state.notice)
     return Runner(fleet, state, tools.install(terminal.say), settings or {})

@@ -8,7 +8,7 @@ from tenantry.clients import secrets
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.values import SecretRef
-from tenantry.fleet.secret_scanning import without_secrets
+from tenantry.fleet.secret_scanning import redact_secrets
 
 # A shorter one would be found by chance.
 _SHORTEST = 8
@@ -36,7 +36,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
-        return without_secrets(text.replace(self._copy, "") if self._copy else text)
+        return redact_secrets(text.replace(self._copy, "") if self._copy else text)
 
 
 def _value_of(reference: object) -> str:

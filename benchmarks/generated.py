@@ -65,16 +65,16 @@ def _record(assessor: Assessor, live: str, ledger: Ledger) -> None:
     name, model, seal = ledger.tenant, assessor.known(live), assessor.memory.seal
     inputs = assessor.desired.inputs_of(name)
     assert model.applied and model.attempt and seal and inputs
-    applied = model.applied.having(
+    applied = model.applied.with_fields(
         inputs=inputs,
         site_record=digest(ledger.encode()),
         stamp="",
         # The comment keeps any cache from taking two of them for one.
         kubeconfig=seal.seal_text(f"{assessor.kubeconfig(model)}# {name}\n", name),
     )
-    attempt = model.attempt.having(goal=inputs.whole)
+    attempt = model.attempt.with_fields(goal=inputs.whole)
     assessor.memory.records.put(
-        model.having(tenant=name, id=int(ledger.fixed["id"]), applied=applied, attempt=attempt)
+        model.with_fields(tenant=name, id=int(ledger.fixed["id"]), applied=applied, attempt=attempt)
     )
 
 

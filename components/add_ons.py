@@ -8,7 +8,7 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release
 
-from tenantry.clients.kubernetes.node_admin import NodeUpkeep
+from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.waiting import TemporaryError
 from tenantry.components.checks import checked
 from tenantry.components.releases import PACKAGE, portable
@@ -57,10 +57,10 @@ def revoke_at_once(plan: ClusterPlan, cluster: TalosCluster, after: pulumi.Custo
     admins = installations.of_the_admins(plan.tenant)
 
     def revoke(kubeconfig: str) -> None:
-        with suppress(TemporaryError), NodeUpkeep(kubeconfig) as api:
+        with suppress(TemporaryError), NodeAdmin(kubeconfig) as api:
             api.bind_only(installations.ADMINS_BINDING, admins.manifests[0]["subjects"] if admins else [])
 
-    if not plan.is_unborn:
+    if not plan.never_bootstrapped:
         checked([after], revoke, cluster.kubeconfig)
 
 

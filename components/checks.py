@@ -12,12 +12,12 @@ import pulumi
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
 
-Prerequisites = pulumi.Input[Sequence[pulumi.Resource]]
+DependsOn = pulumi.Input[Sequence[pulumi.Resource]]
 
 
 def checked(
     resources: Sequence[pulumi.CustomResource], check: Callable[..., None], *arguments: Any
-) -> Prerequisites:
+) -> DependsOn:
     """The resources, for `depends_on`, once they exist and the check has passed."""
     if pulumi.runtime.is_dry_run():
         return resources

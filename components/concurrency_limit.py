@@ -12,7 +12,7 @@ from typing import IO, Any, TypeVar
 
 import pulumi
 
-from tenantry.components.checks import Prerequisites
+from tenantry.components.checks import DependsOn
 from tenantry.toolchain import cache
 
 R = TypeVar("R", bound=pulumi.CustomResource)
@@ -20,7 +20,7 @@ R = TypeVar("R", bound=pulumi.CustomResource)
 _PAUSE_SECONDS = 0.03
 
 
-class Turns:
+class ConcurrencyLimit:
     def __init__(self, site_address: str, work: str, count: int) -> None:
         self._folder = (
             cache.root() / "turns" / hashlib.sha256(f"{site_address} {work}".encode()).hexdigest()[:32]
@@ -29,7 +29,7 @@ class Turns:
         # One resource of a stack asks at a time, so that a large stack gets no more turns than a small one.
         self._line = asyncio.Lock()
 
-    def declare(self, make: Callable[[Prerequisites], R], after: Sequence[pulumi.Resource]) -> R:
+    def declare(self, make: Callable[[DependsOn], R], after: Sequence[pulumi.Resource]) -> R:
         """`make` takes its `depends_on`. The turn is taken only when nothing else holds the resource up."""
         if pulumi.runtime.is_dry_run():
             return make(after)

@@ -13,7 +13,7 @@ import pulumi
 from tenantry.clients import site_environment
 from tenantry.clients.cluster_doctor import management_findings
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
-from tenantry.clients.talos.patch_validation import try_patches
+from tenantry.clients.talos.patch_validation import validate_patches
 from tenantry.components.tenant_cluster import TenantCluster
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import refuse
@@ -22,15 +22,15 @@ from tenantry.fleet.loading.fleet import (
     DEFAULT_FOLDER,
     FOLDER_VARIABLE,
     ORIGIN_VARIABLE,
-    UNRIVALLED_VARIABLE,
+    VALIDATED_DIGEST_VARIABLE,
     Origin,
     load_fleet,
 )
 from tenantry.fleet.loading.proposals import digest_of_the_files
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import client_for, refuse_clashing_newcomer
-from tenantry.sites.interface import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Earlier, Site, SitePlan
+from tenantry.sites.client import client_for, refuse_new_tenant_with_clashes
+from tenantry.sites.interface import PLACEMENT_VARIABLE, ROTATE_VARIABLE, PlanContext, Site, SitePlan
 
 # Tells Pulumi's Python host that the error has been shown already.
 _EXIT_AFTER_REPORTING = 32
@@ -48,31 +48,33 @@ def plain_errors() -> Iterator[None]:
 def load() -> Tenant[Site]:
     folder = Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
     name, origin = pulumi.get_stack(), Origin.decode(os.environ.get(ORIGIN_VARIABLE))
-    if unrivalled := os.environ.get(UNRIVALLED_VARIABLE):
+    if validated_digest := os.environ.get(VALIDATED_DIGEST_VARIABLE):
         alone = load_fleet(folder, origin, only=name).tenants.get(name)
-        if alone and digest_of_the_files(alone) == unrivalled:
+        if alone and digest_of_the_files(alone) == validated_digest:
             return alone
     return load_fleet(folder, origin).tenant(name)
 
 
 def observe(tenant: Tenant[Site]) -> Any:
     site_environment.check(tenant)
-    refuse_clashing_newcomer(tenant)
+    refuse_new_tenant_with_clashes(tenant)
     return client_for(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
 
 
 def plan(tenant: Tenant[Site], snapshot: Any) -> SitePlan:
     placement, rotates = os.environ.get(PLACEMENT_VARIABLE), bool(os.environ.get(ROTATE_VARIABLE))
-    made = tenant.site.plan(tenant, snapshot, Earlier(hosts=json.loads(placement or "{}"), rotates=rotates))
+    made = tenant.site.plan(
+        tenant, snapshot, PlanContext(hosts=json.loads(placement or "{}"), rotates=rotates)
+    )
     # The runner shows this itself.
     if placement is None and made.is_new and pulumi.runtime.is_dry_run():
-        pulumi.log.info(prerequisites.as_script(tenant.name, tenant.site.supplies(tenant)))
+        pulumi.log.info(prerequisites.as_script(tenant.name, tenant.site.prerequisites(tenant)))
     return made
 
 
 def declare(plan: SitePlan) -> None:
     _check_management_cluster(plan.cluster.tenant)
-    try_patches(plan.cluster)
+    validate_patches(plan.cluster)
     for warning in (*plan.cluster.tenant.clashes, *plan.warnings):
         pulumi.log.warn(str(warning))
     for name, value in TenantCluster(plan).outputs.items():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import pulumi
 
 from tenantry.clients.kubernetes import health
-from tenantry.clients.waiting import wait_until_clear
+from tenantry.clients.waiting import wait_until
 from tenantry.components.checks import checked, progress_of
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.health.readiness import ExpectedNode
@@ -28,9 +28,9 @@ def await_readiness(
     def wait(kubeconfig: str, rollout_started: float) -> None:
         deadline = max(run_started, rollout_started) + timeout
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
-        with health.inspector(kubeconfig, management_kubeconfig) as inspector:
-            wait_until_clear(
-                lambda: site_faults() + inspector.faults(nodes, controllers), deadline, heading, progress
+        with health.health_checker(kubeconfig, management_kubeconfig) as health_checker:
+            wait_until(
+                lambda: site_faults() + health_checker.faults(nodes, controllers), deadline, heading, progress
             )
 
     checked([cluster.rollout, *installed], wait, cluster.kubeconfig, cluster.rollout.output("waiting_since"))

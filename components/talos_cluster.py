@@ -7,7 +7,7 @@ from functools import cached_property
 import pulumi
 import pulumi_kubernetes
 
-from tenantry.components.checks import Prerequisites
+from tenantry.components.checks import DependsOn
 from tenantry.components.own_resource import OwnResource
 from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.cluster import ClusterPlan
@@ -22,7 +22,7 @@ class TalosCluster(pulumi.ComponentResource):
         plan: ClusterPlan,
         secrets: OwnResource,
         after: Sequence[pulumi.Resource],
-        machines: Prerequisites,
+        machines: DependsOn,
         timeout: int,
         parent: pulumi.Resource,
     ) -> None:

@@ -51,7 +51,7 @@ class TenantCluster(pulumi.ComponentResource):
                 "serviceSubnet": str(tenant.settings.service_subnet),
                 "cni": tenant.settings.cni,
             },
-            is_unborn=plan.cluster.is_unborn,
+            is_unborn=plan.cluster.never_bootstrapped,
         )
         foundation = [secrets, software, *self._schematic(plan, software)]
         site = components_for(plan)(plan, secrets.output("fingerprint"), foundation, self)

@@ -10,7 +10,7 @@ import yaml
 from tenantry.automation import private_files, terminal
 from tenantry.automation.batch import runner_for
 from tenantry.automation.engine.state.stored import StoredStack
-from tenantry.automation.reconcile.record_store import records_of
+from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.values import is_name
@@ -27,7 +27,7 @@ def hand_out(issue: Issuer, folder: Path, name: str | None, out: Path | None) ->
     is_orphan = (
         name not in fleet.names()
         and is_name(name)
-        and (record := records_of(fleet, runner.state).get(name)).applied
+        and (record := record_store_of(fleet, runner.state).get(name)).applied
     )
     tenant = fleet.stand_in(name, record.site, record.id) if is_orphan else fleet.tenant(name)
     content = issue(tenant, runner.stored(tenant))

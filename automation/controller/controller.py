@@ -12,13 +12,13 @@ from tenantry.automation.controller.leases import POLL, lease_for, new_identity
 from tenantry.automation.controller.logs import Log, TenantLog
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.controller.site_watch import RENEWALS, SiteWatch
-from tenantry.automation.engine.cancellation import Brake
+from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
-from tenantry.automation.pull_requests.commit_status import Announcer, news_for_the_commit
+from tenantry.automation.pull_requests.commit_status import CommitReporter, news_for_the_commit
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request
-from tenantry.automation.reconcile.reconciler import Reconciler, Result, Tenure
-from tenantry.automation.reconcile.record import Record, now
+from tenantry.automation.reconcile.reconciler import LeaseTerm, Reconciler, Result
+from tenantry.automation.reconcile.record import TenantRecord, now
 from tenantry.clients import waiting
 from tenantry.clients.forges import forge_of
 from tenantry.fleet.errors import TenantryError
@@ -33,8 +33,8 @@ _GRACE_SECONDS = 90
 
 @dataclass(frozen=True)
 class _Job:
-    brake: Brake
-    tenure: Tenure
+    cancellation: Cancellation
+    lease_term: LeaseTerm
     intent: object
 
 
@@ -96,7 +96,7 @@ class Controller:
             self.queue.add(name, Priority.REQUEST)
 
     def _poll(self) -> None:
-        before, idle = self.assessor, [each for each in self.watches.values() if not each.tenure]
+        before, idle = self.assessor, [each for each in self.watches.values() if not each.lease_term]
         was_broken = self.follower.load_error
         self.follower.poll()
         self._watch_new_sites()
@@ -105,19 +105,21 @@ class Controller:
                 if before.news_of(name) != after.news_of(name):
                     self.queue.add(name, Priority.COMMIT)
         for watch in self.watches.values():
-            if watch.tenure and (watch in idle or was_broken != self.follower.load_error):
+            if watch.lease_term and (watch in idle or was_broken != self.follower.load_error):
                 watch.wanted_now.set()
         self._stopping.wait(_BETWEEN_POLLS)
 
     def _supervise(self) -> None:
         self.ticked, desired = time.monotonic(), self.assessor.desired
         for name, job in list(self.jobs.items()):
-            if not job.tenure.lasts():
-                job.brake.pull("this replica lost the site", desired.settings.intervals.lease / RENEWALS)
+            if not job.lease_term.lasts():
+                job.cancellation.cancel(
+                    "this replica lost the site", desired.settings.intervals.lease / RENEWALS
+                )
             elif self._stopping.is_set():
-                job.brake.pull("the controller is stopping", _GRACE_SECONDS)
+                job.cancellation.cancel("the controller is stopping", _GRACE_SECONDS)
             elif job.intent != desired.intent_for(name):
-                job.brake.pull("a newer commit changes this tenant", _GRACE_SECONDS)
+                job.cancellation.cancel("a newer commit changes this tenant", _GRACE_SECONDS)
         for name, moment in list(self._retries.items()):
             if moment <= time.time():
                 del self._retries[name]
@@ -166,13 +168,13 @@ class Controller:
 
     def _reconcile(self, name: str, priority: Priority) -> None:
         assessor, watch = self.assessor, self._watch_of(name)
-        if not (watch and (tenure := watch.tenure)) or self.follower.load_error or not is_name(name):
+        if not (watch and (lease_term := watch.lease_term)) or self.follower.load_error or not is_name(name):
             return
         desired, before, is_asked = assessor.desired, assessor.known(name), priority is Priority.REQUEST
-        job = self.jobs[name] = _Job(Brake(), tenure, desired.intent_for(name))
+        job = self.jobs[name] = _Job(Cancellation(), lease_term, desired.intent_for(name))
         try:
             reconciler = Reconciler(
-                assessor, Recorder(TenantLog(self.log, name, desired.commit)), job.brake, tenure
+                assessor, Recorder(TenantLog(self.log, name, desired.commit)), job.cancellation, lease_term
             )
             since = time.time() - (0 if is_asked else 2 * desired.settings.intervals.sweep)
             result = reconciler.reconcile(
@@ -192,7 +194,7 @@ class Controller:
             if assessor.known(name).state in ("Waiting", "Held"):
                 self.queue.add(name, Priority.COMMIT)
 
-    def _report(self, assessor: Assessor, before: Record, result: Result) -> None:
+    def _report(self, assessor: Assessor, before: TenantRecord, result: Result) -> None:
         record, run = result.record, result.run
         about = {"tenant": record.tenant, "site": record.site}
         if run:
@@ -211,7 +213,7 @@ class Controller:
             and assessor.desired.commit
             and (news := news_for_the_commit(before, record, run))
         ):
-            Announcer(forge_of(forge), assessor.desired.commit).announce(record.tenant, *news)
+            CommitReporter(forge_of(forge), assessor.desired.commit).announce(record.tenant, *news)
 
     def _repeat(
         self,

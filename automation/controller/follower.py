@@ -10,10 +10,10 @@ from tenantry.automation.controller.logs import Log
 from tenantry.automation.controller.sources import Source
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.runner import Runner
-from tenantry.automation.engine.state.backend import is_ephemeral, state_of
+from tenantry.automation.engine.state.backend import backend_of, is_ephemeral
 from tenantry.automation.reconcile.assessor import Assessor, Memory
 from tenantry.automation.reconcile.desired import Desired
-from tenantry.automation.reconcile.record_store import records_of
+from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.automation.terminal import counted
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.fleet import Fleet, Origin, load_fleet
@@ -35,7 +35,7 @@ class Follower:
         if notice := desired.runner.state.notice:
             log("state", notice, "warning")
         desired.runner.state.prepare()
-        self.memory = Memory(records_of(desired.fleet, desired.runner.state), desired)
+        self.memory = Memory(record_store_of(desired.fleet, desired.runner.state), desired)
         if not self.memory.records.are_shared and is_ephemeral():
             raise InputError(
                 "The records and Leases would be lost with this container, and no replica would see them. "
@@ -74,7 +74,7 @@ class Follower:
         try:
             self.source.export(version, self._scratch, folder)
             fleet = self._read(folder, earlier)
-            runner = Runner(fleet, state_of(fleet), self._tools, {}, self._planner)
+            runner = Runner(fleet, backend_of(fleet), self._tools, {}, self._planner)
         except TenantryError as error:
             shutil.rmtree(folder, ignore_errors=True)
             raise InputError(str(error).replace(f"{folder}/", "")) from None

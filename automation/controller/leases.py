@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
-from tenantry.automation.reconcile.record_store import ClusterRecords, FolderRecords, Records
+from tenantry.automation.reconcile.record_store import ClusterRecordStore, FolderRecordStore, RecordStore
 from tenantry.clients.kubernetes.coordination import SharedNamespace
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.fleet.errors import InputError
@@ -111,9 +111,9 @@ def new_identity() -> str:
     return f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
 
 
-def lease_for(site: str, records: Records, identity: str) -> Lease:
+def lease_for(site: str, records: RecordStore, identity: str) -> Lease:
     """It is kept where the records are."""
-    if isinstance(records, ClusterRecords):
+    if isinstance(records, ClusterRecordStore):
         return ClusterLease(records.namespace, f"tenantry-site-{site}", identity)
-    assert isinstance(records, FolderRecords)
+    assert isinstance(records, FolderRecordStore)
     return FileLease(records.folder / "leases" / site)

@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 from tenantry.automation.engine.events import Change, doing
 from tenantry.automation.terminal import printable
 from tenantry.clients.waiting import WARNING
-from tenantry.fleet.secret_scanning import without_secrets
+from tenantry.fleet.secret_scanning import redact_secrets
 
 
 class Log:
     def __init__(self, *, as_json: bool) -> None:
-        self.redact: Callable[[str], str] = without_secrets
+        self.redact: Callable[[str], str] = redact_secrets
         self._as_json = as_json
         self._lock = threading.Lock()
         self._troubles: dict[str, str] = {}

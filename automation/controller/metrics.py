@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from tenantry.automation.controller import overview
 from tenantry.automation.controller.controller import Controller
-from tenantry.automation.reconcile.record import Record
+from tenantry.automation.reconcile.record import TenantRecord
 
 Samples = Iterable[tuple[Sequence[str], float]]
 
@@ -37,7 +37,10 @@ class Metrics(Collector):
         )
 
     def _of_sites(self, held: set[str]) -> Iterator[Metric]:
-        watches, readings = self._controller.watches, self._controller.assessor.memory.lookout.inventories
+        watches, readings = (
+            self._controller.watches,
+            self._controller.assessor.memory.observations.inventories,
+        )
         yield _gauge(
             "site_held", "Whether this replica holds the site", "site", [((s,), s in held) for s in watches]
         )
@@ -65,7 +68,7 @@ class Metrics(Collector):
             )
 
 
-def _of_tenants(records: Sequence[Record]) -> Iterator[Metric]:
+def _of_tenants(records: Sequence[TenantRecord]) -> Iterator[Metric]:
     states = [((each.tenant, each.site, each.state), 1) for each in records]
     yield _gauge("tenant_state", "The one word for the tenant", "tenant site state", states)
     conditions = [

@@ -5,13 +5,13 @@ from typing import Any
 
 from tenantry.automation.controller.controller import Controller
 from tenantry.automation.reconcile import views
-from tenantry.automation.reconcile.record import Record
+from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.sites.inventory import Inventory
 
 View = dict[str, Any]
 
 
-def records(controller: Controller) -> list[Record]:
+def records(controller: Controller) -> list[TenantRecord]:
     assessor = controller.assessor
     return [assessor.located(assessor.known(name)) for name in assessor.names()]
 
@@ -33,7 +33,7 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
     if name not in assessor.names():
         return None
     record = assessor.located(assessor.known(name))
-    inventory = assessor.memory.lookout.inventories[record.site].value
+    inventory = assessor.memory.observations.inventories[record.site].value
     presence = inventory.tenants.get(name) if inventory else None
     machines = {node: asdict(each) for node, each in presence.machines.items()} if presence else {}
     addresses = {each.name: each.address for each in record.applied.nodes} if record.applied else {}
@@ -58,7 +58,7 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
 
 
 def _site(controller: Controller, name: str) -> View:
-    reading = controller.assessor.memory.lookout.inventories[name]
+    reading = controller.assessor.memory.observations.inventories[name]
     return {
         "name": name,
         "held": controller.watches[name].is_held,

@@ -12,7 +12,7 @@ from tenantry.automation.controller.logs import Log
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request, Work, decide
-from tenantry.automation.reconcile.reconciler import Tenure, is_forgotten
+from tenantry.automation.reconcile.reconciler import LeaseTerm, is_forgotten
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import is_name
 
@@ -39,12 +39,12 @@ class SiteWatch:
         return time.monotonic() < self._good_until
 
     @property
-    def tenure(self) -> Tenure | None:
+    def lease_term(self) -> LeaseTerm | None:
         """None until Git has been asked again: the last holder may have applied a newer commit."""
         since = self._since
         if since is None or not self.is_held or self._follower.confirmed < since:
             return None
-        return Tenure(since, lambda: self.is_held and self._since == since)
+        return LeaseTerm(since, lambda: self.is_held and self._since == since)
 
     def renew(self, others_held: int, on_taking: Callable[[], None]) -> list[str]:
         """Returns what other replicas were asked for."""
@@ -76,10 +76,10 @@ class SiteWatch:
         assessor, freshness = self._follower.assessor, Freshness(time.time())
         memory = assessor.memory
         memory.records.load()
-        if memory.lookout.inventory(assessor.desired.fleet, self.site, freshness.since):
+        if memory.observations.inventory(assessor.desired.fleet, self.site, freshness.since):
             self.swept = freshness.since
-        self._log.trouble("inventory", memory.lookout.inventories[self.site].error, site=self.site)
-        if self.tenure:
+        self._log.trouble("inventory", memory.observations.inventories[self.site].error, site=self.site)
+        if self.lease_term:
             names = [
                 name for name in assessor.names() if assessor.located(assessor.known(name)).site == self.site
             ]

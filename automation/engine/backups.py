@@ -5,7 +5,7 @@ from dataclasses import replace
 from tenantry.automation.engine import etcd_members
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.runner import Runner
-from tenantry.clients.backups import Backup, Shelf
+from tenantry.clients.backups import Backup, BackupStore
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError, listing
@@ -14,13 +14,13 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites.interface import Site
 
 
-def shelf_of(runner: Runner, name: str) -> Shelf:
-    return Shelf(runner.fleet.file.backups, name, runner.state.passphrase)
+def backup_store_of(runner: Runner, name: str) -> BackupStore:
+    return BackupStore(runner.fleet.file.backups, name, runner.state.passphrase)
 
 
 def take(runner: Runner, tenant: Tenant[Site], occasion: str) -> str:
     """Returns where it is."""
-    stored, shelf = runner.stored(tenant), shelf_of(runner, tenant.name)
+    stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     if not (stored.secrets and stored.nodes):
         raise TenantryError(
             f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
@@ -30,21 +30,21 @@ def take(runner: Runner, tenant: Tenant[Site], occasion: str) -> str:
         raise TemporaryError(
             listing("No control-plane node has a healthy etcd to take a snapshot of.", faults.values())
         )
-    return f"{shelf}/{shelf.take(healthy[0], stored.secrets, occasion)}"
+    return f"{backup_store}/{backup_store.take(healthy[0], stored.secrets, occasion)}"
 
 
 def choose(runner: Runner, tenant: Tenant[Site], asked: str | None, *, force: bool) -> Backup:
     """All that can stop a restore before anything is wiped."""
-    stored, shelf = runner.stored(tenant), shelf_of(runner, tenant.name)
+    stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     found = [
         each
-        for each in shelf.contents()
+        for each in backup_store.contents()
         if each.name == asked or (not asked and (stored.ca or each.ca).startswith(each.ca))
     ]
     if not found:
         which = f"backup {asked!r}" if asked else "backup of this cluster"
-        raise InputError(f"{shelf} has no {which}. To list them: tenantry backup {tenant.name} --list")
-    with shelf.opened(found[-1].name) as backup:
+        raise InputError(f"{backup_store} has no {which}. To list them: tenantry backup {tenant.name} --list")
+    with backup_store.opened(found[-1].name) as backup:
         if stored.ca not in (None, backup.secrets.fingerprint):
             raise InputError(
                 f"Backup {asked} is of an earlier cluster of this name. Destroy the present one first."

@@ -18,13 +18,13 @@ class StoppedError(TemporaryError):
     pass
 
 
-class Brake:
+class Cancellation:
     def __init__(self) -> None:
         self.reason: str | None = None
         self._kill_at = float("inf")
         self._folders: set[Path] = set()
 
-    def pull(self, reason: str, grace: float) -> None:
+    def cancel(self, reason: str, grace: float) -> None:
         """Pulumi gets `grace` seconds to record the steps that are under way. Then it is killed."""
         self._kill_at = min(self._kill_at, time.monotonic() + grace)
         is_first, self.reason = self.reason is None, self.reason or reason

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.client import client_for
-from tenantry.sites.interface import Earlier, Site, SitePlan
+from tenantry.sites.interface import PlanContext, Site, SitePlan
 
 # No look at a site takes this long.
 _KEPT_SECONDS = 600
@@ -46,7 +46,7 @@ class Planner:
                 if each.until > looked and each.plan.cluster.tenant.spec.site == tenant.spec.site
             ]
             held = self._held[tenant.name] = _Held(
-                tenant.site.plan(tenant, snapshot, Earlier(others, rotates=rotates))
+                tenant.site.plan(tenant, snapshot, PlanContext(others, rotates=rotates))
             )
         is_kept = False
         try:

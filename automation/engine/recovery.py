@@ -12,7 +12,7 @@ from typing import Any
 
 from pulumi import automation
 
-from tenantry.automation.engine.state.locks import Locksmith
+from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.workspace import export
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
@@ -30,7 +30,7 @@ _NAMESPACE = "kubernetes:core/v1:Namespace"
 class Recovery:
     tenant: Tenant[Site]
     stack: automation.Stack
-    locksmith: Locksmith
+    lock_breaker: StaleLockBreaker
 
     def before_up(self, *, reach_tenant: bool) -> None:
         """A cluster that is to be restored does not answer, and what is in it will be replaced."""
@@ -75,14 +75,14 @@ class Recovery:
             urns = [urn for urn, node in stored.machines.items() if node in lost]
             if urns and record.ca == stored.ca:
                 refresh = partial(self.stack.refresh, target=urns, show_secrets=False)
-                self.locksmith.past_the_dead(self.stack, refresh)
+                self.lock_breaker.retry_after_stale_lock(self.stack, refresh)
 
     def _take_over(self) -> StoredStack:
         """A live run has pending operations too. Only taking the lock tells the two apart."""
         stored = export(self.stack, secrets=True)
         take_the_lock = partial(self.stack.refresh, target=[stored.own_urn], show_secrets=False)
-        self.locksmith.past_the_dead(self.stack, take_the_lock)
-        self.locksmith.report(
+        self.lock_breaker.retry_after_stale_lock(self.stack, take_the_lock)
+        self.lock_breaker.report(
             f"picking up {len(stored.pending)} unfinished operations of a run that was killed"
         )
         return stored

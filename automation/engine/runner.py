@@ -9,25 +9,25 @@ from functools import partial
 from pulumi import automation
 
 from tenantry.automation.engine import etcd_members, run_folders, variables
-from tenantry.automation.engine.cancellation import Brake
+from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.recovery import Recovery, forget_gutted_releases
 from tenantry.automation.engine.state import locks, torn_writes
-from tenantry.automation.engine.state.backend import State
-from tenantry.automation.engine.state.locks import Locksmith
+from tenantry.automation.engine.state.backend import Backend
+from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.workspace import export, forget, stack_in, workspace
 from tenantry.clients import secrets
 from tenantry.clients.kubernetes.client import management_kubeconfig, management_server
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import InputError, TenantryError, listing
-from tenantry.fleet.loading.fleet import UNRIVALLED_VARIABLE, Fleet
+from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
 from tenantry.fleet.loading.proposals import digest_of_the_files
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import Record, client_for, refuse_clashing_newcomer
+from tenantry.sites.client import SiteRecord, client_for, refuse_new_tenant_with_clashes
 from tenantry.sites.interface import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Site
 from tenantry.toolchain.tools import Tools
 
@@ -35,13 +35,13 @@ from tenantry.toolchain.tools import Tools
 @dataclass(frozen=True)
 class Runner:
     fleet: Fleet
-    state: State
+    state: Backend
     tools: Tools
     # Settings of this one run, which the program reads from its environment.
     settings: Mapping[str, str]
     planner: Planner = field(default_factory=Planner)
-    brake: Brake = field(default_factory=Brake)
-    locksmith: Callable[[Progress], Locksmith] = Locksmith
+    cancellation: Cancellation = field(default_factory=Cancellation)
+    lock_breaker: Callable[[Progress], StaleLockBreaker] = StaleLockBreaker
 
     def up(
         self,
@@ -50,13 +50,13 @@ class Runner:
         *,
         refresh: bool,
         remake_lost: bool = False,
-        whole_at: str = "",
+        clean_stamp: str = "",
     ) -> StoredStack:
         """`remake_lost` makes the machines that are gone again, without a full refresh.
 
         `whole_at` is from an earlier result, and saves the look for a killed run. No secret is decrypted.
         """
-        locksmith = self.locksmith(recorder.note)
+        lock_breaker = self.lock_breaker(recorder.note)
         with (
             self._sole_writer(tenant, recorder),
             self._planned(tenant, recorder, refresh=refresh, to_write=True) as run,
@@ -64,9 +64,9 @@ class Runner:
             run.state.prepare()
             with run._workspace(tenant) as place, explaining(recorder):
                 stack = stack_in(place, tenant.name)
-                recovery = Recovery(tenant, stack, locksmith)
+                recovery = Recovery(tenant, stack, lock_breaker)
                 try:
-                    if not (whole_at and whole_at == self.state.stamp_of(tenant.name)):
+                    if not (clean_stamp and clean_stamp == self.state.stamp_of(tenant.name)):
                         recovery.before_up(reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
                     place.create_stack(tenant.name)
@@ -75,10 +75,10 @@ class Runner:
                 if remake_lost:
                     recovery.forget_lost_machines()
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
-                locksmith.past_the_dead(stack, apply)
+                lock_breaker.retry_after_stale_lock(stack, apply)
                 stamp, stored = self.state.stamp_of(tenant.name), export(stack, secrets=False)
             self._sweep(tenant, recorder, stored)
-        return replace(stored, whole_at="" if stored.pending else stamp)
+        return replace(stored, clean_stamp="" if stored.pending else stamp)
 
     def replace_machine(self, tenant: Tenant[Site], recorder: Recorder, node: str) -> StoredStack:
         """Whatever would refuse the run does so before the machine is deleted."""
@@ -93,8 +93,8 @@ class Runner:
                     stored = export(stack, secrets=True)
                     # It fails if another run holds the stack, which may be why the node is down.
                     take_the_lock = partial(stack.refresh, target=[stored.own_urn], show_secrets=False)
-                    self.locksmith(recorder.note).past_the_dead(stack, take_the_lock)
-                self.brake.check()
+                    self.lock_breaker(recorder.note).retry_after_stale_lock(stack, take_the_lock)
+                self.cancellation.check()
                 etcd_members.expel(stored, node)
                 site.discard(tenant, node, recorder.note)
         return self.up(tenant, recorder, refresh=False, remake_lost=True)
@@ -115,7 +115,7 @@ class Runner:
                     return
             # A preview writes nothing to the backend, not even an empty stack.
             with run_folders.new() as folder:
-                scratch = replace(run, state=State.throwaway(str(folder)))
+                scratch = replace(run, state=Backend.throwaway(str(folder)))
                 with scratch._workspace(tenant) as place, explaining(recorder):
                     place.create_stack(tenant.name)
                     stack_in(place, tenant.name).preview(on_event=recorder)
@@ -124,7 +124,7 @@ class Runner:
         self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool, forget_controllers: bool
     ) -> list[str]:
         """Returns the volumes that the tenant left, whether they were kept or deleted."""
-        site, locksmith = client_for(tenant.site), self.locksmith(recorder.note)
+        site, lock_breaker = client_for(tenant.site), self.lock_breaker(recorder.note)
         with self._sole_writer(tenant, recorder), _sites_remedies(tenant):
             stored = self.stored(tenant)
             record = self._matching_record(tenant, stored)
@@ -132,12 +132,14 @@ class Runner:
             if stored.exists:
                 with self._workspace(tenant) as place, explaining(recorder):
                     stack = stack_in(place, tenant.name)
-                    Recovery(tenant, stack, locksmith).before_destroy(reach_management=not forget_controllers)
+                    Recovery(tenant, stack, lock_breaker).before_destroy(
+                        reach_management=not forget_controllers
+                    )
                     if record and not stored.site_record:
                         # Now, while the state still has the CA that shows whose it is.
                         site.forget(tenant)
                     take_down = partial(_take_down, tenant, stack, recorder, forget_controllers)
-                    locksmith.past_the_dead(stack, take_down)
+                    lock_breaker.retry_after_stale_lock(stack, take_down)
             self._sweep(tenant, recorder, StoredStack())
             return site.kept_volumes(tenant, record, delete=delete_volumes)
 
@@ -147,7 +149,7 @@ class Runner:
             return StoredStack()
         torn_writes.clear_for_reading(self.state, tenant.name)
         wanted = {**variables.withheld(self.fleet), **self.state.variables()}
-        with workspace(self.tools, secrets.resolve_all(wanted), self.brake) as place:
+        with workspace(self.tools, secrets.resolve_all(wanted), self.cancellation) as place:
             try:
                 return StoredStack.of(dict(place.export_stack(tenant.name).deployment or {}))
             except automation.StackNotFoundError:
@@ -163,22 +165,22 @@ class Runner:
             **variables.withheld(self.fleet, tenant.site),
             **variables.for_site(self.fleet, tenant.site, self.state),
             **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE]),
-            UNRIVALLED_VARIABLE: None if tenant.clashes else digest_of_the_files(tenant),
+            VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else digest_of_the_files(tenant),
             **self.settings,
         }
-        return workspace(self.tools, secrets.resolve_all(wanted), self.brake)
+        return workspace(self.tools, secrets.resolve_all(wanted), self.cancellation)
 
     @contextmanager
     def _sole_writer(self, tenant: Tenant[Site], recorder: Recorder) -> Iterator[None]:
         """Nothing that a dead run started is still at work, here or on the site."""
-        with locks.alone_on(self.state.backend, tenant.name):
+        with locks.exclusive_lock(self.state.backend, tenant.name):
             run_folders.clear_abandoned()
             torn_writes.clear_for_writing(self.state, tenant.name)
             client_for(tenant.site).settle(tenant, recorder.note)
             yield
 
     def _sweep(self, tenant: Tenant[Site], recorder: Recorder, stored: StoredStack) -> None:
-        self.brake.check()
+        self.cancellation.check()
         ids = {resource.get("id") for resource in stored.resources}
         client_for(tenant.site).sweep(tenant, recorder.plan, ids.__contains__, recorder.note)
 
@@ -188,7 +190,7 @@ class Runner:
     ) -> Iterator["Runner"]:
         """The program makes the same checks, but here a refusal starts no Pulumi process."""
         management_kubeconfig(tenant)
-        refuse_clashing_newcomer(tenant)
+        refuse_new_tenant_with_clashes(tenant)
         if refresh:
             self._matching_record(tenant, self.stored(tenant))
         with (
@@ -209,7 +211,7 @@ class Runner:
         if is_management and (live := [each.name for each in managed if not self.stored(each).is_empty]):
             raise TenantryError(f"It runs the controllers of {', '.join(live)}. Destroy those tenants first.")
 
-    def _matching_record(self, tenant: Tenant[Site], stored: StoredStack) -> Record | None:
+    def _matching_record(self, tenant: Tenant[Site], stored: StoredStack) -> SiteRecord | None:
         """A refresh and a destroy act before the program or without it, and so without its checks."""
         if stored.site not in (None, tenant.spec.site):
             raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")

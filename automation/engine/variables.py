@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from tenantry.automation import private_files
-from tenantry.automation.engine.state.backend import State
+from tenantry.automation.engine.state.backend import Backend
 from tenantry.clients import git, secrets
 from tenantry.clients.connections import certificates_in, system_bundle
 from tenantry.fleet.loading.fleet import FOLDER_VARIABLE, ORIGIN_VARIABLE, Fleet
@@ -24,7 +24,7 @@ RUNNERS_SECRETS = (API_TOKEN, WEBHOOK_SECRET, git.TOKEN_VARIABLE, "GITHUB_TOKEN"
 Variables = Mapping[str, str | SecretRef | None]
 
 
-def for_site(fleet: Fleet, site: Site, state: State) -> Variables:
+def for_site(fleet: Fleet, site: Site, state: Backend) -> Variables:
     ca = site.trusted_ca()
     return {
         FOLDER_VARIABLE: str(fleet.folder.absolute()),

@@ -13,7 +13,7 @@ from pulumi.automation._stack import StackInitMode
 from semver import VersionInfo
 
 from tenantry.automation.engine import run_folders
-from tenantry.automation.engine.cancellation import Brake
+from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.toolchain import pins
@@ -25,12 +25,12 @@ _PROJECT = Path(__file__).parent / "project"
 class _Command(automation.PulumiCommand):
     """Does not ask for Pulumi's version again, and starts nothing once the brake is pulled."""
 
-    def __init__(self, tools: Tools, brake: Brake) -> None:
+    def __init__(self, tools: Tools, cancellation: Cancellation) -> None:
         self.command, self.version = "pulumi", VersionInfo(*tools.version)
-        self._brake = brake
+        self._cancellation = cancellation
 
     def run(self, *arguments: Any, **options: Any) -> automation.CommandResult:
-        self._brake.check()
+        self._cancellation.check()
         return super().run(*arguments, **options)
 
 
@@ -52,11 +52,11 @@ class Stack(automation.Stack):
 
 @contextmanager
 def workspace(
-    tools: Tools, environment: Mapping[str, str], brake: Brake
+    tools: Tools, environment: Mapping[str, str], cancellation: Cancellation
 ) -> Iterator[automation.LocalWorkspace]:
     """Pulumi writes to its project and to its home, so each run has its own of both."""
     os.environ.update(tools.environment())
-    with run_folders.new() as folder, brake.on(folder):
+    with run_folders.new() as folder, cancellation.on(folder):
         project, home = folder / "project", folder / "home"
         shutil.copytree(_PROJECT, project)
         if tools.version == pins.PINNED_PULUMI:
@@ -69,7 +69,7 @@ def workspace(
         (home / "plugins").symlink_to(tools.pulumi_home / "plugins")
         with explaining():
             yield _Workspace(
-                str(project), str(home), env_vars=variables, pulumi_command=_Command(tools, brake)
+                str(project), str(home), env_vars=variables, pulumi_command=_Command(tools, cancellation)
             )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from tenantry.automation.pull_requests.rendering import code_block
-from tenantry.automation.reconcile.record import Record, Run
+from tenantry.automation.reconcile.record import Run, TenantRecord
 from tenantry.clients.forges import Forge, forge_of
 from tenantry.clients.git import Repository
 from tenantry.fleet.errors import InputError
@@ -15,7 +15,7 @@ _MOST_CAUSE_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True)
-class Announcer:
+class CommitReporter:
     forge: Forge
     commit: str
 
@@ -37,7 +37,9 @@ class Announcer:
             self.forge.comment_on_commit(self.commit, f"Tenantry could not apply `{tenant}`:\n\n{block}")
 
 
-def news_for_the_commit(before: Record, after: Record, run: Run | None) -> tuple[str, str | None] | None:
+def news_for_the_commit(
+    before: TenantRecord, after: TenantRecord, run: Run | None
+) -> tuple[str, str | None] | None:
     """An outcome and its cause. Upkeep is no news, nor is a try that fails again."""
     synced, earlier, attempt = after.conditions.get("Synced"), before.attempt, after.attempt
     if run is None:

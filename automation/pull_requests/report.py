@@ -185,7 +185,7 @@ def _capacity(plans: Sequence[SitePlan]) -> Iterator[str]:
 def _details(proposal: Proposal, outcome: Outcome[None]) -> Iterator[Section]:
     name, tenant = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
     if name not in proposal.base.names() or (outcome.plan and outcome.plan.is_new):
-        script = prerequisites.as_script(name, tenant.site.supplies(tenant)).splitlines()
+        script = prerequisites.as_script(name, tenant.site.prerequisites(tenant)).splitlines()
         yield Section(f"What the operator supplies for {name}", script[2:], is_detail=True)
     changes = sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each)))
     lines = [f"{SIGNS[each.action]} {each.action} {each}" for each in changes]

@@ -9,13 +9,13 @@ from functools import cached_property
 from tenantry.automation.reconcile import waves
 from tenantry.automation.reconcile.decision import Health, Rest, Situation
 from tenantry.automation.reconcile.desired import Desired
-from tenantry.automation.reconcile.observations import Lookout, on_site
-from tenantry.automation.reconcile.record import Record, now
-from tenantry.automation.reconcile.record_store import Records
+from tenantry.automation.reconcile.observations import Observations, on_site
+from tenantry.automation.reconcile.record import TenantRecord, now
+from tenantry.automation.reconcile.record_store import RecordStore
 from tenantry.automation.reconcile.waves import Wave
 from tenantry.automation.redaction import Redactor
 from tenantry.clients import secrets
-from tenantry.clients.encryption import Seal
+from tenantry.clients.encryption import Cipher
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.schema.values import is_name
 
@@ -26,19 +26,19 @@ _SEALED = "The state's passphrase does not open its stored kubeconfig. Use the o
 class Memory:
     """What lasts from one commit to the next."""
 
-    def __init__(self, records: Records, desired: Desired) -> None:
-        self.records, self.lookout = records, Lookout()
+    def __init__(self, records: RecordStore, desired: Desired) -> None:
+        self.records, self.observations = records, Observations()
         self._passphrase = desired.runner.state.passphrase
-        self._seal: Seal | None = None
+        self._seal: Cipher | None = None
         # For a backend without a passphrase, whose credentials are not stored.
         self.kubeconfigs: dict[str, str] = {}
 
     @property
-    def seal(self) -> Seal | None:
+    def seal(self) -> Cipher | None:
         """A generated passphrase exists only once a run has begun."""
         with suppress(InputError):
             if self._seal is None and self._passphrase:
-                self._seal = Seal(secrets.resolve(self._passphrase, "the passphrase"))
+                self._seal = Cipher(secrets.resolve(self._passphrase, "the passphrase"))
         return self._seal
 
 
@@ -54,7 +54,7 @@ class Freshness:
 class Assessor:
     def __init__(self, desired: Desired, memory: Memory) -> None:
         self.desired, self.memory = desired, memory
-        self._waves: dict[str, tuple[Mapping[str, Record], Wave]] = {}
+        self._waves: dict[str, tuple[Mapping[str, TenantRecord], Wave]] = {}
 
     @cached_property
     def redact(self) -> Redactor:
@@ -66,18 +66,18 @@ class Assessor:
 
     def names(self) -> list[str]:
         """With those that have no file, as far as they are known."""
-        inventories = [reading.value for reading in list(self.memory.lookout.inventories.values())]
+        inventories = [reading.value for reading in list(self.memory.observations.inventories.values())]
         live = (name for each in inventories if each for name in each.tenants)
         return sorted(
             {*self.desired.fleet.names(), *self.desired.settings.destroy, *self.memory.records.known, *live}
         )
 
-    def known(self, name: str) -> Record:
+    def known(self, name: str) -> TenantRecord:
         if is_name(name):
-            return self.memory.records.known.get(name) or Record.blank(name)
+            return self.memory.records.known.get(name) or TenantRecord.blank(name)
         # Nothing is stored under the name of a file that is misnamed.
         faults = self.fit_to_store("\n".join(map(str, self.desired.fleet.faults.get(name, ()))))
-        return Record.blank(name).with_condition("Synced", False, "InvalidFile", faults)
+        return TenantRecord.blank(name).with_condition("Synced", False, "InvalidFile", faults)
 
     def news_of(self, name: str) -> object:
         """All that a commit can change about what is to be done with a tenant."""
@@ -90,27 +90,27 @@ class Assessor:
         policy = desired.settings.policy_for(name)
         return desired.intent_for(name), policy.drift, [self.redact(str(each)) for each in faults]
 
-    def located(self, record: Record) -> Record:
+    def located(self, record: TenantRecord) -> TenantRecord:
         """With its site and id. An edit of the file does not move a tenant that is live."""
         fleet, name = self.desired.fleet, record.tenant
         if record.applied:
             return record
-        for site, reading in list(self.memory.lookout.inventories.items()):
+        for site, reading in list(self.memory.observations.inventories.items()):
             if (inventory := reading.value) and name in inventory.tenants:
-                return record.having(site=site, id=inventory.tenants[name].id)
+                return record.with_fields(site=site, id=inventory.tenants[name].id)
         if tenant := fleet.tenants.get(name):
-            return record.having(site=tenant.spec.site, id=tenant.spec.id)
-        return record if record.site else record.having(site=min(fleet.sites, default=""))
+            return record.with_fields(site=tenant.spec.site, id=tenant.spec.id)
+        return record if record.site else record.with_fields(site=min(fleet.sites, default=""))
 
-    def situation(self, record: Record, freshness: Freshness) -> Situation:
+    def situation(self, record: TenantRecord, freshness: Freshness) -> Situation:
         desired, name = self.desired, record.tenant
         for site in desired.fleet.sites if name in desired.settings.destroy and not record.applied else ():
-            self.memory.lookout.inventory(desired.fleet, site, freshness.since)
+            self.memory.observations.inventory(desired.fleet, site, freshness.since)
         fleet, record = desired.fleet, self.located(record)
         # A read from before the end of its last run would show that run's work as drift.
         since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
         since = min(since, time.time())
-        inventory = self.memory.lookout.inventory(fleet, record.site, since)
+        inventory = self.memory.observations.inventory(fleet, record.site, since)
         tenant = fleet.tenants.get(name)
         placed = tenant if tenant and tenant.spec.site == record.site else None
         return Situation(
@@ -128,36 +128,36 @@ class Assessor:
             backup_interval=fleet.file.backups.every,
         )
 
-    def at_rest(self, seen: Situation, rest: Rest) -> Record:
+    def at_rest(self, seen: Situation, rest: Rest) -> TenantRecord:
         """Its record, if nothing is run."""
         record = seen.record.with_condition(
             "Synced", rest.reason == "Applied", rest.reason, self.fit_to_store(rest.message)
         )
         if rest.reason in ("Destroyed", "NotFound"):
-            return record.having(conditions={"Synced": record.conditions["Synced"]})
+            return record.with_fields(conditions={"Synced": record.conditions["Synced"]})
         if seen.health is None:
             record = record.with_condition("Ready", None, "NotChecked", _SEALED * bool(record.applied))
         else:
             faults = self.fit_to_store("\n".join(seen.health.faults))
             record = record.with_condition("Ready", not faults, "Unhealthy" if faults else "Healthy", faults)
-        record = record.having(unready=seen.unready, excused=seen.excused)
-        if seen.cure.held_back:
+        record = record.with_fields(unready=seen.unready, excused=seen.excused)
+        if seen.healing.held_back:
             record = record.with_condition(
-                "Healing", False, "HeldBack", self.fit_to_store(seen.cure.held_back)
+                "Healing", False, "HeldBack", self.fit_to_store(seen.healing.held_back)
             )
         elif "Healing" in record.conditions:
-            record = record.having(
+            record = record.with_fields(
                 conditions={kind: each for kind, each in record.conditions.items() if kind != "Healing"}
             )
         if seen.site is None:
-            error = self.memory.lookout.inventories[record.site].error
+            error = self.memory.observations.inventories[record.site].error
             return record.with_condition("Drifted", None, "SiteUnreadable", self.fit_to_store(error))
         # Half a run, or a change that is still to come, would look like drift.
         inputs, applied = seen.inputs, record.applied
         if not (applied and inputs == applied.inputs and record.attempt and record.attempt.ok):
             return record.with_condition("Drifted", None, "NotChecked")
         drift = seen.drift
-        record = record.having(corrected=[each for each in record.corrected if each in drift])
+        record = record.with_fields(corrected=[each for each in record.corrected if each in drift])
         return record.with_condition(
             "Drifted",
             bool(drift),
@@ -183,7 +183,7 @@ class Assessor:
             )
         return self._waves[site][1]
 
-    def kubeconfig(self, record: Record) -> str | None:
+    def kubeconfig(self, record: TenantRecord) -> str | None:
         memory = self.memory
         if record.applied and record.applied.kubeconfig:
             return memory.seal.open_text(record.applied.kubeconfig, record.tenant) if memory.seal else None
@@ -195,7 +195,7 @@ class Assessor:
                 memory.kubeconfigs[record.tenant] = stored.admin_credential("Kubeconfig") or ""
         return memory.kubeconfigs.get(record.tenant)
 
-    def _health(self, record: Record, bulk_since: float | None) -> Health | None:
+    def _health(self, record: TenantRecord, bulk_since: float | None) -> Health | None:
         if not (record.applied and (kubeconfig := self.kubeconfig(record))):
             return None
-        return self.memory.lookout.health(self.desired.fleet, record.applied, kubeconfig, bulk_since)
+        return self.memory.observations.health(self.desired.fleet, record.applied, kubeconfig, bulk_since)

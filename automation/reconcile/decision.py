@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from tenantry.automation.reconcile import waves
-from tenantry.automation.reconcile.healing import Cure, Patient, cure_for, excused_among
-from tenantry.automation.reconcile.record import Inputs, Record
+from tenantry.automation.reconcile.healing import HealingPlan, NodeHealth, excused_among, plan_healing
+from tenantry.automation.reconcile.record import Inputs, TenantRecord
 from tenantry.automation.reconcile.waves import Wave
-from tenantry.clients.caching import once_for_each
+from tenantry.clients.caching import cached_per_instance
 from tenantry.fleet.plan.cluster import RENEWED_WITHIN
 from tenantry.fleet.schema.runner import Intervals, Policy
 
@@ -65,7 +65,7 @@ class Health:
 
 @dataclass(frozen=True)
 class Situation:
-    record: Record
+    record: TenantRecord
     policy: Policy
     intervals: Intervals
     now: datetime
@@ -82,7 +82,7 @@ class Situation:
     backup_interval: int | None = None
 
     @property
-    @once_for_each
+    @cached_per_instance
     def health(self) -> Health | None:
         return self.look_at_health()
 
@@ -97,18 +97,18 @@ class Situation:
     def excused(self) -> list[str]:
         if not self._unready_nodes:
             return []
-        return excused_among(self._patients(dict.fromkeys(self._unready_nodes, self.now)))
+        return excused_among(self._node_health(dict.fromkeys(self._unready_nodes, self.now)))
 
     @property
-    @once_for_each
-    def cure(self) -> Cure:
+    @cached_per_instance
+    def healing(self) -> HealingPlan:
         site = self.site
         if not (self.policy.heal and self.record.applied and site and site.is_present):
-            return Cure()
+            return HealingPlan()
         if not (self.record.unready or {"stopped", "gone"} & {*site.machines.values()}):
-            return Cure()
-        return cure_for(
-            self._patients(self.unready),
+            return HealingPlan()
+        return plan_healing(
+            self._node_health(self.unready),
             api_answers=self._unready_nodes is not None,
             treated=self.record.treated,
             patience=self.policy.replace_after,
@@ -124,12 +124,12 @@ class Situation:
     def _unready_nodes(self) -> Sequence[str] | None:
         return self.health.unready if self.health else None
 
-    def _patients(self, unready: Mapping[str, datetime]) -> list[Patient]:
+    def _node_health(self, unready: Mapping[str, datetime]) -> list[NodeHealth]:
         def machine_of(name: str) -> str:
             return self.site.machines.get(name, "static") if self.site else "unknown"
 
         return [
-            Patient(each.name, each.is_control_plane, machine_of(each.name), unready.get(each.name))
+            NodeHealth(each.name, each.is_control_plane, machine_of(each.name), unready.get(each.name))
             for each in (self.record.applied.nodes if self.record.applied else ())
         ]
 
@@ -229,9 +229,9 @@ def _healing(seen: Situation, inputs: Inputs) -> Work | None:
     is_settled = applied and applied.inputs == inputs and attempt and attempt.goal == inputs.whole
     # If the state has been written since, another run may be at work on that node.
     is_settled = is_settled and applied and applied.stamp == seen.stamp
-    if is_settled and seen.cure.start:
-        return Work(Action.START, f"{', '.join(seen.cure.start)} was stopped", is_upkeep=True)
-    if node := seen.cure.replace:
+    if is_settled and seen.healing.start:
+        return Work(Action.START, f"{', '.join(seen.healing.start)} was stopped", is_upkeep=True)
+    if node := seen.healing.replace:
         if seen.site and seen.site.machines.get(node) == "gone":
             return Work(Action.REPLACE, f"the VM of {node} is gone", is_upkeep=True)
         if is_settled:
@@ -273,7 +273,7 @@ def _upkeep(seen: Situation, request: Request) -> Work | Rest:
     # A correction would make the VMs that healing holds back from making.
     drift, corrects = (
         seen.drift,
-        seen.policy.drift == "correct" and (request.manual or not seen.cure.held_back),
+        seen.policy.drift == "correct" and (request.manual or not seen.healing.held_back),
     )
     if corrects and drift and (request.manual or not {*drift} <= {*seen.record.corrected}):
         return Work(Action.CORRECT, "it drifted", is_upkeep=True)
@@ -303,7 +303,7 @@ def _backup_is_due(seen: Situation) -> bool:
     )
 
 
-def next_refresh(record: Record, interval: int, otherwise: datetime) -> datetime:
+def next_refresh(record: TenantRecord, interval: int, otherwise: datetime) -> datetime:
     """Each tenant has a moment of its own in the interval, so that the refreshes spread out."""
     last = record.refreshed or otherwise
     earliest = last.timestamp() + interval / 2

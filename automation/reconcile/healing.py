@@ -11,7 +11,7 @@ _BETWEEN_REPLACEMENTS = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
-class Patient:
+class NodeHealth:
     name: str
     is_control_plane: bool
     # running, stopped, gone; unknown while its host is down; static if no site has it
@@ -25,21 +25,21 @@ class Patient:
 
 
 @dataclass(frozen=True)
-class Cure:
+class HealingPlan:
     start: tuple[str, ...] = ()
     replace: str | None = None
     # Why a node that needs it is not replaced.
     held_back: str = ""
 
 
-def cure_for(
-    nodes: Collection[Patient],
+def plan_healing(
+    nodes: Collection[NodeHealth],
     *,
     api_answers: bool,
     treated: Mapping[str, datetime],
     patience: int,
     now: datetime,
-) -> Cure:
+) -> HealingPlan:
     """`treated` has the time of each earlier "start NODE" and "replace NODE"."""
 
     def is_recent(what: str, interval: timedelta) -> bool:
@@ -51,7 +51,7 @@ def cure_for(
         for each in nodes
         if each.machine == "stopped" and not is_recent(f"start {each.name}", _BETWEEN_STARTS)
     ]:
-        return Cure(start=tuple(stopped))
+        return HealingPlan(start=tuple(stopped))
     overdue = [
         each
         for each in sorted(nodes, key=lambda each: (not each.is_control_plane, each.name))
@@ -70,11 +70,13 @@ def cure_for(
             or "it was replaced a short while ago, to no avail" * was_replaced
         )
         if not reasons[each.name]:
-            return Cure(replace=each.name)
-    return Cure(held_back="\n".join(f"{name} is not replaced: {reason}" for name, reason in reasons.items()))
+            return HealingPlan(replace=each.name)
+    return HealingPlan(
+        held_back="\n".join(f"{name} is not replaced: {reason}" for name, reason in reasons.items())
+    )
 
 
-def excused_among(nodes: Collection[Patient]) -> list[str]:
+def excused_among(nodes: Collection[NodeHealth]) -> list[str]:
     """The unready nodes that may not be to blame. Each is owed its full time once the excuse ends."""
     return [
         each.name
@@ -84,7 +86,7 @@ def excused_among(nodes: Collection[Patient]) -> list[str]:
     ]
 
 
-def _reason_against(node: Patient, nodes: Collection[Patient], api_answers: bool) -> str:
+def _reason_against(node: NodeHealth, nodes: Collection[NodeHealth], api_answers: bool) -> str:
     others = [each for each in nodes if each.is_control_plane and each is not node]
     failing = sum(each.is_failing for each in nodes)
     reasons = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from tenantry.automation.reconcile.decision import Health, OnSite
-from tenantry.automation.reconcile.record import Applied, Record
+from tenantry.automation.reconcile.record import Applied, TenantRecord
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import Kubernetes, kubeconfig_of
 from tenantry.fleet.errors import TenantryError
@@ -45,7 +45,7 @@ class Reading(Generic[T]):
             return self.value
 
 
-class Lookout:
+class Observations:
     def __init__(self) -> None:
         self.inventories: dict[str, Reading[Inventory]] = defaultdict(Reading)
         self._deployments: Reading[set[tuple[str, str]]] = Reading()
@@ -64,8 +64,10 @@ class Lookout:
                 well = self._deployments.since(bulk_since, lambda: _available_in(management)) or set()
                 controllers = [each for each in controllers if (each.namespace, each.name) not in well]
             needs_management = any(each.cluster == "management" for each in controllers)
-            with health.inspector(kubeconfig, management if needs_management else None) as inspector:
-                faults, unready = inspector.look(applied.nodes, controllers)
+            with health.health_checker(
+                kubeconfig, management if needs_management else None
+            ) as health_checker:
+                faults, unready = health_checker.look(applied.nodes, controllers)
         except TenantryError as error:
             return Health([str(error)])
         except (KeyError, TypeError, ValueError, AttributeError):
@@ -75,7 +77,7 @@ class Lookout:
         )
 
 
-def on_site(record: Record, tenant: Tenant[Site] | None, inventory: Inventory) -> OnSite:
+def on_site(record: TenantRecord, tenant: Tenant[Site] | None, inventory: Inventory) -> OnSite:
     if not inventory.knows_its_tenants:
         return OnSite(record.applied is not None, digest(""))
     presence = inventory.tenants.get(record.tenant)

@@ -8,16 +8,16 @@ from datetime import timedelta
 from functools import partial
 
 from tenantry.automation.engine import backups
-from tenantry.automation.engine.cancellation import Brake, StoppedError
+from tenantry.automation.engine.cancellation import Cancellation, StoppedError
 from tenantry.automation.engine.events import Recorder, tally
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.runner import Runner
-from tenantry.automation.engine.state.locks import HeldError, Locksmith, alone_on
+from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker, exclusive_lock
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.reconcile import backoff, waves
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import DESTROY, Action, Request, Rest, Situation, Work, decide
-from tenantry.automation.reconcile.record import Applied, Attempt, Record, Run, now
+from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord, now
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.proposals import digest
 from tenantry.fleet.schema.values import is_name
@@ -29,7 +29,7 @@ _ERRANDS = (Action.CHECK, Action.START, Action.BACKUP)
 
 
 @dataclass(frozen=True)
-class Tenure:
+class LeaseTerm:
     """A controller's hold on a site."""
 
     since: float
@@ -38,7 +38,7 @@ class Tenure:
 
 @dataclass(frozen=True)
 class Result:
-    record: Record
+    record: TenantRecord
     # None if nothing was run.
     run: Run | None = None
     error: TenantryError | None = None
@@ -50,8 +50,8 @@ class Reconciler:
 
     assessor: Assessor
     recorder: Recorder
-    brake: Brake
-    tenure: Tenure | None = None
+    cancellation: Cancellation
+    lease_term: LeaseTerm | None = None
 
     def reconcile(self, name: str, request: Request, freshness: Freshness) -> Result:
         records = self.assessor.memory.records
@@ -59,25 +59,25 @@ class Reconciler:
         seen = self.assessor.situation(before, freshness)
         decision = decide(seen, request)
         if isinstance(decision, Work):
-            self.brake.check()
+            self.cancellation.check()
             if decision.action in _ERRANDS:
                 return self._run(seen, decision)
             return self._run_alone(before, seen, decision, request)
         record = self.assessor.at_rest(seen, decision)
         if is_forgotten(seen, decision):
             records.delete(name)
-            record = record.having(conditions={}).with_condition(
+            record = record.with_fields(conditions={}).with_condition(
                 "Synced", False, "Forgotten", "Nothing of it is left."
             )
         elif record != before:
             self._store(record)
         return Result(record)
 
-    def _run_alone(self, before: Record, seen: Situation, work: Work, request: Request) -> Result:
+    def _run_alone(self, before: TenantRecord, seen: Situation, work: Work, request: Request) -> Result:
         """In the record, another process's run looks like one that was killed. Only the lock tells."""
         name, records = before.tenant, self.assessor.memory.records
         try:
-            with alone_on(self.assessor.desired.runner.state.backend, f"the record of {name}"):
+            with exclusive_lock(self.assessor.desired.runner.state.backend, f"the record of {name}"):
                 if request.manual or records.get(name) == before:
                     return self._run(seen, work)
         except HeldError:
@@ -93,10 +93,10 @@ class Reconciler:
         try:
             record = self._act(seen, record, work.action)
         except TenantryError as failure:
-            error = self.brake.error or failure
+            error = self.cancellation.error or failure
         except Exception as failure:  # a fault of ours must back off too, and end no other tenant's run
             error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
-        run = run.having(
+        run = run.with_fields(
             seconds=time.time() - run.started.timestamp(),
             outcome="stopped" if isinstance(error, StoppedError) else "failed" if error else "succeeded",
             changes=tally(self.recorder.changes) if work.action not in _ERRANDS else "",
@@ -107,20 +107,20 @@ class Reconciler:
         self._store(record := record.with_run(run))
         return Result(record, run, error)
 
-    def _begun(self, seen: Situation, work: Work) -> Record:
+    def _begun(self, seen: Situation, work: Work) -> TenantRecord:
         record, before = seen.record, seen.record.attempt
         if work.action is Action.CHECK:
-            return record.having(refreshed=now())
+            return record.with_fields(refreshed=now())
         tried = (
             {
-                Action.START: [f"start {node}" for node in seen.cure.start],
-                Action.REPLACE: [f"replace {seen.cure.replace}"],
+                Action.START: [f"start {node}" for node in seen.healing.start],
+                Action.REPLACE: [f"replace {seen.healing.replace}"],
                 Action.BACKUP: ["backup"],
             }
             if work.is_upkeep
             else {}
         )
-        record = record.having(treated=record.treated | dict.fromkeys(tried.get(work.action, ()), now()))
+        record = record.with_fields(treated=record.treated | dict.fromkeys(tried.get(work.action, ()), now()))
         if work.action in _ERRANDS:
             return record
         goal = seen.inputs.whole if seen.inputs and work.action is not Action.DESTROY else DESTROY
@@ -128,37 +128,43 @@ class Reconciler:
         edition = self.assessor.desired.edition
         if goal != DESTROY and seen.inputs and waves.is_due(record, seen.inputs):
             still_gates = bool(before and before.gates and not before.ok)
-            attempt = attempt.having(
+            attempt = attempt.with_fields(
                 edition=edition, gates=still_gates or record.tenant in seen.wave().gating
             )
         elif before and before.edition == edition:
             # An edit of its own file does not wipe out a wave's failure. Only a success does.
-            attempt = attempt.having(edition=edition, gates=before.gates)
-            attempt = attempt.having(failures=max(attempt.failures, min(1, before.failures * before.gates)))
-        if self.tenure:
-            record = record.having(
+            attempt = attempt.with_fields(edition=edition, gates=before.gates)
+            attempt = attempt.with_fields(
+                failures=max(attempt.failures, min(1, before.failures * before.gates))
+            )
+        if self.lease_term:
+            record = record.with_fields(
                 writers=[*dict.fromkeys([*record.writers, socket.gethostname()])][-_WRITERS_KEPT:]
             )
         doing = "Destroying" if work.action is Action.DESTROY else "Applying"
-        return record.having(attempt=attempt).with_condition("Synced", False, doing, f"Because {work.cause}.")
+        return record.with_fields(attempt=attempt).with_condition(
+            "Synced", False, doing, f"Because {work.cause}."
+        )
 
-    def _act(self, seen: Situation, record: Record, action: Action) -> Record:
+    def _act(self, seen: Situation, record: TenantRecord, action: Action) -> TenantRecord:
         fleet, runner, name = self.assessor.desired.fleet, self._runner(record), record.tenant
         if action is Action.CHECK:
             replace(runner, planner=Planner()).preview(fleet.tenant(name), self.recorder, refresh=True)
             found = (f"a full refresh would {each.action} {each}" for each in self.recorder.changes)
-            return record.having(hidden_drift=sorted(found))
+            return record.with_fields(hidden_drift=sorted(found))
         if action is Action.BACKUP:
             self.recorder.note(
                 f"saved {backups.take(runner, fleet.stand_in(name, record.site, record.id), 'scheduled')}"
             )
-            return record.having(backed_up=now())
+            return record.with_fields(backed_up=now())
         if action is Action.START:
-            for node in seen.cure.start:
+            for node in seen.healing.start:
                 client_for(fleet.tenant(name).site).start(fleet.tenant(name), node)
             # They get their full time to become Ready.
-            return record.having(
-                unready={node: since for node, since in record.unready.items() if node not in seen.cure.start}
+            return record.with_fields(
+                unready={
+                    node: since for node, since in record.unready.items() if node not in seen.healing.start
+                }
             )
         if action is Action.DESTROY:
             tenant = fleet.stand_in(name, record.site, record.id)
@@ -166,23 +172,23 @@ class Reconciler:
                 tenant, self.recorder, delete_volumes=False, forget_controllers=False
             ):
                 self.recorder.note(f"kept volume {volume}")
-            gone = Record.blank(name).having(site=record.site, id=record.id, runs=record.runs)
-            return gone.having(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
+            gone = TenantRecord.blank(name).with_fields(site=record.site, id=record.id, runs=record.runs)
+            return gone.with_fields(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
                 "Synced", False, "Destroyed", "`runner.destroy` names it."
             )
         return self._applied(seen, record, runner, action)
 
-    def _applied(self, seen: Situation, record: Record, runner: Runner, action: Action) -> Record:
+    def _applied(self, seen: Situation, record: TenantRecord, runner: Runner, action: Action) -> TenantRecord:
         desired, memory, refresh = self.assessor.desired, self.assessor.memory, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), seen.drift if refresh else []
-        if action is Action.REPLACE and seen.cure.replace:
-            stored = runner.replace_machine(tenant, self.recorder, seen.cure.replace)
+        if action is Action.REPLACE and seen.healing.replace:
+            stored = runner.replace_machine(tenant, self.recorder, seen.healing.replace)
         else:
             stored = runner.up(
                 tenant,
                 self.recorder,
                 refresh=refresh,
-                whole_at=record.applied.stamp if record.applied else "",
+                clean_stamp=record.applied.stamp if record.applied else "",
             )
         kubeconfig = (
             self._known_kubeconfig(record, stored)
@@ -198,7 +204,7 @@ class Reconciler:
                 "inputs": seen.inputs,
                 "surroundings": seen.site.surroundings if seen.site else "",
                 "site_record": digest(stored.site_record),
-                "stamp": stored.whole_at,
+                "stamp": stored.clean_stamp,
                 "endpoint": stored.endpoint,
                 "nodes": stored.nodes,
                 "controllers": tenant.site.workloads(tenant),
@@ -206,12 +212,12 @@ class Reconciler:
                 "expires": stored.expires,
             }
         )
-        attempt = (record.attempt or Attempt(goal="")).having(ok=True, failures=0)
-        record = record.having(
+        attempt = (record.attempt or Attempt(goal="")).with_fields(ok=True, failures=0)
+        record = record.with_fields(
             site=tenant.spec.site, id=tenant.spec.id, applied=applied, attempt=attempt, writers=[], unready={}
         )
         if refresh or record.refreshed is None:
-            record = record.having(refreshed=now(), hidden_drift=[], corrected=drift)
+            record = record.with_fields(refreshed=now(), hidden_drift=[], corrected=drift)
             record = record.with_condition("Drifted", False, "InSync")
         elif (
             action is Action.APPLY
@@ -223,31 +229,34 @@ class Reconciler:
             record = record.with_condition("Drifted", True, "ChangedByHand", "\n".join(seen.site.drift))
         return record.with_condition("Synced", True, "Applied").with_condition("Ready", True, "Healthy")
 
-    def _known_kubeconfig(self, record: Record, stored: StoredStack) -> str | None:
+    def _known_kubeconfig(self, record: TenantRecord, stored: StoredStack) -> str | None:
         """Decrypting the state is slow by design, so that is done only when certificates are new."""
         before = record.applied
         is_same = before and (before.expires, before.endpoint) == (stored.expires, stored.endpoint)
         return self.assessor.kubeconfig(record) if is_same else None
 
-    def _failed(self, record: Record, run: Run, error: TenantryError) -> Record:
+    def _failed(self, record: TenantRecord, run: Run, error: TenantryError) -> TenantRecord:
         if isinstance(error, StoppedError) or record.attempt is None:
             return record.with_condition("Synced", False, "Pending", run.error)
         failures, longest = record.attempt.failures + 1, self.assessor.desired.settings.intervals.retry
         pause = timedelta(seconds=backoff.seconds(failures, longest, permanent=backoff.is_permanent(error)))
-        attempt = record.attempt.having(ok=False, failures=failures, retry_at=now() + pause)
-        return record.having(attempt=attempt).with_condition("Synced", False, "Failed", run.error)
+        attempt = record.attempt.with_fields(ok=False, failures=failures, retry_at=now() + pause)
+        return record.with_fields(attempt=attempt).with_condition("Synced", False, "Failed", run.error)
 
-    def _runner(self, record: Record) -> Runner:
-        runner = replace(self.assessor.desired.runner, brake=self.brake)
-        if self.tenure is None:
+    def _runner(self, record: TenantRecord) -> Runner:
+        runner = replace(self.assessor.desired.runner, cancellation=self.cancellation)
+        if self.lease_term is None:
             return runner
         return replace(
-            runner, locksmith=partial(Locksmith, lapsed_hosts=record.writers, taken_over=self.tenure.since)
+            runner,
+            lock_breaker=partial(
+                StaleLockBreaker, lapsed_hosts=record.writers, taken_over=self.lease_term.since
+            ),
         )
 
-    def _store(self, record: Record) -> None:
+    def _store(self, record: TenantRecord) -> None:
         """Once a site is lost, its records are the next holder's."""
-        if is_name(record.tenant) and (self.tenure is None or self.tenure.lasts()):
+        if is_name(record.tenant) and (self.lease_term is None or self.lease_term.lasts()):
             self.assessor.desired.runner.state.prepare()
             self.assessor.memory.records.put(record)
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.health.readiness import Controller, ExpectedNode
+from tenantry.fleet.health.readiness import ExpectedNode, Workload
 
 FORMAT = 1
 RUNS_KEPT = 20
@@ -25,7 +25,7 @@ def now() -> datetime:
 class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
-    def having(self, **fields: object) -> Self:
+    def with_fields(self, **fields: object) -> Self:
         return self.model_copy(update=fields)
 
 
@@ -59,7 +59,7 @@ class Applied(_Stored):
     stamp: str
     endpoint: str
     nodes: list[ExpectedNode]
-    controllers: list[Controller]
+    controllers: list[Workload]
     # Encrypted with the state's passphrase, so that a health check needs no Pulumi process.
     kubeconfig: str
     expires: datetime | None
@@ -90,7 +90,7 @@ class Run(_Stored):
     error: str = ""
 
 
-class Record(_Stored):
+class TenantRecord(_Stored):
     format: Literal[1]
     tenant: str
     site: str = ""
@@ -156,13 +156,13 @@ class Record(_Stored):
         before = self.conditions.get(kind)
         since = before.since if before and before.status == status else now()
         condition = Condition(status=status, reason=reason, message=message, since=since)
-        return self.having(conditions={**self.conditions, kind: condition})
+        return self.with_fields(conditions={**self.conditions, kind: condition})
 
     def with_run(self, run: Run) -> Self:
         """Newest first. One that never ended was killed."""
         earlier = (
-            each.having(outcome="killed") if each.outcome == "running" else each
+            each.with_fields(outcome="killed") if each.outcome == "running" else each
             for each in self.runs
             if each.started != run.started
         )
-        return self.having(runs=[run, *earlier][:RUNS_KEPT])
+        return self.with_fields(runs=[run, *earlier][:RUNS_KEPT])

@@ -10,39 +10,39 @@ from pathlib import Path
 import platformdirs
 
 from tenantry.automation import private_files
-from tenantry.automation.engine.state.backend import State
-from tenantry.automation.reconcile.record import Record
+from tenantry.automation.engine.state.backend import Backend
+from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.clients.kubernetes.coordination import SharedNamespace
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 
 
-class Records(ABC):
+class RecordStore(ABC):
     # Whether everyone who writes the state writes these too. If not, they may be out of date.
     are_shared = True
 
     def __init__(self) -> None:
         # As last read or written. It is replaced and never changed, so any thread may go through it.
-        self.known: Mapping[str, Record] = {}
+        self.known: Mapping[str, TenantRecord] = {}
         self._digests: dict[str, int] = {}
         self._lock = threading.RLock()
 
-    def load(self) -> Mapping[str, Record]:
+    def load(self) -> Mapping[str, TenantRecord]:
         with self._lock:
             texts = self._read_all()
             self.known = {name: self._decoded(name, text) for name, text in texts.items()}
             self._digests = {name: hash(text) for name, text in texts.items()}
             return self.known
 
-    def get(self, tenant: str) -> Record:
+    def get(self, tenant: str) -> TenantRecord:
         with self._lock:
             text = self._read(tenant)
             record = self._decoded(tenant, text)
             self._remember(tenant, record, text)
             return record
 
-    def put(self, record: Record) -> None:
+    def put(self, record: TenantRecord) -> None:
         with self._lock:
             self._write(record.tenant, text := record.encode())
             self._remember(record.tenant, record, text)
@@ -55,10 +55,14 @@ class Records(ABC):
     def follow(self, fleet: Fleet) -> None:  # noqa: B027
         """Take up a credential that has changed."""
 
-    def _decoded(self, tenant: str, text: str | None) -> Record:
-        return self.known[tenant] if self._digests.get(tenant) == hash(text) else Record.decode(tenant, text)
+    def _decoded(self, tenant: str, text: str | None) -> TenantRecord:
+        return (
+            self.known[tenant]
+            if self._digests.get(tenant) == hash(text)
+            else TenantRecord.decode(tenant, text)
+        )
 
-    def _remember(self, tenant: str, record: Record | None, text: str | None) -> None:
+    def _remember(self, tenant: str, record: TenantRecord | None, text: str | None) -> None:
         if record and text is not None and self.known.get(tenant) is not record:
             self.known, self._digests[tenant] = {**self.known, tenant: record}, hash(text)
         elif text is None and self._digests.pop(tenant, None) is not None:
@@ -77,7 +81,7 @@ class Records(ABC):
     def _delete(self, tenant: str) -> None: ...
 
 
-class FolderRecords(Records):
+class FolderRecordStore(RecordStore):
     def __init__(self, folder: Path, *, are_shared: bool = True) -> None:
         super().__init__()
         self.folder, self.are_shared = folder, are_shared
@@ -106,7 +110,7 @@ class FolderRecords(Records):
         (self.folder / f"{tenant}.json").unlink(missing_ok=True)
 
 
-class ClusterRecords(Records):
+class ClusterRecordStore(RecordStore):
     def __init__(self, namespace: SharedNamespace) -> None:
         super().__init__()
         self.namespace = namespace
@@ -131,13 +135,13 @@ class ClusterRecords(Records):
         self.namespace.delete_record(tenant)
 
 
-def records_of(fleet: Fleet, state: State) -> Records:
+def record_store_of(fleet: Fleet, state: Backend) -> RecordStore:
     settings, management = fleet.file.runner, fleet.file.management
     if settings.namespace and management:
-        return ClusterRecords(SharedNamespace(kubeconfig_of(management), settings.namespace))
+        return ClusterRecordStore(SharedNamespace(kubeconfig_of(management), settings.namespace))
     if settings.folder:
-        return FolderRecords(settings.folder)
+        return FolderRecordStore(settings.folder)
     if state.folder:
-        return FolderRecords((state.fallback or state.folder) / ".tenantry")
+        return FolderRecordStore((state.fallback or state.folder) / ".tenantry")
     name = hashlib.sha256(state.backend.encode()).hexdigest()[:16]
-    return FolderRecords(platformdirs.user_data_path("tenantry") / "records" / name, are_shared=False)
+    return FolderRecordStore(platformdirs.user_data_path("tenantry") / "records" / name, are_shared=False)

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from tenantry.automation import batch
 from tenantry.automation.batch import Outcome
-from tenantry.automation.engine.cancellation import Brake
+from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile.assessor import Assessor, Freshness, Memory
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.desired import Desired
 from tenantry.automation.reconcile.reconciler import Reconciler, Result
-from tenantry.automation.reconcile.record_store import records_of
+from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.clients.git import Repository
 from tenantry.fleet.errors import FileError, InputError
 from tenantry.fleet.loading.fleet import Fleet
@@ -20,7 +20,7 @@ from tenantry.fleet.loading.fleet import Fleet
 
 def assessor_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Assessor:
     desired = Desired(batch.runner_for(fleet, settings), _commit_of(fleet))
-    memory = Memory(records_of(fleet, desired.runner.state), desired)
+    memory = Memory(record_store_of(fleet, desired.runner.state), desired)
     memory.records.load()
     return Assessor(desired, memory)
 
@@ -30,7 +30,7 @@ def chosen(assessor: Assessor, asked: Sequence[str], since: float) -> list[str]:
     fleet = assessor.desired.fleet
     if not (asked and {*asked} <= {*fleet.names()}):
         for site in fleet.sites:
-            assessor.memory.lookout.inventory(fleet, site, since)
+            assessor.memory.observations.inventory(fleet, site, since)
     known = assessor.names()
     fleet.names([name for name in asked if name not in known])
     return list(dict.fromkeys(asked)) or known
@@ -47,7 +47,7 @@ def reconcile_all(
         # Someone else may have applied other files, and only a run can tell.
         doubts = not (assessor.memory.records.are_shared or settings.policy_for(name).paused)
         own = replace(request, force=request.force or doubts)
-        return Reconciler(assessor, recorder, Brake()).reconcile(name, own, freshness)
+        return Reconciler(assessor, recorder, Cancellation()).reconcile(name, own, freshness)
 
     outcomes: dict[str, Outcome[Result]] = {}
     names = chosen(assessor, asked, freshness.since)

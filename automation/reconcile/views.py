@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tenantry.automation.reconcile.record import Record
+from tenantry.automation.reconcile.record import TenantRecord
 
 
-def of(record: Record, *, with_runs: bool) -> dict[str, Any]:
+def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
     applied, attempt = record.applied, record.attempt
     conditions = sorted(
         record.conditions.items(), key=lambda pair: ("Synced", "Healing", "Ready", "Drifted").index(pair[0])

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tenantry.automation.reconcile.record import Attempt, Inputs, Record
+from tenantry.automation.reconcile.record import Attempt, Inputs, TenantRecord
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,14 @@ class Wave:
     gating: frozenset[str] = frozenset()
 
 
-def is_due(record: Record, inputs: Inputs) -> bool:
+def is_due(record: TenantRecord, inputs: Inputs) -> bool:
     """Whether something other than its own file has changed since it was applied."""
     applied = record.applied
     return applied is not None and applied.inputs.own == inputs.own and applied.inputs.whole != inputs.whole
 
 
 def current(
-    tenants: Iterable[tuple[Record, Inputs | None]],
+    tenants: Iterable[tuple[TenantRecord, Inputs | None]],
     edition: str,
     sizes: Sequence[str],
     canaries: Sequence[str],
@@ -60,7 +60,7 @@ def current(
     return Wave(frozenset([*begun, *line[:room]]), (), frozenset(gating))
 
 
-def _gates(record: Record) -> bool:
+def _gates(record: TenantRecord) -> bool:
     """One that an earlier try of a fleet-wide change has failed on still does."""
     attempt = record.attempt
     return attempt.gates if attempt and not attempt.ok else record.status_of("Ready") != "False"

@@ -24,7 +24,7 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
 from tenantry.clients import secrets
-from tenantry.clients.encryption import Seal
+from tenantry.clients.encryption import Cipher
 from tenantry.clients.request_log import trace
 from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.talos.pki import ClusterSecrets
@@ -61,7 +61,7 @@ class Opened:
     snapshot: Path
 
 
-class Shelf:
+class BackupStore:
     """One tenant's."""
 
     def __init__(self, settings: Backups, tenant: str, states_passphrase: SecretRef | None = None) -> None:
@@ -137,7 +137,7 @@ class Shelf:
                         shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), file)
             yield Opened(ClusterSecrets(Path(folder, _SECRETS).read_text()), Path(folder, _SNAPSHOT))
 
-    def _sealed(self, seal: Seal, plain: IO[bytes]) -> Iterator[bytes]:
+    def _sealed(self, seal: Cipher, plain: IO[bytes]) -> Iterator[bytes]:
         yield f"tenantry-backup {FORMAT}\n".encode()
         for index in count():
             piece = plain.read(_PIECE_BYTES)
@@ -150,8 +150,8 @@ class Shelf:
         if heading and int(heading[1]) > FORMAT:
             raise TenantryError(f"Backup {name} was written by a newer Tenantry. Upgrade this one.")
         for index in count():
-            piece = sealed.read(_PIECE_BYTES + Seal.OVERHEAD)
-            is_last = len(piece) < _PIECE_BYTES + Seal.OVERHEAD
+            piece = sealed.read(_PIECE_BYTES + Cipher.OVERHEAD)
+            is_last = len(piece) < _PIECE_BYTES + Cipher.OVERHEAD
             if (plain := seal.open(piece, f"{self._tenant} {index} {is_last}")) is None:
                 raise InputError(
                     f"Backup {name} does not open: it is damaged, or of another tenant or passphrase."
@@ -160,10 +160,10 @@ class Shelf:
             if is_last:
                 return
 
-    def _seal(self) -> Seal:
+    def _seal(self) -> Cipher:
         if self._passphrase is None:
             raise InputError("A backup holds the cluster's CAs, and is encrypted. Set `backups.passphrase`.")
-        return Seal(secrets.resolve(self._passphrase, "the backups' passphrase"))
+        return Cipher(secrets.resolve(self._passphrase, "the backups' passphrase"))
 
     @contextmanager
     def _store(self, verb: str) -> Iterator[LocalStore | S3Store]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 T = TypeVar("T")
 
 
-def once_for_each(work: Callable[[Any], T]) -> Callable[[Any], T]:
+def cached_per_instance(work: Callable[[Any], T]) -> Callable[[Any], T]:
     """Before Python 3.12, `cached_property` has one lock for all instances: a slow one holds up the rest."""
     key = f"_{work.__name__}"
 

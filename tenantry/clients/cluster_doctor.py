@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from tenantry.clients.kubernetes.client import Kubernetes
-from tenantry.clients.kubernetes.health import Inspector
+from tenantry.clients.kubernetes.health import HealthChecker
 from tenantry.clients.talos.node import Stage, TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, failures, ok, unverified
 from tenantry.fleet.health import diagnosis
 from tenantry.fleet.health.diagnosis import TalosState
-from tenantry.fleet.health.readiness import Controller, ExpectedNode, NodeState, node_fault
+from tenantry.fleet.health.readiness import ExpectedNode, NodeState, Workload, node_fault
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.client import TenantFindings
 from tenantry.sites.interface import Site
@@ -22,9 +22,9 @@ _LOG_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Diagnostician:
+class ClusterDoctor:
     tenant: Tenant[Site]
-    clusters: Inspector
+    clusters: HealthChecker
     talosconfig: str
     on_site: TenantFindings
 
@@ -78,7 +78,7 @@ class Diagnostician:
             unhealthy={name: each.last_event for name, each in needed.items() if not each.healthy}
         )
 
-    def _controller(self, controller: Controller) -> Iterator[Finding]:
+    def _controller(self, controller: Workload) -> Iterator[Finding]:
         cluster = self.clusters.management if controller.cluster == "management" else self.clusters.tenant
         try:
             workload = cluster.workload(controller) if cluster else None

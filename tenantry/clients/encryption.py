@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 _SALT_BYTES, _NONCE_BYTES = 16, 12
 
 
-class Seal:
+class Cipher:
     """A key takes long to derive, so whatever is sealed next uses a salt that was seen before."""
 
     # How much longer something is when it is sealed.

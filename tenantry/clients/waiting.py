@@ -22,7 +22,7 @@ class TemporaryError(TenantryError):
     """It may well work a little later."""
 
 
-def wait_until_clear(
+def wait_until(
     faults: Callable[[], Sequence[str]],
     deadline: float,
     heading: str,

@@ -108,7 +108,7 @@ def _strings_in(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
         yield at, data
 
 
-def without_secrets(text: str) -> str:
+def redact_secrets(text: str) -> str:
     for form in _ANY.values():
         text = form.sub("[secret]", text)
     return text

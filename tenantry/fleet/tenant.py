@@ -18,14 +18,14 @@ S = TypeVar("S", bound="Site", covariant=True)
 T = TypeVar("T")
 
 
-def worked_out_once(work: Callable[["Tenant[Any]"], T]) -> Callable[["Tenant[Any]"], T]:
+def cached_per_tenant(work: Callable[["Tenant[Any]"], T]) -> Callable[["Tenant[Any]"], T]:
     """For what follows from the text of a tenant's two files, wherever they were read from."""
 
     @wraps(work)
     def remembered(tenant: "Tenant[Any]") -> T:
-        if work not in tenant.worked_out:
-            tenant.worked_out[work] = work(tenant)
-        return cast(T, tenant.worked_out[work])
+        if work not in tenant.cache:
+            tenant.cache[work] = work(tenant)
+        return cast(T, tenant.cache[work])
 
     return remembered
 
@@ -43,10 +43,10 @@ class Tenant(Generic[S]):
     # From a pull request. No address that its files give is dialled.
     is_unreviewed: bool = False
     # Shared with later readings of the same two files.
-    worked_out: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
+    cache: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
-    @worked_out_once
+    @cached_per_tenant
     def settings(self) -> ClusterSettings:
         defaults, own = self.fleet.defaults, self.spec
         admins = [*defaults.access.admins, *own.access.admins]

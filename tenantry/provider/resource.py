@@ -63,5 +63,5 @@ class Resource(Part, ABC):
     def delete(self, progress: Progress) -> None:
         """Succeeds if it is already gone."""
 
-    def having(self, **outputs: object) -> Self:
+    def with_fields(self, **outputs: object) -> Self:
         return self.model_copy(update=outputs)

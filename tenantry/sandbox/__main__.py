@@ -21,7 +21,15 @@ from aiohttp import web
 from tenantry.sandbox import background, control, management
 from tenantry.sandbox.certificates import KeyPair, server_context
 from tenantry.sandbox.faults import Faults
-from tenantry.sandbox.record import CONTROL_PORT, FACTORY_PORT, PROXMOX_PORT, Folder, Options, Record, lives
+from tenantry.sandbox.record import (
+    CONTROL_PORT,
+    FACTORY_PORT,
+    PROXMOX_PORT,
+    Folder,
+    Options,
+    SandboxRecord,
+    lives,
+)
 from tenantry.sandbox.sites.proxmox import root_shell
 from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.hypervisor import Hypervisor
@@ -62,7 +70,7 @@ async def _run(folder: Folder, options: Options) -> None:
     admin = json.loads(root_shell.run(site, _ADMIN))
     authority = KeyPair.new_authority("Proxmox Virtual Environment (sandbox)")
     folder.authority.write_text(authority.certificate)
-    record = Record(
+    record = SandboxRecord(
         options=options,
         pid=os.getpid(),
         started=psutil.Process().create_time(),

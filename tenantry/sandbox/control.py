@@ -7,14 +7,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from tenantry.sandbox.faults import Fault
-from tenantry.sandbox.record import Record
+from tenantry.sandbox.record import SandboxRecord
 from tenantry.sandbox.sites.proxmox import root_shell, wiring
 from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.errors import ApiError
 from tenantry.sandbox.sites.proxmox.hypervisor import Hypervisor
 
 
-def application(record: Record, site: Datacenter, hypervisor: Hypervisor) -> web.Application:
+def application(record: SandboxRecord, site: Datacenter, hypervisor: Hypervisor) -> web.Application:
     async def add_fault(request: web.Request) -> web.Response:
         fault = Fault.model_validate_json(await request.text())
         if fault.host and fault.host not in site.hosts:

@@ -18,7 +18,15 @@ import psutil
 from filelock import FileLock
 
 from tenantry.sandbox.faults import Fault
-from tenantry.sandbox.record import CONTROL_PORT, FACTORY_PORT, Folder, Options, Record, SandboxError, lives
+from tenantry.sandbox.record import (
+    CONTROL_PORT,
+    FACTORY_PORT,
+    Folder,
+    Options,
+    SandboxError,
+    SandboxRecord,
+    lives,
+)
 
 _START_SECONDS = 180
 _STOP_SECONDS = 15
@@ -49,14 +57,14 @@ defaults: {{talos: 1.12.6, kubernetes: 1.34.3, dns: [{resolver}]}}
 @dataclass(frozen=True)
 class Sandbox:
     folder: Folder
-    record: Record
+    record: SandboxRecord
 
     @classmethod
     def find(cls, root: Path) -> Self | None:
         """The sandbox that runs in this folder, if one does."""
         folder = Folder(root.absolute())
         try:
-            record = Record.model_validate_json(folder.record.read_text())
+            record = SandboxRecord.model_validate_json(folder.record.read_text())
         except (OSError, ValueError):
             return None
         return cls(folder, record) if record.process else None

@@ -32,7 +32,7 @@ class Options(BaseModel):
     owner: int | None = None
 
 
-class Record(BaseModel):
+class SandboxRecord(BaseModel):
     version: Literal[1] = 1
     options: Options
     pid: int

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Record:
+class SiteRecord:
     """What a site knows of a tenant that is live on it."""
 
     ca: str
@@ -57,10 +57,10 @@ class SiteClient(Protocol):
     def inventory(self, site: Site) -> Inventory:
         """One bulk read, whose requests do not grow with the tenants."""
 
-    def record(self, tenant: Tenant[Any], *, to_write: bool) -> Record | None:
+    def record(self, tenant: Tenant[Any], *, to_write: bool) -> SiteRecord | None:
         """None if the tenant is not on the site."""
 
-    def kept_volumes(self, tenant: Tenant[Any], last: Record | None, *, delete: bool) -> list[str]:
+    def kept_volumes(self, tenant: Tenant[Any], last: SiteRecord | None, *, delete: bool) -> list[str]:
         """The volumes that a destroyed tenant left behind."""
 
     def settle(self, tenant: Tenant[Any], progress: Progress) -> None:
@@ -94,7 +94,7 @@ def client_for(site: Site) -> SiteClient:
     return cast(SiteClient, module_for("clients", site.kind))
 
 
-def refuse_clashing_newcomer(tenant: Tenant[Any]) -> None:
+def refuse_new_tenant_with_clashes(tenant: Tenant[Any]) -> None:
     """A live tenant goes on, or anyone could stop it by copying its id."""
     if tenant.clashes and client_for(tenant.site).record(tenant, to_write=False) is None:
         raise FileError(tenant.clashes)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import pulumi
 
-from tenantry.components.checks import Prerequisites
+from tenantry.components.checks import DependsOn
 from tenantry.components.management import ManagementNamespace
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.sites.interface import SitePlan, module_for
@@ -13,7 +13,7 @@ from tenantry.sites.interface import SitePlan, module_for
 
 class SiteComponents(Protocol):
     # When these exist, every machine of the plan runs Talos at its address.
-    machines: Prerequisites
+    machines: DependsOn
 
     def install_controllers(
         self, cluster: TalosCluster, namespace: ManagementNamespace

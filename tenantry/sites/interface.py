@@ -21,9 +21,9 @@ from pydantic import Field
 
 from tenantry.fleet.document import Location
 from tenantry.fleet.findings import Finding
-from tenantry.fleet.health.readiness import Controller
+from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.cluster import ClusterPlan
-from tenantry.fleet.plan.prerequisites import Supply
+from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import Quota
 from tenantry.fleet.schema.values import Model, SecretRef, Whole
@@ -75,7 +75,7 @@ class SitePlan:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class PlanContext:
     """What the same run has decided already, but may not have written to the site yet."""
 
     # Of other tenants on the site.
@@ -142,7 +142,7 @@ class Site(Model, ABC):
         """What the tenant must have to itself."""
 
     @abstractmethod
-    def plan(self, tenant: Tenant[Self], snapshot: Any, earlier: Earlier) -> SitePlan:
+    def plan(self, tenant: Tenant[Self], snapshot: Any, earlier: PlanContext) -> SitePlan:
         """Decide everything, from the snapshot that clients.sites.KIND took."""
 
     @abstractmethod
@@ -154,7 +154,7 @@ class Site(Model, ABC):
         return ""
 
     @abstractmethod
-    def workloads(self, tenant: Tenant[Self]) -> list[Controller]:
+    def workloads(self, tenant: Tenant[Self]) -> list[Workload]:
         """What must be running for the tenant to count as ready."""
 
     def releases_inside(self, tenant: Tenant[Self]) -> list[tuple[str, str]]:
@@ -162,11 +162,11 @@ class Site(Model, ABC):
         return []
 
     @abstractmethod
-    def read_log(self, tenant: Tenant[Self], controller: Controller, lines: Sequence[str]) -> Finding:
+    def read_log(self, tenant: Tenant[Self], controller: Workload, lines: Sequence[str]) -> Finding:
         """Whether a controller's log shows that it is cut off."""
 
     @abstractmethod
-    def supplies(self, tenant: Tenant[Self]) -> list[Supply]:
+    def prerequisites(self, tenant: Tenant[Self]) -> list[Prerequisite]:
         """What the operator must provide before the tenant's first run."""
 
     @abstractmethod

@@ -6,7 +6,7 @@ import yaml
 
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.values import GIB
-from tenantry.sites.interface import Earlier
+from tenantry.sites.interface import PlanContext
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.snapshot import (
     Figures,
@@ -78,7 +78,7 @@ EMPTY = Snapshot(
 
 
 def plan(acme, snapshot=EMPTY, *earlier):
-    return acme.site.plan(acme, snapshot, Earlier(earlier))
+    return acme.site.plan(acme, snapshot, PlanContext(earlier))
 
 
 def warnings(made, code):

@@ -11,7 +11,7 @@ from tenantry.automation.cli.findings_report import Section
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients import secrets
 from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.clients.kubernetes.credential_search import Searcher
+from tenantry.clients.kubernetes.credential_search import CredentialSearch
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import Finding, Verdict, unverified
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
@@ -43,12 +43,14 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
                 strict=True,
             )
         )
-        searcher = _searcher(fleet, [each for each in stacks.values() if isinstance(each, StoredStack)])
+        credential_search = _credential_search(
+            fleet, [each for each in stacks.values() if isinstance(each, StoredStack)]
+        )
 
         def section(name: str) -> Section:
             if name not in audits:
                 return Section("tenant", name, findings_report.faults_in_files(fleet, name))
-            inside = _inside(fleet.tenants[name], audits[name], stacks[name], searcher)
+            inside = _inside(fleet.tenants[name], audits[name], stacks[name], credential_search)
             return Section("tenant", name, [*audits[name].findings, *inside], audits[name].reach)
 
         sections = list(pool.map(section, chosen))
@@ -65,7 +67,7 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
     sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
 
 
-def _searcher(fleet: Fleet, stacks: list[StoredStack]) -> Searcher:
+def _credential_search(fleet: Fleet, stacks: list[StoredStack]) -> CredentialSearch:
     of_sites, kubeconfig = {}, None
     for name, site in fleet.sites.items():
         for reference in (each for each in site.environment().values() if isinstance(each, SecretRef)):
@@ -76,11 +78,11 @@ def _searcher(fleet: Fleet, stacks: list[StoredStack]) -> Searcher:
     with suppress(InputError):
         kubeconfig = next(filter(None, map(management_kubeconfig, fleet.tenants.values())), None)
     tokens = {secret: f"the secret of {token}" for stack in stacks for token, secret in stack.tokens.items()}
-    return Searcher(of_sites, tokens, kubeconfig)
+    return CredentialSearch(of_sites, tokens, kubeconfig)
 
 
 def _inside(
-    tenant: Tenant[Site], on_site: Audit, stack: StoredStack | str, searcher: Searcher
+    tenant: Tenant[Site], on_site: Audit, stack: StoredStack | str, credential_search: CredentialSearch
 ) -> list[Finding]:
     if isinstance(stack, str):
         return [unverified("not-checked", f"its state and its cluster: {stack}")]
@@ -89,5 +91,5 @@ def _inside(
     if not on_site.is_live:
         return []
     if kubeconfig := stack.admin_credential("Kubeconfig"):
-        return searcher.search(kubeconfig)
+        return credential_search.search(kubeconfig)
     return [unverified("not-checked", "its cluster: the state has no kubeconfig for it")]

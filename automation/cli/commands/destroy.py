@@ -5,7 +5,7 @@ import click
 from tenantry.automation import batch, terminal
 from tenantry.automation.cli import options
 from tenantry.automation.engine.events import Recorder
-from tenantry.automation.reconcile.record_store import records_of
+from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.fleet.errors import InputError, listing
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.tenant import Tenant
@@ -50,7 +50,7 @@ def destroy(
             tenant, recorder, delete_volumes=delete_volumes, forget_controllers=forget_controllers
         )
         if not (forget_controllers and fleet.file.runner.namespace):
-            records_of(fleet, runner.state).delete(tenant.name)
+            record_store_of(fleet, runner.state).delete(tenant.name)
         return volumes
 
     outcomes = batch.run_each(fleet, chosen, take_down, parallel)

@@ -8,7 +8,7 @@ from tenantry.automation import batch, exit_codes
 from tenantry.automation.cli import findings_report, options
 from tenantry.automation.cli.findings_report import Section
 from tenantry.automation.engine.runner import Runner
-from tenantry.clients.cluster_doctor import Diagnostician, management_findings
+from tenantry.clients.cluster_doctor import ClusterDoctor, management_findings
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.fleet.errors import TenantryError
@@ -82,8 +82,8 @@ def _cluster(runner: Runner | str, tenant: Tenant[Site], on_site: TenantFindings
     try:
         kubeconfig, talosconfig = map(stored.admin_credential, ("Kubeconfig", "Talosconfig"))
         if kubeconfig and talosconfig and (on_site.is_live or stored.nodes):
-            with health.inspector(kubeconfig, management_kubeconfig(tenant)) as clusters:
-                return Diagnostician(tenant, clusters, talosconfig, on_site).findings(stored.intended_nodes)
+            with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as clusters:
+                return ClusterDoctor(tenant, clusters, talosconfig, on_site).findings(stored.intended_nodes)
     except TenantryError as error:
         return [unverified("not-checked", f"its cluster: {error}")]
     if on_site.is_live and stored.ca is None:

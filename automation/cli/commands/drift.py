@@ -56,7 +56,7 @@ def _drift(
 ) -> list[str] | None:
     seen = assessor.situation(assessor.known(name), freshness)
     if seen.site is None:
-        raise TenantryError(assessor.memory.lookout.inventories[seen.record.site].error)
+        raise TenantryError(assessor.memory.observations.inventories[seen.record.site].error)
     if name not in assessor.desired.fleet.names():
         return ["it is on its site, but has no file"] if seen.site.is_present else None
     tenant = assessor.desired.fleet.tenant(name)

@@ -14,7 +14,7 @@ from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.plan import prerequisites
-from tenantry.fleet.plan.prerequisites import Supply
+from tenantry.fleet.plan.prerequisites import Prerequisite
 
 _GRAVEST_FIRST = ("delete", "replace", "update", "create")
 
@@ -65,7 +65,7 @@ def preview(
     chosen = fleet.names(names)
     runner = batch.runner_for(fleet)
     outcomes = batch.run_each(fleet, chosen, partial(runner.preview, refresh=refresh), parallel)
-    needed = [_supplies(runner, outcome) for outcome in outcomes]
+    needed = [_prerequisites(runner, outcome) for outcome in outcomes]
     if as_json:
         described = (
             {**o.as_json(), "supplies": list(map(asdict, s))} for o, s in zip(outcomes, needed, strict=True)
@@ -80,14 +80,14 @@ def preview(
     batch.finish(outcomes, exit_codes.CHANGES_FOUND if found else exit_codes.OK)
 
 
-def _supplies(runner: Runner, outcome: batch.Outcome[None]) -> list[Supply]:
+def _prerequisites(runner: Runner, outcome: batch.Outcome[None]) -> list[Prerequisite]:
     """For a new tenant, also if it was refused: something from this list may be what is missing."""
     tenant = runner.fleet.tenants.get(outcome.tenant)
     if tenant is None or not isinstance(outcome.error, RefusalError | None):
         return []
     with suppress(TenantryError):
         if outcome.plan.is_new if outcome.plan else runner.stored(tenant).is_empty:
-            return tenant.site.supplies(tenant)
+            return tenant.site.prerequisites(tenant)
     return []
 
 

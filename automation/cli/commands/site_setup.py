@@ -24,5 +24,5 @@ def site_setup(names: tuple[str, ...], folder: Path, site: str | None) -> None:
     # An operator acts on the list by hand, so it must not name a neighbour's network.
     if clashes := [fault for tenant in tenants for fault in tenant.clashes]:
         raise FileError(clashes)
-    scripts = [prerequisites.as_script(each.name, each.site.supplies(each)) for each in tenants]
+    scripts = [prerequisites.as_script(each.name, each.site.prerequisites(each)) for each in tenants]
     terminal.show("\n\n".join(scripts) or fleet.sites[fleet.site_name(site)].setup_script().rstrip())

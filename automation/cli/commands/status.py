@@ -11,7 +11,7 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile import single_pass, views
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request, Rest, Situation, Work, decide
-from tenantry.automation.reconcile.record import Record
+from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.fleet.errors import listing
@@ -70,7 +70,7 @@ def _waiting(seen: Situation, work: Work) -> Rest:
     return Rest("Applied") if work.is_upkeep else Rest("Pending", f"A run is due, because {work.cause}.")
 
 
-def _from_the_state(assessor: Assessor, record: Record) -> View:
+def _from_the_state(assessor: Assessor, record: TenantRecord) -> View:
     """For a tenant that plain `pulumi` or another machine has applied."""
     runner, tenant = assessor.desired.runner, assessor.desired.fleet.tenant(record.tenant)
     stored = runner.stored(tenant)
@@ -82,8 +82,8 @@ def _from_the_state(assessor: Assessor, record: Record) -> View:
         return _view(record, "NotCreated", [f"{runner.state} does not hold it. {remedy}"])
     if not (kubeconfig and stored.nodes):
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
-    with health.inspector(kubeconfig, management_kubeconfig(tenant)) as inspector:
-        faults = inspector.faults(stored.nodes, tenant.site.workloads(tenant))
+    with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
+        faults = health_checker.faults(stored.nodes, tenant.site.workloads(tenant))
     record = record.with_condition(
         "Ready", not faults, "Unhealthy" if faults else "Healthy", "\n".join(faults)
     )
@@ -91,7 +91,7 @@ def _from_the_state(assessor: Assessor, record: Record) -> View:
     return _view(record, "NotReady" if faults else "Ready", faults) | cluster
 
 
-def _view(record: Record, state: str, faults: list[str]) -> View:
+def _view(record: TenantRecord, state: str, faults: list[str]) -> View:
     return views.of(record, with_runs=True) | {"state": state, "faults": faults}
 
 

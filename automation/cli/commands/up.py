@@ -5,7 +5,7 @@ import click
 from tenantry.automation import batch, exit_codes, terminal
 from tenantry.automation.batch import Outcome
 from tenantry.automation.cli import options
-from tenantry.automation.pull_requests.commit_status import Announcer
+from tenantry.automation.pull_requests.commit_status import CommitReporter
 from tenantry.automation.reconcile import single_pass
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import Result
@@ -40,7 +40,7 @@ def up(
 ) -> None:
     """It asks nothing, so that a GitOps job can run it. Use `preview` to look first."""
     fleet = load_fleet(folder)
-    announcer = Announcer.for_checkout(fleet) if report else None
+    commit_reporter = CommitReporter.for_checkout(fleet) if report else None
     assessor = single_pass.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
     if not assessor.memory.records.are_shared:
         terminal.say(
@@ -61,8 +61,8 @@ def up(
     )
     try:
         for each in outcomes:
-            if announcer and (each.error or _ran(each)):
-                announcer.announce(
+            if commit_reporter and (each.error or _ran(each)):
+                commit_reporter.announce(
                     each.tenant,
                     f"{_state(each)} ({each.tally})",
                     assessor.redact(str(each.error)) if each.error else None,

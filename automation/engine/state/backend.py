@@ -21,7 +21,7 @@ _PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
 
 
 @dataclass(frozen=True)
-class State:
+class Backend:
     backend: str
     # None on Pulumi Cloud, which keeps the key itself.
     passphrase: SecretRef | None
@@ -29,7 +29,7 @@ class State:
     fallback: Path | None = None
 
     @classmethod
-    def throwaway(cls, folder: str) -> "State":
+    def throwaway(cls, folder: str) -> "Backend":
         passphrase = Path(folder, "passphrase")
         private_files.write(passphrase, secrets.token_urlsafe())
         return cls(f"file://{folder}", SecretRef(file=passphrase))
@@ -85,7 +85,7 @@ class State:
             private_files.write(self.fallback / "passphrase", secrets.token_urlsafe(32), keep_existing=True)
 
 
-def state_of(fleet: Fleet) -> State:
+def backend_of(fleet: Fleet) -> Backend:
     settings = fleet.file.state
     backend = settings.backend or os.environ.get(_BACKEND)
     if not backend:
@@ -101,7 +101,7 @@ def state_of(fleet: Fleet) -> State:
             "The state holds the clusters' CAs, and needs a passphrase. "
             f"Set `state.passphrase` in fleet.yaml, or the variable {_PASSPHRASE}."
         )
-    return State(backend, passphrase)
+    return Backend(backend, passphrase)
 
 
 def is_ephemeral() -> bool:
@@ -109,7 +109,7 @@ def is_ephemeral() -> bool:
     return os.environ.get("CI", "").lower() not in ("", "0", "false")
 
 
-def _fallback(fleet: Fleet) -> State:
+def _fallback(fleet: Fleet) -> Backend:
     if is_ephemeral():
         raise InputError(
             "No backend is set, and in CI a local state would be lost with the job, along with the "
@@ -118,7 +118,7 @@ def _fallback(fleet: Fleet) -> State:
     path = fleet.home.resolve()
     name = f"{path.parent.name}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     folder = platformdirs.user_data_path("tenantry") / "fleets" / name
-    return State(f"file://{folder / 'state'}", fleet.file.state.passphrase or _generated(folder), folder)
+    return Backend(f"file://{folder / 'state'}", fleet.file.state.passphrase or _generated(folder), folder)
 
 
 def _generated(folder: Path) -> SecretRef:

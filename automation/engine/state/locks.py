@@ -56,7 +56,7 @@ def holders_in(message: str) -> list[Holder]:
 
 
 @contextmanager
-def alone_on(backend: str, stack: str) -> Iterator[None]:
+def exclusive_lock(backend: str, stack: str) -> Iterator[None]:
     """Or two runs on this machine could find one dead lock, and the second lift the first one's."""
     path = cache.root() / "stacks" / hashlib.sha256(f"{backend} {stack}".encode()).hexdigest()[:32]
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -69,13 +69,13 @@ def alone_on(backend: str, stack: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Locksmith:
+class StaleLockBreaker:
     report: Callable[[str], None]
     # The machines whose Lease has lapsed, and when this one took it over. They stopped their runs before.
     lapsed_hosts: Collection[str] = ()
     taken_over: float = 0
 
-    def past_the_dead(self, stack: automation.Stack, operation: Callable[[], T]) -> T:
+    def retry_after_stale_lock(self, stack: automation.Stack, operation: Callable[[], T]) -> T:
         try:
             return operation()
         except automation.ConcurrentUpdateError as error:

@@ -17,7 +17,7 @@ class StoredStack:
     pending: list[dict[str, Any]] = field(default_factory=list, repr=False)
     exists: bool = False
     # Only after a run: `State.stamp_of`, if nothing was pending then.
-    whole_at: str = ""
+    clean_stamp: str = ""
 
     @classmethod
     def of(cls, deployment: dict[str, Any] | None) -> Self:

@@ -24,7 +24,7 @@ from tenantry.clients.request_log import trace
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import InputError, TenantryError
-from tenantry.fleet.health.readiness import Controller, NodeState, WorkloadState
+from tenantry.fleet.health.readiness import NodeState, Workload, WorkloadState
 from tenantry.fleet.schema.fleet_file import Management
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.tenant import Tenant
@@ -113,7 +113,7 @@ class Kubernetes:
         with self._request("list Nodes"):
             return {node["metadata"]["name"]: node_state(node) for node in self._list(Node)}
 
-    def workload(self, controller: Controller) -> WorkloadState | None:
+    def workload(self, controller: Workload) -> WorkloadState | None:
         kind: Any = Deployment if controller.kind == "Deployment" else DaemonSet
         with self._request(f"get {controller.kind} {controller.namespace}/{controller.name}", absent_ok=True):
             workload = self._client.get(kind, controller.name, namespace=controller.namespace).to_dict()

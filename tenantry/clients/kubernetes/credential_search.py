@@ -16,7 +16,7 @@ _MOST_SECONDS = 300
 
 
 @dataclass(frozen=True, repr=False)
-class Searcher:
+class CredentialSearch:
     # What each secret is, by its value.
     of_sites: Mapping[str, str]
     of_controllers: Mapping[str, str]

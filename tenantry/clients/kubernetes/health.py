@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.health.readiness import Controller, ExpectedNode, controller_faults, node_faults
+from tenantry.fleet.health.readiness import ExpectedNode, Workload, controller_faults, node_faults
 
 
 @dataclass(frozen=True)
-class Inspector:
+class HealthChecker:
     tenant: Kubernetes
     management: Kubernetes | None
 
-    def faults(self, nodes: Sequence[ExpectedNode], controllers: Sequence[Controller]) -> list[str]:
+    def faults(self, nodes: Sequence[ExpectedNode], controllers: Sequence[Workload]) -> list[str]:
         return self.look(nodes, controllers)[0]
 
     def look(
-        self, nodes: Sequence[ExpectedNode], controllers: Sequence[Controller]
+        self, nodes: Sequence[ExpectedNode], controllers: Sequence[Workload]
     ) -> tuple[list[str], list[str] | None]:
         """The faults, and the Nodes that are absent or not Ready, if the API answers."""
         try:
@@ -37,10 +37,10 @@ class Inspector:
 
 
 @contextmanager
-def inspector(kubeconfig: str, management_kubeconfig: str | None) -> Iterator[Inspector]:
+def health_checker(kubeconfig: str, management_kubeconfig: str | None) -> Iterator[HealthChecker]:
     with ExitStack() as clients:
         tenant = clients.enter_context(Kubernetes(kubeconfig))
         management = (
             clients.enter_context(Kubernetes(management_kubeconfig)) if management_kubeconfig else None
         )
-        yield Inspector(tenant, management)
+        yield HealthChecker(tenant, management)

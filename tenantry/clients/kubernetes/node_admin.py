@@ -16,7 +16,7 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import NodeState
 
 
-class NodeUpkeep(Kubernetes):
+class NodeAdmin(Kubernetes):
     def node(self, name: str) -> NodeState | None:
         with self._request(f"get Node {name}", absent_ok=True):
             return node_state(self._client.get(Node, name).to_dict())

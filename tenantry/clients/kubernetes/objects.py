@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tenantry.fleet.health.readiness import ContainerState, NodeState, PodState, WorkloadState
-from tenantry.fleet.secret_scanning import without_secrets
+from tenantry.fleet.secret_scanning import redact_secrets
 
 Json = dict[str, Any]
 
@@ -104,5 +104,5 @@ def _condition(resource: Json, kind: str) -> Json:
 def one_line(text: str) -> str:
     """A tenant can write these texts, and they end up in the operator's terminal."""
     return " ".join(
-        "".join(each if each.isprintable() else " " for each in without_secrets(text[:2000])[:400]).split()
+        "".join(each if each.isprintable() else " " for each in redact_secrets(text[:2000])[:400]).split()
     )

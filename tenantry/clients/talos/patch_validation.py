@@ -8,7 +8,7 @@ from tenantry.fleet.plan.machine_config import patches
 from tenantry.fleet.schema.tenant_file import location_of
 
 
-def try_patches(cluster: ClusterPlan) -> None:
+def validate_patches(cluster: ClusterPlan) -> None:
     samples = {machine.pool: machine for machine in cluster.machines if _places(cluster, machine.pool)}
     if not samples:
         return

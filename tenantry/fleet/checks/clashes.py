@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tenantry.fleet.document import Location
 from tenantry.fleet.errors import Fault
-from tenantry.fleet.tenant import Tenant, worked_out_once
+from tenantry.fleet.tenant import Tenant, cached_per_tenant
 from tenantry.sites.interface import ADDRESSES, Claim, Site
 
 
@@ -27,7 +27,7 @@ def among(sound: Iterable[Tenant[Site]], broken: Iterable[Tenant[Site]]) -> Iter
     yield from _hidden_networks([each for each in held if each.claim.space == ADDRESSES], held + in_vain)
 
 
-@worked_out_once
+@cached_per_tenant
 def _claims(tenant: Tenant[Site]) -> list[Claim]:
     return list(tenant.site.claims(tenant))
 

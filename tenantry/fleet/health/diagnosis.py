@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from tenantry.fleet.findings import Finding, failed, warning
 from tenantry.fleet.health.readiness import (
     UNINITIALIZED,
-    Controller,
     ExpectedNode,
     NodeState,
+    Workload,
     WorkloadState,
     controller_faults,
     is_restarting,
@@ -68,7 +68,7 @@ def uninitialised_node(expected: ExpectedNode, node: NodeState, causes: Sequence
 
 
 def of_a_controller(
-    controller: Controller, workload: WorkloadState | None, last_words: Mapping[tuple[str, str], str]
+    controller: Workload, workload: WorkloadState | None, last_words: Mapping[tuple[str, str], str]
 ) -> Iterator[Finding]:
     """`last_words` has the last line of each container's log, by pod and container."""
     containers = [(pod.name, each) for pod in (workload.pods if workload else ()) for each in pod.containers]

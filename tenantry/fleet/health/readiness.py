@@ -42,7 +42,7 @@ class NodeState:
 
 
 @dataclass(frozen=True)
-class Controller:
+class Workload:
     """A workload that must be running for the cluster to count as ready."""
 
     cluster: Literal["management", "tenant"]
@@ -112,11 +112,11 @@ def node_faults(wanted: Sequence[ExpectedNode], nodes: Mapping[str, NodeState]) 
             yield f"Node {expected.name} {fault}"
 
 
-def missing(controller: Controller) -> str:
+def missing(controller: Workload) -> str:
     return f"{controller} is missing: it was deleted outside Tenantry; `up --refresh` restores it"
 
 
-def controller_faults(controller: Controller, workload: WorkloadState | None) -> list[str]:
+def controller_faults(controller: Workload, workload: WorkloadState | None) -> list[str]:
     if workload is None:
         return [missing(controller)]
     faults = [

@@ -26,7 +26,7 @@ FOLDER_VARIABLE = "TENANTRY_FLEET"
 # How the runner hands an `Origin` to the program.
 ORIGIN_VARIABLE = "TENANTRY_ORIGIN"
 # From the runner: a digest of the tenant's two files, if with those it clashes with no other.
-UNRIVALLED_VARIABLE = "TENANTRY_UNRIVALLED"
+VALIDATED_DIGEST_VARIABLE = "TENANTRY_UNRIVALLED"
 DEFAULT_FOLDER = "stacks"
 SUFFIXES = (".yaml", ".yml")
 
@@ -102,7 +102,7 @@ class Fleet:
         document = Document(self.folder / "tenants" / f"{name}.yaml", {}, {})
         return Tenant(name, spec, document, self.sites[site], self.file, self.document)
 
-    def having(
+    def with_tenant_files(
         self, documents: Mapping[str, Document | FileError], earlier: "Fleet | None" = None
     ) -> "Fleet":
         """The fleet with these tenant files as well. What `earlier` has checked is not checked again."""
@@ -113,7 +113,7 @@ class Fleet:
             if isinstance(document, FileError):
                 tenant, found = None, document.faults
             elif name in checked and document.says_the_same_as(checked[name].document):
-                tenant, found = self._tenant(name, checked[name].spec, document, checked[name].worked_out), []
+                tenant, found = self._tenant(name, checked[name].spec, document, checked[name].cache), []
             else:
                 tenant, found = self._read(name, document)
             if found:
@@ -140,10 +140,10 @@ class Fleet:
         return tenant, _with_secrets_found(document, faults)
 
     def _tenant(
-        self, name: str, spec: TenantFile, document: Document, worked_out: dict[object, object]
+        self, name: str, spec: TenantFile, document: Document, cache: dict[object, object]
     ) -> Tenant[Site]:
         site, is_unreviewed = self.sites[spec.site], bool(self.origin.base)
-        return Tenant(name, spec, document, site, self.file, self.document, (), is_unreviewed, worked_out)
+        return Tenant(name, spec, document, site, self.file, self.document, (), is_unreviewed, cache)
 
 
 def load_fleet(
@@ -168,7 +168,7 @@ def load_fleet(
     fleet = fleet_of(read_from(found))
     if origin.base:
         fleet = fleet_of(proposals.guarded(fleet.document, read_from([origin.base])).document)
-    return replace(fleet, origin=origin).having(tenant_documents(folder, earlier, only), earlier)
+    return replace(fleet, origin=origin).with_tenant_files(tenant_documents(folder, earlier, only), earlier)
 
 
 def fleet_of(document: Document) -> Fleet:
@@ -271,5 +271,5 @@ def _with_secrets_found(document: Document, faults: Iterable[Fault]) -> list[Fau
         for place, kind in secret_scanning.written_inline(document.data)
     ]
     fields = {secret.field for secret in secrets}
-    others = (replace(each, message=secret_scanning.without_secrets(each.message)) for each in faults)
+    others = (replace(each, message=secret_scanning.redact_secrets(each.message)) for each in faults)
     return sorted({*secrets, *(fault for fault in others if fault.field not in fields)})

@@ -22,7 +22,7 @@ def file_for(
     for candidate in [number] if number else _candidates(_ids_in_use(fleet)):
         text = _text(candidate, site, **sizes)
         document = parse(fleet.folder / "tenants" / f"{name}.yaml", text.encode())
-        faults = fleet.having({name: document}).faults_of(name)
+        faults = fleet.with_tenant_files({name: document}).faults_of(name)
         if not faults:
             return candidate, text
         first_failure = first_failure or faults

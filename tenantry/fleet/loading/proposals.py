@@ -7,7 +7,7 @@ from typing import Any
 
 from tenantry.fleet.document import Document
 from tenantry.fleet.plan import installations
-from tenantry.fleet.tenant import Tenant, worked_out_once
+from tenantry.fleet.tenant import Tenant, cached_per_tenant
 from tenantry.sites import interface
 from tenantry.sites.interface import Site
 
@@ -61,7 +61,7 @@ def differ(one: Tenant[Site], other: Tenant[Site]) -> bool:
     return not same_files and fingerprint(one) != fingerprint(other)
 
 
-@worked_out_once
+@cached_per_tenant
 def fingerprint(tenant: Tenant[Site]) -> str:
     """Of all that the files say about it. Two tenants with the same one get the same resources."""
     inputs = [tenant.spec, tenant.settings, tenant.has_ccm, tenant.site.inputs_of(tenant)]
@@ -72,7 +72,7 @@ def fingerprint(tenant: Tenant[Site]) -> str:
     return digest([inputs, list(settings.add_ons), [known.get(name) for name in used]])
 
 
-@worked_out_once
+@cached_per_tenant
 def own_fingerprint(tenant: Tenant[Site]) -> str:
     """Of its own file alone."""
     return digest(tenant.spec)

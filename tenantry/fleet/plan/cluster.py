@@ -69,7 +69,7 @@ class ClusterPlan:
     recorded_ca: str | None
     load_balancers: tuple[IPv4Address, ...]
     # Known never to have been bootstrapped, so it has nothing to lose.
-    is_unborn: bool
+    never_bootstrapped: bool
     # For provider.sites.KIND.POWER. Empty if the site cannot switch its machines on and off.
     power: Mapping[str, str]
 

@@ -10,29 +10,29 @@ from tenantry.fleet.tenant import Tenant
 
 
 @dataclass(frozen=True)
-class Supply:
+class Prerequisite:
     topic: str
     text: str
     commands: tuple[str, ...] = ()
 
 
-def as_script(tenant: str, supplies: Iterable[Supply]) -> str:
+def as_script(tenant: str, prerequisites: Iterable[Prerequisite]) -> str:
     lines = [f"# What the operator supplies for tenant {tenant}."]
-    for supply in supplies:
+    for prerequisite in prerequisites:
         wrapped = textwrap.wrap(
-            f"{supply.topic}: {supply.text}", 100, break_on_hyphens=False, break_long_words=False
+            f"{prerequisite.topic}: {prerequisite.text}", 100, break_on_hyphens=False, break_long_words=False
         )
-        lines += ["", *(f"# {line}" for line in wrapped), *supply.commands]
+        lines += ["", *(f"# {line}" for line in wrapped), *prerequisite.commands]
     return "\n".join(lines)
 
 
-def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Supply]:
+def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Prerequisite]:
     """The same on every kind of site."""
     settings = tenant.settings
     resolvers = ", ".join(map(str, settings.dns)) or default_dns
-    yield Supply("DNS", f"the nodes ask {resolvers}, on UDP and TCP port 53.")
+    yield Prerequisite("DNS", f"the nodes ask {resolvers}, on UDP and TCP port 53.")
     clocks = ", ".join(settings.ntp) or external_services.DEFAULT_NTP
-    yield Supply("NTP", f"the nodes ask {clocks}, on UDP port 123. Without it, a cluster never starts.")
+    yield Prerequisite("NTP", f"the nodes ask {clocks}, on UDP port 123. Without it, a cluster never starts.")
     mirrors = [
         f"{name} through {', '.join(urls)}" for name, urls in sorted(settings.registry_mirrors.items())
     ]
@@ -41,7 +41,8 @@ def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Supply]:
     ]
     proxy = settings.proxy and settings.proxy.https
     way = f"by way of the proxy {proxy}" if proxy else "on TCP port 443, unless a URL says otherwise"
-    yield Supply(
+    yield Prerequisite(
         "Registries",
-        f"the nodes pull from {', '.join([*direct, *mirrors])}, and call {external_services.DISCOVERY}, {way}.",
+        f"the nodes pull from {', '.join([*direct, *mirrors])}, "
+        f"and call {external_services.DISCOVERY}, {way}.",
     )

@@ -50,7 +50,7 @@ class Model(BaseModel):
         return self.model_copy(update={name: getattr(other, name) for name in shared})
 
 
-def as_written(value: Any) -> str:
+def source_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str | int | float):
@@ -69,7 +69,7 @@ def matching(pattern: str, expected: str) -> AfterValidator:
 
 def parsed(parse: Callable[[str], Any], expected: str, written_as: Any = str) -> PlainValidator:
     def check(value: Any) -> Any:
-        text = as_written(value)
+        text = source_text(value)
         try:
             return parse(text.strip())
         except ValueError:
@@ -105,7 +105,7 @@ def _groups(pattern: str, text: str) -> tuple[Any, ...]:
 
 
 def _whole_number(value: Any) -> int:
-    text = as_written(value)
+    text = source_text(value)
     if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
         raise ValueError(f"{text!r} is not a plain whole number, with no unit or leading zero")
     return int(text)
@@ -179,7 +179,7 @@ def is_name(text: str) -> bool:
     return bool(re.fullmatch(NAME_PATTERN, text))
 
 
-Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=str | float | bool)]
+Text = Annotated[str, BeforeValidator(source_text, json_schema_input_type=str | float | bool)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 Name = Annotated[Text, matching(NAME_PATTERN, NAME_RULE)]
 HostName = Annotated[
@@ -211,7 +211,7 @@ Network = Annotated[
 
 def _address_range(value: Any) -> tuple[ipaddress.IPv4Address, ipaddress.IPv4Address]:
     try:
-        first, last = (ipaddress.IPv4Address(part.strip()) for part in as_written(value).split("-"))
+        first, last = (ipaddress.IPv4Address(part.strip()) for part in source_text(value).split("-"))
     except ValueError:
         raise ValueError("must be two addresses, such as 192.168.1.64-192.168.1.95") from None
     return first, last

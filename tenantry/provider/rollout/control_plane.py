@@ -9,7 +9,7 @@ from tenantry.clients.talos.node import Change, Service, Stage
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
-from tenantry.provider.rollout.node_operations import Treatment
+from tenantry.provider.rollout.node_operations import NodeOperation
 from tenantry.provider.rollout.steps import Steps, Target, in_parallel
 
 _AWAITS_CLUSTER = "Preparing"
@@ -84,11 +84,11 @@ class ControlPlane:
             self._await_health(members, f"after {target.name} joined")
         return [target for target in due if target not in joining]
 
-    def treat(self, targets: Sequence[Target], treatment: Treatment) -> None:
+    def treat(self, targets: Sequence[Target], operation: NodeOperation) -> None:
         """A node that is unhealthy goes first, since its change may be the cure. The others must be well."""
         self._steps.restart_clock()
         needs = dict(
-            zip((each.name for each in targets), in_parallel(treatment.needed, targets), strict=True)
+            zip((each.name for each in targets), in_parallel(operation.needed, targets), strict=True)
         )
         # Before any other is begun come those that a killed run may have left on their way back.
         for target in sorted(
@@ -104,9 +104,9 @@ class ControlPlane:
                 self._await_health(others, f"before {target.name} could be changed")
                 if needs[target.name] is Change.REBOOT and self._kubernetes.has_somewhere_to_drain_to():
                     self._kubernetes.drain(target)
-                treatment.apply(target)
+                operation.apply(target)
             self._await_health(self._nodes, f"after {target.name} was changed")
-            self._kubernetes.await_return(target, as_configured=treatment.sets_config)
+            self._kubernetes.await_return(target, as_configured=operation.sets_config)
             self._kubernetes.put_in_service(target)
 
     def healthy_member(self) -> Target:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
-from tenantry.clients.kubernetes.node_admin import NodeUpkeep
+from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.talos.node import release_in
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
@@ -18,7 +18,7 @@ _SERVERS = {
 
 class KubernetesNodes:
     def __init__(
-        self, steps: Steps, at_vip: NodeUpkeep, at_address: Callable[[str], NodeUpkeep], *, is_new: bool
+        self, steps: Steps, at_vip: NodeAdmin, at_address: Callable[[str], NodeAdmin], *, is_new: bool
     ) -> None:
         """A cluster that `is_new` may get its network plugin only after the rollout."""
         self._steps = steps
@@ -117,7 +117,7 @@ class KubernetesNodes:
             lambda: self.api.apply(member.node.bootstrap_manifests()),
         )
 
-    def _stale_servers(self, own: NodeUpkeep, target: Target, as_configured: bool) -> Iterator[str]:
+    def _stale_servers(self, own: NodeAdmin, target: Target, as_configured: bool) -> Iterator[str]:
         """A patch can switch off all but the API server."""
         wanted = target.node.static_pods()
         for name in sorted({"kube-apiserver", *(wanted.keys() & _SERVERS)}):

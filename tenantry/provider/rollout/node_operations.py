@@ -8,7 +8,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.steps import Steps, Target
 
 
-class Treatment(Protocol):
+class NodeOperation(Protocol):
     # Whether the node then runs the Kubernetes of its config.
     sets_config: ClassVar[bool]
 

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import yaml
 
-from tenantry.clients.caching import once_for_each
+from tenantry.clients.caching import cached_per_instance
 from tenantry.clients.talos.config import Generator
 from tenantry.clients.talos.node import Change, Stage, TalosNode
-from tenantry.clients.waiting import Progress, TemporaryError, wait_until_clear
+from tenantry.clients.waiting import Progress, TemporaryError, wait_until
 from tenantry.fleet.document import LOADER
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.provider.rollout.power import Power
@@ -36,7 +36,7 @@ class Target:
         return self.node.name
 
     @property
-    @once_for_each
+    @cached_per_instance
     def config(self) -> str:
         spec = self.spec
         return self.generator.machine_config(
@@ -96,7 +96,7 @@ class Steps:
         self.started = time.time()
 
     def wait(self, heading: str, faults: Callable[[], Sequence[str]]) -> None:
-        wait_until_clear(
+        wait_until(
             faults, self.started + self._timeout, f"{heading} within {self._timeout} s.", self.progress
         )
 

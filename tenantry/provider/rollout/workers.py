@@ -6,7 +6,7 @@ from itertools import groupby
 from tenantry.clients.talos.node import Change, Stage
 from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
-from tenantry.provider.rollout.node_operations import Treatment
+from tenantry.provider.rollout.node_operations import NodeOperation
 from tenantry.provider.rollout.steps import Steps, Target, in_parallel
 
 
@@ -21,11 +21,11 @@ class Workers:
         # A Node of a new machine's name is a predecessor's, and carries its providerID.
         return self._steps.configure_new(due, first=self._nodes.forget, absent=self._nodes.absent)
 
-    def treat(self, targets: Sequence[Target], treatment: Treatment) -> None:
+    def treat(self, targets: Sequence[Target], operation: NodeOperation) -> None:
         if not targets:
             return
         needs = dict(
-            zip((each.name for each in targets), in_parallel(treatment.needed, targets), strict=True)
+            zip((each.name for each in targets), in_parallel(operation.needed, targets), strict=True)
         )
         states = self._nodes.states()
 
@@ -45,12 +45,12 @@ class Workers:
             if needs[target.name] is Change.REBOOT:
                 self._nodes.drain(target)
             if needs[target.name] is not Change.NONE:
-                treatment.apply(target)
-            self._nodes.await_return(target, as_configured=treatment.sets_config)
+                operation.apply(target)
+            self._nodes.await_return(target, as_configured=operation.sets_config)
             self._nodes.put_in_service(target)
 
         in_parallel(
-            treatment.apply,
+            operation.apply,
             [each for each in targets if needs[each.name] is Change.LIVE and not restarts(each)],
         )
         # What a killed run left drained counts against `maxUnavailable`, so it is finished first.

@@ -34,7 +34,7 @@ class _Credential(Resource):
     def create(self, progress: Progress) -> Self:
         expires = datetime.now(UTC).replace(microsecond=0) + LIFETIME
         content = self._issue(ClusterSecrets(self.secrets.get_secret_value()), expires)
-        return self.having(content=SecretStr(content), expires=expires.isoformat())
+        return self.with_fields(content=SecretStr(content), expires=expires.isoformat())
 
 
 class Kubeconfig(_Credential):

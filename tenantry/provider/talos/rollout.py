@@ -13,8 +13,8 @@ from typing import Self
 
 from pydantic import Field, SecretStr
 
-from tenantry.clients.backups import Shelf
-from tenantry.clients.kubernetes.node_admin import NodeUpkeep
+from tenantry.clients.backups import BackupStore
+from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.talos.config import Generator
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import WARNING, Progress
@@ -89,7 +89,7 @@ class Rollout(Resource):
                 run.finish(
                     resumed, [each for each in wanted if each in resumed or not each.spec.handle], leaving
                 )
-        return self.having(bootstrapped=True, waiting_since=run.steps.started)
+        return self.with_fields(bootstrapped=True, waiting_since=run.steps.started)
 
     def update(self, before: Self, progress: Progress) -> Self:
         """A node with nothing due is left alone, so one that is down holds up no change to the others."""
@@ -110,7 +110,7 @@ class Rollout(Resource):
             run.make_room(leaving)
             if not upgraded:
                 run.change(due, leaving)
-                return self.having(waiting_since=run.steps.started)
+                return self.with_fields(waiting_since=run.steps.started)
             joined = run.prepare_upgrade(due, leaving)
             is_revert = all(
                 each.name in before.nodes and before.nodes[each.name].spec.software == each.spec.software
@@ -124,7 +124,7 @@ class Rollout(Resource):
             )
             run.change(due, [each for each in leaving if not each.spec.control_plane])
             run.nodes.sync_manifests(run.control_plane.healthy_member())
-        return self.having(waiting_since=run.steps.started)
+        return self.with_fields(waiting_since=run.steps.started)
 
     def read(self) -> Self:
         targets, _ = self._targets()
@@ -134,18 +134,18 @@ class Rollout(Resource):
             for target, verdict in zip(targets, verdicts, strict=True)
             if verdict or (verdict is None and target.name in self.drifted)
         ]
-        return self.having(drifted=drifted)
+        return self.with_fields(drifted=drifted)
 
     @cached_property
     def _secrets(self) -> ClusterSecrets:
         return ClusterSecrets(self.secrets.get_secret_value())
 
     @property
-    def _shelf(self) -> Shelf:
-        return Shelf(Backups.model_validate_json(self.backups), self.cluster)
+    def _backup_store(self) -> BackupStore:
+        return BackupStore(Backups.model_validate_json(self.backups), self.cluster)
 
     def _restore(self, run: Procedure) -> None:
-        with self._shelf.opened(self.restore_from) as backup:
+        with self._backup_store.opened(self.restore_from) as backup:
             if backup.secrets.fingerprint != self._secrets.fingerprint:
                 raise TenantryError(
                     f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
@@ -165,13 +165,15 @@ class Rollout(Resource):
         """Once for each upgrade, so that its retries do not push out the one from before it."""
         occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
         lately = [
-            each for each in self._shelf.contents() if datetime.now(UTC) - each.taken < timedelta(days=1)
+            each
+            for each in self._backup_store.contents()
+            if datetime.now(UTC) - each.taken < timedelta(days=1)
         ]
         if not any(
             each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup") for each in lately
         ):
-            name = self._shelf.take(run.control_plane.healthy_member().node, self._secrets, occasion)
-            run.steps.progress(f"saved {self._shelf}/{name}")
+            name = self._backup_store.take(run.control_plane.healthy_member().node, self._secrets, occasion)
+            run.steps.progress(f"saved {self._backup_store}/{name}")
 
     def _targets(self) -> tuple[list[Target], list[Target]]:
         """Those that are wanted, and those that are not."""
@@ -193,8 +195,8 @@ class Rollout(Resource):
     ) -> Iterator[Procedure]:
         steps, tomorrow = Steps(self.timeout, progress), datetime.now(UTC) + timedelta(days=1)
 
-        def client(server: str) -> NodeUpkeep:
-            return NodeUpkeep(
+        def client(server: str) -> NodeAdmin:
+            return NodeAdmin(
                 self._secrets.kubeconfig(self.cluster, server, "tenantry", ["system:masters"], tomorrow)
             )
 

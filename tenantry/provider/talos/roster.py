@@ -52,8 +52,8 @@ class Roster(Resource):
         )
 
     def create(self, progress: Progress) -> Self:
-        return self.having(entries={name: Entry(spec=spec) for name, spec in self.nodes.items()})
+        return self.with_fields(entries={name: Entry(spec=spec) for name, spec in self.nodes.items()})
 
     def update(self, before: Self, progress: Progress) -> Self:
         known = {name: entry.revised(self.nodes.get(name)) for name, entry in before.entries.items()}
-        return self.having(entries=self.create(progress).entries | known)
+        return self.with_fields(entries=self.create(progress).entries | known)

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import SecretStr
 
-from tenantry.clients.backups import Shelf
+from tenantry.clients.backups import BackupStore
 from tenantry.clients.talos.config import new_secrets
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import Progress
@@ -70,7 +70,7 @@ class Secrets(Resource):
 
     def create(self, progress: Progress) -> Self:
         secrets = self._restored() if self.restore_from else new_secrets(self.contract)
-        return self.having(
+        return self.with_fields(
             bundle=SecretStr(secrets.text),
             fingerprint=secrets.fingerprint,
             is_from_a_backup=bool(self.restore_from),
@@ -80,7 +80,7 @@ class Secrets(Resource):
         return self
 
     def _restored(self) -> ClusterSecrets:
-        with Shelf(Backups.model_validate_json(self.backups), self.tenant).opened(
+        with BackupStore(Backups.model_validate_json(self.backups), self.tenant).opened(
             self.restore_from
         ) as backup:
             if self.recorded_ca not in ("", backup.secrets.fingerprint):

@@ -77,7 +77,7 @@ class Software(Resource):
             for field, each in left.items()
             if parse_release(each) < parse_release(getattr(self, field))
         }
-        return self.having(
+        return self.with_fields(
             former={field: each for field, each in before.former.items() if field not in left} | older
         )
 

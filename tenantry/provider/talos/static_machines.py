@@ -26,7 +26,7 @@ class StaticMachines(Resource):
         return self
 
     def update(self, before: Self, progress: Progress) -> Self:
-        return self.having(earlier=sorted({*before.earlier, *before.addresses} - {*self.addresses}))
+        return self.with_fields(earlier=sorted({*before.earlier, *before.addresses} - {*self.addresses}))
 
     def delete(self, progress: Progress) -> None:
         secrets = ClusterSecrets(self.secrets.get_secret_value())

@@ -6,13 +6,13 @@ from typing import Self
 
 from tenantry.fleet.document import Location
 from tenantry.fleet.findings import Finding
-from tenantry.fleet.health.readiness import Controller
-from tenantry.fleet.plan.prerequisites import Supply
+from tenantry.fleet.health.readiness import Workload
+from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import Quota
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Claim, Earlier, Objection
+from tenantry.sites.interface import Claim, Objection, PlanContext
 from tenantry.sites.proxmox.diagnose import controller_logs, drift, setup
 from tenantry.sites.proxmox.diagnose.drift import ProxmoxInventory
 from tenantry.sites.proxmox.plan import file_checks, planning, workloads
@@ -82,7 +82,7 @@ class ProxmoxSite(ProxmoxSettings):
     def claims(self, tenant: Tenant[Self]) -> Iterator[Claim]:
         return file_checks.claims(tenant)
 
-    def plan(self, tenant: Tenant[Self], snapshot: Snapshot, earlier: Earlier) -> planning.ProxmoxPlan:
+    def plan(self, tenant: Tenant[Self], snapshot: Snapshot, earlier: PlanContext) -> planning.ProxmoxPlan:
         return planning.plan(tenant, snapshot, earlier)
 
     def drift(self, tenant: Tenant[Self], inventory: ProxmoxInventory) -> list[str]:
@@ -91,16 +91,16 @@ class ProxmoxSite(ProxmoxSettings):
     def surroundings(self, tenant: Tenant[Self], inventory: ProxmoxInventory) -> str:
         return drift.surroundings(tenant, inventory)
 
-    def workloads(self, tenant: Tenant[Self]) -> list[Controller]:
+    def workloads(self, tenant: Tenant[Self]) -> list[Workload]:
         return workloads.of(tenant)
 
     def releases_inside(self, tenant: Tenant[Self]) -> list[tuple[str, str]]:
         return [(workloads.TENANT_NAMESPACE, name) for name in (workloads.CCM_ACCESS, workloads.CSI_NODE)]
 
-    def read_log(self, tenant: Tenant[Self], controller: Controller, lines: Sequence[str]) -> Finding:
+    def read_log(self, tenant: Tenant[Self], controller: Workload, lines: Sequence[str]) -> Finding:
         return controller_logs.read(tenant, controller, lines)
 
-    def supplies(self, tenant: Tenant[Self]) -> list[Supply]:
+    def prerequisites(self, tenant: Tenant[Self]) -> list[Prerequisite]:
         return setup.for_a_tenant(tenant)
 
     def setup_script(self) -> str:

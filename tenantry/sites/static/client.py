@@ -7,7 +7,7 @@ from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import warning
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import Audit, Record, SiteReport, TenantFindings
+from tenantry.sites.client import Audit, SiteRecord, SiteReport, TenantFindings
 from tenantry.sites.interface import Site
 from tenantry.sites.inventory import Inventory
 
@@ -20,11 +20,11 @@ def inventory(site: Site) -> Inventory:
     return Inventory((), {}, knows_its_tenants=False)
 
 
-def record(tenant: Tenant[Any], *, to_write: bool) -> Record | None:
+def record(tenant: Tenant[Any], *, to_write: bool) -> SiteRecord | None:
     return None
 
 
-def kept_volumes(tenant: Tenant[Any], last: Record | None, *, delete: bool) -> list[str]:
+def kept_volumes(tenant: Tenant[Any], last: SiteRecord | None, *, delete: bool) -> list[str]:
     return []
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from tenantry.fleet.document import Location
 from tenantry.fleet.findings import Finding, unverified
-from tenantry.fleet.health.readiness import Controller
+from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.cluster import (
     API_PORT,
     TALOS_CONTRACT,
@@ -18,7 +18,7 @@ from tenantry.fleet.plan.cluster import (
     Link,
     static_machines,
 )
-from tenantry.fleet.plan.prerequisites import Supply, outside_services
+from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import Quota, location_of
 from tenantry.fleet.schema.values import (
@@ -33,7 +33,7 @@ from tenantry.fleet.schema.values import (
     matching,
 )
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import ADDRESSES, Claim, Earlier, Objection, Site, SitePlan
+from tenantry.sites.interface import ADDRESSES, Claim, Objection, PlanContext, Site, SitePlan
 
 Span = tuple[IPv4Address, IPv4Address]
 
@@ -131,7 +131,7 @@ class StaticSite(Site):
                 "change one in fleet.yaml",
             )
 
-    def plan(self, tenant: Tenant[Self], snapshot: Any, earlier: Earlier) -> SitePlan:
+    def plan(self, tenant: Tenant[Self], snapshot: Any, earlier: PlanContext) -> SitePlan:
         own = self.tenants[tenant.name]
         cluster = ClusterPlan(
             tenant=tenant,
@@ -143,7 +143,7 @@ class StaticSite(Site):
             contract=TALOS_CONTRACT,
             recorded_ca=None,
             load_balancers=own.load_balancers or (),
-            is_unborn=False,
+            never_bootstrapped=False,
             power={},
         )
         return SitePlan(cluster, warnings=(), is_new=False, new_hosts={}, host_use=())
@@ -151,27 +151,27 @@ class StaticSite(Site):
     def drift(self, tenant: Tenant[Self], inventory: Any) -> list[str]:
         return []
 
-    def workloads(self, tenant: Tenant[Self]) -> list[Controller]:
+    def workloads(self, tenant: Tenant[Self]) -> list[Workload]:
         return []
 
-    def read_log(self, tenant: Tenant[Self], controller: Controller, lines: Sequence[str]) -> Finding:
+    def read_log(self, tenant: Tenant[Self], controller: Workload, lines: Sequence[str]) -> Finding:
         return unverified("not-checked", f"{controller}, which is not this site's")
 
-    def supplies(self, tenant: Tenant[Self]) -> list[Supply]:
+    def prerequisites(self, tenant: Tenant[Self]) -> list[Prerequisite]:
         own = self.tenants[tenant.name]
         addresses = ", ".join(str(each.address) for each in static_machines(tenant))
         return [
-            Supply(
+            Prerequisite(
                 "Machines",
                 f"{addresses}, in Talos maintenance mode. Each keeps its address, and loses /dev/sda.",
             ),
-            Supply(
+            Prerequisite(
                 "Network",
                 f"one layer-2 segment for {own.subnet}, on {own.link} of each control-plane machine. "
                 f"Nothing else may use {own.vip}.",
             ),
             *outside_services(tenant, "the name servers that DHCP gives them"),
-            Supply(
+            Prerequisite(
                 "Route from the runner",
                 f"to the machines and {own.vip}, on TCP ports {TALOS_PORT} and {API_PORT}.",
             ),

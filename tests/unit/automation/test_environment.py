@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tenantry.automation.engine import variables
-from tenantry.automation.engine.state.backend import state_of
+from tenantry.automation.engine.state.backend import backend_of
 from tenantry.clients import secrets
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import load_fleet
@@ -20,7 +20,7 @@ def private_data(tmp_path, monkeypatch):
 
 
 def state(folder, **settings):
-    return state_of(load_fleet(fleets.write(folder / "stacks", state=settings)))
+    return backend_of(load_fleet(fleets.write(folder / "stacks", state=settings)))
 
 
 def test_with_no_backend_the_state_is_private_and_its_passphrase_is_made_once(tmp_path):

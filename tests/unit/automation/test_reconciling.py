@@ -25,10 +25,10 @@ from tenantry.automation.reconcile.decision import (
     decide,
     next_refresh,
 )
-from tenantry.automation.reconcile.record import Applied, Attempt, Inputs, Record
-from tenantry.automation.reconcile.record_store import FolderRecords
+from tenantry.automation.reconcile.record import Applied, Attempt, Inputs, TenantRecord
+from tenantry.automation.reconcile.record_store import FolderRecordStore
 from tenantry.automation.reconcile.waves import Wave
-from tenantry.clients.encryption import Seal
+from tenantry.clients.encryption import Cipher
 from tenantry.clients.kubernetes import response_limits
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.waiting import TemporaryError
@@ -42,7 +42,7 @@ from tests.support.site import in_process as tenantry
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 OLD = Inputs(own="own", whole="old", access="a")
-FLEET_WIDE, EDITED = OLD.having(whole="new"), OLD.having(own="other", whole="new")
+FLEET_WIDE, EDITED = OLD.with_fields(whole="new"), OLD.with_fields(own="other", whole="new")
 APPLIED = Applied(
     commit="",
     at=NOW,
@@ -59,8 +59,10 @@ APPLIED = Applied(
 
 
 def record(name="acme", ready=True, **fields):
-    made = Record.blank(name).having(applied=APPLIED, attempt=Attempt(goal="old", ok=True), refreshed=NOW)
-    return made.with_condition("Ready", ready, "").having(**fields)
+    made = TenantRecord.blank(name).with_fields(
+        applied=APPLIED, attempt=Attempt(goal="old", ok=True), refreshed=NOW
+    )
+    return made.with_condition("Ready", ready, "").with_fields(**fields)
 
 
 def failing(goal, minutes):
@@ -88,7 +90,7 @@ SICK = {"look_at_health": lambda: Health(["down"])}
     ("seen", "by_itself", "when_asked"),
     [
         ({}, "Applied", "Applied"),
-        ({"record": Record.blank("acme"), "site": OnSite(False)}, "apply", "apply"),
+        ({"record": TenantRecord.blank("acme"), "site": OnSite(False)}, "apply", "apply"),
         ({"inputs": EDITED}, "apply", "apply"),
         ({"inputs": FLEET_WIDE}, "Waiting", "Waiting"),
         ({"inputs": FLEET_WIDE, "wave": lambda: Wave(frozenset(), ("other",))}, "Held", "Held"),
@@ -98,7 +100,7 @@ SICK = {"look_at_health": lambda: Health(["down"])}
         ({"inputs": None, "is_marked": True}, "destroy", "destroy"),
         ({"is_marked": True, "policy": Policy(paused=True)}, "Paused", "Paused"),
         (
-            {"is_marked": True, "record": Record.blank("acme"), "site": OnSite(False)},
+            {"is_marked": True, "record": TenantRecord.blank("acme"), "site": OnSite(False)},
             "Destroyed",
             "Destroyed",
         ),
@@ -111,7 +113,7 @@ SICK = {"look_at_health": lambda: Health(["down"])}
         ),
         ({"site": None}, "Applied", "apply"),
         (
-            {"is_marked": True, "inputs": None, "record": Record.blank("acme"), "site": OnSite(False)},
+            {"is_marked": True, "inputs": None, "record": TenantRecord.blank("acme"), "site": OnSite(False)},
             "NotFound",
             "NotFound",
         ),
@@ -128,10 +130,14 @@ SICK = {"look_at_health": lambda: Health(["down"])}
         (DRIFTED, "Applied", "apply"),
         (DRIFTED | CORRECTING, "correct", "correct"),
         (DRIFTED | CORRECTING | {"record": record(corrected=["x"])}, "Applied", "correct"),
-        (DRIFTED | CORRECTING | {"inputs": EDITED.having(access="b")}, "apply", "apply"),
+        (DRIFTED | CORRECTING | {"inputs": EDITED.with_fields(access="b")}, "apply", "apply"),
         ({"now": NOW + timedelta(days=2)}, "check", "Applied"),
         ({"now": NOW + timedelta(days=2), **CORRECTING}, "correct", "Applied"),
-        ({"record": record(applied=APPLIED.having(expires=NOW + timedelta(days=100)))}, "apply", "apply"),
+        (
+            {"record": record(applied=APPLIED.with_fields(expires=NOW + timedelta(days=100)))},
+            "apply",
+            "apply",
+        ),
     ],
 )
 def test_what_is_done(seen, by_itself, when_asked):
@@ -166,14 +172,14 @@ def machines(**others):
     ids=["no excuse", "host down", "stopped", "others failed too", "no API", "site unreadable"],
 )
 def test_a_node_gets_its_whole_time_to_come_back_once_an_outage_ends(site, unready, is_owed_time):
-    stored = record(applied=APPLIED.having(nodes=[ExpectedNode(name, "", False) for name in "abc"]))
+    stored = record(applied=APPLIED.with_fields(nodes=[ExpectedNode(name, "", False) for name in "abc"]))
 
     def replaced_at(minute, site, unready):
         nonlocal stored
         moment, health = NOW + timedelta(minutes=minute), Health(["down"], unready=unready)
         seen = replace(CALM, record=stored, now=moment, site=site, look_at_health=lambda: health)
-        stored = stored.having(unready=seen.unready, excused=seen.excused)
-        return seen.cure.replace
+        stored = stored.with_fields(unready=seen.unready, excused=seen.excused)
+        return seen.healing.replace
 
     assert [replaced_at(minute, site, unready) for minute in (0, 14)] == [None, None]
     afterwards = [replaced_at(minute, machines(), ["a"]) for minute in (15, 29, 30)]
@@ -201,8 +207,8 @@ def roll_out(records, sizes, canaries=(), failing=()):
         for name in wave.admitted:
             ok = name not in failing
             attempt = Attempt(goal="new", ok=ok, edition="e", gates=name in wave.gating, failures=int(not ok))
-            records[name] = records[name].having(
-                attempt=attempt, applied=APPLIED.having(inputs=FLEET_WIDE if ok else OLD)
+            records[name] = records[name].with_fields(
+                attempt=attempt, applied=APPLIED.with_fields(inputs=FLEET_WIDE if ok else OLD)
             )
     return seen, wave
 
@@ -319,23 +325,23 @@ def test_tenants_that_keep_failing_leave_workers_for_a_commit():
 
 def test_a_record_of_format_1_opens_whole():
     text = (Path(__file__).parent / "record-1.json").read_text()
-    assert json.loads(Record.decode("acme", text).encode()) == json.loads(text)
+    assert json.loads(TenantRecord.decode("acme", text).encode()) == json.loads(text)
 
 
 def test_a_damaged_record_counts_as_none_and_a_newer_one_is_refused_and_kept(tmp_path):
     for text in ("", "{", "[]", "\0", '{"format": 1}', '{"format": "x"}'):
         (tmp_path / "acme.json").write_text(text)
-        assert FolderRecords(tmp_path).load() == {"acme": Record.blank("acme")}
+        assert FolderRecordStore(tmp_path).load() == {"acme": TenantRecord.blank("acme")}
     (tmp_path / "acme.json").write_text('{"format": 2}')
     with pytest.raises(TenantryError, match="newer Tenantry"):
-        FolderRecords(tmp_path).get("acme")
+        FolderRecordStore(tmp_path).get("acme")
 
 
 def test_a_sealed_credential_opens_only_for_its_tenant_and_passphrase():
-    sealed = (seal := Seal("one")).seal_text("kubeconfig", "acme")
-    assert Seal("one").open_text(sealed, "acme") == "kubeconfig"
+    sealed = (seal := Cipher("one")).seal_text("kubeconfig", "acme")
+    assert Cipher("one").open_text(sealed, "acme") == "kubeconfig"
     assert {
-        Seal("two").open_text(sealed, "acme"),
+        Cipher("two").open_text(sealed, "acme"),
         seal.open_text(sealed, "globex"),
         seal.open_text(sealed[:50], "acme"),
     } == {None}

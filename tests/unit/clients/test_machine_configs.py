@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tenantry.clients.talos.config import Generator, new_secrets
-from tenantry.clients.talos.patch_validation import try_patches
+from tenantry.clients.talos.patch_validation import validate_patches
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.plan.machine_config import patches
 from tests.support import fleets
@@ -110,7 +110,7 @@ def test_only_the_control_plane_has_the_vip_and_the_ca_keys(full):
 def test_a_patch_that_talos_refuses_is_traced_to_its_line(programs, tmp_path, defaults, own, place):
     tenant = fleets.tenant(tmp_path, top={"defaults": {"patches": defaults}}, patches=own)
     with pytest.raises(FileError, match=f"{place}: Talos refuses this patch: .*unknown keys"):
-        try_patches(fleets.plan(tenant).cluster)
+        validate_patches(fleets.plan(tenant).cluster)
 
 
 def test_a_kubelet_is_external_exactly_when_a_ccm_will_clear_its_taint(full, secrets, tmp_path):

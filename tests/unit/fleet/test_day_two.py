@@ -9,9 +9,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tenantry.automation.engine import etcd_members
-from tenantry.automation.reconcile.healing import Patient, cure_for
+from tenantry.automation.reconcile.healing import NodeHealth, plan_healing
 from tenantry.clients import backups
-from tenantry.clients.backups import Shelf
+from tenantry.clients.backups import BackupStore
 from tenantry.clients.talos.node import Member, Service
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
@@ -50,10 +50,10 @@ def test_which_versions_are_refused(wanted, running, former, words):
     assert words in found and bool(words) == bool(found)
 
 
-def cure(api_answers=True, treated=None, members=3, workers=3, **failing):
+def healing(api_answers=True, treated=None, members=3, workers=3, **failing):
     names = [*(f"cp{n}" for n in range(members)), *(f"w{n}" for n in range(workers))]
-    nodes = [Patient(name, name.startswith("cp"), *failing.get(name, ("running",))) for name in names]
-    return cure_for(nodes, api_answers=api_answers, treated=treated or {}, patience=900, now=NOW)
+    nodes = [NodeHealth(name, name.startswith("cp"), *failing.get(name, ("running",))) for name in names]
+    return plan_healing(nodes, api_answers=api_answers, treated=treated or {}, patience=900, now=NOW)
 
 
 @pytest.mark.parametrize(
@@ -73,14 +73,14 @@ def cure(api_answers=True, treated=None, members=3, workers=3, **failing):
     ],
 )
 def test_when_healing_replaces_and_when_it_holds_back(case, replaced, reason):
-    found = cure(**case)
+    found = healing(**case)
     assert (found.replace, reason in found.held_back, bool(found.held_back)) == (replaced, True, bool(reason))
 
 
 def test_stopped_machines_are_started_even_without_quorum_but_not_at_every_sweep():
     stopped = {"cp0": ("stopped",), "cp1": ("stopped",), "api_answers": False}
-    assert cure(**stopped).start == ("cp0", "cp1")
-    assert cure(**stopped, treated={"start cp0": NOW}).start == ("cp1",)
+    assert healing(**stopped).start == ("cp0", "cp1")
+    assert healing(**stopped, treated={"start cp0": NOW}).start == ("cp1",)
 
 
 @pytest.mark.parametrize(("failed", "expelled"), [("a", ["a"]), ("b", [])])
@@ -242,14 +242,14 @@ def shelved(tmp_path_factory):
     node = SimpleNamespace(snapshot=lambda path: path.write_bytes(bytes(range(256)) * 4))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backups, "_PIECE_BYTES", 100)
-        shelf = Shelf(place, "acme")
-        name = shelf.take(node, SimpleNamespace(text="the keys", fingerprint="0" * 32), "manual")
-        yield shelf, (path := folder / "acme" / name), path.read_bytes()
+        backup_store = BackupStore(place, "acme")
+        name = backup_store.take(node, SimpleNamespace(text="the keys", fingerprint="0" * 32), "manual")
+        yield backup_store, (path := folder / "acme" / name), path.read_bytes()
 
 
 def test_a_backup_opens_whole_and_shows_nothing_in_the_clear(shelved):
-    shelf, path, content = shelved
-    with shelf.opened(path.name) as opened:
+    backup_store, path, content = shelved
+    with backup_store.opened(path.name) as opened:
         assert (opened.secrets.text, opened.snapshot.read_bytes()) == ("the keys", bytes(range(256)) * 4)
     assert content.startswith(b"tenantry-backup 1\n") and b"\x1f\x8b\x08" not in content[:100]
 
@@ -258,16 +258,16 @@ def test_a_backup_opens_whole_and_shows_nothing_in_the_clear(shelved):
 @given(place=st.integers(18, 500), is_cut=st.booleans())
 @example(place=18 + 144, is_cut=True)
 def test_one_that_was_changed_or_cut_short_does_not(shelved, place, is_cut):
-    shelf, path, content = shelved
+    backup_store, path, content = shelved
     path.write_bytes(
         content[:place] + (b"" if is_cut else bytes([content[place] ^ 1]) + content[place + 1 :])
     )
-    with pytest.raises(InputError, match="does not open"), shelf.opened(path.name):
+    with pytest.raises(InputError, match="does not open"), backup_store.opened(path.name):
         pass
 
 
 def test_one_of_a_newer_format_is_refused(shelved):
-    shelf, path, content = shelved
+    backup_store, path, content = shelved
     path.write_bytes(content.replace(b" 1\n", b" 2\n", 1))
-    with pytest.raises(TenantryError, match="newer Tenantry"), shelf.opened(path.name):
+    with pytest.raises(TenantryError, match="newer Tenantry"), backup_store.opened(path.name):
         pass

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.values import GIB
-from tenantry.sites.interface import Earlier
+from tenantry.sites.interface import PlanContext
 from tenantry.sites.proxmox.plan.snapshot import Guest, Interface
 from tests.support import fleets
 from tests.support.fleets import EMPTY, applied, host, plan, seen_by, storage, warnings, without_vm
@@ -215,7 +215,7 @@ def test_a_host_that_filled_up_stops_no_run_that_adds_nothing(tmp_path):
 
 
 def test_the_program_takes_the_host_that_the_runner_chose_if_it_fits(tmp_path):
-    acme, earlier = fleets.tenant(tmp_path), Earlier(hosts={"acme-cp-1": "pve3"})
+    acme, earlier = fleets.tenant(tmp_path), PlanContext(hosts={"acme-cp-1": "pve3"})
     assert acme.site.plan(acme, EMPTY, earlier).new_hosts == {"acme-cp-1": "pve3"}
     assert acme.site.plan(acme, on(host("pve1"), host("pve3", used=255)), earlier).new_hosts == {
         "acme-cp-1": "pve1"

@@ -5,15 +5,15 @@ import pytest
 from tenantry.fleet.health import readiness
 from tenantry.fleet.health.readiness import (
     ContainerState,
-    Controller,
     ExpectedNode,
     NodeState,
     PodState,
+    Workload,
     WorkloadState,
 )
 
 READY = NodeState(True, "", "proxmox://dc1/100", dict.fromkeys(readiness.TOPOLOGY_LABELS, "x"), frozenset())
-CCM = Controller("management", "Deployment", "tenantry-acme", "ccm")
+CCM = Workload("management", "Deployment", "tenantry-acme", "ccm")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tenantry.fleet.findings import Verdict, failures, findings_in, ok, unverifi
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.client import Audit, SiteReport
 from tenantry.sites.proxmox.api import firewalls, rights
-from tenantry.sites.proxmox.api.client import Proxmox, login_for, side_by_side
+from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for
 from tenantry.sites.proxmox.api.snapshots import look_at, read_config
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import access_audit, machine_audit, privileges
@@ -54,7 +54,7 @@ def _tenant(
         )
         guests = [snapshot.guests[vmid] for vmid in snapshot.configs]
         live = firewalls.read_all(api, snapshot)
-        pending = side_by_side(lambda guest: read_config(api, guest, pending=True), guests)
+        pending = in_parallel(lambda guest: read_config(api, guest, pending=True), guests)
     except TenantryError as error:
         return Audit(findings_in(error))
     found = list(dict.fromkeys(access_audit.leaks(tenant.name, snapshot, accounts, acl, api.principal)))
@@ -75,7 +75,7 @@ def _pools_of_storages(api: Proxmox, acl: Sequence[AclEntry]) -> dict[str, list[
     names = sorted({entry.path.removeprefix("/pool/") for entry in acl if entry.path.startswith("/pool/")})
     pools = defaultdict(list)
     for name, found in zip(
-        names, side_by_side(lambda name: api.find("/pools", poolid=name), names), strict=True
+        names, in_parallel(lambda name: api.find("/pools", poolid=name), names), strict=True
     ):
         for member in found[0]["members"] if found else ():
             pools[member.get("storage")].append(name)

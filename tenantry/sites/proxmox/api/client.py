@@ -24,7 +24,7 @@ from tenantry.clients.connections import (
     system_bundle,
 )
 from tenantry.clients.request_log import trace
-from tenantry.clients.waiting import wait_until_clear
+from tenantry.clients.waiting import wait_until
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -86,7 +86,7 @@ def escape(segment: object) -> str:
     return quote(str(segment), safe="")
 
 
-def side_by_side(ask: Callable[[T], R], subjects: Iterable[T], at_once: int = 6) -> list[R]:
+def in_parallel(ask: Callable[[T], R], subjects: Iterable[T], at_once: int = 6) -> list[R]:
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(ask, subjects))
 
@@ -125,7 +125,7 @@ class Proxmox:
                 raise ProxmoxError(f"Proxmox failed to {purpose}: {status['exitstatus']}")
             return []
 
-        wait_until_clear(still_running, time.time() + _TASK_SECONDS, f"Proxmox did not {purpose} in time.")
+        wait_until(still_running, time.time() + _TASK_SECONDS, f"Proxmox did not {purpose} in time.")
 
     @tenacity.retry(
         retry=tenacity.retry_if_exception(lambda error: isinstance(error, ProxmoxError) and error.transient),

@@ -7,7 +7,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, Verdict, findings_in, ok, unverified, warning
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.client import SiteReport, TenantFindings
-from tenantry.sites.interface import Earlier
+from tenantry.sites.interface import PlanContext
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.api.snapshots import for_a_plan
@@ -66,7 +66,7 @@ def _tenant(
     except TenantryError as error:
         return TenantFindings(findings_in(error))
     try:
-        plans.append(made := plan(tenant, snapshot, Earlier(tuple(plans))))
+        plans.append(made := plan(tenant, snapshot, PlanContext(tuple(plans))))
         found = [symptoms.summary(made), *made.warnings]
     except TenantryError as error:
         found = findings_in(error)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tenantry.fleet.errors import TenantryError
-from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, side_by_side
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, in_parallel
 from tenantry.sites.proxmox.plan.network.firewall import OPTIONS, SOURCE_SET, VmFirewall
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 
@@ -27,7 +27,7 @@ def read(api: Proxmox, path: str) -> VmFirewall:
 def read_all(api: Proxmox, snapshot: Snapshot) -> dict[int, VmFirewall]:
     """Of the tenant's VMs whose host is up."""
     paths = [path_of(snapshot.guests[vmid].host, vmid) for vmid in snapshot.configs]
-    return dict(zip(snapshot.configs, side_by_side(lambda path: read(api, path), paths), strict=True))
+    return dict(zip(snapshot.configs, in_parallel(lambda path: read(api, path), paths), strict=True))
 
 
 def write(api: Proxmox, path: str, wanted: VmFirewall) -> None:

@@ -2,7 +2,7 @@
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.inventory import HostSize, Placed, Presence
-from tenantry.sites.proxmox.api.client import Proxmox, login_for, side_by_side
+from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for
 from tenantry.sites.proxmox.api.survey import guests_in
 from tenantry.sites.proxmox.diagnose.drift import ProxmoxInventory
 from tenantry.sites.proxmox.plan import access, ledger
@@ -23,7 +23,7 @@ _LISTS: dict[str, dict[str, str]] = {
 
 def inventory(site: ProxmoxSettings) -> ProxmoxInventory:
     api = Proxmox(login_for(site))
-    pools, rows, hosts, acl, storages = side_by_side(lambda path: api.get(path, **_LISTS[path]), _LISTS)
+    pools, rows, hosts, acl, storages = in_parallel(lambda path: api.get(path, **_LISTS[path]), _LISTS)
     comments = {row["poolid"]: row.get("comment", "") for row in pools}
     # Proxmox filters its lists silently, and an empty one must not pass for a site that was wiped.
     if access.PARENT_POOL not in comments or not (acl and storages):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 
-from tenantry.clients.waiting import Progress, wait_until_clear
+from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api.client import Proxmox, Row, escape, login_for
 from tenantry.sites.proxmox.api.snapshots import find_pool
@@ -41,7 +41,7 @@ def settle(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
         online = {row["node"] for row in api.get("/nodes") if row["status"] == "online"} if own else ()
         return [f"task {row['type']} of {row['id']} on {row['node']}" for row in own if row["node"] in online]
 
-    wait_until_clear(running, time.time() + _TASK_SECONDS, "An earlier run's tasks did not end.", progress)
+    wait_until(running, time.time() + _TASK_SECONDS, "An earlier run's tasks did not end.", progress)
 
 
 def sweep(

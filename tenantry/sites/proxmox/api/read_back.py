@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tenantry.clients.waiting import wait_until_clear
+from tenantry.clients.waiting import wait_until
 from tenantry.fleet.errors import TenantryError, listing
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.plan import access
@@ -47,7 +47,7 @@ def check_token_sees_every_vm(plan: ProxmoxPlan, token: str) -> None:
         f"The CCM was not started, because it would delete Nodes: its token {token.partition('=')[0]} "
         "cannot see these VMs. Check that role TenantryCCM has VM.Audit, and that no ACL on /vms hides them."
     )
-    wait_until_clear(unseen, time.time() + _VISIBLE_WITHIN_SECONDS, heading)
+    wait_until(unseen, time.time() + _VISIBLE_WITHIN_SECONDS, heading)
 
 
 def stopped_machines(plan: ProxmoxPlan) -> list[str]:

@@ -9,7 +9,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed
 from tenantry.fleet.loading.validation import suggestion
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, login_for, side_by_side
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, in_parallel, login_for
 from tenantry.sites.proxmox.diagnose import privileges
 from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
 from tenantry.sites.proxmox.diagnose.privileges import Account, AclEntry, Need, Reach, Rights
@@ -37,7 +37,7 @@ def read_rights(api: Proxmox, needs: Iterable[Need]) -> Rights:
         row["roleid"]: frozenset(filter(None, row.get("privs", "").split(",")))
         for row in api.get("/access/roles")
     }
-    return Rights(api.principal, dict(zip(paths, side_by_side(held, paths), strict=True)), roles)
+    return Rights(api.principal, dict(zip(paths, in_parallel(held, paths), strict=True)), roles)
 
 
 def gaps(api: Proxmox, rights: Rights, needs: Sequence[Need]) -> list[Finding]:

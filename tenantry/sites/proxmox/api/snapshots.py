@@ -15,9 +15,9 @@ from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.external_services import address_in
 from tenantry.fleet.schema.values import MIB
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import Record
+from tenantry.sites.client import SiteRecord
 from tenantry.sites.proxmox.api import rights
-from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, login_for, side_by_side
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, in_parallel, login_for
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges
 from tenantry.sites.proxmox.plan import access, ledger, workloads
@@ -38,13 +38,13 @@ def observe(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Snapshot:
     return for_a_plan(api, tenant, seen)
 
 
-def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Record | None:
+def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> SiteRecord | None:
     api = Proxmox(login_for(tenant.site))
     snapshot = look_at(api, tenant, _usable_site(api, tenant, to_write)[0])
     if snapshot.ledger is None:
         return None
     lost = [node for node, vmid in snapshot.ledger.vmids.items() if vmid in snapshot.free_vmids]
-    return Record(
+    return SiteRecord(
         snapshot.ledger.ca, snapshot.ledger.volumes, list(doubtful_vms(tenant.name, snapshot)), lost
     )
 
@@ -57,8 +57,8 @@ def look_at(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snap
     online = {host.name for host in seen.hosts if host.online}
     own = [g for g in seen.guests.values() if g.pool == access.pool_id(tenant.name) and g.host in online]
     hidden = sorted(asked - seen.guests.keys())
-    configs = side_by_side(lambda guest: read_config(api, guest), own)
-    free = side_by_side(lambda vmid: is_free(api, vmid), hidden)
+    configs = in_parallel(lambda guest: read_config(api, guest), own)
+    free = in_parallel(lambda vmid: is_free(api, vmid), hidden)
     return Snapshot(
         **vars(seen),
         ledger=recorded,
@@ -148,7 +148,7 @@ def _hosts_with_loose_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> 
 
 def _strangers_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, int]:
     ours = {vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()}
-    having = {
+    storages = {
         host.name: storage
         for host in snapshot.hosts
         if host.online
@@ -161,15 +161,15 @@ def _strangers_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) ->
         rows = api.get(f"/nodes/{host}/storage/{site.boot_disks}/content")
         return sum(row.get("size", 0) for row in rows if int(row.get("vmid", 0)) not in ours)
 
-    asked = list(having)[: 1 if any(storage.shared for storage in having.values()) else None]
-    return dict(zip(asked, side_by_side(size, asked), strict=True))
+    asked = list(storages)[: 1 if any(storage.shared for storage in storages.values()) else None]
+    return dict(zip(asked, in_parallel(size, asked), strict=True))
 
 
 def _answering(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:
     slots = sorted(vmid - layout.first_vmid for vmid in snapshot.free_vmids)
     doors = [(layout.address(slot), TALOS_PORT) for slot in slots if 0 < slot < min(layout.size, 999)]
     doors += [] if snapshot.ledger else [(layout.vip, API_PORT)]
-    for (address, _), is_open in zip(doors, side_by_side(_is_open, doors, 64), strict=True):
+    for (address, _), is_open in zip(doors, in_parallel(_is_open, doors, 64), strict=True):
         if is_open:
             yield address
 

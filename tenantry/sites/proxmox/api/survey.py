@@ -6,7 +6,7 @@ from ipaddress import IPv4Address
 from typing import Any
 
 from tenantry.fleet.plan.external_services import address_in
-from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, side_by_side
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, in_parallel
 from tenantry.sites.proxmox.plan import ledger
 from tenantry.sites.proxmox.plan.snapshot import Figures, Guest, Host, HostStorage, Interface, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -25,7 +25,7 @@ _LISTS = (
 
 def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
     """Listing the ZFS datasets, which is the `scan`, takes a right that can also write."""
-    version, members, firewall, groups, pools, rows, storages = side_by_side(api.get, _LISTS)
+    version, members, firewall, groups, pools, rows, storages = in_parallel(api.get, _LISTS)
     grants = site.tenants.values()
     kinds = {each.type for each in (site.volumes, *(grant.volumes for grant in grants)) if each}
     has_vnets = any([site.network.vnet, *(grant.network.vnet for grant in grants)])
@@ -36,7 +36,7 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
             api, node, rows, known_as.get(node["node"]), zfs=scan and "zfspool" in kinds, vnets=has_vnets
         )
 
-    hosts = side_by_side(
+    hosts = in_parallel(
         host, sorted((row for row in rows if row["type"] == "node"), key=lambda row: row["node"])
     )
     return Survey(

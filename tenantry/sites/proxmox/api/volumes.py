@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tenantry.fleet.errors import TenantryError, listing
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import Record
+from tenantry.sites.client import SiteRecord
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, login_for
 from tenantry.sites.proxmox.api.snapshots import find_pool
 from tenantry.sites.proxmox.api.survey import storage_definitions
@@ -82,7 +82,7 @@ def contents(api: Proxmox, storage: str) -> Contents:
     return found
 
 
-def kept_volumes(tenant: Tenant[ProxmoxSettings], last: Record | None, *, delete: bool) -> list[str]:
+def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, delete: bool) -> list[str]:
     """Proxmox lists volumes only through a definition, so the tenant's is put back for a moment."""
     definition = (last.volumes if last else None) or tenant.site.volumes_for(tenant.name)
     storage = access.storage_id(tenant.name)

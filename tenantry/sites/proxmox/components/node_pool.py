@@ -8,7 +8,7 @@ import pulumi
 from pulumi_proxmoxve import VmLegacy
 from pulumi_proxmoxve.download import File
 
-from tenantry.components.checks import Prerequisites
+from tenantry.components.checks import DependsOn
 from tenantry.components.own_resource import OwnResource
 from tenantry.fleet.schema.values import GIB, MIB
 from tenantry.sites.proxmox.components.scope import TenantScope
@@ -26,7 +26,7 @@ def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: pulumi
     return scope.disk_work.declare(make, [scope.pool]) if is_needed else make([scope.pool])
 
 
-def _file(image: Image, scope: TenantScope, parent: pulumi.Resource, after: Prerequisites) -> File:
+def _file(image: Image, scope: TenantScope, parent: pulumi.Resource, after: DependsOn) -> File:
     return File(
         "talos" if image.shared else f"talos-on-{image.host}",
         node_name=image.host,
@@ -79,7 +79,7 @@ class NodePool(pulumi.ComponentResource):
         make, after = partial(self._vm, plan, vm, scope), [scope.pool, image]
         return scope.disk_work.declare(make, after) if vm.machine.name in plan.new_hosts else make(after)
 
-    def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, after: Prerequisites) -> VmLegacy:
+    def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, after: DependsOn) -> VmLegacy:
         tenant, layout, machine = plan.tenant, plan.layout, vm.machine
         address = f"{machine.address}/{layout.subnet.prefixlen}"
         return VmLegacy(
@@ -132,6 +132,6 @@ class NodePool(pulumi.ComponentResource):
                 # The VMID is fixed, so a replacement made first would be this very VM.
                 delete_before_replace=True,
                 # A network that is corrected gives a new UUID. Later, that must never cost a machine.
-                replace_on_changes=["smbios.uuid"] if plan.cluster.is_unborn else [],
+                replace_on_changes=["smbios.uuid"] if plan.cluster.never_bootstrapped else [],
             ),
         )

@@ -8,8 +8,8 @@ from typing import Any
 import pulumi
 import pulumi_proxmoxve
 
-from tenantry.components.checks import Prerequisites
-from tenantry.components.concurrency_limit import Turns
+from tenantry.components.checks import DependsOn
+from tenantry.components.concurrency_limit import ConcurrencyLimit
 from tenantry.components.own_resource import OwnResource
 from tenantry.provider.resource import Resource
 from tenantry.sites.proxmox import resources
@@ -35,9 +35,9 @@ class TenantScope(pulumi.ComponentResource):
         super().__init__("tenantry:proxmox:TenantScope", "scope", opts=pulumi.ResourceOptions(parent=parent))
         self._plan = plan
         site = plan.tenant.site
-        self.disk_work = Turns(site.endpoint, "disks", site.limits.disk_work)
+        self.disk_work = ConcurrencyLimit(site.endpoint, "disks", site.limits.disk_work)
         # Every write to a pool, a user or an ACL takes one lock on the whole cluster.
-        self._access_writes = Turns(site.endpoint, "access", site.limits.access_writes)
+        self._access_writes = ConcurrencyLimit(site.endpoint, "access", site.limits.access_writes)
         self.on_site = {"endpoint": site.endpoint, "insecure": site.insecure, "tenant": plan.tenant.name}
         # The credential comes from the environment, which keeps it out of the state.
         self.provider = pulumi_proxmoxve.Provider(
@@ -83,7 +83,7 @@ class TenantScope(pulumi.ComponentResource):
         return ControllerLogin(identity, token.output("value"), acls)
 
     def _acl(
-        self, right: access.Right, kind: str, subject: dict[str, Any], after: Prerequisites
+        self, right: access.Right, kind: str, subject: dict[str, Any], after: DependsOn
     ) -> pulumi_proxmoxve.Acl:
         return pulumi_proxmoxve.Acl(
             f"{right.role}-{kind}",
@@ -97,7 +97,7 @@ class TenantScope(pulumi.ComponentResource):
     def _own(
         self, kind: type[Resource], name: str, after: Sequence[pulumi.Resource], /, **inputs: Any
     ) -> OwnResource:
-        def make(turn: Prerequisites) -> OwnResource:
+        def make(turn: DependsOn) -> OwnResource:
             options = pulumi.ResourceOptions(parent=self, depends_on=turn)
             return OwnResource(kind, name, options, **self.on_site, **inputs)
 

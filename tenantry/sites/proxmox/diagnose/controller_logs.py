@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from tenantry.fleet.findings import Finding, failed, ok
-from tenantry.fleet.health.readiness import Controller
+from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan.layout import layout_for
@@ -36,7 +36,7 @@ _DENIED = re.compile(r"not authorized to access endpoint")
 _HARMLESS = re.compile(r"(?i)\bha.?groups?")
 
 
-def read(tenant: Tenant[ProxmoxSettings], controller: Controller, lines: Sequence[str]) -> Finding:
+def read(tenant: Tenant[ProxmoxSettings], controller: Workload, lines: Sequence[str]) -> Finding:
     host = urlsplit(tenant.site.endpoint).netloc
     api = f"{layout_for(tenant.site, tenant.name, tenant.spec.id).vip}:{API_PORT}"
     pod = f"the pod of {controller.name}"

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
-from tenantry.fleet.plan.prerequisites import Supply, outside_services
+from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access, backing
@@ -53,14 +53,14 @@ def for_the_site(site: ProxmoxSettings) -> str:
     return "\n".join(lines) + "\n"
 
 
-def for_a_tenant(tenant: Tenant[ProxmoxSettings]) -> list[Supply]:
+def for_a_tenant(tenant: Tenant[ProxmoxSettings]) -> list[Prerequisite]:
     site = tenant.site
     layout = layout_for(site, tenant.name, tenant.spec.id)
     return [
         *_storage(tenant),
         *_network(site, layout),
         *outside_services(tenant, "the name servers of their Proxmox host"),
-        Supply("Image", f"the Proxmox hosts download Talos from {site.image_factory}."),
+        Prerequisite("Image", f"the Proxmox hosts download Talos from {site.image_factory}."),
         *_routes(tenant, layout),
     ]
 
@@ -76,7 +76,7 @@ def _granted_networks(site: ProxmoxSettings) -> Iterator[str]:
             yield access.network_path(granted.zone, granted.vnet or granted.bridge or site.network.bridge)
 
 
-def _storage(tenant: Tenant[ProxmoxSettings]) -> Iterator[Supply]:
+def _storage(tenant: Tenant[ProxmoxSettings]) -> Iterator[Prerequisite]:
     settings = tenant.site.volume_settings(tenant.name)
     if not (tenant.has_csi and settings):
         return
@@ -89,16 +89,16 @@ def _storage(tenant: Tenant[ProxmoxSettings]) -> Iterator[Supply]:
         "dir": f"which Proxmox makes. To cap it, first mount a file system of {size} there, on each host.",
     }
     text = f"{backing.backing_of(definition)}, {how[settings.type]}"
-    yield Supply("Storage", text, backing.commands_to_make(definition, settings.size))
+    yield Prerequisite("Storage", text, backing.commands_to_make(definition, settings.size))
 
 
-def _network(site: ProxmoxSettings, layout: Layout) -> Iterator[Supply]:
+def _network(site: ProxmoxSettings, layout: Layout) -> Iterator[Prerequisite]:
     segment = layout.segment
     path = access.network_path(segment.zone, segment.bridge)
     is_covered = f"{path}/".startswith(f"{_default_network(site)}/")
     grant = () if is_covered else (grant_command(access.network_right(path), "--groups", PROVISIONER_GROUP),)
-    yield Supply("Network", f"{_where(segment)}.{' As root on one host:' * bool(grant)}", grant)
-    yield Supply(
+    yield Prerequisite("Network", f"{_where(segment)}.{' As root on one host:' * bool(grant)}", grant)
+    yield Prerequisite(
         "Gateway",
         f"{layout.gateway}, for {layout.subnet}. Keep DHCP and other machines out of "
         f"{layout.vip}-{layout.last - 1}, which the tenant uses.",
@@ -111,11 +111,11 @@ def _where(segment: Segment) -> str:
     return f"{segment}, on each host" + " and on the switches between them" * bool(segment.vlan)
 
 
-def _routes(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Supply]:
+def _routes(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Prerequisite]:
     first, last = layout.own_addresses
     proxmox = tenant.site.endpoint.removeprefix("https://")
     text = f"to {first}-{last} on TCP ports {TALOS_PORT} and {API_PORT}, and to {proxmox}."
-    yield Supply("Route from the runner", text)
+    yield Prerequisite("Route from the runner", text)
     if tenant.has_ccm:
         text = f"from its pods to {layout.vip}:{API_PORT} and to {proxmox}."
-        yield Supply("Route from the management cluster", text)
+        yield Prerequisite("Route from the management cluster", text)

@@ -7,7 +7,7 @@ from tenantry.fleet.errors import FileError
 from tenantry.fleet.findings import Finding, Verdict, refuse
 from tenantry.fleet.plan.cluster import ClusterPlan, static_machines
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Earlier, SitePlan
+from tenantry.sites.interface import PlanContext, SitePlan
 from tenantry.sites.proxmox.plan import access, backing, ownership, vm_warnings, workloads
 from tenantry.sites.proxmox.plan.edits import next_ledger, refused_edits
 from tenantry.sites.proxmox.plan.layout import Layout, layout_for
@@ -37,7 +37,7 @@ class ProxmoxPlan(SitePlan):
     changes_image: bool
 
 
-def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) -> ProxmoxPlan:
+def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: PlanContext) -> ProxmoxPlan:
     planned = {each.tenant.name: each.ledger for each in earlier.plans if isinstance(each, ProxmoxPlan)}
     others = {name: each for name, each in {**snapshot.ledgers, **planned}.items() if name != tenant.name}
     snapshot = replace(snapshot, ledgers=others)
@@ -81,7 +81,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: Earlier) 
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
             load_balancers=layout.load_balancers,
-            is_unborn=snapshot.ledger is None or snapshot.ledger.unborn,
+            never_bootstrapped=snapshot.ledger is None or snapshot.ledger.unborn,
             power={
                 "kind": "proxmox",
                 "endpoint": tenant.site.endpoint,

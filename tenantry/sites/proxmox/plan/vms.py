@@ -64,10 +64,10 @@ def planned_vms(
     url = schematic.disk_image(site.image_factory, PLATFORM, settings.talos)
     # Each tenant has a file of its own, so that destroying one takes nothing from another.
     file_name = f"tenantry-{tenant.name}-talos-{settings.talos}-{schematic.id[:8]}.qcow2"
-    having = {
+    storages = {
         host.name: host.storages[site.images] for host in snapshot.hosts if site.images in host.storages
     }
-    sharing = sorted(name for name, storage in having.items() if storage.shared and storage.available)
+    sharing = sorted(name for name, storage in storages.items() if storage.shared and storage.available)
 
     def image(entry: Entry, vmid: int) -> Image:
         if sharing:

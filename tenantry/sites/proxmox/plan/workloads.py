@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenantry.fleet.health.readiness import Controller, management_namespace
+from tenantry.fleet.health.readiness import Workload, management_namespace
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access
 
@@ -23,11 +23,11 @@ def identities(tenant: Tenant[Any]) -> tuple[access.Identity, ...]:
     return tuple(access.identity(tenant.name, name) for name in access.CONTROLLERS if wanted[name])
 
 
-def of(tenant: Tenant[Any]) -> list[Controller]:
+def of(tenant: Tenant[Any]) -> list[Workload]:
     namespace = management_namespace(tenant.name)
-    ccm = [Controller("management", "Deployment", namespace, CCM)]
+    ccm = [Workload("management", "Deployment", namespace, CCM)]
     csi = [
-        Controller("management", "Deployment", namespace, CSI_CONTROLLER),
-        Controller("tenant", "DaemonSet", TENANT_NAMESPACE, CSI_NODE),
+        Workload("management", "Deployment", namespace, CSI_CONTROLLER),
+        Workload("tenant", "DaemonSet", TENANT_NAMESPACE, CSI_NODE),
     ]
     return (ccm if tenant.has_ccm else []) + (csi if tenant.has_csi else [])

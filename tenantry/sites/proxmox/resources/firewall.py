@@ -40,7 +40,7 @@ class Firewall(OnSite):
     def read(self) -> Self | None:
         if (path := self._path()) is None:
             return None if is_free(self.api, self.vmid) else self
-        return self.having(**asdict(firewalls.read(self.api, path)))
+        return self.with_fields(**asdict(firewalls.read(self.api, path)))
 
     def _path(self) -> str | None:
         pool = find_pool(self.api, access.pool_id(self.tenant)) or {}

@@ -40,7 +40,7 @@ class Pool(OnSite):
         pool = find_pool(self.api, self.identifier)
         # An edited comment is not taken over: the state's copy is what repairs it.
         return (
-            self.having(ledger=ledger.decode(self._own_pool(pool)["comment"], self.tenant).encode())
+            self.with_fields(ledger=ledger.decode(self._own_pool(pool)["comment"], self.tenant).encode())
             if pool
             else None
         )

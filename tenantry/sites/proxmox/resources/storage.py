@@ -50,7 +50,7 @@ class Storage(OnSite):
         if live is None:
             return None
         fields = {*self.definition, "shared"} if self.definition["type"] == "dir" else self.definition
-        return self.having(definition={field: str(live[field]) for field in fields if live.get(field)})
+        return self.with_fields(definition={field: str(live[field]) for field in fields if live.get(field)})
 
     def update(self, before: Self, progress: Progress) -> Self:
         if backing_of(before.definition) != backing_of(self.definition):
@@ -105,7 +105,7 @@ class Storage(OnSite):
             progress(
                 f"{WARNING}It stays off on {', '.join(unseen)}, which could not be checked for old volumes."
             )
-        return self.having(unseen_hosts=unseen)
+        return self.with_fields(unseen_hosts=unseen)
 
     @property
     def _refusal(self) -> str:

@@ -75,7 +75,7 @@ class Token(OnSite):
             issued = self.api.post(self._path, privsep=1)
         if self.read() is None:
             raise TenantryError(f"Proxmox accepted token {self.identifier}, but does not show it.")
-        return self.having(value=SecretStr(f"{self.identifier}={issued['value']}"))
+        return self.with_fields(value=SecretStr(f"{self.identifier}={issued['value']}"))
 
     def read(self) -> Self | None:
         # Asked for the token of a user that is gone, Proxmox answers 403.
