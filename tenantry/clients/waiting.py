@@ -1,9 +1,9 @@
 """Waits for something to come right, and says what was still wrong if it never does."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
 
+from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.fleet.errors import TenantryError, listing
 
 _FIRST_PAUSE = 0.2
@@ -19,22 +19,26 @@ cancelled = threading.Event()
 
 
 class TemporaryError(TenantryError):
-    """It may well work a little later."""
+    """Says that a call failed, but may well work a little later."""
 
 
 def wait_until(
-    faults: Callable[[], Sequence[str]],
+    problems: Callable[[], Sequence[str]],
     deadline: float,
     heading: str,
     progress: Progress = lambda _: None,
+    clock: Clock = SYSTEM_CLOCK,
 ) -> None:
-    """`deadline` is a time of day, as from time.time(), because processes share it."""
-    started = reported_at = time.monotonic()
+    """Polls `problems` until it returns none. At the deadline, fails with those that remain under `heading`.
+
+    `deadline` is a time of day, as from Clock.time(), because processes share it.
+    """
+    started = reported_at = clock.monotonic()
     reported = None
     while True:
-        is_last = time.time() >= deadline
+        is_last = clock.time() >= deadline
         try:
-            remaining = faults()
+            remaining = problems()
         except TemporaryError as error:
             remaining = [str(error)]
         if not remaining:
@@ -43,9 +47,10 @@ def wait_until(
             raise TenantryError(listing(heading, remaining))
         others = f" (and {len(remaining) - 1} more)" if len(remaining) > 1 else ""
         summary = f"waiting: {remaining[0].partition(': ')[0]}{others}"
-        if summary != reported and time.monotonic() - reported_at > _QUIET_SECONDS:
-            reported, reported_at = summary, time.monotonic()
+        if summary != reported and clock.monotonic() - reported_at > _QUIET_SECONDS:
+            reported, reported_at = summary, clock.monotonic()
             progress(summary)
         # Polling adds at most a fortieth to any wait.
-        if cancelled.wait(min(max(_FIRST_PAUSE, (time.monotonic() - started) / 40), _LONGEST_PAUSE)):
+        pause = min(max(_FIRST_PAUSE, (clock.monotonic() - started) / 40), _LONGEST_PAUSE)
+        if clock.sleep(pause, cancelled):
             raise TenantryError(listing("The run was stopped while it waited.", remaining))

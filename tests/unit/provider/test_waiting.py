@@ -1,0 +1,44 @@
+"""`wait_until`, on a simulated clock."""
+
+import threading
+
+import pytest
+
+from tenantry.clients import waiting
+from tenantry.clients.waiting import TemporaryError, wait_until
+from tenantry.fleet.errors import TenantryError
+from tests.support.clock import SimulatedClock
+
+
+@pytest.mark.parametrize("seconds", [1, 30, 600])
+def test_a_wait_ends_soon_after_its_problems_do(seconds):
+    clock = SimulatedClock()
+    wait_until(lambda: ["down"] if clock.monotonic() < seconds else [], clock.time() + 900, "", clock=clock)
+    assert seconds <= clock.monotonic() <= seconds + max(0.2, seconds / 40)
+
+
+def test_at_its_deadline_a_wait_fails_with_what_it_last_saw():
+    clock = SimulatedClock()
+
+    def problems():
+        raise TemporaryError("late" if clock.monotonic() >= 60 else "early")
+
+    with pytest.raises(TenantryError, match=r"Not up\.\s+.*late"):
+        wait_until(problems, clock.time() + 60, "Not up.", clock=clock)
+    assert clock.monotonic() <= 62
+
+
+def test_a_long_wait_says_once_what_it_waits_for():
+    clock, said = SimulatedClock(), []
+    with pytest.raises(TenantryError):
+        wait_until(lambda: ["a is down: refused", "b is down"], clock.time() + 60, "", said.append, clock)
+    assert said == ["waiting: a is down (and 1 more)"]
+
+
+def test_stopping_the_run_ends_a_wait_at_once(monkeypatch):
+    clock = SimulatedClock()
+    monkeypatch.setattr(waiting, "cancelled", threading.Event())
+    waiting.cancelled.set()
+    with pytest.raises(TenantryError, match="The run was stopped while it waited"):
+        wait_until(lambda: ["down"], clock.time() + 60, "", clock=clock)
+    assert clock.monotonic() == 0
