@@ -1,4 +1,4 @@
-"""The sandbox's own API: faults, root's shell on a host, static machines, and who reaches whom."""
+"""The sandbox's own API: faults, root's shell, static machines, who reaches whom, and checkpoints."""
 
 import secrets
 from ipaddress import IPv4Address
@@ -6,6 +6,7 @@ from ipaddress import IPv4Address
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from tenantry.sandbox.checkpoint import Checkpoint
 from tenantry.sandbox.faults import Fault
 from tenantry.sandbox.record import SandboxRecord
 from tenantry.sandbox.sites.proxmox import root_shell, wiring
@@ -46,7 +47,26 @@ def application(record: SandboxRecord, site: Datacenter, hypervisor: Hypervisor)
     app.router.add_post("/root", run_as_root)
     app.router.add_post("/machines", add_machine)
     app.router.add_post("/connections", judge_connection)
+    _add_checkpoint_routes(app, site, hypervisor)
     return app
+
+
+def _add_checkpoint_routes(app: web.Application, site: Datacenter, hypervisor: Hypervisor) -> None:
+    saved: Checkpoint | None = None
+
+    async def save(_: web.Request) -> web.Response:
+        nonlocal saved
+        saved = Checkpoint(site, hypervisor)
+        return web.Response()
+
+    async def restore(_: web.Request) -> web.Response:
+        if saved is None:
+            raise ValueError("No checkpoint was saved.")
+        await saved.restore()
+        return web.Response()
+
+    app.router.add_put("/checkpoint", save)
+    app.router.add_post("/checkpoint/restore", restore)
 
 
 def _guard(token: str) -> Middleware:

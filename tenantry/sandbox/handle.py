@@ -104,7 +104,7 @@ class Sandbox:
         environment = {
             name: os.environ[name] for name in ("HOME", "PYTHONPATH", "TMPDIR") if name in os.environ
         }
-        with folder.log.open("w") as log:
+        with folder.log.open("a") as log:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "tenantry.sandbox", folder.root, options.model_dump_json()],
                 env={**environment, "PATH": os.pathsep.join(map(str, programs))},
@@ -170,6 +170,13 @@ class Sandbox:
 
     def add_machine(self, address: str) -> None:
         self._ask("POST", "machines", address)
+
+    def save_checkpoint(self) -> None:
+        self._ask("PUT", "checkpoint")
+
+    def restore_checkpoint(self) -> None:
+        """Puts Proxmox back as it was saved, ends all faults, and removes the machines added since."""
+        self._ask("POST", "checkpoint/restore")
 
     def connects(self, sender: str, dest: str, port: int, protocol: str = "tcp", source: str = "") -> bool:
         """Only worked out: nothing is dialled. `source` is an address that the sender claims to have."""

@@ -59,23 +59,31 @@ def started(root, *options, command=("sandbox", "up")):
         yield site
     finally:
         run(TENANTRY, "sandbox", "down", "--dir", root)
-    assert "Traceback" not in site.sandbox.folder.log.read_text()
-    if os.environ.get(pve_schema.VARIABLE):
-        assert site.requests_that_misfit() == []
+    site.check_sandbox()
+
+
+def exported_by_sandbox(root):
+    """The environment of a shell that has evaluated `tenantry sandbox env`."""
+    script = f'eval "$({TENANTRY} sandbox env --dir "$1")" && env -0'
+    return dict(line.split("=", 1) for line in run("sh", "-c", script, "-", root).stdout.split("\0") if line)
 
 
 class Site:
-    def __init__(self, root, output):
+    def __init__(self, root, output, env=None):
         self.root, self.output = root, output
         self.sandbox = Sandbox.find(root)
         self.fleet = self.sandbox.folder.fleet
-        script = f'eval "$({TENANTRY} sandbox env --dir "$1")" && env -0'
-        self.env = dict(
-            line.split("=", 1) for line in run("sh", "-c", script, "-", root).stdout.split("\0") if line
-        )
+        self.env = dict(env or exported_by_sandbox(root))
         self.env["TENANTRY_TIMEOUT"] = "4m"
         self.transcript = [output.stdout, output.stderr]
         self.management = Cluster(self, self.env.get("MANAGEMENT_KUBECONFIG"))
+
+    def check_sandbox(self):
+        """Fails if the sandbox itself crashed, or if a request did not fit Proxmox's schema."""
+        log = self.sandbox.folder.log.read_text()
+        assert "Traceback" not in log, log
+        if os.environ.get(pve_schema.VARIABLE):
+            assert self.requests_that_misfit() == []
 
     def address(self, tenant_id, slot):
         return str(self.sandbox.record.subnet[256 * tenant_id + slot])

@@ -34,6 +34,12 @@ class Hypervisor:
         self.network = Network(site.faults.delay_of)
         self._static: dict[str, Machine] = {}
         self._disks: dict[int, Path] = {}
+        self._nodes: dict[object, asyncio.Task[None]] = {}
+        self._syncing = asyncio.Lock()
+
+    @property
+    def static_addresses(self) -> set[str]:
+        return set(self._static)
 
     def add_static(self, address: str, name: str | None = None) -> Machine:
         name = name or f"talos-{address.replace('.', '-')}"
@@ -44,19 +50,30 @@ class Hypervisor:
         )
         return self._static.setdefault(address, machine)
 
+    async def remove_static(self, addresses: set[str]) -> None:
+        """Unplugs these machines and erases their disks. Returns when only what has power still runs."""
+        removed = [self._static.pop(address) for address in addresses]
+        await self._sync()
+        for machine in removed:
+            shutil.rmtree(machine.disk, ignore_errors=True)
+
     async def run(self) -> NoReturn:
-        tasks: dict[object, asyncio.Task[None]] = {}
         proxy = background.start(logs.serve(self.network.proxy, self.network.kubelets))
         try:
             while True:
-                powered = self._powered()
-                await background.stop(*(tasks.pop(key) for key in tasks.keys() - powered.keys()))
-                self._discard_disks()
-                for key in powered.keys() - tasks.keys():
-                    tasks[key] = background.start(self._boot(powered[key]))
+                await self._sync()
                 await asyncio.sleep(0.1)
         finally:
-            await background.stop(proxy, *tasks.values())
+            await background.stop(proxy, *self._nodes.values())
+
+    async def _sync(self) -> None:
+        """Stops the nodes that have lost power, and boots those that have gained it."""
+        async with self._syncing:
+            powered, nodes = self._powered(), self._nodes
+            await background.stop(*(nodes.pop(key) for key in nodes.keys() - powered.keys()))
+            self._discard_disks()
+            for key in powered.keys() - nodes.keys():
+                nodes[key] = background.start(self._boot(powered[key]))
 
     def _connects(self, source: str, dest: str, protocol: str, port: int) -> bool:
         return wiring.connects(self._site, wiring.vm_at(self._site, source), source, dest, protocol, port)
