@@ -30,13 +30,21 @@ def endpoints(major):
     return _FROM_THE_SOURCE | published
 
 
+@cache
+def _patterns(major):
+    """Returns a pattern for each path of the schema, with its methods. A volume or a network has a slash."""
+
+    def pattern(template):
+        with_slashes = re.sub(r"\{(volume|cidr)\}", r"(?P<\1>.+)", template)
+        return re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", with_slashes))
+
+    return [(pattern(template), methods) for template, methods in endpoints(major).items()]
+
+
 def misfits(request, major):
-    """What is wrong with one line of the request log. It goes by the path that was sent, not the route."""
-    for template, methods in endpoints(major).items():
-        pattern = re.sub(
-            r"\{(\w+)\}", r"(?P<\1>[^/]+)", re.sub(r"\{(volume|cidr)\}", r"(?P<\1>.+)", template)
-        )
-        if request["method"] in methods and (found := re.fullmatch(pattern, request["path"])):
+    """Lists what is wrong with a logged request. It goes by the path that was sent, not the route."""
+    for pattern, methods in _patterns(major):
+        if request["method"] in methods and (found := pattern.fullmatch(request["path"])):
             break
     else:
         return ["no such route"]

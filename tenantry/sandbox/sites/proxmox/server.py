@@ -15,13 +15,15 @@ from tenantry.sandbox.sites.proxmox.access import has_expired
 from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.errors import ApiError
 
-_REFUSED_LOGIN_SECONDS = 3
 _NOT_LOGGED = ("password",)
 
 
 class Server:
-    def __init__(self, site: Datacenter, request_log: Path) -> None:
+    """Serves one datacenter's API. Like pveproxy, it holds back the answer to a login that it refuses."""
+
+    def __init__(self, site: Datacenter, request_log: Path, refused_login_seconds: float = 3) -> None:
         api.load()
+        self._refused_login_seconds = refused_login_seconds
         self._site = site
         self._request_log = request_log
         request_log.touch()
@@ -40,7 +42,7 @@ class Server:
             response = web.json_response({"data": await self._answer(request, path, record)})
         except ApiError as error:
             record["error"] = [str(error), error.fields]
-            await asyncio.sleep(_REFUSED_LOGIN_SECONDS if error.status == 401 else 0)
+            await asyncio.sleep(self._refused_login_seconds if error.status == 401 else 0)
             response = self._failure(error)
         with self._request_log.open("a") as file:
             print(json.dumps({**record, "status": response.status}), file=file)

@@ -1,0 +1,55 @@
+"""Each test gets a simulated site of its own, in this process. None starts Pulumi or Kubernetes."""
+
+from pathlib import Path
+
+import pytest
+from pulumi import automation
+
+from tenantry.toolchain import pins, tools
+from tests.support.proxmox_site import ServerThread, SiteOptions, serving
+
+
+@pytest.fixture(scope="session")
+def server_thread():
+    thread = ServerThread()
+    yield thread
+    thread.close()
+
+
+@pytest.fixture
+def no_pulumi(monkeypatch):
+    """Lets a command run without the toolchain, and fails the test if it would start Pulumi."""
+    absent = Path("/nonexistent")
+    monkeypatch.setattr(
+        tools, "install", lambda *_, **__: tools.Tools(absent, pins.PINNED_PULUMI, absent, ())
+    )
+    monkeypatch.setattr(
+        automation.LocalWorkspace, "__init__", lambda *_, **__: pytest.fail("Pulumi was needed")
+    )
+
+
+@pytest.fixture
+def proxmox(request, server_thread, tmp_path, no_pulumi):
+    """Is a Proxmox site that `site-setup` has prepared. Parametrise it indirectly with `SiteOptions`."""
+    with serving(server_thread, tmp_path, getattr(request, "param", SiteOptions())) as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def saved_live_site(server_thread, tmp_path_factory):
+    with serving(server_thread, tmp_path_factory.mktemp("live"), SiteOptions()) as site:
+        site.enable_controllers()
+        site.create_tenant("acme", id=1, pools={"general": {"count": 1}})
+        site.create_tenant("globex", id=2, csi=False)
+        return site.save()
+
+
+@pytest.fixture
+def live(server_thread, saved_live_site, tmp_path, no_pulumi):
+    """Is a Proxmox 9 site with three hosts and two tenants, whose VMs run and whose ledgers are written.
+
+    acme has VMs 101003 (acme-cp-1) and 101010 (acme-general-1), a storage, and both controllers' logins.
+    globex has VM 102003 and the CCM's login. A test uses this fixture or `proxmox`, never both.
+    """
+    with serving(server_thread, tmp_path, saved_live_site) as site:
+        yield site

@@ -1,0 +1,367 @@
+"""The Proxmox simulator, served over TLS from a thread of the test process.
+
+It has no hypervisor, so a VM that runs boots nothing. There is no Kubernetes and no Pulumi either.
+"""
+
+import asyncio
+import copy
+import itertools
+import json
+import os
+import random
+import shutil
+import socket
+import threading
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+from pathlib import Path
+
+import pytest
+import yaml
+from aiohttp import web
+
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.sandbox.certificates import KeyPair, server_context
+from tenantry.sandbox.faults import Fault, Faults
+from tenantry.sandbox.record import FACTORY_PORT, PROXMOX_PORT
+from tenantry.sandbox.sites.proxmox import root_shell, routing, wiring
+from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.server import Server
+from tenantry.sandbox.talos import image_factory
+from tenantry.sites.client import client_for
+from tenantry.sites.interface import PlanContext
+from tenantry.sites.proxmox.api.client import Proxmox, login_for
+from tenantry.sites.proxmox.plan import access
+from tests.support import pve_schema
+from tests.support.proxmox_tenant import TenantOnSite
+from tests.support.site import findings_in, in_process
+
+ADMIN = "admin@pve"
+DIRECTORY_USER, PASSWORD = "ops@corp", "pa$$ w0rd&=%"
+
+_BEFORE_SITE_SETUP = f"""
+pveum user add {ADMIN}
+pveum acl modify / --roles Administrator --users {ADMIN}
+pvesh set /cluster/firewall/options --enable 1
+"""
+# The parts of a datacenter that tie it to a running event loop or to one test's faults.
+_NOT_SAVED = ("tasks", "faults")
+
+
+@dataclass(frozen=True)
+class SiteOptions:
+    """Says what a test's site looks like. `password` logs in as a directory user, in place of a token."""
+
+    version: str = "9"
+    hosts: int = 3
+    password: bool = False
+    flat_lan: bool = False
+
+    def __str__(self):
+        login, network = "password" if self.password else "token", "flat" if self.flat_lan else "vlans"
+        return f"pve{self.version}-{login}-{self.hosts}hosts-{network}"
+
+
+@dataclass(frozen=True)
+class SavedSite:
+    """Holds a site's state, so that many tests can start from work that was done once."""
+
+    options: SiteOptions
+    datacenter: dict
+    fleet: Path
+    env: dict
+
+
+class ServerThread:
+    """Runs an event loop, and holds a loopback subnet and a certificate, for all the sites of a session."""
+
+    def __init__(self):
+        self.subnet, self.listener = _claim_subnet()
+        self.address = str(self.subnet[1])
+        self.authority = KeyPair.new_authority("Proxmox Virtual Environment (tests)")
+        self.tls = server_context(self.authority.issue("pve1", hosts=[self.address]))
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
+
+    def call(self, function, *arguments):
+        """Calls the function on the loop, since the simulator is not thread-safe."""
+
+        async def call():
+            return function(*arguments)
+
+        return self.run(call())
+
+    def close(self):
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+        self.listener.close()
+
+
+def _claim_subnet():
+    """Claims a subnet as a sandbox does, so that no probe of a node's address finds another's node."""
+    for number in random.SystemRandom().sample(range(10, 250), 240):
+        with suppress(OSError):
+            listener = socket.create_server((f"127.{number}.0.1", PROXMOX_PORT))
+            return IPv4Network(f"127.{number}.0.0/16"), listener
+    raise OSError(f"No 127.N.0.1 has port {PROXMOX_PORT} free.")
+
+
+@contextmanager
+def serving(thread, root, start):
+    """Serves a site from `SiteOptions` or a `SavedSite`. On leaving, it holds each request to the schema."""
+    services = AsyncExitStack()
+    with pytest.MonkeyPatch.context() as patch:
+        site = ProxmoxSite(thread, root, start.options if isinstance(start, SavedSite) else start, patch)
+        try:
+            thread.run(site.serve(services))
+            if isinstance(start, SavedSite):
+                site.restore(start)
+            else:
+                site.set_up()
+            yield site
+        finally:
+            thread.run(services.aclose())
+    if os.environ.get(pve_schema.VARIABLE):
+        major = site.datacenter.major
+        assert [(each, found) for each in site.requests() if (found := pve_schema.misfits(each, major))] == []
+
+
+class ProxmoxSite:
+    """Is site dc1 of a fleet, with the process's environment set for it."""
+
+    def __init__(self, thread, root, options, patch):
+        self._thread, self._patch, self._runs = thread, patch, itertools.count()
+        self._request_log = root / "requests.jsonl"
+        self.root, self.options, self.fleet = root, options, root / "stacks"
+        self.endpoint = f"https://{thread.address}:{PROXMOX_PORT}"
+        self.datacenter = Datacenter(options.version, options.hosts, Faults(), thread.subnet)
+        self.user = DIRECTORY_USER if options.password else access.PROVISIONER
+        self.env = {}
+        # The seconds that the client would have slept between retries.
+        self.pauses = []
+        patch.setattr(Proxmox.call.retry, "sleep", self.pauses.append)
+
+    async def serve(self, services):
+        thread = self._thread
+        proxmox = Server(self.datacenter, self._request_log, refused_login_seconds=0).application
+        for application, listener, tls in [
+            (proxmox, thread.listener.dup(), thread.tls),
+            (image_factory.application(set()), socket.create_server((thread.address, FACTORY_PORT)), None),
+        ]:
+            runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
+            await runner.setup()
+            services.push_async_callback(runner.cleanup)
+            await web.SockSite(runner, listener, ssl_context=tls).start()
+        services.callback(self._cancel_tasks)
+
+    def _cancel_tasks(self):
+        for task in self.datacenter.tasks.values():
+            task.work.cancel()
+
+    def set_up(self):
+        """Writes fleet.yaml, and runs the script that `tenantry site-setup` prints for it."""
+        (self.fleet / "tenants").mkdir(parents=True)
+        (self.fleet / "pve-root-ca.pem").write_text(self._thread.authority.certificate)
+        (self.fleet / "fleet.yaml").write_text(json.dumps(self._fleet_file(), indent=1))
+        self._point_environment_here()
+        self.as_root(_BEFORE_SITE_SETUP)
+        if self.options.password:
+            self.admin("POST", "/access/users", userid=DIRECTORY_USER, password=PASSWORD)
+        issued = map(json.loads, self.as_root(self.tenantry("site-setup").stdout).splitlines())
+        tokens = [f"{each['full-tokenid']}={each['value']}" for each in issued]
+        self.setenv(PREVIEW_TOKEN=tokens[0])
+        if self.options.password:
+            self.setenv(PROXMOX_VE_USERNAME=DIRECTORY_USER, PROXMOX_VE_PASSWORD=PASSWORD)
+        else:
+            self.setenv(PROXMOX_VE_API_TOKEN=tokens[1])
+
+    def _fleet_file(self):
+        login = (
+            {"username": DIRECTORY_USER, "password": {"env": "PROXMOX_VE_PASSWORD"}}
+            if self.options.password
+            else {"token": {"env": "PROXMOX_VE_API_TOKEN"}}
+        )
+        segments = {"gateway": self.address(0, 254)} if self.options.flat_lan else {"vlanBase": 1000}
+        site = {
+            "kind": "proxmox",
+            "endpoint": self.endpoint,
+            **login,
+            "caFile": "pve-root-ca.pem",
+            "imageFactory": f"http://{self._thread.address}:{FACTORY_PORT}",
+            "volumes": {"type": "dir", "path": "/srv/tenants/{tenant}"},
+            "network": {"cidr": str(self._thread.subnet), **segments},
+            "firewall": {"isolate": True},
+        }
+        defaults = {"talos": "1.12.6", "kubernetes": "1.34.3", "dns": [self.address(0, 53)]}
+        return {"apiVersion": "tenantry/v1", "sites": {"dc1": site}, "defaults": defaults}
+
+    def _point_environment_here(self):
+        self.setenv(
+            TENANTRY_FLEET=str(self.fleet),
+            PROXMOX_VE_ENDPOINT=self.endpoint,
+            SSL_CERT_FILE=str(self.fleet / "pve-root-ca.pem"),
+            PULUMI_CONFIG_PASSPHRASE="a passphrase",
+        )
+
+    def setenv(self, **variables):
+        self.env |= variables
+        for name, value in variables.items():
+            self._patch.setenv(name, value)
+
+    def save(self):
+        kept = {name: value for name, value in vars(self.datacenter).items() if name not in _NOT_SAVED}
+        return SavedSite(self.options, self._thread.call(copy.deepcopy, kept), self.fleet, dict(self.env))
+
+    def restore(self, saved):
+        vars(self.datacenter).update(copy.deepcopy(saved.datacenter))
+        shutil.copytree(saved.fleet, self.fleet)
+        self.setenv(**saved.env)
+        self._point_environment_here()
+
+    # The fleet's files
+
+    def address(self, tenant_id, slot):
+        return str(self._thread.subnet[256 * tenant_id + slot])
+
+    def write_tenant(self, name, **fields):
+        (self.fleet / "tenants" / f"{name}.yaml").write_text(yaml.safe_dump({"site": "dc1", **fields}))
+
+    @contextmanager
+    def editing(self, name="fleet.yaml"):
+        data = yaml.load((self.fleet / name).read_text(), yaml.CSafeLoader)
+        yield data
+        (self.fleet / name).write_text(yaml.dump(data, Dumper=yaml.CSafeDumper))
+
+    def configure(self, **changes):
+        """Sets keys of the site in fleet.yaml. Those of `network` and `firewall` are merged."""
+        with self.editing() as fleet:
+            site = fleet["sites"]["dc1"]
+            for key, value in changes.items():
+                site[key] = site[key] | value if key in ("network", "firewall") else value
+
+    def enable_controllers(self):
+        """Names a management cluster, at which nothing listens, so that tenants get users and a storage."""
+        kubeconfig = {
+            "current-context": "management",
+            "contexts": [{"name": "management", "context": {"cluster": "management", "user": "admin"}}],
+            "clusters": [
+                {"name": "management", "cluster": {"server": f"https://{self.address(0, 10)}:6443"}}
+            ],
+            "users": [{"name": "admin", "user": {"token": "unused"}}],
+        }
+        self.setenv(MANAGEMENT_KUBECONFIG=json.dumps(kubeconfig))
+        with self.editing() as fleet:
+            fleet["management"] = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}}
+
+    # The product
+
+    @property
+    def settings(self):
+        return load_fleet(self.fleet).sites["dc1"]
+
+    def tenant(self, name):
+        return load_fleet(self.fleet).tenant(name)
+
+    def client(self):
+        """Returns the product's API client, logged in as the provisioner."""
+        return Proxmox(login_for(self.settings))
+
+    def plan(self, name, *, to_write=True):
+        tenant = self.tenant(name)
+        return tenant.site.plan(
+            tenant, client_for(tenant.site).observe(tenant, to_write=to_write), PlanContext()
+        )
+
+    def declare(self, name):
+        """Plans the tenant, and returns its resources, none of which is created yet."""
+        return TenantOnSite(self.plan(name), self.client())
+
+    def create_tenant(self, name, **fields):
+        """Writes the tenant's file, and makes on the site all that `up` would."""
+        self.write_tenant(name, **fields)
+        tenant = self.declare(name)
+        tenant.create()
+        self.gather_statistics()
+        return tenant
+
+    def tenantry(self, *arguments, expect=0, env=None):
+        """Runs a command in this process, with a state backend that holds nothing."""
+        backend = {"PULUMI_BACKEND_URL": f"file://{self.root}/state-{next(self._runs)}"}
+        result = in_process(*arguments, env=backend | (env or {}))
+        assert expect in (None, result.exit_code), f"exit {result.exit_code}:\n{result.output}"
+        return result
+
+    def findings(self, *arguments, expect=None, env=None):
+        """Returns what `doctor` or `audit` says as (verdict, code, text), leaving out what is fine."""
+        with self.no_writes():
+            return findings_in(self.tenantry(*arguments, "--json", expect=expect, env=env).stdout)
+
+    # The site's administrator, whose requests are not logged
+
+    def as_root(self, script):
+        return self._thread.call(root_shell.run, self.datacenter, script)
+
+    def admin(self, method, path, /, **parameters):
+        """Makes a request as the administrator, and waits until the task that it starts has succeeded."""
+
+        async def request():
+            route, in_path = routing.find(method, path)
+            result = route.serve(self.datacenter, ADMIN, {**parameters, **in_path})
+            if isinstance(result, str) and result in self.datacenter.tasks:
+                assert await self.datacenter.tasks[result].work == "OK"
+            return copy.deepcopy(result)
+
+        return self._thread.run(request())
+
+    def vms(self, tenant):
+        rows = self.admin("GET", "/pools", poolid=access.pool_id(tenant))[0]["members"]
+        located = [{**row, "path": f"/nodes/{row['node']}/qemu/{row['vmid']}"} for row in rows]
+        vms = [{**row, **self.admin("GET", f"{row['path']}/config")} for row in located]
+        return {vm["name"]: vm for vm in vms}
+
+    def volumes(self, storage):
+        listings = (f"/nodes/{host}/storage/{storage}/content" for host in self.datacenter.hosts)
+        return [row["volid"] for path in listings for row in self.admin("GET", path)]
+
+    def gather_statistics(self):
+        """Ages the VMs, since Proxmox lists one's name, size and status only after some seconds."""
+        for vm in self.datacenter.vms.values():
+            vm.made -= 10
+
+    def connects(self, sender, dest, port, source=None):
+        """Says whether the VMs' firewalls would pass a TCP connection. Nothing is dialled."""
+        vm = wiring.vm_at(self.datacenter, sender)
+        return wiring.connects(self.datacenter, vm, source or sender, dest, "tcp", port)
+
+    # Faults and the request log
+
+    @contextmanager
+    def fault(self, **fields):
+        faults, fault = self.datacenter.faults, Fault(**fields)
+        faults.active.append(fault)
+        try:
+            yield
+        finally:
+            faults.active = [each for each in faults.active if each is not fault]
+
+    def requests(self):
+        return [json.loads(line) for line in self._request_log.read_text().splitlines()]
+
+    @contextmanager
+    def recording(self):
+        """Yields a list that, after the block, holds the requests that were made in it."""
+        start, made = self._request_log.stat().st_size, []
+        yield made
+        made += map(json.loads, self._request_log.read_bytes()[start:].splitlines())
+
+    @contextmanager
+    def no_writes(self):
+        with self.recording() as made:
+            yield
+        assert [each for each in made if each["method"] != "GET" and each["path"] != "/access/ticket"] == []

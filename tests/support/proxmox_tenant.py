@@ -1,0 +1,117 @@
+"""Puts a planned tenant on a Proxmox site without the Pulumi engine.
+
+Our own resources are made by their real `create`, with the inputs that the components give them. Images,
+VMs and ACLs are made by the requests that the Proxmox plugin sends.
+"""
+
+import base64
+from dataclasses import asdict
+
+from tenantry.fleet.schema.values import GIB, MIB
+from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.vms import BOOT_DISK
+from tenantry.sites.proxmox.resources import Firewall, Pool, Storage, Token, User
+
+CA = "f" * 32
+
+
+def ignore_progress(_line):
+    pass
+
+
+class TenantOnSite:
+    """Holds the resources of one plan. `tokens` has each controller's token, once that is created."""
+
+    def __init__(self, plan, api):
+        self.plan, self._api, self.tokens = plan, api, {}
+        tenant = plan.tenant
+        self._on_site = {
+            "endpoint": tenant.site.endpoint,
+            "insecure": tenant.site.insecure,
+            "tenant": tenant.name,
+        }
+
+    def storage(self, **changes):
+        plan = self.plan
+        inputs = {
+            "definition": plan.ledger.volumes,
+            "hosts": sorted({vm.host for vm in plan.vms}),
+            "owns_volumes": plan.owns_volumes,
+            "adopts_volumes": plan.tenant.site.grant(plan.tenant.name).adopt_volumes,
+        }
+        return Storage(**self._on_site, **inputs | changes)
+
+    def pool(self, **ledger_changes):
+        ledger = self.plan.ledger.model_copy(update={"ca": CA, **ledger_changes})
+        return Pool(**self._on_site, ledger=ledger.encode())
+
+    def user(self, controller="ccm"):
+        return User(**self._on_site, user=access.identity(self.plan.tenant.name, controller).user)
+
+    def token(self, controller="ccm"):
+        name = f"g{self.plan.ledger.token_generation}"
+        return Token(**self._on_site, user=self.user(controller).user, name=name)
+
+    def firewall(self, vm):
+        inputs = asdict(self.plan.firewalls[vm.vmid])
+        return Firewall(**self._on_site, vmid=vm.vmid, machine=vm.machine.identity, **inputs)
+
+    def create(self):
+        """Creates all that the site lacks, in the order of a run."""
+        if self.plan.ledger.volumes:
+            self.storage().create(ignore_progress)
+        self.pool().create(ignore_progress)
+        for identity in self.plan.identities:
+            self.create_login(identity)
+        for vm in self.plan.vms:
+            if vm.machine.name in self.plan.new_hosts:
+                self.download(vm.image)
+                self.create_vm(vm)
+            if self.plan.firewalls:
+                self.firewall(vm).create(ignore_progress)
+
+    def create_login(self, identity):
+        self.user(identity.controller).create(ignore_progress)
+        token = self.token(identity.controller).create(ignore_progress)
+        self.tokens[identity.controller] = token.value.get_secret_value()
+        for right in identity.rights:
+            grant = {"path": right.path, "roles": right.role, "propagate": int(right.propagates)}
+            self._api.put("/access/acl", **grant, users=identity.user)
+            self._api.put("/access/acl", **grant, tokens=token.identifier)
+
+    def download(self, image):
+        storage = f"/nodes/{image.host}/storage/{image.storage}"
+        if image.volume_id not in [row["volid"] for row in self._api.get(f"{storage}/content")]:
+            self._task(
+                "POST", f"{storage}/download-url", url=image.url, filename=image.file_name, content="import"
+            )
+
+    def create_vm(self, vm):
+        tenant, layout, machine = self.plan.tenant, self.plan.layout, vm.machine
+        serial = base64.b64encode(f"h={machine.name};i={vm.vmid}".encode()).decode()
+        nic = f"virtio,bridge={layout.segment.bridge},firewall={int(bool(self.plan.firewalls))}"
+        options = {
+            "name": machine.name,
+            "pool": access.pool_id(tenant.name),
+            "description": access.mark(tenant.name),
+            "smbios1": f"base64=1,serial={serial},uuid={machine.identity}",
+            "ostype": "l26",
+            "cores": vm.size.cpu,
+            "cpu": f"cputype={tenant.site.cpu_type}",
+            "memory": vm.size.memory // MIB,
+            "balloon": 0,
+            "scsihw": "virtio-scsi-pci",
+            BOOT_DISK: f"{tenant.site.boot_disks}:0,import-from={vm.image.volume_id},discard=on",
+            "ide2": f"{tenant.site.boot_disks}:cloudinit,media=cdrom",
+            "ide3": "none,media=cdrom",
+            "boot": f"order={BOOT_DISK}",
+            "net0": f"{nic},tag={layout.segment.vlan}" if layout.segment.vlan else nic,
+            "ipconfig0": f"gw={layout.gateway},ip={machine.address}/{layout.subnet.prefixlen}",
+        }
+        path = f"/nodes/{vm.host}/qemu"
+        self._task("POST", path, vmid=vm.vmid, **options)
+        self._task("PUT", f"{path}/{vm.vmid}/resize", disk=BOOT_DISK, size=f"{vm.size.disk // GIB}G")
+        self._task("POST", f"{path}/{vm.vmid}/status/start")
+
+    def _task(self, method, path, **parameters):
+        self._api.finish(self._api.call(method, path, parameters), f"{method} {path}")
