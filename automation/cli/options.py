@@ -1,6 +1,5 @@
 """The options that several commands share."""
 
-import os
 from pathlib import Path
 
 import click
@@ -12,7 +11,7 @@ from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 
 def _log_requests(_context: click.Context, _parameter: click.Parameter, wanted: bool) -> None:
     if wanted:
-        os.environ[request_log.VARIABLE] = "1"
+        request_log.enable()
 
 
 fleet = click.option(

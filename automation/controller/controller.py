@@ -1,15 +1,17 @@
 """The controller's threads. An event only queues a name, and a worker then reads everything anew."""
 
+import logging
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from tenantry.automation.controller.follower import Follower
 from tenantry.automation.controller.leases import POLL, lease_for, new_identity
-from tenantry.automation.controller.logs import Log, TenantLog
+from tenantry.automation.controller.logs import EventLog, RunLog
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.controller.site_watch import RENEWALS, SiteWatch
 from tenantry.automation.engine.cancellation import Cancellation
@@ -39,7 +41,7 @@ class _Job:
 
 
 class Controller:
-    def __init__(self, follower: Follower, workers: int, log: Log) -> None:
+    def __init__(self, follower: Follower, workers: int, log: EventLog) -> None:
         self.follower, self.log, self.queue = follower, log, Queue(workers)
         self.identity = new_identity()
         self.watches: dict[str, SiteWatch] = {}
@@ -64,7 +66,7 @@ class Controller:
 
     def stop(self) -> None:
         """The Leases are kept until every run has ended, and then handed over at once."""
-        self.log("stopping", "stopping, once Pulumi has recorded the steps that are under way")
+        self.log.info("stopping, once Pulumi has recorded the steps that are under way", event="stopping")
         self._stopping.set()
         self.queue.close()
         waiting.cancelled.set()
@@ -174,7 +176,7 @@ class Controller:
         job = self.jobs[name] = _Job(Cancellation(), lease_term, desired.intent_for(name))
         try:
             reconciler = Reconciler(
-                assessor, Recorder(TenantLog(self.log, name, desired.commit)), job.cancellation, lease_term
+                assessor, Recorder(RunLog(self.log, name, desired.commit)), job.cancellation, lease_term
             )
             since = time.time() - (0 if is_asked else 2 * desired.settings.intervals.sweep)
             result = reconciler.reconcile(
@@ -196,18 +198,18 @@ class Controller:
 
     def _report(self, assessor: Assessor, before: TenantRecord, result: Result) -> None:
         record, run = result.record, result.run
-        about = {"tenant": record.tenant, "site": record.site}
+        about: dict[str, Any] = {"tenant": record.tenant, "site": record.site}
         if run:
             self.run_counts[record.site, run.action, run.outcome] += 1
             self.run_seconds[record.site, run.action, run.outcome] += round(run.seconds)
             message = f"{run.action} {run.outcome} in {run.seconds:.0f} s. {run.error or run.changes}".strip()
-            level = "error" if run.outcome == "failed" else "info"
-            self.log("run-ended", message, level, outcome=run.outcome, commit=run.commit, **about)
+            level = logging.ERROR if run.outcome == "failed" else logging.INFO
+            self.log.log(level, message, event="run-ended", outcome=run.outcome, commit=run.commit, **about)
         if record.state != before.state:
             details = " ".join(
                 each.message for each in record.conditions.values() if each.message and not run
             )
-            self.log("state", f"{record.state}. {details}".strip(), "info", state=record.state, **about)
+            self.log.info(f"{record.state}. {details}".strip(), event="state", state=record.state, **about)
         if (
             (forge := assessor.desired.settings.forge)
             and assessor.desired.commit
@@ -240,8 +242,8 @@ class Controller:
         """No thread may end. What failed here is met again by the next sweep."""
         try:
             step()
-            self.log.trouble(name, "", **about)
+            self.log.track_error(name, "", **about)
         except TenantryError as error:
-            self.log.trouble(name, str(error), **about)
+            self.log.track_error(name, str(error), **about)
         except Exception as error:
-            self.log.trouble(name, f"Tenantry failed with {type(error).__name__}: {error}", **about)
+            self.log.track_error(name, f"Tenantry failed with {type(error).__name__}: {error}", **about)

@@ -6,7 +6,7 @@ import time
 import weakref
 from pathlib import Path
 
-from tenantry.automation.controller.logs import Log
+from tenantry.automation.controller.logs import EventLog
 from tenantry.automation.controller.sources import Source
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.runner import Runner
@@ -21,7 +21,7 @@ from tenantry.toolchain.tools import Tools
 
 
 class Follower:
-    def __init__(self, source: Source, home: Path, scratch: Path, tools: Tools, log: Log) -> None:
+    def __init__(self, source: Source, home: Path, scratch: Path, tools: Tools, log: EventLog) -> None:
         """Unlike a later version, a first one that cannot be used raises."""
         self.source, self._home, self._scratch, self._log = source, home, scratch, log
         self._tools, self._planner = tools, Planner()
@@ -33,7 +33,7 @@ class Follower:
         self._version = source.newest(scratch)
         desired = self._load(self._version, None)
         if notice := desired.runner.state.notice:
-            log("state", notice, "warning")
+            log.warning(notice, event="state")
         desired.runner.state.prepare()
         self.memory = Memory(record_store_of(desired.fleet, desired.runner.state), desired)
         if not self.memory.records.are_shared and is_ephemeral():
@@ -50,7 +50,7 @@ class Follower:
             version, self.fetch_error = self.source.newest(self._scratch), ""
         except TenantryError as error:
             self.fetch_error = self.assessor.redact(str(error))
-        self._log.trouble("fetch", self.fetch_error)
+        self._log.track_error("fetch", self.fetch_error)
         if self.fetch_error:
             return
         if version != self._version or self.load_error or self.assessor.desired.has_stale_secrets:
@@ -67,7 +67,7 @@ class Follower:
         except TenantryError as error:
             self.load_error = f"Nothing is applied until this is mended. {self.assessor.redact(str(error))}"
         self._version = version
-        self._log.trouble("fleet-file", self.load_error)
+        self._log.track_error("fleet-file", self.load_error)
 
     def _load(self, version: str, earlier: Fleet | None) -> Desired:
         folder = self._scratch / f"fleet-{next(self._numbers)}"
@@ -92,9 +92,9 @@ class Follower:
         assessor = Assessor(desired, self.memory)
         self._log.redact = assessor.redact
         count = len(desired.fleet.names())
-        self._log(
-            "fleet",
+        self._log.info(
             f"{counted(count, 'tenant file')} at {desired.commit[:8] or 'a new version'}",
+            event="fleet",
             commit=desired.commit,
         )
         return assessor

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tenantry.automation.controller.follower import Follower
 from tenantry.automation.controller.leases import Lease
-from tenantry.automation.controller.logs import Log
+from tenantry.automation.controller.logs import EventLog
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request, Work, decide
@@ -23,7 +23,7 @@ _LOOKS_AT_ONCE = 16
 
 
 class SiteWatch:
-    def __init__(self, site: str, lease: Lease, follower: Follower, queue: Queue, log: Log) -> None:
+    def __init__(self, site: str, lease: Lease, follower: Follower, queue: Queue, log: EventLog) -> None:
         self.site, self.lease = site, lease
         self._follower, self._queue, self._log = follower, queue, log
         self._since: float | None = None
@@ -52,9 +52,9 @@ class SiteWatch:
         try:
             asked = self.lease.keep(seconds, patience=others_held * seconds / RENEWALS)
         except TenantryError as error:
-            self._log.trouble("lease", str(error), site=self.site)
+            self._log.track_error("lease", str(error), site=self.site)
             return []
-        self._log.trouble("lease", "", site=self.site)
+        self._log.track_error("lease", "", site=self.site)
         if asked is None:
             return []
         is_new = not self.is_held
@@ -62,7 +62,7 @@ class SiteWatch:
             self._since = time.time()
         self._good_until = begun + seconds / 2
         if is_new:
-            self._log("lease-taken", "this replica works on the site now", site=self.site)
+            self._log.info("this replica works on the site now", event="lease-taken", site=self.site)
             on_taking()
         return asked
 
@@ -78,7 +78,7 @@ class SiteWatch:
         memory.records.load()
         if memory.observations.inventory(assessor.desired.fleet, self.site, freshness.since):
             self.swept = freshness.since
-        self._log.trouble("inventory", memory.observations.inventories[self.site].error, site=self.site)
+        self._log.track_error("inventory", memory.observations.inventories[self.site].error, site=self.site)
         if self.lease_term:
             names = [
                 name for name in assessor.names() if assessor.located(assessor.known(name)).site == self.site

@@ -12,7 +12,7 @@ from aiohttp import web
 from tenantry.automation.cli import options
 from tenantry.automation.controller.controller import Controller
 from tenantry.automation.controller.follower import Follower
-from tenantry.automation.controller.logs import Log
+from tenantry.automation.controller.logs import log_to_stderr
 from tenantry.automation.controller.sources import source_for
 from tenantry.automation.controller.web import Server, is_loopback
 from tenantry.automation.engine import run_folders
@@ -67,19 +67,19 @@ def run(
     if inside and not repository:
         raise InputError("--path goes with --repository. In a checkout, name the folder with --fleet.")
     token, secret = _secret(API_TOKEN), _secret(WEBHOOK_SECRET)
-    log = Log(as_json=form == "json" if form else not sys.stderr.isatty())
+    log = log_to_stderr(as_json=form == "json" if form else not sys.stderr.isatty())
     # It would print a traceback for every malformed request.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
     with _listener(listen, has_token=bool(token)) as listener, run_folders.new() as scratch:
         source = source_for(folder, repository, branch, inside or DEFAULT_FOLDER)
         follower = Follower(
-            source, folder.absolute(), scratch, tools.install(lambda line: log("tools", line)), log
+            source, folder.absolute(), scratch, tools.install(lambda line: log.info(line, event="tools")), log
         )
         host, port = listener.getsockname()[:2]
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         controller = Controller(follower, parallel, log)
         message = f"following {source}, with records in {follower.memory.records}. The page is at {url}"
-        log("started", message, url=url, replica=controller.identity)
+        log.info(message, event="started", url=url, replica=controller.identity)
         asyncio.run(_serve(controller, Server(controller, token, secret), listener))
 
 
