@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Generic, NoReturn, TypeVar
 
 import psutil
@@ -19,8 +19,9 @@ from tenantry.clients import waiting
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.plan.effects import Effect
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Site, SitePlan
+from tenantry.sites.plans import SitePlan
 from tenantry.toolchain import tools
 from tenantry.toolchain.cache import ToolchainError
 
@@ -44,9 +45,9 @@ class Outcome(Generic[T]):
             "tenant": self.tenant,
             "ok": self.error is None,
             "error": self.error and str(self.error),
-            "changes": [asdict(change) for change in self.changes],
+            "changes": [change.as_json() for change in self.changes],
             "effects": [effect._asdict() for effect in self.effects],
-            "placement": self.plan.new_hosts if self.plan else {},
+            "placement": self.plan.new_machines if self.plan else {},
             "warnings": self.warnings,
             "seconds": round(self.seconds, 1),
         }
@@ -72,7 +73,7 @@ def runner_or_reason(fleet: Fleet) -> Runner | str:
 
 
 def run_each(
-    fleet: Fleet, names: Sequence[str], work: Callable[[Tenant[Site], Recorder], T], parallel: int
+    fleet: Fleet, names: Sequence[str], work: Callable[[Tenant[SiteSettings], Recorder], T], parallel: int
 ) -> list[Outcome[T]]:
     if not names:
         terminal.say(f"There are no tenant files in {fleet.folder / 'tenants'}.")

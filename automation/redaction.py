@@ -9,6 +9,7 @@ from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.secret_scanning import redact_secrets
+from tenantry.sites import kind_of
 
 # A shorter one would be found by chance.
 _SHORTEST = 8
@@ -28,7 +29,8 @@ class Redactor:
             )
         }
         for site in fleet.sites.values():
-            found |= {site.secret_part(_value_of(each)) for each in site.environment().values()}
+            credentials = kind_of(site).credentials(site)
+            found |= {credentials.secret_part(_value_of(each)) for each in credentials.secrets}
         self._secrets = sorted((each for each in found if len(each) >= _SHORTEST), key=len, reverse=True)
         # A fault names the file as the repository has it, not the copy that was read.
         self._copy = f"{fleet.folder}/" if fleet.origin.home else None

@@ -20,7 +20,7 @@ from tenantry.automation.reconcile.assessor import Assessor
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.loading.proposals import digest
-from tenantry.sites.proxmox.api.inventory import inventory
+from tenantry.sites.proxmox.api import inventory
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.layout import layout_for
 from tenantry.sites.proxmox.plan.ledger import Ledger
@@ -36,7 +36,7 @@ def add(site: Site, live: str, numbers: Sequence[int]) -> None:
         assessor = single_pass.assessor_for(load_fleet(site.fleet))
         settings = assessor.desired.fleet.sites["dc1"]
         assert isinstance(settings, ProxmoxSettings)
-        model = inventory(settings).ledgers[live]
+        model = inventory.read(settings).ledgers[live]
         ledgers = [_ledger(model, settings, name, number) for name, number in names.items()]
         for ledger in ledgers:
             _record(assessor, live, ledger)

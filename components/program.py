@@ -13,6 +13,7 @@ import pulumi
 from tenantry.clients import site_environment
 from tenantry.clients.cluster_doctor import management_findings
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.talos.patch_validation import validate_patches
 from tenantry.components.tenant_cluster import TenantCluster
 from tenantry.fleet.errors import TenantryError
@@ -28,9 +29,11 @@ from tenantry.fleet.loading.fleet import (
 )
 from tenantry.fleet.loading.proposals import digest_of_the_files
 from tenantry.fleet.plan import prerequisites
+from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import client_for, refuse_new_tenant_with_clashes
-from tenantry.sites.interface import PLACEMENT_VARIABLE, ROTATE_VARIABLE, PlanContext, Site, SitePlan
+from tenantry.sites import kind_of
+from tenantry.sites.plans import PlanContext, SitePlan
 
 # Tells Pulumi's Python host that the error has been shown already.
 _EXIT_AFTER_REPORTING = 32
@@ -45,7 +48,7 @@ def plain_errors() -> Iterator[None]:
         sys.exit(_EXIT_AFTER_REPORTING)
 
 
-def load() -> Tenant[Site]:
+def load() -> Tenant[SiteSettings]:
     folder = Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
     name, origin = pulumi.get_stack(), Origin.decode(os.environ.get(ORIGIN_VARIABLE))
     if validated_digest := os.environ.get(VALIDATED_DIGEST_VARIABLE):
@@ -55,20 +58,20 @@ def load() -> Tenant[Site]:
     return load_fleet(folder, origin).tenant(name)
 
 
-def observe(tenant: Tenant[Site]) -> Any:
+def observe(tenant: Tenant[SiteSettings]) -> Any:
     site_environment.check(tenant)
     refuse_new_tenant_with_clashes(tenant)
-    return client_for(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
+    return kind_of(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
 
 
-def plan(tenant: Tenant[Site], snapshot: Any) -> SitePlan:
+def plan(tenant: Tenant[SiteSettings], snapshot: Any) -> SitePlan:
     placement, rotates = os.environ.get(PLACEMENT_VARIABLE), bool(os.environ.get(ROTATE_VARIABLE))
-    made = tenant.site.plan(
-        tenant, snapshot, PlanContext(hosts=json.loads(placement or "{}"), rotates=rotates)
+    made = kind_of(tenant.site).plan(
+        tenant, snapshot, PlanContext(placement=json.loads(placement or "{}"), rotates=rotates)
     )
     # The runner shows this itself.
     if placement is None and made.is_new and pulumi.runtime.is_dry_run():
-        pulumi.log.info(prerequisites.as_script(tenant.name, tenant.site.prerequisites(tenant)))
+        pulumi.log.info(prerequisites.as_script(tenant.name, kind_of(tenant.site).prerequisites(tenant)))
     return made
 
 
@@ -81,7 +84,7 @@ def declare(plan: SitePlan) -> None:
         pulumi.export(name, value)
 
 
-def _check_management_cluster(tenant: Tenant[Site]) -> None:
+def _check_management_cluster(tenant: Tenant[SiteSettings]) -> None:
     """A preview installs nothing there, and may be given less."""
     if not pulumi.runtime.is_dry_run() and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:

@@ -11,6 +11,7 @@ from tenantry.components.checks import checked, progress_of
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.sites import kind_of
 
 
 def await_readiness(
@@ -23,7 +24,7 @@ def await_readiness(
 ) -> None:
     tenant, run_started, progress = plan.tenant, time.time(), progress_of(cluster)
     nodes = [ExpectedNode(machine.name, str(machine.address), machine.under_ccm) for machine in plan.machines]
-    controllers = tenant.site.workloads(tenant)
+    controllers = kind_of(tenant.site).controllers(tenant).workloads
 
     def wait(kubeconfig: str, rollout_started: float) -> None:
         deadline = max(run_started, rollout_started) + timeout

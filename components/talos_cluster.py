@@ -14,6 +14,7 @@ from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
 from tenantry.provider import talos
 from tenantry.provider.rollout.node_spec import NodeSpec
+from tenantry.sites import kind_of
 
 
 class TalosCluster(pulumi.ComponentResource):
@@ -41,7 +42,7 @@ class TalosCluster(pulumi.ComponentResource):
             contract=plan.contract,
             nodes=roster.output("entries"),
             is_from_a_backup=secrets.output("is_from_a_backup"),
-            power=dict(plan.power),
+            power=dict(plan.connection),
             timeout=timeout,
             **restoring(plan),
             releases=[list(each) for each in _releases(plan)],
@@ -93,7 +94,10 @@ def restoring(plan: ClusterPlan) -> dict[str, str]:
 
 def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:
     own = filter(None, [*installations.in_order(plan), installations.of_the_admins(plan.tenant)])
-    return [*((each.namespace, each.name) for each in own), *plan.tenant.site.releases_inside(plan.tenant)]
+    return [
+        *((each.namespace, each.name) for each in own),
+        *kind_of(plan.tenant.site).controllers(plan.tenant).tenant_releases,
+    ]
 
 
 def kubernetes_provider(

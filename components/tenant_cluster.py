@@ -10,12 +10,13 @@ from tenantry.components import add_ons
 from tenantry.components.management import ManagementNamespace
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.readiness_gate import await_readiness
+from tenantry.components.site import SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster, restoring
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 from tenantry.provider import talos
-from tenantry.sites.components import components_for
-from tenantry.sites.interface import SitePlan
+from tenantry.sites import kind_of
+from tenantry.sites.plans import SitePlan
 
 
 class TenantCluster(pulumi.ComponentResource):
@@ -54,7 +55,9 @@ class TenantCluster(pulumi.ComponentResource):
             is_unborn=plan.cluster.never_bootstrapped,
         )
         foundation = [secrets, software, *self._schematic(plan, software)]
-        site = components_for(plan)(plan, secrets.output("fingerprint"), foundation, self)
+        site = kind_of(tenant.site).declare(
+            plan, SiteComponentsArgs(self, foundation, secrets.output("fingerprint"))
+        )
         cluster = TalosCluster(plan.cluster, secrets, foundation, site.machines, timeout, self)
         add_ons.revoke_at_once(plan.cluster, cluster, software)
         installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, self)]
@@ -62,7 +65,7 @@ class TenantCluster(pulumi.ComponentResource):
             installed += site.install_controllers(
                 cluster, ManagementNamespace(tenant.name, kubeconfig, software, self)
             )
-        await_readiness(plan.cluster, cluster, installed, site.faults, kubeconfig, timeout)
+        await_readiness(plan.cluster, cluster, installed, site.problems, kubeconfig, timeout)
 
         self.outputs: dict[str, Any] = {
             "endpoint": plan.cluster.endpoint,

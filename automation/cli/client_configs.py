@@ -13,12 +13,12 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Site
 
 # It gives None if the state has no cluster.
-Issuer = Callable[[Tenant[Site], StoredStack], str | None]
+Issuer = Callable[[Tenant[SiteSettings], StoredStack], str | None]
 
 
 def hand_out(issue: Issuer, folder: Path, name: str | None, out: Path | None) -> None:

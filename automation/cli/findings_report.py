@@ -11,8 +11,8 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Access, Finding, Verdict, failed, unverified
 from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Site
 
 _LABEL_WIDTH = max(len(verdict) for verdict in Verdict) + 1
 
@@ -25,7 +25,7 @@ class Section:
     reach: Sequence[Access] = ()
 
 
-def by_site(fleet: Fleet, asked: Sequence[str]) -> dict[str, list[Tenant[Site]]]:
+def by_site(fleet: Fleet, asked: Sequence[str]) -> dict[str, list[Tenant[SiteSettings]]]:
     """If no tenant is asked for, a site that has none is there too."""
     sound = [fleet.tenants[name] for name in fleet.names(asked) if name in fleet.tenants]
     sites = {site: [tenant for tenant in sound if tenant.spec.site == site] for site in fleet.sites}
@@ -43,7 +43,7 @@ def stored_or_reason(runner: Runner | str, name: str) -> StoredStack | str:
         return str(error)
 
 
-def on_another_site(tenant: Tenant[Site], stored: StoredStack) -> list[Finding]:
+def on_another_site(tenant: Tenant[SiteSettings], stored: StoredStack) -> list[Finding]:
     """Or a tenant could send the checks to look in the wrong place."""
     if stored.site in (None, tenant.spec.site):
         return []

@@ -1,7 +1,7 @@
 """Prometheus metrics. A tenant's come only from the replica that holds its site, so none is there twice."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -9,6 +9,8 @@ from prometheus_client.registry import Collector
 from tenantry.automation.controller import overview
 from tenantry.automation.controller.controller import Controller
 from tenantry.automation.reconcile.record import TenantRecord
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.sites.inventory import Inventory
 
 Samples = Iterable[tuple[Sequence[str], float]]
 
@@ -52,20 +54,20 @@ class Metrics(Collector):
         yield _counter(
             "sweep_seconds", "Their time", "site", [((s,), watches[s].sweep_seconds) for s in held]
         )
-        hosts = [
-            (site, host) for site in held if (found := readings[site].value) for host in overview.hosts(found)
-        ]
-        for name, field in (("cpus", "cpus"), ("memory_bytes", "memory")):
-            sizes = [((site, host["name"]), host[field]) for site, host in hosts]
-            yield _gauge(f"host_{name}", "What the host has", "site host", sizes)
-            given = [
-                ((site, host["name"], each["tenant"]), each[field])
-                for site, host in hosts
-                for each in host["tenants"]
-            ]
-            yield _gauge(
-                f"tenant_{name}", "What the tenant's VMs on a host are given", "site host tenant", given
+        yield from _of_inventories({site: found for site in held if (found := readings[site].value)})
+
+
+def _of_inventories(inventories: Mapping[str, Inventory[SiteSettings]]) -> Iterable[Metric]:
+    """Returns the gauges that each kind of site defines for itself, with all sites in one family."""
+    families: dict[str, GaugeMetricFamily] = {}
+    for site, inventory in inventories.items():
+        for gauge in inventory.gauges():
+            family = GaugeMetricFamily(
+                f"tenantry_{gauge.name}", gauge.description, labels=["site", *gauge.labels]
             )
+            samples = [((site, *labels), value) for labels, value in gauge.samples]
+            _filled(families.setdefault(gauge.name, family), samples)
+    return families.values()
 
 
 def _of_tenants(records: Sequence[TenantRecord]) -> Iterator[Metric]:

@@ -1,12 +1,10 @@
 """The fleet as the API and the page show it."""
 
-from dataclasses import asdict
 from typing import Any
 
 from tenantry.automation.controller.controller import Controller
 from tenantry.automation.reconcile import views
 from tenantry.automation.reconcile.record import TenantRecord
-from tenantry.sites.inventory import Inventory
 
 View = dict[str, Any]
 
@@ -35,7 +33,11 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
     record = assessor.located(assessor.known(name))
     inventory = assessor.memory.observations.inventories[record.site].value
     presence = inventory.tenants.get(name) if inventory else None
-    machines = {node: asdict(each) for node, each in presence.machines.items()} if presence else {}
+    machines = (
+        {node: {**each.details, "status": each.status} for node, each in presence.machines.items()}
+        if presence
+        else {}
+    )
     addresses = {each.name: each.address for each in record.applied.nodes} if record.applied else {}
     ready = record.conditions.get("Ready")
 
@@ -63,18 +65,7 @@ def _site(controller: Controller, name: str) -> View:
         "name": name,
         "held": controller.watches[name].is_held,
         "error": controller.assessor.redact(reading.error),
-        "hosts": hosts(reading.value) if reading.value else [],
+        # Every site has this key, whether or not its kind reports any.
+        "hosts": [],
+        **(reading.value.details() if reading.value else {}),
     }
-
-
-def hosts(inventory: Inventory) -> list[View]:
-    use: dict[str, dict[str, View]] = {host.name: {} for host in inventory.hosts}
-    for tenant, presence in sorted(inventory.tenants.items()):
-        for each in presence.machines.values():
-            if each.host in use and each.status != "gone":
-                total = use[each.host].setdefault(
-                    tenant, {"tenant": tenant, "vms": 0, "cpus": 0, "memory": 0}
-                )
-                for field, more in (("vms", 1), ("cpus", each.cpus), ("memory", each.memory)):
-                    total[field] += more
-    return [{**asdict(host), "tenants": list(use[host.name].values())} for host in inventory.hosts]

@@ -10,15 +10,16 @@ from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError, listing
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_of
 
 
 def backup_store_of(runner: Runner, name: str) -> BackupStore:
     return BackupStore(runner.fleet.file.backups, name, runner.state.passphrase)
 
 
-def take(runner: Runner, tenant: Tenant[Site], occasion: str) -> str:
+def take(runner: Runner, tenant: Tenant[SiteSettings], occasion: str) -> str:
     """Returns where it is."""
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     if not (stored.secrets and stored.nodes):
@@ -33,7 +34,7 @@ def take(runner: Runner, tenant: Tenant[Site], occasion: str) -> str:
     return f"{backup_store}/{backup_store.take(healthy[0], stored.secrets, occasion)}"
 
 
-def choose(runner: Runner, tenant: Tenant[Site], asked: str | None, *, force: bool) -> Backup:
+def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, force: bool) -> Backup:
     """All that can stop a restore before anything is wiped."""
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     found = [
@@ -57,10 +58,10 @@ def choose(runner: Runner, tenant: Tenant[Site], asked: str | None, *, force: bo
     return found[-1]
 
 
-def restore(runner: Runner, tenant: Tenant[Site], recorder: Recorder, backup: Backup) -> None:
+def restore(runner: Runner, tenant: Tenant[SiteSettings], recorder: Recorder, backup: Backup) -> None:
     if runner.stored(tenant).is_empty and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:
-            for each in tenant.site.workloads(tenant):
+            for each in kind_of(tenant.site).controllers(tenant).workloads:
                 if each.cluster == "management":
                     management.forget_release(each.namespace, each.name, altogether=True)
     restoring = replace(runner, settings={**runner.settings, RESTORE_VARIABLE: backup.name})

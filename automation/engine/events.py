@@ -9,7 +9,9 @@ from typing import Protocol
 from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
 
 from tenantry.fleet.plan.effects import Effect
-from tenantry.sites.interface import SitePlan
+from tenantry.sites import kind_declaring
+from tenantry.sites.plans import SitePlan
+from tenantry.sites.state import ResourceType
 
 # What each of the engine's operations is to a user. The others change nothing, or are half of a replacement.
 _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-replacement": "replace"}
@@ -19,7 +21,8 @@ _BOOKKEEPING = (
     "tenantry:talos:Software",
     "tenantry:talos:StaticMachines",
 )
-_KINDS = {"VmLegacy": "VM", "File": "Image", "Acl": "ACL"}
+# Of the types that no kind of site declares, those whose loss costs data or service.
+_CRITICAL = ("tenantry:talos:Secrets", "kubernetes:core/v1:Namespace", "kubernetes:helm.sh/v3:Release")
 _SPEAKS_FOR_ITSELF = re.compile(
     r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Software|Rollout|StaticMachines))::"
 )
@@ -40,6 +43,12 @@ class Change:
     kind: str
     name: str
     fields: tuple[str, ...] = ()
+    # As in `ResourceType`.
+    is_machine: bool = False
+    is_critical: bool = False
+
+    def as_json(self) -> dict[str, object]:
+        return {"action": self.action, "kind": self.kind, "name": self.name, "fields": self.fields}
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"
@@ -107,7 +116,8 @@ class Recorder:
         if _PENDING in text:
             text = "the state has operations pending: a run is under way, or was killed. `up` picks them up"
         if event.urn and not (event.ephemeral or _SPEAKS_FOR_ITSELF.search(event.urn)):
-            text = f"{' '.join(_kind_and_name(event.urn))}: {text}"
+            resource_type, name = _type_and_name(event.urn)
+            text = f"{resource_type.label} {name}: {text}"
         if event.severity == "error":
             self.errors += [] if text in self.errors else [text]
         elif event.severity == "warning":
@@ -121,10 +131,20 @@ def _change(step: StepEventMetadata) -> Change | None:
     state = step.new or step.old
     if step.op.value not in _ACTIONS or not (state and state.custom) or step.type.startswith(_BOOKKEEPING):
         return None
-    return Change(_ACTIONS[step.op.value], *_kind_and_name(step.urn), tuple(step.diffs or ()))
+    resource_type, name = _type_and_name(step.urn)
+    return Change(
+        _ACTIONS[step.op.value],
+        resource_type.label,
+        name,
+        tuple(step.diffs or ()),
+        is_machine=resource_type.is_machine,
+        is_critical=resource_type.is_critical,
+    )
 
 
-def _kind_and_name(urn: str) -> tuple[str, str]:
+def _type_and_name(urn: str) -> tuple[ResourceType, str]:
     _, _, types, name = urn.split("::", 3)
-    kind = types.rpartition(":")[2]
-    return _KINDS.get(kind, kind), name
+    token = types.rpartition("$")[2]
+    if kind := kind_declaring(token):
+        return kind.resource_types[token], name
+    return ResourceType(token.rpartition(":")[2], is_critical=token in _CRITICAL), name

@@ -10,13 +10,9 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.state.locks import HeldError, holders_in
 from tenantry.fleet.errors import InputError, TenantryError
 
-# What the plugins say, and what it most likely means.
+# What the Kubernetes plugin says, and what it most likely means. Each kind of site explains its own plugin.
 _REMEDIES = {
-    r"403.*\(/vms/\d+, VM\.Audit\)|qemu-server/\d+\.conf' does not exist": (
-        "If the VM was deleted or migrated by hand, run again with --refresh."
-    ),
     r"cannot re-use a name": "The cluster has that release, but the state lacks it. `helm uninstall` it.",
-    r"HTTP 59[56]": "The VM's host is offline. Run again when it is back.",
     r"unreachable cluster|cluster is unreachable": (
         "A Kubernetes cluster does not answer. To destroy a tenant whose management cluster is gone for "
         "good, use --forget-controllers."

@@ -1,7 +1,7 @@
 """Plans the tenants of one run against each other.
 
-Each runs in a Pulumi process of its own, and learns of the others from their ledgers. But a ledger is
-written seconds after the plan, and never by a preview.
+Each runs in a Pulumi process of its own, and learns of the others from the site's records of them. But a
+record is written seconds after the plan, and never by a preview.
 """
 
 import math
@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import client_for
-from tenantry.sites.interface import PlanContext, Site, SitePlan
+from tenantry.sites import kind_of
+from tenantry.sites.plans import PlanContext, SitePlan
 
 # No look at a site takes this long.
 _KEPT_SECONDS = 600
@@ -32,10 +33,12 @@ class Planner:
         self._held: dict[str, _Held] = {}
 
     @contextmanager
-    def holding_room_for(self, tenant: Tenant[Site], *, to_write: bool, rotates: bool) -> Iterator[SitePlan]:
+    def holding_room_for(
+        self, tenant: Tenant[SiteSettings], *, to_write: bool, rotates: bool
+    ) -> Iterator[SitePlan]:
         """A preview holds it for as long as this planner lasts, unless it fails."""
         looked = time.monotonic()
-        snapshot = client_for(tenant.site).observe(tenant, to_write=to_write)
+        snapshot = kind_of(tenant.site).observe(tenant, to_write=to_write)
         with self._lock:
             self._held = {
                 name: each for name, each in self._held.items() if each.until > looked - _KEPT_SECONDS
@@ -46,7 +49,7 @@ class Planner:
                 if each.until > looked and each.plan.cluster.tenant.spec.site == tenant.spec.site
             ]
             held = self._held[tenant.name] = _Held(
-                tenant.site.plan(tenant, snapshot, PlanContext(others, rotates=rotates))
+                kind_of(tenant.site).plan(tenant, snapshot, PlanContext(others, rotates=rotates))
             )
         is_kept = False
         try:

@@ -8,19 +8,18 @@ from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from pulumi import automation
 
 from tenantry.automation.engine.state.locks import StaleLockBreaker
-from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.engine.state.stored import PendingOperation, StoredStack
 from tenantry.automation.engine.workspace import export
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import client_for
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_of
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
 _NAMESPACE = "kubernetes:core/v1:Namespace"
@@ -28,7 +27,7 @@ _NAMESPACE = "kubernetes:core/v1:Namespace"
 
 @dataclass(frozen=True)
 class Recovery:
-    tenant: Tenant[Site]
+    tenant: Tenant[SiteSettings]
     stack: automation.Stack
     lock_breaker: StaleLockBreaker
 
@@ -40,14 +39,14 @@ class Recovery:
             pending = [
                 each
                 for each in stored.pending
-                if reach_tenant or each["resource"]["type"] != _RELEASE or self._is_in_management(each)
+                if reach_tenant or each.resource.type != _RELEASE or self._is_in_management(each)
             ]
             for operation in pending:
-                if operation["resource"]["type"] == _RELEASE:
+                if operation.resource.type == _RELEASE:
                     self._repair_release(stored, operation)
-            self._forget_pending(stored, [each["resource"]["urn"] for each in pending])
-        # The plugin cannot delete a VM that is gone already, as after a delete whose reply was lost.
-        if leaving := {*found.machines.values()} - self.tenant.virtual_nodes.keys():
+            self._forget_pending(stored, [each.resource.urn for each in pending])
+        # A plugin may fail to delete a machine that is gone already, as after a lost reply.
+        if leaving := {*found.on_site.machines.values()} - self.tenant.virtual_nodes.keys():
             self.forget_lost_machines(among=leaving)
 
     def before_destroy(self, *, reach_management: bool) -> None:
@@ -58,21 +57,21 @@ class Recovery:
                 each for each in stored.pending if reach_management and self._is_in_management(each)
             ]
             for operation in in_management:
-                if operation["resource"]["type"] == _RELEASE:
+                if operation.resource.type == _RELEASE:
                     self._repair_release(stored, operation)
-                elif operation["type"] == "creating" and (kubeconfig := management_kubeconfig(self.tenant)):
+                elif operation.action == "creating" and (kubeconfig := management_kubeconfig(self.tenant)):
                     with Kubernetes(kubeconfig) as management:
                         management.delete_namespace(management_namespace(self.tenant.name))
-            self._forget_pending(stored, [each["resource"]["urn"] for each in in_management])
+            self._forget_pending(stored, [each.resource.urn for each in in_management])
 
     def forget_lost_machines(self, among: Container[str] | None = None) -> None:
         """Only those that the site proves gone are refreshed, so this needs no other host or cluster."""
-        record = client_for(self.tenant.site).record(self.tenant, to_write=True)
-        if record is None or record.doubts:
+        record = kind_of(self.tenant.site).record(self.tenant, to_write=True)
+        if record is None or record.ownership_problems:
             return
         if lost := {node for node in record.lost if among is None or node in among}:
             stored = export(self.stack, secrets=False)
-            urns = [urn for urn, node in stored.machines.items() if node in lost]
+            urns = [urn for urn, node in stored.on_site.machines.items() if node in lost]
             if urns and record.ca == stored.ca:
                 refresh = partial(self.stack.refresh, target=urns, show_secrets=False)
                 self.lock_breaker.retry_after_stale_lock(self.stack, refresh)
@@ -89,32 +88,32 @@ class Recovery:
 
     def _forget_pending(self, stored: StoredStack, urns: list[str]) -> None:
         """Whatever was being changed or deleted is read again."""
-        known = {resource["urn"] for resource in stored.resources}
+        known = {resource.urn for resource in stored.resources}
         targets = [stored.own_urn, *(urn for urn in urns if urn in known)]
         self.stack.refresh(target=targets, clear_pending_creates=True, show_secrets=False)
 
-    def _is_in_management(self, operation: dict[str, Any]) -> bool:
-        return "pulumi:providers:kubernetes::management::" in operation["resource"].get("provider", "")
+    def _is_in_management(self, operation: PendingOperation) -> bool:
+        return "pulumi:providers:kubernetes::management::" in operation.resource.provider
 
-    def _repair_release(self, stored: StoredStack, operation: dict[str, Any]) -> None:
-        inputs, is_management = operation["resource"]["inputs"], self._is_in_management(operation)
+    def _repair_release(self, stored: StoredStack, operation: PendingOperation) -> None:
+        inputs, is_management = operation.resource.inputs, self._is_in_management(operation)
         kubeconfig = (
             management_kubeconfig(self.tenant) if is_management else stored.admin_credential("Kubeconfig")
         )
         if kubeconfig:
             with Kubernetes(kubeconfig) as cluster:
                 cluster.forget_release(
-                    inputs["namespace"], inputs["name"], altogether=operation["type"] == "creating"
+                    inputs["namespace"], inputs["name"], altogether=operation.action == "creating"
                 )
 
 
-def forget_gutted_releases(tenant: Tenant[Site], stored: StoredStack) -> None:
+def forget_gutted_releases(tenant: Tenant[SiteSettings], stored: StoredStack) -> None:
     """A refresh sees a release that is gone, but not one whose objects are. So it is made to look gone."""
     kubeconfigs = {
         "management": management_kubeconfig(tenant),
         "tenant": stored.admin_credential("Kubeconfig"),
     }
-    for controller in tenant.site.workloads(tenant) if stored.nodes else ():
+    for controller in kind_of(tenant.site).controllers(tenant).workloads if stored.nodes else ():
         if kubeconfig := kubeconfigs[controller.cluster]:
             with suppress(TemporaryError), Kubernetes(kubeconfig) as cluster:
                 if cluster.workload(controller) is None:

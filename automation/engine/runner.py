@@ -21,14 +21,17 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.workspace import export, forget, stack_in, workspace
 from tenantry.clients import secrets
 from tenantry.clients.kubernetes.client import management_kubeconfig, management_server
+from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import InputError, TenantryError, listing
 from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
 from tenantry.fleet.loading.proposals import digest_of_the_files
+from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import SiteRecord, client_for, refuse_new_tenant_with_clashes
-from tenantry.sites.interface import PLACEMENT_VARIABLE, ROTATE_VARIABLE, Site
+from tenantry.sites import kind_of
+from tenantry.sites.reports import SiteRecord
 from tenantry.toolchain.tools import Tools
 
 
@@ -45,7 +48,7 @@ class Runner:
 
     def up(
         self,
-        tenant: Tenant[Site],
+        tenant: Tenant[SiteSettings],
         recorder: Recorder,
         *,
         refresh: bool,
@@ -77,16 +80,16 @@ class Runner:
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 lock_breaker.retry_after_stale_lock(stack, apply)
                 stamp, stored = self.state.stamp_of(tenant.name), export(stack, secrets=False)
-            self._sweep(tenant, recorder, stored)
+            self._clean_up(tenant, recorder, stored)
         return replace(stored, clean_stamp="" if stored.pending else stamp)
 
-    def replace_machine(self, tenant: Tenant[Site], recorder: Recorder, node: str) -> StoredStack:
+    def replace_machine(self, tenant: Tenant[SiteSettings], recorder: Recorder, node: str) -> StoredStack:
         """Whatever would refuse the run does so before the machine is deleted."""
         with (
             self._sole_writer(tenant, recorder),
             self._planned(tenant, recorder, refresh=True, to_write=True),
         ):
-            site = client_for(tenant.site)
+            site = kind_of(tenant.site)
             if (record := site.record(tenant, to_write=True)) and node not in record.lost:
                 with self._workspace(tenant) as place, explaining(recorder):
                     stack = stack_in(place, tenant.name)
@@ -96,10 +99,11 @@ class Runner:
                     self.lock_breaker(recorder.note).retry_after_stale_lock(stack, take_the_lock)
                 self.cancellation.check()
                 etcd_members.expel(stored, node)
-                site.discard(tenant, node, recorder.note)
+                machines = site.machines(tenant)
+                machines.delete(machines.handle_of(node), recorder.note)
         return self.up(tenant, recorder, refresh=False, remake_lost=True)
 
-    def preview(self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool) -> None:
+    def preview(self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool) -> None:
         with self._planned(tenant, recorder, refresh=refresh, to_write=False) as run:
             if run._backend_exists:
                 with (
@@ -121,10 +125,15 @@ class Runner:
                     stack_in(place, tenant.name).preview(on_event=recorder)
 
     def destroy(
-        self, tenant: Tenant[Site], recorder: Recorder, *, delete_volumes: bool, forget_controllers: bool
+        self,
+        tenant: Tenant[SiteSettings],
+        recorder: Recorder,
+        *,
+        delete_volumes: bool,
+        forget_controllers: bool,
     ) -> list[str]:
         """Returns the volumes that the tenant left, whether they were kept or deleted."""
-        site, lock_breaker = client_for(tenant.site), self.lock_breaker(recorder.note)
+        site, lock_breaker = kind_of(tenant.site), self.lock_breaker(recorder.note)
         with self._sole_writer(tenant, recorder), _sites_remedies(tenant):
             stored = self.stored(tenant)
             record = self._matching_record(tenant, stored)
@@ -135,15 +144,15 @@ class Runner:
                     Recovery(tenant, stack, lock_breaker).before_destroy(
                         reach_management=not forget_controllers
                     )
-                    if record and not stored.site_record:
+                    if record and not stored.on_site.record:
                         # Now, while the state still has the CA that shows whose it is.
-                        site.forget(tenant)
+                        site.delete_record(tenant)
                     take_down = partial(_take_down, tenant, stack, recorder, forget_controllers)
                     lock_breaker.retry_after_stale_lock(stack, take_down)
-            self._sweep(tenant, recorder, StoredStack())
+            self._clean_up(tenant, recorder, StoredStack())
             return site.kept_volumes(tenant, record, delete=delete_volumes)
 
-    def stored(self, tenant: Tenant[Site]) -> StoredStack:
+    def stored(self, tenant: Tenant[SiteSettings]) -> StoredStack:
         """This needs the state's passphrase, but no credential of the site."""
         if not self._backend_exists:
             return StoredStack()
@@ -159,7 +168,7 @@ class Runner:
     def _backend_exists(self) -> bool:
         return self.state.folder is None or self.state.folder.exists()
 
-    def _workspace(self, tenant: Tenant[Site]) -> AbstractContextManager[automation.LocalWorkspace]:
+    def _workspace(self, tenant: Tenant[SiteSettings]) -> AbstractContextManager[automation.LocalWorkspace]:
         torn_writes.clear_for_reading(self.state, tenant.name)
         wanted = {
             **variables.withheld(self.fleet, tenant.site),
@@ -171,22 +180,22 @@ class Runner:
         return workspace(self.tools, secrets.resolve_all(wanted), self.cancellation)
 
     @contextmanager
-    def _sole_writer(self, tenant: Tenant[Site], recorder: Recorder) -> Iterator[None]:
+    def _sole_writer(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> Iterator[None]:
         """Nothing that a dead run started is still at work, here or on the site."""
         with locks.exclusive_lock(self.state.backend, tenant.name):
             run_folders.clear_abandoned()
             torn_writes.clear_for_writing(self.state, tenant.name)
-            client_for(tenant.site).settle(tenant, recorder.note)
+            kind_of(tenant.site).wait_for_tasks(tenant, recorder.note)
             yield
 
-    def _sweep(self, tenant: Tenant[Site], recorder: Recorder, stored: StoredStack) -> None:
+    def _clean_up(self, tenant: Tenant[SiteSettings], recorder: Recorder, stored: StoredStack) -> None:
         self.cancellation.check()
-        ids = {resource.get("id") for resource in stored.resources}
-        client_for(tenant.site).sweep(tenant, recorder.plan, ids.__contains__, recorder.note)
+        ids = {resource.id for resource in stored.resources}
+        kind_of(tenant.site).clean_up(tenant, recorder.plan, ids, recorder.note)
 
     @contextmanager
     def _planned(
-        self, tenant: Tenant[Site], recorder: Recorder, *, refresh: bool, to_write: bool
+        self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool, to_write: bool
     ) -> Iterator["Runner"]:
         """The program makes the same checks, but here a refusal starts no Pulumi process."""
         management_kubeconfig(tenant)
@@ -200,7 +209,7 @@ class Runner:
             _sites_remedies(tenant),
         ):
             recorder.plan = plan
-            yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.new_hosts)})
+            yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.new_machines)})
 
     def _refuse_while_it_manages_others(self, stored: StoredStack) -> None:
         managed = [tenant for tenant in self.fleet.tenants.values() if tenant.has_ccm]
@@ -211,41 +220,42 @@ class Runner:
         if is_management and (live := [each.name for each in managed if not self.stored(each).is_empty]):
             raise TenantryError(f"It runs the controllers of {', '.join(live)}. Destroy those tenants first.")
 
-    def _matching_record(self, tenant: Tenant[Site], stored: StoredStack) -> SiteRecord | None:
+    def _matching_record(self, tenant: Tenant[SiteSettings], stored: StoredStack) -> SiteRecord | None:
         """A refresh and a destroy act before the program or without it, and so without its checks."""
         if stored.site not in (None, tenant.spec.site):
             raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
-        record = client_for(tenant.site).record(tenant, to_write=True)
+        record = kind_of(tenant.site).record(tenant, to_write=True)
         if record and record.ca != stored.ca:
             raise TenantryError(
                 f"Tenant {tenant.name} is live on its site, but {self.state} does not hold it, so nothing "
                 "was changed. To reconnect, use the backend that made it; see docs/troubleshooting.md."
             )
-        if record and record.doubts:
+        if record and record.ownership_problems:
             raise TenantryError(
-                listing("Nothing was changed, so that no VM is forgotten.", map(str, record.doubts))
+                listing(
+                    "Nothing was changed, so that no VM is forgotten.", map(str, record.ownership_problems)
+                )
             )
         return record
 
 
 def _take_down(
-    tenant: Tenant[Site], stack: automation.Stack, recorder: Recorder, forget_controllers: bool
+    tenant: Tenant[SiteSettings], stack: automation.Stack, recorder: Recorder, forget_controllers: bool
 ) -> None:
     stored = export(stack, secrets=False)
     for urn in stored.kubernetes_objects() if forget_controllers else ():
         forget(stack, urn)
-    if machines := stored.made_by_site_plugins():
-        # The plugin cannot delete a VM that is gone already, or that has moved.
-        stack.refresh(target=machines, on_event=recorder, show_secrets=False)
+    if urns := list(stored.on_site.refresh_before_destroy):
+        stack.refresh(target=urns, on_event=recorder, show_secrets=False)
     # No program runs, so no turns are taken.
     stack.destroy(parallel=tenant.site.limits.disk_work, on_event=recorder, remove=True, show_secrets=False)
 
 
 @contextmanager
-def _sites_remedies(tenant: Tenant[Site]) -> Iterator[None]:
+def _sites_remedies(tenant: Tenant[SiteSettings]) -> Iterator[None]:
     try:
         yield
     except TenantryError as error:
-        if remedies := client_for(tenant.site).explain(tenant, str(error)):
+        if remedies := kind_of(tenant.site).remedies(tenant, str(error)):
             raise TenantryError("\n".join([str(error), *remedies])) from None
         raise

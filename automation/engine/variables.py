@@ -12,8 +12,9 @@ from tenantry.automation.engine.state.backend import Backend
 from tenantry.clients import git, secrets
 from tenantry.clients.connections import certificates_in, system_bundle
 from tenantry.fleet.loading.fleet import FOLDER_VARIABLE, ORIGIN_VARIABLE, Fleet
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import SecretRef
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_of
 from tenantry.toolchain import cache
 
 API_TOKEN = "TENANTRY_API_TOKEN"
@@ -24,18 +25,19 @@ RUNNERS_SECRETS = (API_TOKEN, WEBHOOK_SECRET, git.TOKEN_VARIABLE, "GITHUB_TOKEN"
 Variables = Mapping[str, str | SecretRef | None]
 
 
-def for_site(fleet: Fleet, site: Site, state: Backend) -> Variables:
-    ca = site.trusted_ca()
+def for_site(fleet: Fleet, site: SiteSettings, state: Backend) -> Variables:
+    credentials = kind_of(site).credentials(site)
+    ca = credentials.ca_file
     return {
         FOLDER_VARIABLE: str(fleet.folder.absolute()),
         ORIGIN_VARIABLE: fleet.origin.encode() if fleet.origin.home else None,
         **state.variables(),
-        **site.environment(),
+        **credentials.environment,
         **({"SSL_CERT_FILE": str(bundle_with(ca))} if ca else {}),
     }
 
 
-def withheld(fleet: Fleet, site: Site | None = None) -> Variables:
+def withheld(fleet: Fleet, site: SiteSettings | None = None) -> Variables:
     """The secrets that a Pulumi process for this site has no use for."""
     forge = fleet.file.runner.forge
     others = {name for each in fleet.sites.values() for name in _secret_variables(each)}
@@ -43,8 +45,8 @@ def withheld(fleet: Fleet, site: Site | None = None) -> Variables:
     return dict.fromkeys((others | runners) - (_secret_variables(site) if site else set()))
 
 
-def _secret_variables(site: Site) -> set[str]:
-    return {value.env for value in site.environment().values() if isinstance(value, SecretRef) and value.env}
+def _secret_variables(site: SiteSettings) -> set[str]:
+    return {secret.env for secret in kind_of(site).credentials(site).secrets if secret.env}
 
 
 def as_exports(variables: Variables) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """What a change would do, in a user's words, and the gravest first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -11,12 +11,12 @@ from tenantry.automation.progress import SIGNS
 from tenantry.automation.pull_requests.branches import Proposal
 from tenantry.automation.terminal import counted
 from tenantry.fleet.plan import prerequisites
-from tenantry.fleet.schema.values import format_gibibytes, format_size
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import HostUse, Site, SitePlan
+from tenantry.sites import kind_of
+from tenantry.sites.plans import CapacityUse, SitePlan
 
-# Whose loss costs data or service. The rest is made again from the files.
-_GRAVE_KINDS = ("VM", "Storage", "Secrets", "Pool", "Namespace", "Release")
 _GRAVEST_FIRST = ("delete", "replace", "update", "create")
 
 
@@ -82,7 +82,7 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
         "faults": faults,
         "notes": notes,
         "tenants": [{**each.as_json(), "summary": list(_about(proposal, each))} for each in outcomes],
-        "hosts": [{"site": site, **asdict(use)} for (site, _), use in _final_use(plans).items()],
+        **_capacity_figures(plans),
     }
     ok = not (faults or failed)
     return Report(
@@ -106,7 +106,7 @@ def _grave(outcome: Outcome[None]) -> Iterator[str]:
     nodes = {node for text in said for node in text.rpartition(": ")[2].split(", ")}
     for action, verb in (("delete", "destroyed"), ("replace", "replaced")):
         for change in sorted(outcome.changes, key=str):
-            if change.action == action and change.kind in _GRAVE_KINDS and change.name not in nodes:
+            if change.action == action and change.is_critical and change.name not in nodes:
                 yield f"{name}: {change} is {verb}"
 
 
@@ -135,10 +135,10 @@ def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
     yield f"A new cluster of {nodes}, at {plan.cluster.endpoint}" if plan.is_new else f"{nodes} afterwards"
     if before := proposal.base.tenants.get(outcome.tenant):
         yield from _edits(before, tenant)
-    for node, host in plan.new_hosts.items():
+    for node, location in plan.new_machines.items():
         pool = tenant.pools[tenant.virtual_nodes[node]]
         sizes = f"{format_size(pool.memory)} of memory, {format_size(pool.disk)} of disk"
-        yield f"+ {node} on {host}: {pool.cpu} vCPUs, {sizes}"
+        yield f"+ {node} on {location}: {pool.cpu} vCPUs, {sizes}"
     yield from (f"* {each.text}" for each in outcome.effects if not each.disrupts)
     yield f"Quota: {', '.join(_quota(tenant))}"
     yield from (f"warning: {line}" for warning in outcome.warnings for line in warning.splitlines()[:1])
@@ -146,7 +146,7 @@ def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
         yield "No resource changes"
 
 
-def _edits(before: Tenant[Site], after: Tenant[Site]) -> Iterator[str]:
+def _edits(before: Tenant[SiteSettings], after: Tenant[SiteSettings]) -> Iterator[str]:
     old, new = ({**dict(each.spec), **dict(each.settings)} for each in (before, after))
     if changed := [to_camel(key) for key in new if old[key] != new[key]]:
         yield f"Changed: {', '.join(changed)}"
@@ -159,8 +159,8 @@ def _edits(before: Tenant[Site], after: Tenant[Site]) -> Iterator[str]:
         yield "Its own file is the same, so it waits for its wave"
 
 
-def _quota(tenant: Tenant[Site]) -> Iterator[str]:
-    quotas = tenant.spec.quota, tenant.site.quota_for(tenant.name)
+def _quota(tenant: Tenant[SiteSettings]) -> Iterator[str]:
+    quotas = tenant.spec.quota, kind_of(tenant.site).quota(tenant)
     for name, unit, show in (
         ("cpu", "vCPUs", str),
         ("memory", "of memory", format_size),
@@ -170,22 +170,29 @@ def _quota(tenant: Tenant[Site]) -> Iterator[str]:
         yield f"{show(tenant.total(name))} {unit} ({'no limit' if limit is None else f'limit {show(limit)}'})"
 
 
-def _final_use(plans: Sequence[SitePlan]) -> dict[tuple[str, str], HostUse]:
-    """Each plan counts those that were made before it, so the last has the most."""
-    uses = [((plan.cluster.tenant.spec.site, use.host), use) for plan in plans for use in plan.host_use]
-    return dict(sorted(uses, key=lambda pair: (pair[0], pair[1].memory, pair[1].cpus)))
+def _final_use(plans: Sequence[SitePlan]) -> dict[tuple[str, str], CapacityUse]:
+    """Returns the fullest figure for each part of each site, since a plan counts those made before it."""
+    uses = [((plan.cluster.tenant.spec.site, use.name), use) for plan in plans for use in plan.capacity]
+    return dict(sorted(uses, key=lambda pair: (pair[0], pair[1].used)))
 
 
 def _capacity(plans: Sequence[SitePlan]) -> Iterator[str]:
-    for (site, host), use in _final_use(plans).items():
-        memory = f"{format_gibibytes(use.memory)} of {format_gibibytes(use.most_memory)}"
-        yield f"{site} {host}: {memory} of memory, {use.cpus} of {use.most_cpus} vCPUs"
+    for (site, name), use in _final_use(plans).items():
+        yield f"{site} {name}: {use.summary}"
+
+
+def _capacity_figures(plans: Sequence[SitePlan]) -> dict[str, list[dict[str, object]]]:
+    # Every report has this key, whether or not a site fills it.
+    sections: dict[str, list[dict[str, object]]] = {"hosts": []}
+    for (site, _), use in _final_use(plans).items():
+        sections.setdefault(use.section, []).append({"site": site, **use.figures})
+    return sections
 
 
 def _details(proposal: Proposal, outcome: Outcome[None]) -> Iterator[Section]:
     name, tenant = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
     if name not in proposal.base.names() or (outcome.plan and outcome.plan.is_new):
-        script = prerequisites.as_script(name, tenant.site.prerequisites(tenant)).splitlines()
+        script = prerequisites.as_script(name, kind_of(tenant.site).prerequisites(tenant)).splitlines()
         yield Section(f"What the operator supplies for {name}", script[2:], is_detail=True)
     changes = sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each)))
     lines = [f"{SIGNS[each.action]} {each.action} {each}" for each in changes]

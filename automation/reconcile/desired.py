@@ -12,6 +12,7 @@ from tenantry.clients.connections import certificates_in
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.proposals import digest, fingerprint, own_fingerprint
+from tenantry.sites import kind_of
 
 # These have no say in what a tenant consists of. Any other part of the package does.
 _OUTSIDE_THE_PROGRAM = ("automation", "sandbox", "toolchain")
@@ -58,7 +59,9 @@ class Desired:
         found = dict.fromkeys(self.fleet.sites, "")
         for name, site in self.fleet.sites.items():
             with suppress(InputError):
-                found[name] = digest(certificates_in(ca)) if (ca := site.trusted_ca()) else ""
+                found[name] = (
+                    digest(certificates_in(ca)) if (ca := kind_of(site).credentials(site).ca_file) else ""
+                )
         return found
 
 

@@ -15,9 +15,9 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health import readiness
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.loading.proposals import digest
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import client_for
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_of
 from tenantry.sites.inventory import Inventory
 
 T = TypeVar("T")
@@ -47,13 +47,13 @@ class Reading(Generic[T]):
 
 class Observations:
     def __init__(self) -> None:
-        self.inventories: dict[str, Reading[Inventory]] = defaultdict(Reading)
+        self.inventories: dict[str, Reading[Inventory[SiteSettings]]] = defaultdict(Reading)
         self._deployments: Reading[set[tuple[str, str]]] = Reading()
 
-    def inventory(self, fleet: Fleet, site: str, since: float) -> Inventory | None:
+    def inventory(self, fleet: Fleet, site: str, since: float) -> Inventory[SiteSettings] | None:
         if (settings := fleet.sites.get(site)) is None:
             return None
-        return self.inventories[site].since(since, lambda: client_for(settings).inventory(settings))
+        return self.inventories[site].since(since, lambda: kind_of(settings).inventory(settings))
 
     def health(self, fleet: Fleet, applied: Applied, kubeconfig: str, bulk_since: float | None) -> Health:
         """With `bulk_since`, a Deployment that the bulk read shows as available is not asked about."""
@@ -77,21 +77,19 @@ class Observations:
         )
 
 
-def on_site(record: TenantRecord, tenant: Tenant[Site] | None, inventory: Inventory) -> OnSite:
+def on_site(
+    record: TenantRecord, tenant: Tenant[SiteSettings] | None, inventory: Inventory[SiteSettings]
+) -> OnSite:
     if not inventory.knows_its_tenants:
         return OnSite(record.applied is not None, digest(""))
     presence = inventory.tenants.get(record.tenant)
     if tenant is None:
         return OnSite(presence is not None)
-    surroundings = tenant.site.surroundings(tenant, inventory)
+    surroundings = inventory.external_inputs(tenant)
     if presence is None:
         return OnSite(False, surroundings=surroundings)
-    down = {host.name for host in inventory.hosts if not host.online}
-    machines = {
-        name: "unknown" if each.host in down and each.status != "gone" else each.status
-        for name, each in presence.machines.items()
-    }
-    return OnSite(True, digest(presence.record), surroundings, tenant.site.drift(tenant, inventory), machines)
+    machines = {name: each.status for name, each in presence.machines.items()}
+    return OnSite(True, digest(presence.record), surroundings, inventory.drift(tenant), machines)
 
 
 def _available_in(kubeconfig: str) -> set[tuple[str, str]]:

@@ -21,7 +21,7 @@ from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRe
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.proposals import digest
 from tenantry.fleet.schema.values import is_name
-from tenantry.sites.client import client_for
+from tenantry.sites import kind_of
 
 _WRITERS_KEPT = 10
 # They apply nothing, so their failure is not the tenant's.
@@ -158,8 +158,9 @@ class Reconciler:
             )
             return record.with_fields(backed_up=now())
         if action is Action.START:
+            machines = kind_of(fleet.tenant(name).site).machines(fleet.tenant(name))
             for node in seen.healing.start:
-                client_for(fleet.tenant(name).site).start(fleet.tenant(name), node)
+                machines.start(machines.handle_of(node))
             # They get their full time to become Ready.
             return record.with_fields(
                 unready={
@@ -203,11 +204,11 @@ class Reconciler:
                 "at": now(),
                 "inputs": seen.inputs,
                 "surroundings": seen.site.surroundings if seen.site else "",
-                "site_record": digest(stored.site_record),
+                "site_record": digest(stored.on_site.record),
                 "stamp": stored.clean_stamp,
                 "endpoint": stored.endpoint,
                 "nodes": stored.nodes,
-                "controllers": tenant.site.workloads(tenant),
+                "controllers": kind_of(tenant.site).controllers(tenant).workloads,
                 "kubeconfig": memory.seal.seal_text(kubeconfig, tenant.name) if memory.seal else "",
                 "expires": stored.expires,
             }

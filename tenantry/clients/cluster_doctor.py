@@ -13,9 +13,11 @@ from tenantry.fleet.findings import Finding, failed, failures, ok, unverified
 from tenantry.fleet.health import diagnosis
 from tenantry.fleet.health.diagnosis import TalosState
 from tenantry.fleet.health.readiness import ExpectedNode, NodeState, Workload, node_fault
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import TenantFindings
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_of
+from tenantry.sites.interface import Controllers
+from tenantry.sites.reports import Diagnosis
 
 # The CCM looks at every Node once in five minutes, so a fault that lasts shows within this time.
 _LOG_SECONDS = 600
@@ -23,10 +25,10 @@ _LOG_SECONDS = 600
 
 @dataclass(frozen=True)
 class ClusterDoctor:
-    tenant: Tenant[Site]
+    tenant: Tenant[SiteSettings]
     clusters: HealthChecker
     talosconfig: str
-    on_site: TenantFindings
+    on_site: Diagnosis
 
     def findings(self, expected: Sequence[ExpectedNode]) -> list[Finding]:
         try:
@@ -34,7 +36,7 @@ class ClusterDoctor:
             found = []
         except TenantryError as error:
             nodes, found = None, [failed("api-unreachable", str(error))]
-        workloads = self.tenant.site.workloads(self.tenant)
+        workloads = self._controllers.workloads
         controllers = [
             list(self._controller(each)) for each in workloads if nodes or each.cluster == "management"
         ]
@@ -44,6 +46,10 @@ class ClusterDoctor:
             found += filter(None, pool.map(lambda each: self._node(each, nodes, ccm), expected))
         found = found or [ok("nodes", f"every Node is Ready ({len(expected)})")]
         return [*found, *(finding for each in controllers for finding in each)]
+
+    @property
+    def _controllers(self) -> Controllers:
+        return kind_of(self.tenant.site).controllers(self.tenant)
 
     def _node(
         self, expected: ExpectedNode, nodes: dict[str, NodeState] | None, ccm: list[Finding]
@@ -99,9 +105,9 @@ class ClusterDoctor:
             yield unverified(
                 "not-checked", f"whether {controller.name} reaches the site: its log cannot be read"
             )
-        elif holds_a_token and logs:
+        elif holds_a_token and logs and (judge_log := self._controllers.judge_log):
             lines = [line for each in logs.values() for line in each or ()]
-            verdict = self.tenant.site.read_log(self.tenant, controller, lines)
+            verdict = judge_log(controller, lines)
             yield from [verdict] if not found else failures([verdict])
 
 

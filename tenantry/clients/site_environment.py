@@ -5,14 +5,16 @@ import os
 from tenantry.clients import secrets
 from tenantry.clients.connections import certificates_in, system_bundle
 from tenantry.fleet.errors import InputError
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_of
 
 
-def check(tenant: Tenant[Site]) -> None:
-    wanted = secrets.resolve_all(tenant.site.environment())
+def check(tenant: Tenant[SiteSettings]) -> None:
+    credentials = kind_of(tenant.site).credentials(tenant.site)
+    wanted = secrets.resolve_all(credentials.environment)
     wrong = [name for name, value in wanted.items() if os.environ.get(name, "") != value]
-    if (ca := tenant.site.trusted_ca()) and not {*certificates_in(ca)} <= {*certificates_in(system_bundle())}:
+    if (ca := credentials.ca_file) and not {*certificates_in(ca)} <= {*certificates_in(system_bundle())}:
         wrong.append("SSL_CERT_FILE")
     if wrong:
         raise InputError(

@@ -20,6 +20,7 @@ MAX_DEPTH = 40
 MAX_VALUES = 50_000
 
 Location = tuple[str | int, ...]
+Objection = tuple[Location, str]
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}

@@ -4,17 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from tenantry.fleet.document import Document
 from tenantry.fleet.errors import Fault
 from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, TenantFile
 
-if TYPE_CHECKING:
-    from tenantry.sites.interface import Site
-
-S = TypeVar("S", bound="Site", covariant=True)
+S = TypeVar("S", bound=SiteSettings, covariant=True)
 T = TypeVar("T")
 
 

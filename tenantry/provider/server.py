@@ -4,7 +4,6 @@ The SDK's experimental server would do, but it puts a traceback in every error t
 """
 
 import functools
-import importlib
 import os
 import signal
 import time
@@ -19,8 +18,9 @@ from pulumi.runtime.proto import provider_pb2 as messages
 
 from tenantry.clients import waiting
 from tenantry.fleet.errors import TenantryError
-from tenantry.provider import wire
+from tenantry.provider import talos, wire
 from tenantry.provider.resource import FORMAT, Resource
+from tenantry.sites import kind_declaring
 from tenantry.toolchain.pins import OWN_PLUGIN
 
 _MAX_MESSAGE_BYTES = 400 * 2**20
@@ -39,20 +39,20 @@ def _reporting_errors(handler: Callable[[Any, Any], Any]) -> Handler:
     return handle
 
 
-def _kind(urn: str) -> type[Resource]:
-    _, group, name = urn.split("::")[2].split("$")[-1].split(":")
-    module = importlib.import_module(
-        "tenantry.provider.talos" if group == "talos" else f"tenantry.sites.{group}.resources"
-    )
-    kind: type[Resource] = getattr(module, name)
-    return kind
+def _resource_class(urn: str) -> type[Resource]:
+    token = urn.split("::")[2].rpartition("$")[2]
+    kind = kind_declaring(token)
+    classes = kind.provider_resources() if kind else [getattr(talos, name) for name in talos.__all__]
+    if found := next((each for each in classes if each.type_token == token), None):
+        return found
+    raise TenantryError(f"This stack has a {token}, which only a newer Tenantry knows. Upgrade this one.")
 
 
 def _stored(urn: str, struct: Any) -> Resource:
     properties = wire.decode(struct)
     if properties.get("format", FORMAT) > FORMAT:
         raise TenantryError("This stack was last changed by a newer Tenantry. Upgrade this one.")
-    return _kind(urn).model_validate(properties)
+    return _resource_class(urn).model_validate(properties)
 
 
 class Provider(provider_pb2_grpc.ResourceProviderServicer):
@@ -72,7 +72,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     @_reporting_errors
     def Check(self, request: Any) -> Any:
         if not request.olds.fields:
-            _kind(request.urn).check_new(wire.decode(request.news))
+            _resource_class(request.urn).check_new(wire.decode(request.news))
         return messages.CheckResponse(inputs=request.news)
 
     @_reporting_errors

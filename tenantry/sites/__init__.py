@@ -1,1 +1,44 @@
-"""The resources that are particular to a kind of site."""
+"""The kinds of site. Each is one package here, whose module `kind` has a `SiteKind` called KIND.
+
+Kinds are found by their package's name, so adding one edits nothing else.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from tenantry.sites.interface import Settings, SiteKind
+from tenantry.sites.machines import Machines, UnmanagedMachines
+from tenantry.sites.plans import SitePlan
+
+AnyKind = SiteKind[Any, Any, Any]
+
+
+@cache
+def kind_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__) if module.ispkg]
+
+
+@cache
+def kind_named(name: str) -> AnyKind:
+    kind: AnyKind = importlib.import_module(f"{__name__}.{name}.kind").KIND
+    return kind
+
+
+def kind_of(site: Settings) -> SiteKind[Settings, Any, SitePlan]:
+    return kind_named(site.kind)
+
+
+def kind_declaring(resource_type: str) -> AnyKind | None:
+    """Returns the kind that declares resources of this Pulumi type, if there is one."""
+    kinds = map(kind_named, kind_names())
+    return next((kind for kind in kinds if resource_type in kind.resource_types), None)
+
+
+def machines_at(tenant: str, connection: Mapping[str, str]) -> Machines:
+    """Returns a tenant's machines from the `ClusterPlan.connection` that its stack has stored."""
+    if not connection:
+        return UnmanagedMachines()
+    return kind_named(connection["kind"]).machines_at(tenant, connection)

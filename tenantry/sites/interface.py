@@ -1,190 +1,185 @@
-"""The kinds of site.
+"""The one interface between Tenantry and a kind of site.
 
-A kind is three modules of the same name, found by that name, so adding one edits no other:
-
-    fleet.sites.KIND        SITE, its model in fleet.yaml, which also checks and plans
-    clients.sites.KIND      reads the live site
-    components.sites.KIND   declares its machines and cloud controllers
+A kind must implement the abstract methods. Each of the others has a default that suits a site without an
+API, so a kind overrides only what it can do. Every command loads every kind's `kind` module to read
+fleet.yaml, so a kind imports Pulumi and its vendor's libraries inside the methods that use them.
 """
 
-import importlib
-import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from types import ModuleType
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
-from pydantic import Field
-
-from tenantry.fleet.document import Location
+from tenantry.fleet.document import Location, Objection
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.health.readiness import Workload
-from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Quota
-from tenantry.fleet.schema.values import Model, SecretRef, Whole
+from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.inventory import Inventory
+from tenantry.sites.machines import Machines, UnmanagedMachines
+from tenantry.sites.plans import Claim, PlanContext, SitePlan
+from tenantry.sites.reports import Audit, Diagnosis, SiteRecord, SiteReport
+from tenantry.sites.state import ResourceType, SiteState, StoredResource
 
-Objection = tuple[Location, str]
+if TYPE_CHECKING:
+    from tenantry.components.site import SiteComponents, SiteComponentsArgs
+    from tenantry.provider.resource import Resource
 
-# How the runner hands `Earlier.hosts` to the program.
-PLACEMENT_VARIABLE = "TENANTRY_PLACEMENT"
-ROTATE_VARIABLE = "TENANTRY_ROTATE"
-# The space of the nodes' addresses. One runner and one management cluster must reach every site.
-ADDRESSES = "addresses"
-
-
-@dataclass(frozen=True)
-class Claim:
-    """A stretch of something that two tenants cannot share. A plain name is a stretch of length one."""
-
-    space: str
-    description: str
-    field: Location
-    first: int = 0
-    last: int = 0
-    remedy: str = "change one"
-    # Claims of one group may overlap.
-    group: str | None = None
+Settings = TypeVar("Settings", bound=SiteSettings)
+Snapshot = TypeVar("Snapshot")
+Plan = TypeVar("Plan", bound=SitePlan)
+Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class HostUse:
-    host: str
-    cpus: int
-    memory: int
-    most_cpus: int
-    most_memory: int
+class Credentials:
+    """What Pulumi's plugins need in order to reach a site."""
+
+    # By variable. None marks one that must be unset.
+    environment: Mapping[str, str | SecretRef | None] = field(default_factory=dict)
+    # A certificate authority to trust beside the system's.
+    ca_file: Path | None = None
+    # Takes a credential, and returns the part that must not be found anywhere, even by itself.
+    secret_part: Callable[[str], str] = str
+
+    @property
+    def secrets(self) -> list[SecretRef]:
+        return [value for value in self.environment.values() if isinstance(value, SecretRef)]
 
 
 @dataclass(frozen=True)
-class SitePlan:
-    """All that the rest of the program knows of a plan. Each kind adds what its components need."""
+class Controllers:
+    """A tenant's cloud controllers, as data."""
 
-    cluster: ClusterPlan
-    warnings: tuple[Finding, ...]
-    is_new: bool
-    # The host of each node that is yet to be made.
-    new_hosts: Mapping[str, str]
-    # Once they are made.
-    host_use: tuple[HostUse, ...]
-
-
-@dataclass(frozen=True)
-class PlanContext:
-    """What the same run has decided already, but may not have written to the site yet."""
-
-    # Of other tenants on the site.
-    plans: Sequence[SitePlan] = ()
-    # The `new_hosts` of this tenant's own plan.
-    hosts: Mapping[str, str] = field(default_factory=dict)
-    # The controllers get new credentials.
-    rotates: bool = False
+    # What must be running for the tenant to count as ready. The CCM comes first.
+    workloads: Sequence[Workload] = ()
+    # The namespace and name of each Helm release that they need inside the tenant's cluster.
+    tenant_releases: Sequence[tuple[str, str]] = ()
+    # Takes a workload and its recent log, and says whether that shows it to be cut off from the site.
+    judge_log: Callable[[Workload, Sequence[str]], Finding] | None = None
 
 
-class Limits(Model):
-    """How much may be under way on a site at once, in all stacks together."""
+class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
+    """A kind of site. `observe` gives a Snapshot, `plan` turns it into a Plan, and `declare` builds that."""
 
-    disk_work: Annotated[Whole, Field(ge=1, le=1000)] = 8
-    access_writes: Annotated[Whole, Field(ge=1, le=1000)] = 2
+    # The model of a site of this kind in fleet.yaml.
+    settings_model: type[Settings]
+    # Every Pulumi type that `declare` can register, apart from components and providers.
+    resource_types: ClassVar[Mapping[str, ResourceType]] = {}
 
-
-class Site(Model, ABC):
-    kind: str
-    limits: Limits = Field(default_factory=Limits)
-
-    # The keys that say where its secrets are, and where they are sent. A pull request cannot change these.
-    connection_keys: ClassVar[tuple[str, ...]] = ("kind",)
-
-    has_controllers: ClassVar[bool] = False
+    # From the files alone. These use no network and no secret.
 
     @abstractmethod
-    def inputs_of(self, tenant: Tenant[Self]) -> object:
-        """The part of its settings that bears on the tenant's resources."""
+    def check_tenant(self, tenant: Tenant[Settings]) -> Iterable[Objection]:
+        """Says why the site cannot hold the tenant."""
+
+    def check_site(self, site: Settings, fleet: FleetFile) -> Iterable[Objection]:
+        """Says what does not fit between the site and the rest of fleet.yaml."""
+        return ()
 
     @abstractmethod
-    def environment(self) -> dict[str, str | SecretRef | None]:
-        """What Pulumi's plugins need to reach this site. None marks a variable that must be unset."""
-
-    def secret_part(self, credential: str) -> str:
-        """What must not be found anywhere, even by itself."""
-        return credential
+    def claims(self, tenant: Tenant[Settings]) -> Iterable[Claim]:
+        """Lists what the tenant must have to itself."""
 
     @abstractmethod
-    def trusted_ca(self) -> Path | None:
-        """A certificate authority to trust beside the system's."""
+    def tenants_named(self, site: Settings) -> Iterable[tuple[Location, str]]:
+        """Lists each place in the site's settings that names a tenant, which ties it to this site."""
 
     @abstractmethod
-    def quota_for(self, tenant: str) -> Quota:
-        """The operator's cap."""
+    def inputs(self, tenant: Tenant[Settings]) -> object:
+        """Returns the site's settings that bear on the tenant. When they change, it is applied again."""
+
+    def quota(self, tenant: Tenant[Settings]) -> Quota:
+        """Returns the operator's cap on the tenant's machines."""
+        return Quota()
+
+    def credentials(self, site: Settings) -> Credentials:
+        return Credentials()
+
+    def controllers(self, tenant: Tenant[Settings]) -> Controllers:
+        return Controllers()
 
     @abstractmethod
-    def has_grant_for(self, tenant: str) -> bool: ...
+    def prerequisites(self, tenant: Tenant[Settings]) -> list[Prerequisite]:
+        """Lists what the operator must provide before the tenant's first run."""
 
     @abstractmethod
-    def tenants_named(self) -> Iterator[tuple[Location, str]]:
-        """Each place in the site's settings that names a tenant."""
+    def setup_script(self, site: Settings) -> str:
+        """Returns what the site's administrator runs once."""
+
+    # A run of the Pulumi program.
 
     @abstractmethod
-    def own_objections(self, fleet: FleetFile) -> Iterator[Objection]:
-        """What does not fit between the site and the rest of fleet.yaml."""
+    def observe(self, tenant: Tenant[Settings], *, to_write: bool) -> Snapshot:
+        """Reads all that `plan` needs, and refuses a site that cannot be used. It writes nothing."""
 
     @abstractmethod
-    def objections(self, tenant: Tenant[Self]) -> Iterator[Objection]:
-        """Why this site cannot hold the tenant, as far as the files show."""
+    def plan(self, tenant: Tenant[Settings], snapshot: Snapshot, context: PlanContext) -> Plan:
+        """Decides everything that the tenant consists of. It is a pure function."""
 
     @abstractmethod
-    def claims(self, tenant: Tenant[Self]) -> Iterator[Claim]:
-        """What the tenant must have to itself."""
+    def declare(self, plan: Plan, args: "SiteComponentsArgs") -> "SiteComponents":
+        """Registers the tenant's network and machines with Pulumi."""
 
-    @abstractmethod
-    def plan(self, tenant: Tenant[Self], snapshot: Any, earlier: PlanContext) -> SitePlan:
-        """Decide everything, from the snapshot that clients.sites.KIND took."""
+    def provider_resources(self) -> "Sequence[type[Resource]]":
+        """Lists the kind's resources that Tenantry's own provider serves."""
+        return ()
 
-    @abstractmethod
-    def drift(self, tenant: Tenant[Self], inventory: Any) -> list[str]:
-        """What was changed by hand, for a tenant that the inventory has."""
+    def machines(self, tenant: Tenant[Settings]) -> Machines:
+        """Connects to the tenant's machines, with the credential that fleet.yaml names."""
+        return UnmanagedMachines()
 
-    def surroundings(self, tenant: Tenant[Self], inventory: Any) -> str:
-        """What its plan takes from other tenants. When this changes, it is applied again."""
-        return ""
+    def machines_at(self, tenant: str, connection: Mapping[str, str]) -> Machines:
+        """Does the same inside the provider, which has the state and `credentials`, but not the files."""
+        return UnmanagedMachines()
 
-    @abstractmethod
-    def workloads(self, tenant: Tenant[Self]) -> list[Workload]:
-        """What must be running for the tenant to count as ready."""
+    # Around a run, for the runner.
 
-    def releases_inside(self, tenant: Tenant[Self]) -> list[tuple[str, str]]:
-        """The namespace and name of each Helm release that it installs in the tenant's cluster."""
+    def read_state(self, resources: Sequence[StoredResource]) -> SiteState:
+        """Picks out of a stack's state what the kind's own resources hold."""
+        return SiteState()
+
+    def record(self, tenant: Tenant[Settings], *, to_write: bool) -> SiteRecord | None:
+        """Reads what the site knows of the tenant. Returns None if the tenant is not on the site."""
+        return None
+
+    def delete_record(self, tenant: Tenant[Settings]) -> None:
+        """Deletes the site's record of a tenant that never got a machine."""
+
+    def wait_for_tasks(self, tenant: Tenant[Settings], progress: Progress) -> None:
+        """Waits for whatever the site is still doing for an earlier run."""
+
+    def clean_up(
+        self, tenant: Tenant[Settings], plan: Plan | None, stored_ids: Collection[str], progress: Progress
+    ) -> None:
+        """Deletes what bears the tenant's mark, but is in neither the plan nor the state.
+
+        After a destroy there is no plan.
+        """
+
+    def kept_volumes(self, tenant: Tenant[Settings], last: SiteRecord | None, *, delete: bool) -> list[str]:
+        """Lists the volumes that a destroyed tenant left behind, and deletes them if asked."""
         return []
 
-    @abstractmethod
-    def read_log(self, tenant: Tenant[Self], controller: Workload, lines: Sequence[str]) -> Finding:
-        """Whether a controller's log shows that it is cut off."""
+    def remedies(self, tenant: Tenant[Settings], failure: str) -> list[str]:
+        """Says what to do about a run that failed with this text."""
+        return []
+
+    # Reports on a whole site. These write nothing.
+
+    def inventory(self, site: Settings) -> Inventory[Settings]:
+        """Reads all tenants in bulk, in a number of requests that does not grow with them."""
+        return Inventory({}, knows_its_tenants=False)
+
+    def diagnose(self, site: Settings, tenants: Sequence[Tenant[Settings]]) -> SiteReport[Diagnosis]:
+        """Checks the site for `doctor`. Whatever goes wrong is a finding, not an exception."""
+        return SiteReport([], {tenant.name: Diagnosis([]) for tenant in tenants})
 
     @abstractmethod
-    def prerequisites(self, tenant: Tenant[Self]) -> list[Prerequisite]:
-        """What the operator must provide before the tenant's first run."""
-
-    @abstractmethod
-    def setup_script(self) -> str:
-        """What the site's administrator runs once."""
-
-
-@cache
-def kinds() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]) if module.ispkg]
-
-
-def model_of(kind: str) -> type[Site]:
-    model: type[Site] = module_for("fleet", kind).SITE
-    return model
-
-
-def module_for(layer: str, kind: str) -> ModuleType:
-    static = {"fleet": ".kind", "clients": ".client", "components": ".components"}
-    proxmox = {"fleet": "", "clients": ".api", "components": ".components", "provider": ".resources"}
-    return importlib.import_module(f"tenantry.sites.{kind}{(static if kind == 'static' else proxmox)[layer]}")
+    def audit(self, site: Settings, tenants: Sequence[Tenant[Settings]]) -> SiteReport[Audit]:
+        """Finds what each tenant can reach, for `audit`. It has no default, since silence would be a pass."""

@@ -1,41 +1,63 @@
-"""What one bulk read of a site shows. Its requests do not grow with the tenants."""
+"""What one bulk read of a site shows of all its tenants."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.tenant import Tenant
+
+Settings = TypeVar("Settings", bound=SiteSettings)
 
 
 @dataclass(frozen=True)
-class Placed:
-    host: str
-    cpus: int
-    memory: int
-    # running, stopped, gone, or unknown while its host is down
+class MachineState:
+    # running, stopped, gone, or unknown while the site cannot reach it
     status: str
+    # What the API and the page show of it, in the kind's own terms.
+    details: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Presence:
-    """A tenant that is live on the site, with or without a file."""
+class LiveTenant:
+    """A tenant that is on the site, with or without a file."""
 
     id: int
-    # The site's record of it, in the form that the state has it.
+    # The site's record of it, in the same form as `SiteState.record`.
     record: str
-    machines: Mapping[str, Placed]
+    # By node.
+    machines: Mapping[str, MachineState]
 
 
 @dataclass(frozen=True)
-class HostSize:
+class Gauge:
+    """A Prometheus gauge of a site's. The controller adds the name's prefix, and the label `site`."""
+
     name: str
-    online: bool
-    cpus: int
-    memory: int
+    description: str
+    labels: Sequence[str]
+    samples: Sequence[tuple[Sequence[str], float]]
 
 
 @dataclass(frozen=True)
-class Inventory:
-    """Each kind of site adds what it needs to find drift."""
+class Inventory(Generic[Settings]):
+    """The part that every kind has. A kind subclasses it with what it needs for these methods."""
 
-    hosts: Sequence[HostSize]
-    tenants: Mapping[str, Presence]
-    # If not, the site cannot say who is on it.
+    tenants: Mapping[str, LiveTenant]
+    # False if the site cannot say who is on it.
     knows_its_tenants: bool = field(default=True, kw_only=True)
+
+    def drift(self, tenant: Tenant[Settings]) -> list[str]:
+        """Says what was changed by hand, for one of `tenants`."""
+        return []
+
+    def external_inputs(self, tenant: Tenant[Settings]) -> str:
+        """Returns what the tenant's plan takes from other tenants. When this changes, it is applied again."""
+        return ""
+
+    def details(self) -> Mapping[str, object]:
+        """Returns what the API and the page show of the site, in the kind's own terms."""
+        return {}
+
+    def gauges(self) -> Sequence[Gauge]:
+        return ()

@@ -6,7 +6,8 @@ import yaml
 
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.values import GIB
-from tenantry.sites.interface import PlanContext
+from tenantry.sites import kind_of
+from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.snapshot import (
     Figures,
@@ -78,7 +79,7 @@ EMPTY = Snapshot(
 
 
 def plan(acme, snapshot=EMPTY, *earlier):
-    return acme.site.plan(acme, snapshot, PlanContext(earlier))
+    return kind_of(acme.site).plan(acme, snapshot, PlanContext(earlier))
 
 
 def warnings(made, code):

@@ -29,8 +29,8 @@ from tenantry.sandbox.sites.proxmox import root_shell, routing, wiring
 from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.server import Server
 from tenantry.sandbox.talos import image_factory
-from tenantry.sites.client import client_for
-from tenantry.sites.interface import PlanContext
+from tenantry.sites import kind_of
+from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.plan import access
 from tests.support import pve_schema
@@ -274,8 +274,8 @@ class ProxmoxSite:
 
     def plan(self, name, *, to_write=True):
         tenant = self.tenant(name)
-        return tenant.site.plan(
-            tenant, client_for(tenant.site).observe(tenant, to_write=to_write), PlanContext()
+        return kind_of(tenant.site).plan(
+            tenant, kind_of(tenant.site).observe(tenant, to_write=to_write), PlanContext()
         )
 
     def declare(self, name):

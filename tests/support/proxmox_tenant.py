@@ -64,7 +64,7 @@ class TenantOnSite:
         for identity in self.plan.identities:
             self.create_login(identity)
         for vm in self.plan.vms:
-            if vm.machine.name in self.plan.new_hosts:
+            if vm.machine.name in self.plan.new_machines:
                 self.download(vm.image)
                 self.create_vm(vm)
             if self.plan.firewalls:

@@ -6,7 +6,7 @@ from tenantry.automation.cli.main import COMMANDS
 from tenantry.fleet.loading.validation import keys_within
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import TenantFile
-from tenantry.sites.proxmox import SITE
+from tenantry.sites import kind_named, kind_names
 from tenantry.sites.proxmox.plan import access
 from tests.support.site import REPOSITORY, run
 
@@ -15,7 +15,9 @@ def page(name):
     return (REPOSITORY / "docs" / name).read_text()
 
 
-@pytest.mark.parametrize("model", [FleetFile, SITE, TenantFile])
+@pytest.mark.parametrize(
+    "model", [FleetFile, TenantFile, *(kind_named(name).settings_model for name in kind_names())]
+)
 def test_every_field_is_documented(model):
     words = {
         word for code in re.findall(r"`([^`]+)`", page("fields.md")) for word in re.findall(r"\w+", code)

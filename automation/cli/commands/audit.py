@@ -15,10 +15,10 @@ from tenantry.clients.kubernetes.credential_search import CredentialSearch
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import Finding, Verdict, unverified
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
-from tenantry.fleet.schema.values import SecretRef
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import Audit, client_for
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_of
+from tenantry.sites.reports import Audit
 
 
 @click.command()
@@ -32,7 +32,7 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
     fleet = load_fleet(folder)
     chosen = fleet.names(names)
     sites = findings_report.by_site(fleet, names)
-    reports = {name: client_for(fleet.sites[name]).audit(fleet.sites[name], sites[name]) for name in sites}
+    reports = {name: kind_of(fleet.sites[name]).audit(fleet.sites[name], sites[name]) for name in sites}
     audits = {each.name: reports[name].tenants[each.name] for name in sites for each in sites[name]}
     runner = batch.runner_or_reason(fleet) if audits else ""
     with ThreadPoolExecutor(parallel) as pool:
@@ -70,19 +70,25 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
 def _credential_search(fleet: Fleet, stacks: list[StoredStack]) -> CredentialSearch:
     of_sites, kubeconfig = {}, None
     for name, site in fleet.sites.items():
-        for reference in (each for each in site.environment().values() if isinstance(each, SecretRef)):
+        credentials = kind_of(site).credentials(site)
+        for reference in credentials.secrets:
             with suppress(InputError):  # a job may be given one site's secret alone
-                of_sites[site.secret_part(secrets.resolve(reference, "a secret"))] = (
+                of_sites[credentials.secret_part(secrets.resolve(reference, "a secret"))] = (
                     f"the credential of site {name}"
                 )
     with suppress(InputError):
         kubeconfig = next(filter(None, map(management_kubeconfig, fleet.tenants.values())), None)
-    tokens = {secret: f"the secret of {token}" for stack in stacks for token, secret in stack.tokens.items()}
+    tokens = {
+        secret: f"the secret of {token}" for stack in stacks for token, secret in stack.on_site.tokens.items()
+    }
     return CredentialSearch(of_sites, tokens, kubeconfig)
 
 
 def _inside(
-    tenant: Tenant[Site], on_site: Audit, stack: StoredStack | str, credential_search: CredentialSearch
+    tenant: Tenant[SiteSettings],
+    on_site: Audit,
+    stack: StoredStack | str,
+    credential_search: CredentialSearch,
 ) -> list[Finding]:
     if isinstance(stack, str):
         return [unverified("not-checked", f"its state and its cluster: {stack}")]

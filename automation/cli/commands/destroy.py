@@ -8,8 +8,8 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.fleet.errors import InputError, listing
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Site
 
 
 @click.command()
@@ -45,7 +45,7 @@ def destroy(
     for name in () if yes else chosen:
         _confirm(name, delete_volumes)
 
-    def take_down(tenant: Tenant[Site], recorder: Recorder) -> list[str]:
+    def take_down(tenant: Tenant[SiteSettings], recorder: Recorder) -> list[str]:
         volumes = runner.destroy(
             tenant, recorder, delete_volumes=delete_volumes, forget_controllers=forget_controllers
         )

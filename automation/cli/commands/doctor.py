@@ -15,9 +15,10 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, Verdict, failed, findings_in, unverified
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import SiteReport, TenantFindings, client_for
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_of
+from tenantry.sites.reports import Diagnosis, SiteReport
 
 
 @click.command()
@@ -32,8 +33,8 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
     chosen = fleet.names(names)
     sites = findings_report.by_site(fleet, names)
 
-    def examine(name: str) -> SiteReport[TenantFindings]:
-        return client_for(fleet.sites[name]).examine(fleet.sites[name], sites[name])
+    def examine(name: str) -> SiteReport[Diagnosis]:
+        return kind_of(fleet.sites[name]).diagnose(fleet.sites[name], sites[name])
 
     def section(name: str) -> Section:
         found = findings_report.faults_in_files(fleet, name)
@@ -60,7 +61,7 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
     sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
 
 
-def _management(tenant: Tenant[Site]) -> list[Finding]:
+def _management(tenant: Tenant[SiteSettings]) -> list[Finding]:
     try:
         if kubeconfig := management_kubeconfig(tenant):
             with Kubernetes(kubeconfig) as management:
@@ -70,7 +71,7 @@ def _management(tenant: Tenant[Site]) -> list[Finding]:
     return []
 
 
-def _cluster(runner: Runner | str, tenant: Tenant[Site], on_site: TenantFindings) -> list[Finding]:
+def _cluster(runner: Runner | str, tenant: Tenant[SiteSettings], on_site: Diagnosis) -> list[Finding]:
     stored = findings_report.stored_or_reason(runner, tenant.name)
     if isinstance(stored, str):
         return [

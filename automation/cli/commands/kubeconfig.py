@@ -9,11 +9,11 @@ from tenantry.automation.cli import options
 from tenantry.automation.cli.client_configs import hand_out
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.loading.validation import suggestion
 from tenantry.fleet.plan.cluster import LIFETIME
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import parse_seconds
+from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Site
 
 
 @click.command()
@@ -51,7 +51,9 @@ def _lifetime(text: str) -> timedelta:
     )
 
 
-def _for_a_user(user: str, lifetime: timedelta, tenant: Tenant[Site], stored: StoredStack) -> str | None:
+def _for_a_user(
+    user: str, lifetime: timedelta, tenant: Tenant[SiteSettings], stored: StoredStack
+) -> str | None:
     """The certificate names no group, so all its rights come from the binding, and end with it."""
     admins = [admin.user for admin in tenant.settings.access.admins if admin.user]
     if user not in admins:
@@ -65,7 +67,7 @@ def _for_a_user(user: str, lifetime: timedelta, tenant: Tenant[Site], stored: St
     return stored.secrets.kubeconfig(tenant.name, stored.endpoint, user, [], expires)
 
 
-def _by_oidc(tenant: Tenant[Site], stored: StoredStack) -> str | None:
+def _by_oidc(tenant: Tenant[SiteSettings], stored: StoredStack) -> str | None:
     if (oidc := tenant.settings.access.oidc) is None:
         raise InputError(f"{tenant.name} has no identity provider. Add `access.oidc` to its file.")
     return (

@@ -5,6 +5,7 @@ import click
 
 from tenantry.automation import terminal
 from tenantry.automation.cli import options, scaffold
+from tenantry.fleet.checks.files import sites_naming
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading import new_tenant
 from tenantry.fleet.loading.fleet import load_fleet
@@ -33,7 +34,7 @@ def new(name: str, folder: Path, site: str | None, number: int | None, **sizes: 
         raise InputError(
             f"{folder / 'tenants'} has a tenant {name} already. Edit its file, or choose another name."
         )
-    homes = [each for each, settings in fleet.sites.items() if settings.has_grant_for(name)]
+    homes = sites_naming(name, fleet.sites)
     number, text = new_tenant.file_for(
         fleet, name, fleet.site_name(site or next(iter(homes), None)), sizes, number
     )

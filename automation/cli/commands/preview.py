@@ -15,6 +15,7 @@ from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.plan.prerequisites import Prerequisite
+from tenantry.sites import kind_of
 
 _GRAVEST_FIRST = ("delete", "replace", "update", "create")
 
@@ -87,7 +88,7 @@ def _prerequisites(runner: Runner, outcome: batch.Outcome[None]) -> list[Prerequ
         return []
     with suppress(TenantryError):
         if outcome.plan.is_new if outcome.plan else runner.stored(tenant).is_empty:
-            return tenant.site.prerequisites(tenant)
+            return kind_of(tenant.site).prerequisites(tenant)
     return []
 
 
@@ -100,6 +101,9 @@ def _show(outcome: batch.Outcome[None]) -> None:
         terminal.show(f"  {'!' if effect.disrupts else '*'} {effect.text}")
     for change in sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each))):
         fields = f" ({', '.join(change.fields)})" if change.fields else ""
-        is_new_vm = (change.action, change.kind) == ("create", "VM")
-        host = outcome.plan.new_hosts.get(change.name) if outcome.plan and is_new_vm else None
-        terminal.show(f"  {SIGNS[change.action]} {change.action} {change}{f' on {host}' if host else fields}")
+        location = None
+        if outcome.plan and change.is_machine and change.action == "create":
+            location = outcome.plan.new_machines.get(change.name)
+        terminal.show(
+            f"  {SIGNS[change.action]} {change.action} {change}{f' on {location}' if location else fields}"
+        )

@@ -9,7 +9,7 @@ from tenantry.automation.reconcile.assessor import Assessor
 from tenantry.automation.reconcile.decision import Request
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.sites.interface import ROTATE_VARIABLE
+from tenantry.fleet.run_variables import ROTATE_VARIABLE
 
 
 @click.command()

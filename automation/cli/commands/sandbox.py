@@ -15,6 +15,7 @@ from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sandbox.faults import Fault
 from tenantry.sandbox.handle import Sandbox
 from tenantry.sandbox.record import Options, SandboxError
+from tenantry.sites import kind_of
 from tenantry.toolchain import tools
 
 _folder = click.option(
@@ -44,7 +45,8 @@ def start(root: Path, options: Options) -> Sandbox:
     with _failing_as(TenantryError):
         started = Sandbox.start(root, options, tools.server_programs(terminal.say))
         try:
-            started.set_up(load_fleet(started.folder.fleet).sites["dc1"].setup_script())
+            site = load_fleet(started.folder.fleet).sites["dc1"]
+            started.set_up(kind_of(site).setup_script(site))
         except BaseException:
             started.stop()
             raise

@@ -7,6 +7,7 @@ from tenantry.automation.cli import options
 from tenantry.fleet.errors import FileError, InputError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.plan import prerequisites
+from tenantry.sites import kind_of
 
 
 @click.command()
@@ -24,5 +25,8 @@ def site_setup(names: tuple[str, ...], folder: Path, site: str | None) -> None:
     # An operator acts on the list by hand, so it must not name a neighbour's network.
     if clashes := [fault for tenant in tenants for fault in tenant.clashes]:
         raise FileError(clashes)
-    scripts = [prerequisites.as_script(each.name, each.site.prerequisites(each)) for each in tenants]
-    terminal.show("\n\n".join(scripts) or fleet.sites[fleet.site_name(site)].setup_script().rstrip())
+    scripts = [prerequisites.as_script(each.name, kind_of(each.site).prerequisites(each)) for each in tenants]
+    if not scripts:
+        settings = fleet.sites[fleet.site_name(site)]
+        scripts = [kind_of(settings).setup_script(settings).rstrip()]
+    terminal.show("\n\n".join(scripts))

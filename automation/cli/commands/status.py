@@ -16,6 +16,7 @@ from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.fleet.errors import listing
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.sites import kind_of
 
 View = dict[str, Any]
 
@@ -83,7 +84,7 @@ def _from_the_state(assessor: Assessor, record: TenantRecord) -> View:
     if not (kubeconfig and stored.nodes):
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
-        faults = health_checker.faults(stored.nodes, tenant.site.workloads(tenant))
+        faults = health_checker.faults(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
     record = record.with_condition(
         "Ready", not faults, "Unhealthy" if faults else "Healthy", "\n".join(faults)
     )

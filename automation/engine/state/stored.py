@@ -1,66 +1,87 @@
 """What a tenant's stack holds. It is read from the resources, since a failed run leaves no outputs."""
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.fleet.health.readiness import ExpectedNode
+from tenantry.sites import kind_declaring
+from tenantry.sites.state import SiteState, StoredResource
+
+_SECRETS = "tenantry:talos:Secrets", "secrets"
+_ROSTER = "tenantry:talos:Roster", "nodes"
+_ROLLOUT = "tenantry:talos:Rollout", "nodes"
+_KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
+
+
+@dataclass(frozen=True)
+class PendingOperation:
+    """An operation that had begun and not ended when the state was last written."""
+
+    # creating, updating or deleting
+    action: str
+    resource: StoredResource
 
 
 @dataclass(frozen=True)
 class StoredStack:
-    resources: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    # The operations that had begun and not ended.
-    pending: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    resources: Sequence[StoredResource] = ()
+    pending: Sequence[PendingOperation] = ()
     exists: bool = False
-    # Only after a run: `State.stamp_of`, if nothing was pending then.
+    # Set only after a run that left nothing pending: the stack's `Backend.stamp_of` at that time.
     clean_stamp: str = ""
 
     @classmethod
     def of(cls, deployment: dict[str, Any] | None) -> Self:
         found = deployment or {}
-        return cls(found.get("resources") or [], found.get("pending_operations") or [], exists=True)
+        resources = [StoredResource.of(each) for each in found.get("resources") or ()]
+        pending = [
+            PendingOperation(each["type"], StoredResource.of(each["resource"]))
+            for each in found.get("pending_operations") or ()
+        ]
+        return cls(resources, pending, exists=True)
 
     @property
     def own_urn(self) -> str:
-        return str(self.resources[0]["urn"])
+        return self.resources[0].urn
 
     @property
-    def site_record(self) -> str:
-        """Its copy of the site's record of the tenant. Empty if it has none."""
-        return next(self._every_output("ledger"), "")
+    def on_site(self) -> SiteState:
+        """What the resources of the tenant's site hold, as their own kind of site reads them."""
+        kind = next(filter(None, (kind_declaring(each.type) for each in self.resources)), None)
+        return kind.read_state(self.resources) if kind else SiteState()
 
     @property
     def expires(self) -> datetime | None:
-        """When the first of its client certificates does."""
-        return min(map(datetime.fromisoformat, self._every_output("expires")), default=None)
+        """When the first of its client certificates expires."""
+        credentials = (each for each in self.resources if each.type in (_KUBECONFIG, _TALOSCONFIG))
+        dates = filter(None, (each.outputs.get("expires") for each in credentials))
+        return min(map(datetime.fromisoformat, dates), default=None)
 
     @property
     def is_empty(self) -> bool:
-        return not any(each["custom"] and not each["type"].startswith("pulumi:") for each in self.resources)
+        return not any(each.is_custom and not each.type.startswith("pulumi:") for each in self.resources)
 
     @property
     def site(self) -> str | None:
-        return self._outputs("Secrets", "secrets").get("site")
+        return self._outputs(*_SECRETS).get("site")
 
     @property
     def ca(self) -> str | None:
-        return self._outputs("Secrets", "secrets").get("fingerprint")
+        return self._outputs(*_SECRETS).get("fingerprint")
 
     @property
     def secrets(self) -> ClusterSecrets | None:
-        bundle = self._outputs("Secrets", "secrets").get("bundle")
-        return ClusterSecrets(json.loads(bundle["plaintext"])) if bundle else None
+        resource = self._find(*_SECRETS)
+        bundle = resource.secret_output("bundle") if resource else None
+        return ClusterSecrets(bundle) if bundle else None
 
     @property
     def control_plane(self) -> dict[str, str]:
-        """The address of each node that is in it, or may be."""
-        entries = self._outputs("Rollout", "nodes").get("nodes", {}) | self._outputs("Roster", "nodes").get(
-            "entries", {}
-        )
+        """The address of each node that is in the control plane, or may be. The wanted ones come first."""
+        entries = self._outputs(*_ROLLOUT).get("nodes", {}) | self._outputs(*_ROSTER).get("entries", {})
         return {
             name: each["spec"]["address"]
             for name, each in sorted(entries.items(), key=lambda pair: not pair[1]["wanted"])
@@ -69,49 +90,35 @@ class StoredStack:
 
     @property
     def endpoint(self) -> str:
-        return str(self._outputs("Kubeconfig", "admin").get("endpoint", ""))
+        return str(self._outputs(_KUBECONFIG, "admin").get("endpoint", ""))
 
     @property
     def nodes(self) -> list[ExpectedNode]:
-        """Empty until the cluster has been bootstrapped."""
-        return _wanted(self._outputs("Rollout", "nodes").get("nodes", {}))
+        """The nodes of the last rollout that succeeded. Empty until the cluster has been bootstrapped."""
+        return _wanted(self._outputs(*_ROLLOUT).get("nodes", {}))
 
     @property
     def intended_nodes(self) -> list[ExpectedNode]:
-        """Those of the last run, even if it failed."""
-        return _wanted(self._outputs("Roster", "nodes").get("entries", {}))
-
-    @property
-    def tokens(self) -> dict[str, str]:
-        """The secret of each of the controllers' tokens, by the token's id."""
-        values = (each["outputs"]["value"] for each in self.resources if each["type"].endswith(":Token"))
-        return dict(json.loads(value["plaintext"]).split("=", 1) for value in values)
+        """The nodes that the last run asked for, even if it failed."""
+        return _wanted(self._outputs(*_ROSTER).get("entries", {}))
 
     def admin_credential(self, kind: str) -> str | None:
-        secret = self._outputs(kind, "admin").get("content")
-        return json.loads(secret["plaintext"]) if secret else None
-
-    def made_by_site_plugins(self) -> list[str]:
-        others = ("pulumi:", "kubernetes:", "tenantry:")
-        return [each["urn"] for each in self.resources if not each["type"].startswith(others)]
-
-    @property
-    def machines(self) -> dict[str, str]:
-        """The node that each of a machine's resources belongs to, by URN."""
-        urns = (each["urn"] for each in self.resources)
-        return {urn: urn.rpartition("::")[2] for urn in urns if "NodePool$" in urn}
+        """Returns the operator's "Kubeconfig" or "Talosconfig"."""
+        resource = self._find({"Kubeconfig": _KUBECONFIG, "Talosconfig": _TALOSCONFIG}[kind], "admin")
+        return resource.secret_output("content") if resource else None
 
     def kubernetes_objects(self) -> list[str]:
-        """Each before those that it depends on."""
-        return [each["urn"] for each in reversed(self.resources) if each["type"].startswith("kubernetes:")]
+        """Lists their URNs, each before those that it depends on."""
+        return [each.urn for each in reversed(self.resources) if each.type.startswith("kubernetes:")]
 
-    def _every_output(self, name: str) -> Iterator[str]:
-        own = (each.get("outputs", {}) for each in self.resources if each["type"].startswith("tenantry:"))
-        return (outputs[name] for outputs in own if outputs.get(name))
+    def _find(self, resource_type: str, name: str) -> StoredResource | None:
+        return next(
+            (each for each in self.resources if (each.type, each.name) == (resource_type, name)), None
+        )
 
-    def _outputs(self, kind: str, name: str) -> dict[str, Any]:
-        found = (each for each in self.resources if each["urn"].endswith(f"$tenantry:talos:{kind}::{name}"))
-        return next((each.get("outputs", {}) for each in found), {})
+    def _outputs(self, resource_type: str, name: str) -> Mapping[str, Any]:
+        resource = self._find(resource_type, name)
+        return resource.outputs if resource else {}
 
 
 def _wanted(entries: dict[str, Any]) -> list[ExpectedNode]:

@@ -6,16 +6,20 @@ from typing import NamedTuple
 
 from tenantry.fleet.document import Location
 from tenantry.fleet.errors import Fault
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant, cached_per_tenant
-from tenantry.sites.interface import ADDRESSES, Claim, Site
+from tenantry.sites import kind_of
+from tenantry.sites.plans import ADDRESSES, Claim
 
 
 class _Held(NamedTuple):
     claim: Claim
-    tenant: Tenant[Site]
+    tenant: Tenant[SiteSettings]
 
 
-def among(sound: Iterable[Tenant[Site]], broken: Iterable[Tenant[Site]]) -> Iterator[tuple[str, Fault]]:
+def among(
+    sound: Iterable[Tenant[SiteSettings]], broken: Iterable[Tenant[SiteSettings]]
+) -> Iterator[tuple[str, Fault]]:
     """A broken file is told of its clashes too, but is not held against a sound one."""
     held = [_Held(claim, tenant) for tenant in sound for claim in _claims(tenant)]
     in_vain = [_Held(claim, tenant) for tenant in broken for claim in _claims(tenant)]
@@ -28,8 +32,8 @@ def among(sound: Iterable[Tenant[Site]], broken: Iterable[Tenant[Site]]) -> Iter
 
 
 @cached_per_tenant
-def _claims(tenant: Tenant[Site]) -> list[Claim]:
-    return list(tenant.site.claims(tenant))
+def _claims(tenant: Tenant[SiteSettings]) -> list[Claim]:
+    return list(kind_of(tenant.site).claims(tenant))
 
 
 def _overlaps(held: list[_Held]) -> Iterator[tuple[_Held, _Held]]:

@@ -1,30 +1,40 @@
 """What can be found wrong with tenants from the files alone, beyond the form of each field."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from tenantry.fleet.document import Location
+from tenantry.fleet.document import Location, Objection
 from tenantry.fleet.errors import Fault
-from tenantry.fleet.loading.validation import suggestion
 from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from tenantry.fleet.plan.upgrades import KUBERNETES_MINORS
 from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, Nodes, Patch, location_of
-from tenantry.fleet.schema.values import SecretRef, format_size
+from tenantry.fleet.schema.values import format_size
+from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Objection, Site
+from tenantry.sites import kind_of
 
 _KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 
 
 def tenant_faults(
-    tenant: Tenant[Site], sites: Mapping[str, Site], left_out: Collection[Location] = ()
+    tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings], left_out: Collection[Location] = ()
 ) -> list[Fault]:
     """`left_out` are the fields that could not be read. Nothing is said of the defaults that stand in."""
-    checks = [_controllers, _pools, _quota, _patches, _cluster_networks, _retired, _add_ons, _access]
-    checks += [tenant.site.objections]
+    checks: list[Callable[[Tenant[SiteSettings]], Iterable[Objection]]] = [
+        _controllers,
+        _pools,
+        _quota,
+        _patches,
+        _cluster_networks,
+        _retired,
+        _add_ons,
+        _access,
+    ]
+    checks += [kind_of(tenant.site).check_tenant]
     checks += [] if ("talos",) in left_out else [_versions]
     objections = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
     return [
@@ -34,7 +44,7 @@ def tenant_faults(
     ]
 
 
-def _origin(tenant: Tenant[Site], place: Location) -> str:
+def _origin(tenant: Tenant[SiteSettings], place: Location) -> str:
     """For a setting that the tenant's file does not have."""
     if place in tenant.document.lines or place not in (
         ("talos",),
@@ -51,7 +61,7 @@ def _origin(tenant: Tenant[Site], place: Location) -> str:
 
 
 def fleet_objections(
-    file: FleetFile, sites: Mapping[str, Site], left_out: Collection[Location]
+    file: FleetFile, sites: Mapping[str, SiteSettings], left_out: Collection[Location]
 ) -> Iterator[Objection]:
     yield from _patch_objections(file.defaults.patches, ("defaults", "patches"))
     yield from _overwritten_variables(sites)
@@ -59,7 +69,9 @@ def fleet_objections(
         yield ("runner", "namespace"), "is in the management cluster; add `management`, or use `folder`"
     if not any(place[:1] == ("defaults",) for place in left_out):
         for name, site in sites.items():
-            yield from ((("sites", name, *place), message) for place, message in site.own_objections(file))
+            yield from (
+                (("sites", name, *place), message) for place, message in kind_of(site).check_site(site, file)
+            )
 
 
 def secret_remedy(place: Location) -> str:
@@ -70,22 +82,32 @@ def secret_remedy(place: Location) -> str:
     return "change it, and give it to the cluster by other means, such as a Kubernetes Secret"
 
 
-def _overwritten_variables(sites: Mapping[str, Site]) -> Iterator[Objection]:
+def _overwritten_variables(sites: Mapping[str, SiteSettings]) -> Iterator[Objection]:
     """`tenantry env` overwrites the plugins' variables, so one site's secret could be sent to another."""
-    for name, site in sites.items():
-        for secret in site.environment().values():
-            variable = secret.env if isinstance(secret, SecretRef) else None
-            for other, rival in sites.items():
-                if variable and other != name and rival.environment().get(variable, secret) != secret:
+    credentials = {name: kind_of(site).credentials(site) for name, site in sites.items()}
+    for name, own in credentials.items():
+        for secret in own.secrets:
+            variable = secret.env
+            for other, rival in credentials.items():
+                if variable and other != name and rival.environment.get(variable, secret) != secret:
                     yield (
                         ("sites", name),
                         f"site {other} would overwrite {variable}; give this secret another variable",
                     )
 
 
-def _escaped_grants(tenant: Tenant[Site], sites: Mapping[str, Site]) -> Iterator[Objection]:
+def sites_naming(tenant: str, sites: Mapping[str, SiteSettings]) -> list[str]:
+    """Lists the sites whose settings name the tenant. If there are any, it must be on one of them."""
+    return [
+        name
+        for name, site in sites.items()
+        if any(named == tenant for _, named in kind_of(site).tenants_named(site))
+    ]
+
+
+def _escaped_grants(tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings]) -> Iterator[Objection]:
     """Or a tenant could shed its quota by naming another site."""
-    homes = [name for name, site in sites.items() if site.has_grant_for(tenant.name)]
+    homes = sites_naming(tenant.name, sites)
     if homes and tenant.spec.site not in homes:
         yield ("site",), f"fleet.yaml has this tenant on {', '.join(homes)}; use that, or have it moved there"
 
@@ -106,7 +128,7 @@ def _touches(patch: Any, path: list[str]) -> bool:
     return "$patch" in patch or (path[0] in patch and (len(path) == 1 or _touches(patch[path[0]], path[1:])))
 
 
-def _versions(tenant: Tenant[Site]) -> Iterator[Objection]:
+def _versions(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     talos, kubernetes = tenant.settings.talos, tenant.settings.kubernetes
     minors = KUBERNETES_MINORS.get(talos[:2])
     if minors is None:
@@ -119,7 +141,7 @@ def _versions(tenant: Tenant[Site]) -> Iterator[Objection]:
         )
 
 
-def _controllers(tenant: Tenant[Site]) -> Iterator[Objection]:
+def _controllers(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     for field in ("ccm", "csi"):
         if getattr(tenant.spec, field) and not tenant.site.has_controllers:
             yield (field,), f"site {tenant.spec.site} has no cloud controllers; remove this"
@@ -133,7 +155,7 @@ def _controllers(tenant: Tenant[Site]) -> Iterator[Objection]:
         yield ("csi",), "CSI needs the CCM's topology labels; set `ccm: true` or `csi: false`"
 
 
-def _pools(tenant: Tenant[Site]) -> Iterator[Objection]:
+def _pools(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     if CONTROL_PLANE in tenant.spec.pools:
         yield ("pools", CONTROL_PLANE), "this name is the control plane's; choose another"
     if tenant.spec.pools:
@@ -151,7 +173,7 @@ def _pools(tenant: Tenant[Site]) -> Iterator[Objection]:
             yield (*location_of(name), "taints"), "two taints have the same key; keep one"
 
 
-def _retired(tenant: Tenant[Site]) -> Iterator[Objection]:
+def _retired(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     for index, node in enumerate(tenant.spec.retired):
         pool, _, number = node.removeprefix(f"{tenant.name}-").rpartition("-")
         if not (
@@ -164,7 +186,7 @@ def _retired(tenant: Tenant[Site]) -> Iterator[Objection]:
             yield ("retired", index), f"no pool of VMs has a node {node}; {remedy}"
 
 
-def _add_ons(tenant: Tenant[Site]) -> Iterator[Objection]:
+def _add_ons(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     known = installations.repositories(tenant)
     for name, add_on in tenant.settings.add_ons.items():
         if name.startswith(installations.RESERVED_PREFIXES):
@@ -176,7 +198,7 @@ def _add_ons(tenant: Tenant[Site]) -> Iterator[Objection]:
         yield ("cilium",), "has no effect without `cni: cilium`; add that, or remove this"
 
 
-def _access(tenant: Tenant[Site]) -> Iterator[Objection]:
+def _access(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     access = tenant.settings.access
     if access.oidc is None and any(admin.group for admin in access.admins):
         yield ("access", "admins"), "a group comes from an identity provider; add `access.oidc`"
@@ -207,8 +229,8 @@ def _is_restricted_label(key: str) -> bool:
     )
 
 
-def _quota(tenant: Tenant[Site]) -> Iterator[Objection]:
-    quotas = {"this file": tenant.spec.quota, "fleet.yaml": tenant.site.quota_for(tenant.name)}
+def _quota(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+    quotas = {"this file": tenant.spec.quota, "fleet.yaml": kind_of(tenant.site).quota(tenant)}
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
         used = tenant.total(field)
         for source, quota in quotas.items():
@@ -225,13 +247,13 @@ def _sum(pool: Nodes, field: str) -> int:
     return pool.count * int(getattr(pool, field))
 
 
-def _patches(tenant: Tenant[Site]) -> Iterator[Objection]:
+def _patches(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     yield from _patch_objections(tenant.spec.patches, ("patches",))
     for name, pool in tenant.pools.items():
         yield from _patch_objections(pool.patches, (*location_of(name), "patches"))
 
 
-def _cluster_networks(tenant: Tenant[Site]) -> Iterator[Objection]:
+def _cluster_networks(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     pods, services = tenant.settings.pod_subnet, tenant.settings.service_subnet
     if pods.overlaps(services):
         yield ("podSubnet",), f"{pods} overlaps the service subnet {services}; move one"

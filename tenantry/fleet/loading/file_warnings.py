@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from tenantry.fleet.document import Location
 from tenantry.fleet.errors import Fault
 from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
-from tenantry.fleet.loading.validation import suggestion
+from tenantry.fleet.suggestions import suggestion
+from tenantry.sites import kind_of
 
 _HARMLESS = (".md", ".orig", ".bak", ".swp")
 
@@ -30,9 +31,9 @@ def _unread_files(fleet: Fleet) -> Iterator[Fault]:
 def _dangling_references(fleet: Fleet) -> Iterator[Fault]:
     names = fleet.names()
     for name, site in fleet.sites.items():
-        if (ca := site.trusted_ca()) and not ca.is_file():
+        if (ca := kind_of(site).credentials(site).ca_file) and not ca.is_file():
             yield fleet.document.fault(("sites", name, "caFile"), f"there is no file {ca}; `up` will need it")
-        for place, tenant in site.tenants_named():
+        for place, tenant in kind_of(site).tenants_named(site):
             if tenant not in names:
                 message = f"there is no tenant file {tenant}.yaml yet; {suggestion(tenant, names)}"
                 yield fleet.document.fault(("sites", name, *place), message)

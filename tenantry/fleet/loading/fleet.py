@@ -14,13 +14,14 @@ from tenantry.fleet.checks import clashes, files
 from tenantry.fleet.document import MAX_BYTES, Document, parse
 from tenantry.fleet.errors import Fault, FileError, InputError
 from tenantry.fleet.loading import proposals
-from tenantry.fleet.loading.validation import Reading, keys_within, read, suggestion
+from tenantry.fleet.loading.validation import Reading, keys_within, read
 from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import TenantFile
 from tenantry.fleet.schema.values import NAME_PATTERN, NAME_RULE
+from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites import interface
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_named, kind_names
 
 FOLDER_VARIABLE = "TENANTRY_FLEET"
 # How the runner hands an `Origin` to the program.
@@ -53,8 +54,8 @@ class Fleet:
     folder: Path
     document: Document
     file: FleetFile
-    sites: dict[str, Site]
-    tenants: dict[str, Tenant[Site]]
+    sites: dict[str, SiteSettings]
+    tenants: dict[str, Tenant[SiteSettings]]
     faults: dict[str, list[Fault]]
     origin: Origin = Origin()
 
@@ -88,13 +89,13 @@ class Fleet:
             raise InputError(f"Name one of the fleet's sites with --site; {suggestion(name, self.sites)}")
         return name
 
-    def tenant(self, name: str) -> Tenant[Site]:
+    def tenant(self, name: str) -> Tenant[SiteSettings]:
         self.names([name])
         if name in self.faults:
             raise FileError(self.faults[name])
         return self.tenants[name]
 
-    def stand_in(self, name: str, site: str, number: int) -> Tenant[Site]:
+    def stand_in(self, name: str, site: str, number: int) -> Tenant[SiteSettings]:
         """Enough of a tenant to destroy it, whatever has become of its file."""
         if site not in self.sites:
             raise InputError(f"Tenant {name} is on site {site}, which fleet.yaml lacks. Put the site back.")
@@ -128,7 +129,7 @@ class Fleet:
                 sound[name] = replace(sound[name], clashes=(*sound[name].clashes, fault))
         return replace(self, tenants=sound, faults=faults)
 
-    def _read(self, name: str, document: Document) -> tuple[Tenant[Site] | None, list[Fault]]:
+    def _read(self, name: str, document: Document) -> tuple[Tenant[SiteSettings] | None, list[Fault]]:
         reading, tenant = _tenant_form(document), None
         spec, faults = reading.model, list(reading.faults)
         if spec and spec.site not in self.sites:
@@ -141,7 +142,7 @@ class Fleet:
 
     def _tenant(
         self, name: str, spec: TenantFile, document: Document, cache: dict[object, object]
-    ) -> Tenant[Site]:
+    ) -> Tenant[SiteSettings]:
         site, is_unreviewed = self.sites[spec.site], bool(self.origin.base)
         return Tenant(name, spec, document, site, self.file, self.document, (), is_unreviewed, cache)
 
@@ -175,7 +176,7 @@ def fleet_of(document: Document) -> Fleet:
     """From fleet.yaml alone, without tenants."""
     reading = read(FleetFile, document, document.data)
     faults = list(reading.faults)
-    fleet_sites: dict[str, Site] = {}
+    fleet_sites: dict[str, SiteSettings] = {}
     written = document.data.get("sites") if isinstance(document.data, dict) else None
     for name, data in written.items() if isinstance(written, dict) else ():
         if isinstance(data, dict):
@@ -241,15 +242,15 @@ def _read_file(paths: list[Path], known: Document | None = None) -> Document:
     )
 
 
-def _site_form(document: Document, name: str, data: dict[str, object]) -> Reading[Site]:
+def _site_form(document: Document, name: str, data: dict[str, object]) -> Reading[SiteSettings]:
     kind = str(data.get("kind", ""))
-    if kind not in interface.kinds():
+    if kind not in kind_names():
         problem = "unknown kind of site" if kind else "is required"
         return Reading(
             None,
-            [document.fault(("sites", name, "kind"), f"{problem}; {suggestion(kind, interface.kinds())}")],
+            [document.fault(("sites", name, "kind"), f"{problem}; {suggestion(kind, kind_names())}")],
         )
-    return read(interface.model_of(kind), document, data, ("sites", name))
+    return read(kind_named(kind).settings_model, document, data, ("sites", name))
 
 
 def _tenant_form(document: Document) -> Reading[TenantFile]:
@@ -258,7 +259,7 @@ def _tenant_form(document: Document) -> Reading[TenantFile]:
 
 @cache
 def _operators_keys() -> frozenset[str]:
-    models = (FleetFile, *map(interface.model_of, interface.kinds()))
+    models = (FleetFile, *(kind_named(kind).settings_model for kind in kind_names()))
     return frozenset(key for model in models for key in keys_within(model)) - {*keys_within(TenantFile)}
 
 

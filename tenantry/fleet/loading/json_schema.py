@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import TenantFile
-from tenantry.sites import interface
+from tenantry.sites import kind_named, kind_names
 
 Json = dict[str, Any]
 
@@ -62,7 +62,7 @@ def of_a_tenant_file() -> Json:
 
 
 def of_the_fleet_file() -> Json:
-    kinds = [interface.model_of(kind) for kind in interface.kinds()]
+    kinds = [kind_named(kind).settings_model for kind in kind_names()]
     schema = _schema("A Tenantry fleet", FleetFile, *kinds)
     choices = [{"$ref": f"#/$defs/{model.__name__}"} for model in kinds]
     schema["properties"]["sites"] = {"type": "object", "additionalProperties": {"oneOf": choices}}

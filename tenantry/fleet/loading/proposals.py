@@ -7,9 +7,9 @@ from typing import Any
 
 from tenantry.fleet.document import Document
 from tenantry.fleet.plan import installations
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant, cached_per_tenant
-from tenantry.sites import interface
-from tenantry.sites.interface import Site
+from tenantry.sites import kind_named, kind_of
 
 # These say where secrets are, and where they are sent.
 _OF_THE_BASE = ("state", "management", "backups", "chartRepositories")
@@ -41,7 +41,10 @@ def guarded(branch: Document, base: Document) -> Guarded:
     ignored += [f"sites.{name}" for name in data["sites"] if name not in known]
     data["sites"] = {
         name: overlaid(
-            site, known[name], interface.model_of(known[name]["kind"]).connection_keys, f"sites.{name}."
+            site,
+            known[name],
+            kind_named(known[name]["kind"]).settings_model.connection_keys,
+            f"sites.{name}.",
         )
         for name, site in data["sites"].items()
         if name in known
@@ -50,11 +53,11 @@ def guarded(branch: Document, base: Document) -> Guarded:
     return Guarded(replace(branch, data=data, folders=base.folders, source=source), tuple(ignored))
 
 
-def digest_of_the_files(tenant: Tenant[Site]) -> str:
+def digest_of_the_files(tenant: Tenant[SiteSettings]) -> str:
     return digest([tenant.document.source, tenant.fleet_document.source])
 
 
-def differ(one: Tenant[Site], other: Tenant[Site]) -> bool:
+def differ(one: Tenant[SiteSettings], other: Tenant[SiteSettings]) -> bool:
     same_files = one.document.says_the_same_as(other.document) and one.fleet_document.says_the_same_as(
         other.fleet_document
     )
@@ -62,9 +65,9 @@ def differ(one: Tenant[Site], other: Tenant[Site]) -> bool:
 
 
 @cached_per_tenant
-def fingerprint(tenant: Tenant[Site]) -> str:
+def fingerprint(tenant: Tenant[SiteSettings]) -> str:
     """Of all that the files say about it. Two tenants with the same one get the same resources."""
-    inputs = [tenant.spec, tenant.settings, tenant.has_ccm, tenant.site.inputs_of(tenant)]
+    inputs = [tenant.spec, tenant.settings, tenant.has_ccm, kind_of(tenant.site).inputs(tenant)]
     settings, known = tenant.settings, installations.repositories(tenant)
     used = ["cilium" * (settings.cni == "cilium"), "metallb" * settings.load_balancer]
     used += [each.repository or "" for each in settings.add_ons.values()]
@@ -73,7 +76,7 @@ def fingerprint(tenant: Tenant[Site]) -> str:
 
 
 @cached_per_tenant
-def own_fingerprint(tenant: Tenant[Site]) -> str:
+def own_fingerprint(tenant: Tenant[SiteSettings]) -> str:
     """Of its own file alone."""
     return digest(tenant.spec)
 

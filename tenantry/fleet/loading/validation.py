@@ -1,8 +1,7 @@
 """Turns a document into a model, or into faults that name a line and a field."""
 
-import difflib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Generic, TypeVar, get_args, get_origin
@@ -12,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from tenantry.fleet.document import Document, Location
 from tenantry.fleet.errors import Fault
+from tenantry.fleet.suggestions import suggestion
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -57,13 +57,6 @@ def read(
         return Reading(None, faults)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    choices = sorted(known)
-    return _guess(word, choices) or (
-        f"choose from {', '.join(choices[:20])}" if choices else "there are none yet"
-    )
-
-
 def keys_within(annotation: Any) -> Iterator[str]:
     """At any depth."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
@@ -72,12 +65,6 @@ def keys_within(annotation: Any) -> Iterator[str]:
             yield from keys_within(field.annotation)
     for inner in get_args(annotation):
         yield from keys_within(inner)
-
-
-def _guess(word: str, choices: list[str]) -> str | None:
-    by_spelling = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.lower(), by_spelling, n=1)
-    return f"did you mean {by_spelling[close[0]]!r}?" if close else None
 
 
 def _without(data: Any, places: Collection[Location]) -> Any:

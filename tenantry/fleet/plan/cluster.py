@@ -70,8 +70,9 @@ class ClusterPlan:
     load_balancers: tuple[IPv4Address, ...]
     # Known never to have been bootstrapped, so it has nothing to lose.
     never_bootstrapped: bool
-    # For provider.sites.KIND.POWER. Empty if the site cannot switch its machines on and off.
-    power: Mapping[str, str]
+    # What the provider gives `sites.machines_at`. It is stored, so it holds no secret. Empty if the site
+    # makes no machines.
+    connection: Mapping[str, str]
 
     @property
     def endpoint(self) -> str:

@@ -1,9 +1,9 @@
 """What a rollout needs of a site. Each kind that makes machines offers it as provider.sites.KIND.POWER."""
 
 from collections.abc import Mapping
+from importlib import import_module
 
 from tenantry.provider.rollout.node_spec import NodeSpec
-from tenantry.sites.interface import module_for
 
 
 class Power:
@@ -27,5 +27,7 @@ class Power:
 
 
 def power_for(tenant: str, settings: Mapping[str, str]) -> Power:
-    kind: type[Power] = module_for("provider", settings["kind"]).POWER if settings else Power
+    kind: type[Power] = (
+        import_module(f"tenantry.sites.{settings['kind']}.resources").POWER if settings else Power
+    )
     return kind(tenant, settings)

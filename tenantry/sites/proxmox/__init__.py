@@ -1,5 +1,1 @@
-"""Proxmox VE as a kind of site."""
-
-from tenantry.sites.proxmox.kind import ProxmoxSite
-
-SITE = ProxmoxSite
+"""Proxmox VE as a kind of site. `kind` is the way in."""

@@ -1,107 +1,178 @@
-"""The answers that a Proxmox site gives to the questions asked of every site."""
+"""Proxmox VE behind the site interface. Whatever needs the API or Pulumi is imported where it is used."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Self
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from tenantry.fleet.document import Location
+from tenantry.fleet.document import Location, Objection
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import Quota
-from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Claim, Objection, PlanContext
-from tenantry.sites.proxmox.diagnose import controller_logs, drift, setup
-from tenantry.sites.proxmox.diagnose.drift import ProxmoxInventory
+from tenantry.sites.interface import Controllers, Credentials, Progress, SiteKind
+from tenantry.sites.inventory import Inventory
+from tenantry.sites.machines import Machines
+from tenantry.sites.plans import Claim, PlanContext
+from tenantry.sites.proxmox import state
+from tenantry.sites.proxmox.diagnose import controller_logs, plugin_errors, setup
 from tenantry.sites.proxmox.plan import file_checks, planning, workloads
 from tenantry.sites.proxmox.plan.network import firewall
+from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.reports import Audit, Diagnosis, SiteRecord, SiteReport
+from tenantry.sites.state import SiteState, StoredResource
+
+if TYPE_CHECKING:
+    from tenantry.components.site import SiteComponents, SiteComponentsArgs
+    from tenantry.provider.resource import Resource
+
+ProxmoxTenant = Tenant[ProxmoxSettings]
 
 # A path depends on where the fleet is checked out.
 _NOT_INPUTS = ("tenants", "limits", "token", "username", "password", "ca_file")
 
 
-class ProxmoxSite(ProxmoxSettings):
-    has_controllers = True
-    connection_keys = (
-        "kind",
-        "endpoint",
-        "token",
-        "username",
-        "password",
-        "caFile",
-        "insecure",
-        "imageFactory",
-    )
+class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
+    settings_model = ProxmoxSettings
+    resource_types = state.RESOURCE_TYPES
 
-    def inputs_of(self, tenant: Tenant[Self]) -> object:
-        """Other tenants' grants count only as far as the rules name them."""
-        shared = {name: value for name, value in self if name not in _NOT_INPUTS}
-        closed = firewall.out_of_bounds(self) if firewall.is_wanted(tenant) else ()
-        return shared, self.grant(tenant.name), closed
+    def check_tenant(self, tenant: ProxmoxTenant) -> Iterator[Objection]:
+        return file_checks.tenant_objections(tenant)
 
-    def environment(self) -> dict[str, str | SecretRef | None]:
-        return {
-            "PROXMOX_VE_ENDPOINT": self.endpoint,
-            "PROXMOX_VE_API_TOKEN": self.token,
-            "PROXMOX_VE_USERNAME": self.username,
-            "PROXMOX_VE_PASSWORD": self.password,
+    def check_site(self, site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
+        return file_checks.site_objections(site, fleet)
+
+    def claims(self, tenant: ProxmoxTenant) -> Iterator[Claim]:
+        return file_checks.claims(tenant)
+
+    def tenants_named(self, site: ProxmoxSettings) -> Iterator[tuple[Location, str]]:
+        yield from ((("tenants", name), name) for name in site.tenants)
+        if site.firewall.management_tenant:
+            yield ("firewall", "managementTenant"), site.firewall.management_tenant
+
+    def inputs(self, tenant: ProxmoxTenant) -> object:
+        site = tenant.site
+        shared = {name: value for name, value in site if name not in _NOT_INPUTS}
+        # Other tenants' grants count only as far as the rules name them.
+        closed = firewall.out_of_bounds(site) if firewall.is_wanted(tenant) else ()
+        return shared, site.grant(tenant.name), closed
+
+    def quota(self, tenant: ProxmoxTenant) -> Quota:
+        return tenant.site.quota.overridden_by(tenant.site.grant(tenant.name).quota)
+
+    def credentials(self, site: ProxmoxSettings) -> Credentials:
+        def secret_part(credential: str) -> str:
+            return credential.rpartition("=")[2] if site.token else credential
+
+        environment = {
+            "PROXMOX_VE_ENDPOINT": site.endpoint,
+            "PROXMOX_VE_API_TOKEN": site.token,
+            "PROXMOX_VE_USERNAME": site.username,
+            "PROXMOX_VE_PASSWORD": site.password,
             # The plugin reads these too, and would prefer them to what the files say.
             "PROXMOX_VE_AUTH_TICKET": None,
             "PROXMOX_VE_CSRF_PREVENTION_TOKEN": None,
             "PROXMOX_VE_OTP": None,
             "PROXMOX_VE_INSECURE": None,
         }
+        return Credentials(environment, site.ca_file, secret_part)
 
-    def secret_part(self, credential: str) -> str:
-        return credential.rpartition("=")[2] if self.token else credential
+    def controllers(self, tenant: ProxmoxTenant) -> Controllers:
+        def judge_log(workload: Workload, lines: Sequence[str]) -> Finding:
+            return controller_logs.read(tenant, workload, lines)
 
-    def trusted_ca(self) -> Path | None:
-        return self.ca_file
+        releases = [(workloads.TENANT_NAMESPACE, name) for name in (workloads.CCM_ACCESS, workloads.CSI_NODE)]
+        return Controllers(workloads.of(tenant), releases, judge_log)
 
-    def quota_for(self, tenant: str) -> Quota:
-        return self.quota.overridden_by(self.grant(tenant).quota)
-
-    def has_grant_for(self, tenant: str) -> bool:
-        return tenant in self.tenants or tenant == self.firewall.management_tenant
-
-    def tenants_named(self) -> Iterator[tuple[Location, str]]:
-        yield from ((("tenants", name), name) for name in self.tenants)
-        if self.firewall.management_tenant:
-            yield ("firewall", "managementTenant"), self.firewall.management_tenant
-
-    def own_objections(self, fleet: FleetFile) -> Iterator[Objection]:
-        return file_checks.site_objections(self, fleet)
-
-    def objections(self, tenant: Tenant[Self]) -> Iterator[Objection]:
-        return file_checks.tenant_objections(tenant)
-
-    def claims(self, tenant: Tenant[Self]) -> Iterator[Claim]:
-        return file_checks.claims(tenant)
-
-    def plan(self, tenant: Tenant[Self], snapshot: Snapshot, earlier: PlanContext) -> planning.ProxmoxPlan:
-        return planning.plan(tenant, snapshot, earlier)
-
-    def drift(self, tenant: Tenant[Self], inventory: ProxmoxInventory) -> list[str]:
-        return list(drift.of(tenant, inventory))
-
-    def surroundings(self, tenant: Tenant[Self], inventory: ProxmoxInventory) -> str:
-        return drift.surroundings(tenant, inventory)
-
-    def workloads(self, tenant: Tenant[Self]) -> list[Workload]:
-        return workloads.of(tenant)
-
-    def releases_inside(self, tenant: Tenant[Self]) -> list[tuple[str, str]]:
-        return [(workloads.TENANT_NAMESPACE, name) for name in (workloads.CCM_ACCESS, workloads.CSI_NODE)]
-
-    def read_log(self, tenant: Tenant[Self], controller: Workload, lines: Sequence[str]) -> Finding:
-        return controller_logs.read(tenant, controller, lines)
-
-    def prerequisites(self, tenant: Tenant[Self]) -> list[Prerequisite]:
+    def prerequisites(self, tenant: ProxmoxTenant) -> list[Prerequisite]:
         return setup.for_a_tenant(tenant)
 
-    def setup_script(self) -> str:
-        return setup.for_the_site(self)
+    def setup_script(self, site: ProxmoxSettings) -> str:
+        return setup.for_the_site(site)
+
+    def observe(self, tenant: ProxmoxTenant, *, to_write: bool) -> Snapshot:
+        from tenantry.sites.proxmox.api import snapshots
+
+        return snapshots.observe(tenant, to_write=to_write)
+
+    def plan(self, tenant: ProxmoxTenant, snapshot: Snapshot, context: PlanContext) -> ProxmoxPlan:
+        return planning.plan(tenant, snapshot, context)
+
+    def declare(self, plan: ProxmoxPlan, args: "SiteComponentsArgs") -> "SiteComponents":
+        from tenantry.sites.proxmox.components.site import ProxmoxComponents
+
+        return ProxmoxComponents(plan, args)
+
+    def provider_resources(self) -> "Sequence[type[Resource]]":
+        from tenantry.sites.proxmox import resources
+
+        return resources.Firewall, resources.Pool, resources.Storage, resources.Token, resources.User
+
+    def machines(self, tenant: ProxmoxTenant) -> Machines:
+        from tenantry.sites.proxmox.api.client import Proxmox, login_for
+        from tenantry.sites.proxmox.api.machines import ProxmoxMachines
+
+        return ProxmoxMachines(Proxmox(login_for(tenant.site)), tenant.name)
+
+    def machines_at(self, tenant: str, connection: Mapping[str, str]) -> Machines:
+        from tenantry.sites.proxmox.api.machines import ProxmoxMachines
+        from tenantry.sites.proxmox.resources.on_site import api_at
+
+        return ProxmoxMachines(
+            api_at(connection["endpoint"], connection["insecure"] == "True", tenant), tenant
+        )
+
+    def read_state(self, resources: Sequence[StoredResource]) -> SiteState:
+        return state.read(resources)
+
+    def record(self, tenant: ProxmoxTenant, *, to_write: bool) -> SiteRecord | None:
+        from tenantry.sites.proxmox.api import snapshots
+
+        return snapshots.record(tenant, to_write=to_write)
+
+    def delete_record(self, tenant: ProxmoxTenant) -> None:
+        from tenantry.sites.proxmox.api import leftovers
+
+        leftovers.delete_pool(tenant)
+
+    def wait_for_tasks(self, tenant: ProxmoxTenant, progress: Progress) -> None:
+        from tenantry.sites.proxmox.api import leftovers
+
+        leftovers.wait_for_tasks(tenant, progress)
+
+    def clean_up(
+        self, tenant: ProxmoxTenant, plan: ProxmoxPlan | None, stored_ids: Collection[str], progress: Progress
+    ) -> None:
+        from tenantry.sites.proxmox.api import leftovers
+
+        leftovers.clean_up(tenant, plan, stored_ids, progress)
+
+    def kept_volumes(self, tenant: ProxmoxTenant, last: SiteRecord | None, *, delete: bool) -> list[str]:
+        from tenantry.sites.proxmox.api import volumes
+
+        return volumes.kept_volumes(tenant, last, delete=delete)
+
+    def remedies(self, tenant: ProxmoxTenant, failure: str) -> list[str]:
+        from tenantry.sites.proxmox.api import rights
+
+        return [*plugin_errors.remedies(failure), *rights.explain(tenant, failure)]
+
+    def inventory(self, site: ProxmoxSettings) -> Inventory[ProxmoxSettings]:
+        from tenantry.sites.proxmox.api import inventory
+
+        return inventory.read(site)
+
+    def diagnose(self, site: ProxmoxSettings, tenants: Sequence[ProxmoxTenant]) -> SiteReport[Diagnosis]:
+        from tenantry.sites.proxmox.api import doctor
+
+        return doctor.diagnose(site, tenants)
+
+    def audit(self, site: ProxmoxSettings, tenants: Sequence[ProxmoxTenant]) -> SiteReport[Audit]:
+        from tenantry.sites.proxmox.api import audit
+
+        return audit.audit(site, tenants)
+
+
+KIND = ProxmoxKind()

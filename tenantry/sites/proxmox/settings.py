@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.schema.firewall import Openings
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Quota
 from tenantry.fleet.schema.values import (
     GIB,
@@ -30,7 +31,6 @@ from tenantry.fleet.schema.values import (
     matching,
     one_or_more,
 )
-from tenantry.sites.interface import Site
 from tenantry.sites.proxmox.controller_settings import Controllers
 
 StorageId = Annotated[Text, matching(r"[A-Za-z][-_.A-Za-z0-9]*[A-Za-z0-9]", "a Proxmox storage id")]
@@ -173,7 +173,19 @@ def _no_grant() -> Grant:
     return Grant()
 
 
-class ProxmoxSettings(Site):
+class ProxmoxSettings(SiteSettings):
+    has_controllers = True
+    connection_keys = (
+        "kind",
+        "endpoint",
+        "token",
+        "username",
+        "password",
+        "caFile",
+        "insecure",
+        "imageFactory",
+    )
+
     kind: Literal["proxmox"]
     endpoint: Annotated[Text, AfterValidator(_api_origin)]
     token: SecretRef | None = None

@@ -1,15 +1,10 @@
-"""Machines that wait in Talos maintenance mode. The site has no API, so the operator says whose each is."""
+"""Static machines behind the site interface. They wait in Talos maintenance mode, and no API makes them."""
 
 from collections.abc import Iterator, Sequence
-from ipaddress import IPv4Address
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING
 
-from pydantic import Field, model_validator
-
-from tenantry.fleet.document import Location
-from tenantry.fleet.findings import Finding, unverified
-from tenantry.fleet.health.readiness import Workload
+from tenantry.fleet.document import Location, Objection
+from tenantry.fleet.findings import warning
 from tenantry.fleet.plan.cluster import (
     API_PORT,
     TALOS_CONTRACT,
@@ -19,79 +14,30 @@ from tenantry.fleet.plan.cluster import (
     static_machines,
 )
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
-from tenantry.fleet.schema.fleet_file import FleetFile
-from tenantry.fleet.schema.tenant_file import Quota, location_of
-from tenantry.fleet.schema.values import (
-    Address,
-    AddressRange,
-    Model,
-    Name,
-    Network,
-    SecretRef,
-    Text,
-    Url,
-    matching,
-)
+from tenantry.fleet.schema.tenant_file import location_of
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import ADDRESSES, Claim, Objection, PlanContext, Site, SitePlan
+from tenantry.sites.interface import SiteKind
+from tenantry.sites.plans import ADDRESSES, Claim, PlanContext, SitePlan
+from tenantry.sites.reports import Audit, SiteReport
+from tenantry.sites.static.settings import StaticSettings
 
-Span = tuple[IPv4Address, IPv4Address]
+if TYPE_CHECKING:
+    from tenantry.components.site import SiteComponents, SiteComponentsArgs
 
-
-class Allotment(Model):
-    subnet: Network
-    machines: AddressRange
-    vip: Address
-    link: Annotated[Text, matching(r"[a-z][-.a-z0-9]{1,14}", "a network interface such as enp1s0")]
-    load_balancers: AddressRange | None = None
-
-    @property
-    def spans(self) -> dict[str, Span]:
-        named = {"machines": self.machines, "vip": (self.vip, self.vip), "loadBalancers": self.load_balancers}
-        return {name: span for name, span in named.items() if span}
-
-    @model_validator(mode="after")
-    def _is_coherent(self) -> Self:
-        end = None
-        for name, (first, last) in sorted(self.spans.items(), key=lambda pair: pair[1]):
-            if not (first <= last and first in self.subnet and last in self.subnet):
-                raise ValueError(f"`{name}` must lie in {self.subnet}, from low to high")
-            if end and first <= end:
-                raise ValueError(f"`{name}` overlaps another of its ranges; move it")
-            end = last
-        return self
+StaticTenant = Tenant[StaticSettings]
 
 
-class StaticSite(Site):
-    connection_keys = ("kind", "imageFactory")
+class StaticKind(SiteKind[StaticSettings, None, SitePlan]):
+    settings_model = StaticSettings
 
-    kind: Literal["static"]
-    image_factory: Url = "https://factory.talos.dev"
-    tenants: dict[Name, Allotment] = Field(default_factory=dict)
+    def inputs(self, tenant: StaticTenant) -> object:
+        return tenant.site.image_factory, tenant.site.tenants.get(tenant.name)
 
-    def inputs_of(self, tenant: Tenant[Self]) -> object:
-        return self.image_factory, self.tenants.get(tenant.name)
+    def tenants_named(self, site: StaticSettings) -> Iterator[tuple[Location, str]]:
+        yield from ((("tenants", name), name) for name in site.tenants)
 
-    def environment(self) -> dict[str, str | SecretRef | None]:
-        return {}
-
-    def trusted_ca(self) -> Path | None:
-        return None
-
-    def quota_for(self, tenant: str) -> Quota:
-        return Quota()
-
-    def has_grant_for(self, tenant: str) -> bool:
-        return tenant in self.tenants
-
-    def tenants_named(self) -> Iterator[tuple[Location, str]]:
-        yield from ((("tenants", name), name) for name in self.tenants)
-
-    def own_objections(self, fleet: FleetFile) -> Iterator[Objection]:
-        yield from ()
-
-    def objections(self, tenant: Tenant[Self]) -> Iterator[Objection]:
-        if (own := self.tenants.get(tenant.name)) is None:
+    def check_tenant(self, tenant: StaticTenant) -> Iterator[Objection]:
+        if (own := tenant.site.tenants.get(tenant.name)) is None:
             yield (
                 ("site",),
                 f"it has no machines there; the operator gives them under the site's `tenants.{tenant.name}`",
@@ -119,8 +65,8 @@ class StaticSite(Site):
             if inner.overlaps(own.subnet):
                 yield (field,), f"{inner} overlaps the nodes' network {own.subnet}; set another range"
 
-    def claims(self, tenant: Tenant[Self]) -> Iterator[Claim]:
-        own = self.tenants.get(tenant.name)
+    def claims(self, tenant: StaticTenant) -> Iterator[Claim]:
+        own = tenant.site.tenants.get(tenant.name)
         for first, last in own.spans.values() if own else ():
             yield Claim(
                 ADDRESSES,
@@ -131,34 +77,39 @@ class StaticSite(Site):
                 "change one in fleet.yaml",
             )
 
-    def plan(self, tenant: Tenant[Self], snapshot: Any, earlier: PlanContext) -> SitePlan:
-        own = self.tenants[tenant.name]
+    def observe(self, tenant: StaticTenant, *, to_write: bool) -> None:
+        return None
+
+    def plan(self, tenant: StaticTenant, snapshot: None, context: PlanContext) -> SitePlan:
+        own = tenant.site.tenants[tenant.name]
         cluster = ClusterPlan(
             tenant=tenant,
             vip=own.vip,
             subnet=own.subnet,
             machines=tuple(static_machines(tenant, Link(own.link))),
-            image_factory=self.image_factory,
+            image_factory=tenant.site.image_factory,
             site_address="static",
             contract=TALOS_CONTRACT,
             recorded_ca=None,
             load_balancers=own.load_balancers or (),
             never_bootstrapped=False,
-            power={},
+            connection={},
         )
-        return SitePlan(cluster, warnings=(), is_new=False, new_hosts={}, host_use=())
+        return SitePlan(cluster=cluster)
 
-    def drift(self, tenant: Tenant[Self], inventory: Any) -> list[str]:
-        return []
+    def declare(self, plan: SitePlan, args: "SiteComponentsArgs") -> "SiteComponents":
+        from tenantry.components.site import SiteComponents
 
-    def workloads(self, tenant: Tenant[Self]) -> list[Workload]:
-        return []
+        return SiteComponents(machines=args.guards)
 
-    def read_log(self, tenant: Tenant[Self], controller: Workload, lines: Sequence[str]) -> Finding:
-        return unverified("not-checked", f"{controller}, which is not this site's")
+    def audit(self, site: StaticSettings, tenants: Sequence[StaticTenant]) -> SiteReport[Audit]:
+        unconfined = warning(
+            "not-isolated", "a static site has no firewall of Tenantry's; its network must keep tenants apart"
+        )
+        return SiteReport([], {each.name: Audit([unconfined], is_live=True) for each in tenants})
 
-    def prerequisites(self, tenant: Tenant[Self]) -> list[Prerequisite]:
-        own = self.tenants[tenant.name]
+    def prerequisites(self, tenant: StaticTenant) -> list[Prerequisite]:
+        own = tenant.site.tenants[tenant.name]
         addresses = ", ".join(str(each.address) for each in static_machines(tenant))
         return [
             Prerequisite(
@@ -177,8 +128,8 @@ class StaticSite(Site):
             ),
         ]
 
-    def setup_script(self) -> str:
+    def setup_script(self, site: StaticSettings) -> str:
         return "# A static site needs no setup. `tenantry site-setup TENANT` lists what each tenant needs.\n"
 
 
-SITE = StaticSite
+KIND = StaticKind()

@@ -23,7 +23,7 @@ def test_a_tenant_is_made_and_a_second_run_writes_nothing(proxmox):
         second = proxmox.declare("acme")
         assert second.pool() == first.pool() == first.pool().read()
         assert second.firewall(second.plan.vms[0]).read() == first.firewall(first.plan.vms[0])
-    assert (second.plan.is_new, second.plan.new_hosts) == (False, {})
+    assert (second.plan.is_new, second.plan.new_machines) == (False, {})
 
 
 def test_tenants_get_vmids_of_their_own(live):

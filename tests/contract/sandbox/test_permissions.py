@@ -8,7 +8,7 @@ from tenantry.sandbox.faults import Faults
 from tenantry.sandbox.sites.proxmox import api, root_shell, routing
 from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.errors import ApiError
-from tenantry.sites.proxmox import SITE
+from tenantry.sites.proxmox.kind import KIND
 from tenantry.sites.proxmox.plan import access
 from tests.support import fleets
 
@@ -96,7 +96,7 @@ def test_what_even_an_admin_is_refused(request_line, parameters, status):
 def test_site_setup_runs_on_both_versions_and_grants_exactly_its_roles(version, count):
     site = site_with(version=version)
     assert len(site.access.roles["Administrator"]) == count
-    root_shell.run(site, SITE.model_validate(fleets.SITE).setup_script())
+    root_shell.run(site, KIND.setup_script(KIND.settings_model.model_validate(fleets.SITE)))
     held = ask(site, "GET", "/access/permissions", "tenantry@pve!provisioner")
     assert {path: set(names) for path, names in held.items()} == {
         right.path: set(access.ROLES[right.role])

@@ -26,7 +26,7 @@ def test_a_missing_dataset_is_refused_with_the_command_that_makes_it(tmp_path):
 def test_a_host_without_it_is_passed_over_unless_it_has_a_node(tmp_path):
     acme = fleets.tenant(tmp_path)
     made = plan(acme, with_datasets(ABSENT, CAPPED))
-    assert made.new_hosts == {"acme-cp-1": "pve2"}
+    assert made.new_machines == {"acme-cp-1": "pve2"}
     assert "does not exist on pve1" in warnings(made, "backing-missing")[0]
     with pytest.raises(RefusalError, match="does not exist on pve2"):
         plan(acme, with_datasets(CAPPED, ABSENT, before=applied(made)))

@@ -156,7 +156,7 @@ def test_the_heir_of_a_retired_worker_goes_to_its_host(tmp_path):
     second = fleets.plan(
         fleets.tenant(tmp_path, pools={"a": {"count": 2}}, retired=["acme-a-1"]), fleets.applied(first)
     )
-    assert second.new_hosts == {"acme-a-3": first.new_hosts["acme-a-1"]}
+    assert second.new_machines == {"acme-a-3": first.new_machines["acme-a-1"]}
 
 
 @pytest.mark.parametrize(("name", "warnings"), [("acme-a-2", 0), ("acme-a-22", 1)])

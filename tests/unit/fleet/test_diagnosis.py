@@ -9,6 +9,7 @@ import pytest
 from tenantry.fleet import secret_scanning
 from tenantry.fleet.health.diagnosis import TalosState, absent_node
 from tenantry.fleet.health.readiness import ExpectedNode
+from tenantry.sites import kind_of
 from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
 from tests.support import fleets
 
@@ -38,7 +39,8 @@ SECRET = "0f8fad5b-d9cb-469f-a165-70867728950e"
 )
 def test_a_controllers_log_tells_its_troubles_apart(tmp_path, line, code):
     acme = fleets.tenant(tmp_path, {"endpoint": "https://pve.example.com:8006"})
-    assert acme.site.read_log(acme, acme.site.workloads(acme)[0], ["started", line]).code == code
+    controllers = kind_of(acme.site).controllers(acme)
+    assert controllers.judge_log(controllers.workloads[0], ["started", line]).code == code
 
 
 @pytest.mark.parametrize(

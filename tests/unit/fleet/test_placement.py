@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.values import GIB
-from tenantry.sites.interface import PlanContext
+from tenantry.sites import kind_of
+from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.plan.snapshot import Guest, Interface
 from tests.support import fleets
 from tests.support.fleets import EMPTY, applied, host, plan, seen_by, storage, warnings, without_vm
@@ -204,7 +205,7 @@ def test_shared_boot_disks_are_one_budget(tmp_path):
 def test_a_vm_grows_only_if_its_host_has_room(tmp_path):
     site = on(host("pve1", memory=32), host("pve2", memory=16))
     live = applied(plan(fleets.tenant(tmp_path), site), site)
-    assert plan(fleets.tenant(tmp_path, controlPlane={"memory": "32Gi"}), live).new_hosts == {}
+    assert plan(fleets.tenant(tmp_path, controlPlane={"memory": "32Gi"}), live).new_machines == {}
     assert "acme-cp-1 cannot grow" in refusal(fleets.tenant(tmp_path, controlPlane={"memory": "33Gi"}), live)
 
 
@@ -215,9 +216,9 @@ def test_a_host_that_filled_up_stops_no_run_that_adds_nothing(tmp_path):
 
 
 def test_the_program_takes_the_host_that_the_runner_chose_if_it_fits(tmp_path):
-    acme, earlier = fleets.tenant(tmp_path), PlanContext(hosts={"acme-cp-1": "pve3"})
-    assert acme.site.plan(acme, EMPTY, earlier).new_hosts == {"acme-cp-1": "pve3"}
-    assert acme.site.plan(acme, on(host("pve1"), host("pve3", used=255)), earlier).new_hosts == {
+    acme, earlier = fleets.tenant(tmp_path), PlanContext(placement={"acme-cp-1": "pve3"})
+    assert kind_of(acme.site).plan(acme, EMPTY, earlier).new_machines == {"acme-cp-1": "pve3"}
+    assert kind_of(acme.site).plan(acme, on(host("pve1"), host("pve3", used=255)), earlier).new_machines == {
         "acme-cp-1": "pve1"
     }
 
@@ -227,7 +228,7 @@ def test_a_migrated_vm_stays_and_counts_where_it_is(tmp_path):
     live = applied(plan(fleets.tenant(tmp_path, controlPlane={"memory": "12Gi"}), site), site)
     moved = replace(live, guests={101003: replace(live.guests[101003], host="pve2")})
     grown = fleets.tenant(tmp_path, controlPlane={"memory": "12Gi"}, pools={"a": {"memory": "12Gi"}})
-    assert plan(grown, moved).new_hosts == {"acme-a-1": "pve1"}
+    assert plan(grown, moved).new_machines == {"acme-a-1": "pve1"}
 
 
 @pytest.fixture
@@ -244,7 +245,7 @@ def lost_worker(tmp_path):
 )
 def test_a_replacement_worker_goes_to_its_volumes(lost_worker, holding, chosen):
     acme, site = lost_worker
-    assert plan(acme, replace(site, hosts_with_loose_volumes=frozenset(holding))).new_hosts == {
+    assert plan(acme, replace(site, hosts_with_loose_volumes=frozenset(holding))).new_machines == {
         "acme-a-1": chosen
     }
 
@@ -253,7 +254,7 @@ def test_it_follows_volumes_that_were_made_after_a_migration(lost_worker):
     acme, site = lost_worker
     site = replace(site, hosts_with_loose_volumes=frozenset(["pve3"]))
     former_is_down = host("pve1"), host("pve2", online=False), host("pve3")
-    assert plan(acme, replace(site, hosts=former_is_down)).new_hosts == {"acme-a-1": "pve3"}
+    assert plan(acme, replace(site, hosts=former_is_down)).new_machines == {"acme-a-1": "pve3"}
     assert "must go to pve3" in refusal(acme, replace(site, hosts=(*EMPTY.hosts[:2], host("pve3", used=255))))
 
 
@@ -265,5 +266,5 @@ def test_it_goes_elsewhere_only_when_the_operator_says_so(tmp_path, lost_worker,
     )
     assert re.search(r"must go to pve2.*\n  - pve2: it (has 1Gi|is offline)", refusal(acme, site))
     made = plan(fleets.tenant(tmp_path, {"hosts": ["pve1"]}, pools={"a": {}}), site)
-    assert made.new_hosts == {"acme-a-1": "pve1"}
+    assert made.new_machines == {"acme-a-1": "pve1"}
     assert bool(warnings(made, "volumes-stranded")) == home.online

@@ -7,7 +7,6 @@ from dataclasses import replace
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Verdict, failures, findings_in, ok, unverified
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import Audit, SiteReport
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for
 from tenantry.sites.proxmox.api.snapshots import look_at, read_config
@@ -17,6 +16,7 @@ from tenantry.sites.proxmox.diagnose.privileges import AclEntry
 from tenantry.sites.proxmox.plan import access, workloads
 from tenantry.sites.proxmox.plan.snapshot import Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.reports import Audit, SiteReport
 
 
 def audit(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> SiteReport[Audit]:

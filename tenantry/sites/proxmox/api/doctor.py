@@ -6,8 +6,7 @@ from dataclasses import replace
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, Verdict, findings_in, ok, unverified, warning
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import SiteReport, TenantFindings
-from tenantry.sites.interface import PlanContext
+from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.api.snapshots import for_a_plan
@@ -19,9 +18,10 @@ from tenantry.sites.proxmox.plan.network import isolation
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan, plan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.reports import Diagnosis, SiteReport
 
 
-def examine(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> SiteReport[TenantFindings]:
+def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> SiteReport[Diagnosis]:
     found: list[Finding] = []
     try:
         api = Proxmox(login_for(site))
@@ -40,9 +40,7 @@ def examine(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -
         gap = unverified(
             "not-checked", "hosts, quorum, storage, bridges and VMIDs, until the above is mended"
         )
-        unchecked = TenantFindings(
-            [unverified("not-checked", "its VMs and storage, until the site can be read")]
-        )
+        unchecked = Diagnosis([unverified("not-checked", "its VMs and storage, until the site can be read")])
         return SiteReport([*found, gap], {tenant.name: unchecked for tenant in tenants})
     found += [*preflight.about_the_cluster(seen), *preflight.about_the_hosts(site, seen)]
     plans: list[ProxmoxPlan] = []
@@ -59,12 +57,12 @@ def _connected(api: Proxmox, site: ProxmoxSettings) -> Iterator[Finding]:
 
 def _tenant(
     api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, plans: list[ProxmoxPlan]
-) -> TenantFindings:
+) -> Diagnosis:
     """Adds its plan to `plans`, so that the tenants after it are fitted in as `up` would."""
     try:
         snapshot = for_a_plan(api, tenant, seen)
     except TenantryError as error:
-        return TenantFindings(findings_in(error))
+        return Diagnosis(findings_in(error))
     try:
         plans.append(made := plan(tenant, snapshot, PlanContext(tuple(plans))))
         found = [symptoms.summary(made), *made.warnings]
@@ -78,7 +76,7 @@ def _tenant(
             found += [replace(each, verdict=Verdict.WARNING) for each in rewired]
     except TenantryError as error:
         found, tokens = [*found, *findings_in(error)], {}
-    return TenantFindings(
+    return Diagnosis(
         findings=[*found, *symptoms.of_controllers(tenant, snapshot, tokens)],
         is_live=snapshot.ledger is not None,
         machine_faults=dict(symptoms.of_machines(tenant, snapshot)),

@@ -1,14 +1,10 @@
 """The bulk read that drift is found from: five requests, however many tenants there are."""
 
 from tenantry.fleet.errors import TenantryError
-from tenantry.sites.inventory import HostSize, Placed, Presence
 from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for
 from tenantry.sites.proxmox.api.survey import guests_in
-from tenantry.sites.proxmox.diagnose.drift import ProxmoxInventory
+from tenantry.sites.proxmox.diagnose.inventory import HostSize, ProxmoxInventory, live_tenant
 from tenantry.sites.proxmox.plan import access, ledger
-from tenantry.sites.proxmox.plan.ledger import Entry
-from tenantry.sites.proxmox.plan.placement.capacity import Demand
-from tenantry.sites.proxmox.plan.snapshot import Guest
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 # All resources would include a row for each tenant's storage on each host.
@@ -21,7 +17,7 @@ _LISTS: dict[str, dict[str, str]] = {
 }
 
 
-def inventory(site: ProxmoxSettings) -> ProxmoxInventory:
+def read(site: ProxmoxSettings) -> ProxmoxInventory:
     api = Proxmox(login_for(site))
     pools, rows, hosts, acl, storages = in_parallel(lambda path: api.get(path, **_LISTS[path]), _LISTS)
     comments = {row["poolid"]: row.get("comment", "") for row in pools}
@@ -31,32 +27,15 @@ def inventory(site: ProxmoxSettings) -> ProxmoxInventory:
             f"{api.principal} cannot see the site's pools, storage or ACLs. Run: tenantry doctor"
         )
     ledgers, guests = ledger.decode_all(comments), guests_in(rows)
+    sizes = [
+        HostSize(row["node"], row.get("status") == "online", row.get("maxcpu", 0), row.get("maxmem", 0))
+        for row in sorted(hosts, key=lambda row: row["node"])
+    ]
     return ProxmoxInventory(
-        hosts=[
-            HostSize(row["node"], row.get("status") == "online", row.get("maxcpu", 0), row.get("maxmem", 0))
-            for row in sorted(hosts, key=lambda row: row["node"])
-        ],
-        tenants={
-            name: Presence(
-                int(each.fixed.get("id", 0)),
-                each.encode(),
-                {
-                    node: _placed(each.nodes[node], guests.get(vmid))
-                    for node, vmid in each.vmids.items()
-                    if not each.nodes[node].retired
-                },
-            )
-            for name, each in ledgers.items()
-        },
+        tenants={name: live_tenant(each, guests, sizes) for name, each in ledgers.items()},
+        hosts=sizes,
         ledgers=ledgers,
         guests=guests,
         storages=frozenset(row["storage"] for row in storages),
         acl=frozenset((row["path"], row["roleid"], row["ugid"]) for row in acl),
     )
-
-
-def _placed(entry: Entry, guest: Guest | None) -> Placed:
-    size = Demand.recorded(entry.size)
-    if guest is None:
-        return Placed(entry.host, size.cpu, size.memory, "gone")
-    return Placed(guest.host, guest.cpus or size.cpu, guest.memory or size.memory, guest.status)

@@ -1,7 +1,7 @@
 """What a run that was killed, or lost a reply, can leave on a site without the state knowing."""
 
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 
 from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.tenant import Tenant
@@ -18,7 +18,7 @@ _TASK_SECONDS = 1800
 _OUR_KINDS_OF_TASK = ("qmcreate", "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize", "download")
 
 
-def settle(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
+def wait_for_tasks(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
     """Proxmox goes on with a dead run's tasks. A VM that is being made is not in its pool yet."""
     api = Proxmox(login_for(tenant.site))
     first = layout_for(tenant.site, tenant.name, tenant.spec.id).first_vmid
@@ -44,10 +44,10 @@ def settle(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
     wait_until(running, time.time() + _TASK_SECONDS, "An earlier run's tasks did not end.", progress)
 
 
-def sweep(
+def clean_up(
     tenant: Tenant[ProxmoxSettings],
     plan: ProxmoxPlan | None,
-    is_stored: Callable[[str], bool],
+    stored_ids: Collection[str],
     progress: Progress,
 ) -> None:
     api = Proxmox(login_for(tenant.site))
@@ -56,11 +56,11 @@ def sweep(
         return
     online = {row["node"] for row in api.get("/nodes") if row["status"] == "online"}
     for member in _retired_vms(pool, tenant.name) if pool else ():
-        if member["node"] in online and not is_stored(str(member["vmid"])):
+        if member["node"] in online and str(member["vmid"]) not in stored_ids:
             delete_vm(api, member, tenant.name, progress)
     wanted = {vm.image.volume_id for vm in plan.vms} if plan else set()
     for host, volume in _images(api, tenant, online):
-        if volume not in wanted and not is_stored(volume):
+        if volume not in wanted and volume not in stored_ids:
             progress(f"deleting image {volume} on {host}, which an earlier run left")
             task = api.remove(f"/nodes/{host}/storage/{tenant.site.images}/content/{escape(volume)}")
             api.finish(task, f"delete image {volume}")
@@ -68,12 +68,12 @@ def sweep(
     unwanted = {access.identity(tenant.name, each).user for each in access.CONTROLLERS} - wanted
     for user in api.get("/access/users") if unwanted else ():
         name, is_marked = user["userid"], access.bears_mark(user.get("comment", ""), tenant.name)
-        if name in unwanted and is_marked and not is_stored(name):
+        if name in unwanted and is_marked and name not in stored_ids:
             progress(f"deleting user {name}, which an earlier run left")
             api.remove(f"/access/users/{name}")
 
 
-def forget(tenant: Tenant[ProxmoxSettings]) -> None:
+def delete_pool(tenant: Tenant[ProxmoxSettings]) -> None:
     """Proxmox refuses to delete a pool that has a member."""
     Proxmox(login_for(tenant.site)).remove("/pools", poolid=access.pool_id(tenant.name))
 

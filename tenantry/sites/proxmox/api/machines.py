@@ -7,14 +7,13 @@ from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.schema.values import GIB
-from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, login_for
+from tenantry.sites.machines import Machines
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row
 from tenantry.sites.proxmox.api.leftovers import delete_vm
 from tenantry.sites.proxmox.api.snapshots import find_pool, read_config
 from tenantry.sites.proxmox.plan import access, ledger
 from tenantry.sites.proxmox.plan.snapshot import Guest, VmConfig
 from tenantry.sites.proxmox.plan.vms import BOOT_DISK
-from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 # Of the options that wait for a start, those that Tenantry changes.
 _AWAITED = ("cores", "sockets", "memory", "cpu", "agent")
@@ -71,16 +70,40 @@ class Vm:
         return bool(self.api.get(f"{self._path}/status/current")["status"] != "stopped")
 
 
-def start(tenant: Tenant[ProxmoxSettings], node: str) -> None:
-    _vm_of(tenant, node).start()
+@dataclass(frozen=True)
+class ProxmoxMachines(Machines):
+    """A handle is a VMID."""
 
+    api: Proxmox
+    tenant: str
 
-def discard(tenant: Tenant[ProxmoxSettings], node: str, progress: Progress) -> None:
-    vm = _vm_of(tenant, node)
-    delete_vm(vm.api, vm.member, tenant.name, progress)
+    def handle_of(self, node: str) -> str:
+        if (vmid := self._ledger().vmids.get(node)) is None:
+            raise TenantryError(f"The ledger of {self.tenant} has no node {node}.")
+        return str(vmid)
 
+    def needs_resize(self, handle: str, size: Size) -> bool:
+        return self._vm(handle).is_outdated(size)
 
-def _vm_of(tenant: Tenant[ProxmoxSettings], node: str) -> Vm:
-    api = Proxmox(login_for(tenant.site))
-    pool = find_pool(api, access.pool_id(tenant.name)) or {}
-    return Vm.of(api, tenant.name, ledger.decode(pool.get("comment", ""), tenant.name).vmids.get(node, 0))
+    def stop(self, handle: str) -> None:
+        self._vm(handle).shut_down()
+
+    def start(self, handle: str, size: Size | None = None) -> None:
+        self._vm(handle).start(size.disk if size else 0)
+
+    def delete(self, handle: str, progress: Progress) -> None:
+        delete_vm(self.api, self._vm(handle).member, self.tenant, progress)
+
+    def mark_bootstrapped(self) -> None:
+        pool = access.pool_id(self.tenant)
+        if (before := self._ledger()).unborn:
+            self.api.put("/pools", poolid=pool, comment=before.encode())
+            if self._ledger().unborn:
+                raise TenantryError(f"Proxmox accepted the ledger of pool {pool}, but does not show it.")
+
+    def _ledger(self) -> ledger.Ledger:
+        pool = find_pool(self.api, access.pool_id(self.tenant)) or {}
+        return ledger.decode(pool.get("comment", ""), self.tenant)
+
+    def _vm(self, handle: str) -> Vm:
+        return Vm.of(self.api, self.tenant, int(handle))

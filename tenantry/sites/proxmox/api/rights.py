@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed
-from tenantry.fleet.loading.validation import suggestion
+from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, in_parallel, login_for
 from tenantry.sites.proxmox.diagnose import privileges

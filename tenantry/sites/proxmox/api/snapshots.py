@@ -15,7 +15,6 @@ from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.external_services import address_in
 from tenantry.fleet.schema.values import MIB
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import SiteRecord
 from tenantry.sites.proxmox.api import rights
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, in_parallel, login_for
 from tenantry.sites.proxmox.api.survey import survey
@@ -27,6 +26,7 @@ from tenantry.sites.proxmox.plan.placement.allocation import vmids_to_ask_about
 from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot, Survey, VmConfig, properties
 from tenantry.sites.proxmox.plan.vms import BOOT_DISK
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.reports import SiteRecord
 
 _PROBE_SECONDS = 1
 

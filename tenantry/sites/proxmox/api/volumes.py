@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from tenantry.fleet.errors import TenantryError, listing
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.client import SiteRecord
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, login_for
 from tenantry.sites.proxmox.api.snapshots import find_pool
 from tenantry.sites.proxmox.api.survey import storage_definitions
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.reports import SiteRecord
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,1 @@
-"""A tenant's resources on Proxmox VE."""
-
-from tenantry.sites.proxmox.components.site import ProxmoxComponents
-
-COMPONENTS = ProxmoxComponents
+"""The Pulumi components of a tenant on Proxmox VE."""

@@ -21,7 +21,7 @@ from tenantry.sites.proxmox.resources import Firewall
 def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
     make = partial(_file, image, scope, parent)
     is_needed = plan.changes_image or any(
-        vm.image == image and vm.machine.name in plan.new_hosts for vm in plan.vms
+        vm.image == image and vm.machine.name in plan.new_machines for vm in plan.vms
     )
     return scope.disk_work.declare(make, [scope.pool]) if is_needed else make([scope.pool])
 
@@ -77,7 +77,7 @@ class NodePool(pulumi.ComponentResource):
     def _in_turn(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
         """A VM that exists does not wait for other tenants' disks."""
         make, after = partial(self._vm, plan, vm, scope), [scope.pool, image]
-        return scope.disk_work.declare(make, after) if vm.machine.name in plan.new_hosts else make(after)
+        return scope.disk_work.declare(make, after) if vm.machine.name in plan.new_machines else make(after)
 
     def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, after: DependsOn) -> VmLegacy:
         tenant, layout, machine = plan.tenant, plan.layout, vm.machine

@@ -1,11 +1,12 @@
 """Wires a Proxmox tenant together: scope, images, VMs, then controllers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pulumi
 
 from tenantry.components.checks import checked
 from tenantry.components.management import ManagementNamespace
+from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.sites.proxmox.api import read_back
 from tenantry.sites.proxmox.components.controllers import CloudController, StorageDriver
@@ -14,17 +15,12 @@ from tenantry.sites.proxmox.components.scope import TenantScope
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 
 
-class ProxmoxComponents:
-    def __init__(
-        self,
-        plan: ProxmoxPlan,
-        fingerprint: pulumi.Output[str],
-        after: Sequence[pulumi.Resource],
-        parent: pulumi.Resource,
-    ) -> None:
+class ProxmoxComponents(SiteComponents):
+    def __init__(self, plan: ProxmoxPlan, args: SiteComponentsArgs) -> None:
+        parent = args.parent
         self._plan = plan
         self._parent = parent
-        self._scope = TenantScope(plan, fingerprint, after, parent)
+        self._scope = TenantScope(plan, args.ca_fingerprint, args.guards, parent)
         images = {
             image: download(plan, image, self._scope, parent)
             for image in dict.fromkeys(vm.image for vm in plan.vms)
@@ -32,7 +28,7 @@ class ProxmoxComponents:
         pools = [NodePool(plan, name, self._scope, images, parent) for name in plan.tenant.virtual_pools]
         self._vms = [vm for pool in pools for vm in pool.vms]
         firewalls = [firewall for pool in pools for firewall in pool.firewalls]
-        self.machines = checked([*self._vms, *firewalls], read_back.check_machines, plan)
+        super().__init__(checked([*self._vms, *firewalls], read_back.check_machines, plan))
 
     def install_controllers(
         self, cluster: TalosCluster, namespace: ManagementNamespace
@@ -43,7 +39,7 @@ class ProxmoxComponents:
             installed += StorageDriver(plan, logins["csi"], cluster, namespace, self._parent).releases
         return installed
 
-    def faults(self) -> list[str]:
+    def problems(self) -> list[str]:
         return read_back.stopped_machines(self._plan)
 
     def details(self, node: str) -> Mapping[str, object]:

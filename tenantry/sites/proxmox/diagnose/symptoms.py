@@ -17,7 +17,7 @@ Tokens = Mapping[str, Reach | None]
 
 
 def summary(plan: ProxmoxPlan) -> Finding:
-    hosts = Counter(plan.new_hosts.values())
+    hosts = Counter(plan.new_machines.values())
     places = ", ".join(f"{count} on {host}" for host, count in sorted(hosts.items()))
     return ok(
         "placement", f"its new VMs have free ids, and fit: {places}" if hosts else "its VMs are all there"

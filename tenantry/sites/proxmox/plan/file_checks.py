@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address
 from urllib.parse import urlsplit
 
-from tenantry.fleet.document import Location
+from tenantry.fleet.document import Location, Objection
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import location_of
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import ADDRESSES, Claim, Objection
+from tenantry.sites.plans import ADDRESSES, Claim
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, Layout, LayoutError, layout_for

@@ -7,7 +7,7 @@ from tenantry.fleet.errors import FileError
 from tenantry.fleet.findings import Finding, Verdict, refuse
 from tenantry.fleet.plan.cluster import ClusterPlan, static_machines
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import PlanContext, SitePlan
+from tenantry.sites.plans import PlanContext, SitePlan
 from tenantry.sites.proxmox.plan import access, backing, ownership, vm_warnings, workloads
 from tenantry.sites.proxmox.plan.edits import next_ledger, refused_edits
 from tenantry.sites.proxmox.plan.layout import Layout, layout_for
@@ -37,8 +37,8 @@ class ProxmoxPlan(SitePlan):
     changes_image: bool
 
 
-def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: PlanContext) -> ProxmoxPlan:
-    planned = {each.tenant.name: each.ledger for each in earlier.plans if isinstance(each, ProxmoxPlan)}
+def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanContext) -> ProxmoxPlan:
+    planned = {each.tenant.name: each.ledger for each in context.plans if isinstance(each, ProxmoxPlan)}
     others = {name: each for name, each in {**snapshot.ledgers, **planned}.items() if name != tenant.name}
     snapshot = replace(snapshot, ledgers=others)
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
@@ -47,7 +47,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: PlanConte
         raise FileError([tenant.document.fault(("ccm",), problem)])
     rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
 
-    ledger, changes = next_ledger(tenant, layout, snapshot, rotates=earlier.rotates)
+    ledger, changes = next_ledger(tenant, layout, snapshot, rotates=context.rotates)
     is_settled = ledger.nodes and snapshot.ledger and snapshot.ledger.fixed == ledger.fixed
     findings = [
         *changes,
@@ -64,7 +64,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: PlanConte
 
     capacity = _capacity(tenant, ledger, snapshot)
     placer = Placer(tenant, layout, ledger.volumes, snapshot, capacity)
-    nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, earlier.hosts)
+    nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, context.placement)
     vms = planned_vms(tenant, layout, nodes, snapshot)
     refuse(
         tenant.name,
@@ -82,7 +82,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: PlanConte
             recorded_ca=ledger.ca or None,
             load_balancers=layout.load_balancers,
             never_bootstrapped=snapshot.ledger is None or snapshot.ledger.unborn,
-            power={
+            connection={
                 "kind": "proxmox",
                 "endpoint": tenant.site.endpoint,
                 "insecure": str(tenant.site.insecure),
@@ -94,8 +94,8 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, earlier: PlanConte
             *vm_warnings.about(tenant, vms, snapshot),
         ),
         is_new=snapshot.ledger is None,
-        new_hosts={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
-        host_use=tuple(capacity.use()),
+        new_machines={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
+        capacity=tuple(capacity.use()),
         tenant=tenant,
         layout=layout,
         ledger=ledger.model_copy(update={"nodes": nodes}),

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
 from itertools import takewhile
 
+from tenantry.fleet.document import Objection
 from tenantry.fleet.findings import Finding, failed, ok, unverified, warning
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.schema.firewall import Opening
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.interface import Objection
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.layout import Layout
 from tenantry.sites.proxmox.plan.network import firewall

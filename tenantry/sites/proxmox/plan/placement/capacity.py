@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from tenantry.fleet.schema.tenant_file import Nodes
 from tenantry.fleet.schema.values import GIB, MIB, format_gibibytes
-from tenantry.sites.interface import HostUse
+from tenantry.sites.plans import CapacityUse
 from tenantry.sites.proxmox.plan.ledger import Ledger
 from tenantry.sites.proxmox.plan.snapshot import Host, Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -59,12 +59,27 @@ class Capacity:
     def load(self, host: Host) -> float:
         return self._memory[host.name] / host.figures.memory if host.figures else 1
 
-    def use(self) -> Iterator[HostUse]:
+    def use(self) -> Iterator[CapacityUse]:
+        """Reports how full each host is that may take VMs."""
         ratio = self._site.overcommit
         for name, host in self._hosts.items():
             if host.online and host.figures and self._site.allows_host(name):
-                limits = int(host.figures.cpus * ratio.cpu), int(host.figures.memory * ratio.memory)
-                yield HostUse(name, self._cpu[name], self._memory[name], *limits)
+                cpus, most_cpus = self._cpu[name], int(host.figures.cpus * ratio.cpu)
+                memory, most_memory = self._memory[name], int(host.figures.memory * ratio.memory)
+                sizes = f"{format_gibibytes(memory)} of {format_gibibytes(most_memory)}"
+                yield CapacityUse(
+                    name,
+                    used=(memory, cpus),
+                    summary=f"{sizes} of memory, {cpus} of {most_cpus} vCPUs",
+                    section="hosts",
+                    figures={
+                        "host": name,
+                        "cpus": cpus,
+                        "memory": memory,
+                        "most_cpus": most_cpus,
+                        "most_memory": most_memory,
+                    },
+                )
 
     def shortfalls(self, host: Host, more: Demand) -> Iterator[str]:
         ratio, storage = self._site.overcommit, host.storages.get(self._site.boot_disks)

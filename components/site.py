@@ -1,0 +1,41 @@
+"""The Pulumi half of a kind of site: what `SiteKind.declare` is given, and what it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pulumi
+
+from tenantry.components.checks import DependsOn
+from tenantry.components.management import ManagementNamespace
+from tenantry.components.talos_cluster import TalosCluster
+
+
+@dataclass(frozen=True)
+class SiteComponentsArgs:
+    parent: pulumi.Resource
+    # Every write to the site must wait for these, since they refuse a wrong state or a harmful edit.
+    guards: Sequence[pulumi.Resource]
+    # Of the cluster's CA, for the site's record of the tenant.
+    ca_fingerprint: pulumi.Output[str]
+
+
+class SiteComponents:
+    """A tenant's resources on its site. As it stands, it suits a site that makes none."""
+
+    def __init__(self, machines: DependsOn) -> None:
+        # When these exist, every machine of the plan runs Talos at its address.
+        self.machines = machines
+
+    def install_controllers(
+        self, cluster: TalosCluster, namespace: ManagementNamespace
+    ) -> list[pulumi.CustomResource]:
+        """Declares the cloud controllers, and returns what the readiness gate must wait for."""
+        return []
+
+    def problems(self) -> list[str]:
+        """Asks the site what is wrong with the machines, for the readiness gate."""
+        return []
+
+    def details(self, node: str) -> Mapping[str, object]:
+        """Returns what the outputs say of a node, beside its pool and address."""
+        return {}

@@ -1,0 +1,24 @@
+"""The fields that every site in fleet.yaml has. Each kind of site adds its own."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from tenantry.fleet.schema.values import Model, Whole
+
+
+class Limits(Model):
+    """How much may be under way on a site at once, in all stacks together."""
+
+    disk_work: Annotated[Whole, Field(ge=1, le=1000)] = 8
+    access_writes: Annotated[Whole, Field(ge=1, le=1000)] = 2
+
+
+class SiteSettings(Model):
+    kind: str
+    limits: Limits = Field(default_factory=Limits)
+
+    # The keys that say where its secrets are, and where they are sent. A pull request cannot change these.
+    connection_keys: ClassVar[tuple[str, ...]] = ("kind",)
+    # Whether a tenant on it can have a cloud controller and a CSI driver.
+    has_controllers: ClassVar[bool] = False

@@ -1,0 +1,61 @@
+"""Starts, stops and deletes the machines that a site has made for one tenant."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.cluster import Size
+
+
+class Machines(ABC):
+    """A handle is what the site knows a machine by. A machine without the tenant's mark is refused."""
+
+    @abstractmethod
+    def handle_of(self, node: str) -> str:
+        """Looks a node's machine up in the site's record of the tenant."""
+
+    @abstractmethod
+    def needs_resize(self, handle: str, size: Size) -> bool:
+        """Says whether it takes a stop and a start to give the machine this size."""
+
+    @abstractmethod
+    def stop(self, handle: str) -> None:
+        """Shuts the machine down cleanly."""
+
+    @abstractmethod
+    def start(self, handle: str, size: Size | None = None) -> None:
+        """Starts the machine, with this size if one is given. One that runs already is left alone."""
+
+    @abstractmethod
+    def delete(self, handle: str, progress: Callable[[str], None]) -> None:
+        """Deletes the machine, so that the next run makes another. Its volumes are kept."""
+
+    @abstractmethod
+    def mark_bootstrapped(self) -> None:
+        """Records on the site that the cluster has data from now on, so no edit may remake its machines."""
+
+
+class UnmanagedMachines(Machines):
+    """Stands in on a site that makes no machines, and so has no handles and no record."""
+
+    def handle_of(self, node: str) -> str:
+        raise _cannot_manage(node)
+
+    def needs_resize(self, handle: str, size: Size) -> bool:
+        return False
+
+    def stop(self, handle: str) -> None:
+        raise _cannot_manage(handle)
+
+    def start(self, handle: str, size: Size | None = None) -> None:
+        raise _cannot_manage(handle)
+
+    def delete(self, handle: str, progress: Callable[[str], None]) -> None:
+        raise _cannot_manage(handle)
+
+    def mark_bootstrapped(self) -> None:
+        pass
+
+
+def _cannot_manage(machine: str) -> TenantryError:
+    return TenantryError(f"{machine} is a static machine, which Tenantry cannot start, stop or replace.")

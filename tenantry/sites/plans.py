@@ -1,0 +1,63 @@
+"""What a kind of site is given when it plans a tenant, and what the rest of Tenantry knows of the plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tenantry.fleet.document import Location
+from tenantry.fleet.findings import Finding
+from tenantry.fleet.plan.cluster import ClusterPlan
+
+# The space of the nodes' addresses. One runner and one management cluster must reach every site.
+ADDRESSES = "addresses"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A range of something that two tenants cannot share. A plain name is a range of length one."""
+
+    space: str
+    description: str
+    field: Location
+    first: int = 0
+    last: int = 0
+    remedy: str = "change one"
+    # Claims of one group may overlap.
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class CapacityUse:
+    """How full one part of a site is once a plan has been applied, in the kind's own terms."""
+
+    name: str
+    # Orders two plans' figures for the same part: the greater is the fuller.
+    used: tuple[int, ...]
+    summary: str
+    # For JSON reports: the list that it goes in, and its fields there.
+    section: str
+    figures: Mapping[str, object]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SitePlan:
+    """The part of a plan that every kind has. Each kind adds what its components need."""
+
+    cluster: ClusterPlan
+    warnings: tuple[Finding, ...] = ()
+    # Whether the site is known not to hold the tenant yet.
+    is_new: bool = False
+    # Where each machine that is yet to be made will go, by its node's name.
+    new_machines: Mapping[str, str] = field(default_factory=dict)
+    capacity: tuple[CapacityUse, ...] = ()
+
+
+@dataclass(frozen=True)
+class PlanContext:
+    """What the same run has decided already, but may not have written to the site yet."""
+
+    # The plans of other tenants on the site.
+    plans: Sequence[SitePlan] = ()
+    # The `new_machines` of an earlier plan of this tenant, to keep to where they still fit.
+    placement: Mapping[str, str] = field(default_factory=dict)
+    # Whether the controllers get new credentials.
+    rotates: bool = False

@@ -1,0 +1,143 @@
+"""What the cluster-wide lists of a Proxmox site show: drift, and how much of each host is given out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from tenantry.fleet.schema.values import format_size
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites.inventory import Gauge, Inventory, LiveTenant, MachineState
+from tenantry.sites.proxmox.plan import access, workloads
+from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.placement.capacity import Demand
+from tenantry.sites.proxmox.plan.snapshot import Guest
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+
+@dataclass(frozen=True)
+class HostSize:
+    name: str
+    online: bool
+    cpus: int
+    memory: int
+
+
+@dataclass(frozen=True)
+class PlacedVm:
+    host: str
+    cpus: int
+    memory: int
+    status: str
+
+
+@dataclass
+class Share:
+    """What one tenant's VMs on one host are given."""
+
+    tenant: str
+    vms: int = 0
+    cpus: int = 0
+    memory: int = 0
+
+
+@dataclass(frozen=True)
+class ProxmoxInventory(Inventory[ProxmoxSettings]):
+    hosts: Sequence[HostSize]
+    ledgers: Mapping[str, Ledger]
+    guests: Mapping[int, Guest]
+    storages: frozenset[str]
+    # Each is a path, a role and its holder. Deleting a user or a token deletes its entries.
+    acl: frozenset[tuple[str, str, str]]
+
+    def drift(self, tenant: Tenant[ProxmoxSettings]) -> list[str]:
+        return list(_drift(tenant, self))
+
+    def external_inputs(self, tenant: Tenant[ProxmoxSettings]) -> str:
+        """Returns the addresses in the management tenant's ledger, which the firewall rules let in."""
+        hub = tenant.site.firewall.management_tenant or tenant.name
+        return self.ledgers[hub].fixed["addresses"] if hub != tenant.name and hub in self.ledgers else ""
+
+    def details(self) -> Mapping[str, object]:
+        shares = self._shares()
+        return {
+            "hosts": [
+                {**asdict(host), "tenants": list(map(asdict, shares[host.name]))} for host in self.hosts
+            ]
+        }
+
+    def gauges(self) -> list[Gauge]:
+        shares = [(host, share) for host, found in self._shares().items() for share in found]
+        gauges = []
+        for name, field in (("cpus", "cpus"), ("memory_bytes", "memory")):
+            sizes = [((host.name,), getattr(host, field)) for host in self.hosts]
+            given = [((host, share.tenant), getattr(share, field)) for host, share in shares]
+            gauges += [
+                Gauge(f"host_{name}", "What the host has", ("host",), sizes),
+                Gauge(
+                    f"tenant_{name}", "What the tenant's VMs on a host are given", ("host", "tenant"), given
+                ),
+            ]
+        return gauges
+
+    def _shares(self) -> dict[str, list[Share]]:
+        by_host: dict[str, dict[str, Share]] = {host.name: {} for host in self.hosts}
+        for tenant, ledger in sorted(self.ledgers.items()):
+            for vm in _placed_vms(ledger, self.guests).values():
+                if vm.host in by_host and vm.status != "gone":
+                    share = by_host[vm.host].setdefault(tenant, Share(tenant))
+                    share.vms += 1
+                    share.cpus += vm.cpus
+                    share.memory += vm.memory
+        return {host: list(shares.values()) for host, shares in by_host.items()}
+
+
+def live_tenant(ledger: Ledger, guests: Mapping[int, Guest], hosts: Sequence[HostSize]) -> LiveTenant:
+    offline = {host.name for host in hosts if not host.online}
+
+    def state_of(vm: PlacedVm) -> MachineState:
+        # The list of guests can lag behind that of hosts.
+        status = "unknown" if vm.host in offline and vm.status != "gone" else vm.status
+        return MachineState(status, {"host": vm.host, "cpus": vm.cpus, "memory": vm.memory})
+
+    machines = {node: state_of(vm) for node, vm in _placed_vms(ledger, guests).items()}
+    return LiveTenant(int(ledger.fixed.get("id", 0)), ledger.encode(), machines)
+
+
+def _placed_vms(ledger: Ledger, guests: Mapping[int, Guest]) -> dict[str, PlacedVm]:
+    def placed(node: str, guest: Guest | None) -> PlacedVm:
+        size = Demand.recorded(ledger.nodes[node].size)
+        if guest is None:
+            return PlacedVm(ledger.nodes[node].host, size.cpu, size.memory, "gone")
+        return PlacedVm(guest.host, guest.cpus or size.cpu, guest.memory or size.memory, guest.status)
+
+    return {
+        node: placed(node, guests.get(vmid))
+        for node, vmid in ledger.vmids.items()
+        if not ledger.nodes[node].retired
+    }
+
+
+def _drift(tenant: Tenant[ProxmoxSettings], inventory: ProxmoxInventory) -> Iterator[str]:
+    """Compares the site with the ledger, so that a change which is yet to be applied is no drift."""
+    ledger = inventory.ledgers[tenant.name]
+    for node, vmid in ledger.vmids.items():
+        if not ledger.nodes[node].retired and (drift := _vm_drift(ledger, node, inventory.guests.get(vmid))):
+            yield f"VM {vmid} ({node}) {drift}"
+    if ledger.volumes and access.storage_id(tenant.name) not in inventory.storages:
+        yield f"storage {access.storage_id(tenant.name)} is gone"
+    for identity in workloads.identities(tenant):
+        for holder in (identity.user, identity.token(ledger.token_generation)):
+            for right in identity.rights:
+                if (right.path, right.role, holder) not in inventory.acl:
+                    yield f"{holder} lacks role {right.role} on {right.path}"
+
+
+def _vm_drift(ledger: Ledger, node: str, guest: Guest | None) -> str | None:
+    wanted = Demand.recorded(ledger.nodes[node].size)
+    if guest is None or guest.pool != access.pool_id(ledger.tenant):
+        return "is not in the tenant's pool: it was deleted, or taken out"
+    if guest.status == "stopped":
+        return "is stopped"
+    if guest.cpus and wanted.cpu and (guest.cpus, guest.memory) != wanted[:2]:
+        size = f"{guest.cpus} vCPUs and {format_size(guest.memory)}"
+        return f"has {size}, not {wanted.cpu} and {format_size(wanted.memory)}"
+    return None

@@ -1,0 +1,49 @@
+"""What a kind of site reports about its tenants, to the runner, to `doctor` and to `audit`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from tenantry.fleet.findings import Access, Finding
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SiteRecord:
+    """What a site knows of a tenant that is live on it."""
+
+    # The fingerprint of the cluster's CA.
+    ca: str
+    # Where its volumes are, for `SiteKind.kept_volumes` once the record is gone.
+    volumes: Mapping[str, str] | None
+    # Why a refresh or a destroy would forget a machine, or harm another's.
+    ownership_problems: Sequence[Finding]
+    # The nodes whose machine is proven gone.
+    lost: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What a site can tell `doctor` about one tenant."""
+
+    findings: Sequence[Finding]
+    is_live: bool = False
+    # By node: why its machine is not running, and why its cloud controller cannot find it.
+    machine_faults: Mapping[str, Finding] = field(default_factory=dict)
+    cloud_faults: Mapping[str, Finding] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Audit:
+    findings: Sequence[Finding]
+    reach: Sequence[Access] = ()
+    is_live: bool = False
+
+
+@dataclass(frozen=True)
+class SiteReport(Generic[T]):
+    findings: Sequence[Finding]
+    tenants: Mapping[str, T]
+    # Every tenant that is on the site, asked about or not.
+    live: Collection[str] = ()

@@ -1,0 +1,60 @@
+"""How a kind of site describes its Pulumi resources, so that no other code has to know their types."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class ResourceType:
+    # What previews and progress call one.
+    label: str
+    # Whether one is a node's machine. It then has the node's name.
+    is_machine: bool = False
+    # Whether losing one costs data or service. The others are simply made again from the files.
+    is_critical: bool = False
+
+
+@dataclass(frozen=True)
+class StoredResource:
+    """One resource of an exported stack."""
+
+    urn: str
+    type: str
+    is_custom: bool
+    id: str = ""
+    # The URN of its parent, and the URN and id of its provider. Either may be empty.
+    parent: str = ""
+    provider: str = ""
+    inputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    outputs: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, exported: Mapping[str, Any]) -> Self:
+        optional = ("id", "parent", "provider", "inputs", "outputs")
+        present = {key: exported[key] for key in optional if exported.get(key)}
+        return cls(exported["urn"], exported["type"], exported["custom"], **present)
+
+    @property
+    def name(self) -> str:
+        return self.urn.split("::", 3)[3]
+
+    def secret_output(self, name: str) -> str | None:
+        """Returns None if there is no such output, or the stack was exported without its secrets."""
+        plaintext = (self.outputs.get(name) or {}).get("plaintext")
+        return str(json.loads(plaintext)) if plaintext else None
+
+
+@dataclass(frozen=True)
+class SiteState:
+    """What a stack's state holds about the site. A failed run leaves resources, but no stack outputs."""
+
+    # The state's copy of the site's record of the tenant. Empty if it has none.
+    record: str = ""
+    # The node that each resource of a machine belongs to, by URN.
+    machines: Mapping[str, str] = field(default_factory=dict)
+    # The secret of each of the controllers' credentials, by the credential's name.
+    tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The URNs of resources that cannot be deleted if they are gone already, or have moved.
+    refresh_before_destroy: Sequence[str] = ()
