@@ -70,7 +70,7 @@ def _record(assessor: Assessor, live: str, ledger: Ledger) -> None:
         site_record=digest(ledger.encode()),
         stamp="",
         # The comment keeps any cache from taking two of them for one.
-        kubeconfig=seal.seal_text(f"{assessor.kubeconfig(model)}# {name}\n", name),
+        kubeconfig=seal.encrypt_text(f"{assessor.kubeconfig(model)}# {name}\n", name),
     )
     attempt = model.attempt.with_fields(goal=inputs.whole)
     assessor.memory.records.put(

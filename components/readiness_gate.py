@@ -31,7 +31,10 @@ def await_readiness(
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
         with health.health_checker(kubeconfig, management_kubeconfig) as health_checker:
             wait_until(
-                lambda: site_faults() + health_checker.faults(nodes, controllers), deadline, heading, progress
+                lambda: site_faults() + health_checker.problems(nodes, controllers),
+                deadline,
+                heading,
+                progress,
             )
 
     checked([cluster.rollout, *installed], wait, cluster.kubeconfig, cluster.rollout.output("waiting_since"))

@@ -16,7 +16,7 @@ from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.controller.site_watch import RENEWALS, SiteWatch
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
-from tenantry.automation.pull_requests.commit_status import CommitReporter, news_for_the_commit
+from tenantry.automation.pull_requests.commit_status import CommitReporter, status_to_post
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import LeaseTerm, Reconciler, Result
@@ -213,9 +213,9 @@ class Controller:
         if (
             (forge := assessor.desired.settings.forge)
             and assessor.desired.commit
-            and (news := news_for_the_commit(before, record, run))
+            and (news := status_to_post(before, record, run))
         ):
-            CommitReporter(forge_of(forge), assessor.desired.commit).announce(record.tenant, *news)
+            CommitReporter(forge_of(forge), assessor.desired.commit).post_outcome(record.tenant, *news)
 
     def _repeat(
         self,

@@ -89,7 +89,7 @@ def source_for(folder: Path, url: str | None, branch: str | None, inside: str) -
     if url:
         return GitSource(url, reference or "HEAD", inside)
     try:
-        repository, inside = Repository.around(folder)
+        repository, inside = Repository.containing(folder)
     except InputError:
         return FolderSource(folder)
     if not repository.tracks(inside):

@@ -39,13 +39,13 @@ def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, f
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     found = [
         each
-        for each in backup_store.contents()
+        for each in backup_store.list_backups()
         if each.name == asked or (not asked and (stored.ca or each.ca).startswith(each.ca))
     ]
     if not found:
         which = f"backup {asked!r}" if asked else "backup of this cluster"
         raise InputError(f"{backup_store} has no {which}. To list them: tenantry backup {tenant.name} --list")
-    with backup_store.opened(found[-1].name) as backup:
+    with backup_store.open(found[-1].name) as backup:
         if stored.ca not in (None, backup.secrets.fingerprint):
             raise InputError(
                 f"Backup {asked} is of an earlier cluster of this name. Destroy the present one first."
@@ -63,6 +63,6 @@ def restore(runner: Runner, tenant: Tenant[SiteSettings], recorder: Recorder, ba
         with Kubernetes(kubeconfig) as management:
             for each in kind_of(tenant.site).controllers(tenant).workloads:
                 if each.cluster == "management":
-                    management.forget_release(each.namespace, each.name, altogether=True)
+                    management.delete_release_records(each.namespace, each.name, all_revisions=True)
     restoring = replace(runner, settings={**runner.settings, RESTORE_VARIABLE: backup.name})
     restoring.up(tenant, recorder, refresh=False, remake_lost=True)

@@ -102,8 +102,8 @@ class Recovery:
         )
         if kubeconfig:
             with Kubernetes(kubeconfig) as cluster:
-                cluster.forget_release(
-                    inputs["namespace"], inputs["name"], altogether=operation.action == "creating"
+                cluster.delete_release_records(
+                    inputs["namespace"], inputs["name"], all_revisions=operation.action == "creating"
                 )
 
 
@@ -117,4 +117,4 @@ def forget_gutted_releases(tenant: Tenant[SiteSettings], stored: StoredStack) ->
         if kubeconfig := kubeconfigs[controller.cluster]:
             with suppress(TemporaryError), Kubernetes(kubeconfig) as cluster:
                 if cluster.workload(controller) is None:
-                    cluster.forget_release(controller.namespace, controller.name, altogether=True)
+                    cluster.delete_release_records(controller.namespace, controller.name, all_revisions=True)

@@ -72,7 +72,7 @@ class Base:
 
 
 def base_of(folder: Path, reference: str, scratch: Path) -> Base:
-    repository, inside = Repository.around(folder)
+    repository, inside = Repository.containing(folder)
     commit = repository.commit(reference)
     repository.export(commit, inside, scratch / "base")
     if not any((scratch / "base").glob("fleet.y*ml")):

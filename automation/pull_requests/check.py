@@ -40,7 +40,7 @@ class Check:
                 terminal.show(rendering.as_markdown(made) if form == "markdown" else rendering.as_text(made))
             if comment_on:
                 client = forge_of(base.fleet.file.runner.forge)
-                client.keep_comment(comment_on, rendering.as_markdown(made, client.most_characters))
+                client.upsert_comment(comment_on, rendering.as_markdown(made, client.max_comment_length))
         sys.exit(code)
 
     def _report(self, base: Base, scratch: Path, exit_on_changes: bool) -> tuple[Report, int]:

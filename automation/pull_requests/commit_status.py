@@ -21,14 +21,14 @@ class CommitReporter:
 
     @classmethod
     def for_checkout(cls, fleet: Fleet) -> Self:
-        repository, inside = Repository.around(fleet.folder)
-        if repository.differs_in(inside):
+        repository, inside = Repository.containing(fleet.folder)
+        if repository.has_uncommitted_changes(inside):
             raise InputError(
                 f"{fleet.folder} has changes that are not committed, so no commit can be reported on."
             )
         return cls(forge_of(fleet.file.runner.forge), repository.commit("HEAD"))
 
-    def announce(self, tenant: str, outcome: str, cause: str | None) -> None:
+    def post_outcome(self, tenant: str, outcome: str, cause: str | None) -> None:
         """A status has room for one line, so a failure gets a comment too."""
         tenant = tenant if is_name(tenant) else "a misnamed file"
         self.forge.set_status(self.commit, tenant, ok=cause is None, description=cause or outcome)
@@ -37,7 +37,7 @@ class CommitReporter:
             self.forge.comment_on_commit(self.commit, f"Tenantry could not apply `{tenant}`:\n\n{block}")
 
 
-def news_for_the_commit(
+def status_to_post(
     before: TenantRecord, after: TenantRecord, run: Run | None
 ) -> tuple[str, str | None] | None:
     """An outcome and its cause. Upkeep is no news, nor is a try that fails again."""

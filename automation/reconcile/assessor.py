@@ -186,7 +186,7 @@ class Assessor:
     def kubeconfig(self, record: TenantRecord) -> str | None:
         memory = self.memory
         if record.applied and record.applied.kubeconfig:
-            return memory.seal.open_text(record.applied.kubeconfig, record.tenant) if memory.seal else None
+            return memory.seal.decrypt_text(record.applied.kubeconfig, record.tenant) if memory.seal else None
         if record.applied and record.tenant not in memory.kubeconfigs:
             with suppress(TenantryError):
                 stored = self.desired.runner.stored(

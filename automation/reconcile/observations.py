@@ -67,7 +67,7 @@ class Observations:
             with health.health_checker(
                 kubeconfig, management if needs_management else None
             ) as health_checker:
-                faults, unready = health_checker.look(applied.nodes, controllers)
+                faults, unready = health_checker.check(applied.nodes, controllers)
         except TenantryError as error:
             return Health([str(error)])
         except (KeyError, TypeError, ValueError, AttributeError):

@@ -209,7 +209,7 @@ class Reconciler:
                 "endpoint": stored.endpoint,
                 "nodes": stored.nodes,
                 "controllers": kind_of(tenant.site).controllers(tenant).workloads,
-                "kubeconfig": memory.seal.seal_text(kubeconfig, tenant.name) if memory.seal else "",
+                "kubeconfig": memory.seal.encrypt_text(kubeconfig, tenant.name) if memory.seal else "",
                 "expires": stored.expires,
             }
         )

@@ -120,7 +120,7 @@ class ClusterRecordStore(RecordStore):
 
     def follow(self, fleet: Fleet) -> None:
         if fleet.file.management:
-            self.namespace.log_in(kubeconfig_of(fleet.file.management))
+            self.namespace.use_kubeconfig(kubeconfig_of(fleet.file.management))
 
     def _read_all(self) -> dict[str, str]:
         return self.namespace.records()

@@ -73,8 +73,8 @@ def _moves_on(assessor: Assessor, name: str, site: str, state: str) -> bool:
 
 def _commit_of(fleet: Fleet) -> str:
     try:
-        repository, inside = Repository.around(fleet.folder)
-        is_committed = repository.tracks(inside) and not repository.differs_in(inside)
+        repository, inside = Repository.containing(fleet.folder)
+        is_committed = repository.tracks(inside) and not repository.has_uncommitted_changes(inside)
         return repository.commit("HEAD") if is_committed else ""
     except InputError:
         return ""

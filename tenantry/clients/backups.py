@@ -56,7 +56,7 @@ class Backup:
 
 
 @dataclass(frozen=True)
-class Opened:
+class BackupContents:
     secrets: ClusterSecrets
     snapshot: Path
 
@@ -76,7 +76,7 @@ class BackupStore:
             else str(self._folder)
         )
 
-    def contents(self) -> list[Backup]:
+    def list_backups(self) -> list[Backup]:
         """Oldest first."""
         if not (self._settings.bucket or self._folder.exists()):
             return []
@@ -107,7 +107,7 @@ class BackupStore:
                 obstore.put(store, name, self._sealed(seal, plain))
         alike = [
             each
-            for each in self.contents()
+            for each in self.list_backups()
             if (each.ca, each.occasion) == (cluster.fingerprint[:8], occasion.rstrip("0123456789"))
         ]
         for old in alike[: -self._settings.keep]:
@@ -116,8 +116,8 @@ class BackupStore:
         return name
 
     @contextmanager
-    def opened(self, name: str) -> Iterator[Opened]:
-        if name not in [each.name for each in self.contents()]:
+    def open(self, name: str) -> Iterator[BackupContents]:
+        if name not in [each.name for each in self.list_backups()]:
             raise InputError(
                 f"{self} has no backup {name!r}. To list them: tenantry backup {self._tenant} --list"
             )
@@ -135,13 +135,13 @@ class BackupStore:
                 for member in (_SECRETS, _SNAPSHOT):
                     with Path(folder, member).open("wb") as file:
                         shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), file)
-            yield Opened(ClusterSecrets(Path(folder, _SECRETS).read_text()), Path(folder, _SNAPSHOT))
+            yield BackupContents(ClusterSecrets(Path(folder, _SECRETS).read_text()), Path(folder, _SNAPSHOT))
 
     def _sealed(self, seal: Cipher, plain: IO[bytes]) -> Iterator[bytes]:
         yield f"tenantry-backup {FORMAT}\n".encode()
         for index in count():
             piece = plain.read(_PIECE_BYTES)
-            yield seal.seal(piece, f"{self._tenant} {index} {len(piece) < _PIECE_BYTES}")
+            yield seal.encrypt(piece, f"{self._tenant} {index} {len(piece) < _PIECE_BYTES}")
             if len(piece) < _PIECE_BYTES:
                 return
 
@@ -152,7 +152,7 @@ class BackupStore:
         for index in count():
             piece = sealed.read(_PIECE_BYTES + Cipher.OVERHEAD)
             is_last = len(piece) < _PIECE_BYTES + Cipher.OVERHEAD
-            if (plain := seal.open(piece, f"{self._tenant} {index} {is_last}")) is None:
+            if (plain := seal.decrypt(piece, f"{self._tenant} {index} {is_last}")) is None:
                 raise InputError(
                     f"Backup {name} does not open: it is damaged, or of another tenant or passphrase."
                 )

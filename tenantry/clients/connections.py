@@ -63,7 +63,7 @@ def uses_proxy(url: str) -> bool:
     return bool(requests.utils.get_environ_proxies(url))
 
 
-def connection_trouble(error: BaseException) -> str:
+def connection_error_code(error: BaseException) -> str:
     """As `doctor` calls it."""
     codes = (code for cause in _causes(error) for kind, code in _TROUBLES.items() if isinstance(cause, kind))
     return next(codes, "no-answer")

@@ -22,12 +22,12 @@ class Cipher:
         self._keys: dict[bytes, AESGCM] = {}
         self._lock = threading.Lock()
 
-    def seal(self, plain: bytes, label: str) -> bytes:
+    def encrypt(self, plain: bytes, label: str) -> bytes:
         """It opens only under the same label."""
         salt, nonce = next(iter(self._keys), None) or os.urandom(_SALT_BYTES), os.urandom(_NONCE_BYTES)
         return salt + nonce + self._key(salt).encrypt(nonce, plain, label.encode())
 
-    def open(self, sealed: bytes, label: str) -> bytes | None:
+    def decrypt(self, sealed: bytes, label: str) -> bytes | None:
         """None if the passphrase or the label is another, or it was damaged."""
         salt, rest = sealed[:_SALT_BYTES], sealed[_SALT_BYTES:]
         try:
@@ -35,12 +35,12 @@ class Cipher:
         except (InvalidTag, ValueError):
             return None
 
-    def seal_text(self, text: str, label: str) -> str:
-        return base64.b64encode(self.seal(text.encode(), label)).decode()
+    def encrypt_text(self, text: str, label: str) -> str:
+        return base64.b64encode(self.encrypt(text.encode(), label)).decode()
 
-    def open_text(self, sealed: str, label: str) -> str | None:
+    def decrypt_text(self, sealed: str, label: str) -> str | None:
         try:
-            plain = self.open(base64.b64decode(sealed), label)
+            plain = self.decrypt(base64.b64decode(sealed), label)
         except ValueError:
             return None
         return plain.decode() if plain else None

@@ -28,7 +28,7 @@ class ForgeError(TenantryError):
 
 
 class Forge(ABC):
-    most_characters: ClassVar[int]
+    max_comment_length: ClassVar[int]
     default_api: ClassVar[str]
 
     def __init__(self, settings: ForgeSettings) -> None:
@@ -38,7 +38,7 @@ class Forge(ABC):
         if not self._token.isprintable():
             raise InputError(f"The forge's token, from {settings.token}, must be one line.")
 
-    def keep_comment(self, number: int, text: str) -> None:
+    def upsert_comment(self, number: int, text: str) -> None:
         """Anyone can write the marker, so only our own comment is edited."""
         own, body = self._own_name(), f"{MARKER}\n{text}"
         for comment in self._pages(self._comments(number)):
@@ -99,7 +99,7 @@ class Forge(ABC):
 
 
 class GitHub(Forge):
-    most_characters = 65_536 - len(MARKER) - 1
+    max_comment_length = 65_536 - len(MARKER) - 1
     default_api = "https://api.github.com"
 
     def comment_on_commit(self, commit: str, text: str) -> None:
@@ -129,7 +129,7 @@ class GitHub(Forge):
 
 
 class GitLab(Forge):
-    most_characters = 1_000_000 - len(MARKER) - 1
+    max_comment_length = 1_000_000 - len(MARKER) - 1
     default_api = "https://gitlab.com/api/v4"
 
     @property

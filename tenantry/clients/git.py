@@ -29,7 +29,7 @@ class Repository:
     path: Path
 
     @classmethod
-    def around(cls, folder: Path) -> tuple[Self, str]:
+    def containing(cls, folder: Path) -> tuple[Self, str]:
         """With the folder's path inside it."""
         try:
             top, inside = cls(folder)._text("rev-parse", "--show-toplevel", "--show-prefix").split("\n")[:2]
@@ -84,7 +84,7 @@ class Repository:
                 f"history; this takes Git 2.38. {error}"
             ) from None
 
-    def differs_in(self, inside: str) -> bool:
+    def has_uncommitted_changes(self, inside: str) -> bool:
         """Whether the working tree's folder is other than HEAD has it."""
         return bool(self._text("status", "--porcelain", "--", inside or "."))
 

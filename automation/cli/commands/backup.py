@@ -21,7 +21,9 @@ def backup(names: tuple[str, ...], folder: Path, only_list: bool, parallel: int,
     fleet = load_fleet(folder)
     chosen, runner = fleet.names(names), batch.runner_for(fleet)
     if only_list:
-        found = [(name, each) for name in chosen for each in backups.backup_store_of(runner, name).contents()]
+        found = [
+            (name, each) for name in chosen for each in backups.backup_store_of(runner, name).list_backups()
+        ]
         if as_json:
             terminal.show_json(
                 {

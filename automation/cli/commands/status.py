@@ -84,7 +84,7 @@ def _from_the_state(assessor: Assessor, record: TenantRecord) -> View:
     if not (kubeconfig and stored.nodes):
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
-        faults = health_checker.faults(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
+        faults = health_checker.problems(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
     record = record.with_condition(
         "Ready", not faults, "Unhealthy" if faults else "Healthy", "\n".join(faults)
     )

@@ -62,7 +62,7 @@ def up(
     try:
         for each in outcomes:
             if commit_reporter and (each.error or _ran(each)):
-                commit_reporter.announce(
+                commit_reporter.post_outcome(
                     each.tenant,
                     f"{_state(each)} ({each.tally})",
                     assessor.redact(str(each.error)) if each.error else None,

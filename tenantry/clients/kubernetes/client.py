@@ -84,9 +84,9 @@ def _parse(kubeconfig: str, description: str) -> Any:
 class Kubernetes:
     def __init__(self, kubeconfig: str) -> None:
         self._kubeconfig = ""
-        self.log_in(kubeconfig)
+        self.use_kubeconfig(kubeconfig)
 
-    def log_in(self, kubeconfig: str) -> None:
+    def use_kubeconfig(self, kubeconfig: str) -> None:
         if kubeconfig == self._kubeconfig:
             return
         config = _parse(kubeconfig, "the kubeconfig,")
@@ -170,11 +170,11 @@ class Kubernetes:
                     for item in self._client.list(kind, namespace=scope, chunk_size=100)
                 )
 
-    def forget_release(self, namespace: str, name: str, *, altogether: bool) -> None:
+    def delete_release_records(self, namespace: str, name: str, *, all_revisions: bool) -> None:
         """Helm's record of an unfinished revision, or of all. The next install adopts the objects."""
         with self._request(f"delete the records of Helm release {namespace}/{name}", absent_ok=True):
             for record in self._list(Secret, namespace=namespace, labels={"owner": "helm", "name": name}):
-                if altogether or record["metadata"]["labels"].get("status", "").startswith("pending-"):
+                if all_revisions or record["metadata"]["labels"].get("status", "").startswith("pending-"):
                     self._client.delete(Secret, record["metadata"]["name"], namespace=namespace)
 
     def delete_namespace(self, name: str) -> None:

@@ -14,10 +14,10 @@ class HealthChecker:
     tenant: Kubernetes
     management: Kubernetes | None
 
-    def faults(self, nodes: Sequence[ExpectedNode], controllers: Sequence[Workload]) -> list[str]:
-        return self.look(nodes, controllers)[0]
+    def problems(self, nodes: Sequence[ExpectedNode], controllers: Sequence[Workload]) -> list[str]:
+        return self.check(nodes, controllers)[0]
 
-    def look(
+    def check(
         self, nodes: Sequence[ExpectedNode], controllers: Sequence[Workload]
     ) -> tuple[list[str], list[str] | None]:
         """The faults, and the Nodes that are absent or not Ready, if the API answers."""

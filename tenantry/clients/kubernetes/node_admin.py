@@ -11,7 +11,14 @@ from lightkube.resources.storage_v1 import VolumeAttachment
 from lightkube.types import PatchType
 
 from tenantry.clients.kubernetes.client import Kubernetes
-from tenantry.clients.kubernetes.objects import DRAINED, Json, must_be_evicted, node_state, one_line, runs_as
+from tenantry.clients.kubernetes.objects import (
+    DRAINED_ANNOTATION,
+    Json,
+    is_static_pod_current,
+    must_be_evicted,
+    node_state,
+    one_line,
+)
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import NodeState
 
@@ -28,7 +35,7 @@ class NodeAdmin(Kubernetes):
             wanted["metadata"].get("namespace", "default"),
         )
         with self._request(f"get Pod {namespace}/{name}", absent_ok=True):
-            return runs_as(self._client.get(Pod, name, namespace=namespace).to_dict(), wanted)
+            return is_static_pod_current(self._client.get(Pod, name, namespace=namespace).to_dict(), wanted)
         return False
 
     def attached_to(self, node: str) -> list[str]:
@@ -77,11 +84,15 @@ class NodeAdmin(Kubernetes):
             live = self._client.get(Node, node).to_dict()
             replaced = {*remove_keys, *(taint["key"] for taint in add_taints)}
             kept = [taint for taint in live["spec"].get("taints", ()) if taint["key"] not in replaced]
-            uncordon = {"unschedulable": None} if DRAINED in live["metadata"].get("annotations", {}) else {}
+            uncordon = (
+                {"unschedulable": None}
+                if DRAINED_ANNOTATION in live["metadata"].get("annotations", {})
+                else {}
+            )
             # With the version, a taint that another controller adds meanwhile is not lost.
             metadata = {
                 "resourceVersion": live["metadata"]["resourceVersion"],
-                "annotations": {DRAINED: None},
+                "annotations": {DRAINED_ANNOTATION: None},
             }
             change = {"metadata": metadata, "spec": {"taints": [*kept, *add_taints], **uncordon}}
             self._client.patch(Node, node, change, patch_type=PatchType.MERGE)
@@ -91,7 +102,10 @@ class NodeAdmin(Kubernetes):
         with self._request(f"drain Node {node}", absent_ok=True):
             live = self._client.get(Node, node).to_dict()
             if not live["spec"].get("unschedulable"):
-                cordon = {"metadata": {"annotations": {DRAINED: "true"}}, "spec": {"unschedulable": True}}
+                cordon = {
+                    "metadata": {"annotations": {DRAINED_ANNOTATION: "true"}},
+                    "spec": {"unschedulable": True},
+                }
                 self._client.patch(Node, node, cordon)
             if not node_state(live).ready:
                 return []  # no kubelet is there to confirm that a pod has stopped

@@ -9,7 +9,7 @@ from tenantry.fleet.secret_scanning import redact_secrets
 
 Json = dict[str, Any]
 
-DRAINED = "tenantry/drained"
+DRAINED_ANNOTATION = "tenantry/drained"
 
 
 def node_state(node: Json) -> NodeState:
@@ -24,7 +24,7 @@ def node_state(node: Json) -> NodeState:
         kubelet=one_line(info.get("kubeletVersion", "")),
         machine=info.get("systemUUID", "").lower(),
         os_image=one_line(info.get("osImage", "")),
-        is_drained=DRAINED in node["metadata"].get("annotations", {}),
+        is_drained=DRAINED_ANNOTATION in node["metadata"].get("annotations", {}),
     )
 
 
@@ -54,7 +54,7 @@ def must_be_evicted(pod: Json) -> bool:
     )
 
 
-def runs_as(pod: Json, wanted: Json) -> bool:
+def is_static_pod_current(pod: Json, wanted: Json) -> bool:
     """Whether a static pod's mirror is ready, and made from the config that Talos has now."""
     notes = {
         key: value

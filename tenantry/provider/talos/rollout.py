@@ -78,7 +78,7 @@ class Rollout(Resource):
                 for namespace, name in self.releases:
                     run.steps.retry(
                         "Helm's records stayed",
-                        partial(run.nodes.api.forget_release, namespace, name, altogether=True),
+                        partial(run.nodes.api.delete_release_records, namespace, name, all_revisions=True),
                     )
                 run.change(wanted, leaving)
             else:
@@ -145,7 +145,7 @@ class Rollout(Resource):
         return BackupStore(Backups.model_validate_json(self.backups), self.cluster)
 
     def _restore(self, run: Procedure) -> None:
-        with self._backup_store.opened(self.restore_from) as backup:
+        with self._backup_store.open(self.restore_from) as backup:
             if backup.secrets.fingerprint != self._secrets.fingerprint:
                 raise TenantryError(
                     f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
@@ -166,7 +166,7 @@ class Rollout(Resource):
         occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
         lately = [
             each
-            for each in self._backup_store.contents()
+            for each in self._backup_store.list_backups()
             if datetime.now(UTC) - each.taken < timedelta(days=1)
         ]
         if not any(

@@ -80,7 +80,7 @@ class Secrets(Resource):
         return self
 
     def _restored(self) -> ClusterSecrets:
-        with BackupStore(Backups.model_validate_json(self.backups), self.tenant).opened(
+        with BackupStore(Backups.model_validate_json(self.backups), self.tenant).open(
             self.restore_from
         ) as backup:
             if self.recorded_ca not in ("", backup.secrets.fingerprint):

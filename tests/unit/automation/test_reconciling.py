@@ -338,12 +338,12 @@ def test_a_damaged_record_counts_as_none_and_a_newer_one_is_refused_and_kept(tmp
 
 
 def test_a_sealed_credential_opens_only_for_its_tenant_and_passphrase():
-    sealed = (seal := Cipher("one")).seal_text("kubeconfig", "acme")
-    assert Cipher("one").open_text(sealed, "acme") == "kubeconfig"
+    sealed = (seal := Cipher("one")).encrypt_text("kubeconfig", "acme")
+    assert Cipher("one").decrypt_text(sealed, "acme") == "kubeconfig"
     assert {
-        Cipher("two").open_text(sealed, "acme"),
-        seal.open_text(sealed, "globex"),
-        seal.open_text(sealed[:50], "acme"),
+        Cipher("two").decrypt_text(sealed, "acme"),
+        seal.decrypt_text(sealed, "globex"),
+        seal.decrypt_text(sealed[:50], "acme"),
     } == {None}
 
 

@@ -249,7 +249,7 @@ def shelved(tmp_path_factory):
 
 def test_a_backup_opens_whole_and_shows_nothing_in_the_clear(shelved):
     backup_store, path, content = shelved
-    with backup_store.opened(path.name) as opened:
+    with backup_store.open(path.name) as opened:
         assert (opened.secrets.text, opened.snapshot.read_bytes()) == ("the keys", bytes(range(256)) * 4)
     assert content.startswith(b"tenantry-backup 1\n") and b"\x1f\x8b\x08" not in content[:100]
 
@@ -262,12 +262,12 @@ def test_one_that_was_changed_or_cut_short_does_not(shelved, place, is_cut):
     path.write_bytes(
         content[:place] + (b"" if is_cut else bytes([content[place] ^ 1]) + content[place + 1 :])
     )
-    with pytest.raises(InputError, match="does not open"), backup_store.opened(path.name):
+    with pytest.raises(InputError, match="does not open"), backup_store.open(path.name):
         pass
 
 
 def test_one_of_a_newer_format_is_refused(shelved):
     backup_store, path, content = shelved
     path.write_bytes(content.replace(b" 1\n", b" 2\n", 1))
-    with pytest.raises(TenantryError, match="newer Tenantry"), backup_store.opened(path.name):
+    with pytest.raises(TenantryError, match="newer Tenantry"), backup_store.open(path.name):
         pass

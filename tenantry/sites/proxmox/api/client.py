@@ -18,8 +18,8 @@ import tenacity
 from tenantry.clients import secrets
 from tenantry.clients.connections import (
     certificates_in,
+    connection_error_code,
     connection_failure,
-    connection_trouble,
     session_trusting,
     system_bundle,
 )
@@ -212,7 +212,7 @@ class Proxmox:
         return ProxmoxError(message, status, reason, transient=transient)
 
     def _unreachable(self, error: requests.RequestException) -> ProxmoxError:
-        code = connection_trouble(error)
+        code = connection_error_code(error)
         is_proxy = isinstance(error, requests.exceptions.ProxyError)
         remedy = (
             "that is the proxy's doing, so check https_proxy and no_proxy" if is_proxy else _REMEDIES[code]
