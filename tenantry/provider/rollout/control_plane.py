@@ -10,7 +10,8 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import NodeOperation
-from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rollout.target import Target
 
 _AWAITS_CLUSTER = "Preparing"
 _GAVE_UP = "failed to build initial etcd cluster"
@@ -29,13 +30,13 @@ class ControlPlane:
     def bootstrap_once(self, snapshot: Path | None = None) -> list[str]:
         """A second bootstrap would split the cluster, and a node knows only its own disk. So ask all."""
         try:
-            services = in_parallel(lambda target: target.node.etcd(), self._nodes)
+            services = self._steps.in_parallel(lambda target: target.node.etcd(), self._nodes)
         except TemporaryError:
             return ["etcd has not started: every control-plane node must be up first"]
         try:
             if not self._bootstrap_sent and {service.state for service in services} == {_AWAITS_CLUSTER}:
                 self._steps.progress(f"bootstrapping {self._nodes[0].name}")
-                self._nodes[0].power.note_birth()
+                self._nodes[0].machines.mark_bootstrapped()
                 self._nodes[0].node.recover(snapshot) if snapshot else self._nodes[0].node.bootstrap()
                 self._bootstrap_sent = True
             return self._faults(self._nodes)
@@ -49,7 +50,7 @@ class ControlPlane:
         self._outgoing = [
             each
             for each, is_well in zip(
-                leaving, in_parallel(lambda each: each.has_healthy_etcd(), leaving), strict=True
+                leaving, self._steps.in_parallel(lambda each: each.has_healthy_etcd(), leaving), strict=True
             )
             if is_well
         ]
@@ -88,7 +89,11 @@ class ControlPlane:
         """A node that is unhealthy goes first, since its change may be the cure. The others must be well."""
         self._steps.restart_clock()
         needs = dict(
-            zip((each.name for each in targets), in_parallel(operation.needed, targets), strict=True)
+            zip(
+                (each.name for each in targets),
+                self._steps.in_parallel(operation.needed, targets),
+                strict=True,
+            )
         )
         # Before any other is begun come those that a killed run may have left on their way back.
         for target in sorted(
@@ -117,7 +122,7 @@ class ControlPlane:
         """For a restore. A member that is left would go on with the data that it has."""
 
         def stage_of(target: Target) -> Stage:
-            target.power.switch_on(target.spec)
+            target.start()
             return self._steps.retry(
                 f"Nothing was wiped, since {target.name} did not answer", target.node.stage
             )
@@ -128,8 +133,8 @@ class ControlPlane:
             self._steps.retry(f"{target.name} was not wiped", target.node.wipe_data)
             self._steps.await_reboot(target, boot)
 
-        stages = in_parallel(stage_of, self._nodes)
-        in_parallel(
+        stages = self._steps.in_parallel(stage_of, self._nodes)
+        self._steps.in_parallel(
             wipe_one,
             [each for each, stage in zip(self._nodes, stages, strict=True) if stage is Stage.CONFIGURED],
         )
@@ -166,7 +171,7 @@ class ControlPlane:
         self._steps.wait(f"etcd was not healthy {moment}", lambda: self._faults(nodes))
 
     def _faults(self, nodes: Sequence[Target]) -> list[str]:
-        services = in_parallel(lambda target: target.node.etcd(), nodes)
+        services = self._steps.in_parallel(lambda target: target.node.etcd(), nodes)
         faults = []
         for target, service in zip(nodes, services, strict=True):
             self._revive(target, service)

@@ -7,7 +7,8 @@ from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.talos.node import release_in
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
-from tenantry.provider.rollout.steps import Steps, Target
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rollout.target import Target
 
 _SERVERS = {
     "kube-apiserver": "apiServer",

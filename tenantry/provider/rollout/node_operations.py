@@ -5,7 +5,8 @@ from typing import ClassVar, Protocol
 
 from tenantry.clients.talos.node import Change
 from tenantry.fleet.errors import TenantryError
-from tenantry.provider.rollout.steps import Steps, Target
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rollout.target import Target
 
 
 class NodeOperation(Protocol):
@@ -27,7 +28,7 @@ class Reconfiguration:
 
     def needed(self, target: Target) -> Change:
         change = self.steps.retry(f"{target.name} did not answer", target.pending_change)
-        return Change.REBOOT if target.power.is_outdated(target.spec) else change
+        return Change.REBOOT if target.needs_resize() else change
 
     def apply(self, target: Target) -> None:
         steps, node, heading = self.steps, target.node, f"{target.name} did not take its new config"
@@ -35,7 +36,7 @@ class Reconfiguration:
         steps.progress(f"configuring {target.name}")
         if steps.retry(heading, lambda: node.configure(target.config)) is Change.REBOOT:
             steps.await_reboot(target, boot)
-        if target.power.is_outdated(target.spec):
+        if target.needs_resize():
             steps.resize(target)
 
 

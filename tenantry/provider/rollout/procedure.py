@@ -9,7 +9,8 @@ from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.provider.rollout.control_plane import ControlPlane
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
-from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rollout.target import Target
 from tenantry.provider.rollout.upgrade import Upgrade
 from tenantry.provider.rollout.workers import Workers
 
@@ -19,6 +20,10 @@ class Procedure:
         self.steps, self.nodes, self._wanted = steps, nodes, wanted
         self.control_plane = ControlPlane(steps, _members(wanted), nodes)
         self._workers = Workers(steps, nodes)
+
+    def start_machines(self, targets: Sequence[Target]) -> None:
+        """Starts those that are off. A killed run may have left one so, halfway through a resize."""
+        self.steps.in_parallel(Target.start, targets)
 
     def make_room(self, leaving: Sequence[Target]) -> None:
         """A static machine that moves to another pool leaves under its old name first."""
@@ -36,9 +41,9 @@ class Procedure:
         self.control_plane.treat(_members(to_treat), Reconfiguration(self.steps))
         self.nodes.await_api()
         self._workers.treat(_others(to_treat), Reconfiguration(self.steps))
-        in_parallel(self.nodes.put_in_service, due)
+        self.steps.in_parallel(self.nodes.put_in_service, due)
         self._remove(leaving)
-        self._renew_static([each for each in due if not each.spec.handle])
+        self._renew_static([each for each in due if each.is_static])
         self.nodes.await_api()
 
     def _renew_static(self, machines: Sequence[Target]) -> None:
@@ -46,7 +51,7 @@ class Procedure:
         upgrade = TalosUpgrade(self.steps)
         stale = [
             each
-            for each, need in zip(machines, in_parallel(upgrade.needed, machines), strict=True)
+            for each, need in zip(machines, self.steps.in_parallel(upgrade.needed, machines), strict=True)
             if need is not Change.NONE
         ]
         self.control_plane.treat(_members(stale), upgrade)
@@ -61,7 +66,7 @@ class Procedure:
         members = self.control_plane.join(_members(due))
         self._remove(_members(leaving))
         workers = _others(due)
-        stages = in_parallel(
+        stages = self.steps.in_parallel(
             lambda each: self.steps.retry(f"{each.name} did not answer", each.node.stage), workers
         )
         return [
@@ -85,15 +90,14 @@ class Procedure:
         same = {
             each.name
             for each in _others(self._wanted)
-            if each.name in states
-            and (not each.spec.handle or states[each.name].machine == each.spec.identity)
+            if each.name in states and (each.is_static or states[each.name].machine == each.spec.identity)
         }
         for name in states.keys() - same:
             self.steps.retry(f"Node {name} was not deleted", partial(api.delete_node, name))
         for each in members:
             self.steps.retry(f"{each.name} did not restart its kubelet", each.node.restart_kubelet)
-        in_parallel(self._reconnect, _others(self._wanted))
-        in_parallel(self.nodes.put_in_service, self._wanted)
+        self.steps.in_parallel(self._reconnect, _others(self._wanted))
+        self.steps.in_parallel(self.nodes.put_in_service, self._wanted)
         # The backup may be from before an upgrade.
         self.nodes.sync_manifests(members[0])
 

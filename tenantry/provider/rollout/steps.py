@@ -1,103 +1,36 @@
 """The steps that apply to any node: wait for it, give it its first config, change its config."""
 
-import json
-import time
-from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import reduce
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
-import yaml
-
-from tenantry.clients.caching import cached_per_instance
-from tenantry.clients.talos.config import Generator
-from tenantry.clients.talos.node import Change, Stage, TalosNode
+from tenantry.clients.talos.node import Stage
 from tenantry.clients.waiting import Progress, TemporaryError, wait_until
-from tenantry.fleet.document import LOADER
-from tenantry.provider.rollout.node_spec import NodeSpec
-from tenantry.provider.rollout.power import Power
+from tenantry.provider.rollout.environment import Environment
+from tenantry.provider.rollout.target import Target
 
 T = TypeVar("T")
-
-_PARALLEL_NODES = 32
-
-
-@dataclass(frozen=True)
-class Target:
-    spec: NodeSpec
-    former_taints: Sequence[str]
-    node: TalosNode
-    generator: Generator
-    power: Power
-
-    @property
-    def name(self) -> str:
-        return self.node.name
-
-    @property
-    @cached_per_instance
-    def config(self) -> str:
-        spec = self.spec
-        return self.generator.machine_config(
-            self.name, spec.patches, control_plane=spec.control_plane, platform=spec.platform
-        )
-
-    def image_of(self, *path: str) -> str:
-        """As its config names it, since a patch may have chosen another."""
-        return str(reduce(dict.__getitem__, (*path, "image"), next(yaml.load_all(self.config, LOADER))))
-
-    def with_kubelet(self, image: str) -> "Target":
-        patches = [*self.spec.patches, json.dumps({"machine": {"kubelet": {"image": image}}})]
-        return replace(self, spec=self.spec.model_copy(update={"patches": patches}))
-
-    def pending_change(self) -> Change:
-        return self.node.configure(self.config, dry_run=True)
-
-    def is_there(self) -> bool:
-        """Whether this node answers at its address, and not a successor."""
-        try:
-            return self.node.hostname() == self.name
-        except TemporaryError:
-            return False
-
-    def has_healthy_etcd(self) -> bool:
-        try:
-            return self.spec.control_plane and self.node.etcd().healthy
-        except TemporaryError:
-            return False
-
-    def has_drifted(self) -> bool | None:
-        """None if the node cannot be asked."""
-        try:
-            return (
-                self.node.stage() is Stage.MAINTENANCE
-                or self.pending_change() is not Change.NONE
-                or self.power.is_outdated(self.spec)
-            )
-        except TemporaryError:
-            return None
-
-
-def in_parallel(work: Callable[[Target], T], targets: Iterable[Target]) -> list[T]:
-    with ThreadPoolExecutor(_PARALLEL_NODES) as pool:
-        return list(pool.map(work, targets))
 
 
 class Steps:
     """Waits share one deadline. Steps that go node by node restart it: their first failure ends the run."""
 
-    def __init__(self, timeout: int, progress: Progress) -> None:
+    def __init__(self, timeout: int, progress: Progress, environment: Environment) -> None:
+        self.in_parallel = environment.in_parallel
+        self._clock = environment.clock
         self.progress = progress
         self._timeout = timeout
-        self.started = time.time()
+        self.started = self._clock.time()
 
     def restart_clock(self) -> None:
-        self.started = time.time()
+        self.started = self._clock.time()
 
     def wait(self, heading: str, faults: Callable[[], Sequence[str]]) -> None:
         wait_until(
-            faults, self.started + self._timeout, f"{heading} within {self._timeout} s.", self.progress
+            faults,
+            self.started + self._timeout,
+            f"{heading} within {self._timeout} s.",
+            self.progress,
+            self._clock,
         )
 
     def retry(self, heading: str, attempt: Callable[[], T]) -> T:
@@ -135,7 +68,7 @@ class Steps:
                     return None
                 if target.name not in sent:
                     # A create that failed halfway leaves a disk no larger than its image.
-                    if target.power.is_outdated(target.spec):
+                    if target.needs_resize():
                         self.resize(target)
                         return f"{target.name} is starting with its new size"
                     first(target)
@@ -146,9 +79,12 @@ class Steps:
                 return str(error)
 
         def faults() -> list[str]:
-            waiting = in_parallel(advance, [target for target in targets if target.name not in done])
+            waiting = self.in_parallel(advance, [target for target in targets if target.name not in done])
             found = list(dict.fromkeys([*filter(None, waiting), *then()]))
-            return [*found, *(absent(done) if found and time.time() >= self.started + self._timeout else ())]
+            return [
+                *found,
+                *(absent(done) if found and self._clock.time() >= self.started + self._timeout else ()),
+            ]
 
         self.wait("These nodes did not come up", faults)
         return [target for target in targets if target.name not in sent]
@@ -156,9 +92,9 @@ class Steps:
     def resize(self, target: Target) -> None:
         """A reboot from inside keeps the machine as it is."""
         self.progress(f"resizing {target.name}")
-        target.power.switch_off(target.spec)
-        target.power.switch_on(target.spec)
-        if target.power.is_outdated(target.spec):
+        target.machines.stop(target.spec.handle)
+        target.start()
+        if target.needs_resize():
             raise TemporaryError(f"Something else started {target.name} before it was resized. Run again.")
 
     def await_reboot(self, target: Target, boot: str) -> None:

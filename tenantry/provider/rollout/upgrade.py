@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from tenantry.clients.talos.node import release_in
 from tenantry.provider.rollout.control_plane import ControlPlane
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
-from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rollout.target import Target
 from tenantry.provider.rollout.workers import Workers
 
 
@@ -26,7 +27,7 @@ class Upgrade:
         """What is left afterwards is an ordinary change of config."""
         steps = self.steps
         steps.restart_clock()
-        found = in_parallel(
+        found = steps.in_parallel(
             lambda each: steps.retry(f"{each.name} did not answer", each.node.installed), targets
         )
         live = {target.name: each for target, each in zip(targets, found, strict=True)}

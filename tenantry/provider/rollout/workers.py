@@ -7,7 +7,8 @@ from tenantry.clients.talos.node import Change, Stage
 from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import NodeOperation
-from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rollout.target import Target
 
 
 class Workers:
@@ -25,7 +26,11 @@ class Workers:
         if not targets:
             return
         needs = dict(
-            zip((each.name for each in targets), in_parallel(operation.needed, targets), strict=True)
+            zip(
+                (each.name for each in targets),
+                self._steps.in_parallel(operation.needed, targets),
+                strict=True,
+            )
         )
         states = self._nodes.states()
 
@@ -49,7 +54,7 @@ class Workers:
             self._nodes.await_return(target, as_configured=operation.sets_config)
             self._nodes.put_in_service(target)
 
-        in_parallel(
+        self._steps.in_parallel(
             operation.apply,
             [each for each in targets if needs[each.name] is Change.LIVE and not restarts(each)],
         )
@@ -59,7 +64,7 @@ class Workers:
             pool = list(group)
             for first in range(0, len(pool), size := pool[0].spec.max_unavailable):
                 self._steps.restart_clock()
-                in_parallel(cycle, pool[first : first + size])
+                self._steps.in_parallel(cycle, pool[first : first + size])
 
     def retire(self, target: Target) -> None:
         """Reset first, or its kubelet could register the Node again."""

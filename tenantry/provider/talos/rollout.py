@@ -7,25 +7,22 @@ starts from what is live, so a run that was killed is finished by the next.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import Self
 
 from pydantic import Field, SecretStr
 
-from tenantry.clients.backups import BackupStore
-from tenantry.clients.kubernetes.node_admin import NodeAdmin
-from tenantry.clients.talos.config import Generator
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import WARNING, Progress
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import API_PORT
-from tenantry.fleet.schema.backups import Backups
 from tenantry.provider.resource import Resource
+from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
-from tenantry.provider.rollout.power import power_for
 from tenantry.provider.rollout.procedure import Procedure
-from tenantry.provider.rollout.steps import Steps, Target, in_parallel
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rollout.target import Target
 from tenantry.provider.talos.roster import Entry
 from tenantry.provider.wire import Properties
 
@@ -62,18 +59,18 @@ class Rollout(Resource):
     def outdated(self, inputs: Properties) -> list[str]:
         return ["drifted"] * bool(self.drifted) + ["restore_from"] * bool(inputs["restore_from"])
 
-    def create(self, progress: Progress) -> Self:
+    def create(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
         if self.is_from_a_backup and not self.restore_from:
             raise TenantryError(
                 "Its CAs are from a backup whose restore did not end. Run: tenantry restore --force"
             )
-        wanted, leaving = self._targets()
+        wanted, leaving = self._targets(environment)
         edited = [each for each in wanted if self.nodes[each.name].software_revision]
-        with self._procedure(wanted, progress, is_new=True) as run:
-            _switch_on(wanted)
+        with self._procedure(wanted, progress, environment, is_new=True) as run:
+            run.start_machines(wanted)
             run.make_room(leaving)
             if self.restore_from:
-                self._restore(run)
+                self._restore(run, environment)
                 # The state has none of them, and Helm would refuse their names.
                 for namespace, name in self.releases:
                     run.steps.retry(
@@ -86,15 +83,15 @@ class Rollout(Resource):
                     wanted, then=run.control_plane.bootstrap_once, absent=run.nodes.absent
                 )
                 run.upgrade(edited, lambda: None, is_revert=False)
-                run.finish(
-                    resumed, [each for each in wanted if each in resumed or not each.spec.handle], leaving
-                )
+                run.finish(resumed, [each for each in wanted if each in resumed or each.is_static], leaving)
         return self.with_fields(bootstrapped=True, waiting_since=run.steps.started)
 
-    def update(self, before: Self, progress: Progress) -> Self:
+    def update(
+        self, before: Self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT
+    ) -> Self:
         """A node with nothing due is left alone, so one that is down holds up no change to the others."""
         changed = {name for name, entry in self.nodes.items() if entry != before.nodes.get(name)}
-        wanted, unwanted = self._targets()
+        wanted, unwanted = self._targets(environment)
         due = [target for target in wanted if target.name in {*changed, *before.drifted}]
         leaving = [target for target in unwanted if target.name in changed]
 
@@ -103,10 +100,10 @@ class Rollout(Resource):
             return self.nodes[name].software_revision != (earlier.software_revision if earlier else 0)
 
         upgraded = [each for each in due if is_upgraded(each.name)]
-        with self._procedure(wanted, progress, is_new=False) as run:
-            _switch_on(due)
+        with self._procedure(wanted, progress, environment, is_new=False) as run:
+            run.start_machines(due)
             if self.restore_from:
-                self._restore(run)
+                self._restore(run, environment)
             run.make_room(leaving)
             if not upgraded:
                 run.change(due, leaving)
@@ -119,16 +116,16 @@ class Rollout(Resource):
             )
             run.upgrade(
                 [each for each in upgraded if each in joined],
-                lambda: self._snapshot(run),
+                lambda: self._snapshot(run, environment),
                 is_revert=is_revert,
             )
             run.change(due, [each for each in leaving if not each.spec.control_plane])
             run.nodes.sync_manifests(run.control_plane.healthy_member())
         return self.with_fields(waiting_since=run.steps.started)
 
-    def read(self) -> Self:
-        targets, _ = self._targets()
-        verdicts = in_parallel(Target.has_drifted, targets)
+    def read(self, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
+        targets, _ = self._targets(environment)
+        verdicts = environment.in_parallel(Target.has_drifted, targets)
         drifted = [
             target.name
             for target, verdict in zip(targets, verdicts, strict=True)
@@ -140,12 +137,8 @@ class Rollout(Resource):
     def _secrets(self) -> ClusterSecrets:
         return ClusterSecrets(self.secrets.get_secret_value())
 
-    @property
-    def _backup_store(self) -> BackupStore:
-        return BackupStore(Backups.model_validate_json(self.backups), self.cluster)
-
-    def _restore(self, run: Procedure) -> None:
-        with self._backup_store.open(self.restore_from) as backup:
+    def _restore(self, run: Procedure, environment: Environment) -> None:
+        with environment.backup_store(self.cluster, self.backups).open(self.restore_from) as backup:
             if backup.secrets.fingerprint != self._secrets.fingerprint:
                 raise TenantryError(
                     f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
@@ -161,52 +154,42 @@ class Rollout(Resource):
                 "If one is an add-on that was removed since, `helm uninstall` it"
             )
 
-    def _snapshot(self, run: Procedure) -> None:
+    def _snapshot(self, run: Procedure, environment: Environment) -> None:
         """Once for each upgrade, so that its retries do not push out the one from before it."""
+        store = environment.backup_store(self.cluster, self.backups)
         occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
         lately = [
-            each
-            for each in self._backup_store.list_backups()
-            if datetime.now(UTC) - each.taken < timedelta(days=1)
+            each for each in store.list_backups() if environment.clock.now() - each.taken < timedelta(days=1)
         ]
         if not any(
             each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup") for each in lately
         ):
-            name = self._backup_store.take(run.control_plane.healthy_member().node, self._secrets, occasion)
-            run.steps.progress(f"saved {self._backup_store}/{name}")
+            name = store.take(run.control_plane.healthy_member().node, self._secrets, occasion)
+            run.steps.progress(f"saved {store}/{name}")
 
-    def _targets(self) -> tuple[list[Target], list[Target]]:
+    def _targets(self, environment: Environment) -> tuple[list[Target], list[Target]]:
         """Those that are wanted, and those that are not."""
-        power = power_for(self.cluster, self.power)
+        machines = environment.machines(self.cluster, self.power)
 
         def target(name: str) -> Target:
             entry, secrets = self.nodes[name], self._secrets
-            generator = Generator(secrets, self.cluster, self.endpoint, self.contract, entry.spec.kubernetes)
-            return Target(
-                entry.spec, entry.former_taints, secrets.node(name, entry.spec.address), generator, power
+            generator = environment.generator(
+                secrets, self.cluster, self.endpoint, self.contract, entry.spec.kubernetes
             )
+            node = environment.talos_node(secrets, name, entry.spec.address)
+            return Target(entry.spec, entry.former_taints, node, generator, machines)
 
         wanted = {name for name in self.nodes if self.nodes[name].wanted}
         return list(map(target, sorted(wanted))), list(map(target, sorted(self.nodes.keys() - wanted)))
 
     @contextmanager
     def _procedure(
-        self, wanted: Sequence[Target], progress: Progress, *, is_new: bool
+        self, wanted: Sequence[Target], progress: Progress, environment: Environment, *, is_new: bool
     ) -> Iterator[Procedure]:
-        steps, tomorrow = Steps(self.timeout, progress), datetime.now(UTC) + timedelta(days=1)
-
-        def client(server: str) -> NodeAdmin:
-            return NodeAdmin(
-                self._secrets.kubeconfig(self.cluster, server, "tenantry", ["system:masters"], tomorrow)
-            )
-
+        steps = Steps(self.timeout, progress, environment)
+        client = partial(environment.kubernetes, self._secrets)
         with client(self.endpoint) as api:
             nodes = KubernetesNodes(
                 steps, api, lambda address: client(f"https://{address}:{API_PORT}"), is_new=is_new
             )
             yield Procedure(steps, nodes, wanted)
-
-
-def _switch_on(targets: Sequence[Target]) -> None:
-    """A killed run may have left one switched off, halfway through a resize."""
-    in_parallel(lambda each: each.power.switch_on(each.spec), targets)

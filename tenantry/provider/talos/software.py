@@ -1,15 +1,12 @@
 """A cluster's versions and networks. Every write waits for this, so a refusal touches nothing."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Self
 
 from pydantic import Field, SecretStr
 
-from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.talos.node import Installed, Stage, TalosNode, release_in
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import Progress, TemporaryError
@@ -17,6 +14,7 @@ from tenantry.fleet.errors import TenantryError, listing
 from tenantry.fleet.plan import upgrades
 from tenantry.fleet.schema.values import Release, parse_release
 from tenantry.provider.resource import Resource
+from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 from tenantry.provider.wire import Properties
 
 _FIELDS = ("talos", "kubernetes")
@@ -41,14 +39,14 @@ class Software(Resource):
     def identifier(self) -> str:
         return "software"
 
-    def check_change(self, inputs: Properties) -> None:
+    def check_change(self, inputs: Properties, environment: Environment = DEFAULT_ENVIRONMENT) -> None:
         """By what the nodes run, since only they know how far the last run came."""
         changed = [field for field in _FIELDS if inputs[field] != getattr(self, field)]
         moved = {name: new for name, new in inputs["networks"].items() if new != self.networks.get(name, new)}
         if inputs["is_unborn"] or not (changed or moved):
             return
-        with ThreadPoolExecutor(16) as pool:
-            answers = list(pool.map(_ask, [self._secrets.node(each, each) for each in self.addresses]))
+        nodes = [environment.talos_node(self._secrets, each, each) for each in self.addresses]
+        answers = environment.in_parallel(_ask, nodes)
         # No node has a config, and the first of the control plane is seen to wait for one.
         if not (any(isinstance(each, Installed) for each in answers) or answers[0] is None):
             return
@@ -57,7 +55,7 @@ class Software(Resource):
                 f"{name} cannot change from {self.networks[name]} to {new}: it has nodes; put it back"
                 for name, new in moved.items()
             ),
-            *(self._refusals(changed, inputs, answers) if changed else ()),
+            *(self._refusals(changed, inputs, answers, environment) if changed else ()),
         ]
         if reasons:
             raise TenantryError(listing("The edit was refused, so nothing was changed.", reasons))
@@ -86,10 +84,14 @@ class Software(Resource):
         return ClusterSecrets(self.secrets.get_secret_value())
 
     def _refusals(
-        self, changed: list[str], inputs: Properties, answers: Sequence[Installed | Stage | None]
+        self,
+        changed: list[str],
+        inputs: Properties,
+        answers: Sequence[Installed | Stage | None],
+        environment: Environment,
     ) -> Iterator[str]:
         pairs = [(each.talos, each.kubelet) for each in answers if isinstance(each, Installed)]
-        reported = self._last_reported() if None in answers else []
+        reported = self._last_reported(environment) if None in answers else []
         running = {
             field: {pair[index] for pair in (*pairs, *(reported or ()))}
             or {parse_release(getattr(self, field))}
@@ -100,12 +102,9 @@ class Software(Resource):
             yield from upgrades.refusals(field, parse_release(inputs[field]), running[field], former)
         yield from upgrades.outrun(parse_release(inputs["talos"]), running["kubernetes"])
 
-    def _last_reported(self) -> list[tuple[Release, Release]] | None:
+    def _last_reported(self, environment: Environment) -> list[tuple[Release, Release]] | None:
         """The Node of a machine that is silent still says what it ran. None if the API is silent too."""
-        login = self._secrets.kubeconfig(
-            "cluster", self.endpoint, "tenantry", ["system:masters"], datetime.now(UTC) + timedelta(hours=1)
-        )
-        with suppress(TenantryError), Kubernetes(login) as api:
+        with suppress(TenantryError), environment.kubernetes(self._secrets, self.endpoint) as api:
             return [(release_in(each.os_image), release_in(each.kubelet)) for each in api.nodes().values()]
         return None
 

@@ -1,6 +1,5 @@
 """Wipes a tenant's static machines when it is destroyed. No site deletes those."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from pydantic import Field, SecretStr
@@ -9,6 +8,7 @@ from tenantry.clients.talos.node import Stage
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import WARNING, Progress, TemporaryError
 from tenantry.provider.resource import Resource
+from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 
 
 class StaticMachines(Resource):
@@ -28,17 +28,17 @@ class StaticMachines(Resource):
     def update(self, before: Self, progress: Progress) -> Self:
         return self.with_fields(earlier=sorted({*before.earlier, *before.addresses} - {*self.addresses}))
 
-    def delete(self, progress: Progress) -> None:
+    def delete(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> None:
         secrets = ClusterSecrets(self.secrets.get_secret_value())
 
         def wipe(address: str) -> None:
             """Only a machine of this cluster accepts its certificate."""
             try:
-                if (node := secrets.node(address, address)).stage() is Stage.CONFIGURED:
+                node = environment.talos_node(secrets, address, address)
+                if node.stage() is Stage.CONFIGURED:
                     node.reset_for_reuse()
             except TemporaryError as error:
                 if address in self.addresses:
                     progress(f"{WARNING}{error}. It was not reset, so its disk may hold the cluster's keys.")
 
-        with ThreadPoolExecutor(16) as pool:
-            list(pool.map(wipe, [*self.addresses, *self.earlier]))
+        environment.in_parallel(wipe, [*self.addresses, *self.earlier])

@@ -2,10 +2,7 @@
 
 from tenantry.sites.proxmox.resources.firewall import Firewall
 from tenantry.sites.proxmox.resources.pool import Pool
-from tenantry.sites.proxmox.resources.power import ProxmoxPower
 from tenantry.sites.proxmox.resources.storage import Storage
 from tenantry.sites.proxmox.resources.users import Token, User
 
-POWER = ProxmoxPower
-
-__all__ = ["POWER", "Firewall", "Pool", "Storage", "Token", "User"]
+__all__ = ["Firewall", "Pool", "Storage", "Token", "User"]

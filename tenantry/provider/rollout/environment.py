@@ -1,0 +1,54 @@
+"""Everything that a rollout reaches outside itself: the cluster, its site, its backups, time and threads."""
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from typing import TypeVar
+
+from tenantry import sites
+from tenantry.clients.backups import BackupStore
+from tenantry.clients.clock import SYSTEM_CLOCK, Clock
+from tenantry.clients.kubernetes.node_admin import NodeAdmin
+from tenantry.clients.talos.config import Generator
+from tenantry.clients.talos.node import TalosNode
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.fleet.schema.backups import Backups
+from tenantry.sites.machines import Machines
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_PARALLEL_NODES = 32
+
+
+class Environment:
+    """Makes the clients that the Talos resources work through, so that their own code does no I/O."""
+
+    clock: Clock = SYSTEM_CLOCK
+
+    def talos_node(self, secrets: ClusterSecrets, name: str, address: str) -> TalosNode:
+        return secrets.node(name, address)
+
+    def kubernetes(self, secrets: ClusterSecrets, server: str) -> NodeAdmin:
+        """Returns a client that is cluster-admin for a day."""
+        expires = self.clock.now() + timedelta(days=1)
+        return NodeAdmin(secrets.kubeconfig("cluster", server, "tenantry", ["system:masters"], expires))
+
+    def generator(
+        self, secrets: ClusterSecrets, cluster: str, endpoint: str, contract: str, kubernetes: str
+    ) -> Generator:
+        return Generator(secrets, cluster, endpoint, contract, kubernetes)
+
+    def machines(self, tenant: str, connection: Mapping[str, str]) -> Machines:
+        return sites.machines_at(tenant, connection)
+
+    def backup_store(self, tenant: str, settings: str) -> BackupStore:
+        return BackupStore(Backups.model_validate_json(settings), tenant)
+
+    def in_parallel(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Returns the results in order. An error is raised only once all work that has begun has ended."""
+        with ThreadPoolExecutor(_PARALLEL_NODES) as pool:
+            return list(pool.map(work, items))
+
+
+DEFAULT_ENVIRONMENT = Environment()

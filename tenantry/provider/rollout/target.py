@@ -1,0 +1,85 @@
+"""One node that a rollout acts on: what it should be, and the clients that reach it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import yaml
+
+from tenantry.clients.caching import cached_per_instance
+from tenantry.clients.talos.config import Generator
+from tenantry.clients.talos.node import Change, Stage, TalosNode
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.document import LOADER
+from tenantry.provider.rollout.node_spec import NodeSpec
+from tenantry.sites.machines import Machines
+
+
+@dataclass(frozen=True)
+class Target:
+    spec: NodeSpec
+    former_taints: Sequence[str]
+    node: TalosNode
+    generator: Generator
+    machines: Machines
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def is_static(self) -> bool:
+        return not self.spec.handle
+
+    @property
+    @cached_per_instance
+    def config(self) -> str:
+        spec = self.spec
+        return self.generator.machine_config(
+            self.name, spec.patches, control_plane=spec.control_plane, platform=spec.platform
+        )
+
+    def image_of(self, *path: str) -> str:
+        """As its config names it, since a patch may have chosen another."""
+        return str(reduce(dict.__getitem__, (*path, "image"), next(yaml.load_all(self.config, LOADER))))
+
+    def with_kubelet(self, image: str) -> "Target":
+        patches = [*self.spec.patches, json.dumps({"machine": {"kubelet": {"image": image}}})]
+        return replace(self, spec=self.spec.model_copy(update={"patches": patches}))
+
+    def pending_change(self) -> Change:
+        return self.node.configure(self.config, dry_run=True)
+
+    def needs_resize(self) -> bool:
+        """Returns whether it takes a power cycle to give the machine its size."""
+        return not self.is_static and self.machines.needs_resize(self.spec.handle, self.spec.size)
+
+    def start(self) -> None:
+        """Starts the machine with its size, unless it is on already or no site can switch it."""
+        if not self.is_static:
+            self.machines.start(self.spec.handle, self.spec.size)
+
+    def is_there(self) -> bool:
+        """Whether this node answers at its address, and not a successor."""
+        try:
+            return self.node.hostname() == self.name
+        except TemporaryError:
+            return False
+
+    def has_healthy_etcd(self) -> bool:
+        try:
+            return self.spec.control_plane and self.node.etcd().healthy
+        except TemporaryError:
+            return False
+
+    def has_drifted(self) -> bool | None:
+        """None if the node cannot be asked."""
+        try:
+            return (
+                self.node.stage() is Stage.MAINTENANCE
+                or self.pending_change() is not Change.NONE
+                or self.needs_resize()
+            )
+        except TemporaryError:
+            return None
