@@ -1,0 +1,166 @@
+"""A cluster in memory. It moves on as its clock does, and keeps a record of what is done to it.
+
+It follows the sandbox's Talos, without servers. It does whatever Talos would do, however harmful, and
+notes in `violations` each act that breaks one of Tenantry's promises.
+"""
+
+from collections import Counter
+from copy import deepcopy
+
+from tests.support.clock import SimulatedClock
+from tests.support.fake_cluster.etcd import Etcd
+from tests.support.fake_cluster.kubernetes import Objects
+from tests.support.fake_cluster.machine import version_in
+
+TICK_SECONDS = 2
+_ETCD_JOIN_SECONDS = 30 * 60
+
+
+class Killed(BaseException):
+    """Ends a run as SIGKILL would: nothing handles it, and no later call of that run has any effect."""
+
+
+class FakeCluster:
+    def __init__(self):
+        self.clock = SimulatedClock()
+        self.ca = "acme"
+        # By address.
+        self.machines = {}
+        self.etcds = []
+        self._snapshots = []
+        # Faults.
+        self.is_cut_off = False
+        self.unbootable_talos = set()
+        self.unstartable_kubernetes = set()
+        # Is called before each call to a fake, and may raise Killed.
+        self.before_call = lambda: None
+        self.calls = 0
+        # Each write, as (action, node).
+        self.events = []
+        self.violations = []
+        # By pool, the most nodes that were out of service at once.
+        self.most_unavailable = Counter()
+
+    @property
+    def etcd(self):
+        return self.etcds[-1]
+
+    @property
+    def objects(self):
+        return self.etcd.data
+
+    @property
+    def voters(self):
+        return sorted(each.machine.hostname for each in self.etcd.voters)
+
+    @property
+    def api_servers(self):
+        return [
+            each.machine
+            for etcd in self.etcds
+            for each in etcd.members
+            if each.machine.runs_static_pods
+            and each.is_healthy
+            and version_in(each.machine.config["cluster"]["apiServer"]) not in self.unstartable_kubernetes
+        ]
+
+    def machine(self, name):
+        (found,) = (each for each in self.machines.values() if each.hostname == name)
+        return found
+
+    def nodes_that_had(self, *actions):
+        """Returns the nodes to which any of these was done, in order."""
+        return [name for action, name in self.events if action in actions]
+
+    def forget_history(self):
+        self.events.clear()
+        self.most_unavailable.clear()
+
+    def pass_time(self, seconds):
+        end = self.clock.monotonic() + seconds
+        while self.clock.monotonic() < end:
+            self.clock.advance(TICK_SECONDS)
+            self._tick()
+
+    def count_call(self):
+        self.before_call()
+        self.calls += 1
+
+    def record(self, action, name):
+        self.events.append((action, name))
+
+    def disrupt(self, action, machine):
+        """Records an act that may take a machine out of service."""
+        member = machine.etcd_member
+        # A restore wipes every member at once, on purpose.
+        if member and member in member.etcd.members and action != "wipe":
+            self.require_healthy_peers(action, member)
+            if action == "reset":
+                self.violations.append(f"{machine.hostname} was reset while it was a member of etcd")
+        self.record(action, machine.hostname)
+
+    def require_healthy_peers(self, action, member):
+        for peer in member.etcd.voters:
+            if peer is not member and (not peer.is_running or peer.machine.is_restarting):
+                self.violations.append(
+                    f"{action} on {member.machine.hostname} while {peer.machine.hostname} was down"
+                )
+
+    def delete_machine(self, machine):
+        if any(each.machine is machine for etcd in self.etcds[-1:] for each in etcd.members):
+            self.violations.append(f"{machine.name} was deleted while it was a member of etcd")
+        if self.etcds and machine.name in self.objects.nodes:
+            self.violations.append(f"{machine.name} was deleted while it was a Node")
+        self.lose_machine(machine)
+        self.record("delete machine", machine.name)
+
+    def lose_machine(self, machine):
+        machine.switch_off()
+        machine.etcd_member = None
+        del self.machines[machine.address]
+
+    def start_etcd(self, machine, snapshot=None):
+        if self.etcds and not snapshot:
+            self.violations.append(f"{machine.hostname} was bootstrapped, although the cluster had been")
+        if snapshot:
+            data = deepcopy(self._snapshots[int(snapshot.read_text())])
+        else:
+            data = Objects(kube_proxy=version_in(machine.config["cluster"]["apiServer"]))
+        self.etcds.append(Etcd(self.clock, machine, data))
+        self.record("recover" if snapshot else "bootstrap", machine.hostname)
+
+    def save_snapshot(self, etcd, path):
+        path.write_text(str(len(self._snapshots)))
+        self._snapshots.append(deepcopy(etcd.data))
+        self.record("snapshot", "etcd")
+
+    def has_given_up_on_etcd(self, machine):
+        return self.clock.monotonic() > machine.up_at + _ETCD_JOIN_SECONDS
+
+    def _tick(self):
+        for machine in self.machines.values():
+            machine.tick()
+        own = [
+            each for each in self.machines.values() if each.config and each.config["machine"]["ca"] == self.ca
+        ]
+        control_plane = [each for each in own if each.is_control_plane and each.is_up]
+        for machine in own:
+            machine.has_certificate |= machine.is_up and bool(control_plane)
+        if not self.etcds:
+            return
+        for machine in control_plane:
+            if not (machine.etcd_member or machine.has_left_etcd or self.has_given_up_on_etcd(machine)):
+                self.etcd.try_to_join(machine)
+        self.etcd.tick()
+        if api_servers := self.api_servers:
+            self.objects.tick(self.clock.monotonic(), own)
+        self._count_unavailable(own, api_servers)
+
+    def _count_unavailable(self, machines, api_servers):
+        unavailable = Counter()
+        for machine in machines:
+            if node := self.objects.nodes.get(machine.hostname):
+                serves = machine in api_servers if machine.is_control_plane else machine.runs_kubelet
+                if node.is_cordoned or not serves:
+                    unavailable[machine.hostname.split("-")[1]] += 1
+        self.most_unavailable |= unavailable

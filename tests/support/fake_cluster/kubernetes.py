@@ -1,0 +1,179 @@
+"""What a cluster keeps in etcd, the controllers that act on it, and a stand-in for NodeAdmin."""
+
+import math
+from dataclasses import dataclass, field
+
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
+from tests.support.fake_cluster.machine import version_in
+
+# A Node stays Ready for this long after its kubelet last reported.
+NODE_GRACE_SECONDS = 40
+POD_STOP_SECONDS = 4
+DETACH_SECONDS = 6
+
+
+@dataclass
+class Node:
+    taints: dict
+    provider_id: str = ""
+    reported_at: float = 0
+    is_ready: bool = True
+    machine: str = ""
+    boot_id: str = ""
+    talos: str = ""
+    kubelet: str = ""
+    is_cordoned: bool = False
+    # The annotation with which a drain marks its own cordon.
+    is_drained: bool = False
+
+
+@dataclass
+class Pod:
+    node: str
+    volume: str = ""
+    # Whether a PodDisruptionBudget forbids its eviction.
+    is_protected: bool = False
+    stops_at: float = math.inf
+
+
+@dataclass
+class Attachment:
+    node: str
+    detaches_at: float = math.inf
+
+
+@dataclass
+class Objects:
+    nodes: dict = field(default_factory=dict)
+    pods: dict = field(default_factory=dict)
+    attachments: dict = field(default_factory=dict)
+    helm_releases: set = field(default_factory=set)
+    config_maps: set = field(default_factory=set)
+    kube_proxy: str = ""
+
+    def run_pod(self, name, node, volume="", is_protected=False):
+        self.pods[name] = Pod(node, volume, is_protected)
+        if volume:
+            self.attachments[volume] = Attachment(node)
+
+    def tick(self, now, machines):
+        for machine in machines:
+            if machine.runs_kubelet:
+                self._report(now, machine)
+        for node in self.nodes.values():
+            node.is_ready = now - node.reported_at < NODE_GRACE_SECONDS
+        for name, pod in list(self.pods.items()):
+            if now >= pod.stops_at:
+                del self.pods[name]
+                if pod.volume:
+                    self.attachments[pod.volume].detaches_at = now + DETACH_SECONDS
+        self.attachments = {name: each for name, each in self.attachments.items() if now < each.detaches_at}
+
+    def _report(self, now, machine):
+        kubelet = machine.config["machine"]["kubelet"]
+        if not machine.has_registered:
+            machine.has_registered = True
+            taints = {each["key"]: each["effect"] for each in kubelet.get("registerWithTaints", ())}
+            if kubelet.get("cloudProvider"):
+                taints[UNINITIALIZED] = "NoSchedule"
+            self.nodes.setdefault(machine.hostname, Node(taints))
+        if node := self.nodes.get(machine.hostname):
+            node.reported_at, node.machine, node.boot_id = now, machine.identity, machine.boot_id
+            node.talos, node.kubelet = machine.software[0], machine.kubelet_version
+            # The cloud controller acts only on a Node that has this taint.
+            if kubelet.get("cloudProvider") and node.taints.pop(UNINITIALIZED, None):
+                node.provider_id = machine.identity
+
+
+class FakeNodeAdmin:
+    """Talks to the API server at one address, or with no address to whichever holds the VIP."""
+
+    def __init__(self, cluster, address=None):
+        self._cluster, self._address = cluster, address
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def require_serving(self):
+        self._request()
+
+    def nodes(self):
+        return {name: _state_of(node) for name, node in self._request().nodes.items()}
+
+    def node(self, name):
+        node = self._request().nodes.get(name)
+        return node and _state_of(node)
+
+    def runs_static_pod(self, node, wanted):
+        self._request()
+        return any(each.hostname == node for each in self._cluster.api_servers)
+
+    def attached_to(self, node):
+        return [name for name, each in self._request().attachments.items() if each.node == node]
+
+    def releases(self):
+        return set(self._request().helm_releases)
+
+    def delete_release_records(self, namespace, name, *, all_revisions):
+        self._request().helm_releases.discard((namespace, name))
+
+    def apply(self, manifests):
+        objects = self._request()
+        (kube_proxy,) = manifests
+        objects.kube_proxy = version_in(kube_proxy)
+
+    def put_in_service(self, name, add_taints, remove_keys):
+        if node := self._request().nodes.get(name):
+            kept = {key: effect for key, effect in node.taints.items() if key not in remove_keys}
+            node.taints = kept | {each["key"]: each["effect"] for each in add_taints}
+            if node.is_drained:
+                node.is_cordoned = node.is_drained = False
+                self._cluster.record("uncordon", name)
+
+    def drain(self, name):
+        objects = self._request()
+        node = objects.nodes.get(name)
+        if node and not node.is_cordoned:
+            node.is_cordoned = node.is_drained = True
+            self._cluster.record("cordon", name)
+        if not (node and node.is_ready):
+            return []
+        return [self._evict(pod_name, pod) for pod_name, pod in objects.pods.items() if pod.node == name]
+
+    def delete_node(self, name):
+        objects = self._request()
+        if objects.nodes.pop(name, None):
+            self._cluster.record("delete Node", name)
+        objects.pods = {key: pod for key, pod in objects.pods.items() if pod.node != name}
+
+    def _evict(self, name, pod):
+        if pod.is_protected:
+            return f"Pod default/{name} cannot be evicted: it would violate the pod's disruption budget"
+        pod.stops_at = min(pod.stops_at, self._cluster.clock.monotonic() + POD_STOP_SECONDS)
+        return f"Pod default/{name} has not stopped yet"
+
+    def _request(self):
+        self._cluster.count_call()
+        for machine in () if self._cluster.is_cut_off else self._cluster.api_servers:
+            if self._address in (None, machine.address):
+                return machine.etcd_member.etcd.data
+        raise TemporaryError(f"The Kubernetes API at {self._address or 'the VIP'} does not answer")
+
+
+def _state_of(node):
+    return NodeState(
+        ready=node.is_ready,
+        reason="",
+        provider_id=node.provider_id,
+        labels={},
+        taint_keys=frozenset(node.taints),
+        boot_id=node.boot_id,
+        machine=node.machine,
+        os_image=f"Talos (v{node.talos})",
+        kubelet=f"v{node.kubelet}",
+        is_drained=node.is_drained,
+    )

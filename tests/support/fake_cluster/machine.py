@@ -1,0 +1,118 @@
+"""A machine that runs Talos: its power, its disk, and how long each part of a boot takes."""
+
+import json
+import math
+from functools import cache
+
+# Talos accepts a reboot, and goes on answering for a moment.
+SHUTDOWN_SECONDS = 3
+BOOT_SECONDS = 10
+# From the start of Talos's API, or from a change of their config.
+KUBELET_SECONDS = 4
+API_SERVER_SECONDS = 8
+
+
+@cache
+def parse_config(text):
+    return json.loads(text)
+
+
+def needs_reboot(running, new):
+    """Of the settings that the tests use, only `machine.env` cannot change in place."""
+    return running["machine"].get("env") != new["machine"].get("env")
+
+
+def version_in(section):
+    return section["image"].rpartition(":v")[2]
+
+
+class Machine:
+    def __init__(self, clock, name, address, *, identity, size=None, software=None):
+        """`software` is the Talos version and schematic on its disk. Without it, it boots from an ISO."""
+        self._clock = clock
+        self.name, self.address, self.identity = name, address, identity
+        # The site applies `next_size` at the next start, and not at a reboot.
+        self.size = self.next_size = size
+        self.is_on = True
+        self.is_broken = False
+        # On its disk.
+        self.installed = software
+        self.stored_config = None
+        self.etcd_member = None
+        self.boots = 0
+        self._boot()
+
+    @property
+    def boot_id(self):
+        return f"{self.identity}/{self.boots}"
+
+    @property
+    def is_up(self):
+        return self.is_on and not self.is_broken and self._clock.monotonic() >= self.up_at
+
+    @property
+    def is_restarting(self):
+        return self._restart_at != math.inf
+
+    @property
+    def is_control_plane(self):
+        return bool(self.config) and self.config["machine"]["type"] == "controlplane"
+
+    @property
+    def hostname(self):
+        return self.config["machine"]["hostname"] if self.config else self.name
+
+    @property
+    def kubelet_version(self):
+        return version_in(self.config["machine"]["kubelet"])
+
+    @property
+    def runs_kubelet(self):
+        return bool(self.config) and self.is_up and self._clock.monotonic() >= self._kubelet_at
+
+    @property
+    def runs_static_pods(self):
+        return self.is_control_plane and self.is_up and self._clock.monotonic() >= self._static_pods_at
+
+    def tick(self):
+        if self._clock.monotonic() >= self._restart_at:
+            if "STATE" in self._wipes:
+                self.stored_config = None
+            if "EPHEMERAL" in self._wipes:
+                self.etcd_member = None
+            self._boot()
+
+    def restart(self, wipe=()):
+        self._restart_at = min(self._restart_at, self._clock.monotonic() + SHUTDOWN_SECONDS)
+        self._wipes |= set(wipe)
+
+    def switch_off(self):
+        self.is_on = False
+
+    def switch_on(self):
+        self.is_on, self.size = True, self.next_size
+        self._boot()
+
+    def apply_in_place(self, config):
+        if config["machine"]["kubelet"] != self.config["machine"]["kubelet"]:
+            self.restart_kubelet()
+        if config["cluster"] != self.config["cluster"]:
+            self._static_pods_at = self._clock.monotonic() + API_SERVER_SECONDS
+        self.config = self.stored_config = config
+
+    def restart_kubelet(self):
+        self._kubelet_at = self._clock.monotonic() + KUBELET_SECONDS
+        self.has_registered = False
+
+    def _boot(self):
+        self.boots += 1
+        self.config, self.software = self.stored_config, self.installed
+        self.up_at = self._clock.monotonic() + BOOT_SECONDS
+        self._kubelet_at = self.up_at + KUBELET_SECONDS
+        self._static_pods_at = self.up_at + API_SERVER_SECONDS
+        self._restart_at, self._wipes = math.inf, set()
+        # A kubelet registers its Node only once after each start.
+        self.has_registered = False
+        # A worker's API answers only once a control-plane node has signed its certificate.
+        self.has_certificate = False
+        self.has_left_etcd = False

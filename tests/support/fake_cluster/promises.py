@@ -1,0 +1,40 @@
+"""Checks a FakeCluster against what its tenant's file asks for."""
+
+from tenantry.provider.talos import Rollout
+from tests.support.fake_cluster.machine import version_in
+
+
+def assert_converged(stack):
+    """Every node that the file asks for is in service as the file describes it, and there is no other."""
+    cluster, specs = stack.cluster, stack.specs
+    assert cluster.violations == []
+    assert cluster.objects.nodes.keys() == specs.keys()
+    control_plane = sorted(name for name, spec in specs.items() if spec.control_plane)
+    assert sorted(each.machine.hostname for each in cluster.etcd.members) == control_plane
+    assert sorted(each.hostname for each in cluster.api_servers) == control_plane
+    own = [each for each in cluster.machines.values() if each.size or _has_ca(each, cluster.ca)]
+    assert sorted(each.hostname for each in own) == sorted(specs)
+    for name, spec in specs.items():
+        _assert_in_service(name, spec, cluster.machines[spec.address], cluster.objects.nodes[name])
+    assert stack.state[Rollout].read(stack.environment).drifted == []
+
+
+def assert_second_run_changes_nothing(stack):
+    before = len(stack.cluster.events)
+    stack.up(refresh=True)
+    assert stack.cluster.events[before:] == []
+
+
+def _has_ca(machine, ca):
+    return machine.stored_config and machine.stored_config["machine"]["ca"] == ca
+
+
+def _assert_in_service(name, spec, machine, node):
+    assert node.is_ready and not node.is_cordoned, name
+    assert (node.machine, node.boot_id) == (spec.identity, machine.boot_id), name
+    assert (machine.software, node.kubelet) == ((spec.talos, spec.schematic), spec.kubernetes), name
+    assert set(node.taints) == {taint["key"] for taint in spec.taints}, name
+    if spec.handle:
+        assert (machine.size, node.provider_id) == (spec.size, spec.identity), name
+    if spec.control_plane:
+        assert version_in(machine.config["cluster"]["apiServer"]) == spec.kubernetes, name

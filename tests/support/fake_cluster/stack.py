@@ -1,0 +1,164 @@
+"""Runs the real Software, Roster and Rollout on a FakeCluster, in the order in which Pulumi does.
+
+Pulumi stores a resource when its operation succeeds, and nothing of one that fails or is killed. It makes
+new machines before the rollout, and deletes removed ones only after it.
+"""
+
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.provider.talos import Rollout, Roster, Software
+from tests.support.fake_cluster.cluster import FakeCluster, Killed
+from tests.support.fake_cluster.environment import ENDPOINT, FakeEnvironment, secrets_of
+from tests.support.fake_cluster.machine import Machine
+from tests.support.fake_cluster.tenant import static_address
+
+TIMEOUT = 300
+# Pulumi takes at least this long to reach the rollout.
+_START_SECONDS = 4
+
+
+class Stack:
+    def __init__(self, folder):
+        self.cluster = FakeCluster()
+        self.environment = FakeEnvironment(self.cluster, folder)
+        self.secrets = secrets_of("acme")
+        # Pulumi's state: each stored resource by its class. Resources are immutable, so a copy is a backup.
+        self.state = {}
+        # The file of the last run that was not refused, the nodes that it asks for, and what that run said.
+        self.tenant, self.specs, self.progress = None, {}, []
+        self._addresses, self._generations = {}, Counter()
+
+    def up(self, tenant=None, *, refresh=False, restore_from="", is_from_a_backup=False, releases=()):
+        """Raises TenantryError if the run fails. If it succeeds, leaves time for new nodes to register."""
+        tenant, self.progress = tenant or self.tenant, []
+        self.cluster.pass_time(_START_SECONDS)
+        if refresh:
+            self.refresh()
+        specs = tenant.specs(self._allocate)
+        self._apply_software(tenant, specs)
+        self.tenant, self.specs = tenant, specs
+        self._apply(Roster, {"nodes": specs})
+        self._make_machines()
+        inputs = {
+            "secrets": self.secrets,
+            "cluster": "acme",
+            "endpoint": ENDPOINT,
+            "contract": "v1.12",
+            "nodes": self.state[Roster].entries,
+            "power": {"kind": "fake"},
+            "timeout": TIMEOUT,
+            "backups": "{}",
+            "restore_from": restore_from,
+            "is_from_a_backup": is_from_a_backup,
+            "releases": list(releases),
+        }
+        self._apply(Rollout, inputs, self.environment)
+        self._delete_machines()
+        self.cluster.pass_time(20)
+
+    def refresh(self):
+        if Rollout in self.state:
+            self.state[Rollout] = self.state[Rollout].read(self.environment)
+
+    def up_killed(self, tenant, when, **options):
+        """Kills the run at the first call to a fake before which `when()` holds."""
+        with pytest.raises(Killed), self.killing(when):
+            self.up(tenant, **options)
+
+    def killing(self, when):
+        def kill():
+            if when():
+                self.cluster.before_call = die
+                die()
+
+        def die():
+            raise Killed
+
+        return self.before_each_call(kill)
+
+    @contextmanager
+    def before_each_call(self, action):
+        self.cluster.before_call = action
+        try:
+            yield
+        finally:
+            self.cluster.before_call = lambda: None
+
+    def add_static_machines(self, *slots, software=None):
+        for slot in slots:
+            address = static_address(slot)
+            self.cluster.machines[address] = Machine(
+                self.cluster.clock, f"talos-{slot}", address, identity=address, software=software
+            )
+
+    def delete_by_hand(self, name):
+        """The next run makes another machine of that name, as Pulumi does after a refresh."""
+        self.cluster.lose_machine(self.cluster.machine(name))
+        self._generations[name] += 1
+
+    def back_up(self, secrets=None):
+        member = self.cluster.api_servers[0]
+        node = self.environment.talos_node(None, member.name, member.address)
+        return self.environment.backups.take(node, ClusterSecrets(secrets or self.secrets), "manual")
+
+    def _allocate(self, name):
+        address = self._addresses.setdefault(name, f"127.64.1.{3 + len(self._addresses)}")
+        return address, f"{name}#{self._generations[name]}"
+
+    def _apply_software(self, tenant, specs):
+        in_order = sorted(specs.values(), key=lambda spec: not spec.control_plane)
+        inputs = {
+            "secrets": self.secrets,
+            "talos": tenant.talos,
+            "kubernetes": tenant.kubernetes,
+            "networks": {"podSubnet": tenant.pod_subnet},
+            "endpoint": ENDPOINT,
+            "addresses": [spec.address for spec in in_order],
+            "is_unborn": self._is_known_never_bootstrapped(specs),
+        }
+        if Software in self.state:
+            self.state[Software].check_change(inputs, self.environment)
+        self._apply(Software, inputs)
+
+    def _is_known_never_bootstrapped(self, specs):
+        has_a_site = any(spec.handle for spec in specs.values())
+        return has_a_site and not self.environment.site.is_marked_bootstrapped
+
+    def _apply(self, kind, inputs, *environment):
+        self.cluster.count_call()
+        before = self.state.get(kind)
+        if before is None:
+            self.state[kind] = kind.model_validate(inputs).create(self.progress.append, *environment)
+            return
+        wanted = kind.model_validate(before.model_dump(include=set(kind.steady)) | inputs)
+        compared = inputs.keys() - set(kind.advisory)
+        if before.outdated(inputs) or any(getattr(wanted, key) != getattr(before, key) for key in compared):
+            self.state[kind] = wanted.update(before, self.progress.append, *environment)
+
+    def _make_machines(self):
+        cluster = self.cluster
+        for name, spec in self.specs.items():
+            if spec.handle:
+                cluster.count_call()
+                if spec.address not in cluster.machines:
+                    cluster.machines[spec.address] = Machine(
+                        cluster.clock,
+                        name,
+                        spec.address,
+                        identity=spec.identity,
+                        size=spec.size,
+                        software=(spec.talos, spec.schematic),
+                    )
+                    cluster.record("create machine", name)
+                cluster.machines[spec.address].next_size = spec.size
+
+    def _delete_machines(self):
+        for machine in list(self.cluster.machines.values()):
+            if machine.name in self._addresses and machine.name not in self.specs:
+                self.cluster.count_call()
+                self.cluster.delete_machine(machine)
+                self._generations[machine.name] += 1

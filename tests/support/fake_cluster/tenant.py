@@ -1,0 +1,97 @@
+"""As much of a tenant's file as a rollout is told of."""
+
+import json
+from dataclasses import dataclass, field, replace
+from itertools import count, islice
+
+from tenantry.fleet.plan.cluster import Size
+from tenantry.fleet.schema.values import GIB
+from tenantry.provider.rollout.node_spec import NodeSpec
+
+CONTROL_PLANE = "cp"
+
+
+@dataclass(frozen=True)
+class Pool:
+    count: int = 0
+    # The last byte of each static machine's address.
+    static: tuple = ()
+    cpu: int = 2
+    disk: int = 20
+    max_unavailable: int = 1
+    label: str = ""
+    taint: str = ""
+
+
+@dataclass(frozen=True)
+class Tenant:
+    pools: dict = field(default_factory=dict)
+    talos: str = "1.12.6"
+    schematic: str = "vanilla"
+    kubernetes: str = "1.34.3"
+    # A change of it takes a reboot.
+    proxy: str = ""
+    pod_subnet: str = "10.244.0.0/16"
+    retired: tuple = ()
+
+    @classmethod
+    def of(cls, **counts):
+        return cls({name: Pool(count) for name, count in counts.items()})
+
+    def edit(self, **fields):
+        return replace(self, **fields)
+
+    def edit_pool(self, name, **fields):
+        return replace(self, pools=self.pools | {name: replace(self.pools.get(name, Pool()), **fields)})
+
+    def retire(self, *names):
+        return replace(self, retired=(*self.retired, *names))
+
+    def vm_names(self, pool):
+        names = (f"acme-{pool}-{number}" for number in count(1))
+        return list(islice((name for name in names if name not in self.retired), self.pools[pool].count))
+
+    def specs(self, allocate):
+        """`allocate` gives the address and the identity of the VM that has a name."""
+        specs = {}
+        for name, pool in self.pools.items():
+            size = Size(pool.cpu, 4 * GIB, pool.disk * GIB)
+            for vm in self.vm_names(name):
+                specs[vm] = self._spec(vm, name, *allocate(vm), handle=vm, size=size)
+            for slot in pool.static:
+                node, address = f"acme-{name}-{slot}", static_address(slot)
+                specs[node] = self._spec(node, name, address, address, handle="", size=Size())
+        return specs
+
+    def _spec(self, name, pool_name, address, identity, handle, size):
+        pool, is_vm = self.pools[pool_name], bool(handle)
+        installer = f"factory/installer/{self.schematic}:v{self.talos}"
+        taints = [{"key": pool.taint, "value": "", "effect": "NoSchedule"}] if pool.taint else []
+        machine = {
+            "hostname": name,
+            "installer": installer,
+            "env": {"https_proxy": self.proxy},
+            "nodeLabels": {"example.com/label": pool.label},
+            "kubelet": {"registerWithTaints": taints, "cloudProvider": is_vm},
+        }
+        return NodeSpec(
+            address=address,
+            identity=identity,
+            control_plane=pool_name == CONTROL_PLANE,
+            platform="nocloud" if is_vm else "metal",
+            kubernetes=self.kubernetes,
+            talos=self.talos,
+            schematic=self.schematic,
+            installer=installer,
+            under_ccm=is_vm,
+            pool=pool_name,
+            max_unavailable=pool.max_unavailable,
+            handle=handle,
+            size=size,
+            taints=taints,
+            patches=[json.dumps({"machine": machine})],
+        )
+
+
+def static_address(slot):
+    return f"127.64.2.{slot}"
