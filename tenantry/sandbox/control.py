@@ -23,6 +23,9 @@ def application(record: SandboxRecord, site: Datacenter, hypervisor: Hypervisor)
         site.faults.active.append(fault)
         return web.Response()
 
+    async def list_faults(_: web.Request) -> web.Response:
+        return web.json_response([fault.model_dump(mode="json") for fault in site.faults.active])
+
     async def clear_faults(_: web.Request) -> web.Response:
         site.faults.active.clear()
         return web.Response()
@@ -43,6 +46,7 @@ def application(record: SandboxRecord, site: Datacenter, hypervisor: Hypervisor)
 
     app = web.Application(middlewares=[_guard(record.control_token)])
     app.router.add_post("/faults", add_fault)
+    app.router.add_get("/faults", list_faults)
     app.router.add_delete("/faults", clear_faults)
     app.router.add_post("/root", run_as_root)
     app.router.add_post("/machines", add_machine)

@@ -162,6 +162,10 @@ class Sandbox:
     def inject(self, fault: Fault) -> None:
         self._ask("POST", "faults", fault.model_dump_json())
 
+    def faults(self) -> list[Fault]:
+        """Lists the active faults. The `times` of each is how often it will still strike."""
+        return [Fault.model_validate(each) for each in json.loads(self._ask("GET", "faults"))]
+
     def clear_faults(self) -> None:
         self._ask("DELETE", "faults")
 
