@@ -1,19 +1,42 @@
 """Journeys run the real Pulumi engine, plugins and control planes. Each one can run alone."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 from tenantry.toolchain import tools
+from tests.support import packaging
 from tests.support.shared_site import SharedSite
-from tests.support.site import started
+from tests.support.site import REPOSITORY, run, started
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if Path(__file__).parent in item.path.parents:
             item.add_marker(pytest.mark.engine)
+    result = yield
+    journeys = [item for item in items if item.get_closest_marker("engine")]
+    others = [item for item in items if not item.get_closest_marker("engine")]
+    workers = getattr(config, "workerinput", {}).get("workercount", 0)
+    items[:] = [*longest_first(journeys, workers), *others]
+    return result
+
+
+def longest_first(journeys, workers):
+    """xdist begins by dealing two tests to each worker, so each of the longest goes with a short one."""
+
+    def minutes(item):
+        marker = item.get_closest_marker("minutes")
+        return marker.args[0] if marker else 1
+
+    waiting, dealt = sorted(journeys, key=minutes, reverse=True), []
+    if len(waiting) >= 2 * workers:
+        for _ in range(workers):
+            dealt += [waiting.pop(0), waiting.pop()]
+    return [*dealt, *waiting]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -34,3 +57,13 @@ def site(shared_site, tmp_path):
     """Proxmox 9 with three hosts and a management cluster, and with nothing left of any other test."""
     with shared_site.lent(keep_in=tmp_path / "sandbox") as site:
         yield site
+
+
+@pytest.fixture(scope="session")
+def installed_wheel(tmp_path_factory):
+    """The bin folder of a new environment outside the checkout, with Tenantry installed from a wheel."""
+    folder = tmp_path_factory.mktemp("installed")
+    wheel = packaging.build_wheel(folder / "dist")
+    run(sys.executable, "-m", "venv", folder / "venv")
+    run(folder / "venv/bin/pip", "install", "--quiet", "--constraint", REPOSITORY / "requirements.txt", wheel)
+    return folder / "venv/bin"
