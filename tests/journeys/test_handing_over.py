@@ -10,43 +10,51 @@ import yaml
 from cryptography import x509
 
 from tests.support import s3
-from tests.support.site import Cluster, eventually, manifest, run, started
+from tests.support.site import Cluster, eventually, manifest, run
 
 OIDC = {"issuer": "https://127.0.0.1:1/realm/", "clientId": "acme"}
 
+pytestmark = pytest.mark.long
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with (
-        started(tmp_path_factory.mktemp("team")) as site,
-        s3.serving(site.root / "s3", site.address(0, 200), "backups") as login,
-    ):
-        site.env |= {name: value for name, value in login.items() if name.startswith("AWS_")}
-        with site.editing() as fleet:
-            fleet["backups"] = {
-                "bucket": "s3://backups/fleet",
-                "endpoint": f"http://{site.address(0, 200)}:8333",
-                "keep": 2,
-            }
-        notes = {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": {"name": "notes"},
-            "data": {"a": "{{ .Release }}\n---"},
+
+@pytest.mark.minutes(5)
+def test_a_cluster_is_handed_to_a_team_and_brought_back_from_s3(site):
+    with s3.serving(site.root / "s3", site.address(0, 200), "backups") as login:
+        write_the_fleet(site, login)
+        the_network_and_the_storage_can_be_corrected_until_the_bootstrap(site)
+        it_has_cilium_a_load_balancer_and_its_add_ons(site)
+        an_admins_kubeconfig_is_private_expires_and_ends_with_the_name(site)
+        an_oidc_kubeconfig_holds_no_secret_and_the_group_is_bound(site)
+        certificates_that_near_their_end_are_renewed_with_no_edit(site)
+        a_backup_in_s3_is_pruned_and_brings_back_a_tenant_whose_state_is_gone_too(site)
+
+
+def write_the_fleet(site, login):
+    site.env |= {name: value for name, value in login.items() if name.startswith("AWS_")}
+    with site.editing() as fleet:
+        fleet["backups"] = {
+            "bucket": "s3://backups/fleet",
+            "endpoint": f"http://{site.address(0, 200)}:8333",
+            "keep": 2,
         }
-        hello = {"repository": "sandbox", "chart": "hello", "version": "1.0.0", "values": {"greeting": "hi"}}
-        site.write_tenant(
-            "acme",
-            id=1,
-            cni="cilium",
-            loadBalancer=True,
-            addOns={"hello": hello, "notes": {"namespace": "default", "manifests": [notes]}},
-            access={"admins": ["ada@example.com", "bob", {"group": "platform team"}], "oidc": OIDC},
-        )
-        yield site
+    notes = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "notes"},
+        "data": {"a": "{{ .Release }}\n---"},
+    }
+    hello = {"repository": "sandbox", "chart": "hello", "version": "1.0.0", "values": {"greeting": "hi"}}
+    site.write_tenant(
+        "acme",
+        id=1,
+        cni="cilium",
+        loadBalancer=True,
+        addOns={"hello": hello, "notes": {"namespace": "default", "manifests": [notes]}},
+        access={"admins": ["ada@example.com", "bob", {"group": "platform team"}], "oidc": OIDC},
+    )
 
 
-def test_the_network_and_the_storage_can_be_corrected_until_the_bootstrap(site):
+def the_network_and_the_storage_can_be_corrected_until_the_bootstrap(site):
     with site.fault(machine=site.address(1, 3)):
         assert "acme-cp-1 does not answer" in site.tenantry("up", "--timeout=2s", expect=1).stderr
     grant = {
@@ -71,7 +79,7 @@ def test_the_network_and_the_storage_can_be_corrected_until_the_bootstrap(site):
     assert "its volumes would be left behind" in refusal
 
 
-def test_it_has_cilium_a_load_balancer_and_its_add_ons(site):
+def it_has_cilium_a_load_balancer_and_its_add_ons(site):
     acme = site.cluster("acme")
     assert {each["metadata"]["name"] for each in acme.get("daemonsets", "-n=kube-system")} == {
         "cilium",
@@ -84,7 +92,7 @@ def test_it_has_cilium_a_load_balancer_and_its_add_ons(site):
     assert ingress["ip"] == site.address(9, 160)
 
 
-def test_an_admins_kubeconfig_is_private_expires_and_ends_with_the_name(site):
+def an_admins_kubeconfig_is_private_expires_and_ends_with_the_name(site):
     path = site.root / "ada"
     site.tenantry("kubeconfig", "--user=ada@example.com", "--ttl=2h", f"--out={path}")
     login = yaml.safe_load(path.read_text())["users"][0]["user"]
@@ -110,19 +118,19 @@ def test_an_admins_kubeconfig_is_private_expires_and_ends_with_the_name(site):
     assert site.cluster("acme").kubectl("get", "configmap/hello", "-n=hello", expect=1)
 
 
-def test_an_oidc_kubeconfig_holds_no_secret_and_the_group_is_bound(site):
+def an_oidc_kubeconfig_holds_no_secret_and_the_group_is_bound(site):
     text = site.tenantry("kubeconfig", "--oidc").stdout
     (user,) = yaml.safe_load(text)["users"]
     assert (
         user["user"].keys() == {"exec"}
         and f"--oidc-issuer-url={OIDC['issuer']}" in user["user"]["exec"]["args"]
     )
-    may = ("auth", "can-i", "*", "*", "--as=oidc:someone")
-    site.cluster("acme").kubectl(*may, "--as-group=oidc:platform team")
-    site.cluster("acme").kubectl(*may, "--as-group=oidc:others", expect=1)
+    acme, may = site.cluster("acme"), ("auth", "can-i", "*", "*", "--as=oidc:someone")
+    acme.kubectl(*may, "--as-group=oidc:platform team")
+    acme.kubectl(*may, "--as-group=oidc:others", expect=1)
 
 
-def test_certificates_that_near_their_end_are_renewed_with_no_edit(site):
+def certificates_that_near_their_end_are_renewed_with_no_edit(site):
     stack = ("--stack", "organization/tenantry/acme")
     state = json.loads(run("pulumi", "stack", "export", *stack, env=site.env).stdout)
     for each in state["deployment"]["resources"]:
@@ -134,7 +142,7 @@ def test_certificates_that_near_their_end_are_renewed_with_no_edit(site):
     assert all(each.startswith("update") for each in changes)
 
 
-def test_a_backup_in_s3_is_pruned_and_brings_back_a_tenant_whose_state_is_gone_too(site):
+def a_backup_in_s3_is_pruned_and_brings_back_a_tenant_whose_state_is_gone_too(site):
     for _ in range(3):
         saved = site.tenantry("backup").stdout.split("/")[-1].strip()
     listed = json.loads(site.tenantry("backup", "--list", "--json").stdout)["backups"]

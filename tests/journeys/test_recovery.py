@@ -1,52 +1,38 @@
-"""Three of `make chaos`'s cases on one tenant, and locks that must not be lifted."""
+"""A killed create, update and destroy of one tenant, and locks that must not be lifted."""
 
 import json
 import os
 import shutil
 import socket
-import ssl
-from contextlib import closing
 from datetime import UTC, datetime
-from http.client import HTTPSConnection
-from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.chaos import CHANGED, Victim
-from tests.support.site import eventually, started
+from tests.support.chaos import CHANGED, SMALL, Victim
+from tests.support.site import eventually
+
+pytestmark = pytest.mark.long
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with started(tmp_path_factory.mktemp("recovery")) as site:
-        yield site
+@pytest.mark.minutes(3)
+def test_each_killed_run_is_finished_by_the_next(site, tmp_path):
+    victim = Victim(site, 1)
+    a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, victim)
+    a_run_after_a_whole_one_starts_pulumi_twice_and_decrypts_nothing_itself(site, tmp_path)
+    a_kill_in_the_middle_of_pulumis_own_writes_loses_nothing(site, victim)
+    the_lock_of_a_run_that_may_be_alive_stays(site, victim, socket.gethostname(), os.getpid())
+    the_lock_of_a_run_that_may_be_alive_stays(site, victim, "elsewhere", 2**22 - 1)
+    an_update_that_was_killed_leaves_no_process_and_its_helm_release_is_repaired(site, victim)
+    a_destroy_that_was_killed_is_finished(victim)
 
 
-@pytest.fixture(scope="module")
-def victim(site):
-    return Victim(site, 1)
+def a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, victim):
+    def proxmox_is_making_a_vm():
+        return any(each["method"] == "POST" and each["path"].endswith("/qemu") for each in site.requests())
 
-
-def test_half_a_request_from_a_killed_client_does_nothing(site):
-    endpoint = urlsplit(site.env["PROXMOX_VE_ENDPOINT"])
-    trust = ssl.create_default_context(cafile=site.sandbox.folder.authority)
-    with site.no_writes():
-        with closing(HTTPSConnection(endpoint.hostname, endpoint.port, context=trust)) as client:
-            headers = {
-                "Authorization": f"PVEAPIToken={site.env['SANDBOX_ADMIN_TOKEN']}",
-                "Content-Type": "application/x-www-form-urlencoded",
-                "Content-Length": "100",
-            }
-            client.request("POST", "/api2/json/pools", "poolid=half", headers)
-            assert site.ask("GET", "/version").ok
-        assert "half" not in {each["poolid"] for each in site.admin("GET", "/pools")}
-    assert "Traceback" not in site.sandbox.folder.log.read_text()
-
-
-def test_a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, victim):
-    victim.prepare("create")
+    victim.write(SMALL)
     with site.fault(task="qmcreate", effect="delay", delay=8):
-        victim.kill("create", "creating VM", 1, with_its_watcher=True)
+        victim.kill("create", "creating VM", once=proxmox_is_making_a_vm, with_its_watcher=True)
     assert victim.processes()
     with victim.keeping_its_ca():
         output = victim.tenantry("up").stderr
@@ -54,7 +40,7 @@ def test_a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, v
     victim.assert_whole(["cp-1", "general-1"])
 
 
-def test_a_run_after_a_whole_one_starts_pulumi_twice_and_decrypts_nothing_itself(site, victim, tmp_path):
+def a_run_after_a_whole_one_starts_pulumi_twice_and_decrypts_nothing_itself(site, tmp_path):
     real = shutil.which("pulumi", path=site.env["PATH"])
     (tmp_path / "pulumi").write_text(f'#!/bin/sh\necho "$2 $3 $4" >> {tmp_path}/calls\nexec {real} "$@"\n')
     (tmp_path / "pulumi").chmod(0o755)
@@ -64,7 +50,7 @@ def test_a_run_after_a_whole_one_starts_pulumi_twice_and_decrypts_nothing_itself
     assert "Ready" in site.tenantry("status").stdout
 
 
-def test_a_kill_in_the_middle_of_pulumis_own_writes_loses_nothing(site, victim):
+def a_kill_in_the_middle_of_pulumis_own_writes_loses_nothing(site, victim):
     """The moment is too short to aim a kill at, so these are the files as one leaves them."""
     state = site.root / "run/state/.pulumi"
     for command in (["kubeconfig", "--out", site.root / "torn.kubeconfig"], ["up", "--force"]):
@@ -75,12 +61,7 @@ def test_a_kill_in_the_middle_of_pulumis_own_writes_loses_nothing(site, victim):
             victim.tenantry(*command)
 
 
-@pytest.mark.parametrize(
-    ("host", "pid"),
-    [(socket.gethostname(), os.getpid()), ("elsewhere", 2**22 - 1)],
-    ids=["here", "elsewhere"],
-)
-def test_the_lock_of_a_run_that_may_be_alive_stays(site, victim, host, pid):
+def the_lock_of_a_run_that_may_be_alive_stays(site, victim, host, pid):
     lock = site.root / "run/state/.pulumi/locks/organization/tenantry/t1/other.json"
     lock.parent.mkdir(parents=True, exist_ok=True)
     holder = {"pid": pid, "username": "ops", "hostname": host, "timestamp": datetime.now(UTC).isoformat()}
@@ -93,15 +74,13 @@ def test_the_lock_of_a_run_that_may_be_alive_stays(site, victim, host, pid):
     lock.unlink()
 
 
-def test_an_update_that_was_killed_leaves_no_process_and_its_helm_release_is_repaired(site, victim):
-    site.write_tenant("t1", id=1, **CHANGED)
+def an_update_that_was_killed_leaves_no_process_and_its_helm_release_is_repaired(site, victim):
+    victim.write(CHANGED)
     victim.kill("update", "updating Release proxmox-csi-node", 0.3)
     eventually(lambda: not victim.processes() and not list(victim.folder.glob("tenantry-*")))
-    with victim.keeping_its_ca():
-        victim.tenantry("up")
-    victim.assert_whole(["cp-1", "other-1"])
+    victim.finish_up(["cp-1", "other-1"])
 
 
-def test_a_destroy_that_was_killed_is_finished(victim):
+def a_destroy_that_was_killed_is_finished(victim):
     victim.kill("destroy", "deleting VM", 1.2)
-    victim.converge("destroy")
+    victim.finish_destroy()

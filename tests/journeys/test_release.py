@@ -3,12 +3,13 @@
 import json
 import re
 import shutil
+from dataclasses import dataclass
 
 import pytest
 
 from tenantry.automation.cli.main import COMMANDS
 from tests.support import release
-from tests.support.site import TENANTRY, Cluster, in_process, manifest, run, started
+from tests.support.site import TENANTRY, Cluster, in_process, manifest, run
 
 NOTES = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "notes"}, "data": {"a": "b"}}
 TENANT = {
@@ -28,43 +29,58 @@ def released():
     return release.install()
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory, released):
-    """A tenant, its backup and its repository, all made by the release."""
-    with started(tmp_path_factory.mktemp("release")) as site:
+@pytest.mark.minutes(3)
+def test_what_the_release_made_goes_on_working(site, released):
+    made = make_with_the_release(site, released)
+    a_preview_of_its_tenant_shows_no_change(site)
+    up_changes_no_vm_node_ca_or_resource_name_and_keeps_the_history(site, made)
+    the_program_that_its_init_wrote_runs_and_keeps_its_outputs(site, made)
+    its_json_keys_are_still_there(site, made)
+    its_backup_restores(site, made)
 
-        def old(*arguments):
-            return run(released, *arguments, env=site.env).stdout
 
-        site.repository = site.root / "repository"
-        old("init", site.repository)
-        site.write_tenant("acme", **TENANT)
-        old("up")
-        old("kubeconfig", "acme", "--out", site.root / "released.kubeconfig")
-        site.acme = Cluster(site, site.root / "released.kubeconfig")
-        site.acme.apply({**manifest("ConfigMap", "kept", None), "data": {"since": "the release"}})
-        old("backup")
-        site.reports = {command: json.loads(old(*command, "--json")) for command in REPORTS}
-        site.outputs = json.loads(pulumi(site, "stack output --json"))
-        site.urns = urns(site)
-        yield site
+@dataclass
+class MadeByTheRelease:
+    cluster: Cluster
+    reports: dict
+    outputs: dict
+    urns: list
+
+
+def make_with_the_release(site, released):
+    """Makes a tenant, its backup and its repository."""
+
+    def old(*arguments):
+        return run(released, *arguments, env=site.env).stdout
+
+    old("init", site.root / "repository")
+    site.write_tenant("acme", **TENANT)
+    old("up")
+    old("kubeconfig", "acme", "--out", site.root / "released.kubeconfig")
+    cluster = Cluster(site, site.root / "released.kubeconfig")
+    cluster.apply({**manifest("ConfigMap", "kept", None), "data": {"since": "the release"}})
+    old("backup")
+    reports = {command: json.loads(old(*command, "--json")) for command in REPORTS}
+    return MadeByTheRelease(cluster, reports, json.loads(pulumi(site, "stack output --json")), urns(site))
 
 
 def pulumi(site, arguments):
     script = f'eval "$({TENANTRY} env acme)" && pulumi {arguments} --stack acme'
-    return run("sh", "-c", script, env=site.env | {"TMPDIR": str(site.root)}, cwd=site.repository).stdout
+    return run(
+        "sh", "-c", script, env=site.env | {"TMPDIR": str(site.root)}, cwd=site.root / "repository"
+    ).stdout
 
 
 def urns(site):
-    return sorted(each["urn"] for each in json.loads(pulumi(site, "stack export"))["deployment"]["resources"])
+    return sorted(each["urn"] for each in json.loads(site.exported_state("acme"))["deployment"]["resources"])
 
 
-def identities(site):
+def identities(site, cluster):
     """Each of these changes if a VM, a Node or the CA is made again, or a machine reboots."""
     vms = {name: (vm["vmgenid"], vm["digest"]) for name, vm in site.vms("acme").items()}
     nodes = {
         name: (node["metadata"]["uid"], node["status"]["nodeInfo"]["bootID"])
-        for name, node in site.acme.nodes().items()
+        for name, node in cluster.nodes().items()
     }
     ledger = json.loads(site.admin("GET", "/pools", poolid="tenantry/acme")[0]["comment"])
     return vms, nodes, ledger["ca"]
@@ -78,40 +94,40 @@ def key_paths(data, at=""):
     return {path for item in data for path in key_paths(item, at)} if isinstance(data, list) else set()
 
 
-def test_a_preview_of_its_tenant_shows_no_change(site):
+def a_preview_of_its_tenant_shows_no_change(site):
     with site.no_writes():
         assert site.changes("preview", "--refresh") == []
 
 
-def test_up_changes_no_vm_node_ca_or_resource_name_and_keeps_the_history(site):
-    before = identities(site)
+def up_changes_no_vm_node_ca_or_resource_name_and_keeps_the_history(site, made):
+    before = identities(site, made.cluster)
     with site.no_writes():
         assert site.changes("up", "--force") == []
-    assert (identities(site), urns(site)) == (before, site.urns)
-    (then,) = site.reports["status",]["tenants"]
+    assert (identities(site, made.cluster), urns(site)) == (before, made.urns)
+    (then,) = made.reports["status",]["tenants"]
     (now,) = json.loads(site.tenantry("status", "--json").stdout)["tenants"]
     assert (now["state"], now["runs"][-1]) == ("Ready", then["runs"][-1])
 
 
-def test_the_program_that_its_init_wrote_runs_and_keeps_its_outputs(site):
-    assert (site.repository / "__main__.py").read_text().startswith("from components import program")
-    shutil.rmtree(site.repository / ".tenantry", ignore_errors=True)
+def the_program_that_its_init_wrote_runs_and_keeps_its_outputs(site, made):
+    assert (site.root / "repository/__main__.py").read_text().startswith("from components import program")
+    shutil.rmtree(site.root / "repository/.tenantry", ignore_errors=True)
     pulumi(site, "up --yes --skip-preview --expect-no-changes")
-    assert json.loads(pulumi(site, "stack output --json")) == site.outputs
-    assert site.outputs.keys() == {"endpoint", "nodes", "kubeconfig", "talosconfig"}
+    assert json.loads(pulumi(site, "stack output --json")) == made.outputs
+    assert made.outputs.keys() == {"endpoint", "nodes", "kubeconfig", "talosconfig"}
 
 
-@pytest.mark.parametrize("command", REPORTS, ids=" ".join)
-def test_its_json_keys_are_still_there(site, command):
-    now = json.loads(site.tenantry(*command, "--json", expect=None).stdout)
-    assert key_paths(site.reports[command]) - key_paths(now) == set()
+def its_json_keys_are_still_there(site, made):
+    for command, then in made.reports.items():
+        now = json.loads(site.tenantry(*command, "--json", expect=None).stdout)
+        assert key_paths(then) - key_paths(now) == set(), command
 
 
-def test_its_backup_restores(site):
-    (backup,) = site.reports["backup", "--list"]["backups"]
-    site.acme.kubectl("delete", "configmap", "kept")
+def its_backup_restores(site, made):
+    (backup,) = made.reports["backup", "--list"]["backups"]
+    made.cluster.kubectl("delete", "configmap", "kept")
     site.tenantry("restore", "acme", "--from", backup["name"], "--force", "--yes")
-    assert site.acme.get("configmap", "kept")["data"] == {"since": "the release"}
+    assert made.cluster.get("configmap", "kept")["data"] == {"since": "the release"}
 
 
 def test_its_commands_flags_and_fields_are_still_there(released):

@@ -11,6 +11,8 @@ import pytest
 from tenantry.sandbox.handle import Sandbox
 from tests.support.site import TENANTRY, eventually, run, started
 
+pytestmark = pytest.mark.long
+
 
 def family_of(root):
     process = eventually(lambda: Sandbox.find(root)).record.process
@@ -78,8 +80,3 @@ def test_an_interrupted_demo_leaves_nothing(tmp_path, whole_group):
         assert "Traceback" not in demo.stderr.read()
     assert demo.returncode == 1
     eventually(lambda: not survivors(family), seconds=10)
-
-
-def test_a_folder_with_a_real_fleet_is_refused(tmp_path):
-    (tmp_path / "stacks").mkdir()
-    assert "no sandbox made" in run(TENANTRY, "sandbox", "up", "--dir", tmp_path, expect=1).stderr

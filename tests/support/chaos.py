@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from tenantry.automation.engine.run_folders import VARIABLE, lives
-from tests.support.site import TENANTRY, eventually, run
+from tests.support.site import TENANTRY, eventually
 
 SMALL = {"pools": {"general": {"count": 1}}}
 # A node leaves, another comes, and a release changes.
@@ -21,24 +21,20 @@ COMMANDS = {"create": ("up",), "update": ("up",), "destroy": ("destroy", "--yes"
 class Victim:
     """One tenant, which starts from nothing."""
 
-    def __init__(self, site, number):
-        self.site, self.number, self.name = site, number, f"t{number}"
+    def __init__(self, site, number, name=None):
+        self.site, self.number, self.name = site, number, name or f"t{number}"
         self.folder = site.root / f"tmp{number}"
         self.folder.mkdir()
         self.env = {"TMPDIR": str(self.folder)}
 
-    def prepare(self, phase):
-        self.site.write_tenant(self.name, id=self.number, **SMALL)
-        if phase != "create":
-            self.tenantry("up")
-        if phase == "update":
-            self.site.write_tenant(self.name, id=self.number, **CHANGED)
+    def write(self, fields):
+        self.site.write_tenant(self.name, id=self.number, **fields)
 
     def tenantry(self, *arguments, **options):
         return self.site.tenantry(*arguments, self.name, env=self.env, **options)
 
-    def kill(self, phase, after_line, delay=0, *, with_its_watcher=False):
-        """`kill -9` of the whole process group, once its progress has shown the line."""
+    def kill(self, phase, after_line, delay=0, *, once=lambda: True, with_its_watcher=False):
+        """Sends SIGKILL to the run's process group, once its progress has shown the line and `once` holds."""
         with subprocess.Popen(
             [TENANTRY, *COMMANDS[phase], self.name],
             env=self.site.env | self.env,
@@ -47,7 +43,9 @@ class Victim:
             text=True,
             start_new_session=True,
         ) as runner:
-            assert any(after_line in line for line in runner.stderr), f"it never said {after_line!r}"
+            said = []
+            assert any(said.append(line) or after_line in line for line in runner.stderr), "".join(said)
+            eventually(once)
             time.sleep(delay)
             for child in psutil.Process(runner.pid).children() if with_its_watcher else ():
                 with suppress(psutil.NoSuchProcess):
@@ -85,10 +83,7 @@ class Victim:
         assert site.findings("audit", self.name, expect=0) == []
         for release in ("ccm", "csi-controller"):
             assert site.ask("GET", "/version", site.controller_token(self.name, release)).ok
-        state = run(
-            "pulumi", "stack", "export", "--stack", f"organization/tenantry/{self.name}", env=site.env
-        )
-        assert not json.loads(state.stdout)["deployment"].get("pending_operations")
+        assert not json.loads(site.exported_state(self.name))["deployment"].get("pending_operations")
         self.assert_nothing_runs()
 
     def assert_gone(self):
@@ -111,16 +106,13 @@ class Victim:
         assert self.processes() == []
         assert list(self.folder.glob("tenantry-*")) == []
 
-    def converge(self, phase, tries=1):
-        """Then it is destroyed, which must leave nothing either."""
-        if phase != "destroy":
-            with self.keeping_its_ca():
-                self._until_it_succeeds("up", tries=tries)
-            self.assert_whole(["cp-1", "other-1" if phase == "update" else "general-1"])
-        self._until_it_succeeds(*COMMANDS["destroy"], tries=tries)
-        self.assert_gone()
-        (self.site.fleet / f"tenants/{self.name}.yaml").unlink()
+    def finish_up(self, nodes):
+        """One run must make the tenant whole, with the CA that it had."""
+        with self.keeping_its_ca():
+            self.tenantry("up")
+        self.assert_whole(nodes)
 
-    def _until_it_succeeds(self, *command, tries):
-        if not any(self.tenantry(*command, expect=None).returncode == 0 for _ in range(tries - 1)):
-            self.tenantry(*command)
+    def finish_destroy(self):
+        """One run must leave nothing of the tenant."""
+        self.tenantry(*COMMANDS["destroy"])
+        self.assert_gone()

@@ -116,6 +116,10 @@ class Site:
         self.tenantry("kubeconfig", name, "--out", self.root / f"{name}.kubeconfig")
         return Cluster(self, self.root / f"{name}.kubeconfig")
 
+    def exported_state(self, name, *options):
+        stack = f"--stack=organization/tenantry/{name}"
+        return run("pulumi", "stack", "export", stack, *options, env=self.env).stdout
+
     def talosctl(self, name, address, *arguments, **options):
         path = self.root / f"{name}.talosconfig"
         if not path.exists():
