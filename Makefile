@@ -4,21 +4,28 @@ SEED ?= 1
 
 BIN := .venv/bin
 READY := .venv/.ready
-PYTEST := $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile
+# Journeys are dealt out one at a time, the longest first (tests/journeys/conftest.py).
+JOURNEYS := CHAOS_SEED=$(SEED) $(BIN)/pytest tests/journeys --numprocesses=$(WORKERS) --maxschedchunk=1 --durations=10
 # Proxmox's API schema is under the AGPL and is not shipped here. docs/development.md says where to get it.
 SCHEMA := $(if $(PVE_API_SCHEMA_DIR),,and not schema)
 
-.PHONY: demo test quick lint chaos bench test-install test-latest tools
+# The tests start Python hundreds of times, and without bytecode each start compiles every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo quick test test-full lint chaos bench test-install test-latest tools venv
 
 demo: $(READY)
 	$(BIN)/tenantry demo
 
-test: tools
-	$(if $(SCHEMA),@echo "PVE_API_SCHEMA_DIR is not set: the checks against Proxmox's API schema are left out.")
-	$(PYTEST) -m "not install and not chaos $(SCHEMA)"
-
 quick: $(READY)
-	$(PYTEST) -m "not engine $(SCHEMA)"
+	$(if $(SCHEMA),@echo "PVE_API_SCHEMA_DIR is not set: the checks against Proxmox's API schema are left out.")
+	$(BIN)/pytest --ignore=tests/journeys --numprocesses=2 --dist=worksteal -m "not engine $(SCHEMA)"
+
+test: quick tools
+	$(JOURNEYS) -m "not long and not chaos $(SCHEMA)"
+
+test-full: quick tools
+	$(JOURNEYS) -m "engine $(SCHEMA)"
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,22 +34,23 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 chaos: tools
-	CHAOS_SEED=$(SEED) $(BIN)/pytest --numprocesses=2 --verbose -m chaos
+	$(JOURNEYS) --verbose -m chaos
 
 bench: tools
 	$(BIN)/python -m benchmarks $(ONLY)
 
 test-install: tools
-	$(BIN)/pytest --numprocesses=2 -m install
+	$(JOURNEYS) -m install
 
 test-latest: tools
 	exports="$$($(BIN)/python tests/latest_pulumi/build.py)" && eval "$$exports" && \
-		$(PYTEST) tests/journeys -m "engine and not chaos $(SCHEMA)"
+		$(JOURNEYS) -m "not chaos $(SCHEMA)"
 
 tools: $(READY)
 	$(BIN)/tenantry tools --sandbox --build
-	@# As pip would, also where Python is told to write no bytecode.
-	$(BIN)/python -m compileall -q automation components tenantry
+	$(BIN)/python -m tests.support.release
+
+venv: $(READY)
 
 $(READY): pyproject.toml requirements.txt requirements-dev.txt
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Tenantry needs Python 3.11 or later. Set PYTHON.")'
