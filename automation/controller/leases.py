@@ -1,13 +1,13 @@
 """Who works on a site. One replica holds each, so caps and capacity need no other coordination."""
 
-import fcntl
 import socket
 import time
 import uuid
 from abc import ABC, abstractmethod
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO
+
+import filelock
 
 from tenantry.automation.reconcile.record_store import ClusterRecordStore, FolderRecordStore, RecordStore
 from tenantry.clients.kubernetes.coordination import SharedNamespace
@@ -37,22 +37,23 @@ class Lease(ABC):
 
 
 class FileLease(Lease):
-    """The kernel lets go of it however its holder ends."""
+    """A lock on a file, which the kernel releases however its holder ends."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._file: IO[str] | None = None
+        # One thread renews it and another releases it. A soft lock would outlive a killed holder.
+        self._lock = filelock.FileLock(
+            folder / ".lock", thread_local=False, blocking=False, fallback_to_soft=False
+        )
 
     def keep(self, seconds: int, patience: float) -> list[str] | None:
         try:
-            if self._file is None:
+            if not self._lock.is_locked:
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
-                self._file = (self._folder / ".lock").open("w")
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._lock.acquire()
             for path in (asked := list(self._folder.glob("[!.]*"))):
                 path.unlink()
-        except BlockingIOError:
-            self.release()
+        except filelock.Timeout:
             return None
         except OSError as error:
             self.release()
@@ -60,9 +61,7 @@ class FileLease(Lease):
         return [path.name for path in asked]
 
     def release(self) -> None:
-        if self._file:
-            self._file.close()
-        self._file = None
+        self._lock.release()
 
     def ask(self, name: str) -> None:
         (self._folder / name).touch()

@@ -1,5 +1,6 @@
 """The decisions, the waves, the queue and the records, with no site."""
 
+import fcntl
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -355,6 +356,18 @@ def test_a_folders_lease_has_one_holder_who_gets_the_others_requests(tmp_path):
     first.release()
     assert second.keep(30, 0) == []
     second.release()
+
+
+def test_a_folders_lease_and_a_released_controllers_flock_exclude_each_other(tmp_path):
+    lease = FileLease(tmp_path)
+    with (tmp_path / ".lock").open("w") as released:
+        assert lease.keep(30, 0) == []
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(released, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with ThreadPoolExecutor(1) as another_thread:
+            another_thread.submit(lease.release).result()
+        fcntl.flock(released, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        assert lease.keep(30, 0) is None
 
 
 @pytest.mark.parametrize(
