@@ -1,11 +1,14 @@
-"""The controller's threads. An event only queues a name, and a worker then reads everything anew."""
+"""Connects Git, the sites, the queue and the workers.
+
+An event only queues a tenant's name, and a worker then reads everything anew. So an event that is repeated,
+late or lost does no harm.
+"""
 
 import logging
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,68 +16,70 @@ from tenantry.automation.controller.follower import Follower
 from tenantry.automation.controller.leases import POLL, lease_for, new_identity
 from tenantry.automation.controller.logs import EventLog, RunLog
 from tenantry.automation.controller.queue import Priority, Queue
-from tenantry.automation.controller.site_watch import RENEWALS, SiteWatch
+from tenantry.automation.controller.scheduling import PeriodicTask, Scheduler
+from tenantry.automation.controller.site_watch import CHECKS_AT_ONCE, RENEWALS, SiteWatch
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.pull_requests.commit_status import CommitReporter, status_to_post
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import LeaseTerm, Reconciler, Result
-from tenantry.automation.reconcile.record import TenantRecord, now
-from tenantry.clients import waiting
+from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.forges import forge_of
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.schema.runner import Intervals
 from tenantry.fleet.schema.values import is_name
 
-_TICK_SECONDS = 0.2
+_SUPERVISION_SECONDS = 0.2
 # However many webhooks arrive, Git is asked no more often.
-_BETWEEN_POLLS = 1
-# For the steps that are under way, such as an import.
+_POLL_COOLDOWN_SECONDS = 1
+# How long a stopped run may take to record the steps that are under way, such as an import.
 _GRACE_SECONDS = 90
+_STALLED_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class _Job:
+    """A tenant that a worker is reconciling."""
+
     cancellation: Cancellation
     lease_term: LeaseTerm
     intent: object
 
 
 class Controller:
-    def __init__(self, follower: Follower, workers: int, log: EventLog) -> None:
+    def __init__(self, follower: Follower, workers: int, log: EventLog, scheduler: Scheduler) -> None:
         self.follower, self.log, self.queue = follower, log, Queue(workers)
         self.identity = new_identity()
         self.watches: dict[str, SiteWatch] = {}
         self.jobs: dict[str, _Job] = {}
-        # By site, action and outcome.
+        # Both are keyed by site, action and outcome.
         self.run_counts: Counter[tuple[str, str, str]] = Counter()
         self.run_seconds: Counter[tuple[str, str, str]] = Counter()
-        self.ticked = time.monotonic()
-        self._poll_wanted, self._stopping, self._drained = (threading.Event() for _ in range(3))
-        self._retries: dict[str, float] = {}
-        self._workers = [threading.Thread(target=self._work) for _ in range(workers)]
-        self._keepers: list[threading.Thread] = []
+        self._scheduler, self._workers, self._clock = scheduler, workers, follower.clock
+        self._supervised_at = self._clock.monotonic()
+        self._poll_requested = threading.Event()
+        self._is_stopping = False
+        self._retry_times: dict[str, float] = {}
 
     def start(self) -> None:
         self._watch_new_sites()
-        for worker in self._workers:
-            worker.start()
-        self._repeat("supervisor", self._supervise, lambda: _TICK_SECONDS, until=self._drained)
+        self._scheduler.start_workers(self._workers, self._work_on_next)
         self._repeat(
-            "poll", self._poll, lambda: self.assessor.desired.settings.intervals.git, self._poll_wanted
+            PeriodicTask("supervisor", self._supervise, lambda: _SUPERVISION_SECONDS, outlasts_runs=True)
+        )
+        self._repeat(
+            PeriodicTask(
+                "poll", self._poll, lambda: self._intervals.git, self._poll_requested, _POLL_COOLDOWN_SECONDS
+            )
         )
 
     def stop(self) -> None:
-        """The Leases are kept until every run has ended, and then handed over at once."""
+        """Stops the runs. The Leases are kept until every run has ended, and then handed over at once."""
         self.log.info("stopping, once Pulumi has recorded the steps that are under way", event="stopping")
-        self._stopping.set()
+        self._is_stopping = True
         self.queue.close()
-        waiting.cancelled.set()
-        for worker in self._workers:
-            worker.join()
-        self._drained.set()
-        for keeper in self._keepers:
-            keeper.join()
+        self._scheduler.drain()
         for watch in self.watches.values():
             watch.release()
 
@@ -82,8 +87,12 @@ class Controller:
     def assessor(self) -> Assessor:
         return self.follower.assessor
 
+    @property
+    def is_stalled(self) -> bool:
+        return self._clock.monotonic() - self._supervised_at > _STALLED_SECONDS
+
     def on_push(self) -> None:
-        self._poll_wanted.set()
+        self._poll_requested.set()
 
     def tell_other_replicas_of_a_push(self) -> None:
         for watch in list(self.watches.values()):
@@ -91,15 +100,21 @@ class Controller:
                 watch.lease.ask(POLL)
 
     def on_request(self, name: str) -> None:
-        self._poll_wanted.set()
+        """Queues a tenant that someone asked for, or passes the request to the holder of its site."""
+        self._poll_requested.set()
         if (watch := self._watch_of(name)) and not watch.is_held:
             watch.lease.ask(name)
         else:
             self.queue.add(name, Priority.REQUEST)
 
+    @property
+    def _intervals(self) -> Intervals:
+        return self.assessor.desired.settings.intervals
+
     def _poll(self) -> None:
+        """Fetches the fleet, and queues each tenant that a new version changes."""
         before, idle = self.assessor, [each for each in self.watches.values() if not each.lease_term]
-        was_broken = self.follower.load_error
+        previous_error = self.follower.load_error
         self.follower.poll()
         self._watch_new_sites()
         if (after := self.assessor) is not before:
@@ -107,143 +122,120 @@ class Controller:
                 if before.news_of(name) != after.news_of(name):
                     self.queue.add(name, Priority.COMMIT)
         for watch in self.watches.values():
-            if watch.lease_term and (watch in idle or was_broken != self.follower.load_error):
-                watch.wanted_now.set()
-        self._stopping.wait(_BETWEEN_POLLS)
+            if watch.lease_term and (watch in idle or previous_error != self.follower.load_error):
+                watch.sweep_requested.set()
 
     def _supervise(self) -> None:
-        self.ticked, desired = time.monotonic(), self.assessor.desired
+        """Cancels the runs that must not go on, and queues the retries that are due."""
+        self._supervised_at, desired = self._clock.monotonic(), self.assessor.desired
         for name, job in list(self.jobs.items()):
             if not job.lease_term.lasts():
-                job.cancellation.cancel(
-                    "this replica lost the site", desired.settings.intervals.lease / RENEWALS
-                )
-            elif self._stopping.is_set():
+                job.cancellation.cancel("this replica lost the site", self._intervals.lease / RENEWALS)
+            elif self._is_stopping:
                 job.cancellation.cancel("the controller is stopping", _GRACE_SECONDS)
             elif job.intent != desired.intent_for(name):
                 job.cancellation.cancel("a newer commit changes this tenant", _GRACE_SECONDS)
-        for name, moment in list(self._retries.items()):
-            if moment <= time.time():
-                del self._retries[name]
-                self.queue.add(name, Priority.EVENT)
+        for name, moment in list(self._retry_times.items()):
+            if moment <= self._clock.time():
+                del self._retry_times[name]
+                self.queue.add(name, Priority.BACKGROUND)
 
     def _watch_new_sites(self) -> None:
         records = self.follower.memory.records
-        for site in sorted(
-            {*self.assessor.desired.fleet.sites, *(each.site for each in records.known.values())}
-            - {"", *self.watches}
-        ):
-            watch = SiteWatch(
-                site, lease_for(site, records, self.identity), self.follower, self.queue, self.log
-            )
+        sites = {*self.assessor.desired.fleet.sites, *(each.site for each in records.known.values())}
+        for site in sorted(sites - {"", *self.watches}):
+            lease = lease_for(site, records, self.identity, self._clock)
+            executor = self._scheduler.executor(CHECKS_AT_ONCE)
+            watch = SiteWatch(site, lease, self.follower, self.queue, self.log, executor)
+            # It is replaced and never changed, so any thread may iterate over it.
             self.watches = {**self.watches, site: watch}
-            renewal = partial(self._renew, watch)
-            self._keepers.append(
-                self._repeat(
+            self._repeat(
+                PeriodicTask(
                     f"lease of {site}",
-                    renewal,
-                    lambda: self.assessor.desired.settings.intervals.lease / RENEWALS,
-                    until=self._drained,
+                    partial(self._renew, watch),
+                    lambda: self._intervals.lease / RENEWALS,
+                    outlasts_runs=True,
                 )
             )
             self._repeat(
-                f"sweep of {site}",
-                watch.sweep,
-                lambda: self.assessor.desired.settings.intervals.sweep,
-                watch.wanted_now,
+                PeriodicTask(
+                    f"sweep of {site}", watch.sweep, lambda: self._intervals.sweep, watch.sweep_requested
+                )
             )
 
     def _renew(self, watch: SiteWatch) -> None:
-        others = sum(each.is_held for each in self.watches.values() if each is not watch)
-        for name in watch.renew(others, self._poll_wanted.set):
-            self._poll_wanted.set() if name == POLL else self.on_request(name)
+        others_held = sum(each.is_held for each in self.watches.values() if each is not watch)
+        for name in watch.renew(others_held, self._poll_requested.set):
+            if name == POLL:
+                self._poll_requested.set()
+            else:
+                self.on_request(name)
 
     def _watch_of(self, name: str) -> SiteWatch | None:
         return self.watches.get(self.assessor.located(self.assessor.known(name)).site)
 
-    def _work(self) -> None:
-        while True:
-            with self.queue.take() as taken:
-                if taken is None:
-                    return
-                self._guarded("reconcile", partial(self._reconcile, *taken), tenant=taken[0])
+    def _work_on_next(self) -> bool:
+        """Waits for a tenant in the queue and reconciles it. Returns False once the queue is closed."""
+        with self.queue.take() as taken:
+            if taken:
+                self._log_errors("reconcile", partial(self._reconcile, *taken), tenant=taken[0])
+            return taken is not None
 
     def _reconcile(self, name: str, priority: Priority) -> None:
         assessor, watch = self.assessor, self._watch_of(name)
         if not (watch and (lease_term := watch.lease_term)) or self.follower.load_error or not is_name(name):
             return
-        desired, before, is_asked = assessor.desired, assessor.known(name), priority is Priority.REQUEST
+        desired, before, is_requested = assessor.desired, assessor.known(name), priority is Priority.REQUEST
         job = self.jobs[name] = _Job(Cancellation(), lease_term, desired.intent_for(name))
         try:
-            reconciler = Reconciler(
-                assessor, Recorder(RunLog(self.log, name, desired.commit)), job.cancellation, lease_term
-            )
-            since = time.time() - (0 if is_asked else 2 * desired.settings.intervals.sweep)
-            result = reconciler.reconcile(
-                name, Request(manual=is_asked, named=is_asked), Freshness(since, is_asked)
+            recorder = Recorder(RunLog(self.log, name, desired.commit))
+            max_age = 0 if is_requested else 2 * desired.settings.intervals.sweep
+            result = Reconciler(assessor, recorder, job.cancellation, lease_term).reconcile(
+                name,
+                Request(manual=is_requested, named=is_requested),
+                Freshness(self._clock.time() - max_age, thorough=is_requested),
             )
         finally:
             del self.jobs[name]
         attempt = result.record.attempt
-        if attempt and attempt.retry_at and attempt.retry_at > now():
-            self._retries[name] = attempt.retry_at.timestamp()
-        self._next_wave(watch.site, name)
+        if attempt and attempt.retry_at and attempt.retry_at > self._clock.now():
+            self._retry_times[name] = attempt.retry_at.timestamp()
+        self._queue_next_wave(watch.site, name)
         self._report(assessor, before, result)
 
-    def _next_wave(self, site: str, after: str) -> None:
+    def _queue_next_wave(self, site: str, after: str) -> None:
         assessor = self.assessor
-        for name in assessor.wave(site).admitted - {after}:
+        for name in sorted(assessor.wave(site).admitted - {after}):
             if assessor.known(name).state in ("Waiting", "Held"):
                 self.queue.add(name, Priority.COMMIT)
 
     def _report(self, assessor: Assessor, before: TenantRecord, result: Result) -> None:
+        """Reports a result in the metrics, in the log and on the commit."""
         record, run = result.record, result.run
-        about: dict[str, Any] = {"tenant": record.tenant, "site": record.site}
+        fields: dict[str, Any] = {"tenant": record.tenant, "site": record.site}
         if run:
             self.run_counts[record.site, run.action, run.outcome] += 1
             self.run_seconds[record.site, run.action, run.outcome] += round(run.seconds)
             message = f"{run.action} {run.outcome} in {run.seconds:.0f} s. {run.error or run.changes}".strip()
             level = logging.ERROR if run.outcome == "failed" else logging.INFO
-            self.log.log(level, message, event="run-ended", outcome=run.outcome, commit=run.commit, **about)
+            self.log.log(level, message, event="run-ended", outcome=run.outcome, commit=run.commit, **fields)
         if record.state != before.state:
-            details = " ".join(
-                each.message for each in record.conditions.values() if each.message and not run
-            )
-            self.log.info(f"{record.state}. {details}".strip(), event="state", state=record.state, **about)
-        if (
-            (forge := assessor.desired.settings.forge)
-            and assessor.desired.commit
-            and (news := status_to_post(before, record, run))
-        ):
-            CommitReporter(forge_of(forge), assessor.desired.commit).post_outcome(record.tenant, *news)
+            details = [] if run else [each.message for each in record.conditions.values() if each.message]
+            message = " ".join([f"{record.state}.", *details]).strip()
+            self.log.info(message, event="state", state=record.state, **fields)
+        forge, commit = assessor.desired.settings.forge, assessor.desired.commit
+        if forge and commit and (status := status_to_post(before, record, run)):
+            CommitReporter(forge_of(forge), commit).post_outcome(record.tenant, *status)
 
-    def _repeat(
-        self,
-        name: str,
-        step: Callable[[], None],
-        pause: Callable[[], float],
-        wanted: threading.Event | None = None,
-        until: threading.Event | None = None,
-    ) -> threading.Thread:
-        ended = until or self._stopping
+    def _repeat(self, task: PeriodicTask) -> None:
+        self._scheduler.repeat(replace(task, step=partial(self._log_errors, task.name, task.step)))
 
-        def loop() -> None:
-            while not ended.is_set():
-                if wanted:
-                    wanted.clear()
-                self._guarded(name, step)
-                (wanted or ended).wait(pause())
-
-        thread = threading.Thread(target=loop, name=name, daemon=True)
-        thread.start()
-        return thread
-
-    def _guarded(self, name: str, step: Callable[[], None], **about: str) -> None:
-        """No thread may end. What failed here is met again by the next sweep."""
+    def _log_errors(self, name: str, step: Callable[[], None], **fields: str) -> None:
+        """Logs what a step raises, so that no thread ends. The next sweep comes upon the same work again."""
         try:
             step()
-            self.log.track_error(name, "", **about)
+            self.log.track_error(name, "", **fields)
         except TenantryError as error:
-            self.log.track_error(name, str(error), **about)
+            self.log.track_error(name, str(error), **fields)
         except Exception as error:
-            self.log.track_error(name, f"Tenantry failed with {type(error).__name__}: {error}", **about)
+            self.log.track_error(name, f"Tenantry failed with {type(error).__name__}: {error}", **fields)

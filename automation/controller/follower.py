@@ -2,32 +2,38 @@
 
 import itertools
 import shutil
-import time
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 from tenantry.automation.controller.logs import EventLog
 from tenantry.automation.controller.sources import Source
-from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.runner import Runner
-from tenantry.automation.engine.state.backend import backend_of, is_ephemeral
+from tenantry.automation.engine.state.backend import is_ephemeral
 from tenantry.automation.reconcile.assessor import Assessor, Memory
+from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.automation.reconcile.desired import Desired
-from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.automation.terminal import counted
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.fleet import Fleet, Origin, load_fleet
-from tenantry.toolchain.tools import Tools
 
 
 class Follower:
-    def __init__(self, source: Source, home: Path, scratch: Path, tools: Tools, log: EventLog) -> None:
-        """Unlike a later version, a first one that cannot be used raises."""
+    def __init__(
+        self,
+        source: Source,
+        home: Path,
+        scratch: Path,
+        log: EventLog,
+        make_runner: Callable[[Fleet], Runner],
+        dependencies: Dependencies,
+    ) -> None:
+        """Loads the first version. Unlike a later one, it raises if it cannot be used."""
         self.source, self._home, self._scratch, self._log = source, home, scratch, log
-        self._tools, self._planner = tools, Planner()
+        self.clock, self._make_runner = dependencies.clock, make_runner
         self._numbers = itertools.count()
-        # When the last look that succeeded was begun.
-        self.confirmed = time.time()
+        # When the last successful poll was started.
+        self.confirmed = self.clock.time()
         # Why the newest version is not in force. While a broken one is the newest, nothing is run.
         self.fetch_error = self.load_error = ""
         self._version = source.newest(scratch)
@@ -35,17 +41,18 @@ class Follower:
         if notice := desired.runner.state.notice:
             log.warning(notice, event="state")
         desired.runner.state.prepare()
-        self.memory = Memory(record_store_of(desired.fleet, desired.runner.state), desired)
+        self.memory = Memory(desired, dependencies)
         if not self.memory.records.are_shared and is_ephemeral():
             raise InputError(
                 "The records and Leases would be lost with this container, and no replica would see them. "
                 "Set `runner.namespace` in fleet.yaml."
             )
         self.memory.records.load()
-        self.assessor = self._in_force(desired)
+        self.assessor = self._activate(desired)
 
     def poll(self) -> None:
-        begun = time.time()
+        """Fetches the newest version, and puts it in force if it loads."""
+        started = self.clock.time()
         try:
             version, self.fetch_error = self.source.newest(self._scratch), ""
         except TenantryError as error:
@@ -54,16 +61,16 @@ class Follower:
         if self.fetch_error:
             return
         if version != self._version or self.load_error or self.assessor.desired.has_stale_secrets:
-            self._take(version)
-        self.confirmed = begun
+            self._switch_to(version)
+        self.confirmed = started
 
-    def _take(self, version: str) -> None:
+    def _switch_to(self, version: str) -> None:
         try:
             desired = self._load(version, self.assessor.desired.fleet)
-            if _foundations(desired) != _foundations(self.assessor.desired):
+            if _startup_settings(desired) != _startup_settings(self.assessor.desired):
                 raise InputError("`state`, or where the records are, has changed. That takes a restart.")
             self.memory.records.follow(desired.fleet)
-            self.assessor, self.load_error = self._in_force(desired), ""
+            self.assessor, self.load_error = self._activate(desired), ""
         except TenantryError as error:
             self.load_error = f"Nothing is applied until this is mended. {self.assessor.redact(str(error))}"
         self._version = version
@@ -74,7 +81,7 @@ class Follower:
         try:
             self.source.export(version, self._scratch, folder)
             fleet = self._read(folder, earlier)
-            runner = Runner(fleet, backend_of(fleet), self._tools, {}, self._planner)
+            runner = self._make_runner(fleet)
         except TenantryError as error:
             shutil.rmtree(folder, ignore_errors=True)
             raise InputError(str(error).replace(f"{folder}/", "")) from None
@@ -88,7 +95,7 @@ class Follower:
             raise InputError(f"There is no fleet.yaml in {self.source}. See --fleet, --branch and --path.")
         return load_fleet(folder, Origin(home=self._home), earlier=earlier)
 
-    def _in_force(self, desired: Desired) -> Assessor:
+    def _activate(self, desired: Desired) -> Assessor:
         assessor = Assessor(desired, self.memory)
         self._log.redact = assessor.redact
         count = len(desired.fleet.names())
@@ -100,5 +107,6 @@ class Follower:
         return assessor
 
 
-def _foundations(desired: Desired) -> object:
+def _startup_settings(desired: Desired) -> object:
+    """Returns the settings that cannot change without a restart."""
     return desired.runner.state.backend, desired.settings.folder, desired.settings.namespace

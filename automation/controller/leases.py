@@ -1,31 +1,30 @@
-"""Who works on a site. One replica holds each, so caps and capacity need no other coordination."""
+"""Decides which replica works on a site. Each has one holder, so its limits need no other coordination."""
 
 import socket
-import time
 import uuid
 from abc import ABC, abstractmethod
-from datetime import UTC, datetime
 from pathlib import Path
 
 import filelock
 
 from tenantry.automation.reconcile.record_store import ClusterRecordStore, FolderRecordStore, RecordStore
+from tenantry.clients.clock import Clock
 from tenantry.clients.kubernetes.coordination import SharedNamespace
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.fleet.errors import InputError
 
-# In place of a tenant's name, this asks for a look at Git.
+# In place of a tenant's name, this asks for a poll of Git.
 POLL = "0"
 
-_ASKED = "tenantry.request/"
+_REQUEST_PREFIX = "tenantry.request/"
 
 
 class Lease(ABC):
     @abstractmethod
-    def keep(self, seconds: int, patience: float) -> list[str] | None:
-        """Take or renew it, and return what was asked of its holder. None if it is not ours.
+    def keep(self, seconds: int, takeover_delay: float) -> list[str] | None:
+        """Takes or renews the lease, and returns the requests left for its holder, or None if it is not ours.
 
-        One that has lapsed is left for `patience` seconds more, to a replica that has less to do.
+        A lapsed lease is left for `takeover_delay` seconds more, to a replica that has less to do.
         """
 
     @abstractmethod
@@ -33,7 +32,7 @@ class Lease(ABC):
 
     @abstractmethod
     def ask(self, name: str) -> None:
-        """Leave a tenant's name for whoever holds it."""
+        """Leaves a tenant's name for whichever replica holds the lease."""
 
 
 class FileLease(Lease):
@@ -46,19 +45,19 @@ class FileLease(Lease):
             folder / ".lock", thread_local=False, blocking=False, fallback_to_soft=False
         )
 
-    def keep(self, seconds: int, patience: float) -> list[str] | None:
+    def keep(self, seconds: int, takeover_delay: float) -> list[str] | None:
         try:
             if not self._lock.is_locked:
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
                 self._lock.acquire()
-            for path in (asked := list(self._folder.glob("[!.]*"))):
+            for path in (requests := list(self._folder.glob("[!.]*"))):
                 path.unlink()
         except filelock.Timeout:
             return None
         except OSError as error:
             self.release()
             raise InputError(f"Cannot use {self._folder}: {error.strerror}.") from None
-        return [path.name for path in asked]
+        return [path.name for path in requests]
 
     def release(self) -> None:
         self._lock.release()
@@ -68,34 +67,41 @@ class FileLease(Lease):
 
 
 class ClusterLease(Lease):
-    """It lapses by this machine's own clock, counted from when it was last seen to change."""
+    """A Kubernetes Lease. It lapses by this machine's clock, counted from when it was last seen to change."""
 
-    def __init__(self, namespace: SharedNamespace, name: str, identity: str) -> None:
-        self._namespace, self._name, self._identity = namespace, name, identity
-        self._seen: tuple[Json | None, float] = None, 0
+    def __init__(self, namespace: SharedNamespace, name: str, identity: str, clock: Clock) -> None:
+        self._namespace, self._name, self._identity, self._clock = namespace, name, identity, clock
+        self._last_change: tuple[Json | None, float] = None, 0
 
-    def keep(self, seconds: int, patience: float) -> list[str] | None:
+    def keep(self, seconds: int, takeover_delay: float) -> list[str] | None:
         lease = self._namespace.lease(self._name) or {"metadata": {"name": self._name}}
-        spec, moment = lease.get("spec", {}), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        if spec != self._seen[0]:
-            self._seen = spec, time.monotonic()
+        spec, moment = lease.get("spec", {}), self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        if spec != self._last_change[0]:
+            self._last_change = spec, self._clock.monotonic()
         if spec.get("holderIdentity") != self._identity:
             promised = spec.get("leaseDurationSeconds", seconds) if spec.get("holderIdentity") else 0
-            if time.monotonic() - self._seen[1] < promised + patience:
+            if self._clock.monotonic() - self._last_change[1] < promised + takeover_delay:
                 return None
             spec = {
                 "holderIdentity": self._identity,
                 "acquireTime": moment,
                 "leaseTransitions": spec.get("leaseTransitions", -1) + 1,
             }
-        notes = lease["metadata"].get("annotations", {})
-        asked = [key for key in notes if key.startswith(_ASKED)]
-        metadata = {**lease["metadata"], "annotations": {key: notes[key] for key in notes.keys() - asked}}
+        annotations = lease["metadata"].get("annotations", {})
+        requests = [key for key in annotations if key.startswith(_REQUEST_PREFIX)]
+        metadata = {
+            **lease["metadata"],
+            "annotations": {key: annotations[key] for key in annotations.keys() - requests},
+        }
         renewed = {
             "metadata": metadata,
             "spec": {**spec, "renewTime": moment, "leaseDurationSeconds": seconds},
         }
-        return [key.removeprefix(_ASKED) for key in asked] if self._namespace.put_lease(renewed) else None
+        return (
+            [key.removeprefix(_REQUEST_PREFIX) for key in requests]
+            if self._namespace.put_lease(renewed)
+            else None
+        )
 
     def release(self) -> None:
         lease = self._namespace.lease(self._name)
@@ -103,16 +109,16 @@ class ClusterLease(Lease):
             self._namespace.put_lease({**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
 
     def ask(self, name: str) -> None:
-        self._namespace.annotate_lease(self._name, f"{_ASKED}{name}")
+        self._namespace.annotate_lease(self._name, f"{_REQUEST_PREFIX}{name}")
 
 
 def new_identity() -> str:
     return f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
 
 
-def lease_for(site: str, records: RecordStore, identity: str) -> Lease:
-    """It is kept where the records are."""
+def lease_for(site: str, records: RecordStore, identity: str, clock: Clock) -> Lease:
+    """Returns the site's lease, which is kept in the same place as the records."""
     if isinstance(records, ClusterRecordStore):
-        return ClusterLease(records.namespace, f"tenantry-site-{site}", identity)
+        return ClusterLease(records.namespace, f"tenantry-site-{site}", identity, clock)
     assert isinstance(records, FolderRecordStore)
     return FileLease(records.folder / "leases" / site)

@@ -1,4 +1,4 @@
-"""Prometheus metrics. A tenant's come only from the replica that holds its site, so none is there twice."""
+"""Collects Prometheus metrics. Only the holder of a site reports its tenants, so that none appears twice."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -39,7 +39,7 @@ class Metrics(Collector):
         )
 
     def _of_sites(self, held: set[str]) -> Iterator[Metric]:
-        watches, readings = (
+        watches, inventories = (
             self._controller.watches,
             self._controller.assessor.memory.observations.inventories,
         )
@@ -54,7 +54,7 @@ class Metrics(Collector):
         yield _counter(
             "sweep_seconds", "Their time", "site", [((s,), watches[s].sweep_seconds) for s in held]
         )
-        yield from _of_inventories({site: found for site in held if (found := readings[site].value)})
+        yield from _of_inventories({site: found for site in held if (found := inventories[site].value)})
 
 
 def _of_inventories(inventories: Mapping[str, Inventory[SiteSettings]]) -> Iterable[Metric]:
@@ -97,12 +97,12 @@ def _of_tenants(records: Sequence[TenantRecord]) -> Iterator[Metric]:
     )
 
 
-def _gauge(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
-    return _filled(GaugeMetricFamily(f"tenantry_{name}", meaning, labels=labels.split()), samples)
+def _gauge(name: str, description: str, labels: str, samples: Samples) -> Metric:
+    return _filled(GaugeMetricFamily(f"tenantry_{name}", description, labels=labels.split()), samples)
 
 
-def _counter(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
-    return _filled(CounterMetricFamily(f"tenantry_{name}", meaning, labels=labels.split()), samples)
+def _counter(name: str, description: str, labels: str, samples: Samples) -> Metric:
+    return _filled(CounterMetricFamily(f"tenantry_{name}", description, labels=labels.split()), samples)
 
 
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, samples: Samples) -> Metric:

@@ -1,4 +1,4 @@
-"""The fleet as the API and the page show it."""
+"""Presents the fleet for the API and the pages."""
 
 from typing import Any
 
@@ -32,23 +32,23 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
         return None
     record = assessor.located(assessor.known(name))
     inventory = assessor.memory.observations.inventories[record.site].value
-    presence = inventory.tenants.get(name) if inventory else None
+    live = inventory.tenants.get(name) if inventory else None
     machines = (
-        {node: {**each.details, "status": each.status} for node, each in presence.machines.items()}
-        if presence
+        {node: {**each.details, "status": each.status} for node, each in live.machines.items()}
+        if live
         else {}
     )
     addresses = {each.name: each.address for each in record.applied.nodes} if record.applied else {}
     ready = record.conditions.get("Ready")
 
     def is_ready(node: str) -> bool | None:
-        faults = ready.message.splitlines() if ready else []
-        if any(each.startswith(f"Node {node} ") for each in faults):
+        problems = ready.message.splitlines() if ready else []
+        if any(each.startswith(f"Node {node} ") for each in problems):
             return False
         # A message that was cut, or that is about the API, says nothing of the other nodes.
         is_known = all(
             each.startswith(("Node ", "Pod ", "Deployment ", "DaemonSet ")) and not each.endswith("...")
-            for each in faults
+            for each in problems
         )
         return True if is_known and node in addresses and record.status_of("Ready") != "Unknown" else None
 

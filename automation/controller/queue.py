@@ -1,7 +1,7 @@
 """The queue of tenants' names.
 
 A name is in it once, at its most urgent priority, and is never handed out while it is being worked on.
-Only so many workers take anything but the urgent, so that tenants which keep failing leave room for a commit.
+At most half of the workers do background work, so that tenants which keep failing leave room for a commit.
 """
 
 import itertools
@@ -15,14 +15,16 @@ class Priority(IntEnum):
     REQUEST = 0
     COMMIT = 1
     # Only its conditions have changed, which takes a moment to record.
-    NEWS = 2
-    EVENT = 3
+    STATUS = 2
+    # A retry, a backup, healing or a correction of drift.
+    BACKGROUND = 3
+    # A periodic full refresh.
     ROUTINE = 4
 
 
 class Queue:
     def __init__(self, workers: int) -> None:
-        self._most_unhurried = max(1, workers // 2)
+        self._max_background = max(1, workers // 2)
         self._waiting: dict[str, tuple[Priority, int]] = {}
         self._taken: dict[str, Priority] = {}
         self._order = itertools.count()
@@ -48,7 +50,7 @@ class Queue:
 
     @contextmanager
     def take(self) -> Iterator[tuple[str, Priority] | None]:
-        """Waits for a name. None once the queue is closed."""
+        """Waits for a name, and holds it until the block ends. Yields None once the queue is closed."""
         with self._changed:
             while not self._is_closed and (name := self.next_up()) is None:
                 self._changed.wait()
@@ -65,11 +67,12 @@ class Queue:
                 self._changed.notify_all()
 
     def next_up(self) -> str | None:
+        """Returns the name that a free worker would get, if there is one."""
         busy = list(self._taken.values())
         # A full refresh is heavy, so they go one by one.
-        lowest = Priority.EVENT if Priority.ROUTINE in busy else Priority.ROUTINE
-        if sum(each > Priority.NEWS for each in busy) >= self._most_unhurried:
-            lowest = Priority.NEWS
+        lowest = Priority.BACKGROUND if Priority.ROUTINE in busy else Priority.ROUTINE
+        if sum(each > Priority.STATUS for each in busy) >= self._max_background:
+            lowest = Priority.STATUS
         free = (
             name
             for name, (priority, _) in self._waiting.items()

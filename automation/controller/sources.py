@@ -15,10 +15,12 @@ class Source(ABC):
     is_git: bool
 
     @abstractmethod
-    def newest(self, scratch: Path) -> str: ...
+    def newest(self, scratch: Path) -> str:
+        """Returns the name of the newest version: a commit, or a digest of a folder's files."""
 
     @abstractmethod
-    def export(self, version: str, scratch: Path, target: Path) -> None: ...
+    def export(self, version: str, scratch: Path, target: Path) -> None:
+        """Writes that version's files into `target`."""
 
 
 class GitSource(Source):
@@ -84,7 +86,7 @@ class FolderSource(Source):
 
 
 def source_for(folder: Path, url: str | None, branch: str | None, inside: str) -> Source:
-    """Without a URL, it is what the fleet's checkout pulls from, or else the folder itself."""
+    """Returns the URL's repository, or else what the fleet's checkout pulls from, or else the folder."""
     reference = branch and f"refs/heads/{branch}"
     if url:
         return GitSource(url, reference or "HEAD", inside)

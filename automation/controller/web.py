@@ -1,8 +1,7 @@
-"""The page, the API, the metrics and the webhook, on one port."""
+"""Serves the pages, the API, the metrics and the webhook on one port."""
 
 import asyncio
 import base64
-import time
 from collections import Counter
 from contextlib import suppress
 from ipaddress import ip_address
@@ -17,9 +16,8 @@ from tenantry.automation.controller.metrics import Metrics
 from tenantry.automation.engine.variables import WEBHOOK_SECRET
 from tenantry.fleet.errors import TenantryError
 
-_OPEN = ("/healthz", "/webhook")
+_PUBLIC_PATHS = ("/healthz", "/webhook")
 _BODY_SECONDS = 30
-_STALLED_SECONDS = 60
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 _HEADERS = {
     "Content-Security-Policy": _POLICY,
@@ -37,6 +35,7 @@ def is_loopback(host: str) -> bool:
 class Server:
     def __init__(self, controller: Controller, token: str, webhook_secret: str) -> None:
         self._controller, self._token, self._secret = controller, token, webhook_secret
+        self._clock = controller.follower.clock
         self._deliveries: Counter[str] = Counter()
         self._pushed = asyncio.Event()
         self._registry = prometheus_client.CollectorRegistry()
@@ -44,7 +43,7 @@ class Server:
         prometheus_client.ProcessCollector(registry=self._registry)
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[self._guard])
+        app = web.Application(middlewares=[self._authorize])
         app.add_routes(
             [
                 web.get("/", self._fleet_page),
@@ -60,7 +59,7 @@ class Server:
         return app
 
     async def pass_on_pushes(self) -> None:
-        """A flood of webhooks is one note a second to the other replicas."""
+        """Tells the other replicas of pushes, at most once a second however many webhooks arrive."""
         while await self._pushed.wait():
             self._pushed.clear()
             with suppress(TenantryError, OSError):  # then their own poll finds it
@@ -68,14 +67,14 @@ class Server:
             await asyncio.sleep(1)
 
     @web.middleware
-    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path not in _OPEN:
-            if self._token and not webhooks.same(_token_in(request), self._token):
+    async def _authorize(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path not in _PUBLIC_PATHS:
+            if self._token and not webhooks.secrets_match(_token_in(request), self._token):
                 challenge = {"WWW-Authenticate": 'Basic realm="Tenantry: the password is the token"'}
                 raise web.HTTPUnauthorized(
                     headers=challenge, text="Give the token as a bearer, or as the password.\n"
                 )
-            # Or any web page could reach it through the operator's browser.
+            # Without these checks, any web page could reach it through the operator's browser.
             is_local = is_loopback(request.host.rpartition(":")[0].strip("[]") or request.host)
             if not (self._token or is_local) or (request.method == "POST" and "Origin" in request.headers):
                 raise web.HTTPForbidden(
@@ -86,20 +85,24 @@ class Server:
         return response
 
     async def _fleet_page(self, _: web.Request) -> web.Response:
-        page = await asyncio.to_thread(lambda: pages.fleet(overview.of_the_fleet(self._controller)))
+        page = await asyncio.to_thread(
+            lambda: pages.fleet(overview.of_the_fleet(self._controller), self._clock.now())
+        )
         return web.Response(text=page, content_type="text/html")
 
     async def _tenant_page(self, request: web.Request) -> web.Response:
-        return web.Response(text=pages.tenant(self._view(request)), content_type="text/html")
+        return web.Response(
+            text=pages.tenant(self._tenant_view(request), self._clock.now()), content_type="text/html"
+        )
 
     async def _fleet(self, _: web.Request) -> web.Response:
         return web.json_response(await asyncio.to_thread(overview.of_the_fleet, self._controller))
 
     async def _tenant(self, request: web.Request) -> web.Response:
-        return web.json_response(self._view(request))
+        return web.json_response(self._tenant_view(request))
 
     async def _request(self, request: web.Request) -> web.Response:
-        name = self._view(request)["tenant"]
+        name = self._tenant_view(request)["tenant"]
         try:
             await asyncio.to_thread(self._controller.on_request, name)
         except (TenantryError, OSError):
@@ -116,20 +119,21 @@ class Server:
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _health(self, _: web.Request) -> web.Response:
-        is_stalled = time.monotonic() - self._controller.ticked > _STALLED_SECONDS
+        is_stalled = self._controller.is_stalled
         return web.Response(status=503 if is_stalled else 200, text="stalled\n" if is_stalled else "ok\n")
 
     async def _webhook(self, request: web.Request) -> web.Response:
         if not self._secret:
             raise web.HTTPNotFound(text=f"Webhooks are off until {WEBHOOK_SECRET} is set.\n")
-        outcome, status = await self._judge(request)
+        outcome, status = await self._verify(request)
         self._deliveries[outcome] += 1
         if outcome == "accepted":
             self._controller.on_push()
             self._pushed.set()
         return web.Response(status=status, text=f"{outcome}\n")
 
-    async def _judge(self, request: web.Request) -> tuple[str, int]:
+    async def _verify(self, request: web.Request) -> tuple[str, int]:
+        """Reads a delivery, and returns its outcome and the HTTP status to answer with."""
         delivery = webhooks.Delivery(self._secret, request.headers)
         if not delivery.has_proof:
             return "forged", 401
@@ -145,7 +149,7 @@ class Server:
             return "incomplete", 408
         return ("accepted", 202) if delivery.is_genuine else ("forged", 401)
 
-    def _view(self, request: web.Request) -> overview.View:
+    def _tenant_view(self, request: web.Request) -> overview.View:
         if view := overview.of_a_tenant(self._controller, request.match_info["name"]):
             return view
         raise web.HTTPNotFound(text="There is no such tenant.\n")

@@ -12,7 +12,7 @@ _TOKEN = "X-Gitlab-Token"
 
 
 class Delivery:
-    """The body passes through, and is not kept."""
+    """Checks the signature of one delivery as its body streams in. The body is not kept."""
 
     def __init__(self, secret: str, headers: Mapping[str, str]) -> None:
         self._secret, self._headers = secret, headers
@@ -29,13 +29,14 @@ class Delivery:
 
     @property
     def is_genuine(self) -> bool:
-        """GitLab sends the secret itself."""
+        """Checks the signatures, and the secret itself, which is what GitLab sends."""
         proofs = {name: prefix + self._mac.hexdigest() for name, prefix in _SIGNATURES.items()}
         return any(
-            same(self._headers.get(name, ""), proof)
+            secrets_match(self._headers.get(name, ""), proof)
             for name, proof in (proofs | {_TOKEN: self._secret}).items()
         )
 
 
-def same(given: str, wanted: str) -> bool:
+def secrets_match(given: str, wanted: str) -> bool:
+    """Compares in constant time."""
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())

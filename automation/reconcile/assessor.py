@@ -1,6 +1,5 @@
 """Gathers what is known of a tenant, and says what its conditions are. Nothing here writes."""
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,10 +7,10 @@ from functools import cached_property
 
 from tenantry.automation.reconcile import waves
 from tenantry.automation.reconcile.decision import Health, Rest, Situation
+from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.automation.reconcile.desired import Desired
 from tenantry.automation.reconcile.observations import Observations, on_site
-from tenantry.automation.reconcile.record import TenantRecord, now
-from tenantry.automation.reconcile.record_store import RecordStore
+from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.automation.reconcile.waves import Wave
 from tenantry.automation.redaction import Redactor
 from tenantry.clients import secrets
@@ -19,15 +18,19 @@ from tenantry.clients.encryption import Cipher
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.schema.values import is_name
 
-_MOST_CHARACTERS = 2000
-_SEALED = "The state's passphrase does not open its stored kubeconfig. Use the one that it was made with."
+_MAX_STORED_CHARACTERS = 2000
+_WRONG_PASSPHRASE = (
+    "The state's passphrase does not open its stored kubeconfig. Use the one that it was made with."
+)
 
 
 class Memory:
-    """What lasts from one commit to the next."""
+    """Holds what lasts from one commit to the next: the records, and the cached reads and credentials."""
 
-    def __init__(self, records: RecordStore, desired: Desired) -> None:
-        self.records, self.observations = records, Observations()
+    def __init__(self, desired: Desired, dependencies: Dependencies) -> None:
+        self.dependencies = dependencies
+        self.records = dependencies.open_records(desired.fleet, desired.runner.state)
+        self.observations = Observations(dependencies.observer, dependencies.clock)
         self._passphrase = desired.runner.state.passphrase
         self._seal: Cipher | None = None
         # For a backend without a passphrase, whose credentials are not stored.
@@ -35,7 +38,7 @@ class Memory:
 
     @property
     def seal(self) -> Cipher | None:
-        """A generated passphrase exists only once a run has begun."""
+        """Returns the cipher for stored kubeconfigs. A generated passphrase exists only after a first run."""
         with suppress(InputError):
             if self._seal is None and self._passphrase:
                 self._seal = Cipher(secrets.resolve(self._passphrase, "the passphrase"))
@@ -44,7 +47,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Freshness:
-    """Bulk reads that were begun before this time of day are repeated."""
+    """Says how fresh an observation must be. Bulk reads that were started before `since` are repeated."""
 
     since: float
     # Whether the controllers' pods are looked at too.
@@ -52,8 +55,10 @@ class Freshness:
 
 
 class Assessor:
+    """Compares one version of the fleet with the records and with what is live."""
+
     def __init__(self, desired: Desired, memory: Memory) -> None:
-        self.desired, self.memory = desired, memory
+        self.desired, self.memory, self.clock = desired, memory, memory.dependencies.clock
         self._waves: dict[str, tuple[Mapping[str, TenantRecord], Wave]] = {}
 
     @cached_property
@@ -61,11 +66,12 @@ class Assessor:
         return Redactor(self.desired.fleet)
 
     def fit_to_store(self, text: str) -> str:
+        """Redacts and shortens a text, so that it can go into a record."""
         shown = self.redact(text)
-        return shown if len(shown) <= _MOST_CHARACTERS else f"{shown[: _MOST_CHARACTERS - 3]}..."
+        return shown if len(shown) <= _MAX_STORED_CHARACTERS else f"{shown[: _MAX_STORED_CHARACTERS - 3]}..."
 
     def names(self) -> list[str]:
-        """With those that have no file, as far as they are known."""
+        """Returns every tenant's name, including those that only a record, a site or `destroy` has."""
         inventories = [reading.value for reading in list(self.memory.observations.inventories.values())]
         live = (name for each in inventories if each for name in each.tenants)
         return sorted(
@@ -73,14 +79,17 @@ class Assessor:
         )
 
     def known(self, name: str) -> TenantRecord:
+        """Returns the tenant's record as it was last read or written, or a blank one."""
         if is_name(name):
             return self.memory.records.known.get(name) or TenantRecord.blank(name)
         # Nothing is stored under the name of a file that is misnamed.
         faults = self.fit_to_store("\n".join(map(str, self.desired.fleet.faults.get(name, ()))))
-        return TenantRecord.blank(name).with_condition("Synced", False, "InvalidFile", faults)
+        return TenantRecord.blank(name).with_condition(
+            "Synced", False, "InvalidFile", faults, now=self.clock.now()
+        )
 
     def news_of(self, name: str) -> object:
-        """All that a commit can change about what is to be done with a tenant."""
+        """Returns everything in this version that affects what is done with the tenant, for comparing."""
         desired = self.desired
         faults = (
             desired.fleet.faults_of(name)
@@ -91,7 +100,7 @@ class Assessor:
         return desired.intent_for(name), policy.drift, [self.redact(str(each)) for each in faults]
 
     def located(self, record: TenantRecord) -> TenantRecord:
-        """With its site and id. An edit of the file does not move a tenant that is live."""
+        """Fills in the record's site and id. An edit of the file does not move a tenant that is live."""
         fleet, name = self.desired.fleet, record.tenant
         if record.applied:
             return record
@@ -103,13 +112,16 @@ class Assessor:
         return record if record.site else record.with_fields(site=min(fleet.sites, default=""))
 
     def situation(self, record: TenantRecord, freshness: Freshness) -> Situation:
+        """Gathers everything that `decide` needs to know of one tenant."""
         desired, name = self.desired, record.tenant
-        for site in desired.fleet.sites if name in desired.settings.destroy and not record.applied else ():
-            self.memory.observations.inventory(desired.fleet, site, freshness.since)
+        if name in desired.settings.destroy and not record.applied:
+            # Only the sites can say where it is.
+            for site in desired.fleet.sites:
+                self.memory.observations.inventory(desired.fleet, site, freshness.since)
         fleet, record = desired.fleet, self.located(record)
         # A read from before the end of its last run would show that run's work as drift.
         since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
-        since = min(since, time.time())
+        since = min(since, self.clock.time())
         inventory = self.memory.observations.inventory(fleet, record.site, since)
         tenant = fleet.tenants.get(name)
         placed = tenant if tenant and tenant.spec.site == record.site else None
@@ -117,7 +129,7 @@ class Assessor:
             record=record,
             policy=desired.settings.policy_for(name),
             intervals=desired.settings.intervals,
-            now=now(),
+            now=self.clock.now(),
             is_marked=name in desired.settings.destroy,
             inputs=desired.inputs_of(name),
             file_faults="\n".join(map(str, fleet.faults.get(name, ()))),
@@ -129,43 +141,45 @@ class Assessor:
         )
 
     def at_rest(self, seen: Situation, rest: Rest) -> TenantRecord:
-        """Its record, if nothing is run."""
+        """Returns the tenant's record with its conditions brought up to date, for when nothing is run."""
         record = seen.record.with_condition(
-            "Synced", rest.reason == "Applied", rest.reason, self.fit_to_store(rest.message)
+            "Synced", rest.reason == "Applied", rest.reason, self.fit_to_store(rest.message), now=seen.now
         )
         if rest.reason in ("Destroyed", "NotFound"):
             return record.with_fields(conditions={"Synced": record.conditions["Synced"]})
+        return self._with_drift(self._with_health(record, seen), seen)
+
+    def _with_health(self, record: TenantRecord, seen: Situation) -> TenantRecord:
         if seen.health is None:
-            record = record.with_condition("Ready", None, "NotChecked", _SEALED * bool(record.applied))
+            message = _WRONG_PASSPHRASE if record.applied else ""
+            record = record.with_condition("Ready", None, "NotChecked", message, now=seen.now)
         else:
-            faults = self.fit_to_store("\n".join(seen.health.faults))
-            record = record.with_condition("Ready", not faults, "Unhealthy" if faults else "Healthy", faults)
+            problems = self.fit_to_store("\n".join(seen.health.faults))
+            reason = "Unhealthy" if problems else "Healthy"
+            record = record.with_condition("Ready", not problems, reason, problems, now=seen.now)
         record = record.with_fields(unready=seen.unready, excused=seen.excused)
         if seen.healing.held_back:
-            record = record.with_condition(
-                "Healing", False, "HeldBack", self.fit_to_store(seen.healing.held_back)
-            )
-        elif "Healing" in record.conditions:
-            record = record.with_fields(
-                conditions={kind: each for kind, each in record.conditions.items() if kind != "Healing"}
-            )
-        if seen.site is None:
-            error = self.memory.observations.inventories[record.site].error
-            return record.with_condition("Drifted", None, "SiteUnreadable", self.fit_to_store(error))
-        # Half a run, or a change that is still to come, would look like drift.
-        inputs, applied = seen.inputs, record.applied
-        if not (applied and inputs == applied.inputs and record.attempt and record.attempt.ok):
-            return record.with_condition("Drifted", None, "NotChecked")
-        drift = seen.drift
-        record = record.with_fields(corrected=[each for each in record.corrected if each in drift])
-        return record.with_condition(
-            "Drifted",
-            bool(drift),
-            "ChangedByHand" if drift else "InSync",
-            self.fit_to_store("\n".join(drift)),
+            message = self.fit_to_store(seen.healing.held_back)
+            return record.with_condition("Healing", False, "HeldBack", message, now=seen.now)
+        return record.with_fields(
+            conditions={kind: each for kind, each in record.conditions.items() if kind != "Healing"}
         )
 
+    def _with_drift(self, record: TenantRecord, seen: Situation) -> TenantRecord:
+        if seen.site is None:
+            error = self.fit_to_store(self.memory.observations.inventories[record.site].error)
+            return record.with_condition("Drifted", None, "SiteUnreadable", error, now=seen.now)
+        # Half a run, or a change that is still to come, would look like drift.
+        applied = record.applied
+        if not (applied and seen.inputs == applied.inputs and record.attempt and record.attempt.ok):
+            return record.with_condition("Drifted", None, "NotChecked", now=seen.now)
+        drift = seen.drift
+        record = record.with_fields(corrected=[each for each in record.corrected if each in drift])
+        reason, message = "ChangedByHand" if drift else "InSync", self.fit_to_store("\n".join(drift))
+        return record.with_condition("Drifted", bool(drift), reason, message, now=seen.now)
+
     def wave(self, site: str) -> Wave:
+        """Returns the site's current wave, which is worked out again whenever a record has changed."""
         desired, records = self.desired, self.memory.records.known
         if site not in self._waves or self._waves[site][0] is not records:
             settings = desired.settings
@@ -184,6 +198,7 @@ class Assessor:
         return self._waves[site][1]
 
     def kubeconfig(self, record: TenantRecord) -> str | None:
+        """Returns the tenant's admin kubeconfig: from its record if possible, or else from the state."""
         memory = self.memory
         if record.applied and record.applied.kubeconfig:
             return memory.seal.decrypt_text(record.applied.kubeconfig, record.tenant) if memory.seal else None

@@ -1,4 +1,4 @@
-"""What to do about one tenant, from all that is known of it. Nothing here reads or writes."""
+"""Decides what to do about one tenant, from all that is known of it. Nothing here reads or writes."""
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -32,7 +32,9 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Request:
-    # Someone asked: a failed run is repeated at once, and a tenant that is unwell is run for the verdict.
+    """Says who wants a tenant reconciled, and how. The defaults are the controller's own sweep."""
+
+    # Someone asked: a failed run is repeated at once, and an unhealthy tenant is run to find the cause.
     manual: bool = False
     # It was asked for by name, so it waits for no wave.
     named: bool = False
@@ -46,6 +48,8 @@ class Request:
 
 @dataclass(frozen=True)
 class OnSite:
+    """What a site's bulk read shows of one tenant."""
+
     is_present: bool
     record: str = ""
     surroundings: str = ""
@@ -57,7 +61,7 @@ class OnSite:
 @dataclass(frozen=True)
 class Health:
     faults: Sequence[str]
-    # Those of the faults that are drift.
+    # The problems that are also drift: controllers that were deleted.
     deleted: Sequence[str] = ()
     # The Nodes that are absent or not Ready. None if the API does not answer.
     unready: Sequence[str] | None = None
@@ -65,6 +69,8 @@ class Health:
 
 @dataclass(frozen=True)
 class Situation:
+    """Everything that is known of one tenant at one moment."""
+
     record: TenantRecord
     policy: Policy
     intervals: Intervals
@@ -88,10 +94,13 @@ class Situation:
 
     @property
     def unready(self) -> dict[str, datetime]:
-        """A node's time starts anew whenever the runner could not see it, and when its excuse ends."""
+        """Returns since when each node has been unready.
+
+        The time restarts whenever the runner could not see the node, and when an outside cause ends.
+        """
         released = {*self.record.excused} - {*self.excused}
-        running_on = {name: since for name, since in self.record.unready.items() if name not in released}
-        return {name: running_on.get(name, self.now) for name in self._unready_nodes or ()}
+        continuing = {name: since for name, since in self.record.unready.items() if name not in released}
+        return {name: continuing.get(name, self.now) for name in self._unready_nodes or ()}
 
     @property
     def excused(self) -> list[str]:
@@ -136,6 +145,8 @@ class Situation:
 
 @dataclass(frozen=True)
 class Work:
+    """The decision to take an action, with its cause."""
+
     action: Action
     cause: str
     # The files are applied already.
@@ -146,14 +157,15 @@ class Work:
 
 @dataclass(frozen=True)
 class Rest:
-    """Why nothing is run, as the condition Synced has it."""
+    """The decision to run nothing, with the reason and message for the condition Synced."""
 
     reason: str
     message: str = ""
 
 
 def decide(seen: Situation, request: Request) -> Work | Rest:
-    decision = _about_the_files(seen, request)
+    """Returns the one action that the tenant needs most, or why there is none."""
+    decision = _decide_from_files(seen, request)
     # A tenant that fails, waits or has no file still has data to lose.
     is_idle = isinstance(decision, Rest) and decision.reason not in ("Paused", "Destroyed", "Missing")
     if is_idle and not request.manual and seen.record.applied and _backup_is_due(seen):
@@ -161,11 +173,11 @@ def decide(seen: Situation, request: Request) -> Work | Rest:
     return decision
 
 
-def _about_the_files(seen: Situation, request: Request) -> Work | Rest:
+def _decide_from_files(seen: Situation, request: Request) -> Work | Rest:
     if seen.policy.paused and (seen.is_marked or not request.force):
         return Rest("Paused", "`runner` in fleet.yaml pauses it.")
     if seen.is_marked:
-        return _about_destroying(seen, request)
+        return _decide_destroy(seen, request)
     if seen.file_faults:
         return Rest("InvalidFile", seen.file_faults)
     if seen.inputs is None:
@@ -173,19 +185,19 @@ def _about_the_files(seen: Situation, request: Request) -> Work | Rest:
         return Rest("Orphaned", f"Its file is gone. It is left as it is. {remedy}")
     if rest := _reason_to_wait(seen, seen.inputs, request):
         return rest
-    if not request.manual and (work := _healing(seen, seen.inputs)):
+    if not request.manual and (work := _decide_healing(seen, seen.inputs)):
         return work
     cause = (
         request.cause
-        or _change(seen, seen.inputs)
+        or _cause_to_apply(seen, seen.inputs)
         or ("it was asked for" if request.insists or request.force or request.refresh else None)
     )
     if cause:
-        return Work(Action.CORRECT if _refreshes(seen, seen.inputs, request) else Action.APPLY, cause)
-    return _upkeep(seen, request)
+        return Work(Action.CORRECT if _needs_refresh(seen, seen.inputs, request) else Action.APPLY, cause)
+    return _decide_maintenance(seen, request)
 
 
-def _about_destroying(seen: Situation, request: Request) -> Work | Rest:
+def _decide_destroy(seen: Situation, request: Request) -> Work | Rest:
     attempt, site = seen.record.attempt, seen.site
     is_present = site is not None and site.is_present
     if site and not is_present and attempt is None and seen.inputs is None:
@@ -223,8 +235,8 @@ def _backing_off(seen: Situation, goal: str, request: Request) -> Rest | None:
     return Rest("Failed", error) if seen.now < attempt.retry_at else None
 
 
-def _healing(seen: Situation, inputs: Inputs) -> Work | None:
-    """A change that is half applied is finished first, since a node may be down by its doing."""
+def _decide_healing(seen: Situation, inputs: Inputs) -> Work | None:
+    """Returns a healing action. A half-applied change is finished first, as it may have downed a node."""
     attempt, applied = seen.record.attempt, seen.record.applied
     is_settled = applied and applied.inputs == inputs and attempt and attempt.goal == inputs.whole
     # If the state has been written since, another run may be at work on that node.
@@ -239,7 +251,7 @@ def _healing(seen: Situation, inputs: Inputs) -> Work | None:
     return None
 
 
-def _change(seen: Situation, inputs: Inputs) -> str | None:
+def _cause_to_apply(seen: Situation, inputs: Inputs) -> str | None:
     applied, attempt, site = seen.record.applied, seen.record.attempt, seen.site
     if attempt and attempt.goal == inputs.whole and not attempt.ok:
         return "the last run did not succeed"
@@ -258,7 +270,7 @@ def _change(seen: Situation, inputs: Inputs) -> str | None:
     return next((cause for cause, holds in causes.items() if holds), None)
 
 
-def _refreshes(seen: Situation, inputs: Inputs, request: Request) -> bool:
+def _needs_refresh(seen: Situation, inputs: Inputs, request: Request) -> bool:
     record = seen.record
     if request.refresh or not (record.applied and record.applied.inputs.access == inputs.access):
         return request.refresh
@@ -269,12 +281,10 @@ def _refreshes(seen: Situation, inputs: Inputs, request: Request) -> bool:
     )
 
 
-def _upkeep(seen: Situation, request: Request) -> Work | Rest:
+def _decide_maintenance(seen: Situation, request: Request) -> Work | Rest:
     # A correction would make the VMs that healing holds back from making.
-    drift, corrects = (
-        seen.drift,
-        seen.policy.drift == "correct" and (request.manual or not seen.healing.held_back),
-    )
+    corrects = seen.policy.drift == "correct" and (request.manual or not seen.healing.held_back)
+    drift = seen.drift
     if corrects and drift and (request.manual or not {*drift} <= {*seen.record.corrected}):
         return Work(Action.CORRECT, "it drifted", is_upkeep=True)
     if request.manual:
@@ -304,7 +314,7 @@ def _backup_is_due(seen: Situation) -> bool:
 
 
 def next_refresh(record: TenantRecord, interval: int, otherwise: datetime) -> datetime:
-    """Each tenant has a moment of its own in the interval, so that the refreshes spread out."""
+    """Returns when the next full refresh is due. Each tenant has its own moment, so that they spread out."""
     last = record.refreshed or otherwise
     earliest = last.timestamp() + interval / 2
     wait = (zlib.crc32(record.tenant.encode()) - earliest) % interval

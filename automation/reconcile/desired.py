@@ -20,42 +20,42 @@ _OUTSIDE_THE_PROGRAM = ("automation", "sandbox", "toolchain")
 
 class Desired:
     def __init__(self, runner: Runner, commit: str) -> None:
-        """`commit` is empty for files that Git does not have."""
+        """Takes the fleet from the runner. `commit` is empty for files that Git does not have."""
         self.runner, self.commit = runner, commit
         self.fleet, self.settings = runner.fleet, runner.fleet.file.runner
         self._inputs: dict[str, Inputs] = {}
-        self._access = self._read_access()
+        self._access = self._read_access_digest()
 
     def inputs_of(self, name: str) -> Inputs | None:
-        """None if its file is broken or gone."""
+        """Returns the digests of the tenant's inputs, or None if its file is broken or gone."""
         if name not in self._inputs and (tenant := self.fleet.tenants.get(name)):
             access = self._access if tenant.has_ccm else ""
-            whole = [fingerprint(tenant), access, self._authorities[tenant.spec.site], program_version()]
+            whole = [fingerprint(tenant), access, self._ca_digests[tenant.spec.site], program_version()]
             self._inputs[name] = Inputs(own=own_fingerprint(tenant), whole=digest(whole), access=access)
         return self._inputs.get(name)
 
     def intent_for(self, name: str) -> object:
-        """A run is stopped when this changes, so no other tenant's file has a part in it."""
+        """Returns what a run aims at. The run is stopped if this changes, so no other tenant affects it."""
         return self.inputs_of(name), self.settings.policy_for(name).paused, name in self.settings.destroy
 
     @cached_property
     def edition(self) -> str:
-        """Of all that can change many tenants at once."""
+        """Returns a digest of everything that can change many tenants at once."""
         shared = {key: value for key, value in self.fleet.document.data.items() if key != "runner"}
-        return digest([shared, self._access, self._authorities, program_version()])
+        return digest([shared, self._access, self._ca_digests, program_version()])
 
     @property
     def has_stale_secrets(self) -> bool:
-        """A kubeconfig in a file can change without a commit."""
-        return self._access != self._read_access()
+        """Returns whether the management kubeconfig has changed, which a file can do without a commit."""
+        return self._access != self._read_access_digest()
 
-    def _read_access(self) -> str:
+    def _read_access_digest(self) -> str:
         with suppress(InputError):  # the run that needs it says so
             return digest(kubeconfig_of(self.fleet.file.management)) if self.fleet.file.management else ""
         return ""
 
     @cached_property
-    def _authorities(self) -> dict[str, str]:
+    def _ca_digests(self) -> dict[str, str]:
         found = dict.fromkeys(self.fleet.sites, "")
         for name, site in self.fleet.sites.items():
             with suppress(InputError):

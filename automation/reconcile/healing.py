@@ -1,4 +1,4 @@
-"""What to do about a tenant's failed nodes. In doubt it is nothing, with the reason."""
+"""Decides what to do about a tenant's failed nodes. In doubt it does nothing, and says why."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -40,7 +40,10 @@ def plan_healing(
     patience: int,
     now: datetime,
 ) -> HealingPlan:
-    """`treated` has the time of each earlier "start NODE" and "replace NODE"."""
+    """Returns the machines to start, or else the one node to replace, or else why none is replaced.
+
+    `last_tried` has the time of each earlier "start NODE" and "replace NODE".
+    """
 
     def is_recent(what: str, interval: timedelta) -> bool:
         return what in treated and now - treated[what] < interval
@@ -65,11 +68,11 @@ def plan_healing(
     reasons = {}
     for each in overdue:
         was_replaced = each.machine != "gone" and is_recent(f"replace {each.name}", _BETWEEN_REPLACEMENTS)
-        reasons[each.name] = (
-            _reason_against(each, nodes, api_answers)
-            or "it was replaced a short while ago, to no avail" * was_replaced
-        )
-        if not reasons[each.name]:
+        if reason := _reason_against(each, nodes, api_answers):
+            reasons[each.name] = reason
+        elif was_replaced:
+            reasons[each.name] = "it was replaced a short while ago, to no avail"
+        else:
             return HealingPlan(replace=each.name)
     return HealingPlan(
         held_back="\n".join(f"{name} is not replaced: {reason}" for name, reason in reasons.items())
@@ -77,7 +80,7 @@ def plan_healing(
 
 
 def excused_among(nodes: Collection[NodeHealth]) -> list[str]:
-    """The unready nodes that may not be to blame. Each is owed its full time once the excuse ends."""
+    """Returns the unready nodes that may have an outside cause. When it ends, their time restarts."""
     return [
         each.name
         for each in nodes
@@ -87,6 +90,7 @@ def excused_among(nodes: Collection[NodeHealth]) -> list[str]:
 
 
 def _reason_against(node: NodeHealth, nodes: Collection[NodeHealth], api_answers: bool) -> str:
+    """Returns why it would be unsafe or useless to replace the node, or nothing."""
     others = [each for each in nodes if each.is_control_plane and each is not node]
     failing = sum(each.is_failing for each in nodes)
     reasons = {

@@ -1,14 +1,15 @@
-"""The cheap looks at a tenant, which start no Pulumi process. Each bulk read serves every tenant."""
+"""Observes sites and clusters without starting Pulumi. Each bulk read serves every tenant."""
 
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from tenantry.automation.reconcile.decision import Health, OnSite
 from tenantry.automation.reconcile.record import Applied, TenantRecord
+from tenantry.clients.clock import Clock
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import Kubernetes, kubeconfig_of
 from tenantry.fleet.errors import TenantryError
@@ -23,75 +24,97 @@ from tenantry.sites.inventory import Inventory
 T = TypeVar("T")
 
 
+class Observer:
+    """Makes the requests to the sites and the clusters."""
+
+    def inventory(self, site: SiteSettings) -> Inventory[SiteSettings]:
+        return kind_of(site).inventory(site)
+
+    def available_deployments(self, kubeconfig: str) -> set[tuple[str, str]]:
+        """Returns the namespace and name of each Deployment that is available."""
+        with Kubernetes(kubeconfig) as management:
+            return management.available_deployments()
+
+    def health_checker(
+        self, kubeconfig: str, management_kubeconfig: str | None
+    ) -> AbstractContextManager[health.HealthChecker]:
+        return health.health_checker(kubeconfig, management_kubeconfig)
+
+
 @dataclass
 class Reading(Generic[T]):
-    """The last answer to a question that many threads have."""
+    """Keeps the last result of a read that many threads need."""
 
+    clock: Clock
     value: T | None = None
     error: str = ""
-    begun: float = 0
+    started: float = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def since(self, moment: float, read: Callable[[], T]) -> T | None:
-        """None if it failed. `moment` is a time of day."""
+    def get(self, moment: float, read: Callable[[], T]) -> T | None:
+        """Reads again unless the last read started after `moment`, a time of day. None means it failed."""
         with self._lock:
-            if self.begun <= moment:
-                begun = time.time()
+            if self.started <= moment:
+                started = self.clock.time()
                 try:
                     self.value, self.error = read(), ""
                 except TenantryError as error:
                     self.value, self.error = None, str(error)
-                self.begun = begun
+                self.started = started
             return self.value
 
 
 class Observations:
-    def __init__(self) -> None:
-        self.inventories: dict[str, Reading[Inventory[SiteSettings]]] = defaultdict(Reading)
-        self._deployments: Reading[set[tuple[str, str]]] = Reading()
+    """Caches the bulk reads, and checks a tenant's health."""
+
+    def __init__(self, observer: Observer, clock: Clock) -> None:
+        self._observer = observer
+        self.inventories: dict[str, Reading[Inventory[SiteSettings]]] = defaultdict(lambda: Reading(clock))
+        self._deployments: Reading[set[tuple[str, str]]] = Reading(clock)
 
     def inventory(self, fleet: Fleet, site: str, since: float) -> Inventory[SiteSettings] | None:
         if (settings := fleet.sites.get(site)) is None:
             return None
-        return self.inventories[site].since(since, lambda: kind_of(settings).inventory(settings))
+        return self.inventories[site].get(since, lambda: self._observer.inventory(settings))
 
     def health(self, fleet: Fleet, applied: Applied, kubeconfig: str, bulk_since: float | None) -> Health:
-        """With `bulk_since`, a Deployment that the bulk read shows as available is not asked about."""
+        """Checks a cluster. With `bulk_since`, Deployments that the bulk read shows available are skipped."""
         controllers, reference = applied.controllers, fleet.file.management
         try:
             management = kubeconfig_of(reference) if reference and controllers else None
             if management and bulk_since is not None:
-                well = self._deployments.since(bulk_since, lambda: _available_in(management)) or set()
-                controllers = [each for each in controllers if (each.namespace, each.name) not in well]
+                available = (
+                    self._deployments.get(
+                        bulk_since, lambda: self._observer.available_deployments(management)
+                    )
+                    or set()
+                )
+                controllers = [each for each in controllers if (each.namespace, each.name) not in available]
             needs_management = any(each.cluster == "management" for each in controllers)
-            with health.health_checker(
+            with self._observer.health_checker(
                 kubeconfig, management if needs_management else None
             ) as health_checker:
-                faults, unready = health_checker.check(applied.nodes, controllers)
+                problems, unready = health_checker.check(applied.nodes, controllers)
         except TenantryError as error:
             return Health([str(error)])
         except (KeyError, TypeError, ValueError, AttributeError):
             return Health([f"{applied.endpoint} does not answer as a Kubernetes API does"])
         return Health(
-            faults, [each for each in map(readiness.missing, controllers) if each in faults], unready
+            problems, [each for each in map(readiness.missing, controllers) if each in problems], unready
         )
 
 
 def on_site(
     record: TenantRecord, tenant: Tenant[SiteSettings] | None, inventory: Inventory[SiteSettings]
 ) -> OnSite:
+    """Returns what the inventory shows of one tenant. `tenant` is None if no file puts it on this site."""
     if not inventory.knows_its_tenants:
         return OnSite(record.applied is not None, digest(""))
-    presence = inventory.tenants.get(record.tenant)
+    live = inventory.tenants.get(record.tenant)
     if tenant is None:
-        return OnSite(presence is not None)
+        return OnSite(live is not None)
     surroundings = inventory.external_inputs(tenant)
-    if presence is None:
+    if live is None:
         return OnSite(False, surroundings=surroundings)
-    machines = {name: each.status for name, each in presence.machines.items()}
-    return OnSite(True, digest(presence.record), surroundings, inventory.drift(tenant), machines)
-
-
-def _available_in(kubeconfig: str) -> set[tuple[str, str]]:
-    with Kubernetes(kubeconfig) as management:
-        return management.available_deployments()
+    machines = {name: each.status for name, each in live.machines.items()}
+    return OnSite(True, digest(live.record), surroundings, inventory.drift(tenant), machines)

@@ -1,13 +1,11 @@
-"""Looks at one tenant, decides, acts and records. It rereads everything, so any event may call it."""
+"""Observes one tenant, decides, acts and records. It rereads everything, so any event may call it."""
 
 import socket
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
-from tenantry.automation.engine import backups
 from tenantry.automation.engine.cancellation import Cancellation, StoppedError
 from tenantry.automation.engine.events import Recorder, tally
 from tenantry.automation.engine.planner import Planner
@@ -17,20 +15,21 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.reconcile import backoff, waves
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import DESTROY, Action, Request, Rest, Situation, Work, decide
-from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord, now
+from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord
+from tenantry.clients.clock import Clock
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.proposals import digest
 from tenantry.fleet.schema.values import is_name
 from tenantry.sites import kind_of
 
 _WRITERS_KEPT = 10
-# They apply nothing, so their failure is not the tenant's.
-_ERRANDS = (Action.CHECK, Action.START, Action.BACKUP)
+# A failure of one of these does not count as a failure of the tenant.
+_NON_APPLYING_ACTIONS = (Action.CHECK, Action.START, Action.BACKUP)
 
 
 @dataclass(frozen=True)
 class LeaseTerm:
-    """A controller's hold on a site."""
+    """One unbroken period in which a controller holds a site."""
 
     since: float
     lasts: Callable[[], bool]
@@ -46,7 +45,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Reconciler:
-    """For one tenant, once."""
+    """Reconciles one tenant, once."""
 
     assessor: Assessor
     recorder: Recorder
@@ -60,21 +59,25 @@ class Reconciler:
         decision = decide(seen, request)
         if isinstance(decision, Work):
             self.cancellation.check()
-            if decision.action in _ERRANDS:
+            if decision.action in _NON_APPLYING_ACTIONS:
                 return self._run(seen, decision)
-            return self._run_alone(before, seen, decision, request)
+            return self._run_exclusively(before, seen, decision, request)
         record = self.assessor.at_rest(seen, decision)
         if is_forgotten(seen, decision):
             records.delete(name)
             record = record.with_fields(conditions={}).with_condition(
-                "Synced", False, "Forgotten", "Nothing of it is left."
+                "Synced", False, "Forgotten", "Nothing of it is left.", now=seen.now
             )
         elif record != before:
             self._store(record)
         return Result(record)
 
-    def _run_alone(self, before: TenantRecord, seen: Situation, work: Work, request: Request) -> Result:
-        """In the record, another process's run looks like one that was killed. Only the lock tells."""
+    @property
+    def _clock(self) -> Clock:
+        return self.assessor.clock
+
+    def _run_exclusively(self, before: TenantRecord, seen: Situation, work: Work, request: Request) -> Result:
+        """Runs under a lock, since in the record another process's run looks like one that was killed."""
         name, records = before.tenant, self.assessor.memory.records
         try:
             with exclusive_lock(self.assessor.desired.runner.state.backend, f"the record of {name}"):
@@ -86,8 +89,13 @@ class Reconciler:
         return Result(before)
 
     def _run(self, seen: Situation, work: Work) -> Result:
-        run = Run(action=work.action, cause=work.cause, commit=self.assessor.desired.commit, started=now())
-        record, error = self._begun(seen, work).with_run(run), None
+        run = Run(
+            action=work.action,
+            cause=work.cause,
+            commit=self.assessor.desired.commit,
+            started=self._clock.now(),
+        )
+        record, error = self._record_start(seen, work).with_run(run), None
         self._store(record)
         self.recorder.began(work.action, work.cause)
         try:
@@ -97,31 +105,25 @@ class Reconciler:
         except Exception as failure:  # a fault of ours must back off too, and end no other tenant's run
             error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
         run = run.with_fields(
-            seconds=time.time() - run.started.timestamp(),
+            seconds=self._clock.time() - run.started.timestamp(),
             outcome="stopped" if isinstance(error, StoppedError) else "failed" if error else "succeeded",
-            changes=tally(self.recorder.changes) if work.action not in _ERRANDS else "",
+            changes=tally(self.recorder.changes) if work.action not in _NON_APPLYING_ACTIONS else "",
             error=self.assessor.fit_to_store(str(error or "")),
         )
-        if error and work.action not in _ERRANDS:
-            record = self._failed(record, run, error)
+        if error and work.action not in _NON_APPLYING_ACTIONS:
+            record = self._record_failure(record, run, error)
         self._store(record := record.with_run(run))
         return Result(record, run, error)
 
-    def _begun(self, seen: Situation, work: Work) -> TenantRecord:
+    def _record_start(self, seen: Situation, work: Work) -> TenantRecord:
+        """Returns the record that is stored before the action starts, so that a kill leaves a trace."""
         record, before = seen.record, seen.record.attempt
         if work.action is Action.CHECK:
-            return record.with_fields(refreshed=now())
-        tried = (
-            {
-                Action.START: [f"start {node}" for node in seen.healing.start],
-                Action.REPLACE: [f"replace {seen.healing.replace}"],
-                Action.BACKUP: ["backup"],
-            }
-            if work.is_upkeep
-            else {}
+            return record.with_fields(refreshed=self._clock.now())
+        record = record.with_fields(
+            treated=record.treated | dict.fromkeys(_operations_of(seen, work), self._clock.now())
         )
-        record = record.with_fields(treated=record.treated | dict.fromkeys(tried.get(work.action, ()), now()))
-        if work.action in _ERRANDS:
+        if work.action in _NON_APPLYING_ACTIONS:
             return record
         goal = seen.inputs.whole if seen.inputs and work.action is not Action.DESTROY else DESTROY
         attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
@@ -134,33 +136,33 @@ class Reconciler:
         elif before and before.edition == edition:
             # An edit of its own file does not wipe out a wave's failure. Only a success does.
             attempt = attempt.with_fields(edition=edition, gates=before.gates)
-            attempt = attempt.with_fields(
-                failures=max(attempt.failures, min(1, before.failures * before.gates))
-            )
+            if before.gates and before.failures:
+                attempt = attempt.with_fields(failures=max(attempt.failures, 1))
         if self.lease_term:
             record = record.with_fields(
                 writers=[*dict.fromkeys([*record.writers, socket.gethostname()])][-_WRITERS_KEPT:]
             )
         doing = "Destroying" if work.action is Action.DESTROY else "Applying"
         return record.with_fields(attempt=attempt).with_condition(
-            "Synced", False, doing, f"Because {work.cause}."
+            "Synced", False, doing, f"Because {work.cause}.", now=self._clock.now()
         )
 
     def _act(self, seen: Situation, record: TenantRecord, action: Action) -> TenantRecord:
         fleet, runner, name = self.assessor.desired.fleet, self._runner(record), record.tenant
+        dependencies = self.assessor.memory.dependencies
         if action is Action.CHECK:
             replace(runner, planner=Planner()).preview(fleet.tenant(name), self.recorder, refresh=True)
             found = (f"a full refresh would {each.action} {each}" for each in self.recorder.changes)
             return record.with_fields(hidden_drift=sorted(found))
         if action is Action.BACKUP:
-            self.recorder.note(
-                f"saved {backups.take(runner, fleet.stand_in(name, record.site, record.id), 'scheduled')}"
+            place = dependencies.take_backup(
+                runner, fleet.stand_in(name, record.site, record.id), "scheduled"
             )
-            return record.with_fields(backed_up=now())
+            self.recorder.note(f"saved {place}")
+            return record.with_fields(backed_up=self._clock.now())
         if action is Action.START:
-            machines = kind_of(fleet.tenant(name).site).machines(fleet.tenant(name))
             for node in seen.healing.start:
-                machines.start(machines.handle_of(node))
+                dependencies.start_machine(fleet.tenant(name), node)
             # They get their full time to become Ready.
             return record.with_fields(
                 unready={
@@ -175,11 +177,11 @@ class Reconciler:
                 self.recorder.note(f"kept volume {volume}")
             gone = TenantRecord.blank(name).with_fields(site=record.site, id=record.id, runs=record.runs)
             return gone.with_fields(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
-                "Synced", False, "Destroyed", "`runner.destroy` names it."
+                "Synced", False, "Destroyed", "`runner.destroy` names it.", now=self._clock.now()
             )
-        return self._applied(seen, record, runner, action)
+        return self._apply(seen, record, runner, action)
 
-    def _applied(self, seen: Situation, record: TenantRecord, runner: Runner, action: Action) -> TenantRecord:
+    def _apply(self, seen: Situation, record: TenantRecord, runner: Runner, action: Action) -> TenantRecord:
         desired, memory, refresh = self.assessor.desired, self.assessor.memory, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), seen.drift if refresh else []
         if action is Action.REPLACE and seen.healing.replace:
@@ -198,10 +200,11 @@ class Reconciler:
         )
         if memory.seal is None:
             memory.kubeconfigs[tenant.name] = kubeconfig
+        now = self._clock.now()
         applied = Applied.model_validate(
             {
                 "commit": desired.commit,
-                "at": now(),
+                "at": now,
                 "inputs": seen.inputs,
                 "surroundings": seen.site.surroundings if seen.site else "",
                 "site_record": digest(stored.on_site.record),
@@ -218,8 +221,8 @@ class Reconciler:
             site=tenant.spec.site, id=tenant.spec.id, applied=applied, attempt=attempt, writers=[], unready={}
         )
         if refresh or record.refreshed is None:
-            record = record.with_fields(refreshed=now(), hidden_drift=[], corrected=drift)
-            record = record.with_condition("Drifted", False, "InSync")
+            record = record.with_fields(refreshed=now, hidden_drift=[], corrected=drift)
+            record = record.with_condition("Drifted", False, "InSync", now=now)
         elif (
             action is Action.APPLY
             and seen.site
@@ -227,22 +230,28 @@ class Reconciler:
             and seen.record.applied
             and seen.record.applied.inputs == seen.inputs
         ):
-            record = record.with_condition("Drifted", True, "ChangedByHand", "\n".join(seen.site.drift))
-        return record.with_condition("Synced", True, "Applied").with_condition("Ready", True, "Healthy")
+            record = record.with_condition(
+                "Drifted", True, "ChangedByHand", "\n".join(seen.site.drift), now=now
+            )
+        record = record.with_condition("Synced", True, "Applied", now=now)
+        return record.with_condition("Ready", True, "Healthy", now=now)
 
     def _known_kubeconfig(self, record: TenantRecord, stored: StoredStack) -> str | None:
-        """Decrypting the state is slow by design, so that is done only when certificates are new."""
+        """Returns the record's kubeconfig unless the certificates are new, since decrypting state is slow."""
         before = record.applied
         is_same = before and (before.expires, before.endpoint) == (stored.expires, stored.endpoint)
         return self.assessor.kubeconfig(record) if is_same else None
 
-    def _failed(self, record: TenantRecord, run: Run, error: TenantryError) -> TenantRecord:
+    def _record_failure(self, record: TenantRecord, run: Run, error: TenantryError) -> TenantRecord:
+        now = self._clock.now()
         if isinstance(error, StoppedError) or record.attempt is None:
-            return record.with_condition("Synced", False, "Pending", run.error)
+            return record.with_condition("Synced", False, "Pending", run.error, now=now)
         failures, longest = record.attempt.failures + 1, self.assessor.desired.settings.intervals.retry
         pause = timedelta(seconds=backoff.seconds(failures, longest, permanent=backoff.is_permanent(error)))
-        attempt = record.attempt.with_fields(ok=False, failures=failures, retry_at=now() + pause)
-        return record.with_fields(attempt=attempt).with_condition("Synced", False, "Failed", run.error)
+        attempt = record.attempt.with_fields(ok=False, failures=failures, retry_at=now + pause)
+        return record.with_fields(attempt=attempt).with_condition(
+            "Synced", False, "Failed", run.error, now=now
+        )
 
     def _runner(self, record: TenantRecord) -> Runner:
         runner = replace(self.assessor.desired.runner, cancellation=self.cancellation)
@@ -256,14 +265,23 @@ class Reconciler:
         )
 
     def _store(self, record: TenantRecord) -> None:
-        """Once a site is lost, its records are the next holder's."""
+        """Writes the record, unless the site has been lost and its records are the next holder's."""
         if is_name(record.tenant) and (self.lease_term is None or self.lease_term.lasts()):
             self.assessor.desired.runner.state.prepare()
             self.assessor.memory.records.put(record)
 
 
+def _operations_of(seen: Situation, work: Work) -> list[str]:
+    """Returns the keys of `TenantRecord.last_tried` that the action sets."""
+    if work.action is Action.START:
+        return [f"start {node}" for node in seen.healing.start]
+    if work.action is Action.REPLACE:
+        return [f"replace {seen.healing.replace}"]
+    return ["backup"] if work.action is Action.BACKUP else []
+
+
 def is_forgotten(seen: Situation, rest: Rest) -> bool:
-    """Nothing names it any more, and nothing of it exists."""
+    """Returns whether the record can go: no file names the tenant, and nothing of it exists."""
     attempt, site = seen.record.attempt, seen.site
     was_never_made = (
         attempt is None

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -16,10 +16,6 @@ RUNS_KEPT = 20
 
 ConditionType = Literal["Ready", "Synced", "Drifted", "Healing"]
 Status = Literal["True", "False", "Unknown"]
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 class _Stored(BaseModel):
@@ -120,7 +116,7 @@ class TenantRecord(_Stored):
 
     @classmethod
     def decode(cls, tenant: str, text: str | None) -> Self:
-        """A damaged one counts as none: the state and the site hold what matters, and a run rebuilds it."""
+        """Parses a record. A damaged one counts as blank, since a run rebuilds it from the state."""
         try:
             return cls.model_validate_json(text or "")
         except ValidationError:
@@ -140,7 +136,7 @@ class TenantRecord(_Stored):
 
     @property
     def state(self) -> str:
-        """The one word for it."""
+        """Sums up the conditions in one word, such as Ready, Drifted or Failed."""
         synced = self.conditions.get("Synced")
         if synced is None or synced.status != "True":
             return synced.reason if synced else "Pending"
@@ -151,15 +147,18 @@ class TenantRecord(_Stored):
     def status_of(self, kind: ConditionType) -> Status:
         return self.conditions[kind].status if kind in self.conditions else "Unknown"
 
-    def with_condition(self, kind: ConditionType, holds: bool | None, reason: str, message: str = "") -> Self:
+    def with_condition(
+        self, kind: ConditionType, holds: bool | None, reason: str, message: str = "", *, now: datetime
+    ) -> Self:
+        """Sets a condition. Its `since` becomes `now` only if its status changes."""
         status: Status = "Unknown" if holds is None else "True" if holds else "False"
         before = self.conditions.get(kind)
-        since = before.since if before and before.status == status else now()
+        since = before.since if before and before.status == status else now
         condition = Condition(status=status, reason=reason, message=message, since=since)
         return self.with_fields(conditions={**self.conditions, kind: condition})
 
     def with_run(self, run: Run) -> Self:
-        """Newest first. One that never ended was killed."""
+        """Puts a run first in the history. An earlier run that never ended is marked as killed."""
         earlier = (
             each.with_fields(outcome="killed") if each.outcome == "running" else each
             for each in self.runs

@@ -1,4 +1,4 @@
-"""Where the records are: a folder, or ConfigMaps that replicas share."""
+"""Stores the tenants' records in a folder, or in ConfigMaps that replicas share."""
 
 import hashlib
 import threading
@@ -23,7 +23,7 @@ class RecordStore(ABC):
     are_shared = True
 
     def __init__(self) -> None:
-        # As last read or written. It is replaced and never changed, so any thread may go through it.
+        # The records as last read or written. It is replaced, never changed, so any thread may iterate.
         self.known: Mapping[str, TenantRecord] = {}
         self._digests: dict[str, int] = {}
         self._lock = threading.RLock()
@@ -53,7 +53,7 @@ class RecordStore(ABC):
             self._remember(tenant, None, None)
 
     def follow(self, fleet: Fleet) -> None:  # noqa: B027
-        """Take up a credential that has changed."""
+        """Logs in with the fleet's current credential, which may have changed."""
 
     def _decoded(self, tenant: str, text: str | None) -> TenantRecord:
         return (

@@ -1,6 +1,5 @@
-"""One pass over the fleet, for the commands that do not stay."""
+"""Reconciles the fleet once, for commands such as `up` that exit afterwards."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -10,9 +9,9 @@ from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile.assessor import Assessor, Freshness, Memory
 from tenantry.automation.reconcile.decision import Request
+from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.automation.reconcile.desired import Desired
 from tenantry.automation.reconcile.reconciler import Reconciler, Result
-from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.clients.git import Repository
 from tenantry.fleet.errors import FileError, InputError
 from tenantry.fleet.loading.fleet import Fleet
@@ -20,13 +19,13 @@ from tenantry.fleet.loading.fleet import Fleet
 
 def assessor_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Assessor:
     desired = Desired(batch.runner_for(fleet, settings), _commit_of(fleet))
-    memory = Memory(record_store_of(fleet, desired.runner.state), desired)
+    memory = Memory(desired, Dependencies())
     memory.records.load()
     return Assessor(desired, memory)
 
 
 def chosen(assessor: Assessor, asked: Sequence[str], since: float) -> list[str]:
-    """All of them include those that are on a site without a file."""
+    """Returns the tenants that were asked for, or else all, including those on a site that have no file."""
     fleet = assessor.desired.fleet
     if not (asked and {*asked} <= {*fleet.names()}):
         for site in fleet.sites:
@@ -39,14 +38,14 @@ def chosen(assessor: Assessor, asked: Sequence[str], since: float) -> list[str]:
 def reconcile_all(
     assessor: Assessor, asked: Sequence[str], request: Request, parallel: int
 ) -> list[Outcome[Result]]:
-    """Wave by wave."""
-    freshness, fleet = Freshness(time.time(), thorough=True), assessor.desired.fleet
+    """Reconciles the chosen tenants, wave by wave, until none can move on."""
+    freshness, fleet = Freshness(assessor.clock.time(), thorough=True), assessor.desired.fleet
 
     def reconcile(name: str, recorder: Recorder) -> Result:
         settings = assessor.desired.settings
         # Someone else may have applied other files, and only a run can tell.
-        doubts = not (assessor.memory.records.are_shared or settings.policy_for(name).paused)
-        own = replace(request, force=request.force or doubts)
+        may_be_outdated = not (assessor.memory.records.are_shared or settings.policy_for(name).paused)
+        own = replace(request, force=request.force or may_be_outdated)
         return Reconciler(assessor, recorder, Cancellation()).reconcile(name, own, freshness)
 
     outcomes: dict[str, Outcome[Result]] = {}
@@ -61,17 +60,19 @@ def reconcile_all(
         names = [
             each.tenant
             for each in waiting
-            if each.state in ("Waiting", "Held") and _moves_on(assessor, each.tenant, each.site, each.state)
+            if each.state in ("Waiting", "Held")
+            and _can_move_on(assessor, each.tenant, each.site, each.state)
         ]
     return list(outcomes.values())
 
 
-def _moves_on(assessor: Assessor, name: str, site: str, state: str) -> bool:
+def _can_move_on(assessor: Assessor, name: str, site: str, state: str) -> bool:
     wave = assessor.wave(site)
     return name in wave.admitted or bool(wave.failed) != (state == "Held")
 
 
 def _commit_of(fleet: Fleet) -> str:
+    """Returns the commit that the fleet's files are at, or nothing if they differ from it."""
     try:
         repository, inside = Repository.containing(fleet.folder)
         is_committed = repository.tracks(inside) and not repository.has_uncommitted_changes(inside)

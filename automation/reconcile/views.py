@@ -1,4 +1,4 @@
-"""A record as `status`, the API and the page show it. The sealed credential is never part of it."""
+"""Presents a record for `status`, the API and the pages. The encrypted credential is never part of it."""
 
 from typing import Any
 

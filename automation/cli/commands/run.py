@@ -13,15 +13,20 @@ from tenantry.automation.cli import options
 from tenantry.automation.controller.controller import Controller
 from tenantry.automation.controller.follower import Follower
 from tenantry.automation.controller.logs import log_to_stderr
+from tenantry.automation.controller.scheduling import ThreadScheduler
 from tenantry.automation.controller.sources import source_for
 from tenantry.automation.controller.web import Server, is_loopback
 from tenantry.automation.engine import run_folders
+from tenantry.automation.engine.planner import Planner
+from tenantry.automation.engine.runner import Runner
+from tenantry.automation.engine.state.backend import backend_of
 from tenantry.automation.engine.variables import API_TOKEN, WEBHOOK_SECRET
+from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.loading.fleet import DEFAULT_FOLDER
+from tenantry.fleet.loading.fleet import DEFAULT_FOLDER, Fleet
 from tenantry.toolchain import tools
 
-_SHORTEST_SECRET = 16
+_MIN_SECRET_LENGTH = 16
 
 
 @click.command()
@@ -72,12 +77,17 @@ def run(
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
     with _listener(listen, has_token=bool(token)) as listener, run_folders.new() as scratch:
         source = source_for(folder, repository, branch, inside or DEFAULT_FOLDER)
-        follower = Follower(
-            source, folder.absolute(), scratch, tools.install(lambda line: log.info(line, event="tools")), log
-        )
+        installed = tools.install(lambda line: log.info(line, event="tools"))
+        # Runs of different commits share one planner, so that they count each other's machines.
+        planner = Planner()
+
+        def make_runner(fleet: Fleet) -> Runner:
+            return Runner(fleet, backend_of(fleet), installed, {}, planner)
+
+        follower = Follower(source, folder.absolute(), scratch, log, make_runner, Dependencies())
         host, port = listener.getsockname()[:2]
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        controller = Controller(follower, parallel, log)
+        controller = Controller(follower, parallel, log, ThreadScheduler())
         message = f"following {source}, with records in {follower.memory.records}. The page is at {url}"
         log.info(message, event="started", url=url, replica=controller.identity)
         asyncio.run(_serve(controller, Server(controller, token, secret), listener))
@@ -102,9 +112,9 @@ async def _serve(controller: Controller, server: Server, listener: socket.socket
 
 def _secret(variable: str) -> str:
     value = os.environ.get(variable, "").strip()
-    if 0 < len(value) < _SHORTEST_SECRET:
+    if 0 < len(value) < _MIN_SECRET_LENGTH:
         raise InputError(
-            f"{variable} needs at least {_SHORTEST_SECRET} characters. Try: openssl rand -hex 24"
+            f"{variable} needs at least {_MIN_SECRET_LENGTH} characters. Try: openssl rand -hex 24"
         )
     return value
 

@@ -86,7 +86,7 @@ def _from_the_state(assessor: Assessor, record: TenantRecord) -> View:
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
         faults = health_checker.problems(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
     record = record.with_condition(
-        "Ready", not faults, "Unhealthy" if faults else "Healthy", "\n".join(faults)
+        "Ready", not faults, "Unhealthy" if faults else "Healthy", "\n".join(faults), now=assessor.clock.now()
     )
     cluster = {"endpoint": stored.endpoint, "nodes": [node.name for node in stored.nodes]}
     return _view(record, "NotReady" if faults else "Ready", faults) | cluster

@@ -15,6 +15,8 @@ _KEY = "record.json"
 
 
 class SharedNamespace(Kubernetes):
+    """Reads and writes the records and Leases in one namespace."""
+
     def __init__(self, kubeconfig: str, name: str) -> None:
         super().__init__(kubeconfig)
         self.name = name
@@ -40,7 +42,7 @@ class SharedNamespace(Kubernetes):
         return self._find(Lease, name)
 
     def put_lease(self, lease: Json) -> bool:
-        """False if someone else has written it since it was read."""
+        """Writes a Lease. Returns False if someone else has written it since it was read."""
         return self._write(Lease, lease, "replace" if "resourceVersion" in lease["metadata"] else "create")
 
     def annotate_lease(self, name: str, key: str) -> None:
@@ -53,6 +55,8 @@ class SharedNamespace(Kubernetes):
         return None
 
     def _write(self, kind: Any, data: Json, verb: str, **options: Any) -> bool:
+        """Writes an object, creating the namespace if need be. Returns False on a conflict."""
+
         def write() -> None:
             getattr(self._client, verb)(kind.from_dict(data), namespace=self.name, **options)
 

@@ -63,7 +63,7 @@ def record(name="acme", ready=True, **fields):
     made = TenantRecord.blank(name).with_fields(
         applied=APPLIED, attempt=Attempt(goal="old", ok=True), refreshed=NOW
     )
-    return made.with_condition("Ready", ready, "").with_fields(**fields)
+    return made.with_condition("Ready", ready, "", now=NOW).with_fields(**fields)
 
 
 def failing(goal, minutes):
@@ -108,7 +108,11 @@ SICK = {"look_at_health": lambda: Health(["down"])}
         ({"is_marked": True, "record": failing("destroy", -1), "site": OnSite(False)}, "destroy", "destroy"),
         ({"site": OnSite(False), "inputs": EDITED, **CORRECTING}, "Missing", "Missing"),
         (
-            {"site": None, "record": record().with_condition("Synced", False, "Missing"), "inputs": EDITED},
+            {
+                "site": None,
+                "record": record().with_condition("Synced", False, "Missing", now=NOW),
+                "inputs": EDITED,
+            },
             "Missing",
             "Missing",
         ),
@@ -298,7 +302,7 @@ def test_the_queue_merges_puts_commits_first_and_hands_no_name_out_twice():
     queue = Queue(workers=4)
     for name, priority in [
         ("a", "ROUTINE"),
-        ("b", "EVENT"),
+        ("b", "BACKGROUND"),
         ("c", "COMMIT"),
         ("a", "COMMIT"),
         ("c", "ROUTINE"),
@@ -314,7 +318,7 @@ def test_the_queue_merges_puts_commits_first_and_hands_no_name_out_twice():
 def test_tenants_that_keep_failing_leave_workers_for_a_commit():
     queue = Queue(workers=4)
     for name in "abcd":
-        queue.add(name, Priority.EVENT)
+        queue.add(name, Priority.BACKGROUND)
     with queue.take(), queue.take():
         assert queue.next_up() is None
         queue.add("e", Priority.COMMIT)
