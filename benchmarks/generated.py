@@ -18,8 +18,8 @@ from benchmarks import rig
 from tenantry.automation.reconcile import single_pass
 from tenantry.automation.reconcile.assessor import Assessor
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.fleet.loading.proposals import digest
 from tenantry.sites.proxmox.api import inventory
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.layout import layout_for

@@ -22,7 +22,10 @@ _MANIFESTS = PACKAGE / "charts" / "manifests"
 
 def install(plan: ClusterPlan, cluster: TalosCluster, parent: pulumi.Resource) -> list[Release]:
     """Each waits until the one before it runs."""
-    ordered, admins = installations.in_order(plan), installations.of_the_admins(plan.tenant)
+    ordered, admins = (
+        installations.ordered_installations(plan),
+        installations.admins_installation(plan.tenant),
+    )
     if not (ordered or admins):
         return []
     group = pulumi.ComponentResource(
@@ -54,7 +57,7 @@ def install(plan: ClusterPlan, cluster: TalosCluster, parent: pulumi.Resource) -
 
 def revoke_at_once(plan: ClusterPlan, cluster: TalosCluster, after: pulumi.CustomResource) -> None:
     """The release waits for the rollout, and is deleted only after the gate. An admin could hold up both."""
-    admins = installations.of_the_admins(plan.tenant)
+    admins = installations.admins_installation(plan.tenant)
 
     def revoke(kubeconfig: str) -> None:
         with suppress(TemporaryError), NodeAdmin(kubeconfig) as api:

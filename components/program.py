@@ -17,8 +17,9 @@ from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.talos.patch_validation import validate_patches
 from tenantry.components.tenant_cluster import TenantCluster
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.findings import refuse
+from tenantry.fleet.findings import raise_for_failures
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import (
     DEFAULT_FOLDER,
     FOLDER_VARIABLE,
@@ -27,7 +28,6 @@ from tenantry.fleet.loading.fleet import (
     Origin,
     load_fleet,
 )
-from tenantry.fleet.loading.proposals import digest_of_the_files
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
@@ -53,7 +53,7 @@ def load() -> Tenant[SiteSettings]:
     name, origin = pulumi.get_stack(), Origin.decode(os.environ.get(ORIGIN_VARIABLE))
     if validated_digest := os.environ.get(VALIDATED_DIGEST_VARIABLE):
         alone = load_fleet(folder, origin, only=name).tenants.get(name)
-        if alone and digest_of_the_files(alone) == validated_digest:
+        if alone and files_digest(alone) == validated_digest:
             return alone
     return load_fleet(folder, origin).tenant(name)
 
@@ -88,4 +88,6 @@ def _check_management_cluster(tenant: Tenant[SiteSettings]) -> None:
     """A preview installs nothing there, and may be given less."""
     if not pulumi.runtime.is_dry_run() and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:
-            refuse(tenant.name, management_findings(management, management_namespace(tenant.name)))
+            raise_for_failures(
+                tenant.name, management_findings(management, management_namespace(tenant.name))
+            )

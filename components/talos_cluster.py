@@ -93,7 +93,9 @@ def restoring(plan: ClusterPlan) -> dict[str, str]:
 
 
 def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:
-    own = filter(None, [*installations.in_order(plan), installations.of_the_admins(plan.tenant)])
+    own = filter(
+        None, [*installations.ordered_installations(plan), installations.admins_installation(plan.tenant)]
+    )
     return [
         *((each.namespace, each.name) for each in own),
         *kind_of(plan.tenant.site).controllers(plan.tenant).tenant_releases,

@@ -84,7 +84,7 @@ class TenantCluster(pulumi.ComponentResource):
 
     def _schematic(self, plan: SitePlan, after: OwnResource) -> list[OwnResource]:
         """Every factory knows the schematic without extensions."""
-        extensions = Schematic.of(plan.cluster.tenant.settings.extensions).extensions
+        extensions = Schematic.for_extensions(plan.cluster.tenant.settings.extensions).extensions
         if not extensions:
             return []
         options = pulumi.ResourceOptions(parent=self, depends_on=[after])

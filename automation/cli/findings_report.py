@@ -9,12 +9,12 @@ from tenantry.automation import terminal
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.findings import Access, Finding, Verdict, failed, unverified
+from tenantry.fleet.findings import Access, Finding, Severity, failed, unverified
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 
-_LABEL_WIDTH = max(len(verdict) for verdict in Verdict) + 1
+_LABEL_WIDTH = max(len(verdict) for verdict in Severity) + 1
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def by_site(fleet: Fleet, asked: Sequence[str]) -> dict[str, list[Tenant[SiteSet
 
 
 def faults_in_files(fleet: Fleet, name: str) -> list[Finding]:
-    return [failed("bad-input", str(fault)) for fault in fleet.faults_of(name)]
+    return [failed("bad-input", str(fault)) for fault in fleet.findings_for(name)]
 
 
 def stored_or_reason(runner: Runner | str, name: str) -> StoredStack | str:
@@ -59,8 +59,8 @@ def without_a_file(fleet: Fleet, live: Iterable[str]) -> list[Section]:
     return [Section("tenant", name, [gap]) for name in sorted({*live} - {*fleet.names()})]
 
 
-def tally(sections: Sequence[Section]) -> Counter[Verdict]:
-    return Counter(finding.verdict for section in sections for finding in section.findings)
+def tally(sections: Sequence[Section]) -> Counter[Severity]:
+    return Counter(finding.severity for section in sections for finding in section.findings)
 
 
 def show(sections: Sequence[Section], *, passed: bool, as_json: bool) -> None:
@@ -74,13 +74,13 @@ def show(sections: Sequence[Section], *, passed: bool, as_json: bool) -> None:
     for section in sections:
         terminal.show("\n".join([f"{section.kind} {section.name}", *_lines(section), ""]))
     counts = tally(sections)
-    summary = ", ".join(f"{verdict}: {counts[verdict]}" for verdict in reversed(Verdict) if counts[verdict])
+    summary = ", ".join(f"{verdict}: {counts[verdict]}" for verdict in reversed(Severity) if counts[verdict])
     terminal.show(f"{'Passed' if passed else 'Not passed'} ({summary or 'there was nothing to check'})")
 
 
 def _as_json(section: Section) -> dict[str, Any]:
     reach = {"reach": list(map(asdict, section.reach))} if section.reach else {}
-    return {"name": section.name, "findings": list(map(asdict, section.findings)), **reach}
+    return {"name": section.name, "findings": [each.as_check_json() for each in section.findings], **reach}
 
 
 def _lines(section: Section) -> Iterator[str]:
@@ -89,7 +89,7 @@ def _lines(section: Section) -> Iterator[str]:
         yield f"  {each.holder:<{width}}  {', '.join(each.privileges)}  on {', '.join(each.paths)}"
     indent = " " * (_LABEL_WIDTH + 3)
     for finding in section.findings:
-        label = finding.verdict.upper() if finding.verdict is Verdict.FAILED else finding.verdict
-        code = "" if finding.verdict is Verdict.OK else f"[{finding.code}] "
+        label = finding.severity.upper() if finding.severity is Severity.FAILED else finding.severity
+        code = "" if finding.severity is Severity.OK else f"[{finding.code}] "
         yield f"  {label:<{_LABEL_WIDTH}} {code}{finding.message}".replace("\n", f"\n{indent}")
         yield from (f"{indent}  {command}" for command in finding.commands)

@@ -12,8 +12,8 @@ from string import Template
 
 from tenantry.clients.connections import certificates_in
 from tenantry.fleet.document import parse
-from tenantry.fleet.errors import FileError, InputError, listing
-from tenantry.fleet.loading.fleet import DEFAULT_FOLDER, fleet_of
+from tenantry.fleet.errors import FileError, InputError, bullet_list
+from tenantry.fleet.loading.fleet import DEFAULT_FOLDER, fleet_from_document
 
 _PROJECT = Path(__file__).parents[1] / "engine" / "project"
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -94,7 +94,7 @@ def write_new(files: Mapping[Path, str]) -> list[Path]:
         present = {path for path in files if path.exists()}
         if other := sorted(str(path) for path in present if path.read_bytes() != files[path].encode()):
             raise InputError(
-                listing("These exist already, so nothing was written. Move them, or go elsewhere.", other)
+                bullet_list("These exist already, so nothing was written. Move them, or go elsewhere.", other)
             )
         for path in (missing := [path for path in files if path not in present]):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -147,10 +147,10 @@ def _scalar(text: str) -> str:
 def _checked(text: str) -> str:
     """What is wrong with it came from an option."""
     try:
-        fleet_of(parse(Path("fleet.yaml"), text.encode()))
+        fleet_from_document(parse(Path("fleet.yaml"), text.encode()))
     except FileError as error:
-        problems = (f"{_option_for(fault.field)}: {fault.message}" for fault in error.faults)
-        raise InputError(listing("Nothing was written.", problems)) from None
+        problems = (f"{_option_for(fault.field)}: {fault.message}" for fault in error.findings)
+        raise InputError(bullet_list("Nothing was written.", problems)) from None
     return text
 
 

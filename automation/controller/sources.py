@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from tenantry.clients.git import TOKEN_VARIABLE, Repository
 from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.loading.fleet import SUFFIXES
-from tenantry.fleet.loading.proposals import digest
 
 
 class Source(ABC):

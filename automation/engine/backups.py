@@ -8,7 +8,7 @@ from tenantry.automation.engine.runner import Runner
 from tenantry.clients.backups import Backup, BackupStore
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.errors import InputError, TenantryError, listing
+from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -29,7 +29,7 @@ def take(runner: Runner, tenant: Tenant[SiteSettings], occasion: str) -> str:
     healthy, faults = etcd_members.sorted_by_health(stored)
     if not healthy:
         raise TemporaryError(
-            listing("No control-plane node has a healthy etcd to take a snapshot of.", faults.values())
+            bullet_list("No control-plane node has a healthy etcd to take a snapshot of.", faults.values())
         )
     return f"{backup_store}/{backup_store.take(healthy[0], stored.secrets, occasion)}"
 

@@ -3,7 +3,7 @@
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.errors import listing
+from tenantry.fleet.errors import bullet_list
 
 
 def sorted_by_health(stored: StoredStack) -> tuple[list[TalosNode], dict[str, str]]:
@@ -32,7 +32,7 @@ def expel(stored: StoredStack, name: str) -> None:
         each.learner or not each.addresses & {peer.address for peer in peers} for each in others
     ):
         reasons = [text for node, text in faults.items() if node != name]
-        raise TemporaryError(listing(f"{name} is not replaced: the quorum is at risk.", reasons))
+        raise TemporaryError(bullet_list(f"{name} is not replaced: the quorum is at risk.", reasons))
     for member in members:
         if member not in others:
             peers[0].remove_member(member)

@@ -23,9 +23,9 @@ from tenantry.clients import secrets
 from tenantry.clients.kubernetes.client import management_kubeconfig, management_server
 from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.waiting import Progress
-from tenantry.fleet.errors import InputError, TenantryError, listing
+from tenantry.fleet.errors import InputError, TenantryError, bullet_list
+from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
-from tenantry.fleet.loading.proposals import digest_of_the_files
 from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
@@ -174,7 +174,7 @@ class Runner:
             **variables.withheld(self.fleet, tenant.site),
             **variables.for_site(self.fleet, tenant.site, self.state),
             **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE]),
-            VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else digest_of_the_files(tenant),
+            VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,
         }
         return workspace(self.tools, secrets.resolve_all(wanted), self.cancellation)
@@ -232,7 +232,7 @@ class Runner:
             )
         if record and record.ownership_problems:
             raise TenantryError(
-                listing(
+                bullet_list(
                     "Nothing was changed, so that no VM is forgotten.", map(str, record.ownership_problems)
                 )
             )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tenantry.clients.git import Repository
 from tenantry.fleet.errors import Fault, InputError
-from tenantry.fleet.loading import proposals
+from tenantry.fleet.loading import digests, proposals
 from tenantry.fleet.loading.fleet import Fleet, Origin, load_fleet
 
 
@@ -20,7 +20,7 @@ class Proposal:
 
     @property
     def faults(self) -> list[Fault]:
-        return sorted({fault for name in self.written.names() for fault in self.written.faults_of(name)})
+        return sorted({fault for name in self.written.names() for fault in self.written.findings_for(name)})
 
     @property
     def affected(self) -> list[str]:
@@ -31,7 +31,9 @@ class Proposal:
             for name, tenant in sorted(self.guarded.tenants.items())
             if name in self.written.tenants
             and name not in self.written.file.runner.destroy
-            and (name not in before or self._is_released(name) or proposals.differ(before[name], tenant))
+            and (
+                name not in before or self._is_released(name) or digests.tenants_differ(before[name], tenant)
+            )
         ]
 
     def _is_released(self, name: str) -> bool:
@@ -93,6 +95,6 @@ def proposal_of(base: Base, head: str | None, scratch: Path) -> Proposal:
         merged = base.repository.merged(base.commit, base.repository.commit(head))
         base.repository.export(merged, base.inside, branch := scratch / "branch")
     written = load_fleet(branch, Origin(home), earlier=base.fleet)
-    ignored = proposals.guarded(written.document, base.fleet.document).ignored
+    ignored = proposals.guard_fleet_file(written.document, base.fleet.document).ignored
     guarded = load_fleet(branch, Origin(home, base.fleet.document.file), earlier=written)
     return Proposal(base.fleet, written, guarded, ignored)

@@ -83,7 +83,7 @@ class Assessor:
         if is_name(name):
             return self.memory.records.known.get(name) or TenantRecord.blank(name)
         # Nothing is stored under the name of a file that is misnamed.
-        faults = self.fit_to_store("\n".join(map(str, self.desired.fleet.faults.get(name, ()))))
+        faults = self.fit_to_store("\n".join(map(str, self.desired.fleet.findings.get(name, ()))))
         return TenantRecord.blank(name).with_condition(
             "Synced", False, "InvalidFile", faults, now=self.clock.now()
         )
@@ -92,8 +92,8 @@ class Assessor:
         """Returns everything in this version that affects what is done with the tenant, for comparing."""
         desired = self.desired
         faults = (
-            desired.fleet.faults_of(name)
-            if name in desired.fleet.faults or name in desired.fleet.tenants
+            desired.fleet.findings_for(name)
+            if name in desired.fleet.findings or name in desired.fleet.tenants
             else ()
         )
         policy = desired.settings.policy_for(name)
@@ -132,7 +132,7 @@ class Assessor:
             now=self.clock.now(),
             is_marked=name in desired.settings.destroy,
             inputs=desired.inputs_of(name),
-            file_faults="\n".join(map(str, fleet.faults.get(name, ()))),
+            file_faults="\n".join(map(str, fleet.findings.get(name, ()))),
             stamp=desired.runner.state.stamp_of(name),
             site=on_site(record, placed, inventory) if inventory else None,
             look_at_health=lambda: self._health(record, None if freshness.thorough else since),

@@ -11,7 +11,7 @@ from tenantry.automation.reconcile.record import Inputs
 from tenantry.clients.connections import certificates_in
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.loading.proposals import digest, fingerprint, own_fingerprint
+from tenantry.fleet.loading.digests import digest, fingerprint, own_fingerprint
 from tenantry.sites import kind_of
 
 # These have no say in what a tenant consists of. Any other part of the package does.

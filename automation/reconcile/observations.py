@@ -14,8 +14,8 @@ from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import Kubernetes, kubeconfig_of
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health import readiness
+from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.loading.fleet import Fleet
-from tenantry.fleet.loading.proposals import digest
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -100,7 +100,9 @@ class Observations:
         except (KeyError, TypeError, ValueError, AttributeError):
             return Health([f"{applied.endpoint} does not answer as a Kubernetes API does"])
         return Health(
-            problems, [each for each in map(readiness.missing, controllers) if each in problems], unready
+            problems,
+            [each for each in map(readiness.missing_workload_problem, controllers) if each in problems],
+            unready,
         )
 
 

@@ -18,7 +18,7 @@ from tenantry.automation.reconcile.decision import DESTROY, Action, Request, Res
 from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord
 from tenantry.clients.clock import Clock
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.loading.proposals import digest
+from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.schema.values import is_name
 from tenantry.sites import kind_of
 

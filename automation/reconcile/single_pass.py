@@ -54,7 +54,7 @@ def reconcile_all(
         for outcome in batch.run_named(names, reconcile, parallel):
             result = outcome.result
             is_invalid = result and result.record.state == "InvalidFile"
-            error = FileError(fleet.faults[outcome.tenant]) if is_invalid else result and result.error
+            error = FileError(fleet.findings[outcome.tenant]) if is_invalid else result and result.error
             outcomes[outcome.tenant] = replace(outcome, error=outcome.error or error or None)
         waiting = [each.result.record for each in outcomes.values() if each.result and not each.error]
         names = [

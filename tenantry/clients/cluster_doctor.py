@@ -12,7 +12,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, failures, ok, unverified
 from tenantry.fleet.health import diagnosis
 from tenantry.fleet.health.diagnosis import TalosState
-from tenantry.fleet.health.readiness import ExpectedNode, NodeState, Workload, node_fault
+from tenantry.fleet.health.readiness import ExpectedNode, NodeState, Workload, node_problem
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -56,11 +56,11 @@ class ClusterDoctor:
     ) -> Finding | None:
         node, machine_fault = (nodes or {}).get(expected.name), self.on_site.machine_faults.get(expected.name)
         if machine_fault:
-            return diagnosis.absent_node(expected, node, machine_fault, is_known=nodes is not None)
+            return diagnosis.diagnose_absent_node(expected, node, machine_fault, is_known=nodes is not None)
         if node and node.ready:
             cloud_fault = self.on_site.cloud_faults.get(expected.name)
-            if node_fault(expected, node):
-                return diagnosis.uninitialised_node(
+            if node_problem(expected, node):
+                return diagnosis.diagnose_uninitialised_node(
                     expected, node, [cloud_fault, *ccm] if cloud_fault else ccm
                 )
             return cloud_fault
@@ -69,7 +69,7 @@ class ClusterDoctor:
             return None
         # The CCM deletes a Node that is not Ready if it cannot find its VM.
         hidden = self.on_site.cloud_faults.get(expected.name) if talos == TalosState() and not node else None
-        return diagnosis.absent_node(expected, node, hidden or talos, is_known=nodes is not None)
+        return diagnosis.diagnose_absent_node(expected, node, hidden or talos, is_known=nodes is not None)
 
     def _ask_talos(self, expected: ExpectedNode) -> TalosState:
         node = TalosNode(expected.name, expected.address, self.talosconfig)
@@ -78,7 +78,7 @@ class ClusterDoctor:
                 return TalosState(in_maintenance=True)
             services = node.services()
         except TemporaryError as error:
-            return TalosState(silence=str(error).replace(expected.name, "it", 1))
+            return TalosState(unreachable_reason=str(error).replace(expected.name, "it", 1))
         needed = {name: services[name] for name in ("etcd", "kubelet") if name in services}
         return TalosState(
             unhealthy={name: each.last_event for name, each in needed.items() if not each.healthy}
@@ -99,7 +99,7 @@ class ClusterDoctor:
             if cluster and (holds_a_token or container.restarts)
         }
         last_words = {key: lines[-1] for key, lines in logs.items() if lines}
-        found = list(diagnosis.of_a_controller(controller, workload, last_words))
+        found = list(diagnosis.diagnose_controller(controller, workload, last_words))
         yield from found or [ok("controller", f"{controller} is available")]
         if holds_a_token and None in logs.values():
             yield unverified(

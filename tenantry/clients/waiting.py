@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
-from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.errors import TenantryError, bullet_list
 
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 2.0
@@ -44,7 +44,7 @@ def wait_until(
         if not remaining:
             return
         if is_last:
-            raise TenantryError(listing(heading, remaining))
+            raise TenantryError(bullet_list(heading, remaining))
         others = f" (and {len(remaining) - 1} more)" if len(remaining) > 1 else ""
         summary = f"waiting: {remaining[0].partition(': ')[0]}{others}"
         if summary != reported and clock.monotonic() - reported_at > _QUIET_SECONDS:
@@ -53,4 +53,4 @@ def wait_until(
         # Polling adds at most a fortieth to any wait.
         pause = min(max(_FIRST_PAUSE, (clock.monotonic() - started) / 40), _LONGEST_PAUSE)
         if clock.sleep(pause, cancelled):
-            raise TenantryError(listing("The run was stopped while it waited.", remaining))
+            raise TenantryError(bullet_list("The run was stopped while it waited.", remaining))

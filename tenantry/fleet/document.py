@@ -49,7 +49,7 @@ class Document:
     def says_the_same_as(self, other: "Document") -> bool:
         return self.source is not None and self.source == other.source
 
-    def fault(self, location: Location, message: str) -> Fault:
+    def finding(self, location: Location, message: str) -> Fault:
         """A fault at the field, or at the nearest enclosing one that the file has."""
         written = (location[:depth] for depth in range(len(location), -1, -1))
         line = next((self.lines[place] for place in written if place in self.lines), 1)

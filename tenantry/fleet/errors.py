@@ -30,10 +30,10 @@ class Fault:
 
 
 class FileError(InputError):
-    def __init__(self, faults: Iterable[Fault]) -> None:
-        self.faults = sorted(set(faults))
-        super().__init__("\n".join(map(str, self.faults)))
+    def __init__(self, findings: Iterable[Fault]) -> None:
+        self.findings = sorted(set(findings))
+        super().__init__("\n".join(map(str, self.findings)))
 
 
-def listing(heading: str, items: Iterable[str]) -> str:
+def bullet_list(heading: str, items: Iterable[str]) -> str:
     return "\n".join([heading, *(f"  - {item}" for item in items)])

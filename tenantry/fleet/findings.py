@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.errors import TenantryError, bullet_list
 
 
-class Verdict(StrEnum):
+class Severity(StrEnum):
     OK = "ok"
     WARNING = "warning"
     UNVERIFIED = "unverified"
@@ -16,15 +16,24 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    verdict: Verdict
+    severity: Severity
     # Scripts match on these, so one that was released stays. docs/checks.md lists them.
     code: str
     message: str
     # What an admin runs to mend it.
     commands: tuple[str, ...] = ()
 
+    def as_check_json(self) -> dict[str, object]:
+        """Returns the finding as the JSON of `doctor` and `audit` has it."""
+        return {
+            "verdict": self.severity,
+            "code": self.code,
+            "message": self.message,
+            "commands": self.commands,
+        }
+
     def __str__(self) -> str:
-        text = f"unverified: {self.message}" if self.verdict is Verdict.UNVERIFIED else self.message
+        text = f"unverified: {self.message}" if self.severity is Severity.UNVERIFIED else self.message
         return "\n".join([text, *(f"      {command}" for command in self.commands)])
 
 
@@ -38,33 +47,33 @@ class Access:
 
 
 def ok(code: str, message: str) -> Finding:
-    return Finding(Verdict.OK, code, message)
+    return Finding(Severity.OK, code, message)
 
 
 def warning(code: str, message: str, *commands: str) -> Finding:
-    return Finding(Verdict.WARNING, code, message, commands)
+    return Finding(Severity.WARNING, code, message, commands)
 
 
 def unverified(code: str, message: str) -> Finding:
-    return Finding(Verdict.UNVERIFIED, code, message)
+    return Finding(Severity.UNVERIFIED, code, message)
 
 
 def failed(code: str, message: str, *commands: str) -> Finding:
-    return Finding(Verdict.FAILED, code, message, commands)
+    return Finding(Severity.FAILED, code, message, commands)
 
 
 def failures(findings: Iterable[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.verdict is Verdict.FAILED]
+    return [finding for finding in findings if finding.severity is Severity.FAILED]
 
 
 class RefusalError(TenantryError):
     def __init__(self, tenant: str, findings: Iterable[Finding]) -> None:
         self.findings = list(findings)
         heading = f"Tenant {tenant} was refused, so nothing was changed."
-        super().__init__(listing(heading, map(str, self.findings)))
+        super().__init__(bullet_list(heading, map(str, self.findings)))
 
 
-def refuse(tenant: str, findings: Iterable[Finding]) -> None:
+def raise_for_failures(tenant: str, findings: Iterable[Finding]) -> None:
     """Unless none of them is a failure."""
     if reasons := failures(findings):
         raise RefusalError(tenant, reasons)

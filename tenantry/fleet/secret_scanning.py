@@ -65,7 +65,7 @@ class Unpacker:
         return None
 
 
-def written_inline(data: Any) -> Iterator[tuple[Location, str]]:
+def find_inline_secrets(data: Any) -> Iterator[tuple[Location, str]]:
     """Each place in a file that holds a secret, and what kind it is."""
     unpacker = Unpacker(_MOST_BYTES_OF_A_FILE)
 
@@ -87,7 +87,9 @@ def written_inline(data: Any) -> Iterator[tuple[Location, str]]:
             yield place, "a secret"
 
 
-def of_a_hypervisor(data: Any, known: Mapping[str, str], *, by_form: bool = True) -> Iterator[str]:
+def find_hypervisor_credentials(
+    data: Any, known: Mapping[str, str], *, by_form: bool = True
+) -> Iterator[str]:
     """What each credential in the data is. `known` has those that would not be recognised, by their value."""
     unpacker = Unpacker(_MOST_BYTES_OF_AN_OBJECT)
     for place, text in _strings_in(data):

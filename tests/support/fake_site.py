@@ -162,7 +162,9 @@ class FakeWorld:
         plan = site.plan(tenant)
         site.apply(plan, refresh=refresh)
         if refresh or plan.is_new:
-            self.deployments |= {(each.namespace, each.name) for each in workloads.of(tenant)}
+            self.deployments |= {
+                (each.namespace, each.name) for each in workloads.controller_workloads(tenant)
+            }
             self.hidden_drift.pop(tenant.name, None)
         checkpoint = state.checkpoints_of(tenant.name)[0]
         checkpoint.parent.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from tenantry.clients import secrets
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.credential_search import CredentialSearch
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.findings import Finding, Verdict, unverified
+from tenantry.fleet.findings import Finding, Severity, unverified
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -62,7 +62,7 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
             fleet, (name for report in reports.values() for name in report.live)
         )
     counts = findings_report.tally(sections)
-    passed = not (counts[Verdict.FAILED] or counts[Verdict.UNVERIFIED])
+    passed = not (counts[Severity.FAILED] or counts[Severity.UNVERIFIED])
     findings_report.show(sections, passed=passed, as_json=as_json)
     sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
 

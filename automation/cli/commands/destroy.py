@@ -6,7 +6,7 @@ from tenantry.automation import batch, terminal
 from tenantry.automation.cli import options
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile.record_store import record_store_of
-from tenantry.fleet.errors import InputError, listing
+from tenantry.fleet.errors import InputError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -76,4 +76,4 @@ def _show(outcome: batch.Outcome[list[str]], deleted: bool) -> None:
     terminal.show(f"{outcome.tenant}: {'failed' if outcome.error else 'destroyed'} ({outcome.tally})")
     if outcome.result:
         kept = f"These volumes were kept. `tenantry destroy {outcome.tenant} --delete-volumes` deletes them:"
-        terminal.show(listing("These volumes were deleted:" if deleted else kept, outcome.result))
+        terminal.show(bullet_list("These volumes were deleted:" if deleted else kept, outcome.result))

@@ -12,7 +12,7 @@ from tenantry.clients.cluster_doctor import ClusterDoctor, management_findings
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.findings import Finding, Verdict, failed, findings_in, unverified
+from tenantry.fleet.findings import Finding, Severity, failed, findings_in, unverified
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.site import SiteSettings
@@ -42,7 +42,7 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
             of_the_site = examinations[tenant.spec.site]
             on_site = of_the_site.tenants[name]
             # A failure is repeated, since it may be why the tenant is refused.
-            said = [each for each in of_the_site.findings if each.verdict is not Verdict.FAILED]
+            said = [each for each in of_the_site.findings if each.severity is not Severity.FAILED]
             found += [each for each in on_site.findings if each not in said]
             found += [*_management(tenant), *_cluster(runner, tenant, on_site)]
         return Section("tenant", name, found)
@@ -56,7 +56,7 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
         sections += findings_report.without_a_file(
             fleet, (name for each in examinations.values() for name in each.live)
         )
-    passed = not findings_report.tally(sections)[Verdict.FAILED]
+    passed = not findings_report.tally(sections)[Severity.FAILED]
     findings_report.show(sections, passed=passed, as_json=as_json)
     sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
 

@@ -9,7 +9,7 @@ from tenantry.automation.cli import options
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile import single_pass
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
 
 
@@ -43,7 +43,9 @@ def drift(
     for each in () if as_json else outcomes:
         verdict = "failed" if each.error else "not live" if each.result is None else "no drift"
         terminal.show(
-            listing(f"{each.tenant}: drifted", each.result) if each.result else f"{each.tenant}: {verdict}"
+            bullet_list(f"{each.tenant}: drifted", each.result)
+            if each.result
+            else f"{each.tenant}: {verdict}"
         )
     batch.finish(
         outcomes,

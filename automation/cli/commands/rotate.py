@@ -25,7 +25,7 @@ def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, y
     chosen = [
         name
         for name in fleet.names(names)
-        if name not in fleet.file.runner.destroy and (name in fleet.faults or fleet.tenant(name).has_ccm)
+        if name not in fleet.file.runner.destroy and (name in fleet.findings or fleet.tenant(name).has_ccm)
     ]
     if tokenless := [name for name in names if name not in chosen]:
         raise InputError(

@@ -8,4 +8,6 @@ from tenantry.fleet.loading import json_schema
 @click.argument("file", type=click.Choice(["tenant", "fleet"]), default="tenant")
 def schema(file: str) -> None:
     """Of a tenant file, unless you ask for fleet.yaml's."""
-    terminal.show_json(json_schema.of_the_fleet_file() if file == "fleet" else json_schema.of_a_tenant_file())
+    terminal.show_json(
+        json_schema.fleet_file_schema() if file == "fleet" else json_schema.tenant_file_schema()
+    )

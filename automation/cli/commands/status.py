@@ -14,7 +14,7 @@ from tenantry.automation.reconcile.decision import Request, Rest, Situation, Wor
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.fleet.errors import listing
+from tenantry.fleet.errors import bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sites import kind_of
 
@@ -120,7 +120,7 @@ def _show(found: list[View], *, with_runs: bool) -> None:
             if each["type"] != "Ready" and each["message"]
         ]
         if lines := [*view["faults"], *others] if view["state"] != "Unknown" else []:
-            terminal.show(listing(f"\n{view['tenant']}:", lines))
+            terminal.show(bullet_list(f"\n{view['tenant']}:", lines))
         if with_runs and view["runs"]:
             terminal.show(f"\nThe last runs of {view['tenant']}:")
             runs = (

@@ -9,7 +9,7 @@ from tenantry.automation.pull_requests.commit_status import CommitReporter
 from tenantry.automation.reconcile import single_pass
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import Result
-from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 
@@ -88,7 +88,7 @@ def _summary(outcome: Outcome[Result]) -> str:
     conditions = outcome.result.record.conditions
     if state == "Drifted":
         heading = f"{name}: ready {figures}, but it has drifted. `tenantry up {name} --refresh` corrects:"
-        return listing(heading, conditions["Drifted"].message.splitlines())
+        return bullet_list(heading, conditions["Drifted"].message.splitlines())
     if state == "Ready" or _ran(outcome):
         return f"{name}: {state.lower()} {figures}"
     return f"{name}: {state.lower()}. {conditions['Synced'].message}"

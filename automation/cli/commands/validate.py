@@ -9,7 +9,7 @@ from tenantry.automation import exit_codes, terminal
 from tenantry.automation.cli import options
 from tenantry.fleet.errors import Fault, FileError
 from tenantry.fleet.loading import file_warnings
-from tenantry.fleet.loading.fleet import faults_in_form, load_fleet, tenant_documents
+from tenantry.fleet.loading.fleet import load_fleet, schema_findings, tenant_documents
 
 
 @click.command()
@@ -21,14 +21,14 @@ def validate(names: tuple[str, ...], folder: Path, as_json: bool) -> None:
     try:
         fleet = load_fleet(folder)
         chosen = fleet.names(names)
-        faults = sorted({fault for name in chosen for fault in fleet.faults_of(name)})
-        warnings = [] if names else file_warnings.of(fleet)
+        faults = sorted({fault for name in chosen for fault in fleet.findings_for(name)})
+        warnings = [] if names else file_warnings.find_warnings(fleet)
     except FileError as error:
         documents = {
             name: each for name, each in tenant_documents(folder).items() if not names or name in names
         }
         chosen, warnings = list(documents), []
-        faults = [*error.faults, *(fault for each in documents.values() for fault in faults_in_form(each))]
+        faults = [*error.findings, *(fault for each in documents.values() for fault in schema_findings(each))]
     if as_json:
         lists = {"faults": list(map(_as_json, faults)), "warnings": list(map(_as_json, warnings))}
         terminal.show_json({"ok": not faults, "tenants": chosen, **lists})

@@ -43,7 +43,7 @@ class CredentialSearch:
     def _in_object(self, kind: str, item: Json, is_management: bool) -> Iterator[Finding]:
         namespace, everyones = item["metadata"].get("namespace", ""), {**self.of_sites, **self.of_controllers}
         is_home = is_management and kind == "Secret" and namespace.startswith(management_namespace(""))
-        kinds = secret_scanning.of_a_hypervisor(
+        kinds = secret_scanning.find_hypervisor_credentials(
             item, self.of_sites if is_home else everyones, by_form=not is_home
         )
         if what := next(kinds, None):

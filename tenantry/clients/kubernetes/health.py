@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.health.readiness import ExpectedNode, Workload, controller_faults, node_faults
+from tenantry.fleet.health.readiness import ExpectedNode, Workload, controller_problems, node_problems
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class HealthChecker:
             states = self.tenant.nodes()
         except TemporaryError as error:
             return [str(error)], None
-        faults = list(node_faults(nodes, states))
+        faults = list(node_problems(nodes, states))
         for controller in controllers:
             cluster = self.management if controller.cluster == "management" else self.tenant
             try:
-                faults += controller_faults(controller, cluster.workload(controller) if cluster else None)
+                faults += controller_problems(controller, cluster.workload(controller) if cluster else None)
             except TemporaryError as error:
                 faults.append(f"In the {controller.cluster} cluster: {error}")
         unready = [each.name for each in nodes if not (each.name in states and states[each.name].ready)]

@@ -23,7 +23,7 @@ def validate_patches(cluster: ClusterPlan) -> None:
             while len(places) > 1 and _refusal(generator, machine, documents := documents[:-1]):
                 places.pop()
             file, location = places[-1]
-            raise FileError([file.fault(location, f"Talos refuses this patch: {reason}")])
+            raise FileError([file.finding(location, f"Talos refuses this patch: {reason}")])
 
 
 def _places(cluster: ClusterPlan, pool: str) -> list[tuple[Document, Location]]:

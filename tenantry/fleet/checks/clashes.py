@@ -17,7 +17,7 @@ class _Held(NamedTuple):
     tenant: Tenant[SiteSettings]
 
 
-def among(
+def find_clashes(
     sound: Iterable[Tenant[SiteSettings]], broken: Iterable[Tenant[SiteSettings]]
 ) -> Iterator[tuple[str, Fault]]:
     """A broken file is told of its clashes too, but is not held against a sound one."""
@@ -62,9 +62,9 @@ def _faults(pairs: Iterable[tuple[_Held, _Held]]) -> Iterator[tuple[str, Fault]]
     for (name, field, _), shared in grouped.items():
         own, rival = shared[0]
         what = ", ".join(dict.fromkeys(each.claim.description for each, _ in shared))
-        there = rival.tenant.document.fault(rival.claim.field, "")
+        there = rival.tenant.document.finding(rival.claim.field, "")
         message = f"{what} would be shared with {there.file}:{there.line}; {own.claim.remedy}"
-        yield name, own.tenant.document.fault(field, message)
+        yield name, own.tenant.document.finding(field, message)
 
 
 def _hidden_networks(nodes: list[_Held], everyone: list[_Held]) -> Iterator[tuple[str, Fault]]:
@@ -84,7 +84,7 @@ def _hidden_networks(nodes: list[_Held], everyone: list[_Held]) -> Iterator[tupl
                     problem = (
                         f"{inner} overlaps the {rival.claim.description} of {rival.tenant.document.file}"
                     )
-                    yield tenant.name, tenant.document.fault((field,), f"{problem}; set another range")
+                    yield tenant.name, tenant.document.finding((field,), f"{problem}; set another range")
                     break
                 # The range is the fleet's, so it is the other tenant that chose badly.
                 if rival.tenant.name not in told:
@@ -94,5 +94,5 @@ def _hidden_networks(nodes: list[_Held], everyone: list[_Held]) -> Iterator[tupl
                     )
                     yield (
                         rival.tenant.name,
-                        rival.tenant.document.fault(("id",), f"{problem}; choose another id"),
+                        rival.tenant.document.finding(("id",), f"{problem}; choose another id"),
                     )

@@ -20,7 +20,7 @@ from tenantry.sites import kind_of
 _KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 
 
-def tenant_faults(
+def check_tenant(
     tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings], left_out: Collection[Location] = ()
 ) -> list[Fault]:
     """`left_out` are the fields that could not be read. Nothing is said of the defaults that stand in."""
@@ -38,7 +38,7 @@ def tenant_faults(
     checks += [] if ("talos",) in left_out else [_versions]
     objections = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
     return [
-        tenant.document.fault(place, message + _origin(tenant, place))
+        tenant.document.finding(place, message + _origin(tenant, place))
         for place, message in objections
         if place not in left_out
     ]
@@ -60,7 +60,7 @@ def _origin(tenant: Tenant[SiteSettings], place: Location) -> str:
     return f" (the value is from {source})"
 
 
-def fleet_objections(
+def check_fleet(
     file: FleetFile, sites: Mapping[str, SiteSettings], left_out: Collection[Location]
 ) -> Iterator[Objection]:
     yield from _patch_objections(file.defaults.patches, ("defaults", "patches"))

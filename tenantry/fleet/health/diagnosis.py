@@ -10,9 +10,9 @@ from tenantry.fleet.health.readiness import (
     NodeState,
     Workload,
     WorkloadState,
-    controller_faults,
+    controller_problems,
     is_restarting,
-    node_fault,
+    node_problem,
 )
 
 # A container that has restarted this often is worth a word until it has run for this long.
@@ -25,23 +25,23 @@ class TalosState:
     """What a node says of itself."""
 
     # Why it could not be asked.
-    silence: str = ""
+    unreachable_reason: str = ""
     in_maintenance: bool = False
     # The last event of each service that is not healthy.
     unhealthy: Mapping[str, str] = field(default_factory=dict)
 
 
-def absent_node(
+def diagnose_absent_node(
     expected: ExpectedNode, node: NodeState | None, cause: Finding | TalosState, *, is_known: bool
 ) -> Finding:
     """For one that has not registered or is not Ready. `is_known` is whether Kubernetes could be asked."""
     symptom = f"Node {expected.name} {'is not Ready' if node or not is_known else 'has not joined'}"
     if isinstance(cause, Finding):
         return failed(cause.code, f"{symptom}: {cause.message}")
-    if cause.silence:
+    if cause.unreachable_reason:
         return failed(
             "node-unreachable",
-            f"{symptom}: {cause.silence}. Check its console, its VLAN, the route from here and "
+            f"{symptom}: {cause.unreachable_reason}. Check its console, its VLAN, the route from here and "
             "`firewall.admins`. A worker answers only while it reaches the control plane",
         )
     if cause.in_maintenance:
@@ -59,15 +59,17 @@ def absent_node(
     )
 
 
-def uninitialised_node(expected: ExpectedNode, node: NodeState, causes: Sequence[Finding]) -> Finding:
+def diagnose_uninitialised_node(
+    expected: ExpectedNode, node: NodeState, causes: Sequence[Finding]
+) -> Finding:
     """`causes` are what is wrong with its VM or with the CCM, likeliest first."""
     if UNINITIALIZED not in node.taint_keys:
-        return failed("node-tainted", f"Node {expected.name} {node_fault(expected, node)}")
+        return failed("node-tainted", f"Node {expected.name} {node_problem(expected, node)}")
     cause = causes[0].message if causes else "no cause was found; see the CCM's log in the management cluster"
     return failed("node-tainted", f"Node {expected.name} stays tainted: {cause}")
 
 
-def of_a_controller(
+def diagnose_controller(
     controller: Workload, workload: WorkloadState | None, last_words: Mapping[tuple[str, str], str]
 ) -> Iterator[Finding]:
     """`last_words` has the last line of each container's log, by pod and container."""
@@ -86,7 +88,9 @@ def of_a_controller(
                 "crash-loop", f"{subject} has restarted {container.restarts} times: {container.last_exit}"
             )
     if not any(is_restarting(container) for _, container in containers):
-        yield from (failed("controller-down", fault) for fault in controller_faults(controller, workload))
+        yield from (
+            failed("controller-down", problem) for problem in controller_problems(controller, workload)
+        )
 
 
 def _hint(event: str) -> str:

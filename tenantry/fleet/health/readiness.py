@@ -83,7 +83,7 @@ class WorkloadState:
         return self.rolled_out and 0 < self.wanted <= self.available
 
 
-def node_fault(expected: ExpectedNode, node: NodeState | None) -> str | None:
+def node_problem(expected: ExpectedNode, node: NodeState | None) -> str | None:
     if node is None:
         return (
             f"has not registered: check that {expected.address} is up and reaches "
@@ -106,30 +106,30 @@ def node_fault(expected: ExpectedNode, node: NodeState | None) -> str | None:
     return None
 
 
-def node_faults(wanted: Sequence[ExpectedNode], nodes: Mapping[str, NodeState]) -> Iterator[str]:
+def node_problems(wanted: Sequence[ExpectedNode], nodes: Mapping[str, NodeState]) -> Iterator[str]:
     for expected in wanted:
-        if fault := node_fault(expected, nodes.get(expected.name)):
-            yield f"Node {expected.name} {fault}"
+        if problem := node_problem(expected, nodes.get(expected.name)):
+            yield f"Node {expected.name} {problem}"
 
 
-def missing(controller: Workload) -> str:
+def missing_workload_problem(controller: Workload) -> str:
     return f"{controller} is missing: it was deleted outside Tenantry; `up --refresh` restores it"
 
 
-def controller_faults(controller: Workload, workload: WorkloadState | None) -> list[str]:
+def controller_problems(controller: Workload, workload: WorkloadState | None) -> list[str]:
     if workload is None:
-        return [missing(controller)]
-    faults = [
-        f"Pod {controller.namespace}/{pod.name} in the {controller.cluster} cluster {fault}"
+        return [missing_workload_problem(controller)]
+    problems = [
+        f"Pod {controller.namespace}/{pod.name} in the {controller.cluster} cluster {problem}"
         for pod in workload.pods
-        for fault in _pod_faults(pod)
+        for problem in _pod_problems(pod)
     ]
-    if not faults and not workload.is_available:
+    if not problems and not workload.is_available:
         cause = workload.failure or (
             "no Node qualifies for it yet" if not workload.wanted else "still starting"
         )
-        faults.append(f"{controller} has {workload.available} of {workload.wanted} pods available: {cause}")
-    return faults
+        problems.append(f"{controller} has {workload.available} of {workload.wanted} pods available: {cause}")
+    return problems
 
 
 def is_restarting(container: ContainerState) -> bool:
@@ -138,7 +138,7 @@ def is_restarting(container: ContainerState) -> bool:
     return bool(has_ended) and (container.running_seconds or 0) < SETTLED_SECONDS
 
 
-def _pod_faults(pod: PodState) -> Iterator[str]:
+def _pod_problems(pod: PodState) -> Iterator[str]:
     if pod.unschedulable_reason:
         yield f"cannot be scheduled: {pod.unschedulable_reason}"
     for container in pod.containers:

@@ -11,7 +11,7 @@ from tenantry.sites import kind_of
 _HARMLESS = (".md", ".orig", ".bak", ".swp")
 
 
-def of(fleet: Fleet) -> list[Fault]:
+def find_warnings(fleet: Fleet) -> list[Fault]:
     return sorted([*_unread_files(fleet), *_dangling_references(fleet), *_runner(fleet)])
 
 
@@ -32,14 +32,16 @@ def _dangling_references(fleet: Fleet) -> Iterator[Fault]:
     names = fleet.names()
     for name, site in fleet.sites.items():
         if (ca := kind_of(site).credentials(site).ca_file) and not ca.is_file():
-            yield fleet.document.fault(("sites", name, "caFile"), f"there is no file {ca}; `up` will need it")
+            yield fleet.document.finding(
+                ("sites", name, "caFile"), f"there is no file {ca}; `up` will need it"
+            )
         for place, tenant in kind_of(site).tenants_named(site):
             if tenant not in names:
                 message = f"there is no tenant file {tenant}.yaml yet; {suggestion(tenant, names)}"
-                yield fleet.document.fault(("sites", name, *place), message)
+                yield fleet.document.finding(("sites", name, *place), message)
             elif tenant in fleet.tenants and (home := fleet.tenants[tenant].spec.site) != name:
                 message = f"{tenant} is on site {home}, so this has no effect; see docs/isolation.md"
-                yield fleet.document.fault(("sites", name, *place), message)
+                yield fleet.document.finding(("sites", name, *place), message)
 
 
 def _runner(fleet: Fleet) -> Iterator[Fault]:
@@ -51,9 +53,9 @@ def _runner(fleet: Fleet) -> Iterator[Fault]:
     for place, name in places:
         if name not in names and name not in runner.destroy:
             message = f"there is no tenant file {name}.yaml; {suggestion(name, names)}"
-            yield fleet.document.fault(("runner", *place), message)
+            yield fleet.document.finding(("runner", *place), message)
     for index, name in enumerate(runner.destroy):
         message = f"`up` and `run` destroy {name}. Once it is gone, remove this and its file"
         if name not in names:
             message = f"{name} is destroyed if it is live, but has no file; {suggestion(name, names)}"
-        yield fleet.document.fault(("runner", "destroy", index), message)
+        yield fleet.document.finding(("runner", "destroy", index), message)

@@ -56,7 +56,7 @@ class Fleet:
     file: FleetFile
     sites: dict[str, SiteSettings]
     tenants: dict[str, Tenant[SiteSettings]]
-    faults: dict[str, list[Fault]]
+    findings: dict[str, list[Fault]]
     origin: Origin = Origin()
 
     @property
@@ -65,7 +65,7 @@ class Fleet:
 
     def names(self, asked: Sequence[str] = ()) -> list[str]:
         """The tenants asked for, or all of them, sound or broken."""
-        known = sorted({*self.tenants, *self.faults})
+        known = sorted({*self.tenants, *self.findings})
         for name in asked:
             if name not in known:
                 raise InputError(
@@ -73,8 +73,8 @@ class Fleet:
                 )
         return list(dict.fromkeys(asked)) or known
 
-    def faults_of(self, name: str) -> Sequence[Fault]:
-        return self.faults.get(name) or self.tenants[name].clashes
+    def findings_for(self, name: str) -> Sequence[Fault]:
+        return self.findings.get(name) or self.tenants[name].clashes
 
     def only_name(self) -> str:
         """For a command that takes one tenant, and was given none."""
@@ -91,8 +91,8 @@ class Fleet:
 
     def tenant(self, name: str) -> Tenant[SiteSettings]:
         self.names([name])
-        if name in self.faults:
-            raise FileError(self.faults[name])
+        if name in self.findings:
+            raise FileError(self.findings[name])
         return self.tenants[name]
 
     def stand_in(self, name: str, site: str, number: int) -> Tenant[SiteSettings]:
@@ -109,36 +109,36 @@ class Fleet:
         """The fleet with these tenant files as well. What `earlier` has checked is not checked again."""
         checked = earlier.tenants if earlier and self.document.says_the_same_as(earlier.document) else {}
         sound = {name: replace(tenant, clashes=()) for name, tenant in self.tenants.items()}
-        faults, broken = dict(self.faults), []
+        findings, broken = dict(self.findings), []
         for name, document in documents.items():
             if isinstance(document, FileError):
-                tenant, found = None, document.faults
+                tenant, found = None, document.findings
             elif name in checked and document.says_the_same_as(checked[name].document):
                 tenant, found = self._tenant(name, checked[name].spec, document, checked[name].cache), []
             else:
                 tenant, found = self._read(name, document)
             if found:
-                faults[name] = found
+                findings[name] = found
                 broken += [tenant] if tenant else []
             elif tenant:
                 sound[name] = tenant
-        for name, fault in clashes.among(list(sound.values()), broken):
-            if name in faults:
-                faults[name] = sorted({*faults[name], fault})
+        for name, finding in clashes.find_clashes(list(sound.values()), broken):
+            if name in findings:
+                findings[name] = sorted({*findings[name], finding})
             else:
-                sound[name] = replace(sound[name], clashes=(*sound[name].clashes, fault))
-        return replace(self, tenants=sound, faults=faults)
+                sound[name] = replace(sound[name], clashes=(*sound[name].clashes, finding))
+        return replace(self, tenants=sound, findings=findings)
 
     def _read(self, name: str, document: Document) -> tuple[Tenant[SiteSettings] | None, list[Fault]]:
         reading, tenant = _tenant_form(document), None
-        spec, faults = reading.model, list(reading.faults)
+        spec, findings = reading.model, list(reading.findings)
         if spec and spec.site not in self.sites:
             message = f"fleet.yaml has no site {spec.site!r}; {suggestion(spec.site, self.sites)}"
-            faults.append(document.fault(("site",), message))
+            findings.append(document.finding(("site",), message))
         elif spec:
             tenant = self._tenant(name, spec, document, {})
-            faults += files.tenant_faults(tenant, self.sites, reading.left_out)
-        return tenant, _with_secrets_found(document, faults)
+            findings += files.check_tenant(tenant, self.sites, reading.left_out)
+        return tenant, _with_secrets_found(document, findings)
 
     def _tenant(
         self, name: str, spec: TenantFile, document: Document, cache: dict[object, object]
@@ -166,28 +166,30 @@ def load_fleet(
             raise FileError([Fault(paths[0], 1, "", "may not be a link; replace it with a file")])
         return replace(_read_file(paths), folders=(paths[0].parent, origin.home or folder))
 
-    fleet = fleet_of(read_from(found))
+    fleet = fleet_from_document(read_from(found))
     if origin.base:
-        fleet = fleet_of(proposals.guarded(fleet.document, read_from([origin.base])).document)
+        fleet = fleet_from_document(
+            proposals.guard_fleet_file(fleet.document, read_from([origin.base])).document
+        )
     return replace(fleet, origin=origin).with_tenant_files(tenant_documents(folder, earlier, only), earlier)
 
 
-def fleet_of(document: Document) -> Fleet:
+def fleet_from_document(document: Document) -> Fleet:
     """From fleet.yaml alone, without tenants."""
     reading = read(FleetFile, document, document.data)
-    faults = list(reading.faults)
+    findings = list(reading.findings)
     fleet_sites: dict[str, SiteSettings] = {}
     written = document.data.get("sites") if isinstance(document.data, dict) else None
     for name, data in written.items() if isinstance(written, dict) else ():
         if isinstance(data, dict):
             site = _site_form(document, name, data)
-            faults += site.faults
-            fleet_sites |= {name: site.model} if site.model and not site.faults else {}
+            findings += site.findings
+            fleet_sites |= {name: site.model} if site.model and not site.findings else {}
     if reading.model:
-        objections = files.fleet_objections(reading.model, fleet_sites, reading.left_out)
-        faults += [document.fault(*objection) for objection in objections]
-    if (faults := _with_secrets_found(document, faults)) or reading.model is None:
-        raise FileError(faults)
+        objections = files.check_fleet(reading.model, fleet_sites, reading.left_out)
+        findings += [document.finding(*objection) for objection in objections]
+    if (findings := _with_secrets_found(document, findings)) or reading.model is None:
+        raise FileError(findings)
     return Fleet(document.file.parent, document, reading.model, fleet_sites, {}, {})
 
 
@@ -208,11 +210,11 @@ def tenant_documents(
     return documents
 
 
-def faults_in_form(document: Document | FileError) -> list[Fault]:
+def schema_findings(document: Document | FileError) -> list[Fault]:
     """All that can be said of a tenant file while fleet.yaml is broken."""
     if isinstance(document, FileError):
-        return document.faults
-    return _with_secrets_found(document, _tenant_form(document).faults)
+        return document.findings
+    return _with_secrets_found(document, _tenant_form(document).findings)
 
 
 def _read_tenant_file(name: str, paths: list[Path], known: Document | None) -> Document:
@@ -248,7 +250,7 @@ def _site_form(document: Document, name: str, data: dict[str, object]) -> Readin
         problem = "unknown kind of site" if kind else "is required"
         return Reading(
             None,
-            [document.fault(("sites", name, "kind"), f"{problem}; {suggestion(kind, kind_names())}")],
+            [document.finding(("sites", name, "kind"), f"{problem}; {suggestion(kind, kind_names())}")],
         )
     return read(kind_named(kind).settings_model, document, data, ("sites", name))
 
@@ -263,14 +265,14 @@ def _operators_keys() -> frozenset[str]:
     return frozenset(key for model in models for key in keys_within(model)) - {*keys_within(TenantFile)}
 
 
-def _with_secrets_found(document: Document, faults: Iterable[Fault]) -> list[Fault]:
+def _with_secrets_found(document: Document, findings: Iterable[Fault]) -> list[Fault]:
     """Any other fault in such a field gives way, since it might quote the secret."""
     secrets = [
-        document.fault(
+        document.finding(
             place, f"this is {kind}, and a secret is never written here; {files.secret_remedy(place)}"
         )
-        for place, kind in secret_scanning.written_inline(document.data)
+        for place, kind in secret_scanning.find_inline_secrets(document.data)
     ]
     fields = {secret.field for secret in secrets}
-    others = (replace(each, message=secret_scanning.redact_secrets(each.message)) for each in faults)
-    return sorted({*secrets, *(fault for fault in others if fault.field not in fields)})
+    others = (replace(each, message=secret_scanning.redact_secrets(each.message)) for each in findings)
+    return sorted({*secrets, *(finding for finding in others if finding.field not in fields)})

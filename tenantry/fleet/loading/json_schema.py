@@ -53,7 +53,7 @@ class _AsWritten(GenerateJsonSchema):
         return False
 
 
-def of_a_tenant_file() -> Json:
+def tenant_file_schema() -> Json:
     schema = _schema("A Tenantry tenant", TenantFile)
     for model in (schema, *schema["$defs"].values()):
         for key, field in model.get("properties", {}).items():
@@ -61,7 +61,7 @@ def of_a_tenant_file() -> Json:
     return schema
 
 
-def of_the_fleet_file() -> Json:
+def fleet_file_schema() -> Json:
     kinds = [kind_named(kind).settings_model for kind in kind_names()]
     schema = _schema("A Tenantry fleet", FleetFile, *kinds)
     choices = [{"$ref": f"#/$defs/{model.__name__}"} for model in kinds]

@@ -22,19 +22,19 @@ def file_for(
     for candidate in [number] if number else _candidates(_ids_in_use(fleet)):
         text = _text(candidate, site, **sizes)
         document = parse(fleet.folder / "tenants" / f"{name}.yaml", text.encode())
-        faults = fleet.with_tenant_files({name: document}).faults_of(name)
-        if not faults:
+        findings = fleet.with_tenant_files({name: document}).findings_for(name)
+        if not findings:
             return candidate, text
-        first_failure = first_failure or faults
-        if any(fault.field not in ("id", "podSubnet", "serviceSubnet") for fault in faults):
-            raise FileError(faults)
+        first_failure = first_failure or findings
+        if any(finding.field not in ("id", "podSubnet", "serviceSubnet") for finding in findings):
+            raise FileError(findings)
     raise FileError(first_failure or ())
 
 
 def _ids_in_use(fleet: Fleet) -> set[int]:
     """A broken file's too, as far as it can be made out: its tenant may be live."""
     used = {tenant.spec.id for tenant in fleet.tenants.values()}
-    for path in {fault.file for faults in fleet.faults.values() for fault in faults}:
+    for path in {finding.file for findings in fleet.findings.values() for finding in findings}:
         with suppress(OSError, UnicodeDecodeError), path.open("rb") as file:
             used |= {
                 *map(int, re.findall(r"(?m)(?:^|[{,] ?)id: *[\"']?(\d{1,5})\b", decode(file.read(MAX_BYTES))))

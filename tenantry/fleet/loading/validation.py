@@ -34,7 +34,7 @@ _OPERATORS = (
 class Reading(Generic[M]):
     # What is left once the faulty fields are taken out, for further checks. None if too little is.
     model: M | None
-    faults: list[Fault]
+    findings: list[Fault]
     left_out: frozenset[Location] = frozenset()
 
 
@@ -47,14 +47,14 @@ def read(
         return Reading(model.model_validate(data, context=context), [])
     except ValidationError as error:
         details = error.errors()
-    faults = [document.fault((*at, *_place(each)), _message(model, each, operators)) for each in details]
+    findings = [document.finding((*at, *_place(each)), _message(model, each, operators)) for each in details]
     left_out = frozenset(
         tuple(takewhile(lambda step: isinstance(step, str), _place(each))) for each in details
     )
     try:
-        return Reading(model.model_validate(_without(data, left_out), context=context), faults, left_out)
+        return Reading(model.model_validate(_without(data, left_out), context=context), findings, left_out)
     except ValidationError:
-        return Reading(None, faults)
+        return Reading(None, findings)
 
 
 def keys_within(annotation: Any) -> Iterator[str]:

@@ -41,7 +41,7 @@ def repositories(tenant: Tenant[Any]) -> dict[str, str]:
     return REPOSITORIES | tenant.fleet.chart_repositories
 
 
-def in_order(cluster: ClusterPlan) -> list[Installation]:
+def ordered_installations(cluster: ClusterPlan) -> list[Installation]:
     """Nothing starts without a network plugin, which with `cni: none` is the first add-on."""
     tenant = cluster.tenant
     settings, own = tenant.settings, list(_add_ons(tenant))
@@ -54,7 +54,7 @@ def in_order(cluster: ClusterPlan) -> list[Installation]:
     return [*network, *(_load_balancer(cluster) if settings.load_balancer else ()), *rest]
 
 
-def of_the_admins(tenant: Tenant[Any]) -> Installation | None:
+def admins_installation(tenant: Tenant[Any]) -> Installation | None:
     """A user is bound under the name in a certificate, and under the one that OIDC gives."""
     subjects = [
         {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name}

@@ -63,7 +63,7 @@ def endpoint_names(cluster: ClusterPlan) -> list[str]:
 
 def installer(cluster: ClusterPlan, machine: Machine) -> str:
     settings = cluster.tenant.settings
-    return Schematic.of(settings.extensions).installer(
+    return Schematic.for_extensions(settings.extensions).installer(
         cluster.image_factory, machine.platform, settings.talos
     )
 

@@ -13,7 +13,7 @@ class Schematic:
     extensions: tuple[str, ...]
 
     @classmethod
-    def of(cls, extensions: Iterable[str]) -> "Schematic":
+    def for_extensions(cls, extensions: Iterable[str]) -> "Schematic":
         return cls(tuple(sorted(set(extensions))))
 
     @property

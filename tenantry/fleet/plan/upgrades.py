@@ -8,7 +8,7 @@ from tenantry.fleet.schema.values import Release
 KUBERNETES_MINORS = {(1, 12): range(30, 36), (1, 13): range(31, 37)}
 
 
-def refusals(
+def version_problems(
     field: str, wanted: Release, running: Collection[Release], former: Release | None
 ) -> Iterator[str]:
     """An upgrade may be reverted while a node still runs the old version, or to `former` if none can say."""
@@ -20,7 +20,7 @@ def refusals(
         yield f"`{field}` cannot go down from {newest} to {wanted}; put it back"
 
 
-def outrun(talos: Release, kubelets: Collection[Release]) -> Iterator[str]:
+def compatibility_problems(talos: Release, kubelets: Collection[Release]) -> Iterator[str]:
     """Talos is upgraded first, so it must run the Kubernetes that is there."""
     minors = KUBERNETES_MINORS.get(talos[:2])
     if minors and (oldest := min(kubelets)).minor < minors[0]:

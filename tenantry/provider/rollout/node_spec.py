@@ -40,7 +40,7 @@ class NodeSpec(Part):
             platform=machine.platform,
             kubernetes=str(settings.kubernetes),
             talos=str(settings.talos),
-            schematic=Schematic.of(settings.extensions).id,
+            schematic=Schematic.for_extensions(settings.extensions).id,
             installer=installer(cluster, machine),
             pool=machine.pool,
             max_unavailable=getattr(pool, "max_unavailable", 1),

@@ -15,8 +15,8 @@ class Schematic(Resource):
 
     @property
     def identifier(self) -> str:
-        return schematic.Schematic.of(self.extensions).id
+        return schematic.Schematic.for_extensions(self.extensions).id
 
     def create(self, progress: Progress) -> Self:
-        image_factory.register(self.factory, schematic.Schematic.of(self.extensions))
+        image_factory.register(self.factory, schematic.Schematic.for_extensions(self.extensions))
         return self

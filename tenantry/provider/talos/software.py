@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr
 from tenantry.clients.talos.node import Installed, Stage, TalosNode, release_in
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import Progress, TemporaryError
-from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.plan import upgrades
 from tenantry.fleet.schema.values import Release, parse_release
 from tenantry.provider.resource import Resource
@@ -58,7 +58,7 @@ class Software(Resource):
             *(self._refusals(changed, inputs, answers, environment) if changed else ()),
         ]
         if reasons:
-            raise TenantryError(listing("The edit was refused, so nothing was changed.", reasons))
+            raise TenantryError(bullet_list("The edit was refused, so nothing was changed.", reasons))
 
     def create(self, progress: Progress) -> Self:
         return self
@@ -99,8 +99,8 @@ class Software(Resource):
         }
         for field in changed:
             former = parse_release(self.former[field]) if reported is None and field in self.former else None
-            yield from upgrades.refusals(field, parse_release(inputs[field]), running[field], former)
-        yield from upgrades.outrun(parse_release(inputs["talos"]), running["kubernetes"])
+            yield from upgrades.version_problems(field, parse_release(inputs[field]), running[field], former)
+        yield from upgrades.compatibility_problems(parse_release(inputs["talos"]), running["kubernetes"])
 
     def _last_reported(self, environment: Environment) -> list[tuple[Release, Release]] | None:
         """The Node of a machine that is silent still says what it ran. None if the API is silent too."""

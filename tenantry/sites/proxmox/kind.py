@@ -39,10 +39,10 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
     resource_types = state.RESOURCE_TYPES
 
     def check_tenant(self, tenant: ProxmoxTenant) -> Iterator[Objection]:
-        return file_checks.tenant_objections(tenant)
+        return file_checks.check_tenant(tenant)
 
     def check_site(self, site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
-        return file_checks.site_objections(site, fleet)
+        return file_checks.check_site(site, fleet)
 
     def claims(self, tenant: ProxmoxTenant) -> Iterator[Claim]:
         return file_checks.claims(tenant)
@@ -81,16 +81,16 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
 
     def controllers(self, tenant: ProxmoxTenant) -> Controllers:
         def judge_log(workload: Workload, lines: Sequence[str]) -> Finding:
-            return controller_logs.read(tenant, workload, lines)
+            return controller_logs.diagnose_log(tenant, workload, lines)
 
         releases = [(workloads.TENANT_NAMESPACE, name) for name in (workloads.CCM_ACCESS, workloads.CSI_NODE)]
-        return Controllers(workloads.of(tenant), releases, judge_log)
+        return Controllers(workloads.controller_workloads(tenant), releases, judge_log)
 
     def prerequisites(self, tenant: ProxmoxTenant) -> list[Prerequisite]:
-        return setup.for_a_tenant(tenant)
+        return setup.tenant_prerequisites(tenant)
 
     def setup_script(self, site: ProxmoxSettings) -> str:
-        return setup.for_the_site(site)
+        return setup.site_setup_script(site)
 
     def observe(self, tenant: ProxmoxTenant, *, to_write: bool) -> Snapshot:
         from tenantry.sites.proxmox.api import snapshots

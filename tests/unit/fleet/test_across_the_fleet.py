@@ -21,7 +21,7 @@ def granted(**grant):
 
 
 def messages(fleet, name):
-    return [f"{fault.field}: {fault.message}" for fault in fleet.faults_of(name)]
+    return [f"{fault.field}: {fault.message}" for fault in fleet.findings_for(name)]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ network: {vlan: 7}
 quota: {cpu: 100}
 """
     fleet = load_fleet(fleets.write(tmp_path, {"acme": text}, {"quota": {"cpu": 16}}))
-    assert [(fault.line, fault.field, fault.message[:24]) for fault in fleet.faults_of("acme")] == [
+    assert [(fault.line, fault.field, fault.message[:24]) for fault in fleet.findings_for("acme")] == [
         (3, "kubernetes", "Talos 1.12.6 runs Kubern"),
         (4, "controlPlane.Memory", "unknown key; did you mea"),
         (4, "controlPlane.count", "must be 1, 3 or 5, so th"),
@@ -202,7 +202,8 @@ def test_files_that_are_not_read_and_names_that_lead_nowhere_get_a_warning(tmp_p
     for name in ("tenants/globex.yam", "tenants/README.md", "tenants/.gitkeep", "hub.yaml"):
         (tmp_path / name).touch()
     assert [
-        (each.file.name, each.message.rpartition("; ")[2]) for each in file_warnings.of(load_fleet(tmp_path))
+        (each.file.name, each.message.rpartition("; ")[2])
+        for each in file_warnings.find_warnings(load_fleet(tmp_path))
     ] == [
         ("fleet.yaml", "`up` will need it"),
         ("fleet.yaml", "did you mean 'acme'?"),

@@ -15,7 +15,7 @@ def with_datasets(*each, before=EMPTY):
 
 
 def codes(made):
-    return [(finding.verdict, finding.code) for finding in made.warnings]
+    return [(finding.severity, finding.code) for finding in made.warnings]
 
 
 def test_a_missing_dataset_is_refused_with_the_command_that_makes_it(tmp_path):

@@ -40,7 +40,7 @@ LONG = NOW - timedelta(hours=1)
 )
 def test_which_versions_are_refused(wanted, running, former, words):
     found = "".join(
-        upgrades.refusals(
+        upgrades.version_problems(
             "kubernetes",
             parse_release(wanted),
             [*map(parse_release, running)],
@@ -207,7 +207,7 @@ SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data
     ],
 )
 def test_a_fault_has_its_field_and_remedy(tmp_path, fields, field, words):
-    (fault,) = load_fleet(fleets.write(tmp_path, {"acme": fleets.ACME | fields})).faults["acme"]
+    (fault,) = load_fleet(fleets.write(tmp_path, {"acme": fleets.ACME | fields})).findings["acme"]
     assert (fault.field, words in fault.message) == (field, True), fault
 
 
@@ -219,7 +219,7 @@ def test_a_tenant_of_a_static_site_gets_only_the_machines_that_it_was_given(tmp_
     }
     faults = load_fleet(
         fleets.write(tmp_path, tenants, sites={"lab": {"kind": "static", "tenants": {"acme": own}}})
-    ).faults
+    ).findings
     assert "machines are in 127.9.0.10-127.9.0.19" in faults["acme"][0].message
     assert "it has no machines there" in faults["other"][0].message
 
@@ -227,7 +227,7 @@ def test_a_tenant_of_a_static_site_gets_only_the_machines_that_it_was_given(tmp_
 def test_the_network_plugin_is_installed_first_and_the_load_balancer_before_the_rest(tmp_path):
     def order(**fields):
         tenant = fleets.tenant(tmp_path, loadBalancer=True, addOns={"z": CHART, "a": CHART}, **fields)
-        return [each.name for each in installations.in_order(fleets.plan(tenant).cluster)]
+        return [each.name for each in installations.ordered_installations(fleets.plan(tenant).cluster)]
 
     assert order(cni="cilium") == ["cilium", "metallb", "metallb-addresses", "z", "a"]
     assert order(cni="none") == ["z", "metallb", "metallb-addresses", "a"]

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from tenantry.fleet import secret_scanning
-from tenantry.fleet.health.diagnosis import TalosState, absent_node
+from tenantry.fleet.health.diagnosis import TalosState, diagnose_absent_node
 from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.sites import kind_of
 from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
@@ -80,7 +80,9 @@ def encoded(raw):
     ],
 )
 def test_a_credential_is_found_however_it_is_wrapped(data):
-    assert next(secret_scanning.of_a_hypervisor({"data": data}, {"pa$$ w0rd": "the password"}), None)
+    assert next(
+        secret_scanning.find_hypervisor_credentials({"data": data}, {"pa$$ w0rd": "the password"}), None
+    )
 
 
 def test_other_secrets_and_a_huge_archive_are_passed_over():
@@ -90,13 +92,20 @@ def test_other_secrets_and_a_huge_archive_are_passed_over():
         "zeros": encoded(gzip.compress(b" " * 2**26)),
     }
     assert (
-        list(secret_scanning.of_a_hypervisor(data, {"admin": "a short password", "x" * 9: "another"})) == []
+        list(
+            secret_scanning.find_hypervisor_credentials(
+                data, {"admin": "a short password", "x" * 9: "another"}
+            )
+        )
+        == []
     )
 
 
 @pytest.mark.parametrize(("is_known", "symptom"), [(True, "has not joined"), (False, "is not Ready")])
 def test_a_node_is_said_not_to_have_joined_only_if_kubernetes_could_be_asked(is_known, symptom):
     expected = ExpectedNode("acme-general-1", "192.0.2.10", True)
-    finding = absent_node(expected, None, TalosState(silence="it does not answer"), is_known=is_known)
+    finding = diagnose_absent_node(
+        expected, None, TalosState(unreachable_reason="it does not answer"), is_known=is_known
+    )
     assert finding.code == "node-unreachable"
     assert finding.message.startswith(f"Node acme-general-1 {symptom}: it does not answer")

@@ -21,10 +21,10 @@ def load(folder, raw):
     return load_fleet(fleets.write(folder, {"acme": raw})).tenant("acme")
 
 
-def faults_of(folder, text):
+def findings_for(folder, text):
     with pytest.raises(FileError) as raised:
         load(folder, text.encode())
-    return [str(fault).removeprefix(f"{folder}/tenants/") for fault in raised.value.faults]
+    return [str(fault).removeprefix(f"{folder}/tenants/") for fault in raised.value.findings]
 
 
 def test_the_example_fleet_is_valid():
@@ -85,7 +85,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, raw):
     ],
 )
 def test_a_fault_has_its_file_line_field_and_remedy(tmp_path, line, fault):
-    (found,) = faults_of(tmp_path, f"id: 1\nsite: dc1\n{line}\n")
+    (found,) = findings_for(tmp_path, f"id: 1\nsite: dc1\n{line}\n")
     assert found.startswith("acme.yaml:3: ")
     assert fault in found
     assert "hunter2" not in found
@@ -93,18 +93,18 @@ def test_a_fault_has_its_file_line_field_and_remedy(tmp_path, line, fault):
 
 def test_alias_expansion_is_capped(tmp_path):
     bomb = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 30))
-    assert "expands to more than" in faults_of(tmp_path, bomb)[0]
+    assert "expands to more than" in findings_for(tmp_path, bomb)[0]
 
 
 def test_a_broken_file_blocks_its_tenant_alone(tmp_path):
     fleet = load_fleet(fleets.write(tmp_path, {"acme": fleets.ACME, "broken": b"id: [\n"}))
-    assert (list(fleet.tenants), list(fleet.faults)) == (["acme"], ["broken"])
+    assert (list(fleet.tenants), list(fleet.findings)) == (["acme"], ["broken"])
 
 
 def test_a_shared_id_names_both_files(tmp_path):
     fleet = load_fleet(fleets.write(tmp_path, {"acme": fleets.ACME, "globex": fleets.ACME}))
-    assert "globex.yaml" in fleet.faults_of("acme")[0].message
-    assert "acme.yaml" in fleet.faults_of("globex")[0].message
+    assert "globex.yaml" in fleet.findings_for("acme")[0].message
+    assert "acme.yaml" in fleet.findings_for("globex")[0].message
 
 
 def test_an_inline_secret_is_refused_and_not_echoed(tmp_path):
@@ -147,4 +147,4 @@ VALUES = st.recursive(
 )
 def test_any_tenant_file_is_either_loaded_or_faulted(tmp_path_factory, content):
     fleet = load_fleet(fleets.write(tmp_path_factory.getbasetemp() / "any", {"acme": content}))
-    assert ("acme" in fleet.tenants) != bool(fleet.faults.get("acme"))
+    assert ("acme" in fleet.tenants) != bool(fleet.findings.get("acme"))

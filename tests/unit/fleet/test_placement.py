@@ -189,7 +189,7 @@ def test_a_guest_that_is_not_ours_counts_once_if_seen_and_by_its_use_if_hidden(t
 
 def test_thin_boot_disks_count_in_full_beside_what_strangers_use(tmp_path):
     site = replace(
-        on(host("pve1", storages=disks(size=100 * GIB, used=70 * GIB))), strangers_disks={"pve1": 500 * GIB}
+        on(host("pve1", storages=disks(size=100 * GIB, used=70 * GIB))), foreign_disks={"pve1": 500 * GIB}
     )
     live = applied(plan(numbered(tmp_path, 1), site), site)
     assert "10Gi on local-lvm left" in refusal(numbered(tmp_path, 2), seen_by("t2", live))
@@ -245,14 +245,14 @@ def lost_worker(tmp_path):
 )
 def test_a_replacement_worker_goes_to_its_volumes(lost_worker, holding, chosen):
     acme, site = lost_worker
-    assert plan(acme, replace(site, hosts_with_loose_volumes=frozenset(holding))).new_machines == {
+    assert plan(acme, replace(site, hosts_with_detached_volumes=frozenset(holding))).new_machines == {
         "acme-a-1": chosen
     }
 
 
 def test_it_follows_volumes_that_were_made_after_a_migration(lost_worker):
     acme, site = lost_worker
-    site = replace(site, hosts_with_loose_volumes=frozenset(["pve3"]))
+    site = replace(site, hosts_with_detached_volumes=frozenset(["pve3"]))
     former_is_down = host("pve1"), host("pve2", online=False), host("pve3")
     assert plan(acme, replace(site, hosts=former_is_down)).new_machines == {"acme-a-1": "pve3"}
     assert "must go to pve3" in refusal(acme, replace(site, hosts=(*EMPTY.hosts[:2], host("pve3", used=255))))
@@ -262,7 +262,7 @@ def test_it_follows_volumes_that_were_made_after_a_migration(lost_worker):
 def test_it_goes_elsewhere_only_when_the_operator_says_so(tmp_path, lost_worker, home):
     acme, site = lost_worker
     site = replace(
-        site, hosts=(host("pve1"), home), hosts_with_loose_volumes=frozenset(["pve2"] * home.online)
+        site, hosts=(host("pve1"), home), hosts_with_detached_volumes=frozenset(["pve2"] * home.online)
     )
     assert re.search(r"must go to pve2.*\n  - pve2: it (has 1Gi|is offline)", refusal(acme, site))
     made = plan(fleets.tenant(tmp_path, {"hosts": ["pve1"]}, pools={"a": {}}), site)

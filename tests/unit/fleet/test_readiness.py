@@ -27,21 +27,23 @@ CCM = Workload("management", "Deployment", "tenantry-acme", "ccm")
     ],
 )
 def test_a_node_under_a_ccm_is_at_fault(node, fault):
-    assert fault in readiness.node_fault(ExpectedNode("a", "127.0.0.2", True), node)
+    assert fault in readiness.node_problem(ExpectedNode("a", "127.0.0.2", True), node)
 
 
 def test_a_node_without_a_ccm_needs_only_to_be_ready():
-    assert readiness.node_fault(ExpectedNode("a", "127.0.0.2", False), replace(READY, provider_id="")) is None
+    assert (
+        readiness.node_problem(ExpectedNode("a", "127.0.0.2", False), replace(READY, provider_id="")) is None
+    )
 
 
 @pytest.mark.parametrize(("restarts", "seconds", "sound"), [(0, 1, True), (3, 2, False), (3, 60, True)])
 def test_a_container_that_has_just_restarted_does_not_count(restarts, seconds, sound):
     pod = PodState("p", "", (ContainerState("ccm", restarts, seconds, "", "exit code 0"),))
-    assert (readiness.controller_faults(CCM, WorkloadState(1, 1, True, "", (pod,))) == []) == sound
+    assert (readiness.controller_problems(CCM, WorkloadState(1, 1, True, "", (pod,))) == []) == sound
 
 
 @pytest.mark.parametrize(
     "workload", [None, WorkloadState(0, 0, True, "", ()), WorkloadState(1, 1, False, "", ())]
 )
 def test_a_missing_empty_or_outdated_workload_is_at_fault(workload):
-    assert readiness.controller_faults(CCM, workload)
+    assert readiness.controller_problems(CCM, workload)

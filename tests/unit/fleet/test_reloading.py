@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tenantry.fleet.loading.digests import fingerprint, tenants_differ
 from tenantry.fleet.loading.fleet import Origin, load_fleet
-from tenantry.fleet.loading.proposals import differ, fingerprint
 from tests.support import fleets
 
 TENANTS = st.dictionaries(
@@ -38,7 +38,7 @@ def test_it_gives_what_a_fresh_load_gives(tmp_path_factory, first, edits, first_
         assert outcome(reloaded) == outcome(fresh)
         for name in earlier.tenants.keys() & fresh.tenants.keys():
             before = earlier.tenants[name]
-            assert differ(before, reloaded.tenants[name]) == (
+            assert tenants_differ(before, reloaded.tenants[name]) == (
                 fingerprint(before) != fingerprint(fresh.tenants[name])
             )
         earlier = reloaded

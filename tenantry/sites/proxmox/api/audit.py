@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.findings import Verdict, failures, findings_in, ok, unverified
+from tenantry.fleet.findings import Severity, failures, findings_in, ok, unverified
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for
@@ -57,16 +57,20 @@ def _tenant(
         pending = in_parallel(lambda guest: read_config(api, guest, pending=True), guests)
     except TenantryError as error:
         return Audit(findings_in(error))
-    found = list(dict.fromkeys(access_audit.leaks(tenant.name, snapshot, accounts, acl, api.principal)))
+    found = list(
+        dict.fromkeys(access_audit.audit_access(tenant.name, snapshot, accounts, acl, api.principal))
+    )
     found += access_audit.pooled_storage(tenant.name, pools.get(access.storage_id(tenant.name), ()))
     if snapshot.ledger is None:
         return Audit(found or [ok("not-created", "it is not on the site")])
     found = found or [ok("tokens", "its tokens reach nothing but its own pool and storage")]
     coming = replace(snapshot, configs=dict(zip(snapshot.configs, pending, strict=True)))
-    now, later = (machine_audit.findings(tenant, each, snapshot.ledger, live) for each in (snapshot, coming))
+    now, later = (
+        machine_audit.audit_machines(tenant, each, snapshot.ledger, live) for each in (snapshot, coming)
+    )
     # A change that waits for the VM's next start counts too.
     waiting = [each for each in failures(later) if each not in now]
-    found += [*(each for each in now if each in later or each.verdict is not Verdict.OK), *waiting]
+    found += [*(each for each in now if each in later or each.severity is not Severity.OK), *waiting]
     return Audit(found, list(access_audit.reach(tenant.name, snapshot, accounts, acl)), is_live=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.findings import Finding, Verdict, findings_in, ok, unverified, warning
+from tenantry.fleet.findings import Finding, Severity, findings_in, ok, unverified, warning
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api import firewalls, rights
@@ -12,7 +12,7 @@ from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.api.snapshots import for_a_plan
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges, symptoms
-from tenantry.sites.proxmox.diagnose.machine_audit import rewired_vms
+from tenantry.sites.proxmox.diagnose.machine_audit import check_vm_networks
 from tenantry.sites.proxmox.plan import workloads
 from tenantry.sites.proxmox.plan.network import isolation
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan, plan
@@ -29,7 +29,7 @@ def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) 
         found += _connected(api, site)
         held = rights.read_rights(api, needs)
         identities = [identity for tenant in tenants for identity in workloads.identities(tenant)]
-        found += preflight.never_set_up(held) or [
+        found += preflight.check_setup(held) or [
             *(rights.gaps(api, held, needs) or [ok("privileges", "it holds every privilege that it needs")]),
             *privileges.altered_roles(held.roles, identities),
         ]
@@ -42,7 +42,7 @@ def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) 
         )
         unchecked = Diagnosis([unverified("not-checked", "its VMs and storage, until the site can be read")])
         return SiteReport([*found, gap], {tenant.name: unchecked for tenant in tenants})
-    found += [*preflight.about_the_cluster(seen), *preflight.about_the_hosts(site, seen)]
+    found += [*preflight.check_cluster(seen), *preflight.check_hosts(site, seen)]
     plans: list[ProxmoxPlan] = []
     return SiteReport(
         found, {tenant.name: _tenant(api, tenant, seen, plans) for tenant in tenants}, seen.ledgers
@@ -65,22 +65,22 @@ def _tenant(
         return Diagnosis(findings_in(error))
     try:
         plans.append(made := plan(tenant, snapshot, PlanContext(tuple(plans))))
-        found = [symptoms.summary(made), *made.warnings]
+        found = [symptoms.placement_summary(made), *made.warnings]
     except TenantryError as error:
         found = findings_in(error)
-    found += isolation.servers_known_by_name(tenant)
+    found += isolation.check_named_servers(tenant)
     try:
         tokens = _tokens(api, tenant, snapshot)
         if snapshot.ledger:
-            rewired = rewired_vms(tenant, snapshot, snapshot.ledger, firewalls.read_all(api, snapshot))
-            found += [replace(each, verdict=Verdict.WARNING) for each in rewired]
+            rewired = check_vm_networks(tenant, snapshot, snapshot.ledger, firewalls.read_all(api, snapshot))
+            found += [replace(each, severity=Severity.WARNING) for each in rewired]
     except TenantryError as error:
         found, tokens = [*found, *findings_in(error)], {}
     return Diagnosis(
-        findings=[*found, *symptoms.of_controllers(tenant, snapshot, tokens)],
+        findings=[*found, *symptoms.check_controller_tokens(tenant, snapshot, tokens)],
         is_live=snapshot.ledger is not None,
-        machine_faults=dict(symptoms.of_machines(tenant, snapshot)),
-        cloud_faults=dict(symptoms.hidden_from_the_ccm(tenant, snapshot, tokens)),
+        machine_faults=dict(symptoms.check_machines(tenant, snapshot)),
+        cloud_faults=dict(symptoms.check_ccm_visibility(tenant, snapshot, tokens)),
     )
 
 

@@ -96,9 +96,9 @@ class ProxmoxMachines(Machines):
 
     def mark_bootstrapped(self) -> None:
         pool = access.pool_id(self.tenant)
-        if (before := self._ledger()).unborn:
+        if (before := self._ledger()).never_bootstrapped:
             self.api.put("/pools", poolid=pool, comment=before.encode())
-            if self._ledger().unborn:
+            if self._ledger().never_bootstrapped:
                 raise TenantryError(f"Proxmox accepted the ledger of pool {pool}, but does not show it.")
 
     def _ledger(self) -> ledger.Ledger:

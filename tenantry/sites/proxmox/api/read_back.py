@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tenantry.clients.waiting import wait_until
-from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
@@ -84,4 +84,4 @@ def _refuse(missing: list[str]) -> None:
             "Proxmox does not show these, although the stack has them. If they were deleted by hand, "
             "run again with --refresh; if not, the provisioner has lost the right to see them."
         )
-        raise TenantryError(listing(heading, missing))
+        raise TenantryError(bullet_list(heading, missing))

@@ -49,7 +49,10 @@ def gaps(api: Proxmox, rights: Rights, needs: Sequence[Need]) -> list[Finding]:
         if rights.lacking(need) and (found := _no_such_bridge(api, rights, need))
     }
     real = [need for need in needs if need not in typos]
-    return [*dict.fromkeys(typos.values()), *privileges.gaps(replace(rights, acl=read_acl(api)), real)]
+    return [
+        *dict.fromkeys(typos.values()),
+        *privileges.missing_privileges(replace(rights, acl=read_acl(api)), real),
+    ]
 
 
 def _no_such_bridge(api: Proxmox, rights: Rights, need: Need) -> Finding | None:

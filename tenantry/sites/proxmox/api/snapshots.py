@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from tenantry.clients.kubernetes.client import management_server
 from tenantry.fleet.errors import InputError, TenantryError
-from tenantry.fleet.findings import refuse
+from tenantry.fleet.findings import raise_for_failures
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.external_services import address_in
 from tenantry.fleet.schema.values import MIB
@@ -21,7 +21,7 @@ from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges
 from tenantry.sites.proxmox.plan import access, ledger, workloads
 from tenantry.sites.proxmox.plan.layout import Layout, layout_for
-from tenantry.sites.proxmox.plan.ownership import doubtful_vms
+from tenantry.sites.proxmox.plan.ownership import check_recorded_vms
 from tenantry.sites.proxmox.plan.placement.allocation import vmids_to_ask_about
 from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot, Survey, VmConfig, properties
 from tenantry.sites.proxmox.plan.vms import BOOT_DISK
@@ -34,7 +34,7 @@ _PROBE_SECONDS = 1
 def observe(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Snapshot:
     api = Proxmox(login_for(tenant.site))
     seen, held = _usable_site(api, tenant, to_write)
-    refuse(tenant.name, privileges.altered_roles(held.roles, workloads.identities(tenant)))
+    raise_for_failures(tenant.name, privileges.altered_roles(held.roles, workloads.identities(tenant)))
     return for_a_plan(api, tenant, seen)
 
 
@@ -45,7 +45,7 @@ def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> SiteRecord | N
         return None
     lost = [node for node, vmid in snapshot.ledger.vmids.items() if vmid in snapshot.free_vmids]
     return SiteRecord(
-        snapshot.ledger.ca, snapshot.ledger.volumes, list(doubtful_vms(tenant.name, snapshot)), lost
+        snapshot.ledger.ca, snapshot.ledger.volumes, list(check_recorded_vms(tenant.name, snapshot)), lost
     )
 
 
@@ -76,8 +76,8 @@ def for_a_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> S
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
     return replace(
         snapshot,
-        hosts_with_loose_volumes=frozenset(_hosts_with_loose_volumes(api, tenant.name, snapshot)),
-        strangers_disks=_strangers_disks(api, tenant.site, snapshot),
+        hosts_with_detached_volumes=frozenset(_hosts_with_detached_volumes(api, tenant.name, snapshot)),
+        foreign_disks=_foreign_disks(api, tenant.site, snapshot),
         answering=frozenset(() if tenant.is_unreviewed else _answering(layout, snapshot)),
     )
 
@@ -106,10 +106,10 @@ def _usable_site(
     needs = rights.needs_of(api, tenant.site, [tenant])
     held = rights.read_rights(api, needs)
     if held.is_read_only and not to_write:
-        needs = privileges.to_read(needs)
-    refuse(tenant.name, preflight.never_set_up(held) or rights.gaps(api, held, needs))
+        needs = privileges.read_only_needs(needs)
+    raise_for_failures(tenant.name, preflight.check_setup(held) or rights.gaps(api, held, needs))
     seen = survey(api, tenant.site, scan=not held.is_read_only)
-    refuse(tenant.name, preflight.about_the_cluster(seen))
+    raise_for_failures(tenant.name, preflight.check_cluster(seen))
     return seen, held
 
 
@@ -133,7 +133,7 @@ def _management_address(tenant: Tenant[ProxmoxSettings]) -> IPv4Address | None:
     return None
 
 
-def _hosts_with_loose_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Iterator[str]:
+def _hosts_with_detached_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Iterator[str]:
     name = access.storage_id(tenant)
     attached = {
         properties(value).get("") for each in snapshot.configs.values() for value in each.options.values()
@@ -146,7 +146,7 @@ def _hosts_with_loose_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> 
             yield host.name
 
 
-def _strangers_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, int]:
+def _foreign_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, int]:
     ours = {vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()}
     storages = {
         host.name: storage

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, login_for
@@ -101,7 +101,7 @@ def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, de
         others = [str(volume) for volume in found.volumes if not re.search(r"vm-\d+-pvc-", volume.id)]
         if delete and others:
             raise TenantryError(
-                listing(f"{backing} holds more than CSI volumes, so none was deleted.", others)
+                bullet_list(f"{backing} holds more than CSI volumes, so none was deleted.", others)
             )
         for volume in found.volumes if delete else ():
             task = api.remove(f"/nodes/{volume.host}/storage/{storage}/content/{escape(volume.id)}")

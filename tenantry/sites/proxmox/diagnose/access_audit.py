@@ -13,7 +13,7 @@ _A_CONTROLLER = re.compile(rf"tenantry-.+-({'|'.join(access.CONTROLLERS)})@pve(!
 _SHOWN = 4
 
 
-def leaks(
+def audit_access(
     tenant: str,
     snapshot: Snapshot,
     accounts: Mapping[str, Account],

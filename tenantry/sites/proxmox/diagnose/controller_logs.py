@@ -36,7 +36,7 @@ _DENIED = re.compile(r"not authorized to access endpoint")
 _HARMLESS = re.compile(r"(?i)\bha.?groups?")
 
 
-def read(tenant: Tenant[ProxmoxSettings], controller: Workload, lines: Sequence[str]) -> Finding:
+def diagnose_log(tenant: Tenant[ProxmoxSettings], controller: Workload, lines: Sequence[str]) -> Finding:
     host = urlsplit(tenant.site.endpoint).netloc
     api = f"{layout_for(tenant.site, tenant.name, tenant.spec.id).vip}:{API_PORT}"
     pod = f"the pod of {controller.name}"

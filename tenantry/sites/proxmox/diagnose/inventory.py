@@ -104,7 +104,7 @@ def live_tenant(ledger: Ledger, guests: Mapping[int, Guest], hosts: Sequence[Hos
 
 def _placed_vms(ledger: Ledger, guests: Mapping[int, Guest]) -> dict[str, PlacedVm]:
     def placed(node: str, guest: Guest | None) -> PlacedVm:
-        size = Demand.recorded(ledger.nodes[node].size)
+        size = Demand.from_ledger(ledger.nodes[node].size)
         if guest is None:
             return PlacedVm(ledger.nodes[node].host, size.cpu, size.memory, "gone")
         return PlacedVm(guest.host, guest.cpus or size.cpu, guest.memory or size.memory, guest.status)
@@ -132,7 +132,7 @@ def _drift(tenant: Tenant[ProxmoxSettings], inventory: ProxmoxInventory) -> Iter
 
 
 def _vm_drift(ledger: Ledger, node: str, guest: Guest | None) -> str | None:
-    wanted = Demand.recorded(ledger.nodes[node].size)
+    wanted = Demand.from_ledger(ledger.nodes[node].size)
     if guest is None or guest.pool != access.pool_id(ledger.tenant):
         return "is not in the tenant's pool: it was deleted, or taken out"
     if guest.status == "stopped":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from tenantry.fleet.findings import Finding, Verdict, failed, failures, ok, unverified, warning
+from tenantry.fleet.findings import Finding, Severity, failed, failures, ok, unverified, warning
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access, ownership
 from tenantry.sites.proxmox.plan.backing import backing_of
@@ -20,13 +20,13 @@ _DRIVE = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused)\d+")
 _OF_THE_HOST = re.compile(r"(hostpci|usb|virtiofs|parallel)\d+|args|ivshmem")
 
 
-def findings(
+def audit_machines(
     tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, ledger: Ledger, live: Mapping[int, VmFirewall]
 ) -> list[Finding]:
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
     recorded = {vmid: snapshot.configs[vmid] for vmid in ledger.vmids.values() if vmid in snapshot.configs}
     machines = [
-        *ownership.doubtful_vms(tenant.name, snapshot),
+        *ownership.check_recorded_vms(tenant.name, snapshot),
         *_strangers(ledger, snapshot),
         *_storage(ledger, snapshot),
         *(each for vmid, config in recorded.items() for each in _devices(vmid, config, tenant.name, layout)),
@@ -63,7 +63,7 @@ def _strangers(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _storage(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
-    yield from ownership.shared_backing(ledger.tenant, ledger, snapshot)
+    yield from ownership.check_backing(ledger.tenant, ledger, snapshot)
     name = access.storage_id(ledger.tenant)
     if name in snapshot.storages and (live := backing_of(snapshot.storages[name])) != backing_of(
         ledger.volumes or {}
@@ -102,19 +102,22 @@ def _network(
             "not-isolated", f"{NOT_ISOLATED}: fleet.yaml does not set the site's `firewall.isolate: true`"
         )
     rules = firewall.rules(tenant, layout, snapshot.ledgers)
-    for each in (*isolation.gaps(tenant.site, snapshot), *isolation.exceptions(tenant, rules, snapshot)):
-        yield each if each.verdict is Verdict.OK else replace(each, verdict=Verdict.FAILED)
-    yield from rewired_vms(tenant, snapshot, ledger, live)
+    for each in (
+        *isolation.check_site(tenant.site, snapshot),
+        *isolation.exceptions(tenant, rules, snapshot),
+    ):
+        yield each if each.severity is Severity.OK else replace(each, severity=Severity.FAILED)
+    yield from check_vm_networks(tenant, snapshot, ledger, live)
 
 
-def rewired_vms(
+def check_vm_networks(
     tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, ledger: Ledger, live: Mapping[int, VmFirewall]
 ) -> Iterator[Finding]:
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
     rules = firewall.rules(tenant, layout, snapshot.ledgers) if tenant.site.firewall.isolate else None
     for node, vmid in ledger.vmids.items():
         if config := snapshot.configs.get(vmid):
-            wanted = firewall.of_slot(ledger.nodes[node].slot, layout, rules) if rules else None
+            wanted = firewall.firewall_for_slot(ledger.nodes[node].slot, layout, rules) if rules else None
             for problem in _deviations(config, layout, live[vmid], wanted):
                 yield failed("not-isolated", f"{NOT_ISOLATED}: VM {vmid} ({node}) {problem}")
 

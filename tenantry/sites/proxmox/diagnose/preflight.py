@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tenantry.fleet.findings import Finding, Verdict, failed, ok
+from tenantry.fleet.findings import Finding, Severity, failed, ok
 from tenantry.sites.proxmox.diagnose.privileges import Rights
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.layout import Segment
@@ -17,7 +17,7 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 _OLDEST_RELEASE = (8, 4)
 
 
-def never_set_up(rights: Rights) -> list[Finding]:
+def check_setup(rights: Rights) -> list[Finding]:
     """One remedy, in place of one for each right."""
     if rights.roles.keys() & access.ROLES.keys():
         return []
@@ -26,7 +26,7 @@ def never_set_up(rights: Rights) -> list[Finding]:
     ]
 
 
-def about_the_cluster(survey: Survey) -> Iterator[Finding]:
+def check_cluster(survey: Survey) -> Iterator[Finding]:
     release = ".".join(map(str, survey.release))
     if survey.release < _OLDEST_RELEASE:
         yield failed(
@@ -47,7 +47,7 @@ def about_the_cluster(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def about_the_hosts(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
+def check_hosts(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
     """A host that lacks something is only passed over, as long as another has it all."""
     segment = None if site.network.vnet else Segment(site.network.bridge)
     allowed = [host for host in survey.hosts if site.allows_host(host.name)]
@@ -62,9 +62,9 @@ def about_the_hosts(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
         )
     for finding in by_host(found):
         yield (
-            replace(finding, verdict=Verdict.WARNING)
+            replace(finding, severity=Severity.WARNING)
             if usable and finding.code != "host-offline"
             else finding
         )
     if site.firewall.isolate:
-        yield from isolation.gaps(site, survey)
+        yield from isolation.check_site(site, survey)

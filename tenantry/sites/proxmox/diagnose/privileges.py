@@ -88,7 +88,7 @@ def tenant_needs(tenant: str, segment: Segment) -> list[Need]:
     ]
 
 
-def to_read(needs: Iterable[Need]) -> list[Need]:
+def read_only_needs(needs: Iterable[Need]) -> list[Need]:
     """The same paths, for the read-only token."""
     return [
         Need(Right(right.path, access.PREVIEW_ROLE, right.propagates), path)
@@ -102,7 +102,7 @@ def network_need(segment: Segment) -> Need:
     return Need(access.network_right(bridge), access.network_path(segment.zone, segment.bridge, segment.vlan))
 
 
-def gaps(rights: Rights, needs: Iterable[Need]) -> Iterator[Finding]:
+def missing_privileges(rights: Rights, needs: Iterable[Need]) -> Iterator[Finding]:
     """One finding for each remedy."""
     paths: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     for need in needs:

@@ -14,7 +14,7 @@ from tenantry.sites.proxmox.plan.network import isolation
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
-def for_the_site(site: ProxmoxSettings) -> str:
+def site_setup_script(site: ProxmoxSettings) -> str:
     if site.username:
         login = [pveum("user", "modify", site.username, "--groups", PROVISIONER_GROUP, "--append", "1")]
     else:
@@ -53,7 +53,7 @@ def for_the_site(site: ProxmoxSettings) -> str:
     return "\n".join(lines) + "\n"
 
 
-def for_a_tenant(tenant: Tenant[ProxmoxSettings]) -> list[Prerequisite]:
+def tenant_prerequisites(tenant: Tenant[ProxmoxSettings]) -> list[Prerequisite]:
     site = tenant.site
     layout = layout_for(site, tenant.name, tenant.spec.id)
     return [

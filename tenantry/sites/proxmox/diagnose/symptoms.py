@@ -16,7 +16,7 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 Tokens = Mapping[str, Reach | None]
 
 
-def summary(plan: ProxmoxPlan) -> Finding:
+def placement_summary(plan: ProxmoxPlan) -> Finding:
     hosts = Counter(plan.new_machines.values())
     places = ", ".join(f"{count} on {host}" for host, count in sorted(hosts.items()))
     return ok(
@@ -24,7 +24,7 @@ def summary(plan: ProxmoxPlan) -> Finding:
     )
 
 
-def of_machines(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
+def check_machines(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
     refresh = f"run: tenantry up {tenant.name} --refresh"
     for node, vmid in _recorded(snapshot):
         guest = snapshot.guests.get(vmid)
@@ -36,7 +36,9 @@ def of_machines(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator
             yield node, failed("vm-stopped", f"VM {vmid} is stopped; {refresh}")
 
 
-def of_controllers(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, tokens: Tokens) -> Iterator[Finding]:
+def check_controller_tokens(
+    tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, tokens: Tokens
+) -> Iterator[Finding]:
     refresh = f"run: tenantry up {tenant.name} --refresh"
     for identity in workloads.identities(tenant):
         if snapshot.ledger is None or identity.controller not in tokens:
@@ -54,7 +56,7 @@ def of_controllers(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, tokens: 
                 yield failed("privilege-missing", f"{problem}. As root on a host, run:", command)
 
 
-def hidden_from_the_ccm(
+def check_ccm_visibility(
     tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, tokens: Tokens
 ) -> Iterator[tuple[str, Finding]]:
     """The CCM knows a VM by its name and UUID, if its token can see it."""

@@ -44,7 +44,7 @@ def commands_to_make(definition: Mapping[str, str], size: int) -> tuple[str, ...
     return ()
 
 
-def absence(
+def check_existence(
     tenant: str, settings: Volumes, survey: Survey, hosts: Collection[Host], in_use: Collection[str]
 ) -> Iterator[Finding]:
     """`hosts` may get VMs, and those `in_use` have some. A new VM just avoids a host without the dataset."""
@@ -68,7 +68,9 @@ def absence(
         yield failed("backing-missing", f"{problem}. As root on a host, run:", *shared, *commands)
 
 
-def drawbacks(tenant: str, settings: Volumes, survey: Survey, hosts: Collection[Host]) -> Iterator[Finding]:
+def check_limitations(
+    tenant: str, settings: Volumes, survey: Survey, hosts: Collection[Host]
+) -> Iterator[Finding]:
     definition = settings.definition(tenant)
     if is_host_local(definition) and len(survey.hosts) > 1 and "host-local" not in settings.acknowledged:
         yield warning(

@@ -55,28 +55,34 @@ def next_ledger(
     changes = dict(_changes(before, ledger)) if before else {}
     if not (before and changes):
         return ledger, []
-    if before.unborn and snapshot.free_vmids.issuperset(before.vmids.values()):
+    if before.never_bootstrapped and snapshot.free_vmids.issuperset(before.vmids.values()):
         return ledger.model_copy(update={"nodes": {}}), []
-    if before.unborn and not changes.keys() & {"site", "id", "vmids"} and _fit(before.nodes, layout):
+    if (
+        before.never_bootstrapped
+        and not changes.keys() & {"site", "id", "vmids"}
+        and _fit(before.nodes, layout)
+    ):
         is_remade = bool(changes.keys() - {"volumes"})
         nodes = {
             node: each.model_copy(update={"generation": each.generation + is_remade})
             for node, each in before.nodes.items()
         }
         return ledger.model_copy(update={"nodes": nodes}), []
-    reasons = dict.fromkeys(changes, _BY_ITS_VMIDS) if before.unborn else _REASONS
+    reasons = dict.fromkeys(changes, _BY_ITS_VMIDS) if before.never_bootstrapped else _REASONS
     return ledger, [
         failed("cannot-change", f"{name} cannot change {words}: {reasons.get(name, _IN_ITS_CERTIFICATES)}")
         for name, words in changes.items()
     ]
 
 
-def refused_edits(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+def check_node_edits(
+    tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot
+) -> Iterator[Finding]:
     wanted = tenant.virtual_nodes
     for node, vmid in ledger.vmids.items():
         if node in wanted and (live := snapshot.configs.get(vmid)):
             # One that an admin has grown is left at that size.
-            has = min(live.disk, Demand.recorded(ledger.nodes[node].size).disk)
+            has = min(live.disk, Demand.from_ledger(ledger.nodes[node].size).disk)
             if (disk := tenant.pools[wanted[node]].disk) < has:
                 problem = (
                     f"the boot disk of {node} cannot shrink from {format_size(has)} to {format_size(disk)}"
@@ -128,5 +134,5 @@ def _fixed_settings(tenant: Tenant[ProxmoxSettings], layout: Layout) -> dict[str
 
 def _software(tenant: Tenant[ProxmoxSettings]) -> dict[str, str]:
     settings = tenant.settings
-    extensions = " ".join(Schematic.of(settings.extensions).extensions) or "none"
+    extensions = " ".join(Schematic.for_extensions(settings.extensions).extensions) or "none"
     return {"talos": str(settings.talos), "kubernetes": str(settings.kubernetes), "extensions": extensions}

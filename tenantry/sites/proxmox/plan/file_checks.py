@@ -19,7 +19,7 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 _NEW_ID = "give the newer tenant another id, or change its grant in fleet.yaml"
 
 
-def site_objections(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
+def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
     if site.firewall.isolate and not fleet.defaults.dns:
         problem = "the rules must know which name servers to let through"
         yield ("firewall", "isolate"), f"{problem}; add `dns: [ADDRESS]` to `defaults`"
@@ -39,7 +39,7 @@ def site_objections(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objecti
             yield (field,), f"{problem}; use another"
 
 
-def tenant_objections(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
+def check_tenant(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
     site = tenant.site
     if tenant.spec.control_plane.addresses is not None:
         yield (
@@ -58,7 +58,7 @@ def tenant_objections(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
         yield ("id",), str(error)
         return
     yield from _address_objections(tenant, layout)
-    yield from isolation.objections(tenant, layout)
+    yield from isolation.check_tenant_file(tenant, layout)
 
 
 def _address_objections(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:

@@ -12,7 +12,7 @@ from functools import lru_cache
 from ipaddress import IPv4Address
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.proxmox.plan import access
@@ -54,7 +54,7 @@ class Ledger(BaseModel):
     nodes: dict[str, Entry]
     # Set with the pool, and taken off just before the bootstrap. It is only on the site, never in the state,
     # so a ledger that is put back from there counts as that of a cluster with data.
-    unborn: bool = False
+    never_bootstrapped: bool = Field(default=False, alias="unborn")
 
     @property
     def vmids(self) -> dict[str, int]:
@@ -64,8 +64,9 @@ class Ledger(BaseModel):
     def addresses(self) -> tuple[IPv4Address, IPv4Address]:
         return _ends_of(self.fixed["addresses"])
 
-    def encode(self, *, unborn: bool = False) -> str:
-        fields = self.model_copy(update={"unborn": unborn}).model_dump(exclude_defaults=True)
+    def encode(self, *, never_bootstrapped: bool = False) -> str:
+        ledger = self.model_copy(update={"never_bootstrapped": never_bootstrapped})
+        fields = ledger.model_dump(exclude_defaults=True, by_alias=True)
         return json.dumps(fields, sort_keys=True, separators=(",", ":"))
 
 

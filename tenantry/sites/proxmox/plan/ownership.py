@@ -11,7 +11,7 @@ from tenantry.sites.proxmox.plan.snapshot import Snapshot
 from tenantry.sites.proxmox.plan.vms import VmPlan
 
 
-def doubtful_vms(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
+def check_recorded_vms(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
     """Those of the ledger that exist, but can no longer be told from a stranger's."""
     pool, recorded = access.pool_id(tenant), snapshot.ledger.vmids.values() if snapshot.ledger else ()
     for vmid in sorted({*recorded} - snapshot.free_vmids):
@@ -27,7 +27,7 @@ def doubtful_vms(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
             yield failed("vm-unmarked", f"VM {vmid} lacks the mark; {remedy}")
 
 
-def taken_vmids(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
+def check_vmids(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
     recorded = snapshot.ledger.vmids.values() if snapshot.ledger else ()
     for vmid in sorted({vm.vmid for vm in vms} - {*recorded} - snapshot.free_vmids):
         yield failed(
@@ -42,7 +42,7 @@ def taken_vmids(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> 
         )
 
 
-def taken_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
+def check_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
     """A node's first config holds the cluster's keys, and goes to whoever answers."""
     first, last = layout.own_addresses
     wanted = {vm.machine.address: vm.machine.name for vm in vms if vm.vmid in snapshot.free_vmids}
@@ -58,7 +58,7 @@ def taken_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot)
             yield failed("address-taken", f"{problem}; move that, or change `id`")
 
 
-def live_rivals(tenant: str, layout: Layout, snapshot: Snapshot) -> Iterator[Finding]:
+def check_live_tenants(tenant: str, layout: Layout, snapshot: Snapshot) -> Iterator[Finding]:
     """The files cannot show a tenant whose own file was removed, renamed or broken."""
     segment = layout.segment
     for name, other in snapshot.ledgers.items():
@@ -80,7 +80,7 @@ def live_rivals(tenant: str, layout: Layout, snapshot: Snapshot) -> Iterator[Fin
             )
 
 
-def shared_backing(tenant: str, ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+def check_backing(tenant: str, ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
     if ledger.volumes is None:
         return
     own, backing = access.storage_id(tenant), backing_of(ledger.volumes)

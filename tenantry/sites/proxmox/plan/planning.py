@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tenantry.fleet.errors import FileError
-from tenantry.fleet.findings import Finding, Verdict, refuse
+from tenantry.fleet.findings import Finding, Severity, raise_for_failures
 from tenantry.fleet.plan.cluster import ClusterPlan, static_machines
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import PlanContext, SitePlan
 from tenantry.sites.proxmox.plan import access, backing, ownership, vm_warnings, workloads
-from tenantry.sites.proxmox.plan.edits import next_ledger, refused_edits
+from tenantry.sites.proxmox.plan.edits import check_node_edits, next_ledger
 from tenantry.sites.proxmox.plan.layout import Layout, layout_for
 from tenantry.sites.proxmox.plan.ledger import Ledger
 from tenantry.sites.proxmox.plan.network import firewall, isolation
@@ -44,31 +44,31 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
     if tenant.has_ccm and snapshot.management_address == layout.vip:
         problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
-        raise FileError([tenant.document.fault(("ccm",), problem)])
+        raise FileError([tenant.document.finding(("ccm",), problem)])
     rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
 
     ledger, changes = next_ledger(tenant, layout, snapshot, rotates=context.rotates)
     is_settled = ledger.nodes and snapshot.ledger and snapshot.ledger.fixed == ledger.fixed
     findings = [
         *changes,
-        *refused_edits(tenant, ledger, snapshot),
-        *ownership.doubtful_vms(tenant.name, snapshot),
-        *([] if is_settled else ownership.live_rivals(tenant.name, layout, snapshot)),
-        *ownership.shared_backing(tenant.name, ledger, snapshot),
+        *check_node_edits(tenant, ledger, snapshot),
+        *ownership.check_recorded_vms(tenant.name, snapshot),
+        *([] if is_settled else ownership.check_live_tenants(tenant.name, layout, snapshot)),
+        *ownership.check_backing(tenant.name, ledger, snapshot),
         *_about_the_backing(tenant, snapshot),
-        *(isolation.gaps(tenant.site, snapshot) if rules else ()),
+        *(isolation.check_site(tenant.site, snapshot) if rules else ()),
         *isolation.exceptions(tenant, rules, snapshot),
-        *isolation.cut_off_controllers(tenant, rules, snapshot),
+        *isolation.check_management_access(tenant, rules, snapshot),
     ]
-    refuse(tenant.name, findings)
+    raise_for_failures(tenant.name, findings)
 
     capacity = _capacity(tenant, ledger, snapshot)
     placer = Placer(tenant, layout, ledger.volumes, snapshot, capacity)
     nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, context.placement)
     vms = planned_vms(tenant, layout, nodes, snapshot)
-    refuse(
+    raise_for_failures(
         tenant.name,
-        [*ownership.taken_vmids(layout, vms, snapshot), *ownership.taken_addresses(layout, vms, snapshot)],
+        [*ownership.check_vmids(layout, vms, snapshot), *ownership.check_addresses(layout, vms, snapshot)],
     )
     return ProxmoxPlan(
         cluster=ClusterPlan(
@@ -81,7 +81,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
             load_balancers=layout.load_balancers,
-            never_bootstrapped=snapshot.ledger is None or snapshot.ledger.unborn,
+            never_bootstrapped=snapshot.ledger is None or snapshot.ledger.never_bootstrapped,
             connection={
                 "kind": "proxmox",
                 "endpoint": tenant.site.endpoint,
@@ -89,9 +89,9 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             },
         ),
         warnings=(
-            *(each for each in findings if each.verdict is not Verdict.OK),
+            *(each for each in findings if each.severity is not Severity.OK),
             *placer.warnings(),
-            *vm_warnings.about(tenant, vms, snapshot),
+            *vm_warnings.find_warnings(tenant, vms, snapshot),
         ),
         is_new=snapshot.ledger is None,
         new_machines={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
@@ -103,7 +103,9 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         identities=workloads.identities(tenant),
         vms=vms,
         firewalls={
-            vm.vmid: firewall.of_slot(nodes[vm.machine.name].slot, layout, rules) for vm in vms if rules
+            vm.vmid: firewall.firewall_for_slot(nodes[vm.machine.name].slot, layout, rules)
+            for vm in vms
+            if rules
         },
         changes_image=bool(snapshot.ledger and snapshot.ledger.software != ledger.software),
     )
@@ -122,5 +124,5 @@ def _about_the_backing(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> I
     if tenant.has_csi and (settings := tenant.site.volume_settings(tenant.name)):
         in_use = {snapshot.guests[vmid].host for vmid in snapshot.configs}
         hosts = [host for host in snapshot.hosts if tenant.site.allows_host(host.name) or host.name in in_use]
-        yield from backing.absence(tenant.name, settings, snapshot, hosts, in_use)
-        yield from backing.drawbacks(tenant.name, settings, snapshot, hosts)
+        yield from backing.check_existence(tenant.name, settings, snapshot, hosts, in_use)
+        yield from backing.check_limitations(tenant.name, settings, snapshot, hosts)

@@ -96,11 +96,11 @@ class Snapshot(Survey):
     # A VM can be hidden from us, so only an id that Proxmox itself called free is known to be.
     free_vmids: frozenset[int]
     # The hosts with a local volume of the tenant's that no VM has attached.
-    hosts_with_loose_volumes: frozenset[str] = frozenset()
+    hosts_with_detached_volumes: frozenset[str] = frozenset()
     # Of the addresses that new nodes would get, those on which a Talos or Kubernetes API answers already.
     answering: frozenset[IPv4Address] = frozenset()
     # How much of the boot disks' storage each host has given to guests that are not Tenantry's.
-    strangers_disks: Mapping[str, int] = field(default_factory=dict)
+    foreign_disks: Mapping[str, int] = field(default_factory=dict)
     management_address: IPv4Address | None = None
 
 

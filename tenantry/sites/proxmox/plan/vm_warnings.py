@@ -9,7 +9,9 @@ from tenantry.sites.proxmox.plan.vms import VmPlan
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
-def about(tenant: Tenant[ProxmoxSettings], vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
+def find_warnings(
+    tenant: Tenant[ProxmoxSettings], vms: tuple[VmPlan, ...], snapshot: Snapshot
+) -> Iterator[Finding]:
     for code, messages in (
         ("vm-left-over", _leftovers(tenant, snapshot)),
         ("vm-missing", _missing(vms, snapshot)),

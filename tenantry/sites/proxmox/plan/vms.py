@@ -60,7 +60,7 @@ def planned_vms(
     tenant: Tenant[ProxmoxSettings], layout: Layout, entries: Mapping[str, Entry], snapshot: Snapshot
 ) -> tuple[VmPlan, ...]:
     site, settings = tenant.site, tenant.settings
-    schematic = Schematic.of(settings.extensions)
+    schematic = Schematic.for_extensions(settings.extensions)
     url = schematic.disk_image(site.image_factory, PLATFORM, settings.talos)
     # Each tenant has a file of its own, so that destroying one takes nothing from another.
     file_name = f"tenantry-{tenant.name}-talos-{settings.talos}-{schematic.id[:8]}.qcow2"

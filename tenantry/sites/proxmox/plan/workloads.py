@@ -23,7 +23,7 @@ def identities(tenant: Tenant[Any]) -> tuple[access.Identity, ...]:
     return tuple(access.identity(tenant.name, name) for name in access.CONTROLLERS if wanted[name])
 
 
-def of(tenant: Tenant[Any]) -> list[Workload]:
+def controller_workloads(tenant: Tenant[Any]) -> list[Workload]:
     namespace = management_namespace(tenant.name)
     ccm = [Workload("management", "Deployment", namespace, CCM)]
     csi = [

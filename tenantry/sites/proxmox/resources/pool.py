@@ -23,12 +23,16 @@ class Pool(OnSite):
         wanted = ledger.decode(self.ledger, self.tenant)
         try:
             if find_pool(self.api, self.identifier) is None:
-                self.api.post("/pools", poolid=self.identifier, comment=wanted.encode(unborn=True))
+                self.api.post(
+                    "/pools", poolid=self.identifier, comment=wanted.encode(never_bootstrapped=True)
+                )
         except ProxmoxError as error:
             if "already exists" not in error.reason:
                 raise
         live = self._own_pool()["comment"]
-        if live != (comment := wanted.encode(unborn=ledger.decode(live, self.tenant).unborn)):
+        if live != (
+            comment := wanted.encode(never_bootstrapped=ledger.decode(live, self.tenant).never_bootstrapped)
+        ):
             self.api.put("/pools", poolid=self.identifier, comment=comment)
             if self._own_pool()["comment"] != comment:
                 raise TenantryError(

@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import Field
 
 from tenantry.clients.waiting import WARNING, Progress
-from tenantry.fleet.errors import TenantryError, listing
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.sites.proxmox.api import volumes
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of
@@ -68,7 +68,7 @@ class Storage(OnSite):
         if live is None or backing_of(live) != backing_of(self.definition):
             return
         if kept := volumes.contents(self.api, self.identifier).volumes:
-            progress(listing(f"{WARNING}These volumes stay in {backing_of(live)}:", map(str, kept)))
+            progress(bullet_list(f"{WARNING}These volumes stay in {backing_of(live)}:", map(str, kept)))
         self.api.remove(self._path)
 
     def _grant_again(self) -> None:
@@ -95,7 +95,7 @@ class Storage(OnSite):
             if not self.adopts_volumes and (
                 left := [str(each) for each in found.volumes if each.host in unseen]
             ):
-                raise TenantryError(listing(self._refusal, left))
+                raise TenantryError(bullet_list(self._refusal, left))
             unseen = (
                 [] if found.is_shared or self.adopts_volumes else sorted({*unseen} & {*found.hosts_offline})
             )

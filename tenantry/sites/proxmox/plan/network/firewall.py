@@ -62,7 +62,7 @@ def is_wanted(tenant: Tenant[ProxmoxSettings]) -> bool:
     )
 
 
-def of_slot(slot: int, layout: Layout, tenants_rules: Iterable[Rule]) -> VmFirewall:
+def firewall_for_slot(slot: int, layout: Layout, tenants_rules: Iterable[Rule]) -> VmFirewall:
     single = [layout.address(slot), *([layout.vip] if slot in layout.slots(control_plane=True) else [])]
     sources = sorted([*map(str, single), *map(written, span(*layout.load_balancers))])
     return VmFirewall(OPTIONS, sources, [each for rule in tenants_rules for each in rule.for_proxmox()])

@@ -28,7 +28,7 @@ _ASK = (
 )
 
 
-def objections(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:
+def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:
     """What a tenant file asks for in vain."""
     site, spec = tenant.site, tenant.spec
     if not site.firewall.isolate:
@@ -52,7 +52,7 @@ def objections(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Obje
                     yield ("firewall", field, index, "cidr"), f"{network} would stay closed: {_ASK}"
 
 
-def gaps(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
+def check_site(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
     """Why the rules would not keep a tenant from the hosts."""
     if not survey.firewall_is_on:
         problem = f"{NOT_ISOLATED}: the datacenter firewall is off, so no VM's rules take effect"
@@ -101,7 +101,7 @@ def exceptions(tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], survey: S
             yield ok("exception", f"as an exception, it may reach {what} on {rule.protocol} {numbers}")
 
 
-def cut_off_controllers(
+def check_management_access(
     tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], snapshot: Snapshot
 ) -> Iterator[Finding]:
     """A management cluster that is itself a tenant is a neighbour like any other, unless it is named."""
@@ -127,7 +127,7 @@ def cut_off_controllers(
             )
 
 
-def servers_known_by_name(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
+def check_named_servers(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
     names = sorted(
         {server.host for server in external_services.named_in(tenant.settings) if server.address is None}
     )

@@ -39,7 +39,7 @@ def allocate(
         return layout.vmid(entry.slot) in snapshot.free_vmids
 
     wanted = tenant.virtual_nodes
-    sizes = {node: Demand.of(tenant.pools[pool]) for node, pool in wanted.items()}
+    sizes = {node: Demand.for_pool(tenant.pools[pool]) for node, pool in wanted.items()}
     entries = {
         node: entry.model_copy(update={"retired": node not in wanted}) for node, entry in recorded.items()
     }
@@ -49,7 +49,7 @@ def allocate(
 
     def urgency(node: str) -> tuple[bool, bool, bool, int]:
         """Those with the least choice go first."""
-        is_tied = node in recorded and recorded[node].host in snapshot.hosts_with_loose_volumes
+        is_tied = node in recorded and recorded[node].host in snapshot.hosts_with_detached_volumes
         return wanted[node] != CONTROL_PLANE, not is_tied, node not in recorded, -sizes[node].memory
 
     formers = {node: each.host for node, each in recorded.items()} | _inherited_hosts(tenant, recorded, new)
@@ -62,7 +62,7 @@ def allocate(
         else:
             slot, generation = _take_slot(node, _slots_of(layout, wanted[node]), entries, is_gone)
         entries[node] = Entry(
-            slot=slot, host=hosts[node], generation=generation, size=sizes[node].for_the_ledger()
+            slot=slot, host=hosts[node], generation=generation, size=sizes[node].to_ledger()
         )
     return entries
 
@@ -86,7 +86,7 @@ def _inherited_hosts(
 def _kept(
     node: str, entry: Entry, wanted: Demand, snapshot: Snapshot, layout: Layout, placer: Placer
 ) -> Entry:
-    guest, before = snapshot.guests.get(layout.vmid(entry.slot)), Demand.recorded(entry.size)
+    guest, before = snapshot.guests.get(layout.vmid(entry.slot)), Demand.from_ledger(entry.size)
     cpu, memory = (max(before.cpu, guest.cpus), max(before.memory, guest.memory)) if guest else wanted[:2]
     growth = Demand(
         max(0, wanted.cpu - cpu),
@@ -95,7 +95,7 @@ def _kept(
     )
     # An admin may have migrated it.
     placer.keep(node, guest.host if guest else entry.host, growth)
-    return entry.model_copy(update={"size": wanted.for_the_ledger()})
+    return entry.model_copy(update={"size": wanted.to_ledger()})
 
 
 def _slots_of(layout: Layout, pool: str) -> range:

@@ -22,14 +22,14 @@ class Demand(NamedTuple):
     disk: int = 0
 
     @classmethod
-    def of(cls, pool: Nodes) -> Self:
+    def for_pool(cls, pool: Nodes) -> Self:
         return cls(pool.cpu, pool.memory, pool.disk)
 
     @classmethod
-    def recorded(cls, size: tuple[int, int, int] | None) -> Self:
+    def from_ledger(cls, size: tuple[int, int, int] | None) -> Self:
         return cls(size[0], size[1] * MIB, size[2] * GIB) if size else cls()
 
-    def for_the_ledger(self) -> tuple[int, int, int]:
+    def to_ledger(self) -> tuple[int, int, int]:
         return self.cpu, self.memory // MIB, self.disk // GIB
 
 
@@ -46,9 +46,9 @@ class Capacity:
         for ledger in ledgers:
             for entry, vmid in zip(ledger.nodes.values(), ledger.vmids.values(), strict=True):
                 if vmid in snapshot.guests:
-                    made[vmid] = Demand.recorded(entry.size)
+                    made[vmid] = Demand.from_ledger(entry.size)
                 elif not entry.retired:
-                    self.reserve(entry.host, Demand.recorded(entry.size))
+                    self.reserve(entry.host, Demand.from_ledger(entry.size))
         self._count_what_exists(snapshot, made)
 
     def reserve(self, host: str, demand: Demand) -> None:
@@ -123,7 +123,7 @@ class Capacity:
         for host in snapshot.hosts:
             if host.figures:
                 self._memory[host.name] += max(0, host.figures.used_memory - explained[host.name])
-        for name, given in snapshot.strangers_disks.items():
+        for name, given in snapshot.foreign_disks.items():
             disks[self._store(name)] += min(given, self._hosts[name].storages[self._site.boot_disks].used)
         for host in snapshot.hosts:
             if storage := host.storages.get(self._site.boot_disks):

@@ -57,7 +57,7 @@ class Placer:
         if not candidates:
             raise self._refusal(f"no host can take {node}", reasons)
         best = min(candidates, key=lambda host: (host.name != chosen, self._score(host, pool, former)))
-        self._take(best.name, pool, Demand.of(self._tenant.pools[pool]))
+        self._take(best.name, pool, Demand.for_pool(self._tenant.pools[pool]))
         return best.name
 
     def warnings(self) -> Iterator[Finding]:
@@ -83,7 +83,7 @@ class Placer:
     def _score(self, host: Host, pool: str, former: str | None) -> tuple[float, ...]:
         """Lower is better."""
         is_former, peers = host.name == former, self._pools[pool][host.name]
-        has_volumes = host.name in self._snapshot.hosts_with_loose_volumes
+        has_volumes = host.name in self._snapshot.hosts_with_detached_volumes
         return (
             peers if pool == CONTROL_PLANE else 0,
             not (is_former and has_volumes),
@@ -97,7 +97,7 @@ class Placer:
     def _homes(self, former: str) -> list[str]:
         """Where a lost worker's volumes are. It may have been migrated since the ledger named its host."""
         allowed = [name for name in self._hosts if self._tenant.site.allows_host(name)]
-        if former in allowed and former in self._snapshot.hosts_with_loose_volumes:
+        if former in allowed and former in self._snapshot.hosts_with_detached_volumes:
             return [former]
         # A host that is down cannot say that it has none.
         is_silent = former in allowed and self._may_have_volumes and not self._hosts[former].online
@@ -108,10 +108,12 @@ class Placer:
         nodes = sum(
             hosts[host] for pool, hosts in self._pools.items() if schedulable or pool != CONTROL_PLANE
         )
-        return host in self._snapshot.hosts_with_loose_volumes and not nodes
+        return host in self._snapshot.hosts_with_detached_volumes and not nodes
 
     def _reasons_against(self, host: str, pool: str) -> list[Finding]:
-        return self._obstacles[host] or self._lacks_room(host, pool, Demand.of(self._tenant.pools[pool]))
+        return self._obstacles[host] or self._lacks_room(
+            host, pool, Demand.for_pool(self._tenant.pools[pool])
+        )
 
     def _lacks_room(self, name: str, pool: str, more: Demand) -> list[Finding]:
         host, cpus = self._hosts[name], self._tenant.pools[pool].cpu
