@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tenantry.clients.git import Repository
-from tenantry.fleet.errors import Fault, InputError
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.findings import Finding
 from tenantry.fleet.loading import digests, proposals
 from tenantry.fleet.loading.fleet import Fleet, Origin, load_fleet
 
@@ -19,7 +20,7 @@ class Proposal:
     ignored: tuple[str, ...]
 
     @property
-    def faults(self) -> list[Fault]:
+    def faults(self) -> list[Finding]:
         return sorted({fault for name in self.written.names() for fault in self.written.findings_for(name)})
 
     @property

@@ -7,20 +7,18 @@ where `off` and `no` are words, and a number keeps its spelling, so that 1.30 is
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from tenantry.fleet.errors import Fault, FileError
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.findings import Finding, Location, invalid_field, invalid_file
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 40
 MAX_VALUES = 50_000
-
-Location = tuple[str | int, ...]
-Objection = tuple[Location, str]
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -49,12 +47,15 @@ class Document:
     def says_the_same_as(self, other: "Document") -> bool:
         return self.source is not None and self.source == other.source
 
-    def finding(self, location: Location, message: str) -> Fault:
-        """A fault at the field, or at the nearest enclosing one that the file has."""
-        written = (location[:depth] for depth in range(len(location), -1, -1))
-        line = next((self.lines[place] for place in written if place in self.lines), 1)
-        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
-        return Fault(self.file, line, name.removeprefix("."), message)
+    def locate(self, finding: Finding) -> Finding:
+        """Adds this file, and the line of the field or of the nearest enclosing field that the file has."""
+        enclosing = (finding.location[:depth] for depth in range(len(finding.location), -1, -1))
+        line = next((self.lines[location] for location in enclosing if location in self.lines), 1)
+        return replace(finding, file=self.file, line=line)
+
+    def finding(self, location: Location, message: str) -> Finding:
+        """Returns a failure about one field of this file."""
+        return self.locate(invalid_field(location, message))
 
 
 def decode(raw: bytes) -> str:
@@ -82,7 +83,7 @@ def parse(file: Path, raw: bytes) -> Document:
         line, message = 1, "the file holds control characters; save it as UTF-8 text"
     except _RefusedError as error:
         line, message = error.args
-    raise FileError([Fault(file, line, "", message)])
+    raise FileError([invalid_file(file, message, line)])
 
 
 class _RefusedError(Exception):

@@ -1,14 +1,16 @@
 """The errors that a user is shown. Each names a place and a remedy, and never holds a secret."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tenantry.fleet.findings import Finding
 
 
 class TenantryError(Exception):
     """An operation or a check failed."""
 
-    # What `doctor` calls it.
+    # The code under which `doctor` reports the error.
     code = "error"
 
 
@@ -18,19 +20,10 @@ class InputError(TenantryError):
     code = "bad-input"
 
 
-@dataclass(frozen=True, order=True)
-class Fault:
-    file: Path
-    line: int
-    field: str
-    message: str
-
-    def __str__(self) -> str:
-        return ": ".join(filter(None, [f"{self.file}:{self.line}", self.field, self.message]))
-
-
 class FileError(InputError):
-    def __init__(self, findings: Iterable[Fault]) -> None:
+    """One or more of the fleet's files are invalid."""
+
+    def __init__(self, findings: Iterable["Finding"]) -> None:
         self.findings = sorted(set(findings))
         super().__init__("\n".join(map(str, self.findings)))
 

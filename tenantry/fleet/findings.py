@@ -1,10 +1,14 @@
-"""What a check of something live found. `up`, `doctor` and `audit` all speak in these."""
+"""The result of any check, whether of the files or of a live site or cluster."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
-from tenantry.fleet.errors import TenantryError, bullet_list
+from tenantry.fleet.errors import InputError, TenantryError, bullet_list
+
+# The keys and list indexes that lead to a field of a YAML file.
+Location = tuple[str | int, ...]
 
 
 class Severity(StrEnum):
@@ -16,12 +20,24 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem, or one check that passed. Findings sort by file, line, field and message."""
+
     severity: Severity
-    # Scripts match on these, so one that was released stays. docs/checks.md lists them.
+    # Scripts match on codes, so a released code never changes. docs/checks.md lists them.
     code: str
     message: str
-    # What an admin runs to mend it.
+    # The shell commands that an admin runs to fix it.
     commands: tuple[str, ...] = ()
+    # These three are set only for a finding about a file.
+    file: Path | None = None
+    line: int = 0
+    location: Location = ()
+
+    @property
+    def field(self) -> str:
+        """The location as users see it, such as `pools.general.taints[0]`."""
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.location)
+        return "".join(steps).removeprefix(".")
 
     def as_check_json(self) -> dict[str, object]:
         """Returns the finding as the JSON of `doctor` and `audit` has it."""
@@ -32,14 +48,26 @@ class Finding:
             "commands": self.commands,
         }
 
+    def as_file_json(self) -> dict[str, object]:
+        """Returns the finding as the JSON of `validate` has it."""
+        return {"file": str(self.file), "line": self.line, "field": self.field, "message": self.message}
+
+    def __lt__(self, other: "Finding") -> bool:
+        return self._sort_key() < other._sort_key()
+
     def __str__(self) -> str:
+        if self.file:
+            return ": ".join(filter(None, [f"{self.file}:{self.line}", self.field, self.message]))
         text = f"unverified: {self.message}" if self.severity is Severity.UNVERIFIED else self.message
         return "\n".join([text, *(f"      {command}" for command in self.commands)])
+
+    def _sort_key(self) -> tuple[Path, int, str, str]:
+        return self.file or Path(), self.line, self.field, self.message
 
 
 @dataclass(frozen=True)
 class Access:
-    """A line of `audit`'s table of who reaches what."""
+    """One row of the table in which `audit` shows who can reach what."""
 
     holder: str
     paths: tuple[str, ...]
@@ -62,11 +90,23 @@ def failed(code: str, message: str, *commands: str) -> Finding:
     return Finding(Severity.FAILED, code, message, commands)
 
 
+def invalid_field(location: Location, message: str) -> Finding:
+    """Returns a failure about one field. `Document.locate` adds the file and the line."""
+    return Finding(Severity.FAILED, InputError.code, message, location=location)
+
+
+def invalid_file(file: Path, message: str, line: int = 1) -> Finding:
+    """Returns a failure about a file that concerns no one field."""
+    return Finding(Severity.FAILED, InputError.code, message, file=file, line=line)
+
+
 def failures(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity is Severity.FAILED]
 
 
 class RefusalError(TenantryError):
+    """A check failed before anything was changed."""
+
     def __init__(self, tenant: str, findings: Iterable[Finding]) -> None:
         self.findings = list(findings)
         heading = f"Tenant {tenant} was refused, so nothing was changed."
@@ -74,10 +114,11 @@ class RefusalError(TenantryError):
 
 
 def raise_for_failures(tenant: str, findings: Iterable[Finding]) -> None:
-    """Unless none of them is a failure."""
+    """Raises a `RefusalError` with the findings that are failures, if there are any."""
     if reasons := failures(findings):
         raise RefusalError(tenant, reasons)
 
 
 def findings_in(error: TenantryError) -> list[Finding]:
+    """Turns an error into findings, for a report that goes on after it."""
     return error.findings if isinstance(error, RefusalError) else [failed(error.code, str(error))]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from tenantry.fleet.document import Location
+from tenantry.fleet.findings import Location
 from tenantry.fleet.schema.values import VARIABLE_REFERENCE
 
 _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"

@@ -7,7 +7,7 @@ from itertools import count, islice
 from typing import Any, Generic, TypeVar, cast
 
 from tenantry.fleet.document import Document
-from tenantry.fleet.errors import Fault
+from tenantry.fleet.findings import Finding
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, TenantFile
@@ -37,7 +37,7 @@ class Tenant(Generic[S]):
     fleet: FleetFile
     fleet_document: Document
     # What it shares with another tenant's file. That stops a newcomer, but not a tenant that is live.
-    clashes: tuple[Fault, ...] = ()
+    clashes: tuple[Finding, ...] = ()
     # From a pull request. No address that its files give is dialled.
     is_unreviewed: bool = False
     # Shared with later readings of the same two files.

@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
-from tenantry.fleet.document import Location, Objection
-from tenantry.fleet.findings import Finding
+from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
@@ -75,10 +74,10 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     # From the files alone. These use no network and no secret.
 
     @abstractmethod
-    def check_tenant(self, tenant: Tenant[Settings]) -> Iterable[Objection]:
+    def check_tenant(self, tenant: Tenant[Settings]) -> Iterable[Finding]:
         """Says why the site cannot hold the tenant."""
 
-    def check_site(self, site: Settings, fleet: FleetFile) -> Iterable[Objection]:
+    def check_site(self, site: Settings, fleet: FleetFile) -> Iterable[Finding]:
         """Says what does not fit between the site and the rest of fleet.yaml."""
         return ()
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tenantry.fleet.document import Location
-from tenantry.fleet.findings import Finding
+from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.plan.cluster import ClusterPlan
 
 # The space of the nodes' addresses. One runner and one management cluster must reach every site.

@@ -1,13 +1,12 @@
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
 from tenantry.automation import exit_codes, terminal
 from tenantry.automation.cli import options
-from tenantry.fleet.errors import Fault, FileError
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.findings import Finding
 from tenantry.fleet.loading import file_warnings
 from tenantry.fleet.loading.fleet import load_fleet, schema_findings, tenant_documents
 
@@ -30,7 +29,10 @@ def validate(names: tuple[str, ...], folder: Path, as_json: bool) -> None:
         chosen, warnings = list(documents), []
         faults = [*error.findings, *(fault for each in documents.values() for fault in schema_findings(each))]
     if as_json:
-        lists = {"faults": list(map(_as_json, faults)), "warnings": list(map(_as_json, warnings))}
+        lists = {
+            "faults": list(map(Finding.as_file_json, faults)),
+            "warnings": list(map(Finding.as_file_json, warnings)),
+        }
         terminal.show_json({"ok": not faults, "tenants": chosen, **lists})
     else:
         for line in [*(f"warning: {warning}" for warning in warnings), *map(str, faults)]:
@@ -40,7 +42,3 @@ def validate(names: tuple[str, ...], folder: Path, as_json: bool) -> None:
                 f"{folder}: no faults in fleet.yaml or {terminal.counted(len(chosen), 'tenant file')}"
             )
     sys.exit(exit_codes.BAD_INPUT if faults else exit_codes.OK)
-
-
-def _as_json(fault: Fault) -> dict[str, Any]:
-    return {**asdict(fault), "file": str(fault.file)}

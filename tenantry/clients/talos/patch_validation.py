@@ -1,8 +1,9 @@
 """Only talosctl can judge a free-form patch. It is asked before any VM is made, with throwaway secrets."""
 
 from tenantry.clients.talos.config import ConfigError, Generator, new_secrets
-from tenantry.fleet.document import Document, Location
+from tenantry.fleet.document import Document
 from tenantry.fleet.errors import FileError
+from tenantry.fleet.findings import Location
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.machine_config import patches
 from tenantry.fleet.schema.tenant_file import location_of

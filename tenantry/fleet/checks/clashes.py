@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tenantry.fleet.document import Location
-from tenantry.fleet.errors import Fault
+from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant, cached_per_tenant
 from tenantry.sites import kind_of
@@ -19,7 +18,7 @@ class _Held(NamedTuple):
 
 def find_clashes(
     sound: Iterable[Tenant[SiteSettings]], broken: Iterable[Tenant[SiteSettings]]
-) -> Iterator[tuple[str, Fault]]:
+) -> Iterator[tuple[str, Finding]]:
     """A broken file is told of its clashes too, but is not held against a sound one."""
     held = [_Held(claim, tenant) for tenant in sound for claim in _claims(tenant)]
     in_vain = [_Held(claim, tenant) for tenant in broken for claim in _claims(tenant)]
@@ -54,7 +53,7 @@ def _may_share(one: _Held, other: _Held) -> bool:
     return in_one_group or one.tenant.name == other.tenant.name
 
 
-def _faults(pairs: Iterable[tuple[_Held, _Held]]) -> Iterator[tuple[str, Fault]]:
+def _faults(pairs: Iterable[tuple[_Held, _Held]]) -> Iterator[tuple[str, Finding]]:
     """One for each field and rival: a copied id brings several things with it."""
     grouped: dict[tuple[str, Location, str], list[tuple[_Held, _Held]]] = defaultdict(list)
     for own, rival in pairs:
@@ -67,7 +66,7 @@ def _faults(pairs: Iterable[tuple[_Held, _Held]]) -> Iterator[tuple[str, Fault]]
         yield name, own.tenant.document.finding(field, message)
 
 
-def _hidden_networks(nodes: list[_Held], everyone: list[_Held]) -> Iterator[tuple[str, Fault]]:
+def _hidden_networks(nodes: list[_Held], everyone: list[_Held]) -> Iterator[tuple[str, Finding]]:
     """A cluster cannot reach an address that lies in its own pod or service range."""
     covered, told = {}, set()
     for tenant in {each.tenant.name: each.tenant for each in everyone}.values():

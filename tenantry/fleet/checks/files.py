@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from tenantry.fleet.document import Location, Objection
-from tenantry.fleet.errors import Fault
+from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from tenantry.fleet.plan.upgrades import KUBERNETES_MINORS
@@ -22,9 +22,9 @@ _KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zon
 
 def check_tenant(
     tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings], left_out: Collection[Location] = ()
-) -> list[Fault]:
+) -> list[Finding]:
     """`left_out` are the fields that could not be read. Nothing is said of the defaults that stand in."""
-    checks: list[Callable[[Tenant[SiteSettings]], Iterable[Objection]]] = [
+    checks: list[Callable[[Tenant[SiteSettings]], Iterable[Finding]]] = [
         _controllers,
         _pools,
         _quota,
@@ -36,11 +36,11 @@ def check_tenant(
     ]
     checks += [kind_of(tenant.site).check_tenant]
     checks += [] if ("talos",) in left_out else [_versions]
-    objections = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
+    findings = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
     return [
-        tenant.document.finding(place, message + _origin(tenant, place))
-        for place, message in objections
-        if place not in left_out
+        tenant.document.locate(replace(each, message=each.message + _origin(tenant, each.location)))
+        for each in findings
+        if each.location not in left_out
     ]
 
 
@@ -62,16 +62,17 @@ def _origin(tenant: Tenant[SiteSettings], place: Location) -> str:
 
 def check_fleet(
     file: FleetFile, sites: Mapping[str, SiteSettings], left_out: Collection[Location]
-) -> Iterator[Objection]:
-    yield from _patch_objections(file.defaults.patches, ("defaults", "patches"))
+) -> Iterator[Finding]:
+    yield from _check_reserved_paths(file.defaults.patches, ("defaults", "patches"))
     yield from _overwritten_variables(sites)
     if file.runner.namespace and file.management is None and ("management",) not in left_out:
-        yield ("runner", "namespace"), "is in the management cluster; add `management`, or use `folder`"
+        yield invalid_field(
+            ("runner", "namespace"), "is in the management cluster; add `management`, or use `folder`"
+        )
     if not any(place[:1] == ("defaults",) for place in left_out):
         for name, site in sites.items():
-            yield from (
-                (("sites", name, *place), message) for place, message in kind_of(site).check_site(site, file)
-            )
+            for finding in kind_of(site).check_site(site, file):
+                yield replace(finding, location=("sites", name, *finding.location))
 
 
 def secret_remedy(place: Location) -> str:
@@ -82,7 +83,7 @@ def secret_remedy(place: Location) -> str:
     return "change it, and give it to the cluster by other means, such as a Kubernetes Secret"
 
 
-def _overwritten_variables(sites: Mapping[str, SiteSettings]) -> Iterator[Objection]:
+def _overwritten_variables(sites: Mapping[str, SiteSettings]) -> Iterator[Finding]:
     """`tenantry env` overwrites the plugins' variables, so one site's secret could be sent to another."""
     credentials = {name: kind_of(site).credentials(site) for name, site in sites.items()}
     for name, own in credentials.items():
@@ -90,7 +91,7 @@ def _overwritten_variables(sites: Mapping[str, SiteSettings]) -> Iterator[Object
             variable = secret.env
             for other, rival in credentials.items():
                 if variable and other != name and rival.environment.get(variable, secret) != secret:
-                    yield (
+                    yield invalid_field(
                         ("sites", name),
                         f"site {other} would overwrite {variable}; give this secret another variable",
                     )
@@ -105,21 +106,25 @@ def sites_naming(tenant: str, sites: Mapping[str, SiteSettings]) -> list[str]:
     ]
 
 
-def _escaped_grants(tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings]) -> Iterator[Objection]:
+def _escaped_grants(tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings]) -> Iterator[Finding]:
     """Or a tenant could shed its quota by naming another site."""
     homes = sites_naming(tenant.name, sites)
     if homes and tenant.spec.site not in homes:
-        yield ("site",), f"fleet.yaml has this tenant on {', '.join(homes)}; use that, or have it moved there"
+        yield invalid_field(
+            ("site",), f"fleet.yaml has this tenant on {', '.join(homes)}; use that, or have it moved there"
+        )
 
 
-def _patch_objections(patches: list[Patch], at: Location) -> Iterator[Objection]:
+def _check_reserved_paths(patches: list[Patch], at: Location) -> Iterator[Finding]:
     for index, patch in enumerate(patches):
         if patch.get("kind") in RESERVED_KINDS:
-            yield (*at, index, "kind"), "Tenantry writes this document itself; remove the patch"
+            yield invalid_field(
+                (*at, index, "kind"), "Tenantry writes this document itself; remove the patch"
+            )
         for path, instead in RESERVED_PATHS.items():
             if _touches(patch, path.split(".")):
                 remedy = f"set {instead} instead" if instead else "remove it from the patch"
-                yield (*at, index, *path.split(".")), f"Tenantry sets this itself; {remedy}"
+                yield invalid_field((*at, index, *path.split(".")), f"Tenantry sets this itself; {remedy}")
 
 
 def _touches(patch: Any, path: list[str]) -> bool:
@@ -128,36 +133,38 @@ def _touches(patch: Any, path: list[str]) -> bool:
     return "$patch" in patch or (path[0] in patch and (len(path) == 1 or _touches(patch[path[0]], path[1:])))
 
 
-def _versions(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+def _versions(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     talos, kubernetes = tenant.settings.talos, tenant.settings.kubernetes
     minors = KUBERNETES_MINORS.get(talos[:2])
     if minors is None:
         supported = " or ".join(f"{major}.{minor}" for major, minor in KUBERNETES_MINORS)
-        yield ("talos",), f"Talos {talos} is not supported; use {supported}"
+        yield invalid_field(("talos",), f"Talos {talos} is not supported; use {supported}")
     elif kubernetes.major != 1 or kubernetes.minor not in minors:
-        yield (
+        yield invalid_field(
             ("kubernetes",),
             f"Talos {talos} runs Kubernetes 1.{minors[0]} to 1.{minors[-1]}, not {kubernetes}",
         )
 
 
-def _controllers(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+def _controllers(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     for field in ("ccm", "csi"):
         if getattr(tenant.spec, field) and not tenant.site.has_controllers:
-            yield (field,), f"site {tenant.spec.site} has no cloud controllers; remove this"
+            yield invalid_field((field,), f"site {tenant.spec.site} has no cloud controllers; remove this")
         elif (
             getattr(tenant.settings, field)
             and tenant.site.has_controllers
             and tenant.fleet.management is None
         ):
-            yield (field,), "needs a management cluster; add `management` to fleet.yaml, or remove this"
+            yield invalid_field(
+                (field,), "needs a management cluster; add `management` to fleet.yaml, or remove this"
+            )
     if tenant.spec.csi and tenant.settings.ccm is False:
-        yield ("csi",), "CSI needs the CCM's topology labels; set `ccm: true` or `csi: false`"
+        yield invalid_field(("csi",), "CSI needs the CCM's topology labels; set `ccm: true` or `csi: false`")
 
 
-def _pools(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+def _pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     if CONTROL_PLANE in tenant.spec.pools:
-        yield ("pools", CONTROL_PLANE), "this name is the control plane's; choose another"
+        yield invalid_field(("pools", CONTROL_PLANE), "this name is the control plane's; choose another")
     if tenant.spec.pools:
         yield from _patched_labels(tenant.spec.patches, ("patches",))
     for name, pool in tenant.spec.pools.items():
@@ -167,13 +174,15 @@ def _pools(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
     for name, nodes in tenant.pools.items():
         for index, address in enumerate(nodes.addresses or ()):
             if address in seen:
-                yield (*location_of(name), "addresses", index), f"{address} is listed twice; keep one"
+                yield invalid_field(
+                    (*location_of(name), "addresses", index), f"{address} is listed twice; keep one"
+                )
             seen.add(address)
         if len({taint.key for taint in nodes.taints}) < len(nodes.taints):
-            yield (*location_of(name), "taints"), "two taints have the same key; keep one"
+            yield invalid_field((*location_of(name), "taints"), "two taints have the same key; keep one")
 
 
-def _retired(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+def _retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     for index, node in enumerate(tenant.spec.retired):
         pool, _, number = node.removeprefix(f"{tenant.name}-").rpartition("-")
         if not (
@@ -183,28 +192,34 @@ def _retired(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
         ):
             example = max(tenant.virtual_nodes, default=f"{tenant.name}-POOL-1")
             remedy = f"name one such as {example}, or for a static machine remove its address"
-            yield ("retired", index), f"no pool of VMs has a node {node}; {remedy}"
+            yield invalid_field(("retired", index), f"no pool of VMs has a node {node}; {remedy}")
 
 
-def _add_ons(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+def _add_ons(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     known = installations.repositories(tenant)
     for name, add_on in tenant.settings.add_ons.items():
         if name.startswith(installations.RESERVED_PREFIXES):
-            yield ("addOns", name), "Tenantry's own releases have names like this; choose another"
+            yield invalid_field(
+                ("addOns", name), "Tenantry's own releases have names like this; choose another"
+            )
         if add_on.repository and add_on.repository not in known:
             problem = f"fleet.yaml's `chartRepositories` has no {add_on.repository!r}"
-            yield ("addOns", name, "repository"), f"{problem}; {suggestion(add_on.repository, known)}"
+            yield invalid_field(
+                ("addOns", name, "repository"), f"{problem}; {suggestion(add_on.repository, known)}"
+            )
     if tenant.spec.cilium.model_fields_set and tenant.settings.cni != "cilium":
-        yield ("cilium",), "has no effect without `cni: cilium`; add that, or remove this"
+        yield invalid_field(("cilium",), "has no effect without `cni: cilium`; add that, or remove this")
 
 
-def _access(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+def _access(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     access = tenant.settings.access
     if access.oidc is None and any(admin.group for admin in access.admins):
-        yield ("access", "admins"), "a group comes from an identity provider; add `access.oidc`"
+        yield invalid_field(
+            ("access", "admins"), "a group comes from an identity provider; add `access.oidc`"
+        )
 
 
-def _patched_labels(patches: list[Patch], at: Location) -> Iterator[Objection]:
+def _patched_labels(patches: list[Patch], at: Location) -> Iterator[Finding]:
     for index, patch in enumerate(patches):
         labels = machine.get("nodeLabels") if isinstance(machine := patch.get("machine"), dict) else None
         added = (
@@ -215,9 +230,9 @@ def _patched_labels(patches: list[Patch], at: Location) -> Iterator[Objection]:
         yield from _restricted_labels(added, (*at, index, "machine", "nodeLabels"))
 
 
-def _restricted_labels(keys: Iterable[str], at: Location) -> Iterator[Objection]:
+def _restricted_labels(keys: Iterable[str], at: Location) -> Iterator[Finding]:
     for key in filter(_is_restricted_label, keys):
-        yield (*at, key), "a kubelet may not set this label; use a domain of your own"
+        yield invalid_field((*at, key), "a kubelet may not set this label; use a domain of your own")
 
 
 def _is_restricted_label(key: str) -> bool:
@@ -229,7 +244,7 @@ def _is_restricted_label(key: str) -> bool:
     )
 
 
-def _quota(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+def _quota(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     quotas = {"this file": tenant.spec.quota, "fleet.yaml": kind_of(tenant.site).quota(tenant)}
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
         used = tenant.total(field)
@@ -237,28 +252,32 @@ def _quota(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
             if (limit := getattr(quota, field)) is not None and used > limit:
                 problem = f"all nodes together need {show(used)}, but the quota in {source} is {show(limit)}"
                 if source == "this file":
-                    yield ("quota", field), f"{problem}; ask for less, or raise it"
+                    yield invalid_field(("quota", field), f"{problem}; ask for less, or raise it")
                 else:
                     largest = max(tenant.virtual_pools, key=lambda name: _sum(tenant.pools[name], field))
-                    yield (*location_of(largest), field), f"{problem}; ask for less, or ask the operator"
+                    yield invalid_field(
+                        (*location_of(largest), field), f"{problem}; ask for less, or ask the operator"
+                    )
 
 
 def _sum(pool: Nodes, field: str) -> int:
     return pool.count * int(getattr(pool, field))
 
 
-def _patches(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
-    yield from _patch_objections(tenant.spec.patches, ("patches",))
+def _patches(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+    yield from _check_reserved_paths(tenant.spec.patches, ("patches",))
     for name, pool in tenant.pools.items():
-        yield from _patch_objections(pool.patches, (*location_of(name), "patches"))
+        yield from _check_reserved_paths(pool.patches, (*location_of(name), "patches"))
 
 
-def _cluster_networks(tenant: Tenant[SiteSettings]) -> Iterator[Objection]:
+def _cluster_networks(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     pods, services = tenant.settings.pod_subnet, tenant.settings.service_subnet
     if pods.overlaps(services):
-        yield ("podSubnet",), f"{pods} overlaps the service subnet {services}; move one"
+        yield invalid_field(("podSubnet",), f"{pods} overlaps the service subnet {services}; move one")
     if not 12 <= services.prefixlen <= 28:
-        yield ("serviceSubnet",), "must be between a /12 and a /28"
+        yield invalid_field(("serviceSubnet",), "must be between a /12 and a /28")
     nodes = len(tenant.virtual_nodes) + sum(len(p.addresses or ()) for p in tenant.static_pools.values())
     if pods.prefixlen < 8 or pods.num_addresses < 256 * nodes:
-        yield ("podSubnet",), f"must be no wider than a /8, and hold a /24 for each of the {nodes} nodes"
+        yield invalid_field(
+            ("podSubnet",), f"must be no wider than a /8, and hold a /24 for each of the {nodes} nodes"
+        )

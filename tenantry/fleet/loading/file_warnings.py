@@ -1,9 +1,9 @@
 """What is valid in a fleet, but most likely not what was meant. These block nothing."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from tenantry.fleet.document import Location
-from tenantry.fleet.errors import Fault
+from tenantry.fleet.findings import Finding, Location, Severity, invalid_file
 from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of
@@ -11,24 +11,25 @@ from tenantry.sites import kind_of
 _HARMLESS = (".md", ".orig", ".bak", ".swp")
 
 
-def find_warnings(fleet: Fleet) -> list[Fault]:
-    return sorted([*_unread_files(fleet), *_dangling_references(fleet), *_runner(fleet)])
+def find_warnings(fleet: Fleet) -> list[Finding]:
+    findings = [*_unread_files(fleet), *_dangling_references(fleet), *_runner(fleet)]
+    return sorted(replace(finding, severity=Severity.WARNING) for finding in findings)
 
 
-def _unread_files(fleet: Fleet) -> Iterator[Fault]:
+def _unread_files(fleet: Fleet) -> Iterator[Finding]:
     for path in (fleet.folder / "tenants").glob("*"):
         is_deliberate = path.name.startswith((".", "README", "CODEOWNERS", "OWNERS")) or path.name.endswith(
             "~"
         )
         if not (is_deliberate or path.suffix.lower() in (*SUFFIXES, *_HARMLESS)):
             remedy = "move its files up" if path.is_dir() else f"name it {path.name.partition('.')[0]}.yaml"
-            yield Fault(path, 1, "", f"this is not read; if it is meant to be, {remedy}")
+            yield invalid_file(path, f"this is not read; if it is meant to be, {remedy}")
     for path in fleet.folder.glob("*"):
         if path.suffix.lower() in SUFFIXES and path.stem != "fleet" and not path.name.startswith("."):
-            yield Fault(path, 1, "", "this is not read; if it is a tenant's, move it into tenants/")
+            yield invalid_file(path, "this is not read; if it is a tenant's, move it into tenants/")
 
 
-def _dangling_references(fleet: Fleet) -> Iterator[Fault]:
+def _dangling_references(fleet: Fleet) -> Iterator[Finding]:
     names = fleet.names()
     for name, site in fleet.sites.items():
         if (ca := kind_of(site).credentials(site).ca_file) and not ca.is_file():
@@ -44,7 +45,7 @@ def _dangling_references(fleet: Fleet) -> Iterator[Fault]:
                 yield fleet.document.finding(("sites", name, *place), message)
 
 
-def _runner(fleet: Fleet) -> Iterator[Fault]:
+def _runner(fleet: Fleet) -> Iterator[Finding]:
     names, runner = fleet.names(), fleet.file.runner
     places: list[tuple[Location, str]] = [
         *((("tenants", name), name) for name in runner.tenants),

@@ -12,7 +12,8 @@ from pathlib import Path
 from tenantry.fleet import secret_scanning
 from tenantry.fleet.checks import clashes, files
 from tenantry.fleet.document import MAX_BYTES, Document, parse
-from tenantry.fleet.errors import Fault, FileError, InputError
+from tenantry.fleet.errors import FileError, InputError
+from tenantry.fleet.findings import Finding, invalid_file
 from tenantry.fleet.loading import proposals
 from tenantry.fleet.loading.validation import Reading, keys_within, read
 from tenantry.fleet.schema.fleet_file import FleetFile
@@ -56,7 +57,7 @@ class Fleet:
     file: FleetFile
     sites: dict[str, SiteSettings]
     tenants: dict[str, Tenant[SiteSettings]]
-    findings: dict[str, list[Fault]]
+    findings: dict[str, list[Finding]]
     origin: Origin = Origin()
 
     @property
@@ -73,7 +74,7 @@ class Fleet:
                 )
         return list(dict.fromkeys(asked)) or known
 
-    def findings_for(self, name: str) -> Sequence[Fault]:
+    def findings_for(self, name: str) -> Sequence[Finding]:
         return self.findings.get(name) or self.tenants[name].clashes
 
     def only_name(self) -> str:
@@ -129,7 +130,7 @@ class Fleet:
                 sound[name] = replace(sound[name], clashes=(*sound[name].clashes, finding))
         return replace(self, tenants=sound, findings=findings)
 
-    def _read(self, name: str, document: Document) -> tuple[Tenant[SiteSettings] | None, list[Fault]]:
+    def _read(self, name: str, document: Document) -> tuple[Tenant[SiteSettings] | None, list[Finding]]:
         reading, tenant = _tenant_form(document), None
         spec, findings = reading.model, list(reading.findings)
         if spec and spec.site not in self.sites:
@@ -163,7 +164,7 @@ def load_fleet(
 
     def read_from(paths: list[Path]) -> Document:
         if origin.home and paths[0].is_symlink():
-            raise FileError([Fault(paths[0], 1, "", "may not be a link; replace it with a file")])
+            raise FileError([invalid_file(paths[0], "may not be a link; replace it with a file")])
         return replace(_read_file(paths), folders=(paths[0].parent, origin.home or folder))
 
     fleet = fleet_from_document(read_from(found))
@@ -186,8 +187,7 @@ def fleet_from_document(document: Document) -> Fleet:
             findings += site.findings
             fleet_sites |= {name: site.model} if site.model and not site.findings else {}
     if reading.model:
-        objections = files.check_fleet(reading.model, fleet_sites, reading.left_out)
-        findings += [document.finding(*objection) for objection in objections]
+        findings += map(document.locate, files.check_fleet(reading.model, fleet_sites, reading.left_out))
     if (findings := _with_secrets_found(document, findings)) or reading.model is None:
         raise FileError(findings)
     return Fleet(document.file.parent, document, reading.model, fleet_sites, {}, {})
@@ -210,7 +210,7 @@ def tenant_documents(
     return documents
 
 
-def schema_findings(document: Document | FileError) -> list[Fault]:
+def schema_findings(document: Document | FileError) -> list[Finding]:
     """All that can be said of a tenant file while fleet.yaml is broken."""
     if isinstance(document, FileError):
         return document.findings
@@ -220,23 +220,23 @@ def schema_findings(document: Document | FileError) -> list[Fault]:
 def _read_tenant_file(name: str, paths: list[Path], known: Document | None) -> Document:
     if not re.fullmatch(NAME_PATTERN, name):
         raise FileError(
-            [Fault(paths[0], 1, "", f"the file's name is the tenant's; rename it to {NAME_RULE}")]
+            [invalid_file(paths[0], f"the file's name is the tenant's; rename it to {NAME_RULE}")]
         )
     if paths[0].is_symlink():
         # Its errors would quote whatever file a tenant chose to point at.
-        raise FileError([Fault(paths[0], 1, "", "a tenant file may not be a link; replace it with a file")])
+        raise FileError([invalid_file(paths[0], "a tenant file may not be a link; replace it with a file")])
     return _read_file(paths, known)
 
 
 def _read_file(paths: list[Path], known: Document | None = None) -> Document:
     path, *twins = paths
     if twins:
-        raise FileError([Fault(path, 1, "", f"{twins[0].name} exists too; keep one")])
+        raise FileError([invalid_file(path, f"{twins[0].name} exists too; keep one")])
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise FileError([Fault(path, 1, "", f"cannot be read: {error.strerror}")]) from error
+        raise FileError([invalid_file(path, f"cannot be read: {error.strerror}")]) from error
     return (
         Document(path, known.data, known.lines, source=raw)
         if known and known.source == raw
@@ -265,7 +265,7 @@ def _operators_keys() -> frozenset[str]:
     return frozenset(key for model in models for key in keys_within(model)) - {*keys_within(TenantFile)}
 
 
-def _with_secrets_found(document: Document, findings: Iterable[Fault]) -> list[Fault]:
+def _with_secrets_found(document: Document, findings: Iterable[Finding]) -> list[Finding]:
     """Any other fault in such a field gives way, since it might quote the secret."""
     secrets = [
         document.finding(

@@ -34,7 +34,9 @@ def file_for(
 def _ids_in_use(fleet: Fleet) -> set[int]:
     """A broken file's too, as far as it can be made out: its tenant may be live."""
     used = {tenant.spec.id for tenant in fleet.tenants.values()}
-    for path in {finding.file for findings in fleet.findings.values() for finding in findings}:
+    for path in {
+        finding.file for findings in fleet.findings.values() for finding in findings if finding.file
+    }:
         with suppress(OSError, UnicodeDecodeError), path.open("rb") as file:
             used |= {
                 *map(int, re.findall(r"(?m)(?:^|[{,] ?)id: *[\"']?(\d{1,5})\b", decode(file.read(MAX_BYTES))))

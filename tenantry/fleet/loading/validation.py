@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from tenantry.fleet.document import Document, Location
-from tenantry.fleet.errors import Fault
+from tenantry.fleet.document import Document
+from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.suggestions import suggestion
 
 M = TypeVar("M", bound=BaseModel)
@@ -34,7 +34,7 @@ _OPERATORS = (
 class Reading(Generic[M]):
     # What is left once the faulty fields are taken out, for further checks. None if too little is.
     model: M | None
-    findings: list[Fault]
+    findings: list[Finding]
     left_out: frozenset[Location] = frozenset()
 
 

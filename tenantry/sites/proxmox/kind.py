@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from tenantry.fleet.document import Location, Objection
-from tenantry.fleet.findings import Finding
+from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
@@ -38,10 +37,10 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
     settings_model = ProxmoxSettings
     resource_types = state.RESOURCE_TYPES
 
-    def check_tenant(self, tenant: ProxmoxTenant) -> Iterator[Objection]:
+    def check_tenant(self, tenant: ProxmoxTenant) -> Iterator[Finding]:
         return file_checks.check_tenant(tenant)
 
-    def check_site(self, site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
+    def check_site(self, site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
         return file_checks.check_site(site, fleet)
 
     def claims(self, tenant: ProxmoxTenant) -> Iterator[Claim]:

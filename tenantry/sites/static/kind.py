@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tenantry.fleet.document import Location, Objection
-from tenantry.fleet.findings import warning
+from tenantry.fleet.findings import Finding, Location, invalid_field, warning
 from tenantry.fleet.plan.cluster import (
     API_PORT,
     TALOS_CONTRACT,
@@ -36,9 +35,9 @@ class StaticKind(SiteKind[StaticSettings, None, SitePlan]):
     def tenants_named(self, site: StaticSettings) -> Iterator[tuple[Location, str]]:
         yield from ((("tenants", name), name) for name in site.tenants)
 
-    def check_tenant(self, tenant: StaticTenant) -> Iterator[Objection]:
+    def check_tenant(self, tenant: StaticTenant) -> Iterator[Finding]:
         if (own := tenant.site.tenants.get(tenant.name)) is None:
-            yield (
+            yield invalid_field(
                 ("site",),
                 f"it has no machines there; the operator gives them under the site's `tenants.{tenant.name}`",
             )
@@ -46,24 +45,28 @@ class StaticKind(SiteKind[StaticSettings, None, SitePlan]):
         first, last = own.machines
         for name, pool in tenant.pools.items():
             if pool.addresses is None:
-                yield (
+                yield invalid_field(
                     location_of(name),
                     f"site {tenant.spec.site} makes no VMs; list its machines as `addresses`",
                 )
             for index, address in enumerate(pool.addresses or ()):
                 if not first <= address <= last:
-                    yield (
+                    yield invalid_field(
                         (*location_of(name), "addresses", index),
                         f"this tenant's machines are in {first}-{last}",
                     )
         settings = tenant.settings
         if settings.load_balancer and not own.load_balancers:
-            yield ("loadBalancer",), "needs addresses; the operator gives them as `loadBalancers`"
+            yield invalid_field(
+                ("loadBalancer",), "needs addresses; the operator gives them as `loadBalancers`"
+            )
         if tenant.spec.firewall.says_anything:
-            yield ("firewall",), "a static site has no firewall; remove this"
+            yield invalid_field(("firewall",), "a static site has no firewall; remove this")
         for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
             if inner.overlaps(own.subnet):
-                yield (field,), f"{inner} overlaps the nodes' network {own.subnet}; set another range"
+                yield invalid_field(
+                    (field,), f"{inner} overlaps the nodes' network {own.subnet}; set another range"
+                )
 
     def claims(self, tenant: StaticTenant) -> Iterator[Claim]:
         own = tenant.site.tenants.get(tenant.name)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address
 from urllib.parse import urlsplit
 
-from tenantry.fleet.document import Location, Objection
+from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import location_of
@@ -19,15 +19,15 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 _NEW_ID = "give the newer tenant another id, or change its grant in fleet.yaml"
 
 
-def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
+def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
     if site.firewall.isolate and not fleet.defaults.dns:
         problem = "the rules must know which name servers to let through"
-        yield ("firewall", "isolate"), f"{problem}; add `dns: [ADDRESS]` to `defaults`"
+        yield invalid_field(("firewall", "isolate"), f"{problem}; add `dns: [ADDRESS]` to `defaults`")
     if site.firewall.management_tenant and not site.controllers.networks_of(
         urlsplit(site.endpoint).hostname or ""
     ):
         problem = "a rule cannot name the endpoint, which this tenant must reach"
-        yield (
+        yield invalid_field(
             ("firewall", "managementTenant"),
             f"{problem}; give its addresses as `controllers.proxmoxNetworks`",
         )
@@ -36,51 +36,54 @@ def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Objection]:
             problem = (
                 f"{storage} is the name of a tenant's own storage, whose token can delete all that is on it"
             )
-            yield (field,), f"{problem}; use another"
+            yield invalid_field((field,), f"{problem}; use another")
 
 
-def check_tenant(tenant: Tenant[ProxmoxSettings]) -> Iterator[Objection]:
+def check_tenant(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
     site = tenant.site
     if tenant.spec.control_plane.addresses is not None:
-        yield (
+        yield invalid_field(
             ("controlPlane", "addresses"),
             "the control plane is VMs here; use `count`, or a site of `kind: static`",
         )
         return
     if tenant.has_csi and site.volumes_for(tenant.name) is None:
-        yield (
-            ("csi",),
-            f"site {tenant.spec.site} has no `volumes`; add them in fleet.yaml, or set `csi: false`",
+        yield invalid_field(
+            ("csi",), f"site {tenant.spec.site} has no `volumes`; add them in fleet.yaml, or set `csi: false`"
         )
     try:
         layout = layout_for(site, tenant.name, tenant.spec.id)
     except LayoutError as error:
-        yield ("id",), str(error)
+        yield invalid_field(("id",), str(error))
         return
-    yield from _address_objections(tenant, layout)
+    yield from _check_addresses(tenant, layout)
     yield from isolation.check_tenant_file(tenant, layout)
 
 
-def _address_objections(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:
+def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Finding]:
     site = tenant.site
     workers = len(tenant.virtual_nodes) - tenant.spec.control_plane.count
     if workers > (room := len(layout.slots(control_plane=False))):
         problem = f"{layout.first}-{layout.last} has room for {room} workers, not {workers}"
-        yield ("pools",), f"{problem}; ask for fewer, or ask the operator for a larger subnet"
+        yield invalid_field(("pools",), f"{problem}; ask for fewer, or ask the operator for a larger subnet")
     low, high = layout.static_addresses
     for place, address in _static_addresses(tenant):
         if not low <= address <= high:
-            yield place, f"this tenant's static machines go in {low}-{high}"
+            yield invalid_field(place, f"this tenant's static machines go in {low}-{high}")
     settings, endpoint = tenant.settings, external_services.address_in(urlsplit(site.endpoint).hostname)
     for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
         if inner.overlaps(layout.subnet):
-            yield (field,), f"{inner} overlaps the nodes' network {layout.subnet}; set another range"
+            yield invalid_field(
+                (field,), f"{inner} overlaps the nodes' network {layout.subnet}; set another range"
+            )
     operators = {
         each.address: f"the {each.field} server" for each in external_services.named_in(tenant.fleet.defaults)
     }
     for taken, what in (operators | {endpoint: "Proxmox"}).items():
         if taken and layout.vip <= taken < layout.last:
-            yield ("id",), f"{layout.first}-{layout.last} holds {taken}, which is {what}; choose another id"
+            yield invalid_field(
+                ("id",), f"{layout.first}-{layout.last} holds {taken}, which is {what}; choose another id"
+            )
 
 
 def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:

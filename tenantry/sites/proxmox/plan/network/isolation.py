@@ -4,8 +4,14 @@ from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
 from itertools import takewhile
 
-from tenantry.fleet.document import Objection
-from tenantry.fleet.findings import Finding, failed, ok, unverified, warning
+from tenantry.fleet.findings import (
+    Finding,
+    failed,
+    invalid_field,
+    ok,
+    unverified,
+    warning,
+)
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.schema.firewall import Opening
@@ -28,18 +34,20 @@ _ASK = (
 )
 
 
-def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Objection]:
+def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Finding]:
     """What a tenant file asks for in vain."""
     site, spec = tenant.site, tenant.spec
     if not site.firewall.isolate:
         return
     if "dns" in spec.model_fields_set and not spec.dns:
-        yield ("dns",), "an isolated tenant cannot use the hosts' name servers; name some, or leave this out"
+        yield invalid_field(
+            ("dns",), "an isolated tenant cannot use the hosts' name servers; name some, or leave this out"
+        )
     if spec.model_fields_set & {"dns", "ntp", "proxy", "registry_mirrors"}:
         rules = firewall.rules(tenant, layout, {})
         for server in external_services.named_in(spec):
             if server.address and not lets_out(rules, server.address, server.protocol, server.port):
-                yield (server.field,), f"the nodes could not reach {server.host}: {_ASK}"
+                yield invalid_field((server.field,), f"the nodes could not reach {server.host}: {_ASK}")
     for field, closed in (("ingress", firewall.neighbours), ("egress", firewall.out_of_bounds)):
         for index, opening in enumerate(getattr(spec.firewall, field) or ()):
             granted: list[Opening] = [
@@ -49,7 +57,9 @@ def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterat
             exempt = (*span(layout.vip, layout.last), *(each for rule in granted for each in rule.cidr))
             for network in opening.cidr:
                 if _is_within(network, closed(site)) and not any(map(network.overlaps, exempt)):
-                    yield ("firewall", field, index, "cidr"), f"{network} would stay closed: {_ASK}"
+                    yield invalid_field(
+                        ("firewall", field, index, "cidr"), f"{network} would stay closed: {_ASK}"
+                    )
 
 
 def check_site(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
