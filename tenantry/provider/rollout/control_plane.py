@@ -14,6 +14,7 @@ from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
 
 _AWAITS_CLUSTER = "Preparing"
+_STOPPED = "Finished"
 _GAVE_UP = "failed to build initial etcd cluster"
 
 
@@ -56,7 +57,7 @@ class ControlPlane:
         ]
 
         def expel(dead: Target) -> None:
-            peer = next((each for each in (*self._nodes, *self._outgoing) if each.has_healthy_etcd()), None)
+            peer = self._healthy_peer()
             if peer is None:
                 raise TemporaryError(
                     "no member is healthy. If the quorum is lost for good, use `tenantry restore`"
@@ -151,11 +152,29 @@ class ControlPlane:
         self._await_health(self._nodes, f"after {leaving.name} left")
 
     def _revive(self, target: Target, service: Service) -> None:
-        """After half an hour without a cluster to join, Talos gives up until its next boot."""
-        if service.state == "Failed" and _GAVE_UP in service.last_event and target.name not in self._rebooted:
-            self._steps.progress(f"rebooting {target.name}, which had given up waiting for etcd")
-            target.node.reboot()
-            self._rebooted.add(target.name)
+        """Reboots a node whose etcd will not try to join again before its next boot."""
+        if target.name in self._rebooted:
+            return
+        # Talos gives up after half an hour without a cluster to join.
+        if service.state == "Failed" and _GAVE_UP in service.last_event:
+            reason = "had given up waiting for etcd"
+        elif service.state == _STOPPED and self._has_left(target):
+            reason = "had left etcd, and is wanted again"
+        else:
+            return
+        self._steps.progress(f"rebooting {target.name}, which {reason}")
+        target.node.reboot()
+        self._rebooted.add(target.name)
+
+    def _has_left(self, target: Target) -> bool:
+        """Asks a healthy member, since etcd also stops on a node that is only shutting down."""
+        peer = self._healthy_peer()
+        return peer is not None and not any(
+            target.spec.address in each.addresses for each in peer.node.members()
+        )
+
+    def _healthy_peer(self) -> Target | None:
+        return next((each for each in (*self._nodes, *self._outgoing) if each.has_healthy_etcd()), None)
 
     def _clear_predecessor(self, target: Target, peer: Target) -> None:
         self._expel(target, peer)

@@ -175,3 +175,13 @@ def test_a_destroy_resets_this_clusters_static_machines_and_no_others(stack, clu
     second.update(first, print).delete(warnings.append, stack.environment)
     assert cluster.events == [("reset", "acme-metal-20"), ("reset", "acme-metal-21")]
     assert [static_address(23) in line for line in warnings] == [True]
+
+
+def test_a_member_that_had_left_etcd_when_its_shrink_was_killed_and_reverted_joins_again(
+    stack, cluster, running
+):
+    tenant = running(Tenant.of(cp=3))
+    stack.up_killed(tenant.edit_pool("cp", count=1), when=lambda: len(cluster.voters) == 2)
+    stack.up(tenant)
+    assert actions_on(cluster, "acme-cp-2") == ["cordon", "leave etcd", "reboot", "uncordon"]
+    assert_converged(stack)
