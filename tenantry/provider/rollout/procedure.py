@@ -43,11 +43,11 @@ class Procedure:
         self._workers.treat(_others(to_treat), Reconfiguration(self.steps))
         self.steps.in_parallel(self.nodes.put_in_service, due)
         self._remove(leaving)
-        self._renew_static([each for each in due if each.is_static])
+        self.correct_talos([each for each in due if each.is_static])
         self.nodes.await_api()
 
-    def _renew_static(self, machines: Sequence[Target]) -> None:
-        """One that was used before has Talos on its disk, and so installs none."""
+    def correct_talos(self, machines: Sequence[Target]) -> None:
+        """Upgrades those that joined with another Talos. A machine that has one on its disk installs none."""
         upgrade = TalosUpgrade(self.steps)
         stale = [
             each

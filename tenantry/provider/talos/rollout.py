@@ -120,6 +120,8 @@ class Rollout(Resource):
                 is_revert=is_revert,
             )
             run.change(due, [each for each in leaving if not each.spec.control_plane])
+            # An earlier run may have made their machines from the image of its own time.
+            run.correct_talos([each for each in upgraded if each not in joined])
             run.nodes.sync_manifests(run.control_plane.healthy_member())
         return self.with_fields(waiting_since=run.steps.started)
 

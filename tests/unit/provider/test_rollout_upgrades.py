@@ -139,3 +139,13 @@ def test_any_version_may_be_set_while_no_node_has_a_config(stack, cluster):
     stack.up_killed(tenant, when=lambda: stack.specs)
     stack.up(tenant.edit(talos="1.12.5", pod_subnet="10.200.0.0/16"))
     assert_converged(stack)
+
+
+def test_machines_that_a_killed_run_made_from_the_old_talos_are_upgraded_once_they_join(
+    stack, cluster, running
+):
+    grown = running(Tenant.of(cp=1)).edit_pool("cp", count=3).edit_pool("general", count=1)
+    stack.up_killed(grown, when=lambda: len(cluster.machines) == 4)
+    stack.up(grown.edit(talos="1.12.7"))
+    assert cluster.nodes_that_had("upgrade") == [*MEMBERS, WORKER]
+    assert_converged(stack)
