@@ -62,7 +62,7 @@ def _ledger(model: Ledger, site: ProxmoxSettings, name: str, number: int) -> Led
 
 
 def _record(assessor: Assessor, live: str, ledger: Ledger) -> None:
-    name, model, seal = ledger.tenant, assessor.known(live), assessor.memory.seal
+    name, model, seal = ledger.tenant, assessor.record_of(live), assessor.stores.cipher
     inputs = assessor.desired.inputs_of(name)
     assert model.applied and model.attempt and seal and inputs
     applied = model.applied.with_fields(
@@ -73,7 +73,7 @@ def _record(assessor: Assessor, live: str, ledger: Ledger) -> None:
         kubeconfig=seal.encrypt_text(f"{assessor.kubeconfig(model)}# {name}\n", name),
     )
     attempt = model.attempt.with_fields(goal=inputs.whole)
-    assessor.memory.records.put(
+    assessor.stores.records.put(
         model.with_fields(tenant=name, id=int(ledger.fixed["id"]), applied=applied, attempt=attempt)
     )
 

@@ -97,13 +97,13 @@ class Controller:
     def tell_other_replicas_of_a_push(self) -> None:
         for watch in list(self.watches.values()):
             if not watch.is_held:
-                watch.lease.ask(POLL)
+                watch.lease.leave_request(POLL)
 
     def on_request(self, name: str) -> None:
         """Queues a tenant that someone asked for, or passes the request to the holder of its site."""
         self._poll_requested.set()
         if (watch := self._watch_of(name)) and not watch.is_held:
-            watch.lease.ask(name)
+            watch.lease.leave_request(name)
         else:
             self.queue.add(name, Priority.REQUEST)
 
@@ -119,7 +119,7 @@ class Controller:
         self._watch_new_sites()
         if (after := self.assessor) is not before:
             for name in sorted({*before.names(), *after.names()}):
-                if before.news_of(name) != after.news_of(name):
+                if before.decision_inputs_of(name) != after.decision_inputs_of(name):
                     self.queue.add(name, Priority.COMMIT)
         for watch in self.watches.values():
             if watch.lease_term and (watch in idle or previous_error != self.follower.load_error):
@@ -141,8 +141,8 @@ class Controller:
                 self.queue.add(name, Priority.BACKGROUND)
 
     def _watch_new_sites(self) -> None:
-        records = self.follower.memory.records
-        sites = {*self.assessor.desired.fleet.sites, *(each.site for each in records.known.values())}
+        records = self.follower.stores.records
+        sites = {*self.assessor.desired.fleet.sites, *(each.site for each in records.cached.values())}
         for site in sorted(sites - {"", *self.watches}):
             lease = lease_for(site, records, self.identity, self._clock)
             executor = self._scheduler.executor(CHECKS_AT_ONCE)
@@ -172,7 +172,7 @@ class Controller:
                 self.on_request(name)
 
     def _watch_of(self, name: str) -> SiteWatch | None:
-        return self.watches.get(self.assessor.located(self.assessor.known(name)).site)
+        return self.watches.get(self.assessor.with_location(self.assessor.record_of(name)).site)
 
     def _work_on_next(self) -> bool:
         """Waits for a tenant in the queue and reconciles it. Returns False once the queue is closed."""
@@ -185,7 +185,11 @@ class Controller:
         assessor, watch = self.assessor, self._watch_of(name)
         if not (watch and (lease_term := watch.lease_term)) or self.follower.load_error or not is_name(name):
             return
-        desired, before, is_requested = assessor.desired, assessor.known(name), priority is Priority.REQUEST
+        desired, before, is_requested = (
+            assessor.desired,
+            assessor.record_of(name),
+            priority is Priority.REQUEST,
+        )
         job = self.jobs[name] = _Job(Cancellation(), lease_term, desired.intent_for(name))
         try:
             recorder = Recorder(RunLog(self.log, name, desired.commit))
@@ -206,7 +210,7 @@ class Controller:
     def _queue_next_wave(self, site: str, after: str) -> None:
         assessor = self.assessor
         for name in sorted(assessor.wave(site).admitted - {after}):
-            if assessor.known(name).state in ("Waiting", "Held"):
+            if assessor.record_of(name).state in ("Waiting", "Held"):
                 self.queue.add(name, Priority.COMMIT)
 
     def _report(self, assessor: Assessor, before: TenantRecord, result: Result) -> None:

@@ -21,7 +21,7 @@ _REQUEST_PREFIX = "tenantry.request/"
 
 class Lease(ABC):
     @abstractmethod
-    def keep(self, seconds: int, takeover_delay: float) -> list[str] | None:
+    def acquire_or_renew(self, seconds: int, takeover_delay: float) -> list[str] | None:
         """Takes or renews the lease, and returns the requests left for its holder, or None if it is not ours.
 
         A lapsed lease is left for `takeover_delay` seconds more, to a replica that has less to do.
@@ -31,7 +31,7 @@ class Lease(ABC):
     def release(self) -> None: ...
 
     @abstractmethod
-    def ask(self, name: str) -> None:
+    def leave_request(self, name: str) -> None:
         """Leaves a tenant's name for whichever replica holds the lease."""
 
 
@@ -45,7 +45,7 @@ class FileLease(Lease):
             folder / ".lock", thread_local=False, blocking=False, fallback_to_soft=False
         )
 
-    def keep(self, seconds: int, takeover_delay: float) -> list[str] | None:
+    def acquire_or_renew(self, seconds: int, takeover_delay: float) -> list[str] | None:
         try:
             if not self._lock.is_locked:
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ class FileLease(Lease):
     def release(self) -> None:
         self._lock.release()
 
-    def ask(self, name: str) -> None:
+    def leave_request(self, name: str) -> None:
         (self._folder / name).touch()
 
 
@@ -73,7 +73,7 @@ class ClusterLease(Lease):
         self._namespace, self._name, self._identity, self._clock = namespace, name, identity, clock
         self._last_change: tuple[Json | None, float] = None, 0
 
-    def keep(self, seconds: int, takeover_delay: float) -> list[str] | None:
+    def acquire_or_renew(self, seconds: int, takeover_delay: float) -> list[str] | None:
         lease = self._namespace.lease(self._name) or {"metadata": {"name": self._name}}
         spec, moment = lease.get("spec", {}), self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         if spec != self._last_change[0]:
@@ -108,7 +108,7 @@ class ClusterLease(Lease):
         if lease and lease["spec"].get("holderIdentity") == self._identity:
             self._namespace.put_lease({**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
 
-    def ask(self, name: str) -> None:
+    def leave_request(self, name: str) -> None:
         self._namespace.annotate_lease(self._name, f"{_REQUEST_PREFIX}{name}")
 
 

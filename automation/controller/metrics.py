@@ -24,7 +24,7 @@ class Metrics(Collector):
         held = {site for site, watch in controller.watches.items() if watch.is_held}
         yield from _of_tenants([each for each in overview.records(controller) if each.site in held])
         yield from self._of_sites(held)
-        yield _gauge("fetch_timestamp_seconds", "When Git last answered", "", [((), follower.confirmed)])
+        yield _gauge("fetch_timestamp_seconds", "When Git last answered", "", [((), follower.fetched_at)])
         yield _gauge(
             "fleet_valid", "Whether the newest commit is in force", "", [((), not follower.load_error)]
         )
@@ -41,12 +41,12 @@ class Metrics(Collector):
     def _of_sites(self, held: set[str]) -> Iterator[Metric]:
         watches, inventories = (
             self._controller.watches,
-            self._controller.assessor.memory.observations.inventories,
+            self._controller.assessor.stores.observations.inventories,
         )
         yield _gauge(
             "site_held", "Whether this replica holds the site", "site", [((s,), s in held) for s in watches]
         )
-        read = [((site,), watches[site].swept) for site in held]
+        read = [((site,), watches[site].last_read_at) for site in held]
         yield _gauge("site_read_timestamp_seconds", "When the site last answered", "site", read)
         yield _counter(
             "sweeps", "Sweeps that ended in time", "site", [((s,), watches[s].sweeps) for s in held]

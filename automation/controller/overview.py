@@ -11,7 +11,7 @@ View = dict[str, Any]
 
 def records(controller: Controller) -> list[TenantRecord]:
     assessor = controller.assessor
-    return [assessor.located(assessor.known(name)) for name in assessor.names()]
+    return [assessor.with_location(assessor.record_of(name)) for name in assessor.names()]
 
 
 def of_the_fleet(controller: Controller) -> View:
@@ -30,8 +30,8 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
     assessor = controller.assessor
     if name not in assessor.names():
         return None
-    record = assessor.located(assessor.known(name))
-    inventory = assessor.memory.observations.inventories[record.site].value
+    record = assessor.with_location(assessor.record_of(name))
+    inventory = assessor.stores.observations.inventories[record.site].value
     live = inventory.tenants.get(name) if inventory else None
     machines = (
         {node: {**each.details, "status": each.status} for node, each in live.machines.items()}
@@ -60,12 +60,12 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
 
 
 def _site(controller: Controller, name: str) -> View:
-    reading = controller.assessor.memory.observations.inventories[name]
+    read = controller.assessor.stores.observations.inventories[name]
     return {
         "name": name,
         "held": controller.watches[name].is_held,
-        "error": controller.assessor.redact(reading.error),
+        "error": controller.assessor.redact(read.error),
         # Every site has this key, whether or not its kind reports any.
         "hosts": [],
-        **(reading.value.details() if reading.value else {}),
+        **(read.value.details() if read.value else {}),
     }

@@ -10,7 +10,7 @@ from tenantry.automation.controller.leases import Lease
 from tenantry.automation.controller.logs import EventLog
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.automation.reconcile.decision import Request, Work, decide
+from tenantry.automation.reconcile.decision import PlannedAction, Request, decide
 from tenantry.automation.reconcile.reconciler import LeaseTerm, is_forgotten
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import is_name
@@ -28,7 +28,7 @@ class SiteWatch:
         self.site, self.lease = site, lease
         self.sweep_requested = threading.Event()
         # When the site last answered.
-        self.swept = 0.0
+        self.last_read_at = 0.0
         self.sweeps, self.sweep_seconds = 0, 0.0
         self._follower, self._queue, self._log, self._executor = follower, queue, log, executor
         self._clock = follower.clock
@@ -45,7 +45,7 @@ class SiteWatch:
     def lease_term(self) -> LeaseTerm | None:
         """Returns None until Git has been asked again, since the last holder may have had a newer commit."""
         since = self._held_since
-        if since is None or not self.is_held or self._follower.confirmed < since:
+        if since is None or not self.is_held or self._follower.fetched_at < since:
             return None
         return LeaseTerm(since, lambda: self.is_held and self._held_since == since)
 
@@ -53,7 +53,7 @@ class SiteWatch:
         """Takes or renews the Lease, and returns the requests that other replicas have passed on."""
         seconds, started = self._follower.assessor.desired.settings.intervals.lease, self._clock.monotonic()
         try:
-            requests = self.lease.keep(seconds, takeover_delay=others_held * seconds / RENEWALS)
+            requests = self.lease.acquire_or_renew(seconds, takeover_delay=others_held * seconds / RENEWALS)
         except TenantryError as error:
             self._log.track_error("lease", str(error), site=self.site)
             return []
@@ -77,17 +77,19 @@ class SiteWatch:
     def sweep(self) -> None:
         """Reads the site, which every replica needs for its page. Only the holder checks the tenants."""
         assessor, freshness = self._follower.assessor, Freshness(self._clock.time())
-        observations = assessor.memory.observations
-        assessor.memory.records.load()
+        observations = assessor.stores.observations
+        assessor.stores.records.load()
         if observations.inventory(assessor.desired.fleet, self.site, freshness.since):
-            self.swept = freshness.since
+            self.last_read_at = freshness.since
         self._log.track_error("inventory", observations.inventories[self.site].error, site=self.site)
         if self.lease_term:
             self._check_tenants(assessor, freshness)
 
     def _check_tenants(self, assessor: Assessor, freshness: Freshness) -> None:
         names = [
-            name for name in assessor.names() if assessor.located(assessor.known(name)).site == self.site
+            name
+            for name in assessor.names()
+            if assessor.with_location(assessor.record_of(name)).site == self.site
         ]
         self._checks = {name: check for name, check in self._checks.items() if not check.done()}
         started = {
@@ -108,16 +110,16 @@ class SiteWatch:
         """Queues the tenant if it needs a run, or if its record is out of date."""
         if not self.is_held or self._queue.is_taken(name):
             return
-        seen = assessor.situation(record := assessor.known(name), freshness)
-        decision = decide(seen, Request())
-        if isinstance(decision, Work):
+        observed = assessor.observe(record := assessor.record_of(name), freshness)
+        decision = decide(observed, Request())
+        if isinstance(decision, PlannedAction):
             has_failed = bool(record.attempt and record.attempt.failures)
             self._queue.add(name, _priority_of(decision, has_failed=has_failed))
-        elif is_forgotten(seen, decision) or assessor.at_rest(seen, decision) != record:
+        elif is_forgotten(observed, decision) or assessor.with_conditions(observed, decision) != record:
             self._queue.add(name, Priority.STATUS)
 
 
-def _priority_of(work: Work, *, has_failed: bool) -> Priority:
-    if work.is_routine:
+def _priority_of(planned: PlannedAction, *, has_failed: bool) -> Priority:
+    if planned.is_routine:
         return Priority.ROUTINE
-    return Priority.BACKGROUND if has_failed or work.is_upkeep else Priority.COMMIT
+    return Priority.BACKGROUND if has_failed or planned.is_maintenance else Priority.COMMIT

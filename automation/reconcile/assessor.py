@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tenantry.automation.reconcile import waves
-from tenantry.automation.reconcile.decision import Health, Rest, Situation
+from tenantry.automation.reconcile.decision import Health, NoAction, ObservedTenant
 from tenantry.automation.reconcile.dependencies import Dependencies
-from tenantry.automation.reconcile.desired import Desired
-from tenantry.automation.reconcile.observations import Observations, on_site
+from tenantry.automation.reconcile.desired import DesiredFleet
+from tenantry.automation.reconcile.observations import Observations, site_status
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.automation.reconcile.waves import Wave
 from tenantry.automation.redaction import Redactor
@@ -24,25 +24,25 @@ _WRONG_PASSPHRASE = (
 )
 
 
-class Memory:
+class Stores:
     """Holds what lasts from one commit to the next: the records, and the cached reads and credentials."""
 
-    def __init__(self, desired: Desired, dependencies: Dependencies) -> None:
+    def __init__(self, desired: DesiredFleet, dependencies: Dependencies) -> None:
         self.dependencies = dependencies
         self.records = dependencies.open_records(desired.fleet, desired.runner.state)
         self.observations = Observations(dependencies.observer, dependencies.clock)
         self._passphrase = desired.runner.state.passphrase
-        self._seal: Cipher | None = None
+        self._cipher: Cipher | None = None
         # For a backend without a passphrase, whose credentials are not stored.
         self.kubeconfigs: dict[str, str] = {}
 
     @property
-    def seal(self) -> Cipher | None:
+    def cipher(self) -> Cipher | None:
         """Returns the cipher for stored kubeconfigs. A generated passphrase exists only after a first run."""
         with suppress(InputError):
-            if self._seal is None and self._passphrase:
-                self._seal = Cipher(secrets.resolve(self._passphrase, "the passphrase"))
-        return self._seal
+            if self._cipher is None and self._passphrase:
+                self._cipher = Cipher(secrets.resolve(self._passphrase, "the passphrase"))
+        return self._cipher
 
 
 @dataclass(frozen=True)
@@ -57,130 +57,134 @@ class Freshness:
 class Assessor:
     """Compares one version of the fleet with the records and with what is live."""
 
-    def __init__(self, desired: Desired, memory: Memory) -> None:
-        self.desired, self.memory, self.clock = desired, memory, memory.dependencies.clock
+    def __init__(self, desired: DesiredFleet, stores: Stores) -> None:
+        self.desired, self.stores, self.clock = desired, stores, stores.dependencies.clock
         self._waves: dict[str, tuple[Mapping[str, TenantRecord], Wave]] = {}
 
     @cached_property
     def redact(self) -> Redactor:
         return Redactor(self.desired.fleet)
 
-    def fit_to_store(self, text: str) -> str:
+    def sanitize(self, text: str) -> str:
         """Redacts and shortens a text, so that it can go into a record."""
         shown = self.redact(text)
         return shown if len(shown) <= _MAX_STORED_CHARACTERS else f"{shown[: _MAX_STORED_CHARACTERS - 3]}..."
 
     def names(self) -> list[str]:
         """Returns every tenant's name, including those that only a record, a site or `destroy` has."""
-        inventories = [reading.value for reading in list(self.memory.observations.inventories.values())]
+        inventories = [read.value for read in list(self.stores.observations.inventories.values())]
         live = (name for each in inventories if each for name in each.tenants)
         return sorted(
-            {*self.desired.fleet.names(), *self.desired.settings.destroy, *self.memory.records.known, *live}
+            {*self.desired.fleet.names(), *self.desired.settings.destroy, *self.stores.records.cached, *live}
         )
 
-    def known(self, name: str) -> TenantRecord:
+    def record_of(self, name: str) -> TenantRecord:
         """Returns the tenant's record as it was last read or written, or a blank one."""
         if is_name(name):
-            return self.memory.records.known.get(name) or TenantRecord.blank(name)
+            return self.stores.records.cached.get(name) or TenantRecord.blank(name)
         # Nothing is stored under the name of a file that is misnamed.
-        faults = self.fit_to_store("\n".join(map(str, self.desired.fleet.findings.get(name, ()))))
+        errors = self.sanitize("\n".join(map(str, self.desired.fleet.findings.get(name, ()))))
         return TenantRecord.blank(name).with_condition(
-            "Synced", False, "InvalidFile", faults, now=self.clock.now()
+            "Synced", False, "InvalidFile", errors, now=self.clock.now()
         )
 
-    def news_of(self, name: str) -> object:
+    def decision_inputs_of(self, name: str) -> object:
         """Returns everything in this version that affects what is done with the tenant, for comparing."""
         desired = self.desired
-        faults = (
+        errors = (
             desired.fleet.findings_for(name)
             if name in desired.fleet.findings or name in desired.fleet.tenants
             else ()
         )
         policy = desired.settings.policy_for(name)
-        return desired.intent_for(name), policy.drift, [self.redact(str(each)) for each in faults]
+        return desired.intent_for(name), policy.drift, [self.redact(str(each)) for each in errors]
 
-    def located(self, record: TenantRecord) -> TenantRecord:
+    def with_location(self, record: TenantRecord) -> TenantRecord:
         """Fills in the record's site and id. An edit of the file does not move a tenant that is live."""
         fleet, name = self.desired.fleet, record.tenant
         if record.applied:
             return record
-        for site, reading in list(self.memory.observations.inventories.items()):
-            if (inventory := reading.value) and name in inventory.tenants:
+        for site, read in list(self.stores.observations.inventories.items()):
+            if (inventory := read.value) and name in inventory.tenants:
                 return record.with_fields(site=site, id=inventory.tenants[name].id)
         if tenant := fleet.tenants.get(name):
             return record.with_fields(site=tenant.spec.site, id=tenant.spec.id)
         return record if record.site else record.with_fields(site=min(fleet.sites, default=""))
 
-    def situation(self, record: TenantRecord, freshness: Freshness) -> Situation:
+    def observe(self, record: TenantRecord, freshness: Freshness) -> ObservedTenant:
         """Gathers everything that `decide` needs to know of one tenant."""
         desired, name = self.desired, record.tenant
         if name in desired.settings.destroy and not record.applied:
             # Only the sites can say where it is.
             for site in desired.fleet.sites:
-                self.memory.observations.inventory(desired.fleet, site, freshness.since)
-        fleet, record = desired.fleet, self.located(record)
+                self.stores.observations.inventory(desired.fleet, site, freshness.since)
+        fleet, record = desired.fleet, self.with_location(record)
         # A read from before the end of its last run would show that run's work as drift.
         since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
         since = min(since, self.clock.time())
-        inventory = self.memory.observations.inventory(fleet, record.site, since)
+        inventory = self.stores.observations.inventory(fleet, record.site, since)
         tenant = fleet.tenants.get(name)
         placed = tenant if tenant and tenant.spec.site == record.site else None
-        return Situation(
+        return ObservedTenant(
             record=record,
             policy=desired.settings.policy_for(name),
             intervals=desired.settings.intervals,
             now=self.clock.now(),
-            is_marked=name in desired.settings.destroy,
+            marked_for_destroy=name in desired.settings.destroy,
             inputs=desired.inputs_of(name),
-            file_faults="\n".join(map(str, fleet.findings.get(name, ()))),
+            file_errors="\n".join(map(str, fleet.findings.get(name, ()))),
             stamp=desired.runner.state.stamp_of(name),
-            site=on_site(record, placed, inventory) if inventory else None,
-            look_at_health=lambda: self._health(record, None if freshness.thorough else since),
+            site=site_status(record, placed, inventory) if inventory else None,
+            check_health=lambda: self._health(record, None if freshness.thorough else since),
             wave=lambda: self.wave(record.site),
             backup_interval=fleet.file.backups.every,
         )
 
-    def at_rest(self, seen: Situation, rest: Rest) -> TenantRecord:
+    def with_conditions(self, observed: ObservedTenant, no_action: NoAction) -> TenantRecord:
         """Returns the tenant's record with its conditions brought up to date, for when nothing is run."""
-        record = seen.record.with_condition(
-            "Synced", rest.reason == "Applied", rest.reason, self.fit_to_store(rest.message), now=seen.now
+        record = observed.record.with_condition(
+            "Synced",
+            no_action.reason == "Applied",
+            no_action.reason,
+            self.sanitize(no_action.message),
+            now=observed.now,
         )
-        if rest.reason in ("Destroyed", "NotFound"):
+        if no_action.reason in ("Destroyed", "NotFound"):
             return record.with_fields(conditions={"Synced": record.conditions["Synced"]})
-        return self._with_drift(self._with_health(record, seen), seen)
+        return self._with_drift(self._with_health(record, observed), observed)
 
-    def _with_health(self, record: TenantRecord, seen: Situation) -> TenantRecord:
-        if seen.health is None:
+    def _with_health(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
+        if observed.health is None:
             message = _WRONG_PASSPHRASE if record.applied else ""
-            record = record.with_condition("Ready", None, "NotChecked", message, now=seen.now)
+            record = record.with_condition("Ready", None, "NotChecked", message, now=observed.now)
         else:
-            problems = self.fit_to_store("\n".join(seen.health.faults))
+            problems = self.sanitize("\n".join(observed.health.problems))
             reason = "Unhealthy" if problems else "Healthy"
-            record = record.with_condition("Ready", not problems, reason, problems, now=seen.now)
-        record = record.with_fields(unready=seen.unready, excused=seen.excused)
-        if seen.healing.held_back:
-            message = self.fit_to_store(seen.healing.held_back)
-            return record.with_condition("Healing", False, "HeldBack", message, now=seen.now)
+            record = record.with_condition("Ready", not problems, reason, problems, now=observed.now)
+        record = record.with_fields(unready=observed.unready, externally_failed=observed.externally_failed)
+        if observed.healing.held_back:
+            message = self.sanitize(observed.healing.held_back)
+            return record.with_condition("Healing", False, "HeldBack", message, now=observed.now)
         return record.with_fields(
             conditions={kind: each for kind, each in record.conditions.items() if kind != "Healing"}
         )
 
-    def _with_drift(self, record: TenantRecord, seen: Situation) -> TenantRecord:
-        if seen.site is None:
-            error = self.fit_to_store(self.memory.observations.inventories[record.site].error)
-            return record.with_condition("Drifted", None, "SiteUnreadable", error, now=seen.now)
+    def _with_drift(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
+        if observed.site is None:
+            error = self.sanitize(self.stores.observations.inventories[record.site].error)
+            return record.with_condition("Drifted", None, "SiteUnreadable", error, now=observed.now)
         # Half a run, or a change that is still to come, would look like drift.
         applied = record.applied
-        if not (applied and seen.inputs == applied.inputs and record.attempt and record.attempt.ok):
-            return record.with_condition("Drifted", None, "NotChecked", now=seen.now)
-        drift = seen.drift
+        if not (applied and observed.inputs == applied.inputs and record.attempt and record.attempt.ok):
+            return record.with_condition("Drifted", None, "NotChecked", now=observed.now)
+        drift = observed.drift
         record = record.with_fields(corrected=[each for each in record.corrected if each in drift])
-        reason, message = "ChangedByHand" if drift else "InSync", self.fit_to_store("\n".join(drift))
-        return record.with_condition("Drifted", bool(drift), reason, message, now=seen.now)
+        reason, message = "ChangedByHand" if drift else "InSync", self.sanitize("\n".join(drift))
+        return record.with_condition("Drifted", bool(drift), reason, message, now=observed.now)
 
     def wave(self, site: str) -> Wave:
         """Returns the site's current wave, which is worked out again whenever a record has changed."""
-        desired, records = self.desired, self.memory.records.known
+        desired, records = self.desired, self.stores.records.cached
         if site not in self._waves or self._waves[site][0] is not records:
             settings = desired.settings
             members = [
@@ -193,24 +197,28 @@ class Assessor:
             ]
             self._waves[site] = (
                 records,
-                waves.current(members, desired.edition, settings.waves, settings.canaries),
+                waves.current(members, desired.fleet_digest, settings.waves, settings.canaries),
             )
         return self._waves[site][1]
 
     def kubeconfig(self, record: TenantRecord) -> str | None:
         """Returns the tenant's admin kubeconfig: from its record if possible, or else from the state."""
-        memory = self.memory
+        stores = self.stores
         if record.applied and record.applied.kubeconfig:
-            return memory.seal.decrypt_text(record.applied.kubeconfig, record.tenant) if memory.seal else None
-        if record.applied and record.tenant not in memory.kubeconfigs:
+            return (
+                stores.cipher.decrypt_text(record.applied.kubeconfig, record.tenant)
+                if stores.cipher
+                else None
+            )
+        if record.applied and record.tenant not in stores.kubeconfigs:
             with suppress(TenantryError):
                 stored = self.desired.runner.stored(
                     self.desired.fleet.stand_in(record.tenant, record.site, record.id)
                 )
-                memory.kubeconfigs[record.tenant] = stored.admin_credential("Kubeconfig") or ""
-        return memory.kubeconfigs.get(record.tenant)
+                stores.kubeconfigs[record.tenant] = stored.admin_credential("Kubeconfig") or ""
+        return stores.kubeconfigs.get(record.tenant)
 
     def _health(self, record: TenantRecord, bulk_since: float | None) -> Health | None:
         if not (record.applied and (kubeconfig := self.kubeconfig(record))):
             return None
-        return self.memory.observations.health(self.desired.fleet, record.applied, kubeconfig, bulk_since)
+        return self.stores.observations.health(self.desired.fleet, record.applied, kubeconfig, bulk_since)

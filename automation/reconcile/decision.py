@@ -7,7 +7,12 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from tenantry.automation.reconcile import waves
-from tenantry.automation.reconcile.healing import HealingPlan, NodeHealth, excused_among, plan_healing
+from tenantry.automation.reconcile.healing import (
+    HealingPlan,
+    NodeHealth,
+    externally_failed_among,
+    plan_healing,
+)
 from tenantry.automation.reconcile.record import Inputs, TenantRecord
 from tenantry.automation.reconcile.waves import Wave
 from tenantry.clients.caching import cached_per_instance
@@ -39,7 +44,7 @@ class Request:
     # It was asked for by name, so it waits for no wave.
     named: bool = False
     # It is run even if nothing has changed. With `force`, even if it is paused.
-    insists: bool = False
+    always_run: bool = False
     force: bool = False
     refresh: bool = False
     # For the history, in place of what would be inferred.
@@ -47,7 +52,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class OnSite:
+class SiteStatus:
     """What a site's bulk read shows of one tenant."""
 
     is_present: bool
@@ -60,7 +65,7 @@ class OnSite:
 
 @dataclass(frozen=True)
 class Health:
-    faults: Sequence[str]
+    problems: Sequence[str]
     # The problems that are also drift: controllers that were deleted.
     deleted: Sequence[str] = ()
     # The Nodes that are absent or not Ready. None if the API does not answer.
@@ -68,29 +73,29 @@ class Health:
 
 
 @dataclass(frozen=True)
-class Situation:
+class ObservedTenant:
     """Everything that is known of one tenant at one moment."""
 
     record: TenantRecord
     policy: Policy
     intervals: Intervals
     now: datetime
-    is_marked: bool
+    marked_for_destroy: bool
     # None if its file is broken or gone.
     inputs: Inputs | None
-    file_faults: str
+    file_errors: str
     stamp: str
     # None if the site cannot be read.
-    site: OnSite | None
+    site: SiteStatus | None
     # These cost something, and are asked only if they matter. Health is None without a credential.
-    look_at_health: Callable[[], Health | None]
+    check_health: Callable[[], Health | None]
     wave: Callable[[], Wave]
     backup_interval: int | None = None
 
     @property
     @cached_per_instance
     def health(self) -> Health | None:
-        return self.look_at_health()
+        return self.check_health()
 
     @property
     def unready(self) -> dict[str, datetime]:
@@ -98,15 +103,15 @@ class Situation:
 
         The time restarts whenever the runner could not see the node, and when an outside cause ends.
         """
-        released = {*self.record.excused} - {*self.excused}
+        released = {*self.record.externally_failed} - {*self.externally_failed}
         continuing = {name: since for name, since in self.record.unready.items() if name not in released}
         return {name: continuing.get(name, self.now) for name in self._unready_nodes or ()}
 
     @property
-    def excused(self) -> list[str]:
+    def externally_failed(self) -> list[str]:
         if not self._unready_nodes:
             return []
-        return excused_among(self._node_health(dict.fromkeys(self._unready_nodes, self.now)))
+        return externally_failed_among(self._node_health(dict.fromkeys(self._unready_nodes, self.now)))
 
     @property
     @cached_per_instance
@@ -119,8 +124,8 @@ class Situation:
         return plan_healing(
             self._node_health(self.unready),
             api_answers=self._unready_nodes is not None,
-            treated=self.record.treated,
-            patience=self.policy.replace_after,
+            last_tried=self.record.last_tried,
+            replace_after=self.policy.replace_after,
             now=self.now,
         )
 
@@ -144,115 +149,123 @@ class Situation:
 
 
 @dataclass(frozen=True)
-class Work:
+class PlannedAction:
     """The decision to take an action, with its cause."""
 
     action: Action
     cause: str
     # The files are applied already.
-    is_upkeep: bool = False
+    is_maintenance: bool = False
     # Nothing is known to be wrong.
     is_routine: bool = False
 
 
 @dataclass(frozen=True)
-class Rest:
+class NoAction:
     """The decision to run nothing, with the reason and message for the condition Synced."""
 
     reason: str
     message: str = ""
 
 
-def decide(seen: Situation, request: Request) -> Work | Rest:
+def decide(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:
     """Returns the one action that the tenant needs most, or why there is none."""
-    decision = _decide_from_files(seen, request)
+    decision = _decide_from_files(observed, request)
     # A tenant that fails, waits or has no file still has data to lose.
-    is_idle = isinstance(decision, Rest) and decision.reason not in ("Paused", "Destroyed", "Missing")
-    if is_idle and not request.manual and seen.record.applied and _backup_is_due(seen):
-        return Work(Action.BACKUP, "its backup is due", is_upkeep=True)
+    is_idle = isinstance(decision, NoAction) and decision.reason not in ("Paused", "Destroyed", "Missing")
+    if is_idle and not request.manual and observed.record.applied and _backup_is_due(observed):
+        return PlannedAction(Action.BACKUP, "its backup is due", is_maintenance=True)
     return decision
 
 
-def _decide_from_files(seen: Situation, request: Request) -> Work | Rest:
-    if seen.policy.paused and (seen.is_marked or not request.force):
-        return Rest("Paused", "`runner` in fleet.yaml pauses it.")
-    if seen.is_marked:
-        return _decide_destroy(seen, request)
-    if seen.file_faults:
-        return Rest("InvalidFile", seen.file_faults)
-    if seen.inputs is None:
+def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:
+    if observed.policy.paused and (observed.marked_for_destroy or not request.force):
+        return NoAction("Paused", "`runner` in fleet.yaml pauses it.")
+    if observed.marked_for_destroy:
+        return _decide_destroy(observed, request)
+    if observed.file_errors:
+        return NoAction("InvalidFile", observed.file_errors)
+    if observed.inputs is None:
         remedy = "Put the file back, or name the tenant in `runner.destroy`."
-        return Rest("Orphaned", f"Its file is gone. It is left as it is. {remedy}")
-    if rest := _reason_to_wait(seen, seen.inputs, request):
-        return rest
-    if not request.manual and (work := _decide_healing(seen, seen.inputs)):
-        return work
+        return NoAction("Orphaned", f"Its file is gone. It is left as it is. {remedy}")
+    if no_action := _reason_to_wait(observed, observed.inputs, request):
+        return no_action
+    if not request.manual and (planned := _decide_healing(observed, observed.inputs)):
+        return planned
     cause = (
         request.cause
-        or _cause_to_apply(seen, seen.inputs)
-        or ("it was asked for" if request.insists or request.force or request.refresh else None)
+        or _cause_to_apply(observed, observed.inputs)
+        or ("it was asked for" if request.always_run or request.force or request.refresh else None)
     )
     if cause:
-        return Work(Action.CORRECT if _needs_refresh(seen, seen.inputs, request) else Action.APPLY, cause)
-    return _decide_maintenance(seen, request)
+        return PlannedAction(
+            Action.CORRECT if _needs_refresh(observed, observed.inputs, request) else Action.APPLY, cause
+        )
+    return _decide_maintenance(observed, request)
 
 
-def _decide_destroy(seen: Situation, request: Request) -> Work | Rest:
-    attempt, site = seen.record.attempt, seen.site
+def _decide_destroy(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:
+    attempt, site = observed.record.attempt, observed.site
     is_present = site is not None and site.is_present
-    if site and not is_present and attempt is None and seen.inputs is None:
-        return Rest(
+    if site and not is_present and attempt is None and observed.inputs is None:
+        return NoAction(
             "NotFound",
             "`runner.destroy` names it, but no site, file or record has it. Mend or remove the name.",
         )
     if not is_present and (attempt is None or (attempt.goal == DESTROY and attempt.ok)):
         return (
-            Rest("Destroyed", "`runner.destroy` names it.")
+            NoAction("Destroyed", "`runner.destroy` names it.")
             if site
-            else Rest("Pending", "Its site cannot be read.")
+            else NoAction("Pending", "Its site cannot be read.")
         )
-    return _backing_off(seen, DESTROY, request) or Work(Action.DESTROY, "`runner.destroy` names it")
+    return _backing_off(observed, DESTROY, request) or PlannedAction(
+        Action.DESTROY, "`runner.destroy` names it"
+    )
 
 
-def _reason_to_wait(seen: Situation, inputs: Inputs, request: Request) -> Rest | None:
-    record = seen.record
-    is_missing = not seen.site.is_present if seen.site else record.state == "Missing"
+def _reason_to_wait(observed: ObservedTenant, inputs: Inputs, request: Request) -> NoAction | None:
+    record = observed.record
+    is_missing = not observed.site.is_present if observed.site else record.state == "Missing"
     if record.applied and is_missing and not request.named:
         remedy = f"`tenantry up {record.tenant}` says why, or makes it again"
-        return Rest("Missing", f"Its site has no readable record of it. {remedy}.")
-    if not request.named and waves.is_due(record, inputs) and record.tenant not in seen.wave().admitted:
-        if failed := seen.wave().failed:
-            return Rest("Held", f"The fleet-wide change failed on {', '.join(failed)}. Mend or pause that.")
-        return Rest("Waiting", "A fleet-wide change waits for an earlier wave.")
-    return _backing_off(seen, inputs.whole, request)
+        return NoAction("Missing", f"Its site has no readable record of it. {remedy}.")
+    if not request.named and waves.is_due(record, inputs) and record.tenant not in observed.wave().admitted:
+        if failed := observed.wave().failed:
+            return NoAction(
+                "Held", f"The fleet-wide change failed on {', '.join(failed)}. Mend or pause that."
+            )
+        return NoAction("Waiting", "A fleet-wide change waits for an earlier wave.")
+    return _backing_off(observed, inputs.whole, request)
 
 
-def _backing_off(seen: Situation, goal: str, request: Request) -> Rest | None:
-    attempt = seen.record.attempt
+def _backing_off(observed: ObservedTenant, goal: str, request: Request) -> NoAction | None:
+    attempt = observed.record.attempt
     if request.manual or not (attempt and attempt.goal == goal and attempt.retry_at):
         return None
-    error = next((run.error for run in seen.record.runs if run.outcome == "failed"), "")
-    return Rest("Failed", error) if seen.now < attempt.retry_at else None
+    error = next((run.error for run in observed.record.runs if run.outcome == "failed"), "")
+    return NoAction("Failed", error) if observed.now < attempt.retry_at else None
 
 
-def _decide_healing(seen: Situation, inputs: Inputs) -> Work | None:
+def _decide_healing(observed: ObservedTenant, inputs: Inputs) -> PlannedAction | None:
     """Returns a healing action. A half-applied change is finished first, as it may have downed a node."""
-    attempt, applied = seen.record.attempt, seen.record.applied
+    attempt, applied = observed.record.attempt, observed.record.applied
     is_settled = applied and applied.inputs == inputs and attempt and attempt.goal == inputs.whole
     # If the state has been written since, another run may be at work on that node.
-    is_settled = is_settled and applied and applied.stamp == seen.stamp
-    if is_settled and seen.healing.start:
-        return Work(Action.START, f"{', '.join(seen.healing.start)} was stopped", is_upkeep=True)
-    if node := seen.healing.replace:
-        if seen.site and seen.site.machines.get(node) == "gone":
-            return Work(Action.REPLACE, f"the VM of {node} is gone", is_upkeep=True)
+    is_settled = is_settled and applied and applied.stamp == observed.stamp
+    if is_settled and observed.healing.start:
+        return PlannedAction(
+            Action.START, f"{', '.join(observed.healing.start)} was stopped", is_maintenance=True
+        )
+    if node := observed.healing.replace:
+        if observed.site and observed.site.machines.get(node) == "gone":
+            return PlannedAction(Action.REPLACE, f"the VM of {node} is gone", is_maintenance=True)
         if is_settled:
-            return Work(Action.REPLACE, f"{node} has long not been Ready", is_upkeep=True)
+            return PlannedAction(Action.REPLACE, f"{node} has long not been Ready", is_maintenance=True)
     return None
 
 
-def _cause_to_apply(seen: Situation, inputs: Inputs) -> str | None:
-    applied, attempt, site = seen.record.applied, seen.record.attempt, seen.site
+def _cause_to_apply(observed: ObservedTenant, inputs: Inputs) -> str | None:
+    applied, attempt, site = observed.record.applied, observed.record.attempt, observed.site
     if attempt and attempt.goal == inputs.whole and not attempt.ok:
         return "the last run did not succeed"
     if applied is None:
@@ -261,55 +274,57 @@ def _cause_to_apply(seen: Situation, inputs: Inputs) -> str | None:
         "its file changed": applied.inputs.own != inputs.own,
         "the fleet or Tenantry changed": applied.inputs.whole != inputs.whole,
         "a change that did not succeed was reverted": attempt and not attempt.ok,
-        "another run changed it": applied.stamp != seen.stamp
+        "another run changed it": applied.stamp != observed.stamp
         or (site and site.record != applied.site_record),
         "the management tenant changed": site and site.surroundings != applied.surroundings,
         "its certificates are due for renewal": applied.expires
-        and applied.expires - seen.now < RENEWED_WITHIN,
+        and applied.expires - observed.now < RENEWED_WITHIN,
     }
     return next((cause for cause, holds in causes.items() if holds), None)
 
 
-def _needs_refresh(seen: Situation, inputs: Inputs, request: Request) -> bool:
-    record = seen.record
+def _needs_refresh(observed: ObservedTenant, inputs: Inputs, request: Request) -> bool:
+    record = observed.record
     if request.refresh or not (record.applied and record.applied.inputs.access == inputs.access):
         return request.refresh
     # A run may have failed for drift that the bulk read does not show.
     failed = record.attempt is not None and record.attempt.ok is False
-    return seen.policy.drift == "correct" and bool(
-        failed or record.hidden_drift or (seen.site and seen.site.drift)
+    return observed.policy.drift == "correct" and bool(
+        failed or record.hidden_drift or (observed.site and observed.site.drift)
     )
 
 
-def _decide_maintenance(seen: Situation, request: Request) -> Work | Rest:
+def _decide_maintenance(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:
     # A correction would make the VMs that healing holds back from making.
-    corrects = seen.policy.drift == "correct" and (request.manual or not seen.healing.held_back)
-    drift = seen.drift
-    if corrects and drift and (request.manual or not {*drift} <= {*seen.record.corrected}):
-        return Work(Action.CORRECT, "it drifted", is_upkeep=True)
+    corrects = observed.policy.drift == "correct" and (request.manual or not observed.healing.held_back)
+    drift = observed.drift
+    if corrects and drift and (request.manual or not {*drift} <= {*observed.record.corrected}):
+        return PlannedAction(Action.CORRECT, "it drifted", is_maintenance=True)
     if request.manual:
-        is_as_applied = seen.site and seen.site.is_present and not seen.site.drift
-        if not is_as_applied or seen.health is None or seen.health.faults:
-            return Work(Action.APPLY, "it is not known to be ready", is_upkeep=True)
-    elif seen.site and seen.now >= next_refresh(seen.record, seen.intervals.refresh, seen.now):
-        return Work(
+        is_as_applied = observed.site and observed.site.is_present and not observed.site.drift
+        if not is_as_applied or observed.health is None or observed.health.problems:
+            return PlannedAction(Action.APPLY, "it is not known to be ready", is_maintenance=True)
+    elif observed.site and observed.now >= next_refresh(
+        observed.record, observed.intervals.refresh, observed.now
+    ):
+        return PlannedAction(
             Action.CORRECT if corrects else Action.CHECK,
             "it is its turn for a full refresh",
-            is_upkeep=True,
+            is_maintenance=True,
             is_routine=True,
         )
-    return Rest("Applied")
+    return NoAction("Applied")
 
 
-def _backup_is_due(seen: Situation) -> bool:
+def _backup_is_due(observed: ObservedTenant) -> bool:
     def has_passed(moment: datetime | None, seconds: int) -> bool:
-        return moment is None or (seen.now - moment).total_seconds() >= seconds
+        return moment is None or (observed.now - moment).total_seconds() >= seconds
 
-    interval, record = seen.backup_interval, seen.record
+    interval, record = observed.backup_interval, observed.record
     return bool(
         interval
         and has_passed(record.backed_up, interval)
-        and has_passed(record.treated.get("backup"), min(interval, seen.intervals.retry))
+        and has_passed(record.last_tried.get("backup"), min(interval, observed.intervals.retry))
     )
 
 

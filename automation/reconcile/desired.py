@@ -18,7 +18,7 @@ from tenantry.sites import kind_of
 _OUTSIDE_THE_PROGRAM = ("automation", "sandbox", "toolchain")
 
 
-class Desired:
+class DesiredFleet:
     def __init__(self, runner: Runner, commit: str) -> None:
         """Takes the fleet from the runner. `commit` is empty for files that Git does not have."""
         self.runner, self.commit = runner, commit
@@ -39,7 +39,7 @@ class Desired:
         return self.inputs_of(name), self.settings.policy_for(name).paused, name in self.settings.destroy
 
     @cached_property
-    def edition(self) -> str:
+    def fleet_digest(self) -> str:
         """Returns a digest of everything that can change many tenants at once."""
         shared = {key: value for key, value in self.fleet.document.data.items() if key != "runner"}
         return digest([shared, self._access, self._ca_digests, program_version()])

@@ -36,8 +36,8 @@ def plan_healing(
     nodes: Collection[NodeHealth],
     *,
     api_answers: bool,
-    treated: Mapping[str, datetime],
-    patience: int,
+    last_tried: Mapping[str, datetime],
+    replace_after: int,
     now: datetime,
 ) -> HealingPlan:
     """Returns the machines to start, or else the one node to replace, or else why none is replaced.
@@ -46,7 +46,7 @@ def plan_healing(
     """
 
     def is_recent(what: str, interval: timedelta) -> bool:
-        return what in treated and now - treated[what] < interval
+        return what in last_tried and now - last_tried[what] < interval
 
     # Starting a machine costs no data, and may be what brings the quorum back.
     if stopped := [
@@ -62,7 +62,7 @@ def plan_healing(
         or (
             each.machine != "stopped"
             and each.unready_since
-            and (now - each.unready_since).total_seconds() >= patience
+            and (now - each.unready_since).total_seconds() >= replace_after
         )
     ]
     reasons = {}
@@ -79,7 +79,7 @@ def plan_healing(
     )
 
 
-def excused_among(nodes: Collection[NodeHealth]) -> list[str]:
+def externally_failed_among(nodes: Collection[NodeHealth]) -> list[str]:
     """Returns the unready nodes that may have an outside cause. When it ends, their time restarts."""
     return [
         each.name

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from tenantry.automation.reconcile.decision import Health, OnSite
+from tenantry.automation.reconcile.decision import Health, SiteStatus
 from tenantry.automation.reconcile.record import Applied, TenantRecord
 from tenantry.clients.clock import Clock
 from tenantry.clients.kubernetes import health
@@ -42,7 +42,7 @@ class Observer:
 
 
 @dataclass
-class Reading(Generic[T]):
+class CachedRead(Generic[T]):
     """Keeps the last result of a read that many threads need."""
 
     clock: Clock
@@ -69,8 +69,10 @@ class Observations:
 
     def __init__(self, observer: Observer, clock: Clock) -> None:
         self._observer = observer
-        self.inventories: dict[str, Reading[Inventory[SiteSettings]]] = defaultdict(lambda: Reading(clock))
-        self._deployments: Reading[set[tuple[str, str]]] = Reading(clock)
+        self.inventories: dict[str, CachedRead[Inventory[SiteSettings]]] = defaultdict(
+            lambda: CachedRead(clock)
+        )
+        self._deployments: CachedRead[set[tuple[str, str]]] = CachedRead(clock)
 
     def inventory(self, fleet: Fleet, site: str, since: float) -> Inventory[SiteSettings] | None:
         if (settings := fleet.sites.get(site)) is None:
@@ -106,17 +108,17 @@ class Observations:
         )
 
 
-def on_site(
+def site_status(
     record: TenantRecord, tenant: Tenant[SiteSettings] | None, inventory: Inventory[SiteSettings]
-) -> OnSite:
+) -> SiteStatus:
     """Returns what the inventory shows of one tenant. `tenant` is None if no file puts it on this site."""
     if not inventory.knows_its_tenants:
-        return OnSite(record.applied is not None, digest(""))
+        return SiteStatus(record.applied is not None, digest(""))
     live = inventory.tenants.get(record.tenant)
     if tenant is None:
-        return OnSite(live is not None)
+        return SiteStatus(live is not None)
     surroundings = inventory.external_inputs(tenant)
     if live is None:
-        return OnSite(False, surroundings=surroundings)
+        return SiteStatus(False, surroundings=surroundings)
     machines = {name: each.status for name, each in live.machines.items()}
-    return OnSite(True, digest(live.record), surroundings, inventory.drift(tenant), machines)
+    return SiteStatus(True, digest(live.record), surroundings, inventory.drift(tenant), machines)

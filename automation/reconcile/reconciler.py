@@ -14,7 +14,15 @@ from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker, 
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.reconcile import backoff, waves
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.automation.reconcile.decision import DESTROY, Action, Request, Rest, Situation, Work, decide
+from tenantry.automation.reconcile.decision import (
+    DESTROY,
+    Action,
+    NoAction,
+    ObservedTenant,
+    PlannedAction,
+    Request,
+    decide,
+)
 from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord
 from tenantry.clients.clock import Clock
 from tenantry.fleet.errors import TenantryError
@@ -53,20 +61,20 @@ class Reconciler:
     lease_term: LeaseTerm | None = None
 
     def reconcile(self, name: str, request: Request, freshness: Freshness) -> Result:
-        records = self.assessor.memory.records
+        records = self.assessor.stores.records
         before = records.get(name)
-        seen = self.assessor.situation(before, freshness)
-        decision = decide(seen, request)
-        if isinstance(decision, Work):
+        observed = self.assessor.observe(before, freshness)
+        decision = decide(observed, request)
+        if isinstance(decision, PlannedAction):
             self.cancellation.check()
             if decision.action in _NON_APPLYING_ACTIONS:
-                return self._run(seen, decision)
-            return self._run_exclusively(before, seen, decision, request)
-        record = self.assessor.at_rest(seen, decision)
-        if is_forgotten(seen, decision):
+                return self._run(observed, decision)
+            return self._run_exclusively(before, observed, decision, request)
+        record = self.assessor.with_conditions(observed, decision)
+        if is_forgotten(observed, decision):
             records.delete(name)
             record = record.with_fields(conditions={}).with_condition(
-                "Synced", False, "Forgotten", "Nothing of it is left.", now=seen.now
+                "Synced", False, "Forgotten", "Nothing of it is left.", now=observed.now
             )
         elif record != before:
             self._store(record)
@@ -76,30 +84,32 @@ class Reconciler:
     def _clock(self) -> Clock:
         return self.assessor.clock
 
-    def _run_exclusively(self, before: TenantRecord, seen: Situation, work: Work, request: Request) -> Result:
+    def _run_exclusively(
+        self, before: TenantRecord, observed: ObservedTenant, planned: PlannedAction, request: Request
+    ) -> Result:
         """Runs under a lock, since in the record another process's run looks like one that was killed."""
-        name, records = before.tenant, self.assessor.memory.records
+        name, records = before.tenant, self.assessor.stores.records
         try:
             with exclusive_lock(self.assessor.desired.runner.state.backend, f"the record of {name}"):
                 if request.manual or records.get(name) == before:
-                    return self._run(seen, work)
+                    return self._run(observed, planned)
         except HeldError:
             if request.manual:
                 raise
         return Result(before)
 
-    def _run(self, seen: Situation, work: Work) -> Result:
+    def _run(self, observed: ObservedTenant, planned: PlannedAction) -> Result:
         run = Run(
-            action=work.action,
-            cause=work.cause,
+            action=planned.action,
+            cause=planned.cause,
             commit=self.assessor.desired.commit,
             started=self._clock.now(),
         )
-        record, error = self._record_start(seen, work).with_run(run), None
+        record, error = self._record_start(observed, planned).with_run(run), None
         self._store(record)
-        self.recorder.began(work.action, work.cause)
+        self.recorder.began(planned.action, planned.cause)
         try:
-            record = self._act(seen, record, work.action)
+            record = self._act(observed, record, planned.action)
         except TenantryError as failure:
             error = self.cancellation.error or failure
         except Exception as failure:  # a fault of ours must back off too, and end no other tenant's run
@@ -107,49 +117,49 @@ class Reconciler:
         run = run.with_fields(
             seconds=self._clock.time() - run.started.timestamp(),
             outcome="stopped" if isinstance(error, StoppedError) else "failed" if error else "succeeded",
-            changes=tally(self.recorder.changes) if work.action not in _NON_APPLYING_ACTIONS else "",
-            error=self.assessor.fit_to_store(str(error or "")),
+            changes=tally(self.recorder.changes) if planned.action not in _NON_APPLYING_ACTIONS else "",
+            error=self.assessor.sanitize(str(error or "")),
         )
-        if error and work.action not in _NON_APPLYING_ACTIONS:
+        if error and planned.action not in _NON_APPLYING_ACTIONS:
             record = self._record_failure(record, run, error)
         self._store(record := record.with_run(run))
         return Result(record, run, error)
 
-    def _record_start(self, seen: Situation, work: Work) -> TenantRecord:
+    def _record_start(self, observed: ObservedTenant, planned: PlannedAction) -> TenantRecord:
         """Returns the record that is stored before the action starts, so that a kill leaves a trace."""
-        record, before = seen.record, seen.record.attempt
-        if work.action is Action.CHECK:
+        record, before = observed.record, observed.record.attempt
+        if planned.action is Action.CHECK:
             return record.with_fields(refreshed=self._clock.now())
         record = record.with_fields(
-            treated=record.treated | dict.fromkeys(_operations_of(seen, work), self._clock.now())
+            last_tried=record.last_tried | dict.fromkeys(_operations_of(observed, planned), self._clock.now())
         )
-        if work.action in _NON_APPLYING_ACTIONS:
+        if planned.action in _NON_APPLYING_ACTIONS:
             return record
-        goal = seen.inputs.whole if seen.inputs and work.action is not Action.DESTROY else DESTROY
+        goal = observed.inputs.whole if observed.inputs and planned.action is not Action.DESTROY else DESTROY
         attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
-        edition = self.assessor.desired.edition
-        if goal != DESTROY and seen.inputs and waves.is_due(record, seen.inputs):
+        fleet_digest = self.assessor.desired.fleet_digest
+        if goal != DESTROY and observed.inputs and waves.is_due(record, observed.inputs):
             still_gates = bool(before and before.gates and not before.ok)
             attempt = attempt.with_fields(
-                edition=edition, gates=still_gates or record.tenant in seen.wave().gating
+                fleet_digest=fleet_digest, gates=still_gates or record.tenant in observed.wave().gating
             )
-        elif before and before.edition == edition:
+        elif before and before.fleet_digest == fleet_digest:
             # An edit of its own file does not wipe out a wave's failure. Only a success does.
-            attempt = attempt.with_fields(edition=edition, gates=before.gates)
+            attempt = attempt.with_fields(fleet_digest=fleet_digest, gates=before.gates)
             if before.gates and before.failures:
                 attempt = attempt.with_fields(failures=max(attempt.failures, 1))
         if self.lease_term:
             record = record.with_fields(
                 writers=[*dict.fromkeys([*record.writers, socket.gethostname()])][-_WRITERS_KEPT:]
             )
-        doing = "Destroying" if work.action is Action.DESTROY else "Applying"
+        doing = "Destroying" if planned.action is Action.DESTROY else "Applying"
         return record.with_fields(attempt=attempt).with_condition(
-            "Synced", False, doing, f"Because {work.cause}.", now=self._clock.now()
+            "Synced", False, doing, f"Because {planned.cause}.", now=self._clock.now()
         )
 
-    def _act(self, seen: Situation, record: TenantRecord, action: Action) -> TenantRecord:
+    def _act(self, observed: ObservedTenant, record: TenantRecord, action: Action) -> TenantRecord:
         fleet, runner, name = self.assessor.desired.fleet, self._runner(record), record.tenant
-        dependencies = self.assessor.memory.dependencies
+        dependencies = self.assessor.stores.dependencies
         if action is Action.CHECK:
             replace(runner, planner=Planner()).preview(fleet.tenant(name), self.recorder, refresh=True)
             found = (f"a full refresh would {each.action} {each}" for each in self.recorder.changes)
@@ -161,12 +171,14 @@ class Reconciler:
             self.recorder.note(f"saved {place}")
             return record.with_fields(backed_up=self._clock.now())
         if action is Action.START:
-            for node in seen.healing.start:
+            for node in observed.healing.start:
                 dependencies.start_machine(fleet.tenant(name), node)
             # They get their full time to become Ready.
             return record.with_fields(
                 unready={
-                    node: since for node, since in record.unready.items() if node not in seen.healing.start
+                    node: since
+                    for node, since in record.unready.items()
+                    if node not in observed.healing.start
                 }
             )
         if action is Action.DESTROY:
@@ -179,13 +191,15 @@ class Reconciler:
             return gone.with_fields(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
                 "Synced", False, "Destroyed", "`runner.destroy` names it.", now=self._clock.now()
             )
-        return self._apply(seen, record, runner, action)
+        return self._apply(observed, record, runner, action)
 
-    def _apply(self, seen: Situation, record: TenantRecord, runner: Runner, action: Action) -> TenantRecord:
-        desired, memory, refresh = self.assessor.desired, self.assessor.memory, action is Action.CORRECT
-        tenant, drift = desired.fleet.tenant(record.tenant), seen.drift if refresh else []
-        if action is Action.REPLACE and seen.healing.replace:
-            stored = runner.replace_machine(tenant, self.recorder, seen.healing.replace)
+    def _apply(
+        self, observed: ObservedTenant, record: TenantRecord, runner: Runner, action: Action
+    ) -> TenantRecord:
+        desired, stores, refresh = self.assessor.desired, self.assessor.stores, action is Action.CORRECT
+        tenant, drift = desired.fleet.tenant(record.tenant), observed.drift if refresh else []
+        if action is Action.REPLACE and observed.healing.replace:
+            stored = runner.replace_machine(tenant, self.recorder, observed.healing.replace)
         else:
             stored = runner.up(
                 tenant,
@@ -198,21 +212,21 @@ class Reconciler:
             or runner.stored(tenant).admin_credential("Kubeconfig")
             or ""
         )
-        if memory.seal is None:
-            memory.kubeconfigs[tenant.name] = kubeconfig
+        if stores.cipher is None:
+            stores.kubeconfigs[tenant.name] = kubeconfig
         now = self._clock.now()
         applied = Applied.model_validate(
             {
                 "commit": desired.commit,
                 "at": now,
-                "inputs": seen.inputs,
-                "surroundings": seen.site.surroundings if seen.site else "",
+                "inputs": observed.inputs,
+                "surroundings": observed.site.surroundings if observed.site else "",
                 "site_record": digest(stored.on_site.record),
                 "stamp": stored.clean_stamp,
                 "endpoint": stored.endpoint,
                 "nodes": stored.nodes,
                 "controllers": kind_of(tenant.site).controllers(tenant).workloads,
-                "kubeconfig": memory.seal.encrypt_text(kubeconfig, tenant.name) if memory.seal else "",
+                "kubeconfig": stores.cipher.encrypt_text(kubeconfig, tenant.name) if stores.cipher else "",
                 "expires": stored.expires,
             }
         )
@@ -225,13 +239,13 @@ class Reconciler:
             record = record.with_condition("Drifted", False, "InSync", now=now)
         elif (
             action is Action.APPLY
-            and seen.site
-            and seen.site.drift
-            and seen.record.applied
-            and seen.record.applied.inputs == seen.inputs
+            and observed.site
+            and observed.site.drift
+            and observed.record.applied
+            and observed.record.applied.inputs == observed.inputs
         ):
             record = record.with_condition(
-                "Drifted", True, "ChangedByHand", "\n".join(seen.site.drift), now=now
+                "Drifted", True, "ChangedByHand", "\n".join(observed.site.drift), now=now
             )
         record = record.with_condition("Synced", True, "Applied", now=now)
         return record.with_condition("Ready", True, "Healthy", now=now)
@@ -268,24 +282,24 @@ class Reconciler:
         """Writes the record, unless the site has been lost and its records are the next holder's."""
         if is_name(record.tenant) and (self.lease_term is None or self.lease_term.lasts()):
             self.assessor.desired.runner.state.prepare()
-            self.assessor.memory.records.put(record)
+            self.assessor.stores.records.put(record)
 
 
-def _operations_of(seen: Situation, work: Work) -> list[str]:
+def _operations_of(observed: ObservedTenant, planned: PlannedAction) -> list[str]:
     """Returns the keys of `TenantRecord.last_tried` that the action sets."""
-    if work.action is Action.START:
-        return [f"start {node}" for node in seen.healing.start]
-    if work.action is Action.REPLACE:
-        return [f"replace {seen.healing.replace}"]
-    return ["backup"] if work.action is Action.BACKUP else []
+    if planned.action is Action.START:
+        return [f"start {node}" for node in observed.healing.start]
+    if planned.action is Action.REPLACE:
+        return [f"replace {observed.healing.replace}"]
+    return ["backup"] if planned.action is Action.BACKUP else []
 
 
-def is_forgotten(seen: Situation, rest: Rest) -> bool:
+def is_forgotten(observed: ObservedTenant, no_action: NoAction) -> bool:
     """Returns whether the record can go: no file names the tenant, and nothing of it exists."""
-    attempt, site = seen.record.attempt, seen.site
+    attempt, site = observed.record.attempt, observed.site
     was_never_made = (
         attempt is None
         or (attempt.goal == DESTROY and attempt.ok)
-        or (site is not None and not seen.record.applied and not seen.stamp)
+        or (site is not None and not observed.record.applied and not observed.stamp)
     )
-    return rest.reason == "Orphaned" and not (site and site.is_present) and bool(was_never_made)
+    return no_action.reason == "Orphaned" and not (site and site.is_present) and bool(was_never_made)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.errors import TenantryError
@@ -69,7 +69,7 @@ class Attempt(_Stored):
     # None while it runs, and if it was stopped or killed.
     ok: bool | None = None
     # The fleet-wide change that it was part of, and whether the next wave waits for it.
-    edition: str = ""
+    fleet_digest: str = Field(default="", alias="edition")
     gates: bool = False
     failures: int = 0
     retry_at: datetime | None = None
@@ -103,9 +103,9 @@ class TenantRecord(_Stored):
     # Since when each Node has been seen not Ready.
     unready: dict[str, datetime] = {}
     # Those of them whose failure had a cause outside them, such as a host that was down.
-    excused: list[str] = []
+    externally_failed: list[str] = Field(default=[], alias="excused")
     # When each of "start NODE", "replace NODE" and "backup" was last tried.
-    treated: dict[str, datetime] = {}
+    last_tried: dict[str, datetime] = Field(default={}, alias="treated")
     backed_up: datetime | None = None
     # The machines whose controller has run it since its last success, and so may have left a lock.
     writers: list[str] = []

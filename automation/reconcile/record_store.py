@@ -24,16 +24,16 @@ class RecordStore(ABC):
 
     def __init__(self) -> None:
         # The records as last read or written. It is replaced, never changed, so any thread may iterate.
-        self.known: Mapping[str, TenantRecord] = {}
+        self.cached: Mapping[str, TenantRecord] = {}
         self._digests: dict[str, int] = {}
         self._lock = threading.RLock()
 
     def load(self) -> Mapping[str, TenantRecord]:
         with self._lock:
             texts = self._read_all()
-            self.known = {name: self._decoded(name, text) for name, text in texts.items()}
+            self.cached = {name: self._decoded(name, text) for name, text in texts.items()}
             self._digests = {name: hash(text) for name, text in texts.items()}
-            return self.known
+            return self.cached
 
     def get(self, tenant: str) -> TenantRecord:
         with self._lock:
@@ -57,16 +57,16 @@ class RecordStore(ABC):
 
     def _decoded(self, tenant: str, text: str | None) -> TenantRecord:
         return (
-            self.known[tenant]
+            self.cached[tenant]
             if self._digests.get(tenant) == hash(text)
             else TenantRecord.decode(tenant, text)
         )
 
     def _remember(self, tenant: str, record: TenantRecord | None, text: str | None) -> None:
-        if record and text is not None and self.known.get(tenant) is not record:
-            self.known, self._digests[tenant] = {**self.known, tenant: record}, hash(text)
+        if record and text is not None and self.cached.get(tenant) is not record:
+            self.cached, self._digests[tenant] = {**self.cached, tenant: record}, hash(text)
         elif text is None and self._digests.pop(tenant, None) is not None:
-            self.known = {name: each for name, each in self.known.items() if name != tenant}
+            self.cached = {name: each for name, each in self.cached.items() if name != tenant}
 
     @abstractmethod
     def _read_all(self) -> dict[str, str]: ...

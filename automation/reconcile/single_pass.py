@@ -7,10 +7,10 @@ from tenantry.automation import batch
 from tenantry.automation.batch import Outcome
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
-from tenantry.automation.reconcile.assessor import Assessor, Freshness, Memory
+from tenantry.automation.reconcile.assessor import Assessor, Freshness, Stores
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.dependencies import Dependencies
-from tenantry.automation.reconcile.desired import Desired
+from tenantry.automation.reconcile.desired import DesiredFleet
 from tenantry.automation.reconcile.reconciler import Reconciler, Result
 from tenantry.clients.git import Repository
 from tenantry.fleet.errors import FileError, InputError
@@ -18,18 +18,18 @@ from tenantry.fleet.loading.fleet import Fleet
 
 
 def assessor_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Assessor:
-    desired = Desired(batch.runner_for(fleet, settings), _commit_of(fleet))
-    memory = Memory(desired, Dependencies())
-    memory.records.load()
-    return Assessor(desired, memory)
+    desired = DesiredFleet(batch.runner_for(fleet, settings), _commit_of(fleet))
+    stores = Stores(desired, Dependencies())
+    stores.records.load()
+    return Assessor(desired, stores)
 
 
-def chosen(assessor: Assessor, asked: Sequence[str], since: float) -> list[str]:
+def select_tenants(assessor: Assessor, asked: Sequence[str], since: float) -> list[str]:
     """Returns the tenants that were asked for, or else all, including those on a site that have no file."""
     fleet = assessor.desired.fleet
     if not (asked and {*asked} <= {*fleet.names()}):
         for site in fleet.sites:
-            assessor.memory.observations.inventory(fleet, site, since)
+            assessor.stores.observations.inventory(fleet, site, since)
     known = assessor.names()
     fleet.names([name for name in asked if name not in known])
     return list(dict.fromkeys(asked)) or known
@@ -44,12 +44,12 @@ def reconcile_all(
     def reconcile(name: str, recorder: Recorder) -> Result:
         settings = assessor.desired.settings
         # Someone else may have applied other files, and only a run can tell.
-        may_be_outdated = not (assessor.memory.records.are_shared or settings.policy_for(name).paused)
+        may_be_outdated = not (assessor.stores.records.are_shared or settings.policy_for(name).paused)
         own = replace(request, force=request.force or may_be_outdated)
         return Reconciler(assessor, recorder, Cancellation()).reconcile(name, own, freshness)
 
     outcomes: dict[str, Outcome[Result]] = {}
-    names = chosen(assessor, asked, freshness.since)
+    names = select_tenants(assessor, asked, freshness.since)
     while names:
         for outcome in batch.run_named(names, reconcile, parallel):
             result = outcome.result

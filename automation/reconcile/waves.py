@@ -28,7 +28,7 @@ def is_due(record: TenantRecord, inputs: Inputs) -> bool:
 
 def current(
     tenants: Iterable[tuple[TenantRecord, Inputs | None]],
-    edition: str,
+    fleet_digest: str,
     sizes: Sequence[str],
     canaries: Sequence[str],
 ) -> Wave:
@@ -45,7 +45,10 @@ def current(
         if (
             attempt.gates
             and attempt.failures
-            and (attempt.edition == edition or (inputs and is_current_attempt and is_due(record, inputs)))
+            and (
+                attempt.fleet_digest == fleet_digest
+                or (inputs and is_current_attempt and is_due(record, inputs))
+            )
         ):
             failed.append(name)
         if inputs and is_due(record, inputs):
@@ -53,7 +56,7 @@ def current(
                 begun.add(name)
             if not (is_current_attempt and attempt.failures and not attempt.gates):
                 due[_gates(record)].append(name)
-        elif attempt.ok and attempt.edition == edition:
+        elif attempt.ok and attempt.fleet_digest == fleet_digest:
             done[attempt.gates] += 1
     if failed:
         return Wave(frozenset(begun), tuple(sorted(failed)))

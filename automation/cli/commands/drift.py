@@ -27,7 +27,7 @@ def drift(
     """It takes one bulk read of each site, and writes nothing. `up --refresh` corrects what it finds."""
     fleet = load_fleet(folder)
     assessor, freshness = single_pass.assessor_for(fleet), Freshness(time.time())
-    chosen = single_pass.chosen(assessor, names, freshness.since)
+    chosen = single_pass.select_tenants(assessor, names, freshness.since)
     outcomes = batch.run_named(chosen, partial(_drift, assessor, freshness, refresh), parallel)
     if as_json:
         tenants = [
@@ -56,9 +56,9 @@ def drift(
 def _drift(
     assessor: Assessor, freshness: Freshness, refresh: bool, name: str, recorder: Recorder
 ) -> list[str] | None:
-    seen = assessor.situation(assessor.known(name), freshness)
+    seen = assessor.observe(assessor.record_of(name), freshness)
     if seen.site is None:
-        raise TenantryError(assessor.memory.observations.inventories[seen.record.site].error)
+        raise TenantryError(assessor.stores.observations.inventories[seen.record.site].error)
     if name not in assessor.desired.fleet.names():
         return ["it is on its site, but has no file"] if seen.site.is_present else None
     tenant = assessor.desired.fleet.tenant(name)

@@ -40,7 +40,7 @@ def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, y
             "See `tenantry preview`, then run `tenantry up` first, or add --yes."
         )
     outcomes = single_pass.reconcile_all(
-        assessor, chosen, Request(manual=True, named=bool(names), insists=True), parallel
+        assessor, chosen, Request(manual=True, named=bool(names), always_run=True), parallel
     )
     rotated = {each.tenant for each in outcomes if each.result and each.result.run and not each.error}
     if as_json:
@@ -57,7 +57,7 @@ def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, y
 
 
 def _may_have_changes(assessor: Assessor, name: str) -> bool:
-    inputs, applied = assessor.desired.inputs_of(name), assessor.known(name).applied
+    inputs, applied = assessor.desired.inputs_of(name), assessor.record_of(name).applied
     if inputs is None or assessor.desired.settings.policy_for(name).paused:
         return False  # it will not be run
-    return not (assessor.memory.records.are_shared and applied and applied.inputs == inputs)
+    return not (assessor.stores.records.are_shared and applied and applied.inputs == inputs)

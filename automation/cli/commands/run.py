@@ -88,7 +88,7 @@ def run(
         host, port = listener.getsockname()[:2]
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         controller = Controller(follower, parallel, log, ThreadScheduler())
-        message = f"following {source}, with records in {follower.memory.records}. The page is at {url}"
+        message = f"following {source}, with records in {follower.stores.records}. The page is at {url}"
         log.info(message, event="started", url=url, replica=controller.identity)
         asyncio.run(_serve(controller, Server(controller, token, secret), listener))
 

@@ -10,7 +10,7 @@ from tenantry.automation.cli import options
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile import single_pass, views
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.automation.reconcile.decision import Request, Rest, Situation, Work, decide
+from tenantry.automation.reconcile.decision import NoAction, ObservedTenant, PlannedAction, Request, decide
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import management_kubeconfig
@@ -32,10 +32,11 @@ _RUNS_SHOWN = 10
 def status(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -> None:
     """It asks the live clusters, and exits 1 unless every tenant is ready. With names, it adds their runs."""
     assessor, freshness = single_pass.assessor_for(load_fleet(folder)), Freshness(time.time(), thorough=True)
-    chosen = single_pass.chosen(assessor, names, freshness.since)
+    chosen = single_pass.select_tenants(assessor, names, freshness.since)
     outcomes = batch.run_named(chosen, partial(_status, assessor, freshness), parallel)
     found = [
-        each.result or _view(assessor.known(each.tenant), "Unknown", [str(each.error)]) for each in outcomes
+        each.result or _view(assessor.record_of(each.tenant), "Unknown", [str(each.error)])
+        for each in outcomes
     ]
     if as_json:
         terminal.show_json({"tenants": found})
@@ -48,27 +49,33 @@ def status(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
 
 
 def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) -> View:
-    seen = assessor.situation(assessor.known(name), freshness)
+    seen = assessor.observe(assessor.record_of(name), freshness)
     decision = decide(seen, Request())
-    record = assessor.at_rest(seen, decision if isinstance(decision, Rest) else _waiting(seen, decision))
+    record = assessor.with_conditions(
+        seen, decision if isinstance(decision, NoAction) else _waiting(seen, decision)
+    )
     if record.state in ("Orphaned", "Destroyed", "NotFound", "Forgotten"):
-        return _view(record, record.state, list(seen.health.faults if seen.health else ()))
+        return _view(record, record.state, list(seen.health.problems if seen.health else ()))
     if (
         seen.health
         and record.applied
         and record.applied.stamp == seen.stamp
-        and assessor.memory.records.are_shared
+        and assessor.stores.records.are_shared
     ):
-        return _view(record, "NotReady" if seen.health.faults else "Ready", list(seen.health.faults))
+        return _view(record, "NotReady" if seen.health.problems else "Ready", list(seen.health.problems))
     return _from_the_state(assessor, record)
 
 
-def _waiting(seen: Situation, work: Work) -> Rest:
+def _waiting(seen: ObservedTenant, work: PlannedAction) -> NoAction:
     """A run is due. The record says whether one is under way, or has failed."""
     synced, attempt = seen.record.conditions.get("Synced"), seen.record.attempt
     if synced and attempt and not attempt.ok:
-        return Rest(synced.reason, synced.message)
-    return Rest("Applied") if work.is_upkeep else Rest("Pending", f"A run is due, because {work.cause}.")
+        return NoAction(synced.reason, synced.message)
+    return (
+        NoAction("Applied")
+        if work.is_maintenance
+        else NoAction("Pending", f"A run is due, because {work.cause}.")
+    )
 
 
 def _from_the_state(assessor: Assessor, record: TenantRecord) -> View:

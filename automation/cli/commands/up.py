@@ -42,7 +42,7 @@ def up(
     fleet = load_fleet(folder)
     commit_reporter = CommitReporter.for_checkout(fleet) if report else None
     assessor = single_pass.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
-    if not assessor.memory.records.are_shared:
+    if not assessor.stores.records.are_shared:
         terminal.say(
             "Every tenant is run, since others may write this state. `runner.namespace` would let it skip."
         )

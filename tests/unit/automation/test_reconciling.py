@@ -19,10 +19,10 @@ from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.reconcile import backoff, waves
 from tenantry.automation.reconcile.decision import (
     Health,
-    OnSite,
+    NoAction,
+    ObservedTenant,
     Request,
-    Rest,
-    Situation,
+    SiteStatus,
     decide,
     next_refresh,
 )
@@ -70,7 +70,7 @@ def failing(goal, minutes):
     return record(attempt=Attempt(goal=goal, ok=False, failures=1, retry_at=NOW + timedelta(minutes=minutes)))
 
 
-CALM = Situation(
+CALM = ObservedTenant(
     record(),
     Policy(),
     Intervals(),
@@ -79,34 +79,38 @@ CALM = Situation(
     OLD,
     "",
     "s",
-    OnSite(True, "r"),
+    SiteStatus(True, "r"),
     lambda: Health([]),
     lambda: Wave(frozenset(), ()),
 )
-DRIFTED, CORRECTING = {"site": OnSite(True, "r", drift=["x"])}, {"policy": Policy(drift="correct")}
-SICK = {"look_at_health": lambda: Health(["down"])}
+DRIFTED, CORRECTING = {"site": SiteStatus(True, "r", drift=["x"])}, {"policy": Policy(drift="correct")}
+SICK = {"check_health": lambda: Health(["down"])}
 
 
 @pytest.mark.parametrize(
-    ("seen", "by_itself", "when_asked"),
+    ("observed", "by_itself", "when_asked"),
     [
         ({}, "Applied", "Applied"),
-        ({"record": TenantRecord.blank("acme"), "site": OnSite(False)}, "apply", "apply"),
+        ({"record": TenantRecord.blank("acme"), "site": SiteStatus(False)}, "apply", "apply"),
         ({"inputs": EDITED}, "apply", "apply"),
         ({"inputs": FLEET_WIDE}, "Waiting", "Waiting"),
         ({"inputs": FLEET_WIDE, "wave": lambda: Wave(frozenset(), ("other",))}, "Held", "Held"),
         ({"inputs": EDITED, "policy": Policy(paused=True)}, "Paused", "Paused"),
         ({"inputs": None}, "Orphaned", "Orphaned"),
-        ({"inputs": None, "file_faults": "x"}, "InvalidFile", "InvalidFile"),
-        ({"inputs": None, "is_marked": True}, "destroy", "destroy"),
-        ({"is_marked": True, "policy": Policy(paused=True)}, "Paused", "Paused"),
+        ({"inputs": None, "file_errors": "x"}, "InvalidFile", "InvalidFile"),
+        ({"inputs": None, "marked_for_destroy": True}, "destroy", "destroy"),
+        ({"marked_for_destroy": True, "policy": Policy(paused=True)}, "Paused", "Paused"),
         (
-            {"is_marked": True, "record": TenantRecord.blank("acme"), "site": OnSite(False)},
+            {"marked_for_destroy": True, "record": TenantRecord.blank("acme"), "site": SiteStatus(False)},
             "Destroyed",
             "Destroyed",
         ),
-        ({"is_marked": True, "record": failing("destroy", -1), "site": OnSite(False)}, "destroy", "destroy"),
-        ({"site": OnSite(False), "inputs": EDITED, **CORRECTING}, "Missing", "Missing"),
+        (
+            {"marked_for_destroy": True, "record": failing("destroy", -1), "site": SiteStatus(False)},
+            "destroy",
+            "destroy",
+        ),
+        ({"site": SiteStatus(False), "inputs": EDITED, **CORRECTING}, "Missing", "Missing"),
         (
             {
                 "site": None,
@@ -118,15 +122,20 @@ SICK = {"look_at_health": lambda: Health(["down"])}
         ),
         ({"site": None}, "Applied", "apply"),
         (
-            {"is_marked": True, "inputs": None, "record": TenantRecord.blank("acme"), "site": OnSite(False)},
+            {
+                "marked_for_destroy": True,
+                "inputs": None,
+                "record": TenantRecord.blank("acme"),
+                "site": SiteStatus(False),
+            },
             "NotFound",
             "NotFound",
         ),
         ({"backup_interval": 60, "record": failing("old", 1)}, "backup", "apply"),
         ({"backup_interval": 60, "policy": Policy(paused=True)}, "Paused", "Paused"),
         ({"stamp": "other"}, "apply", "apply"),
-        ({"site": OnSite(True, "other")}, "apply", "apply"),
-        ({"site": OnSite(True, "r", "hub")}, "apply", "apply"),
+        ({"site": SiteStatus(True, "other")}, "apply", "apply"),
+        ({"site": SiteStatus(True, "r", "hub")}, "apply", "apply"),
         ({"record": failing("old", 1)}, "Failed", "apply"),
         ({"record": failing("old", -1)}, "apply", "apply"),
         ({"record": failing("new", 1)}, "apply", "apply"),
@@ -145,9 +154,9 @@ SICK = {"look_at_health": lambda: Health(["down"])}
         ),
     ],
 )
-def test_what_is_done(seen, by_itself, when_asked):
-    decisions = (decide(replace(CALM, **seen), Request(manual=manual)) for manual in (False, True))
-    assert [each.reason if isinstance(each, Rest) else each.action for each in decisions] == [
+def test_what_is_done(observed, by_itself, when_asked):
+    decisions = (decide(replace(CALM, **observed), Request(manual=manual)) for manual in (False, True))
+    assert [each.reason if isinstance(each, NoAction) else each.action for each in decisions] == [
         by_itself,
         when_asked,
     ]
@@ -156,12 +165,12 @@ def test_what_is_done(seen, by_itself, when_asked):
 def test_force_lifts_a_pause_but_never_to_destroy_and_only_a_name_remakes_what_is_missing():
     paused = replace(CALM, policy=Policy(paused=True))
     assert decide(paused, Request(force=True)).action == "apply"
-    assert decide(replace(paused, is_marked=True), Request(force=True)).reason == "Paused"
-    assert decide(replace(CALM, site=OnSite(False)), Request(manual=True, named=True)).action == "apply"
+    assert decide(replace(paused, marked_for_destroy=True), Request(force=True)).reason == "Paused"
+    assert decide(replace(CALM, site=SiteStatus(False)), Request(manual=True, named=True)).action == "apply"
 
 
 def machines(**others):
-    return OnSite(True, "r", machines=dict.fromkeys("abc", "running") | others)
+    return SiteStatus(True, "r", machines=dict.fromkeys("abc", "running") | others)
 
 
 @pytest.mark.parametrize(
@@ -182,9 +191,9 @@ def test_a_node_gets_its_whole_time_to_come_back_once_an_outage_ends(site, unrea
     def replaced_at(minute, site, unready):
         nonlocal stored
         moment, health = NOW + timedelta(minutes=minute), Health(["down"], unready=unready)
-        seen = replace(CALM, record=stored, now=moment, site=site, look_at_health=lambda: health)
-        stored = stored.with_fields(unready=seen.unready, excused=seen.excused)
-        return seen.healing.replace
+        observed = replace(CALM, record=stored, now=moment, site=site, check_health=lambda: health)
+        stored = stored.with_fields(unready=observed.unready, externally_failed=observed.externally_failed)
+        return observed.healing.replace
 
     assert [replaced_at(minute, site, unready) for minute in (0, 14)] == [None, None]
     afterwards = [replaced_at(minute, machines(), ["a"]) for minute in (15, 29, 30)]
@@ -202,29 +211,31 @@ def test_full_refreshes_spread_over_the_interval_and_then_keep_to_it():
 
 def roll_out(records, sizes, canaries=(), failing=()):
     """The waves, until none is left or one fails."""
-    seen = []
+    observed = []
     while not (
         wave := waves.current([(each, FLEET_WIDE) for each in records.values()], "e", sizes, canaries)
     ).failed:
         if not wave.admitted:
             break
-        seen.append(sorted(wave.admitted))
+        observed.append(sorted(wave.admitted))
         for name in wave.admitted:
             ok = name not in failing
-            attempt = Attempt(goal="new", ok=ok, edition="e", gates=name in wave.gating, failures=int(not ok))
+            attempt = Attempt(
+                goal="new", ok=ok, fleet_digest="e", gates=name in wave.gating, failures=int(not ok)
+            )
             records[name] = records[name].with_fields(
                 attempt=attempt, applied=APPLIED.with_fields(inputs=FLEET_WIDE if ok else OLD)
             )
-    return seen, wave
+    return observed, wave
 
 
 @given(
     count=st.integers(1, 40), sizes=st.lists(st.sampled_from(["1", "3", "10%", "50%", "100%"]), min_size=1)
 )
 def test_every_tenant_is_in_exactly_one_wave(count, sizes):
-    seen, _ = roll_out({f"t{n}": record(f"t{n}") for n in range(count)}, sizes)
-    assert sorted(name for wave in seen for name in wave) == sorted(f"t{n}" for n in range(count))
-    assert len(seen[0]) == min(
+    observed, _ = roll_out({f"t{n}": record(f"t{n}") for n in range(count)}, sizes)
+    assert sorted(name for wave in observed for name in wave) == sorted(f"t{n}" for n in range(count))
+    assert len(observed[0]) == min(
         count, int(sizes[0]) if sizes[0].isdigit() else -(-count * int(sizes[0][:-1]) // 100)
     )
 
@@ -333,6 +344,23 @@ def test_a_record_of_format_1_opens_whole():
     assert json.loads(TenantRecord.decode("acme", text).encode()) == json.loads(text)
 
 
+def test_fields_are_stored_under_the_keys_of_the_release():
+    stored = {
+        "format": 1,
+        "tenant": "acme",
+        "attempt": {"goal": "g", "edition": "e"},
+        "excused": ["a"],
+        "treated": {"backup": "2030-01-01T00:00:00Z"},
+    }
+    found = TenantRecord.decode("acme", json.dumps(stored))
+    assert (found.attempt.fleet_digest, found.externally_failed, found.last_tried) == (
+        "e",
+        ["a"],
+        {"backup": NOW},
+    )
+    assert json.loads(found.encode()) == stored
+
+
 def test_a_damaged_record_counts_as_none_and_a_newer_one_is_refused_and_kept(tmp_path):
     for text in ("", "{", "[]", "\0", '{"format": 1}', '{"format": "x"}'):
         (tmp_path / "acme.json").write_text(text)
@@ -343,35 +371,35 @@ def test_a_damaged_record_counts_as_none_and_a_newer_one_is_refused_and_kept(tmp
 
 
 def test_a_sealed_credential_opens_only_for_its_tenant_and_passphrase():
-    sealed = (seal := Cipher("one")).encrypt_text("kubeconfig", "acme")
+    sealed = (cipher := Cipher("one")).encrypt_text("kubeconfig", "acme")
     assert Cipher("one").decrypt_text(sealed, "acme") == "kubeconfig"
     assert {
         Cipher("two").decrypt_text(sealed, "acme"),
-        seal.decrypt_text(sealed, "globex"),
-        seal.decrypt_text(sealed[:50], "acme"),
+        cipher.decrypt_text(sealed, "globex"),
+        cipher.decrypt_text(sealed[:50], "acme"),
     } == {None}
 
 
 def test_a_folders_lease_has_one_holder_who_gets_the_others_requests(tmp_path):
     first, second = FileLease(tmp_path), FileLease(tmp_path)
-    assert (first.keep(30, 0), second.keep(30, 0)) == ([], None)
-    second.ask("acme")
-    assert (first.keep(30, 0), first.keep(30, 0)) == (["acme"], [])
+    assert (first.acquire_or_renew(30, 0), second.acquire_or_renew(30, 0)) == ([], None)
+    second.leave_request("acme")
+    assert (first.acquire_or_renew(30, 0), first.acquire_or_renew(30, 0)) == (["acme"], [])
     first.release()
-    assert second.keep(30, 0) == []
+    assert second.acquire_or_renew(30, 0) == []
     second.release()
 
 
 def test_a_folders_lease_and_a_released_controllers_flock_exclude_each_other(tmp_path):
     lease = FileLease(tmp_path)
     with (tmp_path / ".lock").open("w") as released:
-        assert lease.keep(30, 0) == []
+        assert lease.acquire_or_renew(30, 0) == []
         with pytest.raises(BlockingIOError):
             fcntl.flock(released, fcntl.LOCK_EX | fcntl.LOCK_NB)
         with ThreadPoolExecutor(1) as another_thread:
             another_thread.submit(lease.release).result()
         fcntl.flock(released, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        assert lease.keep(30, 0) is None
+        assert lease.acquire_or_renew(30, 0) is None
 
 
 @pytest.mark.parametrize(
@@ -404,5 +432,5 @@ def test_one_tenants_health_check_does_not_wait_for_anothers():
         return Health([])
 
     with ThreadPoolExecutor(2) as pool:
-        found = list(pool.map(lambda _: replace(CALM, look_at_health=look).health, range(2)))
+        found = list(pool.map(lambda _: replace(CALM, check_health=look).health, range(2)))
     assert found == [Health([])] * 2

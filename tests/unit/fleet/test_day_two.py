@@ -50,10 +50,12 @@ def test_which_versions_are_refused(wanted, running, former, words):
     assert words in found and bool(words) == bool(found)
 
 
-def healing(api_answers=True, treated=None, members=3, workers=3, **failing):
+def healing(api_answers=True, last_tried=None, members=3, workers=3, **failing):
     names = [*(f"cp{n}" for n in range(members)), *(f"w{n}" for n in range(workers))]
     nodes = [NodeHealth(name, name.startswith("cp"), *failing.get(name, ("running",))) for name in names]
-    return plan_healing(nodes, api_answers=api_answers, treated=treated or {}, patience=900, now=NOW)
+    return plan_healing(
+        nodes, api_answers=api_answers, last_tried=last_tried or {}, replace_after=900, now=NOW
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,7 @@ def healing(api_answers=True, treated=None, members=3, workers=3, **failing):
         ({f"w{n}": ("running", LONG) for n in range(3)}, None, "3 of 6 nodes fail together"),
         ({"w0": ("unknown", LONG)}, None, "its host does not answer"),
         ({"w0": ("static", LONG)}, None, "static machine"),
-        ({"w0": ("running", LONG), "treated": {"replace w0": LONG}}, None, "to no avail"),
+        ({"w0": ("running", LONG), "last_tried": {"replace w0": LONG}}, None, "to no avail"),
     ],
 )
 def test_when_healing_replaces_and_when_it_holds_back(case, replaced, reason):
@@ -80,7 +82,7 @@ def test_when_healing_replaces_and_when_it_holds_back(case, replaced, reason):
 def test_stopped_machines_are_started_even_without_quorum_but_not_at_every_sweep():
     stopped = {"cp0": ("stopped",), "cp1": ("stopped",), "api_answers": False}
     assert healing(**stopped).start == ("cp0", "cp1")
-    assert healing(**stopped, treated={"start cp0": NOW}).start == ("cp1",)
+    assert healing(**stopped, last_tried={"start cp0": NOW}).start == ("cp1",)
 
 
 @pytest.mark.parametrize(("failed", "expelled"), [("a", ["a"]), ("b", [])])

@@ -175,9 +175,9 @@ def test_a_run_by_hand_is_not_taken_for_one_that_was_killed(sim):
     replica = sim.start("acme")
     sim.take_calls()
     assessor = replica.controller.assessor
-    applied = assessor.known("acme")
+    applied = assessor.record_of("acme")
     with exclusive_lock(assessor.desired.runner.state.backend, "the record of acme"):
-        assessor.memory.records.put(applied.with_fields(attempt=Attempt(goal=applied.attempt.goal)))
+        assessor.stores.records.put(applied.with_fields(attempt=Attempt(goal=applied.attempt.goal)))
         sim.run(300)
         assert sim.take_calls() == []
     sim.sweep()
