@@ -1,1 +1,1 @@
-"""The Pulumi program: component resources, and the Helm charts that they install."""
+"""The component resources: `TenantCluster` for users' own programs, and `program` for a tenant's stack."""

@@ -1,4 +1,4 @@
-"""What the files have installed in the tenant's cluster."""
+"""Declares the Helm releases that a tenant's files ask for inside its cluster."""
 
 import json
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from pulumi_kubernetes.helm.v3 import Release
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.waiting import TemporaryError
 from tenantry.components.checks import checked
-from tenantry.components.releases import PACKAGE, portable
+from tenantry.components.component import ChildComponent, Component
+from tenantry.components.releases import PACKAGE, portable_path
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.cluster import ClusterPlan
@@ -20,24 +21,22 @@ from tenantry.fleet.schema.add_ons import Installation
 _MANIFESTS = PACKAGE / "charts" / "manifests"
 
 
-def install(plan: ClusterPlan, cluster: TalosCluster, parent: pulumi.Resource) -> list[Release]:
-    """Each waits until the one before it runs."""
+def install(plan: ClusterPlan, cluster: TalosCluster, parent: Component) -> list[Release]:
+    """Declares the network plugin, the load balancer and the add-ons. Each waits for the one before."""
     ordered, admins = (
         installations.ordered_installations(plan),
         installations.admins_installation(plan.tenant),
     )
     if not (ordered or admins):
         return []
-    group = pulumi.ComponentResource(
-        "tenantry:index:AddOns", "add-ons", opts=pulumi.ResourceOptions(parent=parent)
-    )
+    group = ChildComponent("tenantry:index:AddOns", "add-ons", parent)
 
     def release(wanted: Installation, after: Sequence[Release]) -> Release:
         options = cluster.inside(group).merge(
             pulumi.ResourceOptions(depends_on=after, delete_before_replace=True)
         )
         return Release(
-            wanted.name,
+            group.child_name(wanted.name),
             name=wanted.name,
             namespace=wanted.namespace,
             create_namespace=True,
@@ -55,8 +54,11 @@ def install(plan: ClusterPlan, cluster: TalosCluster, parent: pulumi.Resource) -
     return [*releases, *([release(admins, [])] if admins else [])]
 
 
-def revoke_at_once(plan: ClusterPlan, cluster: TalosCluster, after: pulumi.CustomResource) -> None:
-    """The release waits for the rollout, and is deleted only after the gate. An admin could hold up both."""
+def revoke_removed_admins(plan: ClusterPlan, cluster: TalosCluster, after: pulumi.CustomResource) -> None:
+    """Takes removed admins out of their binding at the start of a run.
+
+    Their release waits for the rollout, and is deleted only after the gate. An admin could hold up both.
+    """
     admins = installations.admins_installation(plan.tenant)
 
     def revoke(kubeconfig: str) -> None:
@@ -70,7 +72,7 @@ def revoke_at_once(plan: ClusterPlan, cluster: TalosCluster, after: pulumi.Custo
 def _source(wanted: Installation) -> dict[str, Any]:
     if wanted.manifests:
         return {
-            "chart": portable(_MANIFESTS),
+            "chart": portable_path(_MANIFESTS),
             "values": {"objects": [json.dumps(each) for each in wanted.manifests]},
         }
     # By way of JSON, since a number in the files also remembers its spelling.

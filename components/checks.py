@@ -18,7 +18,7 @@ DependsOn = pulumi.Input[Sequence[pulumi.Resource]]
 def checked(
     resources: Sequence[pulumi.CustomResource], check: Callable[..., None], *arguments: Any
 ) -> DependsOn:
-    """The resources, for `depends_on`, once they exist and the check has passed."""
+    """Returns the resources, for `depends_on`, once they exist and the check has passed."""
     if pulumi.runtime.is_dry_run():
         return resources
 
@@ -33,7 +33,7 @@ def checked(
 
 
 def progress_of(resource: pulumi.Resource) -> Progress:
-    """For a check, which runs in a thread."""
+    """Returns a way for a check, which runs in a thread, to report on the resource."""
     loop = asyncio.get_event_loop()
 
     def report(message: str) -> None:

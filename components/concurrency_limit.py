@@ -1,15 +1,15 @@
-"""Caps what is under way on a site, across every stack that this machine runs.
+"""Caps how many operations are under way on a site, across every stack that this machine runs.
 
-A turn is a lock on one of a few files, so the kernel gives it back however its holder ends.
+A slot is a lock on one of a few files, so the kernel frees it however its holder ends.
 """
 
 import asyncio
-import fcntl
 import hashlib
-import itertools
 from collections.abc import Callable, Sequence
-from typing import IO, Any, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
+import filelock
 import pulumi
 
 from tenantry.components.checks import DependsOn
@@ -17,46 +17,47 @@ from tenantry.toolchain import cache
 
 R = TypeVar("R", bound=pulumi.CustomResource)
 
-_PAUSE_SECONDS = 0.03
+_POLL_SECONDS = 0.03
 
 
 class ConcurrencyLimit:
-    def __init__(self, site_address: str, work: str, count: int) -> None:
-        self._folder = (
-            cache.root() / "turns" / hashlib.sha256(f"{site_address} {work}".encode()).hexdigest()[:32]
-        )
-        self._count = count
-        # One resource of a stack asks at a time, so that a large stack gets no more turns than a small one.
-        self._line = asyncio.Lock()
+    def __init__(self, site_address: str, work: str, slots: int) -> None:
+        key = hashlib.sha256(f"{site_address} {work}".encode()).hexdigest()[:32]
+        self._folder = cache.root() / "turns" / key
+        self._slots = slots
+        # One resource of a stack asks at a time, so that a large stack gets no more slots than a small one.
+        self._queue = asyncio.Lock()
 
     def declare(self, make: Callable[[DependsOn], R], after: Sequence[pulumi.Resource]) -> R:
-        """`make` takes its `depends_on`. The turn is taken only when nothing else holds the resource up."""
+        """Declares a resource that holds a slot while Pulumi works on it. `make` takes its `depends_on`.
+
+        The slot is taken only when nothing else holds the resource up.
+        """
         if pulumi.runtime.is_dry_run():
             return make(after)
 
-        async def take(_: Any) -> Sequence[pulumi.Resource]:
-            turn = await self._next()
-            asyncio.ensure_future(resource.id.future()).add_done_callback(lambda done: _give_back(turn, done))
+        async def take_slot(_: Any) -> Sequence[pulumi.Resource]:
+            slot = await self.acquire()
+            asyncio.ensure_future(resource.id.future()).add_done_callback(lambda done: _release(slot, done))
             return after
 
-        resource = make(pulumi.Output.all(*(each.urn for each in after)).apply(take))
+        resource = make(pulumi.Output.all(*(each.urn for each in after)).apply(take_slot))
         return resource
 
-    async def _next(self) -> IO[str]:
+    async def acquire(self) -> filelock.BaseFileLock:
+        """Waits for a free slot, and returns its lock, held."""
         self._folder.mkdir(parents=True, exist_ok=True)
-        async with self._line:
-            for number in itertools.count():
-                file = (self._folder / str(number % self._count)).open("w")
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    file.close()
-                await asyncio.sleep(_PAUSE_SECONDS * (number % self._count == self._count - 1))
-        return file
+        async with self._queue:
+            while True:
+                for number in range(self._slots):
+                    slot = filelock.FileLock(self._folder / str(number), blocking=False, thread_local=False)
+                    with suppress(filelock.Timeout):
+                        slot.acquire()
+                        return slot
+                await asyncio.sleep(_POLL_SECONDS)
 
 
-def _give_back(turn: IO[str], done: asyncio.Future[Any]) -> None:
-    turn.close()
+def _release(slot: filelock.BaseFileLock, done: asyncio.Future[Any]) -> None:
+    slot.release()
     if not done.cancelled():
         done.exception()  # the engine reports it

@@ -1,4 +1,8 @@
-"""The steps of the Pulumi program. Until `declare`, nothing is registered and nothing is written."""
+"""The steps of the program behind each tenant's stack. Until `declare`, nothing is registered or written.
+
+The `__main__.py` in users' repositories calls these functions, so their names and order stay. This is the
+one module of the components that reads Tenantry's own variables.
+"""
 
 import json
 import os
@@ -6,19 +10,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pulumi
+from pulumi.runtime.config import get_config_env
 
-from tenantry.clients import site_environment
-from tenantry.clients.cluster_doctor import management_findings
-from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
-from tenantry.clients.site_records import refuse_new_tenant_with_clashes
-from tenantry.clients.talos.patch_validation import validate_patches
-from tenantry.components.tenant_cluster import TenantCluster
+from tenantry.components import preflight
+from tenantry.components.planned_cluster import PlannedCluster
+from tenantry.components.run_options import RunOptions
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.findings import raise_for_failures
-from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import (
     DEFAULT_FOLDER,
@@ -30,6 +29,8 @@ from tenantry.fleet.loading.fleet import (
 )
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
+from tenantry.fleet.schema.backups import RESTORE_VARIABLE
+from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -41,6 +42,7 @@ _EXIT_AFTER_REPORTING = 32
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Ends the program on an error of Tenantry's with its message alone, and no traceback."""
     try:
         yield
     except TenantryError as error:
@@ -49,8 +51,11 @@ def plain_errors() -> Iterator[None]:
 
 
 def load() -> Tenant[SiteSettings]:
+    """Reads the fleet, and returns the tenant that the stack is named after."""
     folder = Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
     name, origin = pulumi.get_stack(), Origin.decode(os.environ.get(ORIGIN_VARIABLE))
+    _warn_of_stack_configuration(folder, name)
+    # If the runner has checked these very files against the other tenants', those need not be read.
     if validated_digest := os.environ.get(VALIDATED_DIGEST_VARIABLE):
         alone = load_fleet(folder, origin, only=name).tenants.get(name)
         if alone and files_digest(alone) == validated_digest:
@@ -58,36 +63,38 @@ def load() -> Tenant[SiteSettings]:
     return load_fleet(folder, origin).tenant(name)
 
 
-def observe(tenant: Tenant[SiteSettings]) -> Any:
-    site_environment.check(tenant)
-    refuse_new_tenant_with_clashes(tenant)
-    return kind_of(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
+def observe(tenant: Tenant[SiteSettings]) -> object:
+    """Takes one read-only snapshot of the tenant's site."""
+    return preflight.observe(tenant, env_arguments=tenant.name)
 
 
-def plan(tenant: Tenant[SiteSettings], snapshot: Any) -> SitePlan:
-    placement, rotates = os.environ.get(PLACEMENT_VARIABLE), bool(os.environ.get(ROTATE_VARIABLE))
-    made = kind_of(tenant.site).plan(
-        tenant, snapshot, PlanContext(placement=json.loads(placement or "{}"), rotates=rotates)
+def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
+    """Decides everything that the tenant consists of."""
+    kind, placement = kind_of(tenant.site), os.environ.get(PLACEMENT_VARIABLE)
+    context = PlanContext(
+        placement=json.loads(placement or "{}"), rotates=bool(os.environ.get(ROTATE_VARIABLE))
     )
-    # The runner shows this itself.
+    made = kind.plan(tenant, snapshot, context)
+    # The runner, which always gives a placement, shows this itself.
     if placement is None and made.is_new and pulumi.runtime.is_dry_run():
-        pulumi.log.info(prerequisites.as_script(tenant.name, kind_of(tenant.site).prerequisites(tenant)))
+        pulumi.log.info(prerequisites.as_script(tenant.name, kind.prerequisites(tenant)))
     return made
 
 
-def declare(plan: SitePlan) -> None:
-    _check_management_cluster(plan.cluster.tenant)
-    validate_patches(plan.cluster)
-    for warning in (*plan.cluster.tenant.clashes, *plan.warnings):
-        pulumi.log.warn(str(warning))
-    for name, value in TenantCluster(plan).outputs.items():
+def declare(plan: SitePlan) -> PlannedCluster:
+    """Declares the cluster and exports the stack's outputs. The result has `TenantCluster`'s outputs."""
+    run = RunOptions(os.environ.get(TIMEOUT_VARIABLE), os.environ.get(RESTORE_VARIABLE, ""))
+    cluster = PlannedCluster(plan, run)
+    for name, value in cluster.stack_outputs().items():
         pulumi.export(name, value)
+    return cluster
 
 
-def _check_management_cluster(tenant: Tenant[SiteSettings]) -> None:
-    """A preview installs nothing there, and may be given less."""
-    if not pulumi.runtime.is_dry_run() and (kubeconfig := management_kubeconfig(tenant)):
-        with Kubernetes(kubeconfig) as management:
-            raise_for_failures(
-                tenant.name, management_findings(management, management_namespace(tenant.name))
-            )
+def _warn_of_stack_configuration(folder: Path, tenant: str) -> None:
+    # The engine itself acts on the keys of its own namespace.
+    if keys := sorted(key for key in get_config_env() if not key.startswith("pulumi:")):
+        pulumi.log.warn(
+            f"Tenantry reads no stack configuration, so it ignores {', '.join(keys)}. Its settings are in "
+            f"{folder / 'fleet.yaml'} and {folder / 'tenants' / tenant}.yaml. Unless code of your own reads "
+            "a key, remove it with `pulumi config rm KEY`."
+        )

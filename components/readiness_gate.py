@@ -7,7 +7,7 @@ import pulumi
 
 from tenantry.clients.kubernetes import health
 from tenantry.clients.waiting import wait_until
-from tenantry.components.checks import checked, progress_of
+from tenantry.components.checks import DependsOn, checked, progress_of
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.fleet.plan.cluster import ClusterPlan
@@ -18,10 +18,11 @@ def await_readiness(
     plan: ClusterPlan,
     cluster: TalosCluster,
     installed: Sequence[pulumi.CustomResource],
-    site_faults: Callable[[], list[str]],
+    site_problems: Callable[[], list[str]],
     management_kubeconfig: str | None,
     timeout: int,
-) -> None:
+) -> DependsOn:
+    """Returns the rollout and what is `installed`, for `depends_on`, once the cluster is ready."""
     tenant, run_started, progress = plan.tenant, time.time(), progress_of(cluster)
     nodes = [ExpectedNode(machine.name, str(machine.address), machine.under_ccm) for machine in plan.machines]
     controllers = kind_of(tenant.site).controllers(tenant).workloads
@@ -31,10 +32,12 @@ def await_readiness(
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
         with health.health_checker(kubeconfig, management_kubeconfig) as health_checker:
             wait_until(
-                lambda: site_faults() + health_checker.problems(nodes, controllers),
+                lambda: site_problems() + health_checker.problems(nodes, controllers),
                 deadline,
                 heading,
                 progress,
             )
 
-    checked([cluster.rollout, *installed], wait, cluster.kubeconfig, cluster.rollout.output("waiting_since"))
+    return checked(
+        [cluster.rollout, *installed], wait, cluster.kubeconfig, cluster.rollout.output("waiting_since")
+    )

@@ -9,6 +9,7 @@ import pulumi
 from pulumi_kubernetes.helm.v3 import Release
 
 import tenantry
+from tenantry.components.component import Component
 from tenantry.fleet.errors import InputError
 
 PACKAGE = Path(tenantry.__file__).parent
@@ -17,12 +18,17 @@ _LINK = Path(".tenantry/components")
 
 
 def release(
-    name: str, chart: Path, namespace: str, values: Mapping[str, Any], options: pulumi.ResourceOptions
+    name: str,
+    chart: Path,
+    namespace: str,
+    values: Mapping[str, Any],
+    parent: Component,
+    options: pulumi.ResourceOptions,
 ) -> Release:
     return Release(
-        name,
+        parent.child_name(name),
         name=name,
-        chart=portable(chart),
+        chart=portable_path(chart),
         namespace=namespace,
         values=values,
         max_history=5,
@@ -32,8 +38,11 @@ def release(
     )
 
 
-def portable(chart: Path) -> str:
-    """The path is stored in the state, so it must not depend on where Tenantry is installed."""
+def portable_path(chart: Path) -> str:
+    """Returns the chart's path by way of a link in the project's folder, and makes that link.
+
+    The path is stored in the state, so it must not depend on where Tenantry is installed.
+    """
     try:
         if _LINK.resolve() != PACKAGE.resolve():
             _LINK.parent.mkdir(exist_ok=True)

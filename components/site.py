@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import pulumi
 
 from tenantry.components.checks import DependsOn
+from tenantry.components.component import Component
 from tenantry.components.management import ManagementNamespace
 from tenantry.components.talos_cluster import TalosCluster
 
 
 @dataclass(frozen=True)
 class SiteComponentsArgs:
-    parent: pulumi.Resource
+    parent: Component
     # Every write to the site must wait for these, since they refuse a wrong state or a harmful edit.
     guards: Sequence[pulumi.Resource]
     # Of the cluster's CA, for the site's record of the tenant.

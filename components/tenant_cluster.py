@@ -1,94 +1,56 @@
-"""One tenant. The names and types of the resources under it are in users' state, so they never change."""
+"""`TenantCluster`, the component that users put in their own Pulumi programs."""
 
-import os
-from typing import Any
+from weakref import WeakKeyDictionary
 
 import pulumi
 
-from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.components import add_ons
-from tenantry.components.management import ManagementNamespace
-from tenantry.components.own_resource import OwnResource
-from tenantry.components.readiness_gate import await_readiness
-from tenantry.components.site import SiteComponentsArgs
-from tenantry.components.talos_cluster import TalosCluster, restoring
-from tenantry.fleet.plan.schematic import Schematic
-from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
-from tenantry.provider import talos
+from tenantry.components import preflight
+from tenantry.components.args import TenantClusterArgs
+from tenantry.components.inputs import tenant_from
+from tenantry.components.planned_cluster import PlannedCluster
+from tenantry.components.run_options import RunOptions
+from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.sites import kind_of
-from tenantry.sites.plans import SitePlan
+from tenantry.sites.plans import PlanContext, SitePlan
+
+# The plans of each stack's clusters, by tenant. The site learns of one only when it is applied.
+_PLANS: WeakKeyDictionary[pulumi.Resource, dict[str, SitePlan]] = WeakKeyDictionary()
 
 
-class TenantCluster(pulumi.ComponentResource):
-    def __init__(self, plan: SitePlan) -> None:
-        tenant = plan.cluster.tenant
-        timeout = tenant.fleet.timeout(os.environ.get(TIMEOUT_VARIABLE))
-        kubeconfig = management_kubeconfig(tenant)
-        super().__init__("tenantry:index:TenantCluster", tenant.name)
+class TenantCluster(PlannedCluster):
+    """One tenant's isolated Talos cluster, with its cloud controller, CSI driver and add-ons.
 
-        secrets = OwnResource(
-            talos.Secrets,
-            "secrets",
-            pulumi.ResourceOptions(parent=self),
-            tenant=tenant.name,
-            site=tenant.spec.site,
-            site_address=plan.cluster.site_address,
-            contract=plan.cluster.contract,
-            recorded_ca=plan.cluster.recorded_ca or "",
-            **restoring(plan.cluster),
-        )
-        software = OwnResource(
-            talos.Software,
-            "software",
-            pulumi.ResourceOptions(parent=self),
-            secrets=secrets.output("bundle"),
-            talos=str(tenant.settings.talos),
-            kubernetes=str(tenant.settings.kubernetes),
-            addresses=[str(machine.address) for machine in plan.cluster.machines],
-            endpoint=plan.cluster.endpoint,
-            networks={
-                "the API's address": str(plan.cluster.vip),
-                "podSubnet": str(tenant.settings.pod_subnet),
-                "serviceSubnet": str(tenant.settings.service_subnet),
-                "cni": tenant.settings.cni,
-            },
-            is_unborn=plan.cluster.never_bootstrapped,
-        )
-        foundation = [secrets, software, *self._schematic(plan, software)]
-        site = kind_of(tenant.site).declare(
-            plan, SiteComponentsArgs(self, foundation, secrets.output("fingerprint"))
-        )
-        cluster = TalosCluster(plan.cluster, secrets, foundation, site.machines, timeout, self)
-        add_ons.revoke_at_once(plan.cluster, cluster, software)
-        installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, self)]
-        if kubeconfig:
-            installed += site.install_controllers(
-                cluster, ManagementNamespace(tenant.name, kubeconfig, software, self)
-            )
-        await_readiness(plan.cluster, cluster, installed, site.problems, kubeconfig, timeout)
+    The constructor reads the site and plans the cluster, so a cluster that cannot be made is refused
+    before any of it is declared. An update succeeds only once every Node is Ready.
 
-        self.outputs: dict[str, Any] = {
-            "endpoint": plan.cluster.endpoint,
-            "nodes": {
-                machine.name: {
-                    "pool": machine.pool,
-                    "address": str(machine.address),
-                    **site.details(machine.name),
-                }
-                for machine in plan.cluster.machines
-            },
-            "kubeconfig": pulumi.Output.secret(cluster.kubeconfig),
-            "talosconfig": pulumi.Output.secret(cluster.talosconfig),
-        }
-        self.register_outputs({})
+    Pulumi's plugins take the site's credential from the environment, which keeps it out of the state.
+    `tenantry env --site SITE` prints the exports.
 
-    def _schematic(self, plan: SitePlan, after: OwnResource) -> list[OwnResource]:
-        """Every factory knows the schematic without extensions."""
-        extensions = Schematic.for_extensions(plan.cluster.tenant.settings.extensions).extensions
-        if not extensions:
-            return []
-        options = pulumi.ResourceOptions(parent=self, depends_on=[after])
-        factory = plan.cluster.image_factory
-        return [
-            OwnResource(talos.Schematic, "extensions", options, factory=factory, extensions=list(extensions))
-        ]
+    :param name: The tenant's name.
+    :param args: The fleet that it belongs to, and what it consists of.
+    :param opts: Pulumi's usual options for a component resource.
+    :raises pulumi.RunError: If the arguments are wrong, or the site cannot take the cluster.
+    """
+
+    def __init__(
+        self, name: str, args: TenantClusterArgs, opts: pulumi.ResourceOptions | None = None
+    ) -> None:
+        stack = pulumi.runtime.get_root_resource()
+        siblings = _PLANS.setdefault(stack, {}) if stack else {}
+        try:
+            siblings[name] = plan = _plan(name, args, siblings)
+            super().__init__(plan, RunOptions(ready_timeout=args.ready_timeout), opts)
+        except TenantryError as error:
+            # Pulumi shows this kind of error without a traceback.
+            raise pulumi.RunError(str(error)) from None
+
+
+def _plan(name: str, args: TenantClusterArgs, siblings: dict[str, SitePlan]) -> SitePlan:
+    if name in siblings:
+        raise InputError(f"This stack declares tenant {name} twice. Give each TenantCluster its own name.")
+    tenant = tenant_from(
+        name, args, {other: plan.cluster.tenant.document for other, plan in siblings.items()}
+    )
+    snapshot = preflight.observe(tenant, env_arguments=f"--site {tenant.spec.site}")
+    neighbours = [plan for plan in siblings.values() if plan.cluster.tenant.spec.site == tenant.spec.site]
+    return kind_of(tenant.site).plan(tenant, snapshot, PlanContext(neighbours))

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pulumi
 import pytest
 
-from tenantry.components.tenant_cluster import TenantCluster
+from tenantry.components.planned_cluster import PlannedCluster
+from tenantry.components.run_options import RunOptions
 from tests.support import fleets
 
 KUBECONFIG = """
@@ -41,8 +42,9 @@ def declare(tmp_path, monkeypatch):
             register(resource, kind, name, custom, remote, new_dependency, properties, options, *rest)
 
         monkeypatch.setattr(pulumi.resource, "register_resource", recording)
-        pulumi.runtime.set_mocks(Mocks(), preview=True)
-        pulumi.runtime.test(lambda: TenantCluster(fleets.plan(fleets.tenant(tmp_path, **fields))))()
+        pulumi.runtime.set_mocks(Mocks(), stack="acme", preview=True)
+        plan = fleets.plan(fleets.tenant(tmp_path, **fields))
+        pulumi.runtime.test(lambda: PlannedCluster(plan, RunOptions()))()
         return seen
 
     return declare

@@ -6,6 +6,7 @@ import pulumi
 
 from tenantry.clients.connections import certificates_in
 from tenantry.components.checks import checked
+from tenantry.components.component import ChildComponent, Component
 from tenantry.components.management import ManagementNamespace
 from tenantry.components.releases import PACKAGE, release
 from tenantry.components.talos_cluster import TalosCluster
@@ -18,7 +19,7 @@ from tenantry.sites.proxmox.plan.release_values import controller_values, node_p
 _CHARTS = PACKAGE / "sites" / "proxmox" / "charts"
 
 
-class _Controller(pulumi.ComponentResource):
+class _Controller(ChildComponent):
     releases: list[pulumi.CustomResource]
 
     def _run_in_management(
@@ -38,7 +39,7 @@ class _Controller(pulumi.ComponentResource):
         }
         values = {**controller_values(plan, role), "credentials": credentials}
         options = namespace.inside(self).merge(pulumi.ResourceOptions(depends_on=after))
-        return release(name, _CHARTS / "controller", namespace.name, values, options)
+        return release(name, _CHARTS / "controller", namespace.name, values, self, options)
 
 
 class CloudController(_Controller):
@@ -49,17 +50,16 @@ class CloudController(_Controller):
         vms: Sequence[pulumi.CustomResource],
         cluster: TalosCluster,
         namespace: ManagementNamespace,
-        parent: pulumi.Resource,
+        parent: Component,
     ) -> None:
-        super().__init__(
-            "tenantry:proxmox:CloudController", "ccm", opts=pulumi.ResourceOptions(parent=parent)
-        )
+        super().__init__("tenantry:proxmox:CloudController", "ccm", parent)
         values = {"user": workloads.kubernetes_user("ccm")}
         rbac = release(
             workloads.CCM_ACCESS,
             _CHARTS / "ccm-access",
             workloads.TENANT_NAMESPACE,
             values,
+            self,
             cluster.inside(self),
         )
 
@@ -81,12 +81,12 @@ class StorageDriver(_Controller):
         login: ControllerLogin,
         cluster: TalosCluster,
         namespace: ManagementNamespace,
-        parent: pulumi.Resource,
+        parent: Component,
     ) -> None:
-        super().__init__("tenantry:proxmox:StorageDriver", "csi", opts=pulumi.ResourceOptions(parent=parent))
+        super().__init__("tenantry:proxmox:StorageDriver", "csi", parent)
         values, options = node_plugin_values(plan), cluster.inside(self)
         node_plugin = release(
-            workloads.CSI_NODE, _CHARTS / "csi-node", workloads.TENANT_NAMESPACE, values, options
+            workloads.CSI_NODE, _CHARTS / "csi-node", workloads.TENANT_NAMESPACE, values, self, options
         )
 
         def check(token: str) -> None:

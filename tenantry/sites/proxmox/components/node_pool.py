@@ -9,6 +9,7 @@ from pulumi_proxmoxve import VmLegacy
 from pulumi_proxmoxve.download import File
 
 from tenantry.components.checks import DependsOn
+from tenantry.components.component import ChildComponent, Component
 from tenantry.components.own_resource import OwnResource
 from tenantry.fleet.schema.values import GIB, MIB
 from tenantry.sites.proxmox.components.scope import TenantScope
@@ -18,7 +19,8 @@ from tenantry.sites.proxmox.plan.vms import BOOT_DISK, Image, VmPlan, has_guest_
 from tenantry.sites.proxmox.resources import Firewall
 
 
-def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: pulumi.Resource) -> File:
+def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: Component) -> File:
+    """Declares a Talos image. It counts against the site's limit on disk work if it is yet to be fetched."""
     make = partial(_file, image, scope, parent)
     is_needed = plan.changes_image or any(
         vm.image == image and vm.machine.name in plan.new_machines for vm in plan.vms
@@ -26,9 +28,9 @@ def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: pulumi
     return scope.disk_work.declare(make, [scope.pool]) if is_needed else make([scope.pool])
 
 
-def _file(image: Image, scope: TenantScope, parent: pulumi.Resource, after: DependsOn) -> File:
+def _file(image: Image, scope: TenantScope, parent: Component, after: DependsOn) -> File:
     return File(
-        "talos" if image.shared else f"talos-on-{image.host}",
+        parent.child_name("talos" if image.shared else f"talos-on-{image.host}"),
         node_name=image.host,
         datastore_id=image.storage,
         content_type="import",
@@ -49,18 +51,18 @@ def _file(image: Image, scope: TenantScope, parent: pulumi.Resource, after: Depe
     )
 
 
-class NodePool(pulumi.ComponentResource):
+class NodePool(ChildComponent):
     def __init__(
         self,
         plan: ProxmoxPlan,
         name: str,
         scope: TenantScope,
         images: Mapping[Image, File],
-        parent: pulumi.Resource,
+        parent: Component,
     ) -> None:
-        super().__init__("tenantry:proxmox:NodePool", name, opts=pulumi.ResourceOptions(parent=parent))
+        super().__init__("tenantry:proxmox:NodePool", name, parent)
         own = [vm for vm in plan.vms if vm.machine.pool == name]
-        self.vms = [self._in_turn(plan, vm, scope, images[vm.image]) for vm in own]
+        self.vms = [self._within_limit(plan, vm, scope, images[vm.image]) for vm in own]
         self.firewalls = [
             self._firewall(plan, vm, scope, made)
             for vm, made in zip(own, self.vms, strict=True)
@@ -69,13 +71,12 @@ class NodePool(pulumi.ComponentResource):
         self.register_outputs({})
 
     def _firewall(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, made: VmLegacy) -> OwnResource:
-        """The provisioner has no right to a VM until it exists. Until its rules are in, it gets no config."""
-        options = pulumi.ResourceOptions(parent=self, depends_on=[made])
+        """Declares a VM's rules, which can be written only once it exists. It gets no config before them."""
         inputs = {"vmid": vm.vmid, "machine": vm.machine.identity, **asdict(plan.firewalls[vm.vmid])}
-        return OwnResource(Firewall, vm.machine.name, options, **scope.on_site, **inputs)
+        return OwnResource(Firewall, vm.machine.name, self, [made], **scope.on_site, **inputs)
 
-    def _in_turn(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
-        """A VM that exists does not wait for other tenants' disks."""
+    def _within_limit(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
+        """Declares a VM. Only a new one counts against the site's limit on disk work."""
         make, after = partial(self._vm, plan, vm, scope), [scope.pool, image]
         return scope.disk_work.declare(make, after) if vm.machine.name in plan.new_machines else make(after)
 
@@ -83,7 +84,7 @@ class NodePool(pulumi.ComponentResource):
         tenant, layout, machine = plan.tenant, plan.layout, vm.machine
         address = f"{machine.address}/{layout.subnet.prefixlen}"
         return VmLegacy(
-            machine.name,
+            self.child_name(machine.name),
             name=machine.name,
             vm_id=vm.vmid,
             node_name=vm.host,

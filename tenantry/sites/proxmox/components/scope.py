@@ -9,6 +9,7 @@ import pulumi
 import pulumi_proxmoxve
 
 from tenantry.components.checks import DependsOn
+from tenantry.components.component import ChildComponent, Component
 from tenantry.components.concurrency_limit import ConcurrencyLimit
 from tenantry.components.own_resource import OwnResource
 from tenantry.provider.resource import Resource
@@ -24,15 +25,15 @@ class ControllerLogin:
     acls: list[pulumi.CustomResource]
 
 
-class TenantScope(pulumi.ComponentResource):
+class TenantScope(ChildComponent):
     def __init__(
         self,
         plan: ProxmoxPlan,
         fingerprint: pulumi.Output[str],
         after: Sequence[pulumi.Resource],
-        parent: pulumi.Resource,
+        parent: Component,
     ) -> None:
-        super().__init__("tenantry:proxmox:TenantScope", "scope", opts=pulumi.ResourceOptions(parent=parent))
+        super().__init__("tenantry:proxmox:TenantScope", "scope", parent)
         self._plan = plan
         site = plan.tenant.site
         self.disk_work = ConcurrencyLimit(site.endpoint, "disks", site.limits.disk_work)
@@ -41,7 +42,10 @@ class TenantScope(pulumi.ComponentResource):
         self.on_site = {"endpoint": site.endpoint, "insecure": site.insecure, "tenant": plan.tenant.name}
         # The credential comes from the environment, which keeps it out of the state.
         self.provider = pulumi_proxmoxve.Provider(
-            "site", endpoint=site.endpoint, insecure=site.insecure, opts=pulumi.ResourceOptions(parent=self)
+            self.child_name("site"),
+            endpoint=site.endpoint,
+            insecure=site.insecure,
+            opts=pulumi.ResourceOptions(parent=self),
         )
         # The storage comes first: once the ledger names it, the volumes behind it count as this tenant's.
         ledger = fingerprint.apply(lambda ca: plan.ledger.model_copy(update={"ca": ca}).encode())
@@ -86,7 +90,7 @@ class TenantScope(pulumi.ComponentResource):
         self, right: access.Right, kind: str, subject: dict[str, Any], after: DependsOn
     ) -> pulumi_proxmoxve.Acl:
         return pulumi_proxmoxve.Acl(
-            f"{right.role}-{kind}",
+            self.child_name(f"{right.role}-{kind}"),
             path=right.path,
             role_id=right.role,
             propagate=right.propagates,
@@ -97,8 +101,7 @@ class TenantScope(pulumi.ComponentResource):
     def _own(
         self, kind: type[Resource], name: str, after: Sequence[pulumi.Resource], /, **inputs: Any
     ) -> OwnResource:
-        def make(turn: DependsOn) -> OwnResource:
-            options = pulumi.ResourceOptions(parent=self, depends_on=turn)
-            return OwnResource(kind, name, options, **self.on_site, **inputs)
+        def make(depends_on: DependsOn) -> OwnResource:
+            return OwnResource(kind, name, self, depends_on, **self.on_site, **inputs)
 
         return make(after) if kind is resources.Storage else self._access_writes.declare(make, after)

@@ -1,0 +1,142 @@
+"""Declares one tenant's resources from its plan. Their names and types are in users' state, so they stay."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TypedDict, cast
+
+import pulumi
+import pulumi_kubernetes
+
+from tenantry.clients.kubernetes.client import management_kubeconfig
+from tenantry.components import add_ons, preflight
+from tenantry.components.component import RootComponent
+from tenantry.components.kubernetes_provider import kubernetes_provider
+from tenantry.components.management import ManagementNamespace
+from tenantry.components.own_resource import OwnResource
+from tenantry.components.readiness_gate import await_readiness
+from tenantry.components.run_options import RunOptions
+from tenantry.components.site import SiteComponents, SiteComponentsArgs
+from tenantry.components.talos_cluster import TalosCluster, backup_inputs
+from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.schematic import Schematic
+from tenantry.provider import talos
+from tenantry.sites import kind_of
+from tenantry.sites.plans import SitePlan
+
+
+class Node(TypedDict):
+    """One node of a cluster. A kind of site may add keys of its own, such as Proxmox's `vmid` and `host`."""
+
+    pool: str
+    address: str
+
+
+class PlannedCluster(RootComponent):
+    endpoint: pulumi.Output[str]
+    """The URL of the Kubernetes API."""
+
+    nodes: pulumi.Output[Mapping[str, Node]]
+    """Every node, by its name in Kubernetes."""
+
+    talosconfig: pulumi.Output[str]
+    """The admin's talosconfig, as a secret."""
+
+    def __init__(self, plan: SitePlan, run: RunOptions, opts: pulumi.ResourceOptions | None = None) -> None:
+        tenant = plan.cluster.tenant
+        timeout = tenant.fleet.timeout(run.ready_timeout)
+        management = management_kubeconfig(tenant)
+        preflight.check_plan(plan)
+        super().__init__("tenantry:index:TenantCluster", tenant.name, opts)
+
+        secrets = self._declare_secrets(plan.cluster, run)
+        software = self._declare_software(plan.cluster, secrets)
+        guards = [secrets, software, *self._declare_schematic(plan.cluster, software)]
+        site = kind_of(tenant.site).declare(
+            plan, SiteComponentsArgs(self, guards, secrets.output("fingerprint"))
+        )
+        cluster = TalosCluster(plan.cluster, secrets, guards, site.machines, timeout, run, self)
+        add_ons.revoke_removed_admins(plan.cluster, cluster, software)
+        installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, self)]
+        if management:
+            namespace = ManagementNamespace(tenant.name, management, software, self)
+            installed += site.install_controllers(cluster, namespace)
+        self._cluster = cluster
+        self._when_ready = await_readiness(
+            plan.cluster, cluster, installed, site.problems, management, timeout
+        )
+
+        self.endpoint = pulumi.Output.from_input(plan.cluster.endpoint)
+        self.nodes = pulumi.Output.from_input(_nodes_of(plan.cluster, site))
+        self.talosconfig = pulumi.Output.secret(cluster.talosconfig)
+        self.register_outputs({})
+
+    @cached_property
+    def kubeconfig(self) -> pulumi.Output[str]:
+        """The admin's kubeconfig, as a secret. It resolves only once the cluster is ready."""
+        waited = pulumi.Output.all(self._cluster.bootstrapped_kubeconfig, self._when_ready)
+        return pulumi.Output.secret(waited.apply(lambda values: str(values[0])))
+
+    @cached_property
+    def provider(self) -> pulumi_kubernetes.Provider:
+        """A Kubernetes provider for the cluster.
+
+        What uses it is made only once the cluster is ready, and deleted while the controllers still run.
+        """
+        return kubernetes_provider("cluster", self.kubeconfig, self, after=self._when_ready)
+
+    def stack_outputs(self) -> dict[str, pulumi.Output[object]]:
+        """Returns the outputs of a tenant's own stack. They do not wait for it to be ready."""
+        return {
+            "endpoint": self.endpoint,
+            "nodes": self.nodes,
+            "kubeconfig": pulumi.Output.secret(self._cluster.kubeconfig),
+            "talosconfig": self.talosconfig,
+        }
+
+    def _declare_secrets(self, plan: ClusterPlan, run: RunOptions) -> OwnResource:
+        return OwnResource(
+            talos.Secrets,
+            "secrets",
+            self,
+            tenant=plan.tenant.name,
+            site=plan.tenant.spec.site,
+            site_address=plan.site_address,
+            contract=plan.contract,
+            recorded_ca=plan.recorded_ca or "",
+            **backup_inputs(plan, run),
+        )
+
+    def _declare_software(self, plan: ClusterPlan, secrets: OwnResource) -> OwnResource:
+        settings = plan.tenant.settings
+        return OwnResource(
+            talos.Software,
+            "software",
+            self,
+            secrets=secrets.output("bundle"),
+            talos=str(settings.talos),
+            kubernetes=str(settings.kubernetes),
+            addresses=[str(machine.address) for machine in plan.machines],
+            endpoint=plan.endpoint,
+            networks={
+                "the API's address": str(plan.vip),
+                "podSubnet": str(settings.pod_subnet),
+                "serviceSubnet": str(settings.service_subnet),
+                "cni": settings.cni,
+            },
+            is_unborn=plan.never_bootstrapped,
+        )
+
+    def _declare_schematic(self, plan: ClusterPlan, after: OwnResource) -> list[OwnResource]:
+        """Registers the extensions with the Image Factory, which knows the schematic without any already."""
+        extensions = list(Schematic.for_extensions(plan.tenant.settings.extensions).extensions)
+        if not extensions:
+            return []
+        inputs = {"factory": plan.image_factory, "extensions": extensions}
+        return [OwnResource(talos.Schematic, "extensions", self, [after], **inputs)]
+
+
+def _nodes_of(plan: ClusterPlan, site: SiteComponents) -> Mapping[str, Node]:
+    return {
+        each.name: cast(Node, {"pool": each.pool, "address": str(each.address), **site.details(each.name)})
+        for each in plan.machines
+    }

@@ -1,0 +1,36 @@
+"""The checks that come before a cluster's first resource is declared. None of them writes."""
+
+import pulumi
+
+from tenantry.clients import site_environment
+from tenantry.clients.cluster_doctor import management_findings
+from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.site_records import refuse_new_tenant_with_clashes
+from tenantry.clients.talos.patch_validation import validate_patches
+from tenantry.fleet.findings import raise_for_failures
+from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites import kind_of
+from tenantry.sites.plans import SitePlan
+
+
+def observe(tenant: Tenant[SiteSettings], env_arguments: str) -> object:
+    """Returns a snapshot of the site. `env_arguments` make `tenantry env` print that site's exports."""
+    site_environment.check(tenant, env_arguments)
+    refuse_new_tenant_with_clashes(tenant)
+    return kind_of(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
+
+
+def check_plan(plan: SitePlan) -> None:
+    """Refuses a plan that the management cluster or Talos would refuse later, and shows its warnings."""
+    tenant = plan.cluster.tenant
+    # A preview installs nothing in the management cluster, and may be given fewer rights there.
+    if not pulumi.runtime.is_dry_run() and (kubeconfig := management_kubeconfig(tenant)):
+        with Kubernetes(kubeconfig) as management:
+            raise_for_failures(
+                tenant.name, management_findings(management, management_namespace(tenant.name))
+            )
+    validate_patches(plan.cluster)
+    for warning in (*tenant.clashes, *plan.warnings):
+        pulumi.log.warn(str(warning))

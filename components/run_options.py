@@ -1,0 +1,11 @@
+"""What holds for one run of a cluster's program only, and is in none of its files."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    # Such as "90s", in place of the fleet's `readyTimeout`.
+    ready_timeout: str | None = None
+    # The name of the backup that this run restores. Empty if it restores none.
+    restore_from: str = ""
