@@ -1,9 +1,9 @@
 """Looks up the secrets that the files refer to."""
 
+import json
 import os
 from collections.abc import Mapping
 
-from tenantry.fleet.document import decode
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.values import SecretRef
 
@@ -13,7 +13,9 @@ def resolve(reference: SecretRef, purpose: str) -> str:
         value = os.environ.get(reference.env or "", "")
     else:
         try:
-            value = decode(reference.file.read_bytes())
+            raw = reference.file.read_bytes()
+            # PowerShell writes UTF-16, and Notepad may put a BOM before UTF-8.
+            value = raw.decode(json.detect_encoding(raw))
         except (OSError, UnicodeDecodeError) as error:
             reason = error.strerror if isinstance(error, OSError) else "it is not text"
             raise InputError(f"Cannot read {purpose} from {reference}: {reason}.") from None

@@ -4,7 +4,6 @@ Tenants write these files, so size, depth and alias expansion are capped. Scalar
 where `off` and `no` are words, and a number keeps its spelling, so that 1.30 is never 1.3.
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -58,36 +57,39 @@ class Document:
         return self.locate(invalid_field(location, message))
 
 
-def decode(raw: bytes) -> str:
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return raw.decode("utf-16" if utf16 else "utf-8-sig")
-
-
 def parse(file: Path, raw: bytes) -> Document:
+    """Parses one YAML document, or raises a `FileError`. PyYAML reads UTF-8, and UTF-16 with a BOM."""
     try:
-        if len(raw) > MAX_BYTES:
-            raise _RefusedError(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
-        builder = _Builder(yaml.parse(decode(raw), Loader=LOADER))
-        return Document(file, builder.only_document(), builder.lines, source=raw)
-    except UnicodeDecodeError as error:
-        line, message = raw.count(b"\n", 0, error.start) + 1, "this is not UTF-8; save the file as UTF-8"
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        message = f"this is not valid YAML ({error.problem}); check quotes, and indent with spaces"
-        if pasted := re.search(r"^[^#\n]*\xa0", text := decode(raw), re.MULTILINE):
-            line, message = (
-                text.count("\n", 0, pasted.end()) + 1,
-                f"this line has a no-break space; {message}",
-            )
-    except yaml.YAMLError:
-        line, message = 1, "the file holds control characters; save it as UTF-8 text"
-    except _RefusedError as error:
+        return _build(file, raw)
+    except yaml.reader.ReaderError as error:
+        line = raw.count(b"\n", 0, error.position) + 1
+        if error.reason.endswith("characters are not allowed"):
+            message = "the file holds control characters; remove them, or save it as UTF-8 text"
+        else:
+            message = "this is not UTF-8; save the file as UTF-8"
+    except _InvalidYamlError as error:
         line, message = error.args
     raise FileError([invalid_file(file, message, line)])
 
 
-class _RefusedError(Exception):
-    pass
+def _build(file: Path, raw: bytes) -> Document:
+    if len(raw) > MAX_BYTES:
+        raise _InvalidYamlError(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
+    try:
+        builder = _Builder(yaml.parse(raw, Loader=LOADER))
+        return Document(file, builder.only_document(), builder.lines, source=raw)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        message = f"this is not valid YAML ({error.problem}); check quotes, and indent with spaces"
+    # Text that was pasted from a web page often has these, and no editor shows them.
+    text = yaml.reader.Reader(raw).prefix(len(raw))
+    if pasted := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
+        line, message = text.count("\n", 0, pasted.end()) + 1, f"this line has a no-break space; {message}"
+    raise _InvalidYamlError(line, message)
+
+
+class _InvalidYamlError(Exception):
+    """Its arguments are the line and the message."""
 
 
 class _Builder:
@@ -105,7 +107,7 @@ class _Builder:
             if isinstance(event, yaml.NodeEvent):
                 value = self._value(event, ())
                 if data is not None and value is not None:
-                    raise _RefusedError(_line(event), "a second document starts here; keep one per file")
+                    raise _InvalidYamlError(_line(event), "a second document starts here; keep one per file")
                 data = data if value is None else value
         return data
 
@@ -114,13 +116,17 @@ class _Builder:
         before = self._values
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _RefusedError(_line(event), f"*{event.anchor} names no anchor; quote it if it is text")
+                raise _InvalidYamlError(
+                    _line(event), f"*{event.anchor} names no anchor; quote it if it is text"
+                )
             value, size, depth = self._anchors[event.anchor]
             self._count(event, size, len(location) + depth)
             return value
         self._count(event, 1 + len(getattr(event, "value", "")) // 100, len(location))
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise _RefusedError(_line(event), "YAML tags are not supported; quote text that starts with !")
+            raise _InvalidYamlError(
+                _line(event), "YAML tags are not supported; quote text that starts with !"
+            )
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _plain_scalar(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -135,17 +141,17 @@ class _Builder:
         own: dict[str, Any] = {}
         for key in self._children():
             if not isinstance(key, yaml.ScalarEvent):
-                raise _RefusedError(_line(key), "a key must be plain text")
+                raise _InvalidYamlError(_line(key), "a key must be plain text")
             place = (*location, key.value)
             if key.value in own:
                 first = self.lines[place]
-                raise _RefusedError(_line(key), f"{key.value!r} is also set on line {first}; keep one")
+                raise _InvalidYamlError(_line(key), f"{key.value!r} is also set on line {first}; keep one")
             self.lines[place] = _line(key)
             own[key.value] = self._value(next(self._events), place)
         merged = own.pop("<<", [])
         for inherited in merged if isinstance(merged, list) else [merged]:
             if not isinstance(inherited, dict):
-                raise _RefusedError(self.lines[(*location, "<<")], "<< can merge only mappings")
+                raise _InvalidYamlError(self.lines[(*location, "<<")], "<< can merge only mappings")
             own = {**inherited, **own}
         return own
 
@@ -156,9 +162,9 @@ class _Builder:
     def _count(self, event: Any, values: int, depth: int) -> None:
         self._values += values
         if self._values > MAX_VALUES:
-            raise _RefusedError(_line(event), f"the file expands to more than {MAX_VALUES:,} values")
+            raise _InvalidYamlError(_line(event), f"the file expands to more than {MAX_VALUES:,} values")
         if depth > MAX_DEPTH:
-            raise _RefusedError(_line(event), f"values are nested more than {MAX_DEPTH} deep")
+            raise _InvalidYamlError(_line(event), f"values are nested more than {MAX_DEPTH} deep")
 
 
 def _line(event: Any) -> int:

@@ -1,17 +1,19 @@
 """The file of a new tenant, with an id that the fleet has room for."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from tenantry.fleet.document import MAX_BYTES, decode, parse
+from tenantry.fleet.document import MAX_BYTES, parse
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.tenant_file import HIGHEST_ID
 
 # Enough to get past a gateway or a few grants. Each try checks the whole fleet.
 _TRIES = 20
+_ID = re.compile(r"(?m)(?:^|[{,] ?)id: *[\"']?(\d{1,5})\b")
 
 
 def file_for(
@@ -38,9 +40,8 @@ def _ids_in_use(fleet: Fleet) -> set[int]:
         finding.file for findings in fleet.findings.values() for finding in findings if finding.file
     }:
         with suppress(OSError, UnicodeDecodeError), path.open("rb") as file:
-            used |= {
-                *map(int, re.findall(r"(?m)(?:^|[{,] ?)id: *[\"']?(\d{1,5})\b", decode(file.read(MAX_BYTES))))
-            }
+            raw = file.read(MAX_BYTES)
+            used.update(map(int, _ID.findall(raw.decode(json.detect_encoding(raw)))))
     return used
 
 
