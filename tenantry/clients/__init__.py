@@ -1,1 +1,1 @@
-"""Thin clients with typed results and errors. All of the product's network calls are made here."""
+"""Thin clients with typed results and errors, for every service that is not a site's own API."""

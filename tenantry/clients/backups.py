@@ -1,7 +1,8 @@
-"""Backups, in a folder or in S3. Each is one file: a line that names the format, then an encrypted tar.
+"""Stores backups in a folder or in S3.
 
-The tar is encrypted in pieces, each bound to the tenant, its place and whether it is the last. So one that
-was changed, cut short or moved to another tenant does not open.
+A backup is one file: a line that names the format, then an encrypted tar. The tar is encrypted in pieces.
+Each piece is bound to the tenant, to its position and to whether it is the last, so a backup that was
+changed, cut short or moved to another tenant does not open.
 """
 
 import io
@@ -39,34 +40,42 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 _PIECE_BYTES = 4 * 2**20
-_NAME = re.compile(r"(\d{8}T\d{6}Z)-([0-9a-f]{8})-([a-z]+)(\d*)\.backup")
+_FILE_NAME = re.compile(r"(\d{8}T\d{6}Z)-([0-9a-f]{8})-([a-z]+)(\d*)\.backup")
 _SECRETS, _SNAPSHOT = "secrets.yaml", "etcd.snapshot"
-_AWS_LOGINS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
+_AWS_CREDENTIAL_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+)
 
 
 @dataclass(frozen=True, order=True)
 class Backup:
+    """Describes a stored backup by what its file's name and size say. Backups sort by age."""
+
     name: str
     taken: datetime
-    # The start of its cluster's fingerprint.
+    # The first eight characters of the fingerprint of its cluster's CA.
     ca: str
-    # manual, scheduled or upgrade
+    # Why it was taken: manual, scheduled or upgrade.
     occasion: str
     size: int
 
 
 @dataclass(frozen=True)
 class BackupContents:
+    """Holds a decrypted backup. The snapshot's file is deleted when the backup is closed."""
+
     secrets: ClusterSecrets
     snapshot: Path
 
 
 class BackupStore:
-    """One tenant's."""
+    """Takes, lists and opens one tenant's backups."""
 
-    def __init__(self, settings: Backups, tenant: str, states_passphrase: SecretRef | None = None) -> None:
+    def __init__(self, settings: Backups, tenant: str, state_passphrase: SecretRef | None = None) -> None:
         self._settings, self._tenant = settings, tenant
-        self._passphrase = settings.passphrase or states_passphrase or _pulumis_passphrase()
+        self._passphrase = settings.passphrase or state_passphrase or _pulumi_passphrase()
         self._folder = (settings.folder or platformdirs.user_data_path("tenantry") / "backups") / tenant
 
     def __str__(self) -> str:
@@ -77,12 +86,14 @@ class BackupStore:
         )
 
     def list_backups(self) -> list[Backup]:
-        """Oldest first."""
+        """Lists the tenant's backups, oldest first."""
         if not (self._settings.bucket or self._folder.exists()):
             return []
-        with self._store("list") as store:
+        with self._connect("list") as store:
             files = [
-                (_NAME.fullmatch(each["path"]), each["size"]) for page in obstore.list(store) for each in page
+                (_FILE_NAME.fullmatch(each["path"]), each["size"])
+                for page in obstore.list(store)
+                for each in page
             ]
         return sorted(
             Backup(found[0], datetime.fromisoformat(found[1]), found[2], found[3], size)
@@ -91,11 +102,13 @@ class BackupStore:
         )
 
     def take(self, node: TalosNode, cluster: ClusterSecrets, occasion: str) -> str:
-        """Then the oldest of the same cluster and occasion go. Those of a predecessor are never deleted."""
-        name, seal = (
-            f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{cluster.fingerprint[:8]}-{occasion}.backup",
-            self._seal(),
-        )
+        """Stores a snapshot of the node's etcd with the cluster's secrets, and returns the backup's name.
+
+        It then prunes the oldest backups of the same cluster and occasion. Those of an earlier cluster of
+        this tenant are never deleted.
+        """
+        ca, cipher = cluster.fingerprint[:8], self._cipher()
+        name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{ca}-{occasion}.backup"
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as plain:
             node.snapshot(Path(folder, _SNAPSHOT))
             Path(folder, _SECRETS).write_text(cluster.text)
@@ -103,33 +116,34 @@ class BackupStore:
                 for member in (_SECRETS, _SNAPSHOT):
                     archive.add(Path(folder, member), member)
             plain.seek(0)
-            with self._store("write") as store:
-                obstore.put(store, name, self._sealed(seal, plain))
-        alike = [
-            each
-            for each in self.list_backups()
-            if (each.ca, each.occasion) == (cluster.fingerprint[:8], occasion.rstrip("0123456789"))
-        ]
-        for old in alike[: -self._settings.keep]:
-            with self._store("delete") as store:
-                obstore.delete(store, old.name)
+            with self._connect("write") as store:
+                obstore.put(store, name, self._encrypt(cipher, plain))
+        # The occasion of an upgrade ends in a number, but all upgrades are pruned together.
+        self._prune(ca, occasion.rstrip("0123456789"))
         return name
+
+    def _prune(self, ca: str, occasion: str) -> None:
+        same_series = [each for each in self.list_backups() if (each.ca, each.occasion) == (ca, occasion)]
+        for old in same_series[: -self._settings.keep]:
+            with self._connect("delete") as store:
+                obstore.delete(store, old.name)
 
     @contextmanager
     def open(self, name: str) -> Iterator[BackupContents]:
+        """Downloads a backup, and decrypts it into a temporary folder."""
         if name not in [each.name for each in self.list_backups()]:
             raise InputError(
                 f"{self} has no backup {name!r}. To list them: tenantry backup {self._tenant} --list"
             )
         with (
             tempfile.TemporaryDirectory() as folder,
-            tempfile.TemporaryFile() as sealed,
+            tempfile.TemporaryFile() as encrypted,
             tempfile.TemporaryFile() as plain,
         ):
-            with self._store("read") as store:
-                sealed.writelines(obstore.get(store, name).stream())
-            sealed.seek(0)
-            plain.writelines(self._unsealed(name, sealed))
+            with self._connect("read") as store:
+                encrypted.writelines(obstore.get(store, name).stream())
+            encrypted.seek(0)
+            plain.writelines(self._decrypt(name, encrypted))
             plain.seek(0)
             with tarfile.open(fileobj=plain) as archive:
                 for member in (_SECRETS, _SNAPSHOT):
@@ -137,22 +151,23 @@ class BackupStore:
                         shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), file)
             yield BackupContents(ClusterSecrets(Path(folder, _SECRETS).read_text()), Path(folder, _SNAPSHOT))
 
-    def _sealed(self, seal: Cipher, plain: IO[bytes]) -> Iterator[bytes]:
+    def _encrypt(self, cipher: Cipher, plain: IO[bytes]) -> Iterator[bytes]:
         yield f"tenantry-backup {FORMAT}\n".encode()
         for index in count():
             piece = plain.read(_PIECE_BYTES)
-            yield seal.encrypt(piece, f"{self._tenant} {index} {len(piece) < _PIECE_BYTES}")
-            if len(piece) < _PIECE_BYTES:
+            is_last = len(piece) < _PIECE_BYTES
+            yield cipher.encrypt(piece, self._label(index, is_last))
+            if is_last:
                 return
 
-    def _unsealed(self, name: str, sealed: IO[bytes]) -> Iterator[bytes]:
-        heading, seal = re.fullmatch(rb"tenantry-backup (\d+)\n", sealed.readline(100)), self._seal()
-        if heading and int(heading[1]) > FORMAT:
+    def _decrypt(self, name: str, encrypted: IO[bytes]) -> Iterator[bytes]:
+        header, cipher = re.fullmatch(rb"tenantry-backup (\d+)\n", encrypted.readline(100)), self._cipher()
+        if header and int(header[1]) > FORMAT:
             raise TenantryError(f"Backup {name} was written by a newer Tenantry. Upgrade this one.")
         for index in count():
-            piece = sealed.read(_PIECE_BYTES + Cipher.OVERHEAD)
+            piece = encrypted.read(_PIECE_BYTES + Cipher.OVERHEAD)
             is_last = len(piece) < _PIECE_BYTES + Cipher.OVERHEAD
-            if (plain := seal.decrypt(piece, f"{self._tenant} {index} {is_last}")) is None:
+            if (plain := cipher.decrypt(piece, self._label(index, is_last))) is None:
                 raise InputError(
                     f"Backup {name} does not open: it is damaged, or of another tenant or passphrase."
                 )
@@ -160,19 +175,24 @@ class BackupStore:
             if is_last:
                 return
 
-    def _seal(self) -> Cipher:
+    def _label(self, index: int, is_last: bool) -> str:
+        """Returns what a piece is bound to. It is part of the stored format, and must not change."""
+        return f"{self._tenant} {index} {is_last}"
+
+    def _cipher(self) -> Cipher:
         if self._passphrase is None:
             raise InputError("A backup holds the cluster's CAs, and is encrypted. Set `backups.passphrase`.")
         return Cipher(secrets.resolve(self._passphrase, "the backups' passphrase"))
 
     @contextmanager
-    def _store(self, verb: str) -> Iterator[LocalStore | S3Store]:
+    def _connect(self, verb: str) -> Iterator[LocalStore | S3Store]:
+        """Opens the folder or the bucket for one logged operation. A failure is a TemporaryError."""
         settings, outcome = self._settings, "failed"
         try:
             if settings.bucket is None:
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
                 yield LocalStore(self._folder)
-            elif any(map(os.environ.get, _AWS_LOGINS)):
+            elif any(map(os.environ.get, _AWS_CREDENTIAL_VARIABLES)):
                 server: S3Config = {"endpoint": settings.endpoint} if settings.endpoint else {}
                 client: ClientConfig = {"allow_http": True, "timeout": "10m"}
                 yield S3Store.from_url(
@@ -184,14 +204,13 @@ class BackupStore:
                 )
             outcome = "ok"
         except (BaseError, OSError) as error:
-            raise TemporaryError(
-                f"Cannot {verb} backups in {self}: {str(error).partition(chr(10))[0]}"
-            ) from None
+            first_line = str(error).partition("\n")[0]
+            raise TemporaryError(f"Cannot {verb} backups in {self}: {first_line}") from None
         finally:
             trace("backups", f"{verb} {self}", outcome)
 
 
-def _pulumis_passphrase() -> SecretRef | None:
+def _pulumi_passphrase() -> SecretRef | None:
     if file := os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE"):
         return SecretRef(file=Path(file))
     return SecretRef(env="PULUMI_CONFIG_PASSPHRASE") if os.environ.get("PULUMI_CONFIG_PASSPHRASE") else None

@@ -1,4 +1,4 @@
-"""`doctor` on a running cluster: asks Kubernetes, then Talos, then the controllers' logs."""
+"""Runs `doctor`'s checks on a live cluster: it asks Kubernetes, then Talos, then the controllers' logs."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,31 +19,36 @@ from tenantry.sites import kind_of
 from tenantry.sites.interface import Controllers
 from tenantry.sites.reports import Diagnosis
 
-# The CCM looks at every Node once in five minutes, so a fault that lasts shows within this time.
+# The CCM looks at every Node once in five minutes, so a problem that lasts shows in its log within this time.
 _LOG_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class ClusterDoctor:
+    """Finds out why a tenant's Nodes and controllers are not ready."""
+
     tenant: Tenant[SiteSettings]
-    clusters: HealthChecker
+    health_checker: HealthChecker
     talosconfig: str
     on_site: Diagnosis
 
     def findings(self, expected: Sequence[ExpectedNode]) -> list[Finding]:
+        """Checks each expected Node and each controller."""
         try:
-            nodes: dict[str, NodeState] | None = self.clusters.tenant.nodes()
+            nodes: dict[str, NodeState] | None = self.health_checker.tenant.nodes()
             found = []
         except TenantryError as error:
             nodes, found = None, [failed("api-unreachable", str(error))]
         workloads = self._controllers.workloads
         controllers = [
-            list(self._controller(each)) for each in workloads if nodes or each.cluster == "management"
+            list(self._check_controller(each)) for each in workloads if nodes or each.cluster == "management"
         ]
         # The first workload is the CCM.
-        ccm = failures(controllers[0]) if controllers else []
+        ccm_failures = failures(controllers[0]) if controllers else []
         with ThreadPoolExecutor(16) as pool:
-            found += filter(None, pool.map(lambda each: self._node(each, nodes, ccm), expected))
+            found += filter(
+                None, pool.map(lambda each: self._check_node(each, nodes, ccm_failures), expected)
+            )
         found = found or [ok("nodes", f"every Node is Ready ({len(expected)})")]
         return [*found, *(finding for each in controllers for finding in each)]
 
@@ -51,9 +56,10 @@ class ClusterDoctor:
     def _controllers(self) -> Controllers:
         return kind_of(self.tenant.site).controllers(self.tenant)
 
-    def _node(
-        self, expected: ExpectedNode, nodes: dict[str, NodeState] | None, ccm: list[Finding]
+    def _check_node(
+        self, expected: ExpectedNode, nodes: dict[str, NodeState] | None, ccm_failures: list[Finding]
     ) -> Finding | None:
+        """Returns what is wrong with one node, if anything. `nodes` is None if the API does not answer."""
         node, machine_fault = (nodes or {}).get(expected.name), self.on_site.machine_faults.get(expected.name)
         if machine_fault:
             return diagnosis.diagnose_absent_node(expected, node, machine_fault, is_known=nodes is not None)
@@ -61,17 +67,21 @@ class ClusterDoctor:
             cloud_fault = self.on_site.cloud_faults.get(expected.name)
             if node_problem(expected, node):
                 return diagnosis.diagnose_uninitialised_node(
-                    expected, node, [cloud_fault, *ccm] if cloud_fault else ccm
+                    expected, node, [cloud_fault, *ccm_failures] if cloud_fault else ccm_failures
                 )
             return cloud_fault
-        talos = self._ask_talos(expected)
+        talos = self._talos_state(expected)
         if nodes is None and talos == TalosState():
             return None
         # The CCM deletes a Node that is not Ready if it cannot find its VM.
-        hidden = self.on_site.cloud_faults.get(expected.name) if talos == TalosState() and not node else None
-        return diagnosis.diagnose_absent_node(expected, node, hidden or talos, is_known=nodes is not None)
+        likely_cause = (
+            self.on_site.cloud_faults.get(expected.name) if talos == TalosState() and not node else None
+        )
+        return diagnosis.diagnose_absent_node(
+            expected, node, likely_cause or talos, is_known=nodes is not None
+        )
 
-    def _ask_talos(self, expected: ExpectedNode) -> TalosState:
+    def _talos_state(self, expected: ExpectedNode) -> TalosState:
         node = TalosNode(expected.name, expected.address, self.talosconfig)
         try:
             if node.stage() is Stage.MAINTENANCE:
@@ -84,36 +94,43 @@ class ClusterDoctor:
             unhealthy={name: each.last_event for name, each in needed.items() if not each.healthy}
         )
 
-    def _controller(self, controller: Workload) -> Iterator[Finding]:
-        cluster = self.clusters.management if controller.cluster == "management" else self.clusters.tenant
+    def _check_controller(self, controller: Workload) -> Iterator[Finding]:
+        """Checks that a controller is available and, if it holds a token, that it reaches the site."""
+        cluster = (
+            self.health_checker.management
+            if controller.cluster == "management"
+            else self.health_checker.tenant
+        )
         try:
             workload = cluster.workload(controller) if cluster else None
         except TenantryError as error:
             yield unverified("not-checked", f"{controller}: {error}")
             return
-        holds_a_token = controller.cluster == "management"
+        holds_token = controller.cluster == "management"
         logs = {
-            (pod.name, container.name): _log(cluster, controller.namespace, pod.name, container.name)
+            (pod.name, container.name): _recent_log(cluster, controller.namespace, pod.name, container.name)
             for pod in (workload.pods if workload else ())
             for container in pod.containers
-            if cluster and (holds_a_token or container.restarts)
+            if cluster and (holds_token or container.restarts)
         }
-        last_words = {key: lines[-1] for key, lines in logs.items() if lines}
-        found = list(diagnosis.diagnose_controller(controller, workload, last_words))
+        last_lines = {key: lines[-1] for key, lines in logs.items() if lines}
+        found = list(diagnosis.diagnose_controller(controller, workload, last_lines))
         yield from found or [ok("controller", f"{controller} is available")]
-        if holds_a_token and None in logs.values():
+        if holds_token and None in logs.values():
             yield unverified(
                 "not-checked", f"whether {controller.name} reaches the site: its log cannot be read"
             )
-        elif holds_a_token and logs and (judge_log := self._controllers.judge_log):
+        elif holds_token and logs and (judge_log := self._controllers.judge_log):
             lines = [line for each in logs.values() for line in each or ()]
             verdict = judge_log(controller, lines)
-            yield from [verdict] if not found else failures([verdict])
+            # A controller that is already reported as unwell gets no line that says it is fine.
+            yield from failures([verdict]) if found else [verdict]
 
 
 def management_findings(management: Kubernetes, namespace: str) -> list[Finding]:
+    """Checks that the management cluster answers, and allows controllers in this namespace."""
     try:
-        denied = management.denied_of(namespace)
+        denied = management.missing_permissions(namespace)
     except TenantryError as error:
         return [failed("management-unreachable", f"the management cluster is needed: {error}")]
     if denied:
@@ -124,7 +141,8 @@ def management_findings(management: Kubernetes, namespace: str) -> list[Finding]
     return [ok("management", f"the management cluster answers at {management.server}, and lets it in")]
 
 
-def _log(cluster: Kubernetes, namespace: str, pod: str, container: str) -> list[str] | None:
+def _recent_log(cluster: Kubernetes, namespace: str, pod: str, container: str) -> list[str] | None:
+    """Returns a container's last lines, or None if they cannot be read."""
     try:
         return cluster.log(namespace, pod, container, _LOG_SECONDS)
     except TenantryError:

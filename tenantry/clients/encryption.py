@@ -8,14 +8,17 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
-_SALT_BYTES, _NONCE_BYTES = 16, 12
+_SALT_BYTES, _NONCE_BYTES, _TAG_BYTES = 16, 12, 16
 
 
 class Cipher:
-    """A key takes long to derive, so whatever is sealed next uses a salt that was seen before."""
+    """Encrypts and decrypts under one passphrase. A ciphertext is the salt, the nonce, and AES-GCM's output.
 
-    # How much longer something is when it is sealed.
-    OVERHEAD = _SALT_BYTES + _NONCE_BYTES + 16
+    A key takes long to derive, so keys are cached by salt, and encryption reuses a salt that was seen before.
+    """
+
+    # How many bytes longer a ciphertext is than its plaintext.
+    OVERHEAD = _SALT_BYTES + _NONCE_BYTES + _TAG_BYTES
 
     def __init__(self, passphrase: str) -> None:
         self._passphrase = passphrase.encode()
@@ -23,24 +26,26 @@ class Cipher:
         self._lock = threading.Lock()
 
     def encrypt(self, plain: bytes, label: str) -> bytes:
-        """It opens only under the same label."""
+        """Encrypts with the label as associated data, so the result decrypts only under the same label."""
         salt, nonce = next(iter(self._keys), None) or os.urandom(_SALT_BYTES), os.urandom(_NONCE_BYTES)
         return salt + nonce + self._key(salt).encrypt(nonce, plain, label.encode())
 
-    def decrypt(self, sealed: bytes, label: str) -> bytes | None:
-        """None if the passphrase or the label is another, or it was damaged."""
-        salt, rest = sealed[:_SALT_BYTES], sealed[_SALT_BYTES:]
+    def decrypt(self, encrypted: bytes, label: str) -> bytes | None:
+        """Returns the plaintext, or None if the passphrase or the label is wrong or the data is damaged."""
+        salt, rest = encrypted[:_SALT_BYTES], encrypted[_SALT_BYTES:]
         try:
             return self._key(salt).decrypt(rest[:_NONCE_BYTES], rest[_NONCE_BYTES:], label.encode())
         except (InvalidTag, ValueError):
             return None
 
     def encrypt_text(self, text: str, label: str) -> str:
+        """Encrypts a text, and returns it in Base64."""
         return base64.b64encode(self.encrypt(text.encode(), label)).decode()
 
-    def decrypt_text(self, sealed: str, label: str) -> str | None:
+    def decrypt_text(self, encrypted: str, label: str) -> str | None:
+        """Reverses `encrypt_text`. Returns None if the text cannot be decrypted, or is empty."""
         try:
-            plain = self.decrypt(base64.b64decode(sealed), label)
+            plain = self.decrypt(base64.b64decode(encrypted), label)
         except ValueError:
             return None
         return plain.decode() if plain else None

@@ -1,4 +1,4 @@
-"""GitHub and GitLab: one comment that is kept up to date on a pull request, and a commit's status."""
+"""Posts to GitHub and GitLab: the preview's comment on a pull request, and the status of a commit."""
 
 import os
 from abc import ABC, abstractmethod
@@ -15,19 +15,24 @@ from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.schema.runner import ForgeSettings
 from tenantry.fleet.schema.values import SecretRef
 
+# Starts the preview's comment, so that the next run can find it.
 MARKER = "<!-- tenantry preview -->"
 
-_PAGE = 100
-_DESCRIPTION_CHARACTERS = 140
+_PAGE_SIZE = 100
+_MAX_DESCRIPTION_LENGTH = 140
 
 
 class ForgeError(TenantryError):
+    """Reports a failed request. `status` is the HTTP status, or 0 if there was no reply."""
+
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
 
 
 class Forge(ABC):
+    """Talks to the API of the service that hosts the fleet's repository."""
+
     max_comment_length: ClassVar[int]
     default_api: ClassVar[str]
 
@@ -39,17 +44,21 @@ class Forge(ABC):
             raise InputError(f"The forge's token, from {settings.token}, must be one line.")
 
     def upsert_comment(self, number: int, text: str) -> None:
-        """Anyone can write the marker, so only our own comment is edited."""
-        own, body = self._own_name(), f"{MARKER}\n{text}"
-        for comment in self._pages(self._comments(number)):
-            if str(comment.get("body")).startswith(MARKER) and self._author(comment) == own:
-                self._edit(number, comment["id"], body)
+        """Creates the preview's comment on a pull request, or updates it.
+
+        Anyone can write the marker, so only a comment by the token's own user is edited.
+        """
+        own_username, body = self._own_username(), f"{MARKER}\n{text}"
+        for comment in self._list_all(self._comments_path(number)):
+            if str(comment.get("body")).startswith(MARKER) and self._author(comment) == own_username:
+                self._edit_comment(number, comment["id"], body)
                 return
-        self._call("POST", self._comments(number), body=body)
+        self._call("POST", self._comments_path(number), body=body)
 
     def set_status(self, commit: str, tenant: str, *, ok: bool, description: str) -> None:
+        """Sets the tenant's status on a commit. The description is cut to the one line that fits."""
         line = " ".join(description.split())
-        short = line if len(line) <= _DESCRIPTION_CHARACTERS else f"{line[: _DESCRIPTION_CHARACTERS - 3]}..."
+        short = line if len(line) <= _MAX_DESCRIPTION_LENGTH else f"{line[: _MAX_DESCRIPTION_LENGTH - 3]}..."
         self._set_status(commit, f"tenantry/{tenant}", ok, short)
 
     @abstractmethod
@@ -59,21 +68,21 @@ class Forge(ABC):
     def _set_status(self, commit: str, name: str, ok: bool, description: str) -> None: ...
 
     @abstractmethod
-    def _comments(self, number: int) -> str: ...
+    def _comments_path(self, number: int) -> str: ...
 
     @abstractmethod
-    def _edit(self, number: int, comment: int, body: str) -> None: ...
+    def _edit_comment(self, number: int, comment: int, body: str) -> None: ...
 
     @abstractmethod
-    def _own_name(self) -> str: ...
+    def _own_username(self) -> str: ...
 
     @abstractmethod
     def _author(self, comment: dict[str, Any]) -> str | None: ...
 
-    def _pages(self, path: str) -> Iterator[dict[str, Any]]:
+    def _list_all(self, path: str) -> Iterator[dict[str, Any]]:
         for page in range(1, 101):
-            yield from (rows := self._call("GET", f"{path}?per_page={_PAGE}&page={page}"))
-            if len(rows) < _PAGE:
+            yield from (rows := self._call("GET", f"{path}?per_page={_PAGE_SIZE}&page={page}"))
+            if len(rows) < _PAGE_SIZE:
                 return
 
     def _call(self, method: str, path: str, /, **body: str) -> Any:
@@ -109,13 +118,13 @@ class GitHub(Forge):
         path, state = f"/repos/{self._repository}/statuses/{commit}", "success" if ok else "failure"
         self._call("POST", path, state=state, context=name, description=description)
 
-    def _comments(self, number: int) -> str:
+    def _comments_path(self, number: int) -> str:
         return f"/repos/{self._repository}/issues/{number}/comments"
 
-    def _edit(self, number: int, comment: int, body: str) -> None:
+    def _edit_comment(self, number: int, comment: int, body: str) -> None:
         self._call("PATCH", f"/repos/{self._repository}/issues/comments/{comment}", body=body)
 
-    def _own_name(self) -> str:
+    def _own_username(self) -> str:
         try:
             return str(self._call("GET", "/user")["login"])
         except ForgeError as error:
@@ -133,25 +142,25 @@ class GitLab(Forge):
     default_api = "https://gitlab.com/api/v4"
 
     @property
-    def _project(self) -> str:
+    def _project_path(self) -> str:
         return f"/projects/{quote(self._repository, safe='')}"
 
     def comment_on_commit(self, commit: str, text: str) -> None:
-        self._call("POST", f"{self._project}/repository/commits/{commit}/comments", note=text)
+        self._call("POST", f"{self._project_path}/repository/commits/{commit}/comments", note=text)
 
     def _set_status(self, commit: str, name: str, ok: bool, description: str) -> None:
         state = "success" if ok else "failed"
         self._call(
-            "POST", f"{self._project}/statuses/{commit}", state=state, name=name, description=description
+            "POST", f"{self._project_path}/statuses/{commit}", state=state, name=name, description=description
         )
 
-    def _comments(self, number: int) -> str:
-        return f"{self._project}/merge_requests/{number}/notes"
+    def _comments_path(self, number: int) -> str:
+        return f"{self._project_path}/merge_requests/{number}/notes"
 
-    def _edit(self, number: int, comment: int, body: str) -> None:
-        self._call("PUT", f"{self._comments(number)}/{comment}", body=body)
+    def _edit_comment(self, number: int, comment: int, body: str) -> None:
+        self._call("PUT", f"{self._comments_path(number)}/{comment}", body=body)
 
-    def _own_name(self) -> str:
+    def _own_username(self) -> str:
         return str(self._call("GET", "/user")["username"])
 
     def _author(self, comment: dict[str, Any]) -> str | None:
@@ -159,12 +168,12 @@ class GitLab(Forge):
 
 
 def forge_of(settings: ForgeSettings | None) -> Forge:
-    """The one in fleet.yaml, or else the one whose CI this is."""
-    settings = settings or _of_this_job()
+    """Returns a client for the forge in fleet.yaml, or else for the one whose CI job this is."""
+    settings = settings or _settings_from_ci()
     return GitHub(settings) if settings.kind == "github" else GitLab(settings)
 
 
-def _of_this_job() -> ForgeSettings:
+def _settings_from_ci() -> ForgeSettings:
     for kind, api, repository, token in (
         ("github", "GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_TOKEN"),
         ("gitlab", "CI_API_V4_URL", "CI_PROJECT_ID", "GITLAB_TOKEN"),

@@ -1,4 +1,4 @@
-"""The few things that Tenantry asks of a Kubernetes API itself. Pulumi's plugin does the installing."""
+"""Sends Tenantry's own few requests to a Kubernetes API. Pulumi's plugin does the installing."""
 
 import json
 from collections.abc import Iterator
@@ -30,8 +30,8 @@ from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.tenant import Tenant
 
 _LOG_LINES = 200
-# What a tenant's controllers consist of, by API group.
-_IN_MANAGEMENT = {
+# The resources that a tenant's controllers consist of, each with its API group.
+_CONTROLLER_RESOURCES = {
     "namespaces": "",
     "secrets": "",
     "deployments": "apps",
@@ -42,11 +42,12 @@ _CLUSTER_WIDE = (PersistentVolume, StorageClass)
 
 
 def management_kubeconfig(tenant: Tenant[Any]) -> str | None:
-    """None for a tenant with no controllers. A variable may hold the kubeconfig, or the name of its file."""
+    """Returns the management cluster's kubeconfig, or None for a tenant with no controllers."""
     return kubeconfig_of(tenant.fleet.management) if tenant.has_ccm and tenant.fleet.management else None
 
 
 def kubeconfig_of(management: Management) -> str:
+    """Reads and checks the management kubeconfig. A variable may hold its text, or the name of its file."""
     reference, purpose = management.kubeconfig, "the management cluster's kubeconfig"
     value = secrets.resolve(reference, purpose)
     if reference.env and "\n" not in value and not value.startswith("{"):
@@ -61,12 +62,13 @@ def kubeconfig_of(management: Management) -> str:
 
 
 def management_server(tenant: Tenant[Any]) -> str | None:
+    """Returns the URL of the management cluster's API, or None for a tenant with no controllers."""
     kubeconfig = management_kubeconfig(tenant)
     return str(_parse(kubeconfig, "the kubeconfig,").cluster.server).rstrip("/") if kubeconfig else None
 
 
 def same_cluster(*kubeconfigs: str) -> bool:
-    """By the CA, since a cluster can have many names."""
+    """Says whether kubeconfigs lead to one cluster. It compares CAs, since a cluster can have many names."""
     authorities = {_parse(each, "the kubeconfig,").cluster.certificate_auth_data for each in kubeconfigs}
     return len(authorities) == 1 and None not in authorities
 
@@ -77,16 +79,19 @@ def _parse(kubeconfig: str, description: str) -> Any:
         if config := KubeConfig.from_dict(yaml.load(kubeconfig, LOADER)).get():
             return config
     except (yaml.YAMLError, ConfigError, AttributeError, KeyError, TypeError, ValueError):
-        pass  # the error would quote the file
+        pass  # The error would quote the kubeconfig, which is a secret.
     raise InputError(f"Cannot use {description} as it has no valid current context.")
 
 
 class Kubernetes:
+    """Talks to one cluster. A failure that waiting may mend is raised as a TemporaryError."""
+
     def __init__(self, kubeconfig: str) -> None:
         self._kubeconfig = ""
         self.use_kubeconfig(kubeconfig)
 
     def use_kubeconfig(self, kubeconfig: str) -> None:
+        """Switches to this kubeconfig, unless it is the one in use."""
         if kubeconfig == self._kubeconfig:
             return
         config = _parse(kubeconfig, "the kubeconfig,")
@@ -95,8 +100,7 @@ class Kubernetes:
             self._client = Client(config, trust_env=uses_proxy(self.server))
         except (ConfigError, OSError) as error:
             raise InputError(f"Cannot use the kubeconfig of {self.server}: {error}") from None
-        # lightkube has no other way in to its HTTP client.
-        response_limits.replies_of(self._client._client._client)
+        response_limits.apply_to(self._client)
         self._kubeconfig = kubeconfig
 
     def __enter__(self) -> Self:
@@ -106,6 +110,7 @@ class Kubernetes:
         self._client.close()
 
     def require_serving(self) -> None:
+        """Raises unless the API answers, and accepts the credential."""
         with self._request("get Namespace kube-system"):
             self._client.get(Namespace, "kube-system")
 
@@ -114,6 +119,7 @@ class Kubernetes:
             return {node["metadata"]["name"]: node_state(node) for node in self._list(Node)}
 
     def workload(self, controller: Workload) -> WorkloadState | None:
+        """Returns the state of a Deployment or a DaemonSet, or None if it does not exist."""
         kind: Any = Deployment if controller.kind == "Deployment" else DaemonSet
         with self._request(f"get {controller.kind} {controller.namespace}/{controller.name}", absent_ok=True):
             workload = self._client.get(kind, controller.name, namespace=controller.namespace).to_dict()
@@ -122,11 +128,14 @@ class Kubernetes:
         return None
 
     def available_deployments(self) -> set[tuple[str, str]]:
-        """By namespace and name. It is one request for the controllers of every tenant."""
+        """Returns the namespace and name of each available Deployment.
+
+        One listing covers the controllers of every tenant.
+        """
         with self._request("list Deployments"):
             return {
                 (each["metadata"]["namespace"], each["metadata"]["name"])
-                # Page by page: together, they would take more memory than all the rest.
+                # They are read page by page: all at once, they would be most of the process's memory.
                 for each in (
                     item.to_dict() for item in self._client.list(Deployment, namespace="*", chunk_size=100)
                 )
@@ -134,33 +143,42 @@ class Kubernetes:
             }
 
     def log(self, namespace: str, pod: str, container: str, seconds: int) -> list[str]:
-        """While a container waits to restart, this is the log of its last run."""
+        """Returns a container's recent log. While it waits to restart, this is the log of its last run."""
         with self._request(f"read the log of Pod {namespace}/{pod}"):
             lines = self._client.log(
                 pod, namespace=namespace, container=container, since=seconds, tail_lines=_LOG_LINES
             )
             return list(filter(None, map(one_line, lines)))
 
-    def denied_of(self, namespace: str) -> list[str]:
-        """Of what it takes to run controllers there. A review is a question, and stores nothing."""
+    def missing_permissions(self, namespace: str) -> list[str]:
+        """Lists what the credential may not do, of what it takes to run controllers in the namespace.
+
+        It asks by SelfSubjectAccessReview, which stores nothing.
+        """
 
         def may_create(resource: str, group: str) -> bool:
-            where = {} if resource == "namespaces" else {"namespace": namespace}
-            asked = {
+            scope = {} if resource == "namespaces" else {"namespace": namespace}
+            request = {
                 "spec": {
-                    "resourceAttributes": {"verb": "create", "group": group, "resource": resource, **where}
+                    "resourceAttributes": {"verb": "create", "group": group, "resource": resource, **scope}
                 }
             }
-            review: Any = SelfSubjectAccessReview.from_dict(asked)
+            review: Any = SelfSubjectAccessReview.from_dict(request)
             return bool(self._client.create(review).status.allowed)
 
         with self._request("review its own access"):
             denied = [
-                resource for resource, group in _IN_MANAGEMENT.items() if not may_create(resource, group)
+                resource
+                for resource, group in _CONTROLLER_RESOURCES.items()
+                if not may_create(resource, group)
             ]
-        return [f"create {resource}" + f" in {namespace}" * (resource != "namespaces") for resource in denied]
+        return [
+            "create namespaces" if resource == "namespaces" else f"create {resource} in {namespace}"
+            for resource in denied
+        ]
 
     def objects_that_could_hold_a_secret(self) -> Iterator[tuple[str, Json]]:
+        """Yields each such object in the whole cluster, with its kind."""
         kind: Any
         for kind in (*_NAMESPACED, *_CLUSTER_WIDE):
             with self._request(f"list {kind.__name__}s"):
@@ -171,7 +189,10 @@ class Kubernetes:
                 )
 
     def delete_release_records(self, namespace: str, name: str, *, all_revisions: bool) -> None:
-        """Helm's record of an unfinished revision, or of all. The next install adopts the objects."""
+        """Deletes Helm's records of a release's pending revisions, or of all its revisions.
+
+        The release's objects stay, and the next install adopts them.
+        """
         with self._request(f"delete the records of Helm release {namespace}/{name}", absent_ok=True):
             for record in self._list(Secret, namespace=namespace, labels={"owner": "helm", "name": name}):
                 if all_revisions or record["metadata"]["labels"].get("status", "").startswith("pending-"):
@@ -186,6 +207,7 @@ class Kubernetes:
 
     @contextmanager
     def _request(self, action: str, *, absent_ok: bool = False) -> Iterator[None]:
+        """Logs a request, and turns its failure into one of Tenantry's errors. `absent_ok` swallows a 404."""
         outcome: object = "ok"
         try:
             yield

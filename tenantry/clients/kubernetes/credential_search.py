@@ -1,4 +1,4 @@
-"""Looks through a tenant's cluster for a hypervisor credential. A finding names the object, not the text."""
+"""Searches a tenant's cluster for a site's credentials. A finding names the object, never the secret."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -11,44 +11,55 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, ok, unverified
 from tenantry.fleet.health.readiness import management_namespace
 
-# The tenant decides how much there is to read.
-_MOST_SECONDS = 300
+# The search has a time limit, because the tenant decides how much there is to read.
+_MAX_SECONDS = 300
 
 
 @dataclass(frozen=True, repr=False)
 class CredentialSearch:
-    # What each secret is, by its value.
-    of_sites: Mapping[str, str]
-    of_controllers: Mapping[str, str]
+    """Searches clusters for the known secrets, and for anything in the form of a site's credential."""
+
+    # Both map a secret's value to a description of it.
+    site_secrets: Mapping[str, str]
+    controller_secrets: Mapping[str, str]
     management_kubeconfig: str | None
 
     def search(self, kubeconfig: str) -> list[Finding]:
+        """Reads every object of the cluster that could hold a secret, and reports those that do."""
         is_management = bool(
             self.management_kubeconfig and same_cluster(kubeconfig, self.management_kubeconfig)
         )
         found: list[Finding] = []
-        count, deadline = 0, time.monotonic() + _MOST_SECONDS
+        count, deadline = 0, time.monotonic() + _MAX_SECONDS
         try:
             with Kubernetes(kubeconfig) as cluster:
                 for kind, item in cluster.objects_that_could_hold_a_secret():
                     if time.monotonic() > deadline:
-                        raise TenantryError(f"only {count} objects could be read in {_MOST_SECONDS} s")
+                        raise TenantryError(f"only {count} objects could be read in {_MAX_SECONDS} s")
                     count += 1
-                    found += self._in_object(kind, item, is_management)
+                    found += self._check_object(kind, item, is_management)
         except TenantryError as error:
             return [*found, unverified("not-checked", f"whether its cluster holds a credential: {error}")]
-        but = ", but for the controllers' own, since it is the management cluster" * is_management
-        return found or [ok("credentials", f"no hypervisor credential is in its {count} objects{but}")]
+        message = f"no hypervisor credential is in its {count} objects"
+        if is_management:
+            message += ", but for the controllers' own, since it is the management cluster"
+        return found or [ok("credentials", message)]
 
-    def _in_object(self, kind: str, item: Json, is_management: bool) -> Iterator[Finding]:
-        namespace, everyones = item["metadata"].get("namespace", ""), {**self.of_sites, **self.of_controllers}
-        is_home = is_management and kind == "Secret" and namespace.startswith(management_namespace(""))
+    def _check_object(self, kind: str, item: Json, is_management: bool) -> Iterator[Finding]:
+        namespace = item["metadata"].get("namespace", "")
+        all_secrets = {**self.site_secrets, **self.controller_secrets}
+        # The management cluster is meant to hold the controllers' tokens, but never a site's own credential.
+        is_controllers_secret = (
+            is_management and kind == "Secret" and namespace.startswith(management_namespace(""))
+        )
         kinds = secret_scanning.find_hypervisor_credentials(
-            item, self.of_sites if is_home else everyones, by_form=not is_home
+            item,
+            self.site_secrets if is_controllers_secret else all_secrets,
+            by_form=not is_controllers_secret,
         )
         if what := next(kinds, None):
             name = "/".join(filter(None, [namespace, item["metadata"]["name"]]))
-            for secret in everyones:
+            for secret in all_secrets:
                 name = name.replace(secret, "[secret]")
             remedy = "revoke it, and delete the object"
             yield failed("credential-in-tenant", f"{kind} {one_line(name)} holds {what}; {remedy}")

@@ -1,4 +1,4 @@
-"""Looks at a cluster and its controllers, for the readiness gate and for `status`."""
+"""Checks a cluster's Nodes and controllers, for the readiness gate and for `status`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,33 +11,40 @@ from tenantry.fleet.health.readiness import ExpectedNode, Workload, controller_p
 
 @dataclass(frozen=True)
 class HealthChecker:
+    """Holds clients for a tenant's cluster and, if it has controllers, for the management cluster."""
+
     tenant: Kubernetes
     management: Kubernetes | None
 
     def problems(self, nodes: Sequence[ExpectedNode], controllers: Sequence[Workload]) -> list[str]:
+        """Returns the reasons why the cluster is not ready. A ready cluster has none."""
         return self.check(nodes, controllers)[0]
 
     def check(
         self, nodes: Sequence[ExpectedNode], controllers: Sequence[Workload]
     ) -> tuple[list[str], list[str] | None]:
-        """The faults, and the Nodes that are absent or not Ready, if the API answers."""
+        """Returns the cluster's problems, and the names of the Nodes that are absent or not Ready.
+
+        The names are None if the API does not answer.
+        """
         try:
             states = self.tenant.nodes()
         except TemporaryError as error:
             return [str(error)], None
-        faults = list(node_problems(nodes, states))
+        problems = list(node_problems(nodes, states))
         for controller in controllers:
             cluster = self.management if controller.cluster == "management" else self.tenant
             try:
-                faults += controller_problems(controller, cluster.workload(controller) if cluster else None)
+                problems += controller_problems(controller, cluster.workload(controller) if cluster else None)
             except TemporaryError as error:
-                faults.append(f"In the {controller.cluster} cluster: {error}")
+                problems.append(f"In the {controller.cluster} cluster: {error}")
         unready = [each.name for each in nodes if not (each.name in states and states[each.name].ready)]
-        return list(dict.fromkeys(faults)), unready
+        return list(dict.fromkeys(problems)), unready
 
 
 @contextmanager
 def health_checker(kubeconfig: str, management_kubeconfig: str | None) -> Iterator[HealthChecker]:
+    """Connects to both clusters, and closes the connections afterwards."""
     with ExitStack() as clients:
         tenant = clients.enter_context(Kubernetes(kubeconfig))
         management = (

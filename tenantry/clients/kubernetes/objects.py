@@ -1,4 +1,4 @@
-"""Reduces Kubernetes objects to what Tenantry judges them by."""
+"""Reduces Kubernetes objects to the few fields by which Tenantry judges their health."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -9,6 +9,7 @@ from tenantry.fleet.secret_scanning import redact_secrets
 
 Json = dict[str, Any]
 
+# Marks a Node that Tenantry cordoned, so that it never lifts someone else's cordon.
 DRAINED_ANNOTATION = "tenantry/drained"
 
 
@@ -29,6 +30,7 @@ def node_state(node: Json) -> NodeState:
 
 
 def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
+    """Reduces a Deployment or a DaemonSet, with its pods."""
     status = workload.get("status", {})
     if workload["kind"] == "Deployment":
         wanted, available = workload["spec"]["replicas"], status.get("availableReplicas", 0)
@@ -41,33 +43,37 @@ def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
         available=available,
         rolled_out=status.get("observedGeneration") == workload["metadata"]["generation"] and not outdated,
         failure=one_line(_condition(workload, "ReplicaFailure").get("message", "")),
-        pods=tuple(_pod_state(pod) for pod in pods if not _is_ending(pod)),
+        pods=tuple(_pod_state(pod) for pod in pods if not _is_terminating_or_finished(pod)),
     )
 
 
 def must_be_evicted(pod: Json) -> bool:
+    """Says whether a drain evicts the pod. Static, DaemonSet and finished pods stay."""
     owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", ())}
-    is_a_mirror = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
-    return not (is_a_mirror or owners & {"DaemonSet", "Node"}) and pod["status"].get("phase") not in (
-        "Succeeded",
-        "Failed",
-    )
+    is_mirror = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
+    return not (is_mirror or owners & {"DaemonSet", "Node"} or _is_finished(pod))
 
 
 def is_static_pod_current(pod: Json, wanted: Json) -> bool:
-    """Whether a static pod's mirror is ready, and made from the config that Talos has now."""
-    notes = {
+    """Says whether a static pod's mirror is ready, and was made from the manifest that Talos holds."""
+    talos_annotations = {
         key: value
         for key, value in wanted["metadata"].get("annotations", {}).items()
         if key.startswith("talos.dev/")
     }
     images = [[each["image"] for each in one["spec"]["containers"]] for one in (pod, wanted)]
-    is_current = notes.items() <= pod["metadata"].get("annotations", {}).items() and images[0] == images[1]
+    is_current = (
+        talos_annotations.items() <= pod["metadata"].get("annotations", {}).items() and images[0] == images[1]
+    )
     return is_current and _condition(pod, "Ready").get("status") == "True"
 
 
-def _is_ending(pod: Json) -> bool:
-    return "deletionTimestamp" in pod["metadata"] or pod["status"].get("phase") in ("Succeeded", "Failed")
+def _is_finished(pod: Json) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
+def _is_terminating_or_finished(pod: Json) -> bool:
+    return "deletionTimestamp" in pod["metadata"] or _is_finished(pod)
 
 
 def _pod_state(pod: Json) -> PodState:
@@ -84,7 +90,7 @@ def _container_state(container: Json) -> ContainerState:
     started = state.get("running", {}).get("startedAt")
     waiting = state.get("waiting", {})
     ended = state.get("terminated") or container.get("lastState", {}).get("terminated")
-    last_words = (ended or {}).get("message", "").strip().rpartition("\n")[2]
+    last_line = (ended or {}).get("message", "").strip().rpartition("\n")[2]
     return ContainerState(
         name=container["name"],
         restarts=container["restartCount"],
@@ -92,7 +98,7 @@ def _container_state(container: Json) -> ContainerState:
         if started
         else None,
         waiting_reason=one_line(" ".join(filter(None, [waiting.get("reason"), waiting.get("message")]))),
-        last_exit=one_line(f"exit code {ended['exitCode']} {last_words}") if ended else "",
+        last_exit=one_line(f"exit code {ended['exitCode']} {last_line}") if ended else "",
     )
 
 
@@ -102,7 +108,10 @@ def _condition(resource: Json, kind: str) -> Json:
 
 
 def one_line(text: str) -> str:
-    """A tenant can write these texts, and they end up in the operator's terminal."""
+    """Makes a text from a cluster safe to show: short, on one line, printable and without secrets.
+
+    A tenant can write these texts, and they end up in the operator's terminal.
+    """
     return " ".join(
         "".join(each if each.isprintable() else " " for each in redact_secrets(text[:2000])[:400]).split()
     )

@@ -1,16 +1,20 @@
-"""A tenant can put any server at its API's address. A reply must not be endless, in time or in size."""
+"""Limits the size and the duration of a Kubernetes API's responses.
+
+A tenant can put any server at its API's address, so a response could otherwise be endless.
+"""
 
 import time
 from collections.abc import Iterator
 from typing import Any
 
 import httpx2
+import lightkube
 
 MOST_SECONDS = 30
 MOST_BYTES = 64 * 2**20
 
 
-class _Bounded(httpx2.SyncByteStream):
+class _LimitedStream(httpx2.SyncByteStream):
     def __init__(self, stream: Any) -> None:
         self._stream = stream
 
@@ -26,11 +30,26 @@ class _Bounded(httpx2.SyncByteStream):
         self._stream.close()
 
 
-def replies_of(client: httpx2.Client) -> None:
-    def bound(response: httpx2.Response) -> None:
-        # What is compressed could expand to any size.
-        response.headers.pop("Content-Encoding", None)
-        response.stream = _Bounded(response.stream)
+def http_client_of(client: lightkube.Client) -> httpx2.Client:
+    """Returns the HTTP client inside a lightkube client.
 
-    client.headers["Accept-Encoding"] = "identity"
-    client.event_hooks = {"response": [bound]}
+    This is the one use of lightkube's private attributes. Its public `transport` argument will not do: with
+    it, httpx ignores the kubeconfig's certificates and the environment's proxies.
+    """
+    http_client = client._client._client
+    if not isinstance(http_client, httpx2.Client):
+        raise TypeError("This version of lightkube is not supported: its HTTP client has moved.")
+    return http_client
+
+
+def apply_to(client: lightkube.Client) -> None:
+    """Makes each response of this client fail once it is too large or too slow."""
+
+    def limit(response: httpx2.Response) -> None:
+        # A compressed body could expand to any size, so it is never decompressed.
+        response.headers.pop("Content-Encoding", None)
+        response.stream = _LimitedStream(response.stream)
+
+    http_client = http_client_of(client)
+    http_client.headers["Accept-Encoding"] = "identity"
+    http_client.event_hooks = {"response": [limit]}
