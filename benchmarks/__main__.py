@@ -26,12 +26,15 @@ def main(names: tuple[str, ...]) -> None:
     memory = psutil.virtual_memory().total / 2**30
     print(f"{os.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}, Pulumi {pulumi}\n")
     print(HEADER, flush=True)
-    verdicts = [_holds(name) for name in names or SCENARIOS]
+    verdicts = [_run_scenario(name) for name in names or SCENARIOS]
     sys.exit(0 if all(verdicts) else 1)
 
 
-def _holds(name: str) -> bool:
-    """A scenario that breaks keeps its logs, and stops no other."""
+def _run_scenario(name: str) -> bool:
+    """Runs a scenario, and says whether every row holds.
+
+    One that breaks keeps its logs, and stops no other.
+    """
     folder, verdicts = Path(tempfile.mkdtemp(prefix="bench-")), []
     print(f"running `{name}` in {folder}", file=sys.stderr)
     try:

@@ -1,4 +1,4 @@
-"""New clusters, on a site that is as slow as a real one is assumed to be."""
+"""Measures how long new clusters take, on a site that is as slow as a real one is assumed to be."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,7 +7,7 @@ from benchmarks.results import Result, timed
 from tenantry.sandbox.faults import Fault
 from tests.support.site import started
 
-# Every node goes through each, in this order.
+# Every node goes through each of these delays, in this order.
 DELAYS = (
     Fault(task="download", effect="delay", delay=30),
     Fault(task="qmcreate", effect="delay", delay=15),

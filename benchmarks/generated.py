@@ -1,7 +1,7 @@
-"""Tenants that exist in the files, the simulator and the records, but run nothing.
+"""Generates tenants that exist in the files, the simulator and the records, but run nothing.
 
 Each has a pool with a ledger, three VMs, a storage, two users with tokens and ACLs, and two paused
-Deployments. Its record sends the health check to the one tenant that is live, so that costs what it would.
+Deployments. Its record sends the health check to the one live tenant, so the check has its real cost.
 """
 
 import os
@@ -29,6 +29,7 @@ from tests.support.site import Site
 
 
 def add(site: Site, live: str, numbers: Sequence[int]) -> None:
+    """Adds a tenant for each id, modelled on the live one."""
     names = {f"g{number}": number for number in numbers}
     for name, number in names.items():
         site.write_tenant(name, id=number, pools=rig.POOLS)

@@ -1,4 +1,4 @@
-"""One live tenant among 100, and then among 1,000."""
+"""Measures the controller and the commands with one live tenant among 100, and then among 1,000."""
 
 import sys
 import time
@@ -65,7 +65,10 @@ def _help() -> Result:
 
 
 def _idle(site: Site, remote: Remote, count: int) -> _Idle:
-    """From the start of one sweep to that of another. Asking for the metrics would itself cost CPU."""
+    """Measures an idle controller, from the start of one sweep to that of a later one.
+
+    It finds those starts in the request log, since asking for the metrics would itself cost CPU.
+    """
 
     def begun() -> int:
         log: str = site.sandbox.folder.request_log.read_text()
@@ -90,7 +93,7 @@ def _idle(site: Site, remote: Remote, count: int) -> _Idle:
         whole = ended() - before
         assert whole >= _SWEEPS, f"only {whole:.0f} of {_SWEEPS} sweeps ended in {_SWEEP_SECONDS[count]} s"
         rig.require_all_ready(replica, count)
-        # A sweep goes by name.
+        # A sweep goes in order of name, so this tenant is the last.
         _require_drift_is_found(site, replica, max(each.stem for each in site.fleet.glob("tenants/g*")))
         assert not replica.events("run-ended")
         status = Path(f"/proc/{process.pid}/status").read_text()
@@ -99,7 +102,7 @@ def _idle(site: Site, remote: Remote, count: int) -> _Idle:
 
 
 def _require_drift_is_found(site: Site, replica: Replica, name: str) -> None:
-    """Or a sweep might be cheap because it leaves tenants out."""
+    """Checks that a sweep finds drift, since a sweep that left tenants out would seem cheap."""
     acl = f"pveum acl {{}} /pool/tenantry/{name} --roles TenantryCCM --users tenantry-{name}-ccm@pve"
     site.sandbox.as_root(acl.format("delete"))
     replica.wait_until(name, state="Drifted")

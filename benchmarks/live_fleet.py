@@ -1,4 +1,4 @@
-"""Tenants that are all live: an `up` of one, and a drift check of ten."""
+"""Measures an `up` of one live tenant, and a drift check of ten."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +28,7 @@ def _grow_to(site: Site, count: int) -> None:
 
 
 def _one_change(site: Site, name: str, twin: str) -> Result:
-    """Each way has a tenant of its own, as it would have for a user."""
+    """Compares `tenantry up` with `pulumi up`. Each has a tenant of its own, as it would for a user."""
 
     def ours() -> float:
         rig.relabel(site, name)

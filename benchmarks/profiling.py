@@ -1,4 +1,4 @@
-"""Where one `tenantry up` spends its time, by the lifetimes of its processes."""
+"""Finds where one `tenantry up` spends its time, from the lifetimes of its processes."""
 
 import statistics
 import subprocess
@@ -34,7 +34,7 @@ def of_one_change(site: Site, name: str) -> Iterator[Result]:
 
 
 def _watch(site: Site, name: str) -> list[float]:
-    """The seconds of each step, and then the megabytes."""
+    """Runs one `up`, and returns the seconds of each step followed by the peak megabytes."""
     rig.relabel(site, name)
     first: dict[str, float] = {}
     last: dict[str, float] = {}

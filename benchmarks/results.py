@@ -1,4 +1,4 @@
-"""A measurement beside its baseline, and how times are taken."""
+"""Times a piece of work, and shows the measurement beside its baseline."""
 
 import statistics
 import time
@@ -8,12 +8,14 @@ from typing import Self
 
 HEADER = "| Work | Measured | Baseline | Result | Target | Holds |\n|---|---|---|---|---|---|"
 
-# It returns the seconds that it took.
+# Does the work once, and returns the seconds that it took.
 Trial = Callable[[], float]
 
 
 @dataclass(frozen=True)
 class Result:
+    """Holds one row of the table: a measurement, its baseline, and whether it meets its target."""
+
     work: str
     measured: str
     baseline: str
@@ -23,29 +25,42 @@ class Result:
 
     @classmethod
     def figure(cls, work: str, measured: str) -> Self:
+        """Returns a row that has no target."""
         return cls(work, measured, "", "", "", holds=True)
 
     @classmethod
     def at_most(cls, times: float, work: str, own: float, baseline: float) -> Self:
+        """Returns a row that holds if the work takes at most `times` the baseline."""
         ratio = own / baseline
         return cls(
-            work, _shown(own), _shown(baseline), f"{ratio:.2f}x", f"at most {times:g}x", ratio <= times
+            work,
+            _format_seconds(own),
+            _format_seconds(baseline),
+            f"{ratio:.2f}x",
+            f"at most {times:g}x",
+            ratio <= times,
         )
 
     @classmethod
     def faster(cls, times: float, work: str, own: float, baseline: float) -> Self:
+        """Returns a row that holds if the work is at least `times` faster than the baseline."""
         ratio = baseline / own
         return cls(
-            work, _shown(own), _shown(baseline), f"{ratio:.0f}x less", f"{times:g}x less", ratio >= times
+            work,
+            _format_seconds(own),
+            _format_seconds(baseline),
+            f"{ratio:.0f}x less",
+            f"{times:g}x less",
+            ratio >= times,
         )
 
     @classmethod
     def below(cls, limit: float, work: str, own: float, baseline: float, unit: str = "") -> Self:
+        """Returns a row that holds if the measurement does not exceed `limit`."""
         figures = (f"{each:.0f} {unit}".strip() for each in (own, baseline, own - baseline, limit))
         measured, before, growth, most = figures
-        return cls(
-            work, measured, before, f"{'+' * (own >= baseline)}{growth}", f"at most {most}", own <= limit
-        )
+        sign = "+" if own >= baseline else ""
+        return cls(work, measured, before, f"{sign}{growth}", f"at most {most}", own <= limit)
 
     def __str__(self) -> str:
         verdict = "NO" if not self.holds else "yes" if self.target else ""
@@ -60,10 +75,10 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def medians(*trials: Trial, rounds: int = 5) -> list[float]:
-    """They take turns, so that whatever else the machine does strikes each alike."""
+    """Returns each trial's median time. The trials alternate, so that other load affects all alike."""
     seconds = [[trial() for trial in trials] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*seconds, strict=True)]
 
 
-def _shown(seconds: float) -> str:
+def _format_seconds(seconds: float) -> str:
     return f"{seconds:.{2 if seconds < 10 else 1 if seconds < 100 else 0}f} s"

@@ -1,4 +1,4 @@
-"""What the scenarios do alike with a sandbox and a controller."""
+"""Helpers with which the scenarios drive a sandbox and a controller."""
 
 import shutil
 from typing import Any
@@ -29,14 +29,14 @@ def set_runner(site: Site, **settings: Any) -> None:
 
 
 def relabel(site: Site, tenant: str) -> None:
-    """The smallest edit that changes a resource."""
+    """Changes a label of the tenant's nodes, which is the smallest edit that changes a resource."""
     with site.editing(f"tenants/{tenant}.yaml") as fields:
         labels = fields.setdefault("controlPlane", {}).setdefault("labels", {})
         labels["example.com/edit"] = str(int(labels.get("example.com/edit", 0)) + 1)
 
 
 def metrics(replica: Replica) -> dict[str, float]:
-    """Each summed over its labels."""
+    """Returns the controller's metrics, each summed over its labels."""
     sums: dict[str, float] = {}
     for family in text_string_to_metric_families(replica.ask("/metrics").text):
         for sample in family.samples:
@@ -46,11 +46,11 @@ def metrics(replica: Replica) -> dict[str, float]:
 
 
 def cpu_seconds(process: psutil.Process) -> float:
-    """With its children that have ended."""
+    """Returns the CPU time of a process, including that of its children that have ended."""
     return sum(process.cpu_times()[:4])
 
 
 def require_all_ready(replica: Replica, count: int) -> None:
-    """Or an idle controller might be one that has given up."""
+    """Checks that every tenant is Ready, since a controller that has given up would seem idle too."""
     states = [each["state"] for each in replica.ask("/api/v1/fleet").json()["tenants"]]
     assert states == ["Ready"] * count, {state: states.count(state) for state in states}

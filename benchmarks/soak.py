@@ -1,4 +1,4 @@
-"""200 runs of Pulumi in one controller, some of which a newer commit stops."""
+"""Looks for leaks over 200 runs of Pulumi in one controller, some of which a newer commit stops."""
 
 import random
 import time
@@ -27,15 +27,15 @@ class _Use(NamedTuple):
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    dice = random.Random(1)
+    rng = random.Random(1)
     with started(folder, "--no-management") as site:
         for number, name in enumerate(NAMES, 1):
             site.write_tenant(name, id=number)
         site.tenantry("up")
         remote = Remote(site)
         with running(site.root / "controller", site.env) as replica:
-            before = _use_after(_WARMING_UP, site, remote, replica, dice)
-            after = _use_after(_WARMING_UP + _RUNS, site, remote, replica, dice)
+            before = _use_after(_WARMING_UP, site, remote, replica, rng)
+            after = _use_after(_WARMING_UP + _RUNS, site, remote, replica, rng)
             outcomes = [each["outcome"] for each in replica.events("run-ended")][_WARMING_UP:]
     assert {*outcomes} == {"succeeded", "stopped"}, outcomes
     work = f"After {len(outcomes)} runs, {outcomes.count('stopped')} of them cancelled"
@@ -44,7 +44,7 @@ def measure(folder: Path) -> Iterator[Result]:
     yield Result.below(before.children, f"{work}: child processes", after.children, before.children)
 
 
-def _use_after(runs: int, site: Site, remote: Remote, replica: Replica, dice: random.Random) -> _Use:
+def _use_after(runs: int, site: Site, remote: Remote, replica: Replica, rng: random.Random) -> _Use:
     def push() -> str:
         for name in NAMES:
             rig.relabel(site, name)
@@ -54,8 +54,8 @@ def _use_after(runs: int, site: Site, remote: Remote, replica: Replica, dice: ra
 
     while len(replica.events("run-ended")) < runs:
         commit = push()
-        if dice.random() < 1 / 3:
-            time.sleep(dice.uniform(0.5, _RUN_SECONDS))
+        if rng.random() < 1 / 3:
+            time.sleep(rng.uniform(0.5, _RUN_SECONDS))
             commit = push()
         replica.wait_for("run-ended", len(NAMES), commit=commit, outcome="succeeded")
     eventually(lambda: rig.metrics(replica)["workers_busy"] == 0)
