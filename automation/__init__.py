@@ -1,1 +1,1 @@
-"""The command line, and the runs of the Pulumi program that it starts."""
+"""Everything that runs the Pulumi program: the command line, the controller and the pull-request check."""

@@ -1,4 +1,4 @@
-"""Works on several tenants side by side. One that fails holds up no other."""
+"""Runs one piece of work for several tenants in parallel. A tenant that fails holds up no other."""
 
 import signal
 import sys
@@ -30,13 +30,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Outcome(Generic[T]):
+    """Holds what the work for one tenant returned or raised, and what it changed on the way."""
+
     tenant: str
     result: T | None
     error: TenantryError | None
     changes: Sequence[Change]
     warnings: Sequence[str]
     seconds: float
-    # None if it was refused.
+    # None if the tenant was refused before a plan was made.
     plan: SitePlan | None
     effects: Sequence[Effect]
 
@@ -54,10 +56,12 @@ class Outcome(Generic[T]):
 
     @property
     def tally(self) -> str:
+        """Counts the changes by action, as a short text."""
         return tally(self.changes)
 
 
 def runner_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Runner:
+    """Opens the fleet's state, installs any missing tools, and returns a runner that uses both."""
     state = backend_of(fleet)
     if state.notice:
         terminal.say(state.notice)
@@ -65,7 +69,7 @@ def runner_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Runne
 
 
 def runner_or_reason(fleet: Fleet) -> Runner | str:
-    """For a check, which goes on without the state."""
+    """Returns a runner, or the reason why there is none, for a check that can go on without the state."""
     try:
         return runner_for(fleet)
     except (TenantryError, ToolchainError) as error:
@@ -75,16 +79,18 @@ def runner_or_reason(fleet: Fleet) -> Runner | str:
 def run_each(
     fleet: Fleet, names: Sequence[str], work: Callable[[Tenant[SiteSettings], Recorder], T], parallel: int
 ) -> list[Outcome[T]]:
+    """Does the work for each named tenant. A tenant whose file is invalid gets that as its error."""
     if not names:
         terminal.say(f"There are no tenant files in {fleet.folder / 'tenants'}.")
     return run_named(names, lambda name, recorder: work(fleet.tenant(name), recorder), parallel)
 
 
 def run_named(names: Sequence[str], work: Callable[[str, Recorder], T], parallel: int) -> list[Outcome[T]]:
+    """Does the work for each name, which need not have a tenant file, and shows its progress."""
     width = max(map(len, names), default=0) + 1
 
     def run(name: str) -> Outcome[T]:
-        recorder = Recorder(progress.TenantProgress(board, f"{name}:".ljust(width)))
+        recorder = Recorder(progress.TenantProgress(display, f"{name}:".ljust(width)))
         started, result, error = time.monotonic(), None, None
         try:
             result = work(name, recorder)
@@ -96,7 +102,7 @@ def run_named(names: Sequence[str], work: Callable[[str, Recorder], T], parallel
         )
 
     signal.signal(signal.SIGTERM, _interrupt)
-    with progress.board() as board, ThreadPoolExecutor(parallel) as pool:
+    with progress.live_display() as display, ThreadPoolExecutor(parallel) as pool:
         try:
             return list(pool.map(run, names))
         except KeyboardInterrupt:
@@ -106,7 +112,10 @@ def run_named(names: Sequence[str], work: Callable[[str, Recorder], T], parallel
 
 
 def _interrupt(*_: object) -> NoReturn:
-    """What Ctrl-C does. A terminal sends that to Pulumi too, but SIGTERM comes to us alone."""
+    """Handles SIGTERM like Ctrl-C.
+
+    A terminal sends Ctrl-C to Pulumi too, but SIGTERM comes to this process alone, so it is passed on.
+    """
     for child in psutil.Process().children():
         with suppress(psutil.NoSuchProcess):
             if child.name() == "pulumi":
@@ -114,8 +123,9 @@ def _interrupt(*_: object) -> NoReturn:
     raise KeyboardInterrupt
 
 
-def finish(outcomes: Sequence[Outcome[Any]], otherwise: int = exit_codes.OK) -> NoReturn:
+def finish(outcomes: Sequence[Outcome[Any]], code_if_no_error: int = exit_codes.OK) -> NoReturn:
+    """Prints each tenant's error, and exits with the highest of their exit codes."""
     for outcome in outcomes:
         if outcome.error:
             terminal.say(f"\n{outcome.tenant}: {outcome.error}")
-    sys.exit(max((exit_codes.of(outcome.error) for outcome in outcomes), default=0) or otherwise)
+    sys.exit(max((exit_codes.of(outcome.error) for outcome in outcomes), default=0) or code_if_no_error)

@@ -1,4 +1,4 @@
-"""Files that hold a secret: readable by their owner alone, and never half written."""
+"""Writes files that hold a secret."""
 
 import os
 import tempfile
@@ -8,12 +8,17 @@ from tenantry.fleet.errors import InputError
 
 
 def write(path: Path, content: str, *, keep_existing: bool = False) -> None:
+    """Writes a file atomically, readable by its owner alone. With `keep_existing`, an existing file stays."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tenantry-") as folder:
             draft = Path(folder) / "draft"
             draft.touch(0o600)
             draft.write_text(content)
-            (os.link if keep_existing else os.replace)(draft, path)
+            if keep_existing:
+                # Unlike a rename, this fails if the file exists.
+                os.link(draft, path)
+            else:
+                draft.replace(path)
     except FileExistsError:
         pass
     except OSError as error:

@@ -1,6 +1,6 @@
-"""Live progress: a line for each resource, and in a terminal a list of what is under way."""
+"""Shows live progress: a line for each resource, and in a terminal a list of the steps under way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
@@ -10,9 +10,17 @@ from tenantry.automation.engine.events import Change, doing
 
 SIGNS = {"create": "+", "update": "~", "replace": "±", "delete": "-"}
 
+_MOST_DESTRUCTIVE_FIRST = ("delete", "replace", "update", "create")
+
+
+def most_destructive_first(changes: Iterable[Change]) -> list[Change]:
+    """Sorts changes for a preview: by action, and then by resource."""
+    return sorted(changes, key=lambda each: (_MOST_DESTRUCTIVE_FIRST.index(each.action), str(each)))
+
 
 @contextmanager
-def board() -> Iterator[Progress]:
+def live_display() -> Iterator[Progress]:
+    """Opens the list of steps under way, which all tenants share. It is disabled outside a terminal."""
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     console = terminal.messages
     with Progress(
@@ -22,8 +30,10 @@ def board() -> Iterator[Progress]:
 
 
 class TenantProgress:
-    def __init__(self, shared: Progress, label: str) -> None:
-        self._board = shared
+    """Shows one tenant's events, each after the tenant's label."""
+
+    def __init__(self, display: Progress, label: str) -> None:
+        self._display = display
         self._label = label
         self._tasks: dict[Change, TaskID] = {}
 
@@ -32,12 +42,12 @@ class TenantProgress:
 
     def started(self, change: Change) -> None:
         step = f"{doing(change.action)} {change}"
-        self._tasks[change] = self._board.add_task(f"{self._label} {step}", total=None)
-        if self._board.disable:
+        self._tasks[change] = self._display.add_task(f"{self._label} {step}", total=None)
+        if self._display.disable:
             self.note(f"  {step}")
 
     def ended(self, change: Change, seconds: float, *, ok: bool) -> None:
-        self._board.remove_task(self._tasks.pop(change))
+        self._display.remove_task(self._tasks.pop(change))
         outcome = f"{SIGNS[change.action]} {change.action}d" if ok else f"! failed to {change.action}"
         self.note(f"{outcome} {change} ({seconds:.1f} s)")
 

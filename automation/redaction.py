@@ -1,4 +1,4 @@
-"""A last guard for what is stored, logged or posted: the secrets that this process holds are taken out."""
+"""Removes secrets from text, as a last guard before it is stored, logged or posted."""
 
 import os
 from contextlib import suppress
@@ -11,16 +11,18 @@ from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.secret_scanning import redact_secrets
 from tenantry.sites import kind_of
 
-# A shorter one would be found by chance.
-_SHORTEST = 8
-_OF_THE_STATE = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_ACCESS_TOKEN", "AWS_SECRET_ACCESS_KEY")
+# A shorter secret would match ordinary text by chance.
+_MIN_SECRET_LENGTH = 8
+_STATE_SECRET_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_ACCESS_TOKEN", "AWS_SECRET_ACCESS_KEY")
 
 
 class Redactor:
+    """Replaces each secret that this process holds, and anything in the form of one, with "[secret]"."""
+
     def __init__(self, fleet: Fleet) -> None:
         forge = fleet.file.runner.forge
-        found = {os.environ.get(name, "") for name in (*RUNNERS_SECRETS, *_OF_THE_STATE)}
-        found |= {
+        values = {os.environ.get(name, "") for name in (*RUNNERS_SECRETS, *_STATE_SECRET_VARIABLES)}
+        values |= {
             _value_of(each)
             for each in (
                 fleet.file.state.passphrase,
@@ -30,18 +32,21 @@ class Redactor:
         }
         for site in fleet.sites.values():
             credentials = kind_of(site).credentials(site)
-            found |= {credentials.secret_part(_value_of(each)) for each in credentials.secrets}
-        self._secrets = sorted((each for each in found if len(each) >= _SHORTEST), key=len, reverse=True)
-        # A fault names the file as the repository has it, not the copy that was read.
-        self._copy = f"{fleet.folder}/" if fleet.origin.home else None
+            values |= {credentials.secret_part(_value_of(each)) for each in credentials.secrets}
+        self._secrets = sorted(
+            (each for each in values if len(each) >= _MIN_SECRET_LENGTH), key=len, reverse=True
+        )
+        # A message should name a file as the repository has it, not by the exported copy that was read.
+        self._export_prefix = f"{fleet.folder}/" if fleet.origin.home else None
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[secret]")
-        return redact_secrets(text.replace(self._copy, "") if self._copy else text)
+        return redact_secrets(text.replace(self._export_prefix, "") if self._export_prefix else text)
 
 
 def _value_of(reference: object) -> str:
+    """Returns a secret's value, or "" if there is no reference or it cannot be resolved."""
     with suppress(InputError):
         return secrets.resolve(reference, "a secret") if isinstance(reference, SecretRef) else ""
     return ""

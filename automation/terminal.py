@@ -1,4 +1,4 @@
-"""Results go to stdout, and everything else to stderr. Text is never read as markup."""
+"""Writes to the terminal. Results go to stdout, and all else to stderr. Text is never read as markup."""
 
 import json
 import sys
@@ -14,10 +14,12 @@ messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 
 def say(message: str) -> None:
+    """Prints a message or a warning on stderr."""
     messages.print(printable(message))
 
 
 def show(text: str) -> None:
+    """Prints a result on stdout."""
     click.echo(printable(text))
 
 
@@ -32,17 +34,18 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         show("   ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def confirm(name: str, warning: str, done: str) -> None:
+def confirm(name: str, warning: str, past_tense: str) -> None:
+    """Asks the user to type a tenant's name, and raises InputError on any other answer."""
     click.echo(f"{warning}. Type its name to go on: ", nl=False, err=True)
     if not (answer := sys.stdin.readline()):
-        raise InputError(f"\nThere was no answer, so nothing was {done}. In a script, use --yes.")
+        raise InputError(f"\nThere was no answer, so nothing was {past_tense}. In a script, use --yes.")
     if answer.strip() != name:
-        raise InputError(f"That was not {name!r}, so nothing was {done}.")
+        raise InputError(f"That was not {name!r}, so nothing was {past_tense}.")
 
 
 @contextmanager
 def for_eval() -> Iterator[None]:
-    """`eval "$(command)"` ignores the command's status, so a failure has to be in what it prints."""
+    """Prints `false` if the command fails, since `eval "$(command)"` ignores the command's exit code."""
     try:
         yield
     except Exception:
@@ -52,9 +55,10 @@ def for_eval() -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """Tenants write some of what is shown, and must not steer the operator's terminal."""
+    """Escapes control characters. Tenants write some of what is shown, and must not steer the terminal."""
     return "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in text)
 
 
 def counted(number: int, noun: str) -> str:
+    """Returns a number with its noun, such as "1 node" or "2 nodes"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Hands out the ways into a tenant's cluster."""
+"""Issues a tenant's kubeconfig or talosconfig, to stdout or to a private file."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,11 +17,15 @@ from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.tenant import Tenant
 
-# It gives None if the state has no cluster.
+# Returns the text of a client config, or None if the state holds no cluster.
 Issuer = Callable[[Tenant[SiteSettings], StoredStack], str | None]
 
 
-def hand_out(issue: Issuer, folder: Path, name: str | None, out: Path | None) -> None:
+def write_client_config(issue: Issuer, folder: Path, name: str | None, out: Path | None) -> None:
+    """Prints the config that `issue` makes, or writes it to `out`.
+
+    It also serves a tenant whose file is gone but whose cluster still runs.
+    """
     fleet = load_fleet(folder)
     name, runner = name or fleet.only_name(), runner_for(fleet)
     is_orphan = (
@@ -44,8 +48,8 @@ def hand_out(issue: Issuer, folder: Path, name: str | None, out: Path | None) ->
 
 
 def _refuse_to_overwrite(path: Path, content: str) -> None:
-    """It may be ~/.kube/config."""
-    with suppress(OSError):  # then the write says why
+    """Refuses a file that holds anything but a config for the same cluster, as ~/.kube/config may."""
+    with suppress(OSError):  # The write that follows reports the error.
         text = path.read_text(errors="replace") if path.is_file() else ""
         if text.strip() and _clusters_in(text) != _clusters_in(content):
             raise InputError(
@@ -54,7 +58,7 @@ def _refuse_to_overwrite(path: Path, content: str) -> None:
 
 
 def _clusters_in(text: str) -> object:
-    """Their names: a list for a kubeconfig, and a set for a talosconfig."""
+    """Returns the clusters' names: a list for a kubeconfig, a set for a talosconfig, or else None."""
     with suppress(yaml.YAMLError, KeyError, TypeError):
         data = yaml.safe_load(text)
         return [each["name"] for each in data["clusters"]] if "clusters" in data else {*data["contexts"]}

@@ -1,4 +1,4 @@
-"""What `doctor` and `audit` share: sections of findings, and how they are shown."""
+"""Collects and prints the findings of `doctor` and `audit`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,32 +19,39 @@ _LABEL_WIDTH = max(len(verdict) for verdict in Severity) + 1
 
 @dataclass(frozen=True)
 class Section:
+    """Holds the findings about one site or one tenant."""
+
     kind: Literal["site", "tenant"]
     name: str
     findings: Sequence[Finding]
     reach: Sequence[Access] = ()
 
 
-def by_site(fleet: Fleet, asked: Sequence[str]) -> dict[str, list[Tenant[SiteSettings]]]:
-    """If no tenant is asked for, a site that has none is there too."""
-    sound = [fleet.tenants[name] for name in fleet.names(asked) if name in fleet.tenants]
-    sites = {site: [tenant for tenant in sound if tenant.spec.site == site] for site in fleet.sites}
-    return {site: tenants for site, tenants in sites.items() if tenants or not asked}
+def tenants_by_site(fleet: Fleet, names: Sequence[str]) -> dict[str, list[Tenant[SiteSettings]]]:
+    """Groups the named valid tenants by site. Without names, it returns every site, even an empty one."""
+    valid = [fleet.tenants[name] for name in fleet.names(names) if name in fleet.tenants]
+    sites = {site: [tenant for tenant in valid if tenant.spec.site == site] for site in fleet.sites}
+    return {site: tenants for site, tenants in sites.items() if tenants or not names}
 
 
-def faults_in_files(fleet: Fleet, name: str) -> list[Finding]:
+def file_findings(fleet: Fleet, name: str) -> list[Finding]:
+    """Returns a failure for each error in the tenant's file."""
     return [failed("bad-input", str(fault)) for fault in fleet.findings_for(name)]
 
 
 def stored_or_reason(runner: Runner | str, name: str) -> StoredStack | str:
+    """Returns the tenant's stored stack, or the reason why it cannot be read."""
     try:
         return runner if isinstance(runner, str) else runner.stored(runner.fleet.tenant(name))
     except TenantryError as error:
         return str(error)
 
 
-def on_another_site(tenant: Tenant[SiteSettings], stored: StoredStack) -> list[Finding]:
-    """Or a tenant could send the checks to look in the wrong place."""
+def check_site_unchanged(tenant: Tenant[SiteSettings], stored: StoredStack) -> list[Finding]:
+    """Fails a tenant whose file names another site than the one on which it was made.
+
+    Otherwise a tenant could edit its file to make the checks look in the wrong place.
+    """
     if stored.site in (None, tenant.spec.site):
         return []
     return [
@@ -54,12 +61,16 @@ def on_another_site(tenant: Tenant[SiteSettings], stored: StoredStack) -> list[F
     ]
 
 
-def without_a_file(fleet: Fleet, live: Iterable[str]) -> list[Section]:
-    gap = unverified("not-checked", "it is on a site, but has no file; put that back, to check or destroy it")
-    return [Section("tenant", name, [gap]) for name in sorted({*live} - {*fleet.names()})]
+def orphan_sections(fleet: Fleet, live: Iterable[str]) -> list[Section]:
+    """Returns a section for each tenant that is on a site, but has no file."""
+    finding = unverified(
+        "not-checked", "it is on a site, but has no file; put that back, to check or destroy it"
+    )
+    return [Section("tenant", name, [finding]) for name in sorted({*live} - {*fleet.names()})]
 
 
 def tally(sections: Sequence[Section]) -> Counter[Severity]:
+    """Counts the findings by severity."""
     return Counter(finding.severity for section in sections for finding in section.findings)
 
 

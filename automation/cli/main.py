@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import inspect
 import sys
 from typing import Any
 
@@ -39,7 +40,9 @@ COMMANDS = {
 }
 
 
-class _Commands(click.Group):
+class _LazyCommands(click.Group):
+    """Imports a command only when it is used, and turns Tenantry's errors into exit codes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -48,7 +51,8 @@ class _Commands(click.Group):
             return None
         name = cmd_name.replace("-", "_")
         command: click.Command = getattr(importlib.import_module(f"{__package__}.commands.{name}"), name)
-        command.help = "\n\n".join(filter(None, [COMMANDS[cmd_name], command.callback.__doc__]))
+        # A command's docstring is the rest of its help, after the summary.
+        command.help = "\n\n".join(filter(None, [COMMANDS[cmd_name], inspect.getdoc(command.callback)]))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -56,7 +60,8 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        # A fleet is many objects that stay. The collector would go through them often, and again at the end.
+        # A loaded fleet is many long-lived objects. By default the garbage collector would scan them often,
+        # and once more at exit.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
         try:
@@ -69,10 +74,11 @@ class _Commands(click.Group):
             sys.exit(exit_codes.FAILED)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tenantry")
 def main() -> None:
     """Kubernetes as a service on Proxmox VE, driven from Git.
 
-    Exit 0 is success, 1 a failed operation or check, 2 bad input, and 3 changes found under --check.
+    The exit code is 0 for success, 1 for a failed operation or check, 2 for bad input, and 3 if --check
+    found changes.
     """

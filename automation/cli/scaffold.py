@@ -1,4 +1,4 @@
-"""The files of a new fleet's repository."""
+"""Writes the files of a new fleet's repository."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from tenantry.fleet.loading.fleet import DEFAULT_FOLDER, fleet_from_document
 
 _PROJECT = Path(__file__).parents[1] / "engine" / "project"
 _TEMPLATES = Path(__file__).parent / "templates"
-_JOBS = {
+_CI_FILES = {
     "github": {
         f".github/workflows/{job}.yaml": f"github-{job}.yaml" for job in ("validate", "preview", "apply")
     },
@@ -25,9 +25,9 @@ _JOBS = {
 }
 _CA_FILE = "pve-root-ca.pem"
 _TALOS_RESOLVERS = ("1.1.1.1", "8.8.8.8")
-_IGNORED = (".venv/", ".tenantry/", "__pycache__/", "Pulumi.*.yaml", "*.kubeconfig", "*.talosconfig")
+_GITIGNORE_LINES = (".venv/", ".tenantry/", "__pycache__/", "Pulumi.*.yaml", "*.kubeconfig", "*.talosconfig")
 
-_FLEET = Template("""\
+_FLEET_TEMPLATE = Template("""\
 # The operator's file. `tenantry validate` checks it, and `tenantry doctor` checks the site.
 apiVersion: tenantry/v1
 $state
@@ -53,11 +53,18 @@ defaults:
   kubernetes: 1.34.3
   dns: [$dns]
 """)
-_OPTIONS = {"endpoint": "--endpoint", "network": "--cidr or --gateway", "dns": "--dns", "state": "--backend"}
+_OPTION_BY_FIELD = {
+    "endpoint": "--endpoint",
+    "network": "--cidr or --gateway",
+    "dns": "--dns",
+    "state": "--backend",
+}
 
 
 @dataclass(frozen=True)
 class FirstSite:
+    """Holds the options of `init` that go into fleet.yaml."""
+
     site: str
     endpoint: str
     ca_file: Path | None
@@ -67,34 +74,42 @@ class FirstSite:
     backend: str | None
 
 
-def start_repository(root: Path, first: FirstSite, requirement: str, forges: Sequence[str]) -> list[Path]:
+def create_repository(
+    root: Path, first_site: FirstSite, requirement: str, forges: Sequence[str]
+) -> list[Path]:
+    """Writes a fleet's repository under `root`, and returns the files that it wrote."""
     if not requirement.isprintable():
         raise InputError("--requirement must be one line.")
     fleet = root / DEFAULT_FOLDER
     files = {
         **{root / name: (_PROJECT / name).read_text() for name in ("Pulumi.yaml", "__main__.py")},
         root / "requirements.txt": f"{requirement}\n",
-        fleet / "fleet.yaml": _checked(_fleet_file(first)),
+        fleet / "fleet.yaml": _validated(_fleet_file(first_site)),
         fleet / "tenants" / ".gitkeep": "",
         **{
             root / path: (_TEMPLATES / name).read_text()
             for forge in forges
-            for path, name in _JOBS[forge].items()
+            for path, name in _CI_FILES[forge].items()
         },
-        **({fleet / _CA_FILE: "".join(certificates_in(first.ca_file))} if first.ca_file else {}),
+        **({fleet / _CA_FILE: "".join(certificates_in(first_site.ca_file))} if first_site.ca_file else {}),
     }
     if (fleet / "fleet.yml").exists():
         raise InputError(f"{fleet} has a fleet already, so nothing was written.")
-    return [*write_new(files), *_ignore(root / ".gitignore")]
+    return [*write_new_files(files), *_extend_gitignore(root / ".gitignore")]
 
 
-def write_new(files: Mapping[Path, str]) -> list[Path]:
-    """All of them, or none. One that is there already with the same content is fine."""
+def write_new_files(files: Mapping[Path, str]) -> list[Path]:
+    """Writes the files that are missing, and returns their paths.
+
+    If any of them exists with other content, it writes none.
+    """
     try:
         present = {path for path in files if path.exists()}
-        if other := sorted(str(path) for path in present if path.read_bytes() != files[path].encode()):
+        if conflicting := sorted(str(path) for path in present if path.read_bytes() != files[path].encode()):
             raise InputError(
-                bullet_list("These exist already, so nothing was written. Move them, or go elsewhere.", other)
+                bullet_list(
+                    "These exist already, so nothing was written. Move them, or go elsewhere.", conflicting
+                )
             )
         for path in (missing := [path for path in files if path not in present]):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -106,7 +121,10 @@ def write_new(files: Mapping[Path, str]) -> list[Path]:
 
 
 def own_requirement() -> str:
-    """From wherever this copy came. By its name alone, pip might fetch a stranger's package."""
+    """Returns a pip requirement for the source that this copy of Tenantry was installed from.
+
+    By the name alone, pip might fetch a stranger's package.
+    """
     installed = metadata.distribution("tenantry")
     origin = json.loads(installed.read_text("direct_url.json") or "null")
     if origin is None:
@@ -116,36 +134,37 @@ def own_requirement() -> str:
     return f"tenantry @ {origin['url']}"
 
 
-def _fleet_file(first: FirstSite) -> str:
-    backend = _scalar(first.backend or "s3://example-state")
+def _fleet_file(first_site: FirstSite) -> str:
+    backend = _yaml_scalar(first_site.backend or "s3://example-state")
     state = f"state: {{backend: {backend}, passphrase: {{env: PULUMI_CONFIG_PASSPHRASE}}}}"
-    return _FLEET.substitute(
-        state=state if first.backend else f"# {state}",
-        site=_scalar(first.site),
-        endpoint=_scalar(first.endpoint),
+    return _FLEET_TEMPLATE.substitute(
+        state=state if first_site.backend else f"# {state}",
+        site=_yaml_scalar(first_site.site),
+        endpoint=_yaml_scalar(first_site.endpoint),
         ca=f"caFile: {_CA_FILE}"
-        if first.ca_file
+        if first_site.ca_file
         else f"# caFile: {_CA_FILE}    # a copy of /etc/pve/{_CA_FILE}",
-        cidr=_scalar(first.cidr),
-        layout=f"prefix: {_prefix(first.cidr)}, "
-        + (f"gateway: {_scalar(first.gateway)}" if first.gateway else "vlanBase: 1000"),
-        dns=", ".join(map(_scalar, first.dns or _TALOS_RESOLVERS)),
+        cidr=_yaml_scalar(first_site.cidr),
+        layout=f"prefix: {_tenant_prefix(first_site.cidr)}, "
+        + (f"gateway: {_yaml_scalar(first_site.gateway)}" if first_site.gateway else "vlanBase: 1000"),
+        dns=", ".join(map(_yaml_scalar, first_site.dns or _TALOS_RESOLVERS)),
     )
 
 
-def _prefix(cidr: str) -> int:
-    """A /24 for each tenant, unless that leaves room for fewer than seven."""
+def _tenant_prefix(cidr: str) -> int:
+    """Returns the prefix length of a tenant's subnet: 24, unless fewer than seven of those would fit."""
     with suppress(ValueError):
         return min(max(24, IPv4Network(cidr).prefixlen + 3), 27)
     return 24
 
 
-def _scalar(text: str) -> str:
+def _yaml_scalar(text: str) -> str:
+    """Quotes a text for YAML, unless it is plain enough to need no quotes."""
     return text if re.fullmatch(r"\w[-\w./]*", text, re.ASCII) else json.dumps(text)
 
 
-def _checked(text: str) -> str:
-    """What is wrong with it came from an option."""
+def _validated(text: str) -> str:
+    """Returns the text of fleet.yaml if it is valid, and otherwise names the options at fault."""
     try:
         fleet_from_document(parse(Path("fleet.yaml"), text.encode()))
     except FileError as error:
@@ -155,15 +174,18 @@ def _checked(text: str) -> str:
 
 
 def _option_for(field: str) -> str:
-    return next((option for key, option in _OPTIONS.items() if key in field), "--site")
+    return next((option for key, option in _OPTION_BY_FIELD.items() if key in field), "--site")
 
 
-def _ignore(path: Path) -> list[Path]:
+def _extend_gitignore(path: Path) -> list[Path]:
+    """Appends the lines that the file lacks, and returns its path if there were any."""
     try:
         before = path.read_text(errors="replace") if path.exists() else ""
-        if missing := [line for line in _IGNORED if line not in before.splitlines()]:
+        if missing := [line for line in _GITIGNORE_LINES if line not in before.splitlines()]:
             with path.open("a") as file:
-                file.write("\n" * (before[-1:] not in ("", "\n")) + "".join(f"{line}\n" for line in missing))
+                if before and not before.endswith("\n"):
+                    file.write("\n")
+                file.writelines(f"{line}\n" for line in missing)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     return [path] if missing else []

@@ -1,1 +1,1 @@
-"""The pull-request check: what a branch would do, and the report of it."""
+"""Previews what a pull request would do, and reports previews and applies to GitHub or GitLab."""

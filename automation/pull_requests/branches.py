@@ -12,11 +12,14 @@ from tenantry.fleet.loading.fleet import Fleet, Origin, load_fleet
 
 @dataclass(frozen=True)
 class Proposal:
+    """Holds a branch's fleet beside its base's, and says how they differ."""
+
     base: Fleet
-    # As the branch has it, for its faults.
+    # The fleet exactly as the branch has it. It is only validated.
     written: Fleet
-    # With the base's endpoints and secret references, for its previews.
+    # The branch's fleet with the base's endpoints and secret references. This is what is previewed.
     guarded: Fleet
+    # The fields of fleet.yaml that the branch changes, but that the preview takes from the base.
     ignored: tuple[str, ...]
 
     @property
@@ -25,20 +28,21 @@ class Proposal:
 
     @property
     def affected(self) -> list[str]:
-        """A tenant with a fault, or on a site that the base lacks, cannot be previewed."""
+        """Lists the tenants to preview, except any that is invalid or on a site that the base lacks."""
         before = self.base.tenants
         return [
             name
             for name, tenant in sorted(self.guarded.tenants.items())
             if name in self.written.tenants
             and name not in self.written.file.runner.destroy
-            and (
-                name not in before or self._is_released(name) or digests.tenants_differ(before[name], tenant)
-            )
+            and (name not in before or self._is_resumed(name) or digests.tenants_differ(before[name], tenant))
         ]
 
-    def _is_released(self, name: str) -> bool:
-        """Then all that was merged in the meantime is applied."""
+    def _is_resumed(self, name: str) -> bool:
+        """Says whether the branch unpauses the tenant, or takes it off `runner.destroy`.
+
+        Everything that was merged in the meantime is then applied, even if the tenant's file is the same.
+        """
         before, after = self.base.file.runner, self.written.file.runner
         return name in before.destroy or (
             before.policy_for(name).paused and not after.policy_for(name).paused
@@ -46,55 +50,62 @@ class Proposal:
 
     @property
     def not_previewed(self) -> list[str]:
-        """Those that need an address which the base lacks."""
+        """Lists the tenants that cannot be previewed, because they need an address that the base lacks."""
         return sorted(self.written.tenants.keys() - self.guarded.tenants.keys())
 
     @property
     def removed(self) -> list[str]:
+        """Lists the tenants whose files the branch deletes without asking for them to be destroyed."""
         return sorted({*self.base.names()} - {*self.written.names(), *self.written.file.runner.destroy})
 
     @property
     def destroyed(self) -> list[str]:
-        """One that was paused is destroyed by the change that lets it go on."""
+        """Lists the tenants that merging destroys.
 
-        def doomed(fleet: Fleet) -> set[str]:
+        A paused tenant is destroyed by the change that unpauses it.
+        """
+
+        def to_destroy(fleet: Fleet) -> set[str]:
             return {
                 name for name in fleet.file.runner.destroy if not fleet.file.runner.policy_for(name).paused
             }
 
-        return sorted(doomed(self.written) - doomed(self.base))
+        return sorted(to_destroy(self.written) - to_destroy(self.base))
 
 
 @dataclass(frozen=True)
 class Base:
+    """Holds the fleet at the commit that a branch would be merged into."""
+
     repository: Repository
     # The fleet's path in the repository.
-    inside: str
+    subfolder: str
     commit: str
     fleet: Fleet
 
 
 def base_of(folder: Path, reference: str, scratch: Path) -> Base:
-    repository, inside = Repository.containing(folder)
+    """Exports the fleet's folder at this reference into `scratch`, and loads it."""
+    repository, subfolder = Repository.containing(folder)
     commit = repository.commit(reference)
-    repository.export(commit, inside, scratch / "base")
+    repository.export(commit, subfolder, scratch / "base")
     if not any((scratch / "base").glob("fleet.y*ml")):
         raise InputError(
-            f"{reference} has no {inside}/fleet.yaml, which endpoints are taken from. Merge that first."
+            f"{reference} has no {subfolder}/fleet.yaml, which endpoints are taken from. Merge that first."
         )
     try:
-        return Base(repository, inside, commit, load_fleet(scratch / "base", Origin(home=folder)))
+        return Base(repository, subfolder, commit, load_fleet(scratch / "base", Origin(home=folder)))
     except InputError as error:
-        problem = str(error).replace(str(scratch / "base"), f"{reference}:{inside}")
+        problem = str(error).replace(str(scratch / "base"), f"{reference}:{subfolder}")
         raise InputError(f"The base has no fleet that endpoints could be taken from.\n{problem}") from None
 
 
 def proposal_of(base: Base, head: str | None, scratch: Path) -> Proposal:
-    """Without `head`, the branch is the fleet's folder as it is."""
+    """Loads the fleet as merging `head` would leave it. Without `head`, it loads the working tree."""
     home = branch = base.fleet.home
     if head:
         merged = base.repository.merged(base.commit, base.repository.commit(head))
-        base.repository.export(merged, base.inside, branch := scratch / "branch")
+        base.repository.export(merged, base.subfolder, branch := scratch / "branch")
     written = load_fleet(branch, Origin(home), earlier=base.fleet)
     ignored = proposals.guard_fleet_file(written.document, base.fleet.document).ignored
     guarded = load_fleet(branch, Origin(home, base.fleet.document.file), earlier=written)

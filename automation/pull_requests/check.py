@@ -1,4 +1,4 @@
-"""`preview --base`, from the two commits to the comment."""
+"""Runs `preview --base`: compares two commits, previews the affected tenants, and posts the report."""
 
 import sys
 from collections.abc import Callable
@@ -18,29 +18,39 @@ from tenantry.fleet.errors import TenantryError
 
 
 @dataclass(frozen=True)
-class Check:
+class PullRequestCheck:
+    """Previews what merging `head`, or else the working tree, into `base` would do."""
+
     folder: Path
     base: str
     head: str | None
     parallel: int
 
-    def run(self, form: str, comment_on: int | None, *, exit_on_changes: bool) -> NoReturn:
+    def run(self, output_format: str, comment_on: int | None, *, exit_on_changes: bool) -> NoReturn:
+        """Prints the report, posts it on pull request `comment_on` if that is given, and exits."""
         with run_folders.new() as scratch:
             base = base_of(self.folder, self.base, scratch)
             try:
-                made, code = self._report(base, scratch, exit_on_changes)
-            except TenantryError as error:  # or the comment would still be the last run's
-                made, code = report.of_faults(str(error).splitlines()), exit_codes.of(error)
+                result, code = self._report(base, scratch, exit_on_changes)
+            except TenantryError as error:
+                # The failure is reported too, or the comment would still show the previous run.
+                result, code = report.of_errors(str(error).splitlines()), exit_codes.of(error)
             redact = Redactor(base.fleet)
-            # Faults name the files where the branch has them, not where they were exported to.
-            made = _mapped(made, lambda text: redact(text.replace(str(scratch / "branch"), str(self.folder))))
-            if form == "json":
-                terminal.show_json({"ok": made.ok, "summary": made.summary, **made.data})
+            # Messages name the files where the branch has them, not where they were exported to.
+            result = _map_texts(
+                result, lambda text: redact(text.replace(str(scratch / "branch"), str(self.folder)))
+            )
+            if output_format == "json":
+                terminal.show_json({"ok": result.ok, "summary": result.summary, **result.data})
             else:
-                terminal.show(rendering.as_markdown(made) if form == "markdown" else rendering.as_text(made))
+                terminal.show(
+                    rendering.as_markdown(result)
+                    if output_format == "markdown"
+                    else rendering.as_text(result)
+                )
             if comment_on:
                 client = forge_of(base.fleet.file.runner.forge)
-                client.upsert_comment(comment_on, rendering.as_markdown(made, client.max_comment_length))
+                client.upsert_comment(comment_on, rendering.as_markdown(result, client.max_comment_length))
         sys.exit(code)
 
     def _report(self, base: Base, scratch: Path, exit_on_changes: bool) -> tuple[Report, int]:
@@ -48,21 +58,24 @@ class Check:
         if names := proposal.affected:
             preview = partial(batch.runner_for(proposal.guarded).preview, refresh=False)
             outcomes = batch.run_each(proposal.guarded, names, preview, self.parallel)
-        has_changes = exit_on_changes and any([*proposal.destroyed, *(each.changes for each in outcomes)])
-        codes = [
-            exit_codes.BAD_INPUT * bool(proposal.faults),
-            *(exit_codes.of(each.error) for each in outcomes),
-        ]
-        return report.of(proposal, outcomes), max(codes) or exit_codes.CHANGES_FOUND * has_changes
+        code = max((exit_codes.of(each.error) for each in outcomes), default=exit_codes.OK)
+        if proposal.faults:
+            code = max(code, exit_codes.BAD_INPUT)
+        has_changes = proposal.destroyed or any(each.changes for each in outcomes)
+        if code == exit_codes.OK and exit_on_changes and has_changes:
+            code = exit_codes.CHANGES_FOUND
+        return report.of(proposal, outcomes), code
 
 
-def _mapped(made: Report, change: Callable[[str], str]) -> Report:
-    def within(value: Any) -> Any:
+def _map_texts(result: Report, transform: Callable[[str], str]) -> Report:
+    """Returns the report with `transform` applied to every text in its sections and its data."""
+
+    def map_value(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: within(item) for key, item in value.items()}
+            return {key: map_value(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return list(map(within, value))
-        return change(value) if isinstance(value, str) else value
+            return list(map(map_value, value))
+        return transform(value) if isinstance(value, str) else value
 
-    sections = [replace(each, lines=within(each.lines)) for each in made.sections]
-    return replace(made, sections=sections, data=within(made.data))
+    sections = [replace(each, lines=map_value(each.lines)) for each in result.sections]
+    return replace(result, sections=sections, data=map_value(result.data))

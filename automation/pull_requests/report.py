@@ -1,4 +1,4 @@
-"""What a change would do, in a user's words, and the gravest first."""
+"""Builds the report of what a pull request would do, in a user's words and with the most serious first."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from tenantry.automation.batch import Outcome
-from tenantry.automation.progress import SIGNS
+from tenantry.automation.progress import SIGNS, most_destructive_first
 from tenantry.automation.pull_requests.branches import Proposal
 from tenantry.automation.terminal import counted
 from tenantry.fleet.plan import prerequisites
@@ -17,19 +17,19 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 from tenantry.sites.plans import CapacityUse, SitePlan
 
-_GRAVEST_FIRST = ("delete", "replace", "update", "create")
-
 
 @dataclass(frozen=True)
 class Section:
     heading: str
     lines: Sequence[str]
-    # Folded away where that is possible, and the first to be cut.
+    # A detail is folded away in Markdown, and is the first to be cut.
     is_detail: bool = False
 
 
 @dataclass(frozen=True)
 class Report:
+    """Holds a preview as sections for people to read, and as `data` for --json."""
+
     ok: bool
     summary: str
     sections: Sequence[Section]
@@ -40,26 +40,23 @@ class Report:
         return "failed" if not self.ok else "disruptive" if self.data.get("grave") else "passed"
 
 
-def of_faults(faults: Sequence[str]) -> Report:
+def of_errors(faults: Sequence[str]) -> Report:
+    """Returns the report for a branch of which nothing could be previewed."""
     summary = "Nothing could be previewed."
     return Report(False, summary, [Section("Faults", faults)], {"faults": faults, "tenants": []})
 
 
 def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
-    grave = [
-        *(
-            f"{name}: the whole cluster is destroyed, with its VMs and its etcd. Its volumes are kept"
-            + ". The base has no file of this name, so check its spelling"
-            * (name not in proposal.base.names())
-            for name in proposal.destroyed
-        ),
-        *(line for outcome in outcomes for line in _grave(outcome)),
+    """Returns the report for a branch, from the previews of its affected tenants."""
+    disruptions = [
+        *(_destruction(proposal, name) for name in proposal.destroyed),
+        *(line for outcome in outcomes for line in _disruptions(outcome)),
     ]
     faults, failed = list(map(str, proposal.faults)), [each for each in outcomes if each.error]
     notes = list(_notes(proposal))
     plans = [each.plan for each in outcomes if each.plan and not each.error]
     sections = [
-        Section("Destroyed, replaced or rebooted", grave),
+        Section("Destroyed, replaced or rebooted", disruptions),
         Section("Faults", faults),
         *(
             Section(
@@ -70,7 +67,7 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
         ),
         Section("Take note", notes),
         *(
-            Section(f"Tenant {each.tenant}", list(_about(proposal, each)))
+            Section(f"Tenant {each.tenant}", list(_tenant_summary(proposal, each)))
             for each in outcomes
             if not each.error
         ),
@@ -78,32 +75,44 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
         *(section for each in outcomes for section in _details(proposal, each)),
     ]
     data = {
-        "grave": grave,
+        "grave": disruptions,
         "faults": faults,
         "notes": notes,
-        "tenants": [{**each.as_json(), "summary": list(_about(proposal, each))} for each in outcomes],
+        "tenants": [
+            {**each.as_json(), "summary": list(_tenant_summary(proposal, each))} for each in outcomes
+        ],
         **_capacity_figures(plans),
     }
     ok = not (faults or failed)
     return Report(
-        ok, _summary(proposal, outcomes, grave, ok), [each for each in sections if each.lines], data
+        ok, _summary(proposal, outcomes, disruptions, ok), [each for each in sections if each.lines], data
     )
 
 
-def _summary(proposal: Proposal, outcomes: Sequence[Outcome[None]], grave: Sequence[str], ok: bool) -> str:
-    everyone = {*proposal.written.names(), *proposal.destroyed}
+def _summary(
+    proposal: Proposal, outcomes: Sequence[Outcome[None]], disruptions: Sequence[str], ok: bool
+) -> str:
+    all_names = {*proposal.written.names(), *proposal.destroyed}
     affected = (
-        f"This affects {len(outcomes) + len(proposal.destroyed)} of {counted(len(everyone), 'tenant')}."
+        f"This affects {len(outcomes) + len(proposal.destroyed)} of {counted(len(all_names), 'tenant')}."
     )
     if not ok:
         return f"{affected} Not all of it can be applied as it is."
-    return f"{affected} {'Something' if grave else 'Nothing'} is destroyed, replaced or rebooted."
+    return f"{affected} {'Something' if disruptions else 'Nothing'} is destroyed, replaced or rebooted."
 
 
-def _grave(outcome: Outcome[None]) -> Iterator[str]:
-    name, said = outcome.tenant, [each.text for each in outcome.effects if each.disrupts]
-    yield from (f"{name}: {text}" for text in said)
-    nodes = {node for text in said for node in text.rpartition(": ")[2].split(", ")}
+def _destruction(proposal: Proposal, name: str) -> str:
+    line = f"{name}: the whole cluster is destroyed, with its VMs and its etcd. Its volumes are kept"
+    if name not in proposal.base.names():
+        line += ". The base has no file of this name, so check its spelling"
+    return line
+
+
+def _disruptions(outcome: Outcome[None]) -> Iterator[str]:
+    """Yields what a tenant's run would destroy, replace or reboot, naming each node only once."""
+    name, effects = outcome.tenant, [each.text for each in outcome.effects if each.disrupts]
+    yield from (f"{name}: {text}" for text in effects)
+    nodes = {node for text in effects for node in text.rpartition(": ")[2].split(", ")}
     for action, verb in (("delete", "destroyed"), ("replace", "replaced")):
         for change in sorted(outcome.changes, key=str):
             if change.action == action and change.is_critical and change.name not in nodes:
@@ -111,6 +120,7 @@ def _grave(outcome: Outcome[None]) -> Iterator[str]:
 
 
 def _notes(proposal: Proposal) -> Iterator[str]:
+    """Yields what a reviewer should know, but that no preview shows."""
     for name in proposal.removed:
         yield f"{name}: its file is gone. It keeps running, Orphaned; nothing of it is deleted"
     for name in proposal.not_previewed:
@@ -127,7 +137,8 @@ def _notes(proposal: Proposal) -> Iterator[str]:
         yield f"Review by hand, since the preview used the base's: {', '.join(proposal.ignored)}"
 
 
-def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
+def _tenant_summary(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
+    """Describes a tenant as it would be: its size, its edits, its new nodes and its quota."""
     tenant, plan = proposal.guarded.tenants[outcome.tenant], outcome.plan
     if plan is None or outcome.error:
         return
@@ -147,6 +158,7 @@ def _about(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:
 
 
 def _edits(before: Tenant[SiteSettings], after: Tenant[SiteSettings]) -> Iterator[str]:
+    """Names the settings that change, and who gains or loses cluster-admin."""
     old, new = ({**dict(each.spec), **dict(each.settings)} for each in (before, after))
     if changed := [to_camel(key) for key in new if old[key] != new[key]]:
         yield f"Changed: {', '.join(changed)}"
@@ -154,12 +166,14 @@ def _edits(before: Tenant[SiteSettings], after: Tenant[SiteSettings]) -> Iterato
         {each.user or f"group {each.group}" for each in one.settings.access.admins} for one in (before, after)
     )
     for words, names in (("given to", later - earlier), ("taken from", earlier - later)):
-        yield from [f"cluster-admin is {words} {', '.join(sorted(names))}"] * bool(names)
+        if names:
+            yield f"cluster-admin is {words} {', '.join(sorted(names))}"
     if before.spec == after.spec:
         yield "Its own file is the same, so it waits for its wave"
 
 
 def _quota(tenant: Tenant[SiteSettings]) -> Iterator[str]:
+    """Yields each of the tenant's totals, beside the lower of its own limit and the operator's."""
     quotas = tenant.spec.quota, kind_of(tenant.site).quota(tenant)
     for name, unit, show in (
         ("cpu", "vCPUs", str),
@@ -190,10 +204,11 @@ def _capacity_figures(plans: Sequence[SitePlan]) -> dict[str, list[dict[str, obj
 
 
 def _details(proposal: Proposal, outcome: Outcome[None]) -> Iterator[Section]:
+    """Yields the folded sections: a new tenant's prerequisites, and every resource that changes."""
     name, tenant = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
     if name not in proposal.base.names() or (outcome.plan and outcome.plan.is_new):
         script = prerequisites.as_script(name, kind_of(tenant.site).prerequisites(tenant)).splitlines()
         yield Section(f"What the operator supplies for {name}", script[2:], is_detail=True)
-    changes = sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each)))
+    changes = most_destructive_first(outcome.changes)
     lines = [f"{SIGNS[each.action]} {each.action} {each}" for each in changes]
     yield Section(f"The resources of {name} ({len(lines)})", lines, is_detail=True)

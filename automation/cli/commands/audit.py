@@ -28,10 +28,10 @@ from tenantry.sites.reports import Audit
 @options.json
 @options.verbose
 def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -> None:
-    """It changes nothing. It exits 1 on a leak, and also if it could not check everything."""
+    """This command changes nothing. It exits 1 if it finds a leak, or if it could not check everything."""
     fleet = load_fleet(folder)
     chosen = fleet.names(names)
-    sites = findings_report.by_site(fleet, names)
+    sites = findings_report.tenants_by_site(fleet, names)
     reports = {name: kind_of(fleet.sites[name]).audit(fleet.sites[name], sites[name]) for name in sites}
     audits = {each.name: reports[name].tenants[each.name] for name in sites for each in sites[name]}
     runner = batch.runner_or_reason(fleet) if audits else ""
@@ -49,16 +49,15 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
 
         def section(name: str) -> Section:
             if name not in audits:
-                return Section("tenant", name, findings_report.faults_in_files(fleet, name))
-            inside = _inside(fleet.tenants[name], audits[name], stacks[name], credential_search)
-            return Section("tenant", name, [*audits[name].findings, *inside], audits[name].reach)
+                return Section("tenant", name, findings_report.file_findings(fleet, name))
+            in_cluster = _audit_cluster(fleet.tenants[name], audits[name], stacks[name], credential_search)
+            return Section("tenant", name, [*audits[name].findings, *in_cluster], audits[name].reach)
 
-        sections = list(pool.map(section, chosen))
-    sections[:0] = [
-        Section("site", name, report.findings) for name, report in reports.items() if report.findings
-    ]
+        tenant_sections = list(pool.map(section, chosen))
+    sections = [Section("site", name, each.findings) for name, each in reports.items() if each.findings]
+    sections += tenant_sections
     if not names:
-        sections += findings_report.without_a_file(
+        sections += findings_report.orphan_sections(
             fleet, (name for report in reports.values() for name in report.live)
         )
     counts = findings_report.tally(sections)
@@ -68,12 +67,13 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
 
 
 def _credential_search(fleet: Fleet, stacks: list[StoredStack]) -> CredentialSearch:
-    of_sites, kubeconfig = {}, None
+    """Returns a search for every site credential and controller token that can be read here."""
+    site_secrets, kubeconfig = {}, None
     for name, site in fleet.sites.items():
         credentials = kind_of(site).credentials(site)
         for reference in credentials.secrets:
-            with suppress(InputError):  # a job may be given one site's secret alone
-                of_sites[credentials.secret_part(secrets.resolve(reference, "a secret"))] = (
+            with suppress(InputError):  # A CI job may be given only one site's secret.
+                site_secrets[credentials.secret_part(secrets.resolve(reference, "a secret"))] = (
                     f"the credential of site {name}"
                 )
     with suppress(InputError):
@@ -81,18 +81,19 @@ def _credential_search(fleet: Fleet, stacks: list[StoredStack]) -> CredentialSea
     tokens = {
         secret: f"the secret of {token}" for stack in stacks for token, secret in stack.on_site.tokens.items()
     }
-    return CredentialSearch(of_sites, tokens, kubeconfig)
+    return CredentialSearch(site_secrets, tokens, kubeconfig)
 
 
-def _inside(
+def _audit_cluster(
     tenant: Tenant[SiteSettings],
     on_site: Audit,
     stack: StoredStack | str,
     credential_search: CredentialSearch,
 ) -> list[Finding]:
+    """Searches the tenant's cluster for credentials, or says why it could not."""
     if isinstance(stack, str):
         return [unverified("not-checked", f"its state and its cluster: {stack}")]
-    if moved := findings_report.on_another_site(tenant, stack):
+    if moved := findings_report.check_site_unchanged(tenant, stack):
         return moved
     if not on_site.is_live:
         return []

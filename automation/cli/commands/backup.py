@@ -17,7 +17,7 @@ from tenantry.fleet.loading.fleet import load_fleet
 @options.json
 @options.verbose
 def backup(names: tuple[str, ...], folder: Path, only_list: bool, parallel: int, as_json: bool) -> None:
-    """A backup is a snapshot of etcd with the cluster's CAs, encrypted. It holds no volume's data."""
+    """A backup is an encrypted snapshot of etcd, with the cluster's CAs. It does not hold volumes' data."""
     fleet = load_fleet(folder)
     chosen, runner = fleet.names(names), batch.runner_for(fleet)
     if only_list:

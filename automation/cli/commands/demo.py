@@ -36,7 +36,7 @@ _TENANTS = {
 @sandbox.owner
 @options.verbose
 def demo(keep: bool, root: Path | None, owner: int | None) -> None:
-    """It needs no Proxmox and no credential, and once the tools are installed it uses loopback alone."""
+    """The demo needs no Proxmox and no credential. Once the tools are installed, it uses only loopback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     tools.install(terminal.say, sandbox=True)
     with ExitStack() as cleanup:

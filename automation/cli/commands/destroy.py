@@ -36,16 +36,17 @@ def destroy(
     parallel: int,
     as_json: bool,
 ) -> None:
-    """It asks for each tenant's name, and does not need the tenant's cluster to be reachable."""
+    """You are asked to type each tenant's name. The tenant's cluster does not have to be reachable."""
     if yes and not names:
         raise InputError("With --yes, name each tenant: an empty variable must not destroy the whole fleet.")
     fleet = load_fleet(folder)
     chosen = [fleet.tenant(name).name for name in fleet.names(names)]
     runner = batch.runner_for(fleet)
-    for name in () if yes else chosen:
-        _confirm(name, delete_volumes)
+    if not yes:
+        for name in chosen:
+            _confirm(name, delete_volumes)
 
-    def take_down(tenant: Tenant[SiteSettings], recorder: Recorder) -> list[str]:
+    def destroy_tenant(tenant: Tenant[SiteSettings], recorder: Recorder) -> list[str]:
         volumes = runner.destroy(
             tenant, recorder, delete_volumes=delete_volumes, forget_controllers=forget_controllers
         )
@@ -53,7 +54,7 @@ def destroy(
             record_store_of(fleet, runner.state).delete(tenant.name)
         return volumes
 
-    outcomes = batch.run_each(fleet, chosen, take_down, parallel)
+    outcomes = batch.run_each(fleet, chosen, destroy_tenant, parallel)
     if as_json:
         field = "deletedVolumes" if delete_volumes else "keptVolumes"
         terminal.show_json({"tenants": [{**each.as_json(), field: each.result} for each in outcomes]})

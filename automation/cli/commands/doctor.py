@@ -28,40 +28,44 @@ from tenantry.sites.reports import Diagnosis, SiteReport
 @options.json
 @options.verbose
 def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -> None:
-    """It changes nothing. It exits 1 if a check fails; one that it could not make is marked unverified."""
+    """This command changes nothing, and exits 1 if a check fails.
+
+    A check that could not be made is marked unverified.
+    """
     fleet = load_fleet(folder)
     chosen = fleet.names(names)
-    sites = findings_report.by_site(fleet, names)
+    sites = findings_report.tenants_by_site(fleet, names)
 
-    def examine(name: str) -> SiteReport[Diagnosis]:
+    def diagnose_site(name: str) -> SiteReport[Diagnosis]:
         return kind_of(fleet.sites[name]).diagnose(fleet.sites[name], sites[name])
 
     def section(name: str) -> Section:
-        found = findings_report.faults_in_files(fleet, name)
+        found = findings_report.file_findings(fleet, name)
         if tenant := fleet.tenants.get(name):
-            of_the_site = examinations[tenant.spec.site]
-            on_site = of_the_site.tenants[name]
-            # A failure is repeated, since it may be why the tenant is refused.
-            said = [each for each in of_the_site.findings if each.severity is not Severity.FAILED]
-            found += [each for each in on_site.findings if each not in said]
-            found += [*_management(tenant), *_cluster(runner, tenant, on_site)]
+            site_report = site_reports[tenant.spec.site]
+            on_site = site_report.tenants[name]
+            # Of the site's findings only failures are repeated, since they may be why the tenant is refused.
+            already_shown = [each for each in site_report.findings if each.severity is not Severity.FAILED]
+            found += [each for each in on_site.findings if each not in already_shown]
+            found += [*_check_management(tenant), *_check_cluster(runner, tenant, on_site)]
         return Section("tenant", name, found)
 
     with ThreadPoolExecutor(parallel) as pool:
-        examinations = dict(zip(sites, pool.map(examine, sites), strict=True))
+        site_reports = dict(zip(sites, pool.map(diagnose_site, sites), strict=True))
         runner = batch.runner_or_reason(fleet) if any(sites.values()) else ""
-        sections = [Section("site", name, each.findings) for name, each in examinations.items()]
+        sections = [Section("site", name, each.findings) for name, each in site_reports.items()]
         sections += pool.map(section, chosen)
     if not names:
-        sections += findings_report.without_a_file(
-            fleet, (name for each in examinations.values() for name in each.live)
+        sections += findings_report.orphan_sections(
+            fleet, (name for each in site_reports.values() for name in each.live)
         )
     passed = not findings_report.tally(sections)[Severity.FAILED]
     findings_report.show(sections, passed=passed, as_json=as_json)
     sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
 
 
-def _management(tenant: Tenant[SiteSettings]) -> list[Finding]:
+def _check_management(tenant: Tenant[SiteSettings]) -> list[Finding]:
+    """Checks the management cluster, if the tenant has controllers."""
     try:
         if kubeconfig := management_kubeconfig(tenant):
             with Kubernetes(kubeconfig) as management:
@@ -71,20 +75,23 @@ def _management(tenant: Tenant[SiteSettings]) -> list[Finding]:
     return []
 
 
-def _cluster(runner: Runner | str, tenant: Tenant[SiteSettings], on_site: Diagnosis) -> list[Finding]:
+def _check_cluster(runner: Runner | str, tenant: Tenant[SiteSettings], on_site: Diagnosis) -> list[Finding]:
+    """Checks the tenant's state and its live cluster, or says why it could not."""
     stored = findings_report.stored_or_reason(runner, tenant.name)
     if isinstance(stored, str):
         return [
             failed("state-unreadable", stored),
             unverified("not-checked", "its cluster, without the state"),
         ]
-    if moved := findings_report.on_another_site(tenant, stored):
+    if moved := findings_report.check_site_unchanged(tenant, stored):
         return moved
     try:
         kubeconfig, talosconfig = map(stored.admin_credential, ("Kubeconfig", "Talosconfig"))
         if kubeconfig and talosconfig and (on_site.is_live or stored.nodes):
-            with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as clusters:
-                return ClusterDoctor(tenant, clusters, talosconfig, on_site).findings(stored.intended_nodes)
+            with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
+                return ClusterDoctor(tenant, health_checker, talosconfig, on_site).findings(
+                    stored.intended_nodes
+                )
     except TenantryError as error:
         return [unverified("not-checked", f"its cluster: {error}")]
     if on_site.is_live and stored.ca is None:

@@ -24,7 +24,7 @@ from tenantry.fleet.loading.fleet import load_fleet
 def drift(
     names: tuple[str, ...], folder: Path, check: bool, refresh: bool, parallel: int, as_json: bool
 ) -> None:
-    """It takes one bulk read of each site, and writes nothing. `up --refresh` corrects what it finds."""
+    """This command reads each site once, in bulk, and writes nothing. `up --refresh` corrects the drift."""
     fleet = load_fleet(folder)
     assessor, freshness = single_pass.assessor_for(fleet), Freshness(time.time())
     chosen = single_pass.select_tenants(assessor, names, freshness.since)
@@ -40,32 +40,42 @@ def drift(
             for each in outcomes
         ]
         terminal.show_json({"tenants": tenants})
-    for each in () if as_json else outcomes:
-        verdict = "failed" if each.error else "not live" if each.result is None else "no drift"
-        terminal.show(
-            bullet_list(f"{each.tenant}: drifted", each.result)
-            if each.result
-            else f"{each.tenant}: {verdict}"
-        )
+    else:
+        for outcome in outcomes:
+            terminal.show(_summary(outcome))
     batch.finish(
         outcomes,
         exit_codes.CHANGES_FOUND if check and any(each.result for each in outcomes) else exit_codes.OK,
     )
 
 
+def _summary(outcome: batch.Outcome[list[str] | None]) -> str:
+    if outcome.error:
+        return f"{outcome.tenant}: failed"
+    if outcome.result is None:
+        return f"{outcome.tenant}: not live"
+    if outcome.result:
+        return bullet_list(f"{outcome.tenant}: drifted", outcome.result)
+    return f"{outcome.tenant}: no drift"
+
+
 def _drift(
     assessor: Assessor, freshness: Freshness, refresh: bool, name: str, recorder: Recorder
 ) -> list[str] | None:
-    seen = assessor.observe(assessor.record_of(name), freshness)
-    if seen.site is None:
-        raise TenantryError(assessor.stores.observations.inventories[seen.record.site].error)
+    """Returns what has drifted, or None if the tenant is not live."""
+    observed = assessor.observe(assessor.record_of(name), freshness)
+    if observed.site is None:
+        raise TenantryError(assessor.stores.observations.inventories[observed.record.site].error)
     if name not in assessor.desired.fleet.names():
-        return ["it is on its site, but has no file"] if seen.site.is_present else None
+        return ["it is on its site, but has no file"] if observed.site.is_present else None
     tenant = assessor.desired.fleet.tenant(name)
-    if not seen.site.is_present:
-        return ["its site has no readable record of it"] if seen.record.applied else None
+    if not observed.site.is_present:
+        return ["its site has no readable record of it"] if observed.record.applied else None
     if not refresh:
-        return seen.drift
+        return observed.drift
     assessor.desired.runner.preview(tenant, recorder, refresh=True)
-    cheap = [each for each in seen.drift if each not in seen.record.hidden_drift]
-    return [*cheap, *sorted(f"a full refresh would {each.action} {each}" for each in recorder.changes)]
+    from_bulk_read = [each for each in observed.drift if each not in observed.record.hidden_drift]
+    return [
+        *from_bulk_read,
+        *sorted(f"a full refresh would {each.action} {each}" for each in recorder.changes),
+    ]

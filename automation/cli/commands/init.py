@@ -39,10 +39,13 @@ from tenantry.automation.cli import scaffold
     help="Whose CI jobs to write.",
 )
 def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
-    """Plain `pulumi up` works in it too. Its tenants are isolated. No file is overwritten."""
+    """Plain `pulumi up` works in the new repository too.
+
+    Its tenants are isolated from each other. No existing file is overwritten.
+    """
     requirement = requirement or scaffold.own_requirement()
     forges = [each for each in ("github", "gitlab") if ci in (each, "both")]
-    for path in scaffold.start_repository(root, scaffold.FirstSite(**site), requirement, forges):
+    for path in scaffold.create_repository(root, scaffold.FirstSite(**site), requirement, forges):
         terminal.show(f"Wrote {path}")
     if not re.search(r":\d+", site["endpoint"]):
         terminal.say(
@@ -50,5 +53,7 @@ def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
         )
     if "file://" in requirement:
         terminal.say("requirements.txt names a path of this machine. Before others use it, put a URL there.")
-    enter = f"cd {shlex.quote(str(root))}, " if root != Path() else ""
-    terminal.say(f"Next: {enter}edit stacks/fleet.yaml, then run tenantry site-setup, doctor, and new NAME")
+    change_folder = f"cd {shlex.quote(str(root))}, " if root != Path() else ""
+    terminal.say(
+        f"Next: {change_folder}edit stacks/fleet.yaml, then run tenantry site-setup, doctor, and new NAME"
+    )

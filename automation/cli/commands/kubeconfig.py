@@ -6,7 +6,7 @@ import click
 
 from tenantry.automation import terminal
 from tenantry.automation.cli import options
-from tenantry.automation.cli.client_configs import hand_out
+from tenantry.automation.cli.client_configs import write_client_config
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.plan.cluster import LIFETIME
@@ -29,18 +29,21 @@ from tenantry.fleet.tenant import Tenant
 def kubeconfig(
     name: str | None, folder: Path, user: str | None, ttl: str | None, oidc: bool, out: Path | None
 ) -> None:
-    """Without --user or --oidc it is the operator's, which cannot be revoked. Do not hand that one on."""
+    """Without --user or --oidc, this prints the operator's kubeconfig.
+
+    That one cannot be revoked, so do not give it to anyone else.
+    """
     if (oidc and user is not None) or (ttl and user is None):
         raise InputError("Give either --oidc, or --user with or without --ttl.")
     if user is not None:
-        hand_out(partial(_for_a_user, user, _lifetime(ttl or "8h")), folder, name, out)
+        write_client_config(partial(_user_kubeconfig, user, _parse_ttl(ttl or "8h")), folder, name, out)
+    elif oidc:
+        write_client_config(_oidc_kubeconfig, folder, name, out)
     else:
-        hand_out(
-            _by_oidc if oidc else lambda _, stored: stored.admin_credential("Kubeconfig"), folder, name, out
-        )
+        write_client_config(lambda _, stored: stored.admin_credential("Kubeconfig"), folder, name, out)
 
 
-def _lifetime(text: str) -> timedelta:
+def _parse_ttl(text: str) -> timedelta:
     try:
         if (lifetime := timedelta(seconds=parse_seconds(text))) <= LIFETIME:
             return lifetime
@@ -51,10 +54,13 @@ def _lifetime(text: str) -> timedelta:
     )
 
 
-def _for_a_user(
+def _user_kubeconfig(
     user: str, lifetime: timedelta, tenant: Tenant[SiteSettings], stored: StoredStack
 ) -> str | None:
-    """The certificate names no group, so all its rights come from the binding, and end with it."""
+    """Issues a kubeconfig for one of the tenant's admins.
+
+    The certificate names no group, so all its rights come from the user's role binding, and end with it.
+    """
     admins = [admin.user for admin in tenant.settings.access.admins if admin.user]
     if user not in admins:
         raise InputError(f"{user!r} is not in `access.admins` of {tenant.name}; {suggestion('', admins)}")
@@ -67,7 +73,8 @@ def _for_a_user(
     return stored.secrets.kubeconfig(tenant.name, stored.endpoint, user, [], expires)
 
 
-def _by_oidc(tenant: Tenant[SiteSettings], stored: StoredStack) -> str | None:
+def _oidc_kubeconfig(tenant: Tenant[SiteSettings], stored: StoredStack) -> str | None:
+    """Issues a kubeconfig that holds no secret, whose user signs in at the identity provider."""
     if (oidc := tenant.settings.access.oidc) is None:
         raise InputError(f"{tenant.name} has no identity provider. Add `access.oidc` to its file.")
     return (

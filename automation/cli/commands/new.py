@@ -17,7 +17,7 @@ from tenantry.fleet.schema.values import NAME_PATTERN, NAME_RULE
 @click.argument("name", metavar="TENANT")
 @options.fleet
 @options.site
-@click.option("--id", "number", type=click.IntRange(1, HIGHEST_ID), help="Default: the next that is free.")
+@click.option("--id", "tenant_id", type=click.IntRange(1, HIGHEST_ID), help="Default: the next that is free.")
 @click.option(
     "--control-plane", type=click.Choice([1, 3, 5]), default=1, show_default=True, help="How many nodes."
 )
@@ -25,8 +25,8 @@ from tenantry.fleet.schema.values import NAME_PATTERN, NAME_RULE
     "--workers", type=click.IntRange(0), default=1, show_default=True, help="How many, in one pool."
 )
 @options.verbose
-def new(name: str, folder: Path, site: str | None, number: int | None, **sizes: int) -> None:
-    """Nothing is contacted, and no file is overwritten."""
+def new(name: str, folder: Path, site: str | None, tenant_id: int | None, **sizes: int) -> None:
+    """This command contacts nothing, and overwrites no file."""
     if not re.fullmatch(NAME_PATTERN, name):
         raise InputError(f"{name!r} is not {NAME_RULE}.")
     fleet = load_fleet(folder)
@@ -34,11 +34,11 @@ def new(name: str, folder: Path, site: str | None, number: int | None, **sizes: 
         raise InputError(
             f"{folder / 'tenants'} has a tenant {name} already. Edit its file, or choose another name."
         )
-    homes = sites_naming(name, fleet.sites)
-    number, text = new_tenant.file_for(
-        fleet, name, fleet.site_name(site or next(iter(homes), None)), sizes, number
+    naming_sites = sites_naming(name, fleet.sites)
+    tenant_id, text = new_tenant.file_for(
+        fleet, name, fleet.site_name(site or next(iter(naming_sites), None)), sizes, tenant_id
     )
     path = folder / "tenants" / f"{name}.yaml"
-    scaffold.write_new({path: text})
-    terminal.show(f"Wrote {path}, with id {number}.")
+    scaffold.write_new_files({path: text})
+    terminal.show(f"Wrote {path}, with id {tenant_id}.")
     terminal.say(f"Next: tenantry site-setup {name}, then tenantry preview {name}")

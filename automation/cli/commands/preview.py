@@ -8,16 +8,14 @@ import click
 from tenantry.automation import batch, exit_codes, terminal
 from tenantry.automation.cli import options
 from tenantry.automation.engine.runner import Runner
-from tenantry.automation.progress import SIGNS
-from tenantry.automation.pull_requests.check import Check
+from tenantry.automation.progress import SIGNS, most_destructive_first
+from tenantry.automation.pull_requests.check import PullRequestCheck
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.sites import kind_of
-
-_GRAVEST_FIRST = ("delete", "replace", "update", "create")
 
 
 @click.command()
@@ -29,7 +27,9 @@ _GRAVEST_FIRST = ("delete", "replace", "update", "create")
     "--base", metavar="REF", help="Check a branch: preview what differs from this commit, and no more."
 )
 @click.option("--head", metavar="REF", help="With --base: the branch, as merged. Default: the working tree.")
-@click.option("--format", "form", type=click.Choice(["text", "markdown"]), help="With --base. Default: text.")
+@click.option(
+    "--format", "output_format", type=click.Choice(["text", "markdown"]), help="With --base. Default: text."
+)
 @click.option(
     "--comment",
     metavar="NUMBER",
@@ -46,21 +46,21 @@ def preview(
     check: bool,
     base: str | None,
     head: str | None,
-    form: str | None,
+    output_format: str | None,
     comment: int | None,
     parallel: int,
     as_json: bool,
 ) -> None:
-    """It writes nothing, to the site or to the state."""
+    """A preview writes nothing, either to the site or to the state."""
     if base and (names or refresh):
         raise InputError(
             "--base finds the tenants itself, and does not refresh; leave out names and --refresh."
         )
     if base:
-        Check(folder, base, head, parallel).run(
-            "json" if as_json else form or "text", comment, exit_on_changes=check
+        PullRequestCheck(folder, base, head, parallel).run(
+            "json" if as_json else output_format or "text", comment, exit_on_changes=check
         )
-    if head or form or comment:
+    if head or output_format or comment:
         raise InputError("--head, --format and --comment go with --base, such as --base origin/main.")
     fleet = load_fleet(folder)
     chosen = fleet.names(names)
@@ -69,7 +69,8 @@ def preview(
     needed = [_prerequisites(runner, outcome) for outcome in outcomes]
     if as_json:
         described = (
-            {**o.as_json(), "supplies": list(map(asdict, s))} for o, s in zip(outcomes, needed, strict=True)
+            {**outcome.as_json(), "supplies": list(map(asdict, listed))}
+            for outcome, listed in zip(outcomes, needed, strict=True)
         )
         terminal.show_json({"tenants": list(described)})
     else:
@@ -77,12 +78,15 @@ def preview(
             _show(outcome)
             if listed:
                 terminal.show(f"\n{prerequisites.as_script(outcome.tenant, listed)}\n")
-    found = check and any(outcome.changes for outcome in outcomes)
-    batch.finish(outcomes, exit_codes.CHANGES_FOUND if found else exit_codes.OK)
+    has_changes = check and any(outcome.changes for outcome in outcomes)
+    batch.finish(outcomes, exit_codes.CHANGES_FOUND if has_changes else exit_codes.OK)
 
 
 def _prerequisites(runner: Runner, outcome: batch.Outcome[None]) -> list[Prerequisite]:
-    """For a new tenant, also if it was refused: something from this list may be what is missing."""
+    """Returns what the operator must provide for a new tenant.
+
+    A tenant that was refused gets the list too, since something on it may be what is missing.
+    """
     tenant = runner.fleet.tenants.get(outcome.tenant)
     if tenant is None or not isinstance(outcome.error, RefusalError | None):
         return []
@@ -99,7 +103,7 @@ def _show(outcome: batch.Outcome[None]) -> None:
     terminal.show(f"{outcome.tenant}: {terminal.counted(len(outcome.changes), 'change')}")
     for effect in sorted(outcome.effects, key=lambda each: not each.disrupts):
         terminal.show(f"  {'!' if effect.disrupts else '*'} {effect.text}")
-    for change in sorted(outcome.changes, key=lambda each: (_GRAVEST_FIRST.index(each.action), str(each))):
+    for change in most_destructive_first(outcome.changes):
         fields = f" ({', '.join(change.fields)})" if change.fields else ""
         location = None
         if outcome.plan and change.is_machine and change.action == "create":

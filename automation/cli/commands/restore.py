@@ -16,28 +16,36 @@ from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 @click.command()
 @click.argument("name", metavar="TENANT")
 @options.fleet
-@click.option("--from", "asked", metavar="BACKUP", help="As `backup --list` names it. Default: the newest.")
+@click.option(
+    "--from", "backup_name", metavar="BACKUP", help="As `backup --list` names it. Default: the newest."
+)
 @click.option("--force", is_flag=True, help="Restore even if etcd is healthy.")
 @options.timeout
 @options.yes
 @options.json
 @options.verbose
 def restore(
-    name: str, folder: Path, asked: str | None, force: bool, timeout: str | None, yes: bool, as_json: bool
+    name: str,
+    folder: Path,
+    backup_name: str | None,
+    force: bool,
+    timeout: str | None,
+    yes: bool,
+    as_json: bool,
 ) -> None:
-    """It makes the VMs that are gone, wipes etcd on the others, and starts the cluster from the backup."""
+    """A restore creates the VMs that are gone, wipes etcd on the others, and starts from the backup."""
     fleet = load_fleet(folder)
     tenant = fleet.tenant(name)
     assessor = single_pass.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
     runner = assessor.desired.runner
-    backup = backups.choose(runner, tenant, asked, force=force)
+    backup = backups.choose(runner, tenant, backup_name, force=force)
     if not yes:
         loss = f"all that its cluster has stored since {backup.taken:%Y-%m-%d %H:%M} UTC"
         terminal.confirm(name, f"Restoring {name} loses {loss}", "restored")
     outcomes = batch.run_each(fleet, [name], partial(backups.restore, runner, backup=backup), 1)
     error, changes = outcomes[0].error, outcomes[0].tally
     if not error:
-        # The releases inside the cluster are now as old as the backup.
+        # The Helm releases in the cluster are as old as the backup, so a refreshing run updates them.
         (after,) = single_pass.reconcile_all(
             assessor,
             [name],

@@ -20,7 +20,7 @@ from tenantry.fleet.run_variables import ROTATE_VARIABLE
 @options.yes
 @options.verbose
 def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, yes: bool) -> None:
-    """It is an `up` that deletes the old tokens once the controllers run with the new."""
+    """This is an `up` that deletes the old tokens once the controllers run with the new ones."""
     fleet = load_fleet(folder)
     chosen = [
         name
@@ -47,17 +47,17 @@ def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, y
         terminal.show_json(
             {"tenants": [each.as_json() | {"rotated": each.tenant in rotated} for each in outcomes]}
         )
-    for each in () if as_json else outcomes:
-        state = each.result.record.state.lower() if each.result else "failed"
-        terminal.show(
-            f"{each.tenant}: "
-            + (f"rotated ({each.tally})" if each.tenant in rotated else f"not rotated: {state}")
-        )
+    else:
+        for each in outcomes:
+            state = each.result.record.state.lower() if each.result else "failed"
+            summary = f"rotated ({each.tally})" if each.tenant in rotated else f"not rotated: {state}"
+            terminal.show(f"{each.tenant}: {summary}")
     batch.finish(outcomes, exit_codes.OK if len(rotated) == len(outcomes) else exit_codes.FAILED)
 
 
 def _may_have_changes(assessor: Assessor, name: str) -> bool:
+    """Says whether a run might also apply edits that are still pending."""
     inputs, applied = assessor.desired.inputs_of(name), assessor.record_of(name).applied
     if inputs is None or assessor.desired.settings.policy_for(name).paused:
-        return False  # it will not be run
+        return False  # The tenant will not be run at all.
     return not (assessor.stores.records.are_shared and applied and applied.inputs == inputs)

@@ -18,7 +18,7 @@ from tenantry.sandbox.record import Options, SandboxError
 from tenantry.sites import kind_of
 from tenantry.toolchain import tools
 
-_folder = click.option(
+_dir_option = click.option(
     "--dir",
     "root",
     type=click.Path(file_okay=False, path_type=Path),
@@ -31,7 +31,8 @@ owner = click.option("--owner", type=int, metavar="PID", help="Stop the sandbox 
 
 
 @contextmanager
-def _failing_as(kind: type[TenantryError]) -> Iterator[None]:
+def _reraise_as(kind: type[TenantryError]) -> Iterator[None]:
+    """Raises a SandboxError as one of Tenantry's errors, which decides the exit code."""
     try:
         yield
     except SandboxError as error:
@@ -39,10 +40,10 @@ def _failing_as(kind: type[TenantryError]) -> Iterator[None]:
 
 
 def start(root: Path, options: Options) -> Sandbox:
-    """The provisioner gets its rights from the very commands that `site-setup` prints."""
+    """Starts a sandbox, and sets up its site with the very commands that `site-setup` prints."""
     if sys.platform != "linux":
         raise TenantryError("The sandbox needs Linux, where all of 127.0.0.0/8 is loopback.")
-    with _failing_as(TenantryError):
+    with _reraise_as(TenantryError):
         started = Sandbox.start(root, options, tools.server_programs(terminal.say))
         try:
             site = load_fleet(started.folder.fleet).sites["dc1"]
@@ -54,6 +55,7 @@ def start(root: Path, options: Options) -> Sandbox:
 
 
 def environment(running: Sandbox) -> dict[str, str]:
+    """Returns the variables with which `tenantry` and `pulumi` work on a sandbox."""
     return {
         **running.environment(),
         "SSL_CERT_FILE": str(variables.bundle_with(running.folder.authority)),
@@ -66,7 +68,7 @@ def how_to_use(root: Path) -> str:
     return f'Use it:   eval "$(tenantry sandbox env {option})"\nStop it:  tenantry sandbox down {option}'
 
 
-def _running(root: Path) -> Sandbox:
+def _require_running(root: Path) -> Sandbox:
     if found := Sandbox.find(root):
         return found
     raise InputError(
@@ -80,7 +82,7 @@ def sandbox() -> None:
 
 
 @sandbox.command()
-@_folder
+@_dir_option
 @click.option(
     "--proxmox", type=click.Choice(["8.4", "9"]), default="9", show_default=True, help="The version."
 )
@@ -97,7 +99,7 @@ def up(root: Path, **options: Any) -> None:
 
 
 @sandbox.command()
-@_folder
+@_dir_option
 def down(root: Path) -> None:
     """Stop the site and all its clusters. The tenant files and the logs stay."""
     if found := Sandbox.find(root):
@@ -106,16 +108,16 @@ def down(root: Path) -> None:
 
 
 @sandbox.command()
-@_folder
+@_dir_option
 @terminal.for_eval()
 def env(root: Path) -> None:
     """Print the exports for `eval`."""
-    for name, value in environment(_running(root)).items():
+    for name, value in environment(_require_running(root)).items():
         click.echo(f"export {name}={shlex.quote(value)}")
 
 
 @sandbox.command()
-@_folder
+@_dir_option
 @click.option("--request", metavar="REGEX", help="Strike the requests that match, such as 'POST /pools'.")
 @click.option("--task", metavar="TYPE", help="Strike the tasks of a type, such as qmcreate or download.")
 @click.option("--host", metavar="NAME", help="Take a host offline, with its VMs.")
@@ -140,24 +142,24 @@ def fault(root: Path, clear: bool, **given: Any) -> None:
         problem = error.errors()[0]
         option = "".join(f"--{name}: " for name in problem["loc"])
         raise InputError(f"{option}{problem['msg'].removeprefix('Value error, ')}. See --help.") from None
-    with _failing_as(InputError):
+    with _reraise_as(InputError):
         if clear:
-            _running(root).clear_faults()
+            _require_running(root).clear_faults()
         if wanted:
-            _running(root).inject(wanted)
+            _require_running(root).inject(wanted)
 
 
 @sandbox.command()
-@_folder
+@_dir_option
 @click.argument("address")
 def machine(root: Path, address: str) -> None:
     """Plug in a static machine, which waits in Talos maintenance mode."""
-    with _failing_as(InputError):
-        _running(root).add_machine(address)
+    with _reraise_as(InputError):
+        _require_running(root).add_machine(address)
 
 
 @sandbox.command()
-@_folder
+@_dir_option
 @click.argument("sender", metavar="FROM")
 @click.argument("dest", metavar="TO")
 @click.argument("port", type=click.IntRange(0, 65535))
@@ -165,15 +167,15 @@ def machine(root: Path, address: str) -> None:
 @click.option("--as", "source", metavar="ADDRESS", default="", help="Send from this address instead.")
 def reach(root: Path, **connection: Any) -> None:
     """Say whether the VMs' firewalls would let one address connect to another. Nothing is dialled."""
-    with _failing_as(InputError):
-        passes = _running(root).connects(**connection)
+    with _reraise_as(InputError):
+        passes = _require_running(root).connects(**connection)
     terminal.show("passes" if passes else "dropped")
     sys.exit(exit_codes.OK if passes else exit_codes.FAILED)
 
 
 @sandbox.command()
-@_folder
+@_dir_option
 def shell(root: Path) -> None:
     """Run the lines on stdin as a host's root: pvesh, and the commands that Tenantry prints."""
-    with _failing_as(InputError):
-        click.echo(_running(root).as_root(sys.stdin.read()), nl=False)
+    with _reraise_as(InputError):
+        click.echo(_require_running(root).as_root(sys.stdin.read()), nl=False)

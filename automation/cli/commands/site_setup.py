@@ -16,8 +16,10 @@ from tenantry.sites import kind_of
 @options.site
 @options.verbose
 def site_setup(names: tuple[str, ...], folder: Path, site: str | None) -> None:
-    """Without a name: the roles and the provisioner, made once. With one: that tenant's storage, network
-    and routes. Nothing is contacted."""
+    """Without a tenant's name, this prints the site's roles and provisioner, which are made once.
+
+    With a name, it prints that tenant's storage, network and routes. Nothing is contacted.
+    """
     if names and site:
         raise InputError("Name either tenants or a --site: a tenant's file says which site it is on.")
     fleet = load_fleet(folder)

@@ -30,56 +30,62 @@ _RUNS_SHOWN = 10
 @options.json
 @options.verbose
 def status(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -> None:
-    """It asks the live clusters, and exits 1 unless every tenant is ready. With names, it adds their runs."""
+    """This command asks the live clusters, and exits 1 unless every tenant is ready.
+
+    If you name tenants, it also lists their last runs.
+    """
     assessor, freshness = single_pass.assessor_for(load_fleet(folder)), Freshness(time.time(), thorough=True)
     chosen = single_pass.select_tenants(assessor, names, freshness.since)
     outcomes = batch.run_named(chosen, partial(_status, assessor, freshness), parallel)
-    found = [
+    tenant_views = [
         each.result or _view(assessor.record_of(each.tenant), "Unknown", [str(each.error)])
         for each in outcomes
     ]
     if as_json:
-        terminal.show_json({"tenants": found})
-    elif found:
-        _show(found, with_runs=bool(names))
+        terminal.show_json({"tenants": tenant_views})
+    elif tenant_views:
+        _show(tenant_views, with_runs=bool(names))
     else:
         terminal.say(f"There are no tenant files in {folder / 'tenants'}.")
-    is_well = all(each["state"] in ("Ready", "Destroyed") for each in found)
-    batch.finish(outcomes, exit_codes.OK if is_well else exit_codes.FAILED)
+    all_ready = all(each["state"] in ("Ready", "Destroyed") for each in tenant_views)
+    batch.finish(outcomes, exit_codes.OK if all_ready else exit_codes.FAILED)
 
 
 def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) -> View:
-    seen = assessor.observe(assessor.record_of(name), freshness)
-    decision = decide(seen, Request())
+    """Returns a tenant's status: from its record if that is current, and otherwise from its state."""
+    observed = assessor.observe(assessor.record_of(name), freshness)
+    decision = decide(observed, Request())
     record = assessor.with_conditions(
-        seen, decision if isinstance(decision, NoAction) else _waiting(seen, decision)
+        observed, decision if isinstance(decision, NoAction) else _as_pending(observed, decision)
     )
     if record.state in ("Orphaned", "Destroyed", "NotFound", "Forgotten"):
-        return _view(record, record.state, list(seen.health.problems if seen.health else ()))
+        return _view(record, record.state, list(observed.health.problems if observed.health else ()))
     if (
-        seen.health
+        observed.health
         and record.applied
-        and record.applied.stamp == seen.stamp
+        and record.applied.stamp == observed.stamp
         and assessor.stores.records.are_shared
     ):
-        return _view(record, "NotReady" if seen.health.problems else "Ready", list(seen.health.problems))
-    return _from_the_state(assessor, record)
+        return _view(
+            record, "NotReady" if observed.health.problems else "Ready", list(observed.health.problems)
+        )
+    return _status_from_state(assessor, record)
 
 
-def _waiting(seen: ObservedTenant, work: PlannedAction) -> NoAction:
-    """A run is due. The record says whether one is under way, or has failed."""
-    synced, attempt = seen.record.conditions.get("Synced"), seen.record.attempt
+def _as_pending(observed: ObservedTenant, action: PlannedAction) -> NoAction:
+    """Describes a tenant for which a run is due. Its record says if one is under way, or has failed."""
+    synced, attempt = observed.record.conditions.get("Synced"), observed.record.attempt
     if synced and attempt and not attempt.ok:
         return NoAction(synced.reason, synced.message)
     return (
         NoAction("Applied")
-        if work.is_maintenance
-        else NoAction("Pending", f"A run is due, because {work.cause}.")
+        if action.is_maintenance
+        else NoAction("Pending", f"A run is due, because {action.cause}.")
     )
 
 
-def _from_the_state(assessor: Assessor, record: TenantRecord) -> View:
-    """For a tenant that plain `pulumi` or another machine has applied."""
+def _status_from_state(assessor: Assessor, record: TenantRecord) -> View:
+    """Checks a tenant by its Pulumi state, since plain `pulumi` or another machine may have applied it."""
     runner, tenant = assessor.desired.runner, assessor.desired.fleet.tenant(record.tenant)
     stored = runner.stored(tenant)
     kubeconfig = stored.admin_credential("Kubeconfig")
@@ -91,19 +97,23 @@ def _from_the_state(assessor: Assessor, record: TenantRecord) -> View:
     if not (kubeconfig and stored.nodes):
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
-        faults = health_checker.problems(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
+        problems = health_checker.problems(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
     record = record.with_condition(
-        "Ready", not faults, "Unhealthy" if faults else "Healthy", "\n".join(faults), now=assessor.clock.now()
+        "Ready",
+        not problems,
+        "Unhealthy" if problems else "Healthy",
+        "\n".join(problems),
+        now=assessor.clock.now(),
     )
     cluster = {"endpoint": stored.endpoint, "nodes": [node.name for node in stored.nodes]}
-    return _view(record, "NotReady" if faults else "Ready", faults) | cluster
+    return _view(record, "NotReady" if problems else "Ready", problems) | cluster
 
 
-def _view(record: TenantRecord, state: str, faults: list[str]) -> View:
-    return views.of(record, with_runs=True) | {"state": state, "faults": faults}
+def _view(record: TenantRecord, state: str, problems: list[str]) -> View:
+    return views.of(record, with_runs=True) | {"state": state, "faults": problems}
 
 
-def _show(found: list[View], *, with_runs: bool) -> None:
+def _show(tenant_views: list[View], *, with_runs: bool) -> None:
     def conditions(view: View) -> dict[str, View]:
         return {each["type"]: each for each in view["conditions"]}
 
@@ -117,10 +127,10 @@ def _show(found: list[View], *, with_runs: bool) -> None:
             each["commit"][:8] or "-",
             each["endpoint"],
         ]
-        for each in found
+        for each in tenant_views
     )
     terminal.show_table(["TENANT", "STATE", "SYNC", "SITE", "NODES", "COMMIT", "ENDPOINT"], rows)
-    for view in found:
+    for view in tenant_views:
         others = [
             f"{each['reason']}: {each['message']}".replace("\n", "\n    ")
             for each in view["conditions"]

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tenantry.automation.cli import options
-from tenantry.automation.cli.client_configs import hand_out
+from tenantry.automation.cli.client_configs import write_client_config
 
 
 @click.command()
@@ -12,4 +12,4 @@ from tenantry.automation.cli.client_configs import hand_out
 @options.out
 @options.verbose
 def talosconfig(name: str | None, folder: Path, out: Path | None) -> None:
-    hand_out(lambda _, stored: stored.admin_credential("Talosconfig"), folder, name, out)
+    write_client_config(lambda _, stored: stored.admin_credential("Talosconfig"), folder, name, out)

@@ -15,7 +15,7 @@ from tenantry.toolchain import tools as toolchain
 )
 @options.json
 def tools(sandbox: bool, build: bool, as_json: bool) -> None:
-    """Other commands do this by themselves. Run it to fill a CI cache or an image."""
+    """Other commands install what they need by themselves. Run this one to fill a CI cache or an image."""
     installed = toolchain.install(terminal.say, sandbox=sandbox, build=build)
     packages = {**pins.TALOS_PACKAGES, **(pins.SANDBOX_PACKAGES if sandbox else {})}
     path = installed.environment()["PATH"]

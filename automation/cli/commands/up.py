@@ -38,7 +38,7 @@ def up(
     as_json: bool,
     yes: bool,
 ) -> None:
-    """It asks nothing, so that a GitOps job can run it. Use `preview` to look first."""
+    """This command asks no questions, so that a GitOps job can run it. Use `preview` to look first."""
     fleet = load_fleet(folder)
     commit_reporter = CommitReporter.for_checkout(fleet) if report else None
     assessor = single_pass.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
