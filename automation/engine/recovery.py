@@ -31,9 +31,8 @@ class Recovery:
     stack: automation.Stack
     lock_breaker: StaleLockBreaker
 
-    def before_up(self, *, reach_tenant: bool) -> None:
+    def before_up(self, found: StoredStack, *, reach_tenant: bool) -> None:
         """A cluster that is to be restored does not answer, and what is in it will be replaced."""
-        found = export(self.stack, secrets=False)
         if found.pending:
             stored = self._take_over()
             pending = [

@@ -12,6 +12,7 @@ from tenantry.automation.engine import etcd_members, run_folders, variables
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
+from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.recovery import Recovery, forget_gutted_releases
 from tenantry.automation.engine.state import locks, torn_writes
@@ -70,7 +71,9 @@ class Runner:
                 recovery = Recovery(tenant, stack, lock_breaker)
                 try:
                     if not (clean_stamp and clean_stamp == self.state.stamp_of(tenant.name)):
-                        recovery.before_up(reach_tenant=RESTORE_VARIABLE not in self.settings)
+                        found = export(stack, secrets=False)
+                        require_only_own_resources(tenant.name, found)
+                        recovery.before_up(found, reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
                     place.create_stack(tenant.name)
                 if refresh:
@@ -94,6 +97,7 @@ class Runner:
                 with self._workspace(tenant) as place, explaining(recorder):
                     stack = stack_in(place, tenant.name)
                     stored = export(stack, secrets=True)
+                    require_only_own_resources(tenant.name, stored)
                     # It fails if another run holds the stack, which may be why the node is down.
                     take_the_lock = partial(stack.refresh, target=[stored.own_urn], show_secrets=False)
                     self.lock_breaker(recorder.note).retry_after_stale_lock(stack, take_the_lock)
@@ -112,9 +116,8 @@ class Runner:
                     suppress(automation.StackNotFoundError),
                 ):
                     stack = stack_in(place, tenant.name)
-                    if recorder.plan and recorder.plan.is_new:
-                        # If there is no stack, a preview waits 5 s for events before it says so.
-                        export(stack, secrets=False)
+                    # If there is no stack, this says so at once. A preview would first wait 5 s for events.
+                    require_only_own_resources(tenant.name, export(stack, secrets=False))
                     stack.preview(on_event=recorder, refresh=refresh)
                     return
             # A preview writes nothing to the backend, not even an empty stack.
@@ -136,6 +139,7 @@ class Runner:
         site, lock_breaker = kind_of(tenant.site), self.lock_breaker(recorder.note)
         with self._sole_writer(tenant, recorder), _sites_remedies(tenant):
             stored = self.stored(tenant)
+            require_only_own_resources(tenant.name, stored)
             record = self._matching_record(tenant, stored)
             self._refuse_while_it_manages_others(stored)
             if stored.exists:

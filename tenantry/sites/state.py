@@ -14,6 +14,8 @@ class ResourceType:
     is_machine: bool = False
     # Whether losing one costs data or service. The others are simply made again from the files.
     is_critical: bool = False
+    # Whether one is declared right under the tenant's component, and not inside one of the kind's.
+    is_top_level: bool = False
 
 
 @dataclass(frozen=True)
