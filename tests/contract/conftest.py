@@ -29,15 +29,17 @@ def no_pulumi(monkeypatch):
 
 
 @pytest.fixture
-def proxmox(request, server_thread, tmp_path, no_pulumi):
+def proxmox(request, server_thread, tmp_path, monkeypatch, no_pulumi):
     """Is a Proxmox site that `site-setup` has prepared. Parametrise it indirectly with `SiteOptions`."""
-    with serving(server_thread, tmp_path, getattr(request, "param", SiteOptions())) as site:
+    with serving(server_thread, tmp_path, getattr(request, "param", SiteOptions()), monkeypatch) as site:
         yield site
 
 
 @pytest.fixture(scope="session")
 def saved_live_site(server_thread, tmp_path_factory):
-    with serving(server_thread, tmp_path_factory.mktemp("live"), SiteOptions()) as site:
+    root = tmp_path_factory.mktemp("live")
+    with pytest.MonkeyPatch.context() as patch, serving(server_thread, root, SiteOptions(), patch) as site:
+        site.read_without_http()
         site.enable_controllers()
         site.create_tenant("acme", id=1, pools={"general": {"count": 1}})
         site.create_tenant("globex", id=2, csi=False)
@@ -45,11 +47,11 @@ def saved_live_site(server_thread, tmp_path_factory):
 
 
 @pytest.fixture
-def live(server_thread, saved_live_site, tmp_path, no_pulumi):
+def live(server_thread, saved_live_site, tmp_path, monkeypatch, no_pulumi):
     """Is a Proxmox 9 site with three hosts and two tenants, whose VMs run and whose ledgers are written.
 
     acme has VMs 101003 (acme-cp-1) and 101010 (acme-general-1), a storage, and both controllers' logins.
     globex has VM 102003 and the CCM's login. A test uses this fixture or `proxmox`, never both.
     """
-    with serving(server_thread, tmp_path, saved_live_site) as site:
+    with serving(server_thread, tmp_path, saved_live_site, monkeypatch) as site:
         yield site

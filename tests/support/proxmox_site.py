@@ -5,6 +5,7 @@ It has no hypervisor, so a VM that runs boots nothing. There is no Kubernetes an
 
 import asyncio
 import copy
+import io
 import itertools
 import json
 import os
@@ -13,11 +14,12 @@ import shutil
 import socket
 import threading
 from contextlib import AsyncExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Network
 from pathlib import Path
+from urllib.parse import unquote
 
-import pytest
+import requests
 import yaml
 from aiohttp import web
 
@@ -27,15 +29,16 @@ from tenantry.sandbox.faults import Fault, Faults
 from tenantry.sandbox.record import FACTORY_PORT, PROXMOX_PORT
 from tenantry.sandbox.sites.proxmox import root_shell, routing, wiring
 from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.errors import ApiError
 from tenantry.sandbox.sites.proxmox.server import Server
 from tenantry.sandbox.talos import image_factory
-from tenantry.sites import kind_of
+from tenantry.sites import kind_named
 from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.plan import access
 from tests.support import pve_schema
 from tests.support.proxmox_tenant import TenantOnSite
-from tests.support.site import findings_in, in_process
+from tests.support.site import failed, findings_in, in_process
 
 ADMIN = "admin@pve"
 DIRECTORY_USER, PASSWORD = "ops@corp", "pa$$ w0rd&=%"
@@ -71,6 +74,12 @@ class SavedSite:
     datacenter: dict
     fleet: Path
     env: dict
+    tenants: dict
+
+
+def failures_by_code(findings):
+    """Returns the text of the findings that failed, by their code."""
+    return failed([(each.verdict, each.code, str(each)) for each in findings])
 
 
 class ServerThread:
@@ -113,20 +122,19 @@ def _claim_subnet():
 
 
 @contextmanager
-def serving(thread, root, start):
+def serving(thread, root, start, monkeypatch):
     """Serves a site from `SiteOptions` or a `SavedSite`. On leaving, it holds each request to the schema."""
-    services = AsyncExitStack()
-    with pytest.MonkeyPatch.context() as patch:
-        site = ProxmoxSite(thread, root, start.options if isinstance(start, SavedSite) else start, patch)
-        try:
-            thread.run(site.serve(services))
-            if isinstance(start, SavedSite):
-                site.restore(start)
-            else:
-                site.set_up()
-            yield site
-        finally:
-            thread.run(services.aclose())
+    is_saved, services = isinstance(start, SavedSite), AsyncExitStack()
+    site = ProxmoxSite(thread, root, start.options if is_saved else start, monkeypatch)
+    try:
+        thread.run(site.serve(services))
+        if is_saved:
+            site.restore(start)
+        else:
+            site.set_up()
+        yield site
+    finally:
+        thread.run(services.aclose())
     if os.environ.get(pve_schema.VARIABLE):
         major = site.datacenter.major
         assert [(each, found) for each in site.requests() if (found := pve_schema.misfits(each, major))] == []
@@ -143,6 +151,8 @@ class ProxmoxSite:
         self.datacenter = Datacenter(options.version, options.hosts, Faults(), thread.subnet)
         self.user = DIRECTORY_USER if options.password else access.PROVISIONER
         self.env = {}
+        # What `create_tenant` has made, by name.
+        self.created = {}
         # The seconds that the client would have slept between retries.
         self.pauses = []
         patch.setattr(Proxmox.call.retry, "sleep", self.pauses.append)
@@ -216,13 +226,51 @@ class ProxmoxSite:
 
     def save(self):
         kept = {name: value for name, value in vars(self.datacenter).items() if name not in _NOT_SAVED}
-        return SavedSite(self.options, self._thread.call(copy.deepcopy, kept), self.fleet, dict(self.env))
+        return SavedSite(
+            self.options,
+            self._thread.call(copy.deepcopy, kept),
+            self.fleet,
+            dict(self.env),
+            dict(self.created),
+        )
 
     def restore(self, saved):
         vars(self.datacenter).update(copy.deepcopy(saved.datacenter))
         shutil.copytree(saved.fleet, self.fleet)
         self.setenv(**saved.env)
+        self.created |= saved.tenants
         self._point_environment_here()
+
+    def read_without_http(self):
+        """Hands the client's reads straight to the simulator's routes, for tests that make thousands.
+
+        They are judged and logged as before. Logins and writes still go over TLS, and so does everything
+        while a fault strikes requests.
+        """
+        over_tls, lock = Proxmox._send, threading.Lock()
+
+        def send(client, method, path, parameters, headers):
+            if method != "GET" or any(fault.request for fault in self.datacenter.faults.active):
+                return over_tls(client, method, path, parameters, headers)
+            with lock:
+                return self._read(client.principal, unquote(path), parameters)
+
+        self._patch.setattr(Proxmox, "_send", send)
+
+    def _read(self, principal, path, parameters):
+        route, in_path = routing.find("GET", path)
+        given = {name: str(value) for name, value in parameters.items()} | in_path
+        reply = requests.Response()
+        try:
+            reply.status_code, body = 200, {"data": route.serve(self.datacenter, principal, given)}
+        except ApiError as error:
+            reply.status_code, reply.reason = error.status, str(error)
+            body = {"data": None, "errors": error.fields}
+        reply.raw, reply.encoding = io.BytesIO(json.dumps(body).encode()), "utf-8"
+        logged = {"method": "GET", "path": path, "principal": principal, "parameters": given}
+        with self._request_log.open("a") as log:
+            print(json.dumps({**logged, "status": reply.status_code}), file=log)
+        return reply
 
     # The fleet's files
 
@@ -245,13 +293,13 @@ class ProxmoxSite:
             for key, value in changes.items():
                 site[key] = site[key] | value if key in ("network", "firewall") else value
 
-    def enable_controllers(self):
+    def enable_controllers(self, at=None):
         """Names a management cluster, at which nothing listens, so that tenants get users and a storage."""
         kubeconfig = {
             "current-context": "management",
             "contexts": [{"name": "management", "context": {"cluster": "management", "user": "admin"}}],
             "clusters": [
-                {"name": "management", "cluster": {"server": f"https://{self.address(0, 10)}:6443"}}
+                {"name": "management", "cluster": {"server": f"https://{at or self.address(0, 10)}:6443"}}
             ],
             "users": [{"name": "admin", "user": {"token": "unused"}}],
         }
@@ -260,6 +308,10 @@ class ProxmoxSite:
             fleet["management"] = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}}
 
     # The product
+
+    @property
+    def kind(self):
+        return kind_named("proxmox")
 
     @property
     def settings(self):
@@ -274,19 +326,31 @@ class ProxmoxSite:
 
     def plan(self, name, *, to_write=True):
         tenant = self.tenant(name)
-        return kind_of(tenant.site).plan(
-            tenant, kind_of(tenant.site).observe(tenant, to_write=to_write), PlanContext()
-        )
+        return self.kind.plan(tenant, self.kind.observe(tenant, to_write=to_write), PlanContext())
+
+    def diagnose(self, name):
+        """Returns what the site's kind tells `doctor` about the tenant, with its findings about the site."""
+        return self._report(self.kind.diagnose, name)
+
+    def audit(self, name):
+        """Returns what the site's kind tells `audit` about the tenant, with its findings about the site."""
+        return self._report(self.kind.audit, name)
+
+    def _report(self, ask, name):
+        tenant = self.tenant(name)
+        with self.no_writes():
+            report = ask(tenant.site, [tenant])
+        return replace(report.tenants[name], findings=[*report.findings, *report.tenants[name].findings])
 
     def declare(self, name):
         """Plans the tenant, and returns its resources, none of which is created yet."""
-        return TenantOnSite(self.plan(name), self.client())
+        return TenantOnSite(self.plan(name))
 
     def create_tenant(self, name, **fields):
         """Writes the tenant's file, and makes on the site all that `up` would."""
         self.write_tenant(name, **fields)
-        tenant = self.declare(name)
-        tenant.create()
+        tenant = self.created[name] = self.declare(name)
+        tenant.create(self.client())
         self.gather_statistics()
         return tenant
 
@@ -328,6 +392,12 @@ class ProxmoxSite:
     def volumes(self, storage):
         listings = (f"/nodes/{host}/storage/{storage}/content" for host in self.datacenter.hosts)
         return [row["volid"] for path in listings for row in self.admin("GET", path)]
+
+    def add_volume(self, storage, host, name, owner=9999):
+        """Allocates a volume of 1 GiB, as the CSI driver would, and returns its id."""
+        suffix = ".raw" if self.admin("GET", f"/storage/{storage}")["type"] == "dir" else ""
+        content = f"/nodes/{host}/storage/{storage}/content"
+        return self.admin("POST", content, vmid=owner, filename=f"vm-{owner}-{name}{suffix}", size="1G")
 
     def gather_statistics(self):
         """Ages the VMs, since Proxmox lists one's name, size and status only after some seconds."""

@@ -22,8 +22,8 @@ def ignore_progress(_line):
 class TenantOnSite:
     """Holds the resources of one plan. `tokens` has each controller's token, once that is created."""
 
-    def __init__(self, plan, api):
-        self.plan, self._api, self.tokens = plan, api, {}
+    def __init__(self, plan):
+        self.plan, self.tokens = plan, {}
         tenant = plan.tenant
         self._on_site = {
             "endpoint": tenant.site.endpoint,
@@ -56,37 +56,42 @@ class TenantOnSite:
         inputs = asdict(self.plan.firewalls[vm.vmid])
         return Firewall(**self._on_site, vmid=vm.vmid, machine=vm.machine.identity, **inputs)
 
-    def create(self):
+    def create(self, api):
         """Creates all that the site lacks, in the order of a run."""
         if self.plan.ledger.volumes:
             self.storage().create(ignore_progress)
         self.pool().create(ignore_progress)
         for identity in self.plan.identities:
-            self.create_login(identity)
+            self.create_login(api, identity)
         for vm in self.plan.vms:
             if vm.machine.name in self.plan.new_machines:
-                self.download(vm.image)
-                self.create_vm(vm)
+                self.download(api, vm.image)
+                self.create_vm(api, vm)
             if self.plan.firewalls:
                 self.firewall(vm).create(ignore_progress)
 
-    def create_login(self, identity):
+    def create_login(self, api, identity):
         self.user(identity.controller).create(ignore_progress)
         token = self.token(identity.controller).create(ignore_progress)
         self.tokens[identity.controller] = token.value.get_secret_value()
         for right in identity.rights:
             grant = {"path": right.path, "roles": right.role, "propagate": int(right.propagates)}
-            self._api.put("/access/acl", **grant, users=identity.user)
-            self._api.put("/access/acl", **grant, tokens=token.identifier)
+            api.put("/access/acl", **grant, users=identity.user)
+            api.put("/access/acl", **grant, tokens=token.identifier)
 
-    def download(self, image):
+    def download(self, api, image):
         storage = f"/nodes/{image.host}/storage/{image.storage}"
-        if image.volume_id not in [row["volid"] for row in self._api.get(f"{storage}/content")]:
-            self._task(
-                "POST", f"{storage}/download-url", url=image.url, filename=image.file_name, content="import"
+        if image.volume_id not in [row["volid"] for row in api.get(f"{storage}/content")]:
+            _run_task(
+                api,
+                "POST",
+                f"{storage}/download-url",
+                url=image.url,
+                filename=image.file_name,
+                content="import",
             )
 
-    def create_vm(self, vm):
+    def create_vm(self, api, vm):
         tenant, layout, machine = self.plan.tenant, self.plan.layout, vm.machine
         serial = base64.b64encode(f"h={machine.name};i={vm.vmid}".encode()).decode()
         nic = f"virtio,bridge={layout.segment.bridge},firewall={int(bool(self.plan.firewalls))}"
@@ -109,9 +114,10 @@ class TenantOnSite:
             "ipconfig0": f"gw={layout.gateway},ip={machine.address}/{layout.subnet.prefixlen}",
         }
         path = f"/nodes/{vm.host}/qemu"
-        self._task("POST", path, vmid=vm.vmid, **options)
-        self._task("PUT", f"{path}/{vm.vmid}/resize", disk=BOOT_DISK, size=f"{vm.size.disk // GIB}G")
-        self._task("POST", f"{path}/{vm.vmid}/status/start")
+        _run_task(api, "POST", path, vmid=vm.vmid, **options)
+        _run_task(api, "PUT", f"{path}/{vm.vmid}/resize", disk=BOOT_DISK, size=f"{vm.size.disk // GIB}G")
+        _run_task(api, "POST", f"{path}/{vm.vmid}/status/start")
 
-    def _task(self, method, path, **parameters):
-        self._api.finish(self._api.call(method, path, parameters), f"{method} {path}")
+
+def _run_task(api, method, path, **parameters):
+    api.finish(api.call(method, path, parameters), f"{method} {path}")
