@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 
 from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.api.client import Proxmox, Row, escape, login_for
-from tenantry.sites.proxmox.api.snapshots import find_pool
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, login_for
+from tenantry.sites.proxmox.api.snapshots import find_pool, is_free
 from tenantry.sites.proxmox.plan import access, ledger
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, layout_for
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
@@ -85,7 +85,12 @@ def delete_vm(api: Proxmox, member: Row, tenant: str, progress: Progress) -> Non
     if config and access.bears_mark(config.get("description", ""), tenant):
         progress(f"deleting VM {member['vmid']}")
         api.finish(api.post(f"{path}/status/stop"), f"stop VM {member['vmid']}")
-        api.finish(api.remove(path), f"delete VM {member['vmid']}")
+        try:
+            api.finish(api.remove(path), f"delete VM {member['vmid']}")
+        except ProxmoxError as error:
+            # The right to a VM comes from its pool, so a delete repeated after a lost reply gets a 403.
+            if not (error.status == 403 and is_free(api, member["vmid"])):
+                raise
 
 
 def _retired_vms(pool: Row, tenant: str) -> list[Row]:
