@@ -4,10 +4,10 @@ The plugin drops what it cannot see from the state without a word, and Proxmox f
 silently, so a gap has to be looked for.
 """
 
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.clients.waiting import wait_until
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
@@ -35,7 +35,7 @@ def check_rights(plan: ProxmoxPlan, identity: access.Identity, token: str) -> No
     )
 
 
-def check_token_sees_every_vm(plan: ProxmoxPlan, token: str) -> None:
+def check_token_sees_every_vm(plan: ProxmoxPlan, token: str, clock: Clock = SYSTEM_CLOCK) -> None:
     """The CCM deletes a Node that is not Ready if it cannot see its VM, and every Node starts out so."""
     api = Proxmox(replace(login_for(plan.tenant.site), token=token))
 
@@ -47,7 +47,7 @@ def check_token_sees_every_vm(plan: ProxmoxPlan, token: str) -> None:
         f"The CCM was not started, because it would delete Nodes: its token {token.partition('=')[0]} "
         "cannot see these VMs. Check that role TenantryCCM has VM.Audit, and that no ACL on /vms hides them."
     )
-    wait_until(unseen, time.time() + _VISIBLE_WITHIN_SECONDS, heading)
+    wait_until(unseen, clock.time() + _VISIBLE_WITHIN_SECONDS, heading, clock=clock)
 
 
 def stopped_machines(plan: ProxmoxPlan) -> list[str]:

@@ -1,0 +1,145 @@
+"""The Storage resource defines a tenant's storage. It deletes no volume, and hands over no predecessor's."""
+
+import pytest
+
+from tenantry.fleet.errors import TenantryError
+from tests.support.proxmox_tenant import ignore_progress
+
+STORAGE = "tenantry-acme"
+PATH = f"/storage/{STORAGE}"
+
+
+@pytest.fixture
+def acme(saved_live_site):
+    return saved_live_site.tenants["acme"]
+
+
+def is_defined(site):
+    return STORAGE in site.datacenter.stores.defined
+
+
+def leave_a_volume(site, host):
+    site.admin("POST", "/storage", storage="old", type="dir", path="/srv/tenants/acme", content="images")
+    site.add_volume("old", host, "pvc-old")
+    site.admin("DELETE", "/storage/old")
+
+
+def test_it_is_defined_once_and_read_back(proxmox, acme):
+    storage = acme.storage()
+    assert storage.read() is None
+    for _ in range(2):
+        assert storage.create(ignore_progress) == storage.read() == storage
+    assert proxmox.admin("GET", PATH) == {
+        "storage": STORAGE,
+        "type": "dir",
+        "path": "/srv/tenants/acme",
+        "content": "images",
+    }
+
+
+def test_lost_replies_are_survived(proxmox, acme):
+    with proxmox.fault(request="POST /storage$", effect="lose-reply", times=1):
+        acme.storage().create(ignore_progress)
+    assert is_defined(proxmox)
+    with proxmox.fault(request="DELETE /storage", effect="lose-reply", times=1):
+        acme.storage().delete(ignore_progress)
+    assert not is_defined(proxmox)
+
+
+def test_a_storage_that_is_accepted_but_not_shown_is_named(proxmox, acme):
+    with (
+        proxmox.fault(request="POST /storage$", effect="ignore"),
+        pytest.raises(TenantryError, match="Proxmox accepted storage tenantry-acme, but does not show it"),
+    ):
+        acme.storage().create(ignore_progress)
+
+
+def test_a_storage_that_is_hidden_is_not_taken_for_gone(live, acme):
+    live.admin("PUT", "/access/acl", path=PATH, roles="NoAccess", users=live.user)
+    with pytest.raises(TenantryError, match=rf"lacks Datastore\.Allocate on {PATH}"):
+        acme.storage().read()
+
+
+def test_a_strangers_storage_of_the_same_name_is_left_alone(proxmox, acme):
+    proxmox.admin("POST", "/storage", storage=STORAGE, type="dir", path="/srv/theirs")
+    with pytest.raises(TenantryError, match="exists, but not over"):
+        acme.storage().create(ignore_progress)
+    acme.storage().delete(ignore_progress)
+    assert proxmox.admin("GET", PATH)["path"] == "/srv/theirs"
+
+
+def test_a_backing_store_that_does_not_exist_is_named_and_leaves_no_definition(proxmox, acme):
+    storage = acme.storage(definition={"type": "zfspool", "pool": "tank/acme"}, hosts=["pve1", "pve2"])
+    with pytest.raises(TenantryError, match="is not usable on pve1, pve2"):
+        storage.create(ignore_progress)
+    assert not is_defined(proxmox)
+
+
+def test_a_predecessors_volumes_are_refused_unless_they_are_handed_over(proxmox, acme):
+    leave_a_volume(proxmox, "pve3")
+    with pytest.raises(TenantryError, match=r"(?s)a predecessor's volumes.*vm-9999-pvc-old"):
+        acme.storage().create(ignore_progress)
+    assert not is_defined(proxmox)
+    acme.storage(adopts_volumes=True).create(ignore_progress)
+    assert proxmox.volumes(STORAGE) == [f"{STORAGE}:9999/vm-9999-pvc-old.raw"]
+
+
+def test_the_tenants_own_volumes_come_back_with_a_definition_that_was_lost(proxmox, acme):
+    leave_a_volume(proxmox, "pve3")
+    acme.storage(owns_volumes=True).create(ignore_progress)
+    assert len(proxmox.volumes(STORAGE)) == 1
+
+
+def test_a_predecessors_volumes_on_a_host_that_was_down_stay_out_of_reach(proxmox, acme):
+    leave_a_volume(proxmox, "pve3")
+    said = []
+    with proxmox.fault(host="pve3"):
+        made = acme.storage(hosts=["pve1"]).create(said.append)
+    assert "It stays off on pve3" in said[0]
+    assert proxmox.admin("GET", PATH)["nodes"] == "pve1,pve2"
+    with pytest.raises(TenantryError, match="vm-9999-pvc-old"):
+        acme.storage(hosts=["pve1", "pve2", "pve3"], owns_volumes=True).update(made, ignore_progress)
+    assert proxmox.admin("GET", PATH)["nodes"] == "pve1,pve2"
+    made.delete(ignore_progress)
+    assert not is_defined(proxmox)
+
+
+def test_a_host_that_was_down_gets_the_storage_once_it_is_seen_to_be_empty(proxmox, acme):
+    with proxmox.fault(host="pve3"):
+        made = acme.storage(hosts=["pve1"]).create(ignore_progress)
+    proxmox.add_volume(STORAGE, "pve1", "pvc-own")
+    grown = acme.storage(hosts=["pve1", "pve3"], owns_volumes=True).update(made, ignore_progress)
+    assert grown.unseen_hosts == []
+    assert "nodes" not in proxmox.admin("GET", PATH)
+
+
+def test_a_change_by_hand_is_read_and_put_right(live, acme):
+    live.admin("PUT", PATH, shared=1)
+    wanted = acme.storage(owns_volumes=True)
+    found = wanted.read()
+    assert found.definition["shared"] == "1"
+    wanted.update(found, ignore_progress)
+    assert wanted.read() == wanted
+
+
+def test_another_backing_store_keeps_the_controllers_rights(live, acme):
+    def rights():
+        return {
+            (row["ugid"], row["roleid"]) for row in live.admin("GET", "/access/acl") if row["path"] == PATH
+        }
+
+    before = rights()
+    acme.storage(definition={"type": "dir", "path": "/srv/other"}).update(acme.storage(), ignore_progress)
+    assert live.admin("GET", PATH)["path"] == "/srv/other"
+    assert rights() == before != set()
+
+
+def test_delete_names_the_volumes_and_keeps_them(live, acme):
+    volume, said = live.add_volume(STORAGE, "pve2", "pvc-data"), []
+    for _ in range(2):
+        acme.storage().delete(said.append)
+    (warning,) = said
+    assert "vm-9999-pvc-data.raw (1Gi) on pve2" in warning
+    assert not is_defined(live)
+    acme.storage(owns_volumes=True).create(ignore_progress)
+    assert live.volumes(STORAGE) == [volume]

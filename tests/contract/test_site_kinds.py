@@ -1,0 +1,175 @@
+"""What holds for every kind of site. A new kind adds a fixture here that is named KIND_site."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.sites import kind_names, kind_of
+from tenantry.sites.plans import PlanContext
+
+
+@dataclass(frozen=True)
+class SiteUnderTest:
+    """Is site dc1 of a fleet, with acme and globex live on it, and a file for newcomer, which is not."""
+
+    fleet: Path
+    # Fails the test if the site is written to inside it.
+    no_writes: Callable[[], AbstractContextManager] = nullcontext
+    # Makes every request fail inside it. None for a site without an API.
+    outage: Callable[[], AbstractContextManager] | None = None
+
+    def tenant(self, name):
+        return load_fleet(self.fleet).tenant(name)
+
+    def plan(self, name, *others):
+        tenant = self.tenant(name)
+        kind = kind_of(tenant.site)
+        return kind.plan(tenant, kind.observe(tenant, to_write=True), PlanContext(others))
+
+
+@pytest.fixture
+def proxmox_site(live):
+    live.read_without_http()
+    live.write_tenant("newcomer", id=3)
+    return SiteUnderTest(live.fleet, live.no_writes, lambda: live.fault(request=".", status=503))
+
+
+@pytest.fixture
+def static_site(tmp_path):
+    (tmp_path / "tenants").mkdir()
+    allotments = {}
+    for number, name in enumerate(["acme", "globex", "newcomer"], 1):
+        network = f"127.1.{number}"
+        allotments[name] = {
+            "subnet": f"{network}.0/24",
+            "machines": f"{network}.10-{network}.99",
+            "vip": f"{network}.2",
+            "link": "enp1s0",
+        }
+        file = {"id": number, "site": "dc1", "controlPlane": {"addresses": [f"{network}.10"]}}
+        (tmp_path / f"tenants/{name}.yaml").write_text(yaml.safe_dump(file))
+    fleet = {"apiVersion": "tenantry/v1", "sites": {"dc1": {"kind": "static", "tenants": allotments}}}
+    (tmp_path / "fleet.yaml").write_text(yaml.safe_dump(fleet))
+    return SiteUnderTest(tmp_path)
+
+
+@pytest.fixture(params=kind_names())
+def site(request):
+    return request.getfixturevalue(f"{request.param}_site")
+
+
+@pytest.fixture
+def acme(site):
+    return site.tenant("acme")
+
+
+@pytest.fixture
+def kind(acme):
+    return kind_of(acme.site)
+
+
+def addresses(plan):
+    return [plan.cluster.vip, *(machine.address for machine in plan.cluster.machines)]
+
+
+def test_a_plan_writes_nothing_and_follows_from_the_snapshot_alone(site, acme, kind):
+    with site.no_writes():
+        snapshot = kind.observe(acme, to_write=True)
+    with (site.outage or nullcontext)():
+        first, second = (kind.plan(acme, snapshot, PlanContext()) for _ in range(2))
+    assert first == second
+    assert (first.is_new, first.new_machines) == (False, {})
+
+
+def test_no_two_machines_or_endpoints_share_an_address(site):
+    acme = site.plan("acme")
+    plans = [acme, site.plan("newcomer", acme)]
+    taken = [address for plan in plans for address in addresses(plan)]
+    assert len(taken) == len(set(taken)) >= 4
+    assert all(address in plan.cluster.subnet for plan in plans for address in addresses(plan))
+
+
+def test_the_same_tenant_twice_would_clash_but_neighbours_do_not(site, acme, kind):
+    def overlap(one, other):
+        return any(
+            ours.space == theirs.space and ours.first <= theirs.last and theirs.first <= ours.last
+            for ours in kind.claims(one)
+            for theirs in kind.claims(other)
+            if ours.group is None or ours.group != theirs.group
+        )
+
+    assert overlap(acme, acme)
+    assert not overlap(acme, site.tenant("globex"))
+
+
+def test_the_record_and_the_inventory_agree_on_who_is_live(site, acme, kind):
+    with site.no_writes():
+        inventory = kind.inventory(acme.site)
+        recorded = {
+            name for name in ("acme", "globex", "newcomer") if kind.record(site.tenant(name), to_write=False)
+        }
+    assert (
+        inventory.tenants.keys() == recorded == ({"acme", "globex"} if inventory.knows_its_tenants else set())
+    )
+    assert [inventory.drift(site.tenant(name)) for name in recorded] == [[]] * len(recorded)
+
+
+def test_reports_write_nothing_and_cover_every_tenant(site, acme, kind):
+    tenants = [acme, site.tenant("newcomer")]
+    with site.no_writes():
+        diagnosis, audit = kind.diagnose(acme.site, tenants), kind.audit(acme.site, tenants)
+    for report in (diagnosis, audit):
+        assert report.tenants.keys() == {"acme", "newcomer"}
+        found = [*report.findings, *(each for tenant in report.tenants.values() for each in tenant.findings)]
+        assert [each for each in found if each.verdict == "failed"] == []
+    assert all(each.findings for each in audit.tenants.values())
+
+
+def test_an_outage_is_never_taken_for_absence_or_for_health(site, acme, kind):
+    if site.outage is None:
+        assert not kind.inventory(acme.site).knows_its_tenants
+        assert not site.plan("newcomer").is_new
+        return
+    with site.outage(), site.no_writes():
+        for read in (kind.observe, kind.record):
+            with pytest.raises(TenantryError):
+                read(acme, to_write=True)
+        with pytest.raises(TenantryError):
+            kind.inventory(acme.site)
+        for report in (kind.diagnose(acme.site, [acme]), kind.audit(acme.site, [acme])):
+            assert "failed" in [each.verdict for each in report.findings]
+            assert "ok" not in [each.verdict for each in report.tenants["acme"].findings]
+
+
+def test_an_empty_state_makes_no_clean_up_delete_a_live_tenants_things(site, acme, kind):
+    plan, said = site.plan("acme"), []
+    with site.no_writes():
+        kind.wait_for_tasks(acme, said.append)
+        kind.clean_up(acme, plan, (), said.append)
+        kind.clean_up(acme, None, (), said.append)
+    assert said == []
+
+
+def test_a_neighbours_machine_is_never_touched(site, acme, kind):
+    (theirs,) = site.plan("globex").cluster.machines
+    machines = kind.machines(acme)
+    with pytest.raises(TenantryError):
+        machines.handle_of(theirs.name)
+    for operation in (machines.stop, machines.start, lambda handle: machines.delete(handle, print)):
+        with site.no_writes(), pytest.raises(TenantryError):
+            operation(theirs.handle)
+
+
+def test_its_own_resources_are_among_the_types_that_it_declares(kind):
+    assert {each.type_token for each in kind.provider_resources()} <= kind.resource_types.keys()
+
+
+def test_the_operator_is_told_what_to_provide(acme, kind):
+    assert kind.setup_script(acme.site).startswith("#")
+    assert kind.prerequisites(acme)
