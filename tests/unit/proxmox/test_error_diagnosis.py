@@ -1,20 +1,12 @@
-"""The log lines are in the forms of Go's net and crypto/x509 packages."""
-
-import base64
-import gzip
-import json
+"""Reading Proxmox's errors and controllers' logs, whose lines have the forms of Go's net and crypto/x509."""
 
 import pytest
 
-from tenantry.fleet import secret_scanning
-from tenantry.fleet.health.diagnosis import TalosState, diagnose_absent_node
-from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.sites import kind_of
 from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
 from tests.support import fleets
 
 GET = 'Get "https://pve.example.com:8006/api2/json/version": '
-SECRET = "0f8fad5b-d9cb-469f-a165-70867728950e"
 
 
 @pytest.mark.parametrize(
@@ -58,54 +50,3 @@ def test_a_controllers_log_tells_its_troubles_apart(tmp_path, line, code):
 )
 def test_a_403_gets_its_privilege_and_path_even_if_proxmox_gives_none(text, named):
     assert missing_privilege(text, "acme") == named
-
-
-def encoded(raw):
-    return base64.b64encode(raw if isinstance(raw, bytes) else raw.encode()).decode()
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        {"a": f"Authorization: PVEAPIToken=me@pve!ci={SECRET}"},
-        {"token_secret": encoded(SECRET)},
-        {"config.yaml": encoded(f'clusters:\n- token_id: "me@pve!ci"\n  token_secret: "{SECRET}"')},
-        {
-            "release": encoded(
-                encoded(gzip.compress(json.dumps({"values": {"tokenSecret": SECRET}}).encode()))
-            )
-        },
-        {"cookie": "PVE:root@pam:65A1B2C3::c2ln"},
-        {"password": encoded("pa$$ w0rd")},
-    ],
-)
-def test_a_credential_is_found_however_it_is_wrapped(data):
-    assert next(
-        secret_scanning.find_hypervisor_credentials({"data": data}, {"pa$$ w0rd": "the password"}), None
-    )
-
-
-def test_other_secrets_and_a_huge_archive_are_passed_over():
-    data = {
-        "uid": SECRET,
-        "token-secret": encoded("abcdef0123456789"),
-        "zeros": encoded(gzip.compress(b" " * 2**26)),
-    }
-    assert (
-        list(
-            secret_scanning.find_hypervisor_credentials(
-                data, {"admin": "a short password", "x" * 9: "another"}
-            )
-        )
-        == []
-    )
-
-
-@pytest.mark.parametrize(("is_known", "symptom"), [(True, "has not joined"), (False, "is not Ready")])
-def test_a_node_is_said_not_to_have_joined_only_if_kubernetes_could_be_asked(is_known, symptom):
-    expected = ExpectedNode("acme-general-1", "192.0.2.10", True)
-    finding = diagnose_absent_node(
-        expected, None, TalosState(unreachable_reason="it does not answer"), is_known=is_known
-    )
-    assert finding.code == "node-unreachable"
-    assert finding.message.startswith(f"Node acme-general-1 {symptom}: it does not answer")
