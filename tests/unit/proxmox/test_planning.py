@@ -96,3 +96,16 @@ def test_turning_csi_off_keeps_the_storage(tmp_path):
     after = plan(fleets.tenant(tmp_path, csi=False), live)
     assert after.ledger.volumes == {"type": "zfspool", "pool": "tank/acme"}
     assert [identity.controller for identity in after.identities] == ["ccm"]
+
+
+def test_a_ledger_that_was_never_bootstrapped_keeps_its_stored_form():
+    released = (
+        '{"ca":"ab","contract":"v1.12","fixed":{"vmids":"101000"},'
+        '"nodes":{"acme-cp-1":{"host":"pve1","size":[2,4096,20],"slot":3}},"rotation":"r",'
+        '"software":{"talos":"1.12.6"},"tenant":"acme","tenantry":1,"token_generation":1,'
+        '"unborn":true,"volumes":null}'
+    )
+    decoded = ledger.decode(released, "acme")
+    assert decoded.never_bootstrapped
+    assert decoded.encode(never_bootstrapped=True) == released
+    assert decoded.encode() == released.replace('"unborn":true,', "")
