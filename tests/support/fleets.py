@@ -19,6 +19,9 @@ from tenantry.sites.proxmox.plan.snapshot import (
     VmConfig,
 )
 
+# The property tests write thousands of files, and the C dumper is several times faster.
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
 SITE = {
     "kind": "proxmox",
     "endpoint": "https://127.0.0.1:1",
@@ -31,7 +34,7 @@ ISOLATED = {"site": {"firewall": {"isolate": True}}, "top": {"defaults": {"dns":
 
 
 def write(folder, tenants=None, site=None, **top):
-    """A tenant is its fields, or its file's bytes."""
+    """Writes a fleet's folder. Each tenant is given as its fields, or as the bytes of its file."""
     fleet = {
         "apiVersion": "tenantry/v1",
         "management": {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}},
@@ -39,9 +42,13 @@ def write(folder, tenants=None, site=None, **top):
         **top,
     }
     (folder / "tenants").mkdir(parents=True, exist_ok=True)
-    (folder / "fleet.yaml").write_text(yaml.safe_dump(fleet))
+    (folder / "fleet.yaml").write_text(yaml.dump(fleet, Dumper=_DUMPER))
     for name, content in ({"acme": ACME} if tenants is None else tenants).items():
-        raw = content if isinstance(content, bytes) else yaml.safe_dump(content, sort_keys=False).encode()
+        raw = (
+            content
+            if isinstance(content, bytes)
+            else yaml.dump(content, Dumper=_DUMPER, sort_keys=False, encoding="utf-8")
+        )
         (folder / "tenants" / f"{name}.yaml").write_bytes(raw)
     return folder
 
@@ -55,7 +62,7 @@ def storage(content, **changes):
 
 
 def host(name, memory=256, used=0, cpus=64, **changes):
-    """Memory is in GiB."""
+    """Returns a host that can take any VM. `memory` and `used` are in GiB."""
     storages = {"local": storage("import"), "local-lvm": storage("images", kind="lvmthin")}
     bridges = {"vmbr0": Interface("bridge", (range(1, 4095),))}
     return replace(Host(name, True, Figures(cpus, memory * GIB, used * GIB), storages, bridges), **changes)
@@ -87,7 +94,7 @@ def warnings(made, code):
 
 
 def applied(made, before=EMPTY):
-    """The site after this plan, as its tenant sees it. A VM that it had stays on its host."""
+    """Returns the site after this plan, as its tenant sees it. A VM that it had stays on its host."""
     name = made.tenant.name
     guests = {vmid: guest for vmid, guest in before.guests.items() if guest.pool != access.pool_id(name)}
     for vm in made.vms:
@@ -107,7 +114,7 @@ def applied(made, before=EMPTY):
 
 
 def seen_by(name, site):
-    """The same site, as another tenant sees it."""
+    """Returns the same site, as another tenant sees it."""
     own = {vmid: guest for vmid, guest in site.guests.items() if guest.pool == access.pool_id(name)}
     configs = {
         vmid: VmConfig(access.mark(name), each.cpus, each.memory, 20 * GIB) for vmid, each in own.items()
