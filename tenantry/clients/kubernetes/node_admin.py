@@ -38,7 +38,7 @@ class NodeAdmin(Kubernetes):
             return is_static_pod_current(self._client.get(Pod, name, namespace=namespace).to_dict(), wanted)
         return False
 
-    def attached_to(self, node: str) -> list[str]:
+    def volumes_attached_to(self, node: str) -> list[str]:
         with self._request("list VolumeAttachments"):
             return [
                 one_line(each["spec"]["source"].get("persistentVolumeName") or each["metadata"]["name"])
@@ -46,7 +46,7 @@ class NodeAdmin(Kubernetes):
                 if each["spec"]["nodeName"] == node
             ]
 
-    def releases(self) -> set[tuple[str, str]]:
+    def helm_releases(self) -> set[tuple[str, str]]:
         """Helm's, by namespace and name."""
         with self._request("list Helm's records"):
             labels: Any = {"owner": "helm", "status": "deployed"}

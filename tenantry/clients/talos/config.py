@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tenantry.clients.talos import talosctl
 from tenantry.clients.talos.pki import ClusterSecrets
-from tenantry.clients.talos.talosctl import Passed
+from tenantry.clients.talos.talosctl import FileArgument
 from tenantry.fleet.errors import InputError, TenantryError
 
 
@@ -27,17 +27,24 @@ class Generator:
         """One that `talosctl validate --strict` accepts."""
         role = "control-plane" if control_plane else "worker"
         generated = talosctl.run(
-            *("gen", "config", self.cluster, self.endpoint, "--with-secrets", Passed(self.secrets.text)),
+            *(
+                "gen",
+                "config",
+                self.cluster,
+                self.endpoint,
+                "--with-secrets",
+                FileArgument(self.secrets.text),
+            ),
             *("--talos-version", self.contract, "--kubernetes-version", self.kubernetes),
             *("--with-docs=false", "--with-examples=false", "--output", "-"),
             *("--output-types", role.replace("-", "")),
-            *(Passed(patch, prefix=f"--config-patch-{role}=@") for patch in patches),
+            *(FileArgument(patch, prefix=f"--config-patch-{role}=@") for patch in patches),
         )
         checked = generated
         if generated.ok:
             mode = "metal" if platform == "metal" else "cloud"
             checked = talosctl.run(
-                "validate", "--strict", "--mode", mode, "--config", Passed(generated.output)
+                "validate", "--strict", "--mode", mode, "--config", FileArgument(generated.output)
             )
         if not checked.ok:
             raise ConfigError(node, checked.reason)

@@ -11,7 +11,7 @@ from tenantry.clients.connections import uses_proxy
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.clients.request_log import trace
 from tenantry.clients.talos import talosctl
-from tenantry.clients.talos.talosctl import Passed, Result
+from tenantry.clients.talos.talosctl import FileArgument, Result
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import TALOS_PORT
@@ -74,7 +74,7 @@ class TalosNode:
     talosconfig: str = field(repr=False)
 
     def stage(self) -> Stage:
-        self._require_a_listener()
+        self._require_open_port()
         trusted = self._run("version")
         if trusted.ok:
             return Stage.CONFIGURED
@@ -85,15 +85,15 @@ class TalosNode:
                 return Stage.MAINTENANCE
             cause = "it runs with another cluster's CA, or is switching out of maintenance mode"
             raise TemporaryError(f"{self.name} is not trusted on {self.address}: {cause}")
-        raise self._silent(_cause(trusted))
+        raise self._no_answer(_cause(trusted))
 
     def configure_first(self, config: str) -> None:
-        self._call("apply-config", "--insecure", "--file", Passed(config))
+        self._call("apply-config", "--insecure", "--file", FileArgument(config))
 
     def configure(self, config: str, *, dry_run: bool = False) -> Change:
         # The reply quotes the config, keys included, so it goes no further than here.
         reply = self._call(
-            "apply-config", f"--dry-run={str(dry_run).lower()}", "--file", Passed(config)
+            "apply-config", f"--dry-run={str(dry_run).lower()}", "--file", FileArgument(config)
         ).messages
         if dry_run and reply.rstrip().endswith("No changes."):
             return Change.NONE
@@ -147,7 +147,7 @@ class TalosNode:
         self._call("bootstrap", tolerate="AlreadyExists")
 
     def services(self) -> dict[str, Service]:
-        self._require_a_listener()
+        self._require_open_port()
         return {
             name: Service(state, health == "OK", " ".join(rest).partition("ago ")[2])
             for _, name, state, health, *rest in _rows(self._call("service"))
@@ -174,15 +174,15 @@ class TalosNode:
         wipe = "--system-labels-to-wipe=STATE,EPHEMERAL"
         self._call("reset", "--graceful=false", "--reboot", "--wait=false", wipe)
 
-    def _require_a_listener(self) -> None:
+    def _require_open_port(self) -> None:
         """Nodes are polled while they boot, and starting talosctl costs far more than this."""
         try:
             if not uses_proxy(f"https://{self.address}:{TALOS_PORT}"):
                 socket.create_connection((self.address, TALOS_PORT), _CONNECT_SECONDS).close()
         except OSError as error:
-            raise self._silent((error.strerror or str(error)).lower()) from None
+            raise self._no_answer((error.strerror or str(error)).lower()) from None
 
-    def _silent(self, reason: str) -> TemporaryError:
+    def _no_answer(self, reason: str) -> TemporaryError:
         return TemporaryError(f"{self.name} does not answer on {self.address}:{TALOS_PORT}: {reason}")
 
     def _resources(self, kind: str) -> list[Json]:
@@ -191,7 +191,7 @@ class TalosNode:
         return list(json.loads(f"[{_BETWEEN_OBJECTS.sub('},{', text)}]"))
 
     def _call(
-        self, *arguments: str | Passed, tolerate: str | None = None, seconds: int = _QUICK_SECONDS
+        self, *arguments: str | FileArgument, tolerate: str | None = None, seconds: int = _QUICK_SECONDS
     ) -> Result:
         result = self._run(*arguments, seconds=seconds)
         if result.ok or (tolerate and f"code = {tolerate}" in result.reason):
@@ -199,9 +199,9 @@ class TalosNode:
         kind = TenantryError if "code = InvalidArgument" in result.reason else TemporaryError
         raise kind(f"{self.name} failed `talosctl {arguments[0]}`: {_cause(result)}")
 
-    def _run(self, *arguments: str | Passed, seconds: int = _QUICK_SECONDS) -> Result:
+    def _run(self, *arguments: str | FileArgument, seconds: int = _QUICK_SECONDS) -> Result:
         target = ("--endpoints", self.address, "--nodes", self.address)
-        login = ("--talosconfig", Passed(self.talosconfig))
+        login = ("--talosconfig", FileArgument(self.talosconfig))
         result = talosctl.run(*arguments, *target, *login, timeout=seconds)
         trace("talos", f"{arguments[0]} {self.address}", "ok" if result.ok else "failed")
         return result

@@ -10,7 +10,9 @@ from tenantry.fleet.schema.tenant_file import location_of
 
 
 def validate_patches(cluster: ClusterPlan) -> None:
-    samples = {machine.pool: machine for machine in cluster.machines if _places(cluster, machine.pool)}
+    samples = {
+        machine.pool: machine for machine in cluster.machines if _patch_locations(cluster, machine.pool)
+    }
     if not samples:
         return
     tenant, secrets = cluster.tenant, new_secrets(cluster.contract)
@@ -18,16 +20,16 @@ def validate_patches(cluster: ClusterPlan) -> None:
         secrets, tenant.name, cluster.endpoint, cluster.contract, str(tenant.settings.kubernetes)
     )
     for pool, machine in samples.items():
-        documents, places = patches(cluster, machine), _places(cluster, pool)
-        if reason := _refusal(generator, machine, documents):
+        documents, locations = patches(cluster, machine), _patch_locations(cluster, pool)
+        if reason := _validation_error(generator, machine, documents):
             # Users' patches come last. The culprit is the one without which the rest is accepted.
-            while len(places) > 1 and _refusal(generator, machine, documents := documents[:-1]):
-                places.pop()
-            file, location = places[-1]
+            while len(locations) > 1 and _validation_error(generator, machine, documents := documents[:-1]):
+                locations.pop()
+            file, location = locations[-1]
             raise FileError([file.finding(location, f"Talos refuses this patch: {reason}")])
 
 
-def _places(cluster: ClusterPlan, pool: str) -> list[tuple[Document, Location]]:
+def _patch_locations(cluster: ClusterPlan, pool: str) -> list[tuple[Document, Location]]:
     tenant = cluster.tenant
     lists = [
         (tenant.fleet_document, ("defaults",), tenant.fleet.defaults.patches),
@@ -37,7 +39,7 @@ def _places(cluster: ClusterPlan, pool: str) -> list[tuple[Document, Location]]:
     return [(file, (*at, "patches", index)) for file, at, listed in lists for index in range(len(listed))]
 
 
-def _refusal(generator: Generator, machine: Machine, documents: list[str]) -> str | None:
+def _validation_error(generator: Generator, machine: Machine, documents: list[str]) -> str | None:
     try:
         generator.machine_config(
             machine.name, documents, control_plane=machine.is_control_plane, platform=machine.platform

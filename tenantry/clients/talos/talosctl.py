@@ -9,7 +9,7 @@ from tenantry.fleet.errors import InputError
 
 
 @dataclass(frozen=True, repr=False)
-class Passed:
+class FileArgument:
     """Stands in the arguments for a file with this content."""
 
     content: str
@@ -28,11 +28,11 @@ class Result:
         return " ".join(line for line in lines if line and not line.startswith("generating PKI"))
 
 
-def run(*arguments: str | Passed, timeout: float = 120) -> Result:
+def run(*arguments: str | FileArgument, timeout: float = 120) -> Result:
     with ExitStack() as files:
         descriptors, command = [], ["talosctl"]
         for argument in arguments:
-            if isinstance(argument, Passed):
+            if isinstance(argument, FileArgument):
                 file = files.enter_context(tempfile.TemporaryFile())
                 file.write(argument.content.encode())
                 file.seek(0)

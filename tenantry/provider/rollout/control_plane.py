@@ -40,20 +40,20 @@ class ControlPlane:
                 self._nodes[0].machines.mark_bootstrapped()
                 self._nodes[0].node.recover(snapshot) if snapshot else self._nodes[0].node.bootstrap()
                 self._bootstrap_sent = True
-            return self._faults(self._nodes)
+            return self._etcd_problems(self._nodes)
         except TemporaryError as error:
             return [str(error)]
 
-    def expel_the_dead(self, leaving: Sequence[Target]) -> None:
+    def expel_dead_members(self, leaving: Sequence[Target]) -> None:
         """etcd takes no new member while one is down, and each counts against its majority."""
         addresses = {each.spec.address for each in self._nodes}
         leaving = [each for each in leaving if each.spec.address not in addresses]
         self._outgoing = [
             each
-            for each, is_well in zip(
+            for each, is_healthy in zip(
                 leaving, self._steps.in_parallel(lambda each: each.has_healthy_etcd(), leaving), strict=True
             )
-            if is_well
+            if is_healthy
         ]
 
         def expel(dead: Target) -> None:
@@ -81,14 +81,14 @@ class ControlPlane:
         for target in joining:
             self._await_health(members, f"before {target.name} could join")
             self._steps.progress(f"joining {target.name}")
-            self._steps.configure_new([target], first=lambda new: self._clear_predecessor(new, members[0]))
+            self._steps.configure_new([target], prepare=lambda new: self._clear_predecessor(new, members[0]))
             members.append(target)
             self._await_health(members, f"after {target.name} joined")
         return [target for target in due if target not in joining]
 
-    def treat(self, targets: Sequence[Target], operation: NodeOperation) -> None:
+    def roll_out(self, targets: Sequence[Target], operation: NodeOperation) -> None:
         """A node that is unhealthy goes first, since its change may be the cure. The others must be well."""
-        self._steps.restart_clock()
+        self._steps.reset_deadline()
         needs = dict(
             zip(
                 (each.name for each in targets),
@@ -101,7 +101,7 @@ class ControlPlane:
             targets,
             key=lambda each: (
                 each.has_healthy_etcd(),
-                self._kubernetes.serves(each),
+                self._kubernetes.api_server_answers(each),
                 needs[each.name] is not Change.NONE,
             ),
         ):
@@ -151,7 +151,7 @@ class ControlPlane:
         self._steps.retry(f"{leaving.name} did not leave etcd", lambda: self._expel(leaving, self._nodes[0]))
         self._await_health(self._nodes, f"after {leaving.name} left")
 
-    def _revive(self, target: Target, service: Service) -> None:
+    def _reboot_if_stuck(self, target: Target, service: Service) -> None:
         """Reboots a node whose etcd will not try to join again before its next boot."""
         if target.name in self._rebooted:
             return
@@ -178,7 +178,7 @@ class ControlPlane:
 
     def _clear_predecessor(self, target: Target, peer: Target) -> None:
         self._expel(target, peer)
-        self._kubernetes.forget(target)
+        self._kubernetes.delete_node(target)
 
     def _expel(self, target: Target, peer: Target) -> None:
         for member in peer.node.members():
@@ -186,20 +186,20 @@ class ControlPlane:
                 peer.node.remove_member(member)
 
     def _await_health(self, nodes: Sequence[Target], moment: str) -> None:
-        self._steps.restart_clock()
-        self._steps.wait(f"etcd was not healthy {moment}", lambda: self._faults(nodes))
+        self._steps.reset_deadline()
+        self._steps.wait(f"etcd was not healthy {moment}", lambda: self._etcd_problems(nodes))
 
-    def _faults(self, nodes: Sequence[Target]) -> list[str]:
+    def _etcd_problems(self, nodes: Sequence[Target]) -> list[str]:
         services = self._steps.in_parallel(lambda target: target.node.etcd(), nodes)
-        faults = []
+        problems = []
         for target, service in zip(nodes, services, strict=True):
-            self._revive(target, service)
+            self._reboot_if_stuck(target, service)
             if not service.healthy:
-                faults.append(
+                problems.append(
                     f"etcd on {target.name} is not healthy: {service.state} {service.last_event}".strip()
                 )
-        if faults or not nodes:
-            return faults
+        if problems or not nodes:
+            return problems
         voters = {
             address
             for member in nodes[0].node.members()

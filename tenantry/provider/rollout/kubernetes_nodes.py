@@ -33,7 +33,7 @@ class KubernetesNodes:
     def states(self) -> dict[str, NodeState]:
         return self._steps.retry("The Kubernetes API did not answer at the VIP", self.api.nodes)
 
-    def serves(self, member: Target) -> bool:
+    def api_server_answers(self, member: Target) -> bool:
         with suppress(TemporaryError), self._at_address(member.spec.address) as own:
             own.require_serving()
             return True
@@ -44,7 +44,7 @@ class KubernetesNodes:
             return sum(node.ready for node in self.api.nodes().values()) > 1
         return False
 
-    def absent(self, names: Collection[str]) -> list[str]:
+    def unregistered(self, names: Collection[str]) -> list[str]:
         with suppress(TemporaryError):
             return [
                 f"Node {name} has its config, but has not registered"
@@ -52,13 +52,13 @@ class KubernetesNodes:
             ]
         return []
 
-    def is_its_kubelet(self, target: Target, version: str) -> bool:
+    def is_wanted_kubelet(self, target: Target, version: str) -> bool:
         return release_in(version) == release_in(target.image_of("machine", "kubelet"))
 
     def await_return(self, target: Target, *, as_configured: bool) -> None:
         """Talos answers long before the node is of any use again."""
 
-        def faults() -> list[str]:
+        def problems() -> list[str]:
             if target.spec.control_plane:
                 with self._at_address(target.spec.address) as own:
                     own.require_serving()
@@ -71,26 +71,26 @@ class KubernetesNodes:
                 and node.boot_id == target.node.boot_id()
             ):
                 return [f"Node {target.name} is not Ready"]
-            if as_configured and not self.is_its_kubelet(target, node.kubelet):
+            if as_configured and not self.is_wanted_kubelet(target, node.kubelet):
                 return [f"Node {target.name} still has kubelet {node.kubelet}"]
             return []
 
-        self._steps.wait(f"{target.name} did not come back", faults)
+        self._steps.wait(f"{target.name} did not come back", problems)
 
     def drain(self, target: Target) -> None:
-        self._steps.restart_clock()
+        self._steps.reset_deadline()
         self._steps.progress(f"draining {target.name}")
         self._steps.wait(f"{target.name} was not drained", lambda: self.api.drain(target.name))
 
     def await_detachment(self, target: Target) -> None:
         """Only a kubelet can say that a volume is unmounted. Those of a dead node come loose with its VM."""
 
-        def faults() -> list[str]:
+        def problems() -> list[str]:
             node = self.api.node(target.name)
-            attached = self.api.attached_to(target.name) if node and node.ready else []
+            attached = self.api.volumes_attached_to(target.name) if node and node.ready else []
             return [f"volume {name} is still attached: see the CSI controller" for name in attached]
 
-        self._steps.wait(f"The volumes of {target.name} were not detached", faults)
+        self._steps.wait(f"The volumes of {target.name} were not detached", problems)
 
     def put_in_service(self, target: Target) -> None:
         """A kubelet sets a worker's taints, and the CCM's, only when it first registers."""
@@ -106,12 +106,12 @@ class KubernetesNodes:
 
         self._steps.retry(f"Node {target.name} was not updated", apply)
 
-    def forget(self, target: Target) -> None:
+    def delete_node(self, target: Target) -> None:
         self.api.delete_node(target.name)
 
     def sync_manifests(self, member: Target) -> None:
         """Talos only makes what is missing, so kube-proxy, CoreDNS and Flannel would stay old."""
-        self._steps.restart_clock()
+        self._steps.reset_deadline()
         self._steps.progress("applying the bootstrap manifests")
         self._steps.retry(
             "The bootstrap manifests were not applied",

@@ -48,7 +48,7 @@ class TalosUpgrade:
     def needed(self, target: Target) -> Change:
         return (
             Change.NONE
-            if self.steps.retry(f"{target.name} did not answer", lambda: _runs_it(target))
+            if self.steps.retry(f"{target.name} did not answer", lambda: _runs_wanted_talos(target))
             else Change.REBOOT
         )
 
@@ -57,7 +57,7 @@ class TalosUpgrade:
 
         def begin() -> str | None:
             boot = node.boot_id()
-            if _runs_it(target):
+            if _runs_wanted_talos(target):
                 return None
             node.upgrade(spec.installer)
             return boot
@@ -72,6 +72,6 @@ class TalosUpgrade:
             )
 
 
-def _runs_it(target: Target) -> bool:
+def _runs_wanted_talos(target: Target) -> bool:
     installed = target.node.installed()
     return (str(installed.talos), installed.schematic) == (target.spec.talos, target.spec.schematic)

@@ -16,35 +16,41 @@ from tenantry.provider.rollout.workers import Workers
 
 
 class Procedure:
-    def __init__(self, steps: Steps, nodes: KubernetesNodes, wanted: Sequence[Target]) -> None:
-        self.steps, self.nodes, self._wanted = steps, nodes, wanted
-        self.control_plane = ControlPlane(steps, _members(wanted), nodes)
-        self._workers = Workers(steps, nodes)
+    def __init__(self, steps: Steps, kubernetes: KubernetesNodes, wanted: Sequence[Target]) -> None:
+        self.steps, self.kubernetes, self._wanted = steps, kubernetes, wanted
+        self.control_plane = ControlPlane(steps, _control_plane_nodes(wanted), kubernetes)
+        self._workers = Workers(steps, kubernetes)
 
     def start_machines(self, targets: Sequence[Target]) -> None:
         """Starts those that are off. A killed run may have left one so, halfway through a resize."""
         self.steps.in_parallel(Target.start, targets)
 
-    def make_room(self, leaving: Sequence[Target]) -> None:
+    def free_addresses(self, leaving: Sequence[Target]) -> None:
         """A static machine that moves to another pool leaves under its old name first."""
         needed = {each.spec.address for each in self._wanted}
-        self._remove([each for each in leaving if each.spec.address in needed and each.is_there()])
+        self._remove(
+            [each for each in leaving if each.spec.address in needed and each.answers_at_its_address()]
+        )
 
-    def change(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
-        self.control_plane.expel_the_dead(_members(leaving))
-        self.control_plane.treat(self.control_plane.join(_members(due)), Reconfiguration(self.steps))
-        self.steps.restart_clock()
-        self.nodes.await_api()
-        self.finish(self._workers.join(_others(due)), due, leaving)
+    def converge(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
+        self.control_plane.expel_dead_members(_control_plane_nodes(leaving))
+        self.control_plane.roll_out(
+            self.control_plane.join(_control_plane_nodes(due)), Reconfiguration(self.steps)
+        )
+        self.steps.reset_deadline()
+        self.kubernetes.await_api()
+        self.finish(self._workers.join(_worker_nodes(due)), due, leaving)
 
-    def finish(self, to_treat: Sequence[Target], due: Sequence[Target], leaving: Sequence[Target]) -> None:
-        self.control_plane.treat(_members(to_treat), Reconfiguration(self.steps))
-        self.nodes.await_api()
-        self._workers.treat(_others(to_treat), Reconfiguration(self.steps))
-        self.steps.in_parallel(self.nodes.put_in_service, due)
+    def finish(
+        self, joined_before: Sequence[Target], due: Sequence[Target], leaving: Sequence[Target]
+    ) -> None:
+        self.control_plane.roll_out(_control_plane_nodes(joined_before), Reconfiguration(self.steps))
+        self.kubernetes.await_api()
+        self._workers.roll_out(_worker_nodes(joined_before), Reconfiguration(self.steps))
+        self.steps.in_parallel(self.kubernetes.put_in_service, due)
         self._remove(leaving)
         self.correct_talos([each for each in due if each.is_static])
-        self.nodes.await_api()
+        self.kubernetes.await_api()
 
     def correct_talos(self, machines: Sequence[Target]) -> None:
         """Upgrades those that joined with another Talos. A machine that has one on its disk installs none."""
@@ -54,18 +60,18 @@ class Procedure:
             for each, need in zip(machines, self.steps.in_parallel(upgrade.needed, machines), strict=True)
             if need is not Change.NONE
         ]
-        self.control_plane.treat(_members(stale), upgrade)
-        self._workers.treat(_others(stale), upgrade)
+        self.control_plane.roll_out(_control_plane_nodes(stale), upgrade)
+        self._workers.roll_out(_worker_nodes(stale), upgrade)
 
     def prepare_upgrade(self, due: Sequence[Target], leaving: Sequence[Target]) -> list[Target]:
         """Talos upgrades no etcd that has two members or a dead one, so the control plane is settled first.
 
         A new worker waits, since its kubelet would be ahead of the API. Returns those that have joined.
         """
-        self.control_plane.expel_the_dead(_members(leaving))
-        members = self.control_plane.join(_members(due))
-        self._remove(_members(leaving))
-        workers = _others(due)
+        self.control_plane.expel_dead_members(_control_plane_nodes(leaving))
+        members = self.control_plane.join(_control_plane_nodes(due))
+        self._remove(_control_plane_nodes(leaving))
+        workers = _worker_nodes(due)
         stages = self.steps.in_parallel(
             lambda each: self.steps.retry(f"{each.name} did not answer", each.node.stage), workers
         )
@@ -81,25 +87,25 @@ class Procedure:
             Upgrade(self.steps, self.control_plane, self._workers, take_snapshot, is_revert).run(targets)
 
     def restore(self, snapshot: Path) -> None:
-        members, api = _members(self._wanted), self.nodes.api
+        members, api = _control_plane_nodes(self._wanted), self.kubernetes.api
         self.control_plane.wipe()
-        self.steps.restart_clock()
-        self.steps.configure_new(members, then=partial(self.control_plane.bootstrap_once, snapshot))
+        self.steps.reset_deadline()
+        self.steps.configure_new(members, also_wait_for=partial(self.control_plane.bootstrap_once, snapshot))
         # The snapshot has the Nodes of its own time, of which some were other machines.
-        states = self.nodes.states()
+        states = self.kubernetes.states()
         same = {
             each.name
-            for each in _others(self._wanted)
+            for each in _worker_nodes(self._wanted)
             if each.name in states and (each.is_static or states[each.name].machine == each.spec.identity)
         }
         for name in states.keys() - same:
             self.steps.retry(f"Node {name} was not deleted", partial(api.delete_node, name))
         for each in members:
             self.steps.retry(f"{each.name} did not restart its kubelet", each.node.restart_kubelet)
-        self.steps.in_parallel(self._reconnect, _others(self._wanted))
-        self.steps.in_parallel(self.nodes.put_in_service, self._wanted)
+        self.steps.in_parallel(self._reconnect, _worker_nodes(self._wanted))
+        self.steps.in_parallel(self.kubernetes.put_in_service, self._wanted)
         # The backup may be from before an upgrade.
-        self.nodes.sync_manifests(members[0])
+        self.kubernetes.sync_manifests(members[0])
 
     def _reconnect(self, worker: Target) -> None:
         """Its kubelet remembers a later state than the cluster now has, and registers only when it starts."""
@@ -112,16 +118,16 @@ class Procedure:
     def _remove(self, leaving: Sequence[Target]) -> None:
         # Dead members go before live ones, whose leaving could cost etcd its majority.
         for target in sorted(leaving, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
-            self.nodes.drain(target)
-            self.nodes.await_detachment(target)
+            self.kubernetes.drain(target)
+            self.kubernetes.await_detachment(target)
             if target.spec.control_plane:
                 self.control_plane.remove(target)
-            self._workers.retire(target)
+            self._workers.reset_and_delete(target)
 
 
-def _members(targets: Sequence[Target]) -> list[Target]:
+def _control_plane_nodes(targets: Sequence[Target]) -> list[Target]:
     return [each for each in targets if each.spec.control_plane]
 
 
-def _others(targets: Sequence[Target]) -> list[Target]:
+def _worker_nodes(targets: Sequence[Target]) -> list[Target]:
     return [each for each in targets if not each.spec.control_plane]

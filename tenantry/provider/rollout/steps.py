@@ -21,12 +21,12 @@ class Steps:
         self._timeout = timeout
         self.started = self._clock.time()
 
-    def restart_clock(self) -> None:
+    def reset_deadline(self) -> None:
         self.started = self._clock.time()
 
-    def wait(self, heading: str, faults: Callable[[], Sequence[str]]) -> None:
+    def wait(self, heading: str, problems: Callable[[], Sequence[str]]) -> None:
         wait_until(
-            faults,
+            problems,
             self.started + self._timeout,
             f"{heading} within {self._timeout} s.",
             self.progress,
@@ -36,20 +36,20 @@ class Steps:
     def retry(self, heading: str, attempt: Callable[[], T]) -> T:
         results: list[T] = []
 
-        def faults() -> list[str]:
+        def problems() -> list[str]:
             results.append(attempt())
             return []
 
-        self.wait(heading, faults)
+        self.wait(heading, problems)
         return results[-1]
 
     def configure_new(
         self,
         targets: Sequence[Target],
         *,
-        first: Callable[[Target], None] = lambda _: None,
-        then: Callable[[], Sequence[str]] = list,
-        absent: Callable[[Collection[str]], Sequence[str]] = lambda _: (),
+        prepare: Callable[[Target], None] = lambda _: None,
+        also_wait_for: Callable[[], Sequence[str]] = list,
+        unregistered: Callable[[Collection[str]], Sequence[str]] = lambda _: (),
     ) -> list[Target]:
         """Configure those in maintenance mode, and return the others, which had a config already.
 
@@ -71,22 +71,22 @@ class Steps:
                     if target.needs_resize():
                         self.resize(target)
                         return f"{target.name} is starting with its new size"
-                    first(target)
+                    prepare(target)
                     target.node.configure_first(config)
                     sent.add(target.name)
                 return f"{target.name} is starting with its config: if it stays so, check its install disk"
             except TemporaryError as error:
                 return str(error)
 
-        def faults() -> list[str]:
+        def problems() -> list[str]:
             waiting = self.in_parallel(advance, [target for target in targets if target.name not in done])
-            found = list(dict.fromkeys([*filter(None, waiting), *then()]))
+            found = list(dict.fromkeys([*filter(None, waiting), *also_wait_for()]))
             return [
                 *found,
-                *(absent(done) if found and self._clock.time() >= self.started + self._timeout else ()),
+                *(unregistered(done) if found and self._clock.time() >= self.started + self._timeout else ()),
             ]
 
-        self.wait("These nodes did not come up", faults)
+        self.wait("These nodes did not come up", problems)
         return [target for target in targets if target.name not in sent]
 
     def resize(self, target: Target) -> None:

@@ -60,7 +60,7 @@ class Target:
         if not self.is_static:
             self.machines.start(self.spec.handle, self.spec.size)
 
-    def is_there(self) -> bool:
+    def answers_at_its_address(self) -> bool:
         """Whether this node answers at its address, and not a successor."""
         try:
             return self.node.hostname() == self.name

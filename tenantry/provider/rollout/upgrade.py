@@ -26,7 +26,7 @@ class Upgrade:
     def run(self, targets: Sequence[Target]) -> None:
         """What is left afterwards is an ordinary change of config."""
         steps = self.steps
-        steps.restart_clock()
+        steps.reset_deadline()
         found = steps.in_parallel(
             lambda each: steps.retry(f"{each.name} did not answer", each.node.installed), targets
         )
@@ -35,19 +35,19 @@ class Upgrade:
         workers = [each for each in targets if not each.spec.control_plane]
         kubelets = {each.name: release_in(each.image_of("machine", "kubelet")) for each in targets}
 
-        goes_back = any(live[each.name].kubelet > kubelets[each.name] for each in targets)
-        if goes_back:
-            self.workers.treat(workers, Reconfiguration(steps))
-            self.control_plane.treat(members, Reconfiguration(steps))
+        kubelets_go_back = any(live[each.name].kubelet > kubelets[each.name] for each in targets)
+        if kubelets_go_back:
+            self.workers.roll_out(workers, Reconfiguration(steps))
+            self.control_plane.roll_out(members, Reconfiguration(steps))
         # A revert may be the cure for an etcd that cannot give a snapshot.
         elif not self.is_revert:
             self.take_snapshot()
-        self.control_plane.treat(members, TalosUpgrade(steps))
-        self.workers.treat(workers, TalosUpgrade(steps))
+        self.control_plane.roll_out(members, TalosUpgrade(steps))
+        self.workers.roll_out(workers, TalosUpgrade(steps))
         if (
-            not goes_back
+            not kubelets_go_back
             and len(members) > 1
             and any(live[each.name].kubelet < kubelets[each.name] for each in members)
         ):
-            held = [each.with_kubelet(live[each.name].kubelet_image) for each in members]
-            self.control_plane.treat(held, Reconfiguration(steps))
+            with_old_kubelets = [each.with_kubelet(live[each.name].kubelet_image) for each in members]
+            self.control_plane.roll_out(with_old_kubelets, Reconfiguration(steps))

@@ -12,17 +12,19 @@ from tenantry.provider.rollout.target import Target
 
 
 class Workers:
-    def __init__(self, steps: Steps, nodes: KubernetesNodes) -> None:
+    def __init__(self, steps: Steps, kubernetes: KubernetesNodes) -> None:
         self._steps = steps
-        self._nodes = nodes
+        self._kubernetes = kubernetes
 
     def join(self, due: Sequence[Target]) -> list[Target]:
         """Returns those that had joined before."""
-        self._steps.restart_clock()
+        self._steps.reset_deadline()
         # A Node of a new machine's name is a predecessor's, and carries its providerID.
-        return self._steps.configure_new(due, first=self._nodes.forget, absent=self._nodes.absent)
+        return self._steps.configure_new(
+            due, prepare=self._kubernetes.delete_node, unregistered=self._kubernetes.unregistered
+        )
 
-    def treat(self, targets: Sequence[Target], operation: NodeOperation) -> None:
+    def roll_out(self, targets: Sequence[Target], operation: NodeOperation) -> None:
         if not targets:
             return
         needs = dict(
@@ -32,7 +34,7 @@ class Workers:
                 strict=True,
             )
         )
-        states = self._nodes.states()
+        states = self._kubernetes.states()
 
         def was_begun(target: Target) -> bool:
             return target.name in states and states[target.name].is_drained
@@ -42,41 +44,41 @@ class Workers:
             is_new_kubelet = (
                 needs[target.name] is Change.LIVE
                 and kubelet
-                and not self._nodes.is_its_kubelet(target, kubelet)
+                and not self._kubernetes.is_wanted_kubelet(target, kubelet)
             )
             return needs[target.name] is Change.REBOOT or was_begun(target) or bool(is_new_kubelet)
 
-        def cycle(target: Target) -> None:
+        def restart(target: Target) -> None:
             if needs[target.name] is Change.REBOOT:
-                self._nodes.drain(target)
+                self._kubernetes.drain(target)
             if needs[target.name] is not Change.NONE:
                 operation.apply(target)
-            self._nodes.await_return(target, as_configured=operation.sets_config)
-            self._nodes.put_in_service(target)
+            self._kubernetes.await_return(target, as_configured=operation.sets_config)
+            self._kubernetes.put_in_service(target)
 
         self._steps.in_parallel(
             operation.apply,
             [each for each in targets if needs[each.name] is Change.LIVE and not restarts(each)],
         )
         # What a killed run left drained counts against `maxUnavailable`, so it is finished first.
-        line = sorted(filter(restarts, targets), key=lambda each: (not was_begun(each), each.spec.pool))
-        for _, group in groupby(line, lambda each: each.spec.pool):
+        queue = sorted(filter(restarts, targets), key=lambda each: (not was_begun(each), each.spec.pool))
+        for _, group in groupby(queue, lambda each: each.spec.pool):
             pool = list(group)
             for first in range(0, len(pool), size := pool[0].spec.max_unavailable):
-                self._steps.restart_clock()
-                self._steps.in_parallel(cycle, pool[first : first + size])
+                self._steps.reset_deadline()
+                self._steps.in_parallel(restart, pool[first : first + size])
 
-    def retire(self, target: Target) -> None:
+    def reset_and_delete(self, target: Target) -> None:
         """Reset first, or its kubelet could register the Node again."""
         try:
             if target.node.stage() is Stage.CONFIGURED and target.node.hostname() == target.name:
                 target.node.reset_for_reuse()
                 self._steps.wait(
                     f"{target.name} was not reset",
-                    lambda: [f"{target.name} still runs"] if target.is_there() else [],
+                    lambda: [f"{target.name} still runs"] if target.answers_at_its_address() else [],
                 )
         except TemporaryError as error:
             self._steps.progress(
                 f"{WARNING}{error}. It was not reset, so its disk may hold the cluster's keys."
             )
-        self._steps.retry(f"Node {target.name} was not deleted", lambda: self._nodes.forget(target))
+        self._steps.retry(f"Node {target.name} was not deleted", lambda: self._kubernetes.delete_node(target))

@@ -10,17 +10,26 @@ from tenantry.provider.rollout.node_spec import NodeSpec
 
 
 def effects(before: Mapping[str, NodeSpec], after: Mapping[str, NodeSpec]) -> list[Effect]:
-    fates: dict[Effect, list[str]] = defaultdict(list)
+    nodes_by_effect: dict[Effect, list[str]] = defaultdict(list)
     for name in sorted({*before, *after}):
-        for fate in _fates(before.get(name), after.get(name)):
-            fates[fate].append(name)
+        for effect in _node_effects(before.get(name), after.get(name)):
+            nodes_by_effect[effect].append(name)
     members = [name for name, spec in after.items() if spec.control_plane]
-    if len(members) == 1 and members[0] in before and any(_reboots(before[members[0]], after[members[0]])):
-        fates[Effect("the cluster has no API while its one control-plane node reboots", True)] = members
-    return [Effect(f"{fate.text}: {', '.join(names)}", fate.disrupts) for fate, names in fates.items()]
+    if (
+        len(members) == 1
+        and members[0] in before
+        and any(_reboot_causes(before[members[0]], after[members[0]]))
+    ):
+        nodes_by_effect[Effect("the cluster has no API while its one control-plane node reboots", True)] = (
+            members
+        )
+    return [
+        Effect(f"{effect.text}: {', '.join(names)}", effect.disrupts)
+        for effect, names in nodes_by_effect.items()
+    ]
 
 
-def _fates(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect]:
+def _node_effects(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect]:
     if old is None or new is None:
         if old:
             etcd = "taken out of etcd, " * old.control_plane
@@ -33,7 +42,7 @@ def _fates(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect]:
         yield Effect("replaced by a new machine", True)
     else:
         pace = "one at a time" if new.max_unavailable == 1 else f"{new.max_unavailable} at a time"
-        found = [Effect(f"rebooted {pace}, for {cause}", True) for cause in _reboots(old, new)]
+        found = [Effect(f"rebooted {pace}, for {cause}", True) for cause in _reboot_causes(old, new)]
         if old.kubernetes != new.kubernetes:
             found.append(Effect(f"Kubernetes goes from {old.kubernetes} to {new.kubernetes}, {pace}", True))
         yield from found or [Effect("reconfigured without a reboot", False)] * (old.patches != new.patches)
@@ -43,7 +52,7 @@ def _fates(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect]:
             yield Effect(f"pods that do not tolerate {taint['key']} are evicted", True)
 
 
-def _reboots(old: NodeSpec, new: NodeSpec) -> Iterator[str]:
+def _reboot_causes(old: NodeSpec, new: NodeSpec) -> Iterator[str]:
     if old.talos != new.talos:
         yield f"Talos {new.talos}, from {old.talos}"
     elif old.schematic != new.schematic:

@@ -23,7 +23,7 @@ from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.procedure import Procedure
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
-from tenantry.provider.talos.roster import Entry
+from tenantry.provider.talos.roster import RosterEntry
 from tenantry.provider.wire import Properties
 
 
@@ -37,7 +37,7 @@ class Rollout(Resource):
     endpoint: str
     contract: str
     # From the roster.
-    nodes: dict[str, Entry]
+    nodes: dict[str, RosterEntry]
     power: dict[str, str]
     timeout: int
     backups: str
@@ -66,25 +66,34 @@ class Rollout(Resource):
             )
         wanted, leaving = self._targets(environment)
         edited = [each for each in wanted if self.nodes[each.name].software_revision]
-        with self._procedure(wanted, progress, environment, is_new=True) as run:
-            run.start_machines(wanted)
-            run.make_room(leaving)
+        with self._procedure(wanted, progress, environment, is_new=True) as procedure:
+            procedure.start_machines(wanted)
+            procedure.free_addresses(leaving)
             if self.restore_from:
-                self._restore(run, environment)
+                self._restore(procedure, environment)
                 # The state has none of them, and Helm would refuse their names.
                 for namespace, name in self.releases:
-                    run.steps.retry(
+                    procedure.steps.retry(
                         "Helm's records stayed",
-                        partial(run.nodes.api.delete_release_records, namespace, name, all_revisions=True),
+                        partial(
+                            procedure.kubernetes.api.delete_release_records,
+                            namespace,
+                            name,
+                            all_revisions=True,
+                        ),
                     )
-                run.change(wanted, leaving)
+                procedure.converge(wanted, leaving)
             else:
-                resumed = run.steps.configure_new(
-                    wanted, then=run.control_plane.bootstrap_once, absent=run.nodes.absent
+                resumed = procedure.steps.configure_new(
+                    wanted,
+                    also_wait_for=procedure.control_plane.bootstrap_once,
+                    unregistered=procedure.kubernetes.unregistered,
                 )
-                run.upgrade(edited, lambda: None, is_revert=False)
-                run.finish(resumed, [each for each in wanted if each in resumed or each.is_static], leaving)
-        return self.with_fields(bootstrapped=True, waiting_since=run.steps.started)
+                procedure.upgrade(edited, lambda: None, is_revert=False)
+                procedure.finish(
+                    resumed, [each for each in wanted if each in resumed or each.is_static], leaving
+                )
+        return self.with_fields(bootstrapped=True, waiting_since=procedure.steps.started)
 
     def update(
         self, before: Self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT
@@ -100,38 +109,38 @@ class Rollout(Resource):
             return self.nodes[name].software_revision != (earlier.software_revision if earlier else 0)
 
         upgraded = [each for each in due if is_upgraded(each.name)]
-        with self._procedure(wanted, progress, environment, is_new=False) as run:
-            run.start_machines(due)
+        with self._procedure(wanted, progress, environment, is_new=False) as procedure:
+            procedure.start_machines(due)
             if self.restore_from:
-                self._restore(run, environment)
-            run.make_room(leaving)
+                self._restore(procedure, environment)
+            procedure.free_addresses(leaving)
             if not upgraded:
-                run.change(due, leaving)
-                return self.with_fields(waiting_since=run.steps.started)
-            joined = run.prepare_upgrade(due, leaving)
+                procedure.converge(due, leaving)
+                return self.with_fields(waiting_since=procedure.steps.started)
+            joined = procedure.prepare_upgrade(due, leaving)
             is_revert = all(
                 each.name in before.nodes and before.nodes[each.name].spec.software == each.spec.software
                 for each in upgraded
                 if each in joined
             )
-            run.upgrade(
+            procedure.upgrade(
                 [each for each in upgraded if each in joined],
-                lambda: self._snapshot(run, environment),
+                lambda: self._snapshot(procedure, environment),
                 is_revert=is_revert,
             )
-            run.change(due, [each for each in leaving if not each.spec.control_plane])
+            procedure.converge(due, [each for each in leaving if not each.spec.control_plane])
             # An earlier run may have made their machines from the image of its own time.
-            run.correct_talos([each for each in upgraded if each not in joined])
-            run.nodes.sync_manifests(run.control_plane.healthy_member())
-        return self.with_fields(waiting_since=run.steps.started)
+            procedure.correct_talos([each for each in upgraded if each not in joined])
+            procedure.kubernetes.sync_manifests(procedure.control_plane.healthy_member())
+        return self.with_fields(waiting_since=procedure.steps.started)
 
     def read(self, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
         targets, _ = self._targets(environment)
-        verdicts = environment.in_parallel(Target.has_drifted, targets)
+        answers = environment.in_parallel(Target.has_drifted, targets)
         drifted = [
             target.name
-            for target, verdict in zip(targets, verdicts, strict=True)
-            if verdict or (verdict is None and target.name in self.drifted)
+            for target, has_drifted in zip(targets, answers, strict=True)
+            if has_drifted or (has_drifted is None and target.name in self.drifted)
         ]
         return self.with_fields(drifted=drifted)
 
@@ -139,35 +148,35 @@ class Rollout(Resource):
     def _secrets(self) -> ClusterSecrets:
         return ClusterSecrets(self.secrets.get_secret_value())
 
-    def _restore(self, run: Procedure, environment: Environment) -> None:
+    def _restore(self, procedure: Procedure, environment: Environment) -> None:
         with environment.backup_store(self.cluster, self.backups).open(self.restore_from) as backup:
             if backup.secrets.fingerprint != self._secrets.fingerprint:
                 raise TenantryError(
                     f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
                 )
-            run.restore(backup.snapshot)
+            procedure.restore(backup.snapshot)
         others = []
         with suppress(TenantryError):  # a warning is not worth a restore
-            others = sorted(run.nodes.api.releases() - {*self.releases})
+            others = sorted(procedure.kubernetes.api.helm_releases() - {*self.releases})
         if others:
             names = ", ".join(map("/".join, others))
-            run.steps.progress(
+            procedure.steps.progress(
                 f"{WARNING}these Helm releases came back, and are not in the files: {names}. "
                 "If one is an add-on that was removed since, `helm uninstall` it"
             )
 
-    def _snapshot(self, run: Procedure, environment: Environment) -> None:
+    def _snapshot(self, procedure: Procedure, environment: Environment) -> None:
         """Once for each upgrade, so that its retries do not push out the one from before it."""
         store = environment.backup_store(self.cluster, self.backups)
         occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
-        lately = [
+        recent = [
             each for each in store.list_backups() if environment.clock.now() - each.taken < timedelta(days=1)
         ]
         if not any(
-            each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup") for each in lately
+            each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup") for each in recent
         ):
-            name = store.take(run.control_plane.healthy_member().node, self._secrets, occasion)
-            run.steps.progress(f"saved {store}/{name}")
+            name = store.take(procedure.control_plane.healthy_member().node, self._secrets, occasion)
+            procedure.steps.progress(f"saved {store}/{name}")
 
     def _targets(self, environment: Environment) -> tuple[list[Target], list[Target]]:
         """Those that are wanted, and those that are not."""

@@ -18,7 +18,7 @@ from tenantry.provider.talos.forecast import effects
 from tenantry.provider.wire import Properties
 
 
-class Entry(Part):
+class RosterEntry(Part):
     spec: NodeSpec
     revision: int = 0
     software_revision: int = 0
@@ -28,7 +28,7 @@ class Entry(Part):
     def revised(self, spec: NodeSpec | None) -> "Entry":
         if spec == (self.spec if self.wanted else None):
             return self
-        return Entry(
+        return RosterEntry(
             spec=spec or self.spec.model_copy(update={"patches": []}),
             revision=self.revision + 1,
             software_revision=self.software_revision + bool(spec and spec.software != self.spec.software),
@@ -40,7 +40,7 @@ class Entry(Part):
 class Roster(Resource):
     type_token = "tenantry:talos:Roster"
     nodes: dict[str, NodeSpec]
-    entries: dict[str, Entry] = Field(default_factory=dict)
+    entries: dict[str, RosterEntry] = Field(default_factory=dict)
 
     @property
     def identifier(self) -> str:
@@ -52,7 +52,7 @@ class Roster(Resource):
         )
 
     def create(self, progress: Progress) -> Self:
-        return self.with_fields(entries={name: Entry(spec=spec) for name, spec in self.nodes.items()})
+        return self.with_fields(entries={name: RosterEntry(spec=spec) for name, spec in self.nodes.items()})
 
     def update(self, before: Self, progress: Progress) -> Self:
         known = {name: entry.revised(self.nodes.get(name)) for name, entry in before.entries.items()}

@@ -46,7 +46,7 @@ class Software(Resource):
         if inputs["is_unborn"] or not (changed or moved):
             return
         nodes = [environment.talos_node(self._secrets, each, each) for each in self.addresses]
-        answers = environment.in_parallel(_ask, nodes)
+        answers = environment.in_parallel(_read_installed, nodes)
         # No node has a config, and the first of the control plane is seen to wait for one.
         if not (any(isinstance(each, Installed) for each in answers) or answers[0] is None):
             return
@@ -109,7 +109,7 @@ class Software(Resource):
         return None
 
 
-def _ask(node: TalosNode) -> Installed | Stage | None:
+def _read_installed(node: TalosNode) -> Installed | Stage | None:
     try:
         return node.installed() if node.stage() is Stage.CONFIGURED else Stage.MAINTENANCE
     except TemporaryError:

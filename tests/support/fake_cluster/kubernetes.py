@@ -112,10 +112,10 @@ class FakeNodeAdmin:
         self._request()
         return any(each.hostname == node for each in self._cluster.api_servers)
 
-    def attached_to(self, node):
+    def volumes_attached_to(self, node):
         return [name for name, each in self._request().attachments.items() if each.node == node]
 
-    def releases(self):
+    def helm_releases(self):
         return set(self._request().helm_releases)
 
     def delete_release_records(self, namespace, name, *, all_revisions):
