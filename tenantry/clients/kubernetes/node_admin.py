@@ -24,12 +24,15 @@ from tenantry.fleet.health.readiness import NodeState
 
 
 class NodeAdmin(Kubernetes):
+    """Adds to the Kubernetes client the calls that drain, change and delete Nodes."""
+
     def node(self, name: str) -> NodeState | None:
         with self._request(f"get Node {name}", absent_ok=True):
             return node_state(self._client.get(Node, name).to_dict())
         return None
 
     def runs_static_pod(self, node: str, wanted: Json) -> bool:
+        """Returns whether the node's kubelet runs this static pod as Talos rendered it."""
         name, namespace = (
             f"{wanted['metadata']['name']}-{node}",
             wanted["metadata"].get("namespace", "default"),
@@ -47,7 +50,7 @@ class NodeAdmin(Kubernetes):
             ]
 
     def helm_releases(self) -> set[tuple[str, str]]:
-        """Helm's, by namespace and name."""
+        """Returns the namespace and name of each deployed Helm release."""
         with self._request("list Helm's records"):
             labels: Any = {"owner": "helm", "status": "deployed"}
             records = (
@@ -57,12 +60,14 @@ class NodeAdmin(Kubernetes):
             return {(each["namespace"], one_line(each["labels"].get("name", ""))) for each in records}
 
     def bind_only(self, binding: str, subjects: Sequence[Json]) -> None:
+        """Makes these the only subjects of a ClusterRoleBinding, if it exists."""
         with self._request(f"update ClusterRoleBinding {binding}", absent_ok=True):
             self._client.patch(
                 ClusterRoleBinding, binding, {"subjects": list(subjects)}, patch_type=PatchType.MERGE
             )
 
     def apply(self, manifests: Iterable[Json]) -> None:
+        """Applies manifests on the server, as the field manager that Talos itself uses."""
         with self._request("list CustomResourceDefinitions"):
             generic_resource.load_in_cluster_generic_resources(self._client)
         for manifest in manifests:
@@ -79,7 +84,7 @@ class NodeAdmin(Kubernetes):
                 self._client.apply(item, field_manager="talos", force=True)
 
     def put_in_service(self, node: str, add_taints: Sequence[Json], remove_keys: Sequence[str]) -> None:
-        """Set its taints, and lift the cordon if it is from `drain`."""
+        """Sets a Node's taints, and lifts its cordon if that is from `drain`."""
         with self._request(f"update Node {node}", absent_ok=True):
             live = self._client.get(Node, node).to_dict()
             replaced = {*remove_keys, *(taint["key"] for taint in add_taints)}
@@ -98,7 +103,7 @@ class NodeAdmin(Kubernetes):
             self._client.patch(Node, node, change, patch_type=PatchType.MERGE)
 
     def drain(self, node: str) -> list[str]:
-        """Cordon it and ask its pods to leave. Returns what is still there, so call it until nothing is."""
+        """Cordons a Node and evicts its pods. Returns what is still there, so call it until nothing is."""
         with self._request(f"drain Node {node}", absent_ok=True):
             live = self._client.get(Node, node).to_dict()
             if not live["spec"].get("unschedulable"):
@@ -125,6 +130,7 @@ class NodeAdmin(Kubernetes):
         return self._list(Pod, namespace="*", fields={"spec.nodeName": node})
 
     def _evict(self, pod: Json) -> str:
+        """Asks a pod to leave, and returns why it is still there."""
         name, namespace = pod["name"], pod["namespace"]
         try:
             eviction: Any = Pod.Eviction.from_dict({"metadata": {"name": name, "namespace": namespace}})

@@ -17,6 +17,8 @@ class ConfigError(InputError):
 
 @dataclass(frozen=True)
 class Generator:
+    """Makes one cluster's machine configs for one Kubernetes version."""
+
     secrets: ClusterSecrets
     cluster: str
     endpoint: str
@@ -24,7 +26,7 @@ class Generator:
     kubernetes: str
 
     def machine_config(self, node: str, patches: Sequence[str], *, control_plane: bool, platform: str) -> str:
-        """One that `talosctl validate --strict` accepts."""
+        """Returns a node's config, which `talosctl validate --strict` has accepted."""
         role = "control-plane" if control_plane else "worker"
         generated = talosctl.run(
             *(
@@ -52,6 +54,7 @@ class Generator:
 
 
 def new_secrets(contract: str) -> ClusterSecrets:
+    """Makes the CAs and keys of a new cluster."""
     result = talosctl.run(
         "gen", "secrets", "--talos-version", contract, "--force", "--output-file", "/dev/stdout"
     )

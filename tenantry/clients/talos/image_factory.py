@@ -1,4 +1,4 @@
-"""The Talos Image Factory. It serves only the schematics that it has been told of."""
+"""Registers schematics with the Talos Image Factory, which serves only those that it has been told of."""
 
 import requests
 

@@ -1,4 +1,4 @@
-"""One node's Talos API. Every call goes straight to that node, so none depends on another being up."""
+"""Calls one node's Talos API. Every call goes straight to that node, so none needs another to be up."""
 
 import json
 import re
@@ -29,6 +29,8 @@ class Stage(Enum):
 
 
 class Change(Enum):
+    """Says how a node would take a new config."""
+
     NONE = "none"
     LIVE = "without a reboot"
     REBOOT = "with a reboot"
@@ -36,6 +38,8 @@ class Change(Enum):
 
 @dataclass(frozen=True)
 class Member:
+    """Describes a member of etcd."""
+
     id: str
     addresses: frozenset[str]
     learner: bool
@@ -43,6 +47,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Service:
+    """Describes one of Talos's services."""
+
     state: str
     healthy: bool
     last_event: str = ""
@@ -50,6 +56,8 @@ class Service:
 
 @dataclass(frozen=True)
 class Installed:
+    """Describes the software that a node runs."""
+
     talos: Release
     schematic: str
     kubelet_image: str
@@ -60,7 +68,7 @@ class Installed:
 
 
 def release_in(image: str) -> Release:
-    """Of a tag, an image that has one, or a Node's `osImage`."""
+    """Returns the version in a tag, in an image that has one, or in a Node's `osImage`."""
     found = re.findall(r"(?:^|[:(])v(\d{1,3})\.(\d{1,3})\.(\d{1,3})", image)
     if not found:
         raise TenantryError(f"{image!r} has no version in its tag, so it cannot be upgraded.")
@@ -69,6 +77,8 @@ def release_in(image: str) -> Release:
 
 @dataclass(frozen=True)
 class TalosNode:
+    """Runs talosctl against one node. A call that may work later raises TemporaryError."""
+
     name: str
     address: str
     talosconfig: str = field(repr=False)
@@ -88,9 +98,11 @@ class TalosNode:
         raise self._no_answer(_cause(trusted))
 
     def configure_first(self, config: str) -> None:
+        """Gives a node in maintenance mode its first config."""
         self._call("apply-config", "--insecure", "--file", FileArgument(config))
 
     def configure(self, config: str, *, dry_run: bool = False) -> Change:
+        """Applies a config and returns how the node takes it. Only a dry run returns NONE."""
         # The reply quotes the config, keys included, so it goes no further than here.
         reply = self._call(
             "apply-config", f"--dry-run={str(dry_run).lower()}", "--file", FileArgument(config)
@@ -115,14 +127,14 @@ class TalosNode:
         return Installed(release_in(tag[1]), schematic, kubelets[0])
 
     def static_pods(self) -> dict[str, Json]:
-        """As Talos wants them, by name."""
+        """Returns the static pods that Talos wants to run, by name."""
         return {each["metadata"]["id"]: each["spec"] for each in self._resources("staticpods")}
 
     def bootstrap_manifests(self) -> list[Json]:
         return [item for each in self._resources("manifests") for item in each["spec"] or ()]
 
     def upgrade(self, installer: str) -> None:
-        """The reply comes once the image is pulled."""
+        """Starts an upgrade. It returns once the image is pulled, before the node reboots."""
         self._call("upgrade", f"--image={installer}", "--wait=false", seconds=_SLOW_SECONDS)
 
     def restart_kubelet(self) -> None:
@@ -132,10 +144,11 @@ class TalosNode:
         self._call("etcd", "snapshot", str(target), seconds=_SLOW_SECONDS)
 
     def recover(self, snapshot: Path) -> None:
+        """Bootstraps etcd from a snapshot."""
         self._call("bootstrap", f"--recover-from={snapshot}", seconds=_SLOW_SECONDS)
 
     def wipe_data(self) -> None:
-        """It comes back with its config, and without its etcd."""
+        """Reboots the node, which comes back with its config and without etcd's data."""
         self._call(
             "reset", "--graceful=false", "--reboot", "--wait=false", "--system-labels-to-wipe=EPHEMERAL"
         )
@@ -157,7 +170,7 @@ class TalosNode:
         return self.services().get("etcd", Service("not started", False))
 
     def members(self) -> list[Member]:
-        """Known by address, since a member has no name until it has started."""
+        """Returns etcd's members. They are known by address, since one has no name until it has started."""
         return [
             Member(row[1], frozenset(re.findall(r"https://([\d.]+):2380", " ".join(row))), row[-1] == "true")
             for row in _rows(self._call("etcd", "members"))
@@ -171,11 +184,12 @@ class TalosNode:
         self._call("etcd", "remove-member", member.id, tolerate="NotFound")
 
     def reset_for_reuse(self) -> None:
+        """Wipes the node's config and data, and reboots it into maintenance mode."""
         wipe = "--system-labels-to-wipe=STATE,EPHEMERAL"
         self._call("reset", "--graceful=false", "--reboot", "--wait=false", wipe)
 
     def _require_open_port(self) -> None:
-        """Nodes are polled while they boot, and starting talosctl costs far more than this."""
+        """Fails early if nothing listens. Nodes are polled while they boot, and talosctl costs far more."""
         try:
             if not uses_proxy(f"https://{self.address}:{TALOS_PORT}"):
                 socket.create_connection((self.address, TALOS_PORT), _CONNECT_SECONDS).close()

@@ -1,4 +1,4 @@
-"""Only talosctl can judge a free-form patch. It is asked before any VM is made, with throwaway secrets."""
+"""Checks users' patches before any VM is made. Only talosctl can judge one, so it gets throwaway secrets."""
 
 from tenantry.clients.talos.config import ConfigError, Generator, new_secrets
 from tenantry.fleet.document import Document
@@ -10,6 +10,7 @@ from tenantry.fleet.schema.tenant_file import location_of
 
 
 def validate_patches(cluster: ClusterPlan) -> None:
+    """Raises a FileError that points at a patch which Talos refuses."""
     samples = {
         machine.pool: machine for machine in cluster.machines if _patch_locations(cluster, machine.pool)
     }
@@ -30,6 +31,7 @@ def validate_patches(cluster: ClusterPlan) -> None:
 
 
 def _patch_locations(cluster: ClusterPlan, pool: str) -> list[tuple[Document, Location]]:
+    """Returns where each patch for this pool is written, in the order of applying."""
     tenant = cluster.tenant
     lists = [
         (tenant.fleet_document, ("defaults",), tenant.fleet.defaults.patches),

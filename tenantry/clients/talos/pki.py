@@ -1,4 +1,4 @@
-"""Client credentials, signed with the CAs in a cluster's secrets. No node is asked for them."""
+"""Signs client credentials with the CAs in a cluster's secrets. No node is asked for them."""
 
 import base64
 import re
@@ -23,7 +23,7 @@ _CLOCK_SKEW = timedelta(minutes=10)
 
 @dataclass(frozen=True, repr=False)
 class ClusterSecrets:
-    """What `talosctl gen secrets` wrote."""
+    """Holds what `talosctl gen secrets` wrote."""
 
     text: str
 
@@ -39,7 +39,7 @@ class ClusterSecrets:
         return self._kubeconfig(cluster, endpoint, user, login)
 
     def oidc_kubeconfig(self, cluster: str, endpoint: str, oidc: Oidc) -> str:
-        """It holds no secret: the kubelogin plugin signs its user in."""
+        """Returns a kubeconfig that holds no secret: the kubelogin plugin signs its user in."""
         arguments = [
             "oidc-login",
             "get-token",
@@ -67,7 +67,7 @@ class ClusterSecrets:
         )
 
     def node(self, name: str, address: str) -> TalosNode:
-        """With a login for a day."""
+        """Returns a client for one node, with a certificate that lasts a day."""
         return TalosNode(name, address, self._login)
 
     @cached_property
@@ -93,6 +93,7 @@ class ClusterSecrets:
         return x509.load_pem_x509_certificate(base64.b64decode(self._authorities[authority]["crt"]))
 
     def _sign(self, authority: str, user: str, groups: Sequence[str], expires: datetime) -> tuple[str, str]:
+        """Returns a new client certificate and its key, each as base64 of PEM."""
         # Talos puts a label of its own around an ordinary PKCS#8 key.
         pem = base64.b64decode(self._authorities[authority]["key"]).replace(b"ED25519 PRIVATE", b"PRIVATE")
         signer = serialization.load_pem_private_key(pem, None)

@@ -1,4 +1,4 @@
-"""The control plane: bootstrapped once, then changed node by node, with etcd healthy before and after."""
+"""Bootstraps the control plane once, then changes it node by node, with etcd healthy before and after."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +13,7 @@ from tenantry.provider.rollout.node_operations import NodeOperation
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
 
+# What Talos says of its etcd service.
 _AWAITS_CLUSTER = "Preparing"
 _STOPPED = "Finished"
 _GAVE_UP = "failed to build initial etcd cluster"
@@ -23,13 +24,16 @@ class ControlPlane:
         self._steps = steps
         self._nodes = nodes
         self._kubernetes = kubernetes
-        # Those that are leaving, but still vote and hold the data.
+        # The members that are leaving, but still vote and hold the data.
         self._outgoing: list[Target] = []
         self._bootstrap_sent = False
         self._rebooted: set[str] = set()
 
     def bootstrap_once(self, snapshot: Path | None = None) -> list[str]:
-        """A second bootstrap would split the cluster, and a node knows only its own disk. So ask all."""
+        """Bootstraps etcd if no node has data, and returns what keeps it from being healthy. Poll it.
+
+        A second bootstrap would split the cluster, and a node knows only its own disk, so all are asked.
+        """
         try:
             services = self._steps.in_parallel(lambda target: target.node.etcd(), self._nodes)
         except TemporaryError:
@@ -38,14 +42,20 @@ class ControlPlane:
             if not self._bootstrap_sent and {service.state for service in services} == {_AWAITS_CLUSTER}:
                 self._steps.progress(f"bootstrapping {self._nodes[0].name}")
                 self._nodes[0].machines.mark_bootstrapped()
-                self._nodes[0].node.recover(snapshot) if snapshot else self._nodes[0].node.bootstrap()
+                if snapshot:
+                    self._nodes[0].node.recover(snapshot)
+                else:
+                    self._nodes[0].node.bootstrap()
                 self._bootstrap_sent = True
             return self._etcd_problems(self._nodes)
         except TemporaryError as error:
             return [str(error)]
 
     def expel_dead_members(self, leaving: Sequence[Target]) -> None:
-        """etcd takes no new member while one is down, and each counts against its majority."""
+        """Takes the leaving members that are down out of etcd, and notes those that are not.
+
+        etcd takes no new member while one is down, and each counts against its majority.
+        """
         addresses = {each.spec.address for each in self._nodes}
         leaving = [each for each in leaving if each.spec.address not in addresses]
         self._outgoing = [
@@ -69,7 +79,7 @@ class ControlPlane:
                 self._steps.retry(f"{each.name} was not taken out of etcd", partial(expel, each))
 
     def join(self, due: Sequence[Target]) -> list[Target]:
-        """Returns those that had joined before."""
+        """Joins the new nodes among `due` one at a time, and returns those that had joined before."""
         stages = [self._steps.retry(f"{target.name} did not answer", target.node.stage) for target in due]
         joining = [target for target, stage in zip(due, stages, strict=True) if stage is Stage.MAINTENANCE]
         members = [target for target in (*self._nodes, *self._outgoing) if target not in joining]
@@ -87,7 +97,10 @@ class ControlPlane:
         return [target for target in due if target not in joining]
 
     def roll_out(self, targets: Sequence[Target], operation: NodeOperation) -> None:
-        """A node that is unhealthy goes first, since its change may be the cure. The others must be well."""
+        """Applies an operation to one node at a time, and only while all the others are healthy.
+
+        A node that is unhealthy goes first, since its change may be the cure.
+        """
         self._steps.reset_deadline()
         needs = dict(
             zip(
@@ -96,7 +109,7 @@ class ControlPlane:
                 strict=True,
             )
         )
-        # Before any other is begun come those that a killed run may have left on their way back.
+        # Nodes that a killed run may have left on their way back are finished before any other is begun.
         for target in sorted(
             targets,
             key=lambda each: (
@@ -116,11 +129,15 @@ class ControlPlane:
             self._kubernetes.put_in_service(target)
 
     def healthy_member(self) -> Target:
+        """Waits until etcd is healthy, and returns one of its members."""
         self._await_health(self._nodes, "for a snapshot")
         return self._nodes[0]
 
     def wipe(self) -> None:
-        """For a restore. A member that is left would go on with the data that it has."""
+        """Wipes etcd on every member for a restore, or on none unless all answer.
+
+        A member that was left out would go on with the data that it has.
+        """
 
         def stage_of(target: Target) -> Stage:
             target.start()
@@ -141,6 +158,7 @@ class ControlPlane:
         )
 
     def remove(self, leaving: Target) -> None:
+        """Takes one member out of etcd, with the members that stay healthy before and after."""
         self._await_health(self._nodes, f"before {leaving.name} could leave")
         if any(each.spec.address == leaving.spec.address for each in self._nodes):
             return  # its member was cleared when its successor joined
@@ -167,7 +185,7 @@ class ControlPlane:
         self._rebooted.add(target.name)
 
     def _has_left(self, target: Target) -> bool:
-        """Asks a healthy member, since etcd also stops on a node that is only shutting down."""
+        """Returns whether a healthy member confirms it. etcd also stops on a node that is shutting down."""
         peer = self._healthy_peer()
         return peer is not None and not any(
             target.spec.address in each.addresses for each in peer.node.members()
@@ -177,6 +195,7 @@ class ControlPlane:
         return next((each for each in (*self._nodes, *self._outgoing) if each.has_healthy_etcd()), None)
 
     def _clear_predecessor(self, target: Target, peer: Target) -> None:
+        """Removes the etcd member and the Node of an earlier machine with this address and name."""
         self._expel(target, peer)
         self._kubernetes.delete_node(target)
 
@@ -190,6 +209,7 @@ class ControlPlane:
         self._steps.wait(f"etcd was not healthy {moment}", lambda: self._etcd_problems(nodes))
 
     def _etcd_problems(self, nodes: Sequence[Target]) -> list[str]:
+        """Returns why these nodes are not all healthy voters. It also reboots any whose etcd is stuck."""
         services = self._steps.in_parallel(lambda target: target.node.etcd(), nodes)
         problems = []
         for target, service in zip(nodes, services, strict=True):

@@ -18,10 +18,15 @@ _SERVERS = {
 
 
 class KubernetesNodes:
+    """Drains Nodes, waits for them, and puts them back in service."""
+
     def __init__(
         self, steps: Steps, at_vip: NodeAdmin, at_address: Callable[[str], NodeAdmin], *, is_new: bool
     ) -> None:
-        """A cluster that `is_new` may get its network plugin only after the rollout."""
+        """Takes a client for the VIP, and a function that makes one for a single API server.
+
+        A cluster that `is_new` may get its network plugin only after the rollout.
+        """
         self._steps = steps
         self.api = at_vip
         self._at_address = at_address
@@ -45,6 +50,7 @@ class KubernetesNodes:
         return False
 
     def unregistered(self, names: Collection[str]) -> list[str]:
+        """Returns a problem for each of these nodes that has no Node, or nothing if the API is down."""
         with suppress(TemporaryError):
             return [
                 f"Node {name} has its config, but has not registered"
@@ -56,7 +62,11 @@ class KubernetesNodes:
         return release_in(version) == release_in(target.image_of("machine", "kubelet"))
 
     def await_return(self, target: Target, *, as_configured: bool) -> None:
-        """Talos answers long before the node is of any use again."""
+        """Waits until the Node is Ready in its current boot, and a control-plane node's API server answers.
+
+        Talos answers long before the node is of any use again. With `as_configured`, the node must also run
+        the Kubernetes version of its config.
+        """
 
         def problems() -> list[str]:
             if target.spec.control_plane:
@@ -83,7 +93,10 @@ class KubernetesNodes:
         self._steps.wait(f"{target.name} was not drained", lambda: self.api.drain(target.name))
 
     def await_detachment(self, target: Target) -> None:
-        """Only a kubelet can say that a volume is unmounted. Those of a dead node come loose with its VM."""
+        """Waits until a drained node has no volume attached, unless the node is dead.
+
+        Only a kubelet can say that a volume is unmounted. Those of a dead node come loose with its VM.
+        """
 
         def problems() -> list[str]:
             node = self.api.node(target.name)
@@ -93,7 +106,10 @@ class KubernetesNodes:
         self._steps.wait(f"The volumes of {target.name} were not detached", problems)
 
     def put_in_service(self, target: Target) -> None:
-        """A kubelet sets a worker's taints, and the CCM's, only when it first registers."""
+        """Sets the Node's taints and lifts the rollout's cordon.
+
+        A kubelet sets a worker's taints, and the CCM's, only when it first registers.
+        """
         spec = target.spec
 
         def apply() -> None:
@@ -110,7 +126,10 @@ class KubernetesNodes:
         self.api.delete_node(target.name)
 
     def sync_manifests(self, member: Target) -> None:
-        """Talos only makes what is missing, so kube-proxy, CoreDNS and Flannel would stay old."""
+        """Applies Talos's bootstrap manifests again.
+
+        Talos only creates what is missing, so kube-proxy, CoreDNS and Flannel would stay old.
+        """
         self._steps.reset_deadline()
         self._steps.progress("applying the bootstrap manifests")
         self._steps.retry(
@@ -119,7 +138,10 @@ class KubernetesNodes:
         )
 
     def _stale_servers(self, own: NodeAdmin, target: Target, as_configured: bool) -> Iterator[str]:
-        """A patch can switch off all but the API server."""
+        """Yields a problem for each of the control plane's static pods that does not run as configured.
+
+        A patch can switch off all but the API server.
+        """
         wanted = target.node.static_pods()
         for name in sorted({"kube-apiserver", *(wanted.keys() & _SERVERS)}):
             pod = wanted.get(name)

@@ -14,14 +14,14 @@ class NodeOperation(Protocol):
     sets_config: ClassVar[bool]
 
     def needed(self, target: Target) -> Change:
-        """From what is live, so that a run which was killed is finished by the next."""
+        """Returns the change that the live node needs, so that the next run finishes one that was killed."""
 
     def apply(self, target: Target) -> None: ...
 
 
 @dataclass(frozen=True)
 class Reconfiguration:
-    """Its config, and its size."""
+    """Gives a node its config, and its machine its size."""
 
     sets_config: ClassVar[bool] = True
     steps: Steps
@@ -42,6 +42,8 @@ class Reconfiguration:
 
 @dataclass(frozen=True)
 class TalosUpgrade:
+    """Installs the wanted Talos version and extensions on a node, which reboots it."""
+
     sets_config: ClassVar[bool] = False
     steps: Steps
 

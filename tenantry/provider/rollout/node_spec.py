@@ -1,4 +1,4 @@
-"""One node, as the rollout is told of it."""
+"""Describes one node to the rollout. Users' state holds these fields, so their names stay."""
 
 from typing import Self
 
@@ -20,7 +20,8 @@ class NodeSpec(Part):
     under_ccm: bool
     pool: str
     max_unavailable: int
-    # For a static machine, empty and zero. Pulumi would drop a None, which then shows as a change.
+    # A static machine has an empty handle and a zero size.
+    # Pulumi would drop a None, which then shows as a change.
     handle: str
     size: Size
     taints: list[dict[str, str]]
@@ -28,6 +29,7 @@ class NodeSpec(Part):
 
     @property
     def software(self) -> tuple[str, str, str]:
+        """Returns what only an upgrade can change."""
         return self.talos, self.schematic, self.kubernetes
 
     @classmethod

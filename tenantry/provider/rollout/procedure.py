@@ -1,4 +1,4 @@
-"""The order of one rollout: who joins, is changed and leaves when."""
+"""Decides the order of one rollout: when each node joins, is changed and leaves."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,6 +16,11 @@ from tenantry.provider.rollout.workers import Workers
 
 
 class Procedure:
+    """Holds the phases that the Rollout resource puts together.
+
+    `due` are the wanted nodes that may need a change. `leaving` are those that are no longer wanted.
+    """
+
     def __init__(self, steps: Steps, kubernetes: KubernetesNodes, wanted: Sequence[Target]) -> None:
         self.steps, self.kubernetes, self._wanted = steps, kubernetes, wanted
         self.control_plane = ControlPlane(steps, _control_plane_nodes(wanted), kubernetes)
@@ -26,13 +31,17 @@ class Procedure:
         self.steps.in_parallel(Target.start, targets)
 
     def free_addresses(self, leaving: Sequence[Target]) -> None:
-        """A static machine that moves to another pool leaves under its old name first."""
+        """Removes the leaving nodes whose address a wanted node needs.
+
+        A static machine that moves to another pool leaves under its old name first.
+        """
         needed = {each.spec.address for each in self._wanted}
         self._remove(
             [each for each in leaving if each.spec.address in needed and each.answers_at_its_address()]
         )
 
     def converge(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
+        """Joins and changes the control plane, then the workers, and then removes the nodes that leave."""
         self.control_plane.expel_dead_members(_control_plane_nodes(leaving))
         self.control_plane.roll_out(
             self.control_plane.join(_control_plane_nodes(due)), Reconfiguration(self.steps)
@@ -44,6 +53,7 @@ class Procedure:
     def finish(
         self, joined_before: Sequence[Target], due: Sequence[Target], leaving: Sequence[Target]
     ) -> None:
+        """Does all that follows the joining: reconfigures the earlier nodes, and removes those that leave."""
         self.control_plane.roll_out(_control_plane_nodes(joined_before), Reconfiguration(self.steps))
         self.kubernetes.await_api()
         self._workers.roll_out(_worker_nodes(joined_before), Reconfiguration(self.steps))
@@ -64,9 +74,10 @@ class Procedure:
         self._workers.roll_out(_worker_nodes(stale), upgrade)
 
     def prepare_upgrade(self, due: Sequence[Target], leaving: Sequence[Target]) -> list[Target]:
-        """Talos upgrades no etcd that has two members or a dead one, so the control plane is settled first.
+        """Gives the control plane its wanted members, and returns the nodes that had joined before.
 
-        A new worker waits, since its kubelet would be ahead of the API. Returns those that have joined.
+        Talos upgrades no etcd that has two members or a dead one. A new worker does not join yet, since its
+        kubelet would be ahead of the API server.
         """
         self.control_plane.expel_dead_members(_control_plane_nodes(leaving))
         members = self.control_plane.join(_control_plane_nodes(due))
@@ -87,6 +98,7 @@ class Procedure:
             Upgrade(self.steps, self.control_plane, self._workers, take_snapshot, is_revert).run(targets)
 
     def restore(self, snapshot: Path) -> None:
+        """Replaces etcd's data with a snapshot, and registers today's nodes in the restored cluster."""
         members, api = _control_plane_nodes(self._wanted), self.kubernetes.api
         self.control_plane.wipe()
         self.steps.reset_deadline()
@@ -108,7 +120,10 @@ class Procedure:
         self.kubernetes.sync_manifests(members[0])
 
     def _reconnect(self, worker: Target) -> None:
-        """Its kubelet remembers a later state than the cluster now has, and registers only when it starts."""
+        """Restarts a worker's kubelet, or warns if the worker does not answer.
+
+        The kubelet remembers a later state than the restored cluster has, and registers only when it starts.
+        """
         try:
             if worker.node.stage() is Stage.CONFIGURED:
                 worker.node.restart_kubelet()

@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class Steps:
-    """Waits share one deadline. Steps that go node by node restart it: their first failure ends the run."""
+    """Waits and retries against one shared deadline.
+
+    Work that goes node by node resets the deadline for each node, since its first failure ends the run.
+    """
 
     def __init__(self, timeout: int, progress: Progress, environment: Environment) -> None:
         self.in_parallel = environment.in_parallel
@@ -25,6 +28,7 @@ class Steps:
         self.started = self._clock.time()
 
     def wait(self, heading: str, problems: Callable[[], Sequence[str]]) -> None:
+        """Polls until there are no problems. At the deadline, fails with `heading` and those that remain."""
         wait_until(
             problems,
             self.started + self._timeout,
@@ -34,6 +38,7 @@ class Steps:
         )
 
     def retry(self, heading: str, attempt: Callable[[], T]) -> T:
+        """Repeats `attempt` for as long as it raises TemporaryError, and returns its result."""
         results: list[T] = []
 
         def problems() -> list[str]:
@@ -51,17 +56,17 @@ class Steps:
         also_wait_for: Callable[[], Sequence[str]] = list,
         unregistered: Callable[[Collection[str]], Sequence[str]] = lambda _: (),
     ) -> list[Target]:
-        """Configure those in maintenance mode, and return the others, which had a config already.
+        """Configures the nodes that are in maintenance mode, and returns those that had a config already.
 
-        `first` prepares a node. `then` is polled alongside, because a worker answers only once there
-        is a control plane, and so that one failure names every node at fault. For the same
-        reason, that failure adds those of the configured nodes that are `absent` from the cluster.
+        `prepare` runs just before a node gets its config. `also_wait_for` is polled alongside, because a
+        worker answers only once there is a control plane, and so that one failure names every node that has a
+        problem. For the same reason, that failure adds the configured nodes that are `unregistered`.
         """
         sent: set[str] = set()
         done: set[str] = set()
 
         def advance(target: Target) -> str | None:
-            config = target.config  # while it boots
+            config = target.config  # made here, so that no time is lost once the node has booted
             try:
                 if target.node.stage() is Stage.CONFIGURED:
                     done.add(target.name)
@@ -81,16 +86,15 @@ class Steps:
         def problems() -> list[str]:
             waiting = self.in_parallel(advance, [target for target in targets if target.name not in done])
             found = list(dict.fromkeys([*filter(None, waiting), *also_wait_for()]))
-            return [
-                *found,
-                *(unregistered(done) if found and self._clock.time() >= self.started + self._timeout else ()),
-            ]
+            if found and self._clock.time() >= self.started + self._timeout:
+                found += unregistered(done)
+            return found
 
         self.wait("These nodes did not come up", problems)
         return [target for target in targets if target.name not in sent]
 
     def resize(self, target: Target) -> None:
-        """A reboot from inside keeps the machine as it is."""
+        """Stops and starts the machine, since a reboot from inside would keep its size as it is."""
         self.progress(f"resizing {target.name}")
         target.machines.stop(target.spec.handle)
         target.start()
@@ -98,7 +102,8 @@ class Steps:
             raise TemporaryError(f"Something else started {target.name} before it was resized. Run again.")
 
     def await_reboot(self, target: Target, boot: str) -> None:
+        """Waits until the node answers with another boot id than `boot`."""
         self.wait(
             f"{target.name} did not come back",
-            lambda: [f"{target.name} has not rebooted"] * (target.node.boot_id() == boot),
+            lambda: [f"{target.name} has not rebooted"] if target.node.boot_id() == boot else [],
         )

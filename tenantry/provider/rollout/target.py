@@ -41,10 +41,11 @@ class Target:
         )
 
     def image_of(self, *path: str) -> str:
-        """As its config names it, since a patch may have chosen another."""
+        """Returns the image at this path of the node's config, since a patch may have chosen another."""
         return str(reduce(dict.__getitem__, (*path, "image"), next(yaml.load_all(self.config, LOADER))))
 
     def with_kubelet(self, image: str) -> "Target":
+        """Returns the same node with its kubelet held at this image."""
         patches = [*self.spec.patches, json.dumps({"machine": {"kubelet": {"image": image}}})]
         return replace(self, spec=self.spec.model_copy(update={"patches": patches}))
 
@@ -61,7 +62,7 @@ class Target:
             self.machines.start(self.spec.handle, self.spec.size)
 
     def answers_at_its_address(self) -> bool:
-        """Whether this node answers at its address, and not a successor."""
+        """Returns whether it is this node that answers there, and not a successor."""
         try:
             return self.node.hostname() == self.name
         except TemporaryError:
@@ -74,7 +75,7 @@ class Target:
             return False
 
     def has_drifted(self) -> bool | None:
-        """None if the node cannot be asked."""
+        """Returns whether its live config or size differs from its spec, or None if it cannot be asked."""
         try:
             return (
                 self.node.stage() is Stage.MAINTENANCE

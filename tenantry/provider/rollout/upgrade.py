@@ -24,7 +24,7 @@ class Upgrade:
     is_revert: bool
 
     def run(self, targets: Sequence[Target]) -> None:
-        """What is left afterwards is an ordinary change of config."""
+        """Does the steps whose order matters. What is left afterwards is an ordinary change of config."""
         steps = self.steps
         steps.reset_deadline()
         found = steps.in_parallel(

@@ -1,4 +1,4 @@
-"""Workers: changed together where nothing restarts, and otherwise `maxUnavailable` of a pool at a time."""
+"""Changes workers: all at once if nothing restarts, and otherwise `maxUnavailable` of a pool at a time."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -17,7 +17,7 @@ class Workers:
         self._kubernetes = kubernetes
 
     def join(self, due: Sequence[Target]) -> list[Target]:
-        """Returns those that had joined before."""
+        """Joins the new nodes among `due` all at once, and returns those that had joined before."""
         self._steps.reset_deadline()
         # A Node of a new machine's name is a predecessor's, and carries its providerID.
         return self._steps.configure_new(
@@ -25,6 +25,7 @@ class Workers:
         )
 
     def roll_out(self, targets: Sequence[Target], operation: NodeOperation) -> None:
+        """Applies an operation to the workers that need it. One that must reboot is drained first."""
         if not targets:
             return
         needs = dict(
@@ -69,7 +70,7 @@ class Workers:
                 self._steps.in_parallel(restart, pool[first : first + size])
 
     def reset_and_delete(self, target: Target) -> None:
-        """Reset first, or its kubelet could register the Node again."""
+        """Resets a node and then deletes its Node. In the other order, its kubelet could register again."""
         try:
             if target.node.stage() is Stage.CONFIGURED and target.node.hostname() == target.name:
                 target.node.reset_for_reuse()

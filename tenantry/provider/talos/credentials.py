@@ -1,4 +1,4 @@
-"""Client certificates. Any `up` in the last third of their year renews them."""
+"""Issues client certificates. Any `up` in the last third of their year renews them."""
 
 from abc import abstractmethod
 from datetime import UTC, datetime
@@ -27,9 +27,8 @@ class _Credential(Resource):
         return self.cluster
 
     def outdated(self, inputs: Properties) -> list[str]:
-        return (
-            ["expires"] if datetime.fromisoformat(self.expires) - datetime.now(UTC) < RENEWED_WITHIN else []
-        )
+        remaining = datetime.fromisoformat(self.expires) - datetime.now(UTC)
+        return ["expires"] if remaining < RENEWED_WITHIN else []
 
     def create(self, progress: Progress) -> Self:
         expires = datetime.now(UTC).replace(microsecond=0) + LIFETIME
@@ -38,6 +37,8 @@ class _Credential(Resource):
 
 
 class Kubeconfig(_Credential):
+    """Holds a kubeconfig with a client certificate for one user."""
+
     type_token = "tenantry:talos:Kubeconfig"
     endpoint: str
     user: str
@@ -48,6 +49,8 @@ class Kubeconfig(_Credential):
 
 
 class Talosconfig(_Credential):
+    """Holds a talosconfig with an administrator's client certificate."""
+
     type_token = "tenantry:talos:Talosconfig"
     # The control plane's own addresses: the VIP is gone just when Talos is needed most.
     endpoints: list[str]

@@ -1,4 +1,4 @@
-"""What a change to the roster means for each node. Nodes with the same fate share a line."""
+"""Says in a preview what a change to the roster means for each node."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,7 @@ from tenantry.provider.rollout.node_spec import NodeSpec
 
 
 def effects(before: Mapping[str, NodeSpec], after: Mapping[str, NodeSpec]) -> list[Effect]:
+    """Returns one line for each effect, with the names of all the nodes that it applies to."""
     nodes_by_effect: dict[Effect, list[str]] = defaultdict(list)
     for name in sorted({*before, *after}):
         for effect in _node_effects(before.get(name), after.get(name)):
@@ -32,7 +33,7 @@ def effects(before: Mapping[str, NodeSpec], after: Mapping[str, NodeSpec]) -> li
 def _node_effects(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect]:
     if old is None or new is None:
         if old:
-            etcd = "taken out of etcd, " * old.control_plane
+            etcd = "taken out of etcd, " if old.control_plane else ""
             yield Effect(f"drained, {etcd}and {'deleted' if old.handle else 'wiped for reuse'}", True)
         else:
             yield Effect(
@@ -45,7 +46,9 @@ def _node_effects(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect
         found = [Effect(f"rebooted {pace}, for {cause}", True) for cause in _reboot_causes(old, new)]
         if old.kubernetes != new.kubernetes:
             found.append(Effect(f"Kubernetes goes from {old.kubernetes} to {new.kubernetes}, {pace}", True))
-        yield from found or [Effect("reconfigured without a reboot", False)] * (old.patches != new.patches)
+        yield from found
+        if not found and old.patches != new.patches:
+            yield Effect("reconfigured without a reboot", False)
         for taint in (
             each for each in new.taints if each["effect"] == "NoExecute" and each not in old.taints
         ):

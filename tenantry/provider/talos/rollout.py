@@ -36,15 +36,17 @@ class Rollout(Resource):
     cluster: str
     endpoint: str
     contract: str
-    # From the roster.
+    # The roster's entries.
     nodes: dict[str, RosterEntry]
+    # How to reach the site's machines. It is empty on a site that makes none.
     power: dict[str, str]
     timeout: int
     backups: str
     # The backup that this one run restores, if any.
     restore_from: str
+    # Whether the cluster's CAs were taken from a backup.
     is_from_a_backup: bool
-    # Those that are installed in the cluster afterwards, by namespace and name.
+    # The Helm releases that are installed in the cluster afterwards, by namespace and name.
     releases: list[tuple[str, str]]
     bootstrapped: bool = False
     # The nodes whose live config or size differed at the last refresh.
@@ -57,9 +59,15 @@ class Rollout(Resource):
         return self.cluster
 
     def outdated(self, inputs: Properties) -> list[str]:
-        return ["drifted"] * bool(self.drifted) + ["restore_from"] * bool(inputs["restore_from"])
+        reasons = []
+        if self.drifted:
+            reasons.append("drifted")
+        if inputs["restore_from"]:
+            reasons.append("restore_from")
+        return reasons
 
     def create(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
+        """Bootstraps the cluster, or restores it. It also resumes a create that failed or was killed."""
         if self.is_from_a_backup and not self.restore_from:
             raise TenantryError(
                 "Its CAs are from a backup whose restore did not end. Run: tenantry restore --force"
@@ -98,7 +106,10 @@ class Rollout(Resource):
     def update(
         self, before: Self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT
     ) -> Self:
-        """A node with nothing due is left alone, so one that is down holds up no change to the others."""
+        """Applies the roster's entries that have changed since the last success, and any drift.
+
+        Any other node is left alone, so one that is down holds up no change to the others.
+        """
         changed = {name for name, entry in self.nodes.items() if entry != before.nodes.get(name)}
         wanted, unwanted = self._targets(environment)
         due = [target for target in wanted if target.name in {*changed, *before.drifted}]
@@ -135,6 +146,7 @@ class Rollout(Resource):
         return self.with_fields(waiting_since=procedure.steps.started)
 
     def read(self, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
+        """Notes which nodes have drifted. A node that cannot be asked keeps its last answer."""
         targets, _ = self._targets(environment)
         answers = environment.in_parallel(Target.has_drifted, targets)
         drifted = [
@@ -156,7 +168,7 @@ class Rollout(Resource):
                 )
             procedure.restore(backup.snapshot)
         others = []
-        with suppress(TenantryError):  # a warning is not worth a restore
+        with suppress(TenantryError):  # a restore must not fail for the sake of a warning
             others = sorted(procedure.kubernetes.api.helm_releases() - {*self.releases})
         if others:
             names = ", ".join(map("/".join, others))
@@ -166,7 +178,7 @@ class Rollout(Resource):
             )
 
     def _snapshot(self, procedure: Procedure, environment: Environment) -> None:
-        """Once for each upgrade, so that its retries do not push out the one from before it."""
+        """Takes a backup once for each upgrade, so that a retry does not push out the one from before it."""
         store = environment.backup_store(self.cluster, self.backups)
         occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
         recent = [
@@ -179,7 +191,7 @@ class Rollout(Resource):
             procedure.steps.progress(f"saved {store}/{name}")
 
     def _targets(self, environment: Environment) -> tuple[list[Target], list[Target]]:
-        """Those that are wanted, and those that are not."""
+        """Returns the nodes that are wanted, and those that are not."""
         machines = environment.machines(self.cluster, self.power)
 
         def target(name: str) -> Target:

@@ -1,4 +1,4 @@
-"""Every node that was ever asked for, and how often its wanted state has changed.
+"""Records every node that was ever asked for, and how often its wanted state has changed.
 
 Pulumi stores nothing of an update that fails or is killed. If the edit were then reverted, the rollout
 would see no difference, although it may have joined, drained or reconfigured nodes. The roster is stored
@@ -19,19 +19,24 @@ from tenantry.provider.wire import Properties
 
 
 class RosterEntry(Part):
+    """Holds a node's last spec, and counts its changes."""
+
     spec: NodeSpec
     revision: int = 0
     software_revision: int = 0
     wanted: bool = True
+    # The keys of all the taints that it has had, so that the rollout can take them off its Node.
     former_taints: list[str] = Field(default_factory=list)
 
-    def revised(self, spec: NodeSpec | None) -> "Entry":
+    def revised(self, spec: NodeSpec | None) -> "RosterEntry":
+        """Returns the entry after an edit. A spec of None means that the node is no longer wanted."""
         if spec == (self.spec if self.wanted else None):
             return self
+        is_upgrade = spec is not None and spec.software != self.spec.software
         return RosterEntry(
             spec=spec or self.spec.model_copy(update={"patches": []}),
             revision=self.revision + 1,
-            software_revision=self.software_revision + bool(spec and spec.software != self.spec.software),
+            software_revision=self.software_revision + 1 if is_upgrade else self.software_revision,
             wanted=spec is not None,
             former_taints=sorted({*self.former_taints, *(taint["key"] for taint in self.spec.taints)}),
         )

@@ -1,4 +1,4 @@
-"""A set of system extensions, made known to the Image Factory."""
+"""Registers a set of system extensions with the Image Factory."""
 
 from typing import Self
 

@@ -1,4 +1,4 @@
-"""A cluster's CAs and keys. They are made once, and every other resource of the tenant waits for them.
+"""Makes a cluster's CAs and keys, once. Every other resource of the tenant waits for them.
 
 So this is where a run with the wrong state stops, before anything has been written.
 """

@@ -1,4 +1,4 @@
-"""A cluster's versions and networks. Every write waits for this, so a refusal touches nothing."""
+"""Guards a cluster's versions and networks. Every write waits for this, so a refusal touches nothing."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -29,8 +29,9 @@ class Software(Resource):
     kubernetes: str
     networks: dict[str, str]
     endpoint: str
-    # Of the nodes, the control plane's first.
+    # The nodes' addresses, with the control plane's first.
     addresses: list[str]
+    # Whether the cluster is known never to have been bootstrapped. Users' state holds this name.
     is_unborn: bool
     # The version that each field had before.
     former: dict[str, str] = Field(default_factory=dict)
@@ -40,7 +41,7 @@ class Software(Resource):
         return "software"
 
     def check_change(self, inputs: Properties, environment: Environment = DEFAULT_ENVIRONMENT) -> None:
-        """By what the nodes run, since only they know how far the last run came."""
+        """Refuses an unsafe edit. It asks the nodes, since only they know how far the last run came."""
         changed = [field for field in _FIELDS if inputs[field] != getattr(self, field)]
         moved = {name: new for name, new in inputs["networks"].items() if new != self.networks.get(name, new)}
         if inputs["is_unborn"] or not (changed or moved):
@@ -103,13 +104,17 @@ class Software(Resource):
         yield from upgrades.compatibility_problems(parse_release(inputs["talos"]), running["kubernetes"])
 
     def _last_reported(self, environment: Environment) -> list[tuple[Release, Release]] | None:
-        """The Node of a machine that is silent still says what it ran. None if the API is silent too."""
+        """Returns each Node's Talos and kubelet version, or None if the API does not answer.
+
+        The Node of a machine that is silent still says what it ran.
+        """
         with suppress(TenantryError), environment.kubernetes(self._secrets, self.endpoint) as api:
             return [(release_in(each.os_image), release_in(each.kubelet)) for each in api.nodes().values()]
         return None
 
 
 def _read_installed(node: TalosNode) -> Installed | Stage | None:
+    """Returns what a node runs, MAINTENANCE if it has no config, or None if it does not answer."""
     try:
         return node.installed() if node.stage() is Stage.CONFIGURED else Stage.MAINTENANCE
     except TemporaryError:

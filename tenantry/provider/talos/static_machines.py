@@ -15,7 +15,7 @@ class StaticMachines(Resource):
     type_token = "tenantry:talos:StaticMachines"
     secrets: SecretStr
     addresses: list[str]
-    # Those that were once listed too: the run that removed one may have failed.
+    # The addresses that were listed before: the run that removed one may have failed.
     earlier: list[str] = Field(default_factory=list)
 
     @property
@@ -32,7 +32,7 @@ class StaticMachines(Resource):
         secrets = ClusterSecrets(self.secrets.get_secret_value())
 
         def wipe(address: str) -> None:
-            """Only a machine of this cluster accepts its certificate."""
+            """Resets the machine if it is this cluster's. No other accepts the cluster's certificate."""
             try:
                 node = environment.talos_node(secrets, address, address)
                 if node.stage() is Stage.CONFIGURED:
