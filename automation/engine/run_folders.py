@@ -7,7 +7,6 @@ to die, and any later run.
 """
 
 import atexit
-import fcntl
 import os
 import shutil
 import subprocess
@@ -19,6 +18,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+import filelock
 import psutil
 
 VARIABLE = "TENANTRY_RUN"
@@ -30,12 +30,12 @@ _GRACE_SECONDS = 3
 
 @contextmanager
 def new() -> Iterator[Path]:
+    """Makes a run's folder. Afterwards it ends the run's processes and deletes the folder."""
     _watch_this_process()
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
-    with (folder / "draft").open("w") as lock:
+    with filelock.FileLock(folder / "draft", thread_local=False):
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            # Only now does it have the name that others try.
+            # Only now that it is held does the lock get the name that others try.
             (folder / "draft").rename(folder / _LOCK)
             yield folder
         finally:
@@ -43,11 +43,12 @@ def new() -> Iterator[Path]:
 
 
 def clear_abandoned() -> None:
+    """Ends the processes and deletes the folders of this user's runs that have died."""
     for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCK}"):
-        with suppress(OSError), path.open() as lock:
-            if os.fstat(lock.fileno()).st_uid == os.getuid():
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _clear(path.parent)
+        with suppress(OSError, filelock.Timeout):
+            if path.lstat().st_uid == os.getuid():
+                with filelock.FileLock(path, blocking=False):
+                    _clear(path.parent)
 
 
 def _clear(folder: Path) -> None:
@@ -63,6 +64,7 @@ def _clear(folder: Path) -> None:
 
 
 def started_for(folder: Path) -> Iterator[psutil.Process]:
+    """Finds the processes of the run that has this folder, whoever their parent is by now."""
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             if (process := psutil.Process(pid)).environ().get(VARIABLE) == str(folder):
@@ -70,7 +72,7 @@ def started_for(folder: Path) -> Iterator[psutil.Process]:
 
 
 def _await(processes: list[psutil.Process]) -> None:
-    """One that has ended counts as gone, whether or not its parent has noticed."""
+    """Waits a moment for the processes to end. A zombie counts as ended."""
     deadline = time.monotonic() + _GRACE_SECONDS
     while any(map(lives, processes)) and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -85,6 +87,7 @@ def lives(process: psutil.Process) -> bool:
 
 @cache
 def _watch_this_process() -> None:
+    """Starts a process that clears up after this one if it is killed."""
     watcher = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,

@@ -23,7 +23,7 @@ _PROJECT = Path(__file__).parent / "project"
 
 
 class _Command(automation.PulumiCommand):
-    """Does not ask for Pulumi's version again, and starts nothing once the brake is pulled."""
+    """Runs Pulumi without asking for its version again, and starts nothing once the run is cancelled."""
 
     def __init__(self, tools: Tools, cancellation: Cancellation) -> None:
         self.command, self.version = "pulumi", VersionInfo(*tools.version)
@@ -36,17 +36,17 @@ class _Command(automation.PulumiCommand):
 
 class _Workspace(automation.LocalWorkspace):
     def select_stack(self, stack_name: str) -> None:
-        """Every command names its stack, and fails if there is none."""
+        """Does nothing, since every command names its stack, and fails if there is none."""
 
 
 class Stack(automation.Stack):
-    """After each operation, the API would start Pulumi thrice more for results that nothing here reads."""
+    """A stack that skips the three commands with which the API fetches results that nothing here reads."""
 
     def outputs(self) -> automation.OutputMap:
         return {}
 
     def info(self, show_secrets: bool = True) -> automation.UpdateSummary:
-        """Anything but None, which the API asserts against."""
+        """Returns a placeholder. Anything will do but None, which the API asserts against."""
         return cast(automation.UpdateSummary, NotImplemented)
 
 
@@ -54,15 +54,13 @@ class Stack(automation.Stack):
 def workspace(
     tools: Tools, environment: Mapping[str, str], cancellation: Cancellation
 ) -> Iterator[automation.LocalWorkspace]:
-    """Pulumi writes to its project and to its home, so each run has its own of both."""
+    """Makes a private project folder and Pulumi home for one run, and leaves nothing of either."""
     os.environ.update(tools.environment())
     with run_folders.new() as folder, cancellation.on(folder):
         project, home = folder / "project", folder / "home"
         shutil.copytree(_PROJECT, project)
         if tools.version == pins.PINNED_PULUMI:
-            # It would spend half a second in `python -m pip list` to find plugins to install. Ours are there.
-            # That runs in this folder, and so finds this module first.
-            (project / "pip.py").write_text('print("[]")\n')
+            skip_plugin_discovery(project)
         home.mkdir()
         # The Kubernetes plugin leaves each kubeconfig that it is given in a temporary file.
         variables = {**environment, "TMPDIR": str(folder), run_folders.VARIABLE: str(folder)}
@@ -73,23 +71,35 @@ def workspace(
             )
 
 
-def stack_in(place: automation.LocalWorkspace, name: str) -> Stack:
-    """It starts no process. If there is no such stack, its first operation raises StackNotFoundError."""
-    return Stack(name, place, StackInitMode.SELECT)
+def skip_plugin_discovery(project: Path) -> None:
+    """Saves the half second that the pinned Pulumi spends looking for plugins to install. Ours are there.
+
+    It has no option for that. It runs `python -m pip list` in the project's folder, so a module called `pip`
+    there answers in its place.
+    """
+    (project / "pip.py").write_text('print("[]")\n')
+
+
+def stack_in(project: automation.LocalWorkspace, name: str) -> Stack:
+    """Returns the stack, without starting Pulumi. If there is none, using it raises StackNotFoundError."""
+    return Stack(name, project, StackInitMode.SELECT)
 
 
 def forget(stack: automation.Stack, urn: str) -> None:
-    """The Automation API has only an import for this, which writes the state's secrets to a file."""
+    """Drops a resource from the state, and leaves it as it is.
+
+    The Automation API has only an import for this, which writes the state's secrets to a file.
+    """
     _run(stack, "state", "delete", "--yes", urn)
 
 
 def export(stack: automation.Stack, *, secrets: bool) -> StoredStack:
-    """The Automation API always decrypts, which is slow by design."""
+    """Reads the stack's state. The Automation API's own export always decrypts, which is slow by design."""
     exported = _run(stack, "stack", "export", f"--show-secrets={str(secrets).lower()}")
     return StoredStack.of(json.loads(exported).get("deployment"))
 
 
 def _run(stack: automation.Stack, *command: str) -> str:
-    place = stack.workspace
-    environment = {**place.env_vars, "PULUMI_HOME": str(place.pulumi_home)}
-    return place.pulumi_command.run([*command, "--stack", stack.name], place.work_dir, environment).stdout
+    project = stack.workspace
+    environment = {**project.env_vars, "PULUMI_HOME": str(project.pulumi_home)}
+    return project.pulumi_command.run([*command, "--stack", stack.name], project.work_dir, environment).stdout
