@@ -20,13 +20,13 @@ def backup_store_of(runner: Runner, name: str) -> BackupStore:
 
 
 def take(runner: Runner, tenant: Tenant[SiteSettings], occasion: str) -> str:
-    """Returns where it is."""
+    """Takes a backup from a healthy control-plane node, and returns where it is."""
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     if not (stored.secrets and stored.nodes):
         raise TenantryError(
             f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
         )
-    healthy, faults = etcd_members.sorted_by_health(stored)
+    healthy, faults = etcd_members.split_by_health(stored)
     if not healthy:
         raise TemporaryError(
             bullet_list("No control-plane node has a healthy etcd to take a snapshot of.", faults.values())
@@ -35,7 +35,7 @@ def take(runner: Runner, tenant: Tenant[SiteSettings], occasion: str) -> str:
 
 
 def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, force: bool) -> Backup:
-    """All that can stop a restore before anything is wiped."""
+    """Returns the backup to restore, after every check that can refuse a restore before anything is wiped."""
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     found = [
         each
@@ -50,7 +50,7 @@ def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, f
             raise InputError(
                 f"Backup {asked} is of an earlier cluster of this name. Destroy the present one first."
             )
-    if not force and (healthy := etcd_members.sorted_by_health(stored)[0]):
+    if not force and (healthy := etcd_members.split_by_health(stored)[0]):
         raise TenantryError(
             f"etcd on {healthy[0].name} is healthy, so nothing was changed. "
             "To lose all that it has gained since the backup, add --force."
@@ -59,6 +59,7 @@ def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, f
 
 
 def restore(runner: Runner, tenant: Tenant[SiteSettings], recorder: Recorder, backup: Backup) -> None:
+    """Applies the tenant's files with a run that starts its control plane from the backup."""
     if runner.stored(tenant).is_empty and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:
             for each in kind_of(tenant.site).controllers(tenant).workloads:

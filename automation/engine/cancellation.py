@@ -15,6 +15,8 @@ from tenantry.clients.waiting import TemporaryError
 
 
 class StoppedError(TemporaryError):
+    """A run was stopped on purpose, which is no failure of the tenant's."""
+
     pass
 
 
@@ -25,7 +27,7 @@ class Cancellation:
         self._folders: set[Path] = set()
 
     def cancel(self, reason: str, grace: float) -> None:
-        """Pulumi gets `grace` seconds to record the steps that are under way. Then it is killed."""
+        """Interrupts Pulumi, which gets `grace` seconds to record the steps under way before it is killed."""
         self._kill_at = min(self._kill_at, time.monotonic() + grace)
         is_first, self.reason = self.reason is None, self.reason or reason
         if is_first:
@@ -37,11 +39,13 @@ class Cancellation:
         return StoppedError(f"The run was stopped: {reason}.") if reason else None
 
     def check(self) -> None:
+        """Raises if the run has been cancelled."""
         if error := self.error:
             raise error
 
     @contextmanager
     def on(self, folder: Path) -> Iterator[None]:
+        """Makes a cancellation reach the processes of this run folder, for as long as the block lasts."""
         self._folders.add(folder)
         try:
             self.check()

@@ -6,8 +6,8 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import bullet_list
 
 
-def sorted_by_health(stored: StoredStack) -> tuple[list[TalosNode], dict[str, str]]:
-    """The healthy ones, and what is wrong with each of the others."""
+def split_by_health(stored: StoredStack) -> tuple[list[TalosNode], dict[str, str]]:
+    """Returns the nodes whose etcd is healthy, and what is wrong with each of the others, by name."""
     healthy, faults = [], {}
     for name, address in stored.control_plane.items():
         try:
@@ -21,10 +21,13 @@ def sorted_by_health(stored: StoredStack) -> tuple[list[TalosNode], dict[str, st
 
 
 def expel(stored: StoredStack, name: str) -> None:
-    """Before its machine is deleted. A Node can be Ready while its etcd is not, so etcd itself is asked."""
+    """Takes a node out of etcd before its machine is deleted, unless that would risk the quorum.
+
+    A Node can be Ready while its etcd is not, so etcd itself is asked.
+    """
     if (address := stored.control_plane.get(name)) is None:
         return
-    healthy, faults = sorted_by_health(stored)
+    healthy, faults = split_by_health(stored)
     peers = [each for each in healthy if each.name != name]
     members = peers[0].members() if peers else []
     others = [each for each in members if address not in each.addresses]

@@ -23,15 +23,15 @@ _BOOKKEEPING = (
 )
 # Of the types that no kind of site declares, those whose loss costs data or service.
 _CRITICAL = ("tenantry:talos:Secrets", "kubernetes:core/v1:Namespace", "kubernetes:helm.sh/v3:Release")
-_SPEAKS_FOR_ITSELF = re.compile(
+_NEEDS_NO_LABEL = re.compile(
     r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Software|Rollout|StaticMachines))::"
 )
 # A `pulumi` that came without its Python host warns of the one that Tenantry supplies.
-_OUR_OWN_HOST = "using pulumi-language-python from $PATH"
+_LANGUAGE_HOST_WARNING = "using pulumi-language-python from $PATH"
 _PENDING = "pending operations from previous deployment"
 _COLOURS = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
 # These only repeat an error that is also reported by itself.
-_ECHOES = re.compile(
+_REPEATED_ERRORS = re.compile(
     r"(update|preview) failed|an unhandled error occurred: [Pp]rogram exited.*|sdk-v2/.*", re.S
 )
 _PREAMBLES = re.compile(r"1 error occurred:\s+\* |All attempts fail:\s+#1: |updating urn:\S+ ")
@@ -55,10 +55,12 @@ class Change:
 
 
 def doing(action: str) -> str:
+    """Returns the action in progress, such as "creating"."""
     return "backing up" if action == "backup" else f"{action.removesuffix('e')}ing"
 
 
 def tally(changes: Sequence[Change]) -> str:
+    """Sums the changes up, such as "2 created, 1 deleted"."""
     counts = {
         action: sum(each.action == action for each in changes)
         for action in ("create", "update", "replace", "delete")
@@ -67,6 +69,8 @@ def tally(changes: Sequence[Change]) -> str:
 
 
 class Listener(Protocol):
+    """Is told of a run's progress as it happens."""
+
     def began(self, action: str, cause: str) -> None: ...
     def started(self, change: Change) -> None: ...
     def ended(self, change: Change, seconds: float, *, ok: bool) -> None: ...
@@ -74,6 +78,8 @@ class Listener(Protocol):
 
 
 class Recorder:
+    """Takes the engine's events, keeps the run's changes, warnings and errors, and tells a listener."""
+
     def __init__(self, listener: Listener) -> None:
         self.changes: list[Change] = []
         self.effects: list[Effect] = []
@@ -108,14 +114,19 @@ class Recorder:
 
     def _diagnostic(self, event: DiagnosticEvent) -> None:
         text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
-        if not text or event.severity == "debug" or _ECHOES.fullmatch(text) or _OUR_OWN_HOST in text:
+        if (
+            not text
+            or event.severity == "debug"
+            or _REPEATED_ERRORS.fullmatch(text)
+            or _LANGUAGE_HOST_WARNING in text
+        ):
             return
         if "tenantry:talos:Roster::" in (event.urn or "") and (effect := Effect.parse(text)):
             self.effects.append(effect)
             return
         if _PENDING in text:
             text = "the state has operations pending: a run is under way, or was killed. `up` picks them up"
-        if event.urn and not (event.ephemeral or _SPEAKS_FOR_ITSELF.search(event.urn)):
+        if event.urn and not (event.ephemeral or _NEEDS_NO_LABEL.search(event.urn)):
             resource_type, name = _type_and_name(event.urn)
             text = f"{resource_type.label} {name}: {text}"
         if event.severity == "error":

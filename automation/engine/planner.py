@@ -16,12 +16,12 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 from tenantry.sites.plans import PlanContext, SitePlan
 
-# No look at a site takes this long.
+# No snapshot of a site takes this long.
 _KEPT_SECONDS = 600
 
 
 @dataclass
-class _Held:
+class _Reservation:
     plan: SitePlan
     # A snapshot that was begun after this shows all that there is of the plan.
     until: float = math.inf
@@ -30,30 +30,33 @@ class _Held:
 class Planner:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._held: dict[str, _Held] = {}
+        self._reservations: dict[str, _Reservation] = {}
 
     @contextmanager
-    def holding_room_for(
+    def reserving_capacity_for(
         self, tenant: Tenant[SiteSettings], *, to_write: bool, rotates: bool
     ) -> Iterator[SitePlan]:
-        """A preview holds it for as long as this planner lasts, unless it fails."""
+        """Plans the tenant, and counts that plan in other tenants' until the site shows all of it.
+
+        A preview's plan counts for as long as this planner lasts, unless the preview fails.
+        """
         looked = time.monotonic()
         snapshot = kind_of(tenant.site).observe(tenant, to_write=to_write)
         with self._lock:
-            self._held = {
-                name: each for name, each in self._held.items() if each.until > looked - _KEPT_SECONDS
+            self._reservations = {
+                name: each for name, each in self._reservations.items() if each.until > looked - _KEPT_SECONDS
             }
             others = [
                 each.plan
-                for each in self._held.values()
+                for each in self._reservations.values()
                 if each.until > looked and each.plan.cluster.tenant.spec.site == tenant.spec.site
             ]
-            held = self._held[tenant.name] = _Held(
+            reservation = self._reservations[tenant.name] = _Reservation(
                 kind_of(tenant.site).plan(tenant, snapshot, PlanContext(others, rotates=rotates))
             )
         is_kept = False
         try:
-            yield held.plan
+            yield reservation.plan
             is_kept = not to_write
         finally:
-            held.until = math.inf if is_kept else time.monotonic()
+            reservation.until = math.inf if is_kept else time.monotonic()

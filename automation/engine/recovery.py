@@ -1,7 +1,7 @@
 """Picks up after a run that was killed. Every step can itself be killed and repeated.
 
 Pulumi notes each operation as pending before it starts. Our creates adopt what they find, so a pending one
-only has to be forgotten. What it may have made and is no longer wanted is swept up by its mark.
+only has to be forgotten. What it may have made and is no longer wanted is found by its mark and deleted.
 """
 
 from collections.abc import Container
@@ -22,7 +22,6 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
-_NAMESPACE = "kubernetes:core/v1:Namespace"
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,10 @@ class Recovery:
     lock_breaker: StaleLockBreaker
 
     def before_up(self, found: StoredStack, *, reach_tenant: bool) -> None:
-        """A cluster that is to be restored does not answer, and what is in it will be replaced."""
+        """Clears what a killed run left pending in the state, which was `found` so.
+
+        `reach_tenant` is false for a restore: that cluster does not answer, and will be overwritten.
+        """
         if found.pending:
             stored = self._take_over()
             pending = [
@@ -49,7 +51,7 @@ class Recovery:
             self.forget_lost_machines(among=leaving)
 
     def before_destroy(self, *, reach_management: bool) -> None:
-        """A release goes with its namespace or its cluster, so only the management cluster's matter."""
+        """Clears what a killed run left pending in the management cluster. The rest needs no repair."""
         if export(self.stack, secrets=False).pending:
             stored = self._take_over()
             in_management = [
@@ -64,7 +66,10 @@ class Recovery:
             self._forget_pending(stored, [each.resource.urn for each in in_management])
 
     def forget_lost_machines(self, among: Container[str] | None = None) -> None:
-        """Only those that the site proves gone are refreshed, so this needs no other host or cluster."""
+        """Drops from the state the machines that the site proves gone, so that the next update makes them.
+
+        Only those are refreshed, so this works while another part of the site, or a cluster, is down.
+        """
         record = kind_of(self.tenant.site).record(self.tenant, to_write=True)
         if record is None or record.ownership_problems:
             return
@@ -76,7 +81,10 @@ class Recovery:
                 self.lock_breaker.retry_after_stale_lock(self.stack, refresh)
 
     def _take_over(self) -> StoredStack:
-        """A live run has pending operations too. Only taking the lock tells the two apart."""
+        """Takes the stack's lock once, and returns its state.
+
+        A live run has pending operations too. Only the lock tells it from a dead one.
+        """
         stored = export(self.stack, secrets=True)
         take_the_lock = partial(self.stack.refresh, target=[stored.own_urn], show_secrets=False)
         self.lock_breaker.retry_after_stale_lock(self.stack, take_the_lock)
@@ -86,7 +94,7 @@ class Recovery:
         return stored
 
     def _forget_pending(self, stored: StoredStack, urns: list[str]) -> None:
-        """Whatever was being changed or deleted is read again."""
+        """Clears the pending operations, and reads again whatever was being changed or deleted."""
         known = {resource.urn for resource in stored.resources}
         targets = [stored.own_urn, *(urn for urn in urns if urn in known)]
         self.stack.refresh(target=targets, clear_pending_creates=True, show_secrets=False)
@@ -106,8 +114,11 @@ class Recovery:
                 )
 
 
-def forget_gutted_releases(tenant: Tenant[SiteSettings], stored: StoredStack) -> None:
-    """A refresh sees a release that is gone, but not one whose objects are. So it is made to look gone."""
+def forget_releases_without_workloads(tenant: Tenant[SiteSettings], stored: StoredStack) -> None:
+    """Deletes Helm's records of each controller whose workload was deleted by hand.
+
+    A refresh notices a release that is gone, but not one whose objects are.
+    """
     kubeconfigs = {
         "management": management_kubeconfig(tenant),
         "tenant": stored.admin_credential("Kubeconfig"),

@@ -14,7 +14,7 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.planner import Planner
-from tenantry.automation.engine.recovery import Recovery, forget_gutted_releases
+from tenantry.automation.engine.recovery import Recovery, forget_releases_without_workloads
 from tenantry.automation.engine.state import locks, torn_writes
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import StaleLockBreaker
@@ -38,6 +38,8 @@ from tenantry.toolchain.tools import Tools
 
 @dataclass(frozen=True)
 class Runner:
+    """Applies, previews and destroys a fleet's tenants, one Pulumi process at a time for each."""
+
     fleet: Fleet
     state: Backend
     tools: Tools
@@ -56,9 +58,10 @@ class Runner:
         remake_lost: bool = False,
         clean_stamp: str = "",
     ) -> StoredStack:
-        """`remake_lost` makes the machines that are gone again, without a full refresh.
+        """Applies the tenant's files, and returns the stack's state without its secrets.
 
-        `whole_at` is from an earlier result, and saves the look for a killed run. No secret is decrypted.
+        `remake_lost` makes the machines that are gone again, without a full refresh. `clean_stamp` comes
+        from an earlier result: while the state still has it, nobody has written since, so it needs no check.
         """
         lock_breaker = self.lock_breaker(recorder.note)
         with (
@@ -66,8 +69,8 @@ class Runner:
             self._planned(tenant, recorder, refresh=refresh, to_write=True) as run,
         ):
             run.state.prepare()
-            with run._workspace(tenant) as place, explaining(recorder):
-                stack = stack_in(place, tenant.name)
+            with run._workspace(tenant) as project, explaining(recorder):
+                stack = stack_in(project, tenant.name)
                 recovery = Recovery(tenant, stack, lock_breaker)
                 try:
                     if not (clean_stamp and clean_stamp == self.state.stamp_of(tenant.name)):
@@ -75,9 +78,9 @@ class Runner:
                         require_only_own_resources(tenant.name, found)
                         recovery.before_up(found, reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
-                    place.create_stack(tenant.name)
+                    project.create_stack(tenant.name)
                 if refresh:
-                    forget_gutted_releases(tenant, export(stack, secrets=True))
+                    forget_releases_without_workloads(tenant, export(stack, secrets=True))
                 if remake_lost:
                     recovery.forget_lost_machines()
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
@@ -87,15 +90,15 @@ class Runner:
         return replace(stored, clean_stamp="" if stored.pending else stamp)
 
     def replace_machine(self, tenant: Tenant[SiteSettings], recorder: Recorder, node: str) -> StoredStack:
-        """Whatever would refuse the run does so before the machine is deleted."""
+        """Deletes a node's machine and makes another. Whatever would refuse the run does so first."""
         with (
             self._sole_writer(tenant, recorder),
             self._planned(tenant, recorder, refresh=True, to_write=True),
         ):
             site = kind_of(tenant.site)
             if (record := site.record(tenant, to_write=True)) and node not in record.lost:
-                with self._workspace(tenant) as place, explaining(recorder):
-                    stack = stack_in(place, tenant.name)
+                with self._workspace(tenant) as project, explaining(recorder):
+                    stack = stack_in(project, tenant.name)
                     stored = export(stack, secrets=True)
                     require_only_own_resources(tenant.name, stored)
                     # It fails if another run holds the stack, which may be why the node is down.
@@ -108,14 +111,15 @@ class Runner:
         return self.up(tenant, recorder, refresh=False, remake_lost=True)
 
     def preview(self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool) -> None:
+        """Tells the recorder what `up` would change. It writes nothing, to the site or the state."""
         with self._planned(tenant, recorder, refresh=refresh, to_write=False) as run:
             if run._backend_exists:
                 with (
-                    run._workspace(tenant) as place,
+                    run._workspace(tenant) as project,
                     explaining(recorder),
                     suppress(automation.StackNotFoundError),
                 ):
-                    stack = stack_in(place, tenant.name)
+                    stack = stack_in(project, tenant.name)
                     # If there is no stack, this says so at once. A preview would first wait 5 s for events.
                     require_only_own_resources(tenant.name, export(stack, secrets=False))
                     stack.preview(on_event=recorder, refresh=refresh)
@@ -123,9 +127,9 @@ class Runner:
             # A preview writes nothing to the backend, not even an empty stack.
             with run_folders.new() as folder:
                 scratch = replace(run, state=Backend.throwaway(str(folder)))
-                with scratch._workspace(tenant) as place, explaining(recorder):
-                    place.create_stack(tenant.name)
-                    stack_in(place, tenant.name).preview(on_event=recorder)
+                with scratch._workspace(tenant) as project, explaining(recorder):
+                    project.create_stack(tenant.name)
+                    stack_in(project, tenant.name).preview(on_event=recorder)
 
     def destroy(
         self,
@@ -135,36 +139,36 @@ class Runner:
         delete_volumes: bool,
         forget_controllers: bool,
     ) -> list[str]:
-        """Returns the volumes that the tenant left, whether they were kept or deleted."""
+        """Deletes the tenant, and returns the volumes that it left, whether they were kept or deleted."""
         site, lock_breaker = kind_of(tenant.site), self.lock_breaker(recorder.note)
-        with self._sole_writer(tenant, recorder), _sites_remedies(tenant):
+        with self._sole_writer(tenant, recorder), _adding_site_remedies(tenant):
             stored = self.stored(tenant)
             require_only_own_resources(tenant.name, stored)
             record = self._matching_record(tenant, stored)
             self._refuse_while_it_manages_others(stored)
             if stored.exists:
-                with self._workspace(tenant) as place, explaining(recorder):
-                    stack = stack_in(place, tenant.name)
+                with self._workspace(tenant) as project, explaining(recorder):
+                    stack = stack_in(project, tenant.name)
                     Recovery(tenant, stack, lock_breaker).before_destroy(
                         reach_management=not forget_controllers
                     )
                     if record and not stored.on_site.record:
                         # Now, while the state still has the CA that shows whose it is.
                         site.delete_record(tenant)
-                    take_down = partial(_take_down, tenant, stack, recorder, forget_controllers)
-                    lock_breaker.retry_after_stale_lock(stack, take_down)
+                    destroy_stack = partial(_destroy_stack, tenant, stack, recorder, forget_controllers)
+                    lock_breaker.retry_after_stale_lock(stack, destroy_stack)
             self._clean_up(tenant, recorder, StoredStack())
             return site.kept_volumes(tenant, record, delete=delete_volumes)
 
     def stored(self, tenant: Tenant[SiteSettings]) -> StoredStack:
-        """This needs the state's passphrase, but no credential of the site."""
+        """Reads the stack's state with its secrets. That takes no credential of the site."""
         if not self._backend_exists:
             return StoredStack()
         torn_writes.clear_for_reading(self.state, tenant.name)
         wanted = {**variables.withheld(self.fleet), **self.state.variables()}
-        with workspace(self.tools, secrets.resolve_all(wanted), self.cancellation) as place:
+        with workspace(self.tools, secrets.resolve_all(wanted), self.cancellation) as project:
             try:
-                return StoredStack.of(dict(place.export_stack(tenant.name).deployment or {}))
+                return StoredStack.of(dict(project.export_stack(tenant.name).deployment or {}))
             except automation.StackNotFoundError:
                 return StoredStack()
 
@@ -185,7 +189,7 @@ class Runner:
 
     @contextmanager
     def _sole_writer(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> Iterator[None]:
-        """Nothing that a dead run started is still at work, here or on the site."""
+        """Holds the stack against this machine's other runs, once nothing of a dead run is still at work."""
         with locks.exclusive_lock(self.state.backend, tenant.name):
             run_folders.clear_abandoned()
             torn_writes.clear_for_writing(self.state, tenant.name)
@@ -201,16 +205,19 @@ class Runner:
     def _planned(
         self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool, to_write: bool
     ) -> Iterator["Runner"]:
-        """The program makes the same checks, but here a refusal starts no Pulumi process."""
+        """Plans the tenant, and yields a runner that hands the plan's placement to the program.
+
+        The program makes the same checks, but here a refusal starts no Pulumi process.
+        """
         management_kubeconfig(tenant)
         refuse_new_tenant_with_clashes(tenant)
         if refresh:
             self._matching_record(tenant, self.stored(tenant))
         with (
-            self.planner.holding_room_for(
+            self.planner.reserving_capacity_for(
                 tenant, to_write=to_write, rotates=ROTATE_VARIABLE in self.settings
             ) as plan,
-            _sites_remedies(tenant),
+            _adding_site_remedies(tenant),
         ):
             recorder.plan = plan
             yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.new_machines)})
@@ -225,7 +232,10 @@ class Runner:
             raise TenantryError(f"It runs the controllers of {', '.join(live)}. Destroy those tenants first.")
 
     def _matching_record(self, tenant: Tenant[SiteSettings], stored: StoredStack) -> SiteRecord | None:
-        """A refresh and a destroy act before the program or without it, and so without its checks."""
+        """Returns the site's record of the tenant, and refuses a state that does not match it.
+
+        A refresh and a destroy act before the program or without it, and so without its checks.
+        """
         if stored.site not in (None, tenant.spec.site):
             raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
         record = kind_of(tenant.site).record(tenant, to_write=True)
@@ -243,7 +253,7 @@ class Runner:
         return record
 
 
-def _take_down(
+def _destroy_stack(
     tenant: Tenant[SiteSettings], stack: automation.Stack, recorder: Recorder, forget_controllers: bool
 ) -> None:
     stored = export(stack, secrets=False)
@@ -251,12 +261,13 @@ def _take_down(
         forget(stack, urn)
     if urns := list(stored.on_site.refresh_before_destroy):
         stack.refresh(target=urns, on_event=recorder, show_secrets=False)
-    # No program runs, so no turns are taken.
+    # No program runs, so the site's limit on disk work is passed to Pulumi instead.
     stack.destroy(parallel=tenant.site.limits.disk_work, on_event=recorder, remove=True, show_secrets=False)
 
 
 @contextmanager
-def _sites_remedies(tenant: Tenant[SiteSettings]) -> Iterator[None]:
+def _adding_site_remedies(tenant: Tenant[SiteSettings]) -> Iterator[None]:
+    """Adds to an error whatever remedies the tenant's kind of site knows for it."""
     try:
         yield
     except TenantryError as error:

@@ -26,6 +26,7 @@ Variables = Mapping[str, str | SecretRef | None]
 
 
 def for_site(fleet: Fleet, site: SiteSettings, state: Backend) -> Variables:
+    """Returns the variables with which Pulumi runs a tenant of this site."""
     credentials = kind_of(site).credentials(site)
     ca = credentials.ca_file
     return {
@@ -38,7 +39,7 @@ def for_site(fleet: Fleet, site: SiteSettings, state: Backend) -> Variables:
 
 
 def withheld(fleet: Fleet, site: SiteSettings | None = None) -> Variables:
-    """The secrets that a Pulumi process for this site has no use for."""
+    """Returns, as unset, the secrets that a Pulumi process for this site has no use for."""
     forge = fleet.file.runner.forge
     others = {name for each in fleet.sites.values() for name in _secret_variables(each)}
     runners = {*RUNNERS_SECRETS, *([forge.token.env] if forge and forge.token.env else [])}
@@ -50,7 +51,7 @@ def _secret_variables(site: SiteSettings) -> set[str]:
 
 
 def as_exports(variables: Variables) -> Iterator[str]:
-    """For a POSIX shell. A secret is referred to and never printed, so this can show in a job's log."""
+    """Returns commands for a POSIX shell. They refer to secrets and hold none, so a log may show them."""
     values = secrets.resolve_all(variables)
     # One command, so that every reference is expanded before any variable changes.
     assignments = [f"{name}={_word(value, values[name])}" for name, value in variables.items() if value]
@@ -75,7 +76,7 @@ def _word(value: str | SecretRef, resolved: str) -> str:
 
 
 def bundle_with(ca: Path) -> Path:
-    """Go reads a single file, and the plugins must still trust the rest of the world."""
+    """Returns a file with the system's CAs and this one. Go reads one file, and must still trust the rest."""
     content = "".join(dict.fromkeys([*certificates_in(system_bundle()), *certificates_in(ca)]))
     bundle = cache.root() / "trust" / f"{hashlib.sha256(content.encode()).hexdigest()[:16]}.pem"
     if not bundle.exists():

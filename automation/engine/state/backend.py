@@ -22,6 +22,8 @@ _PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
 
 @dataclass(frozen=True)
 class Backend:
+    """A Pulumi backend, with the passphrase of the stacks in it."""
+
     backend: str
     # None on Pulumi Cloud, which keeps the key itself.
     passphrase: SecretRef | None
@@ -30,6 +32,7 @@ class Backend:
 
     @classmethod
     def throwaway(cls, folder: str) -> "Backend":
+        """Returns a backend in an empty folder, for a preview of a stack that does not exist."""
         passphrase = Path(folder, "passphrase")
         private_files.write(passphrase, secrets.token_urlsafe())
         return cls(f"file://{folder}", SecretRef(file=passphrase))
@@ -48,19 +51,19 @@ class Backend:
         )
 
     def __str__(self) -> str:
-        """A database's URL may hold its password."""
+        """Returns the URL without a login, since a database's may hold its password."""
         parts = urlsplit(self.backend)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
     def checkpoints_of(self, stack: str) -> list[Path]:
-        """Where a folder may keep the stack: plain, or compressed."""
+        """Lists where a folder backend may keep the stack: plain, or compressed."""
         if self.folder is None:
             return []
         stacks = self.folder / ".pulumi/stacks/tenantry"
         return [stacks / f"{stack}.json", stacks / f"{stack}.json.gz"]
 
     def stamp_of(self, stack: str) -> str:
-        """Changes whenever anyone writes the stack. Only a folder can say so without a Pulumi process."""
+        """Returns a text that changes whenever anyone writes the stack. Only a folder backend has one."""
         for checkpoint in self.checkpoints_of(stack):
             with suppress(OSError):
                 found = checkpoint.stat()
@@ -73,7 +76,7 @@ class Backend:
         return {_BACKEND: backend, _PASSPHRASE: self.passphrase, _PASSPHRASE_FILE: None}
 
     def prepare(self) -> None:
-        """Make what a first run needs. Commands that only read leave this out."""
+        """Makes what a first run needs. Commands that only read leave this out."""
         if self.folder is None:
             return
         try:
@@ -86,6 +89,7 @@ class Backend:
 
 
 def backend_of(fleet: Fleet) -> Backend:
+    """Chooses the fleet's backend: from fleet.yaml, else from the environment, else a local folder."""
     settings = fleet.file.state
     backend = settings.backend or os.environ.get(_BACKEND)
     if not backend:
@@ -105,7 +109,7 @@ def backend_of(fleet: Fleet) -> Backend:
 
 
 def is_ephemeral() -> bool:
-    """Whether this machine's disk goes with the job."""
+    """Says whether this machine's disk goes with the job."""
     return os.environ.get("CI", "").lower() not in ("", "0", "false")
 
 

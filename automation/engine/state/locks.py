@@ -40,7 +40,7 @@ class Holder:
 
     @property
     def has_ended(self) -> bool:
-        """For a process of this machine."""
+        """Whether the process has ended. This is meaningful only if it ran on this machine."""
         try:
             process = psutil.Process(self.pid)
             return not lives(process) or process.create_time() > self.since.timestamp() + _SLACK_SECONDS
@@ -49,6 +49,7 @@ class Holder:
 
 
 def holders_in(message: str) -> list[Holder]:
+    """Reads the locks' holders out of Pulumi's error message."""
     return [
         Holder(user, host, int(pid), datetime.fromisoformat(since))
         for user, host, pid, since in _HOLDER.findall(message)
@@ -57,7 +58,10 @@ def holders_in(message: str) -> list[Holder]:
 
 @contextmanager
 def exclusive_lock(backend: str, stack: str) -> Iterator[None]:
-    """Or two runs on this machine could find one dead lock, and the second lift the first one's."""
+    """Holds a stack against this machine's other runs.
+
+    Without it, two runs could find the same stale lock, and the second would lift the first one's.
+    """
     path = cache.root() / "stacks" / hashlib.sha256(f"{backend} {stack}".encode()).hexdigest()[:32]
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -70,12 +74,15 @@ def exclusive_lock(backend: str, stack: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class StaleLockBreaker:
+    """Lifts Pulumi's lock on a stack if its holder is known to be dead."""
+
     report: Callable[[str], None]
     # The machines whose Lease has lapsed, and when this one took it over. They stopped their runs before.
     lapsed_hosts: Collection[str] = ()
     taken_over: float = 0
 
     def retry_after_stale_lock(self, stack: automation.Stack, operation: Callable[[], T]) -> T:
+        """Runs the operation. If only dead runs' locks stop it, lifts those and runs it once more."""
         try:
             return operation()
         except automation.ConcurrentUpdateError as error:

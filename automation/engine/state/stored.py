@@ -1,4 +1,4 @@
-"""What a tenant's stack holds. It is read from the resources, since a failed run leaves no outputs."""
+"""Reads what a tenant's stack holds from its resources, since a failed run leaves no stack outputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

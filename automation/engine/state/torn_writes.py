@@ -8,14 +8,14 @@ from tenantry.automation.engine.state.backend import Backend
 
 
 def clear_for_reading(state: Backend, stack: str) -> None:
-    """A sidecar holds nothing that Pulumi needs, so this does not harm a run that is writing one now."""
+    """Deletes empty sidecar files. Pulumi needs nothing in them, so a run that is writing one is unharmed."""
     if state.folder:
         files = state.folder / ".pulumi/meta.yaml", *state.checkpoints_of(stack)
         _delete_empty(Path(f"{file}.attrs") for file in files)
 
 
 def clear_for_writing(state: Backend, stack: str) -> None:
-    """These were to become locks. A run that is about to take one fails, and has changed nothing."""
+    """Deletes the empty drafts of locks. A run that was about to take one fails, and has changed nothing."""
     if state.folder:
         locks = state.folder / ".pulumi/locks/organization/tenantry" / stack
         with suppress(OSError):
