@@ -36,7 +36,7 @@ def tenants_by_site(fleet: Fleet, names: Sequence[str]) -> dict[str, list[Tenant
 
 def file_findings(fleet: Fleet, name: str) -> list[Finding]:
     """Returns a failure for each error in the tenant's file."""
-    return [failed("bad-input", str(fault)) for fault in fleet.findings_for(name)]
+    return [failed("bad-input", str(finding)) for finding in fleet.findings_for(name)]
 
 
 def stored_or_reason(runner: Runner | str, name: str) -> StoredStack | str:

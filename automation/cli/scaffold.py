@@ -168,7 +168,7 @@ def _validated(text: str) -> str:
     try:
         fleet_from_document(parse(Path("fleet.yaml"), text.encode()))
     except FileError as error:
-        problems = (f"{_option_for(fault.field)}: {fault.message}" for fault in error.findings)
+        problems = (f"{_option_for(finding.field)}: {finding.message}" for finding in error.findings)
         raise InputError(bullet_list("Nothing was written.", problems)) from None
     return text
 

@@ -23,8 +23,10 @@ class Proposal:
     ignored: tuple[str, ...]
 
     @property
-    def faults(self) -> list[Finding]:
-        return sorted({fault for name in self.written.names() for fault in self.written.findings_for(name)})
+    def errors(self) -> list[Finding]:
+        return sorted(
+            {finding for name in self.written.names() for finding in self.written.findings_for(name)}
+        )
 
     @property
     def affected(self) -> list[str]:

@@ -59,7 +59,7 @@ class PullRequestCheck:
             preview = partial(batch.runner_for(proposal.guarded).preview, refresh=False)
             outcomes = batch.run_each(proposal.guarded, names, preview, self.parallel)
         code = max((exit_codes.of(each.error) for each in outcomes), default=exit_codes.OK)
-        if proposal.faults:
+        if proposal.errors:
             code = max(code, exit_codes.BAD_INPUT)
         has_changes = proposal.destroyed or any(each.changes for each in outcomes)
         if code == exit_codes.OK and exit_on_changes and has_changes:

@@ -40,10 +40,10 @@ class Report:
         return "failed" if not self.ok else "disruptive" if self.data.get("grave") else "passed"
 
 
-def of_errors(faults: Sequence[str]) -> Report:
+def of_errors(errors: Sequence[str]) -> Report:
     """Returns the report for a branch of which nothing could be previewed."""
     summary = "Nothing could be previewed."
-    return Report(False, summary, [Section("Faults", faults)], {"faults": faults, "tenants": []})
+    return Report(False, summary, [Section("Faults", errors)], {"faults": errors, "tenants": []})
 
 
 def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
@@ -52,12 +52,12 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
         *(_destruction(proposal, name) for name in proposal.destroyed),
         *(line for outcome in outcomes for line in _disruptions(outcome)),
     ]
-    faults, failed = list(map(str, proposal.faults)), [each for each in outcomes if each.error]
+    errors, failed = list(map(str, proposal.errors)), [each for each in outcomes if each.error]
     notes = list(_notes(proposal))
     plans = [each.plan for each in outcomes if each.plan and not each.error]
     sections = [
         Section("Destroyed, replaced or rebooted", disruptions),
-        Section("Faults", faults),
+        Section("Faults", errors),
         *(
             Section(
                 f"{each.tenant} would fail",
@@ -76,14 +76,14 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
     ]
     data = {
         "grave": disruptions,
-        "faults": faults,
+        "faults": errors,
         "notes": notes,
         "tenants": [
             {**each.as_json(), "summary": list(_tenant_summary(proposal, each))} for each in outcomes
         ],
         **_capacity_figures(plans),
     }
-    ok = not (faults or failed)
+    ok = not (errors or failed)
     return Report(
         ok, _summary(proposal, outcomes, disruptions, ok), [each for each in sections if each.lines], data
     )

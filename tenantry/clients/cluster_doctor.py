@@ -60,16 +60,19 @@ class ClusterDoctor:
         self, expected: ExpectedNode, nodes: dict[str, NodeState] | None, ccm_failures: list[Finding]
     ) -> Finding | None:
         """Returns what is wrong with one node, if anything. `nodes` is None if the API does not answer."""
-        node, machine_fault = (nodes or {}).get(expected.name), self.on_site.machine_faults.get(expected.name)
-        if machine_fault:
-            return diagnosis.diagnose_absent_node(expected, node, machine_fault, is_known=nodes is not None)
+        node, machine_finding = (
+            (nodes or {}).get(expected.name),
+            self.on_site.machine_faults.get(expected.name),
+        )
+        if machine_finding:
+            return diagnosis.diagnose_absent_node(expected, node, machine_finding, is_known=nodes is not None)
         if node and node.ready:
-            cloud_fault = self.on_site.cloud_faults.get(expected.name)
+            cloud_finding = self.on_site.cloud_faults.get(expected.name)
             if node_problem(expected, node):
                 return diagnosis.diagnose_uninitialised_node(
-                    expected, node, [cloud_fault, *ccm_failures] if cloud_fault else ccm_failures
+                    expected, node, [cloud_finding, *ccm_failures] if cloud_finding else ccm_failures
                 )
-            return cloud_fault
+            return cloud_finding
         talos = self._talos_state(expected)
         if nodes is None and talos == TalosState():
             return None

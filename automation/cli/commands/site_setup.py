@@ -25,7 +25,7 @@ def site_setup(names: tuple[str, ...], folder: Path, site: str | None) -> None:
     fleet = load_fleet(folder)
     tenants = list(map(fleet.tenant, names))
     # An operator acts on the list by hand, so it must not name a neighbour's network.
-    if clashes := [fault for tenant in tenants for fault in tenant.clashes]:
+    if clashes := [finding for tenant in tenants for finding in tenant.clashes]:
         raise FileError(clashes)
     scripts = [prerequisites.as_script(each.name, kind_of(each.site).prerequisites(each)) for each in tenants]
     if not scripts:

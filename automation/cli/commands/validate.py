@@ -20,25 +20,28 @@ def validate(names: tuple[str, ...], folder: Path, as_json: bool) -> None:
     try:
         fleet = load_fleet(folder)
         chosen = fleet.names(names)
-        faults = sorted({fault for name in chosen for fault in fleet.findings_for(name)})
+        errors = sorted({finding for name in chosen for finding in fleet.findings_for(name)})
         warnings = [] if names else file_warnings.find_warnings(fleet)
     except FileError as error:
         documents = {
             name: each for name, each in tenant_documents(folder).items() if not names or name in names
         }
         chosen, warnings = list(documents), []
-        faults = [*error.findings, *(fault for each in documents.values() for fault in schema_findings(each))]
+        errors = [
+            *error.findings,
+            *(finding for each in documents.values() for finding in schema_findings(each)),
+        ]
     if as_json:
         lists = {
-            "faults": list(map(Finding.as_file_json, faults)),
+            "faults": list(map(Finding.as_file_json, errors)),
             "warnings": list(map(Finding.as_file_json, warnings)),
         }
-        terminal.show_json({"ok": not faults, "tenants": chosen, **lists})
+        terminal.show_json({"ok": not errors, "tenants": chosen, **lists})
     else:
-        for line in [*(f"warning: {warning}" for warning in warnings), *map(str, faults)]:
+        for line in [*(f"warning: {warning}" for warning in warnings), *map(str, errors)]:
             terminal.say(line)
-        if not faults:
+        if not errors:
             terminal.show(
                 f"{folder}: no faults in fleet.yaml or {terminal.counted(len(chosen), 'tenant file')}"
             )
-    sys.exit(exit_codes.BAD_INPUT if faults else exit_codes.OK)
+    sys.exit(exit_codes.BAD_INPUT if errors else exit_codes.OK)
