@@ -1,6 +1,5 @@
 """Sends Tenantry's own few requests to a Kubernetes API. Pulumi's plugin does the installing."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -219,7 +218,8 @@ class Kubernetes:
                 raise kind(
                     f"{self.server} refused to {action}: {one_line(error.status.message or '')}"
                 ) from error
-        except (httpx2.HTTPError, OSError, json.JSONDecodeError) as error:
+        except (httpx2.HTTPError, OSError, ValueError) as error:
+            # lightkube raises a ValueError for a body that is not JSON, or not the object that was asked for.
             outcome = "failed"
             raise TemporaryError(
                 f"The Kubernetes API is not ready: {connection_failure(self.server, error)}"
