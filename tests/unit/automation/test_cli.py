@@ -11,7 +11,9 @@ from tests.support.site import in_process as tenantry
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_explains_itself(command):
-    assert COMMANDS[command][:20] in tenantry(command, "--help").stdout
+    text = tenantry(command, "--help").stdout
+    assert COMMANDS[command][:20] in text
+    assert "\n   " not in text.partition("\n\n")[2].partition("\nOptions:")[0], "a paragraph is indented"
 
 
 def test_help_imports_no_pulumi():

@@ -97,8 +97,9 @@ def test_one_comment_is_kept_up_to_date_and_anothers_is_left_alone(stacks, kind)
     with forge.serving(kind) as server:
         for _ in range(120):
             server.add_comment("someone", f"{MARKER} not ours")
-        for count in (3000, 0):
-            fleets.write(stacks, {"acme": {**fleets.ACME, **{f"key{n}": 1 for n in range(count)}}})
+        # Each unknown key is a line of the report, and 150 long ones are more than GitHub takes.
+        for count in (150, 0):
+            fleets.write(stacks, {"acme": {**fleets.ACME, **{f"{n:_>500}": 1 for n in range(count)}}})
             result = tenantry(
                 "preview", "--fleet", stacks, "--base=main", "--comment=7", env=server.environment()
             )

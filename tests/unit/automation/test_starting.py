@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from functools import cache
 
 import jsonschema
 import pytest
@@ -99,21 +100,28 @@ def test_new_refuses_and_writes_nothing(tmp_path, arguments, message):
     assert message in result.stderr
 
 
-def objections(kind, data):
+@cache
+def validator_for(kind):
     schema = json.loads(tenantry("schema", kind).stdout)
     jsonschema.Draft202012Validator.check_schema(schema)
-    return list(jsonschema.Draft202012Validator(schema).iter_errors(data))
+    return jsonschema.Draft202012Validator(schema)
+
+
+def schema_errors(kind, data):
+    return list(validator_for(kind).iter_errors(data))
 
 
 def test_the_schemas_take_the_examples(repository):
     tenantry("init")
     for folder in (REPOSITORY, repository):
-        assert objections("fleet", yaml.safe_load((folder / "stacks/fleet.yaml").read_text())) == []
+        assert schema_errors("fleet", yaml.safe_load((folder / "stacks/fleet.yaml").read_text())) == []
     acme = yaml.safe_load((REPOSITORY / "stacks/tenants/acme.yaml").read_text())
     pools = {"a": None, "b": {"memory": "8G", "labels": {"n": 1}, "taints": ["a=b:NoSchedule"]}}
     rules = {"egress": [{"cidr": "0.0.0.0/0", "ports": 443}, {"cidr": ["0.0.0.0/0"], "ports": [1, "2-3"]}]}
     assert (
-        objections("tenant", acme) == objections("tenant", {**acme, "pools": pools, "firewall": rules}) == []
+        schema_errors("tenant", acme)
+        == schema_errors("tenant", {**acme, "pools": pools, "firewall": rules})
+        == []
     )
 
 
@@ -128,11 +136,11 @@ def test_the_schemas_take_the_examples(repository):
     ],
 )
 def test_the_schema_refuses_what_validate_does(fields):
-    assert objections("tenant", {**fleets.ACME, **fields})
+    assert schema_errors("tenant", {**fleets.ACME, **fields})
 
 
 def test_the_fleets_schema_looks_inside_a_site():
-    assert objections(
+    assert schema_errors(
         "fleet", {"apiVersion": "tenantry/v1", "sites": {"dc1": {**fleets.SITE, "image": "local"}}}
     )
 
