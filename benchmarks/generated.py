@@ -63,15 +63,15 @@ def _ledger(model: Ledger, site: ProxmoxSettings, name: str, number: int) -> Led
 
 
 def _record(assessor: Assessor, live: str, ledger: Ledger) -> None:
-    name, model, seal = ledger.tenant, assessor.record_of(live), assessor.stores.cipher
+    name, model, cipher = ledger.tenant, assessor.record_of(live), assessor.stores.cipher
     inputs = assessor.desired.inputs_of(name)
-    assert model.applied and model.attempt and seal and inputs
+    assert model.applied and model.attempt and cipher and inputs
     applied = model.applied.with_fields(
         inputs=inputs,
         site_record=digest(ledger.encode()),
         stamp="",
         # The comment keeps any cache from taking two of them for one.
-        kubeconfig=seal.encrypt_text(f"{assessor.kubeconfig(model)}# {name}\n", name),
+        kubeconfig=cipher.encrypt_text(f"{assessor.kubeconfig(model)}# {name}\n", name),
     )
     attempt = model.attempt.with_fields(goal=inputs.whole)
     assessor.stores.records.put(

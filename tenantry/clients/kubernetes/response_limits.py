@@ -10,8 +10,8 @@ from typing import Any
 import httpx2
 import lightkube
 
-MOST_SECONDS = 30
-MOST_BYTES = 64 * 2**20
+MAX_SECONDS = 30
+MAX_BYTES = 64 * 2**20
 
 
 class _LimitedStream(httpx2.SyncByteStream):
@@ -19,10 +19,10 @@ class _LimitedStream(httpx2.SyncByteStream):
         self._stream = stream
 
     def __iter__(self) -> Iterator[bytes]:
-        size, deadline = 0, time.monotonic() + MOST_SECONDS
+        size, deadline = 0, time.monotonic() + MAX_SECONDS
         for chunk in self._stream:
             size += len(chunk)
-            if size > MOST_BYTES or time.monotonic() > deadline:
+            if size > MAX_BYTES or time.monotonic() > deadline:
                 raise httpx2.ReadError("its reply is too large or too slow")
             yield chunk
 

@@ -263,7 +263,7 @@ def test_if_no_tenant_is_well_they_still_go_in_waves():
     assert roll_out(records(), ["1", "2"], failing="a")[0] == [["a"]]
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_BYTES", 10_000), ("MOST_SECONDS", 0)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 10_000), ("MAX_SECONDS", 0)])
 def test_an_endless_reply_of_a_tenants_api_is_cut_off(monkeypatch, limit, value):
     class Endless(BaseHTTPRequestHandler):
         def do_GET(self):

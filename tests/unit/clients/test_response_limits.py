@@ -55,7 +55,7 @@ def test_a_response_within_the_limits_is_read():
         assert client.nodes() == {}
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_BYTES", 10_000), ("MOST_SECONDS", -1)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 10_000), ("MAX_SECONDS", -1)])
 def test_a_response_beyond_a_limit_is_cut_off(monkeypatch, limit, value):
     monkeypatch.setattr(response_limits, limit, value)
     with (
