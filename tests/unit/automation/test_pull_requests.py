@@ -1,4 +1,4 @@
-"""What needs a real Git repository, but no site."""
+"""The parts of the pull-request check that need a real Git repository, but no site."""
 
 import pytest
 import yaml
@@ -51,10 +51,24 @@ def test_only_tenants_whose_settings_differ_are_affected(stacks, change, affecte
 
 
 @pytest.mark.parametrize("runner", [{"tenants": {"acme": {"paused": True}}}, {"destroy": ["acme"]}])
-def test_a_tenant_that_is_let_go_on_is_affected(stacks, runner):
+def test_a_tenant_that_is_resumed_is_affected(stacks, runner):
     commit(fleets.write(stacks, TENANTS, runner=runner).parent)
     fleets.write(stacks, TENANTS)
     assert proposal(stacks).affected == ["acme"]
+
+
+@pytest.mark.parametrize(("name", "is_misspelt"), [("acme", False), ("acne", True)])
+def test_a_destroy_counts_as_a_change_and_an_unknown_name_is_pointed_out(stacks, name, is_misspelt):
+    fleets.write(stacks, TENANTS, runner={"destroy": [name]})
+    result = tenantry("preview", "--fleet", stacks, "--base=main")
+    assert (result.exit_code, "check its spelling" in result.stdout) == (0, is_misspelt)
+    assert f"{name}: the whole cluster is destroyed" in result.stdout
+    assert tenantry("preview", "--fleet", stacks, "--base=main", "--check").exit_code == 3
+
+
+def test_an_invalid_file_outranks_a_change_in_the_exit_code(stacks):
+    fleets.write(stacks, {**TENANTS, "globex": {"id": 2}}, runner={"destroy": ["acme"]})
+    assert tenantry("preview", "--fleet", stacks, "--base=main", "--check").exit_code == 2
 
 
 def test_endpoints_and_secret_references_come_from_the_base(stacks):
@@ -114,10 +128,10 @@ TEXT = st.lists(
 )
 
 
-@given(lines=st.lists(TEXT.map("".join), min_size=1), most=st.integers(150, 2000))
-def test_a_files_text_stays_text_however_the_report_is_cut(lines, most):
-    text = as_markdown(Report(False, "Summary.", [Section("A", lines), Section("B", lines, True)]), most)
-    assert len(text.encode()) <= most
+@given(lines=st.lists(TEXT.map("".join), min_size=1), max_bytes=st.integers(150, 2000))
+def test_a_files_text_stays_text_however_the_report_is_cut(lines, max_bytes):
+    text = as_markdown(Report(False, "Summary.", [Section("A", lines), Section("B", lines, True)]), max_bytes)
+    assert len(text.encode()) <= max_bytes
     outside = "".join(token.content for token in MarkdownIt().parse(text) if token.type != "fence")
     assert not [each for each in ("`", "@all", "](", "/merge", "é") if each in outside]
     assert outside.count("</details>") == outside.count("<details>")
