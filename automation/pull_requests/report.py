@@ -208,6 +208,7 @@ def _details(proposal: Proposal, outcome: Outcome[None]) -> Iterator[Section]:
     name, tenant = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
     if name not in proposal.base.names() or (outcome.plan and outcome.plan.is_new):
         script = prerequisites.as_script(name, kind_of(tenant.site).prerequisites(tenant)).splitlines()
+        # The script's first two lines are a title, which the heading replaces.
         yield Section(f"What the operator supplies for {name}", script[2:], is_detail=True)
     changes = most_destructive_first(outcome.changes)
     lines = [f"{SIGNS[each.action]} {each.action} {each}" for each in changes]

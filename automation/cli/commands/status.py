@@ -58,17 +58,16 @@ def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) ->
     record = assessor.with_conditions(
         observed, decision if isinstance(decision, NoAction) else _as_pending(observed, decision)
     )
+    problems = list(observed.health.problems) if observed.health else []
     if record.state in ("Orphaned", "Destroyed", "NotFound", "Forgotten"):
-        return _view(record, record.state, list(observed.health.problems if observed.health else ()))
+        return _view(record, record.state, problems)
     if (
         observed.health
         and record.applied
         and record.applied.stamp == observed.stamp
         and assessor.stores.records.are_shared
     ):
-        return _view(
-            record, "NotReady" if observed.health.problems else "Ready", list(observed.health.problems)
-        )
+        return _view(record, "NotReady" if problems else "Ready", problems)
     return _status_from_state(assessor, record)
 
 
@@ -77,11 +76,9 @@ def _as_pending(observed: ObservedTenant, action: PlannedAction) -> NoAction:
     synced, attempt = observed.record.conditions.get("Synced"), observed.record.attempt
     if synced and attempt and not attempt.ok:
         return NoAction(synced.reason, synced.message)
-    return (
-        NoAction("Applied")
-        if action.is_maintenance
-        else NoAction("Pending", f"A run is due, because {action.cause}.")
-    )
+    if action.is_maintenance:
+        return NoAction("Applied")
+    return NoAction("Pending", f"A run is due, because {action.cause}.")
 
 
 def _status_from_state(assessor: Assessor, record: TenantRecord) -> View:
@@ -136,7 +133,8 @@ def _show(tenant_views: list[View], *, with_runs: bool) -> None:
             for each in view["conditions"]
             if each["type"] != "Ready" and each["message"]
         ]
-        if lines := [*view["faults"], *others] if view["state"] != "Unknown" else []:
+        # The error of a tenant whose state is unknown is printed at the end.
+        if view["state"] != "Unknown" and (lines := [*view["faults"], *others]):
             terminal.show(bullet_list(f"\n{view['tenant']}:", lines))
         if with_runs and view["runs"]:
             terminal.show(f"\nThe last runs of {view['tenant']}:")
