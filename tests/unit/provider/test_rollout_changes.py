@@ -85,12 +85,13 @@ def test_workers_restart_max_unavailable_at_a_time(stack, cluster, running, most
     assert_converged(stack)
 
 
-def test_a_worker_that_a_killed_run_left_drained_is_finished_first(stack, cluster, running):
+@pytest.mark.parametrize("cpu", [4, 8], ids=["resumed", "edited again"])
+def test_a_worker_that_a_killed_run_left_drained_is_finished_first(stack, cluster, running, cpu):
     tenant = running(Tenant.of(cp=1, general=3))
     stack.up_killed(
         tenant.edit_pool("general", cpu=4), when=lambda: "acme-general-2" in cluster.nodes_that_had("start")
     )
-    stack.up(tenant.edit_pool("general", cpu=8))
+    stack.up(tenant.edit_pool("general", cpu=cpu))
     assert cluster.most_unavailable == {"general": 1}
     assert_converged(stack)
 
