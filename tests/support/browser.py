@@ -13,7 +13,7 @@ _OFFLINE = [
 
 @contextmanager
 def tab(**options):
-    """It fails on any error in the console, which a script or a broken policy would cause."""
+    """Yields a page in Chromium, and fails on any console error, as from a script or a broken policy."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     assert chromium, "This test needs Chromium on PATH."
     with (

@@ -5,21 +5,25 @@ import hmac
 import json
 import os
 import signal
+import socket
 import subprocess
 from contextlib import contextmanager, suppress
 
 import psutil
 import requests
+from aiohttp import web
 
+from tenantry.automation.controller.web import Server
 from tenantry.automation.engine.run_folders import VARIABLE, lives
 from tests.support.forge import commit, git
 from tests.support.site import TENANTRY, eventually
 
+API_TOKEN = "api-token-0123456789abcdef"
 WEBHOOK_SECRET = "webhook-secret-0123456789"
 
 
 class Remote:
-    """The sandbox's folder is the checkout."""
+    """Is a bare repository, of which the sandbox's folder is a checkout."""
 
     def __init__(self, site):
         self._root, self.url = site.root, str(site.root / "run/remote.git")
@@ -35,11 +39,41 @@ class Remote:
         return made
 
 
-class Replica:
+class Api:
+    """Makes requests to a controller's web server."""
+
+    def __init__(self, url, token):
+        self.url, self.token = url, token
+
+    def ask(self, path, method="GET", **options):
+        login = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        return requests.request(method, self.url + path, **{"headers": login, "timeout": 60, **options})
+
+    def webhook(self, body=b"{}", **headers):
+        signature = hmac.new(WEBHOOK_SECRET.encode(), body, hashlib.sha256).hexdigest()
+        headers = headers or {"X-Hub-Signature-256": f"sha256={signature}"}
+        return self.ask("/webhook", "POST", data=body, headers=headers).status_code
+
+
+@contextmanager
+def serving(thread, controller, token=API_TOKEN, secret=WEBHOOK_SECRET):
+    """Serves a controller of this process from a ServerThread, and yields its Api."""
+    runner = web.AppRunner(Server(controller, token, secret).application(), shutdown_timeout=0.1)
+    listener = socket.create_server(("127.0.0.1", 0))
+    thread.run(runner.setup())
+    thread.run(web.SockSite(runner, listener).start())
+    try:
+        yield Api(f"http://127.0.0.1:{listener.getsockname()[1]}", token)
+    finally:
+        thread.run(runner.cleanup())
+
+
+class Replica(Api):
+    """Is a `tenantry run` process."""
+
     def __init__(self, folder, env, *options):
         folder.mkdir()
         self.folder, self.log = folder, folder / "log"
-        self.token = env.get("TENANTRY_API_TOKEN")
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [TENANTRY, "run", "--listen=127.0.0.1:0", *options],
@@ -49,10 +83,11 @@ class Replica:
                 start_new_session=True,
             )
         (started,) = self.wait_for("started")
-        self.url, self.identity = started["url"], started["replica"]
+        super().__init__(started["url"], env.get("TENANTRY_API_TOKEN"))
+        self.identity = started["replica"]
 
     def events(self, event=None, **fields):
-        """Every line of the log must be JSON."""
+        """Returns the matching lines of the log, every line of which must be JSON."""
         text = self.log.read_text()
         assert "Traceback" not in text and "Tenantry failed with" not in text, text
         lines = map(json.loads, text.split("\n")[:-1])
@@ -66,10 +101,6 @@ class Replica:
         with self._showing_the_log():
             return eventually(enough, 300)
 
-    def ask(self, path, method="GET", **options):
-        login = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-        return requests.request(method, self.url + path, **{"headers": login, "timeout": 60, **options})
-
     def tenant(self, name):
         reply = self.ask(f"/api/v1/tenants/{name}")
         return reply.json() if reply.ok else {"state": None, "commit": None, "runs": [], "conditions": []}
@@ -78,13 +109,12 @@ class Replica:
         with self._showing_the_log():
             return eventually(lambda: fields.items() <= (found := self.tenant(name)).items() and found, 420)
 
-    def webhook(self, body=b"{}", **headers):
-        signature = hmac.new(WEBHOOK_SECRET.encode(), body, hashlib.sha256).hexdigest()
-        headers = headers or {"X-Hub-Signature-256": f"sha256={signature}"}
-        return self.ask("/webhook", "POST", data=body, headers=headers).status_code
+    def runs(self):
+        """Returns the action and the tenant of each run that it has begun."""
+        return [f"{each['action']} {each['tenant']}" for each in self.events("run-began")]
 
     def processes(self):
-        """Pulumi and its plugins, whoever their parent is by now."""
+        """Returns its Pulumi and plugin processes, including those that have lost their parent."""
 
         def is_ours(process):
             with suppress(psutil.Error):

@@ -14,7 +14,7 @@ KEY, SECRET = "test-key", "test-secret-0123456789"
 
 @contextmanager
 def serving(folder, address, bucket):
-    """Gives the variables with which Pulumi uses the bucket."""
+    """Runs the server, and yields the variables with which Pulumi uses the bucket."""
     weed = conda.programs("tests", pins.TEST_PACKAGES, print) / "weed"
     folder.mkdir()
     identity = {

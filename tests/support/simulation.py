@@ -8,6 +8,7 @@ import copy
 import hashlib
 import json
 import logging
+import random
 import threading
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from tenantry.automation.controller.follower import Follower
 from tenantry.automation.controller.logs import EventLog, JsonFormatter
 from tenantry.automation.controller.sources import Source
 from tenantry.automation.engine.state.backend import Backend
+from tenantry.automation.reconcile import backoff
 from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.automation.reconcile.record_store import ClusterRecordStore, record_store_of
 from tenantry.clients.waiting import TemporaryError
@@ -369,8 +371,9 @@ class Simulation:
 
 @contextmanager
 def simulating(root):
-    """On leaving, it checks that no replica logged a crash or a secret."""
+    """Yields a Simulation. On leaving, it checks that no replica logged a crash or a secret."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backoff, "random", random.Random(0))
         patch.setenv("TENANTRY_CACHE", str(root / "cache"))
         patch.setenv("DC1_TOKEN", f"tenantry@pve!provisioner={SITE_SECRET}")
         patch.setenv("PULUMI_CONFIG_PASSPHRASE", PASSPHRASE)
