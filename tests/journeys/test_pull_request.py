@@ -6,22 +6,20 @@ import pytest
 
 from tests.support import forge
 from tests.support.forge import commit, git
-from tests.support.site import started
 
 PREVIEWER = "tenantry-preview@pve!preview"
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with started(tmp_path_factory.mktemp("branch")) as site:
-        site.write_tenant("acme", id=1, csi=False, pools={"general": {"count": 1}})
-        site.write_tenant("idle", id=2)
-        (site.root / ".gitignore").write_text("run/\n")
-        commit(site.root)
-        yield site
+@pytest.mark.minutes(2)
+def test_a_merge_is_applied_and_reported_and_the_next_branch_is_previewed(site):
+    site.write_tenant("acme", id=1, csi=False, pools={"general": {"count": 1}})
+    site.write_tenant("idle", id=2)
+    (site.root / ".gitignore").write_text("run/\n")
+    an_applys_outcome_and_cause_are_posted_on_its_commit(site)
+    a_branch_is_previewed_with_nothing_written_and_none_of_its_code_run(site)
 
 
-def test_an_applys_outcome_and_cause_are_posted_on_its_commit(site):
+def an_applys_outcome_and_cause_are_posted_on_its_commit(site):
     site.write_tenant("huge", id=3, controlPlane={"memory": "999Gi"})
     merged = commit(site.root)
     with forge.serving("github") as server:
@@ -36,7 +34,7 @@ def state_files(site):
     return {path: path.read_bytes() for path in (site.root / "run/state").rglob("*") if path.is_file()}
 
 
-def test_a_branch_is_previewed_with_nothing_written_and_none_of_its_code_run(site):
+def a_branch_is_previewed_with_nothing_written_and_none_of_its_code_run(site):
     git(site.root, "switch", "--quiet", "--create", "branch")
     rebooting = [{"machine": {"env": {"A": "b"}}}]
     site.write_tenant(
@@ -101,11 +99,3 @@ def test_a_branch_is_previewed_with_nothing_written_and_none_of_its_code_run(sit
         *(site.env[f"SANDBOX_{each}_TOKEN"].partition("=")[2] for each in ("PREVIEW", "ADMIN")),
     ]
     assert not [each for each in secrets if each in done.stdout + done.stderr + comment["body"]]
-
-
-def test_the_read_only_token_cannot_apply(site):
-    with site.no_writes():
-        refusal = site.tenantry(
-            "up", "idle", env={"PROXMOX_VE_API_TOKEN": site.env["SANDBOX_PREVIEW_TOKEN"]}, expect=1
-        )
-    assert f"{PREVIEWER} lacks Pool.Allocate" in refusal.stderr

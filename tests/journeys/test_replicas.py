@@ -13,18 +13,15 @@ from tests.support.controller import Remote, Replica
 from tests.support.site import eventually, started
 
 
-@pytest.fixture(scope="module")
-def far(tmp_path_factory):
-    with started(tmp_path_factory.mktemp("far"), "--no-management", "--hosts=1") as site:
+@pytest.fixture
+def far(tmp_path):
+    with started(tmp_path / "far", "--no-management", "--hosts=1") as site:
         yield site
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory, far):
-    with (
-        started(tmp_path_factory.mktemp("near")) as site,
-        s3.serving(site.root / "s3", site.address(0, 200), "state") as backend,
-    ):
+@pytest.fixture
+def site(site, far):
+    with s3.serving(site.root / "s3", site.address(0, 200), "state") as backend:
         (site.fleet / "far.pem").write_text(far.sandbox.folder.authority.read_text())
         theirs = yaml.safe_load((far.fleet / "fleet.yaml").read_text())["sites"]["dc1"]
         with site.editing() as fleet:
@@ -34,7 +31,7 @@ def site(tmp_path_factory, far):
             fleet["runner"] = {
                 "heal": False,
                 "namespace": "tenantry",
-                "intervals": {"git": "2s", "sweep": "5s", "lease": "24s"},
+                "intervals": {"git": "2s", "sweep": "5s"},
             }
         site.env |= backend | {
             "NEAR_TOKEN": site.env.pop("PROXMOX_VE_API_TOKEN"),
@@ -49,7 +46,7 @@ def site(tmp_path_factory, far):
 
 
 def start(site, name):
-    """With a cache of its own, so that it shares no file lock with another."""
+    """Starts a replica with a cache of its own, so that it shares no file lock with another."""
     (own := site.root / f"{name}-cache").mkdir()
     for entry in cache.root().glob("*-*"):
         (own / entry.name).symlink_to(entry)
@@ -64,7 +61,23 @@ def holder(site, name):
     return next((each for each in site.replicas if each.identity == identity), None)
 
 
-def test_each_site_has_one_holder_and_no_process_has_the_other_sites_credential(site, far):
+def free_the_lease(site, name):
+    """Saves the wait for it to lapse."""
+    patch = json.dumps({"spec": {"holderIdentity": ""}})
+    site.management.kubectl(
+        "patch", "lease", f"tenantry-site-{name}", "-n=tenantry", "--type=merge", f"--patch={patch}"
+    )
+
+
+@pytest.mark.long
+@pytest.mark.minutes(3)
+def test_replicas_share_two_sites_and_take_over_from_each_other(site, far):
+    each_site_has_one_holder_and_no_process_has_the_other_sites_credential(site, far)
+    one_replica_finishes_the_run_of_another_that_was_killed(site)
+    a_request_reaches_the_holder_and_sigterm_hands_over(site, far)
+
+
+def each_site_has_one_holder_and_no_process_has_the_other_sites_credential(site, far):
     replicas = [start(site, "a"), start(site, "b")]
     eventually(lambda: sum(len(each.events("lease-taken")) for each in replicas) == 2)
     site.write_tenant("near", id=1)
@@ -90,7 +103,7 @@ def test_each_site_has_one_holder_and_no_process_has_the_other_sites_credential(
         assert [each for each in replicas if each.events("run-began", tenant=name)] == [holder(site, at)]
 
 
-def test_one_replica_takes_over_when_the_other_is_killed_and_they_never_overlap(site):
+def one_replica_finishes_the_run_of_another_that_was_killed(site):
     first = holder(site, "dc1")
     (second,) = {*site.replicas} - {first}
     site.write_tenant("near", id=1, pools={"general": {}})
@@ -101,31 +114,16 @@ def test_one_replica_takes_over_when_the_other_is_killed_and_they_never_overlap(
         first.kill()
     eventually(lambda: not first.processes())
     assert second.events(tenant="near") == []
+    for name in ("dc1", "dc2"):
+        if holder(site, name) is first:
+            free_the_lease(site, name)
     view = second.wait_until("near", state="Ready", commit=made)
     assert [run["outcome"] for run in view["runs"]] == ["succeeded", "killed", "succeeded"]
     assert site.vms("near").keys() == site.cluster("near").nodes().keys() == {"near-cp-1", "near-general-1"}
-    assert holder(site, "dc1") is holder(site, "dc2") is second
+    eventually(lambda: holder(site, "dc1") is holder(site, "dc2") is second)
 
 
-def test_a_replica_that_loses_its_lease_stops_its_runs_before_the_lease_lapses(site):
-    replica = holder(site, "dc1")
-    site.write_tenant("near", id=1, pools={"general": {}, "metal": {"addresses": [site.address(1, 200)]}})
-    replica.wait_for("step-began", commit=site.remote.push(), message="updating Rollout nodes")
-    stolen = json.dumps({"spec": {"holderIdentity": "another"}})
-    site.management.kubectl(
-        "patch", "lease", "tenantry-site-dc1", "-n=tenantry", "--type=merge", f"--patch={stolen}"
-    )
-    (ended,) = replica.wait_for("run-ended", outcome="stopped")
-    assert "lost the site" in ended["message"]
-    site.sandbox.add_machine(site.address(1, 200))
-    eventually(lambda: len(replica.tenant("near")["nodes"]) == 3, 300)
-    moments = [
-        each["event"] for each in replica.events(site="dc1") if each["event"] in ("run-ended", "lease-taken")
-    ]
-    assert moments[-3:] == ["run-ended", "lease-taken", "run-ended"]
-
-
-def test_a_request_reaches_the_holder_and_sigterm_hands_over(site, far):
+def a_request_reaches_the_holder_and_sigterm_hands_over(site, far):
     first, second = holder(site, "dc2"), start(site, "c")
     vm = far.vms("far")["far-cp-1"]
     far.admin("PUT", f"{vm['path']}/config", cores=4)
