@@ -87,7 +87,8 @@ class ObservedTenant:
     stamp: str
     # None if the site cannot be read.
     site: SiteStatus | None
-    # These cost something, and are asked only if they matter. Health is None without a credential.
+    # These make requests or go through all records, so they are called only if they matter.
+    # Health is None without a credential.
     check_health: Callable[[], Health | None]
     wave: Callable[[], Wave]
     backup_interval: int | None = None

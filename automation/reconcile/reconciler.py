@@ -45,6 +45,8 @@ class LeaseTerm:
 
 @dataclass(frozen=True)
 class Result:
+    """What one reconciliation came to."""
+
     record: TenantRecord
     # None if nothing was run.
     run: Run | None = None
@@ -112,11 +114,11 @@ class Reconciler:
             record = self._act(observed, record, planned.action)
         except TenantryError as failure:
             error = self.cancellation.error or failure
-        except Exception as failure:  # a fault of ours must back off too, and end no other tenant's run
+        except Exception as failure:  # a bug of ours must back off too, and end no other tenant's run
             error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
         run = run.with_fields(
             seconds=self._clock.time() - run.started.timestamp(),
-            outcome="stopped" if isinstance(error, StoppedError) else "failed" if error else "succeeded",
+            outcome=_outcome_of(error),
             changes=tally(self.recorder.changes) if planned.action not in _NON_APPLYING_ACTIONS else "",
             error=self.assessor.sanitize(str(error or "")),
         )
@@ -196,6 +198,7 @@ class Reconciler:
     def _apply(
         self, observed: ObservedTenant, record: TenantRecord, runner: Runner, action: Action
     ) -> TenantRecord:
+        """Runs the program, and returns the record of its success."""
         desired, stores, refresh = self.assessor.desired, self.assessor.stores, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), observed.drift if refresh else []
         if action is Action.REPLACE and observed.healing.replace:
@@ -257,6 +260,7 @@ class Reconciler:
         return self.assessor.kubeconfig(record) if is_same else None
 
     def _record_failure(self, record: TenantRecord, run: Run, error: TenantryError) -> TenantRecord:
+        """Counts the failure and sets the time of the retry. A run that was stopped is no failure."""
         now = self._clock.now()
         if isinstance(error, StoppedError) or record.attempt is None:
             return record.with_condition("Synced", False, "Pending", run.error, now=now)
@@ -268,6 +272,7 @@ class Reconciler:
         )
 
     def _runner(self, record: TenantRecord) -> Runner:
+        """Returns a runner that can be cancelled, and that may lift the locks of a site's earlier holders."""
         runner = replace(self.assessor.desired.runner, cancellation=self.cancellation)
         if self.lease_term is None:
             return runner
@@ -283,6 +288,12 @@ class Reconciler:
         if is_name(record.tenant) and (self.lease_term is None or self.lease_term.lasts()):
             self.assessor.desired.runner.state.prepare()
             self.assessor.stores.records.put(record)
+
+
+def _outcome_of(error: TenantryError | None) -> str:
+    if error is None:
+        return "succeeded"
+    return "stopped" if isinstance(error, StoppedError) else "failed"
 
 
 def _operations_of(observed: ObservedTenant, planned: PlannedAction) -> list[str]:

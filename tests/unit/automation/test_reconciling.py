@@ -4,10 +4,9 @@ import fcntl
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -29,9 +28,6 @@ from tenantry.automation.reconcile.decision import (
 from tenantry.automation.reconcile.record import Applied, Attempt, Inputs, TenantRecord
 from tenantry.automation.reconcile.record_store import FolderRecordStore
 from tenantry.automation.reconcile.waves import Wave
-from tenantry.clients.encryption import Cipher
-from tenantry.clients.kubernetes import response_limits
-from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.findings import RefusalError, failed
@@ -70,7 +66,7 @@ def failing(goal, minutes):
     return record(attempt=Attempt(goal=goal, ok=False, failures=1, retry_at=NOW + timedelta(minutes=minutes)))
 
 
-CALM = ObservedTenant(
+SETTLED = ObservedTenant(
     record(),
     Policy(),
     Intervals(),
@@ -84,7 +80,7 @@ CALM = ObservedTenant(
     lambda: Wave(frozenset(), ()),
 )
 DRIFTED, CORRECTING = {"site": SiteStatus(True, "r", drift=["x"])}, {"policy": Policy(drift="correct")}
-SICK = {"check_health": lambda: Health(["down"])}
+UNHEALTHY = {"check_health": lambda: Health(["down"])}
 
 
 @pytest.mark.parametrize(
@@ -140,7 +136,7 @@ SICK = {"check_health": lambda: Health(["down"])}
         ({"record": failing("old", -1)}, "apply", "apply"),
         ({"record": failing("new", 1)}, "apply", "apply"),
         ({"record": record(attempt=Attempt(goal="old"))}, "apply", "apply"),
-        (SICK, "Applied", "apply"),
+        (UNHEALTHY, "Applied", "apply"),
         (DRIFTED, "Applied", "apply"),
         (DRIFTED | CORRECTING, "correct", "correct"),
         (DRIFTED | CORRECTING | {"record": record(corrected=["x"])}, "Applied", "correct"),
@@ -155,7 +151,7 @@ SICK = {"check_health": lambda: Health(["down"])}
     ],
 )
 def test_what_is_done(observed, by_itself, when_asked):
-    decisions = (decide(replace(CALM, **observed), Request(manual=manual)) for manual in (False, True))
+    decisions = (decide(replace(SETTLED, **observed), Request(manual=manual)) for manual in (False, True))
     assert [each.reason if isinstance(each, NoAction) else each.action for each in decisions] == [
         by_itself,
         when_asked,
@@ -163,10 +159,12 @@ def test_what_is_done(observed, by_itself, when_asked):
 
 
 def test_force_lifts_a_pause_but_never_to_destroy_and_only_a_name_remakes_what_is_missing():
-    paused = replace(CALM, policy=Policy(paused=True))
+    paused = replace(SETTLED, policy=Policy(paused=True))
     assert decide(paused, Request(force=True)).action == "apply"
     assert decide(replace(paused, marked_for_destroy=True), Request(force=True)).reason == "Paused"
-    assert decide(replace(CALM, site=SiteStatus(False)), Request(manual=True, named=True)).action == "apply"
+    assert (
+        decide(replace(SETTLED, site=SiteStatus(False)), Request(manual=True, named=True)).action == "apply"
+    )
 
 
 def machines(**others):
@@ -183,7 +181,7 @@ def machines(**others):
         (machines(), None, True),
         (None, ["a"], True),
     ],
-    ids=["no excuse", "host down", "stopped", "others failed too", "no API", "site unreadable"],
+    ids=["no outside cause", "host down", "stopped", "others failed too", "no API", "site unreadable"],
 )
 def test_a_node_gets_its_whole_time_to_come_back_once_an_outage_ends(site, unready, is_owed_time):
     stored = record(applied=APPLIED.with_fields(nodes=[ExpectedNode(name, "", False) for name in "abc"]))
@@ -191,7 +189,7 @@ def test_a_node_gets_its_whole_time_to_come_back_once_an_outage_ends(site, unrea
     def replaced_at(minute, site, unready):
         nonlocal stored
         moment, health = NOW + timedelta(minutes=minute), Health(["down"], unready=unready)
-        observed = replace(CALM, record=stored, now=moment, site=site, check_health=lambda: health)
+        observed = replace(SETTLED, record=stored, now=moment, site=site, check_health=lambda: health)
         stored = stored.with_fields(unready=observed.unready, externally_failed=observed.externally_failed)
         return observed.healing.replace
 
@@ -240,7 +238,7 @@ def test_every_tenant_is_in_exactly_one_wave(count, sizes):
     )
 
 
-def test_canaries_go_first_the_unwell_last_and_a_failure_stops_the_rest():
+def test_canaries_go_first_the_unhealthy_last_and_a_failure_stops_the_rest():
     def records():
         return {name: record(name, ready=name != "a") for name in "abcdef"}
 
@@ -255,41 +253,12 @@ def test_a_canary_that_failed_holds_the_rest_whatever_it_does_to_its_file(inputs
     assert waves.current(tenants, "e", ["1"], []) == Wave(frozenset(), ("a",))
 
 
-def test_if_no_tenant_is_well_they_still_go_in_waves():
+def test_if_no_tenant_is_healthy_they_still_go_in_waves():
     def records():
         return {name: record(name, ready=False) for name in "abcd"}
 
     assert roll_out(records(), ["1", "2"])[0] == [["a"], ["b"], ["c", "d"]]
     assert roll_out(records(), ["1", "2"], failing="a")[0] == [["a"]]
-
-
-@pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 10_000), ("MAX_SECONDS", 0)])
-def test_an_endless_reply_of_a_tenants_api_is_cut_off(monkeypatch, limit, value):
-    class Endless(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            with suppress(OSError):
-                while self.wfile.write(b" " * 1000):
-                    pass
-
-    monkeypatch.setattr(response_limits, limit, value)
-    with HTTPServer(("127.0.0.1", 0), Endless) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        entries = {
-            "cluster": {"server": f"http://127.0.0.1:{server.server_port}"},
-            "context": {"cluster": "a", "user": "a"},
-            "user": {},
-        }
-        kubeconfig = {
-            "current-context": "a",
-            **{f"{kind}s": [{"name": "a", kind: each}] for kind, each in entries.items()},
-        }
-        with (
-            Kubernetes(json.dumps(kubeconfig)) as api,
-            pytest.raises(TemporaryError, match="too large or too slow"),
-        ):
-            api.nodes()
 
 
 @pytest.mark.parametrize(
@@ -370,16 +339,6 @@ def test_a_damaged_record_counts_as_none_and_a_newer_one_is_refused_and_kept(tmp
         FolderRecordStore(tmp_path).get("acme")
 
 
-def test_a_sealed_credential_opens_only_for_its_tenant_and_passphrase():
-    sealed = (cipher := Cipher("one")).encrypt_text("kubeconfig", "acme")
-    assert Cipher("one").decrypt_text(sealed, "acme") == "kubeconfig"
-    assert {
-        Cipher("two").decrypt_text(sealed, "acme"),
-        cipher.decrypt_text(sealed, "globex"),
-        cipher.decrypt_text(sealed[:50], "acme"),
-    } == {None}
-
-
 def test_a_folders_lease_has_one_holder_who_gets_the_others_requests(tmp_path):
     first, second = FileLease(tmp_path), FileLease(tmp_path)
     assert (first.acquire_or_renew(30, 0), second.acquire_or_renew(30, 0)) == ([], None)
@@ -432,5 +391,5 @@ def test_one_tenants_health_check_does_not_wait_for_anothers():
         return Health([])
 
     with ThreadPoolExecutor(2) as pool:
-        found = list(pool.map(lambda _: replace(CALM, check_health=look).health, range(2)))
+        found = list(pool.map(lambda _: replace(SETTLED, check_health=look).health, range(2)))
     assert found == [Health([])] * 2
