@@ -98,6 +98,8 @@ def drift_is_reported_and_then_corrected(site, replica):
     replica.wait_until("acme", state="Ready", commit=push(site, replica))
     site.tenantry("drift", "acme", "--check")
     assert replica.runs() == ["apply acme", "correct acme"]
+    with site.editing() as fleet:
+        del fleet["runner"]["tenants"]
 
 
 def a_run_by_hand_is_not_taken_for_one_that_was_killed(site, replica):

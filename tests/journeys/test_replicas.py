@@ -14,8 +14,8 @@ from tests.support.site import eventually, started
 
 
 @pytest.fixture
-def far(tmp_path):
-    with started(tmp_path / "far", "--no-management", "--hosts=1") as site:
+def far(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("far"), "--no-management", "--hosts=1") as site:
         yield site
 
 
