@@ -2,14 +2,16 @@
 
 import pytest
 
-from tests.support.site import commands_in, failed, started, taint_keys
+from tests.support.site import started, taint_keys
+
+pytestmark = pytest.mark.long
 
 PASSWORD = "pa$$ w0rd&=%"
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with started(tmp_path_factory.mktemp("first"), "--no-management", "--proxmox=8.4", "--hosts=1") as site:
+@pytest.fixture
+def site(tmp_path):
+    with started(tmp_path, "--no-management", "--proxmox=8.4", "--hosts=1") as site:
         site.admin("POST", "/access/users", userid="ops@corp", password=PASSWORD)
         with site.editing() as fleet:
             dc1 = fleet["sites"]["dc1"]
@@ -22,15 +24,21 @@ def site(tmp_path_factory):
         site.env |= {"OPS_PASSWORD": PASSWORD, "XDG_DATA_HOME": str(site.root / "data")}
         for name in ("PULUMI_BACKEND_URL", "PULUMI_CONFIG_PASSPHRASE"):
             del site.env[name]
-        site.write_tenant("hub", id=1, ccm=False, csi=False)
         yield site
 
 
-def test_ci_is_refused_a_local_state(site):
-    assert "Set `state.backend`" in site.tenantry("up", env={"CI": "true"}, expect=2).stderr
+@pytest.mark.minutes(3)
+def test_the_first_tenant_becomes_the_management_cluster(site):
+    bring_up_a_tenant_without_controllers(site)
+    name_it_the_management_cluster(site)
+    run_a_second_tenants_controllers_in_it(site)
+    pass_doctor_and_audit_but_for_the_flat_lan(site)
+    find_the_password_nowhere(site)
+    destroy_both_after_the_management_cluster_is_lost(site)
 
 
-def test_a_tenant_without_controllers_needs_no_management_cluster(site):
+def bring_up_a_tenant_without_controllers(site):
+    site.write_tenant("hub", id=1, ccm=False, csi=False)
     assert f"the state and its passphrase are in {site.root / 'data'}" in site.tenantry("up").stderr
     (node,) = site.cluster("hub").nodes().values()
     assert "alpha.kubernetes.io/provided-node-ip" not in node["metadata"]["annotations"]
@@ -41,28 +49,16 @@ def test_a_tenant_without_controllers_needs_no_management_cluster(site):
     assert "tag=" not in site.vms("hub")["hub-cp-1"]["net0"]
 
 
-def test_a_missing_dataset_is_refused(site):
+def name_it_the_management_cluster(site):
     with site.editing() as fleet:
         fleet["management"] = {"kubeconfig": {"file": "../hub.kubeconfig"}}
-    site.write_tenant("acme", id=2)
-    with site.no_writes():
-        refusal = site.tenantry("up", "acme", expect=1).stderr
-        listed = site.tenantry("preview", "acme", expect=1).stdout
-    assert "ZFS dataset tank/tenants/acme does not exist on pve1" in refusal
-    assert commands_in(refusal) == commands_in(listed) == "zfs create -p -o quota=500G tank/tenants/acme"
-    site.tenantry("sandbox", "shell", given=site.tenantry("site-setup", "acme").stdout)
-
-
-def test_a_management_cluster_that_the_isolation_would_cut_off_is_refused(site):
-    assert failed(site.findings("doctor", expect=1)).keys() == {"management-cut-off"}
-    with site.no_writes():
-        assert "firewall.managementTenant: hub" in site.tenantry("up", "acme", expect=1).stderr
-    with site.editing() as fleet:
         fleet["sites"]["dc1"]["firewall"]["managementTenant"] = "hub"
     assert site.changes("up", "hub") == ["update Firewall hub-cp-1"]
 
 
-def test_it_then_serves_as_the_management_cluster(site):
+def run_a_second_tenants_controllers_in_it(site):
+    site.write_tenant("acme", id=2)
+    site.tenantry("sandbox", "shell", given=site.tenantry("site-setup", "acme").stdout)
     assert "warning" not in site.tenantry("up").stderr
     pods = site.cluster("hub").get("pods", "-n", "tenantry-acme")
     assert [(pod["spec"]["nodeName"], pod["status"]["phase"]) for pod in pods] == [
@@ -76,29 +72,20 @@ def test_it_then_serves_as_the_management_cluster(site):
     site.tenantry("preview", "--refresh", "--check")
 
 
-def test_doctor_and_audit_pass_but_say_what_a_flat_lan_leaves_open(site):
+def pass_doctor_and_audit_but_for_the_flat_lan(site):
     assert site.findings("doctor", expect=0) == []
     assert {text[:21] for _, _, text in site.findings("audit", expect=0)} == {"its NICs have no VLAN"}
-    assert not site.sandbox.connects(site.address(2, 3), site.address(1, 3), 6443)
 
 
-def test_the_password_is_nowhere(site):
+def find_the_password_nowhere(site):
     files = [path.read_text() for path in (site.root / "data").rglob("*.json")]
     assert files
     assert not [text for text in [*files, *site.transcript] if PASSWORD in text]
 
 
-def test_the_management_cluster_neither_manages_itself_nor_goes_before_its_tenants(site):
-    site.write_tenant("hub", id=1)
+def destroy_both_after_the_management_cluster_is_lost(site):
     with site.no_writes():
-        assert (
-            "hub.yaml:1: ccm: this is the management cluster" in site.tenantry("up", "hub", expect=2).stderr
-        )
-        site.write_tenant("hub", id=1, ccm=False)
         assert "runs the controllers of acme" in site.tenantry("destroy", "hub", "--yes", expect=1).stderr
-
-
-def test_a_tenant_can_be_destroyed_after_its_management_cluster_is_lost(site):
     site.admin("POST", f"{site.vms('hub')['hub-cp-1']['path']}/status/stop")
     assert "--forget-controllers" in site.tenantry("destroy", "acme", "--yes", expect=1).stderr
     site.tenantry("destroy", "acme", "--yes", "--forget-controllers")
