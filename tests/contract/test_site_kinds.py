@@ -127,7 +127,7 @@ def test_reports_write_nothing_and_cover_every_tenant(site, acme, kind):
     for report in (diagnosis, audit):
         assert report.tenants.keys() == {"acme", "newcomer"}
         found = [*report.findings, *(each for tenant in report.tenants.values() for each in tenant.findings)]
-        assert [each for each in found if each.verdict == "failed"] == []
+        assert [each for each in found if each.severity == "failed"] == []
     assert all(each.findings for each in audit.tenants.values())
 
 
@@ -143,8 +143,8 @@ def test_an_outage_is_never_taken_for_absence_or_for_health(site, acme, kind):
         with pytest.raises(TenantryError):
             kind.inventory(acme.site)
         for report in (kind.diagnose(acme.site, [acme]), kind.audit(acme.site, [acme])):
-            assert "failed" in [each.verdict for each in report.findings]
-            assert "ok" not in [each.verdict for each in report.tenants["acme"].findings]
+            assert "failed" in [each.severity for each in report.findings]
+            assert "ok" not in [each.severity for each in report.tenants["acme"].findings]
 
 
 def test_an_empty_state_makes_no_clean_up_delete_a_live_tenants_things(site, acme, kind):

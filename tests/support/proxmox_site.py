@@ -79,7 +79,7 @@ class SavedSite:
 
 def failures_by_code(findings):
     """Returns the text of the findings that failed, by their code."""
-    return failed([(each.verdict, each.code, str(each)) for each in findings])
+    return failed([(each.severity, each.code, str(each)) for each in findings])
 
 
 class ServerThread:

@@ -186,7 +186,7 @@ def test_the_network_is_not_isolated_after_any_change_to_a_vms_wiring(site, vm):
         site.as_root(f"pvesh {change}")
         assert words in (found := leaks(site)["not-isolated"])
     assert ("warning", "not-isolated") in [
-        (each.verdict, each.code) for each in site.diagnose("acme").findings
+        (each.severity, each.code) for each in site.diagnose("acme").findings
     ]
 
 
@@ -212,8 +212,8 @@ def test_it_says_what_a_flat_lan_leaves_open(proxmox):
     proxmox.create_tenant("acme", id=2)
     assert "tag=" not in proxmox.vms("hub")["hub-cp-1"]["net0"]
     assert not [user for user in proxmox.admin("GET", "/access/users") if "hub" in user["userid"]]
-    (found,) = (each for each in proxmox.audit("acme").findings if each.verdict != "ok")
-    assert (found.verdict, found.message[:21]) == ("warning", "its NICs have no VLAN")
+    (found,) = (each for each in proxmox.audit("acme").findings if each.severity != "ok")
+    assert (found.severity, found.message[:21]) == ("warning", "its NICs have no VLAN")
     assert not proxmox.connects(proxmox.address(2, 3), proxmox.address(1, 3), 6443)
 
 
@@ -230,5 +230,5 @@ def test_what_cannot_be_checked_does_not_pass(site, vm):
 
 def test_nothing_passes_while_the_provisioner_cannot_see_everything(site):
     site.admin("PUT", "/access/roles/TenantryPools", privs="Pool.Allocate")
-    found = {(each.verdict, each.code) for each in site.audit("acme").findings}
+    found = {(each.severity, each.code) for each in site.audit("acme").findings}
     assert found == {("failed", "privilege-missing"), ("unverified", "not-checked")}

@@ -237,7 +237,7 @@ def test_an_existing_vnet_needs_its_right_and_must_be_applied(site):
     site.as_root("pvesh set /cluster/sdn")
     site.create_tenant("acme", id=1)
     assert site.vms("acme")["acme-cp-1"]["net0"].endswith(",bridge=acme,firewall=1")
-    assert {each.verdict for each in [*site.diagnose("acme").findings, *site.audit("acme").findings]} == {
+    assert {each.severity for each in [*site.diagnose("acme").findings, *site.audit("acme").findings]} == {
         "ok"
     }
 
