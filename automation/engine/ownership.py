@@ -4,16 +4,28 @@ The runner runs its own copy of the program, never the repository's. Pulumi dele
 not declare, so a resource that a user has added to their `__main__.py` would be lost.
 """
 
+import re
 from collections.abc import Mapping
 
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.errors import TenantryError, bullet_list
-from tenantry.sites import kind_declaring
+from tenantry.sites import kind_declaring, kind_names
 from tenantry.sites.state import StoredResource
 
 _STACK = "pulumi:pulumi:Stack"
 _CLUSTER = "tenantry:index:TenantCluster"
-_PROVIDERS = "pulumi:providers:"
+_INLINE_SETTINGS = "tenantry:index:InlineSettings"
+_DEFAULT_PROVIDER = re.compile(r"pulumi:providers:\S+ default(_\d.*)?")
+# What the program declares right under the cluster's component on every kind of site.
+_CLUSTER_PARTS = (
+    "pulumi:providers:kubernetes cluster",
+    "tenantry:index:AddOns add-ons",
+    "tenantry:index:ManagementNamespace management",
+    "tenantry:index:TalosCluster talos",
+    "tenantry:talos:Schematic extensions",
+    "tenantry:talos:Secrets secrets",
+    "tenantry:talos:Software software",
+)
 _MOST_SHOWN = 20
 
 
@@ -23,10 +35,14 @@ class ForeignResourceError(TenantryError):
 
 def require_only_own_resources(tenant: str, stored: StoredStack) -> None:
     """Refuses a stack that holds resources which Tenantry's program did not declare, and names them."""
+    if any(each.type == _INLINE_SETTINGS for each in stored.resources):
+        raise ForeignResourceError(
+            f"Stack {tenant} was applied by a program that gives TenantCluster its settings itself, so "
+            "nothing was changed. `tenantry` would apply the files in their place. Use plain `pulumi up` or "
+            "`pulumi destroy` for this stack, or move the settings to the files and run `pulumi up` once."
+        )
     resources = {each.urn: each for each in (*(one.resource for one in stored.pending), *stored.resources)}
-    foreign = sorted(
-        f"{each.type} {each.name}" for each in resources.values() if not _is_own(each, tenant, resources)
-    )
+    foreign = sorted(_describe(each) for each in resources.values() if not _is_own(each, tenant, resources))
     if not foreign:
         return
     if len(foreign) > _MOST_SHOWN:
@@ -39,23 +55,26 @@ def require_only_own_resources(tenant: str, stored: StoredStack) -> None:
     raise ForeignResourceError(bullet_list(heading, foreign))
 
 
+def _describe(resource: StoredResource) -> str:
+    return f"{resource.type} {resource.name}"
+
+
 def _is_own(resource: StoredResource, tenant: str, resources: Mapping[str, StoredResource]) -> bool:
     parent = resources.get(resource.parent)
     if parent is None or parent.type == _STACK:
         # The engine adds the stack and the default providers by itself.
-        is_default_provider = resource.type.startswith(_PROVIDERS) and resource.name.startswith("default")
-        return (
-            is_default_provider
-            or resource.type == _STACK
-            or (resource.type, resource.name) == (_CLUSTER, tenant)
-        )
-    # A user can make the cluster a parent, but has no hold of the components inside it.
-    if parent.type == _CLUSTER and not _is_part_of_a_cluster(resource.type):
+        is_the_engines = resource.type == _STACK or _DEFAULT_PROVIDER.fullmatch(_describe(resource))
+        return bool(is_the_engines) or _describe(resource) == f"{_CLUSTER} {tenant}"
+    # A user has hold of the cluster and of its provider, but not of the components inside it. The program
+    # makes only components parents.
+    if parent.is_custom or (parent.type == _CLUSTER and not _is_part_of_a_cluster(resource)):
         return False
     return _is_own(parent, tenant, resources)
 
 
-def _is_part_of_a_cluster(resource_type: str) -> bool:
-    if kind := kind_declaring(resource_type):
-        return kind.resource_types[resource_type].is_top_level
-    return resource_type != _CLUSTER and resource_type.startswith(("tenantry:", _PROVIDERS))
+def _is_part_of_a_cluster(resource: StoredResource) -> bool:
+    if kind := kind_declaring(resource.type):
+        names = kind.resource_types[resource.type].top_level_names
+        return bool(names and re.fullmatch(names, resource.name))
+    of_a_kind = tuple(f"tenantry:{name}:" for name in kind_names())
+    return _describe(resource) in _CLUSTER_PARTS or resource.type.startswith(of_a_kind)

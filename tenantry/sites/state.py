@@ -14,8 +14,9 @@ class ResourceType:
     is_machine: bool = False
     # Whether losing one costs data or service. The others are simply made again from the files.
     is_critical: bool = False
-    # Whether one is declared right under the tenant's component, and not inside one of the kind's.
-    is_top_level: bool = False
+    # If some are declared right under the tenant's component, a pattern for their names. It tells them from
+    # a user's own. All others must be inside a component whose type starts with `tenantry:KIND:`.
+    top_level_names: str | None = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ _TOKEN = "tenantry:proxmox:Token"
 
 RESOURCE_TYPES = {
     _VM: ResourceType("VM", is_machine=True, is_critical=True),
-    _IMAGE: ResourceType("Image", is_top_level=True),
+    _IMAGE: ResourceType("Image", top_level_names="talos(-on-.+)?"),
     _ACL: ResourceType("ACL"),
     _FIREWALL: ResourceType("Firewall"),
     _POOL: ResourceType("Pool", is_critical=True),
