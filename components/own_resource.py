@@ -17,6 +17,9 @@ class OwnResource(pulumi.CustomResource):
         # Pulumi gives a resource an output only for a property that it was declared with.
         properties = {**dict.fromkeys(model.model_fields), **inputs}
         options = parent.child_options(after).merge(pulumi.ResourceOptions(version=OWN_PLUGIN))
+        if model.replaced_by:
+            # Routine changes replace it, such as a rotation, also in a cluster that its user protects.
+            options.protect = False
         super().__init__(model.type_token, parent.child_name(name), properties, options)
 
     def output(self, name: str) -> pulumi.Output[Any]:

@@ -1,11 +1,13 @@
 """`TenantCluster`, the component that users put in their own Pulumi programs."""
 
+import os
 from weakref import WeakKeyDictionary
 
 import pulumi
 
 from tenantry.components import preflight
 from tenantry.components.args import TenantClusterArgs
+from tenantry.components.component import ChildComponent
 from tenantry.components.inputs import tenant_from
 from tenantry.components.planned_cluster import PlannedCluster
 from tenantry.components.run_options import RunOptions
@@ -43,6 +45,11 @@ class TenantCluster(PlannedCluster):
         except TenantryError as error:
             # Pulumi shows this kind of error without a traceback.
             raise pulumi.RunError(str(error)) from None
+        # Pulumi takes `depends_on=[cluster]` to mean its children, and only this one waits for readiness.
+        _ = self.provider
+        if args.spec is not None or not isinstance(args.fleet, str | os.PathLike):
+            # Tells the runner that the files are not what this cluster was made from.
+            ChildComponent("tenantry:index:InlineSettings", "settings", self).register_outputs({})
 
 
 def _plan(name: str, args: TenantClusterArgs, siblings: dict[str, SitePlan]) -> SitePlan:

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tenantry import FleetFile, TenantCluster, TenantClusterArgs, TenantFile
-from tenantry.components import program
+from tenantry.components import planned_cluster, program
 
 ACME = {"id": 1, "site": "dc1"}
 RELEASED_NAMES = Path(__file__).parents[1] / "journeys/urns.txt"
@@ -73,11 +73,14 @@ def test_its_outputs_are_typed_and_the_credentials_are_secrets(proxmox, stack, c
 
 def test_the_cluster_that_is_named_after_its_stack_has_the_released_names(proxmox, stack, cluster):
     proxmox.enable_controllers()
-    stack.preview(lambda: cluster(spec=ACME | {"pools": {"general": {}}}), name="acme")
+    proxmox.write_tenant("acme", id=1, pools={"general": {}})
+    stack.preview(lambda: cluster(spec=None), name="acme")
     urns = (urn.split("::")[2:] for urn in RELEASED_NAMES.read_text().split())
     released = {(types.rpartition("$")[2], name) for types, name in urns}
     by_the_engine = {("pulumi:providers:tenantry", "default_1_0_0"), ("pulumi:pulumi:Stack", "tenantry-acme")}
-    assert {(each.typ, each.name) for each in stack.resources} == released - by_the_engine
+    assert {(each.typ, each.name) for each in stack.resources} == released - by_the_engine | {
+        ("pulumi:providers:kubernetes", "cluster")
+    }
 
 
 def test_two_clusters_in_one_stack_share_no_name_and_no_free_memory(proxmox, stack, cluster):
@@ -90,9 +93,7 @@ def test_two_clusters_in_one_stack_share_no_name_and_no_free_memory(proxmox, sta
         "access": {"admins": ["ada"]},
         "extensions": ["siderolabs/iscsi-tools"],
     }
-    stack.preview(
-        lambda: [cluster(name, large | {"id": number}).provider for number, name in enumerate("ab", 1)]
-    )
+    stack.preview(lambda: [cluster(name, large | {"id": number}) for number, name in enumerate("ab", 1)])
     assert {each.name for each in stack.resources if not each.name.startswith(("a/", "b/"))} == {"a", "b"}
     assert sorted(vm["nodeName"] for vm in stack.inputs_of("VmLegacy")) == ["pve1", "pve2"]
     assert {release["name"] for release in stack.inputs_of("Release")} >= {"ccm", "notes"}
@@ -105,6 +106,7 @@ def test_models_give_the_same_resources_as_files(proxmox, stack, cluster):
         return {
             (each.typ, each.name): json.dumps(each.inputs, sort_keys=True, default=lambda _: "unknown")
             for each in stack.resources
+            if not each.typ.endswith(":InlineSettings")
         }
 
     spec = ACME | {"pools": {"web": {"memory": "8Gi"}}, "kubernetes": "1.33.4"}
@@ -147,6 +149,47 @@ def test_the_link_is_written_only_for_a_chart_whose_path_is_stored(proxmox, stac
         ),
     }
     assert all(Path(chart, "Chart.yaml").is_file() for chart in charts)
+
+
+def test_only_a_cluster_that_is_not_made_from_the_files_says_so_in_its_stack(proxmox, stack, cluster):
+    proxmox.write_tenant("acme", id=1)
+    stack.preview(lambda: cluster(spec=None))
+    assert stack.inputs_of("InlineSettings") == []
+    stack.preview(cluster)
+    assert stack.inputs_of("InlineSettings") == [{}]
+
+
+def test_protection_covers_the_data_but_not_what_routine_changes_replace(
+    proxmox, stack, cluster, monkeypatch
+):
+    protected, register = {}, pulumi.resource.register_resource
+
+    def recording(resource, type_token, *rest):
+        protected[type_token.rpartition(":")[2]] = resource._protect
+        register(resource, type_token, *rest)
+
+    monkeypatch.setattr(pulumi.resource, "register_resource", recording)
+    proxmox.enable_controllers()
+    stack.preview(lambda: cluster(opts=pulumi.ResourceOptions(protect=True)))
+    assert [protected[name] for name in ("Secrets", "VmLegacy", "Storage", "Pool")] == [True] * 4
+    assert [protected[name] for name in ("File", "Token", "Acl")] == [False] * 3
+
+
+def test_what_depends_on_the_cluster_is_made_only_after_it_is_ready(proxmox, stack, cluster, monkeypatch):
+    async def gate():
+        # Everything that does not wait for the gate gets its chance first.
+        while not stack.inputs_of("Talosconfig") or not stack.inputs_of("Rollout"):
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.2)
+        assert stack.inputs_of("App") == []
+        return []
+
+    def declare():
+        pulumi.CustomResource("shop:index:App", "app", opts=pulumi.ResourceOptions(depends_on=[cluster()]))
+
+    monkeypatch.setattr(planned_cluster, "await_readiness", lambda *_: pulumi.Output.from_input(gate()))
+    stack.preview(declare)
+    assert stack.inputs_of("App") == [{}]
 
 
 def test_options_reach_the_component(stack, cluster):

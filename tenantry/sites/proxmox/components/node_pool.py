@@ -47,6 +47,8 @@ def _file(image: Image, scope: TenantScope, parent: Component, after: DependsOn)
             delete_before_replace=True,
             # On shared storage, any host that is up can do the download.
             ignore_changes=["nodeName"],
+            # An upgrade replaces it, also in a cluster that its user protects.
+            protect=False,
         ),
     )
 

@@ -95,7 +95,8 @@ class TenantScope(ChildComponent):
             role_id=right.role,
             propagate=right.propagates,
             **subject,
-            opts=pulumi.ResourceOptions(parent=self, provider=self.provider, depends_on=after),
+            # A rotation replaces it, also in a cluster that its user protects.
+            opts=pulumi.ResourceOptions(parent=self, provider=self.provider, depends_on=after, protect=False),
         )
 
     def _own(
