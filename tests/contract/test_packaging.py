@@ -11,6 +11,6 @@ from tests.support import packaging
 def test_the_wheel_holds_one_typed_package_and_the_module_that_released_programs_import(tmp_path, from_sdist):
     with ZipFile(packaging.build_wheel(tmp_path, from_sdist=from_sdist)) as wheel:
         files = packaging.without_metadata(wheel.namelist())
-    assert {path.partition("/")[0] for path in files} == {"tenantry", "components.py"}
+    assert {path.partition("/")[0] for path in files} == {"tenantry", "components"}
     assert "tenantry/py.typed" in files
     assert files == packaging.expected_files("ls-files", "--cached", "--others", "--exclude-standard")

@@ -18,7 +18,7 @@ def expected_files(*git_listing):
     """What an installation must hold, given the git command that lists the source's files."""
     listed = run("git", *git_listing, "tenantry", "automation", "components", cwd=REPOSITORY).stdout
     paths = set(listed.splitlines()) - {"tenantry/automation", "tenantry/components"}
-    return {"components.py", *(f"tenantry/{path.removeprefix('tenantry/')}" for path in paths)}
+    return {"components/program.py", *(f"tenantry/{path.removeprefix('tenantry/')}" for path in paths)}
 
 
 def without_metadata(paths):
