@@ -62,10 +62,10 @@ class Outcome(Generic[T]):
 
 def runner_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Runner:
     """Opens the fleet's state, installs any missing tools, and returns a runner that uses both."""
-    state = backend_of(fleet)
-    if state.notice:
-        terminal.say(state.notice)
-    return Runner(fleet, state, tools.install(terminal.say), settings or {})
+    backend = backend_of(fleet)
+    if backend.notice:
+        terminal.say(backend.notice)
+    return Runner(fleet, backend, tools.install(terminal.say), settings or {})
 
 
 def runner_or_reason(fleet: Fleet) -> Runner | str:

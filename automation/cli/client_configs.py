@@ -31,13 +31,13 @@ def write_client_config(issue: Issuer, folder: Path, name: str | None, out: Path
     is_orphan = (
         name not in fleet.names()
         and is_name(name)
-        and (record := record_store_of(fleet, runner.state).get(name)).applied
+        and (record := record_store_of(fleet, runner.backend).get(name)).applied
     )
     tenant = fleet.stand_in(name, record.site, record.id) if is_orphan else fleet.tenant(name)
     content = issue(tenant, runner.stored(tenant))
     if content is None:
         raise TenantryError(
-            f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
+            f"{runner.backend} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
         )
     if out:
         _refuse_to_overwrite(out, content)

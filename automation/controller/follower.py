@@ -38,9 +38,9 @@ class Follower:
         self.fetch_error = self.load_error = ""
         self._version = source.newest(scratch)
         desired = self._load(self._version, None)
-        if notice := desired.runner.state.notice:
+        if notice := desired.runner.backend.notice:
             log.warning(notice, event="state")
-        desired.runner.state.prepare()
+        desired.runner.backend.prepare()
         self.stores = Stores(desired, dependencies)
         if not self.stores.records.are_shared and is_ephemeral():
             raise InputError(
@@ -109,4 +109,4 @@ class Follower:
 
 def _startup_settings(desired: DesiredFleet) -> object:
     """Returns the settings that cannot change without a restart."""
-    return desired.runner.state.backend, desired.settings.folder, desired.settings.namespace
+    return desired.runner.backend.url, desired.settings.folder, desired.settings.namespace

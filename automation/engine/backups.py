@@ -16,7 +16,7 @@ from tenantry.sites import kind_of
 
 
 def backup_store_of(runner: Runner, name: str) -> BackupStore:
-    return BackupStore(runner.fleet.file.backups, name, runner.state.passphrase)
+    return BackupStore(runner.fleet.file.backups, name, runner.backend.passphrase)
 
 
 def take(runner: Runner, tenant: Tenant[SiteSettings], occasion: str) -> str:
@@ -24,7 +24,7 @@ def take(runner: Runner, tenant: Tenant[SiteSettings], occasion: str) -> str:
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     if not (stored.secrets and stored.nodes):
         raise TenantryError(
-            f"{runner.state} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
+            f"{runner.backend} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
         )
     healthy, faults = etcd_members.split_by_health(stored)
     if not healthy:

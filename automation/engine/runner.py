@@ -41,7 +41,7 @@ class Runner:
     """Applies, previews and destroys a fleet's tenants, one Pulumi process at a time for each."""
 
     fleet: Fleet
-    state: Backend
+    backend: Backend
     tools: Tools
     # Settings of this one run, which the program reads from its environment.
     settings: Mapping[str, str]
@@ -68,12 +68,12 @@ class Runner:
             self._sole_writer(tenant, recorder),
             self._planned(tenant, recorder, refresh=refresh, to_write=True) as run,
         ):
-            run.state.prepare()
+            run.backend.prepare()
             with run._workspace(tenant) as project, explaining(recorder):
                 stack = stack_in(project, tenant.name)
                 recovery = Recovery(tenant, stack, lock_breaker)
                 try:
-                    if not (clean_stamp and clean_stamp == self.state.stamp_of(tenant.name)):
+                    if not (clean_stamp and clean_stamp == self.backend.stamp_of(tenant.name)):
                         found = export(stack, secrets=False)
                         require_only_own_resources(tenant.name, found)
                         recovery.before_up(found, reach_tenant=RESTORE_VARIABLE not in self.settings)
@@ -85,7 +85,7 @@ class Runner:
                     recovery.forget_lost_machines()
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 lock_breaker.retry_after_stale_lock(stack, apply)
-                stamp, stored = self.state.stamp_of(tenant.name), export(stack, secrets=False)
+                stamp, stored = self.backend.stamp_of(tenant.name), export(stack, secrets=False)
             self._clean_up(tenant, recorder, stored)
         return replace(stored, clean_stamp="" if stored.pending else stamp)
 
@@ -126,7 +126,7 @@ class Runner:
                     return
             # A preview writes nothing to the backend, not even an empty stack.
             with run_folders.new() as folder:
-                scratch = replace(run, state=Backend.throwaway(str(folder)))
+                scratch = replace(run, backend=Backend.throwaway(str(folder)))
                 with scratch._workspace(tenant) as project, explaining(recorder):
                     project.create_stack(tenant.name)
                     stack_in(project, tenant.name).preview(on_event=recorder)
@@ -164,8 +164,8 @@ class Runner:
         """Reads the stack's state with its secrets. That takes no credential of the site."""
         if not self._backend_exists:
             return StoredStack()
-        torn_writes.clear_for_reading(self.state, tenant.name)
-        wanted = {**variables.withheld(self.fleet), **self.state.variables()}
+        torn_writes.clear_for_reading(self.backend, tenant.name)
+        wanted = {**variables.withheld(self.fleet), **self.backend.variables()}
         with workspace(self.tools, secrets.resolve_all(wanted), self.cancellation) as project:
             try:
                 return StoredStack.of(dict(project.export_stack(tenant.name).deployment or {}))
@@ -174,13 +174,13 @@ class Runner:
 
     @property
     def _backend_exists(self) -> bool:
-        return self.state.folder is None or self.state.folder.exists()
+        return self.backend.folder is None or self.backend.folder.exists()
 
     def _workspace(self, tenant: Tenant[SiteSettings]) -> AbstractContextManager[automation.LocalWorkspace]:
-        torn_writes.clear_for_reading(self.state, tenant.name)
+        torn_writes.clear_for_reading(self.backend, tenant.name)
         wanted = {
             **variables.withheld(self.fleet, tenant.site),
-            **variables.for_site(self.fleet, tenant.site, self.state),
+            **variables.for_site(self.fleet, tenant.site, self.backend),
             **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE]),
             VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,
@@ -190,9 +190,9 @@ class Runner:
     @contextmanager
     def _sole_writer(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> Iterator[None]:
         """Holds the stack against this machine's other runs, once nothing of a dead run is still at work."""
-        with locks.exclusive_lock(self.state.backend, tenant.name):
+        with locks.exclusive_lock(self.backend.url, tenant.name):
             run_folders.clear_abandoned()
-            torn_writes.clear_for_writing(self.state, tenant.name)
+            torn_writes.clear_for_writing(self.backend, tenant.name)
             kind_of(tenant.site).wait_for_tasks(tenant, recorder.note)
             yield
 
@@ -241,7 +241,7 @@ class Runner:
         record = kind_of(tenant.site).record(tenant, to_write=True)
         if record and record.ca != stored.ca:
             raise TenantryError(
-                f"Tenant {tenant.name} is live on its site, but {self.state} does not hold it, so nothing "
+                f"Tenant {tenant.name} is live on its site, but {self.backend} does not hold it, so nothing "
                 "was changed. To reconnect, use the backend that made it; see docs/troubleshooting.md."
             )
         if record and record.ownership_problems:

@@ -25,14 +25,14 @@ RUNNERS_SECRETS = (API_TOKEN, WEBHOOK_SECRET, git.TOKEN_VARIABLE, "GITHUB_TOKEN"
 Variables = Mapping[str, str | SecretRef | None]
 
 
-def for_site(fleet: Fleet, site: SiteSettings, state: Backend) -> Variables:
+def for_site(fleet: Fleet, site: SiteSettings, backend: Backend) -> Variables:
     """Returns the variables with which Pulumi runs a tenant of this site."""
     credentials = kind_of(site).credentials(site)
     ca = credentials.ca_file
     return {
         FOLDER_VARIABLE: str(fleet.folder.absolute()),
         ORIGIN_VARIABLE: fleet.origin.encode() if fleet.origin.home else None,
-        **state.variables(),
+        **backend.variables(),
         **credentials.environment,
         **({"SSL_CERT_FILE": str(bundle_with(ca))} if ca else {}),
     }

@@ -29,9 +29,9 @@ class Stores:
 
     def __init__(self, desired: DesiredFleet, dependencies: Dependencies) -> None:
         self.dependencies = dependencies
-        self.records = dependencies.open_records(desired.fleet, desired.runner.state)
+        self.records = dependencies.open_records(desired.fleet, desired.runner.backend)
         self.observations = Observations(dependencies.observer, dependencies.clock)
-        self._passphrase = desired.runner.state.passphrase
+        self._passphrase = desired.runner.backend.passphrase
         self._cipher: Cipher | None = None
         # For a backend without a passphrase, whose credentials are not stored.
         self.kubeconfigs: dict[str, str] = {}
@@ -133,7 +133,7 @@ class Assessor:
             marked_for_destroy=name in desired.settings.destroy,
             inputs=desired.inputs_of(name),
             file_errors="\n".join(map(str, fleet.findings.get(name, ()))),
-            stamp=desired.runner.state.stamp_of(name),
+            stamp=desired.runner.backend.stamp_of(name),
             site=site_status(record, placed, inventory) if inventory else None,
             check_health=lambda: self._health(record, None if freshness.thorough else since),
             wave=lambda: self.wave(record.site),

@@ -92,7 +92,7 @@ class Reconciler:
         """Runs under a lock, since in the record another process's run looks like one that was killed."""
         name, records = before.tenant, self.assessor.stores.records
         try:
-            with exclusive_lock(self.assessor.desired.runner.state.backend, f"the record of {name}"):
+            with exclusive_lock(self.assessor.desired.runner.backend.url, f"the record of {name}"):
                 if request.manual or records.get(name) == before:
                     return self._run(observed, planned)
         except HeldError:
@@ -286,7 +286,7 @@ class Reconciler:
     def _store(self, record: TenantRecord) -> None:
         """Writes the record, unless the site has been lost and its records are the next holder's."""
         if is_name(record.tenant) and (self.lease_term is None or self.lease_term.lasts()):
-            self.assessor.desired.runner.state.prepare()
+            self.assessor.desired.runner.backend.prepare()
             self.assessor.stores.records.put(record)
 
 

@@ -135,13 +135,13 @@ class ClusterRecordStore(RecordStore):
         self.namespace.delete_record(tenant)
 
 
-def record_store_of(fleet: Fleet, state: Backend) -> RecordStore:
+def record_store_of(fleet: Fleet, backend: Backend) -> RecordStore:
     settings, management = fleet.file.runner, fleet.file.management
     if settings.namespace and management:
         return ClusterRecordStore(SharedNamespace(kubeconfig_of(management), settings.namespace))
     if settings.folder:
         return FolderRecordStore(settings.folder)
-    if state.folder:
-        return FolderRecordStore((state.fallback or state.folder) / ".tenantry")
-    name = hashlib.sha256(state.backend.encode()).hexdigest()[:16]
+    if backend.folder:
+        return FolderRecordStore((backend.fallback or backend.folder) / ".tenantry")
+    name = hashlib.sha256(backend.url.encode()).hexdigest()[:16]
     return FolderRecordStore(platformdirs.user_data_path("tenantry") / "records" / name, are_shared=False)

@@ -157,7 +157,7 @@ class FakeWorld:
         if tenant.name in self.errors:
             raise self.errors[tenant.name]
 
-    def apply(self, tenant, state, *, refresh):
+    def apply(self, tenant, backend, *, refresh):
         site = self._site_of[tenant.name] = self.sites[tenant.spec.site]
         plan = site.plan(tenant)
         site.apply(plan, refresh=refresh)
@@ -166,7 +166,7 @@ class FakeWorld:
                 (each.namespace, each.name) for each in workloads.controller_workloads(tenant)
             }
             self.hidden_drift.pop(tenant.name, None)
-        checkpoint = state.checkpoints_of(tenant.name)[0]
+        checkpoint = backend.checkpoints_of(tenant.name)[0]
         checkpoint.parent.mkdir(parents=True, exist_ok=True)
         checkpoint.write_text("\n".join(self.calls))
         self.stacks[tenant.name] = FakeStack(
@@ -178,7 +178,7 @@ class FakeWorld:
                 for each in plan.cluster.machines
             ],
             self.clock.now() + timedelta(days=365),
-            state.stamp_of(tenant.name),
+            backend.stamp_of(tenant.name),
         )
         return self.stacks[tenant.name]
 
@@ -212,14 +212,14 @@ class FakeRunner(Runner):
     def up(self, tenant, recorder, *, refresh, remake_lost=False, clean_stamp=""):
         self.world.lock_breakers[tenant.name] = self.lock_breaker(recorder.note)
         self.world.begin("refresh" if refresh else "up", tenant, self)
-        return self.world.apply(tenant, self.state, refresh=refresh)
+        return self.world.apply(tenant, self.backend, refresh=refresh)
 
     def replace_machine(self, tenant, recorder, node):
         self.world.begin(f"replace {node} of", tenant, self)
         if (site := self.world.sites[tenant.spec.site]).vm(node):
             site.delete_vm(node)
         self.world.hung_nodes.discard(node)
-        return self.world.apply(tenant, self.state, refresh=False)
+        return self.world.apply(tenant, self.backend, refresh=False)
 
     def preview(self, tenant, recorder, *, refresh):
         self.world.begin("preview", tenant, self)
@@ -230,7 +230,7 @@ class FakeRunner(Runner):
         self.world.begin("destroy with volumes" if delete_volumes else "destroy", tenant, self)
         self.world.sites[tenant.spec.site].remove(tenant.name)
         del self.world.stacks[tenant.name]
-        self.state.checkpoints_of(tenant.name)[0].unlink()
+        self.backend.checkpoints_of(tenant.name)[0].unlink()
         return []
 
     def stored(self, tenant):

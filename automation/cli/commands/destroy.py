@@ -51,7 +51,7 @@ def destroy(
             tenant, recorder, delete_volumes=delete_volumes, forget_controllers=forget_controllers
         )
         if not (forget_controllers and fleet.file.runner.namespace):
-            record_store_of(fleet, runner.state).delete(tenant.name)
+            record_store_of(fleet, runner.backend).delete(tenant.name)
         return volumes
 
     outcomes = batch.run_each(fleet, chosen, destroy_tenant, parallel)

@@ -90,7 +90,7 @@ def _status_from_state(assessor: Assessor, record: TenantRecord) -> View:
         return _view(record, "NotReady", ["its first run is under way, or was killed"])
     if stored.is_empty:
         remedy = "If it is new, run `tenantry up`; if not, check `state`"
-        return _view(record, "NotCreated", [f"{runner.state} does not hold it. {remedy}"])
+        return _view(record, "NotCreated", [f"{runner.backend} does not hold it. {remedy}"])
     if not (kubeconfig and stored.nodes):
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:

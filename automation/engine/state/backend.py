@@ -24,7 +24,7 @@ _PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
 class Backend:
     """A Pulumi backend, with the passphrase of the stacks in it."""
 
-    backend: str
+    url: str
     # None on Pulumi Cloud, which keeps the key itself.
     passphrase: SecretRef | None
     # The folder that Tenantry chose, because the user named no backend.
@@ -39,7 +39,7 @@ class Backend:
 
     @property
     def folder(self) -> Path | None:
-        return _folder_of(self.backend)
+        return _folder_of(self.url)
 
     @property
     def notice(self) -> str | None:
@@ -52,7 +52,7 @@ class Backend:
 
     def __str__(self) -> str:
         """Returns the URL without a login, since a database's may hold its password."""
-        parts = urlsplit(self.backend)
+        parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
     def checkpoints_of(self, stack: str) -> list[Path]:
@@ -71,8 +71,8 @@ class Backend:
         return ""
 
     def variables(self) -> dict[str, str | SecretRef | None]:
-        from_environment = self.backend == os.environ.get(_BACKEND)
-        backend = SecretRef(env=_BACKEND) if from_environment else self.backend
+        from_environment = self.url == os.environ.get(_BACKEND)
+        backend = SecretRef(env=_BACKEND) if from_environment else self.url
         return {_BACKEND: backend, _PASSPHRASE: self.passphrase, _PASSPHRASE_FILE: None}
 
     def prepare(self) -> None:

@@ -7,17 +7,17 @@ from pathlib import Path
 from tenantry.automation.engine.state.backend import Backend
 
 
-def clear_for_reading(state: Backend, stack: str) -> None:
+def clear_for_reading(backend: Backend, stack: str) -> None:
     """Deletes empty sidecar files. Pulumi needs nothing in them, so a run that is writing one is unharmed."""
-    if state.folder:
-        files = state.folder / ".pulumi/meta.yaml", *state.checkpoints_of(stack)
+    if backend.folder:
+        files = backend.folder / ".pulumi/meta.yaml", *backend.checkpoints_of(stack)
         _delete_empty(Path(f"{file}.attrs") for file in files)
 
 
-def clear_for_writing(state: Backend, stack: str) -> None:
+def clear_for_writing(backend: Backend, stack: str) -> None:
     """Deletes the empty drafts of locks. A run that was about to take one fails, and has changed nothing."""
-    if state.folder:
-        locks = state.folder / ".pulumi/locks/organization/tenantry" / stack
+    if backend.folder:
+        locks = backend.folder / ".pulumi/locks/organization/tenantry" / stack
         with suppress(OSError):
             _delete_empty(locks.glob("*.tmp"))
 
