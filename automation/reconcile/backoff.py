@@ -4,20 +4,20 @@ import random
 
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import RefusalError
+from tenantry.sites import kind_named, kind_names
 
 _FIRST_SECONDS = 10
-# Refusals that end without anyone's help.
-_TRANSIENT_CODES = {"host-offline", "no-quorum", "no-answer", "connection-refused", "name-not-resolved"}
+# Refusals that end without anyone's help, on any kind of site. Each kind adds its own.
+_TRANSIENT_CODES = {"no-answer", "connection-refused", "name-not-resolved"}
+_PERMANENT_CODES = {"login-refused", "privilege-missing", "foreign-resource"}
 
 
 def is_permanent(error: Exception) -> bool:
-    """Returns whether the error lasts until someone changes the files or the site."""
+    """Returns whether the error lasts until someone changes the files, the stack or the site."""
     if isinstance(error, RefusalError):
-        return not any(finding.code in _TRANSIENT_CODES for finding in error.findings)
-    return isinstance(error, InputError) or getattr(error, "code", "") in (
-        "login-refused",
-        "privilege-missing",
-    )
+        transient = _TRANSIENT_CODES.union(*(kind_named(name).transient_codes for name in kind_names()))
+        return not any(finding.code in transient for finding in error.findings)
+    return isinstance(error, InputError) or getattr(error, "code", "") in _PERMANENT_CODES
 
 
 def seconds(failures: int, longest: int, *, permanent: bool) -> float:

@@ -8,6 +8,7 @@ from functools import partial
 
 from tenantry.automation.engine.cancellation import Cancellation, StoppedError
 from tenantry.automation.engine.events import Recorder, tally
+from tenantry.automation.engine.ownership import ForeignResourceError
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker, exclusive_lock
@@ -267,6 +268,9 @@ class Reconciler:
         failures, longest = record.attempt.failures + 1, self.assessor.desired.settings.intervals.retry
         pause = timedelta(seconds=backoff.seconds(failures, longest, permanent=backoff.is_permanent(error)))
         attempt = record.attempt.with_fields(ok=False, failures=failures, retry_at=now + pause)
+        if isinstance(error, ForeignResourceError):
+            # The change was never tried on this stack, so the refusal must not hold up the next wave.
+            attempt = attempt.with_fields(gates=False)
         return record.with_fields(attempt=attempt).with_condition(
             "Synced", False, "Failed", run.error, now=now
         )

@@ -70,6 +70,8 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     settings_model: type[Settings]
     # Every Pulumi type that `declare` can register, apart from components and providers.
     resource_types: ClassVar[Mapping[str, ResourceType]] = {}
+    # The codes of its findings that end without anyone's help, so that a refused run is soon tried again.
+    transient_codes: ClassVar[frozenset[str]] = frozenset()
 
     # From the files alone. These use no network and no secret.
 

@@ -36,6 +36,7 @@ _NOT_INPUTS = ("tenants", "limits", "token", "username", "password", "ca_file")
 class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
     settings_model = ProxmoxSettings
     resource_types = state.RESOURCE_TYPES
+    transient_codes = frozenset({"host-offline", "no-quorum"})
 
     def check_tenant(self, tenant: ProxmoxTenant) -> Iterator[Finding]:
         return file_checks.check_tenant(tenant)

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from tenantry.automation.engine.ownership import ForeignResourceError
 from tenantry.clients.waiting import TemporaryError
 
 LABELLED = {"labels": {"example.com/a": "b"}}
@@ -112,6 +113,18 @@ def test_a_fleet_wide_change_stops_at_a_failed_wave_and_goes_on_after_the_retry(
     sim.run(90)
     assert sim.take_calls() == ["up globex", "up acme", "up initech"]
     assert {(each["state"], each["commit"]) for each in replica.fleet()["tenants"]} == {("Ready", commit)}
+
+
+def test_a_stack_with_a_users_own_resources_holds_up_no_wave_and_is_not_tried_again_soon(sim):
+    sim.settings["canaries"] = ["globex"]
+    replica = sim.start("acme", "globex", "initech")
+    sim.take_calls()
+    sim.world.errors["globex"] = ForeignResourceError("It has resources that are not Tenantry's.")
+    sim.fleet["defaults"]["ntp"] = ["127.0.0.123"]
+    sim.push()
+    sim.run(90)
+    assert replica.states() == {"acme": "Ready", "globex": "Failed", "initech": "Ready"}
+    assert sim.take_calls() == ["up globex", "up acme", "up initech"]
 
 
 def test_the_next_wave_waits_for_the_last_and_starts_without_a_sweep(sim):
