@@ -9,6 +9,7 @@ from tenantry.fleet.schema.values import SecretRef
 
 
 def resolve(reference: SecretRef, purpose: str) -> str:
+    """Reads a secret from its variable or file. `purpose` names it in an error."""
     if reference.file is None:
         value = os.environ.get(reference.env or "", "")
     else:
@@ -25,7 +26,10 @@ def resolve(reference: SecretRef, purpose: str) -> str:
 
 
 def resolve_all(variables: Mapping[str, str | SecretRef | None]) -> dict[str, str]:
-    """An empty value stands for a variable that must not be set."""
+    """Resolves the secrets among some environment variables.
+
+    An empty value stands for a variable that must not be set.
+    """
     return {
         name: resolve(value, "a secret") if isinstance(value, SecretRef) else value or ""
         for name, value in variables.items()

@@ -1,1 +1,4 @@
-"""What is wanted: the files, their checks, and plans made from them. No network and no Pulumi."""
+"""The desired state: the files, their checks, and the plans made from them.
+
+Nothing here uses the network or Pulumi.
+"""

@@ -1,7 +1,7 @@
-"""YAML text as plain data that remembers its lines.
+"""Parses YAML into plain data, and keeps the line of each field.
 
-Tenants write these files, so size, depth and alias expansion are capped. Scalars follow YAML 1.2,
-where `off` and `no` are words, and a number keeps its spelling, so that 1.30 is never 1.3.
+Tenants write these files, so size, depth and alias expansion are capped. Scalars follow YAML 1.2, where
+`off` and `no` are words, and a number keeps its spelling, so that 1.30 is never 1.3.
 """
 
 import re
@@ -20,30 +20,36 @@ MAX_DEPTH = 40
 MAX_VALUES = 50_000
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_KEYWORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER_BASES = {r"0o?[0-7]{1,20}": 8, r"0x[0-9a-fA-F]{1,16}": 16, r"[-+]?[0-9]{1,20}": 10}
 _FRACTION = r"[-+]?[0-9]*\.[0-9]+"
 
 
 class WrittenInteger(int):
+    """An integer that keeps its spelling in the file."""
+
     text: str
 
 
 class WrittenFraction(float):
+    """A decimal number that keeps its spelling in the file."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed YAML file."""
+
     file: Path
     data: Any
     lines: dict[Location, int]
-    # Where a relative path in it is looked for. The last one counts if none has the file.
+    # The folders in which a relative path is looked for. The last is used if none has the file.
     folders: tuple[Path, ...] = ()
-    # What it was parsed from. None if its data has been changed since.
+    # The bytes that were parsed, or None if the data has been changed since.
     source: bytes | None = field(default=None, repr=False)
 
-    def says_the_same_as(self, other: "Document") -> bool:
+    def has_same_source_as(self, other: "Document") -> bool:
         return self.source is not None and self.source == other.source
 
     def locate(self, finding: Finding) -> Finding:
@@ -77,13 +83,15 @@ def _build(file: Path, raw: bytes) -> Document:
         raise _InvalidYamlError(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
     try:
         builder = _Builder(yaml.parse(raw, Loader=LOADER))
-        return Document(file, builder.only_document(), builder.lines, source=raw)
+        return Document(file, builder.single_document(), builder.lines, source=raw)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         message = f"this is not valid YAML ({error.problem}); check quotes, and indent with spaces"
-    # Text that was pasted from a web page often has these, and no editor shows them.
+    # Text from a web page often has no-break spaces. Editors show neither those nor a BOM.
     text = yaml.reader.Reader(raw).prefix(len(raw))
-    if pasted := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
+    if text.startswith("\ufeff\ufeff"):
+        line, message = 1, "the file starts with two byte order marks; save it as UTF-8 without one"
+    elif pasted := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
         line, message = text.count("\n", 0, pasted.end()) + 1, f"this line has a no-break space; {message}"
     raise _InvalidYamlError(line, message)
 
@@ -93,7 +101,7 @@ class _InvalidYamlError(Exception):
 
 
 class _Builder:
-    """Works from the parser's events, so that a limit stops it before the damage is done."""
+    """Builds the data from the parser's events, so that a limit stops it before memory is used up."""
 
     def __init__(self, events: Iterator[Any]) -> None:
         self.lines: dict[Location, int] = {}
@@ -101,7 +109,7 @@ class _Builder:
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = 0
 
-    def only_document(self) -> Any:
+    def single_document(self) -> Any:
         data = None
         for event in self._events:
             if isinstance(event, yaml.NodeEvent):
@@ -138,22 +146,22 @@ class _Builder:
         return value
 
     def _mapping(self, location: Location) -> dict[str, Any]:
-        own: dict[str, Any] = {}
+        mapping: dict[str, Any] = {}
         for key in self._children():
             if not isinstance(key, yaml.ScalarEvent):
                 raise _InvalidYamlError(_line(key), "a key must be plain text")
             place = (*location, key.value)
-            if key.value in own:
+            if key.value in mapping:
                 first = self.lines[place]
                 raise _InvalidYamlError(_line(key), f"{key.value!r} is also set on line {first}; keep one")
             self.lines[place] = _line(key)
-            own[key.value] = self._value(next(self._events), place)
-        merged = own.pop("<<", [])
+            mapping[key.value] = self._value(next(self._events), place)
+        merged = mapping.pop("<<", [])
         for inherited in merged if isinstance(merged, list) else [merged]:
             if not isinstance(inherited, dict):
                 raise _InvalidYamlError(self.lines[(*location, "<<")], "<< can merge only mappings")
-            own = {**inherited, **own}
-        return own
+            mapping = {**inherited, **mapping}
+        return mapping
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
@@ -177,8 +185,8 @@ def _depth(value: Any) -> int:
 
 
 def _plain_scalar(text: str) -> Any:
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
+    if text.lower() in _KEYWORDS:
+        return _KEYWORDS[text.lower()]
     number: WrittenInteger | WrittenFraction
     if base := next((base for form, base in _INTEGER_BASES.items() if re.fullmatch(form, text)), None):
         number = WrittenInteger(text, base)

@@ -29,4 +29,5 @@ class FileError(InputError):
 
 
 def bullet_list(heading: str, items: Iterable[str]) -> str:
+    """Formats a heading, with one indented line for each item."""
     return "\n".join([heading, *(f"  - {item}" for item in items)])

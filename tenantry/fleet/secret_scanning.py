@@ -16,13 +16,13 @@ _UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _TOKEN_ID = r"@[A-Za-z][-_.A-Za-z0-9]{1,31}![A-Za-z][-_.A-Za-z0-9]{1,255}"
 
 # Each starts with a fixed word or sign, so that a search takes time in proportion to the text.
-_PROXMOX = {
+_PROXMOX_PATTERNS = {
     "a Proxmox token": re.compile(rf"{_TOKEN_ID}={_UUID}"),
     "the secret of a Proxmox token": re.compile(rf"(?i)token[-_]?secret\\?[\"']?\s?[:=]\s?\\?[\"']?{_UUID}"),
     "a Proxmox ticket": re.compile(r"PVE(:|%3A)[^\s:]{3,80}(:|%3A)[0-9A-F]{8}(::|%3A%3A)"),
 }
-_ANY = {
-    **_PROXMOX,
+_ALL_PATTERNS = {
+    **_PROXMOX_PATTERNS,
     "a private key": re.compile(r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY-----"),
     "a URL with a password": re.compile(r"://[^\s/:@]{0,200}:[^\s/@]{1,200}@"),
     "a Kubernetes Secret": re.compile(r"(?m)^kind: *Secret *$"),
@@ -30,34 +30,35 @@ _ANY = {
 _SECRET_KEYS = re.compile(
     r"(?i)password|passphrase|(api|identity)?token|privatekey|presharedkey|clientsecret|auth"
 )
-# Under these, the keys are the user's own words.
-_FREE_KEYS = ("labels", "annotations", "nodeLabels", "nodeAnnotations", "nodeSelector")
+# Under these keys the user chooses the names, so one such as `auth` is no sign of a secret.
+_FREE_FORM_KEYS = ("labels", "annotations", "nodeLabels", "nodeAnnotations", "nodeSelector")
 # A shorter password would be found by chance.
-_SHORTEST = 8
+_MIN_SECRET_LENGTH = 8
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{11,}")
-_MOST_BYTES_OF_A_FILE = 2**20
-_MOST_BYTES_OF_AN_OBJECT = 16 * 2**20
-_GREATEST_RATIO = 1032
+_MAX_BYTES_PER_FILE = 2**20
+_MAX_BYTES_PER_OBJECT = 16 * 2**20
+_MAX_GZIP_RATIO = 1032
 
 
 class Unpacker:
-    """Opens base64 and gzip, as in a Helm release. A tenant writes what it opens, so the work has a bound."""
+    """Decodes base64 and gzip, as in a Helm release. Tenants write the input, so the work is bounded."""
 
-    def __init__(self, most_bytes: int) -> None:
-        self._budget = most_bytes
+    def __init__(self, max_bytes: int) -> None:
+        self._budget = max_bytes
 
     def layers_of(self, text: str) -> Iterator[str]:
+        """Yields the text, and then everything that can be decoded from it."""
         layers = [text]
         while layers:
             yield (layer := layers.pop())
-            layers += filter(None, map(self._opened, _ENCODED.findall(layer) if self._budget > 0 else ()))
+            layers += filter(None, map(self._decode, _ENCODED.findall(layer) if self._budget > 0 else ()))
 
-    def _opened(self, encoded: str) -> str | None:
+    def _decode(self, encoded: str) -> str | None:
         with suppress(binascii.Error, zlib.error, UnicodeDecodeError):
             raw = base64.b64decode(encoded + "==") if self._budget > 0 else b""
             if raw.startswith(b"\x1f\x8b"):
-                # Paid beforehand, since one that fails halfway has cost as much.
-                self._budget -= (allowed := min(self._budget, len(raw) * _GREATEST_RATIO))
+                # The budget is charged first, because an archive that fails halfway has cost as much.
+                self._budget -= (allowed := min(self._budget, len(raw) * _MAX_GZIP_RATIO))
                 raw = zlib.decompressobj(wbits=31).decompress(raw, allowed)
                 self._budget += allowed
             self._budget -= len(raw)
@@ -66,40 +67,50 @@ class Unpacker:
 
 
 def find_inline_secrets(data: Any) -> Iterator[tuple[Location, str]]:
-    """Each place in a file that holds a secret, and what kind it is."""
-    unpacker = Unpacker(_MOST_BYTES_OF_A_FILE)
+    """Yields each location in a file that holds a secret, with the kind of secret."""
+    unpacker = Unpacker(_MAX_BYTES_PER_FILE)
 
     @cache  # an alias repeats its text
     def kind_in(text: str) -> str | None:
         layers = unpacker.layers_of(text)
-        return next((kind for layer in layers for kind, form in _ANY.items() if form.search(layer)), None)
+        return next(
+            (kind for layer in layers for kind, pattern in _ALL_PATTERNS.items() if pattern.search(layer)),
+            None,
+        )
 
-    for place, text in _strings_in(data):
+    for location, text in _strings_in(data):
         if kind := kind_in(text):
-            yield place, kind
+            yield location, kind
         elif (
             text
             and not re.fullmatch(VARIABLE_REFERENCE, text)
-            and place
-            and _SECRET_KEYS.fullmatch(str(place[-1]))
-            and not {*place[-2:]} & {*_FREE_KEYS}
+            and location
+            and _SECRET_KEYS.fullmatch(str(location[-1]))
+            and not {*location[-2:]} & {*_FREE_FORM_KEYS}
         ):
-            yield place, "a secret"
+            yield location, "a secret"
 
 
 def find_hypervisor_credentials(
     data: Any, known: Mapping[str, str], *, by_form: bool = True
 ) -> Iterator[str]:
-    """What each credential in the data is. `known` has those that would not be recognised, by their value."""
-    unpacker = Unpacker(_MOST_BYTES_OF_AN_OBJECT)
-    for place, text in _strings_in(data):
+    """Describes each hypervisor credential in the data.
+
+    `known` maps the values that no pattern would recognise to their descriptions.
+    """
+    unpacker = Unpacker(_MAX_BYTES_PER_OBJECT)
+    for location, text in _strings_in(data):
         for layer in unpacker.layers_of(text):
             yield from (
-                what for secret, what in known.items() if len(secret) >= _SHORTEST and secret in layer
+                what
+                for secret, what in known.items()
+                if len(secret) >= _MIN_SECRET_LENGTH and secret in layer
             )
             # A token's id and its secret are often under two keys.
-            labelled = f"{place[-1]}: {layer}"
-            yield from (what for what, form in _PROXMOX.items() if by_form and form.search(labelled))
+            labelled = f"{location[-1]}: {layer}"
+            yield from (
+                what for what, pattern in _PROXMOX_PATTERNS.items() if by_form and pattern.search(labelled)
+            )
 
 
 def _strings_in(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
@@ -111,6 +122,7 @@ def _strings_in(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
 
 
 def redact_secrets(text: str) -> str:
-    for form in _ANY.values():
-        text = form.sub("[secret]", text)
+    """Replaces everything that looks like a credential with a placeholder."""
+    for pattern in _ALL_PATTERNS.values():
+        text = pattern.sub("[secret]", text)
     return text

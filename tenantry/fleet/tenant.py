@@ -16,16 +16,16 @@ S = TypeVar("S", bound=SiteSettings, covariant=True)
 T = TypeVar("T")
 
 
-def cached_per_tenant(work: Callable[["Tenant[Any]"], T]) -> Callable[["Tenant[Any]"], T]:
-    """For what follows from the text of a tenant's two files, wherever they were read from."""
+def cached_per_tenant(function: Callable[["Tenant[Any]"], T]) -> Callable[["Tenant[Any]"], T]:
+    """Caches a result that depends only on the text of a tenant's two files, wherever they were read."""
 
-    @wraps(work)
-    def remembered(tenant: "Tenant[Any]") -> T:
-        if work not in tenant.cache:
-            tenant.cache[work] = work(tenant)
-        return cast(T, tenant.cache[work])
+    @wraps(function)
+    def cached(tenant: "Tenant[Any]") -> T:
+        if function not in tenant.cache:
+            tenant.cache[function] = function(tenant)
+        return cast(T, tenant.cache[function])
 
-    return remembered
+    return cached
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ class Tenant(Generic[S]):
     site: S
     fleet: FleetFile
     fleet_document: Document
-    # What it shares with another tenant's file. That stops a newcomer, but not a tenant that is live.
+    # What another tenant's file claims too. A clash blocks a new tenant, but not one that is live.
     clashes: tuple[Finding, ...] = ()
-    # From a pull request. No address that its files give is dialled.
+    # True if the files come from a pull request. No address that they give is dialled then.
     is_unreviewed: bool = False
     # Shared with later readings of the same two files.
     cache: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
@@ -46,14 +46,15 @@ class Tenant(Generic[S]):
     @cached_property
     @cached_per_tenant
     def settings(self) -> ClusterSettings:
+        """The fleet's defaults, overridden by the tenant's file. Patches, add-ons and admins are combined."""
         defaults, own = self.fleet.defaults, self.spec
         admins = [*defaults.access.admins, *own.access.admins]
-        added_up = {
+        combined = {
             "patches": [*defaults.patches, *own.patches],
             "add_ons": defaults.add_ons | own.add_ons,
             "access": defaults.access.overridden_by(own.access).model_copy(update={"admins": admins}),
         }
-        return defaults.overridden_by(own).model_copy(update=added_up)
+        return defaults.overridden_by(own).model_copy(update=combined)
 
     @property
     def has_ccm(self) -> bool:
@@ -95,11 +96,11 @@ class Tenant(Generic[S]):
         }
 
     def pool_of(self, node: str) -> str:
-        """By its name, so also for one that has left."""
+        """Returns a node's pool from the node's name, so that it also works for a node that has left."""
         return node.removeprefix(f"{self.name}-").rpartition("-")[0]
 
     def total(self, size: str) -> int:
-        """The cpu, memory or disk of all its VMs."""
+        """Returns the sum of `cpu`, `memory` or `disk` over the tenant's VMs."""
         return sum(pool.count * int(getattr(pool, size)) for pool in self.virtual_pools.values())
 
     @property

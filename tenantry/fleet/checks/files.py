@@ -1,4 +1,4 @@
-"""What can be found wrong with tenants from the files alone, beyond the form of each field."""
+"""The checks that need only the files, beyond the form of each field."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -23,37 +23,42 @@ _KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zon
 def check_tenant(
     tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings], left_out: Collection[Location] = ()
 ) -> list[Finding]:
-    """`left_out` are the fields that could not be read. Nothing is said of the defaults that stand in."""
+    """Runs every check on one tenant's file.
+
+    `left_out` are the fields that could not be read; nothing is reported about the defaults that replace
+    them.
+    """
     checks: list[Callable[[Tenant[SiteSettings]], Iterable[Finding]]] = [
-        _controllers,
-        _pools,
-        _quota,
-        _patches,
-        _cluster_networks,
-        _retired,
-        _add_ons,
-        _access,
+        _check_controllers,
+        _check_pools,
+        _check_quota,
+        _check_patches,
+        _check_cluster_networks,
+        _check_retired,
+        _check_add_ons,
+        _check_access,
     ]
-    checks += [kind_of(tenant.site).check_tenant]
-    checks += [] if ("talos",) in left_out else [_versions]
-    findings = [*_escaped_grants(tenant, sites), *(each for check in checks for each in check(tenant))]
+    checks.append(kind_of(tenant.site).check_tenant)
+    if ("talos",) not in left_out:
+        checks.append(_check_versions)
+    findings = [*_check_assigned_site(tenant, sites), *(each for check in checks for each in check(tenant))]
     return [
-        tenant.document.locate(replace(each, message=each.message + _origin(tenant, each.location)))
+        tenant.document.locate(replace(each, message=each.message + _value_source(tenant, each.location)))
         for each in findings
         if each.location not in left_out
     ]
 
 
-def _origin(tenant: Tenant[SiteSettings], place: Location) -> str:
-    """For a setting that the tenant's file does not have."""
-    if place in tenant.document.lines or place not in (
+def _value_source(tenant: Tenant[SiteSettings], location: Location) -> str:
+    """Says where a value comes from, if the tenant's file does not set it."""
+    if location in tenant.document.lines or location not in (
         ("talos",),
         ("kubernetes",),
         ("podSubnet",),
         ("serviceSubnet",),
     ):
         return ""
-    line = tenant.fleet_document.lines.get(("defaults", *place))
+    line = tenant.fleet_document.lines.get(("defaults", *location))
     source = (
         f"{tenant.fleet_document.file}:{line}" if line else "Tenantry's default; `defaults` can set another"
     )
@@ -63,34 +68,43 @@ def _origin(tenant: Tenant[SiteSettings], place: Location) -> str:
 def check_fleet(
     file: FleetFile, sites: Mapping[str, SiteSettings], left_out: Collection[Location]
 ) -> Iterator[Finding]:
+    """Checks fleet.yaml and its sites. `left_out` are the fields that could not be read."""
     yield from _check_reserved_paths(file.defaults.patches, ("defaults", "patches"))
-    yield from _overwritten_variables(sites)
+    yield from _check_secret_variables(sites)
     if file.runner.namespace and file.management is None and ("management",) not in left_out:
         yield invalid_field(
             ("runner", "namespace"), "is in the management cluster; add `management`, or use `folder`"
         )
-    if not any(place[:1] == ("defaults",) for place in left_out):
+    if not any(location[:1] == ("defaults",) for location in left_out):
         for name, site in sites.items():
             for finding in kind_of(site).check_site(site, file):
                 yield replace(finding, location=("sites", name, *finding.location))
 
 
-def secret_remedy(place: Location) -> str:
-    if place[:1] in (("sites",), ("management",)) or place == ("state", "passphrase"):
+def secret_remedy(location: Location) -> str:
+    """Says what to do about a secret that is written in this field."""
+    if location[:1] in (("sites",), ("management",)) or location == ("state", "passphrase"):
         return "change it, and use {env: NAME} or {file: PATH}"
-    if place == ("state", "backend"):
+    if location == ("state", "backend"):
         return "change it, and put the URL in the variable PULUMI_BACKEND_URL"
     return "change it, and give it to the cluster by other means, such as a Kubernetes Secret"
 
 
-def _overwritten_variables(sites: Mapping[str, SiteSettings]) -> Iterator[Finding]:
-    """`tenantry env` overwrites the plugins' variables, so one site's secret could be sent to another."""
+def _check_secret_variables(sites: Mapping[str, SiteSettings]) -> Iterator[Finding]:
+    """Finds a secret's variable that another site would overwrite.
+
+    `tenantry env` sets the plugins' variables, so one site's secret could be sent to another site.
+    """
     credentials = {name: kind_of(site).credentials(site) for name, site in sites.items()}
     for name, own in credentials.items():
         for secret in own.secrets:
             variable = secret.env
-            for other, rival in credentials.items():
-                if variable and other != name and rival.environment.get(variable, secret) != secret:
+            for other, other_credentials in credentials.items():
+                if (
+                    variable
+                    and other != name
+                    and other_credentials.environment.get(variable, secret) != secret
+                ):
                     yield invalid_field(
                         ("sites", name),
                         f"site {other} would overwrite {variable}; give this secret another variable",
@@ -106,34 +120,40 @@ def sites_naming(tenant: str, sites: Mapping[str, SiteSettings]) -> list[str]:
     ]
 
 
-def _escaped_grants(tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings]) -> Iterator[Finding]:
-    """Or a tenant could shed its quota by naming another site."""
-    homes = sites_naming(tenant.name, sites)
-    if homes and tenant.spec.site not in homes:
+def _check_assigned_site(
+    tenant: Tenant[SiteSettings], sites: Mapping[str, SiteSettings]
+) -> Iterator[Finding]:
+    """Keeps a tenant on the site that fleet.yaml has it on, so that it cannot escape its quota."""
+    granting_sites = sites_naming(tenant.name, sites)
+    if granting_sites and tenant.spec.site not in granting_sites:
         yield invalid_field(
-            ("site",), f"fleet.yaml has this tenant on {', '.join(homes)}; use that, or have it moved there"
+            ("site",),
+            f"fleet.yaml has this tenant on {', '.join(granting_sites)}; use that, or have it moved there",
         )
 
 
-def _check_reserved_paths(patches: list[Patch], at: Location) -> Iterator[Finding]:
+def _check_reserved_paths(patches: list[Patch], parent: Location) -> Iterator[Finding]:
     for index, patch in enumerate(patches):
         if patch.get("kind") in RESERVED_KINDS:
             yield invalid_field(
-                (*at, index, "kind"), "Tenantry writes this document itself; remove the patch"
+                (*parent, index, "kind"), "Tenantry writes this document itself; remove the patch"
             )
         for path, instead in RESERVED_PATHS.items():
             if _touches(patch, path.split(".")):
                 remedy = f"set {instead} instead" if instead else "remove it from the patch"
-                yield invalid_field((*at, index, *path.split(".")), f"Tenantry sets this itself; {remedy}")
+                yield invalid_field(
+                    (*parent, index, *path.split(".")), f"Tenantry sets this itself; {remedy}"
+                )
 
 
 def _touches(patch: Any, path: list[str]) -> bool:
+    """Says whether a patch sets, replaces or deletes the path."""
     if not isinstance(patch, dict):
         return False
     return "$patch" in patch or (path[0] in patch and (len(path) == 1 or _touches(patch[path[0]], path[1:])))
 
 
-def _versions(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_versions(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     talos, kubernetes = tenant.settings.talos, tenant.settings.kubernetes
     minors = KUBERNETES_MINORS.get(talos[:2])
     if minors is None:
@@ -146,7 +166,7 @@ def _versions(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
         )
 
 
-def _controllers(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_controllers(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     for field in ("ccm", "csi"):
         if getattr(tenant.spec, field) and not tenant.site.has_controllers:
             yield invalid_field((field,), f"site {tenant.spec.site} has no cloud controllers; remove this")
@@ -162,14 +182,14 @@ def _controllers(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
         yield invalid_field(("csi",), "CSI needs the CCM's topology labels; set `ccm: true` or `csi: false`")
 
 
-def _pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     if CONTROL_PLANE in tenant.spec.pools:
         yield invalid_field(("pools", CONTROL_PLANE), "this name is the control plane's; choose another")
     if tenant.spec.pools:
-        yield from _patched_labels(tenant.spec.patches, ("patches",))
+        yield from _check_patched_labels(tenant.spec.patches, ("patches",))
     for name, pool in tenant.spec.pools.items():
-        yield from _restricted_labels(pool.labels, ("pools", name, "labels"))
-        yield from _patched_labels(pool.patches, ("pools", name, "patches"))
+        yield from _check_label_keys(pool.labels, ("pools", name, "labels"))
+        yield from _check_patched_labels(pool.patches, ("pools", name, "patches"))
     seen = set()
     for name, nodes in tenant.pools.items():
         for index, address in enumerate(nodes.addresses or ()):
@@ -182,7 +202,7 @@ def _pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
             yield invalid_field((*location_of(name), "taints"), "two taints have the same key; keep one")
 
 
-def _retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     for index, node in enumerate(tenant.spec.retired):
         pool, _, number = node.removeprefix(f"{tenant.name}-").rpartition("-")
         if not (
@@ -195,7 +215,7 @@ def _retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
             yield invalid_field(("retired", index), f"no pool of VMs has a node {node}; {remedy}")
 
 
-def _add_ons(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_add_ons(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     known = installations.repositories(tenant)
     for name, add_on in tenant.settings.add_ons.items():
         if name.startswith(installations.RESERVED_PREFIXES):
@@ -211,7 +231,7 @@ def _add_ons(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
         yield invalid_field(("cilium",), "has no effect without `cni: cilium`; add that, or remove this")
 
 
-def _access(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_access(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     access = tenant.settings.access
     if access.oidc is None and any(admin.group for admin in access.admins):
         yield invalid_field(
@@ -219,7 +239,7 @@ def _access(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
         )
 
 
-def _patched_labels(patches: list[Patch], at: Location) -> Iterator[Finding]:
+def _check_patched_labels(patches: list[Patch], parent: Location) -> Iterator[Finding]:
     for index, patch in enumerate(patches):
         labels = machine.get("nodeLabels") if isinstance(machine := patch.get("machine"), dict) else None
         added = (
@@ -227,12 +247,12 @@ def _patched_labels(patches: list[Patch], at: Location) -> Iterator[Finding]:
             if isinstance(labels, dict)
             else []
         )
-        yield from _restricted_labels(added, (*at, index, "machine", "nodeLabels"))
+        yield from _check_label_keys(added, (*parent, index, "machine", "nodeLabels"))
 
 
-def _restricted_labels(keys: Iterable[str], at: Location) -> Iterator[Finding]:
+def _check_label_keys(keys: Iterable[str], parent: Location) -> Iterator[Finding]:
     for key in filter(_is_restricted_label, keys):
-        yield invalid_field((*at, key), "a kubelet may not set this label; use a domain of your own")
+        yield invalid_field((*parent, key), "a kubelet may not set this label; use a domain of your own")
 
 
 def _is_restricted_label(key: str) -> bool:
@@ -244,7 +264,7 @@ def _is_restricted_label(key: str) -> bool:
     )
 
 
-def _quota(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_quota(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     quotas = {"this file": tenant.spec.quota, "fleet.yaml": kind_of(tenant.site).quota(tenant)}
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
         used = tenant.total(field)
@@ -254,23 +274,25 @@ def _quota(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
                 if source == "this file":
                     yield invalid_field(("quota", field), f"{problem}; ask for less, or raise it")
                 else:
-                    largest = max(tenant.virtual_pools, key=lambda name: _sum(tenant.pools[name], field))
+                    largest = max(
+                        tenant.virtual_pools, key=lambda name: _pool_total(tenant.pools[name], field)
+                    )
                     yield invalid_field(
                         (*location_of(largest), field), f"{problem}; ask for less, or ask the operator"
                     )
 
 
-def _sum(pool: Nodes, field: str) -> int:
+def _pool_total(pool: Nodes, field: str) -> int:
     return pool.count * int(getattr(pool, field))
 
 
-def _patches(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_patches(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     yield from _check_reserved_paths(tenant.spec.patches, ("patches",))
     for name, pool in tenant.pools.items():
         yield from _check_reserved_paths(pool.patches, (*location_of(name), "patches"))
 
 
-def _cluster_networks(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+def _check_cluster_networks(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     pods, services = tenant.settings.pod_subnet, tenant.settings.service_subnet
     if pods.overlaps(services):
         yield invalid_field(("podSubnet",), f"{pods} overlaps the service subnet {services}; move one")

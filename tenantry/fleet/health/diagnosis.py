@@ -1,4 +1,4 @@
-"""Why a Node never joined or stays tainted, and why a controller is not running."""
+"""Explains why a Node never joined or stays tainted, and why a controller is not running."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,16 +15,16 @@ from tenantry.fleet.health.readiness import (
     node_problem,
 )
 
-# A container that has restarted this often is worth a word until it has run for this long.
+# A container that has restarted this often gets a warning until it has run for this long.
 _MANY_RESTARTS = 3
 _STEADY_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class TalosState:
-    """What a node says of itself."""
+    """What a node's Talos API reports."""
 
-    # Why it could not be asked.
+    # Empty if the API answered.
     unreachable_reason: str = ""
     in_maintenance: bool = False
     # The last event of each service that is not healthy.
@@ -34,7 +34,10 @@ class TalosState:
 def diagnose_absent_node(
     expected: ExpectedNode, node: NodeState | None, cause: Finding | TalosState, *, is_known: bool
 ) -> Finding:
-    """For one that has not registered or is not Ready. `is_known` is whether Kubernetes could be asked."""
+    """Explains a Node that has not registered or is not Ready.
+
+    `is_known` says whether the Kubernetes API could be asked.
+    """
     symptom = f"Node {expected.name} {'is not Ready' if node or not is_known else 'has not joined'}"
     if isinstance(cause, Finding):
         return failed(cause.code, f"{symptom}: {cause.message}")
@@ -62,7 +65,10 @@ def diagnose_absent_node(
 def diagnose_uninitialised_node(
     expected: ExpectedNode, node: NodeState, causes: Sequence[Finding]
 ) -> Finding:
-    """`causes` are what is wrong with its VM or with the CCM, likeliest first."""
+    """Explains a Node that the CCM has not initialised.
+
+    `causes` are the findings about its VM or the CCM, the likeliest first.
+    """
     if UNINITIALIZED not in node.taint_keys:
         return failed("node-tainted", f"Node {expected.name} {node_problem(expected, node)}")
     cause = causes[0].message if causes else "no cause was found; see the CCM's log in the management cluster"
@@ -70,19 +76,23 @@ def diagnose_uninitialised_node(
 
 
 def diagnose_controller(
-    controller: Workload, workload: WorkloadState | None, last_words: Mapping[tuple[str, str], str]
+    controller: Workload, workload: WorkloadState | None, last_log_lines: Mapping[tuple[str, str], str]
 ) -> Iterator[Finding]:
-    """`last_words` has the last line of each container's log, by pod and container."""
+    """Reports a controller that crashes or is not running.
+
+    `last_log_lines` has the last line of each container's log, by pod and container.
+    """
     containers = [(pod.name, each) for pod in (workload.pods if workload else ()) for each in pod.containers]
     for pod, container in containers:
         subject = f"container {container.name} of pod {controller.namespace}/{pod}"
         if is_restarting(container):
-            how = container.last_exit
-            if how == "exit code 0":
-                words = last_words.get((pod, container.name))
-                how += ", so it ends by itself; check its image and arguments"
-                how += f". Its log ends: {words}" if words else ""
-            yield failed("crash-loop", f"{subject} keeps restarting: {how}")
+            cause = container.last_exit
+            if cause == "exit code 0":
+                last_line = last_log_lines.get((pod, container.name))
+                cause += ", so it ends by itself; check its image and arguments"
+                if last_line:
+                    cause += f". Its log ends: {last_line}"
+            yield failed("crash-loop", f"{subject} keeps restarting: {cause}")
         elif container.restarts >= _MANY_RESTARTS and (container.running_seconds or 0) < _STEADY_SECONDS:
             yield warning(
                 "crash-loop", f"{subject} has restarted {container.restarts} times: {container.last_exit}"

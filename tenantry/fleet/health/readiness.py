@@ -1,4 +1,4 @@
-"""What "ready" means, and the likely cause when something is not."""
+"""Defines when a Node or a controller is ready, and gives the likely cause when it is not."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Literal
 
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 TOPOLOGY_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
-# A container that has restarted counts as sound again after running for this long.
+# A container that has restarted counts as healthy again after running for this long.
 SETTLED_SECONDS = 20
 
 
@@ -33,7 +33,7 @@ class NodeState:
     machine: str = ""
     os_image: str = ""
     kubelet: str = ""
-    # By a run of ours, which has yet to put it back in service.
+    # Whether a Tenantry run drained the Node and has not uncordoned it yet.
     is_drained: bool = False
 
     @property
@@ -84,14 +84,17 @@ class WorkloadState:
 
 
 def node_problem(expected: ExpectedNode, node: NodeState | None) -> str | None:
+    """Says why a Node is not ready, in words that follow its name. Returns None if it is ready."""
     if node is None:
         return (
             f"has not registered: check that {expected.address} is up and reaches "
             "the API endpoint, an NTP server and the image registries"
         )
     if not node.ready:
-        hint = "; with `cni: none`, the first of `addOns` must be a network plugin" * node.lacks_network
-        return f"is not Ready: {node.reason or 'its kubelet has not reported yet'}{hint}"
+        problem = f"is not Ready: {node.reason or 'its kubelet has not reported yet'}"
+        if node.lacks_network:
+            problem += "; with `cni: none`, the first of `addOns` must be a network plugin"
+        return problem
     if not expected.under_ccm:
         return None
     if UNINITIALIZED in node.taint_keys:
@@ -107,6 +110,7 @@ def node_problem(expected: ExpectedNode, node: NodeState | None) -> str | None:
 
 
 def node_problems(wanted: Sequence[ExpectedNode], nodes: Mapping[str, NodeState]) -> Iterator[str]:
+    """Says why each of the expected Nodes is not ready."""
     for expected in wanted:
         if problem := node_problem(expected, nodes.get(expected.name)):
             yield f"Node {expected.name} {problem}"
@@ -117,6 +121,7 @@ def missing_workload_problem(controller: Workload) -> str:
 
 
 def controller_problems(controller: Workload, workload: WorkloadState | None) -> list[str]:
+    """Says why a controller is not ready. `workload` is None if it does not exist."""
     if workload is None:
         return [missing_workload_problem(controller)]
     problems = [
@@ -133,7 +138,10 @@ def controller_problems(controller: Workload, workload: WorkloadState | None) ->
 
 
 def is_restarting(container: ContainerState) -> bool:
-    """Whatever its exit code: a controller is not meant to end."""
+    """Says whether a container has exited recently.
+
+    The exit code does not matter, because a controller should never exit.
+    """
     has_ended = container.restarts or (container.last_exit and container.running_seconds is None)
     return bool(has_ended) and (container.running_seconds or 0) < SETTLED_SECONDS
 

@@ -1,4 +1,7 @@
-"""Digests of a tenant's files and settings, by which a change is noticed. Stored records hold them."""
+"""Digests of a tenant's files and settings, which show whether it has changed.
+
+The controller's records store them, so the same input must always give the same digest.
+"""
 
 import hashlib
 import json
@@ -11,11 +14,13 @@ from tenantry.sites import kind_of
 
 
 def files_digest(tenant: Tenant[SiteSettings]) -> str:
+    """Returns a digest of the bytes of the tenant's file and of fleet.yaml."""
     return digest([tenant.document.source, tenant.fleet_document.source])
 
 
 def tenants_differ(one: Tenant[SiteSettings], other: Tenant[SiteSettings]) -> bool:
-    same_files = one.document.says_the_same_as(other.document) and one.fleet_document.says_the_same_as(
+    """Says whether two versions of a tenant would get different resources."""
+    same_files = one.document.has_same_source_as(other.document) and one.fleet_document.has_same_source_as(
         other.fleet_document
     )
     return not same_files and fingerprint(one) != fingerprint(other)
@@ -23,24 +28,28 @@ def tenants_differ(one: Tenant[SiteSettings], other: Tenant[SiteSettings]) -> bo
 
 @cached_per_tenant
 def fingerprint(tenant: Tenant[SiteSettings]) -> str:
-    """Of all that the files say about it. Two tenants with the same one get the same resources."""
+    """Returns a digest of all that the files say about the tenant.
+
+    Two versions with the same fingerprint get the same resources.
+    """
     inputs = [tenant.spec, tenant.settings, tenant.has_ccm, kind_of(tenant.site).inputs(tenant)]
-    settings, known = tenant.settings, installations.repositories(tenant)
-    used = ["cilium" * (settings.cni == "cilium"), "metallb" * settings.load_balancer]
+    settings, repositories = tenant.settings, installations.repositories(tenant)
+    used = ["cilium" if settings.cni == "cilium" else "", "metallb" if settings.load_balancer else ""]
     used += [each.repository or "" for each in settings.add_ons.values()]
     # The order of the add-ons counts.
-    return digest([inputs, list(settings.add_ons), [known.get(name) for name in used]])
+    return digest([inputs, list(settings.add_ons), [repositories.get(name) for name in used]])
 
 
 @cached_per_tenant
 def own_fingerprint(tenant: Tenant[SiteSettings]) -> str:
-    """Of its own file alone."""
+    """Returns a digest of the settings in the tenant's own file."""
     return digest(tenant.spec)
 
 
 def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_plain).encode()).hexdigest()[:32]
+    """Returns a short hash of any value that is made of models and JSON types."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_to_json).encode()).hexdigest()[:32]
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     return dict(value) if hasattr(value, "model_fields_set") else str(value)

@@ -1,4 +1,4 @@
-"""What is valid in a fleet, but most likely not what was meant. These block nothing."""
+"""Warns about what is valid in a fleet but probably a mistake. Warnings block nothing."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,11 +8,11 @@ from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of
 
-_HARMLESS = (".md", ".orig", ".bak", ".swp")
+_IGNORED_SUFFIXES = (".md", ".orig", ".bak", ".swp")
 
 
 def find_warnings(fleet: Fleet) -> list[Finding]:
-    findings = [*_unread_files(fleet), *_dangling_references(fleet), *_runner(fleet)]
+    findings = [*_unread_files(fleet), *_dangling_references(fleet), *_runner_warnings(fleet)]
     return sorted(replace(finding, severity=Severity.WARNING) for finding in findings)
 
 
@@ -21,7 +21,7 @@ def _unread_files(fleet: Fleet) -> Iterator[Finding]:
         is_deliberate = path.name.startswith((".", "README", "CODEOWNERS", "OWNERS")) or path.name.endswith(
             "~"
         )
-        if not (is_deliberate or path.suffix.lower() in (*SUFFIXES, *_HARMLESS)):
+        if not (is_deliberate or path.suffix.lower() in (*SUFFIXES, *_IGNORED_SUFFIXES)):
             remedy = "move its files up" if path.is_dir() else f"name it {path.name.partition('.')[0]}.yaml"
             yield invalid_file(path, f"this is not read; if it is meant to be, {remedy}")
     for path in fleet.folder.glob("*"):
@@ -36,25 +36,25 @@ def _dangling_references(fleet: Fleet) -> Iterator[Finding]:
             yield fleet.document.finding(
                 ("sites", name, "caFile"), f"there is no file {ca}; `up` will need it"
             )
-        for place, tenant in kind_of(site).tenants_named(site):
+        for location, tenant in kind_of(site).tenants_named(site):
             if tenant not in names:
                 message = f"there is no tenant file {tenant}.yaml yet; {suggestion(tenant, names)}"
-                yield fleet.document.finding(("sites", name, *place), message)
+                yield fleet.document.finding(("sites", name, *location), message)
             elif tenant in fleet.tenants and (home := fleet.tenants[tenant].spec.site) != name:
                 message = f"{tenant} is on site {home}, so this has no effect; see docs/isolation.md"
-                yield fleet.document.finding(("sites", name, *place), message)
+                yield fleet.document.finding(("sites", name, *location), message)
 
 
-def _runner(fleet: Fleet) -> Iterator[Finding]:
+def _runner_warnings(fleet: Fleet) -> Iterator[Finding]:
     names, runner = fleet.names(), fleet.file.runner
-    places: list[tuple[Location, str]] = [
+    references: list[tuple[Location, str]] = [
         *((("tenants", name), name) for name in runner.tenants),
         *((("canaries", index), name) for index, name in enumerate(runner.canaries)),
     ]
-    for place, name in places:
+    for location, name in references:
         if name not in names and name not in runner.destroy:
             message = f"there is no tenant file {name}.yaml; {suggestion(name, names)}"
-            yield fleet.document.finding(("runner", *place), message)
+            yield fleet.document.finding(("runner", *location), message)
     for index, name in enumerate(runner.destroy):
         message = f"`up` and `run` destroy {name}. Once it is gone, remove this and its file"
         if name not in names:

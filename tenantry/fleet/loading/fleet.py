@@ -15,7 +15,7 @@ from tenantry.fleet.document import MAX_BYTES, Document, parse
 from tenantry.fleet.errors import FileError, InputError
 from tenantry.fleet.findings import Finding, invalid_file
 from tenantry.fleet.loading import proposals
-from tenantry.fleet.loading.validation import Reading, keys_within, read
+from tenantry.fleet.loading.validation import ValidationResult, keys_within, validate
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import TenantFile
@@ -27,7 +27,7 @@ from tenantry.sites import kind_named, kind_names
 FOLDER_VARIABLE = "TENANTRY_FLEET"
 # How the runner hands an `Origin` to the program.
 ORIGIN_VARIABLE = "TENANTRY_ORIGIN"
-# From the runner: a digest of the tenant's two files, if with those it clashes with no other.
+# The runner sets this to a digest of the tenant's two files, once it has found no clash with another tenant.
 VALIDATED_DIGEST_VARIABLE = "TENANTRY_UNRIVALLED"
 DEFAULT_FOLDER = "stacks"
 SUFFIXES = (".yaml", ".yml")
@@ -35,7 +35,7 @@ SUFFIXES = (".yaml", ".yml")
 
 @dataclass(frozen=True)
 class Origin:
-    """For a fleet that was exported from Git, or is a pull request's."""
+    """Where a fleet came from, if it was exported from Git or belongs to a pull request."""
 
     # The fleet's own folder, which has the secrets and the state that are not in Git.
     home: Path | None = None
@@ -52,6 +52,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class Fleet:
+    """A loaded fleet. `tenants` has the valid tenants, and `findings` says what is wrong with the others."""
+
     folder: Path
     document: Document
     file: FleetFile
@@ -65,7 +67,7 @@ class Fleet:
         return self.origin.home or self.folder
 
     def names(self, asked: Sequence[str] = ()) -> list[str]:
-        """The tenants asked for, or all of them, sound or broken."""
+        """Returns the tenants that were asked for, or else all of them, valid or not."""
         known = sorted({*self.tenants, *self.findings})
         for name in asked:
             if name not in known:
@@ -75,29 +77,31 @@ class Fleet:
         return list(dict.fromkeys(asked)) or known
 
     def findings_for(self, name: str) -> Sequence[Finding]:
+        """Returns what is wrong with a tenant's file, including its clashes with other tenants."""
         return self.findings.get(name) or self.tenants[name].clashes
 
     def only_name(self) -> str:
-        """For a command that takes one tenant, and was given none."""
+        """Returns the fleet's only tenant, for a command that takes one tenant and was given none."""
         if len(names := self.names()) != 1:
             raise InputError(f"Name one tenant; {suggestion('', names)}")
         return names[0]
 
     def site_name(self, asked: str | None) -> str:
-        """For --site, which a fleet with one site can do without."""
+        """Returns the site that --site names. A fleet with one site can leave the option out."""
         name = asked or (next(iter(self.sites)) if len(self.sites) == 1 else "")
         if name not in self.sites:
             raise InputError(f"Name one of the fleet's sites with --site; {suggestion(name, self.sites)}")
         return name
 
     def tenant(self, name: str) -> Tenant[SiteSettings]:
+        """Returns a tenant, or raises what is wrong with its file."""
         self.names([name])
         if name in self.findings:
             raise FileError(self.findings[name])
         return self.tenants[name]
 
     def stand_in(self, name: str, site: str, number: int) -> Tenant[SiteSettings]:
-        """Enough of a tenant to destroy it, whatever has become of its file."""
+        """Returns enough of a tenant to destroy it, even if its file is gone or broken."""
         if site not in self.sites:
             raise InputError(f"Tenant {name} is on site {site}, which fleet.yaml lacks. Put the site back.")
         spec = TenantFile.model_validate({"id": number, "site": site})
@@ -107,39 +111,43 @@ class Fleet:
     def with_tenant_files(
         self, documents: Mapping[str, Document | FileError], earlier: "Fleet | None" = None
     ) -> "Fleet":
-        """The fleet with these tenant files as well. What `earlier` has checked is not checked again."""
-        checked = earlier.tenants if earlier and self.document.says_the_same_as(earlier.document) else {}
-        sound = {name: replace(tenant, clashes=()) for name, tenant in self.tenants.items()}
+        """Returns the fleet with these tenant files added.
+
+        A file that `earlier` has checked is not checked again.
+        """
+        checked = earlier.tenants if earlier and self.document.has_same_source_as(earlier.document) else {}
+        valid = {name: replace(tenant, clashes=()) for name, tenant in self.tenants.items()}
         findings, broken = dict(self.findings), []
         for name, document in documents.items():
             if isinstance(document, FileError):
                 tenant, found = None, document.findings
-            elif name in checked and document.says_the_same_as(checked[name].document):
+            elif name in checked and document.has_same_source_as(checked[name].document):
                 tenant, found = self._tenant(name, checked[name].spec, document, checked[name].cache), []
             else:
                 tenant, found = self._read(name, document)
             if found:
                 findings[name] = found
-                broken += [tenant] if tenant else []
+                if tenant:
+                    broken.append(tenant)
             elif tenant:
-                sound[name] = tenant
-        for name, finding in clashes.find_clashes(list(sound.values()), broken):
+                valid[name] = tenant
+        for name, finding in clashes.find_clashes(list(valid.values()), broken):
             if name in findings:
                 findings[name] = sorted({*findings[name], finding})
             else:
-                sound[name] = replace(sound[name], clashes=(*sound[name].clashes, finding))
-        return replace(self, tenants=sound, findings=findings)
+                valid[name] = replace(valid[name], clashes=(*valid[name].clashes, finding))
+        return replace(self, tenants=valid, findings=findings)
 
     def _read(self, name: str, document: Document) -> tuple[Tenant[SiteSettings] | None, list[Finding]]:
-        reading, tenant = _tenant_form(document), None
-        spec, findings = reading.model, list(reading.findings)
+        result, tenant = _validate_tenant(document), None
+        spec, findings = result.model, list(result.findings)
         if spec and spec.site not in self.sites:
             message = f"fleet.yaml has no site {spec.site!r}; {suggestion(spec.site, self.sites)}"
             findings.append(document.finding(("site",), message))
         elif spec:
             tenant = self._tenant(name, spec, document, {})
-            findings += files.check_tenant(tenant, self.sites, reading.left_out)
-        return tenant, _with_secrets_found(document, findings)
+            findings += files.check_tenant(tenant, self.sites, result.left_out)
+        return tenant, _add_secret_findings(document, findings)
 
     def _tenant(
         self, name: str, spec: TenantFile, document: Document, cache: dict[object, object]
@@ -151,7 +159,11 @@ class Fleet:
 def load_fleet(
     folder: Path, origin: Origin | None = None, *, earlier: Fleet | None = None, only: str = ""
 ) -> Fleet:
-    """An `earlier` version saves work, and changes no result. With `only` one tenant, no clash is seen."""
+    """Reads and checks a fleet's folder.
+
+    An `earlier` version of the fleet saves work, and changes no result. With `only`, just that tenant is
+    read, so no clash is found.
+    """
     found = [path for suffix in SUFFIXES if os.path.lexists(path := folder / f"fleet{suffix}")]
     if not found:
         inner = folder / DEFAULT_FOLDER
@@ -176,26 +188,28 @@ def load_fleet(
 
 
 def fleet_from_document(document: Document) -> Fleet:
-    """From fleet.yaml alone, without tenants."""
-    reading = read(FleetFile, document, document.data)
-    findings = list(reading.findings)
+    """Returns a fleet without tenants, from fleet.yaml alone."""
+    result = validate(FleetFile, document, document.data)
+    findings = list(result.findings)
     fleet_sites: dict[str, SiteSettings] = {}
     written = document.data.get("sites") if isinstance(document.data, dict) else None
     for name, data in written.items() if isinstance(written, dict) else ():
         if isinstance(data, dict):
-            site = _site_form(document, name, data)
+            site = _validate_site(document, name, data)
             findings += site.findings
-            fleet_sites |= {name: site.model} if site.model and not site.findings else {}
-    if reading.model:
-        findings += map(document.locate, files.check_fleet(reading.model, fleet_sites, reading.left_out))
-    if (findings := _with_secrets_found(document, findings)) or reading.model is None:
+            if site.model and not site.findings:
+                fleet_sites[name] = site.model
+    if result.model:
+        findings += map(document.locate, files.check_fleet(result.model, fleet_sites, result.left_out))
+    if (findings := _add_secret_findings(document, findings)) or result.model is None:
         raise FileError(findings)
-    return Fleet(document.file.parent, document, reading.model, fleet_sites, {}, {})
+    return Fleet(document.file.parent, document, result.model, fleet_sites, {}, {})
 
 
 def tenant_documents(
     folder: Path, earlier: Fleet | None = None, only: str = ""
 ) -> dict[str, Document | FileError]:
+    """Parses the files in tenants/. A file that cannot be parsed maps to its error."""
     files = defaultdict(list)
     for path in sorted((folder / "tenants").glob(f"{only}.*" if only else "*"), key=lambda each: each.name):
         if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
@@ -211,10 +225,10 @@ def tenant_documents(
 
 
 def schema_findings(document: Document | FileError) -> list[Finding]:
-    """All that can be said of a tenant file while fleet.yaml is broken."""
+    """Checks a tenant file against its schema, which is all that can be done while fleet.yaml is broken."""
     if isinstance(document, FileError):
         return document.findings
-    return _with_secrets_found(document, _tenant_form(document).findings)
+    return _add_secret_findings(document, _validate_tenant(document).findings)
 
 
 def _read_tenant_file(name: str, paths: list[Path], known: Document | None) -> Document:
@@ -229,9 +243,9 @@ def _read_tenant_file(name: str, paths: list[Path], known: Document | None) -> D
 
 
 def _read_file(paths: list[Path], known: Document | None = None) -> Document:
-    path, *twins = paths
-    if twins:
-        raise FileError([invalid_file(path, f"{twins[0].name} exists too; keep one")])
+    path, *duplicates = paths
+    if duplicates:
+        raise FileError([invalid_file(path, f"{duplicates[0].name} exists too; keep one")])
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -244,34 +258,38 @@ def _read_file(paths: list[Path], known: Document | None = None) -> Document:
     )
 
 
-def _site_form(document: Document, name: str, data: dict[str, object]) -> Reading[SiteSettings]:
+def _validate_site(document: Document, name: str, data: dict[str, object]) -> ValidationResult[SiteSettings]:
     kind = str(data.get("kind", ""))
     if kind not in kind_names():
         problem = "unknown kind of site" if kind else "is required"
-        return Reading(
+        return ValidationResult(
             None,
             [document.finding(("sites", name, "kind"), f"{problem}; {suggestion(kind, kind_names())}")],
         )
-    return read(kind_named(kind).settings_model, document, data, ("sites", name))
+    return validate(kind_named(kind).settings_model, document, data, ("sites", name))
 
 
-def _tenant_form(document: Document) -> Reading[TenantFile]:
-    return read(TenantFile, document, document.data, operators=_operators_keys())
+def _validate_tenant(document: Document) -> ValidationResult[TenantFile]:
+    return validate(TenantFile, document, document.data, operator_keys=_operator_keys())
 
 
 @cache
-def _operators_keys() -> frozenset[str]:
+def _operator_keys() -> frozenset[str]:
+    """Returns the keys that belong in fleet.yaml and never in a tenant file."""
     models = (FleetFile, *(kind_named(kind).settings_model for kind in kind_names()))
     return frozenset(key for model in models for key in keys_within(model)) - {*keys_within(TenantFile)}
 
 
-def _with_secrets_found(document: Document, findings: Iterable[Finding]) -> list[Finding]:
-    """Any other fault in such a field gives way, since it might quote the secret."""
+def _add_secret_findings(document: Document, findings: Iterable[Finding]) -> list[Finding]:
+    """Adds a finding for each secret that is written in the file.
+
+    Other findings about such a field are dropped, because they might quote the secret.
+    """
     secrets = [
         document.finding(
-            place, f"this is {kind}, and a secret is never written here; {files.secret_remedy(place)}"
+            location, f"this is {kind}, and a secret is never written here; {files.secret_remedy(location)}"
         )
-        for place, kind in secret_scanning.find_inline_secrets(document.data)
+        for location, kind in secret_scanning.find_inline_secrets(document.data)
     ]
     fields = {secret.field for secret in secrets}
     others = (replace(each, message=secret_scanning.redact_secrets(each.message)) for each in findings)

@@ -1,4 +1,4 @@
-"""The files' form as JSON Schema, for editors. `validate` checks more than a schema can say."""
+"""Describes the files as JSON Schema, for editors. `validate` checks more than a schema can express."""
 
 from typing import Any
 
@@ -36,17 +36,19 @@ _HELP = {
 }
 
 
-class _AsWritten(GenerateJsonSchema):
+class _FileSchemaGenerator(GenerateJsonSchema):
+    """Generates a schema of the values as users write them, not as they are parsed."""
+
     def default_schema(self, schema: Any) -> Json:
-        """A default is held as its parsed value, which nobody would write. Any optional key may be empty."""
+        """Leaves out the default, which is held in its parsed form, and lets an optional key be empty."""
         return {"anyOf": [self.generate_inner(schema["schema"]), {"type": "null"}]}
 
     def generate_inner(self, schema: Any) -> Json:
-        """Pydantic leaves a bound that follows a validator under its own name."""
+        """Renames the bounds that pydantic leaves as `ge` and `le` when they follow a validator."""
         return {_BOUNDS.get(key, key): value for key, value in super().generate_inner(schema).items()}
 
     def model_schema(self, schema: Any) -> Json:
-        """`general:` by itself is a pool with every default."""
+        """Lets a mapping be empty: `general:` by itself is a pool with every default."""
         return {**super().model_schema(schema), "type": ["object", "null"]}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -57,7 +59,8 @@ def tenant_file_schema() -> Json:
     schema = _schema("A Tenantry tenant", TenantFile)
     for model in (schema, *schema["$defs"].values()):
         for key, field in model.get("properties", {}).items():
-            field |= {"description": _HELP[key]} if key in _HELP and model["title"] != "Quota" else {}
+            if key in _HELP and model["title"] != "Quota":
+                field["description"] = _HELP[key]
     return schema
 
 
@@ -71,8 +74,13 @@ def fleet_file_schema() -> Json:
 
 def _schema(title: str, top: type[BaseModel], *others: type[BaseModel]) -> Json:
     _, found = models_json_schema(
-        [(model, "validation") for model in (top, *others)], schema_generator=_AsWritten
+        [(model, "validation") for model in (top, *others)], schema_generator=_FileSchemaGenerator
     )
     definitions = found["$defs"]
-    own = definitions.pop(top.__name__)
-    return {"$schema": _AsWritten.schema_dialect, **own, "title": title, "$defs": definitions}
+    top_schema = definitions.pop(top.__name__)
+    return {
+        "$schema": _FileSchemaGenerator.schema_dialect,
+        **top_schema,
+        "title": title,
+        "$defs": definitions,
+    }

@@ -1,4 +1,4 @@
-"""The file of a new tenant, with an id that the fleet has room for."""
+"""Writes the text of a new tenant's file, with an id that the fleet has room for."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from tenantry.fleet.errors import FileError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.tenant_file import HIGHEST_ID
 
-# Enough to get past a gateway or a few grants. Each try checks the whole fleet.
+# How many ids are tried: enough to get past a gateway or a few grants. Each try checks the whole fleet.
 _TRIES = 20
 _ID = re.compile(r"(?m)(?:^|[{,] ?)id: *[\"']?(\d{1,5})\b")
 
@@ -19,7 +19,7 @@ _ID = re.compile(r"(?m)(?:^|[{,] ?)id: *[\"']?(\d{1,5})\b")
 def file_for(
     fleet: Fleet, name: str, site: str, sizes: Mapping[str, int], number: int | None
 ) -> tuple[int, str]:
-    """Its id and its text."""
+    """Returns the new tenant's id and the text of its file. Without a `number`, it picks a free id."""
     first_failure = None
     for candidate in [number] if number else _candidates(_ids_in_use(fleet)):
         text = _text(candidate, site, **sizes)
@@ -34,7 +34,7 @@ def file_for(
 
 
 def _ids_in_use(fleet: Fleet) -> set[int]:
-    """A broken file's too, as far as it can be made out: its tenant may be live."""
+    """Returns the ids of all tenants. Broken files are searched too, because their tenants may be live."""
     used = {tenant.spec.id for tenant in fleet.tenants.values()}
     for path in {
         finding.file for findings in fleet.findings.values() for finding in findings if finding.file
@@ -46,7 +46,10 @@ def _ids_in_use(fleet: Fleet) -> set[int]:
 
 
 def _candidates(used: set[int]) -> Iterator[int]:
-    """A gap comes last: the tenant that left it may still be running, or have left volumes."""
+    """Yields the ids to try.
+
+    A gap comes last, because the tenant that left it may still run or have volumes.
+    """
     highest = max(used, default=0)
     yield from range(highest + 1, min(highest + _TRIES, HIGHEST_ID) + 1)
     yield from islice((number for number in range(1, highest) if number not in used), _TRIES)

@@ -1,4 +1,4 @@
-"""A fleet as a branch would have it, which nobody has reviewed yet, beside the one that is in force."""
+"""Keeps a pull request's unreviewed fleet.yaml from sending secrets to another place."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,43 +6,46 @@ from typing import Any
 from tenantry.fleet.document import Document
 from tenantry.sites import kind_named
 
-# These say where secrets are, and where they are sent.
-_OF_THE_BASE = ("state", "management", "backups", "chartRepositories")
+# These keys say where secrets are, and where they are sent.
+_KEYS_FROM_BASE = ("state", "management", "backups", "chartRepositories")
 
 
 @dataclass(frozen=True)
 class GuardedFleetFile:
     document: Document
-    # What the branch changes, but a preview does not use.
+    # The keys that the branch changes, but whose new values a preview does not use.
     ignored: tuple[str, ...]
 
 
 def guard_fleet_file(branch: Document, base: Document) -> GuardedFleetFile:
-    """The branch's fleet.yaml with the base's endpoints and secret references. Both are valid."""
+    """Returns the branch's fleet.yaml with the base's endpoints and secret references.
+
+    Both documents must be valid.
+    """
     ignored: list[str] = []
 
-    def overlaid(
-        own: dict[str, Any], trusted: dict[str, Any], keys: tuple[str, ...], at: str
+    def with_trusted_keys(
+        proposed: dict[str, Any], trusted: dict[str, Any], keys: tuple[str, ...], prefix: str
     ) -> dict[str, Any]:
-        ignored.extend(f"{at}{key}" for key in keys if own.get(key) != trusted.get(key))
-        return {key: value for key, value in own.items() if key not in keys} | {
+        ignored.extend(f"{prefix}{key}" for key in keys if proposed.get(key) != trusted.get(key))
+        return {key: value for key, value in proposed.items() if key not in keys} | {
             key: trusted[key] for key in keys if key in trusted
         }
 
-    data, known = overlaid(branch.data, base.data, _OF_THE_BASE, ""), base.data["sites"]
-    data["runner"] = overlaid(
+    data, base_sites = with_trusted_keys(branch.data, base.data, _KEYS_FROM_BASE, ""), base.data["sites"]
+    data["runner"] = with_trusted_keys(
         data.get("runner") or {}, base.data.get("runner") or {}, ("forge", "folder", "namespace"), "runner."
     )
-    ignored += [f"sites.{name}" for name in data["sites"] if name not in known]
+    ignored += [f"sites.{name}" for name in data["sites"] if name not in base_sites]
     data["sites"] = {
-        name: overlaid(
+        name: with_trusted_keys(
             site,
-            known[name],
-            kind_named(known[name]["kind"]).settings_model.connection_keys,
+            base_sites[name],
+            kind_named(base_sites[name]["kind"]).settings_model.connection_keys,
             f"sites.{name}.",
         )
         for name, site in data["sites"].items()
-        if name in known
+        if name in base_sites
     }
     source = None if ignored else branch.source
     return GuardedFleetFile(replace(branch, data=data, folders=base.folders, source=source), tuple(ignored))

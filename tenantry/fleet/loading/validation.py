@@ -1,4 +1,4 @@
-"""Turns a document into a model, or into faults that name a line and a field."""
+"""Turns a document into a model, or into findings that name a line and a field."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -15,7 +15,7 @@ from tenantry.fleet.suggestions import suggestion
 
 M = TypeVar("M", bound=BaseModel)
 
-_PLAINER = {
+_PLAIN_MESSAGES = {
     "missing": "is required",
     "model_type": "must have keys of its own, indented under it or as {key: value}; check the indentation",
     "dict_type": "must be a mapping, such as {NAME: ...}, with no dashes; check the indentation",
@@ -25,40 +25,48 @@ _PLAINER = {
     "path_type": "must be a path",
     "too_short": "is empty; fill it in, or leave it out",
 }
-_OPERATORS = (
+_OPERATOR_ONLY = (
     "only the operator may set this, in fleet.yaml, for a site or under its `tenants`; remove it here"
 )
 
 
 @dataclass(frozen=True)
-class Reading(Generic[M]):
-    # What is left once the faulty fields are taken out, for further checks. None if too little is.
+class ValidationResult(Generic[M]):
+    # The model without its invalid fields, for further checks. None if a required field is invalid.
     model: M | None
     findings: list[Finding]
     left_out: frozenset[Location] = frozenset()
 
 
-def read(
-    model: type[M], document: Document, data: Any, at: Location = (), operators: Collection[str] = ()
-) -> Reading[M]:
-    """`operators` are the keys that belong in fleet.yaml."""
+def validate(
+    model: type[M], document: Document, data: Any, prefix: Location = (), operator_keys: Collection[str] = ()
+) -> ValidationResult[M]:
+    """Validates the data at `prefix` in a document.
+
+    `operator_keys` are the keys that belong in fleet.yaml.
+    """
     context = {"folders": document.folders or (document.file.parent,)}
     try:
-        return Reading(model.model_validate(data, context=context), [])
+        return ValidationResult(model.model_validate(data, context=context), [])
     except ValidationError as error:
         details = error.errors()
-    findings = [document.finding((*at, *_place(each)), _message(model, each, operators)) for each in details]
+    findings = [
+        document.finding((*prefix, *_location(each)), _message(model, each, operator_keys))
+        for each in details
+    ]
     left_out = frozenset(
-        tuple(takewhile(lambda step: isinstance(step, str), _place(each))) for each in details
+        tuple(takewhile(lambda step: isinstance(step, str), _location(each))) for each in details
     )
     try:
-        return Reading(model.model_validate(_without(data, left_out), context=context), findings, left_out)
+        return ValidationResult(
+            model.model_validate(_without(data, left_out), context=context), findings, left_out
+        )
     except ValidationError:
-        return Reading(None, findings)
+        return ValidationResult(None, findings)
 
 
 def keys_within(annotation: Any) -> Iterator[str]:
-    """At any depth."""
+    """Yields the keys of every model in a type, at any depth."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for field in annotation.model_fields.values():
             yield str(field.alias)
@@ -67,34 +75,39 @@ def keys_within(annotation: Any) -> Iterator[str]:
         yield from keys_within(inner)
 
 
-def _without(data: Any, places: Collection[Location]) -> Any:
-    if not (places and isinstance(data, dict)):
+def _without(data: Any, locations: Collection[Location]) -> Any:
+    """Returns a copy of the data without the fields at these locations."""
+    if not (locations and isinstance(data, dict)):
         return data
     below = defaultdict(set)
-    for place in filter(None, places):
-        below[place[0]].add(place[1:])
+    for location in filter(None, locations):
+        below[location[0]].add(location[1:])
     return {key: _without(value, below[key]) for key, value in data.items() if () not in below[key]}
 
 
-def _place(detail: ErrorDetails) -> Location:
-    # Pydantic marks a fault in a key by this last step.
+def _location(detail: ErrorDetails) -> Location:
+    # Pydantic marks an error in a key by this last step.
     is_in_a_key = detail["loc"][-1:] == ("[key]",) and detail["type"] != "extra_forbidden"
     return detail["loc"][:-1] if is_in_a_key else detail["loc"]
 
 
-def _message(model: type[BaseModel], detail: ErrorDetails, operators: Collection[str]) -> str:
+def _message(model: type[BaseModel], detail: ErrorDetails, operator_keys: Collection[str]) -> str:
     if detail["type"] != "extra_forbidden":
         plain = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
-        return _PLAINER.get(detail["type"], plain)
+        return _PLAIN_MESSAGES.get(detail["type"], plain)
     key, known = str(detail["loc"][-1]), _keys_at(model, detail["loc"][:-1])
-    is_a_slip = any(key in (f"{each}s", each.removesuffix("s")) for each in known)
-    if homes := [name for name, inner in known.items() if key in keys_within(inner) and not is_a_slip]:
-        return f"unknown key here; it belongs under `{'` or `'.join(homes)}`"
-    return _OPERATORS if key in operators and not is_a_slip else f"unknown key; {suggestion(key, known)}"
+    is_plural_typo = any(key in (f"{each}s", each.removesuffix("s")) for each in known)
+    if parents := [name for name, inner in known.items() if key in keys_within(inner) and not is_plural_typo]:
+        return f"unknown key here; it belongs under `{'` or `'.join(parents)}`"
+    return (
+        _OPERATOR_ONLY
+        if key in operator_keys and not is_plural_typo
+        else f"unknown key; {suggestion(key, known)}"
+    )
 
 
 def _keys_at(model: type[BaseModel], location: Location) -> dict[str, Any]:
-    """With the type of each."""
+    """Returns the keys that are allowed at a location, with the type of each."""
     steps = iter(location)
     while True:
         fields = {field.alias or name: field.annotation for name, field in model.model_fields.items()}

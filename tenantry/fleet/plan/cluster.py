@@ -13,7 +13,7 @@ from tenantry.fleet.tenant import Tenant
 TALOS_CONTRACT = "v1.12"
 API_PORT = 6443
 TALOS_PORT = 50000
-# Of client certificates.
+# How long a client certificate is valid, and how long before its expiry it is renewed.
 LIFETIME = timedelta(days=365)
 RENEWED_WITHIN = LIFETIME / 3
 
@@ -47,7 +47,7 @@ class Machine:
     link: Link | None = None
     under_ccm: bool = False
     static: bool = False
-    # What its site knows it by, and has given it.
+    # The machine's id on its site, such as a VMID.
     handle: str = ""
     size: Size = Size()
 
@@ -68,7 +68,7 @@ class ClusterPlan:
     # The fingerprint of the CA that the site's record names, if it has one.
     recorded_ca: str | None
     load_balancers: tuple[IPv4Address, ...]
-    # Known never to have been bootstrapped, so it has nothing to lose.
+    # True only if the cluster is known never to have been bootstrapped, so that it has no data to lose.
     never_bootstrapped: bool
     # What the provider gives `sites.machines_at`. It is stored, so it holds no secret. Empty if the site
     # makes no machines.
@@ -80,6 +80,7 @@ class ClusterPlan:
 
 
 def static_machines(tenant: Tenant[Any], link: Link | None = None) -> list[Machine]:
+    """Returns the machines that the tenant's pools list by address."""
     return [
         Machine(
             name=f"{tenant.name}-{name}-{str(address).replace('.', '-')}",

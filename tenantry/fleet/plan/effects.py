@@ -15,11 +15,8 @@ class Effect(NamedTuple):
 
     @classmethod
     def parse(cls, line: str) -> Self | None:
-        return next(
-            (
-                cls(line.removeprefix(label), kind)
-                for kind, label in _LABELS.items()
-                if line.startswith(label)
-            ),
-            None,
-        )
+        """Reads an effect back from a log line. Returns None for any other line."""
+        for disrupts, label in _LABELS.items():
+            if line.startswith(label):
+                return cls(line.removeprefix(label), disrupts)
+        return None

@@ -28,13 +28,14 @@ class Server:
 
 
 def address_in(host: str | None) -> IPv4Address | None:
-    """None for a name."""
+    """Returns the host as an IPv4 address, or None if it is a name."""
     with suppress(ValueError):
         return IPv4Address(host)
     return None
 
 
 def named_in(settings: ClusterSettings) -> Iterator[Server]:
+    """Yields the DNS, NTP, proxy and mirror servers that the settings name."""
     for address in settings.dns:
         yield from (Server("dns", str(address), protocol, 53) for protocol in ("udp", "tcp"))
     for host in settings.ntp:
@@ -47,7 +48,10 @@ def named_in(settings: ClusterSettings) -> Iterator[Server]:
 
 
 def defaults_left(settings: ClusterSettings) -> Iterator[Server]:
-    """What the settings do not replace. Registries hand out their files from hosts of any name."""
+    """Yields the default servers that the settings do not replace.
+
+    A registry has no host here, because it may serve its files from any host.
+    """
     if not settings.dns:
         yield from (Server("dns", "", protocol, 53) for protocol in ("udp", "tcp"))
     if not settings.ntp:

@@ -12,12 +12,12 @@ from tenantry.fleet.tenant import Tenant
 REPOSITORIES = {"cilium": "https://helm.cilium.io", "metallb": "https://metallb.github.io/metallb"}
 _VERSIONS = {"cilium": "1.18.4", "metallb": "0.15.2"}
 # The one namespace in which Talos admits privileged pods.
-_SYSTEM = "kube-system"
+_SYSTEM_NAMESPACE = "kube-system"
 ADMINS_BINDING = "tenantry:admins"
 RESERVED_PREFIXES = ("tenantry-", "proxmox-", "cilium", "metallb")
 
 # Talos loads no modules for a pod, mounts the cgroups itself, and has the API on every node at port 7445.
-_CILIUM = {
+_CILIUM_VALUES = {
     "ipam": {"mode": "kubernetes"},
     "kubeProxyReplacement": True,
     "k8sServiceHost": "localhost",
@@ -34,7 +34,7 @@ _CILIUM = {
     },
 }
 # Layer 2 needs no routing daemon.
-_METALLB = {"speaker": {"frr": {"enabled": False}}, "frrk8s": {"enabled": False}}
+_METALLB_VALUES = {"speaker": {"frr": {"enabled": False}}, "frrk8s": {"enabled": False}}
 
 
 def repositories(tenant: Tenant[Any]) -> dict[str, str]:
@@ -42,20 +42,27 @@ def repositories(tenant: Tenant[Any]) -> dict[str, str]:
 
 
 def ordered_installations(cluster: ClusterPlan) -> list[Installation]:
-    """Nothing starts without a network plugin, which with `cni: none` is the first add-on."""
+    """Returns the releases in the order in which they are installed.
+
+    The network plugin comes first, because nothing starts without one. With `cni: none`, it is the first
+    add-on.
+    """
     tenant = cluster.tenant
     settings, own = tenant.settings, list(_add_ons(tenant))
     network = own[:1] if settings.cni == "none" else []
     if settings.cni == "cilium":
-        # Its two operators cannot share a node.
+        # Cilium's two operator pods cannot share a node.
         operators = {"operator": {"replicas": min(2, len(cluster.machines))}}
-        network = [_built_in(tenant, "cilium", _CILIUM | operators, settings.cilium)]
+        network = [_built_in(tenant, "cilium", _CILIUM_VALUES | operators, settings.cilium)]
     rest = [each for each in own if each not in network]
     return [*network, *(_load_balancer(cluster) if settings.load_balancer else ()), *rest]
 
 
 def admins_installation(tenant: Tenant[Any]) -> Installation | None:
-    """A user is bound under the name in a certificate, and under the one that OIDC gives."""
+    """Returns the binding of `access.admins` to cluster-admin, if there are admins.
+
+    A user is bound twice: under the name in a certificate, and under the name that OIDC gives.
+    """
     subjects = [
         {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name}
         for admin in tenant.settings.access.admins
@@ -72,7 +79,7 @@ def admins_installation(tenant: Tenant[Any]) -> Installation | None:
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": subjects,
     }
-    return Installation("tenantry-admins", _SYSTEM, manifests=(binding,)) if subjects else None
+    return Installation("tenantry-admins", _SYSTEM_NAMESPACE, manifests=(binding,)) if subjects else None
 
 
 def _add_ons(tenant: Tenant[Any]) -> Iterator[Installation]:
@@ -83,7 +90,9 @@ def _add_ons(tenant: Tenant[Any]) -> Iterator[Installation]:
 
 def _built_in(tenant: Tenant[Any], name: str, values: dict[str, Any], own: BuiltIn) -> Installation:
     version = own.version or _VERSIONS[name]
-    return Installation(name, _SYSTEM, repositories(tenant)[name], name, version, merged(values, own.values))
+    return Installation(
+        name, _SYSTEM_NAMESPACE, repositories(tenant)[name], name, version, merged(values, own.values)
+    )
 
 
 def _load_balancer(cluster: ClusterPlan) -> Iterator[Installation]:
@@ -95,7 +104,7 @@ def _load_balancer(cluster: ClusterPlan) -> Iterator[Installation]:
             "spec": spec,
         }
 
-    yield _built_in(cluster.tenant, "metallb", _METALLB, cluster.tenant.settings.metallb)
+    yield _built_in(cluster.tenant, "metallb", _METALLB_VALUES, cluster.tenant.settings.metallb)
     pool = manifest("IPAddressPool", {"addresses": ["-".join(map(str, cluster.load_balancers))]})
     announcement = manifest("L2Advertisement", {"ipAddressPools": ["tenantry"]})
-    yield Installation("metallb-addresses", _SYSTEM, manifests=(pool, announcement))
+    yield Installation("metallb-addresses", _SYSTEM_NAMESPACE, manifests=(pool, announcement))

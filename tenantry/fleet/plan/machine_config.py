@@ -8,7 +8,7 @@ from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch
 
-# A patch may not touch these: the promises rest on them. Each has the field to use instead, if any.
+# A patch may not touch these paths, because Tenantry relies on them. Each maps to the field to use, if any.
 RESERVED_PATHS = {
     "machine.type": None,
     "machine.token": None,
@@ -33,8 +33,8 @@ RESERVED_PATHS = {
     "cluster.network.serviceSubnets": "serviceSubnet",
 }
 RESERVED_KINDS = ("HostnameConfig",)
-# The parts of `machine` that Talos changes in place. All of `cluster`, and every other document, is so too.
-_LIVE = {
+# The parts of `machine` that Talos changes without a reboot, as it does `cluster` and every other document.
+_APPLIED_LIVE = {
     *("ca", "acceptedCAs", "time", "certSANs", "install", "network", "sysfs", "sysctls", "logging"),
     *("controlPlane", "kubelet", "kernel", "registries", "pods", "seccompProfiles"),
     *("nodeAnnotations", "nodeLabels", "nodeTaints"),
@@ -42,13 +42,16 @@ _LIVE = {
 
 
 def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
-    """In the order of applying, each as one document. JSON is YAML that needs no guessing of types."""
+    """Returns a machine's patches in the order in which they are applied.
+
+    Each is one JSON document, which is YAML that needs no guessing of types.
+    """
     settings, pool = cluster.tenant.settings, cluster.tenant.pools[machine.pool]
     documents = [
         _identity(cluster, machine),
         _document("HostnameConfig", auto="off", hostname=machine.name),
         *_network(cluster, machine),
-        *_outside_services(cluster, settings),
+        *_external_services(cluster, settings),
         _node_metadata(pool),
         *(_control_plane(cluster, pool) if machine.is_control_plane else _worker(pool)),
         *settings.patches,
@@ -58,10 +61,12 @@ def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
 
 
 def endpoint_names(cluster: ClusterPlan) -> list[str]:
+    """Returns the names and addresses that the API certificates must cover."""
     return list(dict.fromkeys([str(cluster.vip), *cluster.tenant.spec.endpoint_names]))
 
 
 def installer(cluster: ClusterPlan, machine: Machine) -> str:
+    """Returns the Talos installer image of a machine."""
     settings = cluster.tenant.settings
     return Schematic.for_extensions(settings.extensions).installer(
         cluster.image_factory, machine.platform, settings.talos
@@ -69,16 +74,21 @@ def installer(cluster: ClusterPlan, machine: Machine) -> str:
 
 
 def needs_a_reboot(before: Sequence[str], after: Sequence[str]) -> bool:
-    """From two lists of patches. Talos has the last word, when it is given the config."""
+    """Predicts from two lists of patches whether the change needs a reboot.
 
-    def fixed(texts: Sequence[str]) -> object:
+    Talos makes the final decision when it is given the config.
+    """
+
+    def parts_needing_reboot(texts: Sequence[str]) -> object:
         machines = (json.loads(text).get("machine") for text in texts)
         parts = (
-            {key: each[key] for key in each.keys() - _LIVE} for each in machines if isinstance(each, dict)
+            {key: each[key] for key in each.keys() - _APPLIED_LIVE}
+            for each in machines
+            if isinstance(each, dict)
         )
         return list(filter(None, parts))
 
-    return fixed(before) != fixed(after)
+    return parts_needing_reboot(before) != parts_needing_reboot(after)
 
 
 def _document(kind: str, **fields: Any) -> Patch:
@@ -95,7 +105,8 @@ def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
         "podSubnets": [str(settings.pod_subnet)],
         "serviceSubnets": [str(settings.service_subnet)],
     }
-    network |= {} if settings.cni == "flannel" else {"cni": {"name": "none"}}
+    if settings.cni != "flannel":
+        network["cni"] = {"name": "none"}
     external = {"externalCloudProvider": {"enabled": True}} if machine.under_ccm else {}
     return {
         "machine": {
@@ -121,7 +132,7 @@ def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
         yield _document("Layer2VIPConfig", name=str(cluster.vip), link=machine.link.name)
 
 
-def _outside_services(cluster: ClusterPlan, settings: ClusterSettings) -> Iterator[Patch]:
+def _external_services(cluster: ClusterPlan, settings: ClusterSettings) -> Iterator[Patch]:
     if settings.dns:
         yield _document("ResolverConfig", nameservers=[{"address": str(each)} for each in settings.dns])
     if settings.ntp:

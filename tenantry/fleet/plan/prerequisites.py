@@ -1,4 +1,4 @@
-"""What a tenant needs that Tenantry cannot make, and the operator must."""
+"""What a tenant needs that Tenantry cannot create, and that the operator must supply."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -17,6 +17,7 @@ class Prerequisite:
 
 
 def as_script(tenant: str, prerequisites: Iterable[Prerequisite]) -> str:
+    """Formats the prerequisites as a shell script, with their text as comments."""
     lines = [f"# What the operator supplies for tenant {tenant}."]
     for prerequisite in prerequisites:
         wrapped = textwrap.wrap(
@@ -27,12 +28,14 @@ def as_script(tenant: str, prerequisites: Iterable[Prerequisite]) -> str:
 
 
 def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Prerequisite]:
-    """The same on every kind of site."""
+    """Yields the DNS, NTP and registry prerequisites, which every kind of site has."""
     settings = tenant.settings
     resolvers = ", ".join(map(str, settings.dns)) or default_dns
     yield Prerequisite("DNS", f"the nodes ask {resolvers}, on UDP and TCP port 53.")
-    clocks = ", ".join(settings.ntp) or external_services.DEFAULT_NTP
-    yield Prerequisite("NTP", f"the nodes ask {clocks}, on UDP port 123. Without it, a cluster never starts.")
+    ntp_servers = ", ".join(settings.ntp) or external_services.DEFAULT_NTP
+    yield Prerequisite(
+        "NTP", f"the nodes ask {ntp_servers}, on UDP port 123. Without it, a cluster never starts."
+    )
     mirrors = [
         f"{name} through {', '.join(urls)}" for name, urls in sorted(settings.registry_mirrors.items())
     ]
@@ -40,9 +43,9 @@ def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Prerequi
         name for name in external_services.REGISTRIES if not {name, "*"} & settings.registry_mirrors.keys()
     ]
     proxy = settings.proxy and settings.proxy.https
-    way = f"by way of the proxy {proxy}" if proxy else "on TCP port 443, unless a URL says otherwise"
+    route = f"by way of the proxy {proxy}" if proxy else "on TCP port 443, unless a URL says otherwise"
     yield Prerequisite(
         "Registries",
         f"the nodes pull from {', '.join([*direct, *mirrors])}, "
-        f"and call {external_services.DISCOVERY}, {way}.",
+        f"and call {external_services.DISCOVERY}, {route}.",
     )

@@ -18,7 +18,7 @@ class Schematic:
 
     @property
     def text(self) -> str:
-        """Byte for byte as the factory writes it, because the id is the hash of this."""
+        """The schematic byte for byte as the factory writes it, because the id is the hash of this text."""
         if not self.extensions:
             return "customization: {}\n"
         listed = "".join(f"            - {extension}\n" for extension in self.extensions)

@@ -11,7 +11,11 @@ KUBERNETES_MINORS = {(1, 12): range(30, 36), (1, 13): range(31, 37)}
 def version_problems(
     field: str, wanted: Release, running: Collection[Release], former: Release | None
 ) -> Iterator[str]:
-    """An upgrade may be reverted while a node still runs the old version, or to `former` if none can say."""
+    """Says why a cluster cannot move to the wanted version.
+
+    An upgrade may be reverted while a node still runs the old version, or to `former` if no node can report
+    its version.
+    """
     oldest, newest = min(running), max(running)
     if wanted[:2] > (oldest.major, oldest.minor + 1):
         step = f"{oldest.major}.{oldest.minor + 1}"
@@ -21,7 +25,10 @@ def version_problems(
 
 
 def compatibility_problems(talos: Release, kubelets: Collection[Release]) -> Iterator[str]:
-    """Talos is upgraded first, so it must run the Kubernetes that is there."""
+    """Says why this Talos version cannot run the current kubelets.
+
+    Talos is upgraded before Kubernetes, so it must support the Kubernetes that is running.
+    """
     minors = KUBERNETES_MINORS.get(talos[:2])
     if minors and (oldest := min(kubelets)).minor < minors[0]:
         yield f"Talos {talos} does not run Kubernetes {oldest}; upgrade `kubernetes` first, by itself"

@@ -10,7 +10,7 @@ from tenantry.fleet.schema.values import Model, Text, checked_url, matching
 OIDC_PREFIX = "oidc:"
 
 Word = Annotated[Text, matching(r"[!-~]{1,255}", "one word")]
-# A certificate's common name has room for 64.
+# A certificate's common name holds at most 64 characters.
 UserName = Annotated[
     Text,
     matching(
@@ -22,7 +22,7 @@ GroupName = Annotated[Text, matching(r"[^\x00-\x1f]{1,255}", "a group's name")]
 
 
 def _issuer(text: str) -> str:
-    """It is compared letter by letter, so a final slash stays."""
+    """Checks an issuer's URL. A final slash is kept, because the API server compares the URL exactly."""
     if not checked_url(text).startswith("https://"):
         raise ValueError("must start with https://")
     return text
@@ -33,7 +33,7 @@ class Admin(Model):
     group: GroupName | None = None
 
     @model_validator(mode="after")
-    def _is_one(self) -> Self:
+    def _is_user_or_group(self) -> Self:
         if (self.user is None) == (self.group is None):
             raise ValueError("give a user's name, or {group: NAME}")
         return self

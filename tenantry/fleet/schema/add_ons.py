@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from tenantry.fleet.schema.values import DNS_LABEL, NAME_PATTERN, Model, Text, checked_url, matching
 
 # Pulumi reads a mapping with this key as one of its own objects, such as a file of the runner's.
-_PULUMIS_KEY = "4dabf18193072939515e22adb298388d"
+_PULUMI_SIGNATURE_KEY = "4dabf18193072939515e22adb298388d"
 
 Label = Annotated[Text, matching(DNS_LABEL, "a name of lower-case letters, digits and inner hyphens")]
 ChartVersion = Annotated[Text, matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "an exact version, such as 1.2.3")]
@@ -25,19 +25,19 @@ def _repository_url(text: str) -> str:
     )
 
 
-def _plain_values(values: dict[str, Any]) -> dict[str, Any]:
-    if _PULUMIS_KEY in json.dumps(values):
-        raise ValueError(f"{_PULUMIS_KEY} has a meaning to Pulumi; remove it")
-    return _without_a_secret(values)
+def _check_values(values: dict[str, Any]) -> dict[str, Any]:
+    if _PULUMI_SIGNATURE_KEY in json.dumps(values):
+        raise ValueError(f"{_PULUMI_SIGNATURE_KEY} has a meaning to Pulumi; remove it")
+    return _reject_secrets(values)
 
 
-def _inline(manifest: Any) -> Any:
+def _require_inline(manifest: Any) -> Any:
     if isinstance(manifest, str):
         raise ValueError("must be the object itself, and not the name of a file or a URL")
     return manifest
 
 
-def _an_object(manifest: dict[str, Any]) -> dict[str, Any]:
+def _check_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     metadata = manifest.get("metadata")
     if not (
         manifest.get("apiVersion")
@@ -46,24 +46,24 @@ def _an_object(manifest: dict[str, Any]) -> dict[str, Any]:
         and metadata.get("name")
     ):
         raise ValueError("needs `apiVersion`, `kind` and `metadata.name`")
-    return _without_a_secret(manifest)
+    return _reject_secrets(manifest)
 
 
-def _without_a_secret(data: dict[str, Any]) -> dict[str, Any]:
-    def holds_one(value: Any) -> bool:
+def _reject_secrets(data: dict[str, Any]) -> dict[str, Any]:
+    def holds_secret(value: Any) -> bool:
         if isinstance(value, dict):
-            return bool(value.get("kind") == "Secret" and value.keys() & {"data", "stringData"}) or holds_one(
-                list(value.values())
-            )
-        return isinstance(value, list) and any(map(holds_one, value))
+            return bool(
+                value.get("kind") == "Secret" and value.keys() & {"data", "stringData"}
+            ) or holds_secret(list(value.values()))
+        return isinstance(value, list) and any(map(holds_secret, value))
 
-    if holds_one(data):
+    if holds_secret(data):
         raise ValueError("a secret is never written here; give it to the cluster by other means")
     return data
 
 
 RepositoryUrl = Annotated[Text, AfterValidator(_repository_url)]
-Values = Annotated[dict[str, Any], AfterValidator(_plain_values)]
+Values = Annotated[dict[str, Any], AfterValidator(_check_values)]
 
 
 class AddOn(Model):
@@ -73,16 +73,16 @@ class AddOn(Model):
     chart: Label | None = None
     version: ChartVersion | None = None
     values: Values = Field(default_factory=dict)
-    manifests: list[Annotated[dict[str, Any], BeforeValidator(_inline), AfterValidator(_an_object)]] = Field(
-        default_factory=list
-    )
+    manifests: list[
+        Annotated[dict[str, Any], BeforeValidator(_require_inline), AfterValidator(_check_manifest)]
+    ] = Field(default_factory=list)
     namespace: Label | None = None
 
     @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
-        of_a_chart = self.model_fields_set & {"repository", "chart", "version", "values"}
-        if bool(self.manifests) == bool(of_a_chart) or (
-            of_a_chart and not (self.repository and self.chart and self.version)
+    def _is_chart_or_manifests(self) -> Self:
+        chart_fields = self.model_fields_set & {"repository", "chart", "version", "values"}
+        if bool(self.manifests) == bool(chart_fields) or (
+            chart_fields and not (self.repository and self.chart and self.version)
         ):
             raise ValueError("give either `repository`, `chart` and `version`, or `manifests`")
         return self
@@ -97,9 +97,11 @@ class BuiltIn(Model):
 
 @dataclass(frozen=True)
 class Installation:
+    """One Helm release: either a chart with its values, or plain manifests."""
+
     name: str
     namespace: str
-    # All empty for manifests.
+    # These three are empty for manifests.
     repository: str = ""
     chart: str = ""
     version: str = ""
@@ -108,6 +110,8 @@ class Installation:
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Merges two mappings recursively. Where both have a value, `over` wins."""
+
     def items() -> Iterator[tuple[str, Any]]:
         for key, value in over.items():
             both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)

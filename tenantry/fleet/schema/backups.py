@@ -33,5 +33,5 @@ class Backups(Model):
         return self
 
     def encode(self) -> str:
-        """For the provider, which has no schedule."""
+        """Returns the settings as JSON for the provider, which has no use for the schedule."""
         return self.model_dump_json(exclude={"every"}, exclude_none=True)

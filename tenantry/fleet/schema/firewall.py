@@ -7,8 +7,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tenantry.fleet.schema.values import Model, Network, one_or_more, parsed
 
-# Proxmox takes no more in one rule.
-_MOST_PORT_NUMBERS = 15
+# Proxmox accepts no more port numbers in one rule.
+_MAX_PORT_NUMBERS = 15
 
 
 class Ports(NamedTuple):
@@ -23,8 +23,8 @@ def _ports(text: str) -> Ports:
     return Ports(int(found[1]), int(found[2] or found[1]))
 
 
-def _in_either_case(value: object) -> object:
-    """Kubernetes writes TCP."""
+def _lower_case(value: object) -> object:
+    """Accepts a protocol in either case, because Kubernetes writes TCP."""
     return value.lower() if isinstance(value, str) else value
 
 
@@ -34,15 +34,15 @@ PortRange = Annotated[Ports, parsed(_ports, "a port or a range, such as 443 or 3
 class Opening(Model):
     cidr: Annotated[list[Network], Field(min_length=1, max_length=20), one_or_more(Network)]
     ports: Annotated[list[PortRange], Field(min_length=1), one_or_more(PortRange)] | None = None
-    protocol: Annotated[Literal["tcp", "udp", "icmp"], BeforeValidator(_in_either_case)] | None = None
+    protocol: Annotated[Literal["tcp", "udp", "icmp"], BeforeValidator(_lower_case)] | None = None
 
     @model_validator(mode="after")
     def _fits_one_rule(self) -> Self:
         if self.ports and self.protocol == "icmp":
             raise ValueError("icmp has no ports; remove `ports`")
-        if sum(len({*each}) for each in self.ports or ()) > _MOST_PORT_NUMBERS:
+        if sum(len({*each}) for each in self.ports or ()) > _MAX_PORT_NUMBERS:
             raise ValueError(
-                f"a rule holds {_MOST_PORT_NUMBERS} port numbers, a range counting as two; split it"
+                f"a rule holds {_MAX_PORT_NUMBERS} port numbers, a range counting as two; split it"
             )
         return self
 
@@ -52,5 +52,5 @@ class Openings(Model):
     egress: Annotated[list[Opening], Field(max_length=32)] | None = None
 
     @property
-    def says_anything(self) -> bool:
+    def has_rules(self) -> bool:
         return self.ingress is not None or self.egress is not None

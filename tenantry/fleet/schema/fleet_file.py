@@ -1,4 +1,4 @@
-"""stacks/fleet.yaml, the operator's file. Each kind of site has a model of its own in fleet.sites."""
+"""stacks/fleet.yaml, the operator's file. Each kind of site has a model of its own in tenantry.sites."""
 
 from typing import Annotated, Any, Literal
 
@@ -37,6 +37,7 @@ class FleetFile(Model):
     ready_timeout: Seconds = 15 * 60
 
     def timeout(self, override: str | None) -> int:
+        """Returns how many seconds to wait for a cluster to become ready."""
         try:
             return parse_seconds(override) if override else self.ready_timeout
         except ValueError:

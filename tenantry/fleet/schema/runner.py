@@ -1,4 +1,7 @@
-"""`runner` in fleet.yaml: how changes are applied. It is the operator's, so no tenant can hold one off."""
+"""`runner` in fleet.yaml: how changes are applied.
+
+It is in the operator's file, so no tenant can block one.
+"""
 
 from typing import Annotated, Literal, Self
 

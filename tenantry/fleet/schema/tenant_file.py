@@ -39,13 +39,14 @@ ProxyException = Annotated[Text, matching(r"[-.*:/A-Za-z0-9]+", "a host, domain 
 
 
 def location_of(pool: str) -> tuple[str, ...]:
+    """Returns where a pool is written in a tenant file."""
     return ("controlPlane",) if pool == CONTROL_PLANE else ("pools", pool)
 
 
-def _at_least(least: int) -> AfterValidator:
+def _at_least(minimum: int) -> AfterValidator:
     def check(size: int) -> int:
-        if size < least:
-            raise ValueError(f"Talos needs at least {format_size(least)} here")
+        if size < minimum:
+            raise ValueError(f"Talos needs at least {format_size(minimum)} here")
         return size
 
     return AfterValidator(check)
@@ -91,7 +92,7 @@ class Nodes(Model):
     addresses: list[Address] | None = None
 
     @model_validator(mode="after")
-    def _is_of_one_kind(self) -> Self:
+    def _is_virtual_or_static(self) -> Self:
         sized = sorted(self.model_fields_set & {"count", "cpu", "memory", "disk"})
         if self.addresses is not None and sized:
             raise ValueError(f"a pool of static machines takes no {', '.join(sized)}; make it two pools")

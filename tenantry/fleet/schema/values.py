@@ -45,12 +45,13 @@ class Model(BaseModel):
         return {key: value for key, value in data.items() if value is not None or key not in known}
 
     def overridden_by(self, other: BaseModel) -> Self:
-        """A copy that takes the fields which the other's file really sets."""
+        """Returns a copy that takes the fields which the other model's file sets explicitly."""
         shared = other.model_fields_set & type(self).model_fields.keys()
         return self.model_copy(update={name: getattr(other, name) for name in shared})
 
 
 def source_text(value: Any) -> str:
+    """Returns a scalar as it was spelt in the file."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str | int | float):
@@ -59,6 +60,8 @@ def source_text(value: Any) -> str:
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:
+    """Returns a validator for text that must match a pattern. `expected` describes it in the error."""
+
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r} is not {expected}")
@@ -68,33 +71,35 @@ def matching(pattern: str, expected: str) -> AfterValidator:
 
 
 def parsed(parse: Callable[[str], Any], expected: str, written_as: Any = str) -> PlainValidator:
+    """Returns a validator that parses a scalar's text. `expected` describes it in the error."""
+
     def check(value: Any) -> Any:
         text = source_text(value)
         try:
             return parse(text.strip())
         except ValueError:
-            raise ValueError(f"{text!r} is not {expected}{_nearest(text, parse)}") from None
+            raise ValueError(f"{text!r} is not {expected}{_network_hint(text, parse)}") from None
 
     return PlainValidator(check, json_schema_input_type=written_as)
 
 
-def _nearest(text: str, parse: Callable[[str], Any]) -> str:
-    """An address with a prefix is a common slip for its network."""
-    with suppress(ValueError):
-        return f"; did you mean {ipaddress.IPv4Network(text, strict=False)}?" * (
-            parse is ipaddress.IPv4Network
-        )
+def _network_hint(text: str, parse: Callable[[str], Any]) -> str:
+    """Suggests the network for an address with a prefix length, which is a common mistake."""
+    if parse is ipaddress.IPv4Network:
+        with suppress(ValueError):
+            return f"; did you mean {ipaddress.IPv4Network(text, strict=False)}?"
     return ""
 
 
 def one_or_more(item: Any) -> BeforeValidator:
-    """For a list, where one value by itself stands for a list of one."""
+    """Returns a validator for a list that also accepts a single value, as a list of one."""
     return BeforeValidator(
         lambda value: value if isinstance(value, list) else [value], json_schema_input_type=item | list[item]
     )
 
 
-def _in_the_form(pattern: str) -> Any:
+def _string_matching(pattern: str) -> Any:
+    """Returns a string type whose JSON Schema has this pattern."""
     return Annotated[str, WithJsonSchema({"type": "string", "pattern": f"^({pattern})$"})]
 
 
@@ -157,7 +162,8 @@ def checked_url(text: str) -> str:
     return text.rstrip("/")
 
 
-def _beside_the_fleet(path: Path, info: ValidationInfo) -> Path:
+def _resolve_path(path: Path, info: ValidationInfo) -> Path:
+    """Makes a path absolute, relative to the first of the document's folders that has the file."""
     folders: tuple[Path, ...] = (info.context or {}).get("folders", (Path(),))
     expanded = Path.home() / Path(*path.parts[1:]) if path.parts[:1] == ("~",) else path
     places = [(folder / expanded).absolute() for folder in folders]
@@ -192,16 +198,19 @@ LabelValue = Annotated[
     Text, matching(rf"({_LABEL_VALUE})?", "a label value: up to 63 letters, digits and inner -_.")
 ]
 Url = Annotated[Text, AfterValidator(checked_url)]
-FleetPath = Annotated[Path, AfterValidator(_beside_the_fleet)]
+FleetPath = Annotated[Path, AfterValidator(_resolve_path)]
 Size = Annotated[
     int,
-    parsed(_bytes, "a size with a unit, such as 512Mi or 8Gi", _in_the_form("[0-9.]+ ?[MGTmgt][iI]?[Bb]?")),
+    parsed(
+        _bytes, "a size with a unit, such as 512Mi or 8Gi", _string_matching("[0-9.]+ ?[MGTmgt][iI]?[Bb]?")
+    ),
 ]
 Seconds = Annotated[
-    int, parsed(parse_seconds, "a time with a unit, such as 90s or 15m", _in_the_form("[0-9]+ ?[smhdSMHD]"))
+    int,
+    parsed(parse_seconds, "a time with a unit, such as 90s or 15m", _string_matching("[0-9]+ ?[smhdSMHD]")),
 ]
 Version = Annotated[
-    Release, parsed(parse_release, "a full version, such as 1.34.3", _in_the_form(r"[vV]?\d+\.\d+\.\d+"))
+    Release, parsed(parse_release, "a full version, such as 1.34.3", _string_matching(r"[vV]?\d+\.\d+\.\d+"))
 ]
 Address = Annotated[ipaddress.IPv4Address, parsed(ipaddress.IPv4Address, "an IPv4 address")]
 Network = Annotated[

@@ -60,7 +60,7 @@ class StaticKind(SiteKind[StaticSettings, None, SitePlan]):
             yield invalid_field(
                 ("loadBalancer",), "needs addresses; the operator gives them as `loadBalancers`"
             )
-        if tenant.spec.firewall.says_anything:
+        if tenant.spec.firewall.has_rules:
             yield invalid_field(("firewall",), "a static site has no firewall; remove this")
         for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
             if inner.overlaps(own.subnet):

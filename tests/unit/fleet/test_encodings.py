@@ -47,6 +47,10 @@ def test_a_no_break_space_is_pointed_out_in_every_encoding(encode):
     )
 
 
+def test_a_doubled_bom_is_pointed_out():
+    assert "two byte order marks" in error_in("\ufeff\ufeffid: 1\nsite: dc1\n".encode())
+
+
 def test_a_control_character_is_reported_on_its_line(encode):
     assert error_in(encode("id: 1\n# Zoë\nsite: \x1bdc1\n")) == (
         "acme.yaml:3: the file holds control characters; remove them, or save it as UTF-8 text"

@@ -57,7 +57,7 @@ class VmFirewall:
 
 def is_wanted(tenant: Tenant[ProxmoxSettings]) -> bool:
     return tenant.site.firewall.isolate or any(
-        each.says_anything
+        each.has_rules
         for each in (tenant.site.firewall, tenant.site.grant(tenant.name).firewall, tenant.spec.firewall)
     )
 
