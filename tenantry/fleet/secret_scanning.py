@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from pydantic import BaseModel
+
 from tenantry.fleet.findings import Location
 from tenantry.fleet.schema.values import VARIABLE_REFERENCE
 
@@ -114,7 +116,12 @@ def find_hypervisor_credentials(
 
 
 def _strings_in(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
-    if isinstance(data, Mapping | list):
+    if isinstance(data, BaseModel):
+        # A program that uses Tenantry as a library gives models in place of parsed files.
+        for name, field in type(data).model_fields.items():
+            if name in data.model_fields_set:
+                yield from _strings_in(getattr(data, name), (*at, field.alias or name))
+    elif isinstance(data, Mapping | list):
         for step, value in data.items() if isinstance(data, Mapping) else enumerate(data):
             yield from _strings_in(value, (*at, step))
     elif isinstance(data, str):

@@ -29,7 +29,7 @@ def find_clashes(
     pairs = [*_overlaps(claims)]
     if broken_claims:
         pairs += [pair for pair in _overlaps(claims + broken_claims) if pair[0].tenant.name in broken_names]
-    yield from _faults(pairs)
+    yield from _overlap_findings(pairs)
     yield from _shadowed_networks(
         [each for each in claims if each.claim.space == ADDRESSES], claims + broken_claims
     )
@@ -58,8 +58,8 @@ def _may_share(one: _TenantClaim, other: _TenantClaim) -> bool:
     return in_one_group or one.tenant.name == other.tenant.name
 
 
-def _faults(pairs: Iterable[tuple[_TenantClaim, _TenantClaim]]) -> Iterator[tuple[str, Finding]]:
-    """One for each field and rival: a copied id brings several things with it."""
+def _overlap_findings(pairs: Iterable[tuple[_TenantClaim, _TenantClaim]]) -> Iterator[tuple[str, Finding]]:
+    """Yields one finding for each field and other tenant, because a copied id causes several clashes."""
     grouped: dict[tuple[str, Location, str], list[tuple[_TenantClaim, _TenantClaim]]] = defaultdict(list)
     for own, other in pairs:
         grouped[own.tenant.name, own.claim.field, other.tenant.name].append((own, other))

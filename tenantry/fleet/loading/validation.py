@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
@@ -65,14 +66,19 @@ def validate(
         return ValidationResult(None, findings)
 
 
-def keys_within(annotation: Any) -> Iterator[str]:
-    """Yields the keys of every model in a type, at any depth."""
+@cache
+def keys_within(annotation: Any) -> frozenset[str]:
+    """Returns the keys of every model in a type, at any depth."""
+    return frozenset(_walk_keys(annotation))
+
+
+def _walk_keys(annotation: Any) -> Iterator[str]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for field in annotation.model_fields.values():
             yield str(field.alias)
-            yield from keys_within(field.annotation)
+            yield from _walk_keys(field.annotation)
     for inner in get_args(annotation):
-        yield from keys_within(inner)
+        yield from _walk_keys(inner)
 
 
 def _without(data: Any, locations: Collection[Location]) -> Any:

@@ -8,6 +8,7 @@ import pytest
 
 from tenantry.fleet import secret_scanning
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.schema.tenant_file import TenantFile
 from tenantry.fleet.secret_scanning import Unpacker
 from tests.support import fleets
 
@@ -95,3 +96,10 @@ def test_other_secrets_and_a_huge_archive_are_passed_over():
         )
         == []
     )
+
+
+def test_a_secret_is_found_in_a_model_as_in_a_file():
+    fields = fleets.ACME | {"controlPlane": {"patches": [{"machine": {"files": [{"content": KEY}]}}]}}
+    location = ("controlPlane", "patches", 0, "machine", "files", 0, "content")
+    for data in (fields, TenantFile.model_validate(fields)):
+        assert list(secret_scanning.find_inline_secrets(data)) == [(location, "a private key")]
