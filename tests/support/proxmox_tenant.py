@@ -120,4 +120,4 @@ class TenantOnSite:
 
 
 def _run_task(api, method, path, **parameters):
-    api.finish(api.call(method, path, parameters), f"{method} {path}")
+    api.wait_for_task(api.call(method, path, parameters), f"{method} {path}")

@@ -72,7 +72,8 @@ def test_a_failed_task_is_an_error(proxmox):
     with proxmox.fault(task="qmcreate", message="no space left on device"):
         task = api.post("/nodes/pve1/qemu", vmid=500, pool="tenantry/acme")
     assert (
-        str(error_of(api.finish, task, "make a VM")) == "Proxmox failed to make a VM: no space left on device"
+        str(error_of(api.wait_for_task, task, "make a VM"))
+        == "Proxmox failed to make a VM: no space left on device"
     )
 
 
@@ -80,7 +81,7 @@ def test_a_task_is_awaited_until_it_stops(proxmox):
     api = proxmox.client()
     proxmox.admin("POST", "/pools", poolid="tenantry/acme")
     with proxmox.fault(task="qmcreate", effect="delay", delay=0.1):
-        api.finish(api.post("/nodes/pve1/qemu", vmid=500, pool="tenantry/acme"), "make a VM")
+        api.wait_for_task(api.post("/nodes/pve1/qemu", vmid=500, pool="tenantry/acme"), "make a VM")
     assert "lock" not in proxmox.admin("GET", "/nodes/pve1/qemu/500/config")
 
 

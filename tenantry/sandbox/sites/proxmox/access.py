@@ -1,4 +1,4 @@
-"""Users, roles, pools and ACLs, and the privileges that follow from them."""
+"""Models users, roles, pools and ACLs, and works out the privileges that follow from them."""
 
 import time
 from collections import defaultdict
@@ -58,7 +58,7 @@ def has_expired(moment: int) -> bool:
 
 
 class _Index:
-    """The ACL and the pools, for looking things up. It is good until either changes."""
+    """Indexes the ACL and the pools for quick look-ups. It is valid until either changes."""
 
     def __init__(self, acl: dict[Entry, bool], pools: dict[str, Pool]) -> None:
         self.entries: dict[str, dict[Entry, bool]] = defaultdict(dict)
@@ -87,7 +87,7 @@ class AccessControl:
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """Around anything that may write. Between these, all checks share one index."""
+        """Must enclose anything that may write. Between such blocks, all checks share one index."""
         self._kept, self._is_changing = None, True
         try:
             yield
@@ -137,7 +137,10 @@ class AccessControl:
         return index.privileges[key]
 
     def _roles(self, index: _Index, principal: str, path: str, *, from_above: bool = False) -> Held:
-        """Nothing accumulates: the deepest level that yields any role replaces all above it."""
+        """Returns the roles in force on a path.
+
+        Nothing accumulates: the deepest level that yields any role replaces all above it.
+        """
         if here := index.entries.get(path):
             groups = self.users[principal].groups if principal in self.users else set()
             here = {e: down for e, down in here.items() if down or not from_above}

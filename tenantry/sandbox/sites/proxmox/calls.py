@@ -1,4 +1,4 @@
-"""One authenticated request, as its permission check and its handler see it."""
+"""Holds one authenticated request, as its permission check and its handler see it."""
 
 import re
 from collections.abc import Callable
@@ -28,11 +28,12 @@ class Call:
         return self.parameters.get(name, default)
 
     def listed(self, name: str) -> list[str]:
+        """Splits a parameter that holds a list."""
         return [each for each in re.split(r"[,; ]", str(self.get(name, ""))) if each]
 
     @property
     def is_root(self) -> bool:
-        """A token of root's is not root."""
+        """Says whether the caller is root itself. A token of root's is not."""
         return self.principal == ROOT
 
     @property
@@ -63,6 +64,7 @@ class Call:
             self.require(f"/vms/{owner}", "VM.Config.Disk")
 
     def task(self, kind: str, work: Callable[[], object], undo: Callable[[], object] = lambda: None) -> str:
+        """Starts `work` as a Proxmox task, and returns its UPID. `undo` runs if it fails."""
         subject = self.get("vmid") or self.get("filename", "")
         return self.site.start_task(self["node"], kind, subject, self.principal, work, undo)
 

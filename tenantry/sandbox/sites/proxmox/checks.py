@@ -1,4 +1,4 @@
-"""The permission checks that routes declare. Each raises if the caller fails it."""
+"""Defines the permission checks that routes declare. Each raises if the caller fails it."""
 
 import re
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ class NoLogin(AnyLogin):
 
 @dataclass(frozen=True)
 class Has:
+    """Requires all of the privileges on a path or, with `any`, one of them."""
+
     path: str
     privileges: str
     any: bool = False
@@ -59,7 +61,7 @@ class MayAllocateInRealm:
 
 @dataclass(frozen=True)
 class OverUsersGroup:
-    """Any of the privileges, on all groups, or on those of the user and those that the request names."""
+    """Requires any of the privileges on all groups, or on the user's and those that the request names."""
 
     privileges: str
     groups_parameter: str | None = None

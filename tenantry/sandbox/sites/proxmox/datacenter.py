@@ -1,4 +1,4 @@
-"""Everything that one simulated Proxmox cluster holds."""
+"""Holds the whole state of one simulated Proxmox cluster."""
 
 import asyncio
 import inspect
@@ -84,6 +84,7 @@ class Datacenter:
         work: Callable[[], object],
         undo: Callable[[], object] = lambda: None,
     ) -> str:
+        """Runs `work` in the background, subject to any fault on its kind, and returns the task's UPID."""
         fault = self.faults.for_task(kind)
 
         async def run() -> str:

@@ -1,4 +1,7 @@
-"""Proxmox has no 404 or 409: nearly everything is a 500, with the message in the status line."""
+"""Defines the API's errors.
+
+Proxmox has no 404 or 409: nearly everything is a 500, with the message in the status line.
+"""
 
 
 class ApiError(Exception):

@@ -1,4 +1,4 @@
-"""A VM's firewall, and what it does to the first packet of a connection. Replies always pass."""
+"""Models what a VM's firewall does to the first packet of a connection. Replies always pass."""
 
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -10,6 +10,7 @@ Address = IPv4Address | IPv6Address
 Rule = dict[str, Any]
 
 _MOST_PORTS = 15
+_DHCP_PORTS = {"in": 68, "out": 67}
 _DEFAULT_POLICIES = {"in": "DROP", "out": "ACCEPT"}
 
 
@@ -28,7 +29,10 @@ class Firewall:
     ipsets: dict[str, list[str]] = field(default_factory=dict)
 
     def may_send_from(self, address: Address) -> bool:
-        """The set filters as soon as it exists. The option alone makes an empty one."""
+        """Says whether the IP filter lets the VM use this source address.
+
+        The set filters as soon as it exists. The option alone makes an empty one.
+        """
         if address.version == 6 and address.is_link_local:
             return True
         if "ipfilter-net0" not in self.ipsets:
@@ -39,7 +43,7 @@ class Firewall:
         if direction == "out" and not self.may_send_from(packet.source):
             return False
         # DHCP is open unless it is switched off, whatever the API's description says.
-        if self.options.get("dhcp", 1) and (packet.proto, packet.port) == ("udp", 67 + (direction == "in")):
+        if self.options.get("dhcp", 1) and (packet.proto, packet.port) == ("udp", _DHCP_PORTS[direction]):
             return True
         matching = (r["action"] for r in self.rules if r["type"] == direction and _matches(r, packet))
         policy = self.options.get(f"policy_{direction}", _DEFAULT_POLICIES[direction])

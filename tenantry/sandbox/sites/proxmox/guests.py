@@ -1,4 +1,4 @@
-"""A VM, and the property strings that its config is made of."""
+"""Models a VM, and parses the property strings that its config is made of."""
 
 import re
 import time

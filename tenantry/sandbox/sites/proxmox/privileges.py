@@ -1,4 +1,4 @@
-"""The privileges and built-in roles of each version."""
+"""Lists the privileges and built-in roles of each Proxmox version."""
 
 _GROUPS = {
     "VM": "Allocate Audit Backup Clone Console Migrate PowerMgmt Snapshot Snapshot.Rollback",

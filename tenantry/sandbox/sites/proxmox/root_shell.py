@@ -1,4 +1,4 @@
-"""The commands that Tenantry tells an admin to run as root on a host, and pvesh."""
+"""Simulates pvesh, and the commands that Tenantry tells an admin to run as root on a host."""
 
 import json
 import shlex
@@ -28,7 +28,7 @@ _PVESH = {"get": "GET", "create": "POST", "set": "PUT", "delete": "DELETE"}
 
 
 def run(site: Datacenter, script: str) -> str:
-    """Stops at the first failure. What a command returns is printed as a line of JSON."""
+    """Runs a script up to its first failure, and returns each command's result as a line of JSON."""
     results = []
     for line in script.splitlines():
         try:
@@ -79,7 +79,7 @@ def _request(site: Datacenter, request: str, given: dict[str, str], options: lis
 
 
 def _zfs(stores: Stores, dataset: str, options: list[str], *, create: bool) -> None:
-    """On every host at once."""
+    """Creates a dataset or sets its quota, on every host at once."""
     if create:
         steps = dataset.split("/")
         stores.prepared |= {f"zfspool:{'/'.join(steps[: depth + 1])}" for depth in range(len(steps))}

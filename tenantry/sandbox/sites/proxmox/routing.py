@@ -1,4 +1,4 @@
-"""The table of routes, and the order in which Proxmox judges a request."""
+"""Holds the table of routes, and checks a request in the order in which Proxmox does."""
 
 import re
 from collections.abc import Callable

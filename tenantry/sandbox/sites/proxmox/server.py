@@ -1,4 +1,4 @@
-"""HTTP in front of the routes: logins, faults on command, and the request log."""
+"""Serves the routes over HTTP, with logins, injected faults and the request log."""
 
 import asyncio
 import inspect

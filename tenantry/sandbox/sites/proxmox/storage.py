@@ -1,4 +1,4 @@
-"""Storage definitions, and the volumes in the stores behind them. Two definitions can share one store."""
+"""Models storage definitions and the volumes behind them. Two definitions can share a backing store."""
 
 import re
 from collections import defaultdict
@@ -74,7 +74,7 @@ class Stores:
         return self._volumes["" if storage.is_shared else host, storage.backing]
 
     def usage(self, storage: Storage, host: str) -> tuple[int, int]:
-        """Its size and what is used of it. Nothing is thin here."""
+        """Returns the storage's size and the bytes in use. Nothing is thinly provisioned here."""
         if not self.is_active(storage, host):
             return 0, 0
         used = sum(volume.size for volume in self.volumes(storage.name, host).values())

@@ -1,4 +1,4 @@
-"""A VM's options: which exist, who may set each, and what setting one does."""
+"""Says which options a VM has, who may set each, and what setting one does."""
 
 import re
 import secrets
@@ -41,7 +41,10 @@ def options_in(call: Call) -> dict[str, Any]:
 
 
 def check_rights(call: Call, options: dict[str, Any], pool: str | None = None) -> None:
-    """When a VM is created, its pool may stand in for it. A value of None is a deletion."""
+    """Raises unless the caller may set all these options. A value of None is a deletion.
+
+    When a VM is created, its pool may stand in for it.
+    """
 
     def require(*kinds: str) -> None:
         names = [f"VM.Config.{kind}" for kind in kinds]
@@ -133,7 +136,7 @@ def _attached(call: Call, vm: Vm, drive: dict[str, str]) -> str:
 
 
 def _release(call: Call, vm: Vm, key: str, replacement: str | None) -> None:
-    """A disk that the VM owns becomes unused. One that it does not own is merely dropped."""
+    """Detaches a drive. A disk that the VM owns becomes unused, and any other is merely dropped."""
     before = vm.drives.get(key)
     if before is None or (replacement and properties(replacement, "file")["file"] == before["file"]):
         return

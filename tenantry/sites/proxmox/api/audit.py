@@ -1,4 +1,4 @@
-"""`audit` on a Proxmox site: what each tenant's tokens and VMs can really reach. Nothing here writes."""
+"""Finds what each tenant's tokens and VMs can really reach, for `audit`. Nothing here writes."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ from tenantry.fleet.findings import Severity, failures, findings_in, ok, unverif
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for
-from tenantry.sites.proxmox.api.snapshots import look_at, read_config
+from tenantry.sites.proxmox.api.snapshots import read_config, read_tenant
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import access_audit, machine_audit, privileges
 from tenantry.sites.proxmox.diagnose.privileges import AclEntry
@@ -20,6 +20,7 @@ from tenantry.sites.reports import Audit, SiteReport
 
 
 def audit(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> SiteReport[Audit]:
+    """Audits the tenants. If the login cannot see the whole site, each is reported as unverified."""
     try:
         api = Proxmox(login_for(site))
         needs = rights.needs_of(api, site, tenants)
@@ -30,7 +31,7 @@ def audit(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> 
             identities = [identity for each in tenants for identity in workloads.identities(each)]
             return SiteReport(
                 list(privileges.altered_roles(held.roles, identities)),
-                {each.name: _tenant(api, each, seen, acl, pools) for each in tenants},
+                {each.name: _audit_tenant(api, each, seen, acl, pools) for each in tenants},
                 seen.ledgers,
             )
         reasons = rights.gaps(api, held, needs)
@@ -40,7 +41,7 @@ def audit(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> 
     return SiteReport(reasons, {tenant.name: unchecked for tenant in tenants})
 
 
-def _tenant(
+def _audit_tenant(
     api: Proxmox,
     tenant: Tenant[ProxmoxSettings],
     seen: Survey,
@@ -48,7 +49,7 @@ def _tenant(
     pools: Mapping[str, list[str]],
 ) -> Audit:
     try:
-        snapshot = look_at(api, tenant, seen)
+        snapshot = read_tenant(api, tenant, seen)
         accounts = rights.accounts(
             api, [access.identity(tenant.name, each).user for each in access.CONTROLLERS]
         )
@@ -75,7 +76,10 @@ def _tenant(
 
 
 def _pools_of_storages(api: Proxmox, acl: Sequence[AclEntry]) -> dict[str, list[str]]:
-    """Of the pools that an ACL names. Proxmox lists a named pool's members to any login."""
+    """Returns the pools that each storage is in, among the pools that an ACL names.
+
+    Proxmox lists a named pool's members to any login.
+    """
     names = sorted({entry.path.removeprefix("/pool/") for entry in acl if entry.path.startswith("/pool/")})
     pools = defaultdict(list)
     for name, found in zip(

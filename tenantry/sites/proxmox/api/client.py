@@ -1,4 +1,4 @@
-"""Calls to the Proxmox API, with retries and with errors that a user can act on.
+"""Calls the Proxmox API, with retries and with errors that a user can act on.
 
 proxmoxer would do, but its login takes no TLS settings, and so fails on Proxmox's own CA under Python 3.13.
 """
@@ -50,6 +50,8 @@ R = TypeVar("R")
 
 
 class ProxmoxError(TenantryError):
+    """A request failed. `code` is the finding's code in `doctor`, and a `transient` error is retried."""
+
     def __init__(
         self, message: str, status: int = 0, reason: str = "", *, code: str = "error", transient: bool = False
     ) -> None:
@@ -62,6 +64,8 @@ class ProxmoxError(TenantryError):
 
 @dataclass(frozen=True)
 class Login:
+    """Holds a site's endpoint, and either a token or a user's name and password."""
+
     endpoint: str
     # A file of CAs to verify with. None verifies nothing.
     verify: str | None
@@ -71,6 +75,7 @@ class Login:
 
 
 def login_for(site: ProxmoxSettings) -> Login:
+    """Resolves the site's secrets, and checks that its CA file can be read."""
     if site.ca_file:
         certificates_in(site.ca_file)
     return Login(
@@ -92,6 +97,8 @@ def in_parallel(ask: Callable[[T], R], subjects: Iterable[T], at_once: int = 6) 
 
 
 class Proxmox:
+    """Is a session with one site's API. Its methods return the reply's `data`, or raise ProxmoxError."""
+
     def __init__(self, login: Login) -> None:
         self.login = login
         self.principal = _principal(login)
@@ -102,11 +109,12 @@ class Proxmox:
         return self.call("GET", path, parameters)
 
     def find(self, path: str, /, **parameters: Any) -> Any:
-        """None only when Proxmox itself says that there is no such thing."""
-        return self._unless_absent("GET", path, parameters)
+        """Reads an object. Returns None only when Proxmox itself says that there is no such thing."""
+        return self._call_unless_absent("GET", path, parameters)
 
     def remove(self, path: str, /, **parameters: Any) -> Any:
-        return self._unless_absent("DELETE", path, parameters)
+        """Deletes an object, and succeeds if it is gone already."""
+        return self._call_unless_absent("DELETE", path, parameters)
 
     def post(self, path: str, /, **parameters: Any) -> Any:
         return self.call("POST", path, parameters)
@@ -114,8 +122,8 @@ class Proxmox:
     def put(self, path: str, /, **parameters: Any) -> Any:
         return self.call("PUT", path, parameters)
 
-    def finish(self, upid: str | None, purpose: str) -> None:
-        """An accepted task proves nothing until it has stopped with OK."""
+    def wait_for_task(self, upid: str | None, purpose: str) -> None:
+        """Waits for a task, and raises unless it succeeds. That it was accepted proves nothing."""
 
         def still_running() -> list[str]:
             status = self.get(f"/nodes/{upid.split(':')[1]}/tasks/{escape(upid)}/status") if upid else None
@@ -134,14 +142,17 @@ class Proxmox:
         reraise=True,
     )
     def call(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
-        """A write may be repeated after a lost reply, so every caller copes with finding it done."""
+        """Sends a request, and retries it after a failure that may pass.
+
+        A write may be repeated after a lost reply, so every caller must cope with finding it done.
+        """
         request, outcome = f"{method} {path}", "failed"
         try:
             reply = self._send(method, path, parameters, self._authorization())
             outcome = str(reply.status_code)
             return self._data(request, reply)
         except requests.RequestException as error:
-            raise self._unreachable(error) from error
+            raise self._connection_error(error) from error
         finally:
             trace("proxmox", request, outcome)
 
@@ -184,13 +195,13 @@ class Proxmox:
         if reply.status_code != 200:
             # Before 9, the reason is only in the status line, which a reverse proxy may replace.
             reason = str(body.get("message") or reply.reason).strip()
-            raise self._refusal(request, reply.status_code, reason, body.get("errors"))
+            raise self._error_from_reply(request, reply.status_code, reason, body.get("errors"))
         if "data" not in body:
             message = f"{self.login.endpoint} is not a Proxmox API; check the site's `endpoint`."
             raise ProxmoxError(message, code="not-proxmox")
         return body["data"]
 
-    def _unless_absent(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
+    def _call_unless_absent(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
         try:
             return self.call(method, path, parameters)
         except ProxmoxError as error:
@@ -198,7 +209,7 @@ class Proxmox:
                 return None
             raise
 
-    def _refusal(self, request: str, status: int, reason: str, errors: Any) -> ProxmoxError:
+    def _error_from_reply(self, request: str, status: int, reason: str, errors: Any) -> ProxmoxError:
         who, lacking = self.principal, missing_privilege(f"{reason}\n{request}")
         if isinstance(errors, dict) and status == 400:
             reason = "; ".join(f"{name}: {str(problem).strip()}" for name, problem in errors.items())
@@ -211,7 +222,7 @@ class Proxmox:
         transient = status in _GATEWAY_FAILURES or (status == 500 and "timeout" in reason)
         return ProxmoxError(message, status, reason, transient=transient)
 
-    def _unreachable(self, error: requests.RequestException) -> ProxmoxError:
+    def _connection_error(self, error: requests.RequestException) -> ProxmoxError:
         code = connection_error_code(error)
         is_proxy = isinstance(error, requests.exceptions.ProxyError)
         remedy = (

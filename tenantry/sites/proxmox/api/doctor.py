@@ -1,4 +1,4 @@
-"""`doctor` on a Proxmox site. It goes as far as it can, and says what it could not check."""
+"""Checks a Proxmox site for `doctor`. It goes as far as it can, and says what it could not check."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
-from tenantry.sites.proxmox.api.snapshots import for_a_plan
+from tenantry.sites.proxmox.api.snapshots import read_for_plan
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges, symptoms
 from tenantry.sites.proxmox.diagnose.machine_audit import check_vm_networks
@@ -26,7 +26,7 @@ def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) 
     try:
         api = Proxmox(login_for(site))
         needs = rights.needs_of(api, site, tenants)
-        found += _connected(api, site)
+        found += _connection_findings(api, site)
         held = rights.read_rights(api, needs)
         identities = [identity for tenant in tenants for identity in workloads.identities(tenant)]
         found += preflight.check_setup(held) or [
@@ -45,22 +45,22 @@ def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) 
     found += [*preflight.check_cluster(seen), *preflight.check_hosts(site, seen)]
     plans: list[ProxmoxPlan] = []
     return SiteReport(
-        found, {tenant.name: _tenant(api, tenant, seen, plans) for tenant in tenants}, seen.ledgers
+        found, {tenant.name: _diagnose_tenant(api, tenant, seen, plans) for tenant in tenants}, seen.ledgers
     )
 
 
-def _connected(api: Proxmox, site: ProxmoxSettings) -> Iterator[Finding]:
+def _connection_findings(api: Proxmox, site: ProxmoxSettings) -> Iterator[Finding]:
     yield ok("login", f"{site.endpoint} answers, and takes the login of {api.principal}")
     if site.insecure:
         yield warning("certificate-not-trusted", "`insecure: true` is set, so its certificate is not checked")
 
 
-def _tenant(
+def _diagnose_tenant(
     api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, plans: list[ProxmoxPlan]
 ) -> Diagnosis:
-    """Adds its plan to `plans`, so that the tenants after it are fitted in as `up` would."""
+    """Diagnoses one tenant, and adds its plan to `plans` so that later ones are placed as `up` would."""
     try:
-        snapshot = for_a_plan(api, tenant, seen)
+        snapshot = read_for_plan(api, tenant, seen)
     except TenantryError as error:
         return Diagnosis(findings_in(error))
     try:
@@ -70,7 +70,7 @@ def _tenant(
         found = findings_in(error)
     found += isolation.check_named_servers(tenant)
     try:
-        tokens = _tokens(api, tenant, snapshot)
+        tokens = _read_tokens(api, tenant, snapshot)
         if snapshot.ledger:
             rewired = check_vm_networks(tenant, snapshot, snapshot.ledger, firewalls.read_all(api, snapshot))
             found += [replace(each, severity=Severity.WARNING) for each in rewired]
@@ -84,7 +84,8 @@ def _tenant(
     )
 
 
-def _tokens(api: Proxmox, tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> symptoms.Tokens:
+def _read_tokens(api: Proxmox, tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> symptoms.Tokens:
+    """Returns what each controller's token can reach, or None if it is gone or its user is disabled."""
     if snapshot.ledger is None:
         return {}
     accounts = rights.accounts(api, [identity.user for identity in workloads.identities(tenant)])

@@ -25,16 +25,17 @@ def read(api: Proxmox, path: str) -> VmFirewall:
 
 
 def read_all(api: Proxmox, snapshot: Snapshot) -> dict[int, VmFirewall]:
-    """Of the tenant's VMs whose host is up."""
+    """Reads the firewalls of the tenant's VMs whose host is up, by VMID."""
     paths = [path_of(snapshot.guests[vmid].host, vmid) for vmid in snapshot.configs]
     return dict(zip(snapshot.configs, in_parallel(lambda path: read(api, path), paths), strict=True))
 
 
 def write(api: Proxmox, path: str, wanted: VmFirewall) -> None:
+    """Changes whatever differs from `wanted`, and reads it back."""
     for _ in range(_ROUNDS):
         if (live := read(api, path)) == wanted:
             return
-        with _unless_done_already():
+        with _ignoring_repeated_writes():
             if live.sources != wanted.sources:
                 _write_sources(api, path, wanted.sources)
             if live.rules != wanted.rules:
@@ -47,18 +48,20 @@ def write(api: Proxmox, path: str, wanted: VmFirewall) -> None:
 
 def _sources(api: Proxmox, path: str) -> list[str] | None:
     rows = api.find(f"{path}/ipset/{SOURCE_SET}")
-    return None if rows is None else sorted(f"{'!' * bool(row.get('nomatch'))}{row['cidr']}" for row in rows)
+    if rows is None:
+        return None
+    return sorted(f"!{row['cidr']}" if row.get("nomatch") else row["cidr"] for row in rows)
 
 
 def _rules(api: Proxmox, path: str) -> list[dict[str, str]]:
-    def essence(row: Row) -> dict[str, str]:
+    def comparable(row: Row) -> dict[str, str]:
         return {
             key: str(value)
             for key, value in row.items()
             if key not in _NOT_PART_OF_A_RULE and value != "nolog"
         }
 
-    return list(map(essence, api.get(f"{path}/rules")))
+    return list(map(comparable, api.get(f"{path}/rules")))
 
 
 def _write_sources(api: Proxmox, path: str, wanted: list[str]) -> None:
@@ -72,7 +75,11 @@ def _write_sources(api: Proxmox, path: str, wanted: list[str]) -> None:
 
 
 def _write_rules(api: Proxmox, path: str, wanted: list[dict[str, str]], old: int, *, in_force: bool) -> None:
-    """Proxmox adds only at the top, so the widest rule goes in first. Until all are in, they are off."""
+    """Replaces the `old` rules with the wanted ones.
+
+    Proxmox adds only at the top, so the widest rule goes in first. While the firewall is in force, the new
+    rules therefore stay off until all of them are in.
+    """
     staged = [{**rule, "enable": "0"} for rule in wanted] if in_force else wanted
     for rule in reversed(staged):
         api.post(f"{path}/rules", **rule)
@@ -80,14 +87,15 @@ def _write_rules(api: Proxmox, path: str, wanted: list[dict[str, str]], old: int
         live = _rules(api, path)
         if live[: len(staged)] != staged:
             return
-        for position in range(len(wanted)) if in_force else ():
-            api.put(f"{path}/rules/{position}", enable=1)
+        if in_force:
+            for position in range(len(wanted)):
+                api.put(f"{path}/rules/{position}", enable=1)
         for position in reversed(range(len(wanted), len(live))):
             api.remove(f"{path}/rules/{position}")
 
 
 @contextmanager
-def _unless_done_already() -> Iterator[None]:
+def _ignoring_repeated_writes() -> Iterator[None]:
     try:
         yield
     except ProxmoxError as error:

@@ -1,4 +1,4 @@
-"""The bulk read that drift is found from: five requests, however many tenants there are."""
+"""Reads all of a site's tenants for the drift check, in five requests however many there are."""
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for

@@ -1,4 +1,4 @@
-"""What a run that was killed, or lost a reply, can leave on a site without the state knowing."""
+"""Deals with what a run that was killed, or lost a reply, left on a site without the state knowing."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -15,11 +15,14 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 # The plugin gives a download as long.
 _TASK_SECONDS = 1800
-_OUR_KINDS_OF_TASK = ("qmcreate", "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize", "download")
+_OWN_TASK_TYPES = ("qmcreate", "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize", "download")
 
 
 def wait_for_tasks(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
-    """Proxmox goes on with a dead run's tasks. A VM that is being made is not in its pool yet."""
+    """Waits until Proxmox has ended the tenant's tasks, which it goes on with after a run has died.
+
+    They are found by VMID or image name, because a VM that is being made is not in its pool yet.
+    """
     api = Proxmox(login_for(tenant.site))
     first = layout_for(tenant.site, tenant.name, tenant.spec.id).first_vmid
 
@@ -34,7 +37,7 @@ def wait_for_tasks(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
         tasks = (
             row
             for row in api.get("/cluster/tasks")
-            if not row.get("endtime") and row["type"] in _OUR_KINDS_OF_TASK
+            if not row.get("endtime") and row["type"] in _OWN_TASK_TYPES
         )
         own = [row for row in tasks if is_the_tenants(str(row.get("id", "")))]
         # A host that died lists its last tasks for ever.
@@ -50,43 +53,53 @@ def clean_up(
     stored_ids: Collection[str],
     progress: Progress,
 ) -> None:
+    """Deletes the tenant's retired VMs, images and users that are in neither the plan nor the state."""
     api = Proxmox(login_for(tenant.site))
     pool = find_pool(api, access.pool_id(tenant.name))
     if plan is None and pool:
         return
     online = {row["node"] for row in api.get("/nodes") if row["status"] == "online"}
-    for member in _retired_vms(pool, tenant.name) if pool else ():
-        if member["node"] in online and str(member["vmid"]) not in stored_ids:
-            delete_vm(api, member, tenant.name, progress)
+    if pool:
+        for member in _retired_vms(pool, tenant.name):
+            if member["node"] in online and str(member["vmid"]) not in stored_ids:
+                delete_vm(api, member, tenant.name, progress)
     wanted = {vm.image.volume_id for vm in plan.vms} if plan else set()
     for host, volume in _images(api, tenant, online):
         if volume not in wanted and volume not in stored_ids:
             progress(f"deleting image {volume} on {host}, which an earlier run left")
             task = api.remove(f"/nodes/{host}/storage/{tenant.site.images}/content/{escape(volume)}")
-            api.finish(task, f"delete image {volume}")
+            api.wait_for_task(task, f"delete image {volume}")
+    _delete_unwanted_users(api, tenant.name, plan, stored_ids, progress)
+
+
+def _delete_unwanted_users(
+    api: Proxmox, tenant: str, plan: ProxmoxPlan | None, stored_ids: Collection[str], progress: Progress
+) -> None:
     wanted = {identity.user for identity in plan.identities} if plan else set()
-    unwanted = {access.identity(tenant.name, each).user for each in access.CONTROLLERS} - wanted
-    for user in api.get("/access/users") if unwanted else ():
-        name, is_marked = user["userid"], access.bears_mark(user.get("comment", ""), tenant.name)
+    unwanted = {access.identity(tenant, each).user for each in access.CONTROLLERS} - wanted
+    if not unwanted:
+        return
+    for user in api.get("/access/users"):
+        name, is_marked = user["userid"], access.bears_mark(user.get("comment", ""), tenant)
         if name in unwanted and is_marked and name not in stored_ids:
             progress(f"deleting user {name}, which an earlier run left")
             api.remove(f"/access/users/{name}")
 
 
 def delete_pool(tenant: Tenant[ProxmoxSettings]) -> None:
-    """Proxmox refuses to delete a pool that has a member."""
+    """Deletes the tenant's pool. That is safe, since Proxmox refuses if the pool has a member."""
     Proxmox(login_for(tenant.site)).remove("/pools", poolid=access.pool_id(tenant.name))
 
 
 def delete_vm(api: Proxmox, member: Row, tenant: str, progress: Progress) -> None:
-    """Only if it bears the mark."""
+    """Stops and deletes a member of the tenant's pool, but only if it bears the tenant's mark."""
     path = f"/nodes/{member['node']}/qemu/{member['vmid']}"
     config = api.find(f"{path}/config")
     if config and access.bears_mark(config.get("description", ""), tenant):
         progress(f"deleting VM {member['vmid']}")
-        api.finish(api.post(f"{path}/status/stop"), f"stop VM {member['vmid']}")
+        api.wait_for_task(api.post(f"{path}/status/stop"), f"stop VM {member['vmid']}")
         try:
-            api.finish(api.remove(path), f"delete VM {member['vmid']}")
+            api.wait_for_task(api.remove(path), f"delete VM {member['vmid']}")
         except ProxmoxError as error:
             # The right to a VM comes from its pool, so a delete repeated after a lost reply gets a 403.
             if not (error.status == 403 and is_free(api, member["vmid"])):

@@ -1,4 +1,4 @@
-"""Switches one of a tenant's VMs off and on. Only one that is in its pool, and bears its mark."""
+"""Starts, stops, resizes and deletes a tenant's VMs: only those in its pool that bear its mark."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,18 +16,21 @@ from tenantry.sites.proxmox.plan.snapshot import Guest, VmConfig
 from tenantry.sites.proxmox.plan.vms import BOOT_DISK
 
 # Of the options that wait for a start, those that Tenantry changes.
-_AWAITED = ("cores", "sockets", "memory", "cpu", "agent")
+_RESTART_OPTIONS = ("cores", "sockets", "memory", "cpu", "agent")
 _SHUTDOWN_SECONDS = 180
 
 
 @dataclass(frozen=True)
 class Vm:
+    """Is one VM that has been shown to be the tenant's."""
+
     api: Proxmox
     member: Row
     config: VmConfig
 
     @classmethod
     def of(cls, api: Proxmox, tenant: str, vmid: int) -> Self:
+        """Looks the VM up, and refuses one that is outside the tenant's pool or lacks its mark."""
         members = (find_pool(api, access.pool_id(tenant)) or {}).get("members", ())
         member = next((each for each in members if each.get("vmid") == vmid), None)
         config = member and read_config(api, Guest(vmid, member["node"], None, ""))
@@ -41,27 +44,33 @@ class Vm:
     def _path(self) -> str:
         return f"/nodes/{self.member['node']}/qemu/{self.member['vmid']}"
 
-    def is_outdated(self, size: Size) -> bool:
+    def needs_resize(self, size: Size) -> bool:
+        """Says whether its disk is too small, or a change of its hardware waits for a start."""
         waiting = (
             row["key"]
             for row in self.api.get(f"{self._path}/pending")
             if "pending" in row or row.get("delete")
         )
-        return self.config.disk < size.disk or any(key in _AWAITED for key in waiting)
+        return self.config.disk < size.disk or any(key in _RESTART_OPTIONS for key in waiting)
 
     def shut_down(self) -> None:
         task = self.api.post(f"{self._path}/status/shutdown", timeout=_SHUTDOWN_SECONDS, forceStop=1)
-        self.api.finish(task, f"shut down VM {self.member['vmid']}")
+        self.api.wait_for_task(task, f"shut down VM {self.member['vmid']}")
 
     def start(self, disk: int = 0) -> None:
-        """Talos takes up new space at boot. So a disk grows only here, just before one."""
+        """Starts the VM unless it runs, after growing its boot disk to `disk` bytes.
+
+        Talos takes up new space at boot, so a disk grows only here, just before one.
+        """
         if self._is_running():
             return
         if self.config.disk < disk:
             task = self.api.put(f"{self._path}/resize", disk=BOOT_DISK, size=f"{disk // GIB}G")
-            self.api.finish(task, f"grow the boot disk of VM {self.member['vmid']}")
+            self.api.wait_for_task(task, f"grow the boot disk of VM {self.member['vmid']}")
         try:
-            self.api.finish(self.api.post(f"{self._path}/status/start"), f"start VM {self.member['vmid']}")
+            self.api.wait_for_task(
+                self.api.post(f"{self._path}/status/start"), f"start VM {self.member['vmid']}"
+            )
         except ProxmoxError:
             if not self._is_running():
                 raise
@@ -72,7 +81,7 @@ class Vm:
 
 @dataclass(frozen=True)
 class ProxmoxMachines(Machines):
-    """A handle is a VMID."""
+    """Implements `Machines` for Proxmox, where a handle is a VMID."""
 
     api: Proxmox
     tenant: str
@@ -83,7 +92,7 @@ class ProxmoxMachines(Machines):
         return str(vmid)
 
     def needs_resize(self, handle: str, size: Size) -> bool:
-        return self._vm(handle).is_outdated(size)
+        return self._vm(handle).needs_resize(size)
 
     def stop(self, handle: str) -> None:
         self._vm(handle).shut_down()

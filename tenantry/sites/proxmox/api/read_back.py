@@ -19,13 +19,15 @@ _VISIBLE_WITHIN_SECONDS = 30
 
 
 def check_machines(plan: ProxmoxPlan) -> None:
-    _refuse(list(_missing_machines(Proxmox(login_for(plan.tenant.site)), plan)))
+    """Raises unless each planned VM is in the pool, and each image is on its host."""
+    _raise_if_missing(list(_missing_machines(Proxmox(login_for(plan.tenant.site)), plan)))
 
 
 def check_rights(plan: ProxmoxPlan, identity: access.Identity, token: str) -> None:
+    """Raises unless both the controller's user and its token have each of its ACLs."""
     rows = Proxmox(login_for(plan.tenant.site)).get("/access/acl")
     shown = {(row["path"], row["roleid"], row["ugid"]) for row in rows}
-    _refuse(
+    _raise_if_missing(
         [
             f"role {right.role} on {right.path} for {holder}"
             for right in identity.rights
@@ -36,7 +38,10 @@ def check_rights(plan: ProxmoxPlan, identity: access.Identity, token: str) -> No
 
 
 def check_token_sees_every_vm(plan: ProxmoxPlan, token: str, clock: Clock = SYSTEM_CLOCK) -> None:
-    """The CCM deletes a Node that is not Ready if it cannot see its VM, and every Node starts out so."""
+    """Waits until the CCM's token sees every planned VM, and raises if it never does.
+
+    The CCM deletes a Node that is not Ready if it cannot see its VM, and every Node starts out so.
+    """
     api = Proxmox(replace(login_for(plan.tenant.site), token=token))
 
     def unseen() -> list[str]:
@@ -51,7 +56,10 @@ def check_token_sees_every_vm(plan: ProxmoxPlan, token: str, clock: Clock = SYST
 
 
 def stopped_machines(plan: ProxmoxPlan) -> list[str]:
-    """Kubernetes takes a minute to miss a Node, and cannot say why."""
+    """Names the VMs that were stopped when the plan was made, and still are.
+
+    Kubernetes takes a minute to miss a Node, and cannot say why.
+    """
     suspects = [vm for vm in plan.vms if vm.was_stopped]
     if not suspects:
         return []
@@ -78,7 +86,7 @@ def _missing_machines(api: Proxmox, plan: ProxmoxPlan) -> Iterator[str]:
             yield f"image {image.volume_id} on {image.host}"
 
 
-def _refuse(missing: list[str]) -> None:
+def _raise_if_missing(missing: list[str]) -> None:
     if missing:
         heading = (
             "Proxmox does not show these, although the stack has them. If they were deleted by hand, "

@@ -20,6 +20,7 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
 def needs_of(api: Proxmox, site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> list[Need]:
+    """Lists the rights that these tenants call for, each with the path where it is used."""
     needs = privileges.site_needs(site, sorted(row["node"] for row in api.get("/nodes")))
     for tenant in tenants:
         needs += privileges.tenant_needs(tenant.name, layout_for(site, tenant.name, tenant.spec.id).segment)
@@ -29,6 +30,8 @@ def needs_of(api: Proxmox, site: ProxmoxSettings, tenants: Sequence[Tenant[Proxm
 
 
 def read_rights(api: Proxmox, needs: Iterable[Need]) -> Rights:
+    """Reads the site's roles, and the privileges that the login holds on the path of each need."""
+
     def held(path: str) -> frozenset[str]:
         return frozenset(api.get("/access/permissions", path=path).get(path, ()))
 
@@ -41,12 +44,13 @@ def read_rights(api: Proxmox, needs: Iterable[Need]) -> Rights:
 
 
 def gaps(api: Proxmox, rights: Rights, needs: Sequence[Need]) -> list[Finding]:
+    """Returns a finding, with the command that mends it, for each need that the login does not meet."""
     if not any(map(rights.lacking, needs)):
         return []
     typos = {
         need: found
         for need in needs
-        if rights.lacking(need) and (found := _no_such_bridge(api, rights, need))
+        if rights.lacking(need) and (found := _missing_bridge(api, rights, need))
     }
     real = [need for need in needs if need not in typos]
     return [
@@ -55,8 +59,8 @@ def gaps(api: Proxmox, rights: Rights, needs: Sequence[Need]) -> list[Finding]:
     ]
 
 
-def _no_such_bridge(api: Proxmox, rights: Rights, need: Need) -> Finding | None:
-    """Or a misspelt bridge would be reported as a right to grant."""
+def _missing_bridge(api: Proxmox, rights: Rights, need: Need) -> Finding | None:
+    """Reports a bridge that does not exist, which would otherwise show as a right to grant."""
     zone, _, bridge = need.right.path.rpartition("/")
     if zone != access.BRIDGES.path or "SDN.Audit" not in rights.held[need.right.path]:
         return None
@@ -82,7 +86,7 @@ def read_acl(api: Proxmox) -> tuple[AclEntry, ...]:
 
 
 def accounts(api: Proxmox, users: Iterable[str]) -> dict[str, Account]:
-    """Those of the users that exist."""
+    """Reads the groups, tokens and reach of those of the users that exist."""
 
     def reach(principal: str) -> Reach:
         return {
@@ -107,7 +111,10 @@ def accounts(api: Proxmox, users: Iterable[str]) -> dict[str, Account]:
 
 
 def explain(tenant: Tenant[ProxmoxSettings], failure: str) -> list[str]:
-    """A right can be taken away in the middle of a run, and the plugin then quotes only the status line."""
+    """Names the privileges behind the 403s in a failed run's output.
+
+    A right can be taken away in the middle of a run, and the plugin then quotes only the status line.
+    """
     refusals = [line for line in failure.splitlines() if re.search(r"HTTP 403|Permission check failed", line)]
     named = filter(None, (missing_privilege(line, tenant.name) for line in refusals))
     remedies = [f"Proxmox refused a request for want of {each}." for each in dict.fromkeys(named)]

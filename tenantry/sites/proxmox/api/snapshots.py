@@ -32,15 +32,17 @@ _PROBE_SECONDS = 1
 
 
 def observe(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Snapshot:
+    """Refuses a site that cannot be used, and otherwise reads all that the tenant's plan needs."""
     api = Proxmox(login_for(tenant.site))
-    seen, held = _usable_site(api, tenant, to_write)
+    seen, held = _survey_usable_site(api, tenant, to_write)
     raise_for_failures(tenant.name, privileges.altered_roles(held.roles, workloads.identities(tenant)))
-    return for_a_plan(api, tenant, seen)
+    return read_for_plan(api, tenant, seen)
 
 
 def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> SiteRecord | None:
+    """Reads the tenant's ledger, and which of its VMs are gone or in doubt. None means no ledger."""
     api = Proxmox(login_for(tenant.site))
-    snapshot = look_at(api, tenant, _usable_site(api, tenant, to_write)[0])
+    snapshot = read_tenant(api, tenant, _survey_usable_site(api, tenant, to_write)[0])
     if snapshot.ledger is None:
         return None
     lost = [node for node, vmid in snapshot.ledger.vmids.items() if vmid in snapshot.free_vmids]
@@ -49,8 +51,8 @@ def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> SiteRecord | N
     )
 
 
-def look_at(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
-    """What the tenant has on the site."""
+def read_tenant(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
+    """Adds the tenant's ledger, its VMs' configs and its free VMIDs to a survey of the site."""
     pool = find_pool(api, access.pool_id(tenant.name))
     recorded = ledger.decode(pool.get("comment", ""), tenant.name) if pool else None
     asked = vmids_to_ask_about(tenant, layout_for(tenant.site, tenant.name, tenant.spec.id), recorded)
@@ -67,9 +69,9 @@ def look_at(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snap
     )
 
 
-def for_a_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
-    """With what only placing a new VM needs."""
-    snapshot = replace(look_at(api, tenant, seen), management_address=_management_address(tenant))
+def read_for_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
+    """Reads the tenant as `read_tenant` does and, if it gets a new VM, what placing that needs."""
+    snapshot = replace(read_tenant(api, tenant, seen), management_address=_management_address(tenant))
     recorded = snapshot.ledger.vmids if snapshot.ledger else {}
     if all(node in recorded and recorded[node] not in snapshot.free_vmids for node in tenant.virtual_nodes):
         return snapshot
@@ -78,11 +80,12 @@ def for_a_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> S
         snapshot,
         hosts_with_detached_volumes=frozenset(_hosts_with_detached_volumes(api, tenant.name, snapshot)),
         foreign_disks=_foreign_disks(api, tenant.site, snapshot),
-        answering=frozenset(() if tenant.is_unreviewed else _answering(layout, snapshot)),
+        answering=frozenset(() if tenant.is_unreviewed else _addresses_in_use(layout, snapshot)),
     )
 
 
 def find_pool(api: Proxmox, pool: str) -> Row | None:
+    """Returns the pool with its members, or None if it does not exist. A hidden pool is an error."""
     found: list[Row] | None = api.find("/pools", poolid=pool)
     if found == []:
         raise TenantryError(f"Proxmox hides pool {pool}: the provisioner lacks Pool.Audit on /pool/{pool}.")
@@ -90,7 +93,7 @@ def find_pool(api: Proxmox, pool: str) -> Row | None:
 
 
 def is_free(api: Proxmox, vmid: int) -> bool:
-    """Unlike the lists, this also knows the guests that we may not see."""
+    """Says whether no guest has the VMID. Unlike the lists, this knows guests that we may not see."""
     try:
         api.get("/cluster/nextid", vmid=vmid)
     except ProxmoxError as error:
@@ -100,9 +103,10 @@ def is_free(api: Proxmox, vmid: int) -> bool:
     return True
 
 
-def _usable_site(
+def _survey_usable_site(
     api: Proxmox, tenant: Tenant[ProxmoxSettings], to_write: bool
 ) -> tuple[Survey, privileges.Rights]:
+    """Surveys the site, and raises if the login lacks a right or the cluster cannot take a change."""
     needs = rights.needs_of(api, tenant.site, [tenant])
     held = rights.read_rights(api, needs)
     if held.is_read_only and not to_write:
@@ -114,7 +118,10 @@ def _usable_site(
 
 
 def read_config(api: Proxmox, guest: Guest, *, pending: bool = False) -> VmConfig:
-    """With `pending`, as it will be after its next start. A container has none that is ours."""
+    """Reads a VM's config as it is or, with `pending`, as it will be after its next start.
+
+    A container has no config that is ours, and so gets an empty one.
+    """
     config = api.find(f"/nodes/{guest.host}/qemu/{guest.vmid}/config", current=int(not pending)) or {}
     memory = re.search(r"\d+", str(config.get("memory", 512)))
     size = re.search(r"size=([\d.]+)([KMGT]?)", config.get(BOOT_DISK, ""))
@@ -134,6 +141,7 @@ def _management_address(tenant: Tenant[ProxmoxSettings]) -> IPv4Address | None:
 
 
 def _hosts_with_detached_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Iterator[str]:
+    """Yields the hosts that hold a host-local volume of the tenant's which no VM has attached."""
     name = access.storage_id(tenant)
     attached = {
         properties(value).get("") for each in snapshot.configs.values() for value in each.options.values()
@@ -147,6 +155,7 @@ def _hosts_with_detached_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) 
 
 
 def _foreign_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, int]:
+    """Returns, by host, the bytes of the boot disks' storage that belong to no tenant's VM."""
     ours = {vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()}
     storages = {
         host.name: storage
@@ -165,16 +174,17 @@ def _foreign_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> d
     return dict(zip(asked, in_parallel(size, asked), strict=True))
 
 
-def _answering(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:
+def _addresses_in_use(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:
+    """Yields the tenant's unused addresses at which a Talos or Kubernetes API answers already."""
     slots = sorted(vmid - layout.first_vmid for vmid in snapshot.free_vmids)
-    doors = [(layout.address(slot), TALOS_PORT) for slot in slots if 0 < slot < min(layout.size, 999)]
-    doors += [] if snapshot.ledger else [(layout.vip, API_PORT)]
-    for (address, _), is_open in zip(doors, in_parallel(_is_open, doors, 64), strict=True):
+    targets = [(layout.address(slot), TALOS_PORT) for slot in slots if 0 < slot < min(layout.size, 999)]
+    targets += [] if snapshot.ledger else [(layout.vip, API_PORT)]
+    for (address, _), is_open in zip(targets, in_parallel(_accepts_connections, targets, 64), strict=True):
         if is_open:
             yield address
 
 
-def _is_open(door: tuple[IPv4Address, int]) -> bool:
-    with suppress(OSError), socket.create_connection((str(door[0]), door[1]), _PROBE_SECONDS):
+def _accepts_connections(target: tuple[IPv4Address, int]) -> bool:
+    with suppress(OSError), socket.create_connection((str(target[0]), target[1]), _PROBE_SECONDS):
         return True
     return False

@@ -24,7 +24,10 @@ _LISTS = (
 
 
 def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
-    """Listing the ZFS datasets, which is the `scan`, takes a right that can also write."""
+    """Reads the site's hosts, guests, pools and storages.
+
+    `scan` also lists the ZFS datasets, which takes a right that can write.
+    """
     version, members, firewall, groups, pools, rows, storages = in_parallel(api.get, _LISTS)
     grants = site.tenants.values()
     kinds = {each.type for each in (site.volumes, *(grant.volumes for grant in grants)) if each}
@@ -77,7 +80,7 @@ def _host(api: Proxmox, node: Row, rows: list[Row], known_as: str | None, *, zfs
         if error.code != "host-offline":
             raise
         online = False
-    datasets = _if_it_can_say(api, f"/nodes/{name}/scan/zfs") if online and zfs else None
+    datasets = _get_if_supported(api, f"/nodes/{name}/scan/zfs") if online and zfs else None
     is_shown = node.get("maxmem") and node.get("maxcpu")
     addresses: Iterator[IPv4Address | None] = map(
         address_in, [known_as, *(row.get("address") for row in interfaces)]
@@ -110,6 +113,7 @@ def _storage(row: Row) -> HostStorage:
 
 
 def _vlans(row: Row) -> tuple[range, ...]:
+    """Returns the VLAN ids that a bridge can carry."""
     if row.get("bridge_vlan_aware"):
         stretches = re.findall(r"(\d+)(?:-(\d+))?", str(row.get("bridge_vids", "2-4094")))
         return (range(1, 2), *(range(int(first), int(last or first) + 1) for first, last in stretches))
@@ -127,13 +131,13 @@ def _guest(row: Row) -> Guest:
 
 
 def _ceph_pools(api: Proxmox, hosts: list[Host]) -> frozenset[str] | None:
-    answers = (_if_it_can_say(api, f"/nodes/{host.name}/ceph/pool") for host in hosts if host.online)
+    answers = (_get_if_supported(api, f"/nodes/{host.name}/ceph/pool") for host in hosts if host.online)
     rows = next((answer for answer in answers if answer is not None), None)
     return None if rows is None else frozenset(row["pool_name"] for row in rows)
 
 
-def _if_it_can_say(api: Proxmox, path: str) -> Any:
-    """A host without ZFS or Ceph answers with a 500."""
+def _get_if_supported(api: Proxmox, path: str) -> Any:
+    """Reads the path, or returns None on a server error, which a host without ZFS or Ceph gives."""
     try:
         return api.get(path)
     except ProxmoxError as error:

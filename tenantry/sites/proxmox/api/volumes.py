@@ -1,4 +1,4 @@
-"""A tenant's storage definition and the volumes behind it. Removing a definition never removes data."""
+"""Defines a tenant's storage, and lists the volumes behind it. Removing a definition removes no data."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -28,6 +28,8 @@ class Volume:
 
 @dataclass
 class Contents:
+    """Holds a storage's volumes, and which hosts could show them."""
+
     volumes: list[Volume]
     hosts_with_backing: list[str]
     hosts_offline: list[str]
@@ -35,7 +37,7 @@ class Contents:
 
 
 def define(api: Proxmox, storage: str, definition: Mapping[str, str]) -> None:
-    """One of this name over the same data is ours, from an earlier try."""
+    """Defines the storage. One of this name over the same backing store is ours, from an earlier try."""
     try:
         api.post("/storage", storage=storage, content="images", **definition)
     except ProxmoxError as error:
@@ -54,8 +56,8 @@ def host_names(api: Proxmox) -> list[str]:
     return sorted(node["node"] for node in api.get("/nodes"))
 
 
-def switch_off_on(api: Proxmox, storage: str, hosts: Collection[str]) -> None:
-    """And on again everywhere else."""
+def disable_on(api: Proxmox, storage: str, hosts: Collection[str]) -> None:
+    """Disables the storage on these hosts, and enables it on all others."""
     path = f"/storage/{storage}"
     if not hosts:
         if "nodes" in api.get(path):
@@ -65,6 +67,7 @@ def switch_off_on(api: Proxmox, storage: str, hosts: Collection[str]) -> None:
 
 
 def contents(api: Proxmox, storage: str) -> Contents:
+    """Lists the storage's volumes on every host that is up. Shared ones are listed once."""
     found = Contents([], [], [])
     for node in sorted(api.get("/nodes"), key=lambda node: node["node"]):
         host = node["node"]
@@ -83,7 +86,10 @@ def contents(api: Proxmox, storage: str) -> Contents:
 
 
 def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, delete: bool) -> list[str]:
-    """Proxmox lists volumes only through a definition, so the tenant's is put back for a moment."""
+    """Lists the volumes that a destroyed tenant left, and deletes them if asked.
+
+    Proxmox lists volumes only through a definition, so the tenant's is put back for a moment.
+    """
     definition = (last.volumes if last else None) or tenant.site.volumes_for(tenant.name)
     storage = access.storage_id(tenant.name)
     if definition is None:
@@ -103,9 +109,10 @@ def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, de
             raise TenantryError(
                 bullet_list(f"{backing} holds more than CSI volumes, so none was deleted.", others)
             )
-        for volume in found.volumes if delete else ():
-            task = api.remove(f"/nodes/{volume.host}/storage/{storage}/content/{escape(volume.id)}")
-            api.finish(task, f"delete volume {volume}")
+        if delete:
+            for volume in found.volumes:
+                task = api.remove(f"/nodes/{volume.host}/storage/{storage}/content/{escape(volume.id)}")
+                api.wait_for_task(task, f"delete volume {volume}")
     finally:
         api.remove(f"/storage/{storage}")
     if found.hosts_offline:

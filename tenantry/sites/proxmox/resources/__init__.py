@@ -1,4 +1,7 @@
-"""What pulumi-proxmoxve cannot do: it crashes on storage, and its creates cannot be repeated."""
+"""Holds the Proxmox resources that our own provider serves.
+
+pulumi-proxmoxve cannot serve them: it crashes on storage, and its creates cannot be repeated.
+"""
 
 from tenantry.sites.proxmox.resources.firewall import Firewall
 from tenantry.sites.proxmox.resources.pool import Pool

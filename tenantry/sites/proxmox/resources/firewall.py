@@ -1,4 +1,7 @@
-"""One VM's firewall. The plugin's resource refuses a VM that has rules, so a killed create would wedge."""
+"""Manages one VM's firewall.
+
+The plugin's resource refuses a VM that has rules, so after a killed create no run could finish.
+"""
 
 from dataclasses import asdict
 from typing import Self
@@ -13,7 +16,11 @@ from tenantry.sites.proxmox.resources.on_site import OnSite
 
 
 class Firewall(OnSite):
-    """Its delete does nothing: the VM would run unfiltered until its own, which takes the rules with it."""
+    """Holds a VM's firewall options, allowed source addresses and rules.
+
+    Its delete does nothing. Otherwise the VM would run unfiltered until its own delete, which takes the rules
+    with it.
+    """
 
     type_token = "tenantry:proxmox:Firewall"
     replaced_by = ("vmid",)

@@ -1,4 +1,4 @@
-"""The base of the Proxmox resources. The state names the site; the credential is in the environment."""
+"""Connects the Proxmox resources to their site, which the state names. The environment has the login."""
 
 import functools
 import os
@@ -10,6 +10,8 @@ from tenantry.sites.proxmox.api.client import Login, Proxmox
 
 
 class OnSite(Resource):
+    """Is the base of the resources that live on a Proxmox site."""
+
     endpoint: str
     insecure: bool
     tenant: str
@@ -20,6 +22,7 @@ class OnSite(Resource):
 
 
 def api_at(endpoint: str, insecure: bool, tenant: str) -> Proxmox:
+    """Returns a session with the site, provided that the environment's credential is meant for it."""
     variable = os.environ.get
     token, password = variable("PROXMOX_VE_API_TOKEN") or None, variable("PROXMOX_VE_PASSWORD")
     # A refresh or a destroy runs no program, so only this keeps one site's credential from another.

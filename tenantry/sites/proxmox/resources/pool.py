@@ -1,4 +1,4 @@
-"""The tenant's resource pool, whose comment is the ledger."""
+"""Manages the tenant's resource pool, whose comment is the ledger."""
 
 from typing import Self
 
@@ -50,6 +50,7 @@ class Pool(OnSite):
         )
 
     def delete(self, progress: Progress) -> None:
+        """Deletes the pool and the recorded VMs that are left in it. It stays while any of them exists."""
         pool = find_pool(self.api, self.identifier)
         if pool is None:
             return
@@ -66,6 +67,7 @@ class Pool(OnSite):
         self.api.remove("/pools", poolid=self.identifier)
 
     def _own_pool(self, pool: Row | None = None) -> Row:
+        """Returns the live pool, and raises unless its ledger is this tenant's and has this cluster's CA."""
         pool = pool or find_pool(self.api, self.identifier)
         if pool is None:
             raise TenantryError(f"Proxmox accepted pool {self.identifier}, but does not show it.")

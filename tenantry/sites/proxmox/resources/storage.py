@@ -1,7 +1,7 @@
-"""The definition of the storage that holds a tenant's volumes. Deleting it keeps them.
+"""Manages the definition of the storage that holds a tenant's volumes. Deleting it keeps them.
 
-A host that is down may hold a predecessor's volumes. So the storage stays switched off on it until a
-run that puts a VM there has looked.
+A host that is down may hold a predecessor's volumes. So the storage stays disabled on it until a run that
+puts a VM there has looked.
 """
 
 from collections.abc import Collection
@@ -39,7 +39,7 @@ class Storage(OnSite):
     def create(self, progress: Progress) -> Self:
         volumes.define(self.api, self.identifier, self.definition)
         try:
-            return self._inspected(() if self.owns_volumes else volumes.host_names(self.api), progress)
+            return self._check_hosts(() if self.owns_volumes else volumes.host_names(self.api), progress)
         except TenantryError:
             if not self.owns_volumes:
                 self.api.remove(self._path)
@@ -57,11 +57,11 @@ class Storage(OnSite):
             # The plan allows this only until the bootstrap. Proxmox cannot change it in place.
             self.api.remove(self._path)
             made = self.create(progress)
-            self._grant_again()
+            self._restore_acls()
             return made
         if before.definition != self.definition:
             self.api.put(self._path, shared=self.definition.get("shared", "0"))
-        return self._inspected(before.unseen_hosts, progress)
+        return self._check_hosts(before.unseen_hosts, progress)
 
     def delete(self, progress: Progress) -> None:
         live = self.api.find(self._path)
@@ -71,21 +71,26 @@ class Storage(OnSite):
             progress(bullet_list(f"{WARNING}These volumes stay in {backing_of(live)}:", map(str, kept)))
         self.api.remove(self._path)
 
-    def _grant_again(self) -> None:
-        """Removing a definition removes the ACLs on it, which the state still has."""
+    def _restore_acls(self) -> None:
+        """Restores the CSI driver's ACLs, which went with the old definition but are still in the state."""
         identity = access.identity(self.tenant, "csi")
         user = self.api.find(f"/access/users/{identity.user}")
+        if not user:
+            return
         (right,) = (each for each in identity.rights if each.path == self._path)
-        tokens = [{"tokens": f"{identity.user}!{name}"} for name in (user or {}).get("tokens") or ()]
-        for holder in [{"users": identity.user}, *tokens] if user else ():
+        tokens = [{"tokens": f"{identity.user}!{name}"} for name in user.get("tokens") or ()]
+        for holder in [{"users": identity.user}, *tokens]:
             self.api.put(
                 "/access/acl", path=right.path, roles=right.role, propagate=int(right.propagates), **holder
             )
 
-    def _inspected(self, unseen: Collection[str], progress: Progress) -> Self:
-        """Whatever is on the hosts that were not seen before is a predecessor's."""
+    def _check_hosts(self, unseen: Collection[str], progress: Progress) -> Self:
+        """Checks that the backing store is usable, and disables it on the hosts that stay unseen.
+
+        Any volume on a host that was `unseen` until now is a predecessor's, and is refused.
+        """
         backing = backing_of(self.definition)
-        volumes.switch_off_on(self.api, self.identifier, ())
+        volumes.disable_on(self.api, self.identifier, ())
         try:
             found = volumes.contents(self.api, self.identifier)
             if lacking := sorted({*self.hosts} - {*found.hosts_with_backing, *found.hosts_offline}):
@@ -95,12 +100,12 @@ class Storage(OnSite):
             if not self.adopts_volumes and (
                 left := [str(each) for each in found.volumes if each.host in unseen]
             ):
-                raise TenantryError(bullet_list(self._refusal, left))
+                raise TenantryError(bullet_list(self._predecessor_message, left))
             unseen = (
                 [] if found.is_shared or self.adopts_volumes else sorted({*unseen} & {*found.hosts_offline})
             )
         finally:
-            volumes.switch_off_on(self.api, self.identifier, unseen)
+            volumes.disable_on(self.api, self.identifier, unseen)
         if unseen:
             progress(
                 f"{WARNING}It stays off on {', '.join(unseen)}, which could not be checked for old volumes."
@@ -108,7 +113,7 @@ class Storage(OnSite):
         return self.with_fields(unseen_hosts=unseen)
 
     @property
-    def _refusal(self) -> str:
+    def _predecessor_message(self) -> str:
         deleting = f"Delete them with `tenantry destroy {self.tenant} --delete-volumes`"
         return (
             f"{backing_of(self.definition)} holds a predecessor's volumes, which {self.tenant} could read. "

@@ -1,4 +1,4 @@
-"""A controller's user, and its privilege-separated token."""
+"""Manages a controller's user, and its privilege-separated token."""
 
 from typing import Self
 

@@ -105,7 +105,7 @@ def task_log(call: Call) -> Any:
 def vm_row(site: Datacenter, vm: Vm) -> Row:
     row = {"id": f"qemu/{vm.vmid}", "type": "qemu", "vmid": vm.vmid, "node": vm.host, "status": "unknown"}
     if vm.has_statistics and site.is_online(vm.host):
-        figures = {"maxcpu": vm.cpus, "mem": vm.memory * vm.running}
+        figures = {"maxcpu": vm.cpus, "mem": vm.memory if vm.running else 0}
         row |= {**vm.summary, **figures, "template": vm.config.get("template", 0)}
     return row
 
@@ -127,7 +127,7 @@ def storage_row(site: Datacenter, storage: Storage, host: str) -> Row:
 
 
 def _recent(tasks: Reversible[Task]) -> Iterator[Task]:
-    """All that run, and the last few of each host."""
+    """Yields every task that runs, and the last few of each host."""
     counts: Counter[str] = Counter()
     for task in reversed(tasks):
         counts[host := task.upid.split(":")[1]] += 1

@@ -50,7 +50,7 @@ def list_rules(call: Call) -> Any:
 
 @route(f"POST {_VM}/rules", _WRITES, f"type!:in|out action!:ACCEPT|DROP|REJECT {_MATCH}")
 def add_rule(call: Call) -> None:
-    """It goes to the top, and is off unless it says otherwise."""
+    """Adds a rule at the top. It is off unless it says otherwise."""
     _firewall(call).rules.insert(0, verify({"enable": 0, **_given(call)}))
 
 

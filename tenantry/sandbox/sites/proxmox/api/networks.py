@@ -48,7 +48,7 @@ def apply(call: Call) -> None:
 
 
 def _may_see(call: Call, zone: str, bridge: str) -> bool:
-    """A right on one of its VLANs is enough."""
+    """Says whether the caller may see a bridge. A right on one of its VLANs is enough."""
     path = f"/sdn/zones/{zone}/{bridge}"
     vlans = (entry.path for entry in call.site.access.acl if entry.path.startswith(f"{path}/"))
     return any(call.may(each, "SDN.Audit", "SDN.Use") for each in (path, *vlans))

@@ -121,7 +121,7 @@ def permissions(call: Call) -> Any:
 
 
 def _check_subset(call: Call, path: str, role: str, propagate: bool) -> None:
-    """Without Permissions.Modify, a caller can pass on only what it has."""
+    """Refuses a grant beyond the caller's own privileges, unless it has Permissions.Modify."""
     privileges, held = _role(call, role, "ACL update failed: "), call.held(path)
     if "Permissions.Modify" in held:
         return

@@ -68,7 +68,7 @@ def read_state(call: Call) -> Any:
 
 @route("GET /nodes/{node}/scan/zfs", _DEFINES)
 def scan_zfs(call: Call) -> Any:
-    """`size` is what ZFS calls `avail`, which a quota lowers."""
+    """Lists the ZFS datasets. `size` is what ZFS calls `avail`, which a quota lowers."""
     stores = call.site.stores
     sizes = {name: stores.quotas.get(f"zfspool:{name}", CAPACITY) for name in stores.prepared_of("zfspool")}
     return [{"pool": name, "size": size, "free": size} for name, size in sizes.items()]
@@ -107,7 +107,7 @@ def _definition(storage: Storage) -> dict[str, Any]:
 
 
 def _state(call: Call, storage: Storage) -> dict[str, Any]:
-    """A broken backing shows as inactive, not as an error."""
+    """Returns a storage's state on a host. A broken backing store shows as inactive, not as an error."""
     stores, host = call.site.stores, call["node"]
     active = stores.is_active(storage, host)
     total, used = stores.usage(storage, host)
