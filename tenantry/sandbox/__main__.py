@@ -31,8 +31,8 @@ from tenantry.sandbox.record import (
     lives,
 )
 from tenantry.sandbox.sites.proxmox import root_shell
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.hypervisor import Hypervisor
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.server import Server
 from tenantry.sandbox.talos import image_factory
 

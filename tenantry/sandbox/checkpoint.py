@@ -3,8 +3,8 @@
 from copy import deepcopy
 
 from tenantry.sandbox import background
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.hypervisor import Hypervisor
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 
 # The hypervisor holds on to the faults, and a task that runs cannot be copied.
 _NOT_COPIED = ("faults", "tasks")

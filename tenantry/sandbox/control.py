@@ -10,9 +10,9 @@ from tenantry.sandbox.checkpoint import Checkpoint
 from tenantry.sandbox.faults import Fault
 from tenantry.sandbox.record import SandboxRecord
 from tenantry.sandbox.sites.proxmox import root_shell, wiring
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.errors import ApiError
 from tenantry.sandbox.sites.proxmox.hypervisor import Hypervisor
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 
 
 def application(record: SandboxRecord, site: Datacenter, hypervisor: Hypervisor) -> web.Application:

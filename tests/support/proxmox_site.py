@@ -27,9 +27,10 @@ from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sandbox.certificates import KeyPair, server_context
 from tenantry.sandbox.faults import Fault, Faults
 from tenantry.sandbox.record import FACTORY_PORT, PROXMOX_PORT
-from tenantry.sandbox.sites.proxmox import root_shell, routing, wiring
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.errors import ApiError
+from tenantry.sandbox.sites.proxmox import root_shell, wiring
+from tenantry.sandbox.sites.proxmox.dispatch import routing
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 from tenantry.sandbox.sites.proxmox.server import Server
 from tenantry.sandbox.talos import image_factory
 from tenantry.sites import kind_named

@@ -6,7 +6,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from tenantry.sandbox.sites.proxmox import checks
+from tenantry.sandbox.sites.proxmox.dispatch import checks
 
 VARIABLE = "PVE_API_SCHEMA_DIR"
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tenantry.sandbox.sites.proxmox import api, routing
+from tenantry.sandbox.sites.proxmox import api
+from tenantry.sandbox.sites.proxmox.dispatch import routing
 from tests.support import pve_schema
 
 pytestmark = [pytest.mark.schema, pytest.mark.parametrize("major", [8, 9])]

@@ -5,9 +5,10 @@ from ipaddress import IPv4Network
 import pytest
 
 from tenantry.sandbox.faults import Faults
-from tenantry.sandbox.sites.proxmox import api, root_shell, routing
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.errors import ApiError
+from tenantry.sandbox.sites.proxmox import api, root_shell
+from tenantry.sandbox.sites.proxmox.dispatch import routing
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 from tenantry.sites.proxmox.kind import KIND
 from tenantry.sites.proxmox.plan import access
 from tests.support import fleets

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.sandbox.sites.proxmox.firewall import Firewall, Packet, verify
+from tenantry.sandbox.sites.proxmox.model.firewall import Firewall, Packet, verify
 from tests.support import fleets
 from tests.support.fleets import EMPTY, host, plan, warnings
 

@@ -13,9 +13,9 @@ from tenantry.sandbox import background
 from tenantry.sandbox.kubernetes import logs
 from tenantry.sandbox.kubernetes.host import Hardware
 from tenantry.sandbox.sites.proxmox import wiring
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.errors import ApiError
-from tenantry.sandbox.sites.proxmox.guests import Vm, properties
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
+from tenantry.sandbox.sites.proxmox.model.guests import Vm, properties
 from tenantry.sandbox.sites.proxmox.wiring import address_of
 from tenantry.sandbox.talos import image_factory, node
 from tenantry.sandbox.talos.machine import Machine, Network

@@ -4,11 +4,11 @@ import json
 import shlex
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox import routing
-from tenantry.sandbox.sites.proxmox.access import ROOT
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.errors import ApiError
-from tenantry.sandbox.sites.proxmox.storage import Stores, parse_size
+from tenantry.sandbox.sites.proxmox.dispatch import routing
+from tenantry.sandbox.sites.proxmox.model.access import ROOT
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
+from tenantry.sandbox.sites.proxmox.model.storage import Stores, parse_size
 
 # The request behind each pveum command, and the parameters that it takes by position.
 _PVEUM = {

@@ -10,10 +10,11 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from tenantry.sandbox.sites.proxmox import api, routing
-from tenantry.sandbox.sites.proxmox.access import has_expired
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.errors import ApiError
+from tenantry.sandbox.sites.proxmox import api
+from tenantry.sandbox.sites.proxmox.dispatch import routing
+from tenantry.sandbox.sites.proxmox.model.access import has_expired
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 
 _NOT_LOGGED = ("password",)
 

@@ -2,9 +2,9 @@
 
 from ipaddress import ip_address
 
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.firewall import Firewall, Packet
-from tenantry.sandbox.sites.proxmox.guests import Vm, properties
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.model.firewall import Firewall, Packet
+from tenantry.sandbox.sites.proxmox.model.guests import Vm, properties
 
 
 def address_of(vm: Vm) -> str:

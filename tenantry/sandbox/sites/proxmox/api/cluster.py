@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Reversible
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has
-from tenantry.sandbox.sites.proxmox.datacenter import HOST_CPUS, HOST_MEMORY, Datacenter, Task
-from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter
-from tenantry.sandbox.sites.proxmox.guests import Vm
-from tenantry.sandbox.sites.proxmox.routing import route
-from tenantry.sandbox.sites.proxmox.storage import GIB, Storage
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.datacenter import HOST_CPUS, HOST_MEMORY, Datacenter, Task
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
+from tenantry.sandbox.sites.proxmox.model.guests import Vm
+from tenantry.sandbox.sites.proxmox.model.storage import GIB, Storage
 
 Row = dict[str, Any]
 

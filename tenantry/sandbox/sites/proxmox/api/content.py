@@ -9,11 +9,11 @@ from yarl import URL
 
 from tenantry.sandbox import loopback
 from tenantry.sandbox.sites.proxmox.api.storages import SEES_STORAGE
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Both, Either, Has
-from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter
-from tenantry.sandbox.sites.proxmox.routing import route
-from tenantry.sandbox.sites.proxmox.storage import GIB, Volume, parse_size
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Both, Either, Has
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
+from tenantry.sandbox.sites.proxmox.model.storage import GIB, Volume, parse_size
 
 _STORAGE = "/nodes/{node}/storage/{storage}"
 _REACHES_OUT = Either(Has("/", "Sys.Audit Sys.Modify"), Has("/nodes/{node}", "Sys.AccessNetwork"))

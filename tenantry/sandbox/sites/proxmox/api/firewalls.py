@@ -6,11 +6,11 @@ A VM's firewall is one file of the whole cluster, so any host serves it.
 from ipaddress import ip_network
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import Has
-from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter
-from tenantry.sandbox.sites.proxmox.firewall import Firewall, verify
-from tenantry.sandbox.sites.proxmox.routing import route
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import Has
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
+from tenantry.sandbox.sites.proxmox.model.firewall import Firewall, verify
 
 _VM = "/nodes/{node}/qemu/{vmid}/firewall"
 _READS = Has("/vms/{vmid}", "VM.Audit")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has
-from tenantry.sandbox.sites.proxmox.datacenter import BRIDGES
-from tenantry.sandbox.sites.proxmox.errors import ApiError
-from tenantry.sandbox.sites.proxmox.routing import route
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.datacenter import BRIDGES
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 
 _SDN_ID = "[A-Za-z][A-Za-z0-9]{1,7}"
 

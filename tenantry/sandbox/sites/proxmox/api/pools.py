@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.access import Pool
 from tenantry.sandbox.sites.proxmox.api.cluster import storage_row, vm_row
-from tenantry.sandbox.sites.proxmox.calls import Call, granting_privileges
-from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has
-from tenantry.sandbox.sites.proxmox.errors import ApiError
-from tenantry.sandbox.sites.proxmox.routing import route
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call, granting_privileges
+from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.access import Pool
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 
 _ALLOCATES = Has("/pool/{poolid}", "Pool.Allocate")
 

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.access import Entry
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has, MayGrant
-from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter
-from tenantry.sandbox.sites.proxmox.routing import route
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has, MayGrant
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.access import Entry
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
 
 _STEP = r"/[-_.A-Za-z0-9]+"
 _ACL_PATH = re.compile(

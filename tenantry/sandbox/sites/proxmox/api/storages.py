@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has
-from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter
-from tenantry.sandbox.sites.proxmox.routing import route
-from tenantry.sandbox.sites.proxmox.storage import CAPACITY, Storage
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
+from tenantry.sandbox.sites.proxmox.model.storage import CAPACITY, Storage
 
 SEES_STORAGE = Has("/storage/{storage}", "Datastore.Audit Datastore.AllocateSpace", any=True)
 

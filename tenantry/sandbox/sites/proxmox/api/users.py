@@ -4,9 +4,8 @@ import secrets
 import uuid
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.access import REALMS, Token, User
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import (
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import (
     AnyLogin,
     Both,
     Either,
@@ -15,8 +14,9 @@ from tenantry.sandbox.sites.proxmox.checks import (
     NoLogin,
     OverUsersGroup,
 )
-from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter
-from tenantry.sandbox.sites.proxmox.routing import route
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.access import REALMS, Token, User
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
 
 _FIELDS = "groups comment enable:bool expire:int"
 _TOKEN = "/access/users/{userid}/token/{tokenid}"

@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import Has
-from tenantry.sandbox.sites.proxmox.errors import ApiError
-from tenantry.sandbox.sites.proxmox.guests import drive_text
-from tenantry.sandbox.sites.proxmox.routing import route
-from tenantry.sandbox.sites.proxmox.storage import format_size, parse_size
-from tenantry.sandbox.sites.proxmox.vm_options import OPTIONS, check_rights, options_in, set_option
+from tenantry.sandbox.sites.proxmox.api.vm_options import OPTIONS, check_rights, options_in, set_option
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import Has
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
+from tenantry.sandbox.sites.proxmox.model.guests import drive_text
+from tenantry.sandbox.sites.proxmox.model.storage import format_size, parse_size
 
 _VM = "/nodes/{node}/qemu/{vmid}"
 _KINDS = ("Disk", "CDROM", "CPU", "Memory", "Network", "HWType", "Options", "Cloudinit")

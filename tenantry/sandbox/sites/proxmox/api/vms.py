@@ -3,14 +3,14 @@
 import uuid
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.checks import AnyLogin, Has
-from tenantry.sandbox.sites.proxmox.datacenter import BRIDGES, Datacenter
-from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter, denied
-from tenantry.sandbox.sites.proxmox.guests import Vm, properties
-from tenantry.sandbox.sites.proxmox.routing import route
-from tenantry.sandbox.sites.proxmox.storage import owner_of
-from tenantry.sandbox.sites.proxmox.vm_options import OPTIONS, check_rights, options_in, set_option
+from tenantry.sandbox.sites.proxmox.api.vm_options import OPTIONS, check_rights, options_in, set_option
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
+from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model.datacenter import BRIDGES, Datacenter
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter, denied
+from tenantry.sandbox.sites.proxmox.model.guests import Vm, properties
+from tenantry.sandbox.sites.proxmox.model.storage import owner_of
 
 _VM = "/nodes/{node}/qemu/{vmid}"
 _POWERS = Has("/vms/{vmid}", "VM.PowerMgmt")

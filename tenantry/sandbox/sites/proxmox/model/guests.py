@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.errors import ApiError
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 
 # Real hosts take ten seconds. Until then a VM has no name, and the status `unknown`.
 _STATISTICS_SECONDS = 1

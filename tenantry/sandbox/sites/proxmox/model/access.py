@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tenantry.sandbox.sites.proxmox.errors import ApiError
-from tenantry.sandbox.sites.proxmox.privileges import built_in_roles
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
+from tenantry.sandbox.sites.proxmox.model.privileges import built_in_roles
 
 ROOT = "root@pam"
 REALMS = {"pam": "pam", "pve": "pve", "corp": "ldap"}

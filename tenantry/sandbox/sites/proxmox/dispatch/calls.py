@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.access import ROOT, Held
-from tenantry.sandbox.sites.proxmox.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.errors import denied
-from tenantry.sandbox.sites.proxmox.guests import Vm
-from tenantry.sandbox.sites.proxmox.storage import owner_of
+from tenantry.sandbox.sites.proxmox.model.access import ROOT, Held
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
+from tenantry.sandbox.sites.proxmox.model.errors import denied
+from tenantry.sandbox.sites.proxmox.model.guests import Vm
+from tenantry.sandbox.sites.proxmox.model.storage import owner_of
 
 # Under these paths, the privilege stands in for Permissions.Modify.
 _STAND_INS = {"/pool/": "Pool.Allocate", "/vms/": "VM.Allocate", "/storage/": "Datastore.Allocate"}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.errors import bad_parameter
+from tenantry.sandbox.sites.proxmox.model.errors import bad_parameter
 
 Address = IPv4Address | IPv6Address
 Rule = dict[str, Any]

@@ -11,11 +11,11 @@ from typing import Any
 
 from tenantry.sandbox import background
 from tenantry.sandbox.faults import Faults
-from tenantry.sandbox.sites.proxmox.access import AccessControl
-from tenantry.sandbox.sites.proxmox.errors import ApiError
-from tenantry.sandbox.sites.proxmox.firewall import Firewall
-from tenantry.sandbox.sites.proxmox.guests import Vm
-from tenantry.sandbox.sites.proxmox.storage import GIB, Storage, Stores
+from tenantry.sandbox.sites.proxmox.model.access import AccessControl
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
+from tenantry.sandbox.sites.proxmox.model.firewall import Firewall
+from tenantry.sandbox.sites.proxmox.model.guests import Vm
+from tenantry.sandbox.sites.proxmox.model.storage import GIB, Storage, Stores
 
 RELEASES = {"8.4": "8.4.21", "9": "9.1.3"}
 BRIDGES: dict[str, dict[str, Any]] = {

@@ -4,11 +4,11 @@ import re
 import secrets
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.calls import Call
-from tenantry.sandbox.sites.proxmox.errors import ApiError, bad_parameter, denied
-from tenantry.sandbox.sites.proxmox.guests import Vm, drive_text, is_drive, properties
-from tenantry.sandbox.sites.proxmox.parameters import declared, general_name
-from tenantry.sandbox.sites.proxmox.storage import GIB, Volume, format_size, owner_of
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
+from tenantry.sandbox.sites.proxmox.dispatch.parameters import declared, general_name
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter, denied
+from tenantry.sandbox.sites.proxmox.model.guests import Vm, drive_text, is_drive, properties
+from tenantry.sandbox.sites.proxmox.model.storage import GIB, Volume, format_size, owner_of
 
 # The options, by the VM.Config privileges of which any one allows them.
 _BY_PRIVILEGE = {

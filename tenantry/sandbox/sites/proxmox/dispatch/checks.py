@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Protocol
 
-from tenantry.sandbox.sites.proxmox.calls import Call, granting_privileges
-from tenantry.sandbox.sites.proxmox.errors import ApiError, denied
+from tenantry.sandbox.sites.proxmox.dispatch.calls import Call, granting_privileges
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError, denied
 
 
 class Check(Protocol):

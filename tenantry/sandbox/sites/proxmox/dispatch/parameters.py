@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.errors import bad_parameter
+from tenantry.sandbox.sites.proxmox.model.errors import bad_parameter
 
 _ID = r"[-_.A-Za-z0-9]+"
 _LABEL = r"[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from tenantry.sandbox.sites.proxmox.errors import ApiError
+from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 
 GIB = 2**30
 CAPACITY = 2048 * GIB
