@@ -206,7 +206,9 @@ def test_tenants_previewed_together_share_no_memory(site):
 
     def preview(number):
         site.write_tenant(f"big{number}", id=number, controlPlane={"memory": "200Gi"})
-        with planner.holding_room_for(site.tenant(f"big{number}"), to_write=False, rotates=False) as plan:
+        with planner.reserving_capacity_for(
+            site.tenant(f"big{number}"), to_write=False, rotates=False
+        ) as plan:
             return plan
 
     with site.no_writes():
