@@ -7,6 +7,7 @@ The seed moves each kill within its step, and decides whether the runner's watch
 
 import os
 import random
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import pytest
@@ -28,7 +29,7 @@ class Life:
 
 LOCK_TIMEOUT = "cfs-lock 'file-user_cfg' error: got lock request timeout"
 RESIZE_FAILS = Fault(task="resize", message="command 'lvextend' failed", times=4)
-# A run may get over a fault and finish, so no other disruption of the same phase follows one.
+# Two kills of one create are far apart, so that the first run cannot have passed the second point.
 LIVES = {
     "access-locked": Life(
         [Fault(request="^(POST|PUT) /(pools|access|storage)", message=LOCK_TIMEOUT, times=12)],
@@ -53,8 +54,8 @@ LIVES = {
         update="updating Release",
         destroy="deleting Token",
     ),
-    "pool": Life(
-        ["creating Pool", Fault(request="/nodes/.*/qemu", status=595, message="No route to host", times=10)],
+    "no-route": Life(
+        [Fault(request="/nodes/.*/qemu", status=595, message="No route to host", times=10)],
         update="deleting VM",
         destroy="deleting Pool",
     ),
@@ -72,12 +73,13 @@ LIVES = {
         destroy=Fault(request="^(DELETE|PUT) ", status=503, message="Service Unavailable", times=12),
     ),
     "token": Life(
-        ["creating Token", "creating Rollout", "creating Release proxmox-csi-node"],
+        ["creating Token", "creating Rollout"],
         destroy=Fault(task="qmdestroy", message="can't lock file - got timeout", times=2),
     ),
-    "acl": Life(["creating ACL", "creating Release ccm"]),
+    "pool": Life(["creating Pool", "bootstrapping"]),
+    "acl": Life(["creating ACL", "creating Release proxmox-csi-node"]),
     "vm": Life(["creating VM", "created Release csi-"]),
-    "firewall": Life(["creating Firewall", "bootstrapping"]),
+    "firewall": Life(["creating Firewall", "creating Release ccm"]),
 }
 
 
@@ -93,30 +95,32 @@ def dice(request):
     return random.Random(f"{os.environ.get('CHAOS_SEED', '1')} {request.node.name}")
 
 
-def disrupt(victim, dice, phase, disruption):
-    if isinstance(disruption, str):
-        victim.kill(phase, disruption, dice.uniform(0, 0.4), with_its_watcher=dice.random() < 0.5)
-        return
+def disrupt(victim, dice, phase, *disruptions):
+    """Kills one run at each line. If there is a fault, one more run is left to meet it."""
     sandbox = victim.site.sandbox
-    sandbox.inject(disruption)
-    victim.tenantry(*COMMANDS[phase], expect=None)
-    assert disruption not in sandbox.faults(), "the fault never struck"
-    sandbox.clear_faults()
+    keeping_its_ca = nullcontext if phase == "destroy" else victim.keeping_its_ca
+    faults = [each for each in disruptions if isinstance(each, Fault)]
+    # From the start, because a run may reach the fault's target in the moment before it is killed.
+    for fault in faults:
+        sandbox.inject(fault)
+    for line in (each for each in disruptions if isinstance(each, str)):
+        with keeping_its_ca():
+            victim.kill(phase, line, dice.uniform(0, 0.4), with_its_watcher=dice.random() < 0.5)
+    if faults:
+        with keeping_its_ca():
+            victim.tenantry(*COMMANDS[phase], expect=None)
+        assert [fault for fault in faults if fault in sandbox.faults()] == [], "the fault never struck"
+        sandbox.clear_faults()
 
 
 @pytest.mark.minutes(2)
 @pytest.mark.parametrize("life", LIVES.values(), ids=LIVES)
 def test_a_run_that_was_killed_or_that_the_site_failed_is_finished(victim, dice, life):
-    first, *later = life.create
-    disrupt(victim, dice, "create", first)
-    for disruption in later:
-        with victim.keeping_its_ca():
-            disrupt(victim, dice, "create", disruption)
+    disrupt(victim, dice, "create", *life.create)
     victim.finish_up(["cp-1", "general-1"])
     if life.update:
         victim.write(CHANGED)
-        with victim.keeping_its_ca():
-            disrupt(victim, dice, "update", life.update)
+        disrupt(victim, dice, "update", life.update)
         victim.finish_up(["cp-1", "other-1"])
     if life.destroy:
         disrupt(victim, dice, "destroy", life.destroy)
