@@ -12,19 +12,22 @@ SCHEMA := $(if $(PVE_API_SCHEMA_DIR),,and not schema)
 # The tests start Python hundreds of times, and without bytecode each start compiles every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-full lint chaos bench test-install test-latest tools venv
+.PHONY: demo quick test test-full test-browser lint chaos bench test-install test-latest tools venv
 
 demo: $(READY)
 	$(BIN)/tenantry demo
 
 quick: $(READY)
 	$(if $(SCHEMA),@echo "PVE_API_SCHEMA_DIR is not set: the checks against Proxmox's API schema are left out.")
-	$(BIN)/pytest --ignore=tests/journeys --numprocesses=2 --dist=worksteal -m "not engine $(SCHEMA)"
+	$(BIN)/pytest --ignore=tests/journeys --numprocesses=2 --dist=worksteal -m "not browser $(SCHEMA)"
 
-test: quick tools
+test-browser: $(READY)
+	$(BIN)/pytest tests/contract -m browser
+
+test: quick test-browser tools
 	$(JOURNEYS) -m "not long and not chaos $(SCHEMA)"
 
-test-full: quick tools
+test-full: quick test-browser tools
 	$(JOURNEYS) -m "engine $(SCHEMA)"
 
 lint: $(READY)
