@@ -45,7 +45,7 @@ pvesh set /cluster/firewall/options --enable 1
 
 
 def _claim_subnet() -> tuple[IPv4Network, socket.socket]:
-    """Whoever listens on a subnet's Proxmox port owns the subnet."""
+    """Picks a free loopback subnet. Whoever listens on a subnet's Proxmox port owns the subnet."""
     for number in random.sample(range(10, 250), 240):
         with suppress(OSError):
             return IPv4Network(f"127.{number}.0.0/16"), socket.create_server(

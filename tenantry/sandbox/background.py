@@ -54,7 +54,7 @@ async def forever() -> NoReturn:
 
 
 async def supervise(command: Sequence[str], output: Path) -> NoReturn:
-    """Keep a program running. Stopping it is a power cut: it gets no time to tidy up."""
+    """Keeps a program running. Stopping it is a power cut: it gets no time to tidy up."""
     output.parent.mkdir(parents=True, exist_ok=True)
     while True:
         with output.open("ab") as file:
@@ -75,7 +75,7 @@ async def supervise(command: Sequence[str], output: Path) -> NoReturn:
 
 
 async def output_of(*command: str, given: bytes = b"") -> tuple[bool, str]:
-    """Whether it succeeded, with its output if it did, and its messages if not."""
+    """Runs a command. Returns whether it succeeded, with its stdout if it did and its stderr if not."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
         *command, stdin=pipe, stdout=pipe, stderr=pipe, preexec_fn=_die_with_parent

@@ -30,7 +30,7 @@ class KeyPair:
 
     @classmethod
     def new_authority(cls, name: str) -> Self:
-        """Like the one that Proxmox generates, it has no keyUsage extension."""
+        """Makes a self-signed CA. Like the one that Proxmox generates, it has no keyUsage extension."""
         key, subject = _new_key(), _name(name, ())
         builder = (
             _builder(subject, subject, key)
@@ -65,7 +65,7 @@ class KeyPair:
 
 
 def signing_request(name: str, group: str) -> tuple[bytes, str]:
-    """The request, and its key."""
+    """Returns a certificate signing request and its private key."""
     key = _new_key()
     request = x509.CertificateSigningRequestBuilder().subject_name(_name(name, [group]))
     return request.sign(key, hashes.SHA256()).public_bytes(_PEM), _encoded(key)
@@ -80,7 +80,7 @@ def server_context(own: KeyPair, clients_from: str | None = None) -> ssl.SSLCont
 
 
 def client_context(trusted: str, own: KeyPair | None = None) -> ssl.SSLContext:
-    """With nothing trusted, no server is accepted."""
+    """Returns a context that trusts only these CAs. With none, it accepts no server."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if trusted.strip():
         context.load_verify_locations(cadata=trusted)

@@ -1,4 +1,4 @@
-"""Things that go wrong on command."""
+"""Describes the faults that a user can inject, and tracks those that are active."""
 
 import re
 from typing import Literal, Self

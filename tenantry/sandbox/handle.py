@@ -34,6 +34,7 @@ _STOP_SECONDS = 15
 # starts on a third less CPU time, for a quarter more memory.
 _GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 
+_MANAGEMENT = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n"
 _FLEET = """\
 # `tenantry sandbox up` writes this file each time, since each sandbox has addresses of its own.
 apiVersion: tenantry/v1
@@ -64,7 +65,7 @@ class Sandbox:
 
     @classmethod
     def find(cls, root: Path) -> Self | None:
-        """The sandbox that runs in this folder, if one does."""
+        """Returns the sandbox that runs in this folder, or None."""
         folder = Folder(root.absolute())
         try:
             record = SandboxRecord.model_validate_json(folder.record.read_text())
@@ -83,7 +84,7 @@ class Sandbox:
                         f"A sandbox already runs in {root}. Stop it with: tenantry sandbox down"
                     )
                 sandbox = cls._launch(folder, options, programs)
-            management = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n" * options.management
+            management = _MANAGEMENT if options.management else ""
             record = sandbox.record
             fleet = _FLEET.format(
                 management=management,
@@ -136,7 +137,7 @@ class Sandbox:
         shutil.rmtree(self.folder.run / "disks", ignore_errors=True)
 
     def set_up(self, script: str) -> None:
-        """Run `site-setup`'s commands, and keep the tokens that they print."""
+        """Runs `site-setup`'s commands, and keeps the tokens that they print."""
         files = self.folder.preview_token, self.folder.provisioner_token
         for file, issued in zip(files, map(json.loads, self.as_root(script).splitlines()), strict=True):
             file.write_text(f"{issued['full-tokenid']}={issued['value']}")
@@ -186,7 +187,10 @@ class Sandbox:
         self._ask("POST", "checkpoint/restore")
 
     def connects(self, sender: str, dest: str, port: int, protocol: str = "tcp", source: str = "") -> bool:
-        """Only worked out: nothing is dialled. `source` is an address that the sender claims to have."""
+        """Says whether the firewalls let a connection through, without dialling anything.
+
+        `source` is an address that the sender claims to have.
+        """
         question = json.dumps([sender, source or sender, dest, protocol, port])
         return bool(json.loads(self._ask("POST", "connections", question)))
 
@@ -217,7 +221,7 @@ def _claim(folder: Folder) -> None:
 
 
 def _end(process: psutil.Process) -> None:
-    """Its children die with it in any case."""
+    """Terminates the process, and kills it if that takes too long. Its children die with it either way."""
     with suppress(psutil.NoSuchProcess):
         family = [process, *process.children(recursive=True)]
         process.terminate()

@@ -51,7 +51,7 @@ class SandboxRecord(BaseModel):
 
     @property
     def process(self) -> psutil.Process | None:
-        """None if it has ended. Its id alone may be another process's by now."""
+        """Returns the sandbox's process, or None if it has ended. The start time rules out a reused pid."""
         try:
             process = psutil.Process(self.pid)
             is_it = abs(process.create_time() - self.started) < 2 and lives(process)
@@ -70,7 +70,7 @@ class Folder:
 
     @property
     def run(self) -> Path:
-        """Everything that belongs to one life of the sandbox."""
+        """Holds everything that is discarded when the sandbox next starts."""
         return self.root / "run"
 
     @property

@@ -8,7 +8,10 @@ from tenantry.toolchain.pins import Packages
 
 
 def programs(name: str, packages: Packages, report: cache.Report) -> Path:
-    """Return a folder for PATH. It holds only links, because the packages bring a Python of their own."""
+    """Installs the packages if they are missing, and returns a folder for PATH.
+
+    It holds only links, because the packages bring a Python of their own.
+    """
 
     def install(folder: Path) -> None:
         specs = [f"{package} {version}.*" for package, (version, _) in packages.items()]

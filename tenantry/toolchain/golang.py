@@ -14,7 +14,7 @@ _REPORT_EVERY_SECONDS = 30
 
 
 def module_contents(module: Path) -> list[bytes]:
-    """What decides a build's result, for the name of its cache entry."""
+    """Returns the files that decide a build's result, from which its cache entry is named."""
     return [path.read_bytes() for path in sorted(module.rglob("*")) if path.suffix in (".go", ".mod", ".sum")]
 
 

@@ -16,7 +16,7 @@ exec "${PULUMI_PYTHON_CMD:?is not set. Run: eval \\$(tenantry env TENANT)}" -P -
 
 
 def pulumi_home(pulumi: Path, report: cache.Report, *, build: bool) -> Path:
-    """Prefer the published plugins. Build them if that fails, or on request."""
+    """Returns a home with the published plugins, or with built ones if that fails or on request."""
     common = (pins.PLUGINS, pins.OWN_PLUGIN, _OWN_PLUGIN)
     published = cache.entry("plugins-published", common)
     built = cache.entry("plugins-built", common, golang.module_contents(_MODULE))

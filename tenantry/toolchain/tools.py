@@ -36,7 +36,7 @@ class Tools:
 
 
 def install(report: cache.Report, *, sandbox: bool = False, build: bool = False) -> Tools:
-    """Install whatever is missing. With everything in place, this reads only local files."""
+    """Installs whatever is missing. With everything in place, this reads only local files."""
     folders = server_programs(report) if sandbox else [talos_programs(report)]
     pulumi, version = _users_pulumi() or (None, pins.PINNED_PULUMI)
     if pulumi is None or not _has_python_host(pulumi):
@@ -54,7 +54,7 @@ def talos_programs(report: cache.Report) -> Path:
 
 
 def server_programs(report: cache.Report) -> list[Path]:
-    """The folders with what a sandbox runs."""
+    """Installs the programs that a sandbox runs, and returns their folders."""
     return [talos_programs(report), conda.programs("sandbox", pins.SANDBOX_PACKAGES, report)]
 
 

@@ -90,7 +90,7 @@ class Client:
         return await self._tolerating(404, self.get(path))
 
     async def create(self, path: str, body: Json) -> Json | None:
-        """None if it exists already."""
+        """Creates an object and returns it, or returns None if it exists already."""
         return await self._tolerating(409, self.request("POST", path, body))
 
     async def delete(self, path: str) -> None:
@@ -142,7 +142,7 @@ class Client:
 async def reconcile(
     client: Client, path: str, handle: Callable[[list[Json]], Awaitable[None]], log: Callable[[str], None]
 ) -> NoReturn:
-    """Call `handle` with all objects of a list, whenever one changes and every few seconds."""
+    """Calls `handle` with all objects of a list, whenever one changes and every few seconds."""
     objects: dict[str, Json] = {}
     changed = asyncio.Event()
 
@@ -176,7 +176,7 @@ async def reconcile(
 
 
 async def persistently(attempt: Callable[[], Awaitable[Any]], log: Callable[[str], None]) -> Any:
-    """Until it neither fails nor returns None."""
+    """Repeats an attempt until it neither fails nor returns None, and returns its result."""
     while True:
         try:
             if (result := await attempt()) is not None:

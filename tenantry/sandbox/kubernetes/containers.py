@@ -16,7 +16,7 @@ from tenantry.sandbox.kubernetes.volumes import Volume
 
 
 class ExitError(Exception):
-    """Ends a container, with these last words."""
+    """Ends a container with this message and exit code."""
 
     def __init__(self, message: str, code: int = 1) -> None:
         super().__init__(message)
@@ -25,7 +25,7 @@ class ExitError(Exception):
 
 @dataclass
 class Sandbox:
-    """What the containers of one pod share."""
+    """Holds what the containers of one pod share."""
 
     pod: Json
     host: Host
@@ -80,7 +80,7 @@ class Container:
         return f"{volume.host_path}/{name}".rstrip("/") if volume else None
 
     def connect(self, address: str) -> Any:
-        """What listens on that Unix socket, if anything does."""
+        """Returns the service that listens on that Unix socket, or None."""
         return self.shared.host.sockets.get(self.on_host(address.removeprefix("unix://")) or "")
 
     @contextmanager
@@ -103,7 +103,7 @@ class Container:
             self.shared.ports.pop(port, None)
 
     async def route_to(self, url: URL) -> str:
-        """The address to dial. There is no DNS here but the pod's hostAliases."""
+        """Returns the address to dial, or raises if it is blocked. The only DNS is the pod's hostAliases."""
         pod = self.shared.pod
         aliases = {
             name: each["ip"] for each in pod["spec"].get("hostAliases", ()) for name in each["hostnames"]

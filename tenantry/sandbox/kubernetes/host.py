@@ -42,7 +42,7 @@ class Host:
     container_logs: dict[str, ContainerLog] = field(default_factory=dict)
 
     def logger(self, name: str) -> Callable[[str], None]:
-        """A line that repeats the one before it is dropped."""
+        """Returns a function that appends to a log file, and drops a line that repeats the one before."""
         last = [""]
 
         def log(line: str) -> None:

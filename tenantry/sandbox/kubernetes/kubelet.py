@@ -92,7 +92,7 @@ class Kubelet:
         return replace(bootstrap, pair=KeyPair(certificate, key), token=None)
 
     async def _register(self, client: Client, settings: Settings) -> bool:
-        """Only at its start: a Node that is deleted later stays away."""
+        """Creates the Node. A kubelet does so only at its start, so a Node that is deleted stays away."""
         name, taints = self._host.name, list(settings.taints)
         labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
         annotations = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}

@@ -40,7 +40,7 @@ Logs = Mapping[str, ContainerLog]
 
 
 async def serve(socket_name: str, kubelets: Mapping[str, Logs]) -> NoReturn:
-    """`kubelets` has each running node's logs, by its address."""
+    """Serves container logs to the API servers. `kubelets` has each running node's logs, by address."""
     tls = server_context(KeyPair.new_authority("kubelet").issue("kubelet"))
 
     async def handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -16,7 +16,7 @@ class Volume:
 
 
 async def set_up(client: Client, host: Host, pod: Json, source: Json) -> Volume:
-    """Raises while it cannot be done yet."""
+    """Sets up one volume of a pod. Raises KubernetesError while that is not yet possible."""
     metadata = pod["metadata"]
     namespace = f"{CORE}/namespaces/{metadata['namespace']}"
     volume = Volume(f"/var/lib/kubelet/pods/{metadata['uid']}/volumes/{source['name']}")

@@ -145,7 +145,7 @@ class Configured(_Api):
         )
 
     async def _trustd(self) -> KeyPair:
-        """A worker gets its certificate from a control-plane node at the cluster's endpoint."""
+        """Waits for the CA that signs for a worker, which a control-plane node offers at the endpoint."""
         machine = self._machine
         key = machine.config.endpoint, machine.config.at("machine.token")
         while key not in machine.network.trustd:
@@ -210,7 +210,10 @@ class Configured(_Api):
             )
         if self._etcd.has_data:
             raise GRPCError(Status.ALREADY_EXISTS, "etcd data directory is not empty")
-        await self._etcd.recover() if request.recover_etcd else self._etcd.bootstrap()
+        if request.recover_etcd:
+            await self._etcd.recover()
+        else:
+            self._etcd.bootstrap()
 
     async def etcd_snapshot(self, _: Any) -> Reply:
         return {"bytes": await self._etcd.snapshot()}

@@ -64,7 +64,7 @@ async def _wait_for(condition: Callable[[], Awaitable[bool]]) -> None:
 
 
 async def _apply_bootstrap_manifests(machine: Machine, client: Client) -> bool:
-    """Only what is missing: Talos changes no object that exists."""
+    """Creates the manifests that are missing. Talos changes no object that exists."""
     for manifests in resources.bootstrap_manifests(machine).values():
         for manifest in manifests:
             await client.create(_COLLECTIONS[manifest["kind"]], manifest)
@@ -110,7 +110,7 @@ async def _hold_virtual_addresses(machine: Machine) -> NoReturn:
 
 
 async def _hold(machine: Machine, address: str) -> NoReturn:
-    """Whoever can bind the address has won the election."""
+    """Serves a VIP whenever no other node does. Whoever can bind the address has won the election."""
     connections: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -42,7 +42,7 @@ class Etcd:
         self._data.mkdir(parents=True)
 
     async def recover(self) -> None:
-        """The data appears whole, since etcd starts as soon as there is any."""
+        """Restores the uploaded snapshot. The data appears at once, since etcd starts when there is any."""
         machine = self._machine
         machine.ephemeral.mkdir(parents=True, exist_ok=True)
         (file := machine.ephemeral / "etcd.snapshot").write_bytes(self.uploaded)
@@ -121,7 +121,7 @@ class Etcd:
         self._left.set()
 
     async def _prepare(self) -> list[str]:
-        """Until this node is bootstrapped, or finds a cluster to join."""
+        """Waits until this node is bootstrapped or has joined a cluster, and returns etcd's flags for it."""
         hostname, gives_up = self._machine.hostname, time.monotonic() + _JOIN_SECONDS
         while not self.has_data:
             if time.monotonic() > gives_up:

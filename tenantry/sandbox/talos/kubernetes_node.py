@@ -82,7 +82,10 @@ def _metadata(machine: Machine) -> dict[str, dict[str, str]]:
 
 
 async def _keep_metadata(machine: Machine, kubelet: Kubelet, host: Host) -> None:
-    """A worker writes with its kubelet's rights, and one item that is refused blocks the rest."""
+    """Writes the config's labels, annotations and taints to the Node.
+
+    A worker writes with its kubelet's rights, and one item that is refused blocks the rest.
+    """
     path, log = f"{CORE}/nodes/{machine.hostname}", host.logger("node-apply")
 
     async def apply() -> Json:

@@ -24,7 +24,7 @@ _SOMEWHERE_PUBLIC = "203.0.113.1"
 
 @dataclass
 class Network:
-    """What a node learns of others through discovery, by cluster id and then by address."""
+    """Holds what a node learns of others through discovery, by cluster id and then by address."""
 
     # How much longer a stage takes.
     delay_of: Callable[[str], float] = lambda _: 0
@@ -96,7 +96,10 @@ class Machine:
 
     @property
     def is_on_the_network(self) -> bool:
-        """Any link document switches DHCP off, and one for this link replaces what cloud-init gave."""
+        """Says whether the config leaves the machine its address.
+
+        Any link document switches DHCP off, and one for this link replaces what cloud-init gave.
+        """
         links = self.config.of_kind("LinkConfig")
         own = [
             each["address"]
@@ -110,7 +113,7 @@ class Machine:
 
     @property
     def waits_for(self) -> str | None:
-        """What a firewall keeps from this node, of what its kubelet and etcd need before they start."""
+        """Returns Talos's message if a firewall blocks something that the kubelet and etcd need to start."""
         config, reaches = self.config, self.hardware.reaches
         resolvers = [each["address"] for d in config.of_kind("ResolverConfig") for each in d["nameservers"]]
         clocks = [
@@ -128,7 +131,7 @@ class Machine:
         return None
 
     def boot(self) -> bool:
-        """Whether the disk holds a config."""
+        """Loads what is installed on the disk, and returns whether that includes a config."""
         stored = self.disk / "config.yaml"
         self.boot_id = str(uuid.uuid4())
         if (installed := self.disk / "installed").exists():
@@ -141,7 +144,7 @@ class Machine:
         (self.disk / "config.yaml").write_text(config.text)
 
     def install(self, image: str) -> None:
-        """For its next boot. Raises if the image cannot be pulled, or is not for this machine."""
+        """Installs an image for the next boot. Raises if it cannot be pulled, or is not for this machine."""
         found = re.fullmatch(rf"[^/]+/{self.platform}-installer/(\w+):(v1\.1[23]\.\d+)", image)
         if not (found and found[1] in self.network.schematics):
             raise LookupError(f"failed to resolve reference {image!r}: not found")
@@ -156,7 +159,7 @@ class Machine:
     async def following(
         self, inputs: Callable[[], object], service: Callable[[], background.Work]
     ) -> NoReturn:
-        """Run a service, and restart it whenever a new config changes what it depends on."""
+        """Runs a service, and restarts it whenever a new config changes what it depends on."""
         while True:
             started_with = inputs()
             async with background.running(service()):

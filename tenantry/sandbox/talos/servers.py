@@ -96,7 +96,10 @@ def _egress(machine: Machine) -> dict[str, object]:
 
 
 def _leader(machine: Machine) -> dict[str, object]:
-    """Only one node runs these at a time, which saves memory."""
+    """Returns the flags of the controller manager and the scheduler, which only one node runs at a time.
+
+    That saves memory, and makes their own leader election needless.
+    """
     kubeconfig = _file(machine, "kubeconfig", admin_login(machine).as_kubeconfig("local"))
     return {"kubeconfig": kubeconfig, "leader-elect": "false", "secure-port": 0, "kube-api-qps": 200}
 

@@ -32,7 +32,7 @@ def flags(container: Container, defaults: Mapping[str, str]) -> dict[str, str]:
 
 
 def login(container: Container, kubeconfig: str) -> Login:
-    """Without a kubeconfig, a program acts on the cluster that it runs in."""
+    """Loads a program's credentials. Without a kubeconfig, it acts on the cluster that it runs in."""
     if not kubeconfig:
         authority, token = (container.read(f"{_SERVICE_ACCOUNT}/{name}") for name in ("ca.crt", "token"))
         return Login(container.shared.api_server, authority, token=token)
@@ -56,7 +56,7 @@ async def kubernetes(container: Container, kubeconfig: str) -> AsyncIterator[Cli
 async def lead(
     client: Client, namespace: str, name: str, work: Callable[[], background.Work], log: Callable[[str], None]
 ) -> NoReturn:
-    """Work while holding the Lease. Losing it ends the process."""
+    """Does the work while holding the Lease. Losing it ends the process."""
     leases, identity = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases", secrets.token_hex(8)
 
     async def hold() -> object:

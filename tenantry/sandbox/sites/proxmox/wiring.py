@@ -22,7 +22,7 @@ def may_send_from(site: Datacenter, vm: Vm, address: str) -> bool:
 
 
 def connects(site: Datacenter, sender: Vm | None, source: str, dest: str, proto: str, port: int) -> bool:
-    """`sender` is None for a machine that is no VM."""
+    """Says whether the firewalls at both ends pass a connection. `sender` is None if it is not a VM."""
     packet = Packet(ip_address(source), ip_address(dest), proto, port)
     if sender and (firewall := _in_force(site, sender)) and not firewall.passes("out", packet):
         return False
@@ -33,7 +33,7 @@ def connects(site: Datacenter, sender: Vm | None, source: str, dest: str, proto:
 
 
 def _holders(site: Datacenter, address: str) -> list[Vm]:
-    """The VM with this address, or those that may take it on, as they do a VIP."""
+    """Returns the VM with this address, or those that may take it on, as they do a VIP."""
     if own := vm_at(site, address):
         return [own]
     filtered = (vm for vm in site.vms.values() if "ipfilter-net0" in site.firewalls[vm.vmid].ipsets)
@@ -42,7 +42,7 @@ def _holders(site: Datacenter, address: str) -> list[Vm]:
 
 
 def _in_force(site: Datacenter, vm: Vm) -> Firewall | None:
-    """It takes three switches: the datacenter's, the VM's and the NIC's."""
+    """Returns the VM's firewall if it is enabled in the datacenter, on the VM and on its NIC."""
     firewall, nic = site.firewalls[vm.vmid], properties(vm.config.get("net0", ""))
     switches = site.firewall_options.get("enable"), firewall.options.get("enable"), nic.get("firewall") == "1"
     return firewall if all(switches) else None

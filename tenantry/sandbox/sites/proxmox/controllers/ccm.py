@@ -71,7 +71,7 @@ class _Controller:
             await reconcile(self.client, f"{CORE}/nodes", self._sync, self.container.log)
 
     async def _check_connection(self) -> None:
-        """A wrong token or address leaves a pod that looks healthy."""
+        """Only logs a failure to reach Proxmox, so a wrong token leaves a pod that looks healthy."""
         try:
             await self.proxmox.call("GET", "/version")
         except ProxmoxError as error:

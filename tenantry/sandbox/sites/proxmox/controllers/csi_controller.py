@@ -48,7 +48,7 @@ class Handle(NamedTuple):
 
 @dataclass(frozen=True)
 class Controller:
-    """Its methods are the CSI calls that the sidecars make over the socket."""
+    """Serves the CSI calls that the sidecars make over the socket, one method for each."""
 
     proxmox: Proxmox
     client: Client

@@ -49,7 +49,7 @@ class Guest:
 
 class Proxmox:
     def __init__(self, container: Container, config_path: str) -> None:
-        """Unknown keys in the file are ignored, as they are upstream."""
+        """Reads the controller's config file. Unknown keys in it are ignored, as they are upstream."""
         try:
             config = yaml.safe_load(container.read(config_path))
             cluster = config["clusters"][0]
@@ -89,7 +89,7 @@ class Proxmox:
         return await self.call("GET", f"/cluster/resources?type={kind}") or []
 
     async def guest(self, vmid: int) -> Guest | None:
-        """A VM that the token cannot see does not exist."""
+        """Returns the VM with this id, or None. To the controllers, a VM that they cannot see is gone."""
         rows = [row for row in await self.resources("vm") if row["vmid"] == vmid]
         return await self._read(rows[0]) if rows else None
 
