@@ -28,7 +28,7 @@ from tenantry.sandbox.record import (
     Folder,
     Options,
     SandboxRecord,
-    lives,
+    is_alive,
 )
 from tenantry.sandbox.sites.proxmox import root_shell
 from tenantry.sandbox.sites.proxmox.hypervisor import Hypervisor
@@ -110,7 +110,7 @@ async def _main(folder: Folder, options: Options) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, sandbox.cancel)
     await background.until(
-        lambda: sandbox.done() or (owner and not lives(owner)) or not folder.marker.exists()
+        lambda: sandbox.done() or (owner and not is_alive(owner)) or not folder.marker.exists()
     )
     await background.stop(sandbox)
 

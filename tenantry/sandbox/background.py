@@ -74,7 +74,7 @@ async def supervise(command: Sequence[str], output: Path) -> NoReturn:
         await asyncio.sleep(2)
 
 
-async def output_of(*command: str, given: bytes = b"") -> tuple[bool, str]:
+async def run_command(*command: str, given: bytes = b"") -> tuple[bool, str]:
     """Runs a command. Returns whether it succeeded, with its stdout if it did and its stderr if not."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(

@@ -25,7 +25,7 @@ from tenantry.sandbox.record import (
     Options,
     SandboxError,
     SandboxRecord,
-    lives,
+    is_alive,
 )
 
 _START_SECONDS = 180
@@ -122,8 +122,8 @@ class Sandbox:
         try:
             while not (sandbox := cls.find(folder.root)):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    last_words = folder.log.read_text().strip().rpartition("\n")[2]
-                    raise SandboxError(f"The sandbox did not start. {last_words} (see {folder.log})")
+                    last_line = folder.log.read_text().strip().rpartition("\n")[2]
+                    raise SandboxError(f"The sandbox did not start. {last_line} (see {folder.log})")
                 time.sleep(0.1)
         except BaseException:
             with suppress(psutil.NoSuchProcess):
@@ -232,7 +232,7 @@ def _end(process: psutil.Process) -> None:
 
 def _have_ended(processes: list[psutil.Process]) -> bool:
     deadline = time.monotonic() + _STOP_SECONDS
-    while any(map(lives, processes)) and time.monotonic() < deadline:
+    while any(map(is_alive, processes)) and time.monotonic() < deadline:
         time.sleep(0.05)
     psutil.wait_procs(processes, timeout=0)
-    return not any(map(lives, processes))
+    return not any(map(is_alive, processes))

@@ -17,7 +17,7 @@ class SandboxError(Exception):
     """The sandbox cannot do what it was asked."""
 
 
-def lives(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
@@ -54,10 +54,10 @@ class SandboxRecord(BaseModel):
         """Returns the sandbox's process, or None if it has ended. The start time rules out a reused pid."""
         try:
             process = psutil.Process(self.pid)
-            is_it = abs(process.create_time() - self.started) < 2 and lives(process)
+            is_same_process = abs(process.create_time() - self.started) < 2 and is_alive(process)
         except psutil.Error:
             return None
-        return process if is_it else None
+        return process if is_same_process else None
 
 
 @dataclass(frozen=True)

@@ -175,7 +175,7 @@ async def reconcile(
             await asyncio.sleep(0.1)
 
 
-async def persistently(attempt: Callable[[], Awaitable[Any]], log: Callable[[str], None]) -> Any:
+async def retry_until_done(attempt: Callable[[], Awaitable[Any]], log: Callable[[str], None]) -> Any:
     """Repeats an attempt until it neither fails nor returns None, and returns its result."""
     while True:
         try:

@@ -24,7 +24,7 @@ class ExitError(Exception):
 
 
 @dataclass
-class Sandbox:
+class PodSandbox:
     """Holds what the containers of one pod share."""
 
     pod: Json
@@ -38,7 +38,7 @@ class Sandbox:
 @dataclass
 class Container:
     spec: Json
-    shared: Sandbox
+    shared: PodSandbox
     log: Callable[[str], None]
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
-from tenantry.sandbox.kubernetes.client import CORE, STORAGE, Client, persistently
+from tenantry.sandbox.kubernetes.client import CORE, STORAGE, Client, retry_until_done
 from tenantry.sandbox.kubernetes.host import Host
 
 _REGISTRY = "/var/lib/kubelet/plugins_registry/"
@@ -15,7 +15,7 @@ async def run(client: Client, host: Host, log: Callable[[str], None]) -> NoRetur
     while True:
         for path in [target for socket, target in host.sockets.items() if socket.startswith(_REGISTRY)]:
             if (plugin := host.sockets.get(path)) and host.drivers.get(plugin.name) is not plugin:
-                await persistently(partial(_register, client, host.name, plugin), log)
+                await retry_until_done(partial(_register, client, host.name, plugin), log)
                 host.drivers[plugin.name] = plugin
         await asyncio.sleep(0.5)
 

@@ -17,8 +17,8 @@ from tenantry.sandbox.kubernetes.client import (
     KubernetesError,
     Login,
     now,
-    persistently,
     reconcile,
+    retry_until_done,
 )
 from tenantry.sandbox.kubernetes.containers import Programs
 from tenantry.sandbox.kubernetes.host import Host
@@ -63,7 +63,7 @@ class Kubelet:
             self._has_cni_config |= any(map(_writes_cni_config, bound))
 
         async with Client(self.login) as client:
-            await persistently(lambda: self._register(client, settings), self._log)
+            await retry_until_done(lambda: self._register(client, settings), self._log)
             upkeep = self._heartbeats(client, settings), csi_registration.run(client, self._host, self._log)
             try:
                 async with background.running(*upkeep):
@@ -88,7 +88,7 @@ class Kubelet:
             return (asked or await client.get(f"{_SIGNING_REQUESTS}/{name}"))["status"].get("certificate")
 
         async with Client(bootstrap) as client:
-            certificate = base64.b64decode(await persistently(issued, self._log)).decode()
+            certificate = base64.b64decode(await retry_until_done(issued, self._log)).decode()
         return replace(bootstrap, pair=KeyPair(certificate, key), token=None)
 
     async def _register(self, client: Client, settings: Settings) -> bool:

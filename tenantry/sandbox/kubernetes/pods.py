@@ -7,8 +7,8 @@ from typing import NoReturn
 
 from tenantry.sandbox import background
 from tenantry.sandbox.kubernetes import volumes
-from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, now, persistently
-from tenantry.sandbox.kubernetes.containers import Container, ExitError, Programs, Sandbox
+from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, now, retry_until_done
+from tenantry.sandbox.kubernetes.containers import Container, ExitError, PodSandbox, Programs
 from tenantry.sandbox.kubernetes.host import Host
 from tenantry.sandbox.kubernetes.logs import ContainerLog
 
@@ -20,7 +20,7 @@ class Pod:
         metadata = pod["metadata"]
         self._client = client
         self._programs = programs
-        self._shared = Sandbox(pod, host, client.login.server)
+        self._shared = PodSandbox(pod, host, client.login.server)
         self._path = f"{CORE}/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         self._log_name = f"pods_{metadata['namespace']}_{metadata['name']}"
         self._log = host.logger(self._log_name)
@@ -53,7 +53,7 @@ class Pod:
 
     async def _run(self) -> NoReturn:
         async with background.running(self._report()):
-            await persistently(self._set_up_volumes, self._log)
+            await retry_until_done(self._set_up_volumes, self._log)
             async with background.running(*map(self._keep_running, self._shared.pod["spec"]["containers"])):
                 await background.forever()
 

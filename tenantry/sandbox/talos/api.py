@@ -60,26 +60,26 @@ class _Api:
         finally:
             server.close()
 
-    def _admit(self, stream: Stream[Any, Any]) -> None:
+    def _authorize(self, stream: Stream[Any, Any]) -> None:
         pass
 
     async def _list(self, stream: Stream[Any, Any]) -> None:
         request = await stream.recv_message()
-        self._let_in(stream)
+        self._check_caller(stream)
         for resource in (
             resources.listed(self._machine, request.type) if request and self._machine.is_configured else ()
         ):
             await stream.send_message(resource)
 
-    def _let_in(self, stream: Stream[Any, Any]) -> None:
+    def _check_caller(self, stream: Stream[Any, Any]) -> None:
         caller = (stream.peer.addr() or ("",))[0]
         if not self._machine.hardware.connects(caller, self._machine.address, "tcp", _PORT):
             raise GRPCError(Status.UNAVAILABLE, f"dial tcp {self._machine.address}:{_PORT}: i/o timeout")
-        self._admit(stream)
+        self._authorize(stream)
 
     async def _handle(self, method: str, stream: Stream[Any, Any]) -> None:
         request = [each async for each in stream] if method == "EtcdRecover" else await stream.recv_message()
-        self._let_in(stream)
+        self._check_caller(stream)
         serve = getattr(self, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", method).lower(), None)
         if serve is None:
             raise GRPCError(Status.UNIMPLEMENTED, "API is not implemented in maintenance mode")
@@ -101,8 +101,8 @@ class _Api:
 
     async def _valid_config(self, request: Any) -> MachineConfig:
         config = MachineConfig(request.data.decode(errors="replace"))
-        if objection := await config.objection(self._machine.talos, self._machine.platform):
-            raise GRPCError(Status.INVALID_ARGUMENT, f"configuration validation failed: {objection}")
+        if validation_error := await config.validation_error(self._machine.talos, self._machine.platform):
+            raise GRPCError(Status.INVALID_ARGUMENT, f"configuration validation failed: {validation_error}")
         return config
 
 
@@ -152,7 +152,7 @@ class Configured(_Api):
             await asyncio.sleep(0.3)
         return machine.network.trustd[key]
 
-    def _admit(self, stream: Stream[Any, Any]) -> None:
+    def _authorize(self, stream: Stream[Any, Any]) -> None:
         subject = [pair for part in (stream.peer.cert() or {})["subject"] for pair in part]
         if ("organizationName", "os:admin") not in subject:
             raise GRPCError(Status.PERMISSION_DENIED, "not authorized")
@@ -246,7 +246,7 @@ class Configured(_Api):
         if self._own_etcd:
             states["etcd"] = self._etcd.state, await self._etcd.is_healthy()
         events = {"Failed": _GAVE_UP}
-        if machine.address not in machine.network.kubelets and (event := machine.waits_for):
+        if machine.address not in machine.network.kubelets and (event := machine.blocked_on):
             state = "Waiting" if event.startswith("Waiting") else "Preparing"
             states |= dict.fromkeys(states.keys() - {"apid"}, (state, False))
             events[state] = event

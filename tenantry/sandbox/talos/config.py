@@ -65,10 +65,10 @@ class MachineConfig:
 
         return fixed(self) != fixed(other)
 
-    async def objection(self, talos: str, platform: str) -> str | None:
+    async def validation_error(self, talos: str, platform: str) -> str | None:
         mode = "metal" if platform == "metal" else "cloud"
         command = "talosctl", "validate", "--mode", mode, "--config", "/dev/stdin"
-        accepted, reason = await background.output_of(*command, given=self.text.encode())
+        accepted, reason = await background.run_command(*command, given=self.text.encode())
         if not accepted:
             return reason
         if not self.of_kind(None):

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NoReturn
 
 from tenantry.sandbox import background, loopback
-from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, persistently
+from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, retry_until_done
 from tenantry.sandbox.talos import resources, servers
 from tenantry.sandbox.talos.etcd import Etcd
 from tenantry.sandbox.talos.machine import Machine
@@ -27,7 +27,7 @@ async def run(machine: Machine, etcd: Etcd) -> NoReturn:
         return [machine.config.at(f"cluster.{part}") for part in ("apiServer", "controlPlane", "ca")]
 
     await _wait_for(etcd.is_healthy)
-    async with background.running(machine.following(inputs, api_server)):
+    async with background.running(machine.restart_on_change(inputs, api_server)):
         while True:
             await _serve_with_quorum(machine, etcd)
 
@@ -42,9 +42,11 @@ async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
     serving = machine.network.api_servers[machine.cluster]
     async with Client(servers.admin_login(machine)) as client:
         await _wait_for(answers)
-        await persistently(lambda: _apply_bootstrap_manifests(machine, client), background.log.info)
-    vips = machine.following(lambda: machine.virtual_addresses, lambda: _hold_virtual_addresses(machine))
-    mirrors = machine.following(
+        await retry_until_done(lambda: _apply_bootstrap_manifests(machine, client), background.log.info)
+    vips = machine.restart_on_change(
+        lambda: machine.virtual_addresses, lambda: _hold_virtual_addresses(machine)
+    )
+    mirrors = machine.restart_on_change(
         lambda: (resources.static_pods(machine), machine.kubelet_restarts),
         lambda: _mirror_static_pods(machine),
     )
@@ -91,7 +93,7 @@ async def _mirror_static_pods(machine: Machine) -> NoReturn:
     async with Client(servers.admin_login(machine)) as client:
         while True:
             for pod in resources.static_pods(machine).values():
-                await persistently(partial(mirror, pod), background.log.info)
+                await retry_until_done(partial(mirror, pod), background.log.info)
             await asyncio.sleep(15)
 
 

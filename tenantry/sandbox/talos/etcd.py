@@ -47,7 +47,7 @@ class Etcd:
         machine.ephemeral.mkdir(parents=True, exist_ok=True)
         (file := machine.ephemeral / "etcd.snapshot").write_bytes(self.uploaded)
         shutil.rmtree(draft := machine.ephemeral / "recovering", ignore_errors=True)
-        done, reason = await background.output_of(
+        done, reason = await background.run_command(
             *(
                 "etcdctl",
                 "snapshot",

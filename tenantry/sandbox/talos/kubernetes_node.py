@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 from yarl import URL
 
 from tenantry.sandbox import background
-from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, Login, persistently
+from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, Login, retry_until_done
 from tenantry.sandbox.kubernetes.host import Host
 from tenantry.sandbox.kubernetes.kubelet import Kubelet, Settings
 from tenantry.sandbox.talos import servers
@@ -37,11 +37,11 @@ async def run(machine: Machine) -> NoReturn:
         endpoint = str(URL(machine.config.endpoint).host)
         await background.until(lambda: machine.hardware.reaches(endpoint, servers.API_PORT))
         async with background.running(
-            machine.following(
+            machine.restart_on_change(
                 lambda: (_settings(machine), machine.kubelet_restarts),
                 lambda: kubelet.run(_settings(machine)),
             ),
-            machine.following(
+            machine.restart_on_change(
                 lambda: (_metadata(machine), machine.kubelet_restarts),
                 lambda: _keep_metadata(machine, kubelet, host),
             ),
@@ -60,12 +60,15 @@ def _settings(machine: Machine) -> Settings:
         version=config.kubelet_version,
         os_image=f"Talos ({machine.talos})",
         flags={**external, **config.at("machine.kubelet.extraArgs", {})},
-        taints=[*taints, *([{"key": _ROLE, "effect": "NoSchedule"}] if _is_reserved(machine) else [])],
+        taints=[
+            *taints,
+            *([{"key": _ROLE, "effect": "NoSchedule"}] if _has_control_plane_taint(machine) else []),
+        ],
         has_network_plugin=config.at("cluster.network.cni.name") != "none",
     )
 
 
-def _is_reserved(machine: Machine) -> bool:
+def _has_control_plane_taint(machine: Machine) -> bool:
     return machine.config.is_control_plane and not machine.config.at("cluster.allowSchedulingOnControlPlanes")
 
 
@@ -76,7 +79,7 @@ def _metadata(machine: Machine) -> dict[str, dict[str, str]]:
         "annotations": config.at("machine.nodeAnnotations", {}),
         "taints": {
             **config.at("machine.nodeTaints", {}),
-            **({_ROLE: "NoSchedule"} if _is_reserved(machine) else {}),
+            **({_ROLE: "NoSchedule"} if _has_control_plane_taint(machine) else {}),
         },
     }
 
@@ -94,7 +97,7 @@ async def _keep_metadata(machine: Machine, kubelet: Kubelet, host: Host) -> None
     while (login := kubelet.login) is None:
         await asyncio.sleep(0.2)
     async with Client(servers.admin_login(machine) if machine.config.is_control_plane else login) as client:
-        await persistently(apply, log)
+        await retry_until_done(apply, log)
 
 
 def _with_metadata(node: Json, wanted: dict[str, dict[str, str]]) -> Json:

@@ -112,7 +112,7 @@ class Machine:
         return self.platform == "nocloud" or not links
 
     @property
-    def waits_for(self) -> str | None:
+    def blocked_on(self) -> str | None:
         """Returns Talos's message if a firewall blocks something that the kubelet and etcd need to start."""
         config, reaches = self.config, self.hardware.reaches
         resolvers = [each["address"] for d in config.of_kind("ResolverConfig") for each in d["nameservers"]]
@@ -156,7 +156,7 @@ class Machine:
         self._reconfigured.set()
         self._reconfigured = asyncio.Event()
 
-    async def following(
+    async def restart_on_change(
         self, inputs: Callable[[], object], service: Callable[[], background.Work]
     ) -> NoReturn:
         """Runs a service, and restarts it whenever a new config changes what it depends on."""

@@ -44,7 +44,7 @@ async def _configured(machine: Machine, restart: api.Restart) -> NoReturn:
             async with background.running(*_services(machine, restart)):
                 await background.forever()
 
-    await machine.following(lambda: machine.is_on_the_network, online)
+    await machine.restart_on_change(lambda: machine.is_on_the_network, online)
 
 
 def _services(machine: Machine, restart: api.Restart) -> Iterator[background.Work]:
@@ -53,19 +53,19 @@ def _services(machine: Machine, restart: api.Restart) -> Iterator[background.Wor
     def certificates() -> object:
         return machine.config.at("machine.certSANs"), machine.config.at("machine.ca")
 
-    yield machine.following(certificates, api.Configured(machine, restart, etcd).run)
+    yield machine.restart_on_change(certificates, api.Configured(machine, restart, etcd).run)
     yield _once_connected(machine, etcd)
 
 
 async def _once_connected(machine: Machine, etcd: Etcd | None) -> NoReturn:
-    await background.until(lambda: machine.waits_for is None)
+    await background.until(lambda: machine.blocked_on is None)
     await asyncio.sleep(machine.network.delay_of("join"))
     async with background.running(*_kubernetes(machine, etcd)):
         await background.forever()
 
 
 def _kubernetes(machine: Machine, etcd: Etcd | None) -> Iterator[background.Work]:
-    yield machine.following(lambda: machine.hostname, lambda: kubernetes_node.run(machine))
+    yield machine.restart_on_change(lambda: machine.hostname, lambda: kubernetes_node.run(machine))
     if etcd:
         yield etcd.run()
         yield control_plane.run(machine, etcd)

@@ -68,7 +68,7 @@ def controller_manager(machine: Machine) -> list[str]:
     config = machine.config
     authority, key = config.pair("cluster.ca").write(machine.ephemeral / "pki", "signer")
     flags = {
-        **_leader(machine),
+        **_leader_flags(machine),
         "root-ca-file": authority,
         "cluster-signing-cert-file": authority,
         "cluster-signing-key-file": key,
@@ -83,7 +83,7 @@ def controller_manager(machine: Machine) -> list[str]:
 
 
 def scheduler(machine: Machine) -> list[str]:
-    return _command("kube-scheduler", _leader(machine))
+    return _command("kube-scheduler", _leader_flags(machine))
 
 
 def _egress(machine: Machine) -> dict[str, object]:
@@ -95,7 +95,7 @@ def _egress(machine: Machine) -> dict[str, object]:
     }
 
 
-def _leader(machine: Machine) -> dict[str, object]:
+def _leader_flags(machine: Machine) -> dict[str, object]:
     """Returns the flags of the controller manager and the scheduler, which only one node runs at a time.
 
     That saves memory, and makes their own leader election needless.

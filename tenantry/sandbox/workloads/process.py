@@ -11,7 +11,7 @@ from typing import NoReturn
 from yarl import URL
 
 from tenantry.sandbox import background
-from tenantry.sandbox.kubernetes.client import Client, KubernetesError, Login, now, persistently
+from tenantry.sandbox.kubernetes.client import Client, KubernetesError, Login, now, retry_until_done
 from tenantry.sandbox.kubernetes.containers import Container, ExitError
 
 _SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -73,13 +73,13 @@ async def lead(
             return None
         return await client.request("PUT", f"{leases}/{name}", {**lease, "spec": spec})
 
-    await persistently(hold, log)
+    await retry_until_done(hold, log)
     async with background.running(work()):
         while True:
             await asyncio.sleep(_RENEW_SECONDS)
             try:
                 async with asyncio.timeout(_LEASE_SECONDS - _RENEW_SECONDS):
-                    await persistently(hold, log)
+                    await retry_until_done(hold, log)
             except TimeoutError:
                 raise ExitError("leaderelection lost") from None
 

@@ -17,16 +17,16 @@ def vm_at(site: Datacenter, address: str) -> Vm | None:
 
 
 def may_send_from(site: Datacenter, vm: Vm, address: str) -> bool:
-    firewall = _in_force(site, vm)
+    firewall = _enabled_firewall(site, vm)
     return firewall is None or firewall.may_send_from(ip_address(address))
 
 
 def connects(site: Datacenter, sender: Vm | None, source: str, dest: str, proto: str, port: int) -> bool:
     """Says whether the firewalls at both ends pass a connection. `sender` is None if it is not a VM."""
     packet = Packet(ip_address(source), ip_address(dest), proto, port)
-    if sender and (firewall := _in_force(site, sender)) and not firewall.passes("out", packet):
+    if sender and (firewall := _enabled_firewall(site, sender)) and not firewall.passes("out", packet):
         return False
-    receivers = [_in_force(site, vm) for vm in _holders(site, dest) if vm is not sender]
+    receivers = [_enabled_firewall(site, vm) for vm in _holders(site, dest) if vm is not sender]
     return all(
         each is None or (each.passes("in", packet) and each.may_send_from(packet.dest)) for each in receivers
     )
@@ -41,7 +41,7 @@ def _holders(site: Datacenter, address: str) -> list[Vm]:
     return [vm for vm in filtered if shared.version == 4 and site.firewalls[vm.vmid].may_send_from(shared)]
 
 
-def _in_force(site: Datacenter, vm: Vm) -> Firewall | None:
+def _enabled_firewall(site: Datacenter, vm: Vm) -> Firewall | None:
     """Returns the VM's firewall if it is enabled in the datacenter, on the VM and on its NIC."""
     firewall, nic = site.firewalls[vm.vmid], properties(vm.config.get("net0", ""))
     switches = site.firewall_options.get("enable"), firewall.options.get("enable"), nic.get("firewall") == "1"
