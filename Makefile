@@ -4,31 +4,28 @@ SEED ?= 1
 
 BIN := .venv/bin
 READY := .venv/.ready
-# Journeys are dealt out one at a time, the longest first (tests/journeys/conftest.py).
-JOURNEYS := CHAOS_SEED=$(SEED) $(BIN)/pytest tests/journeys --numprocesses=$(WORKERS) --maxschedchunk=1 --durations=10
+# These are dealt out one at a time, the longest first (tests/journeys/conftest.py).
+SLOW_TESTS := CHAOS_SEED=$(SEED) $(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 --durations=10
 # Proxmox's API schema is under the AGPL and is not shipped here. docs/development.md says where to get it.
 SCHEMA := $(if $(PVE_API_SCHEMA_DIR),,and not schema)
 
 # The tests start Python hundreds of times, and without bytecode each start compiles every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-full test-browser lint chaos bench test-install test-latest tools venv
+.PHONY: demo quick test test-full lint chaos bench test-install test-latest tools venv
 
 demo: $(READY)
 	$(BIN)/tenantry demo
 
 quick: $(READY)
 	$(if $(SCHEMA),@echo "PVE_API_SCHEMA_DIR is not set: the checks against Proxmox's API schema are left out.")
-	$(BIN)/pytest --ignore=tests/journeys --numprocesses=2 --dist=worksteal -m "not browser $(SCHEMA)"
+	$(BIN)/pytest --ignore=tests/journeys --numprocesses=2 --dist=worksteal -m "not engine and not browser $(SCHEMA)"
 
-test-browser: $(READY)
-	$(BIN)/pytest tests/contract -m browser
+test: quick tools
+	$(SLOW_TESTS) -m "(engine or browser) and not long and not chaos $(SCHEMA)"
 
-test: quick test-browser tools
-	$(JOURNEYS) -m "not long and not chaos $(SCHEMA)"
-
-test-full: quick test-browser tools
-	$(JOURNEYS) -m "engine $(SCHEMA)"
+test-full: quick tools
+	$(SLOW_TESTS) -m "(engine or browser) $(SCHEMA)"
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -37,17 +34,17 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 chaos: tools
-	$(JOURNEYS) --verbose -m chaos
+	$(SLOW_TESTS) --verbose -m chaos
 
 bench: tools
 	$(BIN)/python -m benchmarks $(ONLY)
 
 test-install: tools
-	$(JOURNEYS) -m install
+	$(SLOW_TESTS) -m install
 
 test-latest: tools
 	exports="$$($(BIN)/python tests/latest_pulumi/build.py)" && eval "$$exports" && \
-		$(JOURNEYS) -m "not chaos $(SCHEMA)"
+		$(SLOW_TESTS) -m "engine and not chaos $(SCHEMA)"
 
 tools: $(READY)
 	$(BIN)/tenantry tools --sandbox --build
