@@ -23,8 +23,6 @@ from tests.support import pve_schema
 
 REPOSITORY = Path(__file__).parents[2]
 TENANTRY = str(Path(sys.executable).with_name("tenantry"))
-# For a timeout that must expire, but only after an API server has started. On a busy machine that takes 60 s.
-OUTLASTS_A_START = 120
 
 
 def run(*command, expect=0, env=None, given="", cwd=None):
