@@ -62,12 +62,12 @@ class ClusterDoctor:
         """Returns what is wrong with one node, if anything. `nodes` is None if the API does not answer."""
         node, machine_finding = (
             (nodes or {}).get(expected.name),
-            self.on_site.machine_faults.get(expected.name),
+            self.on_site.machine_problems.get(expected.name),
         )
         if machine_finding:
             return diagnosis.diagnose_absent_node(expected, node, machine_finding, is_known=nodes is not None)
         if node and node.ready:
-            cloud_finding = self.on_site.cloud_faults.get(expected.name)
+            cloud_finding = self.on_site.cloud_problems.get(expected.name)
             if node_problem(expected, node):
                 return diagnosis.diagnose_uninitialised_node(
                     expected, node, [cloud_finding, *ccm_failures] if cloud_finding else ccm_failures
@@ -78,7 +78,7 @@ class ClusterDoctor:
             return None
         # The CCM deletes a Node that is not Ready if it cannot find its VM.
         likely_cause = (
-            self.on_site.cloud_faults.get(expected.name) if talos == TalosState() and not node else None
+            self.on_site.cloud_problems.get(expected.name) if talos == TalosState() and not node else None
         )
         return diagnosis.diagnose_absent_node(
             expected, node, likely_cause or talos, is_known=nodes is not None

@@ -30,8 +30,8 @@ class Diagnosis:
     findings: Sequence[Finding]
     is_live: bool = False
     # By node: why its machine is not running, and why its cloud controller cannot find it.
-    machine_faults: Mapping[str, Finding] = field(default_factory=dict)
-    cloud_faults: Mapping[str, Finding] = field(default_factory=dict)
+    machine_problems: Mapping[str, Finding] = field(default_factory=dict)
+    cloud_problems: Mapping[str, Finding] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def test_a_sound_tenant_has_a_record_and_nothing_to_report(site):
     assert (found.ca, found.volumes["path"]) == (CA, "/srv/tenants/acme")
     assert (found.ownership_problems, found.lost, drift(site)) == ([], [], [])
     diagnosis = site.diagnose("acme")
-    assert (diagnosis.is_live, diagnosis.machine_faults, diagnosis.cloud_faults) == (True, {}, {})
+    assert (diagnosis.is_live, diagnosis.machine_problems, diagnosis.cloud_problems) == (True, {}, {})
     assert failures_by_code(diagnosis.findings) == {}
 
 
@@ -76,7 +76,7 @@ def test_a_stopped_vm_is_named(site, vm):
     site.admin("POST", f"{vm['path']}/status/stop")
     assert drift(site) == ["VM 101010 (acme-general-1) is stopped"]
     assert statuses(site) == {"acme-cp-1": "running", "acme-general-1": "stopped"}
-    problem = site.diagnose("acme").machine_faults["acme-general-1"]
+    problem = site.diagnose("acme").machine_problems["acme-general-1"]
     assert (problem.code, problem.message[:20]) == ("vm-stopped", "VM 101010 is stopped")
 
 
@@ -85,7 +85,7 @@ def test_a_deleted_vm_is_lost_and_is_planned_again_at_its_address(site, vm):
     site.admin("DELETE", vm["path"])
     assert record(site).lost == ["acme-general-1"]
     assert statuses(site)["acme-general-1"] == "gone"
-    assert site.diagnose("acme").machine_faults["acme-general-1"].code == "vm-missing"
+    assert site.diagnose("acme").machine_problems["acme-general-1"].code == "vm-missing"
     plan = site.plan("acme")
     assert plan.new_machines.keys() == {"acme-general-1"}
     assert (plan.vms[1].vmid, str(plan.vms[1].machine.address)) == (101010, site.address(1, 10))
@@ -97,7 +97,7 @@ def test_a_host_that_is_down_loses_nothing_and_changes_no_plan(site, vm):
         during = site.plan("acme")
         assert (record(site).lost, drift(site)) == ([], [])
         assert statuses(site)["acme-general-1"] == "unknown"
-        assert site.diagnose("acme").machine_faults["acme-general-1"].code == "host-offline"
+        assert site.diagnose("acme").machine_problems["acme-general-1"].code == "host-offline"
     assert (during.ledger, during.vms, during.firewalls) == (before.ledger, before.vms, before.firewalls)
     assert during.new_machines == {}
 
@@ -176,7 +176,7 @@ def test_a_controller_that_cannot_log_in_is_named(site, command):
 def test_a_vm_that_the_ccm_cannot_find_is_named(site):
     site.admin("PUT", "/access/acl", path="/vms/101010", roles="NoAccess", users=CCM)
     site.admin("PUT", f"{site.vms('acme')['acme-cp-1']['path']}/config", name="other")
-    problems = site.diagnose("acme").cloud_faults
+    problems = site.diagnose("acme").cloud_problems
     assert "the CCM's token lacks VM.Audit on /vms/101010" in problems["acme-general-1"].message
     assert problems["acme-cp-1"].code == "vm-altered"
 

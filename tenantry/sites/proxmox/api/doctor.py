@@ -79,8 +79,8 @@ def _diagnose_tenant(
     return Diagnosis(
         findings=[*found, *symptoms.check_controller_tokens(tenant, snapshot, tokens)],
         is_live=snapshot.ledger is not None,
-        machine_faults=dict(symptoms.check_machines(tenant, snapshot)),
-        cloud_faults=dict(symptoms.check_ccm_visibility(tenant, snapshot, tokens)),
+        machine_problems=dict(symptoms.check_machines(tenant, snapshot)),
+        cloud_problems=dict(symptoms.check_ccm_visibility(tenant, snapshot, tokens)),
     )
 
 
