@@ -42,18 +42,21 @@ class Resources(Model):
     limits: Amounts = Field(default_factory=dict)
 
     def with_defaults(self) -> dict[str, dict[str, str]]:
-        """A tenant decides how many objects its controllers load, so their memory is always capped."""
+        """Returns the requests and limits with their defaults.
+
+        Memory is always capped, because a tenant decides how many objects its controllers load.
+        """
         requests, limits = (
             {str(k): v for k, v in self.requests.items()},
             {str(k): v for k, v in self.limits.items()},
         )
-        limits.setdefault("memory", max("256Mi", requests.get("memory", "0"), key=_amount))
+        limits.setdefault("memory", max("256Mi", requests.get("memory", "0"), key=_parse_quantity))
         for name, default in (("cpu", "10m"), ("memory", "32Mi")):
-            requests.setdefault(name, min(default, limits.get(name, default), key=_amount))
+            requests.setdefault(name, min(default, limits.get(name, default), key=_parse_quantity))
         return {"requests": requests, "limits": limits}
 
 
-def _amount(quantity: str) -> float:
+def _parse_quantity(quantity: str) -> float:
     number = quantity.rstrip("mkKMGTi")
     unit = quantity.removeprefix(number)
     power = -1 if unit == "m" else " KMGT".index(unit[:1].upper() or " ")
@@ -78,6 +81,6 @@ class Controllers(Model):
         return self
 
     def networks_of(self, host: str) -> list[IPv4Network] | None:
-        """Where Proxmox is. None if all that is known is a name."""
+        """Returns the networks that Proxmox is in, or None if only its name is known."""
         address = self.host_aliases.get(host) or address_in(host)
         return self.proxmox_networks or ([IPv4Network(address)] if address else None)

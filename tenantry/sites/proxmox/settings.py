@@ -45,7 +45,7 @@ VnetPattern = Annotated[
 Ratio = Annotated[float, Field(gt=0, le=100, strict=True)]
 Networks = Annotated[list[Network], one_or_more(Network)]
 
-_PRIVATE = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
+_PRIVATE_NETWORKS = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
 
 
 def _api_origin(url: str) -> str:
@@ -86,7 +86,7 @@ class Volumes(Model):
         return self
 
     def definition(self, tenant: str) -> dict[str, str]:
-        """As Proxmox's storage API takes it."""
+        """Returns the tenant's storage definition, as Proxmox's storage API takes it."""
         fields = self.model_dump(exclude_none=True, include={"type", "path", "pool", "namespace"})
         named = {key: normpath(value.replace("{tenant}", tenant)) for key, value in fields.items()}
         return {**named, "shared": "1"} if self.shared else named
@@ -98,11 +98,11 @@ def _one_per_tenant(volumes: Volumes) -> Volumes:
     return volumes
 
 
-def _check_vnet(network: Model, rivals: tuple[str, ...]) -> None:
+def _check_vnet(network: Model, excluded: tuple[str, ...]) -> None:
     given = network.model_fields_set
     if len(given & {"zone", "vnet"}) == 1:
         raise ValueError("`vnet` and `zone` go together; give both")
-    if "vnet" in given and (stray := sorted(given & {*rivals})):
+    if "vnet" in given and (stray := sorted(given & {*excluded})):
         raise ValueError(f"a VNet takes no `{to_camel(stray[0])}`; remove one")
 
 
@@ -152,7 +152,7 @@ class SiteFirewall(Openings):
     """Its `ingress` and `egress` are exceptions to the isolation."""
 
     isolate: bool = False
-    blocked: Networks = Field(default_factory=lambda: list(map(IPv4Network, _PRIVATE)))
+    blocked: Networks = Field(default_factory=lambda: list(map(IPv4Network, _PRIVATE_NETWORKS)))
     admins: Networks = Field(default_factory=list)
     management_tenant: Name | None = None
 
@@ -210,7 +210,7 @@ class ProxmoxSettings(SiteSettings):
     tenants: dict[Name, Grant] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _has_one_way_in(self) -> Self:
+    def _has_one_login(self) -> Self:
         if {"token", "username", "password"} & self.model_fields_set not in (
             {"token"},
             {"username", "password"},
@@ -221,6 +221,7 @@ class ProxmoxSettings(SiteSettings):
         return self
 
     def grant(self, tenant: str) -> Grant:
+        """Returns the operator's settings for one tenant, which are empty if fleet.yaml has none."""
         return self.tenants.get(tenant) or _no_grant()
 
     def allows_host(self, name: str) -> bool:

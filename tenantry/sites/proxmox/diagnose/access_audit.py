@@ -1,4 +1,4 @@
-"""Who reaches what in Proxmox, and what of that lies beyond a tenant's scope."""
+"""Reports who can reach what in Proxmox, and which of those rights exceed a tenant's scope."""
 
 import re
 from collections import defaultdict
@@ -9,8 +9,8 @@ from tenantry.sites.proxmox.diagnose.privileges import Account, AclEntry, Reach
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 
-_A_CONTROLLER = re.compile(rf"tenantry-.+-({'|'.join(access.CONTROLLERS)})@pve(!.+)?")
-_SHOWN = 4
+_CONTROLLER_LOGIN = re.compile(rf"tenantry-.+-({'|'.join(access.CONTROLLERS)})@pve(!.+)?")
+_MAX_SHOWN = 4
 
 
 def audit_access(
@@ -20,16 +20,17 @@ def audit_access(
     acl: Sequence[AclEntry],
     provisioner: str,
 ) -> Iterator[Finding]:
+    """Reports the tenant's rights beyond its scope, and other users' rights inside it."""
     generation = snapshot.ledger.token_generation if snapshot.ledger else 0
     for identity in (access.identity(tenant, controller) for controller in access.CONTROLLERS):
         if account := accounts.get(identity.user):
             yield from _stray_credentials(identity, account, identity.token(generation))
             yield from _beyond_scope(identity, account, _scope(identity, _vm_paths(snapshot)), acl)
-    yield from _outsiders(tenant, snapshot, acl, provisioner)
+    yield from _check_other_holders(tenant, snapshot, acl, provisioner)
 
 
 def pooled_storage(tenant: str, pools: Iterable[str]) -> Iterator[Finding]:
-    """Whoever has a right on a pool has it on the pool's members."""
+    """Reports the pools that hold the tenant's storage. A right on a pool extends to its members."""
     storage = access.storage_id(tenant)
     for pool in pools:
         removal = access.pveum("pool", "modify", pool, "--storage", storage, "--delete", "1")
@@ -39,7 +40,11 @@ def pooled_storage(tenant: str, pools: Iterable[str]) -> Iterator[Finding]:
 def reach(
     tenant: str, snapshot: Snapshot, accounts: Mapping[str, Account], acl: Sequence[AclEntry]
 ) -> Iterator[Access]:
-    """First the tenant's tokens, by what Proxmox works out. Then everyone else, by the ACLs above it."""
+    """Lists who can reach the tenant's objects.
+
+    The tenant's tokens come first, with the privileges that Proxmox computes. Everyone else follows, by the
+    ACLs on and above those objects.
+    """
     for token, held in (
         each for account in accounts.values() for each in account.reach.items() if "!" in each[0]
     ):
@@ -83,7 +88,11 @@ def _stray_credentials(identity: access.Identity, account: Account, token: str) 
 def _beyond_scope(
     identity: access.Identity, account: Account, scope: Reach, acl: Sequence[AclEntry]
 ) -> Iterator[Finding]:
-    """The user counts too: only privilege separation, which is one click, keeps its rights from its token."""
+    """Reports a controller's excess rights.
+
+    Its user counts too, because only privilege separation, which one click turns off, keeps the user's
+    rights from the token.
+    """
     # Any other group's entries are there for its own members.
     holders = {*account.reach, access.CONTROLLER_GROUP}
     made = {(right.path, right.role) for right in identity.rights}
@@ -98,23 +107,27 @@ def _beyond_scope(
             excess[path] |= names - scope.get(path, frozenset())
     yield from map(_added_by_hand, by_hand)
     for privileges, paths in _by_privileges(excess).items():
-        problem = f"{identity.user} holds {_some(privileges)} on {_some(paths)}"
+        problem = f"{identity.user} holds {_abbreviate(privileges)} on {_abbreviate(paths)}"
         yield failed("beyond-scope", f"{problem}, which is beyond its scope")
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + f" and {len(names) - _SHOWN} more" * (len(names) > _SHOWN)
+def _abbreviate(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:_MAX_SHOWN])
+    return f"{shown} and {len(names) - _MAX_SHOWN} more" if len(names) > _MAX_SHOWN else shown
 
 
-def _outsiders(
+def _check_other_holders(
     tenant: str, snapshot: Snapshot, acl: Sequence[AclEntry], provisioner: str
 ) -> Iterator[Finding]:
-    """A right given from further up is an admin's business, unless another tenant holds it."""
+    """Reports others who hold a right on the tenant's objects.
+
+    A right inherited from a parent path is the admin's choice, unless another tenant holds it.
+    """
     own_users = [access.identity(tenant, controller).user for controller in access.CONTROLLERS]
     expected = {*own_users, provisioner.partition("!")[0], access.PROVISIONER_GROUP}
     paths = _own_paths(tenant, snapshot)
     for entry in acl:
-        is_a_tenant = _A_CONTROLLER.fullmatch(entry.holder) or entry.holder == access.CONTROLLER_GROUP
+        is_a_tenant = _CONTROLLER_LOGIN.fullmatch(entry.holder) or entry.holder == access.CONTROLLER_GROUP
         grants_access = entry.role != "NoAccess" and (
             entry.path in paths or (is_a_tenant and _is_above(entry, paths))
         )

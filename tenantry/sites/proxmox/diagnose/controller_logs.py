@@ -1,4 +1,4 @@
-"""A controller that cannot reach Proxmox looks healthy. Only its log tells."""
+"""Reads a controller's log, because a controller that cannot reach Proxmox still looks healthy."""
 
 import re
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 _UNANSWERED = r"i/o timeout|deadline exceeded|no route to host|network is unreachable"
 _REFUSED = r"connection refused|Connect call failed"
-# The sign of each trouble, its code, what the pod cannot do, and the remedy.
-_TROUBLES = (
+# The pattern of each error, its code, what the pod cannot do, and the remedy.
+_CONNECTION_ERRORS = (
     (
         r"lookup \S+.*(no such host|server misbehaving|timeout|refused)",
         "name-not-resolved",
@@ -37,12 +37,13 @@ _HARMLESS = re.compile(r"(?i)\bha.?groups?")
 
 
 def diagnose_log(tenant: Tenant[ProxmoxSettings], controller: Workload, lines: Sequence[str]) -> Finding:
+    """Reports the latest failure to reach Proxmox or the tenant's API in these log lines."""
     host = urlsplit(tenant.site.endpoint).netloc
     api = f"{layout_for(tenant.site, tenant.name, tenant.spec.id).vip}:{API_PORT}"
     pod = f"the pod of {controller.name}"
     for line in reversed(lines):
-        for sign, code, verb, remedy in _TROUBLES:
-            if host.removesuffix(":443") in line and re.search(sign, line):
+        for pattern, code, verb, remedy in _CONNECTION_ERRORS:
+            if host.removesuffix(":443") in line and re.search(pattern, line):
                 return failed(code, f"{pod} cannot {verb} Proxmox; {remedy}. Its log says: {line}")
         if _DENIED.search(line) and not _HARMLESS.search(line):
             remedy = f"if it was changed by hand, run: tenantry up {tenant.name} --refresh"

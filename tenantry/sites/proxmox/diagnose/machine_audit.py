@@ -1,4 +1,4 @@
-"""What a tenant's VMs and storage are connected to, beside what they should be."""
+"""Compares what a tenant's VMs and storage are connected to with what they should be connected to."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,7 +17,7 @@ from tenantry.sites.proxmox.plan.snapshot import Snapshot, VmConfig, properties
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 _DRIVE = re.compile(r"(ide|sata|scsi|virtio|efidisk|tpmstate|unused)\d+")
-_OF_THE_HOST = re.compile(r"(hostpci|usb|virtiofs|parallel)\d+|args|ivshmem")
+_HOST_DEVICE = re.compile(r"(hostpci|usb|virtiofs|parallel)\d+|args|ivshmem")
 
 
 def audit_machines(
@@ -27,11 +27,15 @@ def audit_machines(
     recorded = {vmid: snapshot.configs[vmid] for vmid in ledger.vmids.values() if vmid in snapshot.configs}
     machines = [
         *ownership.check_recorded_vms(tenant.name, snapshot),
-        *_strangers(ledger, snapshot),
-        *_storage(ledger, snapshot),
-        *(each for vmid, config in recorded.items() for each in _devices(vmid, config, tenant.name, layout)),
+        *_foreign_guests(ledger, snapshot),
+        *_check_storage(ledger, snapshot),
+        *(
+            each
+            for vmid, config in recorded.items()
+            for each in _check_devices(vmid, config, tenant.name, layout)
+        ),
     ]
-    network = list(_network(tenant, layout, snapshot, ledger, live))
+    network = list(_check_network(tenant, layout, snapshot, ledger, live))
     unread = [
         unverified("not-checked", f"VM {vmid}: its host, {guest.host}, is offline")
         for vmid in ledger.vmids.values()
@@ -44,12 +48,12 @@ def audit_machines(
         *(machines or [ok("machines", "its pool holds its own VMs, and they have only their own disks")]),
         *([] if failures(network) else [isolated]),
         *network,
-        *_uncovered(tenant, layout, snapshot),
+        *_isolation_limits(tenant, layout, snapshot),
         *unread,
     ]
 
 
-def _strangers(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+def _foreign_guests(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
     pool = access.pool_id(ledger.tenant)
     for vmid in sorted(
         {guest.vmid for guest in snapshot.guests.values() if guest.pool == pool} - {*ledger.vmids.values()}
@@ -62,7 +66,7 @@ def _strangers(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _storage(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+def _check_storage(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
     yield from ownership.check_backing(ledger.tenant, ledger, snapshot)
     name = access.storage_id(ledger.tenant)
     if name in snapshot.storages and (live := backing_of(snapshot.storages[name])) != backing_of(
@@ -74,10 +78,10 @@ def _storage(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _devices(vmid: int, config: VmConfig, tenant: str, layout: Layout) -> Iterator[Finding]:
+def _check_devices(vmid: int, config: VmConfig, tenant: str, layout: Layout) -> Iterator[Finding]:
     for key, value in sorted(config.options.items()):
         volume = properties(value).get("") or properties(value).get("file", "none")
-        if _OF_THE_HOST.fullmatch(key) or (key.startswith("serial") and value != "socket"):
+        if _HOST_DEVICE.fullmatch(key) or (key.startswith("serial") and value != "socket"):
             yield failed(
                 "foreign-device", f"VM {vmid} is given something of its host's, as `{key}`; remove it"
             )
@@ -90,7 +94,7 @@ def _devices(vmid: int, config: VmConfig, tenant: str, layout: Layout) -> Iterat
                 )
 
 
-def _network(
+def _check_network(
     tenant: Tenant[ProxmoxSettings],
     layout: Layout,
     snapshot: Snapshot,
@@ -113,6 +117,7 @@ def _network(
 def check_vm_networks(
     tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, ledger: Ledger, live: Mapping[int, VmFirewall]
 ) -> Iterator[Finding]:
+    """Reports the VMs whose NICs or firewall differ from the plan."""
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
     rules = firewall.rules(tenant, layout, snapshot.ledgers) if tenant.site.firewall.isolate else None
     for node, vmid in ledger.vmids.items():
@@ -143,8 +148,10 @@ def _deviations(
         yield f"{', and '.join(found)}; `tenantry up --refresh` puts it right"
 
 
-def _uncovered(tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snapshot) -> Iterator[Finding]:
-    """What the operator chose, and no rule of a VM's can help."""
+def _isolation_limits(
+    tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snapshot
+) -> Iterator[Finding]:
+    """Warns about the operator's choices that no VM's firewall rule can make safe."""
     segment = layout.segment
     if any(pool.addresses for pool in tenant.static_pools.values()):
         yield warning("not-isolated", "its static machines are no VMs, so only your network can confine them")

@@ -15,11 +15,14 @@ _UNNAMED = {
 
 
 def missing_privilege(text: str, tenant: str | None = None) -> str | None:
-    """Such as "VM.Audit on /vms/100". `text` has the request and Proxmox's answer."""
+    """Returns the missing privilege, such as "VM.Audit on /vms/100".
+
+    `text` has the request and Proxmox's answer.
+    """
     if found := _NAMED.search(text):
         return f"{found[2].replace('|', ' or ')} on {found[1]}"
-    for sign, (privilege, path) in _UNNAMED.items():
-        if re.search(sign, text, re.MULTILINE):
+    for pattern, (privilege, path) in _UNNAMED.items():
+        if re.search(pattern, text, re.MULTILINE):
             return (
                 f"{privilege} on {path.format(pool=access.pool_id(tenant) if tenant else access.PARENT_POOL)}"
             )

@@ -1,4 +1,4 @@
-"""Whether a site can be used at all, whichever the tenant."""
+"""Checks whether a site can be used at all, whichever the tenant."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,12 +13,12 @@ from tenantry.sites.proxmox.plan.placement.suitability import obstacles
 from tenantry.sites.proxmox.plan.snapshot import Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
-# The first that can import a disk image by the API alone.
+# The first release that can import a disk image by the API alone.
 _OLDEST_RELEASE = (8, 4)
 
 
 def check_setup(rights: Rights) -> list[Finding]:
-    """One remedy, in place of one for each right."""
+    """Reports a site that was never set up, with one remedy in place of one for each missing right."""
     if rights.roles.keys() & access.ROLES.keys():
         return []
     return [
@@ -27,6 +27,7 @@ def check_setup(rights: Rights) -> list[Finding]:
 
 
 def check_cluster(survey: Survey) -> Iterator[Finding]:
+    """Checks the Proxmox version, the quorum, and the shared pool and group."""
     release = ".".join(map(str, survey.release))
     if survey.release < _OLDEST_RELEASE:
         yield failed(
@@ -48,7 +49,7 @@ def check_cluster(survey: Survey) -> Iterator[Finding]:
 
 
 def check_hosts(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
-    """A host that lacks something is only passed over, as long as another has it all."""
+    """Checks each allowed host. One that lacks something only gets a warning if another host is usable."""
     segment = None if site.network.vnet else Segment(site.network.bridge)
     allowed = [host for host in survey.hosts if site.allows_host(host.name)]
     if not allowed:

@@ -1,4 +1,4 @@
-"""Compares what a login may do with what it must, and finds the command that mends a gap."""
+"""Compares the privileges that a login has with those it needs, and gives the command that adds the rest."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,7 +26,7 @@ Reach = Mapping[str, frozenset[str]]
 class Account:
     enabled: bool
     groups: frozenset[str]
-    # Of the user, and of each of its tokens.
+    # The privileges of the user, and of each of its tokens.
     reach: Mapping[str, Reach]
 
 
@@ -53,10 +53,10 @@ class AclEntry(NamedTuple):
 @dataclass(frozen=True)
 class Rights:
     principal: str
-    # For the path of each need, and of its right.
+    # The privileges held on the path of each need, and on the path of its right.
     held: Reach
     roles: Mapping[str, frozenset[str]]
-    # As much of it as the login may see.
+    # The ACL entries that the login may see.
     acl: tuple[AclEntry, ...] = ()
 
     def lacking(self, need: Need) -> list[str]:
@@ -89,7 +89,7 @@ def tenant_needs(tenant: str, segment: Segment) -> list[Need]:
 
 
 def read_only_needs(needs: Iterable[Need]) -> list[Need]:
-    """The same paths, for the read-only token."""
+    """Returns the same paths with the role of the read-only token."""
     return [
         Need(Right(right.path, access.PREVIEW_ROLE, right.propagates), path)
         for right, path in needs
@@ -103,7 +103,7 @@ def network_need(segment: Segment) -> Need:
 
 
 def missing_privileges(rights: Rights, needs: Iterable[Need]) -> Iterator[Finding]:
-    """One finding for each remedy."""
+    """Reports the privileges that the login lacks, with one finding for each remedy."""
     paths: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     for need in needs:
         if lacking := rights.lacking(need):
@@ -116,12 +116,15 @@ def missing_privileges(rights: Rights, needs: Iterable[Need]) -> Iterator[Findin
 def altered_roles(
     roles: Mapping[str, frozenset[str]], identities: Iterable[access.Identity]
 ) -> Iterator[Finding]:
-    """A controller's role is handed to tenants' tokens, so it may hold neither less nor more."""
+    """Reports a controller's role that has too few or too many privileges.
+
+    Tenants' tokens hold these roles, so both matter.
+    """
     for role in sorted({right.role for identity in identities for right in identity.rights}):
         wanted, live = frozenset(ROLES[role]), roles.get(role)
         if live is None:
             yield failed(
-                "role-wrong", f"there is no role {role}. As root on a host, run:", _define("add", role)
+                "role-wrong", f"there is no role {role}. As root on a host, run:", _role_command("add", role)
             )
         elif live != wanted:
             differences = (("lacks", wanted - live), ("also has", live - wanted))
@@ -129,11 +132,11 @@ def altered_roles(
                 f"{verb} {', '.join(sorted(names))}" for verb, names in differences if names
             )
             yield failed(
-                "role-wrong", f"role {role} {problem}. As root on a host, run:", _define("modify", role)
+                "role-wrong", f"role {role} {problem}. As root on a host, run:", _role_command("modify", role)
             )
 
 
-def _define(verb: str, role: str) -> str:
+def _role_command(verb: str, role: str) -> str:
     return pveum("role", verb, role, "--privs", ",".join(ROLES[role]))
 
 
@@ -141,7 +144,7 @@ def _remedy(rights: Rights, need: Need, lacking: list[str]) -> Iterator[str]:
     right, user = need.right, rights.principal.partition("!")[0]
     live = rights.roles.get(right.role)
     if live is None:
-        yield _define("add", right.role)
+        yield _role_command("add", right.role)
     elif absent := [name for name in lacking if name not in live]:
         yield pveum("role", "modify", right.role, "--privs", ",".join(absent), "--append", "1")
         if absent == lacking:

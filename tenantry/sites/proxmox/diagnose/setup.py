@@ -15,6 +15,7 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
 def site_setup_script(site: ProxmoxSettings) -> str:
+    """Returns the shell script that prepares a site, once."""
     if site.username:
         login = [pveum("user", "modify", site.username, "--groups", PROVISIONER_GROUP, "--append", "1")]
     else:
@@ -54,6 +55,7 @@ def site_setup_script(site: ProxmoxSettings) -> str:
 
 
 def tenant_prerequisites(tenant: Tenant[ProxmoxSettings]) -> list[Prerequisite]:
+    """Returns what the operator must supply for one tenant."""
     site = tenant.site
     layout = layout_for(site, tenant.name, tenant.spec.id)
     return [
@@ -97,7 +99,10 @@ def _network(site: ProxmoxSettings, layout: Layout) -> Iterator[Prerequisite]:
     path = access.network_path(segment.zone, segment.bridge)
     is_covered = f"{path}/".startswith(f"{_default_network(site)}/")
     grant = () if is_covered else (grant_command(access.network_right(path), "--groups", PROVISIONER_GROUP),)
-    yield Prerequisite("Network", f"{_where(segment)}.{' As root on one host:' * bool(grant)}", grant)
+    text = (
+        f"{_describe_segment(segment)}. As root on one host:" if grant else f"{_describe_segment(segment)}."
+    )
+    yield Prerequisite("Network", text, grant)
     yield Prerequisite(
         "Gateway",
         f"{layout.gateway}, for {layout.subnet}. Keep DHCP and other machines out of "
@@ -105,10 +110,12 @@ def _network(site: ProxmoxSettings, layout: Layout) -> Iterator[Prerequisite]:
     )
 
 
-def _where(segment: Segment) -> str:
+def _describe_segment(segment: Segment) -> str:
     if segment.zone:
         return f"{segment} in zone {segment.zone}, applied on each host"
-    return f"{segment}, on each host" + " and on the switches between them" * bool(segment.vlan)
+    if segment.vlan:
+        return f"{segment}, on each host and on the switches between them"
+    return f"{segment}, on each host"
 
 
 def _routes(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Prerequisite]:

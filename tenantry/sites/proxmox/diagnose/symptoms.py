@@ -1,4 +1,4 @@
-"""What Proxmox knows about why a live tenant's Nodes or controllers are not as they should be."""
+"""Finds the causes in Proxmox of a live tenant's unhealthy Nodes or controllers."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from tenantry.sites.proxmox.plan.snapshot import Snapshot, properties
 from tenantry.sites.proxmox.plan.vms import uuid_of
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
-# By controller. None if its token is gone or disabled.
+# The privileges of each controller's token. None if the token is gone or disabled.
 Tokens = Mapping[str, Reach | None]
 
 
@@ -25,8 +25,9 @@ def placement_summary(plan: ProxmoxPlan) -> Finding:
 
 
 def check_machines(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
+    """Yields each node whose VM is missing, stopped or on an offline host, with the finding."""
     refresh = f"run: tenantry up {tenant.name} --refresh"
-    for node, vmid in _recorded(snapshot):
+    for node, vmid in _active_nodes(snapshot):
         guest = snapshot.guests.get(vmid)
         if vmid in snapshot.free_vmids:
             yield node, failed("vm-missing", f"VM {vmid} does not exist; {refresh}")
@@ -39,6 +40,7 @@ def check_machines(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Itera
 def check_controller_tokens(
     tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, tokens: Tokens
 ) -> Iterator[Finding]:
+    """Reports a controller's token that is gone or lacks a privilege."""
     refresh = f"run: tenantry up {tenant.name} --refresh"
     for identity in workloads.identities(tenant):
         if snapshot.ledger is None or identity.controller not in tokens:
@@ -59,9 +61,12 @@ def check_controller_tokens(
 def check_ccm_visibility(
     tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, tokens: Tokens
 ) -> Iterator[tuple[str, Finding]]:
-    """The CCM knows a VM by its name and UUID, if its token can see it."""
+    """Yields each node whose VM the CCM cannot find.
+
+    The CCM finds a VM by its name and UUID, if its token can see the VM.
+    """
     reach = tokens.get("ccm")
-    for node, vmid in _recorded(snapshot):
+    for node, vmid in _active_nodes(snapshot):
         if not (snapshot.ledger and (config := snapshot.configs.get(vmid))):
             continue
         wanted = node, uuid_of(tenant.spec.site, node, vmid, snapshot.ledger.nodes[node].generation)
@@ -79,7 +84,7 @@ def check_ccm_visibility(
             yield node, failed("vm-altered", f"the name or UUID of VM {vmid} was changed by hand; {remedy}")
 
 
-def _recorded(snapshot: Snapshot) -> list[tuple[str, int]]:
+def _active_nodes(snapshot: Snapshot) -> list[tuple[str, int]]:
     ledger = snapshot.ledger
     return (
         [(node, vmid) for node, vmid in ledger.vmids.items() if not ledger.nodes[node].retired]

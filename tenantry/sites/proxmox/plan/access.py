@@ -1,4 +1,4 @@
-"""Who may do what in Proxmox: the shared roles, the provisioner's rights, and each controller's."""
+"""Defines who may do what in Proxmox: the shared roles, and the rights of the provisioner and controllers."""
 
 import shlex
 from collections.abc import Iterable
@@ -83,7 +83,7 @@ def storage_id(tenant: str) -> str:
 
 
 def mark(tenant: str) -> str:
-    """The first line of a VM's description, and a user's comment. Nothing without it is touched."""
+    """Returns the first line of a VM's description, and a user's comment. Nothing without it is touched."""
     return f"Managed by Tenantry for tenant {tenant}."
 
 
@@ -101,12 +101,12 @@ def identity(tenant: str, controller: str) -> Identity:
 
 
 def provisioner_rights(networks: Iterable[str]) -> list[Right]:
-    """`networks` are ACL paths."""
+    """Returns the rights that the provisioner needs. `networks` are ACL paths."""
     return [POOLS, STORAGE, REALM, USERS, HOSTS, BRIDGES, *AUDITS, *map(network_right, sorted(set(networks)))]
 
 
 def previewer_rights() -> list[Right]:
-    """The provisioner's paths, to look only."""
+    """Returns read-only rights on the provisioner's paths."""
     everywhere = (POOLS, STORAGE, USERS, HOSTS, *AUDITS, Right("/sdn/zones", ""))
     return [Right(right.path, PREVIEW_ROLE, right.propagates) for right in everywhere]
 
@@ -116,7 +116,7 @@ def network_right(path: str) -> Right:
 
 
 def network_path(zone: str | None, *below: object) -> str:
-    """A plain bridge is in the zone `localnetwork`."""
+    """Returns the ACL path of a zone, bridge or VLAN. A plain bridge is in the zone `localnetwork`."""
     return "/".join(map(str, filter(None, ["/sdn/zones", zone or "localnetwork", *below])))
 
 
@@ -125,6 +125,6 @@ def pveum(*words: str) -> str:
 
 
 def grant_command(right: Right, *holders: str) -> str:
-    """`holders` are options, such as --groups NAME."""
+    """Returns the command that grants a right. `holders` are options, such as --groups NAME."""
     depth = () if right.propagates else ("--propagate", "0")
     return pveum("acl", "modify", right.path, "--roles", right.role, *holders, *depth)

@@ -11,7 +11,11 @@ from tenantry.sites.proxmox.settings import Volumes
 
 
 def backing_of(definition: Mapping[str, str]) -> str | None:
-    """Equal for definitions that list the same volumes. ACLs attach to the id, so such a pair is a leak."""
+    """Names the store behind a storage definition.
+
+    Definitions that list the same volumes get the same name. ACLs attach to the storage id, so two ids over
+    one store would leak volumes.
+    """
     kind = definition.get("type")
     if kind == "zfspool":
         return f"ZFS dataset {definition.get('pool')}"
@@ -32,10 +36,10 @@ def lacks_dataset(host: Host, definition: Mapping[str, str]) -> bool:
 
 
 def commands_to_make(definition: Mapping[str, str], size: int) -> tuple[str, ...]:
-    """Proxmox makes a directory by itself."""
+    """Returns the commands that create the store. A directory needs none, because Proxmox creates it."""
     pool = definition.get("pool", "")
     if definition["type"] == "zfspool":
-        return (shlex.join(["zfs", "create", "-p", "-o", f"quota={_for_zfs(size)}", pool]),)
+        return (shlex.join(["zfs", "create", "-p", "-o", f"quota={_zfs_size(size)}", pool]),)
     if "namespace" in definition:
         return (shlex.join(["rbd", "namespace", "create", f"{pool}/{definition['namespace']}"]),)
     if definition["type"] == "rbd":
@@ -47,7 +51,11 @@ def commands_to_make(definition: Mapping[str, str], size: int) -> tuple[str, ...
 def check_existence(
     tenant: str, settings: Volumes, survey: Survey, hosts: Collection[Host], in_use: Collection[str]
 ) -> Iterator[Finding]:
-    """`hosts` may get VMs, and those `in_use` have some. A new VM just avoids a host without the dataset."""
+    """Reports a backing store that does not exist.
+
+    `hosts` may get VMs, and those `in_use` have some. A host without the dataset only gets a warning if new
+    VMs can avoid it.
+    """
     definition = settings.definition(tenant)
     commands, online = commands_to_make(definition, settings.size), [host for host in hosts if host.online]
     lacking = [host.name for host in online if lacks_dataset(host, definition)]
@@ -56,21 +64,27 @@ def check_existence(
         problem = f"{backing_of(definition)} does not exist on {', '.join(lacking)}"
         yield report("backing-missing", f"{problem}. As root there, run:", *commands)
     pools = survey.ceph_pools
-    silent = {"zfspool": any(host.datasets is None for host in online), "rbd": pools is None, "dir": False}
-    if silent[definition["type"]] and access.storage_id(tenant) not in survey.storages:
+    is_unlisted = {
+        "zfspool": any(host.datasets is None for host in online),
+        "rbd": pools is None,
+        "dir": False,
+    }
+    if is_unlisted[definition["type"]] and access.storage_id(tenant) not in survey.storages:
         problem = f"whether {backing_of(definition)} exists: the datasets or pools could not be listed"
         yield unverified(
             "backing-missing", f"{problem}. A read-only token may not; or is ZFS or Ceph missing?"
         )
     if definition["type"] == "rbd" and pools is not None and definition["pool"] not in pools:
-        shared = [shlex.join(["pveceph", "pool", "create", definition["pool"]])] * ("namespace" in definition)
+        if "namespace" in definition:
+            commands = (shlex.join(["pveceph", "pool", "create", definition["pool"]]), *commands)
         problem = f"RBD pool {definition['pool']} does not exist"
-        yield failed("backing-missing", f"{problem}. As root on a host, run:", *shared, *commands)
+        yield failed("backing-missing", f"{problem}. As root on a host, run:", *commands)
 
 
 def check_limitations(
     tenant: str, settings: Volumes, survey: Survey, hosts: Collection[Host]
 ) -> Iterator[Finding]:
+    """Warns about a store that is host-local or has no size cap, unless that is acknowledged."""
     definition = settings.definition(tenant)
     if is_host_local(definition) and len(survey.hosts) > 1 and "host-local" not in settings.acknowledged:
         yield warning(
@@ -79,17 +93,15 @@ def check_limitations(
             "If that is as meant, add `acknowledged: [host-local]` to `volumes`",
         )
     if "uncapped" not in settings.acknowledged:
-        yield from _lack_of_cap(tenant, definition, settings.size, [host for host in hosts if host.online])
+        yield from _check_cap(tenant, definition, settings.size, [host for host in hosts if host.online])
 
 
-def _lack_of_cap(
-    tenant: str, definition: Mapping[str, str], size: int, hosts: list[Host]
-) -> Iterator[Finding]:
+def _check_cap(tenant: str, definition: Mapping[str, str], size: int, hosts: list[Host]) -> Iterator[Finding]:
     name, pool = backing_of(definition), definition.get("pool", "")
     if definition["type"] == "zfspool":
-        if open_ended := [host.name for host in hosts if _can_fill_its_parent(host, pool)]:
-            command = shlex.join(["zfs", "set", f"quota={_for_zfs(size)}", pool])
-            problem = f"{name} is uncapped on {', '.join(open_ended)}: it can take all the free space"
+        if uncapped := [host.name for host in hosts if _can_fill_its_parent(host, pool)]:
+            command = shlex.join(["zfs", "set", f"quota={_zfs_size(size)}", pool])
+            problem = f"{name} is uncapped on {', '.join(uncapped)}: it can take all the free space"
             yield warning("backing-uncapped", f"{problem}. As root there, run:", command)
     elif "namespace" in definition:
         yield warning("backing-uncapped", f"{name} is uncapped: only a pool of its own can have a quota")
@@ -109,11 +121,14 @@ def _can_fill_its_parent(host: Host, dataset: str) -> bool:
 
 
 def _is_a_file_system(host: Host, storage: str) -> bool:
-    """Directories of one file system all report its size."""
+    """Says whether a directory storage has a file system of its own.
+
+    Directories on one file system all report the same size.
+    """
     own = host.storages.get(storage)
     sizes = [each.size for each in host.storages.values() if each.kind == "dir"]
     return own is not None and sizes.count(own.size) == 1
 
 
-def _for_zfs(size: int) -> str:
+def _zfs_size(size: int) -> str:
     return format_size(size).removesuffix("i")

@@ -15,12 +15,12 @@ from tenantry.sites.proxmox.plan.placement.capacity import Demand
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
-_BY_ITS_VMIDS = "its VMs are known by it; put it back, or destroy the tenant first"
-_IN_ITS_CERTIFICATES = (
+_VMIDS_REASON = "its VMs are known by it; put it back, or destroy the tenant first"
+_ADDRESSES_REASON = (
     "the cluster is bootstrapped, and its etcd and certificates hold its addresses; put it back"
 )
 _REASONS = {
-    **dict.fromkeys(["site", "id", "vmids"], _BY_ITS_VMIDS),
+    **dict.fromkeys(["site", "id", "vmids"], _VMIDS_REASON),
     **dict.fromkeys(
         ["podSubnet", "serviceSubnet", "cni"],
         "the cluster is bootstrapped, and its pods would lose their network; put it back",
@@ -36,7 +36,10 @@ _REASONS = {
 def next_ledger(
     tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snapshot, *, rotates: bool
 ) -> tuple[Ledger, list[Finding]]:
-    """With the nodes that were recorded, and with what it would change but must not."""
+    """Returns the ledger for the current files, and a failure for each change that is not allowed.
+
+    The ledger has the nodes that were recorded before; allocation adds the new ones.
+    """
     before, rotation = snapshot.ledger, tenant.settings.rotation
     # Turning CSI off keeps the storage: it may hold volumes.
     volumes = tenant.site.volumes_for(tenant.name) if tenant.has_csi else before.volumes if before else None
@@ -60,7 +63,7 @@ def next_ledger(
     if (
         before.never_bootstrapped
         and not changes.keys() & {"site", "id", "vmids"}
-        and _fit(before.nodes, layout)
+        and _slots_fit(before.nodes, layout)
     ):
         is_remade = bool(changes.keys() - {"volumes"})
         nodes = {
@@ -68,25 +71,25 @@ def next_ledger(
             for node, each in before.nodes.items()
         }
         return ledger.model_copy(update={"nodes": nodes}), []
-    reasons = dict.fromkeys(changes, _BY_ITS_VMIDS) if before.never_bootstrapped else _REASONS
+    reasons = dict.fromkeys(changes, _VMIDS_REASON) if before.never_bootstrapped else _REASONS
     return ledger, [
-        failed("cannot-change", f"{name} cannot change {words}: {reasons.get(name, _IN_ITS_CERTIFICATES)}")
-        for name, words in changes.items()
+        failed("cannot-change", f"{name} cannot change {change}: {reasons.get(name, _ADDRESSES_REASON)}")
+        for name, change in changes.items()
     ]
 
 
 def check_node_edits(
     tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot
 ) -> Iterator[Finding]:
+    """Refuses to shrink a boot disk, or to replace a control-plane node that is not in `retired`."""
     wanted = tenant.virtual_nodes
     for node, vmid in ledger.vmids.items():
         if node in wanted and (live := snapshot.configs.get(vmid)):
-            # One that an admin has grown is left at that size.
-            has = min(live.disk, Demand.from_ledger(ledger.nodes[node].size).disk)
-            if (disk := tenant.pools[wanted[node]].disk) < has:
-                problem = (
-                    f"the boot disk of {node} cannot shrink from {format_size(has)} to {format_size(disk)}"
-                )
+            # A disk that an admin has grown is left at that size.
+            current = min(live.disk, Demand.from_ledger(ledger.nodes[node].size).disk)
+            if (disk := tenant.pools[wanted[node]].disk) < current:
+                sizes = f"from {format_size(current)} to {format_size(disk)}"
+                problem = f"the boot disk of {node} cannot shrink {sizes}"
                 yield failed(
                     "cannot-change",
                     f"{problem}; put `disk` back, or replace the node by naming it in `retired`",
@@ -104,7 +107,7 @@ def check_node_edits(
         yield failed("cannot-change", f"{problem}; to allow that, name what leaves in `retired`")
 
 
-def _fit(nodes: Mapping[str, Entry], layout: Layout) -> bool:
+def _slots_fit(nodes: Mapping[str, Entry], layout: Layout) -> bool:
     return all(each.slot < layout.slots(control_plane=False).stop for each in nodes.values())
 
 

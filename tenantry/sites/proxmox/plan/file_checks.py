@@ -1,4 +1,4 @@
-"""What the files alone show about a tenant on a Proxmox site."""
+"""Checks a Proxmox site and its tenants from the files alone."""
 
 from collections.abc import Iterator
 from ipaddress import IPv4Address
@@ -16,7 +16,7 @@ from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, Layout, LayoutE
 from tenantry.sites.proxmox.plan.network import isolation
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
-_NEW_ID = "give the newer tenant another id, or change its grant in fleet.yaml"
+_NEW_ID_REMEDY = "give the newer tenant another id, or change its grant in fleet.yaml"
 
 
 def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
@@ -67,19 +67,19 @@ def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterato
         problem = f"{layout.first}-{layout.last} has room for {room} workers, not {workers}"
         yield invalid_field(("pools",), f"{problem}; ask for fewer, or ask the operator for a larger subnet")
     low, high = layout.static_addresses
-    for place, address in _static_addresses(tenant):
+    for location, address in _static_addresses(tenant):
         if not low <= address <= high:
-            yield invalid_field(place, f"this tenant's static machines go in {low}-{high}")
+            yield invalid_field(location, f"this tenant's static machines go in {low}-{high}")
     settings, endpoint = tenant.settings, external_services.address_in(urlsplit(site.endpoint).hostname)
-    for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
-        if inner.overlaps(layout.subnet):
+    for field, network in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
+        if network.overlaps(layout.subnet):
             yield invalid_field(
-                (field,), f"{inner} overlaps the nodes' network {layout.subnet}; set another range"
+                (field,), f"{network} overlaps the nodes' network {layout.subnet}; set another range"
             )
-    operators = {
+    operator_servers = {
         each.address: f"the {each.field} server" for each in external_services.named_in(tenant.fleet.defaults)
     }
-    for taken, what in (operators | {endpoint: "Proxmox"}).items():
+    for taken, what in (operator_servers | {endpoint: "Proxmox"}).items():
         if taken and layout.vip <= taken < layout.last:
             yield invalid_field(
                 ("id",), f"{layout.first}-{layout.last} holds {taken}, which is {what}; choose another id"
@@ -87,18 +87,21 @@ def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterato
 
 
 def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:
+    """Yields the id, VMIDs, addresses, segment and backing store that no other tenant may have."""
     site = tenant.site
-    yield Claim(f"{tenant.spec.site} id {tenant.spec.id}", f"id {tenant.spec.id}", ("id",), remedy=_NEW_ID)
+    yield Claim(
+        f"{tenant.spec.site} id {tenant.spec.id}", f"id {tenant.spec.id}", ("id",), remedy=_NEW_ID_REMEDY
+    )
     try:
         layout = layout_for(site, tenant.name, tenant.spec.id)
     except LayoutError:
         return
     first, last = layout.first_vmid, layout.first_vmid + VMIDS_PER_TENANT - 1
-    yield Claim(f"{site.endpoint} VMIDs", f"VMIDs {first}-{last}", ("id",), first, last, _NEW_ID)
+    yield Claim(f"{site.endpoint} VMIDs", f"VMIDs {first}-{last}", ("id",), first, last, _NEW_ID_REMEDY)
     yield from _network_claims(site, layout)
-    for place, address in _static_addresses(tenant):
+    for location, address in _static_addresses(tenant):
         if not layout.first <= address <= layout.last:
-            yield Claim(ADDRESSES, f"address {address}", place, int(address), int(address), "change it")
+            yield Claim(ADDRESSES, f"address {address}", location, int(address), int(address), "change it")
     if tenant.has_csi and (volumes := site.volumes_for(tenant.name)):
         remedy = "give each its own `volumes` in fleet.yaml"
         yield Claim(
@@ -109,19 +112,19 @@ def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:
 def _network_claims(site: ProxmoxSettings, layout: Layout) -> Iterator[Claim]:
     subnet, segment = layout.subnet, f"{site.endpoint} {layout.segment}"
     span = f"addresses {layout.first}-{layout.last}"
-    yield Claim(ADDRESSES, span, ("id",), int(layout.first), int(layout.last), _NEW_ID)
-    # Tenants can share a subnet only if they share the wire.
+    yield Claim(ADDRESSES, span, ("id",), int(layout.first), int(layout.last), _NEW_ID_REMEDY)
+    # Tenants can share a subnet only if they share the layer-2 segment.
     yield Claim(
         "subnets",
         f"subnet {subnet}",
         ("id",),
         int(subnet[0]),
         int(subnet[-1]),
-        _NEW_ID,
+        _NEW_ID_REMEDY,
         f"{segment} {subnet}",
     )
     if layout.has_own_segment:
-        yield Claim(segment, str(layout.segment), ("id",), remedy=_NEW_ID)
+        yield Claim(segment, str(layout.segment), ("id",), remedy=_NEW_ID_REMEDY)
 
 
 def _static_addresses(tenant: Tenant[ProxmoxSettings]) -> Iterator[tuple[Location, IPv4Address]]:

@@ -22,7 +22,7 @@ class LayoutError(ValueError):
 
 @dataclass(frozen=True)
 class Segment:
-    """What a NIC plugs into."""
+    """The layer-2 network that a NIC is attached to."""
 
     bridge: str
     vlan: int | None = None
@@ -64,7 +64,7 @@ class Layout:
 
     @property
     def own_addresses(self) -> tuple[IPv4Address, IPv4Address]:
-        """Without those at either end, where a gateway may be."""
+        """The tenant's first and last usable address, without those at either end where a gateway may be."""
         return self.vip, self.last - 1
 
     @property
@@ -86,6 +86,7 @@ class Layout:
 
 
 def layout_for(site: ProxmoxSettings, name: str, number: int) -> Layout:
+    """Computes the layout of the tenant with this name and id, or raises a `LayoutError`."""
     network, granted = site.network, site.grant(name).network
     flat = network.gateway is not None and granted.subnet is None
     if granted.range:

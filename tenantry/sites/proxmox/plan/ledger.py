@@ -18,8 +18,8 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.sites.proxmox.plan import access
 
 FORMAT = 1
-# Each sweep and each run reads every ledger of the site, and hardly any has changed.
-_KEPT = 4096
+# Decoding is cached: each sweep and each run reads every ledger of the site, and few change.
+_CACHE_SIZE = 4096
 
 
 class LedgerError(TenantryError):
@@ -52,8 +52,8 @@ class Ledger(BaseModel):
     software: dict[str, str]
     volumes: dict[str, str] | None
     nodes: dict[str, Entry]
-    # Set with the pool, and taken off just before the bootstrap. It is only on the site, never in the state,
-    # so a ledger that is put back from there counts as that of a cluster with data.
+    # Set when the pool is created, and cleared just before the bootstrap. It is kept on the site and never in
+    # the state, so a ledger that is restored from the state counts as that of a cluster with data.
     never_bootstrapped: bool = Field(default=False, alias="unborn")
 
     @property
@@ -62,22 +62,26 @@ class Ledger(BaseModel):
 
     @property
     def addresses(self) -> tuple[IPv4Address, IPv4Address]:
-        return _ends_of(self.fixed["addresses"])
+        return _parse_range(self.fixed["addresses"])
 
     def encode(self, *, never_bootstrapped: bool = False) -> str:
+        """Returns the pool's comment. `never_bootstrapped` is stored only if the caller asks for it."""
         ledger = self.model_copy(update={"never_bootstrapped": never_bootstrapped})
         fields = ledger.model_dump(exclude_defaults=True, by_alias=True)
         return json.dumps(fields, sort_keys=True, separators=(",", ":"))
 
 
-@lru_cache(_KEPT)
-def _ends_of(addresses: str) -> tuple[IPv4Address, IPv4Address]:
+@lru_cache(_CACHE_SIZE)
+def _parse_range(addresses: str) -> tuple[IPv4Address, IPv4Address]:
     first, last = map(IPv4Address, addresses.partition("/")[0].split("-"))
     return first, last
 
 
 def decode_all(comments: Mapping[str, str]) -> dict[str, Ledger]:
-    """By pool. One that cannot be read stops its own tenant, and no other."""
+    """Decodes the comments of pools into ledgers, by tenant.
+
+    A ledger that cannot be read is left out, so that it stops only its own tenant.
+    """
     ledgers = {}
     for pool, comment in comments.items():
         with suppress(LedgerError, KeyError, ValueError):
@@ -87,8 +91,9 @@ def decode_all(comments: Mapping[str, str]) -> dict[str, Ledger]:
     return ledgers
 
 
-@lru_cache(_KEPT)
+@lru_cache(_CACHE_SIZE)
 def decode(comment: str, tenant: str) -> Ledger:
+    """Decodes a pool's comment, or raises a `LedgerError` if it is not this tenant's ledger."""
     pool = access.pool_id(tenant)
     try:
         data: Any = json.loads(comment)

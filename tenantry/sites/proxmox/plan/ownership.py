@@ -1,4 +1,7 @@
-"""Why a run would touch something that is not the tenant's. The provider adopts whatever holds a VMID."""
+"""Finds where a run would touch something that is not the tenant's.
+
+These checks matter because the provider adopts whatever holds a VMID.
+"""
 
 from collections.abc import Iterator
 
@@ -12,7 +15,7 @@ from tenantry.sites.proxmox.plan.vms import VmPlan
 
 
 def check_recorded_vms(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
-    """Those of the ledger that exist, but can no longer be told from a stranger's."""
+    """Reports the ledger's VMs that exist, but have left the pool or lost the mark of ownership."""
     pool, recorded = access.pool_id(tenant), snapshot.ledger.vmids.values() if snapshot.ledger else ()
     for vmid in sorted({*recorded} - snapshot.free_vmids):
         guest, config = snapshot.guests.get(vmid), snapshot.configs.get(vmid)
@@ -28,6 +31,7 @@ def check_recorded_vms(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def check_vmids(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
+    """Reports the VMIDs that the tenant needs and that another guest has."""
     recorded = snapshot.ledger.vmids.values() if snapshot.ledger else ()
     for vmid in sorted({vm.vmid for vm in vms} - {*recorded} - snapshot.free_vmids):
         yield failed(
@@ -43,7 +47,10 @@ def check_vmids(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> 
 
 
 def check_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Finding]:
-    """A node's first config holds the cluster's keys, and goes to whoever answers."""
+    """Reports the addresses that new nodes need and that another machine has.
+
+    A node's first config holds the cluster's keys, and is sent to whichever machine answers.
+    """
     first, last = layout.own_addresses
     wanted = {vm.machine.address: vm.machine.name for vm in vms if vm.vmid in snapshot.free_vmids}
     for host in snapshot.hosts if wanted else ():
@@ -59,7 +66,10 @@ def check_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot)
 
 
 def check_live_tenants(tenant: str, layout: Layout, snapshot: Snapshot) -> Iterator[Finding]:
-    """The files cannot show a tenant whose own file was removed, renamed or broken."""
+    """Reports live tenants that have this tenant's VMIDs, addresses or segment.
+
+    The files cannot show a tenant whose own file was removed, renamed or broken.
+    """
     segment = layout.segment
     for name, other in snapshot.ledgers.items():
         first, last = other.addresses
@@ -81,6 +91,7 @@ def check_live_tenants(tenant: str, layout: Layout, snapshot: Snapshot) -> Itera
 
 
 def check_backing(tenant: str, ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+    """Reports a backing store that another storage uses, or a storage that was not made for the tenant."""
     if ledger.volumes is None:
         return
     own, backing = access.storage_id(tenant), backing_of(ledger.volumes)

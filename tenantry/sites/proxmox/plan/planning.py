@@ -1,4 +1,4 @@
-"""From the files and one snapshot to everything that a Proxmox tenant consists of."""
+"""Plans everything that a Proxmox tenant consists of, from the files and one snapshot."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -38,6 +38,7 @@ class ProxmoxPlan(SitePlan):
 
 
 def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanContext) -> ProxmoxPlan:
+    """Returns the tenant's plan, or raises a `RefusalError` if applying it would be unsafe."""
     planned = {each.tenant.name: each.ledger for each in context.plans if isinstance(each, ProxmoxPlan)}
     others = {name: each for name, each in {**snapshot.ledgers, **planned}.items() if name != tenant.name}
     snapshot = replace(snapshot, ledgers=others)
@@ -55,7 +56,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         *ownership.check_recorded_vms(tenant.name, snapshot),
         *([] if is_settled else ownership.check_live_tenants(tenant.name, layout, snapshot)),
         *ownership.check_backing(tenant.name, ledger, snapshot),
-        *_about_the_backing(tenant, snapshot),
+        *_check_volumes(tenant, snapshot),
         *(isolation.check_site(tenant.site, snapshot) if rules else ()),
         *isolation.exceptions(tenant, rules, snapshot),
         *isolation.check_management_access(tenant, rules, snapshot),
@@ -112,15 +113,15 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
 
 
 def _capacity(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot) -> Capacity:
-    # Those that are gone are placed anew, and must not count twice.
-    made = {
+    # VMs that are gone are placed again, and must not count twice.
+    existing = {
         node: ledger.nodes[node] for node, vmid in ledger.vmids.items() if vmid not in snapshot.free_vmids
     }
-    ledgers = [*snapshot.ledgers.values(), ledger.model_copy(update={"nodes": made})]
+    ledgers = [*snapshot.ledgers.values(), ledger.model_copy(update={"nodes": existing})]
     return Capacity(tenant.site, snapshot, ledgers)
 
 
-def _about_the_backing(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[Finding]:
+def _check_volumes(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[Finding]:
     if tenant.has_csi and (settings := tenant.site.volume_settings(tenant.name)):
         in_use = {snapshot.guests[vmid].host for vmid in snapshot.configs}
         hosts = [host for host in snapshot.hosts if tenant.site.allows_host(host.name) or host.name in in_use]

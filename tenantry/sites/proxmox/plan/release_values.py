@@ -66,7 +66,10 @@ def _pod_settings(settings: Controllers) -> Values:
 
 
 def _tolerations(taints: Iterable[Taint]) -> list[Values]:
-    """By key. One without a key would also keep a pod on a dead node for ever."""
+    """Returns a toleration for each taint's key.
+
+    One without a key would keep a pod on a dead node for ever.
+    """
     pairs = dict.fromkeys((taint.key, taint.effect) for taint in (_CONTROL_PLANE_TAINT, *taints))
     return [{"key": key, "operator": "Exists", "effect": effect} for key, effect in pairs]
 

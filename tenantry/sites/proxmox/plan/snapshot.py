@@ -1,4 +1,4 @@
-"""What one look at a Proxmox site saw."""
+"""The state of a Proxmox site, as it was read at one moment."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class HostStorage:
 @dataclass(frozen=True)
 class Interface:
     kind: str
-    # The stretches of VLAN ids that it carries.
+    # The ranges of VLAN ids that it carries.
     vlans: tuple[range, ...] = ()
 
 
@@ -69,7 +69,7 @@ class VmConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    """The part that is the same for every tenant."""
+    """The part of a snapshot that is the same for every tenant."""
 
     release: tuple[int, ...]
     quorate: bool
@@ -90,14 +90,16 @@ class Survey:
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot(Survey):
+    """A site as one tenant's plan sees it."""
+
     ledger: Ledger | None
-    # Of the guests in the tenant's pool whose host is up.
+    # The configs of the guests in the tenant's pool whose host is up.
     configs: Mapping[int, VmConfig]
     # A VM can be hidden from us, so only an id that Proxmox itself called free is known to be.
     free_vmids: frozenset[int]
     # The hosts with a local volume of the tenant's that no VM has attached.
     hosts_with_detached_volumes: frozenset[str] = frozenset()
-    # Of the addresses that new nodes would get, those on which a Talos or Kubernetes API answers already.
+    # The addresses meant for new nodes on which a Talos or Kubernetes API already answers.
     answering: frozenset[IPv4Address] = frozenset()
     # How much of the boot disks' storage each host has given to guests that are not Tenantry's.
     foreign_disks: Mapping[str, int] = field(default_factory=dict)
@@ -105,6 +107,9 @@ class Snapshot(Survey):
 
 
 def properties(text: str) -> dict[str, str]:
-    """Of an option such as net0. The part without a key, which is a drive's volume, has the key ""."""
+    """Parses the value of an option such as net0.
+
+    The part without a key, which is a drive's volume, gets the key "".
+    """
     parts = (part.partition("=") for part in text.split(",") if part)
     return dict((key, value) if equals else ("", key) for key, equals, value in parts)

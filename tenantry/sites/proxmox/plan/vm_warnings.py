@@ -1,4 +1,4 @@
-"""What does not stop a run, but what its user should know about the tenant's VMs."""
+"""Warns about a tenant's VMs. These warnings do not stop a run."""
 
 from collections.abc import Iterator
 
@@ -13,22 +13,25 @@ def find_warnings(
     tenant: Tenant[ProxmoxSettings], vms: tuple[VmPlan, ...], snapshot: Snapshot
 ) -> Iterator[Finding]:
     for code, messages in (
-        ("vm-left-over", _leftovers(tenant, snapshot)),
-        ("vm-missing", _missing(vms, snapshot)),
-        ("retired-unknown", _never_made(tenant, snapshot)),
+        ("vm-left-over", _leftover_vms(tenant, snapshot)),
+        ("vm-missing", _missing_vms(vms, snapshot)),
+        ("retired-unknown", _unknown_retired_nodes(tenant, snapshot)),
     ):
         yield from (warning(code, message) for message in messages)
 
 
-def _missing(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
+def _missing_vms(vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[str]:
     recorded = snapshot.ledger.nodes if snapshot.ledger else {}
     for vm in vms:
         if (entry := recorded.get(vm.machine.name)) and not entry.retired and vm.vmid in snapshot.free_vmids:
             yield f"VM {vm.vmid} ({vm.machine.name}) is not there; if it was deleted by hand, use --refresh"
 
 
-def _never_made(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[str]:
-    """The ledger forgets a node whose slot is used again, but then it has one with a higher number."""
+def _unknown_retired_nodes(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[str]:
+    """Finds the names in `retired` that no node ever had.
+
+    The ledger forgets a node whose slot is reused, but it then has a node with a higher number.
+    """
 
     def number(node: str) -> int:
         return int(node.rpartition("-")[2])
@@ -39,7 +42,7 @@ def _never_made(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator
             yield f"`retired` names {node}, but there is no such node; check its number"
 
 
-def _leftovers(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[str]:
+def _leftover_vms(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[str]:
     if snapshot.ledger is None:
         return
     for node, vmid in snapshot.ledger.vmids.items():

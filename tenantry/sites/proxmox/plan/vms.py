@@ -45,6 +45,7 @@ class VmPlan:
 
 
 def uuid_of(site: str, node: str, vmid: int, generation: int) -> str:
+    """Returns a VM's SMBIOS UUID, which changes with each generation of the node."""
     return str(uuid.uuid5(_UUID_NAMESPACE, f"{site}/{node}/{vmid}/{generation}"))
 
 

@@ -19,11 +19,13 @@ def kubernetes_user(controller: str) -> str:
 
 
 def identities(tenant: Tenant[Any]) -> tuple[access.Identity, ...]:
+    """Returns the Proxmox users of the controllers that the tenant has."""
     wanted = {"ccm": tenant.has_ccm, "csi": tenant.has_csi}
     return tuple(access.identity(tenant.name, name) for name in access.CONTROLLERS if wanted[name])
 
 
 def controller_workloads(tenant: Tenant[Any]) -> list[Workload]:
+    """Returns the workloads that must be running for the tenant to be ready."""
     namespace = management_namespace(tenant.name)
     ccm = [Workload("management", "Deployment", namespace, CCM)]
     csi = [

@@ -40,7 +40,7 @@ OPTIONS = {
 }
 # Proxmox drops what a VM sends from any address that is not in the set of this name.
 SOURCE_SET = "ipfilter-net0"
-# The reasons of two rules that `audit` knows.
+# `audit` recognises two rules by these reasons.
 OWN_CLUSTER = "own cluster"
 MANAGES_TENANTS = "manages tenants"
 
@@ -56,19 +56,22 @@ class VmFirewall:
 
 
 def is_wanted(tenant: Tenant[ProxmoxSettings]) -> bool:
+    """Says whether the site isolates its tenants, or either file has rules for this one."""
     return tenant.site.firewall.isolate or any(
         each.has_rules
         for each in (tenant.site.firewall, tenant.site.grant(tenant.name).firewall, tenant.spec.firewall)
     )
 
 
-def firewall_for_slot(slot: int, layout: Layout, tenants_rules: Iterable[Rule]) -> VmFirewall:
+def firewall_for_slot(slot: int, layout: Layout, tenant_rules: Iterable[Rule]) -> VmFirewall:
+    """Returns the firewall of the VM in this slot."""
     single = [layout.address(slot), *([layout.vip] if slot in layout.slots(control_plane=True) else [])]
     sources = sorted([*map(str, single), *map(written, span(*layout.load_balancers))])
-    return VmFirewall(OPTIONS, sources, [each for rule in tenants_rules for each in rule.for_proxmox()])
+    return VmFirewall(OPTIONS, sources, [each for rule in tenant_rules for each in rule.for_proxmox()])
 
 
 def rules(tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str, Ledger]) -> list[Rule]:
+    """Returns the rules of all the tenant's VMs, in the order in which they are matched."""
     own = span(*layout.own_addresses)
     defaults = {*external_services.named_in(tenant.fleet.defaults)}
     servers = [
@@ -94,22 +97,25 @@ def rules(tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str,
 
 
 def out_of_bounds(site: ProxmoxSettings) -> Networks:
-    """Where an isolated tenant cannot connect to, its own addresses and the exceptions aside."""
+    """Returns the networks that an isolated tenant cannot connect to, itself and the exceptions aside."""
     endpoint = external_services.address_in(urlsplit(site.endpoint).hostname)
     hosts = [*site.firewall.blocked, *([IPv4Network(endpoint)] if endpoint else [])]
-    return (site.network.cidr, *_granted(site), *hosts, *_LINK_LOCAL_AND_MULTICAST)
+    return (site.network.cidr, *_granted_networks(site), *hosts, *_LINK_LOCAL_AND_MULTICAST)
 
 
 def neighbours(site: ProxmoxSettings) -> Networks:
-    """Where it takes no connection from. A flat LAN has other machines between the tenants' blocks."""
+    """Returns the networks that an isolated tenant accepts no connection from.
+
+    On a flat LAN only the granted ranges count, because other machines lie between the tenants' blocks.
+    """
     network = site.network
     # Ids start at 1, so the first block is no tenant's.
     first = int(network.cidr[0]) + 2 ** (32 - network.prefix)
     has_blocks = network.gateway is None and first < int(network.cidr[-1])
-    return (*(span(IPv4Address(first), network.cidr[-1]) if has_blocks else ()), *_granted(site))
+    return (*(span(IPv4Address(first), network.cidr[-1]) if has_blocks else ()), *_granted_networks(site))
 
 
-def _granted(site: ProxmoxSettings) -> Iterator[IPv4Network]:
+def _granted_networks(site: ProxmoxSettings) -> Iterator[IPv4Network]:
     for granted in (grant.network for grant in site.tenants.values()):
         if granted.range and granted.range[0] <= granted.range[1]:
             yield from span(*granted.range)
@@ -128,16 +134,18 @@ def _needed_to_boot(servers: Iterable[external_services.Server]) -> Iterator[Rul
 
 
 def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) -> Iterator[Rule]:
-    site, hub = tenant.site, tenant.site.firewall.management_tenant
+    site, management_tenant = tenant.site, tenant.site.firewall.management_tenant
     yield Rule("in", "ACCEPT", "admins", tuple(site.firewall.admins), "tcp", _APIS)
-    if hub == tenant.name:
+    if management_tenant == tenant.name:
         endpoint = urlsplit(site.endpoint)
         proxmox = site.controllers.networks_of(endpoint.hostname or "") or ()
-        yield Rule("out", "ACCEPT", MANAGES_TENANTS, (site.network.cidr, *_granted(site)), "tcp", _APIS)
+        yield Rule(
+            "out", "ACCEPT", MANAGES_TENANTS, (site.network.cidr, *_granted_networks(site)), "tcp", _APIS
+        )
         yield Rule("out", "ACCEPT", MANAGES_TENANTS, tuple(proxmox), "tcp", ports(endpoint.port or 0))
-    elif hub and hub in ledgers:
+    elif management_tenant and management_tenant in ledgers:
         # From the site's own record, since the other tenant's file could claim any addresses.
-        first, last = ledgers[hub].addresses
+        first, last = ledgers[management_tenant].addresses
         yield Rule("in", "ACCEPT", "management cluster", span(first + 2, last - 1), "tcp", _APIS)
     for openings in (site.firewall, site.grant(tenant.name).firewall):
         yield from accepting("in", "fleet.yaml", openings.ingress)

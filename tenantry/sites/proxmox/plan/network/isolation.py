@@ -1,4 +1,4 @@
-"""Where the files, or the site, are at odds with the firewall's rules."""
+"""Finds where the files, or the site, conflict with the firewall's rules."""
 
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network
@@ -29,13 +29,13 @@ LOCKOUT = (
     "It also starts the hosts' own firewall, which by default lets in only the hosts' subnet: first allow "
     "your own, the runner's and the management cluster's address, or add --policy_in ACCEPT"
 )
-_ASK = (
+_ISOLATION_REMEDY = (
     "the site isolates its tenants, and only fleet.yaml can make an exception; remove it, or ask the operator"
 )
 
 
 def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Finding]:
-    """What a tenant file asks for in vain."""
+    """Reports what a tenant's file asks for that the isolation would block anyway."""
     site, spec = tenant.site, tenant.spec
     if not site.firewall.isolate:
         return
@@ -47,7 +47,9 @@ def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterat
         rules = firewall.rules(tenant, layout, {})
         for server in external_services.named_in(spec):
             if server.address and not lets_out(rules, server.address, server.protocol, server.port):
-                yield invalid_field((server.field,), f"the nodes could not reach {server.host}: {_ASK}")
+                yield invalid_field(
+                    (server.field,), f"the nodes could not reach {server.host}: {_ISOLATION_REMEDY}"
+                )
     for field, closed in (("ingress", firewall.neighbours), ("egress", firewall.out_of_bounds)):
         for index, opening in enumerate(getattr(spec.firewall, field) or ()):
             granted: list[Opening] = [
@@ -58,12 +60,13 @@ def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterat
             for network in opening.cidr:
                 if _is_within(network, closed(site)) and not any(map(network.overlaps, exempt)):
                     yield invalid_field(
-                        ("firewall", field, index, "cidr"), f"{network} would stay closed: {_ASK}"
+                        ("firewall", field, index, "cidr"),
+                        f"{network} would stay closed: {_ISOLATION_REMEDY}",
                     )
 
 
 def check_site(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
-    """Why the rules would not keep a tenant from the hosts."""
+    """Warns about the site's settings under which the rules would not keep a tenant from the hosts."""
     if not survey.firewall_is_on:
         problem = f"{NOT_ISOLATED}: the datacenter firewall is off, so no VM's rules take effect"
         yield warning("not-isolated", f"{problem}. This switches it on. {LOCKOUT}.", SWITCH_ON)
@@ -82,7 +85,7 @@ def check_site(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
 
 
 def exceptions(tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], survey: Survey) -> Iterator[Finding]:
-    """What the rules that come before the isolation open of the hosts, or of other tenants."""
+    """Reports the hosts and other tenants that the rules ahead of the isolation let this tenant reach."""
     hosts = {address: f"host {host.name}" for host in survey.hosts for address in sorted(host.addresses)}
     others = {name: span(*each.addresses) for name, each in survey.ledgers.items() if name != tenant.name}
     ahead = takewhile(
@@ -114,11 +117,19 @@ def exceptions(tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], survey: S
 def check_management_access(
     tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], snapshot: Snapshot
 ) -> Iterator[Finding]:
-    """A management cluster that is itself a tenant is a neighbour like any other, unless it is named."""
-    hub = tenant.site.firewall.management_tenant
-    if hub and hub != tenant.name and access.pool_id(hub) in snapshot.pools and hub not in snapshot.ledgers:
+    """Refuses rules that would cut off the management cluster.
+
+    If that cluster is itself a tenant, it is isolated like any other unless `managementTenant` names it.
+    """
+    manager = tenant.site.firewall.management_tenant
+    if (
+        manager
+        and manager != tenant.name
+        and access.pool_id(manager) in snapshot.pools
+        and manager not in snapshot.ledgers
+    ):
         problem = (
-            f"the ledger of the management tenant, {hub}, cannot be read, so the rules would shut it out"
+            f"the ledger of the management tenant, {manager}, cannot be read, so the rules would shut it out"
         )
         yield failed("ledger-unreadable", f"{problem}; see docs/troubleshooting.md")
     address, settings = snapshot.management_address, tenant.site.firewall
@@ -138,6 +149,7 @@ def check_management_access(
 
 
 def check_named_servers(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
+    """Reports the servers that are given by name, which the rules cannot be checked against."""
     names = sorted(
         {server.host for server in external_services.named_in(tenant.settings) if server.address is None}
     )

@@ -1,4 +1,4 @@
-"""Gives each node a slot and a host. What a node was given, it keeps."""
+"""Gives each node a slot and a host. A node keeps what it was given."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -15,15 +15,18 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
 def vmids_to_ask_about(tenant: Tenant[ProxmoxSettings], layout: Layout, ledger: Ledger | None) -> set[int]:
-    """Every VMID that is recorded or that `allocate` may use, so that one snapshot settles which are free."""
+    """Returns every VMID that is recorded or that `allocate` may use.
+
+    One snapshot can then settle which of them are free.
+    """
     entries = ledger.nodes if ledger else {}
     slots = [entry.slot for entry in entries.values()]
     for node, pool in tenant.virtual_nodes.items():
         if node not in entries:
             slots += [slot for slot in _slots_of(layout, pool) if slot not in slots][:1]
     # If the ledger is started afresh, the nodes take the first slots again.
-    afresh = Counter(_slots_of(layout, pool) for pool in tenant.virtual_nodes.values())
-    slots += [slot for possible, count in afresh.items() for slot in possible[:count]]
+    slot_counts = Counter(_slots_of(layout, pool) for pool in tenant.virtual_nodes.values())
+    slots += [slot for possible, count in slot_counts.items() for slot in possible[:count]]
     return {layout.volume_owner, *map(layout.vmid, slots), *(ledger.vmids.values() if ledger else ())}
 
 
@@ -35,6 +38,11 @@ def allocate(
     placer: Placer,
     chosen: Mapping[str, str],
 ) -> dict[str, Entry]:
+    """Returns the ledger's entries for the current files.
+
+    `chosen` has the hosts picked earlier in this run.
+    """
+
     def is_gone(entry: Entry) -> bool:
         return layout.vmid(entry.slot) in snapshot.free_vmids
 
@@ -45,16 +53,19 @@ def allocate(
     }
     new = [node for node in wanted if node not in recorded or is_gone(recorded[node])]
     for node in sorted(wanted.keys() - {*new}):
-        entries[node] = _kept(node, entries[node], sizes[node], snapshot, layout, placer)
+        entries[node] = _existing_entry(node, entries[node], sizes[node], snapshot, layout, placer)
 
-    def urgency(node: str) -> tuple[bool, bool, bool, int]:
-        """Those with the least choice go first."""
+    def placement_order(node: str) -> tuple[bool, bool, bool, int]:
+        """Sorts first the nodes that have the fewest hosts to choose from."""
         is_tied = node in recorded and recorded[node].host in snapshot.hosts_with_detached_volumes
         return wanted[node] != CONTROL_PLANE, not is_tied, node not in recorded, -sizes[node].memory
 
-    formers = {node: each.host for node, each in recorded.items()} | _inherited_hosts(tenant, recorded, new)
+    former_hosts = {node: each.host for node, each in recorded.items()} | _inherited_hosts(
+        tenant, recorded, new
+    )
     hosts = {
-        node: placer.place(node, formers.get(node), chosen.get(node)) for node in sorted(new, key=urgency)
+        node: placer.place(node, former_hosts.get(node), chosen.get(node))
+        for node in sorted(new, key=placement_order)
     }
     for node in new:
         if before := recorded.get(node):
@@ -70,22 +81,23 @@ def allocate(
 def _inherited_hosts(
     tenant: Tenant[ProxmoxSettings], recorded: Mapping[str, Entry], new: list[str]
 ) -> dict[str, str]:
-    """A node that takes the place of a retired one goes where that one's volumes are."""
+    """Maps each node that replaces a retired one to the host where that one's volumes are."""
     hosts = {}
     for node in tenant.spec.retired:
-        heirs = (
+        successors = (
             each
             for each in new
             if tenant.pool_of(each) == tenant.pool_of(node) and each not in hosts and each not in recorded
         )
-        if node in recorded and not recorded[node].retired and (heir := next(heirs, None)):
-            hosts[heir] = recorded[node].host
+        if node in recorded and not recorded[node].retired and (successor := next(successors, None)):
+            hosts[successor] = recorded[node].host
     return hosts
 
 
-def _kept(
+def _existing_entry(
     node: str, entry: Entry, wanted: Demand, snapshot: Snapshot, layout: Layout, placer: Placer
 ) -> Entry:
+    """Returns the entry of a node whose VM exists, and reserves room for its growth."""
     guest, before = snapshot.guests.get(layout.vmid(entry.slot)), Demand.from_ledger(entry.size)
     cpu, memory = (max(before.cpu, guest.cpus), max(before.memory, guest.memory)) if guest else wanted[:2]
     growth = Demand(
@@ -105,6 +117,7 @@ def _slots_of(layout: Layout, pool: str) -> range:
 def _take_slot(
     node: str, slots: range, entries: dict[str, Entry], is_gone: Callable[[Entry], bool]
 ) -> tuple[int, int]:
+    """Returns a free slot and its generation. A retired node's slot is reused only if no other is free."""
     holders = {entry.slot: name for name, entry in entries.items()}
     for slot in slots:
         if slot not in holders:

@@ -1,7 +1,7 @@
-"""How much of each host is spoken for.
+"""Counts how much of each host is committed.
 
-A Tenantry VM counts in full from the moment that a ledger names it, whether or not it exists or runs.
-The provisioner cannot see other guests, so they count by the memory and disk space that they use now.
+A Tenantry VM counts in full from the moment that a ledger names it, whether or not it exists or runs. The
+provisioner cannot see other guests, so they count by the memory and disk space that they use now.
 """
 
 from collections import Counter
@@ -17,6 +17,8 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
 class Demand(NamedTuple):
+    """The vCPUs, and the bytes of memory and disk, that a VM needs."""
+
     cpu: int = 0
     memory: int = 0
     disk: int = 0
@@ -42,21 +44,22 @@ class Capacity:
         # By host, or under "" if the boot disks' storage is shared.
         self._disk: Counter[str] = Counter()
 
-        made = {}
+        existing = {}
         for ledger in ledgers:
             for entry, vmid in zip(ledger.nodes.values(), ledger.vmids.values(), strict=True):
                 if vmid in snapshot.guests:
-                    made[vmid] = Demand.from_ledger(entry.size)
+                    existing[vmid] = Demand.from_ledger(entry.size)
                 elif not entry.retired:
                     self.reserve(entry.host, Demand.from_ledger(entry.size))
-        self._count_what_exists(snapshot, made)
+        self._count_what_exists(snapshot, existing)
 
     def reserve(self, host: str, demand: Demand) -> None:
         self._cpu[host] += demand.cpu
         self._memory[host] += demand.memory
-        self._disk[self._store(host)] += demand.disk
+        self._disk[self._disk_key(host)] += demand.disk
 
     def load(self, host: Host) -> float:
+        """Returns the share of the host's memory that is committed."""
         return self._memory[host.name] / host.figures.memory if host.figures else 1
 
     def use(self) -> Iterator[CapacityUse]:
@@ -82,11 +85,12 @@ class Capacity:
                 )
 
     def shortfalls(self, host: Host, more: Demand) -> Iterator[str]:
+        """Says what the host lacks to take this much more."""
         ratio, storage = self._site.overcommit, host.storages.get(self._site.boot_disks)
         if host.figures is None or storage is None:
             return
         for field, what, needed, taken, size, show in (
-            ("cpu", "vCPUs", more.cpu, self._cpu[host.name], host.figures.cpus, _count),
+            ("cpu", "vCPUs", more.cpu, self._cpu[host.name], host.figures.cpus, _format_cpus),
             (
                 "memory",
                 "of memory",
@@ -99,7 +103,7 @@ class Capacity:
                 "disk",
                 f"on {self._site.boot_disks}",
                 more.disk,
-                self._disk[self._store(host.name)],
+                self._disk[self._disk_key(host.name)],
                 storage.size,
                 format_gibibytes,
             ),
@@ -111,29 +115,29 @@ class Capacity:
                     f"({show(size)} times `overcommit.{field}` {getattr(ratio, field):g}, less {show(taken)})"
                 )
 
-    def _count_what_exists(self, snapshot: Snapshot, made: dict[int, Demand]) -> None:
-        explained: Counter[str] = Counter()
+    def _count_what_exists(self, snapshot: Snapshot, existing: dict[int, Demand]) -> None:
+        known_memory: Counter[str] = Counter()
         disks: Counter[str] = Counter()
         for guest in snapshot.guests.values():
-            if guest.vmid in made or guest.status == "running":
-                size = made.get(guest.vmid, Demand())
+            if guest.vmid in existing or guest.status == "running":
+                size = existing.get(guest.vmid, Demand())
                 self.reserve(guest.host, Demand(max(size.cpu, guest.cpus), max(size.memory, guest.memory)))
-                explained[guest.host] += guest.used_memory
-                disks[self._store(guest.host)] += size.disk
+                known_memory[guest.host] += guest.used_memory
+                disks[self._disk_key(guest.host)] += size.disk
         for host in snapshot.hosts:
             if host.figures:
-                self._memory[host.name] += max(0, host.figures.used_memory - explained[host.name])
+                self._memory[host.name] += max(0, host.figures.used_memory - known_memory[host.name])
         for name, given in snapshot.foreign_disks.items():
-            disks[self._store(name)] += min(given, self._hosts[name].storages[self._site.boot_disks].used)
+            disks[self._disk_key(name)] += min(given, self._hosts[name].storages[self._site.boot_disks].used)
         for host in snapshot.hosts:
             if storage := host.storages.get(self._site.boot_disks):
-                disks[self._store(host.name)] = max(disks[self._store(host.name)], storage.used)
+                disks[self._disk_key(host.name)] = max(disks[self._disk_key(host.name)], storage.used)
         self._disk.update(disks)
 
-    def _store(self, host: str) -> str:
+    def _disk_key(self, host: str) -> str:
         storage = self._hosts[host].storages.get(self._site.boot_disks) if host in self._hosts else None
         return "" if storage and storage.shared else host
 
 
-def _count(cpus: float) -> str:
+def _format_cpus(cpus: float) -> str:
     return str(int(cpus))

@@ -16,7 +16,10 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
 class Placer:
-    """Remembers what it placed, so that the VMs of one run spread out and share no free memory."""
+    """Places the VMs of one run.
+
+    It remembers them, so that they spread out and no free memory counts twice.
+    """
 
     def __init__(
         self,
@@ -38,30 +41,33 @@ class Placer:
         self._pools: dict[str, Counter[str]] = defaultdict(Counter)
 
     def keep(self, node: str, host: str, growth: Demand) -> None:
-        """For a VM that exists. It stays where it is, so what it gains must fit there."""
+        """Records a VM that exists. It stays on its host, so its growth must fit there."""
         pool = self._tenant.virtual_nodes[node]
         if any(growth) and host in self._hosts and (reasons := self._lacks_room(host, pool, growth)):
-            raise self._refusal(f"{node} cannot grow on its host", {host: reasons})
+            raise self._refusal_error(f"{node} cannot grow on its host", {host: reasons})
         self._take(host, pool, growth)
 
     def place(self, node: str, former: str | None, chosen: str | None) -> str:
-        """`former` is the host of the VM that it replaces, and `chosen` was picked earlier in this run."""
+        """Picks the host of a new VM.
+
+        `former` is the host of the VM that it replaces, and `chosen` was picked earlier in this run.
+        """
         pool = self._tenant.virtual_nodes[node]
         reasons = {name: self._reasons_against(name, pool) for name in self._hosts}
-        homes = self._homes(former) if former and pool != CONTROL_PLANE else []
-        if homes and all(reasons[name] for name in homes):
-            problem = f"{node} must go to {' or '.join(homes)}, where its volumes may be"
-            way_out = "to do without them, leave that host out of the site's `hosts`"
-            raise self._refusal(f"{problem} ({way_out})", {name: reasons[name] for name in homes})
+        volume_hosts = self._volume_hosts(former) if former and pool != CONTROL_PLANE else []
+        if volume_hosts and all(reasons[name] for name in volume_hosts):
+            problem = f"{node} must go to {' or '.join(volume_hosts)}, where its volumes may be"
+            remedy = "to do without them, leave that host out of the site's `hosts`"
+            raise self._refusal_error(f"{problem} ({remedy})", {name: reasons[name] for name in volume_hosts})
         candidates = [host for name, host in self._hosts.items() if not reasons[name]]
         if not candidates:
-            raise self._refusal(f"no host can take {node}", reasons)
+            raise self._refusal_error(f"no host can take {node}", reasons)
         best = min(candidates, key=lambda host: (host.name != chosen, self._score(host, pool, former)))
         self._take(best.name, pool, Demand.for_pool(self._tenant.pools[pool]))
         return best.name
 
     def warnings(self) -> Iterator[Finding]:
-        """Once everything is placed."""
+        """Warns of a crowded control plane and of stranded volumes. Call it once everything is placed."""
         spread = self._pools[CONTROL_PLANE]
         for host in sorted(name for name, count in spread.items() if count > 1):
             others = {
@@ -81,7 +87,7 @@ class Placer:
             )
 
     def _score(self, host: Host, pool: str, former: str | None) -> tuple[float, ...]:
-        """Lower is better."""
+        """Ranks a host for a VM of this pool. Lower is better."""
         is_former, peers = host.name == former, self._pools[pool][host.name]
         has_volumes = host.name in self._snapshot.hosts_with_detached_volumes
         return (
@@ -94,14 +100,19 @@ class Placer:
             self._capacity.load(host),
         )
 
-    def _homes(self, former: str) -> list[str]:
-        """Where a lost worker's volumes are. It may have been migrated since the ledger named its host."""
+    def _volume_hosts(self, former: str) -> list[str]:
+        """Returns the hosts that may have a lost worker's volumes.
+
+        The worker may have been migrated since the ledger named its host.
+        """
         allowed = [name for name in self._hosts if self._tenant.site.allows_host(name)]
         if former in allowed and former in self._snapshot.hosts_with_detached_volumes:
             return [former]
         # A host that is down cannot say that it has none.
-        is_silent = former in allowed and self._may_have_volumes and not self._hosts[former].online
-        return list(filter(self._has_stranded_volumes, allowed)) or [former] * is_silent
+        may_hold_volumes = former in allowed and self._may_have_volumes and not self._hosts[former].online
+        if stranded := list(filter(self._has_stranded_volumes, allowed)):
+            return stranded
+        return [former] if may_hold_volumes else []
 
     def _has_stranded_volumes(self, host: str) -> bool:
         schedulable = self._tenant.control_plane_is_schedulable
@@ -126,17 +137,17 @@ class Placer:
         self._pools[pool][host] += 1
         self._capacity.reserve(host, demand)
 
-    def _refusal(self, problem: str, reasons: Mapping[str, list[Finding]]) -> RefusalError:
+    def _refusal_error(self, problem: str, reasons: Mapping[str, list[Finding]]) -> RefusalError:
         return RefusalError(self._tenant.name, [failed("no-host-fits", f"{problem}:"), *by_host(reasons)])
 
 
 def by_host(findings: Mapping[str, list[Finding]]) -> list[Finding]:
-    """Each once, after the names of the hosts that it holds for."""
+    """Merges equal findings, and starts each with the names of the hosts that it holds for."""
     hosts: dict[Finding, list[str]] = defaultdict(list)
     for host, found in findings.items():
         for finding in found:
             hosts[finding].append(host)
     return [
-        replace(each, message=f"{'each of ' * (len(names) > 1)}{', '.join(names)}: {each.message}")
+        replace(each, message=f"{'each of ' if len(names) > 1 else ''}{', '.join(names)}: {each.message}")
         for each, names in hosts.items()
     ]

@@ -10,7 +10,7 @@ from tenantry.sites.proxmox.plan.snapshot import Host, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 BRIDGE_KINDS = ("bridge", "OVSBridge")
-_HOLDS_NO = {
+_KINDS_WITHOUT_CONTENT = {
     "import": ("lvm", "lvmthin", "zfspool", "zfs", "rbd", "iscsi", "iscsidirect", "pbs"),
     "images": ("cephfs", "pbs"),
 }
@@ -23,7 +23,7 @@ def obstacles(
     segment: Segment | None = None,
     volumes: Mapping[str, str] | None = None,
 ) -> Iterator[Finding]:
-    """The messages leave out the host's name."""
+    """Says why a host cannot take a VM, capacity aside. The messages leave out the host's name."""
     if not site.allows_host(host.name):
         yield failed("host-not-allowed", "it is not among the site's `hosts`")
         return
@@ -32,15 +32,15 @@ def obstacles(
         return
     if host.figures is None:
         yield failed("privilege-missing", "its figures are hidden: the provisioner lacks Sys.Audit on /nodes")
-    yield from _storage(survey, host, "images", site.images, "import")
-    yield from _storage(survey, host, "bootDisks", site.boot_disks, "images")
+    yield from _check_storage(survey, host, "images", site.images, "import")
+    yield from _check_storage(survey, host, "bootDisks", site.boot_disks, "images")
     if segment:
-        yield from _network(host, segment)
+        yield from _check_network(host, segment)
     if volumes and lacks_dataset(host, volumes):
         yield failed("backing-missing", f"it has no ZFS dataset {volumes['pool']}")
 
 
-def _storage(survey: Survey, host: Host, field: str, name: str, content: str) -> Iterator[Finding]:
+def _check_storage(survey: Survey, host: Host, field: str, name: str, content: str) -> Iterator[Finding]:
     storage = host.storages.get(name)
     fit = (each for each, found in host.storages.items() if content in found.content)
     others = sorted(each for each in fit if not each.startswith(access.storage_id("")))
@@ -50,7 +50,7 @@ def _storage(survey: Survey, host: Host, field: str, name: str, content: str) ->
     elif storage is None or not storage.available:
         state = "not enabled" if storage is None else "not active"
         yield failed("storage-missing", f"storage {name} is {state} there; see Datacenter > Storage")
-    elif storage.kind in _HOLDS_NO[content]:
+    elif storage.kind in _KINDS_WITHOUT_CONTENT[content]:
         problem = f"storage {name} is of type {storage.kind}, which cannot hold {content} content"
         yield failed("storage-wrong-kind", f"{problem}; {remedy}")
     elif content not in storage.content:
@@ -58,7 +58,7 @@ def _storage(survey: Survey, host: Host, field: str, name: str, content: str) ->
         yield failed("storage-wrong-kind", f"storage {name} does not allow {content} content; run:", command)
 
 
-def _network(host: Host, segment: Segment) -> Iterator[Finding]:
+def _check_network(host: Host, segment: Segment) -> Iterator[Finding]:
     name, found = segment.bridge, host.interfaces.get(segment.bridge)
     kinds = ("vnet",) if segment.zone else BRIDGE_KINDS
     if found is None and segment.zone:
@@ -72,6 +72,6 @@ def _network(host: Host, segment: Segment) -> Iterator[Finding]:
     elif found.kind not in kinds:
         field = "vnet" if segment.zone else "bridge"
         yield failed("bridge-wrong-kind", f"{name} is of type {found.kind}, not a {field}; check `{field}`")
-    elif segment.vlan and not any(segment.vlan in stretch for stretch in found.vlans):
+    elif segment.vlan and not any(segment.vlan in vlan_range for vlan_range in found.vlans):
         problem = f"bridge {name} does not carry VLAN {segment.vlan}"
         yield failed("bridge-wrong-kind", f"{problem}; make it VLAN-aware, with this id among its VLAN IDs")
