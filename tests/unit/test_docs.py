@@ -56,4 +56,6 @@ def test_every_page_and_test_that_is_named_exists():
     assert {*re.findall(r"docs/([-\w]+\.md)", text)} <= {
         path.name for path in (REPOSITORY / "docs").iterdir()
     }
-    assert {*re.findall(r"`(test_\w+)`", text)} <= {*re.findall(r"def (test_\w+)", text)}
+    steps = re.findall(r"(?m)\| `(\w+)` \|$", page("proxmox.md"))
+    assert steps
+    assert {*re.findall(r"`(test_\w+)`", text), *steps} <= {*re.findall(r"def (\w+)", text)}
