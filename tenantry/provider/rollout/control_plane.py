@@ -18,6 +18,8 @@ _AWAITS_CLUSTER = "Preparing"
 _STOPPED = "Finished"
 _GAVE_UP = "failed to build initial etcd cluster"
 
+_NO_QUORUM = "no member is healthy. If the quorum is lost for good, use `tenantry restore`"
+
 
 class ControlPlane:
     def __init__(self, steps: Steps, nodes: Sequence[Target], kubernetes: KubernetesNodes) -> None:
@@ -51,13 +53,26 @@ class ControlPlane:
         except TemporaryError as error:
             return [str(error)]
 
+    def await_quorum(self, leaving: Sequence[Target]) -> None:
+        """Waits until any member is healthy. That may take the leaving ones, so those that are off start."""
+
+        def has_quorum() -> bool:
+            return any(self._steps.in_parallel(Target.has_healthy_etcd, [*self._nodes, *leaving]))
+
+        if not leaving or has_quorum():
+            return
+        for each in leaving:
+            with suppress(TenantryError):  # its host may be down, or its machine gone
+                each.start()
+        self._steps.wait(
+            f"{leaving[0].name} was not taken out of etcd", lambda: [] if has_quorum() else [_NO_QUORUM]
+        )
+
     def expel_dead_members(self, leaving: Sequence[Target]) -> None:
         """Takes the leaving members that are down out of etcd, and notes those that are not.
 
         etcd takes no new member while one is down, and each counts against its majority.
         """
-        addresses = {each.spec.address for each in self._nodes}
-        leaving = [each for each in leaving if each.spec.address not in addresses]
         self._outgoing = [
             each
             for each, is_healthy in zip(
@@ -69,9 +84,7 @@ class ControlPlane:
         def expel(dead: Target) -> None:
             peer = self._healthy_peer()
             if peer is None:
-                raise TemporaryError(
-                    "no member is healthy. If the quorum is lost for good, use `tenantry restore`"
-                )
+                raise TemporaryError(_NO_QUORUM)
             self._expel(dead, peer)
 
         for each in leaving:
@@ -168,6 +181,18 @@ class ControlPlane:
             leaving.node.leave_etcd()
         self._steps.retry(f"{leaving.name} did not leave etcd", lambda: self._expel(leaving, self._nodes[0]))
         self._await_health(self._nodes, f"after {leaving.name} left")
+
+    def confirm_removal(self, removed: Target) -> None:
+        """Expels a node once more after it was reset or stopped, since it could join etcd until then."""
+        self._steps.retry(f"{removed.name} did not leave etcd", lambda: self._expel(removed, self._nodes[0]))
+
+    def try_to_expel(self, stopped: Target) -> bool:
+        """Returns whether a stopped node is out of etcd. The other of two voters cannot expel it alone."""
+        try:
+            self._expel(stopped, self._nodes[0])
+        except TemporaryError:
+            return False
+        return True
 
     def _reboot_if_stuck(self, target: Target, service: Service) -> None:
         """Reboots a node whose etcd will not try to join again before its next boot."""

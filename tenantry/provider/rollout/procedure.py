@@ -6,7 +6,9 @@ from pathlib import Path
 
 from tenantry.clients.talos.node import Change, Stage
 from tenantry.clients.waiting import WARNING, TemporaryError
+from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.control_plane import ControlPlane
+from tenantry.provider.rollout.grace import Grace
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
 from tenantry.provider.rollout.steps import Steps
@@ -25,24 +27,46 @@ class Procedure:
         self.steps, self.kubernetes, self._wanted = steps, kubernetes, wanted
         self.control_plane = ControlPlane(steps, _control_plane_nodes(wanted), kubernetes)
         self._workers = Workers(steps, kubernetes)
+        self._grace = Grace(steps)
 
     def start_machines(self, targets: Sequence[Target]) -> None:
         """Starts those that are off. A killed run may have left one so, halfway through a resize."""
         self.steps.in_parallel(Target.start, targets)
+
+    def await_moving_machines(self, leaving: Sequence[Target]) -> None:
+        """Waits for the static machines that move to another pool, so that `free_addresses` can reset them.
+
+        It needs a control plane, without which a worker that has a config does not answer.
+        """
+        vacated = {each.spec.address for each in leaving if each.is_static}
+        for each in self._wanted:
+            if each.spec.address in vacated:
+                self.steps.retry(f"{each.name} did not answer", each.node.stage)
 
     def free_addresses(self, leaving: Sequence[Target]) -> None:
         """Removes the leaving nodes whose address a wanted node needs.
 
         A static machine that moves to another pool leaves under its old name first.
         """
-        needed = {each.spec.address for each in self._wanted}
         self._remove(
-            [each for each in leaving if each.spec.address in needed and each.answers_at_its_address()]
+            [each for each in leaving if self._has_successor(each) and each.answers_at_its_address()]
         )
+
+    def expel_dead_members(self, leaving: Sequence[Target]) -> None:
+        """Takes the leaving members that stay down out of etcd. Call it before any member is changed."""
+        members = [
+            each
+            for each in _control_plane_nodes(leaving)
+            if not any(each.spec.address == own.spec.address for own in _control_plane_nodes(self._wanted))
+        ]
+        if members:
+            self.control_plane.await_quorum(members)
+            self._give_grace(leaving)
+        self.control_plane.expel_dead_members(members)
 
     def converge(self, due: Sequence[Target], leaving: Sequence[Target]) -> None:
         """Joins and changes the control plane, then the workers, and then removes the nodes that leave."""
-        self.control_plane.expel_dead_members(_control_plane_nodes(leaving))
+        self.expel_dead_members(leaving)
         self.control_plane.roll_out(
             self.control_plane.join(_control_plane_nodes(due)), Reconfiguration(self.steps)
         )
@@ -79,7 +103,7 @@ class Procedure:
         Talos upgrades no etcd that has two members or a dead one. A new worker does not join yet, since its
         kubelet would be ahead of the API server.
         """
-        self.control_plane.expel_dead_members(_control_plane_nodes(leaving))
+        self.expel_dead_members(leaving)
         members = self.control_plane.join(_control_plane_nodes(due))
         self._remove(_control_plane_nodes(leaving))
         workers = _worker_nodes(due)
@@ -130,14 +154,56 @@ class Procedure:
         except TemporaryError as error:
             self.steps.progress(f"{WARNING}{error}. If it does not rejoin, reboot it.")
 
+    def _has_successor(self, leaving: Target) -> bool:
+        """Returns whether a wanted node has its address."""
+        return any(each.spec.address == leaving.spec.address for each in self._wanted)
+
+    def _give_grace(self, leaving: Sequence[Target]) -> None:
+        self._grace.give([each for each in leaving if not self._has_successor(each)])
+
     def _remove(self, leaving: Sequence[Target]) -> None:
+        self._give_grace(leaving)
         # Dead members go before live ones, whose leaving could cost etcd its majority.
         for target in sorted(leaving, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
             self.kubernetes.drain(target)
             self.kubernetes.await_detachment(target)
             if target.spec.control_plane:
-                self.control_plane.remove(target)
-            self._workers.reset_and_delete(target)
+                self._remove_member(target)
+            elif not self._workers.reset(target):
+                self._stop(target)
+            # The Node goes last, since a kubelet that still ran could register again.
+            self.steps.retry(
+                f"Node {target.name} was not deleted", partial(self.kubernetes.delete_node, target)
+            )
+
+    def _remove_member(self, target: Target) -> None:
+        """Takes a node out of etcd and resets it, or stops it if it is silent."""
+        for _ in range(2):
+            self.control_plane.remove(target)
+            if self._workers.reset(target) or not self._stop(target):
+                break
+            if self.control_plane.try_to_expel(target):
+                return
+            # A machine that is booting can ignore the request to shut down for long enough to become a
+            # voter. etcd may then need it for its quorum, so it comes back and leaves as a live member.
+            target.start()
+        if not self._has_successor(target):
+            self.control_plane.confirm_removal(target)
+
+    def _stop(self, silent: Target) -> bool:
+        """Stops a leaving machine so that it cannot join later, and returns whether that was possible."""
+        # A successor may have its handle as well as its address.
+        if silent.is_static or any(each.spec.handle == silent.spec.handle for each in self._wanted):
+            return False
+        self.steps.progress(f"stopping {silent.name}")
+        try:
+            silent.machines.stop(silent.spec.handle)
+        except TenantryError as error:  # its host may be down, or its machine gone
+            self.steps.progress(f"{silent.name} was not stopped: {error}")
+            return False
+        finally:
+            self.steps.reset_deadline()
+        return True
 
 
 def _control_plane_nodes(targets: Sequence[Target]) -> list[Target]:

@@ -1,5 +1,6 @@
 """The steps that apply to any node: wait for it, give it its first config, change its config."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
@@ -36,6 +37,17 @@ class Steps:
             self.progress,
             self._clock,
         )
+
+    def wait_briefly(self, seconds: int, problems: Callable[[], Sequence[str]]) -> None:
+        """Polls until there are no problems, or `seconds` have passed. The deadline moves by as much."""
+        began = self._clock.time()
+
+        def problems_in_time() -> Sequence[str]:
+            found = problems()
+            return found if self._clock.time() < began + seconds else []
+
+        wait_until(problems_in_time, math.inf, "", self.progress, self._clock)
+        self.started += self._clock.time() - began
 
     def retry(self, heading: str, attempt: Callable[[], T]) -> T:
         """Repeats `attempt` for as long as it raises TemporaryError, and returns its result."""

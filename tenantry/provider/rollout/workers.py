@@ -69,8 +69,8 @@ class Workers:
                 self._steps.reset_deadline()
                 self._steps.in_parallel(restart, pool[first : first + size])
 
-    def reset_and_delete(self, target: Target) -> None:
-        """Resets a node and then deletes its Node. In the other order, its kubelet could register again."""
+    def reset(self, target: Target) -> bool:
+        """Resets a node that has its config. Warns and returns False if the node does not answer."""
         try:
             if target.node.stage() is Stage.CONFIGURED and target.node.hostname() == target.name:
                 target.node.reset_for_reuse()
@@ -82,4 +82,5 @@ class Workers:
             self._steps.progress(
                 f"{WARNING}{error}. It was not reset, so its disk may hold the cluster's keys."
             )
-        self._steps.retry(f"Node {target.name} was not deleted", lambda: self._kubernetes.delete_node(target))
+            return False
+        return True

@@ -97,6 +97,7 @@ class Rollout(Resource):
                     also_wait_for=procedure.control_plane.bootstrap_once,
                     unregistered=procedure.kubernetes.unregistered,
                 )
+                procedure.expel_dead_members(leaving)
                 procedure.upgrade(edited, lambda: None, is_revert=False)
                 procedure.finish(
                     resumed, [each for each in wanted if each in resumed or each.is_static], leaving
@@ -124,6 +125,7 @@ class Rollout(Resource):
             procedure.start_machines(due)
             if self.restore_from:
                 self._restore(procedure, environment)
+            procedure.await_moving_machines(leaving)
             procedure.free_addresses(leaving)
             if not upgraded:
                 procedure.converge(due, leaving)

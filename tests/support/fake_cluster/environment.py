@@ -45,6 +45,7 @@ class FakeMachines:
     def stop(self, handle):
         machine = self._find(handle)
         self._cluster.disrupt("stop", machine)
+        self._cluster.pass_time(machine.stop_seconds)
         machine.switch_off()
 
     def start(self, handle, size):
@@ -62,6 +63,8 @@ class FakeMachines:
         self._cluster.count_call()
         for machine in self._cluster.machines.values():
             if machine.name == handle:
+                if machine.is_host_down:
+                    raise TenantryError(f"The host of {handle} does not answer.")
                 return machine
         raise TenantryError(f"The site has no machine {handle}.")
 

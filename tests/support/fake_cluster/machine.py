@@ -35,6 +35,10 @@ class Machine:
         self.size = self.next_size = size
         self.is_on = True
         self.is_broken = False
+        self.is_host_down = False
+        self.boot_seconds = BOOT_SECONDS
+        # How long it runs on after its site has asked it to shut down.
+        self.stop_seconds = 0
         # On its disk.
         self.installed = software
         self.stored_config = None
@@ -107,7 +111,7 @@ class Machine:
     def _boot(self):
         self.boots += 1
         self.config, self.software = self.stored_config, self.installed
-        self.up_at = self._clock.monotonic() + BOOT_SECONDS
+        self.up_at = self._clock.monotonic() + self.boot_seconds
         self._kubelet_at = self.up_at + KUBELET_SECONDS
         self._static_pods_at = self.up_at + API_SERVER_SECONDS
         self._restart_at, self._wipes = math.inf, set()

@@ -57,7 +57,7 @@ class Stack:
             "releases": list(releases),
         }
         self._apply(Rollout, inputs, self.environment)
-        self._delete_machines()
+        self.delete_machines()
         self.cluster.pass_time(20)
 
     def refresh(self):
@@ -156,7 +156,7 @@ class Stack:
                     cluster.record("create machine", name)
                 cluster.machines[spec.address].next_size = spec.size
 
-    def _delete_machines(self):
+    def delete_machines(self):
         for machine in list(self.cluster.machines.values()):
             if machine.name in self._addresses and machine.name not in self.specs:
                 self.cluster.count_call()

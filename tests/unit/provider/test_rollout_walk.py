@@ -19,7 +19,6 @@ import pytest
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import parse_release
 from tests.support.fake_cluster.cluster import Killed
-from tests.support.fake_cluster.machine import BOOT_SECONDS, SHUTDOWN_SECONDS
 from tests.support.fake_cluster.promises import assert_converged, assert_second_run_changes_nothing
 from tests.support.fake_cluster.tenant import Tenant, static_address
 
@@ -101,7 +100,6 @@ class Walk:
         """Returns whether the run succeeded, as opposed to being refused. Any other failure is raised."""
         tenant, before = tenant or self.tenant, len(self.cluster.events)
         print(f"\nup {tenant}")
-        self.let_leaving_nodes_boot(tenant)
         try:
             self.stack.up(tenant, refresh=self.rng.random() < 0.3)
         except TenantryError as error:
@@ -117,18 +115,6 @@ class Walk:
         assert_converged(self.stack)
         self.applied, self.unconcerned = tenant, dict(self.stack.specs)
         return True
-
-    def let_leaving_nodes_boot(self, tenant):
-        """Steers around a known fault: the rollout takes a leaving node that is still booting for dead.
-
-        Such a node may join after it was "removed". A static machine then stays in the cluster, and a VM is
-        deleted while it is a member of etcd. Delete this method to see it.
-        """
-        wanted = tenant.specs(lambda name: ("", ""))
-        for machine in list(self.cluster.machines.values()):
-            name = machine.stored_config and machine.stored_config["machine"]["hostname"]
-            if name and name not in wanted and (machine.is_restarting or not machine.is_up):
-                self.cluster.pass_time(SHUTDOWN_SECONDS + BOOT_SECONDS)
 
     def check_safety(self, events):
         """Checks what must hold however a run ends."""
