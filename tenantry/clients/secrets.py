@@ -1,7 +1,7 @@
 """Looks up the secrets that the files refer to."""
 
-import json
 import os
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping
 
 from tenantry.fleet.errors import InputError
@@ -15,8 +15,9 @@ def resolve(reference: SecretRef, purpose: str) -> str:
     else:
         try:
             raw = reference.file.read_bytes()
-            # PowerShell writes UTF-16, and Notepad may put a BOM before UTF-8.
-            value = raw.decode(json.detect_encoding(raw))
+            # PowerShell writes UTF-16, and Notepad may put a BOM before UTF-8. Nothing is guessed beyond
+            # that: the same bytes must always give the same passphrase.
+            value = raw.decode("utf-16" if raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             reason = error.strerror if isinstance(error, OSError) else "it is not text"
             raise InputError(f"Cannot read {purpose} from {reference}: {reason}.") from None

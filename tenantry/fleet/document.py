@@ -21,6 +21,8 @@ MAX_VALUES = 50_000
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _KEYWORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+# Some editors add a mark to a file that has one already.
+_DOUBLED_BOM = re.compile(rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff)\1")
 _INTEGER_BASES = {r"0o?[0-7]{1,20}": 8, r"0x[0-9a-fA-F]{1,16}": 16, r"[-+]?[0-9]{1,20}": 10}
 _FRACTION = r"[-+]?[0-9]*\.[0-9]+"
 
@@ -66,7 +68,7 @@ class Document:
 def parse(file: Path, raw: bytes) -> Document:
     """Parses one YAML document, or raises a `FileError`. PyYAML reads UTF-8, and UTF-16 with a BOM."""
     try:
-        return _build(file, raw)
+        return _build(file, raw := _DOUBLED_BOM.sub(rb"\1", raw))
     except yaml.reader.ReaderError as error:
         line = raw.count(b"\n", 0, error.position) + 1
         if error.reason.endswith("characters are not allowed"):
@@ -87,11 +89,9 @@ def _build(file: Path, raw: bytes) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         message = f"this is not valid YAML ({error.problem}); check quotes, and indent with spaces"
-    # Text from a web page often has no-break spaces. Editors show neither those nor a BOM.
+    # Text from a web page often has no-break spaces. Editors do not show them.
     text = yaml.reader.Reader(raw).prefix(len(raw))
-    if text.startswith("\ufeff\ufeff"):
-        line, message = 1, "the file starts with two byte order marks; save it as UTF-8 without one"
-    elif pasted := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
+    if pasted := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
         line, message = text.count("\n", 0, pasted.end()) + 1, f"this line has a no-break space; {message}"
     raise _InvalidYamlError(line, message)
 

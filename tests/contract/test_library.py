@@ -218,6 +218,7 @@ PASSWORD_PATCH = {
         ({"spec": ACME | {"id": object()}}, "`spec` holds a value of type object"),
         ({"spec": "acme.yaml"}, "`spec` is of type str"),
         ({"spec": ACME | PASSWORD_PATCH}, "a secret is never written here"),
+        ({"spec": TenantFile.model_validate(ACME | PASSWORD_PATCH)}, "a secret is never written here"),
         ({"spec": ACME | {"controlPlane": {"memory": "999Gi"}}}, "no host can take acme-cp-1"),
         ({"ready_timeout": "soon"}, "is not a time with a unit"),
     ],

@@ -1,6 +1,5 @@
 """Writes the text of a new tenant's file, with an id that the fleet has room for."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -39,9 +38,10 @@ def _ids_in_use(fleet: Fleet) -> set[int]:
     for path in {
         finding.file for findings in fleet.findings.values() for finding in findings if finding.file
     }:
-        with suppress(OSError, UnicodeDecodeError), path.open("rb") as file:
-            raw = file.read(MAX_BYTES)
-            used.update(map(int, _ID.findall(raw.decode(json.detect_encoding(raw)))))
+        with suppress(OSError), path.open("rb") as file:
+            # The id is ASCII, so without the other bytes it reads the same in any encoding.
+            text = file.read(MAX_BYTES).decode("ascii", errors="ignore").replace("\0", "")
+            used.update(map(int, _ID.findall(text)))
     return used
 
 

@@ -47,8 +47,10 @@ def test_a_no_break_space_is_pointed_out_in_every_encoding(encode):
     )
 
 
-def test_a_doubled_bom_is_pointed_out():
-    assert "two byte order marks" in error_in("\ufeff\ufeffid: 1\nsite: dc1\n".encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_doubled_bom_changes_nothing(encoding):
+    raw = "\ufeff\ufeffid: 1\nsite: dc1\n".encode(encoding)
+    assert parse(FILE, raw).data == {"id": 1, "site": "dc1"}
 
 
 def test_a_control_character_is_reported_on_its_line(encode):
@@ -87,3 +89,8 @@ def test_a_new_tenant_avoids_the_id_of_a_broken_file_in_every_encoding(tmp_path,
     fleet = load_fleet(fleets.write(tmp_path, {"broken": encode("id: 7\npools: [\n")}))
     number, _ = new_tenant.file_for(fleet, "acme", "dc1", {"control_plane": 1, "workers": 0}, None)
     assert number == 8
+
+
+def test_it_avoids_that_of_a_file_in_a_legacy_encoding_too(tmp_path):
+    fleet = load_fleet(fleets.write(tmp_path, {"broken": "# café\nid: 7\n".encode("latin-1")}))
+    assert new_tenant.file_for(fleet, "acme", "dc1", {"control_plane": 1, "workers": 0}, None)[0] == 8
