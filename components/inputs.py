@@ -1,6 +1,5 @@
 """Turns a `TenantCluster`'s arguments into a tenant, by the same checks that the files go through."""
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -58,17 +57,21 @@ def _fields_of(model: FleetFile) -> dict[str, Any]:
 
 def _plain(content: object, argument: str) -> Any:
     """Returns a copy that holds only what a YAML file could."""
-
-    def convert(value: object) -> object:
-        if isinstance(value, Mapping):
-            return dict(value)
-        if isinstance(value, os.PathLike):
-            return os.fspath(value)
-        raise InputError(
-            f"`{argument}` holds a value of type {type(value).__name__}. The cluster is planned before "
-            "anything is declared, so give only text, numbers, booleans, lists and mappings."
-        )
-
     if not isinstance(content, Mapping):
         raise InputError(f"`{argument}` is of type {type(content).__name__}. Give a mapping or a model.")
-    return json.loads(json.dumps(content, default=convert))
+    return _plain_value(content, argument)
+
+
+def _plain_value(value: object, path: str) -> object:
+    if isinstance(value, Mapping):
+        return {str(key): _plain_value(item, f"{path}.{key}") for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain_value(item, f"{path}[{index}]") for index, item in enumerate(value)]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise InputError(
+        f"`{path}` is of type {type(value).__name__}. The cluster is planned before anything is declared, "
+        "so give only text, numbers, booleans, lists and mappings."
+    )

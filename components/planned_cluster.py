@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TypedDict, cast
+from typing import TypedDict
 
 import pulumi
 import pulumi_kubernetes
@@ -25,10 +25,12 @@ from tenantry.sites.plans import SitePlan
 
 
 class Node(TypedDict):
-    """One node of a cluster. A kind of site may add keys of its own, such as Proxmox's `vmid` and `host`."""
+    """One node of a cluster."""
 
     pool: str
     address: str
+    details: Mapping[str, object]
+    """What its kind of site says of it, such as Proxmox's `vmid` and `host`."""
 
 
 class PlannedCluster(RootComponent):
@@ -66,7 +68,8 @@ class PlannedCluster(RootComponent):
         )
 
         self.endpoint = pulumi.Output.from_input(plan.cluster.endpoint)
-        self.nodes = pulumi.Output.from_input(_nodes_of(plan.cluster, site))
+        self._nodes = _nodes_of(plan.cluster, site)
+        self.nodes = pulumi.Output.from_input(self._nodes)
         self.talosconfig = pulumi.Output.secret(cluster.talosconfig)
         self.register_outputs({})
 
@@ -86,9 +89,13 @@ class PlannedCluster(RootComponent):
 
     def stack_outputs(self) -> dict[str, pulumi.Output[object]]:
         """Returns the outputs of a tenant's own stack. They do not wait for it to be ready."""
+        nodes = {
+            name: {"pool": each["pool"], "address": each["address"], **each["details"]}
+            for name, each in self._nodes.items()
+        }
         return {
             "endpoint": self.endpoint,
-            "nodes": self.nodes,
+            "nodes": pulumi.Output.from_input(nodes),
             "kubeconfig": pulumi.Output.secret(self._cluster.kubeconfig),
             "talosconfig": self.talosconfig,
         }
@@ -137,6 +144,6 @@ class PlannedCluster(RootComponent):
 
 def _nodes_of(plan: ClusterPlan, site: SiteComponents) -> Mapping[str, Node]:
     return {
-        each.name: cast(Node, {"pool": each.pool, "address": str(each.address), **site.details(each.name)})
+        each.name: Node(pool=each.pool, address=str(each.address), details=site.details(each.name))
         for each in plan.machines
     }

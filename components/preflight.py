@@ -15,9 +15,9 @@ from tenantry.sites import kind_of
 from tenantry.sites.plans import SitePlan
 
 
-def observe(tenant: Tenant[SiteSettings], env_arguments: str) -> object:
-    """Returns a snapshot of the site. `env_arguments` make `tenantry env` print that site's exports."""
-    site_environment.check(tenant, env_arguments)
+def observe(tenant: Tenant[SiteSettings], environment_remedy: str) -> object:
+    """Returns a snapshot of the site. The remedy is for an environment that is not set for that site."""
+    site_environment.check(tenant, environment_remedy)
     refuse_new_tenant_with_clashes(tenant)
     return kind_of(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
 

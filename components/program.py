@@ -65,7 +65,7 @@ def load() -> Tenant[SiteSettings]:
 
 def observe(tenant: Tenant[SiteSettings]) -> object:
     """Takes one read-only snapshot of the tenant's site."""
-    return preflight.observe(tenant, env_arguments=tenant.name)
+    return preflight.observe(tenant, environment_remedy=f'Run: eval "$(tenantry env {tenant.name})"')
 
 
 def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:

@@ -1,6 +1,7 @@
 """`TenantCluster`, the component that users put in their own Pulumi programs."""
 
 import os
+import shlex
 from weakref import WeakKeyDictionary
 
 import pulumi
@@ -28,15 +29,23 @@ class TenantCluster(PlannedCluster):
     Pulumi's plugins take the site's credential from the environment, which keeps it out of the state.
     `tenantry env --site SITE` prints the exports.
 
-    :param name: The tenant's name.
-    :param args: The fleet that it belongs to, and what it consists of.
-    :param opts: Pulumi's usual options for a component resource.
-    :raises pulumi.RunError: If the arguments are wrong, or the site cannot take the cluster.
+    :ivar endpoint: The URL of the Kubernetes API.
+    :ivar nodes: Every node, by its name in Kubernetes.
+    :ivar kubeconfig: The admin's kubeconfig, as a secret. It resolves once the cluster is ready.
+    :ivar talosconfig: The admin's talosconfig, as a secret.
+    :ivar provider: A Kubernetes provider for the cluster.
     """
 
     def __init__(
         self, name: str, args: TenantClusterArgs, opts: pulumi.ResourceOptions | None = None
     ) -> None:
+        """Plans the cluster and declares its resources.
+
+        :param name: The tenant's name.
+        :param args: The fleet that it belongs to, and what it consists of.
+        :param opts: Pulumi's usual options for a component resource.
+        :raises pulumi.RunError: If the arguments are wrong, or the site cannot take the cluster.
+        """
         stack = pulumi.runtime.get_root_resource()
         siblings = _PLANS.setdefault(stack, {}) if stack else {}
         try:
@@ -53,11 +62,21 @@ class TenantCluster(PlannedCluster):
 
 
 def _plan(name: str, args: TenantClusterArgs, siblings: dict[str, SitePlan]) -> SitePlan:
+    if not isinstance(args, TenantClusterArgs):
+        raise InputError(
+            f"The arguments of {name} are of type {type(args).__name__}. Give TenantClusterArgs(...)."
+        )
     if name in siblings:
         raise InputError(f"This stack declares tenant {name} twice. Give each TenantCluster its own name.")
     tenant = tenant_from(
         name, args, {other: plan.cluster.tenant.document for other, plan in siblings.items()}
     )
-    snapshot = preflight.observe(tenant, env_arguments=f"--site {tenant.spec.site}")
+    snapshot = preflight.observe(tenant, _environment_remedy(args, tenant.spec.site))
     neighbours = [plan for plan in siblings.values() if plan.cluster.tenant.spec.site == tenant.spec.site]
     return kind_of(tenant.site).plan(tenant, snapshot, PlanContext(neighbours))
+
+
+def _environment_remedy(args: TenantClusterArgs, site: str) -> str:
+    if isinstance(args.fleet, str | os.PathLike):
+        return f'Run: eval "$(tenantry env --fleet {shlex.quote(os.fspath(args.fleet))} --site {site})"'
+    return "Set each of those variables as the site's settings have it, and unset the others."

@@ -10,8 +10,8 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
 
-def check(tenant: Tenant[SiteSettings], env_arguments: str) -> None:
-    """Refuses any other environment. `env_arguments` make `tenantry env` print the right one."""
+def check(tenant: Tenant[SiteSettings], remedy: str) -> None:
+    """Refuses any other environment, with the remedy."""
     credentials = kind_of(tenant.site).credentials(tenant.site)
     wanted = secrets.resolve_all(credentials.environment)
     wrong = [name for name, value in wanted.items() if os.environ.get(name, "") != value]
@@ -20,5 +20,5 @@ def check(tenant: Tenant[SiteSettings], env_arguments: str) -> None:
     if wrong:
         raise InputError(
             f"The environment is not set for site {tenant.spec.site} (see {', '.join(wrong)}), so nothing "
-            f'was changed. Run: eval "$(tenantry env {env_arguments})"'
+            f"was changed. {remedy}"
         )

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+import shlex
 from pathlib import Path
 
 import pulumi
@@ -63,11 +65,13 @@ def test_its_outputs_are_typed_and_the_credentials_are_secrets(proxmox, stack, c
         acme = cluster()
         seen["public"] = await pulumi.Output.all(acme.endpoint, acme.nodes).future()
         seen["secret"] = [await each.is_secret() for each in (acme.kubeconfig, acme.talosconfig)]
+        seen["exported"] = await acme.stack_outputs()["nodes"].future()
         seen["known"] = await acme.kubeconfig.is_known()
 
     stack.preview(declare)
-    node = {"pool": "cp", "address": proxmox.address(1, 3), "vmid": 101003, "host": "pve1"}
+    node = {"pool": "cp", "address": proxmox.address(1, 3), "details": {"vmid": 101003, "host": "pve1"}}
     assert seen["public"] == [f"https://{proxmox.address(1, 2)}:6443", {"acme-cp-1": node}]
+    assert seen["exported"] == {"acme-cp-1": {"pool": "cp", "address": node["address"], **node["details"]}}
     assert (seen["secret"], seen["known"]) == ([True, True], False)
 
 
@@ -215,7 +219,7 @@ PASSWORD_PATCH = {
         ({"fleet": "nowhere"}, "There is no nowhere/fleet.yaml. Set `fleet`"),
         ({"spec": None}, "has no file tenants/acme.yaml. Add it, or give `spec`"),
         ({"spec": ACME | {"poolz": {}}}, "<spec of acme>:1: poolz: unknown key; did you mean 'pools'?"),
-        ({"spec": ACME | {"id": object()}}, "`spec` holds a value of type object"),
+        ({"spec": ACME | {"id": object()}}, "`spec.id` is of type object"),
         ({"spec": "acme.yaml"}, "`spec` is of type str"),
         ({"spec": ACME | PASSWORD_PATCH}, "a secret is never written here"),
         ({"spec": TenantFile.model_validate(ACME | PASSWORD_PATCH)}, "a secret is never written here"),
@@ -245,6 +249,11 @@ def test_a_second_cluster_with_the_same_name_or_id_is_refused(stack, cluster, se
     assert len(stack.inputs_of("VmLegacy")) == 1
 
 
+def test_arguments_that_are_a_plain_mapping_are_refused_with_what_to_write(stack):
+    with pytest.raises(pulumi.RunError, match=r"of type dict. Give TenantClusterArgs"):
+        stack.preview(lambda: TenantCluster("acme", {"fleet": "stacks"}))
+
+
 def test_a_file_that_the_spec_overrides_is_warned_of(proxmox, stack, cluster):
     proxmox.write_tenant("acme", id=1, pools={"web": {}})
     stack.preview(cluster)
@@ -254,9 +263,11 @@ def test_a_file_that_the_spec_overrides_is_warned_of(proxmox, stack, cluster):
 
 def test_an_environment_for_another_site_is_refused_with_a_command_that_works(proxmox, stack, cluster):
     proxmox.setenv(PROXMOX_VE_ENDPOINT="https://127.0.0.1:1")
-    with pytest.raises(pulumi.RunError, match=r"tenantry env --site dc1\)"):
+    with pytest.raises(pulumi.RunError, match="not set for site dc1") as refusal:
         stack.preview(cluster)
-    assert f"PROXMOX_VE_ENDPOINT={proxmox.endpoint}" in proxmox.tenantry("env", "--site", "dc1").stdout
+    command = shlex.split(re.search(r"\$\(tenantry (.*)\)", str(refusal.value))[1])
+    exports = proxmox.tenantry(*command, env={"TENANTRY_FLEET": "/nowhere"}).stdout
+    assert f"PROXMOX_VE_ENDPOINT={proxmox.endpoint}" in exports
     only_tools = proxmox.tenantry("env", "--tools", "--fleet=/nowhere").stdout
     assert ("PULUMI_HOME=" in only_tools, "PROXMOX" in only_tools) == (True, False)
 
