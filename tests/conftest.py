@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -28,3 +29,8 @@ def programs():
     folders = tools.server_programs(print)
     os.environ["PATH"] = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
     return folders
+
+
+def pytest_collection_finish():
+    """The collector would otherwise walk every imported module again and again."""
+    gc.freeze()
