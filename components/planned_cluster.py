@@ -139,7 +139,7 @@ class PlannedCluster(RootComponent):
         if not extensions:
             return []
         inputs = {"factory": plan.image_factory, "extensions": extensions}
-        return [OwnResource(talos.Schematic, "extensions", self, [after], **inputs)]
+        return [OwnResource(talos.RegisteredSchematic, "extensions", self, [after], **inputs)]
 
 
 def _nodes_of(plan: ClusterPlan, site: SiteComponents) -> Mapping[str, Node]:

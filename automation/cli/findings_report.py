@@ -9,7 +9,7 @@ from tenantry.automation import terminal
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.findings import Access, Finding, Severity, failed, unverified
+from tenantry.fleet.findings import AccessEntry, Finding, Severity, failed, unverified
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -18,13 +18,13 @@ _LABEL_WIDTH = max(len(verdict) for verdict in Severity) + 1
 
 
 @dataclass(frozen=True)
-class Section:
+class FindingsSection:
     """Holds the findings about one site or one tenant."""
 
     kind: Literal["site", "tenant"]
     name: str
     findings: Sequence[Finding]
-    reach: Sequence[Access] = ()
+    reach: Sequence[AccessEntry] = ()
 
 
 def tenants_by_site(fleet: Fleet, names: Sequence[str]) -> dict[str, list[Tenant[SiteSettings]]]:
@@ -61,20 +61,20 @@ def check_site_unchanged(tenant: Tenant[SiteSettings], stored: StoredStack) -> l
     ]
 
 
-def orphan_sections(fleet: Fleet, live: Iterable[str]) -> list[Section]:
+def orphan_sections(fleet: Fleet, live: Iterable[str]) -> list[FindingsSection]:
     """Returns a section for each tenant that is on a site, but has no file."""
     finding = unverified(
         "not-checked", "it is on a site, but has no file; put that back, to check or destroy it"
     )
-    return [Section("tenant", name, [finding]) for name in sorted({*live} - {*fleet.names()})]
+    return [FindingsSection("tenant", name, [finding]) for name in sorted({*live} - {*fleet.names()})]
 
 
-def tally(sections: Sequence[Section]) -> Counter[Severity]:
+def tally(sections: Sequence[FindingsSection]) -> Counter[Severity]:
     """Counts the findings by severity."""
     return Counter(finding.severity for section in sections for finding in section.findings)
 
 
-def show(sections: Sequence[Section], *, passed: bool, as_json: bool) -> None:
+def show(sections: Sequence[FindingsSection], *, passed: bool, as_json: bool) -> None:
     if as_json:
         lists = {
             f"{kind}s": [_as_json(each) for each in sections if each.kind == kind]
@@ -89,12 +89,12 @@ def show(sections: Sequence[Section], *, passed: bool, as_json: bool) -> None:
     terminal.show(f"{'Passed' if passed else 'Not passed'} ({summary or 'there was nothing to check'})")
 
 
-def _as_json(section: Section) -> dict[str, Any]:
+def _as_json(section: FindingsSection) -> dict[str, Any]:
     reach = {"reach": list(map(asdict, section.reach))} if section.reach else {}
     return {"name": section.name, "findings": [each.as_check_json() for each in section.findings], **reach}
 
 
-def _lines(section: Section) -> Iterator[str]:
+def _lines(section: FindingsSection) -> Iterator[str]:
     width = max((len(each.holder) for each in section.reach), default=0)
     for each in section.reach:
         yield f"  {each.holder:<{width}}  {', '.join(each.privileges)}  on {', '.join(each.paths)}"

@@ -66,7 +66,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Access:
+class AccessEntry:
     """One row of the table in which `audit` shows who can reach what."""
 
     holder: str

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from tenantry.fleet.findings import Access, Finding
+from tenantry.fleet.findings import AccessEntry, Finding
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Diagnosis:
 @dataclass(frozen=True)
 class Audit:
     findings: Sequence[Finding]
-    reach: Sequence[Access] = ()
+    reach: Sequence[AccessEntry] = ()
     is_live: bool = False
 
 

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from tenantry.fleet.schema.values import GIB, MIB
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.vms import BOOT_DISK
-from tenantry.sites.proxmox.resources import Firewall, Pool, Storage, Token, User
+from tenantry.sites.proxmox.resources import Firewall, ResourcePool, Storage, Token, User
 
 CA = "f" * 32
 
@@ -43,7 +43,7 @@ class TenantOnSite:
 
     def pool(self, **ledger_changes):
         ledger = self.plan.ledger.model_copy(update={"ca": CA, **ledger_changes})
-        return Pool(**self._on_site, ledger=ledger.encode())
+        return ResourcePool(**self._on_site, ledger=ledger.encode())
 
     def user(self, controller="ccm"):
         return User(**self._on_site, user=access.identity(self.plan.tenant.name, controller).user)

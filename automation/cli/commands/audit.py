@@ -7,7 +7,7 @@ import click
 
 from tenantry.automation import batch, exit_codes
 from tenantry.automation.cli import findings_report, options
-from tenantry.automation.cli.findings_report import Section
+from tenantry.automation.cli.findings_report import FindingsSection
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients import secrets
 from tenantry.clients.kubernetes.client import management_kubeconfig
@@ -47,14 +47,16 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
             fleet, [each for each in stacks.values() if isinstance(each, StoredStack)]
         )
 
-        def section(name: str) -> Section:
+        def section(name: str) -> FindingsSection:
             if name not in audits:
-                return Section("tenant", name, findings_report.file_findings(fleet, name))
+                return FindingsSection("tenant", name, findings_report.file_findings(fleet, name))
             in_cluster = _audit_cluster(fleet.tenants[name], audits[name], stacks[name], credential_search)
-            return Section("tenant", name, [*audits[name].findings, *in_cluster], audits[name].reach)
+            return FindingsSection("tenant", name, [*audits[name].findings, *in_cluster], audits[name].reach)
 
         tenant_sections = list(pool.map(section, chosen))
-    sections = [Section("site", name, each.findings) for name, each in reports.items() if each.findings]
+    sections = [
+        FindingsSection("site", name, each.findings) for name, each in reports.items() if each.findings
+    ]
     sections += tenant_sections
     if not names:
         sections += findings_report.orphan_sections(

@@ -6,7 +6,7 @@ import click
 
 from tenantry.automation import batch, exit_codes
 from tenantry.automation.cli import findings_report, options
-from tenantry.automation.cli.findings_report import Section
+from tenantry.automation.cli.findings_report import FindingsSection
 from tenantry.automation.engine.runner import Runner
 from tenantry.clients.cluster_doctor import ClusterDoctor, management_findings
 from tenantry.clients.kubernetes import health
@@ -39,7 +39,7 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
     def diagnose_site(name: str) -> SiteReport[Diagnosis]:
         return kind_of(fleet.sites[name]).diagnose(fleet.sites[name], sites[name])
 
-    def section(name: str) -> Section:
+    def section(name: str) -> FindingsSection:
         found = findings_report.file_findings(fleet, name)
         if tenant := fleet.tenants.get(name):
             site_report = site_reports[tenant.spec.site]
@@ -48,12 +48,12 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
             already_shown = [each for each in site_report.findings if each.severity is not Severity.FAILED]
             found += [each for each in on_site.findings if each not in already_shown]
             found += [*_check_management(tenant), *_check_cluster(runner, tenant, on_site)]
-        return Section("tenant", name, found)
+        return FindingsSection("tenant", name, found)
 
     with ThreadPoolExecutor(parallel) as pool:
         site_reports = dict(zip(sites, pool.map(diagnose_site, sites), strict=True))
         runner = batch.runner_or_reason(fleet) if any(sites.values()) else ""
-        sections = [Section("site", name, each.findings) for name, each in site_reports.items()]
+        sections = [FindingsSection("site", name, each.findings) for name, each in site_reports.items()]
         sections += pool.map(section, chosen)
     if not names:
         sections += findings_report.orphan_sections(

@@ -11,7 +11,7 @@ from tenantry.clients.connections import uses_proxy
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.clients.request_log import trace
 from tenantry.clients.talos import talosctl
-from tenantry.clients.talos.talosctl import FileArgument, Result
+from tenantry.clients.talos.talosctl import CommandResult, FileArgument
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import TALOS_PORT
@@ -28,7 +28,7 @@ class Stage(Enum):
     CONFIGURED = "a member of this cluster"
 
 
-class Change(Enum):
+class ConfigChange(Enum):
     """Says how a node would take a new config."""
 
     NONE = "none"
@@ -101,15 +101,15 @@ class TalosNode:
         """Gives a node in maintenance mode its first config."""
         self._call("apply-config", "--insecure", "--file", FileArgument(config))
 
-    def configure(self, config: str, *, dry_run: bool = False) -> Change:
+    def configure(self, config: str, *, dry_run: bool = False) -> ConfigChange:
         """Applies a config and returns how the node takes it. Only a dry run returns NONE."""
         # The reply quotes the config, keys included, so it goes no further than here.
         reply = self._call(
             "apply-config", f"--dry-run={str(dry_run).lower()}", "--file", FileArgument(config)
         ).messages
         if dry_run and reply.rstrip().endswith("No changes."):
-            return Change.NONE
-        return Change.LIVE if "Applied configuration without a reboot" in reply else Change.REBOOT
+            return ConfigChange.NONE
+        return ConfigChange.LIVE if "Applied configuration without a reboot" in reply else ConfigChange.REBOOT
 
     def boot_id(self) -> str:
         return self._call("read", "/proc/sys/kernel/random/boot_id").output.strip()
@@ -206,14 +206,14 @@ class TalosNode:
 
     def _call(
         self, *arguments: str | FileArgument, tolerate: str | None = None, seconds: int = _QUICK_SECONDS
-    ) -> Result:
+    ) -> CommandResult:
         result = self._run(*arguments, seconds=seconds)
         if result.ok or (tolerate and f"code = {tolerate}" in result.reason):
             return result
         kind = TenantryError if "code = InvalidArgument" in result.reason else TemporaryError
         raise kind(f"{self.name} failed `talosctl {arguments[0]}`: {_cause(result)}")
 
-    def _run(self, *arguments: str | FileArgument, seconds: int = _QUICK_SECONDS) -> Result:
+    def _run(self, *arguments: str | FileArgument, seconds: int = _QUICK_SECONDS) -> CommandResult:
         target = ("--endpoints", self.address, "--nodes", self.address)
         login = ("--talosconfig", FileArgument(self.talosconfig))
         result = talosctl.run(*arguments, *target, *login, timeout=seconds)
@@ -221,9 +221,9 @@ class TalosNode:
         return result
 
 
-def _rows(result: Result) -> list[list[str]]:
+def _rows(result: CommandResult) -> list[list[str]]:
     return [line.split() for line in result.output.splitlines()[1:] if line.strip()]
 
 
-def _cause(result: Result) -> str:
+def _cause(result: CommandResult) -> str:
     return result.reason.rpartition("desc = ")[2].strip('"')

@@ -17,7 +17,7 @@ class FileArgument:
 
 
 @dataclass(frozen=True, repr=False)
-class Result:
+class CommandResult:
     ok: bool
     output: str
     messages: str
@@ -28,7 +28,7 @@ class Result:
         return " ".join(line for line in lines if line and not line.startswith("generating PKI"))
 
 
-def run(*arguments: str | FileArgument, timeout: float = 120) -> Result:
+def run(*arguments: str | FileArgument, timeout: float = 120) -> CommandResult:
     with ExitStack() as files:
         descriptors, command = [], ["talosctl"]
         for argument in arguments:
@@ -49,7 +49,7 @@ def run(*arguments: str | FileArgument, timeout: float = 120) -> Result:
                 stdin=subprocess.DEVNULL,
             )
         except subprocess.TimeoutExpired:
-            return Result(False, "", f"no answer within {timeout:g} s")
+            return CommandResult(False, "", f"no answer within {timeout:g} s")
         except FileNotFoundError:
             raise InputError('talosctl is not on PATH. Run: eval "$(tenantry env TENANT)"') from None
-    return Result(done.returncode == 0, done.stdout, done.stderr)
+    return CommandResult(done.returncode == 0, done.stdout, done.stderr)

@@ -15,7 +15,7 @@ DISCOVERY = "discovery.talos.dev"
 
 
 @dataclass(frozen=True)
-class Server:
+class ExternalServer:
     # The setting that names it.
     field: str
     host: str
@@ -34,27 +34,29 @@ def address_in(host: str | None) -> IPv4Address | None:
     return None
 
 
-def named_in(settings: ClusterSettings) -> Iterator[Server]:
+def named_in(settings: ClusterSettings) -> Iterator[ExternalServer]:
     """Yields the DNS, NTP, proxy and mirror servers that the settings name."""
     for address in settings.dns:
-        yield from (Server("dns", str(address), protocol, 53) for protocol in ("udp", "tcp"))
+        yield from (ExternalServer("dns", str(address), protocol, 53) for protocol in ("udp", "tcp"))
     for host in settings.ntp:
-        yield Server("ntp", host, "udp", 123)
+        yield ExternalServer("ntp", host, "udp", 123)
     proxies = filter(None, [settings.proxy.http, settings.proxy.https]) if settings.proxy else ()
     mirrors = (url for _, urls in sorted(settings.registry_mirrors.items()) for url in urls)
     for field, urls in (("proxy", proxies), ("registryMirrors", mirrors)):
         for url in map(urlsplit, urls):
-            yield Server(field, url.hostname or "", "tcp", url.port or (443 if url.scheme == "https" else 80))
+            yield ExternalServer(
+                field, url.hostname or "", "tcp", url.port or (443 if url.scheme == "https" else 80)
+            )
 
 
-def defaults_left(settings: ClusterSettings) -> Iterator[Server]:
+def defaults_left(settings: ClusterSettings) -> Iterator[ExternalServer]:
     """Yields the default servers that the settings do not replace.
 
     A registry has no host here, because it may serve its files from any host.
     """
     if not settings.dns:
-        yield from (Server("dns", "", protocol, 53) for protocol in ("udp", "tcp"))
+        yield from (ExternalServer("dns", "", protocol, 53) for protocol in ("udp", "tcp"))
     if not settings.ntp:
-        yield Server("ntp", DEFAULT_NTP, "udp", 123)
+        yield ExternalServer("ntp", DEFAULT_NTP, "udp", 123)
     if not (settings.proxy and settings.proxy.https) and "*" not in settings.registry_mirrors:
-        yield Server("registryMirrors", "", "tcp", 443)
+        yield ExternalServer("registryMirrors", "", "tcp", 443)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tenantry.clients.talos.node import Change, Service, Stage
+from tenantry.clients.talos.node import ConfigChange, Service, Stage
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
@@ -21,7 +21,7 @@ _GAVE_UP = "failed to build initial etcd cluster"
 _NO_QUORUM = "no member is healthy. If the quorum is lost for good, use `tenantry restore`"
 
 
-class ControlPlane:
+class ControlPlaneRollout:
     def __init__(self, steps: Steps, nodes: Sequence[Target], kubernetes: KubernetesNodes) -> None:
         self._steps = steps
         self._nodes = nodes
@@ -128,13 +128,13 @@ class ControlPlane:
             key=lambda each: (
                 each.has_healthy_etcd(),
                 self._kubernetes.api_server_answers(each),
-                needs[each.name] is not Change.NONE,
+                needs[each.name] is not ConfigChange.NONE,
             ),
         ):
-            if needs[target.name] is not Change.NONE:
+            if needs[target.name] is not ConfigChange.NONE:
                 others = [each for each in (*self._nodes, *self._outgoing) if each.name != target.name]
                 self._await_health(others, f"before {target.name} could be changed")
-                if needs[target.name] is Change.REBOOT and self._kubernetes.has_somewhere_to_drain_to():
+                if needs[target.name] is ConfigChange.REBOOT and self._kubernetes.has_somewhere_to_drain_to():
                     self._kubernetes.drain(target)
                 operation.apply(target)
             self._await_health(self._nodes, f"after {target.name} was changed")

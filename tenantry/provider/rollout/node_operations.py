@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
-from tenantry.clients.talos.node import Change
+from tenantry.clients.talos.node import ConfigChange
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
@@ -13,7 +13,7 @@ class NodeOperation(Protocol):
     # Whether the node then runs the Kubernetes of its config.
     sets_config: ClassVar[bool]
 
-    def needed(self, target: Target) -> Change:
+    def needed(self, target: Target) -> ConfigChange:
         """Returns the change that the live node needs, so that the next run finishes one that was killed."""
 
     def apply(self, target: Target) -> None: ...
@@ -26,15 +26,15 @@ class Reconfiguration:
     sets_config: ClassVar[bool] = True
     steps: Steps
 
-    def needed(self, target: Target) -> Change:
+    def needed(self, target: Target) -> ConfigChange:
         change = self.steps.retry(f"{target.name} did not answer", target.pending_change)
-        return Change.REBOOT if target.needs_resize() else change
+        return ConfigChange.REBOOT if target.needs_resize() else change
 
     def apply(self, target: Target) -> None:
         steps, node, heading = self.steps, target.node, f"{target.name} did not take its new config"
         boot = steps.retry(heading, node.boot_id)
         steps.progress(f"configuring {target.name}")
-        if steps.retry(heading, lambda: node.configure(target.config)) is Change.REBOOT:
+        if steps.retry(heading, lambda: node.configure(target.config)) is ConfigChange.REBOOT:
             steps.await_reboot(target, boot)
         if target.needs_resize():
             steps.resize(target)
@@ -47,11 +47,11 @@ class TalosUpgrade:
     sets_config: ClassVar[bool] = False
     steps: Steps
 
-    def needed(self, target: Target) -> Change:
+    def needed(self, target: Target) -> ConfigChange:
         return (
-            Change.NONE
+            ConfigChange.NONE
             if self.steps.retry(f"{target.name} did not answer", lambda: _runs_wanted_talos(target))
-            else Change.REBOOT
+            else ConfigChange.REBOOT
         )
 
     def apply(self, target: Target) -> None:
@@ -67,7 +67,7 @@ class TalosUpgrade:
         steps.progress(f"upgrading {target.name} to Talos {spec.talos}")
         if boot := steps.retry(f"{target.name} did not accept {spec.installer}", begin):
             steps.await_reboot(target, boot)
-        if self.needed(target) is not Change.NONE:
+        if self.needed(target) is not ConfigChange.NONE:
             raise TenantryError(
                 f"{target.name} came back with the Talos that it had: the new one did not boot, and it "
                 "rolled back. No other node was begun. See its console, or put the version back."

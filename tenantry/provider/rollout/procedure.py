@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from tenantry.clients.talos.node import Change, Stage
+from tenantry.clients.talos.node import ConfigChange, Stage
 from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.fleet.errors import TenantryError
-from tenantry.provider.rollout.control_plane import ControlPlane
+from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.grace import Grace
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
@@ -25,7 +25,7 @@ class Procedure:
 
     def __init__(self, steps: Steps, kubernetes: KubernetesNodes, wanted: Sequence[Target]) -> None:
         self.steps, self.kubernetes, self._wanted = steps, kubernetes, wanted
-        self.control_plane = ControlPlane(steps, _control_plane_nodes(wanted), kubernetes)
+        self.control_plane = ControlPlaneRollout(steps, _control_plane_nodes(wanted), kubernetes)
         self._workers = Workers(steps, kubernetes)
         self._grace = Grace(steps)
 
@@ -92,7 +92,7 @@ class Procedure:
         stale = [
             each
             for each, need in zip(machines, self.steps.in_parallel(upgrade.needed, machines), strict=True)
-            if need is not Change.NONE
+            if need is not ConfigChange.NONE
         ]
         self.control_plane.roll_out(_control_plane_nodes(stale), upgrade)
         self._workers.roll_out(_worker_nodes(stale), upgrade)

@@ -9,7 +9,7 @@ import yaml
 
 from tenantry.clients.caching import cached_per_instance
 from tenantry.clients.talos.config import Generator
-from tenantry.clients.talos.node import Change, Stage, TalosNode
+from tenantry.clients.talos.node import ConfigChange, Stage, TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import LOADER
 from tenantry.provider.rollout.node_spec import NodeSpec
@@ -49,7 +49,7 @@ class Target:
         patches = [*self.spec.patches, json.dumps({"machine": {"kubelet": {"image": image}}})]
         return replace(self, spec=self.spec.model_copy(update={"patches": patches}))
 
-    def pending_change(self) -> Change:
+    def pending_change(self) -> ConfigChange:
         return self.node.configure(self.config, dry_run=True)
 
     def needs_resize(self) -> bool:
@@ -79,7 +79,7 @@ class Target:
         try:
             return (
                 self.node.stage() is Stage.MAINTENANCE
-                or self.pending_change() is not Change.NONE
+                or self.pending_change() is not ConfigChange.NONE
                 or self.needs_resize()
             )
         except TemporaryError:

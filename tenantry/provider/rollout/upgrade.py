@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tenantry.clients.talos.node import release_in
-from tenantry.provider.rollout.control_plane import ControlPlane
+from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
@@ -18,7 +18,7 @@ from tenantry.provider.rollout.workers import Workers
 @dataclass(frozen=True)
 class Upgrade:
     steps: Steps
-    control_plane: ControlPlane
+    control_plane: ControlPlaneRollout
     workers: Workers
     take_snapshot: Callable[[], None]
     is_revert: bool

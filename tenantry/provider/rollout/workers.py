@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from tenantry.clients.talos.node import Change, Stage
+from tenantry.clients.talos.node import ConfigChange, Stage
 from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import NodeOperation
@@ -43,23 +43,23 @@ class Workers:
         def restarts(target: Target) -> bool:
             kubelet = states[target.name].kubelet if target.name in states else None
             is_new_kubelet = (
-                needs[target.name] is Change.LIVE
+                needs[target.name] is ConfigChange.LIVE
                 and kubelet
                 and not self._kubernetes.is_wanted_kubelet(target, kubelet)
             )
-            return needs[target.name] is Change.REBOOT or was_begun(target) or bool(is_new_kubelet)
+            return needs[target.name] is ConfigChange.REBOOT or was_begun(target) or bool(is_new_kubelet)
 
         def restart(target: Target) -> None:
-            if needs[target.name] is Change.REBOOT:
+            if needs[target.name] is ConfigChange.REBOOT:
                 self._kubernetes.drain(target)
-            if needs[target.name] is not Change.NONE:
+            if needs[target.name] is not ConfigChange.NONE:
                 operation.apply(target)
             self._kubernetes.await_return(target, as_configured=operation.sets_config)
             self._kubernetes.put_in_service(target)
 
         self._steps.in_parallel(
             operation.apply,
-            [each for each in targets if needs[each.name] is Change.LIVE and not restarts(each)],
+            [each for each in targets if needs[each.name] is ConfigChange.LIVE and not restarts(each)],
         )
         # What a killed run left drained counts against `maxUnavailable`, so it is finished first.
         queue = sorted(filter(restarts, targets), key=lambda each: (not was_begun(each), each.spec.pool))

@@ -3,16 +3,16 @@
 from tenantry.provider.talos.credentials import Kubeconfig, Talosconfig
 from tenantry.provider.talos.rollout import Rollout
 from tenantry.provider.talos.roster import Roster
-from tenantry.provider.talos.schematic import Schematic
+from tenantry.provider.talos.schematic import RegisteredSchematic
 from tenantry.provider.talos.secrets import Secrets
 from tenantry.provider.talos.software import Software
 from tenantry.provider.talos.static_machines import StaticMachines
 
 __all__ = [
     "Kubeconfig",
+    "RegisteredSchematic",
     "Rollout",
     "Roster",
-    "Schematic",
     "Secrets",
     "Software",
     "StaticMachines",

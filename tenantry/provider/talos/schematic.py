@@ -8,7 +8,7 @@ from tenantry.fleet.plan import schematic
 from tenantry.provider.resource import Resource
 
 
-class Schematic(Resource):
+class RegisteredSchematic(Resource):
     type_token = "tenantry:talos:Schematic"
     factory: str
     extensions: list[str]

@@ -63,7 +63,7 @@ def _parse_quantity(quantity: str) -> float:
     return float(number) * float(1024 if unit.endswith("i") else 1000) ** power
 
 
-class Controllers(Model):
+class ControllerSettings(Model):
     provider_id: Literal["default", "capmox"] = "default"
     images: Images = Field(default_factory=Images)
     resources: Resources = Field(default_factory=Resources)

@@ -31,7 +31,7 @@ from tenantry.fleet.schema.values import (
     matching,
     one_or_more,
 )
-from tenantry.sites.proxmox.controller_settings import Controllers
+from tenantry.sites.proxmox.controller_settings import ControllerSettings
 
 StorageId = Annotated[Text, matching(r"[A-Za-z][-_.A-Za-z0-9]*[A-Za-z0-9]", "a Proxmox storage id")]
 Bridge = Annotated[Text, matching(r"[A-Za-z][_A-Za-z0-9]{1,14}", "a bridge such as vmbr0")]
@@ -165,7 +165,7 @@ class Grant(Model):
     adopt_volumes: bool = False
     firewall: Openings = Field(default_factory=Openings)
     quota: Quota = Field(default_factory=Quota)
-    controllers: Controllers = Field(default_factory=Controllers)
+    controllers: ControllerSettings = Field(default_factory=ControllerSettings)
 
 
 @cache
@@ -206,7 +206,7 @@ class ProxmoxSettings(SiteSettings):
     )
     image_factory: Url = "https://factory.talos.dev"
     quota: Quota = Field(default_factory=Quota)
-    controllers: Controllers = Field(default_factory=Controllers)
+    controllers: ControllerSettings = Field(default_factory=ControllerSettings)
     tenants: dict[Name, Grant] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -234,7 +234,7 @@ class ProxmoxSettings(SiteSettings):
         volumes = self.volume_settings(tenant)
         return volumes.definition(tenant) if volumes else None
 
-    def controllers_for(self, tenant: str) -> Controllers:
+    def controllers_for(self, tenant: str) -> ControllerSettings:
         own = self.grant(tenant).controllers
         images = self.controllers.images.overridden_by(own.images)
         return self.controllers.overridden_by(own).model_copy(update={"images": images})

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cache
 
-from tenantry.clients.talos.node import Change, Installed, Member, Service, Stage
+from tenantry.clients.talos.node import ConfigChange, Installed, Member, Service, Stage
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.schema.values import parse_release
 from tests.support.fake_cluster.machine import needs_reboot, parse_config
@@ -76,10 +76,10 @@ class FakeTalosNode:
 
     def configure(self, config, *, dry_run=False):
         machine, new = self._call(), parse_config(config)
-        change = Change.REBOOT if needs_reboot(machine.config, new) else Change.LIVE
+        change = ConfigChange.REBOOT if needs_reboot(machine.config, new) else ConfigChange.LIVE
         if dry_run:
-            return Change.NONE if new == machine.config else change
-        if change is Change.REBOOT:
+            return ConfigChange.NONE if new == machine.config else change
+        if change is ConfigChange.REBOOT:
             self._cluster.disrupt("reboot with config", machine)
             machine.stored_config = new
             machine.restart()

@@ -50,7 +50,7 @@ class TenantScope(ChildComponent):
         # The storage comes first: once the ledger names it, the volumes behind it count as this tenant's.
         ledger = fingerprint.apply(lambda ca: plan.ledger.model_copy(update={"ca": ca}).encode())
         pool = access.pool_id(plan.tenant.name)
-        self.pool = self._own(resources.Pool, pool, [*after, *self._storage(after)], ledger=ledger)
+        self.pool = self._own(resources.ResourcePool, pool, [*after, *self._storage(after)], ledger=ledger)
         self.logins = {identity.controller: self._login(identity) for identity in plan.identities}
         self.register_outputs({})
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tenantry.fleet.findings import Access, Finding, failed
+from tenantry.fleet.findings import AccessEntry, Finding, failed
 from tenantry.sites.proxmox.diagnose.privileges import Account, AclEntry, Reach
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
@@ -39,7 +39,7 @@ def pooled_storage(tenant: str, pools: Iterable[str]) -> Iterator[Finding]:
 
 def reach(
     tenant: str, snapshot: Snapshot, accounts: Mapping[str, Account], acl: Sequence[AclEntry]
-) -> Iterator[Access]:
+) -> Iterator[AccessEntry]:
     """Lists who can reach the tenant's objects.
 
     The tenant's tokens come first, with the privileges that Proxmox computes. Everyone else follows, by the
@@ -49,12 +49,12 @@ def reach(
         each for account in accounts.values() for each in account.reach.items() if "!" in each[0]
     ):
         for privileges, paths in _by_privileges(held).items():
-            yield Access(token, paths, privileges)
+            yield AccessEntry(token, paths, privileges)
     own = _own_paths(tenant, snapshot)
     for entry in acl:
         if (entry.path in own or _is_above(entry, own)) and entry.holder.partition("!")[0] not in accounts:
             holder = f"group {entry.holder}" if entry.kind == "group" else entry.holder
-            yield Access(holder, (entry.path,), (f"role {entry.role}",))
+            yield AccessEntry(holder, (entry.path,), (f"role {entry.role}",))
 
 
 def _is_above(entry: AclEntry, paths: Iterable[str]) -> bool:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.schema.tenant_file import Taint
-from tenantry.sites.proxmox.controller_settings import Controllers
+from tenantry.sites.proxmox.controller_settings import ControllerSettings
 from tenantry.sites.proxmox.plan import access, workloads
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 
@@ -53,7 +53,7 @@ def node_plugin_values(plan: ProxmoxPlan) -> Values:
     }
 
 
-def _pod_settings(settings: Controllers) -> Values:
+def _pod_settings(settings: ControllerSettings) -> Values:
     aliases = sorted(settings.host_aliases.items())
     chosen = {
         "dnsPolicy": settings.dns_policy,
@@ -74,6 +74,6 @@ def _tolerations(taints: Iterable[Taint]) -> list[Values]:
     return [{"key": key, "operator": "Exists", "effect": effect} for key, effect in pairs]
 
 
-def _proxmox_networks(settings: Controllers, host: str) -> list[str]:
+def _proxmox_networks(settings: ControllerSettings, host: str) -> list[str]:
     # A NetworkPolicy cannot name a host, so then only the port is confined.
     return list(map(str, settings.networks_of(host) or ())) or ["0.0.0.0/0", "::/0"]

@@ -11,7 +11,7 @@ from tenantry.sites.proxmox.plan import access, ledger
 from tenantry.sites.proxmox.resources.on_site import OnSite
 
 
-class Pool(OnSite):
+class ResourcePool(OnSite):
     type_token = "tenantry:proxmox:Pool"
     ledger: str
 

@@ -123,7 +123,7 @@ def _granted_networks(site: ProxmoxSettings) -> Iterator[IPv4Network]:
             yield granted.subnet
 
 
-def _needed_to_boot(servers: Iterable[external_services.Server]) -> Iterator[Rule]:
+def _needed_to_boot(servers: Iterable[external_services.ExternalServer]) -> Iterator[Rule]:
     peers: dict[tuple[str, str, int], list[IPv4Network]] = defaultdict(list)
     for each in servers:
         peers[each.field, each.protocol, each.port] += (
@@ -169,7 +169,9 @@ def _ingress(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Rule]:
     yield from accepting("in", "tenant file", listed)
 
 
-def _egress(tenant: Tenant[ProxmoxSettings], servers: Iterable[external_services.Server]) -> Iterator[Rule]:
+def _egress(
+    tenant: Tenant[ProxmoxSettings], servers: Iterable[external_services.ExternalServer]
+) -> Iterator[Rule]:
     if tenant.spec.firewall.egress is None:
         yield Rule("out", "ACCEPT", "everything else", ANYWHERE)
     else:
