@@ -12,6 +12,12 @@ from tenantry.sites import kind_named, kind_names
 Json = dict[str, Any]
 
 _BOUNDS = {"ge": "minimum", "le": "maximum"}
+# Other schemas may refer to a definition, so it keeps the name that it was released with.
+_RELEASED_NAMES = {
+    "ControllerSettings": "Controllers",
+    "ProxmoxSettings": "ProxmoxSite",
+    "StaticSettings": "StaticSite",
+}
 _HELP = {
     "id": "From 1. It decides the VMIDs, addresses and VLAN, and cannot change.",
     "site": "One of the sites in fleet.yaml.",
@@ -49,7 +55,11 @@ class _FileSchemaGenerator(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> Json:
         """Lets a mapping be empty: `general:` by itself is a pool with every default."""
-        return {**super().model_schema(schema), "type": ["object", "null"]}
+        model = super().model_schema(schema)
+        return {**model, "title": _definition_name(model["title"]), "type": ["object", "null"]}
+
+    def normalize_name(self, name: str) -> str:
+        return super().normalize_name(_definition_name(name))
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -67,9 +77,13 @@ def tenant_file_schema() -> Json:
 def fleet_file_schema() -> Json:
     kinds = [kind_named(kind).settings_model for kind in kind_names()]
     schema = _schema("A Tenantry fleet", FleetFile, *kinds)
-    choices = [{"$ref": f"#/$defs/{model.__name__}"} for model in kinds]
+    choices = [{"$ref": f"#/$defs/{_definition_name(model.__name__)}"} for model in kinds]
     schema["properties"]["sites"] = {"type": "object", "additionalProperties": {"oneOf": choices}}
     return schema
+
+
+def _definition_name(model: str) -> str:
+    return _RELEASED_NAMES.get(model, model)
 
 
 def _schema(title: str, top: type[BaseModel], *others: type[BaseModel]) -> Json:

@@ -145,6 +145,11 @@ def test_the_fleets_schema_looks_inside_a_site():
     )
 
 
+@pytest.mark.parametrize("name", ["Controllers", "ProxmoxSite", "StaticSite"])
+def test_the_fleets_schema_keeps_the_released_names_of_its_definitions(name):
+    assert json.loads(tenantry("schema", "fleet").stdout)["$defs"][name]["title"] == name
+
+
 def test_a_tenants_setup_lists_all_that_the_operator_supplies_and_runs_only_commands(tmp_path):
     site = {"tenants": {"acme": {"network": {"zone": "zz", "vnet": "acme"}}}}
     mirrors = {"registryMirrors": {"ghcr.io": ["https://example.com/$(id);id"]}}
