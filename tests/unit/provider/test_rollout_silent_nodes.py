@@ -107,17 +107,20 @@ def test_a_revert_starts_a_vm_that_was_stopped_for_its_silence(stack, cluster, r
     assert_converged(stack)
 
 
-@pytest.mark.parametrize("fault", ["hung", "host down", "gone"])
-def test_dead_nodes_hold_up_their_removal_only_briefly(stack, cluster, running, fault):
+@pytest.mark.parametrize(("fault", "stop_seconds"), [("hung", 180), ("host down", 0), ("gone", 0)])
+def test_dead_nodes_hold_up_their_removal_little_longer_than_they_take_to_stop(
+    stack, cluster, running, fault, stop_seconds
+):
     tenant = running(Tenant.of(cp=3, general=1))
     for machine in map(cluster.machine, ["acme-cp-3", "acme-general-1"]):
         machine.is_broken, machine.is_host_down = True, fault == "host down"
+        machine.stop_seconds = stop_seconds
         if fault == "gone":
             cluster.lose_machine(machine)
     started = cluster.clock.monotonic()
     edited = tenant.edit_pool("cp", count=1).edit_pool("general", count=0)
     stack.up_killed(edited, when=lambda: "acme-cp-3" in cluster.nodes_that_had("delete Node"))
-    assert cluster.clock.monotonic() - started <= 24
+    assert cluster.clock.monotonic() - started <= 24 + 2 * stop_seconds
     stack.up()
     assert_converged(stack)
 
