@@ -18,8 +18,8 @@ LIVE = "live"
 # The first blocks hold the sandbox's own addresses.
 _FIRST_ID = 4
 _SWEEPS = 2
-# Longer than a sweep, which would otherwise be cut short.
-_SWEEP_SECONDS = {100: 5, 1000: 30}
+# Twice as long as a sweep on a slow machine, since one that outlasts its interval is not counted.
+_SWEEP_SECONDS = {100: 6, 1000: 60}
 
 
 class _Idle(NamedTuple):
