@@ -57,6 +57,17 @@ class Machine:
 
 
 @dataclass(frozen=True)
+class LeavingMachine:
+    """A machine that the site still has, and that the tenant no longer wants. The state may not know it."""
+
+    machine: Machine
+    # False while the site cannot reach it. It is then neither stopped nor deleted, and may still run.
+    is_reachable: bool = True
+    # Whether it may still write to volumes that another machine can attach, so that those must not move.
+    holds_volumes: bool = False
+
+
+@dataclass(frozen=True)
 class ClusterPlan:
     tenant: Tenant[Any]
     vip: IPv4Address
@@ -73,6 +84,9 @@ class ClusterPlan:
     # What the provider gives `sites.machines_at`. It is stored, so it holds no secret. Empty if the site
     # makes no machines.
     connection: Mapping[str, str]
+    # The serial in the site's record of the tenant, or 0 if it has none yet. None if it keeps no record.
+    recorded_serial: int | None = None
+    leaving: tuple[LeavingMachine, ...] = ()
 
     @property
     def endpoint(self) -> str:
