@@ -31,6 +31,8 @@ ProxmoxTenant = Tenant[ProxmoxSettings]
 
 # A path depends on where the fleet is checked out.
 _NOT_INPUTS = ("tenants", "limits", "token", "username", "password", "ca_file")
+# These count only when they are set, so that the fingerprints in stored records still match.
+_OPTIONAL_INPUTS = ("draining", "lost", "powered_off")
 
 
 class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
@@ -54,7 +56,8 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
 
     def inputs(self, tenant: ProxmoxTenant) -> object:
         site = tenant.site
-        shared = {name: value for name, value in site if name not in _NOT_INPUTS}
+        unset = [name for name in _OPTIONAL_INPUTS if not getattr(site, name)]
+        shared = {name: value for name, value in site if name not in (*_NOT_INPUTS, *unset)}
         # Other tenants' grants count only as far as the rules name them.
         closed = firewall.out_of_bounds(site) if firewall.is_wanted(tenant) else ()
         return shared, site.grant(tenant.name), closed

@@ -8,7 +8,7 @@ from posixpath import normpath
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.schema.firewall import Openings
@@ -36,6 +36,7 @@ from tenantry.sites.proxmox.controller_settings import ControllerSettings
 StorageId = Annotated[Text, matching(r"[A-Za-z][-_.A-Za-z0-9]*[A-Za-z0-9]", "a Proxmox storage id")]
 Bridge = Annotated[Text, matching(r"[A-Za-z][_A-Za-z0-9]{1,14}", "a bridge such as vmbr0")]
 HostId = Annotated[Text, matching(r"[-A-Za-z0-9*?]+", "a host's name, or a pattern such as pve-*")]
+PlainHostId = Annotated[Text, matching(r"[-A-Za-z0-9]+", "one host's name, such as pve2")]
 Backing = Annotated[Text, matching(r"([-_./A-Za-z0-9]|\{tenant\})+", "a plain name or path")]
 Vlan = Annotated[Whole, Field(ge=1, le=4094)]
 SdnId = Annotated[Text, matching(r"[A-Za-z][A-Za-z0-9]{1,7}", "an SDN id of 2 to 8 letters and digits")]
@@ -195,6 +196,9 @@ class ProxmoxSettings(SiteSettings):
     insecure: bool = False
     vmid_base: Annotated[Whole, Field(ge=0, le=899_000_000)] = 100_000
     hosts: list[HostId] = Field(default_factory=list)
+    draining: list[PlainHostId] = Field(default_factory=list)
+    lost: list[PlainHostId] = Field(default_factory=list)
+    powered_off: list[PlainHostId] = Field(default_factory=list)
     images: StorageId = "local"
     boot_disks: StorageId = "local-lvm"
     volumes: Annotated[Volumes, AfterValidator(_one_per_tenant)] | None = None
@@ -208,6 +212,14 @@ class ProxmoxSettings(SiteSettings):
     quota: Quota = Field(default_factory=Quota)
     controllers: ControllerSettings = Field(default_factory=ControllerSettings)
     tenants: dict[Name, Grant] = Field(default_factory=dict)
+
+    @field_validator("powered_off")
+    @classmethod
+    def _are_lost(cls, hosts: list[str], info: ValidationInfo) -> list[str]:
+        # `lost` is missing only if it has an error of its own.
+        if stray := [host for host in hosts if host not in info.data.get("lost", hosts)]:
+            raise ValueError(f"{stray[0]} is not in `lost`; add it there, or remove it here")
+        return hosts
 
     @model_validator(mode="after")
     def _has_one_login(self) -> Self:
