@@ -8,7 +8,7 @@ from functools import partial
 
 from pulumi import automation
 
-from tenantry.automation.engine import etcd_members, run_folders, variables
+from tenantry.automation.engine import run_folders, variables
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
@@ -19,12 +19,12 @@ from tenantry.automation.engine.state import locks, torn_writes
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
-from tenantry.automation.engine.workspace import export, forget, stack_in, workspace
+from tenantry.automation.engine.workspace import export, stack_in, workspace
 from tenantry.clients import secrets
-from tenantry.clients.kubernetes.client import management_kubeconfig, management_server
+from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.waiting import Progress
-from tenantry.fleet.errors import InputError, TenantryError, bullet_list
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
 from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
@@ -38,7 +38,7 @@ from tenantry.toolchain.tools import Tools
 
 @dataclass(frozen=True)
 class Runner:
-    """Applies, previews and destroys a fleet's tenants, one Pulumi process at a time for each."""
+    """Applies and previews a fleet's tenants, one Pulumi process at a time for each."""
 
     fleet: Fleet
     backend: Backend
@@ -65,11 +65,11 @@ class Runner:
         """
         lock_breaker = self.lock_breaker(recorder.note)
         with (
-            self._sole_writer(tenant, recorder),
-            self._planned(tenant, recorder, refresh=refresh, to_write=True) as run,
+            self.sole_writer(tenant, recorder),
+            self.planned(tenant, recorder, refresh=refresh, to_write=True) as run,
         ):
             run.backend.prepare()
-            with run._workspace(tenant) as project, explaining(recorder):
+            with run.workspace_for(tenant) as project, explaining(recorder):
                 stack = stack_in(project, tenant.name)
                 recovery = Recovery(tenant, stack, lock_breaker)
                 try:
@@ -86,36 +86,15 @@ class Runner:
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 lock_breaker.retry_after_stale_lock(stack, apply)
                 stamp, stored = self.backend.stamp_of(tenant.name), export(stack, secrets=False)
-            self._clean_up(tenant, recorder, stored)
+            self.clean_up(tenant, recorder, stored)
         return replace(stored, clean_stamp="" if stored.pending else stamp)
-
-    def replace_machine(self, tenant: Tenant[SiteSettings], recorder: Recorder, node: str) -> StoredStack:
-        """Deletes a node's machine and makes another. Whatever would refuse the run does so first."""
-        with (
-            self._sole_writer(tenant, recorder),
-            self._planned(tenant, recorder, refresh=True, to_write=True),
-        ):
-            site = kind_of(tenant.site)
-            if (record := site.record(tenant, to_write=True)) and node not in record.lost:
-                with self._workspace(tenant) as project, explaining(recorder):
-                    stack = stack_in(project, tenant.name)
-                    stored = export(stack, secrets=True)
-                    require_only_own_resources(tenant.name, stored)
-                    # It fails if another run holds the stack, which may be why the node is down.
-                    take_the_lock = partial(stack.refresh, target=[stored.own_urn], show_secrets=False)
-                    self.lock_breaker(recorder.note).retry_after_stale_lock(stack, take_the_lock)
-                self.cancellation.check()
-                etcd_members.expel(stored, node)
-                machines = site.machines(tenant)
-                machines.delete(machines.handle_of(node), recorder.note)
-        return self.up(tenant, recorder, refresh=False, remake_lost=True)
 
     def preview(self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool) -> None:
         """Tells the recorder what `up` would change. It writes nothing, to the site or the state."""
-        with self._planned(tenant, recorder, refresh=refresh, to_write=False) as run:
+        with self.planned(tenant, recorder, refresh=refresh, to_write=False) as run:
             if run._backend_exists:
                 with (
-                    run._workspace(tenant) as project,
+                    run.workspace_for(tenant) as project,
                     explaining(recorder),
                     suppress(automation.StackNotFoundError),
                 ):
@@ -127,38 +106,9 @@ class Runner:
             # A preview writes nothing to the backend, not even an empty stack.
             with run_folders.new() as folder:
                 scratch = replace(run, backend=Backend.throwaway(str(folder)))
-                with scratch._workspace(tenant) as project, explaining(recorder):
+                with scratch.workspace_for(tenant) as project, explaining(recorder):
                     project.create_stack(tenant.name)
                     stack_in(project, tenant.name).preview(on_event=recorder)
-
-    def destroy(
-        self,
-        tenant: Tenant[SiteSettings],
-        recorder: Recorder,
-        *,
-        delete_volumes: bool,
-        forget_controllers: bool,
-    ) -> list[str]:
-        """Deletes the tenant, and returns the volumes that it left, whether they were kept or deleted."""
-        site, lock_breaker = kind_of(tenant.site), self.lock_breaker(recorder.note)
-        with self._sole_writer(tenant, recorder), _adding_site_remedies(tenant):
-            stored = self.stored(tenant)
-            require_only_own_resources(tenant.name, stored)
-            record = self._matching_record(tenant, stored)
-            self._refuse_while_it_manages_others(stored)
-            if stored.exists:
-                with self._workspace(tenant) as project, explaining(recorder):
-                    stack = stack_in(project, tenant.name)
-                    Recovery(tenant, stack, lock_breaker).before_destroy(
-                        reach_management=not forget_controllers
-                    )
-                    if record and not stored.on_site.record:
-                        # Now, while the state still has the CA that shows whose it is.
-                        site.delete_record(tenant)
-                    destroy_stack = partial(_destroy_stack, tenant, stack, recorder, forget_controllers)
-                    lock_breaker.retry_after_stale_lock(stack, destroy_stack)
-            self._clean_up(tenant, recorder, StoredStack())
-            return site.kept_volumes(tenant, record, delete=delete_volumes)
 
     def stored(self, tenant: Tenant[SiteSettings]) -> StoredStack:
         """Reads the stack's state with its secrets. That takes no credential of the site."""
@@ -176,7 +126,9 @@ class Runner:
     def _backend_exists(self) -> bool:
         return self.backend.folder is None or self.backend.folder.exists()
 
-    def _workspace(self, tenant: Tenant[SiteSettings]) -> AbstractContextManager[automation.LocalWorkspace]:
+    def workspace_for(
+        self, tenant: Tenant[SiteSettings]
+    ) -> AbstractContextManager[automation.LocalWorkspace]:
         torn_writes.clear_for_reading(self.backend, tenant.name)
         wanted = {
             **variables.withheld(self.fleet, tenant.site),
@@ -188,7 +140,7 @@ class Runner:
         return workspace(self.tools, secrets.resolve_all(wanted), self.cancellation)
 
     @contextmanager
-    def _sole_writer(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> Iterator[None]:
+    def sole_writer(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> Iterator[None]:
         """Holds the stack against this machine's other runs, once nothing of a dead run is still at work."""
         with locks.exclusive_lock(self.backend.url, tenant.name):
             run_folders.clear_abandoned()
@@ -196,13 +148,13 @@ class Runner:
             kind_of(tenant.site).wait_for_tasks(tenant, recorder.note)
             yield
 
-    def _clean_up(self, tenant: Tenant[SiteSettings], recorder: Recorder, stored: StoredStack) -> None:
+    def clean_up(self, tenant: Tenant[SiteSettings], recorder: Recorder, stored: StoredStack) -> None:
         self.cancellation.check()
         ids = {resource.id for resource in stored.resources}
         kind_of(tenant.site).clean_up(tenant, recorder.plan, ids, recorder.note)
 
     @contextmanager
-    def _planned(
+    def planned(
         self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool, to_write: bool
     ) -> Iterator["Runner"]:
         """Plans the tenant, and yields a runner that hands the plan's placement to the program.
@@ -212,26 +164,17 @@ class Runner:
         management_kubeconfig(tenant)
         refuse_new_tenant_with_clashes(tenant)
         if refresh:
-            self._matching_record(tenant, self.stored(tenant))
+            self.matching_record(tenant, self.stored(tenant))
         with (
             self.planner.reserving_capacity_for(
                 tenant, to_write=to_write, rotates=ROTATE_VARIABLE in self.settings
             ) as plan,
-            _adding_site_remedies(tenant),
+            adding_site_remedies(tenant),
         ):
             recorder.plan = plan
             yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.new_machines)})
 
-    def _refuse_while_it_manages_others(self, stored: StoredStack) -> None:
-        managed = [tenant for tenant in self.fleet.tenants.values() if tenant.has_ccm]
-        try:
-            is_management = bool(managed) and management_server(managed[0]) == stored.endpoint
-        except InputError:
-            return  # a destroy uses the kubeconfig in the state, so it can do without this one
-        if is_management and (live := [each.name for each in managed if not self.stored(each).is_empty]):
-            raise TenantryError(f"It runs the controllers of {', '.join(live)}. Destroy those tenants first.")
-
-    def _matching_record(self, tenant: Tenant[SiteSettings], stored: StoredStack) -> SiteRecord | None:
+    def matching_record(self, tenant: Tenant[SiteSettings], stored: StoredStack) -> SiteRecord | None:
         """Returns the site's record of the tenant, and refuses a state that does not match it.
 
         A refresh and a destroy act before the program or without it, and so without its checks.
@@ -253,20 +196,8 @@ class Runner:
         return record
 
 
-def _destroy_stack(
-    tenant: Tenant[SiteSettings], stack: automation.Stack, recorder: Recorder, forget_controllers: bool
-) -> None:
-    stored = export(stack, secrets=False)
-    for urn in stored.kubernetes_objects() if forget_controllers else ():
-        forget(stack, urn)
-    if urns := list(stored.on_site.refresh_before_destroy):
-        stack.refresh(target=urns, on_event=recorder, show_secrets=False)
-    # No program runs, so the site's limit on disk work is passed to Pulumi instead.
-    stack.destroy(parallel=tenant.site.limits.disk_work, on_event=recorder, remove=True, show_secrets=False)
-
-
 @contextmanager
-def _adding_site_remedies(tenant: Tenant[SiteSettings]) -> Iterator[None]:
+def adding_site_remedies(tenant: Tenant[SiteSettings]) -> Iterator[None]:
     """Adds to an error whatever remedies the tenant's kind of site knows for it."""
     try:
         yield

@@ -186,8 +186,8 @@ class Reconciler:
             )
         if action is Action.DESTROY:
             tenant = fleet.stand_in(name, record.site, record.id)
-            for volume in runner.destroy(
-                tenant, self.recorder, delete_volumes=False, forget_controllers=False
+            for volume in dependencies.destroy(
+                runner, tenant, self.recorder, delete_volumes=False, forget_controllers=False
             ):
                 self.recorder.note(f"kept volume {volume}")
             gone = TenantRecord.blank(name).with_fields(site=record.site, id=record.id, runs=record.runs)
@@ -203,7 +203,9 @@ class Reconciler:
         desired, stores, refresh = self.assessor.desired, self.assessor.stores, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), observed.drift if refresh else []
         if action is Action.REPLACE and observed.healing.replace:
-            stored = runner.replace_machine(tenant, self.recorder, observed.healing.replace)
+            stored = stores.dependencies.replace_machine(
+                runner, tenant, self.recorder, observed.healing.replace
+            )
         else:
             stored = runner.up(
                 tenant,

@@ -148,6 +148,20 @@ class FakeWorld:
         self.begin(f"{occasion} backup", tenant, runner)
         return f"backups/{tenant.name}"
 
+    def replace_machine(self, runner, tenant, recorder, node):
+        self.begin(f"replace {node} of", tenant, runner)
+        if (site := self.sites[tenant.spec.site]).vm(node):
+            site.delete_vm(node)
+        self.hung_nodes.discard(node)
+        return self.apply(tenant, runner.backend, refresh=False)
+
+    def destroy(self, runner, tenant, recorder, *, delete_volumes, forget_controllers):
+        self.begin("destroy with volumes" if delete_volumes else "destroy", tenant, runner)
+        self.sites[tenant.spec.site].remove(tenant.name)
+        del self.stacks[tenant.name]
+        runner.backend.checkpoints_of(tenant.name)[0].unlink()
+        return []
+
     def begin(self, operation, tenant, runner):
         self.calls.append(f"{operation} {tenant.name}")
         self.clock.advance(RUN_SECONDS)
@@ -214,24 +228,10 @@ class FakeRunner(Runner):
         self.world.begin("refresh" if refresh else "up", tenant, self)
         return self.world.apply(tenant, self.backend, refresh=refresh)
 
-    def replace_machine(self, tenant, recorder, node):
-        self.world.begin(f"replace {node} of", tenant, self)
-        if (site := self.world.sites[tenant.spec.site]).vm(node):
-            site.delete_vm(node)
-        self.world.hung_nodes.discard(node)
-        return self.world.apply(tenant, self.backend, refresh=False)
-
     def preview(self, tenant, recorder, *, refresh):
         self.world.begin("preview", tenant, self)
         if refresh and tenant.name in self.world.hidden_drift:
             recorder.changes.append(Change("update", *self.world.hidden_drift[tenant.name]))
-
-    def destroy(self, tenant, recorder, *, delete_volumes, forget_controllers):
-        self.world.begin("destroy with volumes" if delete_volumes else "destroy", tenant, self)
-        self.world.sites[tenant.spec.site].remove(tenant.name)
-        del self.world.stacks[tenant.name]
-        self.backend.checkpoints_of(tenant.name)[0].unlink()
-        return []
 
     def stored(self, tenant):
         return self.world.stacks[tenant.name]

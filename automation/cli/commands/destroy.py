@@ -4,6 +4,7 @@ import click
 
 from tenantry.automation import batch, terminal
 from tenantry.automation.cli import options
+from tenantry.automation.engine import destruction
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.fleet.errors import InputError, bullet_list
@@ -47,8 +48,8 @@ def destroy(
             _confirm(name, delete_volumes)
 
     def destroy_tenant(tenant: Tenant[SiteSettings], recorder: Recorder) -> list[str]:
-        volumes = runner.destroy(
-            tenant, recorder, delete_volumes=delete_volumes, forget_controllers=forget_controllers
+        volumes = destruction.destroy(
+            runner, tenant, recorder, delete_volumes=delete_volumes, forget_controllers=forget_controllers
         )
         if not (forget_controllers and fleet.file.runner.namespace):
             record_store_of(fleet, runner.backend).delete(tenant.name)

@@ -1,0 +1,68 @@
+"""Destroys a tenant."""
+
+from functools import partial
+
+from pulumi import automation
+
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.engine.explanations import explaining
+from tenantry.automation.engine.ownership import require_only_own_resources
+from tenantry.automation.engine.recovery import Recovery
+from tenantry.automation.engine.runner import Runner, adding_site_remedies
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.engine.workspace import export, forget, stack_in
+from tenantry.clients.kubernetes.client import management_server
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites import kind_of
+
+
+def destroy(
+    runner: Runner,
+    tenant: Tenant[SiteSettings],
+    recorder: Recorder,
+    *,
+    delete_volumes: bool,
+    forget_controllers: bool,
+) -> list[str]:
+    """Deletes the tenant, and returns the volumes that it left, whether they were kept or deleted."""
+    site, lock_breaker = kind_of(tenant.site), runner.lock_breaker(recorder.note)
+    with runner.sole_writer(tenant, recorder), adding_site_remedies(tenant):
+        stored = runner.stored(tenant)
+        require_only_own_resources(tenant.name, stored)
+        record = runner.matching_record(tenant, stored)
+        _refuse_while_it_manages_others(runner, stored)
+        if stored.exists:
+            with runner.workspace_for(tenant) as project, explaining(recorder):
+                stack = stack_in(project, tenant.name)
+                Recovery(tenant, stack, lock_breaker).before_destroy(reach_management=not forget_controllers)
+                if record and not stored.on_site.record:
+                    # Now, while the state still has the CA that shows whose it is.
+                    site.delete_record(tenant)
+                destroy_stack = partial(_destroy_stack, tenant, stack, recorder, forget_controllers)
+                lock_breaker.retry_after_stale_lock(stack, destroy_stack)
+        runner.clean_up(tenant, recorder, StoredStack())
+        return site.kept_volumes(tenant, record, delete=delete_volumes)
+
+
+def _refuse_while_it_manages_others(runner: Runner, stored: StoredStack) -> None:
+    managed = [tenant for tenant in runner.fleet.tenants.values() if tenant.has_ccm]
+    try:
+        is_management = bool(managed) and management_server(managed[0]) == stored.endpoint
+    except InputError:
+        return  # a destroy uses the kubeconfig in the state, so it can do without this one
+    if is_management and (live := [each.name for each in managed if not runner.stored(each).is_empty]):
+        raise TenantryError(f"It runs the controllers of {', '.join(live)}. Destroy those tenants first.")
+
+
+def _destroy_stack(
+    tenant: Tenant[SiteSettings], stack: automation.Stack, recorder: Recorder, forget_controllers: bool
+) -> None:
+    stored = export(stack, secrets=False)
+    for urn in stored.kubernetes_objects() if forget_controllers else ():
+        forget(stack, urn)
+    if urns := list(stored.on_site.refresh_before_destroy):
+        stack.refresh(target=urns, on_event=recorder, show_secrets=False)
+    # No program runs, so the site's limit on disk work is passed to Pulumi instead.
+    stack.destroy(parallel=tenant.site.limits.disk_work, on_event=recorder, remove=True, show_secrets=False)
