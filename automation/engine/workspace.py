@@ -3,18 +3,21 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
 from pulumi import automation
 from pulumi.automation._stack import StackInitMode
+from pulumi.automation.errors import create_command_error
 from semver import VersionInfo
 
 from tenantry.automation.engine import run_folders
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.explanations import explaining
+from tenantry.automation.engine.state.deployments import Deployment
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.toolchain import pins
 from tenantry.toolchain.tools import Tools
@@ -32,6 +35,20 @@ class _Command(automation.PulumiCommand):
     def run(self, *arguments: Any, **options: Any) -> automation.CommandResult:
         self._cancellation.check()
         return super().run(*arguments, **options)
+
+    def feed(self, arguments: list[str], folder: str, environment: Mapping[str, str], text: str) -> None:
+        """Runs Pulumi with the text as its standard input, which the Automation API cannot do."""
+        self._cancellation.check()
+        done = subprocess.run(
+            [self.command, "--non-interactive", *arguments],
+            cwd=folder,
+            env={**os.environ, **environment},
+            input=text,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise create_command_error(automation.CommandResult(done.stdout, done.stderr, done.returncode))
 
 
 class _Workspace(automation.LocalWorkspace):
@@ -95,11 +112,40 @@ def forget(stack: automation.Stack, urn: str) -> None:
 
 def export(stack: automation.Stack, *, secrets: bool) -> StoredStack:
     """Reads the stack's state. The Automation API's own export always decrypts, which is slow by design."""
+    return StoredStack.of(deployment_of(stack, secrets=secrets))
+
+
+def deployment_of(stack: automation.Stack, *, secrets: bool) -> Deployment:
     exported = _run(stack, "stack", "export", f"--show-secrets={str(secrets).lower()}")
-    return StoredStack.of(json.loads(exported).get("deployment"))
+    return dict(json.loads(exported).get("deployment") or {})
+
+
+def store(stack: automation.Stack, deployment: Deployment) -> None:
+    """Replaces the stack's state in one write, under its lock. Pulumi drops any pending operations.
+
+    It goes through a pipe, and Pulumi encrypts the secrets that are in plain text.
+    """
+    project = stack.workspace
+    cast(_Command, project.pulumi_command).feed(
+        ["stack", "import", "--stack", stack.name],
+        project.work_dir,
+        environment_of(project),
+        json.dumps({"version": 3, "deployment": deployment}),
+    )
+
+
+def rewrite(stack: automation.Stack, edit: Callable[[Deployment], Deployment]) -> None:
+    """Edits the stack's state, whose secrets stay encrypted. Deal with its pending operations first."""
+    before = deployment_of(stack, secrets=False)
+    if (after := edit(before)) != before:
+        store(stack, after)
+
+
+def environment_of(project: automation.Workspace) -> dict[str, str]:
+    """Returns the variables that Pulumi gets in this workspace, beside this process's own."""
+    return {**project.env_vars, "PULUMI_HOME": str(project.pulumi_home)}
 
 
 def _run(stack: automation.Stack, *command: str) -> str:
-    project = stack.workspace
-    environment = {**project.env_vars, "PULUMI_HOME": str(project.pulumi_home)}
-    return project.pulumi_command.run([*command, "--stack", stack.name], project.work_dir, environment).stdout
+    project, arguments = stack.workspace, [*command, "--stack", stack.name]
+    return project.pulumi_command.run(arguments, project.work_dir, environment_of(project)).stdout
