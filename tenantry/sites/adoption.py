@@ -1,0 +1,42 @@
+"""How a kind of site tells `recover` which of a plan's resources exist already, and as what."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tenantry.fleet.plan.cluster import Machine, Size
+
+# Takes the name of a Secret in the tenant's management namespace, and returns its data. Empty if it is gone.
+SecretReader = Callable[[str], Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Existing:
+    """A resource that may exist. Its provider then reads it, and has the last word."""
+
+    # The id that its plugin gave it. A resource of our own provider knows its id itself.
+    id: str = ""
+    # What stands in place of the declared properties, where the provider's read cannot find the truth.
+    properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    # False while it cannot be read, as on a host that is down. It is then taken to exist.
+    is_reachable: bool = True
+
+
+class Adoption:
+    """Finds one tenant's resources on its site. As it stands, it suits a site that makes none."""
+
+    def find(self, resource_type: str, inputs: Mapping[str, Any]) -> Existing | None:
+        """Takes a resource of the kind's as it is declared. Returns None if the next `up` must create it."""
+        return Existing()
+
+    def size_of(self, machine: Machine) -> Size:
+        """Returns the size with which a machine runs, which may not be the planned one."""
+        return machine.size
+
+    def kubeconfig_of(self, user: str) -> str | None:
+        """Returns the kubeconfig with which a controller runs as this Kubernetes user."""
+        return None
+
+    def warnings(self) -> list[str]:
+        """Says what could not be recovered, and what follows from that."""
+        return []
