@@ -115,6 +115,13 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
 
     # A run of the Pulumi program.
 
+    def working_endpoint(self, site: Settings, environment: Mapping[str, str]) -> Mapping[str, str]:
+        """On a site with several endpoints, returns the variables that point the plugins at one that works.
+
+        They override those of `credentials`. The endpoint that `environment` names is kept while it works.
+        """
+        return {}
+
     @abstractmethod
     def observe(self, tenant: Tenant[Settings], *, to_write: bool) -> Snapshot:
         """Reads all that `plan` needs, and refuses a site that cannot be used. It writes nothing."""
