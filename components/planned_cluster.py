@@ -8,7 +8,7 @@ import pulumi
 import pulumi_kubernetes
 
 from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.components import add_ons, preflight
+from tenantry.components import add_ons, preflight, restore
 from tenantry.components.component import RootComponent
 from tenantry.components.kubernetes_provider import kubernetes_provider
 from tenantry.components.management import ManagementNamespace
@@ -16,7 +16,7 @@ from tenantry.components.own_resource import OwnResource
 from tenantry.components.readiness_gate import await_readiness
 from tenantry.components.run_options import RunOptions
 from tenantry.components.site import SiteComponents, SiteComponentsArgs
-from tenantry.components.talos_cluster import TalosCluster, backup_inputs
+from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.provider import talos
@@ -110,7 +110,7 @@ class PlannedCluster(RootComponent):
             site_address=plan.site_address,
             contract=plan.contract,
             recorded_ca=plan.recorded_ca or "",
-            **backup_inputs(plan, run),
+            **restore.secrets_inputs(plan, run),
         )
 
     def _declare_software(self, plan: ClusterPlan, secrets: OwnResource) -> OwnResource:

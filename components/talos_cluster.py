@@ -6,6 +6,7 @@ from functools import cached_property
 import pulumi
 import pulumi_kubernetes
 
+from tenantry.components import restore
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import ChildComponent, Component
 from tenantry.components.kubernetes_provider import kubernetes_provider
@@ -46,7 +47,7 @@ class TalosCluster(ChildComponent):
             is_from_a_backup=secrets.output("is_from_a_backup"),
             power=dict(plan.connection),
             timeout=timeout,
-            **backup_inputs(plan, run),
+            **restore.rollout_inputs(plan, run, secrets, roster, machines, timeout, self),
             releases=[list(each) for each in _releases(plan)],
         )
         if static := [str(machine.address) for machine in plan.machines if machine.static]:
@@ -94,11 +95,6 @@ class TalosCluster(ChildComponent):
     @cached_property
     def _kubernetes(self) -> pulumi_kubernetes.Provider:
         return kubernetes_provider("tenant", self.bootstrapped_kubeconfig, self)
-
-
-def backup_inputs(plan: ClusterPlan, run: RunOptions) -> dict[str, str]:
-    """Returns the inputs of a resource that takes backups or restores one."""
-    return {"backups": plan.tenant.fleet.backups.encode(), "restore_from": run.restore_from}
 
 
 def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:

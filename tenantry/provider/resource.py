@@ -41,6 +41,11 @@ class Resource(Part, ABC):
         """For a preview: what an update to these inputs would do, in a user's words."""
         return ()
 
+    @classmethod
+    def forecast_new(cls, inputs: Properties) -> Iterable[Effect]:
+        """For a preview: what its creation would do, in a user's words. Some inputs may be unknown."""
+        return ()
+
     def outdated(self, inputs: Properties) -> list[str]:
         """The outputs that call for an update although no input has changed."""
         return []

@@ -7,7 +7,7 @@ import functools
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,6 +18,7 @@ from pulumi.runtime.proto import provider_pb2 as messages
 
 from tenantry.clients import waiting
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.effects import Effect
 from tenantry.provider import talos, wire
 from tenantry.provider.resource import FORMAT, Resource
 from tenantry.sites import kind_declaring
@@ -93,6 +94,8 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     @_reporting_errors
     def Create(self, request: Any) -> Any:
         if request.preview:
+            inputs = wire.decode(request.properties)
+            self._announce(request.urn, _resource_class(request.urn).forecast_new(inputs))
             return messages.CreateResponse(properties=request.properties)
         made = _stored(request.urn, request.properties).create(self._progress(request.urn))
         return messages.CreateResponse(id=made.identifier, properties=wire.encode(made.model_dump()))
@@ -111,10 +114,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         before = _stored(request.urn, request.olds)
         wanted = {**before.model_dump(include=set(before.steady)), **wire.decode(request.news)}
         if request.preview:
-            for effect in before.forecast(wanted):
-                self._engine.Log(
-                    engine_pb2.LogRequest(severity=engine_pb2.INFO, message=f"{effect}\n", urn=request.urn)
-                )
+            self._announce(request.urn, before.forecast(wanted))
         else:
             wanted = before.model_validate(wanted).update(before, self._progress(request.urn)).model_dump()
         return messages.UpdateResponse(properties=wire.encode(wanted))
@@ -123,6 +123,10 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     def Delete(self, request: Any) -> Any:
         _stored(request.urn, request.properties).delete(self._progress(request.urn))
         return Empty()
+
+    def _announce(self, urn: str, effects: Iterable[Effect]) -> None:
+        for effect in effects:
+            self._engine.Log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=f"{effect}\n", urn=urn))
 
     def _progress(self, urn: str) -> waiting.Progress:
         def report(message: str) -> None:

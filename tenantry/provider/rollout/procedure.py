@@ -122,9 +122,8 @@ class Procedure:
             Upgrade(self.steps, self.control_plane, self._workers, take_snapshot, is_revert).run(targets)
 
     def restore(self, snapshot: Path) -> None:
-        """Replaces etcd's data with a snapshot, and registers today's nodes in the restored cluster."""
+        """Starts the wiped etcd from a snapshot, and registers today's nodes in the restored cluster."""
         members, api = _control_plane_nodes(self._wanted), self.kubernetes.api
-        self.control_plane.wipe()
         self.steps.reset_deadline()
         self.steps.configure_new(members, also_wait_for=partial(self.control_plane.bootstrap_once, snapshot))
         # The snapshot has the Nodes of its own time, of which some were other machines.

@@ -168,6 +168,7 @@ class Rollout(Resource):
                 raise TenantryError(
                     f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
                 )
+            procedure.control_plane.wipe()
             procedure.restore(backup.snapshot)
         others = []
         with suppress(TenantryError):  # a restore must not fail for the sake of a warning
