@@ -15,7 +15,7 @@ from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.recovery import Recovery, forget_releases_without_workloads
-from tenantry.automation.engine.state import locks, torn_writes
+from tenantry.automation.engine.state import locks, passphrases, torn_writes
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
@@ -78,6 +78,7 @@ class Runner:
                         require_only_own_resources(tenant.name, found)
                         recovery.before_up(found, reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
+                    passphrases.require_shared(self.backend, project, self.fleet.tenants)
                     project.create_stack(tenant.name)
                 if refresh:
                     forget_releases_without_workloads(tenant, export(stack, secrets=True))
