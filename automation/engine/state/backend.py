@@ -11,10 +11,12 @@ from urllib.parse import urlsplit
 import platformdirs
 
 from tenantry.automation import private_files
+from tenantry.automation.engine.state import s3_stamps
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.values import SecretRef
 
+_STACKS = ".pulumi/stacks/tenantry"
 _BACKEND = "PULUMI_BACKEND_URL"
 _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 _PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
@@ -59,11 +61,17 @@ class Backend:
         """Lists where a folder backend may keep the stack: plain, or compressed."""
         if self.folder is None:
             return []
-        stacks = self.folder / ".pulumi/stacks/tenantry"
+        stacks = self.folder / _STACKS
         return [stacks / f"{stack}.json", stacks / f"{stack}.json.gz"]
 
+    def remote_stamps(self) -> dict[str, str] | None:
+        """Returns the stamps of all stacks in a bucket. None means that this backend does not give them."""
+        return s3_stamps.read(self.url, _STACKS) if self.url.startswith("s3://") else None
+
     def stamp_of(self, stack: str) -> str:
-        """Returns a text that changes whenever anyone writes the stack. Only a folder backend has one."""
+        """Returns a text that changes whenever anyone writes the stack, or "" if none is to be had."""
+        if self.folder is None:
+            return (self.remote_stamps() or {}).get(stack, "")
         for checkpoint in self.checkpoints_of(stack):
             with suppress(OSError):
                 found = checkpoint.stat()
