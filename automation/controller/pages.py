@@ -14,7 +14,7 @@ from tenantry.fleet.schema.values import format_gibibytes
 
 # The style of each state and outcome. Tenants are listed in this order, so what needs attention comes first.
 _TONES = {
-    **dict.fromkeys(["Failed", "NotReady", "InvalidFile", "Missing", "failed", "killed"], "bad"),
+    **dict.fromkeys(["Failed", "NotReady", "InvalidFile", "Missing", "Damaged", "failed", "killed"], "bad"),
     **dict.fromkeys(["Held", "Drifted", "Orphaned", "NotFound", "Unknown", "stopped"], "odd"),
     **dict.fromkeys(["Applying", "Destroying", "Waiting", "Pending", "running"], "busy"),
     **dict.fromkeys(["Ready", "succeeded"], "good"),

@@ -17,6 +17,7 @@ from tenantry.clients import secrets
 from tenantry.clients.encryption import Cipher
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.schema.values import is_name
+from tenantry.sites import kind_of
 
 _MAX_STORED_CHARACTERS = 2000
 _WRONG_PASSPHRASE = (
@@ -109,15 +110,21 @@ class Assessor:
                 return record.with_fields(site=site, id=inventory.tenants[name].id)
         if tenant := fleet.tenants.get(name):
             return record.with_fields(site=tenant.spec.site, id=tenant.spec.id)
-        return record if record.site else record.with_fields(site=min(fleet.sites, default=""))
+        if record.site:
+            return record
+        naming = (
+            site
+            for site, settings in fleet.sites.items()
+            if any(each == name for _, each in kind_of(settings).tenants_named(settings))
+        )
+        return record.with_fields(site=next(naming, min(fleet.sites, default="")))
 
     def observe(self, record: TenantRecord, freshness: Freshness) -> ObservedTenant:
         """Gathers everything that `decide` needs to know of one tenant."""
         desired, name = self.desired, record.tenant
-        if name in desired.settings.destroy and not record.applied:
-            # Only the sites can say where it is.
-            for site in desired.fleet.sites:
-                self.stores.observations.inventory(desired.fleet, site, freshness.since)
+        # Only the sites can say where such a tenant is.
+        asked = desired.fleet.sites if name in desired.settings.destroy and not record.applied else ()
+        answers = [self.stores.observations.inventory(desired.fleet, site, freshness.since) for site in asked]
         fleet, record = desired.fleet, self.with_location(record)
         # A read from before the end of its last run would show that run's work as drift.
         since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
@@ -133,11 +140,12 @@ class Assessor:
             marked_for_destroy=name in desired.settings.destroy,
             inputs=desired.inputs_of(name),
             file_errors="\n".join(map(str, fleet.findings.get(name, ()))),
-            stamp=desired.runner.backend.stamp_of(name),
+            stamp=self.stores.observations.stamp(desired.runner.backend, name, since),
             site=site_status(record, placed, inventory) if inventory else None,
             check_health=lambda: self._health(record, None if freshness.thorough else since),
             wave=lambda: self.wave(record.site),
             backup_interval=fleet.file.backups.every,
+            all_sites_answer=None not in answers,
         )
 
     def with_conditions(self, observed: ObservedTenant, no_action: NoAction) -> TenantRecord:
@@ -193,7 +201,7 @@ class Assessor:
                 if record.site == site
                 and not settings.policy_for(name).paused
                 and name not in settings.destroy
-                and record.state != "Missing"
+                and record.state not in ("Missing", "Damaged")
             ]
             self._waves[site] = (
                 records,

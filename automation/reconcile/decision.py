@@ -61,6 +61,16 @@ class SiteStatus:
     drift: Sequence[str] = ()
     # The status of each node's machine.
     machines: Mapping[str, str] = field(default_factory=dict)
+    # By node, as in `MachineState`.
+    remedies: Mapping[str, str] = field(default_factory=dict)
+    # Why the site's record of the tenant cannot be read. It then does not count as present.
+    damage: str = ""
+    # If False, `is_present` only repeats the runner's own record, and the machines are static.
+    knows_its_tenants: bool = True
+
+    @property
+    def shows_nothing(self) -> bool:
+        return not (self.is_present or self.damage)
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,8 @@ class ObservedTenant:
     # None if its file is broken or gone.
     inputs: Inputs | None
     file_errors: str
-    stamp: str
+    # "" if it has no stack, and None if the backend does not say.
+    stamp: str | None
     # None if the site cannot be read.
     site: SiteStatus | None
     # These make requests or go through all records, so they are called only if they matter.
@@ -92,6 +103,14 @@ class ObservedTenant:
     check_health: Callable[[], Health | None]
     wave: Callable[[], Wave]
     backup_interval: int | None = None
+    # False if it is looked for on every site, and one of them cannot be read.
+    all_sites_answer: bool = True
+
+    @property
+    def state_was_written(self) -> bool:
+        """Says whether the stack is known to have changed since the last run that succeeded."""
+        applied = self.record.applied
+        return applied is not None and self.stamp is not None and applied.stamp != self.stamp
 
     @property
     @cached_per_instance
@@ -140,11 +159,21 @@ class ObservedTenant:
         return self.health.unready if self.health else None
 
     def _node_health(self, unready: Mapping[str, datetime]) -> list[NodeHealth]:
+        site, remedies = self.site, self.site.remedies if self.site else {}
+
         def machine_of(name: str) -> str:
-            return self.site.machines.get(name, "static") if self.site else "unknown"
+            if site is None or not site.is_present:
+                return "unknown"
+            return site.machines.get(name, "unlisted") if site.knows_its_tenants else "static"
 
         return [
-            NodeHealth(each.name, each.is_control_plane, machine_of(each.name), unready.get(each.name))
+            NodeHealth(
+                each.name,
+                each.is_control_plane,
+                machine_of(each.name),
+                unready.get(each.name),
+                remedies.get(each.name, ""),
+            )
             for each in (self.record.applied.nodes if self.record.applied else ())
         ]
 
@@ -188,7 +217,8 @@ def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAct
         return NoAction("InvalidFile", observed.file_errors)
     if observed.inputs is None:
         remedy = "Put the file back, or name the tenant in `runner.destroy`."
-        return NoAction("Orphaned", f"Its file is gone. It is left as it is. {remedy}")
+        damage = observed.site.damage if observed.site else ""
+        return NoAction("Orphaned", f"Its file is gone. It is left as it is. {remedy} {damage}".strip())
     if no_action := _reason_to_wait(observed, observed.inputs, request):
         return no_action
     if not request.manual and (planned := _decide_healing(observed, observed.inputs)):
@@ -206,30 +236,60 @@ def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAct
 
 
 def _decide_destroy(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:
-    attempt, site = observed.record.attempt, observed.site
-    is_present = site is not None and site.is_present
-    if site and not is_present and attempt is None and observed.inputs is None:
-        return NoAction(
-            "NotFound",
-            "`runner.destroy` names it, but no site, file or record has it. Mend or remove the name.",
-        )
-    if not is_present and (attempt is None or (attempt.goal == DESTROY and attempt.ok)):
-        return (
-            NoAction("Destroyed", "`runner.destroy` names it.")
-            if site
-            else NoAction("Pending", "Its site cannot be read.")
-        )
+    if not _may_have_remains(observed) and (no_action := _nothing_to_destroy(observed)):
+        return no_action
     return _backing_off(observed, DESTROY, request) or PlannedAction(
         Action.DESTROY, "`runner.destroy` names it"
     )
 
 
+def _may_have_remains(observed: ObservedTenant) -> bool:
+    """Says whether its site or its backend has something of the tenant, or its last run was no destroy."""
+    attempt, site = observed.record.attempt, observed.site
+    is_unfinished = attempt is not None and not (attempt.goal == DESTROY and attempt.ok)
+    return bool(is_unfinished or observed.stamp or (site and not site.shows_nothing))
+
+
+def _nothing_to_destroy(observed: ObservedTenant) -> NoAction | None:
+    """Says what it means that nothing of the tenant is seen. None means that only a run can tell."""
+    site, was_destroyed = observed.site, observed.record.attempt is not None
+    if site is None:
+        return NoAction("Pending", "Its site cannot be read.")
+    if was_destroyed or (observed.inputs and site.knows_its_tenants and observed.stamp == ""):
+        return NoAction("Destroyed", "`runner.destroy` names it.")
+    if observed.stamp is None:
+        return None
+    if not site.knows_its_tenants:
+        return NoAction(
+            "NotFound",
+            "`runner.destroy` names it, but the state does not hold it, and its site cannot say whether it "
+            f"is live. If it is, run: tenantry recover {observed.record.tenant}. If not, remove the name.",
+        )
+    if not observed.all_sites_answer:
+        return NoAction("Pending", "It may be on a site that cannot be read.")
+    return NoAction(
+        "NotFound", "`runner.destroy` names it, but no site, file or record has it. Mend or remove the name."
+    )
+
+
+def is_forgotten(observed: ObservedTenant, no_action: NoAction) -> bool:
+    """Returns whether the record can go: no file names the tenant, and nothing of it is shown to exist."""
+    record, site = observed.record, observed.site
+    if no_action.reason != "Orphaned" or observed.stamp or (site and not site.shows_nothing):
+        return False
+    if record.attempt and record.attempt.goal == DESTROY and record.attempt.ok:
+        return True
+    return site is not None and not record.applied and (site.knows_its_tenants or observed.stamp == "")
+
+
 def _reason_to_wait(observed: ObservedTenant, inputs: Inputs, request: Request) -> NoAction | None:
     record = observed.record
+    if observed.site and observed.site.damage and not request.named:
+        return NoAction("Damaged", observed.site.damage)
     is_missing = not observed.site.is_present if observed.site else record.state == "Missing"
     if record.applied and is_missing and not request.named:
         remedy = f"`tenantry up {record.tenant}` says why, or makes it again"
-        return NoAction("Missing", f"Its site has no readable record of it. {remedy}.")
+        return NoAction("Missing", f"Its site has no record of it. {remedy}.")
     if not request.named and waves.is_due(record, inputs) and record.tenant not in observed.wave().admitted:
         if failed := observed.wave().failed:
             return NoAction(
@@ -252,7 +312,7 @@ def _decide_healing(observed: ObservedTenant, inputs: Inputs) -> PlannedAction |
     attempt, applied = observed.record.attempt, observed.record.applied
     is_settled = applied and applied.inputs == inputs and attempt and attempt.goal == inputs.whole
     # If the state has been written since, another run may be at work on that node.
-    is_settled = is_settled and applied and applied.stamp == observed.stamp
+    is_settled = is_settled and not observed.state_was_written
     if is_settled and observed.healing.start:
         return PlannedAction(
             Action.START, f"{', '.join(observed.healing.start)} was stopped", is_maintenance=True
@@ -275,8 +335,7 @@ def _cause_to_apply(observed: ObservedTenant, inputs: Inputs) -> str | None:
         "its file changed": applied.inputs.own != inputs.own,
         "the fleet or Tenantry changed": applied.inputs.whole != inputs.whole,
         "a change that did not succeed was reverted": attempt and not attempt.ok,
-        "another run changed it": applied.stamp != observed.stamp
-        or (site and site.record != applied.site_record),
+        "another run changed it": observed.state_was_written or (site and site.record != applied.site_record),
         "the management tenant changed": site and site.surroundings != applied.surroundings,
         "its certificates are due for renewal": applied.expires
         and applied.expires - observed.now < RENEWED_WITHIN,

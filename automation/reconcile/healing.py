@@ -14,10 +14,12 @@ _BETWEEN_REPLACEMENTS = timedelta(hours=6)
 class NodeHealth:
     name: str
     is_control_plane: bool
-    # running, stopped, gone; unknown while its host is down; static if no site has it
+    # A `MachineState.status`; static if its site makes no machines; unlisted if the site's record lacks it
     machine: str
     # Since when the runner itself has seen it not Ready.
     unready_since: datetime | None = None
+    # What its site advises, if healing cannot reach the machine.
+    remedy: str = ""
 
     @property
     def is_failing(self) -> bool:
@@ -93,9 +95,12 @@ def _reason_against(node: NodeHealth, nodes: Collection[NodeHealth], api_answers
     """Returns why it would be unsafe or useless to replace the node, or nothing."""
     others = [each for each in nodes if each.is_control_plane and each is not node]
     failing = sum(each.is_failing for each in nodes)
+    remedy = f". {node.remedy}" if node.remedy else ""
     reasons = {
         "it is a static machine": node.machine == "static",
-        "its host does not answer, and it may still be running there": node.machine == "unknown",
+        "it is leaving, and the next run that succeeds removes it": node.machine == "unlisted",
+        f"its machine exists, but not among the tenant's{remedy}": node.machine == "foreign",
+        f"its host does not answer, and it may still be running there{remedy}": node.machine == "unknown",
         "it holds the cluster's only etcd; see `tenantry restore`": node.is_control_plane and len(others) < 2,
         "the cluster's API does not answer: it has no quorum, or the runner is cut off": not api_answers,
         "another control-plane node is failing too, so the quorum is at risk": node.is_control_plane

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.reconcile.decision import Health, SiteStatus
 from tenantry.automation.reconcile.record import Applied, TenantRecord
 from tenantry.clients.clock import Clock
@@ -72,12 +73,20 @@ class Observations:
         self.inventories: dict[str, CachedRead[Inventory[SiteSettings]]] = defaultdict(
             lambda: CachedRead(clock)
         )
+        self._stamps: CachedRead[dict[str, str] | None] = CachedRead(clock)
         self._deployments: CachedRead[set[tuple[str, str]]] = CachedRead(clock)
 
     def inventory(self, fleet: Fleet, site: str, since: float) -> Inventory[SiteSettings] | None:
         if (settings := fleet.sites.get(site)) is None:
             return None
         return self.inventories[site].get(since, lambda: self._observer.inventory(settings))
+
+    def stamp(self, backend: Backend, name: str, since: float) -> str | None:
+        """Returns the stamp of the tenant's stack: "" if it has no stack, and None if that is not known."""
+        if backend.folder:
+            return backend.stamp_of(name)
+        stamps = self._stamps.get(since, backend.remote_stamps)
+        return None if stamps is None else stamps.get(name, "")
 
     def health(self, fleet: Fleet, applied: Applied, kubeconfig: str, bulk_since: float | None) -> Health:
         """Checks a cluster. With `bulk_since`, Deployments that the bulk read shows available are skipped."""
@@ -113,12 +122,16 @@ def site_status(
 ) -> SiteStatus:
     """Returns what the inventory shows of one tenant. `tenant` is None if no file puts it on this site."""
     if not inventory.knows_its_tenants:
-        return SiteStatus(record.applied is not None, digest(""))
+        return SiteStatus(record.applied is not None, digest(""), knows_its_tenants=False)
     live = inventory.tenants.get(record.tenant)
-    if tenant is None:
-        return SiteStatus(live is not None)
-    surroundings = inventory.external_inputs(tenant)
+    surroundings = inventory.external_inputs(tenant) if tenant else ""
     if live is None:
-        return SiteStatus(False, surroundings=surroundings)
-    machines = {name: each.status for name, each in live.machines.items()}
-    return SiteStatus(True, digest(live.record), surroundings, inventory.drift(tenant), machines)
+        return SiteStatus(False, surroundings=surroundings, damage=inventory.damaged.get(record.tenant, ""))
+    return SiteStatus(
+        True,
+        digest(live.record),
+        surroundings,
+        inventory.drift(tenant) if tenant else (),
+        machines={name: each.status for name, each in live.machines.items()},
+        remedies={name: each.remedy for name, each in live.machines.items() if each.remedy},
+    )

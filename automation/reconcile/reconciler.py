@@ -18,11 +18,11 @@ from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import (
     DESTROY,
     Action,
-    NoAction,
     ObservedTenant,
     PlannedAction,
     Request,
     decide,
+    is_forgotten,
 )
 from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord
 from tenantry.clients.clock import Clock
@@ -309,14 +309,3 @@ def _operations_of(observed: ObservedTenant, planned: PlannedAction) -> list[str
     if planned.action is Action.REPLACE:
         return [f"replace {observed.healing.replace}"]
     return ["backup"] if planned.action is Action.BACKUP else []
-
-
-def is_forgotten(observed: ObservedTenant, no_action: NoAction) -> bool:
-    """Returns whether the record can go: no file names the tenant, and nothing of it exists."""
-    attempt, site = observed.record.attempt, observed.site
-    was_never_made = (
-        attempt is None
-        or (attempt.goal == DESTROY and attempt.ok)
-        or (site is not None and not observed.record.applied and not observed.stamp)
-    )
-    return no_action.reason == "Orphaned" and not (site and site.is_present) and bool(was_never_made)

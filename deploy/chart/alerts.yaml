@@ -32,7 +32,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "Tenant {{ $labels.tenant }} is not ready."}
       - alert: TenantNotApplied
-        expr: max by (tenant) (tenantry_tenant_failures > 0 or tenantry_tenant_state{state=~"InvalidFile|Missing|Held"})
+        expr: max by (tenant) (tenantry_tenant_failures > 0 or tenantry_tenant_state{state=~"InvalidFile|Missing|Damaged|Held"})
         for: 30m
         labels: {severity: warning}
         annotations: {summary: "Tenant {{ $labels.tenant }} is not as Git has it."}

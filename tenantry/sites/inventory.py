@@ -12,10 +12,13 @@ Settings = TypeVar("Settings", bound=SiteSettings)
 
 @dataclass(frozen=True)
 class MachineState:
-    # running, stopped, gone, or unknown while the site cannot reach it
+    # running or stopped; unknown while the site cannot reach it; gone only if the site proves that; foreign
+    # if it exists, but is no longer among the tenant's
     status: str
     # What the API and the page show of it, in the kind's own terms.
     details: Mapping[str, object] = field(default_factory=dict)
+    # What the operator can do about one that is unknown or foreign.
+    remedy: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Inventory(Generic[Settings]):
     tenants: Mapping[str, LiveTenant]
     # False if the site cannot say who is on it.
     knows_its_tenants: bool = field(default=True, kw_only=True)
+    # The tenants whose record is there but cannot be read, each with the reason. They are not in `tenants`.
+    damaged: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     def drift(self, tenant: Tenant[Settings]) -> list[str]:
         """Says what was changed by hand, for one of `tenants`."""

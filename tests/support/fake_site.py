@@ -14,7 +14,7 @@ from tenantry.clients.kubernetes.health import HealthChecker
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.health.readiness import ExpectedNode, NodeState, WorkloadState
-from tenantry.sites.proxmox.diagnose.inventory import HostSize, ProxmoxInventory, live_tenant
+from tenantry.sites.proxmox.diagnose.inventory import HostSize, ProxmoxInventory, live_tenant, unlisted_vmids
 from tenantry.sites.proxmox.plan import access, workloads
 from tenantry.sites.state import SiteState
 from tests.support import fleets
@@ -50,6 +50,8 @@ class FakeSite:
         # If this is set, reading the site fails with it.
         self.error = ""
         self.reads = 0
+        # Why each of these tenants' ledgers cannot be read.
+        self.damaged = {}
 
     def vm(self, node):
         """Returns the node's VM, or None if it is gone."""
@@ -63,6 +65,12 @@ class FakeSite:
     def delete_vm(self, node):
         self.snapshot = fleets.without_vm(self.vm(node).vmid, self.snapshot)
 
+    def retire(self, tenant, node):
+        ledger = self.snapshot.ledgers[tenant]
+        nodes = {**ledger.nodes, node: ledger.nodes[node].model_copy(update={"retired": True})}
+        ledgers = {**self.snapshot.ledgers, tenant: ledger.model_copy(update={"nodes": nodes})}
+        self.snapshot = replace(self.snapshot, ledgers=ledgers)
+
     def inventory(self):
         self.reads += 1
         if self.error:
@@ -72,11 +80,14 @@ class FakeSite:
             HostSize(each.name, each.name not in self.offline_hosts, 64, 256 * 2**30)
             for each in self.snapshot.hosts
         ]
+        free = frozenset(unlisted_vmids(ledgers, guests))
         return ProxmoxInventory(
-            tenants={name: live_tenant(each, guests, hosts) for name, each in ledgers.items()},
+            tenants={name: live_tenant(each, guests, free, hosts) for name, each in ledgers.items()},
             hosts=hosts,
             ledgers=ledgers,
             guests=guests,
+            free_vmids=free,
+            damaged=dict(self.damaged),
             storages=frozenset(map(access.storage_id, ledgers)),
             acl=frozenset(self.acl),
         )

@@ -59,7 +59,7 @@ def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) ->
         observed, decision if isinstance(decision, NoAction) else _as_pending(observed, decision)
     )
     problems = list(observed.health.problems) if observed.health else []
-    if record.state in ("Orphaned", "Destroyed", "NotFound", "Forgotten"):
+    if record.state in ("Orphaned", "Destroyed", "NotFound", "Damaged"):
         return _view(record, record.state, problems)
     if (
         observed.health

@@ -57,7 +57,7 @@ def up(
             "\n".join(map(_summary, outcomes)) or f"There are no tenant files in {folder / 'tenants'}."
         )
     is_incomplete = any(
-        _state(each) in ("Held", "Waiting", "Pending", "Missing", "NotFound") for each in outcomes
+        _state(each) in ("Held", "Waiting", "Pending", "Missing", "Damaged", "NotFound") for each in outcomes
     )
     try:
         for each in outcomes:

@@ -20,9 +20,10 @@ def test_the_bulk_read_finds_each_kind_of_drift_in_the_same_few_requests(proxmox
         report = json.loads(proxmox.tenantry("drift", *NAMES, "--check", "--json", expect=3).stdout)[
             "tenants"
         ]
-    assert [each["method"] for each in requests] == ["GET"] * 5
+    # One more for each VM that is not listed.
+    assert [each["method"] for each in requests] == ["GET"] * 7
     words = [
-        "not in the tenant's pool",
+        "was deleted",
         "is stopped",
         "has 8 vCPUs and 4Gi, not 2 and",
         "not in the tenant's pool",
@@ -49,3 +50,26 @@ def test_the_read_only_token_cannot_apply(proxmox):
             "up", "idle", env={"PROXMOX_VE_API_TOKEN": proxmox.env["PREVIEW_TOKEN"]}, expect=1
         )
     assert "tenantry-preview@pve!preview lacks Pool.Allocate" in refusal.stderr
+
+
+def test_only_a_vm_whose_id_is_free_is_gone(live):
+    vms = live.vms("acme")
+    live.admin("PUT", "/pools", poolid="tenantry/acme", vms=vms["acme-cp-1"]["vmid"], delete=1)
+    live.admin("POST", f"{vms['acme-general-1']['path']}/status/stop")
+    live.admin("DELETE", vms["acme-general-1"]["path"])
+    live.as_root("pveum pool modify tenantry/acme --vms 102003 --allow-move 1")
+    tenants = live.kind.inventory(live.settings).tenants
+    assert {node: each.status for live in tenants.values() for node, each in live.machines.items()} == {
+        "acme-cp-1": "foreign",
+        "acme-general-1": "gone",
+        "globex-cp-1": "foreign",
+    }
+    assert "--vms 101003" in tenants["acme"].machines["acme-cp-1"].remedy
+
+
+def test_status_and_up_name_a_damaged_ledger(live):
+    live.admin("PUT", "/pools", poolid="tenantry/acme", comment="edited")
+    (view,) = json.loads(live.tenantry("status", "acme", "--json", expect=1).stdout)["tenants"]
+    assert (view["state"], "tenantry/acme" in view["conditions"][0]["message"]) == ("Damaged", True)
+    with live.no_writes():
+        assert "ledger" in live.tenantry("up", "acme", expect=1).stderr

@@ -23,6 +23,7 @@ from tenantry.automation.reconcile.decision import (
     Request,
     SiteStatus,
     decide,
+    is_forgotten,
     next_refresh,
 )
 from tenantry.automation.reconcile.record import Applied, Attempt, Inputs, TenantRecord
@@ -80,6 +81,14 @@ SETTLED = ObservedTenant(
     lambda: Wave(frozenset(), ()),
 )
 DRIFTED, CORRECTING = {"site": SiteStatus(True, "r", drift=["x"])}, {"policy": Policy(drift="correct")}
+UNSEEN = {
+    "marked_for_destroy": True,
+    "record": TenantRecord.blank("acme"),
+    "site": SiteStatus(False),
+    "stamp": "",
+}
+DESTROYED = Attempt(goal="destroy", ok=True)
+STATIC = {"site": SiteStatus(False, knows_its_tenants=False)}
 UNHEALTHY = {"check_health": lambda: Health(["down"])}
 
 
@@ -97,7 +106,7 @@ UNHEALTHY = {"check_health": lambda: Health(["down"])}
         ({"inputs": None, "marked_for_destroy": True}, "destroy", "destroy"),
         ({"marked_for_destroy": True, "policy": Policy(paused=True)}, "Paused", "Paused"),
         (
-            {"marked_for_destroy": True, "record": TenantRecord.blank("acme"), "site": SiteStatus(False)},
+            UNSEEN,
             "Destroyed",
             "Destroyed",
         ),
@@ -118,18 +127,20 @@ UNHEALTHY = {"check_health": lambda: Health(["down"])}
         ),
         ({"site": None}, "Applied", "apply"),
         (
-            {
-                "marked_for_destroy": True,
-                "inputs": None,
-                "record": TenantRecord.blank("acme"),
-                "site": SiteStatus(False),
-            },
+            UNSEEN | {"inputs": None},
             "NotFound",
             "NotFound",
         ),
         ({"backup_interval": 60, "record": failing("old", 1)}, "backup", "apply"),
         ({"backup_interval": 60, "policy": Policy(paused=True)}, "Paused", "Paused"),
+        (UNSEEN | STATIC | {"stamp": "s"}, "destroy", "destroy"),
+        (UNSEEN | STATIC | {"stamp": "s", "inputs": None}, "destroy", "destroy"),
+        (UNSEEN | STATIC | {"stamp": None}, "destroy", "destroy"),
+        (UNSEEN | STATIC, "NotFound", "NotFound"),
+        (UNSEEN | {"stamp": "s"}, "destroy", "destroy"),
+        (UNSEEN | {"site": SiteStatus(False, damage="x")}, "destroy", "destroy"),
         ({"stamp": "other"}, "apply", "apply"),
+        ({"stamp": None}, "Applied", "Applied"),
         ({"site": SiteStatus(True, "other")}, "apply", "apply"),
         ({"site": SiteStatus(True, "r", "hub")}, "apply", "apply"),
         ({"record": failing("old", 1)}, "Failed", "apply"),
@@ -165,6 +176,25 @@ def test_force_lifts_a_pause_but_never_to_destroy_and_only_a_name_remakes_what_i
     assert (
         decide(replace(SETTLED, site=SiteStatus(False)), Request(manual=True, named=True)).action == "apply"
     )
+
+
+@pytest.mark.parametrize(
+    ("seen", "is_gone"),
+    [
+        ({}, True),
+        ({"stamp": None}, True),
+        (STATIC, True),
+        ({"site": None, "record": TenantRecord.blank("acme").with_fields(attempt=DESTROYED)}, True),
+        ({"site": None}, False),
+        ({"stamp": "s"}, False),
+        (STATIC | {"stamp": None}, False),
+        ({"site": SiteStatus(False, damage="x")}, False),
+        ({"record": record()}, False),
+    ],
+)
+def test_a_tenant_without_a_file_is_forgotten_only_once_it_is_seen_to_be_gone(seen, is_gone):
+    observed = replace(SETTLED, **UNSEEN | {"marked_for_destroy": False, "inputs": None} | seen)
+    assert is_forgotten(observed, decide(observed, Request())) == is_gone
 
 
 def machines(**others):

@@ -1,9 +1,16 @@
-"""Reads all of a site's tenants for the drift check, in five requests however many there are."""
+"""Reads all of a site's tenants for the drift check, in five requests however many there are.
+
+A VM that the list lacks takes one more, since only Proxmox's word that its id is free proves it gone.
+"""
+
+from collections.abc import Container, Mapping
 
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.schema.values import is_name
 from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for
+from tenantry.sites.proxmox.api.snapshots import is_free
 from tenantry.sites.proxmox.api.survey import guests_in
-from tenantry.sites.proxmox.diagnose.inventory import HostSize, ProxmoxInventory, live_tenant
+from tenantry.sites.proxmox.diagnose.inventory import HostSize, ProxmoxInventory, live_tenant, unlisted_vmids
 from tenantry.sites.proxmox.plan import access, ledger
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -27,15 +34,34 @@ def read(site: ProxmoxSettings) -> ProxmoxInventory:
             f"{api.principal} cannot see the site's pools, storage or ACLs. Run: tenantry doctor"
         )
     ledgers, guests = ledger.decode_all(comments), guests_in(rows)
+    unlisted = unlisted_vmids(ledgers, guests)
+    answers = in_parallel(lambda vmid: is_free(api, vmid), unlisted)
+    free = frozenset(vmid for vmid, yes in zip(unlisted, answers, strict=True) if yes)
     sizes = [
         HostSize(row["node"], row.get("status") == "online", row.get("maxcpu", 0), row.get("maxmem", 0))
         for row in sorted(hosts, key=lambda row: row["node"])
     ]
     return ProxmoxInventory(
-        tenants={name: live_tenant(each, guests, sizes) for name, each in ledgers.items()},
+        tenants={name: live_tenant(each, guests, free, sizes) for name, each in ledgers.items()},
         hosts=sizes,
         ledgers=ledgers,
         guests=guests,
+        free_vmids=free,
+        damaged=_damaged(comments, ledgers),
         storages=frozenset(row["storage"] for row in storages),
         acl=frozenset((row["path"], row["roleid"], row["ugid"]) for row in acl),
     )
+
+
+def _damaged(comments: Mapping[str, str], readable: Container[str]) -> dict[str, str]:
+    """Says, for each tenant's pool whose comment is not a ledger, what is wrong with it."""
+    reasons = {}
+    for pool, comment in comments.items():
+        name = pool.rpartition("/")[2]
+        if is_name(name) and pool == access.pool_id(name) and name not in readable:
+            try:
+                ledger.decode(comment, name)
+                reasons[name] = f"The ledger of pool {pool} is damaged; see docs/troubleshooting.md."
+            except ledger.LedgerError as error:
+                reasons[name] = str(error)
+    return reasons

@@ -1,6 +1,6 @@
 """What the cluster-wide lists of a Proxmox site show: drift, and how much of each host is given out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from tenantry.fleet.schema.values import format_size
@@ -27,6 +27,7 @@ class PlacedVm:
     cpus: int
     memory: int
     status: str
+    vmid: int
 
 
 @dataclass
@@ -44,6 +45,8 @@ class ProxmoxInventory(Inventory[ProxmoxSettings]):
     hosts: Sequence[HostSize]
     ledgers: Mapping[str, Ledger]
     guests: Mapping[int, Guest]
+    # Of the ledgers' VMIDs that are not among the guests, those that Proxmox calls free.
+    free_vmids: frozenset[int]
     storages: frozenset[str]
     # Each is a path, a role and its holder. Deleting a user or a token deletes its entries.
     acl: frozenset[tuple[str, str, str]]
@@ -81,7 +84,7 @@ class ProxmoxInventory(Inventory[ProxmoxSettings]):
     def _shares(self) -> dict[str, list[Share]]:
         by_host: dict[str, dict[str, Share]] = {host.name: {} for host in self.hosts}
         for tenant, ledger in sorted(self.ledgers.items()):
-            for vm in _placed_vms(ledger, self.guests).values():
+            for vm in _placed_vms(ledger, self.guests, self.free_vmids).values():
                 if vm.host in by_host and vm.status != "gone":
                     share = by_host[vm.host].setdefault(tenant, Share(tenant))
                     share.vms += 1
@@ -90,37 +93,55 @@ class ProxmoxInventory(Inventory[ProxmoxSettings]):
         return {host: list(shares.values()) for host, shares in by_host.items()}
 
 
-def live_tenant(ledger: Ledger, guests: Mapping[int, Guest], hosts: Sequence[HostSize]) -> LiveTenant:
+def unlisted_vmids(ledgers: Mapping[str, Ledger], guests: Mapping[int, Guest]) -> list[int]:
+    """Returns the nodes' VMIDs that the list of guests lacks. Each is either free, or hidden from us."""
+    return [
+        vmid
+        for ledger in ledgers.values()
+        for node, vmid in ledger.vmids.items()
+        if vmid not in guests and not ledger.nodes[node].retired
+    ]
+
+
+def live_tenant(
+    ledger: Ledger, guests: Mapping[int, Guest], free_vmids: Collection[int], hosts: Sequence[HostSize]
+) -> LiveTenant:
     offline = {host.name for host in hosts if not host.online}
 
     def state_of(vm: PlacedVm) -> MachineState:
+        details = {"host": vm.host, "cpus": vm.cpus, "memory": vm.memory}
+        if vm.status == "foreign":
+            pool = access.pool_id(ledger.tenant)
+            command = access.pveum("pool", "modify", pool, "--vms", str(vm.vmid), "--allow-move", "1")
+            return MachineState(vm.status, details, f"If VM {vm.vmid} is the tenant's, run: {command}")
         # The list of guests can lag behind that of hosts.
-        status = "unknown" if vm.host in offline and vm.status != "gone" else vm.status
-        return MachineState(status, {"host": vm.host, "cpus": vm.cpus, "memory": vm.memory})
+        if vm.host in offline and vm.status != "gone":
+            remedy = f"If {vm.host} will not come back, add `lost: [{vm.host}]` to its site in fleet.yaml"
+            return MachineState("unknown", details, remedy)
+        return MachineState(vm.status, details)
 
-    machines = {node: state_of(vm) for node, vm in _placed_vms(ledger, guests).items()}
+    machines = {node: state_of(vm) for node, vm in _placed_vms(ledger, guests, free_vmids).items()}
     return LiveTenant(int(ledger.fixed.get("id", 0)), ledger.encode(), machines)
 
 
-def _placed_vms(ledger: Ledger, guests: Mapping[int, Guest]) -> dict[str, PlacedVm]:
-    def placed(node: str, guest: Guest | None) -> PlacedVm:
-        size = Demand.from_ledger(ledger.nodes[node].size)
-        if guest is None:
-            return PlacedVm(ledger.nodes[node].host, size.cpu, size.memory, "gone")
-        return PlacedVm(guest.host, guest.cpus or size.cpu, guest.memory or size.memory, guest.status)
+def _placed_vms(
+    ledger: Ledger, guests: Mapping[int, Guest], free_vmids: Collection[int]
+) -> dict[str, PlacedVm]:
+    def placed(node: str, vmid: int) -> PlacedVm:
+        size, guest = Demand.from_ledger(ledger.nodes[node].size), guests.get(vmid)
+        if guest is None or guest.pool != access.pool_id(ledger.tenant):
+            status = "gone" if vmid in free_vmids else "foreign"
+            return PlacedVm(ledger.nodes[node].host, size.cpu, size.memory, status, vmid)
+        return PlacedVm(guest.host, guest.cpus or size.cpu, guest.memory or size.memory, guest.status, vmid)
 
-    return {
-        node: placed(node, guests.get(vmid))
-        for node, vmid in ledger.vmids.items()
-        if not ledger.nodes[node].retired
-    }
+    return {node: placed(node, vmid) for node, vmid in ledger.vmids.items() if not ledger.nodes[node].retired}
 
 
 def _drift(tenant: Tenant[ProxmoxSettings], inventory: ProxmoxInventory) -> Iterator[str]:
     """Compares the site with the ledger, so that a change which is yet to be applied is no drift."""
     ledger = inventory.ledgers[tenant.name]
     for node, vmid in ledger.vmids.items():
-        if not ledger.nodes[node].retired and (drift := _vm_drift(ledger, node, inventory.guests.get(vmid))):
+        if not ledger.nodes[node].retired and (drift := _vm_drift(ledger, node, vmid, inventory)):
             yield f"VM {vmid} ({node}) {drift}"
     if ledger.volumes and access.storage_id(tenant.name) not in inventory.storages:
         yield f"storage {access.storage_id(tenant.name)} is gone"
@@ -131,10 +152,12 @@ def _drift(tenant: Tenant[ProxmoxSettings], inventory: ProxmoxInventory) -> Iter
                     yield f"{holder} lacks role {right.role} on {right.path}"
 
 
-def _vm_drift(ledger: Ledger, node: str, guest: Guest | None) -> str | None:
-    wanted = Demand.from_ledger(ledger.nodes[node].size)
+def _vm_drift(ledger: Ledger, node: str, vmid: int, inventory: ProxmoxInventory) -> str | None:
+    wanted, guest = Demand.from_ledger(ledger.nodes[node].size), inventory.guests.get(vmid)
+    if vmid in inventory.free_vmids:
+        return "is not in the tenant's pool: it was deleted"
     if guest is None or guest.pool != access.pool_id(ledger.tenant):
-        return "is not in the tenant's pool: it was deleted, or taken out"
+        return "is not in the tenant's pool: it was taken out, or another guest has its id"
     if guest.status == "stopped":
         return "is stopped"
     if guest.cpus and wanted.cpu and (guest.cpus, guest.memory) != wanted[:2]:
