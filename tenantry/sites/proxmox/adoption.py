@@ -1,4 +1,4 @@
-"""Tells `recover` which of a Proxmox tenant's resources exist, from a snapshot and its controllers' Secrets."""
+"""Tells `recover` which of a Proxmox tenant's resources exist, from a snapshot and its Secrets."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
