@@ -19,6 +19,7 @@ from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Quota
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.adoption import Adoption, SecretReader
 from tenantry.sites.inventory import Inventory
 from tenantry.sites.machines import Machines, UnmanagedMachines
 from tenantry.sites.plans import Claim, PlanContext, SitePlan
@@ -155,6 +156,10 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     def record(self, tenant: Tenant[Settings], *, to_write: bool) -> SiteRecord | None:
         """Reads what the site knows of the tenant. Returns None if the tenant is not on the site."""
         return None
+
+    def adoption(self, plan: Plan, snapshot: Snapshot, read_secret: SecretReader) -> Adoption:
+        """Finds the plan's resources that exist already, for `recover`. It writes nothing."""
+        return Adoption()
 
     def delete_record(self, tenant: Tenant[Settings]) -> None:
         """Deletes the site's record of a tenant that never got a machine."""

@@ -9,6 +9,7 @@ from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import Quota
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.adoption import Adoption, SecretReader
 from tenantry.sites.interface import Controllers, Credentials, Progress, SiteKind
 from tenantry.sites.inventory import Inventory
 from tenantry.sites.machines import Machines
@@ -134,6 +135,11 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
         from tenantry.sites.proxmox.api import snapshots
 
         return snapshots.record(tenant, to_write=to_write)
+
+    def adoption(self, plan: ProxmoxPlan, snapshot: Snapshot, read_secret: SecretReader) -> Adoption:
+        from tenantry.sites.proxmox.adoption import ProxmoxAdoption
+
+        return ProxmoxAdoption(plan, snapshot, read_secret)
 
     def delete_record(self, tenant: ProxmoxTenant) -> None:
         from tenantry.sites.proxmox.api import leftovers
