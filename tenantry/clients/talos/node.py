@@ -11,7 +11,7 @@ from tenantry.clients.connections import uses_proxy
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.clients.request_log import trace
 from tenantry.clients.talos import talosctl
-from tenantry.clients.talos.talosctl import CommandResult, FileArgument
+from tenantry.clients.talos.talosctl import Argument, CommandResult, FileArgument, InputFile, OutputFile
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import TALOS_PORT
@@ -141,11 +141,11 @@ class TalosNode:
         self._call("service", "kubelet", "restart")
 
     def snapshot(self, target: Path) -> None:
-        self._call("etcd", "snapshot", str(target), seconds=_SLOW_SECONDS)
+        self._call("etcd", "snapshot", OutputFile(target), seconds=_SLOW_SECONDS)
 
     def recover(self, snapshot: Path) -> None:
         """Bootstraps etcd from a snapshot."""
-        self._call("bootstrap", f"--recover-from={snapshot}", seconds=_SLOW_SECONDS)
+        self._call("bootstrap", InputFile(snapshot, "--recover-from="), seconds=_SLOW_SECONDS)
 
     def wipe_data(self) -> None:
         """Reboots the node, which comes back with its config and without etcd's data."""
@@ -205,7 +205,7 @@ class TalosNode:
         return list(json.loads(f"[{_BETWEEN_OBJECTS.sub('},{', text)}]"))
 
     def _call(
-        self, *arguments: str | FileArgument, tolerate: str | None = None, seconds: int = _QUICK_SECONDS
+        self, *arguments: Argument, tolerate: str | None = None, seconds: int = _QUICK_SECONDS
     ) -> CommandResult:
         result = self._run(*arguments, seconds=seconds)
         if result.ok or (tolerate and f"code = {tolerate}" in result.reason):
@@ -213,7 +213,7 @@ class TalosNode:
         kind = TenantryError if "code = InvalidArgument" in result.reason else TemporaryError
         raise kind(f"{self.name} failed `talosctl {arguments[0]}`: {_cause(result)}")
 
-    def _run(self, *arguments: str | FileArgument, seconds: int = _QUICK_SECONDS) -> CommandResult:
+    def _run(self, *arguments: Argument, seconds: int = _QUICK_SECONDS) -> CommandResult:
         target = ("--endpoints", self.address, "--nodes", self.address)
         login = ("--talosconfig", FileArgument(self.talosconfig))
         result = talosctl.run(*arguments, *target, *login, timeout=seconds)
