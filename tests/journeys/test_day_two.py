@@ -7,6 +7,7 @@ import json
 
 import pytest
 
+from tenantry.sites.proxmox.plan import ledger
 from tests.support.site import manifest
 
 pytestmark = pytest.mark.long
@@ -35,7 +36,7 @@ def test_a_cluster_keeps_its_data_through_growth_upgrade_replacement_and_restore
 
 
 def recorded_ca(site):
-    return json.loads(site.admin("GET", "/pools", poolid="tenantry/acme")[0]["comment"])["ca"]
+    return ledger.decode(site.admin("GET", "/pools", poolid="tenantry/acme")[0]["comment"], "acme").ca
 
 
 def edit(site, **fields):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from tenantry.automation.cli.main import COMMANDS
+from tenantry.sites.proxmox.plan import ledger
 from tests.support import release
 from tests.support.site import TENANTRY, Cluster, in_process, manifest, run
 
@@ -82,8 +83,11 @@ def identities(site, cluster):
         name: (node["metadata"]["uid"], node["status"]["nodeInfo"]["bootID"])
         for name, node in cluster.nodes().items()
     }
-    ledger = json.loads(site.admin("GET", "/pools", poolid="tenantry/acme")[0]["comment"])
-    return vms, nodes, ledger["ca"]
+    return vms, nodes, ledger.decode(comment(site), "acme").ca
+
+
+def comment(site):
+    return site.admin("GET", "/pools", poolid="tenantry/acme")[0]["comment"]
 
 
 def key_paths(data, at=""):

@@ -34,8 +34,8 @@ def new_pool(proxmox, saved_live_site):
 def test_a_new_pool_is_marked_never_bootstrapped_on_the_site_alone(proxmox, new_pool):
     assert new_pool.read() is None
     assert new_pool.create(ignore_progress) == new_pool.read() == new_pool
-    assert '"unborn":true' in comment(proxmox)
-    assert "unborn" not in new_pool.ledger
+    assert ledger.decode(comment(proxmox), "acme").never_bootstrapped
+    assert not ledger.decode(new_pool.ledger, "acme").never_bootstrapped
     with proxmox.no_writes():
         new_pool.create(ignore_progress)
 
@@ -67,7 +67,7 @@ def test_an_update_rewrites_the_ledger_and_keeps_whether_it_was_bootstrapped(liv
     rotated = live.created["acme"].pool(token_generation=1)
     rotated.update(pool, ignore_progress)
     assert ledger.decode(comment(live), "acme").token_generation == 1
-    assert ('"unborn":true' in comment(live)) == never_bootstrapped
+    assert ledger.decode(comment(live), "acme").never_bootstrapped == never_bootstrapped
     assert pool.read() == rotated
 
 
@@ -83,9 +83,9 @@ def test_a_ledger_that_is_accepted_but_not_shown_is_named(live, pool):
     ("edit", "words"),
     [
         (lambda acme: "Acme's VMs", "is not acme's ledger"),
-        (lambda acme: acme.pool(tenant="other").ledger, "is not acme's ledger"),
+        (lambda acme: acme.pool(tenant="other", nodes={}).ledger, "is not acme's ledger"),
         (lambda acme: acme.pool(ca="0" * 32).ledger, "belongs to a cluster with another CA"),
-        (lambda acme: acme.pool().ledger.replace('"tenantry":1', '"tenantry":2'), "by a newer Tenantry"),
+        (lambda acme: acme.pool().ledger.replace('"tenantry":2', '"tenantry":3'), "by a newer Tenantry"),
     ],
     ids=["edited", "another tenant's", "another CA's", "newer"],
 )

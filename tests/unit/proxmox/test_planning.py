@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 
 from tenantry.fleet.errors import TenantryError
-from tenantry.sites.proxmox.plan import ledger
 from tests.support import fleets
 from tests.support.fleets import EMPTY, applied, host, plan
 
@@ -20,23 +19,6 @@ def test_stored_clusters_depend_on_these_values(tmp_path):
         (101010, "127.64.1.10"),
     ]
     assert made.vms[0].machine.identity == "b69582eb-e9f9-53e8-98c7-e9f1fd0840e7"
-
-
-def test_a_ledger_of_format_1_opens():
-    stored = (
-        '{"ca":"ab","contract":"v1.12","fixed":{"vmids":"101000"},"nodes":{"acme-cp-1":{"host":"pve1","slot":3}},'
-        '"software":{"talos":"1.12.6"},"tenant":"acme","tenantry":1,"token_generation":0,"volumes":null}'
-    )
-    assert ledger.decode(stored, "acme").vmids == {"acme-cp-1": 101003}
-    assert ledger.decode(stored, "acme").encode() == stored
-
-
-@pytest.mark.parametrize(
-    ("comment", "reason"), [("", "not acme's ledger"), ('{"tenantry": 2}', "newer Tenantry")]
-)
-def test_an_unreadable_ledger_stops_the_run(comment, reason):
-    with pytest.raises(TenantryError, match=reason):
-        ledger.decode(comment, "acme")
 
 
 def test_a_flat_lan_shares_its_subnet_and_gateway(tmp_path):
@@ -96,16 +78,3 @@ def test_turning_csi_off_keeps_the_storage(tmp_path):
     after = plan(fleets.tenant(tmp_path, csi=False), live)
     assert after.ledger.volumes == {"type": "zfspool", "pool": "tank/acme"}
     assert [identity.controller for identity in after.identities] == ["ccm"]
-
-
-def test_a_ledger_that_was_never_bootstrapped_keeps_its_stored_form():
-    released = (
-        '{"ca":"ab","contract":"v1.12","fixed":{"vmids":"101000"},'
-        '"nodes":{"acme-cp-1":{"host":"pve1","size":[2,4096,20],"slot":3}},"rotation":"r",'
-        '"software":{"talos":"1.12.6"},"tenant":"acme","tenantry":1,"token_generation":1,'
-        '"unborn":true,"volumes":null}'
-    )
-    decoded = ledger.decode(released, "acme")
-    assert decoded.never_bootstrapped
-    assert decoded.encode(never_bootstrapped=True) == released
-    assert decoded.encode() == released.replace('"unborn":true,', "")

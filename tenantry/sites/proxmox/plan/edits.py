@@ -10,7 +10,7 @@ from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.plan.layout import Layout
-from tenantry.sites.proxmox.plan.ledger import FORMAT, Entry, Ledger
+from tenantry.sites.proxmox.plan.ledger import Entry, Ledger
 from tenantry.sites.proxmox.plan.placement.capacity import Demand
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -44,7 +44,6 @@ def next_ledger(
     # Turning CSI off keeps the storage: it may hold volumes.
     volumes = tenant.site.volumes_for(tenant.name) if tenant.has_csi else before.volumes if before else None
     ledger = Ledger(
-        tenantry=FORMAT,
         tenant=tenant.name,
         ca=before.ca if before else "",
         contract=before.contract if before else TALOS_CONTRACT,
@@ -54,6 +53,7 @@ def next_ledger(
         software=_software(tenant),
         volumes=volumes,
         nodes=before.nodes if before else {},
+        replaced=before.replaced if before else (),
     )
     changes = dict(_changes(before, ledger)) if before else {}
     if not (before and changes):

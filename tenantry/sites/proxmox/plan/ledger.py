@@ -6,20 +6,27 @@ gone. That way, the run after a scale-down has nothing to change.
 """
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv4Address
-from typing import Any, Literal
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from tenantry.fleet.errors import TenantryError
-from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan import access, ledger_format
+from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT
 
-FORMAT = 1
 # Decoding is cached: each sweep and each run reads every ledger of the site, and few change.
 _CACHE_SIZE = 4096
+_NUMBER = re.compile(r"0|[1-9][0-9]{0,9}")
+_HOW_TO_REPAIR = "put it back from the stack's state, as docs/troubleshooting.md shows"
+
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+# Format 2 joins these with a bar.
+Word = Annotated[str, Field(pattern=r"^[^|]+$")]
 
 
 class LedgerError(TenantryError):
@@ -29,32 +36,53 @@ class LedgerError(TenantryError):
 class Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    slot: int
-    host: str
-    generation: int = 0
+    slot: Annotated[int, Field(ge=0, lt=VMIDS_PER_TENANT - 1)]
+    host: Word
+    generation: Count = 0
     retired: bool = False
     # CPUs, MiB of memory and GiB of disk. Other tenants' runs count these before the VM exists.
-    size: tuple[int, int, int] | None = None
+    size: tuple[Count, Count, Count] | None = None
 
 
 class Ledger(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    tenantry: Literal[1]
     tenant: str
     ca: str
+    # It rises with every run that changes the tenant, so a state with a lower one is outdated.
+    serial: Count = 0
     contract: str
-    token_generation: int
+    token_generation: Count
     # The files' `rotation` when the tokens were made.
     rotation: str = ""
     # The settings that cannot change once it is bootstrapped, and what its nodes run. The keys are stored.
-    fixed: dict[str, str]
-    software: dict[str, str]
-    volumes: dict[str, str] | None
+    fixed: dict[str, Word]
+    software: dict[str, Word]
+    volumes: dict[str, Word] | None
     nodes: dict[str, Entry]
+    # The nodes that were replaced to empty their host. They count as if the tenant's file had retired them.
+    replaced: tuple[str, ...] = ()
     # Set when the pool is created, and cleared just before the bootstrap. It is kept on the site and never in
     # the state, so a ledger that is restored from the state counts as that of a cluster with data.
-    never_bootstrapped: bool = Field(default=False, alias="unborn")
+    never_bootstrapped: bool = False
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        for field, known in (("fixed", ledger_format.FIXED), ("software", ledger_format.SOFTWARE)):
+            if odd := sorted(getattr(self, field).keys() ^ known.keys()):
+                raise ValueError(f"`{field}` {'lacks' if odd[0] in known else 'has a stray'} {odd[0]!r}")
+        if not all(_NUMBER.fullmatch(self.fixed[name]) for name in ("id", "vmids")):
+            raise ValueError("its id or its first VMID is not a number")
+        _parse_range(self.fixed["addresses"])
+        if self.volumes is not None and not ledger_format.is_storage_definition(self.volumes):
+            raise ValueError("`volumes` does not define a storage")
+        for node in (*self.nodes, *self.replaced):
+            pool, _, number = node.removeprefix(f"{self.tenant}-").rpartition("-")
+            if not (node.startswith(f"{self.tenant}-") and pool and _NUMBER.fullmatch(number)):
+                raise ValueError(f"{node!r} is not the name of one of its nodes")
+        if len({entry.slot for entry in self.nodes.values()}) < len(self.nodes):
+            raise ValueError("two nodes have one slot")
+        return self
 
     @property
     def vmids(self) -> dict[str, int]:
@@ -64,17 +92,18 @@ class Ledger(BaseModel):
     def addresses(self) -> tuple[IPv4Address, IPv4Address]:
         return _parse_range(self.fixed["addresses"])
 
+    def with_fields(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
     def encode(self, *, never_bootstrapped: bool = False) -> str:
         """Returns the pool's comment. `never_bootstrapped` is stored only if the caller asks for it."""
-        ledger = self.model_copy(update={"never_bootstrapped": never_bootstrapped})
-        fields = ledger.model_dump(exclude_defaults=True, by_alias=True)
-        return json.dumps(fields, sort_keys=True, separators=(",", ":"))
+        return ledger_format.pack(self.model_dump() | {"never_bootstrapped": never_bootstrapped})
 
 
 @lru_cache(_CACHE_SIZE)
 def _parse_range(addresses: str) -> tuple[IPv4Address, IPv4Address]:
-    first, last = map(IPv4Address, addresses.partition("/")[0].split("-"))
-    return first, last
+    first, _, last = addresses.partition("/")[0].partition("-")
+    return IPv4Address(first), IPv4Address(last)
 
 
 def decode_all(comments: Mapping[str, str]) -> dict[str, Ledger]:
@@ -84,28 +113,50 @@ def decode_all(comments: Mapping[str, str]) -> dict[str, Ledger]:
     """
     ledgers = {}
     for pool, comment in comments.items():
-        with suppress(LedgerError, KeyError, ValueError):
-            ledger = decode(comment, pool.removeprefix(f"{access.PARENT_POOL}/"))
-            if pool == access.pool_id(ledger.tenant) and ledger.addresses and ledger.fixed["vmids"].isdigit():
-                ledgers[ledger.tenant] = ledger
+        parent, _, tenant = pool.partition("/")
+        if parent == access.PARENT_POOL and tenant:
+            with suppress(LedgerError):
+                ledgers[tenant] = decode(comment, tenant)
     return ledgers
 
 
 @lru_cache(_CACHE_SIZE)
 def decode(comment: str, tenant: str) -> Ledger:
-    """Decodes a pool's comment, or raises a `LedgerError` if it is not this tenant's ledger."""
+    """Decodes a pool's comment in any format, or raises a `LedgerError` if it is not this tenant's ledger."""
     pool = access.pool_id(tenant)
     try:
-        data: Any = json.loads(comment)
-        if isinstance(data, dict) and isinstance(data.get("tenantry"), int) and data["tenantry"] > FORMAT:
-            raise LedgerError(f"The ledger of pool {pool} was written by a newer Tenantry. Upgrade this one.")
-        ledger = Ledger.model_validate(data)
-    except (ValueError, ValidationError):
-        ledger = None
+        ledger = Ledger.model_validate(_fields_in(comment, pool)) if "{" in comment else None
+    except (ValueError, RecursionError) as error:
+        raise LedgerError(
+            f"The ledger of {tenant}, which is the comment of pool {pool}, is damaged: {_reason(error)}. "
+            f"Nothing was changed. To repair it, {_HOW_TO_REPAIR}."
+        ) from None
     if ledger is None or ledger.tenant != tenant:
         raise LedgerError(
             f"Pool {pool} exists, but its comment is not {tenant}'s ledger, so the run stops here. "
-            "If the comment was edited, put it back from the stack's state (docs/troubleshooting.md). "
+            f"If the ledger was damaged by an edit, {_HOW_TO_REPAIR}. "
             "If the pool is someone else's, rename the tenant."
         )
     return ledger
+
+
+def _fields_in(comment: str, pool: str) -> dict[str, Any]:
+    data = json.loads(comment)
+    version = data.pop("tenantry", None) if isinstance(data, dict) else None
+    if version == 1:
+        return {"never_bootstrapped": data.pop("unborn", False), **data}
+    if version == ledger_format.FORMAT:
+        return ledger_format.unpack(data)
+    if isinstance(version, int) and version > ledger_format.FORMAT:
+        raise LedgerError(f"The ledger of pool {pool} was written by a newer Tenantry. Upgrade this one.")
+    raise ValueError("it does not say what format it has")
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError | RecursionError):
+        return "it is cut off, or is not JSON"
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        return f"{place}: {first['msg'].removeprefix('Value error, ')}".removeprefix(": ")[:200]
+    return str(error)[:200]
