@@ -1,6 +1,7 @@
 """Declares one tenant's resources from its plan. Their names and types are in users' state, so they stay."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from functools import cached_property
 from typing import TypedDict
 
@@ -17,9 +18,12 @@ from tenantry.components.readiness_gate import await_readiness
 from tenantry.components.run_options import RunOptions
 from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
+from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.installations import admins_installation, ordered_installations
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.provider import talos
+from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites import kind_of
 from tenantry.sites.plans import SitePlan
 
@@ -51,10 +55,14 @@ class PlannedCluster(RootComponent):
         super().__init__("tenantry:index:TenantCluster", tenant.name, opts)
 
         secrets = self._declare_secrets(plan.cluster, run)
-        software = self._declare_software(plan.cluster, secrets)
+        serial = self._declare_serial(plan, secrets)
+        software = self._declare_software(plan.cluster, secrets, [serial] if serial else [])
         guards = [secrets, software, *self._declare_schematic(plan.cluster, software)]
         site = kind_of(tenant.site).declare(
-            plan, SiteComponentsArgs(self, guards, secrets.output("fingerprint"))
+            plan,
+            SiteComponentsArgs(
+                self, guards, secrets.output("fingerprint"), serial.output("serial") if serial else 0
+            ),
         )
         cluster = TalosCluster(plan.cluster, secrets, guards, site.machines, timeout, run, self)
         add_ons.revoke_removed_admins(plan.cluster, cluster, software)
@@ -113,12 +121,32 @@ class PlannedCluster(RootComponent):
             **restore.secrets_inputs(plan, run),
         )
 
-    def _declare_software(self, plan: ClusterPlan, secrets: OwnResource) -> OwnResource:
+    def _declare_serial(self, plan: SitePlan, secrets: OwnResource) -> OwnResource | None:
+        """Declares the guard against an outdated state, on a site that can keep a serial."""
+        cluster = plan.cluster
+        if cluster.recorded_serial is None:
+            return None
+        nodes = {machine.name: NodeSpec.of(cluster, machine).model_dump() for machine in cluster.machines}
+        releases = [*ordered_installations(cluster), admins_installation(cluster.tenant)]
+        return OwnResource(
+            talos.Serial,
+            "serial",
+            self,
+            tenant=cluster.tenant.name,
+            digest=digest([nodes, [asdict(each) for each in releases if each], plan.site_settings]),
+            recorded=cluster.recorded_serial,
+            is_from_a_backup=secrets.output("is_from_a_backup"),
+        )
+
+    def _declare_software(
+        self, plan: ClusterPlan, secrets: OwnResource, after: Sequence[OwnResource]
+    ) -> OwnResource:
         settings = plan.tenant.settings
         return OwnResource(
             talos.Software,
             "software",
             self,
+            after,
             secrets=secrets.output("bundle"),
             talos=str(settings.talos),
             kubernetes=str(settings.kubernetes),

@@ -18,6 +18,8 @@ class SiteComponentsArgs:
     guards: Sequence[pulumi.Resource]
     # Of the cluster's CA, for the site's record of the tenant.
     ca_fingerprint: pulumi.Output[str]
+    # For that record too. The state has it already.
+    serial: pulumi.Input[int]
 
 
 class SiteComponents:

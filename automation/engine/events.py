@@ -18,13 +18,14 @@ _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-
 _BOOKKEEPING = (
     "pulumi:",
     "tenantry:talos:Roster",
+    "tenantry:talos:Serial",
     "tenantry:talos:Software",
     "tenantry:talos:StaticMachines",
 )
 # Of the types that no kind of site declares, those whose loss costs data or service.
 _CRITICAL = ("tenantry:talos:Secrets", "kubernetes:core/v1:Namespace", "kubernetes:helm.sh/v3:Release")
 _NEEDS_NO_LABEL = re.compile(
-    r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Software|Rollout|StaticMachines))::"
+    r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Serial|Software|Rollout|StaticMachines))::"
 )
 # A `pulumi` that came without its Python host warns of the one that Tenantry supplies.
 _LANGUAGE_HOST_WARNING = "using pulumi-language-python from $PATH"
@@ -143,11 +144,14 @@ def _change(step: StepEventMetadata) -> Change | None:
     if step.op.value not in _ACTIONS or not (state and state.custom) or step.type.startswith(_BOOKKEEPING):
         return None
     resource_type, name = _type_and_name(step.urn)
+    fields = tuple(each for each in step.diffs or () if each not in resource_type.bookkeeping_fields)
+    if step.diffs and not fields:
+        return None
     return Change(
         _ACTIONS[step.op.value],
         resource_type.label,
         name,
-        tuple(step.diffs or ()),
+        fields,
         is_machine=resource_type.is_machine,
         is_critical=resource_type.is_critical,
     )

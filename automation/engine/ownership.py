@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.sites import kind_declaring, kind_names
-from tenantry.sites.state import StoredResource
+from tenantry.sites.plans import SitePlan
+from tenantry.sites.state import StoredResource, refuse_outdated_state
 
 _STACK = "pulumi:pulumi:Stack"
 _CLUSTER = "tenantry:index:TenantCluster"
@@ -24,6 +25,7 @@ _CLUSTER_PARTS = (
     "tenantry:index:TalosCluster talos",
     "tenantry:talos:Schematic extensions",
     "tenantry:talos:Secrets secrets",
+    "tenantry:talos:Serial serial",
     "tenantry:talos:Software software",
 )
 _MOST_SHOWN = 20
@@ -53,6 +55,15 @@ def require_only_own_resources(tenant: str, stored: StoredStack) -> None:
         "this stack, or move these to a stack of their own:"
     )
     raise ForeignResourceError(bullet_list(heading, foreign))
+
+
+def require_current_state(tenant: str, stored: StoredStack, plan: SitePlan | None) -> None:
+    """Refuses an outdated state. So does the program, but the runner's own steps come before it.
+
+    A state that has no record of the site is left to the program, which tells a lost one from a new one.
+    """
+    if plan and stored.on_site.record and plan.cluster.recorded_ca == stored.ca:
+        refuse_outdated_state(tenant, stored.serial, plan.cluster.recorded_serial)
 
 
 def _describe(resource: StoredResource) -> str:

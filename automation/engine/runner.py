@@ -12,7 +12,7 @@ from tenantry.automation.engine import run_folders, variables
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
-from tenantry.automation.engine.ownership import require_only_own_resources
+from tenantry.automation.engine.ownership import require_current_state, require_only_own_resources
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.recovery import Recovery, forget_releases_without_workloads
 from tenantry.automation.engine.state import locks, passphrases, torn_writes
@@ -76,6 +76,7 @@ class Runner:
                     if not (clean_stamp and clean_stamp == self.backend.stamp_of(tenant.name)):
                         found = export(stack, secrets=False)
                         require_only_own_resources(tenant.name, found)
+                        require_current_state(tenant.name, found, recorder.plan)
                         recovery.before_up(found, reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
                     passphrases.require_shared(self.backend, project, self.fleet.tenants)
@@ -101,7 +102,9 @@ class Runner:
                 ):
                     stack = stack_in(project, tenant.name)
                     # If there is no stack, this says so at once. A preview would first wait 5 s for events.
-                    require_only_own_resources(tenant.name, export(stack, secrets=False))
+                    found = export(stack, secrets=False)
+                    require_only_own_resources(tenant.name, found)
+                    require_current_state(tenant.name, found, recorder.plan)
                     stack.preview(on_event=recorder, refresh=refresh)
                     return
             # A preview writes nothing to the backend, not even an empty stack.

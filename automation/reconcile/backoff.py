@@ -9,7 +9,7 @@ from tenantry.sites import kind_named, kind_names
 _FIRST_SECONDS = 10
 # Refusals that end without anyone's help, on any kind of site. Each kind adds its own.
 _TRANSIENT_CODES = {"no-answer", "connection-refused", "name-not-resolved"}
-_PERMANENT_CODES = {"login-refused", "privilege-missing", "foreign-resource"}
+_PERMANENT_CODES = {"login-refused", "privilege-missing", "foreign-resource", "state-outdated"}
 
 
 def is_permanent(error: Exception) -> bool:

@@ -49,6 +49,11 @@ class SitePlan:
     new_machines: Mapping[str, str] = field(default_factory=dict)
     capacity: tuple[CapacityUse, ...] = ()
 
+    @property
+    def site_settings(self) -> object:
+        """Returns, as JSON types, all that the plan puts on the site. When it changes, the serial rises."""
+        return None
+
 
 @dataclass(frozen=True)
 class PlanContext:

@@ -5,6 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from tenantry.fleet.errors import TenantryError
+
+
+class OutdatedStateError(TenantryError):
+    code = "state-outdated"
+
+    def __init__(self, tenant: str, evidence: str) -> None:
+        super().__init__(
+            f"The state of {tenant} is outdated, so nothing was changed: {evidence}. If another backend or "
+            f"a newer copy has the state, use that. Otherwise run: tenantry recover {tenant}"
+        )
+
+
+def refuse_outdated_state(tenant: str, stored_serial: int, recorded_serial: int | None) -> None:
+    """Raises if the site's record of the tenant has seen a run that the state has not."""
+    if recorded_serial and recorded_serial > stored_serial:
+        raise OutdatedStateError(
+            tenant, f"it has serial {stored_serial}, and the site has seen {recorded_serial}"
+        )
+
 
 @dataclass(frozen=True)
 class ResourceType:
@@ -17,6 +37,8 @@ class ResourceType:
     # If some are declared right under the tenant's component, a pattern for their names. It tells them from
     # a user's own. All others must be inside a component whose type starts with `tenantry:KIND:`.
     top_level_names: str | None = None
+    # An update of these fields alone is not shown as a change.
+    bookkeeping_fields: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,10 @@ TENANT = {
 }
 REPORTS = [("validate",), ("status",), ("drift",), ("backup", "--list")]
 
+# All that an upgrade changes: the ledger's format.
+MIGRATIONS = ["update Pool tenantry/acme"]
+NEW_RESOURCES = {"tenantry:talos:Serial::serial"}
+
 
 @pytest.fixture(scope="module")
 def released():
@@ -33,7 +37,7 @@ def released():
 @pytest.mark.minutes(3)
 def test_what_the_release_made_goes_on_working(site, released):
     made = make_with_the_release(site, released)
-    a_preview_of_its_tenant_shows_no_change(site)
+    a_preview_of_its_tenant_shows_only_the_migrations(site)
     up_changes_no_vm_node_ca_or_resource_name_and_keeps_the_history(site, made)
     the_program_that_its_init_wrote_runs_and_keeps_its_outputs(site, made)
     its_json_keys_are_still_there(site, made)
@@ -98,16 +102,21 @@ def key_paths(data, at=""):
     return {path for item in data for path in key_paths(item, at)} if isinstance(data, list) else set()
 
 
-def a_preview_of_its_tenant_shows_no_change(site):
+def a_preview_of_its_tenant_shows_only_the_migrations(site):
     with site.no_writes():
-        assert site.changes("preview", "--refresh") == []
+        assert sorted(site.changes("preview", "--refresh")) == MIGRATIONS
 
 
 def up_changes_no_vm_node_ca_or_resource_name_and_keeps_the_history(site, made):
     before = identities(site, made.cluster)
+    released = comment(site)
+    assert sorted(site.changes("up", "--force")) == MIGRATIONS
+    assert identities(site, made.cluster) == before
+    assert {each.rpartition("$")[2] for each in {*urns(site)} ^ {*made.urns}} == NEW_RESOURCES
+    assert ledger.decode(comment(site), "acme") == ledger.decode(released, "acme").with_fields(serial=1)
+    assert len(comment(site)) < len(released) / 2
     with site.no_writes():
-        assert site.changes("up", "--force") == []
-    assert (identities(site, made.cluster), urns(site)) == (before, made.urns)
+        assert site.changes("up", "--force", "--refresh") == []
     (then,) = made.reports["status",]["tenants"]
     (now,) = json.loads(site.tenantry("status", "--json").stdout)["tenants"]
     assert (now["state"], now["runs"][-1]) == ("Ready", then["runs"][-1])

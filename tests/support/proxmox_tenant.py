@@ -41,9 +41,14 @@ class TenantOnSite:
         }
         return Storage(**self._on_site, **inputs | changes)
 
-    def pool(self, **ledger_changes):
+    def pool(self, serial=None, **ledger_changes):
         ledger = self.plan.ledger.model_copy(update={"ca": CA, **ledger_changes})
-        return ResourcePool(**self._on_site, ledger=ledger.encode())
+        return ResourcePool(
+            **self._on_site,
+            ledger=ledger.encode(),
+            serial=self.plan.cluster.recorded_serial + 1 if serial is None else serial,
+            has_own_segment=self.plan.layout.has_own_segment,
+        )
 
     def user(self, controller="ccm"):
         return User(**self._on_site, user=access.identity(self.plan.tenant.name, controller).user)

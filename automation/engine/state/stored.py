@@ -73,6 +73,10 @@ class StoredStack:
         return self._outputs(*_SECRETS).get("fingerprint")
 
     @property
+    def serial(self) -> int:
+        return int(self._outputs("tenantry:talos:Serial", "serial").get("serial", 0))
+
+    @property
     def secrets(self) -> ClusterSecrets | None:
         resource = self._find(*_SECRETS)
         bundle = resource.secret_output("bundle") if resource else None

@@ -5,6 +5,7 @@ from tenantry.provider.talos.rollout import Rollout
 from tenantry.provider.talos.roster import Roster
 from tenantry.provider.talos.schematic import RegisteredSchematic
 from tenantry.provider.talos.secrets import Secrets
+from tenantry.provider.talos.serial import Serial
 from tenantry.provider.talos.software import Software
 from tenantry.provider.talos.static_machines import StaticMachines
 
@@ -14,6 +15,7 @@ __all__ = [
     "Rollout",
     "Roster",
     "Secrets",
+    "Serial",
     "Software",
     "StaticMachines",
     "Talosconfig",

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tenantry.sites.proxmox.plan import ledger
 from tenantry.sites.state import ResourceType, SiteState, StoredResource
 
 _VM = "proxmoxve:index/vmLegacy:VmLegacy"
@@ -16,7 +17,7 @@ RESOURCE_TYPES = {
     _IMAGE: ResourceType("Image", top_level_names="talos(-on-.+)?"),
     _ACL: ResourceType("ACL"),
     _FIREWALL: ResourceType("Firewall"),
-    _POOL: ResourceType("Pool", is_critical=True),
+    _POOL: ResourceType("Pool", is_critical=True, bookkeeping_fields=("serial",)),
     _TOKEN: ResourceType("Token"),
     "tenantry:proxmox:Storage": ResourceType("Storage", is_critical=True),
     "tenantry:proxmox:User": ResourceType("User"),
@@ -29,8 +30,13 @@ def read(resources: Sequence[StoredResource]) -> SiteState:
 
     tokens = filter(None, (token.secret_output("value") for token in of_type(_TOKEN)))
     return SiteState(
-        record=next((pool.outputs.get("ledger", "") for pool in of_type(_POOL)), ""),
+        record=next(map(_record_in, of_type(_POOL)), ""),
         machines={each.urn: each.name for each in of_type(_VM, _FIREWALL)},
         tokens=dict(token.split("=", 1) for token in tokens),
         refresh_before_destroy=[each.urn for each in of_type(_VM, _IMAGE, _ACL)],
     )
+
+
+def _record_in(pool: StoredResource) -> str:
+    stored = ledger.decode(pool.outputs["ledger"], pool.outputs["tenant"])
+    return stored.with_fields(serial=int(pool.outputs.get("serial", 0))).encode()

@@ -4,6 +4,7 @@ import pytest
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.proxmox.plan import access
+from tenantry.sites.state import StoredResource
 from tests.support.proxmox_site import failures_by_code
 from tests.support.proxmox_tenant import CA
 from tests.support.site import commands_in
@@ -54,7 +55,10 @@ def test_the_inventory_takes_five_requests_however_many_tenants_there_are(live):
     tenants = live.kind.inventory(live.settings).tenants
     assert len(live.requests()) == 5
     assert {name: each.id for name, each in tenants.items()} == {"acme": 1, "globex": 2}
-    assert tenants["acme"].record == live.created["acme"].pool().ledger
+    stored = StoredResource(
+        "", "tenantry:proxmox:Pool", True, outputs=live.created["acme"].pool().model_dump()
+    )
+    assert tenants["acme"].record == live.kind.read_state([stored]).record
 
 
 def test_a_filtered_list_does_not_pass_for_a_site_that_was_wiped(site):

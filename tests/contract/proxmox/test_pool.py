@@ -1,9 +1,12 @@
 """The Pool resource writes the tenant's ledger, and touches nothing that may be someone else's."""
 
+import json
+
 import pytest
 
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.sites.proxmox.plan import ledger
+from tenantry.sites.state import OutdatedStateError
 from tests.support.proxmox_tenant import ignore_progress
 
 POOL = "tenantry/acme"
@@ -71,6 +74,36 @@ def test_an_update_rewrites_the_ledger_and_keeps_whether_it_was_bootstrapped(liv
     assert pool.read() == rotated
 
 
+def test_a_ledger_that_a_later_run_has_written_is_not_overwritten(live, pool):
+    live.created["acme"].pool(serial=3).update(pool, ignore_progress)
+    with live.no_writes(), pytest.raises(OutdatedStateError, match="serial 2, and the site has seen 3"):
+        live.created["acme"].pool(serial=2, token_generation=1).update(pool, ignore_progress)
+
+
+def in_format_1(pool):
+    fields = ledger.decode(pool.ledger, "acme").model_dump(exclude_defaults=True)
+    return pool.with_fields(ledger=json.dumps({"tenantry": 1, **fields}), serial=0)
+
+
+def test_a_ledger_of_format_1_is_migrated_by_the_first_update(live, pool):
+    released = in_format_1(pool)
+    live.admin("PUT", "/pools", poolid=POOL, comment=released.ledger)
+    released.read().check_change(pool.model_dump())
+    pool.update(released, ignore_progress)
+    assert ledger.decode(comment(live), "acme") == ledger.decode(released.ledger, "acme").with_fields(
+        serial=1
+    )
+    assert comment(live).startswith('{"tenantry":2,')
+
+
+def test_an_outdated_state_from_before_the_serial_is_refused_even_after_a_refresh(live, pool):
+    live.admin("PUT", "/pools", poolid=POOL, comment=in_format_1(pool).ledger)
+    smaller = {"acme-cp-1": ledger.decode(pool.ledger, "acme").nodes["acme-cp-1"]}
+    outdated = in_format_1(live.created["acme"].pool(nodes=smaller))
+    with live.no_writes(), pytest.raises(OutdatedStateError, match="tenantry recover acme"):
+        outdated.read().check_change(pool.model_dump())
+
+
 def test_a_ledger_that_is_accepted_but_not_shown_is_named(live, pool):
     with (
         live.fault(request="PUT /pools", effect="ignore"),
@@ -82,12 +115,13 @@ def test_a_ledger_that_is_accepted_but_not_shown_is_named(live, pool):
 @pytest.mark.parametrize(
     ("edit", "words"),
     [
+        (lambda acme: acme.pool().ledger[:99], "is damaged: it is cut off"),
         (lambda acme: "Acme's VMs", "is not acme's ledger"),
         (lambda acme: acme.pool(tenant="other", nodes={}).ledger, "is not acme's ledger"),
         (lambda acme: acme.pool(ca="0" * 32).ledger, "belongs to a cluster with another CA"),
         (lambda acme: acme.pool().ledger.replace('"tenantry":2', '"tenantry":3'), "by a newer Tenantry"),
     ],
-    ids=["edited", "another tenant's", "another CA's", "newer"],
+    ids=["damaged", "edited", "another tenant's", "another CA's", "newer"],
 )
 def test_a_pool_with_another_comment_is_left_alone(live, pool, edit, words):
     live.admin("PUT", "/pools", poolid=POOL, comment=edit(live.created["acme"]))

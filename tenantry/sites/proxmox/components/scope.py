@@ -9,9 +9,10 @@ import pulumi
 import pulumi_proxmoxve
 
 from tenantry.components.checks import DependsOn
-from tenantry.components.component import ChildComponent, Component
+from tenantry.components.component import ChildComponent
 from tenantry.components.concurrency_limit import ConcurrencyLimit
 from tenantry.components.own_resource import OwnResource
+from tenantry.components.site import SiteComponentsArgs
 from tenantry.provider.resource import Resource
 from tenantry.sites.proxmox import resources
 from tenantry.sites.proxmox.plan import access
@@ -26,14 +27,8 @@ class ControllerLogin:
 
 
 class TenantScope(ChildComponent):
-    def __init__(
-        self,
-        plan: ProxmoxPlan,
-        fingerprint: pulumi.Output[str],
-        after: Sequence[pulumi.Resource],
-        parent: Component,
-    ) -> None:
-        super().__init__("tenantry:proxmox:TenantScope", "scope", parent)
+    def __init__(self, plan: ProxmoxPlan, args: SiteComponentsArgs) -> None:
+        super().__init__("tenantry:proxmox:TenantScope", "scope", args.parent)
         self._plan = plan
         site = plan.tenant.site
         self.disk_work = ConcurrencyLimit(site.endpoint, "disks", site.limits.disk_work)
@@ -48,9 +43,14 @@ class TenantScope(ChildComponent):
             opts=pulumi.ResourceOptions(parent=self),
         )
         # The storage comes first: once the ledger names it, the volumes behind it count as this tenant's.
-        ledger = fingerprint.apply(lambda ca: plan.ledger.model_copy(update={"ca": ca}).encode())
-        pool = access.pool_id(plan.tenant.name)
-        self.pool = self._own(resources.ResourcePool, pool, [*after, *self._storage(after)], ledger=ledger)
+        self.pool = self._own(
+            resources.ResourcePool,
+            access.pool_id(plan.tenant.name),
+            [*args.guards, *self._storage(args.guards)],
+            ledger=args.ca_fingerprint.apply(lambda ca: plan.ledger.with_fields(ca=ca).encode()),
+            serial=args.serial,
+            has_own_segment=plan.layout.has_own_segment,
+        )
         self.logins = {identity.controller: self._login(identity) for identity in plan.identities}
         self.register_outputs({})
 

@@ -20,7 +20,7 @@ class ProxmoxComponents(SiteComponents):
         parent = args.parent
         self._plan = plan
         self._parent = parent
-        self._scope = TenantScope(plan, args.ca_fingerprint, args.guards, parent)
+        self._scope = TenantScope(plan, args)
         images = {
             image: download(plan, image, self._scope, parent)
             for image in dict.fromkeys(vm.image for vm in plan.vms)
