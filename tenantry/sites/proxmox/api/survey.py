@@ -52,7 +52,7 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         guests=guests_in(rows),
         pools=frozenset(row["poolid"] for row in pools),
         groups=frozenset(row["groupid"] for row in groups),
-        ledgers=ledger.decode_all({row["poolid"]: row.get("comment", "") for row in pools}),
+        ledgers=ledgers_in(pools),
         storages=_definitions(storages),
         ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
     )
@@ -60,6 +60,10 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
 
 def guests_in(resources: list[Row]) -> dict[int, Guest]:
     return {row["vmid"]: _guest(row) for row in resources if row["type"] in ("qemu", "lxc")}
+
+
+def ledgers_in(pools: list[Row]) -> dict[str, ledger.Ledger]:
+    return ledger.decode_all({row["poolid"]: row.get("comment", "") for row in pools})
 
 
 def storage_definitions(api: Proxmox) -> dict[str, dict[str, str]]:

@@ -11,6 +11,7 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.plan.layout import Layout
 from tenantry.sites.proxmox.plan.ledger import Entry, Ledger
+from tenantry.sites.proxmox.plan.ownership import ceded_vmids
 from tenantry.sites.proxmox.plan.placement.capacity import Demand
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -58,7 +59,9 @@ def next_ledger(
     changes = dict(_changes(before, ledger)) if before else {}
     if not (before and changes):
         return ledger, []
-    if before.never_bootstrapped and snapshot.free_vmids.issuperset(before.vmids.values()):
+    # Only a ledger with a serial was claimed before any VM. Without one, the state may hold the rival's VMs.
+    ceded = ceded_vmids(tenant.name, snapshot) if before.serial else {}
+    if before.never_bootstrapped and snapshot.free_vmids.union(ceded).issuperset(before.vmids.values()):
         return ledger.model_copy(update={"nodes": {}}), []
     if (
         before.never_bootstrapped

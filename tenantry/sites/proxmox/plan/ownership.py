@@ -3,21 +3,21 @@
 These checks matter because the provider adopts whatever holds a VMID.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tenantry.fleet.findings import Finding, failed
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, Layout
 from tenantry.sites.proxmox.plan.ledger import Ledger
-from tenantry.sites.proxmox.plan.snapshot import Snapshot
+from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot
 from tenantry.sites.proxmox.plan.vms import VmPlan
 
 
 def check_recorded_vms(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
     """Reports the ledger's VMs that exist, but have left the pool or lost the mark of ownership."""
     pool, recorded = access.pool_id(tenant), snapshot.ledger.vmids.values() if snapshot.ledger else ()
-    for vmid in sorted({*recorded} - snapshot.free_vmids):
+    for vmid in sorted({*recorded} - snapshot.free_vmids - ceded_vmids(tenant, snapshot).keys()):
         guest, config = snapshot.guests.get(vmid), snapshot.configs.get(vmid)
         if guest is None or guest.pool != pool:
             yield failed(
@@ -65,28 +65,57 @@ def check_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot)
             yield failed("address-taken", f"{problem}; move that, or change `id`")
 
 
-def check_live_tenants(tenant: str, layout: Layout, snapshot: Snapshot) -> Iterator[Finding]:
-    """Reports live tenants that have this tenant's VMIDs, addresses or segment.
+def clashes_with(
+    ledger: Ledger, others: Mapping[str, Ledger], *, has_own_segment: bool
+) -> dict[str, Finding]:
+    """Reports, by name, the tenants on the site that have this ledger's VMIDs, addresses or segment.
 
-    The files cannot show a tenant whose own file was removed, renamed or broken.
+    The files cannot show a tenant of another fleet, or one whose own file was removed, renamed or broken.
     """
-    segment = layout.segment
-    for name, other in snapshot.ledgers.items():
-        first, last = other.addresses
-        is_same_segment = [other.fixed.get(key) for key in ("bridge", "vlan")] == [
-            segment.bridge,
-            str(segment.vlan or "none"),
-        ]
+    (first, last), found = ledger.addresses, {}
+    for name, other in others.items():
+        is_same_segment = all(other.fixed[key] == ledger.fixed[key] for key in ("bridge", "vlan"))
         shared = {
-            "the VMIDs": abs(int(other.fixed["vmids"]) - layout.first_vmid) < VMIDS_PER_TENANT,
-            "the addresses": first <= layout.last and layout.first <= last,
-            str(segment): layout.has_own_segment and is_same_segment,
+            "the VMIDs": abs(int(other.fixed["vmids"]) - int(ledger.fixed["vmids"])) < VMIDS_PER_TENANT,
+            "the addresses": other.addresses[0] <= last and first <= other.addresses[1],
+            _segment_of(ledger): has_own_segment and is_same_segment,
         }
-        if name != tenant and (what := [each for each, is_shared in shared.items() if is_shared]):
-            yield failed(
+        if name != ledger.tenant and (what := [each for each, is_shared in shared.items() if is_shared]):
+            found[name] = failed(
                 "vmid-taken" if shared["the VMIDs"] else "address-taken",
                 f"tenant {name} is live, and has {', '.join(what)} that this one would get. "
                 "A tenant cannot be renamed; a new one needs its own `id`",
+            )
+    return found
+
+
+def _segment_of(ledger: Ledger) -> str:
+    bridge, vlan = ledger.fixed["bridge"], ledger.fixed["vlan"]
+    return f"VNet {bridge}" if vlan == "none" else f"VLAN {vlan} on {bridge}"
+
+
+def other_owner(tenant: str, guest: Guest | None, ledgers: Mapping[str, Ledger]) -> str | None:
+    """Returns the other tenant that has the guest both in its pool and in its ledger, if there is one."""
+    name = (guest.pool or "").removeprefix(f"{access.PARENT_POOL}/") if guest else ""
+    is_owner = guest and name != tenant and name in ledgers and guest.vmid in ledgers[name].vmids.values()
+    return name if is_owner else None
+
+
+def ceded_vmids(tenant: str, snapshot: Snapshot) -> dict[int, str]:
+    """Returns the VMIDs in the tenant's ledger that a rival for its id has won, each with that rival."""
+    recorded = snapshot.ledger.vmids.values() if snapshot.ledger else ()
+    owners = {vmid: other_owner(tenant, snapshot.guests.get(vmid), snapshot.ledgers) for vmid in recorded}
+    return {vmid: owner for vmid, owner in owners.items() if owner}
+
+
+def check_ceded_vms(tenant: str, ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+    """Reports the VMs that the next ledger would still record, although they are another tenant's."""
+    for vmid, owner in sorted(ceded_vmids(tenant, snapshot).items()):
+        if vmid in ledger.vmids.values():
+            yield failed(
+                "vmid-taken",
+                f"VM {vmid} is tenant {owner}'s, which has the same id. Run `tenantry destroy {tenant}`, "
+                f"which leaves {owner} alone, and then give {tenant} another `id`",
             )
 
 

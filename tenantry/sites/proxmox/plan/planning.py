@@ -1,7 +1,7 @@
 """Plans everything that a Proxmox tenant consists of, from the files and one snapshot."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.findings import Finding, Severity, raise_for_failures
@@ -36,6 +36,15 @@ class ProxmoxPlan(SitePlan):
     firewalls: Mapping[int, VmFirewall]
     changes_image: bool
 
+    @property
+    def site_settings(self) -> object:
+        return [
+            self.ledger.with_fields(ca="").encode(),
+            [asdict(each) for each in self.identities],
+            [asdict(each) for each in self.firewalls.values()],
+            self.tenant.site.controllers_for(self.tenant.name).model_dump(mode="json"),
+        ]
+
 
 def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanContext) -> ProxmoxPlan:
     """Returns the tenant's plan, or raises a `RefusalError` if applying it would be unsafe."""
@@ -49,12 +58,16 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
 
     ledger, changes = next_ledger(tenant, layout, snapshot, rotates=context.rotates)
-    is_settled = ledger.nodes and snapshot.ledger and snapshot.ledger.fixed == ledger.fixed
+    has_vms = any(guest.pool == access.pool_id(tenant.name) for guest in snapshot.guests.values())
+    recorded = snapshot.ledger
+    has_claimed = recorded and recorded.fixed == ledger.fixed and (has_vms or not recorded.never_bootstrapped)
+    clashes = ownership.clashes_with(ledger, others, has_own_segment=layout.has_own_segment)
     findings = [
         *changes,
         *check_node_edits(tenant, ledger, snapshot),
         *ownership.check_recorded_vms(tenant.name, snapshot),
-        *([] if is_settled else ownership.check_live_tenants(tenant.name, layout, snapshot)),
+        *([] if has_claimed else clashes.values()),
+        *ownership.check_ceded_vms(tenant.name, ledger, snapshot),
         *ownership.check_backing(tenant.name, ledger, snapshot),
         *_check_volumes(tenant, snapshot),
         *(isolation.check_site(tenant.site, snapshot) if rules else ()),
@@ -81,6 +94,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             site_address=tenant.site.endpoint,
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
+            recorded_serial=snapshot.ledger.serial if snapshot.ledger else 0,
             load_balancers=layout.load_balancers,
             never_bootstrapped=snapshot.ledger is None or snapshot.ledger.never_bootstrapped,
             connection={
