@@ -4,13 +4,14 @@ import base64
 import binascii
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
 
+from tenantry.fleet.encoded_secrets import PLACEHOLDER, spellings_of, without_base64_of, without_private_keys
 from tenantry.fleet.findings import Location
 from tenantry.fleet.schema.values import VARIABLE_REFERENCE
 
@@ -29,6 +30,12 @@ _ALL_PATTERNS = {
     "a URL with a password": re.compile(r"://[^\s/:@]{0,200}:[^\s/@]{1,200}@"),
     "a Kubernetes Secret": re.compile(r"(?m)^kind: *Secret *$"),
 }
+# These are for redaction only, and refuse no file.
+_WHOLE_TICKET = re.compile(rf"{_PROXMOX_PATTERNS['a Proxmox ticket'].pattern}[A-Za-z0-9+/=%]*")
+_TALOS_SECRET = re.compile(
+    r"""(?i)((?:secret|token)[\\"']{0,3}: ?[\\"']{0,3})(?:[a-z0-9+/]{43}=|[a-z0-9]{6}\.[a-z0-9]{16}\b)"""
+)
+_SECRET_IF_ENCODED = re.compile(rf"PRIVATE KEY(?: BLOCK)?-----|{_TOKEN_ID}={_UUID}")
 _SECRET_KEYS = re.compile(
     r"(?i)password|passphrase|(api|identity)?token|privatekey|presharedkey|clientsecret|auth"
 )
@@ -128,8 +135,17 @@ def _strings_in(data: Any, at: Location = ()) -> Iterator[tuple[Location, str]]:
         yield at, data
 
 
-def redact_secrets(text: str) -> str:
-    """Replaces everything that looks like a credential with a placeholder."""
-    for pattern in _ALL_PATTERNS.values():
-        text = pattern.sub("[secret]", text)
-    return text
+def redact_secrets(text: str, known: Iterable[str] = ()) -> str:
+    """Replaces the known secrets, and everything that looks like a credential, with a placeholder."""
+    secrets = sorted({each for each in known if len(each) >= _MIN_SECRET_LENGTH}, key=len, reverse=True)
+    as_decoded = [each.encode(errors="surrogateescape").decode("latin-1") for each in secrets]
+
+    def is_secret(decoded: str) -> bool:
+        return any(each in decoded for each in as_decoded) or bool(_SECRET_IF_ENCODED.search(decoded))
+
+    for secret in secrets:
+        text = spellings_of(secret).sub(PLACEHOLDER, text)
+    text = without_base64_of(is_secret, without_private_keys(text))
+    for pattern in (_WHOLE_TICKET, *_ALL_PATTERNS.values()):
+        text = pattern.sub(PLACEHOLDER, text)
+    return _TALOS_SECRET.sub(rf"\1{PLACEHOLDER}", text)
