@@ -15,11 +15,13 @@ from tenantry.automation import exit_codes, progress, terminal
 from tenantry.automation.engine.events import Change, Recorder, tally
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.backend import backend_of
+from tenantry.automation.redaction import Redactor
 from tenantry.clients import waiting
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.secret_scanning import redact_secrets
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import SitePlan
 from tenantry.toolchain import tools
@@ -82,23 +84,34 @@ def run_each(
     """Does the work for each named tenant. A tenant whose file is invalid gets that as its error."""
     if not names:
         terminal.say(f"There are no tenant files in {fleet.folder / 'tenants'}.")
-    return run_named(names, lambda name, recorder: work(fleet.tenant(name), recorder), parallel)
+    return run_named(
+        names, lambda name, recorder: work(fleet.tenant(name), recorder), parallel, Redactor(fleet)
+    )
 
 
-def run_named(names: Sequence[str], work: Callable[[str, Recorder], T], parallel: int) -> list[Outcome[T]]:
-    """Does the work for each name, which need not have a tenant file, and shows its progress."""
+def run_named(
+    names: Sequence[str],
+    work: Callable[[str, Recorder], T],
+    parallel: int,
+    redact: Callable[[str], str] = redact_secrets,
+) -> list[Outcome[T]]:
+    """Does the work for each name, which need not have a tenant file, and shows its progress.
+
+    Its notes, warnings and errors are redacted, since a job's output is a log too.
+    """
     width = max(map(len, names), default=0) + 1
 
     def run(name: str) -> Outcome[T]:
-        recorder = Recorder(progress.TenantProgress(display, f"{name}:".ljust(width)))
+        recorder = Recorder(progress.TenantProgress(display, f"{name}:".ljust(width), redact))
         started, result, error = time.monotonic(), None, None
         try:
             result = work(name, recorder)
         except TenantryError as failure:
-            error = failure
+            error = redacted(failure, redact)
         seconds = time.monotonic() - started
+        warnings = list(map(redact, recorder.warnings))
         return Outcome(
-            name, result, error, recorder.changes, recorder.warnings, seconds, recorder.plan, recorder.effects
+            name, result, error, recorder.changes, warnings, seconds, recorder.plan, recorder.effects
         )
 
     signal.signal(signal.SIGTERM, _interrupt)
@@ -109,6 +122,12 @@ def run_named(names: Sequence[str], work: Callable[[str, Recorder], T], parallel
             waiting.cancelled.set()
             terminal.say("Stopping, once Pulumi has recorded the steps that are under way.")
             raise
+
+
+def redacted(error: TenantryError, redact: Callable[[str], str]) -> TenantryError:
+    """Redacts the error's message in place, so that it keeps its class and with that its exit code."""
+    error.args = (redact(str(error)),)
+    return error
 
 
 def _interrupt(*_: object) -> NoReturn:

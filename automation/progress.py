@@ -1,6 +1,6 @@
 """Shows live progress: a line for each resource, and in a terminal a list of the steps under way."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
@@ -32,9 +32,10 @@ def live_display() -> Iterator[Progress]:
 class TenantProgress:
     """Shows one tenant's events, each after the tenant's label."""
 
-    def __init__(self, display: Progress, label: str) -> None:
+    def __init__(self, display: Progress, label: str, redact: Callable[[str], str]) -> None:
         self._display = display
         self._label = label
+        self._redact = redact
         self._tasks: dict[Change, TaskID] = {}
 
     def began(self, action: str, cause: str) -> None:
@@ -52,4 +53,4 @@ class TenantProgress:
         self.note(f"{outcome} {change} ({seconds:.1f} s)")
 
     def note(self, message: str) -> None:
-        terminal.say(f"{self._label} {message}")
+        terminal.say(f"{self._label} {self._redact(message)}")

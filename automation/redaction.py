@@ -3,17 +3,22 @@
 import os
 from contextlib import suppress
 
+from tenantry.automation.engine.state.backend import backend_of
 from tenantry.automation.engine.variables import RUNNERS_SECRETS
 from tenantry.clients import secrets
+from tenantry.clients.kubernetes.client import kubeconfig_of, login_secrets
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.secret_scanning import redact_secrets
 from tenantry.sites import kind_of
 
-# A shorter secret would match ordinary text by chance.
-_MIN_SECRET_LENGTH = 8
-_STATE_SECRET_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_ACCESS_TOKEN", "AWS_SECRET_ACCESS_KEY")
+_STATE_SECRET_VARIABLES = (
+    "PULUMI_CONFIG_PASSPHRASE",
+    "PULUMI_ACCESS_TOKEN",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+)
 
 
 class Redactor:
@@ -33,16 +38,18 @@ class Redactor:
         for site in fleet.sites.values():
             credentials = kind_of(site).credentials(site)
             values |= {credentials.secret_part(_value_of(each)) for each in credentials.secrets}
-        self._secrets = sorted(
-            (each for each in values if len(each) >= _MIN_SECRET_LENGTH), key=len, reverse=True
-        )
+        with suppress(InputError):
+            # It may be in a file that fleet.yaml does not name.
+            values.add(_value_of(backend_of(fleet).passphrase))
+        with suppress(InputError):
+            values |= login_secrets(kubeconfig_of(fleet.file.management)) if fleet.file.management else set()
+        self._secrets = values
         # A message should name a file as the repository has it, not by the exported copy that was read.
         self._export_prefix = f"{fleet.folder}/" if fleet.origin.home else None
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[secret]")
-        return redact_secrets(text.replace(self._export_prefix, "") if self._export_prefix else text)
+        text = redact_secrets(text, self._secrets)
+        return text.replace(self._export_prefix, "") if self._export_prefix else text
 
 
 def _value_of(reference: object) -> str:

@@ -14,8 +14,11 @@ messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 
 def say(message: str) -> None:
-    """Prints a message or a warning on stderr."""
-    messages.print(printable(message))
+    """Prints a message or a warning on stderr, without anything that looks like a credential."""
+    # Imported late, since it brings pydantic, which --help does without.
+    from tenantry.fleet.secret_scanning import redact_secrets
+
+    messages.print(printable(redact_secrets(message)))
 
 
 def show(text: str) -> None:

@@ -30,12 +30,12 @@ class PullRequestCheck:
         """Prints the report, posts it on pull request `comment_on` if that is given, and exits."""
         with run_folders.new() as scratch:
             base = base_of(self.folder, self.base, scratch)
+            redact = Redactor(base.fleet)
             try:
                 result, code = self._report(base, scratch, exit_on_changes)
             except TenantryError as error:
                 # The failure is reported too, or the comment would still show the previous run.
-                result, code = report.of_errors(str(error).splitlines()), exit_codes.of(error)
-            redact = Redactor(base.fleet)
+                result, code = report.of_errors(redact(str(error)).splitlines()), exit_codes.of(error)
             # Messages name the files where the branch has them, not where they were exported to.
             result = _map_texts(
                 result, lambda text: redact(text.replace(str(scratch / "branch"), str(self.folder)))

@@ -72,6 +72,12 @@ def same_cluster(*kubeconfigs: str) -> bool:
     return len(authorities) == 1 and None not in authorities
 
 
+def login_secrets(kubeconfig: str) -> set[str]:
+    """Returns the token or password in a kubeconfig, which unlike a key cannot be told by its form."""
+    user = _parse(kubeconfig, "the kubeconfig,").user
+    return set(filter(None, [user.token, user.password])) if user else set()
+
+
 @lru_cache(16)
 def _parse(kubeconfig: str, description: str) -> Any:
     try:
