@@ -3,8 +3,11 @@
 A backup is one file: a line that names the format, then an encrypted tar. The tar is encrypted in pieces.
 Each piece is bound to the tenant, to its position and to whether it is the last, so a backup that was
 changed, cut short or moved to another tenant does not open.
+
+The keys are never in a file unencrypted. The snapshot has to be, for talosctl, but that file has no name.
 """
 
+import gzip
 import io
 import os
 import re
@@ -15,6 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
@@ -24,8 +28,9 @@ import platformdirs
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from tenantry.clients import secrets
+from tenantry.clients import nameless_files, secrets
 from tenantry.clients.encryption import Cipher
+from tenantry.clients.pieces import PieceReader, PieceWriter
 from tenantry.clients.request_log import trace
 from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.talos.pki import ClusterSecrets
@@ -64,7 +69,7 @@ class Backup:
 
 @dataclass(frozen=True)
 class BackupContents:
-    """Holds a decrypted backup. The snapshot's file is deleted when the backup is closed."""
+    """Holds a decrypted backup. The snapshot's file has no name, and is gone once the backup is closed."""
 
     secrets: ClusterSecrets
     snapshot: Path
@@ -109,15 +114,23 @@ class BackupStore:
         """
         ca, cipher = cluster.fingerprint[:8], self._cipher()
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{ca}-{occasion}.backup"
-        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as plain:
-            node.snapshot(Path(folder, _SNAPSHOT))
-            Path(folder, _SECRETS).write_text(cluster.text)
-            with tarfile.open(fileobj=plain, mode="w:gz", compresslevel=1) as archive:
-                for member in (_SECRETS, _SNAPSHOT):
-                    archive.add(Path(folder, member), member)
-            plain.seek(0)
+        with tempfile.TemporaryFile() as snapshot, tempfile.TemporaryFile() as encrypted:
+            node.snapshot(nameless_files.path_of(snapshot))
+            encrypted.write(f"tenantry-backup {FORMAT}\n".encode())
+
+            def encrypt(piece: bytes, index: int, is_last: bool) -> None:
+                encrypted.write(cipher.encrypt(piece, self._label(index, is_last)))
+
+            with (
+                PieceWriter(_PIECE_BYTES, encrypt) as plain,
+                gzip.GzipFile(fileobj=plain, mode="wb", compresslevel=1) as compressed,
+                tarfile.open(fileobj=compressed, mode="w|") as archive,
+            ):
+                _add_to(archive, _SECRETS, io.BytesIO(cluster.text.encode()))
+                _add_to(archive, _SNAPSHOT, snapshot)
+            encrypted.seek(0)
             with self._connect("write") as store:
-                obstore.put(store, name, self._encrypt(cipher, plain))
+                obstore.put(store, name, iter(partial(encrypted.read, _PIECE_BYTES), b""))
         # The occasion of an upgrade ends in a number, but all upgrades are pruned together.
         self._prune(ca, occasion.rstrip("0123456789"))
         return name
@@ -130,35 +143,25 @@ class BackupStore:
 
     @contextmanager
     def open(self, name: str) -> Iterator[BackupContents]:
-        """Downloads a backup, and decrypts it into a temporary folder."""
+        """Downloads a backup, and decrypts all of it."""
         if name not in [each.name for each in self.list_backups()]:
             raise InputError(
                 f"{self} has no backup {name!r}. To list them: tenantry backup {self._tenant} --list"
             )
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            tempfile.TemporaryFile() as encrypted,
-            tempfile.TemporaryFile() as plain,
-        ):
+        with tempfile.TemporaryFile() as encrypted, tempfile.TemporaryFile() as snapshot:
             with self._connect("read") as store:
                 encrypted.writelines(obstore.get(store, name).stream())
             encrypted.seek(0)
-            plain.writelines(self._decrypt(name, encrypted))
-            plain.seek(0)
-            with tarfile.open(fileobj=plain) as archive:
-                for member in (_SECRETS, _SNAPSHOT):
-                    with Path(folder, member).open("wb") as file:
-                        shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), file)
-            yield BackupContents(ClusterSecrets(Path(folder, _SECRETS).read_text()), Path(folder, _SNAPSHOT))
-
-    def _encrypt(self, cipher: Cipher, plain: IO[bytes]) -> Iterator[bytes]:
-        yield f"tenantry-backup {FORMAT}\n".encode()
-        for index in count():
-            piece = plain.read(_PIECE_BYTES)
-            is_last = len(piece) < _PIECE_BYTES
-            yield cipher.encrypt(piece, self._label(index, is_last))
-            if is_last:
-                return
+            pieces, text = self._decrypt(name, encrypted), io.BytesIO()
+            with tarfile.open(fileobj=io.BufferedReader(PieceReader(pieces)), mode="r|gz") as archive:
+                for member in archive:
+                    if target := {_SECRETS: text, _SNAPSHOT: snapshot}.get(member.name):
+                        shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), target)
+            # The archive may end before the last piece, which alone shows that none is missing.
+            for _ in pieces:
+                pass
+            snapshot.flush()
+            yield BackupContents(ClusterSecrets(text.getvalue().decode()), nameless_files.path_of(snapshot))
 
     def _decrypt(self, name: str, encrypted: IO[bytes]) -> Iterator[bytes]:
         header, cipher = re.fullmatch(rb"tenantry-backup (\d+)\n", encrypted.readline(100)), self._cipher()
@@ -208,6 +211,13 @@ class BackupStore:
             raise TemporaryError(f"Cannot {verb} backups in {self}: {first_line}") from None
         finally:
             trace("backups", f"{verb} {self}", outcome)
+
+
+def _add_to(archive: tarfile.TarFile, name: str, content: IO[bytes]) -> None:
+    member = tarfile.TarInfo(name)
+    member.size, member.mode = content.seek(0, os.SEEK_END), 0o600
+    content.seek(0)
+    archive.addfile(member, content)
 
 
 def _pulumi_passphrase() -> SecretRef | None:

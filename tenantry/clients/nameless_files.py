@@ -14,6 +14,7 @@ def holding(content: bytes) -> IO[bytes]:
     else:
         file = tempfile.TemporaryFile()  # noqa: SIM115
     file.write(content)
+    file.flush()
     file.seek(0)
     return file
 

@@ -1,7 +1,10 @@
 """Sends Tenantry's own few requests to a Kubernetes API. Pulumi's plugin does the installing."""
 
+import base64
+import binascii
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +18,7 @@ from lightkube.resources.batch_v1 import CronJob, Job
 from lightkube.resources.core_v1 import ConfigMap, Namespace, Node, PersistentVolume, Pod, Secret
 from lightkube.resources.storage_v1 import StorageClass
 
-from tenantry.clients import secrets
+from tenantry.clients import nameless_files, secrets
 from tenantry.clients.connections import connection_failure, uses_proxy
 from tenantry.clients.kubernetes import response_limits
 from tenantry.clients.kubernetes.objects import Json, node_state, one_line, workload_state
@@ -88,6 +91,18 @@ def _parse(kubeconfig: str, description: str) -> Any:
     raise InputError(f"Cannot use {description} as it has no valid current context.")
 
 
+@contextmanager
+def _with_nameless_key(config: Any) -> Iterator[Any]:
+    """Yields the config with its key in a file that has no name. lightkube would write it to a named one."""
+    if not (config.user and config.user.client_key_data):
+        yield config
+        return
+    with nameless_files.holding(base64.b64decode(config.user.client_key_data)) as key:
+        user = copy(config.user)
+        user.client_key, user.client_key_data = str(nameless_files.path_of(key)), None
+        yield config._replace(user=user)
+
+
 class Kubernetes:
     """Talks to one cluster. A failure that waiting may mend is raised as a TemporaryError."""
 
@@ -102,8 +117,9 @@ class Kubernetes:
         config = _parse(kubeconfig, "the kubeconfig,")
         self.server: str = config.cluster.server
         try:
-            self._client = Client(config, trust_env=uses_proxy(self.server))
-        except (ConfigError, OSError) as error:
+            with _with_nameless_key(config) as safe_config:
+                self._client = Client(safe_config, trust_env=uses_proxy(self.server))
+        except (ConfigError, OSError, binascii.Error) as error:
             raise InputError(f"Cannot use the kubeconfig of {self.server}: {error}") from None
         response_limits.apply_to(self._client)
         self._kubeconfig = kubeconfig

@@ -85,10 +85,10 @@ def test_only_the_header_is_in_the_clear_and_the_folder_is_private(stored):
     assert stored.parent.stat().st_mode & 0o777 == 0o700
 
 
-def test_the_decrypted_files_are_deleted_on_closing(make_store, stored):
+def test_the_decrypted_snapshot_has_no_name_and_is_gone_on_closing(make_store, stored):
     with make_store().open(stored.name) as contents:
-        assert contents.snapshot.exists()
-    assert not contents.snapshot.parent.exists()
+        assert contents.snapshot.stat().st_nlink == 0
+    assert not contents.snapshot.exists()
 
 
 def test_listing_makes_no_folder_and_ignores_other_files(make_store, tmp_path):
