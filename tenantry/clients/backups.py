@@ -37,7 +37,7 @@ from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.schema.backups import Backups
-from tenantry.fleet.schema.values import SecretRef
+from tenantry.fleet.schema.values import SecretRef, is_name
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, S3Config
@@ -84,11 +84,17 @@ class BackupStore:
         self._folder = (settings.folder or platformdirs.user_data_path("tenantry") / "backups") / tenant
 
     def __str__(self) -> str:
-        return (
-            f"{self._settings.bucket.rstrip('/')}/{self._tenant}"
-            if self._settings.bucket
-            else str(self._folder)
-        )
+        bucket = self._settings.bucket
+        return f"{bucket.rstrip('/')}/{self._tenant}".rstrip("/") if bucket else str(self._folder)
+
+    @classmethod
+    def tenants_in(cls, settings: Backups) -> list[str]:
+        """Lists the tenants that have a place for their backups, whether or not they still exist."""
+        root = cls(settings, "")
+        if not (settings.bucket or root._folder.exists()):
+            return []
+        with root._connect("list") as store:
+            return sorted(filter(is_name, obstore.list_with_delimiter(store)["common_prefixes"]))
 
     def list_backups(self) -> list[Backup]:
         """Lists the tenant's backups, oldest first."""
