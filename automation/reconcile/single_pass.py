@@ -51,11 +51,12 @@ def reconcile_all(
     outcomes: dict[str, Outcome[Result]] = {}
     names = select_tenants(assessor, asked, freshness.since)
     while names:
-        for outcome in batch.run_named(names, reconcile, parallel):
+        for outcome in batch.run_named(names, reconcile, parallel, assessor.redact):
             result = outcome.result
             is_invalid = result and result.record.state == "InvalidFile"
             error = FileError(fleet.findings[outcome.tenant]) if is_invalid else result and result.error
-            outcomes[outcome.tenant] = replace(outcome, error=outcome.error or error or None)
+            shown = batch.redacted(error, assessor.redact) if error else None
+            outcomes[outcome.tenant] = replace(outcome, error=outcome.error or shown)
         waiting = [each.result.record for each in outcomes.values() if each.result and not each.error]
         names = [
             each.tenant
