@@ -1,4 +1,7 @@
-"""The last step of every `up`: it succeeds only when the cluster is ready."""
+"""The last step of every `up`: it succeeds only when the cluster is ready.
+
+Pulumi's deletes and the runner's clean-up come after it, so it also checks that they are safe.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -6,6 +9,7 @@ from collections.abc import Callable, Sequence
 import pulumi
 
 from tenantry.clients.kubernetes import health
+from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import wait_until
 from tenantry.components.checks import DependsOn, checked, progress_of
 from tenantry.components.talos_cluster import TalosCluster
@@ -27,7 +31,7 @@ def await_readiness(
     nodes = [ExpectedNode(machine.name, str(machine.address), machine.under_ccm) for machine in plan.machines]
     controllers = kind_of(tenant.site).controllers(tenant).workloads
 
-    def wait(kubeconfig: str, rollout_started: float) -> None:
+    def wait(kubeconfig: str, rollout_started: float, bundle: str) -> None:
         deadline = max(run_started, rollout_started) + timeout
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
         with health.health_checker(kubeconfig, management_kubeconfig) as health_checker:
@@ -37,7 +41,12 @@ def await_readiness(
                 heading,
                 progress,
             )
+        cluster.lingering_check.require_none(ClusterSecrets(bundle), deadline, progress)
 
     return checked(
-        [cluster.rollout, *installed], wait, cluster.kubeconfig, cluster.rollout.output("waiting_since")
+        [cluster.rollout, *installed],
+        wait,
+        cluster.kubeconfig,
+        cluster.rollout.output("waiting_since"),
+        cluster.secrets_bundle,
     )

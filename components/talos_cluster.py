@@ -1,11 +1,13 @@
 """Turns machines that run Talos into a Kubernetes cluster, and gives out the ways into it."""
 
+import asyncio
 from collections.abc import Sequence
 from functools import cached_property
 
 import pulumi
 import pulumi_kubernetes
 
+from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.components import restore
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import ChildComponent, Component
@@ -15,6 +17,7 @@ from tenantry.components.run_options import RunOptions
 from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.provider import talos
+from tenantry.provider.rollout.lingering import LingeringCheck
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites import kind_of
 
@@ -32,9 +35,20 @@ class TalosCluster(ChildComponent):
     ) -> None:
         super().__init__("tenantry:index:TalosCluster", "talos", parent)
         self._plan = plan
-        self._common = {"secrets": secrets.output("bundle"), "cluster": plan.tenant.name}
-        nodes = {machine.name: NodeSpec.of(plan, machine).model_dump() for machine in plan.machines}
-        roster = OwnResource(talos.Roster, "nodes", self, after, nodes=nodes)
+        self.secrets_bundle: pulumi.Output[str] = secrets.output("bundle")
+        self._common = {"secrets": self.secrets_bundle, "cluster": plan.tenant.name}
+        wanted = {machine.name: NodeSpec.of(plan, machine) for machine in plan.machines}
+        leaving = {each.machine.name: NodeSpec.of_leaving(plan, each) for each in plan.leaving}
+        self.lingering_check = LingeringCheck(plan.tenant.name, plan.endpoint, wanted, leaving)
+        roster = OwnResource(
+            talos.Roster,
+            "nodes",
+            self,
+            after,
+            nodes={name: spec.model_dump() for name, spec in wanted.items()},
+            leaving={name: spec.model_dump() for name, spec in leaving.items()} or None,
+            lingering=self._lingering(),
+        )
         self.rollout = OwnResource(
             talos.Rollout,
             "nodes",
@@ -91,6 +105,16 @@ class TalosCluster(ChildComponent):
     def bootstrapped_kubeconfig(self) -> pulumi.Output[str]:
         """The admin's kubeconfig, unknown until the cluster exists, so that no preview tries to reach it."""
         return pulumi.Output.all(self.kubeconfig, self.rollout.output("bootstrapped"))[0]
+
+    def _lingering(self) -> pulumi.Output[list[str]] | None:
+        """Names the leaving machines that are in the cluster. One that was removed may have come back."""
+        if self._plan.never_bootstrapped or not self.lingering_check.deletable:
+            return None
+
+        async def ask(bundle: str) -> list[str]:
+            return await asyncio.to_thread(self.lingering_check.seen, ClusterSecrets(bundle))
+
+        return pulumi.Output.unsecret(self.secrets_bundle.apply(ask))
 
     @cached_property
     def _kubernetes(self) -> pulumi_kubernetes.Provider:

@@ -2,7 +2,9 @@
 
 from typing import Self
 
-from tenantry.fleet.plan.cluster import ClusterPlan, Machine, Size
+from pydantic import Field
+
+from tenantry.fleet.plan.cluster import ClusterPlan, LeavingMachine, Machine, Size
 from tenantry.fleet.plan.machine_config import installer, patches
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.provider.resource import Part
@@ -26,11 +28,18 @@ class NodeSpec(Part):
     size: Size
     taints: list[dict[str, str]]
     patches: list[str]
+    # What the site says of a leaving machine: see LeavingMachine. They are stored only when they are
+    # unusual, so that a state without them shows no change.
+    is_reachable: bool = Field(default=True, exclude_if=lambda value: value)
+    holds_volumes: bool = Field(default=False, exclude_if=lambda value: not value)
 
     @property
     def software(self) -> tuple[str, str, str]:
         """Returns what only an upgrade can change."""
         return self.talos, self.schematic, self.kubernetes
+
+    def is_same_machine(self, other: "NodeSpec") -> bool:
+        return (self.identity, self.address, self.handle) == (other.identity, other.address, other.handle)
 
     @classmethod
     def of(cls, cluster: ClusterPlan, machine: Machine) -> Self:
@@ -51,4 +60,28 @@ class NodeSpec(Part):
             under_ccm=machine.under_ccm,
             taints=[taint.model_dump() for taint in pool.taints],
             patches=patches(cluster, machine),
+        )
+
+    @classmethod
+    def of_leaving(cls, cluster: ClusterPlan, leaving: LeavingMachine) -> Self:
+        """Describes a machine well enough to remove it. Its pool may be gone from the tenant's file."""
+        settings, machine = cluster.tenant.settings, leaving.machine
+        return cls(
+            address=str(machine.address),
+            identity=machine.identity,
+            control_plane=machine.is_control_plane,
+            platform=machine.platform,
+            kubernetes=str(settings.kubernetes),
+            talos=str(settings.talos),
+            schematic="",
+            installer="",
+            pool=machine.pool,
+            max_unavailable=1,
+            handle=machine.handle,
+            size=machine.size,
+            under_ccm=machine.under_ccm,
+            taints=[],
+            patches=[],
+            is_reachable=leaving.is_reachable,
+            holds_volumes=leaving.holds_volumes,
         )

@@ -1,7 +1,7 @@
 """Says in a preview what a change to the roster means for each node."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.plan.machine_config import needs_a_reboot
@@ -9,11 +9,21 @@ from tenantry.fleet.schema.values import format_size
 from tenantry.provider.rollout.node_spec import NodeSpec
 
 
-def effects(before: Mapping[str, NodeSpec], after: Mapping[str, NodeSpec]) -> list[Effect]:
-    """Returns one line for each effect, with the names of all the nodes that it applies to."""
+def effects(
+    before: Mapping[str, NodeSpec],
+    after: Mapping[str, NodeSpec],
+    removals: Mapping[str, NodeSpec] | None = None,
+    returning: Collection[str] = (),
+) -> list[Effect]:
+    """Returns one line for each effect, with the names of all the nodes that it applies to.
+
+    `removals` are the nodes to remove, as the site describes them. `returning` are the machines that were to
+    be removed, and are wanted again.
+    """
+    known = {**before, **(removals or {})}
     nodes_by_effect: dict[Effect, list[str]] = defaultdict(list)
-    for name in sorted({*before, *after}):
-        for effect in _node_effects(before.get(name), after.get(name)):
+    for name in sorted({*known, *after}):
+        for effect in _node_effects(known.get(name), after.get(name), is_returning=name in returning):
             nodes_by_effect[effect].append(name)
     members = [name for name, spec in after.items() if spec.control_plane]
     if (
@@ -30,11 +40,12 @@ def effects(before: Mapping[str, NodeSpec], after: Mapping[str, NodeSpec]) -> li
     ]
 
 
-def _node_effects(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect]:
+def _node_effects(old: NodeSpec | None, new: NodeSpec | None, *, is_returning: bool) -> Iterator[Effect]:
     if old is None or new is None:
         if old:
-            etcd = "taken out of etcd, " if old.control_plane else ""
-            yield Effect(f"drained, {etcd}and {'deleted' if old.handle else 'wiped for reuse'}", True)
+            yield Effect(_removal(old), True)
+        elif new and new.control_plane and is_returning:
+            yield Effect("joins the control plane again, and is wiped first if etcd had expelled it", True)
         else:
             yield Effect(
                 "joins the control plane" if new and new.control_plane else "joins as a worker", False
@@ -53,6 +64,15 @@ def _node_effects(old: NodeSpec | None, new: NodeSpec | None) -> Iterator[Effect
             each for each in new.taints if each["effect"] == "NoExecute" and each not in old.taints
         ):
             yield Effect(f"pods that do not tolerate {taint['key']} are evicted", True)
+
+
+def _removal(spec: NodeSpec) -> str:
+    etcd = "taken out of etcd, " if spec.control_plane else ""
+    if spec.is_reachable:
+        return f"drained, {etcd}and {'deleted' if spec.handle else 'wiped for reuse'}"
+    if spec.holds_volumes:
+        return f"out of reach, so {etcd}fenced, and its Node and pods deleted unless a volume is attached"
+    return f"out of reach, so {etcd}fenced, its Node and pods deleted, and its volumes detached by force"
 
 
 def _reboot_causes(old: NodeSpec, new: NodeSpec) -> Iterator[str]:

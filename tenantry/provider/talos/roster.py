@@ -3,9 +3,11 @@
 Pulumi stores nothing of an update that fails or is killed. If the edit were then reverted, the rollout
 would see no difference, although it may have joined, drained or reconfigured nodes. The roster is stored
 before the rollout starts, so a revert is one more revision, which the rollout has yet to apply.
+
+The site also names the machines that are leaving, since a state that is out of date may not know them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 from pydantic import Field
@@ -15,7 +17,7 @@ from tenantry.fleet.plan.effects import Effect
 from tenantry.provider.resource import Part, Resource
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.provider.talos.forecast import effects
-from tenantry.provider.wire import Properties
+from tenantry.provider.wire import UNKNOWN, Properties
 
 
 class RosterEntry(Part):
@@ -41,24 +43,80 @@ class RosterEntry(Part):
             former_taints=sorted({*self.former_taints, *(taint["key"] for taint in self.spec.taints)}),
         )
 
+    def removed(self, on_site: NodeSpec | None, *, lingers: bool) -> "RosterEntry":
+        """Returns the entry of a node that is not wanted, revised if the rollout has work to do for it.
+
+        `on_site` is its machine, if the site still has one.
+        """
+        entry = self.revised(None)
+        if on_site is None:
+            spec = entry.spec.model_copy(update={"holds_volumes": False})
+        elif on_site.is_same_machine(entry.spec):
+            facts = {"is_reachable": on_site.is_reachable, "holds_volumes": on_site.holds_volumes}
+            spec = entry.spec.model_copy(update=facts)
+        else:
+            spec = on_site
+        if spec == entry.spec and not lingers:
+            return entry
+        return entry.model_copy(update={"spec": spec, "revision": self.revision + 1})
+
 
 class Roster(Resource):
     type_token = "tenantry:talos:Roster"
+    # They go away with the machines, which is no change. `outdated` says when they call for an update.
+    advisory = ("leaving", "lingering")
+
     nodes: dict[str, NodeSpec]
+    # The machines that the site still has, and that are not wanted.
+    leaving: dict[str, NodeSpec] = Field(default_factory=dict, exclude=True)
+    # Those of them that were just seen to be a Node or a member of etcd.
+    lingering: list[str] = Field(default_factory=list, exclude=True)
     entries: dict[str, RosterEntry] = Field(default_factory=dict)
 
     @property
     def identifier(self) -> str:
         return "nodes"
 
+    def outdated(self, inputs: Properties) -> list[str]:
+        after = self._given(inputs)
+        has_work = after.nodes == self.nodes and after._removals_since(self)
+        return ["leaving"] if has_work else []
+
     def forecast(self, inputs: Properties) -> Iterable[Effect]:
+        after = self._given(inputs)
+        returning = {name for name in after.nodes.keys() - self.nodes.keys() if name in self.entries}
         return effects(
-            self.nodes, {name: NodeSpec.model_validate(each) for name, each in inputs["nodes"].items()}
+            self.nodes,
+            after.nodes,
+            after._removals_since(self),
+            {name for name in returning if self.entries[name].spec.is_same_machine(after.nodes[name])},
         )
 
     def create(self, progress: Progress) -> Self:
-        return self.with_fields(entries={name: RosterEntry(spec=spec) for name, spec in self.nodes.items()})
+        return self.with_fields(entries=self._entries_after({}))
 
     def update(self, before: Self, progress: Progress) -> Self:
-        known = {name: entry.revised(self.nodes.get(name)) for name, entry in before.entries.items()}
-        return self.with_fields(entries=self.create(progress).entries | known)
+        return self.with_fields(entries=self._entries_after(before.entries))
+
+    @classmethod
+    def _given(cls, inputs: Properties) -> Self:
+        # In a preview, `lingering` is unknown while the cluster's secrets are.
+        return cls.model_validate({name: value for name, value in inputs.items() if value != UNKNOWN})
+
+    def _entries_after(self, before: Mapping[str, RosterEntry]) -> dict[str, RosterEntry]:
+        entries = {name: RosterEntry(spec=spec, wanted=False) for name, spec in self.leaving.items()}
+        entries |= {name: RosterEntry(spec=spec) for name, spec in self.nodes.items()}
+        for name, entry in before.items():
+            if name in self.nodes:
+                entries[name] = entry.revised(self.nodes[name])
+            else:
+                entries[name] = entry.removed(self.leaving.get(name), lingers=name in self.lingering)
+        return entries
+
+    def _removals_since(self, before: Self) -> dict[str, NodeSpec]:
+        """Returns the nodes that this roster gives the rollout to remove."""
+        return {
+            name: entry.spec
+            for name, entry in self._entries_after(before.entries).items()
+            if not entry.wanted and entry != before.entries.get(name)
+        }

@@ -10,11 +10,12 @@ from contextlib import contextmanager
 import pytest
 
 from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.provider.rollout.lingering import LingeringCheck
 from tenantry.provider.talos import Rollout, Roster, Software
 from tests.support.fake_cluster.cluster import FakeCluster, Killed
 from tests.support.fake_cluster.environment import ENDPOINT, FakeEnvironment, secrets_of
 from tests.support.fake_cluster.machine import Machine
-from tests.support.fake_cluster.tenant import static_address
+from tests.support.fake_cluster.tenant import leaving_spec, static_address
 
 TIMEOUT = 300
 # Pulumi takes at least this long to reach the rollout.
@@ -31,6 +32,8 @@ class Stack:
         # The file of the last run that was not refused, the nodes that it asks for, and what that run said.
         self.tenant, self.specs, self.progress = None, {}, []
         self._addresses, self._generations = {}, Counter()
+        # The machines that the site says it cannot reach, each with whether it may hold volumes.
+        self.out_of_reach = {}
 
     def up(self, tenant=None, *, refresh=False, restore_from="", is_from_a_backup=False, releases=()):
         """Raises TenantryError if the run fails. If it succeeds, leaves time for new nodes to register."""
@@ -41,7 +44,7 @@ class Stack:
         specs = tenant.specs(self._allocate)
         self._apply_software(tenant, specs)
         self.tenant, self.specs = tenant, specs
-        self._apply(Roster, {"nodes": specs})
+        self._apply(Roster, self._roster_inputs(specs))
         self._make_machines()
         inputs = {
             "secrets": self.secrets,
@@ -57,8 +60,33 @@ class Stack:
             "releases": list(releases),
         }
         self._apply(Rollout, inputs, self.environment)
+        self.pass_gate()
         self.delete_machines()
         self.cluster.pass_time(20)
+
+    def preview(self, tenant=None):
+        """Returns what a preview says of the nodes."""
+        inputs = self._roster_inputs((tenant or self.tenant).specs(self._allocate))
+        roster = self.state[Roster]
+        is_changed = roster.outdated(inputs) or inputs["nodes"] != roster.nodes
+        return list(map(str, roster.forecast(inputs))) if is_changed else []
+
+    def pass_gate(self):
+        deadline = self.environment.clock.time() + TIMEOUT
+        self._lingering_check(self.specs).require_none(ClusterSecrets(self.secrets), deadline, print)
+
+    def lose_host_of(self, *names, holds_volumes=False, is_only_cut_off=False):
+        """The site can no longer reach these machines. Unless they are only cut off, they lose power."""
+        for machine in map(self.cluster.machine, names):
+            machine.is_host_down, machine.is_on = True, machine.is_on and is_only_cut_off
+            self.out_of_reach[machine.name] = holds_volumes
+
+    def bring_host_back(self, *names):
+        """The host starts its machines by itself. The site says so only after `out_of_reach` is cleared."""
+        for machine in map(self.cluster.machine, names):
+            machine.is_host_down = False
+            if not machine.is_on:
+                machine.switch_on()
 
     def refresh(self):
         if Rollout in self.state:
@@ -109,6 +137,32 @@ class Stack:
         address = self._addresses.setdefault(name, f"127.64.1.{3 + len(self._addresses)}")
         return address, f"{name}#{self._generations[name]}"
 
+    def _leaving(self, specs):
+        return [
+            each
+            for each in self.cluster.machines.values()
+            if each.name in self._addresses and each.name not in specs
+        ]
+
+    def _lingering_check(self, specs):
+        leaving = {
+            each.name: leaving_spec(
+                each,
+                is_reachable=each.name not in self.out_of_reach,
+                holds_volumes=self.out_of_reach.get(each.name, False),
+            )
+            for each in self._leaving(specs)
+        }
+        return LingeringCheck("acme", ENDPOINT, specs, leaving, self.environment)
+
+    def _roster_inputs(self, specs):
+        check = self._lingering_check(specs)
+        return {
+            "nodes": specs,
+            "leaving": check.leaving,
+            "lingering": check.seen(ClusterSecrets(self.secrets)),
+        }
+
     def _apply_software(self, tenant, specs):
         in_order = sorted(specs.values(), key=lambda spec: not spec.control_plane)
         inputs = {
@@ -157,8 +211,8 @@ class Stack:
                 cluster.machines[spec.address].next_size = spec.size
 
     def delete_machines(self):
-        for machine in list(self.cluster.machines.values()):
-            if machine.name in self._addresses and machine.name not in self.specs:
+        for machine in self._leaving(self.specs):
+            if machine.name not in self.out_of_reach:
                 self.cluster.count_call()
                 self.cluster.delete_machine(machine)
                 self._generations[machine.name] += 1

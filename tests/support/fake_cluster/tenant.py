@@ -95,3 +95,12 @@ class Tenant:
 
 def static_address(slot):
     return f"127.64.2.{slot}"
+
+
+def leaving_spec(machine, **facts):
+    """Describes a VM as its site does, which knows nothing of what the tenant's file once said."""
+    pool = machine.name.split("-")[1]
+    spec = Tenant({pool: Pool()})._spec(
+        machine.name, pool, machine.address, machine.identity, machine.name, Size()
+    )
+    return spec.model_copy(update={"patches": [], "schematic": "", "installer": "", **facts})

@@ -1,0 +1,86 @@
+"""Asks a cluster whether the machines that are about to be deleted are still part of it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.clients.waiting import Progress, TemporaryError, wait_until
+from tenantry.fleet.errors import TenantryError, bullet_list
+from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
+from tenantry.provider.rollout.node_spec import NodeSpec
+
+
+@dataclass(frozen=True)
+class LingeringCheck:
+    """A leaving machine lingers while it is a Node or a member of etcd.
+
+    One that its site cannot reach is not deleted, and so is not checked.
+    """
+
+    tenant: str
+    endpoint: str
+    wanted: Mapping[str, NodeSpec]
+    leaving: Mapping[str, NodeSpec]
+    environment: Environment = DEFAULT_ENVIRONMENT
+
+    @property
+    def deletable(self) -> dict[str, NodeSpec]:
+        return {name: spec for name, spec in self.leaving.items() if spec.is_reachable}
+
+    def seen(self, secrets: ClusterSecrets) -> list[str]:
+        """Returns those that linger, as far as the cluster answers, so that the rollout removes them."""
+        found: set[str] = set()
+        for ask in (self._nodes, self._members):
+            with suppress(TenantryError):
+                found.update(ask(secrets))
+        return sorted(found)
+
+    def require_none(self, secrets: ClusterSecrets, deadline: float, progress: Progress) -> None:
+        """Raises unless the cluster itself says that none lingers."""
+
+        def check() -> list[str]:
+            found = [
+                *(f"{name} is still a member of etcd" for name in self._members(secrets)),
+                *(f"{name} is still a Node" for name in self._nodes(secrets)),
+            ]
+            if found:
+                heading = (
+                    "No machine was deleted, since some that are not wanted are still in the cluster. The "
+                    f"next run removes them. If the state is out of date, run: tenantry recover {self.tenant}"
+                )
+                raise TenantryError(bullet_list(heading, found))
+            return []
+
+        heading = "No machine was deleted, since the cluster did not confirm that they have left it."
+        wait_until(check, deadline, heading, progress, self.environment.clock)
+
+    def _nodes(self, secrets: ClusterSecrets) -> list[str]:
+        if not self.deletable:
+            return []
+        with self.environment.kubernetes(secrets, self.endpoint) as api:
+            nodes = api.nodes()
+        return [
+            name
+            for name, spec in self.deletable.items()
+            # A successor may have its name.
+            if name in nodes and (name not in self.wanted or nodes[name].machine == spec.identity)
+        ]
+
+    def _members(self, secrets: ClusterSecrets) -> list[str]:
+        peers = {spec.address: name for name, spec in self.wanted.items() if spec.control_plane}
+        suspects = {
+            name: spec.address
+            for name, spec in self.deletable.items()
+            if spec.control_plane and spec.address not in peers
+        }
+        if not suspects:
+            return []
+        for address, name in peers.items():
+            peer = self.environment.talos_node(secrets, name, address)
+            with suppress(TemporaryError):
+                # A member that is cut off from the others may have an old list.
+                if peer.etcd().healthy:
+                    members = {each for member in peer.members() for each in member.addresses}
+                    return [suspect for suspect, its in suspects.items() if its in members]
+        raise TemporaryError("no member of etcd is healthy")
