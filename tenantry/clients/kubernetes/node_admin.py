@@ -5,12 +5,17 @@ from typing import Any
 
 from lightkube import ApiError, LoadResourceError, codecs, generic_resource
 from lightkube.core.resource import NamespacedResource
+from lightkube.resources.admissionregistration_v1 import (
+    ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding,
+)
 from lightkube.resources.core_v1 import Node, Pod, Secret
 from lightkube.resources.rbac_authorization_v1 import ClusterRoleBinding
 from lightkube.resources.storage_v1 import VolumeAttachment
 from lightkube.types import PatchType
 
 from tenantry.clients.kubernetes.client import Kubernetes
+from tenantry.clients.kubernetes.fence import FENCE_LABELS, FENCE_PREFIX, fence_binding, fence_policy
 from tenantry.clients.kubernetes.objects import (
     DRAINED_ANNOTATION,
     Json,
@@ -24,7 +29,7 @@ from tenantry.fleet.health.readiness import NodeState
 
 
 class NodeAdmin(Kubernetes):
-    """Adds to the Kubernetes client the calls that drain, change and delete Nodes."""
+    """Adds to the Kubernetes client the calls that drain, change, fence and delete Nodes."""
 
     def node(self, name: str) -> NodeState | None:
         with self._request(f"get Node {name}", absent_ok=True):
@@ -45,9 +50,43 @@ class NodeAdmin(Kubernetes):
         with self._request("list VolumeAttachments"):
             return [
                 one_line(each["spec"]["source"].get("persistentVolumeName") or each["metadata"]["name"])
-                for each in self._list(VolumeAttachment)
-                if each["spec"]["nodeName"] == node
+                for each in self._attachments_of(node)
             ]
+
+    def forget_mounts(self, node: str) -> None:
+        """Says for a dead kubelet that it has no volume mounted. Kubernetes would wait six minutes for it."""
+        with self._request(f"update the status of Node {node}", absent_ok=True):
+            change = {"status": {"volumesInUse": None}}
+            self._client.patch(Node.Status, node, change, patch_type=PatchType.MERGE)
+
+    def delete_attachments(self, node: str) -> None:
+        """Deletes a node's VolumeAttachments without the CSI driver, which cannot reach a dead host."""
+        with self._request("list VolumeAttachments"):
+            names = [each["metadata"]["name"] for each in self._attachments_of(node)]
+        for name in names:
+            with self._request(f"delete VolumeAttachment {one_line(name)}", absent_ok=True):
+                # In this order, the driver cannot put its finalizer back.
+                self._client.delete(VolumeAttachment, name)
+                change = {"metadata": {"finalizers": None}}
+                self._client.patch(VolumeAttachment, name, change, patch_type=PatchType.MERGE)
+
+    def fence(self, node: str) -> None:
+        """Makes the API refuse a new Node of this name."""
+        with self._request(f"fence Node {node}"):
+            self._client.apply(fence_policy(node), field_manager="tenantry", force=True)
+            self._client.apply(fence_binding(node), field_manager="tenantry", force=True)
+
+    def fenced(self) -> set[str]:
+        with self._request("list ValidatingAdmissionPolicies", absent_ok=True):
+            policies = self._list(ValidatingAdmissionPolicy, labels=FENCE_LABELS)
+            return {each["metadata"]["name"].removeprefix(FENCE_PREFIX) for each in policies}
+        return set()
+
+    def unfence(self, node: str) -> None:
+        # The policy goes last, since it is what `fenced` lists.
+        for kind in (ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicy):
+            with self._request(f"lift the fence of Node {node}", absent_ok=True):
+                self._client.delete(kind, FENCE_PREFIX + node)
 
     def helm_releases(self) -> set[tuple[str, str]]:
         """Returns the namespace and name of each deployed Helm release."""
@@ -102,9 +141,9 @@ class NodeAdmin(Kubernetes):
             change = {"metadata": metadata, "spec": {"taints": [*kept, *add_taints], **uncordon}}
             self._client.patch(Node, node, change, patch_type=PatchType.MERGE)
 
-    def drain(self, node: str) -> list[str]:
-        """Cordons a Node and evicts its pods. Returns what is still there, so call it until nothing is."""
-        with self._request(f"drain Node {node}", absent_ok=True):
+    def cordon(self, node: str) -> NodeState | None:
+        """Cordons a Node and returns its state from before, or None if there is no such Node."""
+        with self._request(f"cordon Node {node}", absent_ok=True):
             live = self._client.get(Node, node).to_dict()
             if not live["spec"].get("unschedulable"):
                 cordon = {
@@ -112,8 +151,15 @@ class NodeAdmin(Kubernetes):
                     "spec": {"unschedulable": True},
                 }
                 self._client.patch(Node, node, cordon)
-            if not node_state(live).ready:
-                return []  # no kubelet is there to confirm that a pod has stopped
+            return node_state(live)
+        return None
+
+    def drain(self, node: str) -> list[str]:
+        """Cordons a Node and evicts its pods. Returns what is still there, so call it until nothing is."""
+        state = self.cordon(node)
+        if not (state and state.ready):
+            return []  # no kubelet is there to confirm that a pod has stopped
+        with self._request(f"drain Node {node}", absent_ok=True):
             return [self._evict(pod["metadata"]) for pod in self._pods_on(node) if must_be_evicted(pod)]
         return []
 
@@ -121,10 +167,14 @@ class NodeAdmin(Kubernetes):
         with self._request(f"delete Node {node}", absent_ok=True):
             self._client.delete(Node, node)
         # Kubernetes collects these only after a minute, and until then they hold up their DaemonSets.
-        with self._request(f"delete the pods of Node {node}", absent_ok=True):
-            for pod in self._pods_on(node):
-                where = pod["metadata"]
-                self._client.delete(Pod, where["name"], namespace=where["namespace"], grace_period=0)
+        with self._request(f"list the pods of Node {node}"):
+            pods = [each["metadata"] for each in self._pods_on(node)]
+        for pod in pods:
+            with self._request(f"delete a pod of Node {node}", absent_ok=True):
+                self._client.delete(Pod, pod["name"], namespace=pod["namespace"], grace_period=0)
+
+    def _attachments_of(self, node: str) -> list[Json]:
+        return [each for each in self._list(VolumeAttachment) if each["spec"]["nodeName"] == node]
 
     def _pods_on(self, node: str) -> list[Json]:
         return self._list(Pod, namespace="*", fields={"spec.nodeName": node})

@@ -16,6 +16,7 @@ from tenantry.provider.rollout.target import Target
 # What Talos says of its etcd service.
 _AWAITS_CLUSTER = "Preparing"
 _STOPPED = "Finished"
+_RESTARTING = "going to restart"
 _GAVE_UP = "failed to build initial etcd cluster"
 
 _NO_QUORUM = "no member is healthy. If the quorum is lost for good, use `tenantry restore`"
@@ -30,12 +31,15 @@ class ControlPlaneRollout:
         self._outgoing: list[Target] = []
         self._bootstrap_sent = False
         self._rebooted: set[str] = set()
+        # The nodes that this run is about. No other is wiped, since the preview has not named it.
+        self._due: set[str] = set()
 
     def bootstrap_once(self, snapshot: Path | None = None) -> list[str]:
         """Bootstraps etcd if no node has data, and returns what keeps it from being healthy. Poll it.
 
         A second bootstrap would split the cluster, and a node knows only its own disk, so all are asked.
         """
+        self._due.update(each.name for each in self._nodes)
         try:
             services = self._steps.in_parallel(lambda target: target.node.etcd(), self._nodes)
         except TemporaryError:
@@ -93,6 +97,7 @@ class ControlPlaneRollout:
 
     def join(self, due: Sequence[Target]) -> list[Target]:
         """Joins the new nodes among `due` one at a time, and returns those that had joined before."""
+        self._due.update(each.name for each in due)
         stages = [self._steps.retry(f"{target.name} did not answer", target.node.stage) for target in due]
         joining = [target for target, stage in zip(due, stages, strict=True) if stage is Stage.MAINTENANCE]
         members = [target for target in (*self._nodes, *self._outgoing) if target not in joining]
@@ -195,8 +200,14 @@ class ControlPlaneRollout:
         return True
 
     def _reboot_if_stuck(self, target: Target, service: Service) -> None:
-        """Reboots a node whose etcd will not try to join again before its next boot."""
+        """Reboots a node whose etcd cannot join before its next boot, or with the data that it has."""
         if target.name in self._rebooted:
+            return
+        if target.name in self._due and _fails_with_data(service) and self._has_left(target):
+            # Its data is that of a member which etcd will never take back.
+            self._steps.progress(f"wiping {target.name}, which was expelled from etcd, and is wanted again")
+            target.node.wipe_data()
+            self._rebooted.add(target.name)
             return
         # Talos gives up after half an hour without a cluster to join.
         if service.state == "Failed" and _GAVE_UP in service.last_event:
@@ -256,3 +267,8 @@ class ControlPlaneRollout:
             for each in nodes
             if each.spec.address not in voters
         ]
+
+
+def _fails_with_data(service: Service) -> bool:
+    """Returns whether etcd has been started, which takes data or a membership, and is not healthy."""
+    return not service.healthy and (service.state == "Running" or _RESTARTING in service.last_event)

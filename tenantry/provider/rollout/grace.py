@@ -19,7 +19,7 @@ class Grace:
         self._given: set[str] = set()
 
     def give(self, leaving: Sequence[Target]) -> None:
-        targets = [each for each in leaving if each.name not in self._given]
+        targets = [each for each in leaving if each.spec.is_reachable and each.name not in self._given]
         self._given.update(each.name for each in targets)
         self._steps.wait_briefly(
             _GRACE_SECONDS, lambda: list(filter(None, self._steps.in_parallel(_sign_of_booting, targets)))

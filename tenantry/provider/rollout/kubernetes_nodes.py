@@ -1,11 +1,11 @@
 """The steps of a rollout that go through the Kubernetes API."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.talos.node import release_in
-from tenantry.clients.waiting import TemporaryError
+from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
@@ -18,7 +18,7 @@ _SERVERS = {
 
 
 class KubernetesNodes:
-    """Drains Nodes, waits for them, and puts them back in service."""
+    """Drains and fences Nodes, waits for them, and puts them back in service."""
 
     def __init__(
         self, steps: Steps, at_vip: NodeAdmin, at_address: Callable[[str], NodeAdmin], *, is_new: bool
@@ -75,6 +75,8 @@ class KubernetesNodes:
                     if stale := list(self._stale_servers(own, target, as_configured)):
                         return stale
             node = self.api.node(target.name)
+            if node is None:
+                self._readmit([target])
             if not (
                 node
                 and (node.ready or (self._is_new and node.lacks_network))
@@ -125,6 +127,41 @@ class KubernetesNodes:
     def delete_node(self, target: Target) -> None:
         self.api.delete_node(target.name)
 
+    def fence(self, target: Target) -> None:
+        self._steps.retry(f"{target.name} was not fenced", lambda: self.api.fence(target.name))
+
+    def abandon(self, target: Target) -> None:
+        """Removes the Node of a machine that could be neither reset nor stopped, and so may run or boot.
+
+        Its Node and its pods stay while it may write to a volume, since Kubernetes would move that volume.
+        """
+        name, api = target.name, self.api
+
+        def remove() -> list[str]:
+            api.fence(name)
+            api.cordon(name)
+            if target.spec.holds_volumes and (volumes := api.volumes_attached_to(name)):
+                return volumes
+            if target.spec.is_reachable:
+                api.delete_node(name)
+            else:
+                api.forget_mounts(name)
+                api.delete_node(name)
+                api.delete_attachments(name)
+            return []
+
+        self._steps.reset_deadline()
+        self._steps.progress(f"fencing {name}")
+        if held := self._steps.retry(f"Node {name} was not removed", remove):
+            self._steps.progress(
+                f"{WARNING}{name} may still be writing to these volumes, so its Node and its pods stay until "
+                f"its host is back, or is confirmed to be off: {', '.join(sorted(held))}"
+            )
+
+    def readmit(self, wanted: Sequence[Target]) -> None:
+        """Lifts the fence of each of these nodes that has one."""
+        self._steps.retry("A fence was not lifted", lambda: self._readmit(wanted))
+
     def sync_manifests(self, member: Target) -> None:
         """Applies Talos's bootstrap manifests again.
 
@@ -136,6 +173,15 @@ class KubernetesNodes:
             "The bootstrap manifests were not applied",
             lambda: self.api.apply(member.node.bootstrap_manifests()),
         )
+
+    def _readmit(self, wanted: Sequence[Target]) -> None:
+        fenced = self.api.fenced()
+        for each in wanted:
+            if each.name in fenced:
+                # A kubelet registers only when it starts, and then keeps trying. A silent one is booting.
+                with suppress(TemporaryError):
+                    each.node.restart_kubelet()
+                self.api.unfence(each.name)
 
     def _stale_servers(self, own: NodeAdmin, target: Target, as_configured: bool) -> Iterator[str]:
         """Yields a problem for each of the control plane's static pods that does not run as configured.

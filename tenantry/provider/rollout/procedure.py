@@ -23,8 +23,16 @@ class Procedure:
     `due` are the wanted nodes that may need a change. `leaving` are those that are no longer wanted.
     """
 
-    def __init__(self, steps: Steps, kubernetes: KubernetesNodes, wanted: Sequence[Target]) -> None:
-        self.steps, self.kubernetes, self._wanted = steps, kubernetes, wanted
+    def __init__(
+        self,
+        steps: Steps,
+        kubernetes: KubernetesNodes,
+        wanted: Sequence[Target],
+        unwanted: Sequence[Target] = (),
+    ) -> None:
+        """`unwanted` are all the nodes that were ever to leave, whether or not they have."""
+        self.steps, self.kubernetes = steps, kubernetes
+        self._wanted, self._unwanted = wanted, unwanted
         self.control_plane = ControlPlaneRollout(steps, _control_plane_nodes(wanted), kubernetes)
         self._workers = Workers(steps, kubernetes)
         self._grace = Grace(steps)
@@ -80,6 +88,7 @@ class Procedure:
         """Does all that follows the joining: reconfigures the earlier nodes, and removes those that leave."""
         self.control_plane.roll_out(_control_plane_nodes(joined_before), Reconfiguration(self.steps))
         self.kubernetes.await_api()
+        self.kubernetes.readmit(self._wanted)
         self._workers.roll_out(_worker_nodes(joined_before), Reconfiguration(self.steps))
         self.steps.in_parallel(self.kubernetes.put_in_service, due)
         self._remove(leaving)
@@ -133,8 +142,16 @@ class Procedure:
             for each in _worker_nodes(self._wanted)
             if each.name in states and (each.is_static or states[each.name].machine == each.spec.identity)
         }
-        for name in states.keys() - same:
+        lost = [each for each in self._unwanted if not each.spec.is_reachable]
+        for name in states.keys() - same - {each.name for each in lost}:
             self.steps.retry(f"Node {name} was not deleted", partial(api.delete_node, name))
+        # It has the fences of its own time, too.
+        self.kubernetes.readmit(self._wanted)
+        for each in self._unwanted:
+            if each in lost:
+                self.kubernetes.abandon(each)
+            elif each.is_static:
+                self.kubernetes.fence(each)
         for each in members:
             self.steps.retry(f"{each.name} did not restart its kubelet", each.node.restart_kubelet)
         self.steps.in_parallel(self._reconnect, _worker_nodes(self._wanted))
@@ -161,33 +178,45 @@ class Procedure:
         self._grace.give([each for each in leaving if not self._has_successor(each)])
 
     def _remove(self, leaving: Sequence[Target]) -> None:
-        self._give_grace(leaving)
+        # Lost nodes go first, since their pods count against the budgets that a drain keeps to.
+        for lost in (each for each in leaving if not each.spec.is_reachable):
+            self.kubernetes.abandon(lost)
+        reachable = [each for each in leaving if each.spec.is_reachable]
+        self._give_grace(reachable)
         # Dead members go before live ones, whose leaving could cost etcd its majority.
-        for target in sorted(leaving, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
+        for target in sorted(reachable, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
             self.kubernetes.drain(target)
             self.kubernetes.await_detachment(target)
-            if target.spec.control_plane:
-                self._remove_member(target)
-            elif not self._workers.reset(target):
-                self._stop(target)
-            # The Node goes last, since a kubelet that still ran could register again.
+            self._remove_drained(target)
+
+    def _remove_drained(self, target: Target) -> None:
+        if target.spec.control_plane:
+            is_disabled = self._remove_member(target)
+        else:
+            is_disabled = self._workers.reset(target) or self._stop(target)
+        # The Node goes last, since a kubelet that still ran could register again.
+        if is_disabled:
             self.steps.retry(
                 f"Node {target.name} was not deleted", partial(self.kubernetes.delete_node, target)
             )
+        else:
+            self.kubernetes.abandon(target)
 
-    def _remove_member(self, target: Target) -> None:
-        """Takes a node out of etcd and resets it, or stops it if it is silent."""
+    def _remove_member(self, target: Target) -> bool:
+        """Takes a node out of etcd, and returns whether it could then be reset or stopped."""
         for _ in range(2):
             self.control_plane.remove(target)
-            if self._workers.reset(target) or not self._stop(target):
+            is_reset = self._workers.reset(target)
+            if is_reset or not self._stop(target):
                 break
             if self.control_plane.try_to_expel(target):
-                return
+                return True
             # A machine that is booting can ignore the request to shut down for long enough to become a
             # voter. etcd may then need it for its quorum, so it comes back and leaves as a live member.
             target.start()
         if not self._has_successor(target):
             self.control_plane.confirm_removal(target)
+        return is_reset
 
     def _stop(self, silent: Target) -> bool:
         """Stops a leaving machine so that it cannot join later, and returns whether that was possible."""

@@ -58,19 +58,20 @@ class Target:
 
     def start(self) -> None:
         """Starts the machine with its size, unless it is on already or no site can switch it."""
-        if not self.is_static:
+        if self.spec.is_reachable and not self.is_static:
             self.machines.start(self.spec.handle, self.spec.size)
 
     def answers_at_its_address(self) -> bool:
         """Returns whether it is this node that answers there, and not a successor."""
         try:
-            return self.node.hostname() == self.name
+            return self.spec.is_reachable and self.node.hostname() == self.name
         except TemporaryError:
             return False
 
     def has_healthy_etcd(self) -> bool:
+        """Returns False for a node that its site cannot reach, on which nothing may rely."""
         try:
-            return self.spec.control_plane and self.node.etcd().healthy
+            return self.spec.control_plane and self.spec.is_reachable and self.node.etcd().healthy
         except TemporaryError:
             return False
 

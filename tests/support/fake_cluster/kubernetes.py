@@ -51,6 +51,8 @@ class Objects:
     helm_releases: set = field(default_factory=set)
     config_maps: set = field(default_factory=set)
     kube_proxy: str = ""
+    # The names under which admission lets no Node be made.
+    fenced: set = field(default_factory=set)
 
     def run_pod(self, name, node, volume="", is_protected=False):
         self.pods[name] = Pod(node, volume, is_protected)
@@ -73,6 +75,8 @@ class Objects:
     def _report(self, now, machine):
         kubelet = machine.config["machine"]["kubelet"]
         if not machine.has_registered:
+            if machine.hostname in self.fenced:
+                return  # the kubelet tries again
             machine.has_registered = True
             taints = {each["key"]: each["effect"] for each in kubelet.get("registerWithTaints", ())}
             if kubelet.get("cloudProvider"):
@@ -134,12 +138,35 @@ class FakeNodeAdmin:
                 node.is_cordoned = node.is_drained = False
                 self._cluster.record("uncordon", name)
 
-    def drain(self, name):
-        objects = self._request()
-        node = objects.nodes.get(name)
+    def fenced(self):
+        return set(self._request().fenced)
+
+    def fence(self, name):
+        if name not in (fenced := self._request().fenced):
+            fenced.add(name)
+            self._cluster.record("fence", name)
+
+    def unfence(self, name):
+        self._request().fenced.discard(name)
+        self._cluster.record("unfence", name)
+
+    def cordon(self, name):
+        node = self._request().nodes.get(name)
         if node and not node.is_cordoned:
             node.is_cordoned = node.is_drained = True
             self._cluster.record("cordon", name)
+
+    def forget_mounts(self, name):
+        self._request()
+
+    def delete_attachments(self, name):
+        objects = self._request()
+        objects.attachments = {key: each for key, each in objects.attachments.items() if each.node != name}
+
+    def drain(self, name):
+        self.cordon(name)
+        objects = self._request()
+        node = objects.nodes.get(name)
         if not (node and node.is_ready):
             return []
         return [self._evict(pod_name, pod) for pod_name, pod in objects.pods.items() if pod.node == name]

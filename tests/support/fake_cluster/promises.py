@@ -8,12 +8,14 @@ def assert_converged(stack):
     """Every node that the file asks for is in service as the file describes it, and there is no other."""
     cluster, specs = stack.cluster, stack.specs
     assert cluster.violations == []
-    assert cluster.objects.nodes.keys() == specs.keys()
+    kept = {each.node for each in cluster.objects.attachments.values() if stack.out_of_reach.get(each.node)}
+    assert cluster.objects.nodes.keys() - (kept - specs.keys()) == specs.keys()
+    assert not cluster.objects.fenced & specs.keys()
     control_plane = sorted(name for name, spec in specs.items() if spec.control_plane)
     assert sorted(each.machine.hostname for each in cluster.etcd.members) == control_plane
     assert sorted(each.hostname for each in cluster.api_servers) == control_plane
     own = [each for each in cluster.machines.values() if each.size or _has_ca(each, cluster.ca)]
-    assert sorted(each.hostname for each in own) == sorted(specs)
+    assert sorted(each.hostname for each in own) == sorted({*specs, *stack.out_of_reach})
     for name, spec in specs.items():
         _assert_in_service(name, spec, cluster.machines[spec.address], cluster.objects.nodes[name])
     assert stack.state[Rollout].read(stack.environment).drifted == []
@@ -21,6 +23,7 @@ def assert_converged(stack):
 
 def assert_second_run_changes_nothing(stack):
     before = len(stack.cluster.events)
+    assert stack.preview() == []
     stack.up(refresh=True)
     assert stack.cluster.events[before:] == []
 
