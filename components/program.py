@@ -17,7 +17,7 @@ from pulumi.runtime.config import get_config_env
 from tenantry.components import preflight
 from tenantry.components.planned_cluster import PlannedCluster
 from tenantry.components.run_options import RunOptions
-from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import (
     DEFAULT_FOLDER,
@@ -29,7 +29,7 @@ from tenantry.fleet.loading.fleet import (
 )
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
-from tenantry.fleet.schema.backups import RESTORE_VARIABLE
+from tenantry.fleet.schema.backups import RESTORE_FORCE_VARIABLE, RESTORE_ID_VARIABLE, RESTORE_VARIABLE
 from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -83,11 +83,25 @@ def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
 
 def declare(plan: SitePlan) -> PlannedCluster:
     """Declares the cluster and exports the stack's outputs. The result has `TenantCluster`'s outputs."""
-    run = RunOptions(os.environ.get(TIMEOUT_VARIABLE), os.environ.get(RESTORE_VARIABLE, ""))
-    cluster = PlannedCluster(plan, run)
+    cluster = PlannedCluster(plan, _run_options())
     for name, value in cluster.stack_outputs().items():
         pulumi.export(name, value)
     return cluster
+
+
+def _run_options() -> RunOptions:
+    timeout, backup = os.environ.get(TIMEOUT_VARIABLE), os.environ.get(RESTORE_VARIABLE, "").strip()
+    if not backup:
+        return RunOptions(timeout)
+    force, restore_id = os.environ.get(RESTORE_FORCE_VARIABLE, ""), os.environ.get(RESTORE_ID_VARIABLE, "")
+    if force.lower() not in ("", "0", "false", "1", "true"):
+        raise InputError(f"{RESTORE_FORCE_VARIABLE} is {force!r}. Set it to 1, or unset it.")
+    if not restore_id:
+        pulumi.log.info(
+            f"{RESTORE_VARIABLE} has no effect once this stack has restored {backup}. To restore it another "
+            f"time, set {RESTORE_ID_VARIABLE} to a new value."
+        )
+    return RunOptions(timeout, backup, restore_id.strip(), force.lower() in ("1", "true"))
 
 
 def _warn_of_stack_configuration(folder: Path, tenant: str) -> None:

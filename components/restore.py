@@ -2,16 +2,21 @@
 
 from typing import Any
 
+import pulumi
+
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import Component
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.run_options import RunOptions
 from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.provider import talos
+from tenantry.provider.talos.etcd_wipe import members_in
 
 
 def secrets_inputs(plan: ClusterPlan, run: RunOptions) -> dict[str, Any]:
     """Returns the inputs with which the cluster's `Secrets` begin a restore."""
-    return {"backups": plan.tenant.fleet.backups.encode(), "restore_from": run.restore_from}
+    request = {**_request(run), "members": plan_members(plan)} if run.restore_from else {"restore_from": ""}
+    return {"backups": plan.tenant.fleet.backups.encode(), **request}
 
 
 def rollout_inputs(
@@ -23,5 +28,47 @@ def rollout_inputs(
     timeout: int,
     parent: Component,
 ) -> dict[str, Any]:
-    """Returns the inputs with which the `Rollout` takes backups and restores one."""
-    return secrets_inputs(plan, run)
+    """Returns the inputs with which the `Rollout` takes backups and restores one.
+
+    It declares the `EtcdWipe` in a stack that is asked for a restore, or ever was.
+    """
+    backups = plan.tenant.fleet.backups.encode()
+
+    def declare_wipe() -> pulumi.Output[str]:
+        return OwnResource(
+            talos.EtcdWipe,
+            "etcd",
+            parent,
+            machines,
+            secrets=secrets.output("bundle"),
+            cluster=plan.tenant.name,
+            members=roster.output("entries").apply(members_in),
+            power=dict(plan.connection),
+            timeout=timeout,
+            backups=backups,
+            is_from_a_backup=secrets.output("is_from_a_backup"),
+            restores=secrets.output("restores"),
+            **_request(run),
+        ).output("wiped_for")
+
+    # A program cannot read its state, so only the outputs of `Secrets` tell of an earlier restore.
+    wiped_for = (
+        declare_wipe()
+        if run.restore_from
+        else secrets.output("restores").apply(lambda earlier: declare_wipe() if earlier else "")
+    )
+    return {"backups": backups, "restore_from": run.restore_from, "wiped_for": wiped_for}
+
+
+def plan_members(plan: ClusterPlan) -> dict[str, str]:
+    """Returns the address of each machine that may run etcd, by name."""
+    machines = [*plan.machines, *(each.machine for each in plan.leaving if each.is_reachable)]
+    return {each.name: str(each.address) for each in machines if each.is_control_plane}
+
+
+def _request(run: RunOptions) -> dict[str, Any]:
+    return {
+        "restore_from": run.restore_from,
+        "restore_id": run.restore_id,
+        "restore_force": run.restore_force,
+    }

@@ -9,3 +9,7 @@ class RunOptions:
     ready_timeout: str | None = None
     # The name of the backup that this run restores. Empty if it restores none.
     restore_from: str = ""
+    # Tells this restore from earlier ones of the same backup.
+    restore_id: str = ""
+    # Whether it also wipes an etcd that is healthy.
+    restore_force: bool = False

@@ -38,11 +38,14 @@ def restore(
     tenant = fleet.tenant(name)
     assessor = single_pass.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
     runner = assessor.desired.runner
-    backup = backups.choose(runner, tenant, backup_name, force=force)
-    if not yes:
+    chosen = backups.choose(runner, tenant, backup_name, force=force)
+    backup = chosen.backup
+    if chosen.resumes:
+        terminal.say(f"Finishing the restore of {backup.name}. etcd runs already, and is not wiped again.")
+    elif not yes:
         loss = f"all that its cluster has stored since {backup.taken:%Y-%m-%d %H:%M} UTC"
         terminal.confirm(name, f"Restoring {name} loses {loss}", "restored")
-    outcomes = batch.run_each(fleet, [name], partial(backups.restore, runner, backup=backup), 1)
+    outcomes = batch.run_each(fleet, [name], partial(backups.restore, runner, chosen=chosen), 1)
     error, changes = outcomes[0].error, outcomes[0].tally
     if not error:
         # The Helm releases in the cluster are as old as the backup, so a refreshing run updates them.

@@ -8,6 +8,10 @@ from tenantry.fleet.schema.values import FleetPath, Model, Seconds, SecretRef, T
 
 # How the runner, or a user of plain `pulumi`, names the backup that a run restores.
 RESTORE_VARIABLE = "TENANTRY_RESTORE"
+# If it is 1 or true, that restore also wipes an etcd that is healthy.
+RESTORE_FORCE_VARIABLE = "TENANTRY_RESTORE_FORCE"
+# A stack restores a backup once. With an id that it has not had yet, it restores the same backup again.
+RESTORE_ID_VARIABLE = "TENANTRY_RESTORE_ID"
 
 Bucket = Annotated[
     Text, matching(r"s3://[a-z0-9][-.a-z0-9]*(/[-\w.]+)*/?", "a place such as s3://bucket/prefix")

@@ -1,6 +1,7 @@
 """The resources of a Talos cluster, whatever kind of site it runs on."""
 
 from tenantry.provider.talos.credentials import Kubeconfig, Talosconfig
+from tenantry.provider.talos.etcd_wipe import EtcdWipe
 from tenantry.provider.talos.rollout import Rollout
 from tenantry.provider.talos.roster import Roster
 from tenantry.provider.talos.schematic import RegisteredSchematic
@@ -10,6 +11,7 @@ from tenantry.provider.talos.software import Software
 from tenantry.provider.talos.static_machines import StaticMachines
 
 __all__ = [
+    "EtcdWipe",
     "Kubeconfig",
     "RegisteredSchematic",
     "Rollout",

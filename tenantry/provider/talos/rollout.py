@@ -18,18 +18,19 @@ from tenantry.clients.waiting import WARNING, Progress
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.provider.resource import Resource
+from tenantry.provider.restore.requests import RestoreRequest, unfinished
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.procedure import Procedure
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
 from tenantry.provider.talos.roster import RosterEntry
-from tenantry.provider.wire import Properties
+from tenantry.provider.wire import UNKNOWN, Properties
 
 
 class Rollout(Resource):
     type_token = "tenantry:talos:Rollout"
-    advisory = ("timeout", "backups", "restore_from", "releases")
+    advisory = ("timeout", "backups", "restore_from", "wiped_for", "releases")
     steady = ("bootstrapped",)
 
     secrets: SecretStr
@@ -42,8 +43,10 @@ class Rollout(Resource):
     power: dict[str, str]
     timeout: int
     backups: str
-    # The backup that this one run restores, if any.
+    # The backup that this one run is asked to restore, if any.
     restore_from: str
+    # The last restore for which etcd was wiped. Once it is stored here, that restore has ended.
+    wiped_for: str = ""
     # Whether the cluster's CAs were taken from a backup.
     is_from_a_backup: bool
     # The Helm releases that are installed in the cluster afterwards, by namespace and name.
@@ -62,22 +65,29 @@ class Rollout(Resource):
         reasons = []
         if self.drifted:
             reasons.append("drifted")
-        if inputs["restore_from"]:
-            reasons.append("restore_from")
+        wiped_for = inputs.get("wiped_for", "")
+        if wiped_for == UNKNOWN:
+            # A preview does not know it if a wipe is due, and also if the state has no list of restores yet.
+            wiped_for = UNKNOWN if inputs["restore_from"] else ""
+        if wiped_for not in ("", self.wiped_for):
+            reasons.append("wiped_for")
         return reasons
 
     def create(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
         """Bootstraps the cluster, or restores it. It also resumes a create that failed or was killed."""
-        if self.is_from_a_backup and not self.restore_from:
+        is_restoring = self._is_restoring(ended="")
+        if self.is_from_a_backup and not is_restoring:
             raise TenantryError(
-                "Its CAs are from a backup whose restore did not end. Run: tenantry restore --force"
+                "Its CAs are from a backup whose restore did not end. "
+                f"To finish it, run: tenantry restore {self.cluster}\n"
+                f"If its etcd is healthy, rebuild only the state: tenantry recover {self.cluster}"
             )
         wanted, leaving = self._targets(environment)
         edited = [each for each in wanted if self.nodes[each.name].software_revision]
         with self._procedure(wanted, progress, environment, is_new=True) as procedure:
             procedure.start_machines(wanted)
             procedure.free_addresses(leaving)
-            if self.restore_from:
+            if is_restoring:
                 self._restore(procedure, environment)
                 # The state has none of them, and Helm would refuse their names.
                 for namespace, name in self.releases:
@@ -111,6 +121,7 @@ class Rollout(Resource):
 
         Any other node is left alone, so one that is down holds up no change to the others.
         """
+        is_restoring = self._is_restoring(ended=before.wiped_for)
         changed = {name for name, entry in self.nodes.items() if entry != before.nodes.get(name)}
         wanted, unwanted = self._targets(environment)
         due = [target for target in wanted if target.name in {*changed, *before.drifted}]
@@ -123,7 +134,7 @@ class Rollout(Resource):
         upgraded = [each for each in due if is_upgraded(each.name)]
         with self._procedure(wanted, progress, environment, is_new=False) as procedure:
             procedure.start_machines(due)
-            if self.restore_from:
+            if is_restoring:
                 self._restore(procedure, environment)
             procedure.await_moving_machines(leaving)
             procedure.free_addresses(leaving)
@@ -162,13 +173,19 @@ class Rollout(Resource):
     def _secrets(self) -> ClusterSecrets:
         return ClusterSecrets(self.secrets.get_secret_value())
 
+    def _is_restoring(self, *, ended: str) -> bool:
+        """Says whether etcd was wiped for another restore than the last that `ended`.
+
+        A run that is not asked for that restore stops here, so that it starts no empty cluster.
+        """
+        if self.wiped_for in ("", ended):
+            return False
+        if self.restore_from != RestoreRequest.parse(self.wiped_for).backup:
+            raise unfinished(self.cluster, self.wiped_for)
+        return True
+
     def _restore(self, procedure: Procedure, environment: Environment) -> None:
         with environment.backup_store(self.cluster, self.backups).open(self.restore_from) as backup:
-            if backup.secrets.fingerprint != self._secrets.fingerprint:
-                raise TenantryError(
-                    f"Backup {self.restore_from} is of another cluster, so nothing was wiped."
-                )
-            procedure.control_plane.wipe()
             procedure.restore(backup.snapshot)
         others = []
         with suppress(TenantryError):  # a restore must not fail for the sake of a warning
