@@ -235,4 +235,4 @@ class Rollout(Resource):
             nodes = KubernetesNodes(
                 steps, api, lambda address: client(f"https://{address}:{API_PORT}"), is_new=is_new
             )
-            yield Procedure(steps, nodes, wanted)
+            yield Procedure(steps, nodes, wanted, unwanted=self._targets(environment)[1])
