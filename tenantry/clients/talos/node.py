@@ -137,6 +137,16 @@ class TalosNode:
         """Starts an upgrade. It returns once the image is pulled, before the node reboots."""
         self._call("upgrade", f"--image={installer}", "--wait=false", seconds=_SLOW_SECONDS)
 
+    def pull(self, image: str, *, is_for_a_service: bool) -> None:
+        """Pulls an image that the node lacks. Talos keeps those of services, such as the kubelet, apart."""
+        if image.startswith("-"):  # it is from a tenant's patch, and talosctl would take it for a flag
+            raise TenantryError(f"{image!r} is not the name of an image.")
+        namespace = "system" if is_for_a_service else "cri"
+        result = self._run("image", "pull", f"--namespace={namespace}", image, seconds=_SLOW_SECONDS)
+        if not result.ok:
+            kind = TenantryError if "code = NotFound" in result.reason else TemporaryError
+            raise kind(f"{self.name} cannot pull {image}: {_cause(result)}")
+
     def restart_kubelet(self) -> None:
         self._call("service", "kubelet", "restart")
 

@@ -146,6 +146,21 @@ class ControlPlaneRollout:
             self._kubernetes.await_return(target, as_configured=operation.sets_config)
             self._kubernetes.put_in_service(target)
 
+    def revive(self, target: Target, operation: NodeOperation) -> None:
+        """Changes a member whose API server is down, before anything that would wait for that server."""
+        self._steps.reset_deadline()
+        # Without a reboot, etcd is not disturbed.
+        if operation.needed(target) is ConfigChange.REBOOT:
+            others = [each for each in (*self._nodes, *self._outgoing) if each.name != target.name]
+            joined = [
+                each
+                for each in others
+                if self._steps.retry(f"{each.name} did not answer", each.node.stage) is Stage.CONFIGURED
+            ]
+            self._await_health(joined, f"before {target.name} could be changed")
+        operation.apply(target)
+        self._kubernetes.await_return(target, as_configured=True)
+
     def healthy_member(self) -> Target:
         """Waits until etcd is healthy, and returns one of its members."""
         self._await_health(self._nodes, "for a snapshot")

@@ -8,13 +8,7 @@ from tenantry.clients.talos.node import release_in
 from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
 from tenantry.provider.rollout.steps import Steps
-from tenantry.provider.rollout.target import Target
-
-_SERVERS = {
-    "kube-apiserver": "apiServer",
-    "kube-controller-manager": "controllerManager",
-    "kube-scheduler": "scheduler",
-}
+from tenantry.provider.rollout.target import SERVERS, Target
 
 
 class KubernetesNodes:
@@ -189,11 +183,11 @@ class KubernetesNodes:
         A patch can switch off all but the API server.
         """
         wanted = target.node.static_pods()
-        for name in sorted({"kube-apiserver", *(wanted.keys() & _SERVERS)}):
+        for name in sorted({"kube-apiserver", *(wanted.keys() & SERVERS)}):
             pod = wanted.get(name)
             is_rendered = pod and (
                 not as_configured
-                or pod["spec"]["containers"][0]["image"] == target.image_of("cluster", _SERVERS[name])
+                or pod["spec"]["containers"][0]["image"] == target.image_of("cluster", SERVERS[name])
             )
             if not (pod and is_rendered and own.runs_static_pod(target.name, pod)):
                 yield f"{name} on {target.name} is not ready with its new config"

@@ -13,7 +13,7 @@ from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
-from tenantry.provider.rollout.upgrade import Upgrade
+from tenantry.provider.rollout.upgrade import Upgrade, failed_members
 from tenantry.provider.rollout.workers import Workers
 
 
@@ -113,6 +113,7 @@ class Procedure:
         kubelet would be ahead of the API server.
         """
         self.expel_dead_members(leaving)
+        self._revive_api_servers(due)
         members = self.control_plane.join(_control_plane_nodes(due))
         self._remove(_control_plane_nodes(leaving))
         workers = _worker_nodes(due)
@@ -128,6 +129,7 @@ class Procedure:
         self, targets: Sequence[Target], take_snapshot: Callable[[], None], *, is_revert: bool
     ) -> None:
         if targets:
+            self._revive_api_servers(targets)
             Upgrade(self.steps, self.control_plane, self._workers, take_snapshot, is_revert).run(targets)
 
     def restore(self, snapshot: Path) -> None:
@@ -158,6 +160,10 @@ class Procedure:
         self.steps.in_parallel(self.kubernetes.put_in_service, self._wanted)
         # The backup may be from before an upgrade.
         self.kubernetes.sync_manifests(members[0])
+
+    def _revive_api_servers(self, targets: Sequence[Target]) -> None:
+        for each in failed_members(_control_plane_nodes(targets), self.kubernetes):
+            self.control_plane.revive(each, Reconfiguration(self.steps))
 
     def _reconnect(self, worker: Target) -> None:
         """Restarts a worker's kubelet, or warns if the worker does not answer.

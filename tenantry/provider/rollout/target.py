@@ -15,6 +15,13 @@ from tenantry.fleet.document import LOADER
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites.machines import Machines
 
+# The control plane's static pods, each with its key in a machine config.
+SERVERS = {
+    "kube-apiserver": "apiServer",
+    "kube-controller-manager": "controllerManager",
+    "kube-scheduler": "scheduler",
+}
+
 
 @dataclass(frozen=True)
 class Target:

@@ -22,9 +22,12 @@ from tenantry.sandbox.talos.machine import Machine
 from tenantry.sandbox.talos.wire import MESSAGES, METHODS
 
 _REBOOT, _AUTO, _NO_REBOOT, _STAGED = range(4)
+_SYSTEM_IMAGES, _CRI_IMAGES = 1, 2
 _PORT = 50000
 _CHUNK_BYTES = 2**16
 _GAVE_UP = "Failed to run pre stage: failed to build initial etcd cluster: timeout"
+# The registries have any image with a tag, but no release of Kubernetes with a patch number over 29.
+_PUBLISHED = re.compile(r"[^:\s]\S*:(?!v1\.\d+\.([3-9]\d|\d{3,})$)[\w.-]+")
 
 Reply = dict[str, Any]
 # Takes the partitions to wipe, and whether to come back up.
@@ -230,6 +233,14 @@ class Configured(_Api):
             raise GRPCError(Status.UNKNOWN, f"error validating installer image: {error}") from None
         self._restart(set(), True)
         return {"ack": "Upgrade request received"}
+
+    def image_pull(self, request: Any) -> None:
+        if request.namespace not in (_SYSTEM_IMAGES, _CRI_IMAGES):
+            raise GRPCError(Status.INVALID_ARGUMENT, "invalid namespace NS_UNKNOWN")
+        if not self._machine.reaches_a_registry:
+            raise GRPCError(Status.UNKNOWN, f"failed to pull image {request.reference!r}: i/o timeout")
+        if not _PUBLISHED.fullmatch(request.reference):
+            raise GRPCError(Status.NOT_FOUND, f"error pulling image: {request.reference}: not found")
 
     def service_restart(self, request: Any) -> Reply:
         if request.id != "kubelet":

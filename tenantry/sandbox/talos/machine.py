@@ -119,16 +119,19 @@ class Machine:
         clocks = [
             name for document in config.of_kind("TimeSyncConfig") for name in document["ntp"]["servers"]
         ]
-        mirrors = [each["url"] for d in config.of_kind("RegistryMirrorConfig") for each in d["endpoints"]]
-        proxy = config.at("machine.env.https_proxy")
-        sources = map(URL, [proxy] if proxy else mirrors or ["https://registry"])
         if not any(reaches(_address(each), 53, "udp") for each in resolvers or [""]) or not any(
             reaches(_address(each), 123, "udp") for each in clocks or [""]
         ):
             return "Waiting for time sync"
-        if not any(reaches(_address(url.host or ""), url.port or 0) for url in sources):
-            return "Running pre state"
-        return None
+        return None if self.reaches_a_registry else "Running pre state"
+
+    @property
+    def reaches_a_registry(self) -> bool:
+        config = self.config
+        mirrors = [each["url"] for d in config.of_kind("RegistryMirrorConfig") for each in d["endpoints"]]
+        proxy = config.at("machine.env.https_proxy")
+        sources = map(URL, [proxy] if proxy else mirrors or ["https://registry"])
+        return any(self.hardware.reaches(_address(url.host or ""), url.port or 0) for url in sources)
 
     def boot(self) -> bool:
         """Loads what is installed on the disk, and returns whether that includes a config."""

@@ -40,6 +40,7 @@ _METHODS = {
     "EtcdRemoveMemberByID": ("member_id=1:uint64", ""),
     "EtcdRecover": ("metadata=1:Metadata bytes=2:bytes", ""),
     "EtcdSnapshot": ("", None),
+    "ImagePull": ("namespace=1:int32 reference=2", ""),
     "Read": ("path=1", None),
     "Reboot": ("", ""),
     "Reset": ("graceful=1:bool reboot=2:bool *partitions=3:Partition", ""),

@@ -5,6 +5,9 @@ import time
 
 import pytest
 
+from tenantry.clients.talos.node import TalosNode
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import TenantryError
 from tenantry.sandbox.talos.image_factory import VANILLA
 from tests.support.site import eventually, listens, run, started
 
@@ -61,6 +64,22 @@ def test_a_configured_node_wants_a_certificate_and_bootstraps_once(site, tmp_pat
     assert machine.talosctl("apply-config", "--insecure", "--file", tmp_path / "worker.yaml").returncode != 0
     assert machine.talosctl("bootstrap").returncode == 0
     assert "AlreadyExists" in machine.talosctl("bootstrap").stderr
+
+
+def test_an_image_is_pulled_only_if_the_registry_has_it(site, tmp_path, monkeypatch):
+    machine = Machine(site, tmp_path, 6)
+    assert machine.configure().returncode == 0
+    eventually(lambda: machine.talosctl("service").stdout)
+    monkeypatch.setenv("PATH", site.env["PATH"])
+    node = TalosNode("node", machine.address, (tmp_path / "talosconfig").read_text())
+    node.pull("ghcr.io/siderolabs/kubelet:v1.35.1", is_for_a_service=True)
+    for image, words in [
+        ("registry.k8s.io/kube-apiserver:v1.35.99", "not found"),
+        ("--help", "not the name"),
+    ]:
+        with pytest.raises(TenantryError, match=words) as raised:
+            node.pull(image, is_for_a_service=False)
+        assert not isinstance(raised.value, TemporaryError)
 
 
 def test_text_that_looks_like_a_number_stays_text(site, tmp_path):

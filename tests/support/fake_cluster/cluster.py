@@ -32,6 +32,7 @@ class FakeCluster:
         self.is_cut_off = False
         self.unbootable_talos = set()
         self.unstartable_kubernetes = set()
+        self.missing_images = set()
         # Is called before each call to a fake, and may raise Killed.
         self.before_call = lambda: None
         self.calls = 0

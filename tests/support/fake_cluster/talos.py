@@ -6,6 +6,7 @@ from functools import cache
 
 from tenantry.clients.talos.node import ConfigChange, Installed, Member, Service, Stage
 from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import parse_release
 from tests.support.fake_cluster.machine import needs_reboot, parse_config
 
@@ -117,6 +118,11 @@ class FakeTalosNode:
         if _software_in(installer)[0] not in self._cluster.unbootable_talos:
             machine.installed = _software_in(installer)
         machine.restart()
+
+    def pull(self, image, *, is_for_a_service):
+        self._call()
+        if image in self._cluster.missing_images:
+            raise TenantryError(f"{self.name} cannot pull {image}: not found")
 
     def restart_kubelet(self):
         self._call().restart_kubelet()
