@@ -18,7 +18,7 @@ from tenantry.automation.controller.logs import EventLog, RunLog
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.controller.scheduling import PeriodicTask, Scheduler
 from tenantry.automation.controller.site_watch import CHECKS_AT_ONCE, RENEWALS, SiteWatch
-from tenantry.automation.engine.cancellation import Cancellation
+from tenantry.automation.engine.cancellation import FINISH_AND_RECORD_SECONDS, RECORD_SECONDS, Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.pull_requests.commit_status import CommitReporter, status_to_post
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
@@ -33,8 +33,6 @@ from tenantry.fleet.schema.values import is_name
 _SUPERVISION_SECONDS = 0.2
 # However many webhooks arrive, Git is asked no more often.
 _POLL_COOLDOWN_SECONDS = 1
-# How long a stopped run may take to record the steps that are under way, such as an import.
-_GRACE_SECONDS = 90
 _STALLED_SECONDS = 60
 
 
@@ -132,9 +130,10 @@ class Controller:
             if not job.lease_term.lasts():
                 job.cancellation.cancel("this replica lost the site", self._intervals.lease / RENEWALS)
             elif self._is_stopping:
-                job.cancellation.cancel("the controller is stopping", _GRACE_SECONDS)
+                # Its pod has no time to finish a node, and the next holder of the Lease does that.
+                job.cancellation.cancel("the controller is stopping", RECORD_SECONDS)
             elif job.intent != desired.intent_for(name):
-                job.cancellation.cancel("a newer commit changes this tenant", _GRACE_SECONDS)
+                job.cancellation.cancel("a newer commit changes this tenant", FINISH_AND_RECORD_SECONDS)
         for name, moment in list(self._retry_times.items()):
             if moment <= self._clock.time():
                 del self._retry_times[name]

@@ -13,6 +13,11 @@ from tenantry.automation.engine import run_folders
 from tenantry.clients import waiting
 from tenantry.clients.waiting import TemporaryError
 
+# How long a stopped run may take to record the steps that are under way, such as an import.
+RECORD_SECONDS = 90
+# A grace that also lets it bring the node in hand back into service.
+FINISH_AND_RECORD_SECONDS = waiting.FINISH_SECONDS + RECORD_SECONDS
+
 
 class StoppedError(TemporaryError):
     """A run was stopped on purpose, which is no failure of the tenant's."""
@@ -27,7 +32,10 @@ class Cancellation:
         self._folders: set[Path] = set()
 
     def cancel(self, reason: str, grace: float) -> None:
-        """Interrupts Pulumi, which gets `grace` seconds to record the steps under way before it is killed."""
+        """Interrupts Pulumi, which gets `grace` seconds to record the steps under way before it is killed.
+
+        The rollout finishes the node in hand only for as long as more than RECORD_SECONDS are left.
+        """
         self._kill_at = min(self._kill_at, time.monotonic() + grace)
         is_first, self.reason = self.reason is None, self.reason or reason
         if is_first:
@@ -64,4 +72,10 @@ class Cancellation:
                     elif process not in asked and process.name() == "pulumi":
                         process.send_signal(signal.SIGINT)
                         asked.add(process)
+                    elif time.monotonic() >= self._kill_at - RECORD_SECONDS and _is_our_provider(process):
+                        process.send_signal(waiting.ABORT_SIGNAL)
             time.sleep(0.2)
+
+
+def _is_our_provider(process: psutil.Process) -> bool:
+    return "tenantry.provider" in process.cmdline()

@@ -1,7 +1,10 @@
 """Waits for something to come right, and says what was still wrong if it never does."""
 
+import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.fleet.errors import TenantryError, bullet_list
@@ -14,12 +17,41 @@ Progress = Callable[[str], None]
 # Progress that starts with this is kept on the screen.
 WARNING = "warning: "
 
-# Set when the run is being stopped, which ends every wait in this process.
+# Set when the run is being stopped, which ends every wait in this process but those that are `finishing`.
 cancelled = threading.Event()
+# Set when those must end too.
+aborted = threading.Event()
+# The longest that they may go on after the run is cancelled.
+FINISH_SECONDS = 300
+# Tells the provider, from another process, to abort.
+ABORT_SIGNAL = signal.SIGUSR1
+
+_is_finishing = ContextVar("is_finishing", default=False)
 
 
 class TemporaryError(TenantryError):
     """Says that a call failed, but may well work a little later."""
+
+
+def abort() -> None:
+    """Ends every wait in this process."""
+    aborted.set()
+    cancelled.set()
+
+
+@contextmanager
+def finishing() -> Iterator[None]:
+    """Lets this thread's waits outlast a cancellation, for work that must not be left half done."""
+    token = _is_finishing.set(True)
+    try:
+        yield
+    finally:
+        _is_finishing.reset(token)
+
+
+def refuse_if_cancelled(next_step: str) -> None:
+    if cancelled.is_set():
+        raise TenantryError(f"The run was stopped before {next_step}.")
 
 
 def wait_until(
@@ -52,5 +84,5 @@ def wait_until(
             progress(summary)
         # Polling adds at most a fortieth to any wait.
         pause = min(max(_FIRST_PAUSE, (clock.monotonic() - started) / 40), _LONGEST_PAUSE)
-        if clock.sleep(pause, cancelled):
+        if clock.sleep(pause, aborted if _is_finishing.get() else cancelled):
             raise TenantryError(bullet_list("The run was stopped while it waited.", remaining))

@@ -6,6 +6,7 @@ The SDK's experimental server would do, but it puts a traceback in every error t
 import functools
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -67,7 +68,11 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         return messages.ConfigureResponse(acceptSecrets=True, supportsPreview=True)
 
     def Cancel(self, request: Any, context: Any) -> Any:
+        """Ends every wait, but gives a node that is out of service some time to come back."""
         waiting.cancelled.set()
+        limit = threading.Timer(waiting.FINISH_SECONDS, waiting.abort)
+        limit.daemon = True
+        limit.start()
         return Empty()
 
     @_reporting_errors
@@ -143,6 +148,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
 def serve(engine_address: str) -> None:
     # The engine passes Ctrl-C on as a call to Cancel.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(waiting.ABORT_SIGNAL, lambda *_: waiting.abort())
     engine = os.getppid()
     options = [("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES), ("grpc.enable_http_proxy", 0)]
     server = grpc.server(ThreadPoolExecutor(64), options=options)

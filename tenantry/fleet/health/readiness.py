@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+_UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
 TOPOLOGY_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 # A container that has restarted counts as healthy again after running for this long.
 SETTLED_SECONDS = 20
@@ -35,6 +36,11 @@ class NodeState:
     kubelet: str = ""
     # Whether a Tenantry run drained the Node and has not uncordoned it yet.
     is_drained: bool = False
+
+    @property
+    def is_left_cordoned(self) -> bool:
+        """Says whether a run's cordon is still in force. Someone may have lifted it by hand."""
+        return self.is_drained and _UNSCHEDULABLE in self.taint_keys
 
     @property
     def lacks_network(self) -> bool:
@@ -95,6 +101,11 @@ def node_problem(expected: ExpectedNode, node: NodeState | None) -> str | None:
         if node.lacks_network:
             problem += "; with `cni: none`, the first of `addOns` must be a network plugin"
         return problem
+    if node.is_left_cordoned:
+        return (
+            "is cordoned by a run that has not finished with it: if none is under way, `tenantry up` "
+            f"finishes it, and `kubectl uncordon {expected.name}` lifts the cordon"
+        )
     if not expected.under_ccm:
         return None
     if UNINITIALIZED in node.taint_keys:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from tenantry.clients.talos.node import ConfigChange, Service, Stage
-from tenantry.clients.waiting import TemporaryError
+from tenantry.clients.waiting import TemporaryError, refuse_if_cancelled
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import NodeOperation
@@ -86,6 +86,7 @@ class ControlPlaneRollout:
         ]
 
         def expel(dead: Target) -> None:
+            refuse_if_cancelled(f"it took {dead.name} out of etcd")
             peer = self._healthy_peer()
             if peer is None:
                 raise TemporaryError(_NO_QUORUM)
@@ -108,6 +109,7 @@ class ControlPlaneRollout:
             )
         for target in joining:
             self._await_health(members, f"before {target.name} could join")
+            refuse_if_cancelled(f"{target.name} joined")
             self._steps.progress(f"joining {target.name}")
             self._steps.configure_new([target], prepare=lambda new: self._clear_predecessor(new, members[0]))
             members.append(target)
@@ -136,15 +138,17 @@ class ControlPlaneRollout:
                 needs[each.name] is not ConfigChange.NONE,
             ),
         ):
-            if needs[target.name] is not ConfigChange.NONE:
+            need = needs[target.name]
+            if need is not ConfigChange.NONE:
                 others = [each for each in (*self._nodes, *self._outgoing) if each.name != target.name]
                 self._await_health(others, f"before {target.name} could be changed")
-                if needs[target.name] is ConfigChange.REBOOT and self._kubernetes.has_somewhere_to_drain_to():
-                    self._kubernetes.drain(target)
-                operation.apply(target)
-            self._await_health(self._nodes, f"after {target.name} was changed")
-            self._kubernetes.await_return(target, as_configured=operation.sets_config)
-            self._kubernetes.put_in_service(target)
+            drain = need is ConfigChange.REBOOT and self._kubernetes.has_somewhere_to_drain_to()
+            with self._kubernetes.in_hand(target, drain=drain):
+                if need is not ConfigChange.NONE:
+                    operation.apply(target)
+                self._await_health(self._nodes, f"after {target.name} was changed")
+                self._kubernetes.await_return(target, as_configured=operation.sets_config)
+                self._kubernetes.put_in_service(target)
 
     def revive(self, target: Target, operation: NodeOperation) -> None:
         """Changes a member whose API server is down, before anything that would wait for that server."""
@@ -158,8 +162,9 @@ class ControlPlaneRollout:
                 if self._steps.retry(f"{each.name} did not answer", each.node.stage) is Stage.CONFIGURED
             ]
             self._await_health(joined, f"before {target.name} could be changed")
-        operation.apply(target)
-        self._kubernetes.await_return(target, as_configured=True)
+        with self._kubernetes.in_hand(target, drain=False):
+            operation.apply(target)
+            self._kubernetes.await_return(target, as_configured=True)
 
     def healthy_member(self) -> Target:
         """Waits until etcd is healthy, and returns one of its members."""

@@ -1,11 +1,13 @@
 """The steps of a rollout that go through the Kubernetes API."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
+from tenantry.clients import waiting
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.talos.node import release_in
 from tenantry.clients.waiting import WARNING, TemporaryError
+from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import SERVERS, Target
@@ -83,23 +85,30 @@ class KubernetesNodes:
 
         self._steps.wait(f"{target.name} did not come back", problems)
 
-    def drain(self, target: Target) -> None:
-        self._steps.reset_deadline()
-        self._steps.progress(f"draining {target.name}")
-        self._steps.wait(f"{target.name} was not drained", lambda: self.api.drain(target.name))
+    @contextmanager
+    def in_hand(self, target: Target, *, drain: bool, detach: bool = False) -> Iterator[None]:
+        """Takes a node out of service for work that goes on to its end even if the run is stopped.
 
-    def await_detachment(self, target: Target) -> None:
-        """Waits until a drained node has no volume attached, unless the node is dead.
-
-        Only a kubelet can say that a volume is unmounted. Those of a dead node come loose with its VM.
+        A run that is stopped before that work begins lifts its cordon instead.
         """
-
-        def problems() -> list[str]:
-            node = self.api.node(target.name)
-            attached = self.api.volumes_attached_to(target.name) if node and node.ready else []
-            return [f"volume {name} is still attached: see the CSI controller" for name in attached]
-
-        self._steps.wait(f"The volumes of {target.name} were not detached", problems)
+        waiting.refuse_if_cancelled(f"it began {target.name}")
+        try:
+            if drain:
+                self._drain(target)
+            if detach:
+                self._await_detachment(target)
+            waiting.refuse_if_cancelled(f"it changed {target.name}")
+        except TenantryError:
+            if drain and waiting.cancelled.is_set() and not waiting.aborted.is_set():
+                with waiting.finishing():
+                    self._steps.reset_deadline()
+                    self._steps.retry(
+                        f"Node {target.name} stays cordoned",
+                        lambda: self.api.put_in_service(target.name, [], []),
+                    )
+            raise
+        with waiting.finishing():
+            yield
 
     def put_in_service(self, target: Target) -> None:
         """Sets the Node's taints and lifts the rollout's cordon.
@@ -167,6 +176,24 @@ class KubernetesNodes:
             "The bootstrap manifests were not applied",
             lambda: self.api.apply(member.node.bootstrap_manifests()),
         )
+
+    def _drain(self, target: Target) -> None:
+        self._steps.reset_deadline()
+        self._steps.progress(f"draining {target.name}")
+        self._steps.wait(f"{target.name} was not drained", lambda: self.api.drain(target.name))
+
+    def _await_detachment(self, target: Target) -> None:
+        """Waits until a drained node has no volume attached, unless the node is dead.
+
+        Only a kubelet can say that a volume is unmounted. Those of a dead node come loose with its VM.
+        """
+
+        def problems() -> list[str]:
+            node = self.api.node(target.name)
+            attached = self.api.volumes_attached_to(target.name) if node and node.ready else []
+            return [f"volume {name} is still attached: see the CSI controller" for name in attached]
+
+        self._steps.wait(f"The volumes of {target.name} were not detached", problems)
 
     def _readmit(self, wanted: Sequence[Target]) -> None:
         fenced = self.api.fenced()

@@ -28,7 +28,7 @@ class Procedure:
         steps: Steps,
         kubernetes: KubernetesNodes,
         wanted: Sequence[Target],
-        unwanted: Sequence[Target] = (),
+        unwanted: Sequence[Target],
     ) -> None:
         """`unwanted` are all the nodes that were ever to leave, whether or not they have."""
         self.steps, self.kubernetes = steps, kubernetes
@@ -186,14 +186,14 @@ class Procedure:
     def _remove(self, leaving: Sequence[Target]) -> None:
         # Lost nodes go first, since their pods count against the budgets that a drain keeps to.
         for lost in (each for each in leaving if not each.spec.is_reachable):
-            self.kubernetes.abandon(lost)
+            with self.kubernetes.in_hand(lost, drain=False):
+                self.kubernetes.abandon(lost)
         reachable = [each for each in leaving if each.spec.is_reachable]
         self._give_grace(reachable)
         # Dead members go before live ones, whose leaving could cost etcd its majority.
         for target in sorted(reachable, key=lambda each: (each.spec.control_plane, each.has_healthy_etcd())):
-            self.kubernetes.drain(target)
-            self.kubernetes.await_detachment(target)
-            self._remove_drained(target)
+            with self.kubernetes.in_hand(target, drain=True, detach=True):
+                self._remove_drained(target)
 
     def _remove_drained(self, target: Target) -> None:
         if target.spec.control_plane:

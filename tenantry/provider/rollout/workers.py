@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tenantry.clients.talos.node import ConfigChange, Stage
-from tenantry.clients.waiting import WARNING, TemporaryError
+from tenantry.clients.waiting import WARNING, TemporaryError, refuse_if_cancelled
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import NodeOperation
 from tenantry.provider.rollout.steps import Steps
@@ -50,13 +50,13 @@ class Workers:
             return needs[target.name] is ConfigChange.REBOOT or was_begun(target) or bool(is_new_kubelet)
 
         def restart(target: Target) -> None:
-            if needs[target.name] is ConfigChange.REBOOT:
-                self._kubernetes.drain(target)
-            if needs[target.name] is not ConfigChange.NONE:
-                operation.apply(target)
-            self._kubernetes.await_return(target, as_configured=operation.sets_config)
-            self._kubernetes.put_in_service(target)
+            with self._kubernetes.in_hand(target, drain=needs[target.name] is ConfigChange.REBOOT):
+                if needs[target.name] is not ConfigChange.NONE:
+                    operation.apply(target)
+                self._kubernetes.await_return(target, as_configured=operation.sets_config)
+                self._kubernetes.put_in_service(target)
 
+        refuse_if_cancelled("it changed the workers")
         self._steps.in_parallel(
             operation.apply,
             [each for each in targets if needs[each.name] is ConfigChange.LIVE and not restarts(each)],

@@ -163,5 +163,7 @@ class _ClusterClock(Clock):
 
     def sleep(self, seconds, interrupt=None):
         self._before_sleep()
+        if interrupt and interrupt.is_set():
+            return True
         self._cluster.pass_time(seconds)
         return False

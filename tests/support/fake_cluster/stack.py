@@ -4,11 +4,13 @@ Pulumi stores a resource when its operation succeeds, and nothing of one that fa
 new machines before the rollout, and deletes removed ones only after it.
 """
 
+import threading
 from collections import Counter
 from contextlib import contextmanager
 
 import pytest
 
+from tenantry.clients import waiting
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.provider.rollout.lingering import LingeringCheck
 from tenantry.provider.talos import Rollout, Roster, Software
@@ -107,6 +109,14 @@ class Stack:
             raise Killed
 
         return self.before_each_call(kill)
+
+    @contextmanager
+    def stopping(self, when, stop):
+        """Calls `stop` once `when()` holds. It reaches only this run, as if that had a process of its own."""
+        with pytest.MonkeyPatch.context() as patch, self.before_each_call(lambda: when() and stop()):
+            for name in ("cancelled", "aborted"):
+                patch.setattr(waiting, name, threading.Event())
+            yield
 
     @contextmanager
     def before_each_call(self, action):

@@ -47,3 +47,11 @@ def test_a_container_that_has_just_restarted_does_not_count(restarts, seconds, s
 )
 def test_a_missing_empty_or_outdated_workload_is_at_fault(workload):
     assert readiness.controller_problems(CCM, workload)
+
+
+def test_a_node_that_a_run_left_cordoned_is_a_problem_and_one_that_its_tenant_cordoned_is_not():
+    expected = ExpectedNode("a", "127.0.0.2", False)
+    cordoned = replace(READY, taint_keys=frozenset({"node.kubernetes.io/unschedulable"}))
+    assert "is cordoned by a run" in readiness.node_problem(expected, replace(cordoned, is_drained=True))
+    assert readiness.node_problem(expected, cordoned) is None
+    assert readiness.node_problem(expected, replace(READY, is_drained=True)) is None
