@@ -19,13 +19,20 @@ _STOPPED = "Finished"
 _RESTARTING = "going to restart"
 _GAVE_UP = "failed to build initial etcd cluster"
 
+# A former member that stays silent for this long is taken never to have been bootstrapped.
+_BOOT_SECONDS = 180
+
 _NO_QUORUM = "no member is healthy. If the quorum is lost for good, use `tenantry restore`"
 
 
 class ControlPlaneRollout:
-    def __init__(self, steps: Steps, nodes: Sequence[Target], kubernetes: KubernetesNodes) -> None:
+    def __init__(
+        self, steps: Steps, nodes: Sequence[Target], former: Sequence[Target], kubernetes: KubernetesNodes
+    ) -> None:
+        """`nodes` are the wanted members, and `former` are the nodes that were wanted as members before."""
         self._steps = steps
         self._nodes = nodes
+        self._former = former
         self._kubernetes = kubernetes
         # The members that are leaving, but still vote and hold the data.
         self._outgoing: list[Target] = []
@@ -45,7 +52,8 @@ class ControlPlaneRollout:
         except TemporaryError:
             return ["etcd has not started: every control-plane node must be up first"]
         try:
-            if not self._bootstrap_sent and {service.state for service in services} == {_AWAITS_CLUSTER}:
+            is_empty = {service.state for service in services} == {_AWAITS_CLUSTER}
+            if is_empty and not self._bootstrap_sent and (snapshot or not self._former_member_has_data()):
                 self._steps.progress(f"bootstrapping {self._nodes[0].name}")
                 self._nodes[0].machines.mark_bootstrapped()
                 if snapshot:
@@ -218,6 +226,33 @@ class ControlPlaneRollout:
         except TemporaryError:
             return False
         return True
+
+    def _former_member_has_data(self) -> bool:
+        """Returns whether an earlier run bootstrapped a node that is now leaving. The others then join it."""
+        wanted = {each.spec.address for each in self._nodes}
+        former = [each for each in self._former if each.spec.is_reachable and each.spec.address not in wanted]
+        with_data: list[Target] = []
+
+        def doubt(target: Target) -> str | None:
+            try:
+                if target.node.stage() is Stage.MAINTENANCE:
+                    return None
+                service = target.node.etcd()
+            except TemporaryError as error:
+                return str(error)
+            if service.healthy or _fails_with_data(service):
+                with_data.append(target)
+            elif service.state not in (_AWAITS_CLUSTER, _STOPPED, "Failed"):
+                return f"{target.name} is starting"
+            return None
+
+        for each in former:
+            with suppress(TenantryError):  # its host may be down, or its machine gone
+                each.start()
+        self._steps.wait_briefly(
+            _BOOT_SECONDS, lambda: list(filter(None, self._steps.in_parallel(doubt, former)))
+        )
+        return bool(with_data)
 
     def _reboot_if_stuck(self, target: Target, service: Service) -> None:
         """Reboots a node whose etcd cannot join before its next boot, or with the data that it has."""

@@ -33,7 +33,9 @@ class Procedure:
         """`unwanted` are all the nodes that were ever to leave, whether or not they have."""
         self.steps, self.kubernetes = steps, kubernetes
         self._wanted, self._unwanted = wanted, unwanted
-        self.control_plane = ControlPlaneRollout(steps, _control_plane_nodes(wanted), kubernetes)
+        self.control_plane = ControlPlaneRollout(
+            steps, _control_plane_nodes(wanted), _control_plane_nodes(unwanted), kubernetes
+        )
         self._workers = Workers(steps, kubernetes)
         self._grace = Grace(steps)
 

@@ -141,3 +141,20 @@ def test_a_resumed_create_changes_no_member_while_a_leaving_one_reboots(stack, c
     stack.up(Tenant.of(cp=1).edit_pool("cp", label="changed"))
     assert cluster.nodes_that_had("leave etcd") == ["acme-cp-2", "acme-cp-3"]
     assert_converged(stack)
+
+
+@pytest.mark.parametrize("is_off", [False, True], ids=["rebooting", "off"])
+def test_a_killed_create_is_not_bootstrapped_again_when_its_only_member_is_retired(stack, cluster, is_off):
+    stack.up_killed(Tenant.of(cp=1), when=lambda: cluster.etcds)
+    reboot(cluster.machine("acme-cp-1"), SLOW_BOOT_SECONDS)
+    cluster.machine("acme-cp-1").is_on = not is_off
+    stack.up(stack.tenant.retire("acme-cp-1"))
+    assert cluster.nodes_that_had("bootstrap") == ["acme-cp-1"]
+    assert_converged(stack)
+
+
+def test_a_create_whose_only_member_never_booted_goes_on_once_that_is_retired(stack, cluster):
+    stack.up_killed(Tenant.of(cp=1), when=lambda: cluster.machines)
+    cluster.machine("acme-cp-1").is_broken = True
+    stack.up(stack.tenant.retire("acme-cp-1"))
+    assert_converged(stack)
