@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tenantry.fleet.findings import Finding, failed, warning
+from tenantry.fleet.findings import Finding, failed, unverified, warning
 from tenantry.fleet.health.readiness import (
     UNINITIALIZED,
     ExpectedNode,
@@ -60,6 +60,23 @@ def diagnose_absent_node(
         f"{symptom}: its kubelet runs, but either cannot reach the API endpoint, or its Node was deleted. "
         "See `talosctl logs kubelet`; a reboot registers it again",
     )
+
+
+def diagnose_member(expected: ExpectedNode, talos: TalosState) -> Finding | None:
+    """Says what is wrong with a control-plane node's etcd, if anything. Its Node can be Ready without it."""
+    if talos.unreachable_reason:
+        return unverified("not-checked", f"etcd on {expected.name}: {talos.unreachable_reason}")
+    if "etcd" not in talos.unhealthy:
+        return None
+    return failed(
+        "etcd-unhealthy",
+        f"{expected.name} is not a healthy member of etcd, which says {talos.unhealthy['etcd']!r}. If a run "
+        "was killed, `tenantry up` finishes it. Otherwise see `talosctl logs etcd`, or replace the node",
+    )
+
+
+def diagnose_cordoned_node(expected: ExpectedNode, node: NodeState) -> Finding:
+    return failed("node-cordoned", f"Node {expected.name} {node_problem(expected, node)}")
 
 
 def diagnose_uninitialised_node(
