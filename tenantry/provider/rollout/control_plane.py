@@ -179,30 +179,6 @@ class ControlPlaneRollout:
         self._await_health(self._nodes, "for a snapshot")
         return self._nodes[0]
 
-    def wipe(self) -> None:
-        """Wipes etcd on every member for a restore, or on none unless all answer.
-
-        A member that was left out would go on with the data that it has.
-        """
-
-        def stage_of(target: Target) -> Stage:
-            target.start()
-            return self._steps.retry(
-                f"Nothing was wiped, since {target.name} did not answer", target.node.stage
-            )
-
-        def wipe_one(target: Target) -> None:
-            boot = self._steps.retry(f"{target.name} did not answer", target.node.boot_id)
-            self._steps.progress(f"wiping etcd on {target.name}")
-            self._steps.retry(f"{target.name} was not wiped", target.node.wipe_data)
-            self._steps.await_reboot(target, boot)
-
-        stages = self._steps.in_parallel(stage_of, self._nodes)
-        self._steps.in_parallel(
-            wipe_one,
-            [each for each, stage in zip(self._nodes, stages, strict=True) if stage is Stage.CONFIGURED],
-        )
-
     def remove(self, leaving: Target) -> None:
         """Takes one member out of etcd, with the members that stay healthy before and after."""
         self._await_health(self._nodes, f"before {leaving.name} could leave")

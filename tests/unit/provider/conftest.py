@@ -1,11 +1,11 @@
 import pytest
 
-from tests.support.fake_cluster.stack import Stack
+from tests.support.restoring_stack import RestoringStack
 
 
 @pytest.fixture
 def stack(tmp_path):
-    return Stack(tmp_path)
+    return RestoringStack(tmp_path)
 
 
 @pytest.fixture

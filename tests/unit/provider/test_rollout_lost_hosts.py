@@ -120,7 +120,8 @@ def test_a_restore_lifts_the_fence_of_a_name_that_is_wanted_by_then(stack, clust
     stack.bring_host_back(WORKER)
     stack.out_of_reach.clear()
     stack.up(tenant)
-    stack.up(restore_from=backup)
+    stack.up(restore_from=backup, force=True)
+    assert cluster.nodes_that_had("recover")
     assert_converged(stack)
 
 
