@@ -28,6 +28,7 @@ from tenantry.sandbox.record import (
     Folder,
     Options,
     SandboxRecord,
+    host_address,
     is_alive,
 )
 from tenantry.sandbox.sites.proxmox import root_shell
@@ -82,6 +83,12 @@ async def _run(folder: Folder, options: Options) -> None:
         await _serve(
             services, proxmox.application, listener, server_context(authority.issue("pve1", hosts=[address]))
         )
+        for index, host in enumerate(site.hosts):
+            own = str(host_address(subnet, index))
+            tls = server_context(authority.issue(host, hosts=[own, host]))
+            await _serve(
+                services, proxmox.application_of(host), socket.create_server((own, PROXMOX_PORT)), tls
+            )
         await _serve(
             services,
             image_factory.application(hypervisor.network.schematics),

@@ -17,8 +17,8 @@ class Fault(BaseModel):
     # Of every Talos node: from power to its API, and from its config to its kubelet and etcd.
     stage: Literal["boot", "join"] | None = None
 
-    # What it does to a request or a task.
-    effect: Literal["fail", "delay", "lose-reply", "ignore"] = "fail"
+    # What it does to a request or a task. A `cut-off` host is offline to its peers, but still answers.
+    effect: Literal["fail", "delay", "lose-reply", "ignore", "cut-off"] = "fail"
     status: int = Field(500, ge=400, le=599)
     message: str = Field("injected fault", pattern=r"^[ -~]*$")
     delay: float = Field(0, ge=0)
@@ -31,6 +31,8 @@ class Fault(BaseModel):
             raise ValueError("name exactly one of a request, a task, a host, a machine and a stage")
         if self.stage and not self.delay:
             raise ValueError("a stage can only be slow; give a delay")
+        if self.effect == "cut-off" and not self.host:
+            raise ValueError("only a host can be cut off")
         return self
 
 
@@ -51,6 +53,9 @@ class Faults:
 
     def is_down(self, host: str) -> bool:
         return any(each.host == host for each in self.active)
+
+    def is_cut_off(self, host: str) -> bool:
+        return {each.effect for each in self.active if each.host == host} == {"cut-off"}
 
     def is_unplugged(self, address: str) -> bool:
         return any(str(each.machine) == address for each in self.active)

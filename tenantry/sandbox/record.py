@@ -13,6 +13,11 @@ FACTORY_PORT = 8080
 CONTROL_PORT = 8081
 
 
+def host_address(subnet: IPv4Network, index: int) -> IPv4Address:
+    """Returns the address at which one host, counted from 0, serves the API."""
+    return subnet[100 + index]
+
+
 class SandboxError(Exception):
     """The sandbox cannot do what it was asked."""
 
@@ -48,6 +53,10 @@ class SandboxRecord(BaseModel):
     @property
     def endpoint(self) -> str:
         return f"https://{self.address}:{PROXMOX_PORT}"
+
+    @property
+    def host_endpoints(self) -> list[str]:
+        return [f"https://{host_address(self.subnet, n)}:{PROXMOX_PORT}" for n in range(self.options.hosts)]
 
     @property
     def process(self) -> psutil.Process | None:

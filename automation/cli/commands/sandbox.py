@@ -125,8 +125,9 @@ def env(root: Path) -> None:
 @click.option("--stage", type=click.Choice(["boot", "join"]), help="Make this take each node --delay longer.")
 @click.option(
     "--effect",
-    type=click.Choice(["fail", "delay", "lose-reply", "ignore"]),
-    help="Fail it (the default), only delay it, do it and lose the reply, or claim success and do nothing.",
+    type=click.Choice(["fail", "delay", "lose-reply", "ignore", "cut-off"]),
+    help="Fail it (the default), only delay it, do it and lose the reply, or claim success and do nothing. "
+    "With cut-off, a host is offline to its peers but still answers.",
 )
 @click.option("--status", type=int, help="The HTTP status of a failure. Default: 500.")
 @click.option("--message", help="The text of a failure.")

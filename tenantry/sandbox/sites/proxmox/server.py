@@ -1,15 +1,18 @@
 """Serves the routes over HTTP, with logins, injected faults and the request log."""
 
 import asyncio
+import copy
 import inspect
 import json
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from aiohttp import web
 
+from tenantry.sandbox.faults import Fault, Faults
 from tenantry.sandbox.sites.proxmox import api
 from tenantry.sandbox.sites.proxmox.dispatch import routing
 from tenantry.sandbox.sites.proxmox.model.access import has_expired
@@ -28,10 +31,28 @@ class Server:
         self._site = site
         self._request_log = request_log
         request_log.touch()
-        self.application = web.Application(client_max_size=512 * 1024)
-        self.application.router.add_route("*", "/api2/json{path:.*}", self._handle)
+        # This one stands for a load balancer: it answers whichever hosts are down.
+        self.application = self.application_of(None)
 
-    async def _handle(self, request: web.Request) -> web.Response:
+    def application_of(self, host: str | None) -> web.Application:
+        """Returns one host's own API, which shares that host's fate."""
+        application = web.Application(client_max_size=512 * 1024)
+        application.router.add_route("*", "/api2/json{path:.*}", partial(self._handle, host))
+        return application
+
+    def _seen_from(self, host: str | None) -> Datacenter:
+        if host is None or not self._site.faults.is_cut_off(host):
+            return self._site
+        alone = copy.copy(self._site)
+        alone.faults = Faults()
+        alone.faults.active = [Fault(host=other) for other in alone.hosts if other != host]
+        return alone
+
+    async def _handle(self, host: str | None, request: web.Request) -> web.Response:
+        if host and not (self._site.is_online(host) or self._site.faults.is_cut_off(host)):
+            if request.transport:
+                request.transport.abort()
+            return web.Response(status=503)
         try:
             await request.read()
         except ConnectionError:
@@ -39,8 +60,9 @@ class Server:
             return web.Response(status=400)
         path = "/" + request.match_info["path"].strip("/")
         record: dict[str, Any] = {"time": time.time(), "method": request.method, "path": path}
+        record |= {"host": host} if host else {}
         try:
-            response = web.json_response({"data": await self._answer(request, path, record)})
+            response = web.json_response({"data": await self._answer(host, request, path, record)})
         except ApiError as error:
             record["error"] = [str(error), error.fields]
             await asyncio.sleep(self._refused_login_seconds if error.status == 401 else 0)
@@ -49,7 +71,7 @@ class Server:
             print(json.dumps({**record, "status": response.status}), file=file)
         return response
 
-    async def _answer(self, request: web.Request, path: str, record: dict[str, Any]) -> Any:
+    async def _answer(self, host: str | None, request: web.Request, path: str, record: dict[str, Any]) -> Any:
         is_login = (request.method, path) == ("POST", "/access/ticket")
         record["principal"] = principal = "" if is_login else self._authenticate(request)
         route, in_path = routing.find(request.method, path)
@@ -64,7 +86,7 @@ class Server:
                 raise ApiError(fault.message, fault.status)
             if fault.effect == "ignore":
                 return None
-        result = route.serve(self._site, principal, given)
+        result = route.serve(self._seen_from(host), principal, given)
         result = await result if inspect.isawaitable(result) else result
         if fault and fault.effect == "lose-reply":
             raise ApiError("Connection timed out", 596)
