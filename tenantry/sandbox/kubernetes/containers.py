@@ -33,6 +33,8 @@ class PodSandbox:
     volumes: dict[str, Volume] = field(default_factory=dict)
     # The scheme that is served on each port.
     ports: dict[int, str] = field(default_factory=dict)
+    # For each port of the pod's own loopback on which something listens, the real port on 127.0.0.1.
+    loopback: dict[int, int] = field(default_factory=dict)
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from tenantry.sandbox.kubernetes.containers import Programs
 from tenantry.sandbox.sites.proxmox.controllers import ccm, csi_controller, csi_node, csi_sidecars
-from tenantry.sandbox.workloads import metallb
+from tenantry.sandbox.workloads import haproxy, metallb
 
 PROGRAMS: Programs = {
     "proxmox-cloud-controller-manager": ccm.main,
@@ -12,6 +12,7 @@ PROGRAMS: Programs = {
     "csi-provisioner": csi_sidecars.provisioner,
     "csi-attacher": csi_sidecars.attacher,
     "csi-resizer": csi_sidecars.resizer,
+    "haproxy": haproxy.main,
     "metallb-controller": metallb.main,
     "livenessprobe": csi_sidecars.liveness,
 }

@@ -68,15 +68,16 @@ class Proxmox:
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Any:
         try:
-            url = URL(f"{self._url}{path}").with_host(await self._container.route_to(self._url))
+            url = await self._routed(URL(f"{self._url}{path}"))
+            name = self._url.host if url.scheme == "https" else None
             headers = {"Authorization": self._authorization}
             async with (
                 aiohttp.ClientSession(headers=headers) as session,
-                session.request(
-                    method, url, json=body, ssl=self._tls, server_hostname=self._url.host
-                ) as reply,
+                session.request(method, url, json=body, ssl=self._tls, server_hostname=name) as reply,
             ):
                 answer = await reply.json() if reply.content_type == "application/json" else {}
+        except aiohttp.ServerDisconnectedError:
+            raise ProxmoxError(f'{method} "{self._url}{path}": EOF') from None
         except (aiohttp.ClientError, OSError) as error:
             raise ProxmoxError(f'{method} "{self._url}{path}": {error}') from None
         if reply.status in (401, 403):
@@ -114,6 +115,13 @@ class Proxmox:
         while (status := await self.call("GET", path) or {}).get("status") != "stopped":
             await asyncio.sleep(0.5)
         return status
+
+    async def _routed(self, url: URL) -> URL:
+        if url.host != "127.0.0.1":
+            return url.with_host(await self._container.route_to(url))
+        if port := self._container.shared.loopback.get(url.port or 0):
+            return url.with_port(port)
+        raise ConnectionError(f"dial tcp {url.host}:{url.port}: connect: connection refused")
 
     async def _read(self, row: Json) -> Guest:
         if row["status"] == "unknown":
