@@ -26,7 +26,10 @@ Variables = Mapping[str, str | SecretRef | None]
 
 
 def for_site(fleet: Fleet, site: SiteSettings, backend: Backend) -> Variables:
-    """Returns the variables with which Pulumi runs a tenant of this site."""
+    """Returns the variables with which Pulumi runs a tenant of this site.
+
+    If the site has several endpoints, this asks which of them works.
+    """
     credentials = kind_of(site).credentials(site)
     ca = credentials.ca_file
     return {
@@ -34,6 +37,7 @@ def for_site(fleet: Fleet, site: SiteSettings, backend: Backend) -> Variables:
         ORIGIN_VARIABLE: fleet.origin.encode() if fleet.origin.home else None,
         **backend.variables(),
         **credentials.environment,
+        **kind_of(site).working_endpoint(site, {}),
         **({"SSL_CERT_FILE": str(bundle_with(ca))} if ca else {}),
     }
 

@@ -11,9 +11,12 @@ from tenantry.sites import kind_of
 
 
 def check(tenant: Tenant[SiteSettings], remedy: str) -> None:
-    """Refuses any other environment, with the remedy."""
-    credentials = kind_of(tenant.site).credentials(tenant.site)
-    wanted = secrets.resolve_all(credentials.environment)
+    """Refuses, with the remedy, any other environment, and one whose endpoint is down while another is up."""
+    kind = kind_of(tenant.site)
+    credentials = kind.credentials(tenant.site)
+    wanted = secrets.resolve_all(
+        {**credentials.environment, **kind.working_endpoint(tenant.site, os.environ)}
+    )
     wrong = [name for name, value in wanted.items() if os.environ.get(name, "") != value]
     if (ca := credentials.ca_file) and not {*certificates_in(ca)} <= {*certificates_in(system_bundle())}:
         wrong.append("SSL_CERT_FILE")

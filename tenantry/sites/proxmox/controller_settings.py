@@ -35,6 +35,8 @@ class Images(Model):
     resizer: Image = "registry.k8s.io/sig-storage/csi-resizer:v1.14.0"
     registrar: Image = "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.15.0"
     liveness: Image = "registry.k8s.io/sig-storage/livenessprobe:v2.16.0"
+    # Runs only on a site with several endpoints.
+    proxy: Image = "docker.io/library/haproxy:3.2.4-alpine"
 
 
 class Resources(Model):

@@ -32,8 +32,6 @@ ProxmoxTenant = Tenant[ProxmoxSettings]
 
 # A path depends on where the fleet is checked out.
 _NOT_INPUTS = ("tenants", "limits", "token", "username", "password", "ca_file")
-# These count only when they are set, so that the fingerprints in stored records still match.
-_OPTIONAL_INPUTS = ("draining", "lost", "powered_off")
 
 
 class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
@@ -57,8 +55,7 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
 
     def inputs(self, tenant: ProxmoxTenant) -> object:
         site = tenant.site
-        unset = [name for name in _OPTIONAL_INPUTS if not getattr(site, name)]
-        shared = {name: value for name, value in site if name not in (*_NOT_INPUTS, *unset)}
+        shared = {name: value for name, value in site if name not in _NOT_INPUTS}
         # Other tenants' grants count only as far as the rules name them.
         closed = firewall.out_of_bounds(site) if firewall.is_wanted(tenant) else ()
         return shared, site.grant(tenant.name), closed
@@ -71,7 +68,9 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
             return credential.rpartition("=")[2] if site.token else credential
 
         environment = {
-            "PROXMOX_VE_ENDPOINT": site.endpoint,
+            "PROXMOX_VE_ENDPOINT": site.endpoints[0],
+            # The plugin takes one endpoint. Our own provider takes them all.
+            "TENANTRY_PROXMOX_ENDPOINTS": site.endpoint if site.has_failover else None,
             "PROXMOX_VE_API_TOKEN": site.token,
             "PROXMOX_VE_USERNAME": site.username,
             "PROXMOX_VE_PASSWORD": site.password,
@@ -95,6 +94,15 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
 
     def setup_script(self, site: ProxmoxSettings) -> str:
         return setup.site_setup_script(site)
+
+    def working_endpoint(self, site: ProxmoxSettings, environment: Mapping[str, str]) -> Mapping[str, str]:
+        if not site.has_failover:
+            return {}
+        from tenantry.sites.proxmox.api import endpoints
+
+        return {
+            "PROXMOX_VE_ENDPOINT": endpoints.working_endpoint(site, environment.get("PROXMOX_VE_ENDPOINT"))
+        }
 
     def observe(self, tenant: ProxmoxTenant, *, to_write: bool) -> Snapshot:
         from tenantry.sites.proxmox.api import snapshots
@@ -164,9 +172,13 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
         return volumes.kept_volumes(tenant, last, delete=delete)
 
     def remedies(self, tenant: ProxmoxTenant, failure: str) -> list[str]:
-        from tenantry.sites.proxmox.api import rights
+        from tenantry.sites.proxmox.api import endpoints, rights
 
-        return [*plugin_errors.remedies(failure), *rights.explain(tenant, failure)]
+        return [
+            *plugin_errors.remedies(failure),
+            *endpoints.remedies(tenant.site, failure),
+            *rights.explain(tenant, failure),
+        ]
 
     def inventory(self, site: ProxmoxSettings) -> Inventory[ProxmoxSettings]:
         from tenantry.sites.proxmox.api import inventory

@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 from functools import cache
 from ipaddress import IPv4Network
 from posixpath import normpath
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.schema.firewall import Openings
@@ -30,6 +30,7 @@ from tenantry.fleet.schema.values import (
     checked_url,
     matching,
     one_or_more,
+    source_text,
 )
 from tenantry.sites.proxmox.controller_settings import ControllerSettings
 
@@ -46,6 +47,7 @@ VnetPattern = Annotated[
 Ratio = Annotated[float, Field(gt=0, le=100, strict=True)]
 Networks = Annotated[list[Network], one_or_more(Network)]
 
+_MOST_ENDPOINTS = 32
 _PRIVATE_NETWORKS = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
 
 
@@ -54,6 +56,27 @@ def _api_origin(url: str) -> str:
     if parts.scheme != "https" or parts.path not in ("", "/api2/json") or parts.query or parts.fragment:
         raise ValueError("must be the API's address, such as https://pve.example.com:8006")
     return f"https://{parts.netloc.lower()}" + ("" if parts.port else ":443")
+
+
+def _as_list(value: Any) -> Any:
+    # One URL is checked here, so that its error names the field and no index.
+    return value if isinstance(value, list) else [_api_origin(source_text(value))]
+
+
+def _distinct(endpoints: list[str]) -> list[str]:
+    if not 1 <= len(endpoints) <= _MOST_ENDPOINTS:
+        raise ValueError(f"must list between 1 and {_MOST_ENDPOINTS} addresses")
+    if repeated := [each for each in endpoints if endpoints.count(each) > 1]:
+        raise ValueError(f"{repeated[0]} is listed twice; remove one")
+    return endpoints
+
+
+Endpoint = Annotated[Text, AfterValidator(_api_origin)]
+Endpoints = Annotated[
+    list[Endpoint],
+    BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
+    AfterValidator(_distinct),
+]
 
 
 def _cpu_type(name: str) -> str:
@@ -188,7 +211,7 @@ class ProxmoxSettings(SiteSettings):
     )
 
     kind: Literal["proxmox"]
-    endpoint: Annotated[Text, AfterValidator(_api_origin)]
+    endpoints: Endpoints = Field(alias="endpoint")
     token: SecretRef | None = None
     username: Annotated[Text, matching(r"[^\s:/]+@[A-Za-z][-_.A-Za-z0-9]+", "a user@realm")] | None = None
     password: SecretRef | None = None
@@ -231,6 +254,20 @@ class ProxmoxSettings(SiteSettings):
         if self.insecure and self.ca_file:
             raise ValueError("`insecure: true` would ignore `caFile`; remove one")
         return self
+
+    @property
+    def endpoint(self) -> str:
+        """The site's address as a stack stores it: every endpoint, sorted, with spaces between them."""
+        return " ".join(sorted(self.endpoints))
+
+    @property
+    def has_failover(self) -> bool:
+        return len(self.endpoints) > 1
+
+    @property
+    def hosts_and_ports(self) -> list[tuple[str, int]]:
+        """The host and the port of each endpoint, in an order that does not depend on the file's."""
+        return [(parts.hostname or "", parts.port or 0) for parts in map(urlsplit, sorted(self.endpoints))]
 
     def grant(self, tenant: str) -> Grant:
         """Returns the operator's settings for one tenant, which are empty if fleet.yaml has none."""

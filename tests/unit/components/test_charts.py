@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -30,6 +31,13 @@ def render(programs, tmp_path):
 
 def pod(objects):
     return objects["Deployment"]["spec"]["template"]
+
+
+def egress(objects):
+    return [
+        (rule["ports"][0]["port"], [to["ipBlock"]["cidr"] for to in rule.get("to", ())])
+        for rule in objects["NetworkPolicy"]["spec"]["egress"]
+    ]
 
 
 def files(objects):
@@ -100,10 +108,26 @@ def test_a_large_owner_id_stays_an_integer(render):
 
 
 def test_egress_is_to_dns_proxmox_and_this_tenants_api_alone(render):
-    policy = render("ccm")["NetworkPolicy"]["spec"]
+    objects = render("ccm")
+    policy = objects["NetworkPolicy"]["spec"]
     assert (policy["policyTypes"], policy.get("ingress")) == (["Ingress", "Egress"], None)
-    rules = [
-        (rule["ports"][0]["port"], [to["ipBlock"]["cidr"] for to in rule.get("to", ())])
-        for rule in policy["egress"]
+    assert egress(objects) == [(53, []), (1, ["127.0.0.1/32"]), (6443, ["127.64.1.2/32"])]
+
+
+def test_with_several_endpoints_a_proxy_in_the_pod_reaches_each(render):
+    endpoints = ["https://pve1.example.com:8006", "https://pve2.example.com:8006", "https://192.0.2.3:8443"]
+    objects = render("csi", {"hostAliases": {"pve2.example.com": "192.0.2.2"}}, {"endpoint": endpoints})
+    found = files(objects)
+    assert yaml.safe_load(found["config.yaml"])["clusters"][0]["url"] == "http://127.0.0.1:8006/api2/json"
+    assert [each["name"] for each in pod(objects)["spec"]["containers"]][-1] == "proxy"
+    assert re.findall(r"server endpoint-\d (\S+) verifyhost (\S+)", found["haproxy.cfg"]) == [
+        ("192.0.2.3:8443", "192.0.2.3"),
+        ("pve1.example.com:8006", "pve1.example.com"),
+        ("192.0.2.2:8006", "pve2.example.com"),
     ]
-    assert rules == [(53, []), (1, ["127.0.0.1/32"]), (6443, ["127.64.1.2/32"])]
+    assert "verify required ca-file /etc/proxy/ca.crt" in found["haproxy.cfg"]
+    assert egress(objects)[1:-1] == [
+        (8443, ["192.0.2.3/32"]),
+        (8006, ["0.0.0.0/0", "::/0"]),
+        (8006, ["192.0.2.2/32"]),
+    ]

@@ -8,12 +8,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import requests
 import tenacity
+from urllib3.exceptions import ConnectTimeoutError
 
 from tenantry.clients import secrets
 from tenantry.clients.connections import (
@@ -25,7 +26,10 @@ from tenantry.clients.connections import (
 )
 from tenantry.clients.request_log import trace
 from tenantry.clients.waiting import wait_until
-from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.errors import InputError
+from tenantry.sites.proxmox.api.errors import NEEDED
+from tenantry.sites.proxmox.api.errors import ProxmoxError as ProxmoxError
+from tenantry.sites.proxmox.api.failover import Failover, Standing, standing_in
 from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -33,10 +37,14 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 warnings.filterwarnings("ignore", "Unverified HTTPS request")
 
 _REQUEST_SECONDS = 45  # a host gives up on forwarding after 30
+# How long a host may take to accept a connection, or to say how it stands, when there is another to try.
+_FAILOVER_SECONDS = 5
 _TASK_SECONDS = 600
+_NO_QUORUM = "no quorum"
 _ABSENT = re.compile(r"does not exist|no such (user|token|IPSet)")
-_GATEWAY_FAILURES = (502, 503, 504, 595, 596, 599)
-_CODES = {401: "login-refused", 403: "privilege-missing", 595: "host-offline", 596: "host-offline"}
+# From a reverse proxy in front of the endpoint's host.
+_PROXY_FAILURES = (502, 503, 504)
+_GATEWAY_FAILURES = (*_PROXY_FAILURES, 595, 596, 599)
 _REMEDIES = {
     "name-not-resolved": "check the site's `endpoint`, and this machine's DNS",
     "connection-refused": "check the port in the site's `endpoint`, usually 8006, and that pveproxy runs",
@@ -49,24 +57,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class ProxmoxError(TenantryError):
-    """A request failed. `code` is the finding's code in `doctor`, and a `transient` error is retried."""
-
-    def __init__(
-        self, message: str, status: int = 0, reason: str = "", *, code: str = "error", transient: bool = False
-    ) -> None:
-        super().__init__(message)
-        self.code = _CODES.get(status, code)
-        self.status = status
-        self.reason = reason
-        self.transient = transient
-
-
 @dataclass(frozen=True)
 class Login:
-    """Holds a site's endpoint, and either a token or a user's name and password."""
+    """Holds a site's endpoints, and either a token or a user's name and password."""
 
-    endpoint: str
+    endpoints: tuple[str, ...]
     # A file of CAs to verify with. None verifies nothing.
     verify: str | None
     token: str | None = field(default=None, repr=False)
@@ -74,12 +69,22 @@ class Login:
     password: str | None = field(default=None, repr=False)
 
 
+@dataclass(frozen=True)
+class _Route:
+    """Says where a request goes, how long it may take, and how it is authorised there."""
+
+    endpoint: str
+    # In seconds. A pair is for connecting, and for the reply.
+    timeout: float | tuple[float, float]
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+
+
 def login_for(site: ProxmoxSettings) -> Login:
     """Resolves the site's secrets, and checks that its CA file can be read."""
     if site.ca_file:
         certificates_in(site.ca_file)
     return Login(
-        site.endpoint,
+        tuple(site.endpoints),
         None if site.insecure else str(site.ca_file or system_bundle()),
         secrets.resolve(site.token, "the Proxmox token") if site.token else None,
         site.username,
@@ -99,11 +104,24 @@ def in_parallel(ask: Callable[[T], R], subjects: Iterable[T], at_once: int = 6) 
 class Proxmox:
     """Is a session with one site's API. Its methods return the reply's `data`, or raise ProxmoxError."""
 
-    def __init__(self, login: Login) -> None:
+    def __init__(self, login: Login, preferred: str | None = None) -> None:
+        """`preferred` is the one of the login's endpoints to try first."""
         self.login = login
         self.principal = _principal(login)
         self._session = session_trusting(login.verify) if login.verify else requests.Session()
-        self._ticket: dict[str, str] = {}
+        self._tickets: dict[str, dict[str, str]] = {}
+        self._failover = Failover(login.endpoints, self._standing_of, preferred)
+        self._has_others = len(login.endpoints) > 1
+
+    @property
+    def endpoint(self) -> str:
+        """The endpoint that the next request goes to. It raises if there are several, and none answers."""
+        return self._failover.endpoint()
+
+    def cluster_status_at(self, endpoint: str) -> list[Row]:
+        """Asks this very endpoint for its view of the cluster, once, and does not wait long."""
+        status: list[Row] = self._request(_Route(endpoint, _FAILOVER_SECONDS), "GET", "/cluster/status", {})
+        return status
 
     def get(self, path: str, /, **parameters: Any) -> Any:
         return self.call("GET", path, parameters)
@@ -144,50 +162,71 @@ class Proxmox:
     def call(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
         """Sends a request, and retries it after a failure that may pass.
 
-        A write may be repeated after a lost reply, so every caller must cope with finding it done.
+        A write may be repeated after a lost reply, so every caller must cope with finding it done. One that
+        times out is not repeated, at any endpoint, since the first host may still be at work on it.
         """
+        endpoint = self.endpoint
+        timeout = (_FAILOVER_SECONDS, _REQUEST_SECONDS) if self._has_others else _REQUEST_SECONDS
+        try:
+            return self._request(_Route(endpoint, timeout), method, path, parameters)
+        except ProxmoxError as error:
+            if self._has_others and _blames_the_endpoint(error):
+                self._failover.distrust(endpoint)
+                error.transient = error.transient or method == "GET" or _had_no_effect(error)
+            raise
+
+    def _standing_of(self, endpoint: str) -> Standing:
+        try:
+            return standing_in(self.cluster_status_at(endpoint))
+        except ProxmoxError as error:
+            if error.status != 403:
+                raise
+        return Standing.UNKNOWN
+
+    def _request(self, route: _Route, method: str, path: str, parameters: dict[str, Any]) -> Any:
         request, outcome = f"{method} {path}", "failed"
         try:
-            reply = self._send(method, path, parameters, self._authorization())
+            reply = self._send(method, path, parameters, replace(route, headers=self._authorization(route)))
             outcome = str(reply.status_code)
-            return self._data(request, reply)
+            return self._data(route.endpoint, request, reply)
         except requests.RequestException as error:
-            raise self._connection_error(error) from error
+            raise _connection_error(route.endpoint, error) from error
         finally:
             trace("proxmox", request, outcome)
 
-    def _send(
-        self, method: str, path: str, parameters: dict[str, Any], headers: dict[str, str]
-    ) -> requests.Response:
+    def _send(self, method: str, path: str, parameters: dict[str, Any], route: _Route) -> requests.Response:
         query, form = (parameters, None) if method in ("GET", "DELETE") else (None, parameters)
         return self._session.request(
             method,
-            f"{self.login.endpoint}/api2/json{path}",
+            f"{route.endpoint}/api2/json{path}",
             params=query,
             data=form,
-            headers=headers,
+            headers=route.headers,
             # Keeps ~/.netrc from replacing the token.
             auth=lambda request: request,
-            timeout=_REQUEST_SECONDS,
+            timeout=route.timeout,
             verify=bool(self.login.verify),
             allow_redirects=False,
         )
 
-    def _authorization(self) -> dict[str, str]:
+    def _authorization(self, route: _Route) -> dict[str, str]:
         if self.login.token:
             return {"Authorization": f"PVEAPIToken={self.login.token}"}
-        if not self._ticket:
+        if route.endpoint not in self._tickets:
             form = {"username": self.login.username, "password": self.login.password}
-            issued = self._data("POST /access/ticket", self._send("POST", "/access/ticket", form, {}))
+            reply = self._send("POST", "/access/ticket", form, route)
+            issued = self._data(route.endpoint, "POST /access/ticket", reply)
             if issued.get("NeedTFA"):
                 raise InputError(
                     f"{self.principal} needs a second factor. Use a `token` of that user instead."
                 )
-            cookie = f"PVEAuthCookie={escape(issued['ticket'])}"
-            self._ticket = {"Cookie": cookie, "CSRFPreventionToken": issued["CSRFPreventionToken"]}
-        return self._ticket
+            self._tickets[route.endpoint] = {
+                "Cookie": f"PVEAuthCookie={escape(issued['ticket'])}",
+                "CSRFPreventionToken": issued["CSRFPreventionToken"],
+            }
+        return self._tickets[route.endpoint]
 
-    def _data(self, request: str, reply: requests.Response) -> Any:
+    def _data(self, endpoint: str, request: str, reply: requests.Response) -> Any:
         try:
             body = dict(reply.json())
         except (ValueError, TypeError):
@@ -195,9 +234,9 @@ class Proxmox:
         if reply.status_code != 200:
             # Before 9, the reason is only in the status line, which a reverse proxy may replace.
             reason = str(body.get("message") or reply.reason).strip()
-            raise self._error_from_reply(request, reply.status_code, reason, body.get("errors"))
+            raise self._error_from_reply(endpoint, request, reply.status_code, reason, body.get("errors"))
         if "data" not in body:
-            message = f"{self.login.endpoint} is not a Proxmox API; check the site's `endpoint`."
+            message = f"{endpoint} is not a Proxmox API; check the site's `endpoint`."
             raise ProxmoxError(message, code="not-proxmox")
         return body["data"]
 
@@ -209,12 +248,14 @@ class Proxmox:
                 return None
             raise
 
-    def _error_from_reply(self, request: str, status: int, reason: str, errors: Any) -> ProxmoxError:
+    def _error_from_reply(
+        self, endpoint: str, request: str, status: int, reason: str, errors: Any
+    ) -> ProxmoxError:
         who, lacking = self.principal, missing_privilege(f"{reason}\n{request}")
         if isinstance(errors, dict) and status == 400:
             reason = "; ".join(f"{name}: {str(problem).strip()}" for name, problem in errors.items())
         message = {
-            401: f"{self.login.endpoint} refused the login of {who}. Check its secret and its expiry.",
+            401: f"{endpoint} refused the login of {who}. Check its secret and its expiry.",
             403: f"{who} lacks {lacking}, for {request}. `tenantry doctor` prints the command that grants it."
             if lacking
             else f"Proxmox does not let {who} {request}: {reason}. docs/tokens.md lists its rights.",
@@ -222,14 +263,26 @@ class Proxmox:
         transient = status in _GATEWAY_FAILURES or (status == 500 and "timeout" in reason)
         return ProxmoxError(message, status, reason, transient=transient)
 
-    def _connection_error(self, error: requests.RequestException) -> ProxmoxError:
-        code = connection_error_code(error)
-        is_proxy = isinstance(error, requests.exceptions.ProxyError)
-        remedy = (
-            "that is the proxy's doing, so check https_proxy and no_proxy" if is_proxy else _REMEDIES[code]
-        )
-        message = f"Proxmox is needed, but {connection_failure(self.login.endpoint, error)}; {remedy}."
-        return ProxmoxError(message, code=code, transient="Connection aborted" in str(error))
+
+def _connection_error(endpoint: str, error: requests.RequestException) -> ProxmoxError:
+    code = connection_error_code(error)
+    is_proxy = isinstance(error, requests.exceptions.ProxyError)
+    remedy = "that is the proxy's doing, so check https_proxy and no_proxy" if is_proxy else _REMEDIES[code]
+    message = f"{NEEDED}{connection_failure(endpoint, error)}; {remedy}."
+    return ProxmoxError(message, code=code, transient="Connection aborted" in str(error))
+
+
+def _blames_the_endpoint(error: ProxmoxError) -> bool:
+    """Says whether another endpoint might have done better."""
+    return error.status in (0, *_PROXY_FAILURES) or _NO_QUORUM in error.reason
+
+
+def _had_no_effect(error: ProxmoxError) -> bool:
+    """Says whether a request was refused, or never sent. One that got no reply may still be at work."""
+    wrapped = error.__cause__.args if error.__cause__ else ()
+    # To urllib3, every failure to connect is a kind of timeout.
+    never_connected = any(isinstance(getattr(each, "reason", None), ConnectTimeoutError) for each in wrapped)
+    return never_connected or error.code == "certificate-not-trusted" or _NO_QUORUM in error.reason
 
 
 def _principal(login: Login) -> str:

@@ -9,6 +9,7 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
+from tenantry.sites.proxmox.api.endpoints import check_endpoints
 from tenantry.sites.proxmox.api.snapshots import read_for_plan
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges, symptoms
@@ -50,7 +51,7 @@ def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) 
 
 
 def _connection_findings(api: Proxmox, site: ProxmoxSettings) -> Iterator[Finding]:
-    yield ok("login", f"{site.endpoint} answers, and takes the login of {api.principal}")
+    yield from check_endpoints(api)
     if site.insecure:
         yield warning("certificate-not-trusted", "`insecure: true` is set, so its certificate is not checked")
 

@@ -17,6 +17,7 @@ from tenantry.provider.resource import Resource
 from tenantry.sites.proxmox import resources
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
+from tenantry.sites.proxmox.resources.on_site import SiteGuard
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class TenantScope(ChildComponent):
         # The credential comes from the environment, which keeps it out of the state.
         self.provider = pulumi_proxmoxve.Provider(
             self.child_name("site"),
-            endpoint=site.endpoint,
+            # So does the one of several endpoints that works, since a refresh or a destroy runs no program.
+            endpoint=None if site.has_failover else site.endpoint,
             insecure=site.insecure,
             opts=pulumi.ResourceOptions(parent=self),
         )
@@ -53,6 +55,11 @@ class TenantScope(ChildComponent):
         )
         self.logins = {identity.controller: self._login(identity) for identity in plan.identities}
         self.register_outputs({})
+
+    def guard(self, vms: Sequence[pulumi.Resource]) -> None:
+        """Keeps the plugin from deleting these VMs on another site, if its endpoint is not in the state."""
+        if self._plan.tenant.site.has_failover:
+            OwnResource(SiteGuard, "site", self, vms, **self.on_site)
 
     def _storage(self, after: Sequence[pulumi.Resource]) -> list[OwnResource]:
         plan = self._plan

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from tenantry.fleet.findings import Finding, failed, ok
 from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.plan import endpoint_proxy
 from tenantry.sites.proxmox.plan.layout import layout_for
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -31,6 +31,7 @@ _CONNECTION_ERRORS = (
         "and `firewall.managementTenant`",
     ),
 )
+_CLOSED_BY_PROXY = r"EOF|[Cc]onnection reset|server closed"
 _DENIED = re.compile(r"not authorized to access endpoint")
 # The CCM asks for these at every sync, and is meant to be refused.
 _HARMLESS = re.compile(r"(?i)\bha.?groups?")
@@ -38,13 +39,16 @@ _HARMLESS = re.compile(r"(?i)\bha.?groups?")
 
 def diagnose_log(tenant: Tenant[ProxmoxSettings], controller: Workload, lines: Sequence[str]) -> Finding:
     """Reports the latest failure to reach Proxmox or the tenant's API in these log lines."""
-    host = urlsplit(tenant.site.endpoint).netloc
+    hosts = [each.removeprefix("https://").removesuffix(":443") for each in tenant.site.endpoints]
     api = f"{layout_for(tenant.site, tenant.name, tenant.spec.id).vip}:{API_PORT}"
     pod = f"the pod of {controller.name}"
     for line in reversed(lines):
         for pattern, code, verb, remedy in _CONNECTION_ERRORS:
-            if host.removesuffix(":443") in line and re.search(pattern, line):
+            if any(host in line for host in hosts) and re.search(pattern, line):
                 return failed(code, f"{pod} cannot {verb} Proxmox; {remedy}. Its log says: {line}")
+        if f"{endpoint_proxy.URL}/" in line and re.search(_CLOSED_BY_PROXY, line):
+            remedy = "its container `proxy` logs why for each; check the route, DNS and the site's `caFile`"
+            return failed("no-answer", f"{pod} can use none of the endpoints; {remedy}. Its log says: {line}")
         if _DENIED.search(line) and not _HARMLESS.search(line):
             remedy = f"if it was changed by hand, run: tenantry up {tenant.name} --refresh"
             return failed(

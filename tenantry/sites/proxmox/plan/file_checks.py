@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from ipaddress import IPv4Address
-from urllib.parse import urlsplit
 
 from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan import external_services
@@ -23,10 +22,9 @@ def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
     if site.firewall.isolate and not fleet.defaults.dns:
         problem = "the rules must know which name servers to let through"
         yield invalid_field(("firewall", "isolate"), f"{problem}; add `dns: [ADDRESS]` to `defaults`")
-    if site.firewall.management_tenant and not site.controllers.networks_of(
-        urlsplit(site.endpoint).hostname or ""
-    ):
-        problem = "a rule cannot name the endpoint, which this tenant must reach"
+    only_named = [host for host, _ in site.hosts_and_ports if not site.controllers.networks_of(host)]
+    if site.firewall.management_tenant and only_named:
+        problem = f"a rule cannot name the endpoint {only_named[0]}, which this tenant must reach"
         yield invalid_field(
             ("firewall", "managementTenant"),
             f"{problem}; give its addresses as `controllers.proxmoxNetworks`",
@@ -70,7 +68,7 @@ def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterato
     for location, address in _static_addresses(tenant):
         if not low <= address <= high:
             yield invalid_field(location, f"this tenant's static machines go in {low}-{high}")
-    settings, endpoint = tenant.settings, external_services.address_in(urlsplit(site.endpoint).hostname)
+    settings = tenant.settings
     for field, network in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
         if network.overlaps(layout.subnet):
             yield invalid_field(
@@ -79,7 +77,8 @@ def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterato
     operator_servers = {
         each.address: f"the {each.field} server" for each in external_services.named_in(tenant.fleet.defaults)
     }
-    for taken, what in (operator_servers | {endpoint: "Proxmox"}).items():
+    endpoints = {external_services.address_in(host): "Proxmox" for host, _ in site.hosts_and_ports}
+    for taken, what in (operator_servers | endpoints).items():
         if taken and layout.vip <= taken < layout.last:
             yield invalid_field(
                 ("id",), f"{layout.first}-{layout.last} holds {taken}, which is {what}; choose another id"
@@ -97,16 +96,19 @@ def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:
     except LayoutError:
         return
     first, last = layout.first_vmid, layout.first_vmid + VMIDS_PER_TENANT - 1
-    yield Claim(f"{site.endpoint} VMIDs", f"VMIDs {first}-{last}", ("id",), first, last, _NEW_ID_REMEDY)
+    # Two sites that have any endpoint in common are one Proxmox cluster.
+    for endpoint in site.endpoints:
+        yield Claim(f"{endpoint} VMIDs", f"VMIDs {first}-{last}", ("id",), first, last, _NEW_ID_REMEDY)
     yield from _network_claims(site, layout)
     for location, address in _static_addresses(tenant):
         if not layout.first <= address <= layout.last:
             yield Claim(ADDRESSES, f"address {address}", location, int(address), int(address), "change it")
     if tenant.has_csi and (volumes := site.volumes_for(tenant.name)):
         remedy = "give each its own `volumes` in fleet.yaml"
-        yield Claim(
-            f"{site.endpoint} {backing_of(volumes)}", str(backing_of(volumes)), ("site",), remedy=remedy
-        )
+        for endpoint in site.endpoints:
+            yield Claim(
+                f"{endpoint} {backing_of(volumes)}", str(backing_of(volumes)), ("site",), remedy=remedy
+            )
 
 
 def _network_claims(site: ProxmoxSettings, layout: Layout) -> Iterator[Claim]:
@@ -124,7 +126,8 @@ def _network_claims(site: ProxmoxSettings, layout: Layout) -> Iterator[Claim]:
         f"{segment} {subnet}",
     )
     if layout.has_own_segment:
-        yield Claim(segment, str(layout.segment), ("id",), remedy=_NEW_ID_REMEDY)
+        for endpoint in site.endpoints:
+            yield Claim(f"{endpoint} {layout.segment}", str(layout.segment), ("id",), remedy=_NEW_ID_REMEDY)
 
 
 def _static_addresses(tenant: Tenant[ProxmoxSettings]) -> Iterator[tuple[Location, IPv4Address]]:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import urlsplit
 
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.schema.tenant_file import Taint
 from tenantry.sites.proxmox.controller_settings import ControllerSettings
-from tenantry.sites.proxmox.plan import access, workloads
+from tenantry.sites.proxmox.plan import access, endpoint_proxy, workloads
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 
 _CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
@@ -16,29 +15,30 @@ Values = dict[str, Any]
 
 
 def controller_values(plan: ProxmoxPlan, role: str) -> Values:
-    tenant = plan.tenant
-    settings = tenant.site.controllers_for(tenant.name)
-    endpoint = urlsplit(tenant.site.endpoint)
+    tenant, site = plan.tenant, plan.tenant.site
+    settings = site.controllers_for(tenant.name)
     cluster = {
-        "url": f"{tenant.site.endpoint}/api2/json",
+        "url": f"{endpoint_proxy.URL if site.has_failover else site.endpoint}/api2/json",
         "region": tenant.spec.site,
-        "insecure": tenant.site.insecure,
+        "insecure": site.insecure,
         "token_id_file": "/etc/proxmox/token_id",
         "token_secret_file": "/etc/proxmox/token_secret",
     }
     # Spelt as the driver's source has it. Its docs say controllerVMID, which is silently ignored.
     owner = {"controllerVmID": plan.layout.volume_owner} if role == "csi" else {}
+    proxmox = dict.fromkeys((port, _proxmox_networks(settings, host)) for host, port in site.hosts_and_ports)
     return {
         "role": role,
         "config": {"clusters": [cluster], "features": {"provider": settings.provider_id, **owner}},
-        "images": settings.images.model_dump(by_alias=True),
+        "images": settings.images.model_dump(by_alias=True, exclude={"proxy"}),
         "resources": settings.resources.with_defaults(),
         "tenantNamespace": workloads.TENANT_NAMESPACE,
         "pod": _pod_settings(settings),
         "destinations": [
-            {"port": endpoint.port, "networks": _proxmox_networks(settings, endpoint.hostname or "")},
+            *({"port": port, "networks": list(networks)} for port, networks in proxmox),
             {"port": API_PORT, "networks": [f"{plan.cluster.vip}/32"]},
         ],
+        **({"proxy": endpoint_proxy.values(site, settings)} if site.has_failover else {}),
     }
 
 
@@ -74,6 +74,6 @@ def _tolerations(taints: Iterable[Taint]) -> list[Values]:
     return [{"key": key, "operator": "Exists", "effect": effect} for key, effect in pairs]
 
 
-def _proxmox_networks(settings: ControllerSettings, host: str) -> list[str]:
+def _proxmox_networks(settings: ControllerSettings, host: str) -> tuple[str, ...]:
     # A NetworkPolicy cannot name a host, so then only the port is confined.
-    return list(map(str, settings.networks_of(host) or ())) or ["0.0.0.0/0", "::/0"]
+    return tuple(map(str, settings.networks_of(host) or ())) or ("0.0.0.0/0", "::/0")

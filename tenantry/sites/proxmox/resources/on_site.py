@@ -2,8 +2,10 @@
 
 import functools
 import os
+from typing import Self
 
 from tenantry.clients.connections import system_bundle
+from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import InputError
 from tenantry.provider.resource import Resource
 from tenantry.sites.proxmox.api.client import Login, Proxmox
@@ -12,6 +14,7 @@ from tenantry.sites.proxmox.api.client import Login, Proxmox
 class OnSite(Resource):
     """Is the base of the resources that live on a Proxmox site."""
 
+    # As `ProxmoxSettings.endpoint` has it, so it may name several.
     endpoint: str
     insecure: bool
     tenant: str
@@ -21,21 +24,48 @@ class OnSite(Resource):
         return api_at(self.endpoint, self.insecure, self.tenant)
 
 
-def api_at(endpoint: str, insecure: bool, tenant: str) -> Proxmox:
-    """Returns a session with the site, provided that the environment's credential is meant for it."""
+class SiteGuard(OnSite):
+    """Stops a destroy in another site's environment before it reaches the VMs, on which this depends.
+
+    On a site with several endpoints, the plugin takes its own from the environment. It would delete the
+    other site's VMs that have the same ids.
+    """
+
+    type_token = "tenantry:proxmox:SiteGuard"
+
+    @property
+    def identifier(self) -> str:
+        return self.tenant
+
+    def create(self, progress: Progress) -> Self:
+        return self
+
+    def delete(self, progress: Progress) -> None:
+        api_at(self.endpoint, self.insecure, self.tenant)
+
+
+def api_at(stored: str, insecure: bool, tenant: str) -> Proxmox:
+    """Returns a session with the site, provided that the environment is set for it.
+
+    `stored` is the site's address in the state. Only the environment's endpoints are dialled, since those are
+    the ones that its credential is meant for.
+    """
     variable = os.environ.get
     token, password = variable("PROXMOX_VE_API_TOKEN") or None, variable("PROXMOX_VE_PASSWORD")
-    # A refresh or a destroy runs no program, so only this keeps one site's credential from another.
-    if variable("PROXMOX_VE_ENDPOINT") != endpoint or not (token or password):
+    chosen, listed = variable("PROXMOX_VE_ENDPOINT", ""), variable("TENANTRY_PROXMOX_ENDPOINTS", "").split()
+    # A list without the plugin's endpoint is left over from another site.
+    endpoints = tuple(listed) if chosen in listed else (chosen,)
+    # A refresh or a destroy runs no program, so only this keeps it from acting on another site.
+    if {*endpoints}.isdisjoint(stored.split()) or not (token or password):
         raise InputError(
-            f"This stack is on {endpoint}, and the environment is not set for that site. "
+            f"This stack is on {', '.join(stored.split())}, and the environment is not set for that site. "
             f'Run: eval "$(tenantry env {tenant})". '
             "If the endpoint has moved, run `up` first, without --refresh."
         )
     verify = None if insecure else str(system_bundle())
-    return _session(Login(endpoint, verify, token, variable("PROXMOX_VE_USERNAME"), password))
+    return _session(Login(endpoints, verify, token, variable("PROXMOX_VE_USERNAME"), password), chosen)
 
 
 @functools.cache
-def _session(login: Login) -> Proxmox:
-    return Proxmox(login)
+def _session(login: Login, preferred: str) -> Proxmox:
+    return Proxmox(login, preferred)

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
-from urllib.parse import urlsplit
 
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
@@ -98,8 +97,8 @@ def rules(tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str,
 
 def out_of_bounds(site: ProxmoxSettings) -> Networks:
     """Returns the networks that an isolated tenant cannot connect to, itself and the exceptions aside."""
-    endpoint = external_services.address_in(urlsplit(site.endpoint).hostname)
-    hosts = [*site.firewall.blocked, *([IPv4Network(endpoint)] if endpoint else [])]
+    endpoints = dict.fromkeys(external_services.address_in(host) for host, _ in site.hosts_and_ports)
+    hosts = [*site.firewall.blocked, *(IPv4Network(address) for address in endpoints if address)]
     return (site.network.cidr, *_granted_networks(site), *hosts, *_LINK_LOCAL_AND_MULTICAST)
 
 
@@ -137,12 +136,11 @@ def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) 
     site, management_tenant = tenant.site, tenant.site.firewall.management_tenant
     yield Rule("in", "ACCEPT", "admins", tuple(site.firewall.admins), "tcp", _APIS)
     if management_tenant == tenant.name:
-        endpoint = urlsplit(site.endpoint)
-        proxmox = site.controllers.networks_of(endpoint.hostname or "") or ()
         yield Rule(
             "out", "ACCEPT", MANAGES_TENANTS, (site.network.cidr, *_granted_networks(site)), "tcp", _APIS
         )
-        yield Rule("out", "ACCEPT", MANAGES_TENANTS, tuple(proxmox), "tcp", ports(endpoint.port or 0))
+        for port, networks in _proxmox_by_port(site).items():
+            yield Rule("out", "ACCEPT", MANAGES_TENANTS, networks, "tcp", ports(port))
     elif management_tenant and management_tenant in ledgers:
         # From the site's own record, since the other tenant's file could claim any addresses.
         first, last = ledgers[management_tenant].addresses
@@ -150,6 +148,13 @@ def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) 
     for openings in (site.firewall, site.grant(tenant.name).firewall):
         yield from accepting("in", "fleet.yaml", openings.ingress)
         yield from accepting("out", "fleet.yaml", openings.egress)
+
+
+def _proxmox_by_port(site: ProxmoxSettings) -> dict[int, Networks]:
+    found: dict[int, list[IPv4Network]] = defaultdict(list)
+    for host, port in site.hosts_and_ports:
+        found[port] += site.controllers.networks_of(host) or ()
+    return {port: tuple(dict.fromkeys(networks)) for port, networks in found.items()}
 
 
 def _isolation(site: ProxmoxSettings, layout: Layout) -> Iterator[Rule]:

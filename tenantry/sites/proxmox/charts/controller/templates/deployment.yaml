@@ -31,6 +31,9 @@ spec:
       {{- toYaml .Values.pod | nindent 6 }}
       containers:
         {{- include (print .Values.role ".containers") . | nindent 8 }}
+        {{- if .Values.proxy }}
+        {{- include "proxy.container" . | nindent 8 }}
+        {{- end }}
       volumes:
         - name: proxmox
           secret:
@@ -46,6 +49,15 @@ spec:
             defaultMode: 288
             items:
               - {key: kubeconfig, path: kubeconfig}
+        {{- if .Values.proxy }}
+        - name: proxy
+          secret:
+            secretName: {{ .Release.Name }}
+            defaultMode: 288
+            items:
+              - {key: haproxy.cfg, path: haproxy.cfg}
+              - {key: ca.crt, path: ca.crt}
+        {{- end }}
         {{- if eq .Values.role "csi" }}
         - name: socket
           emptyDir: {}

@@ -9,3 +9,6 @@ data:
   token_secret: {{ last $token | b64enc }}
   ca.crt: {{ .Values.credentials.ca | b64enc | quote }}
   kubeconfig: {{ .Values.credentials.kubeconfig | b64enc }}
+  {{- if .Values.proxy }}
+  haproxy.cfg: {{ include "proxy.config" . | b64enc }}
+  {{- end }}
