@@ -26,7 +26,6 @@ _SERVER_FLAGS = {"ssl", "check", "backup"}
 _SERVER_OPTIONS = {
     *("verify", "ca-file", "verifyhost", "sni", "check-sni", "init-addr", "resolvers", "resolve-prefer"),
     *("inter", "fastinter", "downinter", "fall", "rise", "observe", "error-limit", "on-error"),
-    "on-marked-down",
 }
 _CHECK_SECONDS = 10
 
@@ -74,6 +73,7 @@ class _Proxy:
         self._down: set[str] = set()
 
     async def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._servers.append(self._servers.pop(0))  # round robin
         with closing(writer):
             for server in sorted(self._servers, key=lambda each: "backup" in each.options):
                 if "check" not in server.options or await self._passes_check(server):

@@ -11,6 +11,7 @@
 {{- /*
 The mode is tcp, so that a failure closes the connection: the controllers take an HTTP 503 for an empty answer.
 A host passes its check if it sees enough hosts online. If none passes, any host that answers is used.
+The controllers set no timeout of their own. `shutdown-sessions` would also cut one that has moved to another host.
 */}}
 {{- define "proxy.config" -}}
 {{- $proxy := .Values.proxy -}}
@@ -26,20 +27,20 @@ resolvers pod
 listen proxmox
   bind {{ $proxy.address }}
   mode tcp
-  balance first
+  balance roundrobin
   retries {{ len $proxy.servers }}
   option redispatch 1
   option allbackups
   timeout connect 3s
   timeout check 10s
-  timeout client 2m
-  timeout server 2m
+  timeout client 45s
+  timeout server 45s
   option httpchk
   http-check send meth GET uri /api2/json/nodes hdr Authorization 'PVEAPIToken={{ .Values.credentials.token }}'
   http-check expect rstring '("online".*){ {{- int $proxy.quorum -}} }'
   default-server ssl {{ ternary $trust "verify none" $proxy.verify }} init-addr libc,none resolve-prefer ipv4
   {{- range $index, $server := $proxy.servers }}
-  server endpoint-{{ $index }} {{ $server }} check inter 30s fastinter 1s downinter 10s fall 2 rise 1 observe layer4 error-limit 1 on-error fail-check on-marked-down shutdown-sessions
+  server endpoint-{{ $index }} {{ $server }} check inter 30s fastinter 1s downinter 10s fall 2 rise 1 observe layer4 error-limit 1 on-error fail-check
   server fallback-{{ $index }} {{ $server }} backup
   {{- end }}
 {{ end }}
