@@ -131,3 +131,9 @@ def test_with_several_endpoints_a_proxy_in_the_pod_reaches_each(render):
         (8006, ["0.0.0.0/0", "::/0"]),
         (8006, ["192.0.2.2/32"]),
     ]
+
+
+def test_the_ccm_keeps_zone_labels_current_and_draining_a_host_restarts_no_pod_that_does(render):
+    usual = render("ccm")
+    assert yaml.safe_load(files(usual)["config.yaml"])["features"]["force_update_labels"] is True
+    assert render("ccm", site={"draining": ["pve3"]}) == usual
