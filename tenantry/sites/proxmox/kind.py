@@ -120,7 +120,7 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
     def provider_resources(self) -> "Sequence[type[Resource]]":
         from tenantry.sites.proxmox import resources
 
-        return resources.Firewall, resources.ResourcePool, resources.Storage, resources.Token, resources.User
+        return [getattr(resources, name) for name in resources.__all__]
 
     def machines(self, tenant: ProxmoxTenant) -> Machines:
         from tenantry.sites.proxmox.api.client import Proxmox, login_for

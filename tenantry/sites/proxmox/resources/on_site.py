@@ -10,6 +10,8 @@ from tenantry.fleet.errors import InputError
 from tenantry.provider.resource import Resource
 from tenantry.sites.proxmox.api.client import Login, Proxmox
 
+_IF_MOVED = "If the endpoint has moved, run `up` first, without --refresh."
+
 
 class OnSite(Resource):
     """Is the base of the resources that live on a Proxmox site."""
@@ -41,10 +43,11 @@ class SiteGuard(OnSite):
         return self
 
     def delete(self, progress: Progress) -> None:
-        api_at(self.endpoint, self.insecure, self.tenant)
+        if_moved = "If every endpoint has changed, list one of the old ones beside the new for one `up`."
+        api_at(self.endpoint, self.insecure, self.tenant, if_moved)
 
 
-def api_at(stored: str, insecure: bool, tenant: str) -> Proxmox:
+def api_at(stored: str, insecure: bool, tenant: str, if_moved: str = _IF_MOVED) -> Proxmox:
     """Returns a session with the site, provided that the environment is set for it.
 
     `stored` is the site's address in the state. Only the environment's endpoints are dialled, since those are
@@ -59,8 +62,7 @@ def api_at(stored: str, insecure: bool, tenant: str) -> Proxmox:
     if {*endpoints}.isdisjoint(stored.split()) or not (token or password):
         raise InputError(
             f"This stack is on {', '.join(stored.split())}, and the environment is not set for that site. "
-            f'Run: eval "$(tenantry env {tenant})". '
-            "If the endpoint has moved, run `up` first, without --refresh."
+            f'Run: eval "$(tenantry env {tenant})". {if_moved}'
         )
     verify = None if insecure else str(system_bundle())
     return _session(Login(endpoints, verify, token, variable("PROXMOX_VE_USERNAME"), password), chosen)

@@ -11,7 +11,7 @@
 {{- /*
 The mode is tcp, so that a failure closes the connection: the controllers take an HTTP 503 for an empty answer.
 A host passes its check if it sees enough hosts online. If none passes, any host that answers is used.
-The controllers set no timeout of their own. `shutdown-sessions` would also cut one that has moved to another host.
+The timeouts end a request to a dead host. `shutdown-sessions` would also cut one that has moved on.
 */}}
 {{- define "proxy.config" -}}
 {{- $proxy := .Values.proxy -}}
