@@ -101,13 +101,14 @@ class Proxmox:
         annotated = node["metadata"].get("annotations", {}).get("proxmox.sinextra.dev/instance-id", "")
         if vmid := by_provider_id[2] if by_provider_id else annotated.isdigit() and annotated:
             return await self.guest(int(vmid))
-        for row in await self.resources("vm"):
-            if row["status"] == "unknown":
-                raise ProxmoxError(f"VM {row['vmid']} is inaccessible")
-            if row["name"].startswith(node["metadata"]["name"]) and (
-                guest := await self._read(row)
-            ).is_behind(node):
+        # A VM whose status is unknown is passed over, and is an error only if no other VM matches.
+        rows = await self.resources("vm")
+        for row in (each for each in rows if each["status"] != "unknown"):
+            is_named = row["name"].startswith(node["metadata"]["name"])
+            if is_named and (guest := await self._read(row)).is_behind(node):
                 return guest
+        if unknown := [row["vmid"] for row in rows if row["status"] == "unknown"]:
+            raise ProxmoxError(f"VM {unknown[0]} is inaccessible")
         return None
 
     async def finish(self, upid: str) -> Json:
