@@ -141,7 +141,7 @@ def labels_and_taints_change_without_a_reboot(site, acme):
 def a_vm_that_an_admin_migrated_stays_where_it_is(site):
     vm = site.vms("acme")["acme-gpu-1"]
     target = next(host for host in ("pve1", "pve2") if host != vm["node"])
-    site.admin("POST", f"{vm['path']}/migrate", target=target, online=1)
+    site.admin("POST", f"{vm['path']}/migrate", target=target, online=1, **{"with-local-disks": 1})
     with site.no_writes():
         assert site.changes("up") == []
         assert site.changes("up", "--refresh") == []

@@ -60,6 +60,11 @@ def ha_groups(call: Call) -> Any:
     return []
 
 
+@route("GET /cluster/ha/resources/{sid}", Has("/", "Sys.Audit"))
+def ha_resource(call: Call) -> Any:
+    raise ApiError(f"no such resource '{call['sid']}'")
+
+
 @route("GET /nodes", AnyLogin())
 def list_hosts(call: Call) -> Any:
     return list(_hosts(call))

@@ -108,9 +108,17 @@ def migrate(call: Call) -> Any:
         raise bad_parameter("target", "must be another node that is online")
     if vm.running and not call.get("online"):
         raise ApiError("can't migrate running VM without --online")
+    for volid in _volumes(vm):
+        stores.volumes(volid.partition(":")[0], target)
 
     def work() -> None:
-        for storage, _, name in (volid.partition(":") for volid in _volumes(vm)):
+        local = [volid for volid in _volumes(vm) if not stores.storage(volid.partition(":")[0]).is_shared]
+        has_disks = any("cloudinit" not in volid for volid in local)
+        if any(owner_of(volid) != vm.vmid for volid in local) or (
+            vm.running and has_disks and not call.get("with-local-disks")
+        ):
+            raise ApiError("migration aborted")
+        for storage, _, name in (volid.partition(":") for volid in local):
             stores.volumes(storage, target)[name] = stores.volumes(storage, vm.host).pop(name)
         vm.host = target
 

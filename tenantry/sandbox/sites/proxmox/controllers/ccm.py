@@ -1,6 +1,7 @@
 """The Proxmox cloud controller manager, v0.13.1."""
 
-from contextlib import ExitStack
+import asyncio
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from tenantry.sandbox import background
@@ -23,6 +24,8 @@ _FLAGS = {
     "authorization-always-allow-paths": "/healthz,/readyz,/livez",
     "profiling": "true",
 }
+# The real one looks at every Node once in five minutes.
+_STATUS_SECONDS = 20
 _UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 _SHUTDOWN = {"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"}
 
@@ -67,8 +70,27 @@ class _Controller:
     retries: process.BackOff
 
     async def run(self) -> None:
-        async with background.running(self._check_connection()):
+        async with background.running(self._check_connection(), self._keep_labels()):
             await reconcile(self.client, f"{CORE}/nodes", self._sync, self.container.log)
+
+    async def _keep_labels(self) -> None:
+        """Follows a VM that migrates: in its own zone label, and if it is told to, in the standard one."""
+        domains = ["topology.proxmox.sinextra.dev"]
+        domains += ["topology.kubernetes.io"] if self.proxmox.features.get("force_update_labels") else []
+        while self._runs("cloud-node"):
+            await asyncio.sleep(_STATUS_SECONDS)
+            with suppress(KubernetesError):
+                for node in (await self.client.get(f"{CORE}/nodes"))["items"]:
+                    with suppress(ProxmoxError, KubernetesError):
+                        await self._relabel(node, domains)
+
+    async def _relabel(self, node: Json, domains: list[str]) -> None:
+        is_initialised = node["spec"].get("providerID", "").startswith("proxmox://")
+        if is_initialised and (guest := await self._guest(node)):
+            zones = {f"{domain}/zone": guest.host for domain in domains}
+            if not zones.items() <= node["metadata"]["labels"].items():
+                node["metadata"]["labels"] |= zones
+                await self.client.request("PUT", _path(node), node)
 
     async def _check_connection(self) -> None:
         """Only logs a failure to reach Proxmox, so a wrong token leaves a pod that looks healthy."""
