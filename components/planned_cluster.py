@@ -54,6 +54,8 @@ class PlannedCluster(RootComponent):
         preflight.check_plan(plan)
         super().__init__("tenantry:index:TenantCluster", tenant.name, opts)
 
+        for effect in plan.effects if pulumi.runtime.is_dry_run() else ():
+            pulumi.log.info(str(effect), self)
         secrets = self._declare_secrets(plan.cluster, run)
         serial = self._declare_serial(plan, secrets)
         software = self._declare_software(plan.cluster, secrets, [serial] if serial else [])

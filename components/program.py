@@ -72,7 +72,9 @@ def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
     """Decides everything that the tenant consists of."""
     kind, placement = kind_of(tenant.site), os.environ.get(PLACEMENT_VARIABLE)
     context = PlanContext(
-        placement=json.loads(placement or "{}"), rotates=bool(os.environ.get(ROTATE_VARIABLE))
+        placement=json.loads(placement or "{}"),
+        rotates=bool(os.environ.get(ROTATE_VARIABLE)),
+        restores=bool(os.environ.get(RESTORE_VARIABLE)),
     )
     made = kind.plan(tenant, snapshot, context)
     # The runner, which always gives a placement, shows this itself.

@@ -122,7 +122,7 @@ class Recorder:
             or _LANGUAGE_HOST_WARNING in text
         ):
             return
-        if "tenantry:talos:Roster::" in (event.urn or "") and (effect := Effect.parse(text)):
+        if "tenantry:index:TenantCluster" in (event.urn or "") and (effect := Effect.parse(text)):
             self.effects.append(effect)
             return
         if _PENDING in text:

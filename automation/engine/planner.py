@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -34,7 +34,7 @@ class Planner:
 
     @contextmanager
     def reserving_capacity_for(
-        self, tenant: Tenant[SiteSettings], *, to_write: bool, rotates: bool
+        self, tenant: Tenant[SiteSettings], context: PlanContext, *, to_write: bool
     ) -> Iterator[SitePlan]:
         """Plans the tenant, and counts that plan in other tenants' until the site shows all of it.
 
@@ -52,7 +52,7 @@ class Planner:
                 if each.until > looked and each.plan.cluster.tenant.spec.site == tenant.spec.site
             ]
             reservation = self._reservations[tenant.name] = _Reservation(
-                kind_of(tenant.site).plan(tenant, snapshot, PlanContext(others, rotates=rotates))
+                kind_of(tenant.site).plan(tenant, snapshot, replace(context, plans=others))
             )
         is_kept = False
         try:

@@ -11,15 +11,18 @@ from functools import partial
 
 from pulumi import automation
 
+from tenantry.automation.engine.state import deployments
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import PendingOperation, StoredStack
-from tenantry.automation.engine.workspace import export
+from tenantry.automation.engine.workspace import export, rewrite
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
+from tenantry.sites.plans import SitePlan
+from tenantry.sites.state import StateRepairs
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
 
@@ -30,11 +33,12 @@ class Recovery:
     stack: automation.Stack
     lock_breaker: StaleLockBreaker
 
-    def before_up(self, found: StoredStack, *, reach_tenant: bool) -> None:
+    def before_up(self, found: StoredStack, plan: SitePlan | None, *, reach_tenant: bool) -> None:
         """Clears what a killed run left pending in the state, which was `found` so.
 
         `reach_tenant` is false for a restore: that cluster does not answer, and will be overwritten.
         """
+        repairs = kind_of(self.tenant.site).state_repairs(self.tenant, plan, found.resources)
         if found.pending:
             stored = self._take_over()
             pending = [
@@ -45,14 +49,18 @@ class Recovery:
             for operation in pending:
                 if operation.resource.type == _RELEASE:
                     self._repair_release(stored, operation)
-            self._forget_pending(stored, [each.resource.urn for each in pending])
+            urns = [each.resource.urn for each in pending]
+            self._forget_pending(stored, [urn for urn in urns if urn not in repairs.forget])
+        self._repair(repairs)
         # A plugin may fail to delete a machine that is gone already, as after a lost reply.
-        if leaving := {*found.on_site.machines.values()} - self.tenant.virtual_nodes.keys():
+        existing = [*plan.cluster.machines, *(each.machine for each in plan.cluster.leaving)] if plan else []
+        if leaving := {*found.on_site.machines.values()} - {each.name for each in existing}:
             self.forget_lost_machines(among=leaving)
 
     def before_destroy(self, *, reach_management: bool) -> None:
-        """Clears what a killed run left pending in the management cluster. The rest needs no repair."""
-        if export(self.stack, secrets=False).pending:
+        """Clears what a killed run left pending in the management cluster, and drops what is out of reach."""
+        found = export(self.stack, secrets=False)
+        if found.pending:
             stored = self._take_over()
             in_management = [
                 each for each in stored.pending if reach_management and self._is_in_management(each)
@@ -64,6 +72,7 @@ class Recovery:
                     with Kubernetes(kubeconfig) as management:
                         management.delete_namespace(management_namespace(self.tenant.name))
             self._forget_pending(stored, [each.resource.urn for each in in_management])
+        self._repair(kind_of(self.tenant.site).state_repairs(self.tenant, None, found.resources))
 
     def forget_lost_machines(self, among: Container[str] | None = None) -> None:
         """Drops from the state the machines that the site proves gone, so that the next update makes them.
@@ -79,6 +88,14 @@ class Recovery:
             if urns and record.ca == stored.ca:
                 refresh = partial(self.stack.refresh, target=urns, show_secrets=False)
                 self.lock_breaker.retry_after_stale_lock(self.stack, refresh)
+
+    def _repair(self, repairs: StateRepairs) -> None:
+        if repairs.forget:
+            drop = partial(rewrite, self.stack, partial(deployments.without, urns=repairs.forget))
+            self.lock_breaker.retry_after_stale_lock(self.stack, drop)
+        if repairs.refresh:
+            refresh = partial(self.stack.refresh, target=list(repairs.refresh), show_secrets=False)
+            self.lock_breaker.retry_after_stale_lock(self.stack, refresh)
 
     def _take_over(self) -> StoredStack:
         """Takes the stack's lock once, and returns its state.

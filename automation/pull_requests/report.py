@@ -147,7 +147,7 @@ def _tenant_summary(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]
     if before := proposal.base.tenants.get(outcome.tenant):
         yield from _edits(before, tenant)
     for node, location in plan.new_machines.items():
-        pool = tenant.pools[tenant.virtual_nodes[node]]
+        pool = tenant.pools[tenant.pool_of(node)]
         sizes = f"{format_size(pool.memory)} of memory, {format_size(pool.disk)} of disk"
         yield f"+ {node} on {location}: {pool.cpu} vCPUs, {sizes}"
     yield from (f"* {each.text}" for each in outcome.effects if not each.disrupts)

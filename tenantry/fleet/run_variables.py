@@ -1,6 +1,6 @@
 """The variables by which the runner, or a user of plain `pulumi`, sets up one run of the program."""
 
-# The `new_machines` of the runner's own plan, as JSON.
+# The `placement` of the runner's own plan, as JSON.
 PLACEMENT_VARIABLE = "TENANTRY_PLACEMENT"
 # If it is set, the controllers get new credentials.
 ROTATE_VARIABLE = "TENANTRY_ROTATE"

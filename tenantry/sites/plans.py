@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.effects import Effect
 
 # The space of the nodes' addresses. One runner and one management cluster must reach every site.
 ADDRESSES = "addresses"
@@ -48,6 +49,15 @@ class SitePlan:
     # Where each machine that is yet to be made will go, by its node's name.
     new_machines: Mapping[str, str] = field(default_factory=dict)
     capacity: tuple[CapacityUse, ...] = ()
+    # For the preview: what the site does to machines and volumes, beside what the rollout does to nodes.
+    effects: tuple[Effect, ...] = ()
+    # Whether `SiteKind.state_repairs` may find any, although nobody has written the state since the last run.
+    may_need_repairs: bool = False
+
+    @property
+    def placement(self) -> Mapping[str, str]:
+        """Returns where each machine goes that is placed by this plan, for `PlanContext.placement`."""
+        return self.new_machines
 
     @property
     def site_settings(self) -> object:
@@ -61,7 +71,9 @@ class PlanContext:
 
     # The plans of other tenants on the site.
     plans: Sequence[SitePlan] = ()
-    # The `new_machines` of an earlier plan of this tenant, to keep to where they still fit.
+    # The `placement` of an earlier plan of this tenant, to keep to where they still fit.
     placement: Mapping[str, str] = field(default_factory=dict)
     # Whether the controllers get new credentials.
     rotates: bool = False
+    # Whether the control plane starts from a backup, and so needs no quorum.
+    restores: bool = False

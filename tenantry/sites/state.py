@@ -83,3 +83,13 @@ class SiteState:
     tokens: Mapping[str, str] = field(default_factory=dict, repr=False)
     # The URNs of resources that cannot be deleted if they are gone already, or have moved.
     refresh_before_destroy: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class StateRepairs:
+    """What the runner does to a stack's state first, so that the site's plugins can work on it."""
+
+    # The URNs of resources that Pulumi must drop without deleting them.
+    forget: Sequence[str] = ()
+    # The URNs of those that it must read again.
+    refresh: Sequence[str] = ()

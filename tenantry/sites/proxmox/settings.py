@@ -276,6 +276,12 @@ class ProxmoxSettings(SiteSettings):
     def allows_host(self, name: str) -> bool:
         return not self.hosts or any(fnmatchcase(name, pattern) for pattern in self.hosts)
 
+    def is_emptying(self, host: str) -> bool:
+        return host in self.draining or host in self.lost
+
+    def takes_vms(self, host: str) -> bool:
+        return self.allows_host(host) and not self.is_emptying(host)
+
     def volume_settings(self, tenant: str) -> Volumes | None:
         return self.grant(tenant).volumes or self.volumes
 

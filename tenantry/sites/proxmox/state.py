@@ -37,6 +37,14 @@ def read(resources: Sequence[StoredResource]) -> SiteState:
     )
 
 
+def vms_in(resources: Sequence[StoredResource]) -> list[StoredResource]:
+    return [each for each in resources if each.type == _VM]
+
+
+def images_in(resources: Sequence[StoredResource]) -> list[StoredResource]:
+    return [each for each in resources if each.type == _IMAGE]
+
+
 def _record_in(pool: StoredResource) -> str:
     stored = ledger.decode(pool.outputs["ledger"], pool.outputs["tenant"])
     return stored.with_fields(serial=int(pool.outputs.get("serial", 0))).encode()

@@ -8,6 +8,7 @@ import pytest
 from tenantry.automation.engine.planner import Planner
 from tenantry.fleet.errors import TenantryError
 from tenantry.sandbox.certificates import KeyPair
+from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.plan import access
 from tests.support.proxmox_site import SiteOptions, failures_by_code, serving
 from tests.support.site import commands_in, failed, findings_in
@@ -207,7 +208,7 @@ def test_tenants_previewed_together_share_no_memory(site):
     def preview(number):
         site.write_tenant(f"big{number}", id=number, controlPlane={"memory": "200Gi"})
         with planner.reserving_capacity_for(
-            site.tenant(f"big{number}"), to_write=False, rotates=False
+            site.tenant(f"big{number}"), PlanContext(), to_write=False
         ) as plan:
             return plan
 

@@ -262,7 +262,10 @@ def test_it_follows_volumes_that_were_made_after_a_migration(lost_worker):
 def test_it_goes_elsewhere_only_when_the_operator_says_so(tmp_path, lost_worker, home):
     acme, site = lost_worker
     site = replace(
-        site, hosts=(host("pve1"), home), hosts_with_detached_volumes=frozenset(["pve2"] * home.online)
+        site,
+        hosts=(host("pve1"), home),
+        local_volumes={"pve2": ("tenantry-acme:vm-1-pvc-a",)} if home.online else {},
+        hosts_with_detached_volumes=frozenset(["pve2"] * home.online),
     )
     assert re.search(r"must go to pve2.*\n  - pve2: it (has 1Gi|is offline)", refusal(acme, site))
     made = plan(fleets.tenant(tmp_path, {"hosts": ["pve1"]}, pools={"a": {}}), site)

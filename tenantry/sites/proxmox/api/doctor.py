@@ -61,7 +61,7 @@ def _diagnose_tenant(
 ) -> Diagnosis:
     """Diagnoses one tenant, and adds its plan to `plans` so that later ones are placed as `up` would."""
     try:
-        snapshot = read_for_plan(api, tenant, seen)
+        snapshot = read_for_plan(api, tenant, seen, with_volumes=True)
     except TenantryError as error:
         return Diagnosis(findings_in(error))
     try:

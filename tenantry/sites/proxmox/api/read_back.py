@@ -75,11 +75,13 @@ def stopped_machines(plan: ProxmoxPlan) -> list[str]:
 def _missing_machines(api: Proxmox, plan: ProxmoxPlan) -> Iterator[str]:
     pool = access.pool_id(plan.tenant.name)
     rows = api.get("/cluster/resources")
-    pooled = {row["vmid"] for row in rows if row["type"] == "qemu" and row.get("pool") == pool}
+    pooled = {row["vmid"]: row["node"] for row in rows if row["type"] == "qemu" and row.get("pool") == pool}
     online = {row["node"] for row in rows if row["type"] == "node" and row.get("status") == "online"}
     for vm in plan.vms:
         if vm.vmid not in pooled:
             yield f"VM {vm.vmid} ({vm.machine.name}) in pool {pool}"
+        elif vm.migrates and pooled[vm.vmid] != vm.host:
+            yield f"VM {vm.vmid} ({vm.machine.name}) on {vm.host}, to which it should have migrated"
     for image in dict.fromkeys(vm.image for vm in plan.vms if vm.image.host in online):
         files = api.get(f"/nodes/{image.host}/storage/{image.storage}/content", content="import")
         if image.volume_id not in {file["volid"] for file in files}:
@@ -89,7 +91,7 @@ def _missing_machines(api: Proxmox, plan: ProxmoxPlan) -> Iterator[str]:
 def _raise_if_missing(missing: list[str]) -> None:
     if missing:
         heading = (
-            "Proxmox does not show these, although the stack has them. If they were deleted by hand, "
-            "run again with --refresh; if not, the provisioner has lost the right to see them."
+            "Proxmox does not show these, although the stack has them. If they were deleted or moved by "
+            "hand, run again with --refresh; if not, the provisioner has lost the right to see them."
         )
         raise TenantryError(bullet_list(heading, missing))

@@ -43,6 +43,20 @@ def read_rights(api: Proxmox, needs: Iterable[Need]) -> Rights:
     return Rights(api.principal, dict(zip(paths, in_parallel(held, paths), strict=True)), roles)
 
 
+def may_migrate(api: Proxmox, tenant: str) -> bool:
+    """Says whether the provisioner may migrate the tenant's VMs, which it need not.
+
+    The read-only token asks about the provisioner that `site-setup` made. If there is none, its preview
+    names a replacement, which is the most that the run can do.
+    """
+    path = f"/pool/{access.pool_id(tenant)}"
+    held = api.get("/access/permissions", path=path).get(path, ())
+    if "VM.Allocate" not in held:
+        with suppress(ProxmoxError):
+            held = api.get("/access/permissions", path=path, userid=access.PROVISIONER).get(path, ())
+    return "VM.Migrate" in held
+
+
 def gaps(api: Proxmox, rights: Rights, needs: Sequence[Need]) -> list[Finding]:
     """Returns a finding, with the command that mends it, for each need that the login does not meet."""
     if not any(map(rights.lacking, needs)):

@@ -17,13 +17,15 @@ from tenantry.fleet.schema.values import MIB
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api import rights
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, in_parallel, login_for
-from tenantry.sites.proxmox.api.survey import survey
+from tenantry.sites.proxmox.api.survey import guests_in, survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges
 from tenantry.sites.proxmox.plan import access, ledger, workloads
+from tenantry.sites.proxmox.plan.evacuation import hosts_of, with_retired
 from tenantry.sites.proxmox.plan.layout import Layout, layout_for
+from tenantry.sites.proxmox.plan.ledger import Ledger
 from tenantry.sites.proxmox.plan.ownership import check_recorded_vms
 from tenantry.sites.proxmox.plan.placement.allocation import vmids_to_ask_about
-from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot, Survey, VmConfig, properties
+from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot, Survey, VmConfig
 from tenantry.sites.proxmox.plan.vms import BOOT_DISK
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 from tenantry.sites.reports import SiteRecord
@@ -55,9 +57,11 @@ def read_tenant(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> 
     """Adds the tenant's ledger, its VMs' configs and its free VMIDs to a survey of the site."""
     pool = find_pool(api, access.pool_id(tenant.name))
     recorded = ledger.decode(pool.get("comment", ""), tenant.name) if pool else None
-    asked = vmids_to_ask_about(tenant, layout_for(tenant.site, tenant.name, tenant.spec.id), recorded)
-    online = {host.name for host in seen.hosts if host.online}
-    own = [g for g in seen.guests.values() if g.pool == access.pool_id(tenant.name) and g.host in online]
+    site, in_pool = tenant.site, [g for g in seen.guests.values() if g.pool == access.pool_id(tenant.name)]
+    # Whichever nodes an evacuation replaces, these are all the VMIDs that their successors can get.
+    most_replaced = with_retired(tenant, _nodes_to_evacuate(site, recorded, seen))
+    asked = vmids_to_ask_about(most_replaced, layout_for(site, tenant.name, tenant.spec.id), recorded)
+    own = [guest for guest in in_pool if seen.is_online(guest.host)]
     hidden = sorted(asked - seen.guests.keys())
     configs = in_parallel(lambda guest: read_config(api, guest), own)
     free = in_parallel(lambda vmid: is_free(api, vmid), hidden)
@@ -66,22 +70,48 @@ def read_tenant(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> 
         ledger=recorded,
         configs={guest.vmid: config for guest, config in zip(own, configs, strict=True)},
         free_vmids=frozenset(vmid for vmid, yes in zip(hidden, free, strict=True) if yes),
+        dead_hosts=frozenset(filter(seen.reports_offline, site.lost)),
+        may_migrate=any(guest.host in site.draining for guest in own)
+        and rights.may_migrate(api, tenant.name),
     )
 
 
-def read_for_plan(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> Snapshot:
-    """Reads the tenant as `read_tenant` does and, if it gets a new VM, what placing that needs."""
+def read_for_plan(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, *, with_volumes: bool = False
+) -> Snapshot:
+    """Reads the tenant as `read_tenant` does and, if its VMs come, go or move, what placing them needs."""
     snapshot = replace(read_tenant(api, tenant, seen), management_address=_management_address(tenant))
-    recorded = snapshot.ledger.vmids if snapshot.ledger else {}
-    if all(node in recorded and recorded[node] not in snapshot.free_vmids for node in tenant.virtual_nodes):
+    hosts = hosts_of(snapshot)
+    wanted = with_retired(tenant, snapshot.ledger.replaced if snapshot.ledger else ()).virtual_nodes
+    needs_hosts = any(node not in hosts or tenant.site.is_emptying(hosts[node]) for node in wanted)
+    if with_volumes or needs_hosts or hosts.keys() - wanted.keys():
+        snapshot = _with_local_volumes(api, tenant.name, snapshot)
+    if not needs_hosts:
         return snapshot
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
     return replace(
         snapshot,
-        hosts_with_detached_volumes=frozenset(_hosts_with_detached_volumes(api, tenant.name, snapshot)),
         foreign_disks=_foreign_disks(api, tenant.site, snapshot),
         answering=frozenset(() if tenant.is_unreviewed else _addresses_in_use(layout, snapshot)),
     )
+
+
+def _nodes_to_evacuate(site: ProxmoxSettings, recorded: Ledger | None, seen: Survey) -> list[str]:
+    """Returns the nodes that were replaced to empty a host, and all that may be now."""
+    if recorded is None:
+        return []
+    hosts = {
+        node: seen.guests[vmid].host if vmid in seen.guests else recorded.nodes[node].host
+        for node, vmid in recorded.vmids.items()
+    }
+    return [*recorded.replaced, *(node for node, host in hosts.items() if site.is_emptying(host))]
+
+
+def guests_and_online_hosts(site: ProxmoxSettings) -> tuple[dict[int, Guest], set[str]]:
+    rows = Proxmox(login_for(site)).get("/cluster/resources")
+    return guests_in(rows), {
+        row["node"] for row in rows if row["type"] == "node" and row.get("status") == "online"
+    }
 
 
 def find_pool(api: Proxmox, pool: str) -> Row | None:
@@ -140,18 +170,16 @@ def _management_address(tenant: Tenant[ProxmoxSettings]) -> IPv4Address | None:
     return None
 
 
-def _hosts_with_detached_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Iterator[str]:
-    """Yields the hosts that hold a host-local volume of the tenant's which no VM has attached."""
-    name = access.storage_id(tenant)
-    attached = {
-        properties(value).get("") for each in snapshot.configs.values() for value in each.options.values()
-    }
+def _with_local_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Snapshot:
+    name, found = access.storage_id(tenant), {}
     for host in snapshot.hosts if snapshot.ledger else ():
         storage = host.storages.get(name)
         is_local = host.online and storage and storage.available and not storage.shared
-        rows = api.get(f"/nodes/{host.name}/storage/{name}/content") if is_local else ()
-        if {row["volid"] for row in rows} - attached:
-            yield host.name
+        if is_local and (rows := api.get(f"/nodes/{host.name}/storage/{name}/content")):
+            found[host.name] = tuple(sorted(row["volid"] for row in rows))
+    attached = {volume for config in snapshot.configs.values() for volume in config.volumes_on(name)}
+    detached = frozenset(host for host, volumes in found.items() if {*volumes} - attached)
+    return replace(snapshot, local_volumes=found, hosts_with_detached_volumes=detached)
 
 
 def _foreign_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, int]:

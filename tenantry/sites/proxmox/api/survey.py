@@ -54,6 +54,7 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         groups=frozenset(row["groupid"] for row in groups),
         ledgers=ledgers_in(pools),
         storages=_definitions(storages),
+        members=frozenset(row["name"] for row in members if row["type"] == "node" and row.get("online")),
         ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
     )
 

@@ -15,7 +15,7 @@ from tenantry.fleet.schema.values import GIB, MIB
 from tenantry.sites.proxmox.components.scope import TenantScope
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
-from tenantry.sites.proxmox.plan.vms import BOOT_DISK, Image, VmPlan, has_guest_agent
+from tenantry.sites.proxmox.plan.vms import BOOT_DISK, Image, VmPlan, has_guest_agent, image_resource_name
 from tenantry.sites.proxmox.resources import Firewall
 
 
@@ -23,14 +23,14 @@ def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: Compon
     """Declares a Talos image. It counts against the site's limit on disk work if it is yet to be fetched."""
     make = partial(_file, image, scope, parent)
     is_needed = plan.changes_image or any(
-        vm.image == image and vm.machine.name in plan.new_machines for vm in plan.vms
+        vm.image == image and vm.machine.name in plan.placement for vm in plan.vms
     )
     return scope.disk_work.declare(make, [scope.pool]) if is_needed else make([scope.pool])
 
 
 def _file(image: Image, scope: TenantScope, parent: Component, after: DependsOn) -> File:
     return File(
-        parent.child_name("talos" if image.shared else f"talos-on-{image.host}"),
+        parent.child_name(image_resource_name(image.host, shared=image.shared)),
         node_name=image.host,
         datastore_id=image.storage,
         content_type="import",
@@ -78,8 +78,12 @@ class NodePool(ChildComponent):
         return OwnResource(Firewall, vm.machine.name, self, [made], **scope.on_site, **inputs)
 
     def _within_limit(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
-        """Declares a VM. Only a new one counts against the site's limit on disk work."""
+        """Declares a VM. Only one that is new or migrates counts against the site's limit on disk work."""
         make, after = partial(self._vm, plan, vm, scope), [scope.pool, image]
+        if vm.migrates:
+            # One at a time, since each is frozen for a moment.
+            scope.migrations.append(scope.disk_work.declare(make, [*after, *scope.migrations[-1:]]))
+            return scope.migrations[-1]
         return scope.disk_work.declare(make, after) if vm.machine.name in plan.new_machines else make(after)
 
     def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, after: DependsOn) -> VmLegacy:
@@ -124,6 +128,8 @@ class NodePool(ChildComponent):
             },
             agent={"enabled": has_guest_agent(tenant), "wait_for_ip": {"disabled": True}},
             reboot_after_update=False,
+            # Without this, another host would replace the VM.
+            migrate=vm.migrates or None,
             stop_on_destroy=True,
             delete_unreferenced_disks_on_destroy=False,
             opts=pulumi.ResourceOptions(
@@ -131,7 +137,11 @@ class NodePool(ChildComponent):
                 provider=scope.provider,
                 depends_on=after,
                 # Any change to `disks` would detach the tenant's volumes, and an admin may migrate a VM.
-                ignore_changes=["disks", "nodeName", "initialization.datastoreId"],
+                ignore_changes=[
+                    "disks",
+                    "initialization.datastoreId",
+                    *([] if vm.migrates else ["nodeName", "migrate"]),
+                ],
                 # The VMID is fixed, so a replacement made first would be this very VM.
                 delete_before_replace=True,
                 # A network that is corrected gives a new UUID. Later, that must never cost a machine.

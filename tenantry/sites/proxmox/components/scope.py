@@ -33,6 +33,8 @@ class TenantScope(ChildComponent):
         self._plan = plan
         site = plan.tenant.site
         self.disk_work = ConcurrencyLimit(site.endpoint, "disks", site.limits.disk_work)
+        # The VMs that migrate in this run, in their order.
+        self.migrations: list[pulumi_proxmoxve.VmLegacy] = []
         # Every write to a pool, a user or an ACL takes one lock on the whole cluster.
         self._access_writes = ConcurrencyLimit(site.endpoint, "access", site.limits.access_writes)
         self.on_site = {"endpoint": site.endpoint, "insecure": site.insecure, "tenant": plan.tenant.name}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tenantry.fleet.findings import Finding, Severity, failed, ok
 from tenantry.sites.proxmox.diagnose.privileges import Rights
 from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.evacuation import check_listed_hosts
 from tenantry.sites.proxmox.plan.layout import Segment
 from tenantry.sites.proxmox.plan.network import isolation
 from tenantry.sites.proxmox.plan.placement.placer import by_host
@@ -55,7 +56,12 @@ def check_hosts(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
     if not allowed:
         known = ", ".join(host.name for host in survey.hosts)
         yield failed("host-not-allowed", f"the site's `hosts` matches no host; choose from {known}")
-    found = {host.name: list(obstacles(site, survey, host, segment)) for host in allowed}
+    found = {
+        host.name: list(obstacles(site, survey, host, segment))
+        for host in allowed
+        if not site.is_emptying(host.name)
+    }
+    yield from check_listed_hosts(site, survey)
     if usable := [name for name, reasons in found.items() if not reasons]:
         release = ".".join(map(str, survey.release))
         yield ok(

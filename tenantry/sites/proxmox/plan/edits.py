@@ -54,7 +54,6 @@ def next_ledger(
         software=_software(tenant),
         volumes=volumes,
         nodes=before.nodes if before else {},
-        replaced=before.replaced if before else (),
     )
     changes = dict(_changes(before, ledger)) if before else {}
     if not (before and changes):

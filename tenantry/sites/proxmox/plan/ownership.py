@@ -16,9 +16,12 @@ from tenantry.sites.proxmox.plan.vms import VmPlan
 
 def check_recorded_vms(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
     """Reports the ledger's VMs that exist, but have left the pool or lost the mark of ownership."""
-    pool, recorded = access.pool_id(tenant), snapshot.ledger.vmids.values() if snapshot.ledger else ()
-    for vmid in sorted({*recorded} - snapshot.free_vmids - ceded_vmids(tenant, snapshot).keys()):
+    pool, ledger = access.pool_id(tenant), snapshot.ledger
+    hosts = {vmid: ledger.nodes[node].host for node, vmid in ledger.vmids.items()} if ledger else {}
+    for vmid in sorted(hosts.keys() - snapshot.free_vmids - ceded_vmids(tenant, snapshot).keys()):
         guest, config = snapshot.guests.get(vmid), snapshot.configs.get(vmid)
+        if guest is None and hosts[vmid] in snapshot.dead_hosts:
+            continue  # its host died while making it, before it could join the pool
         if guest is None or guest.pool != pool:
             yield failed(
                 "vm-outside-pool",

@@ -8,7 +8,15 @@ from tenantry.fleet.findings import Finding, Severity, raise_for_failures
 from tenantry.fleet.plan.cluster import ClusterPlan, static_machines
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import PlanContext, SitePlan
-from tenantry.sites.proxmox.plan import access, backing, ownership, vm_warnings, workloads
+from tenantry.sites.proxmox.plan import (
+    access,
+    backing,
+    evacuation,
+    leaving,
+    ownership,
+    vm_warnings,
+    workloads,
+)
 from tenantry.sites.proxmox.plan.edits import check_node_edits, next_ledger
 from tenantry.sites.proxmox.plan.layout import Layout, layout_for
 from tenantry.sites.proxmox.plan.ledger import Ledger
@@ -37,6 +45,10 @@ class ProxmoxPlan(SitePlan):
     changes_image: bool
 
     @property
+    def placement(self) -> Mapping[str, str]:
+        return {**self.new_machines, **{vm.machine.name: vm.host for vm in self.vms if vm.migrates}}
+
+    @property
     def site_settings(self) -> object:
         return [
             self.ledger.with_fields(ca="").encode(),
@@ -52,6 +64,9 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     others = {name: each for name, each in {**snapshot.ledgers, **planned}.items() if name != tenant.name}
     snapshot = replace(snapshot, ledgers=others)
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
+    evacuating = evacuation.plan_evacuation(tenant.site, snapshot)
+    replaced = (*(snapshot.ledger.replaced if snapshot.ledger else ()), *evacuating.replaced)
+    tenant = evacuation.with_retired(tenant, replaced)
     if tenant.has_ccm and snapshot.management_address == layout.vip:
         problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
         raise FileError([tenant.document.finding(("ccm",), problem)])
@@ -65,6 +80,8 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     findings = [
         *changes,
         *check_node_edits(tenant, ledger, snapshot),
+        *evacuation.check_listed_hosts(tenant.site, snapshot),
+        *(() if context.restores else evacuation.check_quorum(tenant, snapshot)),
         *ownership.check_recorded_vms(tenant.name, snapshot),
         *([] if has_claimed else clashes.values()),
         *ownership.check_ceded_vms(tenant.name, ledger, snapshot),
@@ -78,8 +95,13 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
 
     capacity = _capacity(tenant, ledger, snapshot)
     placer = Placer(tenant, layout, ledger.volumes, snapshot, capacity)
-    nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, context.placement)
-    vms = planned_vms(tenant, layout, nodes, snapshot)
+    # A ledger that is begun afresh has nothing to migrate.
+    migrating = evacuating.migrated.keys() & ledger.nodes.keys()
+    nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, context.placement, migrating)
+    ledger = ledger.with_fields(nodes=nodes, replaced=replaced)
+    vms = planned_vms(tenant, layout, nodes, snapshot, migrating)
+    going = tuple(leaving.leaving_machines(tenant, layout, ledger, snapshot))
+    stranded = leaving.stranded_volumes(tenant, vms, snapshot)
     raise_for_failures(
         tenant.name,
         [*ownership.check_vmids(layout, vms, snapshot), *ownership.check_addresses(layout, vms, snapshot)],
@@ -94,6 +116,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             site_address=tenant.site.endpoint,
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
+            leaving=going,
             recorded_serial=snapshot.ledger.serial if snapshot.ledger else 0,
             load_balancers=layout.load_balancers,
             never_bootstrapped=snapshot.ledger is None or snapshot.ledger.never_bootstrapped,
@@ -106,14 +129,18 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         warnings=(
             *(each for each in findings if each.severity is not Severity.OK),
             *placer.warnings(),
+            *leaving.check_unreachable_vms(tenant, going, snapshot),
+            *leaving.check_stranded_volumes(stranded),
             *vm_warnings.find_warnings(tenant, vms, snapshot),
         ),
         is_new=snapshot.ledger is None,
         new_machines={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
         capacity=tuple(capacity.use()),
+        effects=(*evacuating.effects(vms, snapshot), *leaving.volume_effects(ledger, stranded, snapshot)),
+        may_need_repairs=bool(tenant.site.draining or tenant.site.lost or going),
         tenant=tenant,
         layout=layout,
-        ledger=ledger.model_copy(update={"nodes": nodes}),
+        ledger=ledger,
         owns_volumes=bool(snapshot.ledger and snapshot.ledger.volumes == ledger.volumes),
         identities=workloads.identities(tenant),
         vms=vms,
@@ -127,9 +154,11 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
 
 
 def _capacity(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot) -> Capacity:
-    # VMs that are gone are placed again, and must not count twice.
+    # VMs that are gone or that migrate are placed again, and must not count twice.
     existing = {
-        node: ledger.nodes[node] for node, vmid in ledger.vmids.items() if vmid not in snapshot.free_vmids
+        node: ledger.nodes[node].model_copy(update={"host": host})
+        for node, host in evacuation.hosts_of(snapshot).items()
+        if node in ledger.nodes
     }
     ledgers = [*snapshot.ledgers.values(), ledger.model_copy(update={"nodes": existing})]
     return Capacity(tenant.site, snapshot, ledgers)
@@ -138,6 +167,6 @@ def _capacity(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapsho
 def _check_volumes(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[Finding]:
     if tenant.has_csi and (settings := tenant.site.volume_settings(tenant.name)):
         in_use = {snapshot.guests[vmid].host for vmid in snapshot.configs}
-        hosts = [host for host in snapshot.hosts if tenant.site.allows_host(host.name) or host.name in in_use]
+        hosts = [host for host in snapshot.hosts if tenant.site.takes_vms(host.name) or host.name in in_use]
         yield from backing.check_existence(tenant.name, settings, snapshot, hosts, in_use)
         yield from backing.check_limitations(tenant.name, settings, snapshot, hosts)

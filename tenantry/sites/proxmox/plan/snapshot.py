@@ -66,6 +66,16 @@ class VmConfig:
     # Every option, as Proxmox writes it.
     options: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def cpu_type(self) -> str | None:
+        cpu = properties(self.options.get("cpu", ""))
+        return cpu.get("cputype", cpu.get(""))
+
+    def volumes_on(self, storage: str) -> set[str]:
+        """Returns the ids of the volumes on this storage that the VM has attached."""
+        drives = (properties(value).get("", "") for value in self.options.values())
+        return {volume for volume in drives if volume.startswith(f"{storage}:")}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
@@ -83,9 +93,18 @@ class Survey:
     storages: Mapping[str, Mapping[str, str]]
     # None if no host could say.
     ceph_pools: frozenset[str] | None = None
+    # The hosts that the cluster's membership has. One of them may still not answer, and so not be `online`.
+    members: frozenset[str] = frozenset()
 
     def host(self, name: str) -> Host | None:
         return next((host for host in self.hosts if host.name == name), None)
+
+    def is_online(self, name: str) -> bool:
+        return any(host.online for host in self.hosts if host.name == name)
+
+    def reports_offline(self, name: str) -> bool:
+        """Says whether a quorate cluster has lost this host. One without a quorum may be the part cut off."""
+        return self.quorate and name not in self.members and not self.is_online(name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +116,12 @@ class Snapshot(Survey):
     configs: Mapping[int, VmConfig]
     # A VM can be hidden from us, so only an id that Proxmox itself called free is known to be.
     free_vmids: frozenset[int]
+    # The hosts in the site's `lost` that the cluster reports offline.
+    dead_hosts: frozenset[str] = frozenset()
+    # Whether the provisioner may migrate the tenant's VMs. It is asked only while a host is draining.
+    may_migrate: bool = False
+    # The tenant's host-local volumes, by host. They are listed only when its VMs come, go or move.
+    local_volumes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The hosts with a local volume of the tenant's that no VM has attached.
     hosts_with_detached_volumes: frozenset[str] = frozenset()
     # The addresses meant for new nodes on which a Talos or Kubernetes API already answers.

@@ -48,7 +48,7 @@ def _leftover_vms(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterat
     for node, vmid in snapshot.ledger.vmids.items():
         if (
             snapshot.ledger.nodes[node].retired
-            and vmid in snapshot.guests
+            and vmid in snapshot.configs
             and node not in tenant.virtual_nodes
         ):
             yield f"{node} was removed earlier, but VM {vmid} still exists; `tenantry up` deletes it"

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from tenantry.fleet.plan.cluster import Link, Machine, Size
@@ -17,6 +17,8 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 BOOT_DISK = "scsi0"
 # The nocloud image reads its address from Proxmox's cloud-init drive, and names its first NIC so.
 PLATFORM = "nocloud"
+# The name of the image's resource if its storage is shared. Otherwise each host has one.
+SHARED_IMAGE = "talos"
 _LINK = "eth0"
 _UUID_NAMESPACE = uuid.UUID("6f1d6c0e-8a57-4b0b-9d1c-5e7a3f2b9c41")
 
@@ -42,6 +44,12 @@ class VmPlan:
     size: Nodes
     image: Image
     was_stopped: bool
+    # Whether it exists on another host, and goes to `host` in this run.
+    migrates: bool = False
+
+
+def image_resource_name(host: str, *, shared: bool) -> str:
+    return SHARED_IMAGE if shared else f"{SHARED_IMAGE}-on-{host}"
 
 
 def uuid_of(site: str, node: str, vmid: int, generation: int) -> str:
@@ -57,8 +65,29 @@ def is_image_of(tenant: str, file_name: str) -> bool:
     return bool(re.fullmatch(rf"tenantry-{tenant}-talos-\d+\.\d+\.\d+-[0-9a-f]{{8}}\.qcow2", file_name))
 
 
+def machine_of(
+    tenant: Tenant[ProxmoxSettings], layout: Layout, node: str, entry: Entry, size: Size
+) -> Machine:
+    vmid = layout.vmid(entry.slot)
+    return Machine(
+        name=node,
+        pool=tenant.pool_of(node),
+        address=layout.address(entry.slot),
+        platform=PLATFORM,
+        identity=uuid_of(tenant.spec.site, node, vmid, entry.generation),
+        link=Link(_LINK, layout.gateway),
+        under_ccm=tenant.has_ccm,
+        handle=str(vmid),
+        size=size,
+    )
+
+
 def planned_vms(
-    tenant: Tenant[ProxmoxSettings], layout: Layout, entries: Mapping[str, Entry], snapshot: Snapshot
+    tenant: Tenant[ProxmoxSettings],
+    layout: Layout,
+    entries: Mapping[str, Entry],
+    snapshot: Snapshot,
+    migrating: Collection[str] = (),
 ) -> tuple[VmPlan, ...]:
     site, settings = tenant.site, tenant.settings
     schematic = Schematic.for_extensions(settings.extensions)
@@ -68,7 +97,10 @@ def planned_vms(
     storages = {
         host.name: host.storages[site.images] for host in snapshot.hosts if site.images in host.storages
     }
-    sharing = sorted(name for name, storage in storages.items() if storage.shared and storage.available)
+    sharing = sorted(
+        (name for name, storage in storages.items() if storage.shared and storage.available),
+        key=lambda name: (site.is_emptying(name), name),
+    )
 
     def image(entry: Entry, vmid: int) -> Image:
         if sharing:
@@ -81,18 +113,9 @@ def planned_vms(
 
     def vm(node: str, pool: str, entry: Entry) -> VmPlan:
         vmid, size = layout.vmid(entry.slot), tenant.pools[pool]
-        machine = Machine(
-            name=node,
-            pool=pool,
-            address=layout.address(entry.slot),
-            platform=PLATFORM,
-            identity=uuid_of(tenant.spec.site, node, vmid, entry.generation),
-            link=Link(_LINK, layout.gateway),
-            under_ccm=tenant.has_ccm,
-            handle=str(vmid),
-            size=Size(size.cpu, size.memory, size.disk, f"{site.cpu_type} {has_guest_agent(tenant)}"),
-        )
+        hardware = Size(size.cpu, size.memory, size.disk, f"{site.cpu_type} {has_guest_agent(tenant)}")
+        machine = machine_of(tenant, layout, node, entry, hardware)
         was_stopped = vmid in snapshot.guests and snapshot.guests[vmid].status == "stopped"
-        return VmPlan(machine, vmid, entry.host, size, image(entry, vmid), was_stopped)
+        return VmPlan(machine, vmid, entry.host, size, image(entry, vmid), was_stopped, node in migrating)
 
     return tuple(vm(node, pool, entries[node]) for node, pool in tenant.virtual_nodes.items())

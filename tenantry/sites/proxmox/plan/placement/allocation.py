@@ -1,7 +1,7 @@
 """Gives each node a slot and a host. A node keeps what it was given."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
@@ -37,6 +37,7 @@ def allocate(
     snapshot: Snapshot,
     placer: Placer,
     chosen: Mapping[str, str],
+    migrating: Collection[str] = (),
 ) -> dict[str, Entry]:
     """Returns the ledger's entries for the current files.
 
@@ -52,8 +53,13 @@ def allocate(
         node: entry.model_copy(update={"retired": node not in wanted}) for node, entry in recorded.items()
     }
     new = [node for node in wanted if node not in recorded or is_gone(recorded[node])]
-    for node in sorted(wanted.keys() - {*new}):
+    moving = [node for node in wanted if node in migrating]
+    for node in sorted(wanted.keys() - {*new, *moving}):
         entries[node] = _existing_entry(node, entries[node], sizes[node], snapshot, layout, placer)
+        # The ledger's host is where its image is, so that must leave a host that is being emptied too.
+        guest = snapshot.guests.get(layout.vmid(entries[node].slot))
+        if guest and tenant.site.is_emptying(entries[node].host):
+            entries[node] = entries[node].model_copy(update={"host": guest.host})
 
     def placement_order(node: str) -> tuple[bool, bool, bool, int]:
         """Sorts first the nodes that have the fewest hosts to choose from."""
@@ -63,10 +69,16 @@ def allocate(
     former_hosts = {node: each.host for node, each in recorded.items()} | _inherited_hosts(
         tenant, recorded, new
     )
+    # A killed run may have chosen where a VM migrates to.
+    chosen = {node: recorded[node].host for node in moving} | dict(chosen)
     hosts = {
-        node: placer.place(node, former_hosts.get(node), chosen.get(node))
-        for node in sorted(new, key=placement_order)
+        node: placer.place(node, None if node in moving else former_hosts.get(node), chosen.get(node))
+        for node in sorted([*new, *moving], key=placement_order)
     }
+    for node in moving:
+        entries[node] = entries[node].model_copy(
+            update={"host": hosts[node], "size": sizes[node].to_ledger()}
+        )
     for node in new:
         if before := recorded.get(node):
             slot, generation = before.slot, before.generation + 1

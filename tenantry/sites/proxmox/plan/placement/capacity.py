@@ -49,6 +49,9 @@ class Capacity:
             for entry, vmid in zip(ledger.nodes.values(), ledger.vmids.values(), strict=True):
                 if vmid in snapshot.guests:
                     existing[vmid] = Demand.from_ledger(entry.size)
+                    is_migrating = snapshot.guests[vmid].host in site.draining and not entry.retired
+                    if is_migrating and not site.is_emptying(entry.host):
+                        self.reserve(entry.host, existing[vmid])
                 elif not entry.retired:
                     self.reserve(entry.host, Demand.from_ledger(entry.size))
         self._count_what_exists(snapshot, existing)
@@ -66,7 +69,7 @@ class Capacity:
         """Reports how full each host is that may take VMs."""
         ratio = self._site.overcommit
         for name, host in self._hosts.items():
-            if host.online and host.figures and self._site.allows_host(name):
+            if host.online and host.figures and self._site.takes_vms(name):
                 cpus, most_cpus = self._cpu[name], int(host.figures.cpus * ratio.cpu)
                 memory, most_memory = self._memory[name], int(host.figures.memory * ratio.memory)
                 sizes = f"{format_gibibytes(memory)} of {format_gibibytes(most_memory)}"

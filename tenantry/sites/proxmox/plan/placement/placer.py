@@ -48,7 +48,7 @@ class Placer:
         self._take(host, pool, growth)
 
     def place(self, node: str, former: str | None, chosen: str | None) -> str:
-        """Picks the host of a new VM.
+        """Picks the host of a new VM, or of one that migrates.
 
         `former` is the host of the VM that it replaces, and `chosen` was picked earlier in this run.
         """
@@ -57,7 +57,7 @@ class Placer:
         volume_hosts = self._volume_hosts(former) if former and pool != CONTROL_PLANE else []
         if volume_hosts and all(reasons[name] for name in volume_hosts):
             problem = f"{node} must go to {' or '.join(volume_hosts)}, where its volumes may be"
-            remedy = "to do without them, leave that host out of the site's `hosts`"
+            remedy = "to do without them, name that host in the site's `draining` or `lost`"
             raise self._refusal_error(f"{problem} ({remedy})", {name: reasons[name] for name in volume_hosts})
         candidates = [host for name, host in self._hosts.items() if not reasons[name]]
         if not candidates:
@@ -67,7 +67,7 @@ class Placer:
         return best.name
 
     def warnings(self) -> Iterator[Finding]:
-        """Warns of a crowded control plane and of stranded volumes. Call it once everything is placed."""
+        """Warns of a crowded control plane. Call it once everything is placed."""
         spread = self._pools[CONTROL_PLANE]
         for host in sorted(name for name, count in spread.items() if count > 1):
             others = {
@@ -80,10 +80,6 @@ class Placer:
                 why = "; ".join(reasons) or f"the site has only {', '.join(self._hosts)}"
             yield warning(
                 "control-plane-crowded", f"{spread[host]} control-plane nodes share host {host} ({why})"
-            )
-        for host in sorted(filter(self._has_stranded_volumes, self._hosts)):
-            yield warning(
-                "volumes-stranded", f"{host} holds volumes of this tenant, but no node that could use them"
             )
 
     def _score(self, host: Host, pool: str, former: str | None) -> tuple[float, ...]:
@@ -105,7 +101,7 @@ class Placer:
 
         The worker may have been migrated since the ledger named its host.
         """
-        allowed = [name for name in self._hosts if self._tenant.site.allows_host(name)]
+        allowed = list(filter(self._tenant.site.takes_vms, self._hosts))
         if former in allowed and former in self._snapshot.hosts_with_detached_volumes:
             return [former]
         # A host that is down cannot say that it has none.

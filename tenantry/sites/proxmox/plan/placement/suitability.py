@@ -27,6 +27,10 @@ def obstacles(
     if not site.allows_host(host.name):
         yield failed("host-not-allowed", "it is not among the site's `hosts`")
         return
+    if site.is_emptying(host.name):
+        setting = "lost" if host.name in site.lost else "draining"
+        yield failed("host-not-allowed", f"it is in the site's `{setting}`")
+        return
     if not host.online:
         yield failed("host-offline", "it is offline")
         return
