@@ -4,6 +4,7 @@ from functools import partial
 
 from pulumi import automation
 
+from tenantry.automation.engine import leftovers
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.ownership import require_only_own_resources
@@ -42,7 +43,8 @@ def destroy(
                     site.delete_record(tenant)
                 destroy_stack = partial(_destroy_stack, tenant, stack, recorder, forget_controllers)
                 lock_breaker.retry_after_stale_lock(stack, destroy_stack)
-        runner.clean_up(tenant, recorder, StoredStack())
+        runner.cancellation.check()
+        leftovers.delete_after_destroy(tenant, recorder)
         return site.kept_volumes(tenant, record, delete=delete_volumes)
 
 

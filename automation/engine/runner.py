@@ -8,7 +8,7 @@ from functools import partial
 
 from pulumi import automation
 
-from tenantry.automation.engine import run_folders, variables
+from tenantry.automation.engine import leftovers, run_folders, variables
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
@@ -32,6 +32,7 @@ from tenantry.fleet.schema.backups import RESTORE_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
+from tenantry.sites.plans import PlanContext
 from tenantry.sites.reports import SiteRecord
 from tenantry.toolchain.tools import Tools
 
@@ -69,6 +70,9 @@ class Runner:
             self.planned(tenant, recorder, refresh=refresh, to_write=True) as run,
         ):
             run.backend.prepare()
+            named = leftovers.named_for(plan := recorder.plan)
+            if plan and plan.may_need_repairs:
+                clean_stamp = ""
             with run.workspace_for(tenant) as project, explaining(recorder):
                 stack = stack_in(project, tenant.name)
                 recovery = Recovery(tenant, stack, lock_breaker)
@@ -77,7 +81,7 @@ class Runner:
                         found = export(stack, secrets=False)
                         require_only_own_resources(tenant.name, found)
                         require_current_state(tenant.name, found, recorder.plan)
-                        recovery.before_up(found, reach_tenant=RESTORE_VARIABLE not in self.settings)
+                        recovery.before_up(found, plan, reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
                     passphrases.require_shared(self.backend, project, self.fleet.tenants)
                     project.create_stack(tenant.name)
@@ -88,7 +92,8 @@ class Runner:
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 lock_breaker.retry_after_stale_lock(stack, apply)
                 stamp, stored = self.backend.stamp_of(tenant.name), export(stack, secrets=False)
-            self.clean_up(tenant, recorder, stored)
+            self.cancellation.check()
+            leftovers.delete_after_up(named, recorder, partial(self.stored, tenant))
         return replace(stored, clean_stamp="" if stored.pending else stamp)
 
     def preview(self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool) -> None:
@@ -106,6 +111,7 @@ class Runner:
                     require_only_own_resources(tenant.name, found)
                     require_current_state(tenant.name, found, recorder.plan)
                     stack.preview(on_event=recorder, refresh=refresh)
+                    leftovers.add_to_preview(recorder)
                     return
             # A preview writes nothing to the backend, not even an empty stack.
             with run_folders.new() as folder:
@@ -152,11 +158,6 @@ class Runner:
             kind_of(tenant.site).wait_for_tasks(tenant, recorder.note)
             yield
 
-    def clean_up(self, tenant: Tenant[SiteSettings], recorder: Recorder, stored: StoredStack) -> None:
-        self.cancellation.check()
-        ids = {resource.id for resource in stored.resources}
-        kind_of(tenant.site).clean_up(tenant, recorder.plan, ids, recorder.note)
-
     @contextmanager
     def planned(
         self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool, to_write: bool
@@ -169,14 +170,15 @@ class Runner:
         refuse_new_tenant_with_clashes(tenant)
         if refresh:
             self.matching_record(tenant, self.stored(tenant))
+        context = PlanContext(
+            rotates=ROTATE_VARIABLE in self.settings, restores=RESTORE_VARIABLE in self.settings
+        )
         with (
-            self.planner.reserving_capacity_for(
-                tenant, to_write=to_write, rotates=ROTATE_VARIABLE in self.settings
-            ) as plan,
+            self.planner.reserving_capacity_for(tenant, context, to_write=to_write) as plan,
             adding_site_remedies(tenant),
         ):
             recorder.plan = plan
-            yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.new_machines)})
+            yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.placement)})
 
     def matching_record(self, tenant: Tenant[SiteSettings], stored: StoredStack) -> SiteRecord | None:
         """Returns the site's record of the tenant, and refuses a state that does not match it.

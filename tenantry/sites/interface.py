@@ -6,7 +6,7 @@ fleet.yaml, so a kind imports Pulumi and its vendor's libraries inside the metho
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
@@ -23,8 +23,8 @@ from tenantry.sites.adoption import Adoption, SecretReader
 from tenantry.sites.inventory import Inventory
 from tenantry.sites.machines import Machines, UnmanagedMachines
 from tenantry.sites.plans import Claim, PlanContext, SitePlan
-from tenantry.sites.reports import Audit, Diagnosis, SiteRecord, SiteReport
-from tenantry.sites.state import ResourceType, SiteState, StoredResource
+from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteRecord, SiteReport
+from tenantry.sites.state import ResourceType, SiteState, StateRepairs, StoredResource
 
 if TYPE_CHECKING:
     from tenantry.components.site import SiteComponents, SiteComponentsArgs
@@ -167,13 +167,18 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     def wait_for_tasks(self, tenant: Tenant[Settings], progress: Progress) -> None:
         """Waits for whatever the site is still doing for an earlier run."""
 
-    def clean_up(
-        self, tenant: Tenant[Settings], plan: Plan | None, stored_ids: Collection[str], progress: Progress
-    ) -> None:
-        """Deletes what bears the tenant's mark, but is in neither the plan nor the state.
+    def state_repairs(
+        self, tenant: Tenant[Settings], plan: Plan | None, resources: Sequence[StoredResource]
+    ) -> StateRepairs:
+        """Says what the state needs before this plan is applied, or without a plan, before a destroy."""
+        return StateRepairs()
 
-        After a destroy there is no plan.
-        """
+    def leftovers(self, tenant: Tenant[Settings], plan: Plan | None) -> list[Leftover]:
+        """Lists what bears the tenant's mark, but is not in the plan. After a destroy there is no plan."""
+        return []
+
+    def delete_leftover(self, tenant: Tenant[Settings], leftover: Leftover, progress: Progress) -> None:
+        """Deletes one of `leftovers`, if it still bears the mark."""
 
     def kept_volumes(self, tenant: Tenant[Settings], last: SiteRecord | None, *, delete: bool) -> list[str]:
         """Lists the volumes that a destroyed tenant left behind, and deletes them if asked."""

@@ -24,6 +24,19 @@ class SiteRecord:
 
 
 @dataclass(frozen=True)
+class Leftover:
+    """Something on the site that bears the tenant's mark, and that its plan does not have."""
+
+    # As in `ResourceType`, and the name that its resource would have.
+    label: str
+    name: str
+    # What the site knows it by, and where it is.
+    id: str
+    location: str = ""
+    is_machine: bool = False
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     """What a site can tell `doctor` about one tenant."""
 

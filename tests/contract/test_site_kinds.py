@@ -151,8 +151,7 @@ def test_an_empty_state_makes_no_clean_up_delete_a_live_tenants_things(site, acm
     plan, said = site.plan("acme"), []
     with site.no_writes():
         kind.wait_for_tasks(acme, said.append)
-        kind.clean_up(acme, plan, (), said.append)
-        kind.clean_up(acme, None, (), said.append)
+        assert kind.leftovers(acme, plan) == kind.leftovers(acme, None) == []
     assert said == []
 
 

@@ -1,6 +1,6 @@
 """Proxmox VE behind the site interface. Whatever needs the API or Pulumi is imported where it is used."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tenantry.fleet.findings import Finding, Location
@@ -21,8 +21,9 @@ from tenantry.sites.proxmox.plan.network import firewall
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
-from tenantry.sites.reports import Audit, Diagnosis, SiteRecord, SiteReport
-from tenantry.sites.state import SiteState, StoredResource
+from tenantry.sites.proxmox.state_repairs import repairs_for
+from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteRecord, SiteReport
+from tenantry.sites.state import SiteState, StateRepairs, StoredResource
 
 if TYPE_CHECKING:
     from tenantry.components.site import SiteComponents, SiteComponentsArgs
@@ -159,12 +160,22 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
 
         leftovers.wait_for_tasks(tenant, progress)
 
-    def clean_up(
-        self, tenant: ProxmoxTenant, plan: ProxmoxPlan | None, stored_ids: Collection[str], progress: Progress
-    ) -> None:
+    def state_repairs(
+        self, tenant: ProxmoxTenant, plan: ProxmoxPlan | None, resources: Sequence[StoredResource]
+    ) -> StateRepairs:
+        from tenantry.sites.proxmox.api import snapshots
+
+        return repairs_for(tenant, plan, resources, *snapshots.guests_and_online_hosts(tenant.site))
+
+    def leftovers(self, tenant: ProxmoxTenant, plan: ProxmoxPlan | None) -> list[Leftover]:
         from tenantry.sites.proxmox.api import leftovers
 
-        leftovers.clean_up(tenant, plan, stored_ids, progress)
+        return leftovers.find(tenant, plan)
+
+    def delete_leftover(self, tenant: ProxmoxTenant, leftover: Leftover, progress: Progress) -> None:
+        from tenantry.sites.proxmox.api import leftovers
+
+        leftovers.delete(tenant, leftover, progress)
 
     def kept_volumes(self, tenant: ProxmoxTenant, last: SiteRecord | None, *, delete: bool) -> list[str]:
         from tenantry.sites.proxmox.api import volumes

@@ -1,7 +1,13 @@
 """What a killed run or a destroyed tenant leaves is awaited, deleted or kept. A neighbour's is spared."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
+from tenantry.automation.engine import etcd_members, leftovers
+from tenantry.automation.engine.events import Recorder
 from tenantry.clients import waiting
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.proxmox.plan import access
@@ -22,9 +28,10 @@ def images(site, tenant):
     return [volume for volume in site.volumes("local") if f"tenantry-{tenant}-" in volume]
 
 
-def clean_up(site, plan, stored_ids=()):
-    said = []
-    site.kind.clean_up(site.tenant("acme"), plan, stored_ids, said.append)
+def clean_up(site, plan):
+    acme, said = site.tenant("acme"), []
+    for each in site.kind.leftovers(acme, plan):
+        site.kind.delete_leftover(acme, each, said.append)
     return said
 
 
@@ -46,36 +53,83 @@ def test_without_a_plan_nothing_is_deleted_while_the_tenant_lives(site):
         assert clean_up(site, None) == []
 
 
-def test_a_retired_vm_is_deleted_unless_the_state_has_it_or_its_host_is_down(site):
-    host = site.vms("acme")["acme-general-1"]["node"]
+def shrink(site):
+    """Takes acme's worker out of its file and retires it in the ledger, as a run does first."""
     site.write_tenant("acme", id=1)
     shrunk = site.declare("acme")
     shrunk.pool().create(ignore_progress)
-    with site.no_writes():
-        clean_up(site, shrunk.plan, {"101010"})
-        with site.fault(host=host):
-            clean_up(site, shrunk.plan)
-    assert clean_up(site, shrunk.plan) == ["deleting VM 101010"]
+    return shrunk.plan
+
+
+def test_a_vm_is_deleted_only_once_the_ledger_on_the_site_calls_it_retired(site):
+    site.write_tenant("acme", id=1)
+    assert "deleting VM 101010" not in clean_up(site, site.plan("acme"))
+    assert clean_up(site, shrink(site)) == ["deleting VM 101010"]
     assert site.vms("acme").keys() == {"acme-cp-1"}
 
 
-def test_a_user_that_is_no_longer_wanted_is_deleted_unless_it_is_stored_or_unmarked(site):
+def test_nothing_on_a_host_that_is_down_is_a_leftover(site):
+    with site.fault(host=site.vms("acme")["acme-general-1"]["node"]):
+        assert site.kind.leftovers(site.tenant("acme"), shrink(site)) == []
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Stands in for the tenant's cluster, which has its control-plane node and whatever a test adds."""
+    cluster = SimpleNamespace(nodes={"acme-cp-1": None}, members=[], is_up=True)
+    healthy = SimpleNamespace(members=lambda: [SimpleNamespace(addresses={each}) for each in cluster.members])
+    monkeypatch.setattr(etcd_members, "split_by_health", lambda _: ([healthy] if cluster.is_up else [], {}))
+    monkeypatch.setattr(
+        leftovers, "Kubernetes", lambda _: nullcontext(SimpleNamespace(nodes=lambda: cluster.nodes))
+    )
+    return cluster
+
+
+def recorder_with(plan):
+    recorder = Recorder(SimpleNamespace(note=ignore_progress))
+    recorder.plan = plan
+    return recorder
+
+
+def stored():
+    return SimpleNamespace(admin_credential=lambda _: "a kubeconfig")
+
+
+def test_a_run_deletes_the_leftovers_that_its_preview_names_and_no_others(site, cluster):
+    preview, run = (recorder_with(shrink(site)) for _ in range(2))
+    leftovers.add_to_preview(preview)
+    named = leftovers.named_for(run.plan)
+    site.created["acme"].download(site.client(), replace(run.plan.vms[0].image, host="pve3"))
+    leftovers.delete_after_up(named, run, stored)
+    assert list(map(str, preview.changes)) == ["VM acme-general-1", "Image talos-on-pve2"]
+    assert run.changes == preview.changes
+    assert [each.name for each in leftovers.named_for(run.plan)] == ["talos-on-pve3"]
+
+
+@pytest.mark.parametrize("doubt", ["a Node", "a member", "no answer"])
+def test_no_vm_is_deleted_while_the_cluster_may_still_have_it(site, cluster, doubt):
+    run = recorder_with(shrink(site))
+    cluster.nodes |= {"acme-general-1": None} if doubt == "a Node" else {}
+    cluster.members += [site.address(1, 10)] if doubt == "a member" else []
+    cluster.is_up = doubt != "no answer"
+    with site.no_writes(), pytest.raises(TenantryError, match="No VM was deleted"):
+        leftovers.delete_after_up(leftovers.named_for(run.plan), run, stored)
+
+
+def test_a_user_that_is_no_longer_wanted_is_deleted_unless_it_is_unmarked(site):
     csi = "tenantry-acme-csi@pve"
     site.write_tenant("acme", id=1, csi=False, pools={"general": {"count": 1}})
     plan = site.plan("acme")
     site.admin("PUT", f"/access/users/{csi}", comment="theirs")
     assert clean_up(site, plan) == []
     site.admin("PUT", f"/access/users/{csi}", comment=access.mark("acme"))
-    assert clean_up(site, plan, {csi}) == []
     clean_up(site, plan)
     assert users(site) == {"tenantry-acme-ccm@pve"}
 
 
 def test_after_a_destroy_its_images_and_users_go_and_the_neighbours_stay(site):
     destroy_acme(site)
-    own, neighbours = images(site, "acme"), images(site, "globex")
-    clean_up(site, None, {own[0]})
-    assert images(site, "acme") == own
+    neighbours = images(site, "globex")
     clean_up(site, None)
     assert (images(site, "acme"), users(site)) == ([], set())
     assert images(site, "globex") == neighbours != []

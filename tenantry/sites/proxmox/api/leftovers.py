@@ -1,7 +1,7 @@
 """Deals with what a run that was killed, or lost a reply, left on a site without the state knowing."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.tenant import Tenant
@@ -10,12 +10,23 @@ from tenantry.sites.proxmox.api.snapshots import find_pool, is_free
 from tenantry.sites.proxmox.plan import access, ledger
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, layout_for
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
-from tenantry.sites.proxmox.plan.vms import is_image_of
+from tenantry.sites.proxmox.plan.vms import image_resource_name, is_image_of
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.reports import Leftover
 
 # The plugin gives a download as long.
 _TASK_SECONDS = 1800
-_OWN_TASK_TYPES = ("qmcreate", "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize", "download")
+_OWN_TASK_TYPES = (
+    "qmcreate",
+    "qmdestroy",
+    "qmstart",
+    "qmstop",
+    "qmshutdown",
+    "resize",
+    "download",
+    "qmigrate",
+)
+_VM, _IMAGE, _USER = "VM", "Image", "User"
 
 
 def wait_for_tasks(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
@@ -47,43 +58,70 @@ def wait_for_tasks(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
     wait_until(running, time.time() + _TASK_SECONDS, "An earlier run's tasks did not end.", progress)
 
 
-def clean_up(
-    tenant: Tenant[ProxmoxSettings],
-    plan: ProxmoxPlan | None,
-    stored_ids: Collection[str],
-    progress: Progress,
-) -> None:
-    """Deletes the tenant's retired VMs, images and users that are in neither the plan nor the state."""
+def find(tenant: Tenant[ProxmoxSettings], plan: ProxmoxPlan | None) -> list[Leftover]:
+    """Lists the tenant's VMs, images and users that the plan does not have, on the hosts that are up."""
     api = Proxmox(login_for(tenant.site))
-    pool = find_pool(api, access.pool_id(tenant.name))
+    leaving = [each.machine for each in plan.cluster.leaving if each.is_reachable] if plan else []
+    pool = find_pool(api, access.pool_id(tenant.name)) if leaving or plan is None else None
     if plan is None and pool:
-        return
+        return []
+    members = {str(member.get("vmid")) for member in pool["members"]} if pool else set()
+    return [
+        *(
+            Leftover(_VM, each.name, each.handle, is_machine=True)
+            for each in leaving
+            if each.handle in members
+        ),
+        *_unwanted_images(api, tenant, plan),
+        *_unwanted_users(api, tenant.name, plan),
+    ]
+
+
+def delete(tenant: Tenant[ProxmoxSettings], leftover: Leftover, progress: Progress) -> None:
+    api = Proxmox(login_for(tenant.site))
+    if leftover.label == _VM:
+        _delete_retired_vm(api, tenant.name, int(leftover.id), progress)
+    elif leftover.label == _IMAGE:
+        progress(f"deleting image {leftover.id} on {leftover.location}, which an earlier run left")
+        path = f"/nodes/{leftover.location}/storage/{tenant.site.images}/content/{escape(leftover.id)}"
+        api.wait_for_task(api.remove(path), f"delete image {leftover.id}")
+    else:
+        progress(f"deleting user {leftover.id}, which an earlier run left")
+        api.remove(f"/access/users/{leftover.id}")
+
+
+def _unwanted_images(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], plan: ProxmoxPlan | None
+) -> Iterator[Leftover]:
+    storage, wanted = tenant.site.images, {vm.image for vm in plan.vms} if plan else set()
+    rows = api.get("/cluster/resources", type="storage")
     online = {row["node"] for row in api.get("/nodes") if row["status"] == "online"}
-    if pool:
-        for member in _retired_vms(pool, tenant.name):
-            if member["node"] in online and str(member["vmid"]) not in stored_ids:
-                delete_vm(api, member, tenant.name, progress)
-    wanted = {vm.image.volume_id for vm in plan.vms} if plan else set()
-    for host, volume in _images(api, tenant, online):
-        if volume not in wanted and volume not in stored_ids:
-            progress(f"deleting image {volume} on {host}, which an earlier run left")
-            task = api.remove(f"/nodes/{host}/storage/{tenant.site.images}/content/{escape(volume)}")
-            api.wait_for_task(task, f"delete image {volume}")
-    _delete_unwanted_users(api, tenant.name, plan, stored_ids, progress)
+    for row in rows:
+        host, shared = row["node"], bool(row.get("shared"))
+        if (row["storage"], row.get("status")) == (storage, "available") and host in online:
+            kept = {image.volume_id for image in wanted if shared or image.host == host}
+            for file in api.get(f"/nodes/{host}/storage/{storage}/content", content="import"):
+                if is_image_of(tenant.name, file["volid"].rpartition("/")[2]) and file["volid"] not in kept:
+                    yield Leftover(_IMAGE, image_resource_name(host, shared=shared), file["volid"], host)
+            if shared:
+                return
 
 
-def _delete_unwanted_users(
-    api: Proxmox, tenant: str, plan: ProxmoxPlan | None, stored_ids: Collection[str], progress: Progress
-) -> None:
-    wanted = {identity.user for identity in plan.identities} if plan else set()
-    unwanted = {access.identity(tenant, each).user for each in access.CONTROLLERS} - wanted
-    if not unwanted:
-        return
-    for user in api.get("/access/users"):
-        name, is_marked = user["userid"], access.bears_mark(user.get("comment", ""), tenant)
-        if name in unwanted and is_marked and name not in stored_ids:
-            progress(f"deleting user {name}, which an earlier run left")
-            api.remove(f"/access/users/{name}")
+def _unwanted_users(api: Proxmox, tenant: str, plan: ProxmoxPlan | None) -> Iterator[Leftover]:
+    wanted = {identity.controller for identity in plan.identities} if plan else set()
+    unwanted = {access.identity(tenant, each).user: each for each in access.CONTROLLERS if each not in wanted}
+    for user in api.get("/access/users") if unwanted else ():
+        if user["userid"] in unwanted and access.bears_mark(user.get("comment", ""), tenant):
+            yield Leftover(_USER, unwanted[user["userid"]], user["userid"])
+
+
+def _delete_retired_vm(api: Proxmox, tenant: str, vmid: int, progress: Progress) -> None:
+    """Deletes the VM if the pool still has it, and the ledger on the site calls it retired."""
+    pool = find_pool(api, access.pool_id(tenant)) or {}
+    for member in (each for each in pool.get("members", ()) if each.get("vmid") == vmid):
+        recorded = ledger.decode(pool.get("comment", ""), tenant)
+        if any(recorded.nodes[node].retired for node, each in recorded.vmids.items() if each == vmid):
+            delete_vm(api, member, tenant, progress)
 
 
 def delete_pool(tenant: Tenant[ProxmoxSettings]) -> None:
@@ -104,22 +142,3 @@ def delete_vm(api: Proxmox, member: Row, tenant: str, progress: Progress) -> Non
             # The right to a VM comes from its pool, so a delete repeated after a lost reply gets a 403.
             if not (error.status == 403 and is_free(api, member["vmid"])):
                 raise
-
-
-def _retired_vms(pool: Row, tenant: str) -> list[Row]:
-    recorded = ledger.decode(pool.get("comment", ""), tenant)
-    retired = {vmid for node, vmid in recorded.vmids.items() if recorded.nodes[node].retired}
-    return [member for member in pool["members"] if member.get("vmid") in retired]
-
-
-def _images(
-    api: Proxmox, tenant: Tenant[ProxmoxSettings], hosts: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    storage = tenant.site.images
-    for row in api.get("/cluster/resources", type="storage"):
-        if (row["storage"], row.get("status")) == (storage, "available") and row["node"] in hosts:
-            for file in api.get(f"/nodes/{row['node']}/storage/{storage}/content", content="import"):
-                if is_image_of(tenant.name, file["volid"].rpartition("/")[2]):
-                    yield row["node"], file["volid"]
-            if row.get("shared"):
-                return
