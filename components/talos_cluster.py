@@ -108,7 +108,7 @@ class TalosCluster(ChildComponent):
 
     def _lingering(self) -> pulumi.Output[list[str]] | None:
         """Names the leaving machines that are in the cluster. One that was removed may have come back."""
-        if self._plan.never_bootstrapped or not self.lingering_check.deletable:
+        if self._plan.never_bootstrapped or not self._plan.leaving:
             return None
 
         async def ask(bundle: str) -> list[str]:

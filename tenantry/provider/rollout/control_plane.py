@@ -192,7 +192,7 @@ class ControlPlaneRollout:
         self._await_health(self._nodes, f"after {leaving.name} left")
 
     def confirm_removal(self, removed: Target) -> None:
-        """Expels a node once more after it was reset or stopped, since it could join etcd until then."""
+        """Expels a node once more at the end of its removal, since it could join etcd until then."""
         self._steps.retry(f"{removed.name} did not leave etcd", lambda: self._expel(removed, self._nodes[0]))
 
     def try_to_expel(self, stopped: Target) -> bool:

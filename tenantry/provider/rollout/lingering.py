@@ -15,7 +15,8 @@ from tenantry.provider.rollout.node_spec import NodeSpec
 class LingeringCheck:
     """A leaving machine lingers while it is a Node or a member of etcd.
 
-    One that its site cannot reach is not deleted, and so is not checked.
+    One that its site cannot reach is not deleted, and may keep its Node. But no fence keeps it out of etcd
+    if it had not joined yet, so it too is expelled when it is seen there.
     """
 
     tenant: str
@@ -31,9 +32,10 @@ class LingeringCheck:
     def seen(self, secrets: ClusterSecrets) -> list[str]:
         """Returns those that linger, as far as the cluster answers, so that the rollout removes them."""
         found: set[str] = set()
-        for ask in (self._nodes, self._members):
-            with suppress(TenantryError):
-                found.update(ask(secrets))
+        with suppress(TenantryError):
+            found.update(self._nodes(secrets))
+        with suppress(TenantryError):
+            found.update(self._members(secrets, self.leaving))
         return sorted(found)
 
     def require_none(self, secrets: ClusterSecrets, deadline: float, progress: Progress) -> None:
@@ -41,7 +43,7 @@ class LingeringCheck:
 
         def check() -> list[str]:
             found = [
-                *(f"{name} is still a member of etcd" for name in self._members(secrets)),
+                *(f"{name} is still a member of etcd" for name in self._members(secrets, self.deletable)),
                 *(f"{name} is still a Node" for name in self._nodes(secrets)),
             ]
             if found:
@@ -67,11 +69,11 @@ class LingeringCheck:
             if name in nodes and (name not in self.wanted or nodes[name].machine == spec.identity)
         ]
 
-    def _members(self, secrets: ClusterSecrets) -> list[str]:
+    def _members(self, secrets: ClusterSecrets, among: Mapping[str, NodeSpec]) -> list[str]:
         peers = {spec.address: name for name, spec in self.wanted.items() if spec.control_plane}
         suspects = {
             name: spec.address
-            for name, spec in self.deletable.items()
+            for name, spec in among.items()
             if spec.control_plane and spec.address not in peers
         }
         if not suspects:

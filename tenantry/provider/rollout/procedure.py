@@ -190,6 +190,8 @@ class Procedure:
         for lost in (each for each in leaving if not each.spec.is_reachable):
             with self.kubernetes.in_hand(lost, drain=False):
                 self.kubernetes.abandon(lost)
+                if lost.spec.control_plane and not self._has_successor(lost):
+                    self.control_plane.confirm_removal(lost)
         reachable = [each for each in leaving if each.spec.is_reachable]
         self._give_grace(reachable)
         # Dead members go before live ones, whose leaving could cost etcd its majority.

@@ -12,6 +12,7 @@ from tenantry.clients.talos.config import Generator
 from tenantry.clients.talos.node import ConfigChange, Stage, TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import LOADER
+from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites.machines import Machines
 
@@ -85,10 +86,11 @@ class Target:
     def has_drifted(self) -> bool | None:
         """Returns whether its live config or size differs from its spec, or None if it cannot be asked."""
         try:
-            return (
-                self.node.stage() is Stage.MAINTENANCE
-                or self.pending_change() is not ConfigChange.NONE
-                or self.needs_resize()
-            )
+            if self.node.stage() is Stage.MAINTENANCE or self.pending_change() is not ConfigChange.NONE:
+                return True
         except TemporaryError:
+            return None
+        try:
+            return self.needs_resize()
+        except TenantryError:  # its host may be cut off from the site
             return None

@@ -135,3 +135,34 @@ def test_a_member_that_was_expelled_when_its_removal_was_killed_and_reverted_joi
     stack.up(tenant)
     assert cluster.nodes_that_had("wipe") == [MEMBER]
     assert_converged(stack)
+
+
+def test_a_refresh_passes_over_a_node_that_answers_while_its_host_does_not(stack, tenant):
+    stack.lose_host_of(WORKER, is_only_cut_off=True)
+    stack.up(tenant.retire(WORKER), refresh=True)
+    assert_converged(stack)
+
+
+@pytest.mark.parametrize("boot_seconds", [20, 400], ids=["in the run", "after it"])
+def test_a_cut_off_machine_that_joins_etcd_late_is_expelled(stack, cluster, tenant, boot_seconds):
+    late = "acme-cp-4"
+    stack.up_killed(tenant.edit_pool("cp", count=5), when=lambda: cluster.nodes_that_had("first config"))
+    cluster.machine(late).boot_seconds = boot_seconds
+    stack.lose_host_of(late, is_only_cut_off=True)
+    stack.up(stack.tenant.retire(late))
+    if not cluster.nodes_that_had("expel"):
+        assert boot_seconds == 400
+        cluster.pass_time(boot_seconds)
+        stack.up()
+    assert cluster.nodes_that_had("expel") == [late]
+    assert_converged(stack)
+
+
+def test_a_restore_fences_a_lost_node_again_and_leaves_it_its_volume(stack, cluster, tenant):
+    backup = stack.back_up()
+    stack.lose_host_of(*LOST, holds_volumes=True)
+    stack.up(tenant.retire(*LOST))
+    stack.up(restore_from=backup)
+    assert cluster.objects.fenced == {*LOST}
+    assert list(cluster.objects.pods) == ["db"]
+    assert_converged(stack)
