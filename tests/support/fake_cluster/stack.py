@@ -13,7 +13,7 @@ import pytest
 from tenantry.clients import waiting
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.provider.rollout.lingering import LingeringCheck
-from tenantry.provider.talos import Rollout, Roster, Software
+from tenantry.provider.talos import Rollout, Roster, Serial, Software
 from tests.support.fake_cluster.cluster import FakeCluster, Killed
 from tests.support.fake_cluster.environment import ENDPOINT, FakeEnvironment, secrets_of
 from tests.support.fake_cluster.machine import Machine
@@ -36,6 +36,8 @@ class Stack:
         self._addresses, self._generations = {}, Counter()
         # The machines that the site says it cannot reach, each with whether it may hold volumes.
         self.out_of_reach = {}
+        # The serial in the site's record. Set it to 0 for a site that keeps one.
+        self.recorded_serial = None
 
     def up(self, tenant=None, *, refresh=False, restore_from="", is_from_a_backup=False, releases=()):
         """Raises TenantryError if the run fails. If it succeeds, leaves time for new nodes to register."""
@@ -44,7 +46,11 @@ class Stack:
         if refresh:
             self.refresh()
         specs = tenant.specs(self._allocate)
+        self._apply_serial(specs)
         self._apply_software(tenant, specs)
+        if self.recorded_serial is not None:
+            self.cluster.count_call()
+            self.recorded_serial = self.state[Serial].serial
         self.tenant, self.specs = tenant, specs
         self._apply(Roster, self._roster_inputs(specs))
         self._make_machines()
@@ -172,6 +178,21 @@ class Stack:
             "leaving": check.leaving,
             "lingering": check.seen(ClusterSecrets(self.secrets)),
         }
+
+    def _apply_serial(self, specs):
+        if self.recorded_serial is None:
+            return
+        inputs = {
+            "tenant": "acme",
+            "digest": repr(sorted(specs.items())),
+            "recorded": self.recorded_serial,
+            "is_from_a_backup": False,
+        }
+        if Serial in self.state:
+            self.state[Serial].check_change(inputs)
+        else:
+            Serial.check_new(inputs)
+        self._apply(Serial, inputs)
 
     def _apply_software(self, tenant, specs):
         in_order = sorted(specs.values(), key=lambda spec: not spec.control_plane)

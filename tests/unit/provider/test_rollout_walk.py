@@ -1,10 +1,12 @@
-"""Walks random sequences of edits, reverts, kills and outages through the rollout, and checks its promises.
+"""Walks random sequences of edits, kills, failed hosts and old states through the rollout.
 
 - Ready means ready: after a run that succeeds, the cluster is just what the file asks for.
 - Absent is not deleted: etcd's data outlives everything, and a run that reaches nothing removes nothing.
 - What was allocated stays: a node that no edit concerns is left alone, and so is another cluster's machine.
 - One control-plane node at a time: the fake cluster notes each act on a member while another is down.
 - Any run can be killed: the next one that is left to run succeeds, with no twin or orphan.
+- Whatever the state says, no machine is deleted while it is a member or a Node, and etcd keeps its quorum.
+- A volume stays with a node that may still write to it.
 
 To add a kind of edit or of step, write a function and list it in EDITS or STEPS. A failure prints the
 walk's history, and its seed repeats it. ROLLOUT_WALKS sets how many seeds are walked.
@@ -18,6 +20,8 @@ import pytest
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import parse_release
+from tenantry.provider.talos import Rollout
+from tenantry.sites.state import OutdatedStateError
 from tests.support.fake_cluster.cluster import Killed
 from tests.support.fake_cluster.promises import assert_converged, assert_second_run_changes_nothing
 from tests.support.fake_cluster.tenant import Tenant, static_address
@@ -87,6 +91,9 @@ class Walk:
         self.tenant = self.applied = Tenant.of(cp=self.rng.choice([1, 3]), general=2)
         # Of the nodes that were in service after that run, those that no file since has changed.
         self.unconcerned = {}
+        # Copies of the state, each with the files that were in use when it was taken.
+        self.copies = []
+        stack.recorded_serial = 0
         stack.add_static_machines(*STATIC_SLOTS, STRANGERS_SLOT)
         self.stranger = self.cluster.machines[static_address(STRANGERS_SLOT)]
         self.stranger.config = {"machine": {"ca": "globex", "type": "worker", "hostname": "globex-metal-1"}}
@@ -98,7 +105,7 @@ class Walk:
 
     def run(self, tenant=None):
         """Returns whether the run succeeded, as opposed to being refused. Any other failure is raised."""
-        tenant, before = tenant or self.tenant, len(self.cluster.events)
+        tenant, before = self.avoiding_lost_hosts(tenant or self.tenant), len(self.cluster.events)
         print(f"\nup {tenant}")
         try:
             self.stack.up(tenant, refresh=self.rng.random() < 0.3)
@@ -114,7 +121,16 @@ class Walk:
             self.check_safety(self.cluster.events[before:])
         assert_converged(self.stack)
         self.applied, self.unconcerned = tenant, dict(self.stack.specs)
+        assert self.cluster.etcd.has_quorum
+        self.copy_state()
         return True
+
+    def avoiding_lost_hosts(self, tenant):
+        """The site gives a lost node's successor a new name, whatever the tenant's file says."""
+        return tenant.retire(*sorted(self.stack.out_of_reach.keys() - {*tenant.retired}))
+
+    def copy_state(self):
+        self.copies.append((dict(self.stack.state), self.tenant, self.applied))
 
     def check_safety(self, events):
         """Checks what must hold however a run ends."""
@@ -123,8 +139,16 @@ class Walk:
         assert self.cluster.violations == []
         assert len(self.cluster.etcds) <= 1
         assert [each for each in events if each[1] in {*self.unconcerned, self.stranger.hostname}] == []
-        removals = ("leave etcd", "reset", "wipe", "delete machine")
+        for name in (name for name, is_held in self.stack.out_of_reach.items() if is_held):
+            assert self.cluster.objects.attachments[name].node == name
+            assert name in self.cluster.objects.pods and name in self.cluster.objects.nodes
+        removals = ("leave etcd", "reset", "delete machine", "fence")
         assert [(action, name) for action, name in events if action in removals and name in specs] == []
+        # Only a node that etcd has expelled is wiped.
+        expelled = set()
+        for action, name in self.cluster.events:
+            assert action != "wipe" or name in expelled
+            expelled |= {name} if action == "expel" else set()
 
     def random_moment(self):
         """Returns a condition that comes to hold at any call. Most calls are polls, so it favours writes."""
@@ -174,7 +198,7 @@ def edit_while_cut_off(walk):
     walk.edit()
     walk.cluster.is_cut_off, before = True, len(walk.cluster.events)
     with suppress(TenantryError):
-        walk.stack.up(walk.tenant, refresh=True)
+        walk.stack.up(walk.avoiding_lost_hosts(walk.tenant), refresh=True)
     walk.cluster.is_cut_off = False
     events = walk.cluster.events[before:]
     print(f"\nup, cut off, {walk.tenant}\n  did", events)
@@ -187,6 +211,90 @@ def list_a_strangers_machine(walk):
         assert not walk.run(walk.tenant.edit_pool("typo", static=(STRANGERS_SLOT,)))
 
 
+def fail_host(walk):
+    """A host dies or is cut off, with one or two VMs that etcd can spare."""
+    stack, cluster, rng = walk.stack, walk.cluster, walk.rng
+    if Rollout not in stack.state:
+        return
+    cluster.pass_time(30)
+    vms = [each for each in cluster.machines.values() if each.size and each.name not in stack.out_of_reach]
+    lost = rng.sample(vms, min(len(vms), rng.choice([1, 2])))
+    gone = {*stack.out_of_reach, *(each.name for each in lost)}
+    voters = cluster.etcd.voters
+    if 2 * sum(each.is_running and each.machine.name not in gone for each in voters) <= len(voters):
+        return
+    is_only_cut_off = rng.random() < 0.3
+    for machine in lost:
+        node = cluster.objects.nodes.get(machine.name)
+        holds_volumes = bool(node) and not node.is_cordoned and rng.random() < 0.5
+        if holds_volumes:
+            cluster.objects.run_pod(machine.name, machine.name, volume=machine.name)
+        print(f"\nlost {machine.name}, {holds_volumes=}, {is_only_cut_off=}")
+        stack.lose_host_of(machine.name, holds_volumes=holds_volumes, is_only_cut_off=is_only_cut_off)
+    rng.choice([resume, resume_and_kill, edit_and_kill])(walk)
+
+
+def confirm_hosts_off(walk):
+    for name in walk.stack.out_of_reach:
+        print(f"\n{name} is off")
+        walk.cluster.machine(name).switch_off()
+        walk.stack.out_of_reach[name] = False
+    resume_and_kill(walk)
+
+
+def bring_hosts_back(walk):
+    """Their machines boot, and stay unwanted unless a revert asks for them."""
+    print(f"\nback: {list(walk.stack.out_of_reach)}")
+    walk.tenant = walk.avoiding_lost_hosts(walk.tenant)
+    walk.stack.bring_host_back(*walk.stack.out_of_reach)
+    walk.stack.out_of_reach.clear()
+    walk.cluster.pass_time(walk.rng.choice([0, 60]))
+
+
+def edit_and_copy_state_in_mid_run(walk):
+    walk.edit()
+    serial, copies = walk.stack.recorded_serial, len(walk.copies)
+    is_due = walk.rng.choice([walk.random_moment(), lambda: walk.stack.recorded_serial != serial])
+    with walk.stack.before_each_call(lambda: len(walk.copies) == copies and is_due() and walk.copy_state()):
+        walk.run()
+
+
+def roll_state_back(walk):
+    """A copy that has missed a run is refused. One from the middle of the last run cannot be told apart."""
+    if not walk.copies:
+        return
+    stack, before = walk.stack, len(walk.cluster.events)
+    newest = stack.state, walk.tenant, walk.applied
+    state, walk.tenant, _ = walk.rng.choice(walk.copies[-3:])
+    stack.state, walk.unconcerned = dict(state), {}
+    print("\nan older state")
+    try:
+        walk.run()
+    except OutdatedStateError:
+        assert walk.cluster.events[before:] == []
+        stack.state, walk.tenant, walk.applied = newest
+
+
+def roll_state_and_file_back_unnoticed(walk):
+    """The state is from the start of the last run, and the file from before it.
+
+    Nothing records what that run changed on the nodes, so this ends a walk, and only safety is checked.
+    """
+    stack, earlier, copies = walk.stack, walk.applied, len(walk.copies)
+    edit_and_copy_state_in_mid_run(walk)
+    if len(walk.copies) == copies:
+        return
+    stack.state, before, walk.unconcerned = dict(walk.copies[copies][0]), len(walk.cluster.events), {}
+    print("\nan older state and file")
+    try:
+        stack.up(walk.avoiding_lost_hosts(earlier))
+    except TenantryError as error:
+        assert "The edit was refused" in str(error) or isinstance(error, OutdatedStateError)
+    print("  did", walk.cluster.events[before:])
+    walk.check_safety(walk.cluster.events[before:])
+    assert walk.cluster.etcd.has_quorum
+
+
 STEPS = {
     edit_and_run: 2,
     edit_and_kill: 8,
@@ -196,6 +304,11 @@ STEPS = {
     revert_and_kill: 2,
     edit_while_cut_off: 0.5,
     list_a_strangers_machine: 0.5,
+    fail_host: 3,
+    confirm_hosts_off: 1,
+    bring_hosts_back: 2,
+    edit_and_copy_state_in_mid_run: 1.5,
+    roll_state_back: 2,
 }
 
 
@@ -207,3 +320,4 @@ def test_no_sequence_of_edits_reverts_and_kills_breaks_a_promise(stack, seed):
         step(walk)
     assert walk.run() or walk.run()
     assert_second_run_changes_nothing(stack)
+    roll_state_and_file_back_unnoticed(walk)
