@@ -162,7 +162,7 @@ def test_a_restore_fences_a_lost_node_again_and_leaves_it_its_volume(stack, clus
     backup = stack.back_up()
     stack.lose_host_of(*LOST, holds_volumes=True)
     stack.up(tenant.retire(*LOST))
-    stack.up(restore_from=backup)
+    stack.up(restore_from=backup, force=True)
     assert cluster.objects.fenced == {*LOST}
     assert list(cluster.objects.pods) == ["db"]
     assert_converged(stack)
