@@ -19,6 +19,7 @@ RESOURCE_TYPES = {
     _FIREWALL: ResourceType("Firewall"),
     _POOL: ResourceType("Pool", is_critical=True, bookkeeping_fields=("serial",)),
     _TOKEN: ResourceType("Token"),
+    "tenantry:proxmox:SiteGuard": ResourceType("Guard"),
     "tenantry:proxmox:Storage": ResourceType("Storage", is_critical=True),
     "tenantry:proxmox:User": ResourceType("User"),
 }

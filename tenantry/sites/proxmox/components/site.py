@@ -27,6 +27,7 @@ class ProxmoxComponents(SiteComponents):
         }
         pools = [NodePool(plan, name, self._scope, images, parent) for name in plan.tenant.virtual_pools]
         self._vms = [vm for pool in pools for vm in pool.vms]
+        self._scope.guard(self._vms)
         firewalls = [firewall for pool in pools for firewall in pool.firewalls]
         super().__init__(checked([*self._vms, *firewalls], read_back.check_machines, plan))
 

@@ -120,7 +120,7 @@ def _describe_segment(segment: Segment) -> str:
 
 def _routes(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Prerequisite]:
     first, last = layout.own_addresses
-    proxmox = tenant.site.endpoint.removeprefix("https://")
+    proxmox = ", ".join(each.removeprefix("https://") for each in tenant.site.endpoints)
     text = f"to {first}-{last} on TCP ports {TALOS_PORT} and {API_PORT}, and to {proxmox}."
     yield Prerequisite("Route from the runner", text)
     if tenant.has_ccm:
