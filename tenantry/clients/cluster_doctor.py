@@ -68,11 +68,18 @@ class ClusterDoctor:
             return diagnosis.diagnose_absent_node(expected, node, machine_finding, is_known=nodes is not None)
         if node and node.ready:
             cloud_finding = self.on_site.cloud_problems.get(expected.name)
+            member = expected.is_control_plane and diagnosis.diagnose_member(
+                expected, self._talos_state(expected)
+            )
+            if member and failures([member]):
+                return member
+            if node.is_left_cordoned:
+                return diagnosis.diagnose_cordoned_node(expected, node)
             if node_problem(expected, node):
                 return diagnosis.diagnose_uninitialised_node(
                     expected, node, [cloud_finding, *ccm_failures] if cloud_finding else ccm_failures
                 )
-            return cloud_finding
+            return cloud_finding or member or None
         talos = self._talos_state(expected)
         if nodes is None and talos == TalosState():
             return None

@@ -1,0 +1,31 @@
+"""`doctor` does not pass a Ready Node whose etcd is unwell, or that a run left cordoned."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from tenantry.clients.cluster_doctor import ClusterDoctor
+from tenantry.clients.talos.node import Service, Stage, TalosNode
+from tenantry.fleet.health.readiness import ExpectedNode, NodeState
+
+READY = NodeState(ready=True, reason="", provider_id="", labels={}, taint_keys=frozenset())
+CORDONED = replace(READY, is_drained=True, taint_keys=frozenset({"node.kubernetes.io/unschedulable"}))
+
+
+@pytest.mark.parametrize(
+    ("node", "etcd", "code"),
+    [
+        (READY, Service("Running", True), "nodes"),
+        (READY, Service("Finished", False, "Finished"), "etcd-unhealthy"),
+        (CORDONED, Service("Running", True), "node-cordoned"),
+    ],
+)
+def test_a_ready_node_is_not_taken_at_its_word(monkeypatch, node, etcd, code):
+    monkeypatch.setattr(TalosNode, "stage", lambda _: Stage.CONFIGURED)
+    monkeypatch.setattr(TalosNode, "services", lambda _: {"etcd": etcd})
+    monkeypatch.setattr(ClusterDoctor, "_controllers", SimpleNamespace(workloads=[]))
+    checker = SimpleNamespace(tenant=SimpleNamespace(nodes=lambda: {"acme-cp-1": node}))
+    doctor = ClusterDoctor(None, checker, "", SimpleNamespace(machine_problems={}, cloud_problems={}))
+    findings = doctor.findings([ExpectedNode("acme-cp-1", "127.0.0.2", False, is_control_plane=True)])
+    assert [each.code for each in findings] == [code]
