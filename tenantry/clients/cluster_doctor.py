@@ -13,6 +13,7 @@ from tenantry.fleet.findings import Finding, failed, failures, ok, unverified
 from tenantry.fleet.health import diagnosis
 from tenantry.fleet.health.diagnosis import TalosState
 from tenantry.fleet.health.readiness import ExpectedNode, NodeState, Workload, node_problem
+from tenantry.fleet.health.volumes import check_volumes
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -50,7 +51,14 @@ class ClusterDoctor:
                 None, pool.map(lambda each: self._check_node(each, nodes, ccm_failures), expected)
             )
         found = found or [ok("nodes", f"every Node is Ready ({len(expected)})")]
+        found += self._check_volumes(nodes) if nodes else []
         return [*found, *(finding for each in controllers for finding in each)]
+
+    def _check_volumes(self, nodes: dict[str, NodeState]) -> list[Finding]:
+        try:
+            return list(check_volumes(self.health_checker.tenant.bound_volumes(), nodes.values()))
+        except TenantryError as error:
+            return [unverified("not-checked", f"whether each volume has a node: {error}")]
 
     @property
     def _controllers(self) -> Controllers:

@@ -25,7 +25,7 @@ def test_a_ready_node_is_not_taken_at_its_word(monkeypatch, node, etcd, code):
     monkeypatch.setattr(TalosNode, "stage", lambda _: Stage.CONFIGURED)
     monkeypatch.setattr(TalosNode, "services", lambda _: {"etcd": etcd})
     monkeypatch.setattr(ClusterDoctor, "_controllers", SimpleNamespace(workloads=[]))
-    checker = SimpleNamespace(tenant=SimpleNamespace(nodes=lambda: {"acme-cp-1": node}))
+    checker = SimpleNamespace(tenant=SimpleNamespace(nodes=lambda: {"acme-cp-1": node}, bound_volumes=list))
     doctor = ClusterDoctor(None, checker, "", SimpleNamespace(machine_problems={}, cloud_problems={}))
     findings = doctor.findings([ExpectedNode("acme-cp-1", "127.0.0.2", False, is_control_plane=True)])
     assert [each.code for each in findings] == [code]

@@ -21,12 +21,13 @@ from lightkube.resources.storage_v1 import StorageClass
 from tenantry.clients import nameless_files, secrets
 from tenantry.clients.connections import connection_failure, uses_proxy
 from tenantry.clients.kubernetes import response_limits
-from tenantry.clients.kubernetes.objects import Json, node_state, one_line, workload_state
+from tenantry.clients.kubernetes.objects import Json, bound_volumes, node_state, one_line, workload_state
 from tenantry.clients.request_log import trace
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.health.readiness import NodeState, Workload, WorkloadState
+from tenantry.fleet.health.volumes import BoundVolume
 from tenantry.fleet.schema.fleet_file import Management
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.tenant import Tenant
@@ -138,6 +139,10 @@ class Kubernetes:
     def nodes(self) -> dict[str, NodeState]:
         with self._request("list Nodes"):
             return {node["metadata"]["name"]: node_state(node) for node in self._list(Node)}
+
+    def bound_volumes(self) -> list[BoundVolume]:
+        with self._request("list PersistentVolumes"):
+            return bound_volumes(self._list(PersistentVolume))
 
     def workload(self, controller: Workload) -> WorkloadState | None:
         """Returns the state of a Deployment or a DaemonSet, or None if it does not exist."""

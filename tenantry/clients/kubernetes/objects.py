@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tenantry.fleet.health.readiness import ContainerState, NodeState, PodState, WorkloadState
+from tenantry.fleet.health.volumes import BoundVolume
 from tenantry.fleet.secret_scanning import redact_secrets
 
 Json = dict[str, Any]
@@ -45,6 +46,28 @@ def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
         failure=one_line(_condition(workload, "ReplicaFailure").get("message", "")),
         pods=tuple(_pod_state(pod) for pod in pods if not _is_terminating_or_finished(pod)),
     )
+
+
+def bound_volumes(volumes: Sequence[Json]) -> list[BoundVolume]:
+    """Reduces the bound PersistentVolumes. Of their node affinity, only what uses `In` is kept."""
+
+    def reduced(volume: Json) -> BoundVolume:
+        claim = volume["spec"].get("claimRef", {})
+        terms = volume["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", ())
+        return BoundVolume(
+            one_line(volume["metadata"]["name"]),
+            one_line(f"{claim.get('namespace')}/{claim.get('name')}"),
+            [
+                {
+                    one_line(each["key"]): list(map(one_line, each.get("values", ())))
+                    for each in term.get("matchExpressions", ())
+                    if each["operator"] == "In"
+                }
+                for term in terms
+            ],
+        )
+
+    return [reduced(each) for each in volumes if each.get("status", {}).get("phase") == "Bound"]
 
 
 def must_be_evicted(pod: Json) -> bool:
