@@ -1,4 +1,4 @@
-"""A host dies and comes back, and another is emptied for repair, on real etcd and with no edit to a tenant."""
+"""A host dies and comes back, and another is emptied for repair, with no edit to a tenant's file."""
 
 import json
 

@@ -24,8 +24,8 @@ _FLAGS = {
     "authorization-always-allow-paths": "/healthz,/readyz,/livez",
     "profiling": "true",
 }
-# The real one looks at every Node once in five minutes.
-_STATUS_SECONDS = 20
+# It looks at every Node when it starts, and then this often.
+_STATUS_SECONDS = 300
 _UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 _SHUTDOWN = {"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"}
 
@@ -78,19 +78,18 @@ class _Controller:
         domains = ["topology.proxmox.sinextra.dev"]
         domains += ["topology.kubernetes.io"] if self.proxmox.features.get("force_update_labels") else []
         while self._runs("cloud-node"):
-            await asyncio.sleep(_STATUS_SECONDS)
             with suppress(KubernetesError):
                 for node in (await self.client.get(f"{CORE}/nodes"))["items"]:
                     with suppress(ProxmoxError, KubernetesError):
                         await self._relabel(node, domains)
+            await asyncio.sleep(_STATUS_SECONDS)
 
     async def _relabel(self, node: Json, domains: list[str]) -> None:
         is_initialised = node["spec"].get("providerID", "").startswith("proxmox://")
         if is_initialised and (guest := await self._guest(node)):
             zones = {f"{domain}/zone": guest.host for domain in domains}
             if not zones.items() <= node["metadata"]["labels"].items():
-                node["metadata"]["labels"] |= zones
-                await self.client.request("PUT", _path(node), node)
+                await self.client.patch(_path(node), {"metadata": {"labels": zones}})
 
     async def _check_connection(self) -> None:
         """Only logs a failure to reach Proxmox, so a wrong token leaves a pod that looks healthy."""
