@@ -1,6 +1,7 @@
 """Journeys run the real Pulumi engine, plugins and control planes. Each one can run alone."""
 
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from tenantry.toolchain import tools
 from tests.support import packaging
+from tests.support.chaos import SMALL, Victim
 from tests.support.shared_site import SharedSite
 from tests.support.site import REPOSITORY, run, started
 
@@ -67,3 +69,15 @@ def installed_wheel(tmp_path_factory):
     run(sys.executable, "-m", "venv", folder / "venv")
     run(folder / "venv/bin/pip", "install", "--quiet", "--constraint", REPOSITORY / "requirements.txt", wheel)
     return folder / "venv/bin"
+
+
+@pytest.fixture
+def victim(site):
+    victim = Victim(site, 1)
+    victim.write(SMALL)
+    return victim
+
+
+@pytest.fixture
+def dice(request):
+    return random.Random(f"{os.environ.get('CHAOS_SEED', '1')} {request.node.name}")

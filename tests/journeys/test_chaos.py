@@ -5,15 +5,13 @@ disruption must get as far as the next one, and the run after the last must fini
 The seed moves each kill within its step, and decides whether the runner's watcher dies too.
 """
 
-import os
-import random
 from contextlib import nullcontext
 from dataclasses import dataclass
 
 import pytest
 
 from tenantry.sandbox.faults import Fault
-from tests.support.chaos import CHANGED, COMMANDS, SMALL, Victim
+from tests.support.chaos import CHANGED, COMMANDS, SMALL
 
 pytestmark = pytest.mark.chaos
 
@@ -81,18 +79,6 @@ LIVES = {
     "vm": Life(["creating VM", "created Release csi-"]),
     "firewall": Life(["creating Firewall", "creating Release ccm"]),
 }
-
-
-@pytest.fixture
-def victim(site):
-    victim = Victim(site, 1)
-    victim.write(SMALL)
-    return victim
-
-
-@pytest.fixture
-def dice(request):
-    return random.Random(f"{os.environ.get('CHAOS_SEED', '1')} {request.node.name}")
 
 
 def disrupt(victim, dice, phase, *disruptions):

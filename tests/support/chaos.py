@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from tenantry.automation.engine.run_folders import VARIABLE, lives
+from tenantry.sites.proxmox.plan import ledger
 from tests.support.site import TENANTRY, eventually
 
 SMALL = {"pools": {"general": {"count": 1}}}
@@ -52,6 +53,26 @@ class Victim:
                     child.kill()
             os.killpg(runner.pid, signal.SIGKILL)
 
+    def kill_a_backup(self):
+        """Sends SIGKILL to a backup and its watcher while it reads the snapshot, which shows no progress."""
+
+        def reads_the_snapshot(children):
+            with suppress(psutil.Error):
+                return any("snapshot" in each.cmdline() for each in children)
+
+        for _ in range(10):
+            with subprocess.Popen(
+                [TENANTRY, "backup", self.name], env=self.site.env | self.env, start_new_session=True
+            ) as runner:
+                process = psutil.Process(runner.pid)
+                while runner.poll() is None:
+                    if reads_the_snapshot(children := process.children()):
+                        for each in (process, *children):
+                            with suppress(psutil.NoSuchProcess):
+                                each.kill()
+                        return
+        raise AssertionError("every backup had ended before it could be killed")
+
     def processes(self):
         def is_ours(process):
             with suppress(psutil.Error):
@@ -61,8 +82,8 @@ class Victim:
 
     def ca(self):
         pools = {each["poolid"]: each.get("comment") for each in self.site.admin("GET", "/pools")}
-        ledger = pools.get(f"tenantry/{self.name}")
-        return ledger and json.loads(ledger)["ca"]
+        comment = pools.get(f"tenantry/{self.name}")
+        return comment and ledger.decode(comment, self.name).ca
 
     @contextmanager
     def keeping_its_ca(self):
