@@ -1,15 +1,17 @@
 """What the runner itself asks of a tenant's etcd."""
 
 from tenantry.automation.engine.state.stored import StoredStack
-from tenantry.clients.talos.node import TalosNode
+from tenantry.clients.talos.node import Member, TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import bullet_list
 
 
-def split_by_health(stored: StoredStack) -> tuple[list[TalosNode], dict[str, str]]:
+def split_by_health(stored: StoredStack, without: str = "") -> tuple[list[TalosNode], dict[str, str]]:
     """Returns the nodes whose etcd is healthy, and what is wrong with each of the others, by name."""
     healthy, faults = [], {}
     for name, address in stored.control_plane.items():
+        if name == without:
+            continue
         try:
             if stored.secrets and (node := stored.secrets.node(name, address)).etcd().healthy:
                 healthy.append(node)
@@ -21,21 +23,31 @@ def split_by_health(stored: StoredStack) -> tuple[list[TalosNode], dict[str, str
 
 
 def expel(stored: StoredStack, name: str) -> None:
-    """Takes a node out of etcd before its machine is deleted, unless that would risk the quorum.
+    """Takes a node out of etcd before its machine is deleted, unless that would risk the quorum."""
+    for peer, member in _memberships(stored, name):
+        peer.remove_member(member)
+
+
+def is_member(stored: StoredStack, name: str) -> bool:
+    return bool(_memberships(stored, name))
+
+
+def require_quorum_without(stored: StoredStack, name: str) -> None:
+    _memberships(stored, name)
+
+
+def _memberships(stored: StoredStack, name: str) -> list[tuple[TalosNode, Member]]:
+    """Returns the node's members, each with a peer that can remove it. Raises unless all others are healthy.
 
     A Node can be Ready while its etcd is not, so etcd itself is asked.
     """
     if (address := stored.control_plane.get(name)) is None:
-        return
-    healthy, faults = split_by_health(stored)
-    peers = [each for each in healthy if each.name != name]
-    members = peers[0].members() if peers else []
+        return []
+    healthy, faults = split_by_health(stored, without=name)
+    members = healthy[0].members() if healthy else []
     others = [each for each in members if address not in each.addresses]
     if len(others) < 2 or any(
-        each.learner or not each.addresses & {peer.address for peer in peers} for each in others
+        each.learner or not each.addresses & {peer.address for peer in healthy} for each in others
     ):
-        reasons = [text for node, text in faults.items() if node != name]
-        raise TemporaryError(bullet_list(f"{name} is not replaced: the quorum is at risk.", reasons))
-    for member in members:
-        if member not in others:
-            peers[0].remove_member(member)
+        raise TemporaryError(bullet_list(f"{name} is not replaced: the quorum is at risk.", faults.values()))
+    return [(healthy[0], member) for member in members if member not in others]

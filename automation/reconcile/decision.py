@@ -139,7 +139,9 @@ class ObservedTenant:
         site = self.site
         if not (self.policy.heal and self.record.applied and site and site.is_present):
             return HealingPlan()
-        if not (self.record.unready or {"stopped", "gone"} & {*site.machines.values()}):
+        if not (
+            self.record.unready or self.record.removing or {"stopped", "gone"} & {*site.machines.values()}
+        ):
             return HealingPlan()
         return plan_healing(
             self._node_health(self.unready),
@@ -147,6 +149,7 @@ class ObservedTenant:
             last_tried=self.record.last_tried,
             replace_after=self.policy.replace_after,
             now=self.now,
+            removing=self.record.removing.node if self.record.removing else None,
         )
 
     @property
@@ -221,6 +224,8 @@ def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAct
         return NoAction("Orphaned", f"Its file is gone. It is left as it is. {remedy} {damage}".strip())
     if no_action := _reason_to_wait(observed, observed.inputs, request):
         return no_action
+    if (removing := observed.record.removing) and observed.healing.replace == removing.node:
+        return PlannedAction(Action.REPLACE, f"the replacement of {removing.node} is unfinished")
     if not request.manual and (planned := _decide_healing(observed, observed.inputs)):
         return planned
     cause = (
@@ -311,8 +316,10 @@ def _decide_healing(observed: ObservedTenant, inputs: Inputs) -> PlannedAction |
     """Returns a healing action. A half-applied change is finished first, as it may have downed a node."""
     attempt, applied = observed.record.attempt, observed.record.applied
     is_settled = applied and applied.inputs == inputs and attempt and attempt.goal == inputs.whole
-    # If the state has been written since, another run may be at work on that node.
-    is_settled = is_settled and not observed.state_was_written
+    # If the state has been written since, another run may have changed the nodes, so it is applied first.
+    # That fails while a node is down. Healing then goes ahead if it finds the nodes as they were.
+    has_failed = applied and applied.nodes_digest and attempt and attempt.ok is False
+    is_settled = is_settled and (has_failed or not observed.state_was_written)
     if is_settled and observed.healing.start:
         return PlannedAction(
             Action.START, f"{', '.join(observed.healing.start)} was stopped", is_maintenance=True

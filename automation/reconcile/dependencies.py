@@ -7,7 +7,6 @@ from tenantry.automation.engine import backups, destruction, replacement
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.backend import Backend
-from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.reconcile.observations import Observer
 from tenantry.automation.reconcile.record_store import RecordStore, record_store_of
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
@@ -31,7 +30,7 @@ class Dependencies:
     open_records: Callable[[Fleet, Backend], RecordStore] = record_store_of
     start_machine: Callable[[Tenant[SiteSettings], str], None] = _start_machine
     take_backup: Callable[[Runner, Tenant[SiteSettings], str], str] = backups.take
-    replace_machine: Callable[[Runner, Tenant[SiteSettings], Recorder, str], StoredStack] = (
-        replacement.replace_machine
+    remove_machine: Callable[[Runner, Tenant[SiteSettings], Recorder, replacement.Order], None] = (
+        replacement.remove_machine
     )
     destroy: Callable[..., list[str]] = destruction.destroy

@@ -41,26 +41,34 @@ def plan_healing(
     last_tried: Mapping[str, datetime],
     replace_after: int,
     now: datetime,
+    removing: str | None = None,
 ) -> HealingPlan:
     """Returns the machines to start, or else the one node to replace, or else why none is replaced.
 
-    `last_tried` has the time of each earlier "start NODE" and "replace NODE".
+    `last_tried` has the time of each earlier "start NODE" and "replace NODE". `removing` is a node whose
+    removal has begun, and so has to be finished.
     """
 
     def is_recent(what: str, interval: timedelta) -> bool:
         return what in last_tried and now - last_tried[what] < interval
 
-    # Starting a machine costs no data, and may be what brings the quorum back.
+    # Starting a machine costs no data, and may be what brings the quorum back. Only for that is one started
+    # that healing has powered off.
     if stopped := [
         each.name
         for each in nodes
-        if each.machine == "stopped" and not is_recent(f"start {each.name}", _BETWEEN_STARTS)
+        if each.machine == "stopped"
+        and not is_recent(f"start {each.name}", _BETWEEN_STARTS)
+        and not (each.name == removing and api_answers)
     ]:
         return HealingPlan(start=tuple(stopped))
     overdue = [
         each
-        for each in sorted(nodes, key=lambda each: (not each.is_control_plane, each.name))
+        for each in sorted(
+            nodes, key=lambda each: (each.name != removing, not each.is_control_plane, each.name)
+        )
         if each.machine == "gone"
+        or each.name == removing
         or (
             each.machine != "stopped"
             and each.unready_since
@@ -72,10 +80,12 @@ def plan_healing(
         was_replaced = each.machine != "gone" and is_recent(f"replace {each.name}", _BETWEEN_REPLACEMENTS)
         if reason := _reason_against(each, nodes, api_answers):
             reasons[each.name] = reason
-        elif was_replaced:
+        elif was_replaced and each.name != removing:
             reasons[each.name] = "it was replaced a short while ago, to no avail"
         else:
             return HealingPlan(replace=each.name)
+        if each.name == removing:
+            break  # no second removal begins before it is finished
     return HealingPlan(
         held_back="\n".join(f"{name} is not replaced: {reason}" for name, reason in reasons.items())
     )

@@ -10,6 +10,7 @@ from tenantry.automation.engine.cancellation import Cancellation, StoppedError
 from tenantry.automation.engine.events import Recorder, tally
 from tenantry.automation.engine.ownership import ForeignResourceError
 from tenantry.automation.engine.planner import Planner
+from tenantry.automation.engine.replacement import CalledOffError, nodes_digest
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker, exclusive_lock
 from tenantry.automation.engine.state.stored import StoredStack
@@ -25,7 +26,9 @@ from tenantry.automation.reconcile.decision import (
     is_forgotten,
 )
 from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord
+from tenantry.automation.reconcile.replacing import RemovalOrder
 from tenantry.clients.clock import Clock
+from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.schema.values import is_name
@@ -111,19 +114,28 @@ class Reconciler:
         record, error = self._record_start(observed, planned).with_run(run), None
         self._store(record)
         self.recorder.began(planned.action, planned.cause)
+        node = _node_to_remove(observed, planned)
+        order = RemovalOrder(node, record, self.assessor, self._store) if node else None
         try:
+            if order:
+                self._remove_machine(order)
+                record = order.record
             record = self._act(observed, record, planned.action)
         except TenantryError as failure:
             error = self.cancellation.error or failure
         except Exception as failure:  # a bug of ours must back off too, and end no other tenant's run
             error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
-        run = run.with_fields(
+        if error and order:
+            record = order.record
+        run = (order.record.runs[0] if order else run).with_fields(
             seconds=self._clock.time() - run.started.timestamp(),
             outcome=_outcome_of(error),
             changes=tally(self.recorder.changes) if planned.action not in _NON_APPLYING_ACTIONS else "",
             error=self.assessor.sanitize(str(error or "")),
         )
-        if error and planned.action not in _NON_APPLYING_ACTIONS:
+        if isinstance(error, CalledOffError):
+            record = observed.record
+        elif error and planned.action not in _NON_APPLYING_ACTIONS:
             record = self._record_failure(record, run, error)
         self._store(record := record.with_run(run))
         return Result(record, run, error)
@@ -160,6 +172,12 @@ class Reconciler:
             "Synced", False, doing, f"Because {planned.cause}.", now=self._clock.now()
         )
 
+    def _remove_machine(self, order: RemovalOrder) -> None:
+        tenant = self.assessor.desired.fleet.tenant(order.record.tenant)
+        remove = self.assessor.stores.dependencies.remove_machine
+        remove(self._runner(order.record), tenant, self.recorder, order)
+        order.end()
+
     def _act(self, observed: ObservedTenant, record: TenantRecord, action: Action) -> TenantRecord:
         fleet, runner, name = self.assessor.desired.fleet, self._runner(record), record.tenant
         dependencies = self.assessor.stores.dependencies
@@ -174,6 +192,8 @@ class Reconciler:
             self.recorder.note(f"saved {place}")
             return record.with_fields(backed_up=self._clock.now())
         if action is Action.START:
+            if observed.stamp is None or observed.state_was_written:
+                _require_same_nodes(record, runner.stored(fleet.tenant(name)))
             for node in observed.healing.start:
                 dependencies.start_machine(fleet.tenant(name), node)
             # They get their full time to become Ready.
@@ -202,17 +222,13 @@ class Reconciler:
         """Runs the program, and returns the record of its success."""
         desired, stores, refresh = self.assessor.desired, self.assessor.stores, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), observed.drift if refresh else []
-        if action is Action.REPLACE and observed.healing.replace:
-            stored = stores.dependencies.replace_machine(
-                runner, tenant, self.recorder, observed.healing.replace
-            )
-        else:
-            stored = runner.up(
-                tenant,
-                self.recorder,
-                refresh=refresh,
-                clean_stamp=record.applied.stamp if record.applied else "",
-            )
+        stored = runner.up(
+            tenant,
+            self.recorder,
+            refresh=refresh,
+            remake_lost=action is Action.REPLACE,
+            clean_stamp=record.applied.stamp if record.applied else "",
+        )
         kubeconfig = (
             self._known_kubeconfig(record, stored)
             or runner.stored(tenant).admin_credential("Kubeconfig")
@@ -234,11 +250,18 @@ class Reconciler:
                 "controllers": kind_of(tenant.site).controllers(tenant).workloads,
                 "kubeconfig": stores.cipher.encrypt_text(kubeconfig, tenant.name) if stores.cipher else "",
                 "expires": stored.expires,
+                "nodes_digest": nodes_digest(stored),
             }
         )
         attempt = (record.attempt or Attempt(goal="")).with_fields(ok=True, failures=0)
         record = record.with_fields(
-            site=tenant.spec.site, id=tenant.spec.id, applied=applied, attempt=attempt, writers=[], unready={}
+            site=tenant.spec.site,
+            id=tenant.spec.id,
+            applied=applied,
+            attempt=attempt,
+            writers=[],
+            unready={},
+            removing=None,
         )
         if refresh or record.refreshed is None:
             record = record.with_fields(refreshed=now, hidden_drift=[], corrected=drift)
@@ -302,10 +325,25 @@ def _outcome_of(error: TenantryError | None) -> str:
     return "stopped" if isinstance(error, StoppedError) else "failed"
 
 
+def _node_to_remove(observed: ObservedTenant, planned: PlannedAction) -> str | None:
+    """Returns the node whose machine the action deletes. One that was seen to be gone is only made again."""
+    node = observed.healing.replace if planned.action is Action.REPLACE else None
+    return node if node and observed.site and observed.site.machines.get(node) != "gone" else None
+
+
+def _require_same_nodes(record: TenantRecord, stored: StoredStack) -> None:
+    if record.applied and record.applied.nodes_digest not in ("", nodes_digest(stored)):
+        raise TemporaryError(
+            "Nothing was started, because another run is at work or has changed the nodes. "
+            f"If none is at work, run: tenantry up {record.tenant}"
+        )
+
+
 def _operations_of(observed: ObservedTenant, planned: PlannedAction) -> list[str]:
     """Returns the keys of `TenantRecord.last_tried` that the action sets."""
     if planned.action is Action.START:
         return [f"start {node}" for node in observed.healing.start]
-    if planned.action is Action.REPLACE:
+    # A removal sets its key itself, once it has begun.
+    if planned.action is Action.REPLACE and not _node_to_remove(observed, planned):
         return [f"replace {observed.healing.replace}"]
     return ["backup"] if planned.action is Action.BACKUP else []

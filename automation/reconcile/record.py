@@ -59,6 +59,8 @@ class Applied(_Stored):
     # Encrypted with the state's passphrase, so that a health check needs no Pulumi process.
     kubeconfig: str
     expires: datetime | None
+    # Of what the state said of the nodes. Unlike the stamp, it is known on every backend.
+    nodes_digest: str = ""
 
 
 class Attempt(_Stored):
@@ -84,6 +86,15 @@ class Run(_Stored):
     outcome: Literal["running", "succeeded", "failed", "stopped", "killed"] = "running"
     changes: str = ""
     error: str = ""
+    # Where it saved what was known of the node that it replaced.
+    post_mortem: str = ""
+
+
+class Removing(_Stored):
+    """A machine that healing has begun to remove. It may be off, and no longer a member of etcd."""
+
+    node: str
+    identity: str
 
 
 class TenantRecord(_Stored):
@@ -106,6 +117,7 @@ class TenantRecord(_Stored):
     externally_failed: list[str] = Field(default=[], alias="excused")
     # When each of "start NODE", "replace NODE" and "backup" was last tried.
     last_tried: dict[str, datetime] = Field(default={}, alias="treated")
+    removing: Removing | None = None
     backed_up: datetime | None = None
     # The machines whose controller has run it since its last success, and so may have left a lock.
     writers: list[str] = []

@@ -10,7 +10,10 @@ def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
     conditions = sorted(
         record.conditions.items(), key=lambda pair: ("Synced", "Healing", "Ready", "Drifted").index(pair[0])
     )
-    runs = [{**run.model_dump(mode="json"), "seconds": round(run.seconds, 1)} for run in record.runs]
+    runs = [
+        {**run.model_dump(mode="json", by_alias=True), "seconds": round(run.seconds, 1)}
+        for run in record.runs
+    ]
     return {
         "tenant": record.tenant,
         "site": record.site,

@@ -1,7 +1,7 @@
 """Starts, stops and deletes the machines that a site has made for one tenant."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import Size
@@ -21,6 +21,14 @@ class Machines(ABC):
     @abstractmethod
     def stop(self, handle: str) -> None:
         """Shuts the machine down cleanly."""
+
+    def power_off(self, handle: str) -> None:
+        """Stops a machine that may hang, without waiting for it to shut down."""
+        self.stop(handle)
+
+    def describe(self, handle: str) -> Mapping[str, object]:
+        """Returns all that the site says of the machine, for a person who looks into why it failed."""
+        return {}
 
     @abstractmethod
     def start(self, handle: str, size: Size | None = None) -> None:

@@ -1,5 +1,8 @@
 """The controller backs up real etcd and mends real nodes, with no commit."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from tests.support.controller import message_of, running
@@ -77,6 +80,9 @@ def a_member_that_hangs_is_replaced_with_its_etcd_member(site, replica):
     assert [name for name in before if before[name]["smbios1"] != after[name]["smbios1"]] == ["acme-cp-2"]
     members = site.talosctl("acme", site.address(1, 3), "etcd", "members").stdout
     assert (members.count("acme-cp-"), members.count("false")) == (3, 3)
+    place = re.search(r"a post-mortem .* is in (\S+)", site.tenantry("status", "acme").stdout)[1]
+    saved = Path(place).read_text()
+    assert before["acme-cp-2"]["smbios1"] in saved and '"conditions"' in saved and "qmstart" in saved
 
 
 def a_deleted_worker_is_replaced(site, replica):

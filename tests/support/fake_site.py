@@ -36,6 +36,7 @@ class FakeStack:
     nodes: list
     expires: datetime
     clean_stamp: str
+    resources = pending = ()
 
     def admin_credential(self, kind):
         return kubeconfig_of(self.name)
@@ -132,7 +133,8 @@ class FakeWorld:
         self.deployments = set()
         # By tenant: what its runs raise, and the changes that only a full refresh finds.
         self.errors, self.hidden_drift = {}, {}
-        # The runs of these tenants do not end until they are cancelled. `yield_turn` lets the test go on.
+        # The runs of these tenants do not end until they are cancelled, and the removals of these nodes stop
+        # halfway. `yield_turn` lets the test go on.
         self.blocked, self.yield_turn = set(), None
         # Each operation that was asked for, such as "up acme" or "start acme-cp-1".
         self.calls = []
@@ -159,12 +161,17 @@ class FakeWorld:
         self.begin(f"{occasion} backup", tenant, runner)
         return f"backups/{tenant.name}"
 
-    def replace_machine(self, runner, tenant, recorder, node):
-        self.begin(f"replace {node} of", tenant, runner)
-        if (site := self.sites[tenant.spec.site]).vm(node):
-            site.delete_vm(node)
-        self.hung_nodes.discard(node)
-        return self.apply(tenant, runner.backend, refresh=False)
+    def remove_machine(self, runner, tenant, recorder, order):
+        self.begin(f"remove {order.node} of", tenant, runner)
+        site = self.sites[tenant.spec.site]
+        if not order.begun_on:
+            order.confirm()
+            order.begin("its identity", f"post-mortems/{order.node}")
+        site.change_vm(order.node, status="stopped")
+        while order.node in self.blocked:
+            self.yield_turn()
+        site.delete_vm(order.node)
+        self.hung_nodes.discard(order.node)
 
     def destroy(self, runner, tenant, recorder, *, delete_volumes, forget_controllers):
         self.begin("destroy with volumes" if delete_volumes else "destroy", tenant, runner)
@@ -236,7 +243,7 @@ class FakeRunner(Runner):
 
     def up(self, tenant, recorder, *, refresh, remake_lost=False, clean_stamp=""):
         self.world.lock_breakers[tenant.name] = self.lock_breaker(recorder.note)
-        self.world.begin("refresh" if refresh else "up", tenant, self)
+        self.world.begin("refresh" if refresh else "remake" if remake_lost else "up", tenant, self)
         return self.world.apply(tenant, self.backend, refresh=refresh)
 
     def preview(self, tenant, recorder, *, refresh):

@@ -366,7 +366,7 @@ class Simulation:
             open_records=open_records,
             start_machine=self.world.start_machine,
             take_backup=self.world.take_backup,
-            replace_machine=self.world.replace_machine,
+            remove_machine=self.world.remove_machine,
             destroy=self.world.destroy,
         )
 

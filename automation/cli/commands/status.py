@@ -133,6 +133,11 @@ def _show(tenant_views: list[View], *, with_runs: bool) -> None:
             for each in view["conditions"]
             if each["type"] != "Ready" and each["message"]
         ]
+        others += [
+            f"a post-mortem of the node that was replaced is in {run['postMortem']}"
+            for run in view["runs"][: _RUNS_SHOWN if with_runs else 1]
+            if run["postMortem"]
+        ]
         # The error of a tenant whose state is unknown is printed at the end.
         if view["state"] != "Unknown" and (lines := [*view["faults"], *others]):
             terminal.show(bullet_list(f"\n{view['tenant']}:", lines))

@@ -1,5 +1,6 @@
 """Starts, stops, resizes and deletes a tenant's VMs: only those in its pool that bear its mark."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -57,6 +58,18 @@ class Vm:
         task = self.api.post(f"{self._path}/status/shutdown", timeout=_SHUTDOWN_SECONDS, forceStop=1)
         self.api.wait_for_task(task, f"shut down VM {self.member['vmid']}")
 
+    def power_off(self) -> None:
+        self.api.wait_for_task(self.api.post(f"{self._path}/status/stop"), f"stop VM {self.member['vmid']}")
+
+    def describe(self) -> dict[str, object]:
+        host, vmid = self.member["node"], str(self.member["vmid"])
+        return {
+            "status": self.api.get(f"{self._path}/status/current"),
+            "config": self.config.options,
+            "host": [row for row in self.api.get("/nodes") if row["node"] == host],
+            "tasks": [row for row in self.api.get("/cluster/tasks") if str(row.get("id")) == vmid],
+        }
+
     def start(self, disk: int = 0) -> None:
         """Starts the VM unless it runs, after growing its boot disk to `disk` bytes.
 
@@ -96,6 +109,12 @@ class ProxmoxMachines(Machines):
 
     def stop(self, handle: str) -> None:
         self._vm(handle).shut_down()
+
+    def power_off(self, handle: str) -> None:
+        self._vm(handle).power_off()
+
+    def describe(self, handle: str) -> Mapping[str, object]:
+        return self._vm(handle).describe()
 
     def start(self, handle: str, size: Size | None = None) -> None:
         self._vm(handle).start(size.disk if size else 0)

@@ -91,7 +91,7 @@ def test_a_stopped_vm_is_started(sim, replica):
 def test_a_deleted_worker_is_replaced_at_once(sim, replica):
     sim.site.delete_vm("acme-general-1")
     sim.sweep()
-    assert (replica.states(), sim.take_calls()) == ({"acme": "Ready"}, ["replace acme-general-1 of acme"])
+    assert (replica.states(), sim.take_calls()) == ({"acme": "Ready"}, ["remake acme"])
 
 
 def test_a_member_that_hangs_is_replaced_after_replace_after_and_its_successor_is_not(sim, replica):
@@ -99,7 +99,10 @@ def test_a_member_that_hangs_is_replaced_after_replace_after_and_its_successor_i
     sim.run(15 * 60)
     assert (replica.states(), sim.take_calls()) == ({"acme": "NotReady"}, [])
     sim.run(2 * 61)
-    assert (replica.states(), sim.take_calls()) == ({"acme": "Ready"}, ["replace acme-cp-2 of acme"])
+    assert (replica.states(), sim.take_calls()) == (
+        {"acme": "Ready"},
+        ["remove acme-cp-2 of acme", "remake acme"],
+    )
     sim.world.hung_nodes.add("acme-cp-2")
     sim.run(20 * 60)
     assert "replaced a short while ago" in replica.message("acme", "Healing")
