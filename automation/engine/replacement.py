@@ -15,7 +15,7 @@ from tenantry.automation.engine import etcd_members, post_mortems
 from tenantry.automation.engine.cancellation import Cancellation, StoppedError
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
-from tenantry.automation.engine.ownership import require_only_own_resources
+from tenantry.automation.engine.ownership import require_current_state, require_only_own_resources
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.holding import holding
 from tenantry.automation.engine.state.stored import StoredStack
@@ -84,6 +84,7 @@ def remove_machine(runner: Runner, tenant: Tenant[SiteSettings], recorder: Recor
         _locked(runner, tenant, recorder) as (stored, check),
     ):
         require_only_own_resources(tenant.name, stored)
+        require_current_state(tenant.name, stored, recorder.plan)
         site = kind_of(tenant.site)
         record = site.record(tenant, to_write=True)
         planned = recorder.plan.cluster.machines if recorder.plan else ()

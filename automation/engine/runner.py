@@ -191,7 +191,8 @@ class Runner:
         if record and record.ca != stored.ca:
             raise TenantryError(
                 f"Tenant {tenant.name} is live on its site, but {self.backend} does not hold it, so nothing "
-                "was changed. To reconnect, use the backend that made it; see docs/troubleshooting.md."
+                "was changed. Use the backend that made it or, if that state is lost, run: "
+                f"tenantry recover {tenant.name}"
             )
         if record and record.ownership_problems:
             raise TenantryError(
