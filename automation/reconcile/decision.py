@@ -67,6 +67,9 @@ class SiteStatus:
     damage: str = ""
     # If False, `is_present` only repeats the runner's own record, and the machines are static.
     knows_its_tenants: bool = True
+    # As in `LiveTenant`.
+    ca: str = ""
+    serial: int = 0
 
     @property
     def shows_nothing(self) -> bool:

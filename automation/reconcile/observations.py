@@ -134,4 +134,6 @@ def site_status(
         inventory.drift(tenant) if tenant else (),
         machines={name: each.status for name, each in live.machines.items()},
         remedies={name: each.remedy for name, each in live.machines.items() if each.remedy},
+        ca=live.ca,
+        serial=live.serial,
     )

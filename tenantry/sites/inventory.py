@@ -30,6 +30,9 @@ class LiveTenant:
     record: str
     # By node.
     machines: Mapping[str, MachineState]
+    # The fingerprint of its CA, and the serial that shows an outdated state, as the site's record has them.
+    ca: str = ""
+    serial: int = 0
 
 
 @dataclass(frozen=True)

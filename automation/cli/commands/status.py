@@ -8,13 +8,22 @@ import click
 from tenantry.automation import batch, exit_codes, terminal
 from tenantry.automation.cli import options
 from tenantry.automation.engine.events import Recorder
+from tenantry.automation.engine.state.backend import Backend
+from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.reconcile import single_pass, views
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.automation.reconcile.decision import NoAction, ObservedTenant, PlannedAction, Request, decide
+from tenantry.automation.reconcile.decision import (
+    NoAction,
+    ObservedTenant,
+    PlannedAction,
+    Request,
+    SiteStatus,
+    decide,
+)
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.fleet.errors import bullet_list
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sites import kind_of
 
@@ -61,14 +70,11 @@ def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) ->
     problems = list(observed.health.problems) if observed.health else []
     if record.state in ("Orphaned", "Destroyed", "NotFound", "Damaged"):
         return _view(record, record.state, problems)
-    if (
-        observed.health
-        and record.applied
-        and record.applied.stamp == observed.stamp
-        and assessor.stores.records.are_shared
-    ):
+    applied, site = record.applied, observed.site
+    is_current = applied and applied.stamp == observed.stamp and assessor.stores.records.are_shared
+    if observed.health and applied and is_current and (site is None or site.record == applied.site_record):
         return _view(record, "NotReady" if problems else "Ready", problems)
-    return _status_from_state(assessor, record)
+    return _status_from_state(assessor, record, site)
 
 
 def _as_pending(observed: ObservedTenant, action: PlannedAction) -> NoAction:
@@ -81,16 +87,20 @@ def _as_pending(observed: ObservedTenant, action: PlannedAction) -> NoAction:
     return NoAction("Pending", f"A run is due, because {action.cause}.")
 
 
-def _status_from_state(assessor: Assessor, record: TenantRecord) -> View:
+def _status_from_state(assessor: Assessor, record: TenantRecord, site: SiteStatus | None) -> View:
     """Checks a tenant by its Pulumi state, since plain `pulumi` or another machine may have applied it."""
     runner, tenant = assessor.desired.runner, assessor.desired.fleet.tenant(record.tenant)
-    stored = runner.stored(tenant)
+    try:
+        stored = runner.stored(tenant)
+    except TenantryError as error:
+        if error.code != "state-unreadable":
+            raise
+        return _view(record, "StateUnreadable", [str(error)])
     kubeconfig = stored.admin_credential("Kubeconfig")
     if record.state == "Applying" and not stored.nodes:
         return _view(record, "NotReady", ["its first run is under way, or was killed"])
-    if stored.is_empty:
-        remedy = "If it is new, run `tenantry up`; if not, check `state`"
-        return _view(record, "NotCreated", [f"{runner.backend} does not hold it. {remedy}"])
+    if fault := _fault_of_state(record, stored, site, runner.backend):
+        return _view(record, fault[0], [fault[1]])
     if not (kubeconfig and stored.nodes):
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
@@ -104,6 +114,25 @@ def _status_from_state(assessor: Assessor, record: TenantRecord) -> View:
     )
     cluster = {"endpoint": stored.endpoint, "nodes": [node.name for node in stored.nodes]}
     return _view(record, "NotReady" if problems else "Ready", problems) | cluster
+
+
+def _fault_of_state(
+    record: TenantRecord, stored: StoredStack, site: SiteStatus | None, backend: Backend
+) -> tuple[str, str] | None:
+    """Returns the tenant's state and what to do about it, if its stack is absent or behind its site."""
+    recover = f"tenantry recover {record.tenant}"
+    is_live = site.is_present if site else record.applied is not None
+    if is_live and (stored.is_empty or (site and site.ca and site.ca != stored.ca)):
+        remedy = f"Check `state` in fleet.yaml. If its state is lost, run: {recover}"
+        return "StateMissing", f"it has been made, but {backend} does not hold it. {remedy}"
+    if stored.is_empty:
+        remedy = f"If it is new, run `tenantry up`. If not, check `state` in fleet.yaml, or run: {recover}"
+        return "NotCreated", f"{backend} does not hold it. {remedy}"
+    # A run writes the site's serial a moment after the state's, so none that is under way shows here.
+    if site and site.serial > stored.serial:
+        evidence = f"its state has serial {stored.serial}, and its site has seen {site.serial}"
+        return "StateOutdated", f"{evidence}. Put the newest state back, or run: {recover}"
+    return None
 
 
 def _view(record: TenantRecord, state: str, problems: list[str]) -> View:

@@ -121,7 +121,7 @@ def live_tenant(
         return MachineState(vm.status, details)
 
     machines = {node: state_of(vm) for node, vm in _placed_vms(ledger, guests, free_vmids).items()}
-    return LiveTenant(int(ledger.fixed.get("id", 0)), ledger.encode(), machines)
+    return LiveTenant(int(ledger.fixed.get("id", 0)), ledger.encode(), machines, ledger.ca, ledger.serial)
 
 
 def _placed_vms(
