@@ -1,5 +1,6 @@
 """Destroys a tenant."""
 
+from collections.abc import Collection
 from functools import partial
 
 from pulumi import automation
@@ -7,13 +8,11 @@ from pulumi import automation
 from tenantry.automation.engine import leftovers
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
+from tenantry.automation.engine.management_guard import refuse_while_it_manages_others
 from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.recovery import Recovery
 from tenantry.automation.engine.runner import Runner, adding_site_remedies
-from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.workspace import export, forget, stack_in
-from tenantry.clients.kubernetes.client import management_server
-from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -26,14 +25,20 @@ def destroy(
     *,
     delete_volumes: bool,
     forget_controllers: bool,
+    recorded: Collection[str],
 ) -> list[str]:
-    """Deletes the tenant, and returns the volumes that it left, whether they were kept or deleted."""
+    """Deletes the tenant, and returns the volumes that it left, whether they were kept or deleted.
+
+    `recorded` are the tenants that the runner has a record of.
+    """
     site, lock_breaker = kind_of(tenant.site), runner.lock_breaker(recorder.note)
     with runner.sole_writer(tenant, recorder), adding_site_remedies(tenant):
         stored = runner.stored(tenant)
         require_only_own_resources(tenant.name, stored)
         record = runner.matching_record(tenant, stored)
-        _refuse_while_it_manages_others(runner, stored)
+        refuse_while_it_manages_others(
+            runner, tenant, stored, recorded=recorded, management_is_gone=forget_controllers
+        )
         if stored.exists:
             with runner.workspace_for(tenant) as project, explaining(recorder):
                 stack = stack_in(project, tenant.name)
@@ -46,16 +51,6 @@ def destroy(
         runner.cancellation.check()
         leftovers.delete_after_destroy(tenant, recorder)
         return site.kept_volumes(tenant, record, delete=delete_volumes)
-
-
-def _refuse_while_it_manages_others(runner: Runner, stored: StoredStack) -> None:
-    managed = [tenant for tenant in runner.fleet.tenants.values() if tenant.has_ccm]
-    try:
-        is_management = bool(managed) and management_server(managed[0]) == stored.endpoint
-    except InputError:
-        return  # a destroy uses the kubeconfig in the state, so it can do without this one
-    if is_management and (live := [each.name for each in managed if not runner.stored(each).is_empty]):
-        raise TenantryError(f"It runs the controllers of {', '.join(live)}. Destroy those tenants first.")
 
 
 def _destroy_stack(

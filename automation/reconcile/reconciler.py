@@ -25,13 +25,16 @@ from tenantry.automation.reconcile.decision import (
     decide,
     is_forgotten,
 )
+from tenantry.automation.reconcile.locating import locate
 from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord
 from tenantry.automation.reconcile.replacing import RemovalOrder
 from tenantry.clients.clock import Clock
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.digests import digest
+from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import is_name
+from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
 _WRITERS_KEPT = 10
@@ -192,7 +195,8 @@ class Reconciler:
             self.recorder.note(f"saved {place}")
             return record.with_fields(backed_up=self._clock.now())
         if action is Action.START:
-            if observed.stamp is None or observed.state_was_written:
+            # Another run may have stopped it on purpose, and only a folder's stamp is always fresh.
+            if runner.backend.folder is None or observed.state_was_written:
                 _require_same_nodes(record, runner.stored(fleet.tenant(name)))
             for node in observed.healing.start:
                 dependencies.start_machine(fleet.tenant(name), node)
@@ -205,16 +209,38 @@ class Reconciler:
                 }
             )
         if action is Action.DESTROY:
-            tenant = fleet.stand_in(name, record.site, record.id)
+            tenant = self._tenant_to_destroy(observed, runner)
+            recorded = self.assessor.stores.records.cached.keys()
             for volume in dependencies.destroy(
-                runner, tenant, self.recorder, delete_volumes=False, forget_controllers=False
+                runner,
+                tenant,
+                self.recorder,
+                delete_volumes=False,
+                forget_controllers=False,
+                recorded=recorded,
             ):
                 self.recorder.note(f"kept volume {volume}")
-            gone = TenantRecord.blank(name).with_fields(site=record.site, id=record.id, runs=record.runs)
+            gone = TenantRecord.blank(name).with_fields(
+                site=tenant.spec.site, id=tenant.spec.id, runs=record.runs
+            )
             return gone.with_fields(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
                 "Synced", False, "Destroyed", "`runner.destroy` names it.", now=self._clock.now()
             )
         return self._apply(observed, record, runner, action)
+
+    def _tenant_to_destroy(self, observed: ObservedTenant, runner: Runner) -> Tenant[SiteSettings]:
+        record, site = observed.record, observed.site
+        if record.id:
+            tenant = runner.fleet.stand_in(record.tenant, record.site, record.id)
+        else:
+            tenant = locate(runner, record.tenant, None, self.assessor.stores.dependencies.observer.inventory)
+        # Without a state such a destroy would do nothing, and succeed.
+        if site and not site.knows_its_tenants and not runner.stored(tenant).exists:
+            raise InputError(
+                f"{runner.backend} does not hold {tenant.name}, and its site cannot say whether it is live. "
+                f"If it is, run: tenantry recover {tenant.name}. If not, run: tenantry destroy {tenant.name}"
+            )
+        return tenant
 
     def _apply(
         self, observed: ObservedTenant, record: TenantRecord, runner: Runner, action: Action

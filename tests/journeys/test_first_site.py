@@ -84,6 +84,7 @@ def find_the_password_nowhere(site):
 
 
 def destroy_both_after_the_management_cluster_is_lost(site):
+    (site.fleet / "tenants/acme.yaml").unlink()
     with site.no_writes():
         assert "runs the controllers of acme" in site.tenantry("destroy", "hub", "--yes", expect=1).stderr
     site.admin("POST", f"{site.vms('hub')['hub-cp-1']['path']}/status/stop")

@@ -7,7 +7,6 @@ from contextlib import contextmanager, nullcontext
 
 import psutil
 import pytest
-from pulumi import automation
 
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.state.backend import Backend

@@ -173,7 +173,7 @@ class FakeWorld:
         site.delete_vm(order.node)
         self.hung_nodes.discard(order.node)
 
-    def destroy(self, runner, tenant, recorder, *, delete_volumes, forget_controllers):
+    def destroy(self, runner, tenant, recorder, *, delete_volumes, forget_controllers, recorded):
         self.begin("destroy with volumes" if delete_volumes else "destroy", tenant, runner)
         self.sites[tenant.spec.site].remove(tenant.name)
         del self.stacks[tenant.name]

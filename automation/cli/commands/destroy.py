@@ -1,3 +1,5 @@
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -6,11 +8,13 @@ from tenantry.automation import batch, terminal
 from tenantry.automation.cli import options
 from tenantry.automation.engine import destruction
 from tenantry.automation.engine.events import Recorder
+from tenantry.automation.engine.runner import Runner
+from tenantry.automation.reconcile.locating import locate
+from tenantry.automation.reconcile.observations import Observer
+from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.automation.reconcile.record_store import record_store_of
-from tenantry.fleet.errors import InputError, bullet_list
+from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.fleet.schema.site import SiteSettings
-from tenantry.fleet.tenant import Tenant
 
 
 @click.command()
@@ -37,32 +41,52 @@ def destroy(
     parallel: int,
     as_json: bool,
 ) -> None:
-    """You are asked to type each tenant's name. The tenant's cluster does not have to be reachable."""
+    """You are asked to type each tenant's name. Its cluster need not answer, and its file may be gone."""
     if yes and not names:
         raise InputError("With --yes, name each tenant: an empty variable must not destroy the whole fleet.")
     fleet = load_fleet(folder)
-    chosen = [fleet.tenant(name).name for name in fleet.names(names)]
     runner = batch.runner_for(fleet)
+    # If the records are in the management cluster, they went with it.
+    has_records = not (forget_controllers and fleet.file.runner.namespace)
+    records = _records_if_readable(runner) if has_records else {}
+    chosen = {
+        name: fleet.tenants.get(name) or locate(runner, name, records.get(name), Observer().inventory)
+        for name in names or fleet.names()
+    }
+    if not chosen:
+        terminal.say(f"There are no tenant files in {folder / 'tenants'}.")
     if not yes:
         for name in chosen:
             _confirm(name, delete_volumes)
 
-    def destroy_tenant(tenant: Tenant[SiteSettings], recorder: Recorder) -> list[str]:
+    def destroy_tenant(name: str, recorder: Recorder) -> list[str]:
         volumes = destruction.destroy(
-            runner, tenant, recorder, delete_volumes=delete_volumes, forget_controllers=forget_controllers
+            runner,
+            chosen[name],
+            recorder,
+            delete_volumes=delete_volumes,
+            forget_controllers=forget_controllers,
+            recorded=records.keys(),
         )
-        if not (forget_controllers and fleet.file.runner.namespace):
-            record_store_of(fleet, runner.backend).delete(tenant.name)
+        if has_records:
+            record_store_of(fleet, runner.backend).delete(name)
         return volumes
 
-    outcomes = batch.run_each(fleet, chosen, destroy_tenant, parallel)
+    outcomes = batch.run_named(list(chosen), destroy_tenant, parallel)
     if as_json:
         field = "deletedVolumes" if delete_volumes else "keptVolumes"
         terminal.show_json({"tenants": [{**each.as_json(), field: each.result} for each in outcomes]})
     else:
         for outcome in outcomes:
-            _show(outcome, delete_volumes)
+            _show(outcome, delete_volumes, has_file=outcome.tenant in fleet.tenants)
     batch.finish(outcomes)
+
+
+def _records_if_readable(runner: Runner) -> Mapping[str, TenantRecord]:
+    """They only help to find tenants, so a destroy can do without them."""
+    with suppress(TenantryError):
+        return record_store_of(runner.fleet, runner.backend).load()
+    return {}
 
 
 def _confirm(name: str, delete_volumes: bool) -> None:
@@ -74,8 +98,10 @@ def _confirm(name: str, delete_volumes: bool) -> None:
     terminal.confirm(name, f"Destroying {name} deletes {what}", "destroyed")
 
 
-def _show(outcome: batch.Outcome[list[str]], deleted: bool) -> None:
+def _show(outcome: batch.Outcome[list[str]], deleted: bool, *, has_file: bool) -> None:
     terminal.show(f"{outcome.tenant}: {'failed' if outcome.error else 'destroyed'} ({outcome.tally})")
     if outcome.result:
-        kept = f"These volumes were kept. `tenantry destroy {outcome.tenant} --delete-volumes` deletes them:"
+        command = f"`tenantry destroy {outcome.tenant} --delete-volumes`"
+        condition = "" if has_file else "With a valid file that names its site, "
+        kept = f"These volumes were kept. {condition}{command} deletes them:"
         terminal.show(bullet_list("These volumes were deleted:" if deleted else kept, outcome.result))

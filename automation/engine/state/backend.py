@@ -68,6 +68,14 @@ class Backend:
         """Returns the stamps of all stacks in a bucket. None means that this backend does not give them."""
         return s3_stamps.read(self.url, _STACKS) if self.url.startswith("s3://") else None
 
+    def stacks(self) -> set[str] | None:
+        """Returns the names of its stacks, or None if it cannot list them without Pulumi."""
+        if self.folder is None:
+            stamps = self.remote_stamps()
+            return None if stamps is None else {*stamps}
+        found = (path for pattern in self.checkpoints_of("*") for path in pattern.parent.glob(pattern.name))
+        return {path.name.partition(".")[0] for path in found}
+
     def stamp_of(self, stack: str) -> str:
         """Returns a text that changes whenever anyone writes the stack, or "" if none is to be had."""
         if self.folder is None:

@@ -1,0 +1,46 @@
+"""Tells whether two kubeconfigs lead to one cluster, and whose controllers a cluster runs."""
+
+import base64
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography import x509
+from lightkube.resources.core_v1 import Namespace
+
+from tenantry.clients.kubernetes.client import Kubernetes, _parse
+from tenantry.fleet.health.readiness import management_namespace
+
+
+class ClusterIdentity(Kubernetes):
+    """Asks a cluster which one it is, and what it runs."""
+
+    def uid(self) -> str:
+        """Returns the UID of kube-system, which is how Kubernetes tells clusters apart."""
+        with self._request("get Namespace kube-system"):
+            return str(self._client.get(Namespace, "kube-system").to_dict()["metadata"]["uid"])
+
+    def managed_tenants(self) -> set[str]:
+        """Returns the tenants that have their controllers' namespace here, unless it is being deleted."""
+        prefix = management_namespace("")
+        with self._request("list Namespaces"):
+            found = self._list(Namespace, labels={"app.kubernetes.io/part-of": "tenantry"})
+        names = (each["metadata"]["name"] for each in found if "deletionTimestamp" not in each["metadata"])
+        return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+
+
+def is_one_cluster(first: str, second: str) -> bool | None:
+    """Compares two kubeconfigs by their CAs. None means that one names no CA, and that their URLs differ."""
+    ours, theirs = _authorities(first), _authorities(second)
+    if ours and theirs:
+        return bool(ours & theirs)
+    servers = {_parse(each, "the kubeconfig,").cluster.server.rstrip("/") for each in (first, second)}
+    return True if len(servers) == 1 else None
+
+
+def _authorities(kubeconfig: str) -> set[x509.Certificate]:
+    cluster = _parse(kubeconfig, "the kubeconfig,").cluster
+    with suppress(OSError, ValueError):
+        if cluster.certificate_auth:
+            return {*x509.load_pem_x509_certificates(Path(cluster.certificate_auth).read_bytes())}
+        return {*x509.load_pem_x509_certificates(base64.b64decode(cluster.certificate_auth_data or ""))}
+    return set()
