@@ -1,6 +1,6 @@
 """Where the fleet comes from. Each version of it gets a folder that nothing changes while a run reads it."""
 
-import shutil
+import os
 from abc import ABC, abstractmethod
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,6 +9,7 @@ from tenantry.clients.git import TOKEN_VARIABLE, Repository
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.loading.fleet import SUFFIXES
+from tenantry.fleet.loading.regular_files import read_limited
 
 
 class Source(ABC):
@@ -64,7 +65,7 @@ class FolderSource(Source):
         try:
             return digest(
                 [
-                    (path, found.st_size, found.st_mtime_ns)
+                    (path, found.st_size, found.st_mtime_ns, found.st_mode)
                     for path in self._files()
                     if (found := path.lstat())
                 ]
@@ -76,13 +77,30 @@ class FolderSource(Source):
         (target / "tenants").mkdir(parents=True)
         try:
             for path in self._files():
-                shutil.copyfile(path, target / path.relative_to(self._folder), follow_symlinks=False)
+                _copy(path, target / path.relative_to(self._folder))
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
     def _files(self) -> list[Path]:
         paths = (*self._folder.glob("fleet.*"), *self._folder.glob("tenants/*"))
-        return sorted(path for path in paths if path.suffix.lower() in SUFFIXES and not path.is_dir())
+        return sorted(path for path in paths if path.suffix.lower() in SUFFIXES)
+
+
+def _copy(path: Path, copy: Path) -> None:
+    """Copies as much of a file as the loader reads.
+
+    What cannot be read gets a stand-in that the loader refuses, so that it fails only its own tenant.
+    """
+    if path.is_symlink():
+        copy.symlink_to(path.readlink())
+    elif not path.is_file():
+        # Raises if it is gone since it was listed, and the next poll tries again.
+        path.lstat()
+        copy.mkdir()
+    elif not os.access(path, os.R_OK):
+        copy.touch(mode=0)
+    else:
+        copy.write_bytes(read_limited(path))
 
 
 def source_for(folder: Path, url: str | None, branch: str | None, inside: str) -> Source:

@@ -4,27 +4,35 @@ Tenants write these files, so size, depth and alias expansion are capped. Scalar
 `off` and `no` are words, and a number keeps its spelling, so that 1.30 is never 1.3.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
 from tenantry.fleet.errors import FileError
-from tenantry.fleet.findings import Finding, Location, invalid_field, invalid_file
+from tenantry.fleet.findings import Finding, Location, invalid_field, invalid_file, quoted, shortened
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 40
 MAX_VALUES = 50_000
+# Of all keys together, as JSON, once aliases are expanded. Long values count towards `MAX_VALUES` instead.
+MAX_KEY_BYTES = 50_000_000
 
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _KEYWORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 # Some editors add a mark to a file that has one already.
 _DOUBLED_BOM = re.compile(rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff)\1")
-_INTEGER_BASES = {r"0o?[0-7]{1,20}": 8, r"0x[0-9a-fA-F]{1,16}": 16, r"[-+]?[0-9]{1,20}": 10}
-_FRACTION = r"[-+]?[0-9]*\.[0-9]+"
+_NUMBER = re.compile(
+    r"(?P<octal>0o?[0-7]{1,20})|(?P<hexadecimal>0x[0-9a-fA-F]{1,16})|(?P<decimal>[-+]?[0-9]{1,20})"
+    r"|(?P<fraction>[-+]?[0-9]*\.[0-9]+)"
+)
+_NO_TAGS = "YAML tags are not supported; quote text that starts with !"
+_BASES = {"octal": 8, "hexadecimal": 16, "decimal": 10}
 
 
 class WrittenInteger(int):
@@ -50,6 +58,7 @@ class Document:
     folders: tuple[Path, ...] = ()
     # The bytes that were parsed, or None if the data has been changed since.
     source: bytes | None = field(default=None, repr=False)
+    has_aliases: bool = False
 
     def has_same_source_as(self, other: "Document") -> bool:
         return self.source is not None and self.source == other.source
@@ -83,9 +92,13 @@ def parse(file: Path, raw: bytes) -> Document:
 def _build(file: Path, raw: bytes) -> Document:
     if len(raw) > MAX_BYTES:
         raise _InvalidYamlError(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
+    builder = _Builder(yaml.parse(raw, Loader=LOADER))
     try:
-        builder = _Builder(yaml.parse(raw, Loader=LOADER))
-        return Document(file, builder.single_document(), builder.lines, source=raw)
+        data = builder.single_document()
+        return Document(file, data, builder.lines, source=raw, has_aliases=builder.has_aliases)
+    except UnicodeDecodeError:
+        # libyaml lets the %-escapes of a tag spell what is no character.
+        raise _InvalidYamlError(max(builder.lines.values(), default=1), _NO_TAGS) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         message = f"this is not valid YAML ({error.problem}); check quotes, and indent with spaces"
@@ -100,72 +113,116 @@ class _InvalidYamlError(Exception):
     """Its arguments are the line and the message."""
 
 
+class _Extent(NamedTuple):
+    """How large a value is once its aliases are expanded."""
+
+    depth: int
+    key_bytes: int
+
+
+@dataclass(slots=True)
+class _Collection:
+    """A list or a mapping whose end has not been read yet."""
+
+    event: Any
+    location: Location
+    value: Any
+    values_before: int
+    # Of a mapping: the key whose value comes next.
+    key: str | None = None
+
+    def next_location(self) -> Location:
+        return (*self.location, len(self.value) if self.key is None else self.key)
+
+    def add(self, item: Any) -> None:
+        if self.key is None:
+            self.value.append(item)
+        else:
+            self.value[self.key], self.key = item, None
+
+
 class _Builder:
     """Builds the data from the parser's events, so that a limit stops it before memory is used up."""
 
     def __init__(self, events: Iterator[Any]) -> None:
         self.lines: dict[Location, int] = {}
+        self.has_aliases = False
         self._events = events
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._data: Any = None
+        self._open: list[_Collection] = []
+        # Each anchor's value, and how many values that expands to.
+        self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = 0
+        # By the id of each list and mapping. Holding the value keeps its id from being used again.
+        self._extents: dict[int, tuple[_Extent, Any]] = {}
+        # A merge copies a key, however long, into other mappings.
+        self._json_length = cache(lambda key: len(json.dumps(key)))
 
     def single_document(self) -> Any:
-        data = None
         for event in self._events:
-            if isinstance(event, yaml.NodeEvent):
-                value = self._value(event, ())
-                if data is not None and value is not None:
-                    raise _InvalidYamlError(_line(event), "a second document starts here; keep one per file")
-                data = data if value is None else value
-        return data
+            parent = self._open[-1] if self._open else None
+            if isinstance(event, yaml.CollectionEndEvent):
+                closed = self._open.pop()
+                self._add(closed.event, self._merged(closed), closed.values_before)
+            elif parent and isinstance(parent.value, dict) and parent.key is None:
+                self._read_key(event, parent)
+            elif isinstance(event, yaml.NodeEvent):
+                self._read_value(event, parent.next_location() if parent else ())
+        if self.has_aliases:
+            self._check_keys(self._data)
+        return self._data
 
-    def _value(self, event: Any, location: Location) -> Any:
+    def _read_key(self, event: Any, mapping: _Collection) -> None:
+        if not isinstance(event, yaml.ScalarEvent):
+            raise _InvalidYamlError(_line(event), "a key must be plain text")
+        mapping.key, place = event.value, (*mapping.location, event.value)
+        if event.value in mapping.value:
+            problem = f"{quoted(event.value)} is also set on line {self.lines[place]}"
+            raise _InvalidYamlError(_line(event), f"{problem}; keep one")
+        self.lines[place] = _line(event)
+
+    def _read_value(self, event: Any, location: Location) -> None:
         self.lines.setdefault(location, _line(event))
         before = self._values
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise _InvalidYamlError(
-                    _line(event), f"*{event.anchor} names no anchor; quote it if it is text"
+                    _line(event),
+                    f"*{shortened(str(event.anchor), 80)} names no anchor; quote it if it is text",
                 )
-            value, size, depth = self._anchors[event.anchor]
-            self._count(event, size, len(location) + depth)
-            return value
+            value, size = self._anchors[event.anchor]
+            self.has_aliases = True
+            self._count(event, size, len(location) + self._extent(value).depth)
+            self._add(event, value, before)
+            return
         self._count(event, 1 + len(getattr(event, "value", "")) // 100, len(location))
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise _InvalidYamlError(
-                _line(event), "YAML tags are not supported; quote text that starts with !"
-            )
+            raise _InvalidYamlError(_line(event), _NO_TAGS)
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style or event.tag else _plain_scalar(event.value)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, (*location, index)) for index, item in enumerate(self._children())]
+            self._add(event, event.value if event.style or event.tag else _plain_scalar(event.value), before)
         else:
-            value = self._mapping(location)
+            empty: Any = [] if isinstance(event, yaml.SequenceStartEvent) else {}
+            self._open.append(_Collection(event, location, empty, before))
+
+    def _add(self, event: Any, value: Any, values_before: int) -> None:
+        """Puts a finished value in its place. `event` is the one that it started with."""
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - before, _depth(value))
-        return value
+            self._anchors[event.anchor] = value, self._values - values_before
+        if self._open:
+            self._open[-1].add(value)
+        elif value is not None:
+            if self._data is not None:
+                raise _InvalidYamlError(_line(event), "a second document starts here; keep one per file")
+            self._data = value
 
-    def _mapping(self, location: Location) -> dict[str, Any]:
-        mapping: dict[str, Any] = {}
-        for key in self._children():
-            if not isinstance(key, yaml.ScalarEvent):
-                raise _InvalidYamlError(_line(key), "a key must be plain text")
-            place = (*location, key.value)
-            if key.value in mapping:
-                first = self.lines[place]
-                raise _InvalidYamlError(_line(key), f"{key.value!r} is also set on line {first}; keep one")
-            self.lines[place] = _line(key)
-            mapping[key.value] = self._value(next(self._events), place)
-        merged = mapping.pop("<<", [])
-        for inherited in merged if isinstance(merged, list) else [merged]:
-            if not isinstance(inherited, dict):
-                raise _InvalidYamlError(self.lines[(*location, "<<")], "<< can merge only mappings")
-            mapping = {**inherited, **mapping}
-        return mapping
-
-    def _children(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield event
+    def _merged(self, collection: _Collection) -> Any:
+        if isinstance(collection.value, list) or "<<" not in collection.value:
+            return collection.value
+        merged = collection.value.pop("<<")
+        layers = [collection.value, *(merged if isinstance(merged, list) else [merged])]
+        if not all(isinstance(layer, dict) for layer in layers):
+            raise _InvalidYamlError(self.lines[(*collection.location, "<<")], "<< can merge only mappings")
+        return {key: value for layer in reversed(layers) for key, value in layer.items()}
 
     def _count(self, event: Any, values: int, depth: int) -> None:
         self._values += values
@@ -174,25 +231,36 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise _InvalidYamlError(_line(event), f"values are nested more than {MAX_DEPTH} deep")
 
+    def _extent(self, value: Any) -> _Extent:
+        """Measures each list and mapping once, however many aliases lead to it."""
+        if not (value and isinstance(value, dict | list)):
+            return _Extent(0, 0)
+        if id(value) not in self._extents:
+            depth, key_bytes = 0, sum(map(self._json_length, value)) if isinstance(value, dict) else 0
+            for child in value.values() if isinstance(value, dict) else value:
+                if isinstance(child, dict | list):
+                    inner = self._extent(child)
+                    depth, key_bytes = max(depth, inner.depth), key_bytes + inner.key_bytes
+            self._extents[id(value)] = _Extent(depth + 1, key_bytes), value
+        return self._extents[id(value)][0]
+
+    def _check_keys(self, data: Any) -> None:
+        if self._extent(data).key_bytes > MAX_KEY_BYTES:
+            longest = max(self.lines, key=lambda location: len(str(location[-1])) if location else 0)
+            problem = f"aliases expand the file's keys to more than {MAX_KEY_BYTES // 10**6} MB"
+            raise _InvalidYamlError(self.lines[longest], f"{problem}; shorten this key, or repeat it less")
+
 
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
-def _depth(value: Any) -> int:
-    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return max((1 + _depth(child) for child in children), default=0)
-
-
 def _plain_scalar(text: str) -> Any:
     if text.lower() in _KEYWORDS:
         return _KEYWORDS[text.lower()]
-    number: WrittenInteger | WrittenFraction
-    if base := next((base for form, base in _INTEGER_BASES.items() if re.fullmatch(form, text)), None):
-        number = WrittenInteger(text, base)
-    elif re.fullmatch(_FRACTION, text):
-        number = WrittenFraction(text)
-    else:
+    if not (found := _NUMBER.fullmatch(text)):
         return text
+    form = str(found.lastgroup)
+    number = WrittenInteger(text, _BASES[form]) if form in _BASES else WrittenFraction(text)
     number.text = text
     return number

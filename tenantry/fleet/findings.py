@@ -1,7 +1,7 @@
 """The result of any check, whether of the files or of a live site or cluster."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -9,6 +9,12 @@ from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 
 # The keys and list indexes that lead to a field of a YAML file.
 Location = tuple[str | int, ...]
+
+# These bound what one file can make a command print, or the controller hold.
+MAX_PER_FILE = 50
+_MAX_MESSAGE_LENGTH = 600
+_MAX_FIELD_LENGTH = 400
+_MAX_QUOTE_LENGTH = 320
 
 
 class Severity(StrEnum):
@@ -36,8 +42,11 @@ class Finding:
     @property
     def field(self) -> str:
         """The location as users see it, such as `pools.general.taints[0]`."""
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.location)
-        return "".join(steps).removeprefix(".")
+        steps = (
+            f"[{step}]" if isinstance(step, int) else f".{shortened(step, _MAX_FIELD_LENGTH)}"
+            for step in self.location
+        )
+        return shortened("".join(steps).removeprefix("."), _MAX_FIELD_LENGTH)
 
     def as_check_json(self) -> dict[str, object]:
         """Returns the finding as the JSON of `doctor` and `audit` has it."""
@@ -98,6 +107,29 @@ def invalid_field(location: Location, message: str) -> Finding:
 def invalid_file(file: Path, message: str, line: int = 1) -> Finding:
     """Returns a failure about a file that concerns no one field."""
     return Finding(Severity.FAILED, InputError.code, message, file=file, line=line)
+
+
+def abridged(findings: Iterable[Finding]) -> list[Finding]:
+    """Returns one file's findings in order, cut in number and in length. One more says if some are cut."""
+    ordered = sorted(set(findings))
+    kept = [
+        replace(each, message=shortened(each.message, _MAX_MESSAGE_LENGTH)) for each in ordered[:MAX_PER_FILE]
+    ]
+    if len(ordered) > MAX_PER_FILE:
+        message = f"only {MAX_PER_FILE} of this file's faults are shown; mend them to see the others"
+        kept.append(replace(kept[-1], line=ordered[-1].line, location=(), message=message))
+    return kept
+
+
+def shortened(text: str, length: int) -> str:
+    """Takes the middle out of a longer text. The end stays, since that is where a remedy is."""
+    half = (length - 3) // 2
+    return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
+
+
+def quoted(text: str) -> str:
+    """Quotes text from a file. Of a long one it shows too little to give away a secret that is in it."""
+    return repr(text) if len(text) <= _MAX_QUOTE_LENGTH else f"{text[:12]!r}... ({len(text):,} characters)"
 
 
 def failures(findings: Iterable[Finding]) -> list[Finding]:

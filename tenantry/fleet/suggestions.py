@@ -8,6 +8,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """Offers the known name that is closest to the word, or else lists the known names."""
     choices = sorted(known)
     by_spelling = {choice.lower(): choice for choice in choices}
-    if close := difflib.get_close_matches(word.lower(), by_spelling, n=1):
+    # A word that is three times as long as a name is not close to it, and would take long to compare.
+    is_comparable = len(word) <= 3 * max(map(len, by_spelling), default=0)
+    if is_comparable and (close := difflib.get_close_matches(word.lower(), by_spelling, n=1)):
         return f"did you mean {by_spelling[close[0]]!r}?"
     return f"choose from {', '.join(choices[:20])}" if choices else "there are none yet"

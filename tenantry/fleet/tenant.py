@@ -66,12 +66,12 @@ class Tenant(Generic[S]):
     def has_csi(self) -> bool:
         return self.has_ccm and self.settings.csi is not False
 
-    @property
+    @cached_property
     def pools(self) -> dict[str, Nodes]:
         """Every group of nodes: the control plane first, then by name."""
         return {CONTROL_PLANE: self.spec.control_plane, **dict(sorted(self.spec.pools.items()))}
 
-    @property
+    @cached_property
     def virtual_pools(self) -> dict[str, Nodes]:
         static = self.static_pools
         return {name: pool for name, pool in self.pools.items() if name not in static}
@@ -80,7 +80,7 @@ class Tenant(Generic[S]):
     def static_pools(self) -> dict[str, Nodes]:
         return {name: pool for name, pool in self.pools.items() if pool.addresses is not None}
 
-    @property
+    @cached_property
     def virtual_nodes(self) -> dict[str, str]:
         """The pool of each virtual node, by the node's name."""
         retired = set(self.spec.retired)

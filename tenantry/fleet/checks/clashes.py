@@ -1,7 +1,10 @@
 """Finds what two tenants' files both claim. Each finding names the other file."""
 
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from ipaddress import IPv4Network
+from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
 from tenantry.fleet.findings import Finding, Location
@@ -9,6 +12,9 @@ from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant, cached_per_tenant
 from tenantry.sites import kind_of
 from tenantry.sites.plans import ADDRESSES, Claim
+
+# fleet.yaml bounds what a valid file claims. A broken one can list any number of addresses.
+_MAX_CLAIMS_OF_A_BROKEN_FILE = 200
 
 
 class _TenantClaim(NamedTuple):
@@ -18,21 +24,27 @@ class _TenantClaim(NamedTuple):
 
 def find_clashes(
     valid: Iterable[Tenant[SiteSettings]], broken: Iterable[Tenant[SiteSettings]]
-) -> Iterator[tuple[str, Finding]]:
-    """Yields each clash with the name of the tenant that it is reported to.
+) -> dict[str, list[Finding]]:
+    """Returns the clashes, by the name of the tenant that they are reported to.
 
     A broken file is told of its clashes too, but its claims never count against a valid file.
     """
     claims = [_TenantClaim(claim, tenant) for tenant in valid for claim in _claims(tenant)]
-    broken_claims = [_TenantClaim(claim, tenant) for tenant in broken for claim in _claims(tenant)]
+    broken_claims = [
+        _TenantClaim(claim, tenant)
+        for tenant in broken
+        for claim in islice(kind_of(tenant.site).claims(tenant), _MAX_CLAIMS_OF_A_BROKEN_FILE)
+    ]
     broken_names = {each.tenant.name for each in broken_claims}
     pairs = [*_overlaps(claims)]
     if broken_claims:
         pairs += [pair for pair in _overlaps(claims + broken_claims) if pair[0].tenant.name in broken_names]
-    yield from _overlap_findings(pairs)
-    yield from _shadowed_networks(
-        [each for each in claims if each.claim.space == ADDRESSES], claims + broken_claims
-    )
+    nodes = _AddressIndex(each for each in claims if each.claim.space == ADDRESSES)
+    tenants = {each.tenant.name: each.tenant for each in claims + broken_claims}
+    found = defaultdict(list)
+    for name, finding in chain(_overlap_findings(pairs), _shadowed_networks(nodes, tenants.values())):
+        found[name].append(finding)
+    return dict(found)
 
 
 @cached_per_tenant
@@ -71,28 +83,45 @@ def _overlap_findings(pairs: Iterable[tuple[_TenantClaim, _TenantClaim]]) -> Ite
         yield name, own.tenant.document.finding(field, message)
 
 
+class _AddressIndex:
+    """Finds the claims that overlap a network, without going through all of them."""
+
+    def __init__(self, claims: Iterable[_TenantClaim]) -> None:
+        self._claims = sorted(claims, key=lambda each: each.claim.first)
+        # How far each claim, or any before it, reaches.
+        self._reach = list(accumulate((each.claim.last for each in self._claims), max))
+
+    def overlapping(self, network: IPv4Network, but_for: str) -> Iterator[_TenantClaim]:
+        """Yields those of every tenant but one, lowest first."""
+        low, high = int(network.network_address), int(network.broadcast_address)
+        for index in range(bisect_left(self._reach, low), len(self._claims)):
+            if (each := self._claims[index]).claim.first > high:
+                return
+            if each.claim.last >= low and each.tenant.name != but_for:
+                yield each
+
+
 def _shadowed_networks(
-    nodes: list[_TenantClaim], all_claims: list[_TenantClaim]
+    nodes: _AddressIndex, tenants: Iterable[Tenant[SiteSettings]]
 ) -> Iterator[tuple[str, Finding]]:
     """Finds nodes in another cluster's pod or service range, which that cluster could not reach."""
-    covered, reported = {}, set()
-    for tenant in {each.tenant.name: each.tenant for each in all_claims}.values():
-        settings = tenant.settings
+    reported: set[str] = set()
+    searches: Counter[IPv4Network] = Counter()
+    for tenant in tenants:
         for attribute, field in (("pod_subnet", "podSubnet"), ("service_subnet", "serviceSubnet")):
-            network = getattr(settings, attribute)
-            if network not in covered:
-                low, high = int(network[0]), int(network[-1])
-                covered[network] = [
-                    each for each in nodes if each.claim.first <= high and low <= each.claim.last
-                ]
-            for other in (each for each in covered[network] if each.tenant.name != tenant.name):
-                if attribute in tenant.spec.model_fields_set:
+            network = getattr(tenant.settings, attribute)
+            covered = nodes.overlapping(network, but_for=tenant.name)
+            if attribute in tenant.spec.model_fields_set:
+                for other in islice(covered, 1):
                     problem = (
                         f"{network} overlaps the {other.claim.description} of {other.tenant.document.file}"
                     )
                     yield tenant.name, tenant.document.finding((field,), f"{problem}; set another range")
-                    break
-                # The range is the fleet's, so the other tenant's id is what must change.
+                continue
+            # The range is the fleet's, so the other tenant's id is what must change. The first search
+            # finds every tenant in it but the one that searches, and the second finds that one.
+            searches[network] += 1
+            for other in covered if searches[network] <= 2 else ():
                 if other.tenant.name not in reported:
                     reported.add(other.tenant.name)
                     problem = (

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
-from tenantry.fleet.findings import Finding, Location, invalid_field
+from tenantry.fleet.checks.config_size import check_config_size
+from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, invalid_field
 from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from tenantry.fleet.plan.upgrades import KUBERNETES_MINORS
@@ -18,6 +20,8 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
 _KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+_RESERVED_STEPS = dict.fromkeys(tuple(path.split(".")) for path in RESERVED_PATHS)
+_ABOVE_RESERVED = {path[:depth] for path in _RESERVED_STEPS for depth in range(len(path))}
 
 
 def check_tenant(
@@ -26,13 +30,14 @@ def check_tenant(
     """Runs every check on one tenant's file.
 
     `left_out` are the fields that could not be read; nothing is reported about the defaults that replace
-    them.
+    them. It stops at one finding more than a file shows.
     """
     checks: list[Callable[[Tenant[SiteSettings]], Iterable[Finding]]] = [
         _check_controllers,
         _check_pools,
         _check_quota,
         _check_patches,
+        check_config_size,
         _check_cluster_networks,
         _check_retired,
         _check_add_ons,
@@ -41,11 +46,10 @@ def check_tenant(
     checks.append(kind_of(tenant.site).check_tenant)
     if ("talos",) not in left_out:
         checks.append(_check_versions)
-    findings = [*_check_assigned_site(tenant, sites), *(each for check in checks for each in check(tenant))]
+    found = chain(_check_assigned_site(tenant, sites), (each for check in checks for each in check(tenant)))
     return [
         tenant.document.locate(replace(each, message=each.message + _value_source(tenant, each.location)))
-        for each in findings
-        if each.location not in left_out
+        for each in islice((each for each in found if each.location not in left_out), MAX_PER_FILE + 1)
     ]
 
 
@@ -138,19 +142,22 @@ def _check_reserved_paths(patches: list[Patch], parent: Location) -> Iterator[Fi
             yield invalid_field(
                 (*parent, index, "kind"), "Tenantry writes this document itself; remove the patch"
             )
-        for path, instead in RESERVED_PATHS.items():
-            if _touches(patch, path.split(".")):
-                remedy = f"set {instead} instead" if instead else "remove it from the patch"
-                yield invalid_field(
-                    (*parent, index, *path.split(".")), f"Tenantry sets this itself; {remedy}"
-                )
+        for path in _reserved_paths_in(patch):
+            instead = RESERVED_PATHS[".".join(path)]
+            remedy = f"set {instead} instead" if instead else "remove it from the patch"
+            yield invalid_field((*parent, index, *path), f"Tenantry sets this itself; {remedy}")
 
 
-def _touches(patch: Any, path: list[str]) -> bool:
-    """Says whether a patch sets, replaces or deletes the path."""
-    if not isinstance(patch, dict):
-        return False
-    return "$patch" in patch or (path[0] in patch and (len(path) == 1 or _touches(patch[path[0]], path[1:])))
+def _reserved_paths_in(patch: Any, at: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Yields the reserved paths that a patch sets, replaces or deletes."""
+    if at in _RESERVED_STEPS:
+        yield at
+    elif isinstance(patch, dict) and at in _ABOVE_RESERVED:
+        if "$patch" in patch:
+            yield from (path for path in _RESERVED_STEPS if path[: len(at)] == at)
+        else:
+            for key, value in patch.items():
+                yield from _reserved_paths_in(value, (*at, key))
 
 
 def _check_versions(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
@@ -203,6 +210,7 @@ def _check_pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
 
 
 def _check_retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+    example = ""
     for index, node in enumerate(tenant.spec.retired):
         pool, _, number = node.removeprefix(f"{tenant.name}-").rpartition("-")
         if not (
@@ -210,7 +218,7 @@ def _check_retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
             and pool in tenant.virtual_pools
             and re.fullmatch("[1-9][0-9]*", number)
         ):
-            example = max(tenant.virtual_nodes, default=f"{tenant.name}-POOL-1")
+            example = example or max(tenant.virtual_nodes, default=f"{tenant.name}-POOL-1")
             remedy = f"name one such as {example}, or for a static machine remove its address"
             yield invalid_field(("retired", index), f"no pool of VMs has a node {node}; {remedy}")
 

@@ -7,6 +7,9 @@ import hashlib
 import json
 from typing import Any
 
+from pydantic import BaseModel
+
+from tenantry.fleet.loading.json_pieces import json_pieces
 from tenantry.fleet.plan import installations
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant, cached_per_tenant
@@ -37,13 +40,13 @@ def fingerprint(tenant: Tenant[SiteSettings]) -> str:
     used = ["cilium" if settings.cni == "cilium" else "", "metallb" if settings.load_balancer else ""]
     used += [each.repository or "" for each in settings.add_ons.values()]
     # The order of the add-ons counts.
-    return digest([inputs, list(settings.add_ons), [repositories.get(name) for name in used]])
+    return _digest_for(tenant, [inputs, list(settings.add_ons), [repositories.get(name) for name in used]])
 
 
 @cached_per_tenant
 def own_fingerprint(tenant: Tenant[SiteSettings]) -> str:
     """Returns a digest of the settings in the tenant's own file."""
-    return digest(tenant.spec)
+    return _digest_for(tenant, tenant.spec)
 
 
 def digest(value: object) -> str:
@@ -51,5 +54,15 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=_to_json).encode()).hexdigest()[:32]
 
 
+def _digest_for(tenant: Tenant[SiteSettings], value: object) -> str:
+    """Returns the same as `digest`, without holding the whole text if aliases may have made it very long."""
+    if not (tenant.document.has_aliases or tenant.fleet_document.has_aliases):
+        return digest(value)
+    whole = hashlib.sha256()
+    for piece in json_pieces(value, _to_json):
+        whole.update(piece)
+    return whole.hexdigest()[:32]
+
+
 def _to_json(value: Any) -> Any:
-    return dict(value) if hasattr(value, "model_fields_set") else str(value)
+    return vars(value) if isinstance(value, BaseModel) else str(value)

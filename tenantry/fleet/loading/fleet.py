@@ -4,17 +4,19 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from tenantry.fleet import secret_scanning
 from tenantry.fleet.checks import clashes, files
-from tenantry.fleet.document import MAX_BYTES, Document, parse
+from tenantry.fleet.document import Document, parse
 from tenantry.fleet.errors import FileError, InputError
-from tenantry.fleet.findings import Finding, invalid_file
+from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, abridged, invalid_file
 from tenantry.fleet.loading import proposals
+from tenantry.fleet.loading.regular_files import read_limited
 from tenantry.fleet.loading.validation import ValidationResult, keys_within, validate
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.site import SiteSettings
@@ -131,11 +133,12 @@ class Fleet:
                     broken.append(tenant)
             elif tenant:
                 valid[name] = tenant
-        for name, finding in clashes.find_clashes(list(valid.values()), broken):
+        for name, found in clashes.find_clashes(list(valid.values()), broken).items():
             if name in findings:
-                findings[name] = sorted({*findings[name], finding})
+                findings[name] = [*findings[name], *found]
             else:
-                valid[name] = replace(valid[name], clashes=(*valid[name].clashes, finding))
+                valid[name] = replace(valid[name], clashes=tuple(abridged(found)))
+        findings |= {name: abridged(findings[name]) for name in documents if name in findings}
         return replace(self, tenants=valid, findings=findings)
 
     def _read(self, name: str, document: Document) -> tuple[Tenant[SiteSettings] | None, list[Finding]]:
@@ -194,15 +197,16 @@ def fleet_from_document(document: Document) -> Fleet:
     fleet_sites: dict[str, SiteSettings] = {}
     written = document.data.get("sites") if isinstance(document.data, dict) else None
     for name, data in written.items() if isinstance(written, dict) else ():
-        if isinstance(data, dict):
+        if isinstance(data, dict) and len(findings) <= MAX_PER_FILE:
             site = _validate_site(document, name, data)
             findings += site.findings
             if site.model and not site.findings:
                 fleet_sites[name] = site.model
     if result.model:
-        findings += map(document.locate, files.check_fleet(result.model, fleet_sites, result.left_out))
+        found = files.check_fleet(result.model, fleet_sites, result.left_out)
+        findings += map(document.locate, islice(found, MAX_PER_FILE + 1))
     if (findings := _add_secret_findings(document, findings)) or result.model is None:
-        raise FileError(findings)
+        raise FileError(abridged(findings))
     return Fleet(document.file.parent, document, result.model, fleet_sites, {}, {})
 
 
@@ -228,7 +232,7 @@ def schema_findings(document: Document | FileError) -> list[Finding]:
     """Checks a tenant file against its schema, which is all that can be done while fleet.yaml is broken."""
     if isinstance(document, FileError):
         return document.findings
-    return _add_secret_findings(document, _validate_tenant(document).findings)
+    return abridged(_add_secret_findings(document, _validate_tenant(document).findings))
 
 
 def _read_tenant_file(name: str, paths: list[Path], known: Document | None) -> Document:
@@ -247,19 +251,15 @@ def _read_file(paths: list[Path], known: Document | None = None) -> Document:
     if duplicates:
         raise FileError([invalid_file(path, f"{duplicates[0].name} exists too; keep one")])
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
+        raw = read_limited(path)
     except OSError as error:
         raise FileError([invalid_file(path, f"cannot be read: {error.strerror}")]) from error
-    return (
-        Document(path, known.data, known.lines, source=raw)
-        if known and known.source == raw
-        else parse(path, raw)
-    )
+    return replace(known, file=path) if known and known.source == raw else parse(path, raw)
 
 
 def _validate_site(document: Document, name: str, data: dict[str, object]) -> ValidationResult[SiteSettings]:
-    kind = str(data.get("kind", ""))
+    written = data.get("kind", "")
+    kind = "..." if isinstance(written, dict | list) else str(written)
     if kind not in kind_names():
         problem = "unknown kind of site" if kind else "is required"
         return ValidationResult(
@@ -285,12 +285,22 @@ def _add_secret_findings(document: Document, findings: Iterable[Finding]) -> lis
 
     Other findings about such a field are dropped, because they might quote the secret.
     """
+    kinds = dict(islice(secret_scanning.find_inline_secrets(document.data), MAX_PER_FILE + 1))
     secrets = [
         document.finding(
             location, f"this is {kind}, and a secret is never written here; {files.secret_remedy(location)}"
         )
-        for location, kind in secret_scanning.find_inline_secrets(document.data)
+        for location, kind in kinds.items()
     ]
-    fields = {secret.field for secret in secrets}
-    others = (replace(each, message=secret_scanning.redact_secrets(each.message)) for each in findings)
-    return sorted({*secrets, *(finding for finding in others if finding.field not in fields)})
+    if len(secrets) > MAX_PER_FILE:
+        # The search was cut short, so any other finding might quote a secret.
+        return secrets
+    others = (each for each in findings if not _is_within(each.location, kinds))
+    return [
+        *secrets,
+        *(replace(each, message=secret_scanning.redact_secrets(each.message)) for each in others),
+    ]
+
+
+def _is_within(location: Location, fields: Container[Location]) -> bool:
+    return any(location[:depth] in fields for depth in range(len(location) + 1))

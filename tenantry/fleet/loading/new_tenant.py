@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from tenantry.fleet.document import MAX_BYTES, parse
+from tenantry.fleet.document import parse
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.loading.regular_files import read_limited
 from tenantry.fleet.schema.tenant_file import HIGHEST_ID
 
 # How many ids are tried: enough to get past a gateway or a few grants. Each try checks the whole fleet.
@@ -38,9 +39,9 @@ def _ids_in_use(fleet: Fleet) -> set[int]:
     for path in {
         finding.file for findings in fleet.findings.values() for finding in findings if finding.file
     }:
-        with suppress(OSError), path.open("rb") as file:
+        with suppress(OSError):
             # The id is ASCII, so without the other bytes it reads the same in any encoding.
-            text = file.read(MAX_BYTES).decode("ascii", errors="ignore").replace("\0", "")
+            text = read_limited(path).decode("ascii", errors="ignore").replace("\0", "")
             used.update(map(int, _ID.findall(text)))
     return used
 

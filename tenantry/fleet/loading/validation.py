@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from tenantry.fleet.document import Document
-from tenantry.fleet.findings import Finding, Location
+from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location
+from tenantry.fleet.schema import bounded
 from tenantry.fleet.suggestions import suggestion
 
 M = TypeVar("M", bound=BaseModel)
@@ -44,20 +45,25 @@ def validate(
 ) -> ValidationResult[M]:
     """Validates the data at `prefix` in a document.
 
-    `operator_keys` are the keys that belong in fleet.yaml.
+    `operator_keys` are the keys that belong in fleet.yaml. It stops at one finding more than a file shows.
     """
-    context = {"folders": document.folders or (document.file.parent,)}
+    progress = bounded.Progress()
+    context = {"folders": document.folders or (document.file.parent,), bounded.CONTEXT_KEY: progress}
     try:
         return ValidationResult(model.model_validate(data, context=context), [])
     except ValidationError as error:
-        details = error.errors()
+        found = error.errors(include_url=False, include_context=False, include_input=False)
+    details = [each for each in found if each["type"] != bounded.SKIPPED][: MAX_PER_FILE + 1]
     findings = [
         document.finding((*prefix, *_location(each)), _message(model, each, operator_keys))
         for each in details
     ]
+    if len(details) < len(found) or len(details) > MAX_PER_FILE:
+        return ValidationResult(None, findings)
     left_out = frozenset(
         tuple(takewhile(lambda step: isinstance(step, str), _location(each))) for each in details
     )
+    progress.errors = 0
     try:
         return ValidationResult(
             model.model_validate(_without(data, left_out), context=context), findings, left_out

@@ -1,6 +1,5 @@
 """What a tenant has installed in its cluster: its network plugin, load balancer and add-ons."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
@@ -26,9 +25,17 @@ def _repository_url(text: str) -> str:
 
 
 def _check_values(values: dict[str, Any]) -> dict[str, Any]:
-    if _PULUMI_SIGNATURE_KEY in json.dumps(values):
+    if _mentions_signature(values):
         raise ValueError(f"{_PULUMI_SIGNATURE_KEY} has a meaning to Pulumi; remove it")
     return _reject_secrets(values)
+
+
+def _mentions_signature(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_mentions_signature, (*value, *value.values())))
+    if isinstance(value, list | tuple):
+        return any(map(_mentions_signature, value))
+    return isinstance(value, str) and _PULUMI_SIGNATURE_KEY in value
 
 
 def _require_inline(manifest: Any) -> Any:

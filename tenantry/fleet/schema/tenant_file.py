@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from tenantry.fleet.findings import quoted
 from tenantry.fleet.schema.access import Access
 from tenantry.fleet.schema.add_ons import AddOn, BuiltIn
 from tenantry.fleet.schema.firewall import Openings
@@ -27,10 +28,13 @@ from tenantry.fleet.schema.values import (
     Whole,
     format_size,
     matching,
+    skip_under_long_keys,
 )
 
 CONTROL_PLANE = "cp"
 HIGHEST_ID = 99_999
+
+_BY_NAME = BeforeValidator(skip_under_long_keys)
 
 Patch = dict[str, Any]
 Extension = Annotated[Text, matching(r"siderolabs/[-a-z0-9]+", "an extension such as siderolabs/iscsi-tools")]
@@ -69,7 +73,7 @@ def _taint_fields(value: Any) -> Any:
         return value
     if found := re.fullmatch(r"([^=:]+)(?:=([^:]*))?:(\w+)", value):
         return {"key": found[1], "value": found[2] or "", "effect": found[3]}
-    raise ValueError(f"{value!r} is not a taint such as example.com/gpu=true:NoSchedule")
+    raise ValueError(f"{quoted(value)} is not a taint such as example.com/gpu=true:NoSchedule")
 
 
 class Taint(Model):
@@ -148,7 +152,7 @@ class ClusterSettings(Model):
     cilium: BuiltIn = Field(default_factory=BuiltIn)
     load_balancer: bool = False
     metallb: BuiltIn = Field(default_factory=BuiltIn)
-    add_ons: dict[Name, AddOn] = Field(default_factory=dict, max_length=32)
+    add_ons: Annotated[dict[Name, AddOn], Field(max_length=32), _BY_NAME] = Field(default_factory=dict)
     access: Access = Field(default_factory=Access)
     rotation: LabelValue = ""
     patches: list[Patch] = Field(default_factory=list)
@@ -159,7 +163,7 @@ class TenantFile(ClusterSettings):
     id: Annotated[Whole, Field(ge=1, le=HIGHEST_ID)]
     site: Name
     control_plane: ControlPlane = Field(default_factory=ControlPlane)
-    pools: dict[Name, Pool] = Field(default_factory=dict, max_length=64)
+    pools: Annotated[dict[Name, Pool], Field(max_length=64), _BY_NAME] = Field(default_factory=dict)
     retired: list[HostName] = Field(default_factory=list, max_length=1000)
     quota: Quota = Field(default_factory=Quota)
     endpoint_names: list[HostName] = Field(default_factory=list)

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -14,12 +15,17 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    GetCoreSchemaHandler,
     PlainValidator,
     ValidationInfo,
     WithJsonSchema,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema
+
+from tenantry.fleet.findings import MAX_PER_FILE, quoted
+from tenantry.fleet.schema.bounded import bounded
 
 MIB = 2**20
 GIB = 2**30
@@ -28,11 +34,16 @@ VARIABLE_REFERENCE = r"\$\{([A-Z][A-Z0-9_]*)\}"
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 _SHORT_DNS_NAME = rf"(?![^/]{{254}}){DNS_NAME}"
+_LONGEST_MISTYPED_NAME = 100
 _LABEL_VALUE = r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
 
 
 class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel, defer_build=True)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return cast(CoreSchema, bounded(handler(source)))
 
     @model_validator(mode="before")
     @classmethod
@@ -41,7 +52,11 @@ class Model(BaseModel):
             return {}
         if not isinstance(data, dict):
             return data
-        known = {field.alias for field in cls.model_fields.values()}
+        known = _keys_of(cls)
+        if len(data) > MAX_PER_FILE:
+            # Each unknown key is an error, and no more than these would be shown.
+            kept = known.union([key for key in data if key not in known][: MAX_PER_FILE + 1])
+            data = {key: value for key, value in data.items() if key in kept}
         return {key: value for key, value in data.items() if value is not None or key not in known}
 
     def overridden_by(self, other: BaseModel) -> Self:
@@ -50,8 +65,15 @@ class Model(BaseModel):
         return self.model_copy(update={name: getattr(other, name) for name in shared})
 
 
+@cache
+def _keys_of(model: type[BaseModel]) -> frozenset[str | None]:
+    return frozenset(field.alias for field in model.model_fields.values())
+
+
 def source_text(value: Any) -> str:
     """Returns a scalar as it was spelt in the file."""
+    if type(value) is str:
+        return value
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str | int | float):
@@ -64,7 +86,7 @@ def matching(pattern: str, expected: str) -> AfterValidator:
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text!r} is not {expected}")
+            raise ValueError(f"{quoted(text)} is not {expected}")
         return text
 
     return AfterValidator(check)
@@ -78,7 +100,7 @@ def parsed(parse: Callable[[str], Any], expected: str, written_as: Any = str) ->
         try:
             return parse(text.strip())
         except ValueError:
-            raise ValueError(f"{text!r} is not {expected}{_network_hint(text, parse)}") from None
+            raise ValueError(f"{quoted(text)} is not {expected}{_network_hint(text, parse)}") from None
 
     return PlainValidator(check, json_schema_input_type=written_as)
 
@@ -98,6 +120,13 @@ def one_or_more(item: Any) -> BeforeValidator:
     )
 
 
+def skip_under_long_keys(value: Any) -> Any:
+    """Empties each entry whose key is far too long for a name, since every error in it would copy the key."""
+    if not isinstance(value, dict):
+        return value
+    return {key: entry if len(str(key)) <= _LONGEST_MISTYPED_NAME else None for key, entry in value.items()}
+
+
 def _string_matching(pattern: str) -> Any:
     """Returns a string type whose JSON Schema has this pattern."""
     return Annotated[str, WithJsonSchema({"type": "string", "pattern": f"^({pattern})$"})]
@@ -112,7 +141,7 @@ def _groups(pattern: str, text: str) -> tuple[Any, ...]:
 def _whole_number(value: Any) -> int:
     text = source_text(value)
     if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text):
-        raise ValueError(f"{text!r} is not a plain whole number, with no unit or leading zero")
+        raise ValueError(f"{quoted(text)} is not a plain whole number, with no unit or leading zero")
     return int(text)
 
 
@@ -241,7 +270,7 @@ class SecretRef(Model):
     @model_validator(mode="before")
     @classmethod
     def _is_a_reference(cls, data: Any) -> Any:
-        if variable := re.fullmatch(VARIABLE_REFERENCE, str(data)):
+        if isinstance(data, str) and (variable := re.fullmatch(VARIABLE_REFERENCE, data)):
             raise ValueError(f"variables are not expanded; write {{env: {variable[1]}}}")
         if not isinstance(data, dict) or len(data) != 1 or None in data.values():
             raise ValueError("a secret is never written here; use {env: NAME} or {file: PATH}")

@@ -2,8 +2,10 @@
 
 import pytest
 
+from tenantry.fleet.checks.clashes import find_clashes
 from tenantry.fleet.loading.fleet import load_fleet
 from tests.support import fleets
+from tests.support.work import lines_run
 
 GLOBEX = {"id": 2, "site": "dc1"}
 
@@ -88,3 +90,21 @@ def test_an_id_inside_the_fleets_service_range_is_that_tenants_fault_alone(tmp_p
     fleet = load_fleet(fleets.write(tmp_path, tenants, defaults={"serviceSubnet": "127.64.16.0/20"}))
     assert messages(fleet, "acme") == []
     assert "lie in the serviceSubnet of" in messages(fleet, "globex")[0]
+
+
+def test_the_check_is_linear_when_each_tenant_has_its_own_pod_subnet(tmp_path):
+    tenants = {f"t{n}": {"id": n, "site": "dc1", "podSubnet": f"10.200.{n}.0/24"} for n in range(1, 81)}
+    loaded = list(load_fleet(fleets.write(tmp_path, tenants)).tenants.values())
+
+    def work(count):
+        return lines_run(lambda: dict(find_clashes(loaded[:count], [])))
+
+    assert len(loaded) == 80
+    assert work(80) < 4.2 * work(20)
+
+
+def test_every_tenant_inside_the_fleets_range_is_told(tmp_path):
+    own = {"serviceSubnet": "127.99.0.0/20"}
+    tenants = {"acme": fleets.ACME, **{f"t{n}": {"id": n, "site": "dc1", **own} for n in (15, 16, 31, 32)}}
+    fleet = load_fleet(fleets.write(tmp_path, tenants, defaults={"serviceSubnet": "127.64.16.0/20"}))
+    assert [name for name in fleet.names() if fleet.findings_for(name)] == ["t16", "t31"]
