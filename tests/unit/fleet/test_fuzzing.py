@@ -1,0 +1,208 @@
+"""Loads damaged copies of a file that sets every field. `LOADER_FUZZ=20000` tries that many of each kind."""
+
+import copy
+import json
+import os
+import random
+
+import pytest
+import yaml
+
+from tenantry.fleet.document import LOADER
+from tenantry.fleet.loading import digests
+from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.loading.json_pieces import json_pieces
+from tenantry.fleet.loading.validation import keys_within
+from tenantry.fleet.schema.tenant_file import TenantFile
+from tests.support import fleets
+
+RUNS = int(os.environ.get("LOADER_FUZZ", "40"))
+
+WHOLE = """\
+apiVersion: tenantry/v1
+id: 1
+site: dc1
+talos: 1.12.6
+kubernetes: v1.34.3
+podSubnet: 10.244.0.0/16
+serviceSubnet: 10.96.0.0/12
+ccm: true
+csi: true
+dns: [10.0.0.53]
+ntp: [time.example.com, 203.0.113.123]
+proxy: {http: "http://203.0.113.3:3128", https: "https://proxy.example.com", noProxy: [.example.com]}
+registryMirrors: {docker.io: ["https://mirror.example.com"], "*": ["http://203.0.113.5:5000"]}
+extensions: [siderolabs/iscsi-tools]
+cni: cilium
+cilium: {version: 1.18.0, values: &values {replicas: 2, ratio: 0.5, list: [a, ~, true]}}
+metallb: {values: *values}
+loadBalancer: true
+rotation: "1"
+addOns:
+  web: {repository: charts, chart: web, version: 1.2.3, namespace: web, values: {<<: *values, more: 0x10}}
+  plain:
+    manifests:
+      - {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {note: "caf\\xe9"}}
+access:
+  admins: [ada, {user: bob}, {group: ops}]
+  oidc: {issuer: "https://id.example.com", clientId: k, usernameClaim: a, groupsClaim: b, scopes: [email]}
+patches:
+  - &patch
+    machine:
+      nodeLabels: {example.com/a: b}
+      files:
+        - content: |
+            one
+            two
+controlPlane: {count: 3, cpu: 2, memory: 4Gi, disk: 20Gi, schedulable: false}
+pools:
+  a: &pool
+    count: 2
+    maxUnavailable: 1
+    labels: {tier: a}
+    annotations: {example.com/note: text}
+    taints: ["a=b:NoSchedule", {key: c, value: d, effect: NoExecute}]
+    patches: [*patch]
+  b: {<<: *pool, memory: 1.5Gi}
+  c: {addresses: [127.64.1.200]}
+retired: [acme-a-1]
+quota: {cpu: 100, memory: 1Ti, disk: 2Ti}
+endpointNames: [k8s.example.com]
+firewall:
+  ingress: [{cidr: 0.0.0.0/0, ports: [443, 30000-32767], protocol: TCP}]
+  egress: [{cidr: [198.51.100.0/24], protocol: icmp}, {cidr: 203.0.113.0/24}]
+"""
+TOKENS = [
+    *b"""& * ! ? : - , # | > ' " [ ] { } % @ ` \\ ~ << <<: &a *a *pool *values !!str !!binary""".split(),
+    *b"--- ... . /".split(),
+    *(b" ", b"\t", b"\n", b"\r", b"\0", b"\xff", b"\xef\xbb\xbf", b"\xff\xfe", b"\xc2\x85", b"\xe2\x80\xa8"),
+    *(
+        b"\xc2\xa0",
+        b"%YAML 1.1\n",
+        b"%TAG ! %ff\n",
+        b"!%ff",
+        b"!%ed%a0%80 ",
+        b"\\ud800",
+        b"\\U00110000",
+        b"\\0",
+    ),
+]
+VALUES = [
+    *(None, True, False, 0, -1, 989, 2**63, 10**30, 0.5, "", " ", "\n", "\0", "\x1b[2J", "[key]", "cp", "<<"),
+    *("\N{ARABIC-INDIC DIGIT ONE}", "\N{SUPERSCRIPT TWO}", "\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}"),
+    *(
+        "9" * 5000,
+        "9" * 400 + ".0",
+        "1:59:59",
+        "0o8",
+        "1e999",
+        ".nan",
+        "999999999T",
+        "0.000000001M",
+        "k" * 2000,
+    ),
+    *("0.0.0.0/0", "255.255.255.255/32", "127.64.2.0/24", "127.64.2.200", "::1", "0.0.0.0", "65536", "0-0"),
+    *(
+        "http://[",
+        "http://[::1]:1",
+        "http://a:99999",
+        "http://\N{ACCOUNT OF}",
+        "oci://",
+        "http://a:b@c",
+        "${A}",
+    ),
+    *(
+        [],
+        {},
+        [[]],
+        [None],
+        [{}],
+        {"": None},
+        {"$patch": "delete"},
+        {"kind": []},
+        {"kind": "Secret", "data": 1},
+    ),
+    {"machine": {"nodeLabels": {"kubernetes.io/a": 1}}},
+]
+KEYS = sorted(keys_within(TenantFile))
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+_DATA = yaml.load(WHOLE, LOADER)
+
+
+def with_damaged_bytes(chance):
+    raw = bytearray(WHOLE.encode())
+    for _ in range(chance.randint(1, 3)):
+        at, other = chance.randrange(len(raw)), chance.randrange(len(raw))
+        piece = chance.choice([b"", chance.choice(TOKENS), chance.choice(TOKENS), raw[other : other + 30]])
+        raw[at : at + chance.choice([0, 0, 1, 8])] = piece
+    return bytes(raw)
+
+
+def with_damaged_values(chance):
+    data = copy.deepcopy(_DATA)
+    for _ in range(chance.randint(1, 3)):
+        places = list(places_in(data))
+        (parent, key), (other, other_key) = chance.choice(places), chance.choice(places)
+        value = copy.deepcopy(chance.choice([chance.choice(VALUES), chance.choice(VALUES), other[other_key]]))
+        if isinstance(parent, dict) and chance.random() < 0.3:
+            value = chance.choice([value, parent.pop(key)])
+            key = chance.choice([chance.choice(KEYS), str(chance.choice(VALUES))])
+        parent[key] = value
+    return yaml.dump(data, Dumper=_DUMPER, encoding="utf-8")
+
+
+def places_in(value):
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from places_in(value[key])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return fleets.write(
+        tmp_path_factory.mktemp("fuzz"),
+        {"globex": {"id": 2, "site": "dc1"}},
+        fleets.ISOLATED["site"],
+        chartRepositories={"charts": "https://charts.example.com"},
+        **fleets.ISOLATED["top"],
+    )
+
+
+def load(folder, raw):
+    """Returns the file's tenant if it is valid, having checked all that must hold for any file."""
+    (file := folder / "tenants/acme.yaml").write_bytes(raw)
+    fleet = load_fleet(folder)
+    assert "globex" in fleet.tenants
+    assert ("acme" in fleet.tenants) != bool(fleet.findings.get("acme"))
+    for finding in fleet.findings_for("acme"):
+        assert finding.file == file
+        assert 1 <= finding.line <= len(raw.decode(errors="replace").splitlines()) + 2
+        assert len(str(finding).encode()) < 5000
+    if tenant := fleet.tenants.get("acme"):
+        assert digests.own_fingerprint(tenant) == digests.digest(tenant.spec)
+        assert digests.fingerprint(tenant)
+    return tenant
+
+
+def test_the_whole_file_is_valid_and_has_every_field(folder):
+    assert load(folder, WHOLE.encode())
+    assert {key for _, key in places_in(_DATA)} >= {*KEYS}
+
+
+@pytest.mark.parametrize("damaged", [with_damaged_bytes, with_damaged_values])
+def test_a_damaged_file_is_loaded_or_has_faults_with_a_file_and_a_line(folder, damaged):
+    valid = 0
+    for seed in range(RUNS):
+        try:
+            valid += bool(load(folder, damaged(random.Random(seed))))
+        except Exception as error:
+            error.add_note(f"The seed is {seed}, and the file is {folder}/tenants/acme.yaml.")
+            raise
+    assert 0 < valid < RUNS
+
+
+def test_json_in_pieces_is_the_same_json():
+    shared = {"b": [1, 2.5, None, True, float("inf")], "a": ("\N{GRINNING FACE}\n", {2: range(3), 1: {}})}
+    value = [shared, [], shared, {"c": shared["b"]}]
+    assert b"".join(json_pieces(value, str)).decode() == json.dumps(value, sort_keys=True, default=str)
