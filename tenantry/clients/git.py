@@ -6,23 +6,46 @@ import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import NamedTuple, Self
 
 from tenantry.clients.request_log import trace
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import MAX_BYTES
 from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import SUFFIXES
 
 TOKEN_VARIABLE = "TENANTRY_GIT_TOKEN"
 
 _TIMEOUT_SECONDS = 120
-_SYMLINK_MODE, _FILE_MODE_PREFIX = "120000", "100"
+_SYMLINK_MODE, _FOLDER_MODE, _FILE_MODE_PREFIX = "120000", "040000", "100"
 _MAX_FILES = 20_000
 _MAX_DEPTH = 3
+_MAX_NAME_BYTES = 255
+_FOLDERS_PER_CALL = 200
 
 
 class GitError(InputError):
     pass
+
+
+class _Entry(NamedTuple):
+    """A file, link, folder or submodule of a tree."""
+
+    mode: str
+    id: str
+    size: int
+    # From the folder that is exported.
+    path: PurePosixPath
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith(_FILE_MODE_PREFIX)
+
+    @property
+    def is_to_be_listed(self) -> bool:
+        """Says whether it is a folder, other than one that a tenant has put in the place of its file."""
+        is_a_tenants = self.path.parent.parts == ("tenants",) and self.path.suffix.lower() in SUFFIXES
+        return self.mode == _FOLDER_MODE and not is_a_tenants
 
 
 @dataclass(frozen=True)
@@ -107,34 +130,49 @@ class Repository:
         """Writes the files of a commit's or a tree's folder to `target`.
 
         A symbolic link is written as a link to itself, so it leads nowhere. A file that is too large is
-        written as an empty one just over the limit. The loader then refuses both by name.
+        written as an empty one just over the limit. A submodule, or a folder that is named like a tenant's
+        file, is written as an empty folder. The loader then refuses each by name.
         """
-        listed = self._text("ls-tree", "-r", "-l", "-z", tree, "--", f"{subfolder}/" if subfolder else ".")
-        rows = [re.split(r"\s+", row, maxsplit=4) for row in listed.split("\0") if row]
-        if len(rows) > _MAX_FILES:
-            raise InputError(
-                f"{subfolder or '.'} holds more than {_MAX_FILES:,} files; keep the fleet apart."
-            )
-        small = [
-            name
-            for mode, _, name, size, _ in rows
-            if mode.startswith(_FILE_MODE_PREFIX) and int(size) <= MAX_BYTES
-        ]
-        contents = self._blobs(small)
+        entries = self._entries_within(tree, subfolder)
+        contents = self._blobs([each.id for each in entries if each.is_file and each.size <= MAX_BYTES])
         target.mkdir(parents=True, exist_ok=True)
-        for mode, _, name, _, listed_path in rows:
-            relative = PurePosixPath(listed_path).relative_to(subfolder)
-            if ".." in relative.parts or len(relative.parts) > _MAX_DEPTH:
-                continue
-            (path := target / relative).parent.mkdir(parents=True, exist_ok=True)
-            if mode == _SYMLINK_MODE:
-                path.symlink_to(path.name)
-            elif mode.startswith(_FILE_MODE_PREFIX):
-                with path.open("xb") as file:
-                    if name in contents:
-                        file.write(contents[name])
-                    else:
-                        file.truncate(MAX_BYTES + 1)
+        for entry in entries:
+            try:
+                _write(entry, contents.get(entry.id), target / entry.path)
+            except OSError as error:
+                raise InputError(f"Cannot export {entry.path} from Git: {error.strerror}.") from None
+
+    def _entries_within(self, tree: str, subfolder: str) -> list[_Entry]:
+        """Lists a folder level by level, since a few small trees can expand to a billion files."""
+        entries: list[_Entry] = []
+        folders = [PurePosixPath()]
+        for _ in range(_MAX_DEPTH):
+            known = len(entries)
+            for first in range(0, len(folders), _FOLDERS_PER_CALL):
+                entries += self._entries_in(tree, subfolder, folders[first : first + _FOLDERS_PER_CALL])
+                files = sum(each.mode != _FOLDER_MODE for each in entries)
+                if files > _MAX_FILES or len(entries) > _MAX_FILES * _MAX_DEPTH:
+                    raise InputError(
+                        f"{subfolder or '.'} holds more than {_MAX_FILES:,} files; keep the fleet apart."
+                    )
+            folders = [each.path for each in entries[known:] if each.is_to_be_listed]
+        return entries
+
+    def _entries_in(self, tree: str, subfolder: str, folders: list[PurePosixPath]) -> list[_Entry]:
+        listed = self._text("ls-tree", "-l", "-z", tree, "--", *(f"{subfolder / each}/" for each in folders))
+        entries, parents = [], set(folders)
+        for row in filter(None, listed.split("\0")):
+            details, _, name = row.partition("\t")
+            mode, _, object_id, size = details.split()
+            path = PurePosixPath(name).relative_to(subfolder)
+            # Git takes longer names than a disk does. No such name is a tenant's.
+            if (
+                path.parent in parents
+                and path.name != ".."
+                and len(os.fsencode(path.name)) <= _MAX_NAME_BYTES
+            ):
+                entries.append(_Entry(mode, object_id, int(size) if size.isdigit() else 0, path))
+        return entries
 
     def _blobs(self, names: list[str]) -> dict[str, bytes]:
         """Reads the blobs with these ids, all in one process."""
@@ -165,6 +203,19 @@ class Repository:
             stderr = re.sub(r"://[^/\s]*@", "://", process.stderr.decode(errors="replace").strip())
             raise GitError(f"`git {arguments[0]}` failed. {stderr}".strip())
         return process.stdout
+
+
+def _write(entry: _Entry, content: bytes | None, path: Path) -> None:
+    if entry.mode == _SYMLINK_MODE:
+        path.symlink_to(path.name)
+    elif not entry.is_file:
+        path.mkdir()
+    else:
+        with path.open("xb") as file:
+            if content is None:
+                file.truncate(MAX_BYTES + 1)
+            else:
+                file.write(content)
 
 
 def _config_options() -> list[str]:

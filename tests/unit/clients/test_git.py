@@ -1,11 +1,15 @@
 """The Git client against real repositories in a temporary folder."""
 
+import subprocess
+
 import pytest
 
 from tenantry.clients.git import Repository
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import MAX_BYTES
 from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.fleet import load_fleet
+from tests.support import fleets
 from tests.support.forge import commit, git
 
 
@@ -83,3 +87,54 @@ def test_an_export_has_the_committed_folder_without_links_or_huge_files(origin, 
     assert (target / "tenants/acme.yaml").read_text() == "id: 1\n"
     assert (target / "link").readlink().as_posix() == "link"
     assert (target / "huge").read_bytes() == bytes(MAX_BYTES + 1)
+
+
+def tree_of(repository, *entries):
+    """Stores a tree of (mode, id, name) entries, which a checkout might not be able to hold."""
+    kinds = {"040000": "tree", "160000": "commit"}
+    rows = "".join(f"{mode} {kinds.get(mode, 'blob')} {id_}\t{name}\0" for mode, id_, name in entries)
+    command = ["git", "-C", repository, "mktree", "-z"]
+    return subprocess.run(command, input=rows, text=True, capture_output=True, check=True).stdout.strip()
+
+
+def test_nothing_in_the_place_of_a_tenants_file_fails_the_export_or_passes_for_absent(origin, tmp_path):
+    fleets.write(origin / "stacks")
+    head = commit(origin)
+    fleet_file, acme = (
+        git(origin, "rev-parse", f"HEAD:stacks/{name}") for name in ("fleet.yaml", "tenants/acme.yaml")
+    )
+    crowd = tree_of(origin, *(("100644", acme, f"f{n}") for n in range(150)))
+    crowd = tree_of(origin, *(("040000", crowd, f"d{n}") for n in range(150)))
+    tenants = tree_of(
+        origin,
+        ("100644", acme, "acme.yaml"),
+        ("040000", crowd, "folder.yaml"),
+        ("160000", head, "submodule.yaml"),
+        ("100644", acme, f"{'x' * 300}.yaml"),
+    )
+    top = tree_of(
+        origin,
+        ("100644", fleet_file, "fleet.yaml"),
+        ("100644", acme, " fleet.yaml"),
+        ("040000", tenants, "tenants"),
+    )
+    Repository(origin).export(top, "", tmp_path / "export")
+    fleet = load_fleet(tmp_path / "export")
+    assert (list(fleet.tenants), list(fleet.findings)) == (["acme"], ["folder", "submodule"])
+
+
+def test_an_export_goes_three_levels_deep_and_refuses_too_many_files(origin, tmp_path):
+    blob = git(origin, "rev-parse", "HEAD:README")
+    tree = tree_of(origin, ("100644", blob, "file"))
+    for _ in range(3):
+        tree = tree_of(origin, ("100644", blob, "file"), ("040000", tree, "in"))
+    Repository(origin).export(tree, "", target := tmp_path / "export")
+    assert {str(path.relative_to(target)) for path in target.rglob("file")} == {
+        "file",
+        "in/file",
+        "in/in/file",
+    }
+    crowd = tree_of(origin, *(("100644", blob, f"f{n}") for n in range(142)))
+    crowd = tree_of(origin, *(("040000", crowd, f"d{n}") for n in range(142)))
+    with pytest.raises(InputError, match="more than 20,000 files"):
+        Repository(origin).export(crowd, "", tmp_path / "crowd")
