@@ -1,5 +1,7 @@
 """Checks users' patches before any VM is made. Only talosctl can judge one, so it gets throwaway secrets."""
 
+from bisect import bisect_left
+
 from tenantry.clients.talos.config import ConfigError, Generator, new_secrets
 from tenantry.fleet.document import Document
 from tenantry.fleet.errors import FileError
@@ -7,6 +9,8 @@ from tenantry.fleet.findings import Location
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.machine_config import patches
 from tenantry.fleet.schema.tenant_file import location_of
+
+_TRIED_IN_TURN = 10
 
 
 def validate_patches(cluster: ClusterPlan) -> None:
@@ -23,11 +27,26 @@ def validate_patches(cluster: ClusterPlan) -> None:
     for pool, machine in samples.items():
         documents, locations = patches(cluster, machine), _patch_locations(cluster, pool)
         if reason := _validation_error(generator, machine, documents):
-            # Users' patches come last. The culprit is the one without which the rest is accepted.
-            while len(locations) > 1 and _validation_error(generator, machine, documents := documents[:-1]):
-                locations.pop()
-            file, location = locations[-1]
+            file, location = locations[
+                -1 - _patches_after_culprit(generator, machine, documents, len(locations))
+            ]
             raise FileError([file.finding(location, f"Talos refuses this patch: {reason}")])
+
+
+def _patches_after_culprit(generator: Generator, machine: Machine, documents: list[str], count: int) -> int:
+    """Counts the patches after the one at fault. The `count` patches that users wrote come last.
+
+    The culprit is the one without which, and those after it, the rest is accepted. A patch may be valid only
+    with a later one, so the last few are left out one by one, and only a longer list is halved.
+    """
+
+    def is_accepted_without(last: int) -> bool:
+        return not _validation_error(generator, machine, documents[:-last])
+
+    for last in range(1, min(count, _TRIED_IN_TURN)):
+        if is_accepted_without(last):
+            return last - 1
+    return bisect_left(range(count), True, lo=min(count, _TRIED_IN_TURN), key=is_accepted_without) - 1
 
 
 def _patch_locations(cluster: ClusterPlan, pool: str) -> list[tuple[Document, Location]]:
