@@ -111,9 +111,10 @@ def test_one_comment_is_kept_up_to_date_and_anothers_is_left_alone(stacks, kind)
     with forge.serving(kind) as server:
         for _ in range(120):
             server.add_comment("someone", f"{MARKER} not ours")
-        # Each unknown key is a line of the report, and 150 long ones are more than GitHub takes.
-        for count in (150, 0):
-            fleets.write(stacks, {"acme": {**fleets.ACME, **{f"{n:_>500}": 1 for n in range(count)}}})
+        # Each unknown key is a line of the report, and 100 long ones are more than GitHub takes.
+        for count in (50, 0):
+            unknown = {f"{n:_>500}": 1 for n in range(count)}
+            fleets.write(stacks, {name: fields | unknown for name, fields in TENANTS.items()})
             result = tenantry(
                 "preview", "--fleet", stacks, "--base=main", "--comment=7", env=server.environment()
             )
