@@ -1,4 +1,4 @@
-"""Runs the scenarios one after another, each on a sandbox of its own."""
+"""Runs the scenarios one after another, each in a folder of its own."""
 
 import os
 import platform
@@ -11,11 +11,17 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import creation, large_fleet, live_fleet, soak
+from benchmarks import costly_files, creation, large_fleet, live_fleet, soak
 from benchmarks.results import HEADER, Result
 from tenantry.toolchain import tools
 
-SCENARIOS = {"live": live_fleet, "large": large_fleet, "create": creation, "soak": soak}
+SCENARIOS = {
+    "live": live_fleet,
+    "large": large_fleet,
+    "create": creation,
+    "soak": soak,
+    "files": costly_files,
+}
 
 
 @click.command()
