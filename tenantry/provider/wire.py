@@ -13,29 +13,29 @@ Properties = dict[str, Any]
 
 
 def decode(struct: Struct) -> Properties:
-    return {name: _decoded(value) for name, value in json_format.MessageToDict(struct).items()}
+    return {name: decoded(value) for name, value in json_format.MessageToDict(struct).items()}
 
 
 def encode(properties: Properties) -> Struct:
-    return json_format.ParseDict(_encoded(properties), Struct())
+    return json_format.ParseDict(encoded(properties), Struct())
 
 
-def _decoded(value: Any) -> Any:
+def decoded(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(_decoded, value))
+        return list(map(decoded, value))
     if isinstance(value, dict):
         if value.get(rpc._special_sig_key) != rpc._special_secret_sig:
-            return {name: _decoded(item) for name, item in value.items()}
-        inner = _decoded(value["value"])
+            return {name: decoded(item) for name, item in value.items()}
+        inner = decoded(value["value"])
         return SecretStr(inner) if isinstance(inner, str) and inner != UNKNOWN else inner
     return value
 
 
-def _encoded(value: Any) -> Any:
+def encoded(value: Any) -> Any:
     if isinstance(value, SecretStr):
         return {rpc._special_sig_key: rpc._special_secret_sig, "value": value.get_secret_value()}
     if isinstance(value, list | tuple):
-        return list(map(_encoded, value))
+        return list(map(encoded, value))
     if isinstance(value, dict):
-        return {name: _encoded(item) for name, item in value.items()}
+        return {name: encoded(item) for name, item in value.items()}
     return value
