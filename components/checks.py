@@ -4,7 +4,9 @@ They are not resources, because a resource that has not changed is not run again
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import pulumi
@@ -14,12 +16,28 @@ from tenantry.fleet.errors import TenantryError
 
 DependsOn = pulumi.Input[Sequence[pulumi.Resource]]
 
+_ARE_SKIPPED = ContextVar("checks are skipped", default=False)
+
+
+@contextmanager
+def skipped() -> Iterator[None]:
+    """Leaves the checks out of what the block declares, for a run that only records what exists."""
+    token = _ARE_SKIPPED.set(True)
+    try:
+        yield
+    finally:
+        _ARE_SKIPPED.reset(token)
+
+
+def are_due() -> bool:
+    return not (pulumi.runtime.is_dry_run() or _ARE_SKIPPED.get())
+
 
 def checked(
     resources: Sequence[pulumi.CustomResource], check: Callable[..., None], *arguments: Any
 ) -> DependsOn:
     """Returns the resources, for `depends_on`, once they exist and the check has passed."""
-    if pulumi.runtime.is_dry_run():
+    if not are_due():
         return resources
 
     async def run(values: list[Any]) -> Sequence[pulumi.Resource]:

@@ -7,6 +7,7 @@ from tenantry.clients.cluster_doctor import management_findings
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.talos.patch_validation import validate_patches
+from tenantry.components import checks
 from tenantry.fleet.findings import raise_for_failures
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.schema.site import SiteSettings
@@ -19,14 +20,14 @@ def observe(tenant: Tenant[SiteSettings], environment_remedy: str) -> object:
     """Returns a snapshot of the site. The remedy is for an environment that is not set for that site."""
     site_environment.check(tenant, environment_remedy)
     refuse_new_tenant_with_clashes(tenant)
-    return kind_of(tenant.site).observe(tenant, to_write=not pulumi.runtime.is_dry_run())
+    return kind_of(tenant.site).observe(tenant, to_write=checks.are_due())
 
 
 def check_plan(plan: SitePlan) -> None:
     """Refuses a plan that the management cluster or Talos would refuse later, and shows its warnings."""
     tenant = plan.cluster.tenant
     # A preview installs nothing in the management cluster, and may be given fewer rights there.
-    if not pulumi.runtime.is_dry_run() and (kubeconfig := management_kubeconfig(tenant)):
+    if checks.are_due() and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:
             raise_for_failures(
                 tenant.name, management_findings(management, management_namespace(tenant.name))
