@@ -37,7 +37,8 @@ def write_client_config(issue: Issuer, folder: Path, name: str | None, out: Path
     content = issue(tenant, runner.stored(tenant))
     if content is None:
         raise TenantryError(
-            f"{runner.backend} holds no cluster of {tenant.name}. Run: tenantry up {tenant.name}"
+            f"{runner.backend} holds no cluster of {tenant.name}. To make one: tenantry up {tenant.name}\n"
+            f"If it is live and its state is lost: tenantry recover {tenant.name}"
         )
     if out:
         _refuse_to_overwrite(out, content)

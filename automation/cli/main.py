@@ -32,6 +32,7 @@ COMMANDS = {
     "talosconfig": "Print a tenant's admin talosconfig.",
     "backup": "Save a tenant's etcd and CAs.",
     "restore": "Rebuild a tenant's control plane from a backup.",
+    "recover": "Rebuild a tenant's lost, outdated or damaged state from its live cluster.",
     "rotate": "Replace the tokens of a tenant's controllers.",
     "destroy": "Delete tenants. Their volumes are kept.",
     "env": "Print the exports with which plain `pulumi` works on a tenant.",

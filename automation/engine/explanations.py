@@ -12,13 +12,50 @@ from tenantry.fleet.errors import InputError, TenantryError
 
 # What the Kubernetes plugin says, and what it most likely means. Each kind of site explains its own plugin.
 _REMEDIES = {
-    r"cannot re-use a name": "The cluster has that release, but the state lacks it. `helm uninstall` it.",
+    r"cannot re-use a name": (
+        "The cluster has that release, but the state lacks it. If the state is outdated, run "
+        "`tenantry recover TENANT`. Otherwise, `helm uninstall` the release."
+    ),
     r"unreachable cluster|cluster is unreachable": (
         "A Kubernetes cluster does not answer. To destroy a tenant whose management cluster is gone for "
         "good, use --forget-controllers."
     ),
 }
 _FAULT_IN_A_FILE = re.compile(r"/.*\.ya?ml:\d+: ")
+# What Pulumi says of a stack's file that is not whole. It starts the same way if it cannot fetch the file.
+_UNPARSED_STATE = re.compile(
+    r"failed to load checkpoint: (?:place \d: |unmarshalling[^:]*: )*(?:json: )?"
+    r"(unexpected end of JSON input|(?:unexpected )?EOF|invalid character|cannot unmarshal|gzip|flate)"
+)
+
+
+class DamagedStateError(TenantryError):
+    code = "state-unreadable"
+
+    def __init__(self, tenant: str, cause: str) -> None:
+        super().__init__(
+            f"The state of {tenant} is damaged or cut short ({cause}), so nothing was changed. "
+            f"To rebuild it from the live cluster, run: tenantry recover {tenant}"
+        )
+
+
+class _UnparsedStackError(automation.CommandError):
+    """It stays one of the API's errors, for the callers that pass over any stack which they cannot read."""
+
+    def __init__(self, stack: str, cause: str) -> None:
+        super().__init__(automation.CommandResult("", cause, 1))
+        self.stack, self.cause = stack, cause
+
+
+@contextmanager
+def naming_damage(stack: str) -> Iterator[None]:
+    """Notes whose state Pulumi fails to parse, which it does not say, for `explaining`."""
+    try:
+        yield
+    except automation.CommandError as error:
+        if unparsed := _UNPARSED_STATE.search(_error_message(error)):
+            raise _UnparsedStackError(stack, unparsed[1]) from None
+        raise
 
 
 @contextmanager
@@ -31,6 +68,8 @@ def explaining(recorder: Recorder | None = None) -> Iterator[None]:
         raise HeldError(
             f"Another run holds this stack ({holders}). If that run is dead, see docs/troubleshooting.md."
         ) from None
+    except _UnparsedStackError as error:
+        raise DamagedStateError(error.stack, error.cause) from None
     except automation.CommandError as error:
         text = "\n".join(recorder.errors if recorder else ()) or _error_message(error)
         remedies = [remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, text)]

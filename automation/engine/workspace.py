@@ -16,7 +16,7 @@ from semver import VersionInfo
 
 from tenantry.automation.engine import run_folders
 from tenantry.automation.engine.cancellation import Cancellation
-from tenantry.automation.engine.explanations import explaining
+from tenantry.automation.engine.explanations import explaining, naming_damage
 from tenantry.automation.engine.state.deployments import Deployment
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.toolchain import pins
@@ -32,9 +32,10 @@ class _Command(automation.PulumiCommand):
         self.command, self.version = "pulumi", VersionInfo(*tools.version)
         self._cancellation = cancellation
 
-    def run(self, *arguments: Any, **options: Any) -> automation.CommandResult:
+    def run(self, args: list[str], *others: Any, **options: Any) -> automation.CommandResult:
         self._cancellation.check()
-        return super().run(*arguments, **options)
+        with naming_damage(args[args.index("--stack") + 1] if "--stack" in args else "TENANT"):
+            return super().run(args, *others, **options)
 
     def feed(self, arguments: list[str], folder: str, environment: Mapping[str, str], text: str) -> None:
         """Runs Pulumi with the text as its standard input, which the Automation API cannot do."""

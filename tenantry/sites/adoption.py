@@ -29,6 +29,13 @@ class Adoption:
         """Takes a resource of the kind's as it is declared. Returns None if the next `up` must create it."""
         return Existing()
 
+    def is_current(self, record: str) -> bool:
+        """Takes a state's copy of the site's record, and says whether it can be the latest.
+
+        It is asked only while the site's record has no serial.
+        """
+        return True
+
     def size_of(self, machine: Machine) -> Size:
         """Returns the size with which a machine runs, which may not be the planned one."""
         return machine.size

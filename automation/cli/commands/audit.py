@@ -101,4 +101,5 @@ def _audit_cluster(
         return []
     if kubeconfig := stack.admin_credential("Kubeconfig"):
         return credential_search.search(kubeconfig)
-    return [unverified("not-checked", "its cluster: the state has no kubeconfig for it")]
+    remedy = f"if that is lost, run `tenantry recover {tenant.name}`"
+    return [unverified("not-checked", f"its cluster: the state has no kubeconfig for it; {remedy}")]

@@ -98,7 +98,8 @@ def _check_cluster(runner: Runner | str, tenant: Tenant[SiteSettings], on_site: 
         return [
             failed(
                 "state-missing",
-                "it is live, but the state does not hold it; see docs/troubleshooting.md",
+                "it is live, but the state does not hold it; if the backend is the right one, run "
+                f"`tenantry recover {tenant.name}`",
             )
         ]
     routes = "the routes to its subnet, and its gateway, DNS, NTP and registries, until it has nodes"

@@ -11,6 +11,7 @@ from tenantry.sites import kind_declaring
 from tenantry.sites.state import SiteState, StoredResource
 
 _SECRETS = "tenantry:talos:Secrets", "secrets"
+_SERIAL = "tenantry:talos:Serial", "serial"
 _ROSTER = "tenantry:talos:Roster", "nodes"
 _ROLLOUT = "tenantry:talos:Rollout", "nodes"
 _KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
@@ -73,10 +74,6 @@ class StoredStack:
         return self._outputs(*_SECRETS).get("fingerprint")
 
     @property
-    def serial(self) -> int:
-        return int(self._outputs("tenantry:talos:Serial", "serial").get("serial", 0))
-
-    @property
     def secrets(self) -> ClusterSecrets | None:
         resource = self._find(*_SECRETS)
         bundle = resource.secret_output("bundle") if resource else None
@@ -105,6 +102,20 @@ class StoredStack:
     def intended_nodes(self) -> list[ExpectedNode]:
         """The nodes that the last run asked for, even if it failed."""
         return _wanted(self._outputs(*_ROSTER).get("entries", {}))
+
+    @property
+    def node_specs(self) -> dict[str, list[Mapping[str, Any]]]:
+        """By node, the spec that the last rollout gave it and the one that the last run asked for."""
+        specs: dict[str, list[Mapping[str, Any]]] = {}
+        for entries in (self._outputs(*_ROLLOUT).get("nodes"), self._outputs(*_ROSTER).get("entries")):
+            for name, entry in (entries or {}).items():
+                if entry["wanted"]:
+                    specs.setdefault(name, []).append(entry["spec"])
+        return specs
+
+    @property
+    def serial(self) -> int:
+        return int(self._outputs(*_SERIAL).get("serial", 0))
 
     def admin_credential(self, kind: str) -> str | None:
         """Returns the operator's "Kubeconfig" or "Talosconfig"."""

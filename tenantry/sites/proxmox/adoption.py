@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from tenantry.fleet.plan.cluster import Machine, Size
 from tenantry.fleet.schema.values import GIB, MIB
 from tenantry.sites.adoption import Adoption, Existing, SecretReader
-from tenantry.sites.proxmox.plan import access, workloads
+from tenantry.sites.proxmox.plan import access, ledger, workloads
 from tenantry.sites.proxmox.plan.placement.capacity import Demand
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot, properties
@@ -36,12 +36,16 @@ class ProxmoxAdoption(Adoption):
             "VM": self._vm,
             "Firewall": self._firewall,
             "Image": self._image,
+            "Pool": self._pool,
             "Storage": self._storage,
             "Token": self._token,
             "ACL": self._acl,
         }
         finder = finders.get(RESOURCE_TYPES[resource_type].label)
         return finder(inputs) if finder else Existing()
+
+    def is_current(self, record: str) -> bool:
+        return bool(record) and ledger.decode(record, self._plan.tenant.name).encode() == self._live_ledger
 
     def size_of(self, machine: Machine) -> Size:
         if machine.static:
@@ -50,7 +54,7 @@ class ProxmoxAdoption(Adoption):
             cpu, agent = (properties(config.options.get(name, "")) for name in ("cpu", "agent"))
             model = f"{cpu.get('cputype', cpu.get(''))} {agent.get('enabled', agent.get('')) == '1'}"
             # A disk that an admin has grown is left at that size.
-            return Size(config.cpu, config.memory, min(config.disk, machine.size.disk), model)
+            return Size(config.cpu, config.memory, min(config.disk, machine.size.disk or config.disk), model)
         entry = self._snapshot.ledger.nodes.get(machine.name) if self._snapshot.ledger else None
         if entry and entry.size:
             recorded = Demand.from_ledger(entry.size)
@@ -68,6 +72,14 @@ class ProxmoxAdoption(Adoption):
             for identity in self._plan.identities
             if identity.user not in self._tokens
         ]
+
+    @property
+    def _live_ledger(self) -> str:
+        """The ledger on the site, in the form that a state holds it."""
+        return self._snapshot.ledger.with_fields(serial=0).encode() if self._snapshot.ledger else ""
+
+    def _pool(self, inputs: Inputs) -> Existing:
+        return Existing(properties={"ledger": self._live_ledger})
 
     def _vm(self, inputs: Inputs) -> Existing | None:
         if (vm := self._vms.get(int(inputs["vmId"]))) is None:

@@ -1,0 +1,204 @@
+"""Answers Pulumi's create of each resource with what is live, and notes the resources that do not exist."""
+
+import base64
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import yaml
+from cryptography import x509
+from pydantic import SecretStr
+
+from tenantry.automation.engine.rebuild.as_built import LiveCluster
+from tenantry.automation.engine.rebuild.plugins import Plugin, Wire
+from tenantry.clients.kubernetes.client import same_cluster
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.provider import talos, wire
+from tenantry.provider.resource import Resource
+from tenantry.sites import kind_declaring
+from tenantry.sites.adoption import Adoption, Existing
+
+RELEASE = "kubernetes:helm.sh/v3:Release"
+_NAMESPACE = "kubernetes:core/v1:Namespace"
+# How the protocol spells an unknown boolean, number, text, list and object.
+_UNKNOWNS = (
+    "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
+    "3eeb2bf0-c639-47a8-9e75-3b44932eb421",
+    wire.UNKNOWN,
+    "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
+    "dd056dcd-154b-4c76-9bd3-c8f88648b5ff",
+)
+# The id of a resource that does not exist. It is dropped from the state before that is stored.
+_NO_ID = "absent"
+
+
+class Adopter:
+    def __init__(
+        self,
+        plan: ClusterPlan,
+        secrets: ClusterSecrets,
+        live: LiveCluster,
+        site: Adoption,
+        *,
+        management_answers: bool,
+    ) -> None:
+        self._plan, self._secrets, self._live, self._site = plan, secrets, live, site
+        self._management_answers = management_answers
+        self._found: dict[str, Existing | None] = {}
+        # The URNs of the resources that do not exist, and of those that could not be read.
+        self.absent: set[str] = set()
+        self.unread: set[str] = set()
+        # Whether anything that is live is seen not to be as the files say.
+        self.differs = bool(plan.leaving)
+
+    def check(self, plugin: Plugin, urn: str, inputs: Wire) -> Wire:
+        """Returns the inputs to store. Our own provider is not asked, since it refuses a new state."""
+        token = _type_of(urn)
+        if token.startswith("tenantry:"):
+            return inputs
+        found = self._found[urn] = self._find(token, wire.decoded(inputs))
+        return plugin.check(urn, {**inputs, **(wire.encoded(dict(found.properties)) if found else {})})
+
+    def create(self, plugin: Plugin, urn: str, inputs: Wire) -> tuple[str, Wire]:
+        """Returns a resource's id and outputs. One that does not exist gets any, so that the run goes on."""
+        identifier, outputs = self._adopt(plugin, urn, inputs)
+        # Other plugins give a value back in another form than they took it.
+        is_comparable = _type_of(urn).startswith(("tenantry:", RELEASE))
+        if urn in self.absent or (is_comparable and _has_other_values(inputs, outputs)):
+            self.differs = True
+        return identifier, outputs
+
+    def _adopt(self, plugin: Plugin, urn: str, inputs: Wire) -> tuple[str, Wire]:
+        token = _type_of(urn)
+        if token.startswith("tenantry:talos:"):
+            declared = _model(token, wire.decoded(inputs))
+            if (adopted := self._talos_resource(declared)) is None:
+                self.absent.add(urn)
+            return adopted.identifier if adopted else _NO_ID, wire.encoded((adopted or declared).model_dump())
+        if token.startswith("tenantry:"):
+            found = self._site.find(token, wire.decoded(inputs))
+            model = _model(token, {**wire.decoded(inputs), **(found.properties if found else {})})
+            identifier, expected = model.identifier, wire.encoded(model.model_dump())
+        else:
+            found = self._found[urn]
+            identifier = found.id if found else _NO_ID
+            expected = _as_if_created(plugin.predict(urn, inputs), identifier)
+        if found and not found.is_reachable:
+            self.unread.add(urn)
+            return identifier, expected
+        read = _read_release if token == RELEASE else Plugin.read
+        if found and (outputs := read(plugin, urn, identifier, inputs, expected)) is not None:
+            return identifier, outputs
+        if found and (kind := kind_declaring(token)) and kind.resource_types[token].is_machine:
+            raise TenantryError("The site lists this machine, but its plugin does not find it. Run again.")
+        self.absent.add(urn)
+        return identifier, expected
+
+    def _find(self, token: str, inputs: Mapping[str, Any]) -> Existing | None:
+        if token == _NAMESPACE:
+            return Existing(inputs["metadata"]["name"], is_reachable=self._management_answers)
+        if token == RELEASE:
+            is_inside = inputs["namespace"] != management_namespace(self._plan.tenant.name)
+            answers = self._live.api_answers if is_inside else self._management_answers
+            return Existing(f"{inputs['namespace']}/{inputs['name']}", is_reachable=answers)
+        return self._site.find(token, inputs)
+
+    def _talos_resource(self, declared: Resource) -> Resource | None:
+        """Returns one of our Talos resources as it was last applied, or None if it is yet to be created."""
+        nodes = self._live.nodes
+        match declared:
+            case talos.Secrets():
+                return declared.with_fields(
+                    bundle=SecretStr(self._secrets.text), fingerprint=self._secrets.fingerprint
+                )
+            case talos.Serial():
+                return declared.with_fields(serial=declared.recorded)
+            case talos.Software():
+                return _software(declared, self._live)
+            case talos.RegisteredSchematic():
+                return (
+                    declared
+                    if any(spec.schematic == declared.identifier for spec in nodes.values())
+                    else None
+                )
+            case talos.Roster():
+                return talos.Roster(nodes=dict(nodes)).create(_ignore)
+            case talos.Rollout():
+                adopted = declared.with_fields(bootstrapped=True, drifted=sorted(self._live.unsettled))
+                return None if self._plan.never_bootstrapped else adopted
+            case talos.StaticMachines():
+                static = {spec.address for spec in nodes.values() if not spec.handle}
+                return declared.with_fields(earlier=sorted(static - {*declared.addresses}))
+            case talos.Kubeconfig():
+                return _in_use(declared.create(_ignore), self._site.kubeconfig_of(declared.user))
+            case talos.Talosconfig():
+                return declared.create(_ignore)
+        raise TenantryError(f"`recover` does not know how to find a {declared.type_token}.")
+
+
+def _software(declared: talos.Software, live: LiveCluster) -> talos.Software:
+    """Gives the guard of upgrades the versions that run, and the nodes that it must ask."""
+    if not live.nodes:
+        return declared
+    addresses = [spec.address for spec in live.nodes.values()]
+    return declared.with_fields(
+        addresses=addresses, talos=live.oldest("talos"), kubernetes=live.oldest("kubernetes")
+    )
+
+
+def _in_use(fresh: talos.Kubeconfig, running: str | None) -> talos.Kubeconfig:
+    """Keeps the certificate that a controller runs with, since a new one would restart it."""
+    with suppress(TenantryError, LookupError, TypeError, ValueError):
+        if running and same_cluster(running, fresh.content.get_secret_value()):
+            pem = base64.b64decode(yaml.safe_load(running)["users"][0]["user"]["client-certificate-data"])
+            expires = x509.load_pem_x509_certificate(pem).not_valid_after_utc
+            return fresh.with_fields(content=SecretStr(running), expires=expires.isoformat())
+    return fresh
+
+
+def _read_release(plugin: Plugin, urn: str, identifier: str, inputs: Wire, expected: Wire) -> Wire | None:
+    """Reads a Helm release with only the values that it was installed with.
+
+    The plugin would merge those into the declared ones, and so miss a value that the files add or remove.
+    """
+    outputs = plugin.read(urn, identifier, inputs, {**expected, "values": {}})
+    if outputs:
+        outputs["__inputs"]["value"]["values"] = outputs.get("values", {})
+    return outputs
+
+
+def _has_other_values(inputs: Wire, outputs: Wire) -> bool:
+    return any(wire.decoded(inputs[key]) != wire.decoded(outputs[key]) for key in inputs.keys() & outputs)
+
+
+def _as_if_created(predicted: Wire, identifier: str) -> Wire:
+    """Makes a state out of a preview's outputs, for the plugin's read to start from."""
+    # A plugin that wraps a Terraform provider keeps the id among the outputs, and notes on their encoding.
+    outputs: Wire = _known(
+        {key: each for key, each in predicted.items() if key != "__pulumi_raw_state_delta"}
+    )
+    return outputs | {"id": identifier} if "id" in predicted else outputs
+
+
+def _known(value: Any) -> Any:
+    """Leaves out what a preview cannot know."""
+    if isinstance(value, dict):
+        return {key: _known(item) for key, item in value.items() if item not in _UNKNOWNS}
+    return [_known(item) for item in value if item not in _UNKNOWNS] if isinstance(value, list) else value
+
+
+def _model(token: str, properties: wire.Properties) -> Resource:
+    kind = kind_declaring(token)
+    models = kind.provider_resources() if kind else [getattr(talos, name) for name in talos.__all__]
+    return next(each for each in models if each.type_token == token).model_validate(properties)
+
+
+def _type_of(urn: str) -> str:
+    return urn.split("::")[2].rpartition("$")[2]
+
+
+def _ignore(message: str) -> None:
+    pass

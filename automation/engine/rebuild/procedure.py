@@ -1,0 +1,169 @@
+"""The steps of `recover`: judge the state, find the cluster's CAs, read what is live, and store that."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from tenantry.automation.engine.backups import backup_store_of
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.engine.ownership import require_only_own_resources
+from tenantry.automation.engine.rebuild import throwaway, widening
+from tenantry.automation.engine.rebuild.adopter import RELEASE, Adopter
+from tenantry.automation.engine.rebuild.condition import Condition, is_level_with_the_site, judge
+from tenantry.automation.engine.rebuild.replacement import PresentState
+from tenantry.automation.engine.rebuild.survey import Survey
+from tenantry.automation.engine.runner import Runner, adding_site_remedies
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients.kubernetes.client import management_kubeconfig
+from tenantry.clients.kubernetes.inspection import Inspector
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import InputError, TenantryError, bullet_list
+from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites import kind_of
+from tenantry.sites.adoption import Adoption
+from tenantry.sites.plans import PlanContext, SitePlan
+
+
+@dataclass(frozen=True)
+class Recovered:
+    # Of the state that was found, and what shows it to be outdated.
+    condition: Condition
+    reasons: list[str] = field(default_factory=list)
+    is_rebuilt: bool = False
+    # The backup that the CAs are from. None if they are the state's own.
+    backup: str | None = None
+    # Where the state that was replaced is kept.
+    kept: str | None = None
+
+
+def recover(
+    runner: Runner, tenant: Tenant[SiteSettings], recorder: Recorder, backup: str | None
+) -> Recovered:
+    """Rebuilds the tenant's state unless it is sound. Nothing else is written."""
+    with runner.sole_writer(tenant, recorder), adding_site_remedies(tenant):
+        present = PresentState.read(runner, tenant, runner.lock_breaker(recorder.note))
+        stored, site = present.stored or StoredStack(), kind_of(tenant.site)
+        if stored.site not in (None, tenant.spec.site):
+            raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
+        snapshot = site.observe(tenant, to_write=False)
+        plan = site.plan(tenant, snapshot, PlanContext())
+        if plan.is_new:
+            return _without_a_cluster(present)
+        if is_level_with_the_site(stored, plan):
+            return Recovered("sound")
+        adoption, management_answers = _adoption(plan, snapshot)
+        if pools := widening.larger_pools(plan.cluster, adoption.size_of):
+            wider = widening.widened(tenant, pools)
+            snapshot = site.observe(wider, to_write=False)
+            plan = site.plan(wider, snapshot, PlanContext())
+            adoption, management_answers = _adoption(plan, snapshot)
+
+        survey, source = _survey_with_live_cas(runner, plan, stored, backup)
+        live, recorded_serial = survey.cluster(adoption.size_of), plan.cluster.recorded_serial or 0
+        condition, reasons = judge(
+            present.stored, survey.secrets.fingerprint, recorded_serial, live, adoption
+        )
+        if condition == "sound":
+            return Recovered(condition)
+        require_only_own_resources(tenant.name, stored)
+        if changed := survey.changed_networks():
+            raise TenantryError(bullet_list("A cluster's networks cannot change; put them back:", changed))
+
+        recorder.note(f"the state is {condition}; reading what is live")
+        adopter = Adopter(plan.cluster, survey.secrets, live, adoption, management_answers=management_answers)
+        deployment = throwaway.live_deployment(runner, tenant, plan, pools, adopter)
+        kept = present.replace_with(deployment)
+    rebuilt = StoredStack.of(deployment)
+    for warning in [
+        *adoption.warnings(),
+        *_unverified(plan.cluster, survey, adopter),
+        *_unmanaged_releases(stored, rebuilt, adopter),
+    ]:
+        recorder.warnings.append(warning)
+        recorder.note(f"warning: {warning}")
+    return Recovered(condition, reasons, is_rebuilt=True, backup=source, kept=kept)
+
+
+def _without_a_cluster(present: PresentState) -> Recovered:
+    """Deals with a tenant that its site does not have. A damaged state would still stop every command."""
+    if present.stored is None:
+        return Recovered("damaged", kept=present.set_aside())
+    name = present.tenant.name
+    raise TenantryError(
+        f"Site {present.tenant.spec.site} has no record of {name}, so there is nothing to rebuild its state "
+        f"from. `tenantry up {name}` makes a cluster, and `tenantry restore {name}` makes one from a backup."
+    )
+
+
+def _survey_with_live_cas(
+    runner: Runner, plan: SitePlan, stored: StoredStack, asked: str | None
+) -> tuple[Survey, str | None]:
+    """Finds the CAs that the site's record names and the nodes accept, and the backup that has them."""
+    name, recorded_ca = plan.cluster.tenant.name, plan.cluster.recorded_ca
+    problems: list[str] = []
+    store = backup_store_of(runner, name)
+
+    def candidates() -> Iterator[tuple[Survey, str | None]]:
+        if stored.secrets and not asked:
+            yield Survey(plan, stored.secrets), None
+        # One backup of each cluster that has had this name will do. The newest cluster goes first.
+        newest = {
+            each.ca: each.name
+            for each in store.list_backups()
+            if (recorded_ca or each.ca).startswith(each.ca)
+        }
+        for backup in [asked] if asked else sorted(newest.values(), reverse=True):
+            with store.open(backup) as contents:
+                secrets = contents.secrets
+            yield Survey(plan, secrets), backup
+
+    for survey, backup in candidates():
+        if recorded_ca not in (None, survey.secrets.fingerprint):
+            if asked:
+                raise InputError(f"Backup {asked} is of another cluster than the one that is live.")
+        # The site's record vouches for them even while every node is down.
+        elif survey.is_confirmed or (recorded_ca and not survey.is_contradicted):
+            return survey, backup
+        else:
+            problems = problems or survey.problems
+    if problems:
+        source = f"backup {asked}" if asked else "its state or its backups"
+        heading = f"No node of {name} accepts the CAs of {source}, so nothing was changed."
+        raise TenantryError(bullet_list(heading, problems))
+    raise TenantryError(
+        f"Neither {runner.backend} nor a backup in {store} has the CAs of {name}'s cluster, so nothing was "
+        "changed. Check `state` and `backups` in fleet.yaml, or see docs/troubleshooting.md."
+    )
+
+
+def _adoption(plan: SitePlan, snapshot: object) -> tuple[Adoption, bool]:
+    """Returns what the site has of the plan, and whether the management cluster answers."""
+    tenant = plan.cluster.tenant
+    adoption = partial(kind_of(tenant.site).adoption, plan, snapshot)
+    if kubeconfig := management_kubeconfig(tenant):
+        with suppress(TemporaryError), Inspector(kubeconfig) as management:
+            management.require_serving()
+            return adoption(partial(management.secret_data, management_namespace(tenant.name))), True
+    return adoption(lambda _: {}), False
+
+
+def _unverified(plan: ClusterPlan, survey: Survey, adopter: Adopter) -> Iterator[str]:
+    yield from (f"{problem}. The next `up` checks its config" for problem in survey.problems)
+    if adopter.unread:
+        names = ", ".join(sorted({urn.split("::", 3)[3] for urn in adopter.unread}))
+        yield (
+            f"these could not be read, and are taken to be as the files say: {names}. "
+            f"Once they can be, run: tenantry up {plan.tenant.name} --refresh"
+        )
+
+
+def _unmanaged_releases(former: StoredStack, rebuilt: StoredStack, adopter: Adopter) -> Iterator[str]:
+    """Names the Helm releases that only the former state had. Nothing says whether they still exist."""
+    known = {*adopter.absent, *(each.urn for each in rebuilt.resources)}
+    for each in former.resources:
+        if each.type == RELEASE and each.urn not in known:
+            yield f"Helm release {each.id} is not in the files. If it is still installed, `helm uninstall` it"

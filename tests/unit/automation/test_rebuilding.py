@@ -1,0 +1,196 @@
+"""The parts of `recover` that need neither Pulumi nor a cluster."""
+
+import gzip
+import json
+from dataclasses import replace
+
+import pytest
+from pulumi import automation
+
+from tenantry.automation.engine.explanations import DamagedStateError, explaining, naming_damage
+from tenantry.automation.engine.rebuild import as_built, widening
+from tenantry.automation.engine.rebuild.as_built import LiveCluster
+from tenantry.automation.engine.rebuild.condition import is_level_with_the_site, judge
+from tenantry.automation.engine.state.backend import Backend
+from tenantry.automation.engine.state.files import StateFiles
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients.talos.node import ConfigChange
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.readiness import NodeState
+from tenantry.fleet.plan.cluster import LeavingMachine, Size
+from tenantry.fleet.schema.values import GIB
+from tenantry.provider.rollout.node_spec import NodeSpec
+from tenantry.provider.talos.forecast import effects
+from tenantry.sites.adoption import Adoption
+from tests.support import fleets
+
+CA = "f" * 32
+
+
+def specs_of(plan):
+    return {machine.name: NodeSpec.of(plan.cluster, machine) for machine in plan.cluster.machines}
+
+
+def state(specs, *, serial=0, ca=CA, asked=None):
+    """`asked` is what a later run wanted, which then failed."""
+
+    def entries(nodes):
+        return {name: {"spec": spec.model_dump(), "wanted": True} for name, spec in nodes.items()}
+
+    outputs = {
+        ("Secrets", "secrets"): {"fingerprint": ca},
+        ("Serial", "serial"): {"serial": serial},
+        ("Roster", "nodes"): {"entries": entries(asked or specs)},
+        ("Rollout", "nodes"): {"nodes": entries(specs)},
+    }
+    resources = [
+        {
+            "urn": f"urn::tenantry::{kind}::{name}",
+            "type": f"tenantry:talos:{kind}",
+            "custom": True,
+            "outputs": each,
+        }
+        for (kind, name), each in outputs.items()
+    ]
+    return StoredStack.of({"resources": resources})
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return fleets.plan(fleets.tenant(tmp_path, pools={"web": {"count": 1}}))
+
+
+def test_a_node_that_runs_older_software_gets_the_spec_of_the_older_file(tmp_path, plan):
+    older = specs_of(
+        fleets.plan(
+            fleets.tenant(
+                tmp_path,
+                talos="1.12.1",
+                kubernetes="1.33.2",
+                extensions=["siderolabs/iscsi-tools"],
+                pools={"web": {"count": 1}},
+            )
+        )
+    )
+    for name, spec in specs_of(plan).items():
+        assert as_built.running(spec, *older[name].software) == older[name]
+
+
+@pytest.mark.parametrize(
+    ("change", "foretold"),
+    [
+        (ConfigChange.NONE, []),
+        (ConfigChange.LIVE, ["reconfigured without a reboot: web"]),
+        (ConfigChange.REBOOT, ["rebooted one at a time, for its config: web"]),
+    ],
+)
+def test_the_preview_foretells_what_talos_said_of_a_config(plan, change, foretold):
+    spec = specs_of(plan)["acme-web-1"]
+    found = effects({"web": as_built.with_pending(spec, change)}, {"web": spec})
+    assert [effect.text for effect in found] == foretold
+
+
+def test_only_a_static_node_that_tenantry_could_have_made_is_taken_in(plan):
+    provider_ids = {
+        "acme-metal-127-64-1-200": "static://acme/127.64.1.200",
+        "acme-metal-127-64-2-200": "static://acme/127.64.2.200",
+        "acme-metal-127-64-1-2": "static://acme/127.64.1.2",
+        "acme-metal-127-64-1-201": "static://globex/127.64.1.201",
+        "acme-metal-127-64-1-202": "static://acme/elsewhere",
+        "made-up": "static://acme/127.64.1.203",
+    }
+    nodes = {name: NodeState(True, "", each, {}, frozenset()) for name, each in provider_ids.items()}
+    found = as_built.unlisted_static_nodes(plan.cluster, nodes)
+    assert [
+        (name, spec.address, spec.pool, spec.control_plane, spec.handle) for name, spec in found.items()
+    ] == [("acme-metal-127-64-1-200", "127.64.1.200", "metal", False, "")]
+
+
+def test_a_state_is_judged_by_its_ca_and_its_serial(plan):
+    specs = specs_of(plan)
+
+    def condition(stored):
+        return judge(stored, CA, 4, LiveCluster(specs), Adoption())[0]
+
+    assert condition(None) == "damaged"
+    assert condition(StoredStack()) == condition(StoredStack(exists=True)) == "lost"
+    assert condition(state(specs, serial=3)) == condition(state(specs, serial=9, ca="other")) == "outdated"
+    # A run that was killed leaves the state ahead of the site.
+    assert condition(state(specs, serial=4)) == condition(state(specs, serial=5)) == "sound"
+
+
+def test_without_a_serial_the_nodes_show_what_a_state_has_missed(plan):
+    specs = specs_of(plan)
+    alone = {"acme-cp-1": specs["acme-cp-1"]}
+    upgraded = {**specs, "acme-web-1": specs["acme-web-1"].model_copy(update={"talos": "1.12.7"})}
+
+    def missed(stored, live, **facts):
+        return judge(stored, CA, 0, LiveCluster(live, **facts), Adoption())[1]
+
+    assert missed(state(specs), specs) == []
+    assert missed(state(alone), specs) == ["it lacks acme-web-1"]
+    assert missed(state(specs), alone) == ["acme-web-1 has left"]
+    assert missed(state(specs), alone, api_answers=False) == []
+    assert missed(state(specs), upgraded) == ["acme-web-1 runs talos 1.12.7"]
+    # A run that failed halfway is finished by the next.
+    assert missed(state(specs, asked=upgraded), upgraded) == missed(state(specs, asked=alone), alone) == []
+
+
+def test_a_state_with_the_sites_serial_is_sound_only_if_it_has_every_machine(plan):
+    live = replace(plan, cluster=replace(plan.cluster, recorded_ca=CA, recorded_serial=2), new_machines={})
+    specs = specs_of(plan)
+    assert is_level_with_the_site(state(specs, serial=2), live)
+    assert not is_level_with_the_site(state({"acme-cp-1": specs["acme-cp-1"]}, serial=2), live)
+
+
+def test_the_machines_beyond_a_files_counts_are_recovered_too(tmp_path):
+    pools = {"web": {"count": 3}, "db": {"count": 1, "disk": "50Gi"}}
+    live = fleets.plan(
+        fleets.tenant(tmp_path, controlPlane={"count": 3}, pools=pools, retired=["acme-web-2"])
+    )
+    acme = fleets.tenant(tmp_path, pools={"web": {"count": 1}}, retired=["acme-web-2", "acme-web-4"])
+    leaving = [LeavingMachine(each) for each in live.cluster.machines if each.name not in acme.virtual_nodes]
+    cluster = replace(fleets.plan(acme).cluster, leaving=tuple(leaving))
+    wider = widening.widened(acme, widening.larger_pools(cluster, lambda _: Size(2, 4 * GIB, 50 * GIB)))
+    # A node that the file retires by name is meant to go.
+    assert wider.virtual_nodes.keys() == live.tenant.virtual_nodes.keys() - {"acme-web-4"}
+    assert wider.pools["db"].disk == 50 * GIB
+
+
+def pulumi_fails(message):
+    with explaining(), naming_damage("acme"):
+        raise automation.CommandError(automation.CommandResult("", f"error: {message}", 255))
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "unexpected end of JSON input",
+        "unexpected EOF",
+        "invalid character 'x'",
+        "json: cannot unmarshal array",
+    ],
+)
+def test_a_state_that_pulumi_cannot_parse_points_to_recover(cause):
+    with pytest.raises(DamagedStateError, match=r"The state of acme is damaged.*tenantry recover acme"):
+        pulumi_fails(f"failed to load checkpoint: place 1: {cause}")
+
+
+def test_a_state_that_cannot_be_fetched_is_not_called_damaged():
+    with pytest.raises(TenantryError) as raised:
+        pulumi_fails('failed to load checkpoint: blob (key "acme.json") (code=Unknown): unexpected EOF')
+    assert not isinstance(raised.value, DamagedStateError)
+
+
+def test_a_folder_backends_locks_and_checkpoints_are_read_without_pulumi(tmp_path):
+    files, holder = StateFiles.of(Backend(f"file://{tmp_path}", None)), {"username": "ops", "hostname": "ci"}
+    lock = json.dumps(holder | {"pid": 7, "timestamp": "2027-01-14T09:15:02.123456789Z"}).encode()
+    assert (files.lock_holders("acme"), files.checkpoints("acme")) == ([], {})
+    for path, content in {"acme/1.json": lock, "acme/1.json.attrs": b"{}", "acme-2/1.json": lock}.items():
+        files.write(f".pulumi/locks/organization/tenantry/{path}", content)
+    cut = gzip.compress(b"{}")[:5]
+    files.write(".pulumi/stacks/tenantry/acme.json.gz", cut)
+    assert [(each.host, each.pid) for each in files.lock_holders("acme")] == [("ci", 7)]
+    assert files.checkpoints("acme") == {"acme.json.gz": cut}
+    files.delete_checkpoint("acme.json.gz")
+    assert files.checkpoints("acme") == {}
