@@ -46,20 +46,17 @@ def recover(
     """Rebuilds the tenant's state unless it is sound. Nothing else is written."""
     with runner.sole_writer(tenant, recorder), adding_site_remedies(tenant):
         present = PresentState.read(runner, tenant, runner.lock_breaker(recorder.note))
-        stored, site = present.stored or StoredStack(), kind_of(tenant.site)
+        stored = present.stored or StoredStack()
         if stored.site not in (None, tenant.spec.site):
             raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
-        snapshot = site.observe(tenant, to_write=False)
-        plan = site.plan(tenant, snapshot, PlanContext())
+        plan, snapshot = _plan(tenant)
         if plan.is_new:
             return _without_a_cluster(present)
         if is_level_with_the_site(stored, plan):
             return Recovered("sound")
         adoption, management_answers = _adoption(plan, snapshot)
         if pools := widening.larger_pools(plan.cluster, adoption.size_of):
-            wider = widening.widened(tenant, pools)
-            snapshot = site.observe(wider, to_write=False)
-            plan = site.plan(wider, snapshot, PlanContext())
+            plan, snapshot = _plan(widening.widened(tenant, pools))
             adoption, management_answers = _adoption(plan, snapshot)
 
         survey, source = _survey_with_live_cas(runner, plan, stored, backup)
@@ -86,6 +83,13 @@ def recover(
         recorder.warnings.append(warning)
         recorder.note(f"warning: {warning}")
     return Recovered(condition, reasons, is_rebuilt=True, backup=source, kept=kept)
+
+
+def _plan(tenant: Tenant[SiteSettings]) -> tuple[SitePlan, object]:
+    """Returns the plan and its snapshot. It needs no quorum, since a restore may be what comes next."""
+    site = kind_of(tenant.site)
+    snapshot = site.observe(tenant, to_write=False)
+    return site.plan(tenant, snapshot, PlanContext(restores=True)), snapshot
 
 
 def _without_a_cluster(present: PresentState) -> Recovered:

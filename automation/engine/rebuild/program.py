@@ -5,8 +5,12 @@ import os
 
 from tenantry.automation.engine.rebuild import widening
 from tenantry.components import checks, program
+from tenantry.fleet.run_variables import PLACEMENT_VARIABLE
+from tenantry.sites import kind_of
+from tenantry.sites.plans import PlanContext
 
 if __name__ == "__main__":
     with program.plain_errors(), checks.skipped():
         tenant = widening.widened(program.load(), json.loads(os.environ[widening.POOLS_VARIABLE]))
-        program.declare(program.plan(tenant, program.observe(tenant)))
+        context = PlanContext(placement=json.loads(os.environ[PLACEMENT_VARIABLE]), restores=True)
+        program.declare(kind_of(tenant.site).plan(tenant, program.observe(tenant), context))

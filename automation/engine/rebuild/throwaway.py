@@ -32,7 +32,7 @@ def live_deployment(
     """Returns the plan's resources that exist, with their secrets in plain text."""
     recorder = Recorder(_Silence())
     settings = {
-        PLACEMENT_VARIABLE: json.dumps(plan.new_machines),
+        PLACEMENT_VARIABLE: json.dumps(plan.placement),
         POOLS_VARIABLE: json.dumps(pools),
         # It is never written down, so whatever a kill leaves of the throwaway stack cannot be opened.
         "PULUMI_CONFIG_PASSPHRASE": secrets.token_urlsafe(),

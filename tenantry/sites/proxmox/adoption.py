@@ -51,8 +51,8 @@ class ProxmoxAdoption(Adoption):
         if machine.static:
             return machine.size
         if config := self._snapshot.configs.get(int(machine.handle)):
-            cpu, agent = (properties(config.options.get(name, "")) for name in ("cpu", "agent"))
-            model = f"{cpu.get('cputype', cpu.get(''))} {agent.get('enabled', agent.get('')) == '1'}"
+            agent = properties(config.options.get("agent", ""))
+            model = f"{config.cpu_type} {agent.get('enabled', agent.get('')) == '1'}"
             # A disk that an admin has grown is left at that size.
             return Size(config.cpu, config.memory, min(config.disk, machine.size.disk or config.disk), model)
         entry = self._snapshot.ledger.nodes.get(machine.name) if self._snapshot.ledger else None
