@@ -7,6 +7,8 @@ from pydantic import SecretStr
 
 from tenantry.provider import wire
 from tenantry.provider.server import Provider
+from tenantry.provider.talos import Roster
+from tests.support.fake_cluster.tenant import Tenant
 
 SECRETS = {"tenant": "acme", "site": "dc1", "site_address": "a", "contract": "v1.12", "recorded_ca": ""}
 STORED = {**SECRETS, "bundle": SecretStr("keys"), "fingerprint": "ab"}
@@ -60,3 +62,15 @@ def test_a_certificate_is_renewed_in_the_last_third_of_its_year(days_left, chang
     inputs = {"secrets": SecretStr("keys"), "cluster": "acme", "endpoints": []}
     expires = (datetime.now(UTC) + timedelta(days=days_left)).isoformat()
     assert diff("Talosconfig", {**inputs, "expires": expires}, inputs) == (changed, [])
+
+
+def test_a_roster_from_before_machines_could_be_out_of_reach_shows_no_change():
+    new_fields = {"is_reachable", "holds_volumes"}
+    specs = Tenant.of(cp=1).specs(lambda name: (name, name))
+    stored = {name: spec.model_dump(exclude=new_fields) for name, spec in specs.items()}
+    entry = {"revision": 0, "software_revision": 0, "wanted": True, "former_taints": []}
+    entries = {name: {"spec": spec, **entry} for name, spec in stored.items()}
+    inputs = {"nodes": {name: spec.model_dump() for name, spec in specs.items()}, "lingering": wire.UNKNOWN}
+    assert diff("Roster", {"nodes": stored, "entries": entries}, inputs) == ([], [])
+    # The rollout compares these as they are stored with what it makes of them.
+    assert Roster(nodes=stored, entries=entries).model_dump()["entries"] == entries
