@@ -70,6 +70,8 @@ class SiteStatus:
     # As in `LiveTenant`.
     ca: str = ""
     serial: int = 0
+    # As in `Inventory`.
+    due_work: str = ""
 
     @property
     def shows_nothing(self) -> bool:
@@ -341,12 +343,15 @@ def _cause_to_apply(observed: ObservedTenant, inputs: Inputs) -> str | None:
         return "the last run did not succeed"
     if applied is None:
         return "it has not been applied"
+    due_work = site.due_work if site else ""
     causes = {
         "its file changed": applied.inputs.own != inputs.own,
         "the fleet or Tenantry changed": applied.inputs.whole != inputs.whole,
         "a change that did not succeed was reverted": attempt and not attempt.ok,
         "another run changed it": observed.state_was_written or (site and site.record != applied.site_record),
         "the management tenant changed": site and site.surroundings != applied.surroundings,
+        # What the last run could not do starts no second one.
+        due_work: due_work not in ("", applied.due_work),
         "its certificates are due for renewal": applied.expires
         and applied.expires - observed.now < RENEWED_WITHIN,
     }

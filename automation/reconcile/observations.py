@@ -136,4 +136,5 @@ def site_status(
         remedies={name: each.remedy for name, each in live.machines.items() if each.remedy},
         ca=live.ca,
         serial=live.serial,
+        due_work=inventory.due_work(tenant) if tenant else "",
     )

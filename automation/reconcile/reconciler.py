@@ -269,6 +269,7 @@ class Reconciler:
                 "at": now,
                 "inputs": observed.inputs,
                 "surroundings": observed.site.surroundings if observed.site else "",
+                "due_work": observed.site.due_work if observed.site else "",
                 "site_record": digest(stored.on_site.record),
                 "stamp": stored.clean_stamp,
                 "endpoint": stored.endpoint,

@@ -61,6 +61,8 @@ class Applied(_Stored):
     expires: datetime | None
     # Of what the state said of the nodes. Unlike the stamp, it is known on every backend.
     nodes_digest: str = ""
+    # What the site showed as due when the run began.
+    due_work: str = ""
 
 
 class Attempt(_Stored):

@@ -63,6 +63,10 @@ class Inventory(Generic[Settings]):
         """Returns what the tenant's plan takes from other tenants. When this changes, it is applied again."""
         return ""
 
+    def due_work(self, tenant: Tenant[Settings]) -> str:
+        """Says what a run could do for the tenant now although no file has changed, or nothing."""
+        return ""
+
     def details(self) -> Mapping[str, object]:
         """Returns what the API and the page show of the site, in the kind's own terms."""
         return {}

@@ -158,6 +158,19 @@ def test_a_lost_hosts_node_gets_a_new_name_and_slot_and_never_comes_back(site):
     assert [each.name for each in site.kind.leftovers(back.tenant, back)] == [WORKER, "talos-on-pve2"]
 
 
+def test_a_run_becomes_due_when_a_lost_host_goes_offline_and_when_it_returns(site):
+    def due_work():
+        return site.kind.inventory(site.settings).due_work(site.tenant("acme"))
+
+    site.configure(lost=["pve2"])
+    assert due_work() == ""
+    with site.fault(host="pve2"):
+        assert due_work() == "VM 101010 must leave pve2"
+        apply(site)
+        assert due_work() == ""
+    assert due_work() == "VM 101010 is left over on pve2"
+
+
 def test_nothing_is_replaced_while_the_cluster_reports_the_host_online(site):
     before = places(site.plan("acme"))
     site.configure(lost=["pve2"])

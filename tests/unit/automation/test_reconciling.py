@@ -89,6 +89,7 @@ UNSEEN = {
 }
 DESTROYED = Attempt(goal="destroy", ok=True)
 STATIC = {"site": SiteStatus(False, knows_its_tenants=False)}
+DUE = {"site": SiteStatus(True, "r", due_work="a VM must go")}
 UNHEALTHY = {"check_health": lambda: Health(["down"])}
 
 
@@ -98,6 +99,12 @@ UNHEALTHY = {"check_health": lambda: Health(["down"])}
         ({}, "Applied", "Applied"),
         ({"record": TenantRecord.blank("acme"), "site": SiteStatus(False)}, "apply", "apply"),
         ({"inputs": EDITED}, "apply", "apply"),
+        (DUE, "apply", "apply"),
+        (
+            {**DUE, "record": record(applied=APPLIED.with_fields(due_work="a VM must go"))},
+            "Applied",
+            "Applied",
+        ),
         ({"inputs": FLEET_WIDE}, "Waiting", "Waiting"),
         ({"inputs": FLEET_WIDE, "wave": lambda: Wave(frozenset(), ("other",))}, "Held", "Held"),
         ({"inputs": EDITED, "policy": Policy(paused=True)}, "Paused", "Paused"),

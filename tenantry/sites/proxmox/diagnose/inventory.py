@@ -59,6 +59,24 @@ class ProxmoxInventory(Inventory[ProxmoxSettings]):
         hub = tenant.site.firewall.management_tenant or tenant.name
         return self.ledgers[hub].fixed["addresses"] if hub != tenant.name and hub in self.ledgers else ""
 
+    def due_work(self, tenant: Tenant[ProxmoxSettings]) -> str:
+        return ", ".join(self._vms_that_must_go(tenant))
+
+    def _vms_that_must_go(self, tenant: Tenant[ProxmoxSettings]) -> Iterator[str]:
+        """Yields each VM that a run can now replace, migrate or delete, since its host has come or gone."""
+        if (ledger := self.ledgers.get(tenant.name)) is None:
+            return
+        online = {host.name for host in self.hosts if host.online}
+        for node, vmid in ledger.vmids.items():
+            if guest := self.guests.get(vmid):
+                is_retired, host = ledger.nodes[node].retired, guest.host
+                if host in online and is_retired:
+                    yield f"VM {vmid} is left over on {host}"
+                elif not is_retired and host in (
+                    tenant.site.draining if host in online else tenant.site.lost
+                ):
+                    yield f"VM {vmid} must leave {host}"
+
     def details(self) -> Mapping[str, object]:
         shares = self._shares()
         return {
