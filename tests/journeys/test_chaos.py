@@ -1,4 +1,4 @@
-"""`make chaos`: a kill or a fault at each of 41 points, after which the work must be finished unaided.
+"""`make chaos`: kills and faults in creates, updates and destroys, which must be finished unaided.
 
 Making a tenant is what takes the time, so each tenant is disrupted at several points. The run after a
 disruption must get as far as the next one, and the run after the last must finish the work.
