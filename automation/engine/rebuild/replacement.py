@@ -41,7 +41,7 @@ class PresentState:
         """Refuses a stack that a run may be working on, since its state and its cluster are on the move."""
         files = StateFiles.of(runner.backend)
         holders = files.lock_holders(tenant.name) if files else []
-        if alive := [str(each) for each in holders if not lock_breaker._is_dead(each)]:
+        if alive := [str(each) for each in holders if not lock_breaker.is_dead(each)]:
             raise HeldError(
                 f"Another run holds this stack ({'; '.join(alive)}). "
                 "If that run is dead, see docs/troubleshooting.md."

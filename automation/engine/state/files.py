@@ -37,7 +37,7 @@ class StateFiles:
         store = S3Store(
             parts.netloc,
             prefix=prefix or None,
-            config=s3_stamps._server_of(query),
+            config=s3_stamps.server_of(query),
             client_options={"allow_http": True},
             retry_config={"max_retries": 3},
         )

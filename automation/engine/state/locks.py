@@ -87,13 +87,13 @@ class StaleLockBreaker:
             return operation()
         except automation.ConcurrentUpdateError as error:
             holders = holders_in(str(error))
-            if not (holders and all(map(self._is_dead, holders))):
+            if not (holders and all(map(self.is_dead, holders))):
                 raise
         self.report(f"lifting the lock of a run that is dead ({holders[0]})")
         stack.cancel()
         return operation()
 
-    def _is_dead(self, holder: Holder) -> bool:
+    def is_dead(self, holder: Holder) -> bool:
         if holder.host == socket.gethostname():
             return holder.has_ended
         return holder.host in self.lapsed_hosts and holder.since.timestamp() < self.taken_over

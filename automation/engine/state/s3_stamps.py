@@ -29,7 +29,7 @@ def read(url: str, stacks_folder: str) -> dict[str, str] | None:
     try:
         store = S3Store(
             parts.netloc,
-            config=_server_of(query),
+            config=server_of(query),
             client_options={"allow_http": True, "timeout": _TIMEOUT},
             retry_config={"max_retries": 1, "retry_timeout": _TIMEOUT},
         )
@@ -46,7 +46,7 @@ def read(url: str, stacks_folder: str) -> dict[str, str] | None:
     return stamps
 
 
-def _server_of(query: dict[str, str]) -> "S3Config":
+def server_of(query: dict[str, str]) -> "S3Config":
     """Translates the options of Pulumi's URL."""
     server: S3Config = {}
     if region := query.get("region"):
