@@ -120,7 +120,7 @@ def run_named(
             return list(pool.map(run, names))
         except KeyboardInterrupt:
             waiting.cancelled.set()
-            terminal.say("Stopping, once Pulumi has recorded the steps that are under way.")
+            terminal.say("Stopping, once any node in hand is back in service and Pulumi has recorded it.")
             raise
 
 

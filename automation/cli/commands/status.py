@@ -7,6 +7,7 @@ import click
 
 from tenantry.automation import batch, exit_codes, terminal
 from tenantry.automation.cli import options
+from tenantry.automation.engine import etcd_members
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.stored import StoredStack
@@ -105,6 +106,9 @@ def _status_from_state(assessor: Assessor, record: TenantRecord, site: SiteStatu
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
         problems = health_checker.problems(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
+    # An API that answers proves a single member healthy, but not each of several.
+    if not problems and len(stored.control_plane) > 1:
+        problems = list(etcd_members.split_by_health(stored)[1].values())
     record = record.with_condition(
         "Ready",
         not problems,
