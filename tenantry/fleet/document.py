@@ -104,7 +104,9 @@ def _build(file: Path, raw: bytes) -> Document:
         message = f"this is not valid YAML ({error.problem}); check quotes, and indent with spaces"
     # Text from a web page often has no-break spaces. Editors do not show them.
     text = yaml.reader.Reader(raw).prefix(len(raw))
-    if pasted := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
+    if re.match(r"\s*```", "".join(text.splitlines()[line - 1 : line])):
+        message = "this line is a Markdown fence, which was pasted with the YAML; remove it"
+    elif pasted := re.search(r"^[^#\n]*\xa0", text, re.MULTILINE):
         line, message = text.count("\n", 0, pasted.end()) + 1, f"this line has a no-break space; {message}"
     raise _InvalidYamlError(line, message)
 

@@ -82,6 +82,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, raw):
         ("proxy: {http: 'http://me:hunter2@example.com'}", "this is a URL with a password"),
         ("pools: !!python/object:os.system {}", "YAML tags are not supported"),
         ("pools: !%ed%a0%80 {}", "YAML tags are not supported"),
+        ("```", "this line is a Markdown fence"),
         ("\tpools: {}", "this is not valid YAML"),
     ],
 )
