@@ -1,9 +1,10 @@
 """Warns about what is valid in a fleet but probably a mistake. Warnings block nothing."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tenantry.fleet.findings import Finding, Location, Severity, invalid_file
+from tenantry.fleet.findings import Finding, Location, Severity, invalid_file, shortened
 from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of
@@ -22,7 +23,8 @@ def _unread_files(fleet: Fleet) -> Iterator[Finding]:
             "~"
         )
         if not (is_deliberate or path.suffix.lower() in (*SUFFIXES, *_IGNORED_SUFFIXES)):
-            remedy = "move its files up" if path.is_dir() else f"name it {path.name.partition('.')[0]}.yaml"
+            is_folder = not path.is_symlink() and path.is_dir()
+            remedy = "move its files up" if is_folder else f"name it {path.name.partition('.')[0]}.yaml"
             yield invalid_file(path, f"this is not read; if it is meant to be, {remedy}")
     for path in fleet.folder.glob("*"):
         if path.suffix.lower() in SUFFIXES and path.stem != "fleet" and not path.name.startswith("."):
@@ -32,9 +34,10 @@ def _unread_files(fleet: Fleet) -> Iterator[Finding]:
 def _dangling_references(fleet: Fleet) -> Iterator[Finding]:
     names = fleet.names()
     for name, site in fleet.sites.items():
-        if (ca := kind_of(site).credentials(site).ca_file) and not ca.is_file():
+        # Path.is_file raises if the name is too long.
+        if (ca := kind_of(site).credentials(site).ca_file) and not os.path.isfile(ca):  # noqa: PTH113
             yield fleet.document.finding(
-                ("sites", name, "caFile"), f"there is no file {ca}; `up` will need it"
+                ("sites", name, "caFile"), f"there is no file {shortened(str(ca), 400)}; `up` will need it"
             )
         for location, tenant in kind_of(site).tenants_named(site):
             if tenant not in names:

@@ -1,6 +1,7 @@
 """The kinds of value that the files hold, each with the forms it accepts."""
 
 import ipaddress
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -34,8 +35,11 @@ VARIABLE_REFERENCE = r"\$\{([A-Z][A-Z0-9_]*)\}"
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 _SHORT_DNS_NAME = rf"(?![^/]{{254}}){DNS_NAME}"
-_LONGEST_MISTYPED_NAME = 100
 _LABEL_VALUE = r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
+_LONGEST_MISTYPED_NAME = 100
+
+# Compiles a pattern when it is first used, and finds it again faster than `re` does.
+_compiled = cache(re.compile)
 
 
 class Model(BaseModel):
@@ -85,7 +89,7 @@ def matching(pattern: str, expected: str) -> AfterValidator:
     """Returns a validator for text that must match a pattern. `expected` describes it in the error."""
 
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
+        if not _compiled(pattern).fullmatch(text):
             raise ValueError(f"{quoted(text)} is not {expected}")
         return text
 
@@ -196,7 +200,8 @@ def _resolve_path(path: Path, info: ValidationInfo) -> Path:
     folders: tuple[Path, ...] = (info.context or {}).get("folders", (Path(),))
     expanded = Path.home() / Path(*path.parts[1:]) if path.parts[:1] == ("~",) else path
     places = [(folder / expanded).absolute() for folder in folders]
-    return next((place for place in places[:-1] if place.is_file()), places[-1])
+    # Path.is_file raises if the name is too long.
+    return next(filter(os.path.isfile, places[:-1]), places[-1])
 
 
 def _variable(name: str) -> str:

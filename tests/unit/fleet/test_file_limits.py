@@ -10,7 +10,7 @@ import pytest
 from tenantry.automation.controller.sources import FolderSource
 from tenantry.fleet.document import MAX_BYTES, parse
 from tenantry.fleet.errors import FileError
-from tenantry.fleet.loading import digests, new_tenant
+from tenantry.fleet.loading import digests, file_warnings, new_tenant
 from tenantry.fleet.loading.fleet import load_fleet
 from tests.support import costly_files as costly
 from tests.support import fleets
@@ -235,3 +235,14 @@ def test_a_pipe_in_the_place_of_the_fleets_file_is_refused(tmp_path):
     pipe(tmp_path / "fleet.yaml")
     with pytest.raises(FileError, match=r"fleet\.yaml:1: cannot be read: it is a folder, a pipe or a device"):
         load_fleet(tmp_path)
+
+
+def test_a_path_that_is_too_long_for_the_disk_is_only_warned_of(tmp_path):
+    folder = fleets.write(tmp_path, site={"caFile": LONG})
+    (folder / "tenants/stray").symlink_to("k" * 300)
+    warnings = file_warnings.find_warnings(load_fleet(folder))
+    assert [(each.file.name, each.field) for each in warnings] == [
+        ("fleet.yaml", "sites.dc1.caFile"),
+        ("stray", ""),
+    ]
+    assert max(len(each.message) for each in warnings) < 700

@@ -1,22 +1,26 @@
-"""Loads damaged copies of a file that sets every field. `LOADER_FUZZ=20000` tries that many of each kind."""
+"""Loads damaged copies of files that set many fields. `LOADER_FUZZ=20000` tries that many of each kind."""
 
 import copy
 import json
 import os
 import random
+from functools import cache
 
 import pytest
 import yaml
 
 from tenantry.fleet.document import LOADER
-from tenantry.fleet.loading import digests
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.loading import digests, file_warnings
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.loading.json_pieces import json_pieces
 from tenantry.fleet.loading.validation import keys_within
+from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import TenantFile
+from tenantry.sites import kind_named, kind_names
 from tests.support import fleets
 
-RUNS = int(os.environ.get("LOADER_FUZZ", "40"))
+RUNS = int(os.environ.get("LOADER_FUZZ", "30"))
 
 WHOLE = """\
 apiVersion: tenantry/v1
@@ -72,6 +76,37 @@ firewall:
   ingress: [{cidr: 0.0.0.0/0, ports: [443, 30000-32767], protocol: TCP}]
   egress: [{cidr: [198.51.100.0/24], protocol: icmp}, {cidr: 203.0.113.0/24}]
 """
+FLEET = """\
+apiVersion: tenantry/v1
+state: {backend: "file://./state", passphrase: {file: passphrase.txt}}
+management: {kubeconfig: {env: MANAGEMENT_KUBECONFIG}}
+defaults: {talos: 1.12.6, dns: [10.0.0.53], patches: [{machine: {}}]}
+chartRepositories: {charts: "oci://charts.example.com"}
+backups: {bucket: "s3://backups/fleet", every: 24h, keep: 3}
+runner: {waves: [1, 25%], canaries: [acme], destroy: [old], tenants: {acme: {paused: true}}, folder: ~/r}
+sites:
+  dc1:
+    kind: proxmox
+    endpoint: https://127.0.0.1:1
+    token: {env: DC1_TOKEN}
+    caFile: ca.pem
+    vmidBase: 100000
+    hosts: [pve-*]
+    overcommit: {cpu: 4, memory: 1.5}
+    quota: {cpu: 100}
+    volumes: {type: zfspool, pool: "tank/{tenant}", size: 1Ti}
+    network: {cidr: 127.64.0.0/16, prefix: 24, vlanBase: 1000}
+    firewall: {isolate: true, blocked: [10.0.0.0/8], egress: [{cidr: 10.1.0.0/24, ports: 443}]}
+    controllers: {hostAliases: {pve.example.com: 127.0.0.1}, resources: {requests: {cpu: 10m}}}
+    tenants:
+      acme:
+        network: {vlan: 7, subnet: 127.65.0.0/24, gateway: 127.65.0.1, range: 127.65.0.64-127.65.0.127}
+        volumes: {type: dir, path: /mnt/acme}
+  lab:
+    kind: static
+    tenants:
+      initech: {subnet: 127.66.0.0/24, machines: 127.66.0.10-127.66.0.20, vip: 127.66.0.2, link: eth0}
+"""
 TOKENS = [
     *b"""& * ! ? : - , # | > ' " [ ] { } % @ ` \\ ~ << <<: &a *a *pool *values !!str !!binary""".split(),
     *b"--- ... . /".split(),
@@ -124,13 +159,18 @@ VALUES = [
     ),
     {"machine": {"nodeLabels": {"kubernetes.io/a": 1}}},
 ]
-KEYS = sorted(keys_within(TenantFile))
+MODELS = [TenantFile, FleetFile, *(kind_named(name).settings_model for name in kind_names())]
+KEYS = sorted({key for model in MODELS for key in keys_within(model)})
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-_DATA = yaml.load(WHOLE, LOADER)
 
 
-def with_damaged_bytes(chance):
-    raw = bytearray(WHOLE.encode())
+@cache
+def data_of(text):
+    return yaml.load(text, LOADER)
+
+
+def with_damaged_bytes(chance, text):
+    raw = bytearray(text.encode())
     for _ in range(chance.randint(1, 3)):
         at, other = chance.randrange(len(raw)), chance.randrange(len(raw))
         piece = chance.choice([b"", chance.choice(TOKENS), chance.choice(TOKENS), raw[other : other + 30]])
@@ -138,8 +178,8 @@ def with_damaged_bytes(chance):
     return bytes(raw)
 
 
-def with_damaged_values(chance):
-    data = copy.deepcopy(_DATA)
+def with_damaged_values(chance, text):
+    data = copy.deepcopy(data_of(text))
     for _ in range(chance.randint(1, 3)):
         places = list(places_in(data))
         (parent, key), (other, other_key) = chance.choice(places), chance.choice(places)
@@ -187,7 +227,7 @@ def load(folder, raw):
 
 def test_the_whole_file_is_valid_and_has_every_field(folder):
     assert load(folder, WHOLE.encode())
-    assert {key for _, key in places_in(_DATA)} >= {*KEYS}
+    assert {key for _, key in places_in(data_of(WHOLE))} >= keys_within(TenantFile)
 
 
 @pytest.mark.parametrize("damaged", [with_damaged_bytes, with_damaged_values])
@@ -195,11 +235,26 @@ def test_a_damaged_file_is_loaded_or_has_faults_with_a_file_and_a_line(folder, d
     valid = 0
     for seed in range(RUNS):
         try:
-            valid += bool(load(folder, damaged(random.Random(seed))))
+            valid += bool(load(folder, damaged(random.Random(seed), WHOLE)))
         except Exception as error:
             error.add_note(f"The seed is {seed}, and the file is {folder}/tenants/acme.yaml.")
             raise
     assert 0 < valid < RUNS
+
+
+@pytest.mark.parametrize("damaged", [with_damaged_bytes, with_damaged_values])
+def test_a_damaged_fleet_file_is_loaded_or_has_faults_with_a_file_and_a_line(tmp_path, damaged):
+    static = {"id": 3, "site": "lab", "controlPlane": {"addresses": ["127.66.0.10"]}}
+    fleets.write(tmp_path, {"acme": fleets.ACME, "globex": {"id": 2, "site": "dc1"}, "initech": static})
+    (file := tmp_path / "fleet.yaml").write_text(FLEET)
+    assert len(load_fleet(tmp_path).tenants) == 3
+    for seed in range(RUNS):
+        file.write_bytes(damaged(random.Random(seed), FLEET))
+        try:
+            file_warnings.find_warnings(fleet := load_fleet(tmp_path))
+            assert all(map(digests.fingerprint, fleet.tenants.values()))
+        except FileError as error:
+            assert {(each.file, each.line > 0) for each in error.findings} == {(file, True)}
 
 
 def test_json_in_pieces_is_the_same_json():
