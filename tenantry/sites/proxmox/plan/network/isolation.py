@@ -1,6 +1,6 @@
 """Finds where the files, or the site, conflict with the firewall's rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ipaddress import IPv4Network
 from itertools import takewhile
 
@@ -51,14 +51,16 @@ def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterat
                     (server.field,), f"the nodes could not reach {server.host}: {_ISOLATION_REMEDY}"
                 )
     for field, closed in (("ingress", firewall.neighbours), ("egress", firewall.out_of_bounds)):
-        for index, opening in enumerate(getattr(spec.firewall, field) or ()):
+        openings = getattr(spec.firewall, field) or ()
+        is_closed = _test_for_within(closed(site) if openings else ())
+        for index, opening in enumerate(openings):
             granted: list[Opening] = [
                 *(getattr(site.firewall, field) or ()),
                 *(getattr(site.grant(tenant.name).firewall, field) or ()),
             ]
             exempt = (*span(layout.vip, layout.last), *(each for rule in granted for each in rule.cidr))
             for network in opening.cidr:
-                if _is_within(network, closed(site)) and not any(map(network.overlaps, exempt)):
+                if is_closed(network) and not any(map(network.overlaps, exempt)):
                     yield invalid_field(
                         ("firewall", field, index, "cidr"),
                         f"{network} would stay closed: {_ISOLATION_REMEDY}",
@@ -163,6 +165,14 @@ def check_named_servers(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
 
 def _overlap(some: Networks, others: Networks) -> bool:
     return any(one.overlaps(other) for one in some for other in others)
+
+
+def _test_for_within(others: Networks) -> Callable[[IPv4Network], bool]:
+    """Returns `_is_within` for many networks, at a cost for each that does not grow with `others`."""
+    known, lengths = set(others), {each.prefixlen for each in others}
+    return lambda network: any(
+        network.supernet(new_prefix=length) in known for length in lengths if length <= network.prefixlen
+    )
 
 
 def _is_within(network: IPv4Network, others: Networks) -> bool:
