@@ -59,9 +59,10 @@ class TenantScope(ChildComponent):
         self.register_outputs({})
 
     def guard(self, vms: Sequence[pulumi.Resource]) -> None:
-        """Keeps the plugin from deleting these VMs on another site, if its endpoint is not in the state."""
+        """Keeps the plugin from deleting VMs and ACLs on another site, if its endpoint is not in the state."""
         if self._plan.tenant.site.has_failover:
-            OwnResource(SiteGuard, "site", self, vms, **self.on_site)
+            acls = [acl for login in self.logins.values() for acl in login.acls]
+            OwnResource(SiteGuard, "site", self, [*vms, *acls], **self.on_site)
 
     def _storage(self, after: Sequence[pulumi.Resource]) -> list[OwnResource]:
         plan = self._plan

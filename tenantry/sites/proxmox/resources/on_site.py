@@ -27,7 +27,7 @@ class OnSite(Resource):
 
 
 class SiteGuard(OnSite):
-    """Stops a destroy in another site's environment before it reaches the VMs, on which this depends.
+    """Stops a destroy in another site's environment before the VMs and ACLs, on which this depends.
 
     On a site with several endpoints, the plugin takes its own from the environment. It would delete the
     other site's VMs that have the same ids.
