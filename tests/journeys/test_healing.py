@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from tenantry.sandbox.faults import Fault
 from tests.support.controller import message_of, running
 from tests.support.site import eventually, listens
 
 
 @pytest.mark.long
-@pytest.mark.minutes(5)
+@pytest.mark.minutes(6)
 def test_the_controller_takes_a_backup_and_mends_failed_nodes(site):
     with site.editing() as fleet:
         fleet["runner"] = {"intervals": {"git": "1s", "sweep": "2s"}}
@@ -23,6 +24,7 @@ def test_the_controller_takes_a_backup_and_mends_failed_nodes(site):
         healing_holds_back_while_a_host_is_down(site, replica)
         a_member_that_hangs_is_replaced_with_its_etcd_member(site, replica)
         a_deleted_worker_is_replaced(site, replica)
+        a_removal_that_is_killed_is_finished_by_up(site, replica)
 
 
 def set_replace_after(site, replica, duration):
@@ -83,6 +85,7 @@ def a_member_that_hangs_is_replaced_with_its_etcd_member(site, replica):
     place = re.search(r"a post-mortem .* is in (\S+)", site.tenantry("status", "acme").stdout)[1]
     saved = Path(place).read_text()
     assert before["acme-cp-2"]["smbios1"] in saved and '"conditions"' in saved and "qmstart" in saved
+    assert "Not saved" not in saved.partition("== talosctl")[0]
 
 
 def a_deleted_worker_is_replaced(site, replica):
@@ -95,3 +98,20 @@ def a_deleted_worker_is_replaced(site, replica):
     replica.wait_until("acme", state="Ready")
     uuid = site.cluster("acme").nodes()["acme-general-1"]["status"]["nodeInfo"]["systemUUID"]
     assert uuid in site.vms("acme")["acme-general-1"]["smbios1"] and uuid not in vm["smbios1"]
+
+
+def a_removal_that_is_killed_is_finished_by_up(site, replica):
+    before = site.vms("acme")["acme-cp-3"]
+    with site.fault(machine=site.address(1, 5)):
+        eventually(lambda: unready_nodes(replica) == ["acme-cp-3"])
+        set_replace_after(site, replica, "1s")
+        # The member is out of etcd by then, and the VM's deletion is held up.
+        site.sandbox.inject(Fault(request="DELETE .*/qemu/", status=503))
+        replica.wait_for("note", message="deleting Node acme-cp-3")
+        replica.kill()
+    eventually(lambda: not replica.processes())
+    assert site.vms("acme")["acme-cp-3"]["smbios1"] == before["smbios1"]
+    assert "powering off acme-cp-3" in site.tenantry("up", "acme").stderr
+    assert site.vms("acme")["acme-cp-3"]["smbios1"] != before["smbios1"]
+    members = site.talosctl("acme", site.address(1, 3), "etcd", "members").stdout
+    assert (members.count("acme-cp-"), members.count("false")) == (3, 3)
