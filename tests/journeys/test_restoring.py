@@ -51,10 +51,16 @@ def test_with_a_lost_state_a_restore_needs_force_and_is_finished_after_a_kill(si
     assert "is healthy, so nothing was changed" in refused and "tenantry recover acme" in refused
     assert config_maps(acme) == {"kept", "later"}
 
+    (temporary_folder := site.root / "tmp").mkdir()
+    site.env["TMPDIR"] = str(temporary_folder)
     with site.running("restore", "acme", "--yes", "--force") as restore:
         restore.says("bootstrapping")
         eventually(lambda: any({"etcd", "OK"} <= {*row.split()} for row in services(site)))
         restore.kill()
+    eventually(lambda: not list(temporary_folder.glob("tenantry-run-*")))
+    left = "".join(each.read_text(errors="replace") for each in temporary_folder.rglob("*") if each.is_file())
+    # A PEM block, plain or in base64, and the keys of a snapshot.
+    assert [each for each in ("-----BEGIN", "LS0tLS1CRUdJTi", "/registry/") if each in left] == []
     assert f"tenantry restore acme --from {backup}" in site.tenantry("up", "acme", expect=1).stderr
     add_config_map(acme, "meanwhile")
     assert "is not wiped again" in site.tenantry("restore", "acme").stderr
