@@ -74,7 +74,7 @@ def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
     context = PlanContext(
         placement=json.loads(placement or "{}"),
         rotates=bool(os.environ.get(ROTATE_VARIABLE)),
-        restores=bool(os.environ.get(RESTORE_VARIABLE)),
+        purpose="restore" if os.environ.get(RESTORE_VARIABLE) else "apply",
     )
     made = kind.plan(tenant, snapshot, context)
     # The runner, which always gives a placement, shows this itself.

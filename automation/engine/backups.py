@@ -111,4 +111,6 @@ def _members(tenant: Tenant[SiteSettings], stored: StoredStack) -> dict[str, str
     if stored.control_plane:
         return stored.control_plane
     site = kind_of(tenant.site)
-    return plan_members(site.plan(tenant, site.observe(tenant, to_write=True), PlanContext()).cluster)
+    return plan_members(
+        site.plan(tenant, site.observe(tenant, to_write=True), PlanContext(purpose="restore")).cluster
+    )

@@ -171,7 +171,8 @@ class Runner:
         if refresh:
             self.matching_record(tenant, self.stored(tenant))
         context = PlanContext(
-            rotates=ROTATE_VARIABLE in self.settings, restores=RESTORE_VARIABLE in self.settings
+            rotates=ROTATE_VARIABLE in self.settings,
+            purpose="restore" if RESTORE_VARIABLE in self.settings else "apply",
         )
         with (
             self.planner.reserving_capacity_for(tenant, context, to_write=to_write) as plan,

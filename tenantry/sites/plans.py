@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.plan.cluster import ClusterPlan
@@ -75,5 +76,5 @@ class PlanContext:
     placement: Mapping[str, str] = field(default_factory=dict)
     # Whether the controllers get new credentials.
     rotates: bool = False
-    # Whether the control plane starts from a backup, and so needs no quorum.
-    restores: bool = False
+    # A restore starts the control plane from a backup. A recovery applies nothing, and only rebuilds the state.
+    purpose: Literal["apply", "restore", "recover"] = "apply"

@@ -89,7 +89,7 @@ def _plan(tenant: Tenant[SiteSettings]) -> tuple[SitePlan, object]:
     """Returns the plan and its snapshot. It needs no quorum, since a restore may be what comes next."""
     site = kind_of(tenant.site)
     snapshot = site.observe(tenant, to_write=False)
-    return site.plan(tenant, snapshot, PlanContext(restores=True)), snapshot
+    return site.plan(tenant, snapshot, PlanContext(purpose="recover")), snapshot
 
 
 def _without_a_cluster(present: PresentState) -> Recovered:

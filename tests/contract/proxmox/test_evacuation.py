@@ -192,15 +192,40 @@ def test_a_control_plane_that_loses_its_quorum_is_replaced_only_by_a_restore(sit
     with site.fault(host="pve1"):
         with pytest.raises(RefusalError, match=r"no quorum without acme-cp-1.*tenantry restore acme"):
             site.plan("acme")
-        acme = site.tenant("acme")
-        plan = site.kind.plan(acme, site.kind.observe(acme, to_write=True), PlanContext(restores=True))
-    assert plan.new_machines.keys() == {"acme-cp-2"}
+        with pytest.raises(RefusalError, match="pve1 may only be cut off"):
+            plan_a_restore(site)
+        site.configure(poweredOff=["pve1"])
+        assert plan_a_restore(site).new_machines.keys() == {"acme-cp-2"}
+
+
+def plan_a_restore(site):
+    acme = site.tenant("acme")
+    return site.kind.plan(acme, site.kind.observe(acme, to_write=True), PlanContext(purpose="restore"))
+
+
+def test_the_quorum_is_left_to_etcd_while_a_retired_member_may_still_be_all_of_it(site):
+    site.configure(draining=["pve1"], hosts=["pve2", "pve3"])
+    host = apply(site).new_machines["acme-cp-2"]
+    site.configure(lost=[host])
+    with site.fault(host=host):
+        assert "acme-cp-3" in site.plan("acme").new_machines
+
+
+def test_a_node_is_not_given_up_while_its_host_is_only_silent(site):
+    site.write_tenant("acme", id=1)
+    with (
+        site.fault(request="GET /nodes/pve2/", status=595),
+        pytest.raises(RefusalError, match="its host pve2 is in the cluster and does not answer"),
+    ):
+        site.plan("acme")
 
 
 def test_a_shared_volume_moves_only_once_the_host_is_confirmed_off(site):
     site.configure(volumes={"type": "dir", "path": "/srv/tenants/{tenant}", "shared": True}, lost=["pve2"])
     with site.fault(host="pve2"):
         held = site.plan("acme")
+        with pytest.raises(RefusalError, match="pve2 may only be cut off"):
+            plan_a_restore(site)
         site.configure(poweredOff=["pve2"])
         assert leaving(site.plan("acme")) == {WORKER: (False, False)}
     assert leaving(held) == {WORKER: (False, True)}

@@ -95,17 +95,17 @@ def check_quorum(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterato
     ledger = snapshot.ledger
     if ledger is None or ledger.never_bootstrapped:
         return
-    members = {
-        node: host
-        for node, host in hosts_of(snapshot).items()
-        if tenant.pool_of(node) == CONTROL_PLANE and not ledger.nodes[node].retired
-    }
+    hosts = {node: host for node, host in hosts_of(snapshot).items() if tenant.pool_of(node) == CONTROL_PLANE}
+    # One that is on its way out may still be a member. Only etcd knows, and the rollout asks it.
+    if any(ledger.nodes[node].retired and snapshot.is_online(host) for node, host in hosts.items()):
+        return
+    members = {node: host for node, host in hosts.items() if not ledger.nodes[node].retired}
     dead = sorted(node for node, host in members.items() if host in snapshot.dead_hosts)
     if dead and 2 * len(dead) >= len(members):
         yield failed(
             "quorum-lost",
             f"etcd has no quorum without {', '.join(dead)}, whose host is lost. Bring the host back, or "
-            f"replace them from a backup: tenantry restore {tenant.name}",
+            f"switch it off, add it to `poweredOff`, and run: tenantry restore {tenant.name}",
         )
 
 

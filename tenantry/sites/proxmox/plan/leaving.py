@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from tenantry.fleet.findings import Finding, warning
+from tenantry.fleet.findings import Finding, failed, warning
 from tenantry.fleet.plan.cluster import LeavingMachine, Size
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
@@ -30,6 +30,39 @@ def leaving_machines(
                 is_reachable,
                 holds_volumes=are_volumes_shared and not (is_reachable or is_off),
             )
+
+
+def check_silent_hosts(leaving: tuple[LeavingMachine, ...], snapshot: Snapshot) -> Iterator[Finding]:
+    """Refuses to give up on a VM whose host is still in the cluster. Its node may be at work."""
+    hosts = hosts_of(snapshot)
+    for each in leaving:
+        host = hosts[each.machine.name]
+        if not (each.is_reachable or snapshot.reports_offline(host)):
+            problem = (
+                f"{each.machine.name} must leave, but its host {host} is in the cluster and does not answer"
+            )
+            yield failed("host-offline", f"{problem}; check pveproxy and pvestatd there, and run again")
+
+
+def check_fencing(
+    tenant: Tenant[ProxmoxSettings], leaving: tuple[LeavingMachine, ...], snapshot: Snapshot
+) -> Iterator[Finding]:
+    """Refuses a restore while an old member or a writer of a shared volume may still run.
+
+    The old members would go on as a second cluster, and the backup cannot say who has which volume now.
+    """
+    hosts = hosts_of(snapshot)
+    unfenced = {
+        hosts[each.machine.name]
+        for each in leaving
+        if each.holds_volumes or (each.machine.is_control_plane and not each.is_reachable)
+    }
+    for host in sorted(unfenced - {*tenant.site.powered_off}):
+        yield failed(
+            "host-not-fenced",
+            f"{host} may only be cut off, and its VMs would go on beside the restored cluster. Switch it off, "
+            "and add it to the site's `lost` and `poweredOff`",
+        )
 
 
 def check_unreachable_vms(

@@ -81,7 +81,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         *changes,
         *check_node_edits(tenant, ledger, snapshot),
         *evacuation.check_listed_hosts(tenant.site, snapshot),
-        *(() if context.restores else evacuation.check_quorum(tenant, snapshot)),
+        *(evacuation.check_quorum(tenant, snapshot) if context.purpose == "apply" else ()),
         *ownership.check_recorded_vms(tenant.name, snapshot),
         *([] if has_claimed else clashes.values()),
         *ownership.check_ceded_vms(tenant.name, ledger, snapshot),
@@ -104,7 +104,12 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     stranded = leaving.stranded_volumes(tenant, vms, snapshot)
     raise_for_failures(
         tenant.name,
-        [*ownership.check_vmids(layout, vms, snapshot), *ownership.check_addresses(layout, vms, snapshot)],
+        [
+            *ownership.check_vmids(layout, vms, snapshot),
+            *ownership.check_addresses(layout, vms, snapshot),
+            *(leaving.check_silent_hosts(going, snapshot) if context.purpose != "recover" else ()),
+            *(leaving.check_fencing(tenant, going, snapshot) if context.purpose == "restore" else ()),
+        ],
     )
     return ProxmoxPlan(
         cluster=ClusterPlan(
