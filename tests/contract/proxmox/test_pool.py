@@ -80,6 +80,14 @@ def test_a_ledger_that_a_later_run_has_written_is_not_overwritten(live, pool):
         live.created["acme"].pool(serial=2, token_generation=1).update(pool, ignore_progress)
 
 
+def test_of_two_runs_from_copies_of_one_state_only_the_first_writes_the_ledger(live, pool):
+    first, second = (live.created["acme"].pool(serial=2, token_generation=each) for each in (1, 2))
+    for _ in range(2):
+        first.update(pool, ignore_progress)
+    with live.no_writes(), pytest.raises(OutdatedStateError, match="another run has given the site serial 2"):
+        second.update(pool, ignore_progress)
+
+
 def in_format_1(pool):
     fields = ledger.decode(pool.ledger, "acme").model_dump(exclude_defaults=True)
     return pool.with_fields(ledger=json.dumps({"tenantry": 1, **fields}), serial=0)

@@ -57,9 +57,9 @@ class ResourcePool(OnSite):
     def update(self, before: Self, progress: Progress) -> Self:
         if (pool := find_pool(self.api, self.identifier)) is None:
             return self.create(progress)
-        self._write(pool)
+        self._write(pool, replacing=before.ledger)
         if before._wanted.fixed != self._wanted.fixed and (rivals := self._rivals()):
-            self.with_fields(ledger=before.ledger)._write(self._pool())
+            self.with_fields(ledger=before.ledger)._write(self._pool(), replacing=self.ledger)
             raise RefusalError(self.tenant, rivals)
         return self
 
@@ -111,10 +111,12 @@ class ResourcePool(OnSite):
             )
         return live
 
-    def _write(self, pool: Row) -> None:
+    def _write(self, pool: Row, replacing: str | None = None) -> None:
         live = self._ledger_of(pool)
         # A run from another copy of the state may have come between the plan and this write.
         refuse_outdated_state(self.tenant, self.serial, live.serial)
+        if live.serial == self.serial and live.with_fields(serial=0).encode() not in (self.ledger, replacing):
+            raise OutdatedStateError(self.tenant, f"another run has given the site serial {live.serial}")
         comment = self._wanted.encode(never_bootstrapped=live.never_bootstrapped)
         if pool["comment"] != comment:
             self.api.put("/pools", poolid=self.identifier, comment=comment)
