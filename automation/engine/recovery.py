@@ -38,7 +38,7 @@ class Recovery:
 
         `reach_tenant` is false for a restore: that cluster does not answer, and will be overwritten.
         """
-        repairs = kind_of(self.tenant.site).state_repairs(self.tenant, plan, found.resources)
+        repairs = repairs_before_up(found, plan)
         if found.pending:
             stored = self._take_over()
             pending = [
@@ -145,3 +145,10 @@ def forget_releases_without_workloads(tenant: Tenant[SiteSettings], stored: Stor
             with suppress(TemporaryError), Kubernetes(kubeconfig) as cluster:
                 if cluster.workload(controller) is None:
                     cluster.delete_release_records(controller.namespace, controller.name, all_revisions=True)
+
+
+def repairs_before_up(found: StoredStack, plan: SitePlan | None) -> StateRepairs:
+    """Returns none for a state of another site or cluster. Its ids mean nothing here, and the run is refused."""
+    if plan is None or (found.site, found.ca) != (plan.cluster.tenant.spec.site, plan.cluster.recorded_ca):
+        return StateRepairs()
+    return kind_of(plan.cluster.tenant.site).state_repairs(plan.cluster.tenant, plan, found.resources)

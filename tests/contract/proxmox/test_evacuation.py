@@ -2,12 +2,14 @@
 
 import pytest
 
+from tenantry.automation.engine.recovery import repairs_before_up
+from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.findings import RefusalError
 from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api.client import ProxmoxError
 from tenantry.sites.proxmox.state import RESOURCE_TYPES
 from tenantry.sites.state import StoredResource
-from tests.support.proxmox_tenant import ignore_progress
+from tests.support.proxmox_tenant import CA, ignore_progress
 
 WORKER = "acme-general-1"
 
@@ -276,3 +278,12 @@ def test_the_state_forgets_only_what_is_on_a_lost_host_and_rereads_what_has_move
 def test_a_destroy_forgets_a_vm_that_is_another_tenants(site):
     theirs = stored("VM", "acme-cp-1", site.vms("globex")["globex-cp-1"]["node"], "102003")
     assert site.kind.state_repairs(site.tenant("acme"), None, [theirs]).forget == [theirs.urn]
+
+
+@pytest.mark.parametrize(("made_on", "ca", "repairs"), [("dc1", CA, 1), ("dc2", CA, 0), ("dc1", "0" * 32, 0)])
+def test_a_state_of_another_site_or_cluster_is_not_repaired(site, made_on, ca, repairs):
+    outputs = {"site": made_on, "fingerprint": ca}
+    secrets = StoredResource(
+        "urn::tenantry::Secrets::secrets", "tenantry:talos:Secrets", True, outputs=outputs
+    )
+    assert len(repairs_before_up(StoredStack([secrets, *STATE]), site.plan("acme")).refresh) == repairs
