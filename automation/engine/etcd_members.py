@@ -1,16 +1,20 @@
 """What the runner itself asks of a tenant's etcd."""
 
+from collections.abc import Container
+
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.talos.node import Member, TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import bullet_list
 
 
-def split_by_health(stored: StoredStack, without: str = "") -> tuple[list[TalosNode], dict[str, str]]:
+def split_by_health(
+    stored: StoredStack, among: Container[str] | None = None
+) -> tuple[list[TalosNode], dict[str, str]]:
     """Returns the nodes whose etcd is healthy, and what is wrong with each of the others, by name."""
     healthy, faults = [], {}
     for name, address in stored.control_plane.items():
-        if name == without:
+        if among is not None and name not in among:
             continue
         try:
             if stored.secrets and (node := stored.secrets.node(name, address)).etcd().healthy:
@@ -43,7 +47,7 @@ def _memberships(stored: StoredStack, name: str) -> list[tuple[TalosNode, Member
     """
     if (address := stored.control_plane.get(name)) is None:
         return []
-    healthy, faults = split_by_health(stored, without=name)
+    healthy, faults = split_by_health(stored, among=stored.control_plane.keys() - {name})
     members = healthy[0].members() if healthy else []
     others = [each for each in members if address not in each.addresses]
     if len(others) < 2 or any(

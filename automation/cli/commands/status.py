@@ -107,8 +107,9 @@ def _status_from_state(assessor: Assessor, record: TenantRecord, site: SiteStatu
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
         problems = health_checker.problems(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
     # An API that answers proves a single member healthy, but not each of several.
-    if not problems and len(stored.control_plane) > 1:
-        problems = list(etcd_members.split_by_health(stored)[1].values())
+    members = [node.name for node in stored.nodes if node.is_control_plane]
+    if not problems and len(members) > 1:
+        problems = list(etcd_members.split_by_health(stored, among=members)[1].values())
     record = record.with_condition(
         "Ready",
         not problems,

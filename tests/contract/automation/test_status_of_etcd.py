@@ -13,7 +13,9 @@ from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.sites.proxmox.plan import ledger
 
 
-@pytest.mark.parametrize(("left", "faults"), [("", []), ("acme-cp-2", ["etcd on acme-cp-2 is not healthy"])])
+@pytest.mark.parametrize(
+    ("left", "faults"), [("acme-cp-4", []), ("acme-cp-2", ["etcd on acme-cp-2 is not healthy"])]
+)
 def test_each_of_several_members_is_asked(live, monkeypatch, left, faults):
     def node(name, _):
         return SimpleNamespace(etcd=lambda: Service("Finished" if name == left else "Running", name != left))
@@ -27,7 +29,8 @@ def test_each_of_several_members_is_asked(live, monkeypatch, left, faults):
         endpoint="",
         admin_credential=lambda _: "a kubeconfig",
         nodes=[ExpectedNode(name, address, True, True) for name, address in members.items()],
-        control_plane=members,
+        # The roster never forgets a member that was removed.
+        control_plane=members | {"acme-cp-4": live.address(1, 6)},
         secrets=SimpleNamespace(node=node),
     )
     monkeypatch.setattr(Runner, "stored", lambda *_: stored)
