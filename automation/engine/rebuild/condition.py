@@ -18,6 +18,7 @@ def is_level_with_the_site(stored: StoredStack, plan: SitePlan) -> bool:
     return (
         stored.ca == cluster.recorded_ca
         and 0 < (cluster.recorded_serial or 0) <= stored.serial
+        and not stored.has_only_a_backups_cas
         and existing <= stored.node_specs.keys()
     )
 
@@ -28,7 +29,7 @@ def judge(
     """Returns the condition of a state, which is None if it is damaged, and what shows it to be outdated."""
     if stored is None:
         return "damaged", []
-    if stored.ca is None:
+    if stored.ca is None or stored.has_only_a_backups_cas:
         return "lost", []
     if stored.ca != live_ca:
         return "outdated", ["it holds the CAs of another cluster"]

@@ -114,6 +114,11 @@ class StoredStack:
         return specs
 
     @property
+    def has_only_a_backups_cas(self) -> bool:
+        """Whether a restore began this state, and ended before it had a cluster."""
+        return bool(self._outputs(*_SECRETS).get("is_from_a_backup")) and not self.nodes
+
+    @property
     def serial(self) -> int:
         return int(self._outputs(*_SERIAL).get("serial", 0))
 

@@ -194,3 +194,15 @@ def test_a_folder_backends_locks_and_checkpoints_are_read_without_pulumi(tmp_pat
     assert files.checkpoints("acme") == {"acme.json.gz": cut}
     files.delete_checkpoint("acme.json.gz")
     assert files.checkpoints("acme") == {}
+
+
+def test_a_state_that_a_refused_restore_began_is_still_lost(tmp_path):
+    acme = fleets.tenant(tmp_path)
+    plan = fleets.plan(acme, fleets.applied(fleets.plan(acme)))
+    plan, specs = replace(plan, cluster=replace(plan.cluster, recorded_serial=2)), specs_of(plan)
+    secrets, serial, roster, rollout = state(specs, serial=2).resources
+    restored = replace(secrets, outputs={**secrets.outputs, "is_from_a_backup": True})
+    for resources, condition in [([roster], "lost"), ([roster, rollout], "sound")]:
+        stored = StoredStack([restored, serial, *resources])
+        assert is_level_with_the_site(stored, plan) == (condition == "sound")
+        assert judge(stored, CA, 2, LiveCluster(specs), Adoption()) == (condition, [])
