@@ -148,7 +148,7 @@ def forget_releases_without_workloads(tenant: Tenant[SiteSettings], stored: Stor
 
 
 def repairs_before_up(found: StoredStack, plan: SitePlan | None) -> StateRepairs:
-    """Returns none for a state of another site or cluster. Its ids mean nothing here, and the run is refused."""
+    """Returns none for a state of another site or cluster, whose ids mean nothing here."""
     if plan is None or (found.site, found.ca) != (plan.cluster.tenant.spec.site, plan.cluster.recorded_ca):
         return StateRepairs()
     return kind_of(plan.cluster.tenant.site).state_repairs(plan.cluster.tenant, plan, found.resources)

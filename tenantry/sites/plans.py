@@ -76,5 +76,5 @@ class PlanContext:
     placement: Mapping[str, str] = field(default_factory=dict)
     # Whether the controllers get new credentials.
     rotates: bool = False
-    # A restore starts the control plane from a backup. A recovery applies nothing, and only rebuilds the state.
+    # A restore starts the control plane from a backup. A recovery only rebuilds the state.
     purpose: Literal["apply", "restore", "recover"] = "apply"

@@ -12,5 +12,5 @@ from tenantry.sites.plans import PlanContext
 if __name__ == "__main__":
     with program.plain_errors(), checks.skipped():
         tenant = widening.widened(program.load(), json.loads(os.environ[widening.POOLS_VARIABLE]))
-        context = PlanContext(placement=json.loads(os.environ[PLACEMENT_VARIABLE]), restores=True)
+        context = PlanContext(placement=json.loads(os.environ[PLACEMENT_VARIABLE]), purpose="recover")
         program.declare(kind_of(tenant.site).plan(tenant, program.observe(tenant), context))

@@ -59,7 +59,7 @@ class TenantScope(ChildComponent):
         self.register_outputs({})
 
     def guard(self, vms: Sequence[pulumi.Resource]) -> None:
-        """Keeps the plugin from deleting VMs and ACLs on another site, if its endpoint is not in the state."""
+        """Keeps the plugin from deleting VMs and ACLs on another site, if the state has no endpoint."""
         if self._plan.tenant.site.has_failover:
             acls = [acl for login in self.logins.values() for acl in login.acls]
             OwnResource(SiteGuard, "site", self, [*vms, *acls], **self.on_site)

@@ -60,8 +60,8 @@ def check_fencing(
     for host in sorted(unfenced - {*tenant.site.powered_off}):
         yield failed(
             "host-not-fenced",
-            f"{host} may only be cut off, and its VMs would go on beside the restored cluster. Switch it off, "
-            "and add it to the site's `lost` and `poweredOff`",
+            f"{host} may only be cut off, and its VMs would go on beside the restored cluster. Switch it "
+            "off, and add it to the site's `lost` and `poweredOff`",
         )
 
 

@@ -51,4 +51,7 @@ def _leftover_vms(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterat
             and vmid in snapshot.configs
             and node not in tenant.virtual_nodes
         ):
-            yield f"{node} was removed earlier, but VM {vmid} still exists; `tenantry up` deletes it, and so can you once its Node is gone"
+            yield (
+                f"{node} was removed earlier, but VM {vmid} still exists; `tenantry up` deletes it, and so "
+                "can you once its Node is gone"
+            )
