@@ -107,7 +107,9 @@ def a_lost_state_takes_the_cas_of_a_backup_even_after_a_kill(site, victim):
     put_state(site, "acme", None)
     assert "has the CAs of acme's cluster" in victim.tenantry("recover", expect=1).stderr
     assert "tenantry recover acme" in victim.tenantry("kubeconfig", expect=1).stderr
-    put_state(site, "acme", state)
+    put_state(site, "acme", state[:5000])
+    state_of(site, "acme").with_suffix(".json.bak").write_bytes(state)
+    assert recover(site, "acme")["backup"] is None
     victim.tenantry("backup")
 
     put_state(site, "acme", None)

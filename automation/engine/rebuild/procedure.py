@@ -59,7 +59,7 @@ def recover(
             plan, snapshot = _plan(widening.widened(tenant, pools))
             adoption, management_answers = _adoption(plan, snapshot)
 
-        survey, source = _survey_with_live_cas(runner, plan, stored, backup)
+        survey, source = _survey_with_live_cas(runner, plan, present, backup)
         live, recorded_serial = survey.cluster(adoption.size_of), plan.cluster.recorded_serial or 0
         condition, reasons = judge(
             present.stored, survey.secrets.fingerprint, recorded_serial, live, adoption
@@ -104,7 +104,7 @@ def _without_a_cluster(present: PresentState) -> Recovered:
 
 
 def _survey_with_live_cas(
-    runner: Runner, plan: SitePlan, stored: StoredStack, asked: str | None
+    runner: Runner, plan: SitePlan, present: PresentState, asked: str | None
 ) -> tuple[Survey, str | None]:
     """Finds the CAs that the site's record names and the nodes accept, and the backup that has them."""
     name, recorded_ca = plan.cluster.tenant.name, plan.cluster.recorded_ca
@@ -112,8 +112,8 @@ def _survey_with_live_cas(
     store = backup_store_of(runner, name)
 
     def candidates() -> Iterator[tuple[Survey, str | None]]:
-        if stored.secrets and not asked:
-            yield Survey(plan, stored.secrets), None
+        if present.stored and present.stored.secrets and not asked:
+            yield Survey(plan, present.stored.secrets), None
         # One backup of each cluster that has had this name will do. The newest cluster goes first.
         newest = {
             each.ca: each.name
@@ -124,6 +124,8 @@ def _survey_with_live_cas(
             with store.open(backup) as contents:
                 secrets = contents.secrets
             yield Survey(plan, secrets), backup
+        if not asked and (previous := present.previous().secrets):
+            yield Survey(plan, previous), None
 
     for survey, backup in candidates():
         if recorded_ca not in (None, survey.secrets.fingerprint):

@@ -1,7 +1,8 @@
 """Reads the state that `recover` may replace, keeps a copy of it, and puts another in its place."""
 
 import json
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -9,9 +10,11 @@ import platformdirs
 from pulumi import automation
 
 from tenantry.automation import private_files
+from tenantry.automation.engine import run_folders
 from tenantry.automation.engine.explanations import DamagedStateError, explaining
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state import passphrases
+from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.deployments import Deployment
 from tenantry.automation.engine.state.files import StateFiles
 from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker
@@ -51,6 +54,20 @@ class PresentState:
         except DamagedStateError:
             return cls(runner, tenant, lock_breaker, None)
 
+    def previous(self) -> StoredStack:
+        """Returns the state as it was before Pulumi's last write, or an empty one if that cannot be had."""
+        files, name = StateFiles.of(self.runner.backend), self.tenant.name
+        if not (files and (content := files.previous_checkpoint(name))):
+            return StoredStack()
+        with run_folders.new() as folder, suppress(TenantryError):
+            copy = replace(self.runner, backend=Backend(f"file://{folder}", self.runner.backend.passphrase))
+            checkpoint = copy.backend.checkpoints_of(name)[0]
+            checkpoint.parent.mkdir(parents=True)
+            checkpoint.write_bytes(content)
+            (folder / ".pulumi/meta.yaml").write_text("version: 1\n")
+            return copy.stored(self.tenant)
+        return StoredStack()
+
     def replace_with(self, deployment: Deployment) -> str | None:
         """Stores the deployment, and returns where the former state is kept, if there was one.
 
@@ -83,6 +100,9 @@ class PresentState:
                 f"Pulumi cannot replace a damaged stack, and Tenantry cannot reach the files of "
                 f"{self.runner.backend}. Move .pulumi/stacks/tenantry/{name}.json out of it, and run again."
             )
+        # It may be all that holds the CAs, and Pulumi's next write replaces it.
+        if previous := files.previous_checkpoint(name):
+            self._keep(f"{name}.json.bak", previous)
         for file_name, content in files.checkpoints(name).items():
             kept = self._keep(file_name, content)
             files.delete_checkpoint(file_name)

@@ -62,6 +62,12 @@ class StateFiles:
                 found[name] = self._read(f"{_STACKS}/{name}")
         return found
 
+    def previous_checkpoint(self, stack: str) -> bytes | None:
+        """Returns the copy that Pulumi makes of a stack's file before it writes the next."""
+        with self._reporting_errors(), suppress(FileNotFoundError):
+            return self._read(f"{_STACKS}/{stack}.json.bak")
+        return None
+
     def delete_checkpoint(self, name: str) -> None:
         for path in (f"{_STACKS}/{name}", f"{_STACKS}/{name}.attrs"):
             with self._reporting_errors(), suppress(FileNotFoundError):
