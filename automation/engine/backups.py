@@ -40,7 +40,9 @@ def take(runner: Runner, tenant: Tenant[SiteSettings], occasion: str) -> str:
         raise TemporaryError(
             bullet_list("No control-plane node has a healthy etcd to take a snapshot of.", faults.values())
         )
-    return f"{backup_store}/{backup_store.take(healthy[0], stored.secrets, occasion)}"
+    # A restore that has not ended still needs its backup.
+    name = backup_store.take(healthy[0], stored.secrets, occasion, spare=_unfinished_restore(stored).backup)
+    return f"{backup_store}/{name}"
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, f
     """Chooses the backup, and checks the restore. The program checks again, once the runner has written."""
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     unfinished = _unfinished_restore(stored)
-    asked = asked or unfinished.backup
+    if unfinished.backup and not (asked or force) and etcd_members.split_by_health(stored)[0]:
+        asked = unfinished.backup  # etcd runs from it already, so only the rest is left to do
     found = [
         each
         for each in backup_store.list_backups()

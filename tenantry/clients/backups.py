@@ -112,11 +112,11 @@ class BackupStore:
             if found
         )
 
-    def take(self, node: TalosNode, cluster: ClusterSecrets, occasion: str) -> str:
+    def take(self, node: TalosNode, cluster: ClusterSecrets, occasion: str, spare: str = "") -> str:
         """Stores a snapshot of the node's etcd with the cluster's secrets, and returns the backup's name.
 
         It then prunes the oldest backups of the same cluster and occasion. Those of an earlier cluster of
-        this tenant are never deleted.
+        this tenant are never deleted, and nor is the one named `spare`.
         """
         ca, cipher = cluster.fingerprint[:8], self._cipher()
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{ca}-{occasion}.backup"
@@ -138,12 +138,12 @@ class BackupStore:
             with self._connect("write") as store:
                 obstore.put(store, name, iter(partial(encrypted.read, _PIECE_BYTES), b""))
         # The occasion of an upgrade ends in a number, but all upgrades are pruned together.
-        self._prune(ca, occasion.rstrip("0123456789"))
+        self._prune(ca, occasion.rstrip("0123456789"), spare)
         return name
 
-    def _prune(self, ca: str, occasion: str) -> None:
+    def _prune(self, ca: str, occasion: str, spare: str) -> None:
         same_series = [each for each in self.list_backups() if (each.ca, each.occasion) == (ca, occasion)]
-        for old in same_series[: -self._settings.keep]:
+        for old in (each for each in same_series[: -self._settings.keep] if each.name != spare):
             with self._connect("delete") as store:
                 obstore.delete(store, old.name)
 

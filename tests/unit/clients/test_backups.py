@@ -112,6 +112,13 @@ def test_only_the_oldest_of_the_same_cluster_and_occasion_are_pruned(make_store,
     assert names_in(make_store("globex")) == series
 
 
+def test_the_backup_of_an_unfinished_restore_is_not_pruned(make_store, tmp_path):
+    series = [f"2020010{day}T000000Z-{CA}-scheduled.backup" for day in (1, 2)]
+    add_old_backups(tmp_path / "acme", *series)
+    newest = take(make_store(keep=1), "scheduled", spare=series[0])
+    assert names_in(make_store()) == [series[0], newest]
+
+
 def test_a_snapshot_that_fails_stores_and_prunes_nothing(make_store, tmp_path):
     def fail(path):
         path.write_bytes(b"half")
