@@ -1,5 +1,6 @@
 """Passes a run's restore, if it has one, to the resources that take part in it."""
 
+import time
 from typing import Any
 
 import pulumi
@@ -9,6 +10,7 @@ from tenantry.components.component import Component
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.run_options import RunOptions
 from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.schema.backups import RESTORE_ID_VARIABLE
 from tenantry.provider import talos
 from tenantry.provider.talos.etcd_wipe import members_in
 
@@ -34,8 +36,17 @@ def rollout_inputs(
     """
     backups = plan.tenant.fleet.backups.encode()
 
+    started = time.time()
+
+    def warn_if_earlier(wiped_at: float | None) -> None:
+        if wiped_at and wiped_at < started:
+            pulumi.log.warn(
+                f"This stack has restored {run.restore_from} before, so etcd is not wiped for it again. To "
+                f"restore it once more, also set {RESTORE_ID_VARIABLE} to a new value."
+            )
+
     def declare_wipe() -> pulumi.Output[str]:
-        return OwnResource(
+        wipe = OwnResource(
             talos.EtcdWipe,
             "etcd",
             parent,
@@ -49,7 +60,10 @@ def rollout_inputs(
             is_from_a_backup=secrets.output("is_from_a_backup"),
             restores=secrets.output("restores"),
             **_request(run),
-        ).output("wiped_for")
+        )
+        if run.restore_from and not run.restore_id:
+            wipe.output("wiped_at").apply(warn_if_earlier)
+        return wipe.output("wiped_for")
 
     # A program cannot read its state, so only the outputs of `Secrets` tell of an earlier restore.
     wiped_for = (

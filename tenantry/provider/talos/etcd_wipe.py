@@ -66,6 +66,7 @@ class EtcdWipe(Resource):
     restore_force: bool
     # The last request for which etcd was wiped. Empty if there is none.
     wiped_for: str = ""
+    wiped_at: float = 0
 
     @property
     def identifier(self) -> str:
@@ -96,7 +97,7 @@ class EtcdWipe(Resource):
             return self
         if RestoreRequest(self.restore_from, self.restore_id).means(last):
             self._wipe(Steps(self.timeout, progress, environment), environment)
-            return self.with_fields(wiped_for=last)
+            return self.with_fields(wiped_for=last, wiped_at=environment.clock.time())
         # An earlier run was refused, or ended at some point before the last member was wiped.
         if not self._healthy_member(environment):
             raise unfinished(self.cluster, last)
@@ -107,7 +108,9 @@ class EtcdWipe(Resource):
     def update(
         self, before: Self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT
     ) -> Self:
-        return self.with_fields(wiped_for=before.wiped_for).create(progress, environment)
+        return self.with_fields(wiped_for=before.wiped_for, wiped_at=before.wiped_at).create(
+            progress, environment
+        )
 
     @cached_property
     def _secrets(self) -> ClusterSecrets:
