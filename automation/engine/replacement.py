@@ -183,5 +183,5 @@ class Removal:
         name = self.machine.name
         self.cluster.delete_node(name)
         if self.cluster.node(name):
-            return [f"Node {name} is still there; see its finalizers"]
+            return [f"Node {name} is still there"]
         return [f"{name} is still a member of etcd"] if etcd_members.is_member(self.stored, name) else []

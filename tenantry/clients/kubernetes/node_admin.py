@@ -166,6 +166,8 @@ class NodeAdmin(Kubernetes):
     def delete_node(self, node: str) -> None:
         with self._request(f"delete Node {node}", absent_ok=True):
             self._client.delete(Node, node)
+            # Otherwise the tenant's admin could hold up every run with one.
+            self._client.patch(Node, node, {"metadata": {"finalizers": None}}, patch_type=PatchType.MERGE)
         # Kubernetes collects these only after a minute, and until then they hold up their DaemonSets.
         with self._request(f"list the pods of Node {node}"):
             pods = [each["metadata"] for each in self._pods_on(node)]

@@ -79,6 +79,21 @@ def test_a_removal_that_was_killed_is_finished_and_its_machine_is_not_started(si
     assert [run["postMortem"] for run in successor.tenant("acme")["runs"]] == ["", f"post-mortems/{NODE}", ""]
 
 
+def test_a_removal_that_cannot_finish_does_not_keep_an_edit_from_being_applied(sim, replica):
+    sim.world.hung_nodes.add(NODE)
+    sim.world.blocked.add(NODE)
+    run_until_a_call(sim)
+    replica.kill()
+    for watch in replica.controller.watches.values():
+        watch.release()
+    sim.world.blocked.clear()
+    sim.world.errors["acme"] = TemporaryError("the quorum is at risk")
+    sim.write_tenant("acme", id=1, controlPlane={"count": 3}, pools={"general": {"count": 2}})
+    sim.start()
+    sim.run(60)
+    assert sim.take_calls()[:3] == [REPLACEMENT[0], "up acme", REPLACEMENT[0]]
+
+
 def test_a_removal_that_was_refused_does_not_count_as_a_replacement(sim, replica):
     sim.world.hung_nodes.add(NODE)
     sim.world.errors["acme"] = TemporaryError("Another run holds this stack.")
