@@ -35,6 +35,7 @@ def refuse_while_it_manages_others(
     management = _fleets_management(runner) or _management_in(stored)
     is_management = _is_same(admin, management) if management else None
     if is_management is False:
+        _refuse_for_earlier_tenants(runner, tenant, admin)
         return
     found = _Dependents(runner, admin, management if is_management else None)
     live = _live_tenants(runner) if runner.fleet.file.management else set()
@@ -85,6 +86,25 @@ class _Dependents:
                 )
         elif self.management and is_live and stored.is_empty:
             self.doubts.append(f"{other.name} is live, but has no state; see: tenantry recover {other.name}")
+
+
+def _refuse_for_earlier_tenants(runner: Runner, tenant: Tenant[SiteSettings], admin: str) -> None:
+    """Covers a former management cluster, and one that is reached through a proxy with a CA of its own.
+
+    Its admin can make any namespace, so only another tenant's state is proof.
+    """
+
+    def is_managed_here(name: str) -> bool:
+        with suppress(TenantryError):
+            theirs = _management_in(runner.stored(runner.fleet.stand_in(name, tenant.spec.site, 1)))
+            return theirs is not None and (
+                is_one_cluster(admin, theirs) or _uid(theirs) == (_uid(admin) or "")
+            )
+        return False
+
+    known = _candidates(runner, (), all_files=True) - {tenant.name}
+    if known and (names := sorted(filter(is_managed_here, known & (_tenants_in(admin) or set())))):
+        raise TenantryError(f"It runs the controllers of {', '.join(names)}. Destroy those tenants first.")
 
 
 def _tenants_in(admin: str) -> set[str] | None:

@@ -98,6 +98,7 @@ def refusal(tmp_path, monkeypatch):
 
 RUNS, MAY_RUN = "It runs the controllers of acme", "It may run other tenants' controllers"
 WITHOUT_A_CA = {"management": UNVERIFIED, "states": {"acme": managed_by(UNVERIFIED)}}
+BY_PROXY = {"management": ELSEWHERE, "states": {"acme": managed_by(ELSEWHERE)}, "namespaces": ["acme"]}
 CASES = {
     "under another URL": (Case(), RUNS),
     "even with --forget-controllers": (Case(management_is_gone=True), RUNS),
@@ -115,6 +116,9 @@ CASES = {
     "a doubt that the cluster settles": (Case(states={}, live=["acme"], uids={HUB: "1"}), ""),
     "no CA, two UIDs": (Case(**WITHOUT_A_CA, uids={HUB: "1", UNVERIFIED: "2"}), ""),
     "another cluster at the same URL": (Case(management=ELSEWHERE), ""),
+    "the former management cluster": (Case(management=ELSEWHERE, uids={HUB: "1"}, namespaces=["acme"]), RUNS),
+    "behind a proxy": (Case(**BY_PROXY, uids={HUB: "1", ELSEWHERE: "1"}), RUNS),
+    "a namespace that its admin made": (Case(**BY_PROXY, uids={HUB: "1", ELSEWHERE: "2"}), ""),
     "never applied": (Case(states={}), ""),
 }
 
