@@ -28,7 +28,7 @@ import platformdirs
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from tenantry.clients import nameless_files, secrets
+from tenantry.clients import nameless_files, s3, secrets
 from tenantry.clients.encryption import Cipher
 from tenantry.clients.pieces import PieceReader, PieceWriter
 from tenantry.clients.request_log import trace
@@ -47,11 +47,6 @@ FORMAT = 1
 _PIECE_BYTES = 4 * 2**20
 _FILE_NAME = re.compile(r"(\d{8}T\d{6}Z)-([0-9a-f]{8})-([a-z]+)(\d*)\.backup")
 _SECRETS, _SNAPSHOT = "secrets.yaml", "etcd.snapshot"
-_AWS_CREDENTIAL_VARIABLES = (
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-)
 
 
 @dataclass(frozen=True, order=True)
@@ -201,7 +196,7 @@ class BackupStore:
             if settings.bucket is None:
                 self._folder.mkdir(0o700, parents=True, exist_ok=True)
                 yield LocalStore(self._folder)
-            elif any(map(os.environ.get, _AWS_CREDENTIAL_VARIABLES)):
+            elif s3.has_login():
                 server: S3Config = {"endpoint": settings.endpoint} if settings.endpoint else {}
                 client: ClientConfig = {"allow_http": True, "timeout": "10m"}
                 yield S3Store.from_url(

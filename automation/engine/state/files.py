@@ -1,7 +1,6 @@
 """Reaches the files of a folder or S3 backend directly. Pulumi cannot open or remove a damaged stack."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -14,6 +13,7 @@ from obstore.store import LocalStore, S3Store
 from tenantry.automation.engine.state import s3_stamps
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import Holder
+from tenantry.clients import s3
 from tenantry.clients.waiting import TemporaryError
 
 _STACKS, _LOCKS = ".pulumi/stacks/tenantry", ".pulumi/locks/organization/tenantry"
@@ -30,8 +30,8 @@ class StateFiles:
             return cls(backend, LocalStore(backend.folder)) if backend.folder.is_dir() else None
         parts = urlsplit(backend.url)
         query = dict(parse_qsl(parts.query))
-        # Without a key in the environment, the client would look for a login in other places than Pulumi.
-        if parts.scheme != "s3" or "profile" in query or not os.environ.get("AWS_ACCESS_KEY_ID"):
+        # Without a login in the environment, the client would look for a login in other places than Pulumi.
+        if parts.scheme != "s3" or "profile" in query or not s3.has_login():
             return None
         prefix = "/".join(filter(None, [query.get("prefix", "").strip("/"), parts.path.strip("/")]))
         store = S3Store(

@@ -1,6 +1,5 @@
 """Lists the stacks in an S3 backend with their ETags, in one request for every 500 stacks."""
 
-import os
 from datetime import timedelta
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
@@ -9,13 +8,12 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
+from tenantry.clients import s3
 from tenantry.clients.request_log import trace
 
 if TYPE_CHECKING:
     from obstore.store import S3Config
 
-# Without one of these the client would look for a login in places that Pulumi may not use.
-_LOGIN_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_CONTAINER_CREDENTIALS_FULL_URI")
 _TIMEOUT = timedelta(seconds=10)
 
 
@@ -23,7 +21,7 @@ def read(url: str, stacks_folder: str) -> dict[str, str] | None:
     """Returns each stack's stamp, or None if the bucket cannot be listed with the environment's login."""
     parts = urlsplit(url)
     query = dict(parse_qsl(parts.query))
-    if "profile" in query or not any(map(os.environ.get, _LOGIN_VARIABLES)):
+    if "profile" in query or not s3.has_login():
         return None
     path = "/".join(filter(None, [query.get("prefix", "").strip("/"), parts.path.strip("/"), stacks_folder]))
     try:
