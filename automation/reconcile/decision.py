@@ -229,14 +229,11 @@ def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAct
         return NoAction("Orphaned", f"Its file is gone. It is left as it is. {remedy} {damage}".strip())
     if no_action := _reason_to_wait(observed, observed.inputs, request):
         return no_action
-    if (
-        (removing := observed.record.removing)
-        and observed.healing.replace == removing.node
-        and not _gives_way(observed, request)
-    ):
-        return PlannedAction(Action.REPLACE, f"the replacement of {removing.node} is unfinished")
-    if not request.manual and (planned := _decide_healing(observed, observed.inputs)):
-        return planned
+    if not _removal_gives_way(observed, request):
+        if (removing := observed.record.removing) and observed.healing.replace == removing.node:
+            return PlannedAction(Action.REPLACE, f"the replacement of {removing.node} is unfinished")
+        if not request.manual and (planned := _decide_healing(observed, observed.inputs)):
+            return planned
     cause = (
         request.cause
         or _cause_to_apply(observed, observed.inputs)
@@ -249,7 +246,7 @@ def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAct
     return _decide_maintenance(observed, request)
 
 
-def _gives_way(observed: ObservedTenant, request: Request) -> bool:
+def _removal_gives_way(observed: ObservedTenant, request: Request) -> bool:
     """Says whether a removal that has just failed lets the files be applied first. They may be its cure."""
     record = observed.record
     has_failed = any((run.action, run.outcome) == (Action.REPLACE, "failed") for run in record.runs[:1])

@@ -84,7 +84,8 @@ def test_plain_pulumi_restores_once_and_the_command_restores_again(site, backup)
     assert config_maps(acme) == {"kept"}
 
     add_config_map(acme, "later")
-    assert "disruptive" not in plain_pulumi(site, "pulumi up --yes --expect-no-changes", **forced)
+    second = plain_pulumi(site, "pulumi up --yes --expect-no-changes", **forced)
+    assert "disruptive" not in second and "etcd is not wiped for it again" in second
     plain_pulumi(site, "pulumi preview --expect-no-changes")
     assert config_maps(acme) == {"kept", "later"}
     again = plain_pulumi(site, "pulumi preview", **forced, TENANTRY_RESTORE_ID="2")

@@ -51,9 +51,9 @@ def stored(make_store, tmp_path, monkeypatch):
     return path
 
 
-def take(store, occasion="manual", snapshot=lambda path: path.write_bytes(SNAPSHOT)):
+def take(store, occasion="manual", snapshot=lambda path: path.write_bytes(SNAPSHOT), **options):
     secrets = SimpleNamespace(text="the keys", fingerprint=CA * 4)
-    return store.take(SimpleNamespace(snapshot=snapshot), secrets, occasion)
+    return store.take(SimpleNamespace(snapshot=snapshot), secrets, occasion, **options)
 
 
 def read(store, name):
