@@ -89,6 +89,7 @@ def test_a_removal_that_cannot_finish_does_not_keep_an_edit_from_being_applied(s
     sim.world.blocked.clear()
     sim.world.errors["acme"] = TemporaryError("the quorum is at risk")
     sim.write_tenant("acme", id=1, controlPlane={"count": 3}, pools={"general": {"count": 2}})
+    sim.commit()
     sim.start()
     sim.run(60)
     assert sim.take_calls()[:3] == [REPLACEMENT[0], "up acme", REPLACEMENT[0]]
