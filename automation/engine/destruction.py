@@ -10,7 +10,7 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.management_guard import refuse_while_it_manages_others
 from tenantry.automation.engine.ownership import require_only_own_resources
-from tenantry.automation.engine.recovery import Recovery
+from tenantry.automation.engine.resumption import Resumption
 from tenantry.automation.engine.runner import Runner, adding_site_remedies
 from tenantry.automation.engine.workspace import export, forget, stack_in
 from tenantry.fleet.schema.site import SiteSettings
@@ -42,7 +42,9 @@ def destroy(
         if stored.exists:
             with runner.workspace_for(tenant) as project, explaining(recorder):
                 stack = stack_in(project, tenant.name)
-                Recovery(tenant, stack, lock_breaker).before_destroy(reach_management=not forget_controllers)
+                Resumption(tenant, stack, lock_breaker).before_destroy(
+                    reach_management=not forget_controllers
+                )
                 if record and not stored.on_site.record:
                     # Now, while the state still has the CA that shows whose it is.
                     site.delete_record(tenant)

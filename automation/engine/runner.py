@@ -14,7 +14,7 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.ownership import require_current_state, require_only_own_resources
 from tenantry.automation.engine.planner import Planner
-from tenantry.automation.engine.recovery import Recovery, forget_releases_without_workloads
+from tenantry.automation.engine.resumption import Resumption, forget_releases_without_workloads
 from tenantry.automation.engine.state import locks, passphrases, torn_writes
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import StaleLockBreaker
@@ -75,20 +75,20 @@ class Runner:
                 clean_stamp = ""
             with run.workspace_for(tenant) as project, explaining(recorder):
                 stack = stack_in(project, tenant.name)
-                recovery = Recovery(tenant, stack, lock_breaker)
+                resumption = Resumption(tenant, stack, lock_breaker)
                 try:
                     if not (clean_stamp and clean_stamp == self.backend.stamp_of(tenant.name)):
                         found = export(stack, secrets=False)
                         require_only_own_resources(tenant.name, found)
                         require_current_state(tenant.name, found, recorder.plan)
-                        recovery.before_up(found, plan, reach_tenant=RESTORE_VARIABLE not in self.settings)
+                        resumption.before_up(found, plan, reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
                     passphrases.require_shared(self.backend, project, self.fleet.tenants)
                     project.create_stack(tenant.name)
                 if refresh:
                     forget_releases_without_workloads(tenant, export(stack, secrets=True))
                 if remake_lost:
-                    recovery.forget_lost_machines()
+                    resumption.forget_lost_machines()
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 lock_breaker.retry_after_stale_lock(stack, apply)
                 stamp, stored = self.backend.stamp_of(tenant.name), export(stack, secrets=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tenantry.automation.engine import backups, destruction, replacement
+from tenantry.automation.engine import backups, destruction, removal
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.backend import Backend
@@ -30,7 +30,7 @@ class Dependencies:
     open_records: Callable[[Fleet, Backend], RecordStore] = record_store_of
     start_machine: Callable[[Tenant[SiteSettings], str], None] = _start_machine
     take_backup: Callable[[Runner, Tenant[SiteSettings], str], str] = backups.take
-    remove_machine: Callable[[Runner, Tenant[SiteSettings], Recorder, replacement.Order], None] = (
-        replacement.remove_machine
+    remove_machine: Callable[[Runner, Tenant[SiteSettings], Recorder, removal.Order], None] = (
+        removal.remove_machine
     )
     destroy: Callable[..., list[str]] = destruction.destroy

@@ -10,7 +10,7 @@ from tenantry.automation.engine.cancellation import Cancellation, StoppedError
 from tenantry.automation.engine.events import Recorder, tally
 from tenantry.automation.engine.ownership import ForeignResourceError
 from tenantry.automation.engine.planner import Planner
-from tenantry.automation.engine.replacement import CalledOffError, nodes_digest
+from tenantry.automation.engine.removal import CalledOffError, nodes_digest
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker, exclusive_lock
 from tenantry.automation.engine.state.stored import StoredStack

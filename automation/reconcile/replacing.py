@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tenantry.automation.engine.replacement import CalledOffError
+from tenantry.automation.engine.removal import CalledOffError
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.record import Removing, TenantRecord
 

@@ -11,7 +11,7 @@ from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.rebuild import throwaway, widening
 from tenantry.automation.engine.rebuild.adopter import RELEASE, Adopter
 from tenantry.automation.engine.rebuild.condition import Condition, is_level_with_the_site, judge
-from tenantry.automation.engine.rebuild.replacement import PresentState
+from tenantry.automation.engine.rebuild.present_state import PresentState
 from tenantry.automation.engine.rebuild.survey import Survey
 from tenantry.automation.engine.runner import Runner, adding_site_remedies
 from tenantry.automation.engine.state.stored import StoredStack

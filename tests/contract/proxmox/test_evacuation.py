@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenantry.automation.engine.recovery import repairs_before_up
+from tenantry.automation.engine.resumption import repairs_before_up
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.fleet.findings import RefusalError
 from tenantry.sites.plans import PlanContext

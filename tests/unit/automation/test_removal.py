@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tenantry.automation.engine.replacement import CalledOffError, Removal, nodes_digest
+from tenantry.automation.engine.removal import CalledOffError, Removal, nodes_digest
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.talos.node import Member, Service
 from tenantry.fleet.errors import TenantryError

@@ -28,7 +28,7 @@ _RELEASE = "kubernetes:helm.sh/v3:Release"
 
 
 @dataclass(frozen=True)
-class Recovery:
+class Resumption:
     tenant: Tenant[SiteSettings]
     stack: automation.Stack
     lock_breaker: StaleLockBreaker
