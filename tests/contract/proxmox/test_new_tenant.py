@@ -21,7 +21,8 @@ def test_a_tenant_is_made_and_a_second_run_writes_nothing(proxmox):
     assert {each["principal"].partition("!")[0] for each in proxmox.requests()} - {""} == {proxmox.user}
     with proxmox.no_writes():
         second = proxmox.declare("acme")
-        assert second.pool() == first.pool() == first.pool().read()
+        assert second.plan.site_settings == first.plan.site_settings
+        assert second.pool(serial=1) == first.pool() == first.pool().read()
         assert second.firewall(second.plan.vms[0]).read() == first.firewall(first.plan.vms[0])
     assert (second.plan.is_new, second.plan.new_machines) == (False, {})
 
