@@ -16,6 +16,10 @@ _REMEDIES = {
         "The cluster has that release, but the state lacks it. If the state is outdated, run "
         "`tenantry recover TENANT`. Otherwise, `helm uninstall` the release."
     ),
+    # On a site that keeps no record, this is the first sign of a lost state.
+    r"runs with another cluster's CA": (
+        "If these nodes are this tenant's and its state was lost, run `tenantry recover TENANT`."
+    ),
     r"unreachable cluster|cluster is unreachable": (
         "A Kubernetes cluster does not answer. To destroy a tenant whose management cluster is gone for "
         "good, use --forget-controllers."
@@ -72,7 +76,12 @@ def explaining(recorder: Recorder | None = None) -> Iterator[None]:
         raise DamagedStateError(error.stack, error.cause) from None
     except automation.CommandError as error:
         text = "\n".join(recorder.errors if recorder else ()) or _error_message(error)
-        remedies = [remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, text)]
+        tenant = recorder.plan.cluster.tenant.name if recorder and recorder.plan else "TENANT"
+        remedies = [
+            remedy.replace("TENANT", tenant)
+            for pattern, remedy in _REMEDIES.items()
+            if re.search(pattern, text)
+        ]
         kind = InputError if _FAULT_IN_A_FILE.match(text) else TenantryError
         raise kind("\n".join([text, *remedies])) from None
 

@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from obstore.store import S3Store
 
+from tests.support import s3
 from tests.support.chaos import Victim
 from tests.support.site import eventually, run
 
@@ -233,3 +235,19 @@ def test_the_state_of_a_static_tenant_is_rebuilt_from_its_nodes(site):
     for address in (first, worker):
         ask = ["talosctl", "version", "--insecure", "-e", address, "-n", address]
         eventually(lambda ask=ask: "maintenance mode" in run(*ask, env=site.env, expect=None).stderr)
+
+
+def test_a_truncated_state_in_s3_is_moved_aside_if_the_site_lacks_its_tenant(site):
+    site.write_tenant("acme", id=1)
+    address, cut = site.address(0, 200), b'{"version": 3, "checkp'
+    with s3.serving(site.root / "s3", address, "state") as env:
+        login = {"access_key_id": s3.KEY, "secret_access_key": s3.SECRET, "region": "us-east-1"}
+        bucket = S3Store(
+            "state", endpoint=f"http://{address}:8333", client_options={"allow_http": True}, **login
+        )
+        bucket.put(".pulumi/meta.yaml", b"version: 1\n")
+        bucket.put(".pulumi/stacks/tenantry/acme.json", cut)
+        assert "tenantry recover acme" in site.tenantry("up", env=env, expect=1).stderr
+        kept = site.tenantry("recover", "acme", env=env).stdout.rpartition("s3://state/")[2].strip()
+        assert bytes(bucket.get(kept).bytes()) == cut
+        assert "has no record of acme" in site.tenantry("recover", "acme", env=env, expect=1).stderr

@@ -2,13 +2,15 @@
 
 import gzip
 import json
+from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from pulumi import automation
 
 from tenantry.automation.engine.explanations import DamagedStateError, explaining, naming_damage
-from tenantry.automation.engine.rebuild import as_built, widening
+from tenantry.automation.engine.rebuild import as_built, plugins, widening
 from tenantry.automation.engine.rebuild.as_built import LiveCluster
 from tenantry.automation.engine.rebuild.condition import is_level_with_the_site, judge
 from tenantry.automation.engine.state.backend import Backend
@@ -155,6 +157,18 @@ def test_the_machines_beyond_a_files_counts_are_recovered_too(tmp_path):
     # A node that the file retires by name is meant to go.
     assert wider.virtual_nodes.keys() == live.tenant.virtual_nodes.keys() - {"acme-web-4"}
     assert wider.pools["db"].disk == 50 * GIB
+
+
+@pytest.mark.parametrize("method", ["Update", "Delete", "Invoke", "Call", "Construct"])
+def test_no_request_that_could_write_reaches_a_plugin(tmp_path, method):
+    stand_in = plugins._StandIn(tmp_path / "plugin", str(tmp_path), {}, None, ExitStack())
+    assert stand_in.service(SimpleNamespace(method="/pulumirpc.ResourceProvider/Configure"))
+    assert stand_in.service(SimpleNamespace(method=f"/pulumirpc.ResourceProvider/{method}")) is None
+
+
+def test_nodes_that_refuse_a_new_states_ca_point_to_recover():
+    with pytest.raises(TenantryError, match="tenantry recover"):
+        pulumi_fails("acme-cp-1 is not trusted on 127.64.1.3: it runs with another cluster's CA")
 
 
 def pulumi_fails(message):
