@@ -20,6 +20,8 @@ class Existing:
     properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
     # False while it cannot be read, as on a host that is down. It is then taken to exist.
     is_reachable: bool = True
+    # For that case: the outputs that only a read fills in, if the plugin takes their absence for a change.
+    unread_outputs: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Adoption:

@@ -88,7 +88,7 @@ class Adopter:
             expected = _as_if_created(plugin.predict(urn, inputs), identifier)
         if found and not found.is_reachable:
             self.unread.add(urn)
-            return identifier, expected
+            return identifier, _filled(expected, found.unread_outputs)
         read = _read_release if token == RELEASE else Plugin.read
         if found and (outputs := read(plugin, urn, identifier, inputs, expected)) is not None:
             return identifier, outputs
@@ -181,6 +181,15 @@ def _as_if_created(predicted: Wire, identifier: str) -> Wire:
         {key: each for key, each in predicted.items() if key != "__pulumi_raw_state_delta"}
     )
     return outputs | {"id": identifier} if "id" in predicted else outputs
+
+
+def _filled(value: Any, blanks: Any) -> Any:
+    """Returns the value, with whatever it lacks taken from the same place in `blanks`."""
+    if isinstance(value, dict):
+        return value | {key: _filled(value.get(key), each) for key, each in blanks.items()}
+    if isinstance(value, list):
+        return [*map(_filled, value, blanks), *value[len(blanks) :]]
+    return blanks if value is None else value
 
 
 def _known(value: Any) -> Any:

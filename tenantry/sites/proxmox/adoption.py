@@ -17,6 +17,17 @@ from tenantry.sites.proxmox.state import RESOURCE_TYPES
 Inputs = Mapping[str, Any]
 
 _RELEASES = {"ccm": workloads.CCM, "csi": workloads.CSI_CONTROLLER}
+# Without these, the plugin's next update would rewrite the VM's NIC and disks, and so detach its volumes.
+_UNREAD_VM = {
+    **{name: [] for name in ("ipv4Addresses", "ipv6Addresses", "macAddresses", "networkInterfaceNames")},
+    "cpu": {"units": 0},
+    "disks": [{"fileFormat": "", "pathInDatastore": ""}],
+    "networkDevices": [{"macAddress": "", "disconnected": False, "trunks": ""}],
+    "initialization": {
+        **dict.fromkeys(["metaDataFileId", "networkDataFileId", "userDataFileId", "vendorDataFileId"], ""),
+        **{"fileFormat": "", "type": "", "upgrade": True},
+    },
+}
 
 
 class ProxmoxAdoption(Adoption):
@@ -90,7 +101,7 @@ class ProxmoxAdoption(Adoption):
             "memory": {**inputs["memory"], "dedicated": size.memory // MIB},
             "disks": [{**inputs["disks"][0], "size": size.disk // GIB}, *inputs["disks"][1:]],
         }
-        return Existing(str(vm.vmid), as_built, is_reachable=vm.vmid in self._snapshot.configs)
+        return Existing(str(vm.vmid), as_built, vm.vmid in self._snapshot.configs, _UNREAD_VM)
 
     def _firewall(self, inputs: Inputs) -> Existing | None:
         vmid = int(inputs["vmid"])
