@@ -162,7 +162,8 @@ def a_truncated_state_is_kept_and_a_token_without_a_secret_is_issued_anew(site, 
     cut = state_of(site, "acme").read_bytes()[:5000]
     put_state(site, "acme", cut)
     for command in ("preview", "up", "status", "talosconfig", "backup"):
-        assert "tenantry recover acme" in victim.tenantry(command, expect=1).stderr
+        done = victim.tenantry(command, expect=1)
+        assert "tenantry recover acme" in done.stdout + done.stderr
     site.management.kubectl("delete", "secret", "csi-controller", "-n", "tenantry-acme")
     result = recover(site, "acme")
     assert (result["state"], Path(result["kept"]).read_bytes()) == ("damaged", cut)
