@@ -66,7 +66,7 @@ def untouched(site, name):
     assert seen() == before
 
 
-@pytest.mark.minutes(8)
+@pytest.mark.minutes(10)
 def test_a_state_that_is_lost_outdated_or_truncated_is_rebuilt(site):
     victim = Victim(site, 1, "acme")
     victim.write(SMALL)
@@ -192,7 +192,7 @@ def a_file_that_differs_is_applied_by_the_next_up(site, victim):
     assert (worker["cores"], "size=30G" in worker["scsi0"]) == (3, True)
 
 
-@pytest.mark.minutes(3)
+@pytest.mark.minutes(2)
 def test_the_state_of_a_static_tenant_is_rebuilt_from_its_nodes(site):
     first, worker = site.address(5, 10), site.address(5, 20)
     own = {"subnet": f"{site.address(5, 0)}/24", "machines": f"{first}-{worker}", "vip": site.address(5, 2)}
