@@ -11,22 +11,26 @@ from tenantry.fleet.plan.cluster import Machine
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
-from tenantry.sites.plans import SitePlan
 from tenantry.sites.reports import Leftover
 
 
-def named_for(plan: SitePlan | None) -> list[Leftover]:
-    """Lists what a run with this plan may delete, through Pulumi or after it."""
-    if plan is None or plan.is_new:
+def named_for(recorder: Recorder) -> list[Leftover]:
+    """Lists what the recorder's run may delete, through Pulumi or after it. A failure holds up no run."""
+    if (plan := recorder.plan) is None or plan.is_new:
         return []
-    return kind_of(plan.cluster.tenant.site).leftovers(plan.cluster.tenant, plan)
+    try:
+        return kind_of(plan.cluster.tenant.site).leftovers(plan.cluster.tenant, plan)
+    except TenantryError as error:
+        recorder.warnings.append(warning := f"what earlier runs left could not be listed, and stays: {error}")
+        recorder.note(f"warning: {warning}")
+        return []
 
 
 def add_to_preview(recorder: Recorder) -> None:
     """Adds the deletions that Pulumi does not know of to a preview's changes."""
     known = {(each.kind, each.name) for each in recorder.changes if each.action in ("delete", "replace")}
     recorder.changes += [
-        _deletion_of(each) for each in named_for(recorder.plan) if (each.label, each.name) not in known
+        _deletion_of(each) for each in named_for(recorder) if (each.label, each.name) not in known
     ]
 
 
@@ -37,7 +41,7 @@ def delete_after_up(
     if not (named and (plan := recorder.plan)):
         return
     tenant, machines = plan.cluster.tenant, {each.machine.name: each.machine for each in plan.cluster.leaving}
-    remaining = [each for each in named_for(plan) if each in named]
+    remaining = [each for each in named_for(recorder) if each in named]
     if leaving := [machines[each.name] for each in remaining if each.is_machine]:
         _require_out_of_the_cluster(tenant.name, leaving, stored())
     for each in remaining:

@@ -70,7 +70,7 @@ class Runner:
             self.planned(tenant, recorder, refresh=refresh, to_write=True) as run,
         ):
             run.backend.prepare()
-            named = leftovers.named_for(plan := recorder.plan)
+            plan, named = recorder.plan, leftovers.named_for(recorder)
             if plan and plan.may_need_repairs:
                 clean_stamp = ""
             with run.workspace_for(tenant) as project, explaining(recorder):

@@ -98,12 +98,19 @@ def stored():
 def test_a_run_deletes_the_leftovers_that_its_preview_names_and_no_others(site, cluster):
     preview, run = (recorder_with(shrink(site)) for _ in range(2))
     leftovers.add_to_preview(preview)
-    named = leftovers.named_for(run.plan)
+    named = leftovers.named_for(run)
     site.created["acme"].download(site.client(), replace(run.plan.vms[0].image, host="pve3"))
     leftovers.delete_after_up(named, run, stored)
     assert list(map(str, preview.changes)) == ["VM acme-general-1", "Image talos-on-pve2"]
     assert run.changes == preview.changes
-    assert [each.name for each in leftovers.named_for(run.plan)] == ["talos-on-pve3"]
+    assert [each.name for each in leftovers.named_for(run)] == ["talos-on-pve3"]
+
+
+def test_a_listing_that_fails_names_nothing_and_stops_no_run(site):
+    run = recorder_with(shrink(site))
+    with site.fault(request="GET .*/content", status=400):
+        assert leftovers.named_for(run) == []
+    assert "could not be listed" in run.warnings[0]
 
 
 @pytest.mark.parametrize("doubt", ["a Node", "a member", "no answer"])
@@ -113,7 +120,7 @@ def test_no_vm_is_deleted_while_the_cluster_may_still_have_it(site, cluster, dou
     cluster.members += [site.address(1, 10)] if doubt == "a member" else []
     cluster.is_up = doubt != "no answer"
     with site.no_writes(), pytest.raises(TenantryError, match="No VM was deleted"):
-        leftovers.delete_after_up(leftovers.named_for(run.plan), run, stored)
+        leftovers.delete_after_up(leftovers.named_for(run), run, stored)
 
 
 def test_a_user_that_is_no_longer_wanted_is_deleted_unless_it_is_unmarked(site):
