@@ -37,6 +37,10 @@ class Serial(Resource):
     def identifier(self) -> str:
         return "serial"
 
+    def outdated(self, inputs: Properties) -> list[str]:
+        """A record that is behind, as after a repair by hand, would let older states pass."""
+        return ["recorded"] if inputs["recorded"] < self.serial else []
+
     def create(self, progress: Progress) -> Self:
         return self.with_fields(serial=self.recorded + 1)
 

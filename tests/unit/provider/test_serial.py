@@ -43,3 +43,8 @@ def test_a_state_that_is_begun_from_a_backup_goes_on_from_the_sites_serial():
     restoring = inputs(recorded=7, is_from_a_backup=True)
     Serial.check_new(restoring)
     assert Serial(**restoring).create(print).serial == 8
+
+
+def test_a_site_whose_serial_is_behind_is_written_again():
+    stored = first_run()
+    assert (stored.outdated(inputs(recorded=0)), stored.outdated(inputs(recorded=1))) == (["recorded"], [])
