@@ -45,6 +45,8 @@ class Diagnosis:
     # By node: why its machine is not running, and why its cloud controller cannot find it.
     machine_problems: Mapping[str, Finding] = field(default_factory=dict)
     cloud_problems: Mapping[str, Finding] = field(default_factory=dict)
+    # The serial in the site's record of the tenant.
+    serial: int = 0
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 from tenantry.sites.reports import Diagnosis, SiteReport
+from tenantry.sites.state import OutdatedStateError, refuse_outdated_state
 
 
 @click.command()
@@ -85,6 +86,11 @@ def _check_cluster(runner: Runner | str, tenant: Tenant[SiteSettings], on_site: 
         ]
     if moved := findings_report.check_site_unchanged(tenant, stored):
         return moved
+    try:
+        if stored.ca:
+            refuse_outdated_state(tenant.name, stored.serial, on_site.serial)
+    except OutdatedStateError as error:
+        return [failed("state-outdated", str(error)), unverified("not-checked", "its cluster, by this state")]
     try:
         kubeconfig, talosconfig = map(stored.admin_credential, ("Kubeconfig", "Talosconfig"))
         if kubeconfig and talosconfig and (on_site.is_live or stored.nodes):

@@ -20,6 +20,7 @@ from tenantry.automation.reconcile.decision import (
     Request,
     SiteStatus,
     decide,
+    is_forgotten,
 )
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.kubernetes import health
@@ -57,7 +58,7 @@ def status(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
         _show(tenant_views, with_runs=bool(names))
     else:
         terminal.say(f"There are no tenant files in {folder / 'tenants'}.")
-    all_ready = all(each["state"] in ("Ready", "Destroyed") for each in tenant_views)
+    all_ready = all(each["state"] in ("Ready", "Destroyed", "Forgotten") for each in tenant_views)
     batch.finish(outcomes, exit_codes.OK if all_ready else exit_codes.FAILED)
 
 
@@ -68,6 +69,8 @@ def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) ->
     record = assessor.with_conditions(
         observed, decision if isinstance(decision, NoAction) else _as_pending(observed, decision)
     )
+    if isinstance(decision, NoAction) and is_forgotten(observed, decision):
+        return _view(record.with_fields(conditions={}), "Forgotten", [])
     problems = list(observed.health.problems) if observed.health else []
     if record.state in ("Orphaned", "Destroyed", "NotFound", "Damaged"):
         return _view(record, record.state, problems)

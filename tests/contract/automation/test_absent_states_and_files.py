@@ -45,6 +45,21 @@ def test_status_names_a_state_of_another_cluster_an_outdated_and_an_unreadable_o
         assert status(live, "acme") == (state, True)
 
 
+def test_doctor_names_an_outdated_state_and_judges_no_node_by_it(live, monkeypatch):
+    recorded = ledger.decode(live.admin("GET", "/pools", poolid="tenantry/acme")[0]["comment"], "acme")
+    monkeypatch.setattr(Runner, "stored", lambda *_: state_with(fingerprint=recorded.ca))
+    found = {code: text for _, code, text in live.findings("doctor", "acme", expect=1)}
+    assert "tenantry recover acme" in found["state-outdated"]
+
+
+def test_status_does_not_fail_for_a_tenant_that_was_never_made_and_has_lost_its_file(live, tmp_path):
+    env = {"PULUMI_BACKEND_URL": f"file://{tmp_path}/state"}
+    live.write_tenant("initech", id=3, controlPlane={"memory": "900Gi"})
+    live.tenantry("up", "initech", expect=1, env=env)
+    (live.fleet / "tenants/initech.yaml").unlink()
+    assert "Forgotten" in live.tenantry("status", "initech", env=env).stdout
+
+
 @pytest.mark.parametrize("text", [None, "id: [", "{id: 9, site: nowhere}"], ids=["gone", "broken", "no site"])
 def test_destroy_finds_a_tenant_without_a_valid_file_on_its_site(live, monkeypatch, text):
     file, destroyed = live.fleet / "tenants/globex.yaml", []

@@ -80,6 +80,7 @@ def _diagnose_tenant(
     return Diagnosis(
         findings=[*found, *symptoms.check_controller_tokens(tenant, snapshot, tokens)],
         is_live=snapshot.ledger is not None,
+        serial=snapshot.ledger.serial if snapshot.ledger else 0,
         machine_problems=dict(symptoms.check_machines(tenant, snapshot)),
         cloud_problems=dict(symptoms.check_ccm_visibility(tenant, snapshot, tokens)),
     )
