@@ -96,6 +96,7 @@ def an_outdated_state_needs_no_backup_and_its_old_file_is_not_applied(site, vict
     assert "tenantry recover acme" in victim.tenantry("up", expect=1).stderr
     result = recover(site, "acme")
     assert (result["state"], result["backup"], result["warnings"]) == ("outdated", None, [])
+    assert "tenantry recover" not in victim.tenantry("status", expect=None).stdout.partition("last runs")[0]
     assert "ciphertext" in Path(result["kept"]).read_text()
     shown = previewed(site, "acme")
     assert "drained, taken out of etcd, and deleted: acme-cp-2, acme-cp-3" in shown
