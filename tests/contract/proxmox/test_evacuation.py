@@ -9,6 +9,7 @@ from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api.client import ProxmoxError
 from tenantry.sites.proxmox.state import RESOURCE_TYPES
 from tenantry.sites.state import StoredResource
+from tests.support.proxmox_site import failures_by_code
 from tests.support.proxmox_tenant import CA, ignore_progress
 
 WORKER = "acme-general-1"
@@ -197,7 +198,9 @@ def test_a_control_plane_that_loses_its_quorum_is_replaced_only_by_a_restore(sit
         with pytest.raises(RefusalError, match="pve1 may only be cut off"):
             plan_a_restore(site)
         site.configure(poweredOff=["pve1"])
-        assert plan_a_restore(site).new_machines.keys() == {"acme-cp-2"}
+        plan = plan_a_restore(site)
+    assert plan.new_machines.keys() == {"acme-cp-2"}
+    assert "VM 101003 on pve1 would boot as a second cluster" in warnings(plan, "vm-left-over")[0]
 
 
 def plan_a_restore(site):
@@ -245,6 +248,7 @@ def test_a_name_that_is_no_host_is_warned_of(site):
     site.configure(draining=["pve22"])
     (warned,) = warnings(site.plan("acme"), "host-unknown")
     assert warned == "`draining` names pve22, which is no host of the cluster; did you mean 'pve2'?"
+    assert "host-unknown" in failures_by_code(site.diagnose("acme").findings)
 
 
 def stored(label, name, host, identifier=""):

@@ -181,7 +181,10 @@ def test_delete_spares_a_vm_that_the_ledger_does_not_record(live, pool):
 def test_delete_keeps_the_ledger_when_a_vm_cannot_be_deleted(live, pool, cause):
     host = live.vms("acme")["acme-cp-1"]["node"]
     fault = {"host": host} if cause == "host down" else {"task": "qmdestroy"}
-    with live.fault(**fault), pytest.raises(TenantryError, match=r"No route to host|failed to delete VM"):
+    with (
+        live.fault(**fault),
+        pytest.raises(TenantryError, match=r"Destroy again when it is back|failed to delete VM"),
+    ):
         pool.delete(ignore_progress)
     assert 101003 in vmids(live)
     assert POOL in pools(live)

@@ -61,7 +61,8 @@ def check_hosts(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
         for host in allowed
         if not site.is_emptying(host.name)
     }
-    yield from check_listed_hosts(site, survey)
+    # A run only warns of these, so that one stale name stops no tenant.
+    yield from (replace(each, severity=Severity.FAILED) for each in check_listed_hosts(site, survey))
     if usable := [name for name, reasons in found.items() if not reasons]:
         release = ".".join(map(str, survey.release))
         yield ok(

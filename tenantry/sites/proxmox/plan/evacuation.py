@@ -102,10 +102,12 @@ def check_quorum(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterato
     members = {node: host for node, host in hosts.items() if not ledger.nodes[node].retired}
     dead = sorted(node for node, host in members.items() if host in snapshot.dead_hosts)
     if dead and 2 * len(dead) >= len(members):
+        is_off = all(members[node] in tenant.site.powered_off for node in dead)
+        first = "" if is_off else "switch it off, add it to `poweredOff`, and "
         yield failed(
             "quorum-lost",
             f"etcd has no quorum without {', '.join(dead)}, whose host is lost. Bring the host back, or "
-            f"switch it off, add it to `poweredOff`, and run: tenantry restore {tenant.name}",
+            f"{first}run: tenantry restore {tenant.name}",
         )
 
 

@@ -57,6 +57,11 @@ def check_fencing(
         for each in leaving
         if each.holds_volumes or (each.machine.is_control_plane and not each.is_reachable)
     }
+    if old := [each.machine for each in leaving if each.machine.is_control_plane and not each.is_reachable]:
+        vms = ", ".join(f"VM {each.handle} on {hosts[each.name]}" for each in old)
+        yield warning(
+            "vm-left-over", f"{vms} would boot as a second cluster; docs/hosts.md says how to prevent it"
+        )
     for host in sorted(unfenced - {*tenant.site.powered_off}):
         yield failed(
             "host-not-fenced",

@@ -102,13 +102,14 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     vms = planned_vms(tenant, layout, nodes, snapshot, migrating)
     going = tuple(leaving.leaving_machines(tenant, layout, ledger, snapshot))
     stranded = leaving.stranded_volumes(tenant, vms, snapshot)
+    fencing = list(leaving.check_fencing(tenant, going, snapshot)) if context.purpose == "restore" else []
     raise_for_failures(
         tenant.name,
         [
             *ownership.check_vmids(layout, vms, snapshot),
             *ownership.check_addresses(layout, vms, snapshot),
             *(leaving.check_silent_hosts(going, snapshot) if context.purpose != "recover" else ()),
-            *(leaving.check_fencing(tenant, going, snapshot) if context.purpose == "restore" else ()),
+            *fencing,
         ],
     )
     return ProxmoxPlan(
@@ -134,6 +135,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         warnings=(
             *(each for each in findings if each.severity is not Severity.OK),
             *placer.warnings(),
+            *fencing,
             *leaving.check_unreachable_vms(tenant, going, snapshot),
             *leaving.check_stranded_volumes(stranded),
             *vm_warnings.find_warnings(tenant, vms, snapshot),

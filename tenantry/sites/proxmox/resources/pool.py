@@ -77,10 +77,18 @@ class ResourcePool(OnSite):
         if pool is None:
             return
         live = self._ledger_of(pool)
-        for member in pool["members"]:
-            if member["type"] == "qemu" and member["vmid"] in live.vmids.values():
-                # A killed run can leave a VM that the state never heard of.
-                delete_vm(self.api, member, self.tenant, progress)
+        # A killed run can leave a VM that the state never heard of, and so can a lost host.
+        own = [
+            each for each in pool["members"] if each["type"] == "qemu" and each["vmid"] in live.vmids.values()
+        ]
+        online = {row["node"] for row in self.api.get("/nodes") if row["status"] == "online"} if own else ()
+        for member in (each for each in own if each["node"] in online):
+            delete_vm(self.api, member, self.tenant, progress)
+        if left := [f"VM {each['vmid']} on {each['node']}" for each in own if each["node"] not in online]:
+            raise TenantryError(
+                f"{', '.join(left)} cannot be deleted while that host is offline. Destroy again when it is "
+                "back, or once it has been removed from the cluster (docs/hosts.md)."
+            )
         taken = {vmid for vmid in live.vmids.values() if not is_free(self.api, vmid)}
         if strays := sorted(taken and taken - self._vmids_of_other_tenants()):
             raise TenantryError(
