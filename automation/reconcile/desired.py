@@ -29,7 +29,9 @@ class DesiredFleet:
     def inputs_of(self, name: str) -> Inputs | None:
         """Returns the digests of the tenant's inputs, or None if its file is broken or gone."""
         if name not in self._inputs and (tenant := self.fleet.tenants.get(name)):
-            access = self._access if tenant.has_ccm else ""
+            variables = kind_of(tenant.site).credentials(tenant.site).environment.values()
+            addresses = [each for each in variables if isinstance(each, str)]
+            access = digest([self._access if tenant.has_ccm else "", addresses])
             whole = [fingerprint(tenant), access, self._ca_digests[tenant.spec.site], program_version()]
             self._inputs[name] = Inputs(own=own_fingerprint(tenant), whole=digest(whole), access=access)
         return self._inputs.get(name)

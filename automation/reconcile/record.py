@@ -40,7 +40,8 @@ class Inputs(_Stored):
     own: str
     # That, what fleet.yaml says of it, the credentials that go into its state, and the program.
     whole: str
-    # The management kubeconfig. A refresh uses the one in the state, so a new one is stored first.
+    # The management kubeconfig and the site's address. A refresh uses the state's,
+    # so new ones are stored first.
     access: str
 
 

@@ -69,7 +69,8 @@ class Secrets(Resource):
 
     def check_change(self, inputs: Properties) -> None:
         # On another site, the VMIDs in this state would be someone else's. A site may change its address.
-        moved = inputs["site_address"] != self.site_address and not inputs["recorded_ca"]
+        has_another_address = {*inputs["site_address"].split()}.isdisjoint(self.site_address.split())
+        moved = has_another_address and not inputs["recorded_ca"]
         if inputs["site"] != self.site or moved:
             raise TenantryError(
                 f"Tenant {self.tenant} was made on site {self.site} at {self.site_address}, and cannot move, "

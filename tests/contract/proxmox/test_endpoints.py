@@ -177,7 +177,7 @@ def test_doctor_reports_each_endpoint(site, hosts):
         "warning no-quorum",
         "ok login",
         "ok login",
-        "warning not-proxmox",
+        "warning other-cluster",
     ]
     assert "is in cluster sandbox (b1, b2), but" in about[-1][0].message
 

@@ -74,3 +74,7 @@ def test_a_roster_from_before_machines_could_be_out_of_reach_shows_no_change():
     assert diff("Roster", {"nodes": stored, "entries": entries}, inputs) == ([], [])
     # The rollout compares these as they are stored with what it makes of them.
     assert Roster(nodes=stored, entries=entries).model_dump()["entries"] == entries
+
+
+def test_a_site_that_keeps_one_of_its_endpoints_has_not_moved():
+    assert diff("Secrets", STORED, {**SECRETS, "site_address": "a b"})[0] == ["site_address"]

@@ -53,7 +53,7 @@ def check_endpoints(api: Proxmox) -> Iterator[Finding]:
             yield _unusable(endpoint, answer)
         elif not isinstance(own, ProxmoxError) and _cluster(answer) != _cluster(own):
             problem = f"{endpoint} is {_cluster(answer)}, but {in_use} is {_cluster(own)}"
-            yield warning("not-proxmox", f"{problem}; remove the wrong one from the site's `endpoint`")
+            yield warning("other-cluster", f"{problem}; remove the wrong one from the site's `endpoint`")
         elif standing_in(answer) is Standing.NO_QUORUM:
             yield warning("no-quorum", f"{endpoint} has no quorum, so it is used only if no other has")
         else:
