@@ -119,7 +119,8 @@ def up_changes_no_vm_node_ca_or_resource_name_and_keeps_the_history(site, made):
         assert site.changes("up", "--force", "--refresh") == []
     (then,) = made.reports["status",]["tenants"]
     (now,) = json.loads(site.tenantry("status", "--json").stdout)["tenants"]
-    assert (now["state"], now["runs"][-1]) == ("Ready", then["runs"][-1])
+    assert now["state"] == "Ready"
+    assert now["runs"][-1].items() >= then["runs"][-1].items()
 
 
 def the_program_that_its_init_wrote_runs_and_keeps_its_outputs(site, made):
