@@ -26,6 +26,10 @@ def serving(folder, address, bucket):
     options = f"-ip={address} -ip.bind={address} -s3 -s3.config=s3.json -s3.port.iceberg=0 -dir=."
     small = "-master.volumeSizeLimitMB=64 -volume.max=20 -master.telemetry=false -master.peers=none"
     sockets = f"-filer.localSocket={folder}/filer -s3.localSocket={folder}/s3"
+    # Its parts also talk through sockets in /tmp that are named by port alone, so each sandbox has its own.
+    master = 11000 + 4 * int(address.split(".")[1])
+    ports = f"-master.port={master} -volume.port={master + 1} -filer.port={master + 2}"
+    sockets += f" {ports} -s3.port.grpc={master + 10003}"
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(
@@ -43,7 +47,7 @@ def serving(folder, address, bucket):
             run(
                 weed,
                 "shell",
-                f"-master={address}:9333",
+                f"-master={address}:{master}",
                 given=f"s3.bucket.create -name {bucket}\n",
                 cwd=folder,
             )
