@@ -21,7 +21,6 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.schema.site import SiteSettings
-from tenantry.fleet.secret_scanning import redact_secrets
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import SitePlan
 from tenantry.toolchain import tools
@@ -93,7 +92,7 @@ def run_named(
     names: Sequence[str],
     work: Callable[[str, Recorder], T],
     parallel: int,
-    redact: Callable[[str], str] = redact_secrets,
+    redact: Callable[[str], str],
 ) -> list[Outcome[T]]:
     """Does the work for each name, which need not have a tenant file, and shows its progress.
 

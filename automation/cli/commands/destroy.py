@@ -13,6 +13,7 @@ from tenantry.automation.reconcile.locating import locate
 from tenantry.automation.reconcile.observations import Observer
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.automation.reconcile.record_store import record_store_of
+from tenantry.automation.redaction import Redactor
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
 
@@ -72,7 +73,7 @@ def destroy(
             record_store_of(fleet, runner.backend).delete(name)
         return volumes
 
-    outcomes = batch.run_named(list(chosen), destroy_tenant, parallel)
+    outcomes = batch.run_named(list(chosen), destroy_tenant, parallel, Redactor(fleet))
     if as_json:
         field = "deletedVolumes" if delete_volumes else "keptVolumes"
         terminal.show_json({"tenants": [{**each.as_json(), field: each.result} for each in outcomes]})

@@ -28,7 +28,7 @@ def drift(
     fleet = load_fleet(folder)
     assessor, freshness = single_pass.assessor_for(fleet), Freshness(time.time())
     chosen = single_pass.select_tenants(assessor, names, freshness.since)
-    outcomes = batch.run_named(chosen, partial(_drift, assessor, freshness, refresh), parallel)
+    outcomes = batch.run_named(chosen, partial(_drift, assessor, freshness, refresh), parallel, assessor.redact)
     if as_json:
         tenants = [
             {

@@ -47,7 +47,7 @@ def status(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
     """
     assessor, freshness = single_pass.assessor_for(load_fleet(folder)), Freshness(time.time(), thorough=True)
     chosen = single_pass.select_tenants(assessor, names, freshness.since)
-    outcomes = batch.run_named(chosen, partial(_status, assessor, freshness), parallel)
+    outcomes = batch.run_named(chosen, partial(_status, assessor, freshness), parallel, assessor.redact)
     tenant_views = [
         each.result or _view(assessor.record_of(each.tenant), "Unknown", [str(each.error)])
         for each in outcomes

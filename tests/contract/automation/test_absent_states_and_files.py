@@ -1,6 +1,7 @@
 """What `status` and `destroy` make of a live tenant whose state or file is absent, broken or behind."""
 
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -76,3 +77,11 @@ def test_destroy_refuses_an_unknown_name_and_an_orphan_without_a_state(live):
         assert "tenantry recover globex" in live.tenantry("destroy", "globex", "--yes", expect=1).stderr
         with live.fault(request="GET /pools", status=403):
             assert "cannot be read" in live.tenantry("destroy", "globex", "--yes", expect=1).stderr
+
+
+def test_destroy_redacts_the_fleets_own_secrets(live, monkeypatch):
+    def destroy(*_, **__):
+        raise TenantryError(f"saw {os.environ['PULUMI_CONFIG_PASSPHRASE']}")
+
+    monkeypatch.setattr(destruction, "destroy", destroy)
+    assert "globex: saw [secret]" in live.tenantry("destroy", "globex", "--yes", expect=1).stderr
