@@ -110,6 +110,10 @@ class Recorder:
     def note(self, message: str) -> None:
         self._listener.note(message)
 
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        self.note(f"warning: {message}")
+
     def began(self, action: str, cause: str) -> None:
         self._listener.began(action, cause)
 
@@ -133,8 +137,7 @@ class Recorder:
         if event.severity == "error":
             self.errors += [] if text in self.errors else [text]
         elif event.severity == "warning":
-            self.warnings.append(text)
-            self._listener.note(f"warning: {text}")
+            self.warn(text)
         else:
             self._listener.note(text)
 

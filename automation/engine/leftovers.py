@@ -21,8 +21,7 @@ def named_for(recorder: Recorder) -> list[Leftover]:
     try:
         return kind_of(plan.cluster.tenant.site).leftovers(plan.cluster.tenant, plan)
     except TenantryError as error:
-        recorder.warnings.append(warning := f"what earlier runs left could not be listed, and stays: {error}")
-        recorder.note(f"warning: {warning}")
+        recorder.warn(f"what earlier runs left could not be listed, and stays: {error}")
         return []
 
 

@@ -10,7 +10,7 @@ from tenantry.automation.reconcile.record import Removing, TenantRecord
 
 @dataclass
 class RemovalOrder:
-    """Implements `replacement.Order`. `record` is the tenant's, with all that has been stored meanwhile."""
+    """Implements `removal.Order`. `record` is the tenant's, with all that has been stored meanwhile."""
 
     node: str
     record: TenantRecord

@@ -80,8 +80,7 @@ def recover(
         *_unverified(plan.cluster, survey, adopter),
         *_unmanaged_releases(stored, rebuilt, adopter),
     ]:
-        recorder.warnings.append(warning)
-        recorder.note(f"warning: {warning}")
+        recorder.warn(warning)
     return Recovered(condition, reasons, is_rebuilt=True, backup=source, kept=kept)
 
 

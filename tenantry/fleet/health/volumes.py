@@ -19,7 +19,7 @@ class BoundVolume:
     terms: Sequence[Mapping[str, Sequence[str]]]
 
     def fits(self, node: NodeState) -> bool:
-        return not self.terms or any(
+        return any(
             all(node.labels.get(label) in values for label, values in term.items()) for term in self.terms
         )
 

@@ -61,7 +61,6 @@ def _damaged(comments: Mapping[str, str], readable: Container[str]) -> dict[str,
         if is_name(name) and pool == access.pool_id(name) and name not in readable:
             try:
                 ledger.decode(comment, name)
-                reasons[name] = f"The ledger of pool {pool} is damaged; see docs/troubleshooting.md."
             except ledger.LedgerError as error:
                 reasons[name] = str(error)
     return reasons
