@@ -19,7 +19,11 @@ SANDBOX_PACKAGES: Packages = {
     "kubernetes-helm": ("4.2.0", ("helm",)),
     "kubernetes-server": ("1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
 }
-TEST_PACKAGES: Packages = {"actionlint": ("1.7.12", ("actionlint",)), "seaweedfs": ("4.18", ("weed",))}
+TEST_PACKAGES: Packages = {
+    "actionlint": ("1.7.12", ("actionlint",)),
+    "gitea": ("1.25.5", ("gitea",)),
+    "seaweedfs": ("4.18", ("weed",)),
+}
 GO_PACKAGES: Packages = {"go": (GO, ("go",))}
 
 # These match the Python packages in pyproject.toml.
