@@ -28,7 +28,8 @@ def drift(
     fleet = load_fleet(folder)
     assessor, freshness = single_pass.assessor_for(fleet), Freshness(time.time())
     chosen = single_pass.select_tenants(assessor, names, freshness.since)
-    outcomes = batch.run_named(chosen, partial(_drift, assessor, freshness, refresh), parallel, assessor.redact)
+    find_drift = partial(_drift, assessor, freshness, refresh)
+    outcomes = batch.run_named(chosen, find_drift, parallel, assessor.redact)
     if as_json:
         tenants = [
             {
