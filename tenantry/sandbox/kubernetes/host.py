@@ -21,6 +21,8 @@ class Hardware:
     # Whether a connection gets through, by its source, destination, protocol and port.
     connects: Callable[[str, str, str, int], bool]
     may_send_from: Callable[[str], bool] = lambda _: True
+    # Whether it has the virtio port through which a guest agent talks to QEMU.
+    has_agent_port: bool = False
 
     def reaches(self, address: str, port: int, protocol: str = "tcp") -> bool:
         return self.connects(self.address, address, protocol, port)

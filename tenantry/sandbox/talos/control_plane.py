@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import NoReturn
 
 from tenantry.sandbox import background, loopback
@@ -46,13 +47,13 @@ async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
     vips = machine.restart_on_change(
         lambda: machine.virtual_addresses, lambda: _hold_virtual_addresses(machine)
     )
-    mirrors = machine.restart_on_change(
-        lambda: (resources.static_pods(machine), machine.kubelet_restarts),
-        lambda: _mirror_static_pods(machine),
+    controllers = machine.restart_on_change(
+        lambda: [machine.config.at(f"cluster.{part}") for part in ("controllerManager", "scheduler")],
+        lambda: _run_controllers(machine),
     )
     serving[machine.address] = client.login
     try:
-        async with background.running(_lead(machine), vips, mirrors):
+        async with background.running(controllers, vips):
             # The VIP is elected through etcd, and its lease outlasts a short hiccup.
             while await etcd.is_healthy() or await etcd.is_healthy():
                 await asyncio.sleep(2)
@@ -97,13 +98,29 @@ async def _mirror_static_pods(machine: Machine) -> NoReturn:
             await asyncio.sleep(15)
 
 
-async def _lead(machine: Machine) -> NoReturn:
-    async with machine.network.leaders[machine.cluster]:
-        commands = servers.controller_manager(machine), servers.scheduler(machine)
-        async with background.running(
-            *(background.supervise(c, machine.logs / f"{c[0]}.log") for c in commands)
-        ):
-            await background.forever()
+async def _run_controllers(machine: Machine) -> NoReturn:
+    """Runs the controller manager and the scheduler, and mirrors the static pods once their fate is known."""
+    commands = {
+        Path(command[0]).name: command
+        for command in (servers.controller_manager(machine), servers.scheduler(machine))
+    }
+    for name, command in commands.items():
+        # A server reads its flags before it looks at --version, so this tries them on every node.
+        accepted, reason = await background.run_command(*command, "--version")
+        machine.refused_flags[name] = "" if accepted else reason.strip()
+    mirrors = machine.restart_on_change(
+        lambda: (resources.static_pods(machine), machine.kubelet_restarts),
+        lambda: _mirror_static_pods(machine),
+    )
+    async with background.running(mirrors, *(_lead(machine, *each) for each in commands.items())):
+        await background.forever()
+
+
+async def _lead(machine: Machine, name: str, command: list[str]) -> NoReturn:
+    """Runs a server whenever no other node does. One that cannot start stands for no election."""
+    election = machine.network.leaders[f"{machine.cluster}/{name}"]
+    async with nullcontext() if machine.refused_flags[name] else election:
+        await background.supervise(command, machine.logs / f"{name}.log")
 
 
 async def _hold_virtual_addresses(machine: Machine) -> NoReturn:

@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+from functools import partial
 from typing import Any, NoReturn
 
 from yarl import URL
 
 from tenantry.sandbox import background
 from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, Login, retry_until_done
+from tenantry.sandbox.kubernetes.containers import Container, ExitError
 from tenantry.sandbox.kubernetes.host import Host
 from tenantry.sandbox.kubernetes.kubelet import Kubelet, Settings
 from tenantry.sandbox.talos import servers
@@ -31,7 +33,10 @@ async def run(machine: Machine) -> NoReturn:
         raise ConnectionError("the pod network is not ready")
 
     host = Host(machine.hostname, machine.hardware, machine.boot_id, machine.logs, network_policies)
-    kubelet = Kubelet(host, PROGRAMS)
+    mirrors = {
+        name: partial(_follow, machine, name) for name in ("kube-controller-manager", "kube-scheduler")
+    }
+    kubelet = Kubelet(host, {**PROGRAMS, **mirrors})
     machine.network.kubelets[machine.address] = host.container_logs
     try:
         endpoint = str(URL(machine.config.endpoint).host)
@@ -49,6 +54,12 @@ async def run(machine: Machine) -> NoReturn:
             await background.forever()
     finally:
         machine.network.kubelets.pop(machine.address, None)
+
+
+async def _follow(machine: Machine, server: str, _: Container) -> NoReturn:
+    """Stands in a static pod's container for the real server, and ends when that does not start."""
+    await background.until(lambda: machine.refused_flags.get(server), pause=1)
+    raise ExitError(machine.refused_flags[server])
 
 
 def _settings(machine: Machine) -> Settings:

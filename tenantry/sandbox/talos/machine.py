@@ -36,6 +36,8 @@ class Network:
     kubelets: dict[str, Logs] = field(default_factory=dict)
     # Those that the Image Factory has.
     schematics: set[str] = field(default_factory=set)
+    # The extensions in each of them that has any.
+    extensions: dict[str, list[str]] = field(default_factory=dict)
     # The abstract socket to which API servers send their outgoing connections.
     proxy: str = field(default_factory=lambda: f"tenantry-sandbox-{uuid.uuid4()}")
 
@@ -54,6 +56,8 @@ class Machine:
     network: Network
     boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     kubelet_restarts: int = 0
+    # Why each of the control plane's servers does not start, by name. It is empty for one that does.
+    refused_flags: dict[str, str] = field(default_factory=dict)
     _config: MachineConfig | None = None
     _reconfigured: asyncio.Event = field(default_factory=asyncio.Event)
 
