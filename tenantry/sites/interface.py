@@ -23,7 +23,7 @@ from tenantry.sites.adoption import Adoption, SecretReader
 from tenantry.sites.inventory import Inventory
 from tenantry.sites.machines import Machines, UnmanagedMachines
 from tenantry.sites.plans import Claim, PlanContext, SitePlan
-from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteRecord, SiteReport
+from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteDescription, SiteRecord, SiteReport
 from tenantry.sites.state import ResourceType, SiteState, StateRepairs, StoredResource
 
 if TYPE_CHECKING:
@@ -197,6 +197,10 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     def diagnose(self, site: Settings, tenants: Sequence[Tenant[Settings]]) -> SiteReport[Diagnosis]:
         """Checks the site for `doctor`. Whatever goes wrong is a finding, not an exception."""
         return SiteReport([], {tenant.name: Diagnosis([]) for tenant in tenants})
+
+    def describe(self, site: Settings) -> SiteDescription:
+        """Describes the site for a bug report. It leaves out what it cannot read, and raises nothing."""
+        return SiteDescription()
 
     @abstractmethod
     def audit(self, site: Settings, tenants: Sequence[Tenant[Settings]]) -> SiteReport[Audit]:

@@ -57,6 +57,19 @@ class Audit:
 
 
 @dataclass(frozen=True)
+class SiteDescription:
+    """What a bug report says of a site, and what it must leave out."""
+
+    # The site's own software, with its version. Empty if it has none, or does not say.
+    software: str = ""
+    # How the site is built, by topic. These texts name no host, address or user.
+    shape: Mapping[str, str] = field(default_factory=dict)
+    # Names that tell whose site it is, and that cannot be known by their form. Each maps to what it names,
+    # such as "host".
+    private_names: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class SiteReport(Generic[T]):
     findings: Sequence[Finding]
     tenants: Mapping[str, T]
