@@ -1,12 +1,10 @@
 """A stand-in for the few routes of GitHub's and GitLab's APIs that are used, and a Git repository."""
 
-import json
 import re
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
+from tests.support import json_server
 from tests.support.site import run
 
 TOKEN = "forge-token-0123456789"
@@ -34,7 +32,9 @@ class Forge:
             "GITHUB_REPOSITORY": "",
         }
 
-    def answer(self, method, url, body):
+    def answer(self, method, url, headers, body):
+        if headers.get("Authorization") != f"Bearer {TOKEN}":
+            return 401, {}
         if (
             len(body.get("body", "")) > (65_536 if self.kind == "github" else 10**6)
             or len(body.get("description", "")) > 140
@@ -59,26 +59,8 @@ class Forge:
 @contextmanager
 def serving(kind):
     forge = Forge(kind)
-
-    class Handler(BaseHTTPRequestHandler):
-        def handle_any(self):
-            body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-            is_known = self.headers.get("Authorization") == f"Bearer {TOKEN}"
-            status, data = forge.answer(self.command, urlsplit(self.path), body) if is_known else (401, {})
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(json.dumps(data).encode())
-
-        do_GET = do_POST = do_PUT = do_PATCH = handle_any  # noqa: N815
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        forge.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    with json_server.serving(forge.answer) as forge.url:
         yield forge
-        server.shutdown()
 
 
 def git(folder, *arguments):
