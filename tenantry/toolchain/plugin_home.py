@@ -7,6 +7,7 @@ from pathlib import Path
 from tenantry.toolchain import cache, golang, pins
 
 _MODULE = Path(__file__).parent / "plugins"
+_GITHUB_API = "https://api.github.com"
 
 # The interpreter comes from the environment, so that one home serves every installation.
 # -P keeps a folder named `tenantry` in the user's repository from being imported instead.
@@ -35,14 +36,30 @@ def _download(pulumi: Path, home: Path, report: cache.Report) -> None:
         server = ["--server", pins.PLUGIN_SERVERS[name]] if name in pins.PLUGIN_SERVERS else []
         result = subprocess.run(
             [pulumi, "plugin", "install", "resource", name, version, *server],
-            env={**os.environ, "PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "true"},
+            env={**_without_others_tokens(), "PULUMI_HOME": str(home), "PULUMI_SKIP_UPDATE_CHECK": "true"},
             capture_output=True,
             text=True,
         )
         if result.returncode:
             reason = result.stderr.strip().rpartition("\n")[2]
+            if "rate limit" in reason:
+                reason += ". GITHUB_TOKEN is used only with GITHUB_SERVER_URL=https://github.com."
             raise cache.ToolchainError(f"Cannot download the {name} plugin: {reason}")
     _add_own_plugin(home)
+
+
+def _without_others_tokens() -> dict[str, str]:
+    """Returns the environment without the tokens that Pulumi would send to a server that did not issue them.
+
+    GitHub Enterprise, Gitea and Forgejo name theirs GITHUB_TOKEN too. It only raises github.com's rate limit,
+    so it is kept only where it is known to be github.com's.
+    """
+    is_github_com = (
+        os.environ.get("GITHUB_SERVER_URL") == "https://github.com"
+        and os.environ.get("GITHUB_API_URL", _GITHUB_API) == _GITHUB_API
+    )
+    withheld = {"GITLAB_TOKEN", "PULUMI_ACCESS_TOKEN", *([] if is_github_com else ["GITHUB_TOKEN"])}
+    return {name: value for name, value in os.environ.items() if name not in withheld}
 
 
 def _build(home: Path, report: cache.Report) -> None:
