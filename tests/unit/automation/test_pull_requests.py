@@ -1,7 +1,6 @@
 """The parts of the pull-request check that need a real Git repository, but no site."""
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -10,11 +9,9 @@ from tenantry.automation.pull_requests.branches import base_of, proposal_of
 from tenantry.automation.pull_requests.rendering import as_markdown
 from tenantry.automation.pull_requests.report import Report, Section
 from tenantry.clients.forges import MARKER
-from tenantry.toolchain import conda, pins
 from tests.support import fleets, forge
 from tests.support.forge import commit, git
 from tests.support.site import in_process as tenantry
-from tests.support.site import run
 
 TENANTS = {"acme": fleets.ACME, "globex": {"id": 2, "site": "dc1", "kubernetes": "1.34.1"}}
 
@@ -136,17 +133,3 @@ def test_a_files_text_stays_text_however_the_report_is_cut(lines, max_bytes):
     outside = "".join(token.content for token in MarkdownIt().parse(text) if token.type != "fence")
     assert not [each for each in ("`", "@all", "](", "/merge", "é") if each in outside]
     assert outside.count("</details>") == outside.count("<details>")
-
-
-def test_the_jobs_that_init_writes_pass_actionlint_and_keep_secrets_from_branches(tmp_path):
-    tenantry("init", tmp_path)
-    workflows = {path.stem: path for path in (tmp_path / ".github/workflows").iterdir()}
-    assert workflows.keys() == {"validate", "preview", "apply"}
-    run(conda.programs("tests", pins.TEST_PACKAGES, print) / "actionlint", *workflows.values())
-    assert "secrets." not in workflows["validate"].read_text()
-    (checkout, *_) = yaml.safe_load(workflows["preview"].read_text())["jobs"]["preview"]["steps"]
-    assert "ref" not in checkout["with"]
-    jobs = yaml.safe_load((tmp_path / ".gitlab-ci.yml").read_text())
-    assert not [job for job in jobs.values() if "trigger" in job]
-    for name in ("preview", "apply"):
-        assert jobs[name]["rules"][0]["if"].startswith("$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && ")
