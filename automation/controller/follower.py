@@ -109,4 +109,4 @@ class Follower:
 
 def _startup_settings(desired: DesiredFleet) -> object:
     """Returns the settings that cannot change without a restart."""
-    return desired.runner.backend.url, desired.settings.folder, desired.settings.namespace
+    return desired.runner.backend.identity, desired.settings.folder, desired.settings.namespace

@@ -126,7 +126,7 @@ class Runner:
             return StoredStack()
         torn_writes.clear_for_reading(self.backend, tenant.name)
         wanted = {**variables.withheld(self.fleet), **self.backend.variables()}
-        with workspace(self.tools, secrets.resolve_all(wanted), self.cancellation) as project:
+        with self._workspace(wanted) as project:
             try:
                 return StoredStack.of(dict(project.export_stack(tenant.name).deployment or {}))
             except automation.StackNotFoundError:
@@ -147,7 +147,12 @@ class Runner:
             VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,
         }
-        return workspace(self.tools, secrets.resolve_all(wanted), self.cancellation)
+        return self._workspace(wanted)
+
+    def _workspace(self, wanted: variables.Variables) -> AbstractContextManager[automation.LocalWorkspace]:
+        return workspace(
+            self.tools, secrets.resolve_all(wanted), self.cancellation, self.backend.organization
+        )
 
     @contextmanager
     def sole_writer(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> Iterator[None]:

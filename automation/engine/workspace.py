@@ -34,7 +34,8 @@ class _Command(automation.PulumiCommand):
 
     def run(self, args: list[str], *others: Any, **options: Any) -> automation.CommandResult:
         self._cancellation.check()
-        with naming_damage(args[args.index("--stack") + 1] if "--stack" in args else "TENANT"):
+        stack = args[args.index("--stack") + 1] if "--stack" in args else "TENANT"
+        with naming_damage(stack.rpartition("/")[2]):
             return super().run(args, *others, **options)
 
     def feed(self, arguments: list[str], folder: str, environment: Mapping[str, str], text: str) -> None:
@@ -53,6 +54,21 @@ class _Command(automation.PulumiCommand):
 
 
 class _Workspace(automation.LocalWorkspace):
+    """A workspace in which a tenant's name stands for its stack in the fleet's organization."""
+
+    def __init__(self, organization: str | None, **options: Any) -> None:
+        super().__init__(**options)
+        self._prefix = f"{organization}/" if organization else ""
+
+    def stack_name(self, tenant: str) -> str:
+        return f"{self._prefix}{tenant}"
+
+    def create_stack(self, stack_name: str) -> None:
+        super().create_stack(self.stack_name(stack_name))
+
+    def export_stack(self, stack_name: str) -> automation.Deployment:
+        return super().export_stack(self.stack_name(stack_name))
+
     def select_stack(self, stack_name: str) -> None:
         """Does nothing, since every command names its stack, and fails if there is none."""
 
@@ -70,7 +86,7 @@ class Stack(automation.Stack):
 
 @contextmanager
 def workspace(
-    tools: Tools, environment: Mapping[str, str], cancellation: Cancellation
+    tools: Tools, environment: Mapping[str, str], cancellation: Cancellation, organization: str | None = None
 ) -> Iterator[automation.LocalWorkspace]:
     """Makes a private project folder and Pulumi home for one run, and leaves nothing of either."""
     os.environ.update(tools.environment())
@@ -85,7 +101,11 @@ def workspace(
         (home / "plugins").symlink_to(tools.pulumi_home / "plugins")
         with explaining():
             yield _Workspace(
-                str(project), str(home), env_vars=variables, pulumi_command=_Command(tools, cancellation)
+                organization,
+                work_dir=str(project),
+                pulumi_home=str(home),
+                env_vars=variables,
+                pulumi_command=_Command(tools, cancellation),
             )
 
 
@@ -100,7 +120,7 @@ def skip_plugin_discovery(project: Path) -> None:
 
 def stack_in(project: automation.LocalWorkspace, name: str) -> Stack:
     """Returns the stack, without starting Pulumi. If there is none, using it raises StackNotFoundError."""
-    return Stack(name, project, StackInitMode.SELECT)
+    return Stack(cast(_Workspace, project).stack_name(name), project, StackInitMode.SELECT)
 
 
 def forget(stack: automation.Stack, urn: str) -> None:

@@ -143,5 +143,5 @@ def record_store_of(fleet: Fleet, backend: Backend) -> RecordStore:
         return FolderRecordStore(settings.folder)
     if backend.folder:
         return FolderRecordStore((backend.fallback or backend.folder) / ".tenantry")
-    name = hashlib.sha256(backend.url.encode()).hexdigest()[:16]
+    name = hashlib.sha256(backend.identity.encode()).hexdigest()[:16]
     return FolderRecordStore(platformdirs.user_data_path("tenantry") / "records" / name, are_shared=False)

@@ -38,4 +38,7 @@ def _variables_for(fleet: Fleet, tenant: str | None, site: str | None) -> variab
     backend.prepare()
     if backend.notice:
         terminal.say(backend.notice)
+    if backend.organization:
+        stack = f"{backend.organization}/{tenant or 'NAME'}"
+        terminal.say(f"Name the organization with the stack: pulumi stack select --create {stack}")
     return variables.for_site(fleet, settings, backend)

@@ -14,6 +14,7 @@ from tenantry.automation import private_files
 from tenantry.automation.engine.state import s3_stamps
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.schema.fleet_file import is_pulumi_cloud
 from tenantry.fleet.schema.values import SecretRef
 
 _STACKS = ".pulumi/stacks/tenantry"
@@ -31,6 +32,8 @@ class Backend:
     passphrase: SecretRef | None
     # The folder that Tenantry chose, because the user named no backend.
     fallback: Path | None = None
+    # The owner of the stacks on Pulumi Cloud. With None, Pulumi chooses.
+    organization: str | None = None
 
     @classmethod
     def throwaway(cls, folder: str) -> "Backend":
@@ -44,6 +47,11 @@ class Backend:
         return _folder_of(self.url)
 
     @property
+    def identity(self) -> str:
+        """Returns a text that tells this set of stacks from any other. It may hold a password."""
+        return f"{self.url} {self.organization}" if self.organization else self.url
+
+    @property
     def notice(self) -> str | None:
         if self.fallback is None:
             return None
@@ -55,7 +63,8 @@ class Backend:
     def __str__(self) -> str:
         """Returns the URL without a login, since a database's may hold its password."""
         parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        return f"the organization {self.organization} at {url}" if self.organization else url
 
     def checkpoints_of(self, stack: str) -> list[Path]:
         """Lists where a folder backend may keep the stack: plain, or compressed."""
@@ -108,6 +117,11 @@ def backend_of(fleet: Fleet) -> Backend:
     """Chooses the fleet's backend: from fleet.yaml, else from the environment, else a local folder."""
     settings = fleet.file.state
     backend = settings.backend or os.environ.get(_BACKEND)
+    if settings.organization and not is_pulumi_cloud(backend or ""):
+        raise InputError(
+            "`state.organization` is set in fleet.yaml, but the backend is not Pulumi Cloud. "
+            "Set `state.backend` to its URL, such as https://api.pulumi.com, or remove the organization."
+        )
     if not backend:
         return _fallback(fleet)
     if "://" not in backend:
@@ -121,7 +135,7 @@ def backend_of(fleet: Fleet) -> Backend:
             "The state holds the clusters' CAs, and needs a passphrase. "
             f"Set `state.passphrase` in fleet.yaml, or the variable {_PASSPHRASE}."
         )
-    return Backend(backend, passphrase)
+    return Backend(backend, passphrase, organization=settings.organization)
 
 
 def is_ephemeral() -> bool:

@@ -18,6 +18,7 @@ from pulumi import automation
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.workspace import environment_of
 from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.schema.fleet_file import is_pulumi_cloud
 
 _PROGRAM = Path(__file__).with_name("holding_program.py")
 _POLL_SECONDS = 0.05
@@ -53,6 +54,6 @@ def _run_waiting_update(stack: automation.Stack) -> None:
     environment = environment_of(project)
     # A backend of one's own is locked from the preview on, which writes nothing. Pulumi Cloud locks only for
     # the update itself. With a target that matches nothing, that cannot change a resource either.
-    is_cloud = environment.get("PULUMI_BACKEND_URL", "").startswith(("https://", "http://"))
+    is_cloud = is_pulumi_cloud(environment.get("PULUMI_BACKEND_URL", ""))
     options = ["--yes", f"--skip-preview={str(is_cloud).lower()}", "--target", "urn:pulumi:**::nothing"]
     project.pulumi_command.run(["up", *options, "--stack", stack.name], project.work_dir, environment)

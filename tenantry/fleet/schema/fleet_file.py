@@ -1,8 +1,8 @@
 """stacks/fleet.yaml, the operator's file. Each kind of site has a model of its own in tenantry.sites."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.add_ons import RepositoryUrl
@@ -14,11 +14,24 @@ from tenantry.fleet.schema.values import Model, Name, Seconds, SecretRef, Text, 
 TIMEOUT_VARIABLE = "TENANTRY_TIMEOUT"
 
 Backend = Annotated[Text, matching(r"[a-z0-9]+://\S+", "a backend such as s3://bucket or file://./state")]
+Organization = Annotated[Text, matching(r"[A-Za-z0-9][-_.A-Za-z0-9]*", "the name of a Pulumi organization")]
+
+
+def is_pulumi_cloud(backend: str) -> bool:
+    """Says whether a backend's URL is that of Pulumi Cloud, which may be self-hosted."""
+    return backend.startswith(("https://", "http://"))
 
 
 class State(Model):
     backend: Backend | None = None
+    organization: Organization | None = None
     passphrase: SecretRef | None = None
+
+    @model_validator(mode="after")
+    def _has_an_organization_only_on_pulumi_cloud(self) -> Self:
+        if self.organization and self.backend and not is_pulumi_cloud(self.backend):
+            raise ValueError("only Pulumi Cloud has an `organization`, and `backend` is another; remove it")
+        return self
 
 
 class Management(Model):

@@ -1,9 +1,11 @@
+import hashlib
 import os
 
 import pytest
 
 from tenantry.automation.engine import variables
 from tenantry.automation.engine.state.backend import backend_of
+from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.clients import secrets
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import load_fleet
@@ -54,6 +56,27 @@ def test_the_fleets_backend_wins_and_is_relative_to_the_fleet(tmp_path, monkeypa
 def test_a_backend_needs_a_passphrase(tmp_path):
     with pytest.raises(InputError, match="needs a passphrase"):
         state(tmp_path, backend="s3://example-state")
+
+
+@pytest.mark.parametrize(
+    ("in_the_file", "in_the_environment"),
+    [("s3://example-state", ""), (None, "s3://example-state"), (None, "")],
+)
+def test_an_organization_is_refused_where_it_would_be_ignored(
+    tmp_path, monkeypatch, in_the_file, in_the_environment
+):
+    monkeypatch.setenv("PULUMI_BACKEND_URL", in_the_environment)
+    with pytest.raises(InputError, match=r"fleet\.yaml.* Pulumi Cloud"):
+        state(tmp_path, backend=in_the_file, organization="platform", passphrase={"env": "P"})
+
+
+def test_each_organization_has_records_of_its_own_and_those_without_one_stay_where_they_were(tmp_path):
+    def records(**settings):
+        fleet = load_fleet(fleets.write(tmp_path, state={"backend": "https://127.0.0.1:1", **settings}))
+        return record_store_of(fleet, backend_of(fleet)).folder.name
+
+    assert records() == hashlib.sha256(b"https://127.0.0.1:1").hexdigest()[:16]
+    assert len({records(), records(organization="a"), records(organization="b")}) == 3
 
 
 def test_a_password_in_the_backends_url_is_never_shown(tmp_path, monkeypatch):
