@@ -73,6 +73,8 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     resource_types: ClassVar[Mapping[str, ResourceType]] = {}
     # The codes of its findings that end without anyone's help, so that a refused run is soon tried again.
     transient_codes: ClassVar[frozenset[str]] = frozenset()
+    # Patterns for the errors of a run that another attempt is likely to get past, such as a lock's timeout.
+    transient_failures: ClassVar[tuple[str, ...]] = ()
 
     # From the files alone. These use no network and no secret.
 
