@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from tenantry.clients.connections import uses_proxy
-from tenantry.clients.kubernetes.objects import Json
+from tenantry.clients.kubernetes.objects import Json, one_line
 from tenantry.clients.request_log import trace
 from tenantry.clients.talos import talosctl
 from tenantry.clients.talos.talosctl import Argument, CommandResult, FileArgument, InputFile, OutputFile
@@ -21,6 +21,9 @@ _CONNECT_SECONDS = 5
 _QUICK_SECONDS = 20
 _SLOW_SECONDS = 600
 _BETWEEN_OBJECTS = re.compile(r"(?m)^\}\s+^\{")
+# talosctl prints services and members only as tables. The resource `services` has just those that run.
+_SERVICE_ROW = re.compile(r"(?m)^\S+ +(?P<name>\S+) +(?P<state>\w+) +(?P<health>OK|Fail|\?) +(\S+ )?ago\b")
+_MEMBER_ROW = re.compile(r"(?m)^(?:\S+ +)??(?P<id>[0-9a-f]{16}) (?P<rest>.*) (?P<learner>true|false)$")
 
 
 class Stage(Enum):
@@ -107,9 +110,11 @@ class TalosNode:
         reply = self._call(
             "apply-config", f"--dry-run={str(dry_run).lower()}", "--file", FileArgument(config)
         ).messages
-        if dry_run and reply.rstrip().endswith("No changes."):
+        # Each line that it quotes starts with a space or a sign.
+        if dry_run and re.search(r"(?m)^No changes\.$", reply):
             return ConfigChange.NONE
-        return ConfigChange.LIVE if "Applied configuration without a reboot" in reply else ConfigChange.REBOOT
+        is_live = re.search(r"(?m)^Applied configuration without a reboot", reply)
+        return ConfigChange.LIVE if is_live else ConfigChange.REBOOT
 
     def boot_id(self) -> str:
         return self._call("read", "/proc/sys/kernel/random/boot_id").output.strip()
@@ -118,13 +123,13 @@ class TalosNode:
         return self._call("read", "/proc/sys/kernel/hostname").output.strip()
 
     def installed(self) -> Installed:
-        tag = re.search(r"Server:.*?Tag:\s+(\S+)", self._call("version").output, re.S)
+        tag = json.loads(self._call("version", "--json").output or "{}").get("version", {}).get("tag")
         extensions = [each["spec"]["metadata"] for each in self._resources("extensions")]
         schematic = next((each["version"] for each in extensions if each["name"] == "schematic"), "")
         kubelets = [each["spec"]["image"] for each in self._resources("kubeletspecs")]
         if not (tag and kubelets):
             raise TemporaryError(f"{self.name} is still starting")
-        return Installed(release_in(tag[1]), schematic, kubelets[0])
+        return Installed(release_in(tag), schematic, kubelets[0])
 
     def static_pods(self) -> dict[str, Json]:
         """Returns the static pods that Talos wants to run, by name."""
@@ -171,9 +176,13 @@ class TalosNode:
 
     def services(self) -> dict[str, Service]:
         self._require_open_port()
+        table = self._call("service").output
+        rows = list(_SERVICE_ROW.finditer(table))
+        # An event may have several lines, so it goes on until the next row.
+        ends = [*(row.start() for row in rows[1:]), len(table)]
         return {
-            name: Service(state, health == "OK", " ".join(rest).partition("ago ")[2])
-            for _, name, state, health, *rest in _rows(self._call("service"))
+            row["name"]: Service(row["state"], row["health"] == "OK", one_line(table[row.end() : end]))
+            for row, end in zip(rows, ends, strict=False)
         }
 
     def etcd(self) -> Service:
@@ -181,9 +190,16 @@ class TalosNode:
 
     def members(self) -> list[Member]:
         """Returns etcd's members. They are known by address, since one has no name until it has started."""
+        rows = list(_MEMBER_ROW.finditer(self._call("etcd", "members").output))
+        if not rows:  # taken at its word, that would say that every node has left
+            raise TemporaryError(f"{self.name} lists no member of etcd")
         return [
-            Member(row[1], frozenset(re.findall(r"https://([\d.]+):2380", " ".join(row))), row[-1] == "true")
-            for row in _rows(self._call("etcd", "members"))
+            Member(
+                row["id"],
+                frozenset(re.findall(r"https://([\d.]+):2380", row["rest"])),
+                row["learner"] == "true",
+            )
+            for row in rows
         ]
 
     def leave_etcd(self) -> None:
@@ -229,10 +245,6 @@ class TalosNode:
         result = talosctl.run(*arguments, *target, *login, timeout=seconds)
         trace("talos", f"{arguments[0]} {self.address}", "ok" if result.ok else "failed")
         return result
-
-
-def _rows(result: CommandResult) -> list[list[str]]:
-    return [line.split() for line in result.output.splitlines()[1:] if line.strip()]
 
 
 def _cause(result: CommandResult) -> str:

@@ -15,7 +15,7 @@ from grpclib.server import Server, Stream
 
 from tenantry.sandbox import background
 from tenantry.sandbox.certificates import KeyPair, server_context
-from tenantry.sandbox.talos import resources
+from tenantry.sandbox.talos import resources, services
 from tenantry.sandbox.talos.config import MachineConfig
 from tenantry.sandbox.talos.etcd import Etcd, EtcdError
 from tenantry.sandbox.talos.machine import Machine
@@ -25,7 +25,6 @@ _REBOOT, _AUTO, _NO_REBOOT, _STAGED = range(4)
 _SYSTEM_IMAGES, _CRI_IMAGES = 1, 2
 _PORT = 50000
 _CHUNK_BYTES = 2**16
-_GAVE_UP = "Failed to run pre stage: failed to build initial etcd cluster: timeout"
 # The registries have any image with a tag, but no release of Kubernetes with a patch number over 29.
 _PUBLISHED = re.compile(r"[^:\s]\S*:(?!v1\.\d+\.([3-9]\d|\d{3,})$)[\w.-]+")
 
@@ -252,24 +251,15 @@ class Configured(_Api):
         return {"resp": 'Service "kubelet" restarted'}
 
     async def service_list(self, _: Any) -> Reply:
-        machine = self._machine
-        states = {"apid": ("Running", True), "kubelet": ("Running", True)}
-        if self._own_etcd:
-            states["etcd"] = self._etcd.state, await self._etcd.is_healthy()
-        events = {"Failed": _GAVE_UP}
-        if machine.address not in machine.network.kubelets and (event := machine.blocked_on):
-            state = "Waiting" if event.startswith("Waiting") else "Preparing"
-            states |= dict.fromkeys(states.keys() - {"apid"}, (state, False))
-            events[state] = event
         return {
             "services": [
                 {
                     "id": name,
-                    "state": state,
-                    "events": {"events": [{"state": state, "msg": events.get(state, state)}]},
-                    "health": {"unknown": state != "Running", "healthy": healthy},
+                    "state": each.state,
+                    "events": {"events": [{"state": each.state, "msg": each.last_event}]},
+                    "health": {"unknown": each.state != "Running", "healthy": each.is_up},
                 }
-                for name, (state, healthy) in states.items()
+                for name, each in (await services.of(self._machine, self._own_etcd)).items()
             ]
         }
 

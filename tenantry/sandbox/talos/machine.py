@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable
@@ -55,6 +56,7 @@ class Machine:
     logs: Path
     network: Network
     boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    booted_at: float = 0
     kubelet_restarts: int = 0
     # Why each of the control plane's servers does not start, by name. It is empty for one that does.
     refused_flags: dict[str, str] = field(default_factory=dict)
@@ -140,7 +142,7 @@ class Machine:
     def boot(self) -> bool:
         """Loads what is installed on the disk, and returns whether that includes a config."""
         stored = self.disk / "config.yaml"
-        self.boot_id = str(uuid.uuid4())
+        self.boot_id, self.booted_at = str(uuid.uuid4()), time.monotonic()
         if (installed := self.disk / "installed").exists():
             self.talos, self.schematic = installed.read_text().split()
         self._config = MachineConfig(stored.read_text()) if stored.exists() else None
