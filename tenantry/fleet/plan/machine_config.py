@@ -39,6 +39,13 @@ _APPLIED_LIVE = {
     *("controlPlane", "kubelet", "kernel", "registries", "pods", "seccompProfiles"),
     *("nodeAnnotations", "nodeLabels", "nodeTaints"),
 }
+_FEATURES_APPLIED_LIVE = {
+    "kubernetesTalosAPIAccess",
+    "kubePrism",
+    "hostDNS",
+    "imageCache",
+    "nodeAddressSortAlgorithm",
+}
 
 
 def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
@@ -81,14 +88,17 @@ def needs_a_reboot(before: Sequence[str], after: Sequence[str]) -> bool:
 
     def parts_needing_reboot(texts: Sequence[str]) -> object:
         machines = (json.loads(text).get("machine") for text in texts)
-        parts = (
-            {key: each[key] for key in each.keys() - _APPLIED_LIVE}
-            for each in machines
-            if isinstance(each, dict)
-        )
-        return list(filter(None, parts))
+        return list(filter(None, (_read_at_boot(each) for each in machines if isinstance(each, dict))))
 
     return parts_needing_reboot(before) != parts_needing_reboot(after)
+
+
+def _read_at_boot(machine: Patch) -> Patch:
+    parts = {key: machine[key] for key in machine.keys() - _APPLIED_LIVE}
+    if isinstance(parts.get("features"), dict):
+        features = parts.pop("features")
+        parts |= {f"features.{key}": features[key] for key in features.keys() - _FEATURES_APPLIED_LIVE}
+    return parts
 
 
 def _document(kind: str, **fields: Any) -> Patch:

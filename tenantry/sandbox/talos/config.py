@@ -17,6 +17,13 @@ _LIVE = {
     *("controlPlane", "kubelet", "kernel", "registries", "pods", "seccompProfiles"),
     *("nodeAnnotations", "nodeLabels", "nodeTaints"),
 }
+_LIVE_FEATURES = {
+    "kubernetesTalosAPIAccess",
+    "kubePrism",
+    "hostDNS",
+    "imageCache",
+    "nodeAddressSortAlgorithm",
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,9 @@ class MachineConfig:
 
     def needs_reboot_for(self, other: "MachineConfig") -> bool:
         def fixed(config: MachineConfig) -> object:
-            return {key: value for key, value in config.at("machine", {}).items() if key not in _LIVE}
+            machine = {key: value for key, value in config.at("machine", {}).items() if key not in _LIVE}
+            features = machine.pop("features", None) or {}
+            return machine, {key: value for key, value in features.items() if key not in _LIVE_FEATURES}
 
         return fixed(self) != fixed(other)
 

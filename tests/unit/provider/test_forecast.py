@@ -21,6 +21,14 @@ def specs(folder, **fields):
             ["planned: reconfigured without a reboot: acme-a-1, acme-cp-1"],
         ),
         (
+            {"patches": [{"machine": {"features": {"hostDNS": {"forwardKubeDNSToHost": False}}}}]},
+            ["planned: reconfigured without a reboot: acme-a-1, acme-cp-1"],
+        ),
+        (
+            {"pools": {"a": {"patches": [{"machine": {"features": {"diskQuotaSupport": False}}}]}}},
+            ["disruptive: rebooted one at a time, for its config: acme-a-1"],
+        ),
+        (
             {"proxy": {"http": "http://example.com"}},
             [
                 "disruptive: rebooted one at a time, for its config: acme-a-1, acme-cp-1",
