@@ -33,8 +33,15 @@ _CILIUM_VALUES = {
         }
     },
 }
+# What Cilium's chart lets its operator tolerate. A list in the values replaces the chart's.
+_CILIUM_OPERATOR_TOLERATES = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    "node.kubernetes.io/not-ready",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+)
 # Layer 2 needs no routing daemon.
-_METALLB_VALUES = {"speaker": {"frr": {"enabled": False}}, "frrk8s": {"enabled": False}}
+_METALLB_VALUES: dict[str, Any] = {"speaker": {"frr": {"enabled": False}}, "frrk8s": {"enabled": False}}
 
 
 def repositories(tenant: Tenant[Any]) -> dict[str, str]:
@@ -52,8 +59,11 @@ def ordered_installations(cluster: ClusterPlan) -> list[Installation]:
     network = own[:1] if settings.cni == "none" else []
     if settings.cni == "cilium":
         # Cilium's two operator pods cannot share a node.
-        operators = {"operator": {"replicas": min(2, len(cluster.machines))}}
-        network = [_built_in(tenant, "cilium", _CILIUM_VALUES | operators, settings.cilium)]
+        operator = {
+            "replicas": min(2, len(cluster.machines)),
+            **_tolerations(tenant, *_CILIUM_OPERATOR_TOLERATES),
+        }
+        network = [_built_in(tenant, "cilium", _CILIUM_VALUES | {"operator": operator}, settings.cilium)]
     rest = [each for each in own if each not in network]
     return [*network, *(_load_balancer(cluster) if settings.load_balancer else ()), *rest]
 
@@ -95,6 +105,18 @@ def _built_in(tenant: Tenant[Any], name: str, values: dict[str, Any], own: Built
     )
 
 
+def _tolerations(tenant: Tenant[Any], *defaults: str) -> dict[str, Any]:
+    """Returns the values with which a chart's pod can run on every pool, or none if no pool has a taint."""
+    keys = {
+        taint.key
+        for pool in tenant.pools.values()
+        for taint in pool.taints
+        if taint.effect != "PreferNoSchedule"
+    }
+    tolerations = [{"key": key, "operator": "Exists"} for key in sorted({*keys, *defaults})]
+    return {"tolerations": tolerations} if keys else {}
+
+
 def _load_balancer(cluster: ClusterPlan) -> Iterator[Installation]:
     def manifest(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -104,7 +126,10 @@ def _load_balancer(cluster: ClusterPlan) -> Iterator[Installation]:
             "spec": spec,
         }
 
-    yield _built_in(cluster.tenant, "metallb", _METALLB_VALUES, cluster.tenant.settings.metallb)
+    values = _METALLB_VALUES
+    if tolerations := _tolerations(cluster.tenant):
+        values = merged(values, {"speaker": tolerations, "controller": tolerations})
+    yield _built_in(cluster.tenant, "metallb", values, cluster.tenant.settings.metallb)
     pool = manifest("IPAddressPool", {"addresses": ["-".join(map(str, cluster.load_balancers))]})
     announcement = manifest("L2Advertisement", {"ipAddressPools": ["tenantry"]})
     yield Installation("metallb-addresses", _SYSTEM_NAMESPACE, manifests=(pool, announcement))

@@ -32,4 +32,5 @@ spec:
     metadata: {labels: {app: metallb}}
     spec:
       serviceAccountName: metallb
+      tolerations: {{ toJson .Values.controller.tolerations }}
       containers: [{name: controller, image: example.com/metallb-controller}]
