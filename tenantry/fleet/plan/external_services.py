@@ -10,8 +10,9 @@ from tenantry.fleet.schema.tenant_file import ClusterSettings
 
 # What Talos uses unless it is told otherwise.
 DEFAULT_NTP = "time.cloudflare.com"
-REGISTRIES = ("ghcr.io", "registry.k8s.io")
+_REGISTRIES = ("ghcr.io", "registry.k8s.io")
 DISCOVERY = "discovery.talos.dev"
+_CILIUM_AND_METALLB_REGISTRY = "quay.io"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ def address_in(host: str | None) -> IPv4Address | None:
     with suppress(ValueError):
         return IPv4Address(host)
     return None
+
+
+def registries(settings: ClusterSettings, image_factory: str) -> Iterator[str]:
+    """Yields the registries of Talos's images, of its installer and of the built-in charts."""
+    yield from _REGISTRIES
+    yield urlsplit(image_factory).netloc
+    if settings.cni == "cilium" or settings.load_balancer:
+        yield _CILIUM_AND_METALLB_REGISTRY
 
 
 def named_in(settings: ClusterSettings) -> Iterator[ExternalServer]:

@@ -40,7 +40,9 @@ def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Prerequi
         f"{name} through {', '.join(urls)}" for name, urls in sorted(settings.registry_mirrors.items())
     ]
     direct = [
-        name for name in external_services.REGISTRIES if not {name, "*"} & settings.registry_mirrors.keys()
+        name
+        for name in external_services.registries(settings, tenant.site.image_factory)
+        if not {name, "*"} & settings.registry_mirrors.keys()
     ]
     proxy = settings.proxy and settings.proxy.https
     route = f"by way of the proxy {proxy}" if proxy else "on TCP port 443, unless a URL says otherwise"
