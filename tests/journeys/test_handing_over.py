@@ -83,6 +83,7 @@ def it_has_cilium_a_load_balancer_and_its_add_ons(site):
     acme = site.cluster("acme")
     assert {each["metadata"]["name"] for each in acme.get("daemonsets", "-n=kube-system")} == {
         "cilium",
+        "metallb-speaker",
         "proxmox-csi-node",
     }
     assert acme.get("configmap", "hello", "-n=hello")["data"] == {"greeting": "hi"}
