@@ -5,9 +5,12 @@ import time
 
 import pytest
 
+from tenantry.clients.talos import image_factory
 from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.schematic import Schematic
+from tenantry.sandbox.record import FACTORY_PORT
 from tenantry.sandbox.talos.image_factory import VANILLA
 from tests.support.site import eventually, listens, run, started
 
@@ -17,6 +20,8 @@ pytestmark = pytest.mark.engine
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with started(tmp_path_factory.mktemp("node"), "--no-management") as site:
+        factory = f"http://{site.sandbox.record.address}:{FACTORY_PORT}"
+        image_factory.register(factory, Schematic.for_extensions([]))
         yield site
 
 
