@@ -28,7 +28,7 @@ class ConcurrencyLimit:
         # One resource of a stack asks at a time, so that a large stack gets no more slots than a small one.
         self._queue = asyncio.Lock()
 
-    def declare(self, make: Callable[[DependsOn], R], after: Sequence[pulumi.Resource]) -> R:
+    def declare(self, make: Callable[[DependsOn], R], after: DependsOn) -> R:
         """Declares a resource that holds a slot while Pulumi works on it. `make` takes its `depends_on`.
 
         The slot is taken only when nothing else holds the resource up.
@@ -36,12 +36,13 @@ class ConcurrencyLimit:
         if pulumi.runtime.is_dry_run():
             return make(after)
 
-        async def take_slot(_: Any) -> Sequence[pulumi.Resource]:
+        async def take_slot(earlier: Sequence[pulumi.Resource]) -> Sequence[pulumi.Resource]:
+            await asyncio.gather(*(each.urn.future() for each in earlier))
             slot = await self.acquire()
             asyncio.ensure_future(resource.id.future()).add_done_callback(lambda done: _release(slot, done))
-            return after
+            return earlier
 
-        resource = make(pulumi.Output.all(*(each.urn for each in after)).apply(take_slot))
+        resource = make(pulumi.Output.from_input(after).apply(take_slot))
         return resource
 
     async def acquire(self) -> filelock.BaseFileLock:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 import pytest
 
 from tenantry.automation.cli.main import COMMANDS
+from tenantry.clients.talos import image_factory
+from tenantry.fleet.plan.schematic import Schematic
+from tenantry.sandbox.record import FACTORY_PORT
 from tenantry.sites.proxmox.plan import ledger
 from tests.support import release
 from tests.support.site import TENANTRY, Cluster, in_process, manifest, run
@@ -58,6 +61,10 @@ def make_with_the_release(site, released):
     def old(*arguments):
         return run(released, *arguments, env=site.env).stdout
 
+    # Its users had to do this by hand for a private factory.
+    image_factory.register(
+        f"http://{site.sandbox.record.address}:{FACTORY_PORT}", Schematic.for_extensions([])
+    )
     old("init", site.root / "repository")
     site.write_tenant("acme", **TENANT)
     old("up")

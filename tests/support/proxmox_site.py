@@ -151,6 +151,9 @@ class ProxmoxSite:
         self.endpoint = f"https://{thread.address}:{PROXMOX_PORT}"
         self.datacenter = Datacenter(options.version, options.hosts, Faults(), thread.subnet)
         self.user = DIRECTORY_USER if options.password else access.PROVISIONER
+        self.factory = f"http://{thread.address}:{FACTORY_PORT}"
+        # Each request that the Image Factory has got, as its method and its path.
+        self.factory_requests = []
         self.env = {}
         # What `create_tenant` has made, by name.
         self.created = {}
@@ -161,15 +164,22 @@ class ProxmoxSite:
     async def serve(self, services):
         thread = self._thread
         proxmox = Server(self.datacenter, self._request_log, refused_login_seconds=0).application
+        factory = image_factory.application(set(), self.datacenter.faults)
+        factory.middlewares.append(self._log_factory_request)
         for application, listener, tls in [
             (proxmox, thread.listener.dup(), thread.tls),
-            (image_factory.application(set()), socket.create_server((thread.address, FACTORY_PORT)), None),
+            (factory, socket.create_server((thread.address, FACTORY_PORT)), None),
         ]:
             runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
             await runner.setup()
             services.push_async_callback(runner.cleanup)
             await web.SockSite(runner, listener, ssl_context=tls).start()
         services.callback(self._cancel_tasks)
+
+    @web.middleware
+    async def _log_factory_request(self, request, handler):
+        self.factory_requests.append((request.method, request.path))
+        return await handler(request)
 
     def _cancel_tasks(self):
         for task in self.datacenter.tasks.values():
@@ -204,7 +214,7 @@ class ProxmoxSite:
             "endpoint": self.endpoint,
             **login,
             "caFile": "pve-root-ca.pem",
-            "imageFactory": f"http://{self._thread.address}:{FACTORY_PORT}",
+            "imageFactory": self.factory,
             "volumes": {"type": "dir", "path": "/srv/tenants/{tenant}"},
             "network": {"cidr": str(self._thread.subnet), **segments},
             "firewall": {"isolate": True},

@@ -1,17 +1,21 @@
-"""Registers schematics with the Talos Image Factory, which serves only those that it has been told of."""
+"""Calls the Talos Image Factory. It serves only registered schematics, and builds an image on demand."""
 
 import requests
 
 from tenantry.clients.connections import connection_failure, system_bundle
 from tenantry.clients.request_log import trace
+from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.plan.schematic import Schematic
+from tenantry.fleet.plan.schematic import PUBLIC_FACTORY, Schematic
+
+_CONNECT_SECONDS = 5
+_BUILD_SECONDS = 180
 
 
-def register(factory: str, schematic: Schematic) -> None:
+def register(factory: str, schematic: Schematic, timeout: float = 60) -> None:
     url = f"{factory}/schematics"
     try:
-        response = requests.post(url, data=schematic.text, timeout=60, verify=str(system_bundle()))
+        response = requests.post(url, data=schematic.text, timeout=timeout, verify=str(system_bundle()))
         trace("factory", f"POST {url}", response.status_code)
         answer = response.json() if response.ok else {}
     except requests.JSONDecodeError:
@@ -25,3 +29,32 @@ def register(factory: str, schematic: Schematic) -> None:
             f"{url} did not accept schematic {schematic.id} (HTTP {response.status_code}). "
             "Check `extensions` and the site's `imageFactory`."
         )
+
+
+def register_empty(factory: str, progress: Progress) -> None:
+    """Registers the schematic without extensions, which only the public factory has from the start.
+
+    A failure stops nothing, since the factory may have it already and be closed to all but the site.
+    """
+    if factory == PUBLIC_FACTORY:
+        return
+    try:
+        register(factory, Schematic.for_extensions(()), _CONNECT_SECONDS)
+    except TenantryError:
+        progress(f"the empty schematic could not be registered with {factory} from this machine")
+
+
+def build(image_url: str) -> bool:
+    """Has the factory build an image, and says whether it is ready. The build outlasts a time-out."""
+    try:
+        response = requests.head(
+            image_url,
+            timeout=(_CONNECT_SECONDS, _BUILD_SECONDS),
+            verify=str(system_bundle()),
+            allow_redirects=True,
+        )
+    except requests.RequestException:
+        trace("factory", f"HEAD {image_url}", "failed")
+        return False
+    trace("factory", f"HEAD {image_url}", response.status_code)
+    return response.ok

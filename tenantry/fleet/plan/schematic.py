@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 from tenantry.fleet.schema.values import Release
 
+PUBLIC_FACTORY = "https://factory.talos.dev"
+
 
 @dataclass(frozen=True)
 class Schematic:

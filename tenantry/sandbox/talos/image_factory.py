@@ -1,5 +1,10 @@
-"""The Talos Image Factory. An image here is a few bytes that say what it would boot."""
+"""A private Talos Image Factory. An image here is a few bytes that say what it would boot.
 
+It starts with no schematic, not even the empty one. It builds an image before it answers the first request
+for it, HEAD included, and goes on building if that client gives up.
+"""
+
+import asyncio
 import hashlib
 import re
 import textwrap
@@ -7,14 +12,22 @@ import textwrap
 import yaml
 from aiohttp import web
 
-from tenantry.sandbox import charts
+from tenantry.sandbox import background, charts
+from tenantry.sandbox.faults import Faults
 
 VANILLA = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
 _IMAGE = re.compile(r"(?P<platform>nocloud|metal|openstack)-amd64\.(qcow2|raw)")
 
 
-def application(known: set[str]) -> web.Application:
-    known.add(VANILLA)
+def application(known: set[str], faults: Faults | None = None) -> web.Application:
+    """Serves the schematics in `known`, and adds to them. A fault on the task `image` slows a build."""
+    builds: dict[str, asyncio.Task[None]] = {}
+
+    async def build(path: str) -> None:
+        if path not in builds:
+            fault = faults.for_task("image") if faults else None
+            builds[path] = background.start(asyncio.sleep(fault.delay if fault else 0))
+        await asyncio.shield(builds[path])
 
     async def add_schematic(request: web.Request) -> web.Response:
         try:
@@ -29,6 +42,7 @@ def application(known: set[str]) -> web.Application:
         found = _IMAGE.fullmatch(asked["file"])
         if not found or asked["schematic"] not in known:
             raise web.HTTPNotFound
+        await build(request.path)
         return web.json_response(
             {"talos": asked["version"], "schematic": asked["schematic"], "platform": found["platform"]}
         )
@@ -36,6 +50,7 @@ def application(known: set[str]) -> web.Application:
     app = web.Application()
     app.router.add_post("/schematics", add_schematic)
     app.router.add_get(r"/image/{schematic}/{version:v\d+\.\d+\.\d+}/{file}", image)
+    app.on_shutdown.append(lambda _: background.stop(*builds.values()))
     charts.add_routes(app)
     return app
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
+from tenantry.fleet.plan.schematic import PUBLIC_FACTORY
 from tenantry.fleet.schema.firewall import Openings
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Quota
@@ -231,7 +232,7 @@ class ProxmoxSettings(SiteSettings):
     cpu_type: Annotated[Text, matching(r"[-_.A-Za-z0-9]+", "a CPU type"), AfterValidator(_cpu_type)] = (
         "x86-64-v2-AES"
     )
-    image_factory: Url = "https://factory.talos.dev"
+    image_factory: Url = PUBLIC_FACTORY
     quota: Quota = Field(default_factory=Quota)
     controllers: ControllerSettings = Field(default_factory=ControllerSettings)
     tenants: dict[Name, Grant] = Field(default_factory=dict)

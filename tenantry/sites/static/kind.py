@@ -38,9 +38,9 @@ class StaticKind(SiteKind[StaticSettings, None, SitePlan]):
         return plan.plan_cluster(tenant)
 
     def declare(self, plan: SitePlan, args: "SiteComponentsArgs") -> "SiteComponents":
-        from tenantry.components.site import SiteComponents
+        from tenantry.sites.static.components import StaticComponents
 
-        return SiteComponents(machines=args.guards)
+        return StaticComponents(plan.cluster, args)
 
     def audit(self, site: StaticSettings, tenants: Sequence[StaticTenant]) -> SiteReport[Audit]:
         unconfined = warning(

@@ -31,7 +31,7 @@ class Server:
         self._site = site
         self._request_log = request_log
         request_log.touch()
-        # This one stands for a load balancer: it answers whichever hosts are down.
+        # This one stands for a load balancer: the first host that is up serves the call.
         self.application = self.application_of(None)
 
     def application_of(self, host: str | None) -> web.Application:
@@ -86,8 +86,14 @@ class Server:
                 raise ApiError(fault.message, fault.status)
             if fault.effect == "ignore":
                 return None
+        served_by = host or self._site.first_online_host
         result = route.serve(self._seen_from(host), principal, given)
-        result = await result if inspect.isawaitable(result) else result
+        if inspect.isawaitable(result):
+            is_forwarded = in_path.get("node", served_by) != served_by
+            try:
+                result = await asyncio.wait_for(result, self._site.forward_seconds if is_forwarded else None)
+            except TimeoutError:
+                raise ApiError("Connection timed out", 596) from None
         if fault and fault.effect == "lose-reply":
             raise ApiError("Connection timed out", 596)
         return result

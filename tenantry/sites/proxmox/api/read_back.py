@@ -11,6 +11,7 @@ from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.clients.waiting import wait_until
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
+from tenantry.sites.proxmox.api.images import is_stored
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 
@@ -83,8 +84,7 @@ def _missing_machines(api: Proxmox, plan: ProxmoxPlan) -> Iterator[str]:
         elif vm.migrates and pooled[vm.vmid] != vm.host:
             yield f"VM {vm.vmid} ({vm.machine.name}) on {vm.host}, to which it should have migrated"
     for image in dict.fromkeys(vm.image for vm in plan.vms if vm.image.host in online):
-        files = api.get(f"/nodes/{image.host}/storage/{image.storage}/content", content="import")
-        if image.volume_id not in {file["volid"] for file in files}:
+        if not is_stored(api, image):
             yield f"image {image.volume_id} on {image.host}"
 
 

@@ -19,13 +19,15 @@ from tenantry.sites.proxmox.plan.vms import BOOT_DISK, Image, VmPlan, has_guest_
 from tenantry.sites.proxmox.resources import Firewall
 
 
-def download(plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: Component) -> File:
+def download(
+    plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: Component, after: DependsOn
+) -> File:
     """Declares a Talos image. It counts against the site's limit on disk work if it is yet to be fetched."""
     make = partial(_file, image, scope, parent)
     is_needed = plan.changes_image or any(
         vm.image == image and vm.machine.name in plan.placement for vm in plan.vms
     )
-    return scope.disk_work.declare(make, [scope.pool]) if is_needed else make([scope.pool])
+    return scope.disk_work.declare(make, after) if is_needed else make(after)
 
 
 def _file(image: Image, scope: TenantScope, parent: Component, after: DependsOn) -> File:

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import pulumi
 
-from tenantry.components.checks import checked
+from tenantry.components.checks import checked, progress_of
 from tenantry.components.management import ManagementNamespace
 from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.sites.proxmox.api import read_back
+from tenantry.sites.proxmox.api.images import prepare as prepare_images
 from tenantry.sites.proxmox.components.controllers import CloudController, StorageDriver
 from tenantry.sites.proxmox.components.node_pool import NodePool, download
 from tenantry.sites.proxmox.components.scope import TenantScope
@@ -21,8 +22,9 @@ class ProxmoxComponents(SiteComponents):
         self._plan = plan
         self._parent = parent
         self._scope = TenantScope(plan, args)
+        built = checked([self._scope.pool], prepare_images, plan, progress_of(parent))
         images = {
-            image: download(plan, image, self._scope, parent)
+            image: download(plan, image, self._scope, parent, built)
             for image in dict.fromkeys(vm.image for vm in plan.vms)
         }
         pools = [NodePool(plan, name, self._scope, images, parent) for name in plan.tenant.virtual_pools]

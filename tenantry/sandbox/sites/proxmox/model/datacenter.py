@@ -40,6 +40,8 @@ class Datacenter:
         self.hosts = [f"pve{number}" for number in range(1, hosts + 1)]
         self.addresses = {host: subnet[100 + n if n else 1] for n, host in enumerate(self.hosts)}
         self.faults = faults
+        # How long a host waits for the answer to a call that it has forwarded to another.
+        self.forward_seconds: float = 30
         self.access = AccessControl(self.major)
         self.stores = Stores()
         self.vms: dict[int, Vm] = {}
@@ -62,6 +64,10 @@ class Datacenter:
 
     def is_online(self, host: str) -> bool:
         return not self.faults.is_down(host)
+
+    @property
+    def first_online_host(self) -> str:
+        return next(filter(self.is_online, self.hosts), self.hosts[0])
 
     @property
     def has_quorum(self) -> bool:

@@ -1,0 +1,73 @@
+"""Gets the Image Factory ready for the hosts' downloads.
+
+Before a download, the plugin has the host send HEAD. The factory builds a new image before it answers that,
+which takes minutes, and Proxmox ends a call that it forwards to another host after 30 s.
+"""
+
+import shlex
+import time
+
+from tenantry.clients.talos import image_factory
+from tenantry.clients.waiting import Progress, wait_until
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.schematic import Schematic
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, in_parallel, login_for
+from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
+from tenantry.sites.proxmox.plan.vms import Image
+
+# The factory gives up on a build after as long.
+_BUILD_SECONDS = 1200
+
+
+def prepare(plan: ProxmoxPlan, progress: Progress) -> None:
+    """Returns once the factory has built the tenant's image, or at once if no host is to download it."""
+    tenant, api = plan.tenant, Proxmox(login_for(plan.tenant.site))
+    factory, schematic = tenant.site.image_factory, Schematic.for_extensions(tenant.settings.extensions)
+    absent = _absent_images(api, plan)
+    # A static machine may need the installer in any run.
+    if tenant.static_pools or (absent and not schematic.extensions):
+        image_factory.register_empty(factory, progress)
+    if not absent:
+        return
+    progress(f"waiting for {factory} to build the image")
+    if not image_factory.build(absent[0].url):
+        _build_through_host(api, absent[0], _how_to_register(factory, schematic), progress)
+
+
+def is_stored(api: Proxmox, image: Image) -> bool:
+    files = api.get(f"/nodes/{image.host}/storage/{image.storage}/content", content="import")
+    return image.volume_id in {file["volid"] for file in files}
+
+
+def _absent_images(api: Proxmox, plan: ProxmoxPlan) -> list[Image]:
+    online = {row["node"] for row in api.get("/nodes") if row["status"] == "online"}
+    wanted = list(dict.fromkeys(vm.image for vm in plan.vms if vm.image.host in online))
+    stored = in_parallel(lambda image: is_stored(api, image), wanted)
+    return [image for image, is_there in zip(wanted, stored, strict=True) if not is_there]
+
+
+def _build_through_host(api: Proxmox, image: Image, how_to_register: str, progress: Progress) -> None:
+    """Has the host ask until it gets an answer in time. It may reach a factory that this machine cannot."""
+
+    def unanswered() -> list[str]:
+        try:
+            api.get(f"/nodes/{image.host}/query-url-metadata", url=image.url)
+        except ProxmoxError as error:
+            if error.status == 596 or error.code == "no-answer":
+                return [f"the Image Factory is building the image: {image.url}"]
+            if "'404 " in error.reason:
+                raise TenantryError(
+                    f"The Image Factory does not have the image {image.url}. {how_to_register}"
+                ) from None
+            raise
+        return []
+
+    heading = f"{image.host} got no answer from the Image Factory. Check its route to `imageFactory`."
+    wait_until(unanswered, time.time() + _BUILD_SECONDS, heading, progress)
+
+
+def _how_to_register(factory: str, schematic: Schematic) -> str:
+    if schematic.extensions:
+        return "Check that it has this version of Talos, and these `extensions` for it."
+    command = shlex.join(["curl", "--data-binary", schematic.text.strip(), f"{factory}/schematics"])
+    return f"Check that it has this version of Talos. If it lacks the schematic, run on a host:\n  {command}"
