@@ -22,7 +22,7 @@ from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 from tenantry.sites.proxmox.state_repairs import repairs_for
-from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteRecord, SiteReport
+from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteDescription, SiteRecord, SiteReport
 from tenantry.sites.state import SiteState, StateRepairs, StoredResource
 
 if TYPE_CHECKING:
@@ -200,6 +200,11 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
         from tenantry.sites.proxmox.api import doctor
 
         return doctor.diagnose(site, tenants)
+
+    def describe(self, site: ProxmoxSettings) -> SiteDescription:
+        from tenantry.sites.proxmox.api import description
+
+        return description.describe(site)
 
     def audit(self, site: ProxmoxSettings, tenants: Sequence[ProxmoxTenant]) -> SiteReport[Audit]:
         from tenantry.sites.proxmox.api import audit
