@@ -19,8 +19,13 @@ VANILLA = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba"
 _IMAGE = re.compile(r"(?P<platform>nocloud|metal|openstack)-amd64\.(qcow2|raw)")
 
 
-def application(known: set[str], faults: Faults | None = None) -> web.Application:
-    """Serves the schematics in `known`, and adds to them. A fault on the task `image` slows a build."""
+def application(
+    known: set[str], faults: Faults | None = None, extensions: dict[str, list[str]] | None = None
+) -> web.Application:
+    """Serves the schematics in `known`, and adds to them and to their `extensions`.
+
+    A fault on the task `image` slows a build.
+    """
     builds: dict[str, asyncio.Task[None]] = {}
 
     async def build(path: str) -> None:
@@ -31,10 +36,12 @@ def application(known: set[str], faults: Faults | None = None) -> web.Applicatio
 
     async def add_schematic(request: web.Request) -> web.Response:
         try:
-            text = _canonical(yaml.safe_load(await request.text()))
+            names = _extensions_in(yaml.safe_load(await request.text()))
         except (yaml.YAMLError, ValueError) as error:
             raise web.HTTPBadRequest(text=str(error)) from None
-        known.add(identifier := hashlib.sha256(text.encode()).hexdigest())
+        known.add(identifier := hashlib.sha256(_canonical(names).encode()).hexdigest())
+        if names and extensions is not None:
+            extensions[identifier] = names
         return web.json_response({"id": identifier}, status=201)
 
     async def image(request: web.Request) -> web.Response:
@@ -55,11 +62,17 @@ def application(known: set[str], faults: Faults | None = None) -> web.Applicatio
     return app
 
 
-def _canonical(schematic: object) -> str:
+def _extensions_in(schematic: object) -> list[str]:
     match schematic:
         case {"customization": {"systemExtensions": {"officialExtensions": [*names]}, **more}} if not more:
-            listed = textwrap.indent(yaml.safe_dump(names), " " * 12)
-            return f"customization:\n    systemExtensions:\n        officialExtensions:\n{listed}"
+            return names
     if schematic == {"customization": {}}:
-        return "customization: {}\n"
+        return []
     raise ValueError("the schematic has a field that is not known")
+
+
+def _canonical(extensions: list[str]) -> str:
+    if not extensions:
+        return "customization: {}\n"
+    listed = textwrap.indent(yaml.safe_dump(extensions), " " * 12)
+    return f"customization:\n    systemExtensions:\n        officialExtensions:\n{listed}"

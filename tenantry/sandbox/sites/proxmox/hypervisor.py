@@ -139,7 +139,10 @@ class Hypervisor:
             else smbios.get("serial", "")
         )
         nic = self._connects, partial(wiring.may_send_from, self._site, vm)
-        hardware = Hardware(address_of(vm), smbios["uuid"], serial, vm.cpus, vm.memory, disks, *nic)
+        has_agent = properties(str(vm.config.get("agent", 0)), "enabled").get("enabled") == "1"
+        hardware = Hardware(
+            address_of(vm), smbios["uuid"], serial, vm.cpus, vm.memory, disks, *nic, has_agent_port=has_agent
+        )
         self._disks[vm.vmid] = disk = self._disk_of(vm)
         return Machine(
             hardware,
