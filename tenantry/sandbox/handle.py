@@ -33,6 +33,9 @@ _STOP_SECONDS = 15
 # Many small servers share a few cores. With one thread each and fewer garbage collections, a control plane
 # starts on a third less CPU time, for a quarter more memory.
 _GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
+# A server's flag can name any host, such as an OIDC issuer. Go asks the proxy for all but loopback, and
+# nothing listens there.
+_NO_WAY_OUT = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], "http://127.0.0.1:1")
 
 _MANAGEMENT = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n"
 _FLEET = """\
@@ -108,10 +111,11 @@ class Sandbox:
         environment = {
             name: os.environ[name] for name in ("HOME", "PYTHONPATH", "TMPDIR") if name in os.environ
         }
+        environment |= {**_GO_SETTINGS, **_NO_WAY_OUT, "PATH": os.pathsep.join(map(str, programs))}
         with folder.log.open("a") as log:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "tenantry.sandbox", folder.root, options.model_dump_json()],
-                env={**environment, **_GO_SETTINGS, "PATH": os.pathsep.join(map(str, programs))},
+                env=environment,
                 cwd=folder.run,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -13,12 +13,15 @@ PULUMI_PACKAGES: Packages = {
     "pulumi-sdk-python": (PULUMI, ("pulumi-language-python", "pulumi-language-python-exec")),
 }
 TALOS_PACKAGES: Packages = {"talosctl": ("1.12.6", ("talosctl",))}
+_KUBERNETES_SERVERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 SANDBOX_PACKAGES: Packages = {
     "etcd": ("3.4.16", ("etcd", "etcdctl")),
     "kubernetes-client": ("1.34.3", ("kubectl",)),
     "kubernetes-helm": ("4.2.0", ("helm",)),
-    "kubernetes-server": ("1.34.3", ("kube-apiserver", "kube-controller-manager", "kube-scheduler")),
+    "kubernetes-server": ("1.34.3", _KUBERNETES_SERVERS),
 }
+# So that an upgrade in the sandbox changes binaries.
+OLDER_SANDBOX_PACKAGES: Packages = {"kubernetes-server": ("1.33.4", _KUBERNETES_SERVERS)}
 TEST_PACKAGES: Packages = {
     "actionlint": ("1.7.12", ("actionlint",)),
     "gitea": ("1.25.5", ("gitea",)),

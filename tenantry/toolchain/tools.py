@@ -55,7 +55,15 @@ def talos_programs(report: cache.Report) -> Path:
 
 def server_programs(report: cache.Report) -> list[Path]:
     """Installs the programs that a sandbox runs, and returns their folders."""
-    return [talos_programs(report), conda.programs("sandbox", pins.SANDBOX_PACKAGES, report)]
+    return [
+        talos_programs(report),
+        conda.programs("sandbox", pins.SANDBOX_PACKAGES, report),
+        older_server_programs(report),
+    ]
+
+
+def older_server_programs(report: cache.Report) -> Path:
+    return conda.programs("older-sandbox", pins.OLDER_SANDBOX_PACKAGES, report)
 
 
 def pulumi_version(pulumi: Path) -> tuple[int, ...]:

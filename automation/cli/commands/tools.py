@@ -34,8 +34,18 @@ def tools(sandbox: bool, build: bool, as_json: bool) -> None:
             for version, names in packages.values()
             for name in names
         ),
+        *(_older_servers() if sandbox else ()),
     ]
     if as_json:
         terminal.show_json({name: {"version": version, "path": place} for name, version, place in rows})
     else:
         terminal.show_table(["TOOL", "VERSION", "PATH"], rows)
+
+
+def _older_servers() -> list[tuple[str, str, str]]:
+    folder = toolchain.older_server_programs(terminal.say)
+    return [
+        (f"{name} (older)", version, str(folder / name))
+        for version, names in pins.OLDER_SANDBOX_PACKAGES.values()
+        for name in names
+    ]

@@ -1,12 +1,15 @@
 """The command lines of the real Kubernetes servers, from a machine config."""
 
 import json
+import shutil
 from collections.abc import Mapping
 
 from yarl import URL
 
 from tenantry.sandbox.kubernetes.client import Login
+from tenantry.sandbox.talos import server_flags
 from tenantry.sandbox.talos.machine import Machine
+from tenantry.sandbox.talos.server_programs import program_for
 
 API_PORT = 6443
 
@@ -61,7 +64,7 @@ def api_server(machine: Machine) -> list[str]:
         "egress-selector-config-file": _file(machine, "egress.json", json.dumps(_egress(machine))),
         "kubelet-preferred-address-types": "InternalIP",
     }
-    return _command("kube-apiserver", flags)
+    return _command(machine, "kube-apiserver", "apiServer", flags)
 
 
 def controller_manager(machine: Machine) -> list[str]:
@@ -76,14 +79,15 @@ def controller_manager(machine: Machine) -> list[str]:
             machine, "tokens.key", config.pem("cluster.serviceAccount.key")
         ),
         "allocate-node-cidrs": "true",
+        "controllers": "*,tokencleaner",
         "cluster-cidr": ",".join(config.at("cluster.network.podSubnets")),
         "flex-volume-plugin-dir": machine.ephemeral / "flex",
     }
-    return _command("kube-controller-manager", flags)
+    return _command(machine, "kube-controller-manager", "controllerManager", flags)
 
 
 def scheduler(machine: Machine) -> list[str]:
-    return _command("kube-scheduler", _leader_flags(machine))
+    return _command(machine, "kube-scheduler", "scheduler", _leader_flags(machine))
 
 
 def _egress(machine: Machine) -> dict[str, object]:
@@ -110,5 +114,12 @@ def _file(machine: Machine, name: str, content: str) -> str:
     return str(path)
 
 
-def _command(program: str, flags: Mapping[str, object]) -> list[str]:
-    return [program, *(f"--{name}={value}" for name, value in flags.items())]
+def _command(machine: Machine, server: str, part: str, own: Mapping[str, object]) -> list[str]:
+    config, root = machine.config, machine.ephemeral / server
+    shutil.rmtree(root, ignore_errors=True)
+    for path, content in server_flags.mounted_files(config, part, root).items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+    flags = server_flags.merged(own, config, part, root)
+    program = program_for(server, config.at(f"cluster.{part}.image"))
+    return [str(program), *(f"--{name}={value}" for name, value in flags.items())]
