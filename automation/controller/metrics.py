@@ -25,12 +25,17 @@ class Metrics(Collector):
         yield from _of_tenants([each for each in overview.records(controller) if each.site in held])
         yield from self._of_sites(held)
         yield _gauge("fetch_timestamp_seconds", "When Git last answered", "", [((), follower.fetched_at)])
+        intervals = controller.assessor.desired.settings.intervals
+        yield _gauge("fetch_interval_seconds", "How often Git is asked", "", [((), intervals.git)])
+        yield _gauge("sweep_interval_seconds", "How often each site is read", "", [((), intervals.sweep)])
         yield _gauge(
             "fleet_valid", "Whether the newest commit is in force", "", [((), not follower.load_error)]
         )
         yield _gauge("queue_length", "Tenants that wait for a worker", "", [((), len(controller.queue))])
         yield _gauge("workers_busy", "Tenants that are being worked on", "", [((), len(controller.jobs))])
-        yield _counter("runs", "Runs of Pulumi", "site action outcome", list(controller.run_counts.items()))
+        # Prometheus sees no increase in a series that begins at 1, and an alert counts these.
+        runs = {(site, "backup", "failed"): 0 for site in controller.watches} | controller.run_counts
+        yield _counter("runs", "Runs of Pulumi", "site action outcome", runs.items())
         yield _counter(
             "run_seconds", "Their time", "site action outcome", list(controller.run_seconds.items())
         )
@@ -46,7 +51,9 @@ class Metrics(Collector):
         yield _gauge(
             "site_held", "Whether this replica holds the site", "site", [((s,), s in held) for s in watches]
         )
-        read = [((site,), watches[site].last_read_at) for site in held]
+        # A site that has left fleet.yaml is still held, for its tenants' records, but no longer read.
+        named = held & self._controller.assessor.desired.fleet.sites.keys()
+        read = [((site,), watches[site].last_read_at) for site in named]
         yield _gauge("site_read_timestamp_seconds", "When the site last answered", "site", read)
         yield _counter(
             "sweeps", "Sweeps that ended in time", "site", [((s,), watches[s].sweeps) for s in held]

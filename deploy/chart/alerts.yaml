@@ -12,12 +12,14 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "No replica holds site {{ $labels.site }}."}
       - alert: TenantrySiteUnreadable
-        expr: time() - max by (site) (tenantry_site_read_timestamp_seconds) > 600
+        expr: >-
+          time() - max by (site) (tenantry_site_read_timestamp_seconds)
+          > scalar(max(tenantry_sweep_interval_seconds)) + 540
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Site {{ $labels.site }} does not answer."}
       - alert: TenantryGitUnreachable
-        expr: time() - min(tenantry_fetch_timestamp_seconds) > 900
+        expr: time() - min(tenantry_fetch_timestamp_seconds + tenantry_fetch_interval_seconds) > 840
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The fleet's repository does not answer."}
@@ -52,7 +54,8 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A client certificate of {{ $labels.tenant }} was not renewed."}
       - alert: TenantBackupFailing
-        expr: sum by (site) (increase(tenantry_runs_total{action="backup", outcome="failed"}[3h])) > 1
+        # `increase` extrapolates, so one failure counts as a little more than 1.
+        expr: sum by (site) (round(increase(tenantry_runs_total{action="backup", outcome="failed"}[3h]))) > 1
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Backups on site {{ $labels.site }} fail."}

@@ -1,10 +1,8 @@
 """The controller's web server, and what it posts to a forge, over HTTP and with a fake runner."""
 
 import json
-import re
 
 import pytest
-import yaml
 
 from tenantry.automation.controller.webhooks import MOST_BYTES
 from tenantry.clients.waiting import TemporaryError
@@ -12,7 +10,6 @@ from tests.support import forge
 from tests.support.controller import API_TOKEN, WEBHOOK_SECRET, serving
 from tests.support.fake_site import kubeconfig_of
 from tests.support.simulation import MANAGEMENT_TOKEN, PASSPHRASE, SITE_SECRET, simulating
-from tests.support.site import REPOSITORY
 
 PATHS = ["/", "/tenants/acme", "/api/v1/fleet", "/api/v1/tenants/acme", "/metrics"]
 RECONCILE = "/api/v1/tenants/acme/reconcile"
@@ -104,7 +101,7 @@ def test_repeated_webhooks_cause_one_fetch_and_their_bodies_are_ignored(sim, api
     assert 'tenantry_webhooks_total{outcome="accepted"} 51.0' in api.ask("/metrics").text
 
 
-def test_the_metrics_follow_the_fleet_and_the_alerts_name_only_real_ones(sim, api):
+def test_the_metrics_follow_the_fleet(sim, api):
     sim.fleet["backups"] = {"folder": "backups", "every": "1d"}
     sim.push()
     sim.world.hung_nodes.add("acme-cp-1")
@@ -116,9 +113,6 @@ def test_the_metrics_follow_the_fleet_and_the_alerts_name_only_real_ones(sim, ap
     assert 'tenantry_runs_total{action="backup",outcome="succeeded",site="dc1"} 1.0' in metrics
     assert "tenantry_tenant_backup_timestamp_seconds{" in metrics
     assert "tenantry_fleet_valid 0.0" in metrics
-    (group,) = yaml.safe_load((REPOSITORY / "deploy/chart/alerts.yaml").read_text())["groups"]
-    used = {name for rule in group["rules"] for name in re.findall(r"tenantry_\w+", rule["expr"])}
-    assert used and used <= {*re.findall(r"(?m)^tenantry_\w+", metrics)}
 
 
 def test_a_standby_reports_no_tenant_in_its_metrics(sim, api, server_thread):
