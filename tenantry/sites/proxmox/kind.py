@@ -81,6 +81,10 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
             "PROXMOX_VE_OTP": None,
             "PROXMOX_VE_INSECURE": None,
         }
+        # It falls back on an older name for each. One that holds the site's own secret must stay.
+        own = {secret.env for secret in (site.token, site.password) if secret}
+        older = [name.replace("PROXMOX_", "PM_") for name in environment if name.startswith("PROXMOX_")]
+        environment |= dict.fromkeys(name for name in older if name not in own)
         return Credentials(environment, site.ca_file, secret_part)
 
     def controllers(self, tenant: ProxmoxTenant) -> Controllers:

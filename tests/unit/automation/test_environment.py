@@ -111,3 +111,23 @@ def test_a_run_gets_no_other_sites_secret(tmp_path):
     fleet = load_fleet(fleets.write(tmp_path, sites={"dc1": fleets.SITE, "dc2": other}))
     assert variables.withheld(fleet, fleet.sites["dc1"]).keys() == {"DC2_TOKEN", *variables.RUNNERS_SECRETS}
     assert {"DC1_TOKEN", "DC2_TOKEN"} < variables.withheld(fleet).keys()
+
+
+@pytest.mark.parametrize("token_variable", ["DC1_TOKEN", "PM_VE_API_TOKEN"])
+def test_the_plugins_other_variables_are_cleared_unless_the_fleet_names_them(
+    tmp_path, monkeypatch, token_variable
+):
+    stray = ("API_TOKEN", "AUTH_TICKET", "CSRF_PREVENTION_TOKEN", "ENDPOINT", "INSECURE", "OTP", "PASSWORD")
+    for name in [*(f"PM_VE_{each}" for each in (*stray, "USERNAME")), token_variable]:
+        monkeypatch.setenv(name, "set")
+    fleet = load_fleet(fleets.write(tmp_path, site={"token": {"env": token_variable}}))
+    backend = backend_of(fleet)
+    backend.prepare()
+    wanted = variables.for_site(fleet, fleet.sites["dc1"], backend)
+    in_a_shell = run("sh", "-c", "\n".join([*variables.as_exports(wanted), "env"]), env=os.environ).stdout
+    under_the_runner = {**os.environ, **secrets.resolve_all(wanted)}
+    assert (
+        {line.partition("=")[0] for line in in_a_shell.splitlines() if line.startswith("PM_VE_")}
+        == {name for name, value in under_the_runner.items() if value and name.startswith("PM_VE_")}
+        == {token_variable} - {"DC1_TOKEN"}
+    )
