@@ -21,6 +21,7 @@ _PVEUM = {
     "role modify": ("PUT /access/roles/{roleid}", "roleid"),
     "user add": ("POST /access/users", "userid"),
     "user modify": ("PUT /access/users/{userid}", "userid"),
+    "user permissions": ("GET /access/permissions", "userid"),
     "user token add": ("POST /access/users/{userid}/token/{tokenid}", "userid tokenid"),
     "user token remove": ("DELETE /access/users/{userid}/token/{tokenid}", "userid tokenid"),
 }
@@ -42,6 +43,8 @@ def _command(site: Datacenter, words: list[str]) -> Any:
     match words:
         case []:
             pass
+        case _ if "||" in words:
+            return _unless_found(site, words[: words.index("||")], words[words.index("||") + 1 :])
         case ["zfs", "create" | "set", *options, dataset]:
             _zfs(site.stores, dataset, options, create=words[1] == "create")
         case ["rbd", "namespace", "create", backing] | ["pveceph", "pool", "create", backing]:
@@ -59,6 +62,14 @@ def _command(site: Datacenter, words: list[str]) -> Any:
         case _:
             raise ValueError("this command is not simulated")
     return None
+
+
+def _unless_found(site: Datacenter, test: list[str], command: list[str]) -> Any:
+    """Runs `QUERY --output-format json | grep -q TEXT || COMMAND`."""
+    match test:
+        case [*query, "--output-format", "json", "|", "grep", "-q", text]:
+            return None if text in json.dumps(_command(site, query)) else _command(site, command)
+    raise ValueError("this command is not simulated")
 
 
 def _pveum(site: Datacenter, words: list[str]) -> Any:

@@ -10,6 +10,7 @@ from tenantry.fleet.findings import Finding, failed
 from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, in_parallel, login_for
+from tenantry.sites.proxmox.api.survey import release_in
 from tenantry.sites.proxmox.diagnose import privileges
 from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
 from tenantry.sites.proxmox.diagnose.privileges import Account, AclEntry, Need, Reach, Rights
@@ -17,6 +18,9 @@ from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.layout import Segment, layout_for
 from tenantry.sites.proxmox.plan.placement.suitability import BRIDGE_KINDS
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+
+# Before it, a custom CPU model takes only Sys.Audit on /nodes.
+_FIRST_WITH_CPU_MAPPINGS = (9, 2)
 
 
 def needs_of(api: Proxmox, site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> list[Need]:
@@ -26,6 +30,10 @@ def needs_of(api: Proxmox, site: ProxmoxSettings, tenants: Sequence[Tenant[Proxm
         needs += privileges.tenant_needs(tenant.name, layout_for(site, tenant.name, tenant.spec.id).segment)
     if not (tenants or site.network.vnet):
         needs.append(privileges.network_need(Segment(site.network.bridge)))
+    if (cpu := access.cpu_right(site.cpu_type)) and release_in(
+        api.get("/version")
+    ) >= _FIRST_WITH_CPU_MAPPINGS:
+        needs.append(Need(cpu, cpu.path))
     return list(dict.fromkeys(needs))
 
 

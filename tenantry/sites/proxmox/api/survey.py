@@ -43,7 +43,7 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         host, sorted((row for row in rows if row["type"] == "node"), key=lambda row: row["node"])
     )
     return Survey(
-        release=tuple(map(int, re.findall(r"\d+", version["version"])[:2])),
+        release=release_in(version),
         # A host by itself has no such row.
         quorate=all(row.get("quorate") for row in members if row["type"] == "cluster"),
         firewall_is_on=bool(int(firewall.get("enable", 0))),
@@ -57,6 +57,10 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         members=frozenset(row["name"] for row in members if row["type"] == "node" and row.get("online")),
         ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
     )
+
+
+def release_in(version: Row) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version["version"])[:2]))
 
 
 def guests_in(resources: list[Row]) -> dict[int, Guest]:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tenantry.fleet.findings import Finding, failed
@@ -93,7 +94,7 @@ def read_only_needs(needs: Iterable[Need]) -> list[Need]:
     return [
         Need(Right(right.path, access.PREVIEW_ROLE, right.propagates), path)
         for right, path in needs
-        if right != access.REALM
+        if right != access.REALM and right.role != access.CPU_ROLE
     ]
 
 
@@ -157,6 +158,28 @@ def _remedy(rights: Rights, need: Need, lacking: list[str]) -> Iterator[str]:
             rights.principal,
         ):
             yield entry.removal
+    if inherited := _inherited_roles(rights, user, granted.path):
+        yield grant_command(replace(granted, role=",".join(inherited)), "--users", user)
     # By name, which works whatever its groups are, and whether or not its token is privilege-separated.
     token = ("--tokens", rights.principal) if rights.principal != user else ()
     yield grant_command(granted, "--users", user, *token)
+
+
+def _inherited_roles(rights: Rights, user: str, path: str) -> list[str]:
+    """Returns the site's own roles that the user would lose to an ACL in its name on this path.
+
+    Its groups may be hidden, so a group's role counts if the login holds all of that role there.
+    """
+    for level in (path, *map(str, PurePosixPath(path).parents)):
+        entries = [each for each in rights.acl if each.path == level and each.propagates]
+        own = {each.role for each in entries if (each.kind, each.holder) == ("user", user)}
+        if own and level == path:
+            return []
+        roles = own or {
+            each.role
+            for each in entries
+            if each.kind == "group" and rights.roles.get(each.role, frozenset()) <= rights.held[path]
+        }
+        if roles := roles - {"NoAccess"}:
+            return sorted(roles - ROLES.keys())
+    return []

@@ -17,13 +17,16 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 def site_setup_script(site: ProxmoxSettings) -> str:
     """Returns the shell script that prepares a site, once."""
     if site.username:
-        login = [pveum("user", "modify", site.username, "--groups", PROVISIONER_GROUP, "--append", "1")]
+        login = _joining(site.username)
     else:
         login = [
             pveum("user", "add", PROVISIONER, "--groups", PROVISIONER_GROUP),
             f"# The secret is shown once. The site's token is {PROVISIONER}!provisioner=SECRET",
             pveum("user", "token", "add", PROVISIONER, "provisioner", "--privsep", "0"),
         ]
+    cpu = access.cpu_right(site.cpu_type)
+    roles = {role: names for role, names in access.ROLES.items() if cpu or role != access.CPU_ROLE}
+    rights = access.provisioner_rights([_default_network(site), *_granted_networks(site)])
     switch = f"Tenants are isolated only while the datacenter firewall is on. {isolation.LOCKOUT}. Then run:"
     firewall = [*(f"# {line}" for line in textwrap.wrap(switch, 100)), f"#   {isolation.SWITCH_ON}"]
     lines = [
@@ -32,7 +35,7 @@ def site_setup_script(site: ProxmoxSettings) -> str:
         *(firewall if site.firewall.isolate else ()),
         "",
         "# Roles, for the provisioner and for the tenants' controllers",
-        *(pveum("role", "add", role, "--privs", ",".join(names)) for role, names in access.ROLES.items()),
+        *(pveum("role", "add", role, "--privs", ",".join(names)) for role, names in roles.items()),
         "",
         "# Where the tenants' pools and users go",
         pveum("pool", "add", access.PARENT_POOL),
@@ -45,10 +48,7 @@ def site_setup_script(site: ProxmoxSettings) -> str:
         "",
         "# The provisioner",
         pveum("group", "add", PROVISIONER_GROUP),
-        *(
-            grant_command(right, "--groups", PROVISIONER_GROUP)
-            for right in access.provisioner_rights([_default_network(site), *_granted_networks(site)])
-        ),
+        *(grant_command(right, "--groups", PROVISIONER_GROUP) for right in (*rights, cpu) if right),
         *login,
     ]
     return "\n".join(lines) + "\n"
@@ -64,6 +64,16 @@ def tenant_prerequisites(tenant: Tenant[ProxmoxSettings]) -> list[Prerequisite]:
         *outside_services(tenant, "the name servers of their Proxmox host"),
         Prerequisite("Image", f"the Proxmox hosts download Talos from {site.image_factory}."),
         *_routes(tenant, layout),
+    ]
+
+
+def _joining(user: str) -> list[str]:
+    """Returns the lines that put an existing user in the provisioners' group, unless that costs it rights."""
+    has_rights = f"{pveum('user', 'permissions', user, '--output-format', 'json')} | grep -q :"
+    return [
+        "# The group's ACLs would replace those that a user inherits, so one that has rights already stays",
+        "# out of it. An administrator needs nothing more. For any other, `tenantry doctor` prints the rest",
+        f"{has_rights} || {pveum('user', 'modify', user, '--groups', PROVISIONER_GROUP, '--append', '1')}",
     ]
 
 

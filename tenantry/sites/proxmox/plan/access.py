@@ -10,6 +10,7 @@ PROVISIONER_GROUP = "tenantry-provisioners"
 PROVISIONER = "tenantry@pve"
 PREVIEWER = "tenantry-preview@pve"
 PREVIEW_ROLE = "TenantryPreview"
+CPU_ROLE = "TenantryCPU"
 
 CONTROLLERS = ("ccm", "csi")
 
@@ -37,6 +38,7 @@ ROLES = {
     "TenantryNetwork": ("SDN.Use",),
     "TenantryBridges": ("SDN.Audit",),
     "TenantryAudit": ("Sys.Audit",),
+    CPU_ROLE: ("Mapping.Use",),
     PREVIEW_ROLE: ("Datastore.Audit", "Pool.Audit", "SDN.Audit", "Sys.Audit", "VM.Audit"),
     "TenantryCCM": ("VM.Audit",),
     # Never add VM.Allocate or VM.PowerMgmt: with them, a forged volume handle destroys a VM.
@@ -109,6 +111,12 @@ def previewer_rights() -> list[Right]:
     """Returns read-only rights on the provisioner's paths."""
     everywhere = (POOLS, STORAGE, USERS, HOSTS, *AUDITS, Right("/sdn/zones", ""))
     return [Right(right.path, PREVIEW_ROLE, right.propagates) for right in everywhere]
+
+
+def cpu_right(cpu_type: str) -> Right | None:
+    """Returns the right to a custom CPU model, or None for a built-in type."""
+    model = cpu_type.removeprefix("custom-")
+    return None if model == cpu_type else Right(f"/mapping/cpu/{model}", CPU_ROLE)
 
 
 def network_right(path: str) -> Right:

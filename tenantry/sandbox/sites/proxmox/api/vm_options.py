@@ -87,6 +87,8 @@ def set_option(call: Call, vm: Vm, key: str, value: Any) -> None:
 def _check_beyond_the_vm(call: Call, key: str, value: Any) -> None:
     if key == "startup":
         call.require("/", "Sys.Modify")
+    if key == "cpu" and value:
+        _check_cpu_model(call, properties(value, "cputype").get("cputype", ""))
     if key == "tags" and call.site.major >= 9:
         call.require(f"/vms/{call['vmid']}", "VM.Config.Options")
     if value and re.fullmatch(r"net\d+", key):
@@ -97,6 +99,18 @@ def _check_beyond_the_vm(call: Call, key: str, value: Any) -> None:
         call.require(
             "/".join(filter(None, ["/sdn/zones", zone, nic.get("bridge"), nic.get("tag")])), "SDN.Use"
         )
+
+
+def _check_cpu_model(call: Call, model: str) -> None:
+    """Checks the right to a custom model, unless the VM has it already. Proxmox 9.2 made it a mapping."""
+    vm = call.site.vms.get(call["vmid"])
+    before = properties(vm.config.get("cpu", ""), "cputype").get("cputype") if vm else None
+    if not model.startswith("custom-") or model == before:
+        return
+    if call.site.release >= "9.2":
+        call.require(f"/mapping/cpu/{model.removeprefix('custom-')}", "Mapping.Use")
+    else:
+        call.require("/nodes", "Sys.Audit")
 
 
 def _check_drive(call: Call, key: str, drive: dict[str, str]) -> None:

@@ -17,7 +17,7 @@ from tenantry.sandbox.sites.proxmox.model.firewall import Firewall
 from tenantry.sandbox.sites.proxmox.model.guests import Vm
 from tenantry.sandbox.sites.proxmox.model.storage import GIB, Storage, Stores
 
-RELEASES = {"8.4": "8.4.21", "9": "9.1.3"}
+RELEASES = {"8.4": "8.4.21", "9": "9.1.3", "9.2": "9.2.11"}
 BRIDGES: dict[str, dict[str, Any]] = {
     "vmbr0": {"bridge_ports": "eno1", "bridge_vlan_aware": 1, "bridge_vids": "2-4094"},
     "vmbr1": {"bridge_ports": ""},
