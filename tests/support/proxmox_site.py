@@ -76,6 +76,7 @@ class SavedSite:
     fleet: Path
     env: dict
     tenants: dict
+    schematics: set
 
 
 def failures_by_code(findings):
@@ -154,6 +155,7 @@ class ProxmoxSite:
         self.factory = f"http://{thread.address}:{FACTORY_PORT}"
         # Each request that the Image Factory has got, as its method and its path.
         self.factory_requests = []
+        self._schematics = set()
         self.env = {}
         # What `create_tenant` has made, by name.
         self.created = {}
@@ -164,7 +166,7 @@ class ProxmoxSite:
     async def serve(self, services):
         thread = self._thread
         proxmox = Server(self.datacenter, self._request_log, refused_login_seconds=0).application
-        factory = image_factory.application(set(), self.datacenter.faults)
+        factory = image_factory.application(self._schematics, self.datacenter.faults)
         factory.middlewares.append(self._log_factory_request)
         for application, listener, tls in [
             (proxmox, thread.listener.dup(), thread.tls),
@@ -243,6 +245,7 @@ class ProxmoxSite:
             self.fleet,
             dict(self.env),
             dict(self.created),
+            set(self._schematics),
         )
 
     def restore(self, saved):
@@ -250,6 +253,7 @@ class ProxmoxSite:
         shutil.copytree(saved.fleet, self.fleet)
         self.setenv(**saved.env)
         self.created |= saved.tenants
+        self._schematics |= saved.schematics
         self._point_environment_here()
 
     def read_without_http(self):
@@ -389,7 +393,8 @@ class ProxmoxSite:
             route, in_path = routing.find(method, path)
             result = route.serve(self.datacenter, ADMIN, {**parameters, **in_path})
             if isinstance(result, str) and result in self.datacenter.tasks:
-                assert await self.datacenter.tasks[result].work == "OK"
+                outcome = await self.datacenter.tasks[result].work
+                assert outcome == "OK", outcome
             return copy.deepcopy(result)
 
         return self._thread.run(request())
