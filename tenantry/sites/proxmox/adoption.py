@@ -120,7 +120,13 @@ class ProxmoxAdoption(Adoption):
         enabled = live["nodes"].split(",") if live.get("nodes") else None
         unseen = [host.name for host in self._snapshot.hosts if enabled and host.name not in enabled]
         hosts = {vm.host for vm in self._vms.values()}
-        return Existing(properties={"hosts": sorted(hosts), "unseen_hosts": sorted(unseen)})
+        return Existing(
+            properties={
+                "hosts": sorted(hosts),
+                "unseen_hosts": sorted(unseen),
+                "enabled_on": sorted(enabled or ()),
+            }
+        )
 
     def _token(self, inputs: Inputs) -> Existing | None:
         """Finds the token that is in use. If the files ask for a rotation, the next `up` replaces that."""

@@ -4,6 +4,7 @@ import pytest
 
 from tenantry.fleet.errors import TenantryError
 from tests.support.proxmox_tenant import ignore_progress
+from tests.support.site import commands_in
 
 STORAGE = "tenantry-acme"
 PATH = f"/storage/{STORAGE}"
@@ -143,3 +144,89 @@ def test_delete_names_the_volumes_and_keeps_them(live, acme):
     assert not is_defined(live)
     acme.storage(owns_volumes=True).create(ignore_progress)
     assert live.volumes(STORAGE) == [volume]
+
+
+ZFS = {"type": "zfspool", "pool": "tank/acme"}
+
+
+def make_dataset(site, *hosts):
+    for host in hosts:
+        site.datacenter.stores.datasets[host] |= {"tank", "tank/acme"}
+
+
+def nodes(site):
+    return site.admin("GET", PATH).get("nodes")
+
+
+def test_a_zfs_storage_is_defined_only_for_the_hosts_with_its_dataset(proxmox, acme):
+    make_dataset(proxmox, "pve2")
+    made = acme.storage(definition=ZFS, hosts=["pve2"]).create(ignore_progress)
+    assert nodes(proxmox) == "pve2"
+    make_dataset(proxmox, "pve3")
+    acme.storage(definition=ZFS, hosts=["pve2", "pve3"], owns_volumes=True).update(made, ignore_progress)
+    assert nodes(proxmox) == "pve2,pve3"
+
+
+def test_a_zfs_host_that_is_down_or_cannot_list_its_datasets_keeps_the_storage(proxmox, acme):
+    make_dataset(proxmox, "pve1", "pve2", "pve3")
+    made = acme.storage(definition=ZFS, hosts=["pve1"]).create(ignore_progress)
+    with proxmox.fault(host="pve3"), proxmox.fault(request="pve2/scan/zfs"):
+        acme.storage(definition=ZFS, hosts=["pve1"], owns_volumes=True).update(made, ignore_progress)
+    assert nodes(proxmox) == "pve1,pve2,pve3"
+
+
+def test_a_zfs_host_that_was_down_is_checked_for_a_predecessors_volumes(proxmox, acme):
+    make_dataset(proxmox, "pve1", "pve3")
+    proxmox.admin("POST", "/storage", storage="old", **ZFS)
+    proxmox.add_volume("old", "pve3", "pvc-old")
+    proxmox.admin("DELETE", "/storage/old")
+    with proxmox.fault(host="pve3"):
+        made = acme.storage(definition=ZFS, hosts=["pve1"]).create(ignore_progress)
+    with pytest.raises(TenantryError, match="vm-9999-pvc-old"):
+        acme.storage(definition=ZFS, hosts=["pve1", "pve3"], owns_volumes=True).update(made, ignore_progress)
+    assert nodes(proxmox) == "pve1"
+
+
+@pytest.mark.parametrize("hosts", [(), ("pve2",)])
+def test_kept_volumes_are_listed_although_the_apis_host_lacks_the_zpool(proxmox, hosts):
+    proxmox.configure(volumes={"type": "zfspool", "pool": "tank/{tenant}"})
+    proxmox.write_tenant("acme", id=1)
+    make_dataset(proxmox, *hosts)
+    for host in hosts:
+        proxmox.admin("POST", "/storage", storage="old", nodes=host, **ZFS)
+        proxmox.add_volume("old", host, "pvc-old")
+        proxmox.admin("DELETE", "/storage/old")
+    assert len(proxmox.kind.kept_volumes(proxmox.tenant("acme"), None, delete=False)) == len(hosts)
+    assert not is_defined(proxmox)
+
+
+@pytest.mark.parametrize(
+    "definition", [ZFS, {"type": "dir", "path": "/srv/tenants/acme"}], ids=["zfs", "dir"]
+)
+def test_an_admins_list_of_hosts_is_kept_and_a_vm_beyond_it_is_refused(proxmox, acme, definition):
+    def on(*hosts):
+        return acme.storage(definition=definition, hosts=list(hosts), owns_volumes=True)
+
+    make_dataset(proxmox, "pve1", "pve2", "pve3")
+    made = on("pve1").create(ignore_progress)
+    proxmox.as_root(f"pvesm set {STORAGE} --nodes pve2,pve1")
+    with proxmox.no_writes():
+        made = on("pve1", "pve2").update(made, ignore_progress)
+        with pytest.raises(TenantryError, match="not enabled on pve3") as refused:
+            on("pve1", "pve2", "pve3").update(made, ignore_progress)
+    proxmox.as_root(commands_in(str(refused.value)))
+    on("pve1", "pve2", "pve3").update(made, ignore_progress)
+
+
+def test_an_admin_may_take_the_storage_off_a_host_that_has_a_vm(proxmox, acme):
+    made = acme.storage(hosts=["pve1", "pve2"]).create(ignore_progress)
+    proxmox.as_root(f"pvesm set {STORAGE} --nodes pve2,pve3")
+    acme.storage(hosts=["pve1", "pve2", "pve3"], owns_volumes=True).update(made, ignore_progress)
+    assert nodes(proxmox) == "pve2,pve3"
+
+
+def test_the_list_that_the_last_release_wrote_is_not_taken_for_an_admins(proxmox, acme):
+    with proxmox.fault(host="pve3"):
+        made = acme.storage(hosts=["pve1"]).create(ignore_progress).with_fields(enabled_on=[])
+    acme.storage(hosts=["pve1", "pve3"], owns_volumes=True).update(made, ignore_progress)
+    assert nodes(proxmox) is None

@@ -8,7 +8,7 @@ from tenantry.sandbox.sites.proxmox.dispatch import routing
 from tenantry.sandbox.sites.proxmox.model.access import ROOT
 from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError
-from tenantry.sandbox.sites.proxmox.model.storage import Stores, parse_size
+from tenantry.sandbox.sites.proxmox.model.storage import parse_size
 
 # The request behind each pveum command, and the parameters that it takes by position.
 _PVEUM = {
@@ -46,7 +46,7 @@ def _command(site: Datacenter, words: list[str]) -> Any:
         case _ if "||" in words:
             return _unless_found(site, words[: words.index("||")], words[words.index("||") + 1 :])
         case ["zfs", "create" | "set", *options, dataset]:
-            _zfs(site.stores, dataset, options, create=words[1] == "create")
+            _zfs(site, dataset, options, create=words[1] == "create")
         case ["rbd", "namespace", "create", backing] | ["pveceph", "pool", "create", backing]:
             site.stores.prepared.add(f"rbd:{backing}")
         case ["ceph", "osd", "pool", "set-quota", pool, "max_bytes", size]:
@@ -89,12 +89,12 @@ def _request(site: Datacenter, request: str, given: dict[str, str], options: lis
     return route.serve(site, ROOT, given | in_path | named)
 
 
-def _zfs(stores: Stores, dataset: str, options: list[str], *, create: bool) -> None:
+def _zfs(site: Datacenter, dataset: str, options: list[str], *, create: bool) -> None:
     """Creates a dataset or sets its quota, on every host at once."""
-    if create:
-        steps = dataset.split("/")
-        stores.prepared |= {f"zfspool:{'/'.join(steps[: depth + 1])}" for depth in range(len(steps))}
-    if f"zfspool:{dataset}" not in stores.prepared:
+    stores, steps = site.stores, dataset.split("/")
+    for host in site.hosts if create else ():
+        stores.datasets[host] |= {"/".join(steps[: depth + 1]) for depth in range(len(steps))}
+    if not any(dataset in stores.datasets[host] for host in site.hosts):
         raise ValueError(f"cannot open '{dataset}': dataset does not exist")
     for quota in (each.removeprefix("quota=") for each in options if each.startswith("quota=")):
         stores.quotas[f"zfspool:{dataset}"] = parse_size(quota)

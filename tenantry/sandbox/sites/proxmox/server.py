@@ -87,7 +87,7 @@ class Server:
             if fault.effect == "ignore":
                 return None
         served_by = host or self._site.first_online_host
-        result = route.serve(self._seen_from(host), principal, given)
+        result = route.serve(self._seen_from(host), principal, given, served_by)
         if inspect.isawaitable(result):
             is_forwarded = in_path.get("node", served_by) != served_by
             try:

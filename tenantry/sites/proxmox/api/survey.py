@@ -75,6 +75,12 @@ def storage_definitions(api: Proxmox) -> dict[str, dict[str, str]]:
     return _definitions(api.get("/storage"))
 
 
+def datasets_on(api: Proxmox, host: str) -> dict[str, int] | None:
+    """Returns the free space of each ZFS dataset, which Proxmox calls `size`. None if the host cannot say."""
+    rows = _get_if_supported(api, f"/nodes/{host}/scan/zfs")
+    return None if rows is None else {row["pool"]: int(row.get("size", 0)) for row in rows}
+
+
 def _definitions(rows: list[Row]) -> dict[str, dict[str, str]]:
     return {row["storage"]: {key: str(value) for key, value in row.items()} for row in rows}
 
@@ -89,7 +95,6 @@ def _host(api: Proxmox, node: Row, rows: list[Row], known_as: str | None, *, zfs
         if error.code != "host-offline":
             raise
         online = False
-    datasets = _get_if_supported(api, f"/nodes/{name}/scan/zfs") if online and zfs else None
     is_shown = node.get("maxmem") and node.get("maxcpu")
     addresses: Iterator[IPv4Address | None] = map(
         address_in, [known_as, *(row.get("address") for row in interfaces)]
@@ -103,10 +108,9 @@ def _host(api: Proxmox, node: Row, rows: list[Row], known_as: str | None, *, zfs
             for row in rows
             if row["type"] == "storage" and row.get("node") == name
         },
-        interfaces={row["iface"]: Interface(row["type"], _vlans(row)) for row in interfaces},
+        interfaces={row["iface"]: _interface(row) for row in interfaces},
         addresses=frozenset(filter(None, addresses)),
-        # Proxmox calls it `size`.
-        datasets=None if datasets is None else {row["pool"]: int(row.get("size", 0)) for row in datasets},
+        datasets=datasets_on(api, name) if online and zfs else None,
     )
 
 
@@ -118,6 +122,18 @@ def _storage(row: Row) -> HostStorage:
         content=frozenset(row.get("content", "").split(",")),
         size=row.get("maxdisk", 0),
         used=row.get("disk", 0),
+    )
+
+
+def _interface(row: Row) -> Interface:
+    port, tag = row.get("vlan-raw-device"), row.get("vlan-id") or row["iface"].removeprefix("vlan")
+    return Interface(
+        kind=row["type"],
+        vlans=_vlans(row),
+        ports=tuple(each for each in row.get("bridge_ports", "").split() if each != "none"),
+        is_vlan_aware=bool(row.get("bridge_vlan_aware")),
+        vlan_on=f"{port}.{tag}" if port else "",
+        has_address=bool(row.get("address") or row.get("address6")),
     )
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, login_for
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, in_parallel, login_for
 from tenantry.sites.proxmox.api.snapshots import find_pool
-from tenantry.sites.proxmox.api.survey import storage_definitions
+from tenantry.sites.proxmox.api.survey import datasets_on, storage_definitions
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -36,10 +36,23 @@ class Contents:
     is_shared: bool = False
 
 
-def define(api: Proxmox, storage: str, definition: Mapping[str, str]) -> None:
+def hosts_for(api: Proxmox, definition: Mapping[str, str]) -> list[str] | None:
+    """Returns the hosts that are up and have the ZFS dataset. None means any host, as for other types.
+
+    A host fails to define a ZFS storage whose pool it lacks, and would keep trying to import that pool.
+    """
+    if definition["type"] != "zfspool":
+        return None
+    online = sorted(node["node"] for node in api.get("/nodes") if node["status"] == "online")
+    datasets = in_parallel(lambda host: datasets_on(api, host) or {}, online)
+    return [host for host, found in zip(online, datasets, strict=True) if definition["pool"] in found]
+
+
+def define(api: Proxmox, storage: str, definition: Mapping[str, str], hosts: Collection[str] | None) -> None:
     """Defines the storage. One of this name over the same backing store is ours, from an earlier try."""
+    nodes = {"nodes": ",".join(hosts)} if hosts else {}
     try:
-        api.post("/storage", storage=storage, content="images", **definition)
+        api.post("/storage", storage=storage, content="images", **definition, **nodes)
     except ProxmoxError as error:
         if "already defined" not in error.reason:
             raise
@@ -56,14 +69,16 @@ def host_names(api: Proxmox) -> list[str]:
     return sorted(node["node"] for node in api.get("/nodes"))
 
 
-def disable_on(api: Proxmox, storage: str, hosts: Collection[str]) -> None:
-    """Disables the storage on these hosts, and enables it on all others."""
+def enabled_hosts(definition: Row) -> set[str]:
+    """Returns the hosts in a live definition's `nodes`. If it has none, the storage is on every host."""
+    return {*filter(None, definition.get("nodes", "").split(","))}
+
+
+def enable_on(api: Proxmox, storage: str, hosts: Collection[str]) -> None:
+    """Enables the storage on these hosts alone or, given none, on every host."""
     path = f"/storage/{storage}"
-    if not hosts:
-        if "nodes" in api.get(path):
-            api.put(path, delete="nodes")
-    elif others := [name for name in host_names(api) if name not in hosts]:
-        api.put(path, nodes=",".join(others))
+    if enabled_hosts(api.get(path)) != {*hosts}:
+        api.put(path, **({"nodes": ",".join(sorted(hosts))} if hosts else {"delete": "nodes"}))
 
 
 def contents(api: Proxmox, storage: str) -> Contents:
@@ -101,7 +116,8 @@ def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, de
     for name, other in storage_definitions(api).items():
         if name != storage and backing_of(other) == backing:
             raise TenantryError(f"{backing} is now behind storage {name}, so its volumes were left alone.")
-    define(api, storage, definition)
+    if (hosts := hosts_for(api, definition)) != []:
+        define(api, storage, definition, hosts)
     try:
         found = contents(api, storage)
         others = [str(volume) for volume in found.volumes if not re.search(r"vm-\d+-pvc-", volume.id)]

@@ -22,6 +22,12 @@ class Interface:
     kind: str
     # The ranges of VLAN ids that it carries.
     vlans: tuple[range, ...] = ()
+    # Of a Linux bridge.
+    ports: tuple[str, ...] = ()
+    is_vlan_aware: bool = False
+    # Of a VLAN interface, whatever its name: PORT.TAG.
+    vlan_on: str = ""
+    has_address: bool = False
 
 
 @dataclass(frozen=True)

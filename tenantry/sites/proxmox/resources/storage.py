@@ -1,9 +1,11 @@
 """Manages the definition of the storage that holds a tenant's volumes. Deleting it keeps them.
 
 A host that is down may hold a predecessor's volumes. So the storage stays disabled on it until a run that
-puts a VM there has looked.
+puts a VM there has looked. A ZFS storage is enabled only on the hosts that have its dataset. A list of hosts
+that an admin has set is never changed.
 """
 
+import shlex
 from collections.abc import Collection
 from typing import Self
 
@@ -27,6 +29,8 @@ class Storage(OnSite):
     owns_volumes: bool
     adopts_volumes: bool
     unseen_hosts: list[str] = Field(default_factory=list)
+    # The `nodes` that it last wrote, which tells them from an admin's.
+    enabled_on: list[str] = Field(default_factory=list)
 
     @property
     def identifier(self) -> str:
@@ -37,9 +41,12 @@ class Storage(OnSite):
         return f"/storage/{self.identifier}"
 
     def create(self, progress: Progress) -> Self:
-        volumes.define(self.api, self.identifier, self.definition)
+        if (having := volumes.hosts_for(self.api, self.definition)) == []:
+            raise self._unusable_error(self.hosts)
+        volumes.define(self.api, self.identifier, self.definition, having)
+        unseen = [] if self.owns_volumes else volumes.host_names(self.api)
         try:
-            return self._check_hosts(() if self.owns_volumes else volumes.host_names(self.api), progress)
+            return self._enable(self.with_fields(hosts=[], unseen_hosts=unseen), having, progress)
         except TenantryError:
             if not self.owns_volumes:
                 self.api.remove(self._path)
@@ -61,7 +68,7 @@ class Storage(OnSite):
             return made
         if before.definition != self.definition:
             self.api.put(self._path, shared=self.definition.get("shared", "0"))
-        return self._check_hosts(before.unseen_hosts, progress)
+        return self._enable(before, volumes.hosts_for(self.api, self.definition), progress)
 
     def delete(self, progress: Progress) -> None:
         live = self.api.find(self._path)
@@ -84,33 +91,76 @@ class Storage(OnSite):
                 "/access/acl", path=right.path, roles=right.role, propagate=int(right.propagates), **holder
             )
 
-    def _check_hosts(self, unseen: Collection[str], progress: Progress) -> Self:
-        """Checks that the backing store is usable, and disables it on the hosts that stay unseen.
+    def _enable(self, before: Self, having: Collection[str] | None, progress: Progress) -> Self:
+        """Enables the storage where it is usable, unless an admin has chosen its hosts, and checks them.
+
+        `having` are the hosts with its ZFS dataset, and None for another type. No host loses the storage:
+        one that is down, or fails to list its datasets, may still hold volumes.
+        """
+        every, unseen = {*volumes.host_names(self.api)}, {*before.unseen_hosts}
+        usable = every if having is None else {*having, *before.enabled_on, *before.hosts} & every
+        listed = volumes.enabled_hosts(self.api.get(self._path))
+        # A run that was killed has written a list, but not stored it.
+        own_lists: tuple[set[str], ...] = (
+            set(),
+            {*before.enabled_on},
+            usable,
+            usable - unseen,
+            every - unseen,
+        )
+        if listed not in own_lists:
+            self._require_listed({*self.hosts} - {*before.hosts}, listed)
+            checked = self._check_hosts({*self.hosts} & listed, unseen)
+            return self.with_fields(unseen_hosts=sorted(checked | (unseen - listed)), enabled_on=[])
+
+        def enable_without(hosts: set[str]) -> list[str]:
+            if having is None and not hosts:
+                volumes.enable_on(self.api, self.identifier, ())
+                return []
+            if wanted := sorted(usable - hosts):
+                volumes.enable_on(self.api, self.identifier, wanted)
+            return wanted
+
+        enable_without(set())
+        try:
+            unseen = self._check_hosts({*self.hosts}, unseen)
+        finally:
+            enabled_on = enable_without(unseen)
+        if unseen:
+            hosts = ", ".join(sorted(unseen))
+            progress(f"{WARNING}It stays off on {hosts}, which could not be checked for old volumes.")
+        return self.with_fields(unseen_hosts=sorted(unseen), enabled_on=enabled_on)
+
+    def _require_listed(self, hosts: set[str], listed: set[str]) -> None:
+        if lacking := sorted(hosts - listed):
+            command = shlex.join(
+                ["pvesm", "set", self.identifier, "--nodes", ",".join(sorted(listed | hosts))]
+            )
+            raise TenantryError(
+                f"Storage {self.identifier} is not enabled on {', '.join(lacking)}, where a VM is to go, and "
+                "its list of hosts was set by hand. Leave that host out of the site's `hosts`, or as root "
+                f"on a host, run:\n  {command}"
+            )
+
+    def _check_hosts(self, needed: set[str], unseen: set[str]) -> set[str]:
+        """Checks that the backing store is usable where it is needed. Returns the hosts that stay unseen.
 
         Any volume on a host that was `unseen` until now is a predecessor's, and is refused.
         """
-        backing = backing_of(self.definition)
-        volumes.disable_on(self.api, self.identifier, ())
-        try:
-            found = volumes.contents(self.api, self.identifier)
-            if lacking := sorted({*self.hosts} - {*found.hosts_with_backing, *found.hosts_offline}):
-                raise TenantryError(
-                    f"{backing} is not usable on {', '.join(lacking)}. Have the admin create it."
-                )
-            if not self.adopts_volumes and (
-                left := [str(each) for each in found.volumes if each.host in unseen]
-            ):
-                raise TenantryError(bullet_list(self._predecessor_message, left))
-            unseen = (
-                [] if found.is_shared or self.adopts_volumes else sorted({*unseen} & {*found.hosts_offline})
-            )
-        finally:
-            volumes.disable_on(self.api, self.identifier, unseen)
-        if unseen:
-            progress(
-                f"{WARNING}It stays off on {', '.join(unseen)}, which could not be checked for old volumes."
-            )
-        return self.with_fields(unseen_hosts=unseen)
+        found = volumes.contents(self.api, self.identifier)
+        if lacking := needed - {*found.hosts_with_backing, *found.hosts_offline}:
+            raise self._unusable_error(lacking)
+        if self.adopts_volumes:
+            return set()
+        if left := [str(each) for each in found.volumes if each.host in unseen]:
+            raise TenantryError(bullet_list(self._predecessor_message, left))
+        return set() if found.is_shared else unseen & {*found.hosts_offline}
+
+    def _unusable_error(self, hosts: Collection[str]) -> TenantryError:
+        where = ", ".join(sorted(hosts))
+        return TenantryError(
+            f"{backing_of(self.definition)} is not usable on {where}. Have the admin create it."
+        )
 
     @property
     def _predecessor_message(self) -> str:

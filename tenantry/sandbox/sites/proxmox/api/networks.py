@@ -5,7 +5,6 @@ from typing import Any
 from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
 from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
-from tenantry.sandbox.sites.proxmox.model.datacenter import BRIDGES
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 
 _SDN_ID = "[A-Za-z][A-Za-z0-9]{1,7}"
@@ -14,14 +13,13 @@ _SDN_ID = "[A-Za-z][A-Za-z0-9]{1,7}"
 @route("GET /nodes/{node}/network", AnyLogin(), "type:any_bridge")
 def list_interfaces(call: Call) -> Any:
     site, host = call.site, call["node"]
-    address = {"vmbr0": {"address": str(site.addresses[host]), "cidr": f"{site.addresses[host]}/24"}}
     rows = [
-        {"iface": name, "type": "bridge", "active": 1, **settings, **address.get(name, {})}
-        for name, settings in BRIDGES.items()
-        if _may_see(call, "localnetwork", name)
+        {"iface": name, "active": 1, **settings}
+        for name, settings in site.networks[host].interfaces.items()
+        if (_may_see(call, "localnetwork", name) if settings["type"] == "bridge" else not call.get("type"))
     ]
     if "type" not in call.parameters:
-        return [{"iface": "eno1", "type": "eth", "active": 1}, *rows]
+        return rows
     vnets = (name for name, zone in site.vnets_on(host).items() if _may_see(call, zone, name))
     return [*rows, *({"iface": name, "type": "vnet", "active": "1"} for name in vnets)]
 

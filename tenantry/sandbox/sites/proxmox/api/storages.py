@@ -69,8 +69,8 @@ def read_state(call: Call) -> Any:
 @route("GET /nodes/{node}/scan/zfs", _DEFINES)
 def scan_zfs(call: Call) -> Any:
     """Lists the ZFS datasets. `size` is what ZFS calls `avail`, which a quota lowers."""
-    stores = call.site.stores
-    sizes = {name: stores.quotas.get(f"zfspool:{name}", CAPACITY) for name in stores.prepared_of("zfspool")}
+    stores, names = call.site.stores, sorted(call.site.stores.datasets[call["node"]])
+    sizes = {name: stores.quotas.get(f"zfspool:{name}", CAPACITY) for name in names}
     return [{"pool": name, "size": size, "free": size} for name, size in sizes.items()]
 
 
@@ -98,7 +98,10 @@ def _store(call: Call, before: dict[str, Any]) -> dict[str, str]:
         raise ApiError(f"missing value for required option '{missing[0]}'")
     if stray := sorted(settings.keys() - required - optional - _COMMON):
         raise ApiError(f"unexpected property '{stray[0]}'")
-    call.site.stores.defined[name] = Storage(name, settings)
+    storage = Storage(name, settings)
+    if not before:
+        call.site.stores.activate(storage, call.served_by)
+    call.site.stores.defined[name] = storage
     return {"storage": name, "type": settings["type"]}
 
 

@@ -7,7 +7,7 @@ from tenantry.sandbox.sites.proxmox.api.vm_options import OPTIONS, check_rights,
 from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
 from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
-from tenantry.sandbox.sites.proxmox.model.datacenter import BRIDGES, Datacenter
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter, denied
 from tenantry.sandbox.sites.proxmox.model.guests import Vm, properties
 from tenantry.sandbox.sites.proxmox.model.storage import owner_of
@@ -140,13 +140,13 @@ def _start(site: Datacenter, vm: Vm) -> None:
 
 
 def _plug_in(site: Datacenter, vm: Vm, nic: dict[str, str]) -> None:
-    bridge = nic.get("bridge", "")
-    if bridge not in {**BRIDGES, **site.vnets_on(vm.host)}:
+    bridge, network = nic.get("bridge", ""), site.networks[vm.host]
+    if bridge not in {**network.bridges, **site.vnets_on(vm.host)}:
         raise ApiError(f"bridge '{bridge}' does not exist")
-    if "tag" in nic and bridge not in BRIDGES:
+    if "tag" in nic and bridge not in network.bridges:
         raise ApiError(f"vm vlans are not allowed on vnet {bridge}")
-    if "tag" in nic and not BRIDGES[bridge]["bridge_ports"]:
-        raise ApiError(f"no physical interface on bridge '{bridge}'")
+    if "tag" in nic:
+        network.require_vlan(bridge, nic["tag"])
 
 
 def _stop(vm: Vm) -> None:

@@ -20,6 +20,8 @@ class Call:
     site: Datacenter
     principal: str
     parameters: dict[str, Any]
+    # The host that was dialled.
+    served_by: str
 
     def __getitem__(self, name: str) -> Any:
         return self.parameters[name]

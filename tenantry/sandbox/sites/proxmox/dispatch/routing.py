@@ -30,18 +30,18 @@ class Route:
         path = re.sub(r"\{(volume|cidr)\}", r"(?P<\1>.+)", self.path)
         return re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", path))
 
-    def serve(self, site: Datacenter, principal: str, given: dict[str, Any]) -> Any:
+    def serve(self, site: Datacenter, principal: str, given: dict[str, Any], host: str | None = None) -> Any:
         with nullcontext() if self.method == "GET" else site.access.changing():
-            return self._checked(site, principal, given)
+            return self._checked(site, principal, given, host or site.first_online_host)
 
-    def _checked(self, site: Datacenter, principal: str, given: dict[str, Any]) -> Any:
-        self.check(Call(site, principal, given))
+    def _checked(self, site: Datacenter, principal: str, given: dict[str, Any], host: str) -> Any:
+        self.check(Call(site, principal, given, host))
         if self.path.startswith("/nodes/"):
             if given["node"] not in site.hosts:
                 raise ApiError(f"hostname lookup '{given['node']}' failed - Name or service not known")
             if not site.is_online(given["node"]):
                 raise ApiError("No route to host", 595)
-        call = Call(site, principal, verified(self.parameters, given))
+        call = Call(site, principal, verified(self.parameters, given), host)
         if self.method != "GET" and self.path != "/access/ticket" and not site.has_quorum:
             raise ApiError("cluster not ready - no quorum?")
         return self.handler(call)

@@ -15,13 +15,10 @@ from tenantry.sandbox.sites.proxmox.model.access import AccessControl
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 from tenantry.sandbox.sites.proxmox.model.firewall import Firewall
 from tenantry.sandbox.sites.proxmox.model.guests import Vm
+from tenantry.sandbox.sites.proxmox.model.host_network import HostNetwork
 from tenantry.sandbox.sites.proxmox.model.storage import GIB, Storage, Stores
 
 RELEASES = {"8.4": "8.4.21", "9": "9.1.3", "9.2": "9.2.11"}
-BRIDGES: dict[str, dict[str, Any]] = {
-    "vmbr0": {"bridge_ports": "eno1", "bridge_vlan_aware": 1, "bridge_vids": "2-4094"},
-    "vmbr1": {"bridge_ports": ""},
-}
 HOST_CPUS = 64
 HOST_MEMORY = 256 * GIB
 
@@ -39,6 +36,7 @@ class Datacenter:
         self.major = int(version[0])
         self.hosts = [f"pve{number}" for number in range(1, hosts + 1)]
         self.addresses = {host: subnet[100 + n if n else 1] for n, host in enumerate(self.hosts)}
+        self.networks = {host: HostNetwork(address) for host, address in self.addresses.items()}
         self.faults = faults
         # How long a host waits for the answer to a call that it has forwarded to another.
         self.forward_seconds: float = 30

@@ -54,6 +54,8 @@ class Stores:
         self.defined: dict[str, Storage] = {}
         # Proxmox makes a directory by itself. An admin must make any other backing first.
         self.prepared: set[str] = set()
+        # The ZFS datasets of each host. The first step of a name is its zpool.
+        self.datasets: dict[str, set[str]] = defaultdict(set)
         self.quotas: dict[str, int] = {}
         self._volumes: dict[tuple[str, str], dict[str, Volume]] = defaultdict(dict)
 
@@ -63,7 +65,18 @@ class Stores:
         return self.defined[name]
 
     def is_active(self, storage: Storage, host: str) -> bool:
+        if storage.type == "zfspool":
+            return storage.is_enabled_on(host) and storage.settings["pool"] in self.datasets[host]
         return storage.is_enabled_on(host) and (storage.type == "dir" or storage.backing in self.prepared)
+
+    def activate(self, storage: Storage, host: str) -> None:
+        """Raises if the host is to use a zpool that it lacks. A missing dataset goes unnoticed here."""
+        zpool = storage.settings.get("pool", "").partition("/")[0]
+        if storage.type == "zfspool" and storage.is_enabled_on(host) and zpool not in self.datasets[host]:
+            raise ApiError(
+                f"create storage failed: could not activate storage '{storage.name}', "
+                f"zfs error: cannot import '{zpool}': no such pool available"
+            )
 
     def volumes(self, name: str, host: str) -> dict[str, Volume]:
         storage = self.storage(name)

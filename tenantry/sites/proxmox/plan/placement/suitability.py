@@ -10,6 +10,8 @@ from tenantry.sites.proxmox.plan.snapshot import Host, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 BRIDGE_KINDS = ("bridge", "OVSBridge")
+_LONGEST_INTERFACE_NAME = 15
+_OWN_BRIDGE_REMEDY = "make it VLAN-aware (System > Network), and use a VLAN that the host does not"
 _KINDS_WITHOUT_CONTENT = {
     "import": ("lvm", "lvmthin", "zfspool", "zfs", "rbd", "iscsi", "iscsidirect", "pbs"),
     "images": ("cephfs", "pbs"),
@@ -79,3 +81,22 @@ def _check_network(host: Host, segment: Segment) -> Iterator[Finding]:
     elif segment.vlan and not any(segment.vlan in vlan_range for vlan_range in found.vlans):
         problem = f"bridge {name} does not carry VLAN {segment.vlan}"
         yield failed("bridge-wrong-kind", f"{problem}; make it VLAN-aware, with this id among its VLAN IDs")
+    elif segment.vlan and found.kind == "bridge" and not found.is_vlan_aware:
+        for reason in _reasons_against_own_bridge(host, name, segment.vlan):
+            problem = f"bridge {name} is not VLAN-aware, and cannot get VLAN {segment.vlan}: {reason}"
+            yield failed("bridge-wrong-kind", f"{problem}; {_OWN_BRIDGE_REMEDY}")
+
+
+def _reasons_against_own_bridge(host: Host, bridge: str, vlan: int) -> Iterator[str]:
+    """Says why Proxmox cannot make the bridge BRIDGEvTAG, with each PORT.TAG in it, as it starts a VM."""
+    own, ports = f"{bridge}v{vlan}", [f"{port}.{vlan}" for port in host.interfaces[bridge].ports]
+    for name in (own, *ports):
+        if len(name) > _LONGEST_INTERFACE_NAME:
+            yield f"the name {name} is longer than {_LONGEST_INTERFACE_NAME} characters"
+    for name, other in host.interfaces.items():
+        if name != own:
+            yield from (f"{port} is a port of {name}" for port in other.ports if port in ports)
+        if name in ports and other.has_address:
+            yield f"{name} has an address of the host, which would stop working"
+        elif name not in ports and other.vlan_on in ports:
+            yield f"{name} has that VLAN on {other.vlan_on.rpartition('.')[0]}"
