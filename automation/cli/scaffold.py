@@ -17,10 +17,11 @@ from tenantry.fleet.loading.fleet import DEFAULT_FOLDER, fleet_from_document
 
 _PROJECT = Path(__file__).parents[1] / "engine" / "project"
 _TEMPLATES = Path(__file__).parent / "templates"
-_CI_FILES = {
-    "github": {
-        f".github/workflows/{job}.yaml": f"github-{job}.yaml" for job in ("validate", "preview", "apply")
-    },
+_JOBS = ("validate", "preview", "apply")
+CI_FILES = {
+    "forgejo": {f".forgejo/workflows/{job}.yaml": f"gitea-{job}.yaml" for job in _JOBS},
+    "gitea": {f".gitea/workflows/{job}.yaml": f"gitea-{job}.yaml" for job in _JOBS},
+    "github": {f".github/workflows/{job}.yaml": f"github-{job}.yaml" for job in _JOBS},
     "gitlab": {".gitlab-ci.yml": "gitlab-ci.yaml"},
 }
 _CA_FILE = "pve-root-ca.pem"
@@ -89,7 +90,7 @@ def create_repository(
         **{
             root / path: (_TEMPLATES / name).read_text()
             for forge in forges
-            for path, name in _CI_FILES[forge].items()
+            for path, name in CI_FILES[forge].items()
         },
         **({fleet / _CA_FILE: "".join(certificates_in(first_site.ca_file))} if first_site.ca_file else {}),
     }

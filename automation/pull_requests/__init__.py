@@ -1,1 +1,1 @@
-"""Previews what a pull request would do, and reports previews and applies to GitHub or GitLab."""
+"""Previews what a pull request would do, and reports previews and applies to the forge."""

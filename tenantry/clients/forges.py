@@ -1,4 +1,4 @@
-"""Posts to GitHub and GitLab: the preview's comment on a pull request, and the status of a commit."""
+"""Posts to GitHub, GitLab, Gitea and Forgejo: the comment on a pull request, and the status of a commit."""
 
 import os
 from abc import ABC, abstractmethod
@@ -12,14 +12,13 @@ from tenantry.clients import secrets
 from tenantry.clients.connections import connection_failure, system_bundle
 from tenantry.clients.request_log import trace
 from tenantry.fleet.errors import InputError, TenantryError
-from tenantry.fleet.schema.runner import ForgeSettings
+from tenantry.fleet.schema.runner import GITEA_API_PATH, ForgeSettings
 from tenantry.fleet.schema.values import SecretRef
 
 # Starts the preview's comment, so that the next run can find it.
 MARKER = "<!-- tenantry preview -->"
 
 _PAGE_SIZE = 100
-_MAX_DESCRIPTION_LENGTH = 140
 
 
 class ForgeError(TenantryError):
@@ -34,7 +33,9 @@ class Forge(ABC):
     """Talks to the API of the service that hosts the fleet's repository."""
 
     max_comment_length: ClassVar[int]
+    max_description_length: ClassVar[int] = 140
     default_api: ClassVar[str]
+    remedy: ClassVar[str] = "Check the repository, and what its token may write."
 
     def __init__(self, settings: ForgeSettings) -> None:
         self._api = settings.api or self.default_api
@@ -57,8 +58,8 @@ class Forge(ABC):
 
     def set_status(self, commit: str, tenant: str, *, ok: bool, description: str) -> None:
         """Sets the tenant's status on a commit. The description is cut to the one line that fits."""
-        line = " ".join(description.split())
-        short = line if len(line) <= _MAX_DESCRIPTION_LENGTH else f"{line[: _MAX_DESCRIPTION_LENGTH - 3]}..."
+        line, limit = " ".join(description.split()), self.max_description_length
+        short = line if len(line) <= limit else f"{line[: limit - 3]}..."
         self._set_status(commit, f"tenantry/{tenant}", ok, short)
 
     @abstractmethod
@@ -104,7 +105,7 @@ class Forge(ABC):
         except requests.RequestException as error:
             raise ForgeError(f"The forge was not told: {connection_failure(self._api, error)}.") from None
         problem = f"{self._api} answered {method} {path} with {reply.status_code} {reply.reason}"
-        raise ForgeError(f"{problem}. Check the repository, and what its token may write.", reply.status_code)
+        raise ForgeError(f"{problem}. {self.remedy}", reply.status_code)
 
 
 class GitHub(Forge):
@@ -137,6 +138,31 @@ class GitHub(Forge):
         return (comment.get("user") or {}).get("login")
 
 
+class Gitea(GitHub):
+    """Talks to Gitea or Forgejo, whose API follows GitHub's but for these methods."""
+
+    # A commit that no pull request merged has nowhere else for the cause of a failure.
+    max_description_length = 1000
+    remedy = "Check the repository, and that its token has write:repository, write:issue and read:user."
+
+    def comment_on_commit(self, commit: str, text: str) -> None:
+        """Comments on the pull request that merged the commit, if any. A commit itself takes no comment."""
+        try:
+            number = self._call("GET", f"/repos/{self._repository}/commits/{commit}/pull")["number"]
+        except ForgeError as error:
+            if error.status == 404:
+                return
+            raise
+        self._call("POST", self._comments_path(number), body=text)
+
+    def _own_username(self) -> str:
+        return str(self._call("GET", "/user")["login"])
+
+    def _list_all(self, path: str) -> Iterator[dict[str, Any]]:
+        """Asks once, since every page would hold all of the comments."""
+        yield from self._call("GET", path)
+
+
 class GitLab(Forge):
     max_comment_length = 1_000_000 - len(MARKER) - 1
     default_api = "https://gitlab.com/api/v4"
@@ -167,18 +193,25 @@ class GitLab(Forge):
         return (comment.get("author") or {}).get("username")
 
 
+_CLIENTS: dict[str, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea, "forgejo": Gitea}
+
+
 def forge_of(settings: ForgeSettings | None) -> Forge:
     """Returns a client for the forge in fleet.yaml, or else for the one whose CI job this is."""
     settings = settings or _settings_from_ci()
-    return GitHub(settings) if settings.kind == "github" else GitLab(settings)
+    return _CLIENTS[settings.kind](settings)
 
 
 def _settings_from_ci() -> ForgeSettings:
+    # Gitea's and Forgejo's jobs have GitHub's variables. GitHub Enterprise's API is at /api/v3.
+    is_gitea = os.environ.get("GITHUB_API_URL", "").endswith(GITEA_API_PATH)
     for kind, api, repository, token in (
-        ("github", "GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_TOKEN"),
+        ("gitea" if is_gitea else "github", "GITHUB_API_URL", "GITHUB_REPOSITORY", "GITHUB_TOKEN"),
         ("gitlab", "CI_API_V4_URL", "CI_PROJECT_ID", "GITLAB_TOKEN"),
     ):
         if os.environ.get(repository):
             found = {"api": os.environ.get(api), "repository": os.environ[repository]}
             return ForgeSettings.model_construct(kind=kind, token=SecretRef(env=token), **found)  # type: ignore[arg-type]
-    raise InputError("This is no GitHub or GitLab job. Name the forge as `runner.forge` in fleet.yaml.")
+    raise InputError(
+        "This is no job of a forge that Tenantry knows. Name the forge as `runner.forge` in fleet.yaml."
+    )

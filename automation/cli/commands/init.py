@@ -33,10 +33,10 @@ from tenantry.automation.cli import scaffold
 @click.option("--requirement", metavar="SPEC", help="How pip installs Tenantry. Default: as this one was.")
 @click.option(
     "--ci",
-    type=click.Choice(["both", "github", "gitlab", "none"]),
+    type=click.Choice(["both", *scaffold.CI_FILES, "none"]),
     default="both",
     show_default=True,
-    help="Whose CI jobs to write.",
+    help="Whose CI jobs to write. `both` is GitHub and GitLab.",
 )
 def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
     """Plain `pulumi up` works in the new repository too.
@@ -44,7 +44,7 @@ def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
     Its tenants are isolated from each other. No existing file is overwritten.
     """
     requirement = requirement or scaffold.own_requirement()
-    forges = [each for each in ("github", "gitlab") if ci in (each, "both")]
+    forges = {"both": ["github", "gitlab"], "none": []}.get(ci, [ci])
     for path in scaffold.create_repository(root, scaffold.FirstSite(**site), requirement, forges):
         terminal.show(f"Wrote {path}")
     if not re.search(r":\d+", site["endpoint"]):

@@ -22,7 +22,7 @@ from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
     "--force", is_flag=True, help="Run Pulumi even if nothing has changed, or the tenant is paused."
 )
 @options.timeout
-@click.option("--report", is_flag=True, help="Post each outcome on the commit, at GitHub or GitLab.")
+@click.option("--report", is_flag=True, help="Post each outcome on the commit, at the forge.")
 @options.parallel
 @options.json
 @options.yes

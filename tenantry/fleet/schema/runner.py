@@ -19,15 +19,23 @@ from tenantry.fleet.schema.values import (
     matching,
 )
 
+GITEA_API_PATH = "/api/v1"
+
 RepositoryName = Annotated[Text, matching(r"\w[-\w.]*(/\w[-\w.]*)*", "a repository such as OWNER/NAME")]
 WaveSize = Annotated[Text, matching(r"[1-9][0-9]{0,4}|([1-9][0-9]?|100)%", "a size such as 3 or 25%")]
 
 
 class ForgeSettings(Model):
-    kind: Literal["github", "gitlab"]
+    kind: Literal["github", "gitlab", "gitea", "forgejo"]
     api: Url | None = None
     repository: RepositoryName
     token: SecretRef
+
+    @model_validator(mode="after")
+    def _names_a_server_that_has_no_default(self) -> Self:
+        if self.kind in ("gitea", "forgejo") and not (self.api or "").endswith(GITEA_API_PATH):
+            raise ValueError(f"{self.kind} needs `api`, such as https://git.example.com{GITEA_API_PATH}")
+        return self
 
 
 class Policy(Model):

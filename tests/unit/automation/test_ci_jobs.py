@@ -10,7 +10,7 @@ from tests.support.site import in_process as tenantry
 from tests.support.site import run
 
 
-@pytest.mark.parametrize("forge", ["github"])
+@pytest.mark.parametrize("forge", ["github", "gitea", "forgejo"])
 def test_the_workflows_pass_actionlint_and_validation_has_no_secret(tmp_path, forge):
     tenantry("init", tmp_path, "--ci", forge)
     workflows = {path.stem: path for path in (tmp_path / f".{forge}/workflows").iterdir()}

@@ -121,6 +121,15 @@ def test_one_comment_is_kept_up_to_date_and_anothers_is_left_alone(stacks, kind)
     assert {each["body"] for each in server.comments[:-1]} == {f"{MARKER} not ours"}
 
 
+@pytest.mark.parametrize("api", [None, "https://127.0.0.1:1"])
+@pytest.mark.parametrize("kind", ["gitea", "forgejo"])
+def test_a_forge_with_no_default_server_needs_the_url_of_its_api(tmp_path, kind, api):
+    settings = {"kind": kind, "api": api, "repository": "o/r", "token": {"env": "FORGE"}}
+    result = tenantry("validate", "--fleet", fleets.write(tmp_path, runner={"forge": settings}))
+    assert result.exit_code == 2
+    assert f"runner.forge: {kind} needs `api`, such as https://git.example.com/api/v1" in result.output
+
+
 TEXT = st.lists(
     st.sampled_from(["```", "`", "\n", "\r", "~~~", "</details>", "@all", "[a](b)", "/merge", "é" * 40])
 )

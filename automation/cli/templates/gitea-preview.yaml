@@ -1,0 +1,38 @@
+# pull_request_target runs this file, requirements.txt and the program as main has them. The pull request is only
+# fetched, and read as data. Never check it out here: this job has secrets.
+#
+# Gitea and Forgejo have no environments, so whoever can push any branch of this repository can read every secret.
+# Give tenants read access only, and have them work in forks.
+name: Preview
+on:
+  pull_request_target:
+    branches: [main]
+concurrency:
+  group: preview-${{ github.event.pull_request.number }}
+  cancel-in-progress: true
+jobs:
+  preview:
+    runs-on: self-hosted
+    container: python:3.13
+    env:
+      NUMBER: ${{ github.event.pull_request.number }}
+    steps:
+      - name: Check out main, and fetch the pull request
+        run: |
+          git init --quiet
+          git fetch --quiet --no-tags "${GITHUB_SERVER_URL%/}/$GITHUB_REPOSITORY.git" \
+            refs/heads/main:refs/base "refs/pull/$NUMBER/head:refs/proposed"
+          git checkout --quiet --detach refs/base
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          GIT_CONFIG_COUNT: "1"
+          GIT_CONFIG_KEY_0: credential.helper
+          GIT_CONFIG_VALUE_0: '!f() { echo username=job; echo "password=$GITHUB_TOKEN"; }; f'
+      - name: Install Tenantry
+        run: python3 -m venv .venv && .venv/bin/pip install --quiet --requirement requirements.txt
+      - run: .venv/bin/tenantry preview --base HEAD --head refs/proposed --comment "$NUMBER"
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+          PROXMOX_VE_API_TOKEN: ${{ secrets.PROXMOX_PREVIEW_TOKEN }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+          MANAGEMENT_KUBECONFIG: ${{ secrets.MANAGEMENT_KUBECONFIG }}
