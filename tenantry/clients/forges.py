@@ -199,7 +199,17 @@ _CLIENTS: dict[str, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gitea":
 def forge_of(settings: ForgeSettings | None) -> Forge:
     """Returns a client for the forge in fleet.yaml, or else for the one whose CI job this is."""
     settings = settings or _settings_from_ci()
+    if settings.kind == "github" and settings.api is None and settings.token.env == "GITHUB_TOKEN":
+        _require_no_other_servers_job()
     return _CLIENTS[settings.kind](settings)
+
+
+def _require_no_other_servers_job() -> None:
+    if os.environ.get("GITHUB_SERVER_URL", "") not in ("", "https://github.com"):
+        raise InputError(
+            "GITHUB_SERVER_URL is not github.com, so this job's GITHUB_TOKEN was not sent there. "
+            "Name the server as `runner.forge.api` in fleet.yaml."
+        )
 
 
 def _settings_from_ci() -> ForgeSettings:
@@ -210,7 +220,7 @@ def _settings_from_ci() -> ForgeSettings:
         ("gitlab", "CI_API_V4_URL", "CI_PROJECT_ID", "GITLAB_TOKEN"),
     ):
         if os.environ.get(repository):
-            found = {"api": os.environ.get(api), "repository": os.environ[repository]}
+            found = {"api": os.environ.get(api) or None, "repository": os.environ[repository]}
             return ForgeSettings.model_construct(kind=kind, token=SecretRef(env=token), **found)  # type: ignore[arg-type]
     raise InputError(
         "This is no job of a forge that Tenantry knows. Name the forge as `runner.forge` in fleet.yaml."

@@ -8,7 +8,9 @@ from markdown_it import MarkdownIt
 from tenantry.automation.pull_requests.branches import base_of, proposal_of
 from tenantry.automation.pull_requests.rendering import as_markdown
 from tenantry.automation.pull_requests.report import Report, Section
-from tenantry.clients.forges import MARKER
+from tenantry.clients.forges import MARKER, GitHub, forge_of
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.schema.runner import ForgeSettings
 from tests.support import fleets, forge
 from tests.support.forge import commit, git
 from tests.support.site import in_process as tenantry
@@ -128,6 +130,20 @@ def test_a_forge_with_no_default_server_needs_the_url_of_its_api(tmp_path, kind,
     result = tenantry("validate", "--fleet", fleets.write(tmp_path, runner={"forge": settings}))
     assert result.exit_code == 2
     assert f"runner.forge: {kind} needs `api`, such as https://git.example.com/api/v1" in result.output
+
+
+@pytest.mark.parametrize(
+    "named", [None, {"kind": "github", "repository": "o/r", "token": {"env": "GITHUB_TOKEN"}}]
+)
+def test_another_servers_job_token_does_not_go_to_github_com_by_default(monkeypatch, named):
+    settings = named and ForgeSettings(**named)
+    for name, value in {"API_URL": "", "REPOSITORY": "o/r", "TOKEN": forge.TOKEN}.items():
+        monkeypatch.setenv(f"GITHUB_{name}", value)
+    monkeypatch.setenv("GITHUB_SERVER_URL", "https://github.com")
+    assert isinstance(forge_of(settings), GitHub)
+    monkeypatch.setenv("GITHUB_SERVER_URL", "https://127.0.0.2")
+    with pytest.raises(InputError, match=r"runner\.forge\.api"):
+        forge_of(settings)
 
 
 TEXT = st.lists(
