@@ -10,7 +10,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 
-_USERS_OWN = ("PULUMI_", "PROXMOX_", "TENANTRY_", "KUBECONFIG", "MANAGEMENT_", "SANDBOX_")
+_USERS_OWN = ("PULUMI_", "PROXMOX_", "PM_VE_", "TENANTRY_", "KUBECONFIG", "MANAGEMENT_", "SANDBOX_")
 
 
 def pytest_configure():

@@ -91,7 +91,9 @@ async def _run(folder: Folder, options: Options) -> None:
             )
         await _serve(
             services,
-            image_factory.application(hypervisor.network.schematics),
+            image_factory.application(
+                hypervisor.network.schematics, site.faults, hypervisor.network.extensions
+            ),
             socket.create_server((address, FACTORY_PORT)),
         )
         await _serve(
