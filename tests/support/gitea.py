@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 import requests
 
+from tenantry.clients.connections import session_trusting
+from tenantry.sandbox.certificates import KeyPair
 from tenantry.toolchain import conda, pins
 from tests.support.site import eventually, run
 
@@ -15,6 +17,9 @@ ADMIN, PASSWORD = "operator", "password-0123456789"
 
 _SETTINGS = """
 [server]
+PROTOCOL = {protocol}
+CERT_FILE = server.crt
+KEY_FILE = server.key
 HTTP_ADDR = {address}
 HTTP_PORT = {port}
 ROOT_URL = {url}/
@@ -28,7 +33,7 @@ SQLITE_JOURNAL_MODE = WAL
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [oauth2]
-ENABLED = false
+ENABLED = {oidc}
 [picture]
 DISABLE_GRAVATAR = true
 ENABLE_FEDERATED_AVATAR = false
@@ -44,11 +49,11 @@ ALLOWED_HOST_LIST = loopback
 
 
 class Gitea:
-    def __init__(self, url):
-        self.url, self.api = url, f"{url}/api/v1"
+    def __init__(self, url, ca_file):
+        self.url, self.api, self.ca_file = url, f"{url}/api/v1", ca_file
 
     def ask(self, method, path, user=ADMIN, /, **body):
-        reply = requests.request(
+        reply = session_trusting(self.ca_file).request(
             method, self.api + path, json=body or None, auth=(user, PASSWORD), timeout=60
         )
         assert reply.ok, f"{method} {path}: {reply.status_code} {reply.text}"
@@ -71,12 +76,18 @@ class Gitea:
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, *, oidc=False):
+    """With `oidc`, it is also an identity provider, and so serves HTTPS."""
     # Gitea gets its port only when it starts, so the address is one that nothing else here uses.
     with socket.create_server((address := "127.3.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    gitea, settings = Gitea(f"http://{address}:{port}"), folder / "app.ini"
-    settings.write_text(_SETTINGS.format(address=address, port=port, url=gitea.url))
+    authority, protocol = KeyPair.new_authority("Gitea's CA"), "https" if oidc else "http"
+    authority.issue("gitea", hosts=[address]).write(folder / "custom", "server")
+    gitea = Gitea(f"{protocol}://{address}:{port}", authority.write(folder, "ca")[0])
+    settings = folder / "app.ini"
+    settings.write_text(
+        _SETTINGS.format(protocol=protocol, address=address, port=port, url=gitea.url, oidc=oidc)
+    )
     program = conda.programs("tests", pins.TEST_PACKAGES, print) / "gitea"
     command = [program, "--work-path", folder, "--config", settings]
     env = {"PATH": os.environ["PATH"], "HOME": str(folder), "GITEA_I_AM_BEING_UNSAFE_RUNNING_AS_ROOT": "true"}
@@ -89,7 +100,7 @@ def serving(folder):
             def answers():
                 assert server.poll() is None, (folder / "log").read_text()
                 with suppress(requests.ConnectionError):
-                    return requests.get(f"{gitea.url}/api/healthz", timeout=60).ok
+                    return session_trusting(gitea.ca_file).get(f"{gitea.url}/api/healthz", timeout=60).ok
 
             eventually(answers)
             login = f"--username={ADMIN} --password={PASSWORD} --email={ADMIN}@example.com"
