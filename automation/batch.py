@@ -93,15 +93,16 @@ def run_named(
     work: Callable[[str, Recorder], T],
     parallel: int,
     redact: Callable[[str], str],
+    log: Callable[[str], None] = lambda _: None,
 ) -> list[Outcome[T]]:
     """Does the work for each name, which need not have a tenant file, and shows its progress.
 
-    Its notes, warnings and errors are redacted, since a job's output is a log too.
+    Its notes, warnings and errors are redacted, since a job's output is a log too. `log` gets each note.
     """
     width = max(map(len, names), default=0) + 1
 
     def run(name: str) -> Outcome[T]:
-        recorder = Recorder(progress.TenantProgress(display, f"{name}:".ljust(width), redact))
+        recorder = Recorder(progress.TenantProgress(display, f"{name}:".ljust(width), redact, log))
         started, result, error = time.monotonic(), None, None
         try:
             result = work(name, recorder)

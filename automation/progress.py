@@ -30,12 +30,15 @@ def live_display() -> Iterator[Progress]:
 
 
 class TenantProgress:
-    """Shows one tenant's events, each after the tenant's label."""
+    """Shows one tenant's events, each after the tenant's label. `log` gets each line too."""
 
-    def __init__(self, display: Progress, label: str, redact: Callable[[str], str]) -> None:
+    def __init__(
+        self, display: Progress, label: str, redact: Callable[[str], str], log: Callable[[str], None]
+    ) -> None:
         self._display = display
         self._label = label
         self._redact = redact
+        self._log = log
         self._tasks: dict[Change, TaskID] = {}
 
     def began(self, action: str, cause: str) -> None:
@@ -53,4 +56,5 @@ class TenantProgress:
         self.note(f"{outcome} {change} ({seconds:.1f} s)")
 
     def note(self, message: str) -> None:
-        terminal.say(f"{self._label} {self._redact(message)}")
+        self._log(line := self._redact(message))
+        terminal.say(f"{self._label} {line}")

@@ -22,7 +22,7 @@ def save(
 ) -> str:
     """Returns where the post-mortem is, or "" after a warning. No failure here may hold up the healing."""
     try:
-        text = gather(_sources(tenant, stored, machine), Redactor(runner.fleet))
+        text = gather(sources_for(tenant, stored, machine), Redactor(runner.fleet))
         store = PostMortemStore(runner.fleet.file.backups, tenant.name)
         place = store.put(machine.name, datetime.now(UTC), text)
     except Exception as error:
@@ -32,9 +32,11 @@ def save(
     return place
 
 
-def _sources(
+def sources_for(
     tenant: Tenant[SiteSettings], stored: StoredStack, machine: Machine
 ) -> dict[str, Callable[[], object]]:
+    """Returns what can be asked about a node, by title."""
+
     def ask_kubernetes(question: Callable[[NodeWitness, str], object]) -> object:
         with NodeWitness(stored.admin_credential("Kubeconfig") or "") as cluster:
             return question(cluster, machine.name)

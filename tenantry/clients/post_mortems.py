@@ -87,10 +87,17 @@ def gather(
     sources: Mapping[str, Callable[[], object]], redact: Callable[[str], str], seconds: float = SECONDS
 ) -> str:
     """Asks all sources at once, and returns a section for each. One that fails or is late says so."""
+    return "\n".join(f"== {title}\n{text}\n" for title, text in ask_all(sources, redact, seconds).items())
+
+
+def ask_all(
+    sources: Mapping[str, Callable[[], object]], redact: Callable[[str], str], seconds: float = SECONDS
+) -> dict[str, str]:
+    """Returns the text of each of those sections, by title."""
     deadline = time.monotonic() + seconds
     answers = {title: _in_background(source) for title, source in sources.items()}
     wait(answers.values(), deadline - time.monotonic())
-    return "\n".join(f"== {title}\n{_cleaned(_text_of(each), redact)}\n" for title, each in answers.items())
+    return {title: _cleaned(_text_of(each), redact) for title, each in answers.items()}
 
 
 def _text_of(answer: Future[object]) -> str:

@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, Severity, failed, findings_in, unverified
 from tenantry.fleet.health.readiness import management_namespace
-from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.loading.fleet import Fleet, load_fleet
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -33,7 +34,14 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
 
     A check that could not be made is marked unverified.
     """
-    fleet = load_fleet(folder)
+    sections = examine(load_fleet(folder), names, parallel)
+    passed = not findings_report.tally(sections)[Severity.FAILED]
+    findings_report.show(sections, passed=passed, as_json=as_json)
+    sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
+
+
+def examine(fleet: Fleet, names: Sequence[str], parallel: int) -> list[FindingsSection]:
+    """Checks the named tenants and their sites. Without names, it checks the whole fleet."""
     chosen = fleet.names(names)
     sites = findings_report.tenants_by_site(fleet, names)
 
@@ -60,9 +68,7 @@ def doctor(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
         sections += findings_report.orphan_sections(
             fleet, (name for each in site_reports.values() for name in each.live)
         )
-    passed = not findings_report.tally(sections)[Severity.FAILED]
-    findings_report.show(sections, passed=passed, as_json=as_json)
-    sys.exit(exit_codes.OK if passed else exit_codes.FAILED)
+    return sections
 
 
 def _check_management(tenant: Tenant[SiteSettings]) -> list[Finding]:

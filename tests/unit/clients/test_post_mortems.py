@@ -52,7 +52,7 @@ def test_only_the_newest_are_kept_and_none_passes_for_a_backup(tmp_path):
 def test_one_that_cannot_be_stored_is_a_warning(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(blocked := tmp_path / "file"))
     blocked.touch()
-    monkeypatch.setattr(post_mortems, "_sources", lambda *_: {})
+    monkeypatch.setattr(post_mortems, "sources_for", lambda *_: {})
     runner, notes = SimpleNamespace(fleet=load_fleet(fleets.write(tmp_path))), []
     tenant, machine = SimpleNamespace(name="acme"), SimpleNamespace(name="acme-cp-1")
     assert post_mortems.save(runner, tenant, None, machine, notes.append) == ""
