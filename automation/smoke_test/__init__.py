@@ -1,0 +1,1 @@
+"""Tries a site with a throwaway tenant, and reports on it without saying whose site it is."""
