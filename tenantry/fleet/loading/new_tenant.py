@@ -1,7 +1,7 @@
 """Writes the text of a new tenant's file, with an id that the fleet has room for."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
@@ -20,9 +20,16 @@ def file_for(
     fleet: Fleet, name: str, site: str, sizes: Mapping[str, int], number: int | None
 ) -> tuple[int, str]:
     """Returns the new tenant's id and the text of its file. Without a `number`, it picks a free id."""
+    return first_valid_file(fleet, name, lambda candidate: _text(candidate, site, **sizes), number)
+
+
+def first_valid_file(
+    fleet: Fleet, name: str, text_for: Callable[[int], str], number: int | None, taken: Collection[int] = ()
+) -> tuple[int, str]:
+    """Does the same for any text. `taken` are ids to pass over, although no file has them."""
     first_failure = None
-    for candidate in [number] if number else _candidates(_ids_in_use(fleet)):
-        text = _text(candidate, site, **sizes)
+    for candidate in [number] if number else _candidates({*_ids_in_use(fleet), *taken}):
+        text = text_for(candidate)
         document = parse(fleet.folder / "tenants" / f"{name}.yaml", text.encode())
         findings = fleet.with_tenant_files({name: document}).findings_for(name)
         if not findings:
