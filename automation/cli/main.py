@@ -22,6 +22,7 @@ COMMANDS = {
     "schema": "Print the JSON Schema of the files, for editors.",
     "site-setup": "Print what the operator sets up, for a site or a tenant.",
     "doctor": "Check a live site and its tenants, and say how to mend what is wrong.",
+    "smoke-test": "Try a site with a throwaway tenant, and write a report that is fit for a bug.",
     "preview": "Show what `up` would change.",
     "up": "Make tenants match their files, and wait until they are ready.",
     "run": "Follow a Git repository, and keep the tenants as it says.",

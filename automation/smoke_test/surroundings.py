@@ -1,0 +1,93 @@
+"""Finds what a report says of the site and of this machine, and which of their names it must leave out."""
+
+import json
+import platform
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from tenantry.automation.engine.state.backend import backend_of
+from tenantry.automation.smoke_test import scratch_fleet
+from tenantry.automation.smoke_test.anonymizer import hosts_in_urls
+from tenantry.clients.kubernetes.client import kubeconfig_of
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.loading.fleet import Fleet
+from tenantry.sites import kind_of
+from tenantry.sites.inventory import Inventory
+from tenantry.toolchain import pins
+from tenantry.toolchain.tools import Tools
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    versions: dict[str, str]
+    shape: dict[str, str]
+    private_names: dict[str, str]
+    live_ids: set[int]
+    # False if the site may have names that it did not give.
+    is_whole: bool
+
+
+def survey(fleet: Fleet, site_name: str, tools: Tools) -> Surroundings:
+    """Reads what it can. A site that does not answer is for the first step to report."""
+    site, defaults = fleet.sites[site_name], fleet.file.defaults
+    description, inventory = kind_of(site).describe(site), None
+    with suppress(TenantryError):
+        inventory = kind_of(site).inventory(site)
+    inventory = inventory or Inventory({}, knows_its_tenants=False)
+    settings = {
+        "a proxy": defaults.proxy,
+        "registry mirrors": defaults.registry_mirrors,
+        "extensions": defaults.extensions,
+        "patches": defaults.patches,
+        "a load balancer": defaults.load_balancer,
+    }
+    shape = {
+        "Kind": site.kind,
+        **description.shape,
+        "Other tenants": str(len(inventory.tenants)) if inventory.knows_its_tenants else "not known",
+        "Management cluster": "yes" if fleet.file.management else "no",
+        "Defaults": ", ".join([f"cni {defaults.cni}", *(name for name, value in settings.items() if value)]),
+    }
+    names = {
+        **dict.fromkeys([*fleet.names(), *inventory.tenants, *inventory.damaged], "tenant"),
+        **_names_in_settings(fleet),
+        **description.private_names,
+    }
+    versions = {**_own_versions(tools), "Site": description.software or "not known"}
+    live_ids = {each.id for each in inventory.tenants.values()}
+    return Surroundings(
+        versions, shape, names, live_ids, inventory.knows_its_tenants and bool(description.software)
+    )
+
+
+def _own_versions(tools: Tools) -> dict[str, str]:
+    package = metadata.distribution("tenantry")
+    commit = json.loads(package.read_text("direct_url.json") or "{}").get("vcs_info", {}).get("commit_id")
+    plugins = ", ".join(f"{name} {version}" for name, version in pins.PLUGINS.items())
+    return {
+        "Tenantry": f"{package.version} ({commit[:12]})" if commit else package.version,
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "Pulumi": ".".join(map(str, tools.version)),
+        "Plugins": f"{plugins} ({'built' if 'built' in tools.pulumi_home.name else 'published'})",
+        "talosctl": pins.TALOS_PACKAGES["talosctl"][0],
+    }
+
+
+def _names_in_settings(fleet: Fleet) -> dict[str, str]:
+    texts = [json.dumps(fleet.document.data), str(backend_of(fleet))]
+    with suppress(TenantryError):
+        texts += [kubeconfig_of(fleet.file.management)] if fleet.file.management else []
+    folders = (
+        fleet.folder.absolute().parent,
+        fleet.folder.resolve().parent,
+        scratch_fleet.root(),
+        Path.home(),
+    )
+    return {
+        **dict.fromkeys(fleet.sites, "site"),
+        **dict.fromkeys(map(str, folders), "path"),
+        **dict.fromkeys(fleet.file.defaults.ntp, "host"),
+        **hosts_in_urls("\n".join(texts)),
+    }
