@@ -291,3 +291,12 @@ def test_a_state_of_another_site_or_cluster_is_not_repaired(site, made_on, ca, r
         "urn::tenantry::Secrets::secrets", "tenantry:talos:Secrets", True, outputs=outputs
     )
     assert len(repairs_before_up(StoredStack([secrets, *STATE]), site.plan("acme")).refresh) == repairs
+
+
+def test_a_vm_that_ha_manages_is_replaced_since_only_an_admin_can_have_ha_move_it(site):
+    allow_migration(site)
+    site.admin("POST", "/cluster/ha/resources", sid="vm:101010")
+    site.configure(draining=["pve2"])
+    (effect,) = effects(site.plan("acme"))
+    assert "is replaced" in effect
+    assert "HA manages it" in effect

@@ -6,6 +6,7 @@ import pytest
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import GIB
+from tenantry.sites.proxmox.api import power
 from tests.support.proxmox_tenant import ignore_progress
 
 VM = "101010"
@@ -137,3 +138,37 @@ def test_the_bootstrap_is_recorded_once_and_read_back(live):
     with live.no_writes():
         machines.mark_bootstrapped()
     assert not live.plan("acme").cluster.never_bootstrapped
+
+
+@pytest.fixture
+def under_ha(live):
+    live.admin("POST", "/cluster/ha/resources", sid=f"vm:{VM}")
+
+
+def test_a_vm_that_ha_manages_is_off_for_its_resize_and_runs_afterwards(live, machines, size, path, under_ha):
+    larger = replace(size, disk=size.disk + 10 * GIB)
+    live.admin("PUT", f"{path}/config", cores=8)
+    machines.stop(VM)
+    assert not simulated(live).running
+    machines.start(VM, larger)
+    assert simulated(live).running
+    assert not machines.needs_resize(VM, larger)
+    machines.power_off(VM)
+    assert not simulated(live).running
+
+
+def test_a_vm_that_ha_manages_is_deleted_with_its_ha_resource(live, machines, under_ha):
+    machines.delete(VM, ignore_progress)
+    assert live.vms("acme").keys() == {"acme-cp-1"}
+    assert live.datacenter.ha == {}
+
+
+def test_a_request_that_ha_never_carries_out_is_an_error(live, machines, under_ha, monkeypatch):
+    monkeypatch.setattr(power, "_HA_SECONDS", 0)
+    with (
+        live.fault(task="qmstop", effect="ignore"),
+        pytest.raises(
+            TenantryError, match=r"(?s)HA did not stop VM 101010.*running, and HA calls it started"
+        ),
+    ):
+        machines.power_off(VM)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.api import power
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, login_for
 from tenantry.sites.proxmox.api.snapshots import find_pool, is_free
 from tenantry.sites.proxmox.plan import access, ledger
@@ -135,9 +136,10 @@ def delete_vm(api: Proxmox, member: Row, tenant: str, progress: Progress) -> Non
     config = api.find(f"{path}/config")
     if config and access.bears_mark(config.get("description", ""), tenant):
         progress(f"deleting VM {member['vmid']}")
-        api.wait_for_task(api.post(f"{path}/status/stop"), f"stop VM {member['vmid']}")
+        power.power_off(api, member)
         try:
-            api.wait_for_task(api.remove(path), f"delete VM {member['vmid']}")
+            # As the plugin does. Without it, Proxmox keeps a VM that is an HA resource or is replicated.
+            api.wait_for_task(api.remove(path, purge=1), f"delete VM {member['vmid']}")
         except ProxmoxError as error:
             # The right to a VM comes from its pool, so a delete repeated after a lost reply gets a 403.
             if not (error.status == 403 and is_free(api, member["vmid"])):

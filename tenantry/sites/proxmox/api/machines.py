@@ -9,6 +9,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.schema.values import GIB
 from tenantry.sites.machines import Machines
+from tenantry.sites.proxmox.api import power
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row
 from tenantry.sites.proxmox.api.leftovers import delete_vm
 from tenantry.sites.proxmox.api.snapshots import find_pool, read_config
@@ -18,7 +19,6 @@ from tenantry.sites.proxmox.plan.vms import BOOT_DISK
 
 # Of the options that wait for a start, those that Tenantry changes.
 _RESTART_OPTIONS = ("cores", "sockets", "memory", "cpu", "agent")
-_SHUTDOWN_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,10 @@ class Vm:
         return self.config.disk < size.disk or any(key in _RESTART_OPTIONS for key in waiting)
 
     def shut_down(self) -> None:
-        task = self.api.post(f"{self._path}/status/shutdown", timeout=_SHUTDOWN_SECONDS, forceStop=1)
-        self.api.wait_for_task(task, f"shut down VM {self.member['vmid']}")
+        power.shut_down(self.api, self.member)
 
     def power_off(self) -> None:
-        self.api.wait_for_task(self.api.post(f"{self._path}/status/stop"), f"stop VM {self.member['vmid']}")
+        power.power_off(self.api, self.member)
 
     def describe(self) -> dict[str, object]:
         host, vmid = self.member["node"], str(self.member["vmid"])
@@ -81,9 +80,7 @@ class Vm:
             task = self.api.put(f"{self._path}/resize", disk=BOOT_DISK, size=f"{disk // GIB}G")
             self.api.wait_for_task(task, f"grow the boot disk of VM {self.member['vmid']}")
         try:
-            self.api.wait_for_task(
-                self.api.post(f"{self._path}/status/start"), f"start VM {self.member['vmid']}"
-            )
+            power.start(self.api, self.member)
         except ProxmoxError:
             if not self._is_running():
                 raise

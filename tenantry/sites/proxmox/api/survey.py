@@ -152,7 +152,11 @@ def _vlans(row: Row) -> tuple[range, ...]:
 
 def _guest(row: Row) -> Guest:
     figures = row.get("maxcpu", 0), row.get("maxmem", 0), row.get("memhost") or row.get("mem", 0)
-    return Guest(row["vmid"], row["node"], row.get("pool"), row.get("status", "unknown"), *map(int, figures))
+    cpus, memory, used_memory = map(int, figures)
+    status = row.get("status", "unknown")
+    return Guest(
+        row["vmid"], row["node"], row.get("pool"), status, cpus, memory, used_memory, "hastate" in row
+    )
 
 
 def _ceph_pools(api: Proxmox, hosts: list[Host]) -> frozenset[str] | None:

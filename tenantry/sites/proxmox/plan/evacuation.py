@@ -14,7 +14,7 @@ from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import is_host_local
-from tenantry.sites.proxmox.plan.snapshot import Snapshot, Survey, VmConfig
+from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot, Survey, VmConfig
 from tenantry.sites.proxmox.plan.vms import VmPlan
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -59,7 +59,7 @@ def plan_evacuation(site: ProxmoxSettings, snapshot: Snapshot) -> Evacuation:
         if host in snapshot.dead_hosts:
             replaced[node] = f"{host} is lost"
         elif host in site.draining and (config := snapshot.configs.get(ledger.vmids[node])):
-            if reason := _reason_against_migration(config, snapshot):
+            if reason := _reason_against_migration(snapshot.guests[ledger.vmids[node]], config, snapshot):
                 replaced[node] = f"{host} is draining, and {reason}"
             else:
                 migrated[node] = host
@@ -74,7 +74,7 @@ def with_retired(tenant: Tenant[ProxmoxSettings], nodes: Collection[str]) -> Ten
     return replace(tenant, spec=tenant.spec.model_copy(update={"retired": retired}), cache={})
 
 
-def _reason_against_migration(config: VmConfig, snapshot: Snapshot) -> str | None:
+def _reason_against_migration(guest: Guest, config: VmConfig, snapshot: Snapshot) -> str | None:
     ledger, options = snapshot.ledger, config.options
     is_local = ledger and ledger.volumes and is_host_local(ledger.volumes)
     if ledger and is_local and config.volumes_on(access.storage_id(ledger.tenant)):
@@ -85,6 +85,9 @@ def _reason_against_migration(config: VmConfig, snapshot: Snapshot) -> str | Non
         return "it has a device of the host's"
     if "parent" in options:
         return "it has a snapshot"
+    # The plugin would ask HA to move it, which takes Sys.Console on /, and so a shell on every host.
+    if guest.is_ha_resource:
+        return "HA manages it (migrate it by hand to keep it)"
     if not snapshot.may_migrate:
         return "the provisioner lacks VM.Migrate (docs/hosts.md)"
     return None

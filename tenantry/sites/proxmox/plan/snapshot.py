@@ -61,6 +61,7 @@ class Guest:
     cpus: int = 0
     memory: int = 0
     used_memory: int = 0
+    is_ha_resource: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
 from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
 from tenantry.sandbox.sites.proxmox.model.datacenter import HOST_CPUS, HOST_MEMORY, Datacenter, Task
-from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
+from tenantry.sandbox.sites.proxmox.model.errors import bad_parameter
 from tenantry.sandbox.sites.proxmox.model.guests import Vm
 from tenantry.sandbox.sites.proxmox.model.storage import GIB, Storage
 
@@ -51,18 +51,6 @@ def next_id(call: Call) -> Any:
     if call.get("vmid") in call.site.vms:
         raise bad_parameter("vmid", f"VM {call['vmid']} already exists")
     return str(call.get("vmid") or next(vmid for vmid in itertools.count(100) if vmid not in call.site.vms))
-
-
-@route("GET /cluster/ha/groups", Has("/", "Sys.Audit"))
-def ha_groups(call: Call) -> Any:
-    if call.site.major >= 9:
-        raise ApiError("cannot index groups: ha groups have been migrated to rules")
-    return []
-
-
-@route("GET /cluster/ha/resources/{sid}", Has("/", "Sys.Audit"))
-def ha_resource(call: Call) -> Any:
-    raise ApiError(f"no such resource '{call['sid']}'")
 
 
 @route("GET /nodes", AnyLogin())
@@ -112,7 +100,7 @@ def vm_row(site: Datacenter, vm: Vm) -> Row:
     if vm.has_statistics and site.is_online(vm.host):
         figures = {"maxcpu": vm.cpus, "mem": vm.memory if vm.running else 0}
         row |= {**vm.summary, **figures, "template": vm.config.get("template", 0)}
-    return row
+    return row | ({"hastate": site.ha[vm.vmid]} if vm.vmid in site.ha else {})
 
 
 def storage_row(site: Datacenter, storage: Storage, host: str) -> Row:

@@ -3,6 +3,7 @@
 import uuid
 from typing import Any
 
+from tenantry.sandbox.sites.proxmox.api.high_availability import request_state
 from tenantry.sandbox.sites.proxmox.api.vm_options import OPTIONS, check_rights, options_in, set_option
 from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
 from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
@@ -55,6 +56,8 @@ def destroy(call: Call) -> Any:
     vm.require_unlocked()
     if vm.config.get("protection"):
         raise ApiError(f"can't remove VM {vm.vmid} - protection mode enabled")
+    if vm.vmid in call.site.ha and not call.get("purge"):
+        raise ApiError(f"unable to remove VM {vm.vmid} - used in HA resources and purge parameter not set.")
     if vm.running:
         raise ApiError(f"VM {vm.vmid} is running - destroy failed")
     return call.task(
@@ -65,7 +68,8 @@ def destroy(call: Call) -> Any:
 @route(f"GET {_VM}/status/current", Has("/vms/{vmid}", "VM.Audit"))
 def status(call: Call) -> Any:
     vm = call.vm
-    return {**vm.summary, "cpus": vm.cpus, "qmpstatus": vm.summary["status"], "ha": {"managed": 0}}
+    ha = {"managed": 1, "state": call.site.ha[vm.vmid]} if vm.vmid in call.site.ha else {"managed": 0}
+    return {**vm.summary, "cpus": vm.cpus, "qmpstatus": vm.summary["status"], "ha": ha}
 
 
 @route(f"POST {_VM}/status/start", _POWERS, "timeout:int")
@@ -77,19 +81,17 @@ def start(call: Call) -> Any:
             raise ApiError(f"VM {vm.vmid} already running")
         _start(call.site, vm)
 
-    return call.task("qmstart", work)
+    return request_state(call, "started", work) if vm.vmid in call.site.ha else call.task("qmstart", work)
 
 
 @route(f"POST {_VM}/status/stop", _POWERS, "timeout:int overrule-shutdown:bool")
 def stop(call: Call) -> Any:
-    vm = call.vm
-    return call.task("qmstop", lambda: _stop(vm))
+    return _stop_by(call, "qmstop")
 
 
 @route(f"POST {_VM}/status/shutdown", _POWERS, "timeout:int forceStop:bool")
 def shut_down(call: Call) -> Any:
-    vm = call.vm
-    return call.task("qmshutdown", lambda: _stop(vm))
+    return _stop_by(call, "qmshutdown")
 
 
 @route(f"POST {_VM}/status/reboot", _POWERS, "timeout:int")
@@ -149,9 +151,14 @@ def _plug_in(site: Datacenter, vm: Vm, nic: dict[str, str]) -> None:
         network.require_vlan(bridge, nic["tag"])
 
 
-def _stop(vm: Vm) -> None:
-    vm.require_unlocked()
-    vm.running = False
+def _stop_by(call: Call, task: str) -> str:
+    vm = call.vm
+
+    def work() -> None:
+        vm.require_unlocked()
+        vm.running = False
+
+    return request_state(call, "stopped", work) if vm.vmid in call.site.ha else call.task(task, work)
 
 
 def _remove(site: Datacenter, vm: Vm, *, sweep: bool) -> None:
@@ -164,4 +171,5 @@ def _remove(site: Datacenter, vm: Vm, *, sweep: bool) -> None:
             site.stores.free(volid, vm.host)
     site.vms.pop(vm.vmid, None)
     site.firewalls.pop(vm.vmid, None)
+    site.ha.pop(vm.vmid, None)
     site.access.forget(vm.path)

@@ -38,8 +38,12 @@ class Datacenter:
         self.addresses = {host: subnet[100 + n if n else 1] for n, host in enumerate(self.hosts)}
         self.networks = {host: HostNetwork(address) for host, address in self.addresses.items()}
         self.faults = faults
+        # The guests that are HA resources, with the state that HA has brought each to.
+        self.ha: dict[int, str] = {}
         # How long a host waits for the answer to a call that it has forwarded to another.
         self.forward_seconds: float = 30
+        # How long a task waits for a storage's lock.
+        self.lock_seconds: float = 10
         self.access = AccessControl(self.major)
         self.stores = Stores()
         self.vms: dict[int, Vm] = {}

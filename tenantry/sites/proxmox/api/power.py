@@ -1,0 +1,48 @@
+"""Starts and stops a VM, and returns only once that has happened.
+
+For a VM that HA manages, the task only queues a request, which HA carries out some seconds later.
+"""
+
+import time
+
+from tenantry.clients.waiting import wait_until
+from tenantry.sites.proxmox.api.client import Proxmox, Row
+
+_SHUTDOWN_SECONDS = 180
+# It covers a shutdown.
+_HA_SECONDS = 300
+# The states of HA in which it has no request left to carry out.
+_AT_REST = {"stopped": ("stopped", "disabled"), "running": ("started",)}
+
+
+def start(api: Proxmox, member: Row) -> None:
+    _change(api, member, "start", "start", "running")
+
+
+def shut_down(api: Proxmox, member: Row) -> None:
+    _change(api, member, "shutdown", "shut down", "stopped", timeout=_SHUTDOWN_SECONDS, forceStop=1)
+
+
+def power_off(api: Proxmox, member: Row) -> None:
+    _change(api, member, "stop", "stop", "stopped")
+
+
+def _change(api: Proxmox, member: Row, command: str, verb: str, wanted: str, **parameters: int) -> None:
+    vmid = member["vmid"]
+    task = api.post(f"/nodes/{member['node']}/qemu/{vmid}/status/{command}", **parameters)
+    api.wait_for_task(task, f"{verb} VM {vmid}")
+    if task and task.split(":")[5] in ("hastart", "hastop"):
+        heading = f"HA did not {verb} VM {vmid} in time. See Datacenter > HA."
+        wait_until(lambda: _pending(api, vmid, wanted), time.time() + _HA_SECONDS, heading)
+
+
+def _pending(api: Proxmox, vmid: int, wanted: str) -> list[str]:
+    # HA may start it on another host.
+    hosts = [row["node"] for row in api.get("/cluster/resources", type="vm") if row["vmid"] == vmid]
+    status = api.find(f"/nodes/{hosts[0]}/qemu/{vmid}/status/current") if hosts else None
+    if status is None:
+        return [f"VM {vmid} is on no host"]
+    state = status["ha"].get("state")
+    if status["status"] == wanted and (state in _AT_REST[wanted] or not status["ha"]["managed"]):
+        return []
+    return [f"VM {vmid} is {status['status']}, and HA calls it {state}"]
