@@ -8,7 +8,7 @@ from functools import partial
 
 from pulumi import automation
 
-from tenantry.automation.engine import leftovers, run_folders, variables
+from tenantry.automation.engine import leftovers, retries, run_folders, variables
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
@@ -64,6 +64,17 @@ class Runner:
         `remake_lost` makes the machines that are gone again, without a full refresh. `clean_stamp` comes
         from an earlier result: while the state still has it, nobody has written since, so it needs no check.
         """
+        attempt = partial(self._up, tenant, recorder, refresh, remake_lost, clean_stamp)
+        return retries.retrying(tenant, recorder, attempt)
+
+    def _up(
+        self,
+        tenant: Tenant[SiteSettings],
+        recorder: Recorder,
+        refresh: bool,
+        remake_lost: bool,
+        clean_stamp: str,
+    ) -> StoredStack:
         lock_breaker = self.lock_breaker(recorder.note)
         with (
             self.sole_writer(tenant, recorder),

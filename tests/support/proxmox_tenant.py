@@ -8,7 +8,7 @@ import base64
 from dataclasses import asdict
 
 from tenantry.fleet.schema.values import GIB, MIB
-from tenantry.sites.proxmox.api import images
+from tenantry.sites.proxmox.api import images, leftovers
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.vms import BOOT_DISK
 from tenantry.sites.proxmox.resources import Firewall, ResourcePool, Storage, Token, User
@@ -69,6 +69,7 @@ class TenantOnSite:
         self.pool().create(ignore_progress)
         for identity in self.plan.identities:
             self.create_login(api, identity)
+        leftovers.delete_cloud_init_drives(self.plan, ignore_progress)
         images.prepare(self.plan, ignore_progress)
         for vm in self.plan.vms:
             if vm.machine.name in self.plan.new_machines:

@@ -11,6 +11,7 @@ class Limits(Model):
     """How much may be under way on a site at once, in all stacks together."""
 
     disk_work: Annotated[Whole, Field(ge=1, le=1000)] = 8
+    disk_work_per_storage: Annotated[Whole, Field(ge=1, le=1000)] = 4
     access_writes: Annotated[Whole, Field(ge=1, le=1000)] = 2
 
 

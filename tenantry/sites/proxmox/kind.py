@@ -39,6 +39,7 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
     settings_model = ProxmoxSettings
     resource_types = state.RESOURCE_TYPES
     transient_codes = frozenset({"host-offline", "no-quorum"})
+    transient_failures = plugin_errors.TRANSIENT
 
     def check_tenant(self, tenant: ProxmoxTenant) -> Iterator[Finding]:
         return file_checks.check_tenant(tenant)

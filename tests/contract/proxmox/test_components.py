@@ -1,6 +1,7 @@
 """The order in which a site's components ask for their resources, under Pulumi's mocks."""
 
 import asyncio
+import time
 
 import pulumi
 import pytest
@@ -78,3 +79,31 @@ def test_a_static_site_registers_the_empty_schematic_too_but_not_for_a_preview(p
     assert proxmox.factory_requests == []
     declare()
     assert proxmox.factory_requests == [("POST", "/schematics")]
+
+
+@pytest.mark.parametrize("shared", [0, 1])
+def test_no_more_vms_are_made_at_once_on_a_storage_than_its_limit(proxmox, declare, shared):
+    proxmox.admin("POST", "/storage", storage="disks", type="dir", path="/mnt/disks", shared=shared)
+    proxmox.configure(bootDisks="disks", hosts=["pve1", "pve2"], limits={"diskWorkPerStorage": 1})
+    proxmox.write_tenant("acme", id=1, pools={"general": {"count": 5}})
+    under_way, seen = [], []
+
+    def on_create(kind, inputs):
+        if kind == "VmLegacy":
+            lock = "shared" if shared else inputs["nodeName"]
+            under_way.append(lock)
+            time.sleep(0.1)
+            seen.append(under_way.count(lock))
+            under_way.remove(lock)
+
+    declare(on_create)
+    assert seen == [1] * 6
+
+
+def test_a_drive_that_a_former_vm_left_is_gone_before_the_create_but_not_in_a_preview(proxmox, declare):
+    proxmox.write_tenant("acme", id=1)
+    drive, seen = proxmox.add_volume("local-lvm", "pve1", "cloudinit", 101003), []
+    declare(preview=True)
+    assert proxmox.volumes("local-lvm") == [drive]
+    declare(lambda kind, _: seen.append(proxmox.volumes("local-lvm")) if kind == "VmLegacy" else None)
+    assert seen == [[]]

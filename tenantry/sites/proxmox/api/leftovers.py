@@ -91,6 +91,16 @@ def delete(tenant: Tenant[ProxmoxSettings], leftover: Leftover, progress: Progre
         api.remove(f"/access/users/{leftover.id}")
 
 
+def delete_cloud_init_drives(plan: ProxmoxPlan, progress: Progress) -> None:
+    """Deletes the plan's stale drives, each only if Proxmox still calls its VMID free."""
+    api, storage = Proxmox(login_for(plan.tenant.site)), plan.tenant.site.boot_disks
+    for drive in plan.stale_drives:
+        if is_free(api, drive.vmid):
+            progress(f"deleting {drive.volume} on {drive.host}, which a former VM left")
+            path = f"/nodes/{drive.host}/storage/{storage}/content/{escape(drive.volume)}"
+            api.wait_for_task(api.remove(path), f"delete {drive.volume}")
+
+
 def _unwanted_images(
     api: Proxmox, tenant: Tenant[ProxmoxSettings], plan: ProxmoxPlan | None
 ) -> Iterator[Leftover]:

@@ -25,7 +25,7 @@ from tenantry.sites.proxmox.plan.layout import Layout, layout_for
 from tenantry.sites.proxmox.plan.ledger import Ledger
 from tenantry.sites.proxmox.plan.ownership import check_recorded_vms
 from tenantry.sites.proxmox.plan.placement.allocation import vmids_to_ask_about
-from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot, Survey, VmConfig
+from tenantry.sites.proxmox.plan.snapshot import Guest, Orphan, Snapshot, Survey, VmConfig
 from tenantry.sites.proxmox.plan.vms import BOOT_DISK
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 from tenantry.sites.reports import SiteRecord
@@ -89,9 +89,11 @@ def read_for_plan(
     if not needs_hosts:
         return snapshot
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
+    volumes = _boot_volumes(api, tenant.site, snapshot)
     return replace(
         snapshot,
-        foreign_disks=_foreign_disks(api, tenant.site, snapshot),
+        foreign_disks=_foreign_disks(volumes, snapshot),
+        orphans=tuple(_orphans(volumes, snapshot)),
         answering=frozenset(() if tenant.is_unreviewed else _addresses_in_use(layout, snapshot)),
     )
 
@@ -182,24 +184,32 @@ def _with_local_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Snapsh
     return replace(snapshot, local_volumes=found, hosts_with_detached_volumes=detached)
 
 
-def _foreign_disks(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, int]:
-    """Returns, by host, the bytes of the boot disks' storage that belong to no tenant's VM."""
-    ours = {vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()}
-    storages = {
-        host.name: storage
+def _boot_volumes(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, list[Row]]:
+    """Lists the boot disks' storage, by host. A shared one is listed on one host."""
+    hosts = [
+        host.name
         for host in snapshot.hosts
-        if host.online
-        and (storage := host.storages.get(site.boot_disks))
-        and storage.available
-        and storage.used
+        if host.online and (storage := host.storages.get(site.boot_disks)) and storage.available
+    ]
+    asked = hosts[:1] if snapshot.is_shared(site.boot_disks) else hosts
+    listed = in_parallel(lambda host: api.get(f"/nodes/{host}/storage/{site.boot_disks}/content"), asked)
+    return dict(zip(asked, listed, strict=True))
+
+
+def _foreign_disks(volumes: dict[str, list[Row]], snapshot: Snapshot) -> dict[str, int]:
+    """Returns, by host, the bytes that belong to no tenant's VM."""
+    ours = {vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()}
+    return {
+        host: sum(row.get("size", 0) for row in rows if int(row.get("vmid", 0)) not in ours)
+        for host, rows in volumes.items()
     }
 
-    def size(host: str) -> int:
-        rows = api.get(f"/nodes/{host}/storage/{site.boot_disks}/content")
-        return sum(row.get("size", 0) for row in rows if int(row.get("vmid", 0)) not in ours)
 
-    asked = list(storages)[: 1 if any(storage.shared for storage in storages.values()) else None]
-    return dict(zip(asked, in_parallel(size, asked), strict=True))
+def _orphans(volumes: dict[str, list[Row]], snapshot: Snapshot) -> Iterator[Orphan]:
+    for host, rows in volumes.items():
+        for row in rows:
+            if (vmid := int(row.get("vmid", 0))) in snapshot.free_vmids:
+                yield Orphan(row["volid"], host, vmid)
 
 
 def _addresses_in_use(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:

@@ -80,13 +80,15 @@ class NodePool(ChildComponent):
         return OwnResource(Firewall, vm.machine.name, self, [made], **scope.on_site, **inputs)
 
     def _within_limit(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
-        """Declares a VM. Only one that is new or migrates counts against the site's limit on disk work."""
+        """Declares a VM. Only one that is new or migrates counts against the limits on disk work."""
         make, after = partial(self._vm, plan, vm, scope), [scope.pool, image]
         if vm.migrates:
             # One at a time, since each is frozen for a moment.
-            scope.migrations.append(scope.disk_work.declare(make, [*after, *scope.migrations[-1:]]))
+            after += scope.migrations[-1:]
+            scope.migrations.append(scope.declare_on_boot_disks(vm.host, make, after))
             return scope.migrations[-1]
-        return scope.disk_work.declare(make, after) if vm.machine.name in plan.new_machines else make(after)
+        is_new = vm.machine.name in plan.new_machines
+        return scope.declare_on_boot_disks(vm.host, make, after) if is_new else make(after)
 
     def _vm(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, after: DependsOn) -> VmLegacy:
         tenant, layout, machine = plan.tenant, plan.layout, vm.machine

@@ -1,6 +1,6 @@
 """What a tenant owns in Proxmox besides its VMs, and all that its controllers may reach."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import pulumi_proxmoxve
 
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import ChildComponent
-from tenantry.components.concurrency_limit import ConcurrencyLimit
+from tenantry.components.concurrency_limit import ConcurrencyLimit, R
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.site import SiteComponentsArgs
 from tenantry.provider.resource import Resource
@@ -33,6 +33,7 @@ class TenantScope(ChildComponent):
         self._plan = plan
         site = plan.tenant.site
         self.disk_work = ConcurrencyLimit(site.endpoint, "disks", site.limits.disk_work)
+        self._storage_work: dict[str, ConcurrencyLimit] = {}
         # The VMs that migrate in this run, in their order.
         self.migrations: list[pulumi_proxmoxve.VmLegacy] = []
         # Every write to a pool, a user or an ACL takes one lock on the whole cluster.
@@ -57,6 +58,19 @@ class TenantScope(ChildComponent):
         )
         self.logins = {identity.controller: self._login(identity) for identity in plan.identities}
         self.register_outputs({})
+
+    def declare_on_boot_disks(self, host: str, make: Callable[[DependsOn], R], after: DependsOn) -> R:
+        """Declares what allocates disks on a host, within the limits of that storage and of the site.
+
+        An allocation holds the storage's lock, for which others wait only 10 s.
+        """
+        site = self._plan.tenant.site
+        lock = site.boot_disks if self._plan.boot_disks_are_shared else f"{site.boot_disks} on {host}"
+        limit = ConcurrencyLimit(site.endpoint, f"storage {lock}", site.limits.disk_work_per_storage)
+        # The storage's slot comes first, so that no VM holds one of the site's while it waits.
+        return self._storage_work.setdefault(lock, limit).declare(
+            partial(self.disk_work.declare, make), after
+        )
 
     def guard(self, vms: Sequence[pulumi.Resource]) -> None:
         """Keeps the plugin from deleting VMs and ACLs on another site, if the state has no endpoint."""

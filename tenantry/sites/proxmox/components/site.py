@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import pulumi
 
+from tenantry.clients.waiting import Progress
 from tenantry.components.checks import checked, progress_of
 from tenantry.components.management import ManagementNamespace
 from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
-from tenantry.sites.proxmox.api import read_back
-from tenantry.sites.proxmox.api.images import prepare as prepare_images
+from tenantry.sites.proxmox.api import images, leftovers, read_back
 from tenantry.sites.proxmox.components.controllers import CloudController, StorageDriver
 from tenantry.sites.proxmox.components.node_pool import NodePool, download
 from tenantry.sites.proxmox.components.scope import TenantScope
@@ -22,12 +22,13 @@ class ProxmoxComponents(SiteComponents):
         self._plan = plan
         self._parent = parent
         self._scope = TenantScope(plan, args)
-        built = checked([self._scope.pool], prepare_images, plan, progress_of(parent))
-        images = {
-            image: download(plan, image, self._scope, parent, built)
+        # Each VM waits for its image, and so for this.
+        prepared = checked([self._scope.pool], _prepare, plan, progress_of(parent))
+        files = {
+            image: download(plan, image, self._scope, parent, prepared)
             for image in dict.fromkeys(vm.image for vm in plan.vms)
         }
-        pools = [NodePool(plan, name, self._scope, images, parent) for name in plan.tenant.virtual_pools]
+        pools = [NodePool(plan, name, self._scope, files, parent) for name in plan.tenant.virtual_pools]
         self._vms = [vm for pool in pools for vm in pool.vms]
         self._scope.guard(self._vms)
         firewalls = [firewall for pool in pools for firewall in pool.firewalls]
@@ -49,3 +50,8 @@ class ProxmoxComponents(SiteComponents):
         return next(
             ({"vmid": vm.vmid, "host": vm.host} for vm in self._plan.vms if vm.machine.name == node), {}
         )
+
+
+def _prepare(plan: ProxmoxPlan, progress: Progress) -> None:
+    leftovers.delete_cloud_init_drives(plan, progress)
+    images.prepare(plan, progress)

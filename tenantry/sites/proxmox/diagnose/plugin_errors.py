@@ -2,7 +2,15 @@
 
 import re
 
+_STORAGE_LOCK = r"cfs-lock 'storage-.*got lock request timeout|pve-storage-\S+ - got timeout"
+_SLOW_FACTORY = r"URL metadata.*HTTP 596"
+
+# Proxmox does nothing without its lock, and the Image Factory goes on building.
+TRANSIENT = (r"got lock request timeout", r"can't lock file \S+ - got timeout", _SLOW_FACTORY)
+
 _REMEDIES = {
+    _STORAGE_LOCK: "The storage is too busy. Lower the site's `limits.diskWorkPerStorage`, and run again.",
+    _SLOW_FACTORY: "The Image Factory may still be building the image. Run again.",
     r"403.*\(/vms/\d+, VM\.Audit\)|qemu-server/\d+\.conf' does not exist": (
         "If the VM was deleted or migrated by hand, run again with --refresh."
     ),

@@ -13,6 +13,7 @@ from tenantry.sites.proxmox.plan import (
     backing,
     evacuation,
     leaving,
+    orphans,
     ownership,
     vm_warnings,
     workloads,
@@ -25,7 +26,7 @@ from tenantry.sites.proxmox.plan.network.firewall import VmFirewall
 from tenantry.sites.proxmox.plan.placement.allocation import allocate
 from tenantry.sites.proxmox.plan.placement.capacity import Capacity
 from tenantry.sites.proxmox.plan.placement.placer import Placer
-from tenantry.sites.proxmox.plan.snapshot import Snapshot
+from tenantry.sites.proxmox.plan.snapshot import Orphan, Snapshot
 from tenantry.sites.proxmox.plan.vms import VmPlan, planned_vms
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -43,6 +44,9 @@ class ProxmoxPlan(SitePlan):
     # By VMID. Empty if the tenant has no rules.
     firewalls: Mapping[int, VmFirewall]
     changes_image: bool
+    boot_disks_are_shared: bool
+    # Each would make Proxmox refuse to create the VM that gets its VMID.
+    stale_drives: tuple[Orphan, ...]
 
     @property
     def placement(self) -> Mapping[str, str]:
@@ -102,6 +106,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     vms = planned_vms(tenant, layout, nodes, snapshot, migrating)
     going = tuple(leaving.leaving_machines(tenant, layout, ledger, snapshot))
     stranded = leaving.stranded_volumes(tenant, vms, snapshot)
+    stale_drives = orphans.cloud_init_drives(vms, snapshot)
     fencing = list(leaving.check_fencing(tenant, going, snapshot)) if context.purpose == "restore" else []
     raise_for_failures(
         tenant.name,
@@ -138,12 +143,17 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             *fencing,
             *leaving.check_unreachable_vms(tenant, going, snapshot),
             *leaving.check_stranded_volumes(stranded),
+            *orphans.check_disks(vms, snapshot),
             *vm_warnings.find_warnings(tenant, vms, snapshot),
         ),
         is_new=snapshot.ledger is None,
         new_machines={vm.machine.name: vm.host for vm in vms if vm.vmid in snapshot.free_vmids},
         capacity=tuple(capacity.use()),
-        effects=(*evacuating.effects(vms, snapshot), *leaving.volume_effects(ledger, stranded, snapshot)),
+        effects=(
+            *evacuating.effects(vms, snapshot),
+            *leaving.volume_effects(ledger, stranded, snapshot),
+            *map(orphans.deletion, stale_drives),
+        ),
         may_need_repairs=bool(tenant.site.draining or tenant.site.lost or going),
         tenant=tenant,
         layout=layout,
@@ -157,6 +167,8 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             if rules
         },
         changes_image=bool(snapshot.ledger and snapshot.ledger.software != ledger.software),
+        boot_disks_are_shared=snapshot.is_shared(tenant.site.boot_disks),
+        stale_drives=stale_drives,
     )
 
 

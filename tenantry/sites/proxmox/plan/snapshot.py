@@ -65,6 +65,15 @@ class Guest:
 
 
 @dataclass(frozen=True)
+class Orphan:
+    """A volume whose owner, by its name, is a VMID that no guest has."""
+
+    volume: str
+    host: str
+    vmid: int
+
+
+@dataclass(frozen=True)
 class VmConfig:
     description: str
     cpu: int
@@ -109,6 +118,9 @@ class Survey:
     def is_online(self, name: str) -> bool:
         return any(host.online for host in self.hosts if host.name == name)
 
+    def is_shared(self, storage: str) -> bool:
+        return any(host.storages[storage].shared for host in self.hosts if storage in host.storages)
+
     def reports_offline(self, name: str) -> bool:
         """Says whether a quorate cluster has lost this host. One without a quorum may be the part cut off."""
         return self.quorate and name not in self.members and not self.is_online(name)
@@ -135,6 +147,8 @@ class Snapshot(Survey):
     answering: frozenset[IPv4Address] = frozenset()
     # How much of the boot disks' storage each host has given to guests that are not Tenantry's.
     foreign_disks: Mapping[str, int] = field(default_factory=dict)
+    # Those on the boot disks' storage, under the free VMIDs. They are listed only when a VM needs a host.
+    orphans: tuple[Orphan, ...] = ()
     management_address: IPv4Address | None = None
 
 

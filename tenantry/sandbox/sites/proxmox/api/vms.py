@@ -1,5 +1,8 @@
 """A VM's life: create, power, migrate, destroy."""
 
+import asyncio
+import re
+import time
 import uuid
 from typing import Any
 
@@ -10,11 +13,12 @@ from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
 from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter, denied
-from tenantry.sandbox.sites.proxmox.model.guests import Vm, properties
+from tenantry.sandbox.sites.proxmox.model.guests import Vm, is_drive, properties
 from tenantry.sandbox.sites.proxmox.model.storage import owner_of
 
 _VM = "/nodes/{node}/qemu/{vmid}"
 _POWERS = Has("/vms/{vmid}", "VM.PowerMgmt")
+_NEW_DISK = re.compile(r"(?:.*\bfile=)?([^:,=]+):(\d+|cloudinit)(,|$)")
 
 
 @route("GET /nodes/{node}/qemu", AnyLogin())
@@ -36,16 +40,15 @@ def create(call: Call) -> Any:
         raise ApiError(f"unable to create VM {vm.vmid} - VM {vm.vmid} already exists on node '{other.host}'")
     site.vms[vm.vmid] = vm
 
-    def work() -> None:
-        for key, value in {
-            "smbios1": f"uuid={uuid.uuid4()}",
-            "vmgenid": str(uuid.uuid4()),
-            **options,
-        }.items():
+    async def work() -> None:
+        defaults = {"smbios1": f"uuid={uuid.uuid4()}", "vmgenid": str(uuid.uuid4())}
+        for key, value in {**defaults, **options}.items():
+            if found := is_drive(key) and _NEW_DISK.match(value):
+                await _take_storage_lock(site, vm, found[1])
             set_option(call, vm, key, value)
         del vm.config["lock"]
         if pool in site.access.pools:
-            site.access.pools[pool].members.add(vm.path)
+            _join_pool(site, vm, pool)
 
     return call.task("qmcreate", work, undo=lambda: _remove(site, vm, sweep=False))
 
@@ -125,6 +128,38 @@ def migrate(call: Call) -> Any:
         vm.host = target
 
     return call.task("qmigrate", work)
+
+
+async def _take_storage_lock(site: Datacenter, vm: Vm, name: str) -> None:
+    """Waits for its turn to allocate a disk. A fault on the task `allocate` makes that slow."""
+    is_shared, now = site.stores.storage(name).is_shared, time.monotonic()
+    lock = ("" if is_shared else vm.host, name)
+    wait = max(0, site.stores.locked_until.get(lock, now) - now)
+    if wait > site.lock_seconds:
+        await asyncio.sleep(site.lock_seconds)
+        reason = (
+            f"cfs-lock 'storage-{name}' error: got lock request timeout"
+            if is_shared
+            else f"can't lock file '/var/lock/pve-manager/pve-storage-{name}' - got timeout"
+        )
+        raise ApiError(f"unable to create VM {vm.vmid} - {reason}")
+    if fault := site.faults.for_task("allocate"):
+        wait += fault.delay
+        site.stores.locked_until[lock] = now + wait
+    if wait:
+        await asyncio.sleep(wait)
+
+
+def _join_pool(site: Datacenter, vm: Vm, pool: str) -> None:
+    """Ends a create. If this fails, as on a fault on the task `pooljoin`, the VM's disks stay behind."""
+    try:
+        if fault := site.faults.for_task("pooljoin"):
+            raise ApiError(fault.message)
+    except ApiError as error:
+        vm.config.clear()
+        raise ApiError(f"can't add VM {vm.vmid} to pool '{pool}': {error}") from None
+    with site.access.changing():
+        site.access.pools[pool].members.add(vm.path)
 
 
 def _volumes(vm: Vm) -> list[str]:

@@ -57,6 +57,8 @@ class Stores:
         # The ZFS datasets of each host. The first step of a name is its zpool.
         self.datasets: dict[str, set[str]] = defaultdict(set)
         self.quotas: dict[str, int] = {}
+        # When each storage's lock is free again, by host and name. A shared storage has one lock.
+        self.locked_until: dict[tuple[str, str], float] = {}
         self._volumes: dict[tuple[str, str], dict[str, Volume]] = defaultdict(dict)
 
     def storage(self, name: str) -> Storage:
