@@ -14,7 +14,7 @@ from tenantry.sites.proxmox.api.snapshots import read_for_plan
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges, symptoms
 from tenantry.sites.proxmox.diagnose.machine_audit import check_vm_networks
-from tenantry.sites.proxmox.plan import workloads
+from tenantry.sites.proxmox.plan import user_cfg, workloads
 from tenantry.sites.proxmox.plan.network import isolation
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan, plan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot, Survey
@@ -43,7 +43,11 @@ def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) 
         )
         unchecked = Diagnosis([unverified("not-checked", "its VMs and storage, until the site can be read")])
         return SiteReport([*found, gap], {tenant.name: unchecked for tenant in tenants})
-    found += [*preflight.check_cluster(seen), *preflight.check_hosts(site, seen)]
+    found += [
+        *preflight.check_cluster(seen),
+        *preflight.check_hosts(site, seen),
+        user_cfg.report(seen.user_cfg_bytes),
+    ]
     plans: list[ProxmoxPlan] = []
     return SiteReport(
         found, {tenant.name: _diagnose_tenant(api, tenant, seen, plans) for tenant in tenants}, seen.ledgers

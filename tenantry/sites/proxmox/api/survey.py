@@ -1,13 +1,14 @@
 """Reads what is the same for every tenant of a site. Nothing here writes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 from typing import Any
 
 from tenantry.fleet.plan.external_services import address_in
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, in_parallel
-from tenantry.sites.proxmox.plan import ledger
+from tenantry.sites.proxmox.plan import access, ledger, user_cfg
 from tenantry.sites.proxmox.plan.snapshot import Figures, Guest, Host, HostStorage, Interface, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -42,6 +43,7 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
     hosts = in_parallel(
         host, sorted((row for row in rows if row["type"] == "node"), key=lambda row: row["node"])
     )
+    guests, ledgers = guests_in(rows), ledgers_in(pools)
     return Survey(
         release=release_in(version),
         # A host by itself has no such row.
@@ -49,13 +51,14 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         firewall_is_on=bool(int(firewall.get("enable", 0))),
         filters_arp=bool(int(firewall.get("ebtables", 1))),
         hosts=tuple(hosts),
-        guests=guests_in(rows),
+        guests=guests,
         pools=frozenset(row["poolid"] for row in pools),
         groups=frozenset(row["groupid"] for row in groups),
-        ledgers=ledgers_in(pools),
+        ledgers=ledgers,
         storages=_definitions(storages),
         members=frozenset(row["name"] for row in members if row["type"] == "node" and row.get("online")),
         ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
+        user_cfg_bytes=_user_cfg_bytes(pools, groups, guests, ledgers),
     )
 
 
@@ -79,6 +82,28 @@ def datasets_on(api: Proxmox, host: str) -> dict[str, int] | None:
     """Returns the free space of each ZFS dataset, which Proxmox calls `size`. None if the host cannot say."""
     rows = _get_if_supported(api, f"/nodes/{host}/scan/zfs")
     return None if rows is None else {row["pool"]: int(row.get("size", 0)) for row in rows}
+
+
+def _user_cfg_bytes(
+    pools: list[Row], groups: list[Row], guests: dict[int, Guest], ledgers: dict[str, ledger.Ledger]
+) -> dict[str, int]:
+    users = {user for row in groups for user in row.get("users", "").split(",")}
+    members = defaultdict(list)
+    for guest in guests.values():
+        members[guest.pool].append(guest.vmid)
+    sizes = {}
+    for row in pools:
+        parent, _, tenant = row["poolid"].partition("/")
+        if parent == access.PARENT_POOL and tenant:
+            identities = (access.identity(tenant, each) for each in access.CONTROLLERS)
+            sizes[tenant] = user_cfg.size_of(
+                tenant,
+                row.get("comment", ""),
+                members[row["poolid"]],
+                [each for each in identities if each.user in users],
+                ledgers[tenant].token_generation if tenant in ledgers else 0,
+            )
+    return sizes
 
 
 def _definitions(rows: list[Row]) -> dict[str, dict[str, str]]:

@@ -15,6 +15,7 @@ from tenantry.sites.proxmox.plan import (
     leaving,
     orphans,
     ownership,
+    user_cfg,
     vm_warnings,
     workloads,
 )
@@ -47,6 +48,8 @@ class ProxmoxPlan(SitePlan):
     boot_disks_are_shared: bool
     # Each would make Proxmox refuse to create the VM that gets its VMID.
     stale_drives: tuple[Orphan, ...]
+    # What the tenant takes of Proxmox's user.cfg once this is applied.
+    user_cfg_bytes: int
 
     @property
     def placement(self) -> Mapping[str, str]:
@@ -107,6 +110,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     going = tuple(leaving.leaving_machines(tenant, layout, ledger, snapshot))
     stranded = leaving.stranded_volumes(tenant, vms, snapshot)
     stale_drives = orphans.cloud_init_drives(vms, snapshot)
+    user_cfg_bytes = user_cfg.planned_size(ledger, workloads.identities(tenant))
     fencing = list(leaving.check_fencing(tenant, going, snapshot)) if context.purpose == "restore" else []
     raise_for_failures(
         tenant.name,
@@ -115,6 +119,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             *ownership.check_addresses(layout, vms, snapshot),
             *(leaving.check_silent_hosts(going, snapshot) if context.purpose != "recover" else ()),
             *fencing,
+            *_check_growth(ledger, user_cfg_bytes, snapshot, context),
         ],
     )
     return ProxmoxPlan(
@@ -169,7 +174,15 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         changes_image=bool(snapshot.ledger and snapshot.ledger.software != ledger.software),
         boot_disks_are_shared=snapshot.is_shared(tenant.site.boot_disks),
         stale_drives=stale_drives,
+        user_cfg_bytes=user_cfg_bytes,
     )
+
+
+def _check_growth(ledger: Ledger, size: int, snapshot: Snapshot, context: PlanContext) -> Iterator[Finding]:
+    if context.purpose == "apply" and user_cfg.grows(snapshot.ledger, ledger):
+        plans = (each for each in context.plans if isinstance(each, ProxmoxPlan))
+        planned = {each.tenant.name: each.user_cfg_bytes for each in plans}
+        yield from user_cfg.check_growth({**snapshot.user_cfg_bytes, **planned, ledger.tenant: size})
 
 
 def _capacity(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot) -> Capacity:

@@ -111,6 +111,8 @@ class Survey:
     ceph_pools: frozenset[str] | None = None
     # The hosts that the cluster's membership has. One of them may still not answer, and so not be `online`.
     members: frozenset[str] = frozenset()
+    # What each tenant takes of Proxmox's user.cfg.
+    user_cfg_bytes: Mapping[str, int] = field(default_factory=dict)
 
     def host(self, name: str) -> Host | None:
         return next((host for host in self.hosts if host.name == name), None)

@@ -6,6 +6,7 @@ from tenantry.sandbox.sites.proxmox.api.cluster import storage_row, vm_row
 from tenantry.sandbox.sites.proxmox.dispatch.calls import Call, granting_privileges
 from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model import user_cfg
 from tenantry.sandbox.sites.proxmox.model.access import Pool
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 
@@ -33,6 +34,8 @@ def create_pool(call: Call) -> None:
         raise ApiError(f"create pool failed: parent '{parent}' of pool '{name}' does not exist")
     if call.site.major >= 9 and not name[0].isalpha():
         raise ApiError("pool name must start with a letter")
+    line = f"pool:{name}:{user_cfg.escaped(call.get('comment', ''))}:::\n"
+    user_cfg.require_room(call.site.access, "create pool failed", line)
     pools[name] = Pool(call.get("comment", ""))
 
 
@@ -45,6 +48,9 @@ def update_pool(call: Call) -> None:
     ]
     for member in members:
         _check_membership(call, pool, member)
+    longer = user_cfg.escaped(call.get("comment", ""))[len(user_cfg.escaped(pool.comment)) :]
+    joining = "" if call.get("delete") else "".join(f",{each.rpartition('/')[2]}" for each in members)
+    user_cfg.require_room(call.site.access, "update pools failed", longer + joining)
     pool.comment = call.get("comment", pool.comment)
     for member in members:
         for other in call.site.access.pools.values() if member.startswith("/vms/") else [pool]:

@@ -6,6 +6,7 @@ from typing import Any
 from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
 from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has, MayGrant
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model import user_cfg
 from tenantry.sandbox.sites.proxmox.model.access import Entry
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
 
@@ -99,6 +100,8 @@ def update_acl(call: Call) -> None:
             raise ApiError(f"ACL update failed: {kind} '{name}' does not exist")
     for role in call.listed("roles"):
         _check_subset(call, path, role, propagate)
+    if not call.get("delete"):
+        user_cfg.require_room(access, "ACL update failed", "".join(f",{name}" for _, name in subjects))
     for entry in (Entry(path, *subject, role) for subject in subjects for role in call.listed("roles")):
         if call.get("delete"):
             access.acl.pop(entry, None)

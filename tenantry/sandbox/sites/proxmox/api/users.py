@@ -15,6 +15,7 @@ from tenantry.sandbox.sites.proxmox.dispatch.checks import (
     OverUsersGroup,
 )
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model import user_cfg
 from tenantry.sandbox.sites.proxmox.model.access import REALMS, Token, User
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter
 
@@ -65,6 +66,8 @@ def create_user(call: Call) -> None:
         raise ApiError(f"create user failed: authentication domain '{realm}' does not exist")
     if name in call.site.access.users:
         raise ApiError(f"create user failed: user '{name}' already exists")
+    line = f"user:{name}:1:0::::{user_cfg.escaped(call.get('comment', ''))}::\n"
+    user_cfg.require_room(call.site.access, "create user failed", line)
     call.site.access.users[name] = _changed(call, User(password=call.get("password")))
 
 
@@ -97,6 +100,7 @@ def create_token(call: Call) -> Any:
     tokens = call.site.access.user(call["userid"]).tokens
     if call["tokenid"] in tokens:
         raise bad_parameter("tokenid", "Token already exists.")
+    user_cfg.require_room(call.site.access, "generating token failed", f"token:{_full_id(call)}:0:1::\n")
     token = Token(
         str(uuid.uuid4()), bool(call.get("privsep", 1)), call.get("expire", 0), call.get("comment", "")
     )

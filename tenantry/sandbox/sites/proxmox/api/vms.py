@@ -11,6 +11,7 @@ from tenantry.sandbox.sites.proxmox.api.vm_options import OPTIONS, check_rights,
 from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
 from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
+from tenantry.sandbox.sites.proxmox.model import user_cfg
 from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter, denied
 from tenantry.sandbox.sites.proxmox.model.guests import Vm, is_drive, properties
@@ -152,12 +153,14 @@ async def _take_storage_lock(site: Datacenter, vm: Vm, name: str) -> None:
 
 def _join_pool(site: Datacenter, vm: Vm, pool: str) -> None:
     """Ends a create. If this fails, as on a fault on the task `pooljoin`, the VM's disks stay behind."""
+    operation = f"can't add VM {vm.vmid} to pool '{pool}'"
     try:
         if fault := site.faults.for_task("pooljoin"):
-            raise ApiError(fault.message)
-    except ApiError as error:
+            raise ApiError(f"{operation}: {fault.message}")
+        user_cfg.require_room(site.access, operation, f",{vm.vmid}")
+    except ApiError:
         vm.config.clear()
-        raise ApiError(f"can't add VM {vm.vmid} to pool '{pool}': {error}") from None
+        raise
     with site.access.changing():
         site.access.pools[pool].members.add(vm.path)
 
