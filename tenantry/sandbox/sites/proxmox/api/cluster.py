@@ -58,19 +58,22 @@ def list_hosts(call: Call) -> Any:
     return list(_hosts(call))
 
 
+@route("GET /nodes/{node}/status", Has("/nodes/{node}", "Sys.Audit"))
+def host_status(call: Call) -> Any:
+    used = _used_memory(call.site, call["node"])
+    return {
+        "pveversion": f"pve-manager/{call.site.release}/{'0' * 16}",
+        "cpuinfo": {"cpus": HOST_CPUS, "cores": HOST_CPUS, "sockets": 1},
+        "memory": {"total": HOST_MEMORY, "used": used, "free": HOST_MEMORY - used},
+    }
+
+
 @route("GET /cluster/tasks", AnyLogin())
 def list_tasks(call: Call) -> Any:
     def row(task: Task) -> Row:
-        _, host, _, _, started, kind, subject, *_ = task.upid.split(":")
-        ending = {"endtime": int(started, 16), "status": task.work.result()} if task.work.done() else {}
-        return {
-            "upid": task.upid,
-            "node": host,
-            "type": kind,
-            "id": subject,
-            "user": task.owner.partition("!")[0],
-            **ending,
-        }
+        fields = _decoded(task)
+        ending = {"endtime": fields["starttime"], "status": task.work.result()} if task.work.done() else {}
+        return fields | ending
 
     rows = map(row, _recent(call.site.tasks.values()))
     return (
@@ -84,7 +87,7 @@ def list_tasks(call: Call) -> Any:
 def task_status(call: Call) -> Any:
     task = _task(call)
     outcome = {"status": "stopped", "exitstatus": task.work.result()} if task.work.done() else {}
-    return {"upid": task.upid, "node": call["node"], "user": task.owner, "status": "running", **outcome}
+    return {**_decoded(task), "status": "running", **outcome}
 
 
 @route("GET /nodes/{node}/tasks/{upid}/log", AnyLogin(), "start:int limit:int")
@@ -117,6 +120,20 @@ def storage_row(site: Datacenter, storage: Storage, host: str) -> Row:
         "status": "available" if is_available else "unknown",
         **({"maxdisk": size, "disk": used} if is_available else {}),
     }
+
+
+def _decoded(task: Task) -> Row:
+    """Returns the fields of a task's UPID. A token is named apart from its user."""
+    _, host, pid, pstart, started, kind, subject, *_ = task.upid.split(":")
+    user, _, token = task.owner.partition("!")
+    numbers = {"pid": int(pid, 16), "pstart": int(pstart, 16), "starttime": int(started, 16)}
+    owner = {"user": user, **({"tokenid": token} if token else {})}
+    return {"upid": task.upid, "node": host, "type": kind, "id": subject, **numbers, **owner}
+
+
+def _used_memory(site: Datacenter, host: str) -> int:
+    guests = sum(vm.memory for vm in site.vms.values() if vm.host == host and vm.running)
+    return min(2 * GIB + guests, HOST_MEMORY)
 
 
 def _recent(tasks: Reversible[Task]) -> Iterator[Task]:
@@ -161,8 +178,7 @@ def _hosts(call: Call) -> Iterator[Row]:
             "status": "online" if online else "offline",
         }
         if online and call.may(f"/nodes/{host}", "Sys.Audit"):
-            guests = sum(vm.memory for vm in call.site.vms.values() if vm.host == host and vm.running)
-            row |= {"maxcpu": HOST_CPUS, "maxmem": HOST_MEMORY, "mem": min(2 * GIB + guests, HOST_MEMORY)}
+            row |= {"maxcpu": HOST_CPUS, "maxmem": HOST_MEMORY, "mem": _used_memory(call.site, host)}
         yield row
 
 
