@@ -1,4 +1,4 @@
-"""Proxmox keeps every pool, user and ACL in one file of 1 MiB. Tenants stop growing well before it is full."""
+"""Proxmox keeps every pool, user and ACL in one file of 1 MiB. Growth stops well before it is full."""
 
 import re
 

@@ -11,7 +11,7 @@ TRANSIENT = (r"got lock request timeout", r"can't lock file \S+ - got timeout", 
 _REMEDIES = {
     _STORAGE_LOCK: "The storage is too busy. Lower the site's `limits.diskWorkPerStorage`, and run again.",
     r"user\.cfg.*File too large": (
-        "Proxmox's user.cfg is full, at 1 MiB. Delete users, pools or ACLs that are unused, or destroy a tenant."
+        "Proxmox's user.cfg is full, at 1 MiB. Delete unused users, pools or ACLs, or destroy a tenant."
     ),
     _SLOW_FACTORY: "The Image Factory may still be building the image. Run again.",
     r"403.*\(/vms/\d+, VM\.Audit\)|qemu-server/\d+\.conf' does not exist": (

@@ -1,8 +1,8 @@
 """Counts what the tenants take of /etc/pve/user.cfg, and stops their growth well before it is full.
 
 That one file holds every pool, user, token and ACL of a Proxmox cluster, and at most 1 MiB. When it is full,
-nobody can add a user. No API gives its size, and the provisioner sees few of the other entries, so the tenants
-get three quarters of it, and the rest is left for those entries and for changes that add no node.
+nobody can add a user. No API gives its size, and the provisioner sees few of the other entries, so the
+tenants get three quarters of it, and the rest is left for those entries and for changes that add no node.
 """
 
 from collections.abc import Collection, Iterable, Mapping

@@ -32,7 +32,8 @@ def _objects(access: AccessControl) -> Iterator[str]:
         for token_name, token in user.tokens.items():
             yield f"token:{name}!{token_name}:{token.expire}:{int(token.privsep)}:{escaped(token.comment)}:"
     for group in access.groups:
-        yield f"group:{group}:{','.join(name for name, user in access.users.items() if group in user.groups)}::"
+        members = ",".join(name for name, user in access.users.items() if group in user.groups)
+        yield f"group:{group}:{members}::"
     for name, pool in access.pools.items():
         vms, storages = (
             ",".join(each.removeprefix(prefix) for each in pool.members if each.startswith(prefix))
