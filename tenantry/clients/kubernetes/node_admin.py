@@ -1,6 +1,6 @@
 """What a rollout asks of a tenant's Kubernetes API."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from lightkube import ApiError, LoadResourceError, codecs, generic_resource
@@ -154,13 +154,19 @@ class NodeAdmin(Kubernetes):
             return node_state(live)
         return None
 
-    def drain(self, node: str) -> list[str]:
-        """Cordons a Node and evicts its pods. Returns what is still there, so call it until nothing is."""
+    def pods_to_evict(self, node: str) -> set[str]:
+        """Returns the UIDs of the pods that a drain evicts from a node."""
+        with self._request(f"list the pods of Node {node}"):
+            return {pod["metadata"]["uid"] for pod in self._pods_on(node) if must_be_evicted(pod)}
+
+    def drain(self, node: str, pods: Collection[str]) -> list[str]:
+        """Cordons a Node and evicts these pods. Returns what is still there, so call it until nothing is."""
         state = self.cordon(node)
         if not (state and state.ready):
             return []  # no kubelet is there to confirm that a pod has stopped
         with self._request(f"drain Node {node}", absent_ok=True):
-            return [self._evict(pod["metadata"]) for pod in self._pods_on(node) if must_be_evicted(pod)]
+            left = [pod for pod in self._pods_on(node) if pod["metadata"]["uid"] in pods]
+            return [self._evict(pod["metadata"]) for pod in left if must_be_evicted(pod)]
         return []
 
     def delete_node(self, node: str) -> None:

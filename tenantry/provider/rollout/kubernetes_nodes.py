@@ -180,7 +180,11 @@ class KubernetesNodes:
     def _drain(self, target: Target) -> None:
         self._steps.reset_deadline()
         self._steps.progress(f"draining {target.name}")
-        self._steps.wait(f"{target.name} was not drained", lambda: self.api.drain(target.name))
+        heading = f"{target.name} was not drained"
+        self._steps.retry(heading, lambda: self.api.cordon(target.name))
+        # They are listed once, since a pod that tolerates the cordon comes back as often as it is evicted.
+        pods = self._steps.retry(heading, lambda: self.api.pods_to_evict(target.name))
+        self._steps.wait(heading, lambda: self.api.drain(target.name, pods))
 
     def _await_detachment(self, target: Target) -> None:
         """Waits until a drained node has no volume attached, unless the node is dead.
@@ -191,7 +195,8 @@ class KubernetesNodes:
         def problems() -> list[str]:
             node = self.api.node(target.name)
             attached = self.api.volumes_attached_to(target.name) if node and node.ready else []
-            return [f"volume {name} is still attached: see the CSI controller" for name in attached]
+            remedy = "see the CSI controller, and whether its pod tolerates the cordon"
+            return [f"volume {name} is still attached: {remedy}" for name in attached]
 
         self._steps.wait(f"The volumes of {target.name} were not detached", problems)
 

@@ -1,6 +1,7 @@
 """What a cluster keeps in etcd, the controllers that act on it, and a stand-in for NodeAdmin."""
 
 import math
+import uuid
 from dataclasses import dataclass, field
 
 from tenantry.clients.waiting import TemporaryError
@@ -34,7 +35,10 @@ class Pod:
     volume: str = ""
     # Whether a PodDisruptionBudget forbids its eviction.
     is_protected: bool = False
+    # If so, its controller puts its successor on the same node.
+    tolerates_cordon: bool = False
     stops_at: float = math.inf
+    uid: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
 @dataclass
@@ -54,8 +58,8 @@ class Objects:
     # The names under which admission lets no Node be made.
     fenced: set = field(default_factory=set)
 
-    def run_pod(self, name, node, volume="", is_protected=False):
-        self.pods[name] = Pod(node, volume, is_protected)
+    def run_pod(self, name, node, volume="", **options):
+        self.pods[name] = Pod(node, volume, **options)
         if volume:
             self.attachments[volume] = Attachment(node)
 
@@ -68,7 +72,9 @@ class Objects:
         for name, pod in list(self.pods.items()):
             if now >= pod.stops_at:
                 del self.pods[name]
-                if pod.volume:
+                if pod.tolerates_cordon:
+                    self.run_pod(name, pod.node, pod.volume, tolerates_cordon=True)
+                elif pod.volume:
                     self.attachments[pod.volume].detaches_at = now + DETACH_SECONDS
         self.attachments = {name: each for name, each in self.attachments.items() if now < each.detaches_at}
 
@@ -163,13 +169,16 @@ class FakeNodeAdmin:
         objects = self._request()
         objects.attachments = {key: each for key, each in objects.attachments.items() if each.node != name}
 
-    def drain(self, name):
+    def pods_to_evict(self, name):
+        return {pod.uid for pod in self._request().pods.values() if pod.node == name}
+
+    def drain(self, name, pods):
         self.cordon(name)
         objects = self._request()
         node = objects.nodes.get(name)
         if not (node and node.is_ready):
             return []
-        return [self._evict(pod_name, pod) for pod_name, pod in objects.pods.items() if pod.node == name]
+        return [self._evict(pod_name, pod) for pod_name, pod in objects.pods.items() if pod.uid in pods]
 
     def delete_node(self, name):
         objects = self._request()

@@ -62,6 +62,23 @@ def test_a_blocked_drain_keeps_a_node_from_being_resized(stack, cluster, running
     assert_converged(stack)
 
 
+def test_a_pod_that_tolerates_the_cordon_is_evicted_once(stack, cluster, running):
+    tenant = running(Tenant.of(cp=1, general=1))
+    cluster.objects.run_pod("operator", "acme-general-1", tolerates_cordon=True)
+    first = cluster.objects.pods["operator"].uid
+    stack.up(tenant.edit_pool("general", cpu=4))
+    assert cluster.objects.pods["operator"].uid != first
+    assert_converged(stack)
+
+
+def test_a_leaving_node_is_kept_for_a_volume_whose_pod_tolerates_the_cordon(stack, cluster, running):
+    tenant = running(Tenant.of(cp=1, general=1))
+    cluster.objects.run_pod("db", "acme-general-1", volume="data", tolerates_cordon=True)
+    with pytest.raises(TenantryError, match=r"volume data is still attached.*tolerates the cordon"):
+        stack.up(tenant.edit_pool("general", count=0))
+    assert cluster.nodes_that_had("reset") == []
+
+
 def test_a_clusters_only_node_is_not_drained(stack, cluster, running):
     tenant = running(Tenant.of(cp=1))
     cluster.objects.run_pod("db", "acme-cp-1", is_protected=True)
