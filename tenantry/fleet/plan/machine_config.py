@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.schematic import Schematic
@@ -147,13 +148,25 @@ def _external_services(cluster: ClusterPlan, settings: ClusterSettings) -> Itera
         yield _document("ResolverConfig", nameservers=[{"address": str(each)} for each in settings.dns])
     if settings.ntp:
         yield _document("TimeSyncConfig", ntp={"servers": settings.ntp})
-    for registry, urls in sorted(settings.registry_mirrors.items()):
+    for registry, urls in sorted(_mirrors(cluster.image_factory, settings).items()):
         yield _document("RegistryMirrorConfig", name=registry, endpoints=[{"url": url} for url in urls])
     if proxy := settings.proxy:
         inside = [cluster.subnet, cluster.vip, settings.pod_subnet, settings.service_subnet]
         direct = ["localhost", "127.0.0.1", *map(str, inside), ".svc", ".cluster.local", *proxy.no_proxy]
         variables = {"http_proxy": proxy.http, "https_proxy": proxy.https, "no_proxy": ",".join(direct)}
         yield {"machine": {"env": {name: value for name, value in variables.items() if value}}}
+
+
+def _mirrors(image_factory: str, settings: ClusterSettings) -> dict[str, list[str]]:
+    """Returns the tenant's mirrors, and one for an Image Factory that is not at `https://HOST`.
+
+    The installer's name holds only the host, so that is where a node would look for it.
+    """
+    own, host = settings.registry_mirrors, urlsplit(image_factory).netloc
+    if image_factory == f"https://{host}":
+        return own
+    # A registry's own list replaces that of `*`.
+    return {host: [*own.get("*", ()), image_factory], **own}
 
 
 def _node_metadata(pool: Nodes) -> Patch:

@@ -125,7 +125,7 @@ class Maintenance(_Api):
             return {}
         with suppress(LookupError):
             if self._machine.platform == "metal" and not self._machine.is_installed:
-                self._machine.install(config.at("machine.install.image"))
+                self._machine.install(config.at("machine.install.image"), config)
             self._machine.store(config)
             self._restart(set(), True)
         return {}
@@ -227,7 +227,7 @@ class Configured(_Api):
         if self._own_etcd and not request.force:
             await self._etcd.require_fit_for_upgrade()
         try:
-            self._machine.install(request.image)
+            self._machine.install(request.image, self._machine.config)
         except LookupError as error:
             raise GRPCError(Status.UNKNOWN, f"error validating installer image: {error}") from None
         self._restart(set(), True)

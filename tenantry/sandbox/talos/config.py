@@ -66,6 +66,14 @@ class MachineConfig:
     def kubelet_version(self) -> str:
         return str(self.at("machine.kubelet.image", "")).rpartition(":")[2]
 
+    def mirrors_of(self, registry: str) -> list[str]:
+        """Returns the URLs that are tried before the registry itself. Its own list replaces that of `*`."""
+        mirrors = {
+            document["name"]: [each["url"] for each in document.get("endpoints", ())]
+            for document in self.of_kind("RegistryMirrorConfig")
+        }
+        return mirrors.get(registry, mirrors.get("*", []))
+
     def needs_reboot_for(self, other: "MachineConfig") -> bool:
         def fixed(config: MachineConfig) -> object:
             machine = {key: value for key, value in config.at("machine", {}).items() if key not in _LIVE}

@@ -134,7 +134,7 @@ class Machine:
     @property
     def reaches_a_registry(self) -> bool:
         config = self.config
-        mirrors = [each["url"] for d in config.of_kind("RegistryMirrorConfig") for each in d["endpoints"]]
+        mirrors = config.mirrors_of("ghcr.io")
         proxy = config.at("machine.env.https_proxy")
         sources = map(URL, [proxy] if proxy else mirrors or ["https://registry"])
         return any(self.hardware.reaches(_address(url.host or ""), url.port or 0) for url in sources)
@@ -152,8 +152,15 @@ class Machine:
         self.disk.mkdir(parents=True, exist_ok=True)
         (self.disk / "config.yaml").write_text(config.text)
 
-    def install(self, image: str) -> None:
+    def install(self, image: str, config: MachineConfig) -> None:
         """Installs an image for the next boot. Raises if it cannot be pulled, or is not for this machine."""
+        registry = image.partition("/")[0]
+        # The Image Factory on loopback speaks plain HTTP, which Talos uses only where a mirror says so.
+        if registry.startswith("127.") and f"http://{registry}" not in config.mirrors_of(registry):
+            raise LookupError(
+                f'failed to resolve reference {image!r}: Head "https://{registry}/v2/": '
+                "http: server gave HTTP response to HTTPS client"
+            )
         found = re.fullmatch(rf"[^/]+/{self.platform}-installer/(\w+):(v1\.1[23]\.\d+)", image)
         if not (found and found[1] in self.network.schematics):
             raise LookupError(f"failed to resolve reference {image!r}: not found")

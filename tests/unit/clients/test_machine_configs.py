@@ -1,5 +1,7 @@
 """The real talosctl generates each config, and validates it strictly."""
 
+import json
+
 import pytest
 import yaml
 
@@ -122,3 +124,44 @@ def test_a_kubelet_is_external_exactly_when_a_ccm_will_clear_its_taint(full, sec
     assert external(full) == ["cp", "app"]
     assert external(configs(secrets, fleets.tenant(tmp_path, ccm=False))) == []
     assert external(configs(secrets, fleets.tenant(tmp_path, top={"management": None}))) == []
+
+
+FACTORY, HOST, MIRROR = (
+    "http://images.example.com:8080",
+    "images.example.com:8080",
+    "https://mirror.example.com",
+)
+
+
+@pytest.mark.parametrize(
+    ("factory", "mirrors", "tried"),
+    [
+        (f"https://{HOST}", {}, None),
+        (FACTORY, {}, [FACTORY]),
+        (f"https://{HOST}/talos", {}, [f"https://{HOST}/talos"]),
+        (FACTORY, {"*": [MIRROR]}, [MIRROR, FACTORY]),
+        (FACTORY, {HOST: [MIRROR]}, [MIRROR]),
+    ],
+)
+def test_nodes_are_told_how_to_reach_an_unusual_image_factory(tmp_path, factory, mirrors, tried):
+    cluster = fleets.plan(fleets.tenant(tmp_path, {"imageFactory": factory}, registryMirrors=mirrors)).cluster
+    documents = map(json.loads, patches(cluster, cluster.machines[0]))
+    found = [[each["url"] for each in d["endpoints"]] for d in documents if d.get("name") == HOST]
+    assert found == ([tried] if tried else [])
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        {"machine": {"registries": {"mirrors": {HOST: {"endpoints": [FACTORY]}}}}},
+        {
+            "apiVersion": "v1alpha1",
+            "kind": "RegistryMirrorConfig",
+            "name": HOST,
+            "endpoints": [{"url": FACTORY}],
+        },
+    ],
+)
+def test_a_patch_that_names_the_image_factorys_mirror_itself_is_accepted(secrets, tmp_path, patch):
+    found = configs(secrets, fleets.tenant(tmp_path, {"imageFactory": FACTORY}, patches=[patch]))
+    assert {"url": FACTORY} in found["cp"]["RegistryMirrorConfig"]["endpoints"]
