@@ -21,6 +21,7 @@ from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.installations import admins_installation, ordered_installations
+from tenantry.fleet.plan.machine_config import schematic_of
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.provider import talos
 from tenantry.provider.rollout.node_spec import NodeSpec
@@ -59,7 +60,7 @@ class PlannedCluster(RootComponent):
         secrets = self._declare_secrets(plan.cluster, run)
         serial = self._declare_serial(plan, secrets)
         software = self._declare_software(plan.cluster, secrets, [serial] if serial else [])
-        guards = [secrets, software, *self._declare_schematic(plan.cluster, software)]
+        guards = [secrets, software, *self._declare_schematics(plan.cluster, software)]
         site = kind_of(tenant.site).declare(
             plan,
             SiteComponentsArgs(
@@ -163,13 +164,25 @@ class PlannedCluster(RootComponent):
             is_unborn=plan.never_bootstrapped,
         )
 
-    def _declare_schematic(self, plan: ClusterPlan, after: OwnResource) -> list[OwnResource]:
-        """Registers the extensions with the Image Factory, which knows the schematic without any already."""
-        extensions = list(Schematic.for_extensions(plan.tenant.settings.extensions).extensions)
-        if not extensions:
-            return []
-        inputs = {"factory": plan.image_factory, "extensions": extensions}
-        return [OwnResource(talos.RegisteredSchematic, "extensions", self, [after], **inputs)]
+    def _declare_schematics(self, plan: ClusterPlan, after: OwnResource) -> list[OwnResource]:
+        """Registers each set of extensions with the Image Factory. The site's kind sees to the empty one."""
+        whole = Schematic.for_extensions(plan.tenant.settings.extensions)
+        schematics = {
+            "extensions" if each == whole else "static-extensions": each
+            for each in (schematic_of(plan, machine) for machine in plan.machines)
+        }
+        return [
+            OwnResource(
+                talos.RegisteredSchematic,
+                name,
+                self,
+                [after],
+                factory=plan.image_factory,
+                extensions=list(each.extensions),
+            )
+            for name, each in schematics.items()
+            if each.extensions
+        ]
 
 
 def _nodes_of(plan: ClusterPlan, site: SiteComponents) -> Mapping[str, Node]:

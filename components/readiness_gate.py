@@ -15,6 +15,7 @@ from tenantry.components.checks import DependsOn, checked, progress_of
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.provider.rollout.boots import BootCheck
 from tenantry.sites import kind_of
 
 
@@ -34,14 +35,21 @@ def await_readiness(
     def wait(kubeconfig: str, rollout_started: float, bundle: str) -> None:
         deadline = max(run_started, rollout_started) + timeout
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
+        secrets = ClusterSecrets(bundle)
+        boots = BootCheck(secrets)
         with health.health_checker(kubeconfig, management_kubeconfig) as health_checker:
-            wait_until(
-                lambda: site_problems() + health_checker.problems(nodes, controllers),
-                deadline,
-                heading,
-                progress,
-            )
-        cluster.lingering_check.require_none(ClusterSecrets(bundle), deadline, progress)
+
+            def problems() -> list[str]:
+                found, unready = health_checker.check(nodes, controllers)
+                ready = [] if unready is None else [each for each in nodes if each.name not in unready]
+                return [
+                    *site_problems(),
+                    *found,
+                    *boots.problems({each.name: each.address for each in ready}),
+                ]
+
+            wait_until(problems, deadline, heading, progress)
+        cluster.lingering_check.require_none(secrets, deadline, progress)
 
     return checked(
         [cluster.rollout, *installed],

@@ -24,6 +24,7 @@ _CLUSTER_PARTS = (
     "tenantry:index:ManagementNamespace management",
     "tenantry:index:TalosCluster talos",
     "tenantry:talos:Schematic extensions",
+    "tenantry:talos:Schematic static-extensions",
     "tenantry:talos:Secrets secrets",
     "tenantry:talos:Serial serial",
     "tenantry:talos:Software software",

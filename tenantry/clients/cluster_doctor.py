@@ -81,13 +81,16 @@ class ClusterDoctor:
             )
             if member and failures([member]):
                 return member
+            boot = self._check_boot(expected)
+            if boot and failures([boot]):
+                return boot
             if node.is_left_cordoned:
                 return diagnosis.diagnose_cordoned_node(expected, node)
             if node_problem(expected, node):
                 return diagnosis.diagnose_uninitialised_node(
                     expected, node, [cloud_finding, *ccm_failures] if cloud_finding else ccm_failures
                 )
-            return cloud_finding or member or None
+            return cloud_finding or member or boot
         talos = self._talos_state(expected)
         if nodes is None and talos == TalosState():
             return None
@@ -98,6 +101,13 @@ class ClusterDoctor:
         return diagnosis.diagnose_absent_node(
             expected, node, likely_cause or talos, is_known=nodes is not None
         )
+
+    def _check_boot(self, expected: ExpectedNode) -> Finding | None:
+        try:
+            boot = TalosNode(expected.name, expected.address, self.talosconfig).boot()
+        except TemporaryError as error:
+            return unverified("not-checked", f"whether {expected.name} has ended its boot: {error}")
+        return diagnosis.diagnose_boot(expected, boot)
 
     def _talos_state(self, expected: ExpectedNode) -> TalosState:
         node = TalosNode(expected.name, expected.address, self.talosconfig)

@@ -1,4 +1,4 @@
-"""`doctor` does not pass a Ready Node whose etcd is unwell, or that a run left cordoned."""
+"""`doctor` does not pass a Ready Node whose etcd or boot is unwell, or that a run left cordoned."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -7,23 +7,27 @@ import pytest
 
 from tenantry.clients.cluster_doctor import ClusterDoctor
 from tenantry.clients.talos.node import Service, Stage, TalosNode
+from tenantry.fleet.health.boot import Boot, WaitingService
 from tenantry.fleet.health.readiness import ExpectedNode, NodeState
 
 READY = NodeState(ready=True, reason="", provider_id="", labels={}, taint_keys=frozenset())
+STUCK = Boot("booting", (WaitingService("ext-vpn", "Waiting for extension service config"),))
 CORDONED = replace(READY, is_drained=True, taint_keys=frozenset({"node.kubernetes.io/unschedulable"}))
 
 
 @pytest.mark.parametrize(
-    ("node", "etcd", "code"),
+    ("node", "etcd", "boot", "code"),
     [
-        (READY, Service("Running", True), "nodes"),
-        (READY, Service("Finished", False, "Finished"), "etcd-unhealthy"),
-        (CORDONED, Service("Running", True), "node-cordoned"),
+        (READY, Service("Running", True), Boot(), "nodes"),
+        (READY, Service("Running", True), STUCK, "node-booting"),
+        (READY, Service("Finished", False, "Finished"), STUCK, "etcd-unhealthy"),
+        (CORDONED, Service("Running", True), Boot(), "node-cordoned"),
     ],
 )
-def test_a_ready_node_is_not_taken_at_its_word(monkeypatch, node, etcd, code):
+def test_a_ready_node_is_not_taken_at_its_word(monkeypatch, node, etcd, boot, code):
     monkeypatch.setattr(TalosNode, "stage", lambda _: Stage.CONFIGURED)
     monkeypatch.setattr(TalosNode, "services", lambda _: {"etcd": etcd})
+    monkeypatch.setattr(TalosNode, "boot", lambda _: boot)
     monkeypatch.setattr(ClusterDoctor, "_controllers", SimpleNamespace(workloads=[]))
     checker = SimpleNamespace(tenant=SimpleNamespace(nodes=lambda: {"acme-cp-1": node}, bound_volumes=list))
     doctor = ClusterDoctor(None, checker, "", SimpleNamespace(machine_problems={}, cloud_problems={}))

@@ -14,6 +14,7 @@ from tenantry.clients.talos import talosctl
 from tenantry.clients.talos.talosctl import Argument, CommandResult, FileArgument, InputFile, OutputFile
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.boot import RUNNING, Boot, WaitingService
 from tenantry.fleet.plan.cluster import TALOS_PORT
 from tenantry.fleet.schema.values import Release
 
@@ -55,6 +56,15 @@ class Service:
     state: str
     healthy: bool
     last_event: str = ""
+    # False for one that has no health check, or whose first has not ended.
+    is_checked: bool = True
+
+    @property
+    def is_up(self) -> bool:
+        """Says whether a boot has stopped waiting for it."""
+        if self.state == "Running":
+            return self.healthy or not self.is_checked
+        return self.state in ("Finished", "Skipped")
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,7 @@ class Installed:
     talos: Release
     schematic: str
     kubelet_image: str
+    has_guest_agent: bool = False
 
     @property
     def kubelet(self) -> Release:
@@ -126,10 +137,19 @@ class TalosNode:
         tag = json.loads(self._call("version", "--json").output or "{}").get("version", {}).get("tag")
         extensions = [each["spec"]["metadata"] for each in self._resources("extensions")]
         schematic = next((each["version"] for each in extensions if each["name"] == "schematic"), "")
+        has_guest_agent = any(each["name"] == "qemu-guest-agent" for each in extensions)
         kubelets = [each["spec"]["image"] for each in self._resources("kubeletspecs")]
         if not (tag and kubelets):
             raise TemporaryError(f"{self.name} is still starting")
-        return Installed(release_in(tag), schematic, kubelets[0])
+        return Installed(release_in(tag), schematic, kubelets[0], has_guest_agent)
+
+    def boot(self) -> Boot:
+        """Returns the machine's stage and, unless it runs, the services that it waits for."""
+        self._require_open_port()
+        stage = next((each["spec"]["stage"] for each in self._resources("machinestatus")), "unknown")
+        services = {} if stage == RUNNING else self.services()
+        waiting = (WaitingService(name, each.last_event) for name, each in services.items() if not each.is_up)
+        return Boot(one_line(stage), tuple(waiting))
 
     def static_pods(self) -> dict[str, Json]:
         """Returns the static pods that Talos wants to run, by name."""
@@ -181,7 +201,9 @@ class TalosNode:
         # An event may have several lines, so it goes on until the next row.
         ends = [*(row.start() for row in rows[1:]), len(table)]
         return {
-            row["name"]: Service(row["state"], row["health"] == "OK", one_line(table[row.end() : end]))
+            row["name"]: Service(
+                row["state"], row["health"] == "OK", one_line(table[row.end() : end]), row["health"] != "?"
+            )
             for row, end in zip(rows, ends, strict=False)
         }
 

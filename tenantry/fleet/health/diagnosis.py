@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tenantry.fleet.findings import Finding, failed, unverified, warning
+from tenantry.fleet.health.boot import Boot, WaitingService
 from tenantry.fleet.health.readiness import (
     UNINITIALIZED,
     ExpectedNode,
@@ -52,7 +53,7 @@ def diagnose_absent_node(
             "node-unconfigured", f"{symptom}: Talos waits for its config; run `tenantry up --refresh`"
         )
     for service, event in cause.unhealthy.items():
-        return failed("node-not-joined", f"{symptom}: {service} says {event!r}. {_hint(event)}")
+        return failed("node-not-joined", f"{symptom}: {WaitingService(service, event)}")
     if node:
         return failed("node-not-ready", f"{symptom}: {node.reason or 'its kubelet has not reported yet'}")
     return failed(
@@ -73,6 +74,11 @@ def diagnose_member(expected: ExpectedNode, talos: TalosState) -> Finding | None
         f"{expected.name} is not a healthy member of etcd, which says {talos.unhealthy['etcd']!r}. If a run "
         "was killed, `tenantry up` finishes it. Otherwise see `talosctl logs etcd`, or replace the node",
     )
+
+
+def diagnose_boot(expected: ExpectedNode, boot: Boot) -> Finding | None:
+    problem = boot.problem(expected.name)
+    return failed("node-booting", problem) if problem else None
 
 
 def diagnose_cordoned_node(expected: ExpectedNode, node: NodeState) -> Finding:
@@ -118,15 +124,3 @@ def diagnose_controller(
         yield from (
             failed("controller-down", problem) for problem in controller_problems(controller, workload)
         )
-
-
-def _hint(event: str) -> str:
-    if "time sync" in event:
-        return (
-            "The node reaches no NTP server, or cannot resolve its name: check `ntp`, `dns` and the firewall"
-        )
-    if "pre state" in event or "pull" in event:
-        return (
-            "It is pulling an image, or waiting for etcd: check `registryMirrors`, `proxy` and the firewall"
-        )
-    return "See `talosctl dmesg`"

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.schematic import Schematic
-from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch
+from tenantry.fleet.schema.tenant_file import GUEST_AGENT, ClusterSettings, Nodes, Patch
 
 # A patch may not touch these paths, because Tenantry relies on them. Each maps to the field to use, if any.
 RESERVED_PATHS = {
@@ -73,12 +73,21 @@ def endpoint_names(cluster: ClusterPlan) -> list[str]:
     return list(dict.fromkeys([str(cluster.vip), *cluster.tenant.spec.endpoint_names]))
 
 
+def schematic_of(cluster: ClusterPlan, machine: Machine) -> Schematic:
+    """Returns a machine's extensions. Where a tenant has VMs, the guest agent is for those alone.
+
+    A machine without the agent's port would never end its boot.
+    """
+    extensions = set(cluster.tenant.settings.extensions)
+    if machine.static and cluster.tenant.virtual_pools:
+        extensions.discard(GUEST_AGENT)
+    return Schematic.for_extensions(extensions)
+
+
 def installer(cluster: ClusterPlan, machine: Machine) -> str:
     """Returns the Talos installer image of a machine."""
-    settings = cluster.tenant.settings
-    return Schematic.for_extensions(settings.extensions).installer(
-        cluster.image_factory, machine.platform, settings.talos
-    )
+    talos = cluster.tenant.settings.talos
+    return schematic_of(cluster, machine).installer(cluster.image_factory, machine.platform, talos)
 
 
 def needs_a_reboot(before: Sequence[str], after: Sequence[str]) -> bool:

@@ -32,6 +32,7 @@ from tenantry.fleet.schema.values import (
 )
 
 CONTROL_PLANE = "cp"
+GUEST_AGENT = "siderolabs/qemu-guest-agent"
 HIGHEST_ID = 99_999
 
 _BY_NAME = BeforeValidator(skip_under_long_keys)

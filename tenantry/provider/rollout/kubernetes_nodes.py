@@ -61,7 +61,7 @@ class KubernetesNodes:
         """Waits until the Node is Ready in its current boot, and a control-plane node's API server answers.
 
         Talos answers long before the node is of any use again. With `as_configured`, the node must also run
-        the Kubernetes version of its config.
+        the Kubernetes version of its config. Its boot must have ended too, which a Ready Node does not show.
         """
 
         def problems() -> list[str]:
@@ -81,7 +81,7 @@ class KubernetesNodes:
                 return [f"Node {target.name} is not Ready"]
             if as_configured and not self.is_wanted_kubelet(target, node.kubelet):
                 return [f"Node {target.name} still has kubelet {node.kubelet}"]
-            return []
+            return _boot_problems(target, as_configured)
 
         self._steps.wait(f"{target.name} did not come back", problems)
 
@@ -223,3 +223,20 @@ class KubernetesNodes:
             )
             if not (pod and is_rendered and own.runs_static_pod(target.name, pod)):
                 yield f"{name} on {target.name} is not ready with its new config"
+
+
+def _boot_problems(target: Target, as_configured: bool) -> list[str]:
+    """Returns why the boot has not ended, unless it waits for a later step of the run.
+
+    Talos and its config change in two steps, and an extension may need both.
+    """
+    boot = target.node.boot()
+    if not (problem := boot.problem(target.name)):
+        return []
+    if boot.waiting and all(each.is_an_extension for each in boot.waiting):
+        is_early = (
+            not target.runs_wanted_talos() if as_configured else all(map(target.will_supply, boot.waiting))
+        )
+        if is_early:
+            return []
+    return [problem]

@@ -50,7 +50,7 @@ class TalosUpgrade:
     def needed(self, target: Target) -> ConfigChange:
         return (
             ConfigChange.NONE
-            if self.steps.retry(f"{target.name} did not answer", lambda: _runs_wanted_talos(target))
+            if self.steps.retry(f"{target.name} did not answer", target.runs_wanted_talos)
             else ConfigChange.REBOOT
         )
 
@@ -59,11 +59,16 @@ class TalosUpgrade:
 
         def begin() -> str | None:
             boot = node.boot_id()
-            if _runs_wanted_talos(target):
+            if target.runs_wanted_talos():
                 return None
             node.upgrade(spec.installer)
             return boot
 
+        # A guest agent that finds no port holds up the boot, during which Talos does not shut down. So new
+        # hardware comes before other extensions, unless it may be what takes the port away.
+        live = steps.retry(f"{target.name} did not answer", node.installed)
+        if live.schematic != spec.schematic and not live.has_guest_agent and target.needs_resize():
+            steps.resize(target)
         steps.progress(f"upgrading {target.name} to Talos {spec.talos}")
         if boot := steps.retry(f"{target.name} did not accept {spec.installer}", begin):
             steps.await_reboot(target, boot)
@@ -72,8 +77,3 @@ class TalosUpgrade:
                 f"{target.name} came back with the Talos that it had: the new one did not boot, and it "
                 "rolled back. No other node was begun. See its console, or put the version back."
             )
-
-
-def _runs_wanted_talos(target: Target) -> bool:
-    installed = target.node.installed()
-    return (str(installed.talos), installed.schematic) == (target.spec.talos, target.spec.schematic)

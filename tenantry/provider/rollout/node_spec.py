@@ -5,8 +5,7 @@ from typing import Self
 from pydantic import Field
 
 from tenantry.fleet.plan.cluster import ClusterPlan, LeavingMachine, Machine, Size
-from tenantry.fleet.plan.machine_config import installer, patches
-from tenantry.fleet.plan.schematic import Schematic
+from tenantry.fleet.plan.machine_config import installer, patches, schematic_of
 from tenantry.provider.resource import Part
 
 
@@ -51,7 +50,7 @@ class NodeSpec(Part):
             platform=machine.platform,
             kubernetes=str(settings.kubernetes),
             talos=str(settings.talos),
-            schematic=Schematic.for_extensions(settings.extensions).id,
+            schematic=schematic_of(cluster, machine).id,
             installer=installer(cluster, machine),
             pool=machine.pool,
             max_unavailable=getattr(pool, "max_unavailable", 1),

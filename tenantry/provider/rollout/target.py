@@ -13,6 +13,7 @@ from tenantry.clients.talos.node import ConfigChange, Stage, TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.boot import WaitingService
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites.machines import Machines
 
@@ -59,6 +60,19 @@ class Target:
 
     def pending_change(self) -> ConfigChange:
         return self.node.configure(self.config, dry_run=True)
+
+    def runs_wanted_talos(self) -> bool:
+        installed = self.node.installed()
+        return (str(installed.talos), installed.schematic) == (self.spec.talos, self.spec.schematic)
+
+    def will_supply(self, service: WaitingService) -> bool:
+        """Returns whether its config or its next power cycle brings what the service waits for."""
+        if service.lacks_agent_port:
+            return self.needs_resize()
+        return any(
+            (patch.get("kind"), patch.get("name")) == ("ExtensionServiceConfig", service.missing_config)
+            for patch in map(json.loads, self.spec.patches)
+        )
 
     def needs_resize(self) -> bool:
         """Returns whether it takes a power cycle to give the machine its size."""

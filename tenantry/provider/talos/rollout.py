@@ -153,8 +153,9 @@ class Rollout(Resource):
                 is_revert=is_revert,
             )
             procedure.converge(due, [each for each in leaving if not each.spec.control_plane])
-            # An earlier run may have made their machines from the image of its own time.
-            procedure.correct_talos([each for each in upgraded if each not in joined])
+            # An earlier run may have made a new machine from the image of its own time. And one whose boot
+            # waited too long for its config has rolled back.
+            procedure.correct_talos(upgraded)
             procedure.kubernetes.sync_manifests(procedure.control_plane.healthy_member())
         return self.with_fields(waiting_since=procedure.steps.started)
 

@@ -227,7 +227,7 @@ class Configured(_Api):
         if self._own_etcd and not request.force:
             await self._etcd.require_fit_for_upgrade()
         try:
-            self._machine.install(request.image, self._machine.config)
+            self._machine.upgrade(request.image)
         except LookupError as error:
             raise GRPCError(Status.UNKNOWN, f"error validating installer image: {error}") from None
         self._restart(set(), True)

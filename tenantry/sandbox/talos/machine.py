@@ -57,6 +57,8 @@ class Machine:
     network: Network
     boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     booted_at: float = 0
+    # Whether every service has come up in this boot. Until then, an upgrade is on trial.
+    has_ended_boot: bool = False
     kubelet_restarts: int = 0
     # Why each of the control plane's servers does not start, by name. It is empty for one that does.
     refused_flags: dict[str, str] = field(default_factory=dict)
@@ -95,6 +97,10 @@ class Machine:
     @property
     def cluster(self) -> str:
         return str(self.config.at("cluster.id"))
+
+    @property
+    def extensions(self) -> list[str]:
+        return [each.rpartition("/")[2] for each in self.network.extensions.get(self.schematic, ())]
 
     @property
     def virtual_addresses(self) -> list[str]:
@@ -143,6 +149,7 @@ class Machine:
         """Loads what is installed on the disk, and returns whether that includes a config."""
         stored = self.disk / "config.yaml"
         self.boot_id, self.booted_at = str(uuid.uuid4()), time.monotonic()
+        self.has_ended_boot = False
         if (installed := self.disk / "installed").exists():
             self.talos, self.schematic = installed.read_text().split()
         self._config = MachineConfig(stored.read_text()) if stored.exists() else None
@@ -166,6 +173,19 @@ class Machine:
             raise LookupError(f"failed to resolve reference {image!r}: not found")
         self.disk.mkdir(parents=True, exist_ok=True)
         (self.disk / "installed").write_text(f"{found[2]} {found[1]}")
+
+    def upgrade(self, image: str) -> None:
+        """Installs an image, and keeps the running one to fall back on."""
+        self.install(image, self.config)
+        (self.disk / "fallback").write_text(f"{self.talos} {self.schematic}")
+
+    def end_boot(self) -> None:
+        self.has_ended_boot = True
+        (self.disk / "fallback").unlink(missing_ok=True)
+
+    def roll_back(self) -> None:
+        if (fallback := self.disk / "fallback").exists():
+            fallback.replace(self.disk / "installed")
 
     def apply(self, config: MachineConfig) -> None:
         self._config = config

@@ -2,17 +2,19 @@
 
 import asyncio
 import shutil
+import time
 from collections.abc import Iterator
 from typing import NoReturn
 
 from tenantry.sandbox import background
-from tenantry.sandbox.talos import api, control_plane, kubernetes_node
+from tenantry.sandbox.talos import api, control_plane, kubernetes_node, services
 from tenantry.sandbox.talos.etcd import Etcd
 from tenantry.sandbox.talos.machine import Machine
 
 # A reply must get out before the node goes down, and a node that reboots is really away for a moment.
 _GRACE_SECONDS = 0.2
 _REBOOT_SECONDS = 1
+_LONGEST_BOOT_SECONDS = 70 * 60
 
 
 async def run(machine: Machine) -> NoReturn:
@@ -55,6 +57,21 @@ def _services(machine: Machine, restart: api.Restart) -> Iterator[background.Wor
 
     yield machine.restart_on_change(certificates, api.Configured(machine, restart, etcd).run)
     yield _once_connected(machine, etcd)
+    yield _await_services(machine, etcd, restart)
+
+
+async def _await_services(machine: Machine, etcd: Etcd | None, restart: api.Restart) -> None:
+    """Ends the boot once every service is up. One that takes too long undoes an upgrade, and reboots."""
+    while not (
+        machine.address in machine.network.kubelets
+        and all(each.is_up for each in (await services.of(machine, etcd)).values())
+    ):
+        if time.monotonic() - machine.booted_at > _LONGEST_BOOT_SECONDS:
+            machine.roll_back()
+            restart(set(), True)
+            return
+        await asyncio.sleep(0.3)
+    machine.end_boot()
 
 
 async def _once_connected(machine: Machine, etcd: Etcd | None) -> NoReturn:

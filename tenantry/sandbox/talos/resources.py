@@ -85,6 +85,14 @@ def _resource(namespace: str, kind: str, name: str, spec: Json) -> Any:
     return MESSAGES["Listed"](resource={"metadata": identity, "spec": spec})
 
 
+def _extensions(machine: Machine) -> dict[str, Json]:
+    versions = {**dict.fromkeys(machine.extensions, "1.0.0"), "schematic": machine.schematic}
+    return {
+        str(index): {"image": f"{index}.sqsh", "metadata": {"name": name, "version": version}}
+        for index, (name, version) in enumerate(versions.items())
+    }
+
+
 def _kube_proxy(machine: Machine) -> dict[str, list[Json]]:
     if machine.config.at("cluster.proxy.disabled"):
         return {}
@@ -107,9 +115,12 @@ _KINDS: dict[str, tuple[str, str, Callable[[Machine], dict[str, Any]]]] = {
     "ExtensionStatuses.runtime.talos.dev": (
         "runtime",
         "extension",
-        lambda machine: {
-            "0": {"image": "0.sqsh", "metadata": {"name": "schematic", "version": machine.schematic}}
-        },
+        _extensions,
+    ),
+    "MachineStatuses.runtime.talos.dev": (
+        "runtime",
+        "machinestatus",
+        lambda machine: {"machine": {"stage": "running" if machine.has_ended_boot else "booting"}},
     ),
     "KubeletSpecs.kubernetes.talos.dev": (
         "k8s",

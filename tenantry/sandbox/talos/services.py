@@ -26,6 +26,7 @@ class Service:
 
 
 _UP = Service("Running", "Health check successful", is_up=True)
+_LACKS_AGENT_PORT = Service("Waiting", 'Waiting for file "/dev/virtio-ports/org.qemu.guest_agent.0" to exist')
 
 
 async def of(machine: Machine, etcd: Etcd | None) -> dict[str, Service]:
@@ -35,6 +36,8 @@ async def of(machine: Machine, etcd: Etcd | None) -> dict[str, Service]:
         services["etcd"] = Service(etcd.state, event, await etcd.is_healthy())
     if machine.address not in machine.network.kubelets and (obstacle := machine.blocked_on):
         services = dict.fromkeys(services, _blocked(machine, obstacle))
+    if "qemu-guest-agent" in machine.extensions:
+        services["ext-qemu-guest-agent"] = _UP if machine.hardware.has_agent_port else _LACKS_AGENT_PORT
     return {"apid": _UP, **services}
 
 

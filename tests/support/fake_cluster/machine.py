@@ -10,6 +10,8 @@ BOOT_SECONDS = 10
 # From the start of Talos's API, or from a change of their config.
 KUBELET_SECONDS = 4
 API_SERVER_SECONDS = 8
+# Schematics whose one extension has a service that waits: for the agent's port, and for a config of its own.
+AGENT, VPN = "qemu-guest-agent", "vpn"
 
 
 @cache
@@ -39,8 +41,11 @@ class Machine:
         self.boot_seconds = BOOT_SECONDS
         # How long it runs on after its site has asked it to shut down.
         self.stop_seconds = 0
+        self.longest_boot_seconds = 70 * 60
         # On its disk.
         self.installed = software
+        # What it goes back to if the boot after an upgrade never ends.
+        self.fallback = None
         self.stored_config = None
         self.etcd_member = None
         self.boots = 0
@@ -78,7 +83,24 @@ class Machine:
     def runs_static_pods(self):
         return self.is_control_plane and self.is_up and self._clock.monotonic() >= self._static_pods_at
 
+    @property
+    def waiting_services(self):
+        """Returns the last event of each service that keeps its boot from ending."""
+        waiting = {} if self.runs_kubelet else {"kubelet": "Running pre state"}
+        if self.software[1] == AGENT and not (self.size and self.size.model == AGENT):
+            waiting[f"ext-{AGENT}"] = 'Waiting for file "/dev/virtio-ports/org.qemu.guest_agent.0" to exist'
+        # The fake generator merges an ExtensionServiceConfig into the one document.
+        if self.software[1] == VPN and self.config.get("name") != VPN:
+            waiting[f"ext-{VPN}"] = "Waiting for extension service config"
+        return waiting
+
     def tick(self):
+        if self.config and self.software and self.is_up and not (self.has_ended_boot or self.is_restarting):
+            if not self.waiting_services:
+                self.has_ended_boot, self.fallback = True, None
+            elif self._clock.monotonic() > self.up_at + self.longest_boot_seconds:
+                self.installed, self.fallback = self.fallback or self.installed, None
+                self.restart()
         if self._clock.monotonic() >= self._restart_at:
             if "STATE" in self._wipes:
                 self.stored_config = None
@@ -120,3 +142,4 @@ class Machine:
         # A worker's API answers only once a control-plane node has signed its certificate.
         self.has_certificate = False
         self.has_left_etcd = False
+        self.has_ended_boot = False

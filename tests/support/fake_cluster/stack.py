@@ -12,6 +12,7 @@ import pytest
 
 from tenantry.clients import waiting
 from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.provider.rollout.boots import BootCheck
 from tenantry.provider.rollout.lingering import LingeringCheck
 from tenantry.provider.talos import Rollout, Roster, Serial, Software
 from tests.support.fake_cluster.cluster import FakeCluster, Killed
@@ -81,7 +82,18 @@ class Stack:
 
     def pass_gate(self):
         deadline = self.environment.clock.time() + TIMEOUT
-        self._lingering_check(self.specs).require_none(ClusterSecrets(self.secrets), deadline, print)
+        secrets, cluster = ClusterSecrets(self.secrets), self.cluster
+        boots = BootCheck(secrets, self.environment)
+
+        def problems():
+            # The tests look for themselves at which Nodes are Ready.
+            up = {each.address for each in cluster.machines.values() if each.is_up and not cluster.is_cut_off}
+            return boots.problems(
+                {name: spec.address for name, spec in self.specs.items() if spec.address in up}
+            )
+
+        waiting.wait_until(problems, deadline, "It was not ready.", clock=self.environment.clock)
+        self._lingering_check(self.specs).require_none(secrets, deadline, print)
 
     def lose_host_of(self, *names, holds_volumes=False, is_only_cut_off=False):
         """The site can no longer reach these machines. Unless they are only cut off, they lose power."""

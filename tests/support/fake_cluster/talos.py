@@ -7,8 +7,9 @@ from functools import cache
 from tenantry.clients.talos.node import ConfigChange, Installed, Member, Service, Stage
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.boot import Boot, WaitingService
 from tenantry.fleet.schema.values import parse_release
-from tests.support.fake_cluster.machine import needs_reboot, parse_config
+from tests.support.fake_cluster.machine import AGENT, needs_reboot, parse_config
 
 _SERVERS = {
     "kube-apiserver": "apiServer",
@@ -98,7 +99,13 @@ class FakeTalosNode:
     def installed(self):
         machine = self._call()
         talos, schematic = machine.software
-        return Installed(parse_release(talos), schematic, machine.config["machine"]["kubelet"]["image"])
+        kubelet = machine.config["machine"]["kubelet"]["image"]
+        return Installed(parse_release(talos), schematic, kubelet, has_guest_agent=schematic == AGENT)
+
+    def boot(self):
+        machine = self._call()
+        waiting = tuple(WaitingService(*each) for each in machine.waiting_services.items())
+        return Boot() if machine.has_ended_boot else Boot("booting", waiting)
 
     def static_pods(self):
         servers = self._call().config["cluster"]
@@ -116,7 +123,7 @@ class FakeTalosNode:
         self._cluster.disrupt("upgrade", machine)
         # A version that does not boot is rolled back.
         if _software_in(installer)[0] not in self._cluster.unbootable_talos:
-            machine.installed = _software_in(installer)
+            machine.installed, machine.fallback = _software_in(installer), machine.software
         machine.restart()
 
     def pull(self, image, *, is_for_a_service):

@@ -7,6 +7,7 @@ from itertools import count, islice
 from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.schema.values import GIB
 from tenantry.provider.rollout.node_spec import NodeSpec
+from tests.support.fake_cluster.machine import AGENT
 
 CONTROL_PLANE = "cp"
 
@@ -33,6 +34,8 @@ class Tenant:
     proxy: str = ""
     pod_subnet: str = "10.244.0.0/16"
     retired: tuple = ()
+    # More patches for every node, as JSON.
+    patches: tuple = ()
 
     @classmethod
     def of(cls, **counts):
@@ -55,7 +58,7 @@ class Tenant:
         """`allocate` gives the address and the identity of the VM that has a name."""
         specs = {}
         for name, pool in self.pools.items():
-            size = Size(pool.cpu, 4 * GIB, pool.disk * GIB)
+            size = Size(pool.cpu, 4 * GIB, pool.disk * GIB, AGENT if self.schematic == AGENT else "")
             for vm in self.vm_names(name):
                 specs[vm] = self._spec(vm, name, *allocate(vm), handle=vm, size=size)
             for slot in pool.static:
@@ -89,7 +92,7 @@ class Tenant:
             handle=handle,
             size=size,
             taints=taints,
-            patches=[json.dumps({"machine": machine})],
+            patches=[json.dumps({"machine": machine}), *self.patches],
         )
 
 

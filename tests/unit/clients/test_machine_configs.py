@@ -72,7 +72,12 @@ def test_settings_reach_every_node(full):
         assert machine["env"]["https_proxy"] == "http://proxy.example.com:3128"
         assert {"127.64.1.0/24", "10.96.0.0/12", ".example.com"} <= set(machine["env"]["no_proxy"].split(","))
         assert machine["sysctls"]["fs.file-max"] == "9"
-        assert "-installer/ce4c9805" in machine["install"]["image"]
+
+
+def test_the_guest_agent_goes_to_the_vms_and_not_to_the_static_machines_beside_them(full):
+    images = {pool: config["main"]["machine"]["install"]["image"] for pool, config in full.items()}
+    schematics = {pool: image.partition("-installer/")[2][:8] for pool, image in images.items()}
+    assert schematics == {"cp": "ce4c9805", "app": "ce4c9805", "metal": "37656798"}
 
 
 def test_a_pools_settings_reach_it_alone_and_stay_text(full):

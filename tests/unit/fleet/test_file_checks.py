@@ -148,3 +148,35 @@ def test_files_that_are_not_read_and_names_that_lead_nowhere_get_a_warning(tmp_p
         ("hub.yaml", "if it is a tenant's, move it into tenants/"),
         ("globex.yam", "if it is meant to be, name it globex.yaml"),
     ]
+
+
+STATIC_SITE = {
+    "kind": "static",
+    "tenants": {
+        "acme": {
+            "subnet": "127.64.1.0/24",
+            "machines": "127.64.1.200-127.64.1.209",
+            "vip": "127.64.1.2",
+            "link": "enp1s0",
+        }
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("top", "fields", "said"),
+    [
+        ({}, {}, None),
+        ({}, {"pools": {"metal": {"addresses": ["127.64.1.200"]}}}, "pools.metal: these machines do not get"),
+        (
+            {"sites": {"dc1": STATIC_SITE}},
+            {"controlPlane": {"addresses": ["127.64.1.200"]}},
+            "never end their boot",
+        ),
+    ],
+)
+def test_the_guest_agent_on_static_machines_gets_a_warning(tmp_path, top, fields, said):
+    tenant = fleets.ACME | fields | {"extensions": ["siderolabs/qemu-guest-agent"]}
+    fleet = load_fleet(fleets.write(tmp_path, {"acme": tenant}, **top))
+    assert fleet.tenant("acme")
+    assert [said in str(each) for each in file_warnings.find_warnings(fleet)] == ([True] if said else [])

@@ -1,0 +1,33 @@
+"""Asks the machines whether their boot has ended, for the readiness gate."""
+
+from collections.abc import Mapping
+
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.clients.waiting import TemporaryError
+from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
+
+
+class BootCheck:
+    """Is polled during one wait, in which it asks no machine again that has been seen to run."""
+
+    def __init__(self, secrets: ClusterSecrets, environment: Environment = DEFAULT_ENVIRONMENT) -> None:
+        self._secrets, self._environment = secrets, environment
+        self._running: set[str] = set()
+
+    def problems(self, addresses: Mapping[str, str]) -> list[str]:
+        """Takes the address of each node whose Node is Ready, by its name."""
+
+        def problem(name: str) -> str | None:
+            try:
+                found = (
+                    self._environment.talos_node(self._secrets, name, addresses[name]).boot().problem(name)
+                )
+            except TemporaryError as error:
+                return str(error)
+            if not found:
+                self._running.add(name)
+            return found
+
+        return list(
+            filter(None, self._environment.in_parallel(problem, sorted(addresses.keys() - self._running)))
+        )
