@@ -27,8 +27,8 @@ TENANT = {
 }
 REPORTS = [("validate",), ("status",), ("drift",), ("backup", "--list")]
 
-# All that an upgrade changes: the ledger's format.
-MIGRATIONS = ["update Pool tenantry/acme"]
+# All that an upgrade changes: the ledger's format, and the nodes' mirror for an Image Factory on plain HTTP.
+MIGRATIONS = ["update Pool tenantry/acme", "update Rollout nodes"]
 NEW_RESOURCES = {"tenantry:talos:Serial::serial"}
 
 
