@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from lightkube import ApiError, LoadResourceError, codecs, generic_resource
+from lightkube import ApiError, generic_resource
 from lightkube.core.resource import NamespacedResource
 from lightkube.resources.admissionregistration_v1 import (
     ValidatingAdmissionPolicy,
@@ -14,8 +14,10 @@ from lightkube.resources.rbac_authorization_v1 import ClusterRoleBinding
 from lightkube.resources.storage_v1 import VolumeAttachment
 from lightkube.types import PatchType
 
+from tenantry.clients.kubernetes import manifests
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.kubernetes.fence import FENCE_LABELS, FENCE_PREFIX, fence_binding, fence_policy
+from tenantry.clients.kubernetes.manifests import NotApplied
 from tenantry.clients.kubernetes.objects import (
     DRAINED_ANNOTATION,
     Json,
@@ -24,7 +26,6 @@ from tenantry.clients.kubernetes.objects import (
     node_state,
     one_line,
 )
-from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import NodeState
 
 
@@ -105,22 +106,31 @@ class NodeAdmin(Kubernetes):
                 ClusterRoleBinding, binding, {"subjects": list(subjects)}, patch_type=PatchType.MERGE
             )
 
-    def apply(self, manifests: Iterable[Json]) -> None:
-        """Applies manifests on the server, as the field manager that Talos itself uses."""
+    def apply(self, objects: Iterable[Json]) -> list[NotApplied]:
+        """Applies objects on the server as Talos's field manager, and returns those that it could not."""
         with self._request("list CustomResourceDefinitions"):
             generic_resource.load_in_cluster_generic_resources(self._client)
-        for manifest in manifests:
-            what = one_line(f"{manifest.get('kind')} {manifest.get('metadata', {}).get('name')}")
-            try:
-                item: Any = codecs.from_dict(manifest)
-            except LoadResourceError:
-                raise TemporaryError(f"{what} is of a kind that the cluster does not have") from None
-            if isinstance(item, NamespacedResource) and not manifest["metadata"].get("namespace"):
-                item = codecs.from_dict(
-                    {**manifest, "metadata": {**manifest["metadata"], "namespace": "default"}}
-                )
-            with self._request(f"apply {what}"):
-                self._client.apply(item, field_manager="talos", force=True)
+        left_out = []
+        for manifest in objects:
+            name, kind = manifests.name_of(manifest), manifests.class_of(manifest)
+            if not (manifest.get("metadata") or {}).get("name"):
+                left_out.append(NotApplied(name, "it has no name"))
+            elif kind is None:
+                left_out.append(NotApplied(name))
+            else:
+                with self._request(f"apply {name}"):
+                    try:
+                        self._apply(kind, manifest)
+                    except ApiError as error:
+                        if error.status.code == 404:
+                            left_out.append(NotApplied(name))
+                        elif manifests.is_refusal(error):
+                            left_out.append(
+                                NotApplied(name, one_line(error.status.message or "it is invalid"))
+                            )
+                        else:
+                            raise
+        return left_out
 
     def put_in_service(self, node: str, add_taints: Sequence[Json], remove_keys: Sequence[str]) -> None:
         """Sets a Node's taints, and lifts its cordon if that is from `drain`."""
@@ -180,6 +190,29 @@ class NodeAdmin(Kubernetes):
         for pod in pods:
             with self._request(f"delete a pod of Node {node}", absent_ok=True):
                 self._client.delete(Pod, pod["name"], namespace=pod["namespace"], grace_period=0)
+
+    def _apply(self, kind: Any, manifest: Json) -> None:
+        """Sends the manifest as it is, since lightkube's models drop the fields that they do not know."""
+        metadata = manifest["metadata"]
+        namespace = (metadata.get("namespace") or "default") if issubclass(kind, NamespacedResource) else None
+        place: Json = {"name": str(metadata["name"]), "namespace": namespace}
+        try:
+            live = self._client.get(kind, **place).to_dict()["metadata"]
+        except ApiError as error:
+            if error.status.code != 404:
+                raise
+            live = {}
+        if owners := manifests.as_if_applied(live.get("managedFields", [])):
+            change = {"metadata": {"resourceVersion": live["resourceVersion"], "managedFields": owners}}
+            self._client.patch(kind, obj=change, patch_type=PatchType.MERGE, **place)
+        self._client.patch(
+            kind,
+            obj=manifest,
+            patch_type=PatchType.APPLY,
+            field_manager=manifests.FIELD_MANAGER,
+            force=True,
+            **place,
+        )
 
     def _attachments_of(self, node: str) -> list[Json]:
         return [each for each in self._list(VolumeAttachment) if each["spec"]["nodeName"] == node]

@@ -155,8 +155,9 @@ class TalosNode:
         """Returns the static pods that Talos wants to run, by name."""
         return {each["metadata"]["id"]: each["spec"] for each in self._resources("staticpods")}
 
-    def bootstrap_manifests(self) -> list[Json]:
-        return [item for each in self._resources("manifests") for item in each["spec"] or ()]
+    def bootstrap_manifests(self) -> dict[str, list[Json]]:
+        """Returns the objects that Talos creates in the cluster, by the id of their manifest."""
+        return {each["metadata"]["id"]: each["spec"] or [] for each in self._resources("manifests")}
 
     def upgrade(self, installer: str) -> None:
         """Starts an upgrade. It returns once the image is pulled, before the node reboots."""

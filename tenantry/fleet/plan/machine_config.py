@@ -47,6 +47,10 @@ _FEATURES_APPLIED_LIVE = {
     "imageCache",
     "nodeAddressSortAlgorithm",
 }
+_MANIFEST_PATHS = (
+    *("cluster.inlineManifests", "cluster.extraManifests", "cluster.extraManifestHeaders"),
+    *("cluster.proxy", "cluster.coreDNS", "cluster.network.dnsDomain", "machine.features.kubePrism"),
+)
 
 
 def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
@@ -109,6 +113,19 @@ def _read_at_boot(machine: Patch) -> Patch:
         features = parts.pop("features")
         parts |= {f"features.{key}": features[key] for key in features.keys() - _FEATURES_APPLIED_LIVE}
     return parts
+
+
+def manifest_settings(texts: Sequence[str]) -> list[object]:
+    """Returns the parts of these patches from which Talos renders its bootstrap manifests."""
+    found: list[object] = []
+    for patch in map(json.loads, texts):
+        for path in _MANIFEST_PATHS:
+            value = patch
+            for key in path.split("."):
+                value = value.get(key) if isinstance(value, dict) else None
+            if value is not None:
+                found.append((path, value))
+    return found
 
 
 def _document(kind: str, **fields: Any) -> Patch:

@@ -165,18 +165,6 @@ class KubernetesNodes:
         """Lifts the fence of each of these nodes that has one."""
         self._steps.retry("A fence was not lifted", lambda: self._readmit(wanted))
 
-    def sync_manifests(self, member: Target) -> None:
-        """Applies Talos's bootstrap manifests again.
-
-        Talos only creates what is missing, so kube-proxy, CoreDNS and Flannel would stay old.
-        """
-        self._steps.reset_deadline()
-        self._steps.progress("applying the bootstrap manifests")
-        self._steps.retry(
-            "The bootstrap manifests were not applied",
-            lambda: self.api.apply(member.node.bootstrap_manifests()),
-        )
-
     def _drain(self, target: Target) -> None:
         self._steps.reset_deadline()
         self._steps.progress(f"draining {target.name}")

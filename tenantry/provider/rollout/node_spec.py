@@ -1,11 +1,12 @@
 """Describes one node to the rollout. Users' state holds these fields, so their names stay."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from pydantic import Field
 
 from tenantry.fleet.plan.cluster import ClusterPlan, LeavingMachine, Machine, Size
-from tenantry.fleet.plan.machine_config import installer, patches, schematic_of
+from tenantry.fleet.plan.machine_config import installer, manifest_settings, patches, schematic_of
 from tenantry.provider.resource import Part
 
 
@@ -36,6 +37,11 @@ class NodeSpec(Part):
     def software(self) -> tuple[str, str, str]:
         """Returns what only an upgrade can change."""
         return self.talos, self.schematic, self.kubernetes
+
+    @property
+    def manifests(self) -> list[object]:
+        """Returns what shapes the bootstrap manifests, which only the control plane has."""
+        return manifest_settings(self.patches) if self.control_plane else []
 
     def is_same_machine(self, other: "NodeSpec") -> bool:
         return (self.identity, self.address, self.handle) == (other.identity, other.address, other.handle)
@@ -84,3 +90,9 @@ class NodeSpec(Part):
             is_reachable=leaving.is_reachable,
             holds_volumes=leaving.holds_volumes,
         )
+
+
+def manifests_differ(before: Iterable[NodeSpec], after: Iterable[NodeSpec]) -> bool:
+    """Says whether two clusters have other bootstrap manifests. They need have no node in common."""
+    old, new = ([each.manifests for each in specs if each.control_plane][:1] for specs in (before, after))
+    return bool(old) and old != new

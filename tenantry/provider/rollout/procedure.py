@@ -10,6 +10,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.grace import Grace
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
+from tenantry.provider.rollout.manifests import BootstrapManifests
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
@@ -36,6 +37,7 @@ class Procedure:
         self.control_plane = ControlPlaneRollout(
             steps, _control_plane_nodes(wanted), _control_plane_nodes(unwanted), kubernetes
         )
+        self.manifests = BootstrapManifests(steps, kubernetes.api)
         self._workers = Workers(steps, kubernetes)
         self._grace = Grace(steps)
 
@@ -161,7 +163,7 @@ class Procedure:
         self.steps.in_parallel(self._reconnect, _worker_nodes(self._wanted))
         self.steps.in_parallel(self.kubernetes.put_in_service, self._wanted)
         # The backup may be from before an upgrade.
-        self.kubernetes.sync_manifests(members[0])
+        self.manifests.apply(members[0], is_edited=False)
 
     def _revive_api_servers(self, targets: Sequence[Target]) -> None:
         for each in failed_members(_control_plane_nodes(targets), self.kubernetes):

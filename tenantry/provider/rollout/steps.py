@@ -43,7 +43,10 @@ class Steps:
         began = self._clock.time()
 
         def problems_in_time() -> Sequence[str]:
-            found = problems()
+            try:
+                found = problems()
+            except TemporaryError as error:
+                found = [str(error)]
             return found if self._clock.time() < began + seconds else []
 
         wait_until(problems_in_time, math.inf, "", self.progress, self._clock)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import yaml
 
@@ -49,9 +50,15 @@ class Target:
             self.name, spec.patches, control_plane=spec.control_plane, platform=spec.platform
         )
 
+    @property
+    @cached_per_instance
+    def settings(self) -> dict[str, Any]:
+        """Returns the main document of its config."""
+        return dict(next(yaml.load_all(self.config, LOADER)))
+
     def image_of(self, *path: str) -> str:
         """Returns the image at this path of the node's config, since a patch may have chosen another."""
-        return str(reduce(dict.__getitem__, (*path, "image"), next(yaml.load_all(self.config, LOADER))))
+        return str(reduce(dict.__getitem__, (*path, "image"), self.settings))
 
     def with_kubelet(self, image: str) -> "Target":
         """Returns the same node with its kubelet held at this image."""

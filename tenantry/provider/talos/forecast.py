@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.plan.machine_config import needs_a_reboot
 from tenantry.fleet.schema.values import format_size
-from tenantry.provider.rollout.node_spec import NodeSpec
+from tenantry.provider.rollout.node_spec import NodeSpec, manifests_differ
 
 
 def effects(
@@ -34,6 +34,9 @@ def effects(
         nodes_by_effect[Effect("the cluster has no API while its one control-plane node reboots", True)] = (
             members
         )
+    if manifests_differ(before.values(), after.values()):
+        text = "Talos's bootstrap manifests are applied again; an object that has left them stays"
+        nodes_by_effect[Effect(text, False)] = members
     return [
         Effect(f"{effect.text}: {', '.join(names)}", effect.disrupts)
         for effect, names in nodes_by_effect.items()

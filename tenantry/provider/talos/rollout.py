@@ -21,6 +21,7 @@ from tenantry.provider.resource import Resource
 from tenantry.provider.restore.requests import RestoreRequest, unfinished
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
+from tenantry.provider.rollout.node_spec import manifests_differ
 from tenantry.provider.rollout.procedure import Procedure
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
@@ -112,6 +113,10 @@ class Rollout(Resource):
                 procedure.finish(
                     resumed, [each for each in wanted if each in resumed or each.is_static], leaving
                 )
+            # An earlier run, which failed, may have let Talos create them from the config of its time.
+            edits_manifests = any(entry.manifests_revision for entry in self.nodes.values())
+            if edited or edits_manifests:
+                procedure.manifests.apply(procedure.control_plane.healthy_member(), is_edited=edits_manifests)
         return self.with_fields(bootstrapped=True, waiting_since=procedure.steps.started)
 
     def update(
@@ -132,31 +137,23 @@ class Rollout(Resource):
             return self.nodes[name].software_revision != (earlier.software_revision if earlier else 0)
 
         upgraded = [each for each in due if is_upgraded(each.name)]
+        edits_manifests = self._edits_manifests(before)
         with self._procedure(wanted, progress, environment, is_new=False) as procedure:
             procedure.start_machines(due)
+            if edits_manifests:
+                procedure.manifests.note_objects(
+                    [each for each in (*wanted, *leaving) if each.spec.control_plane]
+                )
             if is_restoring:
                 self._restore(procedure, environment)
             procedure.await_moving_machines(leaving)
             procedure.free_addresses(leaving)
-            if not upgraded:
+            if upgraded:
+                self._upgrade(before, procedure, upgraded, due, leaving, environment)
+            else:
                 procedure.converge(due, leaving)
-                return self.with_fields(waiting_since=procedure.steps.started)
-            joined = procedure.prepare_upgrade(due, leaving)
-            is_revert = all(
-                each.name in before.nodes and before.nodes[each.name].spec.software == each.spec.software
-                for each in upgraded
-                if each in joined
-            )
-            procedure.upgrade(
-                [each for each in upgraded if each in joined],
-                lambda: self._snapshot(procedure, environment),
-                is_revert=is_revert,
-            )
-            procedure.converge(due, [each for each in leaving if not each.spec.control_plane])
-            # An earlier run may have made a new machine from the image of its own time. And one whose boot
-            # waited too long for its config has rolled back.
-            procedure.correct_talos(upgraded)
-            procedure.kubernetes.sync_manifests(procedure.control_plane.healthy_member())
+            if upgraded or edits_manifests:
+                procedure.manifests.apply(procedure.control_plane.healthy_member(), is_edited=edits_manifests)
         return self.with_fields(waiting_since=procedure.steps.started)
 
     def read(self, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
@@ -184,6 +181,39 @@ class Rollout(Resource):
         if self.restore_from != RestoreRequest.parse(self.wiped_for).backup:
             raise unfinished(self.cluster, self.wiped_for)
         return True
+
+    def _edits_manifests(self, before: Self) -> bool:
+        """Says whether the bootstrap manifests have changed since the last success, even if only back."""
+        old, new = ([entry.spec for entry in each.nodes.values() if entry.wanted] for each in (before, self))
+        return manifests_differ(old, new) or any(
+            entry.manifests_revision != (before.nodes[name].manifests_revision if name in before.nodes else 0)
+            for name, entry in self.nodes.items()
+        )
+
+    def _upgrade(
+        self,
+        before: Self,
+        procedure: Procedure,
+        upgraded: Sequence[Target],
+        due: Sequence[Target],
+        leaving: Sequence[Target],
+        environment: Environment,
+    ) -> None:
+        joined = procedure.prepare_upgrade(due, leaving)
+        is_revert = all(
+            each.name in before.nodes and before.nodes[each.name].spec.software == each.spec.software
+            for each in upgraded
+            if each in joined
+        )
+        procedure.upgrade(
+            [each for each in upgraded if each in joined],
+            lambda: self._snapshot(procedure, environment),
+            is_revert=is_revert,
+        )
+        procedure.converge(due, [each for each in leaving if not each.spec.control_plane])
+        # An earlier run may have made a new machine from the image of its own time. And one whose boot
+        # waited too long for its config has rolled back.
+        procedure.correct_talos(upgraded)
 
     def _restore(self, procedure: Procedure, environment: Environment) -> None:
         with environment.backup_store(self.cluster, self.backups).open(self.restore_from) as backup:

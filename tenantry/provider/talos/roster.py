@@ -26,6 +26,8 @@ class RosterEntry(Part):
     spec: NodeSpec
     revision: int = 0
     software_revision: int = 0
+    # It is stored only once it has risen, so that a state without it shows no change.
+    manifests_revision: int = Field(default=0, exclude_if=lambda value: not value)
     wanted: bool = True
     # The keys of all the taints that it has had, so that the rollout can take them off its Node.
     former_taints: list[str] = Field(default_factory=list)
@@ -35,10 +37,12 @@ class RosterEntry(Part):
         if spec == (self.spec if self.wanted else None):
             return self
         is_upgrade = spec is not None and spec.software != self.spec.software
+        edits_manifests = self.wanted and spec is not None and spec.manifests != self.spec.manifests
         return RosterEntry(
             spec=spec or self.spec.model_copy(update={"patches": []}),
             revision=self.revision + 1,
             software_revision=self.software_revision + 1 if is_upgrade else self.software_revision,
+            manifests_revision=self.manifests_revision + 1 if edits_manifests else self.manifests_revision,
             wanted=spec is not None,
             former_taints=sorted({*self.former_taints, *(taint["key"] for taint in self.spec.taints)}),
         )

@@ -9,15 +9,9 @@ from typing import NoReturn
 
 from tenantry.sandbox import background, loopback
 from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, retry_until_done
-from tenantry.sandbox.talos import resources, servers
+from tenantry.sandbox.talos import manifests, resources, servers
 from tenantry.sandbox.talos.etcd import Etcd
 from tenantry.sandbox.talos.machine import Machine
-
-_COLLECTIONS = {
-    "ClusterRoleBinding": "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
-    "DaemonSet": "/apis/apps/v1/namespaces/kube-system/daemonsets",
-    "Secret": f"{CORE}/namespaces/kube-system/secrets",
-}
 
 
 async def run(machine: Machine, etcd: Etcd) -> NoReturn:
@@ -43,7 +37,9 @@ async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
     serving = machine.network.api_servers[machine.cluster]
     async with Client(servers.admin_login(machine)) as client:
         await _wait_for(answers)
-        await retry_until_done(lambda: _apply_bootstrap_manifests(machine, client), background.log.info)
+        await retry_until_done(
+            lambda: manifests.create_missing(client, manifests.built_in(machine)), background.log.info
+        )
     vips = machine.restart_on_change(
         lambda: machine.virtual_addresses, lambda: _hold_virtual_addresses(machine)
     )
@@ -51,9 +47,12 @@ async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
         lambda: [machine.config.at(f"cluster.{part}") for part in ("controllerManager", "scheduler")],
         lambda: _run_controllers(machine),
     )
+    objects = machine.restart_on_change(
+        lambda: manifests.rendered(machine), lambda: _create_manifests(machine)
+    )
     serving[machine.address] = client.login
     try:
-        async with background.running(controllers, vips):
+        async with background.running(controllers, vips, objects):
             # The VIP is elected through etcd, and its lease outlasts a short hiccup.
             while await etcd.is_healthy() or await etcd.is_healthy():
                 await asyncio.sleep(2)
@@ -66,12 +65,11 @@ async def _wait_for(condition: Callable[[], Awaitable[bool]]) -> None:
         await asyncio.sleep(0.3)
 
 
-async def _apply_bootstrap_manifests(machine: Machine, client: Client) -> bool:
-    """Creates the manifests that are missing. Talos changes no object that exists."""
-    for manifests in resources.bootstrap_manifests(machine).values():
-        for manifest in manifests:
-            await client.create(_COLLECTIONS[manifest["kind"]], manifest)
-    return True
+async def _create_manifests(machine: Machine) -> None:
+    async with Client(servers.admin_login(machine)) as client:
+        await retry_until_done(
+            lambda: manifests.create_missing(client, manifests.rendered(machine)), background.log.info
+        )
 
 
 async def _mirror_static_pods(machine: Machine) -> NoReturn:

@@ -1,53 +1,20 @@
 """What `talosctl get` shows of a machine, and what Talos renders from its config."""
 
-import base64
 import hashlib
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.talos import manifests
 from tenantry.sandbox.talos.machine import Machine
 from tenantry.sandbox.talos.wire import MESSAGES
 
-_BOOTSTRAPPERS = "system:bootstrappers:nodes"
-_ROLES = ("system:node-bootstrapper", "system:certificates.k8s.io:certificatesigningrequests:nodeclient")
 _SERVERS = {
     "kube-apiserver": "apiServer",
     "kube-controller-manager": "controllerManager",
     "kube-scheduler": "scheduler",
 }
-
-
-def bootstrap_manifests(machine: Machine) -> dict[str, list[Json]]:
-    if not machine.config.is_control_plane:
-        return {}
-    name, _, secret = machine.config.at("cluster.token").partition(".")
-    fields = {"token-id": name, "token-secret": secret, "auth-extra-groups": _BOOTSTRAPPERS}
-    fields["usage-bootstrap-authentication"] = "true"
-    token = {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": f"bootstrap-token-{name}", "namespace": "kube-system"},
-        "type": "bootstrap.kubernetes.io/token",
-        "data": {key: base64.b64encode(value.encode()).decode() for key, value in fields.items()},
-    }
-    group = "rbac.authorization.k8s.io"
-    bindings = [
-        {
-            "apiVersion": f"{group}/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": f"talos:{role}"},
-            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": role},
-            "subjects": [{"apiGroup": group, "kind": "Group", "name": _BOOTSTRAPPERS}],
-        }
-        for role in _ROLES
-    ]
-    return {
-        "01-csr-node-bootstrap": bindings,
-        "02-kubelet-bootstrapping-token": [token],
-        **_kube_proxy(machine),
-    }
 
 
 def static_pods(machine: Machine) -> dict[str, Json]:
@@ -93,24 +60,6 @@ def _extensions(machine: Machine) -> dict[str, Json]:
     }
 
 
-def _kube_proxy(machine: Machine) -> dict[str, list[Json]]:
-    if machine.config.at("cluster.proxy.disabled"):
-        return {}
-    labels = {"k8s-app": "kube-proxy"}
-    containers = [{"name": "kube-proxy", "image": machine.config.at("cluster.proxy.image")}]
-    pod = {"hostNetwork": True, "tolerations": [{"operator": "Exists"}], "containers": containers}
-    daemon_set = {
-        "apiVersion": "apps/v1",
-        "kind": "DaemonSet",
-        "metadata": {"name": "kube-proxy", "namespace": "kube-system"},
-        "spec": {
-            "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": pod},
-        },
-    }
-    return {"10-kube-proxy": [daemon_set]}
-
-
 _KINDS: dict[str, tuple[str, str, Callable[[Machine], dict[str, Any]]]] = {
     "ExtensionStatuses.runtime.talos.dev": (
         "runtime",
@@ -127,6 +76,6 @@ _KINDS: dict[str, tuple[str, str, Callable[[Machine], dict[str, Any]]]] = {
         "kubeletspec",
         lambda machine: {"kubelet": {"image": machine.config.at("machine.kubelet.image")}},
     ),
-    "Manifests.kubernetes.talos.dev": ("controlplane", "manifest", bootstrap_manifests),
+    "Manifests.kubernetes.talos.dev": ("controlplane", "manifest", manifests.rendered),
     "StaticPods.kubernetes.talos.dev": ("k8s", "staticpod", static_pods),
 }

@@ -4,6 +4,7 @@ import math
 import uuid
 from dataclasses import dataclass, field
 
+from tenantry.clients.kubernetes.manifests import NotApplied
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
 from tests.support.fake_cluster.machine import version_in
@@ -12,6 +13,8 @@ from tests.support.fake_cluster.machine import version_in
 NODE_GRACE_SECONDS = 40
 POD_STOP_SECONDS = 4
 DETACH_SECONDS = 6
+# The contents of an inline manifest that the API refuses.
+INVALID = "invalid"
 
 
 @dataclass
@@ -55,6 +58,8 @@ class Objects:
     helm_releases: set = field(default_factory=set)
     config_maps: set = field(default_factory=set)
     kube_proxy: str = ""
+    # The contents of each inline manifest's one object.
+    inline: dict = field(default_factory=dict)
     # The names under which admission lets no Node be made.
     fenced: set = field(default_factory=set)
 
@@ -67,6 +72,11 @@ class Objects:
         for machine in machines:
             if machine.runs_kubelet:
                 self._report(now, machine)
+            # Talos creates what is missing, and changes nothing.
+            for each in (
+                machine.config["cluster"].get("inlineManifests", ()) if machine.runs_static_pods else ()
+            ):
+                self.inline.setdefault(each["name"], each["contents"])
         for node in self.nodes.values():
             node.is_ready = now - node.reported_at < NODE_GRACE_SECONDS
         for name, pod in list(self.pods.items()):
@@ -133,8 +143,12 @@ class FakeNodeAdmin:
 
     def apply(self, manifests):
         objects = self._request()
-        (kube_proxy,) = manifests
-        objects.kube_proxy = version_in(kube_proxy)
+        for each in manifests:
+            if each["kind"] == "DaemonSet":
+                objects.kube_proxy = version_in(each)
+            else:
+                objects.inline[each["metadata"]["name"]] = each["data"]
+        return [NotApplied(name, "it is invalid") for name, data in objects.inline.items() if data == INVALID]
 
     def put_in_service(self, name, add_taints, remove_keys):
         if node := self._request().nodes.get(name):

@@ -112,7 +112,15 @@ class FakeTalosNode:
         return {name: {"spec": {"containers": [servers[key]]}} for name, key in _SERVERS.items()}
 
     def bootstrap_manifests(self):
-        return [self._call().config["cluster"]["apiServer"]]
+        settings = self._call().config["cluster"]
+        proxy = {"kind": "DaemonSet", "metadata": {"name": "kube-proxy"}, **settings["apiServer"]}
+        inline = {
+            f"99-{each['name']}": [
+                {"kind": "ConfigMap", "metadata": {"name": each["name"]}, "data": each["contents"]}
+            ]
+            for each in settings.get("inlineManifests", ())
+        }
+        return {"10-kube-proxy": [proxy], **inline}
 
     def upgrade(self, installer):
         machine = self._call()

@@ -34,6 +34,8 @@ class Tenant:
     proxy: str = ""
     pod_subnet: str = "10.244.0.0/16"
     retired: tuple = ()
+    # The contents of the inline manifest `notes`, if there is one.
+    notes: str = ""
     # More patches for every node, as JSON.
     patches: tuple = ()
 
@@ -77,6 +79,11 @@ class Tenant:
             "nodeLabels": {"example.com/label": pool.label},
             "kubelet": {"registerWithTaints": taints, "cloudProvider": is_vm},
         }
+        inline = (
+            [{"cluster": {"inlineManifests": [{"name": "notes", "contents": self.notes}]}}]
+            if self.notes
+            else []
+        )
         return NodeSpec(
             address=address,
             identity=identity,
@@ -92,7 +99,7 @@ class Tenant:
             handle=handle,
             size=size,
             taints=taints,
-            patches=[json.dumps({"machine": machine}), *self.patches],
+            patches=[*map(json.dumps, [{"machine": machine}, *inline]), *self.patches],
         )
 
 

@@ -29,6 +29,14 @@ def specs(folder, **fields):
             ["disruptive: rebooted one at a time, for its config: acme-a-1"],
         ),
         (
+            {"controlPlane": {"patches": [{"cluster": {"coreDNS": {"image": "example.com/dns:1"}}}]}},
+            [
+                "planned: reconfigured without a reboot: acme-cp-1",
+                "planned: Talos's bootstrap manifests are applied again; an object that has left them stays: "
+                "acme-cp-1",
+            ],
+        ),
+        (
             {"proxy": {"http": "http://example.com"}},
             [
                 "disruptive: rebooted one at a time, for its config: acme-a-1, acme-cp-1",

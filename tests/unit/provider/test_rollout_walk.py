@@ -61,6 +61,10 @@ def set_proxy(tenant, rng):
     return tenant.edit(proxy=rng.choice("abc"))
 
 
+def edit_manifest(tenant, rng):
+    return tenant.edit(notes=rng.choice(["", "a", "b"]))
+
+
 def upgrade(tenant, rng):
     field = rng.choice(["talos", "kubernetes"])
     major, minor, patch = parse_release(getattr(tenant, field))
@@ -80,7 +84,7 @@ def move_static_machines(tenant, rng):
 
 EDITS = [
     *(scale_control_plane, scale_control_plane, scale_workers, retire, move_static_machines),
-    *(resize, relabel, retaint, set_max_unavailable, set_proxy, upgrade, upgrade),
+    *(resize, relabel, retaint, set_max_unavailable, set_proxy, edit_manifest, upgrade, upgrade),
 ]
 
 
