@@ -26,6 +26,7 @@ def node_state(node: Json) -> NodeState:
         kubelet=one_line(info.get("kubeletVersion", "")),
         machine=info.get("systemUUID", "").lower(),
         os_image=one_line(info.get("osImage", "")),
+        pod_subnet=node["spec"].get("podCIDR", ""),
         is_drained=DRAINED_ANNOTATION in node["metadata"].get("annotations", {}),
     )
 

@@ -5,6 +5,7 @@ import re
 import socket
 from dataclasses import dataclass, field
 from enum import Enum
+from ipaddress import IPv4Address, IPv4Interface
 from pathlib import Path
 
 from tenantry.clients.connections import uses_proxy
@@ -150,6 +151,15 @@ class TalosNode:
         services = {} if stage == RUNNING else self.services()
         waiting = (WaitingService(name, each.last_event) for name, each in services.items() if not each.is_up)
         return Boot(one_line(stage), tuple(waiting))
+
+    def flannel_addresses(self) -> list[IPv4Address]:
+        """Returns the addresses that Flannel has taken from the Node's pod subnet in this boot."""
+        found = (each["spec"] for each in self._resources("addresses"))
+        return [
+            IPv4Interface(each["address"]).ip
+            for each in found
+            if each["linkName"] in ("cni0", "flannel.1") and each["family"] == "inet4"
+        ]
 
     def static_pods(self) -> dict[str, Json]:
         """Returns the static pods that Talos wants to run, by name."""

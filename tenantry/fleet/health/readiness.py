@@ -34,6 +34,7 @@ class NodeState:
     machine: str = ""
     os_image: str = ""
     kubelet: str = ""
+    pod_subnet: str = ""
     # Whether a Tenantry run drained the Node and has not uncordoned it yet.
     is_drained: bool = False
 

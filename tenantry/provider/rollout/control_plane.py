@@ -174,6 +174,14 @@ class ControlPlaneRollout:
             operation.apply(target)
             self._kubernetes.await_return(target, as_configured=True)
 
+    def reboot(self, target: Target, reason: str) -> None:
+        """Reboots a member without a drain, with etcd healthy before and after."""
+        self._await_health(self._nodes, f"before {target.name} could be rebooted")
+        with self._kubernetes.in_hand(target, drain=False):
+            self._steps.reboot(target, reason)
+            self._await_health(self._nodes, f"after {target.name} was rebooted")
+            self._kubernetes.await_api_server(target)
+
     def healthy_member(self) -> Target:
         """Waits until etcd is healthy, and returns one of its members."""
         self._await_health(self._nodes, "for a snapshot")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from ipaddress import ip_network
 
 from tenantry.clients import waiting
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
@@ -11,6 +12,9 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import SERVERS, Target
+
+OLD_POD_SUBNET = "whose pod subnet is no longer its own"
+_REGISTER_SECONDS = 60
 
 
 class KubernetesNodes:
@@ -30,6 +34,10 @@ class KubernetesNodes:
 
     def await_api(self) -> None:
         self._steps.retry("The Kubernetes API did not answer at the VIP", self.api.require_serving)
+
+    def await_api_server(self, member: Target) -> None:
+        with self._at_address(member.spec.address) as own:
+            self._steps.retry(f"{member.name} did not come back", own.require_serving)
 
     def states(self) -> dict[str, NodeState]:
         return self._steps.retry("The Kubernetes API did not answer at the VIP", self.api.nodes)
@@ -165,6 +173,35 @@ class KubernetesNodes:
         """Lifts the fence of each of these nodes that has one."""
         self._steps.retry("A fence was not lifted", lambda: self._readmit(wanted))
 
+    def with_old_pod_subnet(self, targets: Sequence[Target]) -> list[Target]:
+        """Returns the nodes that can start no pod until they reboot. Their kubelets have just restarted.
+
+        A Node that registers again gets another pod subnet, and Flannel's bridge keeps its address.
+        """
+        is_old: dict[str, bool] = {}
+
+        def doubt(target: Target) -> str | None:
+            try:
+                addresses, node = target.node.flannel_addresses(), self.api.node(target.name)
+            except TemporaryError as error:
+                return str(error)
+            if addresses and not (node and node.pod_subnet):
+                return f"Node {target.name} has not registered"
+            is_old[target.name] = any(node and each not in ip_network(node.pod_subnet) for each in addresses)
+            return None
+
+        def doubts() -> list[str]:
+            unknown = [each for each in targets if each.name not in is_old]
+            return list(filter(None, self._steps.in_parallel(doubt, unknown)))
+
+        self._steps.wait_briefly(_REGISTER_SECONDS, doubts)
+        for each in targets:
+            if each.name not in is_old:
+                self._steps.progress(
+                    f"{WARNING}{each.name} has not rejoined. If it starts no pod, reboot it."
+                )
+        return [each for each in targets if is_old.get(each.name)]
+
     def _drain(self, target: Target) -> None:
         self._steps.reset_deadline()
         self._steps.progress(f"draining {target.name}")
@@ -192,9 +229,13 @@ class KubernetesNodes:
         fenced = self.api.fenced()
         for each in wanted:
             if each.name in fenced:
+                has_node = self.api.node(each.name) is not None
                 # A kubelet registers only when it starts, and then keeps trying. A silent one is booting.
                 with suppress(TemporaryError):
-                    each.node.restart_kubelet()
+                    if not (each.spec.control_plane or has_node) and each.node.flannel_addresses():
+                        self._steps.reboot(each, OLD_POD_SUBNET)
+                    else:
+                        each.node.restart_kubelet()
                 self.api.unfence(each.name)
 
     def _stale_servers(self, own: NodeAdmin, target: Target, as_configured: bool) -> Iterator[str]:

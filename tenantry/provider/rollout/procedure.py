@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 from tenantry.clients.talos.node import ConfigChange, Stage
@@ -9,7 +10,7 @@ from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.grace import Grace
-from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
+from tenantry.provider.rollout.kubernetes_nodes import OLD_POD_SUBNET, KubernetesNodes
 from tenantry.provider.rollout.manifests import BootstrapManifests
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
 from tenantry.provider.rollout.steps import Steps
@@ -160,7 +161,14 @@ class Procedure:
                 self.kubernetes.fence(each)
         for each in members:
             self.steps.retry(f"{each.name} did not restart its kubelet", each.node.restart_kubelet)
-        self.steps.in_parallel(self._reconnect, _worker_nodes(self._wanted))
+        workers = _worker_nodes(self._wanted)
+        reconnected = list(compress(workers, self.steps.in_parallel(self._reconnect, workers)))
+        # No drain could help, since no pod can start on them.
+        stale = self.kubernetes.with_old_pod_subnet([*members, *reconnected])
+        for each in _control_plane_nodes(stale):
+            self.control_plane.reboot(each, OLD_POD_SUBNET)
+        self.steps.reset_deadline()
+        self.steps.in_parallel(partial(self.steps.reboot, reason=OLD_POD_SUBNET), _worker_nodes(stale))
         self.steps.in_parallel(self.kubernetes.put_in_service, self._wanted)
         # The backup may be from before an upgrade.
         self.manifests.apply(members[0], is_edited=False)
@@ -169,16 +177,18 @@ class Procedure:
         for each in failed_members(_control_plane_nodes(targets), self.kubernetes):
             self.control_plane.revive(each, Reconfiguration(self.steps))
 
-    def _reconnect(self, worker: Target) -> None:
-        """Restarts a worker's kubelet, or warns if the worker does not answer.
+    def _reconnect(self, worker: Target) -> bool:
+        """Restarts a worker's kubelet and returns True, unless it is new. Warns if it does not answer.
 
         The kubelet remembers a later state than the restored cluster has, and registers only when it starts.
         """
         try:
             if worker.node.stage() is Stage.CONFIGURED:
                 worker.node.restart_kubelet()
+                return True
         except TemporaryError as error:
             self.steps.progress(f"{WARNING}{error}. If it does not rejoin, reboot it.")
+        return False
 
     def _has_successor(self, leaving: Target) -> bool:
         """Returns whether a wanted node has its address."""

@@ -116,6 +116,14 @@ class Steps:
         if target.needs_resize():
             raise TemporaryError(f"Something else started {target.name} before it was resized. Run again.")
 
+    def reboot(self, target: Target, reason: str) -> None:
+        """Reboots the node, and waits until Talos answers again."""
+        heading = f"{target.name} was not rebooted"
+        boot = self.retry(heading, target.node.boot_id)
+        self.progress(f"rebooting {target.name}, {reason}")
+        self.retry(heading, target.node.reboot)
+        self.await_reboot(target, boot)
+
     def await_reboot(self, target: Target, boot: str) -> None:
         """Waits until the node answers with another boot id than `boot`."""
         self.wait(

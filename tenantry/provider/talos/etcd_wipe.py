@@ -87,6 +87,7 @@ class EtcdWipe(Resource):
             unless = "even if it is healthy" if inputs["restore_force"] else "unless it is healthy"
             loss = f"all that the cluster has stored since {backup} is lost"
             yield Effect(f"etcd is wiped on every control-plane node, {unless}, and {loss}", True)
+            yield Effect("each node whose pod subnet the restore changes is rebooted", True)
 
     def forecast(self, inputs: Properties) -> Iterable[Effect]:
         return self.forecast_new(inputs)

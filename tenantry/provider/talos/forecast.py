@@ -49,6 +49,10 @@ def _node_effects(old: NodeSpec | None, new: NodeSpec | None, *, is_returning: b
             yield Effect(_removal(old), True)
         elif new and new.control_plane and is_returning:
             yield Effect("joins the control plane again, and is wiped first if etcd had expelled it", True)
+        elif new and is_returning:
+            yield Effect(
+                "joins as a worker again, and is rebooted first if it has run on without its Node", True
+            )
         else:
             yield Effect(
                 "joins the control plane" if new and new.control_plane else "joins as a worker", False

@@ -42,6 +42,9 @@ class Host:
     drivers: dict[str, Any] = field(default_factory=dict)
     volumes_in_use: dict[str, set[str]] = field(default_factory=dict)
     container_logs: dict[str, ContainerLog] = field(default_factory=dict)
+    # With Flannel: the subnet of the pods' bridge, which is made for the first pod and lasts until a reboot.
+    has_flannel: bool = False
+    bridge: str = ""
 
     def logger(self, name: str) -> Callable[[str], None]:
         """Returns a function that appends to a log file, and drops a line that repeats the one before."""

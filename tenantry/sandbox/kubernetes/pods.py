@@ -54,6 +54,7 @@ class Pod:
     async def _run(self) -> NoReturn:
         async with background.running(self._report()):
             await retry_until_done(self._set_up_volumes, self._log)
+            await retry_until_done(self._set_up_network, self._log)
             async with background.running(*map(self._keep_running, self._shared.pod["spec"]["containers"])):
                 await background.forever()
 
@@ -64,6 +65,17 @@ class Pod:
                 shared.volumes[source["name"]] = await volumes.set_up(
                     self._client, shared.host, shared.pod, source
                 )
+        return True
+
+    async def _set_up_network(self) -> bool:
+        host = self._shared.host
+        if self._shared.pod["spec"].get("hostNetwork") or not host.has_flannel:
+            return True
+        if not (subnet := (await self._client.get(f"{CORE}/nodes/{host.name}"))["spec"].get("podCIDR")):
+            raise KubernetesError("failed to load flannel 'subnet.env' file")
+        host.bridge = host.bridge or subnet
+        if host.bridge != subnet:
+            raise KubernetesError(f'"cni0" already has an IP address different from {subnet}')
         return True
 
     async def _keep_running(self, spec: Json) -> NoReturn:

@@ -33,6 +33,8 @@ async def run(machine: Machine) -> NoReturn:
         raise ConnectionError("the pod network is not ready")
 
     host = Host(machine.hostname, machine.hardware, machine.boot_id, machine.logs, network_policies)
+    host.has_flannel = machine.config.at("cluster.network.cni.name", "flannel") == "flannel"
+    machine.host = host
     mirrors = {
         name: partial(_follow, machine, name) for name in ("kube-controller-manager", "kube-scheduler")
     }

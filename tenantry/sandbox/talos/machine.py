@@ -15,7 +15,7 @@ from yarl import URL
 from tenantry.sandbox import background
 from tenantry.sandbox.certificates import KeyPair
 from tenantry.sandbox.kubernetes.client import Login
-from tenantry.sandbox.kubernetes.host import Hardware
+from tenantry.sandbox.kubernetes.host import Hardware, Host
 from tenantry.sandbox.kubernetes.logs import Logs
 from tenantry.sandbox.talos.config import MachineConfig
 
@@ -59,6 +59,8 @@ class Machine:
     booted_at: float = 0
     # Whether every service has come up in this boot. Until then, an upgrade is on trial.
     has_ended_boot: bool = False
+    # What its kubelet has made of it in this boot.
+    host: Host | None = None
     kubelet_restarts: int = 0
     # Why each of the control plane's servers does not start, by name. It is empty for one that does.
     refused_flags: dict[str, str] = field(default_factory=dict)
@@ -149,7 +151,7 @@ class Machine:
         """Loads what is installed on the disk, and returns whether that includes a config."""
         stored = self.disk / "config.yaml"
         self.boot_id, self.booted_at = str(uuid.uuid4()), time.monotonic()
-        self.has_ended_boot = False
+        self.has_ended_boot, self.host = False, None
         if (installed := self.disk / "installed").exists():
             self.talos, self.schematic = installed.read_text().split()
         self._config = MachineConfig(stored.read_text()) if stored.exists() else None

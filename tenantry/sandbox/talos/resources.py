@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
+from ipaddress import IPv4Network
 from typing import Any
 
 from tenantry.sandbox.kubernetes.client import Json
@@ -37,7 +38,7 @@ def listed(machine: Machine, kind: str) -> Iterator[Any]:
                 resource_type=name,
                 display_type=name.partition("s.")[0],
                 default_namespace=namespace,
-                all_aliases=[alias, f"{alias}s"],
+                all_aliases=[alias, f"{alias}{'es' if alias.endswith('s') else 's'}"],
             )
             yield _resource("meta", kind, name.lower(), {"proto_spec": spec.SerializeToString()})
     elif kind in _KINDS:
@@ -52,6 +53,17 @@ def _resource(namespace: str, kind: str, name: str, spec: Json) -> Any:
     return MESSAGES["Listed"](resource={"metadata": identity, "spec": spec})
 
 
+def _addresses(machine: Machine) -> dict[str, Json]:
+    links = {machine.link: f"{machine.address}/32"}
+    if machine.host and machine.host.bridge:
+        subnet = IPv4Network(machine.host.bridge)
+        links["cni0"] = f"{subnet[1]}/{subnet.prefixlen}"
+    return {
+        f"{link}/{address}": {"address": address, "linkName": link, "family": "inet4"}
+        for link, address in links.items()
+    }
+
+
 def _extensions(machine: Machine) -> dict[str, Json]:
     versions = {**dict.fromkeys(machine.extensions, "1.0.0"), "schematic": machine.schematic}
     return {
@@ -61,6 +73,7 @@ def _extensions(machine: Machine) -> dict[str, Json]:
 
 
 _KINDS: dict[str, tuple[str, str, Callable[[Machine], dict[str, Any]]]] = {
+    "AddressStatuses.net.talos.dev": ("network", "address", _addresses),
     "ExtensionStatuses.runtime.talos.dev": (
         "runtime",
         "extension",

@@ -1,5 +1,7 @@
 """The product's clients against one simulated node, with real Kubernetes servers."""
 
+from ipaddress import IPv4Network
+
 import pytest
 import yaml
 
@@ -106,3 +108,32 @@ def test_a_drain_ends_although_a_pod_that_tolerates_the_cordon_comes_back(machin
     assert when_it_answers(lambda: api.pods_to_evict("cp")).isdisjoint(first)
     machine.cluster.kubectl("delete", "deployment", "operator")
     api.put_in_service("cp", [], [])
+
+
+def test_a_node_that_registers_again_starts_no_pod_until_it_reboots(machine):
+    def run_pod(name):
+        pod = {"nodeName": "cp", "containers": [{"name": "a", "image": "example.com/a"}]}
+        machine.cluster.apply(manifest("Pod", name, pod))
+
+    def runs(name):
+        return (
+            '"phase": "Running"' in machine.cluster.kubectl("get", "pod", name, "-o=json", expect=None).stdout
+        )
+
+    def has_own_subnet():
+        (address,) = machine.node.flannel_addresses()
+        return address in IPv4Network(machine.api.node("cp").pod_subnet)
+
+    run_pod("before")
+    when_it_answers(lambda: runs("before"))
+    assert has_own_subnet()
+    machine.api.delete_node("cp")
+    machine.node.restart_kubelet()
+    when_it_answers(lambda: (node := machine.api.node("cp")) and node.pod_subnet)
+    run_pod("after")
+    log = machine.simulated.logs / "pods_default_after.log"
+    when_it_answers(lambda: log.exists() and "already has an IP address" in log.read_text())
+    assert not has_own_subnet()
+    machine.node.reboot()
+    when_it_answers(lambda: runs("after"))
+    assert has_own_subnet()

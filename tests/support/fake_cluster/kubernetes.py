@@ -1,5 +1,6 @@
 """What a cluster keeps in etcd, the controllers that act on it, and a stand-in for NodeAdmin."""
 
+import itertools
 import math
 import uuid
 from dataclasses import dataclass, field
@@ -16,10 +17,14 @@ DETACH_SECONDS = 6
 # The contents of an inline manifest that the API refuses.
 INVALID = "invalid"
 
+# Kubernetes goes on through the range, so a Node that registers again gets another.
+_pod_subnets = itertools.cycle(f"10.{high}.{low}.0/24" for high in range(256) for low in range(256))
+
 
 @dataclass
 class Node:
     taints: dict
+    pod_subnet: str = field(default_factory=lambda: next(_pod_subnets))
     provider_id: str = ""
     reported_at: float = 0
     is_ready: bool = True
@@ -101,6 +106,7 @@ class Objects:
         if node := self.nodes.get(machine.hostname):
             node.reported_at, node.machine, node.boot_id = now, machine.identity, machine.boot_id
             node.talos, node.kubelet = machine.software[0], machine.kubelet_version
+            machine.bridge = machine.bridge or node.pod_subnet
             # The cloud controller acts only on a Node that has this taint.
             if kubelet.get("cloudProvider") and node.taints.pop(UNINITIALIZED, None):
                 node.provider_id = machine.identity
@@ -225,5 +231,6 @@ def _state_of(node):
         machine=node.machine,
         os_image=f"Talos (v{node.talos})",
         kubelet=f"v{node.kubelet}",
+        pod_subnet=node.pod_subnet,
         is_drained=node.is_drained,
     )

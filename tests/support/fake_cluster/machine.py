@@ -143,3 +143,5 @@ class Machine:
         self.has_certificate = False
         self.has_left_etcd = False
         self.has_ended_boot = False
+        # The subnet of Flannel's bridge, which it keeps until the next boot. No pod starts in another.
+        self.bridge = None

@@ -38,6 +38,7 @@ def _assert_in_service(name, spec, machine, node):
     assert node.is_ready and not node.is_cordoned and machine.has_ended_boot, name
     assert (node.machine, node.boot_id) == (spec.identity, machine.boot_id), name
     assert (machine.software, node.kubelet) == ((spec.talos, spec.schematic), spec.kubernetes), name
+    assert machine.bridge == node.pod_subnet, name
     assert set(node.taints) == {taint["key"] for taint in spec.taints}, name
     if spec.handle:
         assert (machine.size, node.provider_id) == (spec.size, spec.identity), name

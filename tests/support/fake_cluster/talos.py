@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cache
+from ipaddress import IPv4Network
 
 from tenantry.clients.talos.node import ConfigChange, Installed, Member, Service, Stage
 from tenantry.clients.waiting import TemporaryError
@@ -106,6 +107,10 @@ class FakeTalosNode:
         machine = self._call()
         waiting = tuple(WaitingService(*each) for each in machine.waiting_services.items())
         return Boot() if machine.has_ended_boot else Boot("booting", waiting)
+
+    def flannel_addresses(self):
+        bridge = self._call().bridge
+        return [IPv4Network(bridge)[1]] if bridge else []
 
     def static_pods(self):
         servers = self._call().config["cluster"]

@@ -95,7 +95,9 @@ def test_a_fenced_node_that_is_wanted_again_comes_back(stack, cluster, tenant, n
     stack.up(tenant.retire(name))
     stack.bring_host_back(name)
     stack.out_of_reach.clear()
+    announced = [line for line in stack.preview(tenant) if "is rebooted first" in line and name in line]
     stack.up(tenant)
+    assert announced or name != WORKER
     assert name not in cluster.nodes_that_had("create machine", "delete machine")
     assert_converged(stack)
 

@@ -216,7 +216,8 @@ def test_a_member_that_is_leaving_counts_as_healthy_and_is_wiped_with_the_others
 
 
 def test_a_preview_names_the_wipe_as_disruptive():
-    (effect,) = EtcdWipe.forecast_new({"restore_from": "a.backup", "restore_force": True})
+    effect, reboots = EtcdWipe.forecast_new({"restore_from": "a.backup", "restore_force": True})
+    assert reboots.disrupts and "is rebooted" in reboots.text
     assert str(effect).startswith("disruptive: etcd is wiped") and "since a.backup is lost" in effect.text
     assert list(EtcdWipe.forecast_new({"restore_from": "", "restore_force": False})) == []
 
@@ -225,3 +226,13 @@ def test_a_preview_of_a_state_without_a_list_of_restores_shows_a_change_only_for
     rollout = stack.state[Rollout]
     assert rollout.outdated({"restore_from": "", "wiped_for": UNKNOWN}) == []
     assert rollout.outdated({"restore_from": "a.backup", "wiped_for": UNKNOWN}) == ["wiped_for"]
+
+
+def test_the_workers_that_the_backup_does_not_know_are_rebooted_and_no_others(stack, cluster, tenant):
+    backup = stack.back_up()
+    stack.up(tenant.edit_pool("general", count=4))
+    cluster.forget_history()
+    stack.up(restore_from=backup, force=True)
+    rebooted = [name for name in cluster.nodes_that_had("reboot") if "general" in name]
+    assert (sorted(rebooted), cluster.nodes_that_had("cordon")) == (["acme-general-3", "acme-general-4"], [])
+    assert_converged(stack)
