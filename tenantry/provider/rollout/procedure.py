@@ -8,6 +8,7 @@ from pathlib import Path
 from tenantry.clients.talos.node import ConfigChange, Stage
 from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.readiness import NodeState
 from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.grace import Grace
 from tenantry.provider.rollout.kubernetes_nodes import OLD_POD_SUBNET, KubernetesNodes
@@ -147,7 +148,7 @@ class Procedure:
         same = {
             each.name
             for each in _worker_nodes(self._wanted)
-            if each.name in states and (each.is_static or states[each.name].machine == each.spec.identity)
+            if each.name in states and _is_own_node(each, states[each.name])
         }
         lost = [each for each in self._unwanted if not each.spec.is_reachable]
         for name in states.keys() - same - {each.name for each in lost}:
@@ -254,6 +255,15 @@ class Procedure:
         finally:
             self.steps.reset_deadline()
         return True
+
+
+def _is_own_node(target: Target, node: NodeState) -> bool:
+    """Says whether a Node was registered by this machine, and not by an earlier one of its name.
+
+    A kubelet that runs writes its own UUID into the Node at once, but the providerID stays.
+    """
+    spec, named = target.spec, node.provider_id.rpartition("/")[2].lower()
+    return target.is_static or (node.machine == spec.identity and named in ("", spec.identity, spec.handle))
 
 
 def _control_plane_nodes(targets: Sequence[Target]) -> list[Target]:

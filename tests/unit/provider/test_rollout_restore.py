@@ -236,3 +236,17 @@ def test_the_workers_that_the_backup_does_not_know_are_rebooted_and_no_others(st
     rebooted = [name for name in cluster.nodes_that_had("reboot") if "general" in name]
     assert (sorted(rebooted), cluster.nodes_that_had("cordon")) == (["acme-general-3", "acme-general-4"], [])
     assert_converged(stack)
+
+
+def test_a_worker_that_was_made_again_since_the_backup_does_not_keep_the_old_node(stack, cluster, tenant):
+    backup = stack.back_up()
+    stack.delete_by_hand("acme-general-2")
+    stack.up(refresh=True)
+    stack.up(restore_from=backup, force=True)
+    assert_converged(stack)
+
+
+def test_a_worker_whose_provider_id_names_its_handle_keeps_its_node(stack, cluster, tenant):
+    cluster.objects.nodes["acme-general-1"].provider_id = f"site://dc1/{stack.specs['acme-general-1'].handle}"
+    stack.up(restore_from=stack.back_up(), force=True)
+    assert "acme-general-1" not in cluster.nodes_that_had("delete Node", "reboot")
