@@ -128,8 +128,9 @@ def test_a_node_that_registers_again_starts_no_pod_until_it_reboots(machine):
     when_it_answers(lambda: runs("before"))
     assert has_own_subnet()
     machine.api.delete_node("cp")
+    # Left to Kubernetes, the subnet would be the same again if its controller manager had just started.
+    machine.cluster.apply(manifest("Node", "cp", {"podCIDR": "10.244.200.0/24"}))
     machine.node.restart_kubelet()
-    when_it_answers(lambda: (node := machine.api.node("cp")) and node.pod_subnet)
     run_pod("after")
     log = machine.simulated.logs / "pods_default_after.log"
     when_it_answers(lambda: log.exists() and "already has an IP address" in log.read_text())
