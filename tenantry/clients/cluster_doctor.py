@@ -74,6 +74,8 @@ class ClusterDoctor:
         )
         if machine_finding:
             return diagnosis.diagnose_absent_node(expected, node, machine_finding, is_known=nodes is not None)
+        if expected.is_control_plane and (problems := self._server_problems(expected)):
+            return failed("crash-loop", "; ".join(problems))
         if node and node.ready:
             cloud_finding = self.on_site.cloud_problems.get(expected.name)
             member = expected.is_control_plane and diagnosis.diagnose_member(
@@ -102,15 +104,25 @@ class ClusterDoctor:
             expected, node, likely_cause or talos, is_known=nodes is not None
         )
 
+    def _server_problems(self, expected: ExpectedNode) -> list[str]:
+        try:
+            errors = self._talos(expected).server_errors()
+        except TemporaryError:
+            return []  # the other checks say that it does not answer
+        return list(diagnosis.server_problems(expected.name, errors))
+
+    def _talos(self, expected: ExpectedNode) -> TalosNode:
+        return TalosNode(expected.name, expected.address, self.talosconfig)
+
     def _check_boot(self, expected: ExpectedNode) -> Finding | None:
         try:
-            boot = TalosNode(expected.name, expected.address, self.talosconfig).boot()
+            boot = self._talos(expected).boot()
         except TemporaryError as error:
             return unverified("not-checked", f"whether {expected.name} has ended its boot: {error}")
         return diagnosis.diagnose_boot(expected, boot)
 
     def _talos_state(self, expected: ExpectedNode) -> TalosState:
-        node = TalosNode(expected.name, expected.address, self.talosconfig)
+        node = self._talos(expected)
         try:
             if node.stage() is Stage.MAINTENANCE:
                 return TalosState(in_maintenance=True)

@@ -7,6 +7,7 @@ import pytest
 
 from tenantry.clients.cluster_doctor import ClusterDoctor
 from tenantry.clients.talos.node import Service, Stage, TalosNode
+from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.boot import Boot, WaitingService
 from tenantry.fleet.health.readiness import ExpectedNode, NodeState
 
@@ -28,8 +29,23 @@ def test_a_ready_node_is_not_taken_at_its_word(monkeypatch, node, etcd, boot, co
     monkeypatch.setattr(TalosNode, "stage", lambda _: Stage.CONFIGURED)
     monkeypatch.setattr(TalosNode, "services", lambda _: {"etcd": etcd})
     monkeypatch.setattr(TalosNode, "boot", lambda _: boot)
+    monkeypatch.setattr(TalosNode, "server_errors", lambda _: {})
     monkeypatch.setattr(ClusterDoctor, "_controllers", SimpleNamespace(workloads=[]))
     checker = SimpleNamespace(tenant=SimpleNamespace(nodes=lambda: {"acme-cp-1": node}, bound_volumes=list))
     doctor = ClusterDoctor(None, checker, "", SimpleNamespace(machine_problems={}, cloud_problems={}))
     findings = doctor.findings([ExpectedNode("acme-cp-1", "127.0.0.2", False, is_control_plane=True)])
     assert [each.code for each in findings] == [code]
+
+
+def test_an_api_server_that_does_not_start_is_quoted(monkeypatch):
+    def nodes():
+        raise TemporaryError("The Kubernetes API is not ready")
+
+    monkeypatch.setattr(TalosNode, "stage", lambda _: Stage.CONFIGURED)
+    monkeypatch.setattr(TalosNode, "services", lambda _: {})
+    monkeypatch.setattr(TalosNode, "server_errors", lambda _: {"kube-apiserver": "Error: unknown flag: --a"})
+    monkeypatch.setattr(ClusterDoctor, "_controllers", SimpleNamespace(workloads=[]))
+    checker = SimpleNamespace(tenant=SimpleNamespace(nodes=nodes))
+    doctor = ClusterDoctor(None, checker, "", SimpleNamespace(machine_problems={}, cloud_problems={}))
+    _, finding = doctor.findings([ExpectedNode("acme-cp-1", "127.0.0.2", False, is_control_plane=True)])
+    assert (finding.code, "unknown flag: --a" in finding.message) == ("crash-loop", True)

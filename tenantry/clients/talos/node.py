@@ -26,6 +26,14 @@ _BETWEEN_OBJECTS = re.compile(r"(?m)^\}\s+^\{")
 # talosctl prints services and members only as tables. The resource `services` has just those that run.
 _SERVICE_ROW = re.compile(r"(?m)^\S+ +(?P<name>\S+) +(?P<state>\w+) +(?P<health>OK|Fail|\?) +(\S+ )?ago\b")
 _MEMBER_ROW = re.compile(r"(?m)^(?:\S+ +)??(?P<id>[0-9a-f]{16}) (?P<rest>.*) (?P<learner>true|false)$")
+_FATAL_ERROR = re.compile(r'(?m)(?: F |\] )(Error: .*|"command failed" .*)$')
+
+# The control plane's static pods, each with its key in a machine config.
+SERVERS = {
+    "kube-apiserver": "apiServer",
+    "kube-controller-manager": "controllerManager",
+    "kube-scheduler": "scheduler",
+}
 
 
 class Stage(Enum):
@@ -164,6 +172,22 @@ class TalosNode:
     def static_pods(self) -> dict[str, Json]:
         """Returns the static pods that Talos wants to run, by name."""
         return {each["metadata"]["id"]: each["spec"] for each in self._resources("staticpods")}
+
+    def server_errors(self) -> dict[str, str]:
+        """Returns the error with which each of the control plane's servers last ended, unless it is ready."""
+        self._require_open_port()
+        errors = {}
+        for pod in self._resources("podstatus"):
+            status = pod["spec"] or {}
+            if any(
+                (each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions", ())
+            ):
+                continue
+            for name in {each["name"] for each in status.get("containerStatuses", ())} & {*SERVERS}:
+                log = self._run("logs", "--kubernetes", "--tail=20", f"{pod['metadata']['id']}:{name}")
+                if found := _FATAL_ERROR.findall(log.output):
+                    errors[name] = one_line(found[-1])
+        return errors
 
     def bootstrap_manifests(self) -> dict[str, list[Json]]:
         """Returns the objects that Talos creates in the cluster, by the id of their manifest."""

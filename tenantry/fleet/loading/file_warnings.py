@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import Finding, Location, Severity, invalid_file, shortened
 from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
-from tenantry.fleet.schema.tenant_file import GUEST_AGENT, location_of
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of
 
@@ -18,7 +18,8 @@ def find_warnings(fleet: Fleet) -> list[Finding]:
         *_unread_files(fleet),
         *_dangling_references(fleet),
         *_runner_warnings(fleet),
-        *_guest_agent_warnings(fleet),
+        # A patch in the defaults is every tenant's.
+        *{each for tenant in fleet.tenants.values() for each in node_warnings(tenant)},
     ]
     return sorted(replace(finding, severity=Severity.WARNING) for finding in findings)
 
@@ -52,18 +53,6 @@ def _dangling_references(fleet: Fleet) -> Iterator[Finding]:
             elif tenant in fleet.tenants and (home := fleet.tenants[tenant].spec.site) != name:
                 message = f"{tenant} is on site {home}, so this has no effect; see docs/isolation.md"
                 yield fleet.document.finding(("sites", name, *location), message)
-
-
-def _guest_agent_warnings(fleet: Fleet) -> Iterator[Finding]:
-    for tenant in fleet.tenants.values():
-        if tenant.static_pools and GUEST_AGENT in tenant.settings.extensions:
-            message = (
-                f"these machines do not get {GUEST_AGENT}, which is for the tenant's VMs"
-                if tenant.virtual_pools
-                else f"with {GUEST_AGENT}, these machines never end their boot unless each is a QEMU VM with "
-                "its agent enabled; if not, take that out of `extensions`"
-            )
-            yield from (tenant.document.finding(location_of(pool), message) for pool in tenant.static_pools)
 
 
 def _runner_warnings(fleet: Fleet) -> Iterator[Finding]:

@@ -117,15 +117,15 @@ def _read_at_boot(machine: Patch) -> Patch:
 
 def manifest_settings(texts: Sequence[str]) -> list[object]:
     """Returns the parts of these patches from which Talos renders its bootstrap manifests."""
-    found: list[object] = []
-    for patch in map(json.loads, texts):
-        for path in _MANIFEST_PATHS:
-            value = patch
-            for key in path.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-            if value is not None:
-                found.append((path, value))
-    return found
+    parts = ((path, value_at(patch, path)) for patch in map(json.loads, texts) for path in _MANIFEST_PATHS)
+    return [(path, value) for path, value in parts if value is not None]
+
+
+def value_at(patch: object, path: str) -> object:
+    """Returns what a patch has at a dotted path, or None. A patch may be of any shape."""
+    for key in path.split("."):
+        patch = patch.get(key) if isinstance(patch, dict) else None
+    return patch
 
 
 def _document(kind: str, **fields: Any) -> Patch:

@@ -6,12 +6,12 @@ from ipaddress import ip_network
 
 from tenantry.clients import waiting
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
-from tenantry.clients.talos.node import release_in
+from tenantry.clients.talos.node import SERVERS, release_in
 from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
 from tenantry.provider.rollout.steps import Steps
-from tenantry.provider.rollout.target import SERVERS, Target
+from tenantry.provider.rollout.target import Target
 
 OLD_POD_SUBNET = "whose pod subnet is no longer its own"
 _REGISTER_SECONDS = 60

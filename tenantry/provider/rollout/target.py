@@ -15,15 +15,9 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.boot import WaitingService
+from tenantry.fleet.health.diagnosis import server_problems
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites.machines import Machines
-
-# The control plane's static pods, each with its key in a machine config.
-SERVERS = {
-    "kube-apiserver": "apiServer",
-    "kube-controller-manager": "controllerManager",
-    "kube-scheduler": "scheduler",
-}
 
 
 @dataclass(frozen=True)
@@ -103,6 +97,14 @@ class Target:
             return self.spec.control_plane and self.spec.is_reachable and self.node.etcd().healthy
         except TemporaryError:
             return False
+
+    def server_problems(self) -> list[str]:
+        """Returns why its control-plane servers do not start, as far as it answers."""
+        try:
+            errors = self.node.server_errors() if self.spec.control_plane else {}
+        except TenantryError:
+            return []
+        return list(server_problems(self.name, errors))
 
     def has_drifted(self) -> bool | None:
         """Returns whether its live config or size differs from its spec, or None if it cannot be asked."""

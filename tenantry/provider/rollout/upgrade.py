@@ -10,14 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from tenantry.clients.talos.node import release_in
+from tenantry.clients.talos.node import SERVERS, release_in
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_operations import Reconfiguration, TalosUpgrade
 from tenantry.provider.rollout.steps import Steps
-from tenantry.provider.rollout.target import SERVERS, Target
+from tenantry.provider.rollout.target import Target
 from tenantry.provider.rollout.workers import Workers
 
 _API_SERVER = "kube-apiserver"

@@ -9,13 +9,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property, partial
+from itertools import chain
 from typing import Self
 
 from pydantic import Field, SecretStr
 
+from tenantry.clients import waiting
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import WARNING, Progress
-from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.provider.resource import Resource
 from tenantry.provider.restore.requests import RestoreRequest, unfinished
@@ -266,4 +268,11 @@ class Rollout(Resource):
             nodes = KubernetesNodes(
                 steps, api, lambda address: client(f"https://{address}:{API_PORT}"), is_new=is_new
             )
-            yield Procedure(steps, nodes, wanted, unwanted=self._targets(environment)[1])
+            try:
+                yield Procedure(steps, nodes, wanted, unwanted=self._targets(environment)[1])
+            except TenantryError as error:
+                # Many waits can end for this cause, which only Talos can tell.
+                asked = [] if waiting.cancelled.is_set() else wanted
+                if causes := [*chain.from_iterable(steps.in_parallel(Target.server_problems, asked))]:
+                    raise TenantryError(bullet_list(str(error), causes)) from error
+                raise

@@ -4,6 +4,7 @@ import asyncio
 import difflib
 import inspect
 import re
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ from grpclib.server import Server, Stream
 
 from tenantry.sandbox import background
 from tenantry.sandbox.certificates import KeyPair, server_context
+from tenantry.sandbox.kubernetes.client import now
 from tenantry.sandbox.talos import resources, services
 from tenantry.sandbox.talos.config import MachineConfig
 from tenantry.sandbox.talos.etcd import Etcd, EtcdError
@@ -232,6 +234,17 @@ class Configured(_Api):
             raise GRPCError(Status.UNKNOWN, f"error validating installer image: {error}") from None
         self._restart(set(), True)
         return {"ack": "Upgrade request received"}
+
+    def logs(self, request: Any) -> Reply:
+        """Returns the log of one of the control plane's servers, in containerd's format."""
+        machine, server = self._machine, request.id.rpartition(":")[2]
+        known = {f"kube-system/{name}-{machine.hostname}:{name}" for name in resources.static_pods(machine)}
+        if request.namespace != "k8s.io" or request.id not in known:
+            raise GRPCError(Status.UNKNOWN, f"container {request.id!r} not found")
+        log = machine.logs / f"{server}.log"
+        lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+        tail = lines if request.tail_lines < 0 else deque(lines, request.tail_lines)
+        return {"bytes": "".join(f"{now()} stderr F {line}\n" for line in tail).encode()}
 
     def image_pull(self, request: Any) -> None:
         if request.namespace not in (_SYSTEM_IMAGES, _CRI_IMAGES):

@@ -16,10 +16,15 @@ from tenantry.sandbox.talos.machine import Machine
 
 async def run(machine: Machine, etcd: Etcd) -> NoReturn:
     async def api_server() -> None:
-        await background.supervise(servers.api_server(machine), machine.logs / "kube-apiserver.log")
+        if "apiServer" in machine.server_settings:
+            await background.supervise(servers.api_server(machine), machine.logs / "kube-apiserver.log")
 
     def inputs() -> object:
-        return [machine.config.at(f"cluster.{part}") for part in ("apiServer", "controlPlane", "ca")]
+        return (
+            machine.server_settings.get("apiServer"),
+            machine.config.endpoint,
+            machine.config.at("cluster.ca"),
+        )
 
     await _wait_for(etcd.is_healthy)
     async with background.running(machine.restart_on_change(inputs, api_server)):
@@ -44,7 +49,7 @@ async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
         lambda: machine.virtual_addresses, lambda: _hold_virtual_addresses(machine)
     )
     controllers = machine.restart_on_change(
-        lambda: [machine.config.at(f"cluster.{part}") for part in ("controllerManager", "scheduler")],
+        lambda: [machine.server_settings.get(part) for part in ("controllerManager", "scheduler")],
         lambda: _run_controllers(machine),
     )
     objects = machine.restart_on_change(
@@ -101,6 +106,7 @@ async def _run_controllers(machine: Machine) -> NoReturn:
     commands = {
         Path(command[0]).name: command
         for command in (servers.controller_manager(machine), servers.scheduler(machine))
+        if Path(command[0]).name in resources.static_pods(machine)
     }
     for name, command in commands.items():
         # A server reads its flags before it looks at --version, so this tries them on every node.

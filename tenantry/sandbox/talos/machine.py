@@ -14,9 +14,10 @@ from yarl import URL
 
 from tenantry.sandbox import background
 from tenantry.sandbox.certificates import KeyPair
-from tenantry.sandbox.kubernetes.client import Login
+from tenantry.sandbox.kubernetes.client import Json, Login
 from tenantry.sandbox.kubernetes.host import Hardware, Host
 from tenantry.sandbox.kubernetes.logs import Logs
+from tenantry.sandbox.talos import server_flags
 from tenantry.sandbox.talos.config import MachineConfig
 
 # Stands for any server that a config names but gives no address of. It is never dialled.
@@ -64,6 +65,8 @@ class Machine:
     kubelet_restarts: int = 0
     # Why each of the control plane's servers does not start, by name. It is empty for one that does.
     refused_flags: dict[str, str] = field(default_factory=dict)
+    # What its static pods were last rendered from, by their key under `cluster`.
+    server_settings: dict[str, Json] = field(default_factory=dict)
     _config: MachineConfig | None = None
     _reconfigured: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -155,6 +158,8 @@ class Machine:
         if (installed := self.disk / "installed").exists():
             self.talos, self.schematic = installed.read_text().split()
         self._config = MachineConfig(stored.read_text()) if stored.exists() else None
+        self.server_settings, self.refused_flags = {}, {}
+        self._render_static_pods()
         return self.is_configured
 
     def store(self, config: MachineConfig) -> None:
@@ -191,6 +196,7 @@ class Machine:
 
     def apply(self, config: MachineConfig) -> None:
         self._config = config
+        self._render_static_pods()
         self._reconfigured.set()
         self._reconfigured = asyncio.Event()
 
@@ -203,6 +209,15 @@ class Machine:
             async with background.running(service()):
                 while inputs() == started_with:
                     await self._reconfigured.wait()
+
+    def _render_static_pods(self) -> None:
+        """Stops at a server that has a denied flag, so it and those after it keep what they had."""
+        if not (self._config and self._config.is_control_plane):
+            return
+        for part in ("apiServer", "controllerManager", "scheduler"):
+            if server_flags.denied(self._config, part):
+                return
+            self.server_settings[part] = self._config.at(f"cluster.{part}")
 
 
 def _address(host: str) -> str:

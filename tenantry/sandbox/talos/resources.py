@@ -2,19 +2,21 @@
 
 import hashlib
 import json
+import socket
 from collections.abc import Callable, Iterator
 from ipaddress import IPv4Network
 from typing import Any
 
+from tenantry.sandbox import loopback
 from tenantry.sandbox.kubernetes.client import Json
-from tenantry.sandbox.talos import manifests
+from tenantry.sandbox.talos import manifests, servers
 from tenantry.sandbox.talos.machine import Machine
 from tenantry.sandbox.talos.wire import MESSAGES
 
 _SERVERS = {
-    "kube-apiserver": "apiServer",
-    "kube-controller-manager": "controllerManager",
-    "kube-scheduler": "scheduler",
+    "apiServer": "kube-apiserver",
+    "controllerManager": "kube-controller-manager",
+    "scheduler": "kube-scheduler",
 }
 
 
@@ -27,8 +29,7 @@ def static_pods(machine: Machine) -> dict[str, Json]:
             "spec": {"hostNetwork": True, "containers": [{"name": name, "image": settings["image"]}]},
         }
 
-    servers = _SERVERS if machine.config.is_control_plane else {}
-    return {name: pod(name, machine.config.at(f"cluster.{part}")) for name, part in servers.items()}
+    return {_SERVERS[part]: pod(_SERVERS[part], each) for part, each in machine.server_settings.items()}
 
 
 def listed(machine: Machine, kind: str) -> Iterator[Any]:
@@ -51,6 +52,22 @@ def listed(machine: Machine, kind: str) -> Iterator[Any]:
 def _resource(namespace: str, kind: str, name: str, spec: Json) -> Any:
     identity = {"namespace": namespace, "type": kind, "id": name, "version": "1", "phase": "running"}
     return MESSAGES["Listed"](resource={"metadata": identity, "spec": spec})
+
+
+def _static_pod_statuses(machine: Machine) -> dict[str, Json]:
+    def is_ready(name: str) -> bool:
+        if name != _SERVERS["apiServer"]:
+            return machine.refused_flags.get(name) == ""
+        with socket.socket() as probe:
+            return probe.connect_ex((loopback.require(machine.address), servers.API_PORT)) == 0
+
+    return {
+        f"kube-system/{name}-{machine.hostname}": {
+            "conditions": [{"type": "Ready", "status": str(is_ready(name))}],
+            "containerStatuses": [{"name": name}],
+        }
+        for name in static_pods(machine)
+    }
 
 
 def _addresses(machine: Machine) -> dict[str, Json]:
@@ -90,5 +107,6 @@ _KINDS: dict[str, tuple[str, str, Callable[[Machine], dict[str, Any]]]] = {
         lambda machine: {"kubelet": {"image": machine.config.at("machine.kubelet.image")}},
     ),
     "Manifests.kubernetes.talos.dev": ("controlplane", "manifest", manifests.rendered),
+    "StaticPodStatuses.kubernetes.talos.dev": ("k8s", "podstatus", _static_pod_statuses),
     "StaticPods.kubernetes.talos.dev": ("k8s", "staticpod", static_pods),
 }

@@ -41,6 +41,7 @@ _METHODS = {
     "EtcdRecover": ("metadata=1:Metadata bytes=2:bytes", ""),
     "EtcdSnapshot": ("", None),
     "ImagePull": ("namespace=1:int32 reference=2", ""),
+    "Logs": ("namespace=1 id=2 tail_lines=5:int32", None),
     "Read": ("path=1", None),
     "Reboot": ("", ""),
     "Reset": ("graceful=1:bool reboot=2:bool *partitions=3:Partition", ""),

@@ -1,4 +1,4 @@
-"""What the client sees of a simulated machine whose guest agent has, or lacks, its port."""
+"""What the client sees of a simulated machine whose boot does not go as its config says."""
 
 import pytest
 
@@ -35,3 +35,9 @@ def test_without_the_port_the_boot_names_the_agent_and_is_rolled_back(power_on, 
     when_it_answers(lambda: not (machine.simulated.disk / "fallback").exists())
     monkeypatch.undo()
     when_it_answers(lambda: machine.node.installed().schematic == SCHEMATIC)
+
+
+def test_a_boot_with_a_denied_flag_has_no_static_pods(power_on):
+    machine = power_on()
+    machine.configure_first({"cluster": {"apiServer": {"extraArgs": {"etcd-servers": "a"}}}})
+    assert machine.node.static_pods() == {}

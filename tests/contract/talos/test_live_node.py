@@ -138,3 +138,20 @@ def test_a_node_that_registers_again_starts_no_pod_until_it_reboots(machine):
     machine.node.reboot()
     when_it_answers(lambda: runs("after"))
     assert has_own_subnet()
+
+
+@pytest.mark.parametrize(
+    ("part", "server"), [("scheduler", "kube-scheduler"), ("apiServer", "kube-apiserver")]
+)
+def test_a_server_that_does_not_start_is_quoted(machine, part, server):
+    machine.node.configure(machine.config({"cluster": {part: {"extraArgs": {"feature-gates": "Nope=true"}}}}))
+    when_it_answers(lambda: "unrecognized feature gate: Nope" in machine.node.server_errors().get(server, ""))
+    machine.node.configure(machine.config())
+    when_it_answers(lambda: machine.api.node("cp") and machine.node.server_errors() == {})
+
+
+def test_talos_accepts_a_denied_flag_and_keeps_the_old_static_pods(machine):
+    before = machine.node.static_pods()
+    machine.node.configure(machine.config({"cluster": {"apiServer": {"extraArgs": {"etcd-servers": "a"}}}}))
+    assert machine.node.static_pods() == before
+    machine.node.configure(machine.config())

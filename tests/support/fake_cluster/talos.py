@@ -10,7 +10,7 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.boot import Boot, WaitingService
 from tenantry.fleet.schema.values import parse_release
-from tests.support.fake_cluster.machine import AGENT, needs_reboot, parse_config
+from tests.support.fake_cluster.machine import AGENT, needs_reboot, parse_config, version_in
 
 _SERVERS = {
     "kube-apiserver": "apiServer",
@@ -115,6 +115,11 @@ class FakeTalosNode:
     def static_pods(self):
         servers = self._call().config["cluster"]
         return {name: {"spec": {"containers": [servers[key]]}} for name, key in _SERVERS.items()}
+
+    def server_errors(self):
+        version = version_in(self._call().config["cluster"]["apiServer"])
+        is_failing = version in self._cluster.unstartable_kubernetes
+        return {"kube-apiserver": "Error: unknown flag: --gone"} if is_failing else {}
 
     def bootstrap_manifests(self):
         settings = self._call().config["cluster"]

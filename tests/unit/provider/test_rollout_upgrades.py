@@ -149,3 +149,14 @@ def test_machines_that_a_killed_run_made_from_the_old_talos_are_upgraded_once_th
     stack.up(grown.edit(talos="1.12.7"))
     assert cluster.nodes_that_had("upgrade") == [*MEMBERS, WORKER]
     assert_converged(stack)
+
+
+@pytest.mark.parametrize("is_first_run", [True, False])
+def test_a_failure_quotes_the_api_server_that_does_not_start(stack, cluster, is_first_run):
+    cluster.unstartable_kubernetes = {"1.35.1"}
+    if not is_first_run:
+        stack.up(Tenant.of(cp=1))
+    with pytest.raises(
+        TenantryError, match="kube-apiserver on acme-cp-1 does not start: Error: unknown flag"
+    ):
+        stack.up(Tenant.of(cp=1).edit(kubernetes="1.35.1"))

@@ -1,0 +1,86 @@
+"""Warns of settings that Talos accepts, and with which a node then does not work as its file says."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+from tenantry.fleet.document import Document
+from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, Severity
+from tenantry.fleet.plan.machine_config import value_at
+from tenantry.fleet.schema.tenant_file import GUEST_AGENT, Patch, location_of
+from tenantry.fleet.tenant import Tenant
+
+_API_SERVER = "cluster.apiServer"
+_DELEGATION = ("authentication-kubeconfig", "authorization-kubeconfig")
+# By where their `extraArgs` are. Given one of these, Talos stops rendering that program's settings.
+_DENIED_FLAGS = {
+    _API_SERVER: {
+        *("authorization-config", "client-ca-file", "encryption-provider-config"),
+        *("etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-servers"),
+        *("kubelet-client-certificate", "kubelet-client-key"),
+        *("proxy-client-cert-file", "proxy-client-key-file", "requestheader-client-ca-file"),
+        *("service-account-key-file", "service-account-signing-key-file"),
+        *("tls-cert-file", "tls-private-key-file"),
+    },
+    "cluster.controllerManager": {
+        *("cluster-signing-cert-file", "cluster-signing-key-file"),
+        *("root-ca-file", "service-account-private-key-file", *_DELEGATION),
+    },
+    "cluster.scheduler": {"config", "kubeconfig", *_DELEGATION},
+    "cluster.proxy": {"kubeconfig"},
+    "machine.kubelet": {
+        *("bootstrap-kubeconfig", "cert-dir", "config", "kubeconfig"),
+        *("container-runtime", "container-runtime-endpoint"),
+    },
+}
+
+
+def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
+    found = islice(chain(_guest_agent(tenant), _flags(tenant)), MAX_PER_FILE)
+    return [replace(each, severity=Severity.WARNING) for each in found]
+
+
+def _guest_agent(tenant: Tenant[Any]) -> Iterator[Finding]:
+    if tenant.static_pools and GUEST_AGENT in tenant.settings.extensions:
+        message = (
+            f"these machines do not get {GUEST_AGENT}, which is for the tenant's VMs"
+            if tenant.virtual_pools
+            else f"with {GUEST_AGENT}, these machines never end their boot unless each is a QEMU VM with "
+            "its agent enabled; if not, take that out of `extensions`"
+        )
+        yield from (tenant.document.finding(location_of(pool), message) for pool in tenant.static_pools)
+
+
+def _flags(tenant: Tenant[Any]) -> Iterator[Finding]:
+    lists: list[tuple[Document, Location, list[Patch]]] = [
+        (tenant.fleet_document, ("defaults",), tenant.fleet.defaults.patches),
+        (tenant.document, (), tenant.spec.patches),
+        *((tenant.document, location_of(name), pool.patches) for name, pool in tenant.pools.items()),
+    ]
+    for file, parent, patches in lists:
+        for index, patch in enumerate(patches):
+            for program, name in _flags_in(patch):
+                if problem := _flag_problem(tenant, program, name):
+                    at = (*parent, "patches", index, *program.split("."), "extraArgs", name)
+                    yield file.finding(at, problem)
+
+
+def _flags_in(patch: object) -> Iterator[tuple[str, str]]:
+    for program in _DENIED_FLAGS:
+        if isinstance(flags := value_at(patch, f"{program}.extraArgs"), dict):
+            # A mapping deletes the flag.
+            yield from ((program, str(name)) for name, value in flags.items() if not isinstance(value, dict))
+
+
+def _flag_problem(tenant: Tenant[Any], program: str, name: str) -> str | None:
+    if name in _DENIED_FLAGS[program]:
+        return (
+            "Talos keeps this flag to itself: the program keeps its old settings, and after a reboot it does "
+            "not start at all; remove the flag"
+        )
+    if name.startswith("-"):
+        return "the program does not start with this; write the flag's name without its dashes"
+    if (program, name) == (_API_SERVER, "authentication-config") and tenant.settings.access.oidc:
+        return "the API server does not start with this together with `access.oidc`; keep one of them"
+    return None
