@@ -30,10 +30,10 @@ def test_a_first_run_that_fails_at_every_step_is_finished_by_a_later_one(site):
 
 
 def name_a_user_that_the_site_accepts_but_does_not_show(site):
-    # The downloads fail too, a little later, so that the state has no image afterwards.
+    # The downloads start meanwhile and fail too, so that the state has no image afterwards.
     with (
-        site.fault(request="POST /access/users$", effect="ignore"),
-        site.fault(request="download-url", delay=3),
+        site.fault(request="POST /access/users$", effect="ignore", delay=5),
+        site.fault(request="download-url", delay=5),
     ):
         assert "Proxmox accepted user tenantry-acme-" in failure(site)
 
