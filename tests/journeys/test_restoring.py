@@ -62,6 +62,8 @@ def test_with_a_lost_state_a_restore_needs_force_and_is_finished_after_a_kill(si
     # A PEM block, plain or in base64, and the keys of a snapshot.
     assert [each for each in ("-----BEGIN", "LS0tLS1CRUdJTi", "/registry/") if each in left] == []
     assert f"tenantry restore acme --from {backup}" in site.tenantry("up", "acme", expect=1).stderr
+    # The run was killed once etcd was up, which is before the API server is.
+    eventually(lambda: acme.kubectl("get", "--raw=/readyz", expect=None).returncode == 0)
     add_config_map(acme, "meanwhile")
     assert "is not wiped again" in site.tenantry("restore", "acme").stderr
     assert config_maps(acme) == {"kept", "meanwhile"}
