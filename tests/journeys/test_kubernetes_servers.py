@@ -1,18 +1,53 @@
 """What only the real Kubernetes servers can judge: their flags, a change of binaries, and an OIDC login."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support import gitea, kubelogin
-from tests.support.site import eventually
+from tests.support.site import eventually, manifest
 
 pytestmark = pytest.mark.long
+
+# Kubernetes 1.34 removed this gate, and its servers refuse a gate that they do not know.
+REMOVED_GATE = "PodDisruptionConditions"
 
 
 def write_tenant(site, **fields):
     site.write_tenant("acme", id=1, ccm=False, csi=False, **fields)
+
+
+def api_server_flags(flags):
+    return [{"cluster": {"apiServer": {"extraArgs": flags}}}]
+
+
+def serving_version(cluster):
+    return json.loads(cluster.kubectl("get", "--raw=/version").stdout)["gitVersion"]
+
+
+@pytest.mark.minutes(4)
+def test_an_upgrade_changes_binaries_and_one_that_a_flag_stops_is_reverted(site):
+    gate = api_server_flags({"feature-gates": f"{REMOVED_GATE}=true"})
+    write_tenant(site, kubernetes="1.33.4", patches=gate)
+    site.tenantry("up")
+    acme = site.cluster("acme")
+    acme.apply({**manifest("ConfigMap", "kept", None), "data": {"since": "1.33"}})
+    assert serving_version(acme) == "v1.33.4"
+
+    write_tenant(site, kubernetes="1.34.3", patches=gate)
+    failure = site.tenantry("up", "--timeout=40s", expect=1).stderr
+    assert f"unrecognized feature gate: {REMOVED_GATE}" in failure
+
+    write_tenant(site, kubernetes="1.33.4", patches=gate)
+    site.tenantry("up")
+    assert serving_version(acme) == "v1.33.4"
+
+    write_tenant(site, kubernetes="1.34.3")
+    site.tenantry("up")
+    assert serving_version(acme) == "v1.34.3"
+    assert acme.get("configmap", "kept")["data"] == {"since": "1.33"}
 
 
 @pytest.mark.minutes(2)
