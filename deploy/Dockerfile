@@ -1,5 +1,8 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag tenantry .
-FROM python:3.13-slim
+
+# Any image of Debian or its like will do, if it has Python 3.11 or later and a pip that may install.
+ARG BASE=docker.io/library/python:3.13-slim
+FROM $BASE
 
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
@@ -11,7 +14,9 @@ RUN --mount=type=bind,target=/source \
 
 USER 1000
 WORKDIR /home/tenantry
-RUN tenantry tools
+# If the plugins cannot be downloaded, they are built, and Go's caches would add 6 GB to the image.
+RUN GOPATH=/tmp/go GOCACHE=/tmp/go/cache GOFLAGS=-modcacherw tenantry tools \
+    && rm -rf /tmp/go .cache/tenantry/conda .cache/tenantry/go-*
 
 # Pulumi's plugins can outlive their parent, and something has to reap them.
 ENTRYPOINT ["tini", "--", "tenantry"]
