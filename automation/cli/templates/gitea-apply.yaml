@@ -1,5 +1,10 @@
 # Gitea and Forgejo have no environments, so whoever can push any branch of this repository can read every secret.
 # Give tenants read access only, and have them work in forks.
+#
+# A fork's job may ask for this job's runner. So that it cannot take the runner over and read these secrets, give no
+# runner a `:host` label, and set this in each one's config. act_runner's default mounts the Docker socket into jobs.
+#   container: {docker_host: "-", privileged: false, valid_volumes: []}
+# Such a job still runs in the runner's network. The controller, `tenantry run`, is the safer way to apply.
 name: Apply
 on:
   push:

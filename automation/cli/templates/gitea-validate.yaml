@@ -1,4 +1,6 @@
 # Needs no secret. It runs the branch's own code, so keep it off the runner that previews and applies.
+# A fork can change `runs-on`, so give no runner a `:host` label, and set this in each one's config:
+#   container: {docker_host: "-", privileged: false, valid_volumes: []}
 name: Validate
 on:
   pull_request:
