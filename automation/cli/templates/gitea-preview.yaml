@@ -38,6 +38,8 @@ jobs:
       - run: .venv/bin/tenantry preview --base HEAD --head refs/proposed --comment "$NUMBER"
         env:
           GITHUB_TOKEN: ${{ github.token }}
+          # For `runner.forge` in fleet.yaml, which wins over the job's own settings.
+          GITEA_TOKEN: ${{ github.token }}
           PROXMOX_VE_API_TOKEN: ${{ secrets.PROXMOX_PREVIEW_TOKEN }}
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
           MANAGEMENT_KUBECONFIG: ${{ secrets.MANAGEMENT_KUBECONFIG }}

@@ -5,9 +5,11 @@ import re
 import pytest
 import yaml
 
+from tenantry.clients import secrets
+from tenantry.fleet.schema.runner import ForgeSettings
 from tenantry.toolchain import conda, pins
+from tests.support.site import REPOSITORY, run
 from tests.support.site import in_process as tenantry
-from tests.support.site import run
 
 
 @pytest.mark.parametrize("forge", ["github", "gitea", "forgejo"])
@@ -23,6 +25,20 @@ def test_githubs_preview_checks_out_the_base(tmp_path):
     tenantry("init", tmp_path)
     workflow = yaml.safe_load((tmp_path / ".github/workflows/preview.yaml").read_text())
     assert "ref" not in workflow["jobs"]["preview"]["steps"][0]["with"]
+
+
+@pytest.mark.parametrize("job", ["preview", "apply"])
+def test_giteas_jobs_supply_the_token_of_the_documented_forge_settings(tmp_path, monkeypatch, job):
+    (documented,) = re.findall(
+        r"forge: (\{kind: gitea.*)", (REPOSITORY / "docs/pull-requests.md").read_text()
+    )
+    tenantry("init", tmp_path, "--ci=gitea")
+    workflow = yaml.safe_load((tmp_path / f".gitea/workflows/{job}.yaml").read_text())
+    monkeypatch.delenv("GITEA_TOKEN", raising=False)
+    for name, value in workflow["jobs"][job]["steps"][-1]["env"].items():
+        monkeypatch.setenv(name, value)
+    token = ForgeSettings(**yaml.safe_load(documented)).token
+    assert secrets.resolve(token, "the forge's token") == "${{ github.token }}"
 
 
 def gitlab_pipeline(folder, source, branch, **inputs):
