@@ -94,7 +94,7 @@ class Procedure:
         save_report()
 
         def save_if_possible() -> None:
-            with suppress(TenantryError):
+            with suppress(Exception):  # a bug here would otherwise fail the step before it is tried
                 save_report()
 
         self._take(_ON_THE_TENANT, save_if_possible)

@@ -33,7 +33,7 @@ class Site:
     def save(self):
         self.saved.append({step: each.outcome for step, each in self.results.items()})
         if len(self.saved) > self.errors.get("saves", 99):
-            raise InputError("Cannot write")
+            raise self.errors.get("saving", InputError("Cannot write"))
 
     def run(self, keep=False):
         self.procedure.run(lambda: self.call("confirm"), self.save, keep=keep)
@@ -137,3 +137,8 @@ def test_a_report_that_cannot_be_written_stops_the_test_only_before_it_begins():
         site.run()
     assert not site.has_begun
     assert Site({"saves": 1}).run()[-3:] == [ORDER[-1], "destroy", "leftovers"]
+
+
+def test_a_bug_in_writing_the_report_does_not_hold_up_the_destroy():
+    site = Site({"saves": 2, "saving": KeyError("no")})
+    assert site.run()[-3:] == [ORDER[-1], "destroy", "leftovers"]
