@@ -39,6 +39,16 @@ def refuse_if_taken(fleet: Fleet, tenant: Tenant[SiteSettings]) -> None:
         )
 
 
+def refuse_if_volumes_were_kept(tenant: Tenant[SiteSettings]) -> None:
+    """Refuses the name of a destroyed tenant that left volumes, since the test could not delete only its own.
+
+    Listing them writes to the site for a moment, so the operator must have agreed to the test.
+    """
+    if volumes := kind_of(tenant.site).kept_volumes(tenant, None, delete=False):
+        heading = f"An earlier tenant {tenant.name} left these volumes. Choose another --name for the test."
+        raise InputError(bullet_list(heading, volumes))
+
+
 def destroy(scratch: ScratchFleet, recorder: Recorder) -> str:
     """Destroys the throwaway and its volume, and says what was deleted.
 
@@ -61,7 +71,8 @@ def destroy(scratch: ScratchFleet, recorder: Recorder) -> str:
     others = [each for each in volumes if each not in own]
     if own and others:
         heading = (
-            "No volume was deleted, since the test did not make all of them. To delete these too, run: "
+            "No volume was deleted, since the test did not make those below. To keep them, have an admin "
+            f"delete {', '.join(own)}, and clean up again. To delete them all, run: "
             f"tenantry destroy {tenant.name} --delete-volumes --fleet {scratch.argument}"
         )
         raise TenantryError(bullet_list(heading, others))

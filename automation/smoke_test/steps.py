@@ -99,6 +99,7 @@ class Steps:
     def _create(self, recorder: Recorder) -> str:
         # The question may have waited a long time for its answer.
         ownership.refuse_if_taken(self._fleet, self._tenant)
+        ownership.refuse_if_volumes_were_kept(self._tenant)
         return self._apply(Step.CREATE, recorder)
 
     def _attach_volume(self, recorder: Recorder) -> str:

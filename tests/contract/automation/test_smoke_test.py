@@ -86,6 +86,22 @@ def test_a_name_or_an_id_that_only_the_site_knows_is_refused(site):
     assert "VLAN" not in refusal
 
 
+def test_a_name_whose_volumes_were_kept_is_refused_before_anything_is_made(site):
+    leave_volumes(site, "pvc-older")
+    result = CliRunner().invoke(main, ["smoke-test", "--yes", "--json"], catch_exceptions=False)
+    steps = {each["step"]: each["detail"] for each in json.loads(result.stdout)["steps"]}
+    assert re.search(r"(?s)Choose another --name.*pvc-older", steps["create"])
+    assert (result.exit_code, steps["destroy"]) == (1, "nothing was made")
+    assert not ScratchFleet.of(site.fleet, NAME).folder.exists()
+    assert volumes_left(site) == ["pvc-older"]
+
+
+def test_a_name_without_kept_volumes_passes_and_no_storage_stays(site, scratch):
+    before = site.admin("GET", "/storage")
+    ownership.refuse_if_volumes_were_kept(scratch.load().tenant(NAME))
+    assert site.admin("GET", "/storage") == before
+
+
 def test_a_name_that_only_the_state_knows_is_refused(site, tmp_path):
     (stacks := tmp_path / "state/.pulumi/stacks/tenantry").mkdir(parents=True)
     (stacks / f"{NAME}.json").write_text("{}")
