@@ -9,6 +9,7 @@ import click
 from tenantry.automation import exit_codes, terminal
 from tenantry.automation.cli import options
 from tenantry.automation.cli.commands.doctor import examine
+from tenantry.automation.engine.state.backend import is_ephemeral
 from tenantry.automation.redaction import Redactor
 from tenantry.automation.smoke_test import ownership, session, workload
 from tenantry.automation.smoke_test.execution import execute
@@ -24,6 +25,11 @@ from tenantry.fleet.schema.values import NAME_RULE, Release, is_name, parse_rele
 from tenantry.fleet.suggestions import suggestion
 
 _DEFAULT_NAME = "smoke-test"
+_CI_WARNING = (
+    "warning: the test's state is in a local folder, which in CI is lost with the job. If the test is killed "
+    "or its destroy fails, the tenant must be removed by hand, unless `tenantry smoke-test --clean-up --yes` "
+    "succeeds in this job. See docs/first-site.md."
+)
 
 
 def _release(_context: click.Context, _parameter: click.Parameter, text: str | None) -> Release | None:
@@ -92,6 +98,11 @@ def smoke_test(
         raise InputError(f"--image {image!r} is not a container image, such as {workload.DEFAULT_IMAGE}.")
     if clean_up and (keep or out):
         raise InputError("--clean-up runs no test, so it takes neither --keep nor --out.")
+    if keep and is_ephemeral():
+        raise InputError(
+            "--keep is refused in CI: the test's state would be lost with the job, and Tenantry could not "
+            "destroy the tenant. Leave it out, or run the test on a machine that keeps its disk."
+        )
     scratch = ScratchFleet.of(folder, name)
     with scratch.held():
         if clean_up:
@@ -131,6 +142,8 @@ def _doctor(fleet: Fleet, name: str) -> list[Finding]:
 
 def _confirm(name: str, announcement: str, *, yes: bool) -> None:
     terminal.say(f"\n{announcement}\n")
+    if is_ephemeral():
+        terminal.say(f"{_CI_WARNING}\n")
     if not yes:
         terminal.confirm(name, f"If all that is listed above is in place, tenant {name} can be made", "made")
 

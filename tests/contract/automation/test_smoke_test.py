@@ -102,6 +102,14 @@ def test_a_name_without_kept_volumes_passes_and_no_storage_stays(site, scratch):
     assert site.admin("GET", "/storage") == before
 
 
+def test_in_ci_it_refuses_to_keep_the_tenant_and_warns_of_the_state(site):
+    assert "lost with the job" not in stopped(site).stderr
+    site.setenv(CI="true")
+    assert "--keep is refused in CI" in stopped(site, "--keep").stderr
+    said = stopped(site).stderr
+    assert said.index("lost with the job") < said.index("Type its name")
+
+
 def test_a_name_that_only_the_state_knows_is_refused(site, tmp_path):
     (stacks := tmp_path / "state/.pulumi/stacks/tenantry").mkdir(parents=True)
     (stacks / f"{NAME}.json").write_text("{}")
