@@ -85,7 +85,7 @@ class Throwaway:
             f"leave out the step {step}: {self.skipped[step]}" if step in self.skipped else action
             for step, action in actions.items()
         )
-        return bullet_list(f"On site {self.site}, the test will:", lines)
+        return "\n".join([bullet_list(f"On site {self.site}, the test will:", lines), id_warning(self.id)])
 
     def versions_after(self, step: Step) -> Versions:
         return Versions(
@@ -105,6 +105,13 @@ class Throwaway:
             "pools": {_POOL: _one_node(worker)},
         }
         return yaml.safe_dump(fields, sort_keys=False)
+
+
+def id_warning(number: int) -> str:
+    return (
+        f"`tenantry new` may hand out id {number}, since it reads only the fleet's files. "
+        "Until the test's tenant is gone, give any new tenant another id."
+    )
 
 
 def plan(fleet: Fleet, request: Request, live_ids: Collection[int]) -> Throwaway:

@@ -16,7 +16,7 @@ from tenantry.automation.smoke_test.execution import execute
 from tenantry.automation.smoke_test.procedure import Step
 from tenantry.automation.smoke_test.report import Report
 from tenantry.automation.smoke_test.scratch_fleet import ScratchFleet
-from tenantry.automation.smoke_test.throwaway import Request
+from tenantry.automation.smoke_test.throwaway import Request, id_warning
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
@@ -124,7 +124,8 @@ def smoke_test(
             terminal.say(
                 f"\nTenant {name} may still be there. To look into it:\n"
                 f"  tenantry kubeconfig --fleet {scratch.argument}\n"
-                f"To destroy it and its volume:\n  {_clean_up_command(folder, name)}"
+                f"To destroy it and its volume:\n  {_clean_up_command(folder, name)}\n"
+                f"{id_warning(scratch.load().tenant(name).spec.id)}"
             )
     sys.exit(exit_codes.OK if report.ok else exit_codes.FAILED)
 

@@ -74,6 +74,7 @@ def test_it_says_what_it_needs_and_will_do_and_waits_for_the_name(site, answer, 
         said.index("VLAN 1005") < said.index(f"make tenant {NAME}, with id 5") < said.index("Type its name")
     )
     assert "leave out the step volume: the fleet has no management cluster" in said
+    assert "`tenantry new` may hand out id 5" in said
     assert "nothing was made" in said
     assert list(tmp_path.rglob("*.md")) == []
 
