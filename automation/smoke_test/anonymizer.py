@@ -9,14 +9,21 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address
+from urllib.parse import quote
 
 # A word may also start after an escape, as in JSON or in a URL.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
 _END = r"(?![A-Za-z0-9])"
 _PLACEHOLDER = r"\[[a-z]+(?:-\d+)?\]"
-_LOGIN = re.compile(r"(?<![-+.\w])[-+.\w]+(?:@|%40)(?!sha256:|v\d+\.\d)\w(?:[-.\w]*\w)?")
+_WORD = r"\w(?:[-.\w]*\w)?"
+# A user, and the name of its token if one follows.
+_LOGIN = re.compile(rf"(?<![-+.\w])([-+.\w]+(?:@|%40)(?!sha256:|v\d+\.\d){_WORD})(?:(?:!|%21)({_WORD}))?")
+# A value in a certificate's subject or issuer, unless it is a placeholder already.
+_SUBJECT = re.compile(rf"({_START}(?:CN|OU|O|L|ST|DC)=)(?!{_PLACEHOLDER}(?![- \w]))([^,/\"'()\\\n]{{1,64}})")
 _URL_HOST = re.compile(r"(?<=://)[A-Za-z0-9](?:[-.\w]*\w)?")
-_DOTTED_NAME = re.compile(rf"(?<![-\w])(?:[-\w]{{1,63}}\.){{1,20}}[A-Za-z]{{2,63}}{_END}")
+_DOTTED_NAME = re.compile(
+    rf"(?<![-\w])(?:[-\w]{{1,63}}\.){{1,20}}[A-Za-z]{{2}}[-A-Za-z0-9]{{0,61}}(?<!-){_END}"
+)
 _IPV4 = re.compile(r"(?<!\d\.)(?:(?<!\d)|(?<=%[0-9A-Fa-f]{2}))\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)")
 _IPV6 = re.compile(rf"{_START}(?:[0-9A-Fa-f]{{0,4}}:){{2,7}}(?:[0-9A-Fa-f]{{1,4}}|:){_END}")
 # Also a certificate's fingerprint, and the name that Linux makes of a MAC address.
@@ -26,9 +33,11 @@ _PUBLIC_DOMAINS = (
     *("cluster.local", "k8s.io", "kubernetes.io", "helm.sh", "talos.dev", "sinextra.dev", "pulumi.com"),
     *("docker.io", "ghcr.io", "quay.io", "github.com", "golang.org", "time.cloudflare.com"),
 )
+# They tell nothing, and replacing them would garble paths and logins such as /etc/pve and tenantry@pve.
+_DEFAULT_HOSTS = ("pve", "proxmox", "localhost")
 _FILE_SUFFIXES = (
     *("backup", "cfg", "conf", "crt", "img", "json", "key", "kubeconfig", "lock", "log", "pem", "raw"),
-    *("sock", "toml", "yaml", "yml"),
+    *("qcow2", "sock", "toml", "yaml", "yml"),
 )
 # Some are countries' domains too, so they count only after a single word.
 _SHORT_FILE_SUFFIXES = ("go", "md", "pm", "py")
@@ -41,6 +50,14 @@ def hosts_in_urls(text: str) -> dict[str, str]:
     return dict.fromkeys(_URL_HOST.findall(text), "host")
 
 
+def names_in_image(image: str) -> dict[str, str]:
+    """Returns a container image's registry and repository, as names for an `Anonymizer`."""
+    registry, _, rest = image.partition("@")[0].partition("/")
+    if not (repository := rest.partition(":")[0]):
+        return {}
+    return hosts_in_urls(f"://{registry}") | dict.fromkeys([repository, quote(repository, safe="")], "path")
+
+
 class Anonymizer:
     def __init__(self, names: Mapping[str, str], keep: str) -> None:
         """`names` maps each private name or path to what it is. `keep` stays, even if it has one in it."""
@@ -49,7 +66,7 @@ class Anonymizer:
             for name, kind in names.items()
             if re.search("[A-Za-z]", name) and not _is_public(name)
         }
-        paths = [name for name in self._kinds if name.startswith("/")]
+        paths = [name for name in self._kinds if "/" in name or "%2f" in name]
         self._paths = _any_of(paths)
         self._names = re.compile(
             rf"({_PLACEHOLDER}|{_any_of([keep]).pattern})|{_any_of([*self._kinds]).pattern}", re.IGNORECASE
@@ -58,21 +75,28 @@ class Anonymizer:
 
     def __call__(self, text: str) -> str:
         text = self._paths.sub(lambda found: self._placeholder("path", found[0]), text)
-        text = _LOGIN.sub(lambda found: self._login(found[0]), text)
+        text = _LOGIN.sub(lambda found: self._login(found[1]) + self._token(found[2]), text)
         text = _DOTTED_NAME.sub(lambda found: self._host(found[0], _is_domain(found[0])), text)
         text = _MAC.sub(lambda found: self._placeholder("mac", found[0]), text)
         for pattern in (_IPV4, _IPV6):
             text = pattern.sub(lambda found: self._address(found[0]), text)
         text = _URL_HOST.sub(lambda found: self._host(found[0], found[0] not in _EVERYONES_ADDRESSES), text)
-        return self._names.sub(
+        text = self._names.sub(
             lambda found: found[1] or self._placeholder(self._kinds.get(found[0].lower(), "name"), found[0]),
             text,
         )
+        return _SUBJECT.sub(lambda found: found[1] + self._placeholder("name", found[2]), text)
 
     def _login(self, login: str) -> str:
         # Tenantry's own users are called the same on every site.
         is_ours = re.fullmatch(r"tenantry[-a-z0-9]*(@|%40)\w+", login)
         return login if is_ours else self._placeholder("user", login.replace("%40", "@"))
+
+    def _token(self, name: str | None) -> str:
+        if name is None:
+            return ""
+        is_ours = re.fullmatch(r"provisioner|preview|g\d+", name)
+        return f"!{name if is_ours else self._placeholder('token', name)}"
 
     def _host(self, name: str, is_host: bool) -> str:
         kind = self._kinds.get(name.lower(), "host" if is_host and not _is_public(name) else None)
@@ -96,12 +120,15 @@ def _any_of(names: list[str]) -> re.Pattern[str]:
 
 
 def _is_public(name: str) -> bool:
-    return any(f".{name.lower()}".endswith(f".{domain}") for domain in _PUBLIC_DOMAINS)
+    name = name.lower()
+    return name in _DEFAULT_HOSTS or any(f".{name}".endswith(f".{domain}") for domain in _PUBLIC_DOMAINS)
 
 
 def _is_domain(name: str) -> bool:
     """Tells a host's name from a file's, and from one in mixed case such as the privilege VM.Allocate."""
-    stem, _, suffix = name.rpartition(".")
+    stem, _, last_label = name.rpartition(".")
+    suffix = last_label.partition("-")[0]
     if suffix in _FILE_SUFFIXES or (suffix in _SHORT_FILE_SUFFIXES and "." not in stem):
         return False
-    return suffix.islower() or name.isupper() or suffix.lower() in _COMMON_DOMAINS
+    is_country = len(suffix) == 2
+    return suffix.islower() or name.isupper() or is_country or suffix.lower() in _COMMON_DOMAINS

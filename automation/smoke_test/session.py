@@ -7,12 +7,13 @@ from pathlib import Path
 
 from tenantry.automation import private_files, terminal
 from tenantry.automation.smoke_test import surroundings, throwaway
-from tenantry.automation.smoke_test.anonymizer import Anonymizer, hosts_in_urls
+from tenantry.automation.smoke_test.anonymizer import Anonymizer, names_in_image
 from tenantry.automation.smoke_test.procedure import Procedure, Step, StepResult
 from tenantry.automation.smoke_test.report import Report
 from tenantry.automation.smoke_test.scratch_fleet import ScratchFleet
 from tenantry.automation.smoke_test.steps import Doctor, Steps
 from tenantry.automation.smoke_test.throwaway import Request
+from tenantry.automation.smoke_test.workload import DEFAULT_IMAGE
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.sites import kind_of
 from tenantry.sites.machines import UnmanagedMachines
@@ -38,7 +39,7 @@ def run(
     tenant = throwaway.plan(fleet, request, found.live_ids)
     steps = Steps(fleet, tenant, scratch, doctor, request.image, request.timeout)
     procedure = Procedure(steps, tenant.skipped)
-    names = found.private_names | (hosts_in_urls(f"://{request.image}") if "/" in request.image else {})
+    names = found.private_names | ({} if request.image == DEFAULT_IMAGE else names_in_image(request.image))
 
     def save() -> Report:
         nonlocal found

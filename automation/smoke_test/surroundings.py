@@ -2,10 +2,13 @@
 
 import json
 import platform
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from tenantry.automation.engine.state.backend import backend_of
 from tenantry.automation.smoke_test import scratch_fleet
@@ -76,18 +79,30 @@ def _own_versions(tools: Tools) -> dict[str, str]:
 
 
 def _names_in_settings(fleet: Fleet) -> dict[str, str]:
-    texts = [json.dumps(fleet.document.data), str(backend_of(fleet))]
+    backend = backend_of(fleet)
+    texts = [json.dumps(fleet.document.data), str(backend)]
     with suppress(TenantryError):
         texts += [kubeconfig_of(fleet.file.management)] if fleet.file.management else []
-    folders = (
+    paths = (
         fleet.folder.absolute().parent,
         fleet.folder.resolve().parent,
         scratch_fleet.root(),
         Path.home(),
+        *_paths_in([fleet.file, *fleet.sites.values(), backend.folder, backend.passphrase]),
     )
     return {
         **dict.fromkeys(fleet.sites, "site"),
-        **dict.fromkeys(map(str, folders), "path"),
+        **dict.fromkeys(map(str, paths), "path"),
         **dict.fromkeys(fleet.file.defaults.ntp, "host"),
         **hosts_in_urls("\n".join(texts)),
     }
+
+
+def _paths_in(value: object) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value.absolute()
+    elif isinstance(value, BaseModel | dict):
+        yield from _paths_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from _paths_in(each)

@@ -11,9 +11,11 @@ from click.testing import CliRunner
 from tenantry.automation.cli.main import main
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.smoke_test import ownership, surroundings
+from tenantry.automation.smoke_test.anonymizer import Anonymizer
 from tenantry.automation.smoke_test.scratch_fleet import ScratchFleet
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.toolchain import tools
 from tests.support.site import in_process
 
 NAME = "smoke-test"
@@ -160,6 +162,12 @@ def test_a_site_that_answers_only_after_a_while_still_has_its_hosts_hidden(site,
     report = json.loads(stopped(site, "--yes", "--json", expect=1).stdout)
     assert re.search(r"\[host-\d\]", report["steps"][0]["detail"])
     assert not re.search(r"pve\d", str(report))
+
+
+def test_the_path_of_a_secrets_file_is_hidden_wherever_it_is(site):
+    site.configure(token={"file": "/nonexistent/bigbank/token"})
+    found = surroundings.survey(load_fleet(site.fleet), "dc1", tools.install(print))
+    assert Anonymizer(found.private_names, keep=NAME)("read /nonexistent/bigbank/token") == "read [path-1]"
 
 
 def test_a_site_that_makes_no_machines_passes_nothing(no_pulumi, tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from tenantry.automation.smoke_test.anonymizer import Anonymizer, hosts_in_urls
+from tenantry.automation.smoke_test.anonymizer import Anonymizer, hosts_in_urls, names_in_image
 
 NAMES = {
     "pve1": "host",
@@ -36,7 +36,15 @@ NAMES = {
         ("k8s.io.example.org notk8s.io", "[host-1] [host-2]"),
         ("wile.md and pve.example.py", "[host-1] and [host-2]"),
         ("ops@corp, ops%40corp, wile.e@example.com.", "[user-1], [user-1], [user-2]."),
-        ("UPID:pve1:00A:qmstart:1:ops@corp!ci:", "UPID:[host-1]:00A:qmstart:1:[user-1]!ci:"),
+        ("UPID:pve1:00A:qmstart:1:ops@corp!ci:", "UPID:[host-1]:00A:qmstart:1:[user-1]![token-1]:"),
+        (
+            "root@pam!bank-1=[secret], root%40pam%21bank-1.",
+            "[user-1]![token-1]=[secret], [user-1]![token-1].",
+        ),
+        ("tenantry@pve!bank tenantry-x-csi@pve!g2", "tenantry@pve![token-1] tenantry-x-csi@pve!g2"),
+        ("corp.big-bank pve9.rack12 pve.BigBank.De", "[host-1] [host-2] [host-3]"),
+        ("CN=BigBank Root CA,O=BigBank AG", "CN=[name-1],O=[name-2]"),
+        ("'/O=BigBank AG/CN=pve1' expired", "'/O=[name-1]/CN=[host-1]' expired"),
         ("image-PVE1 pve1-b pve10", "image-[host-1] [host-2] pve10"),
         (r'"a\npve1" %2Fpve1', r'"a\n[host-1]" %2F[host-1]'),
         ("acme proxmox://acme/101", "[tenant-1] proxmox://[tenant-1]/101"),
@@ -70,3 +78,19 @@ def test_a_placeholder_means_the_same_in_every_text():
     anonymize = Anonymizer(hosts_in_urls('{"endpoint": "https://rack7:8006"}'), keep="smoke-test")
     assert anonymize("10.0.0.1 10.0.0.2 https://rack7") == "[address-1] [address-2] https://[host-1]"
     assert anonymize("lookup rack7 on 10.0.0.2") == "lookup [host-1] on [address-2]"
+
+
+def test_an_images_repository_is_replaced_wherever_a_pull_names_it():
+    anonymize = Anonymizer(names_in_image("nexus:5000/big.bank/shell:1.2@sha256:0abc"), keep="smoke-test")
+    assert anonymize("pull nexus:5000/big.bank/shell:1.2") == "pull [host-1]:5000/[path-1]:1.2"
+    assert (
+        anonymize("/v2/big.bank/shell/manifests %3Abig.bank%2Fshell") == "/v2/[path-1]/manifests %3A[path-2]"
+    )
+    assert names_in_image("busybox:1.36") == {}
+
+
+def test_a_host_with_a_default_name_does_not_garble_the_text():
+    anonymize = Anonymizer(dict.fromkeys(["pve", "Proxmox", "localhost"], "host"), keep="smoke-test")
+    text = "Proxmox: /etc/pve/user.cfg lacks tenantry@pve, says https://localhost:8006"
+    assert anonymize(text) == text
+    assert anonymize("pve.bank.example bank.pve") == "[host-1] [host-2]"
