@@ -11,15 +11,19 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations: {summary: "No replica holds site {{ $labels.site }}."}
+      # An image that is older than the chart reports no intervals, so these two fall back on the defaults.
       - alert: TenantrySiteUnreadable
         expr: >-
           time() - max by (site) (tenantry_site_read_timestamp_seconds)
-          > scalar(max(tenantry_sweep_interval_seconds)) + 540
+          > scalar(max(tenantry_sweep_interval_seconds) or vector(60)) + 540
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Site {{ $labels.site }} does not answer."}
       - alert: TenantryGitUnreachable
-        expr: time() - min(tenantry_fetch_timestamp_seconds + tenantry_fetch_interval_seconds) > 840
+        expr: >-
+          time() - min(
+            (tenantry_fetch_timestamp_seconds + tenantry_fetch_interval_seconds) or (tenantry_fetch_timestamp_seconds + 60)
+          ) > 840
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The fleet's repository does not answer."}

@@ -99,6 +99,20 @@ def test_git_does_not_answer(sim, prometheus):
     fires_and_clears(prometheus, unreachable, after=21, mend=lambda: setattr(sim.repository, "error", ""))
 
 
+def test_an_image_that_reports_no_intervals_is_held_to_the_default_ones(promtool, sim, api_of):
+    def scrape(replica):
+        return re.sub(r"(?m)^.*_interval_seconds.*\n", "", api_of(replica).ask("/metrics").text)
+
+    prometheus = Prometheus(promtool, sim, scrape)
+    sim.start("acme")
+    sim.site.error = sim.repository.error = "no answer"
+    prometheus.watch(14)
+    prometheus.expect()
+    prometheus.watch(9)
+    prometheus.expect(alert("TenantrySiteUnreadable", site="dc1"), alert("TenantryGitUnreachable"))
+    prometheus.check()
+
+
 def test_the_fleet_file_is_broken(sim, prometheus):
     sim.start("acme")
     sim.fleet["stat"] = 1
