@@ -168,7 +168,7 @@ class Runner:
     @contextmanager
     def sole_writer(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> Iterator[None]:
         """Holds the stack against this machine's other runs, once nothing of a dead run is still at work."""
-        with locks.exclusive_lock(self.backend.url, tenant.name):
+        with locks.exclusive_lock(self.backend.identity, tenant.name):
             run_folders.clear_abandoned()
             torn_writes.clear_for_writing(self.backend, tenant.name)
             kind_of(tenant.site).wait_for_tasks(tenant, recorder.note)

@@ -99,7 +99,7 @@ class Reconciler:
         """Runs under a lock, since in the record another process's run looks like one that was killed."""
         name, records = before.tenant, self.assessor.stores.records
         try:
-            with exclusive_lock(self.assessor.desired.runner.backend.url, f"the record of {name}"):
+            with exclusive_lock(self.assessor.desired.runner.backend.identity, f"the record of {name}"):
                 if request.manual or records.get(name) == before:
                     return self._run(observed, planned)
         except HeldError:

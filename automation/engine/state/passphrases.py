@@ -43,14 +43,16 @@ def require_shared(backend: Backend, project: automation.LocalWorkspace, tenants
         return
     passphrase = secrets.resolve(backend.passphrase, "the state's passphrase")
     with _lock:
-        if (backend.url, passphrase) in _confirmed:
+        if (backend.identity, passphrase) in _confirmed:
             return
         refused = []
-        names = sorted(_stacks_newest_first(backend, project), key=lambda name: name not in tenants)
+        # Pulumi Cloud lists a stack as OWNER/NAME, unless its owner is the default one.
+        own = {*tenants, *(f"{backend.organization}/{name}" for name in tenants if backend.organization)}
+        names = sorted(_stacks_newest_first(backend, project), key=lambda name: name not in own)
         for name in names[:MOST_TRIED]:
             opened = opens(passphrase, _salt_of(project, name))
             if opened:
-                _confirmed.add((backend.url, passphrase))
+                _confirmed.add((backend.identity, passphrase))
                 return
             if opened is not None:
                 refused.append(name)
@@ -82,7 +84,8 @@ def opens(passphrase: str, salt: str) -> bool | None:
 
 def _stacks_newest_first(backend: Backend, project: automation.LocalWorkspace) -> list[str]:
     if backend.folder is None:
-        listed = _pulumi(project, "stack", "ls", "--json")
+        owner = ["--organization", backend.organization] if backend.organization else []
+        listed = _pulumi(project, "stack", "ls", "--json", *owner)
         return [each["name"] for each in sorted(listed, key=lambda each: each.get("lastUpdate", ""))][::-1]
     # `stack ls` would parse every stack.
     written = {}

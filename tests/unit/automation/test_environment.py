@@ -1,10 +1,14 @@
 import hashlib
 import os
+from types import SimpleNamespace
+from unittest.mock import Mock, patch
 
 import pytest
 
 from tenantry.automation.engine import variables
-from tenantry.automation.engine.state.backend import backend_of
+from tenantry.automation.engine.runner import Runner
+from tenantry.automation.engine.state.backend import Backend, backend_of
+from tenantry.automation.engine.state.locks import HeldError
 from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.clients import secrets
 from tenantry.fleet.errors import InputError
@@ -77,6 +81,20 @@ def test_each_organization_has_records_of_its_own_and_those_without_one_stay_whe
 
     assert records() == hashlib.sha256(b"https://127.0.0.1:1").hexdigest()[:16]
     assert len({records(), records(organization="a"), records(organization="b")}) == 3
+
+
+def test_a_run_does_not_hold_another_organizations_stack_of_the_same_name(tmp_path):
+    fleet = load_fleet(fleets.write(tmp_path))
+
+    def holding(organization):
+        backend = Backend(f"https://cloud.example/{tmp_path.name}", None, organization=organization)
+        return Runner.sole_writer(SimpleNamespace(backend=backend), fleet.tenant("acme"), Mock())
+
+    with patch("tenantry.automation.engine.runner.kind_of"), holding("a"):
+        with holding("b"):
+            pass
+        with pytest.raises(HeldError), holding("a"):
+            pass
 
 
 def test_a_password_in_the_backends_url_is_never_shown(tmp_path, monkeypatch):

@@ -56,3 +56,24 @@ def test_the_fleets_own_stacks_go_first_and_a_success_is_remembered(check):
 
 def test_a_stack_without_a_passphrase_refuses_none(check):
     assert (check({}), check({"acme": None})) == ([], ["acme"])
+
+
+def test_on_pulumi_cloud_only_the_organizations_stacks_are_tried_and_the_fleets_go_first(monkeypatch):
+    monkeypatch.setenv("PASSPHRASE", "right")
+    monkeypatch.setattr(passphrases, "opens", lambda typed, salt: typed == salt)
+    stacks = {"a/acme": "right", **{f"a/{name}": each for name, each in OTHERS.items()}, "b/acme": "another"}
+
+    def pulumi(_project, *command):
+        if command[1] == "ls":
+            owner = command[command.index("--organization") + 1] if "--organization" in command else ""
+            return [{"name": name} for name in stacks if name.startswith(owner)]
+        return {"deployment": {"secrets_providers": {"state": {"salt": stacks[command[-1]]}}}}
+
+    def check(organization):
+        backend = Backend("https://cloud.example", SecretRef(env="PASSPHRASE"), organization=organization)
+        passphrases.require_shared(backend, None, ["acme"])
+
+    monkeypatch.setattr(passphrases, "_pulumi", pulumi)
+    check("a")
+    with pytest.raises(InputError, match=r"tried: b/acme\)"):
+        check("b")

@@ -176,7 +176,7 @@ def test_a_run_by_hand_is_not_taken_for_one_that_was_killed(sim):
     sim.take_calls()
     assessor = replica.controller.assessor
     applied = assessor.record_of("acme")
-    with exclusive_lock(assessor.desired.runner.backend.url, "the record of acme"):
+    with exclusive_lock(assessor.desired.runner.backend.identity, "the record of acme"):
         assessor.stores.records.put(applied.with_fields(attempt=Attempt(goal=applied.attempt.goal)))
         sim.run(300)
         assert sim.take_calls() == []
