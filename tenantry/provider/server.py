@@ -20,9 +20,9 @@ from pulumi.runtime.proto import provider_pb2 as messages
 from tenantry.clients import waiting
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.effects import Effect
-from tenantry.provider import talos, wire
+from tenantry.provider import wire
+from tenantry.provider.registry import resource_class, type_of
 from tenantry.provider.resource import FORMAT, Resource
-from tenantry.sites import kind_declaring
 from tenantry.toolchain.pins import OWN_PLUGIN
 
 _MAX_MESSAGE_BYTES = 400 * 2**20
@@ -41,20 +41,11 @@ def _reporting_errors(handler: Callable[[Any, Any], Any]) -> Handler:
     return handle
 
 
-def _resource_class(urn: str) -> type[Resource]:
-    token = urn.split("::")[2].rpartition("$")[2]
-    kind = kind_declaring(token)
-    classes = kind.provider_resources() if kind else [getattr(talos, name) for name in talos.__all__]
-    if found := next((each for each in classes if each.type_token == token), None):
-        return found
-    raise TenantryError(f"This stack has a {token}, which only a newer Tenantry knows. Upgrade this one.")
-
-
 def _stored(urn: str, struct: Any) -> Resource:
     properties = wire.decode(struct)
     if properties.get("format", FORMAT) > FORMAT:
         raise TenantryError("This stack was last changed by a newer Tenantry. Upgrade this one.")
-    return _resource_class(urn).model_validate(properties)
+    return resource_class(type_of(urn)).model_validate(properties)
 
 
 class Provider(provider_pb2_grpc.ResourceProviderServicer):
@@ -78,7 +69,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     @_reporting_errors
     def Check(self, request: Any) -> Any:
         if not request.olds.fields:
-            _resource_class(request.urn).check_new(wire.decode(request.news))
+            resource_class(type_of(request.urn)).check_new(wire.decode(request.news))
         return messages.CheckResponse(inputs=request.news)
 
     @_reporting_errors
@@ -100,7 +91,7 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     def Create(self, request: Any) -> Any:
         if request.preview:
             inputs = wire.decode(request.properties)
-            self._announce(request.urn, _resource_class(request.urn).forecast_new(inputs))
+            self._announce(request.urn, resource_class(type_of(request.urn)).forecast_new(inputs))
             return messages.CreateResponse(properties=request.properties)
         made = _stored(request.urn, request.properties).create(self._progress(request.urn))
         return messages.CreateResponse(id=made.identifier, properties=wire.encode(made.model_dump()))

@@ -17,6 +17,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.provider import talos, wire
+from tenantry.provider.registry import resource_class, type_of
 from tenantry.provider.resource import Resource
 from tenantry.sites import kind_declaring
 from tenantry.sites.adoption import Adoption, Existing
@@ -56,7 +57,7 @@ class Adopter:
 
     def check(self, plugin: Plugin, urn: str, inputs: Wire) -> Wire:
         """Returns the inputs to store. Our own provider is not asked, since it refuses a new state."""
-        token = _type_of(urn)
+        token = type_of(urn)
         if token.startswith("tenantry:"):
             return inputs
         found = self._found[urn] = self._find(token, wire.decoded(inputs))
@@ -66,21 +67,23 @@ class Adopter:
         """Returns a resource's id and outputs. One that does not exist gets any, so that the run goes on."""
         identifier, outputs = self._adopt(plugin, urn, inputs)
         # Other plugins give a value back in another form than they took it.
-        is_comparable = _type_of(urn).startswith(("tenantry:", RELEASE))
+        is_comparable = type_of(urn).startswith(("tenantry:", RELEASE))
         if urn in self.absent or (is_comparable and _has_other_values(inputs, outputs)):
             self.differs = True
         return identifier, outputs
 
     def _adopt(self, plugin: Plugin, urn: str, inputs: Wire) -> tuple[str, Wire]:
-        token = _type_of(urn)
+        token = type_of(urn)
         if token.startswith("tenantry:talos:"):
-            declared = _model(token, wire.decoded(inputs))
+            declared = resource_class(token).model_validate(wire.decoded(inputs))
             if (adopted := self._talos_resource(declared)) is None:
                 self.absent.add(urn)
             return adopted.identifier if adopted else _NO_ID, wire.encoded((adopted or declared).model_dump())
         if token.startswith("tenantry:"):
             found = self._site.find(token, wire.decoded(inputs))
-            model = _model(token, {**wire.decoded(inputs), **(found.properties if found else {})})
+            model = resource_class(token).model_validate(
+                {**wire.decoded(inputs), **(found.properties if found else {})}
+            )
             identifier, expected = model.identifier, wire.encoded(model.model_dump())
         else:
             found = self._found[urn]
@@ -197,16 +200,6 @@ def _known(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _known(item) for key, item in value.items() if item not in _UNKNOWNS}
     return [_known(item) for item in value if item not in _UNKNOWNS] if isinstance(value, list) else value
-
-
-def _model(token: str, properties: wire.Properties) -> Resource:
-    kind = kind_declaring(token)
-    models = kind.provider_resources() if kind else [getattr(talos, name) for name in talos.__all__]
-    return next(each for each in models if each.type_token == token).model_validate(properties)
-
-
-def _type_of(urn: str) -> str:
-    return urn.split("::")[2].rpartition("$")[2]
 
 
 def _ignore(message: str) -> None:
