@@ -16,7 +16,7 @@ from tenantry.clients.talos.talosctl import Argument, CommandResult, FileArgumen
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.boot import RUNNING, Boot, WaitingService
-from tenantry.fleet.plan.cluster import TALOS_PORT
+from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.schema.values import Release
 
 _CONNECT_SECONDS = 5
@@ -27,10 +27,11 @@ _BETWEEN_OBJECTS = re.compile(r"(?m)^\}\s+^\{")
 _SERVICE_ROW = re.compile(r"(?m)^\S+ +(?P<name>\S+) +(?P<state>\w+) +(?P<health>OK|Fail|\?) +(\S+ )?ago\b")
 _MEMBER_ROW = re.compile(r"(?m)^(?:\S+ +)??(?P<id>[0-9a-f]{16}) (?P<rest>.*) (?P<learner>true|false)$")
 _FATAL_ERROR = re.compile(r'(?m)(?: F |\] )(Error: .*|"command failed" .*)$')
+_API_SERVER = "kube-apiserver"
 
 # The control plane's static pods, each with its key in a machine config.
 SERVERS = {
-    "kube-apiserver": "apiServer",
+    _API_SERVER: "apiServer",
     "kube-controller-manager": "controllerManager",
     "kube-scheduler": "scheduler",
 }
@@ -174,19 +175,22 @@ class TalosNode:
         return {each["metadata"]["id"]: each["spec"] for each in self._resources("staticpods")}
 
     def server_errors(self) -> dict[str, str]:
-        """Returns the error with which each of the control plane's servers last ended, unless it is ready."""
-        self._require_open_port()
+        """Returns the error with which each of the control plane's servers last ended, unless it is ready.
+
+        It leaves out a server that fails only because etcd or the API server does.
+        """
+        if not self.etcd().healthy:
+            return {}
+        ready = self._ready_pods()
+        pods = {server: f"kube-system/{server}-{self.name}" for server in SERVERS}
+        # Without an API server the kubelet tells Talos nothing, so the statuses are missing or stale.
+        is_serving = pods[_API_SERVER] in ready and not self._refusal(API_PORT)
+        suspects = [each for each in SERVERS if pods[each] not in ready] if is_serving else [_API_SERVER]
         errors = {}
-        for pod in self._resources("podstatus"):
-            status = pod["spec"] or {}
-            if any(
-                (each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions", ())
-            ):
-                continue
-            for name in {each["name"] for each in status.get("containerStatuses", ())} & {*SERVERS}:
-                log = self._run("logs", "--kubernetes", "--tail=20", f"{pod['metadata']['id']}:{name}")
-                if found := _FATAL_ERROR.findall(log.output):
-                    errors[name] = one_line(found[-1])
+        for server in suspects:
+            log = self._run("logs", "--kubernetes", "--tail=20", f"{pods[server]}:{server}")
+            if found := _FATAL_ERROR.findall(log.output):
+                errors[server] = one_line(found[-1])
         return errors
 
     def bootstrap_manifests(self) -> dict[str, list[Json]]:
@@ -273,11 +277,25 @@ class TalosNode:
 
     def _require_open_port(self) -> None:
         """Fails early if nothing listens. Nodes are polled while they boot, and talosctl costs far more."""
+        if reason := self._refusal(TALOS_PORT):
+            raise self._no_answer(reason)
+
+    def _refusal(self, port: int) -> str | None:
+        """Returns why the port takes no connection. Behind a proxy that cannot be told."""
         try:
-            if not uses_proxy(f"https://{self.address}:{TALOS_PORT}"):
-                socket.create_connection((self.address, TALOS_PORT), _CONNECT_SECONDS).close()
+            if not uses_proxy(f"https://{self.address}:{port}"):
+                socket.create_connection((self.address, port), _CONNECT_SECONDS).close()
         except OSError as error:
-            raise self._no_answer((error.strerror or str(error)).lower()) from None
+            return (error.strerror or str(error)).lower()
+        return None
+
+    def _ready_pods(self) -> set[str]:
+        return {
+            pod["metadata"]["id"]
+            for pod in self._resources("podstatus")
+            for each in (pod["spec"] or {}).get("conditions", ())
+            if (each["type"], each["status"]) == ("Ready", "True")
+        }
 
     def _no_answer(self, reason: str) -> TemporaryError:
         return TemporaryError(f"{self.name} does not answer on {self.address}:{TALOS_PORT}: {reason}")

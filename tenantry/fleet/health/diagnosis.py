@@ -79,7 +79,7 @@ def diagnose_member(expected: ExpectedNode, talos: TalosState) -> Finding | None
 def server_problems(node: str, errors: Mapping[str, str]) -> Iterator[str]:
     """Takes the last error of each control-plane server that is not ready."""
     for server, error in errors.items():
-        yield f"{server} on {node} does not start: {error}. Check its `extraArgs` in `patches`"
+        yield f"{server} on {node} does not start: {error}. If `patches` give it `extraArgs`, check those"
 
 
 def diagnose_boot(expected: ExpectedNode, boot: Boot) -> Finding | None:

@@ -56,11 +56,12 @@ def _resource(namespace: str, kind: str, name: str, spec: Json) -> Any:
 
 def _static_pod_statuses(machine: Machine) -> dict[str, Json]:
     def is_ready(name: str) -> bool:
-        if name != _SERVERS["apiServer"]:
-            return machine.refused_flags.get(name) == ""
-        with socket.socket() as probe:
-            return probe.connect_ex((loopback.require(machine.address), servers.API_PORT)) == 0
+        return name == _SERVERS["apiServer"] or machine.refused_flags.get(name) == ""
 
+    # Talos gets them from the kubelet, which asks the API server whether it may answer.
+    with socket.socket() as probe:
+        if probe.connect_ex((loopback.require(machine.address), servers.API_PORT)):
+            return {}
     return {
         f"kube-system/{name}-{machine.hostname}": {
             "conditions": [{"type": "Ready", "status": str(is_ready(name))}],
