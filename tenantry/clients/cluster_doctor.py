@@ -1,8 +1,9 @@
 """Runs `doctor`'s checks on a live cluster: it asks Kubernetes, then Talos, then the controllers' logs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.kubernetes.health import HealthChecker
@@ -22,6 +23,8 @@ from tenantry.sites.reports import Diagnosis
 
 # The CCM looks at every Node once in five minutes, so a problem that lasts shows in its log within this time.
 _LOG_SECONDS = 600
+# A controller renews its lease in the tenant's API every few seconds. Older failures may be from a reboot.
+_API_LOG_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -160,11 +163,22 @@ class ClusterDoctor:
             yield unverified(
                 "not-checked", f"whether {controller.name} reaches the site: its log cannot be read"
             )
-        elif holds_token and logs and (judge_log := self._controllers.judge_log):
+        elif holds_token and cluster and logs and (judge_log := self._controllers.judge_log):
             lines = [line for each in logs.values() for line in each or ()]
-            verdict = judge_log(controller, lines)
+            verdict = self._check_route_to_api(cluster, controller, logs) or judge_log(controller, lines)
             # A controller that is already reported as unwell gets no line that says it is fine.
             yield from failures([verdict]) if found else [verdict]
+
+    def _check_route_to_api(
+        self, management: Kubernetes, controller: Workload, containers: Iterable[tuple[str, str]]
+    ) -> Finding | None:
+        lines = [
+            line
+            for pod, container in containers
+            for line in _recent_log(management, controller.namespace, pod, container, _API_LOG_SECONDS) or ()
+        ]
+        api = urlsplit(self.health_checker.tenant.server).netloc
+        return diagnosis.diagnose_route_to_api(controller, api, lines)
 
 
 def management_findings(management: Kubernetes, namespace: str) -> list[Finding]:
@@ -181,9 +195,11 @@ def management_findings(management: Kubernetes, namespace: str) -> list[Finding]
     return [ok("management", f"the management cluster answers at {management.server}, and lets it in")]
 
 
-def _recent_log(cluster: Kubernetes, namespace: str, pod: str, container: str) -> list[str] | None:
+def _recent_log(
+    cluster: Kubernetes, namespace: str, pod: str, container: str, seconds: int = _LOG_SECONDS
+) -> list[str] | None:
     """Returns a container's last lines, or None if they cannot be read."""
     try:
-        return cluster.log(namespace, pod, container, _LOG_SECONDS)
+        return cluster.log(namespace, pod, container, seconds)
     except TenantryError:
         return None

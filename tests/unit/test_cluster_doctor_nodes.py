@@ -8,8 +8,16 @@ import pytest
 from tenantry.clients.cluster_doctor import ClusterDoctor
 from tenantry.clients.talos.node import Service, Stage, TalosNode
 from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.findings import ok
 from tenantry.fleet.health.boot import Boot, WaitingService
-from tenantry.fleet.health.readiness import ExpectedNode, NodeState
+from tenantry.fleet.health.readiness import (
+    ContainerState,
+    ExpectedNode,
+    NodeState,
+    PodState,
+    Workload,
+    WorkloadState,
+)
 
 READY = NodeState(ready=True, reason="", provider_id="", labels={}, taint_keys=frozenset())
 STUCK = Boot("booting", (WaitingService("ext-vpn", "Waiting for extension service config"),))
@@ -49,3 +57,19 @@ def test_an_api_server_that_does_not_start_is_quoted(monkeypatch):
     doctor = ClusterDoctor(None, checker, "", SimpleNamespace(machine_problems={}, cloud_problems={}))
     _, finding = doctor.findings([ExpectedNode("acme-cp-1", "127.0.0.2", False, is_control_plane=True)])
     assert (finding.code, "unknown flag: --a" in finding.message) == ("crash-loop", True)
+
+
+@pytest.mark.parametrize(("age", "code"), [(10, "no-answer"), (300, "controller-log")])
+def test_a_controller_that_reaches_the_api_again_is_not_blamed_for_a_reboot(monkeypatch, age, code):
+    line = 'Get "https://127.64.1.2:6443/api/v1/nodes": dial tcp 127.64.1.2:6443: i/o timeout'
+    ccm = Workload("management", "Deployment", "tenantry-acme", "ccm")
+    pod = PodState("ccm-1", "", (ContainerState("ccm", 0, 900, "", ""),))
+    management = SimpleNamespace(
+        workload=lambda _: WorkloadState(1, 1, True, "", (pod,)),
+        log=lambda namespace, pod, container, seconds: [line] if age < seconds else [],
+    )
+    controllers = SimpleNamespace(workloads=[ccm], judge_log=lambda *_: ok("controller-log", "fine"))
+    monkeypatch.setattr(ClusterDoctor, "_controllers", controllers)
+    tenant = SimpleNamespace(nodes=dict, server="https://127.64.1.2:6443")
+    doctor = ClusterDoctor(None, SimpleNamespace(tenant=tenant, management=management), "", None)
+    assert doctor.findings([])[-1].code == code

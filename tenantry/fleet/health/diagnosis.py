@@ -1,5 +1,6 @@
 """Explains why a Node never joined or stays tainted, and why a controller is not running."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -19,6 +20,8 @@ from tenantry.fleet.health.readiness import (
 # A container that has restarted this often gets a warning until it has run for this long.
 _MANY_RESTARTS = 3
 _STEADY_SECONDS = 600
+# What a Go program logs when its packets get no answer.
+UNANSWERED = r"i/o timeout|deadline exceeded|no route to host|network is unreachable"
 
 
 @dataclass(frozen=True)
@@ -130,3 +133,15 @@ def diagnose_controller(
         yield from (
             failed("controller-down", problem) for problem in controller_problems(controller, workload)
         )
+
+
+def diagnose_route_to_api(controller: Workload, api: str, lines: Sequence[str]) -> Finding | None:
+    """Reports the latest of these log lines in which the tenant's API, at HOST:PORT, did not answer."""
+    for line in reversed(lines):
+        if api in line and re.search(UNANSWERED, line):
+            return failed(
+                "no-answer",
+                f"the pod of {controller.name} cannot reach the tenant's API; check the route from the "
+                f"management cluster, and `firewall.admins`. Its log says: {line}",
+            )
+    return None

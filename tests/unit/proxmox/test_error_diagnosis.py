@@ -24,7 +24,6 @@ GET = 'Get "https://pve.example.com:8006/api2/json/version": '
             "certificate-not-trusted",
         ),
         ("error syncing 'acme-cp-1': not authorized to access endpoint", "login-refused"),
-        ('Get "https://127.64.1.2:6443/api/v1/nodes": dial tcp 127.64.1.2:6443: i/o timeout', "no-answer"),
         ('"Failed to get HA group for the node" err="not authorized to access endpoint"', "controller-log"),
         ("error syncing 'x509: no such host': node not found", "controller-log"),
     ],

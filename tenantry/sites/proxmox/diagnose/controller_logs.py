@@ -4,14 +4,12 @@ import re
 from collections.abc import Sequence
 
 from tenantry.fleet.findings import Finding, failed, ok
+from tenantry.fleet.health.diagnosis import UNANSWERED
 from tenantry.fleet.health.readiness import Workload
-from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import endpoint_proxy
-from tenantry.sites.proxmox.plan.layout import layout_for
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
-_UNANSWERED = r"i/o timeout|deadline exceeded|no route to host|network is unreachable"
 _REFUSED = r"connection refused|Connect call failed"
 # The pattern of each error, its code, what the pod cannot do, and the remedy.
 _CONNECTION_ERRORS = (
@@ -24,7 +22,7 @@ _CONNECTION_ERRORS = (
     (r"x509:|certificate verify failed", "certificate-not-trusted", "trust", "set the site's `caFile`"),
     (_REFUSED, "connection-refused", "connect to", "check `endpoint` and `controllers.hostAliases`"),
     (
-        _UNANSWERED,
+        UNANSWERED,
         "no-answer",
         "reach",
         "check the route from the management cluster, the hosts' firewall, `controllers.proxmoxNetworks` "
@@ -38,9 +36,8 @@ _HARMLESS = re.compile(r"(?i)\bha.?groups?")
 
 
 def diagnose_log(tenant: Tenant[ProxmoxSettings], controller: Workload, lines: Sequence[str]) -> Finding:
-    """Reports the latest failure to reach Proxmox or the tenant's API in these log lines."""
+    """Reports the latest failure to reach Proxmox in these log lines."""
     hosts = [each.removeprefix("https://").removesuffix(":443") for each in tenant.site.endpoints]
-    api = f"{layout_for(tenant.site, tenant.name, tenant.spec.id).vip}:{API_PORT}"
     pod = f"the pod of {controller.name}"
     for line in reversed(lines):
         for pattern, code, verb, remedy in _CONNECTION_ERRORS:
@@ -54,7 +51,4 @@ def diagnose_log(tenant: Tenant[ProxmoxSettings], controller: Workload, lines: S
             return failed(
                 "login-refused", f"Proxmox refuses the token of {pod}; {remedy}. Its log says: {line}"
             )
-        if api in line and re.search(_UNANSWERED, line):
-            remedy = "check the route from the management cluster, and `firewall.admins`"
-            return failed("no-answer", f"{pod} cannot reach the tenant's API; {remedy}. Its log says: {line}")
     return ok("controller-log", f"{pod} has logged no recent failure to reach Proxmox")
