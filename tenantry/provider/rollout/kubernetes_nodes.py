@@ -79,8 +79,8 @@ class KubernetesNodes:
                     if stale := list(self._stale_servers(own, target, as_configured)):
                         return stale
             node = self.api.node(target.name)
-            if node is None:
-                self._readmit([target])
+            if node is None and target.name in self.api.fenced():
+                self._lift_fence(target)
             if not (
                 node
                 and (node.ready or (self._is_new and node.lacks_network))
@@ -170,8 +170,14 @@ class KubernetesNodes:
             )
 
     def readmit(self, wanted: Sequence[Target]) -> None:
-        """Lifts the fence of each of these nodes that has one."""
-        self._steps.retry("A fence was not lifted", lambda: self._readmit(wanted))
+        """Lifts the fence of each of these nodes that has one. The workers that must reboot do so at once."""
+        heading = "A fence was not lifted"
+        fenced = self._steps.retry(heading, self.api.fenced)
+        if returning := [each for each in wanted if each.name in fenced]:
+            self._steps.reset_deadline()
+            self._steps.in_parallel(
+                lambda each: self._steps.retry(heading, lambda: self._lift_fence(each)), returning
+            )
 
     def with_old_pod_subnet(self, targets: Sequence[Target]) -> list[Target]:
         """Returns the nodes that can start no pod until they reboot. Their kubelets have just restarted.
@@ -225,18 +231,15 @@ class KubernetesNodes:
 
         self._steps.wait(f"The volumes of {target.name} were not detached", problems)
 
-    def _readmit(self, wanted: Sequence[Target]) -> None:
-        fenced = self.api.fenced()
-        for each in wanted:
-            if each.name in fenced:
-                has_node = self.api.node(each.name) is not None
-                # A kubelet registers only when it starts, and then keeps trying. A silent one is booting.
-                with suppress(TemporaryError):
-                    if not (each.spec.control_plane or has_node) and each.node.flannel_addresses():
-                        self._steps.reboot(each, OLD_POD_SUBNET)
-                    else:
-                        each.node.restart_kubelet()
-                self.api.unfence(each.name)
+    def _lift_fence(self, target: Target) -> None:
+        has_node = self.api.node(target.name) is not None
+        # A kubelet registers only when it starts, and then keeps trying. A silent one is booting.
+        with suppress(TemporaryError):
+            if not (target.spec.control_plane or has_node) and target.node.flannel_addresses():
+                self._steps.reboot(target, OLD_POD_SUBNET)
+            else:
+                target.node.restart_kubelet()
+        self.api.unfence(target.name)
 
     def _stale_servers(self, own: NodeAdmin, target: Target, as_configured: bool) -> Iterator[str]:
         """Yields a problem for each of the control plane's static pods that does not run as configured.

@@ -115,6 +115,22 @@ def test_a_static_machine_that_was_silent_at_its_removal_cannot_register_again(s
     assert_converged(stack)
 
 
+def test_fenced_workers_that_boot_slowly_are_rebooted_together(stack, cluster, running):
+    slots = (20, 21, 22)
+    stack.add_static_machines(*slots)
+    tenant = running(Tenant.of(cp=1).edit_pool("metal", static=slots))
+    names = [f"acme-metal-{slot}" for slot in slots]
+    machines = list(map(cluster.machine, names))
+    for machine in machines:
+        machine.is_broken, machine.boot_seconds = True, 200
+    stack.up(Tenant.of(cp=1))
+    for machine in machines:
+        machine.is_broken = False
+    stack.up(tenant)
+    assert cluster.nodes_that_had("reboot") == names
+    assert_converged(stack)
+
+
 def test_a_restore_lifts_the_fence_of_a_name_that_is_wanted_by_then(stack, cluster, tenant):
     stack.lose_host_of(WORKER)
     stack.up(tenant.retire(WORKER))
