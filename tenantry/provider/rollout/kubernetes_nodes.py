@@ -71,27 +71,16 @@ class KubernetesNodes:
         Talos answers long before the node is of any use again. With `as_configured`, the node must also run
         the Kubernetes version of its config. Its boot must have ended too, which a Ready Node does not show.
         """
+        self._steps.wait(
+            f"{target.name} did not come back",
+            lambda: self._node_problems(target, as_configured) or _boot_problems(target, as_configured),
+        )
 
-        def problems() -> list[str]:
-            if target.spec.control_plane:
-                with self._at_address(target.spec.address) as own:
-                    own.require_serving()
-                    if stale := list(self._stale_servers(own, target, as_configured)):
-                        return stale
-            node = self.api.node(target.name)
-            if node is None and target.name in self.api.fenced():
-                self._lift_fence(target)
-            if not (
-                node
-                and (node.ready or (self._is_new and node.lacks_network))
-                and node.boot_id == target.node.boot_id()
-            ):
-                return [f"Node {target.name} is not Ready"]
-            if as_configured and not self.is_wanted_kubelet(target, node.kubelet):
-                return [f"Node {target.name} still has kubelet {node.kubelet}"]
-            return _boot_problems(target, as_configured)
-
-        self._steps.wait(f"{target.name} did not come back", problems)
+    def await_node(self, target: Target) -> None:
+        """Waits as `await_return` does, but not for the end of the boot."""
+        self._steps.wait(
+            f"{target.name} did not come back", lambda: self._node_problems(target, as_configured=False)
+        )
 
     @contextmanager
     def in_hand(self, target: Target, *, drain: bool, detach: bool = False) -> Iterator[None]:
@@ -240,6 +229,25 @@ class KubernetesNodes:
             else:
                 target.node.restart_kubelet()
         self.api.unfence(target.name)
+
+    def _node_problems(self, target: Target, as_configured: bool) -> list[str]:
+        if target.spec.control_plane:
+            with self._at_address(target.spec.address) as own:
+                own.require_serving()
+                if stale := list(self._stale_servers(own, target, as_configured)):
+                    return stale
+        node = self.api.node(target.name)
+        if node is None and target.name in self.api.fenced():
+            self._lift_fence(target)
+        if not (
+            node
+            and (node.ready or (self._is_new and node.lacks_network))
+            and node.boot_id == target.node.boot_id()
+        ):
+            return [f"Node {target.name} is not Ready"]
+        if as_configured and not self.is_wanted_kubelet(target, node.kubelet):
+            return [f"Node {target.name} still has kubelet {node.kubelet}"]
+        return []
 
     def _stale_servers(self, own: NodeAdmin, target: Target, as_configured: bool) -> Iterator[str]:
         """Yields a problem for each of the control plane's static pods that does not run as configured.

@@ -5,6 +5,7 @@ from typing import ClassVar, Protocol
 
 from tenantry.clients.talos.node import ConfigChange
 from tenantry.fleet.errors import TenantryError
+from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
 
@@ -46,6 +47,7 @@ class TalosUpgrade:
 
     sets_config: ClassVar[bool] = False
     steps: Steps
+    kubernetes: KubernetesNodes
 
     def needed(self, target: Target) -> ConfigChange:
         return (
@@ -64,11 +66,17 @@ class TalosUpgrade:
             node.upgrade(spec.installer)
             return boot
 
-        # A guest agent that finds no port holds up the boot, during which Talos does not shut down. So new
-        # hardware comes before other extensions, unless it may be what takes the port away.
+        # A guest agent that finds no port keeps the boot from ending. So new hardware comes before other
+        # extensions, unless it may be what takes the port away.
         live = steps.retry(f"{target.name} did not answer", node.installed)
         if live.schematic != spec.schematic and not live.has_guest_agent and target.needs_resize():
             steps.resize(target)
+            self.kubernetes.await_node(target)
+            steps.reset_deadline()
+        # Talos begins with a drain of its own. If no API server answers, it gives up and reboots as it was.
+        if spec.control_plane and not self.kubernetes.api_server_answers(target):
+            self.kubernetes.await_api()
+            steps.reset_deadline()
         steps.progress(f"upgrading {target.name} to Talos {spec.talos}")
         if boot := steps.retry(f"{target.name} did not accept {spec.installer}", begin):
             steps.await_reboot(target, boot)

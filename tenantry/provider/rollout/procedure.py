@@ -103,7 +103,7 @@ class Procedure:
 
     def correct_talos(self, machines: Sequence[Target]) -> None:
         """Upgrades those that joined with another Talos. A machine that has one on its disk installs none."""
-        upgrade = TalosUpgrade(self.steps)
+        upgrade = TalosUpgrade(self.steps, self.kubernetes)
         stale = [
             each
             for each, need in zip(machines, self.steps.in_parallel(upgrade.needed, machines), strict=True)
@@ -136,7 +136,9 @@ class Procedure:
     ) -> None:
         if targets:
             self._revive_api_servers(targets)
-            Upgrade(self.steps, self.control_plane, self._workers, take_snapshot, is_revert).run(targets)
+            Upgrade(
+                self.steps, self.kubernetes, self.control_plane, self._workers, take_snapshot, is_revert
+            ).run(targets)
 
     def restore(self, snapshot: Path) -> None:
         """Starts the wiped etcd from a snapshot, and registers today's nodes in the restored cluster."""

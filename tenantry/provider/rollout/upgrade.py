@@ -27,6 +27,7 @@ _KUBELET = ("machine", "kubelet")
 @dataclass(frozen=True)
 class Upgrade:
     steps: Steps
+    kubernetes: KubernetesNodes
     control_plane: ControlPlaneRollout
     workers: Workers
     take_snapshot: Callable[[], None]
@@ -52,8 +53,8 @@ class Upgrade:
         # A revert may be the cure for an etcd that cannot give a snapshot.
         elif not self.is_revert:
             self.take_snapshot()
-        self.control_plane.roll_out(members, TalosUpgrade(steps))
-        self.workers.roll_out(workers, TalosUpgrade(steps))
+        self.control_plane.roll_out(members, TalosUpgrade(steps, self.kubernetes))
+        self.workers.roll_out(workers, TalosUpgrade(steps, self.kubernetes))
         if not kubelets_go_back and any(live[each.name].kubelet < kubelets[each.name] for each in members):
             with_old_kubelets = [each.with_kubelet(live[each.name].kubelet_image) for each in members]
             self.control_plane.roll_out(with_old_kubelets, Reconfiguration(steps))

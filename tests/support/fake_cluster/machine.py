@@ -39,6 +39,7 @@ class Machine:
         self.is_broken = False
         self.is_host_down = False
         self.boot_seconds = BOOT_SECONDS
+        self.api_server_seconds = API_SERVER_SECONDS
         # How long it runs on after its site has asked it to shut down.
         self.stop_seconds = 0
         self.longest_boot_seconds = 70 * 60
@@ -123,7 +124,7 @@ class Machine:
         if config["machine"]["kubelet"] != self.config["machine"]["kubelet"]:
             self.restart_kubelet()
         if config["cluster"] != self.config["cluster"]:
-            self._static_pods_at = self._clock.monotonic() + API_SERVER_SECONDS
+            self._static_pods_at = self._clock.monotonic() + self.api_server_seconds
         self.config = self.stored_config = config
 
     def restart_kubelet(self):
@@ -135,7 +136,7 @@ class Machine:
         self.config, self.software = self.stored_config, self.installed
         self.up_at = self._clock.monotonic() + self.boot_seconds
         self._kubelet_at = self.up_at + KUBELET_SECONDS
-        self._static_pods_at = self.up_at + API_SERVER_SECONDS
+        self._static_pods_at = self.up_at + self.api_server_seconds
         self._restart_at, self._wipes = math.inf, set()
         # A kubelet registers its Node only once after each start.
         self.has_registered = False

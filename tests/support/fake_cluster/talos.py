@@ -139,8 +139,9 @@ class FakeTalosNode:
             if len(members) == 2 or not all(each.is_healthy for each in members):
                 raise TemporaryError(f"{self.name} failed `talosctl upgrade`: etcd is not fit for it")
         self._cluster.disrupt("upgrade", machine)
+        # Talos first drains the Node. Without an API server that fails, and it reboots as it was.
         # A version that does not boot is rolled back.
-        if _software_in(installer)[0] not in self._cluster.unbootable_talos:
+        if self._cluster.api_servers and _software_in(installer)[0] not in self._cluster.unbootable_talos:
             machine.installed, machine.fallback = _software_in(installer), machine.software
         machine.restart()
 

@@ -29,6 +29,25 @@ def test_a_vm_has_its_agent_port_for_as_long_as_it_has_the_agent(stack, cluster,
     assert_converged(stack)
 
 
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_lone_member_is_upgraded_only_once_its_api_server_is_back(stack, cluster, running, is_killed):
+    tenant = running(Tenant.of(cp=1)).edit(schematic=AGENT)
+    cluster.machine("acme-cp-1").api_server_seconds = 120
+    if is_killed:
+        stack.up_killed(tenant, when=lambda: cluster.nodes_that_had("start"))
+    stack.up(tenant)
+    assert cluster.nodes_that_had("upgrade") == ["acme-cp-1"]
+    assert_converged(stack)
+
+
+def test_a_power_cycle_and_an_upgrade_each_get_the_whole_timeout(stack, cluster, running):
+    tenant = running(Tenant.of(cp=1, general=1))
+    for machine in cluster.machines.values():
+        machine.boot_seconds = 200
+    stack.up(tenant.edit(schematic=AGENT))
+    assert_converged(stack)
+
+
 def test_a_vm_that_got_the_agent_before_its_port_is_given_the_port(stack, cluster, running):
     tenant = running(Tenant.of(cp=1))
     machine = cluster.machine("acme-cp-1")
