@@ -144,6 +144,7 @@ class ControlPlaneRollout:
                 each.has_healthy_etcd(),
                 self._kubernetes.api_server_answers(each),
                 needs[each.name] is not ConfigChange.NONE,
+                needs[each.name] is ConfigChange.REBOOT,
             ),
         ):
             need = needs[target.name]

@@ -266,17 +266,12 @@ class KubernetesNodes:
 
 
 def _boot_problems(target: Target, as_configured: bool) -> list[str]:
-    """Returns why the boot has not ended, unless it waits for a later step of the run.
+    """Returns why the boot has not ended, unless it waits for an extension that the run has yet to change.
 
-    Talos and its config change in two steps, and an extension may need both.
+    A revert can take an extension's config away before the extension.
     """
     boot = target.node.boot()
     if not (problem := boot.problem(target.name)):
         return []
-    if boot.waiting and all(each.is_an_extension for each in boot.waiting):
-        is_early = (
-            not target.runs_wanted_talos() if as_configured else all(map(target.will_supply, boot.waiting))
-        )
-        if is_early:
-            return []
-    return [problem]
+    awaits_extensions = boot.waiting and all(each.is_an_extension for each in boot.waiting)
+    return [] if awaits_extensions and as_configured and not target.runs_wanted_talos() else [problem]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
-from tenantry.clients.talos.node import ConfigChange
+from tenantry.clients.talos.node import ConfigChange, release_in
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.steps import Steps
@@ -43,20 +43,46 @@ class Reconfiguration:
 
 @dataclass(frozen=True)
 class TalosUpgrade:
-    """Installs the wanted Talos version and extensions on a node, which reboots it."""
+    """Installs the wanted Talos version and extensions on a node, which reboots it.
+
+    If an extension then waits for the node's new config or size, the node gets them at once. Left to wait for
+    the other nodes, it could reboot without a drain, and roll back.
+    """
 
     sets_config: ClassVar[bool] = False
     steps: Steps
     kubernetes: KubernetesNodes
 
     def needed(self, target: Target) -> ConfigChange:
-        return (
-            ConfigChange.NONE
-            if self.steps.retry(f"{target.name} did not answer", target.runs_wanted_talos)
-            else ConfigChange.REBOOT
-        )
+        if not self._is_installed(target):
+            return ConfigChange.REBOOT
+        early = self._early_config(target)
+        return Reconfiguration(self.steps).needed(early) if early else ConfigChange.NONE
 
     def apply(self, target: Target) -> None:
+        if not self._is_installed(target):
+            self._install(target)
+        if early := self._early_config(target):
+            self.steps.reset_deadline()
+            Reconfiguration(self.steps).apply(early)
+            self.kubernetes.await_return(early, as_configured=True)
+
+    def _is_installed(self, target: Target) -> bool:
+        return self.steps.retry(f"{target.name} did not answer", target.runs_wanted_talos)
+
+    def _early_config(self, target: Target) -> Target | None:
+        """Returns the node as it must be configured now, if its boot waits for its new config or size.
+
+        Its kubelet stays as it is, since other nodes may still have an older API server.
+        """
+        heading = f"{target.name} did not answer"
+        if not any(map(target.will_supply, self.steps.retry(heading, target.node.boot).waiting)):
+            return None
+        live = self.steps.retry(heading, target.node.installed)
+        is_behind = live.kubelet < release_in(target.image_of("machine", "kubelet"))
+        return target.with_kubelet(live.kubelet_image) if is_behind else target
+
+    def _install(self, target: Target) -> None:
         steps, node, spec = self.steps, target.node, target.spec
 
         def begin() -> str | None:
@@ -80,7 +106,7 @@ class TalosUpgrade:
         steps.progress(f"upgrading {target.name} to Talos {spec.talos}")
         if boot := steps.retry(f"{target.name} did not accept {spec.installer}", begin):
             steps.await_reboot(target, boot)
-        if self.needed(target) is not ConfigChange.NONE:
+        if not self._is_installed(target):
             raise TenantryError(
                 f"{target.name} came back with the Talos that it had: the new one did not boot, and it "
                 "rolled back. No other node was begun. See its console, or put the version back."

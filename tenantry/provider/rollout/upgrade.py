@@ -3,6 +3,7 @@
 Talos goes first, since an old one may refuse a new Kubernetes. Then come the control plane's servers, and
 only when all of those are new, any kubelet. A revert takes the kubelets back first. So a node keeps its old
 kubelet until its new API server has been seen to serve, which is what lets that version be put back.
+A node whose boot waits for its config gets that, with any new servers, straight after its own Talos.
 """
 
 from collections.abc import Callable, Sequence

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tenantry.fleet.errors import TenantryError
-from tests.support.fake_cluster.machine import AGENT, VPN
+from tests.support.fake_cluster.machine import AGENT, VPN, version_in
 from tests.support.fake_cluster.promises import assert_converged
 from tests.support.fake_cluster.tenant import Tenant
 
@@ -78,12 +78,70 @@ def test_an_upgrade_ends_at_a_boot_that_does_not_and_can_be_reverted(
     assert_converged(stack)
 
 
-def test_an_extension_and_its_config_can_come_in_one_edit(stack, cluster, running):
-    tenant = running(Tenant.of(cp=1, general=4))
-    # The others take so long that this one has rolled back by the time that it gets its config.
-    cluster.machine("acme-general-1").longest_boot_seconds = 20
-    stack.up(tenant.edit(schematic=VPN, patches=(VPN_CONFIG,)))
-    assert cluster.nodes_that_had("upgrade").count("acme-general-1") == 2
+def with_vpn(tenant, **fields):
+    return tenant.edit(schematic=VPN, patches=(VPN_CONFIG,), **fields)
+
+
+def watching_boots(stack):
+    """Notes a node that is in service while it waits for an extension, and a kubelet that is too new."""
+    cluster = stack.cluster
+
+    def watch():
+        machines = cluster.machines.values()
+        oldest = min(version_in(m.config["cluster"]["apiServer"]) for m in machines if m.is_control_plane)
+        for each in machines:
+            is_waiting = any(name.startswith("ext-") for name in each.waiting_services)
+            if is_waiting and not cluster.objects.nodes[each.hostname].is_cordoned:
+                cluster.violations.append(f"{each.name} is in service before its boot has ended")
+            if each.kubelet_version > oldest:
+                cluster.violations.append(f"the kubelet of {each.name} is ahead of an API server")
+
+    return stack.before_each_call(watch)
+
+
+@pytest.mark.parametrize(
+    "also",
+    [{}, {"proxy": "a"}, {"talos": "1.13.0", "kubernetes": "1.35.0"}],
+    ids=["alone", "reboot", "versions"],
+)
+def test_an_extension_and_its_config_reach_one_node_before_the_next(stack, cluster, running, also):
+    tenant = running(Tenant.of(cp=3, general=2))
+    with watching_boots(stack):
+        stack.up(with_vpn(tenant, **also))
+    assert cluster.nodes_that_had("upgrade") == sorted(stack.specs)
+    assert cluster.most_unavailable["general"] == 1
+    assert_converged(stack)
+
+
+def test_a_blocked_drain_leaves_no_node_to_roll_back(stack, cluster, running):
+    tenant = running(Tenant.of(cp=3, general=2))
+    cluster.objects.run_pod("db", "acme-general-2", is_protected=True)
+    with pytest.raises(TenantryError, match="acme-general-2 was not drained"):
+        stack.up(with_vpn(tenant))
+    assert all(each.has_ended_boot for each in cluster.machines.values())
+
+
+@pytest.mark.parametrize("name", ["acme-cp-2", "acme-general-1"])
+def test_a_node_that_a_killed_run_upgraded_gets_its_config_first(stack, cluster, running, name):
+    tenant = with_vpn(running(Tenant.of(cp=3, general=2)))
+    stack.up_killed(tenant, when=lambda: name in cluster.nodes_that_had("upgrade"))
+    cluster.pass_time(60)
+    cluster.forget_history()
+    with watching_boots(stack):
+        stack.up(tenant)
+    assert cluster.events[:2] == [("config", name), ("uncordon", name)]
+    assert_converged(stack)
+
+
+def test_an_extension_that_came_with_a_kubernetes_that_does_not_start_can_be_reverted(
+    stack, cluster, running
+):
+    tenant = running(Tenant.of(cp=3, general=1))
+    cluster.unstartable_kubernetes.add("1.35.0")
+    with pytest.raises(TenantryError, match="unknown flag"):
+        stack.up(with_vpn(tenant, kubernetes="1.35.0"))
+    assert cluster.nodes_that_had("upgrade") == ["acme-cp-1"]
+    stack.up(tenant)
     assert_converged(stack)
 
 
