@@ -237,7 +237,7 @@ class KubernetesNodes:
                 if stale := list(self._stale_servers(own, target, as_configured)):
                     return stale
         node = self.api.node(target.name)
-        if node is None and target.name in self.api.fenced():
+        if not (node and node.ready) and target.name in self.api.fenced():
             self._lift_fence(target)
         if not (
             node

@@ -115,6 +115,17 @@ def test_a_static_machine_that_was_silent_at_its_removal_cannot_register_again(s
     assert_converged(stack)
 
 
+def test_a_fenced_member_that_kept_its_node_for_a_volume_comes_back(stack, cluster, tenant):
+    name = "acme-cp-2"
+    cluster.objects.run_pod("db", name, volume="db")
+    stack.lose_host_of(name, holds_volumes=True)
+    stack.up(tenant.retire(name))
+    stack.bring_host_back(name)
+    stack.out_of_reach.clear()
+    stack.up(tenant)
+    assert_converged(stack)
+
+
 def test_fenced_workers_that_boot_slowly_are_rebooted_together(stack, cluster, running):
     slots = (20, 21, 22)
     stack.add_static_machines(*slots)
