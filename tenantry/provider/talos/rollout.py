@@ -155,7 +155,12 @@ class Rollout(Resource):
             else:
                 procedure.converge(due, leaving)
             if upgraded or edits_manifests:
-                procedure.manifests.apply(procedure.control_plane.healthy_member(), is_edited=edits_manifests)
+                stored = (each.spec for each in before.nodes.values() if each.wanted)
+                procedure.manifests.apply(
+                    procedure.control_plane.healthy_member(),
+                    is_edited=edits_manifests,
+                    stored=next((each for each in stored if each.control_plane), None),
+                )
         return self.with_fields(waiting_since=procedure.steps.started)
 
     def read(self, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:

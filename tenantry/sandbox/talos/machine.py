@@ -67,6 +67,8 @@ class Machine:
     refused_flags: dict[str, str] = field(default_factory=dict)
     # What its static pods were last rendered from, by their key under `cluster`.
     server_settings: dict[str, Json] = field(default_factory=dict)
+    # What it has read of its config's manifests in this boot, by id.
+    manifests: dict[str, list[Json]] = field(default_factory=dict)
     _config: MachineConfig | None = None
     _reconfigured: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -155,6 +157,7 @@ class Machine:
         stored = self.disk / "config.yaml"
         self.boot_id, self.booted_at = str(uuid.uuid4()), time.monotonic()
         self.has_ended_boot, self.host = False, None
+        self.manifests = {}
         if (installed := self.disk / "installed").exists():
             self.talos, self.schematic = installed.read_text().split()
         self._config = MachineConfig(stored.read_text()) if stored.exists() else None

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from contextlib import suppress
+import re
 
 import yaml
 
@@ -11,6 +11,22 @@ from tenantry.sandbox.talos.machine import Machine
 
 _BOOTSTRAPPERS = "system:bootstrappers:nodes"
 _ROLES = ("system:node-bootstrapper", "system:certificates.k8s.io:certificatesigningrequests:nodeclient")
+
+
+class _GoLoader(yaml.SafeLoader):
+    """Gives plain values the types that Go's YAML does, which has no dates and no base 60."""
+
+
+_GoLoader.yaml_implicit_resolvers = {}
+_GoLoader.bool_values = {**yaml.SafeLoader.bool_values, "y": True, "n": False}
+for _tag, _pattern in {
+    "null": "|~|null|Null|NULL",
+    "bool": "y|Y|yes|Yes|YES|n|N|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
+    "int": "[-+]?(0[0-7_]*|0o[0-7_]+|0b[01_]+|0x[0-9a-fA-F_]+|[1-9][0-9_]*)",
+    "float": r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}.items():
+    _GoLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
 
 
 def rendered(machine: Machine) -> dict[str, list[Json]]:
@@ -48,16 +64,45 @@ def built_in(machine: Machine) -> dict[str, list[Json]]:
 
 
 def from_config(machine: Machine) -> dict[str, list[Json]]:
-    """Returns the inline manifests that are YAML. Nothing is downloaded, so an extra one has no objects."""
+    """Returns the config's manifests. Nothing is downloaded, so an extra one has no objects.
+
+    One that Talos rejects keeps its earlier objects, and meanwhile no manifest is removed.
+    """
     found: dict[str, list[Json]] = {
         f"99-{url}": [] for url in machine.config.at("cluster.extraManifests", ())
     }
     for each in machine.config.at("cluster.inlineManifests", ()):
-        with suppress(yaml.YAMLError):
-            documents = list(filter(None, yaml.safe_load_all(each["contents"])))
-            if all(isinstance(document, dict) and "kind" in document for document in documents):
-                found[f"99-{each['name']}"] = json.loads(json.dumps(documents, default=str))
+        try:
+            found[f"99-{each['name']}"] = objects_of(each.get("contents", ""))
+        except (ValueError, yaml.YAMLError):
+            found = machine.manifests | found
+    machine.manifests = found
     return found
+
+
+def objects_of(contents: str) -> list[Json]:
+    """Reads a manifest as Talos does: it cuts the text into documents, and trims each before it parses it."""
+    if not contents:
+        raise ValueError("error downloading")  # Talos takes it for one with a URL
+    texts = [""]
+    for line in contents.replace("\r\n", "\n").split("\n"):
+        if line.startswith("---") and line[3:].strip()[:1] not in ("", "#"):
+            raise ValueError("invalid Yaml document separator")
+        if line.startswith("---") and texts[-1]:
+            texts.append("")
+        else:
+            texts[-1] += f"{line}\n"
+    objects = []
+    for text in map(str.strip, texts):
+        document = json.loads(text if text.startswith("{") else json.dumps(yaml.load(text, _GoLoader)))
+        if document in (None, {}):
+            continue
+        if not (isinstance(document, dict) and document.get("kind") and isinstance(document["kind"], str)):
+            raise ValueError("Object 'Kind' is missing")
+        objects += document["items"] if isinstance(document.get("items"), list) else [document]
+    if not all(isinstance(each, dict) for each in objects):
+        raise ValueError("items member is not an object")
+    return objects
 
 
 async def create_missing(client: Client, manifests: dict[str, list[Json]]) -> bool:

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tenantry.clients.kubernetes.manifests import NotApplied
+from tenantry.provider.rollout.inline_manifests import matches, parse
 from tests.support.site import manifest
 from tests.support.talos_machines import powered, when_it_answers
 
@@ -76,6 +77,17 @@ def test_talos_only_creates_and_an_apply_changes_and_removes_fields(machine):
     assert live() == ({"kept": "1", "dropped": "1", "admins": "1"}, [])
     assert machine.api.apply(edited) == []
     assert live() == ({"kept": "2", "admins": "1"}, ["--v=2"])
+
+
+def test_a_node_shows_a_manifest_as_it_is_parsed_and_keeps_it_if_the_next_is_rejected(machine):
+    def shown_after(contents):
+        inline = [{"name": "own", "contents": contents}]
+        machine.node.configure(machine.config({"cluster": {"inlineManifests": inline}}))
+        return machine.node.bootstrap_manifests()["99-own"]
+
+    contents = "kind: Widget\na: [y, 'y', 0644, 1e3, '1e3', 1:30, 2024-01-01, ~, {}]\nb: |\n  one\n   two\n"
+    assert matches(parse(contents), shown_after(contents))
+    assert matches(parse(contents), shown_after("metadata: {name: kindless}"))
 
 
 def test_an_object_whose_kind_or_namespace_is_yet_to_come_is_left_to_talos(machine):

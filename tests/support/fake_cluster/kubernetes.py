@@ -3,22 +3,39 @@
 import itertools
 import math
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 
-from tenantry.clients.kubernetes.manifests import NotApplied
+import yaml
+
+from tenantry.clients.kubernetes.manifests import NotApplied, name_of
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import UNINITIALIZED, NodeState
+from tenantry.sandbox.talos.manifests import objects_of
 from tests.support.fake_cluster.machine import version_in
 
 # A Node stays Ready for this long after its kubelet last reported.
 NODE_GRACE_SECONDS = 40
 POD_STOP_SECONDS = 4
 DETACH_SECONDS = 6
-# The contents of an inline manifest that the API refuses.
+# The data of a ConfigMap that the API refuses, and the name of one that a URL leads to.
 INVALID = "invalid"
 
 # Kubernetes goes on through the range, so a Node that registers again gets another.
 _pod_subnets = itertools.cycle(f"10.{high}.{low}.0/24" for high in range(256) for low in range(256))
+
+_objects_of = cache(objects_of)
+
+
+def manifests_in(settings):
+    """Returns the manifests that Talos can read of those in a config. A URL holds one invalid object."""
+    invalid = {"kind": "ConfigMap", "metadata": {"name": INVALID}, "data": INVALID}
+    found = {f"99-{url}": [invalid] for url in settings.get("extraManifests", ())}
+    for each in settings.get("inlineManifests", ()):
+        with suppress(ValueError, yaml.YAMLError):
+            found[f"99-{each['name']}"] = _objects_of(each["contents"])
+    return found
 
 
 @dataclass
@@ -63,7 +80,8 @@ class Objects:
     helm_releases: set = field(default_factory=set)
     config_maps: set = field(default_factory=set)
     kube_proxy: str = ""
-    # The contents of each inline manifest's one object.
+    core_dns: str = ""
+    # The data of the manifests' ConfigMaps, by name.
     inline: dict = field(default_factory=dict)
     # The names under which admission lets no Node be made.
     fenced: set = field(default_factory=set)
@@ -78,10 +96,9 @@ class Objects:
             if machine.runs_kubelet:
                 self._report(now, machine)
             # Talos creates what is missing, and changes nothing.
-            for each in (
-                machine.config["cluster"].get("inlineManifests", ()) if machine.runs_static_pods else ()
-            ):
-                self.inline.setdefault(each["name"], each["contents"])
+            if machine.runs_static_pods:
+                for each in itertools.chain(*manifests_in(machine.config["cluster"]).values()):
+                    self.inline.setdefault(each["metadata"]["name"], each["data"])
         for node in self.nodes.values():
             node.is_ready = now - node.reported_at < NODE_GRACE_SECONDS
         for name, pod in list(self.pods.items()):
@@ -152,9 +169,11 @@ class FakeNodeAdmin:
         for each in manifests:
             if each["kind"] == "DaemonSet":
                 objects.kube_proxy = version_in(each)
-            else:
+            elif each["kind"] == "Deployment":
+                objects.core_dns = each.get("image", "")
+            elif each["data"] != INVALID:
                 objects.inline[each["metadata"]["name"]] = each["data"]
-        return [NotApplied(name, "it is invalid") for name, data in objects.inline.items() if data == INVALID]
+        return [NotApplied(name_of(each), "it is invalid") for each in manifests if INVALID in each.values()]
 
     def put_in_service(self, name, add_taints, remove_keys):
         if node := self._request().nodes.get(name):

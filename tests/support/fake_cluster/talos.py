@@ -10,6 +10,7 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.boot import Boot, WaitingService
 from tenantry.fleet.schema.values import parse_release
+from tests.support.fake_cluster.kubernetes import manifests_in
 from tests.support.fake_cluster.machine import AGENT, needs_reboot, parse_config, version_in
 
 _SERVERS = {
@@ -124,13 +125,8 @@ class FakeTalosNode:
     def bootstrap_manifests(self):
         settings = self._call().config["cluster"]
         proxy = {"kind": "DaemonSet", "metadata": {"name": "kube-proxy"}, **settings["apiServer"]}
-        inline = {
-            f"99-{each['name']}": [
-                {"kind": "ConfigMap", "metadata": {"name": each["name"]}, "data": each["contents"]}
-            ]
-            for each in settings.get("inlineManifests", ())
-        }
-        return {"10-kube-proxy": [proxy], **inline}
+        dns = {"kind": "Deployment", "metadata": {"name": "coredns"}, **settings.get("coreDNS", {})}
+        return {"10-kube-proxy": [proxy], "11-core-dns": [dns], **manifests_in(settings)}
 
     def upgrade(self, installer):
         machine = self._call()

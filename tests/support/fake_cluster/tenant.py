@@ -34,7 +34,7 @@ class Tenant:
     proxy: str = ""
     pod_subnet: str = "10.244.0.0/16"
     retired: tuple = ()
-    # The contents of the inline manifest `notes`, if there is one.
+    # The data of the ConfigMap in the inline manifest `notes`, if there is one.
     notes: str = ""
     # More patches for every node, as JSON.
     patches: tuple = ()
@@ -79,10 +79,9 @@ class Tenant:
             "nodeLabels": {"example.com/label": pool.label},
             "kubelet": {"registerWithTaints": taints, "cloudProvider": is_vm},
         }
+        notes = json.dumps({"kind": "ConfigMap", "metadata": {"name": "notes"}, "data": self.notes})
         inline = (
-            [{"cluster": {"inlineManifests": [{"name": "notes", "contents": self.notes}]}}]
-            if self.notes
-            else []
+            [{"cluster": {"inlineManifests": [{"name": "notes", "contents": notes}]}}] if self.notes else []
         )
         return NodeSpec(
             address=address,

@@ -1,5 +1,8 @@
 """Talos never changes an object that it has made, so the rollout applies an edit to one. On fake nodes."""
 
+import json
+import math
+
 import pytest
 
 from tenantry.fleet.errors import TenantryError
@@ -19,6 +22,35 @@ def tenant(running):
 
 def warnings(stack):
     return [line for line in stack.progress if line.startswith("warning: ")]
+
+
+def patched(tenant, **cluster):
+    return tenant.edit(patches=(json.dumps({"cluster": cluster}),))
+
+
+def inline(contents, name="notes"):
+    return [{"name": name, "contents": contents}]
+
+
+def config_map(name, data):
+    return json.dumps({"kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+
+
+@pytest.fixture
+def hold_manifests(cluster, monkeypatch):
+    """Makes Talos keep the manifests that it has, as it does while a download is slow."""
+
+    def hold(seconds=math.inf):
+        read, until = FakeTalosNode.bootstrap_manifests, cluster.clock.monotonic() + seconds
+        member = cluster.api_servers[0]
+        held = read(FakeTalosNode(cluster, member.name, member.address))
+        monkeypatch.setattr(
+            FakeTalosNode,
+            "bootstrap_manifests",
+            lambda node: held if cluster.clock.monotonic() < until else read(node),
+        )
+
+    return hold
 
 
 def test_an_edit_is_announced_and_takes_effect(stack, cluster, tenant):
@@ -68,23 +100,78 @@ def test_an_object_that_has_left_the_manifests_stays_and_is_named(stack, cluster
     assert cluster.objects.inline == {"notes": "first"}
 
 
-def test_a_manifest_that_talos_has_not_read_is_named(stack, tenant, monkeypatch):
-    monkeypatch.setattr(FakeTalosNode, "bootstrap_manifests", lambda _: {})
+def test_an_edit_to_core_dns_takes_effect(stack, cluster, tenant):
+    stack.up(patched(tenant, coreDNS={"image": "example.com/coredns:2"}))
+    assert (cluster.objects.core_dns, warnings(stack)) == ("example.com/coredns:2", [])
+
+
+def test_a_url_that_talos_has_not_read_is_named(stack, tenant, hold_manifests):
+    hold_manifests()
+    stack.up(patched(tenant, extraManifests=["https://example.com/a.yaml"]))
+    (warning,) = warnings(stack)
+    assert "has not read manifest https://example.com/a.yaml" in warning
+
+
+def test_an_edit_waits_until_talos_has_read_it(stack, cluster, tenant, hold_manifests):
+    hold_manifests(200)
     stack.up(tenant.edit(notes="second"))
-    (warning,) = warnings(stack)
-    assert "has not read manifest notes" in warning
+    assert (cluster.objects.inline, warnings(stack)) == ({"notes": "second"}, [])
 
 
-def test_a_manifest_that_is_no_longer_yaml_is_named(stack, tenant):
-    stack.up(tenant.edit(notes="a: b: c"))
+def test_so_does_the_revert_of_an_edit_whose_run_was_not_stored(stack, cluster, tenant, hold_manifests):
+    stored = stack.state[Rollout]
+    stack.up(tenant.edit(notes="second"))
+    stack.state[Rollout] = stored
+    hold_manifests(200)
+    stack.up(tenant)
+    assert cluster.objects.inline == {"notes": "first"}
+
+
+def test_an_edit_that_talos_never_reads_fails_until_it_does(
+    stack, cluster, tenant, hold_manifests, monkeypatch
+):
+    hold_manifests()
+    for _ in range(2):
+        with pytest.raises(TenantryError, match=r"has not read manifest notes.*extraManifests"):
+            stack.up(tenant.edit(notes="second"))
+    monkeypatch.undo()
+    stack.up()
+    assert cluster.objects.inline == {"notes": "second"}
+
+
+@pytest.mark.parametrize(
+    ("contents", "words"), [("a: hunter2: c", "is not YAML"), ("metadata: {name: hunter2}", "has no `kind`")]
+)
+def test_an_edit_that_talos_rejects_fails_until_it_is_reverted(
+    stack, tenant, hold_manifests, contents, words
+):
+    hold_manifests()
+    for _ in range(2):
+        with pytest.raises(TenantryError, match=f"manifest notes .*document 1 {words}") as raised:
+            stack.up(patched(tenant.edit(notes=""), inlineManifests=inline(contents)))
+        assert "hunter2" not in str(raised.value)
+    stack.up(tenant)
+    assert warnings(stack) == []
+
+
+def test_a_manifest_that_talos_has_always_rejected_fails_no_other_edit(stack, running):
+    tenant = running(patched(Tenant.of(cp=1), inlineManifests=inline("a: b")))
+    stack.up(patched(tenant, inlineManifests=inline("a: b"), proxy={"mode": "ipvs"}))
     (warning,) = warnings(stack)
-    assert "manifest notes is not YAML" in warning
+    assert "has no `kind`" in warning
+
+
+def test_a_removed_manifest_that_talos_still_has_is_not_applied(stack, cluster, tenant, monkeypatch):
+    read, left = FakeTalosNode.bootstrap_manifests, {"99-notes": [json.loads(config_map("notes", "first"))]}
+    monkeypatch.setattr(FakeTalosNode, "bootstrap_manifests", lambda node: read(node) | left)
+    stack.up(patched(tenant.edit(notes=""), inlineManifests=inline(config_map("notes", "second"), "moved")))
+    assert cluster.objects.inline == {"notes": "second"}
 
 
 def test_an_object_that_kubernetes_refuses_fails_an_edit_but_no_upgrade(stack, cluster, running):
     tenant = running(Tenant.of(cp=1).edit(notes=INVALID)).edit(talos="1.12.7")
     stack.up(tenant)
-    assert warnings(stack) == ["warning: Kubernetes refuses notes: it is invalid"]
+    assert warnings(stack) == ["warning: Kubernetes refuses ConfigMap notes: it is invalid"]
     stack.up(tenant.edit(notes="valid"))
-    with pytest.raises(TenantryError, match="Kubernetes refuses notes"):
+    with pytest.raises(TenantryError, match="Kubernetes refuses ConfigMap notes"):
         stack.up(tenant)
