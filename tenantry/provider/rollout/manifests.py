@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from tenantry.clients.kubernetes.manifests import name_of
+from tenantry.clients.kubernetes.manifests import NotApplied, name_of
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.kubernetes.objects import Json, one_line
 from tenantry.clients.waiting import WARNING, TemporaryError
@@ -28,17 +28,17 @@ _OF_THE_CONFIG = "99-"
 class BootstrapManifests:
     def __init__(self, steps: Steps, api: NodeAdmin) -> None:
         self._steps, self._api = steps, api
-        self._before: set[str] = set()
+        self._before: list[Json] = []
 
     def note_objects(self, members: Sequence[Target]) -> None:
-        """Notes what the manifests hold before an edit, so that `apply` can name what has left them."""
+        """Notes what the manifests hold before an edit, so that `apply` can tell what it has changed."""
         for each in members:
             with suppress(TemporaryError):  # it is new, or is down
-                self._before = set(map(name_of, _objects_in(each.node.bootstrap_manifests())))
+                self._before = _objects_in(each.node.bootstrap_manifests())
                 return
 
     def apply(self, member: Target, *, is_edited: bool, stored: NodeSpec | None = None) -> None:
-        """Applies a member's manifests. An object that Kubernetes refuses fails only an edit.
+        """Applies a member's manifests. Only what an edit has changed can fail it, and the rest is warned of.
 
         `stored` is a control-plane node as of the last run that succeeded.
         """
@@ -60,19 +60,47 @@ class BootstrapManifests:
         manifests = steps.retry(_HEADING, lambda: _read(member))
         objects = _objects_in(manifests)
         left_out = steps.retry(_HEADING, lambda: self._api.apply(objects))
-        refusals = [f"Kubernetes refuses {each.name}: {each.refusal}" for each in left_out if each.refusal]
-        if refusals and is_edited:
-            raise TenantryError(bullet_list(f"{_HEADING} in full. Correct these in `patches`:", refusals))
-        warnings = [*unreadable.values(), *_unread(member, inline, manifests).values(), *refusals]
+        refused = [each for each in left_out if each.refusal]
+        edited = self._edited_objects(manifests, stored) if refused and is_edited else set()
+        if failures := [_refusal(each) for each in refused if each.name in edited]:
+            raise TenantryError(bullet_list(f"{_HEADING} in full. Correct these in `patches`:", failures))
+        warnings = [
+            *unreadable.values(),
+            *_unread(member, inline, manifests).values(),
+            *map(_refusal, refused),
+        ]
         if early := [each.name for each in left_out if not each.refusal]:
             warnings.append(f"Talos creates these once their kind and namespace exist: {', '.join(early)}")
-        if gone := sorted(self._before - set(map(name_of, objects))):
+        if gone := sorted(set(map(name_of, self._before)) - set(map(name_of, objects))):
             names = ", ".join(gone)
             warnings.append(
                 f"these have left the manifests, and stay until you `kubectl delete` them: {names}"
             )
         for each in warnings:
             steps.progress(f"{WARNING}{each}")
+
+    def _edited_objects(self, manifests: Mapping[str, list[Json]], stored: NodeSpec | None) -> set[str]:
+        """Returns the names of the objects that an edit has added or changed.
+
+        A node keeps the edit of a run that failed, so the stored patches decide wherever they can. Then a
+        retry fails as well, and a revert does not.
+        """
+        old_urls = {f"{_OF_THE_CONFIG}{url}" for url in _listed(stored, "extraManifests")}
+        old_inline: list[Json] = []
+        for each in _listed(stored, "inlineManifests"):
+            with suppress(UnreadableError):
+                old_inline += parse(each.get("contents") or "")
+
+        def is_old(key: str, item: Json) -> bool:
+            if stored and key.startswith(_OF_THE_CONFIG):
+                return key in old_urls or any(matches(each, item) for each in old_inline)
+            return item in self._before
+
+        return {name_of(item) for key, items in manifests.items() for item in items if not is_old(key, item)}
+
+
+def _refusal(refused: NotApplied) -> str:
+    return f"Kubernetes refuses {refused.name}: {refused.refusal}"
 
 
 def _objects_in(manifests: Mapping[str, list[Json]]) -> list[Json]:

@@ -87,8 +87,12 @@ class Rollout(Resource):
             )
         wanted, leaving = self._targets(environment)
         edited = [each for each in wanted if self.nodes[each.name].software_revision]
+        # An earlier run, which failed, may have let Talos create the manifests from the config of its time.
+        edits_manifests = any(entry.manifests_revision for entry in self.nodes.values())
         with self._procedure(wanted, progress, environment, is_new=True) as procedure:
             procedure.start_machines(wanted)
+            if edits_manifests:
+                procedure.manifests.note_objects([each for each in wanted if each.spec.control_plane])
             procedure.free_addresses(leaving)
             if is_restoring:
                 self._restore(procedure, environment)
@@ -115,8 +119,6 @@ class Rollout(Resource):
                 procedure.finish(
                     resumed, [each for each in wanted if each in resumed or each.is_static], leaving
                 )
-            # An earlier run, which failed, may have let Talos create them from the config of its time.
-            edits_manifests = any(entry.manifests_revision for entry in self.nodes.values())
             if edited or edits_manifests:
                 procedure.manifests.apply(procedure.control_plane.healthy_member(), is_edited=edits_manifests)
         return self.with_fields(bootstrapped=True, waiting_since=procedure.steps.started)

@@ -92,7 +92,7 @@ def objects_of(contents: str) -> list[Json]:
             texts.append("")
         else:
             texts[-1] += f"{line}\n"
-    objects = []
+    objects: list[Json] = []
     for text in map(str.strip, texts):
         document = json.loads(text if text.startswith("{") else json.dumps(yaml.load(text, _GoLoader)))
         if document in (None, {}):

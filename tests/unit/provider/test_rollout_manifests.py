@@ -5,9 +5,10 @@ import math
 
 import pytest
 
+from tenantry.clients.kubernetes.manifests import NotApplied
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.talos import Rollout
-from tests.support.fake_cluster.kubernetes import INVALID
+from tests.support.fake_cluster.kubernetes import INVALID, FakeNodeAdmin
 from tests.support.fake_cluster.promises import assert_converged, assert_second_run_changes_nothing
 from tests.support.fake_cluster.talos import FakeTalosNode
 from tests.support.fake_cluster.tenant import Tenant
@@ -175,3 +176,61 @@ def test_an_object_that_kubernetes_refuses_fails_an_edit_but_no_upgrade(stack, c
     stack.up(tenant.edit(notes="valid"))
     with pytest.raises(TenantryError, match="Kubernetes refuses ConfigMap notes"):
         stack.up(tenant)
+
+
+@pytest.mark.parametrize(
+    "refused",
+    [
+        {"inlineManifests": inline(config_map("old", INVALID))},
+        {"extraManifests": ["https://example.com/a.yaml"]},
+    ],
+)
+def test_an_object_that_was_refused_before_fails_no_other_edit(stack, running, refused):
+    tenant = running(patched(Tenant.of(cp=1), **refused))
+    for edited in (patched(tenant, **refused, proxy={"mode": "ipvs"}), tenant):
+        stack.up(edited)
+        (warning,) = warnings(stack)
+        assert "Kubernetes refuses ConfigMap" in warning
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        {"inlineManifests": inline(f"{config_map('old', INVALID)}\n---\n{config_map('new', INVALID)}")},
+        {"extraManifests": ["https://example.com/a.yaml"]},
+    ],
+)
+def test_a_new_object_that_is_refused_fails_each_run_until_it_is_reverted(stack, running, added):
+    old = {"inlineManifests": inline(config_map("old", INVALID))}
+    tenant = running(patched(Tenant.of(cp=1), **old))
+    for _ in range(2):
+        with pytest.raises(TenantryError, match="Kubernetes refuses") as raised:
+            stack.up(patched(tenant, **(old | added)))
+        assert "ConfigMap old" not in str(raised.value)
+    stack.up(tenant)
+
+
+def test_an_object_that_was_refused_before_fails_no_edit_after_a_first_run_that_failed(stack):
+    urls = ["https://example.com/a.yaml"]
+    tenant = patched(Tenant.of(cp=1).edit_pool("metal", static=(20,)), extraManifests=urls)
+    with pytest.raises(TenantryError, match="acme-metal-20 does not answer"):
+        stack.up(tenant)
+    stack.add_static_machines(20)
+    stack.up(tenant.edit(notes="first"))
+    assert warnings(stack) == ["warning: Kubernetes refuses ConfigMap invalid: it is invalid"]
+
+
+def test_the_revert_of_an_edit_to_a_refused_object_succeeds(stack, running):
+    tenant = running(patched(Tenant.of(cp=1), inlineManifests=inline(config_map("old", INVALID))))
+    edited = json.dumps(json.loads(config_map("old", INVALID)) | {"immutable": True})
+    with pytest.raises(TenantryError, match="Kubernetes refuses"):
+        stack.up(patched(tenant, inlineManifests=inline(edited)))
+    stack.up(tenant)
+
+
+def test_an_edit_that_makes_one_of_talos_own_objects_invalid_fails(stack, tenant, monkeypatch):
+    refusal = NotApplied("Deployment coredns", "it is invalid")
+    monkeypatch.setattr(FakeNodeAdmin, "apply", lambda *_: [refusal])
+    stack.up(tenant.edit(notes="second"))
+    with pytest.raises(TenantryError, match="Kubernetes refuses Deployment coredns"):
+        stack.up(patched(stack.tenant, coreDNS={"image": " "}))
