@@ -1,5 +1,7 @@
 """The Storage resource defines a tenant's storage. It deletes no volume, and hands over no predecessor's."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from tenantry.fleet.errors import TenantryError
@@ -230,3 +232,116 @@ def test_the_list_that_the_last_release_wrote_is_not_taken_for_an_admins(proxmox
         made = acme.storage(hosts=["pve1"]).create(ignore_progress).with_fields(enabled_on=[])
     acme.storage(hosts=["pve1", "pve3"], owns_volumes=True).update(made, ignore_progress)
     assert nodes(proxmox) is None
+
+
+def zfs_on(acme, *hosts, owns_volumes=True):
+    return acme.storage(definition=ZFS, hosts=list(hosts), owns_volumes=owns_volumes)
+
+
+def leave_a_zfs_volume(site, host):
+    site.admin("POST", "/storage", storage="old", nodes=host, **ZFS)
+    site.add_volume("old", host, "pvc-old")
+    site.admin("DELETE", "/storage/old")
+
+
+def test_a_lost_zfs_storage_comes_back_on_a_vms_host_that_is_down(proxmox, acme):
+    make_dataset(proxmox, "pve1", "pve3")
+    with proxmox.fault(host="pve3"):
+        zfs_on(acme, "pve1", "pve3").create(ignore_progress)
+    assert nodes(proxmox) == "pve1,pve3"
+
+
+def test_a_zfs_host_that_gets_a_vm_gets_the_storage_although_its_scan_fails(proxmox, acme):
+    make_dataset(proxmox, "pve1")
+    made = zfs_on(acme, "pve1").create(ignore_progress)
+    make_dataset(proxmox, "pve3")
+    with proxmox.fault(request="pve[23]/scan/zfs"):
+        zfs_on(acme, "pve1", "pve3").update(made, ignore_progress)
+    assert nodes(proxmox) == "pve1,pve3"
+
+
+@pytest.mark.parametrize("fault", [{"host": "pve3"}, {"request": "pve3/scan/zfs"}], ids=["down", "no-scan"])
+def test_the_last_releases_zfs_storage_loses_only_the_hosts_that_lack_its_dataset(proxmox, acme, fault):
+    make_dataset(proxmox, "pve1", "pve3")
+    proxmox.admin("POST", "/storage", storage=STORAGE, content="images", **ZFS)
+    with proxmox.fault(**fault):
+        zfs_on(acme, "pve1").update(zfs_on(acme, "pve1", "pve2"), ignore_progress)
+    assert nodes(proxmox) == "pve1,pve3"
+
+
+def test_a_zfs_host_that_fails_is_checked_for_a_predecessors_volumes_later(proxmox, acme):
+    make_dataset(proxmox, "pve1", "pve3")
+    leave_a_zfs_volume(proxmox, "pve3")
+    proxmox.datacenter.stores.datasets["pve3"].clear()
+    said = []
+    with proxmox.fault(request="pve3/scan/zfs"):
+        made = zfs_on(acme, "pve1", owns_volumes=False).create(said.append)
+        made = zfs_on(acme, "pve1").update(made, ignore_progress)
+    make_dataset(proxmox, "pve3")
+    with pytest.raises(TenantryError, match="vm-9999-pvc-old"):
+        zfs_on(acme, "pve1", "pve3").update(made, ignore_progress)
+    assert nodes(proxmox) == "pve1"
+    assert "It stays off on pve3," in said[0]
+
+
+def test_a_failed_scan_hides_no_predecessors_volume(proxmox, acme):
+    make_dataset(proxmox, "pve1", "pve3")
+    leave_a_zfs_volume(proxmox, "pve3")
+    with proxmox.fault(request="pve3/scan/zfs"), pytest.raises(TenantryError, match="vm-9999-pvc-old"):
+        zfs_on(acme, "pve1", owns_volumes=False).create(ignore_progress)
+
+
+def test_a_host_that_cannot_list_its_datasets_is_not_taken_to_hold_no_volumes(proxmox):
+    proxmox.configure(volumes={"type": "zfspool", "pool": "tank/{tenant}"})
+    proxmox.write_tenant("acme", id=1)
+    make_dataset(proxmox, "pve1", "pve3")
+    with proxmox.fault(request="pve3/scan/zfs"), pytest.raises(TenantryError, match="pve3 may hold more"):
+        proxmox.kind.kept_volumes(proxmox.tenant("acme"), None, delete=True)
+    assert not is_defined(proxmox)
+
+
+def test_a_host_without_the_zfs_program_holds_no_volumes(proxmox):
+    proxmox.configure(volumes={"type": "zfspool", "pool": "tank/{tenant}"})
+    proxmox.write_tenant("acme", id=1)
+    make_dataset(proxmox, "pve1")
+    command = "zfs list -t filesystem -Hp -o name,avail,used"
+    missing = f"command '{command}' failed: open3: exec of {command} failed: No such file or directory"
+    with proxmox.fault(request="pve3/scan/zfs", message=missing):
+        assert proxmox.kind.kept_volumes(proxmox.tenant("acme"), None, delete=True) == []
+
+
+def test_the_list_of_a_killed_create_is_not_taken_for_an_admins(proxmox, acme):
+    make_dataset(proxmox, "pve1", "pve2", "pve3")
+    zfs_on(acme, "pve1", owns_volumes=False).create(ignore_progress)
+    with proxmox.fault(host="pve3"):
+        made = zfs_on(acme, "pve1", owns_volumes=False).create(ignore_progress)
+    assert nodes(proxmox) == "pve1,pve2"
+    zfs_on(acme, "pve1", "pve3").update(made, ignore_progress)
+    assert nodes(proxmox) == "pve1,pve2,pve3"
+
+
+@pytest.mark.parametrize("killed", ["create", "update"])
+def test_a_dataset_may_be_made_between_a_killed_run_and_the_next(proxmox, acme, killed):
+    def run(*hosts):
+        storage = zfs_on(acme, *hosts)
+        return (
+            storage.create(ignore_progress) if killed == "create" else storage.update(made, ignore_progress)
+        )
+
+    make_dataset(proxmox, "pve1")
+    made = zfs_on(acme, "pve1").create(ignore_progress)
+    make_dataset(proxmox, "pve2")
+    run("pve1", "pve2")
+    make_dataset(proxmox, "pve3")
+    run("pve1", "pve2", "pve3")
+    assert nodes(proxmox) == "pve1,pve2,pve3"
+
+
+@pytest.mark.parametrize("was_down", [False, True])
+def test_an_admins_list_of_every_host_is_kept(proxmox, acme, was_down):
+    with proxmox.fault(host="pve3") if was_down else nullcontext():
+        made = acme.storage(hosts=["pve1"]).create(ignore_progress)
+    proxmox.as_root(f"pvesm set {STORAGE} --nodes pve1,pve2,pve3")
+    with proxmox.no_writes():
+        for hosts in (["pve1", "pve2"], ["pve1", "pve2", "pve3"]):
+            made = acme.storage(hosts=hosts, owns_volumes=True).update(made, ignore_progress)

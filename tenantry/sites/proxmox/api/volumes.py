@@ -9,7 +9,7 @@ from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, in_parallel, login_for
 from tenantry.sites.proxmox.api.snapshots import find_pool
-from tenantry.sites.proxmox.api.survey import datasets_on, storage_definitions
+from tenantry.sites.proxmox.api.survey import storage_definitions
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -36,21 +36,52 @@ class Contents:
     is_shared: bool = False
 
 
-def hosts_for(api: Proxmox, definition: Mapping[str, str]) -> list[str] | None:
-    """Returns the hosts that are up and have the ZFS dataset. None means any host, as for other types.
+@dataclass(frozen=True)
+class Scan:
+    """Sorts the hosts by whether they have a ZFS dataset. For another type, every host counts as `having`."""
+
+    having: set[str]
+    lacking: set[str]
+    # They are down, or failed to list their datasets.
+    unknown: set[str]
+
+    @property
+    def hosts(self) -> set[str]:
+        return self.having | self.lacking | self.unknown
+
+
+def is_zfs(definition: Mapping[str, str]) -> bool:
+    return definition["type"] == "zfspool"
+
+
+def scan_hosts(api: Proxmox, definition: Mapping[str, str]) -> Scan:
+    statuses = {node["node"]: node["status"] for node in api.get("/nodes")}
+    if not is_zfs(definition):
+        return Scan({*statuses}, set(), set())
+    online = [host for host, status in statuses.items() if status == "online"]
+    answers = in_parallel(lambda host: _has_dataset(api, host, definition["pool"]), online)
+    known = {host: has for host, has in zip(online, answers, strict=True) if has is not None}
+    having = {host for host, has in known.items() if has}
+    return Scan(having, known.keys() - having, statuses.keys() - known.keys())
+
+
+def _has_dataset(api: Proxmox, host: str, dataset: str) -> bool | None:
+    """Returns None if the host cannot say."""
+    try:
+        return any(row["pool"] == dataset for row in api.get(f"/nodes/{host}/scan/zfs"))
+    except ProxmoxError as error:
+        if error.status < 500:
+            raise
+        # A host without the `zfs` program fails every scan, and has no dataset.
+        return False if re.search(r"exec of zfs .*No such file", error.reason) else None
+
+
+def define(api: Proxmox, storage: str, definition: Mapping[str, str], scan: Scan) -> None:
+    """Defines the storage. One of this name over the same backing store is ours, from an earlier try.
 
     A host fails to define a ZFS storage whose pool it lacks, and would keep trying to import that pool.
     """
-    if definition["type"] != "zfspool":
-        return None
-    online = sorted(node["node"] for node in api.get("/nodes") if node["status"] == "online")
-    datasets = in_parallel(lambda host: datasets_on(api, host) or {}, online)
-    return [host for host, found in zip(online, datasets, strict=True) if definition["pool"] in found]
-
-
-def define(api: Proxmox, storage: str, definition: Mapping[str, str], hosts: Collection[str] | None) -> None:
-    """Defines the storage. One of this name over the same backing store is ours, from an earlier try."""
-    nodes = {"nodes": ",".join(hosts)} if hosts else {}
+    nodes = {"nodes": ",".join(sorted(scan.having))} if is_zfs(definition) else {}
     try:
         api.post("/storage", storage=storage, content="images", **definition, **nodes)
     except ProxmoxError as error:
@@ -63,10 +94,6 @@ def define(api: Proxmox, storage: str, definition: Mapping[str, str], hosts: Col
         raise TenantryError(
             f"Storage {storage} exists, but not over {backing_of(definition)}; remove or rename it."
         )
-
-
-def host_names(api: Proxmox) -> list[str]:
-    return sorted(node["node"] for node in api.get("/nodes"))
 
 
 def enabled_hosts(definition: Row) -> set[str]:
@@ -116,8 +143,8 @@ def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, de
     for name, other in storage_definitions(api).items():
         if name != storage and backing_of(other) == backing:
             raise TenantryError(f"{backing} is now behind storage {name}, so its volumes were left alone.")
-    if (hosts := hosts_for(api, definition)) != []:
-        define(api, storage, definition, hosts)
+    if (scan := scan_hosts(api, definition)).having:
+        define(api, storage, definition, scan)
     try:
         found = contents(api, storage)
         others = [str(volume) for volume in found.volumes if not re.search(r"vm-\d+-pvc-", volume.id)]
@@ -131,9 +158,10 @@ def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, de
                 api.wait_for_task(task, f"delete volume {volume}")
     finally:
         api.remove(f"/storage/{storage}")
-    if found.hosts_offline:
+    if unseen := sorted({*found.hosts_offline, *scan.unknown}):
+        cause = "is offline or cannot list its ZFS datasets" if is_zfs(definition) else "is offline"
         raise TenantryError(
-            f"{', '.join(found.hosts_offline)} may hold more volumes of {tenant.name}, but is offline. "
+            f"{', '.join(unseen)} may hold more volumes of {tenant.name}, but {cause}. "
             "Run this command again when it is back."
         )
     return [f"{volume}, in {backing}" for volume in found.volumes]

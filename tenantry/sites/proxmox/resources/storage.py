@@ -1,8 +1,8 @@
 """Manages the definition of the storage that holds a tenant's volumes. Deleting it keeps them.
 
-A host that is down may hold a predecessor's volumes. So the storage stays disabled on it until a run that
-puts a VM there has looked. A ZFS storage is enabled only on the hosts that have its dataset. A list of hosts
-that an admin has set is never changed.
+A host that could not be looked at may hold a predecessor's volumes. So the storage stays disabled on it until
+a later run has looked. A ZFS storage is kept off the hosts that are known to lack its dataset. Once it has
+stored its list of hosts, it only adds to it, so a shorter list is an admin's, and is never changed.
 """
 
 import shlex
@@ -41,12 +41,13 @@ class Storage(OnSite):
         return f"/storage/{self.identifier}"
 
     def create(self, progress: Progress) -> Self:
-        if (having := volumes.hosts_for(self.api, self.definition)) == []:
+        scan = volumes.scan_hosts(self.api, self.definition)
+        if not scan.having:
             raise self._unusable_error(self.hosts)
-        volumes.define(self.api, self.identifier, self.definition, having)
-        unseen = [] if self.owns_volumes else volumes.host_names(self.api)
+        volumes.define(self.api, self.identifier, self.definition, scan)
         try:
-            return self._enable(self.with_fields(hosts=[], unseen_hosts=unseen), having, progress)
+            # Any list that it has by now is from this try or an earlier one, and so is written afresh.
+            return self._enable(scan, set(), set() if self.owns_volumes else scan.hosts, progress)
         except TenantryError:
             if not self.owns_volumes:
                 self.api.remove(self._path)
@@ -68,7 +69,13 @@ class Storage(OnSite):
             return made
         if before.definition != self.definition:
             self.api.put(self._path, shared=self.definition.get("shared", "0"))
-        return self._enable(before, volumes.hosts_for(self.api, self.definition), progress)
+        scan = volumes.scan_hosts(self.api, self.definition)
+        listed, unseen = volumes.enabled_hosts(self.api.get(self._path)), {*before.unseen_hosts}
+        if not before._is_set_by_hand(listed, scan):
+            return self._enable(scan, listed, unseen, progress)
+        self._require_listed({*self.hosts} - {*before.hosts}, listed)
+        unseen = self._check_hosts({*self.hosts} & listed, unseen, scan)
+        return self.with_fields(unseen_hosts=sorted(unseen), enabled_on=[])
 
     def delete(self, progress: Progress) -> None:
         live = self.api.find(self._path)
@@ -91,30 +98,25 @@ class Storage(OnSite):
                 "/access/acl", path=right.path, roles=right.role, propagate=int(right.propagates), **holder
             )
 
-    def _enable(self, before: Self, having: Collection[str] | None, progress: Progress) -> Self:
-        """Enables the storage where it is usable, unless an admin has chosen its hosts, and checks them.
+    def _is_set_by_hand(self, listed: set[str], scan: volumes.Scan) -> bool:
+        """Says whether the live list of hosts is an admin's. A killed update leaves a longer one of ours."""
+        if not listed or listed == {*self.enabled_on}:
+            return False
+        if listed >= scan.hosts and not volumes.is_zfs(self.definition):
+            # For every host, it writes no list.
+            return True
+        written = {*self.enabled_on} or scan.hosts - scan.lacking - {*self.unseen_hosts}
+        return not written & scan.hosts <= listed
 
-        `having` are the hosts with its ZFS dataset, and None for another type. No host loses the storage:
-        one that is down, or fails to list its datasets, may still hold volumes.
+    def _enable(self, scan: volumes.Scan, listed: set[str], unseen: set[str], progress: Progress) -> Self:
+        """Adds the hosts where the storage is usable to those `listed`, and checks them.
+
+        Without a list it is on every host, and stays on those that cannot say: they may hold volumes.
         """
-        every, unseen = {*volumes.host_names(self.api)}, {*before.unseen_hosts}
-        usable = every if having is None else {*having, *before.enabled_on, *before.hosts} & every
-        listed = volumes.enabled_hosts(self.api.get(self._path))
-        # A run that was killed has written a list, but not stored it.
-        own_lists: tuple[set[str], ...] = (
-            set(),
-            {*before.enabled_on},
-            usable,
-            usable - unseen,
-            every - unseen,
-        )
-        if listed not in own_lists:
-            self._require_listed({*self.hosts} - {*before.hosts}, listed)
-            checked = self._check_hosts({*self.hosts} & listed, unseen)
-            return self.with_fields(unseen_hosts=sorted(checked | (unseen - listed)), enabled_on=[])
+        usable = scan.having | (scan.unknown & {*self.hosts}) | (listed or scan.unknown)
 
         def enable_without(hosts: set[str]) -> list[str]:
-            if having is None and not hosts:
+            if not hosts and not volumes.is_zfs(self.definition):
                 volumes.enable_on(self.api, self.identifier, ())
                 return []
             if wanted := sorted(usable - hosts):
@@ -123,7 +125,7 @@ class Storage(OnSite):
 
         enable_without(set())
         try:
-            unseen = self._check_hosts({*self.hosts}, unseen)
+            unseen = self._check_hosts({*self.hosts}, unseen, scan)
         finally:
             enabled_on = enable_without(unseen)
         if unseen:
@@ -142,7 +144,7 @@ class Storage(OnSite):
                 f"on a host, run:\n  {command}"
             )
 
-    def _check_hosts(self, needed: set[str], unseen: set[str]) -> set[str]:
+    def _check_hosts(self, needed: set[str], unseen: set[str], scan: volumes.Scan) -> set[str]:
         """Checks that the backing store is usable where it is needed. Returns the hosts that stay unseen.
 
         Any volume on a host that was `unseen` until now is a predecessor's, and is refused.
@@ -154,7 +156,9 @@ class Storage(OnSite):
             return set()
         if left := [str(each) for each in found.volumes if each.host in unseen]:
             raise TenantryError(bullet_list(self._predecessor_message, left))
-        return set() if found.is_shared else unseen & {*found.hosts_offline}
+        return (
+            set() if found.is_shared else (unseen & scan.hosts) - scan.lacking - {*found.hosts_with_backing}
+        )
 
     def _unusable_error(self, hosts: Collection[str]) -> TenantryError:
         where = ", ".join(sorted(hosts))
