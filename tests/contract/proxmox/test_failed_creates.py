@@ -30,9 +30,40 @@ def test_the_preview_names_the_drive_that_goes_and_the_disk_that_stays(site):
         plan = site.plan("acme", to_write=False)
     assert [each.text for each in plan.effects] == [f"{DRIVE} on pve1, which a former VM left, is deleted"]
     (warning,) = (each for each in plan.warnings if each.code == "disk-left-over")
+    assert "no guest of this cluster has VMID 101003" in warning.message
+    assert f"`grep -r {DISK} /etc/pve/nodes`" in warning.message
     assert warning.commands == (f"pvesm free {DISK}",)
     leftovers.delete_cloud_init_drives(plan, ignore_progress)
     assert site.volumes("local-lvm") == [DISK]
+
+
+def remedies_for_disks(site):
+    return [each.commands for each in site.diagnose("acme").findings if each.code == "disk-left-over"]
+
+
+def test_doctor_names_the_disk_once_until_it_is_deleted(site):
+    assert remedies_for_disks(site) == [(f"pvesm free {DISK}",)]
+    site.create_tenant("acme", id=1)
+    assert remedies_for_disks(site) == [(f"pvesm free {DISK}",)]
+    site.admin("DELETE", f"/nodes/pve1/storage/local-lvm/content/{DISK}")
+    assert remedies_for_disks(site) == []
+
+
+def test_doctor_names_only_the_tenants_disks_that_nothing_is_known_to_use(live):
+    left = live.add_volume("local-lvm", "pve3", "disk-0", 101050)
+    live.add_volume("local-lvm", "pve3", "disk-0", 107050)
+    live.add_volume("local-lvm", "pve3", "state-before-upgrade", 101003)
+    live.admin("POST", "/nodes/pve3/qemu", vmid=101060, scsi0="local-lvm:1")
+    assert remedies_for_disks(live) == [(f"pvesm free {left}",)]
+
+
+def test_doctor_goes_on_if_the_disks_cannot_be_listed(live):
+    with live.fault(request="storage/local-lvm/content"):
+        diagnosis = live.diagnose("acme")
+    assert diagnosis.is_live
+    assert any(
+        each.code == "not-checked" and "left-over disks" in each.message for each in diagnosis.findings
+    )
 
 
 def test_the_drive_stays_if_a_guest_has_taken_the_vmid_since_the_plan(site):

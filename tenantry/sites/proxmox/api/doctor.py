@@ -10,14 +10,15 @@ from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.api.endpoints import check_endpoints
-from tenantry.sites.proxmox.api.snapshots import read_for_plan
+from tenantry.sites.proxmox.api.snapshots import boot_volumes, is_free, read_for_plan, with_owners
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges, symptoms
 from tenantry.sites.proxmox.diagnose.machine_audit import check_vm_networks
-from tenantry.sites.proxmox.plan import user_cfg, workloads
+from tenantry.sites.proxmox.plan import orphans, user_cfg, workloads
+from tenantry.sites.proxmox.plan.layout import layout_for
 from tenantry.sites.proxmox.plan.network import isolation
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan, plan
-from tenantry.sites.proxmox.plan.snapshot import Snapshot, Survey
+from tenantry.sites.proxmox.plan.snapshot import Orphan, Snapshot, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 from tenantry.sites.reports import Diagnosis, SiteReport
 
@@ -48,9 +49,15 @@ def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) 
         *preflight.check_hosts(site, seen),
         user_cfg.report(seen.user_cfg_bytes),
     ]
+    try:
+        disks = with_owners(boot_volumes(api, site, seen))
+    except TenantryError as error:
+        found, disks = [*found, unverified("not-checked", f"left-over disks: {error}")], []
     plans: list[ProxmoxPlan] = []
     return SiteReport(
-        found, {tenant.name: _diagnose_tenant(api, tenant, seen, plans) for tenant in tenants}, seen.ledgers
+        found,
+        {tenant.name: _diagnose_tenant(api, tenant, seen, disks, plans) for tenant in tenants},
+        seen.ledgers,
     )
 
 
@@ -61,7 +68,7 @@ def _connection_findings(api: Proxmox, site: ProxmoxSettings) -> Iterator[Findin
 
 
 def _diagnose_tenant(
-    api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, plans: list[ProxmoxPlan]
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, disks: list[Orphan], plans: list[ProxmoxPlan]
 ) -> Diagnosis:
     """Diagnoses one tenant, and adds its plan to `plans` so that later ones are placed as `up` would."""
     try:
@@ -79,6 +86,7 @@ def _diagnose_tenant(
         if snapshot.ledger:
             rewired = check_vm_networks(tenant, snapshot, snapshot.ledger, firewalls.read_all(api, snapshot))
             found += [replace(each, severity=Severity.WARNING) for each in rewired]
+        found += [each for each in _left_over_disks(api, tenant, snapshot, disks) if each not in found]
     except TenantryError as error:
         found, tokens = [*found, *findings_in(error)], {}
     return Diagnosis(
@@ -88,6 +96,19 @@ def _diagnose_tenant(
         machine_problems=dict(symptoms.check_machines(tenant, snapshot)),
         cloud_problems=dict(symptoms.check_ccm_visibility(tenant, snapshot, tokens)),
     )
+
+
+def _left_over_disks(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, disks: list[Orphan]
+) -> Iterator[Finding]:
+    """Warns of the tenant's unused disks. One of a guest whose config was not read may well be in use."""
+    layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
+    for disk in orphans.unreferenced_disks(disks, layout, snapshot):
+        config = snapshot.configs.get(disk.vmid)
+        if config and config.options:
+            yield orphans.left_over(disk, has_guest=True)
+        elif disk.vmid not in snapshot.guests and is_free(api, disk.vmid):
+            yield orphans.left_over(disk, has_guest=False)
 
 
 def _read_tokens(api: Proxmox, tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> symptoms.Tokens:

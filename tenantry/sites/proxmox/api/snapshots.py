@@ -89,11 +89,11 @@ def read_for_plan(
     if not needs_hosts:
         return snapshot
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
-    volumes = _boot_volumes(api, tenant.site, snapshot)
+    volumes = boot_volumes(api, tenant.site, snapshot)
     return replace(
         snapshot,
         foreign_disks=_foreign_disks(volumes, snapshot),
-        orphans=tuple(_orphans(volumes, snapshot)),
+        orphans=tuple(each for each in with_owners(volumes) if each.vmid in snapshot.free_vmids),
         answering=frozenset(() if tenant.is_unreviewed else _addresses_in_use(layout, snapshot)),
     )
 
@@ -184,14 +184,14 @@ def _with_local_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Snapsh
     return replace(snapshot, local_volumes=found, hosts_with_detached_volumes=detached)
 
 
-def _boot_volumes(api: Proxmox, site: ProxmoxSettings, snapshot: Snapshot) -> dict[str, list[Row]]:
+def boot_volumes(api: Proxmox, site: ProxmoxSettings, seen: Survey) -> dict[str, list[Row]]:
     """Lists the boot disks' storage, by host. A shared one is listed on one host."""
     hosts = [
         host.name
-        for host in snapshot.hosts
+        for host in seen.hosts
         if host.online and (storage := host.storages.get(site.boot_disks)) and storage.available
     ]
-    asked = hosts[:1] if snapshot.is_shared(site.boot_disks) else hosts
+    asked = hosts[:1] if seen.is_shared(site.boot_disks) else hosts
     listed = in_parallel(lambda host: api.get(f"/nodes/{host}/storage/{site.boot_disks}/content"), asked)
     return dict(zip(asked, listed, strict=True))
 
@@ -205,11 +205,10 @@ def _foreign_disks(volumes: dict[str, list[Row]], snapshot: Snapshot) -> dict[st
     }
 
 
-def _orphans(volumes: dict[str, list[Row]], snapshot: Snapshot) -> Iterator[Orphan]:
-    for host, rows in volumes.items():
-        for row in rows:
-            if (vmid := int(row.get("vmid", 0))) in snapshot.free_vmids:
-                yield Orphan(row["volid"], host, vmid)
+def with_owners(volumes: dict[str, list[Row]]) -> list[Orphan]:
+    return [
+        Orphan(row["volid"], host, int(row.get("vmid", 0))) for host, rows in volumes.items() for row in rows
+    ]
 
 
 def _addresses_in_use(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:

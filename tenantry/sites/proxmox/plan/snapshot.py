@@ -66,7 +66,7 @@ class Guest:
 
 @dataclass(frozen=True)
 class Orphan:
-    """A volume whose owner, by its name, is a VMID that no guest has."""
+    """A volume that a former VM may have left. `vmid` is its owner, going by its name."""
 
     volume: str
     host: str
