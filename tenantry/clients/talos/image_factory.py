@@ -1,15 +1,19 @@
 """Calls the Talos Image Factory. It serves only registered schematics, and builds an image on demand."""
 
+import time
+
 import requests
 
 from tenantry.clients.connections import connection_failure, system_bundle
 from tenantry.clients.request_log import trace
-from tenantry.clients.waiting import Progress
+from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.schematic import PUBLIC_FACTORY, Schematic
 
+# The factory gives up on a build after as long.
+BUILD_SECONDS = 1200
 _CONNECT_SECONDS = 5
-_BUILD_SECONDS = 180
+_READ_SECONDS = 180
 
 
 def register(factory: str, schematic: Schematic, timeout: float = 60) -> None:
@@ -44,17 +48,34 @@ def register_empty(factory: str, progress: Progress) -> None:
         progress(f"the empty schematic could not be registered with {factory} from this machine")
 
 
-def build(image_url: str) -> bool:
-    """Has the factory build an image, and says whether it is ready. The build outlasts a time-out."""
+def build(image_url: str, progress: Progress) -> bool:
+    """Waits until the factory has built an image. Returns False if this machine cannot get it from there."""
+    is_ready: bool | None = None
+
+    def building() -> list[str]:
+        nonlocal is_ready
+        is_ready = _is_served(image_url)
+        return [f"the Image Factory is building the image: {image_url}"] if is_ready is None else []
+
+    heading = "The Image Factory did not build the image in time."
+    wait_until(building, time.time() + BUILD_SECONDS, heading, progress)
+    return bool(is_ready)
+
+
+def _is_served(image_url: str) -> bool | None:
+    """Asks for an image. Returns None if the factory is still building it, which outlasts a time-out."""
+    started = time.monotonic()
     try:
         response = requests.head(
             image_url,
-            timeout=(_CONNECT_SECONDS, _BUILD_SECONDS),
+            timeout=(_CONNECT_SECONDS, _READ_SECONDS),
             verify=str(system_bundle()),
             allow_redirects=True,
         )
-    except requests.RequestException:
+    except requests.RequestException as error:
         trace("factory", f"HEAD {image_url}", "failed")
-        return False
+        # A TLS handshake that gets no answer is a ReadTimeout too, but an early one.
+        has_waited = time.monotonic() - started >= _READ_SECONDS
+        return None if isinstance(error, requests.ReadTimeout) and has_waited else False
     trace("factory", f"HEAD {image_url}", response.status_code)
     return response.ok

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from itertools import pairwise
 
 import pytest
 import requests
@@ -10,7 +11,8 @@ from tenantry.clients.talos import image_factory
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.schematic import PUBLIC_FACTORY, Schematic
 from tenantry.sites.proxmox.api import images
-from tenantry.sites.proxmox.api.client import ProxmoxError
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError
+from tests.support.clock import SimulatedClock
 from tests.support.proxmox_tenant import ignore_progress
 from tests.support.site import run
 
@@ -66,6 +68,31 @@ def test_this_machine_waits_for_the_build_and_no_host_does(proxmox, acme):
     assert not [each for each in made if "query-url-metadata" in each["path"]]
 
 
+def test_this_machine_goes_on_waiting_after_a_read_times_out(proxmox, acme, monkeypatch):
+    monkeypatch.setattr(image_factory, "_READ_SECONDS", 0.05)
+    with proxmox.fault(task="image", effect="delay", delay=0.5), proxmox.recording() as made:
+        images.prepare(acme.plan, ignore_progress)
+    assert not [each for each in made if "query-url-metadata" in each["path"]]
+
+
+def test_a_build_that_never_ends_is_an_error(proxmox, acme, monkeypatch):
+    monkeypatch.setattr(image_factory, "_READ_SECONDS", 0.05)
+    monkeypatch.setattr(image_factory, "BUILD_SECONDS", 0)
+    with (
+        proxmox.fault(task="image", effect="delay", delay=600),
+        pytest.raises(TenantryError, match="did not build the image in time"),
+    ):
+        images.prepare(acme.plan, ignore_progress)
+
+
+def test_a_tls_handshake_that_gets_no_answer_is_not_taken_for_a_build(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(image_factory, "_CONNECT_SECONDS", 0.05)
+    monkeypatch.setattr(image_factory, "BUILD_SECONDS", 0)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        assert not image_factory.build(f"https://127.0.0.1:{silent.getsockname()[1]}/image", ignore_progress)
+
+
 def test_the_factory_is_left_alone_while_every_host_has_its_image(live):
     live.read_without_http()
     plan = live.plan("acme")
@@ -80,13 +107,23 @@ def test_the_factory_is_left_alone_while_every_host_has_its_image(live):
     assert methods(live) == ["POST", "HEAD"]
 
 
-def test_a_host_waits_for_the_build_if_this_machine_cannot_reach_the_factory(proxmox, acme, request):
+@pytest.mark.parametrize("status", [596, 504])
+def test_a_host_that_waits_for_the_build_is_not_asked_again_while_its_worker_may_be_held(
+    proxmox, acme, request, monkeypatch, status
+):
     image_factory.register(proxmox.factory, EMPTY)
     request.getfixturevalue("unreachable_from_here")
-    # More time-outs than the client retries by itself.
-    with proxmox.fault(request="query-url-metadata", status=596, times=7), proxmox.recording() as made:
-        images.prepare(acme.plan, ignore_progress)
-    assert [each["status"] for each in made if "query-url-metadata" in each["path"]] == [596] * 7 + [200]
+    clock, asked_at, send = SimulatedClock(), [], Proxmox._send
+
+    def timed(api, method, path, *rest):
+        if "query-url-metadata" in path:
+            asked_at.append(clock.monotonic())
+        return send(api, method, path, *rest)
+
+    monkeypatch.setattr(Proxmox, "_send", timed)
+    with proxmox.fault(request="query-url-metadata", status=status, times=3):
+        images.prepare(acme.plan, ignore_progress, clock)
+    assert [later - earlier >= 180 for earlier, later in pairwise(asked_at)] == [True] * 3
     assert methods(proxmox) == ["POST", "HEAD"]
 
 

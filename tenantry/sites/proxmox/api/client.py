@@ -165,6 +165,10 @@ class Proxmox:
         A write may be repeated after a lost reply, so every caller must cope with finding it done. One that
         times out is not repeated, at any endpoint, since the first host may still be at work on it.
         """
+        return self.call_once(method, path, parameters)
+
+    def call_once(self, method: str, path: str, parameters: dict[str, Any]) -> Any:
+        """Sends a request, and never repeats it."""
         endpoint = self.endpoint
         timeout = (_FAILOVER_SECONDS, _REQUEST_SECONDS) if self._has_others else _REQUEST_SECONDS
         try:

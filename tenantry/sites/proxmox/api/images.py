@@ -5,8 +5,8 @@ which takes minutes, and Proxmox ends a call that it forwards to another host af
 """
 
 import shlex
-import time
 
+from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.clients.talos import image_factory
 from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.errors import TenantryError
@@ -15,11 +15,11 @@ from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, in_parallel
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.vms import Image
 
-# The factory gives up on a build after as long.
-_BUILD_SECONDS = 1200
+# A host's HEAD holds one of pveproxy's three workers for up to this long, even after its caller has gone.
+_WORKER_SECONDS = 180
 
 
-def prepare(plan: ProxmoxPlan, progress: Progress) -> None:
+def prepare(plan: ProxmoxPlan, progress: Progress, clock: Clock = SYSTEM_CLOCK) -> None:
     """Returns once the factory has built the tenant's image, or at once if no host is to download it."""
     tenant, api = plan.tenant, Proxmox(login_for(plan.tenant.site))
     factory, schematic = tenant.site.image_factory, Schematic.for_extensions(tenant.settings.extensions)
@@ -30,8 +30,8 @@ def prepare(plan: ProxmoxPlan, progress: Progress) -> None:
     if not absent:
         return
     progress(f"waiting for {factory} to build the image")
-    if not image_factory.build(absent[0].url):
-        _build_through_host(api, absent[0], _how_to_register(factory, schematic), progress)
+    if not image_factory.build(absent[0].url, progress):
+        _build_through_host(api, absent[0], _how_to_register(factory, schematic), progress, clock)
 
 
 def is_stored(api: Proxmox, image: Image) -> bool:
@@ -46,15 +46,27 @@ def _absent_images(api: Proxmox, plan: ProxmoxPlan) -> list[Image]:
     return [image for image, is_there in zip(wanted, stored, strict=True) if not is_there]
 
 
-def _build_through_host(api: Proxmox, image: Image, how_to_register: str, progress: Progress) -> None:
-    """Has the host ask until it gets an answer in time. It may reach a factory that this machine cannot."""
+def _build_through_host(
+    api: Proxmox, image: Image, how_to_register: str, progress: Progress, clock: Clock
+) -> None:
+    """Has the host ask until it gets an answer in time. It may reach a factory that this machine cannot.
+
+    It is not asked again until the earlier request must have ended, so that its API stays usable.
+    """
+    building = [f"the Image Factory is building the image: {image.url}"]
+    held_until = clock.monotonic()
 
     def unanswered() -> list[str]:
+        nonlocal held_until
+        if clock.monotonic() < held_until:
+            return building
         try:
-            api.get(f"/nodes/{image.host}/query-url-metadata", url=image.url)
+            api.call_once("GET", f"/nodes/{image.host}/query-url-metadata", {"url": image.url})
         except ProxmoxError as error:
-            if error.status == 596 or error.code == "no-answer":
-                return [f"the Image Factory is building the image: {image.url}"]
+            # 595 says that the host was never reached.
+            if (error.transient and error.status != 595) or error.code == "no-answer":
+                held_until = clock.monotonic() + _WORKER_SECONDS
+                return building
             if "'404 " in error.reason:
                 raise TenantryError(
                     f"The Image Factory does not have the image {image.url}. {how_to_register}"
@@ -63,7 +75,7 @@ def _build_through_host(api: Proxmox, image: Image, how_to_register: str, progre
         return []
 
     heading = f"{image.host} got no answer from the Image Factory. Check its route to `imageFactory`."
-    wait_until(unanswered, time.time() + _BUILD_SECONDS, heading, progress)
+    wait_until(unanswered, clock.time() + image_factory.BUILD_SECONDS, heading, progress, clock)
 
 
 def _how_to_register(factory: str, schematic: Schematic) -> str:
