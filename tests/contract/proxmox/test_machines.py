@@ -172,3 +172,29 @@ def test_a_request_that_ha_never_carries_out_is_an_error(live, machines, under_h
         ),
     ):
         machines.power_off(VM)
+
+
+DISABLE = f"ha-manager set vm:{VM} --state disabled"
+
+
+def test_a_vm_that_ha_gave_up_starting_is_named_at_once_and_can_be_deleted(
+    live, machines, under_ha, monkeypatch
+):
+    monkeypatch.setattr(power, "_HA_SECONDS", 5)
+    machines.stop(VM)
+    simulated(live).config["net0"] = "virtio,bridge=vmbr7"
+    # HA gives up during the first attempt, and refuses the second.
+    for _ in range(2):
+        with pytest.raises(TenantryError, match=DISABLE):
+            machines.start(VM)
+    machines.power_off(VM)
+    machines.delete(VM, ignore_progress)
+    assert live.vms("acme").keys() == {"acme-cp-1"}
+    assert live.datacenter.ha == {}
+
+
+def test_a_vm_that_runs_in_the_ha_state_error_is_not_taken_for_stopped(live, machines, under_ha):
+    live.datacenter.ha[int(VM)] = "error"
+    with pytest.raises(TenantryError, match=DISABLE):
+        machines.power_off(VM)
+    assert simulated(live).running

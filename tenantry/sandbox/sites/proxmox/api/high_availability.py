@@ -1,4 +1,7 @@
-"""HA resources. A request to start or stop one is only queued: its task ends at once, and HA acts later."""
+"""HA resources. A request to start or stop one is only queued: its task ends at once, and HA acts later.
+
+A resource that HA fails to start or stop goes into the state `error`, in which HA refuses both requests.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -44,10 +47,20 @@ def request_state(call: Call, state: str, work: Callable[[], None]) -> str:
     async def act() -> None:
         await asyncio.sleep(_REACTION_SECONDS)
         if site.ha.get(vm.vmid, state) != state:
-            work()
+            try:
+                work()
+            except ApiError:
+                site.ha[vm.vmid] = "error"
+                raise
             site.ha[vm.vmid] = state
 
     def queue() -> None:
+        if site.ha.get(vm.vmid) == "error":
+            # The reason is only in the task's log.
+            words = (
+                f"set vm:{vm.vmid} --state started" if verb == "start" else f"crm-command stop vm:{vm.vmid} 0"
+            )
+            raise ApiError(f"command 'ha-manager {words}' failed: exit code 255")
         site.start_task(vm.host, f"qm{verb}", vm.vmid, ROOT, act)
 
     return call.task(f"ha{verb}", queue)
