@@ -35,13 +35,18 @@ class HostNetwork:
         """
         if self.bridges[bridge].get("bridge_vlan_aware"):
             return
-        if not (ports := self.bridges[bridge]["bridge_ports"].split()):
+        ports = [port for port in self.bridges[bridge]["bridge_ports"].split() if self._is_physical(port)]
+        if not ports:
             raise ApiError(f"no physical interface on bridge '{bridge}'")
         own = f"{bridge}v{tag}"
         if len(own) > _LONGEST_NAME:
             raise ApiError(f"failed to create interface '{own}' - the interface name {own} is too long")
         for port in ports:
             self._require_tagged_port(port, tag, own)
+
+    def _is_physical(self, port: str) -> bool:
+        """Says whether a port is a NIC, a bond or a VLAN interface. One that is not listed is a NIC."""
+        return port not in self.interfaces or self.interfaces[port]["type"] in ("eth", "bond", "vlan")
 
     def _require_tagged_port(self, port: str, tag: str, bridge: str) -> None:
         name, failure = f"{port}.{tag}", f"can't add vlan tag {tag} to interface {port}"

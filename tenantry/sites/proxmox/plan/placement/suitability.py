@@ -11,6 +11,8 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 BRIDGE_KINDS = ("bridge", "OVSBridge")
 _LONGEST_INTERFACE_NAME = 15
+# Proxmox puts a VLAN on no other kind of port. A NIC with an unusual name may be `unknown`.
+_PHYSICAL_KINDS = ("eth", "bond", "vlan", "unknown")
 _OWN_BRIDGE_REMEDY = "make it VLAN-aware (System > Network), and use a VLAN that the host does not"
 _KINDS_WITHOUT_CONTENT = {
     "import": ("lvm", "lvmthin", "zfspool", "zfs", "rbd", "iscsi", "iscsidirect", "pbs"),
@@ -89,7 +91,11 @@ def _check_network(host: Host, segment: Segment) -> Iterator[Finding]:
 
 def _reasons_against_own_bridge(host: Host, bridge: str, vlan: int) -> Iterator[str]:
     """Says why Proxmox cannot make the bridge BRIDGEvTAG, with each PORT.TAG in it, as it starts a VM."""
-    own, ports = f"{bridge}v{vlan}", [f"{port}.{vlan}" for port in host.interfaces[bridge].ports]
+    virtual = {name for name, each in host.interfaces.items() if each.kind not in _PHYSICAL_KINDS}
+    own = f"{bridge}v{vlan}"
+    ports = [f"{port}.{vlan}" for port in host.interfaces[bridge].ports if port not in virtual]
+    if host.interfaces[bridge].ports and not ports:
+        yield "none of its ports is a NIC, a bond or a VLAN interface"
     for name in (own, *ports):
         if len(name) > _LONGEST_INTERFACE_NAME:
             yield f"the name {name} is longer than {_LONGEST_INTERFACE_NAME} characters"
@@ -100,3 +106,6 @@ def _reasons_against_own_bridge(host: Host, bridge: str, vlan: int) -> Iterator[
             yield f"{name} has an address of the host, which would stop working"
         elif name not in ports and other.vlan_on in ports:
             yield f"{name} has that VLAN on {other.vlan_on.rpartition('.')[0]}"
+        elif f"{bridge}.{vlan}" in (name, other.vlan_on):
+            # PORT.TAG takes the tagged frames before the bridge sees them.
+            yield f"{name} has that VLAN on {bridge}, and would stop working"
