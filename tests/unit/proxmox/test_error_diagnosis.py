@@ -3,6 +3,7 @@
 import pytest
 
 from tenantry.sites import kind_of
+from tenantry.sites.proxmox.diagnose import plugin_errors
 from tenantry.sites.proxmox.diagnose.permission_errors import missing_privilege
 from tests.support import fleets
 
@@ -49,3 +50,11 @@ def test_a_controllers_log_tells_its_troubles_apart(tmp_path, line, code):
 )
 def test_a_403_gets_its_privilege_and_path_even_if_proxmox_gives_none(text, named):
     assert missing_privilege(text, "acme") == named
+
+
+def test_a_slow_factory_is_not_taken_for_a_host_that_is_offline():
+    slow = "Image talos: error retrieving URL metadata for X: received an HTTP 596 response"
+    offline = "VM acme-cp-1: received an HTTP 595 response"
+    (building,) = plugin_errors.remedies(slow)
+    assert "may still be building" in building
+    assert plugin_errors.remedies(f"{slow}\n{offline}") == [building, *plugin_errors.remedies(offline)]

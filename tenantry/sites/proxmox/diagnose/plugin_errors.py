@@ -13,7 +13,6 @@ _REMEDIES = {
     r"user\.cfg.*File too large": (
         "Proxmox's user.cfg is full, at 1 MiB. Delete unused users, pools or ACLs, or destroy a tenant."
     ),
-    _SLOW_FACTORY: "The Image Factory may still be building the image. Run again.",
     r"403.*\(/vms/\d+, VM\.Audit\)|qemu-server/\d+\.conf' does not exist": (
         "If the VM was deleted or migrated by hand, run again with --refresh."
     ),
@@ -22,4 +21,7 @@ _REMEDIES = {
 
 
 def remedies(failure: str) -> list[str]:
-    return [remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, failure)]
+    # A slow factory's 596 says nothing about the host.
+    rest, is_slow = re.subn(_SLOW_FACTORY, "", failure)
+    building = ["The Image Factory may still be building the image. Run again."] if is_slow else []
+    return [*building, *(remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, rest))]
