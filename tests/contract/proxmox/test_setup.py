@@ -3,6 +3,7 @@
 import pytest
 
 from tenantry.fleet.errors import TenantryError
+from tenantry.sites.plans import PlanContext
 from tests.support.proxmox_site import DIRECTORY_USER, SiteOptions, failures_by_code
 from tests.support.site import commands_in
 
@@ -57,13 +58,39 @@ def test_a_custom_cpu_type_needs_its_mapping_from_9_2_on(proxmox):
     proxmox.write_tenant("acme", id=1)
     with (
         proxmox.no_writes(),
-        pytest.raises(TenantryError, match=r"lacks Mapping\.Use on /mapping/cpu/avx") as no,
+        pytest.raises(TenantryError, match=r"lacks Mapping\.Use on /mapping/cpu/avx"),
     ):
         proxmox.create_tenant("acme", id=1)
-    proxmox.as_root(commands_in(str(no.value)))
+    found = proxmox.diagnose("acme").findings
+    assert failures_by_code(found).keys() == {"privilege-missing"}
+    proxmox.as_root(commands_in("\n".join(map(str, found))))
     proxmox.create_tenant("acme", id=1)
     proxmox.setenv(PROXMOX_VE_API_TOKEN=proxmox.env["PREVIEW_TOKEN"])
     assert not proxmox.plan("acme", to_write=False).is_new
+
+
+@pytest.mark.parametrize("proxmox", [SiteOptions("9.2")], ids=str, indirect=True)
+def test_only_a_new_vm_or_another_cpu_type_needs_the_mapping(proxmox):
+    proxmox.read_without_http()
+    proxmox.create_tenant("acme", id=1)
+    proxmox.configure(cpuType="custom-avx")
+    with pytest.raises(TenantryError, match=r"lacks Mapping\.Use .* acme-cp-1"):
+        proxmox.plan("acme")
+
+    proxmox.datacenter.vms[101003].config["cpu"] = "cputype=custom-avx"
+    assert not proxmox.plan("acme").new_machines
+    (told,) = (each for each in proxmox.diagnose("acme").findings if each.code == "privilege-missing")
+    assert told.severity == "warning"
+    assert "pveum acl modify /mapping/cpu/avx" in commands_in(str(told))
+
+    proxmox.write_tenant("acme", id=1, pools={"general": {"count": 1}})
+    with pytest.raises(TenantryError, match=r"lacks Mapping\.Use .* acme-general-1"):
+        proxmox.plan("acme")
+    tenant = proxmox.tenant("acme")
+    assert proxmox.kind.record(tenant, to_write=True)
+    proxmox.kind.plan(tenant, proxmox.kind.observe(tenant, to_write=False), PlanContext(purpose="recover"))
+    proxmox.setenv(PROXMOX_VE_API_TOKEN=proxmox.env["PREVIEW_TOKEN"])
+    assert proxmox.plan("acme", to_write=False).new_machines
 
 
 @pytest.mark.parametrize("proxmox", [SiteOptions("9.2")], ids=str, indirect=True)

@@ -19,9 +19,6 @@ from tenantry.sites.proxmox.plan.layout import Segment, layout_for
 from tenantry.sites.proxmox.plan.placement.suitability import BRIDGE_KINDS
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
-# Before it, a custom CPU model takes only Sys.Audit on /nodes.
-_FIRST_WITH_CPU_MAPPINGS = (9, 2)
-
 
 def needs_of(api: Proxmox, site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) -> list[Need]:
     """Lists the rights that these tenants call for, each with the path where it is used."""
@@ -30,9 +27,8 @@ def needs_of(api: Proxmox, site: ProxmoxSettings, tenants: Sequence[Tenant[Proxm
         needs += privileges.tenant_needs(tenant.name, layout_for(site, tenant.name, tenant.spec.id).segment)
     if not (tenants or site.network.vnet):
         needs.append(privileges.network_need(Segment(site.network.bridge)))
-    if (cpu := access.cpu_right(site.cpu_type)) and release_in(
-        api.get("/version")
-    ) >= _FIRST_WITH_CPU_MAPPINGS:
+    cpu = access.cpu_right(site.cpu_type)
+    if cpu and release_in(api.get("/version")) >= access.FIRST_WITH_CPU_MAPPINGS:
         needs.append(Need(cpu, cpu.path))
     return list(dict.fromkeys(needs))
 

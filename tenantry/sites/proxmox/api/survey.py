@@ -27,7 +27,7 @@ _LISTS = (
 def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
     """Reads the site's hosts, guests, pools and storages.
 
-    `scan` also lists the ZFS datasets, which takes a right that can write.
+    `scan` also lists the ZFS datasets and checks the right to the CPU type. Neither suits a read-only login.
     """
     version, members, firewall, groups, pools, rows, storages = in_parallel(api.get, _LISTS)
     grants = site.tenants.values()
@@ -59,6 +59,7 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         members=frozenset(row["name"] for row in members if row["type"] == "node" and row.get("online")),
         ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
         user_cfg_bytes=_user_cfg_bytes(pools, groups, guests, ledgers),
+        may_set_cpu_type=not scan or _may_set_cpu_type(api, site, release_in(version)),
     )
 
 
@@ -82,6 +83,13 @@ def datasets_on(api: Proxmox, host: str) -> dict[str, int] | None:
     """Returns the free space of each ZFS dataset, which Proxmox calls `size`. None if the host cannot say."""
     rows = _get_if_supported(api, f"/nodes/{host}/scan/zfs")
     return None if rows is None else {row["pool"]: int(row.get("size", 0)) for row in rows}
+
+
+def _may_set_cpu_type(api: Proxmox, site: ProxmoxSettings, release: tuple[int, ...]) -> bool:
+    right = access.cpu_right(site.cpu_type)
+    if right is None or release < access.FIRST_WITH_CPU_MAPPINGS:
+        return True
+    return "Mapping.Use" in api.get("/access/permissions", path=right.path).get(right.path, ())
 
 
 def _user_cfg_bytes(

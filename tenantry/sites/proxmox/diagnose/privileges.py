@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from tenantry.fleet.findings import Finding, failed
+from tenantry.fleet.findings import Finding, failed, warning
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.access import ROLES, Right, grant_command, pveum
 from tenantry.sites.proxmox.plan.layout import Segment
@@ -111,7 +111,11 @@ def missing_privileges(rights: Rights, needs: Iterable[Need]) -> Iterator[Findin
             paths[", ".join(lacking), tuple(_remedy(rights, need, lacking))].append(need.path)
     for (names, commands), where in paths.items():
         problem = f"{rights.principal} lacks {names} on {', '.join(where)}"
-        yield failed("privilege-missing", f"{problem}. As root on a host, run:", *commands)
+        report = failed
+        # The plan refuses a run that would use it.
+        if names == "Mapping.Use":
+            report, problem = warning, f"{problem}, so it can make no VM and give none this CPU type"
+        yield report("privilege-missing", f"{problem}. As root on a host, run:", *commands)
 
 
 def altered_roles(

@@ -11,6 +11,8 @@ PROVISIONER = "tenantry@pve"
 PREVIEWER = "tenantry-preview@pve"
 PREVIEW_ROLE = "TenantryPreview"
 CPU_ROLE = "TenantryCPU"
+# Before it, a custom CPU model takes only Sys.Audit on /nodes.
+FIRST_WITH_CPU_MAPPINGS = (9, 2)
 
 CONTROLLERS = ("ccm", "csi")
 

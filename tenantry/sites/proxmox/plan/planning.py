@@ -28,7 +28,7 @@ from tenantry.sites.proxmox.plan.placement.allocation import allocate
 from tenantry.sites.proxmox.plan.placement.capacity import Capacity
 from tenantry.sites.proxmox.plan.placement.placer import Placer
 from tenantry.sites.proxmox.plan.snapshot import Orphan, Snapshot
-from tenantry.sites.proxmox.plan.vms import VmPlan, planned_vms
+from tenantry.sites.proxmox.plan.vms import VmPlan, check_cpu_type, planned_vms
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
@@ -118,6 +118,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             *ownership.check_vmids(layout, vms, snapshot),
             *ownership.check_addresses(layout, vms, snapshot),
             *(leaving.check_silent_hosts(going, snapshot) if context.purpose != "recover" else ()),
+            *(check_cpu_type(tenant.site.cpu_type, vms, snapshot) if context.purpose != "recover" else ()),
             *fencing,
             *_check_growth(ledger, user_cfg_bytes, snapshot, context),
         ],

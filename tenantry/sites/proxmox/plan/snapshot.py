@@ -113,6 +113,8 @@ class Survey:
     members: frozenset[str] = frozenset()
     # What each tenant takes of Proxmox's user.cfg.
     user_cfg_bytes: Mapping[str, int] = field(default_factory=dict)
+    # Whether the login may give a VM the site's `cpuType`. A read-only one is not asked.
+    may_set_cpu_type: bool = True
 
     def host(self, name: str) -> Host | None:
         return next((host for host in self.hosts if host.name == name), None)

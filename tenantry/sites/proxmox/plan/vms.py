@@ -2,13 +2,15 @@
 
 import re
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from tenantry.fleet.findings import Finding, failed
 from tenantry.fleet.plan.cluster import Link, Machine, Size
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.fleet.schema.tenant_file import Nodes
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.plan.access import cpu_right
 from tenantry.sites.proxmox.plan.layout import Layout
 from tenantry.sites.proxmox.plan.ledger import Entry
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
@@ -119,3 +121,15 @@ def planned_vms(
         return VmPlan(machine, vmid, entry.host, size, image(entry, vmid), was_stopped, node in migrating)
 
     return tuple(vm(node, pool, entries[node]) for node, pool in tenant.virtual_nodes.items())
+
+
+def check_cpu_type(cpu_type: str, vms: Iterable[VmPlan], snapshot: Snapshot) -> Iterator[Finding]:
+    """Requires the right to a custom CPU model where Proxmox does: to make a VM, or to change its type."""
+    others = {vmid for vmid, config in snapshot.configs.items() if config.cpu_type != cpu_type}
+    nodes = [vm.machine.name for vm in vms if vm.vmid in snapshot.free_vmids or vm.vmid in others]
+    if nodes and not snapshot.may_set_cpu_type and (right := cpu_right(cpu_type)):
+        yield failed(
+            "privilege-missing",
+            f"the provisioner lacks Mapping.Use on {right.path}, which it needs to give that CPU type to "
+            f"{', '.join(nodes)}; `tenantry doctor` prints the command that grants it",
+        )
