@@ -1,5 +1,7 @@
 """What `site-setup` and `doctor` tell an admin to run grants what is needed, and takes nothing away."""
 
+import re
+
 import pytest
 
 from tenantry.fleet.errors import TenantryError
@@ -20,13 +22,13 @@ def held(site):
     }
 
 
-def set_up_for_one_who_has(site, role, holder):
+def set_up_for_one_who_has(site, role, holder, path="/"):
     """Runs the script's last line for a user who had a role before it. Returns what that role gave."""
     site.read_without_http()
     site.write_tenant("acme", id=1)
     site.as_root(
         f"pveum group add admins\npveum user modify {DIRECTORY_USER} --groups admins\n"
-        f"pveum acl modify / --roles {role} {holder}"
+        f"pveum acl modify {path} --roles {role} {holder}"
     )
     before = held(site)
     site.as_root(site.tenantry("site-setup").stdout.splitlines()[-1])
@@ -46,9 +48,21 @@ def test_an_administrator_who_is_the_sites_username_keeps_every_right(proxmox, h
 @pytest.mark.parametrize("role", ["PVEAdmin", "PVEAuditor"])
 def test_a_user_with_some_rights_is_told_how_to_get_the_rest_and_loses_none(proxmox, role, holder):
     before = set_up_for_one_who_has(proxmox, role, holder)
-    proxmox.as_root(commands_in(failures_by_code(proxmox.diagnose("acme").findings)["privilege-missing"]))
+    said = failures_by_code(proxmox.diagnose("acme").findings)["privilege-missing"]
+    assert {*re.findall(r"may lose .* on (\S+);", said)}.isdisjoint({*PATHS, "/nodes", "/storage"})
+    proxmox.as_root(commands_in(said))
     assert held(proxmox) > before
     assert proxmox.plan("acme").is_new
+
+
+@WITH_A_PASSWORD
+def test_a_user_whose_acls_are_hidden_is_told_what_the_commands_take_away(proxmox):
+    proxmox.as_root("pveum role add Operator --privs Sys.Audit,Sys.Console,Sys.Syslog")
+    before = set_up_for_one_who_has(proxmox, "Operator", "--groups admins", "/nodes")
+    said = failures_by_code(proxmox.diagnose("acme").findings)["privilege-missing"]
+    assert "may lose Sys.Console, Sys.Syslog on /nodes" in said
+    proxmox.as_root(commands_in(said))
+    assert before - held(proxmox) == {("/nodes/pve1", "Sys.Console"), ("/nodes/pve1", "Sys.Syslog")}
 
 
 @pytest.mark.parametrize("proxmox", [SiteOptions("9.2")], ids=str, indirect=True)

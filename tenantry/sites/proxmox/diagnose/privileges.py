@@ -64,6 +64,10 @@ class Rights:
         return [name for name in ROLES[need.right.role] if name not in self.held[need.path]]
 
     @property
+    def user(self) -> str:
+        return self.principal.partition("!")[0]
+
+    @property
     def is_read_only(self) -> bool:
         names = {name for held in self.held.values() for name in held}
         return bool(names) and all(name.endswith(".Audit") for name in names)
@@ -105,17 +109,19 @@ def network_need(segment: Segment) -> Need:
 
 def missing_privileges(rights: Rights, needs: Iterable[Need]) -> Iterator[Finding]:
     """Reports the privileges that the login lacks, with one finding for each remedy."""
-    paths: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    paths: dict[tuple[str, str, tuple[str, ...]], list[str]] = defaultdict(list)
     for need in needs:
         if lacking := rights.lacking(need):
-            paths[", ".join(lacking), tuple(_remedy(rights, need, lacking))].append(need.path)
-    for (names, commands), where in paths.items():
+            granted = _right_to_grant(rights, need, lacking)
+            commands = (*_role_commands(rights, need.right.role, lacking), *_acl_commands(rights, granted))
+            paths[", ".join(lacking), _loss_warning(rights, granted), commands].append(need.path)
+    for (names, loss, commands), where in paths.items():
         problem = f"{rights.principal} lacks {names} on {', '.join(where)}"
         report = failed
         # The plan refuses a run that would use it.
         if names == "Mapping.Use":
             report, problem = warning, f"{problem}, so it can make no VM and give none this CPU type"
-        yield report("privilege-missing", f"{problem}. As root on a host, run:", *commands)
+        yield report("privilege-missing", f"{problem}. {loss}As root on a host, run:", *commands)
 
 
 def altered_roles(
@@ -145,17 +151,52 @@ def _role_command(verb: str, role: str) -> str:
     return pveum("role", verb, role, "--privs", ",".join(ROLES[role]))
 
 
-def _remedy(rights: Rights, need: Need, lacking: list[str]) -> Iterator[str]:
-    right, user = need.right, rights.principal.partition("!")[0]
-    live = rights.roles.get(right.role)
+def _role_commands(rights: Rights, role: str, lacking: list[str]) -> Iterator[str]:
+    live = rights.roles.get(role)
     if live is None:
-        yield _role_command("add", right.role)
+        yield _role_command("add", role)
     elif absent := [name for name in lacking if name not in live]:
-        yield pveum("role", "modify", right.role, "--privs", ",".join(absent), "--append", "1")
-        if absent == lacking:
-            return
-    is_overridden = rights.held[right.path].issuperset(lacking)
-    granted = Right(need.path, right.role) if is_overridden else right
+        yield pveum("role", "modify", role, "--privs", ",".join(absent), "--append", "1")
+
+
+def _right_to_grant(rights: Rights, need: Need, lacking: list[str]) -> Right | None:
+    """Returns the ACL that the login needs, or None if mending the role may be enough."""
+    live = rights.roles.get(need.right.role)
+    if live is not None and live.isdisjoint(lacking):
+        return None
+    is_overridden = rights.held[need.right.path].issuperset(lacking)
+    return Right(need.path, need.right.role) if is_overridden else need.right
+
+
+def _loss_warning(rights: Rights, granted: Right | None) -> str:
+    """Names what the login holds on the path, but by no role that the commands keep or grant again.
+
+    Proxmox hides most ACLs from a login that lacks Sys.Audit on /access.
+    """
+    if granted is None:
+        return ""
+    levels = (granted.path, *map(str, PurePosixPath(granted.path).parents))
+    known = (
+        each.role
+        for each in rights.acl
+        if (each.path, each.kind, each.holder) == (granted.path, "user", rights.user)
+        # Tenantry's own roles are checked where they are used.
+        or (each.path in levels and each.role in ROLES)
+    )
+    roles = (granted.role, *known, *_inherited_roles(rights, rights.user, granted.path))
+    kept = {name for role in roles for name in rights.roles.get(role, ())}
+    if lost := sorted(rights.held[granted.path] - kept - {*ROLES[granted.role]}):
+        return (
+            f"An ACL in its name replaces the roles that it inherits, so it may lose {', '.join(lost)} on "
+            f"{granted.path}; grant it the roles that give those by name too. "
+        )
+    return ""
+
+
+def _acl_commands(rights: Rights, granted: Right | None) -> Iterator[str]:
+    if granted is None:
+        return
+    user = rights.user
     for entry in rights.acl:
         if (entry.path, entry.role) == (granted.path, "NoAccess") and entry.holder in (
             user,
