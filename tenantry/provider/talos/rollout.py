@@ -220,8 +220,8 @@ class Rollout(Resource):
             is_revert=is_revert,
         )
         procedure.converge(due, [each for each in leaving if not each.spec.control_plane])
-        # An earlier run may have made a new machine from the image of its own time. And one whose boot
-        # waited too long for its config has rolled back.
+        # An earlier run may have made a new machine from the image of its own time. Or it was killed, and
+        # a node whose boot still waited for its config has rolled back.
         procedure.correct_talos(upgraded)
 
     def _restore(self, procedure: Procedure, environment: Environment) -> None:
