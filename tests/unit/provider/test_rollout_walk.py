@@ -293,7 +293,9 @@ def roll_state_and_file_back_unnoticed(walk):
     try:
         stack.up(walk.avoiding_lost_hosts(earlier))
     except TenantryError as error:
-        assert "The edit was refused" in str(error) or isinstance(error, OutdatedStateError)
+        # The gate fails if the lost run has reset a static machine, or given it to another pool.
+        expected = ("The edit was refused", "is not trusted")
+        assert isinstance(error, OutdatedStateError) or any(each in str(error) for each in expected)
     print("  did", walk.cluster.events[before:])
     walk.check_safety(walk.cluster.events[before:])
     assert walk.cluster.etcd.has_quorum
