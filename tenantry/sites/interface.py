@@ -86,6 +86,10 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
         """Says what does not fit between the site and the rest of fleet.yaml."""
         return ()
 
+    def site_warnings(self, site: Settings) -> Iterable[tuple[Location, str]]:
+        """Says what in the site's settings is valid, but probably a mistake."""
+        return ()
+
     @abstractmethod
     def claims(self, tenant: Tenant[Settings]) -> Iterable[Claim]:
         """Lists what the tenant must have to itself."""

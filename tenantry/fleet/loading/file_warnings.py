@@ -17,6 +17,7 @@ def find_warnings(fleet: Fleet) -> list[Finding]:
     findings = [
         *_unread_files(fleet),
         *_dangling_references(fleet),
+        *_site_warnings(fleet),
         *_runner_warnings(fleet),
         # A patch in the defaults is every tenant's.
         *{each for tenant in fleet.tenants.values() for each in node_warnings(tenant)},
@@ -53,6 +54,12 @@ def _dangling_references(fleet: Fleet) -> Iterator[Finding]:
             elif tenant in fleet.tenants and (home := fleet.tenants[tenant].spec.site) != name:
                 message = f"{tenant} is on site {home}, so this has no effect; see docs/isolation.md"
                 yield fleet.document.finding(("sites", name, *location), message)
+
+
+def _site_warnings(fleet: Fleet) -> Iterator[Finding]:
+    for name, site in fleet.sites.items():
+        for location, message in kind_of(site).site_warnings(site):
+            yield fleet.document.finding(("sites", name, *location), message)
 
 
 def _runner_warnings(fleet: Fleet) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """The operator's settings for the CCM and the CSI driver."""
 
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -82,7 +82,11 @@ class ControllerSettings(Model):
             raise ValueError("`dnsPolicy: None` needs `nameservers`")
         return self
 
+    def address_of(self, host: str) -> IPv4Address | None:
+        """Returns the address at which the pods dial this host, if the file tells."""
+        return self.host_aliases.get(host) or address_in(host)
+
     def networks_of(self, host: str) -> list[IPv4Network] | None:
         """Returns the networks that Proxmox is in, or None if only its name is known."""
-        address = self.host_aliases.get(host) or address_in(host)
+        address = self.address_of(host)
         return self.proxmox_networks or ([IPv4Network(address)] if address else None)

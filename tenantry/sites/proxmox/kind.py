@@ -47,6 +47,9 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
     def check_site(self, site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
         return file_checks.check_site(site, fleet)
 
+    def site_warnings(self, site: ProxmoxSettings) -> Iterator[tuple[Location, str]]:
+        return file_checks.site_warnings(site)
+
     def claims(self, tenant: ProxmoxTenant) -> Iterator[Claim]:
         return file_checks.claims(tenant)
 

@@ -150,6 +150,19 @@ def test_files_that_are_not_read_and_names_that_lead_nowhere_get_a_warning(tmp_p
     ]
 
 
+@pytest.mark.parametrize(
+    ("networks", "unreached"), [([], []), (["127.0.0.0/24"], []), (["127.0.0.1"], ["127.0.0.2", "127.0.0.3"])]
+)
+def test_an_endpoint_outside_the_controllers_networks_gets_a_warning(tmp_path, networks, unreached):
+    hosts = "127.0.0.1", "127.0.0.2", "aliased.example.com", "unknown.example.com"
+    controllers = {"proxmoxNetworks": networks, "hostAliases": {"aliased.example.com": "127.0.0.3"}}
+    site = {"endpoint": [f"https://{each}:8006" for each in hosts], "controllers": controllers}
+    warnings = file_warnings.find_warnings(load_fleet(fleets.write(tmp_path, site=site)))
+    assert [each.message for each in warnings] == [
+        f"the controllers cannot reach the endpoint at {each}; add it here" for each in unreached
+    ]
+
+
 STATIC_SITE = {
     "kind": "static",
     "tenants": {

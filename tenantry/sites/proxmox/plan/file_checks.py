@@ -37,6 +37,15 @@ def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
             yield invalid_field((field,), f"{problem}; use another")
 
 
+def site_warnings(site: ProxmoxSettings) -> Iterator[tuple[Location, str]]:
+    networks = site.controllers.proxmox_networks
+    for host, _ in site.hosts_and_ports if networks else ():
+        address = site.controllers.address_of(host)
+        if address and not any(address in each for each in networks):
+            problem = f"the controllers cannot reach the endpoint at {address}"
+            yield ("controllers", "proxmoxNetworks"), f"{problem}; add it here"
+
+
 def check_tenant(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
     site = tenant.site
     if tenant.spec.control_plane.addresses is not None:
