@@ -7,6 +7,7 @@ import click
 
 from tenantry.automation import terminal
 from tenantry.automation.cli import scaffold
+from tenantry.fleet.schema.fleet_file import backend_problem
 
 
 @click.command()
@@ -51,6 +52,8 @@ def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
         terminal.say(
             "The endpoint has no port, so 443 is used. Without a proxy in front, Proxmox is on 8006."
         )
+    if (backend := site["backend"]) and (problem := backend_problem(backend)):
+        terminal.say(f"Check `state.backend`: {problem}.")
     if "file://" in requirement:
         terminal.say("requirements.txt names a path of this machine. Before others use it, put a URL there.")
     change_folder = f"cd {shlex.quote(str(root))}, " if root != Path() else ""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import Finding, Location, Severity, invalid_file, shortened
 from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
+from tenantry.fleet.schema.fleet_file import backend_problem
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of
 
@@ -17,6 +18,7 @@ def find_warnings(fleet: Fleet) -> list[Finding]:
     findings = [
         *_unread_files(fleet),
         *_dangling_references(fleet),
+        *_backend_warnings(fleet),
         *_site_warnings(fleet),
         *_runner_warnings(fleet),
         # A patch in the defaults is every tenant's.
@@ -54,6 +56,11 @@ def _dangling_references(fleet: Fleet) -> Iterator[Finding]:
             elif tenant in fleet.tenants and (home := fleet.tenants[tenant].spec.site) != name:
                 message = f"{tenant} is on site {home}, so this has no effect; see docs/isolation.md"
                 yield fleet.document.finding(("sites", name, *location), message)
+
+
+def _backend_warnings(fleet: Fleet) -> Iterator[Finding]:
+    if (backend := fleet.file.state.backend) and (problem := backend_problem(backend)):
+        yield fleet.document.finding(("state", "backend"), problem)
 
 
 def _site_warnings(fleet: Fleet) -> Iterator[Finding]:

@@ -14,7 +14,16 @@ from tenantry.fleet.schema.values import Model, Name, Seconds, SecretRef, Text, 
 TIMEOUT_VARIABLE = "TENANTRY_TIMEOUT"
 
 Backend = Annotated[Text, matching(r"[a-z0-9]+://\S+", "a backend such as s3://bucket or file://./state")]
+_BACKEND_SCHEMES = ("s3", "gs", "azblob", "postgres", "file", "https", "http")
 Organization = Annotated[Text, matching(r"[A-Za-z0-9][-_.A-Za-z0-9]*", "the name of a Pulumi organization")]
+
+
+def backend_problem(backend: str) -> str | None:
+    """Says what is probably wrong with a backend's URL. A later Pulumi may know more schemes."""
+    scheme = backend.partition("://")[0]
+    if scheme in _BACKEND_SCHEMES:
+        return None
+    return f"Pulumi takes {scheme}:// for Pulumi Cloud; use one of {', '.join(_BACKEND_SCHEMES)}"
 
 
 def is_pulumi_cloud(backend: str) -> bool:

@@ -8,6 +8,7 @@ import jsonschema
 import pytest
 import yaml
 
+from tenantry.automation.engine.state.backend import backend_of
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sandbox.certificates import KeyPair
 from tests.support import fleets
@@ -53,6 +54,13 @@ def test_a_bad_option_is_named_and_nothing_is_written(repository, option):
     result = tenantry("init", option, "x: {y}\nz")
     assert (result.exit_code, contents(repository)) == (2, {})
     assert option in result.stderr
+
+
+@pytest.mark.parametrize(("backend", "is_mistyped"), [("s4://state", True), ("s3://state", False)])
+def test_a_mistyped_backend_gets_a_warning(repository, backend, is_mistyped):
+    said = [tenantry("init", "--backend", backend).stderr, tenantry("validate").stderr]
+    said.append(backend_of(load_fleet(repository / "stacks")).notice or "")
+    assert ["takes s4:// for Pulumi Cloud" in each for each in said] == [is_mistyped] * 3
 
 
 def test_init_overwrites_nothing(repository):
