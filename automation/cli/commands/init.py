@@ -9,6 +9,8 @@ from tenantry.automation import terminal
 from tenantry.automation.cli import scaffold
 from tenantry.fleet.schema.fleet_file import backend_problem
 
+_SHORTHANDS = {"both": ["github", "gitlab"], "none": []}
+
 
 @click.command()
 @click.argument("root", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=".")
@@ -35,17 +37,18 @@ from tenantry.fleet.schema.fleet_file import backend_problem
 @click.option(
     "--ci",
     type=click.Choice(["both", *scaffold.CI_FILES, "none"]),
-    default="both",
+    multiple=True,
+    default=["both"],
     show_default=True,
-    help="Whose CI jobs to write. `both` is GitHub and GitLab.",
+    help="Whose CI jobs to write; may be repeated. `both` is GitHub and GitLab.",
 )
-def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
+def init(root: Path, requirement: str | None, ci: tuple[str, ...], **site: Any) -> None:
     """Plain `pulumi up` works in the new repository too.
 
     Its tenants are isolated from each other. No existing file is overwritten.
     """
     requirement = requirement or scaffold.own_requirement()
-    forges = {"both": ["github", "gitlab"], "none": []}.get(ci, [ci])
+    forges = [forge for each in ci for forge in _SHORTHANDS.get(each, [each])]
     for path in scaffold.create_repository(root, scaffold.FirstSite(**site), requirement, forges):
         terminal.show(f"Wrote {path}")
     if not re.search(r":\d+", site["endpoint"]):
@@ -56,6 +59,10 @@ def init(root: Path, requirement: str | None, ci: str, **site: Any) -> None:
         terminal.say(f"Check `state.backend`: {problem}.")
     if "file://" in requirement:
         terminal.say("requirements.txt names a path of this machine. Before others use it, put a URL there.")
+    if forges:
+        is_local = not backend or backend.startswith("file://")
+        needs = "a `state.backend` that outlasts a job, and their secrets" if is_local else "their secrets"
+        terminal.say(f"The CI jobs need {needs}: see docs/pull-requests.md.")
     change_folder = f"cd {shlex.quote(str(root))}, " if root != Path() else ""
     terminal.say(
         f"Next: {change_folder}edit stacks/fleet.yaml, then run tenantry site-setup, doctor, and new NAME"

@@ -63,6 +63,14 @@ def test_a_mistyped_backend_gets_a_warning(repository, backend, is_mistyped):
     assert ["takes s4:// for Pulumi Cloud" in each for each in said] == [is_mistyped] * 3
 
 
+def test_init_writes_the_jobs_of_each_forge_and_says_what_they_need(repository):
+    said = tenantry("init", "--ci=gitea", "--ci=gitlab").stderr
+    assert {".gitea", ".gitlab-ci.yml"} == {each.name for each in repository.glob(".git[ehl]*")}
+    assert "need a `state.backend`" in said
+    assert "need their secrets" in tenantry("init", "shared", "--backend=s3://state").stderr
+    assert "CI jobs" not in tenantry("init", "none", "--ci=none").stderr
+
+
 def test_init_overwrites_nothing(repository):
     (repository / ".gitignore").write_text("mine")
     (repository / "requirements.txt").write_text("mine")
