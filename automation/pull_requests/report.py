@@ -134,7 +134,7 @@ def _notes(proposal: Proposal) -> Iterator[str]:
         elif after.policy_for(name).paused and not before.policy_for(name).paused:
             yield f"{name}: it is paused, so nothing of it is applied, corrected or healed"
     if proposal.ignored:
-        yield f"Review by hand, since the preview used the base's: {', '.join(proposal.ignored)}"
+        yield f"Review by hand, since the preview took these from the base: {', '.join(proposal.ignored)}"
 
 
 def _tenant_summary(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]:

@@ -91,7 +91,7 @@ def secret_remedy(location: Location) -> str:
         return "change it, and use {env: NAME} or {file: PATH}"
     if location == ("state", "backend"):
         return "change it, and put the URL in the variable PULUMI_BACKEND_URL"
-    return "change it, and give it to the cluster by other means, such as a Kubernetes Secret"
+    return "change it, and create it in the cluster with kubectl or a secrets operator"
 
 
 def _check_secret_variables(sites: Mapping[str, SiteSettings]) -> Iterator[Finding]:

@@ -65,7 +65,7 @@ def _reject_secrets(data: dict[str, Any]) -> dict[str, Any]:
         return isinstance(value, list) and any(map(holds_secret, value))
 
     if holds_secret(data):
-        raise ValueError("a secret is never written here; give it to the cluster by other means")
+        raise ValueError("a secret is never written here; create it with kubectl or a secrets operator")
     return data
 
 

@@ -35,7 +35,7 @@ def effects(
             members
         )
     if manifests_differ(before.values(), after.values()):
-        text = "Talos's bootstrap manifests are applied again; an object that has left them stays"
+        text = "Talos's bootstrap manifests are applied again, and no object is deleted"
         nodes_by_effect[Effect(text, False)] = members
     return [
         Effect(f"{effect.text}: {', '.join(names)}", effect.disrupts)

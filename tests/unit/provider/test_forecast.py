@@ -32,8 +32,7 @@ def specs(folder, **fields):
             {"controlPlane": {"patches": [{"cluster": {"coreDNS": {"image": "example.com/dns:1"}}}]}},
             [
                 "planned: reconfigured without a reboot: acme-cp-1",
-                "planned: Talos's bootstrap manifests are applied again; an object that has left them stays: "
-                "acme-cp-1",
+                "planned: Talos's bootstrap manifests are applied again, and no object is deleted: acme-cp-1",
             ],
         ),
         (

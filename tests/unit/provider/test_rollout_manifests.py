@@ -13,7 +13,7 @@ from tests.support.fake_cluster.promises import assert_converged, assert_second_
 from tests.support.fake_cluster.talos import FakeTalosNode
 from tests.support.fake_cluster.tenant import Tenant
 
-FORECAST = "planned: Talos's bootstrap manifests are applied again; an object that has left them stays"
+FORECAST = "planned: Talos's bootstrap manifests are applied again, and no object is deleted"
 
 
 @pytest.fixture
