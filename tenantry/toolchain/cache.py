@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 Report = Callable[[str], None]
 
@@ -32,12 +32,19 @@ def is_filled(folder: Path) -> bool:
     return (folder / ".complete").exists()
 
 
-def fill(folder: Path, install: Callable[[Path], None]) -> Path:
+def fill(folder: Path, install: Callable[[Path], None], report: Callable[[str], None] = print) -> Path:
     if is_filled(folder):
         return folder
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
+        lock = FileLock(f"{folder}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            report(f"Waiting for another process, which is installing {folder}")
+        else:
+            lock.release()
+        with lock:
             if not is_filled(folder):
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()

@@ -25,7 +25,7 @@ def programs(name: str, packages: Packages, report: cache.Report) -> Path:
             for program in wanted:
                 (folder / "bin" / program).symlink_to(Path("../packages/bin") / program)
 
-    return cache.fill(cache.entry(name, packages), install) / "bin"
+    return cache.fill(cache.entry(name, packages), install, report) / "bin"
 
 
 async def _install(specs: list[str], prefix: Path) -> None:

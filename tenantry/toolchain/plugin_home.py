@@ -24,10 +24,10 @@ def pulumi_home(pulumi: Path, report: cache.Report, *, build: bool) -> Path:
     must_build = build or bool(os.environ.get("TENANTRY_BUILD_PLUGINS"))
     if not must_build and (cache.is_filled(published) or not cache.is_filled(built)):
         try:
-            return cache.fill(published, lambda home: _download(pulumi, home, report))
+            return cache.fill(published, lambda home: _download(pulumi, home, report), report)
         except cache.ToolchainError as error:
             report(str(error))
-    return cache.fill(built, lambda home: _build(home, report))
+    return cache.fill(built, lambda home: _build(home, report), report)
 
 
 def _download(pulumi: Path, home: Path, report: cache.Report) -> None:

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 
 import pytest
+from filelock import FileLock
 
 from tenantry.toolchain import cache, pins, tools
 from tests.support.site import REPOSITORY
@@ -40,3 +41,16 @@ def test_the_plugins_match_their_python_packages():
 def test_every_dependency_is_pinned():
     pinned = set(re.findall(r"^([-\w]+)==", (REPOSITORY / "requirements.txt").read_text(), re.M))
     assert {re.match(r"[-\w]+", each)[0] for each in metadata.requires("tenantry")} <= pinned
+
+
+def test_a_wait_for_another_install_is_announced(tmp_path):
+    said, other = [], FileLock(tmp_path / "entry.lock")
+
+    def report(message):
+        said.append(message)
+        other.release()
+
+    other.acquire()
+    assert cache.is_filled(cache.fill(tmp_path / "entry", lambda _: None, report))
+    cache.fill(tmp_path / "uncontended", lambda _: None, report)
+    assert said == [f"Waiting for another process, which is installing {tmp_path / 'entry'}"]
