@@ -1,7 +1,8 @@
 """Replaces what tells whose site it is with placeholders. The same thing always gets the same one.
 
 Addresses, logins and dotted names are known by their form, so that those in a log are found too. When in
-doubt it replaces: a setting such as `firewall.isolate` looks like a host's name. Other names must be given.
+doubt it replaces, but the fields of Tenantry's files stay, since remedies name them. Other names must be
+given.
 """
 
 import re
@@ -10,6 +11,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import quote
+
+from tenantry.automation.smoke_test.field_names import is_field
 
 # A word may also start after an escape, as in JSON or in a URL.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
@@ -76,7 +79,7 @@ class Anonymizer:
     def __call__(self, text: str) -> str:
         text = self._paths.sub(lambda found: self._placeholder("path", found[0]), text)
         text = _LOGIN.sub(lambda found: self._login(found[1]) + self._token(found[2]), text)
-        text = _DOTTED_NAME.sub(lambda found: self._host(found[0], _is_domain(found[0])), text)
+        text = _DOTTED_NAME.sub(lambda found: self._dotted_name(found[0]), text)
         text = _MAC.sub(lambda found: self._placeholder("mac", found[0]), text)
         for pattern in (_IPV4, _IPV6):
             text = pattern.sub(lambda found: self._address(found[0]), text)
@@ -97,6 +100,12 @@ class Anonymizer:
             return ""
         is_ours = re.fullmatch(r"provisioner|preview|g\d+", name)
         return f"!{name if is_ours else self._placeholder('token', name)}"
+
+    def _dotted_name(self, name: str) -> str:
+        # In a field's full path, the site's name is replaced later, as it is anywhere.
+        under_site = re.fullmatch(r"sites\.([^.]+)\.(.+)", name)
+        field = under_site[2] if under_site and under_site[1] in self._kinds else name
+        return self._host(name, _is_domain(name) and not is_field(field))
 
     def _host(self, name: str, is_host: bool) -> str:
         kind = self._kinds.get(name.lower(), "host" if is_host and not _is_public(name) else None)

@@ -94,3 +94,22 @@ def test_a_host_with_a_default_name_does_not_garble_the_text():
     text = "Proxmox: /etc/pve/user.cfg lacks tenantry@pve, says https://localhost:8006"
     assert anonymize(text) == text
     assert anonymize("pve.bank.example bank.pve") == "[host-1] [host-2]"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Check its console, its VLAN, the route from here and `firewall.admins`.",
+        "controllers.hostAliases, limits.diskWorkPerStorage, runner.forge.api, controlPlane.memory",
+        "defaults.registryMirrors, state.backend, access.oidc, fleet.yaml, user.cfg",
+    ],
+)
+def test_the_name_of_a_field_stays(text):
+    assert Anonymizer(NAMES, keep="smoke-test")(text) == text
+
+
+def test_a_host_that_resembles_a_field_is_replaced():
+    anonymize = Anonymizer({"state.backend": "host", "dc1": "site"}, keep="smoke-test")
+    text = "`firewall.bank` bank.firewall.admins sites.bank.network state.backend https://firewall.admins"
+    assert anonymize(text) == "`[host-1]` [host-2] [host-3] [host-4] https://[host-5]"
+    assert anonymize("sites.dc1.firewall.admins") == "sites.[site-1].firewall.admins"
