@@ -91,10 +91,10 @@ class Report:
         }
 
     def step_lines(self) -> list[str]:
-        """Returns a line for each step. Of an error, it has only the first line."""
+        """Returns a line for each step. Of an error, it has only the first line and the first item."""
         width = max(map(len, Step))
         return [
-            f"{each.step:<{width}}  {each.outcome:<11}  {_duration(each):>6}  {_first_line(each.detail)}"
+            f"{each.step:<{width}}  {each.outcome:<11}  {_duration(each):>6}  {_gist(each.detail)}"
             for each in self.steps
         ]
 
@@ -129,8 +129,13 @@ def _duration(result: StepResult) -> str:
     return "" if result.outcome is Outcome.NOT_RUN else f"{result.seconds:.0f} s"
 
 
-def _first_line(text: str) -> str:
-    return shortened(text.partition("\n")[0], 160)
+def _gist(text: str) -> str:
+    heading, *rest = text.split("\n")
+    items = [line.removeprefix("  - ") for line in rest if line.startswith("  - ")]
+    if not (heading.endswith(":") and items):
+        return shortened(heading, 160)
+    more = f" (and {len(items) - 1} more)" if len(items) > 1 else ""
+    return f"{shortened(heading, 160)} {shortened(items[0], 160)}{more}"
 
 
 def _log_sections(logs: Mapping[str, str], room: int) -> str:

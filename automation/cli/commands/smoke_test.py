@@ -13,7 +13,7 @@ from tenantry.automation.engine.state.backend import is_ephemeral
 from tenantry.automation.redaction import Redactor
 from tenantry.automation.smoke_test import ownership, session, workload
 from tenantry.automation.smoke_test.execution import execute
-from tenantry.automation.smoke_test.procedure import Step
+from tenantry.automation.smoke_test.procedure import Outcome, Step
 from tenantry.automation.smoke_test.report import Report
 from tenantry.automation.smoke_test.scratch_fleet import ScratchFleet
 from tenantry.automation.smoke_test.throwaway import Request, id_warning
@@ -154,7 +154,14 @@ def _show(report: Report, out: Path, as_json: bool) -> None:
         terminal.show_json(report.as_json())
     else:
         terminal.show("\n".join(["", *report.step_lines(), "", f"Smoke test: {report.verdict}"]))
-    terminal.say(f"The report is in {out}. Read it before you post it.")
+    if any(each.step is Step.CHECK and each.outcome is Outcome.FAILED for each in report.steps):
+        terminal.say(
+            "Nothing was made, since the site did not pass the check. Correct the failures above, and run "
+            f"the test again.\nThe report is in {out}. If you think that the check is wrong, read the report "
+            "and post it."
+        )
+    else:
+        terminal.say(f"The report is in {out}. Read it before you post it.")
 
 
 def _clean_up(scratch: ScratchFleet, folder: Path, site: str | None, *, yes: bool, as_json: bool) -> None:

@@ -223,3 +223,10 @@ def test_the_scratch_fleet_stays_while_anything_is_left(site, scratch, what):
     with pytest.raises(TenantryError, match=f"(?s)left these behind.*{what}"):
         ownership.confirm_gone(scratch, ignoring_progress())
     assert scratch.folder.exists()
+
+
+def test_a_failed_check_names_its_cause_and_asks_for_the_setup_first(site):
+    site.configure(bootDisks="absent")
+    result = stopped(site, "--yes", expect=1)
+    assert re.search(r"(?m)^check +failed .*failures: \S", result.stdout)
+    assert "Correct the failures above, and run the test again" in result.stderr

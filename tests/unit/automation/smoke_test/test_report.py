@@ -90,3 +90,12 @@ def test_it_fits_in_an_issue_and_keeps_the_end_of_each_log():
     assert [n for n in range(30) if f"line 19999\nend {n}\n" not in text] == []
     assert "```text\nall of it\n```" in text
     assert "(Only the end is kept.)\nxxx" in text
+
+
+@pytest.mark.parametrize(
+    ("items", "end"),
+    [("\n  - no dataset", "no dataset"), ("\n  - a\n    zfs create\n  - b", "a (and 1 more)")],
+)
+def test_a_step_that_failed_with_a_list_shows_its_first_item(items, end):
+    line = report({"check": Outcome.FAILED}, detail=f"Doctor found these failures:{items}").step_lines()[0]
+    assert line.endswith(f"failures: {end}")
