@@ -18,6 +18,8 @@ MAX_CHARACTERS = 60_000
 _MAX_SUMMARY_CHARACTERS = 6000
 _MAX_ERROR_CHARACTERS = 4000
 _CUT = "(Only the end is kept.)"
+# What `ask_all` puts before the reason, in place of a log.
+_NOT_SAVED = "Not saved: "
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,8 @@ class Report:
     def as_markdown(self) -> str:
         summary = "\n\n".join(self._summary())
         logs = {f"Log of step {each.step}": "\n".join(each.log) for each in self.steps if each.log}
-        return f"{summary}{_log_sections({**logs, **self.logs}, MAX_CHARACTERS - len(summary) - 1)}\n"
+        logs |= _with_unread_folded(self.logs)
+        return f"{summary}{_log_sections(logs, MAX_CHARACTERS - len(summary) - 1)}\n"
 
     def _summary(self) -> Iterator[str]:
         yield f"## Tenantry smoke test: {self.verdict}"
@@ -123,6 +126,24 @@ class Report:
                 for each in self.findings
             )
             yield f"### Doctor\n\n{code_block([shortened(printable(found), _MAX_SUMMARY_CHARACTERS)])}"
+
+
+def readable(logs: Mapping[str, str]) -> dict[str, str]:
+    """Returns the logs that could be read."""
+    return {title: text for title, text in logs.items() if not text.startswith(_NOT_SAVED)}
+
+
+def _with_unread_folded(logs: Mapping[str, str]) -> dict[str, str]:
+    """Puts the logs that could not be read under one title, with a line for each reason."""
+    kept = readable(logs)
+    unread: dict[str, list[str]] = {}
+    for title, text in logs.items():
+        if title not in kept:
+            unread.setdefault(text.removeprefix(_NOT_SAVED), []).append(title)
+    if not unread:
+        return kept
+    reasons = "\n".join(f"{reason} ({'; '.join(titles)})" for reason, titles in unread.items())
+    return {**kept, f"{counted(len(logs) - len(kept), 'log')} could not be read": reasons}
 
 
 def _duration(result: StepResult) -> str:

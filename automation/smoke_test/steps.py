@@ -13,6 +13,7 @@ from tenantry.automation.smoke_test import evidence, ownership, workload
 from tenantry.automation.smoke_test.cluster import ThrowawayCluster
 from tenantry.automation.smoke_test.execution import Work, execute
 from tenantry.automation.smoke_test.procedure import Step
+from tenantry.automation.smoke_test.report import readable
 from tenantry.automation.smoke_test.scratch_fleet import ScratchFleet
 from tenantry.automation.smoke_test.throwaway import RESIZED_WORKER_SIZE, Throwaway
 from tenantry.automation.smoke_test.verification import resize_problems, version_problems
@@ -84,7 +85,7 @@ class Steps:
                 self._read_state()
                 self.logs = evidence.logs_of(self._plan, self._stored, self.redact)
             self._ask_doctor(recorder)
-            return f"kept {terminal.counted(len(self.logs), 'log')} and doctor's findings"
+            return f"kept {terminal.counted(len(readable(self.logs)), 'log')} and doctor's findings"
 
         if self.has_begun or not self.findings:
             execute("evidence", gather, self.redact)

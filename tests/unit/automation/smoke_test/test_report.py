@@ -99,3 +99,15 @@ def test_it_fits_in_an_issue_and_keeps_the_end_of_each_log():
 def test_a_step_that_failed_with_a_list_shows_its_first_item(items, end):
     line = report({"check": Outcome.FAILED}, detail=f"Doctor found these failures:{items}").step_lines()[0]
     assert line.endswith(f"failures: {end}")
+
+
+def test_the_logs_that_could_not_be_read_share_one_section():
+    logs = {
+        "Node": "Not saved: no API",
+        "dmesg": "fine",
+        "pods": "Not saved: no API",
+        "etcd": "Not saved: late",
+    }
+    text = report(logs=logs).as_markdown()
+    assert re.findall("<summary>(.*)</summary>", text) == ["dmesg", "3 logs could not be read"]
+    assert "no API (Node; pods)\nlate (etcd)\n" in text
