@@ -12,6 +12,7 @@ from tenantry.automation.redaction import Redactor
 from tenantry.automation.smoke_test import evidence, ownership, workload
 from tenantry.automation.smoke_test.cluster import ThrowawayCluster
 from tenantry.automation.smoke_test.execution import Work, execute
+from tenantry.automation.smoke_test.notes import NoteFilter
 from tenantry.automation.smoke_test.procedure import Step
 from tenantry.automation.smoke_test.report import readable
 from tenantry.automation.smoke_test.scratch_fleet import ScratchFleet
@@ -54,6 +55,7 @@ class Steps:
         self._plan: ClusterPlan | None = None
         self._stored = StoredStack()
         self._has_volume = False
+        self._shows = NoteFilter(lambda: scratch.claim)
 
     @property
     def has_begun(self) -> bool:
@@ -76,7 +78,7 @@ class Steps:
             Step.DESTROY: partial(ownership.destroy, self._scratch),
             Step.LEFTOVERS: partial(ownership.confirm_gone, self._scratch),
         }
-        return execute(step, work[step], self.redact, log)
+        return execute(step, work[step], self.redact, self._shows, log)
 
     def gather_evidence(self) -> None:
         def gather(recorder: Recorder) -> str:
@@ -88,7 +90,7 @@ class Steps:
             return f"kept {terminal.counted(len(readable(self.logs)), 'log')} and doctor's findings"
 
         if self.has_begun or not self.findings:
-            execute("evidence", gather, self.redact)
+            execute("evidence", gather, self.redact, self._shows)
 
     def _check(self, recorder: Recorder) -> str:
         ownership.refuse_if_taken(self._fleet, self._tenant)

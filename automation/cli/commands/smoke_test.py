@@ -13,6 +13,7 @@ from tenantry.automation.engine.state.backend import is_ephemeral
 from tenantry.automation.redaction import Redactor
 from tenantry.automation.smoke_test import ownership, session, workload
 from tenantry.automation.smoke_test.execution import execute
+from tenantry.automation.smoke_test.notes import NoteFilter
 from tenantry.automation.smoke_test.procedure import Outcome, Step
 from tenantry.automation.smoke_test.report import Report
 from tenantry.automation.smoke_test.scratch_fleet import ScratchFleet
@@ -175,8 +176,9 @@ def _clean_up(scratch: ScratchFleet, folder: Path, site: str | None, *, yes: boo
             terminal.confirm(
                 name, f"This destroys the test's tenant {name} on {made_on}, and its volume", "destroyed"
             )
-        execute(Step.DESTROY, partial(ownership.destroy, scratch), Redactor(fleet))
-        execute(Step.LEFTOVERS, partial(ownership.confirm_gone, scratch), Redactor(fleet))
+        shows = NoteFilter(lambda: scratch.claim)
+        execute(Step.DESTROY, partial(ownership.destroy, scratch), Redactor(fleet), shows)
+        execute(Step.LEFTOVERS, partial(ownership.confirm_gone, scratch), Redactor(fleet), shows)
     if as_json:
         terminal.show_json({"ok": True, "tenant": name, "destroyed": has_state})
     elif has_state:
