@@ -135,7 +135,8 @@ def _site_of(fleet: Fleet, asked: str | None) -> str:
     try:
         return fleet.site_name(asked)
     except InputError:
-        raise InputError(f"Name one of the fleet's sites; {suggestion(asked or '', fleet.sites)}") from None
+        problem = f"The fleet has no site {asked!r}" if asked else "Name one of the fleet's sites"
+        raise InputError(f"{problem}; {suggestion(asked or '', fleet.sites)}") from None
 
 
 def _doctor(fleet: Fleet, name: str) -> list[Finding]:
@@ -184,7 +185,10 @@ def _clean_up(scratch: ScratchFleet, folder: Path, site: str | None, *, yes: boo
     elif has_state:
         terminal.show(f"{name}: destroyed")
     else:
-        terminal.show(f"There is nothing to clean up: this user has no test with --name {name} of {folder}.")
+        terminal.show(
+            f"There is nothing to clean up: no smoke test of the fleet in {folder.absolute()} has left a "
+            f"tenant {name}. Only your own tests on this machine are known here."
+        )
 
 
 def _clean_up_command(folder: Path, name: str) -> str:

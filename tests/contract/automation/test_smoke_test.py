@@ -122,7 +122,7 @@ def test_a_name_that_only_the_state_knows_is_refused(site, tmp_path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["dc2"], "Name one of the fleet's sites"),
+        (["dc2"], "The fleet has no site 'dc2'; did you mean 'dc1'?"),
         (["--name=../x"], "is not a name"),
         (["--image=a b"], "is not a container image"),
         (["--from-talos=1.12"], "is not a full version"),
@@ -182,7 +182,8 @@ def test_a_site_that_makes_no_machines_passes_nothing(no_pulumi, tmp_path):
 
 def test_a_clean_up_with_nothing_to_do_leaves_a_tenant_of_that_name_alone(site):
     live_without_a_file(site, NAME, 1)
-    assert "nothing to clean up" in stopped(site, "--clean-up", "--yes", expect=0).stdout
+    said = stopped(site, "--clean-up", "--yes", expect=0).stdout
+    assert f"nothing to clean up: no smoke test of the fleet in {site.fleet} has left a tenant {NAME}" in said
 
 
 def test_a_tenant_with_another_ca_is_not_the_throwaway(site, scratch):
