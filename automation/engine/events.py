@@ -87,7 +87,7 @@ class Recorder:
         self.warnings: list[str] = []
         self.errors: list[str] = []
         self.plan: SitePlan | None = None
-        self._listener = listener
+        self.listener = listener
         self._began: dict[Change, float] = {}
 
     def __call__(self, event: EngineEvent) -> None:
@@ -101,21 +101,21 @@ class Recorder:
             self.changes.append(change)
         elif event.resource_pre_event:
             self._began[change] = time.monotonic()
-            self._listener.started(change)
+            self.listener.started(change)
         elif change in self._began:
             succeeded = event.res_op_failed_event is None
-            self._listener.ended(change, time.monotonic() - self._began.pop(change), ok=succeeded)
+            self.listener.ended(change, time.monotonic() - self._began.pop(change), ok=succeeded)
             self.changes += [change] if succeeded else []
 
     def note(self, message: str) -> None:
-        self._listener.note(message)
+        self.listener.note(message)
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
         self.note(f"warning: {message}")
 
     def began(self, action: str, cause: str) -> None:
-        self._listener.began(action, cause)
+        self.listener.began(action, cause)
 
     def _diagnostic(self, event: DiagnosticEvent) -> None:
         text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
@@ -139,7 +139,7 @@ class Recorder:
         elif event.severity == "warning":
             self.warn(text)
         else:
-            self._listener.note(text)
+            self.listener.note(text)
 
 
 def _change(step: StepEventMetadata) -> Change | None:

@@ -23,8 +23,9 @@ def execute(
     """Does the work, and returns what it saw. Only the notes that `shows` accepts are shown and logged."""
 
     def alone(_: str, recorder: Recorder) -> str:
+        recorder.listener = _FilteringListener(recorder.listener, shows)
         with _working:
-            return work(_FilteringRecorder(recorder, shows))
+            return work(recorder)
 
     # After a second Ctrl-C, the last step may still be stopping.
     with _working:
@@ -35,13 +36,6 @@ def execute(
         raise outcome.error
     terminal.say(f"{label}: {outcome.result} ({outcome.seconds:.0f} s)")
     return str(outcome.result)
-
-
-class _FilteringRecorder(Recorder):
-    """Takes another recorder's place, and tells its listener only some of the notes."""
-
-    def __init__(self, other: Recorder, shows: Callable[[str], bool]) -> None:
-        super().__init__(_FilteringListener(other._listener, shows))
 
 
 class _FilteringListener:
