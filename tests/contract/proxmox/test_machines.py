@@ -7,6 +7,7 @@ import pytest
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import GIB
 from tenantry.sites.proxmox.api import power
+from tenantry.sites.proxmox.api.client import Proxmox
 from tests.support.proxmox_tenant import ignore_progress
 
 VM = "101010"
@@ -39,6 +40,18 @@ def test_a_vm_is_stopped_and_started_and_one_that_runs_is_left_alone(live, machi
     with live.no_writes():
         machines.start(VM)
     assert (simulated(live).running, simulated(live).boots) == (True, 2)
+
+
+def test_a_description_leaves_out_the_tasks_of_a_former_vm_with_its_vmid(live, machines, monkeypatch):
+    history = [("qmcreate", 1), ("qmdestroy", 2), ("qmcreate", 3), ("qmstart", 4)]
+    rows = [{"id": VM, "type": kind, "starttime": started} for kind, started in history]
+    get = Proxmox.get
+    monkeypatch.setattr(
+        Proxmox,
+        "get",
+        lambda api, path, **query: rows if path == "/cluster/tasks" else get(api, path, **query),
+    )
+    assert machines.describe(VM)["tasks"] == rows[2:]
 
 
 def test_a_start_whose_reply_was_lost_boots_the_vm_once(live, machines):

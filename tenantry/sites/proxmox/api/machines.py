@@ -62,11 +62,14 @@ class Vm:
 
     def describe(self) -> dict[str, object]:
         host, vmid = self.member["node"], str(self.member["vmid"])
+        tasks = [row for row in self.api.get("/cluster/tasks") if str(row.get("id")) == vmid]
+        # Those before its create are of a former VM with this VMID.
+        created = max((row["starttime"] for row in tasks if row["type"] == "qmcreate"), default=0)
         return {
             "status": self.api.get(f"{self._path}/status/current"),
             "config": self.config.options,
             "host": [row for row in self.api.get("/nodes") if row["node"] == host],
-            "tasks": [row for row in self.api.get("/cluster/tasks") if str(row.get("id")) == vmid],
+            "tasks": [row for row in tasks if row["starttime"] >= created],
         }
 
     def start(self, disk: int = 0) -> None:
