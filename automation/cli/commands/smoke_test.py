@@ -132,11 +132,10 @@ def smoke_test(
 
 
 def _site_of(fleet: Fleet, asked: str | None) -> str:
-    try:
-        return fleet.site_name(asked)
-    except InputError:
-        problem = f"The fleet has no site {asked!r}" if asked else "Name one of the fleet's sites"
-        raise InputError(f"{problem}; {suggestion(asked or '', fleet.sites)}") from None
+    """Here the site is an argument, not --site."""
+    if not asked and len(fleet.sites) != 1:
+        raise InputError(f"Name one of the fleet's sites; {suggestion('', fleet.sites)}")
+    return fleet.site_name(asked)
 
 
 def _doctor(fleet: Fleet, name: str) -> list[Finding]:

@@ -92,7 +92,10 @@ class Fleet:
         """Returns the site that --site names. A fleet with one site can leave the option out."""
         name = asked or (next(iter(self.sites)) if len(self.sites) == 1 else "")
         if name not in self.sites:
-            raise InputError(f"Name one of the fleet's sites with --site; {suggestion(name, self.sites)}")
+            problem = (
+                f"The fleet has no site {name!r}" if name else "Name one of the fleet's sites with --site"
+            )
+            raise InputError(f"{problem}; {suggestion(name, self.sites)}")
         return name
 
     def tenant(self, name: str) -> Tenant[SiteSettings]:

@@ -71,6 +71,11 @@ def test_init_writes_the_jobs_of_each_forge_and_says_what_they_need(repository):
     assert "CI jobs" not in tenantry("init", "none", "--ci=none").stderr
 
 
+def test_an_unknown_site_is_called_unknown(repository):
+    tenantry("init")
+    assert "has no site 'dc9'; did you mean 'dc1'?" in tenantry("new", "acme", "--site=dc9").stderr
+
+
 def test_init_overwrites_nothing(repository):
     (repository / ".gitignore").write_text("mine")
     (repository / "requirements.txt").write_text("mine")
