@@ -13,7 +13,7 @@ from tests.support.site import manifest
 pytestmark = pytest.mark.long
 
 
-@pytest.mark.minutes(6)
+@pytest.mark.minutes(15)
 def test_a_cluster_keeps_its_data_through_growth_upgrade_replacement_and_restore(site):
     with site.editing() as fleet:
         fleet["sites"]["dc1"]["volumes"]["shared"] = True

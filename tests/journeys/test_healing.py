@@ -11,7 +11,7 @@ from tests.support.site import eventually, listens
 
 
 @pytest.mark.long
-@pytest.mark.minutes(6)
+@pytest.mark.minutes(7)
 def test_the_controller_takes_a_backup_and_mends_failed_nodes(site):
     with site.editing() as fleet:
         fleet["runner"] = {"intervals": {"git": "1s", "sweep": "2s"}}

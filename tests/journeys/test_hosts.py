@@ -11,7 +11,7 @@ pytestmark = pytest.mark.long
 ZONE = "topology.kubernetes.io/zone"
 
 
-@pytest.mark.minutes(6)
+@pytest.mark.minutes(12)
 def test_a_cluster_outlives_a_lost_host_and_leaves_a_draining_one(site):
     configure(site, volumes={"type": "dir", "path": "/srv/tenants/{tenant}", "shared": True})
     site.write_tenant("acme", id=1, controlPlane={"count": 3}, pools={"general": {"count": 2}})

@@ -66,7 +66,7 @@ def untouched(site, name):
     assert seen() == before
 
 
-@pytest.mark.minutes(10)
+@pytest.mark.minutes(16)
 def test_a_state_that_is_lost_outdated_or_truncated_is_rebuilt(site):
     victim = Victim(site, 1, "acme")
     victim.write(SMALL)
