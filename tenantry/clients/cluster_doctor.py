@@ -1,6 +1,6 @@
 """Runs `doctor`'s checks on a live cluster: it asks Kubernetes, then Talos, then the controllers' logs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -170,14 +170,16 @@ class ClusterDoctor:
             yield from failures([verdict]) if found else [verdict]
 
     def _check_route_to_api(
-        self, management: Kubernetes, controller: Workload, containers: Iterable[tuple[str, str]]
+        self, management: Kubernetes, controller: Workload, logs: Mapping[tuple[str, str], list[str] | None]
     ) -> Finding | None:
+        """Reads the last minute again, of each log in which the tenant's API did not answer."""
+        api = urlsplit(self.health_checker.tenant.server).netloc
         lines = [
             line
-            for pod, container in containers
+            for (pod, container), log in logs.items()
+            if diagnosis.diagnose_route_to_api(controller, api, log or ())
             for line in _recent_log(management, controller.namespace, pod, container, _API_LOG_SECONDS) or ()
         ]
-        api = urlsplit(self.health_checker.tenant.server).netloc
         return diagnosis.diagnose_route_to_api(controller, api, lines)
 
 
