@@ -11,6 +11,7 @@ from typing import Any
 from tenantry.automation.pull_requests.rendering import code_block
 from tenantry.automation.smoke_test.procedure import Outcome, Step, StepResult
 from tenantry.automation.terminal import counted, printable
+from tenantry.clients.post_mortems import NOT_SAVED
 from tenantry.fleet.findings import Finding, shortened
 
 # GitHub takes 65,536 characters in an issue.
@@ -18,8 +19,6 @@ MAX_CHARACTERS = 60_000
 _MAX_SUMMARY_CHARACTERS = 6000
 _MAX_ERROR_CHARACTERS = 4000
 _CUT = "(Only the end is kept.)"
-# What `ask_all` puts before the reason, in place of a log.
-_NOT_SAVED = "Not saved: "
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ class Report:
 
 def readable(logs: Mapping[str, str]) -> dict[str, str]:
     """Returns the logs that could be read."""
-    return {title: text for title, text in logs.items() if not text.startswith(_NOT_SAVED)}
+    return {title: text for title, text in logs.items() if not text.startswith(NOT_SAVED)}
 
 
 def _with_unread_folded(logs: Mapping[str, str]) -> dict[str, str]:
@@ -139,7 +138,7 @@ def _with_unread_folded(logs: Mapping[str, str]) -> dict[str, str]:
     unread: dict[str, list[str]] = {}
     for title, text in logs.items():
         if title not in kept:
-            unread.setdefault(text.removeprefix(_NOT_SAVED), []).append(title)
+            unread.setdefault(text.removeprefix(NOT_SAVED), []).append(title)
     if not unread:
         return kept
     reasons = "\n".join(f"{reason} ({'; '.join(titles)})" for reason, titles in unread.items())

@@ -24,6 +24,8 @@ T = TypeVar("T")
 KEPT = 10
 SECONDS = 25
 SECTION_CHARACTERS = 200_000
+# It stands before the reason, in place of an answer.
+NOT_SAVED = "Not saved: "
 _FILE_NAME = re.compile(r"\d{8}T\d{6}Z-[-a-z0-9]+\.txt")
 # A tenant writes its logs, and an operator reads them in a terminal.
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -102,9 +104,9 @@ def ask_all(
 
 def _text_of(answer: Future[object]) -> str:
     if not answer.done():
-        return "Not saved: no answer in time."
+        return f"{NOT_SAVED}no answer in time."
     if error := answer.exception():
-        return f"Not saved: {error}"
+        return f"{NOT_SAVED}{error}"
     result = answer.result()
     return result if isinstance(result, str) else json.dumps(result, indent=1, default=str)
 

@@ -32,7 +32,7 @@ def is_filled(folder: Path) -> bool:
     return (folder / ".complete").exists()
 
 
-def fill(folder: Path, install: Callable[[Path], None], report: Callable[[str], None] = print) -> Path:
+def fill(folder: Path, install: Callable[[Path], None], report: Report = print) -> Path:
     if is_filled(folder):
         return folder
     try:

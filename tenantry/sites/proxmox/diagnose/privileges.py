@@ -175,7 +175,7 @@ def _loss_warning(rights: Rights, granted: Right | None) -> str:
     """
     if granted is None:
         return ""
-    levels = (granted.path, *map(str, PurePosixPath(granted.path).parents))
+    levels = _levels(granted.path)
     known = (
         each.role
         for each in rights.acl
@@ -215,7 +215,7 @@ def _inherited_roles(rights: Rights, user: str, path: str) -> list[str]:
 
     Its groups may be hidden, so a group's role counts if the login holds all of that role there.
     """
-    for level in (path, *map(str, PurePosixPath(path).parents)):
+    for level in _levels(path):
         entries = [each for each in rights.acl if each.path == level and each.propagates]
         own = {each.role for each in entries if (each.kind, each.holder) == ("user", user)}
         if own and level == path:
@@ -228,3 +228,8 @@ def _inherited_roles(rights: Rights, user: str, path: str) -> list[str]:
         if roles := roles - {"NoAccess"}:
             return sorted(roles - ROLES.keys())
     return []
+
+
+def _levels(path: str) -> list[str]:
+    """Returns the path and those above it, the nearest first."""
+    return [path, *map(str, PurePosixPath(path).parents)]
