@@ -27,6 +27,11 @@ TEST_PACKAGES: Packages = {
     "gitea": ("1.25.5", ("gitea",)),
     "seaweedfs": ("4.18", ("weed",)),
 }
+SECRETS_TEST_PACKAGES: Packages = {
+    "age": ("1.3.1", ("age", "age-keygen")),
+    "go-sops": ("3.13.1", ("sops",)),
+    "vault": ("1.21.4", ("vault",)),
+}
 GO_PACKAGES: Packages = {"go": (GO, ("go",))}
 
 # These match the Python packages in pyproject.toml.
