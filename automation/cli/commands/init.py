@@ -7,7 +7,7 @@ import click
 
 from tenantry.automation import terminal
 from tenantry.automation.cli import scaffold
-from tenantry.fleet.schema.fleet_file import backend_problem
+from tenantry.fleet.schema.state import backend_problem
 
 _SHORTHANDS = {"both": ["github", "gitlab"], "none": []}
 

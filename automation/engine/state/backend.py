@@ -14,7 +14,7 @@ from tenantry.automation import private_files
 from tenantry.automation.engine.state import s3_stamps
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
-from tenantry.fleet.schema.fleet_file import backend_problem, is_pulumi_cloud
+from tenantry.fleet.schema.state import backend_problem, is_pulumi_cloud
 from tenantry.fleet.schema.values import SecretRef
 
 _STACKS = ".pulumi/stacks/tenantry"

@@ -18,7 +18,7 @@ from pulumi import automation
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.workspace import environment_of
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.schema.fleet_file import is_pulumi_cloud
+from tenantry.fleet.schema.state import is_pulumi_cloud
 
 _PROGRAM = Path(__file__).with_name("holding_program.py")
 _POLL_SECONDS = 0.05

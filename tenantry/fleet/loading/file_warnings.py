@@ -7,7 +7,7 @@ from dataclasses import replace
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import Finding, Location, Severity, invalid_file, shortened
 from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
-from tenantry.fleet.schema.fleet_file import backend_problem
+from tenantry.fleet.schema.state import backend_problem
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of
 

@@ -1,55 +1,38 @@
 """A Proxmox site's fields in fleet.yaml."""
 
-import re
 from fnmatch import fnmatchcase
 from functools import cache
-from ipaddress import IPv4Network
-from posixpath import normpath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
-from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.plan.schematic import PUBLIC_FACTORY
 from tenantry.fleet.schema.firewall import Openings
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Quota
 from tenantry.fleet.schema.values import (
-    GIB,
-    Address,
-    AddressRange,
     FleetPath,
     Model,
     Name,
-    Network,
     SecretRef,
-    Size,
     Text,
     Url,
     Whole,
     checked_url,
     matching,
-    one_or_more,
     source_text,
 )
 from tenantry.sites.proxmox.controller_settings import ControllerSettings
+from tenantry.sites.proxmox.network_settings import GrantedNetwork, SiteFirewall, SiteNetwork
+from tenantry.sites.proxmox.volume_settings import Volumes, one_per_tenant
 
 StorageId = Annotated[Text, matching(r"[A-Za-z][-_.A-Za-z0-9]*[A-Za-z0-9]", "a Proxmox storage id")]
-Bridge = Annotated[Text, matching(r"[A-Za-z][_A-Za-z0-9]{1,14}", "a bridge such as vmbr0")]
 HostId = Annotated[Text, matching(r"[-A-Za-z0-9*?]+", "a host's name, or a pattern such as pve-*")]
 PlainHostId = Annotated[Text, matching(r"[-A-Za-z0-9]+", "one host's name, such as pve2")]
-Backing = Annotated[Text, matching(r"([-_./A-Za-z0-9]|\{tenant\})+", "a plain name or path")]
-Vlan = Annotated[Whole, Field(ge=1, le=4094)]
-SdnId = Annotated[Text, matching(r"[A-Za-z][A-Za-z0-9]{1,7}", "an SDN id of 2 to 8 letters and digits")]
-VnetPattern = Annotated[
-    Text, matching(r"[A-Za-z][A-Za-z0-9]{0,6}\{id\}", "a VNet's name with {id}, such as t{id}")
-]
 Ratio = Annotated[float, Field(gt=0, le=100, strict=True)]
-Networks = Annotated[list[Network], one_or_more(Network)]
 
 _MOST_ENDPOINTS = 32
-_PRIVATE_NETWORKS = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
 
 
 def _api_origin(url: str) -> str:
@@ -86,100 +69,10 @@ def _cpu_type(name: str) -> str:
     return name
 
 
-class Volumes(Model):
-    type: Literal["dir", "zfspool", "rbd"]
-    path: Backing | None = None
-    pool: Backing | None = None
-    namespace: Backing | None = None
-    shared: bool | None = None
-    size: Size = 500 * GIB
-    acknowledged: list[Literal["uncapped", "host-local"]] = Field(default_factory=list)
-
-    @model_validator(mode="after")
-    def _fits_its_type(self) -> Self:
-        required, *optional = {"dir": ("path", "shared"), "zfspool": ("pool",), "rbd": ("pool", "namespace")}[
-            self.type
-        ]
-        if getattr(self, required) is None:
-            raise ValueError(f"type {self.type} needs `{required}`")
-        if stray := sorted(self.model_fields_set - {"type", "size", "acknowledged", required, *optional}):
-            raise ValueError(f"type {self.type} takes no `{stray[0]}`")
-        if self.path and (not re.match("/[^/]", self.path) or ".." in self.path.split("/")):
-            raise ValueError("`path` must be absolute, and hold no `..`")
-        if not all(re.match("[A-Za-z0-9{]", name) for name in filter(None, [self.pool, self.namespace])):
-            raise ValueError("`pool` and `namespace` must start with a letter or a digit")
-        return self
-
-    def definition(self, tenant: str) -> dict[str, str]:
-        """Returns the tenant's storage definition, as Proxmox's storage API takes it."""
-        fields = self.model_dump(exclude_none=True, include={"type", "path", "pool", "namespace"})
-        named = {key: normpath(value.replace("{tenant}", tenant)) for key, value in fields.items()}
-        return {**named, "shared": "1"} if self.shared else named
-
-
-def _one_per_tenant(volumes: Volumes) -> Volumes:
-    if volumes.definition("a") == volumes.definition("b"):
-        raise ValueError("tenants would share one backing store; put {tenant} in its name")
-    return volumes
-
-
-def _check_vnet(network: Model, excluded: tuple[str, ...]) -> None:
-    given = network.model_fields_set
-    if len(given & {"zone", "vnet"}) == 1:
-        raise ValueError("`vnet` and `zone` go together; give both")
-    if "vnet" in given and (stray := sorted(given & {*excluded})):
-        raise ValueError(f"a VNet takes no `{to_camel(stray[0])}`; remove one")
-
-
-class SiteNetwork(Model):
-    bridge: Bridge = "vmbr0"
-    cidr: Network
-    prefix: Annotated[Whole, Field(ge=16, le=27)] = 24
-    vlan_base: Annotated[Whole, Field(ge=0, le=4093)] | None = None
-    gateway: Address | None = None
-    zone: SdnId | None = None
-    vnet: VnetPattern | None = None
-
-    @model_validator(mode="after")
-    def _is_coherent(self) -> Self:
-        _check_vnet(self, ("bridge", "vlan_base", "gateway"))
-        if self.prefix < self.cidr.prefixlen:
-            raise ValueError(f"a /{self.prefix} does not fit in {self.cidr}; raise `prefix`")
-        if self.gateway and self.gateway not in self.cidr:
-            raise ValueError(f"the gateway {self.gateway} is outside {self.cidr}")
-        if self.gateway and self.vlan_base is not None:
-            raise ValueError("`gateway` makes this one flat LAN, which has no `vlanBase`; remove one")
-        return self
-
-
-class GrantedNetwork(Model):
-    bridge: Bridge | None = None
-    vlan: Vlan | None = None
-    subnet: Network | None = None
-    gateway: Address | None = None
-    range: AddressRange | None = None
-    zone: SdnId | None = None
-    vnet: SdnId | None = None
-
-    @model_validator(mode="after")
-    def _is_coherent(self) -> Self:
-        _check_vnet(self, ("bridge", "vlan"))
-        return self
-
-
 class Overcommit(Model):
     cpu: Ratio = 4
     memory: Ratio = 1
     disk: Ratio = 1
-
-
-class SiteFirewall(Openings):
-    """Its `ingress` and `egress` are exceptions to the isolation."""
-
-    isolate: bool = False
-    blocked: Networks = Field(default_factory=lambda: list(map(IPv4Network, _PRIVATE_NETWORKS)))
-    admins: Networks = Field(default_factory=list)
-    management_tenant: Name | None = None
 
 
 class Grant(Model):
@@ -225,7 +118,7 @@ class ProxmoxSettings(SiteSettings):
     powered_off: list[PlainHostId] = Field(default_factory=list)
     images: StorageId = "local"
     boot_disks: StorageId = "local-lvm"
-    volumes: Annotated[Volumes, AfterValidator(_one_per_tenant)] | None = None
+    volumes: Annotated[Volumes, AfterValidator(one_per_tenant)] | None = None
     network: SiteNetwork
     firewall: SiteFirewall = Field(default_factory=SiteFirewall)
     overcommit: Overcommit = Field(default_factory=Overcommit)

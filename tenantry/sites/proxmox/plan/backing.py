@@ -7,7 +7,7 @@ from tenantry.fleet.findings import Finding, failed, unverified, warning
 from tenantry.fleet.schema.values import format_size
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.snapshot import Host, Survey
-from tenantry.sites.proxmox.settings import Volumes
+from tenantry.sites.proxmox.volume_settings import Volumes
 
 
 def backing_of(definition: Mapping[str, str]) -> str | None:

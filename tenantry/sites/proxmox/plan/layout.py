@@ -10,7 +10,8 @@ in the tenant's thousand. Stored clusters depend on these offsets, so they never
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 
-from tenantry.sites.proxmox.settings import GrantedNetwork, ProxmoxSettings, SiteNetwork
+from tenantry.sites.proxmox.network_settings import GrantedNetwork, SiteNetwork
+from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 VMIDS_PER_TENANT = 1000
 SMALLEST_RANGE = 32
