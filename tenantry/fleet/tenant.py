@@ -10,7 +10,7 @@ from tenantry.fleet.document import Document
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.site import SiteSettings
-from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, TenantFile
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, GUEST_AGENT, ClusterSettings, Nodes, TenantFile
 
 S = TypeVar("S", bound=SiteSettings, covariant=True)
 T = TypeVar("T")
@@ -46,12 +46,13 @@ class Tenant(Generic[S]):
     @cached_property
     @cached_per_tenant
     def settings(self) -> ClusterSettings:
-        """The fleet's defaults, overridden by the tenant's file. Patches, add-ons and admins are combined."""
+        """The fleet's defaults, overridden by the tenant's file. Patches, add-ons, tags and admins add up."""
         defaults, own = self.fleet.defaults, self.spec
         admins = [*defaults.access.admins, *own.access.admins]
         combined = {
             "patches": [*defaults.patches, *own.patches],
             "add_ons": defaults.add_ons | own.add_ons,
+            "tags": defaults.tags | own.tags,
             "access": defaults.access.overridden_by(own.access).model_copy(update={"admins": admins}),
         }
         return defaults.overridden_by(own).model_copy(update=combined)
@@ -99,9 +100,20 @@ class Tenant(Generic[S]):
         """Returns a node's pool from the node's name, so that it also works for a node that has left."""
         return node.removeprefix(f"{self.name}-").rpartition("-")[0]
 
+    def extensions_of(self, pool: str) -> set[str]:
+        """Returns the cluster's extensions and the pool's own.
+
+        A machine without the guest agent's port would never end its boot. So where a tenant has VMs, a static
+        pool gets the agent only by asking for it.
+        """
+        shared = set(self.settings.extensions)
+        if pool in self.static_pools and self.virtual_pools:
+            shared.discard(GUEST_AGENT)
+        return shared | set(self.pools[pool].extensions)
+
     def total(self, size: str) -> int:
         """Returns the sum of `cpu`, `memory` or `disk` over the tenant's VMs."""
-        return sum(pool.count * int(getattr(pool, size)) for pool in self.virtual_pools.values())
+        return sum(pool.count * pool.per_node(size) for pool in self.virtual_pools.values())
 
     @property
     def control_plane_is_schedulable(self) -> bool:

@@ -13,13 +13,14 @@ from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from tenantry.fleet.plan.upgrades import KUBERNETES_MINORS
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.site import SiteSettings
-from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, Nodes, Patch, location_of
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ROLE_LABEL_PREFIX, Nodes, Patch, location_of
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
 _KUBELET_MAY_SET = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
+_CONTROL_PLANE_ROLES = ("control-plane", "master")
 _RESERVED_STEPS = dict.fromkeys(tuple(path.split(".")) for path in RESERVED_PATHS)
 _ABOVE_RESERVED = {path[:depth] for path in _RESERVED_STEPS for depth in range(len(path))}
 
@@ -195,7 +196,7 @@ def _check_pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     if tenant.spec.pools:
         yield from _check_patched_labels(tenant.spec.patches, ("patches",))
     for name, pool in tenant.spec.pools.items():
-        yield from _check_label_keys(pool.labels, ("pools", name, "labels"))
+        yield from _check_worker_labels(pool, ("pools", name, "labels"))
         yield from _check_patched_labels(pool.patches, ("pools", name, "patches"))
     seen = set()
     for name, nodes in tenant.pools.items():
@@ -247,6 +248,16 @@ def _check_access(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
         )
 
 
+def _check_worker_labels(pool: Nodes, parent: Location) -> Iterator[Finding]:
+    roles = pool.roles
+    for key in roles:
+        if key.removeprefix(ROLE_LABEL_PREFIX) in _CONTROL_PLANE_ROLES:
+            yield invalid_field(
+                (*parent, key), "only the control plane has this role; remove it"
+            )
+    yield from _check_label_keys((key for key in pool.labels if key not in roles), parent)
+
+
 def _check_patched_labels(patches: list[Patch], parent: Location) -> Iterator[Finding]:
     for index, patch in enumerate(patches):
         labels = machine.get("nodeLabels") if isinstance(machine := patch.get("machine"), dict) else None
@@ -260,7 +271,9 @@ def _check_patched_labels(patches: list[Patch], parent: Location) -> Iterator[Fi
 
 def _check_label_keys(keys: Iterable[str], parent: Location) -> Iterator[Finding]:
     for key in filter(_is_restricted_label, keys):
-        yield invalid_field((*parent, key), "a kubelet may not set this label; use a domain of your own")
+        is_role = key.startswith(ROLE_LABEL_PREFIX)
+        remedy = "move it to the pool's `labels`" if is_role else "use a domain of your own"
+        yield invalid_field((*parent, key), f"a kubelet may not set this label; {remedy}")
 
 
 def _is_restricted_label(key: str) -> bool:
@@ -291,7 +304,7 @@ def _check_quota(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
 
 
 def _pool_total(pool: Nodes, field: str) -> int:
-    return pool.count * int(getattr(pool, field))
+    return pool.count * pool.per_node(field)
 
 
 def _check_patches(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 from typing import Any
 
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
@@ -25,6 +25,26 @@ class Link:
     name: str
     # None if the machine keeps the addressing that it has.
     gateway: IPv4Address | None = None
+    # None leaves the kernel's own.
+    mtu: int | None = None
+
+
+@dataclass(frozen=True)
+class ExtraLink:
+    """A further network interface. It has no default route."""
+
+    name: str
+    address: IPv4Interface
+    mtu: int | None = None
+
+
+@dataclass(frozen=True)
+class DataDisk:
+    """A disk that becomes the Talos user volume of this name."""
+
+    name: str
+    # Talos's CEL expression that matches this disk and no other, not even a CSI volume.
+    selector: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +70,8 @@ class Machine:
     # The machine's id on its site, such as a VMID.
     handle: str = ""
     size: Size = Size()
+    extra_links: tuple[ExtraLink, ...] = ()
+    data_disks: tuple[DataDisk, ...] = ()
 
     @property
     def is_control_plane(self) -> bool:

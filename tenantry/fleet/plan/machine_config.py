@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.schematic import Schematic
-from tenantry.fleet.schema.tenant_file import GUEST_AGENT, ClusterSettings, Nodes, Patch
+from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch
 
 # A patch may not touch these paths, because Tenantry relies on them. Each maps to the field to use, if any.
 RESERVED_PATHS = {
@@ -64,7 +64,8 @@ def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
         _document("HostnameConfig", auto="off", hostname=machine.name),
         *_network(cluster, machine),
         *_external_services(cluster, settings),
-        _node_metadata(pool),
+        *_user_volumes(machine),
+        _node_metadata(pool, machine),
         *(_control_plane(cluster, pool) if machine.is_control_plane else _worker(pool)),
         *settings.patches,
         *pool.patches,
@@ -78,14 +79,7 @@ def endpoint_names(cluster: ClusterPlan) -> list[str]:
 
 
 def schematic_of(cluster: ClusterPlan, machine: Machine) -> Schematic:
-    """Returns a machine's extensions. Where a tenant has VMs, the guest agent is for those alone.
-
-    A machine without the agent's port would never end its boot.
-    """
-    extensions = set(cluster.tenant.settings.extensions)
-    if machine.static and cluster.tenant.virtual_pools:
-        extensions.discard(GUEST_AGENT)
-    return Schematic.for_extensions(extensions)
+    return Schematic.of_pool(cluster.tenant, machine.pool)
 
 
 def installer(cluster: ClusterPlan, machine: Machine) -> str:
@@ -164,9 +158,25 @@ def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
             name=machine.link.name,
             addresses=[{"address": f"{machine.address}/{cluster.subnet.prefixlen}"}],
             routes=[{"gateway": str(machine.link.gateway)}],
+            **_mtu(machine.link.mtu),
+        )
+    for link in machine.extra_links:
+        yield _document(
+            "LinkConfig", name=link.name, addresses=[{"address": str(link.address)}], **_mtu(link.mtu)
         )
     if machine.is_control_plane:
         yield _document("Layer2VIPConfig", name=str(cluster.vip), link=machine.link.name)
+
+
+def _mtu(mtu: int | None) -> Patch:
+    return {"mtu": mtu} if mtu else {}
+
+
+def _user_volumes(machine: Machine) -> Iterator[Patch]:
+    for disk in machine.data_disks:
+        # Talos wants some size. The volume fills the disk, and follows it when it grows.
+        provisioning = {"diskSelector": {"match": disk.selector}, "minSize": "512MiB", "grow": True}
+        yield _document("UserVolumeConfig", name=disk.name, provisioning=provisioning)
 
 
 def _external_services(cluster: ClusterPlan, settings: ClusterSettings) -> Iterator[Patch]:
@@ -195,8 +205,11 @@ def _mirrors(image_factory: str, settings: ClusterSettings) -> dict[str, list[st
     return {host: [*own.get("*", ()), image_factory], **own}
 
 
-def _node_metadata(pool: Nodes) -> Patch:
-    return {"machine": {"nodeLabels": pool.labels, "nodeAnnotations": pool.annotations}}
+def _node_metadata(pool: Nodes, machine: Machine) -> Patch:
+    # The rollout gives a worker its roles.
+    withheld = {} if machine.is_control_plane else pool.roles
+    labels = {key: value for key, value in pool.labels.items() if key not in withheld}
+    return {"machine": {"nodeLabels": labels, "nodeAnnotations": pool.annotations}}
 
 
 def _control_plane(cluster: ClusterPlan, pool: Nodes) -> Iterator[Patch]:

@@ -5,11 +5,13 @@ from ipaddress import IPv4Network
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.findings import quoted
 from tenantry.fleet.schema.access import Access
 from tenantry.fleet.schema.add_ons import AddOn, BuiltIn
 from tenantry.fleet.schema.firewall import Openings
+from tenantry.fleet.schema.hardware import Extension, Hardware, KernelArgument, whole_gibibytes
 from tenantry.fleet.schema.values import (
     DNS_NAME,
     GIB,
@@ -34,12 +36,16 @@ from tenantry.fleet.schema.values import (
 CONTROL_PLANE = "cp"
 GUEST_AGENT = "siderolabs/qemu-guest-agent"
 HIGHEST_ID = 99_999
+ROLE_LABEL_PREFIX = "node-role.kubernetes.io/"
 
 _BY_NAME = BeforeValidator(skip_under_long_keys)
 
 Patch = dict[str, Any]
-Extension = Annotated[Text, matching(r"siderolabs/[-a-z0-9]+", "an extension such as siderolabs/iscsi-tools")]
 Registry = Annotated[Text, matching(rf"\*|{DNS_NAME}(:[0-9]+)?", "a registry such as docker.io, or *")]
+TagKey = Annotated[
+    Text, matching(r"[A-Za-z][A-Za-z0-9_]{0,62}", "a key of letters, digits and _, such as costCenter")
+]
+TagValue = Annotated[Text, matching(r"[^\x00-\x1f\x7f-\x9f]{1,128}", "one line of up to 128 characters")]
 ProxyException = Annotated[Text, matching(r"[-.*:/A-Za-z0-9]+", "a host, domain or network")]
 
 
@@ -55,12 +61,6 @@ def _at_least(minimum: int) -> AfterValidator:
         return size
 
     return AfterValidator(check)
-
-
-def _whole_gibibytes(size: int) -> int:
-    if size % GIB:
-        raise ValueError("must be a whole number of Gi")
-    return size
 
 
 def _keeps_quorum(count: int) -> int:
@@ -83,11 +83,11 @@ class Taint(Model):
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
 
-class Nodes(Model):
+class Nodes(Hardware):
     count: Annotated[Whole, Field(ge=0, le=989)] = 1
     cpu: Annotated[Whole, Field(ge=1, le=512)] = 2
     memory: Annotated[Size, _at_least(GIB)] = 4 * GIB
-    disk: Annotated[Size, _at_least(10 * GIB), AfterValidator(_whole_gibibytes)] = 20 * GIB
+    disk: Annotated[Size, _at_least(10 * GIB), AfterValidator(whole_gibibytes)] = 20 * GIB
     labels: dict[LabelKey, LabelValue] = Field(default_factory=dict)
     annotations: dict[LabelKey, Text] = Field(default_factory=dict)
     taints: list[Annotated[Taint, BeforeValidator(_taint_fields, json_schema_input_type=str | Taint)]] = (
@@ -95,13 +95,25 @@ class Nodes(Model):
     )
     patches: list[Patch] = Field(default_factory=list)
     addresses: list[Address] | None = None
+    extensions: list[Extension] = Field(default_factory=list)
+    kernel_args: list[KernelArgument] = Field(default_factory=list, max_length=32)
 
     @model_validator(mode="after")
     def _is_virtual_or_static(self) -> Self:
-        sized = sorted(self.model_fields_set & {"count", "cpu", "memory", "disk"})
+        virtual = {"count", "cpu", "memory", "disk", *Hardware.model_fields}
+        sized = sorted(map(to_camel, self.model_fields_set & virtual))
         if self.addresses is not None and sized:
             raise ValueError(f"a pool of static machines takes no {', '.join(sized)}; make it two pools")
         return self
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The labels that `kubectl get nodes` shows as roles. A kubelet may not set them."""
+        return {key: value for key, value in self.labels.items() if key.startswith(ROLE_LABEL_PREFIX)}
+
+    def per_node(self, size: str) -> int:
+        """Returns the `cpu`, `memory` or `disk` of one VM. Data disks count as disk."""
+        return int(getattr(self, size)) + (sum(disk.size for disk in self.disks) if size == "disk" else 0)
 
 
 class ControlPlane(Nodes):
@@ -155,6 +167,7 @@ class ClusterSettings(Model):
     metallb: BuiltIn = Field(default_factory=BuiltIn)
     add_ons: Annotated[dict[Name, AddOn], Field(max_length=32), _BY_NAME] = Field(default_factory=dict)
     access: Access = Field(default_factory=Access)
+    tags: dict[TagKey, TagValue] = Field(default_factory=dict, max_length=16)
     rotation: LabelValue = ""
     patches: list[Patch] = Field(default_factory=list)
 

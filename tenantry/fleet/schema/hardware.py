@@ -1,0 +1,61 @@
+"""What a pool's machines have beyond CPU, memory and a system disk, and the image that they boot."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from tenantry.fleet.schema.values import GIB, Model, Name, Size, Text, matching
+
+Extension = Annotated[Text, matching(r"siderolabs/[-a-z0-9]+", "an extension such as siderolabs/iscsi-tools")]
+# YAML needs no quotes for such text, so the Image Factory writes it as it is, and its id can be computed.
+KernelArgument = Annotated[
+    Text,
+    matching(
+        r"(?!.{257})-?[A-Za-z_][-\w.]*(=([-\w.,:/@+=;*\[\]]*[-\w.,/@+=;*\]])?)?",
+        "one kernel argument, such as mitigations=off, with no space or quote",
+    ),
+]
+SiteObject = Annotated[Text, matching(r"[A-Za-z0-9][-_.A-Za-z0-9]{0,127}", "a name that the site has")]
+
+
+def whole_gibibytes(size: int) -> int:
+    if size % GIB or not size:
+        raise ValueError("must be a whole number of Gi")
+    return size
+
+
+def _runs_talos(cpu_type: str) -> str:
+    if cpu_type in ("kvm64", "qemu64", "kvm32", "qemu32"):
+        raise ValueError("Talos does not boot on this type; use x86-64-v2-AES or better, or host")
+    return cpu_type
+
+
+CpuType = Annotated[Text, matching(r"[-_.A-Za-z0-9]+", "a CPU type"), AfterValidator(_runs_talos)]
+
+
+class Disk(Model):
+    """A data disk. Talos mounts it at /var/mnt/NAME."""
+
+    name: Name
+    size: Annotated[Size, AfterValidator(whole_gibibytes)]
+    storage: SiteObject | None = None
+
+
+class Hardware(Model):
+    """What only a VM can be given."""
+
+    disks: list[Disk] = Field(default_factory=list, max_length=8)
+    networks: list[Name] = Field(default_factory=list, max_length=8)
+    # A name that is listed twice asks for two such devices.
+    pci: list[SiteObject] = Field(default_factory=list, max_length=16)
+    machine: Literal["i440fx", "q35"] = "i440fx"
+    bios: Literal["seabios", "ovmf"] = "seabios"
+    cpu_type: CpuType | None = None
+    hosts: list[SiteObject] = Field(default_factory=list, max_length=64)
+
+    @model_validator(mode="after")
+    def _names_nothing_twice(self) -> Self:
+        for field, names in (("disks", [disk.name for disk in self.disks]), ("networks", self.networks)):
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"`{field}` has {repeated[0]} twice; keep one")
+        return self
