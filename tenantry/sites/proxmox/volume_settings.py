@@ -4,15 +4,19 @@ import re
 from posixpath import normpath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from tenantry.fleet.schema.values import (
     GIB,
     Model,
+    Name,
     Size,
     Text,
     matching,
 )
+
+# The StorageClass of `volumes`.
+DEFAULT_CLASS = "proxmox"
 
 Backing = Annotated[Text, matching(r"([-_./A-Za-z0-9]|\{tenant\})+", "a plain name or path")]
 
@@ -52,3 +56,21 @@ def one_per_tenant(volumes: Volumes) -> Volumes:
     if volumes.definition("a") == volumes.definition("b"):
         raise ValueError("tenants would share one backing store; put {tenant} in its name")
     return volumes
+
+
+def _not_the_default(name: str) -> str:
+    if name == DEFAULT_CLASS:
+        raise ValueError(f"{name} is the StorageClass of `volumes`; choose another name")
+    return name
+
+
+def _each_per_tenant(classes: dict[str, Volumes]) -> dict[str, Volumes]:
+    for name, volumes in classes.items():
+        if volumes.definition("a") == volumes.definition("b"):
+            raise ValueError(f"tenants would share the backing store of {name}; put {{tenant}} in its name")
+    return classes
+
+
+ClassName = Annotated[Name, AfterValidator(_not_the_default)]
+VolumeClasses = Annotated[dict[ClassName, Volumes], Field(max_length=8)]
+SiteVolumeClasses = Annotated[VolumeClasses, AfterValidator(_each_per_tenant)]

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS
+
 PARENT_POOL = "tenantry"
 CONTROLLER_GROUP = "tenantry-controllers"
 PROVISIONER_GROUP = "tenantry-provisioners"
@@ -82,8 +84,13 @@ def pool_id(tenant: str) -> str:
     return f"{PARENT_POOL}/{tenant}"
 
 
-def storage_id(tenant: str) -> str:
-    return f"tenantry-{tenant}"
+def storage_id(tenant: str, volume_class: str = DEFAULT_CLASS) -> str:
+    """Names the storage of one of a tenant's volume classes. No tenant's name has a dot."""
+    return f"tenantry-{tenant}" + ("" if volume_class == DEFAULT_CLASS else f".{volume_class}")
+
+
+def is_storage_of(tenant: str, storage: str) -> bool:
+    return storage.partition(".")[0] == storage_id(tenant)
 
 
 def mark(tenant: str) -> str:
