@@ -16,10 +16,12 @@ class SiteComponentsArgs:
     parent: Component
     # Every write to the site must wait for these, since they refuse a wrong state or a harmful edit.
     guards: Sequence[pulumi.Resource]
-    # Of the cluster's CA, for the site's record of the tenant.
+    # Of the cluster's first CA, for the site's record of the tenant.
     ca_fingerprint: pulumi.Output[str]
     # For that record too. The state has it already.
     serial: pulumi.Input[int]
+    # For that record too: the fingerprint of the newest CA, or nothing if the first was never replaced.
+    current_ca: pulumi.Input[str] = ""
 
 
 class SiteComponents:
