@@ -13,6 +13,7 @@ PULUMI_PACKAGES: Packages = {
     "pulumi-sdk-python": (PULUMI, ("pulumi-language-python", "pulumi-language-python-exec")),
 }
 TALOS_PACKAGES: Packages = {"talosctl": ("1.12.6", ("talosctl",))}
+SOPS_PACKAGES: Packages = {"go-sops": ("3.13.1", ("sops",))}
 _KUBERNETES_SERVERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 SANDBOX_PACKAGES: Packages = {
     "etcd": ("3.4.16", ("etcd", "etcdctl")),

@@ -53,6 +53,11 @@ def talos_programs(report: cache.Report) -> Path:
     return conda.programs("talos", pins.TALOS_PACKAGES, report)
 
 
+def sops_program(report: cache.Report) -> Path:
+    """Installs SOPS, which only a tenant with a secrets file of its own needs, and returns its path."""
+    return conda.programs("sops", pins.SOPS_PACKAGES, report) / "sops"
+
+
 def server_programs(report: cache.Report) -> list[Path]:
     """Installs the programs that a sandbox runs, and returns their folders."""
     return [

@@ -34,6 +34,7 @@ def tools(sandbox: bool, build: bool, as_json: bool) -> None:
             for version, names in packages.values()
             for name in names
         ),
+        ("sops", pins.SOPS_PACKAGES["go-sops"][0], str(toolchain.sops_program(terminal.say))),
         *(_older_servers() if sandbox else ()),
     ]
     if as_json:
