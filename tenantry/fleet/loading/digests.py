@@ -5,6 +5,7 @@ The controller's records store them, so the same input must always give the same
 
 import hashlib
 import json
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,6 +15,30 @@ from tenantry.fleet.plan import installations
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant, cached_per_tenant
 from tenantry.sites import kind_of
+
+_NODE_FIELDS = "count cpu memory disk labels annotations taints patches addresses"
+# The first release counted these even at their defaults. Any other field counts only where it is used, so
+# that a new field does not look like an edit of every tenant's file, which would skip the waves.
+_ALWAYS_COUNTED = {
+    model: frozenset(fields.split())
+    for model, fields in {
+        "TenantFile": "talos kubernetes pod_subnet service_subnet ccm csi dns ntp proxy registry_mirrors "
+        "extensions cni cilium load_balancer metallb add_ons access rotation patches api_version id site "
+        "control_plane pools retired quota endpoint_names firewall",
+        "Proxy": "http https no_proxy",
+        "BuiltIn": "version values",
+        "AddOn": "repository chart version values manifests namespace",
+        "Access": "admins oidc",
+        "Admin": "user group",
+        "Oidc": "issuer client_id username_claim groups_claim scopes",
+        "ControlPlane": f"{_NODE_FIELDS} schedulable",
+        "Pool": f"{_NODE_FIELDS} max_unavailable",
+        "Taint": "key value effect",
+        "Quota": "cpu memory disk",
+        "Openings": "ingress egress",
+        "Opening": "cidr ports protocol",
+    }.items()
+}
 
 
 def files_digest(tenant: Tenant[SiteSettings]) -> str:
@@ -65,4 +90,18 @@ def _digest_for(tenant: Tenant[SiteSettings], value: object) -> str:
 
 
 def _to_json(value: Any) -> Any:
-    return vars(value) if isinstance(value, BaseModel) else str(value)
+    if not isinstance(value, BaseModel):
+        return str(value)
+    unused = _uncounted_defaults(type(value))
+    fields = ((name, getattr(value, name)) for name in type(value).model_fields)
+    return {name: each for name, each in fields if name not in unused or each != unused[name]}
+
+
+@cache
+def _uncounted_defaults(model: type[BaseModel]) -> dict[str, Any]:
+    """Returns the default of each field that is left out of a digest while it has that value."""
+    return {
+        name: field.get_default(call_default_factory=True)
+        for name, field in model.model_fields.items()
+        if not (field.is_required() or name in _ALWAYS_COUNTED.get(model.__name__, ()))
+    }
