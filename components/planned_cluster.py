@@ -21,8 +21,7 @@ from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.installations import admins_installation, ordered_installations
-from tenantry.fleet.plan.machine_config import schematic_of
-from tenantry.fleet.plan.schematic import Schematic
+from tenantry.fleet.plan.machine_config import schematics_by_name
 from tenantry.provider import talos
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites import kind_of
@@ -165,12 +164,7 @@ class PlannedCluster(RootComponent):
         )
 
     def _declare_schematics(self, plan: ClusterPlan, after: OwnResource) -> list[OwnResource]:
-        """Registers each set of extensions with the Image Factory. The site's kind sees to the empty one."""
-        whole = Schematic.for_extensions(plan.tenant.settings.extensions)
-        schematics = {
-            "extensions" if each == whole else "static-extensions": each
-            for each in (schematic_of(plan, machine) for machine in plan.machines)
-        }
+        """Registers each schematic with the Image Factory. The site's kind sees to the empty one."""
         return [
             OwnResource(
                 talos.RegisteredSchematic,
@@ -179,9 +173,10 @@ class PlannedCluster(RootComponent):
                 [after],
                 factory=plan.image_factory,
                 extensions=list(each.extensions),
+                kernel_args=list(each.kernel_args) or None,
             )
-            for name, each in schematics.items()
-            if each.extensions
+            for name, each in schematics_by_name(plan).items()
+            if not each.is_empty
         ]
 
 

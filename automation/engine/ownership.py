@@ -29,6 +29,7 @@ _CLUSTER_PARTS = (
     "tenantry:talos:Serial serial",
     "tenantry:talos:Software software",
 )
+_POOL_SCHEMATIC = "tenantry:talos:Schematic pool-"
 _MOST_SHOWN = 20
 
 
@@ -89,4 +90,5 @@ def _is_part_of_a_cluster(resource: StoredResource) -> bool:
         names = kind.resource_types[resource.type].top_level_names
         return bool(names and re.fullmatch(names, resource.name))
     of_a_kind = tuple(f"tenantry:{name}:" for name in kind_names())
-    return _describe(resource) in _CLUSTER_PARTS or resource.type.startswith(of_a_kind)
+    described = _describe(resource)
+    return described in _CLUSTER_PARTS or described.startswith((_POOL_SCHEMATIC, *of_a_kind))

@@ -252,9 +252,7 @@ def _check_worker_labels(pool: Nodes, parent: Location) -> Iterator[Finding]:
     roles = pool.roles
     for key in roles:
         if key.removeprefix(ROLE_LABEL_PREFIX) in _CONTROL_PLANE_ROLES:
-            yield invalid_field(
-                (*parent, key), "only the control plane has this role; remove it"
-            )
+            yield invalid_field((*parent, key), "only the control plane has this role; remove it")
     yield from _check_label_keys((key for key in pool.labels if key not in roles), parent)
 
 

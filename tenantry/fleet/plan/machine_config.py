@@ -82,6 +82,19 @@ def schematic_of(cluster: ClusterPlan, machine: Machine) -> Schematic:
     return Schematic.of_pool(cluster.tenant, machine.pool)
 
 
+def schematics_by_name(cluster: ClusterPlan) -> dict[str, Schematic]:
+    """Returns the schematics that the machines use, by the names that their resources have in the state."""
+    whole = Schematic.for_extensions(cluster.tenant.settings.extensions)
+
+    def name(machine: Machine) -> str:
+        pool = cluster.tenant.pools[machine.pool]
+        if pool.extensions or pool.kernel_args:
+            return f"pool-{machine.pool}"
+        return "extensions" if schematic_of(cluster, machine) == whole else "static-extensions"
+
+    return {name(machine): schematic_of(cluster, machine) for machine in cluster.machines}
+
+
 def installer(cluster: ClusterPlan, machine: Machine) -> str:
     """Returns the Talos installer image of a machine."""
     talos = cluster.tenant.settings.talos

@@ -7,15 +7,31 @@ from pydantic import AfterValidator, Field, model_validator
 from tenantry.fleet.schema.values import GIB, Model, Name, Size, Text, matching
 
 Extension = Annotated[Text, matching(r"siderolabs/[-a-z0-9]+", "an extension such as siderolabs/iscsi-tools")]
+SiteObject = Annotated[Text, matching(r"[A-Za-z0-9][-_.A-Za-z0-9]{0,127}", "a name that the site has")]
+
+# With another value, a node would lose its address, its name, its config or its disk.
+_OWN_KERNEL_ARGUMENTS = (
+    *("ip", "net.ifnames", "talos.config", "talos.config.early", "talos.config.inline"),
+    *("talos.experimental.wipe", "talos.hostname", "talos.platform"),
+)
+_YAML_WORDS = "y|n|yes|no|on|off|true|false|null"
+
+
+def _leaves_the_node_manageable(argument: str) -> str:
+    if (name := argument.removeprefix("-").partition("=")[0]) in _OWN_KERNEL_ARGUMENTS:
+        raise ValueError(f"Tenantry relies on Talos's own `{name}`; remove this")
+    return argument
+
+
 # YAML needs no quotes for such text, so the Image Factory writes it as it is, and its id can be computed.
 KernelArgument = Annotated[
     Text,
     matching(
-        r"(?!.{257})-?[A-Za-z_][-\w.]*(=([-\w.,:/@+=;*\[\]]*[-\w.,/@+=;*\]])?)?",
+        rf"(?ai)(?!.{{257}}|({_YAML_WORDS})$)-?[a-z][-\w.]*(=[-\w.,:/@+=;*!\[\]]*)?(?<!:)",
         "one kernel argument, such as mitigations=off, with no space or quote",
     ),
+    AfterValidator(_leaves_the_node_manageable),
 ]
-SiteObject = Annotated[Text, matching(r"[A-Za-z0-9][-_.A-Za-z0-9]{0,127}", "a name that the site has")]
 
 
 def whole_gibibytes(size: int) -> int:

@@ -36,10 +36,10 @@ def application(
 
     async def add_schematic(request: web.Request) -> web.Response:
         try:
-            names = _extensions_in(yaml.safe_load(await request.text()))
+            arguments, names = _customization_in(yaml.safe_load(await request.text()))
         except (yaml.YAMLError, ValueError) as error:
             raise web.HTTPBadRequest(text=str(error)) from None
-        known.add(identifier := hashlib.sha256(_canonical(names).encode()).hexdigest())
+        known.add(identifier := hashlib.sha256(_canonical(arguments, names).encode()).hexdigest())
         if names and extensions is not None:
             extensions[identifier] = names
         return web.json_response({"id": identifier}, status=201)
@@ -62,17 +62,23 @@ def application(
     return app
 
 
-def _extensions_in(schematic: object) -> list[str]:
+def _customization_in(schematic: object) -> tuple[list[str], list[str]]:
+    """Returns the kernel arguments and the extensions."""
     match schematic:
-        case {"customization": {"systemExtensions": {"officialExtensions": [*names]}, **more}} if not more:
-            return names
-    if schematic == {"customization": {}}:
-        return []
+        case {"customization": {**fields}, **more} if not more:
+            arguments = fields.pop("extraKernelArgs", [])
+            system = fields.pop("systemExtensions", {})
+            extensions = system.pop("officialExtensions", [])
+            if not (fields or system):
+                return arguments, extensions
     raise ValueError("the schematic has a field that is not known")
 
 
-def _canonical(extensions: list[str]) -> str:
-    if not extensions:
-        return "customization: {}\n"
-    listed = textwrap.indent(yaml.safe_dump(extensions), " " * 12)
-    return f"customization:\n    systemExtensions:\n        officialExtensions:\n{listed}"
+def _canonical(arguments: list[str], extensions: list[str]) -> str:
+    def listed(heading: str, items: list[str], indent: int) -> str:
+        return heading + textwrap.indent(yaml.safe_dump(items), " " * indent) if items else ""
+
+    fields = listed("    extraKernelArgs:\n", arguments, 8) + listed(
+        "    systemExtensions:\n        officialExtensions:\n", extensions, 12
+    )
+    return f"customization:\n{fields}" if fields else "customization: {}\n"

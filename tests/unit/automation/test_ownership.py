@@ -49,6 +49,7 @@ def test_all_that_the_program_declares_is_its_own_and_so_are_default_providers()
         urn(f"{CLUSTER}$tenantry:index:AddOns", "add-ons"),
         urn(f"{CLUSTER}$tenantry:index:AddOns$kubernetes:helm.sh/v3:Release", "hello"),
         urn(f"{CLUSTER}$tenantry:talos:Schematic", "extensions"),
+        urn(f"{CLUSTER}$tenantry:talos:Schematic", "pool-gpu"),
     )
     require_only_own_resources("acme", StoredStack())
 
