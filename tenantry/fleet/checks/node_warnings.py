@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from tenantry.fleet.document import Document
-from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, Severity
+from tenantry.fleet.checks.written_patches import WrittenPatch, written_patches
+from tenantry.fleet.findings import MAX_PER_FILE, Finding, Severity
 from tenantry.fleet.plan.machine_config import value_at
-from tenantry.fleet.schema.tenant_file import GUEST_AGENT, Patch, location_of
+from tenantry.fleet.schema.tenant_file import GUEST_AGENT, location_of
 from tenantry.fleet.tenant import Tenant
 
 _API_SERVER = "cluster.apiServer"
@@ -37,7 +37,8 @@ _DENIED_FLAGS = {
 
 
 def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
-    found = islice(chain(_guest_agent(tenant), _flags(tenant)), MAX_PER_FILE)
+    in_patches = (each for patch in written_patches(tenant) for each in _flags(tenant, patch))
+    found = islice(chain(_guest_agent(tenant), in_patches), MAX_PER_FILE)
     return [replace(each, severity=Severity.WARNING) for each in found]
 
 
@@ -52,18 +53,10 @@ def _guest_agent(tenant: Tenant[Any]) -> Iterator[Finding]:
         yield from (tenant.document.finding(location_of(pool), message) for pool in tenant.static_pools)
 
 
-def _flags(tenant: Tenant[Any]) -> Iterator[Finding]:
-    lists: list[tuple[Document, Location, list[Patch]]] = [
-        (tenant.fleet_document, ("defaults",), tenant.fleet.defaults.patches),
-        (tenant.document, (), tenant.spec.patches),
-        *((tenant.document, location_of(name), pool.patches) for name, pool in tenant.pools.items()),
-    ]
-    for file, parent, patches in lists:
-        for index, patch in enumerate(patches):
-            for program, name in _flags_in(patch):
-                if problem := _flag_problem(tenant, program, name):
-                    at = (*parent, "patches", index, *program.split("."), "extraArgs", name)
-                    yield file.finding(at, problem)
+def _flags(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:
+    for program, name in _flags_in(patch.content):
+        if problem := _flag_problem(tenant, program, name):
+            yield patch.finding((*program.split("."), "extraArgs", name), problem)
 
 
 def _flags_in(patch: object) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,47 @@
+"""Lists users' patches with where each is written, and which pools it reaches."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tenantry.fleet.document import Document
+from tenantry.fleet.findings import Finding, Location
+from tenantry.fleet.plan.machine_config import value_at
+from tenantry.fleet.schema.tenant_file import Nodes, Patch, location_of
+from tenantry.fleet.tenant import Tenant
+
+
+@dataclass(frozen=True)
+class WrittenPatch:
+    content: Patch
+    document: Document
+    location: Location
+    pools: Mapping[str, Nodes]
+    # One in fleet.yaml's defaults may be meant for other tenants' machines.
+    is_a_default: bool
+
+    @property
+    def kind(self) -> object:
+        return self.content.get("kind")
+
+    def at(self, path: str) -> object:
+        """Returns what the patch sets at a dotted path. What it deletes is not set."""
+        value = value_at(self.content, path)
+        return None if isinstance(value, dict) and "$patch" in value else value
+
+    def finding(self, path: str | Location, message: str) -> Finding:
+        steps = path.split(".") if isinstance(path, str) else path
+        return self.document.finding((*self.location, *steps), message)
+
+
+def written_patches(tenant: Tenant[Any]) -> Iterator[WrittenPatch]:
+    """Yields the patches in the order in which a node gets them."""
+    for index, patch in enumerate(tenant.fleet.defaults.patches):
+        at = ("defaults", "patches", index)
+        yield WrittenPatch(patch, tenant.fleet_document, at, tenant.pools, is_a_default=True)
+    for index, patch in enumerate(tenant.spec.patches):
+        yield WrittenPatch(patch, tenant.document, ("patches", index), tenant.pools, is_a_default=False)
+    for name, pool in tenant.pools.items():
+        for index, patch in enumerate(pool.patches):
+            place = (*location_of(name), "patches", index)
+            yield WrittenPatch(patch, tenant.document, place, {name: pool}, is_a_default=False)
