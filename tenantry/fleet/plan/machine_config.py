@@ -1,6 +1,7 @@
 """The patches that turn talosctl's generated config into one machine's."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -198,12 +199,22 @@ def _external_services(cluster: ClusterPlan, settings: ClusterSettings) -> Itera
     if settings.ntp:
         yield _document("TimeSyncConfig", ntp={"servers": settings.ntp})
     for registry, urls in sorted(_mirrors(cluster.image_factory, settings).items()):
-        yield _document("RegistryMirrorConfig", name=registry, endpoints=[{"url": url} for url in urls])
+        yield _document("RegistryMirrorConfig", name=registry, endpoints=list(map(_mirror_endpoint, urls)))
     if proxy := settings.proxy:
         inside = [cluster.subnet, cluster.vip, settings.pod_subnet, settings.service_subnet]
         direct = ["localhost", "127.0.0.1", *map(str, inside), ".svc", ".cluster.local", *proxy.no_proxy]
         variables = {"http_proxy": proxy.http, "https_proxy": proxy.https, "no_proxy": ",".join(direct)}
         yield {"machine": {"env": {name: value for name, value in variables.items() if value}}}
+
+
+def has_api_path(url: str) -> bool:
+    """Says whether a mirror's URL has the registry API's /v2 inside its path, as a Harbor project's does."""
+    return re.search(r"//[^/]*(/.*)?/v2/[^/]", url) is not None
+
+
+def _mirror_endpoint(url: str) -> Patch:
+    # Talos would add /v2 at the end, which is right only for a path that lacks it.
+    return {"url": url, "overridePath": True} if has_api_path(url) else {"url": url}
 
 
 def _mirrors(image_factory: str, settings: ClusterSettings) -> dict[str, list[str]]:

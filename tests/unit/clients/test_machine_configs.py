@@ -170,3 +170,10 @@ def test_nodes_are_told_how_to_reach_an_unusual_image_factory(tmp_path, factory,
 def test_a_patch_that_names_the_image_factorys_mirror_itself_is_accepted(secrets, tmp_path, patch):
     found = configs(secrets, fleets.tenant(tmp_path, {"imageFactory": FACTORY}, patches=[patch]))
     assert {"url": FACTORY} in found["cp"]["RegistryMirrorConfig"]["endpoints"]
+
+
+def test_only_a_mirror_whose_path_has_the_api_inside_it_overrides_the_path(secrets, tmp_path):
+    urls = [f"{MIRROR}/v2/hub-proxy", f"{MIRROR}/repository/hub", f"{MIRROR}/v2", "https://v2/hub"]
+    found = configs(secrets, fleets.tenant(tmp_path, registryMirrors={"docker.io": urls}))
+    endpoints = found["cp"]["RegistryMirrorConfig"]["endpoints"]
+    assert endpoints == [{"url": urls[0], "overridePath": True}, *({"url": url} for url in urls[1:])]
