@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from tenantry.fleet.checks.ignored_patches import ignored_parts
+from tenantry.fleet.checks.patch_clashes import clashing_parts
 from tenantry.fleet.checks.written_patches import WrittenPatch, written_patches
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Severity
 from tenantry.fleet.plan.machine_config import value_at
@@ -37,7 +39,10 @@ _DENIED_FLAGS = {
 
 
 def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
-    in_patches = (each for patch in written_patches(tenant) for each in _flags(tenant, patch))
+    checks = (_flags, ignored_parts, clashing_parts)
+    in_patches = (
+        each for patch in written_patches(tenant) for check in checks for each in check(tenant, patch)
+    )
     found = islice(chain(_guest_agent(tenant), in_patches), MAX_PER_FILE)
     return [replace(each, severity=Severity.WARNING) for each in found]
 
@@ -45,12 +50,15 @@ def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
 def _guest_agent(tenant: Tenant[Any]) -> Iterator[Finding]:
     if tenant.static_pools and GUEST_AGENT in tenant.settings.extensions:
         message = (
-            f"these machines do not get {GUEST_AGENT}, which is for the tenant's VMs"
+            f"these machines do not get {GUEST_AGENT}, which is for the tenant's VMs; if they are QEMU VMs "
+            "with the agent enabled, add it to this pool's `extensions`"
             if tenant.virtual_pools
             else f"with {GUEST_AGENT}, these machines never end their boot unless each is a QEMU VM with "
             "its agent enabled; if not, take that out of `extensions`"
         )
-        yield from (tenant.document.finding(location_of(pool), message) for pool in tenant.static_pools)
+        for name, pool in tenant.static_pools.items():
+            if GUEST_AGENT not in pool.extensions:
+                yield tenant.document.finding(location_of(name), message)
 
 
 def _flags(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:
