@@ -28,7 +28,7 @@ from tenantry.fleet.loading.fleet import (
     load_fleet,
 )
 from tenantry.fleet.plan import prerequisites
-from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
+from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_CA_VARIABLE, ROTATE_VARIABLE
 from tenantry.fleet.schema.backups import RESTORE_FORCE_VARIABLE, RESTORE_ID_VARIABLE, RESTORE_VARIABLE
 from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
@@ -93,8 +93,9 @@ def declare(plan: SitePlan) -> PlannedCluster:
 
 def _run_options() -> RunOptions:
     timeout, backup = os.environ.get(TIMEOUT_VARIABLE), os.environ.get(RESTORE_VARIABLE, "").strip()
+    rotate_ca = os.environ.get(ROTATE_CA_VARIABLE, "").strip()
     if not backup:
-        return RunOptions(timeout)
+        return RunOptions(timeout, rotate_ca=rotate_ca)
     force, restore_id = os.environ.get(RESTORE_FORCE_VARIABLE, ""), os.environ.get(RESTORE_ID_VARIABLE, "")
     if force.lower() not in ("", "0", "false", "1", "true"):
         raise InputError(f"{RESTORE_FORCE_VARIABLE} is {force!r}. Set it to 1, or unset it.")
@@ -103,7 +104,7 @@ def _run_options() -> RunOptions:
             f"{RESTORE_VARIABLE} has no effect once this stack has restored {backup}. To restore it another "
             f"time, set {RESTORE_ID_VARIABLE} to a new value."
         )
-    return RunOptions(timeout, backup, restore_id.strip(), force.lower() in ("1", "true"))
+    return RunOptions(timeout, backup, restore_id.strip(), force.lower() in ("1", "true"), rotate_ca)
 
 
 def _warn_of_stack_configuration(folder: Path, tenant: str) -> None:

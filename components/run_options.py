@@ -13,3 +13,9 @@ class RunOptions:
     restore_id: str = ""
     # Whether it also wipes an etcd that is healthy.
     restore_force: bool = False
+    # The cluster's CAs are replaced once for each new value. Empty if this run replaces none.
+    rotate_ca: str = ""
+    # What the state keeps for a tenant that has windows: the settings that this run puts in force.
+    in_force: str = ""
+    # Whether the run is outside the tenant's windows, so that a node which needs a reboot is left as it is.
+    defers_reboots: bool = False

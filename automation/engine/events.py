@@ -18,6 +18,7 @@ _ACTIONS = {"create": "create", "update": "update", "delete": "delete", "create-
 _BOOKKEEPING = (
     "pulumi:",
     "tenantry:talos:Roster",
+    "tenantry:talos:SecretValues",
     "tenantry:talos:Serial",
     "tenantry:talos:Software",
     "tenantry:talos:StaticMachines",
@@ -25,7 +26,7 @@ _BOOKKEEPING = (
 # Of the types that no kind of site declares, those whose loss costs data or service.
 _CRITICAL = ("tenantry:talos:Secrets", "kubernetes:core/v1:Namespace", "kubernetes:helm.sh/v3:Release")
 _NEEDS_NO_LABEL = re.compile(
-    r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|Serial|Software|Rollout|StaticMachines))::"
+    r"(pulumi:pulumi:Stack|tenantry:talos:(Secrets|SecretValues|Serial|Software|Rollout|StaticMachines))::"
 )
 # A `pulumi` that came without its Python host warns of the one that Tenantry supplies.
 _LANGUAGE_HOST_WARNING = "using pulumi-language-python from $PATH"

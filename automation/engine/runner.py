@@ -27,7 +27,7 @@ from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
-from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_VARIABLE
+from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_CA_VARIABLE, ROTATE_VARIABLE
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -154,7 +154,7 @@ class Runner:
         wanted = {
             **variables.withheld(self.fleet, tenant.site),
             **variables.for_site(self.fleet, tenant.site, self.backend),
-            **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE]),
+            **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE, ROTATE_CA_VARIABLE]),
             VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,
         }

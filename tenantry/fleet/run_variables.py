@@ -4,3 +4,5 @@
 PLACEMENT_VARIABLE = "TENANTRY_PLACEMENT"
 # If it is set, the controllers get new credentials.
 ROTATE_VARIABLE = "TENANTRY_ROTATE"
+# Any text. The cluster's CAs are replaced once for each new value.
+ROTATE_CA_VARIABLE = "TENANTRY_ROTATE_CA"
