@@ -83,7 +83,7 @@ def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
     return made
 
 
-def declare(plan: SitePlan) -> PlannedCluster:
+def declare(plan: SitePlan, *, is_in_force: bool = True) -> PlannedCluster:
     """Declares the cluster and exports the stack's outputs. The result has `TenantCluster`'s outputs."""
     cluster = PlannedCluster(plan, _run_options())
     for name, value in cluster.stack_outputs().items():
