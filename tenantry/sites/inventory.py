@@ -19,6 +19,8 @@ class MachineState:
     details: Mapping[str, object] = field(default_factory=dict)
     # What the operator can do about one that is unknown or foreign.
     remedy: str = ""
+    # Whether it has data disks, which would be deleted with it.
+    holds_data: bool = False
 
 
 @dataclass(frozen=True)

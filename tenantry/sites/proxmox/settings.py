@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, fie
 
 from tenantry.fleet.plan.schematic import PUBLIC_FACTORY
 from tenantry.fleet.schema.firewall import Openings
+from tenantry.fleet.schema.hardware import CpuType
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Quota
 from tenantry.fleet.schema.values import (
@@ -24,8 +25,14 @@ from tenantry.fleet.schema.values import (
     source_text,
 )
 from tenantry.sites.proxmox.controller_settings import ControllerSettings
-from tenantry.sites.proxmox.network_settings import GrantedNetwork, SiteFirewall, SiteNetwork
-from tenantry.sites.proxmox.volume_settings import Volumes, one_per_tenant
+from tenantry.sites.proxmox.network_settings import (
+    FurtherNetwork,
+    GrantedNetwork,
+    GrantedNetworks,
+    SiteFirewall,
+    SiteNetwork,
+)
+from tenantry.sites.proxmox.volume_settings import SiteVolumeClasses, VolumeClasses, Volumes, one_per_tenant
 
 StorageId = Annotated[Text, matching(r"[A-Za-z][-_.A-Za-z0-9]*[A-Za-z0-9]", "a Proxmox storage id")]
 HostId = Annotated[Text, matching(r"[-A-Za-z0-9*?]+", "a host's name, or a pattern such as pve-*")]
@@ -63,10 +70,16 @@ Endpoints = Annotated[
 ]
 
 
-def _cpu_type(name: str) -> str:
-    if name in ("kvm64", "qemu64", "kvm32", "qemu32"):
-        raise ValueError("Talos does not boot on this type; use x86-64-v2-AES or better, or host")
-    return name
+def _without_limits(value: Any) -> Any:
+    return dict.fromkeys(map(source_text, value)) if isinstance(value, list) else value
+
+
+MappingId = Annotated[Text, matching(r"[A-Za-z][-_A-Za-z0-9]+", "the name of a resource mapping")]
+# How many of each mapping's devices a tenant may have. A list of names sets no limit.
+GrantedDevices = Annotated[
+    dict[MappingId, Annotated[Whole, Field(ge=0)] | None],
+    BeforeValidator(_without_limits, json_schema_input_type=list[str] | dict[str, int | None]),
+]
 
 
 class Overcommit(Model):
@@ -79,7 +92,12 @@ class Grant(Model):
     """What the operator gives one tenant, in place of the site's settings."""
 
     network: GrantedNetwork = Field(default_factory=GrantedNetwork)
+    networks: GrantedNetworks = Field(default_factory=dict)
+    boot_disks: StorageId | None = None
+    pci: GrantedDevices = Field(default_factory=dict)
+    cpu_types: list[CpuType] = Field(default_factory=list)
     volumes: Volumes | None = None
+    volume_classes: VolumeClasses | None = None
     adopt_volumes: bool = False
     firewall: Openings = Field(default_factory=Openings)
     quota: Quota = Field(default_factory=Quota)
@@ -118,13 +136,15 @@ class ProxmoxSettings(SiteSettings):
     powered_off: list[PlainHostId] = Field(default_factory=list)
     images: StorageId = "local"
     boot_disks: StorageId = "local-lvm"
+    boot_disks_by_host: dict[HostId, StorageId] = Field(default_factory=dict)
+    data_disks: list[StorageId] = Field(default_factory=list)
     volumes: Annotated[Volumes, AfterValidator(one_per_tenant)] | None = None
+    volume_classes: SiteVolumeClasses = Field(default_factory=dict)
     network: SiteNetwork
+    networks: dict[Name, FurtherNetwork] = Field(default_factory=dict)
     firewall: SiteFirewall = Field(default_factory=SiteFirewall)
     overcommit: Overcommit = Field(default_factory=Overcommit)
-    cpu_type: Annotated[Text, matching(r"[-_.A-Za-z0-9]+", "a CPU type"), AfterValidator(_cpu_type)] = (
-        "x86-64-v2-AES"
-    )
+    cpu_type: CpuType = "x86-64-v2-AES"
     image_factory: Url = PUBLIC_FACTORY
     quota: Quota = Field(default_factory=Quota)
     controllers: ControllerSettings = Field(default_factory=ControllerSettings)
@@ -175,6 +195,19 @@ class ProxmoxSettings(SiteSettings):
 
     def takes_vms(self, host: str) -> bool:
         return self.allows_host(host) and not self.is_emptying(host)
+
+    def boot_storage(self, host: str, tenant: str | None = None) -> str:
+        """Returns where a new VM's boot disk goes: by the tenant's grant, else its host, else the site."""
+        if tenant and (granted := self.grant(tenant).boot_disks):
+            return granted
+        by_host = self.boot_disks_by_host
+        patterns = (storage for pattern, storage in by_host.items() if fnmatchcase(host, pattern))
+        return by_host.get(host) or next(patterns, self.boot_disks)
+
+    @property
+    def granted_devices(self) -> list[str]:
+        """The PCI mappings that any tenant may use."""
+        return sorted({name for grant in self.tenants.values() for name in grant.pci})
 
     def volume_settings(self, tenant: str) -> Volumes | None:
         return self.grant(tenant).volumes or self.volumes

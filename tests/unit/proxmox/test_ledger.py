@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tenantry.sites.proxmox.plan import ledger
-from tenantry.sites.proxmox.plan.ledger import Entry, LedgerError
+from tenantry.sites.proxmox.plan.ledger import Entry, LedgerError, NodeHardware
 from tenantry.sites.proxmox.plan.placement.capacity import Demand
 from tests.support import fleets
 
@@ -29,6 +29,14 @@ FORMAT_2 = (
     '"pve1|pve2|pve3",[["cp",1,3,0,0,[2,4096,20],[0]],["general",1,10,0,0,[2,4096,20],[1]],'
     '["general",2,11,1,1,[2,4096,20],[2]]],[]]}'
 )
+FORMAT_3 = (
+    '{"tenantry":3,"ledger":[4042267855,"acme","0123456789abcdef0123456789abcdef",0,0,"v1.12",1,"r","dc1|'
+    '1|101000|127.64.1.0-127.64.1.255/24|127.64.1.1||1001","1.12.6|1.34.3","zfspool||tank/acme","pve1|pve'
+    '2|pve3",[["cp",1,3,0,0,[2,4096,20],[0]],["general",1,10,0,0,[2,4096,20],[1],0],["general",2,11,1,1,['
+    '2,4096,20],[2]]],[],{"chosen":{"vip":"127.64.1.200"},"current_ca":"fedcba","hardware":[{"bios":"ovmf'
+    '","disks":[["data",200,"nvme"]],"machine":"q35","networks":["storage"],"pci":["a4000"]}],"volume_cla'
+    'sses":{"fast":{"pool":"nvme/acme","type":"zfspool"}}}]}'
+)
 
 
 def bytes_in_user_cfg(comment):
@@ -42,6 +50,21 @@ def test_format_1_opens_whole_and_becomes_format_2():
     assert decoded.model_dump(mode="json", exclude_defaults=True) == old
     assert decoded.encode(never_bootstrapped=True) == FORMAT_2
     assert ledger.decode(FORMAT_2, "acme") == decoded
+
+
+HARDWARE = NodeHardware(
+    disks=[("data", 200, "nvme")], networks=["storage"], pci=["a4000"], machine="q35", bios="ovmf"
+)
+
+
+def test_format_3_is_written_only_while_it_is_needed():
+    plain, decoded = ledger.decode(FORMAT_2, "acme"), ledger.decode(FORMAT_3, "acme")
+    assert [each.hardware for each in decoded.nodes.values()] == [NodeHardware(), HARDWARE, NodeHardware()]
+    assert (decoded.current_ca, decoded.chosen) == ("fedcba", {"vip": "127.64.1.200"})
+    assert list(decoded.storages) == ["tenantry-acme", "tenantry-acme.fast"]
+    assert decoded.encode() == FORMAT_3
+    emptied = decoded.with_fields(nodes=plain.nodes, current_ca="", chosen={}, volume_classes={})
+    assert emptied.encode(never_bootstrapped=True) == FORMAT_2
 
 
 def test_it_takes_a_few_bytes_for_each_node(tmp_path):
@@ -59,6 +82,7 @@ ENTRIES = st.builds(
     generation=st.integers(0, 1),
     retired=st.booleans(),
     size=st.sampled_from([None, (2, 4096, 20), (4, 8192, 20)]),
+    hardware=st.sampled_from([NodeHardware(), NodeHardware(machine="pc"), HARDWARE]),
 )
 NAMES = st.builds("acme-{}-{}".format, st.sampled_from(["cp", "a", "a-1", "acme"]), st.integers(1, 12))
 
@@ -100,7 +124,7 @@ def test_a_damaged_ledger_is_named_as_such(comment, reason):
 
 @pytest.mark.parametrize(
     ("comment", "reason"),
-    [("", "not acme's ledger"), ("Acme's VMs", "not acme's ledger"), ('{"tenantry": 3}', "newer Tenantry")],
+    [("", "not acme's ledger"), ("Acme's VMs", "not acme's ledger"), ('{"tenantry": 4}', "newer Tenantry")],
 )
 def test_a_comment_that_is_no_ledger_of_ours_stops_the_run(comment, reason):
     with pytest.raises(LedgerError, match=reason):
@@ -128,7 +152,7 @@ def mutate(value, draw):
             return
 
 
-@pytest.mark.parametrize("original", [FORMAT_1, FORMAT_2], ids=["format 1", "format 2"])
+@pytest.mark.parametrize("original", [FORMAT_1, FORMAT_2, FORMAT_3], ids=["1", "2", "3"])
 @given(data=st.data())
 def test_a_mutated_ledger_is_refused_or_can_be_used(original, data):
     mutated = json.loads(original)

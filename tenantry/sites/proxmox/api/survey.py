@@ -10,7 +10,7 @@ from tenantry.fleet.plan.external_services import address_in
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, in_parallel
 from tenantry.sites.proxmox.plan import access, ledger, user_cfg
 from tenantry.sites.proxmox.plan.snapshot import Figures, Guest, Host, HostStorage, Interface, Survey
-from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.proxmox.settings import Grant, ProxmoxSettings
 
 _EVERY_VLAN = (range(1, 4095),)
 _LISTS = (
@@ -31,8 +31,10 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
     """
     version, members, firewall, groups, pools, rows, storages = in_parallel(api.get, _LISTS)
     grants = site.tenants.values()
-    kinds = {each.type for each in (site.volumes, *(grant.volumes for grant in grants)) if each}
-    has_vnets = any([site.network.vnet, *(grant.network.vnet for grant in grants)])
+    givers: tuple[ProxmoxSettings | Grant, ...] = (site, *grants)
+    stores = [each for giver in givers for each in (giver.volumes, *(giver.volume_classes or {}).values())]
+    kinds = {each.type for each in stores if each}
+    has_vnets = any(each.vnet for giver in givers for each in (giver.network, *giver.networks.values()))
     known_as = {row["name"]: row.get("ip") for row in members if row["type"] == "node"}
 
     def host(node: Row) -> Host:
@@ -167,6 +169,7 @@ def _interface(row: Row) -> Interface:
         is_vlan_aware=bool(row.get("bridge_vlan_aware")),
         vlan_on=f"{port}.{tag}" if port else "",
         has_address=bool(row.get("address") or row.get("address6")),
+        mtu=int(row["mtu"]) if row.get("mtu") else None,
     )
 
 

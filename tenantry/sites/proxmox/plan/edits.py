@@ -47,6 +47,7 @@ def next_ledger(
     ledger = Ledger(
         tenant=tenant.name,
         ca=before.ca if before else "",
+        current_ca=before.current_ca if before else "",
         contract=before.contract if before else TALOS_CONTRACT,
         token_generation=before.token_generation + (rotates or rotation != before.rotation) if before else 0,
         rotation=rotation,

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv4Address
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -33,6 +33,25 @@ class LedgerError(TenantryError):
     code = "ledger-unreadable"
 
 
+class RecordedDisk(NamedTuple):
+    name: Word
+    gibibytes: Count
+    storage: Word
+
+
+class NodeHardware(BaseModel):
+    """What a node's VM is given beyond its size and its first NIC."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    disks: tuple[RecordedDisk, ...] = ()
+    networks: tuple[Word, ...] = ()
+    pci: tuple[Word, ...] = ()
+    # As Proxmox names it. The plugin cannot unset it, so a VM that has been q35 goes back to `pc`.
+    machine: Literal["", "q35", "pc"] = ""
+    bios: Literal["seabios", "ovmf"] = "seabios"
+
+
 class Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -42,13 +61,16 @@ class Entry(BaseModel):
     retired: bool = False
     # CPUs, MiB of memory and GiB of disk. Other tenants' runs count these before the VM exists.
     size: tuple[Count, Count, Count] | None = None
+    hardware: NodeHardware = NodeHardware()
 
 
 class Ledger(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     tenant: str
+    # The fingerprint of the cluster's first CA, and that of today's if it has been rotated since.
     ca: str
+    current_ca: str = ""
     # It rises with every run that changes the tenant, so a state with a lower one is outdated.
     serial: Count = 0
     contract: str
@@ -59,6 +81,10 @@ class Ledger(BaseModel):
     fixed: dict[str, Word]
     software: dict[str, Word]
     volumes: dict[str, Word] | None
+    volume_classes: dict[str, dict[str, Word]] = Field(default_factory=dict)
+    # The addresses that the operator chose, and the tenant's part of each further network.
+    chosen: dict[str, Word] = Field(default_factory=dict)
+    networks: dict[str, Word] = Field(default_factory=dict)
     nodes: dict[str, Entry]
     # The nodes that were replaced to empty their host. They count as if the tenant's file had retired them.
     replaced: tuple[str, ...] = ()
@@ -76,6 +102,8 @@ class Ledger(BaseModel):
         _parse_range(self.fixed["addresses"])
         if self.volumes is not None and not ledger_format.is_storage_definition(self.volumes):
             raise ValueError("`volumes` does not define a storage")
+        if not all(map(ledger_format.is_storage_definition, self.volume_classes.values())):
+            raise ValueError("a volume class does not define a storage")
         for node in (*self.nodes, *self.replaced):
             pool, _, number = node.removeprefix(f"{self.tenant}-").rpartition("-")
             if not (node.startswith(f"{self.tenant}-") and pool and _NUMBER.fullmatch(number)):
@@ -92,12 +120,22 @@ class Ledger(BaseModel):
     def addresses(self) -> tuple[IPv4Address, IPv4Address]:
         return _parse_range(self.fixed["addresses"])
 
+    @property
+    def storages(self) -> dict[str, dict[str, str]]:
+        """The definition of each of the tenant's own storages, by its id."""
+        classes = {access.storage_id(self.tenant, name): each for name, each in self.volume_classes.items()}
+        return {access.storage_id(self.tenant): self.volumes, **classes} if self.volumes else classes
+
     def with_fields(self, **fields: object) -> Self:
         return self.model_copy(update=fields)
 
     def encode(self, *, never_bootstrapped: bool = False) -> str:
         """Returns the pool's comment. `never_bootstrapped` is stored only if the caller asks for it."""
-        return ledger_format.pack(self.model_dump() | {"never_bootstrapped": never_bootstrapped})
+        nodes = {
+            name: {**vars(entry), "hardware": entry.hardware.model_dump(exclude_defaults=True)}
+            for name, entry in self.nodes.items()
+        }
+        return ledger_format.pack({**vars(self), "nodes": nodes, "never_bootstrapped": never_bootstrapped})
 
 
 @lru_cache(_CACHE_SIZE)
@@ -145,8 +183,8 @@ def _fields_in(comment: str, pool: str) -> dict[str, Any]:
     version = data.pop("tenantry", None) if isinstance(data, dict) else None
     if version == 1:
         return {"never_bootstrapped": data.pop("unborn", False), **data}
-    if version == ledger_format.FORMAT:
-        return ledger_format.unpack(data)
+    if version in (ledger_format.PLAIN_FORMAT, ledger_format.FORMAT):
+        return ledger_format.unpack(data, version)
     if isinstance(version, int) and version > ledger_format.FORMAT:
         raise LedgerError(f"The ledger of pool {pool} was written by a newer Tenantry. Upgrade this one.")
     raise ValueError("it does not say what format it has")

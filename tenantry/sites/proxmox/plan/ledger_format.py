@@ -1,4 +1,4 @@
-"""Packs a ledger's fields into format 2, and unpacks them.
+"""Packs a ledger's fields into format 2 or 3, and unpacks them.
 
 Proxmox keeps every pool's comment in user.cfg, which holds 1 MiB for the whole cluster and stores a colon
 in three bytes. So the fields go by position, and the nodes in runs. Users' sites hold this layout:
@@ -8,6 +8,10 @@ in three bytes. So the fields go by position, and the nodes in runs. Users' site
 
 A run is [POOL,NUMBER,SLOT,GENERATION,RETIRED,SIZE,[HOST,...]]. It stands for one node for each HOST, an index
 into HOSTS, with numbers and slots that count up from the first.
+
+Format 3 is written only for a tenant that needs it. Its list ends with one more item: an object with those of
+`_EXTRAS` that are not empty, and with `hardware`, a list of the nodes' different hardware. A run whose nodes
+have any ends with its index in that list.
 """
 
 import json
@@ -15,7 +19,8 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-FORMAT = 2
+PLAIN_FORMAT = 2
+FORMAT = 3
 
 # What stands for a value that is left empty. These belong to the format, whatever the files' defaults become.
 FIXED = {
@@ -32,6 +37,7 @@ FIXED = {
 }
 SOFTWARE = {"talos": "", "kubernetes": "", "extensions": "none"}
 _VOLUMES = {"type": "", "path": "", "pool": "", "namespace": "", "shared": ""}
+_EXTRAS = ("current_ca", "volume_classes", "chosen", "networks")
 _SEPARATOR = "|"
 
 Fields = dict[str, Any]
@@ -41,6 +47,10 @@ def pack(fields: Fields) -> str:
     """Returns the comment for a ledger's fields."""
     prefix = f"{fields['tenant']}-"
     hosts = sorted({entry["host"] for entry in fields["nodes"].values()})
+    kinds = {_compact(entry["hardware"]): entry["hardware"] for entry in fields["nodes"].values()}
+    hardware = [kinds[text] for text in sorted(kinds) if kinds[text]]
+    extras = {**{name: fields[name] for name in _EXTRAS}, "hardware": hardware}
+    nodes = {name.removeprefix(prefix): entry for name, entry in fields["nodes"].items()}
     body = [
         fields["tenant"],
         fields["ca"],
@@ -53,21 +63,30 @@ def pack(fields: Fields) -> str:
         _join(fields["software"], SOFTWARE),
         _join(fields["volumes"] or {}, _VOLUMES),
         _SEPARATOR.join(hosts),
-        _runs({name.removeprefix(prefix): entry for name, entry in fields["nodes"].items()}, hosts),
+        _runs(nodes, hosts, hardware),
         [name.removeprefix(prefix) for name in fields["replaced"]],
     ]
-    return _compact({"tenantry": FORMAT, "ledger": [_checksum(body), *body]})
+    if used := {name: value for name, value in extras.items() if value}:
+        # Sorted, so that equal ledgers have one text.
+        body.append(json.loads(json.dumps(used, sort_keys=True)))
+    return _compact({"tenantry": FORMAT if used else PLAIN_FORMAT, "ledger": [_checksum(body), *body]})
 
 
-def unpack(data: Any) -> Fields:
+def unpack(data: Any, version: int) -> Fields:
     """Returns the fields in a comment's JSON, unchecked. It raises ValueError if they are out of shape."""
     try:
         checksum, *body = data["ledger"]
         if checksum != _checksum(body):
             raise ValueError("its checksum does not match")
+        extras = {**body.pop()} if version == FORMAT else {}
+        hardware = extras.pop("hardware", [])
+        if extras.keys() - _EXTRAS:
+            raise ValueError("its fields are out of place")
         tenant, ca, serial, never_bootstrapped, contract, token_generation, rotation, *rest = body
         fixed, software, volumes, hosts, runs, replaced = rest
+        nodes = _nodes(runs, hosts.split(_SEPARATOR), hardware)
         return {
+            **extras,
             "tenant": tenant,
             "ca": ca,
             "serial": serial,
@@ -78,7 +97,7 @@ def unpack(data: Any) -> Fields:
             "fixed": _split(fixed, FIXED),
             "software": _split(software, SOFTWARE),
             "volumes": _split(volumes, _VOLUMES) or None,
-            "nodes": {f"{tenant}-{name}": entry for name, entry in _nodes(runs, hosts.split(_SEPARATOR))},
+            "nodes": {f"{tenant}-{name}": entry for name, entry in nodes},
             "replaced": [f"{tenant}-{name}" for name in replaced],
         }
     except (LookupError, TypeError, AttributeError):
@@ -108,25 +127,29 @@ def _split(text: str, defaults: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, usual in defaults.items() if (value := given.get(name) or usual)}
 
 
-def _runs(nodes: Mapping[str, Fields], hosts: list[str]) -> list[list[Any]]:
+def _runs(nodes: Mapping[str, Fields], hosts: list[str], hardware: list[Fields]) -> list[list[Any]]:
     def pool_and_number(name: str) -> tuple[str, int]:
         pool, _, number = name.rpartition("-")
         return pool, int(number)
 
     runs: list[list[Any]] = []
+    indexes: list[int] = []
     continuation = None
     for name in sorted(nodes, key=pool_and_number):
         entry, (pool, number) = nodes[name], pool_and_number(name)
         shared = [entry["generation"], int(entry["retired"]), entry["size"]]
-        if [pool, number, entry["slot"], *shared] != continuation:
-            runs.append([pool, number, entry["slot"], *shared, []])
-        runs[-1][-1].append(hosts.index(entry["host"]))
-        continuation = [pool, number + 1, entry["slot"] + 1, *shared]
+        kind = [hardware.index(entry["hardware"])] if entry["hardware"] else []
+        if [pool, number, entry["slot"], *shared, *kind] != continuation:
+            indexes = []
+            runs.append([pool, number, entry["slot"], *shared, indexes, *kind])
+        indexes.append(hosts.index(entry["host"]))
+        continuation = [pool, number + 1, entry["slot"] + 1, *shared, *kind]
     return runs
 
 
-def _nodes(runs: list[list[Any]], hosts: list[str]) -> Iterator[tuple[str, Fields]]:
-    for pool, number, slot, generation, retired, size, indexes in runs:
+def _nodes(runs: list[list[Any]], hosts: list[str], hardware: list[Fields]) -> Iterator[tuple[str, Fields]]:
+    for pool, number, slot, generation, retired, size, indexes, *kind in runs:
         shared = {"generation": generation, "retired": retired, "size": size}
+        shared["hardware"] = hardware[kind[0]] if kind else {}
         for offset, index in enumerate(indexes):
             yield f"{pool}-{number + offset}", {"slot": slot + offset, "host": hosts[index], **shared}

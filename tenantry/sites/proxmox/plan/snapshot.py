@@ -28,6 +28,8 @@ class Interface:
     # Of a VLAN interface, whatever its name: PORT.TAG.
     vlan_on: str = ""
     has_address: bool = False
+    # None unless the host's network config sets it.
+    mtu: int | None = None
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,8 @@ class Snapshot(Survey):
     local_volumes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The hosts with a local volume of the tenant's that no VM has attached.
     hosts_with_detached_volumes: frozenset[str] = frozenset()
+    # The volumes on each storage whose class is no longer granted. None if it could not be listed.
+    withdrawn_volumes: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
     # The addresses meant for new nodes on which a Talos or Kubernetes API already answers.
     answering: frozenset[IPv4Address] = frozenset()
     # How much of the boot disks' storage each host has given to guests that are not Tenantry's.
