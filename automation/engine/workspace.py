@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,8 +18,11 @@ from semver import VersionInfo
 from tenantry.automation.engine import run_folders
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.explanations import explaining, naming_damage
+from tenantry.automation.engine.state.backend import KEY_URL_VARIABLE
 from tenantry.automation.engine.state.deployments import Deployment
+from tenantry.automation.engine.state.secrets_providers import explaining_keys
 from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients import stack_settings
 from tenantry.toolchain import pins
 from tenantry.toolchain.tools import Tools
 
@@ -28,29 +32,37 @@ _PROJECT = Path(__file__).parent / "project"
 class _Command(automation.PulumiCommand):
     """Runs Pulumi without asking for its version again, and starts nothing once the run is cancelled."""
 
-    def __init__(self, tools: Tools, cancellation: Cancellation) -> None:
+    def __init__(self, tools: Tools, cancellation: Cancellation, environment: Mapping[str, str]) -> None:
         self.command, self.version = "pulumi", VersionInfo(*tools.version)
-        self._cancellation = cancellation
+        self._cancellation, self._environment = cancellation, environment
 
     def run(self, args: list[str], *others: Any, **options: Any) -> automation.CommandResult:
-        self._cancellation.check()
-        stack = args[args.index("--stack") + 1] if "--stack" in args else "TENANT"
-        with naming_damage(stack.rpartition("/")[2]):
+        with self._running(args):
             return super().run(args, *others, **options)
 
     def feed(self, arguments: list[str], folder: str, environment: Mapping[str, str], text: str) -> None:
         """Runs Pulumi with the text as its standard input, which the Automation API cannot do."""
+        with self._running(arguments):
+            done = subprocess.run(
+                [self.command, "--non-interactive", *arguments],
+                cwd=folder,
+                env={**os.environ, **environment},
+                input=text,
+                capture_output=True,
+                text=True,
+            )
+            if done.returncode:
+                result = automation.CommandResult(done.stdout, done.stderr, done.returncode)
+                raise create_command_error(result)
+
+    @contextmanager
+    def _running(self, arguments: list[str]) -> Iterator[None]:
         self._cancellation.check()
-        done = subprocess.run(
-            [self.command, "--non-interactive", *arguments],
-            cwd=folder,
-            env={**os.environ, **environment},
-            input=text,
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            raise create_command_error(automation.CommandResult(done.stdout, done.stderr, done.returncode))
+        stack = next((value for word, value in pairwise(arguments) if word in ("--stack", "init")), "TENANT")
+        tenant, key_url = stack.rpartition("/")[2], self._environment.get(KEY_URL_VARIABLE)
+        has_passphrase = bool(self._environment.get("PULUMI_CONFIG_PASSPHRASE"))
+        with naming_damage(tenant), explaining_keys(tenant, key_url, has_passphrase=has_passphrase):
+            yield
 
 
 class _Workspace(automation.LocalWorkspace):
@@ -105,7 +117,8 @@ def workspace(
                 work_dir=str(project),
                 pulumi_home=str(home),
                 env_vars=variables,
-                pulumi_command=_Command(tools, cancellation),
+                secrets_provider=environment.get(KEY_URL_VARIABLE),
+                pulumi_command=_Command(tools, cancellation, environment),
             )
 
 
@@ -120,6 +133,8 @@ def skip_plugin_discovery(project: Path) -> None:
 
 def stack_in(project: automation.LocalWorkspace, name: str) -> Stack:
     """Returns the stack, without starting Pulumi. If there is none, using it raises StackNotFoundError."""
+    if project.secrets_provider:
+        stack_settings.set_key_url(Path(project.work_dir, f"Pulumi.{name}.yaml"), project.secrets_provider)
     return Stack(cast(_Workspace, project).stack_name(name), project, StackInitMode.SELECT)
 
 

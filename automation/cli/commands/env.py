@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -5,9 +6,11 @@ import click
 from tenantry.automation import terminal
 from tenantry.automation.cli import options
 from tenantry.automation.engine import variables
-from tenantry.automation.engine.state.backend import backend_of
+from tenantry.automation.engine.state.backend import KEY_URL_VARIABLE, Backend, backend_of
+from tenantry.clients import stack_settings
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
+from tenantry.fleet.schema.state import key_url
 from tenantry.toolchain import tools
 
 
@@ -33,12 +36,36 @@ def _variables_for(fleet: Fleet, tenant: str | None, site: str | None) -> variab
     if site or not (tenant or fleet.names()):
         settings = fleet.sites[fleet.site_name(site)]
     else:
-        settings = fleet.tenant(tenant or fleet.only_name()).site
+        tenant = tenant or fleet.only_name()
+        settings = fleet.tenant(tenant).site
     backend = backend_of(fleet)
     backend.prepare()
     if backend.notice:
         terminal.say(backend.notice)
-    if backend.organization:
-        stack = f"{backend.organization}/{tenant or 'NAME'}"
-        terminal.say(f"Name the organization with the stack: pulumi stack select --create {stack}")
+    if tenant and (provider := fleet.file.state.secrets_provider):
+        _set_secrets_provider(tenant, provider, _stack_name(backend, tenant))
+    _advise_on_selecting(backend, _stack_name(backend, tenant or "NAME"))
     return variables.for_site(fleet, settings, backend)
+
+
+def _stack_name(backend: Backend, tenant: str) -> str:
+    return f"{backend.organization}/{tenant}" if backend.organization else tenant
+
+
+def _set_secrets_provider(tenant: str, provider: str, stack: str) -> None:
+    """Puts the provider in the stack's settings file, since Pulumi has no variable for it."""
+    if (file := stack_settings.find(Path(), tenant)) is None:
+        terminal.say(
+            "Run this in the folder of Pulumi.yaml, so that Pulumi is given `state.secretsProvider`."
+        )
+    elif not stack_settings.set_key_url(file, key_url(provider)):
+        command = shlex.join(["pulumi", "stack", "change-secrets-provider", provider, "--stack", stack])
+        terminal.say(f"{file} has settings of yours, and another secrets provider. Run: {command}")
+
+
+def _advise_on_selecting(backend: Backend, stack: str) -> None:
+    command = f"pulumi stack select --create {stack}"
+    if backend.key_url:
+        terminal.say(f'Name the key with the stack: {command} --secrets-provider "${KEY_URL_VARIABLE}"')
+    elif backend.organization:
+        terminal.say(f"Name the organization with the stack: {command}")

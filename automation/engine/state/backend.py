@@ -14,8 +14,11 @@ from tenantry.automation import private_files
 from tenantry.automation.engine.state import s3_stamps
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
-from tenantry.fleet.schema.state import backend_problem, is_pulumi_cloud
+from tenantry.fleet.schema.state import backend_problem, is_pulumi_cloud, key_url
 from tenantry.fleet.schema.values import SecretRef
+
+# Tells a workspace, and a user of `tenantry env`, the URL of the key that encrypts the stacks.
+KEY_URL_VARIABLE = "TENANTRY_SECRETS_PROVIDER"
 
 _STACKS = ".pulumi/stacks/tenantry"
 _BACKEND = "PULUMI_BACKEND_URL"
@@ -25,15 +28,17 @@ _PASSPHRASE_FILE = "PULUMI_CONFIG_PASSPHRASE_FILE"
 
 @dataclass(frozen=True)
 class Backend:
-    """A Pulumi backend, with the passphrase of the stacks in it."""
+    """A Pulumi backend, with what encrypts the stacks in it."""
 
     url: str
-    # None on Pulumi Cloud, which keeps the key itself.
+    # It may be None on Pulumi Cloud, which keeps the key itself, and with a `key_url`.
     passphrase: SecretRef | None
     # The folder that Tenantry chose, because the user named no backend.
     fallback: Path | None = None
     # The owner of the stacks on Pulumi Cloud. With None, Pulumi chooses.
     organization: str | None = None
+    # A key in a key service. With it, the passphrase only opens stacks that have yet to move, and backups.
+    key_url: str | None = None
 
     @classmethod
     def throwaway(cls, folder: str) -> "Backend":
@@ -100,7 +105,8 @@ class Backend:
     def variables(self) -> dict[str, str | SecretRef | None]:
         from_environment = self.url == os.environ.get(_BACKEND)
         backend = SecretRef(env=_BACKEND) if from_environment else self.url
-        return {_BACKEND: backend, _PASSPHRASE: self.passphrase, _PASSPHRASE_FILE: None}
+        key = {KEY_URL_VARIABLE: self.key_url} if self.key_url else {}
+        return {_BACKEND: backend, _PASSPHRASE: self.passphrase, _PASSPHRASE_FILE: None, **key}
 
     def prepare(self) -> None:
         """Makes what a first run needs. Commands that only read leave this out."""
@@ -131,13 +137,18 @@ def backend_of(fleet: Fleet) -> Backend:
     if folder := _folder_of(backend):
         base = fleet.home if settings.backend else Path()
         backend = f"file://{(base / folder).absolute()}{''.join(backend.partition('?')[1:])}"
-    passphrase = settings.passphrase or _passphrase_in_environment()
-    if passphrase is None and not backend.startswith("https://"):
+    if settings.secrets_provider == "passphrase" and is_pulumi_cloud(backend):
         raise InputError(
-            "The state holds the clusters' CAs, and needs a passphrase. "
-            f"Set `state.passphrase` in fleet.yaml, or the variable {_PASSPHRASE}."
+            "On Pulumi Cloud, `state.secretsProvider` cannot be `passphrase`. Give it a key's URL, such as "
+            "hashivault://tenantry, or remove it to use Pulumi Cloud's own key."
         )
-    return Backend(backend, passphrase, organization=settings.organization)
+    passphrase, key = settings.passphrase or _passphrase_in_environment(), key_url(settings.secrets_provider)
+    if not (passphrase or key or backend.startswith("https://")):
+        raise InputError(
+            "The state holds the clusters' CAs, and needs a passphrase. Set `state.passphrase` or "
+            f"`state.secretsProvider` in fleet.yaml, or the variable {_PASSPHRASE}."
+        )
+    return Backend(backend, passphrase, organization=settings.organization, key_url=key)
 
 
 def is_ephemeral() -> bool:
@@ -154,7 +165,13 @@ def _fallback(fleet: Fleet) -> Backend:
     path = fleet.home.resolve()
     name = f"{path.parent.name}-{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     folder = platformdirs.user_data_path("tenantry") / "fleets" / name
-    return Backend(f"file://{folder / 'state'}", fleet.file.state.passphrase or _generated(folder), folder)
+    settings = fleet.file.state
+    return Backend(
+        f"file://{folder / 'state'}",
+        settings.passphrase or _generated(folder),
+        folder,
+        key_url=key_url(settings.secrets_provider),
+    )
 
 
 def _generated(folder: Path) -> SecretRef:

@@ -39,7 +39,7 @@ def require_shared(backend: Backend, project: automation.LocalWorkspace, tenants
 
     A backend may hold several fleets, each with its own passphrase, so the stacks of `tenants` go first.
     """
-    if backend.passphrase is None or os.environ.get(NEW_PASSPHRASE_VARIABLE):
+    if backend.passphrase is None or backend.key_url or os.environ.get(NEW_PASSPHRASE_VARIABLE):
         return
     passphrase = secrets.resolve(backend.passphrase, "the state's passphrase")
     with _lock:
@@ -59,8 +59,8 @@ def require_shared(backend: Backend, project: automation.LocalWorkspace, tenants
     if refused:
         raise InputError(
             f"The passphrase from {backend.passphrase} does not open the other stacks in {backend} (tried: "
-            f"{', '.join(refused)}), so no stack was made with it. Correct it. If this tenant is meant to "
-            f"have a passphrase of its own, run again with {NEW_PASSPHRASE_VARIABLE}=1."
+            f"{', '.join(refused)}), so nothing was encrypted with it. Correct it. If this tenant is meant "
+            f"to have a passphrase of its own, run again with {NEW_PASSPHRASE_VARIABLE}=1."
         )
 
 

@@ -33,6 +33,8 @@ class StoredStack:
     exists: bool = False
     # Set only after a run that left nothing pending: the stack's `Backend.stamp_of` at that time.
     clean_stamp: str = ""
+    # What encrypts its secrets: a key's URL, "passphrase" or "service". Empty if it was never written.
+    secrets_provider: str = ""
 
     @classmethod
     def of(cls, deployment: dict[str, Any] | None) -> Self:
@@ -42,7 +44,9 @@ class StoredStack:
             PendingOperation(each["type"], StoredResource.of(each["resource"]))
             for each in found.get("pending_operations") or ()
         ]
-        return cls(resources, pending, exists=True)
+        provider = found.get("secrets_providers") or {}
+        name = provider["state"]["url"] if provider.get("type") == "cloud" else provider.get("type", "")
+        return cls(resources, pending, exists=True, secrets_provider=name)
 
     @property
     def own_urn(self) -> str:

@@ -23,6 +23,7 @@ class Backups(Model):
     bucket: Bucket | None = None
     endpoint: Url | None = None
     passphrase: SecretRef | None = None
+    age_key: SecretRef | None = None
     every: Seconds | None = None
     keep: Annotated[Whole, Field(ge=1)] = 14
 
@@ -38,4 +39,4 @@ class Backups(Model):
 
     def encode(self) -> str:
         """Returns the settings as JSON for the provider, which has no use for the schedule."""
-        return self.model_dump_json(exclude={"every"}, exclude_none=True)
+        return self.model_dump_json(exclude={"every"}, exclude_none=True, by_alias=True)
