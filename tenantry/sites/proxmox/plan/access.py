@@ -13,6 +13,8 @@ PROVISIONER = "tenantry@pve"
 PREVIEWER = "tenantry-preview@pve"
 PREVIEW_ROLE = "TenantryPreview"
 CPU_ROLE = "TenantryCPU"
+DEVICE_ROLE = "TenantryDevices"
+DEVICE_PREVIEW_ROLE = "TenantryDevicesPreview"
 # Before it, a custom CPU model takes only Sys.Audit on /nodes.
 FIRST_WITH_CPU_MAPPINGS = (9, 2)
 
@@ -43,6 +45,8 @@ ROLES = {
     "TenantryBridges": ("SDN.Audit",),
     "TenantryAudit": ("Sys.Audit",),
     CPU_ROLE: ("Mapping.Use",),
+    DEVICE_ROLE: ("Mapping.Use",),
+    DEVICE_PREVIEW_ROLE: ("Mapping.Audit",),
     PREVIEW_ROLE: ("Datastore.Audit", "Pool.Audit", "SDN.Audit", "Sys.Audit", "VM.Audit"),
     "TenantryCCM": ("VM.Audit",),
     # Never add VM.Allocate or VM.PowerMgmt: with them, a forged volume handle destroys a VM.
@@ -126,6 +130,10 @@ def cpu_right(cpu_type: str) -> Right | None:
     """Returns the right to a custom CPU model, or None for a built-in type."""
     model = cpu_type.removeprefix("custom-")
     return None if model == cpu_type else Right(f"/mapping/cpu/{model}", CPU_ROLE)
+
+
+def device_right(mapping: str, role: str = DEVICE_ROLE) -> Right:
+    return Right(f"/mapping/pci/{mapping}", role)
 
 
 def network_right(path: str) -> Right:
