@@ -27,6 +27,7 @@ from tenantry.sandbox.record import (
     SandboxRecord,
     is_alive,
 )
+from tenantry.sandbox.sites.proxmox import equipment
 
 _START_SECONDS = 180
 _STOP_SECONDS = 15
@@ -179,6 +180,10 @@ class Sandbox:
 
     def as_root(self, script: str) -> str:
         return self._ask("POST", "root", script)
+
+    def equip(self) -> None:
+        """Gives the site a PCI mapping and further storages."""
+        self.as_root(equipment.script([f"pve{n}" for n in range(1, self.record.options.hosts + 1)]))
 
     def add_machine(self, address: str) -> None:
         self._ask("POST", "machines", address)

@@ -11,7 +11,10 @@ from tenantry.sandbox.sites.proxmox.dispatch import checks
 VARIABLE = "PVE_API_SCHEMA_DIR"
 
 _TYPES = {"boolean": r"[01]|True|False", "integer": r"-?\d+", "number": r"-?\d+(\.\d+)?"}
-# For a schema file that is only an extract. As declared in pve-storage's API2/Storage/Scan.pm.
+# For a schema file that is only an extract. As declared in pve-storage's API2/Storage/Scan.pm, and in
+# pve-manager's API2/Cluster/Mapping/PCI.pm.
+_MODIFIES_MAPPINGS = {"check": ["perm", "/mapping/pci", ["Mapping.Modify"]]}
+_OPTIONAL_FLAG = {"type": "boolean", "optional": 1}
 _FROM_THE_SOURCE = {
     "/nodes/{node}/scan/zfs": {
         "GET": {
@@ -19,7 +22,34 @@ _FROM_THE_SOURCE = {
             "parameters": {"properties": {"node": {"type": "string"}}},
             "allowtoken": 1,
         }
-    }
+    },
+    "/cluster/mapping/pci": {
+        "GET": {
+            "permissions": {"user": "all"},
+            "parameters": {"properties": {"check-node": {"type": "string", "optional": 1}}},
+            "allowtoken": 1,
+        },
+        "POST": {
+            "permissions": _MODIFIES_MAPPINGS,
+            "parameters": {
+                "properties": {
+                    "id": {"type": "string"},
+                    "map": {"type": "array"},
+                    "description": {"type": "string", "optional": 1},
+                    "mdev": _OPTIONAL_FLAG,
+                    "live-migration-capable": _OPTIONAL_FLAG,
+                }
+            },
+            "allowtoken": 1,
+        },
+    },
+    "/cluster/mapping/pci/{id}": {
+        "DELETE": {
+            "permissions": _MODIFIES_MAPPINGS,
+            "parameters": {"properties": {"id": {"type": "string"}}},
+            "allowtoken": 1,
+        }
+    },
 }
 
 

@@ -117,6 +117,9 @@ class Hypervisor:
             raise ApiError(f"VM {vm.vmid} has no Talos image to boot from")
         if properties(vm.config.get("cpu", "kvm64"), "cputype")["cputype"] in _TOO_OLD_FOR_TALOS:
             raise ApiError(f"VM {vm.vmid} has a CPU type below x86-64-v2")
+        has_keys = vm.drives.get("efidisk0", {}).get("pre-enrolled-keys") == "1"
+        if vm.config.get("bios") == "ovmf" and has_keys:
+            raise ApiError(f"VM {vm.vmid} has Secure Boot with keys that have not signed its image")
         has_drive = any("cloudinit" in drive["file"] for drive in vm.drives.values())
         if not (image["platform"] == "nocloud" and has_drive and "net0" in vm.config and address_of(vm)):
             raise ApiError(

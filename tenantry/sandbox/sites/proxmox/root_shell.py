@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import defaultdict
 from typing import Any
 
 from tenantry.sandbox.sites.proxmox.dispatch import routing
@@ -85,7 +86,11 @@ def _pveum(site: Datacenter, words: list[str]) -> Any:
 
 def _request(site: Datacenter, request: str, given: dict[str, str], options: list[str]) -> Any:
     route, in_path = routing.find(*request.split())
-    named = dict(zip((name.lstrip("-") for name in options[::2]), options[1::2], strict=True))
+    values = defaultdict(list)
+    for name, value in zip(options[::2], options[1::2], strict=True):
+        values[name.lstrip("-")].append(value)
+    # An option that is repeated is an array.
+    named = {name: each if len(each) > 1 else each[0] for name, each in values.items()}
     return route.serve(site, ROOT, given | in_path | named)
 
 

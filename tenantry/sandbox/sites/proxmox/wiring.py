@@ -1,7 +1,12 @@
-"""Who can open a connection to whom. A router joins every network, so only VMs' firewalls say no."""
+"""What is plugged into a VM, and who can open a connection to whom.
+
+A router joins every network, so only VMs' firewalls say no.
+"""
 
 from ipaddress import ip_address
+from urllib.parse import unquote
 
+from tenantry.sandbox.devices import Devices, Disk, Nic
 from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.firewall import Firewall, Packet
 from tenantry.sandbox.sites.proxmox.model.guests import Vm, properties
@@ -14,6 +19,31 @@ def address_of(vm: Vm) -> str:
 
 def vm_at(site: Datacenter, address: str) -> Vm | None:
     return next((vm for vm in site.vms.values() if address_of(vm) == address), None)
+
+
+def devices_of(site: Datacenter, vm: Vm) -> Devices:
+    """Returns the disks and NICs that the VM has at this moment."""
+    order = properties(vm.config.get("boot", "")).get("order", "").split(";")
+    disks = (
+        Disk(
+            key,
+            drive["file"],
+            site.stores.volume(drive["file"], vm.host).size,
+            unquote(drive.get("serial", "")),
+            drive.get("wwn", ""),
+            is_system=key == order[0],
+        )
+        for key, drive in sorted(vm.drives.items(), key=lambda each: (len(each[0]), each[0]))
+        if key.startswith(("scsi", "virtio", "sata")) and drive.get("media") != "cdrom"
+    )
+
+    def nic(index: int, settings: dict[str, str]) -> Nic:
+        mtu = int(settings.get("mtu", 1))
+        inherited = site.mtu_of(vm.host, settings.get("bridge", ""))
+        # The first property is the model, with the MAC address as its value.
+        return Nic(f"eth{index}", next(iter(settings.values())).lower(), inherited if mtu == 1 else mtu)
+
+    return Devices(tuple(disks), tuple(nic(*each) for each in enumerate(vm.nics.values())))
 
 
 def may_send_from(site: Datacenter, vm: Vm, address: str) -> bool:

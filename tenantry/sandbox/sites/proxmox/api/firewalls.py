@@ -16,7 +16,7 @@ _VM = "/nodes/{node}/qemu/{vmid}/firewall"
 _READS = Has("/vms/{vmid}", "VM.Audit")
 _WRITES = Has("/vms/{vmid}", "VM.Config.Network")
 _POLICIES = "policy_in:ACCEPT|REJECT|DROP policy_out:ACCEPT|REJECT|DROP"
-_MATCH = "enable:int source dest proto:tcp|udp|icmp dport comment"
+_MATCH = "enable:int source dest proto:tcp|udp|icmp dport comment iface:net[0-9]+"
 
 
 @route("GET /cluster/firewall/options", Has("/", "Sys.Audit"))
@@ -75,6 +75,13 @@ def add_set(call: Call) -> None:
     if call["name"] in _firewall(call).ipsets:
         raise bad_parameter("name", f"IPSet '{call['name']}' already exists")
     _firewall(call).ipsets[call["name"]] = []
+
+
+@route(f"DELETE {_VM}/ipset/{{name}}", _WRITES, "force:bool")
+def delete_set(call: Call) -> None:
+    if _entries(call) and not call.get("force"):
+        raise ApiError(f"IPSet '{call['name']}' is not empty")
+    del _firewall(call).ipsets[call["name"]]
 
 
 @route(f"GET {_VM}/ipset/{{name}}", _READS)

@@ -81,7 +81,8 @@ def _change(call: Call, deletions: list[str]) -> Callable[[], None]:
         vm.require_unlocked()
 
     def work() -> None:
-        for key, value in options.items():
-            set_option(call, vm, key, value)
+        # The other options go by the `hotplug` that was in force before.
+        for key in sorted(options, key=lambda key: key == "hotplug"):
+            set_option(call, vm, key, options[key])
 
     return work

@@ -6,15 +6,16 @@ from typing import Any
 
 from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
 from tenantry.sandbox.sites.proxmox.dispatch.parameters import declared, general_name
+from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter, denied
-from tenantry.sandbox.sites.proxmox.model.guests import Vm, drive_text, is_drive, properties
+from tenantry.sandbox.sites.proxmox.model.guests import Vm, drive_text, is_drive, is_nic, properties
 from tenantry.sandbox.sites.proxmox.model.storage import GIB, Volume, format_size, owner_of
 
 # The options, by the VM.Config privileges of which any one allows them.
 _BY_PRIVILEGE = {
     "CPU": "cores:int sockets:int cpu vcpus:int cpulimit:number cpuunits:int numa:bool",
     "Memory": "memory balloon:int shares:int",
-    "HWType": "acpi:bool hotplug kvm:bool machine smbios1 tablet:bool vga serial[n] "
+    "HWType": "acpi:bool hotplug kvm:bool machine smbios1 tablet:bool vga serial[n] hostpci[n] "
     "scsihw:lsi|virtio-scsi-pci|virtio-scsi-single",
     "Options": "name:hostname description agent bios:seabios|ovmf keyboard onboot:bool ostype "
     "protection:bool template:bool localtime:bool startup tags",
@@ -26,13 +27,16 @@ _BY_PRIVILEGE = {
 OPTIONS = " ".join(_BY_PRIVILEGE.values())
 
 _PRIVILEGES = {name: kinds.split() for kinds, words in _BY_PRIVILEGE.items() for name in declared("", words)}
-_AT_ONCE = re.compile(
-    r"name|description|onboot|protection|tags|startup|lock|tablet|(scsi|virtio|net|unused)\d+"
-)
+_AT_ONCE = re.compile(r"name|description|onboot|protection|tags|startup|lock|tablet|hotplug")
+_USUAL_HOTPLUG = "network,disk,usb"
 _DRIVE_KEYS = {
     *("file", "import-from", "size", "format", "media", "aio", "backup", "cache", "discard"),
     *("iothread", "replicate", "ssd", "wwn", "serial", "efitype", "pre-enrolled-keys"),
 }
+_PCI_KEYS = {"host", "mapping", "pcie", "rombar", "romfile", "x-vga", "mdev"}
+_MACHINE = re.compile(r"pc|q35|pc(-i440fx|-q35)?-\d+(\.\d+)+(\+pve\d+)?")
+# Whatever size is asked for, once the storage has rounded it up.
+_EFI_DISK_BYTES = 4 * 2**20
 _MODELS = ("virtio", "e1000", "vmxnet3")
 
 
@@ -68,14 +72,18 @@ def check_rights(call: Call, options: dict[str, Any], pool: str | None = None) -
 
 
 def set_option(call: Call, vm: Vm, key: str, value: Any) -> None:
-    if is_drive(key):
-        _release(call, vm, key, value)
-        value = value and _attached(call, vm, properties(value, "file"))
-    elif value and re.fullmatch(r"net\d+", key):
+    if value and is_nic(key):
         value = _with_address(properties(value, "model"))
+    waits = vm.running and not _applies_at_once(vm, key, value)
+    if is_drive(key):
+        if not waits:
+            _release(call, vm, key, value)
+        value = value and _attached(call, vm, key, properties(value, "file"))
+    elif value and is_nic(key) and vm.running and not waits:
+        check_mtu(call.site, vm, key, properties(value))
     value = None if value == "" else value
     vm.pending.pop(key, None)
-    if vm.running and not _AT_ONCE.fullmatch(key) and not is_drive(key):
+    if waits:
         if value != vm.config.get(key):
             vm.pending[key] = value
     elif value is None:
@@ -84,21 +92,66 @@ def set_option(call: Call, vm: Vm, key: str, value: Any) -> None:
         vm.config[key] = value
 
 
+def check_mtu(site: Datacenter, vm: Vm, key: str, nic: dict[str, str]) -> None:
+    """Raises if the NIC's MTU does not fit its bridge. An MTU of 1 stands for the bridge's."""
+    mtu, most = int(nic.get("mtu", 1)), site.mtu_of(vm.host, nic.get("bridge", ""))
+    if 1 < mtu < 576:
+        raise ApiError(f"netdev {key}: MTU '{mtu}' is smaller than the IP minimum MTU '576'")
+    if mtu > most:
+        raise ApiError(f"netdev {key}: MTU '{mtu}' is bigger than the bridge MTU '{most}'")
+
+
+def _applies_at_once(vm: Vm, key: str, value: Any) -> bool:
+    """Says whether a running VM takes the change. A NIC moves to another bridge without being unplugged."""
+    setting = str(vm.config.get("hotplug", "1"))
+    plugs = (_USUAL_HOTPLUG if setting == "1" else setting).split(",")
+    if is_nic(key):
+        before, after = properties(vm.config.get(key, "")), properties(value or "")
+        is_same_device = all(before.get(each) == after.get(each) for each in (*_MODELS, "mtu", "queues"))
+        return is_same_device or "network" in plugs
+    if re.fullmatch(r"(scsi|virtio)\d+", key):
+        return "disk" in plugs
+    return bool(_AT_ONCE.fullmatch(key)) or (is_drive(key) and key != "efidisk0")
+
+
 def _check_beyond_the_vm(call: Call, key: str, value: Any) -> None:
+    if key.startswith("hostpci"):
+        # Taking a device away needs the same rights as giving it.
+        vm = call.site.vms.get(call["vmid"])
+        for each in filter(None, [vm and vm.with_pending.get(key), value]):
+            _check_pci_device(call, key, properties(each, "host"))
+    if key == "machine" and value and not _MACHINE.fullmatch(properties(value, "type").get("type", "pc")):
+        raise bad_parameter(key, "invalid format - type: value does not match the regex pattern")
     if key == "startup":
         call.require("/", "Sys.Modify")
     if key == "cpu" and value:
         _check_cpu_model(call, properties(value, "cputype").get("cputype", ""))
     if key == "tags" and call.site.major >= 9:
         call.require(f"/vms/{call['vmid']}", "VM.Config.Options")
-    if value and re.fullmatch(r"net\d+", key):
+    if value and is_nic(key):
         nic = properties(value, "model")
+        if "mtu" in nic and not (nic["mtu"].isdigit() and 1 <= int(nic["mtu"]) <= 65520):
+            raise bad_parameter(key, "invalid format - mtu: value must be between 1 and 65520")
         if "tag" in nic and not (nic["tag"].isdigit() and 1 <= int(nic["tag"]) <= 4094):
             raise bad_parameter(key, "invalid format - tag: value must be between 1 and 4094")
         zone = call.site.vnets.get(nic.get("bridge", ""), "localnetwork")
         call.require(
             "/".join(filter(None, ["/sdn/zones", zone, nic.get("bridge"), nic.get("tag")])), "SDN.Use"
         )
+
+
+def _check_pci_device(call: Call, key: str, device: dict[str, str]) -> None:
+    if device.keys() - _PCI_KEYS or int(key.removeprefix("hostpci")) > 15:
+        raise bad_parameter(key, "invalid format - format error")
+    if not device.keys() & {"host", "mapping"}:
+        raise ApiError("either 'host' or 'mapping' must be set.")
+    if call.is_root:
+        return
+    if "host" in device:
+        raise ApiError(f"only root can set '{key}' config for non-mapped devices")
+    call.require(f"/mapping/pci/{device['mapping']}", "Mapping.Use")
+    if "romfile" in device:
+        raise bad_parameter(key, "only root@pam can set 'romfile' option")
 
 
 def _check_cpu_model(call: Call, model: str) -> None:
@@ -116,6 +169,8 @@ def _check_cpu_model(call: Call, model: str) -> None:
 def _check_drive(call: Call, key: str, drive: dict[str, str]) -> None:
     if "file" not in drive or drive.keys() - _DRIVE_KEYS:
         raise bad_parameter(key, "invalid format - format error")
+    if len(drive.get("serial", "")) > 60:
+        raise bad_parameter(key, "invalid format - serial: value may only be 60 characters long")
     storage, _, name = drive["file"].partition(":")
     if drive["file"] == "cdrom":
         call.require("/", "Sys.Console")
@@ -133,14 +188,15 @@ def _check_drive(call: Call, key: str, drive: dict[str, str]) -> None:
             raise bad_parameter(key, "'import-from' requires '<storage ID>:0', and an image as its source")
 
 
-def _attached(call: Call, vm: Vm, drive: dict[str, str]) -> str:
+def _attached(call: Call, vm: Vm, key: str, drive: dict[str, str]) -> str:
     stores, (storage, _, name) = call.site.stores, drive["file"].partition(":")
     if name == "cloudinit":
         drive["file"] = stores.allocate(storage, vm.host, Volume("images", 4 * 2**20, vm.vmid), name)
         return drive_text({**drive, "media": "cdrom"})
     if name.isdigit():
         origin = drive.pop("import-from", None)
-        source = stores.volume(origin, vm.host) if origin else Volume("images", int(name) * GIB)
+        size = _EFI_DISK_BYTES if key == "efidisk0" else int(name) * GIB
+        source = stores.volume(origin, vm.host) if origin else Volume("images", size)
         drive["file"] = stores.allocate(
             storage, vm.host, Volume("images", source.size, vm.vmid, source.image)
         )
@@ -161,7 +217,7 @@ def _release(call: Call, vm: Vm, key: str, replacement: str | None) -> None:
     if key.startswith("unused") or "cloudinit" in before["file"]:
         call.site.stores.free(before["file"], vm.host)
     else:
-        vm.config[next(f"unused{n}" for n in range(256) if f"unused{n}" not in vm.config)] = before["file"]
+        vm.keep_unused(before["file"])
 
 
 def _with_address(nic: dict[str, str]) -> str:

@@ -7,11 +7,17 @@ import uuid
 from typing import Any
 
 from tenantry.sandbox.sites.proxmox.api.high_availability import request_state
-from tenantry.sandbox.sites.proxmox.api.vm_options import OPTIONS, check_rights, options_in, set_option
+from tenantry.sandbox.sites.proxmox.api.vm_options import (
+    OPTIONS,
+    check_mtu,
+    check_rights,
+    options_in,
+    set_option,
+)
 from tenantry.sandbox.sites.proxmox.dispatch.calls import Call
 from tenantry.sandbox.sites.proxmox.dispatch.checks import AnyLogin, Has
 from tenantry.sandbox.sites.proxmox.dispatch.routing import route
-from tenantry.sandbox.sites.proxmox.model import user_cfg
+from tenantry.sandbox.sites.proxmox.model import pci, user_cfg
 from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError, bad_parameter, denied
 from tenantry.sandbox.sites.proxmox.model.guests import Vm, is_drive, properties
@@ -118,6 +124,7 @@ def migrate(call: Call) -> Any:
         stores.volumes(volid.partition(":")[0], target)
 
     def work() -> None:
+        pci.require_movable(vm, call.site.pci_mappings, target)
         local = [volid for volid in _volumes(vm) if not stores.storage(volid.partition(":")[0]).is_shared]
         has_disks = any("cloudinit" not in volid for volid in local)
         if any(owner_of(volid) != vm.vmid for volid in local) or (
@@ -166,7 +173,9 @@ def _join_pool(site: Datacenter, vm: Vm, pool: str) -> None:
 
 
 def _volumes(vm: Vm) -> list[str]:
-    return [drive["file"] for drive in vm.drives.values() if ":" in drive["file"]]
+    values = (value for key, value in (*vm.config.items(), *vm.pending.items()) if value and is_drive(key))
+    files = dict.fromkeys(properties(value, "file")["file"] for value in values)
+    return [file for file in files if ":" in file]
 
 
 def _start(site: Datacenter, vm: Vm) -> None:
@@ -176,6 +185,8 @@ def _start(site: Datacenter, vm: Vm) -> None:
     for key, value in vm.with_pending.items():
         if key.startswith("net"):
             _plug_in(site, vm, properties(value))
+            check_mtu(site, vm, key, properties(value))
+    vm.pci_devices = pci.choose_devices(vm, site.pci_mappings, site.vms.values())
     vm.start()
 
 

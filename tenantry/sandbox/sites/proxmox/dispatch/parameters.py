@@ -39,6 +39,8 @@ class Parameter:
     required: bool
 
     def value(self, name: str, given: Any) -> Any:
+        if self.kind == "array":
+            return list(map(str, given)) if isinstance(given, list) else [str(given)]
         text = str(int(given) if isinstance(given, bool) else given)
         if not re.fullmatch(_PATTERNS.get(self.kind, self.kind), text):
             raise bad_parameter(name, f"invalid format - value '{text}' is not of kind {self.kind}")
@@ -56,7 +58,7 @@ def declared(path: str, words: str) -> dict[str, Parameter]:
 
 
 def general_name(name: str) -> str:
-    return re.sub(r"^(ide|sata|scsi|virtio|net|ipconfig|serial|unused)\d+$", r"\1[n]", name)
+    return re.sub(r"^(ide|sata|scsi|virtio|net|ipconfig|serial|unused|hostpci)\d+$", r"\1[n]", name)
 
 
 def verified(known: dict[str, Parameter], given: dict[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from tenantry.sandbox.sites.proxmox.model.storage import GIB, Storage, Stores
 RELEASES = {"8.4": "8.4.21", "9": "9.1.3", "9.2": "9.2.11"}
 HOST_CPUS = 64
 HOST_MEMORY = 256 * GIB
+_USUAL_MTU = 1500
 
 
 @dataclass
@@ -53,6 +54,7 @@ class Datacenter:
         self.zones: dict[str, list[str]] = {}
         self.vnets: dict[str, str] = {}
         self.pending_vnets: dict[str, str] = {}
+        self.pci_mappings: dict[str, dict[str, Any]] = {}
         self.tasks: dict[str, Task] = {}
         self.tickets: dict[str, tuple[str, str]] = {}
         local = Storage(
@@ -77,6 +79,9 @@ class Datacenter:
 
     def vnets_on(self, host: str) -> dict[str, str]:
         return {name: zone for name, zone in self.vnets.items() if host in self.zones[zone]}
+
+    def mtu_of(self, host: str, bridge: str) -> int:
+        return int(self.networks[host].interfaces.get(bridge, {}).get("mtu", _USUAL_MTU))
 
     def vm(self, host: str, vmid: int) -> Vm:
         if vmid not in self.vms or self.vms[vmid].host != host:

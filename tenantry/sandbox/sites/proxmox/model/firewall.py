@@ -28,24 +28,25 @@ class Firewall:
     rules: list[Rule] = field(default_factory=list)
     ipsets: dict[str, list[str]] = field(default_factory=dict)
 
-    def may_send_from(self, address: Address) -> bool:
-        """Says whether the IP filter lets the VM use this source address.
+    def may_send_from(self, address: Address, nic: str = "net0") -> bool:
+        """Says whether the IP filter lets the VM use this source address on a NIC.
 
         The set filters as soon as it exists. The option alone makes an empty one.
         """
         if address.version == 6 and address.is_link_local:
             return True
-        if "ipfilter-net0" not in self.ipsets:
+        if (entries := self.ipsets.get(f"ipfilter-{nic}")) is None:
             return not self.options.get("ipfilter")
-        return any(address in ip_network(entry, strict=False) for entry in self.ipsets["ipfilter-net0"])
+        return any(address in ip_network(entry, strict=False) for entry in entries)
 
-    def passes(self, direction: str, packet: Packet) -> bool:
-        if direction == "out" and not self.may_send_from(packet.source):
+    def passes(self, direction: str, packet: Packet, nic: str = "net0") -> bool:
+        if direction == "out" and not self.may_send_from(packet.source, nic):
             return False
         # DHCP is open unless it is switched off, whatever the API's description says.
         if self.options.get("dhcp", 1) and (packet.proto, packet.port) == ("udp", _DHCP_PORTS[direction]):
             return True
-        matching = (r["action"] for r in self.rules if r["type"] == direction and _matches(r, packet))
+        rules = (rule for rule in self.rules if rule["type"] == direction and rule.get("iface", nic) == nic)
+        matching = (rule["action"] for rule in rules if _matches(rule, packet))
         policy = self.options.get(f"policy_{direction}", _DEFAULT_POLICIES[direction])
         return bool(next(matching, policy) == "ACCEPT")
 

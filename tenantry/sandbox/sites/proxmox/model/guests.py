@@ -21,6 +21,8 @@ class Vm:
     # Counts the starts, so that a restart shows even if nobody saw the VM stopped.
     boots: int = 0
     running: bool = False
+    # The host's devices that it got at its last start.
+    pci_devices: list[str] = field(default_factory=list)
     made: float = field(default_factory=time.time)
 
     @property
@@ -44,6 +46,12 @@ class Vm:
         return {key: properties(value, "file") for key, value in self.config.items() if is_drive(key)}
 
     @property
+    def nics(self) -> dict[str, dict[str, str]]:
+        """Its NICs, in the order of their numbers."""
+        keys = sorted((key for key in self.config if is_nic(key)), key=lambda key: int(key[3:]))
+        return {key: properties(self.config[key]) for key in keys}
+
+    @property
     def with_pending(self) -> dict[str, Any]:
         return {key: value for key, value in (self.config | self.pending).items() if value is not None}
 
@@ -57,7 +65,16 @@ class Vm:
         if "lock" in self.config:
             raise ApiError(f"VM is locked ({self.config['lock']})")
 
+    def keep_unused(self, volid: str) -> None:
+        self.config[next(f"unused{n}" for n in range(256) if f"unused{n}" not in self.config)] = volid
+
     def start(self) -> None:
+        for key, drive in self.drives.items():
+            if (
+                key in self.pending
+                and properties(self.pending[key] or "", "file").get("file") != drive["file"]
+            ):
+                self.keep_unused(drive["file"])
         self.config, self.pending = self.with_pending, {}
         self.running = True
         self.boots += 1
@@ -65,6 +82,10 @@ class Vm:
 
 def is_drive(key: str) -> bool:
     return bool(re.fullmatch(r"(ide|sata|scsi|virtio|efidisk|unused)\d+", key))
+
+
+def is_nic(key: str) -> bool:
+    return bool(re.fullmatch(r"net\d+", key))
 
 
 def properties(text: str, default_key: str = "") -> dict[str, str]:

@@ -21,7 +21,15 @@ class HostNetwork:
                 "address": str(address),
                 "cidr": f"{address}/24",
             },
-            "vmbr1": {"type": "bridge", "bridge_ports": ""},
+            # As for a storage network. The API gives an MTU as text, and only if one is set.
+            "ens9": {"type": "eth", "mtu": "9000"},
+            "vmbr1": {
+                "type": "bridge",
+                "bridge_ports": "ens9",
+                "bridge_vlan_aware": 1,
+                "bridge_vids": "2-4094",
+                "mtu": "9000",
+            },
         }
 
     @property
