@@ -1,10 +1,11 @@
 """Describes one node to the rollout. Users' state holds these fields, so their names stay."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Self
 
-from pydantic import Field
+from pydantic import Field, SecretStr
 
+from tenantry.fleet.plan import secret_patches
 from tenantry.fleet.plan.cluster import ClusterPlan, LeavingMachine, Machine, Size
 from tenantry.fleet.plan.machine_config import installer, manifest_settings, patches, schematic_of
 from tenantry.provider.resource import Part
@@ -27,7 +28,10 @@ class NodeSpec(Part):
     handle: str
     size: Size
     taints: list[dict[str, str]]
+    # They hold references to secrets, and never a value.
     patches: list[str]
+    # A worker's labels `node-role.kubernetes.io/ROLE`, which the rollout sets through the Kubernetes API.
+    roles: dict[str, str] = Field(default_factory=dict, exclude_if=lambda value: not value)
     # What the site says of a leaving machine: see LeavingMachine. They are stored only when they are
     # unusual, so that a state without them shows no change.
     is_reachable: bool = Field(default=True, exclude_if=lambda value: value)
@@ -45,6 +49,15 @@ class NodeSpec(Part):
 
     def is_same_machine(self, other: "NodeSpec") -> bool:
         return (self.identity, self.address, self.handle) == (other.identity, other.address, other.handle)
+
+    def with_revisions(self, revisions: Mapping[str, int]) -> Self:
+        """Returns the spec with a mark on the reference of each secret that has changed."""
+        return self.model_copy(update={"patches": secret_patches.with_revisions(self.patches, revisions)})
+
+    def with_secrets(self, values: Mapping[str, SecretStr]) -> Self:
+        """Returns the spec from which a config is made. It must never be stored or shown."""
+        plain = {name: each.get_secret_value() for name, each in values.items()}
+        return self.model_copy(update={"patches": secret_patches.with_values(self.patches, plain)})
 
     @classmethod
     def of(cls, cluster: ClusterPlan, machine: Machine) -> Self:
@@ -65,6 +78,7 @@ class NodeSpec(Part):
             under_ccm=machine.under_ccm,
             taints=[taint.model_dump() for taint in pool.taints],
             patches=patches(cluster, machine),
+            roles={} if machine.is_control_plane else pool.roles,
         )
 
     @classmethod

@@ -67,6 +67,8 @@ def _node_effects(old: NodeSpec | None, new: NodeSpec | None, *, is_returning: b
         yield from found
         if not found and old.patches != new.patches:
             yield Effect("reconfigured without a reboot", False)
+        if old.roles != new.roles:
+            yield Effect("its Node gets other role labels", False)
         for taint in (
             each for each in new.taints if each["effect"] == "NoExecute" and each not in old.taints
         ):

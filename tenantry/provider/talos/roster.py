@@ -13,6 +13,7 @@ from typing import Self
 from pydantic import Field
 
 from tenantry.clients.waiting import Progress
+from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.effects import Effect
 from tenantry.provider.resource import Part, Resource
 from tenantry.provider.rollout.node_spec import NodeSpec
@@ -80,6 +81,20 @@ class Roster(Resource):
     @property
     def identifier(self) -> str:
         return "nodes"
+
+    def check_change(self, inputs: Properties) -> None:
+        """Refuses to hand a static machine's name to another one, or to change its role in place."""
+        for name, new in self._given(inputs).nodes.items():
+            old = self.nodes.get(name)
+            if (
+                old
+                and not old.handle
+                and (old.address, old.control_plane) != (new.address, new.control_plane)
+            ):
+                raise TenantryError(
+                    f"{name} would name another machine or role than it does now, so nothing was changed. "
+                    "Remove it in one run, and add it again in the next."
+                )
 
     def outdated(self, inputs: Properties) -> list[str]:
         after = self._given(inputs)
