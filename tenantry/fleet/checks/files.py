@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from tenantry.fleet.checks.config_size import check_config_size
+from tenantry.fleet.checks.minimum import check_minimum
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, invalid_field
 from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
@@ -46,7 +47,7 @@ def check_tenant(
     ]
     checks.append(kind_of(tenant.site).check_tenant)
     if ("talos",) not in left_out:
-        checks.append(_check_versions)
+        checks += [_check_versions, check_minimum]
     found = chain(_check_assigned_site(tenant, sites), (each for check in checks for each in check(tenant)))
     return [
         tenant.document.locate(replace(each, message=each.message + _value_source(tenant, each.location)))

@@ -7,6 +7,7 @@ from pydantic import Field
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.add_ons import RepositoryUrl
 from tenantry.fleet.schema.backups import Backups
+from tenantry.fleet.schema.minimum import Minimum
 from tenantry.fleet.schema.runner import RunnerSettings
 from tenantry.fleet.schema.state import State
 from tenantry.fleet.schema.tenant_file import ClusterSettings
@@ -25,6 +26,7 @@ class FleetFile(Model):
     management: Management | None = None
     sites: dict[Name, dict[str, Any]]
     defaults: ClusterSettings = Field(default_factory=ClusterSettings)
+    minimum: Minimum = Field(default_factory=Minimum)
     chart_repositories: dict[Name, RepositoryUrl] = Field(default_factory=dict)
     backups: Backups = Field(default_factory=Backups)
     runner: RunnerSettings = Field(default_factory=RunnerSettings)
