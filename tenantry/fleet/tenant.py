@@ -42,16 +42,19 @@ class Tenant(Generic[S]):
     is_unreviewed: bool = False
     # Shared with later readings of the same two files.
     cache: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
+    # Its own SOPS file, still encrypted.
+    secrets_document: Document | None = None
 
     @cached_property
     @cached_per_tenant
     def settings(self) -> ClusterSettings:
-        """The fleet's defaults, overridden by the tenant's file. Patches, add-ons, tags and admins add up."""
+        """The fleet's defaults, overridden by the tenant's file. The fields in `combined` add up."""
         defaults, own = self.fleet.defaults, self.spec
         admins = [*defaults.access.admins, *own.access.admins]
         combined = {
             "patches": [*defaults.patches, *own.patches],
             "add_ons": defaults.add_ons | own.add_ons,
+            "registries": defaults.registries | own.registries,
             "tags": defaults.tags | own.tags,
             "access": defaults.access.overridden_by(own.access).model_copy(update={"admins": admins}),
         }

@@ -89,10 +89,15 @@ def check_fleet(
 
 def secret_remedy(location: Location) -> str:
     """Says what to do about a secret that is written in this field."""
-    if location[:1] in (("sites",), ("management",)) or location == ("state", "passphrase"):
+    if location[:1] in (("sites",), ("management",), ("secrets",), ("sops",)) or location == (
+        "state",
+        "passphrase",
+    ):
         return "change it, and use {env: NAME} or {file: PATH}"
     if location == ("state", "backend"):
         return "change it, and put the URL in the variable PULUMI_BACKEND_URL"
+    if {"patches", "values", "manifests", "registries", "chartRepositories"}.intersection(location):
+        return "change it, and use {$secret: NAME}; see docs/secrets.md"
     return "change it, and create it in the cluster with kubectl or a secrets operator"
 
 

@@ -59,12 +59,12 @@ def _by_settings(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:
     tunes_kube_proxy = patch.at("cluster.proxy") and patch.at("cluster.proxy.disabled") is None
     if settings.cni == "cilium" and tunes_kube_proxy and not patch.is_a_default:
         yield patch.finding("cluster.proxy", "Cilium replaces kube-proxy; use `cilium.values`")
-    if isinstance(mirrors := patch.at("machine.registries.mirrors"), dict):
-        for registry in sorted(mirrors.keys() & settings.registry_mirrors.keys()):
-            yield patch.finding(
-                ("machine", "registries", "mirrors", registry),
-                "Talos uses this registry's entry in `registryMirrors` in its place; keep one of them",
-            )
+    for registry in settings.registry_mirrors:
+        if patch.at(place := ("machine", "registries", "mirrors", registry)):
+            yield patch.finding(place, "Talos uses this registry's `registryMirrors` instead; keep one")
+    for registry in settings.registries:
+        if patch.at(place := ("machine", "registries", "config", registry, "auth")):
+            yield patch.finding(place, "Talos uses this registry's login in `registries` instead; keep one")
 
 
 def _missing_disks(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:

@@ -6,7 +6,6 @@ from typing import Any
 
 from tenantry.fleet.document import Document
 from tenantry.fleet.findings import Finding, Location
-from tenantry.fleet.plan.machine_config import value_at
 from tenantry.fleet.schema.tenant_file import Nodes, Patch, location_of
 from tenantry.fleet.tenant import Tenant
 
@@ -24,14 +23,19 @@ class WrittenPatch:
     def kind(self) -> object:
         return self.content.get("kind")
 
-    def at(self, path: str) -> object:
-        """Returns what the patch sets at a dotted path. What it deletes is not set."""
-        value = value_at(self.content, path)
+    def at(self, path: str | Location) -> object:
+        """Returns what the patch sets at a path. What it deletes is not set."""
+        value: object = self.content
+        for step in _steps(path):
+            value = value.get(step) if isinstance(value, dict) else None
         return None if isinstance(value, dict) and "$patch" in value else value
 
     def finding(self, path: str | Location, message: str) -> Finding:
-        steps = path.split(".") if isinstance(path, str) else path
-        return self.document.finding((*self.location, *steps), message)
+        return self.document.finding((*self.location, *_steps(path)), message)
+
+
+def _steps(path: str | Location) -> Location:
+    return tuple(path.split(".")) if isinstance(path, str) else path
 
 
 def written_patches(tenant: Tenant[Any]) -> Iterator[WrittenPatch]:

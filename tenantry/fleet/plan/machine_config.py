@@ -48,6 +48,7 @@ _FEATURES_APPLIED_LIVE = {
     "imageCache",
     "nodeAddressSortAlgorithm",
 }
+_DIALLED_AS = {"docker.io": "registry-1.docker.io"}
 _MANIFEST_PATHS = (
     *("cluster.inlineManifests", "cluster.extraManifests", "cluster.extraManifestHeaders"),
     *("cluster.proxy", "cluster.coreDNS", "cluster.network.dnsDomain", "machine.features.kubePrism"),
@@ -200,6 +201,10 @@ def _external_services(cluster: ClusterPlan, settings: ClusterSettings) -> Itera
         yield _document("TimeSyncConfig", ntp={"servers": settings.ntp})
     for registry, urls in sorted(_mirrors(cluster.image_factory, settings).items()):
         yield _document("RegistryMirrorConfig", name=registry, endpoints=list(map(_mirror_endpoint, urls)))
+    # A login is looked up by the host that is dialled.
+    logins = {_DIALLED_AS.get(registry, registry): login for registry, login in settings.registries.items()}
+    for host, login in sorted(logins.items()):
+        yield _document("RegistryAuthConfig", name=host, username=login.username, password=login.password)
     if proxy := settings.proxy:
         inside = [cluster.subnet, cluster.vip, settings.pod_subnet, settings.service_subnet]
         direct = ["localhost", "127.0.0.1", *map(str, inside), ".svc", ".cluster.local", *proxy.no_proxy]

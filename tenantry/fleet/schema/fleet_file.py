@@ -5,10 +5,10 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.schema.add_ons import RepositoryUrl
 from tenantry.fleet.schema.backups import Backups
 from tenantry.fleet.schema.minimum import Minimum
 from tenantry.fleet.schema.runner import RunnerSettings
+from tenantry.fleet.schema.secrets import ChartRepositoryOrUrl, Grant, SecretName, Sops
 from tenantry.fleet.schema.state import State
 from tenantry.fleet.schema.tenant_file import ClusterSettings
 from tenantry.fleet.schema.values import Model, Name, Seconds, SecretRef, parse_seconds
@@ -27,7 +27,9 @@ class FleetFile(Model):
     sites: dict[Name, dict[str, Any]]
     defaults: ClusterSettings = Field(default_factory=ClusterSettings)
     minimum: Minimum = Field(default_factory=Minimum)
-    chart_repositories: dict[Name, RepositoryUrl] = Field(default_factory=dict)
+    chart_repositories: dict[Name, ChartRepositoryOrUrl] = Field(default_factory=dict)
+    secrets: dict[SecretName, Grant] = Field(default_factory=dict)
+    sops: Sops | None = None
     backups: Backups = Field(default_factory=Backups)
     runner: RunnerSettings = Field(default_factory=RunnerSettings)
     ready_timeout: Seconds = 15 * 60

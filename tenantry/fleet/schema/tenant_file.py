@@ -12,6 +12,7 @@ from tenantry.fleet.schema.access import Access
 from tenantry.fleet.schema.add_ons import AddOn, BuiltIn
 from tenantry.fleet.schema.firewall import Openings
 from tenantry.fleet.schema.hardware import Extension, Hardware, KernelArgument, whole_gibibytes
+from tenantry.fleet.schema.secrets import RegistryLogin
 from tenantry.fleet.schema.values import (
     DNS_NAME,
     GIB,
@@ -42,6 +43,7 @@ _BY_NAME = BeforeValidator(skip_under_long_keys)
 
 Patch = dict[str, Any]
 Registry = Annotated[Text, matching(rf"\*|{DNS_NAME}(:[0-9]+)?", "a registry such as docker.io, or *")]
+RegistryHost = Annotated[Text, matching(rf"{DNS_NAME}(:[0-9]+)?", "a registry such as harbor.example.com")]
 TagKey = Annotated[
     Text, matching(r"[A-Za-z][A-Za-z0-9_]{0,62}", "a key of letters, digits and _, such as costCenter")
 ]
@@ -160,6 +162,7 @@ class ClusterSettings(Model):
     registry_mirrors: dict[Registry, Annotated[list[Url], Field(min_length=1, max_length=4)]] = Field(
         default_factory=dict, max_length=16
     )
+    registries: dict[RegistryHost, RegistryLogin] = Field(default_factory=dict, max_length=16)
     extensions: list[Extension] = Field(default_factory=list)
     cni: Literal["flannel", "cilium", "none"] = "flannel"
     cilium: BuiltIn = Field(default_factory=BuiltIn)

@@ -177,3 +177,17 @@ def test_only_a_mirror_whose_path_has_the_api_inside_it_overrides_the_path(secre
     found = configs(secrets, fleets.tenant(tmp_path, registryMirrors={"docker.io": urls}))
     endpoints = found["cp"]["RegistryMirrorConfig"]["endpoints"]
     assert endpoints == [{"url": urls[0], "overridePath": True}, *({"url": url} for url in urls[1:])]
+
+
+def test_a_login_is_kept_under_the_host_that_is_dialled(tmp_path):
+    login = {"username": "puller", "password": {"$secret": "hub"}}
+    top = {
+        "secrets": {"hub": {"env": "HUB", "tenants": "all"}},
+        "defaults": {"registries": {"docker.io": login}},
+    }
+    cluster = fleets.plan(fleets.tenant(tmp_path, top=top, registries={HOST: login})).cluster
+    documents = map(json.loads, patches(cluster, cluster.machines[0]))
+    logins = {
+        each["name"]: each["password"] for each in documents if each.get("kind") == "RegistryAuthConfig"
+    }
+    assert logins == dict.fromkeys([HOST, "registry-1.docker.io"], login["password"])
