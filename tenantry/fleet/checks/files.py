@@ -10,6 +10,7 @@ from tenantry.fleet.checks.config_size import check_config_size
 from tenantry.fleet.checks.minimum import check_minimum
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, invalid_field
 from tenantry.fleet.plan import installations
+from tenantry.fleet.plan.cluster import static_name
 from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from tenantry.fleet.plan.upgrades import KUBERNETES_MINORS
 from tenantry.fleet.schema.fleet_file import FleetFile
@@ -37,6 +38,7 @@ def check_tenant(
     checks: list[Callable[[Tenant[SiteSettings]], Iterable[Finding]]] = [
         _check_controllers,
         _check_pools,
+        _check_hostnames,
         _check_quota,
         _check_patches,
         check_config_size,
@@ -214,6 +216,35 @@ def _check_pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
             seen.add(address)
         if len({taint.key for taint in nodes.taints}) < len(nodes.taints):
             yield invalid_field((*location_of(name), "taints"), "two taints have the same key; keep one")
+
+
+def _check_hostnames(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+    seen = set()
+    for name, pool in tenant.pools.items():
+        for address, hostname in pool.hostnames.items():
+            location = (*location_of(name), "hostnames", address)
+            if address not in map(str, pool.addresses or ()):
+                yield invalid_field(location, "is not among this pool's `addresses`; add it, or remove this")
+            elif hostname in seen or _is_given_by_tenantry(tenant, hostname):
+                yield invalid_field(
+                    location, f"another node has or may get the name {hostname}; choose another"
+                )
+            seen.add(hostname)
+
+
+def _is_given_by_tenantry(tenant: Tenant[SiteSettings], hostname: str) -> bool:
+    """Says whether a VM, now or later, or a static machine that has no name of its own, gets this name."""
+    if (
+        re.fullmatch(rf"{tenant.name}-.+-[0-9]+", hostname)
+        and tenant.pool_of(hostname) in tenant.virtual_pools
+    ):
+        return True
+    return any(
+        hostname == static_name(tenant.name, name, address)
+        for name, pool in tenant.static_pools.items()
+        for address in pool.addresses or ()
+        if str(address) not in pool.hostnames
+    )
 
 
 def _check_retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:

@@ -108,6 +108,8 @@ class ClusterPlan:
     connection: Mapping[str, str]
     # The serial in the site's record of the tenant, or 0 if it has none yet. None if it keeps no record.
     recorded_serial: int | None = None
+    # The fingerprint of the CA in force, once it has replaced the first. `recorded_ca` stays the first one's.
+    recorded_current_ca: str = ""
     leaving: tuple[LeavingMachine, ...] = ()
 
     @property
@@ -115,11 +117,16 @@ class ClusterPlan:
         return f"https://{self.vip}:{API_PORT}"
 
 
+def static_name(tenant: str, pool: str, address: IPv4Address) -> str:
+    """Returns the name of a static machine that has no entry in `hostnames`."""
+    return f"{tenant}-{pool}-{str(address).replace('.', '-')}"
+
+
 def static_machines(tenant: Tenant[Any], link: Link | None = None) -> list[Machine]:
     """Returns the machines that the tenant's pools list by address."""
     return [
         Machine(
-            name=f"{tenant.name}-{name}-{str(address).replace('.', '-')}",
+            name=pool.hostnames.get(str(address)) or static_name(tenant.name, name, address),
             pool=name,
             address=address,
             platform="metal",

@@ -97,6 +97,7 @@ class Nodes(Hardware):
     )
     patches: list[Patch] = Field(default_factory=list)
     addresses: list[Address] | None = None
+    hostnames: dict[Text, HostName] = Field(default_factory=dict, max_length=250)
     extensions: list[Extension] = Field(default_factory=list)
     kernel_args: list[KernelArgument] = Field(default_factory=list, max_length=32)
 
