@@ -54,6 +54,8 @@ class SitePlan:
     effects: tuple[Effect, ...] = ()
     # Whether `SiteKind.state_repairs` may find any, although nobody has written the state since the last run.
     may_need_repairs: bool = False
+    # The replacements that the site asks for and that can wait for a window, whether or not they do.
+    deferrable: tuple[str, ...] = ()
 
     @property
     def placement(self) -> Mapping[str, str]:
@@ -78,3 +80,5 @@ class PlanContext:
     rotates: bool = False
     # A restore starts the control plane from a backup. A recovery only rebuilds the state.
     purpose: Literal["apply", "restore", "recover"] = "apply"
+    # Whether the run is outside the tenant's windows, so that only a node that has failed may be replaced.
+    defers_replacements: bool = False
