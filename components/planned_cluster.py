@@ -58,7 +58,7 @@ class PlannedCluster(RootComponent):
             pulumi.log.info(str(effect), self)
         secrets = self._declare_secrets(plan.cluster, run)
         serial = self._declare_serial(plan, secrets)
-        software = self._declare_software(plan.cluster, secrets, [serial] if serial else [])
+        software = self._declare_software(plan.cluster, secrets, run, [serial] if serial else [])
         guards = [secrets, software, *self._declare_schematics(plan.cluster, software)]
         site = kind_of(tenant.site).declare(
             plan,
@@ -141,7 +141,7 @@ class PlannedCluster(RootComponent):
         )
 
     def _declare_software(
-        self, plan: ClusterPlan, secrets: OwnResource, after: Sequence[OwnResource]
+        self, plan: ClusterPlan, secrets: OwnResource, run: RunOptions, after: Sequence[OwnResource]
     ) -> OwnResource:
         settings = plan.tenant.settings
         return OwnResource(
@@ -161,6 +161,7 @@ class PlannedCluster(RootComponent):
                 "cni": settings.cni,
             },
             is_unborn=plan.never_bootstrapped,
+            in_force=run.in_force or None,
         )
 
     def _declare_schematics(self, plan: ClusterPlan, after: OwnResource) -> list[OwnResource]:
