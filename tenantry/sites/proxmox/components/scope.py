@@ -60,12 +60,16 @@ class TenantScope(ChildComponent):
         self.register_outputs({})
 
     def declare_on_boot_disks(self, host: str, make: Callable[[DependsOn], R], after: DependsOn) -> R:
-        """Declares what allocates disks on a host, within the limits of that storage and of the site.
+        site = self._plan.tenant.site
+        lock = site.boot_disks if self._plan.boot_disks_are_shared else f"{site.boot_disks} on {host}"
+        return self.declare_on_storage(lock, make, after)
+
+    def declare_on_storage(self, lock: str, make: Callable[[DependsOn], R], after: DependsOn) -> R:
+        """Declares what allocates disks, within the limits of the storage that `lock` names and of the site.
 
         An allocation holds the storage's lock, for which others wait only 10 s.
         """
         site = self._plan.tenant.site
-        lock = site.boot_disks if self._plan.boot_disks_are_shared else f"{site.boot_disks} on {host}"
         limit = ConcurrencyLimit(site.endpoint, f"storage {lock}", site.limits.disk_work_per_storage)
         # The storage's slot comes first, so that no VM holds one of the site's while it waits.
         return self._storage_work.setdefault(lock, limit).declare(

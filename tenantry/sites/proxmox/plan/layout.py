@@ -187,12 +187,19 @@ def layout_for(site: ProxmoxSettings, name: str, number: int) -> Layout:
     granted = grant.network
     block = _Division(network, granted, name, number).block(is_flat=network.gateway is not None)
     usual_gateway = block.subnet[0] + (1 if granted.subnet else network.gateway_offset)
+    further = {
+        key: _Division(site.networks[key], own, name, number, key).block(is_flat=site.networks[key].is_flat)
+        for key, own in grant.networks.items()
+        # One that the site lacks is an error in fleet.yaml.
+        if key in site.networks
+    }
     layout = Layout(
         **vars(block),
         first_vmid=site.vmid_base + VMIDS_PER_TENANT * number,
         gateway=granted.gateway or (network.gateway if block.flat else None) or usual_gateway,
         chosen_vip=granted.vip,
         chosen_load_balancers=granted.load_balancers,
+        networks=further,
     )
     _check(layout, f"the site's `tenants.{name}.network` in fleet.yaml")
     return layout
