@@ -1,6 +1,6 @@
 """What a rollout asks of a tenant's Kubernetes API."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from lightkube import ApiError, generic_resource
@@ -27,6 +27,9 @@ from tenantry.clients.kubernetes.objects import (
     one_line,
 )
 from tenantry.fleet.health.readiness import NodeState
+
+# Lists the role labels that Tenantry has set on a Node, so that it never removes someone else's.
+_ROLES_ANNOTATION = "tenantry/roles"
 
 
 class NodeAdmin(Kubernetes):
@@ -150,6 +153,20 @@ class NodeAdmin(Kubernetes):
             }
             change = {"metadata": metadata, "spec": {"taints": [*kept, *add_taints], **uncordon}}
             self._client.patch(Node, node, change, patch_type=PatchType.MERGE)
+
+    def set_roles(self, node: str, roles: Mapping[str, str]) -> bool:
+        """Gives a Node these labels in place of those of the last call. Returns whether the Node exists."""
+        with self._request(f"label Node {node}", absent_ok=True):
+            live = self._client.get(Node, node).to_dict()["metadata"]
+            former = live.get("annotations", {}).get(_ROLES_ANNOTATION, "").split()
+            if roles or former:
+                metadata = {
+                    "labels": {**dict.fromkeys(former), **roles},
+                    "annotations": {_ROLES_ANNOTATION: " ".join(sorted(roles)) or None},
+                }
+                self._client.patch(Node, node, {"metadata": metadata}, patch_type=PatchType.MERGE)
+            return True
+        return False
 
     def cordon(self, node: str) -> NodeState | None:
         """Cordons a Node and returns its state from before, or None if there is no such Node."""

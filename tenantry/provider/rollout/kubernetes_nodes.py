@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from ipaddress import ip_network
 
 from tenantry.clients import waiting
@@ -123,6 +124,18 @@ class KubernetesNodes:
             self.api.put_in_service(target.name, add, remove)
 
         self._steps.retry(f"Node {target.name} was not updated", apply)
+
+    def set_roles(self, workers: Sequence[Target]) -> None:
+        """Sets the role labels, which a kubelet may not. It waits for the Node of a worker that has any."""
+
+        def apply(target: Target) -> None:
+            if not self.api.set_roles(target.name, target.spec.roles) and target.spec.roles:
+                raise TemporaryError(f"Node {target.name} has its config, but has not registered")
+
+        self._steps.in_parallel(
+            lambda each: self._steps.retry(f"Node {each.name} did not get its roles", partial(apply, each)),
+            workers,
+        )
 
     def delete_node(self, target: Target) -> None:
         self.api.delete_node(target.name)

@@ -97,6 +97,7 @@ class Procedure:
         self.kubernetes.readmit(self._wanted)
         self._workers.roll_out(_worker_nodes(joined_before), Reconfiguration(self.steps))
         self.steps.in_parallel(self.kubernetes.put_in_service, due)
+        self.kubernetes.set_roles(_worker_nodes(due))
         self._remove(leaving)
         self.correct_talos([each for each in due if each.is_static])
         self.kubernetes.await_api()
@@ -173,6 +174,7 @@ class Procedure:
         self.steps.reset_deadline()
         self.steps.in_parallel(partial(self.steps.reboot, reason=OLD_POD_SUBNET), _worker_nodes(stale))
         self.steps.in_parallel(self.kubernetes.put_in_service, self._wanted)
+        self.kubernetes.set_roles(reconnected)
         # The backup may be from before an upgrade.
         self.manifests.apply(members[0], is_edited=False)
 

@@ -55,7 +55,7 @@ class Rollout(Resource):
     # The Helm releases that are installed in the cluster afterwards, by namespace and name.
     releases: list[tuple[str, str]]
     bootstrapped: bool = False
-    # The nodes whose live config or size differed at the last refresh.
+    # The nodes whose live config, size or roles differed at the last refresh.
     drifted: list[str] = Field(default_factory=list)
     # When the wait for new nodes began. The readiness gate goes on with the same deadline.
     waiting_since: float = 0
@@ -169,16 +169,30 @@ class Rollout(Resource):
         """Notes which nodes have drifted. A node that cannot be asked keeps its last answer."""
         targets, _ = self._targets(environment)
         answers = environment.in_parallel(Target.has_drifted, targets)
+        unlabelled = self._lacking_roles(targets, environment)
         drifted = [
             target.name
             for target, has_drifted in zip(targets, answers, strict=True)
-            if has_drifted or (has_drifted is None and target.name in self.drifted)
+            if has_drifted or target.name in unlabelled or (has_drifted is None and target.name in self.drifted)
         ]
         return self.with_fields(drifted=drifted)
 
     @cached_property
     def _secrets(self) -> ClusterSecrets:
         return ClusterSecrets(self.secrets.get_secret_value())
+
+    def _lacking_roles(self, targets: Sequence[Target], environment: Environment) -> set[str]:
+        """Returns the nodes whose Node lacks a role label, as one does that has registered again."""
+        roles = {each.name: each.spec.roles for each in targets if each.spec.roles}
+        if not roles:
+            return set()
+        with suppress(TenantryError), environment.kubernetes(self._secrets, self.endpoint) as api:
+            return {
+                name
+                for name, node in api.nodes().items()
+                if not roles.get(name, {}).items() <= node.labels.items()
+            }
+        return roles.keys() & self.drifted
 
     def _is_restoring(self, *, ended: str) -> bool:
         """Says whether etcd was wiped for another restore than the last that `ended`.

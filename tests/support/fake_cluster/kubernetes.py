@@ -49,6 +49,7 @@ class Node:
     boot_id: str = ""
     talos: str = ""
     kubelet: str = ""
+    roles: dict = field(default_factory=dict)
     is_cordoned: bool = False
     # The annotation with which a drain marks its own cordon.
     is_drained: bool = False
@@ -183,6 +184,11 @@ class FakeNodeAdmin:
                 node.is_cordoned = node.is_drained = False
                 self._cluster.record("uncordon", name)
 
+    def set_roles(self, name, roles):
+        if node := self._request().nodes.get(name):
+            node.roles = dict(roles)
+        return node is not None
+
     def fenced(self):
         return set(self._request().fenced)
 
@@ -244,7 +250,7 @@ def _state_of(node):
         ready=node.is_ready,
         reason="",
         provider_id=node.provider_id,
-        labels={},
+        labels=dict(node.roles),
         taint_keys=frozenset(node.taints),
         boot_id=node.boot_id,
         machine=node.machine,

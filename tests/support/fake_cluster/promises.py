@@ -40,6 +40,7 @@ def _assert_in_service(name, spec, machine, node):
     assert (machine.software, node.kubelet) == ((spec.talos, spec.schematic), spec.kubernetes), name
     assert machine.bridge == node.pod_subnet, name
     assert set(node.taints) == {taint["key"] for taint in spec.taints}, name
+    assert node.roles == spec.roles, name
     if spec.handle:
         assert (machine.size, node.provider_id) == (spec.size, spec.identity), name
     if spec.control_plane:

@@ -22,6 +22,7 @@ class Pool:
     max_unavailable: int = 1
     label: str = ""
     taint: str = ""
+    role: str = ""
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class Tenant:
             handle=handle,
             size=size,
             taints=taints,
+            roles={f"node-role.kubernetes.io/{pool.role}": ""} if pool.role else {},
             patches=[*map(json.dumps, [{"machine": machine}, *inline]), *self.patches],
         )
 
