@@ -14,6 +14,7 @@ from pathlib import Path
 import pulumi
 from pulumi.runtime.config import get_config_env
 
+from tenantry.clients import stack_settings
 from tenantry.components import preflight
 from tenantry.components.planned_cluster import PlannedCluster
 from tenantry.components.run_options import RunOptions
@@ -60,7 +61,11 @@ def load() -> Tenant[SiteSettings]:
         alone = load_fleet(folder, origin, only=name).tenants.get(name)
         if alone and files_digest(alone) == validated_digest:
             return alone
-    return load_fleet(folder, origin).tenant(name)
+    fleet = load_fleet(folder, origin)
+    # The runner sets the provider itself, and its throwaway stacks have none.
+    if PLACEMENT_VARIABLE not in os.environ:
+        stack_settings.require_fleets_provider(fleet.file.state, Path(), name)
+    return fleet.tenant(name)
 
 
 def observe(tenant: Tenant[SiteSettings]) -> object:

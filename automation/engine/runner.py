@@ -15,7 +15,7 @@ from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.ownership import require_current_state, require_only_own_resources
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.resumption import Resumption, forget_releases_without_workloads
-from tenantry.automation.engine.state import locks, passphrases, torn_writes
+from tenantry.automation.engine.state import locks, passphrases, secrets_providers, torn_writes
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
@@ -90,8 +90,7 @@ class Runner:
                 try:
                     if not (clean_stamp and clean_stamp == self.backend.stamp_of(tenant.name)):
                         found = export(stack, secrets=False)
-                        require_only_own_resources(tenant.name, found)
-                        require_current_state(tenant.name, found, recorder.plan)
+                        self._check_state(tenant, project, found, recorder)
                         resumption.before_up(found, plan, reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
                     passphrases.require_shared(self.backend, project, self.fleet.tenants)
@@ -119,8 +118,7 @@ class Runner:
                     stack = stack_in(project, tenant.name)
                     # If there is no stack, this says so at once. A preview would first wait 5 s for events.
                     found = export(stack, secrets=False)
-                    require_only_own_resources(tenant.name, found)
-                    require_current_state(tenant.name, found, recorder.plan)
+                    self._check_state(tenant, project, found, recorder)
                     stack.preview(on_event=recorder, refresh=refresh)
                     leftovers.add_to_preview(recorder)
                     return
@@ -130,6 +128,17 @@ class Runner:
                 with scratch.workspace_for(tenant) as project, explaining(recorder):
                     project.create_stack(tenant.name)
                     stack_in(project, tenant.name).preview(on_event=recorder)
+
+    def _check_state(
+        self,
+        tenant: Tenant[SiteSettings],
+        project: automation.LocalWorkspace,
+        found: StoredStack,
+        recorder: Recorder,
+    ) -> None:
+        require_only_own_resources(tenant.name, found)
+        require_current_state(tenant.name, found, recorder.plan)
+        secrets_providers.check_move(self.backend, project, found, self.fleet.tenants, recorder.warn)
 
     def stored(self, tenant: Tenant[SiteSettings]) -> StoredStack:
         """Reads the stack's state with its secrets. That takes no credential of the site."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 
 from tenantry.automation.reconcile import waves
@@ -34,8 +35,8 @@ class Stores:
         self.observations = Observations(dependencies.observer, dependencies.clock)
         self._passphrase = desired.runner.backend.passphrase
         self._cipher: Cipher | None = None
-        # For a backend without a passphrase, whose credentials are not stored.
-        self.kubeconfigs: dict[str, str] = {}
+        # For a backend without a passphrase, whose credentials are not stored. Each is as of one `Applied.at`.
+        self.kubeconfigs: dict[str, tuple[datetime, str]] = {}
 
     @property
     def cipher(self) -> Cipher | None:
@@ -211,20 +212,18 @@ class Assessor:
 
     def kubeconfig(self, record: TenantRecord) -> str | None:
         """Returns the tenant's admin kubeconfig: from its record if possible, or else from the state."""
-        stores = self.stores
-        if record.applied and record.applied.kubeconfig:
-            return (
-                stores.cipher.decrypt_text(record.applied.kubeconfig, record.tenant)
-                if stores.cipher
-                else None
-            )
-        if record.applied and record.tenant not in stores.kubeconfigs:
+        stores, applied, name = self.stores, record.applied, record.tenant
+        if applied is None:
+            return None
+        # A fleet that has moved to a secrets provider no longer has the passphrase.
+        if applied.kubeconfig and (stores.cipher or not self.desired.runner.backend.key_url):
+            return stores.cipher.decrypt_text(applied.kubeconfig, name) if stores.cipher else None
+        # Another process may have renewed the certificates, or replaced the CA.
+        if name not in stores.kubeconfigs or stores.kubeconfigs[name][0] != applied.at:
             with suppress(TenantryError):
-                stored = self.desired.runner.stored(
-                    self.desired.fleet.stand_in(record.tenant, record.site, record.id)
-                )
-                stores.kubeconfigs[record.tenant] = stored.admin_credential("Kubeconfig") or ""
-        return stores.kubeconfigs.get(record.tenant)
+                stored = self.desired.runner.stored(self.desired.fleet.stand_in(name, record.site, record.id))
+                stores.kubeconfigs[name] = applied.at, stored.admin_credential("Kubeconfig") or ""
+        return stores.kubeconfigs[name][1] if name in stores.kubeconfigs else None
 
     def _health(self, record: TenantRecord, bulk_since: float | None) -> Health | None:
         if not (record.applied and (kubeconfig := self.kubeconfig(record))):

@@ -248,21 +248,24 @@ class Reconciler:
         """Runs the program, and returns the record of its success."""
         desired, stores, refresh = self.assessor.desired, self.assessor.stores, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), observed.drift if refresh else []
+        before = record.applied
+        # Another secrets provider is another access, and the state must then be checked against it.
+        has_same_access = before and observed.inputs and before.inputs.access == observed.inputs.access
         stored = runner.up(
             tenant,
             self.recorder,
             refresh=refresh,
             remake_lost=action is Action.REPLACE,
-            clean_stamp=record.applied.stamp if record.applied else "",
+            clean_stamp=before.stamp if before and has_same_access else "",
         )
         kubeconfig = (
             self._known_kubeconfig(record, stored)
             or runner.stored(tenant).admin_credential("Kubeconfig")
             or ""
         )
-        if stores.cipher is None:
-            stores.kubeconfigs[tenant.name] = kubeconfig
         now = self._clock.now()
+        if stores.cipher is None:
+            stores.kubeconfigs[tenant.name] = now, kubeconfig
         applied = Applied.model_validate(
             {
                 "commit": desired.commit,
