@@ -1,7 +1,7 @@
 """Decides what to do about one tenant, from all that is known of it. Nothing here reads or writes."""
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -63,6 +63,8 @@ class SiteStatus:
     machines: Mapping[str, str] = field(default_factory=dict)
     # By node, as in `MachineState`.
     remedies: Mapping[str, str] = field(default_factory=dict)
+    # The nodes whose machines have data disks.
+    holding_data: Collection[str] = ()
     # Why the site's record of the tenant cannot be read. It then does not count as present.
     damage: str = ""
     # If False, `is_present` only repeats the runner's own record, and the machines are static.
@@ -181,6 +183,7 @@ class ObservedTenant:
                 machine_of(each.name),
                 unready.get(each.name),
                 remedies.get(each.name, ""),
+                holds_data=site is not None and each.name in site.holding_data,
             )
             for each in (self.record.applied.nodes if self.record.applied else ())
         ]

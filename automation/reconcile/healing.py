@@ -20,6 +20,8 @@ class NodeHealth:
     unready_since: datetime | None = None
     # What its site advises, if healing cannot reach the machine.
     remedy: str = ""
+    # Whether its machine has data disks, which are deleted with it.
+    holds_data: bool = False
 
     @property
     def is_failing(self) -> bool:
@@ -112,6 +114,8 @@ def _reason_against(node: NodeHealth, nodes: Collection[NodeHealth], api_answers
         f"its machine exists, but not among the tenant's{remedy}": node.machine == "foreign",
         f"its host does not answer, and it may still be running there{remedy}": node.machine == "unknown",
         "it holds the cluster's only etcd; see `tenantry restore`": node.is_control_plane and len(others) < 2,
+        "its data disks would be deleted with it; to give them up, name it in `retired`": node.holds_data
+        and node.machine != "gone",
         "the cluster's API does not answer: it has no quorum, or the runner is cut off": not api_answers,
         "another control-plane node is failing too, so the quorum is at risk": node.is_control_plane
         and any(each.is_failing for each in others),

@@ -134,6 +134,7 @@ def site_status(
         inventory.drift(tenant) if tenant else (),
         machines={name: each.status for name, each in live.machines.items()},
         remedies={name: each.remedy for name, each in live.machines.items() if each.remedy},
+        holding_data={name for name, each in live.machines.items() if each.holds_data},
         ca=live.ca,
         serial=live.serial,
         due_work=inventory.due_work(tenant) if tenant else "",

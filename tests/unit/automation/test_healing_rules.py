@@ -35,6 +35,8 @@ def healing(api_answers=True, last_tried=None, members=3, workers=3, **failing):
         ({"w0": ("gone",), "api_answers": False}, None, "the runner is cut off"),
         ({f"w{n}": ("running", LONG) for n in range(3)}, None, "3 of 6 nodes fail together"),
         ({"w0": ("unknown", LONG)}, None, "its host does not answer"),
+        ({"w0": ("running", LONG, "", True)}, None, "its data disks would be deleted"),
+        ({"w0": ("gone", LONG, "", True)}, "w0", ""),
         ({"w0": ("static", LONG)}, None, "static machine"),
         ({"w0": ("running", LONG), "last_tried": {"replace w0": LONG}}, None, "to no avail"),
     ],
