@@ -1,52 +1,42 @@
 """Stores backups in a folder or in S3.
 
-A backup is one file: a line that names the format, then an encrypted tar. The tar is encrypted in pieces.
-Each piece is bound to the tenant, to its position and to whether it is the last, so a backup that was
-changed, cut short or moved to another tenant does not open.
-
 The keys are never in a file unencrypted. The snapshot has to be, for talosctl, but that file has no name.
 """
 
-import gzip
-import io
 import os
 import re
-import shutil
-import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 import obstore
 import platformdirs
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from tenantry.clients import nameless_files, s3, secrets
-from tenantry.clients.encryption import Cipher
-from tenantry.clients.pieces import PieceReader, PieceWriter
+from tenantry.clients import age, backup_format, nameless_files, s3, secrets
 from tenantry.clients.request_log import trace
 from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.backups import Backups
 from tenantry.fleet.schema.values import SecretRef, is_name
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, S3Config
 
-FORMAT = 1
-
-_PIECE_BYTES = 4 * 2**20
+_UPLOADED_BYTES = 4 * 2**20
 _FILE_NAME = re.compile(r"(\d{8}T\d{6}Z)-([0-9a-f]{8})-([a-z]+)(\d*)\.backup")
-_SECRETS, _SNAPSHOT = "secrets.yaml", "etcd.snapshot"
+_NO_KEY = (
+    "A backup holds the cluster's CAs, and is encrypted. Set `backups.passphrase` or `backups.ageKey` in "
+    "fleet.yaml."
+)
 
 
 @dataclass(frozen=True, order=True)
@@ -113,25 +103,15 @@ class BackupStore:
         It then prunes the oldest backups of the same cluster and occasion. Those of an earlier cluster of
         this tenant are never deleted, and nor is the one named `spare`.
         """
-        ca, cipher = cluster.fingerprint[:8], self._cipher()
+        ca = cluster.fingerprint[:8]
+        key = self._keys() if self._settings.age_key else age.Passphrase(self._read_passphrase(_NO_KEY))
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{ca}-{occasion}.backup"
         with tempfile.TemporaryFile() as snapshot, tempfile.TemporaryFile() as encrypted:
             node.snapshot(nameless_files.path_of(snapshot))
-            encrypted.write(f"tenantry-backup {FORMAT}\n".encode())
-
-            def encrypt(piece: bytes, index: int, is_last: bool) -> None:
-                encrypted.write(cipher.encrypt(piece, self._label(index, is_last)))
-
-            with (
-                PieceWriter(_PIECE_BYTES, encrypt) as plain,
-                gzip.GzipFile(fileobj=plain, mode="wb", compresslevel=1) as compressed,
-                tarfile.open(fileobj=compressed, mode="w|") as archive,
-            ):
-                _add_to(archive, _SECRETS, io.BytesIO(cluster.text.encode()))
-                _add_to(archive, _SNAPSHOT, snapshot)
+            backup_format.write(encrypted, key, self._tenant, cluster.text, snapshot)
             encrypted.seek(0)
             with self._connect("write") as store:
-                obstore.put(store, name, iter(partial(encrypted.read, _PIECE_BYTES), b""))
+                obstore.put(store, name, iter(partial(encrypted.read, _UPLOADED_BYTES), b""))
         # The occasion of an upgrade ends in a number, but all upgrades are pruned together.
         self._prune(ca, occasion.rstrip("0123456789"), spare)
         return name
@@ -153,40 +133,27 @@ class BackupStore:
             with self._connect("read") as store:
                 encrypted.writelines(obstore.get(store, name).stream())
             encrypted.seek(0)
-            pieces, text = self._decrypt(name, encrypted), io.BytesIO()
-            with tarfile.open(fileobj=io.BufferedReader(PieceReader(pieces)), mode="r|gz") as archive:
-                for member in archive:
-                    if target := {_SECRETS: text, _SNAPSHOT: snapshot}.get(member.name):
-                        shutil.copyfileobj(archive.extractfile(member) or io.BytesIO(), target)
-            # The archive may end before the last piece, which alone shows that none is missing.
-            for _ in pieces:
-                pass
-            snapshot.flush()
-            yield BackupContents(ClusterSecrets(text.getvalue().decode()), nameless_files.path_of(snapshot))
+            no_passphrase = f"Backup {name} is encrypted with a passphrase. Set `backups.passphrase` to it."
+            text = backup_format.read(
+                encrypted,
+                snapshot,
+                name=name,
+                tenant=self._tenant,
+                keys=self._keys,
+                passphrase=partial(self._read_passphrase, no_passphrase),
+            )
+            yield BackupContents(ClusterSecrets(text), nameless_files.path_of(snapshot))
 
-    def _decrypt(self, name: str, encrypted: IO[bytes]) -> Iterator[bytes]:
-        header, cipher = re.fullmatch(rb"tenantry-backup (\d+)\n", encrypted.readline(100)), self._cipher()
-        if header and int(header[1]) > FORMAT:
-            raise TenantryError(f"Backup {name} was written by a newer Tenantry. Upgrade this one.")
-        for index in count():
-            piece = encrypted.read(_PIECE_BYTES + Cipher.OVERHEAD)
-            is_last = len(piece) < _PIECE_BYTES + Cipher.OVERHEAD
-            if (plain := cipher.decrypt(piece, self._label(index, is_last))) is None:
-                raise InputError(
-                    f"Backup {name} does not open: it is damaged, or of another tenant or passphrase."
-                )
-            yield plain
-            if is_last:
-                return
+    def _keys(self) -> age.Keys:
+        if (reference := self._settings.age_key) is None:
+            raise InputError("This backup is encrypted with an age key. Set `backups.ageKey` to it.")
+        purpose = "the backups' age key"
+        return age.Keys(secrets.resolve(reference, purpose), f"{purpose} from {reference}")
 
-    def _label(self, index: int, is_last: bool) -> str:
-        """Returns what a piece is bound to. It is part of the stored format, and must not change."""
-        return f"{self._tenant} {index} {is_last}"
-
-    def _cipher(self) -> Cipher:
+    def _read_passphrase(self, error_without_one: str) -> str:
         if self._passphrase is None:
-            raise InputError("A backup holds the cluster's CAs, and is encrypted. Set `backups.passphrase`.")
-        return Cipher(secrets.resolve(self._passphrase, "the backups' passphrase"))
+            raise InputError(error_without_one)
+        return secrets.resolve(self._passphrase, "the backups' passphrase")
 
     @contextmanager
     def _connect(self, verb: str) -> Iterator[LocalStore | S3Store]:
@@ -212,13 +179,6 @@ class BackupStore:
             raise TemporaryError(f"Cannot {verb} backups in {self}: {first_line}") from None
         finally:
             trace("backups", f"{verb} {self}", outcome)
-
-
-def _add_to(archive: tarfile.TarFile, name: str, content: IO[bytes]) -> None:
-    member = tarfile.TarInfo(name)
-    member.size, member.mode = content.seek(0, os.SEEK_END), 0o600
-    content.seek(0)
-    archive.addfile(member, content)
 
 
 def _pulumi_passphrase() -> SecretRef | None:

@@ -1,54 +1,56 @@
 """BackupStore in a folder, with a stand-in for the node that gives the snapshot."""
 
+import os
+import pty
 import random
 import shutil
+import subprocess
 import sys
 import tarfile
-from functools import cache
+from io import BytesIO
 from types import SimpleNamespace
 
+import pyrage
 import pytest
 
-from tenantry.clients import backups
+from tenantry.clients import age, backup_format
 from tenantry.clients.backups import BackupStore
 from tenantry.clients.encryption import Cipher
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.schema.backups import Backups
 from tests.support import release
+from tests.support.secret_tools import program
 from tests.support.site import REPOSITORY, run
 
-HEADER = b"tenantry-backup 1\n"
-PIECE_BYTES = 200
-ENCRYPTED_PIECE_BYTES = PIECE_BYTES + Cipher.OVERHEAD
-# Random, so that it is still several pieces long once it is compressed.
-SNAPSHOT = random.Random(1).randbytes(4 * PIECE_BYTES)
+CHUNK_BYTES = 64 * 1024
+ENCRYPTED_CHUNK_BYTES = CHUNK_BYTES + 16
+# Random, so that it is still several chunks long once it is compressed.
+SNAPSHOT = random.Random(1).randbytes(4 * CHUNK_BYTES)
 CA, EARLIER_CA = "0a0a0a0a", "0b0b0b0b"
-
-# A key takes long to derive, so the tests share one cipher for each passphrase.
-shared_cipher = cache(Cipher)
-shared_cipher.OVERHEAD = Cipher.OVERHEAD
+KEYS = {name: str(pyrage.x25519.Identity.generate()) for name in ("one", "two")}
 
 
 @pytest.fixture
 def make_store(tmp_path, monkeypatch):
-    monkeypatch.setattr(backups, "Cipher", shared_cipher)
+    monkeypatch.setattr(age, "_WORK_FACTOR", 4)
 
-    def make(tenant="acme", passphrase="one", **settings):
-        monkeypatch.setenv(variable := f"PASSPHRASE_{passphrase.upper()}", passphrase)
-        fields = {"folder": tmp_path, "passphrase": {"env": variable}, **settings}
-        return BackupStore(Backups.model_validate(fields), tenant)
+    def make(tenant="acme", passphrase="one", key=None, **settings):
+        for field, value in {"passphrase": passphrase, "ageKey": KEYS.get(key, key)}.items():
+            if value:
+                monkeypatch.setenv(field.upper(), value)
+                settings[field] = {"env": field.upper()}
+        # The provider gets its settings in this way.
+        encoded = Backups.model_validate({"folder": tmp_path, **settings}).encode()
+        return BackupStore(Backups.model_validate_json(encoded), tenant)
 
     return make
 
 
-@pytest.fixture
-def stored(make_store, tmp_path, monkeypatch):
-    """The file of a backup of acme that has several pieces."""
-    monkeypatch.setattr(backups, "_PIECE_BYTES", PIECE_BYTES)
-    path = tmp_path / "acme" / take(make_store())
-    assert path.stat().st_size > len(HEADER) + 4 * ENCRYPTED_PIECE_BYTES
-    return path
+@pytest.fixture(params=["passphrase", "key"])
+def stored(request, make_store, tmp_path):
+    """The file of a backup of acme that has several chunks. `passphrase` and `key` "one" open it."""
+    return tmp_path / "acme" / take(make_store(key="one" if request.param == "key" else None))
 
 
 def take(store, occasion="manual", snapshot=lambda path: path.write_bytes(SNAPSHOT), **options):
@@ -75,18 +77,18 @@ def test_a_backup_is_listed_and_opens_whole(make_store, stored):
     (backup,) = make_store().list_backups()
     assert (backup.name, backup.ca, backup.occasion) == (stored.name, CA, "manual")
     assert backup.size == stored.stat().st_size
-    assert read(make_store(), backup.name) == ("the keys", SNAPSHOT)
+    assert read(make_store(key="one"), backup.name) == ("the keys", SNAPSHOT)
 
 
 def test_only_the_header_is_in_the_clear_and_the_folder_is_private(stored):
     content = stored.read_bytes()
-    assert content.startswith(HEADER)
-    assert SNAPSHOT[:16] not in content and b"\x1f\x8b\x08" not in content[:100]
+    assert content.startswith(b"age-encryption.org/v1\n")
+    assert SNAPSHOT[:16] not in content and b"the keys" not in content
     assert stored.parent.stat().st_mode & 0o777 == 0o700
 
 
 def test_the_decrypted_snapshot_has_no_name_and_is_gone_on_closing(make_store, stored):
-    with make_store().open(stored.name) as contents:
+    with make_store(key="one").open(stored.name) as contents:
         assert contents.snapshot.stat().st_nlink == 0
     assert not contents.snapshot.exists()
 
@@ -136,41 +138,116 @@ def flip_a_bit(piece):
 
 
 DAMAGE = {
-    "first piece changed": lambda pieces: [flip_a_bit(pieces[0]), *pieces[1:]],
-    "last piece changed": lambda pieces: [*pieces[:-1], flip_a_bit(pieces[-1])],
-    "pieces swapped": lambda pieces: [pieces[1], pieces[0], *pieces[2:]],
-    "a piece left out": lambda pieces: [pieces[0], *pieces[2:]],
-    "cut inside a piece": lambda pieces: [pieces[0], pieces[1][:100]],
-    "cut between pieces": lambda pieces: pieces[:2],
-    "cut after the header": lambda pieces: [],
-    "bytes appended": lambda pieces: [*pieces, b"more"],
+    "header changed": lambda header, chunks: [header[:-30], header[-30:].swapcase(), *chunks],
+    "first chunk changed": lambda header, chunks: [header, flip_a_bit(chunks[0]), *chunks[1:]],
+    "last chunk changed": lambda header, chunks: [header, *chunks[:-1], flip_a_bit(chunks[-1])],
+    "chunks swapped": lambda header, chunks: [header, chunks[1], chunks[0], *chunks[2:]],
+    "a chunk left out": lambda header, chunks: [header, chunks[0], *chunks[2:]],
+    "cut inside a chunk": lambda header, chunks: [header, chunks[0], chunks[1][:100]],
+    "cut between chunks": lambda header, chunks: [header, *chunks[:2]],
+    "cut after the header": lambda header, chunks: [header],
+    "cut inside the header": lambda header, chunks: [header[:50]],
+    "empty": lambda header, chunks: [],
+    "bytes appended": lambda header, chunks: [header, *chunks, b"more"],
 }
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_backup_does_not_open(make_store, stored, damage):
-    body = stored.read_bytes().removeprefix(HEADER)
-    pieces = [body[at : at + ENCRYPTED_PIECE_BYTES] for at in range(0, len(body), ENCRYPTED_PIECE_BYTES)]
-    stored.write_bytes(HEADER + b"".join(DAMAGE[damage](pieces)))
+    content = stored.read_bytes()
+    # The header's last line holds its MAC, and the payload's nonce follows.
+    start = content.index(b"\n--- ") + len("\n--- ") + 44 + 16
+    chunks = [
+        content[at : at + ENCRYPTED_CHUNK_BYTES] for at in range(start, len(content), ENCRYPTED_CHUNK_BYTES)
+    ]
+    assert len(chunks) == 5
+    stored.write_bytes(b"".join(DAMAGE[damage](content[:start], chunks)))
     with pytest.raises(InputError, match="does not open"):
-        read(make_store(), stored.name)
+        read(make_store(key="one"), stored.name)
 
 
 def test_a_backup_does_not_open_for_another_tenant(make_store, stored, tmp_path):
     shutil.copytree(stored.parent, tmp_path / "globex")
-    with pytest.raises(InputError, match="does not open"):
-        read(make_store("globex"), stored.name)
+    with pytest.raises(InputError, match="does not name globex"):
+        read(make_store("globex", key="one"), stored.name)
 
 
-def test_a_backup_does_not_open_with_another_passphrase(make_store, stored):
-    with pytest.raises(InputError, match="does not open"):
-        read(make_store(passphrase="two"), stored.name)
+def test_a_backup_does_not_open_with_another_passphrase_or_key(make_store, stored):
+    with pytest.raises(InputError, match=r"does not open.* of another (passphrase|key)\."):
+        read(make_store(passphrase="two", key="two"), stored.name)
 
 
-def test_a_newer_format_is_refused(make_store, stored):
-    stored.write_bytes(stored.read_bytes().replace(HEADER, b"tenantry-backup 2\n", 1))
+def test_what_would_open_a_backup_is_named(make_store):
+    with_passphrase, with_key = take(make_store()), take(make_store(key="one"), "scheduled")
+    with pytest.raises(InputError, match=r"Set `backups\.passphrase` to it"):
+        read(make_store(passphrase=None, key="one"), with_passphrase)
+    with pytest.raises(InputError, match=r"Set `backups\.ageKey` to it"):
+        read(make_store(), with_key)
+
+
+def test_the_first_key_encrypts_and_each_decrypts(make_store):
+    earlier = take(make_store(key="one"))
+    both = make_store(passphrase=None, key=f"# created: today\r\n{KEYS['two']}\r\n\r\n{KEYS['one']}\r\n")
+    later = take(both, "scheduled")
+    assert read(both, earlier) == read(both, later) == ("the keys", SNAPSHOT)
+    with pytest.raises(InputError, match="another key"):
+        read(make_store(key="one"), later)
+
+
+@pytest.mark.parametrize("text", ["# nothing", "age1planted", f"{KEYS['one']}planted"], ids=range(3))
+def test_what_is_no_private_key_is_refused_and_not_shown(make_store, text):
+    with pytest.raises(InputError, match="AGE-SECRET-KEY-1, as") as refusal:
+        take(make_store(key=text))
+    assert "planted" not in str(refusal.value)
+
+
+def test_a_newer_format_is_refused(make_store, monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(backup_format, "FORMAT", backup_format.FORMAT + 1)
+        name = take(make_store())
     with pytest.raises(TenantryError, match="newer Tenantry"):
-        read(make_store(), stored.name)
+        read(make_store(), name)
+
+
+def real_age(*arguments, typed=()):
+    """Runs the program on a terminal of its own, and answers each of its prompts."""
+    ours, theirs = pty.openpty()
+    command = [program("age"), *arguments]
+    with subprocess.Popen(
+        command, stdin=theirs, stderr=theirs, preexec_fn=lambda: os.login_tty(0)
+    ) as process:
+        os.close(theirs)
+        for answer in typed:
+            while b"passphrase" not in os.read(ours, 1000):
+                pass
+            os.write(ours, f"{answer}\n".encode())
+    os.close(ours)
+    assert process.returncode == 0
+
+
+def test_ages_own_program_opens_a_backup(stored, tmp_path):
+    (key := tmp_path / "key.txt").write_text(KEYS["one"])
+    has_passphrase = stored.read_bytes().startswith(age.PASSPHRASE_START)
+    options, typed = ([], ["one"]) if has_passphrase else (["--identity", key], [])
+    real_age("--decrypt", *options, "--output", tmp_path / "backup.tar.gz", stored, typed=typed)
+    run("tar", "xzf", "backup.tar.gz", cwd=tmp_path)
+    assert (tmp_path / "backup.json").read_text() == '{"format": 2, "tenant": "acme"}'
+    assert (tmp_path / "secrets.yaml").read_text() == "the keys"
+    assert (tmp_path / "etcd.snapshot").read_bytes() == SNAPSHOT
+
+
+@pytest.mark.parametrize("size", [0, CHUNK_BYTES, CHUNK_BYTES + 1])
+def test_another_implementation_agrees_on_where_the_last_chunk_is(make_store, size):
+    age.Passphrase("naïve").encrypt(BytesIO(SNAPSHOT[:size]), encrypted := BytesIO())
+    assert pyrage.passphrase.decrypt(encrypted.getvalue(), "naïve") == SNAPSHOT[:size]
+
+
+def test_a_backup_that_ages_program_gave_another_passphrase_opens(make_store, tmp_path):
+    (key := tmp_path / "key.txt").write_text(KEYS["one"])
+    file, plain = tmp_path / "acme" / take(make_store(key="one")), tmp_path / "plain"
+    real_age("--decrypt", "--identity", key, "--output", plain, file)
+    real_age("--passphrase", "--output", file, plain, typed=["two", "two"])
+    assert read(make_store(passphrase="two"), file.name) == ("the keys", SNAPSHOT)
 
 
 def test_a_name_that_is_not_listed_is_refused(make_store, stored):
@@ -194,7 +271,7 @@ from clients.sealing import Seal
 from fleet.backup_settings import Backups
 
 folder, snapshot = sys.argv[1:]
-settings = Backups.model_validate({"folder": folder, "passphrase": {"env": "PASSPHRASE_ONE"}})
+settings = Backups.model_validate({"folder": folder, "passphrase": {"env": "PASSPHRASE"}})
 node = SimpleNamespace(snapshot=lambda path: shutil.copy(snapshot, path))
 print(Shelf(settings, "acme").take(node, SimpleNamespace(text="the keys", fingerprint="0" * 32), "manual"))
 print(Seal("one").seal_text("kubeconfig", "acme"))
@@ -202,7 +279,7 @@ print(Seal("one").seal_text("kubeconfig", "acme"))
 
 
 def test_what_the_release_encrypted_still_opens(make_store, tmp_path):
-    store, source, archive = make_store(), tmp_path / "release", tmp_path / "release.tar"
+    store, source, archive = make_store(key="one"), tmp_path / "release", tmp_path / "release.tar"
     run("git", "archive", f"--output={archive}", release.COMMIT, "clients", "fleet", cwd=REPOSITORY)
     with tarfile.open(archive) as files:
         files.extractall(source, filter="data")
@@ -212,4 +289,10 @@ def test_what_the_release_encrypted_still_opens(make_store, tmp_path):
         sys.executable, "-c", WITH_THE_RELEASE, tmp_path, snapshot, cwd=source
     ).stdout.split()
     assert read(store, name) == ("the keys", snapshot.read_bytes())
+    shutil.copytree(tmp_path / "acme", tmp_path / "globex")
+    with pytest.raises(InputError, match="does not open"):
+        read(make_store("globex"), name)
+    os.truncate(tmp_path / "acme" / name, len("tenantry-backup 1\n") + 4 * 2**20 + Cipher.OVERHEAD)
+    with pytest.raises(InputError, match="does not open"):
+        read(store, name)
     assert Cipher("one").decrypt_text(encrypted, "acme") == "kubeconfig"
