@@ -46,6 +46,11 @@ class Resource(Part, ABC):
         """For a preview: what its creation would do, in a user's words. Some inputs may be unknown."""
         return ()
 
+    @classmethod
+    def previewed(cls, inputs: Properties, before: Self | None) -> Properties:
+        """For a preview: the outputs that a create or an update is known to give."""
+        return inputs
+
     def outdated(self, inputs: Properties) -> list[str]:
         """The outputs that call for an update although no input has changed."""
         return []

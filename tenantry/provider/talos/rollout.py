@@ -33,7 +33,7 @@ from tenantry.provider.wire import UNKNOWN, Properties
 
 class Rollout(Resource):
     type_token = "tenantry:talos:Rollout"
-    advisory = ("timeout", "backups", "restore_from", "wiped_for", "releases")
+    advisory = ("timeout", "backups", "restore_from", "wiped_for", "releases", "secret_values")
     steady = ("bootstrapped",)
 
     secrets: SecretStr
@@ -54,6 +54,8 @@ class Rollout(Resource):
     is_from_a_backup: bool
     # The Helm releases that are installed in the cluster afterwards, by namespace and name.
     releases: list[tuple[str, str]]
+    # What the references in the nodes' patches stand for.
+    secret_values: dict[str, SecretStr] = Field(default_factory=dict, exclude_if=lambda value: not value)
     bootstrapped: bool = False
     # The nodes whose live config, size or roles differed at the last refresh.
     drifted: list[str] = Field(default_factory=list)
@@ -119,6 +121,7 @@ class Rollout(Resource):
                 procedure.finish(
                     resumed, [each for each in wanted if each in resumed or each.is_static], leaving
                 )
+                procedure.kubernetes.set_roles([each for each in wanted if each.spec.roles])
             if edited or edits_manifests:
                 procedure.manifests.apply(procedure.control_plane.healthy_member(), is_edited=edits_manifests)
         return self.with_fields(bootstrapped=True, waiting_since=procedure.steps.started)
@@ -157,7 +160,11 @@ class Rollout(Resource):
             else:
                 procedure.converge(due, leaving)
             if upgraded or edits_manifests:
-                stored = (each.spec for each in before.nodes.values() if each.wanted)
+                stored = (
+                    each.spec.with_secrets(before.secret_values)
+                    for each in before.nodes.values()
+                    if each.wanted
+                )
                 procedure.manifests.apply(
                     procedure.control_plane.healthy_member(),
                     is_edited=edits_manifests,
@@ -173,7 +180,9 @@ class Rollout(Resource):
         drifted = [
             target.name
             for target, has_drifted in zip(targets, answers, strict=True)
-            if has_drifted or target.name in unlabelled or (has_drifted is None and target.name in self.drifted)
+            if has_drifted
+            or target.name in unlabelled
+            or (has_drifted is None and target.name in self.drifted)
         ]
         return self.with_fields(drifted=drifted)
 
@@ -274,7 +283,8 @@ class Rollout(Resource):
                 secrets, self.cluster, self.endpoint, self.contract, entry.spec.kubernetes
             )
             node = environment.talos_node(secrets, name, entry.spec.address)
-            return Target(entry.spec, entry.former_taints, node, generator, machines)
+            spec = entry.spec.with_secrets(self.secret_values)
+            return Target(spec, entry.former_taints, node, generator, machines)
 
         wanted = {name for name in self.nodes if self.nodes[name].wanted}
         return list(map(target, sorted(wanted))), list(map(target, sorted(self.nodes.keys() - wanted)))
