@@ -9,7 +9,9 @@ from lightkube.resources.admissionregistration_v1 import (
     ValidatingAdmissionPolicy,
     ValidatingAdmissionPolicyBinding,
 )
-from lightkube.resources.core_v1 import Node, Pod, Secret
+from lightkube.resources.apps_v1 import DaemonSet, Deployment
+from lightkube.resources.coordination_v1 import Lease
+from lightkube.resources.core_v1 import ConfigMap, Node, Pod, Secret
 from lightkube.resources.rbac_authorization_v1 import ClusterRoleBinding
 from lightkube.resources.storage_v1 import VolumeAttachment
 from lightkube.types import PatchType
@@ -30,6 +32,7 @@ from tenantry.fleet.health.readiness import NodeState
 
 # Lists the role labels that Tenantry has set on a Node, so that it never removes someone else's.
 _ROLES_ANNOTATION = "tenantry/roles"
+_RESTARTED_ANNOTATION = "tenantry/restarted-for"
 
 
 class NodeAdmin(Kubernetes):
@@ -101,6 +104,29 @@ class NodeAdmin(Kubernetes):
                 for each in self._client.list(Secret, namespace="*", labels=labels, chunk_size=20)
             )
             return {(each["namespace"], one_line(each["labels"].get("name", ""))) for each in records}
+
+    def heartbeats(self) -> dict[str, str]:
+        """Returns when each Node's kubelet last renewed its lease."""
+        with self._request("list the Nodes' Leases"):
+            leases = self._list(Lease, namespace="kube-node-lease")
+            return {each["metadata"]["name"]: str(each["spec"].get("renewTime")) for each in leases}
+
+    def published_ca(self, namespace: str) -> str:
+        """Returns the CA by which a pod that starts in the namespace knows the API."""
+        with self._request(f"get ConfigMap {namespace}/kube-root-ca.crt"):
+            published = self._client.get(ConfigMap, "kube-root-ca.crt", namespace=namespace).to_dict()
+            return str(published.get("data", {}).get("ca.crt", ""))
+
+    def restart_workloads(self, namespace: str, reason: str) -> None:
+        """Rolls the pods of a namespace's Deployments and DaemonSets, once for each `reason`."""
+        change = {"spec": {"template": {"metadata": {"annotations": {_RESTARTED_ANNOTATION: reason}}}}}
+        kind: Any
+        for kind in (DaemonSet, Deployment):
+            with self._request(f"list the {kind.__name__}s of {namespace}"):
+                names = [each["metadata"]["name"] for each in self._list(kind, namespace=namespace)]
+            for name in names:
+                with self._request(f"restart {kind.__name__} {namespace}/{name}", absent_ok=True):
+                    self._client.patch(kind, name, change, namespace=namespace, patch_type=PatchType.MERGE)
 
     def bind_only(self, binding: str, subjects: Sequence[Json]) -> None:
         """Makes these the only subjects of a ClusterRoleBinding, if it exists."""

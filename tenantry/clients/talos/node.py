@@ -106,6 +106,8 @@ class TalosNode:
     name: str
     address: str
     talosconfig: str = field(repr=False)
+    # For a node that does not accept the cluster's new CA yet.
+    former_talosconfig: str = field(default="", repr=False)
 
     def stage(self) -> Stage:
         self._require_open_port()
@@ -136,6 +138,17 @@ class TalosNode:
             return ConfigChange.NONE
         is_live = re.search(r"(?m)^Applied configuration without a reboot", reply)
         return ConfigChange.LIVE if is_live else ConfigChange.REBOOT
+
+    def configure_in_place(self, config: str) -> None:
+        """Applies a config, which Talos refuses if it would take a reboot."""
+        self._call("apply-config", "--mode=no-reboot", "--file", FileArgument(config))
+
+    def config(self) -> str:
+        """Returns the config that the node runs with, keys included."""
+        for each in self._resources("machineconfigs"):
+            if each["metadata"]["id"] == "v1alpha1":
+                return str(each["spec"])
+        raise TemporaryError(f"{self.name} is still starting")
 
     def boot_id(self) -> str:
         return self._call("read", "/proc/sys/kernel/random/boot_id").output.strip()
@@ -316,10 +329,16 @@ class TalosNode:
 
     def _run(self, *arguments: Argument, seconds: int = _QUICK_SECONDS) -> CommandResult:
         target = ("--endpoints", self.address, "--nodes", self.address)
-        login = ("--talosconfig", FileArgument(self.talosconfig))
-        result = talosctl.run(*arguments, *target, *login, timeout=seconds)
-        trace("talos", f"{arguments[0]} {self.address}", "ok" if result.ok else "failed")
-        return result
+
+        def run_as(login: str) -> CommandResult:
+            result = talosctl.run(*arguments, *target, "--talosconfig", FileArgument(login), timeout=seconds)
+            trace("talos", f"{arguments[0]} {self.address}", "ok" if result.ok else "failed")
+            return result
+
+        result = run_as(self.talosconfig)
+        # A certificate that is refused ends the connection, in words that depend on who notices first.
+        is_refused = not result.ok and "code = Unavailable" in result.reason
+        return run_as(self.former_talosconfig) if is_refused and self.former_talosconfig else result
 
 
 def _cause(result: CommandResult) -> str:

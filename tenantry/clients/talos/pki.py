@@ -3,10 +3,11 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from cryptography import x509
@@ -15,26 +16,87 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from tenantry.clients.talos.node import TalosNode
+from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.access import Oidc
 
 _CLOCK_SKEW = timedelta(minutes=10)
+# The CAs that sign client certificates, by their keys in a bundle.
+TALOS, KUBERNETES = "os", "k8s"
+# The key under which a bundle holds its history, once it has one, and the version of what is there.
+_HISTORY, _FORMAT = "tenantry", 1
+
+
+class Authority(NamedTuple):
+    """A CA as Talos writes it: its certificate and its key, each as base64 of PEM."""
+
+    crt: str
+    key: str
 
 
 @dataclass(frozen=True, repr=False)
 class ClusterSecrets:
-    """Holds what `talosctl gen secrets` wrote."""
+    """Holds what `talosctl gen secrets` wrote and, once its CAs have been replaced, their history.
+
+    While it has `former` CAs, a node may be at any step of their replacement, and its clients allow for that.
+    """
 
     text: str
+    # Whose CAs a server may have, if not these and the former ones.
+    servers: tuple["ClusterSecrets", ...] = ()
 
     @property
     def fingerprint(self) -> str:
-        return self._certificate("os").fingerprint(hashes.SHA256()).hex()[:32]
+        """That of the first Talos CA. It names the cluster for life, on its site and in its backups."""
+        return str(self._history.get("first") or self.current_fingerprint)
+
+    @property
+    def current_fingerprint(self) -> str:
+        return self._certificate(TALOS).fingerprint(hashes.SHA256()).hex()[:32]
+
+    @property
+    def former(self) -> "ClusterSecrets | None":
+        """The CAs that these replace."""
+        certs = self._history.get("former")
+        return ClusterSecrets(_yaml({"certs": certs})) if certs else None
+
+    @property
+    def rotations(self) -> list[str]:
+        """The requests for new CAs that have been met."""
+        return list(self._history.get("rotations", ()))
+
+    def authority(self, name: str) -> Authority:
+        return Authority(*(self._bundle["certs"][name][part] for part in Authority._fields))
+
+    def trusted(self, name: str) -> list[str]:
+        """Returns the certificates of the CAs that its clients accept from a server."""
+        return [each.authority(name).crt for each in self.servers or (self, self.former) if each]
+
+    def has_ca(self, fingerprint: str) -> bool:
+        """Says whether it has the CA that a site names as the newest. No name means any."""
+        return fingerprint in ("", *(each.current_fingerprint for each in (self, self.former) if each))
+
+    def replaced_by(self, fresh: "ClusterSecrets") -> "ClusterSecrets":
+        """Returns this bundle with the Talos and the Kubernetes CA of another, and its own as `former`."""
+        old, new = (
+            {name: each.authority(name)._asdict() for name in (TALOS, KUBERNETES)} for each in (self, fresh)
+        )
+        history = self._history | {"first": self.fingerprint, "former": old}
+        return self._with(history, certs=self._bundle["certs"] | new)
+
+    def with_rotation(self, request: str) -> "ClusterSecrets":
+        return self._with(self._history | {"rotations": [*self.rotations, request]})
+
+    def settled(self) -> "ClusterSecrets":
+        """Returns it without the former CAs, for when no node has them any more."""
+        if not self.former:
+            return self
+        return self._with({key: each for key, each in self._history.items() if key != "former"})
 
     def kubeconfig(
         self, cluster: str, endpoint: str, user: str, groups: Sequence[str], expires: datetime
     ) -> str:
-        certificate, key = self._sign("k8s", user, groups, expires)
+        certificate, key = self._sign(KUBERNETES, user, groups, expires)
         login = {"client-certificate-data": certificate, "client-key-data": key}
         return self._kubeconfig(cluster, endpoint, user, login)
 
@@ -54,7 +116,7 @@ class ClusterSecrets:
 
     def _kubeconfig(self, cluster: str, endpoint: str, user: str, login: Mapping[str, Any]) -> str:
         context = f"{user}@{cluster}"
-        server = {"server": endpoint, "certificate-authority-data": self._authorities["k8s"]["crt"]}
+        server = {"server": endpoint, "certificate-authority-data": self._trust(KUBERNETES)}
         return _yaml(
             {
                 "apiVersion": "v1",
@@ -68,40 +130,54 @@ class ClusterSecrets:
 
     def node(self, name: str, address: str) -> TalosNode:
         """Returns a client for one node, with a certificate that lasts a day."""
-        return TalosNode(name, address, self._login)
+        return TalosNode(name, address, *self._logins)
 
     @cached_property
-    def _login(self) -> str:
-        return self.talosconfig("cluster", [], datetime.now(UTC) + timedelta(days=1))
+    def _logins(self) -> list[str]:
+        signers = [self, ClusterSecrets(self.former.text, (self, self.former))] if self.former else [self]
+        return [each.talosconfig("cluster", [], datetime.now(UTC) + timedelta(days=1)) for each in signers]
 
     def talosconfig(self, cluster: str, endpoints: Sequence[str], expires: datetime) -> str:
-        certificate, key = self._sign("os", "admin", ["os:admin"], expires)
+        certificate, key = self._sign(TALOS, "admin", ["os:admin"], expires)
         context = {
             "endpoints": list(endpoints),
             "nodes": list(endpoints[:1]),
-            "ca": self._authorities["os"]["crt"],
+            "ca": self._trust(TALOS),
             "crt": certificate,
             "key": key,
         }
         return _yaml({"context": cluster, "contexts": {cluster: context}})
 
     @cached_property
-    def _authorities(self) -> Any:
-        return yaml.safe_load(self.text)["certs"]
+    def _bundle(self) -> dict[str, Any]:
+        return dict(yaml.load(self.text, LOADER))
+
+    @property
+    def _history(self) -> dict[str, Any]:
+        history = dict(self._bundle.get(_HISTORY, {}))
+        if history.get("format", _FORMAT) > _FORMAT:
+            raise TenantryError("The cluster's secrets were written by a newer Tenantry. Upgrade this one.")
+        return history
+
+    def _with(self, history: Mapping[str, Any], **parts: Any) -> "ClusterSecrets":
+        return ClusterSecrets(_yaml(self._bundle | parts | {_HISTORY: {"format": _FORMAT, **history}}))
+
+    def _trust(self, authority: str) -> str:
+        return base64.b64encode(b"".join(map(base64.b64decode, self.trusted(authority)))).decode()
 
     def _certificate(self, authority: str) -> x509.Certificate:
-        return x509.load_pem_x509_certificate(base64.b64decode(self._authorities[authority]["crt"]))
+        return x509.load_pem_x509_certificate(base64.b64decode(self.authority(authority).crt))
 
     def _sign(self, authority: str, user: str, groups: Sequence[str], expires: datetime) -> tuple[str, str]:
         """Returns a new client certificate and its key, each as base64 of PEM."""
         # Talos puts a label of its own around an ordinary PKCS#8 key.
-        pem = base64.b64decode(self._authorities[authority]["key"]).replace(b"ED25519 PRIVATE", b"PRIVATE")
+        pem = base64.b64decode(self.authority(authority).key).replace(b"ED25519 PRIVATE", b"PRIVATE")
         signer = serialization.load_pem_private_key(pem, None)
         if not isinstance(signer, ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey):
             raise TenantryError(f"The cluster's {authority} CA has a kind of key that Talos does not make.")
         key = ec.generate_private_key(ec.SECP256R1())
         subject = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
-        certificate = (
+        builder = (
             x509.CertificateBuilder()
             .subject_name(x509.Name([*subject, x509.NameAttribute(NameOID.COMMON_NAME, user)]))
             .issuer_name(self._certificate(authority).subject)
@@ -110,7 +186,17 @@ class ClusterSecrets:
             .not_valid_before(datetime.now(UTC) - _CLOCK_SKEW)
             .not_valid_after(expires)
             .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
-            .sign(signer, None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256())
+        )
+        # A CA and its successor have one name, so only this tells a server which of them has signed.
+        with suppress(x509.ExtensionNotFound):
+            issuer = self._certificate(authority).extensions.get_extension_for_class(
+                x509.SubjectKeyIdentifier
+            )
+            builder = builder.add_extension(
+                x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(issuer.value), critical=False
+            )
+        certificate = builder.sign(
+            signer, None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256()
         )
         pem_format = serialization.Encoding.PEM
         private = key.private_bytes(

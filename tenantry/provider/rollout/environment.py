@@ -9,7 +9,7 @@ from tenantry import sites
 from tenantry.clients.backups import BackupStore
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
-from tenantry.clients.talos.config import Generator
+from tenantry.clients.talos.config import Generator, new_secrets
 from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.fleet.schema.backups import Backups
@@ -38,6 +38,9 @@ class Environment:
         self, secrets: ClusterSecrets, cluster: str, endpoint: str, contract: str, kubernetes: str
     ) -> Generator:
         return Generator(secrets, cluster, endpoint, contract, kubernetes)
+
+    def new_secrets(self, contract: str) -> ClusterSecrets:
+        return new_secrets(contract)
 
     def machines(self, tenant: str, connection: Mapping[str, str]) -> Machines:
         return sites.machines_at(tenant, connection)

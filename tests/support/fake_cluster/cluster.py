@@ -23,7 +23,7 @@ class Killed(BaseException):
 class FakeCluster:
     def __init__(self):
         self.clock = SimulatedClock()
-        self.ca = "acme"
+        self.id = "acme"
         # By address.
         self.machines = {}
         self.etcds = []
@@ -141,12 +141,11 @@ class FakeCluster:
     def _tick(self):
         for machine in self.machines.values():
             machine.tick()
-        own = [
-            each for each in self.machines.values() if each.config and each.config["machine"]["ca"] == self.ca
-        ]
+        own = [each for each in self.machines.values() if each.cluster_id == self.id]
         control_plane = [each for each in own if each.is_control_plane and each.is_up]
         for machine in own:
-            machine.has_certificate |= machine.is_up and bool(control_plane)
+            if machine.is_up and machine.needs_certificate:
+                _issue_certificate(machine, control_plane)
         if not self.etcds:
             return
         for machine in control_plane:
@@ -154,7 +153,7 @@ class FakeCluster:
                 self.etcd.try_to_join(machine)
         self.etcd.tick()
         if api_servers := self.api_servers:
-            self.objects.tick(self.clock.monotonic(), own)
+            self.objects.tick(self.clock.monotonic(), own, api_servers)
         self._count_unavailable(own, api_servers)
 
     def _count_unavailable(self, machines, api_servers):
@@ -165,3 +164,11 @@ class FakeCluster:
                 if node.is_cordoned or not serves:
                     unavailable[machine.hostname.split("-")[1]] += 1
         self.most_unavailable |= unavailable
+
+
+def _issue_certificate(machine, control_plane):
+    """A worker gets its certificate, and the CAs that its API accepts, from a control-plane node."""
+    for signer in [machine] if machine.is_control_plane else control_plane:
+        if signer.trust("machine").issuer in machine.trust("machine").accepted:
+            machine.talos_api, machine.needs_certificate = signer.trust("machine"), False
+            return

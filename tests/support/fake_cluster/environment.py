@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from tenantry.clients.backups import Backup, BackupContents
 from tenantry.clients.clock import Clock
+from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.environment import Environment
 from tests.support.clock import START
@@ -23,12 +24,16 @@ ENDPOINT = "https://127.64.1.2:6443"
 
 @cache
 def secrets_of(cluster_name):
-    """Returns as much of a secrets bundle as its fingerprint needs."""
+    """Returns as much of a secrets bundle as its fingerprint and a rotation need."""
+    return json.dumps({"certs": {name: _authority(cluster_name) for name in ("os", "k8s")}})
+
+
+def _authority(cluster_name):
     key = ed25519.Ed25519PrivateKey.generate()
     name = x509.Name.from_rfc4514_string(f"O={cluster_name}")
     authority = x509.CertificateBuilder(name, name, key.public_key(), 1, START, START + timedelta(days=1))
     pem = authority.sign(key, None).public_bytes(serialization.Encoding.PEM)
-    return json.dumps({"certs": {"os": {"crt": base64.b64encode(pem).decode()}}})
+    return {"crt": base64.b64encode(pem).decode(), "key": f"key of {cluster_name}"}
 
 
 class FakeMachines:
@@ -110,14 +115,17 @@ class FakeEnvironment(Environment):
         self.backups = FakeBackupStore(cluster, folder)
 
     def talos_node(self, secrets, name, address):
-        return FakeTalosNode(self._cluster, name, address)
+        return FakeTalosNode(self._cluster, name, address, secrets)
 
     def kubernetes(self, secrets, server):
         address = server.removeprefix("https://").removesuffix(":6443")
-        return FakeNodeAdmin(self._cluster, None if server == ENDPOINT else address)
+        return FakeNodeAdmin(self._cluster, None if server == ENDPOINT else address, secrets)
 
     def generator(self, secrets, cluster, endpoint, contract, kubernetes):
-        return FakeGenerator(self._cluster.ca, kubernetes)
+        return FakeGenerator(self._cluster.id, secrets.authority("os"), secrets.authority("k8s"), kubernetes)
+
+    def new_secrets(self, contract):
+        return ClusterSecrets(secrets_of(f"made at call {self._cluster.calls}"))
 
     def machines(self, tenant, connection):
         return self.site

@@ -1,5 +1,6 @@
 """What a cluster keeps in etcd, the controllers that act on it, and a stand-in for NodeAdmin."""
 
+import base64
 import itertools
 import math
 import uuid
@@ -86,15 +87,20 @@ class Objects:
     inline: dict = field(default_factory=dict)
     # The names under which admission lets no Node be made.
     fenced: set = field(default_factory=set)
+    # The CA that a pod is given when it starts, and the one that the pods in kube-system were given.
+    published_ca: str = ""
+    system_pods_ca: str = ""
 
     def run_pod(self, name, node, volume="", **options):
         self.pods[name] = Pod(node, volume, **options)
         if volume:
             self.attachments[volume] = Attachment(node)
 
-    def tick(self, now, machines):
+    def tick(self, now, machines, api_servers):
+        self.published_ca = api_servers[0].trust("cluster").issuer
+        self.system_pods_ca = self.system_pods_ca or self.published_ca
         for machine in machines:
-            if machine.runs_kubelet:
+            if machine.runs_kubelet and _logs_in(machine, api_servers):
                 self._report(now, machine)
             # Talos creates what is missing, and changes nothing.
             if machine.runs_static_pods:
@@ -130,11 +136,23 @@ class Objects:
                 node.provider_id = machine.identity
 
 
+def _logs_in(machine, api_servers):
+    """A kubelet asks for a new certificate only when its own node no longer accepts the CA of the old."""
+    own = machine.trust("cluster")
+    for server in (each.trust("cluster") for each in api_servers):
+        if server.issuer in own.accepted:
+            if machine.kubelet_ca not in own.accepted:
+                machine.kubelet_ca = server.issuer
+            if machine.kubelet_ca in server.accepted:
+                return True
+    return False
+
+
 class FakeNodeAdmin:
     """Talks to the API server at one address, or with no address to whichever holds the VIP."""
 
-    def __init__(self, cluster, address=None):
-        self._cluster, self._address = cluster, address
+    def __init__(self, cluster, address, secrets):
+        self._cluster, self._address, self._secrets = cluster, address, secrets
 
     def __enter__(self):
         return self
@@ -158,6 +176,16 @@ class FakeNodeAdmin:
 
     def volumes_attached_to(self, node):
         return [name for name, each in self._request().attachments.items() if each.node == node]
+
+    def heartbeats(self):
+        return {name: str(node.reported_at) for name, node in self._request().nodes.items()}
+
+    def published_ca(self, namespace):
+        return base64.b64decode(self._request().published_ca).decode()
+
+    def restart_workloads(self, namespace, reason):
+        objects = self._request()
+        objects.system_pods_ca = objects.published_ca
 
     def helm_releases(self):
         return set(self._request().helm_releases)
@@ -241,6 +269,8 @@ class FakeNodeAdmin:
         self._cluster.count_call()
         for machine in () if self._cluster.is_cut_off else self._cluster.api_servers:
             if self._address in (None, machine.address):
+                if not machine.trust("cluster").admits(self._secrets, "k8s"):
+                    raise TemporaryError(f"The Kubernetes API at {machine.address} refused: Unauthorized")
                 return machine.etcd_member.etcd.data
         raise TemporaryError(f"The Kubernetes API at {self._address or 'the VIP'} does not answer")
 

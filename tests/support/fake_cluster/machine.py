@@ -4,6 +4,10 @@ import json
 import math
 from functools import cache
 
+import yaml
+
+from tests.support.fake_cluster.trust import Trust
+
 # Talos accepts a reboot, and goes on answering for a moment.
 SHUTDOWN_SECONDS = 3
 BOOT_SECONDS = 10
@@ -16,7 +20,10 @@ AGENT, VPN = "qemu-guest-agent", "vpn"
 
 @cache
 def parse_config(text):
-    return json.loads(text)
+    try:
+        return json.loads(text)
+    except ValueError:
+        return yaml.load(text, yaml.CSafeLoader)
 
 
 def needs_reboot(running, new):
@@ -49,6 +56,8 @@ class Machine:
         self.fallback = None
         self.stored_config = None
         self.etcd_member = None
+        # The CA that has signed its kubelet's client certificate.
+        self.kubelet_ca = None
         self.boots = 0
         self._boot()
 
@@ -71,6 +80,13 @@ class Machine:
     @property
     def hostname(self):
         return self.config["machine"]["hostname"] if self.config else self.name
+
+    @property
+    def cluster_id(self):
+        return self.config and self.config["cluster"]["id"]
+
+    def trust(self, section):
+        return Trust.of(self.config[section])
 
     @property
     def kubelet_version(self):
@@ -106,7 +122,7 @@ class Machine:
             if "STATE" in self._wipes:
                 self.stored_config = None
             if "EPHEMERAL" in self._wipes:
-                self.etcd_member = None
+                self.etcd_member = self.kubelet_ca = None
             self._boot()
 
     def restart(self, wipe=()):
@@ -121,8 +137,10 @@ class Machine:
         self._boot()
 
     def apply_in_place(self, config):
-        if config["machine"]["kubelet"] != self.config["machine"]["kubelet"]:
+        has_other_cas = Trust.of(config["cluster"]) != self.trust("cluster")
+        if has_other_cas or config["machine"]["kubelet"] != self.config["machine"]["kubelet"]:
             self.restart_kubelet()
+        self.needs_certificate |= Trust.of(config["machine"]) != self.trust("machine")
         if config["cluster"] != self.config["cluster"]:
             self._static_pods_at = self._clock.monotonic() + self.api_server_seconds
         self.config = self.stored_config = config
@@ -141,7 +159,7 @@ class Machine:
         # A kubelet registers its Node only once after each start.
         self.has_registered = False
         # A worker's API answers only once a control-plane node has signed its certificate.
-        self.has_certificate = False
+        self.talos_api, self.needs_certificate = None, True
         self.has_left_etcd = False
         self.has_ended_boot = False
         # The subnet of Flannel's bridge, which it keeps until the next boot. No pod starts in another.

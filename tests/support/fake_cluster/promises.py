@@ -14,7 +14,7 @@ def assert_converged(stack):
     control_plane = sorted(name for name, spec in specs.items() if spec.control_plane)
     assert sorted(each.machine.hostname for each in cluster.etcd.members) == control_plane
     assert sorted(each.hostname for each in cluster.api_servers) == control_plane
-    own = [each for each in cluster.machines.values() if each.size or _has_ca(each, cluster.ca)]
+    own = [each for each in cluster.machines.values() if each.size or _belongs_to(each, cluster)]
     assert sorted(each.hostname for each in own) == sorted({*specs, *stack.out_of_reach})
     for name, spec in specs.items():
         _assert_in_service(name, spec, cluster.machines[spec.address], cluster.objects.nodes[name])
@@ -30,8 +30,8 @@ def assert_second_run_changes_nothing(stack):
     assert stack.cluster.events[before:] == []
 
 
-def _has_ca(machine, ca):
-    return machine.stored_config and machine.stored_config["machine"]["ca"] == ca
+def _belongs_to(machine, cluster):
+    return machine.stored_config and machine.stored_config["cluster"]["id"] == cluster.id
 
 
 def _assert_in_service(name, spec, machine, node):

@@ -55,6 +55,7 @@ class Stack:
         self.tenant, self.specs = tenant, specs
         self._apply(Roster, self._roster_inputs(specs))
         self._make_machines()
+        self._before_rollout(restore_from)
         inputs = {
             "secrets": self.secrets,
             "cluster": "acme",
@@ -160,6 +161,9 @@ class Stack:
         member = self.cluster.api_servers[0]
         node = self.environment.talos_node(None, member.name, member.address)
         return self.environment.backups.take(node, ClusterSecrets(secrets or self.secrets), "manual")
+
+    def _before_rollout(self, restore_from):
+        pass
 
     def _allocate(self, name):
         address = self._addresses.setdefault(name, f"127.64.1.{3 + len(self._addresses)}")

@@ -22,22 +22,32 @@ _SERVERS = {
 
 @dataclass(frozen=True)
 class FakeGenerator:
-    ca: str
+    cluster_id: str
+    talos_ca: tuple
+    kubernetes_ca: tuple
     kubernetes: str
 
     def machine_config(self, node, patches, *, control_plane, platform):
-        return _config(self.ca, self.kubernetes, tuple(patches), control_plane)
+        return _config(self, tuple(patches), control_plane)
 
 
 @cache
-def _config(ca, kubernetes, patches, control_plane):
+def _config(generator, patches, control_plane):
+    def ca(authority):
+        return {"crt": authority.crt, "key": authority.key if control_plane else ""}
+
+    kubernetes = generator.kubernetes
     config = {
         "machine": {
-            "ca": ca,
+            "ca": ca(generator.talos_ca),
             "type": "controlplane" if control_plane else "worker",
             "kubelet": {"image": f"kubelet:v{kubernetes}"},
         },
-        "cluster": {key: {"image": f"{name}:v{kubernetes}"} for name, key in _SERVERS.items()},
+        "cluster": {
+            "id": generator.cluster_id,
+            "ca": ca(generator.kubernetes_ca),
+            **{key: {"image": f"{name}:v{kubernetes}"} for name, key in _SERVERS.items()},
+        },
     }
     for patch in patches:
         config = _merged(config, json.loads(patch))
@@ -56,10 +66,10 @@ def _software_in(installer):
 
 
 class FakeTalosNode:
-    """Talks to whichever machine has the address, as a client that the cluster's CA has signed."""
+    """Talks to whichever machine has the address, with these secrets. Without any, it is always let in."""
 
-    def __init__(self, cluster, name, address):
-        self._cluster, self.name, self.address = cluster, name, address
+    def __init__(self, cluster, name, address, secrets=None):
+        self._cluster, self.name, self.address, self._secrets = cluster, name, address, secrets
 
     def stage(self):
         machine = self._connect()
@@ -91,6 +101,12 @@ class FakeTalosNode:
             self._cluster.disrupt("config", machine)
             machine.apply_in_place(new)
         return change
+
+    def configure_in_place(self, config):
+        assert self.configure(config) is ConfigChange.LIVE
+
+    def config(self):
+        return json.dumps(self._call().config)
 
     def boot_id(self):
         return self._call().boot_id
@@ -225,12 +241,16 @@ class FakeTalosNode:
         return machine
 
     def _require_trust(self, machine):
-        if machine.config is None or machine.config["machine"]["ca"] != self._cluster.ca:
+        secrets = self._secrets
+        # The real client tries the former CA's certificate too.
+        if machine.config is None or (
+            secrets and not machine.talos_api.admits(secrets, "os", secrets.former)
+        ):
             raise TemporaryError(f"{self.name} is not trusted on {self.address}: unknown authority")
 
     def _connect(self):
         self._cluster.count_call()
         machine = None if self._cluster.is_cut_off else self._cluster.machines.get(self.address)
-        if machine and machine.is_up and (machine.config is None or machine.has_certificate):
+        if machine and machine.is_up and (machine.config is None or machine.talos_api):
             return machine
         raise TemporaryError(f"{self.name} does not answer on {self.address}:50000: connection refused")

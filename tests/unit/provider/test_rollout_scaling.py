@@ -6,6 +6,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.provider.talos import StaticMachines
 from tests.support.fake_cluster.promises import assert_converged, assert_second_run_changes_nothing
 from tests.support.fake_cluster.tenant import Tenant, static_address
+from tests.support.fake_cluster.trust import Trust
 
 
 def actions_on(cluster, name):
@@ -167,7 +168,7 @@ def test_a_static_machine_that_moves_to_another_pool_leaves_under_its_old_name_f
 def test_a_destroy_resets_this_clusters_static_machines_and_no_others(stack, cluster, running):
     stack.add_static_machines(20, 21, 22, 23)
     running(Tenant.of(cp=1).edit_pool("metal", static=(20, 21, 22, 23)))
-    cluster.machine("acme-metal-22").config = {"machine": {"ca": "globex", "hostname": "globex-1"}}
+    cluster.machine("acme-metal-22").talos_api = Trust("globex", frozenset({"globex"}))
     cluster.machine("acme-metal-23").is_broken = True
     first = StaticMachines(secrets=stack.secrets, addresses=[static_address(slot) for slot in (21, 22)])
     second = StaticMachines(secrets=stack.secrets, addresses=[static_address(slot) for slot in (20, 23)])

@@ -1,0 +1,1 @@
+"""Replaces the Talos and the Kubernetes CA of a live cluster."""

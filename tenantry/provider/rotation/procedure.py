@@ -1,0 +1,184 @@
+"""Takes the nodes through the phases of a rotation: first for the Talos API, then for Kubernetes.
+
+It edits the config that each node runs with, so no other change comes along and no node reboots. Each phase
+is read from the node, so a run that was killed is finished by the next. Talos acts on a config some time
+after it has accepted it, so a phase ends only when the node's servers are seen to behave by it.
+"""
+
+import base64
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from tenantry.clients.kubernetes.node_admin import NodeAdmin
+from tenantry.clients.talos.node import TalosNode
+from tenantry.clients.talos.pki import KUBERNETES, TALOS, ClusterSecrets
+from tenantry.clients.waiting import WARNING, TemporaryError, refuse_if_cancelled
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.provider.rollout.environment import Environment
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rotation.phases import LiveConfig, Phase
+
+_NAMES = {TALOS: "Talos", KUBERNETES: "Kubernetes"}
+_DOINGS = {
+    Phase.ACCEPTS_NEW: "adding the new {} CA to",
+    Phase.ISSUES_NEW: "switching to the new {} CA on",
+    Phase.DONE: "removing the old {} CA from",
+}
+_SYSTEM_NAMESPACE = "kube-system"
+# How long it waits for what a cluster's admin could hold up. The rotation may be meant to lock them out.
+_PATIENCE_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Participant:
+    # Its client works in every phase.
+    node: TalosNode
+    is_control_plane: bool
+    # One that is leaving gets the CAs, so that it can be reset. Nothing waits for it to act on them.
+    is_wanted: bool
+
+
+class Rotation:
+    def __init__(
+        self,
+        steps: Steps,
+        environment: Environment,
+        old: ClusterSecrets,
+        new: ClusterSecrets,
+        nodes: Sequence[Participant],
+    ) -> None:
+        self._steps, self._environment, self._old, self._new = steps, environment, old, new
+        self._members = [each for each in nodes if each.is_control_plane]
+        self._workers = [each for each in nodes if not each.is_control_plane]
+        self._staying = [each.node for each in self._members if each.is_wanted]
+
+    def run(self) -> None:
+        if not self._staying:
+            raise TenantryError(
+                "Every control-plane machine is new, so none holds the data. Use `tenantry restore`."
+            )
+        for authority in (TALOS, KUBERNETES):
+            for phase in _DOINGS:
+                # A worker's Talos API gets its certificates from the control plane, which therefore leads.
+                groups = [*([each] for each in self._members), self._workers]
+                # A kubelet keeps its certificate until its own node drops the CA, and would be locked out.
+                if (authority, phase) == (KUBERNETES, Phase.DONE):
+                    groups.insert(0, groups.pop())
+                for group in groups:
+                    self._advance(group, authority, phase)
+        self._restart_system_pods()
+
+    def skip_to_the_end(self) -> None:
+        """Gives each node only the new CAs, for a restore. There is no cluster to keep running."""
+        for each in (*self._members, *self._workers):
+            self._steps.reset_deadline()
+            # Without a control plane, a worker that has the new Talos CA may not answer again for now.
+            for authority in (KUBERNETES, TALOS):
+                self._edit(each.node, authority, Phase.DONE)
+
+    def _advance(self, group: Sequence[Participant], authority: str, phase: Phase) -> None:
+        steps, wanted = self._steps, [each for each in group if each.is_wanted]
+        restarts_servers = authority == KUBERNETES and any(each.is_control_plane for each in wanted)
+        refuse_if_cancelled(f"every node had the new {_NAMES[authority]} CA")
+        steps.reset_deadline()
+        if restarts_servers:
+            steps.wait("etcd was not healthy", self._etcd_problems)
+        edited = steps.in_parallel(lambda each: self._edit(each.node, authority, phase), group)
+        steps.in_parallel(
+            lambda each: steps.wait(
+                f"{each.node.name} did not take up the new {_NAMES[authority]} CA",
+                partial(self._problems, each.node, authority, phase),
+            ),
+            [each for each in wanted if authority == TALOS or each.is_control_plane],
+        )
+        if restarts_servers:
+            steps.wait("etcd was not healthy", self._etcd_problems)
+        if authority == KUBERNETES and wanted and any(edited):
+            self._await_kubelets(wanted, wanted[0].node if restarts_servers else self._staying[0])
+
+    def _edit(self, node: TalosNode, authority: str, phase: Phase) -> bool:
+        """Brings a node's config to a phase, and returns False if it had come that far already."""
+
+        def attempt() -> bool:
+            config = LiveConfig(node.config())
+            if config.phase(authority, self._old, self._new) >= phase:
+                return False
+            self._steps.progress(f"{_DOINGS[phase].format(_NAMES[authority])} {node.name}")
+            node.configure_in_place(config.at(phase, authority, self._old, self._new))
+            return True
+
+        return self._steps.retry(f"{node.name} did not take its new config", attempt)
+
+    def _problems(self, node: TalosNode, authority: str, phase: Phase) -> list[str]:
+        def log_in(signer: ClusterSecrets, *servers: ClusterSecrets) -> None:
+            secrets = ClusterSecrets(signer.text, servers)
+            if authority == TALOS:
+                self._environment.talos_node(secrets, node.name, node.address).boot_id()
+            else:
+                with self._api(node, secrets) as api:
+                    api.require_serving()
+
+        old, new = self._old, self._new
+        log_in(new, *((old, new) if phase is Phase.ACCEPTS_NEW else (new,)))
+        if phase is Phase.DONE:
+            with suppress(TemporaryError):
+                log_in(old, new)
+                return [f"{node.name} still accepts certificates of the old CA"]
+            # So it was a refusal, and not a restart.
+            log_in(new, new)
+        return []
+
+    def _etcd_problems(self) -> list[str]:
+        services = self._steps.in_parallel(lambda node: node.etcd(), self._staying)
+        return [
+            f"etcd on {node.name} is not healthy"
+            for node, service in zip(self._staying, services, strict=True)
+            if not service.healthy
+        ]
+
+    def _await_kubelets(self, group: Sequence[Participant], member: TalosNode) -> None:
+        """Waits until each kubelet, which Talos has restarted, reaches the API again."""
+        names = {each.node.name for each in group}
+        first: dict[str, str] = {}
+        with self._api(member, ClusterSecrets(self._new.text, (self._old, self._new))) as api:
+
+            def silent() -> list[str]:
+                beats = {name: time for name, time in api.heartbeats().items() if name in names}
+                return [
+                    f"the kubelet of {name} has not reported"
+                    for name, time in sorted(beats.items())
+                    if first.setdefault(name, time) == time
+                ]
+
+            # The readiness gate names one that stays away.
+            with suppress(TenantryError):
+                self._steps.wait_briefly(_PATIENCE_SECONDS, silent)
+
+    def _restart_system_pods(self) -> None:
+        """Restarts kube-proxy, the network plugin, CoreDNS and the like, which read the CA only once."""
+        certificate = base64.b64decode(self._new.authority(KUBERNETES).crt).decode().strip()
+        rest = "the Deployments and DaemonSets in kube-system were not restarted"
+        restarted: list[bool] = []
+        with self._api(self._staying[0], self._new) as api, suppress(TenantryError):
+
+            def restart() -> list[str]:
+                if certificate not in api.published_ca(_SYSTEM_NAMESPACE):
+                    return ["Kubernetes has not published the new CA to its pods"]
+                api.restart_workloads(_SYSTEM_NAMESPACE, f"CA {self._new.current_fingerprint}")
+                restarted.append(True)
+                return []
+
+            self._steps.wait_briefly(_PATIENCE_SECONDS, restart)
+        refuse_if_cancelled("the rotation had ended")
+        if restarted:
+            rest = "only those in kube-system were restarted"
+        self._steps.progress(
+            f"{WARNING}a pod that uses the Kubernetes API knows the old CA until it restarts, and {rest}. "
+            "For a namespace, run: kubectl rollout restart deployment,daemonset,statefulset -n NAMESPACE"
+        )
+
+    def _api(self, member: TalosNode, secrets: ClusterSecrets) -> NodeAdmin:
+        return self._environment.kubernetes(secrets, f"https://{member.address}:{API_PORT}")

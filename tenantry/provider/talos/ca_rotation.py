@@ -1,0 +1,124 @@
+"""Gives the nodes the CAs that `Secrets` has stored. Only a stack whose CAs were ever replaced has one.
+
+The rollout and the credentials get their secrets from it, so they never meet a node that is halfway.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Self
+
+from pydantic import SecretStr
+
+from tenantry.clients.talos.node import Stage
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.clients.waiting import Progress, TemporaryError
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.cluster import Size
+from tenantry.fleet.plan.effects import Effect
+from tenantry.provider.resource import Part, Resource
+from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.rotation.phases import LiveConfig
+from tenantry.provider.rotation.preparation import EFFECTS
+from tenantry.provider.rotation.procedure import Participant, Rotation
+from tenantry.provider.wire import Properties
+
+
+class ListedNode(Part):
+    """A node that is wanted, or has been."""
+
+    address: str
+    control_plane: bool
+    # Empty for a static machine.
+    handle: str
+    size: Size
+    wanted: bool
+
+
+def nodes_in(entries: Properties) -> Properties:
+    """Returns the input `nodes`, from the roster's entries."""
+    fields = ListedNode.model_fields.keys() - {"wanted"}
+    return {
+        name: {"wanted": each["wanted"], **{key: each["spec"][key] for key in fields}}
+        for name, each in entries.items()
+    }
+
+
+class CaRotation(Resource):
+    type_token = "tenantry:talos:CaRotation"
+    # Only other CAs call for an update.
+    advisory = ("cluster", "nodes", "power", "timeout", "is_restoring")
+
+    # They hold both the new CAs and the former ones.
+    secrets: SecretStr
+    cluster: str
+    nodes: dict[str, ListedNode]
+    power: dict[str, str]
+    timeout: int
+    is_restoring: bool
+    # The fingerprint of the Talos CA that every node has been given.
+    current_ca: str = ""
+
+    @property
+    def identifier(self) -> str:
+        return self.cluster
+
+    @classmethod
+    def forecast_new(cls, inputs: Properties) -> Iterable[Effect]:
+        return EFFECTS
+
+    def forecast(self, inputs: Properties) -> Iterable[Effect]:
+        return EFFECTS
+
+    def create(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
+        secrets = ClusterSecrets(self.secrets.get_secret_value())
+        steps = Steps(self.timeout, progress, environment)
+        if secrets.former:
+            try:
+                nodes = self._participants(secrets, steps, environment)
+                rotation = Rotation(steps, environment, secrets.former, secrets.settled(), nodes)
+                if self.is_restoring:
+                    rotation.skip_to_the_end()
+                else:
+                    rotation.run()
+            except TenantryError as error:
+                raise TenantryError(
+                    f"{error}\nThe old CAs may still work. To finish replacing them, run: tenantry up "
+                    f"{self.cluster}\nIf a node will not come back, first take it out of the tenant's file."
+                ) from None
+        return self.with_fields(current_ca=secrets.current_fingerprint)
+
+    def update(
+        self, before: Self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT
+    ) -> Self:
+        return self.create(progress, environment)
+
+    def _participants(
+        self, secrets: ClusterSecrets, steps: Steps, environment: Environment
+    ) -> list[Participant]:
+        """Returns the nodes that have a config. It waits for the wanted ones, which would be locked out."""
+        machines = environment.machines(self.cluster, self.power)
+        # A machine that moves to another pool is listed under both of its names.
+        names = {
+            self.nodes[name].address: name for name in sorted(self.nodes, key=lambda n: self.nodes[n].wanted)
+        }
+
+        def find(name: str) -> Participant | None:
+            listed = self.nodes[name]
+            node = environment.talos_node(secrets, name, listed.address)
+
+            def ask() -> Participant | None:
+                if node.stage() is Stage.MAINTENANCE:
+                    return None
+                return Participant(node, LiveConfig(node.config()).is_control_plane, listed.wanted)
+
+            # A worker that has booted without a control plane does not answer, and a restore must go on.
+            if listed.wanted and (listed.control_plane or not self.is_restoring):
+                if listed.handle:
+                    machines.start(listed.handle, listed.size)
+                return steps.retry(f"{name} did not answer", ask)
+            with suppress(TemporaryError):
+                return ask()
+            return None
+
+        return list(filter(None, steps.in_parallel(find, sorted(names.values()))))
