@@ -1,19 +1,20 @@
 """The releases that a tenant's settings ask for, in the order of installing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tenantry.fleet.plan import manifests, role_bindings
 from tenantry.fleet.plan.cluster import ClusterPlan
-from tenantry.fleet.schema.access import OIDC_PREFIX
-from tenantry.fleet.schema.add_ons import BuiltIn, Installation, merged
+from tenantry.fleet.schema.add_ons import AddOn, BuiltIn, Installation, merged
 from tenantry.fleet.tenant import Tenant
 
 # These defaults belong to tenantry/v1. Changing one would change running clusters.
 REPOSITORIES = {"cilium": "https://helm.cilium.io", "metallb": "https://metallb.github.io/metallb"}
 _VERSIONS = {"cilium": "1.18.4", "metallb": "0.15.2"}
 # The one namespace in which Talos admits privileged pods.
-_SYSTEM_NAMESPACE = "kube-system"
-ADMINS_BINDING = "tenantry:admins"
+SYSTEM_NAMESPACE = "kube-system"
+ADMINS_BINDING = role_bindings.ADMINS
+_ADMINS, _VIEWERS, _ADDRESSES = "tenantry-admins", "tenantry-viewers", "metallb-addresses"
 RESERVED_PREFIXES = ("tenantry-", "proxmox-", "cilium", "metallb")
 
 # Talos loads no modules for a pod, mounts the cgroups itself, and has the API on every node at port 7445.
@@ -45,7 +46,12 @@ _METALLB_VALUES: dict[str, Any] = {"speaker": {"frr": {"enabled": False}}, "frrk
 
 
 def repositories(tenant: Tenant[Any]) -> dict[str, str]:
-    return REPOSITORIES | tenant.fleet.chart_repositories
+    return REPOSITORIES | {name: each.url for name, each in tenant.fleet.chart_repositories.items()}
+
+
+def all_installations(cluster: ClusterPlan) -> list[Installation]:
+    """Returns every release that the settings ask for inside the cluster."""
+    return [*ordered_installations(cluster), *access_installations(cluster.tenant)]
 
 
 def ordered_installations(cluster: ClusterPlan) -> list[Installation]:
@@ -55,7 +61,7 @@ def ordered_installations(cluster: ClusterPlan) -> list[Installation]:
     add-on.
     """
     tenant = cluster.tenant
-    settings, own = tenant.settings, list(_add_ons(tenant))
+    settings, own = tenant.settings, add_on_installations(tenant)
     network = own[:1] if settings.cni == "none" else []
     if settings.cni == "cilium":
         # Cilium's two operator pods cannot share a node.
@@ -68,40 +74,67 @@ def ordered_installations(cluster: ClusterPlan) -> list[Installation]:
     return [*network, *(_load_balancer(cluster) if settings.load_balancer else ()), *rest]
 
 
+def access_installations(tenant: Tenant[Any]) -> list[Installation]:
+    """Returns the releases that bind `access.admins` and `access.viewers`, for those that are set."""
+    access = tenant.settings.access
+    objects = {_ADMINS: role_bindings.for_admins(access), _VIEWERS: role_bindings.for_viewers(access)}
+    return [Installation(name, SYSTEM_NAMESPACE, manifests=each) for name, each in objects.items() if each]
+
+
 def admins_installation(tenant: Tenant[Any]) -> Installation | None:
-    """Returns the binding of `access.admins` to cluster-admin, if there are admins.
+    return next((each for each in access_installations(tenant) if each.name == _ADMINS), None)
 
-    A user is bound twice: under the name in a certificate, and under the name that OIDC gives.
-    """
-    subjects = [
-        {"apiGroup": "rbac.authorization.k8s.io", "kind": kind, "name": name}
-        for admin in tenant.settings.access.admins
-        for kind, name in (
-            [("User", admin.user), ("User", f"{OIDC_PREFIX}{admin.user}")]
-            if admin.user
-            else [("Group", f"{OIDC_PREFIX}{admin.group}")]
-        )
-    ]
-    binding = {
-        "apiVersion": "rbac.authorization.k8s.io/v1",
-        "kind": "ClusterRoleBinding",
-        "metadata": {"name": ADMINS_BINDING},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-        "subjects": subjects,
+
+def add_on_installations(tenant: Tenant[Any]) -> list[Installation]:
+    """Returns the releases of `addOns`, in the order of the files."""
+    add_ons = tenant.settings.add_ons
+    levels = {
+        namespace_of(name, each): each.pod_security for name, each in add_ons.items() if each.pod_security
     }
-    return Installation("tenantry-admins", _SYSTEM_NAMESPACE, manifests=(binding,)) if subjects else None
+    return [
+        Installation(
+            name,
+            namespace_of(name, each),
+            repositories(tenant).get(each.repository or "", ""),
+            each.chart or "",
+            each.version or "",
+            each.values,
+            manifests.to_apply(each.manifests, namespace_of(name, each), levels),
+            _login(tenant, each.repository or ""),
+            levels.get(namespace_of(name, each)),
+        )
+        for name, each in add_ons.items()
+    ]
 
 
-def _add_ons(tenant: Tenant[Any]) -> Iterator[Installation]:
-    for name, each in tenant.settings.add_ons.items():
-        source = repositories(tenant).get(each.repository or "", ""), each.chart or "", each.version or ""
-        yield Installation(name, each.namespace or name, *source, each.values, tuple(each.manifests))
+def namespace_of(name: str, add_on: AddOn) -> str:
+    """A release's name may have dots, which a namespace's may not."""
+    return add_on.namespace or name.replace(".", "-")
+
+
+def built_in_names(tenant: Tenant[Any]) -> list[str]:
+    """Names the releases of the network plugin and the load balancer, if the tenant has them."""
+    settings = tenant.settings
+    return [
+        *(["cilium"] if settings.cni == "cilium" else []),
+        *(["metallb", _ADDRESSES] if settings.load_balancer else []),
+    ]
+
+
+def reserved_names(tenant: Tenant[Any]) -> set[str]:
+    """Returns the names that no add-on of this tenant may have."""
+    return {*built_in_names(tenant), _ADMINS, _VIEWERS}
+
+
+def _login(tenant: Tenant[Any], repository: str) -> Mapping[str, Any]:
+    listed = tenant.fleet.chart_repositories.get(repository)
+    return listed.login if listed else {}
 
 
 def _built_in(tenant: Tenant[Any], name: str, values: dict[str, Any], own: BuiltIn) -> Installation:
-    version = own.version or _VERSIONS[name]
+    source = repositories(tenant)[name], name, own.version or _VERSIONS[name]
     return Installation(
-        name, _SYSTEM_NAMESPACE, repositories(tenant)[name], name, version, merged(values, own.values)
+        name, SYSTEM_NAMESPACE, *source, merged(values, own.values), login=_login(tenant, name)
     )
 
 
@@ -132,4 +165,4 @@ def _load_balancer(cluster: ClusterPlan) -> Iterator[Installation]:
     yield _built_in(cluster.tenant, "metallb", values, cluster.tenant.settings.metallb)
     pool = manifest("IPAddressPool", {"addresses": ["-".join(map(str, cluster.load_balancers))]})
     announcement = manifest("L2Advertisement", {"ipAddressPools": ["tenantry"]})
-    yield Installation("metallb-addresses", _SYSTEM_NAMESPACE, manifests=(pool, announcement))
+    yield Installation(_ADDRESSES, SYSTEM_NAMESPACE, manifests=(pool, announcement))

@@ -29,6 +29,8 @@ def _issuer(text: str) -> str:
 
 
 class Admin(Model):
+    """A user or a group."""
+
     user: UserName | None = None
     group: GroupName | None = None
 
@@ -58,12 +60,19 @@ class Oidc(Model):
         }
 
 
-def _admin_fields(value: Any) -> Any:
+def _subject_fields(value: Any) -> Any:
     return value if isinstance(value, dict) else {"user": value}
 
 
+_Subjects = list[Annotated[Admin, BeforeValidator(_subject_fields, json_schema_input_type=str | Admin)]]
+
+
 class Access(Model):
-    admins: list[Annotated[Admin, BeforeValidator(_admin_fields, json_schema_input_type=str | Admin)]] = (
-        Field(default_factory=list, max_length=200)
-    )
+    admins: _Subjects = Field(default_factory=list, max_length=200)
+    viewers: _Subjects = Field(default_factory=list, max_length=200)
     oidc: Oidc | None = None
+
+    @property
+    def users(self) -> list[str]:
+        """The names for which a certificate may be issued."""
+        return list(dict.fromkeys(each.user for each in (*self.admins, *self.viewers) if each.user))

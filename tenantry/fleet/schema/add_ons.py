@@ -1,41 +1,31 @@
 """What a tenant has installed in its cluster: its network plugin, load balancer and add-ons."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tenantry.fleet.schema.values import DNS_LABEL, NAME_PATTERN, Model, Text, checked_url, matching
+from tenantry.fleet.schema.values import DNS_LABEL, DNS_NAME, NAME_PATTERN, Model, Text, matching
+from tenantry.fleet.secret_references import is_reference
 
-# Pulumi reads a mapping with this key as one of its own objects, such as a file of the runner's.
-_PULUMI_SIGNATURE_KEY = "4dabf18193072939515e22adb298388d"
+# What Helm takes as the name of a release.
+ADD_ON_NAME_PATTERN = rf"(?!.{{54}}){DNS_NAME}"
+# What something else fills in or decrypts: a template, a variable, or the output of SOPS, age, PGP or Vault.
+_PLACEHOLDER = re.compile(
+    r"\{\{.*\}\}|\$\{.+\}|\A(ENC\[|<path:|vault:|-----BEGIN (AGE ENCRYPTED FILE|PGP MESSAGE)-----)", re.S
+)
 
+AddOnName = Annotated[
+    Text, matching(ADD_ON_NAME_PATTERN, "a name of up to 53 lower-case letters, digits and inner - and .")
+]
 Label = Annotated[Text, matching(DNS_LABEL, "a name of lower-case letters, digits and inner hyphens")]
+ChartName = Annotated[
+    Text, matching(r"[A-Za-z0-9][-_.A-Za-z0-9]{0,249}", "a name of letters, digits and -_., with no slash")
+]
 ChartVersion = Annotated[Text, matching(r"v?\d+\.\d+\.\d+([-+][-+.\w]+)?", "an exact version, such as 1.2.3")]
-
-
-def _repository_url(text: str) -> str:
-    is_oci = text.startswith("oci://")
-    return (
-        checked_url(text.replace("oci", "https", 1)).replace("https", "oci", 1)
-        if is_oci
-        else checked_url(text)
-    )
-
-
-def _check_values(values: dict[str, Any]) -> dict[str, Any]:
-    if _mentions_signature(values):
-        raise ValueError(f"{_PULUMI_SIGNATURE_KEY} has a meaning to Pulumi; remove it")
-    return _reject_secrets(values)
-
-
-def _mentions_signature(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(map(_mentions_signature, (*value, *value.values())))
-    if isinstance(value, list | tuple):
-        return any(map(_mentions_signature, value))
-    return isinstance(value, str) and _PULUMI_SIGNATURE_KEY in value
+PodSecurityLevel = Literal["privileged", "baseline", "restricted"]
 
 
 def _require_inline(manifest: Any) -> Any:
@@ -59,31 +49,42 @@ def _check_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
 def _reject_secrets(data: dict[str, Any]) -> dict[str, Any]:
     def holds_secret(value: Any) -> bool:
         if isinstance(value, dict):
-            return bool(
-                value.get("kind") == "Secret" and value.keys() & {"data", "stringData"}
-            ) or holds_secret(list(value.values()))
+            return _is_written_out_secret(value) or any(map(holds_secret, value.values()))
         return isinstance(value, list) and any(map(holds_secret, value))
 
     if holds_secret(data):
-        raise ValueError("a secret is never written here; create it with kubectl or a secrets operator")
+        raise ValueError("a secret is never written here; use {$secret: NAME} under `stringData`")
     return data
 
 
-RepositoryUrl = Annotated[Text, AfterValidator(_repository_url)]
-Values = Annotated[dict[str, Any], AfterValidator(_check_values)]
+def _is_written_out_secret(data: dict[str, Any]) -> bool:
+    """Beside a reference, a Secret may have plain text, such as a user's name or known hosts."""
+    if data.get("kind") != "Secret":
+        return False
+    parts = data.get("data"), data.get("stringData")
+    values = [each for part in parts for each in (part.values() if isinstance(part, dict) else [part])]
+    return not any(map(is_reference, [*parts, *values])) and not all(map(_is_placeholder, values))
+
+
+def _is_placeholder(value: Any) -> bool:
+    return value in (None, "") or (isinstance(value, str) and bool(_PLACEHOLDER.search(value[:2000])))
+
+
+Values = Annotated[dict[str, Any], AfterValidator(_reject_secrets)]
 
 
 class AddOn(Model):
     repository: (
         Annotated[Text, matching(NAME_PATTERN, "a name from fleet.yaml's `chartRepositories`")] | None
     ) = None
-    chart: Label | None = None
+    chart: ChartName | None = None
     version: ChartVersion | None = None
     values: Values = Field(default_factory=dict)
     manifests: list[
         Annotated[dict[str, Any], BeforeValidator(_require_inline), AfterValidator(_check_manifest)]
     ] = Field(default_factory=list)
     namespace: Label | None = None
+    pod_security: PodSecurityLevel | None = None
 
     @model_validator(mode="after")
     def _is_chart_or_manifests(self) -> Self:
@@ -114,14 +115,21 @@ class Installation:
     version: str = ""
     values: Mapping[str, Any] = field(default_factory=dict)
     manifests: tuple[Mapping[str, Any], ...] = ()
+    # The repository's `username` and `password`, if it needs them.
+    login: Mapping[str, Any] = field(default_factory=dict)
+    # The level that its namespace enforces, if the files set one.
+    pod_security: PodSecurityLevel | None = None
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """Merges two mappings recursively. Where both have a value, `over` wins."""
 
+    def is_mapping(value: Any) -> bool:
+        return isinstance(value, Mapping) and not is_reference(value)
+
     def items() -> Iterator[tuple[str, Any]]:
         for key, value in over.items():
-            both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+            both = is_mapping(value) and is_mapping(base.get(key))
             yield key, merged(base[key], value) if both else value
 
     return {**base, **dict(items())}

@@ -21,11 +21,6 @@ SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data
         ),
         ({"addOns": {"a": CHART | {"chart": "../../etc"}}}, "addOns.a.chart", "is not a name"),
         ({"addOns": {"a": CHART | {"version": "*"}}}, "addOns.a.version", "an exact version"),
-        (
-            {"addOns": {"a": CHART | {"values": {"a": [{"4dabf18193072939515e22adb298388d": "x"}]}}}},
-            "addOns.a.values",
-            "a meaning to Pulumi",
-        ),
         ({"addOns": {"a": {"chart": "a"}}}, "addOns.a", "give either"),
         (
             {"addOns": {"a": {"manifests": [SECRET]}}},
