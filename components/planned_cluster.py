@@ -9,7 +9,7 @@ import pulumi
 import pulumi_kubernetes
 
 from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.components import add_ons, preflight, restore
+from tenantry.components import add_ons, ca_rotation, preflight, restore
 from tenantry.components.component import RootComponent
 from tenantry.components.kubernetes_provider import kubernetes_provider
 from tenantry.components.management import ManagementNamespace
@@ -63,7 +63,11 @@ class PlannedCluster(RootComponent):
         site = kind_of(tenant.site).declare(
             plan,
             SiteComponentsArgs(
-                self, guards, secrets.output("fingerprint"), serial.output("serial") if serial else 0
+                self,
+                guards,
+                secrets.output("fingerprint"),
+                serial.output("serial") if serial else 0,
+                current_ca=ca_rotation.current_ca(secrets),
             ),
         )
         cluster = TalosCluster(plan.cluster, secrets, guards, site.machines, timeout, run, self)
@@ -121,6 +125,7 @@ class PlannedCluster(RootComponent):
             contract=plan.contract,
             recorded_ca=plan.recorded_ca or "",
             **restore.secrets_inputs(plan, run),
+            **ca_rotation.secrets_inputs(plan, run),
         )
 
     def _declare_serial(self, plan: SitePlan, secrets: OwnResource) -> OwnResource | None:
@@ -130,12 +135,14 @@ class PlannedCluster(RootComponent):
             return None
         nodes = {machine.name: NodeSpec.of(cluster, machine).model_dump() for machine in cluster.machines}
         releases = [*ordered_installations(cluster), admins_installation(cluster.tenant)]
+        declared = digest([nodes, [asdict(each) for each in releases if each], plan.site_settings])
         return OwnResource(
             talos.Serial,
             "serial",
             self,
             tenant=cluster.tenant.name,
-            digest=digest([nodes, [asdict(each) for each in releases if each], plan.site_settings]),
+            # New CAs raise the serial too.
+            digest=ca_rotation.current_ca(secrets).apply(lambda ca: declared + ca),
             recorded=cluster.recorded_serial,
             is_from_a_backup=secrets.output("is_from_a_backup"),
         )
