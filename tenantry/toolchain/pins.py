@@ -14,6 +14,7 @@ PULUMI_PACKAGES: Packages = {
 }
 TALOS_PACKAGES: Packages = {"talosctl": ("1.12.6", ("talosctl",))}
 SOPS_PACKAGES: Packages = {"go-sops": ("3.13.1", ("sops",))}
+HELM_PACKAGES: Packages = {"kubernetes-helm": ("4.2.0", ("helm",))}
 _KUBERNETES_SERVERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 SANDBOX_PACKAGES: Packages = {
     "etcd": ("3.4.16", ("etcd", "etcdctl")),

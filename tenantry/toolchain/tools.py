@@ -58,6 +58,11 @@ def sops_program(report: cache.Report) -> Path:
     return conda.programs("sops", pins.SOPS_PACKAGES, report) / "sops"
 
 
+def helm_program(report: cache.Report) -> Path:
+    """Installs Helm, which only some add-ons need, and returns its path."""
+    return conda.programs("helm", pins.HELM_PACKAGES, report) / "helm"
+
+
 def server_programs(report: cache.Report) -> list[Path]:
     """Installs the programs that a sandbox runs, and returns their folders."""
     return [
