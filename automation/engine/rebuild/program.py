@@ -13,4 +13,6 @@ if __name__ == "__main__":
     with program.plain_errors(), checks.skipped():
         tenant = widening.widened(program.load(), json.loads(os.environ[widening.POOLS_VARIABLE]))
         context = PlanContext(placement=json.loads(os.environ[PLACEMENT_VARIABLE]), purpose="recover")
-        program.declare(kind_of(tenant.site).plan(tenant, program.observe(tenant), context))
+        program.declare(
+            kind_of(tenant.site).plan(tenant, program.observe(tenant), context), is_in_force=False
+        )
