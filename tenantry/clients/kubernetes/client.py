@@ -1,30 +1,28 @@
 """Sends Tenantry's own few requests to a Kubernetes API. Pulumi's plugin does the installing."""
 
-import base64
-import binascii
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import httpx2
-import yaml
-from lightkube import ApiError, Client, ConfigError, KubeConfig
+from lightkube import ApiError, Client, KubeConfig
+from lightkube.config import models
 from lightkube.resources.apps_v1 import DaemonSet, Deployment, StatefulSet
 from lightkube.resources.authorization_v1 import SelfSubjectAccessReview
 from lightkube.resources.batch_v1 import CronJob, Job
 from lightkube.resources.core_v1 import ConfigMap, Namespace, Node, PersistentVolume, Pod, Secret
 from lightkube.resources.storage_v1 import StorageClass
 
-from tenantry.clients import nameless_files, secrets
-from tenantry.clients.connections import connection_failure, uses_proxy
+from tenantry.clients import secrets
+from tenantry.clients.connections import connection_failure
 from tenantry.clients.kubernetes import response_limits
+from tenantry.clients.kubernetes.kubeconfig import current_context, standalone
 from tenantry.clients.kubernetes.objects import Json, bound_volumes, node_state, one_line, workload_state
+from tenantry.clients.kubernetes.transport import KubeconfigTransport
 from tenantry.clients.request_log import trace
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.health.readiness import NodeState, Workload, WorkloadState
 from tenantry.fleet.health.volumes import BoundVolume
@@ -50,58 +48,49 @@ def management_kubeconfig(tenant: Tenant[Any]) -> str | None:
 
 
 def kubeconfig_of(management: Management) -> str:
-    """Reads and checks the management kubeconfig. A variable may hold its text, or the name of its file."""
+    """Reads and checks the management kubeconfig. A variable holds its text, or is like KUBECONFIG."""
     reference, purpose = management.kubeconfig, "the management cluster's kubeconfig"
-    value = secrets.resolve(reference, purpose)
-    if reference.env and "\n" not in value and not value.startswith("{"):
-        try:
-            value = secrets.resolve(SecretRef(file=Path(value)), purpose)
-        except InputError:
+    value, description = secrets.resolve(reference, purpose), f"{purpose} from {reference}"
+    if reference.file:
+        value = standalone({reference.file: value}, description)
+    elif "\n" not in value and not value.startswith("{"):
+        # kubectl passes over a file that is missing or empty.
+        paths = map(Path, [value] if _has_content(Path(value)) else value.split(os.pathsep))
+        files = {each: secrets.resolve(SecretRef(file=each), purpose) for each in paths if _has_content(each)}
+        if not files:
             raise InputError(
                 f"Cannot find {purpose}: {reference} holds neither one, nor the name of its file."
-            ) from None
-    _parse(value, f"{purpose}, from {reference},")
+            )
+        value = standalone(files, description)
+    current_context(value, description)
     return value
+
+
+def _has_content(path: Path) -> bool:
+    try:
+        return path.is_file() and bool(path.read_bytes().strip())
+    except OSError:  # The name may be a secret that was put in the wrong variable, so it is not shown.
+        return False
 
 
 def management_server(tenant: Tenant[Any]) -> str | None:
     """Returns the URL of the management cluster's API, or None for a tenant with no controllers."""
     kubeconfig = management_kubeconfig(tenant)
-    return str(_parse(kubeconfig, "the kubeconfig,").cluster.server).rstrip("/") if kubeconfig else None
+    return current_context(kubeconfig).cluster.url.rstrip("/") if kubeconfig else None
 
 
 def same_cluster(*kubeconfigs: str) -> bool:
     """Says whether kubeconfigs lead to one cluster. It compares CAs, since a cluster can have many names."""
-    authorities = {_parse(each, "the kubeconfig,").cluster.certificate_auth_data for each in kubeconfigs}
-    return len(authorities) == 1 and None not in authorities
+    try:
+        authorities = {current_context(each).cluster.authorities() for each in kubeconfigs}
+    except OSError:
+        return False
+    return len(authorities) == 1 and b"" not in authorities
 
 
 def login_secrets(kubeconfig: str) -> set[str]:
     """Returns the token or password in a kubeconfig, which unlike a key cannot be told by its form."""
-    user = _parse(kubeconfig, "the kubeconfig,").user
-    return set(filter(None, [user.token, user.password])) if user else set()
-
-
-@lru_cache(16)
-def _parse(kubeconfig: str, description: str) -> Any:
-    try:
-        if config := KubeConfig.from_dict(yaml.load(kubeconfig, LOADER)).get():
-            return config
-    except (yaml.YAMLError, ConfigError, AttributeError, KeyError, TypeError, ValueError):
-        pass  # The error would quote the kubeconfig, which is a secret.
-    raise InputError(f"Cannot use {description} as it has no valid current context.")
-
-
-@contextmanager
-def _with_nameless_key(config: Any) -> Iterator[Any]:
-    """Yields the config with its key in a file that has no name. lightkube would write it to a named one."""
-    if not (config.user and config.user.client_key_data):
-        yield config
-        return
-    with nameless_files.holding(base64.b64decode(config.user.client_key_data)) as key:
-        user = copy(config.user)
-        user.client_key, user.client_key_data = str(nameless_files.path_of(key)), None
-        yield config._replace(user=user)
+    return current_context(kubeconfig).user.secrets
 
 
 class Kubernetes:
@@ -115,13 +104,11 @@ class Kubernetes:
         """Switches to this kubeconfig, unless it is the one in use."""
         if kubeconfig == self._kubeconfig:
             return
-        config = _parse(kubeconfig, "the kubeconfig,")
-        self.server: str = config.cluster.server
-        try:
-            with _with_nameless_key(config) as safe_config:
-                self._client = Client(safe_config, trust_env=uses_proxy(self.server))
-        except (ConfigError, OSError, binascii.Error) as error:
-            raise InputError(f"Cannot use the kubeconfig of {self.server}: {error}") from None
+        context = current_context(kubeconfig)
+        self.server: str = context.cluster.url
+        # The transport does all that the kubeconfig says, so lightkube is told only where the server is.
+        address = KubeConfig.from_one(cluster=models.Cluster(server=self.server), user=models.User())
+        self._client = Client(address, transport=KubeconfigTransport(context), trust_env=False)
         response_limits.apply_to(self._client)
         self._kubeconfig = kubeconfig
 

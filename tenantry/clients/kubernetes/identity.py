@@ -1,13 +1,12 @@
 """Tells whether two kubeconfigs lead to one cluster, and whose controllers a cluster runs."""
 
-import base64
 from contextlib import suppress
-from pathlib import Path
 
 from cryptography import x509
 from lightkube.resources.core_v1 import Namespace
 
-from tenantry.clients.kubernetes.client import Kubernetes, _parse
+from tenantry.clients.kubernetes.client import Kubernetes
+from tenantry.clients.kubernetes.kubeconfig import current_context
 from tenantry.fleet.health.readiness import management_namespace
 
 
@@ -33,14 +32,11 @@ def is_one_cluster(first: str, second: str) -> bool | None:
     ours, theirs = _authorities(first), _authorities(second)
     if ours and theirs:
         return bool(ours & theirs)
-    servers = {_parse(each, "the kubeconfig,").cluster.server.rstrip("/") for each in (first, second)}
+    servers = {current_context(each).cluster.url.rstrip("/") for each in (first, second)}
     return True if len(servers) == 1 else None
 
 
 def _authorities(kubeconfig: str) -> set[x509.Certificate]:
-    cluster = _parse(kubeconfig, "the kubeconfig,").cluster
     with suppress(OSError, ValueError):
-        if cluster.certificate_auth:
-            return {*x509.load_pem_x509_certificates(Path(cluster.certificate_auth).read_bytes())}
-        return {*x509.load_pem_x509_certificates(base64.b64decode(cluster.certificate_auth_data or ""))}
+        return {*x509.load_pem_x509_certificates(current_context(kubeconfig).cluster.authorities())}
     return set()

@@ -33,8 +33,7 @@ class _LimitedStream(httpx2.SyncByteStream):
 def http_client_of(client: lightkube.Client) -> httpx2.Client:
     """Returns the HTTP client inside a lightkube client.
 
-    This is the one use of lightkube's private attributes. Its public `transport` argument will not do: with
-    it, httpx ignores the kubeconfig's certificates and the environment's proxies.
+    This is the one use of lightkube's private attributes.
     """
     http_client = client._client._client
     if not isinstance(http_client, httpx2.Client):
