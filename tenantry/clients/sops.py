@@ -1,0 +1,64 @@
+"""Opens a tenant's SOPS file with the `sops` program."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from pathlib import Path
+
+from tenantry.fleet import sops_files
+from tenantry.fleet.document import Document
+from tenantry.fleet.errors import FileError, InputError, TenantryError
+from tenantry.toolchain import tools
+from tenantry.toolchain.cache import ToolchainError
+
+_TIMEOUT_SECONDS = 60
+_EXIT_WITHOUT_A_KEY = 128
+
+
+def decrypt(document: Document, tenant: str, age_key: str) -> dict[str, str]:
+    """Returns the file's secrets by name, if its MAC holds and it names this tenant."""
+    if problems := list(sops_files.problems(document, tenant)):
+        raise FileError(problems)
+    code, output = _run(sops_files.for_sops(document), age_key.replace("\r\n", "\n"))
+    if code == _EXIT_WITHOUT_A_KEY:
+        problem = (
+            "the age key that `sops.ageKey` names does not open it; encrypt it for that key's recipient, "
+            "which `age-keygen -y` prints"
+        )
+    elif code:
+        problem = "it is damaged, or was changed without `sops`; restore it, and change it with `sops edit`"
+    elif (values := json.loads(output)).pop(sops_files.OWNER) != tenant:
+        problem = f"it was made for another tenant; make one that has `{sops_files.OWNER}: {tenant}`"
+    else:
+        return dict(values)
+    raise FileError([document.finding((), problem)])
+
+
+@lru_cache(256)
+def _run(encrypted: str, age_key: str) -> tuple[int, str]:
+    """Runs `sops` with nothing of this process's environment, so that it finds no other key or login."""
+    command = ["--config", os.devnull, "decrypt", "--input-type", "json", "--output-type", "json"]
+    try:
+        done = subprocess.run(
+            [_program(), *command],
+            input=encrypted,
+            env={"SOPS_AGE_KEY": age_key, "HOME": os.devnull},
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise TenantryError(f"`sops` did not end within {_TIMEOUT_SECONDS} s.") from None
+    return done.returncode, done.stdout
+
+
+def _program() -> Path:
+    # Installing runs an event loop, and a Pulumi program's thread has one already.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(tools.sops_program, lambda _: None).result()
+        except ToolchainError as error:
+            raise InputError(str(error)) from None
