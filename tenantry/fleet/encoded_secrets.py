@@ -6,11 +6,13 @@ Tenants write some of the text, so each function takes time in proportion to its
 import binascii
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
 
 PLACEHOLDER = "[secret]"
+# A shorter password would be found by chance.
+MIN_SECRET_LENGTH = 8
 
 _SPACE = r"(?:[ +]|%20)"
 _PEM_MARKER = re.compile(
@@ -32,6 +34,29 @@ _NOT_A_DIGIT = re.compile(r"\\++[nr]|\s|=|%3[Dd]")
 _URL_SAFE = str.maketrans("-_", "+/")
 # A key is in base64 in a kubeconfig, and that is in base64 in a Secret.
 _LAYERS = 2
+
+
+def without_values(values: Iterable[str], text: str) -> str:
+    """Replaces each value, also escaped or in base64, and each line of one that has several.
+
+    A short value is replaced only where it is a whole word.
+    """
+    if not (whole := {each.strip() for each in values} - {""}):
+        return text
+    lines = {line.strip() for each in whole for line in each.splitlines()}
+    long = sorted((each for each in whole | lines if len(each) >= MIN_SECRET_LENGTH), key=len, reverse=True)
+    as_bytes = [each.encode(errors="surrogateescape") for each in long]
+    for value, raw in zip(long, as_bytes, strict=True):
+        escaped = (json.dumps(value, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False))
+        for spelling in (*escaped, value, quote(raw, safe=""), quote_plus(raw)):
+            text = text.replace(spelling, PLACEHOLDER)
+    for value in whole.difference(long):
+        if value in text:
+            text = re.sub(rf"(?<![-\w\[]){re.escape(value)}(?![-\w])", PLACEHOLDER, text)
+    if not long:
+        return text
+    as_decoded = [each.decode("latin-1") for each in as_bytes]
+    return without_base64_of(lambda decoded: any(each in decoded for each in as_decoded), text)
 
 
 def without_private_keys(text: str) -> str:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tenantry.fleet import sops_files
+from tenantry.fleet.checks import secret_warnings
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import Finding, Location, Severity, invalid_file, shortened
 from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
@@ -21,6 +23,7 @@ def find_warnings(fleet: Fleet) -> list[Finding]:
         *_backend_warnings(fleet),
         *_site_warnings(fleet),
         *_runner_warnings(fleet),
+        *_secret_warnings(fleet),
         # A patch in the defaults is every tenant's.
         *{each for tenant in fleet.tenants.values() for each in node_warnings(tenant)},
     ]
@@ -61,6 +64,25 @@ def _dangling_references(fleet: Fleet) -> Iterator[Finding]:
 def _backend_warnings(fleet: Fleet) -> Iterator[Finding]:
     if (backend := fleet.file.state.backend) and (problem := backend_problem(backend)):
         yield fleet.document.finding(("state", "backend"), problem)
+    if problem := fleet.file.state.backups_problem(fleet.file.backups):
+        yield fleet.document.finding(("state", "secretsProvider"), problem)
+
+
+def _secret_warnings(fleet: Fleet) -> Iterator[Finding]:
+    yield from secret_warnings.of_defaults(fleet.document)
+    # A profile is several tenants'.
+    yield from {
+        each for tenant in fleet.tenants.values() for each in secret_warnings.of_tenant_file(tenant.document)
+    }
+    names = fleet.names()
+    for name, grant in fleet.file.secrets.items():
+        for index, tenant in enumerate(() if grant.tenants == "all" else grant.tenants):
+            if tenant not in names:
+                message = f"there is no tenant file {tenant}.yaml yet; {suggestion(tenant, names)}"
+                yield fleet.document.finding(("secrets", name, "tenants", index), message)
+    for path in (fleet.folder / sops_files.FOLDER).glob("*") if fleet.file.sops else ():
+        if path.suffix.lower() in SUFFIXES and path.stem not in names and not path.name.startswith("."):
+            yield invalid_file(path, "this is not read; if it is meant to be, name it TENANT.yaml")
 
 
 def _site_warnings(fleet: Fleet) -> Iterator[Finding]:
