@@ -4,34 +4,32 @@ import os
 from contextlib import suppress
 
 from tenantry.automation.engine.state.backend import backend_of
-from tenantry.automation.engine.variables import RUNNERS_SECRETS
-from tenantry.clients import secrets
+from tenantry.clients import secrets, tenant_secrets
 from tenantry.clients.kubernetes.client import kubeconfig_of, login_secrets
+from tenantry.fleet.encoded_secrets import without_values
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.secret_scanning import redact_secrets
+from tenantry.fleet.secret_variables import RUNNERS_SECRETS, STATE_SECRETS
 from tenantry.sites import kind_of
-
-_STATE_SECRET_VARIABLES = (
-    "PULUMI_CONFIG_PASSPHRASE",
-    "PULUMI_ACCESS_TOKEN",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-)
 
 
 class Redactor:
-    """Replaces each secret that this process holds, and anything in the form of one, with "[secret]"."""
+    """Replaces each secret that this process holds, and anything in the form of one, with "[secret]".
+
+    A tenant's own secrets are left to `tenant_secrets.concealer_of`, so that it cannot mask others' messages.
+    """
 
     def __init__(self, fleet: Fleet) -> None:
         forge = fleet.file.runner.forge
-        values = {os.environ.get(name, "") for name in (*RUNNERS_SECRETS, *_STATE_SECRET_VARIABLES)}
+        values = {os.environ.get(name, "") for name in (*RUNNERS_SECRETS, *STATE_SECRETS)}
         values |= {
             _value_of(each)
             for each in (
                 fleet.file.state.passphrase,
                 fleet.file.backups.passphrase,
+                fleet.file.backups.age_key,
                 forge.token if forge else None,
             )
         }
@@ -43,12 +41,12 @@ class Redactor:
             values.add(_value_of(backend_of(fleet).passphrase))
         with suppress(InputError):
             values |= login_secrets(kubeconfig_of(fleet.file.management)) if fleet.file.management else set()
-        self._secrets = values
+        self._secrets, self._granted = values, tenant_secrets.readable_grants(fleet.file).values()
         # A message should name a file as the repository has it, not by the exported copy that was read.
         self._export_prefix = f"{fleet.folder}/" if fleet.origin.home else None
 
     def __call__(self, text: str) -> str:
-        text = redact_secrets(text, self._secrets)
+        text = redact_secrets(without_values(self._granted, text), self._secrets)
         return text.replace(self._export_prefix, "") if self._export_prefix else text
 
 

@@ -8,6 +8,7 @@ from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.talos.patch_validation import validate_patches
 from tenantry.components import checks
+from tenantry.fleet.checks import secret_warnings
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import raise_for_failures
 from tenantry.fleet.health.readiness import management_namespace
@@ -33,6 +34,10 @@ def check_plan(plan: SitePlan) -> None:
             raise_for_failures(
                 tenant.name, management_findings(management, management_namespace(tenant.name))
             )
-    validate_patches(plan.cluster)
-    for warning in (*tenant.clashes, *node_warnings(tenant), *plan.warnings):
+    unchecked = validate_patches(plan.cluster)
+    of_secrets = (
+        *secret_warnings.of_defaults(tenant.fleet_document),
+        *secret_warnings.of_tenant_file(tenant.document),
+    )
+    for warning in (*tenant.clashes, *node_warnings(tenant), *of_secrets, *unchecked, *plan.warnings):
         pulumi.log.warn(str(warning))

@@ -8,12 +8,13 @@ import pulumi
 import pulumi_kubernetes
 
 from tenantry.clients.talos.pki import ClusterSecrets
-from tenantry.components import restore
+from tenantry.components import ca_rotation, restore
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import ChildComponent, Component
 from tenantry.components.kubernetes_provider import kubernetes_provider
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.run_options import RunOptions
+from tenantry.components.secret_values import SecretValues
 from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.provider import talos
@@ -32,11 +33,11 @@ class TalosCluster(ChildComponent):
         timeout: int,
         run: RunOptions,
         parent: Component,
+        secret_values: SecretValues | None = None,
     ) -> None:
         super().__init__("tenantry:index:TalosCluster", "talos", parent)
         self._plan = plan
-        self.secrets_bundle: pulumi.Output[str] = secrets.output("bundle")
-        self._common = {"secrets": self.secrets_bundle, "cluster": plan.tenant.name}
+        self.secret_values = secret_values or SecretValues(plan, [secrets], parent)
         wanted = {machine.name: NodeSpec.of(plan, machine) for machine in plan.machines}
         leaving = {each.machine.name: NodeSpec.of_leaving(plan, each) for each in plan.leaving}
         self.lingering_check = LingeringCheck(plan.tenant.name, plan.endpoint, wanted, leaving)
@@ -45,10 +46,14 @@ class TalosCluster(ChildComponent):
             "nodes",
             self,
             after,
-            nodes={name: spec.model_dump() for name, spec in wanted.items()},
+            nodes=self.secret_values.node_specs(wanted),
             leaving={name: spec.model_dump() for name, spec in leaving.items()} or None,
-            lingering=self._lingering(),
+            lingering=self._lingering(secrets),
         )
+        self.secrets_bundle = ca_rotation.secrets_in_force(
+            plan, run, secrets, roster, machines, timeout, self
+        )
+        self._common = {"secrets": self.secrets_bundle, "cluster": plan.tenant.name}
         self.rollout = OwnResource(
             talos.Rollout,
             "nodes",
@@ -58,6 +63,7 @@ class TalosCluster(ChildComponent):
             endpoint=plan.endpoint,
             contract=plan.contract,
             nodes=roster.output("entries"),
+            secret_values=self.secret_values.for_nodes(wanted),
             is_from_a_backup=secrets.output("is_from_a_backup"),
             power=dict(plan.connection),
             timeout=timeout,
@@ -106,7 +112,7 @@ class TalosCluster(ChildComponent):
         """The admin's kubeconfig, unknown until the cluster exists, so that no preview tries to reach it."""
         return pulumi.Output.all(self.kubeconfig, self.rollout.output("bootstrapped"))[0]
 
-    def _lingering(self) -> pulumi.Output[list[str]] | None:
+    def _lingering(self, secrets: OwnResource) -> pulumi.Output[list[str]] | None:
         """Names the leaving machines that are in the cluster. One that was removed may have come back."""
         if self._plan.never_bootstrapped or not self._plan.leaving:
             return None
@@ -114,7 +120,7 @@ class TalosCluster(ChildComponent):
         async def ask(bundle: str) -> list[str]:
             return await asyncio.to_thread(self.lingering_check.seen, ClusterSecrets(bundle))
 
-        return pulumi.Output.unsecret(self.secrets_bundle.apply(ask))
+        return pulumi.Output.unsecret(secrets.output("bundle").apply(ask))
 
     @cached_property
     def _kubernetes(self) -> pulumi_kubernetes.Provider:
@@ -123,10 +129,7 @@ class TalosCluster(ChildComponent):
 
 def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:
     """Lists the namespace and name of each Helm release that is installed inside the cluster."""
-    own = filter(
-        None, [*installations.ordered_installations(plan), installations.admins_installation(plan.tenant)]
-    )
     return [
-        *((each.namespace, each.name) for each in own),
+        *((each.namespace, each.name) for each in installations.all_installations(plan)),
         *kind_of(plan.tenant.site).controllers(plan.tenant).tenant_releases,
     ]

@@ -7,6 +7,7 @@ from functools import partial
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.redaction import Redactor
+from tenantry.clients import tenant_secrets
 from tenantry.clients.post_mortems import NodeWitness, PostMortemStore, TalosWitness, gather
 from tenantry.clients.waiting import WARNING, Progress
 from tenantry.fleet.plan.cluster import Machine
@@ -22,7 +23,8 @@ def save(
 ) -> str:
     """Returns where the post-mortem is, or "" after a warning. No failure here may hold up the healing."""
     try:
-        text = gather(sources_for(tenant, stored, machine), Redactor(runner.fleet))
+        redact, conceal = Redactor(runner.fleet), tenant_secrets.concealer_of(tenant)
+        text = gather(sources_for(tenant, stored, machine), lambda each: redact(conceal(each)))
         store = PostMortemStore(runner.fleet.file.backups, tenant.name)
         place = store.put(machine.name, datetime.now(UTC), text)
     except Exception as error:

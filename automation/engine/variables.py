@@ -4,23 +4,24 @@ import hashlib
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tenantry.automation import private_files
 from tenantry.automation.engine.state.backend import Backend
-from tenantry.clients import git, secrets
+from tenantry.clients import secrets
 from tenantry.clients.connections import certificates_in, system_bundle
+from tenantry.fleet import secret_variables
+from tenantry.fleet.checks.secrets import credentials_in
 from tenantry.fleet.loading.fleet import FOLDER_VARIABLE, ORIGIN_VARIABLE, Fleet
+from tenantry.fleet.plan import secret_uses
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import SecretRef
+from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 from tenantry.toolchain import cache
 
-API_TOKEN = "TENANTRY_API_TOKEN"
-WEBHOOK_SECRET = "TENANTRY_WEBHOOK_SECRET"
-_JOB_TOKENS = ("GITHUB_TOKEN", "GITLAB_TOKEN", "GITEA_TOKEN", "FORGEJO_TOKEN")
-RUNNERS_SECRETS = (API_TOKEN, WEBHOOK_SECRET, git.TOKEN_VARIABLE, *_JOB_TOKENS)
+API_TOKEN, WEBHOOK_SECRET = secret_variables.API_TOKEN, secret_variables.WEBHOOK_SECRET
 
 # None marks a variable that must not be set.
 Variables = Mapping[str, str | SecretRef | None]
@@ -43,16 +44,29 @@ def for_site(fleet: Fleet, site: SiteSettings, backend: Backend) -> Variables:
     }
 
 
-def withheld(fleet: Fleet, site: SiteSettings | None = None) -> Variables:
-    """Returns, as unset, the secrets that a Pulumi process for this site has no use for."""
-    forge = fleet.file.runner.forge
-    others = {name for each in fleet.sites.values() for name in _secret_variables(each)}
-    runners = {*RUNNERS_SECRETS, *([forge.token.env] if forge and forge.token.env else [])}
-    return dict.fromkeys((others | runners) - (_secret_variables(site) if site else set()))
+def withheld(fleet: Fleet, tenant: Tenant[SiteSettings] | SiteSettings | None = None) -> Variables:
+    """Returns, as unset, the secrets that a Pulumi process for this tenant has no use for."""
+    file = fleet.file
+    of_sites = (each for site in fleet.sites.values() for each in kind_of(site).credentials(site).secrets)
+    known = _variables_of([*of_sites, *credentials_in([file.runner, file.sops]), *file.secrets.values()])
+    if isinstance(tenant, SiteSettings):
+        needed = _variables_of(kind_of(tenant).credentials(tenant).secrets)
+    else:
+        needed = _variables_of(_needed_by(tenant)) if tenant else set()
+    # The backups may have the same age key as SOPS.
+    needed |= _variables_of(credentials_in(file.backups))
+    return dict.fromkeys({*known, *secret_variables.RUNNERS_SECRETS} - needed)
 
 
-def _secret_variables(site: SiteSettings) -> set[str]:
-    return {secret.env for secret in kind_of(site).credentials(site).secrets if secret.env}
+def _needed_by(tenant: Tenant[SiteSettings]) -> Iterator[SecretRef]:
+    yield from kind_of(tenant.site).credentials(tenant.site).secrets
+    if not tenant.is_unreviewed:
+        yield from secret_uses.granted(tenant).values()
+        yield from credentials_in(tenant.fleet.sops if secret_uses.own(tenant) else None)
+
+
+def _variables_of(references: Iterable[SecretRef]) -> set[str]:
+    return {each.env for each in references if each.env}
 
 
 def as_exports(variables: Variables) -> Iterator[str]:

@@ -6,12 +6,15 @@ from functools import cache, cached_property
 from pathlib import Path
 
 import tenantry
+from tenantry.automation import grant_digests
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.reconcile.record import Inputs
+from tenantry.clients import tenant_secrets
 from tenantry.clients.connections import certificates_in
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.digests import digest, fingerprint, own_fingerprint
+from tenantry.fleet.plan import secret_uses
 from tenantry.sites import kind_of
 
 # These have no say in what a tenant consists of. Any other part of the package does.
@@ -25,14 +28,17 @@ class DesiredFleet:
         self.fleet, self.settings = runner.fleet, runner.fleet.file.runner
         self._inputs: dict[str, Inputs] = {}
         self._access = self._read_access_digest()
+        self._granted = tenant_secrets.readable_grants(self.fleet.file)
 
     def inputs_of(self, name: str) -> Inputs | None:
         """Returns the digests of the tenant's inputs, or None if its file is broken or gone."""
         if name not in self._inputs and (tenant := self.fleet.tenants.get(name)):
             variables = kind_of(tenant.site).credentials(tenant.site).environment.values()
             addresses = [each for each in variables if isinstance(each, str)]
-            access = digest([self._access if tenant.has_ccm else "", addresses])
+            key_url = filter(None, [self.runner.backend.key_url])
+            access = digest([self._access if tenant.has_ccm else "", addresses, *key_url])
             whole = [fingerprint(tenant), access, self._ca_digests[tenant.spec.site], program_version()]
+            whole += [self._grant_digests.get(each, "") for each in secret_uses.granted(tenant)]
             self._inputs[name] = Inputs(own=own_fingerprint(tenant), whole=digest(whole), access=access)
         return self._inputs.get(name)
 
@@ -44,12 +50,19 @@ class DesiredFleet:
     def fleet_digest(self) -> str:
         """Returns a digest of everything that can change many tenants at once."""
         shared = {key: value for key, value in self.fleet.document.data.items() if key != "runner"}
-        return digest([shared, self._access, self._ca_digests, program_version()])
+        return digest(
+            [shared, self._access, self._ca_digests, program_version(), *self._grant_digests.values()]
+        )
 
     @property
     def has_stale_secrets(self) -> bool:
-        """Returns whether the management kubeconfig has changed, which a file can do without a commit."""
-        return self._access != self._read_access_digest()
+        """Returns whether the management kubeconfig or a granted secret has changed, without a commit."""
+        granted = tenant_secrets.readable_grants(self.fleet.file)
+        return self._access != self._read_access_digest() or self._granted != granted
+
+    @cached_property
+    def _grant_digests(self) -> dict[str, str]:
+        return grant_digests.digests_of(self._granted, self.fleet, self.runner.backend.passphrase)
 
     def _read_access_digest(self) -> str:
         with suppress(InputError):  # the run that needs it says so

@@ -13,11 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
+from google.protobuf import json_format
 from google.protobuf.empty_pb2 import Empty
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2_grpc
 from pulumi.runtime.proto import provider_pb2 as messages
+from pydantic import SecretStr
 
 from tenantry.clients import waiting
+from tenantry.fleet.encoded_secrets import without_values
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.effects import Effect
 from tenantry.provider import wire
@@ -36,9 +39,19 @@ def _reporting_errors(handler: Callable[[Any, Any], Any]) -> Handler:
         try:
             return handler(self, request)
         except TenantryError as error:
-            context.abort(grpc.StatusCode.UNKNOWN, str(error))
+            context.abort(grpc.StatusCode.UNKNOWN, _concealer(request)(str(error)))
 
     return handle
+
+
+def _concealer(request: Any) -> Callable[[str], str]:
+    """Returns a function that takes a resource's `secret_values` out of a text. A node may quote one."""
+    values: list[str] = []
+    for part in ("properties", "olds", "news"):
+        if (struct := getattr(request, part, None)) and "secret_values" in struct:
+            given = wire.decoded(json_format.MessageToDict(struct.fields["secret_values"]))
+            values += [each.get_secret_value() for each in given.values() if isinstance(each, SecretStr)]
+    return functools.partial(without_values, values)
 
 
 def _stored(urn: str, struct: Any) -> Resource:
@@ -90,10 +103,14 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     @_reporting_errors
     def Create(self, request: Any) -> Any:
         if request.preview:
-            inputs = wire.decode(request.properties)
-            self._announce(request.urn, resource_class(type_of(request.urn)).forecast_new(inputs))
-            return messages.CreateResponse(properties=request.properties)
-        made = _stored(request.urn, request.properties).create(self._progress(request.urn))
+            model, inputs = resource_class(type_of(request.urn)), wire.decode(request.properties)
+            self._announce(request.urn, model.forecast_new(inputs))
+            outputs = model.previewed(inputs, None)
+            # Decoding drops the mark of a secret that is not a known text.
+            return messages.CreateResponse(
+                properties=request.properties if outputs is inputs else wire.encode(outputs)
+            )
+        made = _stored(request.urn, request.properties).create(self._progress(request))
         return messages.CreateResponse(id=made.identifier, properties=wire.encode(made.model_dump()))
 
     @_reporting_errors
@@ -111,24 +128,27 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         wanted = {**before.model_dump(include=set(before.steady)), **wire.decode(request.news)}
         if request.preview:
             self._announce(request.urn, before.forecast(wanted))
+            wanted = before.previewed(wanted, before)
         else:
-            wanted = before.model_validate(wanted).update(before, self._progress(request.urn)).model_dump()
+            wanted = before.model_validate(wanted).update(before, self._progress(request)).model_dump()
         return messages.UpdateResponse(properties=wire.encode(wanted))
 
     @_reporting_errors
     def Delete(self, request: Any) -> Any:
-        _stored(request.urn, request.properties).delete(self._progress(request.urn))
+        _stored(request.urn, request.properties).delete(self._progress(request))
         return Empty()
 
     def _announce(self, urn: str, effects: Iterable[Effect]) -> None:
         for effect in effects:
             self._engine.Log(engine_pb2.LogRequest(severity=engine_pb2.INFO, message=f"{effect}\n", urn=urn))
 
-    def _progress(self, urn: str) -> waiting.Progress:
+    def _progress(self, request: Any) -> waiting.Progress:
+        urn, conceal = request.urn, _concealer(request)
+
         def report(message: str) -> None:
             warning = message.startswith(waiting.WARNING)
             severity = engine_pb2.WARNING if warning else engine_pb2.INFO
-            text = message.removeprefix(waiting.WARNING)
+            text = conceal(message.removeprefix(waiting.WARNING))
             self._engine.Log(
                 engine_pb2.LogRequest(severity=severity, message=text, urn=urn, ephemeral=not warning)
             )

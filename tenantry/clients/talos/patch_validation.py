@@ -1,36 +1,73 @@
-"""Checks users' patches before any VM is made. Only talosctl can judge one, so it gets throwaway secrets."""
+"""Checks users' patches before any VM is made. Only talosctl can judge one, so it gets throwaway CAs."""
 
 from bisect import bisect_left
+from functools import partial
 
+from tenantry.clients import tenant_secrets
 from tenantry.clients.talos.config import ConfigError, Generator, new_secrets
-from tenantry.fleet.document import Document
+from tenantry.fleet.checks.patch_clashes import clashing_parts
+from tenantry.fleet.checks.written_patches import WrittenPatch, written_patches
+from tenantry.fleet.encoded_secrets import PLACEHOLDER, without_values
 from tenantry.fleet.errors import FileError
-from tenantry.fleet.findings import Location
+from tenantry.fleet.findings import Finding
+from tenantry.fleet.plan import secret_patches, secret_uses
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.machine_config import patches
-from tenantry.fleet.schema.tenant_file import location_of
+from tenantry.fleet.secret_references import names_in
 
 _TRIED_IN_TURN = 10
+# It passes for a password, for a key in base64, and for NAME=VALUE.
+_STAND_IN = "StandInForASecretStandInForASecretStandInAA="
 
 
-def validate_patches(cluster: ClusterPlan) -> None:
-    """Raises a FileError that points at a patch which Talos refuses."""
-    samples = {
-        machine.pool: machine for machine in cluster.machines if _patch_locations(cluster, machine.pool)
-    }
+def validate_patches(cluster: ClusterPlan) -> list[Finding]:
+    """Raises a FileError that points at a patch which Talos refuses.
+
+    Returns a warning for a patch of a pull request's that Talos may refuse only for lack of its secrets.
+    """
+    tenant, written = cluster.tenant, list(written_patches(cluster.tenant))
+    samples = {each.pool: each for each in cluster.machines if any(each.pool in one.pools for one in written)}
     if not samples:
-        return
-    tenant, secrets = cluster.tenant, new_secrets(cluster.contract)
+        return []
     generator = Generator(
-        secrets, tenant.name, cluster.endpoint, cluster.contract, str(tenant.settings.kubernetes)
+        new_secrets(cluster.contract),
+        tenant.name,
+        cluster.endpoint,
+        cluster.contract,
+        str(tenant.settings.kubernetes),
     )
+    stand_ins = dict.fromkeys(secret_uses.names(tenant), _STAND_IN)
+    values, warnings = tenant_secrets.values_of(tenant), []
     for pool, machine in samples.items():
-        documents, locations = patches(cluster, machine), _patch_locations(cluster, pool)
-        if reason := _validation_error(generator, machine, documents):
-            file, location = locations[
-                -1 - _patches_after_culprit(generator, machine, documents, len(locations))
-            ]
-            raise FileError([file.finding(location, f"Talos refuses this patch: {reason}")])
+        filled = partial(secret_patches.with_values, patches(cluster, machine))
+        documents, own = filled(stand_ins | values), [each for each in written if pool in each.pools]
+        if not (reason := _validation_error(generator, machine, documents)):
+            continue
+        culprit = own[-1 - _patches_after_culprit(generator, machine, documents, len(own))]
+        if clashes := list(clashing_parts(tenant, culprit)):
+            raise FileError(clashes)
+        if not names_in(culprit.content):
+            reason = without_values(values.values(), reason)
+            raise FileError([culprit.finding((), f"Talos refuses this patch: {reason}")])
+        if tenant.is_unreviewed:
+            warnings.append(culprit.finding((), f"cannot be checked without its secrets. {_quoting(reason)}"))
+        else:
+            raise FileError([_refusal(culprit, _validation_error(generator, machine, filled(stand_ins)))])
+    return sorted(set(warnings))
+
+
+def _refusal(patch: WrittenPatch, reason_with_stand_ins: str | None) -> Finding:
+    """Leaves out Talos's own reason, which may quote a part of a secret."""
+    names = " or ".join(sorted(names_in(patch.content)))
+    if reason_with_stand_ins is None:
+        return patch.finding((), f"Talos refuses the value of the secret {names} here; check its form")
+    return patch.finding(
+        (), f"Talos refuses this patch, or the value of the secret {names}. {_quoting(reason_with_stand_ins)}"
+    )
+
+
+def _quoting(reason: str) -> str:
+    return f"With a stand-in for each secret, Talos says: {reason.replace(_STAND_IN, PLACEHOLDER)}"
 
 
 def _patches_after_culprit(generator: Generator, machine: Machine, documents: list[str], count: int) -> int:
@@ -47,17 +84,6 @@ def _patches_after_culprit(generator: Generator, machine: Machine, documents: li
         if is_accepted_without(last):
             return last - 1
     return bisect_left(range(count), True, lo=min(count, _TRIED_IN_TURN), key=is_accepted_without) - 1
-
-
-def _patch_locations(cluster: ClusterPlan, pool: str) -> list[tuple[Document, Location]]:
-    """Returns where each patch for this pool is written, in the order of applying."""
-    tenant = cluster.tenant
-    lists = [
-        (tenant.fleet_document, ("defaults",), tenant.fleet.defaults.patches),
-        (tenant.document, (), tenant.spec.patches),
-        (tenant.document, location_of(pool), tenant.pools[pool].patches),
-    ]
-    return [(file, (*at, "patches", index)) for file, at, listed in lists for index in range(len(listed))]
 
 
 def _validation_error(generator: Generator, machine: Machine, documents: list[str]) -> str | None:

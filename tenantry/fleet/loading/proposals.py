@@ -6,8 +6,8 @@ from typing import Any
 from tenantry.fleet.document import Document
 from tenantry.sites import kind_named
 
-# These keys say where secrets are, and where they are sent.
-_KEYS_FROM_BASE = ("state", "management", "backups", "chartRepositories")
+# These keys say where secrets are, who gets them, and where they are sent.
+_KEYS_FROM_BASE = ("state", "management", "backups", "chartRepositories", "secrets", "sops")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from tenantry.clients import secrets
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.values import SecretRef
+from tenantry.fleet.secret_variables import RUNNERS_SECRETS
 from tests.support import fleets
 from tests.support.site import run
 
@@ -127,7 +128,7 @@ def test_exports_give_the_shell_exactly_what_the_runner_would_use(tmp_path, monk
 def test_a_run_gets_no_other_sites_secret(tmp_path):
     other = {**fleets.SITE, "endpoint": "https://127.0.0.2:1", "token": {"env": "DC2_TOKEN"}}
     fleet = load_fleet(fleets.write(tmp_path, sites={"dc1": fleets.SITE, "dc2": other}))
-    assert variables.withheld(fleet, fleet.sites["dc1"]).keys() == {"DC2_TOKEN", *variables.RUNNERS_SECRETS}
+    assert variables.withheld(fleet, fleet.tenant("acme")).keys() == {"DC2_TOKEN", *RUNNERS_SECRETS}
     assert {"DC1_TOKEN", "DC2_TOKEN"} < variables.withheld(fleet).keys()
 
 
