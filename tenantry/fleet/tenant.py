@@ -50,13 +50,16 @@ class Tenant(Generic[S]):
     def settings(self) -> ClusterSettings:
         """The fleet's defaults, overridden by the tenant's file. The fields in `combined` add up."""
         defaults, own = self.fleet.defaults, self.spec
-        admins = [*defaults.access.admins, *own.access.admins]
+        people = {
+            "admins": [*defaults.access.admins, *own.access.admins],
+            "viewers": [*defaults.access.viewers, *own.access.viewers],
+        }
         combined = {
             "patches": [*defaults.patches, *own.patches],
             "add_ons": defaults.add_ons | own.add_ons,
             "registries": defaults.registries | own.registries,
             "tags": defaults.tags | own.tags,
-            "access": defaults.access.overridden_by(own.access).model_copy(update={"admins": admins}),
+            "access": defaults.access.overridden_by(own.access).model_copy(update=people),
         }
         return defaults.overridden_by(own).model_copy(update=combined)
 

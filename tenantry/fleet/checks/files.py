@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from tenantry.fleet.checks.add_ons import check_access, check_add_ons
 from tenantry.fleet.checks.config_size import check_config_size
 from tenantry.fleet.checks.minimum import check_minimum
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, invalid_field
-from tenantry.fleet.plan import installations
 from tenantry.fleet.plan.cluster import static_name
 from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from tenantry.fleet.plan.upgrades import KUBERNETES_MINORS
@@ -17,7 +17,6 @@ from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ROLE_LABEL_PREFIX, Nodes, Patch, location_of
 from tenantry.fleet.schema.values import format_size
-from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
@@ -44,8 +43,8 @@ def check_tenant(
         check_config_size,
         _check_cluster_networks,
         _check_retired,
-        _check_add_ons,
-        _check_access,
+        check_add_ons,
+        check_access,
     ]
     checks.append(kind_of(tenant.site).check_tenant)
     if ("talos",) not in left_out:
@@ -259,30 +258,6 @@ def _check_retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
             example = example or max(tenant.virtual_nodes, default=f"{tenant.name}-POOL-1")
             remedy = f"name one such as {example}, or for a static machine remove its address"
             yield invalid_field(("retired", index), f"no pool of VMs has a node {node}; {remedy}")
-
-
-def _check_add_ons(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
-    known = installations.repositories(tenant)
-    for name, add_on in tenant.settings.add_ons.items():
-        if name.startswith(installations.RESERVED_PREFIXES):
-            yield invalid_field(
-                ("addOns", name), "Tenantry's own releases have names like this; choose another"
-            )
-        if add_on.repository and add_on.repository not in known:
-            problem = f"fleet.yaml's `chartRepositories` has no {add_on.repository!r}"
-            yield invalid_field(
-                ("addOns", name, "repository"), f"{problem}; {suggestion(add_on.repository, known)}"
-            )
-    if tenant.spec.cilium.model_fields_set and tenant.settings.cni != "cilium":
-        yield invalid_field(("cilium",), "has no effect without `cni: cilium`; add that, or remove this")
-
-
-def _check_access(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
-    access = tenant.settings.access
-    if access.oidc is None and any(admin.group for admin in access.admins):
-        yield invalid_field(
-            ("access", "admins"), "a group comes from an identity provider; add `access.oidc`"
-        )
 
 
 def _check_worker_labels(pool: Nodes, parent: Location) -> Iterator[Finding]:

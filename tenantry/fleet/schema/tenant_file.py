@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.findings import quoted
 from tenantry.fleet.schema.access import Access
-from tenantry.fleet.schema.add_ons import AddOn, BuiltIn
+from tenantry.fleet.schema.add_ons import AddOn, AddOnName, BuiltIn
 from tenantry.fleet.schema.firewall import Openings
 from tenantry.fleet.schema.hardware import Extension, Hardware, KernelArgument, whole_gibibytes
 from tenantry.fleet.schema.secrets import RegistryLogin
@@ -169,7 +169,7 @@ class ClusterSettings(Model):
     cilium: BuiltIn = Field(default_factory=BuiltIn)
     load_balancer: bool = False
     metallb: BuiltIn = Field(default_factory=BuiltIn)
-    add_ons: Annotated[dict[Name, AddOn], Field(max_length=32), _BY_NAME] = Field(default_factory=dict)
+    add_ons: Annotated[dict[AddOnName, AddOn], Field(max_length=32), _BY_NAME] = Field(default_factory=dict)
     access: Access = Field(default_factory=Access)
     tags: dict[TagKey, TagValue] = Field(default_factory=dict, max_length=16)
     rotation: LabelValue = ""
