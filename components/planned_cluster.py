@@ -16,6 +16,7 @@ from tenantry.components.management import ManagementNamespace
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.readiness_gate import await_readiness
 from tenantry.components.run_options import RunOptions
+from tenantry.components.secret_values import SecretValues
 from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.loading.digests import digest
@@ -57,7 +58,8 @@ class PlannedCluster(RootComponent):
         for effect in plan.effects if pulumi.runtime.is_dry_run() else ():
             pulumi.log.info(str(effect), self)
         secrets = self._declare_secrets(plan.cluster, run)
-        serial = self._declare_serial(plan, secrets)
+        secret_values = SecretValues(plan.cluster, [secrets], self)
+        serial = self._declare_serial(plan, secrets, secret_values)
         software = self._declare_software(plan.cluster, secrets, run, [serial] if serial else [])
         guards = [secrets, software, *self._declare_schematics(plan.cluster, software)]
         site = kind_of(tenant.site).declare(
@@ -70,7 +72,9 @@ class PlannedCluster(RootComponent):
                 current_ca=ca_rotation.current_ca(secrets),
             ),
         )
-        cluster = TalosCluster(plan.cluster, secrets, guards, site.machines, timeout, run, self)
+        cluster = TalosCluster(
+            plan.cluster, secrets, guards, site.machines, timeout, run, self, secret_values
+        )
         add_ons.revoke_removed_admins(plan.cluster, cluster, software)
         installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, self)]
         if management:
@@ -128,7 +132,9 @@ class PlannedCluster(RootComponent):
             **ca_rotation.secrets_inputs(plan, run),
         )
 
-    def _declare_serial(self, plan: SitePlan, secrets: OwnResource) -> OwnResource | None:
+    def _declare_serial(
+        self, plan: SitePlan, secrets: OwnResource, secret_values: SecretValues
+    ) -> OwnResource | None:
         """Declares the guard against an outdated state, on a site that can keep a serial."""
         cluster = plan.cluster
         if cluster.recorded_serial is None:
@@ -141,8 +147,8 @@ class PlannedCluster(RootComponent):
             "serial",
             self,
             tenant=cluster.tenant.name,
-            # New CAs raise the serial too.
-            digest=ca_rotation.current_ca(secrets).apply(lambda ca: declared + ca),
+            # A changed secret and new CAs raise the serial too.
+            digest=pulumi.Output.concat(secret_values.counted_in(declared), ca_rotation.current_ca(secrets)),
             recorded=cluster.recorded_serial,
             is_from_a_backup=secrets.output("is_from_a_backup"),
         )

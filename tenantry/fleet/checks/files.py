@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from tenantry.fleet.checks import secrets
 from tenantry.fleet.checks.add_ons import check_access, check_add_ons
 from tenantry.fleet.checks.config_size import check_config_size
 from tenantry.fleet.checks.minimum import check_minimum
@@ -78,6 +79,7 @@ def check_fleet(
     """Checks fleet.yaml and its sites. `left_out` are the fields that could not be read."""
     yield from _check_reserved_paths(file.defaults.patches, ("defaults", "patches"))
     yield from _check_secret_variables(sites)
+    yield from secrets.check_fleet(file, sites)
     if file.runner.namespace and file.management is None and ("management",) not in left_out:
         yield invalid_field(
             ("runner", "namespace"), "is in the management cluster; add `management`, or use `folder`"
