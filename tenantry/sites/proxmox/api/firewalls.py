@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, in_parallel
-from tenantry.sites.proxmox.plan.network.firewall import OPTIONS, SOURCE_SET, VmFirewall
+from tenantry.sites.proxmox.plan.network.firewall import FIRST_NIC, OPTIONS, VmFirewall
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 
 # A write whose reply was lost is repeated, and leaves a rule twice. The next round tidies up.
@@ -18,9 +18,14 @@ def path_of(host: str, vmid: int) -> str:
 
 
 def read(api: Proxmox, path: str) -> VmFirewall:
-    options = api.get(f"{path}/options")
+    options, rules = api.get(f"{path}/options"), _rules(api, path)
+    # Each further NIC that Tenantry gave the VM has rules of its own.
+    further = sorted({rule["iface"] for rule in rules if "iface" in rule} - {FIRST_NIC})
     return VmFirewall(
-        {name: str(options.get(name, "")) for name in OPTIONS}, _sources(api, path) or [], _rules(api, path)
+        {name: str(options.get(name, "")) for name in OPTIONS},
+        _sources(api, _source_set(path, FIRST_NIC)) or [],
+        rules,
+        {nic: _sources(api, _source_set(path, nic)) or [] for nic in further},
     )
 
 
@@ -36,8 +41,12 @@ def write(api: Proxmox, path: str, wanted: VmFirewall) -> None:
         if (live := read(api, path)) == wanted:
             return
         with _ignoring_repeated_writes():
-            if live.sources != wanted.sources:
-                _write_sources(api, path, wanted.sources)
+            # Without its set, a NIC that is still plugged in can send nothing.
+            for nic in sorted(live.source_sets.keys() - wanted.source_sets.keys()):
+                _delete_sources(api, _source_set(path, nic))
+            for nic, sources in wanted.source_sets.items():
+                if live.source_sets.get(nic) != sources:
+                    _write_sources(api, _source_set(path, nic), sources)
             if live.rules != wanted.rules:
                 _write_rules(api, path, wanted.rules, len(live.rules), in_force=live.options["enable"] == "1")
             if live.options != wanted.options:
@@ -46,8 +55,13 @@ def write(api: Proxmox, path: str, wanted: VmFirewall) -> None:
         raise TenantryError(f"Proxmox accepted the rules at {path}, but does not show them.")
 
 
-def _sources(api: Proxmox, path: str) -> list[str] | None:
-    rows = api.find(f"{path}/ipset/{SOURCE_SET}")
+def _source_set(path: str, nic: str) -> str:
+    """Returns the path of a NIC's set. Proxmox drops what the NIC sends from any other address."""
+    return f"{path}/ipset/ipfilter-{nic}"
+
+
+def _sources(api: Proxmox, source_set: str) -> list[str] | None:
+    rows = api.find(source_set)
     if rows is None:
         return None
     return sorted(f"!{row['cidr']}" if row.get("nomatch") else row["cidr"] for row in rows)
@@ -64,14 +78,21 @@ def _rules(api: Proxmox, path: str) -> list[dict[str, str]]:
     return list(map(comparable, api.get(f"{path}/rules")))
 
 
-def _write_sources(api: Proxmox, path: str, wanted: list[str]) -> None:
-    live = _sources(api, path)
+def _write_sources(api: Proxmox, source_set: str, wanted: list[str]) -> None:
+    live = _sources(api, source_set)
     if live is None:
-        api.post(f"{path}/ipset", name=SOURCE_SET)
+        sets, _, name = source_set.rpartition("/")
+        api.post(sets, name=name)
     for entry in sorted({*(live or ())} - {*wanted}):
-        api.remove(f"{path}/ipset/{SOURCE_SET}/{escape(entry.removeprefix('!'))}")
+        api.remove(f"{source_set}/{escape(entry.removeprefix('!'))}")
     for entry in sorted({*wanted} - {*(live or ())}):
-        api.post(f"{path}/ipset/{SOURCE_SET}", cidr=entry)
+        api.post(source_set, cidr=entry)
+
+
+def _delete_sources(api: Proxmox, source_set: str) -> None:
+    if _sources(api, source_set) is not None:
+        _write_sources(api, source_set, [])
+        api.remove(source_set)
 
 
 def _write_rules(api: Proxmox, path: str, wanted: list[dict[str, str]], old: int, *, in_force: bool) -> None:

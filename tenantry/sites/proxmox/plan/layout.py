@@ -98,6 +98,8 @@ class Layout(Block):
 
     first_vmid: int
     gateway: IPv4Address
+    # Whether its grant names its addresses, so that they do not follow from its id.
+    is_granted: bool = False
     chosen_vip: IPv4Address | None = None
     chosen_load_balancers: Span | None = None
     # The further networks that the tenant is granted, by name.
@@ -142,6 +144,14 @@ class Layout(Block):
     def owns(self, address: IPv4Address) -> bool:
         return any(first <= address <= last for first, last in self.own_spans)
 
+    def how_to_avoid(self, address: IPv4Address) -> str:
+        """Says what to change, so that one of the tenant's addresses is no longer its own."""
+        if any(first <= address <= last for first, last in self.chosen_spans):
+            return "change `vip` or `loadBalancers` in its grant's `network` in fleet.yaml"
+        if self.is_granted:
+            return "give it another `range` in its grant's `network` in fleet.yaml"
+        return "choose another id"
+
     def reserved_for(self, address: IPv4Address) -> str | None:
         """Says what the address is, if no machine may have it."""
         first, last = self.load_balancers
@@ -178,7 +188,12 @@ class Layout(Block):
 
     @property
     def _lowest(self) -> IPv4Address:
-        return self.first + (1 if self.gateway == self.first + 2 else 2)
+        return usual_vip(self.first, self.gateway)
+
+
+def usual_vip(first: IPv4Address, gateway: IPv4Address) -> IPv4Address:
+    """Returns the VIP of the block that begins at `first`. It changes places with a gateway in its way."""
+    return first + (1 if gateway == first + 2 else 2)
 
 
 def layout_for(site: ProxmoxSettings, name: str, number: int) -> Layout:
@@ -197,6 +212,7 @@ def layout_for(site: ProxmoxSettings, name: str, number: int) -> Layout:
         **vars(block),
         first_vmid=site.vmid_base + VMIDS_PER_TENANT * number,
         gateway=granted.gateway or (network.gateway if block.flat else None) or usual_gateway,
+        is_granted=bool(granted.subnet or granted.range),
         chosen_vip=granted.vip,
         chosen_load_balancers=granted.load_balancers,
         networks=further,

@@ -6,6 +6,8 @@ The plugin's resource refuses a VM that has rules, so after a killed create no r
 from dataclasses import asdict
 from typing import Self
 
+from pydantic import Field
+
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.proxmox.api import firewalls
@@ -31,6 +33,7 @@ class Firewall(OnSite):
     options: dict[str, str]
     sources: list[str]
     rules: list[dict[str, str]]
+    further_sources: dict[str, list[str]] = Field(default_factory=dict)
 
     @property
     def identifier(self) -> str:
@@ -41,7 +44,9 @@ class Firewall(OnSite):
             raise TenantryError(
                 f"VM {self.vmid} is not in the pool. If it was deleted by hand, use --refresh."
             )
-        firewalls.write(self.api, path, VmFirewall(self.options, self.sources, self.rules))
+        firewalls.write(
+            self.api, path, VmFirewall(self.options, self.sources, self.rules, self.further_sources)
+        )
         return self
 
     def read(self) -> Self | None:

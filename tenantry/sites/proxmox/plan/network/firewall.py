@@ -2,25 +2,31 @@
 
 The first rule that matches decides, and what none matches is dropped, IPv6 included. The operator's
 exceptions come first, then the isolation, and only then anything that the tenant's file has a say in.
+The rules of a further NIC come before all these, and end by dropping everything else on that NIC.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from ipaddress import IPv4Address, IPv4Network
+from typing import Any
 
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
+from tenantry.fleet.schema.firewall import Opening
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.plan.layout import Layout
+from tenantry.sites.proxmox.plan.layout import Block, Layout
 from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.network import records
 from tenantry.sites.proxmox.plan.network.firewall_rules import (
     ANYWHERE,
+    Direction,
     Networks,
     Rule,
     accepting,
     ports,
     span,
+    spans,
     without,
     written,
 )
@@ -37,8 +43,7 @@ OPTIONS = {
     "ndp": "0",
     "radv": "0",
 }
-# Proxmox drops what a VM sends from any address that is not in the set of this name.
-SOURCE_SET = "ipfilter-net0"
+FIRST_NIC = "net0"
 # `audit` recognises two rules by these reasons.
 OWN_CLUSTER = "own cluster"
 MANAGES_TENANTS = "manages tenants"
@@ -50,28 +55,77 @@ _APIS = ports(API_PORT, TALOS_PORT)
 @dataclass(frozen=True)
 class VmFirewall:
     options: Mapping[str, str]
+    # The addresses that it may send from, on its first NIC.
     sources: list[str]
     rules: list[dict[str, str]]
+    # The same for each further NIC, by its name.
+    further_sources: Mapping[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def source_sets(self) -> dict[str, list[str]]:
+        return {FIRST_NIC: self.sources, **self.further_sources}
+
+    def inputs(self) -> dict[str, Any]:
+        """Returns the firewall as a stack stores it, which for a VM with one NIC is as it always was."""
+        return {name: value for name, value in asdict(self).items() if value or name != "further_sources"}
 
 
 def is_wanted(tenant: Tenant[ProxmoxSettings]) -> bool:
     """Says whether the site isolates its tenants, or either file has rules for this one."""
-    return tenant.site.firewall.isolate or any(
+    site = tenant.site
+    further = (
+        site.networks[name].firewall for name in records.networks_in_use(tenant) if name in site.networks
+    )
+    return site.firewall.isolate or any(
         each.has_rules
-        for each in (tenant.site.firewall, tenant.site.grant(tenant.name).firewall, tenant.spec.firewall)
+        for each in (site.firewall, site.grant(tenant.name).firewall, tenant.spec.firewall, *further)
+    )
+
+
+def firewall_for_vm(
+    site: ProxmoxSettings, layout: Layout, slot: int, networks: Iterable[str], tenant_rules: Iterable[Rule]
+) -> VmFirewall:
+    """Returns the firewall of the VM in this slot, which has a further NIC on each of `networks`."""
+    single = [layout.address(slot), *([layout.vip] if slot in layout.slots(control_plane=True) else [])]
+    sources = sorted([*map(str, single), *map(written, span(*layout.load_balancers))])
+    nics = {f"net{nic.index}": nic for nic in layout.nics(slot, networks)}
+    on_further_nics = [
+        replace(rule, nic=key)
+        for key, nic in nics.items()
+        for rule in further_rules(site, nic.network, layout.networks[nic.network])
+    ]
+    return VmFirewall(
+        OPTIONS,
+        sources,
+        [each for rule in (*on_further_nics, *tenant_rules) for each in rule.for_proxmox()],
+        {key: [str(nic.address)] for key, nic in nics.items()},
     )
 
 
 def firewall_for_slot(slot: int, layout: Layout, tenant_rules: Iterable[Rule]) -> VmFirewall:
-    """Returns the firewall of the VM in this slot."""
     single = [layout.address(slot), *([layout.vip] if slot in layout.slots(control_plane=True) else [])]
     sources = sorted([*map(str, single), *map(written, span(*layout.load_balancers))])
     return VmFirewall(OPTIONS, sources, [each for rule in tenant_rules for each in rule.for_proxmox()])
 
 
+def further_rules(site: ProxmoxSettings, name: str, block: Block) -> Iterator[Rule]:
+    """Yields the rules of a NIC on a further network. The tenant's file has no say in them.
+
+    Where the network lists none, its subnet is open, unless the tenants are isolated and share the segment.
+    """
+    openings, reason = site.networks[name].firewall, f"network {name}"
+    lists: dict[Direction, list[Opening] | None] = {"in": openings.ingress, "out": openings.egress}
+    for direction, listed in lists.items():
+        yield Rule(direction, "ACCEPT", OWN_CLUSTER, span(*block.node_addresses))
+        yield from accepting(direction, reason, listed)
+        if listed is None and (block.has_own_segment or not site.firewall.isolate):
+            yield Rule(direction, "ACCEPT", reason, (block.subnet,))
+        yield Rule(direction, "DROP", reason, ANYWHERE)
+
+
 def rules(tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str, Ledger]) -> list[Rule]:
-    """Returns the rules of all the tenant's VMs, in the order in which they are matched."""
-    own = span(*layout.own_addresses)
+    """Returns the rules of the first NIC of all the tenant's VMs, in the order in which they are matched."""
+    own = spans(layout.own_spans)
     defaults = {*external_services.named_in(tenant.fleet.defaults)}
     servers = [
         *external_services.named_in(tenant.settings),
@@ -99,7 +153,13 @@ def out_of_bounds(site: ProxmoxSettings) -> Networks:
     """Returns the networks that an isolated tenant cannot connect to, itself and the exceptions aside."""
     endpoints = dict.fromkeys(external_services.address_in(host) for host, _ in site.hosts_and_ports)
     hosts = [*site.firewall.blocked, *(IPv4Network(address) for address in endpoints if address)]
-    return (site.network.cidr, *_granted_networks(site), *hosts, *_LINK_LOCAL_AND_MULTICAST)
+    return (
+        site.network.cidr,
+        *_granted_networks(site),
+        *_further_networks(site),
+        *hosts,
+        *_LINK_LOCAL_AND_MULTICAST,
+    )
 
 
 def neighbours(site: ProxmoxSettings) -> Networks:
@@ -120,6 +180,17 @@ def _granted_networks(site: ProxmoxSettings) -> Iterator[IPv4Network]:
             yield from span(*granted.range)
         elif granted.subnet:
             yield granted.subnet
+        if granted.vip:
+            yield IPv4Network(granted.vip)
+        if granted.load_balancers:
+            yield from span(*granted.load_balancers)
+
+
+def _further_networks(site: ProxmoxSettings) -> Iterator[IPv4Network]:
+    """Yields what a router might otherwise let a tenant reach without a grant."""
+    yield from (network.cidr for network in site.networks.values())
+    for grant in site.tenants.values():
+        yield from (granted.subnet for granted in grant.networks.values() if granted.subnet)
 
 
 def _needed_to_boot(servers: Iterable[external_services.ExternalServer]) -> Iterator[Rule]:
@@ -128,8 +199,8 @@ def _needed_to_boot(servers: Iterable[external_services.ExternalServer]) -> Iter
         peers[each.field, each.protocol, each.port] += (
             [IPv4Network(each.address)] if each.address else ANYWHERE
         )
-    for (field, protocol, port), networks in peers.items():
-        yield Rule("out", "ACCEPT", f"needed to boot ({field})", tuple(networks), protocol, ports(port))
+    for (setting, protocol, port), networks in peers.items():
+        yield Rule("out", "ACCEPT", f"needed to boot ({setting})", tuple(networks), protocol, ports(port))
 
 
 def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) -> Iterator[Rule]:
@@ -143,8 +214,10 @@ def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) 
             yield Rule("out", "ACCEPT", MANAGES_TENANTS, networks, "tcp", ports(port))
     elif management_tenant and management_tenant in ledgers:
         # From the site's own record, since the other tenant's file could claim any addresses.
-        first, last = ledgers[management_tenant].addresses
-        yield Rule("in", "ACCEPT", "management cluster", span(first + 2, last - 1), "tcp", _APIS)
+        ledger = ledgers[management_tenant]
+        (first, last), gateway = ledger.addresses, records.gateway_of(ledger)
+        nodes = without(span(first + 2, last - 1), gateway, gateway)
+        yield Rule("in", "ACCEPT", "management cluster", nodes, "tcp", _APIS)
     for openings in (site.firewall, site.grant(tenant.name).firewall):
         yield from accepting("in", "fleet.yaml", openings.ingress)
         yield from accepting("out", "fleet.yaml", openings.egress)

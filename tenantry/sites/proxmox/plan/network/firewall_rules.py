@@ -27,6 +27,8 @@ class Rule:
     ports: tuple[Ports, ...] = ()
     # The tenant's addresses that the rule applies to. Empty means all of them.
     own: Networks = ()
+    # The one NIC that it applies to, such as net1.
+    nic: str | None = None
 
     def matches(self, peer: IPv4Address, protocol: str, port: int) -> bool:
         return (
@@ -41,6 +43,7 @@ class Rule:
         fields = {
             "type": self.direction,
             "action": self.action,
+            "iface": self.nic,
             "proto": self.protocol,
             "dport": ",".join(":".join(map(str, dict.fromkeys(each))) for each in self.ports),
             own_key: next(_address_lists(self.own), None),
@@ -65,6 +68,10 @@ def ports(*numbers: int) -> tuple[Ports, ...]:
 def span(first: IPv4Address, last: IPv4Address) -> Networks:
     """Returns the networks that cover exactly this range of addresses."""
     return tuple(summarize_address_range(first, last))
+
+
+def spans(ranges: Iterable[tuple[IPv4Address, IPv4Address]]) -> Networks:
+    return tuple(network for each in ranges for network in span(*each))
 
 
 def without(networks: Networks, first: IPv4Address, last: IPv4Address) -> Networks:

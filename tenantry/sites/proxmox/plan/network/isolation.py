@@ -1,6 +1,7 @@
 """Finds where the files, or the site, conflict with the firewall's rules."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from ipaddress import IPv4Network
 from itertools import takewhile
 
@@ -18,8 +19,9 @@ from tenantry.fleet.schema.firewall import Opening
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.layout import Layout
-from tenantry.sites.proxmox.plan.network import firewall
-from tenantry.sites.proxmox.plan.network.firewall_rules import Networks, Rule, lets_out, span
+from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.network import firewall, records
+from tenantry.sites.proxmox.plan.network.firewall_rules import Networks, Rule, lets_out, span, spans
 from tenantry.sites.proxmox.plan.snapshot import Snapshot, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -29,6 +31,7 @@ LOCKOUT = (
     "It also starts the hosts' own firewall, which by default lets in only the hosts' subnet: first allow "
     "your own, the runner's and the management cluster's address, or add --policy_in ACCEPT"
 )
+_NARROW_IT = "narrow it, since it comes before the isolation"
 _ISOLATION_REMEDY = (
     "the site isolates its tenants, and only fleet.yaml can make an exception; remove it, or ask the operator"
 )
@@ -58,7 +61,8 @@ def check_tenant_file(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterat
                 *(getattr(site.firewall, field) or ()),
                 *(getattr(site.grant(tenant.name).firewall, field) or ()),
             ]
-            exempt = (*span(layout.vip, layout.last), *(each for rule in granted for each in rule.cidr))
+            own = (*span(layout.own_addresses[0], layout.last), *spans(layout.chosen_spans))
+            exempt = (*own, *(each for rule in granted for each in rule.cidr))
             for network in opening.cidr:
                 if is_closed(network) and not any(map(network.overlaps, exempt)):
                     yield invalid_field(
@@ -88,12 +92,42 @@ def check_site(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
 
 def exceptions(tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], survey: Survey) -> Iterator[Finding]:
     """Reports the hosts and other tenants that the rules ahead of the isolation let this tenant reach."""
+    if tenant.site.firewall.isolate:
+        others = {name: spans(records.spans_of(each)) for name, each in _others(tenant, survey)}
+        yield from _openings(rules, survey, others, "an `egress` rule in fleet.yaml", _NARROW_IT)
+
+
+def further_exceptions(tenant: Tenant[ProxmoxSettings], layout: Layout, survey: Survey) -> Iterator[Finding]:
+    """Reports the hosts and other tenants that this one can reach over its further networks."""
+    for name in records.networks_in_use(tenant) if tenant.site.firewall.isolate else ():
+        block = layout.networks[name]
+        attached = ((other, records.attachments_of(ledger)) for other, ledger in _others(tenant, survey))
+        others = {
+            other: span(*each[name].addresses) for other, each in attached if name in each and block.flat
+        }
+        # Nothing is routed, so a rule opens only what is in the subnet.
+        rules = [
+            replace(rule, peers=tuple(_within(rule.peers, block.subnet)))
+            for rule in firewall.further_rules(tenant.site, name, block)
+        ]
+        remedy = f"list only what it needs in the site's `networks.{name}.firewall.egress`"
+        yield from _openings(rules, survey, others, f"network {name}", remedy)
+
+
+def _others(tenant: Tenant[ProxmoxSettings], survey: Survey) -> Iterator[tuple[str, Ledger]]:
+    return ((name, ledger) for name, ledger in survey.ledgers.items() if name != tenant.name)
+
+
+def _within(networks: Iterable[IPv4Network], subnet: IPv4Network) -> Iterator[IPv4Network]:
+    return (each if each.subnet_of(subnet) else subnet for each in networks if each.overlaps(subnet))
+
+
+def _openings(
+    rules: Sequence[Rule], survey: Survey, others: Mapping[str, Networks], cause: str, remedy: str
+) -> Iterator[Finding]:
     hosts = {address: f"host {host.name}" for host in survey.hosts for address in sorted(host.addresses)}
-    others = {name: span(*each.addresses) for name, each in survey.ledgers.items() if name != tenant.name}
-    ahead = takewhile(
-        lambda rule: rule.action == "ACCEPT", (each for each in rules if each.direction == "out")
-    )
-    for rule in ahead if tenant.site.firewall.isolate else ():
+    outgoing = (rule for rule in rules if rule.direction == "out")
+    for rule in takewhile(lambda rule: rule.action == "ACCEPT", outgoing):
         reached = [address for address in hosts if any(address in network for network in rule.peers)]
         tenants = [f"tenant {name}" for name, own in others.items() if _overlap(own, rule.peers)]
         if rule.reason == firewall.MANAGES_TENANTS or not (reached or tenants):
@@ -107,10 +141,7 @@ def exceptions(tenant: Tenant[ProxmoxSettings], rules: Sequence[Rule], survey: S
                 "not-isolated", f"{NOT_ISOLATED}: {what} has an address in the tenant's range; move it"
             )
         elif is_wide:
-            remedy = "narrow it, since it comes before the isolation"
-            yield warning(
-                "not-isolated", f"{NOT_ISOLATED}: an `egress` rule in fleet.yaml opens {what}; {remedy}"
-            )
+            yield warning("not-isolated", f"{NOT_ISOLATED}: {cause} opens {what}; {remedy}")
         else:
             numbers = ", ".join("-".join(map(str, dict.fromkeys(each))) for each in rule.ports)
             yield ok("exception", f"as an exception, it may reach {what} on {rule.protocol} {numbers}")
@@ -140,9 +171,9 @@ def check_management_access(
     matching = (r for r in rules if r.direction == "in" and r.matches(address, "tcp", API_PORT) and not r.own)
     is_let_in = next((rule.action for rule in matching), "DROP") == "ACCEPT"
     for name, ledger in snapshot.ledgers.items():
-        first, last = ledger.addresses
+        is_its = any(first <= address <= last for first, last in records.spans_of(ledger))
         is_let_out = settings.management_tenant == name or tenant.site.grant(name).firewall.egress
-        if first <= address <= last and not (is_let_in and is_let_out):
+        if is_its and not (is_let_in and is_let_out):
             yield failed(
                 "management-cut-off",
                 f"the management cluster is tenant {name}, which is isolated like any other; set the "
