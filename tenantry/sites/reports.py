@@ -21,6 +21,8 @@ class SiteRecord:
     ownership_problems: Sequence[Finding]
     # The nodes whose machine is proven gone.
     lost: Sequence[str] = ()
+    # As `volumes`, for each further StorageClass.
+    volume_classes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

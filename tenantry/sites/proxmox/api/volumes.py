@@ -8,11 +8,12 @@ from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, in_parallel, login_for
-from tenantry.sites.proxmox.api.snapshots import find_pool
 from tenantry.sites.proxmox.api.survey import storage_definitions
 from tenantry.sites.proxmox.plan import access
-from tenantry.sites.proxmox.plan.backing import backing_of
+from tenantry.sites.proxmox.plan.backing import backing_of, stores_of, stores_offered
+from tenantry.sites.proxmox.plan.ledger import Ledger
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS
 from tenantry.sites.reports import SiteRecord
 
 
@@ -127,18 +128,56 @@ def contents(api: Proxmox, storage: str) -> Contents:
     return found
 
 
-def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, delete: bool) -> list[str]:
-    """Lists the volumes that a destroyed tenant left, and deletes them if asked.
+def withdrawn_volumes(
+    api: Proxmox, tenant: Tenant[ProxmoxSettings], ledger: Ledger | None
+) -> dict[str, tuple[str, ...] | None]:
+    """Lists the volumes of each storage that the ledger has and the files no longer give.
 
-    Proxmox lists volumes only through a definition, so the tenant's is put back for a moment.
+    None stands for a storage that a host which is down may hold more of.
     """
-    definition = (last.volumes if last else None) or tenant.site.volumes_for(tenant.name)
-    storage = access.storage_id(tenant.name)
-    if definition is None:
+    wanted = {access.storage_id(tenant.name, name) for name in stores_of(tenant)}
+    listed: dict[str, tuple[str, ...] | None] = {}
+    for storage in ledger.storages.keys() - wanted if ledger and tenant.has_csi else ():
+        if (live := api.find(f"/storage/{storage}")) is None:
+            listed[storage] = ()
+            continue
+        found, hosts = contents(api, storage), enabled_hosts(live)
+        unseen = [host for host in found.hosts_offline if not hosts or host in hosts]
+        is_complete = found.is_shared or not unseen
+        listed[storage] = tuple(map(str, found.volumes)) if found.volumes or is_complete else None
+    return listed
+
+
+def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, delete: bool) -> list[str]:
+    """Lists the volumes that a destroyed tenant left in all its backing stores, and deletes them if asked."""
+    definitions: dict[str, Mapping[str, str]] = {
+        name: each.definition(tenant.name) for name, each in stores_offered(tenant.site, tenant.name).items()
+    }
+    if last:
+        definitions |= {**({DEFAULT_CLASS: last.volumes} if last.volumes else {}), **last.volume_classes}
+    if not definitions:
         return []
     api = Proxmox(login_for(tenant.site))
-    if find_pool(api, access.pool_id(tenant.name)):
+    if api.find("/pools", poolid=access.pool_id(tenant.name)) is not None:
         raise TenantryError(f"Tenant {tenant.name} still exists, so its volumes were left alone.")
+    kept, problems = [], []
+    for name, definition in definitions.items():
+        # One store that cannot be dealt with keeps no other from it.
+        try:
+            kept += _kept_in(
+                api, tenant.name, access.storage_id(tenant.name, name), definition, delete=delete
+            )
+        except TenantryError as error:
+            problems.append(error)
+    if problems:
+        raise problems[0] if len(problems) == 1 else TenantryError("\n".join(map(str, problems)))
+    return kept
+
+
+def _kept_in(
+    api: Proxmox, tenant: str, storage: str, definition: Mapping[str, str], *, delete: bool
+) -> list[str]:
+    """Proxmox lists volumes only through a definition, so the tenant's is put back for a moment."""
     backing = backing_of(definition)
     for name, other in storage_definitions(api).items():
         if name != storage and backing_of(other) == backing:
@@ -161,7 +200,7 @@ def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, de
     if unseen := sorted({*found.hosts_offline, *scan.unknown}):
         cause = "is offline or cannot list its ZFS datasets" if is_zfs(definition) else "is offline"
         raise TenantryError(
-            f"{', '.join(unseen)} may hold more volumes of {tenant.name}, but {cause}. "
+            f"{', '.join(unseen)} may hold more volumes of {tenant}, but {cause}. "
             "Run this command again when it is back."
         )
     return [f"{volume}, in {backing}" for volume in found.volumes]

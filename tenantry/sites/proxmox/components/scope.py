@@ -18,6 +18,7 @@ from tenantry.sites.proxmox import resources
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.resources.on_site import SiteGuard
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,10 @@ class TenantScope(ChildComponent):
         self.pool = self._own(
             resources.ResourcePool,
             access.pool_id(plan.tenant.name),
-            [*args.guards, *self._storage(args.guards)],
-            ledger=args.ca_fingerprint.apply(lambda ca: plan.ledger.with_fields(ca=ca).encode()),
+            [*args.guards, *self._storages(args.guards)],
+            ledger=pulumi.Output.all(ca=args.ca_fingerprint, current_ca=args.current_ca).apply(
+                lambda fingerprints: plan.ledger.with_fields(**fingerprints).encode()
+            ),
             serial=args.serial,
             has_own_segment=plan.layout.has_own_segment,
         )
@@ -82,20 +85,26 @@ class TenantScope(ChildComponent):
             acls = [acl for login in self.logins.values() for acl in login.acls]
             OwnResource(SiteGuard, "site", self, [*vms, *acls], **self.on_site)
 
-    def _storage(self, after: Sequence[pulumi.Resource]) -> list[OwnResource]:
-        plan = self._plan
-        if plan.ledger.volumes is None:
-            return []
-        storage = self._own(
-            resources.Storage,
-            access.storage_id(plan.tenant.name),
-            after,
-            definition=plan.ledger.volumes,
-            hosts=sorted({vm.host for vm in plan.vms}),
-            owns_volumes=plan.owns_volumes,
-            adopts_volumes=plan.tenant.site.grant(plan.tenant.name).adopt_volumes,
-        )
-        return [storage]
+    def _storages(self, after: Sequence[pulumi.Resource]) -> list[OwnResource]:
+        plan, name = self._plan, self._plan.tenant.name
+        default = {DEFAULT_CLASS: plan.ledger.volumes} if plan.ledger.volumes else {}
+        storages: list[OwnResource] = []
+        for volume_class, definition in (default | plan.ledger.volume_classes).items():
+            storage = access.storage_id(name, volume_class)
+            storages.append(
+                self._own(
+                    resources.Storage,
+                    storage,
+                    # One at a time, since all definitions are in one file with one lock.
+                    [*after, *storages[-1:]],
+                    definition=definition,
+                    hosts=sorted({vm.host for vm in plan.vms}),
+                    owns_volumes=plan.owns_volumes if volume_class == DEFAULT_CLASS else False,
+                    adopts_volumes=plan.tenant.site.grant(name).adopt_volumes,
+                    volume_class=None if volume_class == DEFAULT_CLASS else volume_class,
+                )
+            )
+        return storages
 
     def _login(self, identity: access.Identity) -> ControllerLogin:
         name = identity.controller
@@ -117,8 +126,9 @@ class TenantScope(ChildComponent):
     def _acl(
         self, right: access.Right, kind: str, subject: dict[str, Any], after: DependsOn
     ) -> pulumi_proxmoxve.Acl:
+        _, dot, volume_class = right.path.partition(".")
         return pulumi_proxmoxve.Acl(
-            self.child_name(f"{right.role}-{kind}"),
+            self.child_name(f"{right.role}{dot}{volume_class}-{kind}"),
             path=right.path,
             role_id=right.role,
             propagate=right.propagates,

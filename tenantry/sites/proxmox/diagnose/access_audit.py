@@ -22,11 +22,21 @@ def audit_access(
 ) -> Iterator[Finding]:
     """Reports the tenant's rights beyond its scope, and other users' rights inside it."""
     generation = snapshot.ledger.token_generation if snapshot.ledger else 0
-    for identity in (access.identity(tenant, controller) for controller in access.CONTROLLERS):
+    storages = snapshot.ledger.storages if snapshot.ledger else ()
+    for identity in (access.identity(tenant, controller, storages) for controller in access.CONTROLLERS):
         if account := accounts.get(identity.user):
             yield from _stray_credentials(identity, account, identity.token(generation))
             yield from _beyond_scope(identity, account, _scope(identity, _vm_paths(snapshot)), acl)
     yield from _check_other_holders(tenant, snapshot, acl, provisioner)
+
+
+def pooled_storages(tenant: str, pools: Mapping[str, Iterable[str]]) -> Iterator[Finding]:
+    """Reports the pools that hold a storage of the tenant's. A right on a pool extends to its members."""
+    for storage in sorted(each for each in pools if each and access.is_storage_of(tenant, each)):
+        for pool in pools[storage]:
+            removal = access.pveum("pool", "modify", pool, "--storage", storage, "--delete", "1")
+            problem = f"storage {storage} was put in pool {pool}"
+            yield failed("backing-shared", f"{problem}. To take it out:", removal)
 
 
 def pooled_storage(tenant: str, pools: Iterable[str]) -> Iterator[Finding]:
@@ -66,7 +76,14 @@ def _vm_paths(snapshot: Snapshot) -> list[str]:
 
 
 def _own_paths(tenant: str, snapshot: Snapshot) -> list[str]:
-    return [f"/pool/{access.pool_id(tenant)}", f"/storage/{access.storage_id(tenant)}", *_vm_paths(snapshot)]
+    storages = dict.fromkeys(
+        [access.storage_id(tenant), *(snapshot.ledger.storages if snapshot.ledger else ())]
+    )
+    return [
+        f"/pool/{access.pool_id(tenant)}",
+        *(f"/storage/{each}" for each in storages),
+        *_vm_paths(snapshot),
+    ]
 
 
 def _scope(identity: access.Identity, vms: Iterable[str]) -> Reach:

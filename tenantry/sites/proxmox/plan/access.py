@@ -106,11 +106,16 @@ def bears_mark(description: str, tenant: str) -> bool:
     return description.partition("\n")[0].strip() == mark(tenant)
 
 
-def identity(tenant: str, controller: str) -> Identity:
-    pool, storage = f"/pool/{pool_id(tenant)}", f"/storage/{storage_id(tenant)}"
+def identity(tenant: str, controller: str, storages: Iterable[str] = ()) -> Identity:
+    """Returns a controller's user. `storages` are the tenant's own; if it has none, its first is assumed."""
+    pool = f"/pool/{pool_id(tenant)}"
+    volumes = (
+        Right(f"/storage/{each}", "TenantryCSIVolumes", False)
+        for each in sorted(storages) or [storage_id(tenant)]
+    )
     rights = {
         "ccm": (Right(pool, "TenantryCCM", False),),
-        "csi": (Right(pool, "TenantryCSI", False), Right(storage, "TenantryCSIVolumes", False)),
+        "csi": (Right(pool, "TenantryCSI", False), *volumes),
     }
     return Identity(controller, f"tenantry-{tenant}-{controller}@pve", rights[controller])
 

@@ -1,13 +1,44 @@
-"""The store behind a tenant's storage: whose it is, whether it exists, and whether it has a cap."""
+"""The stores behind a tenant's storages: whose each is, whether it exists, and whether it has a cap."""
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 
 from tenantry.fleet.findings import Finding, failed, unverified, warning
 from tenantry.fleet.schema.values import format_size
+from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access
-from tenantry.sites.proxmox.plan.snapshot import Host, Survey
-from tenantry.sites.proxmox.volume_settings import Volumes
+from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.snapshot import Host, Snapshot, Survey
+from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS, Volumes
+
+_MOST_SHOWN = 3
+
+
+def stores_offered(site: ProxmoxSettings, tenant: str) -> dict[str, Volumes]:
+    """Returns the backing stores that fleet.yaml gives a tenant, by the name of their StorageClass."""
+    default, granted = site.volume_settings(tenant), site.grant(tenant).volume_classes
+    classes = dict(sorted((site.volume_classes if granted is None else granted).items()))
+    return {DEFAULT_CLASS: default, **classes} if default else classes
+
+
+def stores_of(tenant: Tenant[ProxmoxSettings]) -> dict[str, Volumes]:
+    """Returns the same, or nothing for a tenant without the CSI driver."""
+    return stores_offered(tenant.site, tenant.name) if tenant.has_csi else {}
+
+
+def next_classes(tenant: Tenant[ProxmoxSettings], before: Ledger | None) -> dict[str, dict[str, str]]:
+    """Returns the next ledger's `volume_classes`. Turning CSI off keeps them: they may hold volumes."""
+    if not tenant.has_csi:
+        return before.volume_classes if before else {}
+    stores = stores_of(tenant).items()
+    return {name: each.definition(tenant.name) for name, each in stores if name != DEFAULT_CLASS}
+
+
+def owned_storages(before: Ledger | None, after: Ledger) -> frozenset[str]:
+    """Returns the storages that the site's ledger has already, which makes their volumes this tenant's."""
+    recorded = before.storages if before else {}
+    return frozenset(name for name, definition in after.storages.items() if recorded.get(name) == definition)
 
 
 def backing_of(definition: Mapping[str, str]) -> str | None:
@@ -48,8 +79,46 @@ def commands_to_make(definition: Mapping[str, str], size: int) -> tuple[str, ...
     return ()
 
 
+def check(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+    """Checks each of the tenant's backing stores, and what the next ledger changes about them."""
+    in_use = {snapshot.guests[vmid].host for vmid in snapshot.configs}
+    hosts = [host for host in snapshot.hosts if tenant.site.takes_vms(host.name) or host.name in in_use]
+    for name, settings in stores_of(tenant).items():
+        yield from check_existence(tenant.name, settings, snapshot, hosts, in_use, name)
+        yield from check_limitations(tenant.name, settings, snapshot, hosts, name)
+    if snapshot.ledger and not snapshot.ledger.never_bootstrapped:
+        yield from _check_changes(snapshot.ledger, ledger, snapshot)
+
+
+def _check_changes(before: Ledger, after: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+    for name in sorted(before.volume_classes.keys() & after.volume_classes.keys()):
+        old, new = backing_of(before.volume_classes[name]), backing_of(after.volume_classes[name])
+        if old != new:
+            yield failed(
+                "cannot-change",
+                f"volume class {name} cannot change from {old} to {new}: its volumes would be left behind. "
+                "Put it back, and add the new store as a class of another name",
+            )
+    for storage in sorted(before.storages.keys() - after.storages.keys()):
+        name, volumes = storage.partition(".")[2] or DEFAULT_CLASS, snapshot.withdrawn_volumes.get(storage)
+        problem = f"volume class {name} cannot be taken away"
+        if volumes is None:
+            yield failed("host-offline", f"{problem} while a host that may hold its volumes is offline")
+        elif volumes:
+            listed = ", ".join(volumes[:_MOST_SHOWN]) + (" and more" if len(volumes) > _MOST_SHOWN else "")
+            yield failed(
+                "cannot-change",
+                f"{problem}, since it holds {listed}; put it back until their PersistentVolumes are deleted",
+            )
+
+
 def check_existence(
-    tenant: str, settings: Volumes, survey: Survey, hosts: Collection[Host], in_use: Collection[str]
+    tenant: str,
+    settings: Volumes,
+    survey: Survey,
+    hosts: Collection[Host],
+    in_use: Collection[str],
+    volume_class: str = DEFAULT_CLASS,
 ) -> Iterator[Finding]:
     """Reports a backing store that does not exist.
 
@@ -69,7 +138,7 @@ def check_existence(
         "rbd": pools is None,
         "dir": False,
     }
-    if is_unlisted[definition["type"]] and access.storage_id(tenant) not in survey.storages:
+    if is_unlisted[definition["type"]] and access.storage_id(tenant, volume_class) not in survey.storages:
         problem = f"whether {backing_of(definition)} exists: the datasets or pools could not be listed"
         yield unverified(
             "backing-missing", f"{problem}. A read-only token may not; or is ZFS or Ceph missing?"
@@ -82,21 +151,25 @@ def check_existence(
 
 
 def check_limitations(
-    tenant: str, settings: Volumes, survey: Survey, hosts: Collection[Host]
+    tenant: str, settings: Volumes, survey: Survey, hosts: Collection[Host], volume_class: str = DEFAULT_CLASS
 ) -> Iterator[Finding]:
     """Warns about a store that is host-local or has no size cap, unless that is acknowledged."""
     definition = settings.definition(tenant)
+    key = "volumes" if volume_class == DEFAULT_CLASS else f"volumeClasses.{volume_class}"
     if is_host_local(definition) and len(survey.hosts) > 1 and "host-local" not in settings.acknowledged:
         yield warning(
             "backing-host-local",
             f"{backing_of(definition)} is host-local: a volume is out of reach while its host is down. "
-            "If that is as meant, add `acknowledged: [host-local]` to `volumes`",
+            f"If that is as meant, add `acknowledged: [host-local]` to `{key}`",
         )
     if "uncapped" not in settings.acknowledged:
-        yield from _check_cap(tenant, definition, settings.size, [host for host in hosts if host.online])
+        storage = access.storage_id(tenant, volume_class)
+        yield from _check_cap(storage, definition, settings.size, [host for host in hosts if host.online])
 
 
-def _check_cap(tenant: str, definition: Mapping[str, str], size: int, hosts: list[Host]) -> Iterator[Finding]:
+def _check_cap(
+    storage: str, definition: Mapping[str, str], size: int, hosts: list[Host]
+) -> Iterator[Finding]:
     name, pool = backing_of(definition), definition.get("pool", "")
     if definition["type"] == "zfspool":
         if uncapped := [host.name for host in hosts if _can_fill_its_parent(host, pool)]:
@@ -109,7 +182,7 @@ def _check_cap(tenant: str, definition: Mapping[str, str], size: int, hosts: lis
         yield unverified(
             "backing-uncapped", f"whether {name} is capped: see `ceph osd pool get-quota {pool}`"
         )
-    elif not all(_is_a_file_system(host, access.storage_id(tenant)) for host in hosts):
+    elif not all(_is_a_file_system(host, storage) for host in hosts):
         yield warning(
             "backing-uncapped", f"{name} is uncapped, unless a file system of its own is mounted there"
         )

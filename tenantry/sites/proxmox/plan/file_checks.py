@@ -10,10 +10,11 @@ from tenantry.fleet.schema.tenant_file import location_of
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import ADDRESSES, Claim
 from tenantry.sites.proxmox.plan import access
-from tenantry.sites.proxmox.plan.backing import backing_of
+from tenantry.sites.proxmox.plan.backing import backing_of, stores_of
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, Layout, LayoutError, layout_for
-from tenantry.sites.proxmox.plan.network import isolation
+from tenantry.sites.proxmox.plan.network import further, isolation
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS
 
 _NEW_ID_REMEDY = "give the newer tenant another id, or change its grant in fleet.yaml"
 
@@ -35,6 +36,7 @@ def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
                 f"{storage} is the name of a tenant's own storage, whose token can delete all that is on it"
             )
             yield invalid_field((field,), f"{problem}; use another")
+    yield from further.check_site(site)
 
 
 def site_warnings(site: ProxmoxSettings) -> Iterator[tuple[Location, str]]:
@@ -54,17 +56,32 @@ def check_tenant(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
             "the control plane is VMs here; use `count`, or a site of `kind: static`",
         )
         return
-    if tenant.has_csi and site.volumes_for(tenant.name) is None:
-        yield invalid_field(
-            ("csi",), f"site {tenant.spec.site} has no `volumes`; add them in fleet.yaml, or set `csi: false`"
-        )
+    yield from _check_stores(tenant)
+    if ungranted := list(further.check_grants(tenant)):
+        yield from ungranted
+        return
     try:
         layout = layout_for(site, tenant.name, tenant.spec.id)
     except LayoutError as error:
         yield invalid_field(("id",), str(error))
         return
     yield from _check_addresses(tenant, layout)
+    yield from further.check_addresses(tenant, layout)
     yield from isolation.check_tenant_file(tenant, layout)
+
+
+def _check_stores(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
+    stores = stores_of(tenant)
+    if tenant.has_csi and not stores:
+        yield invalid_field(
+            ("csi",), f"site {tenant.spec.site} has no `volumes`; add them in fleet.yaml, or set `csi: false`"
+        )
+    classes: dict[str | None, str] = {}
+    for name, settings in stores.items():
+        backing = backing_of(settings.definition(tenant.name))
+        if (other := classes.setdefault(backing, name)) != name:
+            problem = f"the volume classes {other} and {name} would both be {backing}"
+            yield invalid_field(("site",), f"{problem}; give each a backing store of its own in fleet.yaml")
 
 
 def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Finding]:
@@ -73,10 +90,15 @@ def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterato
     if workers > (room := len(layout.slots(control_plane=False))):
         problem = f"{layout.first}-{layout.last} has room for {room} workers, not {workers}"
         yield invalid_field(("pools",), f"{problem}; ask for fewer, or ask the operator for a larger subnet")
+    if (count := tenant.spec.control_plane.count) > (room := len(layout.slots(control_plane=True))):
+        problem = f"the tenant's `vip` and `loadBalancers` leave room for {room} of these nodes, not {count}"
+        yield invalid_field(("controlPlane",), f"{problem}; ask the operator to choose other addresses")
     low, high = layout.static_addresses
     for location, address in _static_addresses(tenant):
         if not low <= address <= high:
             yield invalid_field(location, f"this tenant's static machines go in {low}-{high}")
+        elif use := layout.reserved_for(address):
+            yield invalid_field(location, f"{address} is {use}; choose another in {low}-{high}")
     settings = tenant.settings
     for field, network in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
         if network.overlaps(layout.subnet):
@@ -88,10 +110,14 @@ def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterato
     }
     endpoints = {external_services.address_in(host): "Proxmox" for host, _ in site.hosts_and_ports}
     for taken, what in (operator_servers | endpoints).items():
-        if taken and layout.vip <= taken < layout.last:
-            yield invalid_field(
-                ("id",), f"{layout.first}-{layout.last} holds {taken}, which is {what}; choose another id"
+        if taken and layout.owns(taken):
+            first, last = next(
+                span
+                for span in (*layout.chosen_spans, (layout.first, layout.last))
+                if span[0] <= taken <= span[1]
             )
+            problem = f"{first}-{last} holds {taken}, which is {what}"
+            yield invalid_field(("id",), f"{problem}; {layout.how_to_avoid(taken)}")
 
 
 def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:
@@ -109,21 +135,28 @@ def claims(tenant: Tenant[ProxmoxSettings]) -> Iterator[Claim]:
     for endpoint in site.endpoints:
         yield Claim(f"{endpoint} VMIDs", f"VMIDs {first}-{last}", ("id",), first, last, _NEW_ID_REMEDY)
     yield from _network_claims(site, layout)
+    yield from further.claims(tenant, layout)
     for location, address in _static_addresses(tenant):
         if not layout.first <= address <= layout.last:
             yield Claim(ADDRESSES, f"address {address}", location, int(address), int(address), "change it")
-    if tenant.has_csi and (volumes := site.volumes_for(tenant.name)):
-        remedy = "give each its own `volumes` in fleet.yaml"
+    for name, settings in stores_of(tenant).items():
+        backing = backing_of(settings.definition(tenant.name))
+        remedy = (
+            f"give each its own `{'volumes' if name == DEFAULT_CLASS else 'volumeClasses'}` in fleet.yaml"
+        )
         for endpoint in site.endpoints:
-            yield Claim(
-                f"{endpoint} {backing_of(volumes)}", str(backing_of(volumes)), ("site",), remedy=remedy
-            )
+            yield Claim(f"{endpoint} {backing}", str(backing), ("site",), remedy=remedy)
 
 
 def _network_claims(site: ProxmoxSettings, layout: Layout) -> Iterator[Claim]:
     subnet, segment = layout.subnet, f"{site.endpoint} {layout.segment}"
     span = f"addresses {layout.first}-{layout.last}"
     yield Claim(ADDRESSES, span, ("id",), int(layout.first), int(layout.last), _NEW_ID_REMEDY)
+    for first, last in layout.chosen_spans:
+        if first < layout.first or layout.last < last:
+            chosen = f"address {first}" if first == last else f"addresses {first}-{last}"
+            remedy = "change `vip` or `loadBalancers` in its grant, or give the newer tenant another id"
+            yield Claim(ADDRESSES, chosen, ("id",), int(first), int(last), remedy)
     # Tenants can share a subnet only if they share the layer-2 segment.
     yield Claim(
         "subnets",

@@ -10,6 +10,7 @@ from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, Layout
 from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.network import records
 from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot
 from tenantry.sites.proxmox.plan.vms import VmPlan
 
@@ -54,18 +55,23 @@ def check_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot)
 
     A node's first config holds the cluster's keys, and is sent to whichever machine answers.
     """
-    first, last = layout.own_addresses
     wanted = {vm.machine.address: vm.machine.name for vm in vms if vm.vmid in snapshot.free_vmids}
     for host in snapshot.hosts if wanted else ():
-        for address in sorted(each for each in host.addresses if first <= each <= last):
+        for address in sorted(filter(layout.owns, host.addresses)):
             problem = f"{address} is in the tenant's range, but host {host.name} has it"
-            yield failed("address-taken", f"{problem}; change `id`, or grant another range")
+            yield failed("address-taken", f"{problem}; {layout.how_to_avoid(address)}")
     for address, user in (wanted | {layout.vip: "the VIP"}).items():
         if address in snapshot.answering:
             problem = (
                 f"{address} is meant for {user}, but a machine that answers as Talos or Kubernetes has it"
             )
-            yield failed("address-taken", f"{problem}; move that, or change `id`")
+            yield failed("address-taken", f"{problem}; move that, or {layout.how_to_avoid(address)}")
+    further = {link.address.ip: vm.machine.name for vm in vms for link in vm.machine.extra_links}
+    for host in snapshot.hosts:
+        for address in sorted(host.addresses & further.keys()):
+            problem = f"{address} is meant for {further[address]}, but host {host.name} has it"
+            remedy = "move that, or give the tenant another `range` of that network in its grant"
+            yield failed("address-taken", f"{problem}; {remedy}")
 
 
 def clashes_with(
@@ -75,26 +81,18 @@ def clashes_with(
 
     The files cannot show a tenant of another fleet, or one whose own file was removed, renamed or broken.
     """
-    (first, last), found = ledger.addresses, {}
+    found = {}
     for name, other in others.items():
-        is_same_segment = all(other.fixed[key] == ledger.fixed[key] for key in ("bridge", "vlan"))
-        shared = {
-            "the VMIDs": abs(int(other.fixed["vmids"]) - int(ledger.fixed["vmids"])) < VMIDS_PER_TENANT,
-            "the addresses": other.addresses[0] <= last and first <= other.addresses[1],
-            _segment_of(ledger): has_own_segment and is_same_segment,
-        }
-        if name != ledger.tenant and (what := [each for each, is_shared in shared.items() if is_shared]):
+        has_vmids = abs(int(other.fixed["vmids"]) - int(ledger.fixed["vmids"])) < VMIDS_PER_TENANT
+        shared = records.shared_with(ledger, other, has_own_segment=has_own_segment)
+        what = dict.fromkeys(["the VMIDs", *shared] if has_vmids else shared)
+        if name != ledger.tenant and what:
             found[name] = failed(
-                "vmid-taken" if shared["the VMIDs"] else "address-taken",
+                "vmid-taken" if has_vmids else "address-taken",
                 f"tenant {name} is live, and has {', '.join(what)} that this one would get. "
-                "A tenant cannot be renamed; a new one needs its own `id`",
+                "A tenant cannot be renamed; a new one needs its own `id`, and its own grant if it has one",
             )
     return found
-
-
-def _segment_of(ledger: Ledger) -> str:
-    bridge, vlan = ledger.fixed["bridge"], ledger.fixed["vlan"]
-    return f"VNet {bridge}" if vlan == "none" else f"VLAN {vlan} on {bridge}"
 
 
 def other_owner(tenant: str, guest: Guest | None, ledgers: Mapping[str, Ledger]) -> str | None:
@@ -124,16 +122,29 @@ def check_ceded_vms(tenant: str, ledger: Ledger, snapshot: Snapshot) -> Iterator
 
 def check_backing(tenant: str, ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
     """Reports a backing store that another storage uses, or a storage that was not made for the tenant."""
-    if ledger.volumes is None:
-        return
-    own, backing = access.storage_id(tenant), backing_of(ledger.volumes)
+    recorded = snapshot.ledger.storages if snapshot.ledger else {}
+    for own, wanted in ledger.storages.items():
+        backing = backing_of(wanted)
+        for name, definition in snapshot.storages.items():
+            if name != own and backing_of(definition) == backing:
+                remedy = "remove that, or give the tenant a backing store of its own"
+                yield failed("backing-shared", f"{backing} is already behind storage {name}; {remedy}")
+            if name == own and own not in recorded and backing_of(definition) != backing:
+                remedy = "remove it, or rename the tenant"
+                yield failed(
+                    "backing-shared", f"storage {own} exists, but was not made for this tenant; {remedy}"
+                )
+
+
+def check_live_backing(ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
+    """Reports, beside what `check_backing` does, a storage of the tenant's that leads somewhere else."""
+    yield from check_backing(ledger.tenant, ledger, snapshot)
     for name, definition in snapshot.storages.items():
-        if name != own and backing_of(definition) == backing:
-            remedy = "remove that, or give the tenant `volumes` of its own"
-            yield failed("backing-shared", f"{backing} is already behind storage {name}; {remedy}")
-        recorded = snapshot.ledger and snapshot.ledger.volumes
-        if name == own and not recorded and backing_of(definition) != backing:
-            remedy = "remove it, or rename the tenant"
+        live = backing_of(definition)
+        if access.is_storage_of(ledger.tenant, name) and live != backing_of(ledger.storages.get(name, {})):
+            problem = (
+                f"storage {name} now leads to {live or 'another kind of store'}, which is not the tenant's"
+            )
             yield failed(
-                "backing-shared", f"storage {own} exists, but was not made for this tenant; {remedy}"
+                "backing-shared", f"{problem}; remove it, and run: tenantry up {ledger.tenant} --refresh"
             )

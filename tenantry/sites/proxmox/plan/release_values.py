@@ -48,9 +48,11 @@ def controller_values(plan: ProxmoxPlan, role: str) -> Values:
 def node_plugin_values(plan: ProxmoxPlan) -> Values:
     tenant = plan.tenant
     images = tenant.site.controllers_for(tenant.name).images
+    classes = {name: access.storage_id(tenant.name, name) for name in plan.ledger.volume_classes}
     return {
         "user": workloads.kubernetes_user("csi"),
-        "storage": access.storage_id(tenant.name),
+        **({"storage": access.storage_id(tenant.name)} if plan.ledger.volumes else {}),
+        **({"classes": classes} if classes else {}),
         "images": images.model_dump(by_alias=True, include={"csi_node", "registrar"}),
         "tolerations": _tolerations(taint for pool in tenant.virtual_pools.values() for taint in pool.taints),
     }

@@ -41,12 +41,12 @@ def planned_size(ledger: Ledger, identities: Iterable[access.Identity]) -> int:
 
 
 def grows(before: Ledger | None, after: Ledger) -> bool:
-    """Says whether the tenant is new, or gets more nodes or a CSI driver. A replacement is no growth."""
+    """Says whether the tenant is new, or gets more nodes or storages. A replacement is no growth."""
 
     def count(ledger: Ledger) -> int:
         return sum(not entry.retired for entry in ledger.nodes.values())
 
-    return before is None or count(after) > count(before) or bool(after.volumes and not before.volumes)
+    return before is None or count(after) > count(before) or len(after.storages) > len(before.storages)
 
 
 def check_growth(sizes: Mapping[str, int]) -> Collection[Finding]:

@@ -5,6 +5,8 @@ from typing import Any
 from tenantry.fleet.health.readiness import Workload, management_namespace
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access
+from tenantry.sites.proxmox.plan.backing import stores_of
+from tenantry.sites.proxmox.plan.ledger import Ledger
 
 CCM = "ccm"
 CCM_ACCESS = "proxmox-ccm"
@@ -18,10 +20,16 @@ def kubernetes_user(controller: str) -> str:
     return f"tenantry:{controller}"
 
 
-def identities(tenant: Tenant[Any]) -> tuple[access.Identity, ...]:
-    """Returns the Proxmox users of the controllers that the tenant has."""
+def identities(tenant: Tenant[Any], ledger: Ledger | None = None) -> tuple[access.Identity, ...]:
+    """Returns the Proxmox users of the controllers that the tenant has.
+
+    Their rights are on the storages that the files give or, with a `ledger`, on those that it has so far.
+    """
     wanted = {"ccm": tenant.has_ccm, "csi": tenant.has_csi}
-    return tuple(access.identity(tenant.name, name) for name in access.CONTROLLERS if wanted[name])
+    storages = (
+        ledger.storages if ledger else [access.storage_id(tenant.name, name) for name in stores_of(tenant)]
+    )
+    return tuple(access.identity(tenant.name, name, storages) for name in access.CONTROLLERS if wanted[name])
 
 
 def controller_workloads(tenant: Tenant[Any]) -> list[Workload]:

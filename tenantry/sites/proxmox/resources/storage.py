@@ -1,4 +1,4 @@
-"""Manages the definition of the storage that holds a tenant's volumes. Deleting it keeps them.
+"""Manages the definition of a storage that holds a tenant's volumes. Deleting it keeps them.
 
 A host that could not be looked at may hold a predecessor's volumes. So the storage stays disabled on it until
 a later run has looked. A ZFS storage is kept off the hosts that are known to lack its dataset. Once it has
@@ -17,6 +17,7 @@ from tenantry.sites.proxmox.api import volumes
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of
 from tenantry.sites.proxmox.resources.on_site import OnSite
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS
 
 
 class Storage(OnSite):
@@ -28,13 +29,14 @@ class Storage(OnSite):
     hosts: list[str]
     owns_volumes: bool
     adopts_volumes: bool
+    volume_class: str = DEFAULT_CLASS
     unseen_hosts: list[str] = Field(default_factory=list)
     # The `nodes` that it last wrote, which tells them from an admin's.
     enabled_on: list[str] = Field(default_factory=list)
 
     @property
     def identifier(self) -> str:
-        return access.storage_id(self.tenant)
+        return access.storage_id(self.tenant, self.volume_class)
 
     @property
     def _path(self) -> str:
@@ -87,7 +89,7 @@ class Storage(OnSite):
 
     def _restore_acls(self) -> None:
         """Restores the CSI driver's ACLs, which went with the old definition but are still in the state."""
-        identity = access.identity(self.tenant, "csi")
+        identity = access.identity(self.tenant, "csi", [self.identifier])
         user = self.api.find(f"/access/users/{identity.user}")
         if not user:
             return
@@ -169,8 +171,10 @@ class Storage(OnSite):
     @property
     def _predecessor_message(self) -> str:
         deleting = f"Delete them with `tenantry destroy {self.tenant} --delete-volumes`"
+        # A live tenant may be given another class, and must not be told to destroy itself for that.
+        is_live = self.owns_volumes or self.api.find("/pools", poolid=access.pool_id(self.tenant)) is not None
         return (
             f"{backing_of(self.definition)} holds a predecessor's volumes, which {self.tenant} could read. "
-            f"{'Have the admin delete them' if self.owns_volumes else deleting}, or hand them over with "
+            f"{'Have the admin delete them' if is_live else deleting}, or hand them over with "
             f"`adoptVolumes: true` under the site's `tenants.{self.tenant}` in fleet.yaml."
         )
