@@ -25,6 +25,7 @@ _CLUSTER_PARTS = (
     "tenantry:index:TalosCluster talos",
     "tenantry:talos:Schematic extensions",
     "tenantry:talos:Schematic static-extensions",
+    "tenantry:talos:SecretValues secret-values",
     "tenantry:talos:Secrets secrets",
     "tenantry:talos:Serial serial",
     "tenantry:talos:Software software",
