@@ -90,6 +90,10 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
         """Says what in the site's settings is valid, but probably a mistake."""
         return ()
 
+    def tenant_warnings(self, tenant: Tenant[Settings]) -> Iterable[Finding]:
+        """Says, by file and line, what in a tenant's files is valid but will not work on this site."""
+        return ()
+
     @abstractmethod
     def claims(self, tenant: Tenant[Settings]) -> Iterable[Claim]:
         """Lists what the tenant must have to itself."""

@@ -12,6 +12,7 @@ from tenantry.fleet.findings import MAX_PER_FILE, Finding, Severity
 from tenantry.fleet.plan.machine_config import value_at
 from tenantry.fleet.schema.tenant_file import GUEST_AGENT, location_of
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites import kind_of
 
 _API_SERVER = "cluster.apiServer"
 _DELEGATION = ("authentication-kubeconfig", "authorization-kubeconfig")
@@ -43,7 +44,9 @@ def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
     in_patches = (
         each for patch in written_patches(tenant) for check in checks for each in check(tenant, patch)
     )
-    found = islice(chain(_guest_agent(tenant), in_patches), MAX_PER_FILE)
+    found = islice(
+        chain(_guest_agent(tenant), kind_of(tenant.site).tenant_warnings(tenant), in_patches), MAX_PER_FILE
+    )
     return [replace(each, severity=Severity.WARNING) for each in found]
 
 
