@@ -21,12 +21,14 @@ from tenantry.sandbox.talos import resources, services
 from tenantry.sandbox.talos.config import MachineConfig
 from tenantry.sandbox.talos.etcd import Etcd, EtcdError
 from tenantry.sandbox.talos.machine import Machine
+from tenantry.sandbox.talos.trust import accepted
 from tenantry.sandbox.talos.wire import MESSAGES, METHODS
 
 _REBOOT, _AUTO, _NO_REBOOT, _STAGED = range(4)
 _SYSTEM_IMAGES, _CRI_IMAGES = 1, 2
 _PORT = 50000
 _CHUNK_BYTES = 2**16
+_RENEWAL_SECONDS = 0.1
 # The registries have any image with a tag, but no release of Kubernetes with a patch number over 29.
 _PUBLISHED = re.compile(r"[^:\s]\S*:(?!v1\.\d+\.([3-9]\d|\d{3,})$)[\w.-]+")
 
@@ -139,22 +141,34 @@ class Configured(_Api):
         self._own_etcd = etcd
 
     async def run(self) -> NoReturn:
+        """Serves with the certificate that it has until it has got the next, some time after a new config."""
         machine = self._machine
-        authority = (
-            machine.config.pair("machine.ca") if machine.config.is_control_plane else await self._trustd()
-        )
-        names = [machine.address, machine.hostname, *machine.config.at("machine.certSANs", ())]
-        await self._serve(
-            authority.issue(machine.hostname, hosts=names), machine.config.pem("machine.ca.crt")
-        )
 
-    async def _trustd(self) -> KeyPair:
-        """Waits for the CA that signs for a worker, which a control-plane node offers at the endpoint."""
+        def inputs() -> object:
+            return [machine.config.at(f"machine.{key}") for key in ("certSANs", "ca", "acceptedCAs")]
+
+        made_from, certificates = inputs(), await self._certificates()
+        while True:
+            async with background.running(self._serve(*certificates)):
+                await machine.change_of(inputs, made_from)
+                await asyncio.sleep(_RENEWAL_SECONDS)
+                made_from, certificates = inputs(), await self._certificates()
+
+    async def _certificates(self) -> tuple[KeyPair, str]:
+        """Returns its own certificate, and the CAs that it accepts. A worker gets both from trustd."""
         machine = self._machine
-        key = machine.config.endpoint, machine.config.at("machine.token")
-        while key not in machine.network.trustd:
+        signer = machine.config if machine.config.is_control_plane else await self._trustd()
+        names = [machine.address, machine.hostname, *machine.config.at("machine.certSANs", ())]
+        return signer.pair("machine.ca").issue(machine.hostname, hosts=names), accepted(signer, "machine")
+
+    async def _trustd(self) -> MachineConfig:
+        """Waits for a control-plane node at the endpoint whose CA the worker accepts."""
+        machine = self._machine
+        while True:
+            signer = machine.network.trustd.get((machine.config.endpoint, machine.config.at("machine.token")))
+            if signer and signer.config.pem("machine.ca.crt") in accepted(machine.config, "machine"):
+                return signer.config
             await asyncio.sleep(0.3)
-        return machine.network.trustd[key]
 
     def _authorize(self, stream: Stream[Any, Any]) -> None:
         subject = [pair for part in (stream.peer.cert() or {})["subject"] for pair in part]

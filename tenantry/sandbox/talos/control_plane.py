@@ -1,8 +1,8 @@
 """What runs on a control-plane node beside etcd: the Kubernetes servers, and the VIP."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -12,6 +12,7 @@ from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesErr
 from tenantry.sandbox.talos import manifests, resources, servers
 from tenantry.sandbox.talos.etcd import Etcd
 from tenantry.sandbox.talos.machine import Machine
+from tenantry.sandbox.talos.trust import accepted
 
 
 async def run(machine: Machine, etcd: Etcd) -> NoReturn:
@@ -20,16 +21,28 @@ async def run(machine: Machine, etcd: Etcd) -> NoReturn:
             await background.supervise(servers.api_server(machine), machine.logs / "kube-apiserver.log")
 
     def inputs() -> object:
-        return (
-            machine.server_settings.get("apiServer"),
-            machine.config.endpoint,
-            machine.config.at("cluster.ca"),
-        )
+        return machine.server_settings.get("apiServer"), machine.config.endpoint
+
+    async def with_one_set_of_cas() -> NoReturn:
+        async with background.running(machine.restart_on_change(inputs, api_server)):
+            while True:
+                await _serve_with_quorum(machine, etcd)
 
     await _wait_for(etcd.is_healthy)
-    async with background.running(machine.restart_on_change(inputs, api_server)):
-        while True:
-            await _serve_with_quorum(machine, etcd)
+    with _signing_at(machine, machine.address):
+        await machine.restart_on_change(lambda: accepted(machine.config, "cluster"), with_one_set_of_cas)
+
+
+@contextmanager
+def _signing_at(machine: Machine, address: str) -> Iterator[None]:
+    """Offers trustd to the workers whose endpoint is at this address."""
+    key = f"https://{address}:{servers.API_PORT}", machine.config.at("machine.token")
+    machine.network.trustd[key] = machine
+    try:
+        yield
+    finally:
+        if machine.network.trustd.get(key) is machine:
+            del machine.network.trustd[key]
 
 
 async def _serve_with_quorum(machine: Machine, etcd: Etcd) -> None:
@@ -147,12 +160,10 @@ async def _hold(machine: Machine, address: str) -> NoReturn:
         except OSError:
             await asyncio.sleep(0.5)
             continue
-        trustd = f"https://{address}:{servers.API_PORT}", machine.config.at("machine.token")
-        machine.network.trustd[trustd] = machine.config.pair("machine.ca")
         try:
-            await background.forever()
+            with _signing_at(machine, address):
+                await background.forever()
         finally:
-            del machine.network.trustd[trustd]
             server.close()
             await background.stop(*connections)
 

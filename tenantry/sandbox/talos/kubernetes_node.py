@@ -14,6 +14,7 @@ from tenantry.sandbox.kubernetes.host import Host
 from tenantry.sandbox.kubernetes.kubelet import Kubelet, Settings
 from tenantry.sandbox.talos import servers
 from tenantry.sandbox.talos.machine import Machine
+from tenantry.sandbox.talos.trust import accepted
 from tenantry.sandbox.workloads import PROGRAMS
 
 _ROLE = "node-role.kubernetes.io/control-plane"
@@ -69,7 +70,7 @@ def _settings(machine: Machine) -> Settings:
     external = {"cloud-provider": "external"} if config.at("cluster.externalCloudProvider.enabled") else {}
     taints = config.at("machine.kubelet.extraConfig.registerWithTaints", [])
     return Settings(
-        bootstrap=Login(config.endpoint, config.pem("cluster.ca.crt"), token=config.at("cluster.token")),
+        bootstrap=Login(config.endpoint, accepted(config, "cluster"), token=config.at("cluster.token")),
         version=config.kubelet_version,
         os_image=f"Talos ({machine.talos})",
         flags={**external, **config.at("machine.kubelet.extraArgs", {})},

@@ -13,7 +13,7 @@ from typing import NoReturn
 from yarl import URL
 
 from tenantry.sandbox import background
-from tenantry.sandbox.certificates import KeyPair
+from tenantry.sandbox.devices import Devices
 from tenantry.sandbox.kubernetes.client import Json, Login
 from tenantry.sandbox.kubernetes.host import Hardware, Host
 from tenantry.sandbox.kubernetes.logs import Logs
@@ -33,8 +33,8 @@ class Network:
     etcd_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     api_servers: dict[str, dict[str, Login]] = field(default_factory=lambda: defaultdict(dict))
     leaders: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
-    # The CA that signs for a worker, by the endpoint that the worker asks at and the token that it shows.
-    trustd: dict[tuple[str, str], KeyPair] = field(default_factory=dict)
+    # The node that signs for a worker, by the endpoint that the worker asks at and the token that it shows.
+    trustd: dict[tuple[str, str], "Machine"] = field(default_factory=dict)
     kubelets: dict[str, Logs] = field(default_factory=dict)
     # Those that the Image Factory has.
     schematics: set[str] = field(default_factory=set)
@@ -56,6 +56,8 @@ class Machine:
     disk: Path
     logs: Path
     network: Network
+    # What is plugged in at this moment. A static machine lists nothing.
+    devices: Callable[[], Devices] = Devices
     boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     booted_at: float = 0
     # Whether every service has come up in this boot. Until then, an upgrade is on trial.
@@ -111,7 +113,11 @@ class Machine:
 
     @property
     def virtual_addresses(self) -> list[str]:
-        return [each["name"] for each in self.config.of_kind("Layer2VIPConfig") if each["link"] == self.link]
+        older = self.config.at("machine.network.interfaces", ())
+        return [
+            *(each["name"] for each in self.config.of_kind("Layer2VIPConfig") if each["link"] == self.link),
+            *(each["vip"]["ip"] for each in older if each.get("vip") and each.get("interface") == self.link),
+        ]
 
     @property
     def is_on_the_network(self) -> bool:
@@ -210,8 +216,11 @@ class Machine:
         while True:
             started_with = inputs()
             async with background.running(service()):
-                while inputs() == started_with:
-                    await self._reconfigured.wait()
+                await self.change_of(inputs, started_with)
+
+    async def change_of(self, inputs: Callable[[], object], before: object) -> None:
+        while inputs() == before:
+            await self._reconfigured.wait()
 
     def _render_static_pods(self) -> None:
         """Stops at a server that has a denied flag, so it and those after it keep what they had."""

@@ -51,11 +51,7 @@ async def _configured(machine: Machine, restart: api.Restart) -> NoReturn:
 
 def _services(machine: Machine, restart: api.Restart) -> Iterator[background.Work]:
     etcd = Etcd(machine) if machine.config.is_control_plane else None
-
-    def certificates() -> object:
-        return machine.config.at("machine.certSANs"), machine.config.at("machine.ca")
-
-    yield machine.restart_on_change(certificates, api.Configured(machine, restart, etcd).run)
+    yield api.Configured(machine, restart, etcd).run()
     yield _once_connected(machine, etcd)
     yield _await_services(machine, etcd, restart)
 

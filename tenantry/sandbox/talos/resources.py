@@ -9,10 +9,11 @@ from typing import Any
 
 from tenantry.sandbox import loopback
 from tenantry.sandbox.kubernetes.client import Json
-from tenantry.sandbox.talos import manifests, servers
+from tenantry.sandbox.talos import block, manifests, servers
 from tenantry.sandbox.talos.machine import Machine
 from tenantry.sandbox.talos.wire import MESSAGES
 
+_CONFIGS = "MachineConfigs.config.talos.dev"
 _SERVERS = {
     "apiServer": "kube-apiserver",
     "controllerManager": "kube-controller-manager",
@@ -51,7 +52,9 @@ def listed(machine: Machine, kind: str) -> Iterator[Any]:
 
 def _resource(namespace: str, kind: str, name: str, spec: Json) -> Any:
     identity = {"namespace": namespace, "type": kind, "id": name, "version": "1", "phase": "running"}
-    return MESSAGES["Listed"](resource={"metadata": identity, "spec": spec})
+    # It tells talosctl that the spec is a config's text as one string.
+    notes = [{"key": "talos.dev/yaml-spec", "value": "1"}] if kind == _CONFIGS else []
+    return MESSAGES["Listed"](resource={"metadata": {**identity, "annotations": notes}, "spec": spec})
 
 
 def _static_pod_statuses(machine: Machine) -> dict[str, Json]:
@@ -72,13 +75,29 @@ def _static_pod_statuses(machine: Machine) -> dict[str, Json]:
 
 
 def _addresses(machine: Machine) -> dict[str, Json]:
-    links = {machine.link: f"{machine.address}/32"}
+    links = [(machine.link, f"{machine.address}/32")]
+    # A link that is not there gets no address, and its config waits without an error.
+    others = {nic.name for nic in machine.devices().nics} - {machine.link}
+    for link in (each for each in machine.config.of_kind("LinkConfig") if each["name"] in others):
+        links += [(link["name"], each["address"]) for each in link.get("addresses", ())]
     if machine.host and machine.host.bridge:
         subnet = IPv4Network(machine.host.bridge)
-        links["cni0"] = f"{subnet[1]}/{subnet.prefixlen}"
+        links.append(("cni0", f"{subnet[1]}/{subnet.prefixlen}"))
     return {
         f"{link}/{address}": {"address": address, "linkName": link, "family": "inet4"}
-        for link, address in links.items()
+        for link, address in links
+    }
+
+
+def _links(machine: Machine) -> dict[str, Json]:
+    """The kernel refuses an MTU over what the device takes, and the link keeps the one that it had."""
+    wanted = {each["name"]: each.get("mtu") for each in machine.config.of_kind("LinkConfig")}
+    return {
+        nic.name: {
+            "hardwareAddr": nic.mac.lower(),
+            "mtu": mtu if (mtu := wanted.get(nic.name)) and mtu <= nic.mtu else nic.mtu,
+        }
+        for nic in machine.devices().nics
     }
 
 
@@ -92,6 +111,15 @@ def _extensions(machine: Machine) -> dict[str, Json]:
 
 _KINDS: dict[str, tuple[str, str, Callable[[Machine], dict[str, Any]]]] = {
     "AddressStatuses.net.talos.dev": ("network", "address", _addresses),
+    "Disks.block.talos.dev": ("runtime", "disk", block.listed_disks),
+    "LinkStatuses.net.talos.dev": ("network", "link", _links),
+    _CONFIGS: ("config", "machineconfig", lambda machine: {"v1alpha1": machine.config.text}),
+    "SecurityStates.talos.dev": (
+        "runtime",
+        "securitystate",
+        lambda _: {"securitystate": {"secureBoot": False}},
+    ),
+    "VolumeStatuses.block.talos.dev": ("runtime", "volumestatus", block.volumes),
     "ExtensionStatuses.runtime.talos.dev": (
         "runtime",
         "extension",

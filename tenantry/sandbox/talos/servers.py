@@ -10,6 +10,7 @@ from tenantry.sandbox.kubernetes.client import Login
 from tenantry.sandbox.talos import server_flags
 from tenantry.sandbox.talos.machine import Machine
 from tenantry.sandbox.talos.server_programs import program_for
+from tenantry.sandbox.talos.trust import accepted
 
 API_PORT = 6443
 
@@ -44,7 +45,7 @@ def api_server(machine: Machine) -> list[str]:
         "endpoint-reconciler-type": "none",
         "tls-cert-file": serving[0],
         "tls-private-key-file": serving[1],
-        "client-ca-file": config.pair("cluster.ca").write(folder, "ca")[0],
+        "client-ca-file": _file(machine, "ca.crt", accepted(config, "cluster")),
         "requestheader-client-ca-file": config.pair("cluster.aggregatorCA").write(folder, "aggregator")[0],
         "etcd-servers": f"https://{machine.address}:2379",
         "etcd-cafile": config.pair("cluster.etcd.ca").write(folder, "apiserver-etcd-ca")[0],

@@ -24,7 +24,8 @@ _PARTS = {
     "Partition": "label=1 wipe=2:bool",
     # Of the resource API, which `talosctl get` uses.
     "ListRequest": "namespace=1 type=2",
-    "Identity": "namespace=1 type=2 id=3 version=4 phase=6",
+    "Identity": "namespace=1 type=2 id=3 version=4 phase=6 *annotations=11:Entry",
+    "Entry": "key=1 value=2",
     "Spec": "proto_spec=1:bytes yaml_spec=2",
     "Resource": "metadata=1:Identity spec=2:Spec",
     "Listed": "resource=1:Resource",
