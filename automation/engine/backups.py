@@ -79,7 +79,8 @@ def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, f
         raise InputError(
             f"Backup {backup.name} is of an earlier cluster of this name. Destroy the present one first."
         )
-    if not force and (healthy := guard.healthy_member(secrets, _members(tenant, stored))):
+    # The nodes no longer accept the CAs of a backup from before they were replaced.
+    if not force and (healthy := guard.healthy_member(stored.secrets or secrets, _members(tenant, stored))):
         if backup.name == unfinished.backup:
             return Restore(backup, unfinished.id, force, resumes=True)
         raise guard.refusal(tenant.name, healthy, "changed", is_state_lost=not stored.nodes)

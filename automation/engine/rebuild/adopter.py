@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 from cryptography import x509
+from pulumi.runtime import rpc
 from pydantic import SecretStr
 
 from tenantry.automation.engine.rebuild.as_built import LiveCluster
@@ -24,6 +25,7 @@ from tenantry.sites.adoption import Adoption, Existing
 
 RELEASE = "kubernetes:helm.sh/v3:Release"
 _NAMESPACE = "kubernetes:core/v1:Namespace"
+_NAMESPACE_PATCH = "kubernetes:core/v1:NamespacePatch"
 # How the protocol spells an unknown boolean, number, text, list and object.
 _UNKNOWNS = (
     "1c4a061d-8072-4f0a-a4cb-0ff528b18fe7",
@@ -32,6 +34,8 @@ _UNKNOWNS = (
     "6a19a0b0-7e62-4c92-b797-7f8e31da9cc2",
     "dd056dcd-154b-4c76-9bd3-c8f88648b5ff",
 )
+# What marks a mapping as the wrapper of a secret.
+_SECRET = {rpc._special_sig_key: rpc._special_secret_sig}
 # The id of a resource that does not exist. It is dropped from the state before that is stored.
 _NO_ID = "absent"
 
@@ -103,6 +107,8 @@ class Adopter:
     def _find(self, token: str, inputs: Mapping[str, Any]) -> Existing | None:
         if token == _NAMESPACE:
             return Existing(inputs["metadata"]["name"], is_reachable=self._management_answers)
+        if token == _NAMESPACE_PATCH:
+            return Existing(inputs["metadata"]["name"], is_reachable=self._live.api_answers)
         if token == RELEASE:
             is_inside = inputs["namespace"] != management_namespace(self._plan.tenant.name)
             answers = self._live.api_answers if is_inside else self._management_answers
@@ -111,22 +117,29 @@ class Adopter:
 
     def _talos_resource(self, declared: Resource) -> Resource | None:
         """Returns one of our Talos resources as it was last applied, or None if it is yet to be created."""
-        nodes = self._live.nodes
         match declared:
             case talos.Secrets():
                 return declared.with_fields(
                     bundle=SecretStr(self._secrets.text), fingerprint=self._secrets.fingerprint
                 )
+            case talos.CaRotation():
+                return None  # so the next run checks that every node has the newest CAs
             case talos.Serial():
                 return declared.with_fields(serial=declared.recorded)
+            case talos.Kubeconfig():
+                return _in_use(declared.create(_ignore), self._site.kubeconfig_of(declared.user))
+            case talos.Talosconfig() | talos.SecretValues():
+                return declared.create(_ignore)
+        return self._resource_of_the_nodes(declared)
+
+    def _resource_of_the_nodes(self, declared: Resource) -> Resource | None:
+        nodes = self._live.nodes
+        match declared:
             case talos.Software():
                 return _software(declared, self._live)
             case talos.RegisteredSchematic():
-                return (
-                    declared
-                    if any(spec.schematic == declared.identifier for spec in nodes.values())
-                    else None
-                )
+                is_in_use = any(spec.schematic == declared.identifier for spec in nodes.values())
+                return declared if is_in_use else None
             case talos.Roster():
                 return talos.Roster(nodes=dict(nodes)).create(_ignore)
             case talos.Rollout():
@@ -135,10 +148,6 @@ class Adopter:
             case talos.StaticMachines():
                 static = {spec.address for spec in nodes.values() if not spec.handle}
                 return declared.with_fields(earlier=sorted(static - {*declared.addresses}))
-            case talos.Kubeconfig():
-                return _in_use(declared.create(_ignore), self._site.kubeconfig_of(declared.user))
-            case talos.Talosconfig():
-                return declared.create(_ignore)
         raise TenantryError(f"`recover` does not know how to find a {declared.type_token}.")
 
 
@@ -169,8 +178,23 @@ def _read_release(plugin: Plugin, urn: str, identifier: str, inputs: Wire, expec
     """
     outputs = plugin.read(urn, identifier, inputs, {**expected, "values": {}})
     if outputs:
-        outputs["__inputs"]["value"]["values"] = outputs.get("values", {})
+        declared, installed = inputs.get("values", {}), _unwrapped(outputs.get("values", {}))
+        # Helm does not know which values are secrets. The files say so only of those that they still give.
+        values = declared if installed == _unwrapped(declared) else {**_SECRET, "value": installed}
+        outputs["values"] = outputs["__inputs"]["value"]["values"] = values
     return outputs
+
+
+def _unwrapped(value: Any) -> Any:
+    """Returns a value with each secret in it as plain as the rest."""
+    if isinstance(value, dict):
+        is_secret = _SECRET.items() <= value.items()
+        return (
+            _unwrapped(value["value"])
+            if is_secret
+            else {key: _unwrapped(each) for key, each in value.items()}
+        )
+    return list(map(_unwrapped, value)) if isinstance(value, list) else value
 
 
 def _has_other_values(inputs: Wire, outputs: Wire) -> bool:

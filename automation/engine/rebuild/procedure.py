@@ -17,6 +17,7 @@ from tenantry.automation.engine.runner import Runner, adding_site_remedies
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.inspection import Inspector
+from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
@@ -64,6 +65,10 @@ def recover(
         condition, reasons = judge(
             present.stored, survey.secrets.fingerprint, recorded_serial, live, adoption
         )
+        # A static site has no serial to show this.
+        has_live_cas = stored.secrets and stored.secrets.has_ca(survey.secrets.current_fingerprint)
+        if condition == "sound" and not has_live_cas:
+            condition, reasons = "outdated", ["its CAs have been replaced since"]
         if condition == "sound":
             return Recovered(condition)
         require_only_own_resources(tenant.name, stored)
@@ -127,9 +132,9 @@ def _survey_with_live_cas(
             yield Survey(plan, previous), None
 
     for survey, backup in candidates():
-        if recorded_ca not in (None, survey.secrets.fingerprint):
+        if mismatch := _mismatch_with_the_record(plan.cluster, survey.secrets):
             if asked:
-                raise InputError(f"Backup {asked} is of another cluster than the one that is live.")
+                raise InputError(f"Backup {asked} is {mismatch}. Leave out --from.")
         # The site's record vouches for them even while every node is down.
         elif survey.is_confirmed or (recorded_ca and not survey.is_contradicted):
             return survey, backup
@@ -143,6 +148,12 @@ def _survey_with_live_cas(
         f"Neither {runner.backend} nor a backup in {store} has the CAs of {name}'s cluster, so nothing was "
         "changed. Check `state` and `backups` in fleet.yaml, or see docs/troubleshooting.md."
     )
+
+
+def _mismatch_with_the_record(plan: ClusterPlan, secrets: ClusterSecrets) -> str | None:
+    if plan.recorded_ca not in (None, secrets.fingerprint):
+        return "of another cluster than the one that is live"
+    return None if secrets.has_ca(plan.recorded_current_ca) else "from before the CAs were replaced"
 
 
 def _adoption(plan: SitePlan, snapshot: object) -> tuple[Adoption, bool]:

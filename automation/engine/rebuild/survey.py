@@ -7,12 +7,14 @@ from functools import cached_property
 
 from tenantry.automation.engine.rebuild import as_built
 from tenantry.automation.engine.rebuild.as_built import LiveCluster
+from tenantry.clients import tenant_secrets
 from tenantry.clients.kubernetes.inspection import Inspector
 from tenantry.clients.talos.node import ConfigChange, Stage, TalosNode, release_in
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import NodeState
+from tenantry.fleet.plan import secret_patches
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine, Size
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 from tenantry.provider.rollout.node_spec import NodeSpec
@@ -94,6 +96,10 @@ class Survey:
             return api.nodes()
         return None
 
+    @cached_property
+    def _secret_values(self) -> Mapping[str, str]:
+        return tenant_secrets.values_of(self._plan.tenant)
+
     def _api(self) -> Inspector:
         expires = self._environment.clock.now() + timedelta(days=1)
         login = self.secrets.kubeconfig(
@@ -136,8 +142,9 @@ class Survey:
         generator = self._environment.generator(
             self.secrets, plan.tenant.name, plan.endpoint, plan.contract, spec.kubernetes
         )
+        patches = secret_patches.with_values(spec.patches, self._secret_values)
         config = generator.machine_config(
-            node.name, spec.patches, control_plane=spec.control_plane, platform=spec.platform
+            node.name, patches, control_plane=spec.control_plane, platform=spec.platform
         )
         try:
             return node.configure(config, dry_run=True)

@@ -12,6 +12,7 @@ from tenantry.sites.state import SiteState, StoredResource
 
 _SECRETS = "tenantry:talos:Secrets", "secrets"
 _SERIAL = "tenantry:talos:Serial", "serial"
+_CA_ROTATION = "tenantry:talos:CaRotation", "cas"
 _ROSTER = "tenantry:talos:Roster", "nodes"
 _ROLLOUT = "tenantry:talos:Rollout", "nodes"
 _KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
@@ -81,7 +82,11 @@ class StoredStack:
     def secrets(self) -> ClusterSecrets | None:
         resource = self._find(*_SECRETS)
         bundle = resource.secret_output("bundle") if resource else None
-        return ClusterSecrets(bundle) if bundle else None
+        if not bundle:
+            return None
+        # The former CAs count only until every node has been given the new ones.
+        found, given = ClusterSecrets(bundle), self._outputs(*_CA_ROTATION).get("current_ca")
+        return found.settled() if given and given == found.current_fingerprint else found
 
     @property
     def control_plane(self) -> dict[str, str]:

@@ -8,9 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 from pulumi import automation
+from pydantic import SecretStr
 
 from tenantry.automation.engine.explanations import DamagedStateError, explaining, naming_damage
-from tenantry.automation.engine.rebuild import as_built, plugins, widening
+from tenantry.automation.engine.rebuild import adopter, as_built, plugins, widening
 from tenantry.automation.engine.rebuild.as_built import LiveCluster
 from tenantry.automation.engine.rebuild.condition import is_level_with_the_site, judge
 from tenantry.automation.engine.state.backend import Backend
@@ -21,6 +22,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import NodeState
 from tenantry.fleet.plan.cluster import LeavingMachine, Size
 from tenantry.fleet.schema.values import GIB
+from tenantry.provider import wire
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.provider.talos.forecast import effects
 from tenantry.sites.adoption import Adoption
@@ -220,3 +222,23 @@ def test_a_state_that_a_refused_restore_began_is_still_lost(tmp_path):
         stored = StoredStack([restored, serial, *resources])
         assert is_level_with_the_site(stored, plan) == (condition == "sound")
         assert judge(stored, CA, 2, LiveCluster(specs), Adoption()) == (condition, [])
+
+
+def as_secret(value):
+    return {**wire.encoded(SecretStr("")), "value": value}
+
+
+@pytest.mark.parametrize(
+    ("declared", "stored"),
+    [
+        ({"logins": ["planted"]}, {"logins": ["planted"]}),
+        ({"logins": [as_secret("planted")]}, {"logins": [as_secret("planted")]}),
+        (as_secret({"logins": ["planted"]}), as_secret({"logins": ["planted"]})),
+        (as_secret({"logins": ["changed"]}), as_secret({"logins": ["planted"]})),
+        ({}, as_secret({"logins": ["planted"]})),
+    ],
+)
+def test_a_releases_installed_values_are_secret_unless_the_files_have_them_in_the_clear(declared, stored):
+    read = {"values": {"logins": ["planted"]}, "__inputs": as_secret({"values": declared})}
+    outputs = adopter._read_release(SimpleNamespace(read=lambda *_: read), "", "", {"values": declared}, {})
+    assert outputs == {"values": stored, "__inputs": as_secret({"values": stored})}
