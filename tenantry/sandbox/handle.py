@@ -39,6 +39,13 @@ _GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 _NO_WAY_OUT = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], "http://127.0.0.1:1")
 
 _MANAGEMENT = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n"
+# Nothing ever dials or binds an address of the second network.
+_EQUIPMENT = """\
+    dataDisks: [local-lvm, tank, ceph]
+    volumeClasses: {fast: {type: dir, path: "/srv/fast/{tenant}"}}
+    networks: {storage: {bridge: vmbr1, cidr: 10.65.0.0/16, vlanBase: 2000, mtu: 9000}}
+    tenants: {acme: {pci: [a4000], networks: [storage]}}
+"""
 _FLEET = """\
 # `tenantry sandbox up` writes this file each time, since each sandbox has addresses of its own.
 apiVersion: tenantry/v1
@@ -55,7 +62,7 @@ apiVersion: tenantry/v1
     volumes: {{type: dir, path: "/srv/tenants/{{tenant}}"}}
     network: {{bridge: vmbr0, cidr: {record.subnet}, prefix: 24, vlanBase: 1000}}
     firewall: {{isolate: true}}
-# Stand-ins, so that nothing is downloaded.
+{equipment}# Stand-ins, so that nothing is downloaded.
 chartRepositories: {{cilium: "{charts}", metallb: "{charts}", sandbox: "{charts}"}}
 backups: {{folder: ../run/backups}}
 defaults: {{talos: 1.12.6, kubernetes: 1.34.3, dns: [{resolver}]}}
@@ -93,11 +100,14 @@ class Sandbox:
             fleet = _FLEET.format(
                 management=management,
                 record=record,
+                equipment=_EQUIPMENT if options.equipped else "",
                 factory_port=FACTORY_PORT,
                 resolver=record.subnet[53],
                 charts=f"http://{record.address}:{FACTORY_PORT}/charts",
             )
             (folder.fleet / "fleet.yaml").write_text(fleet)
+            if options.equipped:
+                sandbox.equip()
         except OSError as error:
             raise SandboxError(f"Cannot start a sandbox in {root}: {error.strerror}.") from None
         return sandbox

@@ -88,6 +88,11 @@ def sandbox() -> None:
 )
 @click.option("--hosts", type=click.IntRange(1, 32), default=3, show_default=True, help="How many hosts.")
 @click.option("--management/--no-management", default=True, help="Whether to start a management cluster.")
+@click.option(
+    "--equipped",
+    is_flag=True,
+    help="Add GPUs, data storages, a volume class and a second network, and grant them to tenant acme.",
+)
 @owner
 def up(root: Path, **options: Any) -> None:
     """Start a site, and write a fleet for it to DIR/stacks."""

@@ -156,4 +156,5 @@ class Hypervisor:
             disk,
             self._folder / "logs" / name,
             self.network,
+            devices=partial(wiring.devices_of, self._site, vm),
         )
