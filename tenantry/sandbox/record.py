@@ -33,7 +33,7 @@ class Options(BaseModel):
     proxmox: Literal["8.4", "9"] = "9"
     hosts: int = 3
     management: bool = True
-    # Whether the site and its fleet have a PCI mapping, further storages, a volume class and a second network.
+    # Whether the site and its fleet have GPUs, further storages, a volume class and a second network.
     equipped: bool = False
     # The sandbox ends when this process does.
     owner: int | None = None
