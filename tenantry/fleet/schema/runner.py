@@ -17,7 +17,9 @@ from tenantry.fleet.schema.values import (
     Text,
     Url,
     matching,
+    one_or_more,
 )
+from tenantry.fleet.schema.windows import WrittenWindow
 
 GITEA_API_PATH = "/api/v1"
 
@@ -43,6 +45,8 @@ class Policy(Model):
     paused: bool = False
     heal: bool = True
     replace_after: Seconds = 15 * 60
+    # When the runner may reboot or replace nodes. With none, it always may.
+    windows: Annotated[list[WrittenWindow], one_or_more(str)] = Field(default_factory=list, max_length=32)
 
 
 class Intervals(Model):
