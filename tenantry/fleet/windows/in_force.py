@@ -1,0 +1,166 @@
+"""The settings in force: those that a cluster was last given, as far as a change to them can disrupt it.
+
+They are kept as the files wrote them, so they hold references and no secret, and every later version reads
+them as it reads the files. A field counts as disruptive unless it is listed here, so a new one fails safe.
+"""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.loading.validation import validate
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, TenantFile
+from tenantry.fleet.schema.values import source_text
+from tenantry.fleet.tenant import Tenant
+
+FORMAT = 1
+
+# The fields of a tenant, and of a pool, whose change reboots and replaces no node.
+IMMEDIATE_FIELDS = frozenset(
+    {
+        *("api_version", "extends", "tags", "quota", "access", "rotation", "endpoint_names", "firewall"),
+        *("ccm", "csi", "add_ons", "cilium", "load_balancer", "metallb"),
+        *("dns", "ntp", "registry_mirrors", "registries"),
+        # A change to these is refused, and that need not wait.
+        *("id", "site", "pod_subnet", "service_subnet", "cni"),
+    }
+)
+IMMEDIATE_POOL_FIELDS = frozenset(
+    {"labels", "annotations", "taints", "max_unavailable", "schedulable", "hosts"}
+)
+# The last step of a site's key that stands for each entry of a mapping.
+EACH_ENTRY = ".*"
+
+M = TypeVar("M", bound=BaseModel)
+Written = dict[str, Any]
+
+
+class InvalidSettingsError(Exception):
+    """The stored settings no longer make a tenant together with today's files."""
+
+
+class InForce(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    format: Literal[1] = 1
+    # From the tenant's file, with every pool in full.
+    tenant: Written
+    # From fleet.yaml.
+    defaults: Written
+    # The value of each of the site's `reboot_keys`, or None if it is not set.
+    site: Written
+
+    @classmethod
+    def of(cls, tenant: Tenant[SiteSettings]) -> Self:
+        """Returns what the tenant's files would put in force."""
+        written, fleet = tenant.document.data, tenant.fleet_document.data
+        pools = {
+            name: _written(pool, written_pool(written, name), immediate=())
+            for name, pool in tenant.pools.items()
+        }
+        own = _written(tenant.spec, written, {*IMMEDIATE_FIELDS, "control_plane", "pools"})
+        keys = (each.format(tenant=tenant.name) for each in tenant.site.reboot_keys)
+        site = fleet["sites"][tenant.spec.site]
+        return cls(
+            tenant=with_pools(own, pools),
+            defaults=_written(tenant.fleet.defaults, fleet.get("defaults") or {}, IMMEDIATE_FIELDS),
+            site={key: _spelt_out(_value_at(site, key.removesuffix(EACH_ENTRY).split("."))) for key in keys},
+        )
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        stored = json.loads(text)
+        if stored["format"] > FORMAT:
+            raise TenantryError("This stack was last changed by a newer Tenantry. Upgrade this one.")
+        return cls.model_validate(stored)
+
+    def encode(self) -> str:
+        return json.dumps(dict(self))
+
+    def applied_to(self, tenant: Tenant[SiteSettings]) -> Tenant[SiteSettings]:
+        """Returns the tenant with these settings in place of its files'. The immediate ones stay."""
+        try:
+            spec = TenantFile.model_validate({**self.tenant, "id": tenant.spec.id, "site": tenant.spec.site})
+            defaults = ClusterSettings.model_validate(self.defaults)
+        except ValidationError:
+            raise InvalidSettingsError from None
+        return replace(
+            tenant,
+            spec=_with_immediate_fields(spec, tenant.spec),
+            fleet=tenant.fleet.model_copy(
+                update={"defaults": _with_immediate_fields(defaults, tenant.fleet.defaults)}
+            ),
+            site=self._site_of(tenant),
+            cache={},
+        )
+
+    def _site_of(self, tenant: Tenant[SiteSettings]) -> SiteSettings:
+        written = data = tenant.fleet_document.data["sites"][tenant.spec.site]
+        for key, value in self.site.items():
+            path = key.removesuffix(EACH_ENTRY).split(".")
+            current = _spelt_out(_value_at(data, path))
+            if (kept := site_value_in_force(key, value, current)) != current:
+                data = _with_value(data, path, kept)
+        if data is written:
+            return tenant.site
+        result = validate(type(tenant.site), tenant.fleet_document, data)
+        if result.findings or result.model is None:
+            raise InvalidSettingsError
+        return result.model
+
+
+def site_value_in_force(key: str, stored: Any, current: Any) -> Any:
+    """Returns the stored value of one of a site's `reboot_keys`, with any entries that are new."""
+    return ({**(current or {}), **(stored or {})} or current) if key.endswith(EACH_ENTRY) else stored
+
+
+def written_pool(tenant: Mapping[str, Any], name: str) -> Written:
+    """Returns one pool of a tenant's settings as they are written."""
+    path = ["controlPlane"] if name == CONTROL_PLANE else ["pools", name]
+    return dict(_value_at(tenant, path) or {})
+
+
+def with_pools(tenant: Written, pools: Mapping[str, Written]) -> Written:
+    workers = {name: pool for name, pool in pools.items() if name != CONTROL_PLANE}
+    return {**tenant, "controlPlane": pools[CONTROL_PLANE], "pools": workers}
+
+
+def _written(model: ClusterSettings | Nodes, data: Mapping[str, Any], immediate: Collection[str]) -> Written:
+    keys = (str(field.alias) for name, field in type(model).model_fields.items() if name not in immediate)
+    found = {key: _spelt_out(data[key]) for key in keys if key != "patches" and data.get(key) is not None}
+    # These come from the model, which has read any that are text or are in files of their own.
+    return found | ({"patches": list(model.patches)} if model.patches else {})
+
+
+def _spelt_out(value: Any) -> Any:
+    """Turns into text each number that JSON would spell in another way, such as the label 1.10."""
+    if isinstance(value, dict):
+        return {key: _spelt_out(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_spelt_out, value))
+    is_respelt = isinstance(value, int | float) and source_text(value) != json.dumps(value)
+    return source_text(value) if is_respelt else value
+
+
+def _with_immediate_fields(stored: M, current: M) -> M:
+    return stored.model_copy(
+        update={name: getattr(current, name) for name in current.model_fields_set & IMMEDIATE_FIELDS}
+    )
+
+
+def _value_at(data: Any, path: Sequence[str]) -> Any:
+    for step in path:
+        data = data.get(step) if isinstance(data, Mapping) else None
+    return data
+
+
+def _with_value(data: Any, path: Sequence[str], value: Any) -> Any:
+    """Returns a copy with the value at this path. To the files' models, None means that it is not set."""
+    if not path:
+        return value
+    return {**(data or {}), path[0]: _with_value((data or {}).get(path[0]), path[1:], value)}
