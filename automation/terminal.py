@@ -1,8 +1,9 @@
 """Writes to the terminal. Results go to stdout, and all else to stderr. Text is never read as markup."""
 
 import json
+import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import click
@@ -65,3 +66,12 @@ def printable(text: str) -> str:
 def counted(number: int, noun: str) -> str:
     """Returns a number with its noun, such as "1 node" or "2 nodes"."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def pairs(tags: Mapping[str, str]) -> str:
+    """Returns tags on one line, such as `owner=payments team="a b"`. No value can pass for another tag."""
+
+    def word(value: str) -> str:
+        return value if re.fullmatch(r"[-.:/@\w]+", value) else json.dumps(value, ensure_ascii=False)
+
+    return " ".join(f"{key}={word(value)}" for key, value in tags.items())

@@ -1,8 +1,8 @@
 """Collects and prints the findings of `doctor` and `audit`."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from tenantry.automation import terminal
@@ -25,6 +25,7 @@ class FindingsSection:
     name: str
     findings: Sequence[Finding]
     reach: Sequence[AccessEntry] = ()
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 def tenants_by_site(fleet: Fleet, names: Sequence[str]) -> dict[str, list[Tenant[SiteSettings]]]:
@@ -91,10 +92,14 @@ def show(sections: Sequence[FindingsSection], *, passed: bool, as_json: bool) ->
 
 def _as_json(section: FindingsSection) -> dict[str, Any]:
     reach = {"reach": list(map(asdict, section.reach))} if section.reach else {}
-    return {"name": section.name, "findings": [each.as_check_json() for each in section.findings], **reach}
+    tags = {"tags": section.tags} if section.tags else {}
+    findings = [each.as_check_json() for each in section.findings]
+    return {"name": section.name, **tags, "findings": findings, **reach}
 
 
 def _lines(section: FindingsSection) -> Iterator[str]:
+    if section.tags:
+        yield f"  tags: {terminal.pairs(section.tags)}"
     width = max((len(each.holder) for each in section.reach), default=0)
     for each in section.reach:
         yield f"  {each.holder:<{width}}  {', '.join(each.privileges)}  on {', '.join(each.paths)}"

@@ -51,7 +51,8 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
             if name not in audits:
                 return FindingsSection("tenant", name, findings_report.file_findings(fleet, name))
             in_cluster = _audit_cluster(fleet.tenants[name], audits[name], stacks[name], credential_search)
-            return FindingsSection("tenant", name, [*audits[name].findings, *in_cluster], audits[name].reach)
+            findings, tags = [*audits[name].findings, *in_cluster], fleet.tenants[name].settings.tags
+            return FindingsSection("tenant", name, findings, audits[name].reach, tags)
 
         tenant_sections = list(pool.map(section, chosen))
     sections = [
