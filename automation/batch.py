@@ -15,6 +15,7 @@ from tenantry.automation import exit_codes, progress, terminal
 from tenantry.automation.engine.events import Change, Recorder, tally
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.backend import backend_of
+from tenantry.automation.engine.windows import Forecast
 from tenantry.automation.redaction import Redactor
 from tenantry.clients import waiting
 from tenantry.fleet.errors import TenantryError
@@ -42,6 +43,8 @@ class Outcome(Generic[T]):
     # None if the tenant was refused before a plan was made.
     plan: SitePlan | None
     effects: Sequence[Effect]
+    # Of a preview: what needs one of the tenant's windows.
+    forecast: Forecast | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -50,6 +53,7 @@ class Outcome(Generic[T]):
             "error": self.error and str(self.error),
             "changes": [change.as_json() for change in self.changes],
             "effects": [effect._asdict() for effect in self.effects],
+            **({"waiting": self.forecast.as_json()} if self.forecast else {}),
             "placement": self.plan.new_machines if self.plan else {},
             "warnings": self.warnings,
             "seconds": round(self.seconds, 1),
@@ -111,7 +115,15 @@ def run_named(
         seconds = time.monotonic() - started
         warnings = list(map(redact, recorder.warnings))
         return Outcome(
-            name, result, error, recorder.changes, warnings, seconds, recorder.plan, recorder.effects
+            name,
+            result,
+            error,
+            recorder.changes,
+            warnings,
+            seconds,
+            recorder.plan,
+            recorder.effects,
+            recorder.forecast,
         )
 
     signal.signal(signal.SIGTERM, _interrupt)

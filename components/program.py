@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pulumi
@@ -29,11 +30,17 @@ from tenantry.fleet.loading.fleet import (
     load_fleet,
 )
 from tenantry.fleet.plan import prerequisites
-from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_CA_VARIABLE, ROTATE_VARIABLE
+from tenantry.fleet.run_variables import (
+    IN_FORCE_VARIABLE,
+    PLACEMENT_VARIABLE,
+    ROTATE_CA_VARIABLE,
+    ROTATE_VARIABLE,
+)
 from tenantry.fleet.schema.backups import RESTORE_FORCE_VARIABLE, RESTORE_ID_VARIABLE, RESTORE_VARIABLE
 from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
+from tenantry.fleet.windows.in_force import InForce
 from tenantry.sites import kind_of
 from tenantry.sites.plans import PlanContext, SitePlan
 
@@ -53,6 +60,48 @@ def plain_errors() -> Iterator[None]:
 
 def load() -> Tenant[SiteSettings]:
     """Reads the fleet, and returns the tenant that the stack is named after."""
+    tenant, held = _load_files(), _held_settings()
+    return held.applied_to(tenant) if held else tenant
+
+
+def observe(tenant: Tenant[SiteSettings]) -> object:
+    """Takes one read-only snapshot of the tenant's site."""
+    return preflight.observe(tenant, environment_remedy=f'Run: eval "$(tenantry env {tenant.name})"')
+
+
+def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
+    """Decides everything that the tenant consists of."""
+    kind, placement = kind_of(tenant.site), os.environ.get(PLACEMENT_VARIABLE)
+    context = PlanContext(
+        placement=json.loads(placement or "{}"),
+        rotates=bool(os.environ.get(ROTATE_VARIABLE)),
+        purpose="restore" if os.environ.get(RESTORE_VARIABLE) else "apply",
+        defers_replacements=bool(os.environ.get(IN_FORCE_VARIABLE)),
+    )
+    made = kind.plan(tenant, snapshot, context)
+    # The runner, which always gives a placement, shows this itself.
+    if placement is None and made.is_new and pulumi.runtime.is_dry_run():
+        pulumi.log.info(prerequisites.as_script(tenant.name, kind.prerequisites(tenant)))
+    return made
+
+
+def declare(plan: SitePlan, *, is_in_force: bool = True) -> PlannedCluster:
+    """Declares the cluster and exports the stack's outputs. The result has `TenantCluster`'s outputs.
+
+    `is_in_force` is False for a run that only reads what exists, and so puts no settings in force.
+    """
+    tenant, run, in_force = plan.cluster.tenant, _run_options(), _held_settings()
+    if in_force:
+        run = replace(run, defers_reboots=not run.restore_from)
+    elif is_in_force and tenant.fleet.runner.policy_for(tenant.name).windows:
+        in_force = InForce.of(tenant)
+    cluster = PlannedCluster(plan, replace(run, in_force=in_force.encode() if in_force else ""))
+    for name, value in cluster.stack_outputs().items():
+        pulumi.export(name, value)
+    return cluster
+
+
+def _load_files() -> Tenant[SiteSettings]:
     folder = Path(os.environ.get(FOLDER_VARIABLE) or DEFAULT_FOLDER)
     name, origin = pulumi.get_stack(), Origin.decode(os.environ.get(ORIGIN_VARIABLE))
     _warn_of_stack_configuration(folder, name)
@@ -68,32 +117,10 @@ def load() -> Tenant[SiteSettings]:
     return fleet.tenant(name)
 
 
-def observe(tenant: Tenant[SiteSettings]) -> object:
-    """Takes one read-only snapshot of the tenant's site."""
-    return preflight.observe(tenant, environment_remedy=f'Run: eval "$(tenantry env {tenant.name})"')
-
-
-def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
-    """Decides everything that the tenant consists of."""
-    kind, placement = kind_of(tenant.site), os.environ.get(PLACEMENT_VARIABLE)
-    context = PlanContext(
-        placement=json.loads(placement or "{}"),
-        rotates=bool(os.environ.get(ROTATE_VARIABLE)),
-        purpose="restore" if os.environ.get(RESTORE_VARIABLE) else "apply",
-    )
-    made = kind.plan(tenant, snapshot, context)
-    # The runner, which always gives a placement, shows this itself.
-    if placement is None and made.is_new and pulumi.runtime.is_dry_run():
-        pulumi.log.info(prerequisites.as_script(tenant.name, kind.prerequisites(tenant)))
-    return made
-
-
-def declare(plan: SitePlan, *, is_in_force: bool = True) -> PlannedCluster:
-    """Declares the cluster and exports the stack's outputs. The result has `TenantCluster`'s outputs."""
-    cluster = PlannedCluster(plan, _run_options())
-    for name, value in cluster.stack_outputs().items():
-        pulumi.export(name, value)
-    return cluster
+def _held_settings() -> InForce | None:
+    """Returns what the runner puts in place of the files' settings, if the run is outside a window."""
+    path = os.environ.get(IN_FORCE_VARIABLE)
+    return InForce.decode(Path(path).read_text()) if path else None
 
 
 def _run_options() -> RunOptions:

@@ -59,6 +59,9 @@ class Controller:
         self._poll_requested = threading.Event()
         self._is_stopping = False
         self._retry_times: dict[str, float] = {}
+        # The tenants that had changes waiting and an open window, in the minute in which it last looked.
+        self._in_window: set[str] = set()
+        self._minute = 0.0
 
     def start(self) -> None:
         self._watch_new_sites()
@@ -124,7 +127,7 @@ class Controller:
                 watch.sweep_requested.set()
 
     def _supervise(self) -> None:
-        """Cancels the runs that must not go on, and queues the retries that are due."""
+        """Cancels the runs that must not go on, and queues the retries and the windows that are due."""
         self._supervised_at, desired = self._clock.monotonic(), self.assessor.desired
         for name, job in list(self.jobs.items()):
             if not job.lease_term.lasts():
@@ -138,6 +141,16 @@ class Controller:
             if moment <= self._clock.time():
                 del self._retry_times[name]
                 self.queue.add(name, Priority.BACKGROUND)
+        if (minute := self._clock.time() // 60) != self._minute:
+            self._minute = minute
+            self._queue_opened_windows()
+
+    def _queue_opened_windows(self) -> None:
+        assessor, records = self.assessor, self.follower.stores.records.cached
+        before = self._in_window
+        self._in_window = {name for name in records if records[name].deferred and assessor.may_disrupt(name)}
+        for name in sorted(self._in_window - before):
+            self.queue.add(name, Priority.COMMIT)
 
     def _watch_new_sites(self) -> None:
         records = self.follower.stores.records

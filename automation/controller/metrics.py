@@ -86,6 +86,13 @@ def _of_tenants(records: Sequence[TenantRecord]) -> Iterator[Metric]:
         for kind, found in each.conditions.items()
     ]
     yield _gauge("tenant_condition", "Each condition's status", "tenant site type status", conditions)
+    tags = [((each.tenant, each.site, *tag), 1) for each in records for tag in each.tags.items()]
+    yield _gauge("tenant_tag", "Each of its tags", "tenant site key value", tags)
+    deferred = [((each.tenant, each.site), each.deferred) for each in records if each.deferred]
+    counts = [(labels, len(each.changes)) for labels, each in deferred]
+    yield _gauge("tenant_waiting_changes", "Changes that need a window", "tenant site", counts)
+    openings = [(labels, each.until.timestamp()) for labels, each in deferred if each.until]
+    yield _gauge("tenant_window_timestamp_seconds", "When that window opens", "tenant site", openings)
     failures = [((each.tenant, each.site), each.attempt.failures) for each in records if each.attempt]
     yield _gauge("tenant_failures", "Runs that failed in a row", "tenant site", failures)
     backups = [((each.tenant, each.site), each.backed_up.timestamp()) for each in records if each.backed_up]

@@ -4,6 +4,7 @@ from typing import Any
 
 from tenantry.automation.controller.controller import Controller
 from tenantry.automation.reconcile import views
+from tenantry.automation.reconcile.assessor import Assessor
 from tenantry.automation.reconcile.record import TenantRecord
 
 View = dict[str, Any]
@@ -11,7 +12,7 @@ View = dict[str, Any]
 
 def records(controller: Controller) -> list[TenantRecord]:
     assessor = controller.assessor
-    return [assessor.with_location(assessor.record_of(name)) for name in assessor.names()]
+    return [_record_of(assessor, name) for name in assessor.names()]
 
 
 def of_the_fleet(controller: Controller) -> View:
@@ -30,7 +31,7 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
     assessor = controller.assessor
     if name not in assessor.names():
         return None
-    record = assessor.with_location(assessor.record_of(name))
+    record = _record_of(assessor, name)
     inventory = assessor.stores.observations.inventories[record.site].value
     live = inventory.tenants.get(name) if inventory else None
     machines = (
@@ -57,6 +58,10 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
         for node in sorted({*machines, *addresses})
     ]
     return views.of(record, with_runs=True) | {"machines": nodes}
+
+
+def _record_of(assessor: Assessor, name: str) -> TenantRecord:
+    return assessor.with_tags(assessor.with_location(assessor.record_of(name)))
 
 
 def _site(controller: Controller, name: str) -> View:

@@ -16,7 +16,7 @@ from tenantry.fleet.schema.values import format_gibibytes
 _TONES = {
     **dict.fromkeys(["Failed", "NotReady", "InvalidFile", "Missing", "Damaged", "failed", "killed"], "bad"),
     **dict.fromkeys(["Held", "Drifted", "Orphaned", "NotFound", "Unknown", "stopped"], "odd"),
-    **dict.fromkeys(["Applying", "Destroying", "Waiting", "Pending", "running"], "busy"),
+    **dict.fromkeys(["Applying", "Destroying", "Waiting", "AwaitingWindow", "Pending", "running"], "busy"),
     **dict.fromkeys(["Ready", "succeeded"], "good"),
     **dict.fromkeys(["Paused", "Destroyed"], "idle"),
 }

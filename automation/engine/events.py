@@ -2,12 +2,13 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from pulumi.automation import DiagnosticEvent, EngineEvent, StepEventMetadata
 
+from tenantry.automation.engine.windows import Forecast
 from tenantry.fleet.plan.effects import Effect
 from tenantry.sites import kind_declaring
 from tenantry.sites.plans import SitePlan
@@ -88,6 +89,11 @@ class Recorder:
         self.warnings: list[str] = []
         self.errors: list[str] = []
         self.plan: SitePlan | None = None
+        # What a run has left for the tenant's next window, and what a preview expects to be left.
+        self.deferred: list[str] = []
+        self.forecast: Forecast | None = None
+        # Hides the tenant's own secrets, which an error from Helm or the cluster may quote.
+        self.conceal: Callable[[str], str] = str
         self.listener = listener
         self._began: dict[Change, float] = {}
 
@@ -109,17 +115,17 @@ class Recorder:
             self.changes += [change] if succeeded else []
 
     def note(self, message: str) -> None:
-        self.listener.note(message)
+        self.listener.note(self.conceal(message))
 
     def warn(self, message: str) -> None:
-        self.warnings.append(message)
+        self.warnings.append(self.conceal(message))
         self.note(f"warning: {message}")
 
     def began(self, action: str, cause: str) -> None:
         self.listener.began(action, cause)
 
     def _diagnostic(self, event: DiagnosticEvent) -> None:
-        text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
+        text = _PREAMBLES.sub("", self.conceal(_COLOURS.sub("", event.message))).strip()
         if (
             not text
             or event.severity == "debug"

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pulumi import automation
 
-from tenantry.automation.engine import leftovers, retries, run_folders, variables
+from tenantry.automation.engine import leftovers, retries, run_folders, variables, windows
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
@@ -19,18 +19,27 @@ from tenantry.automation.engine.state import locks, passphrases, secrets_provide
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.engine.windows import RunningCluster
 from tenantry.automation.engine.workspace import export, stack_in, workspace
-from tenantry.clients import secrets
+from tenantry.clients import secrets, tenant_secrets
+from tenantry.clients.clock import SYSTEM_CLOCK
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
-from tenantry.fleet.run_variables import PLACEMENT_VARIABLE, ROTATE_CA_VARIABLE, ROTATE_VARIABLE
+from tenantry.fleet.run_variables import (
+    IN_FORCE_VARIABLE,
+    PLACEMENT_VARIABLE,
+    ROTATE_CA_VARIABLE,
+    ROTATE_VARIABLE,
+)
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.schema.windows import may_disrupt
 from tenantry.fleet.tenant import Tenant
+from tenantry.fleet.windows.holding import Held
 from tenantry.sites import kind_of
 from tenantry.sites.plans import PlanContext
 from tenantry.sites.reports import SiteRecord
@@ -49,6 +58,10 @@ class Runner:
     planner: Planner = field(default_factory=Planner)
     cancellation: Cancellation = field(default_factory=Cancellation)
     lock_breaker: Callable[[Progress], StaleLockBreaker] = StaleLockBreaker
+    # Whether its runs may reboot and replace nodes. None leaves that to the tenant's windows and the time.
+    may_disrupt: bool | None = None
+    # Set by `planned` for a run outside the tenant's windows.
+    held: Held | None = None
 
     def up(
         self,
@@ -103,11 +116,27 @@ class Runner:
                 lock_breaker.retry_after_stale_lock(stack, apply)
                 stamp, stored = self.backend.stamp_of(tenant.name), export(stack, secrets=False)
             self.cancellation.check()
+            recorder.deferred += RunningCluster(stored.resources).deferred_reboots
             leftovers.delete_after_up(named, recorder, partial(self.stored, tenant))
         return replace(stored, clean_stamp="" if stored.pending else stamp)
 
     def preview(self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool) -> None:
-        """Tells the recorder what `up` would change. It writes nothing, to the site or the state."""
+        """Tells the recorder what `up` would change. It writes nothing, to the site or the state.
+
+        That includes what waits for a window, which the recorder's forecast names.
+        """
+        found = replace(self, may_disrupt=True)._preview(tenant, recorder, refresh=refresh)
+        recorder.forecast = windows.forecast(tenant, found.resources, recorder.plan, SYSTEM_CLOCK.now())
+
+    def find_drift(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> None:
+        """Tells the recorder what a full refresh would change. What waits for a window is no drift."""
+        has_windows = bool(windows.windows_of(tenant))
+        found = replace(self, may_disrupt=not has_windows)._preview(tenant, recorder, refresh=True)
+        if RunningCluster(found.resources).deferred_reboots:
+            recorder.changes[:] = [each for each in recorder.changes if each.kind != "Rollout"]
+
+    def _preview(self, tenant: Tenant[SiteSettings], recorder: Recorder, *, refresh: bool) -> StoredStack:
+        """Runs a preview, and returns the stack's state without its secrets."""
         with self.planned(tenant, recorder, refresh=refresh, to_write=False) as run:
             if run._backend_exists:
                 with (
@@ -121,13 +150,14 @@ class Runner:
                     self._check_state(tenant, project, found, recorder)
                     stack.preview(on_event=recorder, refresh=refresh)
                     leftovers.add_to_preview(recorder)
-                    return
+                    return found
             # A preview writes nothing to the backend, not even an empty stack.
             with run_folders.new() as folder:
                 scratch = replace(run, backend=Backend.throwaway(str(folder)))
                 with scratch.workspace_for(tenant) as project, explaining(recorder):
                     project.create_stack(tenant.name)
                     stack_in(project, tenant.name).preview(on_event=recorder)
+        return StoredStack()
 
     def _check_state(
         self,
@@ -160,10 +190,11 @@ class Runner:
         self, tenant: Tenant[SiteSettings]
     ) -> AbstractContextManager[automation.LocalWorkspace]:
         torn_writes.clear_for_reading(self.backend, tenant.name)
+        tenant = self.held.tenant if self.held else tenant
         wanted = {
-            **variables.withheld(self.fleet, tenant.site),
+            **variables.withheld(self.fleet, tenant),
             **variables.for_site(self.fleet, tenant.site, self.backend),
-            **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE, ROTATE_CA_VARIABLE]),
+            **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE, ROTATE_CA_VARIABLE, IN_FORCE_VARIABLE]),
             VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,
         }
@@ -189,22 +220,45 @@ class Runner:
     ) -> Iterator["Runner"]:
         """Plans the tenant, and yields a runner that hands the plan's placement to the program.
 
-        The program makes the same checks, but here a refusal starts no Pulumi process.
+        The program makes the same checks, but here a refusal starts no Pulumi process. Outside the tenant's
+        windows, the plan and the program get the settings in force.
         """
         management_kubeconfig(tenant)
         refuse_new_tenant_with_clashes(tenant)
+        is_bound, is_restore = self._is_bound_by_windows(tenant), RESTORE_VARIABLE in self.settings
+        stored = self.stored(tenant) if refresh or is_bound else StoredStack()
         if refresh:
-            self.matching_record(tenant, self.stored(tenant))
+            self.matching_record(tenant, stored)
+        cluster, held = RunningCluster(stored.resources), None
+        if is_bound and cluster.exists:
+            held = cluster.hold_for_a_restore(tenant) if is_restore else cluster.hold(tenant)
+        tenant = held.tenant if held else tenant
+        recorder.conceal = tenant_secrets.concealer_of(tenant)
         context = PlanContext(
             rotates=ROTATE_VARIABLE in self.settings,
-            purpose="restore" if RESTORE_VARIABLE in self.settings else "apply",
+            purpose="restore" if is_restore else "apply",
+            defers_replacements=held is not None,
         )
         with (
             self.planner.reserving_capacity_for(tenant, context, to_write=to_write) as plan,
             adding_site_remedies(tenant),
+            ExitStack() as folders,
         ):
-            recorder.plan = plan
-            yield replace(self, settings={**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.placement)})
+            recorder.plan, settings = plan, {**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.placement)}
+            if held:
+                recorder.deferred = [*held.waiting, *plan.deferrable]
+                if to_write and not is_restore:
+                    cluster.require_undisturbed_by(plan)
+                # Patches can be longer than a variable may be.
+                file = folders.enter_context(run_folders.new()) / "in-force.json"
+                file.write_text(held.in_force.encode())
+                settings[IN_FORCE_VARIABLE] = str(file)
+            yield replace(self, settings=settings, held=held)
+
+    def _is_bound_by_windows(self, tenant: Tenant[SiteSettings]) -> bool:
+        if self.may_disrupt is None:
+            return not may_disrupt(windows.windows_of(tenant), SYSTEM_CLOCK.now())
+        return not self.may_disrupt
 
     def matching_record(self, tenant: Tenant[SiteSettings], stored: StoredStack) -> SiteRecord | None:
         """Returns the site's record of the tenant, and refuses a state that does not match it.

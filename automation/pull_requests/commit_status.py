@@ -59,6 +59,7 @@ def status_to_post(
         return (after.state, synced.message) if synced and is_newly_blocked else None
     if attempt is None or run.outcome == "stopped" or attempt.failures > 1:
         return None
-    if earlier and earlier.ok and earlier.goal == attempt.goal:
+    is_its_window = before.deferred is not None and (bool(run.error) or after.deferred is None)
+    if earlier and earlier.ok and earlier.goal == attempt.goal and not is_its_window:
         return None
     return f"{after.state} ({run.changes})", run.error or None

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 from tenantry.automation.batch import Outcome
 from tenantry.automation.progress import SIGNS, most_destructive_first
 from tenantry.automation.pull_requests.branches import Proposal
-from tenantry.automation.terminal import counted
+from tenantry.automation.terminal import counted, pairs
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import format_size
@@ -57,6 +57,7 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
     plans = [each.plan for each in outcomes if each.plan and not each.error]
     sections = [
         Section("Destroyed, replaced or rebooted", disruptions),
+        Section("Kept to a window", [line for each in outcomes for line in _waiting(each)]),
         Section("Faults", errors),
         *(
             Section(
@@ -79,7 +80,12 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
         "faults": errors,
         "notes": notes,
         "tenants": [
-            {**each.as_json(), "summary": list(_tenant_summary(proposal, each))} for each in outcomes
+            {
+                **each.as_json(),
+                "tags": proposal.guarded.tenants[each.tenant].settings.tags,
+                "summary": list(_tenant_summary(proposal, each)),
+            }
+            for each in outcomes
         ],
         **_capacity_figures(plans),
     }
@@ -119,6 +125,12 @@ def _disruptions(outcome: Outcome[None]) -> Iterator[str]:
                 yield f"{name}: {change} is {verb}"
 
 
+def _waiting(outcome: Outcome[None]) -> Iterator[str]:
+    if forecast := outcome.forecast:
+        yield f"{outcome.tenant}: this {forecast.heading}"
+        yield from (f"  {change}" for change in forecast.changes)
+
+
 def _notes(proposal: Proposal) -> Iterator[str]:
     """Yields what a reviewer should know, but that no preview shows."""
     for name in proposal.removed:
@@ -133,6 +145,8 @@ def _notes(proposal: Proposal) -> Iterator[str]:
             yield f"{name}: it is DESTROYED as soon as it is no longer paused"
         elif after.policy_for(name).paused and not before.policy_for(name).paused:
             yield f"{name}: it is paused, so nothing of it is applied, corrected or healed"
+        if before.policy_for(name).windows and not after.policy_for(name).windows:
+            yield f"{name}: it no longer has windows, so whatever waits for one is applied at once"
     if proposal.ignored:
         yield f"Review by hand, since the preview took these from the base: {', '.join(proposal.ignored)}"
 
@@ -144,6 +158,8 @@ def _tenant_summary(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]
         return
     nodes = counted(len(plan.cluster.machines), "node")
     yield f"A new cluster of {nodes}, at {plan.cluster.endpoint}" if plan.is_new else f"{nodes} afterwards"
+    if tenant.settings.tags:
+        yield f"Tags: {pairs(tenant.settings.tags)}"
     if before := proposal.base.tenants.get(outcome.tenant):
         yield from _edits(before, tenant)
     for node, location in plan.new_machines.items():
@@ -158,16 +174,18 @@ def _tenant_summary(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]
 
 
 def _edits(before: Tenant[SiteSettings], after: Tenant[SiteSettings]) -> Iterator[str]:
-    """Names the settings that change, and who gains or loses cluster-admin."""
+    """Names the settings that change, and who gains or loses access."""
     old, new = ({**dict(each.spec), **dict(each.settings)} for each in (before, after))
     if changed := [to_camel(key) for key in new if old[key] != new[key]]:
         yield f"Changed: {', '.join(changed)}"
-    earlier, later = (
-        {each.user or f"group {each.group}" for each in one.settings.access.admins} for one in (before, after)
-    )
-    for words, names in (("given to", later - earlier), ("taken from", earlier - later)):
-        if names:
-            yield f"cluster-admin is {words} {', '.join(sorted(names))}"
+    for right, field_name in (("cluster-admin", "admins"), ("read-only access", "viewers")):
+        earlier, later = (
+            {each.user or f"group {each.group}" for each in getattr(one.settings.access, field_name)}
+            for one in (before, after)
+        )
+        for words, names in (("given to", later - earlier), ("taken from", earlier - later)):
+            if names:
+                yield f"{right} is {words} {', '.join(sorted(names))}"
     if before.spec == after.spec:
         yield "Its own file is the same, so it waits for its wave"
 

@@ -18,6 +18,7 @@ from tenantry.clients import secrets
 from tenantry.clients.encryption import Cipher
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.schema.values import is_name
+from tenantry.fleet.schema.windows import may_disrupt
 from tenantry.sites import kind_of
 
 _MAX_STORED_CHARACTERS = 2000
@@ -35,7 +36,7 @@ class Stores:
         self.observations = Observations(dependencies.observer, dependencies.clock)
         self._passphrase = desired.runner.backend.passphrase
         self._cipher: Cipher | None = None
-        # For a backend without a passphrase, whose credentials are not stored. Each is as of one `Applied.at`.
+        # For a backend without a passphrase, whose credentials are not stored. Each is as of a run's end.
         self.kubeconfigs: dict[str, tuple[datetime, str]] = {}
 
     @property
@@ -59,9 +60,11 @@ class Freshness:
 class Assessor:
     """Compares one version of the fleet with the records and with what is live."""
 
-    def __init__(self, desired: DesiredFleet, stores: Stores) -> None:
+    def __init__(self, desired: DesiredFleet, stores: Stores, *, ignores_windows: bool = False) -> None:
         self.desired, self.stores, self.clock = desired, stores, stores.dependencies.clock
-        self._waves: dict[str, tuple[Mapping[str, TenantRecord], Wave]] = {}
+        self._ignores_windows = ignores_windows
+        # By site: the records and the minute for which the wave was worked out.
+        self._waves: dict[str, tuple[Mapping[str, TenantRecord], float, Wave]] = {}
 
     @cached_property
     def redact(self) -> Redactor:
@@ -99,7 +102,18 @@ class Assessor:
             else ()
         )
         policy = desired.settings.policy_for(name)
-        return desired.intent_for(name), policy.drift, [self.redact(str(each)) for each in errors]
+        shown = [self.redact(str(each)) for each in errors]
+        return desired.intent_for(name), policy.drift, policy.windows, shown
+
+    def may_disrupt(self, name: str) -> bool:
+        """Says whether a run that begins now may reboot or replace the tenant's nodes."""
+        windows = self.desired.settings.policy_for(name).windows
+        return self._ignores_windows or may_disrupt(windows, self.clock.now())
+
+    def with_tags(self, record: TenantRecord) -> TenantRecord:
+        """Brings the record's tags up to date, if the tenant has a valid file."""
+        tenant = self.desired.fleet.tenants.get(record.tenant)
+        return record.with_fields(tags=dict(tenant.settings.tags)) if tenant else record
 
     def with_location(self, record: TenantRecord) -> TenantRecord:
         """Fills in the record's site and id. An edit of the file does not move a tenant that is live."""
@@ -126,7 +140,7 @@ class Assessor:
         # Only the sites can say where such a tenant is.
         asked = desired.fleet.sites if name in desired.settings.destroy and not record.applied else ()
         answers = [self.stores.observations.inventory(desired.fleet, site, freshness.since) for site in asked]
-        fleet, record = desired.fleet, self.with_location(record)
+        fleet, record = desired.fleet, self.with_tags(self.with_location(record))
         # A read from before the end of its last run would show that run's work as drift.
         since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
         since = min(since, self.clock.time())
@@ -147,20 +161,24 @@ class Assessor:
             wave=lambda: self.wave(record.site),
             backup_interval=fleet.file.backups.every,
             all_sites_answer=None not in answers,
+            may_disrupt=self.may_disrupt(name),
         )
 
     def with_conditions(self, observed: ObservedTenant, no_action: NoAction) -> TenantRecord:
         """Returns the tenant's record with its conditions brought up to date, for when nothing is run."""
-        record = observed.record.with_condition(
-            "Synced",
-            no_action.reason == "Applied",
-            no_action.reason,
-            self.sanitize(no_action.message),
-            now=observed.now,
-        )
+        record = self.with_synced(observed, no_action)
         if no_action.reason in ("Destroyed", "NotFound"):
             return record.with_fields(conditions={"Synced": record.conditions["Synced"]})
         return self._with_drift(self._with_health(record, observed), observed)
+
+    def with_synced(self, observed: ObservedTenant, no_action: NoAction) -> TenantRecord:
+        """Returns the record with the condition Synced, and the time of the window that it awaits."""
+        record = observed.record
+        if record.deferred:
+            until = window.start if (window := observed.next_window) else None
+            record = record.with_fields(deferred=record.deferred.with_fields(until=until))
+        is_applied, message = no_action.reason == "Applied", self.sanitize(no_action.message)
+        return record.with_condition("Synced", is_applied, no_action.reason, message, now=observed.now)
 
     def _with_health(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
         if observed.health is None:
@@ -192,9 +210,9 @@ class Assessor:
         return record.with_condition("Drifted", bool(drift), reason, message, now=observed.now)
 
     def wave(self, site: str) -> Wave:
-        """Returns the site's current wave, which is worked out again whenever a record has changed."""
-        desired, records = self.desired, self.stores.records.cached
-        if site not in self._waves or self._waves[site][0] is not records:
+        """Returns the site's current wave, as of the present records and minute."""
+        desired, records, minute = self.desired, self.stores.records.cached, self.clock.time() // 60
+        if site not in self._waves or self._waves[site][0] is not records or self._waves[site][1] != minute:
             settings = desired.settings
             members = [
                 (record, desired.inputs_of(name))
@@ -206,9 +224,10 @@ class Assessor:
             ]
             self._waves[site] = (
                 records,
+                minute,
                 waves.current(members, desired.fleet_digest, settings.waves, settings.canaries),
             )
-        return self._waves[site][1]
+        return self._waves[site][2]
 
     def kubeconfig(self, record: TenantRecord) -> str | None:
         """Returns the tenant's admin kubeconfig: from its record if possible, or else from the state."""

@@ -16,10 +16,14 @@ from tenantry.automation.reconcile.healing import (
 from tenantry.automation.reconcile.record import Inputs, TenantRecord
 from tenantry.automation.reconcile.waves import Wave
 from tenantry.clients.caching import cached_per_instance
+from tenantry.fleet.errors import bullet_list
+from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import RENEWED_WITHIN
 from tenantry.fleet.schema.runner import Intervals, Policy
+from tenantry.fleet.schema.windows import Opening, next_opening
 
 DESTROY = "destroy"
+AWAITING_WINDOW = "AwaitingWindow"
 
 
 class Action(StrEnum):
@@ -112,6 +116,22 @@ class ObservedTenant:
     backup_interval: int | None = None
     # False if it is looked for on every site, and one of them cannot be read.
     all_sites_answer: bool = True
+    # False outside its windows, unless the operator has said to go ahead.
+    may_disrupt: bool = True
+
+    @property
+    def next_window(self) -> Opening | None:
+        """Returns the window that its disruptive changes wait for, or None if they need not wait."""
+        return None if self.may_disrupt else next_opening(self.policy.windows, self.now)
+
+    @property
+    def is_due_in_waves(self) -> bool:
+        return self.inputs is not None and waves.is_due(self.record, self.inputs)
+
+    @property
+    def last_write(self) -> str:
+        """Returns a digest that changes when any run changes the tenant, as far as that can be seen."""
+        return digest([self.stamp, self.site.record if self.site else ""])
 
     @property
     def state_was_written(self) -> bool:
@@ -230,8 +250,8 @@ def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAct
         remedy = "Put the file back, or name the tenant in `runner.destroy`."
         damage = observed.site.damage if observed.site else ""
         return NoAction("Orphaned", f"Its file is gone. It is left as it is. {remedy} {damage}".strip())
-    if no_action := _reason_to_wait(observed, observed.inputs, request):
-        return no_action
+    if waiting := _decide_waiting(observed, observed.inputs, request):
+        return waiting
     if not _removal_gives_way(observed, request):
         if (removing := observed.record.removing) and observed.healing.replace == removing.node:
             return PlannedAction(Action.REPLACE, f"the replacement of {removing.node} is unfinished")
@@ -303,7 +323,10 @@ def is_forgotten(observed: ObservedTenant, no_action: NoAction) -> bool:
     return site is not None and not record.applied and (site.knows_its_tenants or observed.stamp == "")
 
 
-def _reason_to_wait(observed: ObservedTenant, inputs: Inputs, request: Request) -> NoAction | None:
+def _decide_waiting(
+    observed: ObservedTenant, inputs: Inputs, request: Request
+) -> PlannedAction | NoAction | None:
+    """Returns what to do if the tenant cannot be run now, and otherwise None."""
     record = observed.record
     if observed.site and observed.site.damage and not request.named:
         return NoAction("Damaged", observed.site.damage)
@@ -311,7 +334,9 @@ def _reason_to_wait(observed: ObservedTenant, inputs: Inputs, request: Request) 
     if record.applied and is_missing and not request.named:
         remedy = f"`tenantry up {record.tenant}` says why, or makes it again"
         return NoAction("Missing", f"Its site has no record of it. {remedy}.")
-    if not request.named and waves.is_due(record, inputs) and record.tenant not in observed.wave().admitted:
+    if _is_blocked(observed, inputs):
+        return None if request.manual else _while_blocked(observed, inputs)
+    if not request.named and observed.is_due_in_waves and record.tenant not in observed.wave().admitted:
         if failed := observed.wave().failed:
             return NoAction(
                 "Held", f"The fleet-wide change failed on {', '.join(failed)}. Mend or pause that."
@@ -320,12 +345,43 @@ def _reason_to_wait(observed: ObservedTenant, inputs: Inputs, request: Request) 
     return _backing_off(observed, inputs.whole, request)
 
 
+def _is_blocked(observed: ObservedTenant, inputs: Inputs) -> bool:
+    """Says whether a run has found that nothing can be applied until the window, and nothing has changed."""
+    deferred = observed.record.deferred
+    if observed.may_disrupt or not (deferred and deferred.blocked_goal):
+        return False
+    return (deferred.blocked_goal, deferred.blocked_at) == (inputs.whole, observed.last_write)
+
+
+def _while_blocked(observed: ObservedTenant, inputs: Inputs) -> PlannedAction | NoAction:
+    """Starts stopped machines, which takes no run. One that was killed may have left a machine off."""
+    healing = _decide_healing(observed, inputs)
+    return healing if healing and healing.action is Action.START else at_rest(observed)
+
+
+def at_rest(observed: ObservedTenant) -> NoAction:
+    """Describes a tenant for which no run is due: all of it is applied, or the rest waits for a window."""
+    record, window = observed.record, observed.next_window
+    if not (record.deferred and window):
+        return NoAction("Applied")
+    remedy = f"you run `tenantry up {record.tenant} --now`"
+    waiting = bullet_list(
+        f"This waits until {window.shown(window.start)}, unless {remedy}:", record.deferred.changes
+    )
+    if record.attempt and record.attempt.ok is False:
+        return NoAction("Failed", f"{waiting}\n{_last_error(record)}")
+    return NoAction(AWAITING_WINDOW, waiting)
+
+
+def _last_error(record: TenantRecord) -> str:
+    return next((run.error for run in record.runs if run.outcome == "failed"), "")
+
+
 def _backing_off(observed: ObservedTenant, goal: str, request: Request) -> NoAction | None:
     attempt = observed.record.attempt
     if request.manual or not (attempt and attempt.goal == goal and attempt.retry_at):
         return None
-    error = next((run.error for run in observed.record.runs if run.outcome == "failed"), "")
-    return NoAction("Failed", error) if observed.now < attempt.retry_at else None
+    return NoAction("Failed", _last_error(observed.record)) if observed.now < attempt.retry_at else None
 
 
 def _decide_healing(observed: ObservedTenant, inputs: Inputs) -> PlannedAction | None:
@@ -359,7 +415,11 @@ def _cause_to_apply(observed: ObservedTenant, inputs: Inputs) -> str | None:
         "its file changed": applied.inputs.own != inputs.own,
         "the fleet or Tenantry changed": applied.inputs.whole != inputs.whole,
         "a change that did not succeed was reverted": attempt and not attempt.ok,
+        "what waited for a window may go ahead": observed.record.deferred and observed.may_disrupt,
+        # The run stores the settings that are in force.
+        "it was given windows": observed.policy.windows and not applied.had_windows,
         "another run changed it": observed.state_was_written or (site and site.record != applied.site_record),
+        "nothing could be applied before": observed.record.deferred and observed.record.deferred.blocked_goal,
         "the management tenant changed": site and site.surroundings != applied.surroundings,
         # What the last run could not do starts no second one.
         due_work: due_work not in ("", applied.due_work),
@@ -399,7 +459,7 @@ def _decide_maintenance(observed: ObservedTenant, request: Request) -> PlannedAc
             is_maintenance=True,
             is_routine=True,
         )
-    return NoAction("Applied")
+    return at_rest(observed)
 
 
 def _backup_is_due(observed: ObservedTenant) -> bool:

@@ -1,7 +1,7 @@
 """Observes one tenant, decides, acts and records. It rereads everything, so any event may call it."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -14,7 +14,8 @@ from tenantry.automation.engine.removal import CalledOffError, nodes_digest
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker, exclusive_lock
 from tenantry.automation.engine.state.stored import StoredStack
-from tenantry.automation.reconcile import backoff, waves
+from tenantry.automation.engine.windows import WindowClosedError
+from tenantry.automation.reconcile import backoff
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import (
     DESTROY,
@@ -22,11 +23,12 @@ from tenantry.automation.reconcile.decision import (
     ObservedTenant,
     PlannedAction,
     Request,
+    at_rest,
     decide,
     is_forgotten,
 )
 from tenantry.automation.reconcile.locating import locate
-from tenantry.automation.reconcile.record import Applied, Attempt, Run, TenantRecord
+from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, TenantRecord
 from tenantry.automation.reconcile.replacing import RemovalOrder
 from tenantry.clients.clock import Clock
 from tenantry.clients.waiting import TemporaryError
@@ -38,6 +40,7 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
 _WRITERS_KEPT = 10
+_DEFERRED_CHANGES_KEPT = 20
 # A failure of one of these does not count as a failure of the tenant.
 _NON_APPLYING_ACTIONS = (Action.CHECK, Action.START, Action.BACKUP)
 
@@ -121,7 +124,7 @@ class Reconciler:
         order = RemovalOrder(node, record, self.assessor, self._store) if node else None
         try:
             if order:
-                self._remove_machine(order)
+                self._remove_machine(observed, order)
                 record = order.record
             record = self._act(observed, record, planned.action)
         except TenantryError as failure:
@@ -138,6 +141,8 @@ class Reconciler:
         )
         if isinstance(error, CalledOffError):
             record = observed.record
+        elif isinstance(error, WindowClosedError) and planned.action is not Action.CHECK:
+            record = self._record_blockage(observed, error)
         elif error and planned.action not in _NON_APPLYING_ACTIONS:
             record = self._record_failure(record, run, error)
         self._store(record := record.with_run(run))
@@ -156,7 +161,7 @@ class Reconciler:
         goal = observed.inputs.whole if observed.inputs and planned.action is not Action.DESTROY else DESTROY
         attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
         fleet_digest = self.assessor.desired.fleet_digest
-        if goal != DESTROY and observed.inputs and waves.is_due(record, observed.inputs):
+        if goal != DESTROY and observed.is_due_in_waves:
             still_gates = bool(before and before.gates and not before.ok)
             attempt = attempt.with_fields(
                 fleet_digest=fleet_digest, gates=still_gates or record.tenant in observed.wave().gating
@@ -175,17 +180,17 @@ class Reconciler:
             "Synced", False, doing, f"Because {planned.cause}.", now=self._clock.now()
         )
 
-    def _remove_machine(self, order: RemovalOrder) -> None:
+    def _remove_machine(self, observed: ObservedTenant, order: RemovalOrder) -> None:
         tenant = self.assessor.desired.fleet.tenant(order.record.tenant)
         remove = self.assessor.stores.dependencies.remove_machine
-        remove(self._runner(order.record), tenant, self.recorder, order)
+        remove(self._runner(observed, order.record), tenant, self.recorder, order)
         order.end()
 
     def _act(self, observed: ObservedTenant, record: TenantRecord, action: Action) -> TenantRecord:
-        fleet, runner, name = self.assessor.desired.fleet, self._runner(record), record.tenant
+        fleet, runner, name = self.assessor.desired.fleet, self._runner(observed, record), record.tenant
         dependencies = self.assessor.stores.dependencies
         if action is Action.CHECK:
-            replace(runner, planner=Planner()).preview(fleet.tenant(name), self.recorder, refresh=True)
+            replace(runner, planner=Planner()).find_drift(fleet.tenant(name), self.recorder)
             found = (f"a full refresh would {each.action} {each}" for each in self.recorder.changes)
             return record.with_fields(hidden_drift=sorted(found))
         if action is Action.BACKUP:
@@ -281,6 +286,7 @@ class Reconciler:
                 "kubeconfig": stores.cipher.encrypt_text(kubeconfig, tenant.name) if stores.cipher else "",
                 "expires": stored.expires,
                 "nodes_digest": nodes_digest(stored),
+                "had_windows": bool(observed.policy.windows),
             }
         )
         attempt = (record.attempt or Attempt(goal="")).with_fields(ok=True, failures=0)
@@ -289,6 +295,7 @@ class Reconciler:
             id=tenant.spec.id,
             applied=applied,
             attempt=attempt,
+            deferred=self._deferred(observed, self.recorder.deferred) if self.recorder.deferred else None,
             writers=[],
             unready={},
             removing=None,
@@ -306,8 +313,27 @@ class Reconciler:
             record = record.with_condition(
                 "Drifted", True, "ChangedByHand", "\n".join(observed.site.drift), now=now
             )
-        record = record.with_condition("Synced", True, "Applied", now=now)
-        return record.with_condition("Ready", True, "Healthy", now=now)
+        return self._at_rest(observed, record).with_condition("Ready", True, "Healthy", now=now)
+
+    def _deferred(self, observed: ObservedTenant, changes: Sequence[str]) -> Deferred:
+        """Returns what waits for the window. Once it has part of a fleet-wide change, it goes in waves."""
+        earlier, shown = observed.record.deferred, list(map(self.assessor.sanitize, changes))
+        if len(shown) > _DEFERRED_CHANGES_KEPT:
+            shown[_DEFERRED_CHANGES_KEPT:] = [f"and {len(shown) - _DEFERRED_CHANGES_KEPT} more"]
+        return Deferred(
+            changes=shown, in_waves=observed.is_due_in_waves or bool(earlier and earlier.in_waves)
+        )
+
+    def _record_blockage(self, observed: ObservedTenant, error: WindowClosedError) -> TenantRecord:
+        """Returns the record of a run that could not begin. That is no failure, and it ends none either."""
+        deferred = self._deferred(observed, [*self.recorder.deferred, *error.waiting]).with_fields(
+            blocked_goal=observed.inputs.whole if observed.inputs else "", blocked_at=observed.last_write
+        )
+        return self._at_rest(observed, observed.record.with_fields(deferred=deferred))
+
+    def _at_rest(self, observed: ObservedTenant, record: TenantRecord) -> TenantRecord:
+        afterwards = replace(observed, record=record, now=self._clock.now())
+        return self.assessor.with_synced(afterwards, at_rest(afterwards))
 
     def _known_kubeconfig(self, record: TenantRecord, stored: StoredStack) -> str | None:
         """Returns the record's kubeconfig unless the certificates are new, since decrypting state is slow."""
@@ -330,9 +356,11 @@ class Reconciler:
             "Synced", False, "Failed", run.error, now=now
         )
 
-    def _runner(self, record: TenantRecord) -> Runner:
+    def _runner(self, observed: ObservedTenant, record: TenantRecord) -> Runner:
         """Returns a runner that can be cancelled, and that may lift the locks of a site's earlier holders."""
-        runner = replace(self.assessor.desired.runner, cancellation=self.cancellation)
+        runner = replace(
+            self.assessor.desired.runner, cancellation=self.cancellation, may_disrupt=observed.may_disrupt
+        )
         if self.lease_term is None:
             return runner
         return replace(

@@ -64,6 +64,22 @@ class Applied(_Stored):
     nodes_digest: str = ""
     # What the site showed as due when the run began.
     due_work: str = ""
+    # Whether the tenant had windows, so that the state has the settings in force.
+    had_windows: bool = False
+
+
+class Deferred(_Stored):
+    """What the last run left for the tenant's next window. Any run works it out again from the state."""
+
+    changes: list[str]
+    # When that window opens. None while it is open.
+    until: datetime | None = None
+    # Whether it is part of a fleet-wide change, and so goes in waves once the window opens.
+    in_waves: bool = False
+    # If nothing at all could be applied: `Inputs.whole`, and a digest of the state's stamp and the site's
+    # record. Until one of them changes, another run would find the same.
+    blocked_goal: str = ""
+    blocked_at: str = ""
 
 
 class Attempt(_Stored):
@@ -105,9 +121,12 @@ class TenantRecord(_Stored):
     tenant: str
     site: str = ""
     id: int = 0
+    # As its file last had them, so that they outlast a file that is broken or gone.
+    tags: dict[str, str] = {}
     conditions: dict[ConditionType, Condition] = {}
     applied: Applied | None = None
     attempt: Attempt | None = None
+    deferred: Deferred | None = None
     runs: list[Run] = []
     refreshed: datetime | None = None
     # What only a full refresh showed.

@@ -17,11 +17,13 @@ from tenantry.fleet.errors import FileError, InputError
 from tenantry.fleet.loading.fleet import Fleet
 
 
-def assessor_for(fleet: Fleet, settings: Mapping[str, str] | None = None) -> Assessor:
+def assessor_for(
+    fleet: Fleet, settings: Mapping[str, str] | None = None, *, ignores_windows: bool = False
+) -> Assessor:
     desired = DesiredFleet(batch.runner_for(fleet, settings), _commit_of(fleet))
     stores = Stores(desired, Dependencies())
     stores.records.load()
-    return Assessor(desired, stores)
+    return Assessor(desired, stores, ignores_windows=ignores_windows)
 
 
 def select_tenants(assessor: Assessor, asked: Sequence[str], since: float) -> list[str]:

@@ -6,7 +6,7 @@ from tenantry.automation.reconcile.record import TenantRecord
 
 
 def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
-    applied, attempt = record.applied, record.attempt
+    applied, attempt, deferred = record.applied, record.attempt, record.deferred
     conditions = sorted(
         record.conditions.items(), key=lambda pair: ("Synced", "Healing", "Ready", "Drifted").index(pair[0])
     )
@@ -17,6 +17,7 @@ def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
     return {
         "tenant": record.tenant,
         "site": record.site,
+        "tags": record.tags,
         "state": record.state,
         "commit": applied.commit if applied else "",
         "appliedAt": applied and applied.at.isoformat(),
@@ -24,6 +25,8 @@ def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
         "endpoint": applied.endpoint if applied else "",
         "nodes": [node.name for node in applied.nodes] if applied else [],
         "retryAt": attempt and attempt.retry_at and attempt.retry_at.isoformat(),
+        "waiting": deferred
+        and {"changes": deferred.changes, "until": deferred.until and deferred.until.isoformat()},
         "conditions": [{"type": kind, **each.model_dump(mode="json")} for kind, each in conditions],
         "runs": runs if with_runs else runs[:1],
     }

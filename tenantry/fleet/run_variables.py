@@ -6,3 +6,5 @@ PLACEMENT_VARIABLE = "TENANTRY_PLACEMENT"
 ROTATE_VARIABLE = "TENANTRY_ROTATE"
 # Any text. The cluster's CAs are replaced once for each new value.
 ROTATE_CA_VARIABLE = "TENANTRY_ROTATE_CA"
+# Only for a run outside the tenant's windows: a file with the settings that take the place of the files'.
+IN_FORCE_VARIABLE = "TENANTRY_IN_FORCE"

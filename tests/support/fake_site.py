@@ -246,9 +246,9 @@ class FakeRunner(Runner):
         self.world.begin("refresh" if refresh else "remake" if remake_lost else "up", tenant, self)
         return self.world.apply(tenant, self.backend, refresh=refresh)
 
-    def preview(self, tenant, recorder, *, refresh):
+    def find_drift(self, tenant, recorder):
         self.world.begin("preview", tenant, self)
-        if refresh and tenant.name in self.world.hidden_drift:
+        if tenant.name in self.world.hidden_drift:
             recorder.changes.append(Change("update", *self.world.hidden_drift[tenant.name]))
 
     def stored(self, tenant):

@@ -74,7 +74,7 @@ def _drift(
         return ["its site has no readable record of it"] if observed.record.applied else None
     if not refresh:
         return observed.drift
-    assessor.desired.runner.preview(tenant, recorder, refresh=True)
+    assessor.desired.runner.find_drift(tenant, recorder)
     from_bulk_read = [each for each in observed.drift if each not in observed.record.hidden_drift]
     return [
         *from_bulk_read,

@@ -10,6 +10,7 @@ from tenantry.automation.cli import options
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.progress import SIGNS, most_destructive_first
 from tenantry.automation.pull_requests.check import PullRequestCheck
+from tenantry.fleet.checks.minimum import pins_behind
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
@@ -67,17 +68,21 @@ def preview(
     runner = batch.runner_for(fleet)
     outcomes = batch.run_each(fleet, chosen, partial(runner.preview, refresh=refresh), parallel)
     needed = [_prerequisites(runner, outcome) for outcome in outcomes]
+    pins = {} if names else {name: pins_behind(tenant) for name, tenant in sorted(fleet.tenants.items())}
     if as_json:
         described = (
             {**outcome.as_json(), "supplies": list(map(asdict, listed))}
             for outcome, listed in zip(outcomes, needed, strict=True)
         )
-        terminal.show_json({"tenants": list(described)})
+        held_back = [{"tenant": name, **each.as_file_json()} for name in pins for each in pins[name]]
+        terminal.show_json({"tenants": list(described), "heldBack": held_back})
     else:
         for outcome, listed in zip(outcomes, needed, strict=True):
             _show(outcome)
             if listed:
                 terminal.show(f"\n{prerequisites.as_script(outcome.tenant, listed)}\n")
+        if lines := [f"  {name}: {each}" for name in pins for each in pins[name]]:
+            terminal.show("\n".join(["\nHeld back by a pin:", *lines]))
     has_changes = check and any(outcome.changes for outcome in outcomes)
     batch.finish(outcomes, exit_codes.CHANGES_FOUND if has_changes else exit_codes.OK)
 
@@ -111,3 +116,6 @@ def _show(outcome: batch.Outcome[None]) -> None:
         terminal.show(
             f"  {SIGNS[change.action]} {change.action} {change}{f' on {location}' if location else fields}"
         )
+    if forecast := outcome.forecast:
+        terminal.show(f"  Of that, this {forecast.heading}:")
+        terminal.show("\n".join(f"    {change}" for change in forecast.changes))

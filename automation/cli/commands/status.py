@@ -19,6 +19,7 @@ from tenantry.automation.reconcile.decision import (
     PlannedAction,
     Request,
     SiteStatus,
+    at_rest,
     decide,
     is_forgotten,
 )
@@ -49,7 +50,8 @@ def status(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -
     chosen = single_pass.select_tenants(assessor, names, freshness.since)
     outcomes = batch.run_named(chosen, partial(_status, assessor, freshness), parallel, assessor.redact)
     tenant_views = [
-        each.result or _view(assessor.record_of(each.tenant), "Unknown", [str(each.error)])
+        each.result
+        or _view(assessor.with_tags(assessor.record_of(each.tenant)), "Unknown", [str(each.error)])
         for each in outcomes
     ]
     if as_json:
@@ -87,7 +89,7 @@ def _as_pending(observed: ObservedTenant, action: PlannedAction) -> NoAction:
     if synced and attempt and not attempt.ok:
         return NoAction(synced.reason, synced.message)
     if action.is_maintenance:
-        return NoAction("Applied")
+        return at_rest(observed)
     return NoAction("Pending", f"A run is due, because {action.cause}.")
 
 
@@ -160,10 +162,12 @@ def _show(tenant_views: list[View], *, with_runs: bool) -> None:
             len(each["nodes"]),
             each["commit"][:8] or "-",
             each["endpoint"],
+            terminal.pairs(each["tags"]),
         ]
         for each in tenant_views
     )
-    terminal.show_table(["TENANT", "STATE", "SYNC", "SITE", "NODES", "COMMIT", "ENDPOINT"], rows)
+    last = "TAGS" if any(each["tags"] for each in tenant_views) else ""
+    terminal.show_table(["TENANT", "STATE", "SYNC", "SITE", "NODES", "COMMIT", "ENDPOINT", last], rows)
     for view in tenant_views:
         others = [
             f"{each['reason']}: {each['message']}".replace("\n", "\n    ")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -6,8 +7,8 @@ from tenantry.automation import batch, exit_codes, terminal
 from tenantry.automation.batch import Outcome
 from tenantry.automation.cli import options
 from tenantry.automation.pull_requests.commit_status import CommitReporter
-from tenantry.automation.reconcile import single_pass
-from tenantry.automation.reconcile.decision import Request
+from tenantry.automation.reconcile import single_pass, views
+from tenantry.automation.reconcile.decision import AWAITING_WINDOW, Request
 from tenantry.automation.reconcile.reconciler import Result
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
@@ -21,6 +22,7 @@ from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 @click.option(
     "--force", is_flag=True, help="Run Pulumi even if nothing has changed, or the tenant is paused."
 )
+@click.option("--now", is_flag=True, help="Reboot and replace nodes now, even outside their windows.")
 @options.timeout
 @click.option("--report", is_flag=True, help="Post each outcome on the commit, at the forge.")
 @options.parallel
@@ -32,6 +34,7 @@ def up(
     folder: Path,
     refresh: bool,
     force: bool,
+    now: bool,
     timeout: str | None,
     report: bool,
     parallel: int,
@@ -41,17 +44,20 @@ def up(
     """This command asks no questions, so that a GitOps job can run it. Use `preview` to look first."""
     fleet = load_fleet(folder)
     commit_reporter = CommitReporter.for_checkout(fleet) if report else None
-    assessor = single_pass.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})
+    settings = {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"}
+    assessor = single_pass.assessor_for(fleet, settings, ignores_windows=now)
     if not assessor.stores.records.are_shared:
         terminal.say(
             "Every tenant is run, since others may write this state. `runner.namespace` would let it skip."
         )
     request = Request(manual=True, named=bool(names), force=force, refresh=refresh)
-    outcomes = single_pass.reconcile_all(assessor, names, request, parallel)
+    # To wait for a window is no failure, even if nothing could be applied meanwhile.
+    outcomes = [
+        replace(each, error=None) if _state(each) == AWAITING_WINDOW else each
+        for each in single_pass.reconcile_all(assessor, names, request, parallel)
+    ]
     if as_json:
-        terminal.show_json(
-            {"tenants": [{**each.as_json(), "state": _state(each), "ran": _ran(each)} for each in outcomes]}
-        )
+        terminal.show_json({"tenants": list(map(_as_json, outcomes))})
     else:
         terminal.show(
             "\n".join(map(_summary, outcomes)) or f"There are no tenant files in {folder / 'tenants'}."
@@ -81,6 +87,12 @@ def _ran(outcome: Outcome[Result]) -> bool:
     return bool(outcome.result and outcome.result.run)
 
 
+def _as_json(outcome: Outcome[Result]) -> dict[str, object]:
+    view = views.of(outcome.result.record, with_runs=False) if outcome.result else {}
+    from_record = {"tags": view.get("tags", {}), "waiting": view.get("waiting")}
+    return {**outcome.as_json(), "state": _state(outcome), "ran": _ran(outcome), **from_record}
+
+
 def _summary(outcome: Outcome[Result]) -> str:
     name, state, figures = outcome.tenant, _state(outcome), f"({outcome.tally}, {outcome.seconds:.0f} s)"
     if outcome.error or outcome.result is None:
@@ -89,6 +101,8 @@ def _summary(outcome: Outcome[Result]) -> str:
     if state == "Drifted":
         heading = f"{name}: ready {figures}, but it has drifted. `tenantry up {name} --refresh` corrects:"
         return bullet_list(heading, conditions["Drifted"].message.splitlines())
+    if state == AWAITING_WINDOW:
+        return f"{name}: awaiting a window {figures}. {conditions['Synced'].message}"
     if state == "Ready" or _ran(outcome):
         return f"{name}: {state.lower()} {figures}"
     return f"{name}: {state.lower()}. {conditions['Synced'].message}"
