@@ -34,17 +34,19 @@ class Finding:
     message: str
     # The shell commands that an admin runs to fix it.
     commands: tuple[str, ...] = ()
-    # These three are set only for a finding about a file.
+    # The rest is set only for a finding about a file.
     file: Path | None = None
     line: int = 0
     location: Location = ()
+    # Where `file` has the field, if that is not its location once profiles and included files are merged.
+    written_at: Location | None = None
 
     @property
     def field(self) -> str:
         """The location as users see it, such as `pools.general.taints[0]`."""
         steps = (
             f"[{step}]" if isinstance(step, int) else f".{shortened(step, _MAX_FIELD_LENGTH)}"
-            for step in self.location
+            for step in (self.location if self.written_at is None else self.written_at)
         )
         return shortened("".join(steps).removeprefix("."), _MAX_FIELD_LENGTH)
 
@@ -117,7 +119,7 @@ def abridged(findings: Iterable[Finding]) -> list[Finding]:
     ]
     if len(ordered) > MAX_PER_FILE:
         message = f"only {MAX_PER_FILE} of this file's faults are shown; mend them to see the others"
-        kept.append(replace(kept[-1], line=ordered[-1].line, location=(), message=message))
+        kept.append(replace(kept[-1], line=ordered[-1].line, location=(), written_at=None, message=message))
     return kept
 
 
