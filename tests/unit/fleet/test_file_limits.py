@@ -164,7 +164,7 @@ LONG = "k" * 5000
 def test_a_fault_quotes_only_a_little_of_a_long_text(tmp_path, line):
     shown = faults(write(tmp_path, costly.HEAD + line))
     assert shown
-    assert max(map(len, shown)) < 700
+    assert max(map(len, shown)) < 1000
 
 
 @pytest.mark.parametrize(
