@@ -87,6 +87,7 @@ class Document:
 
     # The file by itself, if this is the result of merging.
     written: "Document | None" = field(default=None, repr=False)
+    profiles: tuple["Document", ...] = field(default=(), repr=False)
     parts: tuple[Part, ...] = field(default=(), repr=False)
     # For a field and all within it: the document that it was taken from, and its location there.
     origins: dict[Location, tuple["Document", Location]] = field(default_factory=dict, repr=False)
@@ -119,6 +120,10 @@ class Document:
         return self.locate(invalid_field(location, message))
 
 
+def source_of(document: Document | None) -> bytes | None:
+    return document.source if document else None
+
+
 def value_in(data: Any, location: Location) -> Any:
     """Returns what parsed data of any shape has at a location, or None."""
     for step in location:
@@ -131,15 +136,19 @@ def value_in(data: Any, location: Location) -> Any:
 
 def parse(file: Path, raw: bytes) -> Document:
     """Parses one YAML document, or raises a `FileError`. PyYAML reads UTF-8, and UTF-16 with a BOM."""
-    raw = _DOUBLED_BOM.sub(rb"\1", raw)
+    raw = with_one_bom(raw)
     documents = parse_all(file, raw, builder := Builder(is_single=True))
     return replace(documents[0] if documents else Document(file, None, {}), source=raw, usage=builder.usage)
+
+
+def with_one_bom(raw: bytes) -> bytes:
+    return _DOUBLED_BOM.sub(rb"\1", raw)
 
 
 def parse_all(file: Path, raw: bytes, builder: "Builder") -> list[Document]:
     """Parses each document that is not empty, or raises a `FileError`. The limits apply to their sum."""
     try:
-        return _build(file, raw := _DOUBLED_BOM.sub(rb"\1", raw), builder)
+        return _build(file, raw, builder)
     except yaml.reader.ReaderError as error:
         line = raw.count(b"\n", 0, error.position) + 1
         if error.reason.endswith("characters are not allowed"):

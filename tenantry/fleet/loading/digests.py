@@ -6,11 +6,16 @@ The controller's records store them, so the same input must always give the same
 import hashlib
 import json
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+import yaml
 from pydantic import BaseModel
 
+from tenantry.fleet.document import LOADER
 from tenantry.fleet.loading.json_pieces import json_pieces
+from tenantry.fleet.loading.layout import FILES, PROFILES, SHARED, entries_in
+from tenantry.fleet.loading.regular_files import read_limited, yaml_files_in
 from tenantry.fleet.plan import installations
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant, cached_per_tenant
@@ -42,15 +47,14 @@ _ALWAYS_COUNTED = {
 
 
 def files_digest(tenant: Tenant[SiteSettings]) -> str:
-    """Returns a digest of the bytes of the tenant's file and of fleet.yaml."""
-    return digest([tenant.document.source, tenant.fleet_document.source])
+    """Returns a digest of the bytes of every file that the tenant is read from."""
+    return digest(_sources(tenant))
 
 
 def tenants_differ(one: Tenant[SiteSettings], other: Tenant[SiteSettings]) -> bool:
     """Says whether two versions of a tenant would get different resources."""
-    same_files = one.document.has_same_source_as(other.document) and one.fleet_document.has_same_source_as(
-        other.fleet_document
-    )
+    were_parsed = one.document.source is not None and one.fleet_document.source is not None
+    same_files = were_parsed and _sources(one) == _sources(other)
     return not same_files and fingerprint(one) != fingerprint(other)
 
 
@@ -60,23 +64,73 @@ def fingerprint(tenant: Tenant[SiteSettings]) -> str:
 
     Two versions with the same fingerprint get the same resources.
     """
-    inputs = [tenant.spec, tenant.settings, tenant.has_ccm, kind_of(tenant.site).inputs(tenant)]
+    inputs: list[object] = [tenant.spec, tenant.settings, tenant.has_ccm, kind_of(tenant.site).inputs(tenant)]
     settings, repositories = tenant.settings, installations.repositories(tenant)
     used = ["cilium" if settings.cni == "cilium" else "", "metallb" if settings.load_balancer else ""]
     used += [each.repository or "" for each in settings.add_ons.values()]
+    logins = [
+        each.login for name in used if (each := tenant.fleet.chart_repositories.get(name)) and each.login
+    ]
+    inputs += [*logins, *_ciphertext(tenant)]
     # The order of the add-ons counts.
     return _digest_for(tenant, [inputs, list(settings.add_ons), [repositories.get(name) for name in used]])
 
 
 @cached_per_tenant
 def own_fingerprint(tenant: Tenant[SiteSettings]) -> str:
-    """Returns a digest of the settings in the tenant's own file."""
-    return _digest_for(tenant, tenant.spec)
+    """Returns a digest of what the tenant's own files say.
+
+    A change that leaves it alone, such as a profile's, is fleet-wide and waits for a wave.
+    """
+    document = tenant.document
+    own: object = tenant.spec
+    if any(part.is_shared for part in document.parts):
+        sources = [document.source or b"", *(part.source for part in document.parts if not part.is_shared)]
+        own = list(map(_tokens, sources))
+    return _digest_for(tenant, [own, ciphertext] if (ciphertext := _ciphertext(tenant)) else own)
+
+
+def shared_files_digest(folder: Path) -> str:
+    """Returns a digest of a fleet's profiles and shared files.
+
+    Those that no tenant uses count too, so that no tenant's edit can change it.
+    """
+    profiles = yaml_files_in(folder / PROFILES).values()
+    paths = [*(path for each in profiles for path in each), *(entries_in(folder / FILES / SHARED) or ())]
+    return digest([(path.relative_to(folder), _content_digest(path)) for path in paths])
 
 
 def digest(value: object) -> str:
     """Returns a short hash of any value that is made of models and JSON types."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=_to_json).encode()).hexdigest()[:32]
+
+
+def _sources(tenant: Tenant[SiteSettings]) -> list[object]:
+    documents = (tenant.document, tenant.fleet_document)
+    return [*((each.source, each.parts) for each in documents), *_ciphertext(tenant)]
+
+
+def _ciphertext(tenant: Tenant[SiteSettings]) -> list[bytes | None]:
+    return [tenant.secrets_document.source] if tenant.secrets_document else []
+
+
+def _tokens(source: bytes) -> list[object]:
+    """Returns a valid YAML text without its comments and its layout."""
+    return [
+        (
+            type(event).__name__,
+            bool(getattr(event, "style", None)),
+            *(getattr(event, each, None) for each in ("value", "anchor", "tag")),
+        )
+        for event in yaml.parse(source, Loader=LOADER)
+    ]
+
+
+def _content_digest(path: Path) -> str:
+    try:
+        return str(path.readlink()) if path.is_symlink() else hashlib.sha256(read_limited(path)).hexdigest()
+    except OSError:
+        return ""  # a folder, or a file that fails whichever tenant uses it
 
 
 def _digest_for(tenant: Tenant[SiteSettings], value: object) -> str:

@@ -3,21 +3,22 @@
 import json
 import os
 import re
-from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from tenantry.fleet import secret_scanning
-from tenantry.fleet.checks import clashes, files
-from tenantry.fleet.document import Document, parse
+from tenantry.fleet.checks import clashes, files, secrets
+from tenantry.fleet.document import Document, source_of, value_in
 from tenantry.fleet.errors import FileError, InputError
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, abridged, invalid_file
 from tenantry.fleet.loading import proposals
-from tenantry.fleet.loading.regular_files import read_limited
-from tenantry.fleet.loading.validation import ValidationResult, keys_within, validate
+from tenantry.fleet.loading.layout import EXTENDS, FILES, PROFILES, SECRETS, SHARED, TENANTS
+from tenantry.fleet.loading.profiles import Composer
+from tenantry.fleet.loading.regular_files import SUFFIXES, read_document, yaml_files_in
+from tenantry.fleet.loading.validation import ValidationResult, key_paths, listed, validate
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import TenantFile
@@ -32,7 +33,8 @@ ORIGIN_VARIABLE = "TENANTRY_ORIGIN"
 # The runner sets this to a digest of the tenant's two files, once it has found no clash with another tenant.
 VALIDATED_DIGEST_VARIABLE = "TENANTRY_UNRIVALLED"
 DEFAULT_FOLDER = "stacks"
-SUFFIXES = (".yaml", ".yml")
+
+_NAMED_TENANTS = 5
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,10 @@ class Fleet:
         """Returns what is wrong with a tenant's file, including its clashes with other tenants."""
         return self.findings.get(name) or self.tenants[name].clashes
 
+    def faults_of(self, names: Iterable[str]) -> list[Finding]:
+        """Returns what is wrong with these tenants. A fault in a file that they share is listed once."""
+        return naming_tenants(self.folder, {name: self.findings_for(name) for name in names})
+
     def only_name(self) -> str:
         """Returns the fleet's only tenant, for a command that takes one tenant and was given none."""
         if len(names := self.names()) != 1:
@@ -122,14 +128,12 @@ class Fleet:
         """
         checked = earlier.tenants if earlier and self.document.has_same_source_as(earlier.document) else {}
         valid = {name: replace(tenant, clashes=()) for name, tenant in self.tenants.items()}
-        findings, broken = dict(self.findings), []
+        findings, broken, composer = dict(self.findings), [], Composer(self.folder)
         for name, document in documents.items():
-            if isinstance(document, FileError):
-                tenant, found = None, document.findings
-            elif name in checked and document.has_same_source_as(checked[name].document):
-                tenant, found = self._tenant(name, checked[name].spec, document, checked[name].cache), []
-            else:
-                tenant, found = self._read(name, document)
+            try:
+                tenant, found = self._load(name, document, composer, checked.get(name))
+            except FileError as error:
+                tenant, found = None, error.findings
             if found:
                 findings[name] = found
                 if tenant:
@@ -144,22 +148,51 @@ class Fleet:
         findings |= {name: abridged(findings[name]) for name in documents if name in findings}
         return replace(self, tenants=valid, findings=findings)
 
-    def _read(self, name: str, document: Document) -> tuple[Tenant[SiteSettings] | None, list[Finding]]:
-        result, tenant = _validate_tenant(document), None
+    def _load(
+        self, name: str, written: Document | FileError, composer: Composer, known: Tenant[SiteSettings] | None
+    ) -> tuple[Tenant[SiteSettings] | None, list[Finding]]:
+        """Merges and checks a tenant's files. `known` is the same tenant under the same fleet.yaml."""
+        if isinstance(written, FileError):
+            return None, written.findings
+        document, sops = composer.tenant_file(name, written), self._secrets_document(name)
+        if (
+            known
+            and document.has_same_source_as(known.document)
+            and source_of(sops) == source_of(known.secrets_document)
+        ):
+            return self._tenant(name, known.spec, document, sops, known.cache), []
+        result, tenant = _validate_tenant(document, self.sites), None
         spec, findings = result.model, list(result.findings)
         if spec and spec.site not in self.sites:
             message = f"fleet.yaml has no site {spec.site!r}; {suggestion(spec.site, self.sites)}"
             findings.append(document.finding(("site",), message))
         elif spec:
-            tenant = self._tenant(name, spec, document, {})
+            tenant = self._tenant(name, spec, document, sops, {})
             findings += files.check_tenant(tenant, self.sites, result.left_out)
-        return tenant, _add_secret_findings(document, findings)
+            findings += secrets.check_tenant(tenant)
+        return tenant, add_secret_findings(document, findings)
+
+    def _secrets_document(self, name: str) -> Document | None:
+        """Parses the tenant's SOPS file. A fleet without `sops` may keep anything in that folder."""
+        folder = self.folder / SECRETS
+        if self.file.sops and folder.is_symlink():
+            raise FileError([invalid_file(folder, "may not be a link; replace it with a folder")])
+        if not (self.file.sops and (paths := _files_named(folder, name))):
+            return None
+        if paths[0].is_symlink():
+            raise FileError([invalid_file(paths[0], "may not be a link; replace it with a file")])
+        return read_document(paths)
 
     def _tenant(
-        self, name: str, spec: TenantFile, document: Document, cache: dict[object, object]
+        self,
+        name: str,
+        spec: TenantFile,
+        document: Document,
+        sops: Document | None,
+        cache: dict[object, object],
     ) -> Tenant[SiteSettings]:
         site, is_unreviewed = self.sites[spec.site], bool(self.origin.base)
-        return Tenant(name, spec, document, site, self.file, self.document, (), is_unreviewed, cache)
+        return Tenant(name, spec, document, site, self.file, self.document, (), is_unreviewed, cache, sops)
 
 
 def load_fleet(
@@ -170,8 +203,7 @@ def load_fleet(
     An `earlier` version of the fleet saves work, and changes no result. With `only`, just that tenant is
     read, so no clash is found.
     """
-    found = [path for suffix in SUFFIXES if os.path.lexists(path := folder / f"fleet{suffix}")]
-    if not found:
+    if not (found := _files_named(folder, "fleet")):
         inner = folder / DEFAULT_FOLDER
         other = f": try --fleet {inner}" if inner.is_dir() else ", or start one with `tenantry init`."
         raise InputError(
@@ -183,7 +215,7 @@ def load_fleet(
     def read_from(paths: list[Path]) -> Document:
         if origin.home and paths[0].is_symlink():
             raise FileError([invalid_file(paths[0], "may not be a link; replace it with a file")])
-        return replace(_read_file(paths), folders=(paths[0].parent, origin.home or folder))
+        return replace(read_document(paths), folders=(paths[0].parent, origin.home or folder))
 
     fleet = fleet_from_document(read_from(found))
     if origin.base:
@@ -195,7 +227,8 @@ def load_fleet(
 
 def fleet_from_document(document: Document) -> Fleet:
     """Returns a fleet without tenants, from fleet.yaml alone."""
-    result = validate(FleetFile, document, document.data)
+    document = Composer(document.file.parent).fleet_file(document)
+    result = validate(FleetFile, document, document.data, elsewhere=_in_tenant_file)
     findings = list(result.findings)
     fleet_sites: dict[str, SiteSettings] = {}
     written = document.data.get("sites") if isinstance(document.data, dict) else None
@@ -208,7 +241,7 @@ def fleet_from_document(document: Document) -> Fleet:
     if result.model:
         found = files.check_fleet(result.model, fleet_sites, result.left_out)
         findings += map(document.locate, islice(found, MAX_PER_FILE + 1))
-    if (findings := _add_secret_findings(document, findings)) or result.model is None:
+    if (findings := add_secret_findings(document, findings)) or result.model is None:
         raise FileError(abridged(findings))
     return Fleet(document.file.parent, document, result.model, fleet_sites, {}, {})
 
@@ -217,13 +250,9 @@ def tenant_documents(
     folder: Path, earlier: Fleet | None = None, only: str = ""
 ) -> dict[str, Document | FileError]:
     """Parses the files in tenants/. A file that cannot be parsed maps to its error."""
-    files = defaultdict(list)
-    for path in sorted((folder / "tenants").glob(f"{only}.*" if only else "*"), key=lambda each: each.name):
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith("."):
-            files[path.stem].append(path)
-    known = {name: each.document for name, each in earlier.tenants.items()} if earlier else {}
+    known = {name: each.document.written for name, each in earlier.tenants.items()} if earlier else {}
     documents: dict[str, Document | FileError] = {}
-    for name, paths in files.items():
+    for name, paths in yaml_files_in(folder / TENANTS, only).items():
         try:
             documents[name] = _read_tenant_file(name, paths, known.get(name))
         except FileError as error:
@@ -231,11 +260,38 @@ def tenant_documents(
     return documents
 
 
-def schema_findings(document: Document | FileError) -> list[Finding]:
+def schema_findings(name: str, written: Document | FileError, composer: Composer) -> list[Finding]:
     """Checks a tenant file against its schema, which is all that can be done while fleet.yaml is broken."""
-    if isinstance(document, FileError):
-        return document.findings
-    return abridged(_add_secret_findings(document, _validate_tenant(document).findings))
+    if isinstance(written, FileError):
+        return written.findings
+    try:
+        document = composer.tenant_file(name, written)
+    except FileError as error:
+        return abridged(error.findings)
+    return abridged(add_secret_findings(document, _validate_tenant(document, {}).findings))
+
+
+def naming_tenants(folder: Path, by_tenant: Mapping[str, Iterable[Finding]]) -> list[Finding]:
+    """Joins tenants' findings. One in a profile or a shared file may hold for only some, so it names them."""
+    shared = (folder / PROFILES, folder / FILES / SHARED)
+    affected: dict[Finding, list[str]] = {}
+    for name, findings in by_tenant.items():
+        for finding in findings:
+            # Where a field is after the merge differs from tenant to tenant.
+            where = finding.location if finding.written_at is None else finding.written_at
+            affected.setdefault(replace(finding, location=where, written_at=None), []).append(name)
+
+    def named(finding: Finding, names: list[str]) -> Finding:
+        if not (finding.file and any(map(finding.file.is_relative_to, shared))):
+            return finding
+        more = f" and {len(names) - _NAMED_TENANTS} more" if len(names) > _NAMED_TENANTS else ""
+        return replace(finding, message=f"{finding.message} (for {', '.join(names[:_NAMED_TENANTS])}{more})")
+
+    return sorted(named(finding, list(dict.fromkeys(names))) for finding, names in affected.items())
+
+
+def _files_named(folder: Path, name: str) -> list[Path]:
+    return [path for suffix in SUFFIXES if os.path.lexists(path := folder / f"{name}{suffix}")]
 
 
 def _read_tenant_file(name: str, paths: list[Path], known: Document | None) -> Document:
@@ -246,18 +302,7 @@ def _read_tenant_file(name: str, paths: list[Path], known: Document | None) -> D
     if paths[0].is_symlink():
         # Its errors would quote whatever file a tenant chose to point at.
         raise FileError([invalid_file(paths[0], "a tenant file may not be a link; replace it with a file")])
-    return _read_file(paths, known)
-
-
-def _read_file(paths: list[Path], known: Document | None = None) -> Document:
-    path, *duplicates = paths
-    if duplicates:
-        raise FileError([invalid_file(path, f"{duplicates[0].name} exists too; keep one")])
-    try:
-        raw = read_limited(path)
-    except OSError as error:
-        raise FileError([invalid_file(path, f"cannot be read: {error.strerror}")]) from error
-    return replace(known, file=path) if known and known.source == raw else parse(path, raw)
+    return read_document(paths, known)
 
 
 def _validate_site(document: Document, name: str, data: dict[str, object]) -> ValidationResult[SiteSettings]:
@@ -272,35 +317,46 @@ def _validate_site(document: Document, name: str, data: dict[str, object]) -> Va
     return validate(kind_named(kind).settings_model, document, data, ("sites", name))
 
 
-def _validate_tenant(document: Document) -> ValidationResult[TenantFile]:
-    return validate(TenantFile, document, document.data, operator_keys=_operator_keys())
+def _validate_tenant(document: Document, sites: Mapping[str, SiteSettings]) -> ValidationResult[TenantFile]:
+    name = value_in(document.data, ("site",))
+    site = sites.get(name) if isinstance(name, str) else None
+    return validate(TenantFile, document, document.data, elsewhere=partial(_in_fleet_file, site))
 
 
-@cache
-def _operator_keys() -> frozenset[str]:
-    """Returns the keys that belong in fleet.yaml and never in a tenant file."""
-    models = (FleetFile, *(kind_named(kind).settings_model for kind in kind_names()))
-    return frozenset(key for model in models for key in keys_within(model)) - {*keys_within(TenantFile)}
+def _in_fleet_file(site: SiteSettings | None, key: str) -> str | None:
+    """Says where fleet.yaml takes a key that no tenant file has."""
+    if key in key_paths(TenantFile):
+        return None
+    models = [type(site)] if site else [kind_named(kind).settings_model for kind in kind_names()]
+    paths = [f"sites.SITE.{path}" for model in models for path in key_paths(model).get(key, ())]
+    if not (paths := [*key_paths(FleetFile).get(key, ()), *paths]):
+        return None
+    return f"only the operator may set this, in fleet.yaml, as {listed(paths)}; remove it here"
 
 
-def _add_secret_findings(document: Document, findings: Iterable[Finding]) -> list[Finding]:
+def _in_tenant_file(key: str) -> str | None:
+    is_misplaced = key == EXTENDS or (key in key_paths(TenantFile) and key not in key_paths(FleetFile))
+    return "unknown key here; it belongs in a tenant's file" if is_misplaced else None
+
+
+def add_secret_findings(document: Document, findings: Iterable[Finding]) -> list[Finding]:
     """Adds a finding for each secret that is written in the file.
 
     Other findings about such a field are dropped, because they might quote the secret.
     """
     kinds = dict(islice(secret_scanning.find_inline_secrets(document.data), MAX_PER_FILE + 1))
-    secrets = [
+    inline = [
         document.finding(
             location, f"this is {kind}, and a secret is never written here; {files.secret_remedy(location)}"
         )
         for location, kind in kinds.items()
     ]
-    if len(secrets) > MAX_PER_FILE:
+    if len(inline) > MAX_PER_FILE:
         # The search was cut short, so any other finding might quote a secret.
-        return secrets
+        return inline
     others = (each for each in findings if not _is_within(each.location, kinds))
     return [
-        *secrets,
+        *inline,
         *(replace(each, message=secret_scanning.redact_secrets(each.message)) for each in others),
     ]
 

@@ -8,7 +8,7 @@ from itertools import islice
 from tenantry.fleet.document import parse
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.loading.fleet import Fleet
-from tenantry.fleet.loading.regular_files import read_limited
+from tenantry.fleet.loading.regular_files import read_limited, yaml_files_in
 from tenantry.fleet.schema.tenant_file import HIGHEST_ID
 
 # How many ids are tried: enough to get past a gateway or a few grants. Each try checks the whole fleet.
@@ -43,9 +43,8 @@ def first_valid_file(
 def _ids_in_use(fleet: Fleet) -> set[int]:
     """Returns the ids of all tenants. Broken files are searched too, because their tenants may be live."""
     used = {tenant.spec.id for tenant in fleet.tenants.values()}
-    for path in {
-        finding.file for findings in fleet.findings.values() for finding in findings if finding.file
-    }:
+    files = yaml_files_in(fleet.folder / "tenants")
+    for path in (path for name in fleet.findings for path in files.get(name, ())):
         with suppress(OSError):
             # The id is ASCII, so without the other bytes it reads the same in any encoding.
             text = read_limited(path).decode("ascii", errors="ignore").replace("\0", "")

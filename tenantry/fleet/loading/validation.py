@@ -1,7 +1,7 @@
 """Turns a document into a model, or into findings that name a line and a field."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -12,7 +12,9 @@ from pydantic_core import ErrorDetails
 
 from tenantry.fleet.document import Document
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location
+from tenantry.fleet.loading.layout import EXTENDS
 from tenantry.fleet.schema import bounded
+from tenantry.fleet.schema.tenant_file import TenantFile
 from tenantry.fleet.suggestions import suggestion
 
 M = TypeVar("M", bound=BaseModel)
@@ -27,9 +29,7 @@ _PLAIN_MESSAGES = {
     "path_type": "must be a path",
     "too_short": "is empty; fill it in, or leave it out",
 }
-_OPERATOR_ONLY = (
-    "only the operator may set this, in fleet.yaml, for a site or under its `tenants`; remove it here"
-)
+_MAX_LISTED_PATHS = 4
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,15 @@ class ValidationResult(Generic[M]):
 
 
 def validate(
-    model: type[M], document: Document, data: Any, prefix: Location = (), operator_keys: Collection[str] = ()
+    model: type[M],
+    document: Document,
+    data: Any,
+    prefix: Location = (),
+    elsewhere: Callable[[str], str | None] = lambda _: None,
 ) -> ValidationResult[M]:
     """Validates the data at `prefix` in a document.
 
-    `operator_keys` are the keys that belong in fleet.yaml. It stops at one finding more than a file shows.
+    `elsewhere` explains a key that belongs in another file. It stops at one finding more than a file shows.
     """
     progress = bounded.Progress()
     context = {"folders": document.folders or (document.file.parent,), bounded.CONTEXT_KEY: progress}
@@ -55,8 +59,7 @@ def validate(
         found = error.errors(include_url=False, include_context=False, include_input=False)
     details = [each for each in found if each["type"] != bounded.SKIPPED][: MAX_PER_FILE + 1]
     findings = [
-        document.finding((*prefix, *_location(each)), _message(model, each, operator_keys))
-        for each in details
+        document.finding((*prefix, *_location(each)), _message(model, each, elsewhere)) for each in details
     ]
     if len(details) < len(found) or len(details) > MAX_PER_FILE:
         return ValidationResult(None, findings)
@@ -72,19 +75,34 @@ def validate(
         return ValidationResult(None, findings)
 
 
-@cache
 def keys_within(annotation: Any) -> frozenset[str]:
     """Returns the keys of every model in a type, at any depth."""
-    return frozenset(_walk_keys(annotation))
+    return frozenset(key_paths(annotation))
 
 
-def _walk_keys(annotation: Any) -> Iterator[str]:
+@cache
+def key_paths(annotation: Any) -> dict[str, list[str]]:
+    """Returns the places in a type that take each key, such as `pools.NAME.count` for `count`."""
+    found = defaultdict(list)
+    for key, path in _walk_keys(annotation, ""):
+        found[key].append(path.removeprefix("."))
+    return dict(found)
+
+
+def listed(paths: list[str]) -> str:
+    """Offers some places for a key, the shallowest first."""
+    ordered = sorted(dict.fromkeys(paths), key=lambda path: path.count("."))
+    return " or ".join(f"`{path}`" for path in ordered[:_MAX_LISTED_PATHS])
+
+
+def _walk_keys(annotation: Any, above: str) -> Iterator[tuple[str, str]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for field in annotation.model_fields.values():
-            yield str(field.alias)
-            yield from _walk_keys(field.annotation)
+            yield str(field.alias), f"{above}.{field.alias}"
+            yield from _walk_keys(field.annotation, f"{above}.{field.alias}")
+    step = {dict: ".NAME", list: "[]"}.get(get_origin(annotation), "")
     for inner in get_args(annotation):
-        yield from _walk_keys(inner)
+        yield from _walk_keys(inner, above + step)
 
 
 def _without(data: Any, locations: Collection[Location]) -> Any:
@@ -103,33 +121,31 @@ def _location(detail: ErrorDetails) -> Location:
     return detail["loc"][:-1] if is_in_a_key else detail["loc"]
 
 
-def _message(model: type[BaseModel], detail: ErrorDetails, operator_keys: Collection[str]) -> str:
+def _message(model: type[BaseModel], detail: ErrorDetails, elsewhere: Callable[[str], str | None]) -> str:
     if detail["type"] != "extra_forbidden":
         plain = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
         return _PLAIN_MESSAGES.get(detail["type"], plain)
-    key, known = str(detail["loc"][-1]), _keys_at(model, detail["loc"][:-1])
-    is_plural_typo = any(key in (f"{each}s", each.removesuffix("s")) for each in known)
-    if parents := [name for name, inner in known.items() if key in keys_within(inner) and not is_plural_typo]:
-        return f"unknown key here; it belongs under `{'` or `'.join(parents)}`"
-    return (
-        _OPERATOR_ONLY
-        if key in operator_keys and not is_plural_typo
-        else f"unknown key; {suggestion(key, known)}"
-    )
+    key, above = str(detail["loc"][-1]), detail["loc"][:-1]
+    inner = _model_at(model, above)
+    known = [str(field.alias) for field in inner.model_fields.values()]
+    known += [EXTENDS] if inner is TenantFile else []
+    if not any(key in (f"{each}s", each.removesuffix("s")) for each in known):
+        if paths := key_paths(inner).get(key):
+            return f"unknown key here; it belongs under {listed([p.rpartition('.')[0] for p in paths])}"
+        if hint := elsewhere(key):
+            return hint
+    return f"unknown key; {suggestion(key, known)}"
 
 
-def _keys_at(model: type[BaseModel], location: Location) -> dict[str, Any]:
-    """Returns the keys that are allowed at a location, with the type of each."""
+def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:
+    """Returns the model that reads the mapping at a location."""
     steps = iter(location)
-    while True:
-        fields = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
-        step = next(steps, None)
-        if step is None:
-            return fields
-        annotation: Any = fields[str(step)]
+    for step in steps:
+        annotation: Any = next(each.annotation for each in model.model_fields.values() if each.alias == step)
         while arguments := [each for each in get_args(annotation) if each is not type(None)]:
             is_annotated = hasattr(annotation, "__metadata__")
             if not is_annotated and get_origin(annotation) in (dict, list):
                 next(steps)  # the key or index
             annotation = arguments[0] if is_annotated else arguments[-1]
         model = annotation
+    return model
