@@ -2,14 +2,14 @@
 
 import os
 from abc import ABC, abstractmethod
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from tenantry.clients.git import TOKEN_VARIABLE, Repository
 from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading import layout
 from tenantry.fleet.loading.digests import digest
-from tenantry.fleet.loading.fleet import SUFFIXES
-from tenantry.fleet.loading.regular_files import read_limited
+from tenantry.fleet.loading.regular_files import SUFFIXES, read_limited
 
 
 class Source(ABC):
@@ -66,7 +66,7 @@ class FolderSource(Source):
             return digest(
                 [
                     (path, found.st_size, found.st_mtime_ns, found.st_mode)
-                    for path in self._files()
+                    for path in (*self._files(), *self._includes())
                     if (found := path.lstat())
                 ]
             )
@@ -74,16 +74,48 @@ class FolderSource(Source):
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
     def export(self, version: str, scratch: Path, target: Path) -> None:
-        (target / "tenants").mkdir(parents=True)
+        (target / layout.TENANTS).mkdir(parents=True)
         try:
             for path in self._files():
-                _copy(path, target / path.relative_to(self._folder))
+                _copy(path, _place_for(path, self._folder, target))
+            for path, is_too_full in self._includes().items():
+                copy = _place_for(path, self._folder, target)
+                if is_too_full:
+                    copy.touch()
+                elif path.is_symlink():
+                    # The copy must not lead back into the original.
+                    leads_to = layout.resolved_in_files(self._folder, PurePosixPath(copy.relative_to(target)))
+                    copy.symlink_to(
+                        os.path.relpath(target / leads_to, copy.parent) if leads_to else copy.name
+                    )
+                else:
+                    _copy(path, copy)
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
 
     def _files(self) -> list[Path]:
-        paths = (*self._folder.glob("fleet.*"), *self._folder.glob("tenants/*"))
-        return sorted(path for path in paths if path.suffix.lower() in SUFFIXES)
+        """Lists the YAML files. A link in the place of a folder is listed for the loader to refuse."""
+        folders = [self._folder / name for name in (layout.PROFILES, layout.SECRETS)]
+        links = [each for each in folders if each.is_symlink()]
+        paths = [*self._folder.glob("fleet.*"), *self._folder.glob(f"{layout.TENANTS}/*")]
+        paths += [path for each in folders if each not in links for path in each.glob("*")]
+        return sorted([*links, *(path for path in paths if path.suffix.lower() in SUFFIXES)])
+
+    def _includes(self) -> dict[Path, bool]:
+        """Lists what is in files/, each parent first, and says of each whether it is too full to copy."""
+        if (top := self._folder / layout.FILES).is_symlink():
+            return {top: False}
+        found: dict[Path, bool] = {}
+        for folder in sorted(top.glob("*")):
+            entries = layout.entries_in(folder)
+            found |= {folder: entries is None} | dict.fromkeys(entries or (), False)
+        return found
+
+
+def _place_for(path: Path, folder: Path, target: Path) -> Path:
+    copy = target / path.relative_to(folder)
+    copy.parent.mkdir(exist_ok=True)
+    return copy
 
 
 def _copy(path: Path, copy: Path) -> None:

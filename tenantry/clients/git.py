@@ -4,6 +4,7 @@ import io
 import os
 import re
 import subprocess
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self
@@ -12,7 +13,8 @@ from tenantry.clients.request_log import trace
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import MAX_BYTES
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.loading.fleet import SUFFIXES
+from tenantry.fleet.loading import layout
+from tenantry.fleet.loading.regular_files import SUFFIXES
 
 TOKEN_VARIABLE = "TENANTRY_GIT_TOKEN"
 
@@ -20,6 +22,9 @@ _TIMEOUT_SECONDS = 120
 _SYMLINK_MODE, _FOLDER_MODE, _FILE_MODE_PREFIX = "120000", "040000", "100"
 _MAX_FILES = 20_000
 _MAX_DEPTH = 3
+# In all the folders of files/ together.
+_MAX_INCLUDABLE_FILES = 200_000
+_MAX_LINK_BYTES = 1000
 _MAX_NAME_BYTES = 255
 _FOLDERS_PER_CALL = 200
 
@@ -44,8 +49,25 @@ class _Entry(NamedTuple):
     @property
     def is_to_be_listed(self) -> bool:
         """Says whether it is a folder, other than one that a tenant has put in the place of its file."""
-        is_a_tenants = self.path.parent.parts == ("tenants",) and self.path.suffix.lower() in SUFFIXES
+        is_a_tenants = (
+            self.path.parent.parts in ((layout.TENANTS,), (layout.SECRETS,))
+            and self.path.suffix.lower() in SUFFIXES
+        )
         return self.mode == _FOLDER_MODE and not is_a_tenants
+
+    @property
+    def is_a_folder_of_includes(self) -> bool:
+        return self.mode == _FOLDER_MODE and self.path.parent.parts == (layout.FILES,)
+
+    @property
+    def is_link_in_files(self) -> bool:
+        return self.mode == _SYMLINK_MODE and layout.FILES in self.path.parent.parts[:1]
+
+    @property
+    def is_to_be_read(self) -> bool:
+        return (
+            self.size <= MAX_BYTES if self.is_file else self.is_link_in_files and self.size <= _MAX_LINK_BYTES
+        )
 
 
 @dataclass(frozen=True)
@@ -129,18 +151,29 @@ class Repository:
     def export(self, tree: str, subfolder: str, target: Path) -> None:
         """Writes the files of a commit's or a tree's folder to `target`.
 
-        A symbolic link is written as a link to itself, so it leads nowhere. A file that is too large is
-        written as an empty one just over the limit. A submodule, or a folder that is named like a tenant's
-        file, is written as an empty folder. The loader then refuses each by name.
+        A symbolic link is written as a link to itself, so it leads nowhere, unless it stays within files/. A
+        file that is too large is written as an empty one just over the limit. A submodule, or a folder that
+        is named like a tenant's file, is written as an empty folder, and a folder in files/ that is too full
+        as an empty file. The loader then refuses each by name.
         """
         entries = self._entries_within(tree, subfolder)
-        contents = self._blobs([each.id for each in entries if each.is_file and each.size <= MAX_BYTES])
+        includes, too_full = self._includes(tree, subfolder, entries)
+        entries += includes
+        contents = self._blobs([each.id for each in entries if each.is_to_be_read])
         target.mkdir(parents=True, exist_ok=True)
         for entry in entries:
             try:
-                _write(entry, contents.get(entry.id), target / entry.path)
+                if entry.path in too_full:
+                    (target / entry.path).touch(exist_ok=False)
+                else:
+                    _write(entry, contents.get(entry.id), target / entry.path)
             except OSError as error:
                 raise InputError(f"Cannot export {entry.path} from Git: {error.strerror}.") from None
+        # Where a link leads is known only once the links on its way are there.
+        links = [each.path for each in entries if each.is_link_in_files]
+        for path in [target / each for each in links if not layout.resolved_in_files(target, each)]:
+            path.unlink()
+            path.symlink_to(path.name)
 
     def _entries_within(self, tree: str, subfolder: str) -> list[_Entry]:
         """Lists a folder level by level, since a few small trees can expand to a billion files."""
@@ -155,8 +188,39 @@ class Repository:
                     raise InputError(
                         f"{subfolder or '.'} holds more than {_MAX_FILES:,} files; keep the fleet apart."
                     )
-            folders = [each.path for each in entries[known:] if each.is_to_be_listed]
+            folders = [
+                each.path
+                for each in entries[known:]
+                if each.is_to_be_listed and not each.is_a_folder_of_includes
+            ]
         return entries
+
+    def _includes(
+        self, tree: str, subfolder: str, above: list[_Entry]
+    ) -> tuple[list[_Entry], set[PurePosixPath]]:
+        """Lists the folders in files/, and returns apart those that are too full.
+
+        Each has a limit of its own, so that no tenant can stop the export by filling its folder.
+        """
+        found, too_full = defaultdict[PurePosixPath, list[_Entry]](list), set[PurePosixPath]()
+        folders = [each.path for each in above if each.is_a_folder_of_includes]
+        for _ in range(layout.MAX_PATH_STEPS - 2):
+            inner: list[PurePosixPath] = []
+            while folders := [each for each in folders if _top_of(each) not in too_full]:
+                listed = self._entries_in(tree, subfolder, folders[:_FOLDERS_PER_CALL])
+                del folders[:_FOLDERS_PER_CALL]
+                for entry in listed:
+                    found[_top_of(entry.path)].append(entry)
+                for top in {_top_of(each.path) for each in listed}:
+                    if not layout.is_within_limits([each.size for each in found[top]]):
+                        too_full.add(top)
+                        del found[top]
+                if sum(map(len, found.values())) > _MAX_INCLUDABLE_FILES:
+                    problem = f"holds more than {_MAX_INCLUDABLE_FILES:,} files"
+                    raise InputError(f"{PurePosixPath(subfolder, layout.FILES)} {problem}; remove some.")
+                inner += [each.path for each in listed if each.is_to_be_listed]
+            folders = inner
+        return [entry for entries in found.values() for entry in entries], too_full
 
     def _entries_in(self, tree: str, subfolder: str, folders: list[PurePosixPath]) -> list[_Entry]:
         listed = self._text("ls-tree", "-l", "-z", tree, "--", *(f"{subfolder / each}/" for each in folders))
@@ -205,9 +269,15 @@ class Repository:
         return process.stdout
 
 
+def _top_of(path: PurePosixPath) -> PurePosixPath:
+    """Returns the folder in files/ that a path lies in."""
+    return PurePosixPath(*path.parts[:2])
+
+
 def _write(entry: _Entry, content: bytes | None, path: Path) -> None:
     if entry.mode == _SYMLINK_MODE:
-        path.symlink_to(path.name)
+        leads_to = content if entry.is_to_be_read and content and b"\0" not in content else None
+        path.symlink_to(os.fsdecode(leads_to or path.name))
     elif not entry.is_file:
         path.mkdir()
     else:
