@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tenantry.clients.git import Repository
+from tenantry.fleet.checks.minimum import pins_behind
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.loading import digests, proposals
@@ -24,9 +25,7 @@ class Proposal:
 
     @property
     def errors(self) -> list[Finding]:
-        return sorted(
-            {finding for name in self.written.names() for finding in self.written.findings_for(name)}
-        )
+        return self.written.faults_of(self.written.names())
 
     @property
     def affected(self) -> list[str]:
@@ -39,6 +38,15 @@ class Proposal:
             and name not in self.written.file.runner.destroy
             and (name not in before or self._is_resumed(name) or digests.tenants_differ(before[name], tenant))
         ]
+
+    @property
+    def held_back(self) -> dict[str, list[Finding]]:
+        """Returns, by tenant, the pins that keep it from a version that the branch gives to others."""
+        return {
+            name: pins
+            for name, tenant in sorted(self.written.tenants.items())
+            if (before := self.base.tenants.get(name)) and (pins := pins_behind(tenant, before))
+        }
 
     def _is_resumed(self, name: str) -> bool:
         """Says whether the branch unpauses the tenant, or takes it off `runner.destroy`.

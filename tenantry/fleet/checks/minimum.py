@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+from tenantry.fleet.checks.written_patches import written_patches
+from tenantry.fleet.document import value_in
 from tenantry.fleet.findings import Finding, invalid_field
-from tenantry.fleet.plan.machine_config import value_at
-from tenantry.fleet.schema.tenant_file import location_of
-from tenantry.fleet.schema.values import Release, parse_release
+from tenantry.fleet.schema.values import Release, parse_release, source_text
 from tenantry.fleet.tenant import Tenant
 
 _VERSIONS = ("talos", "kubernetes")
@@ -43,25 +44,40 @@ def _remedy(tenant: Tenant[Any], field: str, version: Release, floor: Release) -
 
 
 def _check_images(tenant: Tenant[Any], floor: Release) -> Iterator[Finding]:
-    lists = {(): tenant.spec.patches} | {location_of(name): p.patches for name, p in tenant.pools.items()}
-    for parent, patches in lists.items():
-        for index, patch in enumerate(patches):
-            for path in _IMAGES:
-                image = value_at(patch, path)
-                # A digest overrules the tag, and shows no version.
-                tag = _TAG.search(image) if isinstance(image, str) else None
-                if image and isinstance(image, str) and not (tag and parse_release(tag[1]) >= floor):
-                    yield invalid_field(
-                        (*parent, "patches", index, *path.split(".")),
-                        f"fleet.yaml's `minimum.kubernetes` is {floor}; end the image with a tag such as "
-                        f":v{max(floor, tenant.settings.kubernetes)}, or remove it",
-                    )
+    for patch in (each for each in written_patches(tenant) if not each.is_a_default):
+        for path in _IMAGES:
+            if (image := patch.at(path)) and not _is_at_least(image, floor):
+                yield invalid_field(
+                    (*patch.location, *path.split(".")),
+                    f"fleet.yaml's `minimum.kubernetes` is {floor}; end the image with a tag such as "
+                    f":v{max(floor, tenant.settings.kubernetes)}, or remove it",
+                )
 
 
-def pins_behind(tenant: Tenant[Any]) -> list[Finding]:
-    """Returns each version that the tenant's file or profile pins below the fleet's default."""
-    return [
-        tenant.document.finding((field,), f"pins {pinned}, and the fleet's default is {default}")
-        for field in _VERSIONS
-        if (pinned := getattr(tenant.settings, field)) < (default := getattr(tenant.fleet.defaults, field))
-    ]
+def _is_at_least(image: object, floor: Release) -> bool:
+    """Says whether an image is known to be new enough. A digest overrules its tag, and shows no version."""
+    tag = _TAG.search(image) if isinstance(image, str) else None
+    return tag is not None and parse_release(tag[1]) >= floor
+
+
+def pins_behind(tenant: Tenant[Any], before: Tenant[Any] | None = None) -> list[Finding]:
+    """Returns each pin that keeps the tenant below a version of its profiles, or the fleet's default.
+
+    Given the tenant as it was `before` a change, it returns only those that keep it from a new version.
+    """
+    found = []
+    for field in _VERSIONS:
+        pinned, (offered, source) = getattr(tenant.settings, field), _newest_offered(tenant, field)
+        if pinned < offered and not (before and _newest_offered(before, field)[0] == offered):
+            found.append(tenant.document.finding((field,), f"pins {pinned}, and {source} is {offered}"))
+    return found
+
+
+def _newest_offered(tenant: Tenant[Any], field: str) -> tuple[Release, str]:
+    offers = [(getattr(tenant.fleet.defaults, field), "the fleet's default")]
+    for profile in tenant.document.profiles:
+        # One that is overridden has not been validated.
+        with suppress(ValueError):
+            version = parse_release(source_text(value_in(profile.data, (field,))))
+            offers.append((version, f"that of the profile {profile.file.stem}"))
+    return max(offers, key=lambda offer: offer[0])
