@@ -95,11 +95,14 @@ class _TlsContext(ssl.SSLContext):
 
     server_name = ""
 
-    def wrap_socket(self, *arguments: Any, server_hostname: Any = None, **options: Any) -> ssl.SSLSocket:  # type: ignore[override]
-        return super().wrap_socket(*arguments, server_hostname=self.server_name or server_hostname, **options)
+    def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
+        return super().wrap_socket(*arguments, **self._named(options))
 
-    def wrap_bio(self, *arguments: Any, server_hostname: Any = None, **options: Any) -> ssl.SSLObject:  # type: ignore[override]
-        return super().wrap_bio(*arguments, server_hostname=self.server_name or server_hostname, **options)
+    def wrap_bio(self, *arguments: Any, **options: Any) -> ssl.SSLObject:
+        return super().wrap_bio(*arguments, **self._named(options))
+
+    def _named(self, options: dict[str, Any]) -> dict[str, Any]:
+        return {**options, "server_hostname": self.server_name} if self.server_name else options
 
 
 def _tls_context(cluster: Cluster, credential: Credential) -> ssl.SSLContext:
