@@ -34,6 +34,7 @@ SECRETS_TEST_PACKAGES: Packages = {
     "go-sops": ("3.13.1", ("sops",)),
     "vault": ("1.21.4", ("vault",)),
 }
+FLUX_TEST_PACKAGES: Packages = {"flux": ("2.8.8", ("flux",))}
 GO_PACKAGES: Packages = {"go": (GO, ("go",))}
 
 # These match the Python packages in pyproject.toml.
