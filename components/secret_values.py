@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import pulumi
 
@@ -13,7 +13,6 @@ from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan import secret_patches, secret_uses
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.installations import ordered_installations
-from tenantry.fleet.plan.secret_restarts import with_restarts
 from tenantry.fleet.schema.add_ons import Installation
 from tenantry.fleet.secret_references import names_in, replaced
 from tenantry.provider import talos
@@ -26,7 +25,7 @@ class SecretValues:
     """For a tenant that uses no secret, it declares nothing, and each method returns plain data."""
 
     def __init__(self, plan: ClusterPlan, after: Sequence[pulumi.Resource], parent: Component) -> None:
-        tenant, self._releases = plan.tenant, ordered_installations(plan)
+        tenant = plan.tenant
         self._stored: OwnResource | None = None
         self._values = tenant_secrets.values_of(tenant)
         if not secret_uses.names(tenant):
@@ -39,7 +38,11 @@ class SecretValues:
             parent,
             after,
             sources=dict.fromkeys(secret_uses.granted(tenant), "fleet.yaml") | ciphertexts,
-            releases={each.name: digest(asdict(each)) for each in self._releases if names_in(vars(each))},
+            releases={
+                each.name: digest(asdict(each))
+                for each in ordered_installations(plan)
+                if names_in(vars(each))
+            },
             given=None if tenant.is_unreviewed else given,
         )
 
@@ -83,16 +86,6 @@ class SecretValues:
     def plain(self, data: Any) -> Any:
         """Returns the data with its secrets, for the program's own use, or None in a pull request."""
         return replaced(data, self._values.__getitem__) if names_in(data) <= self._values.keys() else None
-
-    def manifests(self, release: Installation, render: Callable[[Any], R]) -> pulumi.Input[R]:
-        """Returns what `render` makes of the release's manifests. A changed secret restarts their pods."""
-        so_far = self._releases[: self._releases.index(release) + 1] if release in self._releases else []
-        if not any(names_in(each.manifests) for each in so_far):
-            return render(release.manifests)
-        made = self._by_revisions(
-            lambda revisions: self.resolved(release, with_restarts(release, so_far, revisions), render)
-        )
-        return cast(pulumi.Output[R], made)
 
     def _by_revisions(self, make: Callable[[dict[str, int]], R]) -> R | pulumi.Output[R]:
         if self._stored is None:

@@ -33,11 +33,11 @@ class TalosCluster(ChildComponent):
         timeout: int,
         run: RunOptions,
         parent: Component,
-        secret_values: SecretValues | None = None,
+        secret_values: SecretValues,
     ) -> None:
         super().__init__("tenantry:index:TalosCluster", "talos", parent)
         self._plan = plan
-        self.secret_values = secret_values or SecretValues(plan, [secrets], parent)
+        self.secret_values = secret_values
         wanted = {machine.name: NodeSpec.of(plan, machine) for machine in plan.machines}
         leaving = {each.machine.name: NodeSpec.of_leaving(plan, each) for each in plan.leaving}
         self.lingering_check = LingeringCheck(plan.tenant.name, plan.endpoint, wanted, leaving)

@@ -44,17 +44,13 @@ def for_site(fleet: Fleet, site: SiteSettings, backend: Backend) -> Variables:
     }
 
 
-def withheld(fleet: Fleet, tenant: Tenant[SiteSettings] | SiteSettings | None = None) -> Variables:
+def withheld(fleet: Fleet, tenant: Tenant[SiteSettings] | None = None) -> Variables:
     """Returns, as unset, the secrets that a Pulumi process for this tenant has no use for."""
     file = fleet.file
     of_sites = (each for site in fleet.sites.values() for each in kind_of(site).credentials(site).secrets)
     known = _variables_of([*of_sites, *credentials_in([file.runner, file.sops]), *file.secrets.values()])
-    if isinstance(tenant, SiteSettings):
-        needed = _variables_of(kind_of(tenant).credentials(tenant).secrets)
-    else:
-        needed = _variables_of(_needed_by(tenant)) if tenant else set()
     # The backups may have the same age key as SOPS.
-    needed |= _variables_of(credentials_in(file.backups))
+    needed = _variables_of([*credentials_in(file.backups), *(_needed_by(tenant) if tenant else ())])
     return dict.fromkeys({*known, *secret_variables.RUNNERS_SECRETS} - needed)
 
 

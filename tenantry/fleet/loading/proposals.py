@@ -7,7 +7,8 @@ from tenantry.fleet.document import Document
 from tenantry.sites import kind_named
 
 # These keys say where secrets are, who gets them, and where they are sent.
-_KEYS_FROM_BASE = ("state", "management", "backups", "chartRepositories", "secrets", "sops")
+KEYS_FROM_BASE = ("state", "management", "backups", "chartRepositories", "secrets", "sops")
+RUNNER_KEYS_FROM_BASE = ("forge", "folder", "namespace")
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ def guard_fleet_file(branch: Document, base: Document) -> GuardedFleetFile:
             key: trusted[key] for key in keys if key in trusted
         }
 
-    data, base_sites = with_trusted_keys(branch.data, base.data, _KEYS_FROM_BASE, ""), base.data["sites"]
+    data, base_sites = with_trusted_keys(branch.data, base.data, KEYS_FROM_BASE, ""), base.data["sites"]
     data["runner"] = with_trusted_keys(
-        data.get("runner") or {}, base.data.get("runner") or {}, ("forge", "folder", "namespace"), "runner."
+        data.get("runner") or {}, base.data.get("runner") or {}, RUNNER_KEYS_FROM_BASE, "runner."
     )
     ignored += [f"sites.{name}" for name in data["sites"] if name not in base_sites]
     data["sites"] = {
