@@ -17,11 +17,6 @@ NEVER_DIALLED = "http://127.0.0.1:1"
 
 
 @pytest.fixture(scope="module")
-def key():
-    return AgeKey.new()
-
-
-@pytest.fixture(scope="module")
 def encrypted(key):
     return key.encrypt("# a comment\n" + yaml.safe_dump({"tenant": "acme", **SECRETS}))
 
