@@ -19,6 +19,7 @@ COMMANDS = {
     "init": "Start a fleet's repository.",
     "new": "Add a tenant file, with the next free id.",
     "validate": "Check the fleet's files. Needs no network or credential.",
+    "show": "Print a tenant's settings, with defaults, profiles and included files merged.",
     "schema": "Print the JSON Schema of the files, for editors.",
     "site-setup": "Print what the operator sets up, for a site or a tenant.",
     "doctor": "Check a live site and its tenants, and say how to mend what is wrong.",

@@ -59,7 +59,7 @@ def check_tenant(
 
 def _value_source(tenant: Tenant[SiteSettings], location: Location) -> str:
     """Says where a value comes from, if the tenant's file does not set it."""
-    if location in tenant.document.lines or location not in (
+    if tenant.document.has(location) or location not in (
         ("talos",),
         ("kubernetes",),
         ("podSubnet",),
