@@ -13,7 +13,7 @@ from tenantry.clients import tenant_secrets
 from tenantry.clients.connections import certificates_in
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.loading.digests import digest, fingerprint, own_fingerprint
+from tenantry.fleet.loading.digests import digest, fingerprint, own_fingerprint, shared_files_digest
 from tenantry.fleet.plan import secret_uses
 from tenantry.sites import kind_of
 
@@ -51,7 +51,14 @@ class DesiredFleet:
         """Returns a digest of everything that can change many tenants at once."""
         shared = {key: value for key, value in self.fleet.document.data.items() if key != "runner"}
         return digest(
-            [shared, self._access, self._ca_digests, program_version(), *self._grant_digests.values()]
+            [
+                shared,
+                shared_files_digest(self.fleet.folder),
+                self._access,
+                self._ca_digests,
+                program_version(),
+                *self._grant_digests.values(),
+            ]
         )
 
     @property

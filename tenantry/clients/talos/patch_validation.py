@@ -5,6 +5,7 @@ from functools import partial
 
 from tenantry.clients import tenant_secrets
 from tenantry.clients.talos.config import ConfigError, Generator, new_secrets
+from tenantry.fleet.checks.json_patches import json_patch_problem
 from tenantry.fleet.checks.patch_clashes import clashing_parts
 from tenantry.fleet.checks.written_patches import WrittenPatch, written_patches
 from tenantry.fleet.encoded_secrets import PLACEHOLDER, without_values
@@ -26,6 +27,10 @@ def validate_patches(cluster: ClusterPlan) -> list[Finding]:
     Returns a warning for a patch of a pull request's that Talos may refuse only for lack of its secrets.
     """
     tenant, written = cluster.tenant, list(written_patches(cluster.tenant))
+    if found := [
+        each.finding((), problem) for each in written if (problem := json_patch_problem(each.content))
+    ]:
+        raise FileError(found)
     samples = {each.pool: each for each in cluster.machines if any(each.pool in one.pools for one in written)}
     if not samples:
         return []

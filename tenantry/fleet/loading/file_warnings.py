@@ -9,6 +9,7 @@ from tenantry.fleet.checks import secret_warnings
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import Finding, Location, Severity, invalid_file, shortened
 from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
+from tenantry.fleet.loading.profile_warnings import profile_warnings
 from tenantry.fleet.schema.state import backend_problem
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of
@@ -24,6 +25,7 @@ def find_warnings(fleet: Fleet) -> list[Finding]:
         *_site_warnings(fleet),
         *_runner_warnings(fleet),
         *_secret_warnings(fleet),
+        *profile_warnings(fleet),
         # A patch in the defaults is every tenant's.
         *{each for tenant in fleet.tenants.values() for each in node_warnings(tenant)},
     ]
