@@ -58,7 +58,7 @@ def test_the_preview_says_what_a_changed_secret_does_to_a_node(tmp_path, fields,
             IN_A_NUMBER,
             "or the value of the secret a. With a stand-in for each secret, Talos says: .*into int",
         ),
-        ({"machine": {"enf": {"A": SECRET}}}, r"Talos says: .*enf:.* \[secret\]"),
+        ({"machine": {"enf": {"A": SECRET}}}, r"Talos says: .*enf:.*\[secret\]"),
         (
             {"apiVersion": "v1alpha1", "kind": "WireguardConfig", "name": "wg0", "privateKey": SECRET},
             "Talos refuses the value of the secret a here",
