@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 
 from tenantry.automation.reconcile import waves
 from tenantry.automation.reconcile.decision import Health, NoAction, ObservedTenant
@@ -225,7 +225,9 @@ class Assessor:
             self._waves[site] = (
                 records,
                 minute,
-                waves.current(members, desired.fleet_digest, settings.waves, settings.canaries),
+                waves.current(
+                    members, desired.fleet_digest, settings.waves, settings.canaries, cache(self.may_disrupt)
+                ),
             )
         return self._waves[site][2]
 

@@ -126,7 +126,9 @@ class ObservedTenant:
 
     @property
     def is_due_in_waves(self) -> bool:
-        return self.inputs is not None and waves.is_due(self.record, self.inputs)
+        return self.inputs is not None and waves.is_due(
+            self.record, self.inputs, may_disrupt=self.may_disrupt
+        )
 
     @property
     def last_write(self) -> str:

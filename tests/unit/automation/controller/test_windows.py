@@ -189,3 +189,45 @@ def test_an_operator_can_go_ahead_now(sim):
         "acme", Request(manual=True), Freshness(sim.clock.time())
     )
     assert (result.record.state, versions(sim)) == ("Ready", {NEW})
+
+
+def test_a_fleet_wide_upgrade_goes_in_waves_inside_the_window_and_stops_at_a_failure(sim):
+    sim.settings["canaries"] = ["globex"]
+    replica = sim.start("acme", "globex", "initech")
+    sim.fleet["defaults"]["talos"] = NEW
+    sim.push()
+    assert set(replica.states().values()) == {"AwaitingWindow"}
+    sim.take_calls()
+    sim.world.errors["globex"] = TemporaryError("it did not boot")
+    go_to(sim, OPENS)
+    assert sim.take_calls() == ["up globex"]
+    sim.sweep()
+    assert replica.states() == {"acme": "Held", "globex": "Failed", "initech": "Held"}
+    assert set(sim.take_calls()) == {"up globex"}
+    sim.world.errors.clear()
+    sim.run(120)
+    assert sim.take_calls() == ["up globex", "up acme", "up initech"]
+    assert set(replica.states().values()) == {"Ready"}
+
+
+def test_a_waiting_canary_holds_up_nobody_and_vouches_for_nobody(sim):
+    sim.settings |= {"windows": [], "canaries": ["acme"], "waves": ["1", "100%"]}
+    sim.settings["tenants"] = {"acme": {"windows": [THURSDAY]}}
+    replica = sim.start("acme", "globex", "initech")
+    sim.take_calls()
+    sim.world.blocked.add("globex")
+    sim.fleet["defaults"]["talos"] = NEW
+    sim.push()
+    assert replica.states() == {"acme": "AwaitingWindow", "globex": "Applying", "initech": "Waiting"}
+    sim.world.blocked.clear()
+    sim.run(3)
+    assert replica.states() == {"acme": "AwaitingWindow", "globex": "Ready", "initech": "Ready"}
+
+
+def test_a_tenant_of_which_nothing_can_be_applied_holds_up_no_wave(sim):
+    del sim.settings["windows"]
+    replica = sim.start("acme", "globex")
+    sim.settings["tenants"] = {"acme": {"windows": [TUESDAY]}}
+    sim.fleet["defaults"]["extensions"] = ["siderolabs/zfs"]
+    sim.push()
+    assert replica.states() == {"acme": "AwaitingWindow", "globex": "Ready"}
