@@ -35,7 +35,9 @@ _PENDING = "pending operations from previous deployment"
 _COLOURS = re.compile(r"<\{%.*?%\}>|\x1b\[[0-9;]*m")
 # These only repeat an error that is also reported by itself.
 _REPEATED_ERRORS = re.compile(
-    r"(update|preview) failed|an unhandled error occurred: [Pp]rogram exited.*|sdk-v2/.*", re.S
+    r"(update|preview) failed|an unhandled error occurred: [Pp]rogram exited.*|sdk-v2/.*"
+    r'|Helm release "\S+" was created but has a failed status.*',
+    re.S,
 )
 _PREAMBLES = re.compile(r"1 error occurred:\s+\* |All attempts fail:\s+#1: |updating urn:\S+ ")
 
