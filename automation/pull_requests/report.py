@@ -54,6 +54,7 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
     ]
     errors, failed = list(map(str, proposal.errors)), [each for each in outcomes if each.error]
     notes = list(_notes(proposal))
+    pins = [(name, pin) for name, found in sorted(proposal.held_back.items()) for pin in found]
     plans = [each.plan for each in outcomes if each.plan and not each.error]
     sections = [
         Section("Destroyed, replaced or rebooted", disruptions),
@@ -67,6 +68,7 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
             for each in failed
         ),
         Section("Take note", notes),
+        Section("Held back by a pin", [f"{name}: {pin}" for name, pin in pins]),
         *(
             Section(f"Tenant {each.tenant}", list(_tenant_summary(proposal, each)))
             for each in outcomes
@@ -79,6 +81,7 @@ def of(proposal: Proposal, outcomes: Sequence[Outcome[None]]) -> Report:
         "grave": disruptions,
         "faults": errors,
         "notes": notes,
+        "heldBack": [{"tenant": name, **pin.as_file_json()} for name, pin in pins],
         "tenants": [
             {
                 **each.as_json(),
