@@ -84,6 +84,7 @@ class FakeRepository(Source):
     def export(self, version, scratch, target):
         (target / "tenants").mkdir(parents=True)
         for path, text in self.commits[version].items():
+            (target / path).parent.mkdir(parents=True, exist_ok=True)
             (target / path).write_text(text)
 
 
@@ -296,6 +297,8 @@ class Simulation:
             "defaults": {"csi": False},
             "runner": self.settings,
         }
+        # Further files, such as profiles, by their path in the fleet.
+        self.files = {}
         self.shared_records, self.leases = {}, {}
         self.started, self.replicas, self._taken_calls = [], [], []
         # Deriving a key is slow by design, so only a test that needs the passphrase sets this.
@@ -307,7 +310,7 @@ class Simulation:
     def commit(self):
         """Pushes the files, and tells nobody."""
         tenants = {f"tenants/{name}.yaml": each for name, each in self.tenants.items()}
-        return self.repository.push({"fleet.yaml": self.fleet, **tenants})
+        return self.repository.push({"fleet.yaml": self.fleet, **tenants, **self.files})
 
     def push(self):
         """Pushes the files, sends each replica a webhook, and lets them react."""
