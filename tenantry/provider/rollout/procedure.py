@@ -47,6 +47,20 @@ class Procedure:
         """Starts those that are off. A killed run may have left one so, halfway through a resize."""
         self.steps.in_parallel(Target.start, targets)
 
+    def awaiting_reboot(self, targets: Sequence[Target]) -> list[Target]:
+        """Returns the nodes whose change takes a reboot, unless an earlier run has drained them."""
+
+        def needs_one(target: Target) -> bool:
+            stage = self.steps.retry(f"{target.name} did not answer", target.node.stage)
+            return (
+                stage is Stage.CONFIGURED
+                and Reconfiguration(self.steps).needed(target) is ConfigChange.REBOOT
+            )
+
+        found = list(compress(targets, self.steps.in_parallel(needs_one, targets)))
+        states = self.kubernetes.states() if found else {}
+        return [each for each in found if not (each.name in states and states[each.name].is_drained)]
+
     def await_moving_machines(self, leaving: Sequence[Target]) -> None:
         """Waits for the static machines that move to another pool, so that `free_addresses` can reset them.
 

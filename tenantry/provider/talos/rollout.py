@@ -5,7 +5,7 @@ destroy. Its update therefore sees the nodes that leave, and its delete does not
 starts from what is live, so a run that was killed is finished by the next.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property, partial
@@ -19,6 +19,7 @@ from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import WARNING, Progress
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.fleet.plan.effects import Effect
 from tenantry.provider.resource import Resource
 from tenantry.provider.restore.requests import RestoreRequest, unfinished
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
@@ -33,7 +34,15 @@ from tenantry.provider.wire import UNKNOWN, Properties
 
 class Rollout(Resource):
     type_token = "tenantry:talos:Rollout"
-    advisory = ("timeout", "backups", "restore_from", "wiped_for", "releases", "secret_values")
+    advisory = (
+        "timeout",
+        "backups",
+        "restore_from",
+        "wiped_for",
+        "releases",
+        "secret_values",
+        "defers_reboots",
+    )
     steady = ("bootstrapped",)
 
     secrets: SecretStr
@@ -56,6 +65,10 @@ class Rollout(Resource):
     releases: list[tuple[str, str]]
     # What the references in the nodes' patches stand for.
     secret_values: dict[str, SecretStr] = Field(default_factory=dict, exclude_if=lambda value: not value)
+    # Whether this run is outside the tenant's windows. It then leaves a node that needs a reboot as it is.
+    defers_reboots: bool = Field(default=False, exclude=True)
+    # The nodes that the last run left so.
+    deferred: list[str] = Field(default_factory=list, exclude_if=lambda value: not value)
     bootstrapped: bool = False
     # The nodes whose live config, size or roles differed at the last refresh.
     drifted: list[str] = Field(default_factory=list)
@@ -70,6 +83,8 @@ class Rollout(Resource):
         reasons = []
         if self.drifted:
             reasons.append("drifted")
+        if self.deferred:
+            reasons.append("deferred")
         wiped_for = inputs.get("wiped_for", "")
         if wiped_for == UNKNOWN:
             # A preview does not know it if a wipe is due, and also if the state has no list of restores yet.
@@ -77,6 +92,10 @@ class Rollout(Resource):
         if wiped_for not in ("", self.wiped_for):
             reasons.append("wiped_for")
         return reasons
+
+    def forecast(self, inputs: Properties) -> Iterable[Effect]:
+        if self.deferred and not inputs.get("defers_reboots"):
+            yield Effect(f"rebooted, for a change that waited for a window: {', '.join(self.deferred)}", True)
 
     def create(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
         """Bootstraps the cluster, or restores it. It also resumes a create that failed or was killed."""
@@ -136,17 +155,22 @@ class Rollout(Resource):
         is_restoring = self._is_restoring(ended=before.wiped_for)
         changed = {name for name, entry in self.nodes.items() if entry != before.nodes.get(name)}
         wanted, unwanted = self._targets(environment)
-        due = [target for target in wanted if target.name in {*changed, *before.drifted}]
+        due = [target for target in wanted if target.name in {*changed, *before.drifted, *before.deferred}]
         leaving = [target for target in unwanted if target.name in changed]
 
         def is_upgraded(name: str) -> bool:
             earlier = before.nodes.get(name)
             return self.nodes[name].software_revision != (earlier.software_revision if earlier else 0)
 
-        upgraded = [each for each in due if is_upgraded(each.name)]
-        edits_manifests = self._edits_manifests(before)
         with self._procedure(wanted, progress, environment, is_new=False) as procedure:
             procedure.start_machines(due)
+            deferred = self._to_defer(before, procedure, due)
+            due = [each for each in due if each not in deferred]
+            upgraded = [each for each in due if is_upgraded(each.name)]
+            # A member that is left as it is would never show the edit.
+            edits_manifests = self._edits_manifests(before) and not any(
+                t.spec.control_plane for t in deferred
+            )
             if edits_manifests:
                 procedure.manifests.note_objects(
                     [each for each in (*wanted, *leaving) if each.spec.control_plane]
@@ -170,7 +194,14 @@ class Rollout(Resource):
                     is_edited=edits_manifests,
                     stored=next((each for each in stored if each.control_plane), None),
                 )
-        return self.with_fields(waiting_since=procedure.steps.started)
+        # A deferred node keeps its old entry, so that the next run does all of its change.
+        kept = {each.name: before.nodes[each.name] for each in deferred}
+        return self.with_fields(
+            waiting_since=procedure.steps.started,
+            deferred=sorted(kept),
+            nodes=self.nodes | kept,
+            secret_values=(before.secret_values if kept else {}) | self.secret_values,
+        )
 
     def read(self, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
         """Notes which nodes have drifted. A node that cannot be asked keeps its last answer."""
@@ -189,6 +220,15 @@ class Rollout(Resource):
     @cached_property
     def _secrets(self) -> ClusterSecrets:
         return ClusterSecrets(self.secrets.get_secret_value())
+
+    def _to_defer(self, before: Self, procedure: Procedure, due: Sequence[Target]) -> list[Target]:
+        """Returns the nodes in the cluster that need a reboot, if this run may reboot none."""
+        if not self.defers_reboots:
+            return []
+        joined = {name: entry.spec for name, entry in before.nodes.items() if entry.wanted}
+        return procedure.awaiting_reboot(
+            [each for each in due if each.name in joined and each.spec.is_same_machine(joined[each.name])]
+        )
 
     def _lacking_roles(self, targets: Sequence[Target], environment: Environment) -> set[str]:
         """Returns the nodes whose Node lacks a role label, as one does that has registered again."""

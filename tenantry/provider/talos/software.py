@@ -22,7 +22,8 @@ _FIELDS = ("talos", "kubernetes")
 
 class Software(Resource):
     type_token = "tenantry:talos:Software"
-    advisory = ("is_unborn",)
+    # `in_force` is no field: only the runner reads it, from the state's inputs.
+    advisory = ("is_unborn", "in_force")
 
     secrets: SecretStr
     talos: str

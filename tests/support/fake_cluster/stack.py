@@ -40,7 +40,16 @@ class Stack:
         # The serial in the site's record. Set it to 0 for a site that keeps one.
         self.recorded_serial = None
 
-    def up(self, tenant=None, *, refresh=False, restore_from="", is_from_a_backup=False, releases=()):
+    def up(
+        self,
+        tenant=None,
+        *,
+        refresh=False,
+        restore_from="",
+        is_from_a_backup=False,
+        releases=(),
+        defers_reboots=False,
+    ):
         """Raises TenantryError if the run fails. If it succeeds, leaves time for new nodes to register."""
         tenant, self.progress = tenant or self.tenant, []
         self.cluster.pass_time(_START_SECONDS)
@@ -68,6 +77,7 @@ class Stack:
             "restore_from": restore_from,
             "is_from_a_backup": is_from_a_backup,
             "releases": list(releases),
+            "defers_reboots": defers_reboots,
         }
         self._apply(Rollout, inputs, self.environment)
         self.pass_gate()
