@@ -14,7 +14,8 @@ PULUMI_PACKAGES: Packages = {
 }
 TALOS_PACKAGES: Packages = {"talosctl": ("1.12.6", ("talosctl",))}
 SOPS_PACKAGES: Packages = {"go-sops": ("3.13.1", ("sops",))}
-HELM_PACKAGES: Packages = {"kubernetes-helm": ("4.2.0", ("helm",))}
+# The plugin has Helm 3 inside, and Helm 4 treats a chart's nulls differently.
+HELM_PACKAGES: Packages = {"kubernetes-helm": ("3.19.0", ("helm",))}
 _KUBERNETES_SERVERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 SANDBOX_PACKAGES: Packages = {
     "etcd": ("3.4.16", ("etcd", "etcdctl")),

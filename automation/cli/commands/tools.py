@@ -33,9 +33,12 @@ def tools(sandbox: bool, build: bool, as_json: bool) -> None:
             (name, version, shutil.which(name, path=path))
             for version, names in packages.values()
             for name in names
-            if name != "helm"
         ),
-        ("helm", pins.HELM_PACKAGES["kubernetes-helm"][0], str(toolchain.helm_program(terminal.say))),
+        (
+            "helm (add-ons)",
+            pins.HELM_PACKAGES["kubernetes-helm"][0],
+            str(toolchain.helm_program(terminal.say)),
+        ),
         ("sops", pins.SOPS_PACKAGES["go-sops"][0], str(toolchain.sops_program(terminal.say))),
         *(_older_servers() if sandbox else ()),
     ]
