@@ -65,6 +65,7 @@ class TalosCluster(ChildComponent):
             nodes=roster.output("entries"),
             secret_values=self.secret_values.for_nodes(wanted),
             is_from_a_backup=secrets.output("is_from_a_backup"),
+            defers_reboots=run.defers_reboots or None,
             power=dict(plan.connection),
             timeout=timeout,
             **restore.rollout_inputs(plan, run, secrets, roster, machines, timeout, self),
