@@ -30,14 +30,16 @@ class SecretValues:
         self._values = tenant_secrets.values_of(tenant)
         if not secret_uses.names(tenant):
             return
-        ciphertexts = {name: digest(text) for name, text in secret_uses.own(tenant).items()}
+        sources = dict.fromkeys(sorted(secret_uses.names(tenant)), "")
+        sources |= dict.fromkeys(secret_uses.granted(tenant), "fleet.yaml")
+        sources |= {name: digest(ciphertext) for name, ciphertext in secret_uses.own(tenant).items()}
         given = {name: pulumi.Output.secret(each) for name, each in self._values.items()}
         self._stored = OwnResource(
             talos.SecretValues,
             "secret-values",
             parent,
             after,
-            sources=dict.fromkeys(secret_uses.granted(tenant), "fleet.yaml") | ciphertexts,
+            sources=sources,
             releases={
                 each.name: digest(asdict(each))
                 for each in ordered_installations(plan)

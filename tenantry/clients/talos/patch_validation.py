@@ -24,7 +24,7 @@ _STAND_IN = "StandInForASecretStandInForASecretStandInAA="
 def validate_patches(cluster: ClusterPlan) -> list[Finding]:
     """Raises a FileError that points at a patch which Talos refuses.
 
-    Returns a warning for a patch of a pull request's that Talos may refuse only for lack of its secrets.
+    Returns a warning for a patch that Talos may refuse only for lack of its secrets, as in a pull request.
     """
     tenant, written = cluster.tenant, list(written_patches(cluster.tenant))
     if found := [
@@ -54,7 +54,7 @@ def validate_patches(cluster: ClusterPlan) -> list[Finding]:
         if not names_in(culprit.content):
             reason = without_values(values.values(), reason)
             raise FileError([culprit.finding((), f"Talos refuses this patch: {reason}")])
-        if tenant.is_unreviewed:
+        if not names_in(culprit.content) <= values.keys():
             warnings.append(culprit.finding((), f"cannot be checked without its secrets. {_quoting(reason)}"))
         else:
             raise FileError([_refusal(culprit, _validation_error(generator, machine, filled(stand_ins)))])

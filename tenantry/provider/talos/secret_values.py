@@ -25,6 +25,7 @@ class SecretValues(Resource):
     advisory = ("given",)
 
     # By the secret's name, a text that is no secret, and that changes when the files give it another value.
+    # It is empty for one that the files have dropped, and that a patch needs until the next window.
     sources: dict[str, str]
     # A digest of each release that uses a secret, with its references, by the release's name.
     releases: dict[str, str] = Field(default_factory=dict)
@@ -68,10 +69,15 @@ class SecretValues(Resource):
     def _changed_since(self, before: Self) -> set[str]:
         """Returns the secrets that are new or have another value. Without values, the sources decide."""
         if self.given is None:
-            return {name for name, source in self.sources.items() if source != before.sources.get(name)}
+            return {name for name, now in self.sources.items() if now and now != before.sources.get(name)}
         return {name for name, value in self.given.items() if value != before.values.get(name)}
 
     def _following(self, before: Self | None) -> Self:
+        stored = before.values if before else {}
+        if lost := sorted(name for name, source in self.sources.items() if not (source or name in stored)):
+            raise TenantryError(
+                f"The settings in force until the next window need the secret {lost[0]}. Put it back."
+            )
         if before is None:
             return self.with_fields(
                 values=self.given or {}, withheld_from=sorted(self.releases) if self.given is None else []
@@ -81,7 +87,7 @@ class SecretValues(Resource):
         last = before.last_revision + 1 if changed else before.last_revision
         edited = [name for name, digest in self.releases.items() if digest != before.releases.get(name)]
         return self.with_fields(
-            values=self.given or {name: before.values[name] for name in kept},
+            values={name: stored[name] for name in kept} | (self.given or {}),
             revisions={name: each for name, each in before.revisions.items() if name in kept}
             | dict.fromkeys(changed, last),
             last_revision=last,

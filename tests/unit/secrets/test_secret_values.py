@@ -59,6 +59,13 @@ def test_a_secret_that_comes_back_never_has_a_revision_that_it_had(engine):
     assert engine.run({"a": "two", "b": "b"}).revisions == {"a": 2}
 
 
+def test_a_secret_that_only_the_settings_in_force_still_need_keeps_its_value(engine):
+    seen = engine.run({"b": "b"}, SOURCES | {"a": ""})
+    assert (seen.values["a"], seen.revisions) == (SecretStr("hunter2"), {})
+    with pytest.raises(RuntimeError, match="need the secret c"):
+        engine.run({"b": "b"}, SOURCES | {"c": ""})
+
+
 def test_a_file_that_is_only_encrypted_anew_changes_no_revision(engine):
     assert engine.run({"a": "hunter2", "b": "b"}, SOURCES | {"a": "other"}).revisions == {}
 
