@@ -148,6 +148,17 @@ def withdrawn_volumes(
     return listed
 
 
+def unwanted_storages(api: Proxmox, tenant: str, wanted: Collection[str]) -> list[str]:
+    """Lists the storages of volume classes that the tenant no longer has, but that its driver may still use.
+
+    A state that was rebuilt after the class had left the files does not know them.
+    """
+    user = access.identity(tenant, "csi").user
+    held = {row["path"].removeprefix("/storage/") for row in api.get("/access/acl") if row["ugid"] == user}
+    classes = {each for each in held if access.is_storage_of(tenant, each)} - {access.storage_id(tenant)}
+    return sorted(classes - {*wanted})
+
+
 def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, delete: bool) -> list[str]:
     """Lists the volumes that a destroyed tenant left in all its backing stores, and deletes them if asked."""
     definitions: dict[str, Mapping[str, str]] = {
