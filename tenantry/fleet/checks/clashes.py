@@ -15,6 +15,7 @@ from tenantry.sites.plans import ADDRESSES, Claim
 
 # fleet.yaml bounds what a valid file claims. A broken one can list any number of addresses.
 _MAX_CLAIMS_OF_A_BROKEN_FILE = 200
+_MOVE_OUT = "choose another id or, if all of the site's network is in that range, grant other addresses"
 
 
 class _TenantClaim(NamedTuple):
@@ -129,5 +130,5 @@ def _shadowed_networks(
                     )
                     yield (
                         other.tenant.name,
-                        other.tenant.document.finding(("id",), f"{problem}; choose another id"),
+                        other.tenant.document.finding(("id",), f"{problem}; {_MOVE_OUT}"),
                     )

@@ -201,7 +201,7 @@ def layout_for(site: ProxmoxSettings, name: str, number: int) -> Layout:
     network, grant = site.network, site.grant(name)
     granted = grant.network
     block = _Division(network, granted, name, number).block(is_flat=network.gateway is not None)
-    usual_gateway = block.subnet[0] + (1 if granted.subnet else network.gateway_offset)
+    usual_gateway = block.subnet[0] + network.gateway_offset
     further = {
         key: _Division(site.networks[key], own, name, number, key).block(is_flat=site.networks[key].is_flat)
         for key, own in grant.networks.items()
