@@ -91,6 +91,8 @@ def remove_machine(runner: Runner, tenant: Tenant[SiteSettings], recorder: Recor
         machine = next((each for each in planned if each.name == order.node), None)
         if record is None or machine is None or order.node in record.lost:
             return
+        if machine.data_disks and not order.begun_on:
+            raise CalledOffError(f"{order.node} is not replaced: its data disks would be deleted with it.")
         kubeconfig = stored.admin_credential("Kubeconfig")
         if not kubeconfig or _has_changed(order, machine, stored):
             recorder.note(f"{order.node} is left alone, because another run has changed the tenant")

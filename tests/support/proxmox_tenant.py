@@ -5,12 +5,11 @@ VMs and ACLs are made by the requests that the Proxmox plugin sends.
 """
 
 import base64
-from dataclasses import asdict
 
 from tenantry.fleet.schema.values import GIB, MIB
-from tenantry.sites.proxmox.api import images, leftovers
-from tenantry.sites.proxmox.plan import access
-from tenantry.sites.proxmox.plan.vms import BOOT_DISK
+from tenantry.sites.proxmox.api import images, leftovers, machines
+from tenantry.sites.proxmox.plan import access, hardware
+from tenantry.sites.proxmox.plan.snapshot import BOOT_DISK, properties
 from tenantry.sites.proxmox.resources import Firewall, ResourcePool, Storage, Token, User
 
 CA = "f" * 32
@@ -37,7 +36,7 @@ class TenantOnSite:
         inputs = {
             "definition": plan.ledger.volumes,
             "hosts": sorted({vm.host for vm in plan.vms}),
-            "owns_volumes": plan.owns_volumes,
+            "owns_volumes": access.storage_id(plan.tenant.name) in plan.owned_storages,
             "adopts_volumes": plan.tenant.site.grant(plan.tenant.name).adopt_volumes,
         }
         return Storage(**self._on_site, **inputs | changes)
@@ -59,7 +58,7 @@ class TenantOnSite:
         return Token(**self._on_site, user=self.user(controller).user, name=name)
 
     def firewall(self, vm):
-        inputs = asdict(self.plan.firewalls[vm.vmid])
+        inputs = self.plan.firewalls[vm.vmid].inputs()
         return Firewall(**self._on_site, vmid=vm.vmid, machine=vm.machine.identity, **inputs)
 
     def create(self, api):
@@ -71,6 +70,7 @@ class TenantOnSite:
             self.create_login(api, identity)
         leftovers.delete_cloud_init_drives(self.plan, ignore_progress)
         images.prepare(self.plan, ignore_progress)
+        machines.defer_nic_changes(self.plan)
         for vm in self.plan.vms:
             if vm.machine.name in self.plan.new_machines:
                 self.download(api, vm.image)
@@ -102,7 +102,6 @@ class TenantOnSite:
     def create_vm(self, api, vm):
         tenant, layout, machine = self.plan.tenant, self.plan.layout, vm.machine
         serial = base64.b64encode(f"h={machine.name};i={vm.vmid}".encode()).decode()
-        nic = f"virtio,bridge={layout.segment.bridge},firewall={int(bool(self.plan.firewalls))}"
         options = {
             "name": machine.name,
             "pool": access.pool_id(tenant.name),
@@ -110,21 +109,49 @@ class TenantOnSite:
             "smbios1": f"base64=1,serial={serial},uuid={machine.identity}",
             "ostype": "l26",
             "cores": vm.size.cpu,
-            "cpu": f"cputype={tenant.site.cpu_type}",
+            "cpu": f"cputype={vm.cpu_type}",
             "memory": vm.size.memory // MIB,
             "balloon": 0,
             "scsihw": "virtio-scsi-pci",
-            BOOT_DISK: f"{tenant.site.boot_disks}:0,import-from={vm.image.volume_id},discard=on",
-            "ide2": f"{tenant.site.boot_disks}:cloudinit,media=cdrom",
+            BOOT_DISK: f"{vm.boot_storage}:0,import-from={vm.image.volume_id},discard=on",
+            "ide2": f"{vm.boot_storage}:cloudinit,media=cdrom",
             "ide3": "none,media=cdrom",
             "boot": f"order={BOOT_DISK}",
-            "net0": f"{nic},tag={layout.segment.vlan}" if layout.segment.vlan else nic,
+            **self._changeable_options(vm),
             "ipconfig0": f"gw={layout.gateway},ip={machine.address}/{layout.subnet.prefixlen}",
         }
+        for drive, disk in zip(hardware.DATA_DRIVES, vm.hardware.disks, strict=False):
+            options[drive] = f"{disk.storage}:{disk.gibibytes},serial={hardware.serial_of(disk.name)}"
+        if vm.hardware.bios == "ovmf":
+            options |= {"bios": "ovmf", "efidisk0": f"{vm.boot_storage}:1,efitype=4m,pre-enrolled-keys=0"}
         path = f"/nodes/{vm.host}/qemu"
         _run_task(api, "POST", path, vmid=vm.vmid, **options)
         _run_task(api, "PUT", f"{path}/{vm.vmid}/resize", disk=BOOT_DISK, size=f"{vm.size.disk // GIB}G")
         _run_task(api, "POST", f"{path}/{vm.vmid}/status/start")
+
+    def update_vm(self, api, vm):
+        """Gives a VM that exists its NICs, devices and machine type."""
+        path, options = f"/nodes/{vm.host}/qemu/{vm.vmid}/config", self._changeable_options(vm)
+        live = api.get(path)
+        options["net0"] = options["net0"].replace("virtio", f"virtio={properties(live['net0'])['virtio']}")
+        gone = [key for key in live if key.startswith(("net", "hostpci")) and key not in options]
+        api.put(path, **options, **({"delete": ",".join(gone)} if gone else {}))
+
+    def _changeable_options(self, vm):
+        def nic(model, segment):
+            parts = {"bridge": segment.bridge, "tag": segment.vlan, "mtu": segment.mtu}
+            given = (f"{key}={value}" for key, value in parts.items() if value)
+            return ",".join([model, *given, f"firewall={int(bool(self.plan.firewalls))}"])
+
+        options = {"net0": nic("virtio", self.plan.layout.segment)}
+        for each in vm.nics:
+            address = hardware.mac_address(vm.machine.identity, each)
+            options[f"net{each.index}"] = nic(f"virtio={address}", each.segment)
+        for index, mapping in enumerate(vm.hardware.pci):
+            options[f"hostpci{index}"] = f"mapping={mapping},pcie={int(vm.hardware.machine == 'q35')}"
+        if vm.hardware.machine:
+            options["machine"] = vm.hardware.machine
+        return options | ({"hotplug": hardware.HOTPLUG} if vm.has_custom_nics else {})
 
 
 def _run_task(api, method, path, **parameters):

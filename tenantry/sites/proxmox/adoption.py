@@ -13,16 +13,18 @@ from tenantry.sites.proxmox.plan.placement.capacity import Demand
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot, properties
 from tenantry.sites.proxmox.state import RESOURCE_TYPES
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS
 
 Inputs = Mapping[str, Any]
 
 _RELEASES = {"ccm": workloads.CCM, "csi": workloads.CSI_CONTROLLER}
+_MOST_NICS = 32
 # Without these, the plugin's next update would rewrite the VM's NIC and disks, and so detach its volumes.
 _UNREAD_VM = {
     **{name: [] for name in ("ipv4Addresses", "ipv6Addresses", "macAddresses", "networkInterfaceNames")},
     "cpu": {"units": 0},
     "disks": [{"fileFormat": "", "pathInDatastore": ""}],
-    "networkDevices": [{"macAddress": "", "disconnected": False, "trunks": ""}],
+    "networkDevices": [{"macAddress": "", "disconnected": False, "trunks": ""}] * _MOST_NICS,
     "initialization": {
         **dict.fromkeys(["metaDataFileId", "networkDataFileId", "userDataFileId", "vendorDataFileId"], ""),
         **{"fileFormat": "", "type": "", "upgrade": True},
@@ -64,6 +66,11 @@ class ProxmoxAdoption(Adoption):
         if config := self._snapshot.configs.get(int(machine.handle)):
             agent = properties(config.options.get("agent", ""))
             model = f"{config.cpu_type} {agent.get('enabled', agent.get('')) == '1'}"
+            vm = self._vms.get(int(machine.handle))
+            if vm and vm.is_equipped(config):
+                model = " ".join([model, *machine.size.model.split()[2:]])
+            elif vm:
+                model += " with other equipment"
             # A disk that an admin has grown is left at that size.
             return Size(config.cpu, config.memory, min(config.disk, machine.size.disk or config.disk), model)
         entry = self._snapshot.ledger.nodes.get(machine.name) if self._snapshot.ledger else None
@@ -99,7 +106,8 @@ class ProxmoxAdoption(Adoption):
         as_built = {
             "cpu": {**inputs["cpu"], "cores": size.cpu},
             "memory": {**inputs["memory"], "dedicated": size.memory // MIB},
-            "disks": [{**inputs["disks"][0], "size": size.disk // GIB}, *inputs["disks"][1:]],
+            # The plugin need not know of data disks, which the VM may not have yet.
+            "disks": [{**inputs["disks"][0], "size": size.disk // GIB}],
         }
         return Existing(str(vm.vmid), as_built, vm.vmid in self._snapshot.configs, _UNREAD_VM)
 
@@ -113,9 +121,10 @@ class ProxmoxAdoption(Adoption):
         return Existing(volume, is_reachable=bool(host and host.online))
 
     def _storage(self, inputs: Inputs) -> Existing | None:
-        live = self._snapshot.storages.get(access.storage_id(self._plan.tenant.name))
+        storage = access.storage_id(self._plan.tenant.name, inputs.get("volume_class", DEFAULT_CLASS))
+        live = self._snapshot.storages.get(storage)
         # Unless the ledger names it, it is yet to be checked for a predecessor's volumes.
-        if live is None or not self._plan.owns_volumes:
+        if live is None or storage not in self._plan.owned_storages:
             return None
         enabled = live["nodes"].split(",") if live.get("nodes") else None
         unseen = [host.name for host in self._snapshot.hosts if enabled and host.name not in enabled]

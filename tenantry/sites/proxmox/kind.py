@@ -16,8 +16,8 @@ from tenantry.sites.machines import Machines
 from tenantry.sites.plans import Claim, PlanContext
 from tenantry.sites.proxmox import state
 from tenantry.sites.proxmox.diagnose import controller_logs, plugin_errors, setup
-from tenantry.sites.proxmox.plan import file_checks, planning, workloads
-from tenantry.sites.proxmox.plan.network import firewall
+from tenantry.sites.proxmox.plan import file_checks, hardware_checks, planning, workloads
+from tenantry.sites.proxmox.plan.network import firewall, pod_traffic
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -42,13 +42,18 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
     transient_failures = plugin_errors.TRANSIENT
 
     def check_tenant(self, tenant: ProxmoxTenant) -> Iterator[Finding]:
-        return file_checks.check_tenant(tenant)
+        yield from file_checks.check_tenant(tenant)
+        yield from hardware_checks.check_tenant(tenant)
 
     def check_site(self, site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
-        return file_checks.check_site(site, fleet)
+        yield from file_checks.check_site(site, fleet)
+        yield from hardware_checks.check_site(site)
 
     def site_warnings(self, site: ProxmoxSettings) -> Iterator[tuple[Location, str]]:
         return file_checks.site_warnings(site)
+
+    def tenant_warnings(self, tenant: ProxmoxTenant) -> Iterator[Finding]:
+        return pod_traffic.warnings(tenant)
 
     def claims(self, tenant: ProxmoxTenant) -> Iterator[Claim]:
         return file_checks.claims(tenant)

@@ -121,6 +121,13 @@ class ProxmoxSettings(SiteSettings):
         "insecure",
         "imageFactory",
     )
+    reboot_keys = (
+        "cpuType",
+        "network.mtu",
+        "networks.*",
+        "tenants.{tenant}.network.mtu",
+        "tenants.{tenant}.networks.*",
+    )
 
     kind: Literal["proxmox"]
     endpoints: Endpoints = Field(alias="endpoint")
@@ -203,6 +210,17 @@ class ProxmoxSettings(SiteSettings):
         by_host = self.boot_disks_by_host
         patterns = (storage for pattern, storage in by_host.items() if fnmatchcase(host, pattern))
         return by_host.get(host) or next(patterns, self.boot_disks)
+
+    def vm_storages(self, host: str) -> set[str]:
+        """Returns every storage that a new disk of any tenant's VM on this host may go on."""
+        granted = (grant.boot_disks for grant in self.tenants.values() if grant.boot_disks)
+        return {self.boot_storage(host), *granted, *self.data_disks}
+
+    @property
+    def cpu_types(self) -> list[str]:
+        """The site's CPU type, and those that any tenant may use."""
+        granted = {name for grant in self.tenants.values() for name in grant.cpu_types}
+        return sorted({self.cpu_type, *granted})
 
     @property
     def granted_devices(self) -> list[str]:

@@ -14,7 +14,7 @@ _TOKEN = "tenantry:proxmox:Token"
 
 RESOURCE_TYPES = {
     _VM: ResourceType("VM", is_machine=True, is_critical=True),
-    _IMAGE: ResourceType("Image", top_level_names="talos(-on-.+)?"),
+    _IMAGE: ResourceType("Image", top_level_names="talos(-[0-9a-f]{8})?(-on-.+)?"),
     _ACL: ResourceType("ACL"),
     _FIREWALL: ResourceType("Firewall"),
     _POOL: ResourceType("Pool", is_critical=True, bookkeeping_fields=("serial",)),

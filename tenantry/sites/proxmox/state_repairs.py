@@ -10,7 +10,7 @@ from tenantry.sites.proxmox import state
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Guest
-from tenantry.sites.proxmox.plan.vms import SHARED_IMAGE
+from tenantry.sites.proxmox.plan.vms import is_shared_image
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 from tenantry.sites.state import StateRepairs, StoredResource
 
@@ -41,12 +41,12 @@ def repairs_for(
         elif guest.host != vm.outputs["nodeName"] and guest.host in online:
             moved.append(vm.urn)
     images = []
-    hosts_with_image = {vm.image.host for vm in plan.vms if not vm.image.shared} if plan else set()
+    planned = {vm.image.resource_name for vm in plan.vms} if plan else set()
     for image in state.images_in(resources):
         host = image.outputs["nodeName"]
         # A shared one is fetched again, so that the state names a host that stays.
-        is_rehomed = plan and image.name == SHARED_IMAGE and site.is_emptying(host)
-        is_wanted = host in hosts_with_image or image.name == SHARED_IMAGE
+        is_rehomed = plan and is_shared_image(image.name) and site.is_emptying(host)
+        is_wanted = image.name in planned
         if is_out_of_reach(host, is_wanted=is_wanted) or (
             is_rehomed and plan and all(vm.image.host != host for vm in plan.vms)
         ):

@@ -189,7 +189,8 @@ def test_a_guest_that_is_not_ours_counts_once_if_seen_and_by_its_use_if_hidden(t
 
 def test_thin_boot_disks_count_in_full_beside_what_strangers_use(tmp_path):
     site = replace(
-        on(host("pve1", storages=disks(size=100 * GIB, used=70 * GIB))), foreign_disks={"pve1": 500 * GIB}
+        on(host("pve1", storages=disks(size=100 * GIB, used=70 * GIB))),
+        foreign_disks={("local-lvm", "pve1"): 500 * GIB},
     )
     live = applied(plan(numbered(tmp_path, 1), site), site)
     assert "10Gi on local-lvm left" in refusal(numbered(tmp_path, 2), seen_by("t2", live))

@@ -61,7 +61,7 @@ def _audit_tenant(
     found = list(
         dict.fromkeys(access_audit.audit_access(tenant.name, snapshot, accounts, acl, api.principal))
     )
-    found += access_audit.pooled_storage(tenant.name, pools.get(access.storage_id(tenant.name), ()))
+    found += access_audit.pooled_storages(tenant.name, pools)
     if snapshot.ledger is None:
         return Audit(found or [ok("not-created", "it is not on the site")])
     found = found or [ok("tokens", "its tokens reach nothing but its own pool and storage")]

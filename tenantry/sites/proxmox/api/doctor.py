@@ -10,13 +10,13 @@ from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.api.endpoints import check_endpoints
-from tenantry.sites.proxmox.api.snapshots import boot_volumes, is_free, read_for_plan, with_owners
+from tenantry.sites.proxmox.api.snapshots import is_free, read_for_plan, vm_volumes, with_owners
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges, symptoms
-from tenantry.sites.proxmox.diagnose.machine_audit import check_vm_networks
 from tenantry.sites.proxmox.plan import orphans, user_cfg, workloads
 from tenantry.sites.proxmox.plan.layout import layout_for
 from tenantry.sites.proxmox.plan.network import isolation
+from tenantry.sites.proxmox.plan.network.audit import check_vm_networks
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan, plan
 from tenantry.sites.proxmox.plan.snapshot import Orphan, Snapshot, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -47,10 +47,11 @@ def diagnose(site: ProxmoxSettings, tenants: Sequence[Tenant[ProxmoxSettings]]) 
     found += [
         *preflight.check_cluster(seen),
         *preflight.check_hosts(site, seen),
+        *preflight.check_hardware(site, seen),
         user_cfg.report(seen.user_cfg_bytes),
     ]
     try:
-        disks = with_owners(boot_volumes(api, site, seen))
+        disks = with_owners(vm_volumes(api, site, seen, tenants))
     except TenantryError as error:
         found, disks = [*found, unverified("not-checked", f"left-over disks: {error}")], []
     plans: list[ProxmoxPlan] = []

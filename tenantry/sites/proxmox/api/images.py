@@ -20,18 +20,17 @@ _WORKER_SECONDS = 180
 
 
 def prepare(plan: ProxmoxPlan, progress: Progress, clock: Clock = SYSTEM_CLOCK) -> None:
-    """Returns once the factory has built the tenant's image, or at once if no host is to download it."""
+    """Returns once the factory has built the tenant's images, or at once if no host is to download one."""
     tenant, api = plan.tenant, Proxmox(login_for(plan.tenant.site))
-    factory, schematic = tenant.site.image_factory, Schematic.for_extensions(tenant.settings.extensions)
-    absent = _absent_images(api, plan)
+    factory, absent = tenant.site.image_factory, _absent_images(api, plan)
     # A static machine may need the installer in any run.
-    if tenant.static_pools or (absent and not schematic.extensions):
+    if tenant.static_pools or any(image.schematic.is_empty for image in absent):
         image_factory.register_empty(factory, progress)
-    if not absent:
-        return
-    progress(f"waiting for {factory} to build the image")
-    if not image_factory.build(absent[0].url, progress):
-        _build_through_host(api, absent[0], _how_to_register(factory, schematic), progress, clock)
+    for url in dict.fromkeys(image.url for image in absent):
+        progress(f"waiting for {factory} to build the image")
+        if not image_factory.build(url, progress):
+            image = next(each for each in absent if each.url == url)
+            _build_through_host(api, image, _how_to_register(factory, image.schematic), progress, clock)
 
 
 def is_stored(api: Proxmox, image: Image) -> bool:
@@ -79,7 +78,7 @@ def _build_through_host(
 
 
 def _how_to_register(factory: str, schematic: Schematic) -> str:
-    if schematic.extensions:
+    if not schematic.is_empty:
         return "Check that it has this version of Talos, and these `extensions` for it."
     command = shlex.join(["curl", "--data-binary", schematic.text.strip(), f"{factory}/schematics"])
     return f"Check that it has this version of Talos. If it lacks the schematic, run on a host:\n  {command}"

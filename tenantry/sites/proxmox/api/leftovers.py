@@ -19,6 +19,7 @@ from tenantry.sites.reports import Leftover
 _TASK_SECONDS = 1800
 _OWN_TASK_TYPES = (
     "qmcreate",
+    "qmconfig",
     "qmdestroy",
     "qmstart",
     "qmstop",
@@ -93,10 +94,11 @@ def delete(tenant: Tenant[ProxmoxSettings], leftover: Leftover, progress: Progre
 
 def delete_cloud_init_drives(plan: ProxmoxPlan, progress: Progress) -> None:
     """Deletes the plan's stale drives, each only if Proxmox still calls its VMID free."""
-    api, storage = Proxmox(login_for(plan.tenant.site)), plan.tenant.site.boot_disks
+    api = Proxmox(login_for(plan.tenant.site))
     for drive in plan.stale_drives:
         if is_free(api, drive.vmid):
             progress(f"deleting {drive.volume} on {drive.host}, which a former VM left")
+            storage = drive.volume.partition(":")[0]
             path = f"/nodes/{drive.host}/storage/{storage}/content/{escape(drive.volume)}"
             api.wait_for_task(api.remove(path), f"delete {drive.volume}")
 
@@ -112,8 +114,11 @@ def _unwanted_images(
         if (row["storage"], row.get("status")) == (storage, "available") and host in online:
             kept = {image.volume_id for image in wanted if shared or image.host == host}
             for file in api.get(f"/nodes/{host}/storage/{storage}/content", content="import"):
-                if is_image_of(tenant.name, file["volid"].rpartition("/")[2]) and file["volid"] not in kept:
-                    yield Leftover(_IMAGE, image_resource_name(host, shared=shared), file["volid"], host)
+                name = file["volid"].rpartition("/")[2]
+                if is_image_of(tenant.name, name) and file["volid"] not in kept:
+                    yield Leftover(
+                        _IMAGE, image_resource_name(name, host, shared=shared), file["volid"], host
+                    )
             if shared:
                 return
 

@@ -1,5 +1,6 @@
 """Starts, stops, resizes and deletes a tenant's VMs: only those in its pool that bear its mark."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -10,15 +11,16 @@ from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.schema.values import GIB
 from tenantry.sites.machines import Machines
 from tenantry.sites.proxmox.api import power
-from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row
+from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, login_for
 from tenantry.sites.proxmox.api.leftovers import delete_vm
 from tenantry.sites.proxmox.api.snapshots import find_pool, read_config
-from tenantry.sites.proxmox.plan import access, ledger
-from tenantry.sites.proxmox.plan.snapshot import Guest, VmConfig
-from tenantry.sites.proxmox.plan.vms import BOOT_DISK
+from tenantry.sites.proxmox.plan import access, hardware, ledger
+from tenantry.sites.proxmox.plan.ledger import RecordedDisk
+from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
+from tenantry.sites.proxmox.plan.snapshot import BOOT_DISK, Guest, VmConfig
 
 # Of the options that wait for a start, those that Tenantry changes.
-_RESTART_OPTIONS = ("cores", "sockets", "memory", "cpu", "agent")
+_RESTART_OPTIONS = re.compile(r"cores|sockets|memory|cpu|agent|machine|(net|hostpci)\d+")
 
 
 @dataclass(frozen=True)
@@ -28,31 +30,46 @@ class Vm:
     api: Proxmox
     member: Row
     config: VmConfig
+    tenant: str
+    # Of its pool, which is the ledger.
+    comment: str
 
     @classmethod
     def of(cls, api: Proxmox, tenant: str, vmid: int) -> Self:
         """Looks the VM up, and refuses one that is outside the tenant's pool or lacks its mark."""
-        members = (find_pool(api, access.pool_id(tenant)) or {}).get("members", ())
-        member = next((each for each in members if each.get("vmid") == vmid), None)
+        pool = find_pool(api, access.pool_id(tenant)) or {}
+        member = next((each for each in pool.get("members", ()) if each.get("vmid") == vmid), None)
         config = member and read_config(api, Guest(vmid, member["node"], None, ""))
         if not (member and config and access.bears_mark(config.description, tenant)):
             raise TenantryError(
                 f"VM {vmid} is not in the pool, or lacks the mark. If it was deleted, use --refresh."
             )
-        return cls(api, member, config)
+        return cls(api, member, config, tenant, pool.get("comment", ""))
 
     @property
     def _path(self) -> str:
         return f"/nodes/{self.member['node']}/qemu/{self.member['vmid']}"
 
+    @property
+    def _data_disks(self) -> tuple[RecordedDisk, ...]:
+        """The data disks that the ledger gives it. Each run writes that before it touches a VM."""
+        recorded = ledger.decode(self.comment, self.tenant)
+        entries = (
+            recorded.nodes[node] for node, vmid in recorded.vmids.items() if vmid == self.member["vmid"]
+        )
+        return next((entry.hardware.disks for entry in entries if not entry.retired), ())
+
     def needs_resize(self, size: Size) -> bool:
-        """Says whether its disk is too small, or a change of its hardware waits for a start."""
+        """Says whether a disk is missing or too small, or a change of its hardware waits for a start."""
         waiting = (
             row["key"]
             for row in self.api.get(f"{self._path}/pending")
             if "pending" in row or row.get("delete")
         )
-        return self.config.disk < size.disk or any(key in _RESTART_OPTIONS for key in waiting)
+        lacks_space = self.config.disk < size.disk or any(
+            hardware.lacking_disks(self._data_disks, self.config)
+        )
+        return lacks_space or any(map(_RESTART_OPTIONS.fullmatch, waiting))
 
     def shut_down(self) -> None:
         power.shut_down(self.api, self.member)
@@ -72,24 +89,60 @@ class Vm:
             "tasks": [row for row in tasks if row["starttime"] >= created],
         }
 
-    def start(self, disk: int = 0) -> None:
-        """Starts the VM unless it runs, after growing its boot disk to `disk` bytes.
+    def start(self, size: Size | None = None) -> None:
+        """Starts the VM unless it runs. Given a size, it first gets its disks as they should be.
 
         Talos takes up new space at boot, so a disk grows only here, just before one.
         """
         if self._is_running():
             return
-        if self.config.disk < disk:
-            task = self.api.put(f"{self._path}/resize", disk=BOOT_DISK, size=f"{disk // GIB}G")
-            self.api.wait_for_task(task, f"grow the boot disk of VM {self.member['vmid']}")
+        if size:
+            if self.config.disk < size.disk:
+                self._grow(BOOT_DISK, size.disk // GIB, "the boot disk")
+            self._provide_data_disks()
         try:
             power.start(self.api, self.member)
         except ProxmoxError:
             if not self._is_running():
                 raise
 
+    def _provide_data_disks(self) -> None:
+        free = hardware.free_drives(self.config)
+        for disk, live in hardware.lacking_disks(self._data_disks, self.config):
+            if live:
+                self._grow(live.drive, disk.gibibytes, f"the data disk {disk.name}")
+            elif drive := next(free, None):
+                self._add(drive, disk)
+            else:
+                raise TenantryError(
+                    f"VM {self.member['vmid']} has no free VirtIO slot for its data disk {disk.name}. "
+                    "Detach a disk that was added by hand."
+                )
+
+    def _add(self, drive: str, disk: RecordedDisk) -> None:
+        value = f"{disk.storage}:{disk.gibibytes},serial={hardware.serial_of(disk.name)},discard=on"
+        # If it were repeated after a lost reply, it would make a second disk.
+        task = self.api.call_once("POST", f"{self._path}/config", {drive: value})
+        self.api.wait_for_task(task, f"give VM {self.member['vmid']} the data disk {disk.name}")
+
+    def _grow(self, drive: str, gibibytes: int, what: str) -> None:
+        task = self.api.put(f"{self._path}/resize", disk=drive, size=f"{gibibytes}G")
+        self.api.wait_for_task(task, f"grow {what} of VM {self.member['vmid']}")
+
+    def stop_hotplugging_nics(self) -> None:
+        self.api.put(f"{self._path}/config", hotplug=hardware.HOTPLUG)
+
     def _is_running(self) -> bool:
         return bool(self.api.get(f"{self._path}/status/current")["status"] != "stopped")
+
+
+def defer_nic_changes(plan: ProxmoxPlan) -> None:
+    """Makes Proxmox keep the plan's changes of NICs for each VM's next start.
+
+    It takes a request of its own, since one that changes the NICs too would still unplug them.
+    """
+    for vmid in plan.hotplugging:
+        Vm.of(Proxmox(login_for(plan.tenant.site)), plan.tenant.name, vmid).stop_hotplugging_nics()
 
 
 @dataclass(frozen=True)
@@ -117,7 +170,7 @@ class ProxmoxMachines(Machines):
         return self._vm(handle).describe()
 
     def start(self, handle: str, size: Size | None = None) -> None:
-        self._vm(handle).start(size.disk if size else 0)
+        self._vm(handle).start(size)
 
     def delete(self, handle: str, progress: Progress) -> None:
         delete_vm(self.api, self._vm(handle).member, self.tenant, progress)

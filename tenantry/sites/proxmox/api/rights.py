@@ -24,12 +24,13 @@ def needs_of(api: Proxmox, site: ProxmoxSettings, tenants: Sequence[Tenant[Proxm
     """Lists the rights that these tenants call for, each with the path where it is used."""
     needs = privileges.site_needs(site, sorted(row["node"] for row in api.get("/nodes")))
     for tenant in tenants:
-        needs += privileges.tenant_needs(tenant.name, layout_for(site, tenant.name, tenant.spec.id).segment)
+        needs += privileges.tenant_needs(tenant, layout_for(site, tenant.name, tenant.spec.id))
     if not (tenants or site.network.vnet):
         needs.append(privileges.network_need(Segment(site.network.bridge)))
-    cpu = access.cpu_right(site.cpu_type)
-    if cpu and release_in(api.get("/version")) >= access.FIRST_WITH_CPU_MAPPINGS:
-        needs.append(Need(cpu, cpu.path))
+    own_types = (pool.cpu_type for tenant in tenants for pool in tenant.pools.values() if pool.cpu_type)
+    cpus = list(filter(None, map(access.cpu_right, [site.cpu_type, *own_types])))
+    if cpus and release_in(api.get("/version")) >= access.FIRST_WITH_CPU_MAPPINGS:
+        needs += [Need(cpu, cpu.path) for cpu in cpus]
     return list(dict.fromkeys(needs))
 
 

@@ -2,7 +2,7 @@
 
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from ipaddress import IPv4Address
@@ -18,6 +18,7 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api import rights
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, in_parallel, login_for
 from tenantry.sites.proxmox.api.survey import guests_in, survey
+from tenantry.sites.proxmox.api.volumes import withdrawn_volumes
 from tenantry.sites.proxmox.diagnose import preflight, privileges
 from tenantry.sites.proxmox.plan import access, ledger, workloads
 from tenantry.sites.proxmox.plan.evacuation import hosts_of, with_retired
@@ -25,12 +26,22 @@ from tenantry.sites.proxmox.plan.layout import Layout, layout_for
 from tenantry.sites.proxmox.plan.ledger import Ledger
 from tenantry.sites.proxmox.plan.ownership import check_recorded_vms
 from tenantry.sites.proxmox.plan.placement.allocation import vmids_to_ask_about
-from tenantry.sites.proxmox.plan.snapshot import Guest, Orphan, Snapshot, Survey, VmConfig
-from tenantry.sites.proxmox.plan.vms import BOOT_DISK
+from tenantry.sites.proxmox.plan.snapshot import (
+    BOOT_DISK,
+    Guest,
+    Orphan,
+    Snapshot,
+    Survey,
+    VmConfig,
+    drive_size,
+)
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 from tenantry.sites.reports import SiteRecord
 
 _PROBE_SECONDS = 1
+
+# A storage's rows, by its id and the host that listed them.
+Listings = dict[tuple[str, str], list[Row]]
 
 
 def observe(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> Snapshot:
@@ -49,7 +60,11 @@ def record(tenant: Tenant[ProxmoxSettings], *, to_write: bool) -> SiteRecord | N
         return None
     lost = [node for node, vmid in snapshot.ledger.vmids.items() if vmid in snapshot.free_vmids]
     return SiteRecord(
-        snapshot.ledger.ca, snapshot.ledger.volumes, list(check_recorded_vms(tenant.name, snapshot)), lost
+        snapshot.ledger.ca,
+        snapshot.ledger.volumes,
+        list(check_recorded_vms(tenant.name, snapshot)),
+        lost,
+        volume_classes=snapshot.ledger.volume_classes,
     )
 
 
@@ -81,15 +96,16 @@ def read_for_plan(
 ) -> Snapshot:
     """Reads the tenant as `read_tenant` does and, if its VMs come, go or move, what placing them needs."""
     snapshot = replace(read_tenant(api, tenant, seen), management_address=_management_address(tenant))
+    snapshot = replace(snapshot, withdrawn_volumes=withdrawn_volumes(api, tenant, snapshot.ledger))
     hosts = hosts_of(snapshot)
     wanted = with_retired(tenant, snapshot.ledger.replaced if snapshot.ledger else ()).virtual_nodes
     needs_hosts = any(node not in hosts or tenant.site.is_emptying(hosts[node]) for node in wanted)
     if with_volumes or needs_hosts or hosts.keys() - wanted.keys():
-        snapshot = _with_local_volumes(api, tenant.name, snapshot)
+        snapshot = _with_local_volumes(api, snapshot)
     if not needs_hosts:
         return snapshot
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
-    volumes = boot_volumes(api, tenant.site, snapshot)
+    volumes = vm_volumes(api, tenant.site, snapshot, [tenant])
     return replace(
         snapshot,
         foreign_disks=_foreign_disks(volumes, snapshot),
@@ -156,12 +172,11 @@ def read_config(api: Proxmox, guest: Guest, *, pending: bool = False) -> VmConfi
     """
     config = api.find(f"/nodes/{guest.host}/qemu/{guest.vmid}/config", current=int(not pending)) or {}
     memory = re.search(r"\d+", str(config.get("memory", 512)))
-    size = re.search(r"size=([\d.]+)([KMGT]?)", config.get(BOOT_DISK, ""))
     return VmConfig(
         description=config.get("description", ""),
         cpu=config.get("cores", 1) * config.get("sockets", 1),
         memory=int(memory[0]) * MIB if memory else 0,
-        disk=int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0,
+        disk=drive_size(config.get(BOOT_DISK, "")),
         options={key: str(value) for key, value in config.items()},
     )
 
@@ -172,42 +187,50 @@ def _management_address(tenant: Tenant[ProxmoxSettings]) -> IPv4Address | None:
     return None
 
 
-def _with_local_volumes(api: Proxmox, tenant: str, snapshot: Snapshot) -> Snapshot:
-    name, found = access.storage_id(tenant), {}
-    for host in snapshot.hosts if snapshot.ledger else ():
-        storage = host.storages.get(name)
-        is_local = host.online and storage and storage.available and not storage.shared
-        if is_local and (rows := api.get(f"/nodes/{host.name}/storage/{name}/content")):
+def _with_local_volumes(api: Proxmox, snapshot: Snapshot) -> Snapshot:
+    names, found = list(snapshot.ledger.storages if snapshot.ledger else ()), {}
+    for host in (each for each in snapshot.hosts if each.online):
+        local = (
+            name for name in names if (each := host.storages.get(name)) and each.available and not each.shared
+        )
+        if rows := [row for name in local for row in api.get(f"/nodes/{host.name}/storage/{name}/content")]:
             found[host.name] = tuple(sorted(row["volid"] for row in rows))
-    attached = {volume for config in snapshot.configs.values() for volume in config.volumes_on(name)}
+    configs = snapshot.configs.values()
+    attached = {volume for config in configs for name in names for volume in config.volumes_on(name)}
     detached = frozenset(host for host, volumes in found.items() if {*volumes} - attached)
     return replace(snapshot, local_volumes=found, hosts_with_detached_volumes=detached)
 
 
-def boot_volumes(api: Proxmox, site: ProxmoxSettings, seen: Survey) -> dict[str, list[Row]]:
-    """Lists the boot disks' storage, by host. A shared one is listed on one host."""
-    hosts = [
-        host.name
-        for host in seen.hosts
-        if host.online and (storage := host.storages.get(site.boot_disks)) and storage.available
-    ]
-    asked = hosts[:1] if seen.is_shared(site.boot_disks) else hosts
-    listed = in_parallel(lambda host: api.get(f"/nodes/{host}/storage/{site.boot_disks}/content"), asked)
-    return dict(zip(asked, listed, strict=True))
+def vm_volumes(
+    api: Proxmox, site: ProxmoxSettings, seen: Survey, tenants: Sequence[Tenant[ProxmoxSettings]]
+) -> Listings:
+    """Lists the storages that these tenants' VMs have disks on. A shared one is listed on one host."""
+    has_data_disks = any(pool.disks for tenant in tenants for pool in tenant.pools.values())
+    asked: dict[tuple[str, str], str] = {}
+    for host in (each for each in seen.hosts if each.online):
+        names = {site.boot_storage(host.name, tenant.name) for tenant in tenants}
+        for name in sorted(names.union(site.data_disks if has_data_disks else ())):
+            if (storage := host.storages.get(name)) and storage.available:
+                asked.setdefault((name, "" if storage.shared else host.name), host.name)
+    places = [(name, host) for (name, _), host in asked.items()]
+    listed = in_parallel(lambda place: api.get(f"/nodes/{place[1]}/storage/{place[0]}/content"), places)
+    return dict(zip(places, listed, strict=True))
 
 
-def _foreign_disks(volumes: dict[str, list[Row]], snapshot: Snapshot) -> dict[str, int]:
-    """Returns, by host, the bytes that belong to no tenant's VM."""
+def _foreign_disks(volumes: Listings, snapshot: Snapshot) -> dict[tuple[str, str], int]:
+    """Returns, by storage and host, the bytes that belong to no tenant's VM."""
     ours = {vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()}
     return {
-        host: sum(row.get("size", 0) for row in rows if int(row.get("vmid", 0)) not in ours)
-        for host, rows in volumes.items()
+        place: sum(row.get("size", 0) for row in rows if int(row.get("vmid", 0)) not in ours)
+        for place, rows in volumes.items()
     }
 
 
-def with_owners(volumes: dict[str, list[Row]]) -> list[Orphan]:
+def with_owners(volumes: Listings) -> list[Orphan]:
     return [
-        Orphan(row["volid"], host, int(row.get("vmid", 0))) for host, rows in volumes.items() for row in rows
+        Orphan(row["volid"], host, int(row.get("vmid", 0)))
+        for (_, host), rows in volumes.items()
+        for row in rows
     ]
 
 

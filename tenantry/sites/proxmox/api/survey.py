@@ -3,13 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from ipaddress import IPv4Address
 from typing import Any
 
 from tenantry.fleet.plan.external_services import address_in
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, in_parallel
 from tenantry.sites.proxmox.plan import access, ledger, user_cfg
-from tenantry.sites.proxmox.plan.snapshot import Figures, Guest, Host, HostStorage, Interface, Survey
+from tenantry.sites.proxmox.plan.snapshot import (
+    Figures,
+    Guest,
+    Host,
+    HostStorage,
+    Interface,
+    Survey,
+    properties,
+)
 from tenantry.sites.proxmox.settings import Grant, ProxmoxSettings
 
 _EVERY_VLAN = (range(1, 4095),)
@@ -27,7 +36,7 @@ _LISTS = (
 def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
     """Reads the site's hosts, guests, pools and storages.
 
-    `scan` also lists the ZFS datasets and checks the right to the CPU type. Neither suits a read-only login.
+    `scan` also lists the ZFS datasets and checks the rights to CPU types. Neither suits a read-only login.
     """
     version, members, firewall, groups, pools, rows, storages = in_parallel(api.get, _LISTS)
     grants = site.tenants.values()
@@ -37,10 +46,13 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
     has_vnets = any(each.vnet for giver in givers for each in (giver.network, *giver.networks.values()))
     known_as = {row["name"]: row.get("ip") for row in members if row["type"] == "node"}
 
+    devices = _devices(api, site)
+
     def host(node: Row) -> Host:
-        return _host(
+        found = _host(
             api, node, rows, known_as.get(node["node"]), zfs=scan and "zfspool" in kinds, vnets=has_vnets
         )
+        return replace(found, devices=devices.get(found.name, {}))
 
     hosts = in_parallel(
         host, sorted((row for row in rows if row["type"] == "node"), key=lambda row: row["node"])
@@ -61,7 +73,9 @@ def survey(api: Proxmox, site: ProxmoxSettings, *, scan: bool = True) -> Survey:
         members=frozenset(row["name"] for row in members if row["type"] == "node" and row.get("online")),
         ceph_pools=_ceph_pools(api, hosts) if "rbd" in kinds else None,
         user_cfg_bytes=_user_cfg_bytes(pools, groups, guests, ledgers),
-        may_set_cpu_type=not scan or _may_set_cpu_type(api, site, release_in(version)),
+        forbidden_cpu_types=frozenset(
+            each for each in site.cpu_types if scan and not _may_set_cpu_type(api, each, release_in(version))
+        ),
     )
 
 
@@ -87,8 +101,19 @@ def datasets_on(api: Proxmox, host: str) -> dict[str, int] | None:
     return None if rows is None else {row["pool"]: int(row.get("size", 0)) for row in rows}
 
 
-def _may_set_cpu_type(api: Proxmox, site: ProxmoxSettings, release: tuple[int, ...]) -> bool:
-    right = access.cpu_right(site.cpu_type)
+def _devices(api: Proxmox, site: ProxmoxSettings) -> dict[str, dict[str, frozenset[str]]]:
+    """Returns, by host and granted mapping, the addresses of the PCI devices."""
+    found: dict[str, dict[str, frozenset[str]]] = defaultdict(dict)
+    granted = site.granted_devices
+    for row in api.get("/cluster/mapping/pci") if granted else ():
+        for device in map(properties, row.get("map", ()) if row["id"] in granted else ()):
+            on_host = found[device["node"]]
+            on_host[row["id"]] = on_host.get(row["id"], frozenset()) | {device["path"]}
+    return found
+
+
+def _may_set_cpu_type(api: Proxmox, cpu_type: str, release: tuple[int, ...]) -> bool:
+    right = access.cpu_right(cpu_type)
     if right is None or release < access.FIRST_WITH_CPU_MAPPINGS:
         return True
     return "Mapping.Use" in api.get("/access/permissions", path=right.path).get(right.path, ())
@@ -105,7 +130,8 @@ def _user_cfg_bytes(
     for row in pools:
         parent, _, tenant = row["poolid"].partition("/")
         if parent == access.PARENT_POOL and tenant:
-            identities = (access.identity(tenant, each) for each in access.CONTROLLERS)
+            storages = ledgers[tenant].storages if tenant in ledgers else {}
+            identities = (access.identity(tenant, each, storages) for each in access.CONTROLLERS)
             sizes[tenant] = user_cfg.size_of(
                 tenant,
                 row.get("comment", ""),

@@ -9,7 +9,7 @@ from tenantry.components.checks import checked, progress_of
 from tenantry.components.management import ManagementNamespace
 from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
-from tenantry.sites.proxmox.api import images, leftovers, read_back
+from tenantry.sites.proxmox.api import images, leftovers, machines, read_back
 from tenantry.sites.proxmox.components.controllers import CloudController, StorageDriver
 from tenantry.sites.proxmox.components.node_pool import NodePool, download
 from tenantry.sites.proxmox.components.scope import TenantScope
@@ -55,3 +55,4 @@ class ProxmoxComponents(SiteComponents):
 def _prepare(plan: ProxmoxPlan, progress: Progress) -> None:
     leftovers.delete_cloud_init_drives(plan, progress)
     images.prepare(plan, progress)
+    machines.defer_nic_changes(plan)

@@ -126,7 +126,7 @@ def live_tenant(
 ) -> LiveTenant:
     offline = {host.name for host in hosts if not host.online}
 
-    def state_of(vm: PlacedVm) -> MachineState:
+    def state_of(node: str, vm: PlacedVm) -> MachineState:
         details = {"host": vm.host, "cpus": vm.cpus, "memory": vm.memory}
         if vm.status == "foreign":
             pool = access.pool_id(ledger.tenant)
@@ -136,9 +136,9 @@ def live_tenant(
         if vm.host in offline and vm.status != "gone":
             remedy = f"If {vm.host} will not come back, add `lost: [{vm.host}]` to its site in fleet.yaml"
             return MachineState("unknown", details, remedy)
-        return MachineState(vm.status, details)
+        return MachineState(vm.status, details, holds_data=bool(ledger.nodes[node].hardware.disks))
 
-    machines = {node: state_of(vm) for node, vm in _placed_vms(ledger, guests, free_vmids).items()}
+    machines = {node: state_of(node, vm) for node, vm in _placed_vms(ledger, guests, free_vmids).items()}
     return LiveTenant(int(ledger.fixed.get("id", 0)), ledger.encode(), machines, ledger.ca, ledger.serial)
 
 
@@ -161,9 +161,8 @@ def _drift(tenant: Tenant[ProxmoxSettings], inventory: ProxmoxInventory) -> Iter
     for node, vmid in ledger.vmids.items():
         if not ledger.nodes[node].retired and (drift := _vm_drift(ledger, node, vmid, inventory)):
             yield f"VM {vmid} ({node}) {drift}"
-    if ledger.volumes and access.storage_id(tenant.name) not in inventory.storages:
-        yield f"storage {access.storage_id(tenant.name)} is gone"
-    for identity in workloads.identities(tenant):
+    yield from (f"storage {name} is gone" for name in ledger.storages if name not in inventory.storages)
+    for identity in workloads.identities(tenant, ledger):
         for holder in (identity.user, identity.token(ledger.token_generation)):
             for right in identity.rights:
                 if (right.path, right.role, holder) not in inventory.acl:

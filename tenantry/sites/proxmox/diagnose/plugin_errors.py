@@ -16,6 +16,10 @@ _REMEDIES = {
     r"403.*\(/vms/\d+, VM\.Audit\)|qemu-server/\d+\.conf' does not exist": (
         "If the VM was deleted or migrated by hand, run again with --refresh."
     ),
+    r"could not find a free device|PCI device .* already in use": (
+        "A guest that Tenantry cannot see has the PCI device. Stop that guest, or take the device out of the "
+        "resource mapping and name this node in `retired`."
+    ),
     r"HTTP 59[56]": "The VM's host is offline. Run again when it is back.",
 }
 

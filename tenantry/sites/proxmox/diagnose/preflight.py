@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tenantry.fleet.findings import Finding, Severity, failed, ok
+from tenantry.fleet.findings import Finding, Severity, failed, ok, warning
 from tenantry.sites.proxmox.diagnose.privileges import Rights
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.evacuation import check_listed_hosts
 from tenantry.sites.proxmox.plan.layout import Segment
 from tenantry.sites.proxmox.plan.network import isolation
 from tenantry.sites.proxmox.plan.placement.placer import by_host
-from tenantry.sites.proxmox.plan.placement.suitability import obstacles
+from tenantry.sites.proxmox.plan.placement.suitability import check_data_storage, obstacles
 from tenantry.sites.proxmox.plan.snapshot import Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -49,9 +49,32 @@ def check_cluster(survey: Survey) -> Iterator[Finding]:
             )
 
 
+def check_hardware(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
+    """Warns of each storage for data disks, and each granted device, that no host can give a VM."""
+    hosts = [host for host in survey.hosts if host.online and site.takes_vms(host.name)]
+    for storage in site.data_disks:
+        found = {host.name: list(check_data_storage(survey, host, storage)) for host in hosts}
+        if all(found.values()):
+            yield from (replace(each, severity=Severity.WARNING) for each in by_host(found))
+    for mapping in site.granted_devices:
+        if places := [
+            f"{len(each.devices[mapping])} on {each.name}" for each in hosts if mapping in each.devices
+        ]:
+            yield ok("devices", f"{mapping}: {', '.join(places)}")
+        else:
+            yield warning(
+                "device-missing",
+                f"no usable host has a device of the PCI mapping {mapping}. Add one under Datacenter > "
+                "Resource Mappings. If it has one, the mapping is hidden; as root on a host, run:",
+                access.grant_command(access.device_right(mapping), "--groups", access.PROVISIONER_GROUP),
+            )
+
+
 def check_hosts(site: ProxmoxSettings, survey: Survey) -> Iterator[Finding]:
     """Checks each allowed host. One that lacks something only gets a warning if another host is usable."""
-    segment = None if site.network.vnet else Segment(site.network.bridge)
+    segment = (
+        None if site.network.vnet else Segment(site.network.bridge, site.network.vlan, mtu=site.network.mtu)
+    )
     allowed = [host for host in survey.hosts if site.allows_host(host.name)]
     if not allowed:
         known = ", ".join(host.name for host in survey.hosts)

@@ -7,10 +7,13 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from tenantry.fleet.findings import Finding, failed, warning
+from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.access import ROLES, Right, grant_command, pveum
-from tenantry.sites.proxmox.plan.layout import Segment
+from tenantry.sites.proxmox.plan.backing import stores_of
+from tenantry.sites.proxmox.plan.layout import Layout, Segment
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS
 
 # Without one of these, Proxmox silently leaves things out of its answers.
 _FOR_READING = (
@@ -78,25 +81,41 @@ class Rights:
 
 def site_needs(site: ProxmoxSettings, hosts: Iterable[str]) -> list[Need]:
     whole = (access.POOLS, access.STORAGE, access.REALM, access.USERS, access.BRIDGES, *access.AUDITS)
+    storages = {site.images, site.boot_disks, *site.boot_disks_by_host.values()}
     return [
         *(Need(right, right.path) for right in whole),
-        *(Need(access.STORAGE, f"/storage/{name}") for name in sorted({site.images, site.boot_disks})),
+        *(Need(access.STORAGE, f"/storage/{name}") for name in sorted(storages)),
         *(Need(access.HOSTS, f"/nodes/{host}") for host in hosts if site.allows_host(host)),
     ]
 
 
-def tenant_needs(tenant: str, segment: Segment) -> list[Need]:
+def tenant_needs(tenant: Tenant[ProxmoxSettings], layout: Layout) -> list[Need]:
+    storages = (access.storage_id(tenant.name, name) for name in (DEFAULT_CLASS, *stores_of(tenant)))
     return [
-        Need(access.POOLS, f"/pool/{access.pool_id(tenant)}"),
-        Need(access.STORAGE, f"/storage/{access.storage_id(tenant)}"),
-        network_need(segment),
+        Need(access.POOLS, f"/pool/{access.pool_id(tenant.name)}"),
+        *(Need(access.STORAGE, f"/storage/{storage}") for storage in storages),
+        network_need(layout.segment),
+        *_pool_needs(tenant, layout),
     ]
+
+
+def _pool_needs(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Need]:
+    """Yields the needs of the hardware that the tenant's pools use. A grant alone needs nothing."""
+    site = tenant.site
+    if granted := site.grant(tenant.name).boot_disks:
+        yield Need(access.STORAGE, f"/storage/{granted}")
+    for pool in tenant.virtual_pools.values():
+        for disk in pool.disks:
+            yield Need(access.STORAGE, f"/storage/{disk.storage or site.data_disks[0]}")
+        yield from (network_need(layout.networks[name].segment) for name in pool.networks)
+        yield from (Need(right, right.path) for right in map(access.device_right, pool.pci))
 
 
 def read_only_needs(needs: Iterable[Need]) -> list[Need]:
     """Returns the same paths with the role of the read-only token."""
+    roles = {access.DEVICE_ROLE: access.DEVICE_PREVIEW_ROLE}
     return [
-        Need(Right(right.path, access.PREVIEW_ROLE, right.propagates), path)
+        Need(replace(right, role=roles.get(right.role, access.PREVIEW_ROLE)), path)
         for right, path in needs
         if right != access.REALM and right.role != access.CPU_ROLE
     ]
@@ -119,7 +138,7 @@ def missing_privileges(rights: Rights, needs: Iterable[Need]) -> Iterator[Findin
         problem = f"{rights.principal} lacks {names} on {', '.join(where)}"
         report = failed
         # The plan refuses a run that would use it.
-        if names == "Mapping.Use":
+        if all(path.startswith("/mapping/cpu/") for path in where):
             report, problem = warning, f"{problem}, so it can make no VM and give none this CPU type"
         yield report("privilege-missing", f"{problem}. {loss}As root on a host, run:", *commands)
 

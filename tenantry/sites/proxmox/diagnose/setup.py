@@ -3,15 +3,17 @@
 import textwrap
 from collections.abc import Iterator
 
-from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.plan import access, backing
 from tenantry.sites.proxmox.plan.access import PREVIEWER, PROVISIONER, PROVISIONER_GROUP, grant_command, pveum
-from tenantry.sites.proxmox.plan.layout import Layout, Segment, layout_for
-from tenantry.sites.proxmox.plan.network import isolation
+from tenantry.sites.proxmox.plan.layout import layout_for
+from tenantry.sites.proxmox.plan.network import isolation, prerequisites
 from tenantry.sites.proxmox.settings import ProxmoxSettings
+from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS, Volumes
+
+_OPTIONAL_ROLES = {access.CPU_ROLE, access.DEVICE_ROLE, access.DEVICE_PREVIEW_ROLE}
 
 
 def site_setup_script(site: ProxmoxSettings) -> str:
@@ -24,9 +26,12 @@ def site_setup_script(site: ProxmoxSettings) -> str:
             f"# The secret is shown once. The site's token is {PROVISIONER}!provisioner=SECRET",
             pveum("user", "token", "add", PROVISIONER, "provisioner", "--privsep", "0"),
         ]
-    cpu = access.cpu_right(site.cpu_type)
-    roles = {role: names for role, names in access.ROLES.items() if cpu or role != access.CPU_ROLE}
-    rights = access.provisioner_rights([_default_network(site), *_granted_networks(site)])
+    cpus = filter(None, map(access.cpu_right, site.cpu_types))
+    mappings = [*cpus, *map(access.device_right, site.granted_devices)]
+    listings = [access.device_right(name, access.DEVICE_PREVIEW_ROLE) for name in site.granted_devices]
+    unused = _OPTIONAL_ROLES - {right.role for right in (*mappings, *listings)}
+    roles = {role: names for role, names in access.ROLES.items() if role not in unused}
+    rights = access.provisioner_rights(prerequisites.network_paths(site))
     switch = f"Tenants are isolated only while the datacenter firewall is on. {isolation.LOCKOUT}. Then run:"
     firewall = [*(f"# {line}" for line in textwrap.wrap(switch, 100)), f"#   {isolation.SWITCH_ON}"]
     lines = [
@@ -43,12 +48,12 @@ def site_setup_script(site: ProxmoxSettings) -> str:
         "",
         "# A token that can only read, for pull-request checks. Its secret is shown once, too",
         pveum("user", "add", PREVIEWER),
-        *(grant_command(right, "--users", PREVIEWER) for right in access.previewer_rights()),
+        *(grant_command(right, "--users", PREVIEWER) for right in (*access.previewer_rights(), *listings)),
         pveum("user", "token", "add", PREVIEWER, "preview", "--privsep", "0"),
         "",
         "# The provisioner",
         pveum("group", "add", PROVISIONER_GROUP),
-        *(grant_command(right, "--groups", PROVISIONER_GROUP) for right in (*rights, cpu) if right),
+        *(grant_command(right, "--groups", PROVISIONER_GROUP) for right in (*rights, *mappings)),
         *login,
     ]
     return "\n".join(lines) + "\n"
@@ -59,12 +64,24 @@ def tenant_prerequisites(tenant: Tenant[ProxmoxSettings]) -> list[Prerequisite]:
     site = tenant.site
     layout = layout_for(site, tenant.name, tenant.spec.id)
     return [
-        *_storage(tenant),
-        *_network(site, layout),
+        *(_storage(tenant, name, settings) for name, settings in backing.stores_of(tenant).items()),
+        *prerequisites.networks(tenant, layout),
+        *_devices(tenant),
         *outside_services(tenant, "the name servers of their Proxmox host"),
         Prerequisite("Image", f"the Proxmox hosts download Talos from {site.image_factory}."),
-        *_routes(tenant, layout),
+        *prerequisites.routes(tenant, layout),
     ]
+
+
+def _devices(tenant: Tenant[ProxmoxSettings]) -> Iterator[Prerequisite]:
+    pools = tenant.virtual_pools.values()
+    for mapping in sorted({name for pool in pools for name in pool.pci}):
+        count = sum(pool.count * pool.pci.count(mapping) for pool in pools)
+        yield Prerequisite(
+            "Devices",
+            f"{count} of the PCI mapping {mapping} (Datacenter > Resource Mappings), which no other guest "
+            "may use. `tenantry doctor` prints the commands that let the provisioner use it.",
+        )
 
 
 def _joining(user: str) -> list[str]:
@@ -77,21 +94,7 @@ def _joining(user: str) -> list[str]:
     ]
 
 
-def _default_network(site: ProxmoxSettings) -> str:
-    network = site.network
-    return access.network_path(network.zone) if network.vnet else access.network_path(None, network.bridge)
-
-
-def _granted_networks(site: ProxmoxSettings) -> Iterator[str]:
-    for granted in (grant.network for grant in site.tenants.values()):
-        if granted.vnet or granted.bridge or granted.vlan:
-            yield access.network_path(granted.zone, granted.vnet or granted.bridge or site.network.bridge)
-
-
-def _storage(tenant: Tenant[ProxmoxSettings]) -> Iterator[Prerequisite]:
-    settings = tenant.site.volume_settings(tenant.name)
-    if not (tenant.has_csi and settings):
-        return
+def _storage(tenant: Tenant[ProxmoxSettings], volume_class: str, settings: Volumes) -> Prerequisite:
     definition, size = settings.definition(tenant.name), format_size(settings.size)
     how = {
         "zfspool": f"capped at {size}. As root on each host:",
@@ -101,38 +104,5 @@ def _storage(tenant: Tenant[ProxmoxSettings]) -> Iterator[Prerequisite]:
         "dir": f"which Proxmox makes. To cap it, first mount a file system of {size} there, on each host.",
     }
     text = f"{backing.backing_of(definition)}, {how[settings.type]}"
-    yield Prerequisite("Storage", text, backing.commands_to_make(definition, settings.size))
-
-
-def _network(site: ProxmoxSettings, layout: Layout) -> Iterator[Prerequisite]:
-    segment = layout.segment
-    path = access.network_path(segment.zone, segment.bridge)
-    is_covered = f"{path}/".startswith(f"{_default_network(site)}/")
-    grant = () if is_covered else (grant_command(access.network_right(path), "--groups", PROVISIONER_GROUP),)
-    text = (
-        f"{_describe_segment(segment)}. As root on one host:" if grant else f"{_describe_segment(segment)}."
-    )
-    yield Prerequisite("Network", text, grant)
-    yield Prerequisite(
-        "Gateway",
-        f"{layout.gateway}, for {layout.subnet}. Keep DHCP and other machines out of "
-        f"{layout.vip}-{layout.last - 1}, which the tenant uses.",
-    )
-
-
-def _describe_segment(segment: Segment) -> str:
-    if segment.zone:
-        return f"{segment} in zone {segment.zone}, applied on each host"
-    if segment.vlan:
-        return f"{segment}, on each host and on the switches between them"
-    return f"{segment}, on each host"
-
-
-def _routes(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Prerequisite]:
-    first, last = layout.own_addresses
-    proxmox = ", ".join(each.removeprefix("https://") for each in tenant.site.endpoints)
-    text = f"to {first}-{last} on TCP ports {TALOS_PORT} and {API_PORT}, and to {proxmox}."
-    yield Prerequisite("Route from the runner", text)
-    if tenant.has_ccm:
-        text = f"from its pods to {layout.vip}:{API_PORT} and to {proxmox}."
-        yield Prerequisite("Route from the management cluster", text)
+    title = "Storage" if volume_class == DEFAULT_CLASS else f"Storage {volume_class}"
+    return Prerequisite(title, text, backing.commands_to_make(definition, settings.size))

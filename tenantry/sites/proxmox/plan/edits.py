@@ -8,9 +8,10 @@ from tenantry.fleet.plan.schematic import Schematic
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.plan.backing import backing_of
+from tenantry.sites.proxmox.plan.backing import backing_of, next_classes
 from tenantry.sites.proxmox.plan.layout import Layout
 from tenantry.sites.proxmox.plan.ledger import Entry, Ledger
+from tenantry.sites.proxmox.plan.network import records
 from tenantry.sites.proxmox.plan.ownership import ceded_vmids
 from tenantry.sites.proxmox.plan.placement.capacity import Demand
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
@@ -54,6 +55,9 @@ def next_ledger(
         fixed=_fixed_settings(tenant, layout),
         software=_software(tenant),
         volumes=volumes,
+        volume_classes=next_classes(tenant, before),
+        chosen=records.chosen_entries(layout),
+        networks=records.network_entries(tenant, layout),
         nodes=before.nodes if before else {},
     )
     changes = dict(_changes(before, ledger)) if before else {}
@@ -111,11 +115,13 @@ def check_node_edits(
 
 
 def _slots_fit(nodes: Mapping[str, Entry], layout: Layout) -> bool:
-    return all(each.slot < layout.slots(control_plane=False).stop for each in nodes.values())
+    return all(layout.has_slot(each.slot) for each in nodes.values())
 
 
 def _changes(before: Ledger, after: Ledger) -> Iterator[tuple[str, str]]:
     pairs = {name: (old, after.fixed.get(name)) for name, old in before.fixed.items()}
+    if "vip" in before.chosen | after.chosen:
+        pairs["vip"] = (str(records.vip_of(before)), str(records.vip_of(after)))
     if before.volumes and after.volumes:
         pairs["volumes"] = (str(backing_of(before.volumes)), backing_of(after.volumes))
     yield from ((name, f"from {old} to {new}") for name, (old, new) in pairs.items() if old != new)

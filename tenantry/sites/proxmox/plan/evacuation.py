@@ -12,9 +12,9 @@ from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
 from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import is_host_local
-from tenantry.sites.proxmox.plan.snapshot import Guest, Snapshot, Survey, VmConfig
+from tenantry.sites.proxmox.plan.ledger import Ledger
+from tenantry.sites.proxmox.plan.snapshot import Snapshot, Survey, VmConfig
 from tenantry.sites.proxmox.plan.vms import VmPlan
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
@@ -29,6 +29,12 @@ class Evacuation:
     migrated: Mapping[str, str] = field(default_factory=dict)
     # Why each of the other nodes is replaced.
     replaced: Mapping[str, str] = field(default_factory=dict)
+    # Those of the reasons that can wait for a window, since the node's host is up.
+    deferrable: Mapping[str, str] = field(default_factory=dict)
+
+    def without_deferrable(self) -> "Evacuation":
+        due = {node: reason for node, reason in self.replaced.items() if node not in self.deferrable}
+        return replace(self, replaced=due)
 
     def effects(self, vms: tuple[VmPlan, ...], snapshot: Snapshot) -> Iterator[Effect]:
         """Says for the preview what happens to each VM."""
@@ -52,18 +58,20 @@ def hosts_of(snapshot: Snapshot) -> dict[str, str]:
 
 
 def plan_evacuation(site: ProxmoxSettings, snapshot: Snapshot) -> Evacuation:
-    migrated, replaced, ledger = {}, {}, snapshot.ledger
+    migrated, replaced, deferrable, ledger = {}, {}, {}, snapshot.ledger
     for node, host in hosts_of(snapshot).items():
         if ledger is None or node in ledger.replaced:
             continue
         if host in snapshot.dead_hosts:
             replaced[node] = f"{host} is lost"
         elif host in site.draining and (config := snapshot.configs.get(ledger.vmids[node])):
-            if reason := _reason_against_migration(snapshot.guests[ledger.vmids[node]], config, snapshot):
+            if reason := _reason_against_migration(site, node, ledger, config, snapshot):
                 replaced[node] = f"{host} is draining, and {reason}"
+                if not ledger.nodes[node].retired:
+                    deferrable[node] = replaced[node]
             else:
                 migrated[node] = host
-    return Evacuation(migrated, replaced)
+    return Evacuation(migrated, replaced, deferrable)
 
 
 def with_retired(tenant: Tenant[ProxmoxSettings], nodes: Collection[str]) -> Tenant[ProxmoxSettings]:
@@ -74,15 +82,20 @@ def with_retired(tenant: Tenant[ProxmoxSettings], nodes: Collection[str]) -> Ten
     return replace(tenant, spec=tenant.spec.model_copy(update={"retired": retired}), cache={})
 
 
-def _reason_against_migration(guest: Guest, config: VmConfig, snapshot: Snapshot) -> str | None:
-    ledger, options = snapshot.ledger, config.options
-    is_local = ledger and ledger.volumes and is_host_local(ledger.volumes)
-    if ledger and is_local and config.volumes_on(access.storage_id(ledger.tenant)):
+def _reason_against_migration(
+    site: ProxmoxSettings, node: str, ledger: Ledger, config: VmConfig, snapshot: Snapshot
+) -> str | None:
+    guest, options = snapshot.guests[ledger.vmids[node]], config.options
+    if any(is_host_local(each) and config.volumes_on(name) for name, each in ledger.storages.items()):
         return "it has a host-local volume"
     if config.cpu_type in _HOST_CPU_TYPES:
         return f"its CPU type {config.cpu_type} is unsafe to migrate"
     if any(key.startswith(_PASSED_THROUGH) for key in options):
         return "it has a device of the host's"
+    others = [host for host in snapshot.hosts if site.takes_vms(host.name)]
+    for storage in (config.boot_storage, *(disk.storage for disk in ledger.nodes[node].hardware.disks)):
+        if storage and others and not any(storage in host.storages for host in others):
+            return f"no other host has its storage {storage}"
     if "parent" in options:
         return "it has a snapshot"
     # The plugin would ask HA to move it, which takes Sys.Console on /, and so a shell on every host.
@@ -91,6 +104,20 @@ def _reason_against_migration(guest: Guest, config: VmConfig, snapshot: Snapshot
     if not snapshot.may_migrate:
         return "the provisioner lacks VM.Migrate (docs/hosts.md)"
     return None
+
+
+def check_data_disks(
+    tenant: Tenant[ProxmoxSettings], evacuation: Evacuation, snapshot: Snapshot
+) -> Iterator[Finding]:
+    """Refuses to replace a wanted node that has data disks, while its host is up and so the data is too."""
+    for node, reason in evacuation.deferrable.items():
+        disks = snapshot.ledger.nodes[node].hardware.disks if snapshot.ledger else ()
+        if disks and node in evacuation.replaced and node in tenant.virtual_nodes:
+            yield failed(
+                "cannot-change",
+                f"{node} would lose its data disks: {reason}, so it cannot migrate. Move its VM by hand, "
+                "or give up the data by naming the node in the tenant's `retired`",
+            )
 
 
 def check_quorum(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[Finding]:

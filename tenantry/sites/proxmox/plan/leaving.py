@@ -19,7 +19,7 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 def leaving_machines(
     tenant: Tenant[ProxmoxSettings], layout: Layout, ledger: Ledger, snapshot: Snapshot
 ) -> Iterator[LeavingMachine]:
-    are_volumes_shared = bool(ledger.volumes and not is_host_local(ledger.volumes))
+    are_volumes_shared = not all(map(is_host_local, ledger.storages.values()))
     for node, host in hosts_of(snapshot).items():
         if (entry := ledger.nodes.get(node)) and entry.retired:
             is_reachable = snapshot.is_online(host)
@@ -122,7 +122,7 @@ def volume_effects(
         for volume in stranded.get(host, ()):
             text = f"volume {_name_of(volume)} cannot follow: its pod waits for a node on {host}"
             yield Effect(text, True)
-        if host in snapshot.dead_hosts and ledger.volumes and is_host_local(ledger.volumes):
+        if host in snapshot.dead_hosts and any(map(is_host_local, ledger.storages.values())):
             yield Effect(f"any volume on {host} cannot follow: its pod waits until that host is back", True)
 
 

@@ -12,6 +12,7 @@ from tenantry.sites.proxmox.plan import (
     access,
     backing,
     evacuation,
+    hardware_edits,
     leaving,
     orphans,
     ownership,
@@ -20,15 +21,16 @@ from tenantry.sites.proxmox.plan import (
     workloads,
 )
 from tenantry.sites.proxmox.plan.edits import check_node_edits, next_ledger
+from tenantry.sites.proxmox.plan.hardware import hotplugs_nics
 from tenantry.sites.proxmox.plan.layout import Layout, layout_for
 from tenantry.sites.proxmox.plan.ledger import Ledger
-from tenantry.sites.proxmox.plan.network import firewall, isolation
+from tenantry.sites.proxmox.plan.network import changes, firewall, isolation
 from tenantry.sites.proxmox.plan.network.firewall import VmFirewall
 from tenantry.sites.proxmox.plan.placement.allocation import allocate
 from tenantry.sites.proxmox.plan.placement.capacity import Capacity
 from tenantry.sites.proxmox.plan.placement.placer import Placer
 from tenantry.sites.proxmox.plan.snapshot import Orphan, Snapshot
-from tenantry.sites.proxmox.plan.vms import VmPlan, check_cpu_type, planned_vms
+from tenantry.sites.proxmox.plan.vms import VmPlan, check_cpu_types, planned_vms
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
@@ -40,12 +42,16 @@ class ProxmoxPlan(SitePlan):
     ledger: Ledger
     # Whether the ledger names this backing store already, which makes its volumes this tenant's.
     owns_volumes: bool
+    # The storages that the ledger names already, which makes their volumes this tenant's.
+    owned_storages: frozenset[str]
     identities: tuple[access.Identity, ...]
     vms: tuple[VmPlan, ...]
     # By VMID. Empty if the tenant has no rules.
     firewalls: Mapping[int, VmFirewall]
     changes_image: bool
-    boot_disks_are_shared: bool
+    shared_storages: frozenset[str]
+    # The VMs whose NICs Proxmox would still change at once, although they are to wait for a power cycle.
+    hotplugging: tuple[int, ...]
     # Each would make Proxmox refuse to create the VM that gets its VMID.
     stale_drives: tuple[Orphan, ...]
     # What the tenant takes of Proxmox's user.cfg once this is applied.
@@ -60,7 +66,7 @@ class ProxmoxPlan(SitePlan):
         return [
             self.ledger.with_fields(ca="").encode(),
             [asdict(each) for each in self.identities],
-            [asdict(each) for each in self.firewalls.values()],
+            [each.inputs() for each in self.firewalls.values()],
             self.tenant.site.controllers_for(self.tenant.name).model_dump(mode="json"),
         ]
 
@@ -72,36 +78,46 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     snapshot = replace(snapshot, ledgers=others)
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
     evacuating = evacuation.plan_evacuation(tenant.site, snapshot)
-    replaced = (*(snapshot.ledger.replaced if snapshot.ledger else ()), *evacuating.replaced)
+    replaced = snapshot.ledger.replaced if snapshot.ledger else ()
+    if context.defers_replacements:
+        evacuating = evacuating.without_deferrable()
+    data_losses = list(
+        evacuation.check_data_disks(evacuation.with_retired(tenant, replaced), evacuating, snapshot)
+    )
+    replaced = (*replaced, *evacuating.replaced)
     tenant = evacuation.with_retired(tenant, replaced)
     if tenant.has_ccm and snapshot.management_address == layout.vip:
         problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
         raise FileError([tenant.document.finding(("ccm",), problem)])
     rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
 
-    ledger, changes = next_ledger(tenant, layout, snapshot, rotates=context.rotates)
+    ledger, refusals = next_ledger(tenant, layout, snapshot, rotates=context.rotates)
     has_vms = any(guest.pool == access.pool_id(tenant.name) for guest in snapshot.guests.values())
     recorded = snapshot.ledger
     has_claimed = recorded and recorded.fixed == ledger.fixed and (has_vms or not recorded.never_bootstrapped)
     clashes = ownership.clashes_with(ledger, others, has_own_segment=layout.has_own_segment)
     findings = [
-        *changes,
+        *refusals,
         *check_node_edits(tenant, ledger, snapshot),
+        *hardware_edits.check_edits(tenant, ledger, snapshot),
+        *(data_losses if context.purpose != "recover" else ()),
         *evacuation.check_listed_hosts(tenant.site, snapshot),
         *(evacuation.check_quorum(tenant, snapshot) if context.purpose == "apply" else ()),
         *ownership.check_recorded_vms(tenant.name, snapshot),
         *([] if has_claimed else clashes.values()),
         *ownership.check_ceded_vms(tenant.name, ledger, snapshot),
         *ownership.check_backing(tenant.name, ledger, snapshot),
-        *_check_volumes(tenant, snapshot),
+        *backing.check(tenant, ledger, snapshot),
+        *changes.check(tenant, layout, ledger, snapshot),
         *(isolation.check_site(tenant.site, snapshot) if rules else ()),
         *isolation.exceptions(tenant, rules, snapshot),
+        *isolation.further_exceptions(tenant, layout, snapshot),
         *isolation.check_management_access(tenant, rules, snapshot),
     ]
     raise_for_failures(tenant.name, findings)
 
     capacity = _capacity(tenant, ledger, snapshot)
-    placer = Placer(tenant, layout, ledger.volumes, snapshot, capacity)
+    placer = Placer(tenant, layout, ledger.storages.values(), snapshot, capacity)
     # A ledger that is begun afresh has nothing to migrate.
     migrating = evacuating.migrated.keys() & ledger.nodes.keys()
     nodes = allocate(tenant, layout, ledger.nodes, snapshot, placer, context.placement, migrating)
@@ -118,7 +134,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             *ownership.check_vmids(layout, vms, snapshot),
             *ownership.check_addresses(layout, vms, snapshot),
             *(leaving.check_silent_hosts(going, snapshot) if context.purpose != "recover" else ()),
-            *(check_cpu_type(tenant.site.cpu_type, vms, snapshot) if context.purpose != "recover" else ()),
+            *(check_cpu_types(vms, snapshot) if context.purpose != "recover" else ()),
             *fencing,
             *_check_growth(ledger, user_cfg_bytes, snapshot, context),
         ],
@@ -133,6 +149,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             site_address=tenant.site.endpoint,
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
+            recorded_current_ca=ledger.current_ca,
             leaving=going,
             recorded_serial=snapshot.ledger.serial if snapshot.ledger else 0,
             load_balancers=layout.load_balancers,
@@ -150,6 +167,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             *leaving.check_unreachable_vms(tenant, going, snapshot),
             *leaving.check_stranded_volumes(stranded),
             *orphans.check_disks(vms, snapshot),
+            *hardware_edits.check_missing_disks(vms, snapshot),
             *vm_warnings.find_warnings(tenant, vms, snapshot),
         ),
         is_new=snapshot.ledger is None,
@@ -157,23 +175,34 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         capacity=tuple(capacity.use()),
         effects=(
             *evacuating.effects(vms, snapshot),
+            *hardware_edits.effects(vms, going, layout, snapshot),
+            *changes.effects(tenant, layout, snapshot),
             *leaving.volume_effects(ledger, stranded, snapshot),
             *map(orphans.deletion, stale_drives),
         ),
+        deferrable=tuple(f"{node} is replaced: {reason}" for node, reason in evacuating.deferrable.items()),
         may_need_repairs=bool(tenant.site.draining or tenant.site.lost or going),
         tenant=tenant,
         layout=layout,
         ledger=ledger,
         owns_volumes=bool(snapshot.ledger and snapshot.ledger.volumes == ledger.volumes),
+        owned_storages=backing.owned_storages(snapshot.ledger, ledger),
         identities=workloads.identities(tenant),
         vms=vms,
         firewalls={
-            vm.vmid: firewall.firewall_for_slot(nodes[vm.machine.name].slot, layout, rules)
+            vm.vmid: firewall.firewall_for_vm(
+                tenant.site, layout, nodes[vm.machine.name].slot, vm.hardware.networks, rules
+            )
             for vm in vms
             if rules
         },
         changes_image=bool(snapshot.ledger and snapshot.ledger.software != ledger.software),
-        boot_disks_are_shared=snapshot.is_shared(tenant.site.boot_disks),
+        shared_storages=frozenset(filter(snapshot.is_shared, {vm.boot_storage for vm in vms})),
+        hotplugging=tuple(
+            vm.vmid
+            for vm in vms
+            if vm.has_custom_nics and vm.vmid in snapshot.configs and hotplugs_nics(snapshot.configs[vm.vmid])
+        ),
         stale_drives=stale_drives,
         user_cfg_bytes=user_cfg_bytes,
     )
@@ -195,11 +224,3 @@ def _capacity(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapsho
     }
     ledgers = [*snapshot.ledgers.values(), ledger.model_copy(update={"nodes": existing})]
     return Capacity(tenant.site, snapshot, ledgers)
-
-
-def _check_volumes(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Iterator[Finding]:
-    if tenant.has_csi and (settings := tenant.site.volume_settings(tenant.name)):
-        in_use = {snapshot.guests[vmid].host for vmid in snapshot.configs}
-        hosts = [host for host in snapshot.hosts if tenant.site.takes_vms(host.name) or host.name in in_use]
-        yield from backing.check_existence(tenant.name, settings, snapshot, hosts, in_use)
-        yield from backing.check_limitations(tenant.name, settings, snapshot, hosts)

@@ -1,10 +1,13 @@
 """The state of a Proxmox site, as it was read at one moment."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 
 from tenantry.sites.proxmox.plan.ledger import Ledger
+
+BOOT_DISK = "scsi0"
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Host:
     addresses: frozenset[IPv4Address] = frozenset()
     # The free space of each ZFS dataset. None if the host could not say.
     datasets: Mapping[str, int] | None = None
+    # The PCI addresses that each granted resource mapping has here.
+    devices: Mapping[str, frozenset[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,10 @@ class VmConfig:
         cpu = properties(self.options.get("cpu", ""))
         return cpu.get("cputype", cpu.get(""))
 
+    @property
+    def boot_storage(self) -> str | None:
+        return properties(self.options.get(BOOT_DISK, "")).get("", "").partition(":")[0] or None
+
     def volumes_on(self, storage: str) -> set[str]:
         """Returns the ids of the volumes on this storage that the VM has attached."""
         drives = (properties(value).get("", "") for value in self.options.values())
@@ -115,8 +124,8 @@ class Survey:
     members: frozenset[str] = frozenset()
     # What each tenant takes of Proxmox's user.cfg.
     user_cfg_bytes: Mapping[str, int] = field(default_factory=dict)
-    # Whether the login may give a VM the site's `cpuType`. A read-only one is not asked.
-    may_set_cpu_type: bool = True
+    # The site's CPU types that the login may not give a VM. A read-only one is not asked.
+    forbidden_cpu_types: frozenset[str] = frozenset()
 
     def host(self, name: str) -> Host | None:
         return next((host for host in self.hosts if host.name == name), None)
@@ -153,11 +162,17 @@ class Snapshot(Survey):
     withdrawn_volumes: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
     # The addresses meant for new nodes on which a Talos or Kubernetes API already answers.
     answering: frozenset[IPv4Address] = frozenset()
-    # How much of the boot disks' storage each host has given to guests that are not Tenantry's.
-    foreign_disks: Mapping[str, int] = field(default_factory=dict)
-    # Those on the boot disks' storage, under the free VMIDs. They are listed only when a VM needs a host.
+    # By storage and host, how much has been given to guests that are not Tenantry's.
+    foreign_disks: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    # Those on the VMs' storages, under the free VMIDs. They are listed only when a VM needs a host.
     orphans: tuple[Orphan, ...] = ()
     management_address: IPv4Address | None = None
+
+
+def drive_size(text: str) -> int:
+    """Returns the bytes that the value of an option such as scsi0 gives its drive, or 0."""
+    size = re.search(r"size=([\d.]+)([KMGT]?)", text)
+    return int(float(size[1]) * 1024 ** " KMGT".index(size[2] or " ")) if size else 0
 
 
 def properties(text: str) -> dict[str, str]:

@@ -1,16 +1,17 @@
 """Gives each node a slot and a host. A node keeps what it was given."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.proxmox.plan.hardware import has_nic, mtu_of, wanted_hardware
 from tenantry.sites.proxmox.plan.layout import Layout
-from tenantry.sites.proxmox.plan.ledger import Entry, Ledger
+from tenantry.sites.proxmox.plan.ledger import Entry, Ledger, NodeHardware
 from tenantry.sites.proxmox.plan.placement.capacity import Demand
-from tenantry.sites.proxmox.plan.placement.placer import Placer
+from tenantry.sites.proxmox.plan.placement.placer import Placer, Request
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
+from tenantry.sites.proxmox.plan.vms import uuid_of
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 
@@ -20,13 +21,10 @@ def vmids_to_ask_about(tenant: Tenant[ProxmoxSettings], layout: Layout, ledger: 
     One snapshot can then settle which of them are free.
     """
     entries = ledger.nodes if ledger else {}
-    slots = [entry.slot for entry in entries.values()]
-    for node, pool in tenant.virtual_nodes.items():
-        if node not in entries:
-            slots += [slot for slot in _slots_of(layout, pool) if slot not in slots][:1]
+    new = (pool for node, pool in tenant.virtual_nodes.items() if node not in entries)
+    slots = _with_first_free(tenant, layout, new, {entry.slot for entry in entries.values()})
     # If the ledger is started afresh, the nodes take the first slots again.
-    slot_counts = Counter(_slots_of(layout, pool) for pool in tenant.virtual_nodes.values())
-    slots += [slot for possible, count in slot_counts.items() for slot in possible[:count]]
+    slots |= _with_first_free(tenant, layout, tenant.virtual_nodes.values(), set())
     return {layout.volume_owner, *map(layout.vmid, slots), *(ledger.vmids.values() if ledger else ())}
 
 
@@ -54,17 +52,29 @@ def allocate(
     }
     new = [node for node in wanted if node not in recorded or is_gone(recorded[node])]
     moving = [node for node in wanted if node in migrating]
+    requests = {
+        node: _request(tenant, layout, pool, None if node in new else recorded[node], snapshot)
+        for node, pool in wanted.items()
+    }
+
+    def updated(node: str) -> Entry:
+        fields = {"size": sizes[node].to_ledger(), "hardware": requests[node].hardware}
+        return entries[node].model_copy(update=fields)
+
     for node in sorted(wanted.keys() - {*new, *moving}):
-        entries[node] = _existing_entry(node, entries[node], sizes[node], snapshot, layout, placer)
+        _keep(tenant, layout, node, entries[node], requests[node], snapshot, placer)
+        entries[node] = updated(node)
         # The ledger's host is where its image is, so that must leave a host that is being emptied too.
         guest = snapshot.guests.get(layout.vmid(entries[node].slot))
         if guest and tenant.site.is_emptying(entries[node].host):
             entries[node] = entries[node].model_copy(update={"host": guest.host})
 
-    def placement_order(node: str) -> tuple[bool, bool, bool, int]:
+    def placement_order(node: str) -> tuple[bool, bool, bool, bool, int]:
         """Sorts first the nodes that have the fewest hosts to choose from."""
         is_tied = node in recorded and recorded[node].host in snapshot.hosts_with_detached_volumes
-        return wanted[node] != CONTROL_PLANE, not is_tied, node not in recorded, -sizes[node].memory
+        pool = tenant.pools[wanted[node]]
+        is_free = not (pool.pci or pool.hosts)
+        return wanted[node] != CONTROL_PLANE, not is_tied, is_free, node not in recorded, -sizes[node].memory
 
     former_hosts = {node: each.host for node, each in recorded.items()} | _inherited_hosts(
         tenant, recorded, new
@@ -72,21 +82,20 @@ def allocate(
     # A killed run may have chosen where a VM migrates to.
     chosen = {node: recorded[node].host for node in moving} | dict(chosen)
     hosts = {
-        node: placer.place(node, None if node in moving else former_hosts.get(node), chosen.get(node))
+        node: placer.place(
+            node, requests[node], None if node in moving else former_hosts.get(node), chosen.get(node)
+        )
         for node in sorted([*new, *moving], key=placement_order)
     }
     for node in moving:
-        entries[node] = entries[node].model_copy(
-            update={"host": hosts[node], "size": sizes[node].to_ledger()}
-        )
+        entries[node] = updated(node).model_copy(update={"host": hosts[node]})
     for node in new:
         if before := recorded.get(node):
             slot, generation = before.slot, before.generation + 1
         else:
-            slot, generation = _take_slot(node, _slots_of(layout, wanted[node]), entries, is_gone)
-        entries[node] = Entry(
-            slot=slot, host=hosts[node], generation=generation, size=sizes[node].to_ledger()
-        )
+            slot, generation = _take_slot(node, _slots_of(tenant, layout, wanted[node]), entries, is_gone)
+        entries[node] = Entry(slot=slot, host=hosts[node], generation=generation)
+        entries[node] = updated(node)
     return entries
 
 
@@ -106,28 +115,59 @@ def _inherited_hosts(
     return hosts
 
 
-def _existing_entry(
-    node: str, entry: Entry, wanted: Demand, snapshot: Snapshot, layout: Layout, placer: Placer
-) -> Entry:
-    """Returns the entry of a node whose VM exists, and reserves room for its growth."""
-    guest, before = snapshot.guests.get(layout.vmid(entry.slot)), Demand.from_ledger(entry.size)
-    cpu, memory = (max(before.cpu, guest.cpus), max(before.memory, guest.memory)) if guest else wanted[:2]
-    growth = Demand(
-        max(0, wanted.cpu - cpu),
-        max(0, wanted.memory - memory),
-        max(0, wanted.disk - (before.disk or wanted.disk)),
+def _request(
+    tenant: Tenant[ProxmoxSettings], layout: Layout, pool: str, existing: Entry | None, snapshot: Snapshot
+) -> Request:
+    before = existing.hardware if existing else NodeHardware()
+    config = snapshot.configs.get(layout.vmid(existing.slot)) if existing else None
+    hardware = wanted_hardware(tenant.site, tenant.pools[pool], before)
+    return Request(pool, hardware, config.boot_storage if config else None)
+
+
+def _keep(
+    tenant: Tenant[ProxmoxSettings],
+    layout: Layout,
+    node: str,
+    entry: Entry,
+    request: Request,
+    snapshot: Snapshot,
+    placer: Placer,
+) -> None:
+    """Reserves room for the growth of a node whose VM exists."""
+    vmid, wanted = layout.vmid(entry.slot), Demand.for_pool(tenant.pools[request.pool])
+    guest, config, before = (
+        snapshot.guests.get(vmid),
+        snapshot.configs.get(vmid),
+        Demand.from_ledger(entry.size),
     )
+    cpu, memory = (max(before.cpu, guest.cpus), max(before.memory, guest.memory)) if guest else wanted[:2]
+    rewired = []
+    if config:
+        identity = uuid_of(tenant.spec.site, node, vmid, entry.generation)
+        nics = layout.nics(entry.slot, request.hardware.networks)
+        rewired = [nic.segment for nic in nics if not has_nic(config, identity, nic)]
+        if layout.segment.mtu and layout.segment.mtu != mtu_of(config, 0):
+            rewired.append(layout.segment)
     # An admin may have migrated it.
-    placer.keep(node, guest.host if guest else entry.host, growth)
-    return entry.model_copy(update={"size": wanted.to_ledger()})
+    host = guest.host if guest else entry.host
+    placer.keep(node, request, host, Demand(cpu, memory, before.disk or wanted.disk), entry.hardware, rewired)
 
 
-def _slots_of(layout: Layout, pool: str) -> range:
-    return layout.slots(control_plane=pool == CONTROL_PLANE)
+def _slots_of(tenant: Tenant[ProxmoxSettings], layout: Layout, pool: str) -> Sequence[int]:
+    return layout.slots(control_plane=pool == CONTROL_PLANE, networks=tenant.pools[pool].networks)
+
+
+def _with_first_free(
+    tenant: Tenant[ProxmoxSettings], layout: Layout, pools: Iterable[str], taken: set[int]
+) -> set[int]:
+    """Returns the slots that are taken once each of these pools has had one more node."""
+    for pool in pools:
+        taken = taken.union([slot for slot in _slots_of(tenant, layout, pool) if slot not in taken][:1])
+    return taken
 
 
 def _take_slot(
-    node: str, slots: range, entries: dict[str, Entry], is_gone: Callable[[Entry], bool]
+    node: str, slots: Sequence[int], entries: dict[str, Entry], is_gone: Callable[[Entry], bool]
 ) -> tuple[int, int]:
     """Returns a free slot and its generation. A retired node's slot is reused only if no other is free."""
     holders = {entry.slot: name for name, entry in entries.items()}

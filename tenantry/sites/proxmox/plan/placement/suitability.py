@@ -1,16 +1,18 @@
 """Placement's filters, apart from capacity: what a host must have before it can take a tenant's VM."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from tenantry.fleet.findings import Finding, failed
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import lacks_dataset
 from tenantry.sites.proxmox.plan.layout import Segment
+from tenantry.sites.proxmox.plan.ledger import NodeHardware
 from tenantry.sites.proxmox.plan.snapshot import Host, Survey
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 BRIDGE_KINDS = ("bridge", "OVSBridge")
 _LONGEST_INTERFACE_NAME = 15
+_USUAL_MTU = 1500
 # Proxmox puts a VLAN on no other kind of port. A NIC with an unusual name may be `unknown`.
 _PHYSICAL_KINDS = ("eth", "bond", "vlan", "unknown")
 _OWN_BRIDGE_REMEDY = "make it VLAN-aware (System > Network), and use a VLAN that the host does not"
@@ -25,7 +27,8 @@ def obstacles(
     survey: Survey,
     host: Host,
     segment: Segment | None = None,
-    volumes: Mapping[str, str] | None = None,
+    volumes: Iterable[Mapping[str, str]] = (),
+    boot_storage: str | None = None,
 ) -> Iterator[Finding]:
     """Says why a host cannot take a VM, capacity aside. The messages leave out the host's name."""
     if not site.allows_host(host.name):
@@ -40,12 +43,33 @@ def obstacles(
         return
     if host.figures is None:
         yield failed("privilege-missing", "its figures are hidden: the provisioner lacks Sys.Audit on /nodes")
+    boot_storage = boot_storage or site.boot_storage(host.name)
+    field = "bootDisksByHost" if boot_storage in site.boot_disks_by_host.values() else "bootDisks"
     yield from _check_storage(survey, host, "images", site.images, "import")
-    yield from _check_storage(survey, host, "bootDisks", site.boot_disks, "images")
+    yield from _check_storage(survey, host, field, boot_storage, "images")
     if segment:
         yield from _check_network(host, segment)
-    if volumes and lacks_dataset(host, volumes):
-        yield failed("backing-missing", f"it has no ZFS dataset {volumes['pool']}")
+    for definition in volumes:
+        if lacks_dataset(host, definition):
+            yield failed("backing-missing", f"it has no ZFS dataset {definition['pool']}")
+
+
+def hardware_obstacles(
+    survey: Survey, host: Host, hardware: NodeHardware, segments: Iterable[Segment]
+) -> Iterator[Finding]:
+    """Says why a host that is up cannot give a VM this hardware, and NICs on these segments."""
+    for storage in dict.fromkeys(disk.storage for disk in hardware.disks):
+        yield from check_data_storage(survey, host, storage)
+    for segment in segments:
+        yield from _check_network(host, segment)
+    for mapping in dict.fromkeys(hardware.pci):
+        if mapping not in host.devices:
+            problem = f"the PCI mapping {mapping} has no device there"
+            yield failed("device-missing", f"{problem}; see Datacenter > Resource Mappings")
+
+
+def check_data_storage(survey: Survey, host: Host, storage: str) -> Iterator[Finding]:
+    return _check_storage(survey, host, "dataDisks", storage, "images")
 
 
 def _check_storage(survey: Survey, host: Host, field: str, name: str, content: str) -> Iterator[Finding]:
@@ -87,6 +111,16 @@ def _check_network(host: Host, segment: Segment) -> Iterator[Finding]:
         for reason in _reasons_against_own_bridge(host, name, segment.vlan):
             problem = f"bridge {name} is not VLAN-aware, and cannot get VLAN {segment.vlan}: {reason}"
             yield failed("bridge-wrong-kind", f"{problem}; {_OWN_BRIDGE_REMEDY}")
+    if found and found.kind in BRIDGE_KINDS and segment.mtu and segment.mtu > (most := _mtu(host, name)):
+        problem = f"bridge {name} has MTU {most}, so a VM with MTU {segment.mtu} would not start"
+        yield failed("bridge-wrong-kind", f"{problem}; raise it (System > Network), or lower `mtu`")
+
+
+def _mtu(host: Host, bridge: str) -> int:
+    """Returns a bridge's MTU. Unless it is set, it is the smallest that a port has."""
+    ports = (host.interfaces.get(port) for port in host.interfaces[bridge].ports)
+    inherited = min((port.mtu or _USUAL_MTU for port in ports if port), default=_USUAL_MTU)
+    return host.interfaces[bridge].mtu or inherited
 
 
 def _reasons_against_own_bridge(host: Host, bridge: str, vlan: int) -> Iterator[str]:
