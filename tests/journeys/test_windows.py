@@ -17,9 +17,10 @@ def test_disruptive_changes_wait_for_the_window_and_the_rest_do_not(site):
     secret.write_text("planted-first-0123456789")
     with site.editing() as fleet:
         fleet["runner"] = {"windows": [f"{day:%a} 02:00-05:00 UTC"], "folder": str(records)}
+        fleet.setdefault("defaults", {})["kubernetes"] = "1.34.4"
         fleet["secrets"] = {"token": {"file": str(secret), "tenants": ["acme"]}}
     patches = [{"machine": {"env": {"TOKEN": {"$secret": "token"}}}}]
-    fields = {"id": 1, "ccm": False, "tags": {"owner": "pay ments"}}
+    fields = {"id": 1, "ccm": False, "kubernetes": "1.34.3", "tags": {"owner": "pay ments"}}
     site.write_tenant("acme", **fields, pools={"general": {"count": 1, "patches": patches}})
     site.tenantry("up")
     acme = site.cluster("acme")
@@ -30,6 +31,7 @@ def test_disruptive_changes_wait_for_the_window_and_the_rest_do_not(site):
     secret.write_text("planted-second-0123456789")
     preview = site.tenantry("preview").stdout
     assert f"this waits until {day:%a %Y-%m-%d} 02:00 UTC:\n    talos: from 1.12.6 to 1.13.2" in preview
+    assert "Held back by a pin:\n  acme: " in preview
     assert "acme: awaiting a window" in site.tenantry("up").stdout
     assert list(node_info(acme, "osImage").values()) == [OLD] * 3
     assert {int(vm["memory"]) for vm in site.vms("acme").values()} == {4096}
@@ -49,7 +51,7 @@ def test_disruptive_changes_wait_for_the_window_and_the_rest_do_not(site):
 
     assert "acme: ready" in site.tenantry("up", "--now").stdout
     assert list(node_info(acme, "osImage").values()) == [NEW] * 3
-    assert site.tenantry("preview").stdout == "acme: no changes\n"
+    assert site.tenantry("preview", "acme").stdout == "acme: no changes\n"
     # The settings in force are now the new ones, so a run outside the window undoes nothing.
     assert "acme: ready (no changes" in site.tenantry("up", "--force").stdout
     assert "planted-" not in site.exported_state("acme") + "".join(site.transcript)
