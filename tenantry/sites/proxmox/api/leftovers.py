@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.api import power
+from tenantry.sites.proxmox.api import power, volumes
 from tenantry.sites.proxmox.api.client import Proxmox, ProxmoxError, Row, escape, login_for
 from tenantry.sites.proxmox.api.snapshots import find_pool, is_free
 from tenantry.sites.proxmox.plan import access, ledger
@@ -28,7 +28,7 @@ _OWN_TASK_TYPES = (
     "download",
     "qmigrate",
 )
-_VM, _IMAGE, _USER = "VM", "Image", "User"
+_VM, _IMAGE, _USER, _STORAGE = "VM", "Image", "User", "Storage"
 
 
 def wait_for_tasks(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
@@ -61,13 +61,16 @@ def wait_for_tasks(tenant: Tenant[ProxmoxSettings], progress: Progress) -> None:
 
 
 def find(tenant: Tenant[ProxmoxSettings], plan: ProxmoxPlan | None) -> list[Leftover]:
-    """Lists the tenant's VMs, images and users that the plan does not have, on the hosts that are up."""
+    """Lists the tenant's VMs, images, users and storages that the plan lacks, on the hosts that are up."""
     api = Proxmox(login_for(tenant.site))
     leaving = [each.machine for each in plan.cluster.leaving if each.is_reachable] if plan else []
     pool = find_pool(api, access.pool_id(tenant.name)) if leaving or plan is None else None
     if plan is None and pool:
         return []
     members = {str(member.get("vmid")) for member in pool["members"]} if pool else set()
+    storages = (
+        volumes.unwanted_storages(api, tenant.name, plan.ledger.storages) if plan and tenant.has_csi else ()
+    )
     return [
         *(
             Leftover(_VM, each.name, each.handle, is_machine=True)
@@ -76,6 +79,7 @@ def find(tenant: Tenant[ProxmoxSettings], plan: ProxmoxPlan | None) -> list[Left
         ),
         *_unwanted_images(api, tenant, plan),
         *_unwanted_users(api, tenant.name, plan),
+        *(Leftover(_STORAGE, each, each) for each in storages),
     ]
 
 
@@ -87,6 +91,10 @@ def delete(tenant: Tenant[ProxmoxSettings], leftover: Leftover, progress: Progre
         progress(f"deleting image {leftover.id} on {leftover.location}, which an earlier run left")
         path = f"/nodes/{leftover.location}/storage/{tenant.site.images}/content/{escape(leftover.id)}"
         api.wait_for_task(api.remove(path), f"delete image {leftover.id}")
+    elif leftover.label == _STORAGE:
+        # Only its definition goes, and no volume.
+        progress(f"removing storage {leftover.id}, whose volume class is gone")
+        api.remove(f"/storage/{leftover.id}")
     else:
         progress(f"deleting user {leftover.id}, which an earlier run left")
         api.remove(f"/access/users/{leftover.id}")
