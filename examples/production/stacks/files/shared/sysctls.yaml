@@ -1,0 +1,3 @@
+machine:
+  sysctls:
+    fs.inotify.max_user_watches: "500000"

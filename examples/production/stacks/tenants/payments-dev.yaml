@@ -1,0 +1,3 @@
+extends: payments
+id: 1
+tags: {stage: dev}
