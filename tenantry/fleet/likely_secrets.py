@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from tenantry.fleet.findings import Location
-from tenantry.fleet.secret_placeholders import is_placeholder, starts_with_a_template
+from tenantry.fleet.secret_placeholders import is_placeholder
 from tenantry.fleet.secret_references import is_reference
 from tenantry.fleet.secret_scanning import FREE_FORM_KEYS, MAX_BYTES_PER_FILE, Unpacker
 
@@ -34,6 +34,9 @@ _ASSIGNMENT = re.compile(
     r"""(?<![-\w.])([-\w.]{1,80}+)\\?["']? ?(?:=|:(?=[ "\\])) ?\\?["']?(?=([^\n]{1,200}))"""
 )
 _WORD = re.compile(r"""[^\s"'\\,;&]*""")
+# In a text, these start a variable, a command, a collection, an alias, a tag or a comment.
+_NOT_A_VALUE = ("$", "{", "[", "<", "*", "!", "#", "`", "ENC[")
+_PART_OF_A_SECRETS_NAME = re.compile(r"(?i)pass|pwd|token|psk|key|secret|auth")
 
 _SECRET_NAME = re.compile(
     r"(password|passwd|passphrase|token|psk|(api|auth|license|private|preshared|encryption|master|account)key"
@@ -44,7 +47,7 @@ _SHORT_SECRET_NAME = re.compile(r"(?:\A|[-_.])(?i:pass|pwd)\Z|[a-z]Pass\Z")
 # As often as not, these hold the name of a Secret or of one of its keys.
 _AMBIGUOUS_NAME = re.compile(r"(secret|secretkey|accesskey|auth)\Z")
 _SETTING_NAME = re.compile(r"existing|use(?!r)|enable|disable|auto|create|generate|mount|require|allow|skip")
-_SETTING_VALUE = re.compile(r"(?i)true|false|yes|no|on|off|none|null|~|[|>][-+]?|[/.][\w./-]*|[{\[<$*&!#].*")
+_SETTING_VALUE = re.compile(r"(?i)true|false|yes|no|on|off|none|null|~|[|>][-+]?|[/.][\w./-]*|<.*>")
 _RANDOM = re.compile(r"[0-9a-f]{32,}|(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9])\S{16,}")
 _SHORTEST = 4
 _LONGEST_NAME = 200
@@ -83,10 +86,12 @@ def _named_values(data: Any, at: Location = (), name: str = "") -> Iterator[tupl
 def _kind_in(text: str) -> str | None:
     if found := _FORM.search(text):
         return list(_FORMS)[(found.lastindex or 1) - 1]
+    if not _PART_OF_A_SECRETS_NAME.search(text):
+        return None
     assigned = (
         _kind_by_name(name, _WORD.findall(rest)[0])
         for name, rest in _ASSIGNMENT.findall(text)
-        if not (starts_with_a_template(rest) or rest.startswith("ENC["))
+        if not rest.startswith(_NOT_A_VALUE)
     )
     return next(filter(None, assigned), None)
 

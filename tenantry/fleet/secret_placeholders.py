@@ -8,7 +8,7 @@ _TEMPLATE = re.compile(
 )
 _WHOLE = re.compile(
     r"""
-      \$[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+ | \$[a-z][-a-z0-9]*[.:][-.\w]+  # a variable, or a key of Argo CD's
+      \$[A-Z]+(?:_[A-Z0-9]+)* | \$[a-z][-a-z0-9]*[.:][-.\w]+          # a variable, or a key of Argo CD's
     | (?:vault:|ref\+[a-z0-9]+://|op://)\S+                          # a path in a store
     | ENC\[[A-Za-z0-9_]+,\S+\]                                       # SOPS and eyaml
     | (?:-----BEGIN\ (?:AGE\ ENCRYPTED\ FILE|PGP\ MESSAGE)-----|\$ANSIBLE_VAULT;).*

@@ -46,7 +46,7 @@ _TALOS_SECRET = re.compile(
     r"""(?i)((?:secret|token)[\\"']{0,3}: ?[\\"']{0,3})(?:[a-z0-9+/]{43}=|[a-z0-9]{6}\.[a-z0-9]{16}\b)"""
 )
 _SECRET_IF_ENCODED = re.compile(rf"PRIVATE KEY(?: BLOCK)?-----|{_TOKEN_ID}={_UUID}")
-_SECRET_KEYS = re.compile(
+SECRET_KEYS = re.compile(
     r"(?i)password|passphrase|(api|identity)?token|privatekey|presharedkey|clientsecret|auth"
 )
 # Under these keys the user chooses the names, so one such as `auth` is no sign of a secret.
@@ -97,7 +97,7 @@ def find_inline_secrets(data: Any) -> Iterator[tuple[Location, str]]:
         elif (
             text
             and location
-            and _SECRET_KEYS.fullmatch(str(location[-1]))
+            and SECRET_KEYS.fullmatch(str(location[-1]))
             and not {*location[-2:]} & {*FREE_FORM_KEYS, "encryptedData"}
             and not is_placeholder(text)
         ):

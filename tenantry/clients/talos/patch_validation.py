@@ -1,6 +1,8 @@
 """Checks users' patches before any VM is made. Only talosctl can judge one, so it gets throwaway CAs."""
 
+import re
 from bisect import bisect_left
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from tenantry.clients import tenant_secrets
@@ -14,11 +16,12 @@ from tenantry.fleet.findings import Finding
 from tenantry.fleet.plan import secret_patches, secret_uses
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.machine_config import patches
-from tenantry.fleet.secret_references import names_in
+from tenantry.fleet.secret_references import KEY, names_in, references_in
 
 _TRIED_IN_TURN = 10
 # It passes for a password, for a key in base64, and for NAME=VALUE.
 _STAND_IN = "StandInForASecretStandInForASecretStandInAA="
+_VARIABLE = re.compile(r"[A-Za-z_][-.\w]*=[^=]")
 
 
 def validate_patches(cluster: ClusterPlan) -> list[Finding]:
@@ -43,6 +46,8 @@ def validate_patches(cluster: ClusterPlan) -> list[Finding]:
     )
     stand_ins = dict.fromkeys(secret_uses.names(tenant), _STAND_IN)
     values, warnings = tenant_secrets.values_of(tenant), []
+    if found := [each for patch in written for each in _nameless_variables(patch, values)]:
+        raise FileError(found)
     for pool, machine in samples.items():
         filled = partial(secret_patches.with_values, patches(cluster, machine))
         documents, own = filled(stand_ins | values), [each for each in written if pool in each.pools]
@@ -59,6 +64,14 @@ def validate_patches(cluster: ClusterPlan) -> list[Finding]:
         else:
             raise FileError([_refusal(culprit, _validation_error(generator, machine, filled(stand_ins)))])
     return sorted(set(warnings))
+
+
+def _nameless_variables(patch: WrittenPatch, values: Mapping[str, str]) -> Iterator[Finding]:
+    """Finds a secret in a service's `environment` that is only the value. Talos would accept it."""
+    for location, reference in references_in(patch.content):
+        name = reference[KEY]
+        if location[:1] == ("environment",) and name in values and not _VARIABLE.match(values[name]):
+            yield patch.finding(location, f"the secret {name} is the whole entry; change it to NAME=VALUE")
 
 
 def _refusal(patch: WrittenPatch, reason_with_stand_ins: str | None) -> Finding:

@@ -8,8 +8,9 @@ from typing import Any
 from tenantry.fleet import likely_secrets
 from tenantry.fleet.document import Document
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location
+from tenantry.fleet.secret_placeholders import is_placeholder
 from tenantry.fleet.secret_references import KEY, is_reference
-from tenantry.fleet.secret_scanning import strings_in
+from tenantry.fleet.secret_scanning import SECRET_KEYS, strings_in
 
 _REFERENCE_IN_TEXT = re.compile(rf"""\{{\s*["']?{re.escape(KEY)}["']?\s*:|(?m:^\s*{re.escape(KEY)}: )""")
 
@@ -23,14 +24,30 @@ def of_defaults(fleet_document: Document) -> Iterator[Finding]:
 
 
 def _warnings(document: Document, data: Any, parent: Location) -> Iterator[Finding]:
-    found = chain(_likely_secrets(data), _references_in_text(data), _unencoded(data))
+    found = chain(
+        _likely_secrets(data), _placeholders_in_patches(data), _references_in_text(data), _unencoded(data)
+    )
     return (document.finding((*parent, *at), message) for at, message in islice(found, MAX_PER_FILE))
 
 
 def _likely_secrets(data: Any) -> Iterator[tuple[Location, str]]:
     for location, kind in likely_secrets.find(data):
         problem = f"this seems to hold {kind}, which would be in clear in Git and in the state"
-        yield location, f"{problem}; change it, and write {{{KEY}: NAME}} in the place of the whole value"
+        whole = "entry, whose secret holds any NAME= too" if isinstance(location[-1], int) else "value"
+        yield location, f"{problem}; change it, and write {{{KEY}: NAME}} in the place of the whole {whole}"
+
+
+def _placeholders_in_patches(data: Any) -> Iterator[tuple[Location, str]]:
+    for location, text in strings_in(data):
+        is_in_a_patch = "patches" in location[:3] and location[0] != "addOns"
+        # The checks of patches warn of ${VARIABLE}, wherever it is.
+        if (
+            is_in_a_patch
+            and SECRET_KEYS.fullmatch(str(location[-1]))
+            and "${" not in text
+            and is_placeholder(text)
+        ):
+            yield location, f"nothing fills this in or decrypts it for a node; write {{{KEY}: NAME}}"
 
 
 def _references_in_text(data: Any) -> Iterator[tuple[Location, str]]:

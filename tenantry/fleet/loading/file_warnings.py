@@ -8,8 +8,9 @@ from tenantry.fleet import sops_files
 from tenantry.fleet.checks import secret_warnings
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import Finding, Location, Severity, invalid_file, shortened
-from tenantry.fleet.loading.fleet import SUFFIXES, Fleet
+from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.loading.profile_warnings import profile_warnings
+from tenantry.fleet.loading.regular_files import SUFFIXES
 from tenantry.fleet.schema.state import backend_problem
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of

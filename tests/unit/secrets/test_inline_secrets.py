@@ -28,6 +28,7 @@ def encoded(text):
         {"token": '{{ index . "a" | b64dec }}'},
         {"password": "${db_password:=none}"},
         {"password": "$(DB_PASSWORD)"},
+        {"password": "$PASSWORD", "script": "login --password=$1 --token=`cat a`"},
         {"password": "$__file{/etc/secrets/db}"},
         {"clientSecret": "$oidc.clientSecret"},
         {"password": "<path:secret/data/db#password>"},
@@ -73,7 +74,7 @@ def test_a_template_excuses_no_secret_beside_it(data):
     "data",
     [
         {"environment": ["TS_AUTHKEY=made-up"]},
-        {"adminPassword": "hunter2"},
+        {"adminPassword": "!hunter2"},
         {"password": 123456},
         {"DB_PASS": "hunter2"},
         {"api_key": "hunter2"},
@@ -112,6 +113,12 @@ def test_the_warning_names_the_line_and_not_the_value(tmp_path):
     ]
     assert any(each.startswith("tenants/acme.yaml:4: patches[0].env") for each in found)
     assert "hunter2" not in str(found)
+
+
+def test_a_template_that_a_node_would_take_for_its_password_is_warned_of(tmp_path):
+    patch = "{apiVersion: v1alpha1, kind: RegistryAuthConfig, name: a, username: a, password: '{{ .a }}'}"
+    (found,) = warnings_of(tmp_path, f"patches: [{patch}]")
+    assert "patches[0].password: nothing fills this in" in found
 
 
 def test_a_reference_inside_a_text_is_warned_of(tmp_path):

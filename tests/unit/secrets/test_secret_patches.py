@@ -72,6 +72,16 @@ def test_a_refusal_quotes_no_part_of_a_secret(tmp_path, monkeypatch, patch, mess
     assert "hunter" not in str(caught.value)
 
 
+def test_a_secret_in_an_environment_must_hold_its_variables_name(tmp_path, monkeypatch):
+    patch = {"apiVersion": "v1alpha1", "kind": "ExtensionServiceConfig", "name": "a", "environment": [SECRET]}
+    cluster = fleets.plan(fleets.tenant(tmp_path, top=GRANT, patches=[patch])).cluster
+    monkeypatch.setenv("A", "aHVudGVyMg==")
+    with pytest.raises(FileError, match=r"environment\[0\]: the secret a is the whole entry"):
+        validate_patches(cluster)
+    monkeypatch.setenv("A", "TS_AUTHKEY=hunter2")
+    assert validate_patches(cluster) == []
+
+
 def test_a_pull_requests_patch_is_not_refused_for_lack_of_its_secret(tmp_path):
     tenant = replace(fleets.tenant(tmp_path, top=GRANT, patches=[IN_A_NUMBER]), is_unreviewed=True)
     (warning,) = validate_patches(fleets.plan(tenant).cluster)
