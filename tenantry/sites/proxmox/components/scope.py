@@ -62,11 +62,6 @@ class TenantScope(ChildComponent):
         self.logins = {identity.controller: self._login(identity) for identity in plan.identities}
         self.register_outputs({})
 
-    def declare_on_boot_disks(self, host: str, make: Callable[[DependsOn], R], after: DependsOn) -> R:
-        site = self._plan.tenant.site
-        lock = site.boot_disks if self._plan.boot_disks_are_shared else f"{site.boot_disks} on {host}"
-        return self.declare_on_storage(lock, make, after)
-
     def declare_on_storage(self, lock: str, make: Callable[[DependsOn], R], after: DependsOn) -> R:
         """Declares what allocates disks, within the limits of the storage that `lock` names and of the site.
 
@@ -99,7 +94,7 @@ class TenantScope(ChildComponent):
                     [*after, *storages[-1:]],
                     definition=definition,
                     hosts=sorted({vm.host for vm in plan.vms}),
-                    owns_volumes=plan.owns_volumes if volume_class == DEFAULT_CLASS else False,
+                    owns_volumes=storage in plan.owned_storages,
                     adopts_volumes=plan.tenant.site.grant(name).adopt_volumes,
                     volume_class=None if volume_class == DEFAULT_CLASS else volume_class,
                 )

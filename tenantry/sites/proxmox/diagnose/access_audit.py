@@ -39,14 +39,6 @@ def pooled_storages(tenant: str, pools: Mapping[str, Iterable[str]]) -> Iterator
             yield failed("backing-shared", f"{problem}. To take it out:", removal)
 
 
-def pooled_storage(tenant: str, pools: Iterable[str]) -> Iterator[Finding]:
-    """Reports the pools that hold the tenant's storage. A right on a pool extends to its members."""
-    storage = access.storage_id(tenant)
-    for pool in pools:
-        removal = access.pveum("pool", "modify", pool, "--storage", storage, "--delete", "1")
-        yield failed("backing-shared", f"storage {storage} was put in pool {pool}. To take it out:", removal)
-
-
 def reach(
     tenant: str, snapshot: Snapshot, accounts: Mapping[str, Account], acl: Sequence[AclEntry]
 ) -> Iterator[AccessEntry]:

@@ -102,12 +102,6 @@ def firewall_for_vm(
     )
 
 
-def firewall_for_slot(slot: int, layout: Layout, tenant_rules: Iterable[Rule]) -> VmFirewall:
-    single = [layout.address(slot), *([layout.vip] if slot in layout.slots(control_plane=True) else [])]
-    sources = sorted([*map(str, single), *map(written, span(*layout.load_balancers))])
-    return VmFirewall(OPTIONS, sources, [each for rule in tenant_rules for each in rule.for_proxmox()])
-
-
 def further_rules(site: ProxmoxSettings, name: str, block: Block) -> Iterator[Rule]:
     """Yields the rules of a NIC on a further network. The tenant's file has no say in them.
 
