@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from ipaddress import IPv4Address, ip_address
+from ipaddress import IPv4Address
 
 import pytest
 from hypothesis import assume, given
@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.sandbox.sites.proxmox.model.firewall import Firewall, Packet, verify
 from tests.support import fleets
+from tests.support.firewalls import Vm
 from tests.support.fleets import EMPTY, host, plan, warnings
 
 NODE, WORKER, VIP, BALANCER, GATEWAY = (f"127.64.1.{slot}" for slot in (3, 10, 2, 170, 1))
@@ -23,23 +23,6 @@ NEIGHBOUR, PROXMOX, PRIVATE, RESOLVER, PUBLIC = (
     "10.0.0.53",
     "203.0.113.9",
 )
-
-
-class Vm:
-    def __init__(self, made, vmid=101003):
-        wanted = made.firewalls[vmid]
-        rules = [verify({**rule, "enable": int(rule["enable"])}) for rule in wanted.rules]
-        options = {name: int(value) if value.isdigit() else value for name, value in wanted.options.items()}
-        self._firewall = Firewall(options, rules, {"ipfilter-net0": wanted.sources})
-        self._address = str(next(vm.machine.address for vm in made.vms if vm.vmid == vmid))
-
-    def reaches(self, dest, port, protocol="tcp", source=None):
-        packet = Packet(ip_address(source or self._address), ip_address(dest), protocol, port)
-        return self._firewall.passes("out", packet)
-
-    def admits(self, source, port, protocol="tcp", dest=None):
-        packet = Packet(ip_address(source), ip_address(dest or self._address), protocol, port)
-        return self._firewall.passes("in", packet)
 
 
 def isolated(folder, operators=None, site=None, **fields):
