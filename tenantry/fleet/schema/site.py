@@ -22,7 +22,7 @@ class SiteSettings(Model):
     # The keys that say where its secrets are, and where they are sent. A pull request cannot change these.
     connection_keys: ClassVar[tuple[str, ...]] = ("kind",)
     # The keys whose change reboots nodes, and so waits for a window, as dotted paths. `{tenant}` is the
-    # tenant's name. A last step of `*` means that each entry stays as it is, while new ones are added.
+    # tenant's name, and `*` that of each further network that its pools use.
     reboot_keys: ClassVar[tuple[str, ...]] = ()
     # Whether a tenant on it can have a cloud controller and a CSI driver.
     has_controllers: ClassVar[bool] = False

@@ -12,12 +12,11 @@ from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch, Ten
 from tenantry.fleet.schema.values import Release, format_size
 from tenantry.fleet.tenant import Tenant
 from tenantry.fleet.windows.in_force import (
-    EACH_ENTRY,
     IMMEDIATE_FIELDS,
     IMMEDIATE_POOL_FIELDS,
     InForce,
     Written,
-    site_value_in_force,
+    site_values,
     with_pools,
     written_pool,
 )
@@ -66,7 +65,7 @@ class _Holding:
     ) -> None:
         self._before, self._stored, self._after, self._may_grow = before, stored, after, may_grow
         wanted = InForce.of(after)
-        self._own, self._defaults, self._site = dict(wanted.tenant), dict(wanted.defaults), dict(wanted.site)
+        self._own, self._defaults = dict(wanted.tenant), dict(wanted.defaults)
         self._pools = {name: written_pool(wanted.tenant, name) for name in after.pools}
         self._waiting: list[str] = []
         # The pools that are of the same sort, virtual or static, before and after.
@@ -80,9 +79,8 @@ class _Holding:
         self._hold_regrouping()
         if not self._may_grow:
             self._hold_growth()
-        self._hold_site()
         own = with_pools(self._own, self._pools)
-        in_force = InForce(tenant=own, defaults=self._defaults, site=self._site)
+        in_force = InForce(tenant=own, defaults=self._defaults, site=self._held_site())
         return Held(in_force.applied_to(self._after), in_force, tuple(self._waiting))
 
     def _hold_cluster_fields(self) -> set[str]:
@@ -172,13 +170,15 @@ class _Holding:
                 del self._pools[name]
                 self._waiting.append(line)
 
-    def _hold_site(self) -> None:
-        for key in sorted(self._site.keys() & self._stored.site.keys()):
-            old, new = self._stored.site[key], self._site[key]
-            self._site[key] = site_value_in_force(key, old, new)
-            if self._site[key] != new:
-                path = f"sites.{self._after.spec.site}.{key.removesuffix(EACH_ENTRY)}"
-                self._waiting.append(_change(path, old, new))
+    def _held_site(self) -> Written:
+        wanted = site_values(self._after, self._pools)
+        held = {key: self._stored.site.get(key, new) for key, new in wanted.items()}
+        self._waiting += [
+            _change(f"sites.{self._after.spec.site}.{key}", held[key], new)
+            for key, new in wanted.items()
+            if held[key] != new
+        ]
+        return held
 
     def _hold_in_pool(self, name: str, key: str, old: object, new: object) -> None:
         _put_back(self._pools[name], written_pool(self._stored.tenant, name), key)

@@ -23,7 +23,7 @@ FORMAT = 1
 # The fields of a tenant, and of a pool, whose change reboots and replaces no node.
 IMMEDIATE_FIELDS = frozenset(
     {
-        *("api_version", "extends", "tags", "quota", "access", "rotation", "endpoint_names", "firewall"),
+        *("api_version", "tags", "quota", "access", "rotation", "endpoint_names", "firewall"),
         *("ccm", "csi", "add_ons", "cilium", "load_balancer", "metallb"),
         *("dns", "ntp", "registry_mirrors", "registries"),
         # A change to these is refused, and that need not wait.
@@ -33,8 +33,8 @@ IMMEDIATE_FIELDS = frozenset(
 IMMEDIATE_POOL_FIELDS = frozenset(
     {"labels", "annotations", "taints", "max_unavailable", "schedulable", "hosts"}
 )
-# The last step of a site's key that stands for each entry of a mapping.
-EACH_ENTRY = ".*"
+# A network's rules are applied to running machines, so they are no part of what is stored of it.
+_RULES = "firewall"
 
 M = TypeVar("M", bound=BaseModel)
 Written = dict[str, Any]
@@ -64,12 +64,10 @@ class InForce(BaseModel):
             for name, pool in tenant.pools.items()
         }
         own = _written(tenant.spec, written, {*IMMEDIATE_FIELDS, "control_plane", "pools"})
-        keys = (each.format(tenant=tenant.name) for each in tenant.site.reboot_keys)
-        site = fleet["sites"][tenant.spec.site]
         return cls(
             tenant=with_pools(own, pools),
             defaults=_written(tenant.fleet.defaults, fleet.get("defaults") or {}, IMMEDIATE_FIELDS),
-            site={key: _spelt_out(_value_at(site, key.removesuffix(EACH_ENTRY).split("."))) for key in keys},
+            site=site_values(tenant, pools),
         )
 
     @classmethod
@@ -100,12 +98,12 @@ class InForce(BaseModel):
         )
 
     def _site_of(self, tenant: Tenant[SiteSettings]) -> SiteSettings:
-        written = data = tenant.fleet_document.data["sites"][tenant.spec.site]
+        written = data = _written_site(tenant)
         for key, value in self.site.items():
-            path = key.removesuffix(EACH_ENTRY).split(".")
-            current = _spelt_out(_value_at(data, path))
-            if (kept := site_value_in_force(key, value, current)) != current:
-                data = _with_value(data, path, kept)
+            path = key.split(".")
+            if value != _site_value(data, path):
+                rules = _value_at(data, [*path, _RULES])
+                data = _with_value(data, path, {**(value or {}), _RULES: rules} if rules else value)
         if data is written:
             return tenant.site
         result = validate(type(tenant.site), tenant.fleet_document, data)
@@ -114,9 +112,12 @@ class InForce(BaseModel):
         return result.model
 
 
-def site_value_in_force(key: str, stored: Any, current: Any) -> Any:
-    """Returns the stored value of one of a site's `reboot_keys`, with any entries that are new."""
-    return ({**(current or {}), **(stored or {})} or current) if key.endswith(EACH_ENTRY) else stored
+def site_values(tenant: Tenant[SiteSettings], pools: Mapping[str, Written]) -> Written:
+    """Returns what fleet.yaml has for each of the site's `reboot_keys` that bears on these pools."""
+    networks = sorted({name for pool in pools.values() for name in pool.get("networks", ())})
+    patterns = (each.format(tenant=tenant.name) for each in tenant.site.reboot_keys)
+    keys = (each.replace("*", name) for each in patterns for name in (networks if "*" in each else [""]))
+    return {key: _site_value(_written_site(tenant), key.split(".")) for key in keys}
 
 
 def written_pool(tenant: Mapping[str, Any], name: str) -> Written:
@@ -137,6 +138,15 @@ def _written(model: ClusterSettings | Nodes, data: Mapping[str, Any], immediate:
     return found | ({"patches": list(model.patches)} if model.patches else {})
 
 
+def _written_site(tenant: Tenant[SiteSettings]) -> Written:
+    return dict(tenant.fleet_document.data["sites"][tenant.spec.site])
+
+
+def _site_value(site: Written, path: Sequence[str]) -> Any:
+    value = _spelt_out(_value_at(site, path))
+    return {key: each for key, each in value.items() if key != _RULES} if isinstance(value, dict) else value
+
+
 def _spelt_out(value: Any) -> Any:
     """Turns into text each number that JSON would spell in another way, such as the label 1.10."""
     if isinstance(value, dict):
@@ -155,7 +165,7 @@ def _with_immediate_fields(stored: M, current: M) -> M:
 
 def _value_at(data: Any, path: Sequence[str]) -> Any:
     for step in path:
-        data = data.get(step) if isinstance(data, Mapping) else None
+        data = _as_mapping(data).get(step)
     return data
 
 
@@ -163,4 +173,12 @@ def _with_value(data: Any, path: Sequence[str], value: Any) -> Any:
     """Returns a copy with the value at this path. To the files' models, None means that it is not set."""
     if not path:
         return value
-    return {**(data or {}), path[0]: _with_value((data or {}).get(path[0]), path[1:], value)}
+    mapping = _as_mapping(data)
+    return {**mapping, path[0]: _with_value(mapping.get(path[0]), path[1:], value)}
+
+
+def _as_mapping(data: Any) -> Mapping[str, Any]:
+    """A grant may be a name, or a list of names, where each could also have settings of its own."""
+    if isinstance(data, str | list):
+        return {str(name): {} for name in (data if isinstance(data, list) else [data])}
+    return data if isinstance(data, Mapping) else {}

@@ -50,6 +50,19 @@ def specs(tenant):
         ({"pools": {"web": {"count": 3, "kernelArgs": ["a=b"]}}}, "pools.web.kernelArgs: from [] to [a=b]"),
         ({"pools": {"web": {"count": 3, "patches": [ENVIRONMENT]}}}, "pools.web.patches"),
         ({"retired": ["acme-web-2"]}, "retired: acme-web-2 is replaced"),
+        ({"site": {"cpuType": "x86-64-v3"}}, "sites.dc1.cpuType: from the default to x86-64-v3"),
+        (
+            {"site": {"network": fleets.SITE["network"] | {"mtu": 1400}}},
+            "sites.dc1.network.mtu: from the default to 1400",
+        ),
+        ({"pools": {"web": {"count": 3, "machine": "q35"}}}, "pools.web.machine: from i440fx to q35"),
+        (
+            {
+                "site": {"dataDisks": ["local-lvm"]},
+                "pools": {"web": {"count": 3, "disks": [{"name": "data", "size": "10Gi"}]}},
+            },
+            "pools.web.disks",
+        ),
     ],
 )
 def test_what_reboots_or_replaces_a_node_waits_however_often_it_is_held(tenant, edit, waiting):
@@ -117,6 +130,32 @@ def test_no_node_leaves_for_another_to_take_its_place(tenant, before, after):
     assert first.waiting == second.waiting != ()
 
 
+def with_networks(tenant, used, granted, **networks):
+    site = {"networks": networks, "tenants": {"acme": {"networks": granted}}}
+    return tenant(site=site, pools={"web": {"networks": used}})
+
+
+def test_an_edit_to_a_network_waits_only_if_it_is_used_and_its_rules_never_do(tenant):
+    one, two = ({"cidr": f"127.{65 + n}.0.0/16", "vlanBase": 2000 + 1000 * n} for n in range(2))
+    before = stored(with_networks(tenant, ["one"], "one", one=one, two=two))
+    rules = {"firewall": {"egress": [{"cidr": "127.0.0.9/32"}]}}
+    unused = with_networks(tenant, ["one"], ["one", "two"], one=one | rules, two=two | {"mtu": 1400})
+    assert hold(unused, before).waiting == ()
+
+    after = with_networks(tenant, ["one"], {"one": {"vlan": 7}}, one=one | rules | {"mtu": 1400})
+    held = hold(after, before)
+    assert held.waiting == ("sites.dc1.networks.one", "sites.dc1.tenants.acme.networks.one")
+    network, grant = held.tenant.site.networks["one"], held.tenant.site.grant("acme").networks["one"]
+    assert (network.mtu, grant.vlan, network.firewall) == (None, None, after.site.networks["one"].firewall)
+
+
+def test_a_network_that_is_taken_away_stays_until_the_window(tenant):
+    before = with_networks(tenant, ["one"], ["one"], one={"cidr": "127.65.0.0/16", "vlanBase": 2000})
+    held = hold(tenant(pools={"web": {}}), stored(before))
+    assert held.waiting[0] == "pools.web.networks: from [one] to []"
+    assert specs(held.tenant) == specs(before)
+
+
 def test_more_nodes_wait_if_they_fit_the_quota_only_with_sizes_that_wait(tenant):
     site = {"quota": {"memory": "20Gi"}}
     before = tenant(site=site, pools={"web": {"count": 2, "memory": "8Gi"}})
@@ -133,7 +172,7 @@ def test_a_field_that_nobody_has_classed_waits(tenant, monkeypatch):
 
 
 def test_each_immediate_field_exists():
-    assert in_force.IMMEDIATE_FIELDS - {"extends"} <= TenantFile.model_fields.keys()
+    assert TenantFile.model_fields.keys() >= in_force.IMMEDIATE_FIELDS
     assert {*Pool.model_fields, *ControlPlane.model_fields} >= in_force.IMMEDIATE_POOL_FIELDS
 
 
