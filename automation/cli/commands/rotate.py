@@ -1,3 +1,5 @@
+import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -7,33 +9,32 @@ from tenantry.automation.cli import options
 from tenantry.automation.reconcile import single_pass
 from tenantry.automation.reconcile.assessor import Assessor
 from tenantry.automation.reconcile.decision import Request
-from tenantry.fleet.errors import InputError
-from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.fleet.run_variables import ROTATE_VARIABLE
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.loading.fleet import Fleet, load_fleet
+from tenantry.fleet.run_variables import ROTATE_CA_VARIABLE, ROTATE_VARIABLE
 
 
 @click.command()
 @options.tenants
+@click.option(
+    "--ca", "cas", is_flag=True, help="Replace the Talos and the Kubernetes CA of one tenant instead."
+)
 @options.fleet
 @options.parallel
 @options.json
 @options.yes
 @options.verbose
-def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, yes: bool) -> None:
-    """This is an `up` that deletes the old tokens once the controllers run with the new ones."""
+def rotate(names: tuple[str, ...], cas: bool, folder: Path, parallel: int, as_json: bool, yes: bool) -> None:
+    """This is an `up` that deletes the old tokens once the controllers run with the new ones.
+
+    With --ca, every kubeconfig and talosconfig that was issued so far stops working.
+    """
     fleet = load_fleet(folder)
-    chosen = [
-        name
-        for name in fleet.names(names)
-        if name not in fleet.file.runner.destroy and (name in fleet.findings or fleet.tenant(name).has_ccm)
-    ]
-    if tokenless := [name for name in names if name not in chosen]:
-        raise InputError(
-            f"{', '.join(tokenless)} has no tokens: it has no controllers, or is being destroyed."
-        )
-    if not chosen:
-        raise InputError("No tenant has controllers, so there are no tokens to rotate.")
-    assessor = single_pass.assessor_for(fleet, {ROTATE_VARIABLE: "1"})
+    if cas:
+        chosen, settings = _with_cas(fleet, names)
+    else:
+        chosen, settings = _with_tokens(fleet, names), {ROTATE_VARIABLE: "1"}
+    assessor = single_pass.assessor_for(fleet, settings)
     if not yes and (pending := [name for name in chosen if _may_have_changes(assessor, name)]):
         raise InputError(
             f"This would also apply any changes that are pending for {', '.join(pending)}. "
@@ -52,12 +53,50 @@ def rotate(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool, y
             state = each.result.record.state.lower() if each.result else "failed"
             summary = f"rotated ({each.tally})" if each.tenant in rotated else f"not rotated: {state}"
             terminal.show(f"{each.tenant}: {summary}")
+        for name in sorted(rotated) if cas else ():
+            terminal.say(f"Hand out new logins: tenantry kubeconfig {name}, and tenantry talosconfig {name}")
     batch.finish(outcomes, exit_codes.OK if len(rotated) == len(outcomes) else exit_codes.FAILED)
+
+
+def _with_tokens(fleet: Fleet, names: Sequence[str]) -> list[str]:
+    chosen = [
+        name
+        for name in fleet.names(names)
+        if name not in fleet.file.runner.destroy and (name in fleet.findings or fleet.tenant(name).has_ccm)
+    ]
+    if tokenless := [name for name in names if name not in chosen]:
+        raise InputError(
+            f"{', '.join(tokenless)} has no tokens: it has no controllers, or is being destroyed."
+        )
+    if not chosen:
+        raise InputError("No tenant has controllers, so there are no tokens to rotate.")
+    return chosen
+
+
+def _with_cas(fleet: Fleet, names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Returns the one tenant, and the settings of a run that begins a rotation or finishes the last."""
+    if len(names) != 1:
+        raise InputError("--ca locks out everyone who holds a certificate, so it takes exactly one tenant.")
+    name, runner = names[0], batch.runner_for(fleet)
+    stored = runner.stored(fleet.tenant(name))
+    if name in fleet.file.runner.destroy:
+        raise InputError(f"{name} is being destroyed, so it gets no new CAs.")
+    if not (stored.secrets and stored.nodes):
+        raise TenantryError(
+            f"{runner.backend} holds no cluster of {name}. "
+            f"If it is live and its state is lost, run: tenantry recover {name}"
+        )
+    if stored.secrets.former:
+        terminal.say(f"Finishing the rotation that an earlier run of {name} began.")
+        return [name], {}
+    return [name], {ROTATE_CA_VARIABLE: uuid.uuid4().hex[:12]}
 
 
 def _may_have_changes(assessor: Assessor, name: str) -> bool:
     """Says whether a run might also apply edits that are still pending."""
-    inputs, applied = assessor.desired.inputs_of(name), assessor.record_of(name).applied
+    inputs, record = assessor.desired.inputs_of(name), assessor.record_of(name)
     if inputs is None or assessor.desired.settings.policy_for(name).paused:
         return False  # The tenant will not be run at all.
-    return not (assessor.stores.records.are_shared and applied and applied.inputs == inputs)
+    if record.deferred and assessor.may_disrupt(name):
+        return True  # It would apply what has waited for this window.
+    return not (assessor.stores.records.are_shared and record.applied and record.applied.inputs == inputs)
