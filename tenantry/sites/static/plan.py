@@ -74,7 +74,7 @@ def plan_cluster(tenant: StaticTenant) -> SitePlan:
         tenant=tenant,
         vip=own.vip,
         subnet=own.subnet,
-        machines=tuple(static_machines(tenant, Link(own.link))),
+        machines=tuple(static_machines(tenant, Link(own.link, own.gateway))),
         image_factory=tenant.site.image_factory,
         site_address="static",
         contract=TALOS_CONTRACT,
@@ -100,7 +100,9 @@ def prerequisites(tenant: StaticTenant) -> list[Prerequisite]:
             f"one layer-2 segment for {own.subnet}, on {own.link} of each control-plane machine. "
             f"Nothing else may use {own.vip}.",
         ),
-        *outside_services(tenant, "the name servers that DHCP gives them"),
+        *outside_services(
+            tenant, "Talos's own name servers" if own.gateway else "the name servers that DHCP gives them"
+        ),
         Prerequisite(
             "Route from the runner",
             f"to the machines and {own.vip}, on TCP ports {TALOS_PORT} and {API_PORT}.",

@@ -25,6 +25,8 @@ class Allotment(Model):
     machines: AddressRange
     vip: Address
     link: Annotated[Text, matching(r"[a-z][-.a-z0-9]{1,14}", "a network interface such as enp1s0")]
+    # If it is set, Tenantry gives each machine its address on `link`, in place of DHCP.
+    gateway: Address | None = Field(default=None, exclude_if=lambda value: value is None)
     load_balancers: AddressRange | None = None
 
     @property
@@ -34,6 +36,12 @@ class Allotment(Model):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
+        if self.gateway and self.gateway not in self.subnet:
+            raise ValueError(f"`gateway` must lie in {self.subnet}")
+        if self.gateway and (
+            within := [n for n, span in self.spans.items() if span[0] <= self.gateway <= span[1]]
+        ):
+            raise ValueError(f"`gateway` is among the addresses of `{within[0]}`; move those")
         end = None
         for name, (first, last) in sorted(self.spans.items(), key=lambda pair: pair[1]):
             if not (first <= last and first in self.subnet and last in self.subnet):
