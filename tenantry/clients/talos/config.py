@@ -61,3 +61,21 @@ def new_secrets(contract: str) -> ClusterSecrets:
     if not result.ok:
         raise TenantryError(f"talosctl could not make the cluster's secrets: {result.reason}")
     return ClusterSecrets(result.output)
+
+
+def secrets_in(control_plane_config: str) -> ClusterSecrets:
+    """Returns the secrets that a control-plane node's config was made from."""
+    source = FileArgument(control_plane_config, prefix="--from-controlplane-config=")
+    result = talosctl.run("gen", "secrets", source, "--output-file", "-")
+    if not result.ok:  # talosctl may quote the file, keys included
+        raise InputError("talosctl finds no secrets in it")
+    return ClusterSecrets(result.output)
+
+
+def canonical(node: str, config: str) -> str:
+    """Returns a config as talosctl writes it, so that equal values are spelt alike."""
+    nothing = FileArgument('{"machine": {}}', prefix="--patch=@")
+    result = talosctl.run("machineconfig", "patch", FileArgument(config), nothing)
+    if not result.ok:
+        raise TenantryError(f"talosctl cannot read the config of {node}. It may be of a newer Talos.")
+    return result.output

@@ -91,6 +91,17 @@ class Installed:
         return release_in(self.kubelet_image)
 
 
+@dataclass(frozen=True)
+class Setup:
+    """Describes what a machine was given outside its config."""
+
+    platform: str
+    has_secure_boot: bool
+    extensions: tuple[str, ...]
+    # The network interface that has the address at which it is dialled.
+    link: str
+
+
 def release_in(image: str) -> Release:
     """Returns the version in a tag, in an image that has one, or in a Node's `osImage`."""
     found = re.findall(r"(?:^|[:(])v(\d{1,3})\.(\d{1,3})\.(\d{1,3})", image)
@@ -165,6 +176,20 @@ class TalosNode:
         if not (tag and kubelets):
             raise TemporaryError(f"{self.name} is still starting")
         return Installed(release_in(tag), schematic, kubelets[0], has_guest_agent)
+
+    def setup(self) -> Setup:
+        platform = json.loads(self._call("version", "--json").output or "{}").get("platform", {}).get("name")
+        names = {each["spec"]["metadata"]["name"] for each in self._resources("extensions")}
+        addresses = (each["spec"] for each in self._resources("addresses"))
+        return Setup(
+            one_line(platform or ""),
+            any(each["spec"]["secureBoot"] for each in self._resources("securitystates")),
+            # Talos lists these two as well, which come with an image and are not asked for.
+            tuple(sorted(names - {"schematic", "modules.dep"})),
+            next(
+                (each["linkName"] for each in addresses if each["address"].startswith(f"{self.address}/")), ""
+            ),
+        )
 
     def boot(self) -> Boot:
         """Returns the machine's stage and, unless it runs, the services that it waits for."""

@@ -43,6 +43,12 @@ class KubernetesNodes:
     def states(self) -> dict[str, NodeState]:
         return self._steps.retry("The Kubernetes API did not answer at the VIP", self.api.nodes)
 
+    def vip_answers(self) -> bool:
+        with suppress(TemporaryError):
+            self.api.require_serving()
+            return True
+        return False
+
     def api_server_answers(self, member: Target) -> bool:
         with suppress(TemporaryError), self._at_address(member.spec.address) as own:
             own.require_serving()

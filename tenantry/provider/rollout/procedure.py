@@ -1,6 +1,7 @@
 """Decides the order of one rollout: when each node joins, is changed and leaves."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -18,6 +19,8 @@ from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
 from tenantry.provider.rollout.upgrade import Upgrade, failed_members
 from tenantry.provider.rollout.workers import Workers
+
+_VIP_DOCUMENT = "Layer2VIPConfig"
 
 
 class Procedure:
@@ -135,6 +138,7 @@ class Procedure:
         """
         self.expel_dead_members(leaving)
         self._revive_api_servers(due)
+        self._bring_up_vip(due)
         members = self.control_plane.join(_control_plane_nodes(due))
         self._remove(_control_plane_nodes(leaving))
         workers = _worker_nodes(due)
@@ -195,6 +199,17 @@ class Procedure:
     def _revive_api_servers(self, targets: Sequence[Target]) -> None:
         for each in failed_members(_control_plane_nodes(targets), self.kubernetes):
             self.control_plane.revive(each, Reconfiguration(self.steps))
+
+    def _bring_up_vip(self, due: Sequence[Target]) -> None:
+        """Gives an imported cluster that had no VIP its first holder, since every upgrade waits for one."""
+        if self.kubernetes.vip_answers():
+            return
+        for each in _control_plane_nodes(due):
+            with suppress(TemporaryError):  # it is new, or is booting
+                if _VIP_DOCUMENT in each.config and _VIP_DOCUMENT not in each.node.config():
+                    held = each.with_kubelet(each.node.installed().kubelet_image)
+                    self.control_plane.revive(held, Reconfiguration(self.steps))
+                    return
 
     def _reconnect(self, worker: Target) -> bool:
         """Restarts a worker's kubelet and returns True, unless it is new. Warns if it does not answer.
