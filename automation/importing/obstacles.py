@@ -58,7 +58,7 @@ def of_the_file(cluster: HandMadeCluster, plan: ClusterPlan) -> Iterator[str]:
             yield from _of_a_machine(node, machine, plan)
         else:
             yield f"the file does not list {node.address}. Add it to the `addresses` of a pool"
-    live = {
+    live: dict[str, tuple[object, object]] = {
         "talos": (settings.talos, first.installed.talos),
         "kubernetes": (settings.kubernetes, first.installed.kubelet),
         "cni": (settings.cni, cni_of(first)),

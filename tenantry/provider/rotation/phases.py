@@ -64,15 +64,16 @@ class LiveConfig:
         documents = [
             each for each in yaml.compose_all(self.text, LOADER) if isinstance(each, yaml.MappingNode)
         ]
+        (replacement,) = yaml.compose_all(json.dumps(fields), LOADER)
         for key, section in (entry for each in documents if _is_main(each) for entry in each.value):
             if key.value == _SECTIONS[authority]:
                 kept = [entry for entry in section.value if entry[0].value not in ("ca", "acceptedCAs")]
-                section.value = [*kept, *yaml.compose(json.dumps(fields), LOADER).value]
+                section.value = [*kept, *replacement.value]
         return str(yaml.serialize_all(documents, allow_unicode=True, width=2**20))
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
-        return next(each for each in yaml.load_all(self.text, LOADER) if each and "kind" not in each)
+        return dict(next(each for each in yaml.load_all(self.text, LOADER) if each and "kind" not in each))
 
     def _section(self, authority: str) -> dict[str, Any]:
         return dict(self._settings.get(_SECTIONS[authority]) or {})
