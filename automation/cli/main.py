@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "Bring up two tenants on a simulated site, and show them.",
     "init": "Start a fleet's repository.",
     "new": "Add a tenant file, with the next free id.",
+    "import": "Take over a cluster that was made by hand.",
     "validate": "Check the fleet's files. Needs no network or credential.",
     "show": "Print a tenant's settings, with defaults, profiles and included files merged.",
     "schema": "Print the JSON Schema of the files, for editors.",
@@ -35,7 +36,7 @@ COMMANDS = {
     "backup": "Save a tenant's etcd and CAs.",
     "restore": "Rebuild a tenant's control plane from a backup.",
     "recover": "Rebuild a tenant's lost, outdated or damaged state from its live cluster.",
-    "rotate": "Replace the tokens of a tenant's controllers.",
+    "rotate": "Replace the tokens of a tenant's controllers, or its CAs.",
     "destroy": "Delete tenants. Their volumes are kept.",
     "env": "Print the exports with which plain `pulumi` works on a tenant.",
     "tools": "Install Pulumi, its plugins and talosctl, and show where they are.",
@@ -52,7 +53,8 @@ class _LazyCommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        name = cmd_name.replace("-", "_")
+        # `import` is a keyword, so no module can have that name.
+        name = "import_cluster" if cmd_name == "import" else cmd_name.replace("-", "_")
         command: click.Command = getattr(importlib.import_module(f"{__package__}.commands.{name}"), name)
         # A command's docstring is the rest of its help, after the summary.
         command.help = "\n\n".join(filter(None, [COMMANDS[cmd_name], inspect.getdoc(command.callback)]))
