@@ -208,7 +208,9 @@ class _Expansion:
 
 
 def _parse(file: Path, source: bytes, kind: str) -> _Parsed:
-    builder = Builder() if kind == "patches" else kubernetes_yaml.KubernetesBuilder()
+    builder = Builder()
+    if kind != "patches":
+        builder, source = kubernetes_yaml.KubernetesBuilder(), kubernetes_yaml.with_final_newline(source)
     documents = parse_all(file, source, builder)
     return _Parsed(documents, builder.usage, kubernetes_yaml.notes_of(file, builder))
 

@@ -4,6 +4,7 @@ To them `no` is false, `1e3` is a number, the key `on` is "true", and `<<` overr
 """
 
 import base64
+import codecs
 import math
 from collections.abc import Collection as Group
 from pathlib import Path
@@ -183,6 +184,13 @@ def read_inline(document: Document, places: Group[Location]) -> tuple[dict[Locat
         else:
             found[place] = builder.settled(value, (), None)
     return found, notes_of(document.file, builder)
+
+
+def with_final_newline(source: bytes) -> bytes:
+    """Ends the last line as Helm and kubectl do, which shows in a block of text that ends the file."""
+    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(source[:2], "utf-8")
+    newline = "\n".encode(encoding)
+    return source.removesuffix(newline) + newline
 
 
 def notes_of(file: Path, builder: Builder) -> list[Finding]:
