@@ -5,13 +5,16 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from tenantry.fleet.loading.layout import EXTENDS
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import TenantFile
+from tenantry.fleet.secret_references import is_reference
 from tenantry.sites import kind_named, kind_names
 
 Json = dict[str, Any]
 
 _BOUNDS = {"ge": "minimum", "le": "maximum"}
+_MAY_BE_INCLUDED = frozenset({"patches", "manifests", "values"})
 # Other schemas may refer to a definition, so it keeps the name that it was released with.
 _RELEASED_NAMES = {
     "ControllerSettings": "Controllers",
@@ -36,7 +39,10 @@ _HELP = {
     "egress": "Connections that the VMs may open. Default: any that the site's isolation allows.",
     "endpointNames": "More names for the Kubernetes and Talos certificates.",
     "extensions": "Official Talos extensions, such as siderolabs/iscsi-tools.",
-    "patches": "Talos strategic merge patches, one document each. They may hold no secret.",
+    "patches": 'Talos strategic merge patches: each a mapping, a block of text, or "@PATH".',
+    "manifests": 'Kubernetes objects: each a mapping, a block of text, or "@PATH".',
+    "values": 'The chart\'s values: a mapping, a block of text, "@PATH", or a list of these.',
+    "extends": "The name of a file in profiles/, or a list of names. Later ones win, and this file last.",
     **dict.fromkeys(["ccm", "csi"], "Default: on, if the fleet has a management cluster."),
     **dict.fromkeys(["talos", "kubernetes"], "A full version, with three numbers. Default: the fleet's."),
 }
@@ -56,6 +62,8 @@ class _FileSchemaGenerator(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> Json:
         """Lets a mapping be empty: `general:` by itself is a pool with every default."""
         model = super().model_schema(schema)
+        for key in _MAY_BE_INCLUDED.intersection(model.get("properties", ())):
+            model["properties"][key] = _inline_or_included(key)
         return {**model, "title": _definition_name(model["title"]), "type": ["object", "null"]}
 
     def normalize_name(self, name: str) -> str:
@@ -65,8 +73,68 @@ class _FileSchemaGenerator(GenerateJsonSchema):
         return False
 
 
+def _inline_or_included(key: str) -> Json:
+    several = {"type": "array", "items": {"type": ["object", "string"]}}
+    return {
+        "anyOf": [several, {"type": ["object", "string", "null"] if key == "values" else ["string", "null"]}]
+    }
+
+
 def tenant_file_schema() -> Json:
-    schema = _schema("A Tenantry tenant", TenantFile)
+    """A file that has profiles may leave to them any key but `id`."""
+    schema = _layer_schema("A Tenantry tenant")
+    whole = _schema("", TenantFile)
+    return schema | {
+        "required": ["id"],
+        "if": {"required": [EXTENDS]},
+        "else": _only_required(whole, whole["$defs"]),
+    }
+
+
+def profile_schema() -> Json:
+    schema = _layer_schema("A Tenantry profile")
+    del schema["properties"]["id"]
+    return schema
+
+
+def _only_required(schema: Json, definitions: Json) -> Json:
+    """Returns a schema that checks only that the required keys are there, in mappings at any depth."""
+    if reference := schema.get("$ref"):
+        return _only_required(definitions[reference.rpartition("/")[2]], definitions)
+    if choices := schema.get("anyOf"):
+        return _only_required(choices[0], definitions)
+    inner = {key: _only_required(each, definitions) for key, each in schema.get("properties", {}).items()}
+    values = schema.get("additionalProperties")
+    found = {
+        "required": schema.get("required"),
+        "properties": {key: each for key, each in inner.items() if each},
+        "additionalProperties": isinstance(values, dict) and _only_required(values, definitions),
+    }
+    return {keyword: value for keyword, value in found.items() if value}
+
+
+def _loosen(schema: Json, definitions: Json) -> None:
+    """Lets each mapping that is merged key by key lack any key, and take a null that removes one."""
+    if reference := schema.get("$ref"):
+        schema = definitions[reference.rpartition("/")[2]]
+    for choice in schema.get("anyOf", ()):
+        _loosen(choice, definitions)
+    if not is_reference(properties := schema.get("properties", {})):
+        for key, each in properties.items():
+            _loosen(each, definitions)
+            if key in schema.get("required", ()):
+                properties[key] = {"anyOf": [each, {"type": "null"}]}
+        schema.pop("required", None)
+    if isinstance(values := schema.get("additionalProperties"), dict):
+        _loosen(values, definitions)
+        if {"type": "null"} not in values.get("anyOf", ()) and "$ref" not in values:
+            schema["additionalProperties"] = {"anyOf": [values, {"type": "null"}]}
+
+
+def _layer_schema(title: str) -> Json:
+    schema = _schema(title, TenantFile)
+    _loosen(schema, schema["$defs"])
+    schema["properties"][EXTENDS] = {"type": ["string", "array", "null"], "items": {"type": "string"}}
     for model in (schema, *schema["$defs"].values()):
         for key, field in model.get("properties", {}).items():
             if key in _HELP and model["title"] != "Quota":
