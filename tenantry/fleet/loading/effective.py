@@ -30,12 +30,13 @@ def as_yaml(data: object) -> str:
 
 def _as_written(value: Any, is_size: bool = False) -> Any:
     if isinstance(value, BaseModel):
-        return {
-            field.alias: _as_written(each, _is_size([field.annotation, *field.metadata]))
+        written = (
+            (field, _as_written(getattr(value, name), _is_size([field.annotation, *field.metadata])))
             for name, field in type(value).model_fields.items()
             if name in value.model_fields_set
-            and ((each := getattr(value, name)) or each != field.get_default(call_default_factory=True))
-        }
+        )
+        # An empty list or mapping says something only in the place of None.
+        return {field.alias: each for field, each in written if each not in ([], {}) or field.default is None}
     if isinstance(value, dict):
         return {key: _as_written(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -12,6 +12,7 @@ import yaml
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.loading import digests, file_warnings
+from tenantry.fleet.loading.effective import as_yaml, effective_settings
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.loading.json_pieces import json_pieces
 from tenantry.fleet.loading.validation import keys_within
@@ -37,6 +38,8 @@ ntp: [time.example.com, 203.0.113.123]
 proxy: {http: "http://203.0.113.3:3128", https: "https://proxy.example.com", noProxy: [.example.com]}
 registryMirrors: {docker.io: ["https://mirror.example.com"], "*": ["http://203.0.113.5:5000"]}
 extensions: [siderolabs/iscsi-tools]
+registries: {harbor.example.com: {username: puller, password: {$secret: harbor}}}
+tags: {owner: payments}
 cni: cilium
 cilium: {version: 1.18.0, values: &values {replicas: 2, ratio: 0.5, list: [a, ~, true]}}
 metallb: {values: *values}
@@ -45,10 +48,14 @@ rotation: "1"
 addOns:
   web: {repository: charts, chart: web, version: 1.2.3, namespace: web, values: {<<: *values, more: 0x10}}
   plain:
+    podSecurity: baseline
     manifests:
+      - |
+        {apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: Service, metadata: {name: b}}]}
       - {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {note: "caf\\xe9"}}
 access:
   admins: [ada, {user: bob}, {group: ops}]
+  viewers: [eve]
   oidc: {issuer: "https://id.example.com", clientId: k, usernameClaim: a, groupsClaim: b, scopes: [email]}
 patches:
   - &patch
@@ -68,7 +75,16 @@ pools:
     taints: ["a=b:NoSchedule", {key: c, value: d, effect: NoExecute}]
     patches: [*patch]
   b: {<<: *pool, memory: 1.5Gi}
-  c: {addresses: [127.64.1.200]}
+  gpu:
+    disks: [{name: data, size: 20Gi, storage: local-lvm}]
+    networks: [storage]
+    pci: [a4000]
+    machine: q35
+    bios: ovmf
+    cpuType: host
+    hosts: [pve1]
+    kernelArgs: [mitigations=off]
+  c: {addresses: [127.64.1.200], hostnames: {127.64.1.200: metal}}
 retired: [acme-a-1]
 quota: {cpu: 100, memory: 1Ti, disk: 2Ti}
 endpointNames: [k8s.example.com]
@@ -76,6 +92,11 @@ firewall:
   ingress: [{cidr: 0.0.0.0/0, ports: [443, 30000-32767], protocol: TCP}]
   egress: [{cidr: [198.51.100.0/24], protocol: icmp}, {cidr: 203.0.113.0/24}]
 """
+GRANTS = {
+    "dataDisks": ["local-lvm"],
+    "networks": {"storage": {"bridge": "vmbr1", "cidr": "127.65.0.0/16", "vlanBase": 2000}},
+    "tenants": {"acme": {"pci": ["a4000"], "networks": ["storage"], "cpuTypes": ["host"]}},
+}
 FLEET = """\
 apiVersion: tenantry/v1
 state: {backend: "file://./state", passphrase: {file: passphrase.txt}}
@@ -203,7 +224,8 @@ def folder(tmp_path_factory):
     return fleets.write(
         tmp_path_factory.mktemp("fuzz"),
         {"globex": {"id": 2, "site": "dc1"}},
-        fleets.ISOLATED["site"],
+        fleets.ISOLATED["site"] | GRANTS,
+        secrets={"harbor": {"env": "HARBOR", "tenants": "all"}},
         chartRepositories={"charts": "https://charts.example.com"},
         **fleets.ISOLATED["top"],
     )
@@ -228,6 +250,30 @@ def load(folder, raw):
 def test_the_whole_file_is_valid_and_has_every_field(folder):
     assert load(folder, WHOLE.encode())
     assert {key for _, key in places_in(data_of(WHOLE))} >= keys_within(TenantFile)
+
+
+def test_what_show_prints_is_a_file_with_the_same_settings(folder):
+    before = load(folder, WHOLE.encode())
+    after = load(folder, as_yaml(effective_settings(before)).encode())
+    assert (after.settings, after.pools) == (before.settings, before.pools)
+    assert after.spec == before.spec
+
+
+@pytest.mark.parametrize("damaged", [with_damaged_bytes, with_damaged_values])
+def test_a_damaged_profile_is_merged_or_has_faults_with_a_file_and_a_line(folder, damaged):
+    files = {
+        folder / "tenants/acme.yaml": f"extends: whole\n{WHOLE}",
+        folder / "profiles/whole.yaml": WHOLE.replace("id: 1\n", ""),
+    }
+    (folder / "profiles").mkdir(exist_ok=True)
+    for seed in range(RUNS):
+        chance = random.Random(seed)
+        victim = chance.choice(list(files))
+        for path, text in files.items():
+            path.write_bytes(damaged(chance, text) if path == victim else text.encode())
+        file_warnings.find_warnings(fleet := load_fleet(folder))
+        assert all(map(digests.own_fingerprint, fleet.tenants.values()))
+        assert all(each.file in files and each.line > 0 for each in fleet.findings_for("acme")), seed
 
 
 @pytest.mark.parametrize("damaged", [with_damaged_bytes, with_damaged_values])
