@@ -9,7 +9,7 @@ from tenantry.clients.git import TOKEN_VARIABLE, Repository
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading import layout
 from tenantry.fleet.loading.digests import digest
-from tenantry.fleet.loading.regular_files import SUFFIXES, read_limited
+from tenantry.fleet.loading.regular_files import SUFFIXES, read_limited, yaml_files_in
 
 
 class Source(ABC):
@@ -95,21 +95,31 @@ class FolderSource(Source):
 
     def _files(self) -> list[Path]:
         """Lists the YAML files. A link in the place of a folder is listed for the loader to refuse."""
-        folders = [self._folder / name for name in (layout.PROFILES, layout.SECRETS)]
-        links = [each for each in folders if each.is_symlink()]
+        profiles, secrets = self._folder / layout.PROFILES, self._folder / layout.SECRETS
+        links = [each for each in (profiles, secrets) if each.is_symlink()]
         paths = [*self._folder.glob("fleet.*"), *self._folder.glob(f"{layout.TENANTS}/*")]
-        paths += [path for each in folders if each not in links for path in each.glob("*")]
+        if profiles not in links:
+            paths += profiles.glob("*")
+        if secrets not in links:
+            # Any other file there may be a credential of the operator's, which must not be copied.
+            tenants = self._tenants()
+            paths += (each for each in secrets.glob("*") if each.stem in tenants)
         return sorted([*links, *(path for path in paths if path.suffix.lower() in SUFFIXES)])
 
     def _includes(self) -> dict[Path, bool]:
-        """Lists what is in files/, each parent first, and says of each whether it is too full to copy."""
+        """Lists what tenants may include, each parent first, and says of each if it is too full to copy."""
         if (top := self._folder / layout.FILES).is_symlink():
             return {top: False}
         found: dict[Path, bool] = {}
-        for folder in sorted(top.glob("*")):
-            entries = layout.entries_in(folder)
-            found |= {folder: entries is None} | dict.fromkeys(entries or (), False)
+        owners = {layout.SHARED, *self._tenants()}
+        for folder in sorted(each for each in top.glob("*") if each.name in owners):
+            if folder.is_symlink() or folder.is_dir():
+                entries = layout.entries_in(folder)
+                found |= {folder: entries is None} | dict.fromkeys(entries or (), False)
         return found
+
+    def _tenants(self) -> set[str]:
+        return set(yaml_files_in(self._folder / layout.TENANTS))
 
 
 def _place_for(path: Path, folder: Path, target: Path) -> Path:

@@ -24,7 +24,9 @@ _MAX_FILES = 20_000
 _MAX_DEPTH = 3
 # In all the folders of files/ together.
 _MAX_INCLUDABLE_FILES = 200_000
-_MAX_LINK_BYTES = 1000
+_MAX_LINK_BYTES = 300
+# A relative path that goes up and then down. One with detours could take long to resolve.
+_DIRECT_PATH = re.compile(r"(\.\.?/)*(?!/)(?!.*/\.\.?(/|$))[^\0]+")
 _MAX_NAME_BYTES = 255
 _FOLDERS_PER_CALL = 200
 
@@ -276,8 +278,8 @@ def _top_of(path: PurePosixPath) -> PurePosixPath:
 
 def _write(entry: _Entry, content: bytes | None, path: Path) -> None:
     if entry.mode == _SYMLINK_MODE:
-        leads_to = content if entry.is_to_be_read and content and b"\0" not in content else None
-        path.symlink_to(os.fsdecode(leads_to or path.name))
+        leads_to = os.fsdecode(content or b"") if entry.is_to_be_read else ""
+        path.symlink_to(leads_to if _DIRECT_PATH.fullmatch(leads_to) else path.name)
     elif not entry.is_file:
         path.mkdir()
     else:

@@ -12,17 +12,11 @@ _MAX_LIST_LENGTH = 520
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Offers the known name that is closest to the word, or else lists the known names."""
     choices = sorted(known)
-    if close := closest(word, choices):
-        return f"did you mean {close!r}?"
+    by_spelling = {choice.lower(): choice for choice in choices}
+    # A word that is three times as long as a name is not close to it, and would take long to compare.
+    is_comparable = len(word) <= 3 * max(map(len, by_spelling), default=0)
+    if is_comparable and (close := difflib.get_close_matches(word.lower(), by_spelling, n=1)):
+        return f"did you mean {by_spelling[close[0]]!r}?"
     shown = max(1, bisect_right(list(accumulate(len(each) + 2 for each in choices)), _MAX_LIST_LENGTH))
     more = f" and {len(choices) - shown:,} more" if len(choices) > shown else ""
     return f"choose from {', '.join(choices[:shown])}{more}" if choices else "there are none yet"
-
-
-def closest(word: str, known: Iterable[str]) -> str | None:
-    """Returns the known name that the word is probably a misspelling of."""
-    by_spelling = {choice.lower(): choice for choice in known}
-    # A word that is three times as long as a name is not close to it, and would take long to compare.
-    is_comparable = len(word) <= 3 * max(map(len, by_spelling), default=0)
-    close = difflib.get_close_matches(word.lower(), by_spelling, n=1) if is_comparable else []
-    return by_spelling[close[0]] if close else None

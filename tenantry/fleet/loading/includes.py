@@ -28,6 +28,8 @@ from tenantry.fleet.loading.layout import SHARED, IncludedFiles, IncludeError
 from tenantry.fleet.loading.merging import merge_values
 from tenantry.fleet.secret_references import is_reference
 
+# Files and blocks of text, in one file. Each takes a parser of its own.
+_MAX_TEXTS = 256
 _MAX_SETS_OF_VALUES = 32
 _NOUNS = {"patches": "a patch", "manifests": "a Kubernetes object", "values": "a chart's values"}
 
@@ -108,6 +110,7 @@ class _Expansion:
     usage: Usage
     has_aliases: bool
     warnings: list[Finding]
+    texts: int = 0
     faults: list[Finding] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
     origins: dict[Location, tuple[Document, Location]] = field(default_factory=dict)
@@ -147,6 +150,10 @@ class _Expansion:
             yield from _objects_in(item) if kind == "manifests" else [item]
 
     def _documents_in(self, written: _Item, kind: str) -> list[_Item]:
+        self.texts += 1
+        if self.texts > _MAX_TEXTS:
+            problem = f"a file includes at most {_MAX_TEXTS} files and blocks of text; join some with ---"
+            raise FileError([*self.faults, written.finding(problem)])
         try:
             is_file = written.value.startswith("@")
             parsed = self._file(written, kind) if is_file else self._block(written, kind)

@@ -77,8 +77,8 @@ class KubernetesBuilder(Builder):
             return
         layers = self.mappings_to_merge(mapping, value)
         merged = {key: item for layer in reversed(layers) for key, item in layer.items()}
-        for key in mapping.value:
-            if key in merged and (line := self.lines.get((*mapping.start.location, key))):
+        for key in merged:
+            if key in mapping.value and (line := self.lines.get((*mapping.start.location, key))):
                 self._note(line, "for Helm and kubectl, the `<<` below overrides this; move `<<` to the top")
         mapping.value.update(merged)
 

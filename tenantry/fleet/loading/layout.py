@@ -1,6 +1,5 @@
 """The folders of a fleet, and which of their files a tenant may include."""
 
-import errno
 import os
 import posixpath
 import stat
@@ -12,7 +11,6 @@ from tenantry.fleet import sops_files
 from tenantry.fleet.document import MAX_BYTES, with_one_bom
 from tenantry.fleet.findings import quoted
 from tenantry.fleet.loading.regular_files import read_limited
-from tenantry.fleet.suggestions import closest
 
 TENANTS, PROFILES, FILES, SHARED = "tenants", "profiles", "files", "shared"
 SECRETS = sops_files.FOLDER
@@ -48,9 +46,10 @@ class IncludedFiles:
             raise IncludeError(
                 f"{quoted(written)} is not a file in {allowed}; {self._remedy(written, owner)}"
             )
-        bad_link = f"{path} is reached by a link that does not lead into {allowed}; replace that with a file"
         if not (resolved := resolved_in_files(self.fleet, path)) or _owner_of(resolved) not in owners:
-            raise IncludeError(bad_link)
+            raise IncludeError(
+                f"{path} is reached by a link that leads to no file in {allowed}; mend or replace the link"
+            )
         if len(resolved.parts) > MAX_PATH_STEPS:
             raise IncludeError(f"the path {resolved} has more than {MAX_PATH_STEPS} steps; move the file up")
         if self._listing(resolved.parts[1]) is None:
@@ -64,8 +63,7 @@ class IncludedFiles:
         except FileNotFoundError:
             raise IncludeError(f"there is no file {resolved}; {self._remedy(written, owner)}") from None
         except OSError as error:
-            reason = f"{resolved} cannot be read: {error.strerror}"
-            raise IncludeError(bad_link if error.errno == errno.ELOOP else reason) from None
+            raise IncludeError(f"{resolved} cannot be read: {error.strerror}") from None
         return resolved, self._sources[resolved]
 
     def _listing(self, owner: str) -> list[Path] | None:
@@ -75,10 +73,11 @@ class IncludedFiles:
         return self._listings[owner]
 
     def _remedy(self, written: str, owner: str) -> str:
-        entries = (path for each in (SHARED, owner) for path in self._listing(each) or ())
-        by_name = {each.name: each for each in entries if not (each.is_symlink() or each.is_dir())}
-        if name := closest(posixpath.basename(written.replace("\\", "/")), by_name):
-            return f'put it there, or did you mean "@{by_name[name].relative_to(self.fleet).as_posix()}"?'
+        stem = PurePosixPath(written.replace("\\", "/")).stem.lower()
+        entries = (path for each in (owner, SHARED) for path in self._listing(each) or ())
+        for path in (each for each in entries if each.stem.lower() == stem):
+            if not (path.is_symlink() or path.is_dir()):
+                return f'put it there, or did you mean "@{path.relative_to(self.fleet).as_posix()}"?'
         return "put it there"
 
 
@@ -95,11 +94,13 @@ def _owner_of(path: PurePosixPath) -> str | None:
 
 
 def resolved_in_files(fleet: Path, path: PurePosixPath) -> PurePosixPath | None:
-    """Resolves the links in a path from the fleet's folder. Returns None if it then lies outside files/."""
-    try:
-        root, real = os.path.realpath(fleet), PurePosixPath(os.path.realpath(fleet / path))
-    except RecursionError:  # a very long chain of links
+    """Resolves the links in a path within files/. Returns None if one leads out of files/, or nowhere."""
+    if not any(os.path.islink(fleet / each) for each in (path, *path.parents[:-1])):  # noqa: PTH114
+        return path
+    # The system gives up on a long chain of links, which `realpath` would follow to its end.
+    if not os.path.exists(fleet / path):  # noqa: PTH110
         return None
+    root, real = os.path.realpath(fleet), PurePosixPath(os.path.realpath(fleet / path))
     return real.relative_to(root) if real.is_relative_to(PurePosixPath(root, FILES)) else None
 
 

@@ -162,6 +162,7 @@ def test_the_path_that_is_offered_for_a_wrong_one_works(tmp_path, path):
             "patches[2]: with this, and all else that it takes in, the file is la",
         ),
         ('patches: ["@many", "@many"]', "has more than 50,000 values"),
+        (f"patches: {['{}'] * 257}", "patches[256]: a file includes at most 256 files and blocks"),
         ('patches: ["@deep"]', "is nested more than 40 deep"),
         ('patches: ["@huge"]', "files/acme/huge:1: the file is larger than 256 KiB"),
     ],
@@ -249,7 +250,9 @@ def test_nothing_else_is_read_and_no_fault_says_what_is_there(tmp_path, seen):
     folder = composed.write(tmp_path / "stacks", own, files)
     linked(folder / "files/acme", links | {"up": "../globex"})
     found = composed.faults(seen(folder))
-    assert [sum(words in each for each in found) for words in ("is not a file in", "a link that does")] == [
+    assert [
+        sum(words in each for each in found) for words in ("is not a file in", "a link that leads to no file")
+    ] == [
         6,
         7,
     ]
@@ -260,7 +263,7 @@ def test_nothing_else_is_read_and_no_fault_says_what_is_there(tmp_path, seen):
 def test_a_link_in_the_place_of_a_folder_gives_no_more_reach(tmp_path, seen, links):
     files = {"other/acme/x": TWO} if "files" in links else {"files/globex/x": TWO}
     folder = linked(composed.write(tmp_path / "stacks", 'patches: ["@x"]', files), links)
-    assert "a link that does not lead into" in composed.faults(seen(folder))[0]
+    assert "a link that leads to no file" in composed.faults(seen(folder))[0]
 
 
 def test_a_folder_that_is_too_full_fails_only_the_tenant_that_includes_from_it(tmp_path, seen, monkeypatch):
@@ -277,6 +280,12 @@ def test_the_tenants_sops_file_is_exported_and_read_only_if_the_fleet_has_a_key(
     assert composed.acme(tmp_path / "plain", "", files).secrets_document is None
     folder = composed.write(tmp_path / "stacks", "", files, sops={"ageKey": {"env": "AGE_KEY"}})
     assert composed.faults(seen(folder))[0].startswith("secrets/acme.yaml:2: this is not valid YAML")
+
+
+def test_the_operators_credentials_in_those_folders_are_not_copied(tmp_path):
+    files = dict.fromkeys(["secrets/kubeconfig.yaml", "files/token", "files/keys/age"], "hunter2")
+    copy = copied(composed.write(tmp_path / "stacks", "", files), tmp_path / "copy")
+    assert sorted(each.name for each in copy.rglob("*")) == ["acme.yaml", "fleet.yaml", "tenants"]
 
 
 @pytest.mark.parametrize("path", ["profiles/p.yaml", "files/acme/a/b.txt", "secrets/acme.yaml"])
