@@ -46,11 +46,8 @@ def of_the_cluster(cluster: HandMadeCluster) -> Iterator[str]:
 
 def of_the_file(cluster: HandMadeCluster, plan: ClusterPlan) -> Iterator[str]:
     """Yields each way in which the files describe another cluster, so that a run would harm this one."""
-    machines, first, settings = (
-        {each.address: each for each in plan.machines},
-        cluster.nodes[0],
-        plan.tenant.settings,
-    )
+    machines = {each.address: each for each in plan.machines}
+    first, settings = cluster.nodes[0], plan.tenant.settings
     for address in sorted(machines.keys() - {each.address for each in cluster.nodes}):
         yield f"the file lists {address}, and --nodes does not. Add a new machine after the import"
     for node in cluster.nodes:
@@ -97,12 +94,11 @@ def of_the_draft(
                 f"{node.name} has its address in its config, which a pool's patch cannot hold. Give "
                 "the tenant its `subnet` and `gateway` in fleet.yaml, and Tenantry writes the address"
             )
-        elif node.is_control_plane and (own, node.setup.extensions) != (
-            patches[first.name],
-            first.setup.extensions,
-        ):
-            parts = ", ".join(_differing_parts(own, patches[first.name])) or "extensions"
-            yield f"{node.name} and {first.name} share a pool, but differ in {parts}. Make them alike"
+        elif node.is_control_plane:
+            parts = _differing_parts(own, patches[first.name])
+            parts += [] if node.setup.extensions == first.setup.extensions else ["extensions"]
+            if parts:
+                yield f"{node.name} and {first.name} must be made alike, and differ in {', '.join(parts)}"
         if node.installed.schematic not in ("", schematic_of(plan, machine).id):
             yield (
                 f"{node.name} runs schematic {node.installed.schematic}, which is more than a sorted list of "
@@ -137,20 +133,12 @@ def _of_a_machine(node: HandMadeNode, machine: Machine, plan: ClusterPlan) -> It
 
 
 def _differing_parts(one: list[Patch], other: list[Patch]) -> list[str]:
-    def parts(patches: list[Patch]) -> set[tuple[str, str]]:
-        return {
-            (name, json.dumps(value, sort_keys=True, default=str))
-            for patch in patches
-            for name, value in (
-                [(patch["kind"], patch)]
-                if "kind" in patch
-                else [
-                    (f"{top}.{key}", each)
-                    for top, inner in patch.items()
-                    if isinstance(inner, dict)
-                    for key, each in inner.items()
-                ]
-            )
-        }
+    def parts(patches: list[Patch]) -> Iterator[tuple[str, str]]:
+        for patch in patches:
+            if "kind" in patch:
+                yield patch["kind"], repr(patch)
+                continue
+            for top in patch.keys() & {"machine", "cluster"}:
+                yield from ((f"{top}.{key}", repr(value)) for key, value in patch[top].items())
 
-    return sorted({name for name, _ in parts(one) ^ parts(other)})
+    return sorted({name for name, _ in {*parts(one)} ^ {*parts(other)}})

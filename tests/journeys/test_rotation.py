@@ -1,4 +1,4 @@
-"""`rotate --ca` on real API servers: with a kill, an older backup, and a state that is lost afterwards."""
+"""`rotate --ca` on real API servers: with kills, an older backup, and a state that is lost afterwards."""
 
 import shutil
 
@@ -40,7 +40,7 @@ def boots(site):
 
 @pytest.mark.long
 @pytest.mark.minutes(6)
-def test_leaked_certificates_are_revoked_in_spite_of_a_kill_and_stay_so_after_a_restore(site):
+def test_leaked_certificates_are_revoked_in_spite_of_kills_and_stay_so_after_a_restore(site):
     site.write_tenant("acme", id=1, pools={"general": {"count": 1, "labels": {ROLE: ""}}})
     site.tenantry("up", "acme")
     leaked = {kind: site.tenantry(kind, "acme").stdout for kind in ("kubeconfig", "talosconfig")}
@@ -49,10 +49,13 @@ def test_leaked_certificates_are_revoked_in_spite_of_a_kill_and_stay_so_after_a_
     before = boots(site)
 
     with site.running("rotate", "--ca", "acme", "--yes") as killed:
-        killed.says("switching to the new Kubernetes CA on acme-cp-1")
+        killed.says("switching to the new Talos CA on acme-cp-1")
         killed.kill()
-    finished = site.tenantry("rotate", "--ca", "acme", "--yes")
-    assert "Finishing the rotation" in finished.stderr and "acme: rotated" in finished.stdout
+    with site.running("rotate", "--ca", "acme", "--yes") as killed:
+        killed.says("Finishing the rotation")
+        killed.says("removing the old Kubernetes CA from")
+        killed.kill()
+    site.tenantry("up", "acme", "--refresh")
     assert_revoked(site, leaked)
     assert boots(site) == before
     assert site.changes("preview", "acme", "--refresh") == []
@@ -64,7 +67,7 @@ def test_leaked_certificates_are_revoked_in_spite_of_a_kill_and_stay_so_after_a_
 
     shutil.rmtree(site.root / "run/state/.pulumi/stacks")
     assert "rotation.backup" in site.tenantry("recover", "acme").stdout
-    site.tenantry("up", "acme")
+    assert "acme: rotated" in site.tenantry("rotate", "--ca", "acme", "--yes").stdout
     site.tenantry("restore", "acme", "--from", backup, "--yes", "--force")
     assert_revoked(site, leaked)
     eventually(lambda: not site.cluster("acme").get("pvc"))

@@ -233,7 +233,7 @@ def test_what_a_file_cannot_hold_is_refused_with_its_reason(by_hand):
     assert "on enp1s0, but `link` in fleet.yaml is eth0" in link
     assert (
         "cp2 runs schematic abc" in schematic
-        and "cp3 and cp1 share a pool, but differ in machine.install" in disk
+        and "cp3 and cp1 must be made alike, and differ in machine.install" in disk
     )
 
 

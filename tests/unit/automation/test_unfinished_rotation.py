@@ -1,0 +1,34 @@
+"""A state is not refreshed with a login that a rotation has revoked."""
+
+import json
+
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.engine.unfinished_rotation import has_former_login
+from tenantry.clients.talos.pki import KUBERNETES, ClusterSecrets
+from tenantry.sites.state import StoredResource
+from tests.support.fake_cluster.environment import secrets_of
+
+
+def state(secrets, login):
+    def holding(token, name, output, text):
+        outputs = {output: {"plaintext": json.dumps(text)}}
+        return StoredResource(f"urn:pulumi:acme::tenantry::{token}::{name}", token, True, outputs=outputs)
+
+    kubeconfig = f"certificate-authority-data: {login.authority(KUBERNETES).crt}"
+    return StoredStack(
+        [
+            holding("tenantry:talos:Secrets", "secrets", "bundle", secrets.text),
+            holding("pulumi:providers:kubernetes", "management", "kubeconfig", "another cluster's"),
+            holding("pulumi:providers:kubernetes", "tenant", "kubeconfig", kubeconfig),
+        ]
+    )
+
+
+def test_the_login_is_a_former_one_from_the_new_cas_until_the_provider_has_them():
+    old = ClusterSecrets(secrets_of("acme"))
+    new = old.replaced_by(ClusterSecrets(secrets_of("new")))
+    assert [has_former_login(state(*each)) for each in ((old, old), (new, old), (new, new))] == [
+        False,
+        True,
+        False,
+    ]
