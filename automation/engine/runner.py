@@ -126,7 +126,9 @@ class Runner:
         That includes what waits for a window, which the recorder's forecast names.
         """
         found = replace(self, may_disrupt=True)._preview(tenant, recorder, refresh=refresh)
-        recorder.forecast = windows.forecast(tenant, found.resources, recorder.plan, SYSTEM_CLOCK.now())
+        if plan := recorder.plan:
+            cluster = RunningCluster(found.resources)
+            recorder.forecast = windows.forecast(tenant, cluster, plan, recorder.effects, SYSTEM_CLOCK.now())
 
     def find_drift(self, tenant: Tenant[SiteSettings], recorder: Recorder) -> None:
         """Tells the recorder what a full refresh would change. What waits for a window is no drift."""

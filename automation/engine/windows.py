@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 from tenantry.automation.engine.cancellation import StoppedError
+from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.plan.machine_config import schematic_of
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import format_size
@@ -170,11 +171,15 @@ def windows_of(tenant: Tenant[SiteSettings]) -> Sequence[Window]:
 
 
 def forecast(
-    tenant: Tenant[SiteSettings], resources: Sequence[StoredResource], plan: SitePlan | None, now: datetime
+    tenant: Tenant[SiteSettings],
+    cluster: RunningCluster,
+    plan: SitePlan,
+    effects: Sequence[Effect],
+    now: datetime,
 ) -> Forecast | None:
     """Says which part of a previewed plan needs a window, if any does."""
-    windows, cluster, kind = windows_of(tenant), RunningCluster(resources), kind_of(tenant.site)
-    if not (windows and plan and cluster.exists):
+    windows, kind = windows_of(tenant), kind_of(tenant.site)
+    if not (windows and cluster.exists):
         return None
     changes = [*plan.deferrable, *cluster.deferred_reboots]
     try:
@@ -187,4 +192,6 @@ def forecast(
             )
     except WindowClosedError as error:
         changes += error.waiting
+    # No setting shows a reboot that a changed secret takes.
+    changes = changes or [each.text for each in effects if each.reboots]
     return Forecast(changes, windows, now) if changes else None

@@ -10,6 +10,10 @@ class Effect(NamedTuple):
     # Whether something is rebooted, replaced or removed.
     disrupts: bool
 
+    @property
+    def reboots(self) -> bool:
+        return self.disrupts and self.text.startswith("rebooted")
+
     def __str__(self) -> str:
         return f"{_LABELS[self.disrupts]}{self.text}"
 
