@@ -124,7 +124,6 @@ class _Holding:
     def _hold_retirements(self) -> None:
         """Holds the edits to `retired` for which another node would join. A node that only leaves may go."""
         old, new = set(self._before.spec.retired), set(self._after.spec.retired)
-        retired = set(new)
         for name in self._kept_pools:
             added, removed = (
                 sorted(node for node in nodes if self._after.pool_of(node) == name)
@@ -133,14 +132,20 @@ class _Holding:
             count, wanted = self._before.pools[name].count, self._after.pools[name].count
             growth = wanted - count if self._may_grow else min(0, wanted - count)
             if len(added) > max(0, -growth) or len(removed) > max(0, growth):
-                retired = retired - {*added} | {*removed}
+                self._put_back_retired(name)
                 self._waiting += [f"retired: {node} is replaced" for node in added]
                 self._waiting += [f"retired: {node} comes back" for node in removed]
                 # With the lower count alone, the highest number would leave in its place.
                 if growth < 0:
                     self._hold_in_pool(name, "count", count, wanted)
-        if retired != new:
-            self._own["retired"] = sorted(retired)
+
+    def _put_back_retired(self, pool: str) -> None:
+        pool_of = self._after.pool_of
+        others = [node for node in self._own.get("retired", ()) if pool_of(str(node).lower()) != pool]
+        self._own["retired"] = [
+            *others,
+            *(node for node in self._before.spec.retired if pool_of(node) == pool),
+        ]
 
     def _hold_regrouping(self) -> None:
         """Holds pools or static machines that come while others go, which replaces those nodes."""
@@ -151,6 +156,7 @@ class _Holding:
         for name in before.pools:
             if name not in self._kept_pools:
                 self._pools[name] = written_pool(self._stored.tenant, name)
+                self._put_back_retired(name)
                 self._waiting.append(f"{_path_of(name)}: its nodes leave")
             elif any(pool == name for pool, _ in _machines(before) ^ _machines(after)):
                 old, new = ([*map(str, each.pools[name].addresses or ())] for each in (before, after))

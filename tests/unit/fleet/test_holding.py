@@ -113,6 +113,7 @@ def test_a_patch_that_may_rely_on_a_new_version_waits_with_it(tenant):
         (THREE, {"pools": {"web": {"count": 2}}, "retired": ["acme-web-1", "acme-web-2"]}),
         (THREE | {"retired": ["acme-web-1"]}, THREE),
         (THREE, {"pools": {"renamed": {"count": 3}}}),
+        (THREE | {"retired": ["acme-web-1"]}, {"pools": {"renamed": {"count": 3}}}),
         (
             {"pools": {"a": {"addresses": ["127.64.1.201"]}}},
             {"pools": {"a": {"addresses": ["127.64.1.202"]}}},
