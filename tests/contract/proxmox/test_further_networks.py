@@ -42,11 +42,10 @@ def test_the_audit_passes_until_the_nic_or_its_firewall_is_changed_by_hand(site)
     assert failures_by_code(site.audit("acme").findings) == {}
 
 
-def test_a_nic_that_is_taken_away_can_send_nothing_until_it_is_unplugged(site):
+def test_a_nic_that_is_taken_away_stays_filtered_until_it_is_unplugged(site):
     site.write_tenant("acme", id=1, pools={"db": {}})
     acme = site.declare("acme")
     wanted = acme.firewall(acme.plan.vms[1])
     wanted.update(wanted.read(), ignore_progress)
     assert wanted.read() == wanted
-    live = site.datacenter.firewalls[101010]
-    assert (list(live.ipsets), live.options["ipfilter"]) == (["ipfilter-net0"], 1)
+    assert site.datacenter.firewalls[101010].ipsets["ipfilter-net1"] == ["192.0.2.0"]

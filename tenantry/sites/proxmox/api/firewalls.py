@@ -11,6 +11,9 @@ from tenantry.sites.proxmox.plan.snapshot import Snapshot
 # A write whose reply was lost is repeated, and leaves a rule twice. The next round tidies up.
 _ROUNDS = 3
 _NOT_PART_OF_A_RULE = ("pos", "digest", "ipversion")
+# For a NIC that was taken away, and stays plugged in until the VM's next start. With an empty set or none,
+# Proxmox would let it claim any address by ARP. This one is reserved for documentation.
+_NO_ONES_ADDRESS = "192.0.2.0"
 
 
 def path_of(host: str, vmid: int) -> str:
@@ -41,9 +44,8 @@ def write(api: Proxmox, path: str, wanted: VmFirewall) -> None:
         if (live := read(api, path)) == wanted:
             return
         with _ignoring_repeated_writes():
-            # Without its set, a NIC that is still plugged in can send nothing.
             for nic in sorted(live.source_sets.keys() - wanted.source_sets.keys()):
-                _delete_sources(api, _source_set(path, nic))
+                _write_sources(api, _source_set(path, nic), [_NO_ONES_ADDRESS])
             for nic, sources in wanted.source_sets.items():
                 if live.source_sets.get(nic) != sources:
                     _write_sources(api, _source_set(path, nic), sources)
@@ -83,16 +85,14 @@ def _write_sources(api: Proxmox, source_set: str, wanted: list[str]) -> None:
     if live is None:
         sets, _, name = source_set.rpartition("/")
         api.post(sets, name=name)
-    for entry in sorted({*(live or ())} - {*wanted}):
+    stale, missing = sorted({*(live or ())} - {*wanted}), sorted({*wanted} - {*(live or ())})
+    # The set must never be empty, so the new entries go in first. Only one that is negated is in their way.
+    for entry in (each for each in stale if each.startswith("!")):
         api.remove(f"{source_set}/{escape(entry.removeprefix('!'))}")
-    for entry in sorted({*wanted} - {*(live or ())}):
+    for entry in missing:
         api.post(source_set, cidr=entry)
-
-
-def _delete_sources(api: Proxmox, source_set: str) -> None:
-    if _sources(api, source_set) is not None:
-        _write_sources(api, source_set, [])
-        api.remove(source_set)
+    for entry in (each for each in stale if not each.startswith("!")):
+        api.remove(f"{source_set}/{escape(entry)}")
 
 
 def _write_rules(api: Proxmox, path: str, wanted: list[dict[str, str]], old: int, *, in_force: bool) -> None:

@@ -77,13 +77,6 @@ def add_set(call: Call) -> None:
     _firewall(call).ipsets[call["name"]] = []
 
 
-@route(f"DELETE {_VM}/ipset/{{name}}", _WRITES, "force:bool")
-def delete_set(call: Call) -> None:
-    if _entries(call) and not call.get("force"):
-        raise ApiError(f"IPSet '{call['name']}' is not empty")
-    del _firewall(call).ipsets[call["name"]]
-
-
 @route(f"GET {_VM}/ipset/{{name}}", _READS)
 def list_entries(call: Call) -> Any:
     return [{"cidr": entry} for entry in _entries(call)]
