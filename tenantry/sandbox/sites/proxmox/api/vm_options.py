@@ -118,7 +118,7 @@ def _check_beyond_the_vm(call: Call, key: str, value: Any) -> None:
     if key.startswith("hostpci"):
         # Taking a device away needs the same rights as giving it.
         vm = call.site.vms.get(call["vmid"])
-        for each in filter(None, [vm and vm.with_pending.get(key), value]):
+        for each in filter(None, [vm.with_pending.get(key) if vm else None, value]):
             _check_pci_device(call, key, properties(each, "host"))
     if key == "machine" and value and not _MACHINE.fullmatch(properties(value, "type").get("type", "pc")):
         raise bad_parameter(key, "invalid format - type: value does not match the regex pattern")
