@@ -25,6 +25,7 @@ from tenantry.sites.state import OutdatedStateError
 from tests.support.fake_cluster.cluster import Killed
 from tests.support.fake_cluster.promises import assert_converged, assert_second_run_changes_nothing
 from tests.support.fake_cluster.tenant import Tenant, static_address
+from tests.support.fake_cluster.trust import Trust
 
 WALKS = int(os.environ.get("ROLLOUT_WALKS", "40"))
 STEPS_PER_WALK = 10
@@ -100,8 +101,11 @@ class Walk:
         stack.recorded_serial = 0
         stack.add_static_machines(*STATIC_SLOTS, STRANGERS_SLOT)
         self.stranger = self.cluster.machines[static_address(STRANGERS_SLOT)]
-        self.stranger.config = {"machine": {"ca": "globex", "type": "worker", "hostname": "globex-metal-1"}}
-        self.stranger.has_certificate = True
+        self.stranger.config = {
+            "machine": {"type": "worker", "hostname": "globex-metal-1"},
+            "cluster": {"id": "globex"},
+        }
+        self.stranger.talos_api = Trust("globex", frozenset({"globex"}))
 
     def edit(self):
         for each in self.rng.sample(EDITS, self.rng.choice([1, 1, 2])):
