@@ -30,6 +30,8 @@ class FakeCluster:
         self._snapshots = []
         # Faults.
         self.is_cut_off = False
+        # As in a cluster that was made by hand, only a node whose config says so holds the VIP.
+        self.needs_vip_document = False
         self.unbootable_talos = set()
         self.unstartable_kubernetes = set()
         self.missing_images = set()

@@ -268,7 +268,10 @@ class FakeNodeAdmin:
     def _request(self):
         self._cluster.count_call()
         for machine in () if self._cluster.is_cut_off else self._cluster.api_servers:
-            if self._address in (None, machine.address):
+            holds_vip = (
+                not self._cluster.needs_vip_document or machine.config.get("kind") == "Layer2VIPConfig"
+            )
+            if self._address == machine.address or (self._address is None and holds_vip):
                 if not machine.trust("cluster").admits(self._secrets, "k8s"):
                     raise TemporaryError(f"The Kubernetes API at {machine.address} refused: Unauthorized")
                 return machine.etcd_member.etcd.data

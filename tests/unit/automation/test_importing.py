@@ -276,3 +276,11 @@ def test_a_file_without_the_keys_is_refused_without_being_quoted(by_hand, tmp_pa
         (tmp_path / "given").write_text(text)
         with pytest.raises(InputError, match="given does not hold a cluster's CAs"):
             hand_made.read_secrets(tmp_path / "given")
+
+
+@pytest.mark.parametrize(
+    ("gateway", "reason"), [("127.71.0.1", "must lie in"), ("127.70.0.50", "of `machines`")]
+)
+def test_a_gateway_is_in_the_subnet_and_no_machine(by_hand, gateway, reason):
+    with pytest.raises(InputError, match=reason):
+        by_hand().fleet(gateway=gateway)

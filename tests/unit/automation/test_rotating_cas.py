@@ -1,12 +1,16 @@
-"""A state is not refreshed with a login that a rotation has revoked."""
+"""What the runner and the command line refuse or leave out for a rotation of the CAs."""
 
 import json
+
+import pytest
 
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.unfinished_rotation import has_former_login
 from tenantry.clients.talos.pki import KUBERNETES, ClusterSecrets
 from tenantry.sites.state import StoredResource
+from tests.support import fleets
 from tests.support.fake_cluster.environment import secrets_of
+from tests.support.site import in_process
 
 
 def state(secrets, login):
@@ -32,3 +36,9 @@ def test_the_login_is_a_former_one_from_the_new_cas_until_the_provider_has_them(
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize("names", [(), ("acme", "globex")])
+def test_the_cas_of_a_whole_fleet_are_not_replaced_by_one_command(tmp_path, names):
+    refused = in_process("rotate", "--ca", *names, "--fleet", fleets.write(tmp_path))
+    assert refused.exit_code == 2 and "exactly one tenant" in refused.stderr
