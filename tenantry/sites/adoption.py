@@ -42,6 +42,10 @@ class Adoption:
         """Returns the size with which a machine runs, which may not be the planned one."""
         return machine.size
 
+    def hardware_of(self, machine: Machine) -> Mapping[str, Any]:
+        """Returns the `Hardware` that a machine was given, as a tenant's file would write it."""
+        return {}
+
     def kubeconfig_of(self, user: str) -> str | None:
         """Returns the kubeconfig with which a controller runs as this Kubernetes user."""
         return None

@@ -48,6 +48,15 @@ def with_pending(spec: NodeSpec, change: ConfigChange) -> NodeSpec:
     return spec.model_copy(update={"patches": [*spec.patches, *_UNKNOWN_PATCHES[change]]})
 
 
+def with_roles(spec: NodeSpec, node: NodeState | None) -> NodeSpec:
+    """Returns the spec with those of its role labels that the Node has, and with their values there."""
+    if node is None:
+        return spec
+    return spec.model_copy(
+        update={"roles": {key: node.labels[key] for key in spec.roles if key in node.labels}}
+    )
+
+
 def unlisted_static_nodes(plan: ClusterPlan, registered: Mapping[str, NodeState]) -> dict[str, NodeSpec]:
     """Returns the static machines that are Nodes, but not in the files. No site has a record of those.
 

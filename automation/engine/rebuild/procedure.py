@@ -56,7 +56,7 @@ def recover(
         if is_level_with_the_site(stored, plan):
             return Recovered("sound")
         adoption, management_answers = _adoption(plan, snapshot)
-        if pools := widening.larger_pools(plan.cluster, adoption.size_of):
+        if pools := widening.larger_pools(plan.cluster, adoption):
             plan, snapshot = _plan(widening.widened(tenant, pools))
             adoption, management_answers = _adoption(plan, snapshot)
 

@@ -56,7 +56,9 @@ class Survey:
         answers = dict(zip(specs, asked, strict=True))
         unlisted = as_built.unlisted_static_nodes(self._plan, registered)
         nodes = {
-            name: answers.get(name) or _as_last_reported(spec, registered.get(name))
+            name: as_built.with_roles(
+                answers.get(name) or _as_last_reported(spec, registered.get(name)), registered.get(name)
+            )
             for name, spec in (specs | unlisted).items()
         }
         unsettled = {

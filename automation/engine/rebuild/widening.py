@@ -3,25 +3,28 @@
 The rebuilt state then holds those too. Whether the file is put right or applied, the next preview is true.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from tenantry.fleet.plan.cluster import ClusterPlan, Machine, Size
+from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.schema.hardware import Hardware
 from tenantry.fleet.schema.site import SiteSettings
-from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, Pool
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, Nodes, Pool
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.adoption import Adoption
 
 # By which the program is given them, as JSON.
 POOLS_VARIABLE = "TENANTRY_LIVE_POOLS"
 
-# By pool, the fields that stand in place of the file's.
-Pools = Mapping[str, Mapping[str, int]]
+# By pool, the fields that stand in place of the file's. Those under `hardware` are as a file writes them.
+Pools = Mapping[str, Mapping[str, Any]]
 
 
-def larger_pools(plan: ClusterPlan, size_of: Callable[[Machine], Size]) -> Pools:
+def larger_pools(plan: ClusterPlan, site: Adoption) -> Pools:
     """Returns the pools that have more machines than the file says, or that it lacks."""
     tenant, retired = plan.tenant, plan.tenant.spec.retired
-    pools: dict[str, dict[str, int]] = {}
+    pools: dict[str, dict[str, Any]] = {}
     for machine in (each.machine for each in plan.leaving):
         if machine.name in retired or machine.pool in tenant.static_pools:
             continue
@@ -30,15 +33,18 @@ def larger_pools(plan: ClusterPlan, size_of: Callable[[Machine], Size]) -> Pools
         fields = pools.setdefault(machine.pool, {})
         fields["count"] = max(count, fields.get("count", 0))
         if machine.pool not in tenant.pools:
-            size = size_of(machine)
+            size = site.size_of(machine)
             fields |= {"cpu": size.cpu, "memory": size.memory, "disk": size.disk}
+            fields["hardware"] = site.hardware_of(machine)
     return pools
 
 
 def widened(tenant: Tenant[SiteSettings], pools: Pools) -> Tenant[SiteSettings]:
-    edited = {
-        name: tenant.pools.get(name, Pool()).model_copy(update=fields) for name, fields in pools.items()
-    }
+    edited = {name: _with_fields(tenant.pools.get(name, Pool()), **fields) for name, fields in pools.items()}
     control_plane = edited.pop(CONTROL_PLANE, tenant.spec.control_plane)
     update = {"control_plane": control_plane, "pools": {**tenant.spec.pools, **edited}}
     return replace(tenant, spec=tenant.spec.model_copy(update=update), cache={})
+
+
+def _with_fields(pool: Nodes, hardware: Mapping[str, Any] | None = None, **fields: int) -> Nodes:
+    return pool.overridden_by(Hardware.model_validate(hardware)).model_copy(update=fields)

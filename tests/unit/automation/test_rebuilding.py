@@ -155,10 +155,21 @@ def test_the_machines_beyond_a_files_counts_are_recovered_too(tmp_path):
     acme = fleets.tenant(tmp_path, pools={"web": {"count": 1}}, retired=["acme-web-2", "acme-web-4"])
     leaving = [LeavingMachine(each) for each in live.cluster.machines if each.name not in acme.virtual_nodes]
     cluster = replace(fleets.plan(acme).cluster, leaving=tuple(leaving))
-    wider = widening.widened(acme, widening.larger_pools(cluster, lambda _: Size(2, 4 * GIB, 50 * GIB)))
+    hardware = {"disks": [{"name": "data", "size": "9Gi", "storage": "local-lvm"}], "bios": "ovmf"}
+    site = SimpleNamespace(size_of=lambda _: Size(2, 4 * GIB, 50 * GIB), hardware_of=lambda _: hardware)
+    # The program gets them as JSON.
+    wider = widening.widened(acme, json.loads(json.dumps(widening.larger_pools(cluster, site))))
     # A node that the file retires by name is meant to go.
     assert wider.virtual_nodes.keys() == live.tenant.virtual_nodes.keys() - {"acme-web-4"}
-    assert wider.pools["db"].disk == 50 * GIB
+    db, web = wider.pools["db"], wider.pools["web"]
+    assert (db.disk, db.disks[0].size, db.bios, web.disks) == (50 * GIB, 9 * GIB, "ovmf", [])
+
+
+def test_a_role_that_a_node_lacks_is_left_for_the_next_run(plan):
+    spec = next(iter(specs_of(plan).values())).model_copy(update={"roles": {"a": "", "b": "new", "c": ""}})
+    node = NodeState(True, "", "", {"a": "", "b": "old", "by-hand": ""}, frozenset())
+    assert as_built.with_roles(spec, node).roles == {"a": "", "b": "old"}
+    assert as_built.with_roles(spec, None) == spec
 
 
 @pytest.mark.parametrize("method", ["Update", "Delete", "Invoke", "Call", "Construct"])
