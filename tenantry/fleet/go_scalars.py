@@ -12,7 +12,7 @@ _WORDS: dict[str, Scalar] = {
     for value, words in {True: "y yes true on", False: "n no false off", None: "~ null"}.items()
     for word in words.split()
     for spelling in (word, word.title(), word.upper())
-} | {"": None}
+}
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _INTEGERS = {
     16: re.compile(r"([-+]?)0[xX]0*([0-9a-fA-F]{1,16})"),
@@ -28,8 +28,8 @@ _LARGEST_FLOAT32 = 3.4028234663852886e38
 
 def value_of(text: str) -> Scalar:
     """Returns the value of unquoted text. A date stays text, and `.inf` and `.nan` are not finite."""
-    if text in _WORDS:
-        return _WORDS[text]
+    if not text or text in _WORDS:
+        return _WORDS.get(text)
     if text[0] not in "+-.0123456789":
         return text
     if _NOT_FINITE.fullmatch(text):

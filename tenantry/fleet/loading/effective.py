@@ -19,7 +19,7 @@ def effective_settings(tenant: Tenant[Any]) -> dict[str, Any]:
     """Returns all that the fleet's defaults, the profiles and the tenant's file set, and its versions."""
     settings = tenant.settings
     versions = {"talos": str(settings.talos), "kubernetes": str(settings.kubernetes)}
-    merged = _as_written(tenant.spec) | _as_written(settings) | versions
+    merged: dict[str, Any] = _as_written(tenant.spec) | _as_written(settings) | versions
     return {key: merged[key] for key in _FIRST_KEYS if key in merged} | merged
 
 
@@ -60,10 +60,10 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=style_of(text))
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=_style_of(text))
 
 
-def style_of(text: str) -> str | None:
+def _style_of(text: str) -> str | None:
     """Returns the style in which to write a text. PyYAML would leave `y` and `1e3` without quotes."""
     if not text.replace("\n", "").isprintable():
         return '"'

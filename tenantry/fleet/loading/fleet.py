@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from tenantry.fleet import secret_scanning
 from tenantry.fleet.checks import clashes, files, secrets
@@ -327,7 +328,7 @@ def _in_fleet_file(site: SiteSettings | None, key: str) -> str | None:
     """Says where fleet.yaml takes a key that no tenant file has."""
     if key in key_paths(TenantFile):
         return None
-    models = [type(site)] if site else [kind_named(kind).settings_model for kind in kind_names()]
+    models: list[Any] = [type(site)] if site else [kind_named(kind).settings_model for kind in kind_names()]
     paths = [f"sites.SITE.{path}" for model in models for path in key_paths(model).get(key, ())]
     if not (paths := [*key_paths(FleetFile).get(key, ()), *paths]):
         return None

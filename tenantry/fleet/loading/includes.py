@@ -89,7 +89,12 @@ class Includer:
 
 def added_usage(used: Usage, more: Usage, at: Finding, depth: int = 0) -> Usage:
     """Counts a profile or an included text in a file's limits. If it does not fit, raises a fault `at` it."""
-    total = Usage(*(a + b for a, b in zip(used[:3], more, strict=False)), max(used.depth, depth + more.depth))
+    total = Usage(
+        size=used.size + more.size,
+        values=used.values + more.values,
+        key_bytes=used.key_bytes + more.key_bytes,
+        depth=max(used.depth, depth + more.depth),
+    )
     limits = {
         f"is larger than {MAX_BYTES // 1024} KiB": total.size > MAX_BYTES,
         f"has more than {MAX_VALUES:,} values": total.values > MAX_VALUES,
