@@ -171,6 +171,8 @@ class _Expansion:
         self.usage = added_usage(self.usage, parsed.usage, written.finding(""), len(written.location))
         self.has_aliases |= any(each.has_aliases for each in parsed.documents)
         self.warnings += parsed.warnings
+        if is_file and not parsed.documents:
+            self.warnings.append(written.finding("that file is empty, so this has no effect"))
         return [_Item(each.data, each, ()) for each in parsed.documents]
 
     def _file(self, written: _Item, kind: str) -> _Parsed:
@@ -223,6 +225,8 @@ def _parse(file: Path, source: bytes, kind: str) -> _Parsed:
     builder = Builder()
     if kind != "patches":
         builder, source = kubernetes_yaml.KubernetesBuilder(), kubernetes_yaml.with_final_newline(source)
+    if kind == "manifests":
+        source = kubernetes_yaml.json_as_yaml(source)
     documents = parse_all(file, source, builder)
     return _Parsed(documents, builder.usage, kubernetes_yaml.notes_of(file, builder))
 

@@ -5,7 +5,9 @@ To them `no` is false, `1e3` is a number, the key `on` is "true", and `<<` overr
 
 import base64
 import codecs
+import json
 import math
+import re
 from collections.abc import Collection as Group
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +28,7 @@ from tenantry.fleet.document import (
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, invalid_file, quoted
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
+_JSON_ESCAPE = re.compile(rb"(?i)\\\\|(\\ud[89ab]..\\ud[c-f]..)")
 _TAGGED_TYPES = {"int": (int,), "float": (int, float), "bool": (bool,), "null": (type(None),)}
 # Kubernetes's own kinds take only text under these keys, and only text as the value of those.
 _TEXT_COLLECTIONS = {
@@ -191,6 +194,19 @@ def with_final_newline(source: bytes) -> bytes:
     encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(source[:2], "utf-8")
     newline = "\n".encode(encoding)
     return source.removesuffix(newline) + newline
+
+
+def json_as_yaml(source: bytes) -> bytes:
+    """If a manifest is JSON, respells each surrogate pair in it. kubectl takes those, and YAML does not."""
+
+    def respelt(escape: re.Match[bytes]) -> bytes:
+        return b"\\U%08x" % ord(json.loads(b'"%s"' % escape[0])) if escape[1] else escape[0]
+
+    try:
+        json.loads(source)
+    except (ValueError, RecursionError):
+        return source
+    return _JSON_ESCAPE.sub(respelt, source)
 
 
 def notes_of(file: Path, builder: Builder) -> list[Finding]:

@@ -101,13 +101,16 @@ class Composer:
         document = read_document(paths)
         if fault := _fault_of_profile(document):
             raise FileError([fault])
-        profile = self._includer.expanded(replace(document, data=document.data or {}), SHARED)
+        profile = self._includer.expanded(document, SHARED)
         itself = Part(PurePosixPath(PROFILES, document.file.name), document.source or b"", is_shared=True)
         return replace(profile, parts=(itself, *profile.parts))
 
 
 def _fault_of_profile(document: Document) -> Finding | None:
-    if not isinstance(document.data, dict | None):
+    if document.data is None:
+        # A file that was cut short must not take its tenants' pools away.
+        return document.finding((), "the file is empty; if the profile is meant to set nothing, write {}")
+    if not isinstance(document.data, dict):
         return document.finding((), "a profile has the keys of a tenant's file, such as `pools`")
     if document.has(("id",)):
         return document.finding(("id",), "no two tenants share an id; move this to the tenant's own file")

@@ -180,6 +180,13 @@ def test_included_files_count_in_the_limits(tmp_path, own, fault):
     assert fault in found
 
 
+def test_an_empty_file_is_warned_of(tmp_path):
+    tenant = composed.acme(tmp_path, 'patches: ["@p"]', {"files/acme/p": ""})
+    assert composed.shown(tmp_path, tenant.document.warnings) == [
+        "tenants/acme.yaml:3: patches[0]: that file is empty, so this has no effect"
+    ]
+
+
 def test_a_pipe_is_not_opened(tmp_path):
     composed.write(tmp_path, 'patches: ["@pipe"]', {"files/acme/other": ""})
     os.mkfifo(tmp_path / "files/acme/pipe")

@@ -5,6 +5,7 @@ import json
 import random
 
 import pytest
+import yaml
 
 from tenantry.fleet.go_scalars import key_of, value_of
 from tests.support import composed
@@ -93,6 +94,13 @@ def test_inline_values(tmp_path):
 def test_manifests_in_a_file(tmp_path):
     listed = "apiVersion: v1\nkind: ConfigMapList\nitems:\n- metadata: {name: b, labels: {}}\n"
     text = f"---\n# Nothing.\n---\n{listed}--- # A comment.\n{HEAD}{TEXT}{ONLY_IN_FILES}"
+    tenant = composed.acme(tmp_path, 'addOns: {a: {manifests: "@m"}}', {"files/acme/m": text.encode()})
+    assert as_json(tenant.spec.add_ons["a"].manifests) == as_json(as_kubectl_reads(text))
+
+
+def test_a_manifest_in_json(tmp_path):
+    data = {"a": "\N{ROCKET} é", "b": "\\ud83d\\ude80", "c": [1e22, 1e-7]}
+    text = json.dumps({**yaml.safe_load(HEAD), "data": data}, indent="\t")
     tenant = composed.acme(tmp_path, 'addOns: {a: {manifests: "@m"}}', {"files/acme/m": text.encode()})
     assert as_json(tenant.spec.add_ons["a"].manifests) == as_json(as_kubectl_reads(text))
 

@@ -49,7 +49,7 @@ def test_an_image_in_a_patch_is_no_way_around_it(tmp_path, image):
 @pytest.mark.parametrize(
     ("own", "profile", "pins"),
     [
-        ("", "", []),
+        ("", "{}", []),
         ("kubernetes: 1.35.0", "kubernetes: soon", []),
         (
             "",

@@ -122,7 +122,8 @@ def test_each_profile_is_merged_once_after_those_that_it_extends(tmp_path):
         ),
         ("", "extends: ../tenants/acme", "profiles/p.yaml:1: extends: profiles/ has no '../tenants/acme'"),
         ("", "extends: {a: b}", "profiles/p.yaml:1: extends: must be a profile's name"),
-        ("extend: p", "", "tenants/acme.yaml:4: extend: unknown key; did you mean 'extends'?"),
+        ("", "# Nothing.", "profiles/p.yaml:1: the file is empty"),
+        ("extend: p", "{}", "tenants/acme.yaml:4: extend: unknown key; did you mean 'extends'?"),
     ],
 )
 def test_a_fault_names_the_file_and_line_that_it_is_in(tmp_path, own, profile, fault):
@@ -155,7 +156,7 @@ def test_no_profile_is_read_through_a_link(tmp_path, link):
 def test_profiles_count_in_the_limits(tmp_path):
     chain = {f"profiles/p{n}.yaml": f"extends: p{n + 1}" for n in range(20)}
     assert "at most 16 profiles" in composed.faults(composed.write(tmp_path, "extends: p0", chain))[0]
-    large = {f"profiles/{name}.yaml": "#" * 150_000 for name in "ab"}
+    large = {f"profiles/{name}.yaml": "{} " + "#" * 150_000 for name in "ab"}
     (fault,) = composed.faults(composed.write(tmp_path, "extends: [a, b]", large))
     assert fault.startswith("tenants/acme.yaml:3: extends: with this, and all else that it takes in")
 
