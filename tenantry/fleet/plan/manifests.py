@@ -13,6 +13,7 @@ from tenantry.fleet.schema.add_ons import merged
 
 Manifest = Mapping[str, Any]
 
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
 
 _SURROGATE_PAIR_OR_ESCAPE = re.compile(r"(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\.")
@@ -69,8 +70,12 @@ def is_namespace(manifest: Manifest) -> bool:
     return (manifest.get("apiVersion"), manifest.get("kind")) == ("v1", "Namespace")
 
 
-def is_definition(manifest: Manifest) -> bool:
-    return (manifest["apiVersion"], manifest["kind"]) == (
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-    )
+def kind_defined_by(manifest: Manifest) -> tuple[str, str] | None:
+    """Returns the group and the kind of a CustomResourceDefinition."""
+    match manifest:
+        case {
+            "kind": "CustomResourceDefinition",
+            "spec": {"group": str(group), "names": {"kind": str(kind)}},
+        }:
+            return group, kind
+    return None

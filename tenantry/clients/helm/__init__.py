@@ -1,0 +1,1 @@
+"""Helm's own things: its records of releases, and the `helm` program."""

@@ -1,0 +1,106 @@
+"""Readies a cluster for Helm to install or upgrade an add-on, where Helm alone would fail or do less.
+
+Each step reads before it writes, so it can be repeated, and writes nothing for a release that is in place.
+"""
+
+from collections.abc import Sequence
+
+from tenantry.clients.helm import releases
+from tenantry.clients.helm.namespaces import BUILT_IN_NAMESPACES, KEPT, namespace_named
+from tenantry.clients.helm.release_health import shortfall
+from tenantry.clients.helm.releases import ReleaseId
+from tenantry.clients.kubernetes.objects import Json, one_line
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.plan import helm_values, manifests
+from tenantry.fleet.plan.manifests import Manifest
+from tenantry.fleet.schema.add_ons import Installation, merged
+
+_POD_SECURITY = "tenantry/pod-security"
+
+
+def prepare(api: PlainObjects, wanted: Installation, objects: Sequence[Manifest]) -> None:
+    """`objects` are its manifests, with their secrets. Raises a `TemporaryError` until Helm may start."""
+    release = ReleaseId(wanted.namespace, wanted.name)
+    records = releases.records_of(api, release)
+    deployed = next((each for each in records if each.is_deployed), None)
+    if wanted.chart and not helm_values.split(wanted.values).sent:
+        # An upgrade that is given no values takes those of the last revision.
+        for record in records:
+            releases.rewrite(api, record, record.without_values())
+    if wanted.chart and not deployed and wanted.namespace not in BUILT_IN_NAMESPACES:
+        _offer_namespace(api, release)
+    changed = [each for each in objects if not (deployed and manifests.as_text(each) in deployed.manifest)]
+    _hand_over(api, release, changed)
+    if wanted.pod_security:
+        _retry_refused_pods(api, release, wanted.pod_security)
+
+
+def _offer_namespace(api: PlainObjects, release: ReleaseId) -> None:
+    """Lets a chart hold the Namespace that it is installed in. Helm would create that twice, and fail."""
+    namespace = namespace_named(release.namespace)
+    marks = {"metadata": merged(release.marks, {"annotations": KEPT})}
+    if (live := api.get(namespace)) is None:
+        # Helm gives this label to a namespace that it creates.
+        api.create(merged(merged(namespace, marks), {"metadata": {"labels": {"name": release.namespace}}}))
+    elif _is_free(api, live, release):
+        api.patch(namespace, marks)
+
+
+def _hand_over(api: PlainObjects, release: ReleaseId, objects: Sequence[Manifest]) -> None:
+    """Applies, as the release's own, the objects that Helm would not adopt or must find already there.
+
+    An object that the API refuses, or that another release holds, is left for Helm to report.
+    """
+    kinds = {(str(each["apiVersion"]).rpartition("/")[0], str(each["kind"])) for each in objects}
+    defined = set()
+    for manifest in objects:
+        metadata = {
+            **manifest["metadata"],
+            "namespace": manifest["metadata"].get("namespace") or release.namespace,
+        }
+        owned = merged(manifest, {"metadata": merged(metadata, release.marks)})
+        is_namespace, kind = manifests.is_namespace(manifest), manifests.kind_defined_by(manifest)
+        is_needed_first = kind in kinds or (is_namespace and manifests.name_of(manifest) == release.namespace)
+        live = api.get(owned)
+        if live and _is_free(api, live, release):
+            api.patch(
+                owned, {"metadata": merged(release.marks, {"annotations": KEPT} if is_namespace else {})}
+            )
+        elif (live and releases.owner_of(live) != release) or not (
+            is_needed_first or (live and is_namespace)
+        ):
+            continue
+        if api.try_to_apply(owned) and kind in kinds:
+            defined |= _versions_served(manifest)
+    api.forget_kinds()
+    if missing := sorted(
+        kind for version, kind in defined if not api.serves({"apiVersion": version, "kind": kind})
+    ):
+        raise TemporaryError(
+            f"the API does not serve {one_line(missing[0])} yet: check its CustomResourceDefinition"
+        )
+
+
+def _is_free(api: PlainObjects, live: Json, release: ReleaseId) -> bool:
+    """Says whether the release may take over an object that is not its own."""
+    if (owner := releases.owner_of(live)) in (None, release):
+        return owner is None
+    # A namespace is offered to each chart, and few take it.
+    return manifests.is_namespace(live) and not any(
+        each.holds_namespace(manifests.name_of(live)) for each in releases.records_of(api, owner)
+    )
+
+
+def _versions_served(definition: Manifest) -> set[tuple[str, str]]:
+    spec = definition["spec"]
+    served = [each["name"] for each in spec["versions"] if each.get("served")]
+    return {(f"{spec['group']}/{version}", spec["names"]["kind"]) for version in served}
+
+
+def _retry_refused_pods(api: PlainObjects, release: ReleaseId, level: str) -> None:
+    """A controller whose pods were refused tries again after up to 17 minutes, or once its object changes."""
+    for kind in ("DaemonSet", "Deployment", "StatefulSet"):
+        for live in releases.managed_objects(api, "apps/v1", kind):
+            if releases.owner_of(live) == release and shortfall(live):
+                api.patch(live, {"metadata": {"annotations": {_POD_SECURITY: level}}})

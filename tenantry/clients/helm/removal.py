@@ -1,0 +1,18 @@
+"""Readies a release for its uninstall."""
+
+from tenantry.clients.helm import releases
+from tenantry.clients.helm.namespaces import keep_namespaces
+from tenantry.clients.helm.releases import ReleaseId
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
+
+
+def prepare_removal(api: PlainObjects, release: ReleaseId) -> bool:
+    """Returns False if Helm has no record of the release, in which case its uninstall would fail.
+
+    So would that of a release which lists an object whose kind is gone, and the object with it.
+    """
+    keep_namespaces(api, [release.namespace])
+    records = releases.records_of(api, release)
+    for record in records:
+        releases.rewrite(api, record, record.without_objects(lambda each: not api.serves(each)))
+    return bool(records)

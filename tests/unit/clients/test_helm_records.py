@@ -1,0 +1,55 @@
+"""Helm's records: what is read from one, and that an edit changes only what it means to."""
+
+import base64
+import gzip
+
+import pytest
+import yaml
+
+from tenantry.clients.helm.records import KEEP, Record
+
+MANIFEST = """\
+---
+# Source: a/templates/namespaces.yaml
+apiVersion: v1
+kind: Namespace
+metadata: {name: own, labels: {a: "😀"}}
+---
+{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: text}
+data:
+  text: |
+    ---
+    kind: Namespace
+---
+apiVersion: example.com/v1
+kind: Widget
+metadata: {name: a}
+"""
+RECORD = Record({"name": "a"}, {"manifest": MANIFEST, "config": {"a": 1}, "version": 3})
+
+
+def test_a_record_comes_back_from_its_secret():
+    assert Record.of({"metadata": RECORD.metadata, "data": RECORD.as_secret_data()}) == RECORD
+
+
+@pytest.mark.parametrize("packed", [b"not gzip", gzip.compress(b"[]"), gzip.compress(b"[" * 100_000)])
+def test_a_secret_that_holds_something_else_is_no_record(packed):
+    data = {"release": base64.b64encode(base64.b64encode(packed)).decode()}
+    assert Record.of({"metadata": {}, "data": data}) is None
+
+
+def test_keeping_a_namespace_annotates_only_that_one_and_only_once():
+    assert [RECORD.holds_namespace(name) for name in ("own", "other", "text")] == [True, True, False]
+    kept = RECORD.keeping_namespace("own")
+    (first, *rest), (before, *others) = (list(yaml.safe_load_all(each.manifest)) for each in (kept, RECORD))
+    assert (first["metadata"], rest) == (before["metadata"] | {"annotations": KEEP}, others)
+    assert kept.keeping_namespace("own").content == kept.content
+
+
+def test_objects_and_values_can_be_left_out():
+    edited = RECORD.without_objects(lambda each: each["kind"] == "Widget").without_values()
+    assert edited.content == {"manifest": MANIFEST[: MANIFEST.rindex("---")], "version": 3}
