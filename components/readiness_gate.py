@@ -8,13 +8,16 @@ from collections.abc import Callable, Sequence
 
 import pulumi
 
+from tenantry.clients.helm.namespaces import keep_namespaces
 from tenantry.clients.kubernetes import health
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import wait_until
 from tenantry.components.checks import DependsOn, checked, progress_of
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.installations import ordered_installations
 from tenantry.provider.rollout.boots import BootCheck
 from tenantry.sites import kind_of
 
@@ -50,6 +53,13 @@ def await_readiness(
 
             wait_until(problems, deadline, heading, progress)
         cluster.lingering_check.require_none(secrets, deadline, progress)
+
+        def keep() -> list[str]:
+            with PlainObjects(kubeconfig) as api:
+                keep_namespaces(api, {each.namespace for each in ordered_installations(plan)})
+            return []
+
+        wait_until(keep, deadline, heading, progress)
 
     return checked(
         [cluster.rollout, *installed],

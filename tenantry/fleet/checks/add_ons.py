@@ -40,6 +40,28 @@ def check_access(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
             )
 
 
+def add_on_warnings(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+    """Yields findings that have their file and line."""
+    for name, add_on in tenant.settings.add_ons.items():
+        is_own = name in tenant.spec.add_ons
+        document, top = (tenant.document, ()) if is_own else (tenant.fleet_document, ("defaults",))
+        for index, manifest in enumerate(add_on.manifests):
+            if manifests.metadata_of(manifest, "labels").get(manifests.MANAGED_BY_LABEL, "Helm") != "Helm":
+                yield document.finding(
+                    (
+                        *top,
+                        "addOns",
+                        name,
+                        "manifests",
+                        index,
+                        "metadata",
+                        "labels",
+                        manifests.MANAGED_BY_LABEL,
+                    ),
+                    "the object gets the value Helm here, since Helm installs it; remove this label",
+                )
+
+
 def _check_pod_security(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     """A namespace has one level, whichever add-ons are in it or hold it."""
     add_ons = tenant.settings.add_ons

@@ -13,9 +13,7 @@ REPOSITORIES = {"cilium": "https://helm.cilium.io", "metallb": "https://metallb.
 _VERSIONS = {"cilium": "1.18.4", "metallb": "0.15.2"}
 # The one namespace in which Talos admits privileged pods.
 SYSTEM_NAMESPACE = "kube-system"
-ADMINS_BINDING = role_bindings.ADMINS
 _ADMINS, _VIEWERS, _ADDRESSES = "tenantry-admins", "tenantry-viewers", "metallb-addresses"
-RESERVED_PREFIXES = ("tenantry-", "proxmox-", "cilium", "metallb")
 
 # Talos loads no modules for a pod, mounts the cgroups itself, and has the API on every node at port 7445.
 _CILIUM_VALUES = {

@@ -1,6 +1,5 @@
 """What a tenant has installed in its cluster: its network plugin, load balancer and add-ons."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
@@ -8,14 +7,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tenantry.fleet.schema.values import DNS_LABEL, DNS_NAME, NAME_PATTERN, Model, Text, matching
+from tenantry.fleet.secret_placeholders import is_placeholder
 from tenantry.fleet.secret_references import is_reference
 
 # What Helm takes as the name of a release.
 ADD_ON_NAME_PATTERN = rf"(?!.{{54}}){DNS_NAME}"
-# What something else fills in or decrypts: a template, a variable, or the output of SOPS, age, PGP or Vault.
-_PLACEHOLDER = re.compile(
-    r"\{\{.*\}\}|\$\{.+\}|\A(ENC\[|<path:|vault:|-----BEGIN (AGE ENCRYPTED FILE|PGP MESSAGE)-----)", re.S
-)
 
 AddOnName = Annotated[
     Text, matching(ADD_ON_NAME_PATTERN, "a name of up to 53 lower-case letters, digits and inner - and .")
@@ -63,11 +59,11 @@ def _is_written_out_secret(data: dict[str, Any]) -> bool:
         return False
     parts = data.get("data"), data.get("stringData")
     values = [each for part in parts for each in (part.values() if isinstance(part, dict) else [part])]
-    return not any(map(is_reference, [*parts, *values])) and not all(map(_is_placeholder, values))
+    return not any(map(is_reference, [*parts, *values])) and not all(map(_says_nothing, values))
 
 
-def _is_placeholder(value: Any) -> bool:
-    return value in (None, "") or (isinstance(value, str) and bool(_PLACEHOLDER.search(value[:2000])))
+def _says_nothing(value: Any) -> bool:
+    return value in (None, "") or (isinstance(value, str) and is_placeholder(value))
 
 
 Values = Annotated[dict[str, Any], AfterValidator(_reject_secrets)]

@@ -1,0 +1,56 @@
+"""The inputs that give an add-on's release its chart and its values. Users' state holds them."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from tenantry.clients.helm import chart_copies
+from tenantry.components.releases import PACKAGE, portable_path
+from tenantry.components.secret_values import SecretValues
+from tenantry.fleet.errors import InputError
+from tenantry.fleet.loading.digests import digest
+from tenantry.fleet.plan import helm_values, manifests
+from tenantry.fleet.schema.add_ons import Installation
+
+_MANIFESTS = PACKAGE / "charts" / "manifests"
+# Stacks store paths in this folder.
+_COPIES = Path(".tenantry/charts")
+
+
+def chart_and_values(wanted: Installation, secrets: SecretValues) -> dict[str, Any]:
+    if not wanted.chart:
+        values = secrets.resolved(wanted, wanted.manifests, manifests.chart_values)
+        return {"chart": portable_path(_MANIFESTS), "values": values}
+    sent, embedded = helm_values.split(wanted.values)
+    common = {
+        "version": wanted.version,
+        # By way of JSON, since a number in the files also remembers its spelling.
+        "values": secrets.resolved(wanted, sent, lambda values: json.loads(json.dumps(values))),
+        "allow_null_values": helm_values.needs_null_values(sent) or None,
+    }
+    if embedded:
+        return {"chart": _chart_copy(wanted, embedded, secrets), **common}
+    if wanted.repository.startswith("oci://"):
+        return {"chart": f"{wanted.repository}/{wanted.chart}", **common}
+    login = {key: secrets.resolved(wanted, each, str) for key, each in wanted.login.items()}
+    return {"chart": wanted.chart, "repository_opts": {"repo": wanted.repository, **login}, **common}
+
+
+def _chart_copy(wanted: Installation, embedded: helm_values.Values, secrets: SecretValues) -> str:
+    """Writes the copy, and returns its path. That has a digest, since the plugin compares nothing else."""
+    path = _COPIES / f"{wanted.chart}-{digest([wanted.repository, wanted.version, embedded])[:16]}.tgz"
+    if (login := secrets.plain(wanted.login)) is None:  # in the preview of a pull request
+        archive = chart_copies.empty_chart(wanted)
+    else:
+        archive = chart_copies.copy_with_values(wanted, login)
+    try:
+        _COPIES.mkdir(parents=True, exist_ok=True)
+        fresh = path.with_suffix(f".{os.getpid()}")
+        fresh.write_bytes(archive)
+        fresh.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path.absolute()}: {error.strerror}. Run from a writable folder."
+        ) from None
+    return f"./{path}"
