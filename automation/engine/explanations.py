@@ -1,7 +1,7 @@
 """Cuts the Automation API's errors, which are whole transcripts, down to the cause, and adds a remedy."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from pulumi import automation
@@ -9,12 +9,20 @@ from pulumi import automation
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.state.locks import HeldError, holders_in
 from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.health.add_ons import NOT_STARTED
 
 # What the Kubernetes plugin says, and what it most likely means. Each kind of site explains its own plugin.
 _REMEDIES = {
     r"cannot re-use a name": (
         "The cluster has that release, but the state lacks it. If the state is outdated, run "
         "`tenantry recover TENANT`. Otherwise, `helm uninstall` the release."
+    ),
+    r"has no deployed releases": (
+        "The state has that release, but the cluster has lost it. Run `tenantry up TENANT --refresh`."
+    ),
+    r"exists and cannot be imported into the current release": (
+        "An object can belong to one release only. To move it to another add-on, remove it from the first "
+        "in one run, and add it to the second in the next."
     ),
     # On a site that keeps no record, this is the first sign of a lost state.
     r"runs with another cluster's CA": (
@@ -25,6 +33,11 @@ _REMEDIES = {
         "good, use --forget-controllers."
     ),
 }
+# The plugin speaks of a timeout whatever the cause is.
+_FAILED_RELEASE = re.compile(
+    r"(?P<label>Release \S+): .*allocated timeout\. Error: Helm Release \S+: (?P<cause>.*)", re.S
+)
+_OUT_OF_TIME = re.compile(r"context deadline|timed out waiting")
 _FAULT_IN_A_FILE = re.compile(r"/.*\.ya?ml:\d+: ")
 # What Pulumi says of a stack's file that is not whole. It starts the same way if it cannot fetch the file.
 _UNPARSED_STATE = re.compile(
@@ -75,7 +88,8 @@ def explaining(recorder: Recorder | None = None) -> Iterator[None]:
     except _UnparsedStackError as error:
         raise DamagedStateError(error.stack, error.cause) from None
     except automation.CommandError as error:
-        text = "\n".join(recorder.errors if recorder else ()) or _error_message(error)
+        errors = [_of_a_release(each, recorder.warnings) for each in recorder.errors] if recorder else []
+        text = "\n".join(errors) or _error_message(error)
         tenant = recorder.plan.cluster.tenant.name if recorder and recorder.plan else "TENANT"
         remedies = [
             remedy.replace("TENANT", tenant)
@@ -84,6 +98,21 @@ def explaining(recorder: Recorder | None = None) -> Iterator[None]:
         ]
         kind = InputError if _FAULT_IN_A_FILE.match(text) else TenantryError
         raise kind("\n".join([text, *remedies])) from None
+
+
+def _of_a_release(error: str, warnings: Sequence[str]) -> str:
+    """Puts in the place of Helm's timeout what the program last saw of the release in the cluster."""
+    if not (found := _FAILED_RELEASE.fullmatch(error)):
+        return error
+    if not _OUT_OF_TIME.search(found["cause"]):
+        return f"{found['label']}: {found['cause']}"
+    heading, opening = (
+        f"{found['label']} did not start within `readyTimeout`",
+        f"{found['label']}: {NOT_STARTED}",
+    )
+    if seen := [each.removeprefix(opening) for each in warnings if each.startswith(opening)]:
+        return f"{heading}:{seen[-1]}"
+    return f"{heading}. `tenantry doctor` says what holds it up."
 
 
 def _error_message(error: automation.CommandError) -> str:

@@ -15,9 +15,13 @@ from tenantry.automation.engine.state import deployments
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import PendingOperation, StoredStack
 from tenantry.automation.engine.workspace import export, rewrite
+from tenantry.clients.helm.releases import ReleaseId
+from tenantry.clients.helm.removal import prepare_removal
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -25,6 +29,7 @@ from tenantry.sites.plans import SitePlan
 from tenantry.sites.state import StateRepairs
 
 _RELEASE = "kubernetes:helm.sh/v3:Release"
+_ADD_ONS = "tenantry:index:AddOns"
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Resumption:
             urns = [each.resource.urn for each in pending]
             self._forget_pending(stored, [urn for urn in urns if urn not in repairs.forget])
         self._repair(repairs)
+        if plan and reach_tenant:
+            self._prepare_removed_add_ons(found, plan)
         # A plugin may fail to delete a machine that is gone already, as after a lost reply.
         existing = [*plan.cluster.machines, *(each.machine for each in plan.cluster.leaving)] if plan else []
         if leaving := {*found.on_site.machines.values()} - {each.name for each in existing}:
@@ -88,6 +95,21 @@ class Resumption:
             if urns and record.ca == stored.ca:
                 refresh = partial(self.stack.refresh, target=urns, show_secrets=False)
                 self.lock_breaker.retry_after_stale_lock(self.stack, refresh)
+
+    def _prepare_removed_add_ons(self, found: StoredStack, plan: SitePlan) -> None:
+        """Readies them for Helm's uninstall, and drops from the state those that are gone already."""
+        wanted = {f"{each.namespace}/{each.name}" for each in all_installations(plan.cluster)}
+        removed = {
+            each.urn: ReleaseId(each.inputs["namespace"], each.inputs["name"])
+            for each in found.resources
+            if f"{_ADD_ONS}${_RELEASE}::" in each.urn and each.id not in wanted
+        }
+        if removed and (kubeconfig := export(self.stack, secrets=True).admin_credential("Kubeconfig")):
+            gone = []
+            # The run may be what brings the cluster back.
+            with suppress(TemporaryError), PlainObjects(kubeconfig) as api:
+                gone = [urn for urn, release in removed.items() if not prepare_removal(api, release)]
+            self._repair(StateRepairs(refresh=tuple(gone)))
 
     def _repair(self, repairs: StateRepairs) -> None:
         if repairs.forget:

@@ -5,16 +5,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from tenantry.clients.helm.release_health import ReleaseHealth
+from tenantry.clients.helm.releases import ReleaseId, records_of
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.kubernetes.health import HealthChecker
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.talos.node import Stage, TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, failures, ok, unverified
 from tenantry.fleet.health import diagnosis
+from tenantry.fleet.health.add_ons import diagnose_add_on
 from tenantry.fleet.health.diagnosis import TalosState
 from tenantry.fleet.health.readiness import ExpectedNode, NodeState, Workload, node_problem
 from tenantry.fleet.health.volumes import check_volumes
+from tenantry.fleet.plan import installations
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -181,6 +186,27 @@ class ClusterDoctor:
             for line in _recent_log(management, controller.namespace, pod, container, _API_LOG_SECONDS) or ()
         ]
         return diagnosis.diagnose_route_to_api(controller, api, lines)
+
+
+def add_on_findings(tenant: Tenant[SiteSettings], kubeconfig: str) -> list[Finding]:
+    """Checks that the network plugin, the load balancer and each add-on are installed, and run."""
+    wanted = [
+        *(ReleaseId(installations.SYSTEM_NAMESPACE, name) for name in installations.built_in_names(tenant)),
+        *(ReleaseId(each.namespace, each.name) for each in installations.add_on_installations(tenant)),
+    ]
+    found: list[Finding] = []
+    try:
+        with PlainObjects(kubeconfig) as api:
+            health = ReleaseHealth(api)
+            for release in wanted:
+                records = records_of(api, release)
+                statuses = [each.status for each in records]
+                found += diagnose_add_on(
+                    tenant.name, release.name, statuses, health.stalled(release, records)
+                )
+    except TenantryError as error:
+        found.append(unverified("not-checked", f"its add-ons: {error}"))
+    return found
 
 
 def management_findings(management: Kubernetes, namespace: str) -> list[Finding]:

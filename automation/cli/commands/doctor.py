@@ -1,6 +1,7 @@
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -9,7 +10,8 @@ from tenantry.automation import batch, exit_codes
 from tenantry.automation.cli import findings_report, options
 from tenantry.automation.cli.findings_report import FindingsSection
 from tenantry.automation.engine.runner import Runner
-from tenantry.clients.cluster_doctor import ClusterDoctor, management_findings
+from tenantry.clients import tenant_secrets
+from tenantry.clients.cluster_doctor import ClusterDoctor, add_on_findings, management_findings
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.fleet.errors import TenantryError
@@ -56,7 +58,11 @@ def examine(fleet: Fleet, names: Sequence[str], parallel: int) -> list[FindingsS
             # Of the site's findings only failures are repeated, since they may be why the tenant is refused.
             already_shown = [each for each in site_report.findings if each.severity is not Severity.FAILED]
             found += [each for each in on_site.findings if each not in already_shown]
-            found += [*_check_management(tenant), *_check_cluster(runner, tenant, on_site)]
+            found += [*_check_secrets(tenant), *_check_management(tenant)]
+            # The cluster's events may quote a secret.
+            conceal = tenant_secrets.concealer_of(tenant)
+            in_cluster = _check_cluster(runner, tenant, on_site)
+            found += [replace(each, message=conceal(each.message)) for each in in_cluster]
         return FindingsSection("tenant", name, found)
 
     with ThreadPoolExecutor(parallel) as pool:
@@ -69,6 +75,15 @@ def examine(fleet: Fleet, names: Sequence[str], parallel: int) -> list[FindingsS
             fleet, (name for each in site_reports.values() for name in each.live)
         )
     return sections
+
+
+def _check_secrets(tenant: Tenant[SiteSettings]) -> list[Finding]:
+    """Checks that each secret which the tenant's files refer to can be read."""
+    try:
+        tenant_secrets.values_of(tenant)
+    except TenantryError as error:
+        return findings_in(error)
+    return []
 
 
 def _check_management(tenant: Tenant[SiteSettings]) -> list[Finding]:
@@ -101,9 +116,10 @@ def _check_cluster(runner: Runner | str, tenant: Tenant[SiteSettings], on_site: 
         kubeconfig, talosconfig = map(stored.admin_credential, ("Kubeconfig", "Talosconfig"))
         if kubeconfig and talosconfig and (on_site.is_live or stored.nodes):
             with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
-                return ClusterDoctor(tenant, health_checker, talosconfig, on_site).findings(
-                    stored.intended_nodes
-                )
+                examiner = ClusterDoctor(tenant, health_checker, talosconfig, on_site)
+                found = examiner.findings(stored.intended_nodes)
+            is_reachable = all(each.code != "api-unreachable" for each in found)
+            return [*found, *(add_on_findings(tenant, kubeconfig) if is_reachable else ())]
     except TenantryError as error:
         return [unverified("not-checked", f"its cluster: {error}")]
     if on_site.is_live and stored.ca is None:
