@@ -91,8 +91,6 @@ def remove_machine(runner: Runner, tenant: Tenant[SiteSettings], recorder: Recor
         machine = next((each for each in planned if each.name == order.node), None)
         if record is None or machine is None or order.node in record.lost:
             return
-        if machine.data_disks and not order.begun_on:
-            raise CalledOffError(f"{order.node} is not replaced: its data disks would be deleted with it.")
         kubeconfig = stored.admin_credential("Kubeconfig")
         if not kubeconfig or _has_changed(order, machine, stored):
             recorder.note(f"{order.node} is left alone, because another run has changed the tenant")
@@ -160,6 +158,10 @@ class Removal:
         self.machines.delete(handle, self.progress)
 
     def _confirm(self, order: Order) -> None:
+        if self.machine.data_disks:
+            raise CalledOffError(
+                f"{self.machine.name} is kept, since its data disks would be deleted with it."
+            )
         order.confirm()
         etcd_members.require_quorum_without(self.stored, self.machine.name)
         node = self.cluster.node(self.machine.name)

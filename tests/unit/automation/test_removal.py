@@ -10,7 +10,7 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.talos.node import Member, Service
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import NodeState
-from tenantry.fleet.plan.cluster import CONTROL_PLANE, Machine
+from tenantry.fleet.plan.cluster import CONTROL_PLANE, DataDisk, Machine
 
 
 class Killed(BaseException):
@@ -27,9 +27,11 @@ class World:
         self.is_ready, self.registered_as = False, "uuid"
         self.steps, self.kill_after, self.while_saving = [], None, lambda: None
 
-    def remove(self):
+    def remove(self, data_disks=()):
         pool = "general" if self.node_name == "w" else CONTROL_PLANE
-        machine = Machine(self.node_name, pool, self.node_name, "", "uuid", handle="101")
+        machine = Machine(
+            self.node_name, pool, self.node_name, "", "uuid", handle="101", data_disks=data_disks
+        )
         stored = SimpleNamespace(
             control_plane={each: each for each in "abc"}, secrets=SimpleNamespace(node=self.talos)
         )
@@ -90,6 +92,12 @@ class World:
 def test_a_member_is_off_and_out_of_etcd_and_kubernetes_before_its_machine_is_deleted():
     (world := World("a")).remove()
     assert world.steps == ["save", "begin", "power off", "expel", "delete Node", "delete machine"]
+
+
+def test_a_machine_with_data_disks_is_kept():
+    with pytest.raises(CalledOffError, match="its data disks would be deleted"):
+        (world := World("w")).remove([DataDisk("data", "")])
+    assert world.steps == []
 
 
 @pytest.mark.parametrize("node", ["a", "w"])
