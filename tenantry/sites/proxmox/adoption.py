@@ -1,6 +1,6 @@
 """Tells `recover` which of a Proxmox tenant's resources exist, from a snapshot and its Secrets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from pydantic import SecretStr
@@ -12,6 +12,7 @@ from tenantry.sites.proxmox.plan import access, ledger, workloads
 from tenantry.sites.proxmox.plan.placement.capacity import Demand
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot, properties
+from tenantry.sites.proxmox.plan.vms import equipment_of, model_of
 from tenantry.sites.proxmox.state import RESOURCE_TYPES
 from tenantry.sites.proxmox.volume_settings import DEFAULT_CLASS
 
@@ -65,12 +66,8 @@ class ProxmoxAdoption(Adoption):
             return machine.size
         if config := self._snapshot.configs.get(int(machine.handle)):
             agent = properties(config.options.get("agent", ""))
-            model = f"{config.cpu_type} {agent.get('enabled', agent.get('')) == '1'}"
-            vm = self._vms.get(int(machine.handle))
-            if vm and vm.is_equipped(config):
-                model = " ".join([model, *machine.size.model.split()[2:]])
-            elif vm:
-                model += " with other equipment"
+            has_agent = agent.get("enabled", agent.get("")) == "1"
+            model = model_of(config.cpu_type, has_agent, self._equipment(int(machine.handle)))
             # A disk that an admin has grown is left at that size.
             return Size(config.cpu, config.memory, min(config.disk, machine.size.disk or config.disk), model)
         entry = self._snapshot.ledger.nodes.get(machine.name) if self._snapshot.ledger else None
@@ -95,6 +92,13 @@ class ProxmoxAdoption(Adoption):
     def _live_ledger(self) -> str:
         """The ledger on the site, in the form that a state holds it."""
         return self._snapshot.ledger.with_fields(serial=0).encode() if self._snapshot.ledger else ""
+
+    def _equipment(self, vmid: int) -> Iterable[str]:
+        """Describes a VM as the plan does if it is so, and otherwise so that the next run changes it."""
+        if (vm := self._vms.get(vmid)) is None:
+            return ()
+        is_equipped = vm.is_equipped(self._snapshot.configs[vmid])
+        return equipment_of(vm.hardware, vm.mtu, vm.nics) if is_equipped else ["outdated"]
 
     def _pool(self, inputs: Inputs) -> Existing:
         return Existing(properties={"ledger": self._live_ledger})

@@ -92,6 +92,20 @@ def test_a_running_vm_keeps_its_hardware_until_its_power_cycle(granted):
     assert config(granted)["machine"] == "pc"
 
 
+def test_recover_finds_a_vm_as_planned_only_once_it_has_its_hardware(granted):
+    def is_as_planned():
+        snapshot = granted.kind.observe(granted.tenant("acme"), to_write=True)
+        found = granted.kind.adoption(granted.plan("acme"), snapshot, lambda name: {})
+        return found.size_of(vm.machine) == vm.machine.size
+
+    for pool in ({"disks": [DATA]}, {"networks": ["storage"]}, {"pci": ["a4000"]}, {"machine": "q35"}):
+        edit(granted, **{"disks": [DATA], **pool})
+        vm = apply(granted)
+        assert not is_as_planned()
+        power_cycle(granted, vm)
+        assert is_as_planned()
+
+
 def test_an_mtu_waits_for_the_power_cycle_and_must_fit_the_bridge(site):
     site.configure(network={"mtu": 9000})
     assert "bridge vmbr0 has MTU 1500, so a VM with MTU 9000 would not start" in refusal(site)

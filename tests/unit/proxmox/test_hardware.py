@@ -124,6 +124,13 @@ def test_talos_is_told_of_each_disk_and_nic(acme):
     assert [(each.name, str(each.address)) for each in machine.extra_links] == [("eth1", "127.65.1.10/24")]
 
 
+def test_a_further_nic_keeps_its_mac_address(acme):
+    """Another one would reboot users' nodes."""
+    vm = plan(acme(networks=["storage"]), SITE).vms[1]
+    assert hardware.mac_address(vm.machine.identity, vm.nics[0]) == "02:10:E6:81:C2:E2"
+    assert vm.machine.size.model == "x86-64-v2-AES False nic=vmbr1:2001:"
+
+
 def test_vms_go_where_a_device_is_free_whichever_tenant_or_mapping_took_the_others(acme, tmp_path):
     assert hosts_of(plan(acme(count=3, pci=["a4000"]), SITE)) == ["pve2", "pve2", "pve3"]
     said = refusal(acme(count=4, pci=["a4000"]))

@@ -24,6 +24,9 @@ from tenantry.sites.proxmox.plan.snapshot import BOOT_DISK
 from tenantry.sites.proxmox.plan.vms import Image, VmPlan
 from tenantry.sites.proxmox.resources import Firewall
 
+# The plugin's own 30 minutes would not copy a large data disk.
+_DATA_MIGRATION_SECONDS = 12 * 3600
+
 
 def download(
     plan: ProxmoxPlan, image: Image, scope: TenantScope, parent: Component, after: DependsOn
@@ -139,6 +142,7 @@ class NodePool(ChildComponent):
             reboot_after_update=False,
             # Without this, another host would replace the VM.
             migrate=vm.migrates or None,
+            timeout_migrate=_DATA_MIGRATION_SECONDS if vm.hardware.disks else None,
             stop_on_destroy=True,
             delete_unreferenced_disks_on_destroy=False,
             opts=pulumi.ResourceOptions(

@@ -66,9 +66,10 @@ def user_volume(disk: RecordedDisk) -> DataDisk:
 def mac_address(identity: str, nic: Nic) -> str:
     """Returns the locally administered address of a further NIC on the machine with this identity.
 
-    It changes with the segment. Proxmox would rewire a running VM, but a new address waits for a start.
+    Another network gives another address, so that the change waits for a start, as a bridge alone would not.
     """
-    digest = hashlib.sha256(f"{identity} {nic.segment.bridge} {nic.segment.vlan}".encode()).digest()
+    name = f"{identity} {nic.network} {nic.segment.bridge} {nic.segment.vlan}"
+    digest = hashlib.sha256(name.encode()).digest()
     return bytes([2, *digest[:5]]).hex(":").upper()
 
 

@@ -40,8 +40,6 @@ class ProxmoxPlan(SitePlan):
     layout: Layout
     # Its `ca` is empty until the Secrets resource supplies the fingerprint.
     ledger: Ledger
-    # Whether the ledger names this backing store already, which makes its volumes this tenant's.
-    owns_volumes: bool
     # The storages that the ledger names already, which makes their volumes this tenant's.
     owned_storages: frozenset[str]
     identities: tuple[access.Identity, ...]
@@ -185,7 +183,6 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         tenant=tenant,
         layout=layout,
         ledger=ledger,
-        owns_volumes=bool(snapshot.ledger and snapshot.ledger.volumes == ledger.volumes),
         owned_storages=backing.owned_storages(snapshot.ledger, ledger),
         identities=workloads.identities(tenant),
         vms=vms,

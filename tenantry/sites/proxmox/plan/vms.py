@@ -159,7 +159,7 @@ def planned_vms(
         vmid, size = layout.vmid(entry.slot), tenant.pools[pool]
         cpu_type, has_agent = size.cpu_type or site.cpu_type, GUEST_AGENT in schematics[pool].extensions
         nics, config = layout.nics(entry.slot, size.networks), snapshot.configs.get(vmid)
-        model = " ".join([cpu_type, str(has_agent), *_equipment(entry.hardware, layout, nics)])
+        model = model_of(cpu_type, has_agent, equipment_of(entry.hardware, layout.segment.mtu, nics))
         machine = replace(
             machine_of(tenant, layout, node, entry, Size(size.cpu, size.memory, size.disk, model)),
             extra_links=tuple(map(_extra_link, nics)),
@@ -184,11 +184,16 @@ def planned_vms(
     return tuple(vm(node, pool, entries[node]) for node, pool in tenant.virtual_nodes.items())
 
 
-def _equipment(given: NodeHardware, layout: Layout, nics: Iterable[Nic]) -> Iterator[str]:
-    """Yields a word for each further thing that takes a power cycle to change. The state holds these."""
+def model_of(cpu_type: str | None, has_guest_agent: bool, equipment: Iterable[str]) -> str:
+    """Returns a `Size.model`. Users' state holds it, and any other text would reboot their nodes."""
+    return " ".join([str(cpu_type), str(has_guest_agent), *equipment])
+
+
+def equipment_of(given: NodeHardware, mtu: int | None, nics: Iterable[Nic]) -> Iterator[str]:
+    """Yields a word for each further thing that takes a power cycle to change."""
     yield from (f"disk={disk.name}:{disk.gibibytes}" for disk in given.disks)
-    if layout.segment.mtu:
-        yield f"mtu={layout.segment.mtu}"
+    if mtu:
+        yield f"mtu={mtu}"
     yield from (f"nic={nic.segment.bridge}:{nic.segment.vlan or ''}:{nic.segment.mtu or ''}" for nic in nics)
     yield from (f"pci={mapping}" for mapping in given.pci)
     if given.machine:

@@ -7,7 +7,8 @@ PCI devices do not count.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 from tenantry.fleet.schema.tenant_file import Nodes
@@ -64,6 +65,14 @@ class Footprint:
         return Footprint(cpu, memory, self.disks - other.disks, self.devices - other.devices)
 
 
+# Each tenant's plan counts every node of the site, and most nodes are alike.
+@lru_cache(1024)
+def _recorded_footprint(
+    size: tuple[int, int, int] | None, hardware: NodeHardware, boot_storage: str
+) -> Footprint:
+    return Footprint.of(Demand.from_ledger(size), hardware, boot_storage)
+
+
 class Capacity:
     def __init__(self, site: ProxmoxSettings, snapshot: Snapshot, ledgers: Iterable[Ledger]) -> None:
         self._site = site
@@ -74,8 +83,7 @@ class Capacity:
         self._devices: dict[str, Counter[str]] = defaultdict(Counter)
 
         def footprint(ledger: Ledger, entry: Entry, host: str) -> Footprint:
-            boot_storage = site.boot_storage(host, ledger.tenant)
-            return Footprint.of(Demand.from_ledger(entry.size), entry.hardware, boot_storage)
+            return _recorded_footprint(entry.size, entry.hardware, site.boot_storage(host, ledger.tenant))
 
         existing = {}
         for ledger in ledgers:
@@ -170,9 +178,11 @@ class Capacity:
         disks: Counter[_Store] = Counter()
         for guest in snapshot.guests.values():
             if guest.vmid in existing or guest.status == "running":
-                taken = existing.get(guest.vmid, Footprint())
-                cpu, memory = max(taken.cpu, guest.cpus), max(taken.memory, guest.memory)
-                self.reserve(guest.host, replace(taken, cpu=cpu, memory=memory, disks=Counter()))
+                taken = existing.get(guest.vmid) or Footprint()
+                self._cpu[guest.host] += max(taken.cpu, guest.cpus)
+                self._memory[guest.host] += max(taken.memory, guest.memory)
+                if taken.devices:
+                    self._devices[guest.host].update(taken.devices)
                 known_memory[guest.host] += guest.used_memory
                 for storage, size in taken.disks.items():
                     disks[self._store(storage, guest.host)] += size

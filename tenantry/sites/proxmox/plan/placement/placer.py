@@ -66,7 +66,8 @@ class Placer:
         """
         wanted, found = request.hardware, self._hosts.get(host)
         before = Footprint.of(size, had, self._boot_storage(host, request))
-        growth, reasons = self._footprint(host, request).beyond(before), []
+        growth = self._footprint(host, request).beyond(before)
+        reasons: list[Finding] = []
         if found and found.online:
             disks = tuple(
                 disk for disk in wanted.disks if disk.storage in growth.disks and disk not in had.disks
