@@ -21,7 +21,7 @@ from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import ClusterPlan
-from tenantry.fleet.plan.installations import admins_installation, ordered_installations
+from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.plan.machine_config import schematics_by_name
 from tenantry.provider import talos
 from tenantry.provider.rollout.node_spec import NodeSpec
@@ -75,8 +75,10 @@ class PlannedCluster(RootComponent):
         cluster = TalosCluster(
             plan.cluster, secrets, guards, site.machines, timeout, run, self, secret_values
         )
-        add_ons.revoke_removed_admins(plan.cluster, cluster, software)
-        installed: list[pulumi.CustomResource] = [*add_ons.install(plan.cluster, cluster, self)]
+        add_ons.revoke_removed_people(plan.cluster, cluster, software)
+        installed: list[pulumi.CustomResource] = [
+            *add_ons.install(plan.cluster, cluster, self, site.problems, timeout)
+        ]
         if management:
             namespace = ManagementNamespace(tenant.name, management, software, self)
             installed += site.install_controllers(cluster, namespace)
@@ -140,8 +142,8 @@ class PlannedCluster(RootComponent):
         if cluster.recorded_serial is None:
             return None
         nodes = {machine.name: NodeSpec.of(cluster, machine).model_dump() for machine in cluster.machines}
-        releases = [*ordered_installations(cluster), admins_installation(cluster.tenant)]
-        declared = digest([nodes, [asdict(each) for each in releases if each], plan.site_settings])
+        releases = [asdict(each) for each in all_installations(cluster)]
+        declared = digest([nodes, releases, plan.site_settings])
         return OwnResource(
             talos.Serial,
             "serial",

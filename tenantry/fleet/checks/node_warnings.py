@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from tenantry.fleet.checks.add_ons import add_on_warnings
 from tenantry.fleet.checks.ignored_patches import ignored_parts
 from tenantry.fleet.checks.patch_clashes import clashing_parts
 from tenantry.fleet.checks.written_patches import WrittenPatch, written_patches
@@ -45,7 +46,13 @@ def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
         each for patch in written_patches(tenant) for check in checks for each in check(tenant, patch)
     )
     found = islice(
-        chain(_guest_agent(tenant), kind_of(tenant.site).tenant_warnings(tenant), in_patches), MAX_PER_FILE
+        chain(
+            _guest_agent(tenant),
+            add_on_warnings(tenant),
+            kind_of(tenant.site).tenant_warnings(tenant),
+            in_patches,
+        ),
+        MAX_PER_FILE,
     )
     return [replace(each, severity=Severity.WARNING) for each in found]
 
