@@ -1,6 +1,7 @@
 """Tells `recover` which of a Proxmox tenant's resources exist, from a snapshot and its Secrets."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import takewhile
 from typing import Any
 
 from pydantic import SecretStr
@@ -75,6 +76,22 @@ class ProxmoxAdoption(Adoption):
             recorded = Demand.from_ledger(entry.size)
             return Size(recorded.cpu, recorded.memory, recorded.disk, machine.size.model)
         return machine.size
+
+    def hardware_of(self, machine: Machine) -> Mapping[str, Any]:
+        entry = self._snapshot.ledger.nodes.get(machine.name) if self._snapshot.ledger else None
+        if entry is None:
+            return {}
+        had, granted = entry.hardware, self._plan.layout.networks
+        return {
+            "disks": [
+                {"name": name, "size": f"{size}Gi", "storage": storage} for name, size, storage in had.disks
+            ],
+            # A network whose grant has gone with the pool has no addresses to plan with.
+            "networks": list(takewhile(lambda name: name in granted, had.networks)),
+            "pci": list(had.pci),
+            "machine": "q35" if had.machine == "q35" else "i440fx",
+            "bios": had.bios,
+        }
 
     def kubeconfig_of(self, user: str) -> str | None:
         by_user = {workloads.kubernetes_user(each.controller): data for each, data in self._secrets.items()}

@@ -8,6 +8,7 @@ from tenantry.fleet.errors import FileError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.plan.cluster import Size
+from tenantry.fleet.schema.tenant_file import Pool
 from tenantry.fleet.schema.values import GIB
 from tenantry.sites import kind_of
 from tenantry.sites.plans import PlanContext
@@ -207,6 +208,17 @@ def test_the_preview_names_each_gain_and_the_rollout_sees_a_new_size(acme):
         False,
         False,
     ]
+
+
+@pytest.mark.parametrize("grants", [{}, {"tenants": {}, "dataDisks": []}], ids=["granted", "revoked"])
+def test_recover_can_plan_a_pool_that_has_left_the_file(acme, tmp_path, grants):
+    made = plan(acme(disks=[DATA], networks=["storage"], pci=["a4000"], machine="q35", bios="ovmf"), SITE)
+    site, without = applied(made), fleets.tenant(tmp_path, SETTINGS | grants)
+    found = kind_of(without.site).adoption(plan(without, site), site, lambda name: {})
+    pool = Pool.model_validate(found.hardware_of(made.vms[1].machine))
+    widened = replace(without, spec=without.spec.model_copy(update={"pools": {"a": pool}}), cache={})
+    again = kind_of(without.site).plan(widened, site, PlanContext(purpose="recover")).vms[1].hardware
+    assert again == made.vms[1].hardware.model_copy(update={"networks": ()} if grants else {})
 
 
 def test_a_disk_stays_on_its_storage_when_the_sites_first_one_changes(acme):
