@@ -24,8 +24,8 @@ def install(
     plan: ClusterPlan,
     cluster: TalosCluster,
     parent: Component,
-    site_problems: Callable[[], list[str]] = list,
-    timeout: int = 0,
+    site_problems: Callable[[], list[str]],
+    timeout: int,
 ) -> list[Release]:
     """Declares the network plugin, the load balancer and the add-ons. Each waits for the one before."""
     ordered = installations.ordered_installations(plan)
@@ -35,7 +35,7 @@ def install(
     group = ChildComponent("tenantry:index:AddOns", "add-ons", parent)
     # Not this one run's --timeout, which would be stored as a change.
     helm_timeout = plan.tenant.fleet.timeout(None)
-    steps = AddOnSteps(plan, cluster, site_problems, timeout or helm_timeout, helm_timeout)
+    steps = AddOnSteps(plan, cluster, site_problems, timeout, helm_timeout)
 
     def release(wanted: Installation, after: DependsOn) -> Release:
         # A refresh reads the live values, which may have a secret that the files no longer use.
@@ -79,9 +79,6 @@ def revoke_removed_people(plan: ClusterPlan, cluster: TalosCluster, after: pulum
 
     if not plan.never_bootstrapped:
         checked([after], revoke, cluster.kubeconfig)
-
-
-revoke_removed_admins = revoke_removed_people
 
 
 def _pod_security(namespace: str, level: str, cluster: TalosCluster, parent: Component) -> NamespacePatch:

@@ -30,16 +30,18 @@ def chart_and_values(wanted: Installation, secrets: SecretValues) -> dict[str, A
         "allow_null_values": helm_values.needs_null_values(sent) or None,
     }
     if embedded:
-        return {"chart": _chart_copy(wanted, embedded, secrets), **common}
+        # The plugin compares only the chart's path, and Helm's record has only the description.
+        mark = digest([wanted.repository, wanted.version, embedded])[:16]
+        chart = _chart_copy(wanted, _COPIES / f"{wanted.chart}-{mark}.tgz", secrets)
+        return {"chart": chart, "description": f"{chart_copies.DESCRIPTION} {mark}", **common}
     if wanted.repository.startswith("oci://"):
         return {"chart": f"{wanted.repository}/{wanted.chart}", **common}
     login = {key: secrets.resolved(wanted, each, str) for key, each in wanted.login.items()}
     return {"chart": wanted.chart, "repository_opts": {"repo": wanted.repository, **login}, **common}
 
 
-def _chart_copy(wanted: Installation, embedded: helm_values.Values, secrets: SecretValues) -> str:
-    """Writes the copy, and returns its path. That has a digest, since the plugin compares nothing else."""
-    path = _COPIES / f"{wanted.chart}-{digest([wanted.repository, wanted.version, embedded])[:16]}.tgz"
+def _chart_copy(wanted: Installation, path: Path, secrets: SecretValues) -> str:
+    """Writes the copy, and returns its path as the plugin takes it."""
     if (login := secrets.plain(wanted.login)) is None:  # in the preview of a pull request
         archive = chart_copies.empty_chart(wanted)
     else:

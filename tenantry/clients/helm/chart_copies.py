@@ -17,7 +17,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tenantry.clients import nameless_files
+from tenantry.clients.helm.releases import ReleaseId, records_of
 from tenantry.clients.kubernetes.objects import one_line
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan import helm_values
 from tenantry.fleet.plan.manifests import json_for_helm
@@ -26,6 +28,9 @@ from tenantry.toolchain import tools
 
 # A chart's files, by their paths inside it.
 Files = dict[str, bytes]
+
+# How the description of a copy's release starts. A digest of the values follows.
+DESCRIPTION = "Some values are among the chart's defaults:"
 
 _TIMEOUT_SECONDS = 300
 _READ_FILES = ("values.yaml", "Chart.yaml", "requirements.yaml")
@@ -56,6 +61,13 @@ def empty_chart(wanted: Installation) -> bytes:
     """Returns an archive that does for a preview, which renders nothing."""
     metadata = {"apiVersion": "v2", "name": wanted.chart, "version": wanted.version}
     return _packed({"Chart.yaml": json.dumps(metadata).encode()})
+
+
+def installed_description(kubeconfig: str, release: ReleaseId) -> str:
+    """Returns the description of a release that was installed from a copy, and nothing for any other."""
+    with PlainObjects(kubeconfig) as api:
+        deployed = (each.description for each in records_of(api, release) if each.is_deployed)
+        return next((each for each in deployed if each.startswith(DESCRIPTION)), "")
 
 
 def _program() -> Path:

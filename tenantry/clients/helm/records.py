@@ -60,6 +60,13 @@ class Record:
     def manifest(self) -> str:
         return str(self.content.get("manifest", ""))
 
+    @property
+    def description(self) -> str:
+        match self.content:
+            case {"info": {"description": str(text)}}:
+                return text
+        return ""
+
     def unfinished_hooks(self) -> Iterator[tuple[str, str]]:
         """Yields the kind and name of each hook that is running, or has failed."""
         match self.content:

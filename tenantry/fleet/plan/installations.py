@@ -79,10 +79,6 @@ def access_installations(tenant: Tenant[Any]) -> list[Installation]:
     return [Installation(name, SYSTEM_NAMESPACE, manifests=each) for name, each in objects.items() if each]
 
 
-def admins_installation(tenant: Tenant[Any]) -> Installation | None:
-    return next((each for each in access_installations(tenant) if each.name == _ADMINS), None)
-
-
 def add_on_installations(tenant: Tenant[Any]) -> list[Installation]:
     """Returns the releases of `addOns`, in the order of the files."""
     add_ons = tenant.settings.add_ons
