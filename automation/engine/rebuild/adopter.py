@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import yaml
@@ -12,6 +13,8 @@ from pydantic import SecretStr
 
 from tenantry.automation.engine.rebuild.as_built import LiveCluster
 from tenantry.automation.engine.rebuild.plugins import Plugin, Wire
+from tenantry.clients.helm import chart_copies
+from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.client import same_cluster
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.fleet.errors import TenantryError
@@ -24,6 +27,7 @@ from tenantry.sites import kind_declaring
 from tenantry.sites.adoption import Adoption, Existing
 
 RELEASE = "kubernetes:helm.sh/v3:Release"
+_ADD_ON = "tenantry:index:AddOns$"
 _NAMESPACE = "kubernetes:core/v1:Namespace"
 _NAMESPACE_PATCH = "kubernetes:core/v1:NamespacePatch"
 # How the protocol spells an unknown boolean, number, text, list and object.
@@ -98,11 +102,24 @@ class Adopter:
             return identifier, _filled(expected, found.unread_outputs)
         read = _read_release if token == RELEASE else Plugin.read
         if found and (outputs := read(plugin, urn, identifier, inputs, expected)) is not None:
+            if token == RELEASE and _ADD_ON in urn:
+                self._read_description(identifier, inputs, outputs)
             return identifier, outputs
         if found and (kind := kind_declaring(token)) and kind.resource_types[token].is_machine:
             raise TenantryError("The site lists this machine, but its plugin does not find it. Run again.")
         self.absent.add(urn)
         return identifier, expected
+
+    def _read_description(self, identifier: str, inputs: Wire, outputs: Wire) -> None:
+        """Puts the installed description in the outputs. Only that shows the values in a chart's copy."""
+        expires = datetime.now(UTC) + timedelta(days=1)
+        login = self._secrets.kubeconfig(
+            "cluster", self._plan.endpoint, "tenantry", ["system:masters"], expires
+        )
+        installed = chart_copies.installed_description(login, ReleaseId(*identifier.split("/")))
+        if installed != inputs.get("description", ""):
+            outputs["description"] = outputs["__inputs"]["value"]["description"] = installed
+            self.differs = True
 
     def _find(self, token: str, inputs: Mapping[str, Any]) -> Existing | None:
         if token == _NAMESPACE:
