@@ -19,6 +19,7 @@ from tenantry.automation.engine.state import locks, passphrases, secrets_provide
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.engine.unfinished_rotation import has_former_login
 from tenantry.automation.engine.windows import RunningCluster
 from tenantry.automation.engine.workspace import export, stack_in, workspace
 from tenantry.clients import secrets, tenant_secrets
@@ -108,8 +109,7 @@ class Runner:
                 except automation.StackNotFoundError:
                     passphrases.require_shared(self.backend, project, self.fleet.tenants)
                     project.create_stack(tenant.name)
-                if refresh:
-                    forget_releases_without_workloads(tenant, export(stack, secrets=True))
+                refresh = refresh and _prepare_refresh(tenant, export(stack, secrets=True), recorder)
                 if remake_lost:
                     resumption.forget_lost_machines()
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
@@ -285,6 +285,15 @@ class Runner:
                 )
             )
         return record
+
+
+def _prepare_refresh(tenant: Tenant[SiteSettings], stored: StoredStack, recorder: Recorder) -> bool:
+    """Returns False if a refresh could not succeed, because the state's login is of a CA that is gone."""
+    if has_former_login(stored):
+        recorder.note("not refreshing, since the rotation of the CAs is unfinished")
+        return False
+    forget_releases_without_workloads(tenant, stored)
+    return True
 
 
 @contextmanager
