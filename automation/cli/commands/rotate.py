@@ -87,7 +87,9 @@ def _with_cas(fleet: Fleet, names: Sequence[str]) -> tuple[list[str], dict[str, 
             f"If it is live and its state is lost, run: tenantry recover {name}"
         )
     if stored.secrets.former:
-        terminal.say(f"Finishing the rotation that an earlier run of {name} began.")
+        terminal.say(
+            f"Finishing the rotation that an earlier run of {name} began. For another, run this again."
+        )
         return [name], {}
     return [name], {ROTATE_CA_VARIABLE: uuid.uuid4().hex[:12]}
 

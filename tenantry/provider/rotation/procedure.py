@@ -5,7 +5,6 @@ is read from the node, so a run that was killed is finished by the next. Talos a
 after it has accepted it, so a phase ends only when the node's servers are seen to behave by it.
 """
 
-import base64
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,12 +13,13 @@ from functools import partial
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.talos.pki import KUBERNETES, TALOS, ClusterSecrets
-from tenantry.clients.waiting import WARNING, TemporaryError, refuse_if_cancelled
+from tenantry.clients.waiting import TemporaryError, refuse_if_cancelled
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.provider.rollout.environment import Environment
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rotation.phases import LiveConfig, Phase
+from tenantry.provider.rotation.system_pods import PATIENCE_SECONDS, restart_system_pods
 
 _NAMES = {TALOS: "Talos", KUBERNETES: "Kubernetes"}
 _DOINGS = {
@@ -27,9 +27,6 @@ _DOINGS = {
     Phase.ISSUES_NEW: "switching to the new {} CA on",
     Phase.DONE: "removing the old {} CA from",
 }
-_SYSTEM_NAMESPACE = "kube-system"
-# How long it waits for what a cluster's admin could hold up. The rotation may be meant to lock them out.
-_PATIENCE_SECONDS = 90
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,8 @@ class Rotation:
                     groups.insert(0, groups.pop())
                 for group in groups:
                     self._advance(group, authority, phase)
-        self._restart_system_pods()
+        with self._api(self._staying[0], self._new) as api:
+            restart_system_pods(self._steps, api, self._new)
 
     def skip_to_the_end(self) -> None:
         """Gives each node only the new CAs, for a restore. There is no cluster to keep running."""
@@ -155,30 +153,7 @@ class Rotation:
 
             # The readiness gate names one that stays away.
             with suppress(TenantryError):
-                self._steps.wait_briefly(_PATIENCE_SECONDS, silent)
-
-    def _restart_system_pods(self) -> None:
-        """Restarts kube-proxy, the network plugin, CoreDNS and the like, which read the CA only once."""
-        certificate = base64.b64decode(self._new.authority(KUBERNETES).crt).decode().strip()
-        rest = "the Deployments and DaemonSets in kube-system were not restarted"
-        restarted: list[bool] = []
-        with self._api(self._staying[0], self._new) as api, suppress(TenantryError):
-
-            def restart() -> list[str]:
-                if certificate not in api.published_ca(_SYSTEM_NAMESPACE):
-                    return ["Kubernetes has not published the new CA to its pods"]
-                api.restart_workloads(_SYSTEM_NAMESPACE, f"CA {self._new.current_fingerprint}")
-                restarted.append(True)
-                return []
-
-            self._steps.wait_briefly(_PATIENCE_SECONDS, restart)
-        refuse_if_cancelled("the rotation had ended")
-        if restarted:
-            rest = "only those in kube-system were restarted"
-        self._steps.progress(
-            f"{WARNING}a pod that uses the Kubernetes API knows the old CA until it restarts, and {rest}. "
-            "For a namespace, run: kubectl rollout restart deployment,daemonset,statefulset -n NAMESPACE"
-        )
+                self._steps.wait_briefly(PATIENCE_SECONDS, silent)
 
     def _api(self, member: TalosNode, secrets: ClusterSecrets) -> NodeAdmin:
         return self._environment.kubernetes(secrets, f"https://{member.address}:{API_PORT}")

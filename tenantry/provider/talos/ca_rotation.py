@@ -19,9 +19,13 @@ from tenantry.provider.resource import Part, Resource
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rotation.phases import LiveConfig
-from tenantry.provider.rotation.preparation import EFFECTS
 from tenantry.provider.rotation.procedure import Participant, Rotation
 from tenantry.provider.wire import Properties
+
+# `Secrets` foretells a rotation that this run begins.
+_FINISHING = Effect(
+    "the last rotation is finished: a node that still has the old CAs restarts its kubelet and servers", True
+)
 
 
 class ListedNode(Part):
@@ -65,10 +69,10 @@ class CaRotation(Resource):
 
     @classmethod
     def forecast_new(cls, inputs: Properties) -> Iterable[Effect]:
-        return EFFECTS
+        return [_FINISHING]
 
     def forecast(self, inputs: Properties) -> Iterable[Effect]:
-        return EFFECTS
+        return [_FINISHING]
 
     def create(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
         secrets = ClusterSecrets(self.secrets.get_secret_value())

@@ -28,6 +28,7 @@ from tenantry.provider.rollout.node_spec import manifests_differ
 from tenantry.provider.rollout.procedure import Procedure
 from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
+from tenantry.provider.rotation.system_pods import restart_system_pods
 from tenantry.provider.talos.roster import RosterEntry
 from tenantry.provider.wire import UNKNOWN, Properties
 
@@ -290,6 +291,9 @@ class Rollout(Resource):
     def _restore(self, procedure: Procedure, environment: Environment) -> None:
         with environment.backup_store(self.cluster, self.backups).open(self.restore_from) as backup:
             procedure.restore(backup.snapshot)
+            # The snapshot has the CA of its own time, with which its pods may have started.
+            if backup.secrets.former or not backup.secrets.has_ca(self._secrets.current_fingerprint):
+                restart_system_pods(procedure.steps, procedure.kubernetes.api, self._secrets)
         others = []
         with suppress(TenantryError):  # a restore must not fail for the sake of a warning
             others = sorted(procedure.kubernetes.api.helm_releases() - {*self.releases})

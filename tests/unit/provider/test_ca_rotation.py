@@ -168,6 +168,7 @@ def test_an_older_backup_restores_under_the_new_cas(stack, cluster, running, los
         stack.state.clear()
     stack.up(restore_from=backup)
     assert cluster.objects.config_maps == {"kept"}
+    assert cluster.objects.system_pods_ca == ClusterSecrets(stack.secrets).authority(KUBERNETES).crt
     assert_replaced(stack)
 
 
