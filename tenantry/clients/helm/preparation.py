@@ -52,50 +52,56 @@ def _hand_over(api: PlainObjects, release: ReleaseId, objects: Sequence[Manifest
 
     An object that the API refuses, or that another release holds, is left for Helm to report.
     """
-    kinds = {(str(each["apiVersion"]).rpartition("/")[0], str(each["kind"])) for each in objects}
-    defined = set()
+    kinds = set(map(manifests.kind_of, objects))
+    awaited = []
     for manifest in objects:
-        metadata = {
-            **manifest["metadata"],
-            "namespace": manifest["metadata"].get("namespace") or release.namespace,
-        }
-        owned = merged(manifest, {"metadata": merged(metadata, release.marks)})
-        is_namespace, kind = manifests.is_namespace(manifest), manifests.kind_defined_by(manifest)
-        is_needed_first = kind in kinds or (is_namespace and manifests.name_of(manifest) == release.namespace)
-        live = api.get(owned)
-        if live and _is_free(api, live, release):
-            api.patch(
-                owned, {"metadata": merged(release.marks, {"annotations": KEPT} if is_namespace else {})}
-            )
-        elif (live and releases.owner_of(live) != release) or not (
-            is_needed_first or (live and is_namespace)
-        ):
-            continue
-        if api.try_to_apply(owned) and kind in kinds:
-            defined |= _versions_served(manifest)
+        is_used_definition = manifests.kind_defined_by(manifest) in kinds
+        if _take(api, release, manifest, is_used_definition) and is_used_definition:
+            awaited += _versions_served(manifest)
     api.forget_kinds()
-    if missing := sorted(
-        kind for version, kind in defined if not api.serves({"apiVersion": version, "kind": kind})
-    ):
-        raise TemporaryError(
-            f"the API does not serve {one_line(missing[0])} yet: check its CustomResourceDefinition"
-        )
+    if missing := [each["kind"] for each in awaited if not api.serves(each)]:
+        raise TemporaryError(f"the API does not serve {one_line(missing[0])}: check its definition")
+
+
+def _take(api: PlainObjects, release: ReleaseId, manifest: Manifest, is_needed_first: bool) -> bool:
+    """Returns whether it applied the object."""
+    place = {"namespace": manifest["metadata"].get("namespace") or release.namespace}
+    owned = merged(manifest, {"metadata": release.marks | place})
+    live, is_namespace = api.get(owned), manifests.is_namespace(manifest)
+    is_home = is_namespace and manifests.name_of(manifest) == release.namespace
+    if live is None:
+        is_due = is_needed_first or is_home
+    elif _is_free(api, live, release):
+        api.patch(owned, {"metadata": merged(release.marks, {"annotations": KEPT} if is_namespace else {})})
+        # Helm's own patch of a custom resource has only what differs between two of its revisions.
+        is_due = True
+    else:
+        # Once applied, a Namespace's label outlasts a `podSecurity` that goes in the same run.
+        is_due = releases.owner_of(live) == release and (is_needed_first or is_namespace)
+    is_applied = is_due and api.try_to_apply(owned)
+    if is_applied and is_home:
+        api.patch(owned, {"metadata": {"annotations": KEPT}})
+    return is_applied
 
 
 def _is_free(api: PlainObjects, live: Json, release: ReleaseId) -> bool:
     """Says whether the release may take over an object that is not its own."""
     if (owner := releases.owner_of(live)) in (None, release):
         return owner is None
-    # A namespace is offered to each chart, and few take it.
-    return manifests.is_namespace(live) and not any(
-        each.holds_namespace(manifests.name_of(live)) for each in releases.records_of(api, owner)
-    )
+    records = releases.records_of(api, owner)
+    if manifests.is_namespace(live):
+        # A namespace is offered to each chart, and few take it.
+        return not any(each.holds_namespace(manifests.name_of(live)) for each in records)
+    return not records
 
 
-def _versions_served(definition: Manifest) -> set[tuple[str, str]]:
+def _versions_served(definition: Manifest) -> list[Json]:
     spec = definition["spec"]
-    served = [each["name"] for each in spec["versions"] if each.get("served")]
-    return {(f"{spec['group']}/{version}", spec["names"]["kind"]) for version in served}
+    return [
+        {"apiVersion": f"{spec['group']}/{each['name']}", "kind": spec["names"]["kind"]}
+        for each in spec["versions"]
+        if each.get("served")
+    ]
 
 
 def _retry_refused_pods(api: PlainObjects, release: ReleaseId, level: str) -> None:

@@ -25,8 +25,7 @@ def to_apply(
     """Keeps the last of each object, and gives a Namespace its Pod Security level, if `levels` has one."""
 
     def identity(manifest: Manifest) -> tuple[str, ...]:
-        metadata, group = manifest["metadata"], str(manifest["apiVersion"]).rpartition("/")[0]
-        return group, str(manifest["kind"]), str(metadata.get("namespace") or namespace), name_of(manifest)
+        return *kind_of(manifest), str(manifest["metadata"].get("namespace") or namespace), name_of(manifest)
 
     def with_level(manifest: Manifest) -> Manifest:
         if is_namespace(manifest) and (level := levels.get(name_of(manifest))):
@@ -54,6 +53,11 @@ def json_for_helm(data: Any) -> str:
     return _SURROGATE_PAIR_OR_ESCAPE.sub(
         lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], json.dumps(data)
     )
+
+
+def kind_of(manifest: Manifest) -> tuple[str, str]:
+    """Returns an object's group and kind."""
+    return str(manifest["apiVersion"]).rpartition("/")[0], str(manifest["kind"])
 
 
 def name_of(manifest: Manifest) -> str:

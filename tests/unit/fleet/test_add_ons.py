@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tenantry.fleet.checks.add_ons import check_access, check_add_ons
+from tenantry.fleet.loading.file_warnings import find_warnings
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.plan import installations, manifests, role_bindings
 from tenantry.fleet.schema.access import Access
@@ -25,12 +25,7 @@ def faults(folder, **fields):
     fleets.write(
         folder, {"acme": fleets.ACME | fields}, secrets={"a": {"env": "A_SECRET", "tenants": ["acme"]}}
     )
-    fleet = load_fleet(folder)
-    found = fleet.findings.get("acme") or [
-        *check_add_ons(fleet.tenant("acme")),
-        *check_access(fleet.tenant("acme")),
-    ]
-    return {each.field: each.message for each in found}
+    return {each.field: each.message for each in load_fleet(folder).findings.get("acme", ())}
 
 
 @pytest.mark.parametrize(
@@ -76,6 +71,24 @@ def test_a_fault_has_its_field_and_remedy(tmp_path, fields, field, words):
     found = faults(tmp_path, **fields)
     assert list(found) == [field]
     assert words in found[field]
+
+
+def test_any_name_that_helm_takes_is_accepted_and_gives_a_namespace(tmp_path):
+    names = ["kubelet-serving-cert-approver", "1.a", "a" * 53, "cilium-policies", "metallb"]
+    tenant = fleets.tenant(tmp_path, cni="cilium", addOns=dict.fromkeys(names, CHART))
+    made = installations.add_on_installations(tenant)
+    assert [(each.name, each.namespace) for each in made] == [
+        (name, name.replace(".", "-")) for name in names
+    ]
+
+
+def test_a_label_that_helm_overwrites_is_warned_of(tmp_path):
+    labelled = [an_object("ConfigMap", by, {manifests.MANAGED_BY_LABEL: by}) for by in ("Helm", "kustomize")]
+    fleet = load_fleet(
+        fleets.write(tmp_path, {"acme": fleets.ACME | {"addOns": {"a": {"manifests": labelled}}}})
+    )
+    (found,) = find_warnings(fleet)
+    assert (found.file.name, found.location[:4]) == ("acme.yaml", ("addOns", "a", "manifests", 1))
 
 
 def test_a_secret_may_stand_beside_a_null(tmp_path):
