@@ -292,8 +292,8 @@ class _Division:
         if isinstance(network, SiteNetwork) and not (flat or network.vnet) and network.vlan_base is None:
             settings += " and, as `gateway`, your router's address"
         where = f"`networks.{self.name}`" if self.name else "`network`"
-        ids = f"and choose an id below {most}" if self.number >= most else f"which serves ids below {most}"
-        return f"{problem}; give the site's {where} {settings}, {ids}. Or {grant}"
+        ids = f"Then choose an id below {most}" if self.number >= most else f"That serves ids below {most}"
+        return f"{problem}; in the site's {where}, set {settings}. {ids}. Or {grant}"
 
     def _key(self, key: str) -> str:
         block = f"networks.{self.name}" if self.name else "network"
