@@ -91,6 +91,8 @@ def test_a_host_that_the_nic_can_log_in_to_is_a_gap_until_the_rules_are_narrowed
 def test_no_node_takes_a_hosts_address(tmp_path):
     with pytest.raises(RefusalError, match=r"198\.18\.1\.11 is meant for acme-db-2, but host pve1 has it"):
         plan(acme(tmp_path), with_host_at(PEER))
+    live = replace(applied(plan(acme(tmp_path))), hosts=with_host_at(PEER).hosts)
+    assert "has an address in the tenant's range" in warnings(plan(acme(tmp_path), live), "not-isolated")[0]
 
 
 @pytest.mark.parametrize(

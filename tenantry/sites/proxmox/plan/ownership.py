@@ -66,7 +66,14 @@ def check_addresses(layout: Layout, vms: tuple[VmPlan, ...], snapshot: Snapshot)
                 f"{address} is meant for {user}, but a machine that answers as Talos or Kubernetes has it"
             )
             yield failed("address-taken", f"{problem}; move that, or {layout.how_to_avoid(address)}")
-    further = {link.address.ip: vm.machine.name for vm in vms for link in vm.machine.extra_links}
+    recorded = snapshot.ledger.nodes if snapshot.ledger else {}
+    had = {node: entry.hardware.networks for node, entry in recorded.items()}
+    further = {
+        link.address.ip: vm.machine.name
+        for vm in vms
+        if vm.vmid in snapshot.free_vmids or had.get(vm.machine.name) != vm.hardware.networks
+        for link in vm.machine.extra_links
+    }
     for host in snapshot.hosts:
         for address in sorted(host.addresses & further.keys()):
             problem = f"{address} is meant for {further[address]}, but host {host.name} has it"
