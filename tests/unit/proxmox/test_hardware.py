@@ -221,6 +221,15 @@ def test_recover_can_plan_a_pool_that_has_left_the_file(acme, tmp_path, grants):
     assert again == made.vms[1].hardware.model_copy(update={"networks": ()} if grants else {})
 
 
+def test_the_preview_says_that_a_firewall_closes_a_removed_network_at_once(acme):
+    filtered = {"firewall": {"egress": [{"cidr": "203.0.113.0/24"}]}}
+    site = applied(plan(acme(filtered, networks=["storage", "backup"]), SITE))
+    assert effects(plan(acme(filtered, networks=["storage"]), site)) == [
+        "planned: loses its NIC on network backup: acme-a-1",
+        "disruptive: the firewall closes network backup at once, before any node is drained: acme-a-1",
+    ]
+
+
 def test_a_disk_stays_on_its_storage_when_the_sites_first_one_changes(acme):
     site = applied(plan(acme(disks=[DATA]), SITE))
     made = plan(acme({"dataDisks": ["local-lvm", "tank"]}, count=2, disks=[DATA]), site)

@@ -118,7 +118,12 @@ def check_missing_disks(vms: Iterable[VmPlan], snapshot: Snapshot) -> Iterator[F
 
 
 def effects(
-    vms: Iterable[VmPlan], leaving: Iterable[LeavingMachine], layout: Layout, snapshot: Snapshot
+    vms: Iterable[VmPlan],
+    leaving: Iterable[LeavingMachine],
+    layout: Layout,
+    snapshot: Snapshot,
+    *,
+    has_firewall: bool,
 ) -> Iterator[Effect]:
     """Says what each node gains and loses. The rollout's own forecast names the reboots."""
     nodes: dict[Effect, list[str]] = defaultdict(list)
@@ -134,6 +139,9 @@ def effects(
             ]
         for text in texts:
             nodes[Effect(text, False)].append(vm.machine.name)
+        for name in before.networks[len(vm.nics) :] if before and has_firewall else ():
+            text = f"the firewall closes network {name} at once, before any node is drained"
+            nodes[Effect(text, True)].append(vm.machine.name)
     for each in leaving:
         entry = snapshot.ledger.nodes[each.machine.name] if snapshot.ledger else None
         if entry and (each.is_reachable or not entry.retired):

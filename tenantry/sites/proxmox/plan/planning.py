@@ -173,7 +173,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         capacity=tuple(capacity.use()),
         effects=(
             *evacuating.effects(vms, snapshot),
-            *hardware_edits.effects(vms, going, layout, snapshot),
+            *hardware_edits.effects(vms, going, layout, snapshot, has_firewall=bool(rules)),
             *changes.effects(tenant, layout, snapshot),
             *leaving.volume_effects(ledger, stranded, snapshot),
             *map(orphans.deletion, stale_drives),
