@@ -61,7 +61,9 @@ class Procedure:
             )
 
         found = list(compress(targets, self.steps.in_parallel(needs_one, targets)))
-        states = self.kubernetes.states() if found else {}
+        states: dict[str, NodeState] = {}
+        with suppress(TemporaryError):  # this run may be what brings the API up
+            states = self.kubernetes.api.nodes() if found else {}
         return [each for each in found if not (each.name in states and states[each.name].is_drained)]
 
     def await_moving_machines(self, leaving: Sequence[Target]) -> None:
