@@ -1,6 +1,7 @@
 """Volume classes, from the files to the StorageClasses that the real Helm renders."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -88,3 +89,12 @@ def test_a_live_class_keeps_its_backing_store_also_without_csi(tmp_path):
     assert plan(fleets.tenant(tmp_path, csi=False), live).ledger.storages == live.ledger.storages
     with pytest.raises(RefusalError, match="volume class fast cannot change from ZFS dataset nvme/acme to"):
         plan(fleets.tenant(tmp_path, {"volumeClasses": {"fast": {**FAST, "pool": "ssd/{tenant}"}}}), live)
+
+
+def test_a_class_or_a_data_disk_is_growth_that_a_full_user_cfg_refuses(tmp_path):
+    disks = {"dataDisks": ["local-lvm"]}
+    live = replace(applied(plan(fleets.tenant(tmp_path, disks))), user_cfg_bytes={"others": 800 * 1024})
+    plan(fleets.tenant(tmp_path, disks), live)
+    for site, nodes in ((SITE, {}), (disks, {"disks": [{"name": "data", "size": "1Gi"}]})):
+        with pytest.raises(RefusalError, match="with this growth"):
+            plan(fleets.tenant(tmp_path, site, controlPlane=nodes), live)

@@ -41,12 +41,14 @@ def planned_size(ledger: Ledger, identities: Iterable[access.Identity]) -> int:
 
 
 def grows(before: Ledger | None, after: Ledger) -> bool:
-    """Says whether the tenant is new, or gets more nodes or storages. A replacement is no growth."""
+    """Says whether the tenant is new, or gains nodes, hardware or storages. A replacement is no growth."""
 
-    def count(ledger: Ledger) -> int:
-        return sum(not entry.retired for entry in ledger.nodes.values())
+    def counts(ledger: Ledger) -> tuple[int, int, int]:
+        nodes = [entry.hardware for entry in ledger.nodes.values() if not entry.retired]
+        parts = sum(len(each.disks) + len(each.networks) + len(each.pci) for each in nodes)
+        return len(nodes), parts, len(ledger.storages)
 
-    return before is None or count(after) > count(before) or len(after.storages) > len(before.storages)
+    return before is None or any(new > old for old, new in zip(counts(before), counts(after), strict=True))
 
 
 def check_growth(sizes: Mapping[str, int]) -> Collection[Finding]:
