@@ -6,6 +6,7 @@ A kubeconfig is a secret, so no error quotes it.
 import base64
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -22,6 +23,7 @@ from tenantry.fleet.errors import InputError
 
 _KINDS = ("cluster", "user", "context")
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+_SECRET_VARIABLE = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY)$", re.IGNORECASE)
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 
 Base64 = Annotated[bytes, BeforeValidator(lambda text: base64.b64decode(str(text)))]
@@ -93,7 +95,9 @@ class User(_Entry):
     def secrets(self) -> set[str]:
         settings = self.auth_provider.config if self.auth_provider else {}
         of_provider = (value for key, value in settings.items() if key.endswith(("-token", "-secret")))
-        return {self.token, self.password, *of_provider} - {""}
+        variables = self.exec.env if self.exec else ()
+        of_plugin = (each.value for each in variables if _SECRET_VARIABLE.search(each.name))
+        return {self.token, self.password, *of_provider, *of_plugin} - {""}
 
 
 class Cluster(_Entry):

@@ -6,11 +6,12 @@ older ones that return a token. It also writes the client's key to a file that h
 
 import ssl
 import threading
+from ipaddress import ip_address
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import httpx2
-import requests
+from requests.utils import get_environ_proxies
 
 from tenantry.clients import nameless_files
 from tenantry.clients.connections import system_bundle
@@ -127,10 +128,19 @@ def _tls_context(cluster: Cluster, credential: Credential) -> ssl.SSLContext:
 
 
 def _proxy_for(cluster: Cluster) -> str | None:
-    """Like Go, and unlike httpx, requests understands networks in NO_PROXY."""
-    of_environment = requests.utils.select_proxy(cluster.url, requests.utils.get_environ_proxies(cluster.url))
-    proxy = cluster.proxy_url or of_environment
+    """Follows Go: NO_PROXY may hold networks, ALL_PROXY means nothing, and loopback is reached directly."""
+    if cluster.proxy_url:
+        return cluster.proxy_url
+    parts = urlsplit(cluster.url)
+    proxy = None if _is_loopback(parts.hostname or "") else get_environ_proxies(cluster.url).get(parts.scheme)
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _impersonation(user: User) -> list[tuple[str, str]]:

@@ -16,8 +16,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from tenantry.clients.kubernetes import logins
+from tenantry.clients.kubernetes import logins, transport
 from tenantry.clients.kubernetes.client import Kubernetes, kubeconfig_of, login_secrets
+from tenantry.clients.kubernetes.kubeconfig import Cluster
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.fleet_file import Management
@@ -226,13 +227,20 @@ def test_a_proxy_and_a_server_name_are_used(programs, api, proxy, folder, scheme
         ask()
 
 
-def test_the_environments_proxy_is_used_unless_a_network_is_exempt(api, proxy, folder, monkeypatch):
-    write(folder, config(api, TOKEN, {"server": "https://127.0.0.1:1"}))
-    monkeypatch.setenv("https_proxy", proxy)
-    with pytest.raises(TemporaryError, match="cannot be reached"):
-        ask()
-    monkeypatch.setenv("no_proxy", "192.0.2.0/24")
-    ask()
+@pytest.mark.parametrize(
+    ("variable", "host", "is_used"),
+    [
+        ("https_proxy", "api.example", True),
+        ("https_proxy", "192.0.2.7", False),
+        ("https_proxy", "127.0.0.1", False),
+        ("https_proxy", "localhost", False),
+        ("all_proxy", "api.example", False),
+    ],
+)
+def test_the_environments_proxy_is_chosen_as_go_chooses_it(monkeypatch, variable, host, is_used):
+    monkeypatch.setattr(os, "environ", {variable: "proxy.example:3128", "no_proxy": "192.0.2.0/24"})
+    chosen = transport._proxy_for(Cluster(server=f"https://{host}:6443"))
+    assert chosen == ("http://proxy.example:3128" if is_used else None)
 
 
 def test_several_files_are_merged_and_other_contexts_may_be_broken(programs, api, folder, monkeypatch):
@@ -329,6 +337,8 @@ def test_what_is_no_kubeconfig_is_refused_and_not_shown(folder, text, message):
     assert "planted" not in str(refusal.value)
 
 
-def test_the_tokens_of_the_built_in_oidc_login_count_as_secrets(api):
+def test_what_a_login_is_given_counts_as_a_secret(api):
     user = {"auth-provider": {"name": "oidc", "config": {**OIDC, "refresh-token": "r", "client-secret": "s"}}}
     assert login_secrets(json.dumps(config(api, user))) == {OIDC["id-token"], "r", "s"}
+    variables = [{"name": "AWS_SECRET_ACCESS_KEY", "value": "k"}, {"name": "AWS_REGION", "value": "eu"}]
+    assert login_secrets(json.dumps(config(api, plugin(env=variables)))) == {"k"}
