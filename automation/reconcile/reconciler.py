@@ -131,6 +131,8 @@ class Reconciler:
             error = self.cancellation.error or failure
         except Exception as failure:  # a bug of ours must back off too, and end no other tenant's run
             error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
+        if error and self.recorder.deferred and planned.action not in _NON_APPLYING_ACTIONS:
+            _point_out_waiting_changes(error, record.tenant)
         if error and order:
             record = order.record
         run = (order.record.runs[0] if order else run).with_fields(
@@ -375,6 +377,13 @@ class Reconciler:
         if is_name(record.tenant) and (self.lease_term is None or self.lease_term.lasts()):
             self.assessor.desired.runner.backend.prepare()
             self.assessor.stores.records.put(record)
+
+
+def _point_out_waiting_changes(error: TenantryError, tenant: str) -> None:
+    """Adds to the error of a run outside a window, since what waits may be the revert that cures it."""
+    if not isinstance(error, StoppedError):
+        remedy = f"To apply the changes that wait for a window too, run: tenantry up {tenant} --now"
+        error.args = (f"{error}\nThis run kept the settings in force. {remedy}",)
 
 
 def _outcome_of(error: TenantryError | None) -> str:

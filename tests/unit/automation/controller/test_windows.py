@@ -178,6 +178,14 @@ def test_an_upgrade_that_failed_goes_on_in_the_next_window_and_only_machines_are
     assert (versions(sim), replica.states()) == ({NEW}, {"acme": "Ready"})
 
 
+def test_a_failure_outside_the_window_says_how_to_apply_what_waits(sim):
+    replica = upgrading(sim)
+    sim.world.errors["acme"] = TemporaryError("a VM did not start")
+    sim.tenants["acme"]["dns"] = ["127.0.0.53"]
+    sim.push()
+    assert replica.message("acme", "Synced").endswith("run: tenantry up acme --now")
+
+
 def test_an_operator_can_go_ahead_now(sim):
     replica = upgrading(sim)
     assessor = Assessor(
