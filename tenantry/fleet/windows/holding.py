@@ -179,6 +179,8 @@ class _Holding:
     def _held_site(self) -> Written:
         wanted = site_values(self._after, self._pools)
         held = {key: self._stored.site.get(key, new) for key, new in wanted.items()}
+        # A network or a grant that is gone is never given back, or new nodes would join it.
+        held |= {key: None for key, new in wanted.items() if new is None and isinstance(held[key], dict)}
         self._waiting += [
             _change(f"sites.{self._after.spec.site}.{key}", held[key], new)
             for key, new in wanted.items()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tenantry.automation.engine.windows import RunningCluster, forecast
+from tenantry.automation.engine.windows import RunningCluster, WindowClosedError, forecast
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.windows.in_force import InForce
 from tenantry.sites import kind_of
@@ -65,3 +65,14 @@ def test_everything_waits_if_a_device_in_force_is_no_longer_granted(state, tmp_p
     state.in_force = InForce.of(fleets.tenant(tmp_path / "a", grant, TOP, pools={"gpu": gpu})).encode()
     (change,) = forecast_of(state, fleets.tenant(tmp_path, top=TOP, pools={"gpu": {}})).changes
     assert change.startswith("everything, since its site no longer allows the pools.gpu.pci")
+
+
+@pytest.mark.parametrize("is_network_kept", [True, False])
+def test_no_node_joins_a_network_that_is_no_longer_granted(state, tmp_path, is_network_kept):
+    networks = {"networks": {"storage": {"cidr": "127.65.0.0/16", "vlanBase": 2000}}}
+    site = networks | {"tenants": {"acme": {"networks": ["storage"]}}}
+    before = fleets.tenant(tmp_path / "a", site, TOP, pools={"db": {"networks": ["storage"]}})
+    state.in_force = InForce.of(before).encode()
+    after = fleets.tenant(tmp_path, networks if is_network_kept else None, TOP, pools={"db": {"count": 5}})
+    with pytest.raises(WindowClosedError, match=r"no longer allows the pools\.db\.networks"):
+        RunningCluster(state.resources).hold(after)

@@ -150,13 +150,6 @@ def test_an_edit_to_a_network_waits_only_if_it_is_used_and_its_rules_never_do(te
     assert (network.mtu, grant.vlan, network.firewall) == (None, None, after.site.networks["one"].firewall)
 
 
-def test_a_network_that_is_taken_away_stays_until_the_window(tenant):
-    before = with_networks(tenant, ["one"], ["one"], one={"cidr": "127.65.0.0/16", "vlanBase": 2000})
-    held = hold(tenant(pools={"web": {}}), stored(before))
-    assert held.waiting[0] == "pools.web.networks: from [one] to []"
-    assert specs(held.tenant) == specs(before)
-
-
 def test_more_nodes_wait_if_they_fit_the_quota_only_with_sizes_that_wait(tenant):
     site = {"quota": {"memory": "20Gi"}}
     before = tenant(site=site, pools={"web": {"count": 2, "memory": "8Gi"}})
