@@ -52,7 +52,7 @@ class Composer:
             profiles=tuple(profiles),
             has_aliases=any(each.has_aliases for each in layers),
             parts=tuple(part for each in layers for part in each.parts),
-            warnings=tuple(warning for each in layers for warning in each.warnings),
+            warnings=tuple(warning for each in (*layers, merged) for warning in each.warnings),
         )
 
     def profiles_of(self, document: Document) -> dict[str, Document]:

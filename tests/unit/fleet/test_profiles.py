@@ -49,6 +49,8 @@ def test_null_removes_what_a_profile_sets(tmp_path):
     tenant = merged(tmp_path, "kubernetes: null\npools: {gpu: null, never: ~, web: {labels: {team: null}}}")
     assert str(tenant.settings.kubernetes) == "1.34.3"
     assert {name: pool.labels for name, pool in tenant.spec.pools.items()} == {"web": {"tier": "web"}}
+    (warning,) = composed.shown(tmp_path, tenant.document.warnings)
+    assert warning.startswith("tenants/acme.yaml:5: pools.never: with `extends`, null means no such pool")
 
 
 @pytest.mark.parametrize(
