@@ -172,7 +172,9 @@ class _Expansion:
         self.has_aliases |= any(each.has_aliases for each in parsed.documents)
         self.warnings += parsed.warnings
         if is_file and not parsed.documents:
-            self.warnings.append(written.finding("that file is empty, so this has no effect"))
+            # A file that was cut short must not delete its objects, or reset a chart.
+            remedy = "remove this" if kind == "manifests" else "remove this, or write {} in it"
+            self.faults.append(written.finding(f"that file is empty; if it is meant to be, {remedy}"))
         return [_Item(each.data, each, ()) for each in parsed.documents]
 
     def _file(self, written: _Item, kind: str) -> _Parsed:

@@ -117,6 +117,7 @@ VALUES = f'addOns: {{a: {{{CHART}, values: ["@x.yaml", {{b: c}}]}}}}'
     [
         (PATCH, "{}\n---\ncluster:\n  ca: {}", "files/acme/x.yaml:4: cluster.ca: Tenantry sets this itself"),
         (PATCH, "\na: b: c", "files/acme/x.yaml:2: this is not valid YAML"),
+        (PATCH, "# Nothing.", "tenants/acme.yaml:3: patches[1]: that file is empty"),
         (PATCH, "- machine: {}", "files/acme/x.yaml:1: this is a list, and not a patch"),
         (PATCH, '"@x.yaml"', "files/acme/x.yaml:1: this is not a patch with keys of its own"),
         (MANIFESTS, "---\n\nkind: A", "files/acme/x.yaml:3: needs `apiVersion`"),
@@ -170,7 +171,7 @@ def test_the_path_that_is_offered_for_a_wrong_one_works(tmp_path, path):
 def test_included_files_count_in_the_limits(tmp_path, own, fault):
     doubling = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 13))
     texts = {
-        "big": "#" * 100_000,
+        "big": "{} " + "#" * 100_000,
         "many": doubling,
         "deep": "{a: " * 39 + "b" + "}" * 39,
         "huge": "#" * 300_000,
@@ -178,13 +179,6 @@ def test_included_files_count_in_the_limits(tmp_path, own, fault):
     files = {f"files/acme/{name}": text for name, text in texts.items()}
     (found,) = composed.faults(composed.write(tmp_path, own, files))
     assert fault in found
-
-
-def test_an_empty_file_is_warned_of(tmp_path):
-    tenant = composed.acme(tmp_path, 'patches: ["@p"]', {"files/acme/p": ""})
-    assert composed.shown(tmp_path, tenant.document.warnings) == [
-        "tenants/acme.yaml:3: patches[0]: that file is empty, so this has no effect"
-    ]
 
 
 def test_a_pipe_is_not_opened(tmp_path):
