@@ -4,7 +4,7 @@ import io
 import os
 import re
 import subprocess
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self
@@ -24,6 +24,8 @@ _MAX_FILES = 20_000
 _MAX_DEPTH = 3
 # In all the folders of files/ together.
 _MAX_INCLUDABLE_FILES = 200_000
+# A mode, a name and an id.
+_MAX_TREE_ENTRY_BYTES = 300
 _MAX_LINK_BYTES = 300
 # A relative path that goes up and then down. One with detours could take long to resolve.
 _DIRECT_PATH = re.compile(r"(\.\.?/)*(?!/)(?!.*/\.\.?(/|$))[^\0]+")
@@ -205,23 +207,30 @@ class Repository:
         Each has a limit of its own, so that no tenant can stop the export by filling its folder.
         """
         found, too_full = defaultdict[PurePosixPath, list[_Entry]](list), set[PurePosixPath]()
-        folders = [each.path for each in above if each.is_a_folder_of_includes]
+        folders, tree_bytes = (
+            [each for each in above if each.is_a_folder_of_includes],
+            Counter[PurePosixPath](),
+        )
         for _ in range(layout.MAX_PATH_STEPS - 2):
-            inner: list[PurePosixPath] = []
-            while folders := [each for each in folders if _top_of(each) not in too_full]:
-                listed = self._entries_in(tree, subfolder, folders[:_FOLDERS_PER_CALL])
-                del folders[:_FOLDERS_PER_CALL]
-                for entry in listed:
+            # Many folders can be one huge tree, so each is measured before it is listed.
+            for folder, size in zip(folders, self._sizes([each.id for each in folders]), strict=True):
+                tree_bytes[_top_of(folder.path)] += size
+            limit = layout.MAX_FOLDER_ENTRIES * _MAX_TREE_ENTRY_BYTES
+            too_full.update(top for top, size in tree_bytes.items() if size > limit)
+            paths, folders = [each.path for each in folders if _top_of(each.path) not in too_full], []
+            for first in range(0, len(paths), _FOLDERS_PER_CALL):
+                for entry in self._entries_in(tree, subfolder, paths[first : first + _FOLDERS_PER_CALL]):
                     found[_top_of(entry.path)].append(entry)
-                for top in {_top_of(each.path) for each in listed}:
-                    if not layout.is_within_limits([each.size for each in found[top]]):
-                        too_full.add(top)
-                        del found[top]
+                    if entry.is_to_be_listed:
+                        folders.append(entry)
                 if sum(map(len, found.values())) > _MAX_INCLUDABLE_FILES:
                     problem = f"holds more than {_MAX_INCLUDABLE_FILES:,} files"
                     raise InputError(f"{PurePosixPath(subfolder, layout.FILES)} {problem}; remove some.")
-                inner += [each.path for each in listed if each.is_to_be_listed]
-            folders = inner
+            too_full.update(
+                top for top in found if not layout.is_within_limits([each.size for each in found[top]])
+            )
+            for top in too_full:
+                found.pop(top, None)
         return [entry for entries in found.values() for entry in entries], too_full
 
     def _entries_in(self, tree: str, subfolder: str, folders: list[PurePosixPath]) -> list[_Entry]:
@@ -239,6 +248,11 @@ class Repository:
             ):
                 entries.append(_Entry(mode, object_id, int(size) if size.isdigit() else 0, path))
         return entries
+
+    def _sizes(self, names: list[str]) -> list[int]:
+        """Returns the sizes of the objects with these ids."""
+        sizes = self._run("cat-file", "--batch-check=%(objectsize)", stdin="\n".join(names)) if names else b""
+        return list(map(int, sizes.split()))
 
     def _blobs(self, names: list[str]) -> dict[str, bytes]:
         """Reads the blobs with these ids, all in one process."""

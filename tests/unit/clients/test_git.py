@@ -138,3 +138,16 @@ def test_an_export_goes_three_levels_deep_and_refuses_too_many_files(origin, tmp
     crowd = tree_of(origin, *(("040000", crowd, f"d{n}") for n in range(142)))
     with pytest.raises(InputError, match="more than 20,000 files"):
         Repository(origin).export(crowd, "", tmp_path / "crowd")
+
+
+def test_a_tenants_folder_of_a_million_files_is_passed_over_without_being_listed(origin, tmp_path):
+    blob = git(origin, "rev-parse", "HEAD:README")
+    crowd = tree_of(origin, *(("100644", blob, f"f{n}") for n in range(2000)))
+    acme = tree_of(origin, *(("040000", crowd, f"d{n}") for n in range(500)))
+    globex = tree_of(origin, ("100644", blob, "file"))
+    files = tree_of(origin, ("040000", acme, "acme"), ("040000", globex, "globex"))
+    Repository(origin).export(tree_of(origin, ("040000", files, "files")), "", target := tmp_path / "export")
+    assert {str(each.relative_to(target)) for each in target.rglob("*") if each.is_file()} == {
+        "files/acme",
+        "files/globex/file",
+    }
