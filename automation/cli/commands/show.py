@@ -15,7 +15,7 @@ from tenantry.fleet.loading.fleet import load_fleet
 def show(name: str | None, folder: Path, as_json: bool) -> None:
     """This merges the fleet's defaults, the tenant's profiles, its own file and the files that they include.
 
-    The result is a tenant file. It needs no network or credential, and a secret stays a reference.
+    It needs no network or credential, and a secret stays a reference.
     """
     fleet = load_fleet(folder)
     settings = effective_settings(fleet.tenant(name or fleet.only_name()))

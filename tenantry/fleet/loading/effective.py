@@ -19,7 +19,12 @@ def effective_settings(tenant: Tenant[Any]) -> dict[str, Any]:
     """Returns all that the fleet's defaults, the profiles and the tenant's file set, and its versions."""
     settings = tenant.settings
     versions = {"talos": str(settings.talos), "kubernetes": str(settings.kubernetes)}
-    merged: dict[str, Any] = _as_written(tenant.spec) | _as_written(settings) | versions
+    cleared: dict[Any, Any] = {
+        field.alias: value
+        for name, field in type(settings).model_fields.items()
+        if (value := getattr(settings, name)) in ([], {}) and getattr(tenant.fleet.defaults, name)
+    }
+    merged: dict[str, Any] = _as_written(tenant.spec) | _as_written(settings) | cleared | versions
     return {key: merged[key] for key in _FIRST_KEYS if key in merged} | merged
 
 

@@ -47,6 +47,11 @@ def test_show_prints_the_settings_as_merged(stacks):
     }
 
 
+def test_show_keeps_an_empty_list_that_overrides_a_default(tmp_path):
+    composed.write(tmp_path, "ntp: []", defaults={"ntp": ["time.example.com"]})
+    assert json.loads(tenantry("show", "--fleet", tmp_path, "--json").stdout)["ntp"] == []
+
+
 @pytest.mark.parametrize("command", [("show", "acme"), ("validate",)])
 def test_a_fault_in_a_profile_is_bad_input(stacks, command):
     composed.add(stacks, {"profiles/p.yaml": "\nntp: 1"})
