@@ -166,6 +166,19 @@ def test_the_right_to_a_device_is_needed_only_once_a_pool_uses_it(site):
     assert "a4000: 1 on pve2, 1 on pve3" in [each.message for each in site.diagnose("acme").findings]
 
 
+def test_another_tenants_device_is_free_only_after_its_power_cycle(granted):
+    edit(granted, pci=["a4000"])
+    power_cycle(granted, apply(granted))
+    edit(granted)
+    vm = apply(granted)
+    granted.configure(tenants={name: {"pci": ["a4000"]} for name in ("acme", "globex")})
+    granted.write_tenant("globex", id=2, csi=False, pools={"gpu": {"pci": ["a4000"], "hosts": ["pve2"]}})
+    with pytest.raises(RefusalError, match="pve2: 0 of its 1 a4000 devices are free"):
+        granted.plan("globex")
+    power_cycle(granted, vm)
+    assert granted.plan("globex").new_machines == {"globex-gpu-1": "pve2"}
+
+
 def test_the_read_only_token_places_a_pool_with_devices(granted):
     edit(granted, count=2, pci=["a4000"])
     granted.setenv(PROXMOX_VE_API_TOKEN=granted.env["PREVIEW_TOKEN"])

@@ -65,6 +65,7 @@ def applied(made, before=SITE):
             for drive, disk in zip(hardware.DATA_DRIVES, vm.hardware.disks, strict=False)
         }
         options |= {"scsi0": f"{vm.boot_storage}:vm-{vm.vmid}-disk-0", "cpu": vm.cpu_type}
+        options |= {f"hostpci{index}": f"mapping={name}" for index, name in enumerate(vm.hardware.pci)}
         configs[vm.vmid] = replace(site.configs[vm.vmid], options=options)
     return replace(site, configs=configs)
 
@@ -143,6 +144,33 @@ def test_vms_go_where_a_device_is_free_whichever_tenant_or_mapping_took_the_othe
     assert "1 of 1 a4000, 1 of 1 gpu" in first.capacity[2].summary
     assert hosts_of(plan(acme(count=2, pci=["a4000"]), SITE, first)) == ["pve2", "pve2"]
     assert "pve3: 0 of its 1" in refusal(acme(count=3, pci=["a4000"]), seen_by("acme", applied(first)))
+
+
+def test_a_device_is_taken_until_its_vm_has_let_go_of_it(acme, tmp_path):
+    holding = applied(plan(acme(pci=["gpu"]), SITE))
+    interrupted = replace(holding, ledger=plan(acme(), holding).ledger)
+    assert plan(acme(pci=["gpu"]), interrupted).ledger == plan(acme(pci=["gpu"]), holding).ledger
+    moved = fleets.tenant(tmp_path, SETTINGS, pools={"a": {}, "b": {"pci": ["gpu"]}})
+    assert "pve3: 0 of its 1 gpu devices are free" in refusal(moved, interrupted)
+
+
+def test_a_tenant_cannot_pass_its_limit_by_holding_on_to_devices(acme, tmp_path):
+    limited = SETTINGS | {"tenants": {"acme": {"pci": {"a4000": 1}}}}
+    site = applied(plan(acme(limited, pci=["a4000"]), SITE))
+    moved = fleets.tenant(tmp_path, limited, pools={"a": {}, "b": {"pci": ["a4000"]}})
+    assert "would hold 2 of the device a4000" in refusal(moved, site)
+    drained = plan(acme(limited | {"draining": ["pve2"]}, pci=["a4000"]), site)
+    assert drained.new_machines == {"acme-a-2": "pve3"}
+
+
+def test_a_disk_grows_only_on_a_listed_storage_wherever_an_admin_has_moved_it(acme):
+    site = applied(plan(acme(disks=[DATA]), SITE))
+    grown = acme({"dataDisks": ["local-lvm"]}, disks=[{**DATA, "size": "101Gi"}])
+    assert "cannot grow, since tank is not among the site's `dataDisks`" in refusal(grown, site)
+    config = site.configs[101010]
+    options = {**config.options, "virtio0": config.options["virtio0"].replace("tank", "local-lvm")}
+    moved = replace(site, configs={**site.configs, 101010: replace(config, options=options)})
+    assert plan(grown, moved).vms[1].hardware.disks == (("data", 101, "local-lvm"),)
 
 
 def test_data_disks_count_against_their_storage(acme):
@@ -251,6 +279,8 @@ def test_a_draining_host_costs_no_data_disk_unless_the_tenant_gives_it_up(acme):
     assert "acme-a-1 would lose its data disks: pve2 is draining" in refusal(
         acme(draining, disks=[DATA]), site
     )
+    tenant = acme(draining, disks=[DATA])
+    assert kind_of(tenant.site).plan(tenant, site, PlanContext(purpose="restore")).new_machines == {}
     assert plan(acme(draining, ["acme-a-1"], disks=[DATA]), site).new_machines == {"acme-a-2": "pve3"}
 
 

@@ -22,6 +22,7 @@ from tenantry.sites.proxmox.api.volumes import withdrawn_volumes
 from tenantry.sites.proxmox.diagnose import preflight, privileges
 from tenantry.sites.proxmox.plan import access, ledger, workloads
 from tenantry.sites.proxmox.plan.evacuation import hosts_of, with_retired
+from tenantry.sites.proxmox.plan.hardware import devices_in
 from tenantry.sites.proxmox.plan.layout import Layout, layout_for
 from tenantry.sites.proxmox.plan.ledger import Ledger
 from tenantry.sites.proxmox.plan.ownership import check_recorded_vms
@@ -100,6 +101,10 @@ def read_for_plan(
     hosts = hosts_of(snapshot)
     wanted = with_retired(tenant, snapshot.ledger.replaced if snapshot.ledger else ()).virtual_nodes
     needs_hosts = any(node not in hosts or tenant.site.is_emptying(hosts[node]) for node in wanted)
+    recorded = snapshot.ledger.nodes if snapshot.ledger else {}
+    devices = {node: tuple(tenant.pools[pool].pci) for node, pool in wanted.items() if tenant.pools[pool].pci}
+    if devices and (needs_hosts or any(recorded[node].hardware.pci != pci for node, pci in devices.items())):
+        snapshot = replace(snapshot, held_devices=_held_devices(api, snapshot))
     if with_volumes or needs_hosts or hosts.keys() - wanted.keys():
         snapshot = _with_local_volumes(api, snapshot)
     if not needs_hosts:
@@ -199,6 +204,17 @@ def _with_local_volumes(api: Proxmox, snapshot: Snapshot) -> Snapshot:
     attached = {volume for config in configs for name in names for volume in config.volumes_on(name)}
     detached = frozenset(host for host, volumes in found.items() if {*volumes} - attached)
     return replace(snapshot, local_volumes=found, hosts_with_detached_volumes=detached)
+
+
+def _held_devices(api: Proxmox, snapshot: Snapshot) -> dict[int, tuple[str, ...]]:
+    """Reads the PCI mappings of the other tenants' VMs, on the hosts that have any."""
+    hosts = {host.name for host in snapshot.hosts if host.online and host.devices}
+    vmids = {
+        vmid for each in snapshot.ledgers.values() for vmid in each.vmids.values()
+    } - snapshot.configs.keys()
+    guests = [guest for guest in snapshot.guests.values() if guest.vmid in vmids and guest.host in hosts]
+    configs = in_parallel(lambda guest: read_config(api, guest), guests)
+    return {guest.vmid: devices_in(config) for guest, config in zip(guests, configs, strict=True)}
 
 
 def vm_volumes(

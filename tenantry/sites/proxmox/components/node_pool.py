@@ -93,9 +93,10 @@ class NodePool(ChildComponent):
     def _within_limit(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:
         """Declares a VM. Only one that is new or migrates counts against the limits on disk work."""
         make, after = partial(self._vm, plan, vm, scope), [scope.pool, image]
-        lock = (
-            vm.boot_storage if vm.boot_storage in plan.shared_storages else f"{vm.boot_storage} on {vm.host}"
-        )
+        # A VM waits for one storage only, so that no two wait for each other. A shared one is the busiest.
+        storages = (vm.boot_storage, *(disk.storage for disk in vm.hardware.disks))
+        shared = (each for each in storages if each in plan.shared_storages)
+        lock = next(shared, f"{vm.boot_storage} on {vm.host}")
         if vm.migrates:
             # One at a time, since each is frozen for a moment.
             after += scope.migrations[-1:]

@@ -112,7 +112,7 @@ def check_data_disks(
     """Refuses to replace a wanted node that has data disks, while its host is up and so the data is too."""
     for node, reason in evacuation.deferrable.items():
         disks = snapshot.ledger.nodes[node].hardware.disks if snapshot.ledger else ()
-        if disks and node in evacuation.replaced and node in tenant.virtual_nodes:
+        if disks and node in tenant.virtual_nodes:
             yield failed(
                 "cannot-change",
                 f"{node} would lose its data disks: {reason}, so it cannot migrate. Move its VM by hand, "

@@ -6,6 +6,7 @@ number, so the order of a pool's `disks` does not matter.
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -48,6 +49,22 @@ def wanted_hardware(site: ProxmoxSettings, pool: Nodes, before: NodeHardware) ->
         machine="q35" if pool.machine == "q35" else "pc" if before.machine else "",
         bios=pool.bios,
     )
+
+
+def as_found(recorded: NodeHardware, pool: Nodes, config: VmConfig) -> NodeHardware:
+    """Returns the recorded hardware, with the devices that the VM still holds, and its disks where they are.
+
+    A disk keeps the storage that both the ledger and the file name, so that an admin's move is no edit.
+    """
+    named = {disk.name: disk.storage for disk in pool.disks}
+    disks = (
+        disk._replace(storage=live.storage)
+        if (live := attached_disk(config, disk.name)) and named.get(disk.name) != disk.storage
+        else disk
+        for disk in recorded.disks
+    )
+    devices = Counter(recorded.pci) | Counter(devices_in(config))
+    return recorded.model_copy(update={"disks": tuple(disks), "pci": tuple(devices.elements())})
 
 
 def serial_of(disk: str) -> str:
@@ -99,6 +116,11 @@ def numbered(config: VmConfig, kind: str) -> dict[str, dict[str, str]]:
     """Returns the properties of the VM's options of one kind, such as net0 and net1, in their order."""
     keys = (key for key in config.options if re.fullmatch(rf"{kind}\d+", key))
     return {key: properties(config.options[key]) for key in sorted(keys, key=lambda key: (len(key), key))}
+
+
+def devices_in(config: VmConfig) -> tuple[str, ...]:
+    """Returns the mapping of each of the VM's PCI devices, or "" for one that has none."""
+    return tuple(each.get("mapping", "") for each in numbered(config, "hostpci").values())
 
 
 def mtu_of(config: VmConfig, index: int) -> int | None:

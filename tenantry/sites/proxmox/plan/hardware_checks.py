@@ -13,6 +13,8 @@ from tenantry.sites.proxmox.settings import ProxmoxSettings
 
 def check_site(site: ProxmoxSettings) -> Iterator[Finding]:
     storages: dict[Location, str | None] = {
+        ("images",): site.images,
+        ("bootDisks",): site.boot_disks,
         **{("bootDisksByHost", host): storage for host, storage in site.boot_disks_by_host.items()},
         **{("dataDisks", index): storage for index, storage in enumerate(site.data_disks)},
         **{("tenants", name, "bootDisks"): grant.boot_disks for name, grant in site.tenants.items()},

@@ -1,6 +1,6 @@
 """Which edits of a pool's hardware a VM that exists can take, and what the preview says of them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from tenantry.fleet.findings import Finding, failed, warning
@@ -10,7 +10,14 @@ from tenantry.fleet.schema.tenant_file import Nodes
 from tenantry.fleet.schema.values import GIB, format_size
 from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.plan.hardware import attached_disk, free_drives, mtu_of, numbered, serial_of
+from tenantry.sites.proxmox.plan.hardware import (
+    attached_disk,
+    devices_in,
+    free_drives,
+    mtu_of,
+    numbered,
+    serial_of,
+)
 from tenantry.sites.proxmox.plan.layout import Layout
 from tenantry.sites.proxmox.plan.ledger import Entry, Ledger, NodeHardware, RecordedDisk
 from tenantry.sites.proxmox.plan.snapshot import Snapshot, VmConfig
@@ -22,14 +29,16 @@ _OR_REPLACE = "or replace the node by naming it in `retired`"
 
 def check_edits(tenant: Tenant[ProxmoxSettings], ledger: Ledger, snapshot: Snapshot) -> Iterator[Finding]:
     """Refuses each edit that would cost a node its data, its boot or its network."""
+    is_empty = snapshot.ledger and snapshot.ledger.never_bootstrapped
+    afresh = ". The cluster has no data yet, so you can also destroy the tenant first" if is_empty else ""
     for node, vmid in ledger.vmids.items():
         if node not in tenant.virtual_nodes or vmid in snapshot.free_vmids:
             continue
         entry, pool = ledger.nodes[node], tenant.pools[tenant.virtual_nodes[node]]
         host = snapshot.guests[vmid].host if vmid in snapshot.guests else entry.host
         for problem in (
-            *_disk_problems(node, vmid, entry.hardware, pool, snapshot.configs.get(vmid)),
-            *_other_problems(node, entry, pool, host),
+            *_disk_problems(node, vmid, entry.hardware, pool, snapshot.configs.get(vmid), tenant.site),
+            *(each + afresh for each in _other_problems(node, entry, pool, host)),
         ):
             yield failed("cannot-change", problem)
         if entry.host in pool.hosts and host not in pool.hosts:
@@ -49,7 +58,7 @@ def _unknown_hosts(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Itera
 
 
 def _disk_problems(
-    node: str, vmid: int, before: NodeHardware, pool: Nodes, config: VmConfig | None
+    node: str, vmid: int, before: NodeHardware, pool: Nodes, config: VmConfig | None, site: ProxmoxSettings
 ) -> Iterator[str]:
     """Judges by the VM's config, or by the ledger while its host is down."""
     wanted = {disk.name: disk for disk in pool.disks}
@@ -81,6 +90,11 @@ def _disk_problems(
                 f"{subject} cannot move from {recorded.storage} to {disk.storage}; put its `storage` back, "
                 f"have the operator move that disk of VM {vmid} first, {_OR_REPLACE}"
             )
+        elif disk.size > size and (storage := (live or recorded).storage) not in site.data_disks:
+            yield (
+                f"{subject} cannot grow, since {storage} is not among the site's `dataDisks`; put its `size` "
+                f"back, have the operator move that disk of VM {vmid} first, {_OR_REPLACE}"
+            )
 
 
 def _other_problems(node: str, entry: Entry, pool: Nodes, host: str) -> Iterator[str]:
@@ -101,6 +115,28 @@ def _other_problems(node: str, entry: Entry, pool: Nodes, host: str) -> Iterator
             f"{node} is on {host}, which is not among its pool's `hosts`, and no edit moves a VM; add "
             f"that host, have the operator migrate the VM first, {_OR_REPLACE}"
         )
+
+
+def check_device_limits(
+    tenant: Tenant[ProxmoxSettings], ledger: Ledger, vms: Iterable[VmPlan], snapshot: Snapshot
+) -> Iterator[Finding]:
+    """Refuses more devices while those that the tenant has yet to give up would take it beyond its grant.
+
+    It could hold up their nodes' drains for ever. A node that is replaced to empty its host is not its doing.
+    """
+    replaced = {ledger.vmids.get(node) for node in ledger.replaced}
+    held = {
+        vmid: Counter(devices_in(each)) for vmid, each in snapshot.configs.items() if vmid not in replaced
+    }
+    at_most = held | {vm.vmid: Counter(vm.hardware.pci) | held.get(vm.vmid, Counter()) for vm in vms}
+    for mapping, most in tenant.site.grant(tenant.name).pci.items():
+        now, then = (sum(each[mapping] for each in counts.values()) for counts in (held, at_most))
+        if most is not None and then > max(now, most):
+            yield failed(
+                "cannot-change",
+                f"the tenant would hold {then} of the device {mapping} until its nodes have given theirs up, "
+                f"and is granted {most}; give those up in one run, and ask for the others in the next",
+            )
 
 
 def check_missing_disks(vms: Iterable[VmPlan], snapshot: Snapshot) -> Iterator[Finding]:

@@ -77,11 +77,12 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
     evacuating = evacuation.plan_evacuation(tenant.site, snapshot)
     replaced = snapshot.ledger.replaced if snapshot.ledger else ()
-    if context.defers_replacements:
-        evacuating = evacuating.without_deferrable()
     data_losses = list(
         evacuation.check_data_disks(evacuation.with_retired(tenant, replaced), evacuating, snapshot)
     )
+    # A restore or a recovery must not fail for a node that can stay where it is.
+    if context.defers_replacements or (data_losses and context.purpose != "apply"):
+        evacuating, data_losses = evacuating.without_deferrable(), []
     replaced = (*replaced, *evacuating.replaced)
     tenant = evacuation.with_retired(tenant, replaced)
     if tenant.has_ccm and snapshot.management_address == layout.vip:
@@ -98,7 +99,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         *refusals,
         *check_node_edits(tenant, ledger, snapshot),
         *hardware_edits.check_edits(tenant, ledger, snapshot),
-        *(data_losses if context.purpose != "recover" else ()),
+        *data_losses,
         *evacuation.check_listed_hosts(tenant.site, snapshot),
         *(evacuation.check_quorum(tenant, snapshot) if context.purpose == "apply" else ()),
         *ownership.check_recorded_vms(tenant.name, snapshot),
@@ -133,6 +134,11 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             *ownership.check_addresses(layout, vms, snapshot),
             *(leaving.check_silent_hosts(going, snapshot) if context.purpose != "recover" else ()),
             *(check_cpu_types(vms, snapshot) if context.purpose != "recover" else ()),
+            *(
+                hardware_edits.check_device_limits(tenant, ledger, vms, snapshot)
+                if context.purpose == "apply"
+                else ()
+            ),
             *fencing,
             *_check_growth(ledger, user_cfg_bytes, snapshot, context),
         ],
@@ -194,7 +200,9 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             if rules
         },
         changes_image=bool(snapshot.ledger and snapshot.ledger.software != ledger.software),
-        shared_storages=frozenset(filter(snapshot.is_shared, {vm.boot_storage for vm in vms})),
+        shared_storages=frozenset(
+            filter(snapshot.is_shared, {*tenant.site.data_disks, *(vm.boot_storage for vm in vms)})
+        ),
         hotplugging=tuple(
             vm.vmid
             for vm in vms

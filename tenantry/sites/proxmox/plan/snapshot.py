@@ -164,7 +164,10 @@ class Snapshot(Survey):
     answering: frozenset[IPv4Address] = frozenset()
     # By storage and host, how much has been given to guests that are not Tenantry's.
     foreign_disks: Mapping[tuple[str, str], int] = field(default_factory=dict)
-    # Those on the VMs' storages, under the free VMIDs. They are listed only when a VM needs a host.
+    # By VMID, the PCI mappings that other tenants' VMs hold. They are read only when a VM is to get a device.
+    held_devices: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    # The volumes on the VMs' storages, under the free VMIDs.
+    # They are listed only when a VM needs a host.
     orphans: tuple[Orphan, ...] = ()
     management_address: IPv4Address | None = None
 

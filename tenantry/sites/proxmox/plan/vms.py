@@ -75,13 +75,12 @@ class VmPlan:
 
     def is_equipped(self, config: VmConfig) -> bool:
         """Says whether a VM with this config has the planned data disks, NICs, devices and machine type."""
-        devices = tuple(each.get("mapping") for each in hardware.numbered(config, "hostpci").values())
         return (
             not any(hardware.lacking_disks(self.hardware.disks, config))
             and hardware.mtu_of(config, 0) == self.mtu
             and len(hardware.numbered(config, "net").keys() - {"net0"}) == len(self.nics)
             and all(hardware.has_nic(config, self.machine.identity, nic) for nic in self.nics)
-            and devices == self.hardware.pci
+            and hardware.devices_in(config) == self.hardware.pci
             and ("q35" in config.options.get("machine", "")) == (self.hardware.machine == "q35")
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites.proxmox.plan.hardware import has_nic, mtu_of, wanted_hardware
+from tenantry.sites.proxmox.plan.hardware import as_found, has_nic, mtu_of, wanted_hardware
 from tenantry.sites.proxmox.plan.layout import Layout
 from tenantry.sites.proxmox.plan.ledger import Entry, Ledger, NodeHardware
 from tenantry.sites.proxmox.plan.placement.capacity import Demand
@@ -120,6 +120,8 @@ def _request(
 ) -> Request:
     before = existing.hardware if existing else NodeHardware()
     config = snapshot.configs.get(layout.vmid(existing.slot)) if existing else None
+    if config:
+        before = as_found(before, tenant.pools[pool], config)
     hardware = wanted_hardware(tenant.site, tenant.pools[pool], before)
     return Request(pool, hardware, config.boot_storage if config else None)
 
@@ -141,8 +143,9 @@ def _keep(
         Demand.from_ledger(entry.size),
     )
     cpu, memory = (max(before.cpu, guest.cpus), max(before.memory, guest.memory)) if guest else wanted[:2]
-    rewired = []
+    had, rewired = entry.hardware, []
     if config:
+        had = as_found(had, tenant.pools[request.pool], config)
         identity = uuid_of(tenant.spec.site, node, vmid, entry.generation)
         nics = layout.nics(entry.slot, request.hardware.networks)
         rewired = [nic.segment for nic in nics if not has_nic(config, identity, nic)]
@@ -150,7 +153,7 @@ def _keep(
             rewired.append(layout.segment)
     # An admin may have migrated it.
     host = guest.host if guest else entry.host
-    placer.keep(node, request, host, Demand(cpu, memory, before.disk or wanted.disk), entry.hardware, rewired)
+    placer.keep(node, request, host, Demand(cpu, memory, before.disk or wanted.disk), had, rewired)
 
 
 def _slots_of(tenant: Tenant[ProxmoxSettings], layout: Layout, pool: str) -> Sequence[int]:

@@ -14,6 +14,7 @@ from typing import NamedTuple, Self
 from tenantry.fleet.schema.tenant_file import Nodes
 from tenantry.fleet.schema.values import GIB, MIB, format_gibibytes
 from tenantry.sites.plans import CapacityUse
+from tenantry.sites.proxmox.plan.hardware import devices_in
 from tenantry.sites.proxmox.plan.ledger import Entry, Ledger, NodeHardware
 from tenantry.sites.proxmox.plan.snapshot import Host, Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -181,8 +182,11 @@ class Capacity:
                 taken = existing.get(guest.vmid) or Footprint()
                 self._cpu[guest.host] += max(taken.cpu, guest.cpus)
                 self._memory[guest.host] += max(taken.memory, guest.memory)
-                if taken.devices:
-                    self._devices[guest.host].update(taken.devices)
+                # A ledger gives a device up before the VM does, which waits for its node to be drained.
+                config = snapshot.configs.get(guest.vmid)
+                held = devices_in(config) if config else snapshot.held_devices.get(guest.vmid)
+                if taken.devices or held:
+                    self._devices[guest.host].update(taken.devices | Counter(held))
                 known_memory[guest.host] += guest.used_memory
                 for storage, size in taken.disks.items():
                     disks[self._store(storage, guest.host)] += size
