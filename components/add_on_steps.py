@@ -10,7 +10,7 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release
 
-from tenantry.clients.helm import namespaces, preparation, releases, secret_rolls
+from tenantry.clients.helm import keeping, preparation, releases, secret_rolls
 from tenantry.clients.helm.release_health import ReleaseHealth
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
@@ -41,7 +41,7 @@ class AddOnSteps:
 
     def keeping_namespaces(self, after: Sequence[pulumi.CustomResource]) -> DependsOn:
         in_use = {each.namespace for each in installations.ordered_installations(self.plan)}
-        return self._step([self.cluster.rollout, *after], lambda api: namespaces.keep_namespaces(api, in_use))
+        return self._step([self.cluster.rollout, *after], lambda api: keeping.keep_namespaces(api, in_use))
 
     def preparing(self, wanted: Installation, after: DependsOn) -> DependsOn:
         def prepare(api: PlainObjects) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import pulumi
 
-from tenantry.clients.helm.namespaces import keep_namespaces
+from tenantry.clients.helm.keeping import keep_namespaces
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.talos.pki import ClusterSecrets

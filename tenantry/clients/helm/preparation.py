@@ -6,7 +6,7 @@ Each step reads before it writes, so it can be repeated, and writes nothing for 
 from collections.abc import Sequence
 
 from tenantry.clients.helm import releases
-from tenantry.clients.helm.namespaces import BUILT_IN_NAMESPACES, KEPT, namespace_named
+from tenantry.clients.helm.keeping import BUILT_IN_NAMESPACES, KEPT, namespace_named
 from tenantry.clients.helm.release_health import shortfall
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.objects import Json, one_line

@@ -1,7 +1,7 @@
 """Readies a release for its uninstall."""
 
 from tenantry.clients.helm import releases
-from tenantry.clients.helm.namespaces import keep_namespaces
+from tenantry.clients.helm.keeping import keep_namespaces
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 

@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from tenantry.clients.helm.namespaces import KEPT, keep_namespaces
+from tenantry.clients.helm.keeping import KEPT, keep_namespaces
 from tenantry.clients.helm.preparation import prepare
 from tenantry.clients.helm.records import KEEP, Record
 from tenantry.clients.helm.releases import ReleaseId, owner_of, records_of
