@@ -39,9 +39,9 @@ class AddOnSteps:
     timeout: int
     helm_timeout: int
 
-    def keeping_namespaces(self, after: Sequence[pulumi.CustomResource]) -> DependsOn:
+    def keeping_objects(self, after: Sequence[pulumi.CustomResource]) -> DependsOn:
         in_use = {each.namespace for each in installations.ordered_installations(self.plan)}
-        return self._step([self.cluster.rollout, *after], lambda api: keeping.keep_namespaces(api, in_use))
+        return self._step([self.cluster.rollout, *after], lambda api: keeping.keep_objects(api, in_use))
 
     def preparing(self, wanted: Installation, after: DependsOn) -> DependsOn:
         def prepare(api: PlainObjects) -> None:

@@ -56,7 +56,7 @@ def install(
     levels = {each.namespace: each.pod_security for each in ordered if each.pod_security}
     labelled = [_pod_security(name, level, cluster, group) for name, level in levels.items()]
     releases: list[Release] = []
-    last = steps.keeping_namespaces(labelled) if ordered else []
+    last = steps.keeping_objects(labelled) if ordered else []
     for each in ordered:
         prepared = steps.preparing(each, last)
         releases.append(release(each, prepared))

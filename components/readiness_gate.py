@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import pulumi
 
-from tenantry.clients.helm.keeping import keep_namespaces
+from tenantry.clients.helm.keeping import keep_objects
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.talos.pki import ClusterSecrets
@@ -56,7 +56,7 @@ def await_readiness(
 
         def keep() -> list[str]:
             with PlainObjects(kubeconfig) as api:
-                keep_namespaces(api, {each.namespace for each in ordered_installations(plan)})
+                keep_objects(api, {each.namespace for each in ordered_installations(plan)})
             return []
 
         wait_until(keep, deadline, heading, progress)

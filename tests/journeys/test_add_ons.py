@@ -86,6 +86,7 @@ def write_the_fleet(site, url):
         DEFINITION,
         plain("Namespace", "storage", {"labels": {"team": "a"}}),
         plain("Namespace", "default", {"labels": {"team": "a"}}),
+        plain("ServiceAccount", "default", {"namespace": "default"}, imagePullSecrets=[{"name": "a"}]),
         plain("ConfigMap", "hooked", {"annotations": {"helm.sh/hook": "test"}}, data={"text": TEXT}),
         plain("Secret", "db", stringData={"password": {"$secret": "db"}}),
         workload("Deployment", "web", envFrom=[{"secretRef": {"name": "db"}}]),
@@ -185,6 +186,7 @@ def removal_needs_no_refresh_and_leaves_the_namespaces(site, acme):
     assert acme.get("deployments,configmaps,secrets", "-n=storage", "-l=app.kubernetes.io/managed-by") == []
     for name in ("storage", "printer"):
         assert acme.get("namespace", name)["status"]["phase"] == "Active"
+    assert acme.get("serviceaccount", "default")["imagePullSecrets"] == [{"name": "a"}]
     assert ENFORCE not in acme.get("namespace", "longhorn-system")["metadata"]["labels"]
 
     # One is uninstalled by hand, and the kind of the objects of `widgets` has gone with `storage`.

@@ -1,12 +1,12 @@
 """Readies a cluster for Helm to install or upgrade an add-on, where Helm alone would fail or do less.
 
-Each step reads before it writes, so it can be repeated, and writes nothing for a release that is in place.
+Each step reads before it writes, so it can be repeated.
 """
 
 from collections.abc import Sequence
 
 from tenantry.clients.helm import releases
-from tenantry.clients.helm.keeping import BUILT_IN_NAMESPACES, KEPT, namespace_named
+from tenantry.clients.helm.keeping import BUILT_IN_NAMESPACES, KEPT, is_kept, mark_as_kept, namespace_named
 from tenantry.clients.helm.release_health import shortfall
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.objects import Json, one_line
@@ -30,7 +30,7 @@ def prepare(api: PlainObjects, wanted: Installation, objects: Sequence[Manifest]
             releases.rewrite(api, record, record.without_values())
     if wanted.chart and not deployed and wanted.namespace not in BUILT_IN_NAMESPACES:
         _offer_namespace(api, release)
-    changed = [each for each in objects if not (deployed and manifests.as_text(each) in deployed.manifest)]
+    changed = [each for each in objects if not (deployed and deployed.prints(each))]
     _hand_over(api, release, changed)
     if wanted.pod_security:
         _retry_refused_pods(api, release, wanted.pod_security)
@@ -72,7 +72,8 @@ def _take(api: PlainObjects, release: ReleaseId, manifest: Manifest, is_needed_f
     if live is None:
         is_due = is_needed_first or is_home
     elif _is_free(api, live, release):
-        api.patch(owned, {"metadata": merged(release.marks, {"annotations": KEPT} if is_namespace else {})})
+        mark_as_kept(api, live)
+        api.patch(live, {"metadata": release.marks})
         # Helm's own patch of a custom resource has only what differs between two of its revisions.
         is_due = True
     else:
@@ -80,7 +81,7 @@ def _take(api: PlainObjects, release: ReleaseId, manifest: Manifest, is_needed_f
         is_due = releases.owner_of(live) == release and (is_needed_first or is_namespace)
     is_applied = is_due and api.try_to_apply(owned)
     if is_applied and is_home:
-        api.patch(owned, {"metadata": {"annotations": KEPT}})
+        mark_as_kept(api, owned)
     return is_applied
 
 
@@ -89,9 +90,9 @@ def _is_free(api: PlainObjects, live: Json, release: ReleaseId) -> bool:
     if (owner := releases.owner_of(live)) in (None, release):
         return owner is None
     records = releases.records_of(api, owner)
-    if manifests.is_namespace(live):
-        # A namespace is offered to each chart, and few take it.
-        return not any(each.holds_namespace(manifests.name_of(live)) for each in records)
+    if is_kept(live):
+        # It keeps the marks of a release that has dropped it, or that was only offered it.
+        return not any(each.holds(live) for each in records)
     return not records
 
 

@@ -10,22 +10,26 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.fleet import document
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.plan import manifests
+from tenantry.fleet.plan.manifests import Manifest
 from tenantry.fleet.schema.add_ons import merged
 
+RELEASE_NAME, RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 KEEP = {"helm.sh/resource-policy": "keep"}
 
-_MAX_BYTES = 64 * 2**20
+# A Secret holds 1 MiB, packed. Each value in JSON takes far more memory than its text.
+_MAX_BYTES, _MAX_VALUES = 24 * 2**20, 500_000
 _GZIP = 16 + zlib.MAX_WBITS
 _DOCUMENT_START = re.compile(r"^(?=---)", re.MULTILINE)
-_NAMESPACE_KIND = re.compile(r"""kind["']?: +["']?Namespace\b""")
+_JSON_DOCUMENT = re.compile(r'---\n(?:#.*\n)?(\{".*\})\s*')
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +43,8 @@ class Record:
         """Returns None for a Secret that only has a record's labels."""
         try:
             packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
-            content = json.loads(zlib.decompressobj(_GZIP).decompress(packed, _MAX_BYTES))
+            text = zlib.decompressobj(_GZIP).decompress(packed, _MAX_BYTES)
+            content = json.loads(text) if sum(map(text.count, b",[{")) <= _MAX_VALUES else None
         except (KeyError, ValueError, RecursionError, zlib.error):
             return None
         return cls(secret["metadata"], content) if isinstance(content, dict) else None
@@ -51,6 +56,11 @@ class Record:
     @property
     def status(self) -> str:
         return str(self.metadata["labels"].get("status"))
+
+    @property
+    def revision(self) -> str:
+        """Its number, as a text that sorts."""
+        return str(self.metadata["labels"].get("version")).zfill(10)
 
     @property
     def is_deployed(self) -> bool:
@@ -80,17 +90,26 @@ class Record:
                         }:
                             yield kind, name
 
-    def holds_namespace(self, name: str) -> bool:
-        return any(_namespace_in(each, name) for each in _DOCUMENT_START.split(self.manifest))
+    def written(self, live: Json) -> Json | None:
+        """Returns a live object as this revision has it, if it does."""
+        found = (_same_object_in(each, live) for each in _DOCUMENT_START.split(self.manifest))
+        return next(filter(None, found), None)
 
-    def keeping_namespace(self, name: str) -> Self:
-        """Returns a record by which an uninstall leaves this Namespace."""
+    def holds(self, live: Json) -> bool:
+        return self.written(live) is not None
+
+    def prints(self, manifest: Manifest) -> bool:
+        """Says whether it has this manifest of an add-on just as it is, or as `keeping` has left it."""
+        return any(manifests.as_text(each) in self.manifest for each in (manifest, _kept(manifest)))
+
+    def keeping(self, live: Json) -> Self:
+        """Returns a record by which an uninstall leaves this object."""
 
         def keeping(text: str) -> str:
-            found = _namespace_in(text, name)
+            found = _same_object_in(text, live)
             if not found or KEEP.items() <= manifests.metadata_of(found, "annotations").items():
                 return text
-            return f"---\n{manifests.json_for_helm(merged(found, {'metadata': {'annotations': KEEP}}))}\n"
+            return f"---\n{manifests.json_for_helm(_kept(found))}\n"
 
         return self._with_documents(keeping)
 
@@ -107,17 +126,26 @@ class Record:
         return replace(self, content=self.content | {"manifest": manifest})
 
 
-def _namespace_in(text: str, name: str) -> Json | None:
-    found = _object_in(text) if _NAMESPACE_KIND.search(text) else None
-    return found if found and manifests.is_namespace(found) and manifests.name_of(found) == name else None
+def _kept(manifest: Manifest) -> Json:
+    return merged(manifest, {"metadata": {"annotations": KEEP}})
+
+
+def _same_object_in(text: str, live: Json) -> Json | None:
+    kind, name, namespace = live["kind"], live["metadata"]["name"], live["metadata"].get("namespace")
+    found = _object_in(text) if kind in text and name in text else None
+    if found and (manifests.kind_of(found), manifests.name_of(found)) == (manifests.kind_of(live), name):
+        home = live["metadata"].get("annotations", {}).get(RELEASE_NAMESPACE)
+        return found if namespace in (None, found["metadata"].get("namespace") or home) else None
+    return None
 
 
 def _object_in(text: str) -> Json | None:
-    try:
-        data: Json = document.parse(Path(), text.encode(errors="replace")).data
-    except FileError:
-        return None
+    data: Any = None
+    with suppress(FileError, ValueError, RecursionError):
+        # A manifest of an add-on is one line of JSON, and may be larger than the parser of YAML takes.
+        one_line = _JSON_DOCUMENT.fullmatch(text)
+        data = json.loads(one_line[1]) if one_line else document.parse(Path(), text.encode()).data
     match data:
         case {"apiVersion": str(), "kind": str(), "metadata": {"name": _}}:
-            return data
+            return dict(data)
     return None

@@ -1,16 +1,17 @@
 """Finds the records and the objects of Helm releases in a cluster."""
 
+import heapq
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tenantry.clients.helm.records import Record
+from tenantry.clients.helm.records import RELEASE_NAME, RELEASE_NAMESPACE, Record
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.fleet.plan.manifests import MANAGED_BY_LABEL
 from tenantry.fleet.schema.add_ons import ADD_ON_NAME_PATTERN
 
-_NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+_MOST_RECORDS = 3
 
 
 class ReleaseId(NamedTuple):
@@ -22,13 +23,17 @@ class ReleaseId(NamedTuple):
         """The metadata by which Helm knows an object as this release's."""
         return {
             "labels": {MANAGED_BY_LABEL: "Helm"},
-            "annotations": {_NAME: self.name, _NAMESPACE: self.namespace},
+            "annotations": {RELEASE_NAME: self.name, RELEASE_NAMESPACE: self.namespace},
         }
 
 
 def owner_of(live: Json) -> ReleaseId | None:
     annotations = live["metadata"].get("annotations", {})
-    return ReleaseId(annotations.get(_NAMESPACE, ""), annotations[_NAME]) if _NAME in annotations else None
+    return (
+        ReleaseId(annotations.get(RELEASE_NAMESPACE, ""), annotations[RELEASE_NAME])
+        if RELEASE_NAME in annotations
+        else None
+    )
 
 
 def managed_objects(api: PlainObjects, version: str, kind: str) -> Iterator[Json]:
@@ -37,13 +42,17 @@ def managed_objects(api: PlainObjects, version: str, kind: str) -> Iterator[Json
 
 
 def records_of(api: PlainObjects, release: ReleaseId) -> list[Record]:
-    """Returns the records that Helm may still act on: the deployed one, and any failed or pending."""
+    """Returns the records that Helm may still act on: the deployed one, and the newest of the others."""
+
+    def rank(secret: Json) -> tuple[bool, str]:
+        labels = secret["metadata"]["labels"]
+        return labels.get("status") == "deployed", labels.get("version", "").zfill(10)
+
     if not re.fullmatch(ADD_ON_NAME_PATTERN, release.name):
         return []  # an annotation can name anything
     selector = f"owner=helm,name={release.name},status!=superseded"
-    return list(
-        filter(None, map(Record.of, api.objects("v1", "Secret", release.namespace, labelSelector=selector)))
-    )
+    secrets = api.objects("v1", "Secret", release.namespace, labelSelector=selector)
+    return list(filter(None, map(Record.of, heapq.nlargest(_MOST_RECORDS, secrets, key=rank))))
 
 
 def rewrite(api: PlainObjects, record: Record, edited: Record) -> None:

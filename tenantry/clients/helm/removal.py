@@ -1,7 +1,7 @@
 """Readies a release for its uninstall."""
 
 from tenantry.clients.helm import releases
-from tenantry.clients.helm.keeping import keep_namespaces
+from tenantry.clients.helm.keeping import keep_objects
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 
@@ -11,7 +11,7 @@ def prepare_removal(api: PlainObjects, release: ReleaseId) -> bool:
 
     So would that of a release which lists an object whose kind is gone, and the object with it.
     """
-    keep_namespaces(api, [release.namespace])
+    keep_objects(api, [release.namespace])
     records = releases.records_of(api, release)
     for record in records:
         releases.rewrite(api, record, record.without_objects(lambda each: not api.serves(each)))

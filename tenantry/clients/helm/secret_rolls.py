@@ -1,7 +1,9 @@
 """Restarts the pods that use a release's Secret or ConfigMap once its content has changed.
 
-Each such object notes a digest of the content that its users were last started with. So the cluster itself
-says what is left to do after a killed run. A pod template, which more people may read, gets no digest.
+Each such object notes two digests from when its users last started: of its live content, and of what the
+release gave it. So the cluster itself says what is left to do after a killed run. Both must have changed,
+since a controller may fill in a part, such as a certificate. A pod template, which more people may read, gets
+no digest.
 """
 
 import hashlib
@@ -25,21 +27,24 @@ _REFERRING_KEYS = {
 
 def roll_users(api: PlainObjects, release: ReleaseId) -> bool:
     """Returns whether it restarted anything. It only notes an object that it sees for the first time."""
-    unnoted = [
-        live
-        for kind in _REFERRING_KEYS
-        for live in releases.managed_objects(api, "v1", kind)
-        if releases.owner_of(live) == release and _noted(live) != _digest(live)
-    ]
-    changed = list(filter(_noted, unnoted))
+    newest = max(releases.records_of(api, release), key=lambda each: each.revision, default=None)
+    unnoted, changed = [], []
+    for kind in _REFERRING_KEYS:
+        for live in releases.managed_objects(api, "v1", kind):
+            if newest and releases.owner_of(live) == release:
+                noted = live["metadata"]["annotations"].get(_IN_USE, "").split()
+                digests = [_digest("live", live, live), _digest("given", live, newest.written(live) or live)]
+                if not {*digests} & {*noted}:
+                    unnoted.append((live, " ".join(digests)))
+                    changed += [live] if noted else []
     restarted = False
     for namespace in {each["metadata"]["namespace"] for each in changed}:
         here = [each for each in changed if each["metadata"]["namespace"] == namespace]
         for kind in ("DaemonSet", "Deployment", "StatefulSet"):
             for workload in api.objects("apps/v1", kind, namespace):
                 restarted |= _restart_if_it_uses(api, workload, here)
-    for live in unnoted:
-        api.patch(live, {"metadata": {"annotations": {_IN_USE: _digest(live)}}})
+    for live, note in unnoted:
+        api.patch(live, {"metadata": {"annotations": {_IN_USE: note}}})
     return restarted
 
 
@@ -66,10 +71,6 @@ def _references_in(value: Any) -> Iterator[tuple[str, str]]:
             yield from _references_in(each)
 
 
-def _noted(live: Json) -> str:
-    return str(live["metadata"]["annotations"].get(_IN_USE, ""))
-
-
-def _digest(live: Json) -> str:
-    content = [live["metadata"]["uid"], live.get("data"), live.get("binaryData")]
+def _digest(label: str, live: Json, source: Json) -> str:
+    content = [label, live["metadata"]["uid"], *map(source.get, ("data", "stringData", "binaryData"))]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -10,10 +11,15 @@ from lightkube import ApiError
 from tenantry.clients.kubernetes import manifests, response_limits
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.kubernetes.objects import Json, one_line
+from tenantry.fleet.errors import TenantryError
 
-_PAGE = 50
+_PAGE, _MOST_PAGES = 50, 1000
 # What a manifest that was exported from a cluster has, and an apply would take for a condition.
 _SET_BY_THE_SERVER = ("resourceVersion", "uid", "managedFields")
+
+
+class _RefusedError(TenantryError):
+    """The request itself is at fault, so waiting does not mend it."""
 
 
 class PlainObjects(Kubernetes):
@@ -31,20 +37,23 @@ class PlainObjects(Kubernetes):
         self._resources.clear()
 
     def get(self, like: Mapping[str, Any]) -> Json | None:
-        with self._request(f"get {manifests.name_of(dict(like))}"):
+        """Returns None also for a kind or a name that no object can have."""
+        with self._request(f"get {manifests.name_of(dict(like))}"), suppress(_RefusedError):
             return self._send("GET", self._path(like)) if self.serves(like) else None
+        return None
 
     def objects(self, version: str, kind: str, namespace: str = "", **selectors: str) -> Iterator[Json]:
         """Yields the objects of a kind, in one namespace or in all."""
         like = {"apiVersion": version, "kind": kind}
         query = {**selectors, "limit": _PAGE}
-        while True:
+        for _ in range(_MOST_PAGES):
             with self._request(f"list {kind}s"):
                 page = self._send("GET", self._collection(like, namespace), params=query) or {}
             yield from (like | each for each in page.get("items") or ())
             if not (position := page.get("metadata", {}).get("continue")):
                 return
             query["continue"] = position
+        raise TenantryError(f"{self.server} lists more than {_PAGE * _MOST_PAGES:,} {kind}s.")
 
     def create(self, manifest: Json) -> None:
         path = self._collection(manifest, manifest["metadata"].get("namespace", ""))
@@ -71,9 +80,7 @@ class PlainObjects(Kubernetes):
                     headers={"Content-Type": "application/apply-patch+yaml"},
                     content=json.dumps(manifest | {"metadata": metadata}, ensure_ascii=False),
                 )
-            except ApiError as error:
-                if not manifests.is_refusal(error):
-                    raise
+            except _RefusedError:
                 return False
         return True
 
@@ -101,7 +108,11 @@ class PlainObjects(Kubernetes):
         if response.status_code == 404:
             return None
         if response.is_error:
-            raise ApiError(request=response.request, response=response)
+            error = ApiError(request=response.request, response=response)
+            if manifests.is_refusal(error):
+                message = one_line(error.status.message or "")
+                raise _RefusedError(f"{self.server} refused {method} {one_line(path)}: {message}")
+            raise error
         reply: Json = response.json()
         return reply
 

@@ -3,8 +3,9 @@
 from itertools import count
 
 import pytest
+import yaml
 
-from tenantry.clients.helm.keeping import KEPT, keep_namespaces
+from tenantry.clients.helm.keeping import KEPT, keep_objects
 from tenantry.clients.helm.preparation import prepare
 from tenantry.clients.helm.records import KEEP, Record
 from tenantry.clients.helm.releases import ReleaseId, owner_of, records_of
@@ -29,7 +30,8 @@ DEFINITION = {
 
 
 def plain(kind, name, owner=None, **fields):
-    metadata = {"name": name, "namespace": "web", **(owner.marks if owner else {})}
+    place = {} if kind == "Namespace" else {"namespace": "web"}
+    metadata = {"name": name, **place, **(owner.marks if owner else {})}
     return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
 
 
@@ -40,10 +42,10 @@ class Cluster:
             self.create(each)
         self.writes.clear()
 
-    def install(self, release, *objects, **content):
+    def install(self, release, *objects, version=1, **content):
         manifest = "".join(f"---\n{as_text(each)}\n" for each in objects)
         data = Record({}, {"manifest": manifest, **content}).as_secret_data()
-        labels = {"owner": "helm", "name": release.name, "status": "deployed"}
+        labels = {"owner": "helm", "name": release.name, "status": "deployed", "version": str(version)}
         record = merged(
             plain("Secret", f"record-{release.name}", data=data), {"metadata": {"labels": labels}}
         )
@@ -129,6 +131,17 @@ def test_an_object_is_taken_over_unless_another_release_holds_it():
     assert KEPT.items() <= annotations(cluster, "apps")
 
 
+def test_what_was_there_before_is_kept_and_not_applied_again():
+    objects = plain("PersistentVolumeClaim", "older"), plain("ConfigMap", "new")
+    cluster = Cluster(objects[0])
+    prepare_manifests(cluster, *objects)
+    keep_objects(cluster.install(WEB, *objects), set())
+    older, new = yaml.safe_load_all(records_of(cluster, WEB)[0].manifest)
+    assert (older["metadata"]["annotations"], new) == (KEEP, objects[1])
+    assert KEEP.items() <= cluster.get(older)["metadata"]["annotations"].items()
+    assert records_of(cluster, WEB)[0].prints(objects[0])
+
+
 def test_a_namespace_that_was_only_offered_to_a_chart_goes_to_the_add_on_that_holds_it():
     cluster, namespace = Cluster(), plain("Namespace", "web")
     prepare(cluster, Installation("other", "web", chart="other"), [])
@@ -149,17 +162,17 @@ def test_helm_is_kept_from_reusing_values_only_when_none_are_left():
 
 def test_a_namespace_in_use_is_kept_and_another_is_not():
     cluster = Cluster().install(OTHER, plain("Namespace", "web"), plain("Namespace", "apps"))
-    keep_namespaces(cluster, {"web"})
+    keep_objects(cluster, {"web"})
     assert (KEEP.items() <= annotations(cluster, "web"), KEEP.items() <= annotations(cluster, "apps")) == (
         True,
         False,
     )
     assert records_of(cluster, OTHER)[0].manifest.count('"keep"') == 1
     cluster.install(OTHER, plain("Namespace", "web"))
-    keep_namespaces(cluster, set())
+    keep_objects(cluster, set())
     assert '"keep"' in records_of(cluster, OTHER)[0].manifest
     cluster.writes.clear()
-    keep_namespaces(cluster, set())
+    keep_objects(cluster, set())
     assert cluster.writes == []
 
 
@@ -183,9 +196,11 @@ def test_a_changed_secret_restarts_its_users_once_and_no_others():
         workload("StatefulSet", "volume", volumes=[{"secret": {"secretName": "db"}}]),
         workload("DaemonSet", "namesake", volumes=[{"configMap": {"name": "db"}}]),
     )
-    assert not roll_users(cluster, WEB)
+    assert not roll_users(cluster.install(WEB, secret), WEB)
+    # A controller does this, or an upgrade that was killed and whose record is gone.
     cluster.patch(secret, {"data": {"password": "bmV3"}})
-    cluster.writes.clear()
+    assert not roll_users(cluster, WEB)
+    cluster.install(WEB, secret | {"data": {"password": "bmV3"}}, version=2)
     assert not roll_users(cluster, OTHER)
     assert roll_users(cluster, WEB)
     assert not roll_users(cluster, WEB)

@@ -6,6 +6,7 @@ import gzip
 import pytest
 import yaml
 
+from tenantry.clients.helm.keeping import namespace_named
 from tenantry.clients.helm.records import KEEP, Record
 
 MANIFEST = """\
@@ -36,18 +37,22 @@ def test_a_record_comes_back_from_its_secret():
     assert Record.of({"metadata": RECORD.metadata, "data": RECORD.as_secret_data()}) == RECORD
 
 
-@pytest.mark.parametrize("packed", [b"not gzip", gzip.compress(b"[]"), gzip.compress(b"[" * 100_000)])
-def test_a_secret_that_holds_something_else_is_no_record(packed):
+@pytest.mark.parametrize(
+    "packed",
+    [b"not gzip", *map(gzip.compress, [b"[]", b"[" * 100_000, b'{"a": [%b{}]}' % (b"{}," * 500_000)])],
+    ids=len,
+)
+def test_a_secret_that_holds_something_else_or_too_much_is_no_record(packed):
     data = {"release": base64.b64encode(base64.b64encode(packed)).decode()}
     assert Record.of({"metadata": {}, "data": data}) is None
 
 
 def test_keeping_a_namespace_annotates_only_that_one_and_only_once():
-    assert [RECORD.holds_namespace(name) for name in ("own", "other", "text")] == [True, True, False]
-    kept = RECORD.keeping_namespace("own")
+    assert [RECORD.holds(namespace_named(name)) for name in ("own", "other", "text")] == [True, True, False]
+    kept = RECORD.keeping(namespace_named("own"))
     (first, *rest), (before, *others) = (list(yaml.safe_load_all(each.manifest)) for each in (kept, RECORD))
     assert (first["metadata"], rest) == (before["metadata"] | {"annotations": KEEP}, others)
-    assert kept.keeping_namespace("own").content == kept.content
+    assert kept.keeping(namespace_named("own")).content == kept.content
 
 
 def test_objects_and_values_can_be_left_out():
