@@ -9,7 +9,6 @@ from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import location_of
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import ADDRESSES, Claim
-from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.backing import backing_of, stores_of
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT, Layout, LayoutError, layout_for
 from tenantry.sites.proxmox.plan.network import further, isolation
@@ -30,12 +29,6 @@ def check_site(site: ProxmoxSettings, fleet: FleetFile) -> Iterator[Finding]:
             ("firewall", "managementTenant"),
             f"{problem}; give its addresses as `controllers.proxmoxNetworks`",
         )
-    for field, storage in (("images", site.images), ("bootDisks", site.boot_disks)):
-        if storage.startswith(access.storage_id("")):
-            problem = (
-                f"{storage} is the name of a tenant's own storage, whose token can delete all that is on it"
-            )
-            yield invalid_field((field,), f"{problem}; use another")
     yield from further.check_site(site)
 
 
