@@ -102,8 +102,22 @@ def test_it_is_taken_away_only_when_it_is_seen_to_be_empty(site):
         site.plan("acme")
     with site.fault(host="pve3"), pytest.raises(RefusalError, match="may hold its volumes is offline"):
         site.plan("acme")
+    site.datacenter.stores.datasets["pve3"].remove("nvme/acme")
+    with pytest.raises(RefusalError, match="is not active there"):
+        site.plan("acme")
+    site.datacenter.stores.datasets["pve3"].add("nvme/acme")
     site.admin("DELETE", f"/nodes/pve3/storage/{FAST}/content/{volume}")
     assert site.plan("acme").ledger.storages.keys() == {"tenantry-acme"}
+
+
+def test_a_volume_that_is_made_during_the_removal_keeps_its_storage(site):
+    storage = storage_of(site)
+    site.configure(volumeClasses={})
+    plan = site.plan("acme")
+    site.add_volume(FAST, "pve1", "pvc-late")
+    with site.no_writes(), pytest.raises(TenantryError, match="while it was being taken away"):
+        storage.delete(ignore_progress)
+    assert site.kind.leftovers(site.tenant("acme"), plan) == []
 
 
 def test_a_class_that_the_state_has_forgotten_is_a_leftover(site):

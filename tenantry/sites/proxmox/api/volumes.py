@@ -133,7 +133,7 @@ def withdrawn_volumes(
 ) -> dict[str, tuple[str, ...] | None]:
     """Lists the volumes of each storage that the ledger has and the files no longer give.
 
-    None stands for a storage that a host which is down may hold more of.
+    None stands for one that shows none, but could not be listed on every host that has it.
     """
     wanted = {access.storage_id(tenant.name, name) for name in stores_of(tenant)}
     listed: dict[str, tuple[str, ...] | None] = {}
@@ -141,31 +141,32 @@ def withdrawn_volumes(
         if (live := api.find(f"/storage/{storage}")) is None:
             listed[storage] = ()
             continue
-        found, hosts = contents(api, storage), enabled_hosts(live)
-        unseen = [host for host in found.hosts_offline if not hosts or host in hosts]
-        is_complete = found.is_shared or not unseen
+        found = contents(api, storage)
+        hosts = enabled_hosts(live) or {node["node"] for node in api.get("/nodes")}
+        is_complete = found.is_shared or hosts <= {*found.hosts_with_backing}
         listed[storage] = tuple(map(str, found.volumes)) if found.volumes or is_complete else None
     return listed
 
 
 def unwanted_storages(api: Proxmox, tenant: str, wanted: Collection[str]) -> list[str]:
-    """Lists the storages of volume classes that the tenant no longer has, but that its driver may still use.
+    """Lists the empty storages of classes that the tenant no longer has, but that its driver may still use.
 
     A state that was rebuilt after the class had left the files does not know them.
     """
     user = access.identity(tenant, "csi").user
     held = {row["path"].removeprefix("/storage/") for row in api.get("/access/acl") if row["ugid"] == user}
     classes = {each for each in held if access.is_storage_of(tenant, each)} - {access.storage_id(tenant)}
-    return sorted(classes - {*wanted})
+    return [each for each in sorted(classes - {*wanted}) if not contents(api, each).volumes]
 
 
 def kept_volumes(tenant: Tenant[ProxmoxSettings], last: SiteRecord | None, *, delete: bool) -> list[str]:
     """Lists the volumes that a destroyed tenant left in all its backing stores, and deletes them if asked."""
-    definitions: dict[str, Mapping[str, str]] = {
+    offered = {
         name: each.definition(tenant.name) for name, each in stores_offered(tenant.site, tenant.name).items()
     }
-    if last:
-        definitions |= {**({DEFAULT_CLASS: last.volumes} if last.volumes else {}), **last.volume_classes}
+    default = (last.volumes if last else None) or offered.get(DEFAULT_CLASS)
+    classes = last.volume_classes if last else offered
+    definitions = {**({DEFAULT_CLASS: default} if default else {}), **classes}
     if not definitions:
         return []
     api = Proxmox(login_for(tenant.site))

@@ -100,16 +100,19 @@ def _check_changes(before: Ledger, after: Ledger, snapshot: Snapshot) -> Iterato
                 "Put it back, and add the new store as a class of another name",
             )
     for storage in sorted(before.storages.keys() - after.storages.keys()):
-        name, volumes = storage.partition(".")[2] or DEFAULT_CLASS, snapshot.withdrawn_volumes.get(storage)
+        name, seen = storage.partition(".")[2] or DEFAULT_CLASS, snapshot.withdrawn_volumes.get(storage)
+        # A read-only token is shown no volume on a storage, but does see those that a VM has.
+        attached = sorted(each for config in snapshot.configs.values() for each in config.volumes_on(storage))
         problem = f"volume class {name} cannot be taken away"
-        if volumes is None:
-            yield failed("host-offline", f"{problem} while a host that may hold its volumes is offline")
-        elif volumes:
+        if volumes := seen or attached:
             listed = ", ".join(volumes[:_MOST_SHOWN]) + (" and more" if len(volumes) > _MOST_SHOWN else "")
             yield failed(
                 "cannot-change",
                 f"{problem}, since it holds {listed}; put it back until their PersistentVolumes are deleted",
             )
+        elif seen is None:
+            cause = f"a host that may hold its volumes is offline, or storage {storage} is not active there"
+            yield failed("host-offline", f"{problem} while {cause}")
 
 
 def check_existence(

@@ -29,7 +29,7 @@ class Storage(OnSite):
     hosts: list[str]
     owns_volumes: bool
     adopts_volumes: bool
-    volume_class: str = DEFAULT_CLASS
+    volume_class: str = Field(default=DEFAULT_CLASS, exclude_if=lambda name: name == DEFAULT_CLASS)
     unseen_hosts: list[str] = Field(default_factory=list)
     # The `nodes` that it last wrote, which tells them from an admin's.
     enabled_on: list[str] = Field(default_factory=list)
@@ -41,6 +41,11 @@ class Storage(OnSite):
     @property
     def _path(self) -> str:
         return f"/storage/{self.identifier}"
+
+    @property
+    def _has_live_tenant(self) -> bool:
+        """A new tenant's pool is made after its storages, and a destroy deletes it before them."""
+        return self.api.find("/pools", poolid=access.pool_id(self.tenant)) is not None
 
     def create(self, progress: Progress) -> Self:
         scan = volumes.scan_hosts(self.api, self.definition)
@@ -84,6 +89,11 @@ class Storage(OnSite):
         if live is None or backing_of(live) != backing_of(self.definition):
             return
         if kept := volumes.contents(self.api, self.identifier).volumes:
+            # The plan saw it empty, but its StorageClass lasted until late in the run.
+            if self.volume_class != DEFAULT_CLASS and self._has_live_tenant:
+                problem = f"Volume class {self.volume_class} got these volumes while it was being taken away"
+                remedy = "Put it back in fleet.yaml, run `up`, and delete their PersistentVolumes first."
+                raise TenantryError(bullet_list(f"{problem}. {remedy}", map(str, kept)))
             progress(bullet_list(f"{WARNING}These volumes stay in {backing_of(live)}:", map(str, kept)))
         self.api.remove(self._path)
 
@@ -172,7 +182,7 @@ class Storage(OnSite):
     def _predecessor_message(self) -> str:
         deleting = f"Delete them with `tenantry destroy {self.tenant} --delete-volumes`"
         # A live tenant may be given another class, and must not be told to destroy itself for that.
-        is_live = self.owns_volumes or self.api.find("/pools", poolid=access.pool_id(self.tenant)) is not None
+        is_live = self.owns_volumes or self._has_live_tenant
         return (
             f"{backing_of(self.definition)} holds a predecessor's volumes, which {self.tenant} could read. "
             f"{'Have the admin delete them' if is_live else deleting}, or hand them over with "
