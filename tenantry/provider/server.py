@@ -89,9 +89,12 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
     def Diff(self, request: Any) -> Any:
         before, inputs = _stored(request.urn, request.olds), wire.decode(request.news)
         before.check_change(inputs)
+        # It lacks the properties that are stored only when they are used.
         stored = before.model_dump()
         changed = [
-            name for name, value in inputs.items() if name not in before.advisory and value != stored[name]
+            name
+            for name, value in inputs.items()
+            if name not in before.advisory and value != stored.get(name)
         ]
         changed += before.outdated(inputs)
         return messages.DiffResponse(
