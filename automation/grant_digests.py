@@ -30,12 +30,15 @@ def digests_of(values: dict[str, str], fleet: Fleet, passphrase: SecretRef | Non
 
 
 def _key(fleet: Fleet, passphrase: SecretRef | None) -> bytes:
-    """Takes the first credential that can be read. Those that change least often come first."""
+    """Takes the first credential that can be read. Those that change least often come first.
+
+    The management kubeconfig is none of them, since it may be only a path, or name a plugin.
+    """
     file = fleet.file
     of_sites = (each for site in fleet.sites.values() for each in kind_of(site).credentials(site).secrets)
     for reference in (
         *(passphrase, file.sops and file.sops.age_key, file.backups.age_key, file.backups.passphrase),
-        *(file.management and file.management.kubeconfig, *of_sites),
+        *of_sites,
     ):
         with suppress(InputError):
             if reference:

@@ -6,7 +6,6 @@ from contextlib import suppress
 from tenantry.automation.engine.state.backend import backend_of
 from tenantry.clients import secrets, tenant_secrets
 from tenantry.clients.kubernetes.client import kubeconfig_of, login_secrets
-from tenantry.fleet.encoded_secrets import without_values
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.values import SecretRef
@@ -18,7 +17,8 @@ from tenantry.sites import kind_of
 class Redactor:
     """Replaces each secret that this process holds, and anything in the form of one, with "[secret]".
 
-    A tenant's own secrets are left to `tenant_secrets.concealer_of`, so that it cannot mask others' messages.
+    It serves every tenant, so it knows only the granted secrets, and only whole. The rest is left to
+    `tenant_secrets.concealer_of`, so that no tenant's secret masks a word in another's messages.
     """
 
     def __init__(self, fleet: Fleet) -> None:
@@ -41,12 +41,14 @@ class Redactor:
             values.add(_value_of(backend_of(fleet).passphrase))
         with suppress(InputError):
             values |= login_secrets(kubeconfig_of(fleet.file.management)) if fleet.file.management else set()
-        self._secrets, self._granted = values, tenant_secrets.readable_grants(fleet.file).values()
+        self._secrets = values | {
+            each.strip() for each in tenant_secrets.readable_grants(fleet.file).values()
+        }
         # A message should name a file as the repository has it, not by the exported copy that was read.
         self._export_prefix = f"{fleet.folder}/" if fleet.origin.home else None
 
     def __call__(self, text: str) -> str:
-        text = redact_secrets(without_values(self._granted, text), self._secrets)
+        text = redact_secrets(text, self._secrets)
         return text.replace(self._export_prefix, "") if self._export_prefix else text
 
 

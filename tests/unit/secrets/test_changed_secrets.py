@@ -40,8 +40,8 @@ def test_a_digest_cannot_be_made_without_one_of_the_runners_credentials(tmp_path
         monkeypatch.setenv("PASSPHRASE", passphrase)
         return grant_digests.digests_of({"a": "hunter2"}, fleet, SecretRef(env="PASSPHRASE"))
 
-    for name in ("MANAGEMENT_KUBECONFIG", "DC1_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("MANAGEMENT_KUBECONFIG", "a/path/is/no/secret")
+    monkeypatch.delenv("DC1_TOKEN", raising=False)
     assert digest("one") == digest("one") != digest("two")
     # With none, it takes a key that no other process has.
     without = digest("")

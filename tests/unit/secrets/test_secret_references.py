@@ -163,8 +163,12 @@ def test_a_tenants_process_gets_only_the_variables_of_the_secrets_that_it_uses(t
 
 def test_granted_secrets_and_the_age_key_are_redacted(tmp_path, monkeypatch, fleets_key):
     monkeypatch.setenv("HARBOR", "hunter2-hunter2")
-    shown = Redactor(loaded(tmp_path, {}, BOTH))(f"hunter2-hunter2 {fleets_key.text.split()[-1]}")
-    assert shown == "[secret] [secret]"
+    monkeypatch.setenv("USER_NAME", "acme")
+    grants = {"secrets": GRANTS["secrets"] | {"user": {"env": "USER_NAME", "tenants": []}}}
+    shown = Redactor(loaded(tmp_path, {}, BOTH | grants))(
+        f"acme hunter2-hunter2 {fleets_key.text.split()[-1]}"
+    )
+    assert shown == "acme [secret] [secret]"
 
 
 def test_a_pull_request_takes_grants_from_its_base_and_reads_no_secret(tmp_path, monkeypatch, fleets_key):
