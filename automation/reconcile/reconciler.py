@@ -256,14 +256,14 @@ class Reconciler:
         desired, stores, refresh = self.assessor.desired, self.assessor.stores, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), observed.drift if refresh else []
         before = record.applied
-        # Another secrets provider is another access, and the state must then be checked against it.
-        has_same_access = before and observed.inputs and before.inputs.access == observed.inputs.access
+        # Other files or another secrets provider need a look at the state, as for an add-on that is removed.
+        has_same_inputs = before and before.inputs == observed.inputs
         stored = runner.up(
             tenant,
             self.recorder,
             refresh=refresh,
             remake_lost=action is Action.REPLACE,
-            clean_stamp=before.stamp if before and has_same_access else "",
+            clean_stamp=before.stamp if before and has_same_inputs else "",
         )
         kubeconfig = (
             self._known_kubeconfig(record, stored)
