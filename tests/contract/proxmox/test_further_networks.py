@@ -49,3 +49,4 @@ def test_a_nic_that_is_taken_away_stays_filtered_until_it_is_unplugged(site):
     wanted.update(wanted.read(), ignore_progress)
     assert wanted.read() == wanted
     assert site.datacenter.firewalls[101010].ipsets["ipfilter-net1"] == ["192.0.2.0"]
+    assert "further_sources" not in wanted.read().model_dump()

@@ -33,7 +33,7 @@ class Firewall(OnSite):
     options: dict[str, str]
     sources: list[str]
     rules: list[dict[str, str]]
-    further_sources: dict[str, list[str]] = Field(default_factory=dict)
+    further_sources: dict[str, list[str]] = Field(default_factory=dict, exclude_if=lambda sets: not sets)
 
     @property
     def identifier(self) -> str:
