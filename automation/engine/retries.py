@@ -16,16 +16,11 @@ from tenantry.sites import kind_of
 T = TypeVar("T")
 
 _RETRIES = 2
-# Helm cannot uninstall these releases as they are. A run that trusted its state has not readied them.
-_MENDED_BY_THE_NEXT_ATTEMPT = (
-    r"uninstall: Release not loaded: \S+: release: not found",
-    r"failed to delete release: ",
-)
 
 
 def is_transient(tenant: Tenant[SiteSettings], errors: Sequence[str]) -> bool:
-    """Says whether every one of a run's errors is expected to pass."""
-    patterns = [*kind_of(tenant.site).transient_failures, *_MENDED_BY_THE_NEXT_ATTEMPT]
+    """Says whether the tenant's kind of site expects every one of a run's errors to pass."""
+    patterns = kind_of(tenant.site).transient_failures
     return bool(errors) and all(any(re.search(each, error) for each in patterns) for error in errors)
 
 
