@@ -167,10 +167,7 @@ def _tried(
             "the Image Factory's image": node.installed.schematic
             != machine_config.schematic_of(plan, machine).id,
         }
-        lines, reboots = (
-            list(map(conceal, changes(node.config, wanted))),
-            [key for key in causes if causes[key]],
-        )
+        lines, reboots = changes(node.config, wanted, conceal), [key for key in causes if causes[key]]
         nodes.append(NodeChange(node.name, str(node.address), machine.pool, lines, reboots))
     return Proposal(text, found, [] if found else nodes)
 

@@ -27,6 +27,7 @@ def assert_revoked(site, leaked):
     )
     assert "logged in" in refused.stderr or "provide credentials" in refused.stderr
     talosconfig = as_leaked(site, "talosconfig", leaked["talosconfig"])
+    (site.root / "acme.talosconfig").unlink(missing_ok=True)
     for node in site.cluster("acme").nodes().values():
         (address,) = (each["address"] for each in node["status"]["addresses"] if each["type"] == "InternalIP")
         target = "-e", address, "-n", address
@@ -67,6 +68,7 @@ def test_leaked_certificates_are_revoked_in_spite_of_kills_and_stay_so_after_a_r
 
     shutil.rmtree(site.root / "run/state/.pulumi/stacks")
     assert "rotation.backup" in site.tenantry("recover", "acme").stdout
+    leaked = {kind: site.tenantry(kind, "acme").stdout for kind in leaked}
     assert "acme: rotated" in site.tenantry("rotate", "--ca", "acme", "--yes").stdout
     site.tenantry("restore", "acme", "--from", backup, "--yes", "--force")
     assert_revoked(site, leaked)

@@ -30,20 +30,20 @@ def rotate(names: tuple[str, ...], cas: bool, folder: Path, parallel: int, as_js
     With --ca, every kubeconfig and talosconfig that was issued so far stops working.
     """
     fleet = load_fleet(folder)
-    if cas:
-        chosen, settings = _with_cas(fleet, names)
-    else:
-        chosen, settings = _with_tokens(fleet, names), {ROTATE_VARIABLE: "1"}
-    assessor = single_pass.assessor_for(fleet, settings)
-    if not yes and (pending := [name for name in chosen if _may_have_changes(assessor, name)]):
-        raise InputError(
-            f"This would also apply any changes that are pending for {', '.join(pending)}. "
-            "See `tenantry preview`, then run `tenantry up` first, or add --yes."
+    chosen, runs = _with_cas(fleet, names) if cas else (_with_tokens(fleet, names), [{ROTATE_VARIABLE: "1"}])
+    for settings in runs:
+        assessor = single_pass.assessor_for(fleet, settings)
+        if not yes and (pending := [name for name in chosen if _may_have_changes(assessor, name)]):
+            raise InputError(
+                f"This would also apply any changes that are pending for {', '.join(pending)}. "
+                "See `tenantry preview`, then run `tenantry up` first, or add --yes."
+            )
+        outcomes = single_pass.reconcile_all(
+            assessor, chosen, Request(manual=True, named=bool(names), always_run=True), parallel
         )
-    outcomes = single_pass.reconcile_all(
-        assessor, chosen, Request(manual=True, named=bool(names), always_run=True), parallel
-    )
-    rotated = {each.tenant for each in outcomes if each.result and each.result.run and not each.error}
+        rotated = {each.tenant for each in outcomes if each.result and each.result.run and not each.error}
+        if len(rotated) < len(outcomes):
+            break
     if as_json:
         terminal.show_json(
             {"tenants": [each.as_json() | {"rotated": each.tenant in rotated} for each in outcomes]}
@@ -73,8 +73,8 @@ def _with_tokens(fleet: Fleet, names: Sequence[str]) -> list[str]:
     return chosen
 
 
-def _with_cas(fleet: Fleet, names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Returns the one tenant, and the settings of a run that begins a rotation or finishes the last."""
+def _with_cas(fleet: Fleet, names: Sequence[str]) -> tuple[list[str], list[dict[str, str]]]:
+    """Returns the one tenant, and the settings of each run that it takes to give it new CAs."""
     if len(names) != 1:
         raise InputError("--ca locks out everyone who holds a certificate, so it takes exactly one tenant.")
     name, runner = names[0], batch.runner_for(fleet)
@@ -86,12 +86,12 @@ def _with_cas(fleet: Fleet, names: Sequence[str]) -> tuple[list[str], dict[str, 
             f"{runner.backend} holds no cluster of {name}. "
             f"If it is live and its state is lost, run: tenantry recover {name}"
         )
+    request = {ROTATE_CA_VARIABLE: uuid.uuid4().hex[:12]}
+    # Finishing is not enough: a certificate of that rotation's CAs may be the one that has leaked.
     if stored.secrets.former:
-        terminal.say(
-            f"Finishing the rotation that an earlier run of {name} began. For another, run this again."
-        )
-        return [name], {}
-    return [name], {ROTATE_CA_VARIABLE: uuid.uuid4().hex[:12]}
+        terminal.say(f"Finishing the rotation that an earlier run of {name} began, and then making new CAs.")
+        return [name], [{}, request]
+    return [name], [request]
 
 
 def _may_have_changes(assessor: Assessor, name: str) -> bool:

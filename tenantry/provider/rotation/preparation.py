@@ -36,7 +36,7 @@ def require_ready(
             node.stage()
             config = LiveConfig(node.config())
             if not all(_has_only_these(secrets, config, each) for each in (TALOS, KUBERNETES)):
-                return f"{name} has other CAs than the state: a rotation has not ended, or a patch adds them"
+                return f"{name} has other CAs than the state: a rotation has not ended, or a patch keeps them"
             if config.is_control_plane:
                 if not node.etcd().healthy:
                     return f"etcd on {name} is not healthy"

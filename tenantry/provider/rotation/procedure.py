@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.talos.pki import KUBERNETES, TALOS, ClusterSecrets
-from tenantry.clients.waiting import TemporaryError, refuse_if_cancelled
+from tenantry.clients.waiting import WARNING, TemporaryError, refuse_if_cancelled
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.provider.rollout.environment import Environment
@@ -68,6 +69,7 @@ class Rotation:
                     self._advance(group, authority, phase)
         with self._api(self._staying[0], self._new) as api:
             restart_system_pods(self._steps, api, self._new)
+        self._warn_of_other_cas()
 
     def skip_to_the_end(self) -> None:
         """Gives each node only the new CAs, for a restore. There is no cluster to keep running."""
@@ -154,6 +156,21 @@ class Rotation:
             # The readiness gate names one that stays away.
             with suppress(TenantryError):
                 self._steps.wait_briefly(PATIENCE_SECONDS, silent)
+
+    def _warn_of_other_cas(self) -> None:
+        """Whoever had a talosconfig could add a CA of their own. So can a patch, which is why it stays."""
+
+        def accepts_others(each: Participant) -> bool:
+            config = LiveConfig(self._steps.retry(f"{each.node.name} did not answer", each.node.config))
+            return any(config.accepted(authority) for authority in (TALOS, KUBERNETES))
+
+        wanted = [each for each in (*self._members, *self._workers) if each.is_wanted]
+        self._steps.reset_deadline()
+        if found := list(compress(wanted, self._steps.in_parallel(accepts_others, wanted))):
+            self._steps.progress(
+                f"{WARNING}these nodes accept further CAs: {', '.join(each.node.name for each in found)}. "
+                "Unless a patch sets `acceptedCAs`, someone has added them, and `up --refresh` removes them"
+            )
 
     def _api(self, member: TalosNode, secrets: ClusterSecrets) -> NodeAdmin:
         return self._environment.kubernetes(secrets, f"https://{member.address}:{API_PORT}")

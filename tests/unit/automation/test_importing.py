@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from tenantry.automation.importing import hand_made, obstacles, procedure
+from tenantry.automation.importing.changes import changes
 from tenantry.automation.importing.configs import Config
 from tenantry.automation.importing.hand_made import HandMadeCluster, HandMadeNode
 from tenantry.clients.talos import talosctl
@@ -222,7 +223,7 @@ def test_a_secret_in_a_config_reaches_neither_the_file_nor_the_screen(by_hand, m
     assert other_changes(kept := made.drafted(top=granted)) == set()
     monkeypatch.setenv("LOGIN", "another-password")
     mistaken = made.drafted(top=granted)
-    assert mistaken.nodes[0].settings[-1].endswith("auth.password: (secret) -> (secret)")
+    assert mistaken.nodes[0].settings[-1].endswith("auth.password: (hidden) -> (hidden)")
     assert PASSWORD not in str([refused, kept, mistaken]) and "another-password" not in str(mistaken)
 
 
@@ -284,3 +285,13 @@ def test_a_file_without_the_keys_is_refused_without_being_quoted(by_hand, tmp_pa
 def test_a_gateway_is_in_the_subnet_and_no_machine(by_hand, gateway, reason):
     with pytest.raises(InputError, match=reason):
         by_hand().fleet(gateway=gateway)
+
+
+def test_a_live_value_is_not_shown_where_a_secret_may_be_or_will_be():
+    live = Config({"machine": {"files": [{"content": "bare"}], "sysctls": {"a": "former", "b": "1"}}}, {})
+    wanted = Config({"machine": {"sysctls": {"a": "granted", "b": "2"}}}, {})
+    assert changes(live, wanted, lambda text: text.replace("granted", "[secret]")) == [
+        "- machine.files: (hidden)",
+        "~ machine.sysctls.a: (hidden) -> (hidden)",
+        '~ machine.sysctls.b: "1" -> "2"',
+    ]

@@ -143,6 +143,18 @@ def test_a_static_machine_that_is_removed_meanwhile_is_still_reset(stack, cluste
     assert_replaced(stack)
 
 
+def test_a_ca_that_someone_has_added_is_named_and_a_refresh_removes_it(stack, cluster, running):
+    running(SMALL)
+    worker = cluster.machine("acme-general-1")
+    worker.apply_in_place(
+        worker.config | {"cluster": worker.config["cluster"] | {"acceptedCAs": [{"crt": "b3du"}]}}
+    )
+    stack.up(rotate_ca="1")
+    assert any("these nodes accept further CAs: acme-general-1." in each for each in stack.progress)
+    stack.up(refresh=True)
+    assert "acceptedCAs" not in worker.config["cluster"]
+
+
 def test_a_state_from_before_is_refused(stack, running):
     running(SMALL)
     earlier = dict(stack.state)
