@@ -127,7 +127,7 @@ class Recorder:
         self.listener.began(action, cause)
 
     def _diagnostic(self, event: DiagnosticEvent) -> None:
-        text = _PREAMBLES.sub("", self.conceal(_COLOURS.sub("", event.message))).strip()
+        text = _PREAMBLES.sub("", _COLOURS.sub("", event.message)).strip()
         if (
             not text
             or event.severity == "debug"
@@ -140,6 +140,8 @@ class Recorder:
             return
         if _PENDING in text:
             text = "the state has operations pending: a run is under way, or was killed. `up` picks them up"
+        # Only now, since a tenant could choose a secret that hides an effect from the preview.
+        text = self.conceal(text)
         if event.urn and not (event.ephemeral or _NEEDS_NO_LABEL.search(event.urn)):
             resource_type, name = _type_and_name(event.urn)
             text = f"{resource_type.label} {name}: {text}"
