@@ -63,8 +63,8 @@ def _by_settings(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:
         if patch.at(place := ("machine", "registries", "mirrors", registry)):
             yield patch.finding(place, "Talos uses this registry's `registryMirrors` instead; keep one")
     for registry in settings.registries:
-        if patch.at(place := ("machine", "registries", "config", registry, "auth")):
-            yield patch.finding(place, "Talos uses this registry's login in `registries` instead; keep one")
+        if patch.at(login := ("machine", "registries", "config", registry, "auth")):
+            yield patch.finding(login, "Talos uses this registry's login in `registries` instead; keep one")
 
 
 def _missing_disks(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:

@@ -47,5 +47,5 @@ def written_patches(tenant: Tenant[Any]) -> Iterator[WrittenPatch]:
         yield WrittenPatch(patch, tenant.document, ("patches", index), tenant.pools, is_a_default=False)
     for name, pool in tenant.pools.items():
         for index, patch in enumerate(pool.patches):
-            place = (*location_of(name), "patches", index)
+            place: Location = (*location_of(name), "patches", index)
             yield WrittenPatch(patch, tenant.document, place, {name: pool}, is_a_default=False)

@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 import re
 import textwrap
+from typing import Any
 
 import yaml
 from aiohttp import web
@@ -62,16 +63,18 @@ def application(
     return app
 
 
-def _customization_in(schematic: object) -> tuple[list[str], list[str]]:
+def _customization_in(schematic: Any) -> tuple[list[str], list[str]]:
     """Returns the kernel arguments and the extensions."""
-    match schematic:
-        case {"customization": {**fields}, **more} if not more:
-            arguments = fields.pop("extraKernelArgs", [])
-            system = fields.pop("systemExtensions", {})
-            extensions = system.pop("officialExtensions", [])
-            if not (fields or system):
-                return arguments, extensions
-    raise ValueError("the schematic has a field that is not known")
+    customization = _only(schematic, "customization").get("customization", {})
+    fields = _only(customization, "extraKernelArgs", "systemExtensions")
+    system = _only(fields.get("systemExtensions", {}), "officialExtensions")
+    return fields.get("extraKernelArgs", []), system.get("officialExtensions", [])
+
+
+def _only(value: Any, *keys: str) -> dict[str, Any]:
+    if not isinstance(value, dict) or value.keys() - {*keys}:
+        raise ValueError("the schematic has a field that is not known")
+    return value
 
 
 def _canonical(arguments: list[str], extensions: list[str]) -> str:
