@@ -94,7 +94,8 @@ def test_init_overwrites_nothing(repository):
         ({"a": {"id": 1, "site": "dc1"}, "b": {"id": 3, "site": "dc1"}}, {}, 4),
         ({"broken": b"id: 7\npools: ["}, {}, 8),
         ({"a": {"id": 255, "site": "dc1"}}, {}, 1),
-        ({}, {"network": {"cidr": "127.64.0.0/24", "prefix": 27, "gateway": "127.64.0.40"}}, 2),
+        ({}, {"network": {"cidr": "127.64.0.0/24", "prefix": 27, "gateway": "127.64.0.40"}}, 1),
+        ({}, {"endpoint": "https://127.64.1.40:1"}, 2),
         ({"a": {"id": 1, "site": "dc1"}}, {"tenants": {"a": {"network": {"vlan": 1002}}}}, 3),
     ],
 )
