@@ -65,3 +65,13 @@ class WindowedRunner(FakeRunner):
         stack = super().up(tenant, recorder, **options)
         state.rolled_out = state.asked
         return stack
+
+
+def use_windows(sim):
+    """Gives a simulation this runner, and `states`, which has each tenant's `WindowedState`."""
+    sim.states, fake = {}, sim.make_runner
+
+    def make_runner(fleet):
+        return WindowedRunner(fleet, fake(fleet).backend, None, {}, world=sim.world, states=sim.states)
+
+    sim.make_runner = make_runner

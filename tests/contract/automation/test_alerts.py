@@ -13,6 +13,7 @@ from tests.support.controller import serving
 from tests.support.prometheus import ALERTS, Prometheus, alert_names, find_promtool
 from tests.support.simulation import SITES, simulating
 from tests.support.site import run
+from tests.support.windowed_runner import use_windows
 
 
 @pytest.fixture(scope="session")
@@ -63,7 +64,11 @@ def test_the_rules_are_valid_and_each_is_seen_to_fire_here(promtool):
 
 def test_every_metric_passes_the_linter(promtool, sim, api_of):
     sim.fleet["backups"] = {"folder": "backups", "every": "1d"}
+    sim.settings["windows"] = ["Tue 02:00-05:00 UTC"]
+    use_windows(sim)
     api = api_of(sim.start("acme"))
+    sim.tenants["acme"] |= {"talos": "1.12.7", "tags": {"owner": 'a "b" \\'}}
+    sim.push()
     api.webhook()
     sim.sweep()
     metrics = api.ask("/metrics").text

@@ -14,7 +14,7 @@ from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import Reconciler
 from tenantry.clients.waiting import TemporaryError
-from tests.support.windowed_runner import WindowedRunner
+from tests.support.windowed_runner import use_windows
 
 OLD, NEW = "1.12.6", "1.12.7"
 TUESDAY, THURSDAY = "Tue 02:00-05:00 Europe/Berlin", "Thu 02:00-05:00 Europe/Berlin"
@@ -23,12 +23,7 @@ OPENS, CLOSES, REOPENS = (datetime(2026, 1, day, hour, tzinfo=UTC) for day, hour
 
 @pytest.fixture
 def sim(sim):
-    sim.states, fake = {}, sim.make_runner
-
-    def make_runner(fleet):
-        return WindowedRunner(fleet, fake(fleet).backend, None, {}, world=sim.world, states=sim.states)
-
-    sim.make_runner = make_runner
+    use_windows(sim)
     sim.settings |= {"windows": [TUESDAY], "namespace": "tenantry"}
     sim.settings["intervals"] |= {"refresh": "365d", "lease": "999d"}
     return sim
