@@ -64,7 +64,7 @@ def make_by_hand(site, folder, member, worker):
     login = secrets.kubeconfig("homelab", f"https://{member}:6443", "admin", ["system:masters"], expires)
     (folder / "kubeconfig").write_text(login)
     cluster = Cluster(site, folder / "kubeconfig")
-    eventually(lambda: cluster.kubectl("get", "nodes", expect=None).stdout.count(" Ready ") == 2)
+    eventually(lambda: cluster.kubectl("get", "nodes", "-l=rack", expect=None).stdout.count(" Ready ") == 2)
     return cluster
 
 
