@@ -102,7 +102,9 @@ def an_outdated_state_is_rebuilt_with_nothing_left_to_change(site, outdated):
 
 def each_node_loses_a_nic_and_a_device_in_one_power_cycle(site):
     write(site, db={})
-    assert "would be dropped" in site.tenantry("up", expect="failure").stderr
+    with site.no_writes():
+        refused = site.tenantry("up", expect="failure")
+    assert "would be dropped" in refused.stdout + refused.stderr
     write(site, db={"disks": [{**DATA, "size": "60Gi"}]}, gpu={**GPU, "pci": [], "networks": []})
     assert sorted(power_cycles_of_up(site)) == [101010, 101011]
     vms = site.vms("acme")
