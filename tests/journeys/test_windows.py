@@ -16,13 +16,19 @@ def test_disruptive_changes_wait_for_the_window_and_the_rest_do_not(site):
     records, secret = site.root / "window-records", site.root / "window-secret"
     secret.write_text("planted-first-0123456789")
     with site.editing() as fleet:
-        fleet["runner"] = {"windows": [f"{day:%a} 02:00-05:00 UTC"], "folder": str(records)}
+        fleet["runner"] = {"folder": str(records)}
         fleet.setdefault("defaults", {})["kubernetes"] = "1.34.4"
         fleet["secrets"] = {"token": {"file": str(secret), "tenants": ["acme"]}}
     patches = [{"machine": {"env": {"TOKEN": {"$secret": "token"}}}}]
     fields = {"id": 1, "ccm": False, "kubernetes": "1.34.3", "tags": {"owner": "pay ments"}}
     site.write_tenant("acme", **fields, pools={"general": {"count": 1, "patches": patches}})
     site.tenantry("up")
+    assert "in_force" not in site.exported_state("acme")
+    with site.editing() as fleet:
+        fleet["runner"]["windows"] = [f"{day:%a} 02:00-05:00 UTC"]
+    # Pulumi keeps a new input even of a resource that it does not update.
+    assert "acme: ready (no changes" in site.tenantry("up").stdout
+    assert "in_force" in site.exported_state("acme")
     acme = site.cluster("acme")
     boots = node_info(acme, "bootID")
 
