@@ -171,9 +171,11 @@ def edits_take_effect(site, acme, bob):
 
 
 def a_rebuilt_state_knows_which_nulls_are_installed(site):
+    site.tenantry("backup")
     with site.editing("tenants/acme.yaml") as file:
         file["addOns"][LONG_NAME]["values"] = {"greeting": None}
-    run("pulumi", "stack", "rm", "organization/tenantry/acme", "--force", "--yes", env=site.env)
+    for path in site.root.glob("run/state/.pulumi/stacks/tenantry/acme.json*"):
+        path.unlink()
     site.tenantry("recover", "acme")
     assert site.changes("preview") == [f"update Release {LONG_NAME}"]
 
