@@ -4,7 +4,7 @@ Models and plans keep each reference as the mapping that the file has. Only the 
 put values in their place.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
@@ -19,18 +19,34 @@ def is_reference(value: object) -> bool:
     return isinstance(value, dict) and KEY in value
 
 
-def references_in(data: object, at: Location = ()) -> Iterator[tuple[Location, dict[str, Any]]]:
+def references_in(data: object) -> Iterator[tuple[Location, dict[str, Any]]]:
     """Yields each reference in plain data or in a model, with its location."""
-    if isinstance(data, dict) and KEY in data:
-        yield at, data
-    elif isinstance(data, BaseModel):
-        for name, field in type(data).model_fields.items():
-            if name in data.model_fields_set:
-                yield from references_in(getattr(data, name), (*at, field.alias or name))
-    elif isinstance(data, Mapping | list | tuple):
-        for step, value in data.items() if isinstance(data, Mapping) else enumerate(data):
-            if not isinstance(value, str):
-                yield from references_in(value, (*at, step))
+    # The ids of the values that have none. Aliases may repeat one many times, and `data` keeps them alive.
+    searched: set[int] = set()
+
+    def search(value: object, at: Location) -> Iterator[tuple[Location, dict[str, Any]]]:
+        if isinstance(value, dict) and KEY in value:
+            yield at, value
+            return
+        has_none = True
+        for step, child in _children_of(value):
+            if id(child) not in searched and not isinstance(child, str):
+                for found in search(child, (*at, step)):
+                    has_none = False
+                    yield found
+        if has_none:
+            searched.add(id(value))
+
+    return search(data, ())
+
+
+def _children_of(data: object) -> Iterable[tuple[Any, object]]:
+    if isinstance(data, BaseModel):
+        fields, given = type(data).model_fields.items(), data.model_fields_set
+        return [(field.alias or name, getattr(data, name)) for name, field in fields if name in given]
+    if isinstance(data, Mapping):
+        return data.items()
+    return enumerate(data) if isinstance(data, list | tuple) else ()
 
 
 def names_in(data: object) -> set[str]:
