@@ -54,6 +54,6 @@ def test_one_that_cannot_be_stored_is_a_warning(tmp_path, monkeypatch):
     blocked.touch()
     monkeypatch.setattr(post_mortems, "sources_for", lambda *_: {})
     runner, notes = SimpleNamespace(fleet=load_fleet(fleets.write(tmp_path))), []
-    tenant, machine = SimpleNamespace(name="acme"), SimpleNamespace(name="acme-cp-1")
+    tenant, machine = runner.fleet.tenant("acme"), SimpleNamespace(name="acme-cp-1")
     assert post_mortems.save(runner, tenant, None, machine, notes.append) == ""
     assert notes[0].startswith("warning: no post-mortem of acme-cp-1 was saved: Cannot write")
