@@ -1,8 +1,7 @@
 """Pools get their hardware through the real plugin: when they are made, and node by node afterwards."""
 
-import json
-
 import pytest
+import yaml
 
 from tenantry.sites.proxmox.plan.snapshot import properties
 from tests.support.site import commands_in, failed
@@ -58,8 +57,8 @@ def power_cycles_of_up(site):
 
 
 def volume_phase(site, slot, name):
-    found = site.talosctl("acme", site.address(1, slot), "get", "volumestatus", f"u-{name}", "-o", "json")
-    return json.loads(found.stdout)["spec"]["phase"]
+    listed = site.talosctl("acme", site.address(1, slot), "get", "volumestatus", "-o", "yaml").stdout
+    return {each["metadata"]["id"]: each["spec"]["phase"] for each in yaml.safe_load_all(listed)}[f"u-{name}"]
 
 
 def nothing_changes(site):
