@@ -337,7 +337,8 @@ def _decide_waiting(
         remedy = f"`tenantry up {record.tenant}` says why, or makes it again"
         return NoAction("Missing", f"Its site has no record of it. {remedy}.")
     if _is_blocked(observed, inputs):
-        return None if request.manual else _while_blocked(observed, inputs)
+        # Starting a machine takes no run, and one that was killed may have left it off.
+        return None if request.manual else _decide_start(observed) or at_rest(observed)
     if not request.named and observed.is_due_in_waves and record.tenant not in observed.wave().admitted:
         if failed := observed.wave().failed:
             return NoAction(
@@ -353,12 +354,6 @@ def _is_blocked(observed: ObservedTenant, inputs: Inputs) -> bool:
     if observed.may_disrupt or not (deferred and deferred.blocked_goal):
         return False
     return (deferred.blocked_goal, deferred.blocked_at) == (inputs.whole, observed.last_write)
-
-
-def _while_blocked(observed: ObservedTenant, inputs: Inputs) -> PlannedAction | NoAction:
-    """Starts stopped machines, which takes no run. One that was killed may have left a machine off."""
-    healing = _decide_healing(observed, inputs)
-    return healing if healing and healing.action is Action.START else at_rest(observed)
 
 
 def at_rest(observed: ObservedTenant) -> NoAction:
@@ -394,15 +389,19 @@ def _decide_healing(observed: ObservedTenant, inputs: Inputs) -> PlannedAction |
     # That fails while a node is down. Healing then goes ahead if it finds the nodes as they were.
     has_failed = applied and applied.nodes_digest and attempt and attempt.ok is False
     is_settled = is_settled and (has_failed or not observed.state_was_written)
-    if is_settled and observed.healing.start:
-        return PlannedAction(
-            Action.START, f"{', '.join(observed.healing.start)} was stopped", is_maintenance=True
-        )
+    if is_settled and (start := _decide_start(observed)):
+        return start
     if node := observed.healing.replace:
         if observed.site and observed.site.machines.get(node) == "gone":
             return PlannedAction(Action.REPLACE, f"the VM of {node} is gone", is_maintenance=True)
         if is_settled:
             return PlannedAction(Action.REPLACE, f"{node} has long not been Ready", is_maintenance=True)
+    return None
+
+
+def _decide_start(observed: ObservedTenant) -> PlannedAction | None:
+    if nodes := observed.healing.start:
+        return PlannedAction(Action.START, f"{', '.join(nodes)} was stopped", is_maintenance=True)
     return None
 
 

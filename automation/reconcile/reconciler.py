@@ -203,7 +203,9 @@ class Reconciler:
             return record.with_fields(backed_up=self._clock.now())
         if action is Action.START:
             # Another run may have stopped it on purpose, and only a folder's stamp is always fresh.
-            if runner.backend.folder is None or observed.state_was_written:
+            # A tenant of which nothing can be applied has not been written since that was found.
+            is_blocked = record.deferred is not None and bool(record.deferred.blocked_goal)
+            if not is_blocked and (runner.backend.folder is None or observed.state_was_written):
                 _require_same_nodes(record, runner.stored(fleet.tenant(name)))
             for node in observed.healing.start:
                 dependencies.start_machine(fleet.tenant(name), node)

@@ -1,6 +1,7 @@
 """What the controller does about a tenant's windows. The clock starts on a Monday, at 12:00 UTC."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -14,6 +15,7 @@ from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import Reconciler
 from tenantry.clients.waiting import TemporaryError
+from tenantry.sites.state import SiteState
 from tests.support.windowed_runner import use_windows
 
 OLD, NEW = "1.12.6", "1.12.7"
@@ -158,6 +160,9 @@ def test_an_upgrade_that_failed_goes_on_in_the_next_window_and_only_machines_are
     go_to(sim, OPENS)
     sim.world.errors.clear()
     sim.take_calls()
+    # The run that failed has written the state.
+    sim.world.stacks["acme"] = replace(sim.world.stacks["acme"], on_site=SiteState("half upgraded"))
+    replica.controller.assessor.desired.runner.backend.checkpoints_of("acme")[0].write_text("half upgraded")
     go_to(sim, CLOSES, then=130)
     assert replica.outcomes("acme")[-2:] == ["failed", "stopped"]
     assert replica.states() == {"acme": "Failed"}
