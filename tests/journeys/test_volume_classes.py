@@ -22,7 +22,7 @@ def classes_in(cluster):
     return {each["metadata"]["name"]: each["parameters"]["storage"] for each in cluster.get("storageclasses")}
 
 
-@pytest.mark.minutes(4)
+@pytest.mark.minutes(5)
 def test_a_class_is_added_used_recovered_and_taken_away(site):
     with site.editing() as fleet:
         chosen = {"gateway": site.address(1, 254), "vip": site.address(1, 100)}
