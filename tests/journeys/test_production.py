@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from tests.support.site import REPOSITORY, failed
+from tests.support.site import REPOSITORY, commands_in, failed
 
 EXAMPLE = REPOSITORY / "examples/production/stacks"
 DEV, PROD = "payments-dev", "payments-prod"
@@ -21,6 +21,8 @@ def test_two_tenants_come_from_one_profile_and_are_upgraded_inside_a_window(site
     (temporary := tmp_path / "temporary").mkdir()
     site.env |= {**PLANTED, "TMPDIR": str(temporary)}
     the_example_is_moved_to_the_sandbox(site)
+    # The second bridge and the GPU take rights that a site has only once it uses them.
+    site.sandbox.as_root(commands_in(site.tenantry("preview", PROD, expect=1).stderr))
     site.tenantry("preview")
     site.tenantry("up")
     clusters = {name: site.cluster(name) for name in (DEV, PROD)}
