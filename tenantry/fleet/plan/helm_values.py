@@ -5,6 +5,7 @@ takes a few keys and strings for marks of its own. Such values are therefore *em
 the defaults of a copy of the chart. All other values are *sent* as the release's input, as they always were.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -28,6 +29,8 @@ _UNKNOWNS = frozenset(
         "e48ece36-62e2-4504-bad9-02848725956a",
     }
 )
+# The plugin logs the values by reading their JSON as YAML, and fails if that has one of these.
+_UNPRINTABLE = re.compile(r"[\x7f-\x84\x86-\x9f\ufffe\uffff]")
 # The plugin finds changes by a strategic merge patch, which obeys these keys, except inside lists.
 _DIRECTIVES = ("$patch", "$retainKeys", "$setElementOrder", "$deleteFromPrimitiveList")
 
@@ -89,16 +92,18 @@ def _is_mapping(value: Any) -> bool:
 
 
 def _is_embedded(key: str, value: Any) -> bool:
-    if value is None or key == _SIGNATURE_KEY or key.startswith(_DIRECTIVES):
+    if value is None or not _key_survives(key) or key.startswith(_DIRECTIVES):
         return True
     return not _is_mapping(value) and not _survives(value)
 
 
+def _key_survives(key: str) -> bool:
+    return key != _SIGNATURE_KEY and not _UNPRINTABLE.search(key)
+
+
 def _survives(value: Any) -> bool:
     if isinstance(value, Mapping):
-        return _SIGNATURE_KEY not in value and all(
-            each is not None and _survives(each) for each in value.values()
-        )
+        return all(_key_survives(key) and each is not None and _survives(each) for key, each in value.items())
     if isinstance(value, list | tuple):
         return all(map(_survives, value))
-    return value not in _UNKNOWNS
+    return not isinstance(value, str) or not (value in _UNKNOWNS or _UNPRINTABLE.search(value))
