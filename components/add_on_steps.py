@@ -65,6 +65,7 @@ class AddOnSteps:
     def watch(self, wanted: Installation, release: Release, prepared: DependsOn) -> None:
         """Says what holds the release up while Helm waits for it. Helm says only that its time ran out."""
         pause = min(max(self.helm_timeout / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        progress = checks.progress_of(self.cluster)
 
         def look(kubeconfig: str) -> list[str]:
             with suppress(TenantryError), PlainObjects(kubeconfig) as api:
@@ -79,10 +80,11 @@ class AddOnSteps:
                 is_late = time.monotonic() > late
                 if problems and (problems, is_late) != last and not ended.done():
                     last = problems, is_late
+                    # A message on the release itself would wait for its URN, which comes only at the end.
                     if is_late:
-                        pulumi.log.warn(bullet_list(NOT_STARTED, problems), release)
+                        pulumi.log.warn(bullet_list(f"Release {wanted.name}: {NOT_STARTED}", problems))
                     else:
-                        pulumi.log.info(f"waiting for {wanted.name}: {problems[0]}", release, ephemeral=True)
+                        progress(f"waiting for {wanted.name}: {problems[0]}")
             ended.exception()  # The release reports its own failure.
 
         if checks.are_due():
