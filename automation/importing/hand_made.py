@@ -55,7 +55,7 @@ def read_secrets(path: Path) -> ClusterSecrets:
         secrets.node("trial", "")  # which signs a certificate
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (yaml.YAMLError, InputError, LookupError, TypeError, ValueError):  # these may quote a key
+    except (yaml.YAMLError, LookupError, TypeError, ValueError):  # these may quote a key
         raise InputError(
             f"{path} does not hold a cluster's CAs with their keys. Give --secrets the secrets.yaml of "
             "`talosctl gen secrets`, or a control-plane node's config. If it is encrypted, decrypt it."

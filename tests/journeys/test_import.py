@@ -81,7 +81,7 @@ def identities(cluster):
 
 @pytest.mark.long
 @pytest.mark.minutes(3)
-def test_a_hand_made_cluster_is_managed_with_no_reset_no_reboot_and_no_new_ca(site, tmp_path):
+def test_a_hand_made_cluster_is_managed_with_no_reset_no_reboot_and_no_new_ca(site, programs, tmp_path):
     member, worker, file = site.address(5, 10), site.address(5, 20), site.fleet / "tenants/acme.yaml"
     by_hand = make_by_hand(site, tmp_path, member, worker)
     before, token = identities(by_hand), by_hand.kubectl("create", "token", "default").stdout

@@ -1,3 +1,4 @@
+import os
 import re
 from dataclasses import asdict
 from functools import partial
@@ -81,6 +82,7 @@ def talos(
         own.spec.site if own else fleet.site_name(site or next(iter(sites_naming(name, fleet.sites)), None))
     )
     runner = batch.runner_for(fleet)
+    os.environ.update(runner.tools.environment())  # talosctl is needed before Pulumi is
     secrets = hand_made.read_secrets(secrets_file)
     if procedure.is_imported(name, runner.stored(own or fleet.stand_in(name, site, 1)), secrets):
         if own is None:

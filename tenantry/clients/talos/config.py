@@ -64,11 +64,11 @@ def new_secrets(contract: str) -> ClusterSecrets:
 
 
 def secrets_in(control_plane_config: str) -> ClusterSecrets:
-    """Returns the secrets that a control-plane node's config was made from."""
+    """Returns the secrets that a control-plane node's config was made from, or raises ValueError."""
     source = FileArgument(control_plane_config, prefix="--from-controlplane-config=")
     result = talosctl.run("gen", "secrets", source, "--output-file", "-")
     if not result.ok:  # talosctl may quote the file, keys included
-        raise InputError("talosctl finds no secrets in it")
+        raise ValueError("talosctl finds no secrets in the config")
     return ClusterSecrets(result.output)
 
 
