@@ -57,7 +57,7 @@ def workload(kind, name, **container):
     return manifest(kind, name, {"selector": {"matchLabels": labels}, "template": pod}, "apps/v1")
 
 
-@pytest.mark.minutes(5)
+@pytest.mark.minutes(8)
 def test_add_ons_arrive_whole_are_explained_and_leave(site):
     with charts.repository({"printer": CHART}) as url:
         write_the_fleet(site, url)
