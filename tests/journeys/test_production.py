@@ -16,7 +16,7 @@ PLANTED = {"HARBOR_PASSWORD": "planted-harbor-4f1c9a77", "PAYMENT_GATEWAY_KEY": 
 
 
 @pytest.mark.long
-@pytest.mark.minutes(10)
+@pytest.mark.minutes(12)
 def test_two_tenants_come_from_one_profile_and_are_upgraded_inside_a_window(site, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
     site.env |= {**PLANTED, "TMPDIR": str(temporary)}

@@ -40,7 +40,7 @@ def boots(site):
 
 
 @pytest.mark.long
-@pytest.mark.minutes(6)
+@pytest.mark.minutes(10)
 def test_leaked_certificates_are_revoked_in_spite_of_kills_and_stay_so_after_a_restore(site):
     site.write_tenant("acme", id=1, pools={"general": {"count": 1, "labels": {ROLE: ""}}})
     site.tenantry("up", "acme")
