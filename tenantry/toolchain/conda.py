@@ -1,6 +1,7 @@
 """Programs from conda-forge, with no conda on the machine."""
 
-import asyncio
+import subprocess
+import sys
 from pathlib import Path
 
 from tenantry.toolchain import cache
@@ -16,26 +17,15 @@ def programs(name: str, packages: Packages, report: cache.Report) -> Path:
     def install(folder: Path) -> None:
         specs = [f"{package} {version}.*" for package, (version, _) in packages.items()]
         report(f"Installing {', '.join(specs)} from conda-forge")
-        try:
-            asyncio.run(_install(specs, folder / "packages"))
-        except Exception as error:  # rattler's errors have no common base class
-            raise cache.ToolchainError(f"Cannot install {name} from conda-forge: {error}") from error
+        installer = [sys.executable, "-P", "-m", "tenantry.toolchain.conda_installer"]
+        done = subprocess.run(
+            [*installer, folder / "packages", cache.root() / "conda", *specs], capture_output=True, text=True
+        )
+        if done.returncode:
+            raise cache.ToolchainError(f"Cannot install {name} from conda-forge: {done.stderr.strip()}")
         (folder / "bin").mkdir()
         for _, wanted in packages.values():
             for program in wanted:
                 (folder / "bin" / program).symlink_to(Path("../packages/bin") / program)
 
     return cache.fill(cache.entry(name, packages), install, report) / "bin"
-
-
-async def _install(specs: list[str], prefix: Path) -> None:
-    import rattler
-
-    downloads = cache.root() / "conda"
-    records = await rattler.solve(
-        ["conda-forge"],
-        specs,
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)

@@ -1,11 +1,12 @@
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 
 import pytest
 from filelock import FileLock
 
-from tenantry.toolchain import cache, pins, tools
+from tenantry.toolchain import cache, conda, pins, tools
 from tests.support.site import REPOSITORY
 
 
@@ -54,3 +55,11 @@ def test_a_wait_for_another_install_is_announced(tmp_path):
     assert cache.is_filled(cache.fill(tmp_path / "entry", lambda _: None, report))
     cache.fill(tmp_path / "uncontended", lambda _: None, report)
     assert said == [f"Waiting for another process, which is installing {tmp_path / 'entry'}"]
+
+
+def test_a_failed_install_says_why_and_leaves_no_thread_of_rattlers_here(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENANTRY_CACHE", str(tmp_path))
+    with pytest.raises(cache.ToolchainError, match=r"Cannot install odd from conda-forge: \S") as raised:
+        conda.programs("odd", {"[": ("1", ())}, print)
+    assert "Traceback" not in str(raised.value)
+    assert "rattler" not in sys.modules
