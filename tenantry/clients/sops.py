@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 
@@ -56,9 +55,7 @@ def _run(encrypted: str, age_key: str) -> tuple[int, str]:
 
 
 def _program() -> Path:
-    # Installing runs an event loop, and a Pulumi program's thread has one already.
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(tools.sops_program, lambda _: None).result()
-        except ToolchainError as error:
-            raise InputError(str(error)) from None
+    try:
+        return tools.sops_program(lambda _: None)
+    except ToolchainError as error:
+        raise InputError(str(error)) from None

@@ -11,7 +11,6 @@ import subprocess
 import tarfile
 import tempfile
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -46,7 +45,7 @@ read: {{ toJson $read | b64enc }}
 def copy_with_values(wanted: Installation, login: Mapping[str, str]) -> bytes:
     """Returns the archive of a chart whose defaults have the installation's embedded values."""
     with tempfile.TemporaryDirectory() as folder:
-        program = _Helm(_program(), Path(folder), wanted)
+        program = _Helm(tools.helm_program(lambda _: None), Path(folder), wanted)
         files = program.pull(login)
         read = program.read_yaml({name: files.get(name, b"") for name in _READ_FILES})
     dependencies = [each for name in _READ_FILES[1:] for each in read[name].get("dependencies") or ()]
@@ -68,12 +67,6 @@ def installed_description(kubeconfig: str, release: ReleaseId) -> str:
     with PlainObjects(kubeconfig) as api:
         deployed = (each.description for each in records_of(api, release) if each.is_deployed)
         return next((each for each in deployed if each.startswith(DESCRIPTION)), "")
-
-
-def _program() -> Path:
-    # An install runs an event loop, and the thread of a Pulumi program has one already.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(tools.helm_program, lambda _: None).result()
 
 
 @dataclass(frozen=True)
