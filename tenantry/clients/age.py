@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from io import BufferedIOBase
 from itertools import count
-from typing import IO, cast
+from typing import IO, Self, cast
 
 import pyrage
 from cryptography.exceptions import InvalidTag
@@ -57,7 +57,8 @@ class Keys:
             )
 
     def encrypt(self, plain: IO[bytes], encrypted: IO[bytes]) -> None:
-        pyrage.encrypt_io(_buffered(plain), _buffered(encrypted), [self._identities[0].to_public()])
+        with _CheckedWriter(encrypted) as writer:
+            pyrage.encrypt_io(_buffered(plain), _buffered(writer), [self._identities[0].to_public()])
 
     def decrypt(self, encrypted: IO[bytes], plain: IO[bytes]) -> None:
         try:
@@ -67,6 +68,28 @@ class Keys:
             if isinstance(error, OSError) and error.errno:
                 raise
             raise DecryptionError from None
+
+
+class _CheckedWriter:
+    """Raises the error of any write when its block ends. pyrage ignores that of its last one."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._error: OSError | None = None
+
+    def write(self, data: bytes) -> int:
+        try:
+            return self._file.write(data)
+        except OSError as error:
+            self._error = error
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._error:
+            raise self._error
 
 
 class Passphrase:
@@ -131,5 +154,5 @@ def _decode(text: bytes) -> bytes:
     return base64.b64decode(text + b"==")
 
 
-def _buffered(file: IO[bytes]) -> BufferedIOBase:
+def _buffered(file: IO[bytes] | _CheckedWriter) -> BufferedIOBase:
     return cast(BufferedIOBase, file)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import obstore
 import platformdirs
@@ -106,7 +106,7 @@ class BackupStore:
         ca = cluster.fingerprint[:8]
         key = self._keys() if self._settings.age_key else age.Passphrase(self._read_passphrase(_NO_KEY))
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{ca}-{occasion}.backup"
-        with tempfile.TemporaryFile() as snapshot, tempfile.TemporaryFile() as encrypted:
+        with _temporary_files() as (snapshot, encrypted):
             node.snapshot(nameless_files.path_of(snapshot))
             backup_format.write(encrypted, key, self._tenant, cluster.text, snapshot)
             encrypted.seek(0)
@@ -179,6 +179,19 @@ class BackupStore:
             raise TemporaryError(f"Cannot {verb} backups in {self}: {first_line}") from None
         finally:
             trace("backups", f"{verb} {self}", outcome)
+
+
+@contextmanager
+def _temporary_files() -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """Yields the two files in which a backup is made, and says so if their disk fails."""
+    try:
+        with tempfile.TemporaryFile() as snapshot, tempfile.TemporaryFile() as encrypted:
+            yield snapshot, encrypted
+    except OSError as error:
+        raise TemporaryError(
+            f"Cannot make a backup in {tempfile.gettempdir()}: {error.strerror or error}. "
+            "It needs room there for twice the size of etcd."
+        ) from None
 
 
 def _pulumi_passphrase() -> SecretRef | None:

@@ -1,5 +1,6 @@
 """BackupStore in a folder, with a stand-in for the node that gives the snapshot."""
 
+import errno
 import os
 import pty
 import random
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -296,3 +298,26 @@ def test_what_the_release_encrypted_still_opens(make_store, tmp_path):
     with pytest.raises(InputError, match="does not open"):
         read(store, name)
     assert Cipher("one").decrypt_text(encrypted, "acme") == "kubeconfig"
+
+
+class SmallDisk(BytesIO):
+    def __init__(self, room):
+        super().__init__()
+        self._room = room
+
+    def write(self, data):
+        if self.tell() + len(data) > self._room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return super().write(data)
+
+
+@pytest.mark.parametrize("key", [None, "one"])
+@pytest.mark.parametrize("missing_bytes", [200, CHUNK_BYTES])
+def test_a_backup_that_a_full_disk_cuts_short_is_not_stored(make_store, monkeypatch, key, missing_bytes):
+    store = make_store(key=key, keep=1)
+    name = take(store)
+    files = [tempfile.TemporaryFile(), SmallDisk(store.list_backups()[0].size - missing_bytes)]  # noqa: SIM115
+    monkeypatch.setattr(tempfile, "TemporaryFile", iter(files).__next__)
+    with pytest.raises(TemporaryError, match="No space left on device"):
+        take(store, "scheduled")
+    assert names_in(store) == [name]
