@@ -12,9 +12,11 @@ from datetime import datetime
 from functools import lru_cache
 from math import inf
 from pathlib import Path
+from typing import IO
 
 import yaml
 
+from tenantry.clients import nameless_files
 from tenantry.clients.kubernetes.kubeconfig import (
     AuthProvider,
     Cluster,
@@ -122,23 +124,26 @@ class _Plugin:
                 "IfAvailable, and sign in with kubectl first."
             )
         own = {each.name: each.value for each in settings.env}
-        try:
-            done = subprocess.run(
-                [settings.command, *settings.args],
-                env={**os.environ, **own, "KUBERNETES_EXEC_INFO": self._info},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=PLUGIN_SECONDS,
-            )
-        except OSError as error:
-            hint = settings.install_hint.strip() or "Install it where Tenantry runs."
-            raise InputError(f"{self._name} cannot be run: {error.strerror}. {hint}") from None
-        except subprocess.TimeoutExpired as error:
-            raise TemporaryError(
-                f"{self._name} gave no answer within {PLUGIN_SECONDS} s{_last_words(error.stderr)}"
-            ) from None
-        if done.returncode:
-            raise TemporaryError(f"{self._name} exited with {done.returncode}{_last_words(done.stderr)}")
+        # A pipe would not end while a tunnel or an agent that the plugin has started still holds it.
+        with nameless_files.holding(b"") as stderr:
+            try:
+                done = subprocess.run(
+                    [settings.command, *settings.args],
+                    env={**os.environ, **own, "KUBERNETES_EXEC_INFO": self._info},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=stderr,
+                    timeout=PLUGIN_SECONDS,
+                )
+            except OSError as error:
+                hint = settings.install_hint.strip() or "Install it where Tenantry runs."
+                raise InputError(f"{self._name} cannot be run: {error.strerror}. {hint}") from None
+            except subprocess.TimeoutExpired:
+                raise TemporaryError(
+                    f"{self._name} gave no answer within {PLUGIN_SECONDS} s{_last_words(stderr)}"
+                ) from None
+            if done.returncode:
+                raise TemporaryError(f"{self._name} exited with {done.returncode}{_last_words(stderr)}")
         return done.stdout
 
     def _parse(self, output: bytes) -> Credential:
@@ -161,6 +166,7 @@ class _Plugin:
 _plugin_for = lru_cache(16)(_Plugin)
 
 
-def _last_words(stderr: bytes | None) -> str:
-    text = " ".join((stderr or b"").decode(errors="replace").split())
+def _last_words(stderr: IO[bytes]) -> str:
+    stderr.seek(0)
+    text = " ".join(stderr.read().decode(errors="replace").split())
     return f": {text[-_SHOWN_CHARACTERS:]}" if text else "."

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import select
+import signal
 import socket
 import socketserver
 import ssl
@@ -342,3 +343,16 @@ def test_what_a_login_is_given_counts_as_a_secret(api):
     assert login_secrets(json.dumps(config(api, user))) == {OIDC["id-token"], "r", "s"}
     variables = [{"name": "AWS_SECRET_ACCESS_KEY", "value": "k"}, {"name": "AWS_REGION", "value": "eu"}]
     assert login_secrets(json.dumps(config(api, plugin(env=variables)))) == {"k"}
+
+
+def test_a_plugin_may_leave_a_helper_running(api, folder, monkeypatch):
+    """The helper, like a tunnel or an agent, keeps the plugin's standard error open."""
+    monkeypatch.setattr(logins, "PLUGIN_SECONDS", 10)
+    (folder / "plugin").write_text(f"{PLUGIN}sleep 30 > /dev/null &\necho $! > helper\n")
+    write(folder, config(api, plugin()))
+    answer(folder, {"token": "fresh"})
+    try:
+        ask()
+    finally:
+        os.kill(int((folder / "helper").read_text()), signal.SIGTERM)
+    assert api.seen[0].headers == [("authorization", "Bearer fresh")]
