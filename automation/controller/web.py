@@ -13,8 +13,8 @@ from aiohttp.typedefs import Handler
 from tenantry.automation.controller import overview, pages, webhooks
 from tenantry.automation.controller.controller import Controller
 from tenantry.automation.controller.metrics import Metrics
-from tenantry.automation.engine.variables import WEBHOOK_SECRET
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.secret_variables import WEBHOOK_SECRET
 
 _PUBLIC_PATHS = ("/healthz", "/webhook")
 _BODY_SECONDS = 30

@@ -11,17 +11,16 @@ from tenantry.automation import private_files
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.clients import secrets
 from tenantry.clients.connections import certificates_in, system_bundle
-from tenantry.fleet import secret_variables
+from tenantry.clients.kubernetes.client import absolute_kubeconfig_paths
 from tenantry.fleet.checks.secrets import credentials_in
 from tenantry.fleet.loading.fleet import FOLDER_VARIABLE, ORIGIN_VARIABLE, Fleet
 from tenantry.fleet.plan import secret_uses
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import SecretRef
+from tenantry.fleet.secret_variables import RUNNERS_SECRETS
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 from tenantry.toolchain import cache
-
-API_TOKEN, WEBHOOK_SECRET = secret_variables.API_TOKEN, secret_variables.WEBHOOK_SECRET
 
 # None marks a variable that must not be set.
 Variables = Mapping[str, str | SecretRef | None]
@@ -33,11 +32,12 @@ def for_site(fleet: Fleet, site: SiteSettings, backend: Backend) -> Variables:
     If the site has several endpoints, this asks which of them works.
     """
     credentials = kind_of(site).credentials(site)
-    ca = credentials.ca_file
+    ca, management = credentials.ca_file, fleet.file.management
     return {
         FOLDER_VARIABLE: str(fleet.folder.absolute()),
         ORIGIN_VARIABLE: fleet.origin.encode() if fleet.origin.home else None,
         **backend.variables(),
+        **(absolute_kubeconfig_paths(management) if management else {}),
         **credentials.environment,
         **kind_of(site).working_endpoint(site, {}),
         **({"SSL_CERT_FILE": str(bundle_with(ca))} if ca else {}),
@@ -51,7 +51,7 @@ def withheld(fleet: Fleet, tenant: Tenant[SiteSettings] | None = None) -> Variab
     known = _variables_of([*of_sites, *credentials_in([file.runner, file.sops]), *file.secrets.values()])
     # The backups may have the same age key as SOPS.
     needed = _variables_of([*credentials_in(file.backups), *(_needed_by(tenant) if tenant else ())])
-    return dict.fromkeys({*known, *secret_variables.RUNNERS_SECRETS} - needed)
+    return dict.fromkeys({*known, *RUNNERS_SECRETS} - needed)
 
 
 def _needed_by(tenant: Tenant[SiteSettings]) -> Iterator[SecretRef]:

@@ -20,10 +20,10 @@ from tenantry.automation.engine import run_folders
 from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.backend import backend_of
-from tenantry.automation.engine.variables import API_TOKEN, WEBHOOK_SECRET
 from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import DEFAULT_FOLDER, Fleet
+from tenantry.fleet.secret_variables import API_TOKEN, WEBHOOK_SECRET
 from tenantry.toolchain import tools
 
 _MIN_SECRET_LENGTH = 16

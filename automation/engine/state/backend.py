@@ -16,6 +16,7 @@ from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.state import backend_problem, is_pulumi_cloud, key_url
 from tenantry.fleet.schema.values import SecretRef
+from tenantry.fleet.secret_variables import STATE_FILES
 
 # Tells a workspace, and a user of `tenantry env`, the URL of the key that encrypts the stacks.
 KEY_URL_VARIABLE = "TENANTRY_SECRETS_PROVIDER"
@@ -106,7 +107,8 @@ class Backend:
         from_environment = self.url == os.environ.get(_BACKEND)
         backend = SecretRef(env=_BACKEND) if from_environment else self.url
         key = {KEY_URL_VARIABLE: self.key_url} if self.key_url else {}
-        return {_BACKEND: backend, _PASSPHRASE: self.passphrase, _PASSPHRASE_FILE: None, **key}
+        files = _absolute_login_files()
+        return {_BACKEND: backend, _PASSPHRASE: self.passphrase, _PASSPHRASE_FILE: None, **key, **files}
 
     def prepare(self) -> None:
         """Makes what a first run needs. Commands that only read leave this out."""
@@ -182,6 +184,14 @@ def _passphrase_in_environment() -> SecretRef | None:
     if os.environ.get(_PASSPHRASE):
         return SecretRef(env=_PASSPHRASE)
     return SecretRef(file=Path(os.environ[_PASSPHRASE_FILE])) if os.environ.get(_PASSPHRASE_FILE) else None
+
+
+def _absolute_login_files() -> dict[str, str]:
+    """Returns the login's variables that hold a relative path, for Pulumi, which works in another folder."""
+    named = {name: Path(os.environ[name]) for name in STATE_FILES if os.environ.get(name)}
+    relative = {name: path for name, path in named.items() if not path.is_absolute()}
+    # A variable may hold the secret itself by mistake, and `tenantry env` prints these.
+    return {name: str(path.absolute()) for name, path in relative.items() if os.access(path, os.F_OK)}
 
 
 def _folder_of(backend: str) -> Path | None:

@@ -53,10 +53,8 @@ def kubeconfig_of(management: Management) -> str:
     value, description = secrets.resolve(reference, purpose), f"{purpose} from {reference}"
     if reference.file:
         value = standalone({reference.file: value}, description)
-    elif "\n" not in value and not value.startswith("{"):
-        # kubectl passes over a file that is missing or empty.
-        paths = map(Path, [value] if _has_content(Path(value)) else value.split(os.pathsep))
-        files = {each: secrets.resolve(SecretRef(file=each), purpose) for each in paths if _has_content(each)}
+    elif not _is_text(value):
+        files = {each: secrets.resolve(SecretRef(file=each), purpose) for each in _files_in(value)}
         if not files:
             raise InputError(
                 f"Cannot find {purpose}: {reference} holds neither one, nor the name of its file."
@@ -64,6 +62,26 @@ def kubeconfig_of(management: Management) -> str:
         value = standalone(files, description)
     current_context(value, description)
     return value
+
+
+def absolute_kubeconfig_paths(management: Management) -> dict[str, str]:
+    """Returns the kubeconfig's variable for a process in another folder, if it has a relative path."""
+    variable = management.kubeconfig.env or ""
+    value = os.environ.get(variable, "").rstrip("\r\n")
+    files = [] if _is_text(value) else _files_in(value)
+    if all(map(Path.is_absolute, files)):
+        return {}
+    return {variable: os.pathsep.join(str(each.absolute()) for each in files)}
+
+
+def _is_text(value: str) -> bool:
+    return "\n" in value or value.startswith("{")
+
+
+def _files_in(value: str) -> list[Path]:
+    """Lists the files that a variable names. kubectl passes over one that is missing or empty."""
+    paths = map(Path, [value] if _has_content(Path(value)) else value.split(os.pathsep))
+    return list(filter(_has_content, paths))
 
 
 def _has_content(path: Path) -> bool:

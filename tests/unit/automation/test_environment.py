@@ -11,6 +11,7 @@ from tenantry.automation.engine.state.backend import Backend, backend_of
 from tenantry.automation.engine.state.locks import HeldError
 from tenantry.automation.reconcile.record_store import record_store_of
 from tenantry.clients import secrets
+from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.values import SecretRef
@@ -150,3 +151,43 @@ def test_the_plugins_other_variables_are_cleared_unless_the_fleet_names_them(
         == {name for name, value in under_the_runner.items() if value and name.startswith("PM_VE_")}
         == {token_variable} - {"DC1_TOKEN"}
     )
+
+
+KUBECONFIG = """
+current-context: hub
+contexts: [{name: hub, context: {cluster: c, user: u}}]
+clusters: [{name: c, cluster: {server: "https://127.0.0.1:1", certificate-authority: ca.crt}}]
+"""
+
+
+def as_in_a_run(fleet, folder, monkeypatch):
+    """Takes on the variables of a Pulumi process, which works in a folder of its own."""
+    wanted = variables.for_site(fleet, fleet.sites["dc1"], backend_of(fleet))
+    for name, value in wanted.items():
+        if isinstance(value, str):
+            monkeypatch.setenv(name, value)
+    (folder / "project").mkdir()
+    monkeypatch.chdir(folder / "project")
+    return wanted
+
+
+@pytest.mark.parametrize("value", ["kubeconfig", "./kubeconfig", "absent:kubeconfig", KUBECONFIG])
+def test_pulumi_gets_the_management_kubeconfig_that_the_runner_reads(tmp_path, monkeypatch, value):
+    (tmp_path / "kubeconfig").write_text(KUBECONFIG)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MANAGEMENT_KUBECONFIG", value)
+    fleet = load_fleet(fleets.write(tmp_path / "stacks"))
+    by_the_runner = kubeconfig_of(fleet.file.management)
+    wanted = as_in_a_run(fleet, tmp_path, monkeypatch)
+    assert kubeconfig_of(fleet.file.management) == by_the_runner
+    # `tenantry env` prints these.
+    assert "current-context" not in str(wanted)
+
+
+@pytest.mark.parametrize("variable", ["GOOGLE_APPLICATION_CREDENTIALS", "VAULT_CACERT"])
+def test_pulumi_finds_the_files_of_the_states_login(tmp_path, monkeypatch, variable):
+    (tmp_path / "login").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(variable, "login")
+    as_in_a_run(load_fleet(fleets.write(tmp_path / "stacks")), tmp_path, monkeypatch)
+    assert os.environ[variable] == str(tmp_path / "login")
