@@ -6,6 +6,7 @@ Tenants write some of the text, so each function takes time in proportion to its
 import binascii
 import json
 import re
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote
@@ -13,6 +14,10 @@ from urllib.parse import quote, quote_plus, unquote
 PLACEHOLDER = "[secret]"
 # A shorter password would be found by chance.
 MIN_SECRET_LENGTH = 8
+
+# Less of a secret's start gives little away, and may be an ordinary word.
+_SHORTEST_START = 12
+_ESCAPED_BY_GO = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 _SPACE = r"(?:[ +]|%20)"
 _PEM_MARKER = re.compile(
@@ -39,24 +44,58 @@ _LAYERS = 2
 def without_values(values: Iterable[str], text: str) -> str:
     """Replaces each value, also escaped or in base64, and each line of one that has several.
 
-    A short value is replaced only where it is a whole word.
+    A short value is replaced only where it is a whole word. A long one is also replaced where a line was cut
+    short in the middle of it.
     """
     if not (whole := {each.strip() for each in values} - {""}):
         return text
     lines = {line.strip() for each in whole for line in each.splitlines()}
     long = sorted((each for each in whole | lines if len(each) >= MIN_SECRET_LENGTH), key=len, reverse=True)
     as_bytes = [each.encode(errors="surrogateescape") for each in long]
-    for value, raw in zip(long, as_bytes, strict=True):
-        escaped = (json.dumps(value, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False))
-        for spelling in (*escaped, value, quote(raw, safe=""), quote_plus(raw)):
-            text = text.replace(spelling, PLACEHOLDER)
+    spellings = dict.fromkeys(
+        spelling
+        for value, raw in zip(long, as_bytes, strict=True)
+        for spelling in (
+            *_in_json(value),
+            value,
+            " ".join(value.split()),
+            quote(raw, safe=""),
+            quote_plus(raw),
+        )
+    )
+    for spelling in spellings:
+        text = text.replace(spelling, PLACEHOLDER)
+    for spelling in spellings:
+        text = _without_start_of(spelling, text)
     for value in whole.difference(long):
         if value in text:
             text = re.sub(rf"(?<![-\w\[]){re.escape(value)}(?![-\w])", PLACEHOLDER, text)
+        # This is how a Secret's data has it.
+        if (encoded := b64encode(value.encode(errors="surrogateescape")).decode()) in text:
+            text = re.sub(rf"(?<![\w+/\[]){re.escape(encoded)}(?![\w+/=])", PLACEHOLDER, text)
     if not long:
         return text
     as_decoded = [each.decode("latin-1") for each in as_bytes]
     return without_base64_of(lambda decoded: any(each in decoded for each in as_decoded), text)
+
+
+def _in_json(value: str) -> list[str]:
+    """Returns the value as Python and Go write it in JSON, and as an error that quotes such JSON has it."""
+    as_it_is, in_ascii = (json.dumps(value, ensure_ascii=is_ascii)[1:-1] for is_ascii in (False, True))
+    once = [as_it_is, in_ascii, as_it_is.translate(_ESCAPED_BY_GO)]
+    twice = [json.dumps(each, ensure_ascii=False)[1:-1] for each in once]
+    return list(dict.fromkeys([*twice, *once]))
+
+
+def _without_start_of(value: str, text: str) -> str:
+    """Replaces the start of a value where a line ends with it."""
+    if (start := value[:_SHORTEST_START]) not in text:
+        return text
+
+    def replacement(found: re.Match[str]) -> str:
+        return PLACEHOLDER if value.startswith(found[0]) else found[0]
+
+    return re.sub(rf"{re.escape(start)}.*", replacement, text)
 
 
 def without_private_keys(text: str) -> str:
@@ -136,4 +175,4 @@ def spellings_of(secret: str) -> re.Pattern[str]:
         )
         return f"(?:(?i:{percent})|{'|'.join(map(re.escape, literal))})"
 
-    return re.compile("".join(map(spellings, secret)))
+    return re.compile("|".join([*map(re.escape, _in_json(secret)), "".join(map(spellings, secret))]))

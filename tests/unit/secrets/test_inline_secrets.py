@@ -5,11 +5,12 @@ import json
 
 import pytest
 
+from tenantry.clients.kubernetes.objects import one_line
 from tenantry.fleet import likely_secrets
 from tenantry.fleet.encoded_secrets import without_values
 from tenantry.fleet.loading.file_warnings import find_warnings
 from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.fleet.secret_scanning import find_inline_secrets
+from tenantry.fleet.secret_scanning import find_inline_secrets, redact_secrets
 from tests.support import fleets
 
 SOPS = "ENC[AES256_GCM,data:Tr7o=,iv:1aP=,tag:k2=,type:str]"
@@ -135,3 +136,27 @@ def test_a_value_is_concealed_as_tools_print_it(value):
         assert "[secret]" in concealed
         assert value.split()[0] not in concealed
     assert without_values([value], "s3cr-other") == "s3cr-other"
+
+
+@pytest.mark.parametrize("conceal", [without_values, lambda values, text: redact_secrets(text, values)])
+@pytest.mark.parametrize(
+    "printed",
+    [r"a\u003cb\u003e\u0026\"zwölf", r"a\\u003cb\\u003e\\u0026\\\"zwölf", r"a<b>&\\\"zw\\u00f6lf"],
+    ids=["Go's JSON", "Go's JSON in quotes", "JSON in quotes"],
+)
+def test_a_value_is_concealed_however_json_escapes_it(conceal, printed):
+    assert conceal(['a<b>&"zwölf'], f"Invalid value: {printed}!") == "Invalid value: [secret]!"
+
+
+@pytest.mark.parametrize("value", ["two  spaces\tand a tab", "0123456789abcdef" * 40])
+def test_a_value_is_concealed_in_a_clusters_message_that_was_shortened(value):
+    assert without_values([value], f"{one_line(f'cannot use {value}')}\nnext") == "cannot use [secret]\nnext"
+
+
+def test_a_text_that_only_starts_like_a_value_stays():
+    text = "https://hooks.example.com is down\nhttps://"
+    assert without_values(["https://hooks.example.com/T0/b03e5d21"], text) == text
+
+
+def test_a_short_value_is_concealed_in_a_secrets_data():
+    assert without_values(["s3cr"], f"map[pin:{encoded('s3cr')}]") == "map[pin:[secret]]"
