@@ -120,8 +120,7 @@ class Recorder:
         self.listener.note(self.conceal(message))
 
     def warn(self, message: str) -> None:
-        self.warnings.append(self.conceal(message))
-        self.note(f"warning: {message}")
+        self._add_warning(self.conceal(message))
 
     def began(self, action: str, cause: str) -> None:
         self.listener.began(action, cause)
@@ -148,9 +147,13 @@ class Recorder:
         if event.severity == "error":
             self.errors += [] if text in self.errors else [text]
         elif event.severity == "warning":
-            self.warn(text)
+            self._add_warning(text)
         else:
             self.listener.note(text)
+
+    def _add_warning(self, concealed: str) -> None:
+        self.warnings.append(concealed)
+        self.listener.note(f"warning: {concealed}")
 
 
 def _change(step: StepEventMetadata) -> Change | None:
