@@ -23,11 +23,14 @@ OWNER = "tenant"
 _METADATA = "sops"
 _ENCRYPTED = re.compile(r"ENC\[AES256_GCM,data:[\w+/=]+,iv:[\w+/=]+,tag:[\w+/=]+,type:(\w+)\]", re.ASCII)
 _PASSED_ON = ("lastmodified", "mac", "version")
-# These choose which values are encrypted. All must be, so they say nothing.
+# These choose which values are encrypted. All must be, so only the rule that SOPS has by default may stay.
 _SELECTORS = tuple(
     f"{prefix}encrypted_{rule}" for prefix in ("", "un") for rule in ("suffix", "regex", "comment_regex")
 )
+_CLEAR_SUFFIX = "_unencrypted"
+_DEFAULT_SELECTOR = ("unencrypted_suffix", _CLEAR_SUFFIX)
 _ENCRYPT = "encrypt the file with `sops encrypt --in-place --age RECIPIENT`"
+_CHANGE_IT = ". If it is a secret, change it too"
 
 
 def problems(document: Document, tenant: str) -> Iterator[Finding]:
@@ -36,6 +39,16 @@ def problems(document: Document, tenant: str) -> Iterator[Finding]:
     if not (isinstance(data, dict) and isinstance(data.get(_METADATA), dict)):
         yield document.finding((), f"this is not a SOPS file; change any secret in it, and {_ENCRYPT}")
         return
+    # The other remedies would do harm here: `sops edit` keeps the rule, and would write a secret in clear.
+    for key, rule in data[_METADATA].items():
+        if key in _SELECTORS and rule and (key, rule) != _DEFAULT_SELECTOR:
+            yield document.finding(
+                (_METADATA, key),
+                "this leaves values in clear, and every value must be encrypted; change any secret that it "
+                "has in clear, and make the file anew without this rule, which may come from .sops.yaml. "
+                f"It needs `{OWNER}: {tenant}`, and each secret as a text under a key at the top",
+            )
+            return
     if OWNER not in data:
         yield document.finding((), f"it names no tenant; add `{OWNER}: {tenant}` with `sops edit`")
     for location, message in (*_metadata_problems(data[_METADATA]), *_value_problems(data)):
@@ -90,8 +103,13 @@ def _value_problems(data: dict[str, Any]) -> Iterator[tuple[Location, str]]:
             yield (name,), "a secret is one text; give each a key at the top of the file, with `sops edit`"
         elif value in (None, ""):
             yield (name,), "is empty; fill it in or remove it, with `sops edit`"
+        elif name.endswith(_CLEAR_SUFFIX):
+            yield (
+                (name,),
+                f"is not encrypted, because of its key's end; rename it with `sops edit`{_CHANGE_IT}",
+            )
         elif not encrypted:
-            yield (name,), "is not encrypted, and every value must be; if it is a secret, change it too"
+            yield (name,), f"is not encrypted; take this line out, and add it with `sops edit`{_CHANGE_IT}"
         elif encrypted[1] != "str":
             # SOPS has read it as a number, a boolean or a date, and kept none of its spelling.
             yield (name,), "is not text; put it in quotes, with `sops edit`"

@@ -9,7 +9,7 @@ import yaml
 
 from tenantry.clients import sops
 from tenantry.fleet.document import parse
-from tenantry.fleet.errors import FileError
+from tenantry.fleet.errors import FileError, InputError, TenantryError
 from tests.support.sops_files import AgeKey
 
 SECRETS = {"db": "hunter2-hunter2", "key": "line one\nzwölf: {{ two }}\n", "pin": "012345"}
@@ -103,8 +103,8 @@ def test_the_empty_lists_of_an_earlier_sops_are_accepted(encrypted, key):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        ({"db": "hunter2"}, ["--encrypted-regex", "^tenant$"], ":1: db: is not encrypted"),
-        ({"db_unencrypted": "hunter2"}, [], "db_unencrypted: is not encrypted"),
+        ({"db": "hunter2"}, ["--encrypted-regex", "^tenant$"], "change any secret that it has in clear"),
+        ({"db_unencrypted": "hunter2"}, [], ":1: db_unencrypted: is not encrypted, because of its key's end"),
         ({"db": {"password": "hunter2"}}, [], "db: a secret is one text"),
         ({"db": 1234}, [], "db: is not text; put it in quotes"),
         ({"db": ""}, [], "db: is empty"),
@@ -126,3 +126,44 @@ def test_a_mac_of_the_encrypted_values_only_is_refused_even_if_the_file_hides_th
 @pytest.mark.parametrize("text", ["", "[a]", "tenant: acme\ndb: hunter2", "sops: hunter2"])
 def test_a_file_in_clear_is_refused(key, no_process, text):
     assert "this is not a SOPS file" in refusal(text, key)
+
+
+def test_bytes_that_are_no_text_are_refused_and_not_mangled(key):
+    message = refusal(key.encrypt({"tenant": "acme", "keystore": b"\xfe\xed\xfe\xed"}), key)
+    assert ":1: keystore: is not text; store it in base64" in message
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "rule"),
+    [
+        ({"kind": "Secret", "stringData": {"db": "hunter2"}}, "encrypted-regex", "^(data|stringData)$"),
+        ({"tenant": "acme", "db": "hunter2"}, "encrypted-regex", "^(tenant|db)$"),
+        ({"db_secret": "hunter2"}, "encrypted-suffix", "_secret"),
+        ({"tenant": "acme", "db": "hunter2"}, "unencrypted-suffix", "b"),
+    ],
+)
+def test_nobody_is_sent_to_edit_a_file_that_would_keep_a_new_value_in_clear(key, content, option, rule):
+    message = refusal(key.encrypt(content, f"--{option}", rule), key)
+    assert f"sops.{option.replace('-', '_')}: " in message
+    assert ("make the file anew" in message, "sops edit" in message) == (True, False)
+
+
+@pytest.mark.parametrize("text", ["/run/secrets/age-key.txt", "# public key: age1qqq\nage1qqq"])
+def test_a_fleets_key_that_is_none_is_not_blamed_on_the_tenant(encrypted, text):
+    with pytest.raises(InputError, match=r"`sops\.ageKey` in fleet\.yaml names no private key") as caught:
+        opened(encrypted, AgeKey(text))
+    assert text not in str(caught.value)
+
+
+def test_a_line_that_was_added_in_clear_can_be_taken_out_again(encrypted, key):
+    assert "take this line out" in refusal(f"extra: hunter2\n{encrypted}", key)
+    assert opened(encrypted, key) == SECRETS
+
+
+def test_a_killed_sops_is_run_again(key, monkeypatch):
+    text = key.encrypt({"tenant": "acme", **SECRETS})
+    with monkeypatch.context() as patched:
+        patched.setattr(subprocess, "run", lambda *_, **__: subprocess.CompletedProcess([], -9, ""))
+        with pytest.raises(TenantryError, match="stopped by signal 9"):
+            opened(text, key)
+    assert opened(text, key) == SECRETS
