@@ -236,8 +236,7 @@ class Runner:
             held = cluster.hold_for_a_restore(tenant) if is_restore else cluster.hold(tenant)
         tenant = held.tenant if held else tenant
         # A secret that cannot be read must refuse the run before healing deletes a machine.
-        tenant_secrets.values_of(tenant)
-        recorder.conceal = tenant_secrets.concealer_of(tenant)
+        recorder.conceal = tenant_secrets.concealer(tenant_secrets.values_of(tenant))
         context = PlanContext(
             rotates=ROTATE_VARIABLE in self.settings,
             purpose="restore" if is_restore else "apply",

@@ -149,7 +149,7 @@ def _tried(
     if found := [*obstacles.of_the_file(cluster, plan), *known]:
         return Proposal(text, found)
     values, machines = tenant_secrets.values_of(plan.tenant), {each.address: each for each in plan.machines}
-    conceal, nodes = tenant_secrets.concealer_of(plan.tenant), []
+    conceal, nodes = tenant_secrets.concealer(values), []
     for node in cluster.nodes:
         machine = machines[node.address]
         patches = secret_patches.with_values(machine_config.patches(plan, machine), values)

@@ -1,6 +1,6 @@
 """Reads the values that a tenant's `{$secret: NAME}` references stand for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,11 +16,28 @@ from tenantry.fleet.tenant import Tenant
 
 def values_of(tenant: Tenant[Any]) -> dict[str, str]:
     """Returns each secret that the tenant uses, by name. A pull request's tenant gets none."""
+    values, errors = read(tenant)
+    if errors:
+        raise errors[0]
+    return values
+
+
+def read(tenant: Tenant[Any]) -> tuple[dict[str, str], list[TenantryError]]:
+    """Returns those of the tenant's secrets that can be read, and why the others cannot."""
     if tenant.is_unreviewed:
-        return {}
-    return {name: _value_of(name, grant) for name, grant in secret_uses.granted(tenant).items()} | _own(
-        tenant
-    )
+        return {}, []
+    values: dict[str, str] = {}
+    errors: list[TenantryError] = []
+    for name, grant in secret_uses.granted(tenant).items():
+        try:
+            values[name] = _value_of(name, grant)
+        except InputError as error:
+            errors.append(error)
+    try:
+        values |= _own(tenant)
+    except TenantryError as error:
+        errors.append(error)
+    return values, errors
 
 
 def readable_grants(fleet: FleetFile) -> dict[str, str]:
@@ -42,15 +59,18 @@ def _value_of(name: str, grant: Grant) -> str:
     return f"{value}\n" if "\n" in value else value
 
 
-def concealer_of(tenant: Tenant[Any]) -> Callable[[str], str]:
-    """Returns a function that takes the tenant's secrets out of a text.
+def concealer(values: Mapping[str, str]) -> Callable[[str], str]:
+    """Returns a function that takes a tenant's secrets out of a text.
 
     It is for this tenant's messages only, since the tenant chooses the values.
     """
-    values: dict[str, str] = {}
-    with suppress(TenantryError):  # the run that needs them says so
-        values = values_of(tenant)
     return partial(without_values, tuple(values.values()))
+
+
+def concealer_of(tenant: Tenant[Any]) -> Callable[[str], str]:
+    """Returns a concealer for those of the tenant's secrets that can be read."""
+    values, _ = read(tenant)
+    return concealer(values)
 
 
 def _own(tenant: Tenant[Any]) -> dict[str, str]:

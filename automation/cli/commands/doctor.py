@@ -58,9 +58,11 @@ def examine(fleet: Fleet, names: Sequence[str], parallel: int) -> list[FindingsS
             # Of the site's findings only failures are repeated, since they may be why the tenant is refused.
             already_shown = [each for each in site_report.findings if each.severity is not Severity.FAILED]
             found += [each for each in on_site.findings if each not in already_shown]
-            found += [*_check_secrets(tenant), *_check_management(tenant)]
+            values, unreadable = tenant_secrets.read(tenant)
+            found += [each for error in unreadable for each in findings_in(error)]
+            found += _check_management(tenant)
             # The cluster's events may quote a secret.
-            conceal = tenant_secrets.concealer_of(tenant)
+            conceal = tenant_secrets.concealer(values)
             in_cluster = _check_cluster(runner, tenant, on_site)
             found += [replace(each, message=conceal(each.message)) for each in in_cluster]
         return FindingsSection("tenant", name, found)
@@ -75,15 +77,6 @@ def examine(fleet: Fleet, names: Sequence[str], parallel: int) -> list[FindingsS
             fleet, (name for each in site_reports.values() for name in each.live)
         )
     return sections
-
-
-def _check_secrets(tenant: Tenant[SiteSettings]) -> list[Finding]:
-    """Checks that each secret which the tenant's files refer to can be read."""
-    try:
-        tenant_secrets.values_of(tenant)
-    except TenantryError as error:
-        return findings_in(error)
-    return []
 
 
 def _check_management(tenant: Tenant[SiteSettings]) -> list[Finding]:

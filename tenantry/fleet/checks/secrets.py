@@ -15,7 +15,7 @@ from tenantry.fleet.schema.secrets import Grant, checked_reference
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.secret_references import KEY, references_in
-from tenantry.fleet.secret_variables import RUNNERS_SECRETS, STATE_SECRETS
+from tenantry.fleet.secret_variables import RUNNERS_SECRETS, STATE_FILES, STATE_SECRETS, STATE_SETTINGS
 from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -47,7 +47,8 @@ def check_fleet(file: FleetFile, sites: Mapping[str, SiteSettings]) -> Iterator[
     taken = {
         *RUNNERS_SECRETS,
         *STATE_SECRETS,
-        "PULUMI_BACKEND_URL",
+        *STATE_FILES,
+        *STATE_SETTINGS,
         *(each.env or each.file for each in named),
     }
     taken.update(variable for site in of_sites for variable in site.environment)

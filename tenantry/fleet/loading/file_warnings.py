@@ -81,8 +81,17 @@ def _secret_warnings(fleet: Fleet) -> Iterator[Finding]:
     for name, grant in fleet.file.secrets.items():
         for index, tenant in enumerate(() if grant.tenants == "all" else grant.tenants):
             if tenant not in names:
-                message = f"there is no tenant file {tenant}.yaml yet; {suggestion(tenant, names)}"
+                remedy = (
+                    "for every tenant, write `tenants: all`" if tenant == "all" else suggestion(tenant, names)
+                )
+                message = f"there is no tenant file {tenant}.yaml yet; {remedy}"
                 yield fleet.document.finding(("secrets", name, "tenants", index), message)
+    if fleet.file.sops and fleet.file.sops.age_key == fleet.file.backups.age_key:
+        yield fleet.document.finding(
+            ("backups", "ageKey"),
+            "this is the key of `sops.ageKey`, with whose public half any tenant can forge a backup; "
+            "make another with `age-keygen`",
+        )
     for path in (fleet.folder / sops_files.FOLDER).glob("*") if fleet.file.sops else ():
         if path.suffix.lower() in SUFFIXES and path.stem not in names and not path.name.startswith("."):
             yield invalid_file(path, "this is not read; if it is meant to be, name it TENANT.yaml")

@@ -119,7 +119,6 @@ def test_a_tenants_own_file_serves_it_alone(tmp_path, fleets_key):
         sops_files.write(tmp_path, name, text)
     fleet = loaded(tmp_path, in_a_patch(DB), BOTH, copier=in_a_patch(DB), other=in_a_patch(DB))
     assert tenant_secrets.values_of(fleet.tenant("acme")) == {"db": "hunter2-hunter2"}
-    assert tenant_secrets.concealer_of(fleet.tenant("acme"))("a hunter2-hunter2") == "a [secret]"
     assert "other has no secret db" in faults(fleet, "other")[0]
     with pytest.raises(FileError, match=r"secrets/copier\.yaml:1: it was made for another tenant"):
         tenant_secrets.values_of(fleet.tenant("copier"))
@@ -146,6 +145,21 @@ def test_what_would_have_no_effect_is_warned_of(tmp_path):
     assert "secrets.harbor.tenants[1]: there is no tenant file acne.yaml" in misspelt
     assert "acme.sops.yaml:1: this is not read" in unread
     assert "use `stringData`" in unencoded
+
+
+@pytest.mark.parametrize(
+    ("top", "message"),
+    [
+        ({"secrets": {"a": {"env": "A", "tenants": ["all"]}}}, "write `tenants: all`"),
+        (
+            sops_files.SETTINGS | {"backups": sops_files.SETTINGS["sops"]},
+            "backups.ageKey: this is the key of",
+        ),
+    ],
+)
+def test_a_likely_slip_in_the_fleets_file_is_warned_of(tmp_path, top, message):
+    (warning,) = find_warnings(loaded(tmp_path, {}, top))
+    assert message in str(warning)
 
 
 def test_a_tenants_process_gets_only_the_variables_of_the_secrets_that_it_uses(tmp_path, key):
@@ -187,3 +201,19 @@ def test_a_pull_request_takes_grants_from_its_base_and_reads_no_secret(tmp_path,
     tenant = made.guarded.tenant("acme")
     assert tenant_secrets.values_of(tenant) == {}
     assert {"HARBOR", sops_files.KEY_VARIABLE} <= variables.withheld(made.guarded, tenant).keys()
+
+
+@pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "VAULT_ADDR", "PULUMI_CONFIG_PASSPHRASE_FILE"])
+def test_a_variable_that_leads_to_the_state_cannot_be_granted(tmp_path, variable):
+    """Every run that does not use a grant is denied its variable."""
+    with pytest.raises(FileError, match=f"the variable {variable} is the runner's own"):
+        loaded(tmp_path, {}, {"secrets": {"a": {"env": variable, "tenants": "all"}}})
+
+
+def test_a_secret_that_cannot_be_read_leaves_the_others_concealed(tmp_path, monkeypatch, fleets_key):
+    monkeypatch.delenv("HARBOR", raising=False)
+    sops_files.write(tmp_path, "acme", fleets_key.encrypt({"tenant": "acme", "db": "hunter2-hunter2"}))
+    tenant = loaded(tmp_path, in_a_patch(DB) | {"controlPlane": in_a_patch(HARBOR)}, BOTH).tenant("acme")
+    _, errors = tenant_secrets.read(tenant)
+    assert tenant_secrets.concealer_of(tenant)("a hunter2-hunter2") == "a [secret]"
+    assert ["the secret harbor" in str(each) for each in errors] == [True]
