@@ -8,6 +8,9 @@ from typing import Any
 from tenantry.fleet.checks.add_ons import add_on_warnings
 from tenantry.fleet.checks.ignored_patches import ignored_parts
 from tenantry.fleet.checks.patch_clashes import clashing_parts
+from tenantry.fleet.checks.patched_text import misread_values
+from tenantry.fleet.checks.patched_volumes import volumes_without_disks
+from tenantry.fleet.checks.user_files import unwritable_files
 from tenantry.fleet.checks.written_patches import WrittenPatch, written_patches
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Severity
 from tenantry.fleet.plan.machine_config import value_at
@@ -32,6 +35,13 @@ _DENIED_FLAGS = {
         *("root-ca-file", "service-account-private-key-file", *_DELEGATION),
     },
     "cluster.scheduler": {"config", "kubeconfig", *_DELEGATION},
+    "cluster.etcd": {
+        *("name", "data-dir", "listen-client-urls", "listen-peer-urls", "auto-tls", "peer-auto-tls"),
+        *("cert-file", "client-cert-auth", "key-file", "trusted-ca-file"),
+        *("peer-cert-file", "peer-client-cert-auth", "peer-key-file", "peer-trusted-ca-file"),
+        *("experimental-compact-hash-check-enabled", "experimental-initial-corrupt-check"),
+        "experimental-watch-progress-notify-interval",
+    },
     "cluster.proxy": {"kubeconfig"},
     "machine.kubelet": {
         *("bootstrap-kubeconfig", "cert-dir", "config", "kubeconfig"),
@@ -41,7 +51,7 @@ _DENIED_FLAGS = {
 
 
 def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
-    checks = (_flags, ignored_parts, clashing_parts)
+    checks = (_flags, ignored_parts, volumes_without_disks, misread_values, unwritable_files, clashing_parts)
     in_patches = (
         each for patch in written_patches(tenant) for check in checks for each in check(tenant, patch)
     )

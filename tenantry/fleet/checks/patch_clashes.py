@@ -38,6 +38,9 @@ def clashing_parts(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding
             )
             problem = f"Talos refuses this beside the {clash.kind} that Tenantry writes for `{clash.field}`"
             yield patch.finding(path, f"{problem}; remove it, and {remedy}")
+    if patch.at(path := "machine.features.stableHostname"):
+        problem = "Talos refuses this beside the HostnameConfig in which Tenantry names each node"
+        yield patch.finding(path, f"{problem}; remove it")
     if patch.kind == "ExistingVolumeConfig" and any(
         disk.name == patch.at("name") for pool in patch.pools.values() for disk in pool.disks
     ):

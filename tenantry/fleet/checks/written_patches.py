@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tenantry.fleet.document import Document
+from tenantry.fleet.document import Document, value_in
 from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.schema.tenant_file import Nodes, Patch, location_of
 from tenantry.fleet.tenant import Tenant
@@ -25,10 +25,12 @@ class WrittenPatch:
 
     def at(self, path: str | Location) -> object:
         """Returns what the patch sets at a path. What it deletes is not set."""
-        value: object = self.content
-        for step in _steps(path):
-            value = value.get(step) if isinstance(value, dict) else None
+        value = value_in(self.content, _steps(path))
         return None if isinstance(value, dict) and "$patch" in value else value
+
+    def items_at(self, path: str | Location) -> list[object]:
+        """Returns the list at a path, or an empty one if the patch has anything else there."""
+        return value if isinstance(value := self.at(path), list) else []
 
     def finding(self, path: str | Location, message: str) -> Finding:
         return self.document.finding((*self.location, *_steps(path)), message)

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from tenantry.fleet.document import value_in
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.schematic import Schematic
-from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch
+from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch, RegistryLogin
 
 # A patch may not touch these paths, because Tenantry relies on them. Each maps to the field to use, if any.
 RESERVED_PATHS = {
@@ -132,9 +133,7 @@ def manifest_settings(texts: Sequence[str]) -> list[object]:
 
 def value_at(patch: object, path: str) -> object:
     """Returns what a patch has at a dotted path, or None. A patch may be of any shape."""
-    for key in path.split("."):
-        patch = patch.get(key) if isinstance(patch, dict) else None
-    return patch
+    return value_in(patch, tuple(path.split(".")))
 
 
 def _document(kind: str, **fields: Any) -> Patch:
@@ -201,15 +200,18 @@ def _external_services(cluster: ClusterPlan, settings: ClusterSettings) -> Itera
         yield _document("TimeSyncConfig", ntp={"servers": settings.ntp})
     for registry, urls in sorted(_mirrors(cluster.image_factory, settings).items()):
         yield _document("RegistryMirrorConfig", name=registry, endpoints=list(map(_mirror_endpoint, urls)))
-    # A login is looked up by the host that is dialled.
-    logins = {_DIALLED_AS.get(registry, registry): login for registry, login in settings.registries.items()}
-    for host, login in sorted(logins.items()):
+    for host, login in sorted(logins_by_host(settings).items()):
         yield _document("RegistryAuthConfig", name=host, username=login.username, password=login.password)
     if proxy := settings.proxy:
         inside = [cluster.subnet, cluster.vip, settings.pod_subnet, settings.service_subnet]
         direct = ["localhost", "127.0.0.1", *map(str, inside), ".svc", ".cluster.local", *proxy.no_proxy]
         variables = {"http_proxy": proxy.http, "https_proxy": proxy.https, "no_proxy": ",".join(direct)}
         yield {"machine": {"env": {name: value for name, value in variables.items() if value}}}
+
+
+def logins_by_host(settings: ClusterSettings) -> dict[str, RegistryLogin]:
+    """Returns the registries' logins by the host that is dialled, which is how Talos looks one up."""
+    return {_DIALLED_AS.get(registry, registry): login for registry, login in settings.registries.items()}
 
 
 def has_api_path(url: str) -> bool:

@@ -25,6 +25,8 @@ def warnings(folder, fields, **top):
         ("cluster.apiServer", "encryption-provider-config", {}, "Talos keeps this flag to itself"),
         ("cluster.scheduler", "config", {}, "Talos keeps this flag to itself"),
         ("machine.kubelet", "cert-dir", {}, "Talos keeps this flag to itself"),
+        ("cluster.etcd", "listen-client-urls", {}, "Talos keeps this flag to itself"),
+        ("cluster.etcd", "--quota-backend-bytes", {}, "without its dashes"),
         ("cluster.controllerManager", "--v", {}, "without its dashes"),
         ("cluster.apiServer", "authentication-config", OIDC, "together with `access.oidc`"),
     ],

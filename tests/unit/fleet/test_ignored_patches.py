@@ -3,13 +3,17 @@
 import pytest
 
 from tenantry.fleet.checks.node_warnings import node_warnings
-from tests.support import fleets
+from tests.support import composed, fleets
 
 STATIC = {"addresses": ["127.64.1.200"]}
 INSTALL = {"machine": {"install": {"disk": "/dev/vda"}}}
 TAINTS = {"machine": {"nodeTaints": {"a": "b:NoSchedule"}}}
 API_SERVER = {"cluster": {"apiServer": {"extraArgs": {"v": "2"}}}}
-SMALL_EPHEMERAL = {"kind": "VolumeConfig", "name": "EPHEMERAL", "provisioning": {"maxSize": "10GiB"}}
+EPHEMERAL = {"kind": "VolumeConfig", "name": "EPHEMERAL"}
+SMALL_EPHEMERAL = EPHEMERAL | {"provisioning": {"maxSize": "10GiB"}}
+LARGE_EPHEMERAL = EPHEMERAL | {"provisioning": {"minSize": "10GiB"}}
+OLD_COMMAND_LINE = {"machine": {"install": {"grubUseUKICmdline": False}}}
+IMPORTED_COMMAND_LINE = {"machine": {"install": {"grubUseUKICmdline": {"$patch": "delete"}}}}
 HARBOR = "https://harbor.example.com/v2/hub"
 
 
@@ -19,6 +23,20 @@ def volume(match):
 
 def on_workers(*patches, **pool):
     return {"pools": {"app": {"patches": list(patches), **pool}}}
+
+
+def on_all(path, value):
+    for key in reversed(path.split(".")):
+        value = {key: value}
+    return {"patches": [value]}
+
+
+def old_mirror(**fields):
+    return on_all("machine.registries.mirrors", {"docker.io": {"endpoints": [HARBOR], **fields}})
+
+
+def file(path, op):
+    return on_all("machine.files", [{"path": path, "op": op, "content": "a"}])
 
 
 def mirror(**endpoint):
@@ -52,6 +70,26 @@ def mirror(**endpoint):
             "docker.io",
             "`registryMirrors`",
         ),
+        (old_mirror(), "endpoints", "overridePath"),
+        (on_all("cluster.allowSchedulingOnMasters", False), "OnMasters", "schedulable"),
+        (on_all("machine.features.rbac", False), "rbac", "ignores"),
+        (on_all("cluster.apiServer.admissionControl", []), "admissionControl", "{$patch: delete}"),
+        (on_all("machine.features.kubePrism", None), "kubePrism", "{$patch: delete}"),
+        (on_all("machine.kubelet.nodeIP.validSubnets", ["10.65.0.0/16"]), "validSubnets", "own address"),
+        (on_all("machine.kubelet.extraArgs.register-with-taints", "a=b:NoSchedule"), "taints", "`taints`"),
+        (on_all("machine.kubelet.extraArgs.node-labels", "a=b"), "node-labels", "`labels`"),
+        (on_all("machine.kubelet.extraConfig.staticPodURL", "http://a"), "staticPodURL", "`machine.pods`"),
+        ({"cni": "cilium", **on_all("cluster.proxy", {"disabled": True, "mode": "ipvs"})}, "proxy", "Cilium"),
+        (on_workers(IMPORTED_COMMAND_LINE, kernelArgs=["quiet"]), "grubUseUKICmdline", "`kernelArgs`"),
+        (on_workers(OLD_COMMAND_LINE, kernelArgs=["quiet"]), "grubUseUKICmdline", "`kernelArgs`"),
+        (on_workers({"kind": "Layer2VIPConfig", "name": "127.64.1.9"}), "kind", "only a control-plane node"),
+        (on_workers(SMALL_EPHEMERAL, volume("disk.transport == 'nvme'")), "diskSelector", "no spare disk"),
+        (on_workers(SMALL_EPHEMERAL, volume('disk.dev_path == "/dev/sdb"')), "diskSelector", "no spare disk"),
+        (on_workers(SMALL_EPHEMERAL, volume("true") | {"volumeType": "disk"}), "diskSelector", "no spare"),
+        (on_workers(LARGE_EPHEMERAL, volume("system_disk")), "diskSelector", "EPHEMERAL fills"),
+        (on_workers(volume("!system_disk") | EPHEMERAL), "diskSelector", "never ends its boot"),
+        (file("/etc/motd", "create"), "path", "below /var"),
+        (file("/var/motd", "replace"), "op", "create, overwrite or append"),
     ],
 )
 def test_what_would_be_ignored_is_named_by_its_line(tmp_path, fields, line, words):
@@ -70,10 +108,44 @@ def test_what_would_be_ignored_is_named_by_its_line(tmp_path, fields, line, word
         on_workers(SMALL_EPHEMERAL, volume("system_disk")),
         on_workers({"cluster": {"apiServer": {"$patch": "delete"}}}),
         {"cni": "cilium", "patches": [{"cluster": {"proxy": {"disabled": False, "mode": "ipvs"}}}]},
-        {"patches": [{"machine": {"files": [{"content": "echo ${HOME}"}]}}]},
+        on_all("machine.files", [{"path": "/var/a", "op": "create", "content": "echo ${HOME}"}]),
+        file("/etc/cri/conf.d/20-customization.part", "create"),
+        file("/etc/kubernetes/manifests/a.yaml", "create"),
+        file("/etc/nfsmount.conf", "overwrite"),
+        old_mirror(overridePath=True),
+        on_all("machine.features.rbac", True),
+        on_all("machine.install.extraKernelArgs", []),
+        on_all("machine.kubelet.nodeIP.validSubnets", ["fd00::/8"]),
+        on_all("cluster.apiServer.admissionControl", {"$patch": "delete"}),
+        {"cni": "cilium", **on_all("cluster.proxy.disabled", True)},
+        on_workers(OLD_COMMAND_LINE),
+        on_workers(EPHEMERAL | {"provisioning": {"grow": False}}, volume("system_disk")),
+        on_workers(volume("system_disk") | EPHEMERAL),
         mirror(url=HARBOR, overridePath=True),
         {"patches": [{"kind": ["a"], "endpoints": 1, "provisioning": [], "machine": "text"}]},
     ],
 )
 def test_what_takes_effect_gets_no_warning(tmp_path, fields):
     assert node_warnings(fleets.tenant(tmp_path, **fields)) == []
+
+
+def test_a_login_is_overridden_under_the_host_that_is_dialled(tmp_path):
+    login = {"username": "me", "password": {"$secret": "hub"}}
+    tenant = fleets.tenant(
+        tmp_path,
+        top={"secrets": {"hub": {"env": "HUB", "tenants": "all"}}},
+        registries={"docker.io": login},
+        **on_all("machine.registries.config", {"registry-1.docker.io": {"auth": login}}),
+    )
+    (found,) = node_warnings(tenant)
+    assert "login in `registries`" in found.message
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"), [("1.30", "1.3"), ("0755", "493"), ("0x1f", "31"), ("1.5", None), ("'1.30'", None)]
+)
+def test_a_number_that_would_reach_the_node_as_another_text_is_named(tmp_path, written, sent):
+    patch = f"machine: {{nodeLabels: {{a: {written}}}, files: [{{op: append, permissions: 0o644}}]}}"
+    warnings = composed.shown(tmp_path, node_warnings(composed.acme(tmp_path, f"patches:\n- {patch}")))
+    expected = f"tenants/acme.yaml:4: patches[0].machine.nodeLabels.a: the node gets {sent}; quote this"
+    assert warnings == ([expected] if sent else [])
