@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.loading.json_pieces import json_pieces
+from tenantry.fleet.loading.kubernetes_yaml import json_as_yaml
 from tenantry.fleet.loading.layout import FILES, PROFILES, SHARED, entries_in
 from tenantry.fleet.loading.regular_files import read_limited, yaml_files_in
 from tenantry.fleet.plan import installations
@@ -115,14 +116,14 @@ def _ciphertext(tenant: Tenant[SiteSettings]) -> list[bytes | None]:
 
 
 def _tokens(source: bytes) -> list[object]:
-    """Returns a valid YAML text without its comments and its layout."""
+    """Returns a valid YAML or JSON text without its comments and its layout."""
     return [
         (
             type(event).__name__,
             bool(getattr(event, "style", None)),
             *(getattr(event, each, None) for each in ("value", "anchor", "tag")),
         )
-        for event in yaml.parse(source, Loader=LOADER)
+        for event in yaml.parse(json_as_yaml(source), Loader=LOADER)
     ]
 
 

@@ -151,7 +151,10 @@ class _Expansion:
                 was_accepted = not is_text and isinstance(item.value, dict)
                 (self.warnings if was_accepted else self.faults).append(item.finding(problem))
             elif not isinstance(item.value, dict) and len(self.faults) <= MAX_PER_FILE:
-                self.faults.append(item.finding(_shape_problem(item, kind, self.document.file)))
+                # A lone word, such as a path without its @, is no block with fields of its own.
+                is_a_word = item.value == written.value and item.document.file == self.document.file
+                faulty = written if is_a_word else item
+                self.faults.append(faulty.finding(_shape_problem(item, kind, self.document.file)))
             yield from _objects_in(item) if kind == "manifests" else [item]
 
     def _documents_in(self, written: _Item, kind: str) -> list[_Item]:

@@ -1,5 +1,6 @@
 """Patches, manifests and values as people keep them: in blocks of text, and in files of their own."""
 
+import json
 import os
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from tenantry.automation.controller.sources import FolderSource
 from tenantry.clients.git import Repository
 from tenantry.fleet.errors import FileError
-from tenantry.fleet.loading import layout
+from tenantry.fleet.loading import digests, layout
 from tenantry.fleet.loading.fleet import load_fleet
 from tests.support import composed
 from tests.support.composed import CHART
@@ -127,7 +128,7 @@ VALUES = f'addOns: {{a: {{{CHART}, values: ["@x.yaml", {{b: c}}]}}}}'
         ('patches: ["@x.yaml", {cluster: {ca: {}}}]', TWO, "tenants/acme.yaml:3: patches[1].cluster.ca: "),
         ("patches:\n- |\n  {}\n  ---\n  cluster:\n    ca: {}", "", "tenants/acme.yaml:8: cluster.ca: "),
         ("patches:\n- |\n  a: b\n  c: d: e", "", "tenants/acme.yaml:6: this is not valid YAML"),
-        ("patches: [x.yaml]", "", 'tenants/acme.yaml:3: must be a patch with keys of its own, or "@PATH"'),
+        ("patches: [x.yaml]", "", "tenants/acme.yaml:3: patches[0]: must be a patch with keys of its own"),
         (
             "patches:\n  - @x.yaml",
             "",
@@ -295,3 +296,13 @@ def test_a_folder_has_a_new_version_when_any_of_them_changes(tmp_path, path):
     before = source.newest(tmp_path)
     composed.add(tmp_path, {path: "ab"})
     assert source.newest(tmp_path) != before
+
+
+def test_a_json_manifest_with_a_surrogate_pair_has_a_digest_beside_a_shared_file(tmp_path):
+    def digest(text):
+        manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a": text}}
+        files = {"profiles/base.yaml": "{}", "files/acme/a.json": json.dumps(manifest)}
+        own = 'extends: base\naddOns: {web: {manifests: "@a.json"}}'
+        return digests.own_fingerprint(composed.acme(tmp_path, own, files))
+
+    assert digest("\N{GRINNING FACE}") != digest("\N{ROCKET}")
