@@ -84,6 +84,9 @@ class Document:
     blanks: frozenset[Location] = frozenset()
     # The texts that follow a `|`, and so keep their lines.
     literals: frozenset[Location] = frozenset()
+    # The spelling of each value that has no quotes. With `has_tags`, it shows whether dialects could differ.
+    unquoted: frozenset[str] = field(default=frozenset(), repr=False)
+    has_tags: bool = False
 
     # The file by itself, if this is the result of merging.
     written: "Document | None" = field(default=None, repr=False)
@@ -297,7 +300,8 @@ class Builder:
     def _begin_document(self) -> None:
         self.lines: dict[Location, int] = {}
         self._data: Any = None
-        self._has_aliases = False
+        self._has_aliases = self._has_tags = False
+        self._unquoted: set[str] = set()
         self._blanks: list[Location] = []
         self._literals: set[Location] = set()
         self._anchors: dict[str, _Anchor] = {}
@@ -312,11 +316,14 @@ class Builder:
             has_aliases=self._has_aliases,
             blanks=frozenset(map(without_merge_keys, self._blanks)),
             literals=frozenset(self._literals),
+            unquoted=frozenset(self._unquoted),
+            has_tags=self._has_tags,
         )
 
     def _read_key(self, event: Any, mapping: Collection) -> None:
         if not isinstance(event, yaml.ScalarEvent):
             raise InvalidYamlError(line_of(event), "a key must be plain text")
+        self._has_tags |= event.tag is not None
         mapping.key = self.key(event, mapping)
         self.lines[(*mapping.start.location, mapping.key)] = line_of(event)
 
@@ -328,12 +335,15 @@ class Builder:
             return
         self._count(event, 1 + len(getattr(event, "value", "")) // 100, len(location))
         if event.tag is not None:
+            self._has_tags = True
             self.check_tag(event)
         if isinstance(event, yaml.ScalarEvent):
             if event.style == "|":
                 self._literals.add(location)
             elif not (event.value or event.style):
                 self._blanks.append(location)
+            elif not event.style:
+                self._unquoted.add(event.value)
             self._add(start, self.scalar(event))
         else:
             self._open.append(Collection(start, [] if isinstance(event, yaml.SequenceStartEvent) else {}))

@@ -89,6 +89,15 @@ def nested_anchors(count=49_000):
     return in_patch("".join(f"&a{n} [" for n in range(36)) + ",".join("1" * count) + "]" * 36)
 
 
+def many_inline_values(count=49_000):
+    return in_values(listed(str(n % 10_000) for n in range(count)))
+
+
+def many_inline_values_read_twice(count=49_000):
+    """Returns values with a word that Helm reads in another way, so that the file is parsed again."""
+    return many_inline_values(count) + "    b: no\n"
+
+
 def many_directives(count=19_000):
     return "".join(f"%TAG !{key}! a\n" for key in keys(count)) + f"---\n{HEAD}"
 
@@ -190,6 +199,8 @@ ALL = [
     long_patch_for_many_nodes,
     many_merges,
     nested_anchors,
+    many_inline_values,
+    many_inline_values_read_twice,
     many_directives,
     many_directives_and_tags,
     long_numbers,

@@ -22,6 +22,7 @@ from tenantry.fleet.document import (
     InvalidYamlError,
     line_of,
     parse_all,
+    plain_scalar,
     value_in,
     without_merge_keys,
 )
@@ -126,8 +127,7 @@ class _InlineBuilder(KubernetesBuilder):
 
     def scalar(self, event: Any) -> Any:
         ours, theirs = Builder.scalar(self, event), super().scalar(event)
-        is_same = ours == theirs and isinstance(ours, bool) == isinstance(theirs, bool)
-        return ours if is_same else _TwoReadings(ours, theirs, line_of(event))
+        return ours if _is_same(ours, theirs) else _TwoReadings(ours, theirs, line_of(event))
 
     def unreadable(self, event: Any) -> str:
         return str(event.value)
@@ -174,9 +174,26 @@ def _is_built_in(manifest: Any) -> bool:
     return "." not in group or group.endswith(".k8s.io")
 
 
+def _is_same(ours: object, theirs: object) -> bool:
+    return ours == theirs and isinstance(ours, bool) == isinstance(theirs, bool)
+
+
+def _is_read_alike(document: Document) -> bool:
+    """Says whether Helm and kubectl would read every key and value of a file as it has been read."""
+    keys = {at[-1] for at in document.lines if at and isinstance(at[-1], str)}
+    return (
+        not (document.has_tags or "<<" in keys)
+        and all(go_scalars.key_of(go_scalars.value_of(str(key))) == key for key in keys)
+        and all(_is_same(plain_scalar(text), go_scalars.value_of(text)) for text in document.unquoted)
+    )
+
+
 def read_inline(document: Document, places: Group[Location]) -> tuple[dict[Location, Any], list[Finding]]:
-    """Returns what Helm and kubectl would read at each of these places in a file, and the warnings."""
-    if not (places and document.source):
+    """Returns what Helm and kubectl would read at each of these places in a file, and the warnings.
+
+    Most files hold nothing that they read in another way. Those are not parsed again, and give no places.
+    """
+    if not (places and document.source) or _is_read_alike(document):
         return {}, []
     (again,) = parse_all(document.file, document.source, builder := _InlineBuilder(places))
     found = {}

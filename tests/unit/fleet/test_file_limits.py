@@ -246,3 +246,11 @@ def test_a_path_that_is_too_long_for_the_disk_is_only_warned_of(tmp_path):
         ("stray", ""),
     ]
     assert max(len(each.message) for each in warnings) < 700
+
+
+def test_inline_values_that_helm_reads_alike_are_parsed_once(tmp_path):
+    def work(file):
+        folder = write(tmp_path, file(costly.listed(["1", "a", "true", "'no'"] * 250)))
+        return lines_run(lambda: load_fleet(folder))
+
+    assert work(costly.in_values) < 1.5 * work(costly.in_patch)
