@@ -6,12 +6,11 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
-import yaml
-
 from tenantry.automation.importing.configs import secret_locations
 from tenantry.automation.importing.hand_made import HandMadeCluster, HandMadeNode
 from tenantry.automation.importing.own_patches import is_schedulable
 from tenantry.fleet.findings import Location
+from tenantry.fleet.loading.effective import as_yaml
 from tenantry.fleet.schema.tenant_file import ROLE_LABEL_PREFIX, Patch
 from tenantry.fleet.secret_references import KEY
 
@@ -66,8 +65,7 @@ def draft(
     }
     if workers:
         fields["pools"] = {f"workers{index + 1 if index else ''}": each for index, each in enumerate(workers)}
-    text = yaml.dump(fields, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
-    return Draft(text, names.places)
+    return Draft(as_yaml(fields), names.places)
 
 
 class _SecretNames:
@@ -113,19 +111,3 @@ def _pool_settings(
 
 def _official(extensions: set[str]) -> list[str]:
     return [f"siderolabs/{each}" for each in sorted(extensions)]
-
-
-class _Dumper(yaml.SafeDumper):
-    """Writes no anchors, a text of several lines as a block, and one that looks like a number in quotes."""
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-def _text(dumper: yaml.SafeDumper, text: str) -> yaml.ScalarNode:
-    is_ambiguous = re.fullmatch(r"[-+]?(0[ox]\w+|[\d_]*\.?[\d_]*[eE][-+]?\d+|\d+)|[ynYN]", text)
-    style = "|" if "\n" in text else '"' if is_ambiguous else None
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _text)
