@@ -244,7 +244,8 @@ Seconds = Annotated[
     parsed(parse_seconds, "a time with a unit, such as 90s or 15m", _string_matching("[0-9]+ ?[smhdSMHD]")),
 ]
 Version = Annotated[
-    Release, parsed(parse_release, "a full version, such as 1.34.3", _string_matching(r"[vV]?\d+\.\d+\.\d+"))
+    Release,
+    parsed(parse_release, "a full version, with three numbers", _string_matching(r"[vV]?\d+\.\d+\.\d+")),
 ]
 Address = Annotated[ipaddress.IPv4Address, parsed(ipaddress.IPv4Address, "an IPv4 address")]
 Network = Annotated[
