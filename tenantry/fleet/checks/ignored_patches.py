@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tenantry.fleet.checks.written_patches import WrittenPatch
+from tenantry.fleet.checks.written_patches import WrittenPatch, written_patches
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.plan.machine_config import has_api_path, logins_by_host, value_at
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
-from tenantry.fleet.tenant import Tenant
+from tenantry.fleet.tenant import Tenant, cached_per_tenant
 
 _AT_REGISTRATION = "a node that has joined ignores this; use the pool's"
 _INSTEAD = {
-    "machine.install.extraKernelArgs": "Talos takes these from its image; use a pool's `kernelArgs`",
     "machine.install.extensions": "Talos takes extensions from its image; use `extensions`",
     "machine.install.bootloader": "Talos ignores this; remove it",
     "machine.kubelet.extraArgs.node-labels": f"{_AT_REGISTRATION} `labels`",
@@ -43,6 +42,7 @@ def ignored_parts(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]
     yield from _on_any_node(patch)
     yield from _by_role(patch)
     yield from _by_settings(tenant, patch)
+    yield from _kernel_arguments(tenant, patch)
     yield from _mirror_paths(patch)
 
 
@@ -84,15 +84,35 @@ def _by_settings(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:
     )
     if settings.cni == "cilium" and tunes_kube_proxy and not patch.is_a_default:
         yield patch.finding("cluster.proxy", "Cilium replaces kube-proxy; use `cilium.values`")
-    drops_arguments = value_at(patch.content, _IMAGE_COMMAND_LINE) in (False, {"$patch": "delete"})
-    if drops_arguments and any(pool.kernel_args for pool in patch.pools.values()):
-        yield patch.finding(_IMAGE_COMMAND_LINE, "with this, an upgrade under GRUB drops `kernelArgs`; remove it")
     for registry in settings.registry_mirrors:
         if patch.at(place := (*_MIRRORS, registry)):
             yield patch.finding(place, "Talos uses this registry's `registryMirrors` instead; keep one")
     for registry in dict.fromkeys([*settings.registries, *logins_by_host(settings)]):
         if patch.at(login := ("machine", "registries", "config", registry, "auth")):
             yield patch.finding(login, "Talos uses this registry's login in `registries` instead; keep one")
+
+
+def _kernel_arguments(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:
+    path = "machine.install.extraKernelArgs"
+    if patch.at(path) and patch.pools.keys() - _pools_installed_with_own_command_line(tenant):
+        yield patch.finding(path, "Talos takes these from its image; use a pool's `kernelArgs`")
+    if _drops_image_command_line(patch):
+        for name, pool in patch.pools.items():
+            if pool.kernel_args and pool.bios != "ovmf":
+                message = f"with this, GRUB boots without the `kernelArgs` of pool {name}; remove it"
+                yield patch.finding(_IMAGE_COMMAND_LINE, message)
+                return
+
+
+def _drops_image_command_line(patch: WrittenPatch) -> bool:
+    return value_at(patch.content, _IMAGE_COMMAND_LINE) in (False, {"$patch": "delete"})
+
+
+@cached_per_tenant
+def _pools_installed_with_own_command_line(tenant: Tenant[Any]) -> set[str]:
+    """Returns the pools in which Talos's installer gives GRUB `extraKernelArgs`, as it did before 1.12."""
+    patches = filter(_drops_image_command_line, written_patches(tenant))
+    return {name for patch in patches for name in patch.pools} & tenant.static_pools.keys()
 
 
 def _mirror_paths(patch: WrittenPatch) -> Iterator[Finding]:

@@ -119,6 +119,8 @@ def test_what_would_be_ignored_is_named_by_its_line(tmp_path, fields, line, word
         on_all("cluster.apiServer.admissionControl", {"$patch": "delete"}),
         {"cni": "cilium", **on_all("cluster.proxy.disabled", True)},
         on_workers(OLD_COMMAND_LINE),
+        on_workers(OLD_COMMAND_LINE, kernelArgs=["quiet"], machine="q35", bios="ovmf"),
+        on_workers(IMPORTED_COMMAND_LINE, {"machine": {"install": {"extraKernelArgs": ["a"]}}}, **STATIC),
         on_workers(EPHEMERAL | {"provisioning": {"grow": False}}, volume("system_disk")),
         on_workers(volume("system_disk") | EPHEMERAL),
         mirror(url=HARBOR, overridePath=True),
