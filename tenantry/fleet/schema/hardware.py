@@ -1,5 +1,6 @@
 """What a pool's machines have beyond CPU, memory and a system disk, and the image that they boot."""
 
+from itertools import groupby
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -12,15 +13,37 @@ SiteObject = Annotated[Text, matching(r"[A-Za-z0-9][-_.A-Za-z0-9]{0,127}", "a na
 # With another value, a node would lose its address, its name, its config or its disk.
 _OWN_KERNEL_ARGUMENTS = (
     *("ip", "net.ifnames", "talos.config", "talos.config.early", "talos.config.inline"),
-    *("talos.experimental.wipe", "talos.hostname", "talos.platform"),
+    *("talos.experimental.wipe", "talos.halt_if_installed", "talos.hostname", "talos.platform"),
 )
+# Talos checks for these before it starts its API.
+_REQUIRED_KERNEL_ARGUMENTS = ("pti", "slab_nomerge")
 _YAML_WORDS = "y|n|yes|no|on|off|true|false|null"
 
 
 def _leaves_the_node_manageable(argument: str) -> str:
     if (name := argument.removeprefix("-").partition("=")[0]) in _OWN_KERNEL_ARGUMENTS:
         raise ValueError(f"Tenantry relies on Talos's own `{name}`; remove this")
+    if argument.startswith("-") and name in _REQUIRED_KERNEL_ARGUMENTS:
+        raise ValueError(f"Talos does not boot without `{name}`; remove this")
     return argument
+
+
+def _has_no_empty_value(argument: str) -> str:
+    if argument.partition("=")[1:] == ("=", ""):
+        raise ValueError("Talos drops the `=` of an empty value; give a value, or only the name")
+    return argument
+
+
+def _keeps_huge_pages_paired(arguments: list[str]) -> list[str]:
+    """Talos puts arguments of one name together, but the kernel reads each count with the size before it."""
+    names = (each.partition("=")[0] for each in arguments)
+    runs = list(groupby(name for name in names if name in ("hugepages", "hugepagesz")))
+    if len(runs) > 2:
+        raise ValueError(
+            "Talos reorders these, which parts each `hugepages` from its `hugepagesz`; keep one size here, "
+            "and reserve the other by `machine.sysfs` in a patch"
+        )
+    return arguments
 
 
 # YAML needs no quotes for such text, so the Image Factory writes it as it is, and its id can be computed.
@@ -31,6 +54,10 @@ KernelArgument = Annotated[
         "one kernel argument, such as mitigations=off, with no space or quote",
     ),
     AfterValidator(_leaves_the_node_manageable),
+    AfterValidator(_has_no_empty_value),
+]
+KernelArguments = Annotated[
+    list[KernelArgument], Field(max_length=32), AfterValidator(_keeps_huge_pages_paired)
 ]
 
 

@@ -11,7 +11,7 @@ from tenantry.fleet.findings import quoted
 from tenantry.fleet.schema.access import Access
 from tenantry.fleet.schema.add_ons import AddOn, AddOnName, BuiltIn
 from tenantry.fleet.schema.firewall import Openings
-from tenantry.fleet.schema.hardware import Extension, Hardware, KernelArgument, whole_gibibytes
+from tenantry.fleet.schema.hardware import Extension, Hardware, KernelArguments, whole_gibibytes
 from tenantry.fleet.schema.secrets import RegistryLogin
 from tenantry.fleet.schema.values import (
     DNS_NAME,
@@ -99,7 +99,7 @@ class Nodes(Hardware):
     addresses: list[Address] | None = None
     hostnames: dict[Text, HostName] = Field(default_factory=dict, max_length=250)
     extensions: list[Extension] = Field(default_factory=list)
-    kernel_args: list[KernelArgument] = Field(default_factory=list, max_length=32)
+    kernel_args: KernelArguments = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _is_virtual_or_static(self) -> Self:

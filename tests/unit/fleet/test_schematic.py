@@ -48,7 +48,7 @@ def test_each_pool_adds_to_the_clusters_extensions(tmp_path):
 
 @pytest.mark.parametrize(
     "argument",
-    ["console=ttyS0,115200n8", "vfio-pci.ids=10de:1eb8", "-selinux", "nosmt", "acpi_osi=!", "isolcpus=2-7"],
+    ["console=ttyS0,115200n8", "vfio-pci.ids=10de:1eb8", "-selinux", "pti=off", "acpi_osi=!", "isolcpus=2-7"],
 )
 def test_usual_kernel_arguments_are_accepted(argument):
     assert ARGUMENT.validate_python(argument) == argument
@@ -61,11 +61,38 @@ def test_usual_kernel_arguments_are_accepted(argument):
         ("Off", "one kernel argument"),
         ("talos.experimental.wipe=system", "relies on"),
         ("-talos.platform", "relies on"),
+        ("talos.halt_if_installed=1", "relies on"),
+        ("-pti", "does not boot without `pti`"),
+        ("-pti=on", "does not boot without `pti`"),
+        ("-slab_nomerge", "does not boot without `slab_nomerge`"),
+        ("acpi_osi=", "drops the `=`"),
     ],
 )
 def test_other_kernel_arguments_are_refused(tmp_path, argument, words):
     with pytest.raises(FileError, match=rf"kernelArgs\[0\]: .*{words}"):
         fleets.tenant(tmp_path, controlPlane={"kernelArgs": [argument]})
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["hugepagesz=1G hugepages=4 hugepagesz=2M hugepages=512", "hugepages=512 hugepagesz=1G hugepages=4"],
+)
+def test_huge_pages_whose_order_talos_would_change_are_refused(tmp_path, arguments):
+    with pytest.raises(FileError, match=r"kernelArgs: .*`machine.sysfs`"):
+        fleets.tenant(tmp_path, controlPlane={"kernelArgs": arguments.split()})
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "default_hugepagesz=1G hugepagesz=1G hugepages=4",
+        "console=tty0 nosmt console=ttyS0",
+        "hugepagesz=2M hugepagesz=1G hugepages=4",
+    ],
+)
+def test_arguments_that_keep_their_meaning_when_grouped_are_accepted(tmp_path, arguments):
+    tenant = fleets.tenant(tmp_path, controlPlane={"kernelArgs": arguments.split()})
+    assert tenant.spec.control_plane.kernel_args == arguments.split()
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
