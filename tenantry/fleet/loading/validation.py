@@ -129,6 +129,9 @@ def _message(model: type[BaseModel], detail: ErrorDetails, elsewhere: Callable[[
     inner = _model_at(model, above)
     known = [str(field.alias) for field in inner.model_fields.values()]
     known += [EXTENDS] if inner is TenantFile else []
+    # The closest spelling is `cpu`, which takes the same number.
+    if "pci" in known and key.lower() in ("gpu", "gpus"):
+        return "unknown key; a GPU is a PCI device, so write `pci: [NAME]` with the name of its mapping"
     if not any(key in (f"{each}s", each.removesuffix("s")) for each in known):
         if paths := key_paths(inner).get(key):
             return f"unknown key here; it belongs under {listed([p.rpartition('.')[0] for p in paths])}"

@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tenantry.fleet.schema.values import GIB, Model, Name, Size, Text, matching
 
@@ -76,6 +76,12 @@ def _runs_talos(cpu_type: str) -> str:
 CpuType = Annotated[Text, matching(r"[-_.A-Za-z0-9]+", "a CPU type"), AfterValidator(_runs_talos)]
 
 
+def _names_uefi_as_proxmox_does(bios: object) -> object:
+    if isinstance(bios, str) and bios.lower() in ("uefi", "efi"):
+        raise ValueError("must be 'seabios' or 'ovmf', which is UEFI")
+    return bios
+
+
 class Disk(Model):
     """A data disk. Talos mounts it at /var/mnt/NAME."""
 
@@ -92,7 +98,7 @@ class Hardware(Model):
     # A name that is listed twice asks for two such devices.
     pci: list[SiteObject] = Field(default_factory=list, max_length=16)
     machine: Literal["i440fx", "q35"] = "i440fx"
-    bios: Literal["seabios", "ovmf"] = "seabios"
+    bios: Annotated[Literal["seabios", "ovmf"], BeforeValidator(_names_uefi_as_proxmox_does)] = "seabios"
     cpu_type: CpuType | None = None
     hosts: list[SiteObject] = Field(default_factory=list, max_length=64)
 

@@ -74,3 +74,16 @@ def test_each_place_that_is_offered_for_a_key_takes_it(tmp_path):
 def test_a_tenants_key_in_the_defaults_is_sent_to_the_tenants_file(tmp_path):
     (found,) = findings(tmp_path, defaults={"pools": {}})
     assert found.message == "unknown key here; it belongs in a tenant's file"
+
+
+@pytest.mark.parametrize(
+    ("pool", "words"),
+    [
+        ({"gpu": 1}, "`pci: [NAME]`"),
+        ({"GPUs": 1}, "`pci: [NAME]`"),
+        ({"bios": "uefi"}, "'ovmf', which is UEFI"),
+    ],
+)
+def test_hardware_under_its_everyday_name_is_sent_to_the_right_field(tmp_path, pool, words):
+    (found,) = findings(tmp_path, {"pools": {"app": pool}})
+    assert words in found.message
