@@ -5,10 +5,11 @@ from ipaddress import IPv4Address
 
 import pytest
 
-from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.errors import FileError, TenantryError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.file_warnings import find_warnings
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.sites.proxmox.diagnose.setup import tenant_prerequisites
 from tests.support import fleets
 from tests.support.firewalls import Vm
 from tests.support.fleets import EMPTY, applied, host, plan, warnings
@@ -172,3 +173,18 @@ def test_pod_addresses_that_the_firewall_would_drop_are_warned_of(tmp_path, site
     tenants = {"acme": {**fleets.ACME, "cni": "cilium", "cilium": {"values": values}}}
     found = find_warnings(load_fleet(fleets.write(tmp_path, tenants, site, **fleets.ISOLATED["top"])))
     assert [(each.file.name, each.field) for each in found] == [("acme.yaml", field) for field in fields]
+
+
+def test_a_network_that_is_not_granted_is_answered_alike_whether_or_not_the_site_has_it(tmp_path):
+    messages = set()
+    for name in ("storage", "absent"):
+        with pytest.raises(FileError) as raised:
+            acme(tmp_path, grants={"globex": {}}, pools={"db": {"networks": [name]}})
+        messages.add(raised.value.findings[0].message.replace(name, "NAME"))
+    (message,) = messages
+    assert "list it as `sites.dc1.tenants.acme.networks` in fleet.yaml" in message
+
+
+def test_the_operator_is_told_to_keep_a_router_out_of_its_dhcp(tmp_path):
+    (network,) = (each for each in tenant_prerequisites(acme(tmp_path)) if each.topic == "Network storage")
+    assert "DHCP there must offer neither those nor a router" in network.text

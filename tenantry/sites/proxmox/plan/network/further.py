@@ -34,8 +34,8 @@ def check_grants(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
                 choice = f"choose from {', '.join(sorted(granted))}, or " if granted else ""
                 yield invalid_field(
                     (*location_of(pool_name), "networks", index),
-                    f"this tenant is not granted a network {name}; {choice}ask the operator to define it in "
-                    f"the site's `networks`, and to list it in `tenants.{tenant.name}.networks` there",
+                    f"this tenant is not granted a network {name}; {choice}ask the operator to list it as "
+                    f"`sites.{tenant.spec.site}.tenants.{tenant.name}.networks` in fleet.yaml",
                 )
 
 

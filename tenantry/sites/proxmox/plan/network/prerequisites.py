@@ -31,7 +31,11 @@ def networks(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Prereq
     for name in networks_in_use(tenant):
         block = layout.networks[name]
         first, last = block.node_addresses
-        text = f" Its nodes take {first}-{last} of {block.subnet}, which needs no gateway."
+        # Until it has its config, Talos asks for a lease on each NIC that cloud-init gave no address.
+        text = (
+            f" Its nodes take {first}-{last} of {block.subnet}, which needs no gateway. "
+            "DHCP there must offer neither those nor a router."
+        )
         yield _network(f"Network {name}", block.segment, text, _grant_commands(block.segment))
 
 
