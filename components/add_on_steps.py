@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pulumi
 from pulumi_kubernetes.helm.v3 import Release
 
+from tenantry.clients import tenant_secrets
 from tenantry.clients.helm import keeping, preparation, releases, secret_rolls
 from tenantry.clients.helm.release_health import ReleaseHealth
 from tenantry.clients.helm.releases import ReleaseId
@@ -58,7 +60,7 @@ class AddOnSteps:
         def roll(api: PlainObjects) -> None:
             if secret_rolls.roll_users(api, _id_of(wanted)):
                 heading = f"Add-on {wanted.name} did not restart with its new secret within {self.timeout} s."
-                wait_until(lambda: _problems(api, wanted), time.time() + self.timeout, heading, progress)
+                wait_until(lambda: self._problems(api, wanted), time.time() + self.timeout, heading, progress)
 
         return self._step([release], roll) if _uses_secrets(wanted) else [release]
 
@@ -69,7 +71,7 @@ class AddOnSteps:
 
         def look(kubeconfig: str) -> list[str]:
             with suppress(TenantryError), PlainObjects(kubeconfig) as api:
-                return _problems(api, wanted)
+                return self._problems(api, wanted)
             return []
 
         async def follow(arguments: list[Any]) -> None:
@@ -101,7 +103,9 @@ class AddOnSteps:
                     with PlainObjects(kubeconfig) as api:
                         work(api)
                 except TemporaryError as error:
-                    return [*self.site_problems(), str(error)]
+                    return [*self.site_problems(), self._conceal(str(error))]
+                except TenantryError as error:
+                    raise TenantryError(self._conceal(str(error))) from None
                 return []
 
             heading = f"Tenant {self.plan.tenant.name} was not ready within {self.timeout} s."
@@ -112,6 +116,16 @@ class AddOnSteps:
 
         return after.apply(when_known) if isinstance(after, pulumi.Output) else when_known(after)
 
+    def _problems(self, api: PlainObjects, wanted: Installation) -> list[str]:
+        release = _id_of(wanted)
+        stalled = ReleaseHealth(api).stalled(release, releases.records_of(api, release))
+        return [self._conceal(str(each)) for each in stalled]
+
+    @cached_property
+    def _conceal(self) -> Callable[[str], str]:
+        """A pod or a webhook may quote a secret, and plain `pulumi` prints what it is given."""
+        return tenant_secrets.concealer_of(self.plan.tenant)
+
 
 def _id_of(wanted: Installation) -> ReleaseId:
     return ReleaseId(wanted.namespace, wanted.name)
@@ -119,8 +133,3 @@ def _id_of(wanted: Installation) -> ReleaseId:
 
 def _uses_secrets(wanted: Installation) -> bool:
     return bool(names_in([wanted.values, wanted.manifests]))
-
-
-def _problems(api: PlainObjects, wanted: Installation) -> list[str]:
-    release = _id_of(wanted)
-    return list(map(str, ReleaseHealth(api).stalled(release, releases.records_of(api, release))))
