@@ -12,9 +12,9 @@ from contextlib import suppress
 from itertools import islice
 
 from tenantry.clients.helm import releases
-from tenantry.clients.helm.records import KEEP
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
+from tenantry.fleet.plan.manifests import KEEP
 
 BUILT_IN_NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 # Marks an object that stays, also once the files no longer name it.

@@ -9,7 +9,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,12 +18,12 @@ from typing import Any, Self
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.fleet import document
 from tenantry.fleet.errors import FileError
+from tenantry.fleet.loading.kubernetes_yaml import KubernetesBuilder
 from tenantry.fleet.plan import manifests
-from tenantry.fleet.plan.manifests import Manifest
+from tenantry.fleet.plan.manifests import KEEP, Manifest
 from tenantry.fleet.schema.add_ons import merged
 
 RELEASE_NAME, RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
-KEEP = {"helm.sh/resource-policy": "keep"}
 
 # A Secret holds 1 MiB, packed. Each value in JSON takes far more memory than its text.
 _MAX_BYTES, _MAX_VALUES = 24 * 2**20, 500_000
@@ -92,8 +92,8 @@ class Record:
 
     def written(self, live: Json) -> Json | None:
         """Returns a live object as this revision has it, if it does."""
-        found = (_same_object_in(each, live) for each in _DOCUMENT_START.split(self.manifest))
-        return next(filter(None, found), None)
+        texts = (each for each in _DOCUMENT_START.split(self.manifest) if _mentions(each, live))
+        return next((each for text in texts for each in _objects_in(_parsed(text)) if _is(each, live)), None)
 
     def holds(self, live: Json) -> bool:
         return self.written(live) is not None
@@ -106,17 +106,25 @@ class Record:
         """Returns a record by which an uninstall leaves this object."""
 
         def keeping(text: str) -> str:
-            found = _same_object_in(text, live)
-            if not found or KEEP.items() <= manifests.metadata_of(found, "annotations").items():
+            data = _parsed(text) if _mentions(text, live) else None
+            objects = _objects_in(data)
+            # An uninstall looks for the policy on the document, even if that is a list.
+            is_kept = all(
+                document.value_in(data, ("metadata", "annotations", key)) == KEEP[key] for key in KEEP
+            )
+            if is_kept or not any(_is(each, live) for each in objects):
                 return text
-            return f"---\n{manifests.json_for_helm(_kept(found))}\n"
+            return _as_documents(_kept(each) if _is(each, live) else each for each in objects)
 
         return self._with_documents(keeping)
 
     def without_objects(self, is_gone: Callable[[Json], bool]) -> Self:
-        return self._with_documents(
-            lambda text: "" if (found := _object_in(text)) and is_gone(found) else text
-        )
+        def without(text: str) -> str:
+            objects = _objects_in(_parsed(text))
+            left = [each for each in objects if not is_gone(each)]
+            return text if left == objects else _as_documents(left)
+
+        return self._with_documents(without)
 
     def without_values(self) -> Self:
         return replace(self, content={key: each for key, each in self.content.items() if key != "config"})
@@ -130,22 +138,47 @@ def _kept(manifest: Manifest) -> Json:
     return merged(manifest, {"metadata": {"annotations": KEEP}})
 
 
-def _same_object_in(text: str, live: Json) -> Json | None:
-    kind, name, namespace = live["kind"], live["metadata"]["name"], live["metadata"].get("namespace")
-    found = _object_in(text) if kind in text and name in text else None
-    if found and (manifests.kind_of(found), manifests.name_of(found)) == (manifests.kind_of(live), name):
-        home = live["metadata"].get("annotations", {}).get(RELEASE_NAMESPACE)
-        return found if namespace in (None, found["metadata"].get("namespace") or home) else None
-    return None
+def _as_documents(objects: Iterable[Manifest]) -> str:
+    return "".join(f"---\n{manifests.as_text(each)}\n" for each in objects)
 
 
-def _object_in(text: str) -> Json | None:
-    data: Any = None
+def _mentions(text: str, live: Json) -> bool:
+    """Spares the parsing of most documents."""
+    return live["kind"] in text and live["metadata"]["name"] in text
+
+
+def _is(written: Json, live: Json) -> bool:
+    metadata = live["metadata"]
+    namespace = written["metadata"].get("namespace") or metadata.get("annotations", {}).get(RELEASE_NAMESPACE)
+    is_namesake = (manifests.kind_of(written), manifests.name_of(written)) == (
+        manifests.kind_of(live),
+        metadata["name"],
+    )
+    return is_namesake and metadata.get("namespace") in (None, namespace)
+
+
+def _parsed(text: str) -> Any:
+    """Reads a document as Helm does, which takes a key that a chart has printed twice."""
     with suppress(FileError, ValueError, RecursionError):
         # A manifest of an add-on is one line of JSON, and may be larger than the parser of YAML takes.
-        one_line = _JSON_DOCUMENT.fullmatch(text)
-        data = json.loads(one_line[1]) if one_line else document.parse(Path(), text.encode()).data
+        if one_line := _JSON_DOCUMENT.fullmatch(text):
+            return json.loads(one_line[1])
+        return next(
+            (each.data for each in document.parse_all(Path(), text.encode(), KubernetesBuilder())), None
+        )
+    return None
+
+
+def _objects_in(data: Any) -> list[Json]:
+    """Returns the object, or the items of a list. Of a list that has anything else, it returns none."""
+    match data:
+        case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
+            return items if all(map(_is_object, items)) else []
+    return [data] if _is_object(data) else []
+
+
+def _is_object(data: Any) -> bool:
     match data:
         case {"apiVersion": str(), "kind": str(), "metadata": {"name": _}}:
-            return dict(data)
-    return None
+            return True
+    return False

@@ -15,6 +15,7 @@ Manifest = Mapping[str, Any]
 
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
+KEEP = {"helm.sh/resource-policy": "keep"}
 
 _SURROGATE_PAIR_OR_ESCAPE = re.compile(r"(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\.")
 
@@ -41,9 +42,11 @@ def chart_values(manifests: Sequence[Manifest]) -> dict[str, Any]:
 
 def as_text(manifest: Manifest) -> str:
     """Returns what the chart prints for an object."""
-    if "helm.sh/hook" in metadata_of(manifest, "annotations"):
-        # Helm would run it as a hook, or never create it. It looks for hooks only outside lists.
-        manifest = {"apiVersion": "v1", "kind": "List", "items": [manifest]}
+    annotations = metadata_of(manifest, "annotations")
+    if "helm.sh/hook" in annotations:
+        # Helm would run it as a hook, or never create it. It reads no annotation inside a list.
+        policy = {"metadata": {"annotations": KEEP}} if KEEP.items() <= annotations.items() else {}
+        manifest = {"apiVersion": "v1", "kind": "List", **policy, "items": [manifest]}
     # Helm cuts these words out of whatever a chart prints.
     return json_for_helm(manifest).replace("<no value>", r"\u003cno value>")
 

@@ -7,12 +7,12 @@ import yaml
 
 from tenantry.clients.helm.keeping import KEPT, keep_objects
 from tenantry.clients.helm.preparation import prepare
-from tenantry.clients.helm.records import KEEP, Record
+from tenantry.clients.helm.records import Record
 from tenantry.clients.helm.releases import ReleaseId, owner_of, records_of
 from tenantry.clients.helm.removal import prepare_removal
 from tenantry.clients.helm.secret_rolls import roll_users
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.plan.manifests import as_text
+from tenantry.fleet.plan.manifests import KEEP, as_text
 from tenantry.fleet.schema.add_ons import Installation, merged
 
 WEB, OTHER = ReleaseId("web", "web"), ReleaseId("web", "other")
