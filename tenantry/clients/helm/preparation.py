@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tenantry.clients.helm import releases
 from tenantry.clients.helm.keeping import BUILT_IN_NAMESPACES, KEPT, is_kept, mark_as_kept, namespace_named
+from tenantry.clients.helm.records import Record
 from tenantry.clients.helm.release_health import shortfall
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.objects import Json, one_line
@@ -32,6 +33,9 @@ def prepare(api: PlainObjects, wanted: Installation, objects: Sequence[Manifest]
         _offer_namespace(api, release)
     changed = [each for each in objects if not (deployed and deployed.prints(each))]
     _hand_over(api, release, changed)
+    if not wanted.chart:
+        # Only now, since a definition that was just applied may have ended a version.
+        _follow_served_versions(api, records, objects)
     if wanted.pod_security:
         _retry_refused_pods(api, release, wanted.pod_security)
 
@@ -94,6 +98,20 @@ def _is_free(api: PlainObjects, live: Json, release: ReleaseId) -> bool:
         # It keeps the marks of a release that has dropped it, or that was only offered it.
         return not any(each.holds(live) for each in records)
     return not records
+
+
+def _follow_served_versions(
+    api: PlainObjects, records: Sequence[Record], objects: Sequence[Manifest]
+) -> None:
+    """Lets manifests leave a version that the API has dropped. It asks only about those that they have left."""
+    in_use = {(str(each["apiVersion"]), str(each["kind"])) for each in objects}
+
+    def version_of(written: Json) -> str | None:
+        version: str = written["apiVersion"]
+        return version if (version, written["kind"]) in in_use else api.served_version(written)
+
+    for record in records:
+        releases.rewrite(api, record, record.as_served(version_of))
 
 
 def _versions_served(definition: Manifest) -> list[Json]:

@@ -118,13 +118,18 @@ class Record:
 
         return self._with_documents(keeping)
 
-    def without_objects(self, is_gone: Callable[[Json], bool]) -> Self:
-        def without(text: str) -> str:
-            objects = _objects_in(_parsed(text))
-            left = [each for each in objects if not is_gone(each)]
-            return text if left == objects else _as_documents(left)
+    def as_served(self, version_of: Callable[[Json], str | None]) -> Self:
+        """Gives each object that `apiVersion`, and leaves out one that has none.
 
-        return self._with_documents(without)
+        Helm can neither upgrade nor uninstall a release whose record has a version that is not served.
+        """
+
+        def as_served(text: str) -> str:
+            objects = _objects_in(_parsed(text))
+            served = [each | {"apiVersion": version} for each in objects if (version := version_of(each))]
+            return text if served == objects else _as_documents(served)
+
+        return self._with_documents(as_served)
 
     def without_values(self) -> Self:
         return replace(self, content={key: each for key, each in self.content.items() if key != "config"})

@@ -7,12 +7,9 @@ from tenantry.clients.kubernetes.plain_objects import PlainObjects
 
 
 def prepare_removal(api: PlainObjects, release: ReleaseId) -> bool:
-    """Returns False if Helm has no record of the release, in which case its uninstall would fail.
-
-    So would that of a release which lists an object whose kind is gone, and the object with it.
-    """
+    """Returns False if Helm has no record of the release, in which case its uninstall would fail."""
     keep_objects(api, [release.namespace])
     records = releases.records_of(api, release)
     for record in records:
-        releases.rewrite(api, record, record.without_objects(lambda each: not api.serves(each)))
+        releases.rewrite(api, record, record.as_served(api.served_version))
     return bool(records)

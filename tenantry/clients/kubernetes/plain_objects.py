@@ -33,6 +33,17 @@ class PlainObjects(Kubernetes):
         """Says whether the API has this object's kind."""
         return self._resource(like) is not None
 
+    def served_version(self, like: Mapping[str, Any]) -> str | None:
+        """Returns the object's `apiVersion`, or else another that has its kind, or None if the kind is gone."""
+        if self.serves(like):
+            return str(like["apiVersion"])
+        if not (group := str(like["apiVersion"]).rpartition("/")[0]):
+            return None
+        with self._request(f"list the versions of {one_line(group)}"):
+            listed = (self._send("GET", f"/apis/{quote(group, safe='')}") or {}).get("versions", ())
+        versions = (each["groupVersion"] for each in listed)
+        return next((each for each in versions if self.serves({**like, "apiVersion": each})), None)
+
     def forget_kinds(self) -> None:
         self._resources.clear()
 

@@ -37,7 +37,8 @@ def plain(kind, name, owner=None, **fields):
 
 class Cluster:
     def __init__(self, *objects):
-        self.stored, self.writes, self.has_widgets, self._versions = {}, [], True, count()
+        self.stored, self.writes, self._versions = {}, [], count()
+        self.widget_version = WIDGET["apiVersion"]
         for each in objects:
             self.create(each)
         self.writes.clear()
@@ -55,7 +56,10 @@ class Cluster:
         return self
 
     def serves(self, like):
-        return self.has_widgets or like["kind"] != "Widget"
+        return self.served_version(like) == like["apiVersion"]
+
+    def served_version(self, like):
+        return self.widget_version if like["kind"] == "Widget" else like["apiVersion"]
 
     def forget_kinds(self):
         pass
@@ -117,7 +121,7 @@ def test_only_what_helm_must_find_there_is_made_first():
 
 def test_it_waits_until_a_new_kind_is_served():
     cluster = Cluster()
-    cluster.has_widgets = False
+    cluster.widget_version = None
     with pytest.raises(TemporaryError, match="does not serve Widget"):
         prepare_manifests(cluster, WIDGET, DEFINITION)
 
@@ -178,9 +182,29 @@ def test_a_namespace_in_use_is_kept_and_another_is_not():
 
 def test_a_removal_forgets_objects_whose_kind_is_gone_and_knows_a_release_that_is():
     cluster = Cluster().install(WEB, WIDGET, plain("ConfigMap", "a"))
-    cluster.has_widgets = False
+    cluster.widget_version = None
     assert (prepare_removal(cluster, WEB), prepare_removal(cluster, OTHER)) == (True, False)
     assert records_of(cluster, WEB)[0].manifest == f"---\n{as_text(plain('ConfigMap', 'a'))}\n"
+
+
+def recorded(cluster):
+    return list(yaml.safe_load_all(records_of(cluster, WEB)[0].manifest))
+
+
+def test_a_removal_deletes_an_object_whose_kind_has_moved_to_another_version():
+    cluster = Cluster().install(WEB, WIDGET)
+    cluster.widget_version = "example.com/v2"
+    prepare_removal(cluster, WEB)
+    assert recorded(cluster) == [WIDGET | {"apiVersion": "example.com/v2"}]
+
+
+@pytest.mark.parametrize("version", ["example.com/v2", None])
+def test_manifests_can_be_edited_after_the_api_has_stopped_serving_what_they_had(version):
+    cluster = Cluster().install(WEB, plain("ConfigMap", "a"), WIDGET)
+    cluster.widget_version = version
+    edited = [plain("ConfigMap", "a"), *([WIDGET | {"apiVersion": version}] if version else [])]
+    prepare_manifests(cluster, *edited)
+    assert recorded(cluster) == edited
 
 
 def test_a_changed_secret_restarts_its_users_once_and_no_others():

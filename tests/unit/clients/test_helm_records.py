@@ -90,5 +90,5 @@ def test_a_namespace_is_kept_however_the_release_has_written_it(text):
 
 
 def test_objects_and_values_can_be_left_out():
-    edited = RECORD.without_objects(lambda each: each["kind"] == "Widget").without_values()
+    edited = RECORD.as_served(lambda each: None if each["kind"] == "Widget" else "v1").without_values()
     assert edited.content == {"manifest": MANIFEST[: MANIFEST.rindex("---")], "version": 3}
