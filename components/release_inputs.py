@@ -1,14 +1,13 @@
 """The inputs that give an add-on's release its chart and its values. Users' state holds them."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from tenantry.clients.helm import chart_copies
+from tenantry.components import project_files
 from tenantry.components.releases import PACKAGE, portable_path
 from tenantry.components.secret_values import SecretValues
-from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan import helm_values, manifests
 from tenantry.fleet.schema.add_ons import Installation
@@ -46,13 +45,5 @@ def _chart_copy(wanted: Installation, path: Path, secrets: SecretValues) -> str:
         archive = chart_copies.empty_chart(wanted)
     else:
         archive = chart_copies.copy_with_values(wanted, login)
-    try:
-        _COPIES.mkdir(parents=True, exist_ok=True)
-        fresh = path.with_suffix(f".{os.getpid()}")
-        fresh.write_bytes(archive)
-        fresh.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path.absolute()}: {error.strerror}. Run from a writable folder."
-        ) from None
+    project_files.put(path, lambda draft: draft.write_bytes(archive))
     return f"./{path}"

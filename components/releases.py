@@ -1,6 +1,5 @@
 """Helm releases of the charts that come with Tenantry."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,8 @@ import pulumi
 from pulumi_kubernetes.helm.v3 import Release
 
 import tenantry
+from tenantry.components import project_files
 from tenantry.components.component import Component
-from tenantry.fleet.errors import InputError
 
 PACKAGE = Path(tenantry.__file__).parent
 # Every stack stores its charts' paths below this link, so neither may move.
@@ -43,14 +42,6 @@ def portable_path(chart: Path) -> str:
 
     The path is stored in the state, so it must not depend on where Tenantry is installed.
     """
-    try:
-        if _LINK.resolve() != PACKAGE.resolve():
-            _LINK.parent.mkdir(exist_ok=True)
-            fresh = _LINK.with_suffix(f".{os.getpid()}")
-            fresh.symlink_to(PACKAGE)
-            fresh.replace(_LINK)
-    except OSError as error:
-        raise InputError(
-            f"Cannot link {_LINK.absolute()}: {error.strerror}. Run from a writable folder."
-        ) from None
+    if _LINK.resolve() != PACKAGE.resolve():
+        project_files.put(_LINK, lambda draft: draft.symlink_to(PACKAGE))
     return f"./{_LINK / chart.relative_to(PACKAGE)}"
