@@ -103,7 +103,7 @@ def _is_free(api: PlainObjects, live: Json, release: ReleaseId) -> bool:
 def _follow_served_versions(
     api: PlainObjects, records: Sequence[Record], objects: Sequence[Manifest]
 ) -> None:
-    """Lets manifests leave a version that the API has dropped. It asks only about those that they have left."""
+    """Lets manifests leave a version that the API has dropped. It asks only about those no longer in use."""
     in_use = {(str(each["apiVersion"]), str(each["kind"])) for each in objects}
 
     def version_of(written: Json) -> str | None:

@@ -34,7 +34,7 @@ class PlainObjects(Kubernetes):
         return self._resource(like) is not None
 
     def served_version(self, like: Mapping[str, Any]) -> str | None:
-        """Returns the object's `apiVersion`, or else another that has its kind, or None if the kind is gone."""
+        """Returns the object's `apiVersion`, else another that has its kind, or None if none has."""
         if self.serves(like):
             return str(like["apiVersion"])
         if not (group := str(like["apiVersion"]).rpartition("/")[0]):

@@ -96,10 +96,13 @@ def test_the_plugin_passes_on_whatever_is_sent_but_drops_a_null(inputs_of, tmp_p
         assert through_the_plugin(release | {"values": {"a": None, "b": 1}}) == {"b": 1}
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_manifests_are_what_kubectl_reads(inputs_of, seed):
-    head = "apiVersion: example.com/v1, kind: Widget, metadata: {name: a, annotations: {helm.sh/hook: test}}"
-    manifest = f"{{{head if seed else head.replace('helm.sh/hook', 'a')}, spec: {cases(Random(seed), 100)}}}"
+@pytest.mark.parametrize(
+    ("seed", "annotations"),
+    list(enumerate(["a: test", "helm.sh/hook: test", "helm.sh/hook: test, helm.sh/resource-policy: keep"])),
+)
+def test_manifests_are_what_kubectl_reads(inputs_of, seed, annotations):
+    head = f"apiVersion: example.com/v1, kind: Widget, metadata: {{name: a, annotations: {{{annotations}}}}}"
+    manifest = f"{{{head}, spec: {cases(Random(seed), 100)}}}"
     inputs = inputs_of(f"manifests: [{manifest}]")
 
     def as_kubectl_reads(text):
