@@ -14,6 +14,7 @@ from tenantry.components.checks import DependsOn, checked
 from tenantry.components.component import ChildComponent, Component
 from tenantry.components.release_inputs import chart_and_values
 from tenantry.components.talos_cluster import TalosCluster
+from tenantry.components.type_tokens import ADD_ONS
 from tenantry.fleet.plan import installations, role_bindings
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.manifests import POD_SECURITY_LABEL
@@ -32,7 +33,7 @@ def install(
     access = installations.access_installations(plan.tenant)
     if not (ordered or access):
         return []
-    group = ChildComponent("tenantry:index:AddOns", "add-ons", parent)
+    group = ChildComponent(ADD_ONS, "add-ons", parent)
     # Not this one run's --timeout, which would be stored as a change.
     helm_timeout = plan.tenant.fleet.timeout(None)
     steps = AddOnSteps(plan, cluster, site_problems, timeout, helm_timeout)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 
 from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.components.type_tokens import ADD_ONS
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.sites import kind_declaring, kind_names
 from tenantry.sites.plans import SitePlan
@@ -20,7 +21,7 @@ _DEFAULT_PROVIDER = re.compile(r"pulumi:providers:\S+ default(_\d.*)?")
 # What the program declares right under the cluster's component on every kind of site.
 _CLUSTER_PARTS = (
     "pulumi:providers:kubernetes cluster",
-    "tenantry:index:AddOns add-ons",
+    f"{ADD_ONS} add-ons",
     "tenantry:index:ManagementNamespace management",
     "tenantry:index:TalosCluster talos",
     "tenantry:talos:Schematic extensions",

@@ -20,6 +20,7 @@ from tenantry.clients.helm.removal import prepare_removal
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.waiting import TemporaryError
+from tenantry.components.type_tokens import RELEASE, is_add_on
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.schema.site import SiteSettings
@@ -27,9 +28,6 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 from tenantry.sites.plans import SitePlan
 from tenantry.sites.state import StateRepairs
-
-_RELEASE = "kubernetes:helm.sh/v3:Release"
-_ADD_ONS = "tenantry:index:AddOns"
 
 
 @dataclass(frozen=True)
@@ -49,10 +47,10 @@ class Resumption:
             pending = [
                 each
                 for each in stored.pending
-                if reach_tenant or each.resource.type != _RELEASE or self._is_in_management(each)
+                if reach_tenant or each.resource.type != RELEASE or self._is_in_management(each)
             ]
             for operation in pending:
-                if operation.resource.type == _RELEASE:
+                if operation.resource.type == RELEASE:
                     self._repair_release(stored, operation)
             urns = [each.resource.urn for each in pending]
             self._forget_pending(stored, [urn for urn in urns if urn not in repairs.forget])
@@ -73,7 +71,7 @@ class Resumption:
                 each for each in stored.pending if reach_management and self._is_in_management(each)
             ]
             for operation in in_management:
-                if operation.resource.type == _RELEASE:
+                if operation.resource.type == RELEASE:
                     self._repair_release(stored, operation)
                 elif operation.action == "creating" and (kubeconfig := management_kubeconfig(self.tenant)):
                     with Kubernetes(kubeconfig) as management:
@@ -102,7 +100,7 @@ class Resumption:
         removed = {
             each.urn: ReleaseId(each.inputs["namespace"], each.inputs["name"])
             for each in found.resources
-            if f"{_ADD_ONS}${_RELEASE}::" in each.urn and each.id not in wanted
+            if is_add_on(each.urn) and each.id not in wanted
         }
         if removed and (kubeconfig := export(self.stack, secrets=True).admin_credential("Kubeconfig")):
             gone = []

@@ -17,6 +17,7 @@ from tenantry.clients.helm import chart_copies
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.client import same_cluster
 from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.components.type_tokens import RELEASE, is_add_on
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.cluster import ClusterPlan
@@ -26,8 +27,6 @@ from tenantry.provider.resource import Resource
 from tenantry.sites import kind_declaring
 from tenantry.sites.adoption import Adoption, Existing
 
-RELEASE = "kubernetes:helm.sh/v3:Release"
-_ADD_ON = "tenantry:index:AddOns$"
 _NAMESPACE = "kubernetes:core/v1:Namespace"
 _NAMESPACE_PATCH = "kubernetes:core/v1:NamespacePatch"
 # How the protocol spells an unknown boolean, number, text, list and object.
@@ -102,7 +101,7 @@ class Adopter:
             return identifier, _filled(expected, found.unread_outputs)
         read = _read_release if token == RELEASE else Plugin.read
         if found and (outputs := read(plugin, urn, identifier, inputs, expected)) is not None:
-            if token == RELEASE and _ADD_ON in urn:
+            if is_add_on(urn):
                 self._read_description(identifier, inputs, outputs)
             return identifier, outputs
         if found and (kind := kind_declaring(token)) and kind.resource_types[token].is_machine:

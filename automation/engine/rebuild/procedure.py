@@ -9,7 +9,7 @@ from tenantry.automation.engine.backups import backup_store_of
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.rebuild import throwaway, widening
-from tenantry.automation.engine.rebuild.adopter import RELEASE, Adopter
+from tenantry.automation.engine.rebuild.adopter import Adopter
 from tenantry.automation.engine.rebuild.condition import Condition, is_level_with_the_site, judge
 from tenantry.automation.engine.rebuild.present_state import PresentState
 from tenantry.automation.engine.rebuild.survey import Survey
@@ -19,6 +19,7 @@ from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.inspection import Inspector
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
+from tenantry.components.type_tokens import RELEASE
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.cluster import ClusterPlan
