@@ -23,10 +23,10 @@ def json_patch_problem(patch: object) -> str | None:
     if not (isinstance(operation, dict) and "op" in operation and "kind" not in operation):
         return None
     others = ", and likewise for the other operations" if isinstance(patch, list) and len(patch) > 1 else ""
-    return f"{_PROBLEM}; {_remedy(operation['op'], operation.get('path'))}{others}"
+    return f"{_PROBLEM}; {_remedy(operation['op'], operation.get('path'), operation.get('value'))}{others}"
 
 
-def _remedy(operation: object, path: object) -> str:
+def _remedy(operation: object, path: object, value: object) -> str:
     """Returns the strategic merge patch that does the same. It leaves out the value, which may be secret."""
     if operation not in ("add", "replace", "remove") or not (isinstance(path, str) and path.startswith("/")):
         return _IN_GENERAL
@@ -39,7 +39,12 @@ def _remedy(operation: object, path: object) -> str:
             f"write {_nested(steps[: positions[0]], f'[{item}]')}, where the item is named by a key of its "
             "own, such as `name` or `interface`, and not by its position"
         )
-    return f"write {_nested(steps, '{$patch: delete}' if operation == 'remove' else 'VALUE')}"
+    deletion, setting = _nested(steps, "{$patch: delete}"), _nested(steps, "VALUE")
+    if operation == "remove" or (operation == "replace" and value in ([], {})):
+        return f"write {deletion}"
+    if operation == "replace" and isinstance(value, list):
+        return f"a merge adds to a list, so write two patches: {deletion} and then {setting}"
+    return f"write {setting}"
 
 
 def _nested(keys: list[str], value: str) -> str:

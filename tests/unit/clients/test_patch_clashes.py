@@ -1,18 +1,31 @@
 """The real talosctl refuses each patch that is said to clash, and accepts the remedy."""
 
 import json
+import re
+from functools import cache
 
 import pytest
 import yaml
 
 from tenantry.clients.talos.config import Generator, new_secrets
 from tenantry.clients.talos.patch_validation import validate_patches
+from tenantry.fleet.checks.json_patches import json_patch_problem
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.plan.machine_config import value_at
 from tests.support import fleets
 
 SERVERS = {"dns": ["192.0.2.53"], "ntp": ["ntp.example.com"]}
+
+
+@cache
+def generator():
+    return Generator(new_secrets("v1.12"), "acme", "https://127.64.1.5:6443", "v1.12", "1.34.3")
+
+
+def config_with(patches):
+    config = generator().machine_config("acme-cp-1", patches, control_plane=True, platform="nocloud")
+    return next(yaml.safe_load_all(config))
 
 
 @pytest.mark.parametrize(
@@ -63,13 +76,15 @@ def test_an_empty_value_leaves_talos_own_and_the_remedy_removes_it(programs, tmp
             value = {key: value}
         return value
 
-    def result(*patches):
-        texts = list(map(json.dumps, patches))
-        config = generator.machine_config("acme-cp-1", texts, control_plane=True, platform="nocloud")
-        return value_at(next(yaml.safe_load_all(config)), path)
-
-    generator = Generator(new_secrets("v1.12"), "acme", "https://127.64.1.5:6443", "v1.12", "1.34.3")
     (found,) = node_warnings(fleets.tenant(tmp_path, patches=[patch(empty)]))
     assert "{$patch: delete}" in found.message
-    assert result(patch(empty))
-    assert not result(patch({"$patch": "delete"}))
+    assert value_at(config_with([json.dumps(patch(empty))]), path)
+    assert not value_at(config_with([json.dumps(patch({"$patch": "delete"}))]), path)
+
+
+@pytest.mark.parametrize("plugins", [[], [{"name": "Own", "configuration": {"a": "b"}}]])
+def test_the_remedy_for_replacing_a_list_replaces_it(programs, plugins):
+    operation = {"op": "replace", "path": "/cluster/apiServer/admissionControl", "value": plugins}
+    remedies = re.findall(r"\{cluster: .*?\}\}+", json_patch_problem(operation))
+    patches = [each.replace("VALUE", json.dumps(plugins)) for each in remedies]
+    assert (value_at(config_with(patches), "cluster.apiServer.admissionControl") or []) == plugins
