@@ -48,9 +48,9 @@ def report(site, *arguments):
 def its_nodes_are_replaced_elsewhere_but_the_shared_volume_stays(site, acme, host, lost, volume):
     (member,) = lost.keys() - {"acme-general-2"}
     configure(site, lost=[host])
-    acme.kubectl(
-        "patch", "node", member, "--patch", json.dumps({"metadata": {"finalizers": ["example.com/keep"]}})
-    )
+    # The host may have held the VIP, which takes a moment to move.
+    patch = "patch", "node", member, "--patch", json.dumps({"metadata": {"finalizers": ["example.com/keep"]}})
+    eventually(lambda: acme.kubectl(*patch, expect=None).returncode == 0)
     effects = "\n".join(each["text"] for each in report(site, "preview")["effects"])
     assert all(f"{name} (VM {vm['vmid']}) is replaced" in effects for name, vm in lost.items())
     assert volume in "\n".join(report(site, "up")["warnings"])
