@@ -105,3 +105,14 @@ def test_without_hotplug_a_nic_changes_its_vlan_at_once_and_all_else_at_the_next
     assert (vm.pending, vm.nics["net0"]["tag"], len(vm.nics)) == ({}, "7", 2)
     site.admin("PUT", f"{path}/config", net0=f"{nic},mtu=9000", net2="virtio,bridge=vmbr1", delete="net1")
     assert vm.pending.keys() == {"net0", "net1", "net2"}
+
+
+@pytest.mark.parametrize("change", [{"delete": "net0"}, {"net0": "virtio,bridge=vmbr0"}], ids=str)
+def test_a_nic_leaves_a_bridge_only_with_the_right_to_use_that_bridge(site, change):
+    config = f"{make(site, 100, net0='virtio,bridge=vmbr1,tag=7')}/config"
+    site.as_root(f"pveum user add {USER}\npveum acl modify /vms --roles PVEVMAdmin --users {USER}")
+    site.as_root(f"pveum acl modify /sdn/zones/localnetwork/vmbr0 --roles PVEAdmin --users {USER}")
+    with pytest.raises(ApiError, match=r"/sdn/zones/localnetwork/vmbr1/7, SDN\.Use"):
+        ask(site, "PUT", config, **change)
+    site.as_root(f"pveum acl modify /sdn/zones/localnetwork/vmbr1 --roles PVEAdmin --users {USER}")
+    ask(site, "PUT", config, **change)

@@ -128,16 +128,26 @@ def _check_beyond_the_vm(call: Call, key: str, value: Any) -> None:
         _check_cpu_model(call, properties(value, "cputype").get("cputype", ""))
     if key == "tags" and call.site.major >= 9:
         call.require(f"/vms/{call['vmid']}", "VM.Config.Options")
-    if value and is_nic(key):
+    if is_nic(key):
+        _check_nic(call, key, value)
+
+
+def _check_nic(call: Call, key: str, value: str | None) -> None:
+    # Leaving a bridge needs the same right as joining it.
+    if (vm := call.site.vms.get(call["vmid"])) and key in vm.config:
+        _require_bridge(call, properties(vm.config[key]))
+    if value:
         nic = properties(value, "model")
         if "mtu" in nic and not (nic["mtu"].isdigit() and 1 <= int(nic["mtu"]) <= 65520):
             raise bad_parameter(key, "invalid format - mtu: value must be between 1 and 65520")
         if "tag" in nic and not (nic["tag"].isdigit() and 1 <= int(nic["tag"]) <= 4094):
             raise bad_parameter(key, "invalid format - tag: value must be between 1 and 4094")
-        zone = call.site.vnets.get(nic.get("bridge", ""), "localnetwork")
-        call.require(
-            "/".join(filter(None, ["/sdn/zones", zone, nic.get("bridge"), nic.get("tag")])), "SDN.Use"
-        )
+        _require_bridge(call, nic)
+
+
+def _require_bridge(call: Call, nic: dict[str, str]) -> None:
+    zone = call.site.vnets.get(nic.get("bridge", ""), "localnetwork")
+    call.require("/".join(filter(None, ["/sdn/zones", zone, nic.get("bridge"), nic.get("tag")])), "SDN.Use")
 
 
 def _check_pci_device(call: Call, key: str, device: dict[str, str]) -> None:
