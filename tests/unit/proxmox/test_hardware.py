@@ -12,6 +12,7 @@ from tenantry.fleet.schema.tenant_file import Pool
 from tenantry.fleet.schema.values import GIB
 from tenantry.sites import kind_of
 from tenantry.sites.plans import PlanContext
+from tenantry.sites.proxmox.diagnose.plugin_errors import remedies
 from tenantry.sites.proxmox.plan import hardware
 from tenantry.sites.proxmox.plan.snapshot import Interface
 from tests.support import fleets
@@ -303,3 +304,40 @@ def test_a_vm_whose_boot_storage_no_other_host_has_is_replaced_but_only_inside_a
     assert later.deferrable == (
         "acme-a-1 is replaced: pve2 is draining, and no other host has its storage tank",
     )
+
+
+@pytest.mark.parametrize(
+    ("other", "is_the_same"),
+    [
+        ("0000:65:00", True),
+        ("0000:65:00.1;0000:65:00.0", True),
+        ("0000:65:00.1", False),
+        ("0000:65:01", False),
+    ],
+)
+def test_a_device_is_taken_however_another_mapping_writes_its_address(tmp_path, other, is_the_same):
+    site = replace(SITE, hosts=(equipped("pve2", {"a4000": ["0000:65:00.0"], "gpu": [other]}),))
+    tenant = fleets.tenant(tmp_path, SETTINGS, pools={"a": {"pci": ["a4000"]}, "b": {"pci": ["gpu"]}})
+    if is_the_same:
+        assert "0 of its 1 gpu devices are free" in refusal(tenant, site)
+    else:
+        assert len(plan(tenant, site).vms) == 3
+
+
+@pytest.mark.parametrize(
+    ("failure", "words"),
+    [
+        ("Permission check failed (/mapping/pci/a4000, Mapping.Use)", "same privilege as giving it"),
+        (
+            "Permission check failed (/sdn/zones/localnetwork/vmbr1/2001, SDN.Use)",
+            "same privilege as giving it",
+        ),
+        (
+            "PCI device mapping invalid (hardware probably changed): 'iommugroup' does not match",
+            "Resource Mappings",
+        ),
+    ],
+)
+def test_proxmoxs_refusals_of_hardware_get_a_remedy(failure, words):
+    (remedy,) = remedies(failure)
+    assert words in remedy

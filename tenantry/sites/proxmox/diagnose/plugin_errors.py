@@ -20,6 +20,14 @@ _REMEDIES = {
         "A guest that Tenantry cannot see has the PCI device. Stop that guest, or take the device out of the "
         "resource mapping and name this node in `retired`."
     ),
+    r"PCI device mapping invalid": (
+        "The host's hardware no longer matches the mapping. Choose its devices again, in Datacenter > "
+        "Resource Mappings."
+    ),
+    r"\(/mapping/pci/\S+, Mapping\.Use\)|\(/sdn/zones/\S+, SDN\.Use\)": (
+        "Taking a device or a NIC from a VM needs the same privilege as giving it. Grant the provisioner "
+        "that privilege again until no VM has it."
+    ),
     r"HTTP 59[56]": "The VM's host is offline. Run again when it is back.",
 }
 

@@ -123,6 +123,18 @@ def devices_in(config: VmConfig) -> tuple[str, ...]:
     return tuple(each.get("mapping", "") for each in numbered(config, "hostpci").values())
 
 
+def count_shared(devices: Iterable[str], others: Iterable[str]) -> int:
+    """Counts the devices of a mapping that have a PCI function in common with any of the others."""
+    taken = {function for device in others for function in _functions_of(device)}
+    return sum(not taken.isdisjoint(_functions_of(device)) for device in devices)
+
+
+def _functions_of(device: str) -> Iterator[str]:
+    """A device is one or more addresses. One without a function, such as 0000:65:00, stands for all eight."""
+    for address in device.split(";"):
+        yield from [address] if "." in address else (f"{address}.{function}" for function in range(8))
+
+
 def mtu_of(config: VmConfig, index: int) -> int | None:
     return int(properties(config.options.get(f"net{index}", "")).get("mtu", 0)) or None
 

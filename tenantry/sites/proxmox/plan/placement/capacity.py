@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 from tenantry.fleet.schema.tenant_file import Nodes
 from tenantry.fleet.schema.values import GIB, MIB, format_gibibytes
 from tenantry.sites.plans import CapacityUse
-from tenantry.sites.proxmox.plan.hardware import devices_in
+from tenantry.sites.proxmox.plan.hardware import count_shared, devices_in
 from tenantry.sites.proxmox.plan.ledger import Entry, Ledger, NodeHardware
 from tenantry.sites.proxmox.plan.snapshot import Host, Snapshot
 from tenantry.sites.proxmox.settings import ProxmoxSettings
@@ -170,7 +170,7 @@ class Capacity:
         """Counts what other mappings may have taken too, since two can name one device."""
         paths = host.devices.get(mapping, frozenset())
         return sum(
-            min(taken, len(paths & host.devices.get(other, frozenset())))
+            min(taken, count_shared(paths, host.devices.get(other, frozenset())))
             for other, taken in self._devices[host.name].items()
         )
 
