@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from tenantry.fleet.document import value_in
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.schematic import Schematic
-from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch, RegistryLogin
+from tenantry.fleet.schema.secrets import RegistryLogin
+from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch
 
 # A patch may not touch these paths, because Tenantry relies on them. Each maps to the field to use, if any.
 RESERVED_PATHS = {
