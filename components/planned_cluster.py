@@ -170,7 +170,7 @@ class PlannedCluster(RootComponent):
             addresses=[str(machine.address) for machine in plan.machines],
             endpoint=plan.endpoint,
             networks={
-                "the API's address": str(plan.vip),
+                "the API's address": str(plan.api_address),
                 "podSubnet": str(settings.pod_subnet),
                 "serviceSubnet": str(settings.service_subnet),
                 "cni": settings.cni,

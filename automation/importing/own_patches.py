@@ -70,7 +70,7 @@ def _keep_former_endpoint(own: Patch, plan: ClusterPlan) -> None:
     endpoint = own["cluster"]["controlPlane"]["endpoint"]
     server = own["cluster"].setdefault("apiServer", {})
     names = [*(server.get("certSANs") or ()), urlsplit(endpoint).hostname]
-    server["certSANs"] = [each for each in dict.fromkeys(names) if each != str(plan.vip)]
+    server["certSANs"] = [each for each in dict.fromkeys(names) if each != str(plan.api_address)]
     if endpoint != plan.endpoint:
         flags = dict.fromkeys(["service-account-issuer", "api-audiences"], endpoint)
         server["extraArgs"] = flags | (server.get("extraArgs") or {})
@@ -79,9 +79,13 @@ def _keep_former_endpoint(own: Patch, plan: ClusterPlan) -> None:
 def _own_links(entries: list[Patch], node: HandMadeNode, plan: ClusterPlan) -> Iterator[Patch]:
     """Yields these interfaces or documents, without the VIP and the address that Tenantry writes."""
     for entry in entries:
-        if (entry.get("kind"), entry.get("name")) == ("Layer2VIPConfig", str(plan.vip)):
+        if (entry.get("kind"), entry.get("name")) == ("Layer2VIPConfig", str(plan.api_address)):
             continue
-        rest = {key: value for key, value in entry.items() if (key, value) != ("vip", {"ip": str(plan.vip)})}
+        rest = {
+            key: value
+            for key, value in entry.items()
+            if (key, value) != ("vip", {"ip": str(plan.api_address)})
+        }
         if (bare := _without_addressing(rest, node, plan)) is None:
             yield rest
         elif bare.keys() - _SELECTORS - _DOCUMENT_KEYS:

@@ -75,7 +75,7 @@ def kind(acme):
 
 
 def addresses(plan):
-    return [plan.cluster.vip, *(machine.address for machine in plan.cluster.machines)]
+    return [plan.cluster.api_address, *(machine.address for machine in plan.cluster.machines)]
 
 
 def test_a_plan_writes_nothing_and_follows_from_the_snapshot_alone(site, acme, kind):

@@ -66,7 +66,7 @@ def unlisted_static_nodes(plan: ClusterPlan, registered: Mapping[str, NodeState]
     template, found = NodeSpec.of(plan, plan.machines[0]), {}
     for name, node in registered.items():
         address = _static_address(tenant, node)
-        if name in planned or address is None or address not in plan.subnet or address == plan.vip:
+        if name in planned or address is None or address not in plan.subnet or address == plan.api_address:
             continue
         prefix, suffix = f"{tenant}-", f"-{str(address).replace('.', '-')}"
         if name.startswith(prefix) and name.endswith(suffix):

@@ -92,7 +92,7 @@ class LeavingMachine:
 @dataclass(frozen=True)
 class ClusterPlan:
     tenant: Tenant[Any]
-    vip: IPv4Address
+    api_address: IPv4Address
     subnet: IPv4Network
     machines: tuple[Machine, ...]
     image_factory: str
@@ -114,7 +114,7 @@ class ClusterPlan:
 
     @property
     def endpoint(self) -> str:
-        return f"https://{self.vip}:{API_PORT}"
+        return f"https://{self.api_address}:{API_PORT}"
 
 
 def static_name(tenant: str, pool: str, address: IPv4Address) -> str:

@@ -79,7 +79,7 @@ def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
 
 def endpoint_names(cluster: ClusterPlan) -> list[str]:
     """Returns the names and addresses that the API certificates must cover."""
-    return list(dict.fromkeys([str(cluster.vip), *cluster.tenant.spec.endpoint_names]))
+    return list(dict.fromkeys([str(cluster.api_address), *cluster.tenant.spec.endpoint_names]))
 
 
 def schematic_of(cluster: ClusterPlan, machine: Machine) -> Schematic:
@@ -180,7 +180,7 @@ def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
             "LinkConfig", name=link.name, addresses=[{"address": str(link.address)}], **_mtu(link.mtu)
         )
     if machine.is_control_plane:
-        yield _document("Layer2VIPConfig", name=str(cluster.vip), link=machine.link.name)
+        yield _document("Layer2VIPConfig", name=str(cluster.api_address), link=machine.link.name)
 
 
 def _mtu(mtu: int | None) -> Patch:
@@ -204,7 +204,7 @@ def _external_services(cluster: ClusterPlan, settings: ClusterSettings) -> Itera
     for host, login in sorted(logins_by_host(settings).items()):
         yield _document("RegistryAuthConfig", name=host, username=login.username, password=login.password)
     if proxy := settings.proxy:
-        inside = [cluster.subnet, cluster.vip, settings.pod_subnet, settings.service_subnet]
+        inside = [cluster.subnet, cluster.api_address, settings.pod_subnet, settings.service_subnet]
         direct = ["localhost", "127.0.0.1", *map(str, inside), ".svc", ".cluster.local", *proxy.no_proxy]
         variables = {"http_proxy": proxy.http, "https_proxy": proxy.https, "no_proxy": ",".join(direct)}
         yield {"machine": {"env": {name: value for name, value in variables.items() if value}}}

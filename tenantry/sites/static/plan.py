@@ -72,7 +72,7 @@ def plan_cluster(tenant: StaticTenant) -> SitePlan:
     own = tenant.site.tenants[tenant.name]
     cluster = ClusterPlan(
         tenant=tenant,
-        vip=own.vip,
+        api_address=own.vip,
         subnet=own.subnet,
         machines=tuple(static_machines(tenant, Link(own.link, own.gateway))),
         image_factory=tenant.site.image_factory,

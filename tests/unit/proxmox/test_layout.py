@@ -75,7 +75,7 @@ def test_a_gateway_in_the_block_is_passed_over_and_stays_closed(
     tmp_path, network, number, gateway, vip, nodes
 ):
     made = plan(acme(tmp_path, granting(network), id=number))
-    assert (str(made.layout.gateway), str(made.cluster.vip)) == (gateway, vip)
+    assert (str(made.layout.gateway), str(made.cluster.api_address)) == (gateway, vip)
     assert [str(vm.machine.address) for vm in made.vms] == nodes
     vm = Vm(made, made.vms[1].vmid)
     assert vm.reaches(vip, 6443)

@@ -146,7 +146,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     return ProxmoxPlan(
         cluster=ClusterPlan(
             tenant=tenant,
-            vip=layout.vip,
+            api_address=layout.vip,
             subnet=layout.subnet,
             machines=(*(vm.machine for vm in vms), *static_machines(tenant)),
             image_factory=tenant.site.image_factory,

@@ -39,7 +39,7 @@ def controller_values(plan: ProxmoxPlan, role: str) -> Values:
         "pod": _pod_settings(settings),
         "destinations": [
             *({"port": port, "networks": list(networks)} for port, networks in proxmox),
-            {"port": API_PORT, "networks": [f"{plan.cluster.vip}/32"]},
+            {"port": API_PORT, "networks": [f"{plan.cluster.api_address}/32"]},
         ],
         **({"proxy": endpoint_proxy.values(site, settings)} if site.has_failover else {}),
     }
