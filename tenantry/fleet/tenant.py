@@ -64,6 +64,11 @@ class Tenant(Generic[S]):
         return defaults.overridden_by(own).model_copy(update=combined)
 
     @property
+    def endpoint_names(self) -> list[str]:
+        """The names under which the API is reached, beside its address. Kubeconfigs use the first."""
+        return list(self.spec.endpoint_names)
+
+    @property
     def has_ccm(self) -> bool:
         return (
             self.site.has_controllers and self.fleet.management is not None and self.settings.ccm is not False

@@ -32,7 +32,24 @@ class Machines(ABC):
 
     @abstractmethod
     def start(self, handle: str, size: Size | None = None) -> None:
-        """Starts the machine, with this size if one is given. One that runs already is left alone."""
+        """Starts the machine, with this size if one is given. One that runs already is left alone.
+
+        So is one that is held or retired, since it would join the cluster unasked.
+        """
+
+    # A machine with user data joins as soon as it runs. So it is made switched off, and held until its turn.
+
+    def is_held(self, handle: str) -> bool:
+        """Says whether the machine has its config in its user data, and was never started."""
+        return False
+
+    def release(self, handle: str) -> None:
+        """Marks a held machine as started, and then starts it."""
+        self.start(handle)
+
+    def retire(self, handle: str) -> None:
+        """Marks a machine that has left the cluster, so that no run starts it again."""
+        return
 
     @abstractmethod
     def delete(self, handle: str, progress: Callable[[str], None]) -> None:

@@ -1,10 +1,10 @@
-"""A cluster as every kind of site describes it: machines running Talos at known addresses."""
+"""A cluster as every kind of site describes it: machines running Talos, and their addresses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network
-from typing import Any
+from typing import Any, Self
 
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
 from tenantry.fleet.tenant import Tenant
@@ -16,6 +16,8 @@ TALOS_PORT = 50000
 # How long a client certificate is valid, and how long before its expiry it is renewed.
 LIFETIME = timedelta(days=365)
 RENEWED_WITHIN = LIFETIME / 3
+# Stands for an address that the site has yet to give. Nothing may dial it.
+UNALLOCATED = IPv4Address(0)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Size:
 class Machine:
     name: str
     pool: str
+    # Where it is dialled.
     address: IPv4Address
     platform: str
     # Changes when another machine takes over the name and address.
@@ -72,6 +75,15 @@ class Machine:
     size: Size = Size()
     extra_links: tuple[ExtraLink, ...] = ()
     data_disks: tuple[DataDisk, ...] = ()
+    # Its address on the tenant's own network, if that is another one.
+    private_address: IPv4Address | None = None
+    # Whether it reads its first config from user data, and so never waits in maintenance mode.
+    boots_configured: bool = False
+
+    @property
+    def inner_address(self) -> IPv4Address:
+        """Its Node's IP, and its address as a member of etcd."""
+        return self.private_address or self.address
 
     @property
     def is_control_plane(self) -> bool:
@@ -92,6 +104,7 @@ class LeavingMachine:
 @dataclass(frozen=True)
 class ClusterPlan:
     tenant: Tenant[Any]
+    # A VIP, or a load balancer's address.
     api_address: IPv4Address
     subnet: IPv4Network
     machines: tuple[Machine, ...]
@@ -111,10 +124,33 @@ class ClusterPlan:
     # The fingerprint of the CA in force, once it has replaced the first. `recorded_ca` stays the first one's.
     recorded_current_ca: str = ""
     leaving: tuple[LeavingMachine, ...] = ()
+    # Whether the site chooses the API's address and those of its machines. Until then they are UNALLOCATED.
+    site_gives_addresses: bool = False
+    # The discovery service, if fleet.yaml names one.
+    discovery: str = ""
+    # Whether the nodes share no network, and so reach each other over WireGuard.
+    uses_kubespan: bool = False
 
     @property
     def endpoint(self) -> str:
         return f"https://{self.api_address}:{API_PORT}"
+
+    @property
+    def allocated_machines(self) -> list[Machine]:
+        """The machines that have an address already."""
+        return [each for each in self.machines if each.address != UNALLOCATED]
+
+    def with_addresses(self, api: IPv4Address, nodes: Mapping[str, IPv4Address]) -> Self:
+        """Returns the plan with the addresses that the site has given to the API and to these nodes."""
+        machines = (replace(each, address=nodes.get(each.name, each.address)) for each in self.machines)
+        return replace(self, api_address=api, machines=tuple(machines))
+
+    def without_given_addresses(self) -> Self:
+        """Returns the part of the plan that is the same before and after the site gives its addresses."""
+        if not self.site_gives_addresses:
+            return self
+        nodes = {each.name: UNALLOCATED for each in self.machines if not each.static}
+        return self.with_addresses(UNALLOCATED, nodes)
 
 
 def static_name(tenant: str, pool: str, address: IPv4Address) -> str:

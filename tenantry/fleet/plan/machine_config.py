@@ -67,6 +67,7 @@ def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
         _identity(cluster, machine),
         _document("HostnameConfig", auto="off", hostname=machine.name),
         *_network(cluster, machine),
+        *_mesh(cluster),
         *_external_services(cluster, settings),
         *_user_volumes(machine),
         _node_metadata(pool, machine),
@@ -79,7 +80,7 @@ def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
 
 def endpoint_names(cluster: ClusterPlan) -> list[str]:
     """Returns the names and addresses that the API certificates must cover."""
-    return list(dict.fromkeys([str(cluster.api_address), *cluster.tenant.spec.endpoint_names]))
+    return list(dict.fromkeys([str(cluster.api_address), *cluster.tenant.endpoint_names]))
 
 
 def schematic_of(cluster: ClusterPlan, machine: Machine) -> Schematic:
@@ -143,7 +144,7 @@ def _document(kind: str, **fields: Any) -> Patch:
 
 def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
     settings = cluster.tenant.settings
-    kubelet: Patch = {"nodeIP": {"validSubnets": [f"{machine.address}/32"]}}
+    kubelet: Patch = {"nodeIP": {"validSubnets": [f"{machine.inner_address}/32"]}}
     if machine.static:
         # Any providerID of another form keeps a cloud controller from deleting the Node.
         kubelet["extraArgs"] = {"provider-id": f"static://{cluster.tenant.name}/{machine.address}"}
@@ -153,6 +154,10 @@ def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
     }
     if settings.cni != "flannel":
         network["cni"] = {"name": "none"}
+    elif machine.is_control_plane and machine.private_address:
+        # Flannel would take the link of the default route, which is the public one.
+        arguments = [f"--iface-can-reach={cluster.subnet[1]}"]
+        network["cni"] = {"name": "flannel", "flannel": {"extraArgs": arguments}}
     external = {"externalCloudProvider": {"enabled": True}} if machine.under_ccm else {}
     return {
         "machine": {
@@ -181,6 +186,13 @@ def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
         )
     if machine.is_control_plane:
         yield _document("Layer2VIPConfig", name=str(cluster.api_address), link=machine.link.name)
+
+
+def _mesh(cluster: ClusterPlan) -> Iterator[Patch]:
+    if cluster.discovery:
+        yield {"cluster": {"discovery": {"registries": {"service": {"endpoint": cluster.discovery}}}}}
+    if cluster.uses_kubespan:
+        yield {"machine": {"network": {"kubespan": {"enabled": True}}}}
 
 
 def _mtu(mtu: int | None) -> Patch:

@@ -36,6 +36,14 @@ class NodeSpec(Part):
     # unusual, so that a state without them shows no change.
     is_reachable: bool = Field(default=True, exclude_if=lambda value: value)
     holds_volumes: bool = Field(default=False, exclude_if=lambda value: not value)
+    # As in Machine. They too are stored only where they are used.
+    private_address: str = Field(default="", exclude_if=lambda value: not value)
+    boots_configured: bool = Field(default=False, exclude_if=lambda value: not value)
+
+    @property
+    def inner_address(self) -> str:
+        """Returns its Node's IP, which is also its address as a member of etcd."""
+        return self.private_address or self.address
 
     @property
     def software(self) -> tuple[str, str, str]:
@@ -64,6 +72,8 @@ class NodeSpec(Part):
         settings, pool = cluster.tenant.settings, cluster.tenant.pools[machine.pool]
         return cls(
             address=str(machine.address),
+            private_address=str(machine.private_address or ""),
+            boots_configured=machine.boots_configured,
             identity=machine.identity,
             control_plane=machine.is_control_plane,
             platform=machine.platform,
@@ -87,6 +97,8 @@ class NodeSpec(Part):
         settings, machine = cluster.tenant.settings, leaving.machine
         return cls(
             address=str(machine.address),
+            private_address=str(machine.private_address or ""),
+            boots_configured=machine.boots_configured,
             identity=machine.identity,
             control_plane=machine.is_control_plane,
             platform=machine.platform,

@@ -1,6 +1,8 @@
 """The real talosctl generates each config, and validates it strictly."""
 
 import json
+from dataclasses import replace
+from ipaddress import IPv4Address
 
 import pytest
 import yaml
@@ -20,8 +22,8 @@ def secrets(programs):
     return new_secrets("v1.12")
 
 
-def configs(secrets, tenant):
-    cluster = fleets.plan(tenant).cluster
+def configs(secrets, tenant, edit=lambda cluster: cluster):
+    cluster = edit(fleets.plan(tenant).cluster)
     generator, found = Generator(secrets, "acme", cluster.endpoint, cluster.contract, "1.34.3"), {}
     for machine in cluster.machines:
         text = generator.machine_config(
@@ -191,3 +193,20 @@ def test_a_login_is_kept_under_the_host_that_is_dialled(tmp_path):
         each["name"]: each["password"] for each in documents if each.get("kind") == "RegistryAuthConfig"
     }
     assert logins == dict.fromkeys([HOST, "registry-1.docker.io"], login["password"])
+
+
+def test_a_cloud_node_works_on_its_private_address_and_has_no_vip(secrets, tmp_path):
+    def on_a_cloud(cluster):
+        (member,) = cluster.machines
+        server = replace(member, link=None, private_address=member.address, platform="hcloud")
+        meshed = replace(cluster, machines=(server,), discovery="https://127.0.0.9", uses_kubespan=True)
+        return meshed.with_addresses(IPv4Address("127.9.0.1"), {member.name: IPv4Address("127.9.0.2")})
+
+    config = configs(secrets, fleets.tenant(tmp_path), on_a_cloud)["cp"]
+    machine, cluster = config["main"]["machine"], config["main"]["cluster"]
+    assert "Layer2VIPConfig" not in config
+    assert machine["kubelet"]["nodeIP"]["validSubnets"] == ["127.64.1.3/32"]
+    assert "127.9.0.1" in {*machine["certSANs"]} & {*cluster["apiServer"]["certSANs"]}
+    assert cluster["network"]["cni"]["flannel"]["extraArgs"] == ["--iface-can-reach=127.64.1.1"]
+    assert machine["network"]["kubespan"] == {"enabled": True}
+    assert cluster["discovery"]["registries"]["service"]["endpoint"] == "https://127.0.0.9"
