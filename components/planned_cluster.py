@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypedDict
 
 import pulumi
@@ -10,6 +10,8 @@ import pulumi_kubernetes
 
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.components import add_ons, ca_rotation, preflight, restore
+from tenantry.components.addresses import AddressedPlan
+from tenantry.components.boot_configs import boot_config
 from tenantry.components.component import RootComponent
 from tenantry.components.kubernetes_provider import kubernetes_provider
 from tenantry.components.management import ManagementNamespace
@@ -20,7 +22,7 @@ from tenantry.components.secret_values import SecretValues
 from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.loading.digests import digest
-from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.plan.machine_config import schematics_by_name
 from tenantry.provider import talos
@@ -72,9 +74,11 @@ class PlannedCluster(RootComponent):
                 current_ca=ca_rotation.current_ca(secrets),
             ),
         )
-        cluster = TalosCluster(
-            plan.cluster, secrets, guards, site.machines, timeout, run, self, secret_values
+        addressed = AddressedPlan(plan.cluster, site.addresses)
+        machines = site.declare_machines(
+            partial(boot_config, addressed, secrets.output("bundle"), secret_values)
         )
+        cluster = TalosCluster(addressed, secrets, guards, machines, timeout, run, self, secret_values)
         add_ons.revoke_removed_people(plan.cluster, cluster, software)
         installed: list[pulumi.CustomResource] = [
             *add_ons.install(plan.cluster, cluster, self, site.problems, timeout)
@@ -83,13 +87,10 @@ class PlannedCluster(RootComponent):
             namespace = ManagementNamespace(tenant.name, management, software, self)
             installed += site.install_controllers(cluster, namespace)
         self._cluster = cluster
-        self._when_ready = await_readiness(
-            plan.cluster, cluster, installed, site.problems, management, timeout
-        )
+        self._when_ready = await_readiness(cluster, installed, site.problems, management, timeout)
 
-        self.endpoint = pulumi.Output.from_input(plan.cluster.endpoint)
-        self._nodes = _nodes_of(plan.cluster, site)
-        self.nodes = pulumi.Output.from_input(self._nodes)
+        self.endpoint = pulumi.Output.from_input(cluster.endpoint)
+        self.nodes = pulumi.Output.from_input(addressed.apply(partial(_nodes_of, site=site)))
         self.talosconfig = pulumi.Output.secret(cluster.talosconfig)
         self.register_outputs({})
 
@@ -109,13 +110,9 @@ class PlannedCluster(RootComponent):
 
     def stack_outputs(self) -> dict[str, pulumi.Output[object]]:
         """Returns the outputs of a tenant's own stack. They do not wait for it to be ready."""
-        nodes = {
-            name: {"pool": each["pool"], "address": each["address"], **each["details"]}
-            for name, each in self._nodes.items()
-        }
         return {
             "endpoint": self.endpoint,
-            "nodes": pulumi.Output.from_input(nodes),
+            "nodes": self.nodes.apply(_flattened),
             "kubeconfig": pulumi.Output.secret(self._cluster.kubeconfig),
             "talosconfig": self.talosconfig,
         }
@@ -138,7 +135,7 @@ class PlannedCluster(RootComponent):
         self, plan: SitePlan, secrets: OwnResource, secret_values: SecretValues
     ) -> OwnResource | None:
         """Declares the guard against an outdated state, on a site that can keep a serial."""
-        cluster = plan.cluster
+        cluster = plan.cluster.without_given_addresses()
         if cluster.recorded_serial is None:
             return None
         nodes = {machine.name: NodeSpec.of(cluster, machine).model_dump() for machine in cluster.machines}
@@ -167,10 +164,9 @@ class PlannedCluster(RootComponent):
             secrets=secrets.output("bundle"),
             talos=str(settings.talos),
             kubernetes=str(settings.kubernetes),
-            addresses=[str(machine.address) for machine in plan.machines],
-            endpoint=plan.endpoint,
+            **_address_inputs(plan),
             networks={
-                "the API's address": str(plan.api_address),
+                "the API's address": str(plan.without_given_addresses().api_address),
                 "podSubnet": str(settings.pod_subnet),
                 "serviceSubnet": str(settings.service_subnet),
                 "cni": settings.cni,
@@ -201,3 +197,19 @@ def _nodes_of(plan: ClusterPlan, site: SiteComponents) -> Mapping[str, Node]:
         each.name: Node(pool=each.pool, address=str(each.address), details=site.details(each.name))
         for each in plan.machines
     }
+
+
+def _flattened(nodes: Mapping[str, Node]) -> dict[str, object]:
+    return {
+        name: {"pool": each["pool"], "address": each["address"], **each["details"]}
+        for name, each in nodes.items()
+    }
+
+
+def _address_inputs(plan: ClusterPlan) -> dict[str, object]:
+    """Returns where `Software` asks the nodes. Addresses that the site gives come only after that guard."""
+    addresses = [str(each.address) for each in plan.allocated_machines]
+    if not plan.site_gives_addresses:
+        return {"addresses": addresses, "endpoint": plan.endpoint}
+    endpoint = "" if plan.api_address == UNALLOCATED else plan.endpoint
+    return {"addresses": [], "endpoint": "", "observed": {"addresses": addresses, "endpoint": endpoint}}

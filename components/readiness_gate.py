@@ -14,7 +14,7 @@ from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import wait_until
 from tenantry.components.checks import DependsOn, checked, progress_of
-from tenantry.components.talos_cluster import TalosCluster
+from tenantry.components.talos_cluster import TalosCluster, lingering_check
 from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.installations import ordered_installations
@@ -23,7 +23,6 @@ from tenantry.sites import kind_of
 
 
 def await_readiness(
-    plan: ClusterPlan,
     cluster: TalosCluster,
     installed: Sequence[pulumi.CustomResource],
     site_problems: Callable[[], list[str]],
@@ -31,11 +30,11 @@ def await_readiness(
     timeout: int,
 ) -> DependsOn:
     """Returns the rollout and what is `installed`, for `depends_on`, once the cluster is ready."""
-    tenant, run_started, progress = plan.tenant, time.time(), progress_of(cluster)
-    nodes = [ExpectedNode(machine.name, str(machine.address), machine.under_ccm) for machine in plan.machines]
+    tenant, run_started, progress = cluster.addressed.observed.tenant, time.time(), progress_of(cluster)
     controllers = kind_of(tenant.site).controllers(tenant).workloads
 
-    def wait(kubeconfig: str, rollout_started: float, bundle: str) -> None:
+    def wait(plan: ClusterPlan, kubeconfig: str, rollout_started: float, bundle: str) -> None:
+        nodes = [ExpectedNode(each.name, str(each.address), each.under_ccm) for each in plan.machines]
         deadline = max(run_started, rollout_started) + timeout
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
         secrets = ClusterSecrets(bundle)
@@ -52,7 +51,7 @@ def await_readiness(
                 ]
 
             wait_until(problems, deadline, heading, progress)
-        cluster.lingering_check.require_none(secrets, deadline, progress)
+        lingering_check(plan).require_none(secrets, deadline, progress)
 
         def keep() -> list[str]:
             with PlainObjects(kubeconfig) as api:
@@ -64,6 +63,7 @@ def await_readiness(
     return checked(
         [cluster.rollout, *installed],
         wait,
+        cluster.addressed.apply(lambda plan: plan),
         cluster.kubeconfig,
         cluster.rollout.output("waiting_since"),
         cluster.secrets_bundle,

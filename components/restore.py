@@ -76,7 +76,7 @@ def rollout_inputs(
 
 def plan_members(plan: ClusterPlan) -> dict[str, str]:
     """Returns the address of each machine that may run etcd, by name."""
-    machines = [*plan.machines, *(each.machine for each in plan.leaving if each.is_reachable)]
+    machines = [*plan.allocated_machines, *(each.machine for each in plan.leaving if each.is_reachable)]
     return {each.name: str(each.address) for each in machines if each.is_control_plane}
 
 

@@ -89,6 +89,10 @@ class SecretValues:
         """Returns the data with its secrets, for the program's own use, or None in a pull request."""
         return replaced(data, self._values.__getitem__) if names_in(data) <= self._values.keys() else None
 
+    def in_patches(self, patches: Sequence[str]) -> list[str]:
+        """Returns a node's patches with their secrets, for the config that it boots with."""
+        return secret_patches.with_values(patches, self._values)
+
     def _by_revisions(self, make: Callable[[dict[str, int]], R]) -> R | pulumi.Output[R]:
         if self._stored is None:
             return make({})

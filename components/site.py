@@ -1,10 +1,11 @@
 """The Pulumi half of a kind of site: what `SiteKind.declare` is given, and what it returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pulumi
 
+from tenantry.components.addresses import GivenAddresses
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import Component
 from tenantry.components.management import ManagementNamespace
@@ -30,6 +31,17 @@ class SiteComponents:
     def __init__(self, machines: DependsOn) -> None:
         # When these exist, every machine of the plan runs Talos at its address.
         self.machines = machines
+        # On a site that chooses them.
+        self.addresses: GivenAddresses | None = None
+        # The address of each listener, by its key, on a site that makes load balancers.
+        self.listener_addresses: Mapping[str, pulumi.Output[str]] = {}
+
+    def declare_machines(self, boot_config: Callable[[str], pulumi.Output[str]]) -> DependsOn:
+        """Declares the machines that take user data, and returns what the rollout must wait for.
+
+        `boot_config` takes a new node's name, and gives its config as a secret. In a preview that is empty.
+        """
+        return self.machines
 
     def install_controllers(
         self, cluster: TalosCluster, namespace: ManagementNamespace

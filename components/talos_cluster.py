@@ -9,6 +9,7 @@ import pulumi_kubernetes
 
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.components import ca_rotation, restore
+from tenantry.components.addresses import AddressedPlan
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import ChildComponent, Component
 from tenantry.components.kubernetes_provider import kubernetes_provider
@@ -16,7 +17,7 @@ from tenantry.components.own_resource import OwnResource
 from tenantry.components.run_options import RunOptions
 from tenantry.components.secret_values import SecretValues
 from tenantry.fleet.plan import installations
-from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 from tenantry.provider import talos
 from tenantry.provider.rollout.lingering import LingeringCheck
 from tenantry.provider.rollout.node_spec import NodeSpec
@@ -26,7 +27,7 @@ from tenantry.sites import kind_of
 class TalosCluster(ChildComponent):
     def __init__(
         self,
-        plan: ClusterPlan,
+        addressed: AddressedPlan,
         secrets: OwnResource,
         after: Sequence[pulumi.Resource],
         machines: DependsOn,
@@ -36,18 +37,17 @@ class TalosCluster(ChildComponent):
         secret_values: SecretValues,
     ) -> None:
         super().__init__("tenantry:index:TalosCluster", "talos", parent)
-        self._plan = plan
+        self._plan = plan = addressed.observed
+        self.addressed = addressed
+        self.endpoint = addressed.apply(lambda each: each.endpoint)
         self.secret_values = secret_values
-        wanted = {machine.name: NodeSpec.of(plan, machine) for machine in plan.machines}
-        leaving = {each.machine.name: NodeSpec.of_leaving(plan, each) for each in plan.leaving}
-        self.lingering_check = LingeringCheck(plan.tenant.name, plan.endpoint, wanted, leaving)
         roster = OwnResource(
             talos.Roster,
             "nodes",
             self,
             after,
-            nodes=self.secret_values.node_specs(wanted),
-            leaving={name: spec.model_dump() for name, spec in leaving.items()} or None,
+            nodes=addressed.apply(lambda each: secret_values.node_specs(_wanted(each))),
+            leaving={name: spec.model_dump() for name, spec in _leaving(plan).items()} or None,
             lingering=self._lingering(secrets),
         )
         self.secrets_bundle = ca_rotation.secrets_in_force(
@@ -60,10 +60,10 @@ class TalosCluster(ChildComponent):
             self,
             machines,
             **self._common,
-            endpoint=plan.endpoint,
+            endpoint=self.endpoint,
             contract=plan.contract,
             nodes=roster.output("entries"),
-            secret_values=self.secret_values.for_nodes(wanted),
+            secret_values=self.secret_values.for_nodes(_wanted(plan)),
             is_from_a_backup=secrets.output("is_from_a_backup"),
             defers_reboots=run.defers_reboots or None,
             power=dict(plan.connection),
@@ -86,7 +86,7 @@ class TalosCluster(ChildComponent):
             "admin",
             self,
             **self._common,
-            endpoints=[str(machine.address) for machine in plan.machines if machine.is_control_plane],
+            endpoints=addressed.apply(_control_plane_addresses),
         ).output("content")
         self.register_outputs({})
 
@@ -99,7 +99,7 @@ class TalosCluster(ChildComponent):
             user.replace(":", "-"),
             parent,
             **self._common,
-            endpoint=self._plan.endpoint,
+            endpoint=self.endpoint,
             user=user,
             groups=list(groups),
         ).output("content")
@@ -115,17 +115,35 @@ class TalosCluster(ChildComponent):
 
     def _lingering(self, secrets: OwnResource) -> pulumi.Output[list[str]] | None:
         """Names the leaving machines that are in the cluster. One that was removed may have come back."""
-        if self._plan.never_bootstrapped or not self._plan.leaving:
+        plan = self._plan
+        if plan.never_bootstrapped or not plan.leaving or plan.api_address == UNALLOCATED:
             return None
 
         async def ask(bundle: str) -> list[str]:
-            return await asyncio.to_thread(self.lingering_check.seen, ClusterSecrets(bundle))
+            return await asyncio.to_thread(lingering_check(plan).seen, ClusterSecrets(bundle))
 
         return pulumi.Output.unsecret(secrets.output("bundle").apply(ask))
 
     @cached_property
     def _kubernetes(self) -> pulumi_kubernetes.Provider:
         return kubernetes_provider("tenant", self.bootstrapped_kubeconfig, self)
+
+
+def lingering_check(plan: ClusterPlan) -> LingeringCheck:
+    wanted = {each.name: NodeSpec.of(plan, each) for each in plan.allocated_machines}
+    return LingeringCheck(plan.tenant.name, plan.endpoint, wanted, _leaving(plan))
+
+
+def _wanted(plan: ClusterPlan) -> dict[str, NodeSpec]:
+    return {each.name: NodeSpec.of(plan, each) for each in plan.machines}
+
+
+def _leaving(plan: ClusterPlan) -> dict[str, NodeSpec]:
+    return {each.machine.name: NodeSpec.of_leaving(plan, each) for each in plan.leaving}
+
+
+def _control_plane_addresses(plan: ClusterPlan) -> list[str]:
+    return [str(each.address) for each in plan.machines if each.is_control_plane]
 
 
 def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:

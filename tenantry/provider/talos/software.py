@@ -1,6 +1,6 @@
 """Guards a cluster's versions and networks. Every write waits for this, so a refusal touches nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Self
@@ -22,8 +22,9 @@ _FIELDS = ("talos", "kubernetes")
 
 class Software(Resource):
     type_token = "tenantry:talos:Software"
-    # `in_force` is no field: only the runner reads it, from the state's inputs.
-    advisory = ("is_unborn", "in_force")
+    # `in_force` is no field: only the runner reads it, from the state's inputs. Nor is `observed`, which has
+    # today's `addresses` and `endpoint` on a site that gives them.
+    advisory = ("is_unborn", "in_force", "observed")
 
     secrets: SecretStr
     talos: str
@@ -47,10 +48,15 @@ class Software(Resource):
         moved = {name: new for name, new in inputs["networks"].items() if new != self.networks.get(name, new)}
         if inputs["is_unborn"] or not (changed or moved):
             return
+        self.with_fields(**inputs.get("observed", {}))._check_nodes(inputs, changed, moved, environment)
+
+    def _check_nodes(
+        self, inputs: Properties, changed: list[str], moved: Mapping[str, str], environment: Environment
+    ) -> None:
         nodes = [environment.talos_node(self._secrets, each, each) for each in self.addresses]
         answers = environment.in_parallel(_read_installed, nodes)
         # No node has a config, and the first of the control plane is seen to wait for one.
-        if not (any(isinstance(each, Installed) for each in answers) or answers[0] is None):
+        if not (any(isinstance(each, Installed) for each in answers) or None in answers[:1]):
             return
         reasons = [
             *(
@@ -109,6 +115,8 @@ class Software(Resource):
 
         The Node of a machine that is silent still says what it ran.
         """
+        if not self.endpoint:
+            return None
         with suppress(TenantryError), environment.kubernetes(self._secrets, self.endpoint) as api:
             return [(release_in(each.os_image), release_in(each.kubelet)) for each in api.nodes().values()]
         return None

@@ -1,0 +1,43 @@
+"""Puts the addresses that a site gives into a cluster's plan, once it has given them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from typing import TypeVar
+
+import pulumi
+
+from tenantry.components import checks
+from tenantry.fleet.plan.cluster import ClusterPlan
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class GivenAddresses:
+    api: pulumi.Output[str]
+    # By node.
+    nodes: Mapping[str, pulumi.Output[str]]
+
+
+class AddressedPlan:
+    """A run that writes nothing goes by the addresses that the site had when it was observed.
+
+    One unknown address would make all of the roster unknown, and the preview could foretell nothing.
+    """
+
+    def __init__(self, observed: ClusterPlan, given: GivenAddresses | None) -> None:
+        self.observed = observed
+        self._given = given if checks.are_due() else None
+
+    def apply(self, make: Callable[[ClusterPlan], pulumi.Input[T]]) -> pulumi.Input[T]:
+        """Returns what `make` makes of the plan that has every address."""
+        if self._given is None:
+            return make(self.observed)
+
+        def with_addresses(api: str, nodes: Mapping[str, str]) -> pulumi.Input[T]:
+            parsed = {name: IPv4Address(each) for name, each in nodes.items()}
+            return make(self.observed.with_addresses(IPv4Address(api), parsed))
+
+        both = pulumi.Output.all(self._given.api, dict(self._given.nodes))
+        return both.apply(lambda values: with_addresses(*values))
