@@ -12,6 +12,7 @@ from tenantry.fleet.schema.access import Access
 from tenantry.fleet.schema.add_ons import AddOn, AddOnName, BuiltIn
 from tenantry.fleet.schema.firewall import Openings
 from tenantry.fleet.schema.hardware import Extension, Hardware, KernelArguments, whole_gibibytes
+from tenantry.fleet.schema.listeners import Listener
 from tenantry.fleet.schema.secrets import RegistryLogin
 from tenantry.fleet.schema.values import (
     DNS_NAME,
@@ -186,3 +187,4 @@ class TenantFile(ClusterSettings):
     quota: Quota = Field(default_factory=Quota)
     endpoint_names: list[HostName] = Field(default_factory=list)
     firewall: Openings = Field(default_factory=Openings)
+    listeners: Annotated[dict[Name, Listener], Field(max_length=16), _BY_NAME] = Field(default_factory=dict)

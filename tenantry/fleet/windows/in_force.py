@@ -24,7 +24,7 @@ FORMAT = 1
 IMMEDIATE_FIELDS = frozenset(
     {
         *("api_version", "tags", "quota", "access", "rotation", "endpoint_names", "firewall"),
-        *("ccm", "csi", "add_ons", "cilium", "load_balancer", "metallb"),
+        *("ccm", "csi", "add_ons", "cilium", "load_balancer", "metallb", "listeners"),
         *("dns", "ntp", "registry_mirrors", "registries"),
         # A change to these is refused, and that need not wait.
         *("id", "site", "pod_subnet", "service_subnet", "cni"),
