@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from tenantry.fleet.checks import secrets
 from tenantry.fleet.checks.add_ons import check_access, check_add_ons
 from tenantry.fleet.checks.config_size import check_config_size
@@ -15,6 +17,7 @@ from tenantry.fleet.plan.cluster import static_name
 from tenantry.fleet.plan.machine_config import RESERVED_KINDS, RESERVED_PATHS
 from tenantry.fleet.plan.upgrades import KUBERNETES_MINORS
 from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.hardware import Hardware
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ROLE_LABEL_PREFIX, Nodes, Patch, location_of
 from tenantry.fleet.schema.values import format_size
@@ -38,6 +41,7 @@ def check_tenant(
     checks: list[Callable[[Tenant[SiteSettings]], Iterable[Finding]]] = [
         _check_controllers,
         _check_pools,
+        _check_hardware,
         _check_hostnames,
         _check_quota,
         _check_patches,
@@ -217,6 +221,18 @@ def _check_pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
             seen.add(address)
         if len({taint.key for taint in nodes.taints}) < len(nodes.taints):
             yield invalid_field((*location_of(name), "taints"), "two taints have the same key; keep one")
+
+
+def _check_hardware(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+    for name, pool in tenant.virtual_pools.items():
+        for field in sorted(
+            pool.model_fields_set & Hardware.model_fields.keys() - {*tenant.site.hardware_fields}
+        ):
+            if getattr(pool, field) != getattr(Hardware(), field):
+                yield invalid_field(
+                    (*location_of(name), to_camel(field)),
+                    f"has no meaning on a site of kind {tenant.site.kind}; remove it",
+                )
 
 
 def _check_hostnames(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:

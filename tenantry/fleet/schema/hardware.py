@@ -101,6 +101,8 @@ class Hardware(Model):
     bios: Annotated[Literal["seabios", "ovmf"], BeforeValidator(_names_uefi_as_proxmox_does)] = "seabios"
     cpu_type: CpuType | None = None
     hosts: list[SiteObject] = Field(default_factory=list, max_length=64)
+    location: SiteObject | None = None
+    server_type: SiteObject | None = None
 
     @model_validator(mode="after")
     def _names_nothing_twice(self) -> Self:

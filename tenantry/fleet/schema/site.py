@@ -26,3 +26,7 @@ class SiteSettings(Model):
     reboot_keys: ClassVar[tuple[str, ...]] = ()
     # Whether a tenant on it can have a cloud controller and a CSI driver.
     has_controllers: ClassVar[bool] = False
+    # Whether it makes a load balancer for each of a tenant's listeners. Elsewhere MetalLB serves them.
+    has_load_balancers: ClassVar[bool] = False
+    # The fields of `Hardware` that it can give to a pool's machines.
+    hardware_fields: ClassVar[tuple[str, ...]] = ()

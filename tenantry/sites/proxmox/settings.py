@@ -111,6 +111,7 @@ def _no_grant() -> Grant:
 
 class ProxmoxSettings(SiteSettings):
     has_controllers = True
+    hardware_fields = ("disks", "networks", "pci", "machine", "bios", "cpu_type", "hosts")
     connection_keys = (
         "kind",
         "endpoint",

@@ -37,6 +37,7 @@ SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data
         ({"access": {"admins": [{"group": "a"}]}}, "access.admins", "add `access.oidc`"),
         ({"retired": ["globex-cp-1"]}, "retired[0]", "no pool of VMs has"),
         ({"controlPlane": {"addresses": ["127.64.1.200"]}}, "controlPlane.addresses", "`kind: static`"),
+        ({"pools": {"a": {"serverType": "cx23"}}}, "pools.a.serverType", "on a site of kind proxmox"),
         ({"backups": {"folder": "/"}}, "backups", "only the operator"),
     ],
 )
