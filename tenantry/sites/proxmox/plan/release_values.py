@@ -1,15 +1,12 @@
 """The values of the Helm releases, without the credentials."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from tenantry.fleet.plan.cluster import API_PORT
-from tenantry.fleet.schema.tenant_file import Taint
+from tenantry.sites.controller_pods import tolerations_for
 from tenantry.sites.proxmox.controller_settings import ControllerSettings
 from tenantry.sites.proxmox.plan import access, endpoint_proxy, workloads
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
-
-_CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
 
 Values = dict[str, Any]
 
@@ -36,7 +33,7 @@ def controller_values(plan: ProxmoxPlan, role: str) -> Values:
         "images": settings.images.model_dump(by_alias=True, exclude={"proxy"}),
         "resources": settings.resources.with_defaults(),
         "tenantNamespace": workloads.TENANT_NAMESPACE,
-        "pod": _pod_settings(settings),
+        "pod": settings.pod_spec(),
         "destinations": [
             *({"port": port, "networks": list(networks)} for port, networks in proxmox),
             {"port": API_PORT, "networks": [f"{plan.cluster.api_address}/32"]},
@@ -54,29 +51,10 @@ def node_plugin_values(plan: ProxmoxPlan) -> Values:
         **({"storage": access.storage_id(tenant.name)} if plan.ledger.volumes else {}),
         **({"classes": classes} if classes else {}),
         "images": images.model_dump(by_alias=True, include={"csi_node", "registrar"}),
-        "tolerations": _tolerations(taint for pool in tenant.virtual_pools.values() for taint in pool.taints),
+        "tolerations": tolerations_for(
+            taint for pool in tenant.virtual_pools.values() for taint in pool.taints
+        ),
     }
-
-
-def _pod_settings(settings: ControllerSettings) -> Values:
-    aliases = sorted(settings.host_aliases.items())
-    chosen = {
-        "dnsPolicy": settings.dns_policy,
-        "dnsConfig": settings.nameservers and {"nameservers": list(map(str, settings.nameservers))},
-        "hostAliases": [{"ip": str(address), "hostnames": [name]} for name, address in aliases],
-        "nodeSelector": settings.node_selector,
-        "tolerations": _tolerations(settings.tolerations),
-    }
-    return {name: value for name, value in chosen.items() if value}
-
-
-def _tolerations(taints: Iterable[Taint]) -> list[Values]:
-    """Returns a toleration for each taint's key.
-
-    One without a key would keep a pod on a dead node for ever.
-    """
-    pairs = dict.fromkeys((taint.key, taint.effect) for taint in (_CONTROL_PLANE_TAINT, *taints))
-    return [{"key": key, "operator": "Exists", "effect": effect} for key, effect in pairs]
 
 
 def _proxmox_networks(settings: ControllerSettings, host: str) -> tuple[str, ...]:
