@@ -15,6 +15,7 @@ from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.secret_templates import SecretTemplate
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Quota
 from tenantry.fleet.schema.values import SecretRef
@@ -46,6 +47,8 @@ class Credentials:
     ca_file: Path | None = None
     # Takes a credential, and returns the part that must not be found anywhere, even by itself.
     secret_part: Callable[[str], str] = str
+    # On a site that has a credential for each tenant: every place where one may be.
+    of_tenants: Sequence[SecretTemplate | SecretRef] = ()
 
     @property
     def secrets(self) -> list[SecretRef]:
@@ -111,7 +114,12 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
         return Quota()
 
     def credentials(self, site: Settings) -> Credentials:
+        """Returns what all of the site's tenants share, and where their own credentials are."""
         return Credentials()
+
+    def tenant_credentials(self, tenant: Tenant[Settings]) -> Credentials:
+        """Returns what one tenant's run gets. Only the tenant's name and id may choose a secret."""
+        return self.credentials(tenant.site)
 
     def controllers(self, tenant: Tenant[Settings]) -> Controllers:
         return Controllers()
@@ -203,6 +211,13 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     def inventory(self, site: Settings) -> Inventory[Settings]:
         """Reads all tenants in bulk, in a number of requests that does not grow with them."""
         return Inventory({}, knows_its_tenants=False)
+
+    def tenant_inventory(self, tenant: Tenant[Settings]) -> Inventory[Settings]:
+        """Reads enough to show one tenant, which may be a stand-in, or to prove it absent.
+
+        A site with a credential for each tenant cannot be read in bulk, so it has only this.
+        """
+        return self.inventory(tenant.site)
 
     def diagnose(self, site: Settings, tenants: Sequence[Tenant[Settings]]) -> SiteReport[Diagnosis]:
         """Checks the site for `doctor`. Whatever goes wrong is a finding, not an exception."""
