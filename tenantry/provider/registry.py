@@ -2,6 +2,7 @@
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider import talos
+from tenantry.provider.dns_record import DnsRecord
 from tenantry.provider.resource import Resource
 from tenantry.sites import kind_declaring
 
@@ -12,7 +13,8 @@ def type_of(urn: str) -> str:
 
 def resource_class(token: str) -> type[Resource]:
     kind = kind_declaring(token)
-    classes = kind.provider_resources() if kind else [getattr(talos, name) for name in talos.__all__]
+    general = [DnsRecord, *(getattr(talos, name) for name in talos.__all__)]
+    classes = kind.provider_resources() if kind else general
     if found := next((each for each in classes if each.type_token == token), None):
         return found
     raise TenantryError(f"This stack has a {token}, which only a newer Tenantry knows. Upgrade this one.")

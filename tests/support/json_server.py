@@ -16,6 +16,7 @@ def serving(answer, tls=None):
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
             status, data = answer(self.command, urlsplit(self.path), self.headers, body)
             self.send_response(status)
+            self.send_header("Content-Type", "application/json")
             self.end_headers()
             self.wfile.write(json.dumps(data).encode())
 

@@ -77,10 +77,13 @@ TextOrSecret = Annotated[
 ]
 
 
+Grantees = Annotated[Literal["all"] | list[str], PlainValidator(_grantees), WithJsonSchema(_TENANTS_SCHEMA)]
+
+
 class Grant(SecretRef):
     """Where one of the operator's secrets is found, and which tenants may use it, and so read it."""
 
-    tenants: Annotated[Literal["all"] | list[str], PlainValidator(_grantees), WithJsonSchema(_TENANTS_SCHEMA)]
+    tenants: Grantees
 
     @model_validator(mode="before")
     @classmethod
