@@ -9,7 +9,7 @@ import pulumi
 import pulumi_kubernetes
 
 from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.components import add_ons, ca_rotation, preflight, restore
+from tenantry.components import add_ons, ca_rotation, dns_names, preflight, restore
 from tenantry.components.addresses import AddressedPlan
 from tenantry.components.boot_configs import boot_config
 from tenantry.components.component import RootComponent
@@ -86,6 +86,7 @@ class PlannedCluster(RootComponent):
         if management:
             namespace = ManagementNamespace(tenant.name, management, software, self)
             installed += site.install_controllers(cluster, namespace)
+        dns_names.declare(addressed, site.listener_addresses, secrets.output("fingerprint"), guards, self)
         self._cluster = cluster
         self._when_ready = await_readiness(cluster, installed, site.problems, management, timeout)
 

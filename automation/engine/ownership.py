@@ -22,6 +22,8 @@ _DEFAULT_PROVIDER = re.compile(r"pulumi:providers:\S+ default(_\d.*)?")
 _CLUSTER_PARTS = (
     "pulumi:providers:kubernetes cluster",
     f"{ADD_ONS} add-ons",
+    "tenantry:index:DnsNames dns",
+    "tenantry:index:Listeners listeners",
     "tenantry:index:ManagementNamespace management",
     "tenantry:index:TalosCluster talos",
     "tenantry:talos:Schematic extensions",

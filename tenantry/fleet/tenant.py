@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from tenantry.fleet.document import Document
 from tenantry.fleet.findings import Finding
+from tenantry.fleet.schema.dns import API_LABEL, DnsZone
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, GUEST_AGENT, ClusterSettings, Nodes, TenantFile
@@ -66,7 +67,14 @@ class Tenant(Generic[S]):
     @property
     def endpoint_names(self) -> list[str]:
         """The names under which the API is reached, beside its address. Kubeconfigs use the first."""
-        return list(self.spec.endpoint_names)
+        return [*self.spec.endpoint_names, *(self.dns_name(API_LABEL, zone) for zone in self.dns_zones)]
+
+    @property
+    def dns_zones(self) -> dict[str, DnsZone]:
+        return {name: zone for name, zone in self.fleet.dns_zones.items() if zone.covers(self.name)}
+
+    def dns_name(self, label: str, zone: str) -> str:
+        return f"{label}.{self.name}.{zone}"
 
     @property
     def has_ccm(self) -> bool:

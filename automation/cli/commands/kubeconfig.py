@@ -73,7 +73,7 @@ def _parse_ttl(text: str) -> timedelta:
 
 def _server(tenant: Tenant[SiteSettings], stored: StoredStack, endpoint: str | None) -> str:
     """Returns the URL of the cluster's API under the name that was asked for, or its first DNS name."""
-    names, at_the_vip = tenant.spec.endpoint_names, urlsplit(stored.endpoint)
+    names, at_the_vip = tenant.endpoint_names, urlsplit(stored.endpoint)
     if endpoint is None:
         endpoint = next((each for each in names if not _ADDRESS.fullmatch(each)), _VIP)
     if endpoint.lower() in names:

@@ -87,7 +87,8 @@ class Adopter:
                 self.absent.add(urn)
             return adopted.identifier if adopted else _NO_ID, wire.encoded((adopted or declared).model_dump())
         if token.startswith("tenantry:"):
-            found = self._site.find(token, wire.decoded(inputs))
+            is_of_the_site = kind_declaring(token) is not None
+            found = self._site.find(token, wire.decoded(inputs)) if is_of_the_site else Existing()
             model = resource_class(token).model_validate(
                 {**wire.decoded(inputs), **(found.properties if found else {})}
             )

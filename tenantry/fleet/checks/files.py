@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, permutations
 from typing import Any
 
 from pydantic.alias_generators import to_camel
@@ -83,6 +83,7 @@ def check_fleet(
     """Checks fleet.yaml and its sites. `left_out` are the fields that could not be read."""
     yield from _check_reserved_paths(file.defaults.patches, ("defaults", "patches"))
     yield from _check_secret_variables(sites)
+    yield from _check_dns_zones(file)
     yield from secrets.check_fleet(file, sites)
     if file.runner.namespace and file.management is None and ("management",) not in left_out:
         yield invalid_field(
@@ -94,9 +95,16 @@ def check_fleet(
                 yield replace(finding, location=("sites", name, *finding.location))
 
 
+def _check_dns_zones(file: FleetFile) -> Iterator[Finding]:
+    """Refuses nested domains, where a tenant could be named so that its label is the inner one."""
+    for inner, outer in permutations(file.dns_zones, 2):
+        if inner.endswith(f".{outer}"):
+            yield invalid_field(("dnsZones", inner), f"lies inside {outer}; choose domains side by side")
+
+
 def secret_remedy(location: Location) -> str:
     """Says what to do about a secret that is written in this field."""
-    if location[:1] in (("sites",), ("management",), ("secrets",), ("sops",)) or location == (
+    if location[:1] in (("sites",), ("management",), ("secrets",), ("sops",), ("dnsZones",)) or location == (
         "state",
         "passphrase",
     ):

@@ -73,6 +73,7 @@ def fingerprint(tenant: Tenant[SiteSettings]) -> str:
         each.login for name in used if (each := tenant.fleet.chart_repositories.get(name)) and each.login
     ]
     inputs += [*logins, *_ciphertext(tenant)]
+    inputs += [(zone.connection(name), zone.ttl) for name, zone in tenant.dns_zones.items()]
     # The order of the add-ons counts.
     return _digest_for(tenant, [inputs, list(settings.add_ons), [repositories.get(name) for name in used]])
 

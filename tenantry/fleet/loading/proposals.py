@@ -7,7 +7,7 @@ from tenantry.fleet.document import Document
 from tenantry.sites import kind_named
 
 # These keys say where secrets are, who gets them, and where they are sent.
-KEYS_FROM_BASE = ("state", "management", "backups", "chartRepositories", "secrets", "sops")
+KEYS_FROM_BASE = ("state", "management", "backups", "chartRepositories", "secrets", "sops", "dnsZones")
 RUNNER_KEYS_FROM_BASE = ("forge", "folder", "namespace")
 
 

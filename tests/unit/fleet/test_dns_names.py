@@ -1,0 +1,66 @@
+"""What `dnsZones` gives a tenant, from the files alone."""
+
+import json
+
+import pytest
+
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.loading.digests import fingerprint, own_fingerprint
+from tenantry.fleet.plan.dns_names import names_of
+from tenantry.fleet.plan.machine_config import needs_a_reboot, patches
+from tests.support import fleets
+
+ZONE = {"kind": "cloudflare", "endpoint": "http://127.0.0.1:1", "token": {"env": "DNS_TOKEN"}}
+PORTS = [{"port": 443, "pools": ["cp"]}]
+
+
+def tenant(folder, zones, **fields):
+    return fleets.tenant(folder, top={"dnsZones": zones}, **fields)
+
+
+def test_the_api_and_each_listener_get_a_name_in_each_zone_that_covers_the_tenant(tmp_path):
+    zones = {"K8s.Example.com.": ZONE, "lab.example.com": ZONE | {"tenants": ["globex"]}}
+    listeners = {"public": {"name": "www", "ports": PORTS}, "admin": {"ports": PORTS}}
+    found = names_of(tenant(tmp_path, zones, listeners=listeners, loadBalancer=True))
+    assert {each.name: each.listener for each in found} == {
+        "api.acme.k8s.example.com": None,
+        "www.acme.k8s.example.com": "public",
+        "admin.acme.k8s.example.com": "admin",
+    }
+
+
+def test_a_new_zone_reaches_both_certificates_in_a_wave_and_with_no_reboot(tmp_path):
+    before, after = tenant(tmp_path / "a", {}), tenant(tmp_path / "b", {"k8s.example.com": ZONE})
+    assert fingerprint(before) != fingerprint(after)
+    assert own_fingerprint(before) == own_fingerprint(after)
+    clusters = [fleets.plan(each).cluster for each in (before, after)]
+    old, new = (patches(each, each.machines[0]) for each in clusters)
+    assert clusters[0].machines == clusters[1].machines
+    assert not needs_a_reboot(old, new)
+    documents = list(map(json.loads, new))
+    talos = documents[0]["machine"]["certSANs"]
+    (kubernetes,) = [
+        d["cluster"]["apiServer"]["certSANs"] for d in documents if "apiServer" in d.get("cluster", {})
+    ]
+    assert "api.acme.k8s.example.com" in {*talos} & {*kubernetes}
+
+
+@pytest.mark.parametrize(
+    ("zones", "words"),
+    [
+        ({"k8s.example.com": {"kind": "rfc2136", "server": "127.0.0.1"}}, "needs `keyName`"),
+        ({"k8s.example.com": ZONE | {"port": 53}}, "has no `port`"),
+        ({"k8s.example.com": ZONE | {"token": "abc"}}, "a secret is never written here"),
+        ({"*.example.com": ZONE}, "a domain such as"),
+        ({"example.com": ZONE, "k8s.example.com": ZONE}, "lies inside example.com"),
+    ],
+)
+def test_a_faulty_zone_is_named(tmp_path, zones, words):
+    with pytest.raises(FileError, match=words):
+        tenant(tmp_path, zones)
+
+
+def test_a_zones_credential_cannot_be_granted_to_a_tenant(tmp_path):
+    top = {"dnsZones": {"k8s.example.com": ZONE}, "secrets": {"dns": {"env": "DNS_TOKEN", "tenants": "all"}}}
+    with pytest.raises(FileError, match="is the runner's own"):
+        fleets.tenant(tmp_path, top=top)
