@@ -11,6 +11,7 @@ from functools import partial
 
 from pulumi import automation
 
+from tenantry.automation.engine import dns_records
 from tenantry.automation.engine.state import deployments
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import PendingOperation, StoredStack
@@ -22,6 +23,7 @@ from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.waiting import TemporaryError
 from tenantry.components.type_tokens import RELEASE, is_add_on
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan.dns_names import names_of
 from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -44,6 +46,7 @@ class Resumption:
         repairs = repairs_before_up(found, plan)
         if found.pending:
             stored = self._take_over()
+            dns_records.delete_unrecorded(self.tenant, stored, {each.name for each in names_of(self.tenant)})
             pending = [
                 each
                 for each in stored.pending
@@ -67,6 +70,7 @@ class Resumption:
         found = export(self.stack, secrets=False)
         if found.pending:
             stored = self._take_over()
+            dns_records.delete_unrecorded(self.tenant, stored, keep=())
             in_management = [
                 each for each in stored.pending if reach_management and self._is_in_management(each)
             ]
