@@ -31,6 +31,7 @@ class Redactor:
                 fleet.file.backups.passphrase,
                 fleet.file.backups.age_key,
                 forge.token if forge else None,
+                *(zone.credential for zone in fleet.file.dns_zones.values()),
             )
         }
         for site in fleet.sites.values():

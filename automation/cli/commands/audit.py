@@ -79,6 +79,9 @@ def _credential_search(fleet: Fleet, stacks: list[StoredStack]) -> CredentialSea
                 site_secrets[credentials.secret_part(secrets.resolve(reference, "a secret"))] = (
                     f"the credential of site {name}"
                 )
+    for domain, zone in fleet.file.dns_zones.items():
+        with suppress(InputError):
+            site_secrets[secrets.resolve(zone.credential, "a secret")] = f"the credential of zone {domain}"
     with suppress(InputError):
         kubeconfig = next(filter(None, map(management_kubeconfig, fleet.tenants.values())), None)
     tokens = {

@@ -9,7 +9,8 @@ import click
 from tenantry.automation import batch, exit_codes
 from tenantry.automation.cli import findings_report, options
 from tenantry.automation.cli.findings_report import FindingsSection
-from tenantry.automation.engine.runner import Runner
+from tenantry.automation.engine import dns_records
+from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients import tenant_secrets
 from tenantry.clients.cluster_doctor import ClusterDoctor, add_on_findings, management_findings
 from tenantry.clients.kubernetes import health
@@ -63,7 +64,9 @@ def examine(fleet: Fleet, names: Sequence[str], parallel: int) -> list[FindingsS
             found += _check_management(tenant)
             # The cluster's events may quote a secret.
             conceal = tenant_secrets.concealer(values)
-            in_cluster = _check_cluster(runner, tenant, on_site)
+            stored = findings_report.stored_or_reason(runner, name)
+            found += () if isinstance(stored, str) else dns_records.findings(tenant, stored)
+            in_cluster = _check_cluster(stored, tenant, on_site)
             found += [replace(each, message=conceal(each.message)) for each in in_cluster]
         return FindingsSection("tenant", name, found)
 
@@ -90,9 +93,10 @@ def _check_management(tenant: Tenant[SiteSettings]) -> list[Finding]:
     return []
 
 
-def _check_cluster(runner: Runner | str, tenant: Tenant[SiteSettings], on_site: Diagnosis) -> list[Finding]:
+def _check_cluster(
+    stored: StoredStack | str, tenant: Tenant[SiteSettings], on_site: Diagnosis
+) -> list[Finding]:
     """Checks the tenant's state and its live cluster, or says why it could not."""
-    stored = findings_report.stored_or_reason(runner, tenant.name)
     if isinstance(stored, str):
         return [
             failed("state-unreadable", stored),
