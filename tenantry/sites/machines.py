@@ -44,12 +44,19 @@ class Machines(ABC):
         return False
 
     def release(self, handle: str) -> None:
-        """Marks a held machine as started, and then starts it."""
+        """Marks a held machine as started, and then starts it. It may be called again after a failure."""
         self.start(handle)
 
     def retire(self, handle: str) -> None:
-        """Marks a machine that has left the cluster, so that no run starts it again."""
+        """Marks a machine that is off and out of etcd, so that no run starts it again."""
         return
+
+    def provider_id(self, handle: str) -> str:
+        """Returns the providerID of this very machine's Node, and of no predecessor's.
+
+        It is empty on a site where a machine's identity is its system UUID, which a Node shows too.
+        """
+        return ""
 
     @abstractmethod
     def delete(self, handle: str, progress: Callable[[str], None]) -> None:
