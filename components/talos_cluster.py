@@ -143,7 +143,7 @@ def _leaving(plan: ClusterPlan) -> dict[str, NodeSpec]:
 
 
 def _control_plane_addresses(plan: ClusterPlan) -> list[str]:
-    return [str(each.address) for each in plan.machines if each.is_control_plane]
+    return [str(each.address) for each in plan.allocated_machines if each.is_control_plane]
 
 
 def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:

@@ -130,6 +130,8 @@ class ClusterPlan:
     discovery: str = ""
     # Whether the nodes share no network, and so reach each other over WireGuard.
     uses_kubespan: bool = False
+    # Where fleet.yaml grants static machines outside `subnet`.
+    static_networks: tuple[IPv4Network, ...] = ()
 
     @property
     def endpoint(self) -> str:
