@@ -3,6 +3,7 @@
 import json
 import zlib
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -164,3 +165,9 @@ def test_a_mutated_ledger_is_refused_or_can_be_used(original, data):
         assert len({*decoded.vmids.values()}) == len(decoded.nodes)
         assert all(Demand.from_ledger(each.size) >= (0, 0, 0) for each in decoded.nodes.values())
         assert ledger.decode(decoded.encode(never_bootstrapped=decoded.never_bootstrapped), "acme") == decoded
+
+
+def test_the_cas_that_a_run_writes_to_the_ledger_do_not_change_the_next_runs_serial(tmp_path):
+    plan = fleets.plan(fleets.tenant(tmp_path))
+    rotated = replace(plan, ledger=plan.ledger.with_fields(ca="0123", current_ca="fedcba"))
+    assert rotated.site_settings == plan.site_settings

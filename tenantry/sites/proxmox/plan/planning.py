@@ -62,7 +62,8 @@ class ProxmoxPlan(SitePlan):
     @property
     def site_settings(self) -> object:
         return [
-            self.ledger.with_fields(ca="").encode(),
+            # The run fills in both CAs after this is read, and the serial follows the newest by itself.
+            self.ledger.with_fields(ca="", current_ca="").encode(),
             [asdict(each) for each in self.identities],
             [each.inputs() for each in self.firewalls.values()],
             self.tenant.site.controllers_for(self.tenant.name).model_dump(mode="json"),
