@@ -15,6 +15,8 @@ from tenantry.fleet.secret_scanning import FREE_FORM_KEYS, find_inline_secrets, 
 
 # Talos's own fields that hold a secret, apart from those that any file is searched for.
 _SECRET_FIELDS = re.compile(r"key|secret|\w+EncryptionSecret")
+# Talos expands nothing, so in these even a text that looks like a template is the secret itself.
+_LOGIN_FIELDS = ("auth", "password", "passphrase", "identityToken", "privateKey")
 
 
 class _Loader(yaml.SafeLoader):
@@ -47,9 +49,10 @@ def secret_locations(document: Patch) -> set[Location]:
 
     def of_talos() -> Iterator[Location]:
         for at, text in strings_in(document):
-            is_a_field = _SECRET_FIELDS.fullmatch(str(at[-1])) and not {*at[-2:]} & {*FREE_FORM_KEYS}
             # `key` also names a taint's or a selector's, which is short.
-            if (is_a_field and len(text) > 40) or "extraManifestHeaders" in at:
+            is_a_key = _SECRET_FIELDS.fullmatch(str(at[-1])) and len(text) > 40
+            is_a_field = is_a_key or (at[-1] in _LOGIN_FIELDS and text)
+            if (is_a_field and not {*at[-2:]} & {*FREE_FORM_KEYS}) or "extraManifestHeaders" in at:
                 yield at
 
     found = (*find_inline_secrets(document), *likely_secrets.find(document))

@@ -3,6 +3,7 @@
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -52,7 +53,10 @@ def read_secrets(path: Path) -> ClusterSecrets:
             )
         else:
             secrets = ClusterSecrets(yaml.safe_dump(documents[0], sort_keys=False))
-        secrets.node("trial", "")  # which signs a certificate
+        secrets = _with_one_encryption_key(secrets)
+        # Each of these signs a certificate with one of the CAs.
+        secrets.node("trial", "")
+        secrets.kubeconfig("trial", "", "trial", [], datetime.now(UTC))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (yaml.YAMLError, LookupError, TypeError, ValueError):  # these may quote a key
@@ -60,6 +64,15 @@ def read_secrets(path: Path) -> ClusterSecrets:
             f"{path} does not hold a cluster's CAs with their keys. Give --secrets the secrets.yaml of "
             "`talosctl gen secrets`, or a control-plane node's config. If it is encrypted, decrypt it."
         ) from None
+    return secrets
+
+
+def _with_one_encryption_key(secrets: ClusterSecrets) -> ClusterSecrets:
+    """Drops the older of two keys for Secrets, as talosctl refuses a bundle with both. A patch keeps it."""
+    bundle = yaml.safe_load(secrets.text)
+    keys = dict(bundle["secrets"])
+    if keys.get("secretboxencryptionsecret") and keys.pop("aescbcencryptionsecret", None):
+        return ClusterSecrets(yaml.safe_dump(bundle | {"secrets": keys}, sort_keys=False))
     return secrets
 
 

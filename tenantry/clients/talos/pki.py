@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from tenantry.clients.talos.node import TalosNode
@@ -173,7 +173,8 @@ class ClusterSecrets:
         # Talos puts a label of its own around an ordinary PKCS#8 key.
         pem = base64.b64decode(self.authority(authority).key).replace(b"ED25519 PRIVATE", b"PRIVATE")
         signer = serialization.load_pem_private_key(pem, None)
-        if not isinstance(signer, ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey):
+        # A cluster that came from kubeadm has an RSA key.
+        if not isinstance(signer, ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey | rsa.RSAPrivateKey):
             raise TenantryError(f"The cluster's {authority} CA has a kind of key that Talos does not make.")
         key = ec.generate_private_key(ec.SECP256R1())
         subject = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]

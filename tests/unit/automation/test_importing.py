@@ -1,15 +1,21 @@
 """The file that `import talos` drafts for configs that the real talosctl has made, and what it refuses."""
 
+import base64
 import json
+import re
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from ipaddress import IPv4Address
 
 import pytest
 import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tenantry.automation.importing import hand_made, obstacles, procedure
 from tenantry.automation.importing.changes import changes
-from tenantry.automation.importing.configs import Config
+from tenantry.automation.importing.configs import Config, secret_locations
 from tenantry.automation.importing.hand_made import HandMadeCluster, HandMadeNode
 from tenantry.clients.talos import talosctl
 from tenantry.clients.talos.config import canonical, new_secrets
@@ -295,3 +301,52 @@ def test_a_live_value_is_not_shown_where_a_secret_may_be_or_will_be():
         "~ machine.sysctls.a: (hidden) -> (hidden)",
         '~ machine.sysctls.b: "1" -> "2"',
     ]
+
+
+def read_bundle(bundle, folder):
+    (folder / "given").write_text(yaml.safe_dump(bundle))
+    return hand_made.read_secrets(folder / "given")
+
+
+def test_a_bundle_without_the_kubernetes_ca_is_refused(secrets, tmp_path):
+    bundle = yaml.safe_load(secrets.text)
+    del bundle["certs"]["k8s"]
+    with pytest.raises(InputError, match="given does not hold a cluster's CAs"):
+        read_bundle(bundle, tmp_path)
+
+
+def test_the_rsa_ca_of_a_cluster_that_came_from_kubeadm_signs_logins(secrets, tmp_path):
+    key, now = rsa.generate_private_key(65537, 2048), datetime.now(UTC)
+    name, tomorrow = x509.Name.from_rfc4514_string("CN=kubernetes"), now + timedelta(days=1)
+    ca = x509.CertificateBuilder(name, name, key.public_key(), 1, now, tomorrow).sign(key, hashes.SHA256())
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    private = key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, plain)
+    bundle = yaml.safe_load(secrets.text)
+    bundle["certs"]["k8s"] = {
+        part: base64.b64encode(each).decode()
+        for part, each in (("crt", ca.public_bytes(pem)), ("key", private))
+    }
+    kubeconfig = read_bundle(bundle, tmp_path).kubeconfig("acme", f"https://{VIP}", "admin", [], tomorrow)
+    login = base64.b64decode(yaml.safe_load(kubeconfig)["users"][0]["user"]["client-certificate-data"])
+    x509.load_pem_x509_certificate(login).verify_directly_issued_by(ca)
+
+
+def test_a_cluster_with_both_encryption_keys_keeps_both(secrets, tmp_path, monkeypatch):
+    older = base64.b64encode(bytes(range(32))).decode()
+    made = ByHand(secrets, tmp_path).add("cp1", {"cluster": {"aescbcEncryptionSecret": older}})
+    (tmp_path / "given").write_text(made.texts["127.70.0.10"])
+    made._secrets = hand_made.read_secrets(tmp_path / "given")
+    obstacle = made.drafted().obstacles[0]
+    assert "cluster.aescbcEncryptionSecret on cp1" in obstacle
+    (name,) = set(re.findall(r"acme-[\w-]+-1", obstacle))
+    monkeypatch.setenv("OLDER", older)
+    assert (
+        other_changes(made.drafted(top={"secrets": {name: {"env": "OLDER", "tenants": ["acme"]}}})) == set()
+    )
+
+
+@pytest.mark.parametrize("text", ["abc", "${pw}"])
+@pytest.mark.parametrize("field", ["auth", "password", "passphrase", "identityToken", "privateKey"])
+def test_a_field_that_talos_keeps_a_secret_in_is_one_whatever_it_holds(field, text):
+    assert secret_locations({"kind": "RegistryAuthConfig", field: text}) == {(field,)}
+    assert secret_locations({"machine": {"nodeLabels": {field: "abc"}}}) == set()
