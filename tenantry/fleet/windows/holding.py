@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.plan.machine_config import needs_a_reboot, value_at
+from tenantry.fleet.schema.hardware import Disk
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch, TenantFile, location_of
 from tenantry.fleet.schema.values import Release, format_size
@@ -253,6 +254,8 @@ def _shown(value: object) -> str:
     if isinstance(value, list):
         items = list(map(_shown, value))
         return f"[{', '.join(items)}]" if all(items) and len(items) <= _MOST_ITEMS_SHOWN else ""
+    if isinstance(value, Disk):
+        return f"{value.name} {format_size(value.size)}{f' on {value.storage}' if value.storage else ''}"
     if value is None:
         return "the default"
     return str(value) if isinstance(value, str | int | Release) else ""

@@ -61,7 +61,7 @@ def specs(tenant):
                 "site": {"dataDisks": ["local-lvm"]},
                 "pools": {"web": {"count": 3, "disks": [{"name": "data", "size": "10Gi"}]}},
             },
-            "pools.web.disks",
+            "pools.web.disks: from [] to [data 10Gi]",
         ),
     ],
 )
@@ -193,3 +193,13 @@ def test_a_secret_is_stored_as_its_reference(tenant, monkeypatch):
     text = InForce.of(tenant(top=grant, patches=[{"machine": {"env": {"A": {"$secret": "token"}}}}])).encode()
     assert '{"$secret": "token"}' in text
     assert "planted" not in text
+
+
+def test_a_disk_that_waits_to_grow_is_named_with_both_sizes(tenant):
+    def with_disk(size):
+        disk = {"name": "data", "size": size, "storage": "local-lvm"}
+        return tenant(site={"dataDisks": ["local-lvm"]}, pools={"web": {"disks": [disk]}})
+
+    assert hold(with_disk("30Gi"), stored(with_disk("20Gi"))).waiting == (
+        "pools.web.disks: from [data 20Gi on local-lvm] to [data 30Gi on local-lvm]",
+    )
