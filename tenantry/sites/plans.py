@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Literal
 
 from tenantry.fleet.findings import Finding, Location
@@ -39,6 +40,29 @@ class CapacityUse:
     figures: Mapping[str, object]
 
 
+@dataclass(frozen=True)
+class Price:
+    """What a tenant costs a month at the site's list prices, without VAT."""
+
+    currency: str
+    # Once the plan is applied, and for what the site holds now.
+    monthly: Decimal
+    today: Decimal
+    # What the site bills too, but the figures leave out.
+    excludes: str
+
+    def __str__(self) -> str:
+        change = round(self.monthly, 2) - round(self.today, 2)
+        since = f"{change:+.2f} from today's {self.today:.2f}" if change else "as today"
+        return f"{self.monthly:.2f} {self.currency} a month ({since}), without {self.excludes}"
+
+    def as_json(self) -> dict[str, str]:
+        """Returns the amounts as text, since a JSON number would be read as a float."""
+        monthly, today = round(self.monthly, 2), round(self.today, 2)
+        amounts = {"monthly": monthly, "today": today, "change": monthly - today}
+        return {"currency": self.currency, **{name: str(amount) for name, amount in amounts.items()}}
+
+
 @dataclass(frozen=True, kw_only=True)
 class SitePlan:
     """The part of a plan that every kind has. Each kind adds what its components need."""
@@ -56,6 +80,8 @@ class SitePlan:
     may_need_repairs: bool = False
     # The replacements that the site asks for and that can wait for a window, whether or not they do.
     deferrable: tuple[str, ...] = ()
+    # On a site that bills.
+    price: Price | None = None
 
     @property
     def placement(self) -> Mapping[str, str]:

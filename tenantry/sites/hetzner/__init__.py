@@ -1,0 +1,1 @@
+"""Hetzner Cloud: a project for each tenant, with servers that boot Talos from a snapshot."""

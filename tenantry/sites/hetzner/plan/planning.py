@@ -1,0 +1,105 @@
+"""Plans everything that a Hetzner tenant consists of, from the files and one snapshot."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from tenantry.fleet.errors import FileError
+from tenantry.fleet.findings import Finding, raise_for_failures
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, static_machines
+from tenantry.fleet.schema.tenant_file import location_of
+from tenantry.sites.hetzner.plan import edits, load_balancers, ownership, preflight
+from tenantry.sites.hetzner.plan.addresses import PrivateAddresses
+from tenantry.sites.hetzner.plan.effects import effects_of
+from tenantry.sites.hetzner.plan.file_checks import NEEDS_DISCOVERY
+from tenantry.sites.hetzner.plan.firewall import plan_firewall
+from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
+from tenantry.sites.hetzner.plan.price import price_of
+from tenantry.sites.hetzner.plan.servers import leaving_machines, plan_servers
+from tenantry.sites.hetzner.plan.snapshot import Snapshot
+from tenantry.sites.plans import PlanContext
+
+
+def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> HetznerPlan:
+    """Returns the tenant's plan, or raises a `RefusalError` if applying it would be unsafe."""
+    site, catalog = tenant.site, snapshot.catalog
+    _refuse(
+        tenant, [*ownership.check_project(tenant.name, snapshot), *preflight.check_locations(tenant, catalog)]
+    )
+    zone = catalog.zones[site.location_of(tenant.spec.control_plane)]
+    mark = edits.next_mark(tenant, snapshot)
+    _refuse(tenant, edits.check_edits(tenant, mark, zone, snapshot))
+
+    addresses = PrivateAddresses(tenant.name, site.network_of(tenant.name), snapshot)
+    # The run that makes a server raises the serial first, so its successor gets another identity.
+    servers, findings = plan_servers(tenant, snapshot, zone, addresses, identity=str(mark.serial + 1))
+    balancers = load_balancers.plan_load_balancers(tenant, snapshot, zone, addresses)
+    findings += [found for each in balancers for found in load_balancers.check(tenant, each, snapshot)]
+    _refuse(tenant, findings)
+
+    machines = (*(each.machine for each in servers), *static_machines(tenant))
+    uses_kubespan = any(each.private_address is None for each in machines)
+    cluster = ClusterPlan(
+        tenant=tenant,
+        api_address=balancers[0].address or UNALLOCATED,
+        subnet=site.network_of(tenant.name),
+        machines=machines,
+        image_factory=site.image_factory,
+        site_address=site.endpoint,
+        contract=mark.contract,
+        recorded_ca=mark.ca or None,
+        recorded_current_ca=mark.current_ca,
+        recorded_serial=mark.serial,
+        load_balancers=(),
+        never_bootstrapped=not mark.bootstrapped,
+        connection={"kind": "hetzner", "endpoint": site.endpoint},
+        leaving=tuple(leaving_machines(tenant, snapshot)),
+        site_gives_addresses=True,
+        discovery=site.discovery or "",
+        uses_kubespan=uses_kubespan,
+        static_networks=tuple(site.grant(tenant.name).static),
+    )
+    planned = HetznerPlan(
+        cluster=cluster,
+        warnings=tuple(dict.fromkeys(findings)),
+        is_new=snapshot.network is None and not snapshot.servers_of(tenant.name),
+        new_machines={each.name: each.location for each in servers if each.is_new},
+        tenant=tenant,
+        mark=mark,
+        zone=zone,
+        firewall=plan_firewall(tenant, balancers, uses_kubespan=uses_kubespan),
+        servers=tuple(servers),
+        load_balancers=tuple(balancers),
+    )
+    if problems := list(_check_files(planned, snapshot)):
+        raise FileError(problems)
+    _refuse(tenant, _check_plan(planned, snapshot, context))
+    return replace(planned, effects=tuple(effects_of(planned, snapshot)), price=price_of(planned, snapshot))
+
+
+def _check_files(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
+    """Finds the faults of the tenant's file that show only beside what the site says."""
+    tenant = plan.tenant
+    if tenant.has_ccm and snapshot.management_address == plan.cluster.api_address:
+        problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
+        yield tenant.document.finding(("ccm",), problem)
+    if not tenant.site.discovery:
+        for pool in {each.machine.pool for each in plan.servers if each.machine.private_address is None}:
+            problem = f"a pool outside the control plane's network zone, {plan.zone}, {NEEDS_DISCOVERY}"
+            yield tenant.document.finding((*location_of(pool), "location"), problem)
+
+
+def _check_plan(plan: HetznerPlan, snapshot: Snapshot, context: PlanContext) -> Iterator[Finding]:
+    yield from ownership.check_names(plan, snapshot)
+    # A recovery makes and deletes nothing.
+    if context.purpose != "recover":
+        yield from preflight.check_limits(plan, snapshot)
+        yield from preflight.check_firewall(plan)
+        yield from preflight.check_user_data(plan)
+        yield from preflight.check_protection(plan, snapshot)
+    if context.purpose == "apply":
+        yield from preflight.check_quota(plan)
+
+
+def _refuse(tenant: HetznerTenant, findings: Iterable[Finding]) -> None:
+    """Raises for the failures, each once, although every node of a pool may have the same."""
+    raise_for_failures(tenant.name, dict.fromkeys(findings))

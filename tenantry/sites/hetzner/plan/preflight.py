@@ -1,0 +1,105 @@
+"""Finds what would stop a run half way: a quota, a limit of the project, or a config that is too large."""
+
+import base64
+import gzip
+from collections.abc import Iterator
+
+from tenantry.fleet.findings import Finding, failed
+from tenantry.fleet.plan.machine_config import patches
+from tenantry.fleet.schema.values import format_size
+from tenantry.sites.hetzner.plan import firewall
+from tenantry.sites.hetzner.plan.labels import Stage
+from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
+from tenantry.sites.hetzner.plan.snapshot import Catalog, Snapshot
+
+MAX_USER_DATA = 32 * 1024
+# What talosctl's own config takes of that once it is packed. Most of it is keys, which do not compress.
+_GENERATED_BYTES = {True: 9 * 1024, False: 2560}
+
+
+def check_locations(tenant: HetznerTenant, catalog: Catalog) -> Iterator[Finding]:
+    used = {tenant.site.location_of(pool) for pool in tenant.virtual_pools.values()}
+    for location in sorted(used - catalog.zones.keys()):
+        yield failed(
+            "location-unknown",
+            f"Hetzner has no location {location}; it has {', '.join(sorted(catalog.zones))}",
+        )
+
+
+def check_quota(plan: HetznerPlan) -> Iterator[Finding]:
+    """Counts the types that the servers really get, which may be more than the pools ask for."""
+    tenant = plan.tenant
+    quotas = {"its file": tenant.spec.quota, "fleet.yaml": tenant.site.quota_of(tenant.name)}
+    types = ", ".join(sorted({each.machine.size.model for each in plan.servers}))
+    for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
+        used = sum(getattr(each.machine.size, field) for each in plan.servers)
+        for source, quota in quotas.items():
+            if (limit := getattr(quota, field)) is not None and used > limit:
+                yield failed(
+                    "quota",
+                    f"its servers ({types}) have {show(used)} of `{field}` together, but the quota in "
+                    f"{source} is {show(limit)}; ask for fewer or smaller servers, or have it raised",
+                )
+
+
+def check_limits(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
+    """Counts all that the project holds at the run's peak, since what leaves is deleted last."""
+    name = plan.tenant.name
+    limits = plan.tenant.site.limits_of(name)
+    cores = {each.name: each.type.cores for each in snapshot.servers}
+    planned_cores = {each.name: each.machine.size.cpu for each in plan.servers}
+    addresses = {each.name for each in snapshot.primary_ips}
+    balancers = {each.name for each in snapshot.load_balancers}
+    counts = {
+        "servers": (len(cores), len(cores | planned_cores), limits.servers),
+        "cores": (sum(cores.values()), sum((cores | planned_cores).values()), limits.cores),
+        "primaryIps": (
+            len(addresses),
+            len(addresses | {each.primary_ip for each in plan.servers}),
+            limits.primary_ips,
+        ),
+        "loadBalancers": (
+            len(balancers),
+            len(balancers | {each.name for each in plan.load_balancers}),
+            limits.load_balancers,
+        ),
+    }
+    for field, (now, peak, limit) in counts.items():
+        # A project that is over its limit already may still shrink.
+        if limit is not None and peak > max(limit, now):
+            yield failed(
+                "project-limit",
+                f"the project would go from {now} to {peak}, but `projectLimits.{field}` is {limit}; ask for "
+                "less, or have Hetzner raise the limit and then raise it in fleet.yaml",
+            )
+
+
+def check_firewall(plan: HetznerPlan) -> Iterator[Finding]:
+    count = len(plan.firewall.rules) + sum(map(len, plan.firewall.load_balancer_rules.values()))
+    if count > firewall.MAX_RULES:
+        yield failed("firewall-full", firewall.too_many_rules(count))
+
+
+def check_user_data(plan: HetznerPlan) -> Iterator[Finding]:
+    """Estimates each pool's first config. Secrets' values are not known here, so a create checks again."""
+    for pool, machine in {each.machine.pool: each.machine for each in plan.servers if each.is_new}.items():
+        packed = base64.b64encode(gzip.compress("".join(patches(plan.cluster, machine)).encode()))
+        size = len(packed) + _GENERATED_BYTES[machine.is_control_plane]
+        if size > MAX_USER_DATA:
+            yield failed(
+                "user-data-too-large",
+                f"a new node of {pool} would need about {size // 1024} KiB of compressed user data, and "
+                f"Hetzner takes {MAX_USER_DATA // 1024}; move manifests out of `patches` and into `addOns`",
+            )
+
+
+def check_protection(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
+    for name, server in snapshot.servers_of(plan.tenant.name).items():
+        stays = name in plan.tenant.virtual_nodes and server.stage is Stage.STARTED
+        if server.is_protected and not stays:
+            yield failed(
+                "server-protected",
+                f"{name} would be deleted, but someone has protected it; keep the node, or lift the "
+                "protection",
+                f"hcloud server disable-protection {server.id} delete rebuild",
+            )
