@@ -50,6 +50,9 @@ _FEATURES_APPLIED_LIVE = {
     "imageCache",
     "nodeAddressSortAlgorithm",
 }
+_PRIVATE_LINK = "eth1"
+# A cloud's private network carries 1450 bytes, of which WireGuard takes 80.
+_KUBESPAN_MTU = 1370
 _DIALLED_AS = {"docker.io": "registry-1.docker.io"}
 _MANIFEST_PATHS = (
     *("cluster.inlineManifests", "cluster.extraManifests", "cluster.extraManifestHeaders"),
@@ -170,6 +173,9 @@ def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
 
 
 def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
+    if machine.private_address:
+        # Talos's default DHCP would end as soon as a patch had any link document.
+        yield _document("DHCPv4Config", name=_PRIVATE_LINK, ignoreHostname=True)
     if machine.link is None:
         return
     if machine.link.gateway:
@@ -192,7 +198,7 @@ def _mesh(cluster: ClusterPlan) -> Iterator[Patch]:
     if cluster.discovery:
         yield {"cluster": {"discovery": {"registries": {"service": {"endpoint": cluster.discovery}}}}}
     if cluster.uses_kubespan:
-        yield {"machine": {"network": {"kubespan": {"enabled": True}}}}
+        yield {"machine": {"network": {"kubespan": {"enabled": True, "mtu": _KUBESPAN_MTU}}}}
 
 
 def _mtu(mtu: int | None) -> Patch:

@@ -208,5 +208,6 @@ def test_a_cloud_node_works_on_its_private_address_and_has_no_vip(secrets, tmp_p
     assert machine["kubelet"]["nodeIP"]["validSubnets"] == ["127.64.1.3/32"]
     assert "127.9.0.1" in {*machine["certSANs"]} & {*cluster["apiServer"]["certSANs"]}
     assert cluster["network"]["cni"]["flannel"]["extraArgs"] == ["--iface-can-reach=127.64.1.1"]
-    assert machine["network"]["kubespan"] == {"enabled": True}
+    assert machine["network"]["kubespan"] == {"enabled": True, "mtu": 1370}
+    assert config["DHCPv4Config"]["name"] == "eth1"
     assert cluster["discovery"]["registries"]["service"]["endpoint"] == "https://127.0.0.9"
