@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from tenantry.automation.engine.state.backend import backend_of
-from tenantry.clients import secrets, tenant_secrets
+from tenantry.clients import secrets, site_environment, tenant_secrets
 from tenantry.clients.kubernetes.client import kubeconfig_of, login_secrets
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
@@ -36,7 +36,9 @@ class Redactor:
         }
         for site in fleet.sites.values():
             credentials = kind_of(site).credentials(site)
-            values |= {credentials.secret_part(_value_of(each)) for each in credentials.secrets}
+            values |= {
+                credentials.secret_part(_value_of(each)) for each in site_environment.every_secret(site)
+            }
         with suppress(InputError):
             # It may be in a file that fleet.yaml does not name.
             values.add(_value_of(backend_of(fleet).passphrase))

@@ -13,7 +13,10 @@ from tenantry.components.inputs import tenant_from
 from tenantry.components.planned_cluster import PlannedCluster
 from tenantry.components.run_options import RunOptions
 from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
+from tenantry.sites.credentials import own_secrets
 from tenantry.sites.plans import PlanContext, SitePlan
 
 # The plans of each stack's clusters, by tenant. The site learns of one only when it is applied.
@@ -71,12 +74,18 @@ def _plan(name: str, args: TenantClusterArgs, siblings: dict[str, SitePlan]) -> 
     tenant = tenant_from(
         name, args, {other: plan.cluster.tenant.document for other, plan in siblings.items()}
     )
-    snapshot = preflight.observe(tenant, _environment_remedy(args, tenant.spec.site))
+    snapshot = preflight.observe(tenant, _environment_remedy(args, tenant))
     neighbours = [plan for plan in siblings.values() if plan.cluster.tenant.spec.site == tenant.spec.site]
     return kind_of(tenant.site).plan(tenant, snapshot, PlanContext(neighbours))
 
 
-def _environment_remedy(args: TenantClusterArgs, site: str) -> str:
+def _environment_remedy(args: TenantClusterArgs, tenant: Tenant[SiteSettings]) -> str:
     if isinstance(args.fleet, str | os.PathLike):
-        return f'Run: eval "$(tenantry env --fleet {shlex.quote(os.fspath(args.fleet))} --site {site})"'
+        fleet, own = shlex.quote(os.fspath(args.fleet)), own_secrets(tenant)
+        # `tenantry env` cannot know a tenant that only a program declares.
+        variables = kind_of(tenant.site).tenant_credentials(tenant).environment
+        further = "".join(
+            f", and then set {name} from {value}" for name, value in variables.items() if value in own
+        )
+        return f'Run: eval "$(tenantry env --fleet {fleet} --site {tenant.spec.site})"{further}'
     return "Set each of those variables as the site's settings have it, and unset the others."

@@ -195,7 +195,7 @@ class Runner:
         tenant = self.held.tenant if self.held else tenant
         wanted = {
             **variables.withheld(self.fleet, tenant),
-            **variables.for_site(self.fleet, tenant.site, self.backend),
+            **variables.for_tenant(self.fleet, tenant, self.backend),
             **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE, ROTATE_CA_VARIABLE, IN_FORCE_VARIABLE]),
             VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tenantry.automation import private_files
 from tenantry.automation.engine.state.backend import Backend
-from tenantry.clients import secrets
+from tenantry.clients import secrets, site_environment
 from tenantry.clients.connections import certificates_in, system_bundle
 from tenantry.clients.kubernetes.client import absolute_kubeconfig_paths
 from tenantry.fleet.checks.secrets import credentials_in
@@ -20,24 +20,38 @@ from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.secret_variables import RUNNERS_SECRETS
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
+from tenantry.sites.interface import Credentials
 from tenantry.toolchain import cache
 
 # None marks a variable that must not be set.
 Variables = Mapping[str, str | SecretRef | None]
 
 
-def for_site(fleet: Fleet, site: SiteSettings, backend: Backend) -> Variables:
-    """Returns the variables with which Pulumi runs a tenant of this site.
+def for_tenant(fleet: Fleet, tenant: Tenant[SiteSettings], backend: Backend) -> Variables:
+    """Returns the variables with which Pulumi runs this tenant."""
+    return for_site(fleet, tenant.site, backend, kind_of(tenant.site).tenant_credentials(tenant))
+
+
+def for_site(
+    fleet: Fleet, site: SiteSettings, backend: Backend, credentials: Credentials | None = None
+) -> Variables:
+    """Returns the variables that all tenants of this site share, unless it is given one's credentials.
 
     If the site has several endpoints, this asks which of them works.
     """
-    credentials = kind_of(site).credentials(site)
+    credentials = credentials or kind_of(site).credentials(site)
     ca, management = credentials.ca_file, fleet.file.management
     return {
         FOLDER_VARIABLE: str(fleet.folder.absolute()),
         ORIGIN_VARIABLE: fleet.origin.encode() if fleet.origin.home else None,
         **backend.variables(),
         **(absolute_kubeconfig_paths(management) if management else {}),
+        # The provider inherits a zone's credential that is in a variable, but has no way to find a file.
+        **{
+            zone.variable(name): zone.credential
+            for name, zone in fleet.file.dns_zones.items()
+            if zone.credential.file and zone.credential.file.is_file()
+        },
         **credentials.environment,
         **kind_of(site).working_endpoint(site, {}),
         **({"SSL_CERT_FILE": str(bundle_with(ca))} if ca else {}),
@@ -47,7 +61,7 @@ def for_site(fleet: Fleet, site: SiteSettings, backend: Backend) -> Variables:
 def withheld(fleet: Fleet, tenant: Tenant[SiteSettings] | None = None) -> Variables:
     """Returns, as unset, the secrets that a Pulumi process for this tenant has no use for."""
     file = fleet.file
-    of_sites = (each for site in fleet.sites.values() for each in kind_of(site).credentials(site).secrets)
+    of_sites = (each for site in fleet.sites.values() for each in site_environment.every_secret(site))
     known = _variables_of([*of_sites, *credentials_in([file.runner, file.sops]), *file.secrets.values()])
     # The backups may have the same age key as SOPS.
     needed = _variables_of([*credentials_in(file.backups), *(_needed_by(tenant) if tenant else ())])
@@ -55,7 +69,7 @@ def withheld(fleet: Fleet, tenant: Tenant[SiteSettings] | None = None) -> Variab
 
 
 def _needed_by(tenant: Tenant[SiteSettings]) -> Iterator[SecretRef]:
-    yield from kind_of(tenant.site).credentials(tenant.site).secrets
+    yield from kind_of(tenant.site).tenant_credentials(tenant).secrets
     if not tenant.is_unreviewed:
         yield from secret_uses.granted(tenant).values()
         yield from credentials_in(tenant.fleet.sops if secret_uses.own(tenant) else None)

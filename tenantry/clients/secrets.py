@@ -1,10 +1,13 @@
 """Looks up the secrets that the files refer to."""
 
+import glob
 import os
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from tenantry.fleet.errors import InputError
+from tenantry.fleet.schema.secret_templates import PLACEHOLDER, SecretTemplate
 from tenantry.fleet.schema.values import SecretRef
 
 
@@ -35,3 +38,18 @@ def resolve_all(variables: Mapping[str, str | SecretRef | None]) -> dict[str, st
         name: resolve(value, "a secret") if isinstance(value, SecretRef) else value or ""
         for name, value in variables.items()
     }
+
+
+def expand(places: Iterable[SecretTemplate | SecretRef]) -> Iterator[SecretRef]:
+    """Replaces each template with every variable or file that fits it, even one that no tenant uses."""
+    for place in places:
+        if isinstance(place, SecretRef):
+            yield place
+        elif place.env:
+            yield from filter(
+                place.covers, (SecretRef.model_construct(env=name) for name in list(os.environ))
+            )
+        else:
+            pattern = PLACEHOLDER.sub("*", glob.escape(str(place.file)))
+            paths = map(Path, glob.glob(pattern))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+            yield from filter(place.covers, (SecretRef.model_construct(file=path) for path in paths))

@@ -6,6 +6,7 @@ from tenantry.clients import secrets
 from tenantry.clients.connections import certificates_in, system_bundle
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.schema.values import SecretRef
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
@@ -13,7 +14,7 @@ from tenantry.sites import kind_of
 def check(tenant: Tenant[SiteSettings], remedy: str) -> None:
     """Refuses, with the remedy, any other environment, and one whose endpoint is down while another is up."""
     kind = kind_of(tenant.site)
-    credentials = kind.credentials(tenant.site)
+    credentials = kind.tenant_credentials(tenant)
     wanted = secrets.resolve_all(
         {**credentials.environment, **kind.working_endpoint(tenant.site, os.environ)}
     )
@@ -25,3 +26,9 @@ def check(tenant: Tenant[SiteSettings], remedy: str) -> None:
             f"The environment is not set for site {tenant.spec.site} (see {', '.join(wrong)}), so nothing "
             f"was changed. {remedy}"
         )
+
+
+def every_secret(site: SiteSettings) -> list[SecretRef]:
+    """Returns where the site's credentials are, with those of all its tenants that this process may hold."""
+    credentials = kind_of(site).credentials(site)
+    return [*credentials.secrets, *secrets.expand(credentials.of_tenants)]

@@ -9,7 +9,7 @@ from tenantry.automation import batch, exit_codes
 from tenantry.automation.cli import findings_report, options
 from tenantry.automation.cli.findings_report import FindingsSection
 from tenantry.automation.engine.state.stored import StoredStack
-from tenantry.clients import secrets
+from tenantry.clients import secrets, site_environment
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.credential_search import CredentialSearch
 from tenantry.fleet.errors import InputError
@@ -74,10 +74,12 @@ def _credential_search(fleet: Fleet, stacks: list[StoredStack]) -> CredentialSea
     site_secrets, kubeconfig = {}, None
     for name, site in fleet.sites.items():
         credentials = kind_of(site).credentials(site)
-        for reference in credentials.secrets:
+        for reference in site_environment.every_secret(site):
             with suppress(InputError):  # A CI job may be given only one site's secret.
                 site_secrets[credentials.secret_part(secrets.resolve(reference, "a secret"))] = (
                     f"the credential of site {name}"
+                    if reference in credentials.secrets
+                    else f"the credential in {reference}"
                 )
     for domain, zone in fleet.file.dns_zones.items():
         with suppress(InputError):

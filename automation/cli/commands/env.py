@@ -1,4 +1,5 @@
 import shlex
+from functools import partial
 from pathlib import Path
 
 import click
@@ -34,10 +35,10 @@ def env(name: str | None, folder: Path, site: str | None, only_tools: bool) -> N
 
 def _variables_for(fleet: Fleet, tenant: str | None, site: str | None) -> variables.Variables:
     if site or not (tenant or fleet.names()):
-        settings = fleet.sites[fleet.site_name(site)]
+        wanted = partial(variables.for_site, fleet, fleet.sites[fleet.site_name(site)])
     else:
         tenant = tenant or fleet.only_name()
-        settings = fleet.tenant(tenant).site
+        wanted = partial(variables.for_tenant, fleet, fleet.tenant(tenant))
     backend = backend_of(fleet)
     backend.prepare()
     if backend.notice:
@@ -45,7 +46,7 @@ def _variables_for(fleet: Fleet, tenant: str | None, site: str | None) -> variab
     if tenant and (provider := fleet.file.state.secrets_provider):
         _set_secrets_provider(tenant, provider, _stack_name(backend, tenant))
     _advise_on_selecting(backend, _stack_name(backend, tenant or "NAME"))
-    return variables.for_site(fleet, settings, backend)
+    return wanted(backend)
 
 
 def _stack_name(backend: Backend, tenant: str) -> str:

@@ -19,6 +19,7 @@ from tenantry.fleet.secret_variables import RUNNERS_SECRETS, STATE_FILES, STATE_
 from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
+from tenantry.sites.credentials import is_some_tenants
 
 # What Tenantry must read to check a patch or an object, or what the state lists in clear.
 _NEVER_SECRET = {
@@ -40,6 +41,7 @@ def check_tenant(tenant: Tenant[SiteSettings]) -> list[Finding]:
 def check_fleet(file: FleetFile, sites: Mapping[str, SiteSettings]) -> Iterator[Finding]:
     """Checks the references in `defaults`, and that no grant gives away one of the runner's credentials."""
     yield from _check_forms(file.defaults, ("defaults",))
+    yield from _check_tenants_credentials(file, sites)
     if not file.secrets:
         return
     of_sites = [kind_of(site).credentials(site) for site in sites.values()]
@@ -53,10 +55,32 @@ def check_fleet(file: FleetFile, sites: Mapping[str, SiteSettings]) -> Iterator[
     }
     taken.update(variable for site in of_sites for variable in site.environment)
     for name, grant in file.secrets.items():
-        if (grant.env or grant.file) in taken:
+        if (grant.env or grant.file) in taken or is_some_tenants(grant, sites.values()):
             yield invalid_field(
                 ("secrets", name),
                 f"{grant} is the runner's own, and a tenant can read what it is granted; use another",
+            )
+
+
+def _check_tenants_credentials(file: FleetFile, sites: Mapping[str, SiteSettings]) -> Iterator[Finding]:
+    """Finds another secret that a tenant, by its name or id, could have sent to its site as its own."""
+    of_sites = {name: kind_of(site).credentials(site) for name, site in sites.items()}
+    if not any(each.of_tenants for each in of_sites.values()):
+        return
+    # `tenantry env` overwrites a site's variables, with the credential of whichever tenant it is given.
+    set_by_env = (variable for each in of_sites.values() for variable in each.environment)
+    variables = sorted({*RUNNERS_SECRETS, *STATE_SECRETS, *STATE_FILES, *STATE_SETTINGS, *set_by_env})
+    others = [
+        *credentials_in(file),
+        *(secret for each in of_sites.values() for secret in each.secrets),
+        *(SecretRef(env=variable) for variable in variables),
+    ]
+    for name, site in sites.items():
+        if shared := next((each for each in others if is_some_tenants(each, [site])), None):
+            yield invalid_field(
+                ("sites", name),
+                f"{shared} has another use, but could be taken for a tenant's credential; "
+                "give those a name or a folder of their own",
             )
 
 
