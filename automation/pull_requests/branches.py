@@ -1,6 +1,7 @@
 """Loads a branch's fleet beside its base's, and finds the tenants that it affects."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from tenantry.clients.git import Repository
@@ -9,6 +10,7 @@ from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.loading import digests, proposals
 from tenantry.fleet.loading.fleet import Fleet, Origin, load_fleet
+from tenantry.sites.credentials import own_secrets, place_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,28 @@ class Proposal:
 
     @property
     def errors(self) -> list[Finding]:
-        return self.written.faults_of(self.written.names())
+        return [*self.written.faults_of(self.written.names()), *self._borrowed_credentials.values()]
+
+    @cached_property
+    def _borrowed_credentials(self) -> dict[str, Finding]:
+        """Finds each tenant whose name or id would give it the credential that the base gives to another.
+
+        No clash shows that if the branch also deletes or edits the other's file.
+        """
+        owners: dict[str, set[str]] = {}
+        for name, tenant in self.base.tenants.items():
+            for secret in own_secrets(tenant):
+                owners.setdefault(place_of(secret), set()).add(name)
+        return {
+            name: tenant.document.finding(
+                ("id",),
+                f"this would give {name} the credential of {min(others)}, so it was not previewed; choose "
+                f"another id or name, or first merge the change that takes it from {min(others)}",
+            )
+            for name, tenant in self.guarded.tenants.items()
+            for secret in own_secrets(tenant)
+            if (others := owners.get(place_of(secret))) and name not in others
+        }
 
     @property
     def affected(self) -> list[str]:
@@ -36,6 +59,7 @@ class Proposal:
             for name, tenant in sorted(self.guarded.tenants.items())
             if name in self.written.tenants
             and name not in self.written.file.runner.destroy
+            and name not in self._borrowed_credentials
             and (name not in before or self._is_resumed(name) or digests.tenants_differ(before[name], tenant))
         ]
 

@@ -28,10 +28,26 @@ def guard_fleet_file(branch: Document, base: Document) -> GuardedFleetFile:
     def with_trusted_keys(
         proposed: dict[str, Any], trusted: dict[str, Any], keys: tuple[str, ...], prefix: str
     ) -> dict[str, Any]:
-        ignored.extend(f"{prefix}{key}" for key in keys if proposed.get(key) != trusted.get(key))
-        return {key: value for key, value in proposed.items() if key not in keys} | {
-            key: trusted[key] for key in keys if key in trusted
-        }
+        data = dict(proposed)
+        for key, _, inner in (each.partition(".*.") for each in keys):
+            theirs, ours = data.get(key), trusted.get(key)
+            if inner:
+                # Only this key of each entry, as in tenants.*.token.
+                theirs, ours = theirs or {}, ours or {}
+                entries = {
+                    name: with_trusted_keys(
+                        theirs.get(name) or {}, ours.get(name) or {}, (inner,), f"{prefix}{key}.{name}."
+                    )
+                    for name in {**theirs, **ours}
+                }
+                data[key] = {name: entry for name, entry in entries.items() if entry or name in theirs}
+                continue
+            if theirs != ours:
+                ignored.append(f"{prefix}{key}")
+            data.pop(key, None)
+            if key in trusted:
+                data[key] = ours
+        return data
 
     data, base_sites = with_trusted_keys(branch.data, base.data, KEYS_FROM_BASE, ""), base.data["sites"]
     data["runner"] = with_trusted_keys(
