@@ -1,7 +1,7 @@
 """Collects Prometheus metrics. Only the holder of a site reports its tenants, so that none appears twice."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -44,10 +44,7 @@ class Metrics(Collector):
         )
 
     def _of_sites(self, held: set[str]) -> Iterator[Metric]:
-        watches, inventories = (
-            self._controller.watches,
-            self._controller.assessor.stores.observations.inventories,
-        )
+        watches, observations = self._controller.watches, self._controller.assessor.stores.observations
         yield _gauge(
             "site_held", "Whether this replica holds the site", "site", [((s,), s in held) for s in watches]
         )
@@ -61,13 +58,13 @@ class Metrics(Collector):
         yield _counter(
             "sweep_seconds", "Their time", "site", [((s,), watches[s].sweep_seconds) for s in held]
         )
-        yield from _of_inventories({site: found for site in held if (found := inventories[site].value)})
+        yield from _of_inventories((site, found) for site, found in observations.found() if site in held)
 
 
-def _of_inventories(inventories: Mapping[str, Inventory[SiteSettings]]) -> Iterable[Metric]:
+def _of_inventories(inventories: Iterable[tuple[str, Inventory[SiteSettings]]]) -> Iterable[Metric]:
     """Returns the gauges that each kind of site defines for itself, with all sites in one family."""
     families: dict[str, GaugeMetricFamily] = {}
-    for site, inventory in inventories.items():
+    for site, inventory in inventories:
         for gauge in inventory.gauges():
             family = GaugeMetricFamily(
                 f"tenantry_{gauge.name}", gauge.description, labels=["site", *gauge.labels]

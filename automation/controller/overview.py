@@ -32,7 +32,7 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
     if name not in assessor.names():
         return None
     record = _record_of(assessor, name)
-    inventory = assessor.stores.observations.inventories[record.site].value
+    inventory = assessor.last_read_of(record).value
     live = inventory.tenants.get(name) if inventory else None
     machines = (
         {node: {**each.details, "status": each.status} for node, each in live.machines.items()}
@@ -65,12 +65,18 @@ def _record_of(assessor: Assessor, name: str) -> TenantRecord:
 
 
 def _site(controller: Controller, name: str) -> View:
-    read = controller.assessor.stores.observations.inventories[name]
+    observations = controller.assessor.stores.observations
+    read, of_tenants = observations.inventories[name], observations.tenants_reads(name)
+    errors = [read.error, *(f"{tenant}: {each.error}" for tenant, each in of_tenants.items() if each.error)]
+    projects = [
+        {"tenant": tenant, **each.value.details()} for tenant, each in of_tenants.items() if each.value
+    ]
     return {
         "name": name,
         "held": controller.watches[name].is_held,
-        "error": controller.assessor.redact(read.error),
+        "error": controller.assessor.redact("\n".join(filter(None, errors))),
         # Every site has this key, whether or not its kind reports any.
         "hosts": [],
         **(read.value.details() if read.value else {}),
+        **({"projects": projects} if projects else {}),
     }

@@ -14,6 +14,7 @@ from tenantry.automation.reconcile.decision import PlannedAction, Request, decid
 from tenantry.automation.reconcile.reconciler import LeaseTerm
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import is_name
+from tenantry.sites import credentials
 
 # A Lease is renewed six times in its duration. Its holder gives up after half of it without a renewal, and
 # has killed its runs after two thirds.
@@ -79,21 +80,50 @@ class SiteWatch:
         assessor, freshness = self._follower.assessor, Freshness(self._clock.time())
         observations = assessor.stores.observations
         assessor.stores.records.load()
-        if observations.inventory(assessor.desired.fleet, self.site, freshness.since):
+        fleet = assessor.desired.fleet
+        if self.site in fleet.sites and credentials.are_per_tenant(fleet.sites[self.site]):
+            self._sweep_by_tenant(assessor, freshness)
+            return
+        if observations.inventory(fleet, self.site, freshness.since):
             self.last_read_at = freshness.since
         self._log.track_error("inventory", observations.inventories[self.site].error, site=self.site)
         if self.lease_term:
-            self._check_tenants(assessor, freshness)
+            self._check_tenants(assessor, freshness, self._names(assessor), self._check_tenant)
 
-    def _check_tenants(self, assessor: Assessor, freshness: Freshness) -> None:
-        names = [
+    def _sweep_by_tenant(self, assessor: Assessor, freshness: Freshness) -> None:
+        """Reads the site once for each tenant. It has answered if it did for any, or if there is none."""
+        observations, names = assessor.stores.observations, self._names(assessor)
+        observations.forget_all_but(self.site, names)
+        self._check_tenants(assessor, freshness, names, self._read_and_check_tenant)
+        reads = observations.tenants_reads(self.site)
+        answered = [each.started for each in reads.values() if each.value]
+        self.last_read_at = max([self.last_read_at, *answered]) if reads else freshness.since
+        unread = ", ".join(name for name, each in reads.items() if each.error)
+        self._log.track_error("inventory", unread and f"It cannot be read for {unread}.", site=self.site)
+
+    def _read_and_check_tenant(self, assessor: Assessor, freshness: Freshness, name: str) -> None:
+        record = assessor.with_location(assessor.record_of(name))
+        assessor.stores.observations.inventory_of(assessor.desired.fleet, self.site, record, freshness.since)
+        if self.lease_term:
+            self._check_tenant(assessor, freshness, name)
+
+    def _names(self, assessor: Assessor) -> list[str]:
+        return [
             name
             for name in assessor.names()
             if assessor.with_location(assessor.record_of(name)).site == self.site
         ]
+
+    def _check_tenants(
+        self,
+        assessor: Assessor,
+        freshness: Freshness,
+        names: list[str],
+        check_one: Callable[[Assessor, Freshness, str], None],
+    ) -> None:
         self._checks = {name: check for name, check in self._checks.items() if not check.done()}
         started = {
-            name: self._executor.submit(self._check_tenant, assessor, freshness, name)
+            name: self._executor.submit(check_one, assessor, freshness, name)
             for name in names
             if name not in self._checks and is_name(name)
         }

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from tenantry.automation.reconcile import waves
 from tenantry.automation.reconcile.decision import Health, NoAction, ObservedTenant
 from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.automation.reconcile.desired import DesiredFleet
-from tenantry.automation.reconcile.observations import Observations, site_status
+from tenantry.automation.reconcile.observations import InventoryRead, Observations, site_status
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.automation.reconcile.waves import Wave
 from tenantry.automation.redaction import Redactor
@@ -77,8 +77,7 @@ class Assessor:
 
     def names(self) -> list[str]:
         """Returns every tenant's name, including those that only a record, a site or `destroy` has."""
-        inventories = [read.value for read in list(self.stores.observations.inventories.values())]
-        live = (name for each in inventories if each for name in each.tenants)
+        live = (name for _, inventory in self.stores.observations.found() for name in inventory.tenants)
         return sorted(
             {*self.desired.fleet.names(), *self.desired.settings.destroy, *self.stores.records.cached, *live}
         )
@@ -120,8 +119,8 @@ class Assessor:
         fleet, name = self.desired.fleet, record.tenant
         if record.applied:
             return record
-        for site, read in list(self.stores.observations.inventories.items()):
-            if (inventory := read.value) and name in inventory.tenants:
+        for site, inventory in self.stores.observations.found():
+            if name in inventory.tenants:
                 return record.with_fields(site=site, id=inventory.tenants[name].id)
         if tenant := fleet.tenants.get(name):
             return record.with_fields(site=tenant.spec.site, id=tenant.spec.id)
@@ -134,17 +133,21 @@ class Assessor:
         )
         return record.with_fields(site=next(naming, min(fleet.sites, default="")))
 
+    def last_read_of(self, record: TenantRecord) -> InventoryRead:
+        return self.stores.observations.read_of(self.desired.fleet, record.site, record.tenant)
+
     def observe(self, record: TenantRecord, freshness: Freshness) -> ObservedTenant:
         """Gathers everything that `decide` needs to know of one tenant."""
         desired, name = self.desired, record.tenant
         # Only the sites can say where such a tenant is.
         asked = desired.fleet.sites if name in desired.settings.destroy and not record.applied else ()
-        answers = [self.stores.observations.inventory(desired.fleet, site, freshness.since) for site in asked]
+        read = partial(self.stores.observations.inventory_of, desired.fleet)
+        answers = [read(site, self.with_location(record), freshness.since) for site in asked]
         fleet, record = desired.fleet, self.with_tags(self.with_location(record))
         # A read from before the end of its last run would show that run's work as drift.
         since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
         since = min(since, self.clock.time())
-        inventory = self.stores.observations.inventory(fleet, record.site, since)
+        inventory = read(record.site, record, since)
         tenant = fleet.tenants.get(name)
         placed = tenant if tenant and tenant.spec.site == record.site else None
         return ObservedTenant(
@@ -198,7 +201,7 @@ class Assessor:
 
     def _with_drift(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
         if observed.site is None:
-            error = self.sanitize(self.stores.observations.inventories[record.site].error)
+            error = self.sanitize(self.last_read_of(record).error)
             return record.with_condition("Drifted", None, "SiteUnreadable", error, now=observed.now)
         # Half a run, or a change that is still to come, would look like drift.
         applied = record.applied

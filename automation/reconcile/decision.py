@@ -413,6 +413,8 @@ def _cause_to_apply(observed: ObservedTenant, inputs: Inputs) -> str | None:
         return "it has not been applied"
     due_work = site.due_work if site else ""
     causes = {
+        "its file or its credential changed": applied.inputs.own != inputs.own
+        and applied.inputs.access != inputs.access,
         "its file changed": applied.inputs.own != inputs.own,
         "the fleet or Tenantry changed": applied.inputs.whole != inputs.whole,
         "a change that did not succeed was reverted": attempt and not attempt.ok,

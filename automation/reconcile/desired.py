@@ -9,13 +9,14 @@ import tenantry
 from tenantry.automation import grant_digests
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.reconcile.record import Inputs
-from tenantry.clients import tenant_secrets
+from tenantry.clients import secrets, tenant_secrets
 from tenantry.clients.connections import certificates_in
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.digests import digest, fingerprint, own_fingerprint, shared_files_digest
 from tenantry.fleet.plan import secret_uses
 from tenantry.sites import kind_of
+from tenantry.sites.credentials import own_secrets
 
 # These have no say in what a tenant consists of. Any other part of the package does.
 _OUTSIDE_THE_PROGRAM = ("automation", "sandbox", "toolchain")
@@ -29,6 +30,7 @@ class DesiredFleet:
         self._inputs: dict[str, Inputs] = {}
         self._access = self._read_access_digest()
         self._granted = tenant_secrets.readable_grants(self.fleet.file)
+        self._own_credentials = self._read_credential_digests()
 
     def inputs_of(self, name: str) -> Inputs | None:
         """Returns the digests of the tenant's inputs, or None if its file is broken or gone."""
@@ -39,7 +41,12 @@ class DesiredFleet:
             access = digest([self._access if tenant.has_ccm else "", addresses, *key_url])
             whole = [fingerprint(tenant), access, self._ca_digests[tenant.spec.site], program_version()]
             whole += [self._grant_digests.get(each, "") for each in secret_uses.granted(tenant)]
-            self._inputs[name] = Inputs(own=own_fingerprint(tenant), whole=digest(whole), access=access)
+            own = own_fingerprint(tenant)
+            # Its controllers fail once the old credential is revoked, so a new one waits for no wave.
+            if credential := self._own_credentials.get(name):
+                own, access = digest([own, credential]), digest([access, credential])
+                whole.append(credential)
+            self._inputs[name] = Inputs(own=own, whole=digest(whole), access=access)
         return self._inputs.get(name)
 
     def intent_for(self, name: str) -> object:
@@ -63,9 +70,19 @@ class DesiredFleet:
 
     @property
     def has_stale_secrets(self) -> bool:
-        """Returns whether the management kubeconfig or a granted secret has changed, without a commit."""
+        """Returns whether the management kubeconfig, a grant or a tenant's credential has changed."""
         granted = tenant_secrets.readable_grants(self.fleet.file)
-        return self._access != self._read_access_digest() or self._granted != granted
+        now = self._read_access_digest(), granted, self._read_credential_digests()
+        return now != (self._access, self._granted, self._own_credentials)
+
+    def _read_credential_digests(self) -> dict[str, str]:
+        """Returns one for each tenant with a credential of its own. Those are too long to be guessed."""
+        found = {}
+        for name, tenant in self.fleet.tenants.items():
+            with suppress(InputError):  # the run that needs it says so
+                if values := [secrets.resolve(each, "a secret") for each in own_secrets(tenant)]:
+                    found[name] = digest(values)
+        return found
 
     @cached_property
     def _grant_digests(self) -> dict[str, str]:

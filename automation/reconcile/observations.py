@@ -2,10 +2,10 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.reconcile.decision import Health, SiteStatus
@@ -19,10 +19,13 @@ from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites import kind_of
+from tenantry.sites import credentials, kind_of
 from tenantry.sites.inventory import Inventory
 
 T = TypeVar("T")
+InventoryRead: TypeAlias = "CachedRead[Inventory[SiteSettings]]"
+# For a tenant that neither its site nor a record numbers. It has no machines that an id would find.
+ANY_ID = 1
 
 
 class Observer:
@@ -30,6 +33,9 @@ class Observer:
 
     def inventory(self, site: SiteSettings) -> Inventory[SiteSettings]:
         return kind_of(site).inventory(site)
+
+    def tenant_inventory(self, tenant: Tenant[SiteSettings]) -> Inventory[SiteSettings]:
+        return kind_of(tenant.site).tenant_inventory(tenant)
 
     def available_deployments(self, kubeconfig: str) -> set[tuple[str, str]]:
         """Returns the namespace and name of each Deployment that is available."""
@@ -65,14 +71,29 @@ class CachedRead(Generic[T]):
             return self.value
 
 
+def inventory_showing(
+    observer: Observer, fleet: Fleet, site: str, name: str, number: int
+) -> Inventory[SiteSettings]:
+    """Reads enough of a site to show one tenant, or to prove it absent. An unknown id is 0."""
+    settings = fleet.sites[site]
+    if not credentials.are_per_tenant(settings):
+        return observer.inventory(settings)
+    if not number and credentials.depend_on_id(settings):
+        raise TenantryError(
+            f"Site {site} finds a tenant's credential by its id, and no file or record has that of {name}. "
+            "Put its file back: `id` and `site` are enough."
+        )
+    return observer.tenant_inventory(fleet.stand_in(name, site, number or ANY_ID))
+
+
 class Observations:
     """Caches the bulk reads, and checks a tenant's health."""
 
     def __init__(self, observer: Observer, clock: Clock) -> None:
-        self._observer = observer
-        self.inventories: dict[str, CachedRead[Inventory[SiteSettings]]] = defaultdict(
-            lambda: CachedRead(clock)
-        )
+        self._observer, self._clock = observer, clock
+        self.inventories: dict[str, InventoryRead] = defaultdict(lambda: CachedRead(clock))
+        # By site and tenant, where each has its own credential. So none waits for another, or fails with it.
+        self._of_tenants: dict[tuple[str, str], InventoryRead] = {}
         self._stamps: CachedRead[dict[str, str] | None] = CachedRead(clock)
         self._deployments: CachedRead[set[tuple[str, str]]] = CachedRead(clock)
 
@@ -80,6 +101,37 @@ class Observations:
         if (settings := fleet.sites.get(site)) is None:
             return None
         return self.inventories[site].get(since, lambda: self._observer.inventory(settings))
+
+    def inventory_of(
+        self, fleet: Fleet, site: str, record: TenantRecord, since: float
+    ) -> Inventory[SiteSettings] | None:
+        """Returns a read of the site that shows this tenant, or proves it absent."""
+        if site not in fleet.sites:
+            return None
+        return self.read_of(fleet, site, record.tenant).get(
+            since, lambda: inventory_showing(self._observer, fleet, site, record.tenant, record.id)
+        )
+
+    def read_of(self, fleet: Fleet, site: str, name: str) -> InventoryRead:
+        """Returns the last read of a site that bears on this tenant."""
+        if site in fleet.sites and credentials.are_per_tenant(fleet.sites[site]):
+            return self._of_tenants.setdefault((site, name), CachedRead(self._clock))
+        return self.inventories[site]
+
+    def tenants_reads(self, site: str) -> dict[str, InventoryRead]:
+        return {
+            name: read for (where, name), read in sorted(self._of_tenants.copy().items()) if where == site
+        }
+
+    def found(self) -> list[tuple[str, Inventory[SiteSettings]]]:
+        """Returns what each last read showed, with its site."""
+        of_tenants = ((site, read) for (site, _), read in sorted(self._of_tenants.copy().items()))
+        reads = (*self.inventories.copy().items(), *of_tenants)
+        return [(site, value) for site, read in reads if (value := read.value)]
+
+    def forget_all_but(self, site: str, names: Collection[str]) -> None:
+        for name in self.tenants_reads(site).keys() - {*names}:
+            self._of_tenants.pop((site, name), None)
 
     def stamp(self, backend: Backend, name: str, since: float) -> str | None:
         """Returns the stamp of the tenant's stack: "" if it has no stack, and None if that is not known."""

@@ -242,7 +242,7 @@ class Reconciler:
         if record.id:
             tenant = runner.fleet.stand_in(record.tenant, record.site, record.id)
         else:
-            tenant = locate(runner, record.tenant, None, self.assessor.stores.dependencies.observer.inventory)
+            tenant = locate(runner, record.tenant, None, self.assessor.stores.dependencies.observer)
         # Without a state such a destroy would do nothing, and succeed.
         if site and not site.knows_its_tenants and not runner.stored(tenant).exists:
             raise InputError(

@@ -24,7 +24,7 @@ def refuse_if_taken(fleet: Fleet, tenant: Tenant[SiteSettings]) -> None:
     stacks = backend.stacks()
     if batch.runner_for(fleet).stored(tenant).exists if stacks is None else name in stacks:
         raise InputError(f"{backend} holds a tenant {name}. Choose another --name for the test.")
-    inventory = kind_of(tenant.site).inventory(tenant.site)
+    inventory = kind_of(tenant.site).tenant_inventory(tenant)
     if name in inventory.tenants or name in inventory.damaged:
         raise InputError(
             f"Site {site} has a tenant {name}. Choose another --name. If a smoke test left it, run "

@@ -16,7 +16,7 @@ from tenantry.automation.smoke_test.anonymizer import hosts_in_urls
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import Fleet
-from tenantry.sites import kind_of
+from tenantry.sites import credentials, kind_of
 from tenantry.sites.inventory import Inventory
 from tenantry.toolchain import pins
 from tenantry.toolchain.tools import Tools
@@ -60,9 +60,9 @@ def survey(fleet: Fleet, site_name: str, tools: Tools) -> Surroundings:
     }
     versions = {**_own_versions(tools), "Site": description.software or "not known"}
     live_ids = {each.id for each in inventory.tenants.values()}
-    return Surroundings(
-        versions, shape, names, live_ids, inventory.knows_its_tenants and bool(description.software)
-    )
+    # A tenant's own credential shows nothing of the others, so their names cannot get into a report.
+    knows_names = inventory.knows_its_tenants or credentials.are_per_tenant(site)
+    return Surroundings(versions, shape, names, live_ids, knows_names and bool(description.software))
 
 
 def _own_versions(tools: Tools) -> dict[str, str]:

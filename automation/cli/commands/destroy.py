@@ -51,7 +51,7 @@ def destroy(
     has_records = not (forget_controllers and fleet.file.runner.namespace)
     records = _records_if_readable(runner) if has_records else {}
     chosen = {
-        name: fleet.tenants.get(name) or locate(runner, name, records.get(name), Observer().inventory)
+        name: fleet.tenants.get(name) or locate(runner, name, records.get(name), Observer())
         for name in names or fleet.names()
     }
     if not chosen:

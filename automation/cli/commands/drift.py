@@ -66,7 +66,7 @@ def _drift(
     """Returns what has drifted, or None if the tenant is not live."""
     observed = assessor.observe(assessor.record_of(name), freshness)
     if observed.site is None:
-        raise TenantryError(assessor.stores.observations.inventories[observed.record.site].error)
+        raise TenantryError(assessor.last_read_of(observed.record).error)
     if name not in assessor.desired.fleet.names():
         return ["it is on its site, but has no file"] if observed.site.is_present else None
     tenant = assessor.desired.fleet.tenant(name)
