@@ -2,8 +2,9 @@
 
 RELEASE = "kubernetes:helm.sh/v3:Release"
 ADD_ONS = "tenantry:index:AddOns"
+LISTENERS = "tenantry:index:Listeners"
 
 
 def is_add_on(urn: str) -> bool:
-    """Says whether a resource is the release of an add-on, and not that of a site's controller."""
-    return f"{ADD_ONS}${RELEASE}::" in urn
+    """Says whether a resource is the release of an add-on or of the listeners, and not a controller's."""
+    return any(f"{parent}${RELEASE}::" in urn for parent in (ADD_ONS, LISTENERS))

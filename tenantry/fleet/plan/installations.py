@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tenantry.fleet.plan import manifests, role_bindings
+from tenantry.fleet.plan import listeners, manifests, role_bindings
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.schema.add_ons import AddOn, BuiltIn, Installation, merged
 from tenantry.fleet.tenant import Tenant
@@ -49,7 +49,11 @@ def repositories(tenant: Tenant[Any]) -> dict[str, str]:
 
 def all_installations(cluster: ClusterPlan) -> list[Installation]:
     """Returns every release that the settings ask for inside the cluster."""
-    return [*ordered_installations(cluster), *access_installations(cluster.tenant)]
+    return [
+        *ordered_installations(cluster),
+        *access_installations(cluster.tenant),
+        *listener_installations(cluster),
+    ]
 
 
 def ordered_installations(cluster: ClusterPlan) -> list[Installation]:
@@ -77,6 +81,13 @@ def access_installations(tenant: Tenant[Any]) -> list[Installation]:
     access = tenant.settings.access
     objects = {_ADMINS: role_bindings.for_admins(access), _VIEWERS: role_bindings.for_viewers(access)}
     return [Installation(name, SYSTEM_NAMESPACE, manifests=each) for name, each in objects.items() if each]
+
+
+def listener_installations(cluster: ClusterPlan) -> list[Installation]:
+    """Returns the release that serves `listeners`, if the site does not."""
+    if not listeners.are_in_cluster(cluster.tenant):
+        return []
+    return [Installation(listeners.RELEASE_NAME, SYSTEM_NAMESPACE, manifests=(*listeners.objects(cluster),))]
 
 
 def add_on_installations(tenant: Tenant[Any]) -> list[Installation]:
@@ -107,11 +118,12 @@ def namespace_of(name: str, add_on: AddOn) -> str:
 
 
 def built_in_names(tenant: Tenant[Any]) -> list[str]:
-    """Names the releases of the network plugin and the load balancer, if the tenant has them."""
+    """Names the releases of the network plugin, the load balancer and the listeners that the tenant has."""
     settings = tenant.settings
     return [
         *(["cilium"] if settings.cni == "cilium" else []),
         *(["metallb", _ADDRESSES] if settings.load_balancer else []),
+        *([listeners.RELEASE_NAME] if listeners.are_in_cluster(tenant) else []),
     ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tenantry.fleet.plan import external_services
+from tenantry.fleet.plan import external_services, listeners
 from tenantry.fleet.tenant import Tenant
 
 
@@ -39,11 +39,11 @@ def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Prerequi
     mirrors = [
         f"{name} through {', '.join(urls)}" for name, urls in sorted(settings.registry_mirrors.items())
     ]
-    direct = [
-        name
-        for name in external_services.registries(settings, tenant.site.image_factory)
-        if not {name, "*"} & settings.registry_mirrors.keys()
+    registries = [
+        *external_services.registries(settings, tenant.site.image_factory),
+        *([listeners.RELAY_IMAGE.partition("/")[0]] if listeners.are_in_cluster(tenant) else []),
     ]
+    direct = [name for name in registries if not {name, "*"} & settings.registry_mirrors.keys()]
     proxy = settings.proxy and settings.proxy.https
     route = f"by way of the proxy {proxy}" if proxy else "on TCP port 443, unless a URL says otherwise"
     yield Prerequisite(

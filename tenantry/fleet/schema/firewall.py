@@ -23,7 +23,7 @@ def _ports(text: str) -> Ports:
     return Ports(int(found[1]), int(found[2] or found[1]))
 
 
-def _lower_case(value: object) -> object:
+def lower_case(value: object) -> object:
     """Accepts a protocol in either case, because Kubernetes writes TCP."""
     return value.lower() if isinstance(value, str) else value
 
@@ -34,7 +34,7 @@ PortRange = Annotated[Ports, parsed(_ports, "a port or a range, such as 443 or 3
 class Opening(Model):
     cidr: Annotated[list[Network], Field(min_length=1, max_length=20), one_or_more(Network)]
     ports: Annotated[list[PortRange], Field(min_length=1), one_or_more(PortRange)] | None = None
-    protocol: Annotated[Literal["tcp", "udp", "icmp"], BeforeValidator(_lower_case)] | None = None
+    protocol: Annotated[Literal["tcp", "udp", "icmp"], BeforeValidator(lower_case)] | None = None
 
     @model_validator(mode="after")
     def _fits_one_rule(self) -> Self:

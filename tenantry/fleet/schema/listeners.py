@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
+from tenantry.fleet.schema.firewall import lower_case
 from tenantry.fleet.schema.values import Model, Name, Text, Whole, matching, one_or_more
 
 Port = Annotated[Whole, Field(ge=1, le=65535)]
@@ -13,7 +14,7 @@ DnsLabel = Annotated[Text, matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "one 
 class ListenerPort(Model):
     port: Port
     target_port: Port | None = None
-    protocol: Literal["tcp", "udp"] = "tcp"
+    protocol: Annotated[Literal["tcp", "udp"], BeforeValidator(lower_case)] = "tcp"
     pools: Annotated[list[Name], Field(min_length=1, max_length=64), one_or_more(Name)]
     proxy_protocol: bool = False
 

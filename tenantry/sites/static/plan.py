@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tenantry.fleet.checks import listeners
 from tenantry.fleet.findings import Finding, invalid_field
 from tenantry.fleet.plan.cluster import (
     API_PORT,
@@ -42,8 +43,7 @@ def check_tenant(tenant: StaticTenant) -> Iterator[Finding]:
                     f"this tenant's machines are in {first}-{last}",
                 )
     settings = tenant.settings
-    if settings.load_balancer and not own.load_balancers:
-        yield invalid_field(("loadBalancer",), "needs addresses; the operator gives them as `loadBalancers`")
+    yield from _check_load_balancers(tenant)
     if tenant.spec.firewall.has_rules:
         yield invalid_field(("firewall",), "a static site has no firewall; remove this")
     for field, inner in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):
@@ -51,6 +51,13 @@ def check_tenant(tenant: StaticTenant) -> Iterator[Finding]:
             yield invalid_field(
                 (field,), f"{inner} overlaps the nodes' network {own.subnet}; set another range"
             )
+
+
+def _check_load_balancers(tenant: StaticTenant) -> Iterator[Finding]:
+    if span := tenant.site.tenants[tenant.name].load_balancers:
+        yield from listeners.check_range(tenant, *span)
+    elif tenant.settings.load_balancer:
+        yield invalid_field(("loadBalancer",), "needs addresses; the operator gives them as `loadBalancers`")
 
 
 def claims(tenant: StaticTenant) -> Iterator[Claim]:

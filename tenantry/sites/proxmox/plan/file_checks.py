@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 
+from tenantry.fleet.checks import listeners
 from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.schema.fleet_file import FleetFile
@@ -61,6 +62,8 @@ def check_tenant(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
     yield from _check_addresses(tenant, layout)
     yield from further.check_addresses(tenant, layout)
     yield from isolation.check_tenant_file(tenant, layout)
+    yield from listeners.check_range(tenant, *layout.load_balancers)
+    yield from listeners.check_firewall(tenant, [site.firewall, site.grant(tenant.name).firewall])
 
 
 def _check_stores(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
