@@ -49,6 +49,11 @@ def finishing() -> Iterator[None]:
         _is_finishing.reset(token)
 
 
+def interrupt() -> threading.Event:
+    """Returns the event that ends this thread's waits."""
+    return aborted if _is_finishing.get() else cancelled
+
+
 def refuse_if_cancelled(next_step: str) -> None:
     if cancelled.is_set():
         raise TenantryError(f"The run was stopped before {next_step}.")
@@ -84,5 +89,5 @@ def wait_until(
             progress(summary)
         # Polling adds at most a fortieth to any wait.
         pause = min(max(_FIRST_PAUSE, (clock.monotonic() - started) / 40), _LONGEST_PAUSE)
-        if clock.sleep(pause, aborted if _is_finishing.get() else cancelled):
+        if clock.sleep(pause, interrupt()):
             raise TenantryError(bullet_list("The run was stopped while it waited.", remaining))
