@@ -1,0 +1,1 @@
+"""Talks to the Hetzner Cloud API."""
