@@ -9,7 +9,7 @@ import pulumi
 import pulumi_kubernetes
 
 from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.components import add_ons, ca_rotation, dns_names, preflight, restore
+from tenantry.components import add_ons, ca_rotation, dns_names, listeners, preflight, restore
 from tenantry.components.addresses import AddressedPlan
 from tenantry.components.boot_configs import boot_config
 from tenantry.components.component import RootComponent
@@ -47,6 +47,9 @@ class PlannedCluster(RootComponent):
     nodes: pulumi.Output[Mapping[str, Node]]
     """Every node, by its name in Kubernetes."""
 
+    listeners: pulumi.Output[Mapping[str, str]]
+    """The address of each listener, by its key."""
+
     talosconfig: pulumi.Output[str]
     """The admin's talosconfig, as a secret."""
 
@@ -83,15 +86,19 @@ class PlannedCluster(RootComponent):
         installed: list[pulumi.CustomResource] = [
             *add_ons.install(plan.cluster, cluster, self, site.problems, timeout)
         ]
+        in_cluster = listeners.declare(plan.cluster, cluster, [*installed], timeout, self)
+        installed += in_cluster.releases
         if management:
             namespace = ManagementNamespace(tenant.name, management, software, self)
             installed += site.install_controllers(cluster, namespace)
-        dns_names.declare(addressed, site.listener_addresses, secrets.output("fingerprint"), guards, self)
+        self._listeners = {**site.listener_addresses, **in_cluster.addresses}
+        dns_names.declare(addressed, self._listeners, secrets.output("fingerprint"), guards, self)
         self._cluster = cluster
         self._when_ready = await_readiness(cluster, installed, site.problems, management, timeout)
 
         self.endpoint = pulumi.Output.from_input(cluster.endpoint)
         self.nodes = pulumi.Output.from_input(addressed.apply(partial(_nodes_of, site=site)))
+        self.listeners = pulumi.Output.from_input(self._listeners)
         self.talosconfig = pulumi.Output.secret(cluster.talosconfig)
         self.register_outputs({})
 
@@ -116,6 +123,7 @@ class PlannedCluster(RootComponent):
             "nodes": self.nodes.apply(_flattened),
             "kubeconfig": pulumi.Output.secret(self._cluster.kubeconfig),
             "talosconfig": self.talosconfig,
+            **({"listeners": self.listeners} if self._listeners else {}),
         }
 
     def _declare_secrets(self, plan: ClusterPlan, run: RunOptions) -> OwnResource:
