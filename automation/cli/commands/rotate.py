@@ -31,6 +31,8 @@ def rotate(names: tuple[str, ...], cas: bool, folder: Path, parallel: int, as_js
     """
     fleet = load_fleet(folder)
     chosen, runs = _with_cas(fleet, names) if cas else (_with_tokens(fleet, names), [{ROTATE_VARIABLE: "1"}])
+    cause = f"new {'CAs' if cas else 'tokens'} were asked for"
+    request = Request(manual=True, named=bool(names), always_run=True, cause=cause)
     for settings in runs:
         assessor = single_pass.assessor_for(fleet, settings)
         if not yes and (pending := [name for name in chosen if _may_have_changes(assessor, name)]):
@@ -38,9 +40,7 @@ def rotate(names: tuple[str, ...], cas: bool, folder: Path, parallel: int, as_js
                 f"This would also apply any changes that are pending for {', '.join(pending)}. "
                 "See `tenantry preview`, then run `tenantry up` first, or add --yes."
             )
-        outcomes = single_pass.reconcile_all(
-            assessor, chosen, Request(manual=True, named=bool(names), always_run=True), parallel
-        )
+        outcomes = single_pass.reconcile_all(assessor, chosen, request, parallel)
         rotated = {each.tenant for each in outcomes if each.result and each.result.run and not each.error}
         if len(rotated) < len(outcomes):
             break

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tenantry.automation.cli.commands import rotate
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.unfinished_rotation import has_former_login
 from tenantry.clients.talos.pki import KUBERNETES, ClusterSecrets
@@ -42,3 +43,14 @@ def test_the_login_is_a_former_one_from_the_new_cas_until_the_provider_has_them(
 def test_the_cas_of_a_whole_fleet_are_not_replaced_by_one_command(tmp_path, names):
     refused = in_process("rotate", "--ca", *names, "--fleet", fleets.write(tmp_path))
     assert refused.exit_code == 2 and "exactly one tenant" in refused.stderr
+
+
+def test_the_history_says_that_a_run_was_for_new_cas(tmp_path, monkeypatch):
+    causes = []
+    monkeypatch.setattr(rotate, "_with_cas", lambda _, names: (list(names), [{}]))
+    monkeypatch.setattr(rotate.single_pass, "assessor_for", lambda *_: None)
+    monkeypatch.setattr(
+        rotate.single_pass, "reconcile_all", lambda *given: causes.append(given[2].cause) or []
+    )
+    assert in_process("rotate", "--ca", "acme", "--yes", "--fleet", fleets.write(tmp_path)).exit_code == 0
+    assert causes == ["new CAs were asked for"]
