@@ -18,7 +18,7 @@ _STACK = "pulumi:pulumi:Stack"
 _CLUSTER = "tenantry:index:TenantCluster"
 _INLINE_SETTINGS = "tenantry:index:InlineSettings"
 _DEFAULT_PROVIDER = re.compile(r"pulumi:providers:\S+ default(_\d.*)?")
-# What the program declares right under the cluster's component on every kind of site.
+# Patterns for what the program declares right under the cluster's component on every kind of site.
 _CLUSTER_PARTS = (
     "pulumi:providers:kubernetes cluster",
     f"{ADD_ONS} add-ons",
@@ -26,14 +26,12 @@ _CLUSTER_PARTS = (
     "tenantry:index:Listeners listeners",
     "tenantry:index:ManagementNamespace management",
     "tenantry:index:TalosCluster talos",
-    "tenantry:talos:Schematic extensions",
-    "tenantry:talos:Schematic static-extensions",
+    "tenantry:talos:Schematic (extensions|static-extensions|pool-.+)",
     "tenantry:talos:SecretValues secret-values",
     "tenantry:talos:Secrets secrets",
     "tenantry:talos:Serial serial",
     "tenantry:talos:Software software",
 )
-_POOL_SCHEMATIC = "tenantry:talos:Schematic pool-"
 _MOST_SHOWN = 20
 
 
@@ -93,6 +91,5 @@ def _is_part_of_a_cluster(resource: StoredResource) -> bool:
     if kind := kind_declaring(resource.type):
         names = kind.resource_types[resource.type].top_level_names
         return bool(names and re.fullmatch(names, resource.name))
-    of_a_kind = tuple(f"tenantry:{name}:" for name in kind_names())
-    described = _describe(resource)
-    return described in _CLUSTER_PARTS or described.startswith((_POOL_SCHEMATIC, *of_a_kind))
+    of_a_kind = (f"tenantry:{name}:.+" for name in kind_names())
+    return any(re.fullmatch(each, _describe(resource)) for each in (*_CLUSTER_PARTS, *of_a_kind))
