@@ -57,6 +57,8 @@ class Member:
     id: str
     addresses: frozenset[str]
     learner: bool
+    # Its node's hostname. It has none until it has started.
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -288,7 +290,6 @@ class TalosNode:
         return self.services().get("etcd", Service("not started", False))
 
     def members(self) -> list[Member]:
-        """Returns etcd's members. They are known by address, since one has no name until it has started."""
         rows = list(_MEMBER_ROW.finditer(self._call("etcd", "members").output))
         if not rows:  # taken at its word, that would say that every node has left
             raise TemporaryError(f"{self.name} lists no member of etcd")
@@ -297,6 +298,7 @@ class TalosNode:
                 row["id"],
                 frozenset(re.findall(r"https://([\d.]+):2380", row["rest"])),
                 row["learner"] == "true",
+                row["rest"].partition("https://")[0].strip(),
             )
             for row in rows
         ]

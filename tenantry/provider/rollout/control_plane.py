@@ -65,6 +65,10 @@ class ControlPlaneRollout:
         except TemporaryError as error:
             return [str(error)]
 
+    def was_bootstrapped(self) -> bool:
+        """Returns whether an earlier run has given any node data. A machine that is held has none."""
+        return self._any_has_data(self._nodes) or self._former_member_has_data()
+
     def await_quorum(self, leaving: Sequence[Target]) -> None:
         """Waits until any member is healthy. That may take the leaving ones, so those that are off start."""
 
@@ -90,7 +94,7 @@ class ControlPlaneRollout:
             for each, is_healthy in zip(
                 leaving, self._steps.in_parallel(lambda each: each.has_healthy_etcd(), leaving), strict=True
             )
-            if is_healthy
+            if is_healthy and not self._has_lost_its_address(each)
         ]
 
         def expel(dead: Target) -> None:
@@ -107,8 +111,7 @@ class ControlPlaneRollout:
     def join(self, due: Sequence[Target]) -> list[Target]:
         """Joins the new nodes among `due` one at a time, and returns those that had joined before."""
         self._due.update(each.name for each in due)
-        stages = [self._steps.retry(f"{target.name} did not answer", target.node.stage) for target in due]
-        joining = [target for target, stage in zip(due, stages, strict=True) if stage is Stage.MAINTENANCE]
+        joining = [target for target in due if self._steps.is_new(target)]
         members = [target for target in (*self._nodes, *self._outgoing) if target not in joining]
         if not members:
             raise TenantryError(
@@ -119,7 +122,7 @@ class ControlPlaneRollout:
             self._await_health(members, f"before {target.name} could join")
             refuse_if_cancelled(f"{target.name} joined")
             self._steps.progress(f"joining {target.name}")
-            self._steps.configure_new([target], prepare=lambda new: self._clear_predecessor(new, members[0]))
+            self._steps.configure_new([target], prepare=partial(self._clear_predecessor, joining, members))
             members.append(target)
             self._await_health(members, f"after {target.name} joined")
         return [target for target in due if target not in joining]
@@ -165,11 +168,7 @@ class ControlPlaneRollout:
         # Without a reboot, etcd is not disturbed.
         if operation.needed(target) is ConfigChange.REBOOT:
             others = [each for each in (*self._nodes, *self._outgoing) if each.name != target.name]
-            joined = [
-                each
-                for each in others
-                if self._steps.retry(f"{each.name} did not answer", each.node.stage) is Stage.CONFIGURED
-            ]
+            joined = [each for each in others if not self._steps.is_new(each)]
             self._await_health(joined, f"before {target.name} could be changed")
         with self._kubernetes.in_hand(target, drain=False):
             operation.apply(target)
@@ -191,12 +190,13 @@ class ControlPlaneRollout:
     def remove(self, leaving: Target) -> None:
         """Takes one member out of etcd, with the members that stay healthy before and after."""
         self._await_health(self._nodes, f"before {leaving.name} could leave")
-        if any(each.spec.address == leaving.spec.address for each in self._nodes):
+        if any(each.spec.inner_address == leaving.spec.inner_address for each in self._nodes):
             return  # its member was cleared when its successor joined
         self._outgoing = [each for each in self._outgoing if each.name != leaving.name]
         self._steps.progress(f"taking {leaving.name} out of etcd")
-        with suppress(TemporaryError):  # it is down, or has left already; the next step settles both
-            leaving.node.leave_etcd()
+        if not self._has_lost_its_address(leaving):
+            with suppress(TemporaryError):  # it is down, or has left already; the next step settles both
+                leaving.node.leave_etcd()
         self._steps.retry(f"{leaving.name} did not leave etcd", lambda: self._expel(leaving, self._nodes[0]))
         self._await_health(self._nodes, f"after {leaving.name} left")
 
@@ -214,8 +214,16 @@ class ControlPlaneRollout:
 
     def _former_member_has_data(self) -> bool:
         """Returns whether an earlier run bootstrapped a node that is now leaving. The others then join it."""
-        wanted = {each.spec.address for each in self._nodes}
-        former = [each for each in self._former if each.spec.is_reachable and each.spec.address not in wanted]
+        return self._any_has_data(
+            [each for each in self._former if each.spec.is_reachable and not self._has_lost_its_address(each)]
+        )
+
+    def _has_lost_its_address(self, former: Target) -> bool:
+        """Returns whether a wanted member answers where this one was dialled."""
+        return any(each.spec.address == former.spec.address for each in self._nodes)
+
+    def _any_has_data(self, nodes: Sequence[Target]) -> bool:
+        started = [each for each in nodes if not each.is_known_to_be_held()]
         with_data: list[Target] = []
 
         def doubt(target: Target) -> str | None:
@@ -231,11 +239,11 @@ class ControlPlaneRollout:
                 return f"{target.name} is starting"
             return None
 
-        for each in former:
+        for each in started:
             with suppress(TenantryError):  # its host may be down, or its machine gone
                 each.start()
         self._steps.wait_briefly(
-            _BOOT_SECONDS, lambda: list(filter(None, self._steps.in_parallel(doubt, former)))
+            _BOOT_SECONDS, lambda: list(filter(None, self._steps.in_parallel(doubt, started)))
         )
         return bool(with_data)
 
@@ -263,21 +271,29 @@ class ControlPlaneRollout:
     def _has_left(self, target: Target) -> bool:
         """Returns whether a healthy member confirms it. etcd also stops on a node that is shutting down."""
         peer = self._healthy_peer()
-        return peer is not None and not any(
-            target.spec.address in each.addresses for each in peer.node.members()
-        )
+        return peer is not None and not any(map(target.is_member, peer.node.members()))
 
     def _healthy_peer(self) -> Target | None:
         return next((each for each in (*self._nodes, *self._outgoing) if each.has_healthy_etcd()), None)
 
-    def _clear_predecessor(self, target: Target, peer: Target) -> None:
-        """Removes the etcd member and the Node of an earlier machine with this address and name."""
+    def _clear_predecessor(
+        self, joining: Sequence[Target], members: Sequence[Target], target: Target
+    ) -> None:
+        """Removes the etcd member and the Node of an earlier machine with this address or name."""
+        peer = members[0]
         self._expel(target, peer)
+        if target.spec.boots_configured:
+            # etcd takes no new member while another is dead. A learner that never started has no name.
+            for member in peer.node.members():
+                is_dead = any(each.is_held() and each.is_member(member) for each in joining)
+                is_stray = member.learner and not any(each.is_member(member) for each in members)
+                if is_dead or (is_stray and not member.name):
+                    peer.node.remove_member(member)
         self._kubernetes.delete_node(target)
 
     def _expel(self, target: Target, peer: Target) -> None:
         for member in peer.node.members():
-            if target.spec.address in member.addresses:
+            if target.is_member(member):
                 peer.node.remove_member(member)
 
     def _await_health(self, nodes: Sequence[Target], moment: str) -> None:
@@ -305,7 +321,7 @@ class ControlPlaneRollout:
         return [
             f"{each.name} is not yet a voting member of etcd"
             for each in nodes
-            if each.spec.address not in voters
+            if each.spec.inner_address not in voters
         ]
 
 

@@ -28,6 +28,8 @@ class Grace:
 
 def _sign_of_booting(target: Target) -> str | None:
     """Returns a problem if the node is silent, or may be on its way into etcd."""
+    if target.is_known_to_be_held():
+        return None
     try:
         stage = target.node.stage()
     except TemporaryError as error:

@@ -22,9 +22,15 @@ class KubernetesNodes:
     """Drains and fences Nodes, waits for them, and puts them back in service."""
 
     def __init__(
-        self, steps: Steps, at_vip: NodeAdmin, at_address: Callable[[str], NodeAdmin], *, is_new: bool
+        self,
+        steps: Steps,
+        at_vip: NodeAdmin,
+        at_address: Callable[[str], NodeAdmin],
+        *,
+        is_new: bool,
+        has_vip: bool = True,
     ) -> None:
-        """Takes a client for the VIP, and a function that makes one for a single API server.
+        """Takes a client for the endpoint, and a function that makes one for a single API server.
 
         A cluster that `is_new` may get its network plugin only after the rollout.
         """
@@ -32,16 +38,17 @@ class KubernetesNodes:
         self.api = at_vip
         self._at_address = at_address
         self._is_new = is_new
+        self._no_answer = f"The Kubernetes API did not answer at {'the VIP' if has_vip else 'its endpoint'}"
 
     def await_api(self) -> None:
-        self._steps.retry("The Kubernetes API did not answer at the VIP", self.api.require_serving)
+        self._steps.retry(self._no_answer, self.api.require_serving)
 
     def await_api_server(self, member: Target) -> None:
         with self._at_address(member.spec.address) as own:
             self._steps.retry(f"{member.name} did not come back", own.require_serving)
 
     def states(self) -> dict[str, NodeState]:
-        return self._steps.retry("The Kubernetes API did not answer at the VIP", self.api.nodes)
+        return self._steps.retry(self._no_answer, self.api.nodes)
 
     def vip_answers(self) -> bool:
         with suppress(TemporaryError):
@@ -63,11 +70,13 @@ class KubernetesNodes:
     def unregistered(self, names: Collection[str]) -> list[str]:
         """Returns a problem for each of these nodes that has no Node, or nothing if the API is down."""
         with suppress(TemporaryError):
-            return [
-                f"Node {name} has its config, but has not registered"
-                for name in sorted({*names} - {*self.api.nodes()})
-            ]
+            return self._unregistered(names)
         return []
+
+    def await_registration(self, targets: Sequence[Target]) -> None:
+        """Waits for all of these Nodes at once, so that one failure names every one that is missing."""
+        if names := [each.name for each in targets]:
+            self._steps.wait("These nodes did not join", partial(self._unregistered, names))
 
     def is_wanted_kubelet(self, target: Target, version: str) -> bool:
         return release_in(version) == release_in(target.image_of("machine", "kubelet"))
@@ -215,6 +224,10 @@ class KubernetesNodes:
                     f"{WARNING}{each.name} has not rejoined. If it starts no pod, reboot it."
                 )
         return [each for each in targets if is_old.get(each.name)]
+
+    def _unregistered(self, names: Collection[str]) -> list[str]:
+        missing = sorted({*names} - {*self.api.nodes()})
+        return [f"Node {name} has its config, but has not registered" for name in missing]
 
     def _drain(self, target: Target) -> None:
         self._steps.reset_deadline()

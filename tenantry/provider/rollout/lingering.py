@@ -70,19 +70,24 @@ class LingeringCheck:
         ]
 
     def _members(self, secrets: ClusterSecrets, among: Mapping[str, NodeSpec]) -> list[str]:
-        peers = {spec.address: name for name, spec in self.wanted.items() if spec.control_plane}
+        peers = {name: spec for name, spec in self.wanted.items() if spec.control_plane}
+        taken = {spec.inner_address for spec in peers.values()}
         suspects = {
-            name: spec.address
+            name: spec
             for name, spec in among.items()
-            if spec.control_plane and spec.address not in peers
+            if spec.control_plane and spec.inner_address not in taken
         }
         if not suspects:
             return []
-        for address, name in peers.items():
-            peer = self.environment.talos_node(secrets, name, address)
+        for name, spec in peers.items():
+            peer = self.environment.talos_node(secrets, name, spec.address)
             with suppress(TemporaryError):
                 # A member that is cut off from the others may have an old list.
                 if peer.etcd().healthy:
-                    members = {each for member in peer.members() for each in member.addresses}
-                    return [suspect for suspect, its in suspects.items() if its in members]
+                    members = peer.members()
+                    return [
+                        suspect
+                        for suspect, its in suspects.items()
+                        if any(its.is_member(suspect, each) for each in members)
+                    ]
         raise TemporaryError("no member of etcd is healthy")

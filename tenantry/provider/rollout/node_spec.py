@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, SecretStr
 
+from tenantry.clients.talos.node import Member
 from tenantry.fleet.plan import secret_patches
 from tenantry.fleet.plan.cluster import ClusterPlan, LeavingMachine, Machine, Size
 from tenantry.fleet.plan.machine_config import installer, manifest_settings, patches, schematic_of
@@ -57,6 +58,13 @@ class NodeSpec(Part):
 
     def is_same_machine(self, other: "NodeSpec") -> bool:
         return (self.identity, self.address, self.handle) == (other.identity, other.address, other.handle)
+
+    def is_member(self, name: str, member: Member) -> bool:
+        """Says whether a member of etcd is that of the node with this name, or of its predecessor.
+
+        A cloud's machine may have another address than its predecessor had, so there the name counts too.
+        """
+        return self.inner_address in member.addresses or (self.boots_configured and member.name == name)
 
     def with_revisions(self, revisions: Mapping[str, int]) -> Self:
         """Returns the spec with a mark on the reference of each secret that has changed."""

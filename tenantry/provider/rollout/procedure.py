@@ -6,7 +6,7 @@ from functools import partial
 from itertools import compress
 from pathlib import Path
 
-from tenantry.clients.talos.node import ConfigChange, Stage
+from tenantry.clients.talos.node import ConfigChange
 from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import NodeState
@@ -54,10 +54,11 @@ class Procedure:
         """Returns the nodes whose change takes a reboot, unless an earlier run has drained them."""
 
         def needs_one(target: Target) -> bool:
-            stage = self.steps.retry(f"{target.name} did not answer", target.node.stage)
-            return (
-                stage is Stage.CONFIGURED
-                and Reconfiguration(self.steps).needed(target) is ConfigChange.REBOOT
+            if self.steps.is_new(target):
+                return False
+            return Reconfiguration(self.steps).needed(target) is ConfigChange.REBOOT or (
+                target.brings_its_own_talos
+                and not self.steps.retry(f"{target.name} did not answer", target.runs_wanted_talos)
             )
 
         found = list(compress(targets, self.steps.in_parallel(needs_one, targets)))
@@ -74,7 +75,7 @@ class Procedure:
         vacated = {each.spec.address for each in leaving if each.is_static}
         for each in self._wanted:
             if each.spec.address in vacated:
-                self.steps.retry(f"{each.name} did not answer", each.node.stage)
+                self.steps.is_new(each)
 
     def free_addresses(self, leaving: Sequence[Target]) -> None:
         """Removes the leaving nodes whose address a wanted node needs.
@@ -85,13 +86,24 @@ class Procedure:
             [each for each in leaving if self._has_successor(each) and each.answers_at_its_address()]
         )
 
+    def join_held_machines(self, leaving: Sequence[Target]) -> None:
+        """Lets the held machines join a cluster that an unfinished create has bootstrapped.
+
+        They may have predecessors there, so they cannot all be released at once, as in a new cluster.
+        """
+        answers = self.steps.in_parallel(
+            lambda each: self.steps.retry("The site did not answer", each.is_held), self._wanted
+        )
+        held = list(compress(self._wanted, answers))
+        if held and self.control_plane.was_bootstrapped():
+            self.expel_dead_members(leaving)
+            self.control_plane.join(_control_plane_nodes(held))
+            self._workers.join(_worker_nodes(held))
+
     def expel_dead_members(self, leaving: Sequence[Target]) -> None:
         """Takes the leaving members that stay down out of etcd. Call it before any member is changed."""
-        members = [
-            each
-            for each in _control_plane_nodes(leaving)
-            if not any(each.spec.address == own.spec.address for own in _control_plane_nodes(self._wanted))
-        ]
+        taken = {each.spec.inner_address for each in _control_plane_nodes(self._wanted)}
+        members = [each for each in _control_plane_nodes(leaving) if each.spec.inner_address not in taken]
         if members:
             self.control_plane.await_quorum(members)
             self._give_grace(leaving)
@@ -115,10 +127,13 @@ class Procedure:
         self.kubernetes.await_api()
         self.kubernetes.readmit(self._wanted)
         self._workers.roll_out(_worker_nodes(joined_before), Reconfiguration(self.steps))
+        # Beside a cloud's servers, static machines join over KubeSpan, and so tend to fail together.
+        if any(each.spec.boots_configured for each in self._wanted):
+            self.kubernetes.await_registration(_worker_nodes(due))
         self.steps.in_parallel(self.kubernetes.put_in_service, due)
         self.kubernetes.set_roles(_worker_nodes(due))
         self._remove(leaving)
-        self.correct_talos([each for each in due if each.is_static])
+        self.correct_talos([each for each in due if each.brings_its_own_talos])
         self.kubernetes.await_api()
 
     def correct_talos(self, machines: Sequence[Target]) -> None:
@@ -144,13 +159,8 @@ class Procedure:
         members = self.control_plane.join(_control_plane_nodes(due))
         self._remove(_control_plane_nodes(leaving))
         workers = _worker_nodes(due)
-        stages = self.steps.in_parallel(
-            lambda each: self.steps.retry(f"{each.name} did not answer", each.node.stage), workers
-        )
-        return [
-            *members,
-            *(each for each, stage in zip(workers, stages, strict=True) if stage is Stage.CONFIGURED),
-        ]
+        are_new = self.steps.in_parallel(self.steps.is_new, workers)
+        return [*members, *(each for each, is_new in zip(workers, are_new, strict=True) if not is_new)]
 
     def upgrade(
         self, targets: Sequence[Target], take_snapshot: Callable[[], None], *, is_revert: bool
@@ -171,7 +181,8 @@ class Procedure:
         same = {
             each.name
             for each in _worker_nodes(self._wanted)
-            if each.name in states and _is_own_node(each, states[each.name])
+            if each.name in states
+            and self.steps.retry("The site did not answer", partial(_is_own_node, each, states[each.name]))
         }
         lost = [each for each in self._unwanted if not each.spec.is_reachable]
         for name in states.keys() - same - {each.name for each in lost}:
@@ -219,7 +230,7 @@ class Procedure:
         The kubelet remembers a later state than the restored cluster has, and registers only when it starts.
         """
         try:
-            if worker.node.stage() is Stage.CONFIGURED:
+            if not worker.is_new():
                 worker.node.restart_kubelet()
                 return True
         except TemporaryError as error:
@@ -230,6 +241,9 @@ class Procedure:
         """Returns whether a wanted node has its address."""
         return any(each.spec.address == leaving.spec.address for each in self._wanted)
 
+    def _has_successor_in_etcd(self, leaving: Target) -> bool:
+        return any(each.spec.inner_address == leaving.spec.inner_address for each in self._wanted)
+
     def _give_grace(self, leaving: Sequence[Target]) -> None:
         self._grace.give([each for each in leaving if not self._has_successor(each)])
 
@@ -238,7 +252,7 @@ class Procedure:
         for lost in (each for each in leaving if not each.spec.is_reachable):
             with self.kubernetes.in_hand(lost, drain=False):
                 self.kubernetes.abandon(lost)
-                if lost.spec.control_plane and not self._has_successor(lost):
+                if lost.spec.control_plane and not self._has_successor_in_etcd(lost):
                     self.control_plane.confirm_removal(lost)
         reachable = [each for each in leaving if each.spec.is_reachable]
         self._give_grace(reachable)
@@ -252,6 +266,11 @@ class Procedure:
             is_disabled = self._remove_member(target)
         else:
             is_disabled = self._workers.reset(target) or self._stop(target)
+        # Only now, since etcd may have needed it back for its quorum, and a retired one is never started.
+        if is_disabled and target.spec.boots_configured:
+            self.steps.retry(
+                f"{target.name} was not retired", partial(target.machines.retire, target.spec.handle)
+            )
         # The Node goes last, since a kubelet that still ran could register again.
         if is_disabled:
             self.steps.retry(
@@ -272,7 +291,7 @@ class Procedure:
             # A machine that is booting can ignore the request to shut down for long enough to become a
             # voter. etcd may then need it for its quorum, so it comes back and leaves as a live member.
             target.start()
-        if not self._has_successor(target):
+        if not self._has_successor_in_etcd(target):
             self.control_plane.confirm_removal(target)
         return is_reset
 
@@ -297,6 +316,8 @@ def _is_own_node(target: Target, node: NodeState) -> bool:
 
     A kubelet that runs writes its own UUID into the Node at once, but the providerID stays.
     """
+    if target.spec.boots_configured and (own := target.machines.provider_id(target.spec.handle)):
+        return node.provider_id in ("", own)
     spec, named = target.spec, node.provider_id.rpartition("/")[2].lower()
     return target.is_static or (node.machine == spec.identity and named in ("", spec.identity, spec.handle))
 

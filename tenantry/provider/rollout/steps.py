@@ -71,18 +71,20 @@ class Steps:
         also_wait_for: Callable[[], Sequence[str]] = list,
         unregistered: Callable[[Collection[str]], Sequence[str]] = lambda _: (),
     ) -> list[Target]:
-        """Configures the nodes that are in maintenance mode, and returns those that had a config already.
+        """Configures or releases the new nodes, and returns those that ran with a config already.
 
-        `prepare` runs just before a node gets its config. `also_wait_for` is polled alongside, because a
-        worker answers only once there is a control plane, and so that one failure names every node that has a
-        problem. For the same reason, that failure adds the configured nodes that are `unregistered`.
+        `prepare` runs just before that. `also_wait_for` is polled alongside, because a worker answers only
+        once there is a control plane, and so that one failure names every node that has a problem. For the
+        same reason, that failure adds the configured nodes that are `unregistered`.
         """
         sent: set[str] = set()
         done: set[str] = set()
 
         def advance(target: Target) -> str | None:
-            config = target.config  # made here, so that no time is lost once the node has booted
             try:
+                if target.is_held():
+                    return _release(target, prepare, sent)
+                config = target.config  # made here, so that no time is lost once the node has booted
                 if target.node.stage() is Stage.CONFIGURED:
                     done.add(target.name)
                     return None
@@ -108,6 +110,9 @@ class Steps:
         self.wait("These nodes did not come up", problems)
         return [target for target in targets if target.name not in sent]
 
+    def is_new(self, target: Target) -> bool:
+        return self.retry(f"{target.name} did not answer", target.is_new)
+
     def resize(self, target: Target) -> None:
         """Stops and starts the machine, since a reboot from inside would keep its size as it is."""
         self.progress(f"resizing {target.name}")
@@ -130,3 +135,12 @@ class Steps:
             f"{target.name} did not come back",
             lambda: [f"{target.name} has not rebooted"] if target.node.boot_id() == boot else [],
         )
+
+
+def _release(target: Target, prepare: Callable[[Target], None], prepared: set[str]) -> str:
+    # A release that seemed to fail may have started it, and `prepare` would then undo its joining.
+    if target.name not in prepared:
+        prepare(target)
+        prepared.add(target.name)
+    target.release()
+    return f"{target.name} is starting with its user data"

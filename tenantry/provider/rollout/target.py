@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -10,7 +11,7 @@ import yaml
 
 from tenantry.clients.caching import cached_per_instance
 from tenantry.clients.talos.config import Generator
-from tenantry.clients.talos.node import ConfigChange, Stage, TalosNode
+from tenantry.clients.talos.node import ConfigChange, Member, Stage, TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import TenantryError
@@ -27,6 +28,8 @@ class Target:
     node: TalosNode
     generator: Generator
     machines: Machines
+    # What the site has said of `is_held`, by handle. It is asked once, since a cloud counts the calls.
+    _holds: dict[str, bool] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -58,6 +61,35 @@ class Target:
         """Returns the same node with its kubelet held at this image."""
         patches = [*self.spec.patches, json.dumps({"machine": {"kubelet": {"image": image}}})]
         return replace(self, spec=self.spec.model_copy(update={"patches": patches}))
+
+    def is_held(self) -> bool:
+        """Returns whether its machine has user data, and is kept switched off until its turn."""
+        handle = self.spec.handle
+        if self.spec.boots_configured and handle not in self._holds:
+            self._holds[handle] = self.machines.is_held(handle)
+        return self._holds.get(handle, False)
+
+    def is_known_to_be_held(self) -> bool:
+        """Asks the same about a leaving machine, which may be gone."""
+        with suppress(TenantryError):
+            return self.is_held()
+        return False
+
+    def release(self) -> None:
+        self.machines.release(self.spec.handle)
+        self._holds[self.spec.handle] = False
+
+    def is_new(self) -> bool:
+        """Returns whether it has yet to run with a config: it is held, or waits in maintenance mode."""
+        return self.is_held() or self.node.stage() is Stage.MAINTENANCE
+
+    def is_member(self, member: Member) -> bool:
+        return self.spec.is_member(self.name, member)
+
+    @property
+    def brings_its_own_talos(self) -> bool:
+        """Returns whether it first boots a Talos that was not chosen for it: its disk's, or a snapshot's."""
+        return self.is_static or self.spec.boots_configured
 
     def pending_change(self) -> ConfigChange:
         return self.node.configure(self.config, dry_run=True)

@@ -70,7 +70,12 @@ class Workers:
                 self._steps.in_parallel(restart, pool[first : first + size])
 
     def reset(self, target: Target) -> bool:
-        """Resets a node that has its config. Warns and returns False if the node does not answer."""
+        """Resets a node that has its config. Warns and returns False if the node does not answer.
+
+        It returns False for one with user data too, which would read that and join again.
+        """
+        if target.spec.boots_configured:
+            return False
         try:
             if target.node.stage() is Stage.CONFIGURED and target.node.hostname() == target.name:
                 target.node.reset_for_reuse()

@@ -119,6 +119,9 @@ class CaRotation(Resource):
             # A worker that has booted without a control plane does not answer, and a restore must go on.
             if listed.wanted and (listed.control_plane or not self.is_restoring):
                 if listed.handle:
+                    # One that is held was made in this run, with the new CAs in its user data.
+                    if steps.retry("The site did not answer", lambda: machines.is_held(listed.handle)):
+                        return None
                     machines.start(listed.handle, listed.size)
                 return steps.retry(f"{name} did not answer", ask)
             with suppress(TemporaryError):

@@ -152,9 +152,11 @@ class EtcdWipe(Resource):
 
         def is_configured(name: str) -> bool:
             member = self.members[name]
-            if member.handle:
-                machines.start(member.handle, member.size)
             heading = f"Nothing was wiped, since {name} did not answer"
+            if member.handle:
+                if steps.retry(heading, lambda: machines.is_held(member.handle)):
+                    return False
+                machines.start(member.handle, member.size)
             return steps.retry(heading, nodes[name].stage) is Stage.CONFIGURED
 
         def is_still_there(name: str) -> bool:

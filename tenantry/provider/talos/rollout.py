@@ -131,6 +131,7 @@ class Rollout(Resource):
                     )
                 procedure.converge(wanted, leaving)
             else:
+                procedure.join_held_machines(leaving)
                 resumed = procedure.steps.configure_new(
                     wanted,
                     also_wait_for=procedure.control_plane.bootstrap_once,
@@ -139,7 +140,9 @@ class Rollout(Resource):
                 procedure.expel_dead_members(leaving)
                 procedure.upgrade(edited, lambda: None, is_revert=False)
                 procedure.finish(
-                    resumed, [each for each in wanted if each in resumed or each.is_static], leaving
+                    resumed,
+                    [each for each in wanted if each in resumed or each.brings_its_own_talos],
+                    leaving,
                 )
                 procedure.kubernetes.set_roles([each for each in wanted if each.spec.roles])
             if edited or edits_manifests:
@@ -341,7 +344,11 @@ class Rollout(Resource):
         client = partial(environment.kubernetes, self._secrets)
         with client(self.endpoint) as api:
             nodes = KubernetesNodes(
-                steps, api, lambda address: client(f"https://{address}:{API_PORT}"), is_new=is_new
+                steps,
+                api,
+                lambda address: client(f"https://{address}:{API_PORT}"),
+                is_new=is_new,
+                has_vip=not any(each.spec.boots_configured for each in wanted),
             )
             try:
                 yield Procedure(steps, nodes, wanted, unwanted=self._targets(environment)[1])

@@ -10,7 +10,7 @@ from copy import deepcopy
 from tests.support.clock import SimulatedClock
 from tests.support.fake_cluster.etcd import Etcd
 from tests.support.fake_cluster.kubernetes import Objects
-from tests.support.fake_cluster.machine import version_in
+from tests.support.fake_cluster.machine import RETIRED, STARTED, version_in
 
 TICK_SECONDS = 2
 _ETCD_JOIN_SECONDS = 30 * 60
@@ -26,6 +26,8 @@ class FakeCluster:
         self.id = "acme"
         # By address.
         self.machines = {}
+        # The names of the nodes that the last run asked for.
+        self.wanted = set()
         self.etcds = []
         self._snapshots = []
         # Faults.
@@ -109,8 +111,28 @@ class FakeCluster:
                     f"{action} on {member.machine.hostname} while {peer.machine.hostname} was down"
                 )
 
+    def release(self, server):
+        """Marks a held server as started. Only an etcd that has lost its data takes several at once."""
+        members = self.etcd.members if self.etcds else []
+        if members and self.etcd.has_quorum:
+            if server.name in self.objects.nodes or any(each.machine.name == server.name for each in members):
+                self.violations.append(f"{server.name} was released before its predecessor was cleared")
+            voters = [each.machine for each in self.etcd.voters if each.is_running]
+            for other in filter(_is_a_member_by_its_user_data, self.machines.values()):
+                is_joining = other.mark == STARTED and other.name in self.wanted and other not in voters
+                if is_joining and _is_a_member_by_its_user_data(server):
+                    self.violations.append(f"{server.name} was released while {other.name} was no voter")
+        server.mark = STARTED
+        self.record("release", server.name)
+
+    def retire(self, server):
+        if server.is_on or self._is_member(server):
+            self.violations.append(f"{server.name} was retired while it ran, or was a member of etcd")
+        server.mark = RETIRED
+        self.record("retire", server.name)
+
     def delete_machine(self, machine):
-        if any(each.machine is machine for etcd in self.etcds[-1:] for each in etcd.members):
+        if self._is_member(machine):
             self.violations.append(f"{machine.name} was deleted while it was a member of etcd")
         if self.etcds and machine.name in self.objects.nodes:
             self.violations.append(f"{machine.name} was deleted while it was a Node")
@@ -140,6 +162,9 @@ class FakeCluster:
     def has_given_up_on_etcd(self, machine):
         return self.clock.monotonic() > machine.up_at + _ETCD_JOIN_SECONDS
 
+    def _is_member(self, machine):
+        return any(each.machine is machine for etcd in self.etcds[-1:] for each in etcd.members)
+
     def _tick(self):
         for machine in self.machines.values():
             machine.tick()
@@ -166,6 +191,10 @@ class FakeCluster:
                 if node.is_cordoned or not serves:
                     unavailable[machine.hostname.split("-")[1]] += 1
         self.most_unavailable |= unavailable
+
+
+def _is_a_member_by_its_user_data(machine):
+    return bool(machine.user_data) and machine.user_data["machine"]["type"] == "controlplane"
 
 
 def _issue_certificate(machine, control_plane):

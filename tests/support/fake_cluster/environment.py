@@ -17,6 +17,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.provider.rollout.environment import Environment
 from tests.support.clock import START
 from tests.support.fake_cluster.kubernetes import FakeNodeAdmin
+from tests.support.fake_cluster.machine import HELD, RETIRED
 from tests.support.fake_cluster.talos import FakeGenerator, FakeTalosNode
 
 ENDPOINT = "https://127.64.1.2:6443"
@@ -55,9 +56,25 @@ class FakeMachines:
 
     def start(self, handle, size):
         machine = self._find(handle)
-        if not machine.is_on:
+        if not machine.is_on and machine.mark not in (HELD, RETIRED):
             self._cluster.record("start", machine.name)
             machine.switch_on()
+
+    def is_held(self, handle):
+        is_on_a_cloud = any(each.user_data for each in self._cluster.machines.values())
+        return is_on_a_cloud and self._find(handle).mark == HELD
+
+    def release(self, handle):
+        machine = self._find(handle)
+        if machine.mark == HELD:
+            self._cluster.release(machine)
+        self.start(handle, machine.size)
+
+    def retire(self, handle):
+        self._cluster.retire(self._find(handle))
+
+    def provider_id(self, handle):
+        return self._find(handle).provider_id
 
     def mark_bootstrapped(self):
         self._cluster.count_call()

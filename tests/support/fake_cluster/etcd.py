@@ -19,6 +19,8 @@ class EtcdMember:
     added_at: float
     # A fault: its process stays down until the machine boots again.
     has_crashed_in_boot: int = 0
+    # etcd learns its name only once it runs.
+    has_started: bool = True
 
     @property
     def is_running(self):
@@ -60,7 +62,7 @@ class Etcd:
     def try_to_join(self, machine):
         """etcd takes one learner at a time, at a new address, and only while every voter is connected."""
         if all(
-            each.is_running and not each.is_learner and each.machine.address != machine.address
+            each.is_running and not each.is_learner and each.machine.inner_address != machine.inner_address
             for each in self.members
         ):
             self._add(machine, is_learner=True)

@@ -100,7 +100,7 @@ class Objects:
         self.published_ca = api_servers[0].trust("cluster").issuer
         self.system_pods_ca = self.system_pods_ca or self.published_ca
         for machine in machines:
-            if machine.runs_kubelet and _logs_in(machine, api_servers):
+            if machine.runs_kubelet and machine.reaches_the_api and _logs_in(machine, api_servers):
                 self._report(now, machine)
             # Talos creates what is missing, and changes nothing.
             if machine.runs_static_pods:
@@ -128,12 +128,12 @@ class Objects:
                 taints[UNINITIALIZED] = "NoSchedule"
             self.nodes.setdefault(machine.hostname, Node(taints))
         if node := self.nodes.get(machine.hostname):
-            node.reported_at, node.machine, node.boot_id = now, machine.identity, machine.boot_id
+            node.reported_at, node.machine, node.boot_id = now, machine.uuid, machine.boot_id
             node.talos, node.kubelet = machine.software[0], machine.kubelet_version
             machine.bridge = machine.bridge or node.pod_subnet
             # The cloud controller acts only on a Node that has this taint.
             if kubelet.get("cloudProvider") and node.taints.pop(UNINITIALIZED, None):
-                node.provider_id = machine.identity
+                node.provider_id = machine.provider_id
 
 
 def _logs_in(machine, api_servers):

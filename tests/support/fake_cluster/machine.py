@@ -3,6 +3,7 @@
 import json
 import math
 from functools import cache
+from itertools import count
 
 import yaml
 
@@ -16,6 +17,10 @@ KUBELET_SECONDS = 4
 API_SERVER_SECONDS = 8
 # Schematics whose one extension has a service that waits: for the agent's port, and for a config of its own.
 AGENT, VPN = "qemu-guest-agent", "vpn"
+# A cloud's marks on a server.
+HELD, STARTED, RETIRED = "held", "started", "retired"
+
+_server_ids = count(1)
 
 
 @cache
@@ -40,11 +45,16 @@ class Machine:
         """`software` is the Talos version and schematic on its disk. Without it, it boots from an ISO."""
         self._clock = clock
         self.name, self.address, self.identity = name, address, identity
+        # What etcd knows it by, and what its Node shows.
+        self.inner_address, self.uuid, self.provider_id = address, identity, identity
+        # The config that it reads whenever it boots without one, and its site's mark.
+        self.user_data, self.mark = None, ""
         # The site applies `next_size` at the next start, and not at a reboot.
         self.size = self.next_size = size
         self.is_on = True
         self.is_broken = False
         self.is_host_down = False
+        self.reaches_the_api = True
         self.boot_seconds = BOOT_SECONDS
         self.api_server_seconds = API_SERVER_SECONDS
         # How long it runs on after its site has asked it to shut down.
@@ -151,6 +161,7 @@ class Machine:
 
     def _boot(self):
         self.boots += 1
+        self.stored_config = self.stored_config or self.user_data
         self.config, self.software = self.stored_config, self.installed
         self.up_at = self._clock.monotonic() + self.boot_seconds
         self._kubelet_at = self.up_at + KUBELET_SECONDS
@@ -164,3 +175,13 @@ class Machine:
         self.has_ended_boot = False
         # The subnet of Flannel's bridge, which it keeps until the next boot. No pod starts in another.
         self.bridge = None
+
+
+class Server(Machine):
+    """A cloud's machine. It is made switched off, and the cloud chooses its UUID and its id."""
+
+    def __init__(self, clock, name, spec, *, user_data, software):
+        super().__init__(clock, name, spec.address, identity=spec.identity, size=spec.size, software=software)
+        self.inner_address = spec.inner_address
+        self.uuid, self.provider_id = f"uuid-{next(_server_ids)}", f"cloud://{next(_server_ids)}"
+        self.user_data, self.mark, self.is_on = user_data, HELD, False

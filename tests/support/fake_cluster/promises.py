@@ -36,12 +36,13 @@ def _belongs_to(machine, cluster):
 
 def _assert_in_service(name, spec, machine, node):
     assert node.is_ready and not node.is_cordoned and machine.has_ended_boot, name
-    assert (node.machine, node.boot_id) == (spec.identity, machine.boot_id), name
+    assert (node.machine, node.boot_id) == (machine.uuid, machine.boot_id), name
+    assert machine.identity == spec.identity, name
     assert (machine.software, node.kubelet) == ((spec.talos, spec.schematic), spec.kubernetes), name
     assert machine.bridge == node.pod_subnet, name
     assert set(node.taints) == {taint["key"] for taint in spec.taints}, name
     assert node.roles == spec.roles, name
     if spec.handle:
-        assert (machine.size, node.provider_id) == (spec.size, spec.identity), name
+        assert (machine.size, node.provider_id) == (spec.size, machine.provider_id), name
     if spec.control_plane:
         assert version_in(machine.config["cluster"]["apiServer"]) == spec.kubernetes, name

@@ -17,7 +17,7 @@ from tenantry.provider.rollout.lingering import LingeringCheck
 from tenantry.provider.talos import Rollout, Roster, Serial, Software
 from tests.support.fake_cluster.cluster import FakeCluster, Killed
 from tests.support.fake_cluster.environment import ENDPOINT, FakeEnvironment, secrets_of
-from tests.support.fake_cluster.machine import Machine
+from tests.support.fake_cluster.machine import HELD, RETIRED, Machine, Server, parse_config
 from tests.support.fake_cluster.tenant import leaving_spec, static_address
 
 TIMEOUT = 300
@@ -39,6 +39,8 @@ class Stack:
         self.out_of_reach = {}
         # The serial in the site's record. Set it to 0 for a site that keeps one.
         self.recorded_serial = None
+        # The Talos version and schematic in a cloud's snapshot, unless they are those of the file.
+        self.snapshot = None
 
     def up(
         self,
@@ -61,7 +63,7 @@ class Stack:
         if self.recorded_serial is not None:
             self.cluster.count_call()
             self.recorded_serial = self.state[Serial].serial
-        self.tenant, self.specs = tenant, specs
+        self.tenant, self.specs, self.cluster.wanted = tenant, specs, set(specs)
         self._apply(Roster, self._roster_inputs(specs))
         self._make_machines()
         self._before_rollout(restore_from)
@@ -162,10 +164,11 @@ class Stack:
                 self.cluster.clock, f"talos-{slot}", address, identity=address, software=software
             )
 
-    def delete_by_hand(self, name):
+    def delete_by_hand(self, name, *, next_address=None):
         """The next run makes another machine of that name, as Pulumi does after a refresh."""
         self.cluster.lose_machine(self.cluster.machine(name))
         self._generations[name] += 1
+        self._addresses[name] = next_address or self._addresses[name]
 
     def back_up(self, secrets=None):
         member = self.cluster.api_servers[0]
@@ -177,7 +180,12 @@ class Stack:
 
     def _allocate(self, name):
         address = self._addresses.setdefault(name, f"127.64.1.{3 + len(self._addresses)}")
-        return address, f"{name}#{self._generations[name]}"
+        # A plan takes a server that is held or retired for a new one.
+        is_replaced = address in self.cluster.machines and self.cluster.machines[address].mark in (
+            HELD,
+            RETIRED,
+        )
+        return address, f"{name}#{self._generations[name] + is_replaced}"
 
     def _leaving(self, specs):
         return [
@@ -255,7 +263,9 @@ class Stack:
         for name, spec in self.specs.items():
             if spec.handle:
                 cluster.count_call()
-                if spec.address not in cluster.machines:
+                if spec.boots_configured:
+                    self._make_server(name, spec)
+                elif spec.address not in cluster.machines:
                     cluster.machines[spec.address] = Machine(
                         cluster.clock,
                         name,
@@ -266,6 +276,20 @@ class Stack:
                     )
                     cluster.record("create machine", name)
                 cluster.machines[spec.address].next_size = spec.size
+
+    def _make_server(self, name, spec):
+        cluster, secrets = self.cluster, ClusterSecrets(self.secrets).settled()
+        if found := cluster.machines.get(spec.address):
+            if found.mark not in (HELD, RETIRED):
+                return
+            self._generations[name] += 1
+        generator = self.environment.generator(secrets, "acme", ENDPOINT, "v1.12", spec.kubernetes)
+        config = generator.machine_config(name, spec.patches, control_plane=spec.control_plane, platform="")
+        software = self.snapshot or (spec.talos, spec.schematic)
+        cluster.machines[spec.address] = Server(
+            cluster.clock, name, spec, user_data=parse_config(config), software=software
+        )
+        cluster.record("create machine", name)
 
     def delete_machines(self):
         for machine in self._leaving(self.specs):

@@ -204,7 +204,12 @@ class FakeTalosNode:
 
     def members(self):
         return [
-            Member(each.id, frozenset({each.machine.address}), each.is_learner)
+            Member(
+                each.id,
+                frozenset({each.machine.inner_address}),
+                each.is_learner,
+                each.machine.hostname if each.has_started else "",
+            )
             for each in self._member_of(self._call()).etcd.members
         ]
 

@@ -39,10 +39,16 @@ class Tenant:
     notes: str = ""
     # More patches for every node, as JSON.
     patches: tuple = ()
+    # Whether its machines are a cloud's, which have user data and a private address.
+    is_on_a_cloud: bool = False
 
     @classmethod
     def of(cls, **counts):
         return cls({name: Pool(count) for name, count in counts.items()})
+
+    @classmethod
+    def on_a_cloud(cls, **counts):
+        return cls.of(**counts).edit(is_on_a_cloud=True)
 
     def edit(self, **fields):
         return replace(self, **fields)
@@ -86,6 +92,8 @@ class Tenant:
         )
         return NodeSpec(
             address=address,
+            private_address=private_address(address) if is_vm and self.is_on_a_cloud else "",
+            boots_configured=is_vm and self.is_on_a_cloud,
             identity=identity,
             control_plane=pool_name == CONTROL_PLANE,
             platform="nocloud" if is_vm else "metal",
@@ -108,10 +116,14 @@ def static_address(slot):
     return f"127.64.2.{slot}"
 
 
+def private_address(address):
+    return address.replace("127.64.", "127.65.")
+
+
 def leaving_spec(machine, **facts):
     """Describes a VM as its site does, which knows nothing of what the tenant's file once said."""
     pool = machine.name.split("-")[1]
-    spec = Tenant({pool: Pool()})._spec(
+    spec = Tenant({pool: Pool()}, is_on_a_cloud=bool(machine.user_data))._spec(
         machine.name, pool, machine.address, machine.identity, machine.name, Size()
     )
     return spec.model_copy(update={"patches": [], "schematic": "", "installer": "", **facts})

@@ -36,3 +36,14 @@ def test_of_a_resize_that_was_killed_only_the_node_in_hand_is_finished(stack, cl
     assert stack.state[Rollout].deferred == ["acme-general-2", "acme-general-3"]
     stack.up()
     assert_converged(stack)
+
+
+def test_a_static_machine_with_another_talos_is_not_corrected_outside_a_window(stack, cluster, running):
+    stack.add_static_machines(20)
+    tenant = running(Tenant.of(cp=1).edit_pool("metal", static=(20,)))
+    machine = cluster.machine("acme-metal-20")
+    machine.software = machine.installed = ("1.12.7", tenant.schematic)
+    stack.up(tenant.edit_pool("metal", label="new"), defers_reboots=True)
+    assert (stack.state[Rollout].deferred, cluster.events) == (["acme-metal-20"], [])
+    stack.up()
+    assert_converged(stack)

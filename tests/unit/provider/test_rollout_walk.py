@@ -6,6 +6,7 @@
 - One control-plane node at a time: the fake cluster notes each act on a member while another is down.
 - Any run can be killed: the next one that is left to run succeeds, with no twin or orphan.
 - Whatever the state says, no machine is deleted while it is a member or a Node, and etcd keeps its quorum.
+- A server with user data starts only in its turn, after its predecessor is cleared, and never once retired.
 - A volume stays with a node that may still write to it.
 
 To add a kind of edit or of step, write a function and list it in EDITS or STEPS. A failure prints the
@@ -15,6 +16,7 @@ walk's history, and its seed repeats it. ROLLOUT_WALKS sets how many seeds are w
 import os
 import random
 from contextlib import suppress
+from itertools import count
 
 import pytest
 
@@ -90,14 +92,15 @@ EDITS = [
 
 
 class Walk:
-    def __init__(self, stack, seed):
+    def __init__(self, stack, seed, make_tenant=Tenant.of):
         self.stack, self.cluster, self.rng = stack, stack.cluster, random.Random(seed)
         # The file as it is, and as it was at the last run that succeeded.
-        self.tenant = self.applied = Tenant.of(cp=self.rng.choice([1, 3]), general=2)
+        self.tenant = self.applied = make_tenant(cp=self.rng.choice([1, 3]), general=2)
         # Of the nodes that were in service after that run, those that no file since has changed.
         self.unconcerned = {}
         # Copies of the state, each with the files that were in use when it was taken.
         self.copies = []
+        self.spare_slots = count(1)
         stack.recorded_serial = 0
         stack.add_static_machines(*STATIC_SLOTS, STRANGERS_SLOT)
         self.stranger = self.cluster.machines[static_address(STRANGERS_SLOT)]
@@ -150,7 +153,7 @@ class Walk:
         for name in (name for name, is_held in self.stack.out_of_reach.items() if is_held):
             assert self.cluster.objects.attachments[name].node == name
             assert name in self.cluster.objects.pods and name in self.cluster.objects.nodes
-        removals = ("leave etcd", "reset", "delete machine", "fence")
+        removals = ("leave etcd", "reset", "delete machine", "fence", "retire")
         assert [(action, name) for action, name in events if action in removals and name in specs] == []
         # Only a node that etcd has expelled is wiped.
         expelled = set()
@@ -242,6 +245,23 @@ def fail_host(walk):
     rng.choice([resume, resume_and_kill, edit_and_kill])(walk)
 
 
+def lose_servers(walk):
+    """Someone deletes one or two that etcd can spare. A successor may be given another address."""
+    stack, cluster, rng = walk.stack, walk.cluster, walk.rng
+    if not cluster.etcds:
+        return
+    cluster.pass_time(30)
+    servers = [each for each in cluster.machines.values() if each.user_data]
+    lost = rng.sample(servers, min(len(servers), rng.choice([1, 2])))
+    voters = cluster.etcd.voters
+    if 2 * sum(each.is_running and each.machine not in lost for each in voters) <= len(voters):
+        return
+    for each in lost:
+        print(f"\nlost {each.name}")
+        stack.delete_by_hand(each.name, next_address=rng.choice([None, f"127.64.3.{next(walk.spare_slots)}"]))
+    rng.choice([resume, resume_and_kill, edit_and_kill])(walk)
+
+
 def confirm_hosts_off(walk):
     for name in walk.stack.out_of_reach:
         print(f"\n{name} is off")
@@ -320,14 +340,26 @@ STEPS = {
     edit_and_copy_state_in_mid_run: 1.5,
     roll_state_back: 2,
 }
+# A cloud shows no hosts.
+CLOUD_STEPS = STEPS | {fail_host: 0, confirm_hosts_off: 0, bring_hosts_back: 0, lose_servers: 2}
 
 
 @pytest.mark.parametrize("seed", range(WALKS))
 def test_no_sequence_of_edits_reverts_and_kills_breaks_a_promise(stack, seed):
-    walk = Walk(stack, seed)
+    take(Walk(stack, seed), STEPS)
+
+
+@pytest.mark.parametrize("seed", range(WALKS // 2))
+def test_none_does_with_servers_that_boot_from_user_data(stack, seed):
+    walk = Walk(stack, seed, Tenant.on_a_cloud)
+    stack.snapshot = walk.rng.choice([None, (Tenant.talos, Tenant.schematic)])
+    take(walk, CLOUD_STEPS)
+
+
+def take(walk, steps):
     walk.rng.choice([resume, resume_and_kill])(walk)
-    for step in walk.rng.choices(list(STEPS), list(STEPS.values()), k=STEPS_PER_WALK):
+    for step in walk.rng.choices(list(steps), list(steps.values()), k=STEPS_PER_WALK):
         step(walk)
     assert walk.run() or walk.run()
-    assert_second_run_changes_nothing(stack)
+    assert_second_run_changes_nothing(walk.stack)
     roll_state_and_file_back_unnoticed(walk)
