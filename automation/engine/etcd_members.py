@@ -45,13 +45,14 @@ def _memberships(stored: StoredStack, name: str) -> list[tuple[TalosNode, Member
 
     A Node can be Ready while its etcd is not, so etcd itself is asked.
     """
-    if (address := stored.control_plane.get(name)) is None:
+    addresses = stored.etcd_addresses
+    if (address := addresses.get(name)) is None:
         return []
     healthy, faults = split_by_health(stored, among=stored.control_plane.keys() - {name})
     members = healthy[0].members() if healthy else []
     others = [each for each in members if address not in each.addresses]
     if len(others) < 2 or any(
-        each.learner or not each.addresses & {peer.address for peer in healthy} for each in others
+        each.learner or not each.addresses & {addresses[peer.name] for peer in healthy} for each in others
     ):
         raise TemporaryError(bullet_list(f"{name} is not replaced: the quorum is at risk.", faults.values()))
     return [(healthy[0], member) for member in members if member not in others]

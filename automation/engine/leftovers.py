@@ -64,10 +64,12 @@ def _require_out_of_the_cluster(tenant: str, machines: Collection[Machine], stor
     healthy, _ = etcd_members.split_by_health(stored)
     if not (healthy and (kubeconfig := stored.admin_credential("Kubeconfig"))):
         raise TenantryError("No VM was deleted, since the cluster cannot say who is in it. Run again.")
-    members = {address for member in healthy[0].members() for address in member.addresses}
+    members = {known_as for member in healthy[0].members() for known_as in (member.name, *member.addresses)}
     with Kubernetes(kubeconfig) as cluster:
         nodes = cluster.nodes()
-    if inside := [each.name for each in machines if each.name in nodes or str(each.address) in members]:
+    if inside := [
+        each.name for each in machines if each.name in nodes or {each.name, str(each.inner_address)} & members
+    ]:
         raise TenantryError(
             f"No VM was deleted, since {', '.join(inside)} is still a Node or a member of etcd. Run again, "
             f"and if that does not take it out: tenantry recover {tenant}"

@@ -10,7 +10,7 @@ from tenantry.automation.redaction import Redactor
 from tenantry.clients import tenant_secrets
 from tenantry.clients.post_mortems import NodeWitness, PostMortemStore, TalosWitness, gather
 from tenantry.clients.waiting import WARNING, Progress
-from tenantry.fleet.plan.cluster import Machine
+from tenantry.fleet.plan.cluster import UNALLOCATED, Machine
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -49,7 +49,7 @@ def sources_for(
         "The Node's events": partial(ask_kubernetes, NodeWitness.events_of),
         "The Node's pods": partial(ask_kubernetes, NodeWitness.pods_on),
     }
-    if stored.secrets:
+    if stored.secrets and machine.address != UNALLOCATED:
         node = stored.secrets.node(machine.name, str(machine.address))
         talos = TalosWitness(node.name, node.address, node.talosconfig)
         services = ("kubelet", "etcd") if machine.is_control_plane else ("kubelet",)

@@ -23,6 +23,7 @@ from tenantry.automation.engine.workspace import export, stack_in
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.readiness import NodeState
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import Machine
 from tenantry.fleet.schema.site import SiteSettings
@@ -30,7 +31,7 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 from tenantry.sites.machines import Machines
 
-# The VIP may have to move first.
+# The VIP may have to move first, or the load balancer to notice.
 _API_SECONDS = 120
 _NODE_TYPES = ("tenantry:talos:Roster", "tenantry:talos:Rollout", "tenantry:talos:Software")
 
@@ -167,12 +168,17 @@ class Removal:
         node = self.cluster.node(self.machine.name)
         if node and node.ready:
             raise CalledOffError(f"{self.machine.name} is Ready again, so it is kept.")
-        if node and node.machine not in ("", self.machine.identity):
+        if node and self._is_another_machines(node):
             raise TenantryError(
                 f"{self.machine.name} is not replaced: its Node is that of another machine. If that one is "
                 f"gone, run: kubectl delete node {self.machine.name}"
             )
         self.check()
+
+    def _is_another_machines(self, node: NodeState) -> bool:
+        if self.machine.boots_configured and (own := self.machines.provider_id(self.machine.handle)):
+            return node.provider_id not in ("", own)
+        return node.machine not in ("", self.machine.identity)
 
     def _has_recovered(self) -> bool:
         """Says whether someone has started the machine again, and it is still a whole member."""

@@ -145,7 +145,11 @@ class RunningCluster:
         own, pools = dict(files.tenant), {name: written_pool(files.tenant, name) for name in tenant.pools}
         for spec in (each["spec"] for each in self._asked.values()):
             own |= {"talos": spec["talos"], "kubernetes": spec["kubernetes"]}
-            if spec["pool"] in tenant.virtual_pools and (size := spec["size"])["cpu"]:
+            pool, size = tenant.virtual_pools.get(spec["pool"]), spec["size"]
+            if pool and spec.get("boots_configured"):
+                # A cloud's server has the size of its type, which no file need have asked for.
+                pools[spec["pool"]] |= {"serverType": size["model"]} if pool.server_type else {}
+            elif pool and size["cpu"]:
                 sizes = {each: format_size(int(size[each])) for each in ("memory", "disk")}
                 pools[spec["pool"]] |= {"cpu": int(size["cpu"]), **sizes}
         return files.model_copy(update={"tenant": with_pools(own, pools)})

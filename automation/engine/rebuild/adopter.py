@@ -20,7 +20,7 @@ from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.components.type_tokens import RELEASE, is_add_on
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import management_namespace
-from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 from tenantry.provider import talos, wire
 from tenantry.provider.registry import resource_class, type_of
 from tenantry.provider.resource import Resource
@@ -144,6 +144,8 @@ class Adopter:
             case talos.Serial():
                 return declared.with_fields(serial=declared.recorded)
             case talos.Kubeconfig():
+                if self._plan.api_address == UNALLOCATED:
+                    return None
                 return _in_use(declared.create(_ignore), self._site.kubeconfig_of(declared.user))
             case talos.Talosconfig() | talos.SecretValues():
                 return declared.create(_ignore)
@@ -172,7 +174,8 @@ def _software(declared: talos.Software, live: LiveCluster) -> talos.Software:
     """Gives the guard of upgrades the versions that run, and the nodes that it must ask."""
     if not live.nodes:
         return declared
-    addresses = [spec.address for spec in live.nodes.values()]
+    # On a site that gives addresses it stores none, and each run tells it of those that it has observed.
+    addresses = [spec.address for spec in live.nodes.values()] if declared.addresses else []
     return declared.with_fields(
         addresses=addresses, talos=live.oldest("talos"), kubernetes=live.oldest("kubernetes")
     )

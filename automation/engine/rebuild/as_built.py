@@ -60,13 +60,16 @@ def with_roles(spec: NodeSpec, node: NodeState | None) -> NodeSpec:
 def unlisted_static_nodes(plan: ClusterPlan, registered: Mapping[str, NodeState]) -> dict[str, NodeSpec]:
     """Returns the static machines that are Nodes, but not in the files. No site has a record of those.
 
-    The tenant can write Nodes, so only a name that Tenantry would give, in the cluster's own subnet, counts.
+    The tenant can write Nodes, so only a name that Tenantry would give, where it may have one, counts.
     """
     tenant, planned = plan.tenant.name, {machine.name for machine in plan.machines}
     template, found = NodeSpec.of(plan, plan.machines[0]), {}
+    networks = [*plan.static_networks, *([] if plan.site_gives_addresses else [plan.subnet])]
     for name, node in registered.items():
         address = _static_address(tenant, node)
-        if name in planned or address is None or address not in plan.subnet or address == plan.api_address:
+        if name in planned or address is None or address == plan.api_address:
+            continue
+        if not any(address in each for each in networks):
             continue
         prefix, suffix = f"{tenant}-", f"-{str(address).replace('.', '-')}"
         if name.startswith(prefix) and name.endswith(suffix):
@@ -76,6 +79,7 @@ def unlisted_static_nodes(plan: ClusterPlan, registered: Mapping[str, NodeState]
                     **dict.fromkeys(["address", "identity"], str(address)),
                     **{"pool": pool, "control_plane": pool == template.pool, "platform": "metal"},
                     **{"handle": "", "size": Size(), "under_ccm": False, "taints": [], "patches": []},
+                    **{"private_address": "", "boots_configured": False},
                 }
             )
     return found

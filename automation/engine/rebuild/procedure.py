@@ -22,7 +22,7 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.components.type_tokens import RELEASE
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
-from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -56,6 +56,11 @@ def recover(
             return _without_a_cluster(present)
         if is_level_with_the_site(stored, plan):
             return Recovered("sound")
+        if plan.cluster.api_address == UNALLOCATED and not plan.cluster.never_bootstrapped:
+            raise TenantryError(
+                f"The site has no load balancer for the API of {tenant.name}, so nothing was changed. "
+                f"To make another and start from a backup, run: tenantry restore {tenant.name} --force"
+            )
         adoption, management_answers = _adoption(plan, snapshot)
         if pools := widening.larger_pools(plan.cluster, adoption):
             plan, snapshot = _plan(widening.widened(tenant, pools))

@@ -15,7 +15,7 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import NodeState
 from tenantry.fleet.plan import secret_patches
-from tenantry.fleet.plan.cluster import ClusterPlan, Machine, Size
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, Machine, Size
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites.plans import SitePlan
@@ -29,7 +29,9 @@ class Survey:
     ) -> None:
         self.secrets, self._environment = secrets, environment
         self._plan: ClusterPlan = plan.cluster
-        self._machines = [each for each in plan.cluster.machines if each.name not in plan.new_machines]
+        self._machines = [
+            each for each in plan.cluster.allocated_machines if each.name not in plan.new_machines
+        ]
 
     @property
     def is_confirmed(self) -> bool:
@@ -103,6 +105,8 @@ class Survey:
         return tenant_secrets.values_of(self._plan.tenant)
 
     def _api(self) -> Inspector:
+        if self._plan.api_address == UNALLOCATED:
+            raise TemporaryError("The site has given the API no address.")
         expires = self._environment.clock.now() + timedelta(days=1)
         login = self.secrets.kubeconfig(
             "cluster", self._plan.endpoint, "tenantry", ["system:masters"], expires

@@ -91,12 +91,13 @@ class StoredStack:
     @property
     def control_plane(self) -> dict[str, str]:
         """The address of each node that is in the control plane, or may be. The wanted ones come first."""
-        entries = self._outputs(*_ROLLOUT).get("nodes", {}) | self._outputs(*_ROSTER).get("entries", {})
-        return {
-            name: each["spec"]["address"]
-            for name, each in sorted(entries.items(), key=lambda pair: not pair[1]["wanted"])
-            if each["spec"]["control_plane"]
-        }
+        return {name: spec["address"] for name, spec in self._control_plane_specs.items()}
+
+    @property
+    def etcd_addresses(self) -> dict[str, str]:
+        """The address by which etcd knows each of those, which may not be where it is dialled."""
+        specs = self._control_plane_specs
+        return {name: spec.get("private_address") or spec["address"] for name, spec in specs.items()}
 
     @property
     def endpoint(self) -> str:
@@ -139,6 +140,15 @@ class StoredStack:
     def kubernetes_objects(self) -> list[str]:
         """Lists their URNs, each before those that it depends on."""
         return [each.urn for each in reversed(self.resources) if each.type.startswith("kubernetes:")]
+
+    @property
+    def _control_plane_specs(self) -> dict[str, Mapping[str, Any]]:
+        entries = self._outputs(*_ROLLOUT).get("nodes", {}) | self._outputs(*_ROSTER).get("entries", {})
+        return {
+            name: each["spec"]
+            for name, each in sorted(entries.items(), key=lambda pair: not pair[1]["wanted"])
+            if each["spec"]["control_plane"]
+        }
 
     def _find(self, resource_type: str, name: str) -> StoredResource | None:
         return next(

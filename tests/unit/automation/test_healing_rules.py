@@ -63,10 +63,9 @@ def test_healing_takes_a_member_out_of_etcd_only_if_all_the_others_are_healthy(f
             remove_member=lambda member: removed.append(member.id),
         )
 
-    removed, stored = (
-        [],
-        SimpleNamespace(control_plane={each: each for each in "abc"}, secrets=SimpleNamespace(node=node)),
-    )
+    removed, stored = [], SimpleNamespace(secrets=SimpleNamespace(node=node))
+    stored.control_plane = {each: f"public {each}" for each in "abc"}
+    stored.etcd_addresses = {each: each for each in "abc"}
     with nullcontext() if expelled else pytest.raises(TenantryError, match="quorum is at risk"):
         etcd_members.expel(stored, "a")
     assert removed == expelled

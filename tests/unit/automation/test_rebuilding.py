@@ -4,6 +4,7 @@ import gzip
 import json
 from contextlib import ExitStack
 from dataclasses import replace
+from ipaddress import IPv4Address, IPv4Network
 from types import SimpleNamespace
 
 import pytest
@@ -92,6 +93,24 @@ def test_the_preview_foretells_what_talos_said_of_a_config(plan, change, foretol
     spec = specs_of(plan)["acme-web-1"]
     found = effects({"web": as_built.with_pending(spec, change)}, {"web": spec})
     assert [effect.text for effect in found] == foretold
+
+
+def test_beside_a_clouds_servers_a_static_node_counts_only_where_it_is_granted(plan):
+    first = replace(
+        plan.cluster.machines[0], private_address=IPv4Address("127.64.1.9"), boots_configured=True
+    )
+    cloud = replace(
+        plan.cluster,
+        machines=(first,),
+        site_gives_addresses=True,
+        static_networks=(IPv4Network("127.9.0.0/24"),),
+    )
+    nodes = {
+        f"acme-metal-{each.replace('.', '-')}": NodeState(True, "", f"static://acme/{each}", {}, frozenset())
+        for each in ("127.9.0.5", "127.9.1.5", "127.64.1.200")
+    }
+    (found,) = as_built.unlisted_static_nodes(cloud, nodes).values()
+    assert (found.address, found.inner_address, found.boots_configured) == ("127.9.0.5", "127.9.0.5", False)
 
 
 def test_only_a_static_node_that_tenantry_could_have_made_is_taken_in(plan):

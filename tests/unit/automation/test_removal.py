@@ -1,5 +1,7 @@
 """The order in which healing removes a machine, when it stops short, and what a kill leaves."""
 
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import count
 from types import SimpleNamespace
 
@@ -25,6 +27,7 @@ class World:
         self.members, self.unhealthy = {*"abc"}, set()
         self.is_running = self.exists = self.is_registered = True
         self.is_ready, self.registered_as = False, "uuid"
+        self.boots_configured, self.registered_id = False, ""
         self.steps, self.kill_after, self.while_saving = [], None, lambda: None
 
     def remove(self, data_disks=()):
@@ -32,9 +35,9 @@ class World:
         machine = Machine(
             self.node_name, pool, self.node_name, "", "uuid", handle="101", data_disks=data_disks
         )
-        stored = SimpleNamespace(
-            control_plane={each: each for each in "abc"}, secrets=SimpleNamespace(node=self.talos)
-        )
+        machine = replace(machine, boots_configured=self.boots_configured)
+        stored = SimpleNamespace(secrets=SimpleNamespace(node=self.talos))
+        stored.control_plane = stored.etcd_addresses = {each: each for each in "abc"}
         Removal(machine, stored, self, self, self.check, lambda _: None).run(self, self.save)
 
     def did(self, step):
@@ -71,13 +74,16 @@ class World:
         )
 
     def node(self, name):
-        state = NodeState(self.is_ready, "", "", {}, frozenset(), machine=self.registered_as)
+        state = NodeState(self.is_ready, "", self.registered_id, {}, frozenset(), machine=self.registered_as)
         return state if self.is_registered else None
 
     def delete_node(self, name):
         assert not self.is_running, "its kubelet could register again"
         self.is_registered = False
         self.did("delete Node")
+
+    def provider_id(self, handle):
+        return "cloud://2"
 
     def power_off(self, handle):
         self.is_running = False
@@ -92,6 +98,15 @@ class World:
 def test_a_member_is_off_and_out_of_etcd_and_kubernetes_before_its_machine_is_deleted():
     (world := World("a")).remove()
     assert world.steps == ["save", "begin", "power off", "expel", "delete Node", "delete machine"]
+
+
+@pytest.mark.parametrize(("provider_id", "is_own"), [("cloud://2", True), ("", True), ("cloud://1", False)])
+def test_a_servers_node_is_known_by_its_provider_id_and_not_by_its_uuid(provider_id, is_own):
+    world = World("w")
+    world.boots_configured, world.registered_as, world.registered_id = True, "the cloud's", provider_id
+    with nullcontext() if is_own else pytest.raises(TenantryError, match="another machine"):
+        world.remove()
+    assert world.exists != is_own
 
 
 def test_a_machine_with_data_disks_is_kept():
