@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
+from tenantry.fleet.plan import registry_logins
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.plan.machine_config import needs_a_reboot
 from tenantry.fleet.schema.values import format_size
@@ -60,19 +61,23 @@ def _node_effects(old: NodeSpec | None, new: NodeSpec | None, *, is_returning: b
     elif old.identity != new.identity:
         yield Effect("replaced by a new machine", True)
     else:
-        pace = "one at a time" if new.max_unavailable == 1 else f"{new.max_unavailable} at a time"
-        found = [Effect(f"rebooted {pace}, for {cause}", True) for cause in _reboot_causes(old, new)]
-        if old.kubernetes != new.kubernetes:
-            found.append(Effect(f"Kubernetes goes from {old.kubernetes} to {new.kubernetes}, {pace}", True))
-        yield from found
-        if not found and old.patches != new.patches:
-            yield Effect("reconfigured without a reboot", False)
-        if old.roles != new.roles:
-            yield Effect("its Node gets other role labels", False)
-        for taint in (
-            each for each in new.taints if each["effect"] == "NoExecute" and each not in old.taints
-        ):
-            yield Effect(f"pods that do not tolerate {taint['key']} are evicted", True)
+        yield from _changes_in_place(old, new)
+
+
+def _changes_in_place(old: NodeSpec, new: NodeSpec) -> Iterator[Effect]:
+    pace = "one at a time" if new.max_unavailable == 1 else f"{new.max_unavailable} at a time"
+    found = [Effect(f"rebooted {pace}, for {cause}", True) for cause in _reboot_causes(old, new)]
+    if old.kubernetes != new.kubernetes:
+        found.append(Effect(f"Kubernetes goes from {old.kubernetes} to {new.kubernetes}, {pace}", True))
+    yield from found
+    if not found and old.patches != new.patches:
+        yield Effect("reconfigured without a reboot", False)
+    if not any(_reboot_causes(old, new)) and registry_logins.differ(old.patches, new.patches):
+        yield Effect("pods' images are pulled with the former registry logins until it is rebooted", False)
+    if old.roles != new.roles:
+        yield Effect("its Node gets other role labels", False)
+    for taint in (each for each in new.taints if each["effect"] == "NoExecute" and each not in old.taints):
+        yield Effect(f"pods that do not tolerate {taint['key']} are evicted", True)
 
 
 def _removal(spec: NodeSpec) -> str:
