@@ -1,0 +1,1 @@
+"""Simulates Hetzner Cloud."""

@@ -1,0 +1,1 @@
+"""The state of the simulated cloud, which knows nothing of HTTP."""
