@@ -149,6 +149,7 @@ def a_changed_secret_is_named_and_applied(site, planted, first):
         "the secret db has another value",
         "the secret harbor has another value",
         "reconfigured without a reboot: acme-cp-1",
+        "pods' images are pulled with the former registry logins until it is rebooted: acme-cp-1",
     }
     assert {each["name"] for each in tenant["changes"] if each["kind"] == "Release"} == {"app", "hello"}
     site.tenantry("up", "acme")

@@ -39,16 +39,29 @@ def test_any_text_reaches_the_config_as_it_is(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fields", "effect"),
+    ("fields", "lines"),
     [
-        (LOGIN, "reconfigured without a reboot"),
-        ({"patches": [{"machine": {"env": {"A": SECRET}}}]}, "rebooted one at a time, for its config"),
+        (
+            LOGIN,
+            [
+                "reconfigured without a reboot",
+                "pods' images are pulled with the former registry logins until it is rebooted",
+            ],
+        ),
+        (
+            {"patches": [{"machine": {"env": {"A": SECRET}}}]},
+            [
+                "rebooted one at a time, for its config",
+                "the cluster has no API while its one control-plane node reboots",
+            ],
+        ),
     ],
 )
-def test_the_preview_says_what_a_changed_secret_does_to_a_node(tmp_path, fields, effect):
+def test_the_preview_says_what_a_changed_secret_does_to_a_node(tmp_path, fields, lines):
     spec = spec_of(fleets.tenant(tmp_path, top=GRANT, **fields))
     assert spec.with_revisions({"another": 1}) == spec
-    assert effects({"n": spec}, {"n": spec.with_revisions({"a": 1})})[0].text == f"{effect}: n"
+    found = effects({"n": spec}, {"n": spec.with_revisions({"a": 1})})
+    assert [each.text for each in found] == [f"{each}: n" for each in lines]
 
 
 @pytest.mark.parametrize(
