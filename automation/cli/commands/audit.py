@@ -71,22 +71,21 @@ def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) ->
 
 def _credential_search(fleet: Fleet, stacks: list[StoredStack]) -> CredentialSearch:
     """Returns a search for every site credential and controller token that can be read here."""
-    site_secrets, kubeconfig = {}, None
+    site_secrets: dict[str, str] = {}
+    # A tenant's own credential is also that of its controllers, so the management cluster may hold it.
+    tokens, kubeconfig = {}, None
     for name, site in fleet.sites.items():
         credentials = kind_of(site).credentials(site)
         for reference in site_environment.every_secret(site):
             with suppress(InputError):  # A CI job may be given only one site's secret.
-                site_secrets[credentials.secret_part(secrets.resolve(reference, "a secret"))] = (
-                    f"the credential of site {name}"
-                    if reference in credentials.secrets
-                    else f"the credential in {reference}"
-                )
-    for domain, zone in fleet.file.dns_zones.items():
-        with suppress(InputError):
-            site_secrets[secrets.resolve(zone.credential, "a secret")] = f"the credential of zone {domain}"
+                secret = credentials.secret_part(secrets.resolve(reference, "a secret"))
+                if reference in credentials.secrets:
+                    site_secrets[secret] = f"the credential of site {name}"
+                else:
+                    tokens[secret] = f"the credential in {reference}"
     with suppress(InputError):
         kubeconfig = next(filter(None, map(management_kubeconfig, fleet.tenants.values())), None)
-    tokens = {
+    tokens |= {
         secret: f"the secret of {token}" for stack in stacks for token, secret in stack.on_site.tokens.items()
     }
     return CredentialSearch(site_secrets, tokens, kubeconfig)

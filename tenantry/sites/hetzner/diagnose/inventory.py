@@ -1,0 +1,144 @@
+"""What a sweep sees of one tenant's project: its machines, what was changed by hand, and what it uses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.sites.hetzner.diagnose import firewall_rules
+from tenantry.sites.hetzner.plan import labels
+from tenantry.sites.hetzner.plan.labels import Stage
+from tenantry.sites.hetzner.plan.model import HetznerTenant
+from tenantry.sites.hetzner.plan.snapshot import Firewall, LoadBalancer, PrimaryIp, Server
+from tenantry.sites.hetzner.settings import HetznerSettings
+from tenantry.sites.inventory import Gauge, Inventory, MachineState
+
+_STATUS_DRIFT = {
+    "gone": "was deleted",
+    "foreign": "was renamed, or has lost its labels",
+    "stopped": "is stopped",
+    Stage.HELD: "was never started",
+    Stage.RETIRED: "is marked as retired",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class HetznerInventory(Inventory[HetznerSettings]):
+    """Has at most one tenant. The objects are all that its project holds, with or without its label."""
+
+    tenant: str
+    servers: Sequence[Server] = ()
+    firewalls: Sequence[Firewall] = ()
+    load_balancers: Sequence[LoadBalancer] = ()
+    # Of the hourly rate limit, if Hetzner has said.
+    requests_left: int | None = None
+
+    def drift(self, tenant: HetznerTenant) -> list[str]:
+        return [
+            *self._server_drift(tenant),
+            *self._firewall_drift(tenant),
+            *self._load_balancer_drift(tenant),
+        ]
+
+    def details(self) -> Mapping[str, object]:
+        own = self._own_servers
+        return {
+            "servers": len(own),
+            "cpus": sum(each.type.cores for each in own),
+            "memory": sum(each.type.memory for each in own),
+            "locations": sorted({each.location for each in own}),
+            "loadBalancers": sum(each.owner == self.tenant for each in self.load_balancers),
+            "requestsLeft": self.requests_left,
+        }
+
+    def gauges(self) -> list[Gauge]:
+        gauges = []
+        for name, field in (("cpus", "cores"), ("memory_bytes", "memory")):
+            sums: dict[tuple[str, str], float] = {}
+            for server in self._own_servers:
+                key = server.location, self.tenant
+                sums[key] = sums.get(key, 0) + getattr(server.type, field)
+            description = "What the tenant's servers in a location have"
+            gauges.append(Gauge(f"project_{name}", description, ("location", "tenant"), sorted(sums.items())))
+        left = [] if self.requests_left is None else [((self.tenant,), self.requests_left)]
+        return [
+            *gauges,
+            Gauge("project_requests_left", "Of the project's hourly rate limit", ("tenant",), left),
+        ]
+
+    @property
+    def _own_servers(self) -> list[Server]:
+        return [each for each in self.servers if each.owner == self.tenant]
+
+    def _server_drift(self, tenant: HetznerTenant) -> Iterator[str]:
+        machines = self.tenants[tenant.name].machines
+        # Until a window opens, the files may be ahead of the servers. A refresh finds what this leaves out.
+        files_are_in_force = not tenant.fleet.runner.policy_for(tenant.name).windows
+        for node, pool in tenant.virtual_nodes.items():
+            machine, wanted_type = machines.get(node), tenant.pools[pool].server_type
+            if machine is None:
+                yield from [f"server {node} and its address were deleted"] if files_are_in_force else ()
+            elif drift := _STATUS_DRIFT.get(str(machine.details.get("stage", machine.status))):
+                yield f"server {node} {drift}"
+            elif files_are_in_force and wanted_type not in (None, actual := machine.details["serverType"]):
+                yield f"server {node} has type {actual}, not {wanted_type}"
+
+    def _firewall_drift(self, tenant: HetznerTenant) -> Iterator[str]:
+        name = labels.firewall_name(tenant.name)
+        if (firewall := firewall_rules.own_firewall(tenant.name, self.firewalls)) is None:
+            yield f"firewall {name} is gone"
+            return
+        yield from (
+            f"firewall {name} lacks the rule {each}" for each in firewall_rules.missing(tenant, firewall)
+        )
+        added = firewall_rules.added(tenant, firewall, self.load_balancers)
+        yield from (f"firewall {name} has the further rule {each}" for each in added)
+        if labels.tenant_selector(tenant.name) not in firewall.selectors:
+            yield f"firewall {name} is no longer applied to the tenant's servers"
+
+    def _load_balancer_drift(self, tenant: HetznerTenant) -> Iterator[str]:
+        own = {each.name: each for each in self.load_balancers if each.owner == tenant.name}
+        for listener in (None, *tenant.spec.listeners):
+            name = labels.load_balancer_name(tenant.name, listener)
+            ports = [each.port for each in tenant.spec.listeners[listener].ports] if listener else [API_PORT]
+            if name not in own:
+                yield f"load balancer {name} is gone"
+            elif not own[name].selectors:
+                yield f"load balancer {name} has lost its targets"
+            elif lost := sorted({*ports} - {each.port for each in own[name].services}):
+                yield f"load balancer {name} no longer serves port {', '.join(map(str, lost))}"
+
+
+def machine_states(
+    tenant: str, servers: Sequence[Server], addresses: Sequence[PrimaryIp]
+) -> dict[str, MachineState]:
+    """Returns the state of each node's server. A node's address outlives its server, and so remembers it."""
+    states = {}
+    for address in addresses:
+        if address.owner != tenant or not (node := address.labels.get(labels.NODE)):
+            continue
+        details = {"location": address.location}
+        if address.server_id or any(each.name == node for each in servers):
+            remedy = f"Name its server {node} again, and give it the label {labels.tenant_selector(tenant)}"
+            states[node] = MachineState("foreign", details, remedy)
+        else:
+            states.setdefault(node, MachineState("gone", details))
+    node_of = {each.server_id: each.labels.get(labels.NODE) for each in addresses if each.owner == tenant}
+    for server in servers:
+        if server.owner == tenant and node_of.get(server.id) in (None, server.name):
+            states[server.name] = _state_of(server)
+    return states
+
+
+def _state_of(server: Server) -> MachineState:
+    kind = server.type
+    details = {
+        "location": server.location,
+        "serverType": kind.name,
+        "cpus": kind.cores,
+        "memory": kind.memory,
+    }
+    # Nothing may start such a server, and the next run replaces it.
+    if server.stage is not Stage.STARTED:
+        return MachineState("gone", {**details, "stage": server.stage.value})
+    remedy = "Look at the server in the Hetzner Console" if server.status == "unknown" else ""
+    return MachineState("stopped" if server.status == "off" else server.status, details, remedy)

@@ -1,0 +1,52 @@
+"""Finds the causes in a project of a live tenant's unhealthy Nodes."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tenantry.fleet.findings import Finding, failed, ok, warning
+from tenantry.sites.hetzner.diagnose.inventory import machine_states
+from tenantry.sites.hetzner.plan import labels
+from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
+from tenantry.sites.hetzner.plan.snapshot import Snapshot
+
+
+def placement_summary(plan: HetznerPlan) -> Finding:
+    counts = Counter(plan.new_machines.values())
+    places = ", ".join(f"{count} in {location}" for location, count in sorted(counts.items()))
+    return ok(
+        "placement", f"its new servers can be ordered: {places}" if counts else "its servers are all there"
+    )
+
+
+def rate_limit(requests_left: int, reserve: int) -> Finding:
+    left = f"its project has {requests_left} requests left of its hourly limit"
+    if requests_left > reserve:
+        return ok("rate-limit", left)
+    return warning(
+        "rate-limited", f"{left}, so sweeps skip it; look for another program that uses the project"
+    )
+
+
+def check_machines(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
+    """Yields each node whose server does not run, with the finding."""
+    up = f"run: tenantry up {tenant.name}"
+    states = machine_states(tenant.name, snapshot.servers, snapshot.primary_ips)
+    for node in tenant.virtual_nodes:
+        state = states.get(node)
+        if state and (stage := state.details.get("stage")):
+            yield node, failed("vm-stopped", f"an unfinished run left server {node} {stage}; {up}")
+        elif state is None or state.status == "gone":
+            yield node, failed("vm-missing", f"server {node} does not exist; {up} --refresh")
+        elif state.status == "foreign":
+            yield node, failed("unmarked", f"its server is not among the tenant's. {state.remedy}")
+        elif state.status == "stopped":
+            yield node, failed("vm-stopped", f"server {node} is stopped; {up} --refresh")
+
+
+def check_ccm_visibility(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
+    """Yields each node that the CCM refuses, since its kubelet's address is none of its server's."""
+    attached = {each.server_id for each in snapshot.primary_ips if labels.PRIVATE_ADDRESS in each.labels}
+    for node, server in snapshot.servers_of(tenant.name).items():
+        if server.id in attached and server.private_address is None:
+            message = f"server {node} was taken off the network {labels.NETWORK_NAME}"
+            yield node, failed("network-detached", f"{message}; run: tenantry up {tenant.name} --refresh")
