@@ -16,7 +16,7 @@ from tenantry.automation.smoke_test.notes import NoteFilter
 from tenantry.automation.smoke_test.procedure import Step
 from tenantry.automation.smoke_test.report import readable
 from tenantry.automation.smoke_test.scratch_fleet import ScratchFleet
-from tenantry.automation.smoke_test.throwaway import RESIZED_WORKER_SIZE, Throwaway
+from tenantry.automation.smoke_test.throwaway import Throwaway
 from tenantry.automation.smoke_test.verification import resize_problems, version_problems
 from tenantry.clients.waiting import wait_until
 from tenantry.fleet.errors import TenantryError, bullet_list
@@ -118,12 +118,14 @@ class Steps:
         return "the volume is attached, and a second pod is Ready with it"
 
     def _resize(self, recorder: Recorder) -> str:
-        worker = self._throwaway.worker
+        worker, wanted = self._throwaway.worker, self._throwaway.resized_worker
+        is_rounded_up = self._throwaway.has_server_types
         with self._cluster() as cluster:
             before = cluster.size_of(worker)
             self._apply(Step.RESIZE, recorder)
             self._wait(
-                lambda: resize_problems(before, cluster.size_of(worker), RESIZED_WORKER_SIZE), recorder
+                lambda: resize_problems(before, cluster.size_of(worker), wanted, at_least=is_rounded_up),
+                recorder,
             )
             after = cluster.size_of(worker)
         disk = f"and {format_gibibytes(after.disk)} of disk" if after.disk else "but not its disk's size"

@@ -20,6 +20,8 @@ _POOL = "worker"
 CONTROL_PLANE_SIZE = Size(2, 4 * GIB, 20 * GIB)
 WORKER_SIZE = Size(1, 2 * GIB, 16 * GIB)
 RESIZED_WORKER_SIZE = Size(2, 3 * GIB, 20 * GIB)
+# A cloud's smallest server is larger than both, so there it takes this to get another type.
+RESIZED_SERVER_SIZE = Size(4, 8 * GIB, 80 * GIB)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ class Throwaway:
     end: Versions
     # Why it can have no CSI driver. Empty if it has one.
     lacks_csi: str = ""
+    # Whether its site sells fixed sizes, and so may give more than is asked for.
+    has_server_types: bool = False
+
+    @property
+    def resized_worker(self) -> Size:
+        return RESIZED_SERVER_SIZE if self.has_server_types else RESIZED_WORKER_SIZE
 
     @property
     def worker(self) -> str:
@@ -74,7 +82,7 @@ class Throwaway:
             Step.CREATE: f"make tenant {self.name}, with id {self.id}: a control-plane node with "
             f"{_describe(CONTROL_PLANE_SIZE)}, and a worker with {_describe(WORKER_SIZE)}",
             Step.VOLUME: f"attach a volume of {VOLUME_SIZE} to a pod, and write to it",
-            Step.RESIZE: f"resize the worker to {_describe(RESIZED_WORKER_SIZE)}",
+            Step.RESIZE: f"resize the worker to {_describe(self.resized_worker)}",
             Step.UPGRADE_TALOS: f"upgrade Talos {self.version_ranges['Talos']}",
             Step.UPGRADE_KUBERNETES: f"upgrade Kubernetes {self.version_ranges['Kubernetes']}",
             Step.DESTROY: "leave the tenant running"
@@ -95,7 +103,7 @@ class Throwaway:
 
     def file_for(self, step: Step) -> str:
         """Returns the tenant's file, as this step applies it."""
-        worker = RESIZED_WORKER_SIZE if _has_reached(step, Step.RESIZE) else WORKER_SIZE
+        worker = self.resized_worker if _has_reached(step, Step.RESIZE) else WORKER_SIZE
         fields = {
             "id": self.id,
             "site": self.site,
@@ -124,7 +132,10 @@ def plan(fleet: Fleet, request: Request, live_ids: Collection[int]) -> Throwaway
         )
     end = Versions(fleet.file.defaults.talos, fleet.file.defaults.kubernetes)
     start = versions.to_start_on(end, request.from_talos, request.from_kubernetes)
-    draft = Throwaway(request.name, request.site, 0, start, end, _why_no_csi(fleet, request))
+    has_server_types = "server_type" in fleet.sites[request.site].hardware_fields
+    draft = Throwaway(
+        request.name, request.site, 0, start, end, _why_no_csi(fleet, request), has_server_types
+    )
     try:
         try:
             return _with_free_id(fleet, draft, request.id, live_ids)

@@ -18,10 +18,10 @@ def version_problems(names: Iterable[str], nodes: Mapping[str, NodeState], wante
             yield f"Node {name} runs {node.os_image} and Kubernetes {node.kubelet}"
 
 
-def resize_problems(before: Size, after: Size, wanted: Size) -> list[str]:
+def resize_problems(before: Size, after: Size, wanted: Size, *, at_least: bool = False) -> list[str]:
     """A Node reports less memory and disk than its machine has, so those need only have grown."""
     problems = []
-    if after.cpu != wanted.cpu:
+    if after.cpu < wanted.cpu or (after.cpu > wanted.cpu and not at_least):
         problems.append(f"the worker's CPU count is {after.cpu}, not {wanted.cpu}")
     for what, old, new in (("memory", before.memory, after.memory), ("disk", before.disk, after.disk)):
         if old and new <= old:
