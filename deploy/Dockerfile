@@ -10,7 +10,7 @@ RUN apt-get update \
     && useradd --uid 1000 --create-home tenantry
 
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir --constraint /source/requirements.txt /source
+    pip install --no-cache-dir --constraint /source/requirements.txt '/source[hetzner]'
 
 USER 1000
 WORKDIR /home/tenantry

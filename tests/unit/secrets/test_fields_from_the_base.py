@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from tenantry.fleet.loading.proposals import KEYS_FROM_BASE, RUNNER_KEYS_FROM_BASE
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.runner import RunnerSettings
+from tenantry.fleet.schema.secret_templates import SecretTemplate
 from tenantry.fleet.schema.values import SecretRef, checked_url
 from tenantry.sites import kind_named, kind_names
 
@@ -19,6 +20,10 @@ FROM_THE_BRANCH = {
     "proxmox": """
         limits vmidBase hosts draining lost poweredOff images bootDisks bootDisksByHost dataDisks volumes
         volumeClasses network networks firewall overcommit cpuType quota controllers tenants
+    """,
+    "hetzner": """
+        limits locations serverTypes loadBalancerType network adminNetworks quota projectLimits controllers
+        tenants
     """,
     "static": "limits tenants",
 }
@@ -38,7 +43,7 @@ PARTS = {
 def sensitive_fields(annotation, path):
     """Yields the path of each secret's place, file or URL within a type."""
     is_class = isinstance(annotation, type)
-    if (is_class and issubclass(annotation, Path | SecretRef)) or getattr(
+    if (is_class and issubclass(annotation, Path | SecretRef | SecretTemplate)) or getattr(
         annotation, "func", None
     ) is checked_url:
         yield path
@@ -66,4 +71,5 @@ def test_no_secret_file_or_url_comes_from_the_branch(part):
     model, from_base = PARTS[part]
     found = set(sensitive_fields(model, ""))
     assert found, "the search finds nothing"
+    found -= {key.replace(".*.", ".") for key in from_base}
     assert {path for path in found if path.split(".")[0] not in {*from_base, *MIXED}} - NODES_URLS == set()
