@@ -16,11 +16,11 @@ class DnsName:
 
 
 def names_of(tenant: Tenant[Any]) -> list[DnsName]:
-    labels = {None: API_LABEL, **{key: each.name or key for key, each in tenant.spec.listeners.items()}}
+    labels = [(None, API_LABEL), *((key, each.name or key) for key, each in tenant.spec.listeners.items())]
     return [
         DnsName(tenant.dns_name(label, zone), zone, listener)
         for zone in tenant.dns_zones
-        for listener, label in labels.items()
+        for listener, label in labels
     ]
 
 
