@@ -1,23 +1,30 @@
 """Hetzner Cloud behind the site interface. Whatever needs `hcloud` or Pulumi is imported where it is used."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
-from tenantry.fleet.findings import Finding, Location, unverified
-from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
+from tenantry.fleet.findings import Finding, Location
+from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import Quota
-from tenantry.sites.hetzner.plan import file_checks, planning
+from tenantry.sites.hetzner import state
+from tenantry.sites.hetzner.api import errors
+from tenantry.sites.hetzner.diagnose import controller_logs, setup
+from tenantry.sites.hetzner.plan import file_checks, planning, workloads
 from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
 from tenantry.sites.hetzner.plan.snapshot import Snapshot
 from tenantry.sites.hetzner.settings import HetznerSettings
-from tenantry.sites.interface import Credentials, SiteKind
+from tenantry.sites.interface import Controllers, Credentials, Progress, SiteKind
+from tenantry.sites.inventory import Inventory
 from tenantry.sites.machines import Machines
 from tenantry.sites.plans import Claim, PlanContext
-from tenantry.sites.reports import Audit, SiteReport
+from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteDescription, SiteRecord, SiteReport
+from tenantry.sites.state import SiteState, StateRepairs, StoredResource
 
 if TYPE_CHECKING:
     from tenantry.components.site import SiteComponents, SiteComponentsArgs
+    from tenantry.provider.resource import Resource
 
 # A token's path depends on where the fleet is checked out.
 _NOT_INPUTS = ("tenants", "limits", "token")
@@ -25,12 +32,18 @@ _NOT_INPUTS = ("tenants", "limits", "token")
 
 class HetznerKind(SiteKind[HetznerSettings, Snapshot, HetznerPlan]):
     settings_model = HetznerSettings
+    resource_types = state.RESOURCE_TYPES
+    transient_codes = frozenset({"rate-limited", "site-maintenance"})
+    transient_failures = errors.TRANSIENT
 
     def check_tenant(self, tenant: HetznerTenant) -> Iterator[Finding]:
         return file_checks.check_tenant(tenant)
 
     def check_site(self, site: HetznerSettings, fleet: FleetFile) -> Iterator[Finding]:
         return file_checks.check_site(site)
+
+    def tenant_warnings(self, tenant: HetznerTenant) -> Iterator[Finding]:
+        return file_checks.tenant_warnings(tenant)
 
     def claims(self, tenant: HetznerTenant) -> Iterator[Claim]:
         return file_checks.claims(tenant)
@@ -54,11 +67,15 @@ class HetznerKind(SiteKind[HetznerSettings, Snapshot, HetznerPlan]):
         token = tenant.site.token_of(tenant.name, tenant.spec.id)
         return Credentials({"HCLOUD_ENDPOINT": tenant.site.endpoint, "HCLOUD_TOKEN": token})
 
+    def controllers(self, tenant: HetznerTenant) -> Controllers:
+        judge_log = partial(controller_logs.diagnose_log, tenant)
+        return Controllers(workloads.controller_workloads(tenant), workloads.TENANT_RELEASES, judge_log)
+
     def prerequisites(self, tenant: HetznerTenant) -> list[Prerequisite]:
-        return list(outside_services(tenant, "Hetzner's name servers"))
+        return setup.tenant_prerequisites(tenant)
 
     def setup_script(self, site: HetznerSettings) -> str:
-        return "# Each tenant needs a project of its own. `tenantry site-setup TENANT` lists what it needs.\n"
+        return setup.site_setup_script(site)
 
     def observe(self, tenant: HetznerTenant, *, to_write: bool) -> Snapshot:
         from tenantry.sites.hetzner.api import snapshots
@@ -73,6 +90,11 @@ class HetznerKind(SiteKind[HetznerSettings, Snapshot, HetznerPlan]):
 
         return HetznerComponents(plan, args)
 
+    def provider_resources(self) -> "Sequence[type[Resource]]":
+        from tenantry.sites.hetzner import resources
+
+        return [getattr(resources, name) for name in resources.__all__]
+
     def machines(self, tenant: HetznerTenant) -> Machines:
         from tenantry.sites.hetzner.api.client import connect
         from tenantry.sites.hetzner.api.machines import HetznerMachines
@@ -85,9 +107,65 @@ class HetznerKind(SiteKind[HetznerSettings, Snapshot, HetznerPlan]):
 
         return HetznerMachines(api_at(connection["endpoint"], tenant), tenant)
 
+    def read_state(self, resources: Sequence[StoredResource]) -> SiteState:
+        return state.read(resources)
+
+    def record(self, tenant: HetznerTenant, *, to_write: bool) -> SiteRecord | None:
+        from tenantry.sites.hetzner.api import snapshots
+
+        return snapshots.record(tenant, to_write=to_write)
+
+    def delete_record(self, tenant: HetznerTenant) -> None:
+        from tenantry.sites.hetzner.api import leftovers
+
+        leftovers.delete_record(tenant)
+
+    def wait_for_tasks(self, tenant: HetznerTenant, progress: Progress) -> None:
+        from tenantry.sites.hetzner.api import leftovers
+
+        leftovers.wait_for_tasks(tenant, progress)
+
+    def state_repairs(
+        self, tenant: HetznerTenant, plan: HetznerPlan | None, resources: Sequence[StoredResource]
+    ) -> StateRepairs:
+        from tenantry.sites.hetzner.api.repairs import repairs_for
+
+        return repairs_for(tenant, plan, resources)
+
+    def leftovers(self, tenant: HetznerTenant, plan: HetznerPlan | None) -> list[Leftover]:
+        from tenantry.sites.hetzner.api import leftovers
+
+        return leftovers.find(tenant, plan)
+
+    def delete_leftover(self, tenant: HetznerTenant, leftover: Leftover, progress: Progress) -> None:
+        from tenantry.sites.hetzner.api import leftovers
+
+        leftovers.delete(tenant, leftover, progress)
+
+    def kept_volumes(self, tenant: HetznerTenant, last: SiteRecord | None, *, delete: bool) -> list[str]:
+        from tenantry.sites.hetzner.api import volumes
+
+        return volumes.kept_volumes(tenant, delete=delete)
+
+    def tenant_inventory(self, tenant: HetznerTenant) -> Inventory[HetznerSettings]:
+        from tenantry.sites.hetzner.api import inventory
+
+        return inventory.read(tenant)
+
+    def diagnose(self, site: HetznerSettings, tenants: Sequence[HetznerTenant]) -> SiteReport[Diagnosis]:
+        from tenantry.sites.hetzner.api import doctor
+
+        return doctor.diagnose(site, tenants)
+
+    def describe(self, site: HetznerSettings) -> SiteDescription:
+        from tenantry.sites.hetzner.api import doctor
+
+        return doctor.describe(site)
+
     def audit(self, site: HetznerSettings, tenants: Sequence[HetznerTenant]) -> SiteReport[Audit]:
-        unchecked = unverified("not-checked", "a Hetzner project is not audited")
-        return SiteReport([], {each.name: Audit([unchecked]) for each in tenants})
+        from tenantry.sites.hetzner.api import audit
+
+        return audit.audit(site, tenants)
 
 
 KIND = HetznerKind()
