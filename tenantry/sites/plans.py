@@ -6,8 +6,9 @@ from decimal import Decimal
 from typing import Literal
 
 from tenantry.fleet.findings import Finding, Location
-from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.cluster import ClusterPlan, Size
 from tenantry.fleet.plan.effects import Effect
+from tenantry.fleet.schema.values import format_size
 
 # The space of the nodes' addresses. One runner and one management cluster must reach every site.
 ADDRESSES = "addresses"
@@ -92,6 +93,20 @@ class SitePlan:
     def site_settings(self) -> object:
         """Returns, as JSON types, all that the plan puts on the site. When it changes, the serial rises."""
         return None
+
+    def total(self, size: str) -> int:
+        """Returns the sum of `cpu`, `memory` or `disk` that the tenant's quota counts."""
+        return self.cluster.tenant.total(size)
+
+    def describe_machine(self, node: str) -> str:
+        """Says how large one of `new_machines` is."""
+        tenant = self.cluster.tenant
+        pool = tenant.pools[tenant.pool_of(node)]
+        return describe_size(Size(pool.cpu, pool.memory, pool.disk))
+
+
+def describe_size(size: Size) -> str:
+    return f"{size.cpu} vCPUs, {format_size(size.memory)} of memory, {format_size(size.disk)} of disk"
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def _is_a_private_network(network: IPv4Network) -> IPv4Network:
 PrivateNetwork = Annotated[Network, AfterValidator(_is_a_private_network)]
 
 
-class Images(Model):
+class HcloudImages(Model):
     ccm: Image = "docker.io/hetznercloud/hcloud-cloud-controller-manager:v1.35.0"
     csi: Image = "docker.io/hetznercloud/hcloud-csi-driver:v2.22.1"
     provisioner: Image = "registry.k8s.io/sig-storage/csi-provisioner:v6.2.0"
@@ -53,8 +53,8 @@ class Images(Model):
     liveness: Image = "registry.k8s.io/sig-storage/livenessprobe:v2.18.0"
 
 
-class ControllerSettings(ControllerPods):
-    images: Images = Field(default_factory=Images)
+class HcloudControllers(ControllerPods):
+    images: HcloudImages = Field(default_factory=HcloudImages)
 
 
 class ProjectLimits(Model):
@@ -66,7 +66,7 @@ class ProjectLimits(Model):
     load_balancers: Count | None = None
 
 
-class Grant(Model):
+class ProjectGrant(Model):
     """What the operator gives one tenant, in place of the site's settings."""
 
     token: SecretRef | None = None
@@ -81,8 +81,8 @@ class Grant(Model):
 
 
 @cache
-def _no_grant() -> Grant:
-    return Grant()
+def _no_grant() -> ProjectGrant:
+    return ProjectGrant()
 
 
 class HetznerSettings(SiteSettings):
@@ -104,10 +104,10 @@ class HetznerSettings(SiteSettings):
     admin_networks: list[Network] = Field(default_factory=lambda: [ANYWHERE], min_length=1, max_length=100)
     quota: Quota = Field(default_factory=Quota)
     project_limits: ProjectLimits = Field(default_factory=ProjectLimits)
-    controllers: ControllerSettings = Field(default_factory=ControllerSettings)
-    tenants: dict[Name, Grant] = Field(default_factory=dict)
+    controllers: HcloudControllers = Field(default_factory=HcloudControllers)
+    tenants: dict[Name, ProjectGrant] = Field(default_factory=dict)
 
-    def grant(self, tenant: str) -> Grant:
+    def grant(self, tenant: str) -> ProjectGrant:
         """Returns the operator's settings for one tenant, which are empty if fleet.yaml has none."""
         return self.tenants.get(tenant) or _no_grant()
 

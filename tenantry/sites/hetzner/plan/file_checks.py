@@ -16,9 +16,17 @@ from tenantry.sites.plans import ADDRESSES, Claim
 NEEDS_DISCOVERY = (
     "needs KubeSpan, and so a discovery service; the operator names one as the site's `discovery`"
 )
+CANNOT_ROTATE = (
+    "Hetzner's API makes no tokens; make one in the console, put it in place of the tenant's, run `up`, and "
+    "then delete the old one"
+)
 
 
 def check_site(site: HetznerSettings) -> Iterator[Finding]:
+    if site.limits.model_fields_set:
+        yield invalid_field(
+            ("limits",), "paces the work on Proxmox; for Hetzner's limits use `projectLimits`"
+        )
     seen: dict[str, str] = {}
     for name, grant in site.tenants.items():
         if grant.token and (first := seen.setdefault(_place_of(grant.token), name)) != name:
@@ -36,6 +44,18 @@ def check_tenant(tenant: HetznerTenant) -> Iterator[Finding]:
     yield from _check_networks(tenant)
     for key, listener in tenant.spec.listeners.items():
         yield from _check_listener(tenant, key, listener)
+
+
+def tenant_warnings(tenant: HetznerTenant) -> Iterator[Finding]:
+    # The fleet's default may be meant for its other sites.
+    if tenant.spec.rotation:
+        yield tenant.document.finding(("rotation",), f"has no effect: {CANNOT_ROTATE}")
+    if tenant.spec.listeners and tenant.spec.firewall.ingress is not None:
+        yield tenant.document.finding(
+            ("firewall", "ingress"),
+            "guards only the servers' own addresses; Hetzner's load balancers have no firewall, so anyone "
+            "can reach the listeners",
+        )
 
 
 def claims(tenant: HetznerTenant) -> Iterator[Claim]:

@@ -10,7 +10,7 @@ from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.labels import Mark
 from tenantry.sites.hetzner.plan.snapshot import Rule, Service
 from tenantry.sites.hetzner.settings import HetznerSettings
-from tenantry.sites.plans import SitePlan
+from tenantry.sites.plans import SitePlan, describe_size
 
 HetznerTenant = Tenant[HetznerSettings]
 
@@ -97,3 +97,10 @@ class HetznerPlan(SitePlan):
             [[each.name, each.location, each.placement_group] for each in self.servers],
             [asdict(replace(each, address=None)) for each in self.load_balancers],
         ]
+
+    def total(self, size: str) -> int:
+        return sum(getattr(each.machine.size, size) for each in self.servers)
+
+    def describe_machine(self, node: str) -> str:
+        size = next(each.machine.size for each in self.servers if each.name == node)
+        return f"{size.model}, with {describe_size(size)}"

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from tenantry.fleet.errors import FileError
-from tenantry.fleet.findings import Finding, raise_for_failures
+from tenantry.fleet.findings import Finding, failed, raise_for_failures
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, static_machines
 from tenantry.fleet.schema.tenant_file import location_of
 from tenantry.sites.hetzner.plan import edits, load_balancers, ownership, preflight
 from tenantry.sites.hetzner.plan.addresses import PrivateAddresses
 from tenantry.sites.hetzner.plan.effects import effects_of
-from tenantry.sites.hetzner.plan.file_checks import NEEDS_DISCOVERY
+from tenantry.sites.hetzner.plan.file_checks import CANNOT_ROTATE, NEEDS_DISCOVERY
 from tenantry.sites.hetzner.plan.firewall import plan_firewall
 from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
 from tenantry.sites.hetzner.plan.price import price_of
@@ -22,9 +22,11 @@ from tenantry.sites.plans import PlanContext
 def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> HetznerPlan:
     """Returns the tenant's plan, or raises a `RefusalError` if applying it would be unsafe."""
     site, catalog = tenant.site, snapshot.catalog
-    _refuse(
-        tenant, [*ownership.check_project(tenant.name, snapshot), *preflight.check_locations(tenant, catalog)]
-    )
+    if context.rotates:
+        _refuse(tenant, [failed("cannot-rotate", CANNOT_ROTATE)])
+    _refuse(tenant, ownership.check_project(tenant.name, snapshot))
+    _refuse(tenant, ownership.check_renamed(tenant.name, snapshot))
+    _refuse(tenant, preflight.check_locations(tenant, catalog))
     zone = catalog.zones[site.location_of(tenant.spec.control_plane)]
     mark = edits.next_mark(tenant, snapshot)
     _refuse(tenant, edits.check_edits(tenant, mark, zone, snapshot))
@@ -73,7 +75,12 @@ def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> Het
     if problems := list(_check_files(planned, snapshot)):
         raise FileError(problems)
     _refuse(tenant, _check_plan(planned, snapshot, context))
-    return replace(planned, effects=tuple(effects_of(planned, snapshot)), price=price_of(planned, snapshot))
+    return replace(
+        planned,
+        effects=tuple(effects_of(planned, snapshot)),
+        price=price_of(planned, snapshot),
+        may_need_repairs=not planned.is_new and ownership.lacks_objects(planned, snapshot),
+    )
 
 
 def _check_files(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
@@ -90,6 +97,7 @@ def _check_files(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
 
 def _check_plan(plan: HetznerPlan, snapshot: Snapshot, context: PlanContext) -> Iterator[Finding]:
     yield from ownership.check_names(plan, snapshot)
+    yield from ownership.check_addresses(plan, snapshot)
     # A recovery makes and deletes nothing.
     if context.purpose != "recover":
         yield from preflight.check_limits(plan, snapshot)

@@ -32,7 +32,7 @@ def check_quota(plan: HetznerPlan) -> Iterator[Finding]:
     quotas = {"its file": tenant.spec.quota, "fleet.yaml": tenant.site.quota_of(tenant.name)}
     types = ", ".join(sorted({each.machine.size.model for each in plan.servers}))
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
-        used = sum(getattr(each.machine.size, field) for each in plan.servers)
+        used = plan.total(field)
         for source, quota in quotas.items():
             if (limit := getattr(quota, field)) is not None and used > limit:
                 yield failed(
