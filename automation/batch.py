@@ -55,6 +55,7 @@ class Outcome(Generic[T]):
             "effects": [effect._asdict() for effect in self.effects],
             **({"waiting": self.forecast.as_json()} if self.forecast else {}),
             "placement": self.plan.new_machines if self.plan else {},
+            **({"price": self.plan.price.as_json()} if self.plan and self.plan.price else {}),
             "warnings": self.warnings,
             "seconds": round(self.seconds, 1),
         }

@@ -11,6 +11,7 @@ from tenantry.automation.progress import SIGNS, most_destructive_first
 from tenantry.automation.pull_requests.branches import Proposal
 from tenantry.automation.terminal import counted, pairs
 from tenantry.fleet.plan import prerequisites
+from tenantry.fleet.plan.cluster import UNALLOCATED
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import format_size
 from tenantry.fleet.tenant import Tenant
@@ -160,17 +161,18 @@ def _tenant_summary(proposal: Proposal, outcome: Outcome[None]) -> Iterator[str]
     if plan is None or outcome.error:
         return
     nodes = counted(len(plan.cluster.machines), "node")
-    yield f"A new cluster of {nodes}, at {plan.cluster.endpoint}" if plan.is_new else f"{nodes} afterwards"
+    api = "an address given by the site" if plan.cluster.api_address == UNALLOCATED else plan.cluster.endpoint
+    yield f"A new cluster of {nodes}, at {api}" if plan.is_new else f"{nodes} afterwards"
+    if plan.price:
+        yield f"Price: {plan.price}"
     if tenant.settings.tags:
         yield f"Tags: {pairs(tenant.settings.tags)}"
     if before := proposal.base.tenants.get(outcome.tenant):
         yield from _edits(before, tenant)
     for node, location in plan.new_machines.items():
-        pool = tenant.pools[tenant.pool_of(node)]
-        sizes = f"{format_size(pool.memory)} of memory, {format_size(pool.disk)} of disk"
-        yield f"+ {node} on {location}: {pool.cpu} vCPUs, {sizes}"
+        yield f"+ {node} on {location}: {plan.describe_machine(node)}"
     yield from (f"* {each.text}" for each in outcome.effects if not each.disrupts)
-    yield f"Quota: {', '.join(_quota(tenant))}"
+    yield f"Quota: {', '.join(_quota(plan, tenant))}"
     yield from (f"warning: {line}" for warning in outcome.warnings for line in warning.splitlines()[:1])
     if not outcome.changes:
         yield "No resource changes"
@@ -193,7 +195,7 @@ def _edits(before: Tenant[SiteSettings], after: Tenant[SiteSettings]) -> Iterato
         yield "Its own file is the same, so it waits for its wave"
 
 
-def _quota(tenant: Tenant[SiteSettings]) -> Iterator[str]:
+def _quota(plan: SitePlan, tenant: Tenant[SiteSettings]) -> Iterator[str]:
     """Yields each of the tenant's totals, beside the lower of its own limit and the operator's."""
     quotas = tenant.spec.quota, kind_of(tenant.site).quota(tenant)
     for name, unit, show in (
@@ -202,7 +204,7 @@ def _quota(tenant: Tenant[SiteSettings]) -> Iterator[str]:
         ("disk", "of disk", format_size),
     ):
         limit = min((each for quota in quotas if (each := getattr(quota, name)) is not None), default=None)
-        yield f"{show(tenant.total(name))} {unit} ({'no limit' if limit is None else f'limit {show(limit)}'})"
+        yield f"{show(plan.total(name))} {unit} ({'no limit' if limit is None else f'limit {show(limit)}'})"
 
 
 def _final_use(plans: Sequence[SitePlan]) -> dict[tuple[str, str], CapacityUse]:

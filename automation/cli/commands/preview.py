@@ -79,6 +79,8 @@ def preview(
     else:
         for outcome, listed in zip(outcomes, needed, strict=True):
             _show(outcome)
+            if outcome.plan and outcome.plan.price and not outcome.error:
+                terminal.show(f"  Price: {outcome.plan.price}")
             if listed:
                 terminal.show(f"\n{prerequisites.as_script(outcome.tenant, listed)}\n")
         if lines := [f"  {name}: {each}" for name in pins for each in pins[name]]:
