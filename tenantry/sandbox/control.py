@@ -6,10 +6,10 @@ from ipaddress import IPv4Address
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from tenantry.sandbox.checkpoint import Checkpoint
 from tenantry.sandbox.faults import Fault
 from tenantry.sandbox.record import SandboxRecord
 from tenantry.sandbox.sites.proxmox import root_shell, wiring
+from tenantry.sandbox.sites.proxmox.checkpoint import Checkpoint
 from tenantry.sandbox.sites.proxmox.hypervisor import Hypervisor
 from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError

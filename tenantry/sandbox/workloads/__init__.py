@@ -1,8 +1,8 @@
 """The programs that are simulated when a pod runs their image. They read what upstream's read."""
 
 from tenantry.sandbox.kubernetes.containers import Programs
-from tenantry.sandbox.sites.proxmox.controllers import ccm, csi_controller, csi_node, csi_sidecars
-from tenantry.sandbox.workloads import haproxy, metallb
+from tenantry.sandbox.sites.proxmox.controllers import ccm, csi_controller, csi_node
+from tenantry.sandbox.workloads import csi_sidecars, haproxy, metallb
 
 PROGRAMS: Programs = {
     "proxmox-cloud-controller-manager": ccm.main,
