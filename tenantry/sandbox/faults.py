@@ -18,6 +18,7 @@ class Fault(BaseModel):
     stage: Literal["boot", "join"] | None = None
 
     # What it does to a request or a task. A `cut-off` host is offline to its peers, but still answers.
+    # A `cut-off` machine takes its config, but its kubelet never reaches the cluster.
     effect: Literal["fail", "delay", "lose-reply", "ignore", "cut-off"] = "fail"
     status: int = Field(500, ge=400, le=599)
     message: str = Field("injected fault", pattern=r"^[ -~]*$")
@@ -31,8 +32,8 @@ class Fault(BaseModel):
             raise ValueError("name exactly one of a request, a task, a host, a machine and a stage")
         if self.stage and not self.delay:
             raise ValueError("a stage can only be slow; give a delay")
-        if self.effect == "cut-off" and not self.host:
-            raise ValueError("only a host can be cut off")
+        if self.effect == "cut-off" and not (self.host or self.machine):
+            raise ValueError("only a host or a machine can be cut off")
         return self
 
 
@@ -58,7 +59,10 @@ class Faults:
         return {each.effect for each in self.active if each.host == host} == {"cut-off"}
 
     def is_unplugged(self, address: str) -> bool:
-        return any(str(each.machine) == address for each in self.active)
+        return any(str(each.machine) == address and each.effect != "cut-off" for each in self.active)
+
+    def cannot_register(self, address: str) -> bool:
+        return any(str(each.machine) == address and each.effect == "cut-off" for each in self.active)
 
     def _use(self, matching: list[Fault]) -> Fault | None:
         for fault in matching:

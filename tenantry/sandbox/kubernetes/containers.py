@@ -31,6 +31,8 @@ class PodSandbox:
     host: Host
     api_server: str
     volumes: dict[str, Volume] = field(default_factory=dict)
+    # The values of variables that come from a Secret, by its name and their key.
+    secrets: dict[tuple[str, str], str] = field(default_factory=dict)
     # The scheme that is served on each port.
     ports: dict[int, str] = field(default_factory=dict)
     # For each port of the pod's own loopback on which something listens, the real port on 127.0.0.1.
@@ -46,6 +48,8 @@ class Container:
     @property
     def environment(self) -> dict[str, str]:
         def value(variable: Json) -> str:
+            if source := variable.get("valueFrom", {}).get("secretKeyRef"):
+                return self.shared.secrets[source["name"], source["key"]]
             part, _, name = (
                 variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath", "").partition(".")
             )
@@ -58,7 +62,7 @@ class Container:
         known = self.environment
         return [
             re.sub(r"\$\((\w+)\)", lambda m: known.get(m[1], m[0]), each)
-            for each in self.spec.get("args", ())
+            for each in (*self.spec.get("command", ())[1:], *self.spec.get("args", ()))
         ]
 
     @property

@@ -1,6 +1,6 @@
 """What a kubelet and its pods know of the machine under them."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,12 @@ class Hardware:
     may_send_from: Callable[[str], bool] = lambda _: True
     # Whether it has the virtio port through which a guest agent talks to QEMU.
     has_agent_port: bool = False
+    # Its address in a cloud's private network, if it has one. Tenants' networks overlap, so nothing binds it.
+    private_address: Callable[[], str] = str
+    # Names that network, or the LAN that it is in. Machines that are routed to each other share a name.
+    segment: Callable[[], str] = str
+    # What a cloud's metadata service would answer. Nothing dials one.
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
     def reaches(self, address: str, port: int, protocol: str = "tcp") -> bool:
         return self.connects(self.address, address, protocol, port)
@@ -36,6 +42,9 @@ class Host:
     logs: Path
     # A namespace's NetworkPolicies, which the network plugin reads with rights of its own.
     network_policies: Callable[[str], Awaitable[list[Json]]]
+    node_ip: str
+    # Whether its pods would reach those of the control plane.
+    has_pod_network: Callable[[], bool]
     # What listens on each Unix socket, by its path on the host.
     sockets: dict[str, Any] = field(default_factory=dict)
     # The CSI node plugins that have registered, by driver.

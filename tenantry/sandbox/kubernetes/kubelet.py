@@ -99,7 +99,7 @@ class Kubelet:
         if settings.flags.get("cloud-provider") == "external":
             key = "node.cloudprovider.kubernetes.io/uninitialized"
             taints.append({"key": key, "value": "true", "effect": "NoSchedule"})
-            annotations["alpha.kubernetes.io/provided-node-ip"] = self._host.hardware.address
+            annotations["alpha.kubernetes.io/provided-node-ip"] = self._host.node_ip
         node = {
             "metadata": {"name": name, "labels": labels, "annotations": annotations},
             "spec": {"taints": taints, "providerID": settings.flags.get("provider-id", "")},
@@ -113,7 +113,7 @@ class Kubelet:
     async def _heartbeats(self, client: Client, settings: Settings) -> NoReturn:
         name, in_use = self._host.name, self._host.volumes_in_use
         while True:
-            reported, is_networked = sorted(in_use), settings.has_network_plugin or self._has_cni_config
+            reported, is_networked = sorted(in_use), self._is_networked(settings)
             try:
                 lease = {"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": now("microseconds")}
                 if await client.create(_LEASES, {"metadata": {"name": name}, "spec": lease}) is None:
@@ -122,7 +122,11 @@ class Kubelet:
                     **self._status(settings, ready=is_networked),
                     "volumesInUse": reported,
                 }
-                if _differs((await client.get(self._node))["status"], status):
+                live = (await client.get(self._node))["status"]
+                if any(each["type"] == "ExternalIP" for each in live.get("addresses", ())):
+                    # A cloud controller has written them.
+                    del status["addresses"]
+                if _differs(live, status):
                     await client.patch(f"{self._node}/status", {"status": status})
                 pause = _HEARTBEAT_SECONDS
             except KubernetesError as error:
@@ -130,8 +134,11 @@ class Kubelet:
                 pause = 1
             for _ in range(pause * 2):
                 await asyncio.sleep(0.5)
-                if sorted(in_use) != reported or (self._has_cni_config and not is_networked):
+                if sorted(in_use) != reported or self._is_networked(settings) != is_networked:
                     break
+
+    def _is_networked(self, settings: Settings) -> bool:
+        return (settings.has_network_plugin or self._has_cni_config) and self._host.has_pod_network()
 
     def _status(self, settings: Settings, *, ready: bool) -> Json:
         hardware = self._host.hardware
@@ -144,7 +151,7 @@ class Kubelet:
             "lastHeartbeatTime": now(),
             "lastTransitionTime": now(),
         }
-        addresses = {"InternalIP": hardware.address, "Hostname": self._host.name}
+        addresses = {"InternalIP": self._host.node_ip, "Hostname": self._host.name}
         return {
             "capacity": capacity,
             "allocatable": capacity,

@@ -7,7 +7,7 @@ import asyncio
 import re
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
@@ -39,18 +39,18 @@ class ContainerLog:
 Logs = Mapping[str, ContainerLog]
 
 
-async def serve(socket_name: str, kubelets: Mapping[str, Logs]) -> NoReturn:
-    """Serves container logs to the API servers. `kubelets` has each running node's logs, by address."""
+async def serve(socket_name: str, logs_at: Callable[[str], Logs | None]) -> NoReturn:
+    """Serves container logs to the API servers. `logs_at` finds a running node's logs by its node IP."""
     tls = server_context(KeyPair.new_authority("kubelet").issue("kubelet"))
 
     async def handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
             asked = re.match(r"CONNECT (\S+):10250 ", (await reader.readuntil(b"\r\n\r\n")).decode())
-            if asked and asked[1] in kubelets:
+            if asked and (logs := logs_at(asked[1])) is not None:
                 writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
                 await writer.start_tls(tls)
                 request = (await reader.readuntil(b"\r\n\r\n")).decode()
-                writer.write(_answer(kubelets.get(asked[1], {}), URL(request.split()[1])))
+                writer.write(_answer(logs, URL(request.split()[1])))
                 await writer.drain()
         writer.close()
 

@@ -1,6 +1,7 @@
 """One pod on a kubelet: its volumes, then its containers, which restart with a back-off."""
 
 import asyncio
+import base64
 import re
 import time
 from typing import NoReturn
@@ -55,6 +56,7 @@ class Pod:
         async with background.running(self._report()):
             await retry_until_done(self._set_up_volumes, self._log)
             await retry_until_done(self._set_up_network, self._log)
+            await retry_until_done(self._read_secrets, self._log)
             async with background.running(*map(self._keep_running, self._shared.pod["spec"]["containers"])):
                 await background.forever()
 
@@ -65,6 +67,19 @@ class Pod:
                 shared.volumes[source["name"]] = await volumes.set_up(
                     self._client, shared.host, shared.pod, source
                 )
+        return True
+
+    async def _read_secrets(self) -> bool:
+        """Reads what the containers' variables take from Secrets."""
+        pod = self._shared.pod
+        for variable in (each for spec in pod["spec"]["containers"] for each in spec.get("env", ())):
+            if source := variable.get("valueFrom", {}).get("secretKeyRef"):
+                path = f"{CORE}/namespaces/{pod['metadata']['namespace']}/secrets/{source['name']}"
+                data = (await self._client.find(path) or {}).get("data", {})
+                if source["key"] not in data and not source.get("optional"):
+                    raise KubernetesError(f"couldn't find key {source['key']} in Secret {source['name']}")
+                value = base64.b64decode(data.get(source["key"], "")).decode(errors="replace")
+                self._shared.secrets[source["name"], source["key"]] = value
         return True
 
     async def _set_up_network(self) -> bool:
@@ -156,7 +171,7 @@ class Pod:
             if all(each["started"] or "lastState" in each for each in statuses)
             else "Pending",
             "startTime": self._started,
-            "hostIP": self._shared.host.hardware.address,
+            "hostIP": self._shared.host.node_ip,
             "containerStatuses": statuses,
             "conditions": [
                 {"type": k, "status": str(on), "lastTransitionTime": now()} for k, on in holds.items()

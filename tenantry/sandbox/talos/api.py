@@ -17,7 +17,7 @@ from grpclib.server import Server, Stream
 from tenantry.sandbox import background
 from tenantry.sandbox.certificates import KeyPair, server_context
 from tenantry.sandbox.kubernetes.client import now
-from tenantry.sandbox.talos import resources, services
+from tenantry.sandbox.talos import peers, resources, services
 from tenantry.sandbox.talos.config import MachineConfig
 from tenantry.sandbox.talos.etcd import Etcd, EtcdError
 from tenantry.sandbox.talos.machine import Machine
@@ -69,13 +69,18 @@ class _Api:
     def _authorize(self, stream: Stream[Any, Any]) -> None:
         pass
 
+    def _targets(self, stream: Stream[Any, Any]) -> dict[str, "_Api"]:
+        """Returns the APIs that are to answer a call, by the address that the caller knows each by."""
+        return {self._machine.address: self}
+
     async def _list(self, stream: Stream[Any, Any]) -> None:
         request = await stream.recv_message()
         self._check_caller(stream)
-        for resource in (
-            resources.listed(self._machine, request.type) if request and self._machine.is_configured else ()
-        ):
-            await stream.send_message(resource)
+        for machine in (target._machine for target in self._targets(stream).values()):
+            for resource in (
+                resources.listed(machine, request.type) if request and machine.is_configured else ()
+            ):
+                await stream.send_message(resource)
 
     def _check_caller(self, stream: Stream[Any, Any]) -> None:
         caller = (stream.peer.addr() or ("",))[0]
@@ -86,24 +91,30 @@ class _Api:
     async def _handle(self, method: str, stream: Stream[Any, Any]) -> None:
         request = [each async for each in stream] if method == "EtcdRecover" else await stream.recv_message()
         self._check_caller(stream)
+        items: list[Reply] = [
+            {"metadata": {"hostname": address}, **await target._answer(method, request)}
+            for address, target in self._targets(stream).items()
+        ]
+        if reply := MESSAGES.get(f"{method}Reply"):
+            await stream.send_message(reply(messages=items))
+            return
+        for item in items:
+            for first in range(0, len(item["bytes"]), _CHUNK_BYTES):
+                await stream.send_message(
+                    MESSAGES["Data"](**item | {"bytes": item["bytes"][first : first + _CHUNK_BYTES]})
+                )
+
+    async def _answer(self, method: str, request: Any) -> Reply:
         serve = getattr(self, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", method).lower(), None)
         if serve is None:
             raise GRPCError(Status.UNIMPLEMENTED, "API is not implemented in maintenance mode")
         try:
             result = serve(request)
-            fields = await result if inspect.isawaitable(result) else result
+            return (await result if inspect.isawaitable(result) else result) or {}
         except EtcdError as error:
             raise GRPCError(
                 Status.NOT_FOUND if "not found" in str(error) else Status.UNKNOWN, str(error)
             ) from None
-        item: Reply = {"metadata": {"hostname": self._machine.address}, **(fields or {})}
-        reply = MESSAGES.get(f"{method}Reply")
-        if reply:
-            await stream.send_message(reply(messages=[item]))
-        for first in () if reply else range(0, len(item["bytes"]), _CHUNK_BYTES):
-            await stream.send_message(
-                MESSAGES["Data"](**item | {"bytes": item["bytes"][first : first + _CHUNK_BYTES]})
-            )
 
     async def _valid_config(self, request: Any) -> MachineConfig:
         config = MachineConfig(request.data.decode(errors="replace"))
@@ -148,35 +159,54 @@ class Configured(_Api):
             return [machine.config.at(f"machine.{key}") for key in ("certSANs", "ca", "acceptedCAs")]
 
         made_from, certificates = inputs(), await self._certificates()
-        while True:
-            async with background.running(self._serve(*certificates)):
-                await machine.change_of(inputs, made_from)
-                await asyncio.sleep(_RENEWAL_SECONDS)
-                made_from, certificates = inputs(), await self._certificates()
+        machine.network.apis[machine.address] = self
+        try:
+            while True:
+                async with background.running(self._serve(*certificates)):
+                    await machine.change_of(inputs, made_from)
+                    await asyncio.sleep(_RENEWAL_SECONDS)
+                    made_from, certificates = inputs(), await self._certificates()
+        finally:
+            machine.network.apis.pop(machine.address, None)
 
     async def _certificates(self) -> tuple[KeyPair, str]:
         """Returns its own certificate, and the CAs that it accepts. A worker gets both from trustd."""
         machine = self._machine
         signer = machine.config if machine.config.is_control_plane else await self._trustd()
-        names = [machine.address, machine.hostname, *machine.config.at("machine.certSANs", ())]
+        names = [*machine.addresses, machine.hostname, *machine.config.at("machine.certSANs", ())]
         return signer.pair("machine.ca").issue(machine.hostname, hosts=names), accepted(signer, "machine")
 
     async def _trustd(self) -> MachineConfig:
-        """Waits for a control-plane node at the endpoint whose CA the worker accepts."""
+        """Waits for a control-plane node, at the endpoint or behind it, whose CA the worker accepts."""
         machine = self._machine
         while True:
-            signer = machine.network.trustd.get((machine.config.endpoint, machine.config.at("machine.token")))
-            if signer and signer.config.pem("machine.ca.crt") in accepted(machine.config, "machine"):
-                return signer.config
+            holder = machine.network.trustd.get((machine.config.endpoint, machine.config.at("machine.token")))
+            for signer in [holder] if holder else peers.signers_for(machine):
+                if signer.config.pem("machine.ca.crt") in accepted(machine.config, "machine"):
+                    return signer.config
             await asyncio.sleep(0.3)
 
     def _authorize(self, stream: Stream[Any, Any]) -> None:
         subject = [pair for part in (stream.peer.cert() or {})["subject"] for pair in part]
         if ("organizationName", "os:admin") not in subject:
             raise GRPCError(Status.PERMISSION_DENIED, "not authorized")
-        targets = [value for key, value in (stream.metadata or {}).items() if key in ("node", "nodes")]
-        if any(target != self._machine.address for target in targets):
-            raise GRPCError(Status.PERMISSION_DENIED, "no request forwarding; set --endpoints to the node")
+
+    def _targets(self, stream: Stream[Any, Any]) -> dict[str, _Api]:
+        named = [str(value) for key, value in (stream.metadata or {}).items() if key in ("node", "nodes")]
+        return {address: self._api_at(address) for address in named or [self._machine.address]}
+
+    def _api_at(self, address: str) -> _Api:
+        """Only a control-plane node forwards, and only to a node of its cluster that it reaches."""
+        machine = self._machine
+        if address in machine.addresses:
+            return self
+        if not machine.config.is_control_plane:
+            raise GRPCError(Status.PERMISSION_DENIED, "no request forwarding")
+        peer = peers.at(machine, address, _PORT)
+        api: _Api | None = machine.network.apis.get(peer.address) if peer else None
+        if api is None:
+            raise GRPCError(Status.UNAVAILABLE, f"connection error: dial tcp {address}:{_PORT}: i/o timeout")
+        return api
 
     @property
     def _etcd(self) -> Etcd:
@@ -296,8 +326,8 @@ class Configured(_Api):
                 {
                     "id": int(member["ID"]),
                     "hostname": member.get("name", ""),
-                    "peer_urls": member["peerURLs"],
-                    "client_urls": member.get("clientURLs", []),
+                    "peer_urls": self._etcd.as_advertised(member["peerURLs"]),
+                    "client_urls": self._etcd.as_advertised(member.get("clientURLs", [])),
                     "is_learner": member.get("isLearner", False),
                 }
                 for member in await self._etcd.members()

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from tenantry.sandbox import background, loopback
+from tenantry.sandbox import background, loopback, relay
 from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, retry_until_done
 from tenantry.sandbox.talos import manifests, resources, servers
 from tenantry.sandbox.talos.etcd import Etcd
@@ -169,18 +169,8 @@ async def _hold(machine: Machine, address: str) -> NoReturn:
 
 
 async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, address: str) -> None:
-    async def copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-        try:
-            with suppress(OSError):
-                while data := await source.read(2**16):
-                    sink.write(data)
-                    await sink.drain()
-        finally:
-            sink.close()
-
     try:
         with suppress(OSError):
-            far_reader, far_writer = await asyncio.open_connection(address, servers.API_PORT)
-            await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
+            await relay.join((reader, writer), await asyncio.open_connection(address, servers.API_PORT))
     finally:
         writer.close()

@@ -12,9 +12,11 @@ from yarl import URL
 
 from tenantry.sandbox import background
 from tenantry.sandbox.certificates import client_context
+from tenantry.sandbox.talos import peers
 from tenantry.sandbox.talos.machine import Machine
 
 _JOIN_SECONDS = 30 * 60
+_PEER_PORT = 2380
 
 
 class EtcdError(Exception):
@@ -27,7 +29,7 @@ class Etcd:
         self.uploaded = b""
         self._machine = machine
         self._data = machine.ephemeral / "etcd"
-        self._peer_url = f"https://{machine.address}:2380"
+        self._peer_url = f"https://{machine.address}:{_PEER_PORT}"
         self._left = asyncio.Event()
         self._authority = machine.config.pair("cluster.etcd.ca")
         # On loopback, every connection comes from 127.0.0.1, and etcd checks that against the certificate.
@@ -78,6 +80,8 @@ class Etcd:
 
     async def run(self) -> NoReturn:
         machine = self._machine
+        await background.until(lambda: machine.etcd_address)
+        machine.network.advertised[machine.cluster][machine.address] = str(machine.etcd_address)
         flags = await self._prepare()
         self.state = "Running"
         machine.network.etcd_members[machine.cluster].add(machine.address)
@@ -101,6 +105,11 @@ class Etcd:
 
     async def members(self, address: str | None = None) -> list[dict[str, Any]]:
         return list((await self._call("cluster/member/list", {}, address))["members"])
+
+    def as_advertised(self, urls: list[str]) -> list[str]:
+        """Returns a member's URLs with the address that its config chose, which may not be bound."""
+        advertised = self._machine.network.advertised[self._machine.cluster]
+        return [str(url.with_host(advertised.get(str(url.host), str(url.host)))) for url in map(URL, urls)]
 
     async def remove(self, member: int) -> None:
         await self._call("cluster/member/remove", {"ID": str(member)})
@@ -127,8 +136,8 @@ class Etcd:
             if time.monotonic() > gives_up:
                 self.state = "Failed"
             elif members := await self._join():
-                peers = ",".join(f"{each.get('name', hostname)}={each['peerURLs'][0]}" for each in members)
-                return ["--initial-cluster-state=existing", f"--initial-cluster={peers}"]
+                named = ",".join(f"{each.get('name', hostname)}={each['peerURLs'][0]}" for each in members)
+                return ["--initial-cluster-state=existing", f"--initial-cluster={named}"]
             await asyncio.sleep(0.3)
         return [f"--initial-cluster={hostname}={self._peer_url}"]
 
@@ -161,7 +170,13 @@ class Etcd:
                 await asyncio.sleep(0.5)
 
     def _peers(self) -> list[str]:
-        return sorted(self._machine.network.etcd_members[self._machine.cluster] - {self._machine.address})
+        machine = self._machine
+        advertised = machine.network.advertised[machine.cluster]
+        return [
+            address
+            for address in sorted(machine.network.etcd_members[machine.cluster] - {machine.address})
+            if not machine.is_in_a_cloud or peers.at(machine, advertised[address], _PEER_PORT)
+        ]
 
     def _command(self) -> list[str]:
         machine, folder = self._machine, self._machine.ephemeral / "pki"

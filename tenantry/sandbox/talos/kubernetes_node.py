@@ -12,7 +12,7 @@ from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesErr
 from tenantry.sandbox.kubernetes.containers import Container, ExitError
 from tenantry.sandbox.kubernetes.host import Host
 from tenantry.sandbox.kubernetes.kubelet import Kubelet, Settings
-from tenantry.sandbox.talos import servers
+from tenantry.sandbox.talos import peers, servers
 from tenantry.sandbox.talos.machine import Machine
 from tenantry.sandbox.talos.trust import accepted
 from tenantry.sandbox.workloads import PROGRAMS
@@ -21,6 +21,8 @@ _ROLE = "node-role.kubernetes.io/control-plane"
 
 
 async def run(machine: Machine) -> NoReturn:
+    await background.until(lambda: machine.node_ip)
+
     async def network_policies(namespace: str) -> list[Json]:
         for login in list(machine.network.api_servers[machine.cluster].values()):
             async with Client(login) as client:
@@ -33,17 +35,26 @@ async def run(machine: Machine) -> NoReturn:
                 return list(found["items"])
         raise ConnectionError("the pod network is not ready")
 
-    host = Host(machine.hostname, machine.hardware, machine.boot_id, machine.logs, network_policies)
+    host = Host(
+        machine.hostname,
+        machine.hardware,
+        machine.boot_id,
+        machine.logs,
+        network_policies,
+        node_ip=machine.node_ip or "",
+        has_pod_network=partial(peers.has_pod_network, machine),
+    )
     host.has_flannel = machine.config.at("cluster.network.cni.name", "flannel") == "flannel"
     machine.host = host
     mirrors = {
         name: partial(_follow, machine, name) for name in ("kube-controller-manager", "kube-scheduler")
     }
     kubelet = Kubelet(host, {**PROGRAMS, **mirrors})
-    machine.network.kubelets[machine.address] = host.container_logs
+    machine.network.kubelets[machine.address] = host
     try:
         endpoint = str(URL(machine.config.endpoint).host)
         await background.until(lambda: machine.hardware.reaches(endpoint, servers.API_PORT))
+        await background.until(lambda: not machine.network.cannot_register(machine.address))
         async with background.running(
             machine.restart_on_change(
                 lambda: (_settings(machine), machine.kubelet_restarts),

@@ -4,11 +4,12 @@ import asyncio
 import re
 import time
 import uuid
-from collections import defaultdict
-from collections.abc import Callable
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from yarl import URL
 
@@ -22,6 +23,8 @@ from tenantry.sandbox.talos.config import MachineConfig
 
 # Stands for any server that a config names but gives no address of. It is never dialled.
 _SOMEWHERE_PUBLIC = "203.0.113.1"
+# The platforms whose machines have a public address, and perhaps a private one.
+_CLOUDS = ("hcloud",)
 
 
 @dataclass
@@ -30,18 +33,30 @@ class Network:
 
     # How much longer a stage takes.
     delay_of: Callable[[str], float] = lambda _: 0
+    # Whether a fault keeps the kubelet at this address from its cluster.
+    cannot_register: Callable[[str], bool] = lambda _: False
     etcd_members: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     api_servers: dict[str, dict[str, Login]] = field(default_factory=lambda: defaultdict(dict))
     leaders: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     # The node that signs for a worker, by the endpoint that the worker asks at and the token that it shows.
     trustd: dict[tuple[str, str], "Machine"] = field(default_factory=dict)
-    kubelets: dict[str, Logs] = field(default_factory=dict)
+    # The machines that are configured and on the network, the Talos API of each, and those with a kubelet.
+    members: dict[str, "Machine"] = field(default_factory=dict)
+    apis: dict[str, Any] = field(default_factory=dict)
+    kubelets: dict[str, Host] = field(default_factory=dict)
+    # The address that each etcd member gave when it joined, by the one that it really listens on.
+    advertised: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     # Those that the Image Factory has.
     schematics: set[str] = field(default_factory=set)
     # The extensions in each of them that has any.
     extensions: dict[str, list[str]] = field(default_factory=dict)
     # The abstract socket to which API servers send their outgoing connections.
     proxy: str = field(default_factory=lambda: f"tenantry-sandbox-{uuid.uuid4()}")
+
+    def logs_at(self, node_ip: str) -> Logs | None:
+        """Tenants of a cloud have the same private addresses, so several nodes may answer."""
+        found = [host.container_logs for host in self.kubelets.values() if host.node_ip == node_ip]
+        return ChainMap(*found) if found else None
 
 
 @dataclass
@@ -58,6 +73,10 @@ class Machine:
     network: Network
     # What is plugged in at this moment. A static machine lists nothing.
     devices: Callable[[], Devices] = Devices
+    # What a cloud hands it at every boot.
+    user_data: str = ""
+    # Tells its hypervisor that it has switched itself off.
+    halt: Callable[[], None] = lambda: None
     boot_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     booted_at: float = 0
     # Whether every service has come up in this boot. Until then, an upgrade is on trial.
@@ -79,8 +98,34 @@ class Machine:
         return self.hardware.address
 
     @property
+    def is_in_a_cloud(self) -> bool:
+        return self.platform in _CLOUDS
+
+    @property
+    def private_address(self) -> str:
+        """Returns the address of a cloud server's second link, or "". Any link document switches DHCP off."""
+        address, config = self.hardware.private_address(), self.config
+        links, leases = config.of_kind("LinkConfig"), config.of_kind("DHCPv4Config")
+        given = [each["address"] for link in links for each in link.get("addresses", ())]
+        is_leased = not (links or leases) or any(each["name"] == "eth1" for each in leases)
+        return address if is_leased or any(each.partition("/")[0] == address for each in given) else ""
+
+    @property
+    def addresses(self) -> list[str]:
+        return list(filter(None, [self.address, self.private_address]))
+
+    @property
+    def node_ip(self) -> str | None:
+        """Returns the kubelet's address, or None while its config allows none that the machine has."""
+        return self._first_in(self.config.at("machine.kubelet.nodeIP.validSubnets", ()), self.addresses[::-1])
+
+    @property
+    def etcd_address(self) -> str | None:
+        return self._first_in(self.config.at("cluster.etcd.advertisedSubnets", ()), self.addresses)
+
+    @property
     def link(self) -> str:
-        return "eth0" if self.platform == "nocloud" else "enp1s0"
+        return "enp1s0" if self.platform == "metal" else "eth0"
 
     @property
     def ephemeral(self) -> Path:
@@ -134,7 +179,7 @@ class Machine:
         ]
         if own:
             return any(address.partition("/")[0] == self.address for address in own)
-        return self.platform == "nocloud" or not links
+        return self.platform != "metal" or not links
 
     @property
     def blocked_on(self) -> str | None:
@@ -221,6 +266,17 @@ class Machine:
     async def change_of(self, inputs: Callable[[], object], before: object) -> None:
         while inputs() == before:
             await self._reconfigured.wait()
+
+    def _first_in(self, subnets: Sequence[str], addresses: Sequence[str]) -> str | None:
+        """Applies Talos's filter, in which a later entry overrides an earlier one and `!` excludes."""
+
+        def passes(address: str) -> bool:
+            matching = [
+                each for each in subnets if ip_address(address) in ip_network(each.lstrip("!"), False)
+            ]
+            return not matching[-1].startswith("!") if matching else not subnets
+
+        return next(filter(passes, addresses), None) if self.is_in_a_cloud else self.address
 
     def _render_static_pods(self) -> None:
         """Stops at a server that has a denied flag, so it and those after it keep what they had."""

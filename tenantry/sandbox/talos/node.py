@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from tenantry.sandbox import background
-from tenantry.sandbox.talos import api, control_plane, kubernetes_node, services
+from tenantry.sandbox.talos import api, control_plane, kubernetes_node, services, user_data
+from tenantry.sandbox.talos.config import MachineConfig
 from tenantry.sandbox.talos.etcd import Etcd
 from tenantry.sandbox.talos.machine import Machine
 
@@ -26,9 +27,10 @@ async def run(machine: Machine) -> NoReturn:
     reboot, goes_straight_on = True, False
     while reboot:
         await asyncio.sleep(0 if goes_straight_on else machine.network.delay_of("boot"))
+        await _take_user_data(machine)
         service = _configured(machine, restart) if machine.boot() else api.Maintenance(machine, restart).run()
         # A disk image is installed already, so its first config takes no second boot.
-        goes_straight_on = machine.platform == "nocloud" and not machine.is_configured
+        goes_straight_on = machine.platform != "metal" and not machine.is_configured
         async with background.running(service):
             wipe, reboot = await restarts.get()
             await asyncio.sleep(_GRACE_SECONDS)
@@ -37,14 +39,35 @@ async def run(machine: Machine) -> NoReturn:
         if "EPHEMERAL" in wipe:
             shutil.rmtree(machine.ephemeral, ignore_errors=True)
         await asyncio.sleep(_REBOOT_SECONDS)
+    machine.halt()
     await background.forever()
+
+
+async def _take_user_data(machine: Machine) -> None:
+    """Stores the config in the user data if STATE has none. With a bad one, the node never answers."""
+    if not machine.user_data or (machine.disk / "config.yaml").exists():
+        return
+    try:
+        config = MachineConfig(user_data.decode(machine.user_data))
+        if problem := await config.validation_error(machine.talos, machine.platform):
+            raise ValueError(problem)
+    except ValueError as error:
+        background.log.warning(
+            "%s cannot load the config in its user data: %s", machine.given_hostname, error
+        )
+        await background.forever()
+    machine.store(config)
 
 
 async def _configured(machine: Machine, restart: api.Restart) -> NoReturn:
     async def online() -> None:
         if machine.is_on_the_network:
-            async with background.running(*_services(machine, restart)):
-                await background.forever()
+            machine.network.members[machine.address] = machine
+            try:
+                async with background.running(*_services(machine, restart)):
+                    await background.forever()
+            finally:
+                machine.network.members.pop(machine.address, None)
 
     await machine.restart_on_change(lambda: machine.is_on_the_network, online)
 
@@ -78,7 +101,9 @@ async def _once_connected(machine: Machine, etcd: Etcd | None) -> NoReturn:
 
 
 def _kubernetes(machine: Machine, etcd: Etcd | None) -> Iterator[background.Work]:
-    yield machine.restart_on_change(lambda: machine.hostname, lambda: kubernetes_node.run(machine))
+    yield machine.restart_on_change(
+        lambda: (machine.hostname, machine.node_ip), lambda: kubernetes_node.run(machine)
+    )
     if etcd:
         yield etcd.run()
         yield control_plane.run(machine, etcd)

@@ -24,7 +24,7 @@ def admin_login(machine: Machine, server: str | None = None) -> Login:
 def api_server(machine: Machine) -> list[str]:
     config, folder = machine.config, machine.ephemeral / "pki"
     names = [
-        machine.address,
+        *machine.addresses,
         machine.hostname,
         str(URL(config.endpoint).host),
         *config.at("cluster.apiServer.certSANs", ()),
@@ -63,7 +63,7 @@ def api_server(machine: Machine) -> list[str]:
         "service-cluster-ip-range": ",".join(config.at("cluster.network.serviceSubnets")),
         # A tenant's webhooks and aggregated APIs must not make a real server dial out of loopback.
         "egress-selector-config-file": _file(machine, "egress.json", json.dumps(_egress(machine))),
-        "kubelet-preferred-address-types": "InternalIP",
+        "kubelet-preferred-address-types": "InternalIP,ExternalIP",
     }
     return _command(machine, "kube-apiserver", "apiServer", flags)
 

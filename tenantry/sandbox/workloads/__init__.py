@@ -8,7 +8,7 @@ PROGRAMS: Programs = {
     "proxmox-cloud-controller-manager": ccm.main,
     "proxmox-csi-controller": csi_controller.main,
     "proxmox-csi-node": csi_node.main,
-    "csi-node-driver-registrar": csi_node.registrar,
+    "csi-node-driver-registrar": csi_sidecars.registrar,
     "csi-provisioner": csi_sidecars.provisioner,
     "csi-attacher": csi_sidecars.attacher,
     "csi-resizer": csi_sidecars.resizer,

@@ -4,12 +4,11 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 from tenantry.sandbox import background
 from tenantry.sandbox.kubernetes.client import CORE, STORAGE, Client, Json, KubernetesError, now, reconcile
-from tenantry.sandbox.kubernetes.containers import Container
-from tenantry.sandbox.sites.proxmox.controllers.csi_controller import DRIVER, Controller
-from tenantry.sandbox.sites.proxmox.controllers.proxmox_client import ProxmoxError
+from tenantry.sandbox.kubernetes.containers import Container, ExitError
 from tenantry.sandbox.workloads import process
 
 _FLAGS = {
@@ -22,9 +21,24 @@ _FLAGS = {
 _CLAIMS = f"{CORE}/persistentvolumeclaims"
 _VOLUMES = f"{CORE}/persistentvolumes"
 _ATTACHMENTS = f"{STORAGE}/volumeattachments"
-_SLUG = DRIVER.replace(".", "-")
-_FINALIZER = f"external-attacher/{_SLUG}"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+
+
+class Controller(Protocol):
+    """The calls that a driver's controller serves on its socket. Each may raise SiteError."""
+
+    name: str
+
+    async def create(self, name: str, size: int, parameters: Json, topology: Json) -> tuple[str, int, Json]:
+        """Returns the handle, the real size, and where the volume can be reached from."""
+
+    async def delete(self, handle: str, /) -> None: ...
+
+    async def publish(self, handle: str, node_id: str, /) -> Json: ...
+
+    async def unpublish(self, handle: str, node_id: str, /) -> None: ...
+
+    async def expand(self, handle: str, size: int, /) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -32,12 +46,13 @@ class _Sidecar:
     container: Container
     client: Client
     flags: Mapping[str, str]
+    driver_name: str
 
     @property
     def driver(self) -> Controller:
         found: Controller | None = self.container.connect(self.flags["csi-address"])
         if found is None:
-            raise ProxmoxError("lost the connection to the CSI driver")
+            raise process.SiteError("lost the connection to the CSI driver")
         return found
 
 
@@ -45,19 +60,28 @@ _Handler = Callable[[_Sidecar, Json], Awaitable[None]]
 
 
 async def provisioner(container: Container) -> None:
-    await _run(container, {"default-fstype": ""}, _SLUG, {_CLAIMS: _provision, _VOLUMES: _reclaim})
+    flags = {"default-fstype": "", "extra-create-metadata": "false"}
+    await _run(container, flags, "", {_CLAIMS: _provision, _VOLUMES: _reclaim})
 
 
 async def attacher(container: Container) -> None:
-    await _run(
-        container, {"default-fstype": ""}, f"external-attacher-leader-{_SLUG}", {_ATTACHMENTS: _attach}
-    )
+    await _run(container, {"default-fstype": ""}, "external-attacher-leader-", {_ATTACHMENTS: _attach})
 
 
 async def resizer(container: Container) -> None:
-    await _run(
-        container, {"handle-volume-inuse-error": "true"}, f"external-resizer-{_SLUG}", {_CLAIMS: _resize}
-    )
+    await _run(container, {"handle-volume-inuse-error": "true"}, "external-resizer-", {_CLAIMS: _resize})
+
+
+async def registrar(container: Container) -> None:
+    defaults = {"csi-address": "/run/csi/socket", "kubelet-registration-path": ""}
+    flags = process.flags(container, {**defaults, "plugin-registration-path": "/registration"})
+    if not flags["kubelet-registration-path"]:
+        raise ExitError("kubelet-registration-path is a required parameter")
+    await background.until(lambda: container.connect(flags["csi-address"]))
+    driver = container.connect(flags["csi-address"]).name
+    socket = f"{flags['plugin-registration-path']}/{driver}-reg.sock"
+    with container.listening(socket, flags["kubelet-registration-path"]):
+        await background.forever()
 
 
 async def liveness(container: Container) -> None:
@@ -68,15 +92,15 @@ async def liveness(container: Container) -> None:
 
 
 async def _run(
-    container: Container, own_flags: Mapping[str, str], lease: str, handlers: Mapping[str, _Handler]
+    container: Container, own_flags: Mapping[str, str], lease_prefix: str, handlers: Mapping[str, _Handler]
 ) -> None:
     flags, retries = process.flags(container, {**_FLAGS, **own_flags}), process.BackOff()
 
     async def handle_each(handler: _Handler, objects: list[Json]) -> None:
         for each in (each for each in objects if retries.is_due(each["metadata"]["uid"])):
             try:
-                await handler(_Sidecar(container, client, flags), each)
-            except (ProxmoxError, KubernetesError) as error:
+                await handler(_Sidecar(container, client, flags, name), each)
+            except (process.SiteError, KubernetesError) as error:
                 container.log(f"error syncing {each['metadata']['name']}: {error}")
                 retries.failed(each["metadata"]["uid"])
 
@@ -91,11 +115,12 @@ async def _run(
         container, container.environment.get("KUBECONFIG") or flags["kubeconfig"]
     ) as client:
         await background.until(lambda: container.connect(flags["csi-address"]))
+        name = container.connect(flags["csi-address"]).name
         if flags["leader-election"] == "true":
             namespace = flags["leader-election-namespace"] or container.environment.get(
                 "POD_NAMESPACE", "default"
             )
-            await process.lead(client, namespace, lease, work, container.log)
+            await process.lead(client, namespace, lease_prefix + _slug(name), work, container.log)
         await work()
 
 
@@ -103,13 +128,16 @@ async def _provision(sidecar: _Sidecar, claim: Json) -> None:
     client, metadata, spec = sidecar.client, claim["metadata"], claim["spec"]
     annotations, name = metadata.get("annotations", {}), f"pvc-{metadata['uid']}"
     node = annotations.get("volume.kubernetes.io/selected-node")
-    is_ours = annotations.get("volume.kubernetes.io/storage-provisioner") == DRIVER
+    is_ours = annotations.get("volume.kubernetes.io/storage-provisioner") == sidecar.driver_name
     if not (is_ours and node) or spec.get("volumeName") or await client.find(f"{_VOLUMES}/{name}"):
         return
     kind = await client.get(f"{STORAGE}/storageclasses/{spec['storageClassName']}")
     labels = (await client.get(f"{CORE}/nodes/{node}"))["metadata"]["labels"]
-    topology = {key: labels.get(key) for key in (await _registration(client, node))["topologyKeys"]}
+    topology = {key: labels.get(key) for key in (await _registration(sidecar, node))["topologyKeys"]}
     parameters = kind.get("parameters", {})
+    if sidecar.flags["extra-create-metadata"] == "true":
+        names = {"pvc/name": metadata["name"], "pvc/namespace": metadata["namespace"], "pv/name": name}
+        parameters |= {f"csi.storage.k8s.io/{key}": value for key, value in names.items()}
     handle, size, reach = await sidecar.driver.create(name, _requested(claim), parameters, topology)
     terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": [reach[key]]} for key in reach]}]
     file_system = parameters.get("csi.storage.k8s.io/fstype", sidecar.flags["default-fstype"])
@@ -119,18 +147,19 @@ async def _provision(sidecar: _Sidecar, claim: Json) -> None:
         "storageClassName": spec["storageClassName"],
         "persistentVolumeReclaimPolicy": kind["reclaimPolicy"],
         "claimRef": {key: metadata[key] for key in ("namespace", "name", "uid")},
-        "csi": {"driver": DRIVER, "volumeHandle": handle, "fsType": file_system},
+        "csi": {"driver": sidecar.driver_name, "volumeHandle": handle, "fsType": file_system},
         "nodeAffinity": {"required": {"nodeSelectorTerms": terms}},
     }
     await client.create(
-        _VOLUMES, {"metadata": {"name": name, "annotations": {_PROVISIONED_BY: DRIVER}}, "spec": volume}
+        _VOLUMES,
+        {"metadata": {"name": name, "annotations": {_PROVISIONED_BY: sidecar.driver_name}}, "spec": volume},
     )
 
 
 async def _reclaim(sidecar: _Sidecar, volume: Json) -> None:
     name, spec = volume["metadata"]["name"], volume["spec"]
     is_due = (volume["status"].get("phase"), spec["persistentVolumeReclaimPolicy"]) == ("Released", "Delete")
-    if not is_due or volume["metadata"].get("annotations", {}).get(_PROVISIONED_BY) != DRIVER:
+    if not is_due or volume["metadata"].get("annotations", {}).get(_PROVISIONED_BY) != sidecar.driver_name:
         return
     attachments = (await sidecar.client.get(_ATTACHMENTS))["items"]
     if not any(each["spec"]["source"].get("persistentVolumeName") == name for each in attachments):
@@ -141,7 +170,7 @@ async def _reclaim(sidecar: _Sidecar, volume: Json) -> None:
 async def _attach(sidecar: _Sidecar, attachment: Json) -> None:
     client, metadata, spec = sidecar.client, attachment["metadata"], attachment["spec"]
     path, leaving = f"{_ATTACHMENTS}/{metadata['name']}", "deletionTimestamp" in metadata
-    if spec["attacher"] != DRIVER or (attachment["status"]["attached"] and not leaving):
+    if spec["attacher"] != sidecar.driver_name or (attachment["status"]["attached"] and not leaving):
         return
     volume = await client.get(f"{_VOLUMES}/{spec['source']['persistentVolumeName']}")
     handle, remembered = volume["spec"]["csi"]["volumeHandle"], "csi.alpha.kubernetes.io/node-id"
@@ -151,11 +180,12 @@ async def _attach(sidecar: _Sidecar, attachment: Json) -> None:
         )
         await client.patch(path, {"metadata": {"finalizers": None}})
         return
-    node_id = (await _registration(client, spec["nodeName"]))["nodeID"]
-    await client.patch(path, {"metadata": {"finalizers": [_FINALIZER], "annotations": {remembered: node_id}}})
+    node_id = (await _registration(sidecar, spec["nodeName"]))["nodeID"]
+    finalizer = f"external-attacher/{_slug(sidecar.driver_name)}"
+    await client.patch(path, {"metadata": {"finalizers": [finalizer], "annotations": {remembered: node_id}}})
     try:
         context = await sidecar.driver.publish(handle, node_id)
-    except ProxmoxError as error:
+    except process.SiteError as error:
         await client.patch(
             f"{path}/status", {"status": {"attachError": {"message": str(error), "time": now()}}}
         )
@@ -179,12 +209,17 @@ async def _resize(sidecar: _Sidecar, claim: Json) -> None:
     await client.patch(f"{claims}/{metadata['name']}/status", {"status": grown})
 
 
-async def _registration(client: Client, node: str) -> Json:
+async def _registration(sidecar: _Sidecar, node: str) -> Json:
+    client = sidecar.client
     drivers: list[Json] = (await client.get(f"{STORAGE}/csinodes/{node}"))["spec"].get("drivers") or []
     for driver in drivers:
-        if driver["name"] == DRIVER:
+        if driver["name"] == sidecar.driver_name:
             return driver
-    raise KubernetesError(f"CSINode {node} does not contain driver {DRIVER}")
+    raise KubernetesError(f"CSINode {node} does not contain driver {sidecar.driver_name}")
+
+
+def _slug(driver: str) -> str:
+    return driver.replace(".", "-")
 
 
 def _requested(claim: Json) -> int:

@@ -19,6 +19,10 @@ _LEASE_SECONDS = 15
 _RENEW_SECONDS = 5
 
 
+class SiteError(Exception):
+    """A controller's call to its site failed, or the site lacks what the call was about."""
+
+
 def flags(container: Container, defaults: Mapping[str, str]) -> dict[str, str]:
     found, words = {"v": "0", **defaults}, iter(container.arguments)
     for word in words:

@@ -31,7 +31,7 @@ class Hypervisor:
         self._site = site
         self._subnet = subnet
         self._folder = folder
-        self.network = Network(site.faults.delay_of)
+        self.network = Network(site.faults.delay_of, site.faults.cannot_register)
         self._static: dict[str, Machine] = {}
         self._disks: dict[int, Path] = {}
         self._nodes: dict[object, asyncio.Task[None]] = {}
@@ -58,7 +58,7 @@ class Hypervisor:
             shutil.rmtree(machine.disk, ignore_errors=True)
 
     async def run(self) -> NoReturn:
-        proxy = background.start(logs.serve(self.network.proxy, self.network.kubelets))
+        proxy = background.start(logs.serve(self.network.proxy, self.network.logs_at))
         try:
             while True:
                 await self._sync()

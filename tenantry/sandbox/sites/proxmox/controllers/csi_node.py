@@ -1,4 +1,4 @@
-"""The Proxmox CSI node plugin, and the sidecar that tells the kubelet of it. Neither calls Proxmox."""
+"""The Proxmox CSI node plugin, which never calls Proxmox."""
 
 import re
 from dataclasses import dataclass
@@ -39,15 +39,4 @@ async def main(container: Container) -> None:
         container, f"{name}/{vmid[1]}" if vmid else str(name), {k: labels[k] for k in (REGION, ZONE)}
     )
     with container.listening(flags["csi-address"], plugin):
-        await background.forever()
-
-
-async def registrar(container: Container) -> None:
-    defaults = {"csi-address": "/run/csi/socket", "kubelet-registration-path": ""}
-    flags = process.flags(container, {**defaults, "plugin-registration-path": "/registration"})
-    if not flags["kubelet-registration-path"]:
-        raise ExitError("kubelet-registration-path is a required parameter")
-    await background.until(lambda: container.connect(flags["csi-address"]))
-    socket = f"{flags['plugin-registration-path']}/{DRIVER}-reg.sock"
-    with container.listening(socket, flags["kubelet-registration-path"]):
         await background.forever()

@@ -13,11 +13,12 @@ from yarl import URL
 from tenantry.sandbox.certificates import client_context
 from tenantry.sandbox.kubernetes.client import Json
 from tenantry.sandbox.kubernetes.containers import Container, ExitError
+from tenantry.sandbox.workloads.process import SiteError
 
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 
 
-class ProxmoxError(Exception):
+class ProxmoxError(SiteError):
     pass
 
 

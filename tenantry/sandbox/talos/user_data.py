@@ -1,0 +1,21 @@
+"""How Talos's hcloud platform finds a config in a server's user data."""
+
+import base64
+import binascii
+import gzip
+import zlib
+from contextlib import suppress
+
+_GZIP = b"\x1f\x8b\x08"
+
+
+def decode(user_data: str) -> str:
+    """Undoes base64 if the text is that, and then gzip. Raises ValueError if the archive is damaged."""
+    data = user_data.encode()
+    with suppress(binascii.Error):
+        # Go's decoder skips line ends, and nothing else.
+        data = base64.b64decode(data.translate(None, b"\r\n"), validate=True)
+    try:
+        return (gzip.decompress(data) if data.startswith(_GZIP) else data).decode(errors="replace")
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"error unzipping machine config: {error}") from None
