@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -32,11 +32,17 @@ _FLEET_TEMPLATE = Template("""\
 # The operator's file. `tenantry validate` checks it, and `tenantry doctor` checks the site.
 apiVersion: tenantry/v1
 $state
-# With a management cluster, tenants get the Proxmox CCM and CSI driver.
+# With a management cluster, tenants get the $title CCM and CSI driver.
 # management:
 #   kubeconfig: {env: MANAGEMENT_KUBECONFIG}
 sites:
   $site:
+${settings}defaults:
+  talos: 1.12.6
+  kubernetes: 1.34.3
+  dns: [$dns]
+""")
+_PROXMOX_SETTINGS = Template("""\
     kind: proxmox
     endpoint: $endpoint
     token: {env: PROXMOX_VE_API_TOKEN}
@@ -49,11 +55,22 @@ sites:
       # Keeps each tenant from its neighbours, the hosts and all private networks.
       isolate: true
       # managementTenant: hub    # if the management cluster is one of the tenants
-defaults:
-  talos: 1.12.6
-  kubernetes: 1.34.3
-  dns: [$dns]
 """)
+_HETZNER_SETTINGS = Template("""\
+    kind: hetzner
+    endpoint: $endpoint
+    # Each tenant has a project of its own. The token of acme's is in HCLOUD_TOKEN_ACME.
+    token: {env: "HCLOUD_TOKEN_{tenant}"}
+    # The first is where a pool goes unless it names another.
+    locations: [fsn1, nbg1, hel1]
+    network: $cidr
+    # adminNetworks: [198.51.100.0/24]    # who may reach the Talos API; the default is anywhere
+    # discovery: https://discovery.example.com    # for tenants with static machines or in several zones
+""")
+# A job gets only the secrets that it names, and each tenant has a token of its own.
+_HETZNER_SECRETS = Template("""\
+$indent# One such line for each tenant, with $token of its project.
+$indent# HCLOUD_TOKEN_ACME: $${{ secrets.$secret }}""")
 _OPTION_BY_FIELD = {
     "endpoint": "--endpoint",
     "network": "--cidr or --gateway",
@@ -66,6 +83,7 @@ _OPTION_BY_FIELD = {
 class FirstSite:
     """Holds the options of `init` that go into fleet.yaml."""
 
+    kind: str
     site: str
     endpoint: str
     ca_file: Path | None
@@ -73,6 +91,17 @@ class FirstSite:
     gateway: str | None
     dns: Sequence[str]
     backend: str | None
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    # The default of --endpoint.
+    endpoint: str
+    # Makes the site's lines in fleet.yaml.
+    settings: Callable[[FirstSite], str]
+    # What pip must install besides.
+    extra: str = ""
 
 
 def create_repository(
@@ -88,7 +117,7 @@ def create_repository(
         fleet / "fleet.yaml": _validated(_fleet_file(first_site)),
         fleet / "tenants" / ".gitkeep": "",
         **{
-            root / path: (_TEMPLATES / name).read_text()
+            root / path: _ci_file(name, first_site.kind)
             for forge in forges
             for path, name in CI_FILES[forge].items()
         },
@@ -121,18 +150,19 @@ def write_new_files(files: Mapping[Path, str]) -> list[Path]:
     return missing
 
 
-def own_requirement() -> str:
+def own_requirement(kind: str) -> str:
     """Returns a pip requirement for the source that this copy of Tenantry was installed from.
 
     By the name alone, pip might fetch a stranger's package.
     """
     installed = metadata.distribution("tenantry")
     origin = json.loads(installed.read_text("direct_url.json") or "null")
+    name = f"tenantry[{extra}]" if (extra := KINDS[kind].extra) else "tenantry"
     if origin is None:
-        return f"tenantry=={installed.version}"
+        return f"{name}=={installed.version}"
     if source := origin.get("vcs_info"):
-        return f"tenantry @ {source['vcs']}+{origin['url']}@{source['commit_id']}"
-    return f"tenantry @ {origin['url']}"
+        return f"{name} @ {source['vcs']}+{origin['url']}@{source['commit_id']}"
+    return f"{name} @ {origin['url']}"
 
 
 def _fleet_file(first_site: FirstSite) -> str:
@@ -141,6 +171,14 @@ def _fleet_file(first_site: FirstSite) -> str:
     return _FLEET_TEMPLATE.substitute(
         state=state if first_site.backend else f"# {state}",
         site=_yaml_scalar(first_site.site),
+        title=KINDS[first_site.kind].title,
+        settings=KINDS[first_site.kind].settings(first_site),
+        dns=", ".join(map(_yaml_scalar, first_site.dns or _TALOS_RESOLVERS)),
+    )
+
+
+def _proxmox_settings(first_site: FirstSite) -> str:
+    return _PROXMOX_SETTINGS.substitute(
         endpoint=_yaml_scalar(first_site.endpoint),
         ca=f"caFile: {_CA_FILE}"
         if first_site.ca_file
@@ -148,8 +186,36 @@ def _fleet_file(first_site: FirstSite) -> str:
         cidr=_yaml_scalar(first_site.cidr),
         layout=f"prefix: {_tenant_prefix(first_site.cidr)}, "
         + (f"gateway: {_yaml_scalar(first_site.gateway)}" if first_site.gateway else "vlanBase: 1000"),
-        dns=", ".join(map(_yaml_scalar, first_site.dns or _TALOS_RESOLVERS)),
     )
+
+
+def _hetzner_settings(first_site: FirstSite) -> str:
+    for option, value in (("--ca-file", first_site.ca_file), ("--gateway", first_site.gateway)):
+        if value:
+            raise InputError(f"{option} is for a Proxmox site. Leave it out, or leave out --kind.")
+    return _HETZNER_SETTINGS.substitute(
+        endpoint=_yaml_scalar(first_site.endpoint), cidr=_yaml_scalar(first_site.cidr)
+    )
+
+
+KINDS = {
+    "proxmox": Kind("Proxmox", "https://pve.example.com:8006", _proxmox_settings),
+    "hetzner": Kind("Hetzner", "https://api.hetzner.cloud/v1", _hetzner_settings, extra="hetzner"),
+}
+
+
+def _ci_file(name: str, kind: str) -> str:
+    """Returns a CI template, with the site's secrets in place of Proxmox's token."""
+
+    def hetzner_secrets(line: re.Match[str]) -> str:
+        if "PREVIEW" in line[0]:
+            return _HETZNER_SECRETS.substitute(
+                indent=line[1], token="a read-only token", secret="HCLOUD_PREVIEW_TOKEN_ACME"
+            )
+        return _HETZNER_SECRETS.substitute(indent=line[1], token="the token", secret="HCLOUD_TOKEN_ACME")
+
+    text = (_TEMPLATES / name).read_text()
+    return re.sub(r"(?m)^( +)PROXMOX_VE_API_TOKEN: .*", hetzner_secrets, text) if kind == "hetzner" else text
 
 
 def _tenant_prefix(cidr: str) -> int:

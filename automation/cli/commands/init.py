@@ -15,7 +15,10 @@ _SHORTHANDS = {"both": ["github", "gitlab"], "none": []}
 @click.command()
 @click.argument("root", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path), default=".")
 @click.option("--site", metavar="NAME", default="dc1", show_default=True, help="The first site's name.")
-@click.option("--endpoint", metavar="URL", default="https://pve.example.com:8006", help="Its Proxmox API.")
+@click.option(
+    "--kind", type=click.Choice(list(scaffold.KINDS)), default="proxmox", show_default=True, help="Its kind."
+)
+@click.option("--endpoint", metavar="URL", help="Its API. On Hetzner, the default is the public one.")
 @click.option(
     "--ca-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -47,11 +50,13 @@ def init(root: Path, requirement: str | None, ci: tuple[str, ...], **site: Any) 
 
     Its tenants are isolated from each other. No existing file is overwritten.
     """
-    requirement = requirement or scaffold.own_requirement()
+    requirement = requirement or scaffold.own_requirement(site["kind"])
+    if site["endpoint"] is None:
+        site["endpoint"] = scaffold.KINDS[site["kind"]].endpoint
     forges = [forge for each in ci for forge in _SHORTHANDS.get(each, [each])]
     for path in scaffold.create_repository(root, scaffold.FirstSite(**site), requirement, forges):
         terminal.show(f"Wrote {path}")
-    if not re.search(r":\d+", site["endpoint"]):
+    if site["kind"] == "proxmox" and not re.search(r":\d+", site["endpoint"]):
         terminal.say(
             "The endpoint has no port, so 443 is used. Without a proxy in front, Proxmox is on 8006."
         )
