@@ -6,20 +6,16 @@ from ipaddress import IPv4Address
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from tenantry.sandbox.checkpoint import Checkpoint
 from tenantry.sandbox.faults import Fault
 from tenantry.sandbox.record import SandboxRecord
-from tenantry.sandbox.sites.proxmox import root_shell, wiring
-from tenantry.sandbox.sites.proxmox.checkpoint import Checkpoint
-from tenantry.sandbox.sites.proxmox.hypervisor import Hypervisor
-from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
-from tenantry.sandbox.sites.proxmox.model.errors import ApiError
+from tenantry.sandbox.sites.interface import Connection, SimulatedSite
 
 
-def application(record: SandboxRecord, site: Datacenter, hypervisor: Hypervisor) -> web.Application:
+def application(record: SandboxRecord, site: SimulatedSite) -> web.Application:
     async def add_fault(request: web.Request) -> web.Response:
         fault = Fault.model_validate_json(await request.text())
-        if fault.host and fault.host not in site.hosts:
-            raise ValueError(f"There is no host {fault.host}; choose from {', '.join(site.hosts)}.")
+        site.check(fault)
         site.faults.active.append(fault)
         return web.Response()
 
@@ -31,18 +27,16 @@ def application(record: SandboxRecord, site: Datacenter, hypervisor: Hypervisor)
         return web.Response()
 
     async def run_as_root(request: web.Request) -> web.Response:
-        return web.Response(text=root_shell.run(site, await request.text()))
+        return web.Response(text=site.as_root(await request.text()))
 
     async def add_machine(request: web.Request) -> web.Response:
         if (address := IPv4Address(await request.text())) not in record.subnet:
             raise ValueError(f"{address} is outside the sandbox's {record.subnet}.")
-        hypervisor.add_static(str(address))
+        site.hypervisor.add_static(str(address))
         return web.Response()
 
     async def judge_connection(request: web.Request) -> web.Response:
-        sender, source, dest, protocol, port = await request.json()
-        passes = wiring.connects(site, wiring.vm_at(site, sender), source, dest, protocol, port)
-        return web.json_response(passes)
+        return web.json_response(site.connects(Connection(*await request.json())))
 
     app = web.Application(middlewares=[_guard(record.control_token)])
     app.router.add_post("/faults", add_fault)
@@ -51,16 +45,16 @@ def application(record: SandboxRecord, site: Datacenter, hypervisor: Hypervisor)
     app.router.add_post("/root", run_as_root)
     app.router.add_post("/machines", add_machine)
     app.router.add_post("/connections", judge_connection)
-    _add_checkpoint_routes(app, site, hypervisor)
+    _add_checkpoint_routes(app, site)
     return app
 
 
-def _add_checkpoint_routes(app: web.Application, site: Datacenter, hypervisor: Hypervisor) -> None:
+def _add_checkpoint_routes(app: web.Application, site: SimulatedSite) -> None:
     saved: Checkpoint | None = None
 
     async def save(_: web.Request) -> web.Response:
         nonlocal saved
-        saved = Checkpoint(site, hypervisor)
+        saved = Checkpoint(site)
         return web.Response()
 
     async def restore(_: web.Request) -> web.Response:
@@ -80,7 +74,7 @@ def _guard(token: str) -> Middleware:
             raise web.HTTPUnauthorized
         try:
             return await handler(request)
-        except (ApiError, ValueError) as error:
+        except ValueError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
 
     return guard

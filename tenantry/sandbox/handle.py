@@ -20,13 +20,13 @@ from filelock import FileLock
 from tenantry.sandbox.faults import Fault
 from tenantry.sandbox.record import (
     CONTROL_PORT,
-    FACTORY_PORT,
     Folder,
     Options,
     SandboxError,
     SandboxRecord,
     is_alive,
 )
+from tenantry.sandbox.sites.kinds import description_of
 from tenantry.sandbox.sites.proxmox import equipment
 
 _START_SECONDS = 180
@@ -39,30 +39,12 @@ _GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 _NO_WAY_OUT = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], "http://127.0.0.1:1")
 
 _MANAGEMENT = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n"
-# Nothing ever dials or binds an address of the second network.
-_EQUIPMENT = """\
-    dataDisks: [local-lvm, tank, ceph]
-    volumeClasses: {fast: {type: dir, path: "/srv/fast/{tenant}"}}
-    networks: {storage: {bridge: vmbr1, cidr: 10.65.0.0/16, vlanBase: 2000, mtu: 9000}}
-    tenants: {acme: {pci: [a4000], networks: [storage]}}
-"""
 _FLEET = """\
 # `tenantry sandbox up` writes this file each time, since each sandbox has addresses of its own.
 apiVersion: tenantry/v1
 {management}sites:
   dc1:
-    kind: proxmox
-    endpoint: {record.endpoint}
-    token: {{env: PROXMOX_VE_API_TOKEN}}
-    caFile: pve-root-ca.pem
-    imageFactory: http://{record.address}:{factory_port}
-    vmidBase: 100000
-    images: local
-    bootDisks: local-lvm
-    volumes: {{type: dir, path: "/srv/tenants/{{tenant}}"}}
-    network: {{bridge: vmbr0, cidr: {record.subnet}, prefix: 24, vlanBase: 1000}}
-    firewall: {{isolate: true}}
-{equipment}# Stand-ins, so that nothing is downloaded.
+{settings}# Stand-ins, so that nothing is downloaded.
 chartRepositories: {{cilium: "{charts}", metallb: "{charts}", sandbox: "{charts}"}}
 backups: {{folder: ../run/backups}}
 defaults: {{talos: 1.12.6, kubernetes: 1.34.3, dns: [{resolver}]}}
@@ -99,11 +81,9 @@ class Sandbox:
             record = sandbox.record
             fleet = _FLEET.format(
                 management=management,
-                record=record,
-                equipment=_EQUIPMENT if options.equipped else "",
-                factory_port=FACTORY_PORT,
+                settings=description_of(options.kind).settings(record),
                 resolver=record.subnet[53],
-                charts=f"http://{record.address}:{FACTORY_PORT}/charts",
+                charts=f"{record.factory}/charts",
             )
             (folder.fleet / "fleet.yaml").write_text(fleet)
             if options.equipped:
@@ -146,13 +126,17 @@ class Sandbox:
             raise
         return sandbox
 
+    @property
+    def endpoint(self) -> str:
+        return description_of(self.record.options.kind).endpoint(self.record)
+
     def stop(self) -> None:
         if process := self.record.process:
             _end(process)
         shutil.rmtree(self.folder.run / "disks", ignore_errors=True)
 
     def set_up(self, script: str) -> None:
-        """Runs `site-setup`'s commands, and keeps the tokens that they print."""
+        """Runs `site-setup`'s commands on Proxmox, and keeps the tokens that they print."""
         files = self.folder.preview_token, self.folder.provisioner_token
         for file, issued in zip(files, map(json.loads, self.as_root(script).splitlines()), strict=True):
             file.write_text(f"{issued['full-tokenid']}={issued['value']}")
@@ -165,10 +149,7 @@ class Sandbox:
         )
         direct = filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), str(record.subnet)])
         return {
-            "PROXMOX_VE_ENDPOINT": record.endpoint,
-            "PROXMOX_VE_API_TOKEN": folder.provisioner_token.read_text(),
-            "SANDBOX_PREVIEW_TOKEN": folder.preview_token.read_text(),
-            "SANDBOX_ADMIN_TOKEN": record.admin_token,
+            **description_of(record.options.kind).environment(folder, record),
             "TENANTRY_SANDBOX": str(folder.root),
             "TENANTRY_FLEET": str(folder.fleet),
             "PULUMI_BACKEND_URL": f"file://{folder.run / 'state'}",
@@ -202,7 +183,7 @@ class Sandbox:
         self._ask("PUT", "checkpoint")
 
     def restore_checkpoint(self) -> None:
-        """Puts Proxmox back as it was saved, ends all faults, and removes the machines added since."""
+        """Puts the site back as it was saved, ends all faults, and removes the machines added since."""
         self._ask("POST", "checkpoint/restore")
 
     def connects(self, sender: str, dest: str, port: int, protocol: str = "tcp", source: str = "") -> bool:

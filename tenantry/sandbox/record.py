@@ -8,9 +8,12 @@ from typing import Literal
 import psutil
 from pydantic import BaseModel
 
-PROXMOX_PORT = 8006
+# Every kind's API has Proxmox's port, since holding that port is what claims a subnet.
+API_PORT = PROXMOX_PORT = 8006
 FACTORY_PORT = 8080
 CONTROL_PORT = 8081
+
+Kind = Literal["proxmox", "hetzner"]
 
 
 def host_address(subnet: IPv4Network, index: int) -> IPv4Address:
@@ -30,6 +33,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 class Options(BaseModel):
+    kind: Kind = "proxmox"
     proxmox: Literal["8.4", "9"] = "9"
     hosts: int = 3
     management: bool = True
@@ -53,8 +57,8 @@ class SandboxRecord(BaseModel):
         return self.subnet[1]
 
     @property
-    def endpoint(self) -> str:
-        return f"https://{self.address}:{PROXMOX_PORT}"
+    def factory(self) -> str:
+        return f"http://{self.address}:{FACTORY_PORT}"
 
     @property
     def host_endpoints(self) -> list[str]:

@@ -75,7 +75,7 @@ def a_node_is_added_and_the_dead_host_dropped(site, endpoints):
 
 def another_sites_environment_destroys_no_vm(site):
     # The sandbox's own endpoint is none of this site's, but would accept the plugin's deletes.
-    elsewhere, before = f"PROXMOX_VE_ENDPOINT={site.sandbox.record.endpoint}", identities(site)
+    elsewhere, before = f"PROXMOX_VE_ENDPOINT={site.sandbox.endpoint}", identities(site)
     with site.no_writes():
         for command in ("refresh --yes", "destroy --yes --skip-preview"):
             assert "not set for that site" in pulumi(site, command, elsewhere, expect="failure")

@@ -16,7 +16,8 @@ from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import Result
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.sandbox.record import Options
+from tenantry.sandbox.record import Kind, Options
+from tenantry.sandbox.sites.kinds import description_of
 from tenantry.toolchain import tools
 
 _TENANTS = {
@@ -33,17 +34,18 @@ _TENANTS = {
     type=click.Path(file_okay=False, path_type=Path),
     help="The sandbox's folder. Default: a temporary one, or .tenantry/sandbox with --keep.",
 )
+@sandbox.kind
 @sandbox.owner
 @options.verbose
-def demo(keep: bool, root: Path | None, owner: int | None) -> None:
-    """The demo needs no Proxmox and no credential. Once the tools are installed, it uses only loopback."""
+def demo(keep: bool, root: Path | None, kind: Kind, owner: int | None) -> None:
+    """The demo needs no site and no credential. Once the tools are installed, it uses only loopback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     tools.install(terminal.say, sandbox=True)
     with ExitStack() as cleanup:
         if root is None:
             root = Path(".tenantry/sandbox" if keep else cleanup.enter_context(tempfile.TemporaryDirectory()))
-        terminal.say("Starting a simulated Proxmox site, and a management cluster")
-        site = sandbox.start(root, Options(owner=owner if keep else os.getpid()))
+        terminal.say(f"Starting a simulated {description_of(kind).TITLE} site, and a management cluster")
+        site = sandbox.start(root, Options(kind=kind, owner=owner if keep else os.getpid()))
         cleanup.callback(site.stop)
         os.environ.update(sandbox.environment(site))
         for name, text in _TENANTS.items():

@@ -3,9 +3,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 from pydantic import ValidationError
 
 from tenantry.automation import exit_codes, terminal
@@ -14,7 +15,7 @@ from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sandbox.faults import Fault
 from tenantry.sandbox.handle import Sandbox
-from tenantry.sandbox.record import Options, SandboxError
+from tenantry.sandbox.record import Kind, Options, SandboxError
 from tenantry.sites import kind_of
 from tenantry.toolchain import tools
 
@@ -27,27 +28,35 @@ _dir_option = click.option(
     help="The sandbox's folder. Default: TENANTRY_SANDBOX, or .tenantry/sandbox.",
 )
 
+kind = click.option(
+    "--kind",
+    type=click.Choice(get_args(Kind)),
+    default="proxmox",
+    show_default=True,
+    help="The kind of site.",
+)
 owner = click.option("--owner", type=int, metavar="PID", help="Stop the sandbox when this process ends.")
 
 
 @contextmanager
-def _reraise_as(kind: type[TenantryError]) -> Iterator[None]:
+def _reraise_as(error_type: type[TenantryError]) -> Iterator[None]:
     """Raises a SandboxError as one of Tenantry's errors, which decides the exit code."""
     try:
         yield
     except SandboxError as error:
-        raise kind(str(error)) from None
+        raise error_type(str(error)) from None
 
 
 def start(root: Path, options: Options) -> Sandbox:
-    """Starts a sandbox, and sets up its site with the very commands that `site-setup` prints."""
+    """Starts a sandbox, and sets up a Proxmox site with the very commands that `site-setup` prints."""
     if sys.platform != "linux":
         raise TenantryError("The sandbox needs Linux, where all of 127.0.0.0/8 is loopback.")
     with _reraise_as(TenantryError):
         started = Sandbox.start(root, options, tools.server_programs(terminal.say))
         try:
             site = load_fleet(started.folder.fleet).sites["dc1"]
-            started.set_up(kind_of(site).setup_script(site))
+            if options.kind == "proxmox":
+                started.set_up(kind_of(site).setup_script(site))
         except BaseException:
             started.stop()
             raise
@@ -56,9 +65,10 @@ def start(root: Path, options: Options) -> Sandbox:
 
 def environment(running: Sandbox) -> dict[str, str]:
     """Returns the variables with which `tenantry` and `pulumi` work on a sandbox."""
+    authority, has_tls = running.folder.authority, running.endpoint.startswith("https:")
     return {
         **running.environment(),
-        "SSL_CERT_FILE": str(variables.bundle_with(running.folder.authority)),
+        **({"SSL_CERT_FILE": str(variables.bundle_with(authority))} if has_tls else {}),
         **tools.install(terminal.say, sandbox=True).environment(),
     }
 
@@ -78,11 +88,12 @@ def _require_running(root: Path) -> Sandbox:
 
 @click.group()
 def sandbox() -> None:
-    """Pulumi and the Kubernetes control planes are real. Proxmox, Talos, the CCM and CSI are simulated."""
+    """Pulumi and the Kubernetes control planes are real. The site, Talos, the CCM and CSI are simulated."""
 
 
 @sandbox.command()
 @_dir_option
+@kind
 @click.option(
     "--proxmox", type=click.Choice(["8.4", "9"]), default="9", show_default=True, help="The version."
 )
@@ -96,10 +107,12 @@ def sandbox() -> None:
 @owner
 def up(root: Path, **options: Any) -> None:
     """Start a site, and write a fleet for it to DIR/stacks."""
+    source_of = click.get_current_context().get_parameter_source
+    for name in () if options["kind"] == "proxmox" else ("proxmox", "hosts", "equipped"):
+        if source_of(name) is not ParameterSource.DEFAULT:
+            raise InputError(f"--{name} is for a Proxmox site. Leave it out, or leave out --kind.")
     started = start(root, Options(**options))
-    terminal.show(
-        f"Site dc1 runs at {started.record.endpoint}. Tenant files go in {root / 'stacks/tenants'}."
-    )
+    terminal.show(f"Site dc1 runs at {started.endpoint}. Tenant files go in {root / 'stacks/tenants'}.")
     terminal.show(how_to_use(root))
 
 
@@ -125,14 +138,16 @@ def env(root: Path) -> None:
 @_dir_option
 @click.option("--request", metavar="REGEX", help="Strike the requests that match, such as 'POST /pools'.")
 @click.option("--task", metavar="TYPE", help="Strike the tasks of a type, such as qmcreate or download.")
-@click.option("--host", metavar="NAME", help="Take a host offline, with its VMs.")
+@click.option(
+    "--host", metavar="NAME", help="Take a host offline, with its VMs. On Hetzner, sell out a location."
+)
 @click.option("--machine", metavar="ADDRESS", help="Make the machine with this address hang.")
 @click.option("--stage", type=click.Choice(["boot", "join"]), help="Make this take each node --delay longer.")
 @click.option(
     "--effect",
     type=click.Choice(["fail", "delay", "lose-reply", "ignore", "cut-off"]),
     help="Fail it (the default), only delay it, do it and lose the reply, or claim success and do nothing. "
-    "With cut-off, a host is offline to its peers but still answers.",
+    "With cut-off, a host is offline to its peers but still answers, and a machine never registers.",
 )
 @click.option("--status", type=int, help="The HTTP status of a failure. Default: 500.")
 @click.option("--message", help="The text of a failure.")
@@ -172,7 +187,7 @@ def machine(root: Path, address: str) -> None:
 @click.option("--protocol", type=click.Choice(["tcp", "udp", "icmp"]), default="tcp", show_default=True)
 @click.option("--as", "source", metavar="ADDRESS", default="", help="Send from this address instead.")
 def reach(root: Path, **connection: Any) -> None:
-    """Say whether the VMs' firewalls would let one address connect to another. Nothing is dialled."""
+    """Say whether the firewalls would let one address connect to another. Nothing is dialled."""
     with _reraise_as(InputError):
         passes = _require_running(root).connects(**connection)
     terminal.show("passes" if passes else "dropped")
@@ -182,6 +197,6 @@ def reach(root: Path, **connection: Any) -> None:
 @sandbox.command()
 @_dir_option
 def shell(root: Path) -> None:
-    """Run the lines on stdin as a host's root: pvesh, and the commands that Tenantry prints."""
+    """Run the lines on stdin as a Proxmox host's root: pvesh, and the commands that Tenantry prints."""
     with _reraise_as(InputError):
         click.echo(_require_running(root).as_root(sys.stdin.read()), nl=False)

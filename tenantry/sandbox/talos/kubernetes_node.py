@@ -15,7 +15,7 @@ from tenantry.sandbox.kubernetes.kubelet import Kubelet, Settings
 from tenantry.sandbox.talos import peers, servers
 from tenantry.sandbox.talos.machine import Machine
 from tenantry.sandbox.talos.trust import accepted
-from tenantry.sandbox.workloads import PROGRAMS
+from tenantry.sandbox.workloads.programs import PROGRAMS
 
 _ROLE = "node-role.kubernetes.io/control-plane"
 

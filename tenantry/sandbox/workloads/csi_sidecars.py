@@ -60,7 +60,7 @@ _Handler = Callable[[_Sidecar, Json], Awaitable[None]]
 
 
 async def provisioner(container: Container) -> None:
-    flags = {"default-fstype": "", "extra-create-metadata": "false"}
+    flags = {"default-fstype": "", "extra-create-metadata": "false", "strict-topology": "false"}
     await _run(container, flags, "", {_CLAIMS: _provision, _VOLUMES: _reclaim})
 
 

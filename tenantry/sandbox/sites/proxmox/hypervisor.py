@@ -1,98 +1,46 @@
-"""Keeps a Talos node running for each VM and static machine that has power."""
+"""Boots a Talos node in each VM that has power."""
 
-import asyncio
 import base64
 import shutil
-import uuid
 from functools import partial
 from ipaddress import IPv4Network, ip_interface
 from pathlib import Path
-from typing import NoReturn
 
 from tenantry.sandbox import background
-from tenantry.sandbox.kubernetes import logs
+from tenantry.sandbox.hypervisor import Hypervisor, Powered
 from tenantry.sandbox.kubernetes.host import Hardware
 from tenantry.sandbox.sites.proxmox import wiring
 from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 from tenantry.sandbox.sites.proxmox.model.guests import Vm, properties
 from tenantry.sandbox.sites.proxmox.wiring import address_of
-from tenantry.sandbox.talos import image_factory, node
-from tenantry.sandbox.talos.machine import Machine, Network
-
-STATIC_TALOS = "v1.12.6"
+from tenantry.sandbox.talos import node
+from tenantry.sandbox.talos.machine import Machine
 
 _TOO_OLD_FOR_TALOS = ("kvm64", "qemu64", "kvm32", "qemu32")
 _HOT_PLUGS = ("virtio-scsi-pci", "virtio-scsi-single")
 
 
-class Hypervisor:
+class ProxmoxHypervisor(Hypervisor):
     def __init__(self, site: Datacenter, subnet: IPv4Network, folder: Path) -> None:
+        super().__init__(site.faults, folder)
         self._site = site
         self._subnet = subnet
-        self._folder = folder
-        self.network = Network(site.faults.delay_of, site.faults.cannot_register)
-        self._static: dict[str, Machine] = {}
         self._disks: dict[int, Path] = {}
-        self._nodes: dict[object, asyncio.Task[None]] = {}
-        self._syncing = asyncio.Lock()
-
-    @property
-    def static_addresses(self) -> set[str]:
-        return set(self._static)
-
-    def add_static(self, address: str, name: str | None = None) -> Machine:
-        name = name or f"talos-{address.replace('.', '-')}"
-        hardware = Hardware(address, str(uuid.uuid4()), "", 16, 64 * 2**30, set, self._connects)
-        disk, output = self._folder / "disks" / name, self._folder / "logs" / name
-        machine = Machine(
-            hardware, name, STATIC_TALOS, image_factory.VANILLA, "metal", disk, output, self.network
-        )
-        return self._static.setdefault(address, machine)
-
-    async def remove_static(self, addresses: set[str]) -> None:
-        """Unplugs these machines and erases their disks. Returns when only what has power still runs."""
-        removed = [self._static.pop(address) for address in addresses]
-        await self._sync()
-        for machine in removed:
-            shutil.rmtree(machine.disk, ignore_errors=True)
-
-    async def run(self) -> NoReturn:
-        proxy = background.start(logs.serve(self.network.proxy, self.network.logs_at))
-        try:
-            while True:
-                await self._sync()
-                await asyncio.sleep(0.1)
-        finally:
-            await background.stop(proxy, *self._nodes.values())
-
-    async def _sync(self) -> None:
-        """Stops the nodes that have lost power, and boots those that have gained it."""
-        async with self._syncing:
-            powered, nodes = self._powered(), self._nodes
-            await background.stop(*(nodes.pop(key) for key in nodes.keys() - powered.keys()))
-            self._discard_disks()
-            for key in powered.keys() - nodes.keys():
-                nodes[key] = background.start(self._boot(powered[key]))
 
     def _connects(self, source: str, dest: str, protocol: str, port: int) -> bool:
         return wiring.connects(self._site, wiring.vm_at(self._site, source), source, dest, protocol, port)
 
-    def _powered(self) -> dict[object, Vm | Machine]:
+    def _powered_guests(self) -> Powered:
         site = self._site
         # One that has no boot order has no disk either, and stays at its BIOS.
         vms = [
             vm for vm in site.vms.values() if vm.running and "boot" in vm.config and site.is_online(vm.host)
         ]
         return {
-            **{
-                (vm.vmid, vm.made, vm.boots): vm for vm in vms if not site.faults.is_unplugged(address_of(vm))
-            },
-            **{
-                address: each
-                for address, each in self._static.items()
-                if not site.faults.is_unplugged(address)
-            },
+            (vm.vmid, vm.made, vm.boots): partial(self._boot, vm)
+            for vm in vms
+            if not site.faults.is_unplugged(address_of(vm))
         }
 
     def _discard_disks(self) -> None:
@@ -103,9 +51,9 @@ class Hypervisor:
     def _disk_of(self, vm: Vm) -> Path:
         return self._folder / "disks" / f"{vm.vmid}-{vm.made}"
 
-    async def _boot(self, subject: Vm | Machine) -> None:
+    async def _boot(self, vm: Vm) -> None:
         try:
-            await node.run(subject if isinstance(subject, Machine) else self._machine(subject))
+            await node.run(self._machine(vm))
         except ApiError as error:
             background.log.warning("A VM runs, but no Talos node answers: %s", error)
 

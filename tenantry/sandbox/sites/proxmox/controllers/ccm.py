@@ -1,33 +1,19 @@
 """The Proxmox cloud controller manager, v0.13.1."""
 
 import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tenantry.sandbox import background
 from tenantry.sandbox.kubernetes.client import CORE, Client, Json, KubernetesError, is_ready, reconcile
 from tenantry.sandbox.kubernetes.containers import Container, ExitError
 from tenantry.sandbox.sites.proxmox.controllers.proxmox_client import Guest, Proxmox, ProxmoxError
-from tenantry.sandbox.workloads import process
+from tenantry.sandbox.workloads import cloud_provider, process
+from tenantry.sandbox.workloads.cloud_provider import SHUTDOWN, UNINITIALIZED, has_taint, path_of, set_taints
 
-_FLAGS = {
-    "cloud-provider": "proxmox",
-    "cloud-config": "",
-    "kubeconfig": "",
-    "controllers": "*",
-    "leader-elect": "true",
-    "leader-elect-resource-namespace": "kube-system",
-    "leader-elect-resource-name": "cloud-controller-manager",
-    "secure-port": "10258",
-    "authentication-kubeconfig": "",
-    "authorization-kubeconfig": "",
-    "authorization-always-allow-paths": "/healthz,/readyz,/livez",
-    "profiling": "true",
-}
+_FLAGS = {**cloud_provider.FLAGS, "cloud-provider": "proxmox"}
 # It looks at every Node when it starts, and then this often.
 _STATUS_SECONDS = 300
-_UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
-_SHUTDOWN = {"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"}
 
 
 async def main(container: Container) -> None:
@@ -35,30 +21,10 @@ async def main(container: Container) -> None:
     if flags["cloud-provider"] != "proxmox":
         raise ExitError(f"unknown cloud provider {flags['cloud-provider']!r}")
     proxmox = Proxmox(container, flags["cloud-config"])
-    async with process.kubernetes(container, flags["kubeconfig"]) as client:
-        controller = _Controller(
-            container, client, proxmox, flags["controllers"].split(","), process.BackOff()
-        )
-        with ExitStack() as ports:
-            if flags["secure-port"] != "0":
-                await _load_delegated_authentication(container, flags["authentication-kubeconfig"])
-                ports.enter_context(container.serving(int(flags["secure-port"]), "HTTPS"))
-            if flags["leader-elect"] == "true":
-                lease = flags["leader-elect-resource-namespace"], flags["leader-elect-resource-name"]
-                await process.lead(client, *lease, controller.run, container.log)
-            await controller.run()
-
-
-async def _load_delegated_authentication(container: Container, kubeconfig: str) -> None:
-    if not kubeconfig:
-        return
-    async with process.kubernetes(container, kubeconfig) as client:
-        try:
-            await client.find(f"{CORE}/namespaces/kube-system/configmaps/extension-apiserver-authentication")
-        except KubernetesError as error:
-            raise ExitError(
-                f"unable to load configmap based request-header-client-ca-file: {error}"
-            ) from None
+    enabled, retries = flags["controllers"].split(","), process.BackOff()
+    await cloud_provider.run(
+        container, flags, lambda client: _Controller(container, client, proxmox, enabled, retries).run()
+    )
 
 
 @dataclass(frozen=True)
@@ -89,7 +55,7 @@ class _Controller:
         if is_initialised and (guest := await self._guest(node)):
             zones = {f"{domain}/zone": guest.host for domain in domains}
             if not zones.items() <= node["metadata"]["labels"].items():
-                await self.client.patch(_path(node), {"metadata": {"labels": zones}})
+                await self.client.patch(path_of(node), {"metadata": {"labels": zones}})
 
     async def _check_connection(self) -> None:
         """Only logs a failure to reach Proxmox, so a wrong token leaves a pod that looks healthy."""
@@ -106,7 +72,7 @@ class _Controller:
             ):
                 continue
             try:
-                if self._runs("cloud-node") and _has_taint(node, _UNINITIALIZED):
+                if self._runs("cloud-node") and has_taint(node, UNINITIALIZED):
                     await self._initialise(node)
                 elif self._runs("cloud-node-lifecycle") and provider_id:
                     await self._follow_lifecycle(node)
@@ -130,8 +96,8 @@ class _Controller:
             raise ProxmoxError("failed to get node address from cloud provider that matches ip")
         if guest:
             await self._ask_for_ha_groups()
-            self._describe(node := await self.client.get(_path(node)), guest)
-        await self._set_taints(node, remove=_UNINITIALIZED)
+            self._describe(node := await self.client.get(path_of(node)), guest)
+        await set_taints(self.client, node, remove=UNINITIALIZED)
 
     async def _ask_for_ha_groups(self) -> None:
         try:
@@ -154,25 +120,12 @@ class _Controller:
 
     async def _follow_lifecycle(self, node: Json) -> None:
         if is_ready(node):
-            if _has_taint(node, _SHUTDOWN["key"]):
-                await self._set_taints(node, remove=_SHUTDOWN["key"])
+            if has_taint(node, SHUTDOWN["key"]):
+                await set_taints(self.client, node, remove=SHUTDOWN["key"])
         elif (guest := await self._guest(node)) is None:
             self.container.log(
                 f"deleting node {node['metadata']['name']}: it is no longer in the cloud provider"
             )
-            await self.client.delete(_path(node))
-        elif guest.status["status"] == "stopped" and not _has_taint(node, _SHUTDOWN["key"]):
-            await self._set_taints(node, add=_SHUTDOWN)
-
-    async def _set_taints(self, node: Json, *, add: Json | None = None, remove: str = "") -> None:
-        taints = [taint for taint in node["spec"].get("taints", ()) if taint["key"] != remove]
-        spec = {**node["spec"], "taints": [*taints, add] if add else taints}
-        await self.client.request("PUT", _path(node), {**node, "spec": spec})
-
-
-def _path(node: Json) -> str:
-    return f"{CORE}/nodes/{node['metadata']['name']}"
-
-
-def _has_taint(node: Json, key: str) -> bool:
-    return any(taint["key"] == key for taint in node["spec"].get("taints", ()))
+            await self.client.delete(path_of(node))
+        elif guest.status["status"] == "stopped" and not has_taint(node, SHUTDOWN["key"]):
+            await set_taints(self.client, node, add=SHUTDOWN)

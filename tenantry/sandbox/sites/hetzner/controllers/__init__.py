@@ -1,0 +1,1 @@
+"""The programs that Hetzner publishes for Kubernetes."""

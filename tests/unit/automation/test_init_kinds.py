@@ -1,0 +1,47 @@
+"""`--kind` on the commands that start a fleet or a sandbox."""
+
+import pytest
+import yaml
+
+from tenantry.fleet.loading.fleet import load_fleet
+from tests.support.site import REPOSITORY
+from tests.support.site import in_process as tenantry
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_init_and_new_make_a_valid_hetzner_fleet_that_installs_the_extra(tmp_path):
+    assert "8006" not in tenantry("init", "--kind=hetzner").stderr
+    assert tenantry("new", "acme").exit_code == 0
+    result = tenantry("validate")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert load_fleet(tmp_path / "stacks").sites["dc1"].kind == "hetzner"
+    assert (tmp_path / "requirements.txt").read_text() == f"tenantry[hetzner] @ {REPOSITORY.as_uri()}\n"
+
+
+@pytest.mark.parametrize("forge", ["github", "gitea"])
+def test_a_preview_job_is_told_to_take_read_only_tokens(tmp_path, forge):
+    tenantry("init", "--kind=hetzner", f"--ci={forge}")
+    jobs = {path.stem: path.read_text() for path in (tmp_path / f".{forge}/workflows").iterdir()}
+    assert all(yaml.safe_load(text) and "PROXMOX" not in text for text in jobs.values())
+    assert "HCLOUD_TOKEN_ACME: ${{ secrets.HCLOUD_PREVIEW_TOKEN_ACME }}" in jobs["preview"]
+    assert "HCLOUD_TOKEN_ACME: ${{ secrets.HCLOUD_TOKEN_ACME }}" in jobs["apply"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("init", "--gateway=127.64.0.1"),
+        ("init", f"--ca-file={__file__}"),
+        ("sandbox", "up", "--hosts=3"),
+        ("sandbox", "up", "--proxmox=9"),
+        ("sandbox", "up", "--equipped"),
+    ],
+)
+def test_an_option_for_proxmox_is_refused_by_name(tmp_path, command):
+    result = tenantry(*command, "--kind=hetzner")
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
+    assert f"{command[-1].partition('=')[0]} is for a Proxmox site" in result.stderr
