@@ -10,6 +10,7 @@ import pytest
 from tenantry.toolchain import tools
 from tests.support import packaging
 from tests.support.chaos import SMALL, Victim
+from tests.support.hetzner_sandbox import HetznerSandbox
 from tests.support.shared_site import SharedSite
 from tests.support.site import REPOSITORY, run, started
 
@@ -62,10 +63,31 @@ def site(shared_site, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def shared_hetzner(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("hetzner"), kind=HetznerSandbox) as site:
+        yield SharedSite(site)
+
+
+@pytest.fixture
+def hetzner(shared_hetzner, tmp_path):
+    """Hetzner Cloud with a project for each tenant id, a management cluster, and nothing of other tests."""
+    with shared_hetzner.lent(keep_in=tmp_path / "sandbox") as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
 def installed_wheel(tmp_path_factory):
     """The bin folder of a new environment outside the checkout, with Tenantry installed from a wheel."""
-    folder = tmp_path_factory.mktemp("installed")
-    wheel = packaging.build_wheel(folder / "dist")
+    return install_wheel(tmp_path_factory.mktemp("installed"))
+
+
+@pytest.fixture
+def installed_wheel_for_hetzner(tmp_path_factory):
+    return install_wheel(tmp_path_factory.mktemp("installed"), "[hetzner]")
+
+
+def install_wheel(folder, extras=""):
+    wheel = f"{packaging.build_wheel(folder / 'dist')}{extras}"
     run(sys.executable, "-m", "venv", folder / "venv")
     run(folder / "venv/bin/pip", "install", "--quiet", "--constraint", REPOSITORY / "requirements.txt", wheel)
     return folder / "venv/bin"

@@ -21,6 +21,15 @@ def test_the_demo_works_from_a_wheel_and_leaves_no_file(tmp_path, installed_whee
     assert list(temporary.iterdir()) == []
 
 
+@pytest.mark.minutes(3)
+def test_the_hetzner_demo_works_from_a_wheel_with_the_extra(tmp_path, installed_wheel_for_hetzner):
+    (temporary := tmp_path / "tmp").mkdir()
+    command = installed_wheel_for_hetzner / "tenantry", "demo", "--kind", "hetzner"
+    shown = run(*command, cwd=tmp_path, env={**os.environ, "TMPDIR": str(temporary)})
+    assert len(re.findall(r"^\S+ +Ready .* fsn1-dc14$", shown.stdout, re.M)) == 7
+    assert list(temporary.iterdir()) == []
+
+
 def test_plain_pulumi_brings_a_cluster_up_from_a_wheel(site, tmp_path, installed_wheel):
     project, tenantry = tmp_path / "project", installed_wheel / "tenantry"
     env = {name: value for name, value in site.env.items() if name != "PULUMI_PYTHON_CMD"}

@@ -3,7 +3,7 @@
 import shutil
 from contextlib import contextmanager
 
-from tests.support.site import Site, eventually
+from tests.support.site import eventually
 
 # Where a test may leave something in the management cluster, apart from inside namespaces of its own.
 _KINDS = (
@@ -25,7 +25,7 @@ class SharedSite:
         """Yields a Site. What the test leaves on disk, its logs included, is then moved to `keep_in`."""
         # A namespace takes some seconds to go, so the last test did not wait for that.
         eventually(lambda: self._management_objects() == self._objects)
-        site = Site(self._site.root, self._site.output, self._site.env)
+        site = type(self._site)(self._site.root, self._site.output, self._site.env)
         try:
             yield site
         finally:

@@ -49,11 +49,15 @@ def eventually(look, seconds=240):
 
 
 @contextmanager
-def started(root, *options, command=("sandbox", "up")):
-    """On leaving, it also checks that the sandbox itself never failed, and that every request was valid."""
+def started(root, *options, command=("sandbox", "up"), kind=None):
+    """On leaving, it also checks that the sandbox itself never failed, and that every request was valid.
+
+    `kind` is a subclass of Site. The default is Proxmox's.
+    """
+    kind = kind or ProxmoxSandbox
     try:
-        output = run(TENANTRY, *command, "--dir", root, "--owner", os.getpid(), *options)
-        site = Site(root, output)
+        output = run(TENANTRY, *command, "--dir", root, "--kind", kind.kind, "--owner", os.getpid(), *options)
+        site = kind(root, output)
         yield site
     finally:
         run(TENANTRY, "sandbox", "down", "--dir", root)
@@ -67,6 +71,8 @@ def exported_by_sandbox(root):
 
 
 class Site:
+    """What every kind has. A subclass adds its `kind`, `requests_that_misfit` and views of the site."""
+
     def __init__(self, root, output, env=None):
         self.root, self.output = root, output
         self.sandbox = Sandbox.find(root)
@@ -77,7 +83,7 @@ class Site:
         self.management = Cluster(self, self.env.get("MANAGEMENT_KUBECONFIG"))
 
     def check_sandbox(self):
-        """Fails if the sandbox itself crashed, or if a request did not fit Proxmox's schema."""
+        """Fails if the sandbox itself crashed, or if a request did not fit the site's schema."""
         log = self.sandbox.folder.log.read_text()
         assert "Traceback" not in log, log
         if os.environ.get(pve_schema.VARIABLE):
@@ -118,7 +124,7 @@ class Site:
         stack = f"--stack=organization/tenantry/{name}"
         return run("pulumi", "stack", "export", stack, *options, env=self.env).stdout
 
-    def talosctl(self, name, address, *arguments, **options):
+    def talosctl(self, name, address, *arguments, node=None, **options):
         path = self.root / f"{name}.talosconfig"
         if not path.exists():
             self.tenantry("talosconfig", name, "--out", path)
@@ -129,11 +135,53 @@ class Site:
             "-e",
             address,
             "-n",
-            address,
+            node or address,
             *arguments,
             env=self.env,
             **options,
         )
+
+    def requests(self):
+        return [json.loads(line) for line in self.sandbox.folder.request_log.read_text().splitlines()]
+
+    @contextmanager
+    def running(self, *arguments):
+        """A command whose progress is followed with `says`."""
+        with subprocess.Popen(
+            [TENANTRY, *arguments],
+            env=self.env,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        ) as process:
+            lines = []
+
+            def says(words):
+                assert any(lines.append(line) or words in line for line in process.stderr), "".join(lines)
+
+            process.says, process.kill = says, lambda: os.killpg(process.pid, signal.SIGKILL)
+            yield process
+
+    @contextmanager
+    def no_writes(self):
+        before = len(self.requests())
+        yield
+        assert [
+            r for r in self.requests()[before:] if r["method"] != "GET" and r["path"] != "/access/ticket"
+        ] == []
+
+    @contextmanager
+    def fault(self, **fields):
+        self.sandbox.inject(Fault(**fields))
+        try:
+            yield
+        finally:
+            self.sandbox.clear_faults()
+
+
+class ProxmoxSandbox(Site):
+    kind = "proxmox"
 
     def ask(self, method, path, token=None, /, **parameters):
         return session_trusting(self.sandbox.folder.authority).request(
@@ -172,47 +220,9 @@ class Site:
         data = self.management.get("secret", release, "-n", f"tenantry-{tenant}")["data"]
         return "=".join(base64.b64decode(data[key]).decode() for key in ("token_id", "token_secret"))
 
-    def requests(self):
-        return [json.loads(line) for line in self.sandbox.folder.request_log.read_text().splitlines()]
-
     def requests_that_misfit(self):
         major = int(self.sandbox.record.options.proxmox[0])
         return [(each, problems) for each in self.requests() if (problems := pve_schema.misfits(each, major))]
-
-    @contextmanager
-    def running(self, *arguments):
-        """A command whose progress is followed with `says`."""
-        with subprocess.Popen(
-            [TENANTRY, *arguments],
-            env=self.env,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        ) as process:
-            lines = []
-
-            def says(words):
-                assert any(lines.append(line) or words in line for line in process.stderr), "".join(lines)
-
-            process.says, process.kill = says, lambda: os.killpg(process.pid, signal.SIGKILL)
-            yield process
-
-    @contextmanager
-    def no_writes(self):
-        before = len(self.requests())
-        yield
-        assert [
-            r for r in self.requests()[before:] if r["method"] != "GET" and r["path"] != "/access/ticket"
-        ] == []
-
-    @contextmanager
-    def fault(self, **fields):
-        self.sandbox.inject(Fault(**fields))
-        try:
-            yield
-        finally:
-            self.sandbox.clear_faults()
 
 
 class Cluster:
