@@ -66,7 +66,8 @@ class ControlPlaneRollout:
             return [str(error)]
 
     def was_bootstrapped(self) -> bool:
-        """Returns whether an earlier run has given any node data. A machine that is held has none."""
+        """Returns whether an earlier run has given any node data. It waits for each wanted one to answer."""
+        self._steps.in_parallel(self._steps.is_new, self._nodes)
         return self._any_has_data(self._nodes) or self._former_member_has_data()
 
     def await_quorum(self, leaving: Sequence[Target]) -> None:

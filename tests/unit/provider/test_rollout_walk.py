@@ -207,6 +207,7 @@ def revert_and_kill(walk):
 def edit_while_cut_off(walk):
     """The runner reaches the site, but no node."""
     walk.edit()
+    first_releases = () if walk.cluster.etcds else ("release",)
     walk.cluster.is_cut_off, before = True, len(walk.cluster.events)
     with suppress(TenantryError):
         walk.stack.up(walk.avoiding_lost_hosts(walk.tenant), refresh=True)
@@ -214,7 +215,7 @@ def edit_while_cut_off(walk):
     events = walk.cluster.events[before:]
     print(f"\nup, cut off, {walk.tenant}\n  did", events)
     walk.check_safety(events)
-    assert {action for action, _ in events} <= {"create machine", "start"}
+    assert {action for action, _ in events} <= {"create machine", "start", *first_releases}
 
 
 def list_a_strangers_machine(walk):
