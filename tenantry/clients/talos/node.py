@@ -16,7 +16,7 @@ from tenantry.clients.talos.talosctl import Argument, CommandResult, FileArgumen
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.boot import RUNNING, Boot, WaitingService
-from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
+from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT, UNALLOCATED
 from tenantry.fleet.schema.values import Release
 
 _CONNECT_SECONDS = 5
@@ -320,8 +320,14 @@ class TalosNode:
         if reason := self._refusal(TALOS_PORT):
             raise self._no_answer(reason)
 
+    def _require_an_address(self) -> None:
+        """Dialling the placeholder would reach this very machine."""
+        if self.address == str(UNALLOCATED):
+            raise TemporaryError(f"{self.name} has not been given an address by its site")
+
     def _refusal(self, port: int) -> str | None:
         """Returns why the port takes no connection. Behind a proxy that cannot be told."""
+        self._require_an_address()
         try:
             if not uses_proxy(f"https://{self.address}:{port}"):
                 socket.create_connection((self.address, port), _CONNECT_SECONDS).close()
@@ -355,6 +361,7 @@ class TalosNode:
         raise kind(f"{self.name} failed `talosctl {arguments[0]}`: {_cause(result)}")
 
     def _run(self, *arguments: Argument, seconds: int = _QUICK_SECONDS) -> CommandResult:
+        self._require_an_address()
         target = ("--endpoints", self.address, "--nodes", self.address)
 
         def run_as(login: str) -> CommandResult:

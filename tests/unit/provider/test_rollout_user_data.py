@@ -2,8 +2,10 @@
 
 import pytest
 
+from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.cluster import UNALLOCATED
 from tests.support.fake_cluster.promises import assert_converged, assert_second_run_changes_nothing
 from tests.support.fake_cluster.stack import TIMEOUT
 from tests.support.fake_cluster.tenant import Tenant
@@ -79,6 +81,11 @@ def test_a_create_that_is_resumed_clears_a_predecessor(stack, cluster):
     cluster.pass_time(30)
     stack.delete_by_hand("acme-cp-1")
     stack.delete_by_hand("acme-general-1")
+    # Members that are silent may have data all the same.
+    cluster.is_cut_off = True
+    with pytest.raises(TenantryError, match="acme-cp-2 did not answer"):
+        stack.up()
+    cluster.is_cut_off = False
     stack.up()
     assert cluster.nodes_that_had("delete Node") == ["acme-cp-1", "acme-general-1"]
     assert_converged(stack)
@@ -137,3 +144,11 @@ def test_static_machines_that_never_register_fail_the_run_once_and_are_all_named
         stack.up(tenant.edit_pool("metal", static=slots, role="metal"))
     assert all(f"Node acme-metal-{slot} has its config, but has not" in str(failure.value) for slot in slots)
     assert cluster.clock.monotonic() - began < 1.5 * TIMEOUT
+
+
+@pytest.mark.parametrize("call", [TalosNode.stage, TalosNode.hostname])
+def test_a_machine_without_an_address_is_not_dialled(call, monkeypatch):
+    monkeypatch.setattr("socket.create_connection", lambda *_, **__: pytest.fail("it was dialled"))
+    monkeypatch.setattr("tenantry.clients.talos.talosctl.run", lambda *_, **__: pytest.fail("it was dialled"))
+    with pytest.raises(TemporaryError, match="acme-cp-1 has not been given an address"):
+        call(TalosNode("acme-cp-1", str(UNALLOCATED), ""))
