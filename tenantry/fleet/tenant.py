@@ -131,8 +131,8 @@ class Tenant(Generic[S]):
         return shared | set(self.pools[pool].extensions)
 
     def total(self, size: str) -> int:
-        """Returns the sum of `cpu`, `memory` or `disk` over the tenant's VMs."""
-        return sum(pool.count * pool.per_node(size) for pool in self.virtual_pools.values())
+        """Returns the sum of `cpu`, `memory` or `disk` over the tenant's VMs, as a quota counts it."""
+        return sum(pool.most * pool.per_node(size) for pool in self.virtual_pools.values())
 
     @property
     def control_plane_is_schedulable(self) -> bool:

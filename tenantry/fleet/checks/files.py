@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 from tenantry.fleet.checks import secrets
 from tenantry.fleet.checks.add_ons import check_access, check_add_ons
 from tenantry.fleet.checks.config_size import check_config_size
+from tenantry.fleet.checks.listeners import check_listeners
 from tenantry.fleet.checks.minimum import check_minimum
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, invalid_field
 from tenantry.fleet.plan.cluster import static_name
@@ -50,6 +51,7 @@ def check_tenant(
         _check_retired,
         check_add_ons,
         check_access,
+        check_listeners,
     ]
     checks.append(kind_of(tenant.site).check_tenant)
     if ("talos",) not in left_out:
@@ -323,11 +325,13 @@ def _is_restricted_label(key: str) -> bool:
 
 def _check_quota(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     quotas = {"this file": tenant.spec.quota, "fleet.yaml": kind_of(tenant.site).quota(tenant)}
+    can_grow = any(pool.most > pool.count for pool in tenant.virtual_pools.values())
+    nodes = "all nodes together, with each pool at its `max`," if can_grow else "all nodes together"
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
         used = tenant.total(field)
         for source, quota in quotas.items():
             if (limit := getattr(quota, field)) is not None and used > limit:
-                problem = f"all nodes together need {show(used)}, but the quota in {source} is {show(limit)}"
+                problem = f"{nodes} need {show(used)}, but the quota in {source} is {show(limit)}"
                 if source == "this file":
                     yield invalid_field(("quota", field), f"{problem}; ask for less, or raise it")
                 else:
@@ -340,7 +344,7 @@ def _check_quota(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
 
 
 def _pool_total(pool: Nodes, field: str) -> int:
-    return pool.count * pool.per_node(field)
+    return pool.most * pool.per_node(field)
 
 
 def _check_patches(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:

@@ -58,6 +58,7 @@ def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
     found = islice(
         chain(
             _guest_agent(tenant),
+            _pools_at_their_minimum(tenant),
             add_on_warnings(tenant),
             kind_of(tenant.site).tenant_warnings(tenant),
             in_patches,
@@ -79,6 +80,15 @@ def _guest_agent(tenant: Tenant[Any]) -> Iterator[Finding]:
         for name, pool in tenant.static_pools.items():
             if GUEST_AGENT not in pool.extensions:
                 yield tenant.document.finding(location_of(name), message)
+
+
+def _pools_at_their_minimum(tenant: Tenant[Any]) -> Iterator[Finding]:
+    for name, pool in tenant.virtual_pools.items():
+        if pool.most > pool.count:
+            message = (
+                f"nothing scales this pool, so it runs at its `min` of {pool.count}; raise that for more"
+            )
+            yield tenant.document.finding((*location_of(name), "max"), message)
 
 
 def _flags(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:

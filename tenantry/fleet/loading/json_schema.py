@@ -27,6 +27,8 @@ _HELP = {
     "controlPlane": "1, 3 or 5 nodes. Default: one.",
     "pools": "Worker pools, by name.",
     "count": "How many nodes. Default: 1.",
+    "min": "In place of count, with max. The pool runs at this size.",
+    "max": "The size at which the pool counts towards a quota.",
     "cpu": "Whole vCPUs for each node. Default: 2.",
     "memory": "For each node, with a unit. Default: 4Gi.",
     "disk": "Each node's boot disk, at least 10Gi. It can grow, and not shrink. Default: 20Gi.",

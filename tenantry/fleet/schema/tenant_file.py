@@ -104,7 +104,7 @@ class Nodes(Hardware):
 
     @model_validator(mode="after")
     def _is_virtual_or_static(self) -> Self:
-        virtual = {"count", "cpu", "memory", "disk", *Hardware.model_fields}
+        virtual = {"count", "min", "max", "cpu", "memory", "disk", *Hardware.model_fields}
         sized = sorted(map(to_camel, self.model_fields_set & virtual))
         if self.addresses is not None and sized:
             raise ValueError(f"a pool of static machines takes no {', '.join(sized)}; make it two pools")
@@ -114,6 +114,11 @@ class Nodes(Hardware):
     def roles(self) -> dict[str, str]:
         """The labels that `kubectl get nodes` shows as roles. A kubelet may not set them."""
         return {key: value for key, value in self.labels.items() if key.startswith(ROLE_LABEL_PREFIX)}
+
+    @property
+    def most(self) -> int:
+        """How many VMs it may come to have."""
+        return self.count
 
     def per_node(self, size: str) -> int:
         """Returns the `cpu`, `memory` or `disk` of one VM. Data disks count as disk."""
@@ -134,6 +139,24 @@ class ControlPlane(Nodes):
 
 class Pool(Nodes):
     max_unavailable: Annotated[Whole, Field(ge=1)] = 1
+    min: Annotated[Whole, Field(ge=0, le=989)] | None = None
+    max: Annotated[Whole, Field(ge=1, le=989)] | None = None
+
+    @model_validator(mode="after")
+    def _runs_at_its_minimum(self) -> Self:
+        if self.min is None and self.max is None:
+            return self
+        if self.min is None or self.max is None:
+            raise ValueError("`min` and `max` go together; set both, or use `count`")
+        if self.min > self.max:
+            raise ValueError(f"`min` is {self.min}, which is more than `max`; change one")
+        if "count" in self.model_fields_set and self.count != self.min:
+            raise ValueError("a pool with `min` and `max` runs at `min`; remove `count`")
+        return self.model_copy(update={"count": self.min})
+
+    @property
+    def most(self) -> int:
+        return self.max or self.count
 
 
 class Quota(Model):

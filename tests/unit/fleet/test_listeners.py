@@ -2,7 +2,6 @@
 
 import pytest
 
-from tenantry.fleet.checks.listeners import check_listeners
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.plan import installations, listeners
 from tenantry.fleet.plan.prerequisites import outside_services
@@ -102,12 +101,13 @@ def test_only_an_address_of_the_tenants_range_counts(tmp_path):
     ],
 )
 def test_a_faulty_listener_is_named(tmp_path, fields, words):
-    (finding,) = check_listeners(tenant(tmp_path, **fields))
-    assert words in finding.message
+    with pytest.raises(FileError, match=rf"acme.yaml:\d+: listeners.*{words}"):
+        tenant(tmp_path, **fields)
 
 
 def test_one_number_may_be_a_tcp_and_a_udp_port(tmp_path):
-    assert not list(check_listeners(tenant(tmp_path, [DNS, DNS | {"protocol": "TCP"}])))
+    service, *_ = objects(tenant(tmp_path, [DNS, DNS | {"protocol": "TCP"}]))
+    assert [each["name"] for each in service["spec"]["ports"]] == ["udp-53", "tcp-53"]
 
 
 def test_the_range_must_have_an_address_for_each(tmp_path):

@@ -1,0 +1,42 @@
+"""A pool with `min` and `max` runs at the one, and counts towards a quota at the other."""
+
+import pytest
+
+from tenantry.fleet.checks.node_warnings import node_warnings
+from tenantry.fleet.errors import FileError
+from tests.support import fleets
+
+
+def tenant(folder, pool, **fields):
+    return fleets.tenant(folder, pools={"auto": pool}, **fields)
+
+
+@pytest.mark.parametrize("least", [0, 2])
+def test_it_runs_at_its_minimum_and_validate_says_so(tmp_path, least):
+    acme = tenant(tmp_path, {"min": least, "max": 5})
+    assert [*acme.virtual_nodes.values()].count("auto") == least
+    (warning,) = node_warnings(acme)
+    assert warning.field == "pools.auto.max"
+    assert f"runs at its `min` of {least}" in warning.message
+
+
+def test_the_quota_is_checked_at_its_maximum(tmp_path):
+    pool = {"min": 1, "max": 5, "cpu": 4}
+    assert tenant(tmp_path, pool, quota={"cpu": 22}).total("cpu") == 22
+    with pytest.raises(FileError, match="with each pool at its `max`, need 22"):
+        tenant(tmp_path, pool, quota={"cpu": 21})
+
+
+@pytest.mark.parametrize(
+    ("pool", "words"),
+    [
+        ({"min": 1}, "go together"),
+        ({"max": 1}, "go together"),
+        ({"min": 3, "max": 2}, "more than `max`"),
+        ({"min": 1, "max": 3, "count": 2}, "remove `count`"),
+        ({"min": 1, "max": 3, "addresses": ["10.64.1.200"]}, "static machines takes no max, min"),
+    ],
+)
+def test_faulty_bounds_are_named(tmp_path, pool, words):
+    with pytest.raises(FileError, match=words):
+        tenant(tmp_path, pool)
