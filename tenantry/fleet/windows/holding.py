@@ -23,8 +23,10 @@ from tenantry.fleet.windows.in_force import (
 )
 from tenantry.sites import kind_of
 
+# These give a pool its count together, so they wait together.
+_SIZE_KEYS = ("count", "min", "max")
 # Each of these has a rule of its own below.
-_SPECIAL_FIELDS = {"patches", "control_plane", "pools", "retired", "count", "addresses", "hostnames"}
+_SPECIAL_FIELDS = {"patches", "control_plane", "pools", "retired", *_SIZE_KEYS, "addresses", "hostnames"}
 # No patch relies on a change to these.
 _SELF_CONTAINED_FIELDS = {"cpu", "memory", "disk", "proxy"}
 # The parts of a patch that may rely on a version, an extension or a device. So may anything with a `kind`.
@@ -190,7 +192,8 @@ class _Holding:
         return held
 
     def _hold_in_pool(self, name: str, key: str, old: object, new: object) -> None:
-        _put_back(self._pools[name], written_pool(self._stored.tenant, name), key)
+        for each in _SIZE_KEYS if key == "count" else [key]:
+            _put_back(self._pools[name], written_pool(self._stored.tenant, name), each)
         self._waiting.append(_change(f"{_path_of(name)}.{key}", old, new))
 
 

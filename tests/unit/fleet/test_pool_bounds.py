@@ -4,6 +4,8 @@ import pytest
 
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.errors import FileError
+from tenantry.fleet.windows.holding import hold
+from tenantry.fleet.windows.in_force import InForce
 from tests.support import fleets
 
 
@@ -40,3 +42,11 @@ def test_the_quota_is_checked_at_its_maximum(tmp_path):
 def test_faulty_bounds_are_named(tmp_path, pool, words):
     with pytest.raises(FileError, match=words):
         tenant(tmp_path, pool)
+
+
+def test_a_new_minimum_waits_for_a_window_only_when_a_count_would(tmp_path):
+    stored = InForce.of(tenant(tmp_path, {"count": 1, "cpu": 8}))
+    grown = hold(tenant(tmp_path, {"min": 2, "max": 4, "cpu": 8}), stored)
+    assert (grown.tenant.pools["auto"].count, grown.waiting) == (2, ())
+    paid_for_by_smaller_nodes = hold(tenant(tmp_path, {"min": 2, "max": 4}, quota={"cpu": 10}), stored)
+    assert paid_for_by_smaller_nodes.tenant.pools["auto"].count == 1
