@@ -18,7 +18,7 @@ COMMANDS = {
     "demo": "Bring up two tenants on a simulated site, and show them.",
     "init": "Start a fleet's repository.",
     "new": "Add a tenant file, with the next free id.",
-    "import": "Take over a cluster that was made by hand.",
+    "import": "Take over a Talos cluster, or convert a Claudie manifest.",
     "validate": "Check the fleet's files. Needs no network or credential.",
     "show": "Print a tenant's settings, with defaults, profiles and included files merged.",
     "schema": "Print the JSON Schema of the files, for editors.",
