@@ -1,6 +1,6 @@
 """Judges requests and answers by Hetzner Cloud's OpenAPI document, with openapi-core.
 
-The document is from February 2026. `_bring_up_to_date` lists every way in which the API has moved on since.
+The document is from February 2026. `_bring_up_to_date` lists how the simulated routes have changed since.
 """
 
 import json
@@ -37,7 +37,7 @@ def _objects(node):
 
 
 def _bring_up_to_date(document):
-    """Makes the changes that Hetzner has announced since, as hcloud-go 2.47 and hcloud 2.27 record them."""
+    """Makes the changes that Hetzner's own clients, hcloud-go 2.47 and hcloud 2.27, show."""
     schemas = document["components"]["schemas"]
     # 2026-10-01: /datacenters answers 410.
     del document["paths"]["/datacenters"], document["paths"]["/datacenters/{id}"]
@@ -57,6 +57,9 @@ def _bring_up_to_date(document):
     # Since hcloud-go 2.46 and hcloud 2.24: these say when they are deprecated, as a server type does.
     for name in ("load_balancer_type", "image"):
         schemas[name]["properties"]["deprecation"] = {**schemas["deprecation_info"], "nullable": True}
+    # hcloud 2.27 reads an action from the answer to deleting a load balancer, which used to have no body.
+    deletions = [document["paths"][f"/{each}/{{id}}"]["delete"] for each in ("load_balancers", "servers")]
+    deletions[0]["responses"] = deletions[1]["responses"]
 
 
 def _mend(document):
@@ -76,6 +79,11 @@ def _mend(document):
             schema |= schemas[only["$ref"].rpartition("/")[2]] | {"nullable": True}
         if schema.get("nullable") is True and "enum" in schema:
             schema["enum"] = [*schema["enum"], None]
+    # hcloud-go sends these whenever it waits for an action.
+    listing = document["paths"]["/servers/{id}/actions"]["get"]["parameters"]
+    document["paths"]["/actions"]["get"]["parameters"] += [
+        each for each in listing if each["name"] in ("page", "sort")
+    ]
     for operation in _objects(document["paths"]):
         # A range of statuses is written in capitals.
         if "responses" in operation:

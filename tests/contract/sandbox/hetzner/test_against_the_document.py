@@ -182,7 +182,7 @@ def test_the_api_has_moved_on_from_the_document_only_in_these_ways(hetzner):
     hetzner.add_load_balancer("acme", "front")
     client.request("POST", "/primary_ips", json={"name": "spare", "type": "ipv4", "location": "fsn1"})
     client.servers.get_all()
-    client.load_balancers.get_all()
+    client.load_balancers.get_all()[0].delete()
 
     found = set()
     for logged, answer in zip(hetzner.requests(), hetzner.answers, strict=True):
@@ -191,6 +191,7 @@ def test_the_api_has_moved_on_from_the_document_only_in_these_ways(hetzner):
 
     unexpected = "Additional properties are not allowed"
     assert {re.sub(r"\[\d+]", "", each) for each in found} == {
+        "Unknown response http status: 200",
         "$: 'assignee_type' is a required property",
         "$.primary_ip: 'datacenter' is a required property",
         "$.primary_ip.assignee_type: 'unassigned' is not one of ['server']",

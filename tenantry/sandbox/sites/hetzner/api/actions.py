@@ -1,5 +1,6 @@
 """Tells how actions are going."""
 
+from tenantry.sandbox.sites.hetzner.api import listing
 from tenantry.sandbox.sites.hetzner.api.routing import Call, Json, route
 from tenantry.sandbox.sites.hetzner.model.errors import ApiError, invalid
 from tenantry.sandbox.sites.hetzner.model.resources import Action
@@ -34,7 +35,7 @@ def get_action(call: Call) -> Json:
     return {"action": polled(call, call.project.actions[call.id])}
 
 
-@route("GET", "/actions", "id")
+@route("GET", "/actions", "id", "page", "sort")
 def get_actions(call: Call) -> Json:
     if "id" not in call.query:
         details = {"announcement": "https://docs.hetzner.cloud/changelog#2025-01-30"}
@@ -42,4 +43,5 @@ def get_actions(call: Call) -> Json:
     if not all(each.isdecimal() for each in call.query["id"]):
         raise invalid("id", "must be a number")
     wanted = set(map(int, call.query["id"]))
-    return {"actions": [polled(call, each) for each in call.project.actions.values() if each.id in wanted]}
+    found = [polled(call, each) for each in call.project.actions.values() if each.id in wanted]
+    return {"actions": listing.in_order(found, call.query)}

@@ -22,7 +22,7 @@ _SORT_KEYS = ("id", "name", "created", "command", "status", "started", "finished
 
 
 def page(key: str, rows: Iterable[Json], query: Query) -> Json:
-    kept = _sorted(_filtered(list(rows), query), query)
+    kept = in_order(_filtered(list(rows), query), query)
     number = _positive(query, "page", 1)
     size = min(_positive(query, "per_page", _USUAL_PAGE), _LARGEST_PAGE)
     last = max(1, math.ceil(len(kept) / size))
@@ -53,7 +53,7 @@ def _filtered(rows: list[Json], query: Query) -> list[Json]:
     return rows
 
 
-def _sorted(rows: list[Json], query: Query) -> list[Json]:
+def in_order(rows: list[Json], query: Query) -> list[Json]:
     for order in reversed(query.get("sort", ())):
         key, _, direction = order.partition(":")
         is_known = key in _SORT_KEYS and all(key in each for each in rows)

@@ -198,8 +198,11 @@ def create_load_balancer(call: Call, body: NewLoadBalancer) -> Json:
 
 
 @route("DELETE", "/load_balancers/{id}")
-def delete_load_balancer(call: Call) -> None:
-    call.project.remove(call.deletable(LoadBalancer))
+def delete_load_balancer(call: Call) -> Json:
+    balancer = call.deletable(LoadBalancer)
+    call.project.remove(balancer)
+    action = call.start("delete_load_balancer", [balancer], undo=lambda: call.project.put_back(balancer))
+    return actions.answer(action)
 
 
 @route("POST", "/load_balancers/{id}/actions/add_service")

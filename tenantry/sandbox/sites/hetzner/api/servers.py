@@ -1,6 +1,7 @@
 """Makes, shows, renames and deletes servers."""
 
 import secrets
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -244,12 +245,8 @@ def delete_server(call: Call) -> Json:
     """Removes the server at once. What was attached to it is free only when the action has ended."""
     project, server = call.project, call.deletable(Server)
     project.remove(server)
-
-    def put_back() -> None:
-        server.private = {key: ip for key, ip in server.private.items() if key in project.networks}
-        project.add(server)
-
-    return actions.answer(call.start("delete_server", [server], lambda: _let_go(project, server), put_back))
+    steps = partial(_let_go, project, server), partial(project.put_back, server)
+    return actions.answer(call.start("delete_server", [server], *steps))
 
 
 def _let_go(project: Project, server: Server) -> None:

@@ -94,6 +94,11 @@ class Project:
     def remove(self, resource: Resource) -> None:
         self.all(type(resource)).pop(resource.id, None)
 
+    def put_back(self, member: Server | LoadBalancer) -> None:
+        """Undoes a deletion that has failed. A network may have gone in the meantime."""
+        member.private = {key: ip for key, ip in member.private.items() if key in self.networks}
+        self.add(member)
+
     def is_locked(self, resource: Resource) -> bool:
         return any(each.finished is None and resource.id in each.resources for each in self.actions.values())
 
