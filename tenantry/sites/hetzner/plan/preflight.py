@@ -5,6 +5,7 @@ import gzip
 from collections.abc import Iterator
 
 from tenantry.fleet.findings import Finding, failed
+from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.machine_config import patches
 from tenantry.fleet.schema.values import format_size
 from tenantry.sites.hetzner.plan import firewall
@@ -14,7 +15,8 @@ from tenantry.sites.hetzner.plan.snapshot import Catalog, Snapshot
 
 MAX_USER_DATA = 32 * 1024
 # What talosctl's own config takes of that once it is packed. Most of it is keys, which do not compress.
-_GENERATED_BYTES = {True: 9 * 1024, False: 2560}
+_CONTROL_PLANE_BYTES = 9 * 1024
+_WORKER_BYTES = 2560
 
 
 def check_locations(tenant: HetznerTenant, catalog: Catalog) -> Iterator[Finding]:
@@ -80,12 +82,16 @@ def check_firewall(plan: HetznerPlan) -> Iterator[Finding]:
         yield failed("firewall-full", firewall.too_many_rules(count))
 
 
+def user_data_size(cluster: ClusterPlan, machine: Machine) -> int:
+    """Estimates the size of a machine's config once it is compressed and in base64."""
+    packed = base64.b64encode(gzip.compress("".join(patches(cluster, machine)).encode()))
+    return len(packed) + (_CONTROL_PLANE_BYTES if machine.is_control_plane else _WORKER_BYTES)
+
+
 def check_user_data(plan: HetznerPlan) -> Iterator[Finding]:
-    """Estimates each pool's first config. Secrets' values are not known here, so a create checks again."""
+    """Checks one new node of each pool. Secrets' values are not known here, so a create checks again."""
     for pool, machine in {each.machine.pool: each.machine for each in plan.servers if each.is_new}.items():
-        packed = base64.b64encode(gzip.compress("".join(patches(plan.cluster, machine)).encode()))
-        size = len(packed) + _GENERATED_BYTES[machine.is_control_plane]
-        if size > MAX_USER_DATA:
+        if (size := user_data_size(plan.cluster, machine)) > MAX_USER_DATA:
             yield failed(
                 "user-data-too-large",
                 f"a new node of {pool} would need about {size // 1024} KiB of compressed user data, and "
