@@ -12,6 +12,7 @@ from tenantry.automation.reconcile.decision import Request
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
 from tenantry.fleet.run_variables import ROTATE_CA_VARIABLE, ROTATE_VARIABLE
+from tenantry.sites.credentials import own_secrets
 
 
 @click.command()
@@ -64,6 +65,19 @@ def _with_tokens(fleet: Fleet, names: Sequence[str]) -> list[str]:
         for name in fleet.names(names)
         if name not in fleet.file.runner.destroy and (name in fleet.findings or fleet.tenant(name).has_ccm)
     ]
+    # Tenantry cannot make these. Without names, they are left out as long as there are others.
+    given = {
+        name: own for name in chosen if name in fleet.tenants and (own := own_secrets(fleet.tenants[name]))
+    }
+    if given and (names or len(given) == len(chosen)):
+        name, (place, *_) = next(iter(given.items()))
+        raise InputError(
+            f"Tenantry cannot make a token for {name}. Put a new one in {place}, run `tenantry up {name}`, "
+            "and then revoke the old one."
+        )
+    if given:
+        terminal.say(f"Left out, since their tokens are yours to replace: {', '.join(given)}")
+    chosen = [name for name in chosen if name not in given]
     if tokenless := [name for name in names if name not in chosen]:
         raise InputError(
             f"{', '.join(tokenless)} has no tokens: it has no controllers, or is being destroyed."

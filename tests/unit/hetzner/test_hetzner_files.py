@@ -8,6 +8,7 @@ from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sites import kind_of
 from tests.support import hetzner_fleets as hetzner
 from tests.support.fleets import ACME
+from tests.support.site import in_process
 
 STATIC = {"tenants": {"acme": {"static": ["127.9.0.0/28"]}}}
 WEB = {"web": {}, "api": {}}
@@ -137,3 +138,10 @@ def test_a_rotation_says_how_a_token_is_replaced(tmp_path):
     assert (found.field, "in the console" in found.message) == ("rotation", True)
     with pytest.raises(RefusalError, match="in the console"):
         hetzner.plan(acme, rotates=True)
+
+
+@pytest.mark.parametrize("names", [[], ["acme"]])
+def test_the_rotate_command_stops_before_any_run(tmp_path, names):
+    result = in_process("rotate", *names, "--fleet", str(hetzner.write(tmp_path)))
+    assert result.exit_code == 2
+    assert "Put a new one in the variable HCLOUD_TOKEN_ACME" in result.output
