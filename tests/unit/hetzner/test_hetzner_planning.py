@@ -368,6 +368,12 @@ def test_the_quota_counts_the_type_that_is_chosen(plan, refusal):
     assert plan(purpose="restore", **fields).total("cpu") == 10
 
 
+def test_the_quota_counts_a_pool_at_its_max_and_the_price_as_it_runs(plan, refusal):
+    web = {"cpu": 5, "min": 0, "max": 2}
+    assert "have 18 of `cpu`" in refusal(web=web, quota={"cpu": 12})
+    assert plan(web=web).price == plan().price
+
+
 @pytest.mark.parametrize(
     ("limit", "value", "peak"),
     [("servers", 2, 3), ("cores", 5, 6), ("primaryIps", 2, 3), ("loadBalancers", 1, 2)],

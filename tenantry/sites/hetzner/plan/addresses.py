@@ -7,7 +7,7 @@ from tenantry.fleet.findings import RefusalError, failed
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.snapshot import PrimaryIp, Snapshot
 
-# Hetzner chooses the addresses of the CCM's load balancers, and these are left to it.
+# The lowest addresses are left for whatever someone attaches without choosing one.
 _MOST_LEFT_FREE = 256
 
 

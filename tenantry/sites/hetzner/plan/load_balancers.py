@@ -69,7 +69,7 @@ def check(tenant: HetznerTenant, planned: LoadBalancerPlan, snapshot: Snapshot) 
             f"{', '.join(sorted(catalog.load_balancer_types))}",
         )
         return
-    targets = sum(tenant.pools[name].count for name in planned.pools)
+    targets = sum(tenant.pools[name].most for name in planned.pools)
     for what, needed, most in (
         ("ports", len(planned.services), offered.max_services),
         ("nodes", targets, offered.max_targets),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from ipaddress import IPv4Address
 
-from tenantry.fleet.plan.cluster import Machine
+from tenantry.fleet.plan.cluster import Machine, Size
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.labels import Mark
@@ -83,6 +83,12 @@ class HetznerPlan(SitePlan):
     servers: tuple[ServerPlan, ...]
     # The API's comes first.
     load_balancers: tuple[LoadBalancerPlan, ...]
+    # The servers that the pools may yet add, up to their `max`. A quota counts them.
+    headroom: tuple[Size, ...]
+
+    @property
+    def counted_sizes(self) -> list[Size]:
+        return [*(each.machine.size for each in self.servers), *self.headroom]
 
     @property
     def placement_groups(self) -> list[str]:
@@ -99,7 +105,7 @@ class HetznerPlan(SitePlan):
         ]
 
     def total(self, size: str) -> int:
-        return sum(getattr(each.machine.size, size) for each in self.servers)
+        return sum(getattr(each, size) for each in self.counted_sizes)
 
     def describe_machine(self, node: str) -> str:
         size = next(each.machine.size for each in self.servers if each.name == node)

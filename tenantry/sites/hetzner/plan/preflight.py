@@ -32,7 +32,7 @@ def check_quota(plan: HetznerPlan) -> Iterator[Finding]:
     """Counts the types that the servers really get, which may be more than the pools ask for."""
     tenant = plan.tenant
     quotas = {"its file": tenant.spec.quota, "fleet.yaml": tenant.site.quota_of(tenant.name)}
-    types = ", ".join(sorted({each.machine.size.model for each in plan.servers}))
+    types = ", ".join(sorted({each.model for each in plan.counted_sizes}))
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
         used = plan.total(field)
         for source, quota in quotas.items():

@@ -39,7 +39,7 @@ def price_of(plan: HetznerPlan, snapshot: Snapshot) -> Price:
     unpriced = sorted(
         {f"{what} in {place}" for what, prices, place in planned + today if place not in prices}
     )
-    excludes = "VAT, traffic, snapshots, volumes and Services' load balancers"
+    excludes = "VAT, traffic, snapshots and volumes"
     if unpriced:
         excludes += f"; Hetzner lists no price for {', '.join(unpriced)}"
     return Price(catalog.currency, _total(planned), _total(today), excludes)

@@ -12,7 +12,7 @@ from tenantry.sites.hetzner.plan.addresses import PrivateAddresses
 from tenantry.sites.hetzner.plan.labels import Stage
 from tenantry.sites.hetzner.plan.model import HetznerTenant, ServerPlan
 from tenantry.sites.hetzner.plan.server_types import TypeChooser
-from tenantry.sites.hetzner.plan.snapshot import Server, Snapshot
+from tenantry.sites.hetzner.plan.snapshot import Catalog, Server, Snapshot
 
 PLATFORM = "hcloud"
 # Hetzner's limit for a spread group.
@@ -67,6 +67,14 @@ def plan_servers(
             )
         )
     return planned, findings
+
+
+def headroom(tenant: HetznerTenant, catalog: Catalog) -> Iterator[Size]:
+    """Yields each server that a pool may add, up to its `max`, if there is a type that it could have."""
+    for name, pool in tenant.virtual_pools.items():
+        chooser = TypeChooser(tenant, name, catalog)
+        if not isinstance(chosen := chooser.choose(None), Finding):
+            yield from [chooser.size_of(chosen, None)] * (pool.most - pool.count)
 
 
 def leaving_machines(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[LeavingMachine]:
