@@ -59,5 +59,9 @@ class HetznerSandbox(Site):
         """Returns the names of all that the project has, apart from volumes and snapshots."""
         return {kind: list(found) for kind in RESOURCES if (found := self.listed(tenant, kind))}
 
+    def is_a_write(self, request):
+        """Preflight tells a read-only token by trying to change a placement group that cannot exist."""
+        return request["method"] != "GET" and request["path"] != f"/placement_groups/{2**53 - 1}"
+
     def requests_that_misfit(self):
         return hcloud_schema.misfits_in(self.requests())

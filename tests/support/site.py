@@ -71,7 +71,7 @@ def exported_by_sandbox(root):
 
 
 class Site:
-    """What every kind has. A subclass adds its `kind`, `requests_that_misfit` and views of the site."""
+    """What every kind has. A subclass adds its `kind`, `is_a_write` and `requests_that_misfit`."""
 
     def __init__(self, root, output, env=None):
         self.root, self.output = root, output
@@ -167,9 +167,7 @@ class Site:
     def no_writes(self):
         before = len(self.requests())
         yield
-        assert [
-            r for r in self.requests()[before:] if r["method"] != "GET" and r["path"] != "/access/ticket"
-        ] == []
+        assert list(filter(self.is_a_write, self.requests()[before:])) == []
 
     @contextmanager
     def fault(self, **fields):
@@ -219,6 +217,9 @@ class ProxmoxSandbox(Site):
     def controller_token(self, tenant, release):
         data = self.management.get("secret", release, "-n", f"tenantry-{tenant}")["data"]
         return "=".join(base64.b64decode(data[key]).decode() for key in ("token_id", "token_secret"))
+
+    def is_a_write(self, request):
+        return request["method"] != "GET" and request["path"] != "/access/ticket"
 
     def requests_that_misfit(self):
         major = int(self.sandbox.record.options.proxmox[0])
