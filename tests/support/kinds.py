@@ -1,0 +1,150 @@
+"""What the feature suite needs to know of each kind of site. Its tenant is always acme, with id 1.
+
+To put a new kind through the suite, add a subclass and list it in KINDS.
+"""
+
+from contextlib import contextmanager
+
+TENANT = "acme"
+
+
+class Kind:
+    # The fixture that lends a running sandbox.
+    fixture = "site"
+    # Whether Tenantry makes its machines. If so, it also has `machines`, `cpus`, `power_off`, `delete` and
+    # `open_firewall`, which act on the site behind Tenantry's back.
+    makes_machines = True
+    # A gauge that only this kind reports.
+    gauge = ""
+    # What `audit` calls a firewall that was opened.
+    opened_firewall_code = ""
+
+    def __init__(self, site):
+        self.site = site
+
+    def write(self, *, members=1, workers=1, cpu=None, **fields):
+        """Its nodes are acme-cp-N and acme-general-N. `cpu` is the workers'."""
+        general = self.pool("general", workers) | ({"cpu": cpu} if cpu else {})
+        pools = {"general": general} if workers else {}
+        self.site.write_tenant(TENANT, id=1, controlPlane=self.pool("cp", members), pools=pools, **fields)
+
+    def pool(self, name, count):
+        return {"count": count}
+
+    def address(self, node):
+        """Returns where the node is dialled."""
+        raise NotImplementedError
+
+    @contextmanager
+    def read_only(self):
+        """Leaves the fleet with only the credential that a pull request's check has."""
+        yield
+
+
+class Proxmox(Kind):
+    gauge = "tenantry_host_cpus"
+    opened_firewall_code = "not-isolated"
+
+    def address(self, node):
+        _, pool, number = node.split("-")
+        return self.site.address(1, {"cp": 2, "general": 9}[pool] + int(number))
+
+    @contextmanager
+    def read_only(self):
+        env = self.site.env
+        self.site.env = env | {"PROXMOX_VE_API_TOKEN": env["SANDBOX_PREVIEW_TOKEN"]}
+        yield
+        self.site.env = env
+
+    def machines(self):
+        """Returns, by node, what tells its machine from a successor."""
+        return {name: vm["smbios1"] for name, vm in self.site.vms(TENANT).items()}
+
+    def cpus(self, node):
+        return self.site.vms(TENANT)[node]["maxcpu"]
+
+    def power_off(self, node):
+        self.site.admin("POST", f"{self._path(node)}/status/stop")
+
+    def delete(self, node):
+        path = self._path(node)
+        # Or a controller might start it again between these two requests.
+        with self.site.fault(request="POST .*/status/start", times=5):
+            self.power_off(node)
+            self.site.admin("DELETE", path)
+
+    def open_firewall(self):
+        rules = f"{self._path('acme-cp-1')}/firewall/rules"
+        self.site.sandbox.as_root(f"pvesh create {rules} --type out --action ACCEPT --enable 1")
+
+    def _path(self, node):
+        return self.site.vms(TENANT)[node]["path"]
+
+
+class Hetzner(Kind):
+    fixture = "hetzner"
+    gauge = "tenantry_project_cpus"
+    opened_firewall_code = "firewall-changed"
+
+    def address(self, node):
+        return self.site.public_address(TENANT, node)
+
+    @contextmanager
+    def read_only(self):
+        with self.site.editing() as fleet:
+            token = fleet["sites"]["dc1"]["token"]
+            fleet["sites"]["dc1"]["token"] = {"file": token["file"].replace("tokens", "read-only-tokens")}
+        yield
+        with self.site.editing() as fleet:
+            fleet["sites"]["dc1"]["token"] = token
+
+    def machines(self):
+        return {name: server["id"] for name, server in self.site.servers(TENANT).items()}
+
+    def cpus(self, node):
+        return self.site.servers(TENANT)[node]["server_type"]["cores"]
+
+    def power_off(self, node):
+        self.site.power_off(TENANT, node)
+
+    def delete(self, node):
+        self.site.delete_server(TENANT, node)
+
+    def open_firewall(self):
+        (firewall,) = self.site.listed(TENANT, "firewalls").values()
+        ssh = {"direction": "in", "protocol": "tcp", "port": "22", "source_ips": ["0.0.0.0/0"]}
+        rules = [{key: value for key, value in each.items() if value} for each in firewall["rules"]]
+        self.site.api(TENANT, "POST", f"/firewalls/{firewall['id']}/actions/set_rules", rules=[*rules, ssh])
+
+
+class Static(Kind):
+    makes_machines = False
+
+    def __init__(self, site):
+        super().__init__(site)
+        self._plugged_in = set()
+        own = {
+            "subnet": f"{site.address(5, 0)}/24",
+            "machines": f"{site.address(5, 10)}-{site.address(5, 99)}",
+            "vip": site.address(5, 2),
+            "link": "enp1s0",
+        }
+        with site.editing() as fleet:
+            del fleet["management"]
+            factory = fleet["sites"]["dc1"]["imageFactory"]
+            fleet["sites"]["dc1"] = {"kind": "static", "imageFactory": factory, "tenants": {TENANT: own}}
+
+    def pool(self, name, count):
+        nodes = (f"{TENANT}-{name}-{number}" for number in range(1, count + 1))
+        hostnames = {self.address(node): node for node in nodes}
+        for address in hostnames.keys() - self._plugged_in:
+            self.site.sandbox.add_machine(address)
+            self._plugged_in.add(address)
+        return {"addresses": list(hostnames), "hostnames": hostnames}
+
+    def address(self, node):
+        _, pool, number = node.split("-")
+        return self.site.address(5, {"cp": 10, "general": 20}[pool] + int(number))
+
+
+KINDS = {"proxmox": Proxmox, "hetzner": Hetzner, "static": Static}
