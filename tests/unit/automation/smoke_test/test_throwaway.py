@@ -122,3 +122,11 @@ def test_a_resize_counts_only_if_the_node_has_grown():
     before, wanted = Size(1, 2 * GIB - 9, 14 * GIB), Size(2, 3 * GIB, 20 * GIB)
     assert resize_problems(before, Size(2, 3 * GIB - 9, 18 * GIB), wanted) == []
     assert [each.split()[2] for each in resize_problems(before, before, wanted)] == ["CPU", "memory", "disk"]
+
+
+def test_a_site_with_server_types_may_give_more_cpus_than_were_asked_for_but_not_fewer():
+    before, wanted = Size(2, 4 * GIB, 40 * GIB), Size(4, 8 * GIB, 80 * GIB)
+    larger, smaller = Size(8, 16 * GIB, 160 * GIB), Size(3, 8 * GIB, 80 * GIB)
+    assert resize_problems(before, larger, wanted, at_least=True) == []
+    assert len(resize_problems(before, larger, wanted)) == 1
+    assert len(resize_problems(before, smaller, wanted, at_least=True)) == 1
