@@ -10,8 +10,11 @@ import yaml
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.plan.cluster import UNALLOCATED
 from tenantry.sites import kind_names, kind_of
+from tenantry.sites.credentials import are_per_tenant
 from tenantry.sites.plans import PlanContext
+from tests.support.hetzner_projects import make_live
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,14 @@ def proxmox_site(live):
     live.read_without_http()
     live.write_tenant("newcomer", id=3)
     return SiteUnderTest(live.fleet, live.no_writes, lambda: live.fault(request=".", status=503))
+
+
+@pytest.fixture
+def hetzner_site(hetzner):
+    make_live(hetzner, "acme", id=1, pools={"general": {"count": 1}})
+    make_live(hetzner, "globex", id=2)
+    hetzner.write_tenant("newcomer", id=3)
+    return SiteUnderTest(hetzner.fleet, hetzner.no_writes, lambda: hetzner.fault(request=".", status=403))
 
 
 @pytest.fixture
@@ -89,10 +100,24 @@ def test_a_plan_writes_nothing_and_follows_from_the_snapshot_alone(site, acme, k
 
 def test_no_two_machines_or_endpoints_share_an_address(site):
     acme = site.plan("acme")
-    plans = [acme, site.plan("newcomer", acme)]
-    taken = [address for plan in plans for address in addresses(plan)]
+    live, new = [acme, site.plan("globex", acme)], site.plan("newcomer", acme)
+    taken = [address for plan in live for address in addresses(plan)]
+    if new.cluster.site_gives_addresses:
+        assert set(addresses(new)) == {UNALLOCATED}
+    else:
+        taken += addresses(new)
+    assert UNALLOCATED not in taken
     assert len(taken) == len(set(taken)) >= 4
-    assert all(address in plan.cluster.subnet for plan in plans for address in addresses(plan))
+
+
+@pytest.mark.parametrize("name", ["acme", "newcomer"])
+def test_each_node_has_its_own_address_in_the_tenants_subnet_from_the_first_plan(site, name):
+    cluster = site.plan(name).cluster
+    inner = [each.inner_address for each in cluster.machines]
+    # An endpoint that the site does not give is a VIP, which the nodes hold on that subnet.
+    inner += [] if cluster.site_gives_addresses else [cluster.api_address]
+    assert len(inner) == len(set(inner))
+    assert all(address in cluster.subnet for address in inner)
 
 
 def test_the_same_tenant_twice_would_clash_but_neighbours_do_not(site, acme, kind):
@@ -109,15 +134,17 @@ def test_the_same_tenant_twice_would_clash_but_neighbours_do_not(site, acme, kin
 
 
 def test_the_record_and_the_inventory_agree_on_who_is_live(site, acme, kind):
+    tenants = [site.tenant(name) for name in ("acme", "globex", "newcomer")]
     with site.no_writes():
-        inventory = kind.inventory(acme.site)
-        recorded = {
-            name for name in ("acme", "globex", "newcomer") if kind.record(site.tenant(name), to_write=False)
-        }
-    assert (
-        inventory.tenants.keys() == recorded == ({"acme", "globex"} if inventory.knows_its_tenants else set())
-    )
-    assert [inventory.drift(site.tenant(name)) for name in recorded] == [[]] * len(recorded)
+        reads = [(tenant, kind.tenant_inventory(tenant)) for tenant in tenants]
+        recorded = {tenant.name for tenant in tenants if kind.record(tenant, to_write=False)}
+        in_bulk = kind.inventory(acme.site)
+    assert recorded == ({"acme", "globex"} if reads[0][1].knows_its_tenants else set())
+    assert in_bulk.tenants.keys() == (recorded if in_bulk.knows_its_tenants else set())
+    for tenant, inventory in reads:
+        assert inventory.tenants.keys() <= recorded
+        assert (tenant.name in inventory.tenants) == (tenant.name in recorded)
+        assert tenant.name not in recorded or inventory.drift(tenant) == []
 
 
 def test_reports_write_nothing_and_cover_every_tenant(site, acme, kind):
@@ -133,7 +160,7 @@ def test_reports_write_nothing_and_cover_every_tenant(site, acme, kind):
 
 def test_an_outage_is_never_taken_for_absence_or_for_health(site, acme, kind):
     if site.outage is None:
-        assert not kind.inventory(acme.site).knows_its_tenants
+        assert not kind.tenant_inventory(acme).knows_its_tenants
         assert not site.plan("newcomer").is_new
         return
     with site.outage(), site.no_writes():
@@ -141,7 +168,7 @@ def test_an_outage_is_never_taken_for_absence_or_for_health(site, acme, kind):
             with pytest.raises(TenantryError):
                 read(acme, to_write=True)
         with pytest.raises(TenantryError):
-            kind.inventory(acme.site)
+            kind.tenant_inventory(acme)
         for report in (kind.diagnose(acme.site, [acme]), kind.audit(acme.site, [acme])):
             assert "failed" in [each.severity for each in report.findings]
             assert "ok" not in [each.severity for each in report.tenants["acme"].findings]
@@ -160,9 +187,12 @@ def test_a_neighbours_machine_is_never_touched(site, acme, kind):
     machines = kind.machines(acme)
     with pytest.raises(TenantryError):
         machines.handle_of(theirs.name)
-    for operation in (machines.stop, machines.start, lambda handle: machines.delete(handle, print)):
+    for operation in (machines.stop, machines.start):
         with site.no_writes(), pytest.raises(TenantryError):
             operation(theirs.handle)
+    # A tenant's own credential cannot even see it, and to delete what is not there succeeds.
+    with site.no_writes(), nullcontext() if are_per_tenant(acme.site) else pytest.raises(TenantryError):
+        machines.delete(theirs.handle, print)
 
 
 def test_its_own_resources_are_among_the_types_that_it_declares(kind):
