@@ -58,6 +58,15 @@ class Metrics(Collector):
         yield _counter(
             "sweep_seconds", "Their time", "site", [((s,), watches[s].sweep_seconds) for s in held]
         )
+        readable = [
+            ((site, tenant), not each.error)
+            for site in named
+            for tenant, each in observations.tenants_reads(site).items()
+        ]
+        if readable:
+            yield _gauge(
+                "project_readable", "Whether the tenant's own credential works", "site tenant", readable
+            )
         yield from _of_inventories((site, found) for site, found in observations.found() if site in held)
 
 

@@ -19,6 +19,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Site {{ $labels.site }} does not answer."}
+      - alert: TenantProjectUnreadable
+        expr: max by (tenant) (tenantry_project_readable) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The project of {{ $labels.tenant }} cannot be read, so it is not healed."}
       - alert: TenantryGitUnreachable
         expr: >-
           time() - min(

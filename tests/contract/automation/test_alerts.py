@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tenantry.automation.reconcile.observations import Observer
 from tenantry.clients.waiting import TemporaryError
 from tests.support.controller import serving
 from tests.support.prometheus import ALERTS, Prometheus, alert_names, find_promtool
@@ -95,6 +96,16 @@ def test_the_site_does_not_answer(sim, prometheus):
     sim.site.error = "no answer"
     unreadable = alert("TenantrySiteUnreadable", site="dc1")
     fires_and_clears(prometheus, unreadable, after=16, mend=lambda: setattr(sim.site, "error", ""))
+
+
+def test_one_tenants_project_cannot_be_read(sim, prometheus, hetzner):
+    site = {"kind": "hetzner", "endpoint": hetzner.endpoint, "locations": ["fsn1"]}
+    sim.fleet["sites"] = {"dc1": site | {"token": {"file": f"{hetzner.fleet}/tokens/{{tenant}}"}}}
+    sim.world.tenant_inventory, sim.settings["paused"] = Observer().tenant_inventory, True
+    hetzner.project("acme")
+    sim.start("acme", "globex")
+    unreadable = alert("TenantProjectUnreadable", tenant="globex")
+    fires_and_clears(prometheus, unreadable, after=16, mend=lambda: hetzner.project("globex"))
 
 
 def test_git_does_not_answer(sim, prometheus):
