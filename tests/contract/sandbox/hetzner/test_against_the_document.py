@@ -9,6 +9,8 @@ from tenantry.sandbox.sites.hetzner import api
 from tenantry.sandbox.sites.hetzner.api.routing import ROUTES
 from tests.support import hcloud_schema
 
+pytestmark = pytest.mark.schema
+
 CHECK = {"protocol": "tcp", "port": 6443, "interval": 10, "timeout": 5, "retries": 3}
 SERVICE = {
     "protocol": "tcp",
