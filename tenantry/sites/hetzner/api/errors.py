@@ -34,6 +34,7 @@ _REMEDIES = {
     ),
     "protected": "It is protected from deletion. Turn that off in the Hetzner Console, and run again.",
     "resource_locked": "Hetzner has locked it. Ask their support why.",
+    "http_404": "Check the site's `endpoint`, which ends in /v1.",
     "maintenance": "Run again when Hetzner's maintenance has ended.",
 }
 

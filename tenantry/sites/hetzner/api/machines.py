@@ -8,13 +8,13 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from tenantry.clients.waiting import Progress, TemporaryError
+from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.schema.values import GIB
 from tenantry.sites.hetzner.api import objects
 from tenantry.sites.hetzner.api.client import Hetzner, Row
-from tenantry.sites.hetzner.api.errors import HetznerError
+from tenantry.sites.hetzner.api.errors import PASSING, HetznerError
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.labels import Stage
 from tenantry.sites.hetzner.plan.model import HetznerPlan
@@ -127,9 +127,9 @@ class HetznerMachines(Machines):
             objects.act(
                 self._api, "servers", server, "change_type", server_type=size.model, upgrade_disk=grows
             )
-        except TemporaryError:
-            raise
         except HetznerError as error:
+            if error.reason in (*PASSING, *objects.DONE_ALREADY, "rate_limit_exceeded"):
+                raise
             # A node of the old size is better than none.
             with suppress(TenantryError):
                 self.start(server["name"])

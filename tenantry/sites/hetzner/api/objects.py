@@ -12,7 +12,7 @@ from tenantry.sites.hetzner.plan import labels
 T = TypeVar("T")
 
 # What a request is told when an earlier one, whose answer was lost, has done its work already.
-_DONE_ALREADY = (
+DONE_ALREADY = (
     "uniqueness_error",
     "primary_ip_assigned",
     "server_already_attached",
@@ -20,10 +20,15 @@ _DONE_ALREADY = (
     "source_port_already_used",
     "target_already_defined",
     "firewall_already_applied",
-    "firewall_already_removed",
+    "server_not_attached_to_network",
+    "load_balancer_not_attached_to_network",
+    "server_not_stopped",
+    "server_has_ipv4",
+    "not_found",
 )
 _ATTEMPTS = 3
 _IN_USE_POLLS = 6
+_RELEASE_POLLS = 20
 
 
 class ForeignObjectError(TenantryError):
@@ -37,7 +42,7 @@ def repeating(api: Hetzner, step: Callable[[], T]) -> T:
             return step()
         except HetznerError as error:
             # The client has waited for a lock as long as is of use.
-            if error.reason == "locked" or error.reason not in (*PASSING, *_DONE_ALREADY):
+            if error.reason == "locked" or error.reason not in (*PASSING, *DONE_ALREADY):
                 raise
         api.pause(attempt, "Hetzner to answer")
     return step()
@@ -117,14 +122,30 @@ def delete(api: Hetzner, collection: str, row: Row) -> None:
     if collection == "firewalls":
         _delete_firewall(api, row)
     else:
+        if collection == "primary_ips":
+            wait_until_released(api, row)
         api.delete(f"/{collection}/{row['id']}")
+
+
+def wait_until_released(api: Hetzner, address: Row) -> None:
+    """A deleted server is gone at once, but keeps its address until the action has ended."""
+    if not address["assignee_id"] or api.by_id("servers", address["assignee_id"]):
+        return
+    for polls in range(_RELEASE_POLLS):
+        api.pause(polls, f"the address {address['name']} to become free")
+        if not (api.by_id("primary_ips", address["id"]) or {}).get("assignee_id"):
+            return
 
 
 def _delete_firewall(api: Hetzner, row: Row) -> None:
     # Whatever else it was applied to is someone else's, and keeps it from being deleted.
     applied = {"type": "label_selector", "label_selector": {"selector": labels.tenant_selector(api.tenant)}}
     if any(each.get("label_selector") == applied["label_selector"] for each in row["applied_to"]):
-        act(api, "firewalls", row, "remove_from_resources", remove_from=[applied])
+        try:
+            act(api, "firewalls", row, "remove_from_resources", remove_from=[applied])
+        except HetznerError as error:
+            if error.reason not in ("firewall_already_removed", "firewall_resource_not_found"):
+                raise
     # Hetzner takes a few seconds to see that no server has it any more.
     for polls in itertools.count():
         try:

@@ -58,6 +58,7 @@ class Server(OnSite):
     def _body(self) -> Row:
         self._require_what_a_new_one_needs()
         address = objects.require(self.api, "primary_ips", self.primary_ip)
+        objects.wait_until_released(self.api, address)
         group = self.placement_group and objects.require(self.api, "placement_groups", self.placement_group)
         return {
             "server_type": self.server_type,
