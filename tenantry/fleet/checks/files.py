@@ -219,7 +219,7 @@ def _check_pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     if tenant.spec.pools:
         yield from _check_patched_labels(tenant.spec.patches, ("patches",))
     for name, pool in tenant.spec.pools.items():
-        yield from _check_worker_labels(pool, ("pools", name, "labels"))
+        yield from check_worker_labels(pool, ("pools", name, "labels"))
         yield from _check_patched_labels(pool.patches, ("pools", name, "patches"))
     seen = set()
     for name, nodes in tenant.pools.items():
@@ -288,7 +288,7 @@ def _check_retired(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
             yield invalid_field(("retired", index), f"no pool of VMs has a node {node}; {remedy}")
 
 
-def _check_worker_labels(pool: Nodes, parent: Location) -> Iterator[Finding]:
+def check_worker_labels(pool: Nodes, parent: Location) -> Iterator[Finding]:
     roles = pool.roles
     for key in roles:
         if key.removeprefix(ROLE_LABEL_PREFIX) in _CONTROL_PLANE_ROLES:
