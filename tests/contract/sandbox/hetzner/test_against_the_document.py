@@ -191,6 +191,8 @@ def test_the_api_has_moved_on_from_the_document_only_in_these_ways(hetzner):
         found |= {*hcloud_schema.misfits(logged, is_up_to_date=False)}
         found |= {*hcloud_schema.misfits_of_answer(logged, answer, is_up_to_date=False)}
 
+    # The validator names unexpected fields in the order of a set.
+    found = {each.replace("'recommended', 'available'", "'available', 'recommended'") for each in found}
     unexpected = "Additional properties are not allowed"
     assert {re.sub(r"\[\d+]", "", each) for each in found} == {
         "Unknown response http status: 200",
