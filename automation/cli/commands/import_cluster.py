@@ -10,12 +10,14 @@ import click
 from tenantry.automation import batch, terminal
 from tenantry.automation.cli import options, scaffold
 from tenantry.automation.importing import hand_made, procedure
+from tenantry.automation.importing.claudie import conversion
 from tenantry.automation.importing.procedure import Proposal
 from tenantry.automation.redaction import Redactor
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.fleet.checks.files import sites_naming
 from tenantry.fleet.errors import InputError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.loading.regular_files import SUFFIXES, read_limited
 from tenantry.fleet.schema.tenant_file import HIGHEST_ID
 from tenantry.fleet.schema.values import NAME_PATTERN, NAME_RULE
 
@@ -111,6 +113,42 @@ def talos(
     scaffold.write_new_files({} if own else {path: proposal.text})
     _store_state(folder, name, secrets)
     _report(name, proposal, f"{name}: imported, with the file {path}. No node has changed yet.", as_json)
+
+
+@import_cluster.command(short_help="Write a fleet's files from a Claudie InputManifest.")
+@click.argument("file", type=click.Path(path_type=Path))
+@options.fleet
+@click.option("--site", metavar="NAME", help="The Hetzner site. In a new fleet, the name that it gets.")
+@click.option("--dry-run", is_flag=True, help="Write nothing, and print the files.")
+@options.json
+def claudie(file: Path, folder: Path, site: str | None, dry_run: bool, as_json: bool) -> None:
+    """Writes a tenant's file for each cluster, and fleet.yaml if there is none.
+
+    It lists all that it changed or left out. It contacts nothing, and overwrites no file.
+    """
+    try:
+        raw = read_limited(file)
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+    if any(os.path.lexists(folder / f"fleet{suffix}") for suffix in SUFFIXES):
+        result = conversion.for_fleet(file, raw, load_fleet(folder), site)
+    else:
+        result = conversion.for_new_fleet(file, raw, folder, site)
+    if not dry_run:
+        scaffold.write_new_files(result.files)
+    if as_json:
+        files = {str(path): text for path, text in result.files.items()}
+        notes = [each.as_json() for each in result.notes]
+        terminal.show_json(
+            {"tenants": result.tenants, "written": not dry_run, "files": files, "notes": notes}
+        )
+        return
+    for note in result.notes:
+        (terminal.say if dry_run else terminal.show)(str(note))
+    for path, text in result.files.items():
+        terminal.show(f"--- # {path}\n{text.rstrip()}" if dry_run else f"Wrote {path}")
+    if not dry_run:
+        terminal.say("Next: read the notes above, then run tenantry site-setup, doctor and preview")
 
 
 def _store_state(folder: Path, name: str, secrets: ClusterSecrets) -> None:
