@@ -98,7 +98,7 @@ class PlannedCluster(RootComponent):
 
         self.endpoint = pulumi.Output.from_input(cluster.endpoint)
         self.nodes = pulumi.Output.from_input(addressed.apply(partial(_nodes_of, site=site)))
-        self.listeners = pulumi.Output.from_input(self._listeners)
+        self.listeners = pulumi.Output.all(self._listeners).apply(lambda resolved: resolved[0])
         self.talosconfig = pulumi.Output.secret(cluster.talosconfig)
         self.register_outputs({})
 
