@@ -41,7 +41,7 @@ def primary_ip(row: Row) -> snapshot.PrimaryIp:
         **_labelled(row),
         address=IPv4Address(row["ip"]),
         location=row["location"]["name"],
-        server_id=row["assignee_id"],
+        server_id=row["assignee_id"] if row["assignee_type"] == "server" else None,
     )
 
 

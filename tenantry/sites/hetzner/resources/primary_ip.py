@@ -19,7 +19,7 @@ class PrimaryIp(OnSite):
     address: str = str(UNALLOCATED)
 
     def _body(self) -> Row:
-        return {"type": "ipv4", "assignee_type": "server", "location": self.location, "auto_delete": False}
+        return {"type": "ipv4", "location": self.location, "auto_delete": False}
 
     def _kept(self, row: Row, before: Self | None, progress: Progress) -> Row:
         if row["location"]["name"] != self.location:
