@@ -79,8 +79,6 @@ def preview(
     else:
         for outcome, listed in zip(outcomes, needed, strict=True):
             _show(outcome)
-            if outcome.plan and outcome.plan.price and not outcome.error:
-                terminal.show(f"  Price: {outcome.plan.price}")
             if listed:
                 terminal.show(f"\n{prerequisites.as_script(outcome.tenant, listed)}\n")
         if lines := [f"  {name}: {each}" for name in pins for each in pins[name]]:
@@ -104,6 +102,12 @@ def _prerequisites(runner: Runner, outcome: batch.Outcome[None]) -> list[Prerequ
 
 
 def _show(outcome: batch.Outcome[None]) -> None:
+    _show_changes(outcome)
+    if outcome.plan and outcome.plan.price and not outcome.error:
+        terminal.show(f"  Price: {outcome.plan.price}")
+
+
+def _show_changes(outcome: batch.Outcome[None]) -> None:
     if outcome.error or not outcome.changes:
         terminal.show(f"{outcome.tenant}: {'failed' if outcome.error else 'no changes'}")
         return

@@ -177,6 +177,12 @@ def test_a_name_taken_out_of_retired_does_not_replace_the_control_plane(plan, re
     assert "acme-cp-1 would replace acme-cp-2" in refusal(applied(plan(retired=["acme-cp-1"])))
 
 
+def test_the_control_plane_may_shrink_while_a_member_is_healed(plan):
+    live = with_server(applied(plan(controlPlane={"count": 5})), "acme-cp-2")
+    made = plan(live, controlPlane={"count": 3})
+    assert ([*made.new_machines], len(made.cluster.leaving)) == (["acme-cp-2"], 2)
+
+
 def test_a_server_that_never_started_may_still_move(plan):
     held = applied(plan(web={}), stage="held")
     made = plan(held, {"location": "nbg1"}, podSubnet="10.200.0.0/16")

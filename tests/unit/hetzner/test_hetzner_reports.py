@@ -1,6 +1,7 @@
-"""What a pull request's comment says of a Hetzner tenant."""
+"""What a preview and a pull request's comment say of a Hetzner tenant."""
 
 from tenantry.automation.batch import Outcome
+from tenantry.automation.cli.commands import preview
 from tenantry.automation.pull_requests import report
 from tenantry.automation.pull_requests.branches import base_of, proposal_of
 from tests.support import hetzner_fleets as hetzner
@@ -24,3 +25,12 @@ def test_the_comment_has_the_price_and_the_types_that_are_chosen(tmp_path):
     assert price.startswith("Price: 10.88 EUR a month")
     assert "+ acme-cp-1 on fsn1: cx33, with 4 vCPUs, 8Gi of memory, 80Gi of disk" in rest
     assert any(line.startswith("Quota: 4 vCPUs") for line in rest)
+
+
+def test_a_preview_gives_the_price_even_if_nothing_changes(tmp_path, capsys):
+    acme = hetzner.tenant(tmp_path)
+    preview._show(outcome_of(hetzner.plan(acme, hetzner.applied(hetzner.plan(acme)))))
+    assert capsys.readouterr().out.splitlines() == [
+        "acme: no changes",
+        "  Price: 8.88 EUR a month (as today), without VAT, traffic, snapshots and volumes",
+    ]

@@ -89,7 +89,7 @@ class Project(ChildComponent):
     def _firewall(self) -> OwnResource:
         planned = self._plan.firewall
 
-        def rules(addresses: dict[str, str]) -> list[dict[str, object]]:
+        def rules(addresses: dict[str, Any]) -> list[dict[str, object]]:
             return [
                 {**asdict(each), "networks": list(each.networks)} for each in planned.rules_with(addresses)
             ]

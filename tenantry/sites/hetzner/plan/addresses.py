@@ -20,9 +20,8 @@ class PrivateAddresses:
             for each in snapshot.primary_ips
             if each.owner == tenant
         ]
-        attached = [
-            (each.name, each.private_address) for each in (*snapshot.servers, *snapshot.load_balancers)
-        ]
+        attached = [(each.name, each.private_address) for each in snapshot.servers]
+        attached += [(each.name, each.private_address) for each in snapshot.load_balancers]
         given = [
             (name, address) for name, address in (*recorded, *attached) if address and address in network
         ]

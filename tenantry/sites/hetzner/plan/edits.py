@@ -83,7 +83,9 @@ def _check_control_plane(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[
         and server.stage is Stage.STARTED
         and node not in (*wanted, *tenant.spec.retired)
     )
-    joining = [node for node, pool in wanted.items() if pool == CONTROL_PLANE and node not in live]
+    # A member whose server is gone still has its address, and is healed rather than joining.
+    known = {*live, *(each.labels.get(labels.NODE) for each in snapshot.primary_ips)}
+    joining = [node for node, pool in wanted.items() if pool == CONTROL_PLANE and node not in known]
     if unnamed and joining:
         problem = f"{', '.join(joining)} would replace {', '.join(unnamed)} in the control plane"
         yield failed("cannot-change", f"{problem}; to allow that, name what leaves in `retired`")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from tenantry.fleet.findings import Finding, invalid_field
+from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan.cluster import UNALLOCATED
 from tenantry.fleet.schema.listeners import Listener
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, location_of
@@ -72,7 +72,7 @@ def claims(tenant: HetznerTenant) -> Iterator[Claim]:
         )
     for name, pool in tenant.static_pools.items():
         for index, address in enumerate(pool.addresses or ()):
-            field = (*location_of(name), "addresses", index)
+            field: Location = (*location_of(name), "addresses", index)
             yield Claim(ADDRESSES, f"address {address}", field, int(address), int(address))
 
 
