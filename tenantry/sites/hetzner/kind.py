@@ -8,6 +8,7 @@ from tenantry.fleet.findings import Finding, Location
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.tenant_file import Quota
+from tenantry.sites.adoption import Adoption, SecretReader
 from tenantry.sites.hetzner import state
 from tenantry.sites.hetzner.api import errors
 from tenantry.sites.hetzner.diagnose import controller_logs, setup
@@ -114,6 +115,11 @@ class HetznerKind(SiteKind[HetznerSettings, Snapshot, HetznerPlan]):
         from tenantry.sites.hetzner.api import snapshots
 
         return snapshots.record(tenant, to_write=to_write)
+
+    def adoption(self, plan: HetznerPlan, snapshot: Snapshot, read_secret: SecretReader) -> Adoption:
+        from tenantry.sites.hetzner.adoption import HetznerAdoption
+
+        return HetznerAdoption(plan, snapshot, read_secret)
 
     def delete_record(self, tenant: HetznerTenant) -> None:
         from tenantry.sites.hetzner.api import leftovers
