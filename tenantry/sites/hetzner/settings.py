@@ -90,6 +90,8 @@ class HetznerSettings(SiteSettings):
     has_load_balancers = True
     hardware_fields = ("location", "server_type")
     connection_keys = ("kind", "endpoint", "token", "tenants.*.token", "imageFactory", "discovery")
+    # A server whose type is no longer granted is resized.
+    reboot_keys = ("serverTypes",)
 
     kind: Literal["hetzner"]
     endpoint: Annotated[Url, AfterValidator(_keeps_the_token_private)] = PUBLIC_ENDPOINT

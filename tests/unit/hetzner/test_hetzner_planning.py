@@ -11,6 +11,8 @@ from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.plan.cluster import UNALLOCATED
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.fleet.schema.values import GIB
+from tenantry.fleet.windows.holding import hold
+from tenantry.fleet.windows.in_force import InForce
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.labels import Mark, MarkError
 from tests.support import hetzner_fleets as hetzner
@@ -122,6 +124,14 @@ def test_a_resize_keeps_the_disk_so_that_it_can_be_undone(plan):
     (warned,) = plan(applied(grown), {}).warnings
     assert "`serverType: cx23` would resize" in warned.message
     assert server(plan(applied(grown), {"serverType": "cx23"})).machine == server(plan(small, {})).machine
+
+
+def test_a_type_that_is_no_longer_granted_is_changed_only_in_a_window(tmp_path):
+    before = hetzner.tenant(tmp_path)
+    live, in_force = applied(hetzner.plan(before)), InForce.of(before)
+    after = hetzner.tenant(tmp_path, site={"serverTypes": ["cx33"]})
+    plans = [hetzner.plan(each, live) for each in (after, hold(after, in_force).tenant)]
+    assert [each.servers[0].machine.size.model for each in plans] == ["cx33", "cx23"]
 
 
 def test_a_disk_that_must_grow_is_announced(plan):
