@@ -18,7 +18,7 @@ demo: $(READY)
 	$(BIN)/tenantry demo
 
 quick: $(READY)
-	$(if $(SCHEMA),@echo "PVE_API_SCHEMA_DIR is not set: the checks against Proxmox's API schema are left out.")
+	$(if $(SCHEMA),@echo "PVE_API_SCHEMA_DIR is not set: the checks against Proxmox's and Hetzner's API schemas are left out.")
 	$(BIN)/pytest --ignore=tests/journeys --numprocesses=2 --dist=worksteal -m "not engine and not browser $(SCHEMA)"
 
 test: quick tools
