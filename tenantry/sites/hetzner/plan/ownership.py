@@ -40,7 +40,7 @@ def check_renamed(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
             yield from _check_name("server", server, holders[server.id])
         elif not re.fullmatch(rf"{tenant}-.+-[0-9]+", server.name):
             yield failed(
-                "altered",
+                "object-altered",
                 f"the server {server.name} (id {server.id}) has the label {labels.tenant_selector(tenant)}, "
                 "but not a node's name; put its name back, or remove the label",
             )
@@ -52,7 +52,7 @@ def check_addresses(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
     for each in plan.servers:
         if not each.is_new and (address := servers[each.name].address) not in (None, each.machine.address):
             yield failed(
-                "altered",
+                "object-altered",
                 f"the server {each.name} has the address {address} in place of the primary IP "
                 f"{each.primary_ip}; stop it and unassign that address, and the next run gives it its own",
             )
@@ -86,7 +86,7 @@ def _wanted(plan: HetznerPlan, snapshot: Snapshot) -> list[tuple[str, Sequence[L
 def _check_name(kind: str, found: Labelled, name: str) -> Iterator[Finding]:
     if found.name != name:
         yield failed(
-            "altered",
+            "object-altered",
             f"the {kind} {name} (id {found.id}) is now called {found.name}; put its name back",
             f"hcloud {kind.lower().replace(' ', '-')} update {found.id} --name {shlex.quote(name)}",
         )
@@ -94,7 +94,7 @@ def _check_name(kind: str, found: Labelled, name: str) -> Iterator[Finding]:
 
 def _unmarked(kind: str, found: Labelled, tenant: str) -> Finding:
     return failed(
-        "unmarked",
+        "object-unmarked",
         f"the {kind} {found.name} (id {found.id}) lacks the label {labels.tenant_selector(tenant)}, so it is "
         "left alone; put its labels back if it is this tenant's, or else rename it",
     )

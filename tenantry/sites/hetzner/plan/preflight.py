@@ -38,7 +38,7 @@ def check_quota(plan: HetznerPlan) -> Iterator[Finding]:
         for source, quota in quotas.items():
             if (limit := getattr(quota, field)) is not None and used > limit:
                 yield failed(
-                    "quota",
+                    "over-quota",
                     f"its servers ({types}) have {show(used)} of `{field}` together, but the quota in "
                     f"{source} is {show(limit)}; ask for fewer or smaller servers, or have it raised",
                 )
