@@ -7,29 +7,10 @@ from tenantry.fleet.errors import InputError
 from tenantry.fleet.plan.dns_names import owner_mark
 from tenantry.fleet.schema.dns import DnsZone
 from tenantry.provider.dns_record import DnsRecord
-from tests.support import cloudflare, knot
+from tests.support import cloudflare
 
 DOMAIN, NAME = "k8s.example.com", "api.acme.k8s.example.com"
 WRONG_CREDENTIAL = "d3JvbmctcGxhbnRlZA=="
-
-
-@pytest.fixture
-def on_knot(monkeypatch):
-    monkeypatch.setenv("DNS_CREDENTIAL", f"{knot.SECRET}\r\n")
-    with knot.serving() as server:
-        yield server
-
-
-@pytest.fixture
-def on_cloudflare(monkeypatch):
-    monkeypatch.setenv("DNS_CREDENTIAL", f"{cloudflare.TOKEN}\r\n")
-    with cloudflare.serving() as server:
-        yield server
-
-
-@pytest.fixture(params=[pytest.param("on_knot", marks=pytest.mark.engine), "on_cloudflare"])
-def server(request):
-    return request.getfixturevalue(request.param)
 
 
 def record(server, address="127.9.0.1", ca="a" * 32, domain=DOMAIN, **settings):
