@@ -76,6 +76,8 @@ class CloudflareZone(Zone):
                 method,
                 self._endpoint + path,
                 headers={"Authorization": f"Bearer {self._token}"},
+                # Keeps ~/.netrc from replacing the token.
+                auth=lambda request: request,
                 timeout=_TIMEOUT,
                 verify=str(system_bundle()),
                 allow_redirects=False,

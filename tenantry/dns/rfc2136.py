@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import dns.exception
+import dns.flags
 import dns.message
 import dns.name
 import dns.query
@@ -54,21 +55,35 @@ class Rfc2136Zone(Zone):
             if records := self._own(name, kind):
                 values = (each.to_text() for each in records)
                 found += [Entry(kind, each, records.ttl, marks.pop(each, ""), each) for each in values]
-        return [*found, *(Entry("A", "", 0, owner, address) for address, owner in marks.items())]
+        return [*found, *(Entry("TXT", "", 0, owner, address) for address, owner in marks.items())]
 
     def replace(self, name: str, old: Sequence[Entry], new: Entry | None) -> None:
         update, owner = self._update(), dns.name.from_text(name)
-        # The server checks this as it writes, so a stranger who came in between is safe too.
-        for kind in () if old else ADDRESS_TYPES:
-            update.absent(owner, kind)
         for each in old:
             update.delete(owner, "A", each.id)
             update.delete(owner, "TXT", _mark(each.owner, each.id))
         if new:
+            self._refuse_delegated(name)
+            # The server checks these as it writes, so a stranger who came in between is safe too.
+            for kind in ADDRESS_TYPES:
+                if values := [each.value for each in old if each.type == kind]:
+                    update.present(owner, kind, *values)
+                else:
+                    update.absent(owner, kind)
             update.add(owner, new.ttl, "A", new.value)
-            update.add(owner, new.ttl, "TXT", _mark(new.owner, new.value))
-        if self._send(update, dns.rcode.YXRRSET).rcode() == dns.rcode.YXRRSET:
+            # A name's texts share one TTL, so another would be given to a stranger's too.
+            texts = self._own(name, "TXT")
+            update.add(owner, texts.ttl if texts else new.ttl, "TXT", _mark(new.owner, new.value))
+        if self._send(update, dns.rcode.YXRRSET, dns.rcode.NXRRSET).rcode() != dns.rcode.NOERROR:
             raise NameTakenError(f"{name} has just been given another record, so it was left as it is.")
+
+    def _refuse_delegated(self, name: str) -> None:
+        """The server would take a record below a delegation, but never serve it."""
+        if not self._query(name, "A").flags & dns.flags.AA:
+            raise NameTakenError(
+                f"{name} is delegated to another name server, so it was given no record. "
+                "Delete the NS records above it, or leave this tenant out of the zone's `tenants`."
+            )
 
     def _own(self, name: str, kind: str) -> dns.rrset.RRset | None:
         """Returns the name's records of one type. An update's prerequisite tells them from a wildcard's."""
@@ -94,8 +109,8 @@ class Rfc2136Zone(Zone):
     def _query(self, name: str, kind: str) -> dns.message.Message:
         return self._send(dns.message.make_query(name, kind, flags=0), dns.rcode.NXDOMAIN)
 
-    def _send(self, message: dns.message.Message, expected: dns.rcode.Rcode) -> dns.message.Message:
-        """Returns the reply if it reports success, or has the one other code that is expected."""
+    def _send(self, message: dns.message.Message, *expected: dns.rcode.Rcode) -> dns.message.Message:
+        """Returns the reply if it reports success, or has another code that is expected."""
         message.use_tsig(self._key)
         where = f"{self._server}:{self._port}"
         remedy = f"Check `keyName`, `algorithm` and `secret`, and that the key may update {self._domain}."
@@ -111,8 +126,11 @@ class Rfc2136Zone(Zone):
             raise DnsError(f"{where} refused the key. {remedy}") from None
         except (OSError, EOFError, dns.exception.DNSException) as error:
             raise DnsError(f"Zone {self._domain}: {where} does not answer over TCP ({error}).") from None
-        if reply.rcode() not in (dns.rcode.NOERROR, expected):
+        if reply.rcode() not in (dns.rcode.NOERROR, *expected):
             raise DnsError(f"{where} answered {dns.rcode.to_text(reply.rcode())}. {remedy}")
+        # dnspython checks a signature only if there is one. RFC 8945 has a client refuse a reply without.
+        if not reply.had_tsig:
+            raise DnsError(f"{where} did not sign its reply, so the reply was not used. {remedy}")
         return reply
 
 

@@ -40,8 +40,9 @@ class Zone(ABC):
         """Returns the owner's entries, and refuses a name that has any other."""
         entries = self.entries(name)
         if stranger := next((each for each in entries if each.owner != owner), None):
+            shown = f"{stranger.type} {stranger.value or stranger.owner}"
             raise NameTakenError(
-                f"{name} has a record that is not this cluster's ({stranger.type} {stranger.value}), "
+                f"{name} has a record that is not this cluster's ({shown}), "
                 "so it was left as it is. Delete that record, or choose another name."
             )
         return entries

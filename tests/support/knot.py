@@ -62,8 +62,10 @@ class Knot:
         return {"kind": "rfc2136", **where, "keyName": "tenantry", "secret": {"env": "DNS_CREDENTIAL"}}
 
     def lookup(self, name, kind="A"):
-        reply = dns.query.tcp(dns.message.make_query(name, kind), self.address, 30, self.port)
-        return sorted(each.to_text() for records in reply.answer for each in records)
+        return sorted(each.to_text() for records in self._answer(name, kind) for each in records)
+
+    def ttl(self, name, kind):
+        return self._answer(name, kind)[0].ttl
 
     def add_by_hand(self, name, kind, value):
         self._by_hand("add", name, 300, kind, value)
@@ -74,6 +76,9 @@ class Knot:
     def version(self):
         """Returns something that every write changes."""
         return self.lookup(ZONE, "SOA")
+
+    def _answer(self, name, kind):
+        return dns.query.tcp(dns.message.make_query(name, kind), self.address, 30, self.port).answer
 
     def _by_hand(self, verb, name, *record):
         update = dns.update.UpdateMessage(ZONE, keyring=dns.tsig.Key("tenantry", SECRET))

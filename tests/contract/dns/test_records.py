@@ -1,13 +1,15 @@
 """A tenant's records, on a real Knot and on the Cloudflare simulator."""
 
+import dns.query
 import pytest
 
-from tenantry.dns.zone import DnsError, NameTakenError
+from tenantry.dns import zone_at
+from tenantry.dns.zone import DnsError, Entry, NameTakenError
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.plan.dns_names import owner_mark
 from tenantry.fleet.schema.dns import DnsZone
 from tenantry.provider.dns_record import DnsRecord
-from tests.support import cloudflare
+from tests.support import cloudflare, knot
 
 DOMAIN, NAME = "k8s.example.com", "api.acme.k8s.example.com"
 WRONG_CREDENTIAL = "d3JvbmctcGxhbnRlZA=="
@@ -107,6 +109,69 @@ def test_a_server_that_is_down_is_not_taken_for_absence(server):
 def test_a_key_that_may_not_update_is_told_so(on_knot):
     with pytest.raises(DnsError, match="that the key may update"):
         record(on_knot, keyName="reader").create(print)
+
+
+@pytest.mark.engine
+def test_a_strangers_text_keeps_its_ttl(on_knot):
+    on_knot.add_by_hand(NAME, "TXT", '"theirs"')
+    made = record(on_knot).with_fields(ttl=3600).create(print)
+    assert (made.read(), on_knot.ttl(NAME, "TXT")) == (made, 300)
+
+
+@pytest.mark.engine
+@pytest.mark.parametrize("before", ["nothing", "a record", "only a mark"])
+@pytest.mark.parametrize(("kind", "value"), [("A", "127.9.0.7"), ("AAAA", "::1")])
+def test_a_stranger_who_comes_between_the_read_and_the_write_is_not_joined(on_knot, before, kind, value):
+    made = record(on_knot)
+    if before != "nothing":
+        made.create(print)
+    if before == "only a mark":
+        on_knot.delete_by_hand(NAME)
+    zone = zone_at(made.zone, knot.SECRET)
+    own = zone.require_free(NAME, made.owner)
+    on_knot.add_by_hand(NAME, kind, value)
+    version = on_knot.version()
+    with pytest.raises(NameTakenError):
+        zone.replace(NAME, own, Entry("A", "127.9.0.2", 60, made.owner))
+    assert on_knot.version() == version
+
+
+@pytest.mark.engine
+def test_another_clusters_mark_is_named_once_its_record_is_gone(on_knot):
+    record(on_knot, ca="b" * 32).create(print)
+    on_knot.delete_by_hand(NAME)
+    with pytest.raises(NameTakenError, match=r"\(TXT tenantry/1 tenant=acme ca=b{16}\)"):
+        record(on_knot).create(print)
+
+
+@pytest.mark.engine
+def test_a_name_that_is_delegated_to_another_server_gets_no_hidden_record(on_knot):
+    on_knot.add_by_hand("acme.k8s.example.com", "NS", "ns.example.com.")
+    version = on_knot.version()
+    with pytest.raises(NameTakenError, match="delegated"):
+        record(on_knot).create(print)
+    assert on_knot.version() == version
+
+
+@pytest.mark.engine
+def test_a_reply_without_a_signature_is_not_believed(on_knot, monkeypatch):
+    made, receive = record(on_knot).create(print), dns.query.tcp
+
+    def unsigned(*arguments, **options):
+        reply = receive(*arguments, **options)
+        reply.tsig = None
+        return reply
+
+    monkeypatch.setattr(dns.query, "tcp", unsigned)
+    with pytest.raises(DnsError, match="did not sign"):
+        made.read()
+
+
+def test_a_login_in_netrc_does_not_replace_the_token(on_cloudflare, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login someone password something\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    record(on_cloudflare).create(print)
+    assert on_cloudflare.lookup(NAME) == ["127.9.0.1"]
 
 
 def test_a_lost_reply_leaves_no_twin(on_cloudflare):
