@@ -29,7 +29,10 @@ Variables = Mapping[str, str | SecretRef | None]
 
 def for_tenant(fleet: Fleet, tenant: Tenant[SiteSettings], backend: Backend) -> Variables:
     """Returns the variables with which Pulumi runs this tenant."""
-    return for_site(fleet, tenant.site, backend, kind_of(tenant.site).tenant_credentials(tenant))
+    wanted = for_site(fleet, tenant.site, backend, kind_of(tenant.site).tenant_credentials(tenant))
+    # A zone's credential reaches every tenant's names, and a pull request's preview asks no zone.
+    zones = fleet.file.dns_zones if tenant.is_unreviewed else {}
+    return {**wanted, **{zone.variable(name): None for name, zone in zones.items()}}
 
 
 def for_site(

@@ -1,8 +1,11 @@
 """`dnsZones` in fleet.yaml: the domains under which tenants get their names."""
 
+from contextlib import suppress
+from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.schema.secrets import Grantees
@@ -28,6 +31,24 @@ def _plain(name: str) -> str:
     return name.lower().removesuffix(".")
 
 
+def _keeps_the_token_private(url: str) -> str:
+    parts = urlsplit(url)
+    with suppress(ValueError):
+        if parts.scheme == "https" or ip_address(parts.hostname or "").is_loopback:
+            return url
+    raise ValueError("must start with https://, since every request carries the token")
+
+
+def _each_domain_once(zones: Any) -> Any:
+    domains = [_plain(str(each)) for each in zones] if isinstance(zones, dict) else []
+    if repeated := [each for each in domains if domains.count(each) > 1]:
+        raise ValueError(f"names {repeated[0]} twice; keep one entry")
+    return zones
+
+
+KeyName = Annotated[
+    Text, matching(r"(?!.{254})[-_A-Za-z0-9]{1,63}(\.[-_A-Za-z0-9]{1,63})*\.?", "a TSIG key's name")
+]
 # A name has 253 characters at most, and a tenant's name and a listener's label come before this.
 ZoneName = Annotated[
     Text,
@@ -42,13 +63,13 @@ class DnsZone(Model):
     ttl: Annotated[Whole, Field(ge=60, le=86400)] = 300
 
     token: SecretRef | None = None
-    endpoint: Url = "https://api.cloudflare.com/client/v4"
+    endpoint: Annotated[Url, AfterValidator(_keeps_the_token_private)] = (
+        "https://api.cloudflare.com/client/v4"
+    )
 
     server: HostName | None = None
     port: Annotated[Whole, Field(ge=1, le=65535)] = 53
-    key_name: Annotated[Text, matching(r"[-\w]{1,63}(\.[-\w]{1,63}){0,2}\.?", "a TSIG key's name")] | None = (
-        None
-    )
+    key_name: KeyName | None = None
     algorithm: Literal["hmac-sha256", "hmac-sha384", "hmac-sha512"] = "hmac-sha256"
     secret: SecretRef | None = None
 
@@ -80,4 +101,9 @@ class DnsZone(Model):
 
     def variable(self, name: str) -> str:
         """Returns the variable in which Pulumi's processes find the credential."""
-        return self.credential.env or f"TENANTRY_DNS_{name.upper().replace('-', '__').replace('.', '_')}"
+        domain = name.replace("-", "__").replace(".", "_")
+        # With the kind in it, a state from before a change of kind sends the new credential nowhere.
+        return self.credential.env or f"TENANTRY_DNS_{self.kind}_{domain}".upper()
+
+
+DnsZones = Annotated[dict[ZoneName, DnsZone], Field(max_length=16), BeforeValidator(_each_domain_once)]

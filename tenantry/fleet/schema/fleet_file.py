@@ -6,7 +6,7 @@ from pydantic import Field
 
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.backups import Backups
-from tenantry.fleet.schema.dns import DnsZone, ZoneName
+from tenantry.fleet.schema.dns import DnsZones
 from tenantry.fleet.schema.minimum import Minimum
 from tenantry.fleet.schema.runner import RunnerSettings
 from tenantry.fleet.schema.secrets import ChartRepositoryOrUrl, Grant, SecretName, Sops
@@ -31,7 +31,7 @@ class FleetFile(Model):
     chart_repositories: dict[Name, ChartRepositoryOrUrl] = Field(default_factory=dict)
     secrets: dict[SecretName, Grant] = Field(default_factory=dict)
     sops: Sops | None = None
-    dns_zones: dict[ZoneName, DnsZone] = Field(default_factory=dict, max_length=16)
+    dns_zones: DnsZones = Field(default_factory=dict)
     backups: Backups = Field(default_factory=Backups)
     runner: RunnerSettings = Field(default_factory=RunnerSettings)
     ready_timeout: Seconds = 15 * 60
