@@ -5,7 +5,7 @@ from functools import partial
 
 from pulumi import automation
 
-from tenantry.automation.engine import leftovers
+from tenantry.automation.engine import dns_records, leftovers
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.management_guard import refuse_while_it_manages_others
@@ -45,6 +45,7 @@ def destroy(
                 Resumption(tenant, stack, lock_breaker).before_destroy(
                     reach_management=not forget_controllers
                 )
+                dns_records.delete_before_destroy(tenant, stored, recorder.warn)
                 if record and not stored.on_site.record:
                     # Now, while the state still has the CA that shows whose it is.
                     site.delete_record(tenant)
