@@ -62,6 +62,9 @@ class Tenant(Generic[S]):
             "tags": defaults.tags | own.tags,
             "access": defaults.access.overridden_by(own.access).model_copy(update=people),
         }
+        # Where the site has no load balancers, listeners bring MetalLB unless the tenant's file refuses it.
+        if own.listeners and not self.site.has_load_balancers:
+            defaults = defaults.model_copy(update={"load_balancer": True})
         return defaults.overridden_by(own).model_copy(update=combined)
 
     @property
