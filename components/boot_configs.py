@@ -10,7 +10,7 @@ from tenantry.components import checks
 from tenantry.components.addresses import AddressedPlan
 from tenantry.components.secret_values import SecretValues
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.cluster import ClusterPlan, Machine
 from tenantry.fleet.plan.machine_config import patches
 
 
@@ -20,27 +20,26 @@ def boot_config(
     if not checks.are_due():
         return pulumi.Output.secret("")
 
-    async def generate(cluster: ClusterPlan, secrets: str) -> str:
+    def for_cluster(cluster: ClusterPlan) -> pulumi.Output[str]:
         machine = next(each for each in cluster.machines if each.name == node)
-        # It starts only after any rotation of the CAs has ended.
-        generator = Generator(
-            ClusterSecrets(secrets).settled(),
-            cluster.tenant.name,
-            cluster.endpoint,
-            cluster.contract,
-            str(cluster.tenant.settings.kubernetes),
-        )
-        try:
-            return await asyncio.to_thread(
-                generator.machine_config,
-                node,
-                secret_values.in_patches(patches(cluster, machine)),
-                control_plane=machine.is_control_plane,
-                platform=machine.platform,
-            )
-        except TenantryError as error:
-            raise pulumi.RunError(str(error)) from None
+        both = pulumi.Output.all(bundle, secret_values.in_patches(patches(cluster, machine)))
+        return both.apply(lambda values: asyncio.to_thread(_generate, cluster, machine, *values))
 
-    return pulumi.Output.secret(
-        plan.apply(lambda cluster: bundle.apply(lambda secrets: generate(cluster, secrets)))
+    return pulumi.Output.secret(plan.apply(for_cluster))
+
+
+def _generate(cluster: ClusterPlan, machine: Machine, bundle: str, documents: list[str]) -> str:
+    # It starts only after any rotation of the CAs has ended.
+    generator = Generator(
+        ClusterSecrets(bundle).settled(),
+        cluster.tenant.name,
+        cluster.endpoint,
+        cluster.contract,
+        str(cluster.tenant.settings.kubernetes),
     )
+    try:
+        return generator.machine_config(
+            machine.name, documents, control_plane=machine.is_control_plane, platform=machine.platform
+        )
+    except TenantryError as error:
+        raise pulumi.RunError(str(error)) from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any, TypeVar
 
 import pulumi
@@ -89,9 +90,15 @@ class SecretValues:
         """Returns the data with its secrets, for the program's own use, or None in a pull request."""
         return replaced(data, self._values.__getitem__) if names_in(data) <= self._values.keys() else None
 
-    def in_patches(self, patches: Sequence[str]) -> list[str]:
-        """Returns a node's patches with their secrets, for the config that it boots with."""
-        return secret_patches.with_values(patches, self._values)
+    def in_patches(self, patches: Sequence[str]) -> pulumi.Input[list[str]]:
+        """Returns a node's patches with their secrets, for the config that it boots with.
+
+        Only the state has a secret that the files have dropped, and that a patch needs until the next window.
+        """
+        if self._stored is None:
+            return list(patches)
+        stored = self._stored.output("values")
+        return pulumi.Output.secret(stored.apply(partial(secret_patches.with_values, patches)))
 
     def _by_revisions(self, make: Callable[[dict[str, int]], R]) -> R | pulumi.Output[R]:
         if self._stored is None:
