@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from ipaddress import IPv4Address
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pulumi
 
 from tenantry.components import checks
-from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 
 T = TypeVar("T")
 
@@ -41,3 +41,13 @@ class AddressedPlan:
 
         both = pulumi.Output.all(self._given.api, dict(self._given.nodes))
         return both.apply(lambda values: with_addresses(*values))
+
+
+def once_given(address: IPv4Address, text: str = "") -> Any:
+    """Returns the address, or a text that holds it, for an output.
+
+    Until the site has given it, that is unknown in a preview, and empty in a state that `recover` rebuilds.
+    """
+    if address != UNALLOCATED:
+        return text or str(address)
+    return pulumi.UNKNOWN if pulumi.runtime.is_dry_run() else ""

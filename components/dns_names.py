@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pulumi
 
-from tenantry.components.addresses import AddressedPlan
+from tenantry.components.addresses import AddressedPlan, once_given
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import ChildComponent, Component
 from tenantry.components.own_resource import OwnResource
@@ -23,7 +23,7 @@ def declare(
     if not tenant.dns_zones:
         return
     group = ChildComponent("tenantry:index:DnsNames", "dns", parent)
-    api = plan.apply(lambda cluster: str(cluster.api_address))
+    api = plan.apply(lambda cluster: once_given(cluster.api_address))
     for each in names_of(tenant):
         zone = tenant.dns_zones[each.zone]
         OwnResource(

@@ -10,7 +10,7 @@ import pulumi_kubernetes
 
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.components import add_ons, ca_rotation, dns_names, listeners, preflight, restore
-from tenantry.components.addresses import AddressedPlan
+from tenantry.components.addresses import AddressedPlan, once_given
 from tenantry.components.boot_configs import boot_config
 from tenantry.components.component import RootComponent
 from tenantry.components.kubernetes_provider import kubernetes_provider
@@ -96,7 +96,9 @@ class PlannedCluster(RootComponent):
         self._cluster = cluster
         self._when_ready = await_readiness(cluster, installed, site.problems, management, timeout)
 
-        self.endpoint = pulumi.Output.from_input(cluster.endpoint)
+        self.endpoint = pulumi.Output.from_input(
+            addressed.apply(lambda each: once_given(each.api_address, each.endpoint))
+        )
         self.nodes = pulumi.Output.from_input(addressed.apply(partial(_nodes_of, site=site)))
         self.listeners = pulumi.Output.all(self._listeners).apply(lambda resolved: resolved[0])
         self.talosconfig = pulumi.Output.secret(cluster.talosconfig)
@@ -175,7 +177,7 @@ class PlannedCluster(RootComponent):
             kubernetes=str(settings.kubernetes),
             **_address_inputs(plan),
             networks={
-                "the API's address": str(plan.without_given_addresses().api_address),
+                **({} if plan.site_gives_addresses else {"the API's address": str(plan.api_address)}),
                 "podSubnet": str(settings.pod_subnet),
                 "serviceSubnet": str(settings.service_subnet),
                 "cni": settings.cni,
@@ -203,7 +205,7 @@ class PlannedCluster(RootComponent):
 
 def _nodes_of(plan: ClusterPlan, site: SiteComponents) -> Mapping[str, Node]:
     return {
-        each.name: Node(pool=each.pool, address=str(each.address), details=site.details(each.name))
+        each.name: Node(pool=each.pool, address=once_given(each.address), details=site.details(each.name))
         for each in plan.machines
     }
 
