@@ -77,6 +77,8 @@ class Machine:
     data_disks: tuple[DataDisk, ...] = ()
     # Its address on the tenant's own network, if that is another one.
     private_address: IPv4Address | None = None
+    # The link on which DHCP gives it that address, unless Talos sets that link up from the cloud's metadata.
+    private_link: str = ""
     # Whether it reads its first config from user data, and so never waits in maintenance mode.
     boots_configured: bool = False
 
