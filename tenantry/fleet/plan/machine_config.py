@@ -176,6 +176,9 @@ def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
     if machine.private_address:
         # Talos's default DHCP would end as soon as a patch had any link document.
         yield _document("DHCPv4Config", name=_PRIVATE_LINK, ignoreHostname=True)
+    if machine.private_address and machine.is_control_plane:
+        # In nftables mode, kube-proxy would serve NodePorts only on the Node's IP, which is the private one.
+        yield {"cluster": {"proxy": {"extraArgs": {"nodeport-addresses": "0.0.0.0/0"}}}}
     if machine.link is None:
         return
     if machine.link.gateway:

@@ -210,4 +210,5 @@ def test_a_cloud_node_works_on_its_private_address_and_has_no_vip(secrets, tmp_p
     assert cluster["network"]["cni"]["flannel"]["extraArgs"] == ["--iface-can-reach=127.64.1.1"]
     assert machine["network"]["kubespan"] == {"enabled": True, "mtu": 1370}
     assert config["DHCPv4Config"]["name"] == "eth1"
+    assert cluster["proxy"]["extraArgs"] == {"nodeport-addresses": "0.0.0.0/0"}
     assert cluster["discovery"]["registries"]["service"]["endpoint"] == "https://127.0.0.9"
