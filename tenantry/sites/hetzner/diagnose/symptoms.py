@@ -38,7 +38,7 @@ def check_machines(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[tuple[
         elif state is None or state.status == "gone":
             yield node, failed("vm-missing", f"server {node} does not exist; {up} --refresh")
         elif state.status == "foreign":
-            yield node, failed("unmarked", f"its server is not among the tenant's. {state.remedy}")
+            yield node, failed("object-unmarked", f"its server is not among the tenant's. {state.remedy}")
         elif state.status == "stopped":
             yield node, failed("vm-stopped", f"server {node} is stopped; {up} --refresh")
 
