@@ -64,8 +64,7 @@ def test_a_renamed_load_balancer_or_address_is_no_leftover(hetzner, acme):
     assert found(hetzner, plan) == []
 
 
-def test_the_network_takes_along_what_the_state_never_knew_and_the_ccms_load_balancers(hetzner, acme):
-    hetzner.add_load_balancer("acme", "a-service", labels=OF_THE_CCM, network=acme["tenantry"].hcloud_id)
+def test_the_network_takes_along_what_the_state_never_knew(hetzner, acme):
     hetzner.add_load_balancer("acme", "another-clusters", labels=OF_THE_CCM)
     hetzner.add_volume("acme", "data", server=acme[NODE].hcloud_id)
     acme["tenantry"].delete(ignore_progress)
@@ -80,6 +79,12 @@ def test_the_network_stays_while_a_stranger_is_on_it(hetzner, acme):
     hetzner.add_load_balancer("acme", "by-hand", network=network.hcloud_id)
     with hetzner.no_writes(), pytest.raises(TenantryError, match="server bastion, the load balancer by-hand"):
         network.delete(ignore_progress)
+
+
+def test_a_load_balancer_that_some_ccm_made_is_a_stranger_too(hetzner, acme):
+    hetzner.add_load_balancer("acme", "a-service", labels=OF_THE_CCM, network=acme["tenantry"].hcloud_id)
+    with hetzner.no_writes(), pytest.raises(TenantryError, match="the load balancer a-service"):
+        acme["tenantry"].delete(ignore_progress)
 
 
 def test_once_the_network_is_gone_all_with_the_label_is_left_over(hetzner, acme):

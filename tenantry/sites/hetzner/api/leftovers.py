@@ -11,8 +11,6 @@ from tenantry.sites.reports import Leftover
 
 # In an order in which they can be deleted.
 _COLLECTIONS = ("servers", "load_balancers", "primary_ips", "placement_groups", "firewalls")
-# Hetzner's CCM gives it to the load balancer of each Service.
-_CCM_LABEL = "hcloud-ccm/service-uid"
 
 
 def wait_for_tasks(tenant: HetznerTenant, progress: Progress) -> None:
@@ -68,30 +66,18 @@ def delete_record(tenant: HetznerTenant) -> None:
 
 
 def delete_network(api: Hetzner, network: Row, progress: Progress) -> None:
-    """Deletes all that is left of the tenant but its volumes, and last the network, which is its record.
-
-    The load balancers that its CCM made lack its label. Only their place on this network shows whose they
-    are, so they go now.
-    """
+    """Deletes all that is left of the tenant but its volumes, and last the network, which is its record."""
     objects.require_own(api, "networks", network)
-    attached = [
-        (collection, row)
+    if strangers := [
+        f"the {objects.noun(collection)} {row['name']}"
         for collection in ("servers", "load_balancers")
         for row in api.list(collection)
         if rows.private_address(row, network["id"]) and not objects.is_own(api, row)
-    ]
-    if strangers := [
-        f"the {objects.noun(collection)} {row['name']}"
-        for collection, row in attached
-        if collection == "servers" or _CCM_LABEL not in row["labels"]
     ]:
         raise objects.ForeignObjectError(
             f"The network of {api.tenant} still has {', '.join(strangers)}, without the label "
             f"{labels.tenant_selector(api.tenant)}. Delete or detach each, and destroy again."
         )
-    for _, row in attached:
-        progress(f"deleting load balancer {row['name']}, which a Service in the cluster had")
-        api.delete(f"/load_balancers/{row['id']}")
     for collection in _COLLECTIONS:
         for row in objects.all_own(api, collection):
             _delete(api, collection, row, progress)
