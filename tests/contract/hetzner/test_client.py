@@ -65,6 +65,16 @@ def test_an_action_that_never_ends_is_given_up(hetzner, api, clock, monkeypatch)
         api.post("/servers", SERVER)
 
 
+def test_fifty_servers_that_take_five_minutes_each_use_under_half_of_an_hours_requests(
+    hetzner, api, clock, monkeypatch
+):
+    settle = hetzner.settle
+    monkeypatch.setattr(hetzner, "settle", lambda: clock.monotonic() >= 300 and settle())
+    with hetzner.fault(task="create_server", effect="delay", delay=3600), hetzner.recording() as made:
+        api.post("/servers", SERVER)
+    assert 50 * len(made) < 1800
+
+
 def test_a_locked_server_is_waited_for(hetzner, api):
     server = hetzner.add_server("acme", "one")
     hetzner.cloud.actions.seconds = 3600
@@ -146,6 +156,12 @@ def test_a_read_only_token_is_known_without_a_change(hetzner, project, api):
     with hetzner.no_writes():
         assert not api.is_read_only()
         assert Hetzner(hetzner.endpoint, project.read_only_token, "acme").is_read_only()
+
+
+@pytest.mark.parametrize(("answer", "is_read_only"), [("invalid_input", False), ("forbidden", True)])
+def test_the_other_refusals_of_an_empty_update_tell_the_token_too(hetzner, api, answer, is_read_only):
+    with hetzner.fault(request="PUT", message=answer):
+        assert api.is_read_only() == is_read_only
 
 
 def test_a_wrong_token_is_named_but_not_shown(hetzner, clock):

@@ -151,6 +151,12 @@ def test_a_firewall_that_was_opened_or_taken_off_is_put_back(hetzner, acme):
     assert [each["id"] for each in applied] == [firewall.hcloud_id]
 
 
+def test_a_firewall_that_stays_in_use_for_a_minute_is_still_deleted(hetzner, acme):
+    with hetzner.fault(request="DELETE /firewalls", message="resource_in_use", times=12):
+        acme["acme-nodes"].delete(ignore_progress)
+    assert hetzner.listed("acme", "firewalls") == {}
+
+
 def test_the_order_of_a_firewalls_rules_is_no_drift(hetzner, acme):
     firewall = acme["acme-nodes"]
     assert len(firewall.rules) > 1

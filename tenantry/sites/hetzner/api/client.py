@@ -39,11 +39,12 @@ _LOCK_SECONDS = 300
 # A server is made by copying its snapshot, which is slow across continents.
 _ACTION_SECONDS = 1800
 # Every poll counts against the rate limit, so they soon become rare.
-_PAUSES = (0.1, 0.3, 1.0, 2.0, 3.0, 5.0)
+_PAUSES = (0.1, 0.3, 1.0, 2.0, 3.0, 5.0, 5.0, 5.0, 10.0, 10.0, 15.0)
 _REPEATS = 2
 # The library repeats the other failures that pass.
 _REPEATED = (NO_ANSWER, "server_error", "service_error", "http_500", "http_503")
 _HIGHEST_ID = 2**53 - 1
+_READ_ONLY = ("token_readonly", "forbidden")
 _MAX_MESSAGE_LENGTH = 300
 
 
@@ -165,9 +166,10 @@ class Hetzner:
         try:
             self.put(f"/placement_groups/{_HIGHEST_ID}", {})
         except HetznerError as error:
-            if error.reason not in ("token_readonly", "not_found"):
+            # Hetzner does not say whether it looks at the id or at the body first.
+            if error.reason not in (*_READ_ONLY, "not_found", "invalid_input"):
                 raise
-            return error.reason == "token_readonly"
+            return error.reason in _READ_ONLY
         return False
 
     def wait_for(self, actions: Sequence[Row], subject: str) -> None:

@@ -27,7 +27,7 @@ DONE_ALREADY = (
     "not_found",
 )
 _ATTEMPTS = 3
-_IN_USE_POLLS = 6
+_IN_USE_POLLS = 20
 _RELEASE_POLLS = 20
 
 
@@ -146,7 +146,7 @@ def _delete_firewall(api: Hetzner, row: Row) -> None:
         except HetznerError as error:
             if error.reason not in ("firewall_already_removed", "firewall_resource_not_found"):
                 raise
-    # Hetzner takes a few seconds to see that no server has it any more.
+    # Hetzner can take minutes to see that no server has it any more.
     for polls in itertools.count():
         try:
             api.delete(f"/firewalls/{row['id']}")
