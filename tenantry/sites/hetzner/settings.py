@@ -18,6 +18,8 @@ from tenantry.sites.controller_pods import ControllerPods, Image
 
 PUBLIC_ENDPOINT = "https://api.hetzner.cloud/v1"
 ANYWHERE = IPv4Network("0.0.0.0/0")
+# Hetzner takes these alone, although Python calls other reserved ranges private too.
+_RFC_1918 = [IPv4Network(each) for each in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
 
 LocationName = Annotated[Text, matching(r"[a-z][a-z0-9]{1,15}", "a location such as fsn1, not a datacenter")]
 TypeName = Annotated[Text, matching(r"[a-z][-a-z0-9]{1,31}", "a type in lower case, such as cx23 or lb11")]
@@ -35,8 +37,8 @@ def _keeps_the_token_private(url: str) -> str:
 
 
 def _is_a_private_network(network: IPv4Network) -> IPv4Network:
-    if not network.is_private or network.prefixlen > 24:
-        raise ValueError("must be a private range of at least a /24, such as 10.0.0.0/16")
+    if not (network.is_loopback or any(map(network.subnet_of, _RFC_1918))) or network.prefixlen > 24:
+        raise ValueError("must be a private range (RFC 1918) of at least a /24, such as 10.0.0.0/16")
     return network
 
 

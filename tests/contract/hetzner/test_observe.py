@@ -38,6 +38,7 @@ def test_a_live_tenant_is_read_in_a_dozen_requests(hetzner, acme):
 def test_the_catalog_offers_a_type_only_where_it_can_be_had(hetzner, planned):
     hetzner.cloud.sold_out.add(("cx23", "nbg1"))
     catalog = snapshots.observe(hetzner.tenant("acme"), to_write=False).catalog
+    assert [catalog.server_types[name].sold_out for name in ("cx23", "cpx11")] == [{"nbg1"}, set()]
     assert catalog.server_types["cx23"].locations == {"fsn1", "hel1"}
     retired = catalog.server_types["cpx11"]
     assert "hil" in retired.locations

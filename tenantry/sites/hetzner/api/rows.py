@@ -98,6 +98,7 @@ def server_type(row: Row, now: datetime) -> snapshot.ServerType:
         for each in places
         if each.get("deprecation")
     }
+    sold = {each["name"] for each in places} - {name for name, end in ends.items() if end <= now}
     in_stock = {each["name"] for each in places if each.get("available", True)}
     return snapshot.ServerType(
         name=row["name"],
@@ -106,7 +107,8 @@ def server_type(row: Row, now: datetime) -> snapshot.ServerType:
         disk=int(row["disk"] * GIB),
         architecture=row["architecture"],
         prices=prices(row["prices"]),
-        locations=frozenset(in_stock - {name for name, end in ends.items() if end <= now}),
+        locations=frozenset(sold & in_stock),
+        sold_out=frozenset(sold - in_stock),
         retirements={name: end.date().isoformat() for name, end in ends.items()},
     )
 

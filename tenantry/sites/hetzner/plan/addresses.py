@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network
+from typing import Literal
 
 from tenantry.fleet.findings import RefusalError, failed
 from tenantry.sites.hetzner.plan import labels
@@ -9,6 +10,8 @@ from tenantry.sites.hetzner.plan.snapshot import PrimaryIp, Snapshot
 
 # The lowest addresses are left for whatever someone attaches without choosing one.
 _MOST_LEFT_FREE = 256
+# Every server's public interface has this gateway, so Hetzner gives it to nobody.
+_PUBLIC_GATEWAY = IPv4Address("172.31.1.1")
 
 
 class PrivateAddresses:
@@ -16,25 +19,23 @@ class PrivateAddresses:
         self._tenant, self._network = tenant, network
         # The primary IP outlives its server, so a node that is replaced keeps both of its addresses.
         recorded = [
-            (each.labels.get(labels.NODE, ""), _recorded_on(each))
+            (("node", each.labels.get(labels.NODE, "")), _recorded_on(each))
             for each in snapshot.primary_ips
             if each.owner == tenant
         ]
-        attached = [(each.name, each.private_address) for each in snapshot.servers]
-        attached += [(each.name, each.private_address) for each in snapshot.load_balancers]
-        given = [
-            (name, address) for name, address in (*recorded, *attached) if address and address in network
-        ]
+        attached = [(("node", each.name), each.private_address) for each in snapshot.servers]
+        attached += [(("load balancer", each.name), each.private_address) for each in snapshot.load_balancers]
+        given = [(key, address) for key, address in (*recorded, *attached) if address and address in network]
         self._given = dict(given)
-        taken = {address for _, address in given}
+        taken = {_PUBLIC_GATEWAY, *(address for _, address in given)}
         first = min(_MOST_LEFT_FREE, network.num_addresses // 2) + 1
         every = (network[offset] for offset in range(first, network.num_addresses - 1))
         self._free = (address for address in every if address not in taken)
 
-    def of(self, name: str) -> IPv4Address:
-        """Returns the address of the node or load balancer with this name."""
-        if address := self._given.get(name) or next(self._free, None):
-            return self._given.setdefault(name, address)
+    def of(self, kind: Literal["node", "load balancer"], name: str) -> IPv4Address:
+        """Returns its address. A node and a load balancer can have the same name."""
+        if address := self._given.get((kind, name)) or next(self._free, None):
+            return self._given.setdefault((kind, name), address)
         problem = f"the network {self._network} has no address left for {name}; ask for fewer nodes"
         raise RefusalError(self._tenant, [failed("no-room", problem)])
 

@@ -149,8 +149,8 @@ def _check_networks(tenant: HetznerTenant) -> Iterator[Finding]:
             ("loadBalancer",),
             "MetalLB does not work on Hetzner; set `loadBalancer: false`, and use `listeners`",
         )
-    if (count := len(firewall.rules_of_files(tenant))) > firewall.MAX_RULES:
-        yield invalid_field(("firewall",), firewall.too_many_rules(count))
+    if problem := firewall.size_problem(firewall.rules_of_files(tenant)):
+        yield invalid_field(("firewall",), problem)
 
 
 def _check_listener(tenant: HetznerTenant, key: str, listener: Listener) -> Iterator[Finding]:

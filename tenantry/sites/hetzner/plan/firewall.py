@@ -15,8 +15,10 @@ from tenantry.sites.hetzner.plan.model import FirewallPlan, HetznerTenant, LoadB
 from tenantry.sites.hetzner.plan.snapshot import Rule
 from tenantry.sites.hetzner.settings import ANYWHERE
 
-MAX_RULES = 50
 KUBESPAN_PORT = 51820
+_MAX_RULES = 50
+# Each network of a rule is one of these.
+_MAX_EFFECTIVE_RULES = 500
 _ALL_PORTS = Ports(1, 65535)
 
 
@@ -64,11 +66,19 @@ def rules_of_files(tenant: HetznerTenant) -> list[Rule]:
     return list(distinct.values())
 
 
-def too_many_rules(count: int) -> str:
-    return (
-        f"the firewall would have {count} rules, and Hetzner takes {MAX_RULES}; each port or range is one "
-        "rule, so join ports into ranges, and networks into one `cidr` list"
-    )
+def size_problem(rules: Sequence[Rule]) -> str | None:
+    """Says why a firewall cannot hold these rules. One without a network is yet to get a load balancer's."""
+    if len(rules) > _MAX_RULES:
+        return (
+            f"the firewall would have {len(rules)} rules, and Hetzner takes {_MAX_RULES}; each port or range "
+            "is one rule, so join ports into ranges, and networks into one `cidr` list"
+        )
+    if (count := sum(len(each.networks) or 1 for each in rules)) > _MAX_EFFECTIVE_RULES:
+        return (
+            f"the firewall would have {count} pairs of a network and a port or range, and Hetzner takes "
+            f"{_MAX_EFFECTIVE_RULES}; join ports into ranges, and networks into larger ones"
+        )
+    return None
 
 
 def _needed_to_boot(tenant: HetznerTenant) -> Iterator[Rule]:

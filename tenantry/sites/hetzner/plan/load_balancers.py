@@ -22,6 +22,7 @@ def plan_load_balancers(
         live = owned.get(name)
         # It reaches its whole zone, so it stays where it is when its pools move, and keeps its address.
         location = live.location if live else tenant.site.location_of(tenant.pools[pools[0]])
+        is_at_home = snapshot.catalog.zones.get(location) == zone
         return LoadBalancerPlan(
             name=name,
             listener=listener,
@@ -30,7 +31,7 @@ def plan_load_balancers(
             services=tuple(sorted(services, key=lambda each: each.port)),
             pools=tuple(sorted(set(pools))),
             selector=labels.pools_selector(tenant.name, pools),
-            private_address=addresses.of(name) if snapshot.catalog.zones.get(location) == zone else None,
+            private_address=addresses.of("load balancer", name) if is_at_home else None,
             address=live.address if live else None,
         )
 

@@ -102,6 +102,7 @@ def _check_plan(plan: HetznerPlan, snapshot: Snapshot, context: PlanContext) -> 
     # A recovery makes and deletes nothing.
     if context.purpose != "recover":
         yield from preflight.check_limits(plan, snapshot)
+        yield from preflight.check_network(plan, snapshot)
         yield from preflight.check_firewall(plan)
         yield from preflight.check_user_data(plan)
         yield from preflight.check_protection(plan, snapshot)

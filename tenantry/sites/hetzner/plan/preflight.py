@@ -3,6 +3,7 @@
 import base64
 import gzip
 from collections.abc import Iterator
+from itertools import chain
 
 from tenantry.fleet.findings import Finding, failed
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine
@@ -17,6 +18,7 @@ MAX_USER_DATA = 32 * 1024
 # What talosctl's own config takes of that once it is packed. Most of it is keys, which do not compress.
 _CONTROL_PLANE_BYTES = 9 * 1024
 _WORKER_BYTES = 2560
+_MAX_NETWORK_MEMBERS = 100
 
 
 def check_locations(tenant: HetznerTenant, catalog: Catalog) -> Iterator[Finding]:
@@ -77,9 +79,22 @@ def check_limits(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def check_firewall(plan: HetznerPlan) -> Iterator[Finding]:
-    count = len(plan.firewall.rules) + sum(map(len, plan.firewall.load_balancer_rules.values()))
-    if count > firewall.MAX_RULES:
-        yield failed("firewall-full", firewall.too_many_rules(count))
+    rules = [*plan.firewall.rules, *chain.from_iterable(plan.firewall.load_balancer_rules.values())]
+    if problem := firewall.size_problem(rules):
+        yield failed("firewall-full", problem)
+
+
+def check_network(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
+    """Counts the private network's members at the run's peak."""
+    live = {each.private_address for each in (*snapshot.servers, *snapshot.load_balancers)}
+    planned = {each.machine.private_address for each in plan.servers}
+    planned |= {each.private_address for each in plan.load_balancers}
+    if (peak := len((live | planned) - {None})) > _MAX_NETWORK_MEMBERS:
+        yield failed(
+            "no-room",
+            f"the private network would have {peak} servers and load balancers, with those that are yet to "
+            f"leave, and Hetzner takes {_MAX_NETWORK_MEMBERS}; ask for fewer and larger nodes",
+        )
 
 
 def user_data_size(cluster: ClusterPlan, machine: Machine) -> int:

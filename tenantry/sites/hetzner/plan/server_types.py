@@ -134,6 +134,9 @@ class TypeChooser:
         remedy = f"name another, such as {others}" if others else "name another"
         if known is None:
             problem = f"Hetzner has no server type {name}, or has retired it"
+        elif self._location in known.sold_out:
+            problem = f"{self._location} is sold out of {name} for now"
+            remedy = f"run again later, or {remedy}"
         elif self._location in known.retirements:
             problem = f"Hetzner retired {name} in {self._location} on {known.retirements[self._location]}"
         else:

@@ -56,7 +56,7 @@ def plan_servers(
         machine = replace(
             machine,
             address=public.get(labels.primary_ip_name(node, location), UNALLOCATED),
-            private_address=addresses.of(node) if snapshot.catalog.zones[location] == zone else None,
+            private_address=addresses.of("node", node) if snapshot.catalog.zones[location] == zone else None,
         )
         planned.append(
             ServerPlan(

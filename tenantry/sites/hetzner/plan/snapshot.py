@@ -25,6 +25,8 @@ class ServerType:
     prices: Prices
     # Where a new server can have it.
     locations: frozenset[str]
+    # Where it is sold, but none is free just now.
+    sold_out: frozenset[str] = frozenset()
     # Where it is deprecated, with the day from which it cannot be ordered. `locations` has it until then.
     retirements: Mapping[str, str] = field(default_factory=dict)
 
