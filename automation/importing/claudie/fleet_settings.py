@@ -72,5 +72,5 @@ def _load_balancer_type(tenants: Sequence[TenantDraft]) -> str:
         for listener in tenant.fields.get("listeners", {}).values():
             pools = [tenant.pools[name] for name in listener["ports"][0]["pools"]]
             most_ports = max(most_ports, len(listener["ports"]))
-            most_targets = max(most_targets, sum(each.get("count", each.get("min")) for each in pools))
+            most_targets = max(most_targets, sum(each.get("min") or each.get("count", 0) for each in pools))
     return hetzner.load_balancer_type(most_ports, most_targets)
