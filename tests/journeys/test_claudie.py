@@ -58,9 +58,9 @@ def imported(site, folder, dns):
 def one_failure_names_all_eight(site, machines):
     failure = site.tenantry("up", "--timeout=100s", expect=1).stderr.rpartition("\nshop: ")[2]
     assert failure.count("within 100 s") == 1, failure
-    named = re.findall(r"(?m)^ *- shop-(?:rack|database)-([-\d]+)", failure)
+    named = re.findall(r"- Node shop-\w+-([-\d]+) has its config, but has not registered", failure)
     assert sorted(each.replace("-", ".") for each in named) == machines, failure
-    assert len(machines) == 8
+    assert len(failure.strip().splitlines()) == 1 + 8
 
 
 def every_node_is_as_the_manifest_says(site, machines):
