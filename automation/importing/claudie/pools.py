@@ -32,6 +32,7 @@ def control_plane(spec: Spec, cluster: Cluster, notes: Notes) -> Fields:
     own, place = on_hetzner(spec, cluster.pools.control), cluster.pools.at("control")
     if own:
         fields = _servers(own[0], notes) | _node_settings(own[0], notes, is_worker=False)
+        _note_worker_fields(own[0], notes)
     else:
         fields = {"location": on_hetzner(spec, cluster.pools.compute)[0].provider_spec.region}
     for pool in pools:
@@ -41,8 +42,6 @@ def control_plane(spec: Spec, cluster: Cluster, notes: Notes) -> Fields:
                 f"the control plane of {cluster.name} is one pool of servers in {fields['location']}, "
                 "so only the number of this pool's nodes counts towards it",
             )
-        elif own[0].autoscaler.max:
-            notes.changed(pool.at("autoscaler"), "a control plane has a fixed size, so only `min` counts")
     wanted = sum(map(_least_nodes, pools))
     count = next((each for each in (1, 3) if each >= wanted), 5)
     if count != wanted:
@@ -62,6 +61,15 @@ def worker_pool(spec: Spec, pool: NodePool, notes: Notes) -> Fields | None:
         reason = f"its nodes get no disk of {disk} GB for Longhorn; use Hetzner's CSI driver"
         notes.left_out(pool.at("storageDiskSize"), reason)
     return _size(pool, notes) | _servers(pool, notes) | _node_settings(pool, notes)
+
+
+def _note_worker_fields(control: DynamicPool, notes: Notes) -> None:
+    if control.storage_disk_size:
+        notes.left_out(control.at("storageDiskSize"), "a control plane gets no disk for Longhorn")
+    if control.autoscaler.max:
+        notes.changed(control.at("autoscaler"), "a control plane has a fixed size, so only `min` counts")
+        if control.count:
+            notes.left_out(control.at("count"), "the pool has `autoscaler` too")
 
 
 def _least_nodes(pool: NodePool) -> int:

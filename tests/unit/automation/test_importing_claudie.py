@@ -141,6 +141,7 @@ def test_an_unknown_key_is_listed_wherever_it_is(tmp_path):
         (WEB, "machineSpec", {"nvidiaGpuCount": 1}),
         (WEB, "spot", True),
         (WEB, "storageDiskSize", 80),
+        (CONTROL, "storageDiskSize", 80),
         (WEB, "count", 2),
         ((*WEB, "providerSpec"), "externalNetworkName", "public"),
         ((*WEB, "labels"), "kubernetes.io/role", "web"),
