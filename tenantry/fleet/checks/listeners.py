@@ -86,7 +86,9 @@ def _check_ports(tenant: Tenant[Any]) -> Iterator[Finding]:
 def _check_metallb(tenant: Tenant[Any]) -> Iterator[Finding]:
     site = tenant.spec.site
     if not tenant.settings.load_balancer:
-        yield invalid_field(("listeners",), f"MetalLB serves them on site {site}; set `loadBalancer: true`")
+        yield invalid_field(
+            ("listeners",), f"MetalLB serves them on site {site}; remove `loadBalancer: false`"
+        )
     for location, port in _ports_of(tenant):
         if port.proxy_protocol:
             yield invalid_field(

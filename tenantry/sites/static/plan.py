@@ -57,7 +57,8 @@ def _check_load_balancers(tenant: StaticTenant) -> Iterator[Finding]:
     if span := tenant.site.tenants[tenant.name].load_balancers:
         yield from listeners.check_range(tenant, *span)
     elif tenant.settings.load_balancer:
-        yield invalid_field(("loadBalancer",), "needs addresses; the operator gives them as `loadBalancers`")
+        field = "listeners" if tenant.spec.listeners else "loadBalancer"
+        yield invalid_field((field,), "needs addresses; the operator gives them as `loadBalancers`")
 
 
 def claims(tenant: StaticTenant) -> Iterator[Claim]:

@@ -92,7 +92,7 @@ def test_only_an_address_of_the_tenants_range_counts(tmp_path):
         ({"ports": [WEB | {"pools": "egde"}]}, "there is no pool egde; choose from cp, batch, edge"),
         ({"ports": [WEB, WEB | {"pools": "cp"}]}, "has tcp port 443 already"),
         ({"ports": [WEB | {"proxyProtocol": True}]}, "has no PROXY protocol"),
-        ({"loadBalancer": False}, "set `loadBalancer: true`"),
+        ({"loadBalancer": False}, "remove `loadBalancer: false`"),
         ({"listeners": {"api": {"ports": [WEB]}}}, "api is the name of the Kubernetes API"),
         (
             {"listeners": {"www": {"ports": [WEB]}, "shop": {"name": "www", "ports": [WEB]}}},
