@@ -66,6 +66,9 @@ def withheld(fleet: Fleet, tenant: Tenant[SiteSettings] | None = None) -> Variab
     file = fleet.file
     of_sites = (each for site in fleet.sites.values() for each in site_environment.every_secret(site))
     known = _variables_of([*of_sites, *credentials_in([file.runner, file.sops]), *file.secrets.values()])
+    # `tenantry env` leaves one tenant's own credential in the shell, under the name that its site gives it.
+    shared = (kind_of(site).credentials(site) for site in fleet.sites.values())
+    known.update(name for each in shared if each.of_tenants for name in each.environment)
     # The backups may have the same age key as SOPS.
     needed = _variables_of([*credentials_in(file.backups), *(_needed_by(tenant) if tenant else ())])
     return dict.fromkeys({*known, *RUNNERS_SECRETS} - needed)
