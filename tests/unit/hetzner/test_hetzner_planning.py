@@ -64,6 +64,7 @@ def test_a_new_tenant_has_no_public_address_yet(plan):
     assert (made.is_new, made.new_machines) == (True, {"acme-cp-1": "fsn1"})
     assert machine.address == made.cluster.api_address == UNALLOCATED
     assert (str(machine.inner_address), machine.platform) == ("127.64.1.1", "hcloud")
+    assert machine.private_link == "eth1"
     assert made.cluster.never_bootstrapped
     assert not made.cluster.uses_kubespan
 

@@ -15,6 +15,8 @@ from tenantry.sites.hetzner.plan.server_types import TypeChooser
 from tenantry.sites.hetzner.plan.snapshot import Catalog, Server, Snapshot
 
 PLATFORM = "hcloud"
+# Talos boots with net.ifnames=0 on this platform, and the public link comes first.
+_PRIVATE_LINK = "eth1"
 # Hetzner's limit for a spread group.
 SERVERS_PER_GROUP = 10
 
@@ -100,6 +102,7 @@ def _machine(tenant: HetznerTenant, node: str, identity: str, size: Size) -> Mac
         handle=node,
         size=size,
         boots_configured=True,
+        private_link=_PRIVATE_LINK,
     )
 
 
