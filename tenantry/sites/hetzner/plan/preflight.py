@@ -86,7 +86,8 @@ def check_firewall(plan: HetznerPlan) -> Iterator[Finding]:
 
 def check_network(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
     """Counts the private network's members at the run's peak."""
-    live = {each.private_address for each in (*snapshot.servers, *snapshot.load_balancers)}
+    live = {each.private_address for each in snapshot.servers}
+    live |= {each.private_address for each in snapshot.load_balancers}
     planned = {each.machine.private_address for each in plan.servers}
     planned |= {each.private_address for each in plan.load_balancers}
     if (peak := len((live | planned) - {None})) > _MAX_NETWORK_MEMBERS:
