@@ -48,6 +48,11 @@ def test_a_run_gets_its_own_token_and_not_even_that_of_a_tenant_without_a_file(t
     assert TOKENS.keys() <= variables.withheld(fleet).keys()
 
 
+def test_the_token_that_env_left_in_the_shell_reaches_no_run_on_another_site(tmp_path):
+    elsewhere = fleets.tenant(tmp_path / "proxmox")
+    assert variables.withheld(loaded(tmp_path / "hetzner"), elsewhere)["HCLOUD_TOKEN"] is None
+
+
 def test_a_shell_that_is_set_for_one_tenant_cannot_run_another(tmp_path, monkeypatch):
     fleet = loaded(tmp_path)
     for name, value in secrets.resolve_all(
