@@ -50,7 +50,6 @@ _FEATURES_APPLIED_LIVE = {
     "imageCache",
     "nodeAddressSortAlgorithm",
 }
-_PRIVATE_LINK = "eth1"
 # A cloud's private network carries 1450 bytes, of which WireGuard takes 80.
 _KUBESPAN_MTU = 1370
 _DIALLED_AS = {"docker.io": "registry-1.docker.io"}
@@ -173,9 +172,9 @@ def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
 
 
 def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
-    if machine.private_address:
+    if machine.private_address and machine.private_link:
         # Talos's default DHCP would end as soon as a patch had any link document.
-        yield _document("DHCPv4Config", name=_PRIVATE_LINK, ignoreHostname=True)
+        yield _document("DHCPv4Config", name=machine.private_link, ignoreHostname=True)
     if machine.private_address and machine.is_control_plane:
         # In nftables mode, kube-proxy would serve NodePorts only on the Node's IP, which is the private one.
         yield {"cluster": {"proxy": {"extraArgs": {"nodeport-addresses": "0.0.0.0/0"}}}}

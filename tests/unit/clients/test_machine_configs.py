@@ -198,7 +198,9 @@ def test_a_login_is_kept_under_the_host_that_is_dialled(tmp_path):
 def test_a_cloud_node_works_on_its_private_address_and_has_no_vip(secrets, tmp_path):
     def on_a_cloud(cluster):
         (member,) = cluster.machines
-        server = replace(member, link=None, private_address=member.address, platform="hcloud")
+        server = replace(
+            member, link=None, private_address=member.address, private_link="eth2", platform="hcloud"
+        )
         meshed = replace(cluster, machines=(server,), discovery="https://127.0.0.9", uses_kubespan=True)
         return meshed.with_addresses(IPv4Address("127.9.0.1"), {member.name: IPv4Address("127.9.0.2")})
 
@@ -209,6 +211,6 @@ def test_a_cloud_node_works_on_its_private_address_and_has_no_vip(secrets, tmp_p
     assert "127.9.0.1" in {*machine["certSANs"]} & {*cluster["apiServer"]["certSANs"]}
     assert cluster["network"]["cni"]["flannel"]["extraArgs"] == ["--iface-can-reach=127.64.1.1"]
     assert machine["network"]["kubespan"] == {"enabled": True, "mtu": 1370}
-    assert config["DHCPv4Config"]["name"] == "eth1"
+    assert config["DHCPv4Config"]["name"] == "eth2"
     assert cluster["proxy"]["extraArgs"] == {"nodeport-addresses": "0.0.0.0/0"}
     assert cluster["discovery"]["registries"]["service"]["endpoint"] == "https://127.0.0.9"

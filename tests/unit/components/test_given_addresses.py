@@ -114,3 +114,4 @@ def test_a_server_added_outside_a_window_boots_with_a_secret_that_only_the_state
 
     Stack(SecretValues={"values": {"licence": "kept"}}).run(program, preview=False)
     assert configs[0]["machine"]["env"] == {"LICENCE": "kept"}
+    assert [each["name"] for each in configs if each.get("kind") == "DHCPv4Config"] == ["eth1"]
