@@ -1,5 +1,7 @@
 """Servers that boot from user data, and that etcd knows by a private address, on fake nodes."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from tenantry.clients.talos.node import TalosNode
@@ -152,3 +154,19 @@ def test_a_machine_without_an_address_is_not_dialled(call, monkeypatch):
     monkeypatch.setattr("tenantry.clients.talos.talosctl.run", lambda *_, **__: pytest.fail("it was dialled"))
     with pytest.raises(TemporaryError, match="acme-cp-1 has not been given an address"):
         call(TalosNode("acme-cp-1", str(UNALLOCATED), ""))
+
+
+def test_a_member_has_its_nodes_name_once_it_has_started(monkeypatch):
+    table = (
+        "NODE        ID                 HOSTNAME    PEER URLS                CLIENT URLS   LEARNER\n"
+        "127.0.1.3   00000000000000a1   acme-cp-1   https://127.0.2.3:2380   https://127.0.2.3:2379   false\n"
+        "127.0.1.3   00000000000000a2               https://127.0.2.4:2380                            true\n"
+    )
+    monkeypatch.setattr(
+        "tenantry.clients.talos.talosctl.run", lambda *_, **__: SimpleNamespace(ok=True, output=table)
+    )
+    members = TalosNode("acme-cp-1", "127.0.1.3", "").members()
+    assert [(each.name, *each.addresses) for each in members] == [
+        ("acme-cp-1", "127.0.2.3"),
+        ("", "127.0.2.4"),
+    ]
