@@ -11,6 +11,7 @@ from cryptography import x509
 from pulumi.runtime import rpc
 from pydantic import SecretStr
 
+from tenantry.automation.engine import dns_records
 from tenantry.automation.engine.rebuild.as_built import LiveCluster
 from tenantry.automation.engine.rebuild.plugins import Plugin, Wire
 from tenantry.clients.helm import chart_copies
@@ -22,6 +23,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 from tenantry.provider import talos, wire
+from tenantry.provider.dns_record import DnsRecord
 from tenantry.provider.registry import resource_class, type_of
 from tenantry.provider.resource import Resource
 from tenantry.sites import kind_declaring
@@ -87,8 +89,7 @@ class Adopter:
                 self.absent.add(urn)
             return adopted.identifier if adopted else _NO_ID, wire.encoded((adopted or declared).model_dump())
         if token.startswith("tenantry:"):
-            is_of_the_site = kind_declaring(token) is not None
-            found = self._site.find(token, wire.decoded(inputs)) if is_of_the_site else Existing()
+            found = self._find_own(token, wire.decoded(inputs))
             model = resource_class(token).model_validate(
                 {**wire.decoded(inputs), **(found.properties if found else {})}
             )
@@ -120,6 +121,12 @@ class Adopter:
         if installed != inputs.get("description", ""):
             outputs["description"] = outputs["__inputs"]["value"]["description"] = installed
             self.differs = True
+
+    def _find_own(self, token: str, inputs: Mapping[str, Any]) -> Existing | None:
+        if token == DnsRecord.type_token:
+            answers = dns_records.can_be_read(self._plan.tenant, inputs["zone"]["domain"], inputs["name"])
+            return Existing(is_reachable=answers)
+        return self._site.find(token, inputs) if kind_declaring(token) else Existing()
 
     def _find(self, token: str, inputs: Mapping[str, Any]) -> Existing | None:
         if token == _NAMESPACE:

@@ -272,3 +272,12 @@ def test_a_releases_installed_values_are_secret_unless_the_files_have_them_in_th
     read = {"values": {"logins": ["planted"]}, "__inputs": as_secret({"values": declared})}
     outputs = adopter._read_release(SimpleNamespace(read=lambda *_: read), "", "", {"values": declared}, {})
     assert outputs == {"values": stored, "__inputs": as_secret({"values": stored})}
+
+
+def test_a_record_in_a_zone_that_is_down_is_taken_to_be_as_the_files_say(plan, monkeypatch):
+    monkeypatch.setattr(adopter.dns_records, "can_be_read", lambda *_: False)
+    urn = "urn:pulumi:acme::tenantry::tenantry:dns:DnsRecord::api"
+    record = {"name": "api.example.com", "address": "127.64.1.2", "ttl": 60, "owner": "acme"}
+    adopting = adopter.Adopter(plan.cluster, None, LiveCluster({}), None, management_answers=True)
+    identifier, _ = adopting.create(None, urn, wire.encoded({**record, "zone": {"domain": "example.com"}}))
+    assert (identifier, adopting.unread, adopting.absent) == ("api.example.com", {urn}, set())
