@@ -83,6 +83,9 @@ def _credential_search(fleet: Fleet, stacks: list[StoredStack]) -> CredentialSea
                     site_secrets[secret] = f"the credential of site {name}"
                 else:
                     tokens[secret] = f"the credential in {reference}"
+    for domain, zone in fleet.file.dns_zones.items():
+        with suppress(InputError):
+            site_secrets[secrets.resolve(zone.credential, "a secret")] = f"the credential of zone {domain}"
     with suppress(InputError):
         kubeconfig = next(filter(None, map(management_kubeconfig, fleet.tenants.values())), None)
     tokens |= {
