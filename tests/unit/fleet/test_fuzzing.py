@@ -85,6 +85,9 @@ pools:
     hosts: [pve1]
     kernelArgs: [mitigations=off]
   c: {addresses: [127.64.1.200], hostnames: {127.64.1.200: metal}}
+  d: {min: 1, max: 3, location: ~, serverType: ~}
+listeners:
+  web: {name: www, ports: [{port: 443, targetPort: 30443, protocol: tcp, pools: [a], proxyProtocol: false}]}
 retired: [acme-a-1]
 quota: {cpu: 100, memory: 1Ti, disk: 2Ti}
 endpointNames: [k8s.example.com]
