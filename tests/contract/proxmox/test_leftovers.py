@@ -77,7 +77,9 @@ def test_nothing_on_a_host_that_is_down_is_a_leftover(site):
 def cluster(monkeypatch):
     """Stands in for the tenant's cluster, which has its control-plane node and whatever a test adds."""
     cluster = SimpleNamespace(nodes={"acme-cp-1": None}, members=[], is_up=True)
-    healthy = SimpleNamespace(members=lambda: [SimpleNamespace(addresses={each}) for each in cluster.members])
+    healthy = SimpleNamespace(
+        members=lambda: [SimpleNamespace(name="", addresses={each}) for each in cluster.members]
+    )
     monkeypatch.setattr(etcd_members, "split_by_health", lambda _: ([healthy] if cluster.is_up else [], {}))
     monkeypatch.setattr(
         leftovers, "Kubernetes", lambda _: nullcontext(SimpleNamespace(nodes=lambda: cluster.nodes))
