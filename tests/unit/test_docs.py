@@ -32,7 +32,7 @@ def test_every_command_is_documented():
 def test_the_codes_of_findings_are_those_that_are_documented():
     sources = [
         path.read_text()
-        for top in ("tenantry/fleet", "tenantry/clients", "tenantry/sites", "automation")
+        for top in ("tenantry/fleet", "tenantry/clients", "tenantry/dns", "tenantry/sites", "automation")
         for path in (REPOSITORY / top).rglob("*.py")
     ]
     documented = {
