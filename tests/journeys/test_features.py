@@ -137,7 +137,7 @@ def changes_by_hand_are_found_and_a_refresh_undoes_them(kind):
         assert kind.opened_firewall_code in failed(site.findings("audit", "acme", expect=1))
     with site.no_writes():
         found = site.tenantry("drift", "--refresh", "--check", expect=3).stdout
-    assert "Rollout" in found and (not kind.makes_machines or f"{WORKER} is stopped" in found)
+    assert "Rollout" in found and (not kind.makes_machines or re.search(rf"{WORKER}\)? is stopped", found))
     site.tenantry("up", "--refresh")
     assert "example.com/by" not in site.talosctl("acme", address, "get", "machineconfig", "-o=yaml").stdout
 
