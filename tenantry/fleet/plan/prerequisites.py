@@ -27,7 +27,9 @@ def as_script(tenant: str, prerequisites: Iterable[Prerequisite]) -> str:
     return "\n".join(lines)
 
 
-def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Prerequisite]:
+def outside_services(
+    tenant: Tenant[Any], default_dns: str, discovery: str | None = None
+) -> Iterator[Prerequisite]:
     """Yields the DNS, NTP and registry prerequisites, which every kind of site has."""
     settings = tenant.settings
     resolvers = ", ".join(map(str, settings.dns)) or default_dns
@@ -49,5 +51,5 @@ def outside_services(tenant: Tenant[Any], default_dns: str) -> Iterator[Prerequi
     yield Prerequisite(
         "Registries",
         f"the nodes pull from {', '.join([*direct, *mirrors])}, "
-        f"and call {external_services.DISCOVERY}, {route}.",
+        f"and call {discovery or external_services.DISCOVERY}, {route}.",
     )

@@ -33,3 +33,10 @@ def test_each_image_is_registered_and_then_uploaded_with_the_labels_that_a_plan_
         assert upload.startswith("the-token upload ")
         assert f"/image/{schematic}/v1.12.6/hcloud-{architecture}.raw.xz " in upload
         assert upload.endswith(f"--labels tenantry/talos=1.12.6,tenantry/schematic={schematic[:32]}")
+
+
+def test_the_nodes_are_said_to_call_the_sites_own_discovery_service(tmp_path):
+    site = SITE | {"discovery": "https://discovery.example.com"}
+    tenant = load_fleet(fleets.write(tmp_path, sites={"dc1": site})).tenant("acme")
+    (registries,) = (each for each in setup.tenant_prerequisites(tenant) if each.topic == "Registries")
+    assert "and call https://discovery.example.com," in registries.text

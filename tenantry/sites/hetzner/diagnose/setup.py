@@ -39,7 +39,7 @@ def tenant_prerequisites(tenant: HetznerTenant) -> list[Prerequisite]:
         project,
         _snapshots(tenant),
         *_routes(tenant),
-        *outside_services(tenant, "Hetzner's name servers"),
+        *outside_services(tenant, "Hetzner's name servers", tenant.site.discovery),
     ]
 
 
