@@ -69,7 +69,12 @@ def for_fleet(file: Path, raw: bytes, fleet: Fleet, site: str | None) -> Convers
         )
     on_hetzner = [name for name, each in fleet.sites.items() if each.kind == "hetzner"]
     site = fleet.site_name(site or next(iter(on_hetzner))) if site or len(on_hetzner) == 1 else None
-    wanted = as_yaml({"sites": {site or _NEW_SITE: fleet_settings.site_settings(drafts)}})
+    settings = fleet_settings.site_settings(drafts)
+    if site in on_hetzner:
+        # Its first location is the default of the pools that it has already.
+        present = fleet.file.sites[site]["locations"]
+        settings["locations"] = list(dict.fromkeys([*present, *settings["locations"]]))
+    wanted = as_yaml({"sites": {site or _NEW_SITE: settings}})
     remedy = f"The manifest needs this in {fleet.document.file}, which an import never edits:\n\n{wanted}"
     if site not in on_hetzner:
         raise InputError(f"Nothing was written. Name a site of kind hetzner with --site. {remedy}")

@@ -115,14 +115,18 @@ class ListenerDraft:
             )
             return
         self.zones.setdefault(dns.dns_zone, dns)
-        new = " and ".join(f"{label}.{self._tenant}.{dns.dns_zone}" for label in labels)
+        names = [f"{label}.{self._tenant}.{dns.dns_zone}" for label in labels]
+        target = (
+            names[0] if len(names) == 1 else f"whichever of {', '.join(names)} has the ports that it needs"
+        )
         old = f"{_relative_name(dns)}.{dns.dns_zone}" if dns.hostname else "Claudie's random name"
         self._notes.changed(
             dns.at("hostname"),
-            f"{old} is left as it is, and the tenant gets {new}; to move over, add a CNAME",
+            f"{old} is left as it is, and the tenant gets names of its own; to move over, make it a "
+            f"CNAME of {target}",
         )
         if dns.alternative_names:
-            self._notes.left_out(dns.at("alternativeNames"), f"make each a CNAME of {new}")
+            self._notes.left_out(dns.at("alternativeNames"), f"make each a CNAME of {target}")
 
 
 def _relative_name(dns: Dns) -> str:

@@ -58,7 +58,8 @@ def worker_pool(spec: Spec, pool: NodePool, notes: Notes) -> Fields | None:
         notes.left_out(pool.at(), f"pool {pool.name} is on {kind}; add a pool on Hetzner in its place")
         return None
     if disk := (50 if pool.storage_disk_size is None else max(0, pool.storage_disk_size)):
-        reason = f"its nodes get no disk of {disk} GB for Longhorn; use Hetzner's CSI driver"
+        source = ", which is Claudie's default" if pool.storage_disk_size is None else ""
+        reason = f"its nodes get no disk of {disk} GB for Longhorn{source}; use Hetzner's CSI driver"
         notes.left_out(pool.at("storageDiskSize"), reason)
     return _size(pool, notes) | _servers(pool, notes) | _node_settings(pool, notes)
 

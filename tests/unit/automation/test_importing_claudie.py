@@ -263,10 +263,11 @@ def test_a_file_without_a_manifest_is_refused(tmp_path):
 def test_a_fleet_that_exists_is_told_what_it_lacks_and_is_never_edited(tmp_path):
     stacks = fleets.write(tmp_path / "stacks")
     assert "Name a site of kind hetzner" in run(tmp_path, MANIFEST).stderr
-    sites = {"dc1": fleets.SITE, "cloud": HETZNER}
+    sites = {"dc1": fleets.SITE, "cloud": HETZNER | {"locations": ["ash", "hel1"]}}
     fleets.write(stacks, sites=sites)
     refusal, _, needed = run(tmp_path, MANIFEST).stderr.partition("never edits:")
-    assert "site cloud grants only hel1" in refusal
+    assert "site cloud grants only ash, hel1" in refusal
+    assert yaml.safe_load(needed)["sites"]["cloud"]["locations"][:2] == ["ash", "hel1"]
     assert not (stacks / "tenants" / "shop.yaml").exists()
 
     before = (fleets.write(stacks, sites=sites | yaml.safe_load(needed)["sites"]) / "fleet.yaml").read_text()
