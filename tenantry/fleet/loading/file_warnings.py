@@ -26,6 +26,7 @@ def find_warnings(fleet: Fleet) -> list[Finding]:
         *_site_warnings(fleet),
         *_runner_warnings(fleet),
         *_secret_warnings(fleet),
+        *_grantee_warnings(fleet),
         *profile_warnings(fleet),
         # A patch in the defaults is every tenant's.
         *{each for tenant in fleet.tenants.values() for each in node_warnings(tenant)},
@@ -78,14 +79,6 @@ def _secret_warnings(fleet: Fleet) -> Iterator[Finding]:
         each for tenant in fleet.tenants.values() for each in secret_warnings.of_tenant_file(tenant.document)
     }
     names = fleet.names()
-    for name, grant in fleet.file.secrets.items():
-        for index, tenant in enumerate(() if grant.tenants == "all" else grant.tenants):
-            if tenant not in names:
-                remedy = (
-                    "for every tenant, write `tenants: all`" if tenant == "all" else suggestion(tenant, names)
-                )
-                message = f"there is no tenant file {tenant}.yaml yet; {remedy}"
-                yield fleet.document.finding(("secrets", name, "tenants", index), message)
     if fleet.file.sops and fleet.file.sops.age_key == fleet.file.backups.age_key:
         yield fleet.document.finding(
             ("backups", "ageKey"),
@@ -95,6 +88,22 @@ def _secret_warnings(fleet: Fleet) -> Iterator[Finding]:
     for path in (fleet.folder / sops_files.FOLDER).glob("*") if fleet.file.sops else ():
         if path.suffix.lower() in SUFFIXES and path.stem not in names and not path.name.startswith("."):
             yield invalid_file(path, "this is not read; if it is meant to be, name it TENANT.yaml")
+
+
+def _grantee_warnings(fleet: Fleet) -> Iterator[Finding]:
+    names = fleet.names()
+    grants = {
+        **{("secrets", name): each.tenants for name, each in fleet.file.secrets.items()},
+        **{("dnsZones", name): each.tenants for name, each in fleet.file.dns_zones.items()},
+    }
+    for location, tenants in grants.items():
+        for index, tenant in enumerate(() if tenants == "all" else tenants):
+            if tenant not in names:
+                remedy = (
+                    "for every tenant, write `tenants: all`" if tenant == "all" else suggestion(tenant, names)
+                )
+                message = f"there is no tenant file {tenant}.yaml yet; {remedy}"
+                yield fleet.document.finding((*location, "tenants", index), message)
 
 
 def _site_warnings(fleet: Fleet) -> Iterator[Finding]:

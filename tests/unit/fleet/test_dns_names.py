@@ -9,6 +9,7 @@ from tenantry.automation.engine import variables
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.loading.digests import fingerprint, own_fingerprint
+from tenantry.fleet.loading.file_warnings import find_warnings
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.plan.dns_names import names_of
 from tenantry.fleet.plan.machine_config import needs_a_reboot, patches
@@ -98,3 +99,9 @@ def test_a_pull_requests_preview_gets_no_zones_credential(tmp_path):
     assert applied[in_file].file == tmp_path / "tsig"
     previewed = variables.for_tenant(fleet, replace(acme, is_unreviewed=True), backend)
     assert previewed[in_env] is previewed[in_file] is None
+
+
+def test_a_mistyped_tenant_of_a_zone_is_pointed_out(tmp_path):
+    folder = fleets.write(tmp_path, dnsZones={"k8s.example.com": ZONE | {"tenants": ["acmee"]}})
+    (warning,) = (each for each in find_warnings(load_fleet(folder)) if "dnsZones" in each.field)
+    assert "did you mean 'acme'" in warning.message
