@@ -21,7 +21,7 @@ ANYWHERE = IPv4Network("0.0.0.0/0")
 # Hetzner takes these alone, although Python calls other reserved ranges private too.
 _RFC_1918 = [IPv4Network(each) for each in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
 
-LocationName = Annotated[Text, matching(r"[a-z][a-z0-9]{1,15}", "a location such as fsn1, not a datacenter")]
+LocationName = Annotated[Text, matching(r"[a-z][a-z0-9]{1,15}", "a location, such as fsn1 for fsn1-dc14")]
 TypeName = Annotated[Text, matching(r"[a-z][-a-z0-9]{1,31}", "a type in lower case, such as cx23 or lb11")]
 Count = Annotated[Whole, Field(ge=0)]
 

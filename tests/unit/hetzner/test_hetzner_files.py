@@ -23,7 +23,7 @@ def listener(*ports):
     [
         ({"endpoint": "http://hetzner.invalid/v1"}, "endpoint", "https://"),
         ({"endpoint": "https://hetzner.invalid"}, "endpoint", "/v1"),
-        ({"locations": ["hel1-dc2"]}, "locations[0]", "not a datacenter"),
+        ({"locations": ["hel1-dc2"]}, "locations[0]", "such as fsn1 for fsn1-dc14"),
         ({"network": "10.0.0.0/25"}, "network", "at least a /24"),
         ({"network": "8.0.0.0/16"}, "network", "private range"),
         ({"token": {"env": "HCLOUD_ONE"}}, "token", "each tenant needs its own"),
