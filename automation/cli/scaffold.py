@@ -100,6 +100,8 @@ class Kind:
     endpoint: str
     # Makes the site's lines in fleet.yaml.
     settings: Callable[[FirstSite], str]
+    # What to run once fleet.yaml is edited.
+    first_commands: str = "site-setup, doctor, and new NAME"
     # What pip must install besides.
     extra: str = ""
 
@@ -200,7 +202,13 @@ def _hetzner_settings(first_site: FirstSite) -> str:
 
 KINDS = {
     "proxmox": Kind("Proxmox", "https://pve.example.com:8006", _proxmox_settings),
-    "hetzner": Kind("Hetzner", "https://api.hetzner.cloud/v1", _hetzner_settings, extra="hetzner"),
+    "hetzner": Kind(
+        "Hetzner",
+        "https://api.hetzner.cloud/v1",
+        _hetzner_settings,
+        first_commands="new NAME, site-setup NAME, and doctor",
+        extra="hetzner",
+    ),
 }
 
 

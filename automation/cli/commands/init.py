@@ -69,6 +69,5 @@ def init(root: Path, requirement: str | None, ci: tuple[str, ...], **site: Any) 
         needs = "a `state.backend` that outlasts a job, and their secrets" if is_local else "their secrets"
         terminal.say(f"The CI jobs need {needs}: see docs/pull-requests.md.")
     change_folder = f"cd {shlex.quote(str(root))}, " if root != Path() else ""
-    terminal.say(
-        f"Next: {change_folder}edit stacks/fleet.yaml, then run tenantry site-setup, doctor, and new NAME"
-    )
+    steps = scaffold.KINDS[site["kind"]].first_commands
+    terminal.say(f"Next: {change_folder}edit stacks/fleet.yaml, then run tenantry {steps}")
