@@ -107,7 +107,7 @@ class OnSite(Resource):
                 if row["name"] != self.name:
                     self.api.put(f"/{self.collection}/{row['id']}", {"name": self.name})
             else:
-                row = self._make(progress)
+                row = self._make()
             self._adjust(row, progress)
             return row
 
@@ -116,9 +116,8 @@ class OnSite(Resource):
             hcloud_id=row["id"], token_digest=self.api.token_digest, drift=[], **self._outputs(row)
         )
 
-    def _make(self, progress: Progress) -> Row:
+    def _make(self) -> Row:
         body = {"name": self.name, "labels": self._labels(None), **self._body()}
-        progress(f"creating {objects.noun(self.collection)} {self.name}")
         made = self.api.post(f"/{self.collection}", body)[self.collection.removesuffix("s")]
         # The answer shows it as it was before its actions.
         if (row := self.api.by_id(self.collection, made["id"])) is None:
