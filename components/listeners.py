@@ -41,6 +41,8 @@ def declare(
     after: Sequence[pulumi.CustomResource],
     timeout: int,
     parent: Component,
+    *,
+    is_restoring: bool = False,
 ) -> Listeners:
     """Declares nothing where the site makes the load balancers. `after` holds MetalLB's releases."""
     if not (installations := listener_installations(plan)):
@@ -58,15 +60,18 @@ def declare(
         opts=cluster.inside(group).merge(pulumi.ResourceOptions(depends_on=after)),
     )
     group.register_outputs({})
-    found = _addresses(plan, cluster, release, timeout)
+    found = _addresses(plan, cluster, release, timeout, is_restoring=is_restoring)
     return Listeners([release], {key: found.apply(itemgetter(key)).apply(_or_unknown) for key in _keys(plan)})
 
 
 def _addresses(
-    plan: ClusterPlan, cluster: TalosCluster, release: Release, timeout: int
+    plan: ClusterPlan, cluster: TalosCluster, release: Release, timeout: int, *, is_restoring: bool
 ) -> pulumi.Output[dict[str, str]]:
-    """An `up` waits for every address. Any other run looks once, and gives an empty one if there is none."""
-    waits, progress = checks.are_due(), checks.progress_of(cluster)
+    """An `up` waits for every address. Any other run looks once, and gives an empty one if there is none.
+
+    So does a restore: its backup may be older than a listener, which only the refresh after it brings back.
+    """
+    waits, progress = checks.are_due() and not is_restoring, checks.progress_of(cluster)
 
     def read(kubeconfig: str) -> dict[str, str]:
         found = dict.fromkeys(_keys(plan), "")
@@ -96,7 +101,7 @@ def _addresses(
         except TenantryError as error:
             raise pulumi.RunError(str(error)) from None
 
-    needed = [cluster.bootstrapped_kubeconfig, *([release.id] if waits else [])]
+    needed = [cluster.bootstrapped_kubeconfig, *([release.id] if checks.are_due() else [])]
     return pulumi.Output.unsecret(pulumi.Output.all(*needed).apply(in_thread))
 
 

@@ -86,7 +86,9 @@ class PlannedCluster(RootComponent):
         installed: list[pulumi.CustomResource] = [
             *add_ons.install(plan.cluster, cluster, self, site.problems, timeout)
         ]
-        in_cluster = listeners.declare(plan.cluster, cluster, [*installed], timeout, self)
+        in_cluster = listeners.declare(
+            plan.cluster, cluster, [*installed], timeout, self, is_restoring=bool(run.restore_from)
+        )
         installed += in_cluster.releases
         if management:
             namespace = ManagementNamespace(tenant.name, management, software, self)

@@ -25,7 +25,9 @@ class DnsRecord(Resource):
         return self.name
 
     def create(self, progress: Progress) -> Self:
-        self._zone().point(self.name, self.address, self.ttl, self.owner)
+        # In a restore a listener may have no address yet. Its name is left as it is until the next run.
+        if self.address:
+            self._zone().point(self.name, self.address, self.ttl, self.owner)
         return self
 
     def read(self) -> Self | None:

@@ -34,6 +34,11 @@ def test_a_record_is_made_moved_and_deleted_and_a_repeat_writes_nothing(server):
     assert server.lookup(NAME) == server.lookup(NAME, "TXT") == []
 
 
+def test_a_name_stays_as_it_is_while_its_listener_has_no_address(server):
+    made = record(server).create(print)
+    assert record(server, "").update(made, print).read() == made
+
+
 def test_another_ttl_is_applied(server):
     longer = record(server).create(print).with_fields(ttl=3600)
     assert longer.create(print).read() == longer

@@ -34,7 +34,7 @@ def address_after(tmp_path, monkeypatch):
     plan = fleets.plan(acme).cluster
     monkeypatch.chdir(tmp_path)
 
-    def run(*answers, preview=False, timeout=60):
+    def run(*answers, preview=False, timeout=60, **options):
         remaining, found = iter(answers), []
 
         def within_range(_):
@@ -47,7 +47,7 @@ def address_after(tmp_path, monkeypatch):
             cluster.secret_values = SecretValues(plan, [], cluster)
             cluster.inside = lambda parent: pulumi.ResourceOptions(parent=parent)
             cluster.bootstrapped_kubeconfig = pulumi.Output.secret("kubeconfig")
-            address = listeners.declare(plan, cluster, [], timeout, cluster).addresses["web"]
+            address = listeners.declare(plan, cluster, [], timeout, cluster, **options).addresses["web"]
             found.append(await address.future() if await address.is_known() else None)
             assert not await address.is_secret()
 
@@ -79,3 +79,7 @@ def test_a_preview_looks_once(address_after, answer, shown):
 def test_a_run_that_rebuilds_the_state_does_not_wait(address_after):
     with checks.skipped():
         assert (address_after(ADDRESS), address_after("")) == (ADDRESS, "")
+
+
+def test_a_restore_does_not_wait_for_a_listener_that_its_backup_lacks(address_after):
+    assert address_after("", is_restoring=True) == ""
