@@ -1,9 +1,6 @@
 """`dnsZones` in fleet.yaml: the domains under which tenants get their names."""
 
-from contextlib import suppress
-from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -11,11 +8,12 @@ from pydantic.alias_generators import to_camel
 from tenantry.fleet.schema.secrets import Grantees
 from tenantry.fleet.schema.values import (
     DNS_LABEL,
+    ApiUrl,
     HostName,
     Model,
+    Port,
     SecretRef,
     Text,
-    Url,
     Whole,
     matching,
 )
@@ -29,14 +27,6 @@ _OPTIONAL = {"cloudflare": ("endpoint",), "rfc2136": ("port", "algorithm")}
 
 def _plain(name: str) -> str:
     return name.lower().removesuffix(".")
-
-
-def _keeps_the_token_private(url: str) -> str:
-    parts = urlsplit(url)
-    with suppress(ValueError):
-        if parts.scheme == "https" or ip_address(parts.hostname or "").is_loopback:
-            return url
-    raise ValueError("must start with https://, since every request carries the token")
 
 
 def _each_domain_once(zones: Any) -> Any:
@@ -63,12 +53,10 @@ class DnsZone(Model):
     ttl: Annotated[Whole, Field(ge=60, le=86400)] = 300
 
     token: SecretRef | None = None
-    endpoint: Annotated[Url, AfterValidator(_keeps_the_token_private)] = (
-        "https://api.cloudflare.com/client/v4"
-    )
+    endpoint: ApiUrl = "https://api.cloudflare.com/client/v4"
 
     server: HostName | None = None
-    port: Annotated[Whole, Field(ge=1, le=65535)] = 53
+    port: Port = 53
     key_name: KeyName | None = None
     algorithm: Literal["hmac-sha256", "hmac-sha384", "hmac-sha512"] = "hmac-sha256"
     secret: SecretRef | None = None

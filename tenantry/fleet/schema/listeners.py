@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from tenantry.fleet.schema.firewall import lower_case
-from tenantry.fleet.schema.values import Model, Name, Text, Whole, matching, one_or_more
+from tenantry.fleet.schema.values import DNS_LABEL, Model, Name, Port, Text, matching, one_or_more
 
-Port = Annotated[Whole, Field(ge=1, le=65535)]
-DnsLabel = Annotated[Text, matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "one DNS label, such as www")]
+DnsLabel = Annotated[Text, matching(DNS_LABEL, "one DNS label, such as www")]
 
 
 class ListenerPort(Model):

@@ -16,6 +16,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     GetCoreSchemaHandler,
     PlainValidator,
     ValidationInfo,
@@ -195,6 +196,14 @@ def checked_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def _keeps_a_token_private(url: str) -> str:
+    parts = urlsplit(url)
+    with suppress(ValueError):
+        if parts.scheme == "https" or ipaddress.ip_address(parts.hostname or "").is_loopback:
+            return url
+    raise ValueError("must start with https://, since every request carries a token")
+
+
 def _resolve_path(path: Path, info: ValidationInfo) -> Path:
     """Makes a path absolute, relative to the first of the document's folders that has the file."""
     folders: tuple[Path, ...] = (info.context or {}).get("folders", (Path(),))
@@ -232,6 +241,8 @@ LabelValue = Annotated[
     Text, matching(rf"({_LABEL_VALUE})?", "a label value: up to 63 letters, digits and inner -_.")
 ]
 Url = Annotated[Text, AfterValidator(checked_url)]
+ApiUrl = Annotated[Url, AfterValidator(_keeps_a_token_private)]
+Port = Annotated[Whole, Field(ge=1, le=65535)]
 FleetPath = Annotated[Path, AfterValidator(_resolve_path)]
 Size = Annotated[
     int,

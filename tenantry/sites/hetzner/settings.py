@@ -8,12 +8,11 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.plan.external_services import address_in
 from tenantry.fleet.plan.schematic import PUBLIC_FACTORY
 from tenantry.fleet.schema.secret_templates import SecretTemplate
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Nodes, Quota
-from tenantry.fleet.schema.values import Model, Name, Network, SecretRef, Text, Url, Whole, matching
+from tenantry.fleet.schema.values import ApiUrl, Model, Name, Network, SecretRef, Text, Url, Whole, matching
 from tenantry.sites.controller_pods import ControllerPods, Image
 
 PUBLIC_ENDPOINT = "https://api.hetzner.cloud/v1"
@@ -26,11 +25,8 @@ TypeName = Annotated[Text, matching(r"[a-z][-a-z0-9]{1,31}", "a type in lower ca
 Count = Annotated[Whole, Field(ge=0)]
 
 
-def _keeps_the_token_private(url: str) -> str:
+def _names_the_api_version(url: str) -> str:
     parts = urlsplit(url)
-    address = address_in(parts.hostname or "")
-    if parts.scheme != "https" and not (address and address.is_loopback):
-        raise ValueError("must start with https://, since every request carries a token")
     if not parts.path.endswith("/v1") or parts.query or parts.fragment:
         raise ValueError(f"must be the API's address with its version, such as {PUBLIC_ENDPOINT}")
     return url
@@ -96,7 +92,7 @@ class HetznerSettings(SiteSettings):
     reboot_keys = ("serverTypes",)
 
     kind: Literal["hetzner"]
-    endpoint: Annotated[Url, AfterValidator(_keeps_the_token_private)] = PUBLIC_ENDPOINT
+    endpoint: Annotated[ApiUrl, AfterValidator(_names_the_api_version)] = PUBLIC_ENDPOINT
     token: SecretTemplate | None = None
     locations: list[LocationName] = Field(min_length=1)
     server_types: list[TypeName] = Field(default_factory=list)
