@@ -234,10 +234,9 @@ def _check_pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
 
 
 def _check_hardware(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
+    foreign = Hardware.model_fields.keys() - tenant.site.hardware_fields
     for name, pool in tenant.virtual_pools.items():
-        for field in sorted(
-            pool.model_fields_set & Hardware.model_fields.keys() - {*tenant.site.hardware_fields}
-        ):
+        for field in sorted(pool.model_fields_set & foreign):
             if getattr(pool, field) != getattr(Hardware(), field):
                 yield invalid_field(
                     (*location_of(name), to_camel(field)),
