@@ -26,8 +26,7 @@ from tenantry.fleet.findings import Finding, abridged, invalid_file, quoted
 from tenantry.fleet.loading.validation import validate
 from tenantry.fleet.schema.dns import ZoneName
 from tenantry.fleet.schema.firewall import lower_case
-from tenantry.fleet.schema.listeners import Port
-from tenantry.fleet.schema.values import Text, Whole, matching, one_or_more, parsed
+from tenantry.fleet.schema.values import Port, Text, Whole, matching, one_or_more, parsed
 
 API_VERSION = "claudie.io/v1beta1"
 
