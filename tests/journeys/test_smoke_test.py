@@ -50,8 +50,10 @@ def outcomes_in(markdown):
 def assert_fit_to_post(site, text):
     secret = site.env["PROXMOX_VE_API_TOKEN"].rpartition("=")[2]
     network = site.address(0, 0).removesuffix("0.0")
-    private = [secret, site.env["PULUMI_CONFIG_PASSPHRASE"], network, str(site.root), "pve1", "pve2", "dc1"]
+    private = [secret, site.env["PULUMI_CONFIG_PASSPHRASE"], network, str(site.root), "pve1", "pve2"]
     assert [each for each in private if each in text] == []
+    # The site's name is also three hex digits, which any random id may hold.
+    assert not re.search(r"(?<![0-9a-f])dc1(?![0-9a-f])", text)
 
 
 @pytest.mark.minutes(5)
