@@ -280,16 +280,16 @@ class ControlPlaneRollout:
     def _clear_predecessor(
         self, joining: Sequence[Target], members: Sequence[Target], target: Target
     ) -> None:
-        """Removes the etcd member and the Node of an earlier machine with this address or name."""
+        """Removes the etcd members of the joining nodes' earlier machines, and this node's old Node."""
         peer = members[0]
         self._expel(target, peer)
-        if target.spec.boots_configured:
-            # etcd takes no new member while another is dead. A learner that never started has no name.
-            for member in peer.node.members():
-                is_dead = any(each.is_held() and each.is_member(member) for each in joining)
-                is_stray = member.learner and not any(each.is_member(member) for each in members)
-                if is_dead or (is_stray and not member.name):
-                    peer.node.remove_member(member)
+        # etcd takes no new member while another is dead.
+        for member in peer.node.members():
+            is_dead = any(each.is_member(member) and each.is_new() for each in joining)
+            is_stray = member.learner and not any(each.is_member(member) for each in members)
+            # A learner that never started has no name, and on a cloud its address may be gone too.
+            if is_dead or (target.spec.boots_configured and is_stray and not member.name):
+                peer.node.remove_member(member)
         self._kubernetes.delete_node(target)
 
     def _expel(self, target: Target, peer: Target) -> None:

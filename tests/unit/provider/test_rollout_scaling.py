@@ -149,6 +149,15 @@ def test_a_machine_that_was_made_again_takes_the_place_of_its_predecessor(stack,
     assert_converged(stack)
 
 
+def test_two_members_of_five_that_were_lost_together_are_both_made_again(stack, cluster, running):
+    running(Tenant.of(cp=5))
+    stack.delete_by_hand("acme-cp-2")
+    stack.delete_by_hand("acme-cp-4")
+    stack.up()
+    assert cluster.nodes_that_had("expel") == ["acme-cp-2", "acme-cp-4"]
+    assert_converged(stack)
+
+
 def test_an_empty_cluster_never_takes_the_place_of_a_lost_one(stack, cluster, running):
     running(Tenant.of(cp=1))
     stack.delete_by_hand("acme-cp-1")
