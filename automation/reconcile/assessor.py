@@ -172,7 +172,7 @@ class Assessor:
         record = self.with_synced(observed, no_action)
         if no_action.reason in ("Destroyed", "NotFound"):
             return record.with_fields(conditions={"Synced": record.conditions["Synced"]})
-        return self._with_drift(self._with_health(record, observed), observed)
+        return self.with_drift(self._with_health(record, observed), observed)
 
     def with_synced(self, observed: ObservedTenant, no_action: NoAction) -> TenantRecord:
         """Returns the record with the condition Synced, and the time of the window that it awaits."""
@@ -199,7 +199,8 @@ class Assessor:
             conditions={kind: each for kind, each in record.conditions.items() if kind != "Healing"}
         )
 
-    def _with_drift(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
+    def with_drift(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
+        """Returns the record with the condition Drifted."""
         if observed.site is None:
             error = self.sanitize(self.last_read_of(record).error)
             return record.with_condition("Drifted", None, "SiteUnreadable", error, now=observed.now)

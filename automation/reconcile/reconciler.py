@@ -153,6 +153,9 @@ class Reconciler:
     def _record_start(self, observed: ObservedTenant, planned: PlannedAction) -> TenantRecord:
         """Returns the record that is stored before the action starts, so that a kill leaves a trace."""
         record, before = observed.record, observed.record.attempt
+        if planned.action in _NON_APPLYING_ACTIONS and observed.site and observed.site.drift:
+            # The action may leave it, and no other pass follows until the next sweep.
+            record = self.assessor.with_drift(record, observed)
         if planned.action is Action.CHECK:
             return record.with_fields(refreshed=self._clock.now())
         record = record.with_fields(

@@ -88,6 +88,14 @@ def test_a_stopped_vm_is_started(sim, replica):
     assert (replica.states(), sim.take_calls()) == ({"acme": "Ready"}, ["start acme-general-1"])
 
 
+def test_a_tenant_does_not_show_as_in_sync_while_its_stopped_vm_is_started(sim, replica):
+    sim.site.acl.remove(("/pool/tenantry/acme", "TenantryCCM", "tenantry-acme-ccm@pve"))
+    sim.site.change_vm("acme-general-1", status="stopped")
+    sim.sweep()
+    assert sim.take_calls() == ["start acme-general-1"]
+    assert "lacks role TenantryCCM" in replica.message("acme", "Drifted")
+
+
 def test_a_deleted_worker_is_replaced_at_once(sim, replica):
     sim.site.delete_vm("acme-general-1")
     sim.sweep()
