@@ -135,6 +135,9 @@ def _fault_of_state(
     if is_live and (stored.is_empty or (site and site.ca and site.ca != stored.ca)):
         remedy = f"Check `state` in fleet.yaml. If its state is lost, run: {recover}"
         return "StateMissing", f"it has been made, but {backend} does not hold it. {remedy}"
+    if stored.is_empty and site and site.knows_its_tenants and site.shows_nothing:
+        remedy = f"To make it, run: tenantry up {record.tenant}"
+        return "NotCreated", f"neither its site nor {backend} holds it: it is new, or was destroyed. {remedy}"
     if stored.is_empty:
         remedy = f"If it is new, run `tenantry up`. If not, check `state` in fleet.yaml, or run: {recover}"
         return "NotCreated", f"{backend} does not hold it. {remedy}"

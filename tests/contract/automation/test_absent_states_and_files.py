@@ -26,7 +26,8 @@ def state_with(**outputs):
 
 def test_status_tells_a_lost_state_from_a_new_tenant(live):
     live.write_tenant("initech", id=3)
-    assert (status(live, "acme"), status(live, "initech")) == (("StateMissing", True), ("NotCreated", True))
+    assert (status(live, "acme"), status(live, "initech")) == (("StateMissing", True), ("NotCreated", False))
+    assert "it is new, or was destroyed" in live.tenantry("status", "initech", expect=1).stdout
 
 
 def test_status_names_a_state_of_another_cluster_an_outdated_and_an_unreadable_one(live, monkeypatch):
