@@ -7,6 +7,7 @@ from pathlib import Path
 from tenantry.automation.importing.claudie import fleet_settings
 from tenantry.automation.importing.claudie.manifest import read_manifests
 from tenantry.automation.importing.claudie.notes import Note, Notes
+from tenantry.automation.importing.claudie.pools import Fields
 from tenantry.automation.importing.claudie.tenants import TenantDraft, draft_tenants
 from tenantry.fleet.document import parse
 from tenantry.fleet.errors import FileError, InputError, bullet_list
@@ -74,7 +75,8 @@ def for_fleet(file: Path, raw: bytes, fleet: Fleet, site: str | None) -> Convers
         # Its first location is the default of the pools that it has already.
         present = fleet.file.sites[site]["locations"]
         settings["locations"] = list(dict.fromkeys([*present, *settings["locations"]]))
-    wanted = as_yaml({"sites": {site or _NEW_SITE: settings}})
+    zones = _zones_to_add(fleet, drafts)
+    wanted = as_yaml({"sites": {site or _NEW_SITE: settings}, **({"dnsZones": zones} if zones else {})})
     remedy = f"The manifest needs this in {fleet.document.file}, which an import never edits:\n\n{wanted}"
     if site not in on_hetzner:
         raise InputError(f"Nothing was written. Name a site of kind hetzner with --site. {remedy}")
@@ -90,6 +92,12 @@ def for_fleet(file: Path, raw: bytes, fleet: Fleet, site: str | None) -> Convers
                 )
                 notes.left_out(dns.at("dnsZone"), reason)
     return Conversion(files, [each.name for each in drafts], notes.in_order())
+
+
+def _zones_to_add(fleet: Fleet, drafts: Sequence[TenantDraft]) -> dict[str, Fields]:
+    """Leaves out a zone that the fleet has, whose credential and tenants must stay."""
+    zones = fleet_settings.dns_zones(drafts, Notes())
+    return {name: zone for name, zone in zones.items() if name not in fleet.file.dns_zones}
 
 
 def _drafts(file: Path, raw: bytes, defaults: ClusterSettings, notes: Notes) -> list[TenantDraft]:

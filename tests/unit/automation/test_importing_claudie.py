@@ -268,6 +268,7 @@ def test_a_fleet_that_exists_is_told_what_it_lacks_and_is_never_edited(tmp_path)
     refusal, _, needed = run(tmp_path, MANIFEST).stderr.partition("never edits:")
     assert "site cloud grants only ash, hel1" in refusal
     assert yaml.safe_load(needed)["sites"]["cloud"]["locations"][:2] == ["ash", "hel1"]
+    assert yaml.safe_load(needed)["dnsZones"]["example.com"]["tenants"] == ["shop"]
     assert not (stacks / "tenants" / "shop.yaml").exists()
 
     before = (fleets.write(stacks, sites=sites | yaml.safe_load(needed)["sites"]) / "fleet.yaml").read_text()
