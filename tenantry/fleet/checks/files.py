@@ -234,7 +234,7 @@ def _check_pools(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
 
 
 def _check_hardware(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
-    foreign = Hardware.model_fields.keys() - tenant.site.hardware_fields
+    foreign = tenant.site.unavailable_hardware()
     for name, pool in tenant.virtual_pools.items():
         for field in sorted(pool.model_fields_set & foreign):
             if getattr(pool, field) != getattr(Hardware(), field):

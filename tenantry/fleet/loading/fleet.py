@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from tenantry.fleet import secret_scanning
 from tenantry.fleet.checks import clashes, files, secrets
 from tenantry.fleet.document import Document, source_of, value_in
@@ -321,7 +323,8 @@ def _validate_site(document: Document, name: str, data: dict[str, object]) -> Va
 def _validate_tenant(document: Document, sites: Mapping[str, SiteSettings]) -> ValidationResult[TenantFile]:
     name = value_in(document.data, ("site",))
     site = sites.get(name) if isinstance(name, str) else None
-    return validate(TenantFile, document, document.data, elsewhere=partial(_in_fleet_file, site))
+    unavailable = [*map(to_camel, site.unavailable_hardware())] if site else []
+    return validate(TenantFile, document, document.data, (), partial(_in_fleet_file, site), unavailable)
 
 
 def _in_fleet_file(site: SiteSettings | None, key: str) -> str | None:

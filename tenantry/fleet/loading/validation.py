@@ -14,6 +14,7 @@ from tenantry.fleet.document import Document
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location
 from tenantry.fleet.loading.layout import EXTENDS
 from tenantry.fleet.schema import bounded
+from tenantry.fleet.schema.hardware import Hardware
 from tenantry.fleet.schema.tenant_file import TenantFile
 from tenantry.fleet.suggestions import suggestion
 
@@ -46,10 +47,12 @@ def validate(
     data: Any,
     prefix: Location = (),
     elsewhere: Callable[[str], str | None] = lambda _: None,
+    unavailable: Collection[str] = (),
 ) -> ValidationResult[M]:
     """Validates the data at `prefix` in a document.
 
-    `elsewhere` explains a key that belongs in another file. It stops at one finding more than a file shows.
+    `elsewhere` explains a key that belongs in another file. `unavailable` are the keys of `Hardware` that no
+    hint may offer. It stops at one finding more than a file shows.
     """
     progress = bounded.Progress()
     context = {"folders": document.folders or (document.file.parent,), bounded.CONTEXT_KEY: progress}
@@ -59,7 +62,8 @@ def validate(
         found = error.errors(include_url=False, include_context=False, include_input=False)
     details = [each for each in found if each["type"] != bounded.SKIPPED][: MAX_PER_FILE + 1]
     findings = [
-        document.finding((*prefix, *_location(each)), _message(model, each, elsewhere)) for each in details
+        document.finding((*prefix, *_location(each)), _message(model, each, elsewhere, unavailable))
+        for each in details
     ]
     if len(details) < len(found) or len(details) > MAX_PER_FILE:
         return ValidationResult(None, findings)
@@ -121,7 +125,12 @@ def _location(detail: ErrorDetails) -> Location:
     return detail["loc"][:-1] if is_in_a_key else detail["loc"]
 
 
-def _message(model: type[BaseModel], detail: ErrorDetails, elsewhere: Callable[[str], str | None]) -> str:
+def _message(
+    model: type[BaseModel],
+    detail: ErrorDetails,
+    elsewhere: Callable[[str], str | None],
+    unavailable: Collection[str],
+) -> str:
     if detail["type"] != "extra_forbidden":
         plain = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
         return _PLAIN_MESSAGES.get(detail["type"], plain)
@@ -129,15 +138,24 @@ def _message(model: type[BaseModel], detail: ErrorDetails, elsewhere: Callable[[
     inner = _model_at(model, above)
     known = [str(field.alias) for field in inner.model_fields.values()]
     known += [EXTENDS] if inner is TenantFile else []
+    known = [each for each in known if not (issubclass(inner, Hardware) and each in unavailable)]
+    if "location" in known and key.lower() in ("datacenter", "region", "zone"):
+        return "unknown key; write `location`, with one of the site's `locations`"
     # The closest spelling is `cpu`, which takes the same number.
-    if "pci" in known and key.lower() in ("gpu", "gpus"):
+    if issubclass(inner, Hardware) and key.lower() in ("gpu", "gpus"):
+        if "pci" not in known:
+            return "unknown key; this site cannot give a pool a GPU, so remove it"
         return "unknown key; a GPU is a PCI device, so write `pci: [NAME]` with the name of its mapping"
     if not any(key in (f"{each}s", each.removesuffix("s")) for each in known):
-        if paths := key_paths(inner).get(key):
+        if paths := [each for each in key_paths(inner).get(key, ()) if not _has_key(each, unavailable)]:
             return f"unknown key here; it belongs under {listed([p.rpartition('.')[0] for p in paths])}"
         if hint := elsewhere(key):
             return hint
     return f"unknown key; {suggestion(key, known)}"
+
+
+def _has_key(path: str, keys: Collection[str]) -> bool:
+    return any(step.removesuffix("[]") in keys for step in path.split("."))
 
 
 def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:

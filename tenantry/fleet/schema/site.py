@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from tenantry.fleet.schema.hardware import Hardware
 from tenantry.fleet.schema.values import Model, Whole
 
 
@@ -30,3 +31,7 @@ class SiteSettings(Model):
     has_load_balancers: ClassVar[bool] = False
     # The fields of `Hardware` that it can give to a pool's machines.
     hardware_fields: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def unavailable_hardware(cls) -> set[str]:
+        return Hardware.model_fields.keys() - cls.hardware_fields

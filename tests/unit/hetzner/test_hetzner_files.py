@@ -1,5 +1,7 @@
 """What the files alone show of a Hetzner site and its tenants."""
 
+import re
+
 import pytest
 
 from tenantry.fleet.errors import FileError
@@ -46,7 +48,6 @@ def test_a_fault_of_the_site_is_named(tmp_path, site, field, words):
     ("site", "fields", "field", "words"),
     [
         ({"token": None}, {}, "site", "tenants.acme.token"),
-        ({"tenants": {"globex": {"token": {"env": "HCLOUD_TOKEN_ACME"}}}}, {}, "site", "that of globex"),
         ({}, {"pools": {"web": {"location": "sin"}}}, "pools.web.location", "only fsn1, nbg1, hil"),
         (
             {"serverTypes": ["cx23"]},
@@ -100,6 +101,23 @@ def test_a_fault_of_the_site_is_named(tmp_path, site, field, words):
 def test_what_the_site_cannot_do_is_refused_by_name(tmp_path, site, fields, field, words):
     (found,) = load_fleet(hetzner.write(tmp_path, {"acme": ACME | fields}, site)).findings_for("acme")
     assert (found.field, words in found.message) == (field, True)
+
+
+@pytest.mark.parametrize(
+    ("key", "hint"),
+    [
+        ("datacenter", "write `location`"),
+        ("servertyp", "did you mean 'serverType'?"),
+        ("dataDisks", "did you mean 'disk'?"),
+        ("storage", "choose from"),
+        ("gpu", "cannot give a pool a GPU"),
+    ],
+)
+def test_a_hint_offers_no_key_that_the_site_would_refuse(tmp_path, key, hint):
+    tenants = {"acme": {**ACME, "pools": {"web": {key: "x"}}}}
+    (found,) = load_fleet(hetzner.write(tmp_path, tenants)).findings["acme"]
+    assert hint in found.message
+    assert not {"disks", "pci", "bios"} & {*re.findall(r"\w+", found.message)}
 
 
 def test_each_tenant_has_a_token_of_its_own(tmp_path):
