@@ -1,6 +1,7 @@
 """What the files alone show of a Hetzner site and its tenants."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -101,6 +102,13 @@ def test_a_fault_of_the_site_is_named(tmp_path, site, field, words):
 def test_what_the_site_cannot_do_is_refused_by_name(tmp_path, site, fields, field, words):
     (found,) = load_fleet(hetzner.write(tmp_path, {"acme": ACME | fields}, site)).findings_for("acme")
     assert (found.field, words in found.message) == (field, True)
+
+
+def test_the_line_that_gives_a_tenants_token_to_another_is_named(tmp_path):
+    site = {"tenants": {"globex": {"token": {"env": "HCLOUD_TOKEN_ACME"}}}}
+    (found,) = load_fleet(hetzner.write(tmp_path, site=site)).findings["acme"]
+    file, line = found.message.partition(" gives its token to globex too")[0].split(":")
+    assert "HCLOUD_TOKEN_ACME" in "".join(Path(file).read_text().splitlines()[int(line) - 1 :][:2])
 
 
 @pytest.mark.parametrize(

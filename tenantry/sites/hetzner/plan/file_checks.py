@@ -90,9 +90,11 @@ def _check_token(tenant: HetznerTenant) -> Iterator[Finding]:
     place = _place_of(site.token_of(name, tenant.spec.id))
     for other, grant in site.tenants.items():
         if other != name and grant.token and _place_of(grant.token) == place:
+            given = tenant.fleet_document.finding(("sites", tenant.spec.site, "tenants", other, "token"), "")
             yield invalid_field(
                 ("site",),
-                f"its token would be that of {other}; the operator gives it one as `tenants.{name}.token`",
+                f"{given.file}:{given.line} gives its token to {other} too; the operator changes that, or "
+                f"gives {name} another as `tenants.{name}.token`",
             )
 
 
