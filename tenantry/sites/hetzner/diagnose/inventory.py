@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tenantry.fleet.plan.cluster import API_PORT
-from tenantry.sites.hetzner.diagnose import firewall_rules
+from tenantry.sites.hetzner.diagnose import network_drift
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.labels import Stage
 from tenantry.sites.hetzner.plan.model import HetznerTenant
@@ -33,11 +32,7 @@ class HetznerInventory(Inventory[HetznerSettings]):
     requests_left: int | None = None
 
     def drift(self, tenant: HetznerTenant) -> list[str]:
-        return [
-            *self._server_drift(tenant),
-            *self._firewall_drift(tenant),
-            *self._load_balancer_drift(tenant),
-        ]
+        return [*self._server_drift(tenant), *network_drift.find(tenant, self.firewalls, self.load_balancers)]
 
     def details(self) -> Mapping[str, object]:
         own = self._own_servers
@@ -81,31 +76,6 @@ class HetznerInventory(Inventory[HetznerSettings]):
                 yield f"server {node} {drift}"
             elif files_are_in_force and wanted_type not in (None, actual := machine.details["serverType"]):
                 yield f"server {node} has type {actual}, not {wanted_type}"
-
-    def _firewall_drift(self, tenant: HetznerTenant) -> Iterator[str]:
-        name = labels.firewall_name(tenant.name)
-        if (firewall := firewall_rules.own_firewall(tenant.name, self.firewalls)) is None:
-            yield f"firewall {name} is gone"
-            return
-        yield from (
-            f"firewall {name} lacks the rule {each}" for each in firewall_rules.missing(tenant, firewall)
-        )
-        added = firewall_rules.added(tenant, firewall, self.load_balancers)
-        yield from (f"firewall {name} has the further rule {each}" for each in added)
-        if labels.tenant_selector(tenant.name) not in firewall.selectors:
-            yield f"firewall {name} is no longer applied to the tenant's servers"
-
-    def _load_balancer_drift(self, tenant: HetznerTenant) -> Iterator[str]:
-        own = {each.name: each for each in self.load_balancers if each.owner == tenant.name}
-        for listener in (None, *tenant.spec.listeners):
-            name = labels.load_balancer_name(tenant.name, listener)
-            ports = [each.port for each in tenant.spec.listeners[listener].ports] if listener else [API_PORT]
-            if name not in own:
-                yield f"load balancer {name} is gone"
-            elif not own[name].selectors:
-                yield f"load balancer {name} has lost its targets"
-            elif lost := sorted({*ports} - {each.port for each in own[name].services}):
-                yield f"load balancer {name} no longer serves port {', '.join(map(str, lost))}"
 
 
 def machine_states(
