@@ -38,4 +38,4 @@ def _audit_tenant(tenant: HetznerTenant) -> tuple[str, Audit]:
     """Returns a digest of the tenant's token, and the audit of its project."""
     api = connect(tenant)
     volumes = [Labelled(id=row["id"], name=row["name"], labels=row["labels"]) for row in api.list("volumes")]
-    return api.token_digest, audit_project(tenant, snapshots.read_project(api), volumes)
+    return api.token_digest, audit_project(tenant, snapshots.read_project(api, tenant), volumes)

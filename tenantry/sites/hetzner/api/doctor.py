@@ -7,7 +7,7 @@ from typing import TypeVar
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, findings_in, ok, unverified
 from tenantry.sites.hetzner.api import snapshots
-from tenantry.sites.hetzner.api.client import SWEEP_RESERVE, connect
+from tenantry.sites.hetzner.api.client import SWEEP_RESERVE
 from tenantry.sites.hetzner.diagnose import symptoms
 from tenantry.sites.hetzner.plan import planning
 from tenantry.sites.hetzner.plan.model import HetznerTenant
@@ -53,15 +53,14 @@ def reachability(site: HetznerSettings, results: Mapping[str, object]) -> Findin
 
 
 def _diagnose_tenant(tenant: HetznerTenant) -> Diagnosis:
-    snapshot = snapshots.observe(tenant, to_write=True)
+    api = snapshots.open_project(tenant, to_write=True)
+    snapshot = snapshots.read_project(api, tenant)
     mark = snapshot.mark_of(tenant.name)
     try:
         made = planning.plan(tenant, snapshot, PlanContext())
         found = [symptoms.placement_summary(made), *made.warnings]
     except TenantryError as error:
         found = findings_in(error)
-    api = connect(tenant)
-    api.list("locations")
     if api.remaining is not None:
         found.append(symptoms.rate_limit(api.remaining, SWEEP_RESERVE))
     if not (mark or snapshot.servers_of(tenant.name)):

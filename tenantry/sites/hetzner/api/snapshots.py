@@ -20,17 +20,14 @@ from tenantry.sites.reports import SiteRecord
 
 
 def observe(tenant: HetznerTenant, *, to_write: bool) -> Snapshot:
-    return read_project(_connect(tenant, to_write), management_address=_management_address(tenant))
+    return read_project(open_project(tenant, to_write=to_write), tenant)
 
 
-def read_project(
-    api: Hetzner, catalog: Catalog | None = None, management_address: IPv4Address | None = None
-) -> Snapshot:
-    """Reads all that is in a project. A `catalog` that another project gave saves four requests."""
+def read_project(api: Hetzner, tenant: HetznerTenant) -> Snapshot:
     network, now = api.named("networks", labels.NETWORK_NAME), api.clock.now()
     network_id = network["id"] if network else None
     return Snapshot(
-        catalog=catalog or read_catalog(api),
+        catalog=read_catalog(api),
         network=rows.network(network) if network else None,
         firewalls=tuple(map(rows.firewall, api.list("firewalls"))),
         placement_groups=tuple(map(rows.placement_group, api.list("placement_groups"))),
@@ -38,7 +35,7 @@ def read_project(
         load_balancers=tuple(rows.load_balancer(row, network_id) for row in api.list("load_balancers")),
         servers=tuple(rows.server(row, network_id, now) for row in api.list("servers")),
         images=tuple(map(rows.image, api.list("images", type="snapshot", status="available"))),
-        management_address=management_address,
+        management_address=_management_address(tenant),
     )
 
 
@@ -59,7 +56,7 @@ def read_catalog(api: Hetzner) -> Catalog:
 
 def record(tenant: HetznerTenant, *, to_write: bool) -> SiteRecord | None:
     """Reads the tenant's mark, and which of its servers are gone or in doubt."""
-    api = _connect(tenant, to_write)
+    api = open_project(tenant, to_write=to_write)
     network, servers = api.named("networks", labels.NETWORK_NAME), api.list("servers")
     if network and objects.is_own(api, network):
         ca = Mark.of(network["labels"]).ca
@@ -96,7 +93,8 @@ def _ownership_problems(api: Hetzner, addresses: Sequence[Row], servers: Sequenc
                 )
 
 
-def _connect(tenant: HetznerTenant, to_write: bool) -> Hetzner:
+def open_project(tenant: HetznerTenant, *, to_write: bool) -> Hetzner:
+    """Connects to the tenant's project, and refuses a token that cannot do what is intended."""
     api = connect(tenant)
     if to_write and api.is_read_only():
         source = tenant.site.token_of(tenant.name, tenant.spec.id)
