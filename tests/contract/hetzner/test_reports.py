@@ -44,6 +44,16 @@ def test_doctor_names_each_server_at_fault(site):
     }
 
 
+def test_doctor_names_a_load_balancer_that_has_lost_its_port(site):
+    path = path_of(site, "acme", "load_balancers", "acme-api")
+    site.admin("acme", "POST", f"{path}/actions/delete_service", listen_port=6443)
+    (found,) = (each for each in site.diagnose("acme").findings if each.severity != "ok")
+    assert (found.code, found.message) == (
+        "differs-from-files",
+        "load balancer acme-api no longer serves port 6443; run: tenantry up acme --refresh",
+    )
+
+
 def test_doctor_names_a_read_only_token_and_still_checks_the_others(site):
     site.write_tenant("globex", id=2)
     site.write_token("globex", site.project("globex").read_only_token)

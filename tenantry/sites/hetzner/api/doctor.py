@@ -66,7 +66,7 @@ def _diagnose_tenant(tenant: HetznerTenant) -> Diagnosis:
     if not (mark or snapshot.servers_of(tenant.name)):
         return Diagnosis(found)
     return Diagnosis(
-        found,
+        [*found, *symptoms.check_network(tenant, snapshot)],
         is_live=True,
         serial=mark.serial if mark else 0,
         machine_problems=dict(symptoms.check_machines(tenant, snapshot)),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tenantry.fleet.findings import Finding, failed, ok, warning
+from tenantry.sites.hetzner.diagnose import network_drift
 from tenantry.sites.hetzner.diagnose.inventory import machine_states
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
@@ -41,6 +42,12 @@ def check_machines(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[tuple[
             yield node, failed("object-unmarked", f"its server is not among the tenant's. {state.remedy}")
         elif state.status == "stopped":
             yield node, failed("vm-stopped", f"server {node} is stopped; {up} --refresh")
+
+
+def check_network(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[Finding]:
+    """Only warns, since the files may be ahead of the site."""
+    for each in network_drift.find(tenant, snapshot.firewalls, snapshot.load_balancers):
+        yield warning("differs-from-files", f"{each}; run: tenantry up {tenant.name} --refresh")
 
 
 def check_ccm_visibility(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[tuple[str, Finding]]:
