@@ -12,6 +12,8 @@ from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
 
+_NO_RECORD = "its site has no readable record of it"
+
 
 @click.command()
 @options.tenants
@@ -44,6 +46,10 @@ def drift(
     else:
         for outcome in outcomes:
             terminal.show(_summary(outcome))
+        # A tenant without a record would be made again.
+        correctable = [each.tenant for each in outcomes if each.result and each.result != [_NO_RECORD]]
+        if drifted := [name for name in correctable if name in fleet.tenants]:
+            terminal.say(f"To correct it, run: tenantry up {' '.join(drifted)} --refresh")
     batch.finish(
         outcomes,
         exit_codes.CHANGES_FOUND if check and any(each.result for each in outcomes) else exit_codes.OK,
@@ -71,7 +77,7 @@ def _drift(
         return ["it is on its site, but has no file"] if observed.site.is_present else None
     tenant = assessor.desired.fleet.tenant(name)
     if not observed.site.is_present:
-        return ["its site has no readable record of it"] if observed.record.applied else None
+        return [_NO_RECORD] if observed.record.applied else None
     if not refresh:
         return observed.drift
     assessor.desired.runner.find_drift(tenant, recorder)

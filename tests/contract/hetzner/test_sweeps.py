@@ -40,6 +40,13 @@ def test_a_tenant_in_two_zones_has_no_drift_and_takes_five_reads(hetzner):
     assert [each["method"] for each in requests] == ["GET"] * 5
 
 
+def test_drift_ends_with_the_command_that_corrects_it(hetzner):
+    make_live(hetzner, "acme", id=1)
+    assert "--refresh" not in hetzner.tenantry("drift").stderr
+    hetzner.admin("acme", "POST", f"{path_of(hetzner, 'acme', 'servers', 'acme-cp-1')}/actions/poweroff")
+    assert hetzner.tenantry("drift").stderr.endswith("run: tenantry up acme --refresh\n")
+
+
 def test_each_change_by_hand_is_named(hetzner):
     make_live(hetzner, "acme", id=1, **WEB, **LISTENER)
     web, firewall = (
