@@ -2,11 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from importlib import metadata
-from ipaddress import IPv4Network
 from pathlib import Path
 from string import Template
 
@@ -14,6 +11,10 @@ from tenantry.clients.connections import certificates_in
 from tenantry.fleet.document import parse
 from tenantry.fleet.errors import FileError, InputError, bullet_list
 from tenantry.fleet.loading.fleet import DEFAULT_FOLDER, fleet_from_document
+from tenantry.sites import kind_named, kind_names
+from tenantry.sites.scaffolds import FirstSite, yaml_scalar
+
+KINDS = {name: scaffold for name in kind_names() if (scaffold := kind_named(name).scaffold)}
 
 _PROJECT = Path(__file__).parents[1] / "engine" / "project"
 _TEMPLATES = Path(__file__).parent / "templates"
@@ -24,7 +25,6 @@ CI_FILES = {
     "github": {f".github/workflows/{job}.yaml": f"github-{job}.yaml" for job in _JOBS},
     "gitlab": {".gitlab-ci.yml": "gitlab-ci.yaml"},
 }
-_CA_FILE = "pve-root-ca.pem"
 _TALOS_RESOLVERS = ("1.1.1.1", "8.8.8.8")
 _GITIGNORE_LINES = (".venv/", ".tenantry/", "__pycache__/", "Pulumi.*.yaml", "*.kubeconfig", "*.talosconfig")
 
@@ -42,68 +42,12 @@ ${settings}defaults:
   kubernetes: 1.34.3
   dns: [$dns]
 """)
-_PROXMOX_SETTINGS = Template("""\
-    kind: proxmox
-    endpoint: $endpoint
-    token: {env: PROXMOX_VE_API_TOKEN}
-    $ca
-    images: local
-    bootDisks: local-lvm
-    volumes: {type: zfspool, pool: "tank/tenants/{tenant}", size: 500Gi}
-    network: {bridge: vmbr0, cidr: $cidr, $layout}
-    firewall:
-      # Keeps each tenant from its neighbours, the hosts and all private networks.
-      isolate: true
-      # managementTenant: hub    # if the management cluster is one of the tenants
-""")
-_HETZNER_SETTINGS = Template("""\
-    kind: hetzner
-    endpoint: $endpoint
-    # Each tenant has a project of its own. The token of acme's is in HCLOUD_TOKEN_ACME.
-    token: {env: "HCLOUD_TOKEN_{tenant}"}
-    # The first is where a pool goes unless it names another.
-    locations: [fsn1, nbg1, hel1]
-    network: $cidr
-    # adminNetworks: [198.51.100.0/24]    # who may reach the Talos API; the default is anywhere
-    # discovery: https://discovery.example.com    # for tenants with static machines or in several zones
-""")
-# A job gets only the secrets that it names, and each tenant has a token of its own.
-_HETZNER_SECRETS = Template("""\
-$indent# One such line for each tenant, with $token of its project.
-$indent# HCLOUD_TOKEN_ACME: $${{ secrets.$secret }}""")
 _OPTION_BY_FIELD = {
     "endpoint": "--endpoint",
     "network": "--cidr or --gateway",
     "dns": "--dns",
     "state": "--backend",
 }
-
-
-@dataclass(frozen=True)
-class FirstSite:
-    """Holds the options of `init` that go into fleet.yaml."""
-
-    kind: str
-    site: str
-    endpoint: str
-    ca_file: Path | None
-    cidr: str
-    gateway: str | None
-    dns: Sequence[str]
-    backend: str | None
-
-
-@dataclass(frozen=True)
-class Kind:
-    title: str
-    # The default of --endpoint.
-    endpoint: str
-    # Makes the site's lines in fleet.yaml.
-    settings: Callable[[FirstSite], str]
-    # What to run once fleet.yaml is edited.
-    first_commands: str = "site-setup, doctor, and new NAME"
-    # What pip must install besides.
-    extra: str = ""
 
 
 def create_repository(
@@ -123,8 +67,9 @@ def create_repository(
             for forge in forges
             for path, name in CI_FILES[forge].items()
         },
-        **({fleet / _CA_FILE: "".join(certificates_in(first_site.ca_file))} if first_site.ca_file else {}),
     }
+    if first_site.ca_file:
+        files[fleet / KINDS[first_site.kind].ca_file] = "".join(certificates_in(first_site.ca_file))
     if (fleet / "fleet.yml").exists():
         raise InputError(f"{fleet} has a fleet already, so nothing was written.")
     return [*write_new_files(files), *_extend_gitignore(root / ".gitignore")]
@@ -168,74 +113,24 @@ def own_requirement(kind: str) -> str:
 
 
 def _fleet_file(first_site: FirstSite) -> str:
-    backend = _yaml_scalar(first_site.backend or "s3://example-state")
+    backend = yaml_scalar(first_site.backend or "s3://example-state")
     state = f"state: {{backend: {backend}, passphrase: {{env: PULUMI_CONFIG_PASSPHRASE}}}}"
     return _FLEET_TEMPLATE.substitute(
         state=state if first_site.backend else f"# {state}",
-        site=_yaml_scalar(first_site.site),
+        site=yaml_scalar(first_site.site),
         title=KINDS[first_site.kind].title,
         settings=KINDS[first_site.kind].settings(first_site),
-        dns=", ".join(map(_yaml_scalar, first_site.dns or _TALOS_RESOLVERS)),
+        dns=", ".join(map(yaml_scalar, first_site.dns or _TALOS_RESOLVERS)),
     )
-
-
-def _proxmox_settings(first_site: FirstSite) -> str:
-    return _PROXMOX_SETTINGS.substitute(
-        endpoint=_yaml_scalar(first_site.endpoint),
-        ca=f"caFile: {_CA_FILE}"
-        if first_site.ca_file
-        else f"# caFile: {_CA_FILE}    # a copy of /etc/pve/{_CA_FILE}",
-        cidr=_yaml_scalar(first_site.cidr),
-        layout=f"prefix: {_tenant_prefix(first_site.cidr)}, "
-        + (f"gateway: {_yaml_scalar(first_site.gateway)}" if first_site.gateway else "vlanBase: 1000"),
-    )
-
-
-def _hetzner_settings(first_site: FirstSite) -> str:
-    for option, value in (("--ca-file", first_site.ca_file), ("--gateway", first_site.gateway)):
-        if value:
-            raise InputError(f"{option} is for a Proxmox site. Leave it out, or leave out --kind.")
-    return _HETZNER_SETTINGS.substitute(
-        endpoint=_yaml_scalar(first_site.endpoint), cidr=_yaml_scalar(first_site.cidr)
-    )
-
-
-KINDS = {
-    "proxmox": Kind("Proxmox", "https://pve.example.com:8006", _proxmox_settings),
-    "hetzner": Kind(
-        "Hetzner",
-        "https://api.hetzner.cloud/v1",
-        _hetzner_settings,
-        first_commands="new NAME, site-setup NAME, and doctor",
-        extra="hetzner",
-    ),
-}
 
 
 def _ci_file(name: str, kind: str) -> str:
-    """Returns a CI template, with the site's secrets in place of Proxmox's token."""
+    """Returns a CI template, with the site's secrets in place of its line `# SITE SECRETS FOR job`."""
 
-    def hetzner_secrets(line: re.Match[str]) -> str:
-        if "PREVIEW" in line[0]:
-            return _HETZNER_SECRETS.substitute(
-                indent=line[1], token="a read-only token", secret="HCLOUD_PREVIEW_TOKEN_ACME"
-            )
-        return _HETZNER_SECRETS.substitute(indent=line[1], token="the token", secret="HCLOUD_TOKEN_ACME")
+    def site_secrets(line: re.Match[str]) -> str:
+        return "\n".join(line[1] + each for each in KINDS[kind].job_secrets[line[2]])
 
-    text = (_TEMPLATES / name).read_text()
-    return re.sub(r"(?m)^( +)PROXMOX_VE_API_TOKEN: .*", hetzner_secrets, text) if kind == "hetzner" else text
-
-
-def _tenant_prefix(cidr: str) -> int:
-    """Returns the prefix length of a tenant's subnet: 24, unless fewer than seven of those would fit."""
-    with suppress(ValueError):
-        return min(max(24, IPv4Network(cidr).prefixlen + 3), 27)
-    return 24
-
-
-def _yaml_scalar(text: str) -> str:
-    """Quotes a text for YAML, unless it is plain enough to need no quotes."""
-    return text if re.fullmatch(r"\w[-\w./]*", text, re.ASCII) else json.dumps(text)
+    return re.sub(r"(?m)^( +)# SITE SECRETS FOR (\w+)$", site_secrets, (_TEMPLATES / name).read_text())
 
 
 def _validated(text: str) -> str:

@@ -25,6 +25,7 @@ from tenantry.sites.inventory import Inventory
 from tenantry.sites.machines import Machines, UnmanagedMachines
 from tenantry.sites.plans import Claim, PlanContext, SitePlan
 from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteDescription, SiteRecord, SiteReport
+from tenantry.sites.scaffolds import Scaffold
 from tenantry.sites.state import ResourceType, SiteState, StateRepairs, StoredResource
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     transient_codes: ClassVar[frozenset[str]] = frozenset()
     # Patterns for the errors of a run that another attempt is likely to get past, such as a lock's timeout.
     transient_failures: ClassVar[tuple[str, ...]] = ()
+    # With one, `tenantry init --kind` offers this kind.
+    scaffold: ClassVar[Scaffold | None] = None
 
     # From the files alone. These use no network and no secret.
 

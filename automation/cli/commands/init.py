@@ -1,4 +1,3 @@
-import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ import click
 from tenantry.automation import terminal
 from tenantry.automation.cli import scaffold
 from tenantry.fleet.schema.state import backend_problem
+from tenantry.sites.scaffolds import FirstSite
 
 _SHORTHANDS = {"both": ["github", "gitlab"], "none": []}
 
@@ -50,16 +50,16 @@ def init(root: Path, requirement: str | None, ci: tuple[str, ...], **site: Any) 
 
     Its tenants are isolated from each other. No existing file is overwritten.
     """
+    kind = scaffold.KINDS[site["kind"]]
     requirement = requirement or scaffold.own_requirement(site["kind"])
     if site["endpoint"] is None:
-        site["endpoint"] = scaffold.KINDS[site["kind"]].endpoint
+        site["endpoint"] = kind.endpoint
+    first_site = FirstSite(**site)
     forges = [forge for each in ci for forge in _SHORTHANDS.get(each, [each])]
-    for path in scaffold.create_repository(root, scaffold.FirstSite(**site), requirement, forges):
+    for path in scaffold.create_repository(root, first_site, requirement, forges):
         terminal.show(f"Wrote {path}")
-    if site["kind"] == "proxmox" and not re.search(r":\d+", site["endpoint"]):
-        terminal.say(
-            "The endpoint has no port, so 443 is used. Without a proxy in front, Proxmox is on 8006."
-        )
+    for warning in kind.warnings(first_site):
+        terminal.say(warning)
     if (backend := site["backend"]) and (problem := backend_problem(backend)):
         terminal.say(f"Check `state.backend`: {problem}.")
     if "file://" in requirement:
@@ -69,5 +69,4 @@ def init(root: Path, requirement: str | None, ci: tuple[str, ...], **site: Any) 
         needs = "a `state.backend` that outlasts a job, and their secrets" if is_local else "their secrets"
         terminal.say(f"The CI jobs need {needs}: see docs/pull-requests.md.")
     change_folder = f"cd {shlex.quote(str(root))}, " if root != Path() else ""
-    steps = scaffold.KINDS[site["kind"]].first_commands
-    terminal.say(f"Next: {change_folder}edit stacks/fleet.yaml, then run tenantry {steps}")
+    terminal.say(f"Next: {change_folder}edit stacks/fleet.yaml, then run tenantry {kind.first_commands}")

@@ -38,6 +38,6 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           # For `runner.forge` in fleet.yaml, which wins over the job's own settings.
           GITEA_TOKEN: ${{ github.token }}
-          PROXMOX_VE_API_TOKEN: ${{ secrets.PROXMOX_VE_API_TOKEN }}
+          # SITE SECRETS FOR apply
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
           MANAGEMENT_KUBECONFIG: ${{ secrets.MANAGEMENT_KUBECONFIG }}

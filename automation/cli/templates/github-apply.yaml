@@ -26,6 +26,6 @@ jobs:
       - run: .venv/bin/tenantry up --report
         env:
           GITHUB_TOKEN: ${{ github.token }}
-          PROXMOX_VE_API_TOKEN: ${{ secrets.PROXMOX_VE_API_TOKEN }}
+          # SITE SECRETS FOR apply
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
           MANAGEMENT_KUBECONFIG: ${{ secrets.MANAGEMENT_KUBECONFIG }}

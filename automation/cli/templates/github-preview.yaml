@@ -28,6 +28,6 @@ jobs:
       - run: .venv/bin/tenantry preview --base HEAD --head "$HEAD_COMMIT" --comment "$NUMBER"
         env:
           GITHUB_TOKEN: ${{ github.token }}
-          PROXMOX_VE_API_TOKEN: ${{ secrets.PROXMOX_PREVIEW_TOKEN }}
+          # SITE SECRETS FOR preview
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
           MANAGEMENT_KUBECONFIG: ${{ secrets.MANAGEMENT_KUBECONFIG }}

@@ -15,6 +15,7 @@ from tenantry.sites.hetzner.diagnose import controller_logs, setup
 from tenantry.sites.hetzner.plan import file_checks, planning, workloads
 from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
 from tenantry.sites.hetzner.plan.snapshot import Snapshot
+from tenantry.sites.hetzner.scaffold import SCAFFOLD
 from tenantry.sites.hetzner.settings import HetznerSettings
 from tenantry.sites.interface import Controllers, Credentials, Progress, SiteKind
 from tenantry.sites.inventory import Inventory
@@ -36,6 +37,7 @@ class HetznerKind(SiteKind[HetznerSettings, Snapshot, HetznerPlan]):
     resource_types = state.RESOURCE_TYPES
     transient_codes = frozenset({"rate-limited", "site-maintenance"})
     transient_failures = errors.TRANSIENT
+    scaffold = SCAFFOLD
 
     def check_tenant(self, tenant: HetznerTenant) -> Iterator[Finding]:
         return file_checks.check_tenant(tenant)

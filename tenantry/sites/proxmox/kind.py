@@ -20,6 +20,7 @@ from tenantry.sites.proxmox.plan import file_checks, hardware_checks, planning, 
 from tenantry.sites.proxmox.plan.network import firewall, pod_traffic
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
 from tenantry.sites.proxmox.plan.snapshot import Snapshot
+from tenantry.sites.proxmox.scaffold import SCAFFOLD
 from tenantry.sites.proxmox.settings import ProxmoxSettings
 from tenantry.sites.proxmox.state_repairs import repairs_for
 from tenantry.sites.reports import Audit, Diagnosis, Leftover, SiteDescription, SiteRecord, SiteReport
@@ -40,6 +41,7 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
     resource_types = state.RESOURCE_TYPES
     transient_codes = frozenset({"host-offline", "no-quorum"})
     transient_failures = plugin_errors.TRANSIENT
+    scaffold = SCAFFOLD
 
     def check_tenant(self, tenant: ProxmoxTenant) -> Iterator[Finding]:
         yield from file_checks.check_tenant(tenant)
