@@ -4,31 +4,24 @@ It has no hypervisor, so a server that runs boots nothing. There is no Kubernete
 An action ends when it is polled, or else after a second; until then its resources are locked.
 """
 
-import itertools
 import json
 import socket
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import replace
 from ipaddress import IPv4Network
 from urllib.parse import parse_qs
 
 import hcloud
-import yaml
 from aiohttp import web
 
-from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.sandbox.faults import Fault, Faults
 from tenantry.sandbox.sites.hetzner.api import routing
 from tenantry.sandbox.sites.hetzner.model import wiring
 from tenantry.sandbox.sites.hetzner.model.catalogue import LOCATIONS
 from tenantry.sandbox.sites.hetzner.model.cloud import Cloud
 from tenantry.sandbox.sites.hetzner.server import Server
 from tenantry.sandbox.talos import image_factory
-from tenantry.sites import kind_named
 from tenantry.sites.hetzner.plan import labels
-from tenantry.sites.plans import PlanContext
 from tests.support import hcloud_schema
-from tests.support.site import findings_in, in_process
+from tests.support.contract_site import ContractSite
 
 TALOS = "1.12.6"
 
@@ -49,14 +42,14 @@ def serving(thread, root, monkeypatch):
         assert hcloud_schema.misfits_in(site.requests()) == []
 
 
-class HetznerSite:
-    """Is site dc1 of a fleet. Each tenant's project has the tenant's name, and is made when first named."""
+class HetznerSite(ContractSite):
+    """Each tenant's project has the tenant's name, and is made when first named."""
+
+    kind_name = "hetzner"
 
     def __init__(self, thread, root, patch):
-        self._thread, self._patch, self._runs = thread, patch, itertools.count()
-        self._request_log = root / "requests.jsonl"
-        self.root, self.fleet = root, root / "stacks"
-        self.cloud = Cloud(Faults(), IPv4Network(f"{self.address(64, 0)}/18"))
+        super().__init__(thread, root, patch)
+        self.cloud = Cloud(self.faults, IPv4Network(f"{self.address(64, 0)}/18"))
         self.network = f"{self.address(128, 0)}/17"
         self.endpoint = self.factory = None
         # The body of each answer, in the order of the request log.
@@ -99,88 +92,21 @@ class HetznerSite:
         (self.fleet / "fleet.yaml").write_text(json.dumps(fleet, indent=1))
         self.setenv(TENANTRY_FLEET=str(self.fleet), PULUMI_CONFIG_PASSPHRASE="a passphrase")
 
-    def setenv(self, **variables):
-        for name, value in variables.items():
-            self._patch.setenv(name, value)
-
     # The fleet's files
-
-    def address(self, third, fourth):
-        return str(self._thread.subnet[256 * third + fourth])
 
     def write_tenant(self, name, **fields):
         self.project(name)
-        (self.fleet / "tenants" / f"{name}.yaml").write_text(yaml.safe_dump({"site": "dc1", **fields}))
+        super().write_tenant(name, **fields)
 
     def write_token(self, name, token):
         (self.fleet / "tokens" / name).write_text(f"{token}\n")
-
-    @contextmanager
-    def editing(self, name="fleet.yaml"):
-        data = yaml.load((self.fleet / name).read_text(), yaml.CSafeLoader)
-        yield data
-        (self.fleet / name).write_text(yaml.dump(data, Dumper=yaml.CSafeDumper))
 
     def configure(self, **changes):
         """Sets keys of the site in fleet.yaml."""
         with self.editing() as fleet:
             fleet["sites"]["dc1"] |= changes
 
-    def enable_controllers(self):
-        """Names a management cluster, at which nothing listens."""
-        kubeconfig = {
-            "current-context": "management",
-            "contexts": [{"name": "management", "context": {"cluster": "management", "user": "admin"}}],
-            "clusters": [
-                {"name": "management", "cluster": {"server": f"https://{self.address(0, 10)}:6443"}}
-            ],
-            "users": [{"name": "admin", "user": {"token": "unused"}}],
-        }
-        self.setenv(MANAGEMENT_KUBECONFIG=json.dumps(kubeconfig))
-        with self.editing() as fleet:
-            fleet["management"] = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}}
-
     # The product
-
-    @property
-    def kind(self):
-        return kind_named("hetzner")
-
-    @property
-    def settings(self):
-        return load_fleet(self.fleet).sites["dc1"]
-
-    def tenant(self, name):
-        return load_fleet(self.fleet).tenant(name)
-
-    def plan(self, name, *, to_write=True):
-        tenant = self.tenant(name)
-        return self.kind.plan(tenant, self.kind.observe(tenant, to_write=to_write), PlanContext())
-
-    def diagnose(self, name):
-        """Returns what the site's kind tells `doctor` about the tenant, with its findings about the site."""
-        return self._report(self.kind.diagnose, name)
-
-    def audit(self, name):
-        """Returns what the site's kind tells `audit` about the tenant, with its findings about the site."""
-        return self._report(self.kind.audit, name)
-
-    def _report(self, ask, name):
-        tenant = self.tenant(name)
-        report = ask(tenant.site, [tenant])
-        return replace(report.tenants[name], findings=[*report.findings, *report.tenants[name].findings])
-
-    def tenantry(self, *arguments, expect=0, env=None):
-        """Runs a command in this process, with a state backend that holds nothing."""
-        backend = {"PULUMI_BACKEND_URL": f"file://{self.root}/state-{next(self._runs)}"}
-        result = in_process(*arguments, env=backend | (env or {}))
-        assert expect in (None, result.exit_code), f"exit {result.exit_code}:\n{result.output}"
-        return result
-
-    def findings(self, *arguments, expect=None, env=None):
-        """Returns what `doctor` or `audit` says as (verdict, code, text), leaving out what is fine."""
-        with self.no_writes():
-            return findings_in(self.tenantry(*arguments, "--json", expect=expect, env=env).stdout)
 
     def hcloud(self, name, *, read_only=False):
         """Returns Hetzner's own Python client, with one of the project's tokens."""
@@ -271,29 +197,10 @@ class HetznerSite:
 
     # Faults and the request log
 
-    @contextmanager
-    def fault(self, **fields):
-        faults, fault = self.cloud.faults, Fault(**fields)
-        faults.active.append(fault)
-        try:
-            yield
-        finally:
-            faults.active = [each for each in faults.active if each is not fault]
-
-    def requests(self):
-        return [json.loads(line) for line in self._request_log.read_text().splitlines()]
-
     def forget_requests(self):
         """Empties the log, for a test that has broken the document on purpose."""
         self._request_log.write_text("")
         self.answers.clear()
-
-    @contextmanager
-    def recording(self):
-        """Yields a list that, after the block, holds the requests that were made in it."""
-        start, made = self._request_log.stat().st_size, []
-        yield made
-        made += map(json.loads, self._request_log.read_bytes()[start:].splitlines())
 
     @contextmanager
     def no_writes(self):

@@ -6,7 +6,6 @@ It has no hypervisor, so a VM that runs boots nothing. There is no Kubernetes an
 import asyncio
 import copy
 import io
-import itertools
 import json
 import os
 import random
@@ -14,18 +13,15 @@ import shutil
 import socket
 import threading
 from contextlib import AsyncExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from ipaddress import IPv4Network
 from pathlib import Path
 from urllib.parse import unquote
 
 import requests
-import yaml
 from aiohttp import web
 
-from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sandbox.certificates import KeyPair, server_context
-from tenantry.sandbox.faults import Fault, Faults
 from tenantry.sandbox.record import FACTORY_PORT, PROXMOX_PORT
 from tenantry.sandbox.sites.proxmox import root_shell, wiring
 from tenantry.sandbox.sites.proxmox.dispatch import routing
@@ -33,13 +29,12 @@ from tenantry.sandbox.sites.proxmox.model.datacenter import Datacenter
 from tenantry.sandbox.sites.proxmox.model.errors import ApiError
 from tenantry.sandbox.sites.proxmox.server import Server
 from tenantry.sandbox.talos import image_factory
-from tenantry.sites import kind_named
-from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.plan import access
 from tests.support import pve_schema
+from tests.support.contract_site import ContractSite
 from tests.support.proxmox_tenant import TenantOnSite
-from tests.support.site import failed, findings_in, in_process
+from tests.support.site import failed
 
 ADMIN = "admin@pve"
 DIRECTORY_USER, PASSWORD = "ops@corp", "pa$$ w0rd&=%"
@@ -142,21 +137,19 @@ def serving(thread, root, start, monkeypatch):
         assert [(each, found) for each in site.requests() if (found := pve_schema.misfits(each, major))] == []
 
 
-class ProxmoxSite:
-    """Is site dc1 of a fleet, with the process's environment set for it."""
+class ProxmoxSite(ContractSite):
+    kind_name = "proxmox"
 
     def __init__(self, thread, root, options, patch):
-        self._thread, self._patch, self._runs = thread, patch, itertools.count()
-        self._request_log = root / "requests.jsonl"
-        self.root, self.options, self.fleet = root, options, root / "stacks"
+        super().__init__(thread, root, patch)
+        self.options = options
         self.endpoint = f"https://{thread.address}:{PROXMOX_PORT}"
-        self.datacenter = Datacenter(options.version, options.hosts, Faults(), thread.subnet)
+        self.datacenter = Datacenter(options.version, options.hosts, self.faults, thread.subnet)
         self.user = DIRECTORY_USER if options.password else access.PROVISIONER
         self.factory = f"http://{thread.address}:{FACTORY_PORT}"
         # Each request that the Image Factory has got, as its method and its path.
         self.factory_requests = []
         self._schematics = set()
-        self.env = {}
         # What `create_tenant` has made, by name.
         self.created = {}
         # The seconds that the client would have slept between retries.
@@ -232,11 +225,6 @@ class ProxmoxSite:
             PULUMI_CONFIG_PASSPHRASE="a passphrase",
         )
 
-    def setenv(self, **variables):
-        self.env |= variables
-        for name, value in variables.items():
-            self._patch.setenv(name, value)
-
     def save(self):
         kept = {name: value for name, value in vars(self.datacenter).items() if name not in _NOT_SAVED}
         return SavedSite(
@@ -289,18 +277,6 @@ class ProxmoxSite:
 
     # The fleet's files
 
-    def address(self, tenant_id, slot):
-        return str(self._thread.subnet[256 * tenant_id + slot])
-
-    def write_tenant(self, name, **fields):
-        (self.fleet / "tenants" / f"{name}.yaml").write_text(yaml.safe_dump({"site": "dc1", **fields}))
-
-    @contextmanager
-    def editing(self, name="fleet.yaml"):
-        data = yaml.load((self.fleet / name).read_text(), yaml.CSafeLoader)
-        yield data
-        (self.fleet / name).write_text(yaml.dump(data, Dumper=yaml.CSafeDumper))
-
     def configure(self, **changes):
         """Sets keys of the site in fleet.yaml. Those of `network` and `firewall` are merged."""
         with self.editing() as fleet:
@@ -308,54 +284,11 @@ class ProxmoxSite:
             for key, value in changes.items():
                 site[key] = site[key] | value if key in ("network", "firewall") else value
 
-    def enable_controllers(self, at=None):
-        """Names a management cluster, at which nothing listens, so that tenants get users and a storage."""
-        kubeconfig = {
-            "current-context": "management",
-            "contexts": [{"name": "management", "context": {"cluster": "management", "user": "admin"}}],
-            "clusters": [
-                {"name": "management", "cluster": {"server": f"https://{at or self.address(0, 10)}:6443"}}
-            ],
-            "users": [{"name": "admin", "user": {"token": "unused"}}],
-        }
-        self.setenv(MANAGEMENT_KUBECONFIG=json.dumps(kubeconfig))
-        with self.editing() as fleet:
-            fleet["management"] = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}}
-
     # The product
-
-    @property
-    def kind(self):
-        return kind_named("proxmox")
-
-    @property
-    def settings(self):
-        return load_fleet(self.fleet).sites["dc1"]
-
-    def tenant(self, name):
-        return load_fleet(self.fleet).tenant(name)
 
     def client(self):
         """Returns the product's API client, logged in as the provisioner."""
         return Proxmox(login_for(self.settings))
-
-    def plan(self, name, *, to_write=True):
-        tenant = self.tenant(name)
-        return self.kind.plan(tenant, self.kind.observe(tenant, to_write=to_write), PlanContext())
-
-    def diagnose(self, name):
-        """Returns what the site's kind tells `doctor` about the tenant, with its findings about the site."""
-        return self._report(self.kind.diagnose, name)
-
-    def audit(self, name):
-        """Returns what the site's kind tells `audit` about the tenant, with its findings about the site."""
-        return self._report(self.kind.audit, name)
-
-    def _report(self, ask, name):
-        tenant = self.tenant(name)
-        with self.no_writes():
-            report = ask(tenant.site, [tenant])
-        return replace(report.tenants[name], findings=[*report.findings, *report.tenants[name].findings])
 
     def declare(self, name):
         """Plans the tenant, and returns its resources, none of which is created yet."""
@@ -368,18 +301,6 @@ class ProxmoxSite:
         tenant.create(self.client())
         self.gather_statistics()
         return tenant
-
-    def tenantry(self, *arguments, expect=0, env=None):
-        """Runs a command in this process, with a state backend that holds nothing."""
-        backend = {"PULUMI_BACKEND_URL": f"file://{self.root}/state-{next(self._runs)}"}
-        result = in_process(*arguments, env=backend | (env or {}))
-        assert expect in (None, result.exit_code), f"exit {result.exit_code}:\n{result.output}"
-        return result
-
-    def findings(self, *arguments, expect=None, env=None):
-        """Returns what `doctor` or `audit` says as (verdict, code, text), leaving out what is fine."""
-        with self.no_writes():
-            return findings_in(self.tenantry(*arguments, "--json", expect=expect, env=env).stdout)
 
     # The site's administrator, whose requests are not logged
 
@@ -426,25 +347,6 @@ class ProxmoxSite:
         return wiring.connects(self.datacenter, vm, source or sender, dest, "tcp", port)
 
     # Faults and the request log
-
-    @contextmanager
-    def fault(self, **fields):
-        faults, fault = self.datacenter.faults, Fault(**fields)
-        faults.active.append(fault)
-        try:
-            yield
-        finally:
-            faults.active = [each for each in faults.active if each is not fault]
-
-    def requests(self):
-        return [json.loads(line) for line in self._request_log.read_text().splitlines()]
-
-    @contextmanager
-    def recording(self):
-        """Yields a list that, after the block, holds the requests that were made in it."""
-        start, made = self._request_log.stat().st_size, []
-        yield made
-        made += map(json.loads, self._request_log.read_bytes()[start:].splitlines())
 
     @contextmanager
     def no_writes(self):
