@@ -16,6 +16,7 @@ import pulumi
 from pulumi.output import UNKNOWN
 from pulumi_kubernetes.helm.v3 import Release
 
+from tenantry.clients.helm import preparation
 from tenantry.clients.kubernetes.listener_addresses import ListenerAddresses
 from tenantry.clients.waiting import TemporaryError, wait_until
 from tenantry.components import checks
@@ -26,6 +27,7 @@ from tenantry.components.type_tokens import LISTENERS
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.installations import listener_installations
+from tenantry.fleet.schema.add_ons import Installation
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,18 @@ def declare(
         opts=cluster.inside(group).merge(pulumi.ResourceOptions(depends_on=after)),
     )
     group.register_outputs({})
-    found = _addresses(plan, cluster, release, timeout, is_restoring=is_restoring)
+    found = _addresses(plan, wanted, cluster, release, timeout, is_restoring=is_restoring)
     return Listeners([release], {key: found.apply(itemgetter(key)).apply(_or_unknown) for key in _keys(plan)})
 
 
 def _addresses(
-    plan: ClusterPlan, cluster: TalosCluster, release: Release, timeout: int, *, is_restoring: bool
+    plan: ClusterPlan,
+    wanted: Installation,
+    cluster: TalosCluster,
+    release: Release,
+    timeout: int,
+    *,
+    is_restoring: bool,
 ) -> pulumi.Output[dict[str, str]]:
     """An `up` waits for every address. Any other run looks once, and gives an empty one if there is none.
 
@@ -75,6 +83,11 @@ def _addresses(
 
     def read(kubeconfig: str) -> dict[str, str]:
         found = dict.fromkeys(_keys(plan), "")
+
+        def restore() -> list[str]:
+            with ListenerAddresses(kubeconfig) as api:
+                preparation.restore_deleted(api, wanted)
+            return []
 
         def problems() -> list[str]:
             with ListenerAddresses(kubeconfig) as api:
@@ -89,7 +102,9 @@ def _addresses(
 
         if waits:
             heading = f"Tenant {plan.tenant.name} was not ready within {timeout} s."
-            wait_until(problems, time.time() + timeout, heading, progress)
+            deadline = time.time() + timeout
+            wait_until(restore, deadline, heading, progress)
+            wait_until(problems, deadline, heading, progress)
         else:
             with suppress(TemporaryError):
                 problems()

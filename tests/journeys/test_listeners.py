@@ -66,6 +66,7 @@ def test_a_listener_keeps_its_address_through_a_kill_scaling_a_lost_state_and_a_
         a_restore_to_before_a_listener_brings_it_back(site, acme, dns)
         assert dns.lookup(NAME) == [given["public"]]
 
+        a_service_and_relays_that_were_deleted_by_hand_come_back(site, acme, dns)
         write(site, 2)
         site.tenantry("up")
         assert (addresses(acme), dns.lookup(NAME)) == ({}, [])
@@ -95,3 +96,16 @@ def a_restore_to_before_a_listener_brings_it_back(site, acme, dns):
     site.tenantry("up")
     site.tenantry("restore", "acme", "--yes", "--force")
     assert dns.lookup("admin.acme.example.com") == [addresses(acme)["admin"]]
+
+
+def a_service_and_relays_that_were_deleted_by_hand_come_back(site, acme, dns):
+    wanted = {("tcp-443", "acme-edge-1"), ("tcp-443", "acme-edge-2"), ("udp-53", "acme-cp-1")}
+    eventually(lambda: relays(acme).keys() == wanted)
+    acme.kubectl("delete", "-n", "kube-system", "service/listener-public")
+    for each in acme.get("daemonsets", "-n", "kube-system"):
+        if (name := each["metadata"]["name"]).startswith("listener-public-tcp"):
+            acme.kubectl("delete", "-n", "kube-system", "--cascade=foreground", f"daemonset/{name}")
+    assert relays(acme).keys() < wanted
+    site.tenantry("up", "acme", "--force")
+    assert dns.lookup(NAME) == [addresses(acme)["public"]]
+    eventually(lambda: relays(acme).keys() == wanted)

@@ -13,6 +13,7 @@ from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.kubernetes.objects import Json, one_line
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan import helm_values, manifests
 from tenantry.fleet.plan.manifests import Manifest
 from tenantry.fleet.schema.add_ons import Installation, merged
@@ -38,6 +39,26 @@ def prepare(api: PlainObjects, wanted: Installation, objects: Sequence[Manifest]
         _follow_served_versions(api, records, objects)
     if wanted.pod_security:
         _retry_refused_pods(api, release, wanted.pod_security)
+
+
+def restore_deleted(api: PlainObjects, installed: Installation) -> None:
+    """Makes again what was deleted by hand from a release of manifests. A refresh does not notice that."""
+    release = ReleaseId(installed.namespace, installed.name)
+    deployed = next((each for each in releases.records_of(api, release) if each.is_deployed), None)
+    for manifest in installed.manifests:
+        owned = _owned(release, manifest)
+        # An object that Helm's record lacks would outlast the release.
+        is_deleted = deployed and deployed.prints(manifest) and api.get(owned) is None
+        if is_deleted and not api.try_to_apply(owned):
+            raise TenantryError(
+                f"{manifest['kind']} {manifests.name_of(manifest)} was deleted, and the cluster refuses to "
+                "make it again. Check its admission policies and quotas."
+            )
+
+
+def _owned(release: ReleaseId, manifest: Manifest) -> Json:
+    place = {"namespace": manifest["metadata"].get("namespace") or release.namespace}
+    return merged(manifest, {"metadata": release.marks | place})
 
 
 def _offer_namespace(api: PlainObjects, release: ReleaseId) -> None:
@@ -69,8 +90,7 @@ def _hand_over(api: PlainObjects, release: ReleaseId, objects: Sequence[Manifest
 
 def _take(api: PlainObjects, release: ReleaseId, manifest: Manifest, is_needed_first: bool) -> bool:
     """Returns whether it applied the object."""
-    place = {"namespace": manifest["metadata"].get("namespace") or release.namespace}
-    owned = merged(manifest, {"metadata": release.marks | place})
+    owned = _owned(release, manifest)
     live, is_namespace = api.get(owned), manifests.is_namespace(manifest)
     is_home = is_namespace and manifests.name_of(manifest) == release.namespace
     if live is None:
