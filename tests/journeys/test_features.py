@@ -67,6 +67,7 @@ def a_pull_request_is_previewed_without_a_write(kind):
     assert "joins the control plane: acme-cp-2, acme-cp-3" in shown
     assert f"joins as a worker: {WORKER}" in shown
     assert "0.0.0.0" not in shown
+    assert "Release" not in shown
 
 
 def a_scale_out_that_is_killed_is_finished(kind):

@@ -72,7 +72,11 @@ class _Controller(ChildComponent):
                 "kubeconfig": self._cluster.kubeconfig_for(workloads.kubernetes_user(self._role), self),
             },
         }
-        options = namespace.inside(self).merge(pulumi.ResourceOptions(depends_on=[after]))
+        # A pull request cannot change the token, and its preview may hold a read-only one.
+        ignored = ["values.credentials.token"] if tenant.is_unreviewed else None
+        options = namespace.inside(self).merge(
+            pulumi.ResourceOptions(depends_on=[after], ignore_changes=ignored)
+        )
         installed = release(name, _CHARTS / "controller", namespace.name, values, self, options)
         self.register_outputs({})
         return installed
