@@ -133,7 +133,8 @@ def test_with_several_endpoints_a_proxy_in_the_pod_reaches_each(render):
     ]
 
 
-def test_the_ccm_keeps_zone_labels_current_and_draining_a_host_restarts_no_pod_that_does(render):
+def test_the_ccm_keeps_zone_labels_current_and_each_drain_restarts_it(render):
     usual = render("ccm")
     assert yaml.safe_load(files(usual)["config.yaml"])["features"]["force_update_labels"] is True
-    assert render("ccm", site={"draining": ["pve3"]}) == usual
+    drains = [render("ccm", site={"draining": [host]}) for host in ("pve2", "pve3")]
+    assert len({str(pod(each)) for each in (usual, *drains)}) == 3

@@ -23,13 +23,10 @@ def controller_values(plan: ProxmoxPlan, role: str) -> Values:
     }
     # Spelt as the driver's source has it. Its docs say controllerVMID, which is silently ignored.
     owner = {"controllerVmID": plan.layout.volume_owner} if role == "csi" else {}
-    # The chart sets this for every CCM, but an installed release changes only with its values. So one from an
-    # older chart gets it when VMs are about to move, and upgrading Tenantry restarts nothing.
-    labels = {"force_update_labels": True} if role == "ccm" and site.draining else {}
     proxmox = dict.fromkeys((port, _proxmox_networks(settings, host)) for host, port in site.hosts_and_ports)
     return {
         "role": role,
-        "config": {"clusters": [cluster], "features": {"provider": settings.provider_id, **owner, **labels}},
+        "config": {"clusters": [cluster], "features": {"provider": settings.provider_id, **owner}},
         "images": settings.images.model_dump(by_alias=True, exclude={"proxy"}),
         "resources": settings.resources.with_defaults(),
         "tenantNamespace": workloads.TENANT_NAMESPACE,
@@ -38,6 +35,7 @@ def controller_values(plan: ProxmoxPlan, role: str) -> Values:
             *({"port": port, "networks": list(networks)} for port, networks in proxmox),
             {"port": API_PORT, "networks": [f"{plan.cluster.api_address}/32"]},
         ],
+        **({"draining": sorted(site.draining)} if role == "ccm" and site.draining else {}),
         **({"proxy": endpoint_proxy.values(site, settings)} if site.has_failover else {}),
     }
 

@@ -19,6 +19,10 @@ spec:
       annotations:
         # The files are read once, at start.
         checksum/credentials: {{ include (print .Template.BasePath "/secret.yaml") . | sha256sum }}
+        {{- with .Values.draining }}
+        # Restarts the CCM once the VMs have moved. Otherwise it would relabel their Nodes up to 5 minutes later.
+        tenantry/draining: {{ join "," . | quote }}
+        {{- end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
