@@ -17,11 +17,11 @@ def record(site):
         return snapshots.record(site.tenant("acme"), to_write=True)
 
 
-def test_a_live_tenant_is_read_in_a_dozen_requests(hetzner, acme):
+def test_a_live_tenant_is_read_in_thirteen_requests(hetzner, acme):
     hetzner.add_server("acme", "stranger")
     with hetzner.no_writes(), hetzner.recording() as made:
         seen = snapshots.observe(hetzner.tenant("acme"), to_write=True)
-    assert len(made) == 12
+    assert len(made) == 13
     assert (seen.mark_of("acme").ca, seen.network.zone) == (CA, "eu-central")
     assert {each.name: each.owner for each in seen.servers}["stranger"] is None
     server = seen.servers_of("acme")[NODE]

@@ -89,6 +89,15 @@ def test_audit_fails_both_holders_of_one_token_before_either_is_live(hetzner):
     assert [faults(each) for each in report.tenants.values()] == [["token-shared"]] * 2
 
 
+def test_a_project_with_volumes_that_another_tenant_left_is_refused(hetzner):
+    hetzner.write_tenant("acme", id=1)
+    hetzner.add_volume("acme", "pvc-1", labels=OWN)
+    assert hetzner.plan("acme").is_new
+    hetzner.add_volume("acme", "pvc-2", labels={"tenantry/tenant": "globex"})
+    with pytest.raises(TenantryError, match="volumes that globex left"):
+        hetzner.plan("acme")
+
+
 def test_only_the_tenants_own_volumes_are_listed_and_deleted(hetzner):
     hetzner.write_tenant("acme", id=1)
     made = hetzner.add_volume("acme", "pvc-1", labels=OWN)

@@ -10,7 +10,6 @@ from tenantry.sites.hetzner.api.client import connect
 from tenantry.sites.hetzner.api.doctor import for_each_project, reachability
 from tenantry.sites.hetzner.diagnose.audit import audit_project
 from tenantry.sites.hetzner.plan.model import HetznerTenant
-from tenantry.sites.hetzner.plan.snapshot import Labelled
 from tenantry.sites.hetzner.settings import HetznerSettings
 from tenantry.sites.reports import Audit, SiteReport
 
@@ -37,5 +36,4 @@ def audit(site: HetznerSettings, tenants: Sequence[HetznerTenant]) -> SiteReport
 def _audit_tenant(tenant: HetznerTenant) -> tuple[str, Audit]:
     """Returns a digest of the tenant's token, and the audit of its project."""
     api = connect(tenant)
-    volumes = [Labelled(id=row["id"], name=row["name"], labels=row["labels"]) for row in api.list("volumes")]
-    return api.token_digest, audit_project(tenant, snapshots.read_project(api, tenant), volumes)
+    return api.token_digest, audit_project(tenant, snapshots.read_project(api, tenant))

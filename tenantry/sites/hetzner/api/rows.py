@@ -36,6 +36,10 @@ def placement_group(row: Row) -> snapshot.PlacementGroup:
     return snapshot.PlacementGroup(**_labelled(row), server_ids=tuple(row["servers"]))
 
 
+def volume(row: Row) -> snapshot.Labelled:
+    return snapshot.Labelled(**_labelled(row))
+
+
 def primary_ip(row: Row) -> snapshot.PrimaryIp:
     return snapshot.PrimaryIp(
         **_labelled(row),

@@ -34,6 +34,7 @@ def read_project(api: Hetzner, tenant: HetznerTenant) -> Snapshot:
         primary_ips=tuple(rows.primary_ip(row) for row in api.list("primary_ips") if row["type"] == "ipv4"),
         load_balancers=tuple(rows.load_balancer(row, network_id) for row in api.list("load_balancers")),
         servers=tuple(rows.server(row, network_id, now) for row in api.list("servers")),
+        volumes=tuple(map(rows.volume, api.list("volumes"))),
         images=tuple(map(rows.image, api.list("images", type="snapshot", status="available"))),
         management_address=_management_address(tenant),
     )

@@ -16,10 +16,10 @@ from tenantry.sites.hetzner.settings import ANYWHERE
 from tenantry.sites.reports import Audit
 
 
-def audit_project(tenant: HetznerTenant, snapshot: Snapshot, volumes: Sequence[Labelled]) -> Audit:
+def audit_project(tenant: HetznerTenant, snapshot: Snapshot) -> Audit:
     if shared := list(ownership.check_project(tenant.name, snapshot)):
         return Audit(shared)
-    found = list(_strangers(tenant.name, snapshot, volumes)) or [
+    found = list(_strangers(tenant.name, snapshot)) or [
         ok("project", "its project holds no server, load balancer or volume but its own")
     ]
     is_live = bool(snapshot.network or snapshot.servers_of(tenant.name))
@@ -37,11 +37,11 @@ def audit_project(tenant: HetznerTenant, snapshot: Snapshot, volumes: Sequence[L
     return Audit(found, reach, is_live=True)
 
 
-def _strangers(tenant: str, snapshot: Snapshot, volumes: Sequence[Labelled]) -> Iterator[Finding]:
+def _strangers(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
     kinds: dict[str, Sequence[Labelled]] = {
         "server": snapshot.servers,
         "load balancer": snapshot.load_balancers,
-        "volume": volumes,
+        "volume": snapshot.volumes,
     }
     for kind, objects in kinds.items():
         for each in objects:

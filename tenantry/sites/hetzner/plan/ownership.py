@@ -24,6 +24,16 @@ def check_project(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
         yield _unmarked("network", network, tenant)
 
 
+def check_volumes(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
+    """A destroy keeps the volumes, and a PersistentVolume can name any in the project."""
+    if others := sorted({each.owner for each in snapshot.volumes if each.owner and each.owner != tenant}):
+        yield failed(
+            "token-shared",
+            f"its project has volumes that {', '.join(others)} left; delete them, or give {tenant} another "
+            "project",
+        )
+
+
 def check_renamed(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
     """Objects are found by name. A renamed one would be taken for unwanted, and be deleted."""
     ours = [each for each in snapshot.primary_ips if each.owner == tenant and labels.NODE in each.labels]

@@ -25,6 +25,7 @@ def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> Het
     if context.rotates:
         _refuse(tenant, [failed("cannot-rotate", CANNOT_ROTATE)])
     _refuse(tenant, ownership.check_project(tenant.name, snapshot))
+    _refuse(tenant, ownership.check_volumes(tenant.name, snapshot))
     _refuse(tenant, ownership.check_renamed(tenant.name, snapshot))
     _refuse(tenant, preflight.check_locations(tenant, catalog))
     zone = catalog.zones[site.location_of(tenant.spec.control_plane)]

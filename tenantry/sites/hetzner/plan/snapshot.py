@@ -168,6 +168,7 @@ class Snapshot:
     primary_ips: tuple[PrimaryIp, ...] = ()
     load_balancers: tuple[LoadBalancer, ...] = ()
     servers: tuple[Server, ...] = ()
+    volumes: tuple[Labelled, ...] = ()
     images: tuple[Image, ...] = ()
     # The management cluster's API, if fleet.yaml has one at an IPv4 address.
     management_address: IPv4Address | None = None
