@@ -26,7 +26,15 @@ class Mocks(pulumi.runtime.Mocks):
 
 
 @pytest.fixture
-def address_after(tmp_path, monkeypatch):
+def restored(monkeypatch):
+    """The releases whose deleted objects a run has made again."""
+    names = []
+    monkeypatch.setattr(listeners.preparation, "restore_deleted", lambda _, each: names.append(each.name))
+    return names
+
+
+@pytest.fixture
+def address_after(tmp_path, monkeypatch, restored):
     """Runs the component while the cluster gives these answers. None is an address that is unknown."""
     acme = fleets.tenant(
         tmp_path, loadBalancer=True, listeners={"web": {"ports": [{"port": 80, "pools": "cp"}]}}
@@ -83,3 +91,13 @@ def test_a_run_that_rebuilds_the_state_does_not_wait(address_after):
 
 def test_a_restore_does_not_wait_for_a_listener_that_its_backup_lacks(address_after):
     assert address_after("", is_restoring=True) == ""
+
+
+def test_only_an_update_makes_deleted_objects_again(address_after, restored):
+    address_after(ADDRESS, preview=True)
+    address_after(ADDRESS, is_restoring=True)
+    with checks.skipped():
+        address_after(ADDRESS)
+    assert restored == []
+    address_after(ADDRESS)
+    assert restored == ["tenantry-listeners"]
