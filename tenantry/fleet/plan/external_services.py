@@ -28,6 +28,12 @@ class ExternalServer:
         return address_in(self.host)
 
 
+def server_at(field: str, url: str) -> ExternalServer:
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    return ExternalServer(field, parts.hostname or "", "tcp", port)
+
+
 def address_in(host: str | None) -> IPv4Address | None:
     """Returns the host as an IPv4 address, or None if it is a name."""
     with suppress(ValueError):
@@ -52,10 +58,7 @@ def named_in(settings: ClusterSettings) -> Iterator[ExternalServer]:
     proxies = filter(None, [settings.proxy.http, settings.proxy.https]) if settings.proxy else ()
     mirrors = (url for _, urls in sorted(settings.registry_mirrors.items()) for url in urls)
     for field, urls in (("proxy", proxies), ("registryMirrors", mirrors)):
-        for url in map(urlsplit, urls):
-            yield ExternalServer(
-                field, url.hostname or "", "tcp", url.port or (443 if url.scheme == "https" else 80)
-            )
+        yield from (server_at(field, url) for url in urls)
 
 
 def defaults_left(settings: ClusterSettings) -> Iterator[ExternalServer]:

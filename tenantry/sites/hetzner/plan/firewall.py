@@ -5,7 +5,6 @@ What no inbound rule allows is dropped. Outbound traffic is free until there is 
 
 from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import IPv4Network
-from urllib.parse import urlsplit
 
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
@@ -86,17 +85,11 @@ def _needed_to_boot(tenant: HetznerTenant) -> Iterator[Rule]:
     servers = [*external_services.named_in(settings), *external_services.defaults_left(settings)]
     if not (settings.proxy and settings.proxy.https):
         urls = {"imageFactory": site.image_factory, "discovery": site.discovery}
-        servers += [_server_at(field, url) for field, url in urls.items() if url]
+        servers += [external_services.server_at(field, url) for field, url in urls.items() if url]
     for each in servers:
         # A rule cannot match a host name.
         network = IPv4Network(each.address) if each.address else ANYWHERE
         yield _rule("out", each.protocol, each.port, [network], each.field)
-
-
-def _server_at(field: str, url: str) -> external_services.ExternalServer:
-    parts = urlsplit(url)
-    port = parts.port or (443 if parts.scheme == "https" else 80)
-    return external_services.ExternalServer(field, parts.hostname or "", "tcp", port)
 
 
 def _from_openings(direction: str, openings: Iterable[Opening]) -> Iterator[Rule]:

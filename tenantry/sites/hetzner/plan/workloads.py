@@ -1,10 +1,10 @@
 """A Hetzner tenant's controllers: their names, and the values of their Helm releases without credentials."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
 from tenantry.fleet.health.readiness import Workload, management_namespace
 from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.fleet.plan.external_services import server_at
 from tenantry.sites.controller_pods import tolerations_for
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.model import HetznerTenant
@@ -56,12 +56,12 @@ def controller_values(tenant: HetznerTenant, role: str) -> dict[str, Any]:
 
 def destinations(tenant: HetznerTenant, api_address: str) -> list[dict[str, Any]]:
     """Returns all that the controllers may dial: Hetzner's API, and the tenant's."""
-    url = urlsplit(tenant.site.endpoint)
-    address = tenant.site.controllers.address_of(url.hostname or "")
+    server = server_at("endpoint", tenant.site.endpoint)
+    address = tenant.site.controllers.address_of(server.host)
     # A NetworkPolicy cannot name a host, so then only the port is confined.
     networks = [f"{address}/32"] if address else ["0.0.0.0/0", "::/0"]
     return [
-        {"port": url.port or (443 if url.scheme == "https" else 80), "networks": networks},
+        {"port": server.port, "networks": networks},
         {"port": API_PORT, "networks": [f"{api_address}/32"]},
     ]
 
