@@ -17,7 +17,7 @@ def wait_for_tasks(tenant: HetznerTenant, progress: Progress) -> None:
     """Waits for the actions on the tenant's servers, which Hetzner goes on with after a run has died."""
     api = connect(tenant)
     for server in objects.all_own(api, "servers"):
-        if server["locked"] or server["status"] not in ("running", "off"):
+        if rows.is_busy(server):
             progress(f"waiting: server {server['name']} is {server['status']}")
             objects.settled(api, "servers", server)
 

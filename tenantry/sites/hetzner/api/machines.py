@@ -12,7 +12,7 @@ from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.schema.values import GIB
-from tenantry.sites.hetzner.api import objects
+from tenantry.sites.hetzner.api import objects, rows
 from tenantry.sites.hetzner.api.client import Hetzner, Row
 from tenantry.sites.hetzner.api.errors import PASSING, HetznerError
 from tenantry.sites.hetzner.plan import labels
@@ -97,8 +97,7 @@ class HetznerMachines(Machines):
         objects.repeating(self._api, lambda: step(self._at_rest(self._server(name))))
 
     def _at_rest(self, server: Row) -> Row:
-        """Waits for a server that is neither on nor off, as while it starts or its type changes."""
-        if server["status"] in ("running", "off") and not server["locked"]:
+        if not rows.is_busy(server):
             return server
         objects.settled(self._api, "servers", server)
         return self._server(server["name"])

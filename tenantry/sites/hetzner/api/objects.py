@@ -60,6 +60,11 @@ def all_own(api: Hetzner, collection: str) -> list[Row]:
     return api.list(collection, label_selector=labels.tenant_selector(api.tenant))
 
 
+def own_servers_target(tenant: str) -> Row:
+    """Returns what the tenant's firewall is applied to."""
+    return {"type": "label_selector", "label_selector": {"selector": labels.tenant_selector(tenant)}}
+
+
 def require_own(api: Hetzner, collection: str, row: Row) -> Row:
     if is_own(api, row):
         return row
@@ -139,7 +144,7 @@ def wait_until_released(api: Hetzner, address: Row) -> None:
 
 def _delete_firewall(api: Hetzner, row: Row) -> None:
     # Whatever else it was applied to is someone else's, and keeps it from being deleted.
-    applied = {"type": "label_selector", "label_selector": {"selector": labels.tenant_selector(api.tenant)}}
+    applied = own_servers_target(api.tenant)
     if any(each.get("label_selector") == applied["label_selector"] for each in row["applied_to"]):
         try:
             act(api, "firewalls", row, "remove_from_resources", remove_from=[applied])

@@ -136,6 +136,11 @@ def private_address(row: Row, network_id: int | None) -> IPv4Address | None:
     return next(found, None)
 
 
+def is_busy(server: Row) -> bool:
+    """Says whether an action holds it, or it is neither on nor off, as while its type changes."""
+    return bool(server["locked"]) or server["status"] not in ("running", "off")
+
+
 def _labelled(row: Row) -> dict[str, Any]:
     return {"id": row["id"], "name": row["name"], "labels": row.get("labels", {})}
 

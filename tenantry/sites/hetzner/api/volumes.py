@@ -1,25 +1,26 @@
 """Lists and deletes the volumes that a destroyed tenant's CSI driver made."""
 
 from tenantry.fleet.errors import TenantryError
+from tenantry.sites.hetzner.api import objects
 from tenantry.sites.hetzner.api.client import Hetzner, Row, connect
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.model import HetznerTenant
 
 
 def kept_volumes(tenant: HetznerTenant, *, delete: bool) -> list[str]:
-    api, selector = connect(tenant), labels.tenant_selector(tenant.name)
-    volumes = api.list("volumes", label_selector=selector)
+    api = connect(tenant)
+    volumes = objects.all_own(api, "volumes")
     # A live cluster's volume is unattached too, while no pod uses it.
-    if delete and volumes and api.list("servers", label_selector=selector):
+    if delete and volumes and objects.all_own(api, "servers"):
         raise TenantryError(f"{tenant.name} still has servers, so none of its volumes was deleted.")
     for volume in volumes if delete else ():
-        _delete(api, tenant.name, volume["id"])
+        _delete(api, volume["id"])
     return sorted(map(_describe, volumes))
 
 
-def _delete(api: Hetzner, tenant: str, volume_id: int) -> None:
+def _delete(api: Hetzner, volume_id: int) -> None:
     volume = api.by_id("volumes", volume_id)
-    if volume is None or volume["labels"].get(labels.TENANT) != tenant:
+    if volume is None or not objects.is_own(api, volume):
         return
     if volume["server"]:
         raise TenantryError(

@@ -14,7 +14,7 @@ from tenantry.sites.hetzner.plan.labels import Stage
 from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
 from tenantry.sites.hetzner.plan.snapshot import Catalog, Snapshot
 
-MAX_USER_DATA = 32 * 1024
+MAX_USER_DATA_BYTES = 32 * 1024
 # What talosctl's own config takes of that once it is packed. Most of it is keys, which do not compress.
 _CONTROL_PLANE_BYTES = 9 * 1024
 _WORKER_BYTES = 2560
@@ -107,11 +107,12 @@ def user_data_size(cluster: ClusterPlan, machine: Machine) -> int:
 def check_user_data(plan: HetznerPlan) -> Iterator[Finding]:
     """Checks one new node of each pool. Secrets' values are not known here, so a create checks again."""
     for pool, machine in {each.machine.pool: each.machine for each in plan.servers if each.is_new}.items():
-        if (size := user_data_size(plan.cluster, machine)) > MAX_USER_DATA:
+        if (size := user_data_size(plan.cluster, machine)) > MAX_USER_DATA_BYTES:
             yield failed(
                 "user-data-too-large",
                 f"a new node of {pool} would need about {size // 1024} KiB of compressed user data, and "
-                f"Hetzner takes {MAX_USER_DATA // 1024}; move manifests out of `patches` and into `addOns`",
+                f"Hetzner takes {MAX_USER_DATA_BYTES // 1024}; move manifests out of `patches` and into "
+                "`addOns`",
             )
 
 

@@ -37,18 +37,18 @@ class Firewall(OnSite):
 
     rules: list[Rule]
 
-    @property
-    def _servers(self) -> Row:
-        return {"type": "label_selector", "label_selector": {"selector": tenant_selector(self.tenant)}}
-
     def _body(self) -> Row:
-        return {"rules": [each.body for each in self.rules], "apply_to": [self._servers]}
+        return {
+            "rules": [each.body for each in self.rules],
+            "apply_to": [objects.own_servers_target(self.tenant)],
+        }
 
     def _adjust(self, row: Row, progress: Progress) -> None:
         if self._as_read(row).rules != self.rules:
             objects.act(self.api, self.collection, row, "set_rules", rules=self._body()["rules"])
         if not self._is_applied(row):
-            objects.act(self.api, self.collection, row, "apply_to_resources", apply_to=[self._servers])
+            servers = objects.own_servers_target(self.tenant)
+            objects.act(self.api, self.collection, row, "apply_to_resources", apply_to=[servers])
 
     def _as_read(self, row: Row) -> Self:
         live = [Rule.model_validate(asdict(each)) for each in rows.firewall(row).rules]

@@ -15,12 +15,11 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.effects import Effect
 from tenantry.provider.wire import Properties
 from tenantry.sites.hetzner import state
-from tenantry.sites.hetzner.api import objects
+from tenantry.sites.hetzner.api import objects, rows
 from tenantry.sites.hetzner.api.client import Row
 from tenantry.sites.hetzner.plan.labels import IDENTITY, NETWORK_NAME, STAGE, Stage, stage_of
+from tenantry.sites.hetzner.plan.preflight import MAX_USER_DATA_BYTES
 from tenantry.sites.hetzner.resources.on_site import OnSite
-
-MAX_USER_DATA_BYTES = 32 * 1024
 
 
 class Server(OnSite):
@@ -71,8 +70,7 @@ class Server(OnSite):
         }
 
     def _kept(self, row: Row, before: Self | None, progress: Progress) -> Row | None:
-        is_busy = row["locked"] or row["status"] not in ("running", "off")
-        if (live := objects.settled(self.api, self.collection, row) if is_busy else row) is None:
+        if (live := objects.settled(self.api, self.collection, row) if rows.is_busy(row) else row) is None:
             return None
         if live["labels"].get(IDENTITY, "") == self.identity:
             return live
