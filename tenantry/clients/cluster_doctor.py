@@ -19,7 +19,7 @@ from tenantry.fleet.health.add_ons import diagnose_add_on
 from tenantry.fleet.health.diagnosis import TalosState
 from tenantry.fleet.health.readiness import ExpectedNode, NodeState, Workload, node_problem
 from tenantry.fleet.health.volumes import check_volumes
-from tenantry.fleet.plan import installations
+from tenantry.fleet.plan import installations, listeners
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -30,6 +30,7 @@ from tenantry.sites.reports import Diagnosis
 _LOG_SECONDS = 600
 # A controller renews its lease in the tenant's API every few seconds. Older failures may be from a reboot.
 _API_LOG_SECONDS = 60
+_LISTENERS = ReleaseId(installations.SYSTEM_NAMESPACE, listeners.RELEASE_NAME)
 
 
 @dataclass(frozen=True)
@@ -201,8 +202,11 @@ def add_on_findings(tenant: Tenant[SiteSettings], kubeconfig: str) -> list[Findi
             for release in wanted:
                 records = records_of(api, release)
                 statuses = [each.status for each in records]
+                # Only the listeners' objects have a remedy: a run makes them again.
+                objects = listeners.possible_objects(tenant) if release == _LISTENERS else ()
+                deleted = health.deleted(release, records, objects)
                 found += diagnose_add_on(
-                    tenant.name, release.name, statuses, health.stalled(release, records)
+                    tenant.name, release.name, statuses, health.stalled(release, records), deleted
                 )
     except TenantryError as error:
         found.append(unverified("not-checked", f"its add-ons: {error}"))

@@ -106,6 +106,8 @@ def a_service_and_relays_that_were_deleted_by_hand_come_back(site, acme, dns):
         if (name := each["metadata"]["name"]).startswith("listener-public-tcp"):
             acme.kubectl("delete", "-n", "kube-system", "--cascade=foreground", f"daemonset/{name}")
     assert relays(acme).keys() < wanted
+    deleted = [text for _, _, text in site.findings("doctor", "acme", expect=1) if "was deleted" in text]
+    assert [text.split()[2] for text in deleted] == ["Service", "DaemonSet"]
     site.tenantry("up", "acme", "--force")
     assert dns.lookup(NAME) == [addresses(acme)["public"]]
     eventually(lambda: relays(acme).keys() == wanted)

@@ -46,7 +46,7 @@ def restore_deleted(api: PlainObjects, installed: Installation) -> None:
     release = ReleaseId(installed.namespace, installed.name)
     deployed = next((each for each in releases.records_of(api, release) if each.is_deployed), None)
     for manifest in installed.manifests:
-        owned = _owned(release, manifest)
+        owned = release.owning(manifest)
         # An object that Helm's record lacks would outlast the release.
         is_deleted = deployed and deployed.prints(manifest) and api.get(owned) is None
         if is_deleted and not api.try_to_apply(owned):
@@ -54,11 +54,6 @@ def restore_deleted(api: PlainObjects, installed: Installation) -> None:
                 f"{manifest['kind']} {manifests.name_of(manifest)} was deleted, and the cluster refuses to "
                 "make it again. Check its admission policies and quotas."
             )
-
-
-def _owned(release: ReleaseId, manifest: Manifest) -> Json:
-    place = {"namespace": manifest["metadata"].get("namespace") or release.namespace}
-    return merged(manifest, {"metadata": release.marks | place})
 
 
 def _offer_namespace(api: PlainObjects, release: ReleaseId) -> None:
@@ -90,7 +85,7 @@ def _hand_over(api: PlainObjects, release: ReleaseId, objects: Sequence[Manifest
 
 def _take(api: PlainObjects, release: ReleaseId, manifest: Manifest, is_needed_first: bool) -> bool:
     """Returns whether it applied the object."""
-    owned = _owned(release, manifest)
+    owned = release.owning(manifest)
     live, is_namespace = api.get(owned), manifests.is_namespace(manifest)
     is_home = is_namespace and manifests.name_of(manifest) == release.namespace
     if live is None:

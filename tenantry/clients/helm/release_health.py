@@ -1,6 +1,6 @@
 """Finds the objects of a release that are not ready, and what the cluster's events say of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from tenantry.clients.helm import releases
@@ -36,6 +36,15 @@ class ReleaseHealth:
         return [
             Stalled(_title(each), shortfall(each), self._causes(each))
             for each in [*self._unfinished_hooks(release, records), *own][:_MOST_OBJECTS]
+        ]
+
+    def deleted(self, release: ReleaseId, records: Sequence[Record], objects: Iterable[Json]) -> list[str]:
+        """Names those of the objects that the deployed revision has, and the cluster does not."""
+        return [
+            _title(each)
+            for each in map(release.owning, objects)
+            if any(record.is_deployed and record.holds(each) for record in records)
+            and self._api.get(each) is None
         ]
 
     @cached_property

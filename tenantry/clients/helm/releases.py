@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tenantry.clients.helm.records import RELEASE_NAME, RELEASE_NAMESPACE, Record
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
-from tenantry.fleet.plan.manifests import MANAGED_BY_LABEL
-from tenantry.fleet.schema.add_ons import ADD_ON_NAME_PATTERN
+from tenantry.fleet.plan.manifests import MANAGED_BY_LABEL, Manifest
+from tenantry.fleet.schema.add_ons import ADD_ON_NAME_PATTERN, merged
 
 _MOST_RECORDS = 3
 
@@ -25,6 +25,11 @@ class ReleaseId(NamedTuple):
             "labels": {MANAGED_BY_LABEL: "Helm"},
             "annotations": {RELEASE_NAME: self.name, RELEASE_NAMESPACE: self.namespace},
         }
+
+    def owning(self, manifest: Manifest) -> Json:
+        """Returns the manifest as Helm applies it: with the marks, and in this namespace if it names none."""
+        place = {"namespace": manifest["metadata"].get("namespace") or self.namespace}
+        return merged(manifest, {"metadata": self.marks | place})
 
 
 def owner_of(live: Json) -> ReleaseId | None:

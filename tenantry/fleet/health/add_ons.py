@@ -35,11 +35,12 @@ class Stalled:
 
 
 def diagnose_add_on(
-    tenant: str, name: str, statuses: Sequence[str], stalled: Sequence[Stalled]
+    tenant: str, name: str, statuses: Sequence[str], stalled: Sequence[Stalled], deleted: Sequence[str] = ()
 ) -> list[Finding]:
     """`statuses` are those of the revisions that Helm has not superseded."""
-    if stalled:
-        return [failed("add-on-not-ready", f"add-on {name}: {each}") for each in stalled]
+    remedy = f"`tenantry up {tenant} --force` makes it again"
+    if problems := [*(f"{title} was deleted; {remedy}" for title in deleted), *map(str, stalled)]:
+        return [failed("add-on-not-ready", f"add-on {name}: {each}") for each in problems]
     if not statuses:
         message = f"add-on {name} is not installed; run `tenantry up {tenant} --refresh`"
         return [warning("add-on-not-installed", message)]

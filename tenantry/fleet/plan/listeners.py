@@ -57,6 +57,13 @@ def objects(cluster: ClusterPlan) -> Iterator[Manifest]:
                 yield _relays(key, port, nodes)
 
 
+def possible_objects(tenant: Tenant[Any]) -> Iterator[Manifest]:
+    """Yields the kind and name of each object, also of the relays for pools that have no node."""
+    for key, listener in tenant.spec.listeners.items():
+        for each in (_service(key, listener), *(_relays(key, port, []) for port in listener.ports)):
+            yield {field: each[field] for field in ("apiVersion", "kind", "metadata")}
+
+
 def _port_name(port: ListenerPort) -> str:
     return f"{port.protocol}-{port.port}"
 

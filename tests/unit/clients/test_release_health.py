@@ -9,7 +9,11 @@ from tenantry.clients.helm.records import Record
 from tenantry.clients.helm.release_health import ReleaseHealth
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.fleet.errors import TenantryError, bullet_list
+from tenantry.fleet.findings import failures
 from tenantry.fleet.health.add_ons import NOT_STARTED, diagnose_add_on
+from tenantry.fleet.plan import listeners
+from tenantry.fleet.plan.manifests import as_text
+from tests.support import fleets
 
 RELEASE = ReleaseId("apps", "web")
 REFUSAL = 'Error creating: pods "a" is forbidden: violates PodSecurity "baseline:latest": privileged'
@@ -95,6 +99,27 @@ def test_what_is_ready_or_rolls_only_by_hand_is_not_named():
 )
 def test_doctor_judges_an_add_on_with_nothing_stalled_by_its_records(statuses, verdict):
     assert [each.severity for each in diagnose_add_on("acme", "web", statuses, [])] == [verdict]
+
+
+def test_doctor_names_a_listeners_deleted_objects_but_none_that_was_never_installed(tmp_path):
+    def tenant(*keys):
+        ports = [{"port": 443, "pools": "cp"}, {"port": 80, "pools": "empty"}]
+        listed = {key: {"ports": ports} for key in keys}
+        return fleets.tenant(tmp_path, loadBalancer=True, pools={"empty": {"count": 0}}, listeners=listed)
+
+    service, relays = listeners.objects(fleets.plan(tenant("web")).cluster)
+    manifest = "".join(f"---\n{as_text(each)}\n" for each in (service, relays))
+    records = [Record({"labels": {"status": "deployed"}}, {"manifest": manifest})]
+
+    def problems(*present):
+        objects = listeners.possible_objects(tenant("web", "not-applied-yet"))
+        deleted = ReleaseHealth(Api(*present)).deleted(RELEASE, records, objects)
+        return [each.message for each in failures(diagnose_add_on("acme", "web", ["deployed"], [], deleted))]
+
+    remedy = "was deleted; `tenantry up acme --force` makes it again"
+    assert problems(service, relays) == []
+    assert problems(relays) == [f"add-on web: Service apps/listener-web {remedy}"]
+    assert problems(service) == [f"add-on web: DaemonSet apps/{relays['metadata']['name']} {remedy}"]
 
 
 @pytest.mark.parametrize(
