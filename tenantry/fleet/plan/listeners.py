@@ -57,7 +57,7 @@ def objects(cluster: ClusterPlan) -> Iterator[Manifest]:
                 yield _relays(key, port, nodes)
 
 
-def possible_objects(tenant: Tenant[Any]) -> Iterator[Manifest]:
+def possible_objects(tenant: Tenant[Any]) -> Iterator[dict[str, Any]]:
     """Yields the kind and name of each object, also of the relays for pools that have no node."""
     for key, listener in tenant.spec.listeners.items():
         for each in (_service(key, listener), *(_relays(key, port, []) for port in listener.ports)):
