@@ -69,7 +69,7 @@ def test_a_failed_job_gives_its_reason(site, api):
 def test_a_job_that_never_ends_has_a_deadline(site, api, monkeypatch):
     monkeypatch.setattr(site, "settle", lambda: None)
     monkeypatch.setattr(site.cloud.jobs, "poll", lambda _: None)
-    with pytest.raises(TenantryError, match=r"createAffinityGroup\) in 30 minutes"):
+    with pytest.raises(TenantryError, match=r"30 minutes for CloudStack .* \(createAffinityGroup\)"):
         make_group(api)
 
 

@@ -60,7 +60,7 @@ def test_an_action_that_never_ends_is_given_up(hetzner, api, clock, monkeypatch)
     monkeypatch.setattr(hetzner, "settle", lambda: clock.advance(300))
     with (
         hetzner.fault(task="create_server", effect="delay", delay=3600),
-        pytest.raises(TenantryError, match=r"has not ended action \d+ \(create_server\)"),
+        pytest.raises(TenantryError, match=r"30 minutes for Hetzner to end action \d+ \(create_server\)"),
     ):
         api.post("/servers", SERVER)
 
@@ -94,7 +94,7 @@ def test_a_lock_that_stays_is_a_transient_error(hetzner, api):
 def test_a_stopped_run_ends_a_wait(hetzner, api, monkeypatch):
     monkeypatch.setattr(waiting, "cancelled", threading.Event())
     waiting.cancelled.set()
-    with pytest.raises(TenantryError, match="The run was stopped while it waited for action"):
+    with pytest.raises(TenantryError, match="The run was stopped while it waited for Hetzner to end"):
         api.post("/servers", SERVER)
 
 

@@ -9,7 +9,7 @@ import copy
 import itertools
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -22,6 +22,7 @@ from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.findings import shortened
 from tenantry.fleet.schema.values import SecretRef
 from tenantry.sites.cloud.api.extras import MissingExtraError
+from tenantry.sites.cloud.api.pacing import PacedClient
 from tenantry.sites.cloudstack.api.errors import NO_ANSWER, PASSING, THROTTLED, CloudStackError, error_for
 from tenantry.sites.cloudstack.plan.snapshot import AccountType, Caller
 from tenantry.sites.cloudstack.settings import CloudStackSettings, KeyPair
@@ -46,14 +47,16 @@ _KEY = re.compile(r"[!#-\[\]-~]+")
 _TIMEOUT_SECONDS = 60
 # A network's first VM waits for the virtual router, and for its template to be copied.
 JOB_SECONDS = 1800
-_PAUSES = (0.05, 0.1, 0.3, 0.5, 1.0, 1.0, 2.0, 2.0, 3.0, 5.0)
-_REPEATS = 3
+_LIST_ATTEMPTS = 3
 _PENDING, _SUCCEEDED = 0, 1
 _MAX_MESSAGE_LENGTH = 400
 
 
-class CloudStack:
+class CloudStack(PacedClient):
     """A session with one account's key."""
+
+    title = "CloudStack"
+    pauses = (0.05, 0.1, 0.3, 0.5, 1.0, 1.0, 2.0, 2.0, 3.0, 5.0)
 
     def __init__(
         self, endpoint: str, key: str, secret: str, ca_file: Path | None = None, clock: Clock = SYSTEM_CLOCK
@@ -105,7 +108,7 @@ class CloudStack:
             if not self.project_id:
                 raise AssertionError(f"{command} would hide all that a project owns")
             parameters["projectid"] = self.project_id
-        for _ in range(_REPEATS):
+        for _ in range(_LIST_ATTEMPTS):
             first = self.get(command, **parameters)
             rows, count = _rows_in(first), first.get("count", 0)
             page_size, answer = len(rows), first
@@ -126,7 +129,7 @@ class CloudStack:
                 answer = self._send(command, parameters)
                 break
             except CloudStackError as error:
-                if error.status != THROTTLED or polls >= len(_PAUSES):
+                if error.status != THROTTLED or polls >= len(self.pauses):
                     raise
                 self.pause(polls, "CloudStack's rate limit")
         if "jobid" not in answer:
@@ -139,14 +142,9 @@ class CloudStack:
 
     def repeating(self, attempt: Callable[[], T]) -> T:
         """Tries again after a failure that passes. An attempt must look before it changes anything."""
-        for failures in range(1, _REPEATS):
-            try:
-                return attempt()
-            except CloudStackError as error:
-                if error.status not in PASSING:
-                    raise
-                self.pause(failures + 1, "CloudStack to answer")
-        return attempt()
+        return self.retrying(
+            attempt, lambda error: isinstance(error, CloudStackError) and error.status in PASSING
+        )
 
     def settle(self, ids: Collection[str], progress: waiting.Progress = lambda _: None) -> bool:
         """Waits for this account's jobs on these objects, and says whether there were any."""
@@ -160,26 +158,9 @@ class CloudStack:
             self._ended(job["jobid"], command)
         return bool(pending)
 
-    def polls(self, awaited: str) -> Iterable[int]:
-        """Yields for ever more rarely, and raises once a job's time is over."""
-        deadline = self.clock.monotonic() + JOB_SECONDS
-        for polls in itertools.count():
-            yield polls
-            if self.clock.monotonic() > deadline:
-                raise TenantryError(
-                    f"CloudStack has not finished {awaited} in {JOB_SECONDS // 60} minutes. "
-                    "Run again once it has."
-                )
-            self.pause(polls, awaited)
-
-    def pause(self, polls: int, awaited: str) -> None:
-        if self.clock.sleep(_PAUSES[min(polls, len(_PAUSES) - 1)], waiting.interrupt()):
-            raise TenantryError(f"The run was stopped while it waited for {awaited}.")
-
     def _ended(self, job_id: str, command: str) -> Row:
-        answers = (
-            self.get("queryAsyncJobResult", jobid=job_id) for _ in self.polls(f"job {job_id} ({command})")
-        )
+        polls = self.polls(f"CloudStack to end job {job_id} ({command})", JOB_SECONDS)
+        answers = (self.get("queryAsyncJobResult", jobid=job_id) for _ in polls)
         return next(each for each in answers if each["jobstatus"] != _PENDING)
 
     def _send(self, command: str, parameters: Mapping[str, object]) -> Row:

@@ -1,6 +1,7 @@
 """The steps of a VM's life. Each takes the VM as it was just read, and may be repeated."""
 
 from tenantry.sites.cloud.plan.marks import POOL, Labels
+from tenantry.sites.cloudstack.api.client import JOB_SECONDS
 from tenantry.sites.cloudstack.api.errors import CloudStackError
 from tenantry.sites.cloudstack.api.project import TenantProject
 from tenantry.sites.cloudstack.plan import marks
@@ -11,7 +12,7 @@ _BUSY = ("Starting", "Stopping", "Migrating")
 
 def at_rest(project: TenantProject, name: str) -> Vm | None:
     """Returns the VM once no job works on it, which may be one of a run that was killed."""
-    for _ in project.api.polls(f"its work on the VM {name}"):
+    for _ in project.api.polls(f"CloudStack to finish its work on the VM {name}", JOB_SECONDS):
         vm = project.vm(name)
         if vm is None or not (project.api.settle([vm.id]) or vm.state in _BUSY):
             break

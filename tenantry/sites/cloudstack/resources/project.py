@@ -8,6 +8,7 @@ from tenantry.clients.waiting import Progress
 from tenantry.sites.cloud.plan.marks import CA
 from tenantry.sites.cloudstack import state
 from tenantry.sites.cloudstack.api import leftovers
+from tenantry.sites.cloudstack.api.client import JOB_SECONDS
 from tenantry.sites.cloudstack.api.project import TenantProject, project_row, required
 from tenantry.sites.cloudstack.plan.limits import TYPES
 from tenantry.sites.cloudstack.resources.on_site import OnSite
@@ -26,7 +27,7 @@ class Project(OnSite):
         if self._open() is None:
             api.change("createProject", name=self.name, displaytext=self._mark(**{CA: self.ca}))
         # One that a killed run has asked for is listed before it takes anything.
-        for _ in api.polls(f"activating the project {self.name}"):
+        for _ in api.polls(f"CloudStack to activate the project {self.name}", JOB_SECONDS):
             if required(project_row(api, self.tenant, ""), f"the project {self.name}")["state"] != "Disabled":
                 break
         return super()._project_to_write()

@@ -7,7 +7,7 @@ from tenantry.clients.talos import image_factory
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.cloudstack import state
-from tenantry.sites.cloudstack.api.client import CloudStack, Row
+from tenantry.sites.cloudstack.api.client import JOB_SECONDS, CloudStack, Row
 from tenantry.sites.cloudstack.api.project import TenantProject, required
 from tenantry.sites.cloudstack.resources.on_site import OnSite, zone_id
 
@@ -33,7 +33,7 @@ class Template(OnSite):
             # CloudStack would give up while the factory builds it.
             image_factory.build(self.url, progress)
             self._register(project.api)
-        for polls in project.api.polls(f"downloading {self.url}"):
+        for polls in project.api.polls(f"CloudStack to download {self.url}", JOB_SECONDS):
             row = required(next(iter(self._rows(project)), None), f"the template {self.name}")
             if row.get("isready"):
                 break

@@ -18,13 +18,14 @@ from typing import Any, Self
 
 import requests
 
-from tenantry.clients import request_log, secrets, waiting
+from tenantry.clients import request_log, secrets
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.clients.connections import connection_error_code, connection_failure, system_bundle
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.findings import shortened
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.cloud.api.extras import MissingExtraError
+from tenantry.sites.cloud.api.pacing import PacedClient
 from tenantry.sites.hetzner.api.errors import NO_ANSWER, HetznerError, error_for
 from tenantry.sites.hetzner.settings import HetznerSettings
 
@@ -39,8 +40,6 @@ _RATE_LIMIT_SECONDS = 120
 _LOCK_SECONDS = 300
 # A server is made by copying its snapshot, which is slow across continents.
 _ACTION_SECONDS = 1800
-# Every poll counts against the rate limit, so they soon become rare.
-_PAUSES = (0.1, 0.3, 1.0, 2.0, 3.0, 5.0, 5.0, 5.0, 10.0, 10.0, 15.0)
 _REPEATS = 2
 # The library repeats the other failures that pass.
 _REPEATED = (NO_ANSWER, "server_error", "service_error", "http_500", "http_503")
@@ -72,12 +71,16 @@ class _RateLimitedError(Exception):
     """Leaves the library before its own retries, which cannot be stopped and ignore the headers."""
 
 
-class Hetzner:
+class Hetzner(PacedClient):
     """A session with one tenant's project.
 
     One with a `reserve` is for sweeps. It never waits for the rate limit, and makes no request once it knows
     that only so many are left.
     """
+
+    title = "Hetzner"
+    # Every poll counts against the rate limit, so they soon become rare.
+    pauses = (0.1, 0.3, 1.0, 2.0, 3.0, 5.0, 5.0, 5.0, 10.0, 10.0, 15.0)
 
     def __init__(
         self, endpoint: str, token: str, tenant: str, *, reserve: int = 0, clock: Clock = SYSTEM_CLOCK
@@ -176,26 +179,13 @@ class Hetzner:
 
     def ended(self, action: Row, subject: str) -> Row:
         """Waits until the action has ended, well or not, and returns it as it is then."""
-        deadline = self.clock.monotonic() + _ACTION_SECONDS
-        for polls in itertools.count():
+        awaited = f"Hetzner to end action {action['id']} ({action['command']}) for {subject}"
+        for polls in self.polls(awaited, _ACTION_SECONDS):
+            if polls:
+                action = self._field(self.get(f"/actions/{action['id']}"), "action")
             if action["status"] != "running":
                 break
-            what = f"action {action['id']} ({action['command']}) for {subject}"
-            if self.clock.monotonic() > deadline:
-                raise TenantryError(
-                    f"Hetzner has not ended {what} in {_ACTION_SECONDS // 60} minutes. Run again once it has."
-                )
-            self.pause(polls, what)
-            action = self._field(self.get(f"/actions/{action['id']}"), "action")
         return action
-
-    def pause(self, polls: int, awaited: str) -> None:
-        """Sleeps between two polls, for longer the more there have been."""
-        self._sleep(_PAUSES[min(polls, len(_PAUSES) - 1)], awaited)
-
-    def _sleep(self, seconds: float, awaited: str) -> None:
-        if self.clock.sleep(seconds, waiting.interrupt()):
-            raise TenantryError(f"The run was stopped while it waited for {awaited}.")
 
     def _change(self, method: str, path: str, body: Mapping[str, object] | None) -> Row:
         answer = self._request(method, path, json=body)
@@ -288,7 +278,7 @@ class Hetzner:
         seconds = max(self._allowance.seconds_until(1, self.clock.time()) if self._allowance else 0, 1)
         if self._reserve or waited + seconds > _RATE_LIMIT_SECONDS:
             raise self._rate_limit_error("has used up its requests")
-        self._sleep(seconds, "Hetzner's rate limit")
+        self.sleep(seconds, "Hetzner's rate limit")
 
     def _rate_limit_error(self, state: str) -> HetznerError:
         message = f"The Hetzner project of {self.tenant} {state} (rate_limit_exceeded)."

@@ -27,7 +27,6 @@ DONE_ALREADY = (
     "server_has_ipv4",
     "not_found",
 )
-_ATTEMPTS = 3
 _IN_USE_POLLS = 20
 _RELEASE_POLLS = 20
 
@@ -38,15 +37,9 @@ class ForeignObjectError(TenantryError):
 
 def repeating(api: Hetzner, step: Callable[[], T]) -> T:
     """Runs a step again if it cannot know how far it got. The step must begin by reading what is there."""
-    for attempt in range(1, _ATTEMPTS):
-        try:
-            return step()
-        except HetznerError as error:
-            # The client has waited for a lock as long as is of use.
-            if error.reason == "locked" or error.reason not in (*PASSING, *DONE_ALREADY):
-                raise
-        api.pause(attempt, "Hetzner to answer")
-    return step()
+    # The client has waited for a lock as long as is of use.
+    reasons = {*PASSING, *DONE_ALREADY} - {"locked"}
+    return api.retrying(step, lambda error: isinstance(error, HetznerError) and error.reason in reasons)
 
 
 def noun(collection: str) -> str:

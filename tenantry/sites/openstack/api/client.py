@@ -3,7 +3,6 @@
 keystoneauth logs in, and does so again when a token is refused. No error holds a secret or user data.
 """
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 
 import requests
 
-from tenantry.clients import request_log, waiting
+from tenantry.clients import request_log
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.clients.connections import (
     certificates_in,
@@ -23,6 +22,7 @@ from tenantry.clients.connections import (
 )
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.sites.cloud.api.extras import MissingExtraError
+from tenantry.sites.cloud.api.pacing import PacedClient
 from tenantry.sites.openstack.api.errors import NO_ANSWER, PASSING, OpenStackError, error_for, scrubbed
 from tenantry.sites.openstack.api.logins import Login
 from tenantry.sites.openstack.plan.collections import COMPUTE, IDENTITY, IMAGE, NETWORK, OCTAVIA, VOLUME
@@ -42,12 +42,13 @@ _SERVICES = {
 _NOVA_VERSION = {"OpenStack-API-Version": "compute 2.67"}
 _SECRET_FIELDS = ("user_data", "password")
 _TIMEOUT_SECONDS = 120
-_PAUSES = (0.2, 0.3, 0.5, 0.5, 1.0, 1.0, 1.0, 2.0, 2.0, 3.0, 5.0)
-_ATTEMPTS = 3
 _NOT_ALLOWED = "Keystone accepts the login, so it has access rules, such as a preview's that can only read."
 
 
-class OpenStack:
+class OpenStack(PacedClient):
+    title = "OpenStack"
+    pauses = (0.2, 0.3, 0.5, 0.5, 1.0, 1.0, 1.0, 2.0, 2.0, 3.0, 5.0)
+
     def __init__(self, login: Login, clock: Clock = SYSTEM_CLOCK) -> None:
         try:
             from keystoneauth1 import exceptions, session
@@ -180,28 +181,11 @@ class OpenStack:
         return {}
 
     def repeating(self, step: Callable[[], T], also: Iterable[int] = ()) -> T:
-        """Runs a step again after a failure that may pass. One that creates must begin by reading."""
-        for attempt in range(1, _ATTEMPTS):
-            try:
-                return step()
-            except OpenStackError as error:
-                if error.status not in (*PASSING, *also):
-                    raise
-            self.sleep(attempt / 2, "OpenStack to answer")
-        return step()
-
-    def polls(self, awaited: str, seconds: int) -> Iterator[None]:
-        """Yields at once, and then after ever longer pauses. Raises when the time is up."""
-        deadline = self.clock.monotonic() + seconds
-        for count in itertools.count():
-            yield
-            if self.clock.monotonic() > deadline:
-                raise TenantryError(f"Waited {seconds // 60} minutes for {awaited}. Run again.")
-            self.sleep(_PAUSES[min(count, len(_PAUSES) - 1)], awaited)
-
-    def sleep(self, seconds: float, awaited: str) -> None:
-        if self.clock.sleep(seconds, waiting.interrupt()):
-            raise TenantryError(f"The run was stopped while it waited for {awaited}.")
+        """Runs a step again after a failure that may pass, or one with a status in `also`."""
+        statuses = {*PASSING, *also}
+        return self.retrying(
+            step, lambda error: isinstance(error, OpenStackError) and error.status in statuses
+        )
 
     def _url_of(self, service: str) -> str:
         if url := self.login.auth_url if service == IDENTITY else self.access.endpoints.get(service):
