@@ -75,6 +75,10 @@ class Mark:
         }
         return {key: value for key, value in every.items() if value}
 
+    def steady_labels(self) -> dict[str, str]:
+        """Leaves out the serial and `bootstrapped`, so that a preview can tell an edit from any run."""
+        return {key: value for key, value in self.labels().items() if key not in (SERIAL, BOOTSTRAPPED)}
+
     @classmethod
     def of(cls, labels: Labels, place: str) -> Self:
         """Raises a `MarkError` that names the place if the labels are damaged, or of a newer format."""

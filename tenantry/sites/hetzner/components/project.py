@@ -48,11 +48,7 @@ class Project(ChildComponent):
 
     def _network(self, args: SiteComponentsArgs) -> OwnResource:
         plan = self._plan
-
-        def mark(fingerprints: dict[str, Any]) -> dict[str, str]:
-            every = replace(plan.mark, **fingerprints).labels()
-            return {key: every[key] for key in every if key not in (marks.SERIAL, marks.BOOTSTRAPPED)}
-
+        fingerprints = pulumi.Output.all(ca=args.ca_fingerprint, current_ca=args.current_ca)
         return in_project(
             plan,
             resources.Network,
@@ -61,7 +57,7 @@ class Project(ChildComponent):
             args.guards,
             ip_range=str(plan.cluster.subnet),
             zone=plan.zone,
-            mark=pulumi.Output.all(ca=args.ca_fingerprint, current_ca=args.current_ca).apply(mark),
+            mark=fingerprints.apply(lambda each: replace(plan.mark, **each).steady_labels()),
             serial=args.serial,
             bootstrapped=plan.mark.bootstrapped,
         )

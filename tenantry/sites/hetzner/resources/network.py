@@ -22,7 +22,7 @@ class Network(OnSite):
     # Also that of its one subnet.
     ip_range: str
     zone: str
-    # The labels of the `Mark` but for the next two, so that a preview can tell its change from any other run.
+    # The `steady_labels` of the `Mark`.
     mark: dict[str, str]
     serial: int
     # What a new network says. Afterwards only the rollout writes that label.
@@ -69,11 +69,10 @@ class Network(OnSite):
 
     def _as_read(self, row: Row) -> Self:
         live, mark = rows.network(row), mark_in(row["labels"])
-        found = {key: value for key, value in mark.labels().items() if key not in (SERIAL, BOOTSTRAPPED)}
         return self.with_fields(
             ip_range=str(live.ip_range),
             zone=live.zone,
-            mark=dict.fromkeys(self.mark, "") | found,
+            mark=dict.fromkeys(self.mark, "") | mark.steady_labels(),
             serial=mark.serial,
         )
 

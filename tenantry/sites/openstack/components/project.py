@@ -12,7 +12,6 @@ from tenantry.components.component import ChildComponent, Component
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.site import SiteComponentsArgs
 from tenantry.provider.resource import Resource
-from tenantry.sites.cloud.plan import marks
 from tenantry.sites.openstack import resources
 from tenantry.sites.openstack.api.logins import login_of
 from tenantry.sites.openstack.plan import names, quotas
@@ -117,19 +116,15 @@ class TenantScope(ChildComponent):
 
     def _record(self, args: SiteComponentsArgs, after: Sequence[pulumi.Resource]) -> OwnResource:
         record = self.plan.record
-
-        def mark(fingerprints: dict[str, Any]) -> dict[str, str]:
-            every = replace(record.mark, **fingerprints).labels()
-            return {key: every[key] for key in every if key not in (marks.SERIAL, marks.BOOTSTRAPPED)}
-
         fingerprints = pulumi.Output.all(ca=args.ca_fingerprint, current_ca=args.current_ca)
+        mark = fingerprints.apply(lambda each: replace(record.mark, **each).steady_labels())
         return OwnResource(
             resources.SiteRecord,
             names.RECORD,
             self,
             after,
             place=asdict(self.plan.place),
-            **{**vars(record), "mark": fingerprints.apply(mark)},
+            **{**vars(record), "mark": mark},
             serial=args.serial,
             bootstrapped=record.mark.bootstrapped,
         )

@@ -65,9 +65,8 @@ class SiteRecord(InProject):
         if self.project is None or (item := self._find(self.project)) is None:
             return self.with_fields(drift=["record"])
         live = Record.of(item)
-        found = {key: value for key, value in live.mark.labels().items() if key not in (SERIAL, BOOTSTRAPPED)}
         return self.with_fields(
-            **{**vars(live), "mark": dict.fromkeys(self.mark, "") | found},
+            **{**vars(live), "mark": dict.fromkeys(self.mark, "") | live.mark.steady_labels()},
             serial=live.mark.serial,
             project_id=self.project.id,
             drift=[],
