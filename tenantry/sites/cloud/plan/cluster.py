@@ -1,11 +1,38 @@
 """The part of a cluster's plan that is the same on every cloud."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from ipaddress import IPv4Address
 
-from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, LeavingMachine, Machine
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, LeavingMachine, Machine, Size
 from tenantry.sites.cloud.plan.marks import Mark
 from tenantry.sites.cloud.plan.model import CloudTenant
+
+
+def cloud_machine(tenant: CloudTenant, node: str, identity: str, size: Size, *, platform: str) -> Machine:
+    """Returns a server that boots from its user data, and has no address yet."""
+    return Machine(
+        name=node,
+        pool=tenant.pool_of(node),
+        address=UNALLOCATED,
+        platform=platform,
+        identity=identity,
+        under_ccm=tenant.has_ccm,
+        handle=node,
+        size=size,
+        boots_configured=True,
+    )
+
+
+def behind_nat(machine: Machine, address: IPv4Address | None, private_address: IPv4Address | None) -> Machine:
+    """Gives the machine one link, in the tenant's network, and the public address that leads to it."""
+    return replace(
+        machine,
+        address=address or UNALLOCATED,
+        private_address=private_address,
+        private_link="eth0",
+        is_behind_nat=True,
+    )
 
 
 def plan_cluster(

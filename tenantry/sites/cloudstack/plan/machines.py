@@ -7,6 +7,7 @@ from ipaddress import IPv4Address
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.plan.cluster import LeavingMachine, Machine, Size
 from tenantry.sites.cloud.plan.addresses import AddressPool
+from tenantry.sites.cloud.plan.cluster import behind_nat, cloud_machine
 from tenantry.sites.cloud.plan.marks import IDENTITY, Stage
 from tenantry.sites.cloud.plan.offers import OfferChooser
 from tenantry.sites.cloudstack.plan.model import PLATFORM, CloudStackTenant
@@ -44,7 +45,8 @@ def plan_machines(
             continue
         findings += chooser.warnings(size, live)
         own_identity = vm.labels.get(IDENTITY, "") if vm else identity
-        machines.append(_machine(tenant, node, own_identity, size, api_address, addresses.address_of(node)))
+        machine = cloud_machine(tenant, node, own_identity, size, platform=PLATFORM)
+        machines.append(behind_nat(machine, api_address, addresses.address_of(node)))
     return machines, findings
 
 
@@ -54,8 +56,10 @@ def leaving_machines(
     for name, vm in sorted(snapshot.holdings.vms_of(tenant.name).items()):
         if name not in tenant.virtual_nodes:
             identity, size = vm.labels.get(IDENTITY, ""), size_of(vm, snapshot)
-            machine = _machine(tenant, name, identity, size, api_address, vm.address)
-            yield LeavingMachine(machine, is_reachable=vm.state != "Unknown")
+            machine = cloud_machine(tenant, name, identity, size, platform=PLATFORM)
+            yield LeavingMachine(
+                behind_nat(machine, api_address, vm.address), is_reachable=vm.state != "Unknown"
+            )
 
 
 def _private_addresses(tenant: CloudStackTenant, snapshot: Snapshot) -> AddressPool:
@@ -66,27 +70,3 @@ def _private_addresses(tenant: CloudStackTenant, snapshot: Snapshot) -> AddressP
             (each.name, each.address) for each in snapshot.holdings.vms if network.id in each.network_ids
         ]
     return AddressPool(tenant.name, tenant.site.network_of(tenant.name), given)
-
-
-def _machine(
-    tenant: CloudStackTenant,
-    node: str,
-    identity: str,
-    size: Size,
-    api_address: IPv4Address,
-    private_address: IPv4Address | None,
-) -> Machine:
-    return Machine(
-        name=node,
-        pool=tenant.pool_of(node),
-        address=api_address,
-        platform=PLATFORM,
-        identity=identity,
-        under_ccm=tenant.has_ccm,
-        handle=node,
-        size=size,
-        private_address=private_address,
-        private_link="eth0",
-        boots_configured=True,
-        is_behind_nat=True,
-    )

@@ -7,6 +7,7 @@ from itertools import count
 
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.plan.cluster import UNALLOCATED, LeavingMachine, Machine, Size
+from tenantry.sites.cloud.plan.cluster import cloud_machine
 from tenantry.sites.cloud.plan.marks import Stage
 from tenantry.sites.hetzner.plan import images, labels
 from tenantry.sites.hetzner.plan.addresses import PrivateAddresses
@@ -92,18 +93,7 @@ def leaving_machines(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[Leav
 
 
 def _machine(tenant: HetznerTenant, node: str, identity: str, size: Size) -> Machine:
-    return Machine(
-        name=node,
-        pool=tenant.pool_of(node),
-        address=UNALLOCATED,
-        platform=PLATFORM,
-        identity=identity,
-        under_ccm=tenant.has_ccm,
-        handle=node,
-        size=size,
-        boots_configured=True,
-        private_link=_PRIVATE_LINK,
-    )
+    return replace(cloud_machine(tenant, node, identity, size, platform=PLATFORM), private_link=_PRIVATE_LINK)
 
 
 def _placement_groups(

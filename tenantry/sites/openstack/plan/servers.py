@@ -12,6 +12,7 @@ from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
 from tenantry.fleet.schema.values import GIB, format_size
 from tenantry.sites.cloud.plan import marks
 from tenantry.sites.cloud.plan.addresses import AddressPool
+from tenantry.sites.cloud.plan.cluster import behind_nat, cloud_machine
 from tenantry.sites.cloud.plan.marks import Stage
 from tenantry.sites.cloud.plan.offers import Offer, OfferChooser
 from tenantry.sites.openstack.plan import names
@@ -137,20 +138,8 @@ class ServerPlanner:
         # Nobody holds a VIP before etcd runs.
         has_own_address = self._endpoint == "vip" and pool == CONTROL_PLANE
         dialled = node if has_own_address else names.endpoint(tenant.name)
-        return Machine(
-            name=node,
-            pool=pool,
-            address=public_address(self._contents, dialled) or UNALLOCATED,
-            platform=PLATFORM,
-            identity=identity,
-            under_ccm=tenant.has_ccm,
-            handle=node,
-            size=size,
-            private_address=self.addresses.address_of(node),
-            private_link="eth0",
-            boots_configured=True,
-            is_behind_nat=True,
-        )
+        machine = cloud_machine(tenant, node, identity, size, platform=PLATFORM)
+        return behind_nat(machine, public_address(self._contents, dialled), self.addresses.address_of(node))
 
 
 def _address_pool(tenant: OpenStackTenant, contents: Contents) -> AddressPool:
