@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.schema.firewall import Opening
-from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
+from tenantry.fleet.schema.tenant_file import location_of
 from tenantry.fleet.schema.values import GIB, format_size
 from tenantry.sites.cloud.plan import file_checks
 from tenantry.sites.cloudstack.plan import firewall, marks
@@ -76,9 +76,9 @@ def check_tenant(tenant: CloudStackTenant) -> Iterator[Finding]:
         )
     for name, pool in tenant.virtual_pools.items():
         if pool.disk < _LEAST_DISK:
-            place = ("controlPlane",) if name == CONTROL_PLANE else ("pools", name)
             yield invalid_field(
-                (*place, "disk"), f"is less than Talos's template; give at least {format_size(_LEAST_DISK)}"
+                (*location_of(name), "disk"),
+                f"is less than Talos's template; give at least {format_size(_LEAST_DISK)}",
             )
     yield from _check_listeners(tenant)
 

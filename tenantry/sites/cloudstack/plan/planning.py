@@ -84,8 +84,7 @@ def plan(tenant: CloudStackTenant, snapshot: Snapshot, context: PlanContext) -> 
 def _next_record(tenant: CloudStackTenant, snapshot: Snapshot, *, rotates: bool) -> Record:
     holdings = snapshot.holdings
     before = network.record if (network := holdings.network_of(tenant.name)) else None
-    labels = {name: each.labels for name, each in holdings.vms_of(tenant.name).items()}
-    mark = edits.next_mark(tenant, before.mark if before else None, labels)
+    mark = edits.next_mark(tenant, before.mark if before else None, holdings.vm_labels_of(tenant.name))
     rotation = rotation_digest(tenant.settings.rotation)
     generation = before.generation + (rotates or rotation != before.rotation) if before else 0
     return Record(replace(mark, ca=holdings.ca_of(tenant.name)), generation, rotation)
@@ -100,8 +99,7 @@ def _check_edits(tenant: CloudStackTenant, record: Record, snapshot: Snapshot) -
         "networkOffering": (network.offering, tenant.site.network_offering),
     }
     yield from edits.check_fixed_settings(network.record.mark, record.mark, of_network)
-    labels = {name: each.labels for name, each in snapshot.holdings.vms_of(tenant.name).items()}
-    yield from edits.check_control_plane(tenant, labels, network.nodes)
+    yield from edits.check_control_plane(tenant, snapshot.holdings.vm_labels_of(tenant.name), network.nodes)
 
 
 def _with_limits(plan: CloudStackPlan, snapshot: Snapshot) -> CloudStackPlan:

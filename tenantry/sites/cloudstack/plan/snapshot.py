@@ -128,6 +128,9 @@ class Holdings:
     def vms_of(self, tenant: str) -> dict[str, Vm]:
         return {each.name: each for each in self.vms if each.owner == tenant and not each.is_defunct}
 
+    def vm_labels_of(self, tenant: str) -> dict[str, Labels]:
+        return {name: each.labels for name, each in self.vms_of(tenant).items()}
+
     def addresses_of(self, tenant: str) -> dict[str, Address]:
         """Returns the API's address and each listener's, by `Address.listener`."""
         network = self.network_of(tenant)

@@ -1,14 +1,13 @@
 """What the files alone show to be wrong with a Hetzner tenant."""
 
-import os
 from collections.abc import Iterator
 
 from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan.cluster import UNALLOCATED
 from tenantry.fleet.schema.listeners import Listener
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, location_of
-from tenantry.fleet.schema.values import SecretRef
 from tenantry.sites.cloud.plan import file_checks
+from tenantry.sites.credentials import place_of
 from tenantry.sites.hetzner.plan import firewall
 from tenantry.sites.hetzner.plan.model import HetznerTenant
 from tenantry.sites.hetzner.settings import HetznerSettings
@@ -30,7 +29,7 @@ def check_site(site: HetznerSettings) -> Iterator[Finding]:
         )
     seen: dict[str, str] = {}
     for name, grant in site.tenants.items():
-        if grant.token and (first := seen.setdefault(_place_of(grant.token), name)) != name:
+        if grant.token and (first := seen.setdefault(place_of(grant.token), name)) != name:
             yield invalid_field(
                 ("tenants", name, "token"),
                 f"{first} has this token too; make a project for each tenant, and give it that one's token",
@@ -67,7 +66,7 @@ def claims(tenant: HetznerTenant) -> Iterator[Claim]:
     if site.has_token_for(tenant.name):
         token = site.token_of(tenant.name, number)
         yield Claim(
-            f"token {_place_of(token)}",
+            f"token {place_of(token)}",
             f"the project whose token is in {token.env or 'one file'}",
             ("id",),
             remedy="each tenant needs an id, a project and a token of its own",
@@ -78,10 +77,6 @@ def claims(tenant: HetznerTenant) -> Iterator[Claim]:
             yield Claim(ADDRESSES, f"address {address}", field, int(address), int(address))
 
 
-def _place_of(token: SecretRef) -> str:
-    return f"${token.env}" if token.env else os.path.normpath(str(token.file))
-
-
 def _check_token(tenant: HetznerTenant) -> Iterator[Finding]:
     site, name = tenant.site, tenant.name
     if not site.has_token_for(name):
@@ -89,9 +84,9 @@ def _check_token(tenant: HetznerTenant) -> Iterator[Finding]:
             ("site",), f"it has no project there; the operator sets the site's `tenants.{name}.token`"
         )
         return
-    place = _place_of(site.token_of(name, tenant.spec.id))
+    place = place_of(site.token_of(name, tenant.spec.id))
     for other, grant in site.tenants.items():
-        if other != name and grant.token and _place_of(grant.token) == place:
+        if other != name and grant.token and place_of(grant.token) == place:
             given = tenant.fleet_document.finding(("sites", tenant.spec.site, "tenants", other, "token"), "")
             yield invalid_field(
                 ("site",),
