@@ -38,7 +38,7 @@ class Node(TypedDict):
     address: str
     """Where it is dialled. Nodes behind NAT may share it."""
     private_address: NotRequired[str]
-    """Only behind NAT: the node's own address, which is what `talosctl --nodes` takes."""
+    """Its address in the tenant's own network. Behind NAT, that is what `talosctl --nodes` takes."""
     details: Mapping[str, object]
     """What its kind of site says of it, such as Proxmox's `vmid` and `host`."""
 
@@ -213,8 +213,8 @@ def _nodes_of(plan: ClusterPlan, site: SiteComponents) -> Mapping[str, Node]:
         found = Node(
             pool=machine.pool, address=once_given(machine.address), details=site.details(machine.name)
         )
-        if machine.is_behind_nat:
-            found["private_address"] = machine.route.node
+        if machine.private_address:
+            found["private_address"] = str(machine.private_address)
         return found
 
     return {each.name: node(each) for each in plan.machines}

@@ -75,7 +75,10 @@ def test_a_preview_calls_an_address_unknown_until_the_site_has_given_it(tmp_path
     live = hetzner.applied(hetzner.plan(small))
     known, inputs = previewed(hetzner.plan(small, live))
     assert known["endpoint"] == f"https://{live.load_balancers[0].address}:6443"
-    assert known["nodes"]["acme-cp-1"]["address"] == str(live.servers[0].address)
+    node = known["nodes"]["acme-cp-1"]
+    assert node["address"] == str(live.servers[0].address)
+    assert node["private_address"] == str(live.servers[0].private_address)
+    assert node.keys() == {"pool", "address", "private_address", "location", "serverType"}
     assert inputs["DnsRecord"]["address"] == str(live.load_balancers[0].address)
     assert "0.0.0.0" not in str(inputs["Software"])
 

@@ -81,12 +81,7 @@ class HetznerComponents(SiteComponents):
     def details(self, node: str) -> Mapping[str, object]:
         if (server := self._servers.get(node)) is None:
             return {}
-        private = server.machine.private_address
-        return {
-            "location": server.location,
-            "serverType": server.machine.size.model,
-            **({"privateAddress": str(private)} if private else {}),
-        }
+        return {"location": server.location, "serverType": server.machine.size.model}
 
     def _server(
         self, planned: ServerPlan, parent: Component, boot_config: Callable[[str], pulumi.Output[str]]

@@ -92,7 +92,7 @@ class OpenStackComponents(SiteComponents):
 
     def details(self, node: str) -> Mapping[str, object]:
         machine = next(each for each in self._plan.cluster.machines if each.name == node)
-        return {"serverType": machine.size.model, "privateAddress": str(machine.private_address)}
+        return {"serverType": machine.size.model}
 
     def _image(self, key: str, url: str, parent: Component) -> OwnResource:
         plan = self._plan
