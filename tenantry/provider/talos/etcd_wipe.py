@@ -149,7 +149,7 @@ class EtcdWipe(Resource):
     def _await_healthy_member(
         self, nodes: Sequence[TalosNode], steps: Steps, environment: Environment
     ) -> str | None:
-        """Gives etcd time to start, and returns None only once each wanted node has said that it is down.
+        """Gives etcd time to start, and returns None only once each of the nodes has said that it is down.
 
         Silence is no such answer: behind NAT, one fault on the way silences every node.
         """
@@ -165,8 +165,7 @@ class EtcdWipe(Resource):
         steps.wait_briefly(_START_SECONDS if nodes else 0, doubts)
         if not healthy:
             steps.reset_deadline()
-            wanted = [each for each in nodes if self.members[each.name].wanted]
-            healthy += (each.name for each in compress(wanted, steps.in_parallel(is_healthy, wanted)))
+            healthy += (each.name for each in compress(nodes, steps.in_parallel(is_healthy, nodes)))
         return next(iter(healthy), None)
 
     def _nodes_with_data(self, steps: Steps, environment: Environment) -> Sequence[TalosNode]:

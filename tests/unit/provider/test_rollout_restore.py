@@ -258,13 +258,8 @@ def test_a_worker_whose_provider_id_names_its_handle_keeps_its_node(stack, clust
     assert "acme-general-1" not in cluster.nodes_that_had("delete Node", "reboot")
 
 
-@pytest.mark.parametrize("answered", [{3}, set()], ids=["one answer", "none"])
-def test_a_healthy_etcd_is_not_wiped_because_the_way_to_it_fails_for_a_while(
-    stack, cluster, tenant, monkeypatch, answered
-):
-    """The first three questions are those of the guard that comes before anything is stored."""
-    backup, ask, asked = stack.back_up(), FakeTalosNode.etcd, count()
-    until = cluster.clock.monotonic() + 90
+def silence_etcd_for_a_while(cluster, monkeypatch, answered=()):
+    ask, asked, until = FakeTalosNode.etcd, count(), cluster.clock.monotonic() + 90
 
     def etcd(node):
         if next(asked) not in answered and cluster.clock.monotonic() < until:
@@ -272,6 +267,24 @@ def test_a_healthy_etcd_is_not_wiped_because_the_way_to_it_fails_for_a_while(
         return ask(node)
 
     monkeypatch.setattr(FakeTalosNode, "etcd", etcd)
+
+
+@pytest.mark.parametrize("answered", [{3}, set()], ids=["one answer", "none"])
+def test_a_healthy_etcd_is_not_wiped_because_the_way_to_it_fails_for_a_while(
+    stack, cluster, tenant, monkeypatch, answered
+):
+    """The first three questions are those of the guard that comes before anything is stored."""
+    backup = stack.back_up()
+    silence_etcd_for_a_while(cluster, monkeypatch, answered)
     with pytest.raises(TenantryError, match="is healthy, so nothing was wiped"):
         stack.up(restore_from=backup)
+    assert cluster.nodes_that_had("wipe") == []
+
+
+def test_silence_wipes_no_healthy_member_that_is_leaving(stack, cluster, running, monkeypatch):
+    tenant = running(Tenant.of(cp=1, general=1)).retire("acme-cp-1")
+    backup = stack.back_up()
+    silence_etcd_for_a_while(cluster, monkeypatch)
+    with pytest.raises(TenantryError, match="etcd on acme-cp-1 is healthy, so nothing was wiped"):
+        stack.up(tenant, restore_from=backup)
     assert cluster.nodes_that_had("wipe") == []
