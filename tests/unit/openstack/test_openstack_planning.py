@@ -136,6 +136,19 @@ def test_narrowed_admin_networks_are_warned_of_once_or_where_they_cannot_guard_t
     assert re.search(r"fleet.yaml:\d+.*adminNetworks.*does not guard port 6443", str(found))
 
 
+@pytest.mark.parametrize(("provider", "guarded"), [("amphora", {6443: True, 50000: False}), ("ovn", {})])
+def test_only_a_load_balancer_that_proxies_is_told_who_may_connect(tmp_path, provider, guarded):
+    """The provider ovn refuses a listener that has `allowed_cidrs`."""
+    planned = plan(tmp_path, site={"adminNetworks": ["127.7.0.0/24"], "loadBalancerProvider": provider})
+    (api,) = planned.load_balancers
+    assert {
+        each.port: each.admits_router for each in api.forwardings if each.sources or each.admits_router
+    } == guarded
+    assert {"tcp 6443 from 127.7.0.0/24", "tcp 50000 from 127.7.0.0/24"} <= {
+        *firewall.rules_of(planned.tenant, "octavia")
+    }
+
+
 def test_a_node_that_does_not_answer_names_admin_networks_only_if_they_are_narrowed(tmp_path):
     failure = "acme-cp-1 does not answer on 10.0.1.1 via 127.6.0.1:50000: EOF"
     (remedy,) = setup.remedies(plan(tmp_path, site={"adminNetworks": ["127.7.0.0/24"]}).tenant, failure)

@@ -8,7 +8,6 @@ from pulumi_openstack import networking
 from tenantry.components import checks
 from tenantry.components.component import ChildComponent, Component
 from tenantry.components.own_resource import OwnResource
-from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.sites.openstack import resources
 from tenantry.sites.openstack.components.load_balancers import LoadBalancer
 from tenantry.sites.openstack.components.project import TenantScope
@@ -73,7 +72,7 @@ class Network(ChildComponent):
         )
 
     def _sources_of(self, planned: Forwarding) -> pulumi.Input[list[str]]:
-        if planned.port != API_PORT or planned not in self._plan.load_balancers[0].forwardings:
+        if not planned.admits_router:
             return list(planned.sources)
         tenant = self._plan.tenant
         return self._router_addresses().apply(

@@ -27,6 +27,7 @@ def plan_load_balancers(tenant: OpenStackTenant, machines: Sequence[Machine]) ->
             target_port=port.node_port,
             proxy_protocol=port.proxy_protocol,
             sources=tuple(wanted),
+            admits_router=bool(wanted) and (balancer, port.port) == (names.endpoint(tenant.name), API_PORT),
             members={
                 f"{pool}-{each.name}-{port.node_port}": str(each.inner_address)
                 for each in machines

@@ -63,8 +63,10 @@ class Forwarding:
     port: int
     target_port: int
     proxy_protocol: bool
-    # Who may connect. Empty for anyone. The API's lack the router, whose addresses the cloud chooses.
+    # Who may connect. Empty for anyone, or where only the security group can tell.
     sources: tuple[str, ...]
+    # Whether the router must be added to them, once the cloud has chosen its addresses.
+    admits_router: bool
     # The address of each member, by its key.
     members: Mapping[str, str]
 
