@@ -86,12 +86,11 @@ class Run:
             each.delete(ignore_progress)
 
     def _declared(self, plan):
-        mark = replace(plan.mark, ca=CA).labels()
         yield resources.Network(
             **self._common,
             ip_range=str(plan.cluster.subnet),
             zone=plan.zone,
-            mark={key: mark[key] for key in mark.keys() - {marks.SERIAL, marks.BOOTSTRAPPED}},
+            mark=replace(plan.mark, ca=CA).steady_labels(),
             serial=plan.mark.serial + 1,
             bootstrapped=plan.mark.bootstrapped,
         )

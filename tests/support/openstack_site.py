@@ -14,7 +14,6 @@ from tenantry.clients import secrets
 from tenantry.clients.talos.image_factory import register_empty
 from tenantry.sandbox.certificates import KeyPair
 from tenantry.sandbox.faults import Fault
-from tenantry.sites.cloud.plan import marks
 from tenantry.sites.openstack import resources
 from tenantry.sites.openstack.api.project import project_of
 from tenantry.sites.openstack.plan import collections, firewall, names, quotas
@@ -110,8 +109,7 @@ class Declared:
         return resources.TenantProject(place=self.place, quotas=quotas.quotas_of(plan), **inputs | changes)
 
     def record(self, **changes):
-        labels = replace(self.plan.record.mark, ca=CA).labels()
-        mark = {key: labels[key] for key in labels if key not in (marks.SERIAL, marks.BOOTSTRAPPED)}
+        mark = replace(self.plan.record.mark, ca=CA).steady_labels()
         inputs = vars(self.plan.record) | {"mark": mark, "serial": 1}
         return resources.SiteRecord(place=self.place, **inputs | changes)
 
