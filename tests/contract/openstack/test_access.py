@@ -1,6 +1,7 @@
 """What each login can reach, by the real services' own policies."""
 
 import re
+import shlex
 import time
 
 import pytest
@@ -60,6 +61,19 @@ def test_one_tenants_credentials_reach_nothing_of_anothers(openstack):
     openstack.admin.call("identity", "PUT", grant)
     assert failures(openstack.audit("acme")) == {"beyond-scope"}
     assert failures(openstack.audit("globex")) == {"foreign-object"}
+
+
+def test_audit_names_a_role_that_a_failed_run_left_with_the_user(openstack):
+    openstack.admin.create("identity", "/roles", "role", name="left over")
+    acme = openstack.declared("acme", id=1)
+    acme.make_scope()
+    assert "beyond-scope" not in failures(openstack.audit("acme"))
+    acme.project(roles=["member", "left over"]).create(ignore)
+    (found,) = (each for each in openstack.audit("acme").findings if each.code == "beyond-scope")
+    assert "the role left over" in found.message
+    openstack.openstack(*shlex.split(*found.commands)[1:])
+    assert "beyond-scope" not in failures(openstack.audit("acme"))
+    assert acme.login(names.PROVISIONER).ask("compute", "GET", "/servers").status_code == 200
 
 
 def test_a_namesake_cannot_delete_the_volumes_that_a_destroyed_tenant_left(openstack):

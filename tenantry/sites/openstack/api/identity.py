@@ -66,7 +66,7 @@ def grant_roles(project: Project, user: Item, wanted: list[str]) -> None:
 
 
 def withdraw_roles(project: Project, user: Item, unwanted: set[str]) -> None:
-    """Keystone then deletes the user's application credentials."""
+    """The user's application credentials stay, and lose these roles at once."""
     for name, role_id in roles_of(project, user).items():
         if name in unwanted:
             project.api.delete(IDENTITY, f"{_grants(project, user)}/{role_id}")

@@ -116,4 +116,5 @@ def _grants_of(project: Project) -> Grants:
             *assignments(**{"scope.project.id": project.id}),
             *(assignments(**{"user.id": user.id}) if user else ()),
         ],
+        user_roles=identity.roles_of(project, user) if user else (),
     )

@@ -4,7 +4,8 @@ A tenant holds no credential, but its controllers do, and they act on what it wr
 that is in the project is within its reach: a PersistentVolume can name any volume there.
 """
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from tenantry.fleet.findings import AccessEntry, Finding, failed, ok, warning
@@ -30,6 +31,8 @@ class Grants:
     # Only of a project that Tenantry made: its user, and every role on the project or of that user.
     user_id: str = ""
     assignments: Sequence[Row] = ()
+    # The roles that the user was given in the project, without those that they imply.
+    user_roles: Collection[str] = ()
 
 
 def audit_project(tenant: OpenStackTenant, access: Access, contents: Contents, grants: Grants) -> Audit:
@@ -41,7 +44,8 @@ def audit_project(tenant: OpenStackTenant, access: Access, contents: Contents, g
     record = record_in(contents)
     if not (record or contents.own(collections.SERVERS)):
         return Audit(found)
-    found += list(dict.fromkeys([*_roles(grants), *_credentials(contents, grants)])) or [
+    excess = [*_roles(grants), *_unlisted_roles(tenant, grants), *_credentials(contents, grants)]
+    found += list(dict.fromkeys(excess)) or [
         ok("credentials", "its application credentials are restricted, and reach only its project")
     ]
     refresh = f"tenantry up {tenant.name} --refresh"
@@ -109,6 +113,17 @@ def _roles(grants: Grants) -> Iterator[Finding]:
         elif target.get("id") != grants.project_id or role == "admin":
             place = " ".join(filter(None, [scope, target.get("name")]))
             yield failed("beyond-scope", f"its user has the role {role} on the {place}; take that away")
+
+
+def _unlisted_roles(tenant: OpenStackTenant, grants: Grants) -> Iterator[Finding]:
+    """A run withdraws only the roles that its state knows of, and a run that failed has recorded none."""
+    for role in sorted({*grants.user_roles} - {*tenant.site.roles, "admin"}):
+        removal = f"openstack role remove --user {grants.user_id} --project {grants.project_id}"
+        yield failed(
+            "beyond-scope",
+            f"its user has the role {role}, which the site's `roles` lack; take that away",
+            f"{removal} {shlex.quote(role)}",
+        )
 
 
 def _credentials(contents: Contents, grants: Grants) -> Iterator[Finding]:
