@@ -103,6 +103,6 @@ def _show(outcome: batch.Outcome[list[str]], deleted: bool, *, has_file: bool) -
     terminal.show(f"{outcome.tenant}: {'failed' if outcome.error else 'destroyed'} ({outcome.tally})")
     if outcome.result:
         command = f"`tenantry destroy {outcome.tenant} --delete-volumes`"
-        condition = "" if has_file else "With a valid file that names its site, "
+        condition = "" if has_file else "With a valid file that has its id and site, "
         kept = f"These volumes were kept. {condition}{command} deletes them:"
         terminal.show(bullet_list("These volumes were deleted:" if deleted else kept, outcome.result))

@@ -24,8 +24,8 @@ from tenantry.provider.rotation.phases import LiveConfig
 from tenantry.provider.rotation.procedure import Participant, Rotation
 from tenantry.provider.wire import Properties
 
-# `Secrets` foretells a rotation that this run begins.
 _PROXY_SECONDS = 30
+# `Secrets` foretells a rotation that this run begins.
 _FINISHING = Effect(
     "the last rotation is finished: a node that still has the old CAs restarts its kubelet and servers", True
 )
