@@ -98,17 +98,19 @@ class OfferChooser:
         pool = self._pool
         return size.cpu >= pool.cpu and size.memory >= pool.memory and size.disk >= pool.disk
 
+    def _usable_offers(self) -> list[Offer]:
+        """Returns those that a pool may get without naming one."""
+        return [each for each in self._offers if self._site.allows_type(each.name) and not each.is_special]
+
     def _candidates(self, live: Size | None) -> list[Size]:
         """Returns the sizes that fit, the smallest first."""
-        offers = (each for each in self._offers if self._site.allows_type(each.name) and not each.is_special)
-        sizes = (self._size_of(each, live) for each in offers)
+        sizes = (self._size_of(each, live) for each in self._usable_offers())
         fitting = (each for each in sizes if self._holds_pool(each) and each.disk >= self._least_disk(live))
         return sorted(fitting, key=lambda each: (each.cpu, each.memory, each.disk, each.model))
 
     def _none_fits(self, live: Size | None) -> Finding:
         among = f" among {', '.join(self._site.server_types)}" if self._site.server_types else ""
-        usable = [each for each in self._offers if self._site.allows_type(each.name) and not each.is_special]
-        largest = max(usable, key=lambda each: (each.cpu, each.memory), default=None)
+        largest = max(self._usable_offers(), key=lambda each: (each.cpu, each.memory), default=None)
         hint = f"its largest is {largest.name}, so " if largest else ""
         return failed(
             "server-type-unavailable",
