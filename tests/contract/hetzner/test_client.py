@@ -94,7 +94,7 @@ def test_a_lock_that_stays_is_a_transient_error(hetzner, api):
 def test_a_stopped_run_ends_a_wait(hetzner, api, monkeypatch):
     monkeypatch.setattr(waiting, "cancelled", threading.Event())
     waiting.cancelled.set()
-    with pytest.raises(TenantryError, match="The run was stopped while it waited for Hetzner to end"):
+    with pytest.raises(TenantryError, match="The run was stopped while it waited for Hetzner to end action"):
         api.post("/servers", SERVER)
 
 

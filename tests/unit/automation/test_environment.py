@@ -148,9 +148,8 @@ def test_env_installs_a_kinds_plugin_only_where_it_is_needed(tmp_path, monkeypat
 def test_a_sourced_openrc_reaches_no_run_on_another_kind_of_site(tmp_path):
     cloud = {"kind": "openstack", "cloudsFile": "clouds.yaml", "cloud": "admin"}
     fleet = load_fleet(fleets.write(tmp_path, sites={"dc1": fleets.SITE, "dc2": cloud}))
-    assert {"OS_PASSWORD", "OS_APPLICATION_CREDENTIAL_SECRET"} < variables.withheld(
-        fleet, fleet.tenant("acme")
-    ).keys()
+    withheld = variables.withheld(fleet, fleet.tenant("acme"))
+    assert {"OS_PASSWORD", "OS_TOKEN", "OS_APPLICATION_CREDENTIAL_SECRET"} < withheld.keys()
 
 
 def test_a_run_gets_no_other_sites_secret(tmp_path):
