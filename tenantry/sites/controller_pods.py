@@ -12,7 +12,6 @@ from tenantry.fleet.schema.values import Address, HostName, LabelKey, LabelValue
 
 _CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
 
-Image = Annotated[Text, matching(r"[a-z0-9][-_./:@A-Za-z0-9]*", "a container image")]
 Amounts = dict[
     Literal["cpu", "memory", "ephemeral-storage"],
     Annotated[Text, matching(r"[0-9]+(\.[0-9]+)?(m|[kMGT]|[KMGT]i)?", "a quantity such as 100m or 128Mi")],

@@ -240,6 +240,7 @@ LabelKey = Annotated[
 LabelValue = Annotated[
     Text, matching(rf"({_LABEL_VALUE})?", "a label value: up to 63 letters, digits and inner -_.")
 ]
+Image = Annotated[Text, matching(r"[a-z0-9][-_./:@A-Za-z0-9]*", "a container image")]
 Url = Annotated[Text, AfterValidator(checked_url)]
 ApiUrl = Annotated[Url, AfterValidator(_keeps_a_token_private)]
 Port = Annotated[Whole, Field(ge=1, le=65535)]

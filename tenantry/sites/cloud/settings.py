@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field
 from tenantry.fleet.plan.schematic import PUBLIC_FACTORY
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import Quota
-from tenantry.fleet.schema.values import Model, Network, Url
-from tenantry.sites.controller_pods import ControllerPods, Image
+from tenantry.fleet.schema.values import Image, Model, Network, Url
+from tenantry.sites.controller_pods import ControllerPods
 
 ANYWHERE = IPv4Network("0.0.0.0/0")
 # Clouds take these alone, although Python calls other reserved ranges private too.

@@ -11,6 +11,7 @@ from tenantry.fleet.schema.values import (
     GIB,
     ApiUrl,
     FleetPath,
+    Image,
     Model,
     Name,
     SecretRef,
@@ -26,7 +27,6 @@ from tenantry.sites.cloud.settings import (
     ControllerImages,
     PrivateNetwork,
 )
-from tenantry.sites.controller_pods import Image
 
 EXAMPLE_ENDPOINT = "https://cloud.example.com/client/api"
 

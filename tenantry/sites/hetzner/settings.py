@@ -10,9 +10,19 @@ from pydantic import AfterValidator, Field
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.secret_templates import SecretTemplate
 from tenantry.fleet.schema.tenant_file import Nodes
-from tenantry.fleet.schema.values import ApiUrl, Model, Name, Network, SecretRef, Text, Url, Whole, matching
+from tenantry.fleet.schema.values import (
+    ApiUrl,
+    Image,
+    Model,
+    Name,
+    Network,
+    SecretRef,
+    Text,
+    Url,
+    Whole,
+    matching,
+)
 from tenantry.sites.cloud.settings import CloudControllers, CloudGrant, CloudSettings, ControllerImages
-from tenantry.sites.controller_pods import Image
 
 PUBLIC_ENDPOINT = "https://api.hetzner.cloud/v1"
 

@@ -9,6 +9,7 @@ from tenantry.fleet.schema.tenant_file import Nodes
 from tenantry.fleet.schema.values import (
     GIB,
     FleetPath,
+    Image,
     Model,
     Name,
     SecretRef,
@@ -19,7 +20,6 @@ from tenantry.fleet.schema.values import (
     matching,
 )
 from tenantry.sites.cloud.settings import CloudControllers, CloudGrant, CloudSettings, ControllerImages
-from tenantry.sites.controller_pods import Image
 
 ObjectName = Annotated[Text, matching(r"\S(.{0,253}\S)?", "a name")]
 Prefix = Annotated[Text, matching(r"[-_.A-Za-z0-9]{0,32}", "up to 32 letters, digits and -_.")]

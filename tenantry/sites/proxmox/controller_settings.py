@@ -6,10 +6,11 @@ from typing import Literal
 from pydantic import Field
 
 from tenantry.fleet.schema.values import (
+    Image,
     Model,
     Network,
 )
-from tenantry.sites.controller_pods import ControllerPods, Image
+from tenantry.sites.controller_pods import ControllerPods
 
 
 class Images(Model):
