@@ -7,9 +7,11 @@ from itertools import count, islice
 from typing import Any, Generic, TypeVar, cast
 
 from tenantry.fleet.document import Document
+from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.schema.dns import API_LABEL, DnsZone
 from tenantry.fleet.schema.fleet_file import FleetFile
+from tenantry.fleet.schema.hosting import Hosting
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, GUEST_AGENT, ClusterSettings, Nodes, TenantFile
 
@@ -89,10 +91,25 @@ class Tenant(Generic[S]):
     def has_csi(self) -> bool:
         return self.has_ccm and self.settings.csi is not False and self.site.offers_csi(self.name)
 
+    @property
+    def is_hosted(self) -> bool:
+        """Whether its control plane is pods in the management cluster, and not machines."""
+        asked = self.spec.control_plane.hosted
+        return self.site.is_hosted_by_default if asked is None else asked
+
+    @property
+    def hosting(self) -> Hosting:
+        """The operator's settings for a hosted control plane. The file checks refuse one without them."""
+        hosting = self.fleet.management.hosting if self.fleet.management else None
+        if hosting is None:
+            raise InputError(f"{self.name} is hosted, but fleet.yaml has no `management.hosting`. Add it.")
+        return hosting
+
     @cached_property
     def pools(self) -> dict[str, Nodes]:
-        """Every group of nodes: the control plane first, then by name."""
-        return {CONTROL_PLANE: self.spec.control_plane, **dict(sorted(self.spec.pools.items()))}
+        """Every group of nodes: the control plane first, unless it is hosted, and then by name."""
+        control_plane = {} if self.is_hosted else {CONTROL_PLANE: self.spec.control_plane}
+        return {**control_plane, **dict(sorted(self.spec.pools.items()))}
 
     @cached_property
     def virtual_pools(self) -> dict[str, Nodes]:
@@ -139,6 +156,8 @@ class Tenant(Generic[S]):
 
     @property
     def control_plane_is_schedulable(self) -> bool:
+        if self.is_hosted:
+            return False
         if self.spec.control_plane.schedulable is not None:
             return self.spec.control_plane.schedulable
         return not any(p.count if p.addresses is None else p.addresses for p in self.spec.pools.values())

@@ -30,6 +30,7 @@ SITE = {
     "network": {"cidr": "127.64.0.0/16", "vlanBase": 1000},
 }
 ACME = {"id": 1, "site": "dc1"}
+HOSTING = {"image": "registry.example.com/tenantry-hosted:1"}
 ISOLATED = {"site": {"firewall": {"isolate": True}}, "top": {"defaults": {"dns": ["10.0.0.53"]}}}
 
 
@@ -55,6 +56,12 @@ def write(folder, tenants=None, site=None, **top):
 
 def tenant(folder, site=None, top=None, **fields):
     return load_fleet(write(folder, {"acme": {**ACME, **fields}}, site, **(top or {}))).tenant("acme")
+
+
+def hosted_tenant(folder, site=None, top=None, hosting=None, **fields):
+    management = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}, "hosting": {**HOSTING, **(hosting or {})}}
+    top = {"management": management, **(top or {})}
+    return tenant(folder, site, top, **{"controlPlane": {"hosted": True}, **fields})
 
 
 def storage(content, **changes):

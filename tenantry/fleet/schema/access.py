@@ -28,6 +28,9 @@ def _issuer(text: str) -> str:
     return text
 
 
+IssuerUrl = Annotated[Text, AfterValidator(_issuer)]
+
+
 class Admin(Model):
     """A user or a group."""
 
@@ -42,7 +45,7 @@ class Admin(Model):
 
 
 class Oidc(Model):
-    issuer: Annotated[Text, AfterValidator(_issuer)]
+    issuer: IssuerUrl
     client_id: Word
     username_claim: Word = "email"
     groups_claim: Word = "groups"

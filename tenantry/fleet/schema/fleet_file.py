@@ -7,6 +7,7 @@ from pydantic import Field
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.schema.backups import Backups
 from tenantry.fleet.schema.dns import DnsZones
+from tenantry.fleet.schema.hosting import Hosting
 from tenantry.fleet.schema.minimum import Minimum
 from tenantry.fleet.schema.runner import RunnerSettings
 from tenantry.fleet.schema.secrets import ChartRepositoryOrUrl, Grant, SecretName, Sops
@@ -19,6 +20,7 @@ TIMEOUT_VARIABLE = "TENANTRY_TIMEOUT"
 
 class Management(Model):
     kubeconfig: SecretRef
+    hosting: Hosting | None = None
 
 
 class FleetFile(Model):

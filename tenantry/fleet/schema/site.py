@@ -29,6 +29,8 @@ class SiteSettings(Model):
     has_controllers: ClassVar[bool] = False
     # Whether it makes a load balancer for each of a tenant's listeners. Elsewhere MetalLB serves them.
     has_load_balancers: ClassVar[bool] = False
+    # Whether a control plane is hosted unless the tenant's file says otherwise.
+    is_hosted_by_default: ClassVar[bool] = False
     # The fields of `Hardware` that it can give to a pool's machines.
     hardware_fields: ClassVar[tuple[str, ...]] = ()
 

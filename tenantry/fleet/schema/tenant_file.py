@@ -129,6 +129,7 @@ class ControlPlane(Nodes):
     count: Annotated[Whole, AfterValidator(_keeps_quorum), WithJsonSchema({"enum": [1, 3, 5]})] = 1
     memory: Annotated[Size, _at_least(2 * GIB)] = 4 * GIB
     schedulable: bool | None = None
+    hosted: bool | None = None
 
     @model_validator(mode="after")
     def _has_a_majority(self) -> Self:
