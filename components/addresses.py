@@ -15,7 +15,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class GivenAddresses:
-    api: pulumi.Output[str]
+    # None if the control plane is hosted, since its address is not the site's to give.
+    api: pulumi.Output[str] | None
     # By node.
     nodes: Mapping[str, pulumi.Output[str]]
 
@@ -26,8 +27,15 @@ class AddressedPlan:
     One unknown address would make all of the roster unknown, and the preview could foretell nothing.
     """
 
-    def __init__(self, observed: ClusterPlan, given: GivenAddresses | None) -> None:
+    def __init__(
+        self,
+        observed: ClusterPlan,
+        given: GivenAddresses | None,
+        hosted_address: pulumi.Input[str] | None = None,
+    ) -> None:
         self.observed = observed
+        if hosted_address is not None:
+            given = GivenAddresses(pulumi.Output.from_input(hosted_address), given.nodes if given else {})
         self._given = given if checks.are_due() else None
 
     def apply(self, make: Callable[[ClusterPlan], pulumi.Input[T]]) -> pulumi.Input[T]:

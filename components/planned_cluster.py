@@ -93,7 +93,7 @@ class PlannedCluster(RootComponent):
             plan.cluster, cluster, [*installed], timeout, self, is_restoring=bool(run.restore_from)
         )
         installed += [*in_cluster.releases, *site.after_rollout(cluster)]
-        if management:
+        if management and tenant.has_ccm:
             namespace = ManagementNamespace(tenant.name, management, software, self)
             installed += site.install_controllers(cluster, namespace)
         self._listeners = {**site.listener_addresses, **in_cluster.addresses}
@@ -182,7 +182,7 @@ class PlannedCluster(RootComponent):
             kubernetes=str(settings.kubernetes),
             **_address_inputs(plan),
             networks={
-                **({} if plan.site_gives_addresses else {"the API's address": str(plan.api_address)}),
+                **({} if plan.is_api_address_given else {"the API's address": str(plan.api_address)}),
                 "podSubnet": str(settings.pod_subnet),
                 "serviceSubnet": str(settings.service_subnet),
                 "cni": settings.cni,
@@ -228,9 +228,9 @@ def _flattened(nodes: Mapping[str, Node]) -> dict[str, object]:
 
 
 def _address_inputs(plan: ClusterPlan) -> dict[str, object]:
-    """Returns where `Software` asks the nodes. Addresses that the site gives come only after that guard."""
+    """Returns where `Software` asks the nodes. Addresses that are given come only after that guard."""
     addresses = [str(each.route) for each in plan.allocated_machines]
-    if not plan.site_gives_addresses:
+    if not plan.is_api_address_given:
         return {"addresses": addresses, "endpoint": plan.endpoint}
     endpoint = "" if plan.api_address == UNALLOCATED else plan.endpoint
     return {"addresses": [], "endpoint": "", "observed": {"addresses": addresses, "endpoint": endpoint}}

@@ -16,6 +16,7 @@ import pulumi
 from pulumi.runtime.config import get_config_env
 
 from tenantry.clients import stack_settings
+from tenantry.clients.hosted.endpoint import with_hosted_address
 from tenantry.components import preflight
 from tenantry.components.planned_cluster import PlannedCluster
 from tenantry.components.run_options import RunOptions
@@ -78,7 +79,7 @@ def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
         purpose="restore" if os.environ.get(RESTORE_VARIABLE) else "apply",
         defers_replacements=bool(os.environ.get(IN_FORCE_VARIABLE)),
     )
-    made = kind.plan(tenant, snapshot, context)
+    made = with_hosted_address(kind.plan(tenant, snapshot, context))
     # The runner, which always gives a placement, shows this itself.
     if placement is None and made.is_new and pulumi.runtime.is_dry_run():
         pulumi.log.info(prerequisites.as_script(tenant.name, kind.prerequisites(tenant)))

@@ -23,6 +23,8 @@ class SiteComponentsArgs:
     serial: pulumi.Input[int]
     # For that record too: the fingerprint of the newest CA, or nothing if the first was never replaced.
     current_ca: pulumi.Input[str] = ""
+    # The address of a hosted control plane, for the site's firewall. A preview does not know a new tenant's.
+    hosted_address: pulumi.Input[str] | None = None
 
 
 class SiteComponents:

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import pulumi
 
+from tenantry.clients.hosted.endpoint import with_hosted_address
 from tenantry.components import preflight
 from tenantry.components.args import TenantClusterArgs
 from tenantry.components.component import ChildComponent
@@ -76,7 +77,7 @@ def _plan(name: str, args: TenantClusterArgs, siblings: dict[str, SitePlan]) -> 
     )
     snapshot = preflight.observe(tenant, _environment_remedy(args, tenant))
     neighbours = [plan for plan in siblings.values() if plan.cluster.tenant.spec.site == tenant.spec.site]
-    return kind_of(tenant.site).plan(tenant, snapshot, PlanContext(neighbours))
+    return with_hosted_address(kind_of(tenant.site).plan(tenant, snapshot, PlanContext(neighbours)))
 
 
 def _environment_remedy(args: TenantClusterArgs, tenant: Tenant[SiteSettings]) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from tenantry.clients.hosted.endpoint import with_hosted_address
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -56,7 +57,7 @@ class Planner:
             )
         is_kept = False
         try:
-            yield reservation.plan
+            yield with_hosted_address(reservation.plan)
             is_kept = not to_write
         finally:
             reservation.until = math.inf if is_kept else time.monotonic()

@@ -16,6 +16,8 @@ _SERIAL = "tenantry:talos:Serial", "serial"
 _CA_ROTATION = "tenantry:talos:CaRotation", "cas"
 _ROSTER = "tenantry:talos:Roster", "nodes"
 _ROLLOUT = "tenantry:talos:Rollout", "nodes"
+_HOSTED_CONTROL_PLANE = "tenantry:index:HostedControlPlane"
+_HOSTED_ENDPOINT = "tenantry:hosted:Endpoint", "endpoint"
 _KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
 
 
@@ -88,6 +90,16 @@ class StoredStack:
         # The former CAs count only until every node has been given the new ones.
         found, given = ClusterSecrets(bundle), self._outputs(*_CA_ROTATION).get("current_ca")
         return found.settled() if given and given == found.current_fingerprint else found
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it was built with a hosted control plane, whatever the tenant's file says today."""
+        return any(each.type == _HOSTED_CONTROL_PLANE for each in self.resources)
+
+    @property
+    def hosted_address(self) -> str:
+        """The address of a hosted control plane that its certificates and workers hold, once it has one."""
+        return str(self._outputs(*_HOSTED_ENDPOINT).get("address", ""))
 
     @property
     def control_plane(self) -> dict[str, str]:

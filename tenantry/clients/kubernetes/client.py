@@ -46,8 +46,16 @@ _CLUSTER_WIDE = (PersistentVolume, StorageClass)
 
 
 def management_kubeconfig(tenant: Tenant[Any]) -> str | None:
-    """Returns the management cluster's kubeconfig, or None for a tenant with no controllers."""
-    return kubeconfig_of(tenant.fleet.management) if tenant.has_ccm and tenant.fleet.management else None
+    """Returns the management cluster's kubeconfig, or None for a tenant that has nothing there."""
+    management = tenant.fleet.management
+    return kubeconfig_of(management) if management and (tenant.has_ccm or tenant.is_hosted) else None
+
+
+def hosting_kubeconfig(tenant: Tenant[Any]) -> str:
+    """Returns the kubeconfig of the cluster that runs a hosted tenant's control plane."""
+    if tenant.fleet.management is None:
+        raise InputError(f"{tenant.name} is hosted, but fleet.yaml has no `management`. Add it.")
+    return kubeconfig_of(tenant.fleet.management)
 
 
 def kubeconfig_of(management: Management) -> str:
@@ -95,7 +103,7 @@ def _has_content(path: Path) -> bool:
 
 
 def management_server(tenant: Tenant[Any]) -> str | None:
-    """Returns the URL of the management cluster's API, or None for a tenant with no controllers."""
+    """Returns the URL of the management cluster's API, or None for a tenant that has nothing there."""
     kubeconfig = management_kubeconfig(tenant)
     return current_context(kubeconfig).cluster.url.rstrip("/") if kubeconfig else None
 

@@ -114,7 +114,7 @@ class LeavingMachine:
 @dataclass(frozen=True)
 class ClusterPlan:
     tenant: Tenant[Any]
-    # A VIP, or a load balancer's address.
+    # A VIP, or a load balancer's address. A kind leaves that of a hosted control plane UNALLOCATED.
     api_address: IPv4Address
     subnet: IPv4Network
     machines: tuple[Machine, ...]
@@ -133,6 +133,8 @@ class ClusterPlan:
     recorded_serial: int | None = None
     # The fingerprint of the CA in force, once it has replaced the first. `recorded_ca` stays the first one's.
     recorded_current_ca: str = ""
+    # Whether the site's record or machines show a hosted control plane. None if they do not tell.
+    recorded_as_hosted: bool | None = None
     leaving: tuple[LeavingMachine, ...] = ()
     # Whether the site chooses the API's address and those of its machines. Until then they are UNALLOCATED.
     site_gives_addresses: bool = False
@@ -154,6 +156,11 @@ class ClusterPlan:
         return f"https://{self.api_address}:{API_PORT}"
 
     @property
+    def is_api_address_given(self) -> bool:
+        """Whether a run learns the API's address only after its guards, from the site or a Service."""
+        return self.site_gives_addresses or self.tenant.is_hosted
+
+    @property
     def allocated_machines(self) -> list[Machine]:
         """The machines that have an address already."""
         return [each for each in self.machines if each.address != UNALLOCATED]
@@ -164,11 +171,11 @@ class ClusterPlan:
         return replace(self, api_address=api, machines=tuple(machines))
 
     def without_given_addresses(self) -> Self:
-        """Returns the part of the plan that is the same before and after the site gives its addresses."""
-        if not self.site_gives_addresses:
+        """Returns the part of the plan that is the same before and after its addresses are given."""
+        if not self.is_api_address_given:
             return self
-        nodes = {each.name: UNALLOCATED for each in self.machines if not each.static}
-        return self.with_addresses(UNALLOCATED, nodes)
+        given = (each for each in self.machines if self.site_gives_addresses and not each.static)
+        return self.with_addresses(UNALLOCATED, {each.name: UNALLOCATED for each in given})
 
 
 def static_name(tenant: str, pool: str, address: IPv4Address) -> str:

@@ -1,0 +1,1 @@
+"""Clients for a control plane that runs as pods in the management cluster."""

@@ -1,0 +1,39 @@
+"""How a hosted control plane's address gets into a plan."""
+
+import pytest
+
+from tenantry.clients.hosted.endpoint import with_hosted_address
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.plan.cluster import UNALLOCATED
+from tests.support import fleets
+from tests.support.json_server import serving
+from tests.unit.clients.test_plain_objects import kubeconfig
+
+SERVICE = "/api/v1/namespaces/hosted-acme/services/endpoint"
+
+
+def planned(tmp_path, monkeypatch, status, service):
+    def answer(method, url, *_):
+        if url.path == SERVICE:
+            return status, service
+        return 200, {"resources": [{"name": "services", "kind": "Service", "namespaced": True}]}
+
+    acme = fleets.hosted_tenant(tmp_path, ccm=False, pools={"web": {}})
+    with serving(answer) as server:
+        monkeypatch.setenv("MANAGEMENT_KUBECONFIG", kubeconfig(server))
+        return with_hosted_address(fleets.plan(acme)).cluster
+
+
+def test_the_plan_gets_the_services_address_and_the_serial_does_not(tmp_path, monkeypatch):
+    ingress = [{"hostname": "lb.example.com"}, {"ip": "2001:db8::7"}, {"ip": "127.0.0.7"}]
+
+    plan = planned(tmp_path, monkeypatch, 200, {"status": {"loadBalancer": {"ingress": ingress}}})
+
+    assert plan.endpoint == "https://127.0.0.7:6443"
+    assert plan.without_given_addresses().api_address == UNALLOCATED
+    assert plan.without_given_addresses().machines == plan.machines
+
+
+def test_a_management_cluster_that_fails_is_not_taken_for_one_without_the_service(tmp_path, monkeypatch):
+    with pytest.raises(TemporaryError, match="etcd is down"):
+        planned(tmp_path, monkeypatch, 500, {"kind": "Status", "code": 500, "message": "etcd is down"})
