@@ -1,5 +1,7 @@
 """How a hosted control plane's address gets into a plan."""
 
+from dataclasses import replace
+
 import pytest
 
 from tenantry.clients.hosted.endpoint import with_hosted_address
@@ -18,10 +20,12 @@ def planned(tmp_path, monkeypatch, status, service):
             return status, service
         return 200, {"resources": [{"name": "services", "kind": "Service", "namespaced": True}]}
 
-    acme = fleets.hosted_tenant(tmp_path, ccm=False, pools={"web": {}})
+    made = fleets.plan(fleets.tenant(tmp_path / "machines"))
+    acme = fleets.hosted_tenant(tmp_path / "hosted", ccm=False)
+    made = replace(made, cluster=replace(made.cluster, tenant=acme, api_address=UNALLOCATED))
     with serving(answer) as server:
         monkeypatch.setenv("MANAGEMENT_KUBECONFIG", kubeconfig(server))
-        return with_hosted_address(fleets.plan(acme)).cluster
+        return with_hosted_address(made).cluster
 
 
 def test_the_plan_gets_the_services_address_and_the_serial_does_not(tmp_path, monkeypatch):
