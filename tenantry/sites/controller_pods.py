@@ -6,9 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.plan.external_services import address_in
+from tenantry.fleet.plan.hosted.names import API_SERVER_LABELS, hosting_namespace
 from tenantry.fleet.schema.tenant_file import Taint
 from tenantry.fleet.schema.values import Address, HostName, LabelKey, LabelValue, Model, Text, matching
+from tenantry.fleet.tenant import Tenant
 
 _CONTROL_PLANE_TAINT = Taint(key="node-role.kubernetes.io/control-plane", effect="NoSchedule")
 
@@ -73,6 +76,15 @@ class ControllerPods(Model):
             "tolerations": tolerations_for(self.tolerations),
         }
         return {name: value for name, value in chosen.items() if value}
+
+
+def api_destination(tenant: Tenant[Any], address: str) -> dict[str, Any]:
+    """Returns the entry of a controller chart's `destinations` that leads to the tenant's API."""
+    destination: dict[str, Any] = {"port": API_PORT, "networks": [f"{address}/32"]}
+    if tenant.is_hosted:
+        # A cluster translates its own load balancers' addresses to a pod's before it applies a policy.
+        destination["pods"] = {"namespace": hosting_namespace(tenant.name), "labels": API_SERVER_LABELS}
+    return destination
 
 
 def tolerations_for(taints: Iterable[Taint]) -> list[dict[str, Any]]:

@@ -5,14 +5,17 @@ import json
 import socket
 from contextlib import contextmanager
 from dataclasses import replace
+from ipaddress import IPv4Address
 
 import yaml
 from aiohttp import web
 
+from tenantry.clients.hosted.endpoint import EndpointService, Ingress, with_hosted_address
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sandbox.faults import Fault, Faults
 from tenantry.sites import kind_named
 from tenantry.sites.plans import PlanContext
+from tests.support.fleets import HOSTING
 from tests.support.site import findings_in, in_process
 
 
@@ -68,6 +71,15 @@ class ContractSite:
         with self.editing() as fleet:
             fleet["management"] = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}}
 
+    def enable_hosting(self):
+        """Lets tenants be hosted, and returns the address that the management cluster shows for each."""
+        self.enable_controllers()
+        with self.editing() as fleet:
+            fleet["management"]["hosting"] = HOSTING
+        address = IPv4Address(self.address(0, 200))
+        self._patch.setattr(EndpointService, "ingress", lambda *_: Ingress((address,)))
+        return address
+
     # The product
 
     @property
@@ -83,7 +95,8 @@ class ContractSite:
 
     def plan(self, name, *, to_write=True):
         tenant = self.tenant(name)
-        return self.kind.plan(tenant, self.kind.observe(tenant, to_write=to_write), PlanContext())
+        snapshot = self.kind.observe(tenant, to_write=to_write)
+        return with_hosted_address(self.kind.plan(tenant, snapshot, PlanContext()))
 
     def diagnose(self, name):
         """Returns what the site's kind tells `doctor` about the tenant, with its findings about the site."""

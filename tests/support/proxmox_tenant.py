@@ -58,7 +58,7 @@ class TenantOnSite:
         return Token(**self._on_site, user=self.user(controller).user, name=name)
 
     def firewall(self, vm):
-        inputs = self.plan.firewalls[vm.vmid].inputs()
+        inputs = self.plan.firewalls[vm.vmid].leading_to(self.plan.cluster.api_address).inputs()
         return Firewall(**self._on_site, vmid=vm.vmid, machine=vm.machine.identity, **inputs)
 
     def create(self, api):

@@ -70,7 +70,8 @@ class ProxmoxKind(SiteKind[ProxmoxSettings, Snapshot, ProxmoxPlan]):
         shared = {name: value for name, value in site if name not in _NOT_INPUTS}
         # Other tenants' grants count only as far as the rules name them.
         closed = firewall.out_of_bounds(site) if firewall.is_wanted(tenant) else ()
-        return shared, site.grant(tenant.name), closed
+        hosting = ["hosts control planes"] if firewall.hosts_control_planes(tenant) else []
+        return shared, site.grant(tenant.name), closed, *hosting
 
     def quota(self, tenant: ProxmoxTenant) -> Quota:
         return tenant.site.quota.overridden_by(tenant.site.grant(tenant.name).quota)

@@ -127,7 +127,7 @@ def test_a_ledger_that_is_accepted_but_not_shown_is_named(live, pool):
         (lambda acme: "Acme's VMs", "is not acme's ledger"),
         (lambda acme: acme.pool(tenant="other", nodes={}).ledger, "is not acme's ledger"),
         (lambda acme: acme.pool(ca="0" * 32).ledger, "belongs to a cluster with another CA"),
-        (lambda acme: acme.pool().ledger.replace('"tenantry":2', '"tenantry":4'), "by a newer Tenantry"),
+        (lambda acme: acme.pool().ledger.replace('"tenantry":2', '"tenantry":5'), "by a newer Tenantry"),
     ],
     ids=["damaged", "edited", "another tenant's", "another CA's", "newer"],
 )

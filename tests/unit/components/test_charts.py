@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from tenantry.fleet.plan.hosted.names import API_SERVER_LABELS
 from tenantry.sites.proxmox.plan.release_values import controller_values
 from tests.support import fleets
 from tests.support.site import REPOSITORY, run
@@ -138,3 +139,22 @@ def test_the_ccm_keeps_zone_labels_current_and_each_drain_restarts_it(render):
     assert yaml.safe_load(files(usual)["config.yaml"])["features"]["force_update_labels"] is True
     drains = [render("ccm", site={"draining": [host]}) for host in ("pve2", "pve3")]
     assert len({str(pod(each)) for each in (usual, *drains)}) == 3
+
+
+def test_a_hosted_tenants_controllers_reach_its_api_servers_pods_and_no_other_pods(programs, tmp_path):
+    values = {
+        **controller_values(fleets.plan(fleets.hosted_tenant(tmp_path)), "ccm"),
+        "credentials": CREDENTIALS,
+    }
+    chart = REPOSITORY / "tenantry/sites/proxmox/charts/controller"
+    text = run("helm", "template", "ccm", chart, "--values", "-", given=json.dumps(values)).stdout
+    (policy,) = (each for each in yaml.safe_load_all(text) if each["kind"] == "NetworkPolicy")
+
+    peers = [(rule["ports"], to) for rule in policy["spec"]["egress"] for to in rule.get("to", ())]
+    selectors = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "hosted-acme"}},
+        "podSelector": {"matchLabels": API_SERVER_LABELS},
+    }
+    assert [each for each in peers if "ipBlock" not in each[1]] == [
+        ([{"protocol": "TCP", "port": 6443}], selectors)
+    ]

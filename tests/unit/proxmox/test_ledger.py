@@ -125,7 +125,7 @@ def test_a_damaged_ledger_is_named_as_such(comment, reason):
 
 @pytest.mark.parametrize(
     ("comment", "reason"),
-    [("", "not acme's ledger"), ("Acme's VMs", "not acme's ledger"), ('{"tenantry": 4}', "newer Tenantry")],
+    [("", "not acme's ledger"), ("Acme's VMs", "not acme's ledger"), ('{"tenantry": 5}', "newer Tenantry")],
 )
 def test_a_comment_that_is_no_ledger_of_ours_stops_the_run(comment, reason):
     with pytest.raises(LedgerError, match=reason):

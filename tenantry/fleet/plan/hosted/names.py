@@ -3,6 +3,8 @@
 ENDPOINT_RELEASE = "endpoint"
 CONTROL_PLANE_RELEASE = "control-plane"
 SERVICE = "endpoint"
+# The controllers' NetworkPolicies select the API server's pods by these.
+API_SERVER_LABELS = {"app.kubernetes.io/name": "kube-apiserver"}
 
 # Talos asks for its API's certificate at this port, whatever that of the endpoint.
 SIGNER_PORT = 50001

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tenantry.fleet.health.readiness import Workload, management_namespace
-from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.plan.external_services import ExternalServer
 from tenantry.sites.cloud.plan.model import CloudTenant
-from tenantry.sites.controller_pods import tolerations_for
+from tenantry.sites.controller_pods import api_destination, tolerations_for
 
 # The releases in the management cluster, by role. Each has a Deployment and a Secret of the same name.
 RELEASES = {"ccm": "ccm", "csi": "csi-controller"}
@@ -107,8 +106,9 @@ def destinations(
         # A NetworkPolicy cannot name a host, so then only the port is confined.
         return (f"{address}/32",) if address else ("0.0.0.0/0", "::/0")
 
-    pairs = [*((each.port, networks_of(each)) for each in servers), (API_PORT, (f"{api_address}/32",))]
-    return [{"port": port, "networks": list(networks)} for port, networks in dict.fromkeys(pairs)]
+    pairs = dict.fromkeys((each.port, networks_of(each)) for each in servers)
+    clouds = [{"port": port, "networks": list(networks)} for port, networks in pairs]
+    return [*clouds, api_destination(tenant, api_address)]
 
 
 def node_plugin_values(tenant: CloudTenant, drivers: Drivers) -> dict[str, Any]:

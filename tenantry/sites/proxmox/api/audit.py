@@ -9,7 +9,7 @@ from tenantry.fleet.findings import Severity, failures, findings_in, ok, unverif
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, in_parallel, login_for
-from tenantry.sites.proxmox.api.snapshots import read_config, read_tenant
+from tenantry.sites.proxmox.api.snapshots import read_config, read_tenant, with_hosted_address
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import access_audit, machine_audit, privileges
 from tenantry.sites.proxmox.diagnose.privileges import AclEntry
@@ -49,7 +49,7 @@ def _audit_tenant(
     pools: Mapping[str, list[str]],
 ) -> Audit:
     try:
-        snapshot = read_tenant(api, tenant, seen)
+        snapshot = with_hosted_address(tenant, read_tenant(api, tenant, seen))
         accounts = rights.accounts(
             api, [access.identity(tenant.name, each).user for each in access.CONTROLLERS]
         )

@@ -10,7 +10,13 @@ from tenantry.sites.plans import PlanContext
 from tenantry.sites.proxmox.api import firewalls, rights
 from tenantry.sites.proxmox.api.client import Proxmox, login_for
 from tenantry.sites.proxmox.api.endpoints import check_endpoints
-from tenantry.sites.proxmox.api.snapshots import is_free, read_for_plan, vm_volumes, with_owners
+from tenantry.sites.proxmox.api.snapshots import (
+    is_free,
+    read_for_plan,
+    vm_volumes,
+    with_hosted_address,
+    with_owners,
+)
 from tenantry.sites.proxmox.api.survey import survey
 from tenantry.sites.proxmox.diagnose import preflight, privileges, symptoms
 from tenantry.sites.proxmox.plan import orphans, user_cfg, workloads
@@ -85,7 +91,8 @@ def _diagnose_tenant(
     try:
         tokens = _read_tokens(api, tenant, snapshot)
         if snapshot.ledger:
-            rewired = check_vm_networks(tenant, snapshot, snapshot.ledger, firewalls.read_all(api, snapshot))
+            addressed, live = with_hosted_address(tenant, snapshot), firewalls.read_all(api, snapshot)
+            rewired = check_vm_networks(tenant, addressed, snapshot.ledger, live)
             found += [replace(each, severity=Severity.WARNING) for each in rewired]
         found += [each for each in _left_over_disks(api, tenant, snapshot, disks) if each not in found]
     except TenantryError as error:

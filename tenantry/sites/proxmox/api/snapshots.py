@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from ipaddress import IPv4Address
 
+from tenantry.clients.hosted.endpoint import address_of
 from tenantry.clients.kubernetes.client import management_address
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import raise_for_failures
@@ -90,6 +91,12 @@ def read_tenant(api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey) -> 
     )
 
 
+def with_hosted_address(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot) -> Snapshot:
+    """Adds the address that a live hosted tenant's rules must name. Only the management cluster knows it."""
+    address = address_of(tenant) if tenant.is_hosted and snapshot.ledger else None
+    return replace(snapshot, hosted_address=address) if address else snapshot
+
+
 def read_for_plan(
     api: Proxmox, tenant: Tenant[ProxmoxSettings], seen: Survey, *, with_volumes: bool = False
 ) -> Snapshot:
@@ -113,7 +120,7 @@ def read_for_plan(
         snapshot,
         foreign_disks=_foreign_disks(volumes, snapshot),
         orphans=tuple(each for each in with_owners(volumes) if each.vmid in snapshot.free_vmids),
-        answering=frozenset(() if tenant.is_unreviewed else _addresses_in_use(layout, snapshot)),
+        answering=frozenset(() if tenant.is_unreviewed else _addresses_in_use(tenant, layout, snapshot)),
     )
 
 
@@ -242,11 +249,13 @@ def with_owners(volumes: Listings) -> list[Orphan]:
     ]
 
 
-def _addresses_in_use(layout: Layout, snapshot: Snapshot) -> Iterator[IPv4Address]:
+def _addresses_in_use(
+    tenant: Tenant[ProxmoxSettings], layout: Layout, snapshot: Snapshot
+) -> Iterator[IPv4Address]:
     """Yields the tenant's unused addresses at which a Talos or Kubernetes API answers already."""
     slots = sorted(vmid - layout.first_vmid for vmid in snapshot.free_vmids)
     targets = [(layout.address(slot), TALOS_PORT) for slot in slots if 0 < slot < min(layout.size, 999)]
-    targets += [] if snapshot.ledger else [(layout.vip, API_PORT)]
+    targets += [] if snapshot.ledger or tenant.is_hosted else [(layout.vip, API_PORT)]
     for (address, _), is_open in zip(targets, in_parallel(_accepts_connections, targets, 64), strict=True):
         if is_open:
             yield address

@@ -1,6 +1,7 @@
 """The CCM and the CSI driver. What holds a Proxmox token runs in the management cluster."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pulumi
 
@@ -37,7 +38,10 @@ class _Controller(ChildComponent):
             "kubeconfig": cluster.kubeconfig_for(workloads.kubernetes_user(role), self),
             "ca": "".join(certificates_in(ca_file)) if ca_file else "",
         }
-        values = {**controller_values(plan, role), "credentials": credentials}
+        destinations = cluster.addressed.apply(
+            lambda each: controller_values(replace(plan, cluster=each), role)["destinations"]
+        )
+        values = {**controller_values(plan, role), "destinations": destinations, "credentials": credentials}
         options = namespace.inside(self).merge(pulumi.ResourceOptions(depends_on=after))
         return release(name, _CHARTS / "controller", namespace.name, values, self, options)
 

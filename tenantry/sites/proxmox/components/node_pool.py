@@ -87,7 +87,9 @@ class NodePool(ChildComponent):
 
     def _firewall(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, made: VmLegacy) -> OwnResource:
         """Declares a VM's rules, which can be written only once it exists. It gets no config before them."""
-        inputs = {"vmid": vm.vmid, "machine": vm.machine.identity, **plan.firewalls[vm.vmid].inputs()}
+        wanted = plan.firewalls[vm.vmid]
+        rules = scope.addressed.apply(lambda each: wanted.leading_to(each.api_address).rules)
+        inputs = {"vmid": vm.vmid, "machine": vm.machine.identity, **wanted.inputs(), "rules": rules}
         return OwnResource(Firewall, vm.machine.name, self, [made], **scope.on_site, **inputs)
 
     def _within_limit(self, plan: ProxmoxPlan, vm: VmPlan, scope: TenantScope, image: File) -> VmLegacy:

@@ -8,6 +8,7 @@ from typing import Any
 import pulumi
 import pulumi_proxmoxve
 
+from tenantry.components.addresses import AddressedPlan
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import ChildComponent
 from tenantry.components.concurrency_limit import ConcurrencyLimit, R
@@ -32,6 +33,7 @@ class TenantScope(ChildComponent):
     def __init__(self, plan: ProxmoxPlan, args: SiteComponentsArgs) -> None:
         super().__init__("tenantry:proxmox:TenantScope", "scope", args.parent)
         self._plan = plan
+        self.addressed = AddressedPlan(plan.cluster, None, args.hosted_address)
         site = plan.tenant.site
         self.disk_work = ConcurrencyLimit(site.endpoint, "disks", site.limits.disk_work)
         self._storage_work: dict[str, ConcurrencyLimit] = {}

@@ -58,6 +58,7 @@ def next_ledger(
         volume_classes=next_classes(tenant, before),
         chosen=records.chosen_entries(layout),
         networks=records.network_entries(tenant, layout),
+        is_hosted=tenant.is_hosted,
         nodes=before.nodes if before else {},
     )
     changes = dict(_changes(before, ledger)) if before else {}
@@ -120,7 +121,7 @@ def _slots_fit(nodes: Mapping[str, Entry], layout: Layout) -> bool:
 
 def _changes(before: Ledger, after: Ledger) -> Iterator[tuple[str, str]]:
     pairs = {name: (old, after.fixed.get(name)) for name, old in before.fixed.items()}
-    if "vip" in before.chosen | after.chosen:
+    if "vip" in before.chosen | after.chosen and not before.is_hosted:
         pairs["vip"] = (str(records.vip_of(before)), str(records.vip_of(after)))
     if before.volumes and after.volumes:
         pairs["volumes"] = (str(backing_of(before.volumes)), backing_of(after.volumes))

@@ -7,7 +7,7 @@ from tenantry.fleet.checks import listeners
 from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.schema.fleet_file import FleetFile
-from tenantry.fleet.schema.tenant_file import location_of
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, location_of
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import ADDRESSES, Claim
 from tenantry.sites.proxmox.plan.backing import backing_of, stores_of
@@ -44,7 +44,7 @@ def site_warnings(site: ProxmoxSettings) -> Iterator[tuple[Location, str]]:
 
 def check_tenant(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
     site = tenant.site
-    if tenant.spec.control_plane.addresses is not None:
+    if CONTROL_PLANE in tenant.static_pools:
         yield invalid_field(
             ("controlPlane", "addresses"),
             "the control plane is VMs here; use `count`, or a site of `kind: static`",
@@ -82,11 +82,11 @@ def _check_stores(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
 
 def _check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Finding]:
     site = tenant.site
-    workers = len(tenant.virtual_nodes) - tenant.spec.control_plane.count
+    workers = sum(pool != CONTROL_PLANE for pool in tenant.virtual_nodes.values())
     if workers > (room := len(layout.slots(control_plane=False))):
         problem = f"{layout.first}-{layout.last} has room for {room} workers, not {workers}"
         yield invalid_field(("pools",), f"{problem}; ask for fewer, or ask the operator for a larger subnet")
-    if (count := tenant.spec.control_plane.count) > (room := len(layout.slots(control_plane=True))):
+    if (count := len(tenant.virtual_nodes) - workers) > (room := len(layout.slots(control_plane=True))):
         problem = f"the tenant's `vip` and `loadBalancers` leave room for {room} of these nodes, not {count}"
         yield invalid_field(("controlPlane",), f"{problem}; ask the operator to choose other addresses")
     low, high = layout.static_addresses

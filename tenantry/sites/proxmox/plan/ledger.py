@@ -85,6 +85,8 @@ class Ledger(BaseModel):
     # The addresses that the operator chose, and the tenant's part of each further network.
     chosen: dict[str, Word] = Field(default_factory=dict)
     networks: dict[str, Word] = Field(default_factory=dict)
+    # Whether the control plane is pods in the management cluster.
+    is_hosted: bool = False
     nodes: dict[str, Entry]
     # The nodes that were replaced to empty their host. They count as if the tenant's file had retired them.
     replaced: tuple[str, ...] = ()
@@ -183,9 +185,9 @@ def _fields_in(comment: str, pool: str) -> dict[str, Any]:
     version = data.pop("tenantry", None) if isinstance(data, dict) else None
     if version == 1:
         return {"never_bootstrapped": data.pop("unborn", False), **data}
-    if version in (ledger_format.PLAIN_FORMAT, ledger_format.FORMAT):
+    if version in ledger_format.FORMATS:
         return ledger_format.unpack(data, version)
-    if isinstance(version, int) and version > ledger_format.FORMAT:
+    if isinstance(version, int) and version > max(ledger_format.FORMATS):
         raise LedgerError(f"The ledger of pool {pool} was written by a newer Tenantry. Upgrade this one.")
     raise ValueError("it does not say what format it has")
 

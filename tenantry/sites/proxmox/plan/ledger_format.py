@@ -1,4 +1,4 @@
-"""Packs a ledger's fields into format 2 or 3, and unpacks them.
+"""Packs a ledger's fields into format 2, 3 or 4, and unpacks them.
 
 Proxmox keeps every pool's comment in user.cfg, which holds 1 MiB for the whole cluster and stores a colon
 in three bytes. So the fields go by position, and the nodes in runs. Users' sites hold this layout:
@@ -12,6 +12,9 @@ into HOSTS, with numbers and slots that count up from the first.
 Format 3 is written only for a tenant that needs it. Its list ends with one more item: an object with those of
 `_EXTRAS` that are not empty, and with `hardware`, a list of the nodes' different hardware. A run whose nodes
 have any ends with its index in that list.
+
+Format 4 is laid out as 3 is, and says that the control plane is hosted. An older Tenantry must not read such
+a ledger, since it would give the tenant control-plane VMs.
 """
 
 import json
@@ -20,7 +23,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 PLAIN_FORMAT = 2
-FORMAT = 3
+EXTENDED_FORMAT = 3
+HOSTED_FORMAT = 4
+FORMATS = (PLAIN_FORMAT, EXTENDED_FORMAT, HOSTED_FORMAT)
 
 # What stands for a value that is left empty. These belong to the format, whatever the files' defaults become.
 FIXED = {
@@ -66,10 +71,12 @@ def pack(fields: Fields) -> str:
         _runs(nodes, hosts, hardware),
         [name.removeprefix(prefix) for name in fields["replaced"]],
     ]
-    if used := {name: value for name, value in extras.items() if value}:
+    used = {name: value for name, value in extras.items() if value}
+    version = HOSTED_FORMAT if fields["is_hosted"] else EXTENDED_FORMAT if used else PLAIN_FORMAT
+    if version != PLAIN_FORMAT:
         # Sorted, so that equal ledgers have one text.
         body.append(json.loads(json.dumps(used, sort_keys=True)))
-    return _compact({"tenantry": FORMAT if used else PLAIN_FORMAT, "ledger": [_checksum(body), *body]})
+    return _compact({"tenantry": version, "ledger": [_checksum(body), *body]})
 
 
 def unpack(data: Any, version: int) -> Fields:
@@ -78,7 +85,7 @@ def unpack(data: Any, version: int) -> Fields:
         checksum, *body = data["ledger"]
         if checksum != _checksum(body):
             raise ValueError("its checksum does not match")
-        extras = {**body.pop()} if version == FORMAT else {}
+        extras = {} if version == PLAIN_FORMAT else {**body.pop()}
         hardware = extras.pop("hardware", [])
         if extras.keys() - _EXTRAS:
             raise ValueError("its fields are out of place")
@@ -87,6 +94,7 @@ def unpack(data: Any, version: int) -> Fields:
         nodes = _nodes(runs, hosts.split(_SEPARATOR), hardware)
         return {
             **extras,
+            "is_hosted": version == HOSTED_FORMAT,
             "tenant": tenant,
             "ca": ca,
             "serial": serial,

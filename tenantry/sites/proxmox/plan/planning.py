@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.findings import Finding, Severity, raise_for_failures
-from tenantry.fleet.plan.cluster import ClusterPlan, static_machines
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, static_machines
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import PlanContext, SitePlan
 from tenantry.sites.proxmox.plan import (
@@ -44,7 +44,7 @@ class ProxmoxPlan(SitePlan):
     owned_storages: frozenset[str]
     identities: tuple[access.Identity, ...]
     vms: tuple[VmPlan, ...]
-    # By VMID. Empty if the tenant has no rules.
+    # By VMID. Empty if the tenant has no rules. A hosted control plane's address is UNALLOCATED here.
     firewalls: Mapping[int, VmFirewall]
     changes_image: bool
     shared_storages: frozenset[str]
@@ -86,7 +86,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
         evacuating, data_losses = evacuating.without_deferrable(), []
     replaced = (*replaced, *evacuating.replaced)
     tenant = evacuation.with_retired(tenant, replaced)
-    if tenant.has_ccm and snapshot.management_address == layout.vip:
+    if tenant.has_ccm and not tenant.is_hosted and snapshot.management_address == layout.vip:
         problem = "this is the management cluster, so it can have no controllers; set `ccm: false`"
         raise FileError([tenant.document.finding(("ccm",), problem)])
     rules = firewall.rules(tenant, layout, others) if firewall.is_wanted(tenant) else []
@@ -147,7 +147,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
     return ProxmoxPlan(
         cluster=ClusterPlan(
             tenant=tenant,
-            api_address=layout.vip,
+            api_address=UNALLOCATED if tenant.is_hosted else layout.vip,
             subnet=layout.subnet,
             machines=(*(vm.machine for vm in vms), *static_machines(tenant)),
             image_factory=tenant.site.image_factory,
@@ -155,6 +155,7 @@ def plan(tenant: Tenant[ProxmoxSettings], snapshot: Snapshot, context: PlanConte
             contract=ledger.contract,
             recorded_ca=ledger.ca or None,
             recorded_current_ca=ledger.current_ca,
+            recorded_as_hosted=snapshot.ledger.is_hosted if snapshot.ledger else None,
             leaving=going,
             recorded_serial=snapshot.ledger.serial if snapshot.ledger else 0,
             load_balancers=layout.load_balancers,

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from tenantry.fleet.plan.cluster import API_PORT
-from tenantry.sites.controller_pods import tolerations_for
+from tenantry.sites.controller_pods import api_destination, tolerations_for
 from tenantry.sites.proxmox.controller_settings import ControllerSettings
 from tenantry.sites.proxmox.plan import access, endpoint_proxy, workloads
 from tenantry.sites.proxmox.plan.planning import ProxmoxPlan
@@ -33,7 +32,7 @@ def controller_values(plan: ProxmoxPlan, role: str) -> Values:
         "pod": settings.pod_spec(),
         "destinations": [
             *({"port": port, "networks": list(networks)} for port, networks in proxmox),
-            {"port": API_PORT, "networks": [f"{plan.cluster.api_address}/32"]},
+            api_destination(tenant, str(plan.cluster.api_address)),
         ],
         **({"draining": sorted(site.draining)} if role == "ccm" and site.draining else {}),
         **({"proxy": endpoint_proxy.values(site, settings)} if site.has_failover else {}),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
 
+from tenantry.fleet.plan.cluster import UNALLOCATED
 from tenantry.sites.proxmox.plan.ledger import Ledger
 
 BOOT_DISK = "scsi0"
@@ -170,6 +171,8 @@ class Snapshot(Survey):
     # They are listed only when a VM needs a host.
     orphans: tuple[Orphan, ...] = ()
     management_address: IPv4Address | None = None
+    # Of a hosted control plane. Only the reports that compare the VMs' rules read it.
+    hosted_address: IPv4Address = UNALLOCATED
 
 
 def drive_size(text: str) -> int:

@@ -50,7 +50,7 @@ class Storage(OnSite):
     def create(self, progress: Progress) -> Self:
         scan = volumes.scan_hosts(self.api, self.definition)
         if not scan.having:
-            raise self._unusable_error(self.hosts)
+            raise self._unusable_error(self.hosts or scan.hosts)
         volumes.define(self.api, self.identifier, self.definition, scan)
         try:
             # Any list that it has by now is from this try or an earlier one, and so is written afresh.

@@ -26,7 +26,7 @@ def check_network(
         yield failed(
             "not-isolated", f"{NOT_ISOLATED}: fleet.yaml does not set the site's `firewall.isolate: true`"
         )
-    rules = firewall.rules(tenant, layout, snapshot.ledgers)
+    rules = firewall.rules(tenant, layout, snapshot.ledgers, snapshot.hosted_address)
     for each in (
         *isolation.check_site(tenant.site, snapshot),
         *isolation.exceptions(tenant, rules, snapshot),
@@ -41,7 +41,11 @@ def check_vm_networks(
 ) -> Iterator[Finding]:
     """Reports the VMs whose NICs or firewall differ from the plan."""
     layout = layout_for(tenant.site, tenant.name, tenant.spec.id)
-    rules = firewall.rules(tenant, layout, snapshot.ledgers) if tenant.site.firewall.isolate else None
+    rules = (
+        firewall.rules(tenant, layout, snapshot.ledgers, snapshot.hosted_address)
+        if tenant.site.firewall.isolate
+        else None
+    )
     for node, vmid in ledger.vmids.items():
         if config := snapshot.configs.get(vmid):
             entry = ledger.nodes[node]

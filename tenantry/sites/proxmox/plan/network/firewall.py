@@ -9,12 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from ipaddress import IPv4Address, IPv4Network
-from typing import Any
+from typing import Any, Self
 
 from tenantry.fleet.plan import external_services
-from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
-from tenantry.fleet.schema.firewall import Opening
+from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT, UNALLOCATED
+from tenantry.fleet.schema.firewall import Opening, Ports
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites.hosted import ENDPOINT_PORTS, HOSTED_CONTROL_PLANE
 from tenantry.sites.proxmox.plan.layout import Block, Layout
 from tenantry.sites.proxmox.plan.ledger import Ledger
 from tenantry.sites.proxmox.plan.network import records
@@ -65,6 +66,12 @@ class VmFirewall:
     def source_sets(self) -> dict[str, list[str]]:
         return {FIRST_NIC: self.sources, **self.further_sources}
 
+    def leading_to(self, hosted_address: IPv4Address) -> Self:
+        """Returns the firewall with the address of a hosted control plane in place of its placeholder."""
+        (placeholder,) = _to_hosted_control_plane(UNALLOCATED).for_proxmox()
+        (given,) = _to_hosted_control_plane(hosted_address).for_proxmox()
+        return replace(self, rules=[given if rule == placeholder else rule for rule in self.rules])
+
     def inputs(self) -> dict[str, Any]:
         """Returns the firewall as a stack stores it, which for a VM with one NIC is as it always was."""
         return {name: value for name, value in asdict(self).items() if value or name != "further_sources"}
@@ -80,6 +87,11 @@ def is_wanted(tenant: Tenant[ProxmoxSettings]) -> bool:
         each.has_rules
         for each in (site.firewall, site.grant(tenant.name).firewall, tenant.spec.firewall, *further)
     )
+
+
+def hosts_control_planes(tenant: Tenant[ProxmoxSettings]) -> bool:
+    management = tenant.fleet.management
+    return tenant.site.firewall.management_tenant == tenant.name and bool(management and management.hosting)
 
 
 def firewall_for_vm(
@@ -117,7 +129,12 @@ def further_rules(site: ProxmoxSettings, name: str, block: Block) -> Iterator[Ru
         yield Rule(direction, "DROP", reason, ANYWHERE)
 
 
-def rules(tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str, Ledger]) -> list[Rule]:
+def rules(
+    tenant: Tenant[ProxmoxSettings],
+    layout: Layout,
+    ledgers: Mapping[str, Ledger],
+    hosted_address: IPv4Address = UNALLOCATED,
+) -> list[Rule]:
     """Returns the rules of the first NIC of all the tenant's VMs, in the order in which they are matched."""
     own = spans(layout.own_spans)
     defaults = {*external_services.named_in(tenant.fleet.defaults)}
@@ -135,8 +152,9 @@ def rules(tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str,
     return [
         Rule("in", "ACCEPT", OWN_CLUSTER, own),
         Rule("out", "ACCEPT", OWN_CLUSTER, own),
+        *([_to_hosted_control_plane(hosted_address)] if tenant.is_hosted else ()),
         *_needed_to_boot(trusted),
-        *_exceptions(tenant, ledgers),
+        *_exceptions(tenant, layout, ledgers),
         *(_isolation(tenant.site, layout) if tenant.site.firewall.isolate else ()),
         *_ingress(tenant, layout),
         *_egress(tenant, [each for each in servers if each not in trusted]),
@@ -187,6 +205,15 @@ def _further_networks(site: ProxmoxSettings) -> Iterator[IPv4Network]:
         yield from (granted.subnet for granted in grant.networks.values() if granted.subnet)
 
 
+def _to_hosted_control_plane(address: IPv4Address) -> Rule:
+    return Rule("out", "ACCEPT", HOSTED_CONTROL_PLANE, (IPv4Network(address),), "tcp", ports(*ENDPOINT_PORTS))
+
+
+def _apis_of(tenant: Tenant[ProxmoxSettings]) -> tuple[Ports, ...]:
+    """Returns the ports of the APIs that the tenant's VMs serve."""
+    return ports(TALOS_PORT) if tenant.is_hosted else _APIS
+
+
 def _needed_to_boot(servers: Iterable[external_services.ExternalServer]) -> Iterator[Rule]:
     peers: dict[tuple[str, str, int], list[IPv4Network]] = defaultdict(list)
     for each in servers:
@@ -197,13 +224,20 @@ def _needed_to_boot(servers: Iterable[external_services.ExternalServer]) -> Iter
         yield Rule("out", "ACCEPT", f"needed to boot ({setting})", tuple(networks), protocol, ports(port))
 
 
-def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) -> Iterator[Rule]:
+def _exceptions(
+    tenant: Tenant[ProxmoxSettings], layout: Layout, ledgers: Mapping[str, Ledger]
+) -> Iterator[Rule]:
     site, management_tenant = tenant.site, tenant.site.firewall.management_tenant
-    yield Rule("in", "ACCEPT", "admins", tuple(site.firewall.admins), "tcp", _APIS)
+    yield Rule("in", "ACCEPT", "admins", tuple(site.firewall.admins), "tcp", _apis_of(tenant))
     if management_tenant == tenant.name:
-        yield Rule(
-            "out", "ACCEPT", MANAGES_TENANTS, (site.network.cidr, *_granted_networks(site)), "tcp", _APIS
-        )
+        tenants = (site.network.cidr, *_granted_networks(site))
+        yield Rule("out", "ACCEPT", MANAGES_TENANTS, tenants, "tcp", _APIS)
+        if hosts_control_planes(tenant):
+            # Each tenant's own rules let its VMs out to one of these addresses at most.
+            endpoints = span(*layout.load_balancers)
+            yield Rule(
+                "in", "ACCEPT", "hosts control planes", tenants, "tcp", ports(*ENDPOINT_PORTS), endpoints
+            )
         for port, networks in _proxmox_by_port(site).items():
             yield Rule("out", "ACCEPT", MANAGES_TENANTS, networks, "tcp", ports(port))
     elif management_tenant and management_tenant in ledgers:
@@ -211,7 +245,7 @@ def _exceptions(tenant: Tenant[ProxmoxSettings], ledgers: Mapping[str, Ledger]) 
         ledger = ledgers[management_tenant]
         (first, last), gateway = ledger.addresses, records.gateway_of(ledger)
         nodes = without(span(first + 2, last - 1), gateway, gateway)
-        yield Rule("in", "ACCEPT", "management cluster", nodes, "tcp", _APIS)
+        yield Rule("in", "ACCEPT", "management cluster", nodes, "tcp", _apis_of(tenant))
     for openings in (site.firewall, site.grant(tenant.name).firewall):
         yield from accepting("in", "fleet.yaml", openings.ingress)
         yield from accepting("out", "fleet.yaml", openings.egress)
@@ -233,8 +267,8 @@ def _isolation(site: ProxmoxSettings, layout: Layout) -> Iterator[Rule]:
 def _ingress(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Rule]:
     listed = tenant.spec.firewall.ingress
     if not tenant.site.firewall.admins:
-        yield Rule("in", "ACCEPT", "needed to boot (the runner)", ANYWHERE, "tcp", _APIS)
-    elif listed is None:
+        yield Rule("in", "ACCEPT", "needed to boot (the runner)", ANYWHERE, "tcp", _apis_of(tenant))
+    elif listed is None and not tenant.is_hosted:
         yield Rule("in", "ACCEPT", "Kubernetes API", ANYWHERE, "tcp", ports(API_PORT))
     if listed is None:
         yield Rule("in", "ACCEPT", "load balancers", ANYWHERE, own=span(*layout.load_balancers))

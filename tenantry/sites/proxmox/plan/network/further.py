@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from tenantry.fleet.findings import Finding, invalid_field
-from tenantry.fleet.schema.tenant_file import location_of
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, location_of
 from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites.plans import Claim
@@ -41,7 +41,7 @@ def check_grants(tenant: Tenant[ProxmoxSettings]) -> Iterator[Finding]:
 
 def check_addresses(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Finding]:
     settings, subnets = tenant.settings, {"the nodes' network": layout.subnet}
-    workers = len(tenant.virtual_nodes) - tenant.spec.control_plane.count
+    workers = sum(pool != CONTROL_PLANE for pool in tenant.virtual_nodes.values())
     for name in networks_in_use(tenant):
         block = layout.networks[name]
         for key, network in (("podSubnet", settings.pod_subnet), ("serviceSubnet", settings.service_subnet)):

@@ -169,11 +169,15 @@ def check_management_access(
     if not (address and settings.isolate):
         return
     matching = (r for r in rules if r.direction == "in" and r.matches(address, "tcp", API_PORT) and not r.own)
-    is_let_in = next((rule.action for rule in matching), "DROP") == "ACCEPT"
+    is_let_in = tenant.is_hosted or next((rule.action for rule in matching), "DROP") == "ACCEPT"
     for name, ledger in snapshot.ledgers.items():
         is_its = any(first <= address <= last for first, last in records.spans_of(ledger))
-        is_let_out = settings.management_tenant == name or tenant.site.grant(name).firewall.egress
-        if is_its and not (is_let_in and is_let_out):
+        # It dials a control plane of machines, but a hosted tenant's workers dial it.
+        granted = tenant.site.grant(name).firewall
+        is_open = settings.management_tenant == name or (
+            granted.ingress if tenant.is_hosted else granted.egress
+        )
+        if is_its and not (is_let_in and is_open):
             yield failed(
                 "management-cut-off",
                 f"the management cluster is tenant {name}, which is isolated like any other; set the "

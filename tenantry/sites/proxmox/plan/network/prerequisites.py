@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites import hosted
 from tenantry.sites.proxmox.network_settings import DividedNetwork, GrantedBlock
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.layout import Layout, Segment
@@ -41,11 +42,14 @@ def networks(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Prereq
 
 def routes(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Prerequisite]:
     proxmox = ", ".join(each.removeprefix("https://") for each in tenant.site.endpoints)
-    text = f"to {_own_addresses(layout)} on TCP ports {TALOS_PORT} and {API_PORT}, and to {proxmox}."
-    yield Prerequisite("Route from the runner", text)
+    ports = f"port {TALOS_PORT}" if tenant.is_hosted else f"ports {TALOS_PORT} and {API_PORT}"
+    yield Prerequisite(
+        "Route from the runner", f"to {_own_addresses(layout)} on TCP {ports}, and to {proxmox}."
+    )
     if tenant.has_ccm:
-        text = f"from its pods to {layout.vip}:{API_PORT} and to {proxmox}."
-        yield Prerequisite("Route from the management cluster", text)
+        api = "" if tenant.is_hosted else f"to {layout.vip}:{API_PORT} and "
+        yield Prerequisite("Route from the management cluster", f"from its pods {api}to {proxmox}.")
+    yield from hosted.routes(tenant)
 
 
 def _usual_path(network: DividedNetwork) -> str:

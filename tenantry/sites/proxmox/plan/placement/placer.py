@@ -101,6 +101,8 @@ class Placer:
 
     def warnings(self) -> Iterator[Finding]:
         """Warns of a crowded control plane. Call it once everything is placed."""
+        if self._tenant.is_hosted:
+            return
         spread = self._pools[CONTROL_PLANE]
         hardware = wanted_hardware(self._tenant.site, self._tenant.pools[CONTROL_PLANE], NodeHardware())
         request = Request(CONTROL_PLANE, hardware)

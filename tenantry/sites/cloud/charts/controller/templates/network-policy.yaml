@@ -18,4 +18,10 @@ spec:
         {{- range .networks }}
         - ipBlock: {cidr: {{ quote . }}}
         {{- end }}
+        {{- with .pods }}
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: {{ quote .namespace }}}
+          podSelector:
+            matchLabels: {{ toJson .labels }}
+        {{- end }}
     {{- end }}
