@@ -6,7 +6,9 @@ import logging
 import click
 
 # By name, the module of each. One is imported only to run it, since every pod has a memory limit.
-_PROGRAMS: dict[str, str] = {}
+_PROGRAMS = {
+    "signer": "signer",
+}
 
 
 class _Programs(click.Group):
