@@ -71,6 +71,14 @@ def signing_request(name: str, group: str) -> tuple[bytes, str]:
     return request.sign(key, hashes.SHA256()).public_bytes(_PEM), _encoded(key)
 
 
+def server_signing_request(name: str, hosts: Iterable[str]) -> tuple[bytes, str]:
+    """Returns the same for a Talos node's API. Its key is of the kind that Talos's CAs have."""
+    key, names = ed25519.Ed25519PrivateKey.generate(), [_host(host) for host in dict.fromkeys(hosts)]
+    request = x509.CertificateSigningRequestBuilder().subject_name(_name(name, ()))
+    request = request.add_extension(x509.SubjectAlternativeName(names), critical=False)
+    return request.sign(key, None).public_bytes(_PEM), _encoded(key)
+
+
 def server_context(own: KeyPair, clients_from: str | None = None) -> ssl.SSLContext:
     context = _presenting(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), own)
     if clients_from:
@@ -99,7 +107,7 @@ def _new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
 
 
-def _encoded(key: ec.EllipticCurvePrivateKey) -> str:
+def _encoded(key: ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey) -> str:
     return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()).decode()
 
 

@@ -17,7 +17,7 @@ from grpclib.server import Server, Stream
 from tenantry.sandbox import background
 from tenantry.sandbox.certificates import KeyPair, server_context
 from tenantry.sandbox.kubernetes.client import now
-from tenantry.sandbox.talos import peers, resources, services
+from tenantry.sandbox.talos import peers, resources, services, trustd
 from tenantry.sandbox.talos.config import MachineConfig
 from tenantry.sandbox.talos.etcd import Etcd, EtcdError
 from tenantry.sandbox.talos.machine import Machine
@@ -196,23 +196,28 @@ class Configured(_Api):
     async def _certificates(self) -> tuple[KeyPair, str]:
         """Returns its own certificate, and the CAs that it accepts. A worker gets both from trustd."""
         machine = self._machine
-        signer = machine.config if machine.config.is_control_plane else await self._trustd()
-        names = [*machine.addresses, machine.hostname, *machine.config.at("machine.certSANs", ())]
-        own = signer.pair("machine.ca").issue(machine.hostname, hosts=names)
-        machine.api_trust = ApiTrust(
-            own.certificate, signer.pem("machine.ca.crt"), accepted(signer, "machine")
-        )
-        return own, machine.api_trust.accepted
-
-    async def _trustd(self) -> MachineConfig:
-        """Waits for a control-plane node, at the endpoint or behind it, whose CA the worker accepts."""
-        machine = self._machine
         while True:
-            holder = machine.network.trustd.get((machine.config.endpoint, machine.config.at("machine.token")))
-            for signer in [holder] if holder else peers.signers_for(machine):
-                if signer.config.pem("machine.ca.crt") in accepted(machine.config, "machine"):
-                    return signer.config
-            await asyncio.sleep(0.3)
+            names = [*machine.addresses, machine.hostname, *machine.config.at("machine.certSANs", ())]
+            if signer := self._simulated_signer():
+                own = signer.pair("machine.ca").issue(machine.hostname, hosts=names)
+                issuer, clients = signer.pem("machine.ca.crt"), accepted(signer, "machine")
+            elif signed := await trustd.ask(machine, names):
+                (own, clients), issuer = signed, machine.config.pem("machine.ca.crt")
+            else:
+                await asyncio.sleep(0.3)
+                continue
+            machine.api_trust = ApiTrust(own.certificate, issuer, clients)
+            return own, clients
+
+    def _simulated_signer(self) -> MachineConfig | None:
+        """Finds a control-plane node, at the endpoint or behind it, whose CA the machine accepts."""
+        machine = self._machine
+        if machine.config.is_control_plane:
+            return machine.config
+        holder = machine.network.trustd.get((machine.config.endpoint, machine.config.at("machine.token")))
+        configs = (each.config for each in ([holder] if holder else peers.signers_for(machine)))
+        trusted = accepted(machine.config, "machine")
+        return next((each for each in configs if each.pem("machine.ca.crt") in trusted), None)
 
     def _authorize(self, stream: Stream[Any, Any]) -> None:
         subject = [pair for part in (stream.peer.cert() or {})["subject"] for pair in part]

@@ -1,9 +1,9 @@
 """Which nodes of a cluster reach each other: on a network that they share, or through KubeSpan."""
 
+from tenantry.sandbox.talos import trustd
 from tenantry.sandbox.talos.machine import Machine
 
 _KUBESPAN_PORT = 51820
-_TRUSTD_PORT = 50001
 
 
 def control_plane_of(machine: Machine) -> list[Machine]:
@@ -24,7 +24,7 @@ def signers_for(worker: Machine) -> list[Machine]:
 
     def is_reached(node: Machine) -> bool:
         known = node.addresses if worker.config.at("cluster.discovery.enabled") else [node.node_ip or ""]
-        return any(at(worker, address, _TRUSTD_PORT) for address in known)
+        return any(at(worker, address, trustd.PORT) for address in known)
 
     serving, token = worker.network.api_servers[worker.cluster], worker.config.at("machine.token")
     return [

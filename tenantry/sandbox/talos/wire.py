@@ -23,6 +23,9 @@ _PARTS = {
     "Service": "id=1 state=2 events=3:Events health=4:Health",
     "Member": "id=2:uint64 hostname=3 *peer_urls=4 *client_urls=5 is_learner=6:bool",
     "Partition": "label=1 wipe=2:bool",
+    # Of trustd.
+    "SigningRequest": "csr=1:bytes",
+    "Signed": "ca=1:bytes crt=2:bytes",
     # Of the resource API, which `talosctl get` uses.
     "ListRequest": "namespace=1 type=2",
     "Identity": "namespace=1 type=2 id=3 version=4 phase=6 *annotations=11:Entry",
