@@ -1,6 +1,7 @@
 """Fleets and snapshots for tests that reach no site. The addresses here are never dialled."""
 
 from dataclasses import replace
+from ipaddress import IPv4Address
 
 import yaml
 
@@ -62,6 +63,11 @@ def hosted_tenant(folder, site=None, top=None, hosting=None, **fields):
     management = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}, "hosting": {**HOSTING, **(hosting or {})}}
     top = {"management": management, **(top or {})}
     return tenant(folder, site, top, **{"controlPlane": {"hosted": True}, **fields})
+
+
+def hosted_cluster(folder, **fields):
+    """Returns the plan of a hosted tenant's cluster, with an endpoint."""
+    return replace(plan(hosted_tenant(folder, **fields)).cluster, api_address=IPv4Address("127.63.0.7"))
 
 
 def storage(content, **changes):

@@ -135,7 +135,7 @@ async def _collection_of(client: Client, item: Json) -> str:
 def _kube_proxy(machine: Machine) -> dict[str, list[Json]]:
     if machine.config.at("cluster.proxy.disabled"):
         return {}
-    labels = {"k8s-app": "kube-proxy"}
+    labels = {"k8s-app": "kube-proxy", "tier": "node"}
     flags = [f"--{name}={value}" for name, value in machine.config.at("cluster.proxy.extraArgs", {}).items()]
     image = machine.config.at("cluster.proxy.image")
     containers = [{"name": "kube-proxy", "image": image, "command": ["/usr/local/bin/kube-proxy", *flags]}]

@@ -10,6 +10,7 @@ API_SERVER_LABELS = {"app.kubernetes.io/name": "kube-apiserver"}
 SIGNER_PORT = 50001
 KONNECTIVITY_PORT = 8132
 
+KONNECTIVITY_VERSION = "v0.36.0"
 KONNECTIVITY_AGENT = "konnectivity-agent"
 # The server's user in the tenant's cluster, and the audience of the agents' tokens.
 KONNECTIVITY_SERVER = "system:konnectivity-server"
