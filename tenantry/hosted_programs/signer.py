@@ -57,7 +57,8 @@ class Signer:
     async def _certificate(self, stream: Stream[Any, Any]) -> None:
         peer = (stream.peer.addr() or ("",))[0]
         # Before the message, so that a stranger's is never read.
-        if not hmac.compare_digest(str((stream.metadata or {}).get("token", "")).encode(), self.token):
+        shown = str(stream.metadata.get("token", "")) if stream.metadata else ""
+        if not hmac.compare_digest(shown.encode(), self.token):
             log.warning("refused %s: it lacks the cluster's machine token", peer)
             raise GRPCError(Status.UNAUTHENTICATED, "the machine token is not this cluster's")
         request = await stream.recv_message()
