@@ -188,6 +188,7 @@ class PlannedCluster(RootComponent):
                 "cni": settings.cni,
             },
             is_unborn=plan.never_bootstrapped,
+            is_hosted=plan.tenant.is_hosted or None,
             in_force=run.in_force or None,
         )
 

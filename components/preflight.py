@@ -12,6 +12,7 @@ from tenantry.fleet.checks import secret_warnings
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import raise_for_failures
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan.hosted import refusals
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -28,6 +29,8 @@ def observe(tenant: Tenant[SiteSettings], environment_remedy: str) -> object:
 def check_plan(plan: SitePlan) -> None:
     """Refuses a plan that the management cluster or Talos would refuse later, and shows its warnings."""
     tenant = plan.cluster.tenant
+    refusals.refuse_switch_on_site(plan.cluster)
+    refusals.refuse_other_address(plan.cluster)
     # A preview installs nothing in the management cluster, and may be given fewer rights there.
     if checks.are_due() and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:

@@ -31,6 +31,7 @@ from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
+from tenantry.fleet.plan.hosted import refusals
 from tenantry.fleet.run_variables import (
     IN_FORCE_VARIABLE,
     PLACEMENT_VARIABLE,
@@ -173,6 +174,8 @@ class Runner:
     ) -> None:
         require_only_own_resources(tenant.name, found)
         require_current_state(tenant.name, found, recorder.plan)
+        if found.was_hosted not in (None, tenant.is_hosted):
+            raise refusals.refused_switch(tenant.name, was_hosted=not tenant.is_hosted)
         secrets_providers.check_move(self.backend, project, found, self.fleet.tenants, recorder.warn)
 
     def stored(self, tenant: Tenant[SiteSettings]) -> StoredStack:
@@ -231,6 +234,8 @@ class Runner:
         windows, the plan and the program get the settings in force.
         """
         management_kubeconfig(tenant)
+        if tenant.is_hosted and ROTATE_CA_VARIABLE in self.settings:
+            raise refusals.refused_rotation(tenant.name)
         refuse_new_tenant_with_clashes(tenant)
         is_bound, is_restore = self._is_bound_by_windows(tenant), RESTORE_VARIABLE in self.settings
         stored = self.stored(tenant) if refresh or is_bound else StoredStack()
@@ -252,6 +257,8 @@ class Runner:
             adding_site_remedies(tenant),
             ExitStack() as folders,
         ):
+            refusals.refuse_switch_on_site(plan.cluster)
+            refusals.refuse_other_address(plan.cluster)
             recorder.plan, settings = plan, {**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.placement)}
             if held:
                 recorder.deferred = [*held.waiting, *plan.deferrable]

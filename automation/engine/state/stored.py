@@ -16,7 +16,8 @@ _SERIAL = "tenantry:talos:Serial", "serial"
 _CA_ROTATION = "tenantry:talos:CaRotation", "cas"
 _ROSTER = "tenantry:talos:Roster", "nodes"
 _ROLLOUT = "tenantry:talos:Rollout", "nodes"
-_HOSTED_CONTROL_PLANE = "tenantry:index:HostedControlPlane"
+_SOFTWARE = "tenantry:talos:Software", "software"
+_HOSTED_CERTIFICATES = "tenantry:hosted:Certificates"
 _HOSTED_ENDPOINT = "tenantry:hosted:Endpoint", "endpoint"
 _KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
 
@@ -64,8 +65,9 @@ class StoredStack:
 
     @property
     def expires(self) -> datetime | None:
-        """When the first of its client certificates expires."""
-        credentials = (each for each in self.resources if each.type in (_KUBECONFIG, _TALOSCONFIG))
+        """When the first of its client certificates, or those of its hosted control plane, expires."""
+        types = _KUBECONFIG, _TALOSCONFIG, _HOSTED_CERTIFICATES
+        credentials = (each for each in self.resources if each.type in types)
         dates = filter(None, (each.outputs.get("expires") for each in credentials))
         return min(map(datetime.fromisoformat, dates), default=None)
 
@@ -94,7 +96,18 @@ class StoredStack:
     @property
     def is_hosted(self) -> bool:
         """Whether it was built with a hosted control plane, whatever the tenant's file says today."""
-        return any(each.type == _HOSTED_CONTROL_PLANE for each in self.resources)
+        return bool(self.was_hosted)
+
+    @property
+    def was_hosted(self) -> bool | None:
+        """The same, but None if no run has come so far as to decide it."""
+        software = self._find(*_SOFTWARE)
+        return bool(software.outputs.get("is_hosted")) if software else None
+
+    @property
+    def is_bootstrapped(self) -> bool:
+        """Whether a rollout has ever succeeded. A hosted cluster may have no nodes even so."""
+        return self._find(*_ROLLOUT) is not None
 
     @property
     def hosted_address(self) -> str:
@@ -139,7 +152,7 @@ class StoredStack:
     @property
     def has_only_a_backups_cas(self) -> bool:
         """Whether a restore began this state, and ended before it had a cluster."""
-        return bool(self._outputs(*_SECRETS).get("is_from_a_backup")) and not self.nodes
+        return bool(self._outputs(*_SECRETS).get("is_from_a_backup")) and not self.is_bootstrapped
 
     @property
     def serial(self) -> int:
