@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tenantry.fleet.plan.hosted.names import SIGNER_PORT
 from tenantry.fleet.route import Route
 
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
@@ -11,6 +12,12 @@ _UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
 TOPOLOGY_LABELS = ("topology.kubernetes.io/region", "topology.kubernetes.io/zone")
 # A container that has restarted counts as healthy again after running for this long.
 SETTLED_SECONDS = 20
+# A kubelet does not wait for the certificate of its machine's Talos API.
+UNSIGNED_WORKER = (
+    "its Node is Ready, so most likely its Talos API has no certificate: check that the hosted control "
+    f"plane's signer runs, and that the worker reaches port {SIGNER_PORT} of the endpoint. If both hold, "
+    "this machine does not reach the worker, and no control-plane node is there to pass the call on"
+)
 
 
 def management_namespace(tenant: str) -> str:

@@ -90,7 +90,9 @@ def endpoint_names(cluster: ClusterPlan) -> list[str]:
 def _certificate_names(cluster: ClusterPlan, machine: Machine) -> list[str]:
     """Talos adds only the addresses that the machine has, and behind NAT it is dialled at others."""
     translated = [machine.address, cluster.private_vip] if machine.is_behind_nat else []
-    return list(dict.fromkeys([*endpoint_names(cluster), *(str(each) for each in translated if each)]))
+    # No machine ever answers at a hosted endpoint.
+    shared = [] if cluster.tenant.is_hosted else endpoint_names(cluster)
+    return list(dict.fromkeys([*shared, *(str(each) for each in translated if each)]))
 
 
 def _has_a_public_link(machine: Machine) -> bool:

@@ -1,9 +1,9 @@
 """Bootstraps the control plane once, then changes it node by node, with etcd healthy before and after."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 
 from tenantry.clients.talos.node import ConfigChange, Service, Stage
@@ -185,10 +185,14 @@ class ControlPlaneRollout:
             self._await_health(self._nodes, f"after {target.name} was rebooted")
             self._kubernetes.await_api_server(target)
 
-    def healthy_member(self) -> Target:
-        """Waits until etcd is healthy, and returns one of its members."""
+    def on_a_member(self, work: Callable[[Target], None]) -> None:
+        """Waits until etcd is healthy, and does the work with one of its members."""
         self._await_health(self._nodes, "for a snapshot")
-        return self._nodes[0]
+        work(self._nodes[0])
+
+    def causes(self, wanted: Sequence[Target]) -> list[str]:
+        """Returns what is wrong with the control plane, for the message of a run that has failed."""
+        return [*chain.from_iterable(self._steps.in_parallel(Target.server_problems, wanted))]
 
     def remove(self, leaving: Target) -> None:
         """Takes one member out of etcd, with the members that stay healthy before and after."""

@@ -35,11 +35,12 @@ class Procedure:
         kubernetes: KubernetesNodes,
         wanted: Sequence[Target],
         unwanted: Sequence[Target],
+        control_plane: type[ControlPlaneRollout] = ControlPlaneRollout,
     ) -> None:
         """`unwanted` are all the nodes that were ever to leave, whether or not they have."""
         self.steps, self.kubernetes = steps, kubernetes
         self._wanted, self._unwanted = wanted, unwanted
-        self.control_plane = ControlPlaneRollout(
+        self.control_plane = control_plane(
             steps, _control_plane_nodes(wanted), _control_plane_nodes(unwanted), kubernetes
         )
         self.manifests = BootstrapManifests(steps, kubernetes.api)
@@ -207,7 +208,8 @@ class Procedure:
         self.steps.in_parallel(self.kubernetes.put_in_service, self._wanted)
         self.kubernetes.set_roles(reconnected)
         # The backup may be from before an upgrade.
-        self.manifests.apply(members[0], is_edited=False)
+        for each in members[:1]:
+            self.manifests.apply(each, is_edited=False)
 
     def _revive_api_servers(self, targets: Sequence[Target]) -> None:
         for each in failed_members(_control_plane_nodes(targets), self.kubernetes):

@@ -1,4 +1,4 @@
-"""Issues client certificates. Any `up` in the last third of their year renews them."""
+"""Issues certificates. Any `up` in the last third of their year renews them."""
 
 from abc import abstractmethod
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from tenantry.provider.resource import Resource
 from tenantry.provider.wire import Properties
 
 
-class _Credential(Resource):
+class Credential(Resource):
     secrets: SecretStr
     cluster: str
     content: SecretStr = SecretStr("")
@@ -36,7 +36,7 @@ class _Credential(Resource):
         return self.with_fields(content=SecretStr(content), expires=expires.isoformat())
 
 
-class Kubeconfig(_Credential):
+class Kubeconfig(Credential):
     """Holds a kubeconfig with a client certificate for one user."""
 
     type_token = "tenantry:talos:Kubeconfig"
@@ -48,7 +48,7 @@ class Kubeconfig(_Credential):
         return secrets.kubeconfig(self.cluster, self.endpoint, self.user, self.groups, expires)
 
 
-class Talosconfig(_Credential):
+class Talosconfig(Credential):
     """Holds a talosconfig with an administrator's client certificate."""
 
     type_token = "tenantry:talos:Talosconfig"

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property, partial
-from itertools import chain
 from typing import Self
 
 from pydantic import Field, SecretStr
@@ -21,7 +20,9 @@ from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.plan.effects import Effect
 from tenantry.provider.resource import Resource
 from tenantry.provider.restore.requests import RestoreRequest, unfinished
+from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
+from tenantry.provider.rollout.hosted import HostedControlPlane
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_spec import manifests_differ
 from tenantry.provider.rollout.procedure import Procedure
@@ -63,6 +64,8 @@ class Rollout(Resource):
     is_from_a_backup: bool
     # The Helm releases that are installed in the cluster afterwards, by namespace and name.
     releases: list[tuple[str, str]]
+    # Whether the control plane is pods in the management cluster, so that every node is a worker.
+    is_hosted: bool = Field(default=False, exclude_if=lambda value: not value)
     # What the references in the nodes' patches stand for.
     secret_values: dict[str, SecretStr] = Field(default_factory=dict, exclude_if=lambda value: not value)
     # Whether this run is outside the tenant's windows. It then leaves a node that needs a reboot as it is.
@@ -111,6 +114,9 @@ class Rollout(Resource):
         # An earlier run, which failed, may have let Talos create the manifests from the config of its time.
         edits_manifests = any(entry.manifests_revision for entry in self.nodes.values())
         with self._procedure(wanted, progress, environment, is_new=True) as procedure:
+            if self.is_hosted:  # its etcd has had data since before the rollout
+                site = environment.machines(self.cluster, self.power)
+                procedure.steps.retry("The site did not answer", site.mark_bootstrapped)
             procedure.start_machines(wanted)
             if edits_manifests:
                 procedure.manifests.note_objects([each for each in wanted if each.spec.control_plane])
@@ -145,7 +151,9 @@ class Rollout(Resource):
                 )
                 procedure.kubernetes.set_roles([each for each in wanted if each.spec.roles])
             if edited or edits_manifests:
-                procedure.manifests.apply(procedure.control_plane.healthy_member(), is_edited=edits_manifests)
+                procedure.control_plane.on_a_member(
+                    partial(procedure.manifests.apply, is_edited=edits_manifests)
+                )
         return self.with_fields(bootstrapped=True, waiting_since=procedure.steps.started)
 
     def update(
@@ -192,10 +200,9 @@ class Rollout(Resource):
                     for each in before.nodes.values()
                     if each.wanted
                 )
-                procedure.manifests.apply(
-                    procedure.control_plane.healthy_member(),
-                    is_edited=edits_manifests,
-                    stored=next((each for each in stored if each.control_plane), None),
+                member = next((each for each in stored if each.control_plane), None)
+                procedure.control_plane.on_a_member(
+                    partial(procedure.manifests.apply, is_edited=edits_manifests, stored=member)
                 )
         # A deferred node keeps its old entry, so that the next run does all of its change.
         kept = {each.name: before.nodes[each.name] for each in deferred}
@@ -316,8 +323,11 @@ class Rollout(Resource):
         if not any(
             each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup") for each in recent
         ):
-            name = store.take(procedure.control_plane.healthy_member().node, self._secrets, occasion)
-            procedure.steps.progress(f"saved {store}/{name}")
+            procedure.control_plane.on_a_member(
+                lambda member: procedure.steps.progress(
+                    f"saved {store}/{store.take(member.node, self._secrets, occasion)}"
+                )
+            )
 
     def _targets(self, environment: Environment) -> tuple[list[Target], list[Target]]:
         """Returns the nodes that are wanted, and those that are not."""
@@ -346,13 +356,14 @@ class Rollout(Resource):
                 api,
                 partial(environment.api_server, self._secrets),
                 is_new=is_new,
-                has_vip=not any(each.spec.boots_configured for each in wanted),
+                has_vip=not (self.is_hosted or any(each.spec.boots_configured for each in wanted)),
             )
+            control_plane = HostedControlPlane if self.is_hosted else ControlPlaneRollout
+            procedure = Procedure(steps, nodes, wanted, self._targets(environment)[1], control_plane)
             try:
-                yield Procedure(steps, nodes, wanted, unwanted=self._targets(environment)[1])
+                yield procedure
             except TenantryError as error:
-                # Many waits can end for this cause, which only Talos can tell.
-                asked = [] if waiting.cancelled.is_set() else wanted
-                if causes := [*chain.from_iterable(steps.in_parallel(Target.server_problems, asked))]:
+                # Many waits can end for a cause in the control plane, which none of them can tell.
+                if not waiting.cancelled.is_set() and (causes := procedure.control_plane.causes(wanted)):
                     raise TenantryError(bullet_list(str(error), causes)) from error
                 raise

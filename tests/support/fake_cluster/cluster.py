@@ -30,9 +30,12 @@ class FakeCluster:
         # The names of the nodes that the last run asked for.
         self.wanted = set()
         self.etcds = []
+        # A hosted control plane's pods, as one machine that no site has and that is no Node.
+        self.hosted = []
         self._snapshots = []
         # Faults.
         self.is_cut_off = False
+        self.is_hosted_signer_down = False
         # As in a cluster that was made by hand, only a node whose config says so holds the VIP.
         self.needs_vip_document = False
         self.unbootable_talos = set()
@@ -180,9 +183,10 @@ class FakeCluster:
             machine.tick()
         own = [each for each in self.machines.values() if each.cluster_id == self.id]
         control_plane = [each for each in own if each.is_control_plane and each.is_up]
+        signers = [*control_plane, *([] if self.is_hosted_signer_down else self.hosted)]
         for machine in own:
             if machine.is_up and machine.needs_certificate:
-                _issue_certificate(machine, control_plane)
+                _issue_certificate(machine, signers)
         if not self.etcds:
             return
         for machine in control_plane:

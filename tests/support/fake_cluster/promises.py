@@ -11,7 +11,8 @@ def assert_converged(stack):
     kept = {each.node for each in cluster.objects.attachments.values() if stack.out_of_reach.get(each.node)}
     assert cluster.objects.nodes.keys() - (kept - specs.keys()) == specs.keys()
     assert not cluster.objects.fenced & specs.keys()
-    control_plane = sorted(name for name, spec in specs.items() if spec.control_plane)
+    members = [name for name, spec in specs.items() if spec.control_plane]
+    control_plane = sorted([*members, *(each.hostname for each in cluster.hosted)])
     assert sorted(each.machine.hostname for each in cluster.etcd.members) == control_plane
     assert sorted(each.hostname for each in cluster.api_servers) == control_plane
     own = [each for each in cluster.machines.values() if each.size or _belongs_to(each, cluster)]

@@ -96,7 +96,7 @@ class Stack:
     def pass_gate(self):
         deadline = self.environment.clock.time() + TIMEOUT
         secrets, cluster = ClusterSecrets(self.secrets), self.cluster
-        boots = BootCheck(secrets, self.environment)
+        boots = BootCheck(secrets, self.environment, is_hosted=bool(cluster.hosted))
 
         def problems():
             # The tests look for themselves at which Nodes are Ready.
@@ -229,8 +229,14 @@ class Stack:
         self._apply(Serial, inputs)
 
     def _apply_software(self, tenant, specs):
+        inputs = self._software_inputs(tenant, specs)
+        if Software in self.state:
+            self.state[Software].check_change(inputs, self.environment)
+        self._apply(Software, inputs)
+
+    def _software_inputs(self, tenant, specs):
         in_order = sorted(specs.values(), key=lambda spec: not spec.control_plane)
-        inputs = {
+        return {
             "secrets": self.secrets,
             "talos": tenant.talos,
             "kubernetes": tenant.kubernetes,
@@ -239,9 +245,6 @@ class Stack:
             "addresses": [str(spec.route) for spec in in_order],
             "is_unborn": self._is_known_never_bootstrapped(specs),
         }
-        if Software in self.state:
-            self.state[Software].check_change(inputs, self.environment)
-        self._apply(Software, inputs)
 
     def _is_known_never_bootstrapped(self, specs):
         has_a_site = any(spec.handle for spec in specs.values())
