@@ -7,6 +7,8 @@ import click
 
 # By name, the module of each. One is imported only to run it, since every pod has a memory limit.
 _PROGRAMS = {
+    "check-isolation": "check_isolation",
+    "listen": "listen",
     "signer": "signer",
 }
 

@@ -77,6 +77,11 @@ class PlainObjects(Kubernetes):
             headers = {"Content-Type": "application/merge-patch+json"}
             self._send("PATCH", self._path(like), headers=headers, content=json.dumps(change))
 
+    def delete(self, like: Mapping[str, Any]) -> None:
+        """Deletes an object, if it exists."""
+        with self._request(f"delete {manifests.name_of(dict(like))}"):
+            self._send("DELETE", self._path(like))
+
     def try_to_apply(self, manifest: Json) -> bool:
         """Applies an object on the server, and returns False if the object itself is refused."""
         metadata = {key: each for key, each in manifest["metadata"].items() if key not in _SET_BY_THE_SERVER}

@@ -1,0 +1,108 @@
+"""Proves by real connections that a NetworkPolicy is in force for the pod that runs it.
+
+A connection that fails proves nothing by itself, since the target may be down. So each round also dials
+ports that are allowed, on the same address, before and after. The target binds its forbidden ports first.
+"""
+
+import socket
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from enum import IntEnum
+from typing import NamedTuple
+
+import click
+
+_CONTROL_SECONDS = 2.0
+_LEAST_SILENCE_SECONDS = 0.4
+# A forbidden port is given this many times as long as the control took, for a slow or busy network.
+_PATIENCE = 10
+# One lost packet must not pass for a policy.
+_ATTEMPTS = 3
+_PAUSE_SECONDS = 0.1
+
+
+class Verdict(IntEnum):
+    """The exit code."""
+
+    ISOLATED = 0
+    NOT_ENFORCED = 3
+    NO_CONTROL = 4
+
+
+class Round(NamedTuple):
+    verdict: Verdict
+    message: str
+
+
+def _connects(address: str, port: int, seconds: float) -> bool:
+    try:
+        socket.create_connection((address, port), seconds).close()
+    except OSError:
+        return False
+    return True
+
+
+def _addresses_of(host: str) -> list[str]:
+    try:
+        found = socket.getaddrinfo(host, None, socket.AF_INET, socket.SOCK_STREAM)
+    except OSError:
+        return []
+    return list(dict.fromkeys(str(each[4][0]) for each in found))
+
+
+def _probe(address: str, allowed: Sequence[int], forbidden: Sequence[int]) -> Round | None:
+    """Returns None unless the allowed ports answer throughout."""
+
+    def has_control() -> bool:
+        return all(_connects(address, port, _CONTROL_SECONDS) for port in allowed)
+
+    started = time.monotonic()
+    if not has_control():
+        return None
+    silence = max(_LEAST_SILENCE_SECONDS, _PATIENCE * (time.monotonic() - started))
+    ports = [*forbidden] * _ATTEMPTS
+    with ThreadPoolExecutor(max(1, len(ports))) as threads:
+        answers = list(threads.map(lambda port: _connects(address, port, silence), ports))
+    if reached := sorted({port for port, answered in zip(ports, answers, strict=True) if answered}):
+        problem = f"this pod reached {address} on port {_listed(reached)}, which a NetworkPolicy forbids"
+        return Round(Verdict.NOT_ENFORCED, f"NetworkPolicy is not enforced: {problem}")
+    if not has_control():
+        return None
+    blocked = f", and not on {_listed(forbidden)}" if forbidden else ""
+    return Round(Verdict.ISOLATED, f"{address} answers on port {_listed(allowed)}{blocked}")
+
+
+def _one_round(hosts: Sequence[str], allowed: Sequence[int], forbidden: Sequence[int]) -> Round:
+    for host in hosts:
+        for address in _addresses_of(host):
+            if result := _probe(address, allowed, forbidden):
+                return result
+    return Round(Verdict.NO_CONTROL, f"{' or '.join(hosts)} does not answer on port {_listed(allowed)}")
+
+
+def _listed(ports: Sequence[int]) -> str:
+    return " and ".join(map(str, ports))
+
+
+@click.command()
+@click.option(
+    "--host", "hosts", multiple=True, required=True, help="A target. The first that answers is used."
+)
+@click.option("--allowed-port", "allowed", type=click.IntRange(1, 65535), multiple=True, required=True)
+@click.option("--forbidden-port", "forbidden", type=click.IntRange(1, 65535), multiple=True)
+@click.option("--wait", default=300.0, show_default=True, help="Seconds for a target to answer.")
+@click.option("--settle", default=10.0, show_default=True, help="Seconds for a policy to take effect.")
+def main(
+    hosts: Sequence[str], allowed: Sequence[int], forbidden: Sequence[int], wait: float, settle: float
+) -> None:
+    """Succeeds once a target answers on the allowed ports, and on none of the forbidden ones."""
+    deadlines = {Verdict.NO_CONTROL: time.monotonic() + wait}
+    while (result := _one_round(hosts, allowed, forbidden)).verdict is not Verdict.ISOLATED:
+        # Some network plugins apply a policy only a moment after the pod has started.
+        if time.monotonic() >= deadlines.setdefault(result.verdict, time.monotonic() + settle):
+            break
+        time.sleep(_PAUSE_SECONDS)
+    click.echo(result.message)
+    sys.exit(result.verdict)
