@@ -30,6 +30,7 @@ from tenantry.fleet.loading.fleet import (
     Origin,
     load_fleet,
 )
+from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.run_variables import (
     IN_FORCE_VARIABLE,
@@ -82,7 +83,7 @@ def plan(tenant: Tenant[SiteSettings], snapshot: object) -> SitePlan:
     made = with_hosted_address(kind.plan(tenant, snapshot, context))
     # The runner, which always gives a placement, shows this itself.
     if placement is None and made.is_new and pulumi.runtime.is_dry_run():
-        pulumi.log.info(prerequisites.as_script(tenant.name, kind.prerequisites(tenant)))
+        pulumi.log.info(prerequisites.as_script(tenant.name, prerequisites_of(tenant)))
     return made
 
 

@@ -10,6 +10,7 @@ from tenantry.automation.batch import Outcome
 from tenantry.automation.progress import SIGNS, most_destructive_first
 from tenantry.automation.pull_requests.branches import Proposal
 from tenantry.automation.terminal import counted, pairs
+from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.plan.cluster import UNALLOCATED
 from tenantry.fleet.schema.site import SiteSettings
@@ -230,7 +231,7 @@ def _details(proposal: Proposal, outcome: Outcome[None]) -> Iterator[Section]:
     """Yields the folded sections: a new tenant's prerequisites, and every resource that changes."""
     name, tenant = outcome.tenant, proposal.guarded.tenants[outcome.tenant]
     if name not in proposal.base.names() or (outcome.plan and outcome.plan.is_new):
-        script = prerequisites.as_script(name, kind_of(tenant.site).prerequisites(tenant)).splitlines()
+        script = prerequisites.as_script(name, prerequisites_of(tenant)).splitlines()
         # The script's first two lines are a title, which the heading replaces.
         yield Section(f"What the operator supplies for {name}", script[2:], is_detail=True)
     changes = most_destructive_first(outcome.changes)

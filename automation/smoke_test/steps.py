@@ -22,12 +22,12 @@ from tenantry.clients.waiting import wait_until
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.findings import Finding, Severity, failures
 from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 from tenantry.fleet.schema.values import format_gibibytes
 from tenantry.fleet.secret_scanning import redact_secrets
-from tenantry.sites import kind_of
 
 # Returns `doctor`'s findings about one tenant of a fleet, and about its site.
 Doctor = Callable[[Fleet, str], list[Finding]]
@@ -94,7 +94,7 @@ class Steps:
 
     def _check(self, recorder: Recorder) -> str:
         ownership.refuse_if_taken(self._fleet, self._tenant)
-        needed = kind_of(self._tenant.site).prerequisites(self._tenant)
+        needed = prerequisites_of(self._tenant)
         terminal.say(f"{prerequisites.as_script(self._tenant.name, needed)}\n")
         self._require_health(recorder)
         return "the name and the id are free, and doctor finds no failure"

@@ -100,7 +100,7 @@ class Tenant(Generic[S]):
     @property
     def hosting(self) -> Hosting:
         """The operator's settings for a hosted control plane. The file checks refuse one without them."""
-        hosting = self.fleet.management.hosting if self.fleet.management else None
+        hosting = self.fleet.hosting
         if hosting is None:
             raise InputError(f"{self.name} is hosted, but fleet.yaml has no `management.hosting`. Add it.")
         return hosting

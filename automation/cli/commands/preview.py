@@ -14,9 +14,9 @@ from tenantry.fleet.checks.minimum import pins_behind
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.plan.prerequisites import Prerequisite
-from tenantry.sites import kind_of
 
 
 @click.command()
@@ -97,7 +97,7 @@ def _prerequisites(runner: Runner, outcome: batch.Outcome[None]) -> list[Prerequ
         return []
     with suppress(TenantryError):
         if outcome.plan.is_new if outcome.plan else runner.stored(tenant).is_empty:
-            return kind_of(tenant.site).prerequisites(tenant)
+            return prerequisites_of(tenant)
     return []
 
 

@@ -6,6 +6,7 @@ from tenantry.automation import terminal
 from tenantry.automation.cli import options
 from tenantry.fleet.errors import FileError, InputError
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan import prerequisites
 from tenantry.sites import kind_of
 
@@ -27,7 +28,7 @@ def site_setup(names: tuple[str, ...], folder: Path, site: str | None) -> None:
     # An operator acts on the list by hand, so it must not name a neighbour's network.
     if clashes := [finding for tenant in tenants for finding in tenant.clashes]:
         raise FileError(clashes)
-    scripts = [prerequisites.as_script(each.name, kind_of(each.site).prerequisites(each)) for each in tenants]
+    scripts = [prerequisites.as_script(each.name, prerequisites_of(each)) for each in tenants]
     if not scripts:
         settings = fleet.sites[fleet.site_name(site)]
         scripts = [kind_of(settings).setup_script(settings).rstrip()]

@@ -11,6 +11,8 @@ from pydantic.alias_generators import to_camel
 from tenantry.fleet.checks import secrets
 from tenantry.fleet.checks.add_ons import check_access, check_add_ons
 from tenantry.fleet.checks.config_size import check_config_size
+from tenantry.fleet.checks.hosted_patches import check_hosted_patches
+from tenantry.fleet.checks.hosting import check_hosted_tenant, check_hosting
 from tenantry.fleet.checks.listeners import check_listeners
 from tenantry.fleet.checks.minimum import check_minimum
 from tenantry.fleet.findings import MAX_PER_FILE, Finding, Location, invalid_field
@@ -41,6 +43,8 @@ def check_tenant(
     """
     checks: list[Callable[[Tenant[SiteSettings]], Iterable[Finding]]] = [
         _check_controllers,
+        check_hosted_tenant,
+        check_hosted_patches,
         _check_pools,
         _check_hardware,
         _check_hostnames,
@@ -58,9 +62,13 @@ def check_tenant(
         checks += [_check_versions, check_minimum]
     found = chain(_check_assigned_site(tenant, sites), (each for check in checks for each in check(tenant)))
     return [
-        tenant.document.locate(replace(each, message=each.message + _value_source(tenant, each.location)))
+        each if each.file else tenant.document.locate(_with_value_source(tenant, each))
         for each in islice((each for each in found if each.location not in left_out), MAX_PER_FILE + 1)
     ]
+
+
+def _with_value_source(tenant: Tenant[SiteSettings], finding: Finding) -> Finding:
+    return replace(finding, message=finding.message + _value_source(tenant, finding.location))
 
 
 def _value_source(tenant: Tenant[SiteSettings], location: Location) -> str:
@@ -87,6 +95,8 @@ def check_fleet(
     yield from _check_secret_variables(sites)
     yield from _check_dns_zones(file)
     yield from secrets.check_fleet(file, sites)
+    if file.hosting:
+        yield from check_hosting(file.hosting)
     if file.runner.namespace and file.management is None and ("management",) not in left_out:
         yield invalid_field(
             ("runner", "namespace"), "is in the management cluster; add `management`, or use `folder`"

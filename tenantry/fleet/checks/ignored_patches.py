@@ -40,7 +40,7 @@ _MIRRORS = ("machine", "registries", "mirrors")
 
 def ignored_parts(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:
     yield from _on_any_node(patch)
-    yield from _by_role(patch)
+    yield from _by_role(tenant, patch)
     yield from _by_settings(tenant, patch)
     yield from _kernel_arguments(tenant, patch)
     yield from _mirror_paths(patch)
@@ -61,8 +61,9 @@ def _on_any_node(patch: WrittenPatch) -> Iterator[Finding]:
         yield patch.finding(_NODE_SUBNETS, "the kubelet uses the node's own address first; remove this")
 
 
-def _by_role(patch: WrittenPatch) -> Iterator[Finding]:
-    if CONTROL_PLANE not in patch.pools:
+def _by_role(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:
+    # A hosted tenant's patches have been refused, unless its servers take them.
+    if CONTROL_PLANE not in patch.pools and not tenant.is_hosted:
         for path in filter(patch.at, _FOR_THE_CONTROL_PLANE):
             yield patch.finding(path, "a worker ignores this; move it to `controlPlane.patches`")
         if patch.kind == "Layer2VIPConfig":

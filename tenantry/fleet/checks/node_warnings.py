@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from tenantry.fleet.checks.add_ons import add_on_warnings
+from tenantry.fleet.checks.hosting import hosted_tenant_warnings
 from tenantry.fleet.checks.ignored_patches import ignored_parts
 from tenantry.fleet.checks.patch_clashes import clashing_parts
 from tenantry.fleet.checks.patched_text import misread_values
@@ -59,6 +60,7 @@ def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
         chain(
             _guest_agent(tenant),
             _pools_at_their_minimum(tenant),
+            hosted_tenant_warnings(tenant),
             add_on_warnings(tenant),
             kind_of(tenant.site).tenant_warnings(tenant),
             in_patches,

@@ -18,6 +18,7 @@ from tenantry.fleet.loading.kubernetes_yaml import json_as_yaml
 from tenantry.fleet.loading.layout import FILES, PROFILES, SHARED, entries_in
 from tenantry.fleet.loading.regular_files import read_limited, yaml_files_in
 from tenantry.fleet.plan import installations
+from tenantry.fleet.schema.hosting import LargestServer
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant, cached_per_tenant
 from tenantry.sites import kind_of
@@ -74,6 +75,8 @@ def fingerprint(tenant: Tenant[SiteSettings]) -> str:
     ]
     inputs += [*logins, *_ciphertext(tenant)]
     inputs += [(zone.connection(name), zone.ttl) for name, zone in tenant.dns_zones.items()]
+    if tenant.is_hosted:
+        inputs.append(_own_hosting(tenant))
     # The order of the add-ons counts.
     return _digest_for(tenant, [inputs, list(settings.add_ons), [repositories.get(name) for name in used]])
 
@@ -105,6 +108,14 @@ def shared_files_digest(folder: Path) -> str:
 def digest(value: object) -> str:
     """Returns a short hash of any value that is made of models and JSON types."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=_to_json).encode()).hexdigest()[:32]
+
+
+def _own_hosting(tenant: Tenant[SiteSettings]) -> list[object]:
+    """Returns the hosting settings that reach this tenant's resources. Others' grants are not among them."""
+    hosting, oidc = tenant.hosting, tenant.settings.access.oidc
+    issuer = hosting.issuer_for(tenant.name, oidc.issuer) if oidc else None
+    grants = {"tenants": "all", "most": LargestServer(), "addresses": {}, "oidc_issuers": []}
+    return [hosting.model_copy(update=grants), hosting.addresses.get(tenant.name), issuer and issuer.networks]
 
 
 def _sources(tenant: Tenant[SiteSettings]) -> list[object]:

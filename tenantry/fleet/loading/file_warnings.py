@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from tenantry.fleet import sops_files
 from tenantry.fleet.checks import secret_warnings
+from tenantry.fleet.checks.hosting import HOSTING, hosting_warnings
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import Finding, Location, Severity, invalid_file, shortened
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.loading.profile_warnings import profile_warnings
 from tenantry.fleet.loading.regular_files import SUFFIXES
+from tenantry.fleet.schema.secrets import Grantees
 from tenantry.fleet.schema.state import backend_problem
 from tenantry.fleet.suggestions import suggestion
 from tenantry.sites import kind_of
@@ -27,6 +29,7 @@ def find_warnings(fleet: Fleet) -> list[Finding]:
         *_runner_warnings(fleet),
         *_secret_warnings(fleet),
         *_grantee_warnings(fleet),
+        *_hosting_warnings(fleet),
         *profile_warnings(fleet),
         # A patch in the defaults is every tenant's.
         *{each for tenant in fleet.tenants.values() for each in node_warnings(tenant)},
@@ -92,10 +95,15 @@ def _secret_warnings(fleet: Fleet) -> Iterator[Finding]:
 
 def _grantee_warnings(fleet: Fleet) -> Iterator[Finding]:
     names = fleet.names()
-    grants = {
+    grants: dict[Location, Grantees] = {
         **{("secrets", name): each.tenants for name, each in fleet.file.secrets.items()},
         **{("dnsZones", name): each.tenants for name, each in fleet.file.dns_zones.items()},
     }
+    if hosting := fleet.file.hosting:
+        grants[HOSTING] = hosting.tenants
+        grants |= {
+            (*HOSTING, "oidcIssuers", at): each.tenants for at, each in enumerate(hosting.oidc_issuers)
+        }
     for location, tenants in grants.items():
         for index, tenant in enumerate(() if tenants == "all" else tenants):
             if tenant not in names:
@@ -104,6 +112,15 @@ def _grantee_warnings(fleet: Fleet) -> Iterator[Finding]:
                 )
                 message = f"there is no tenant file {tenant}.yaml yet; {remedy}"
                 yield fleet.document.finding((*location, "tenants", index), message)
+
+
+def _hosting_warnings(fleet: Fleet) -> Iterator[Finding]:
+    if hosting := fleet.file.hosting:
+        yield from hosting_warnings(fleet.document, hosting, fleet.tenants)
+        names = fleet.names()
+        for name in hosting.addresses.keys() - names:
+            message = f"there is no tenant file {name}.yaml yet; {suggestion(name, names)}"
+            yield fleet.document.finding((*HOSTING, "addresses", name), message)
 
 
 def _site_warnings(fleet: Fleet) -> Iterator[Finding]:

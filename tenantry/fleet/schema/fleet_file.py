@@ -38,6 +38,10 @@ class FleetFile(Model):
     runner: RunnerSettings = Field(default_factory=RunnerSettings)
     ready_timeout: Seconds = 15 * 60
 
+    @property
+    def hosting(self) -> Hosting | None:
+        return self.management.hosting if self.management else None
+
     def timeout(self, override: str | None) -> int:
         """Returns how many seconds to wait for a cluster to become ready."""
         try:
