@@ -1,4 +1,4 @@
-"""Signs client credentials with the CAs in a cluster's secrets. No node is asked for them."""
+"""Signs credentials with the CAs in a cluster's secrets. No node is asked for them."""
 
 import base64
 import re
@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from ipaddress import ip_address
 from typing import Any, NamedTuple
 
 import yaml
@@ -16,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from tenantry.clients.talos.node import TalosNode
-from tenantry.fleet.document import LOADER
+from tenantry.fleet.document import LOADER, value_in
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.route import Route
 from tenantry.fleet.schema.access import Oidc
@@ -24,12 +25,22 @@ from tenantry.fleet.schema.access import Oidc
 _CLOCK_SKEW = timedelta(minutes=10)
 # The CAs that sign client certificates, by their keys in a bundle.
 TALOS, KUBERNETES = "os", "k8s"
+# These two are never replaced.
+ETCD, AGGREGATOR = "etcd", "k8saggregator"
+CLIENT, SERVER = ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH
 # The key under which a bundle holds its history, once it has one, and the version of what is there.
 _HISTORY, _FORMAT = "tenantry", 1
 
 
 class Authority(NamedTuple):
     """A CA as Talos writes it: its certificate and its key, each as base64 of PEM."""
+
+    crt: str
+    key: str
+
+
+class KeyPair(NamedTuple):
+    """A certificate and its key, each as PEM."""
 
     crt: str
     key: str
@@ -71,7 +82,20 @@ class ClusterSecrets:
 
     def trusted(self, name: str) -> list[str]:
         """Returns the certificates of the CAs that its clients accept from a server."""
-        return [each.authority(name).crt for each in self.servers or (self, self.former) if each]
+        holders = self.servers or (self, self.former) if name in (TALOS, KUBERNETES) else (self,)
+        return [each.authority(name).crt for each in holders if each]
+
+    def trusted_pem(self, name: str) -> str:
+        return "".join(map(decoded, self.trusted(name)))
+
+    def authority_pem(self, name: str) -> KeyPair:
+        certificate, key = map(decoded, self.authority(name))
+        # Talos puts a label of its own around an ordinary PKCS#8 key.
+        return KeyPair(certificate, key.replace("ED25519 PRIVATE", "PRIVATE"))
+
+    def part(self, *path: str) -> str:
+        """Returns the text at a path of the bundle, or an empty one if the bundle has none there."""
+        return str(value_in(self._bundle, path) or "")
 
     def has_ca(self, fingerprint: str) -> bool:
         """Says whether it has the CA that a site names as the newest. No name means any."""
@@ -104,7 +128,7 @@ class ClusterSecrets:
         server_name: str = "",
     ) -> str:
         """With a `server_name`, it accepts only a server whose certificate has that name."""
-        certificate, key = self._sign(KUBERNETES, user, groups, expires)
+        certificate, key = map(_encoded, self.sign(KUBERNETES, user, groups, expires))
         login = {"client-certificate-data": certificate, "client-key-data": key}
         return self._kubeconfig(cluster, endpoint, user, login, server_name)
 
@@ -150,7 +174,7 @@ class ClusterSecrets:
 
     def talosconfig(self, cluster: str, endpoints: Sequence[str], expires: datetime, node: str = "") -> str:
         """`node` is the one that talosctl asks by default, unless that is the first endpoint."""
-        certificate, key = self._sign(TALOS, "admin", ["os:admin"], expires)
+        certificate, key = map(_encoded, self.sign(TALOS, "admin", ["os:admin"], expires))
         context = {
             "endpoints": list(endpoints),
             "nodes": [node] if node else list(endpoints[:1]),
@@ -175,16 +199,23 @@ class ClusterSecrets:
         return ClusterSecrets(_yaml(self._bundle | parts | {_HISTORY: {"format": _FORMAT, **history}}))
 
     def _trust(self, authority: str) -> str:
-        return base64.b64encode(b"".join(map(base64.b64decode, self.trusted(authority)))).decode()
+        return _encoded(self.trusted_pem(authority))
 
     def _certificate(self, authority: str) -> x509.Certificate:
         return x509.load_pem_x509_certificate(base64.b64decode(self.authority(authority).crt))
 
-    def _sign(self, authority: str, user: str, groups: Sequence[str], expires: datetime) -> tuple[str, str]:
-        """Returns a new client certificate and its key, each as base64 of PEM."""
-        # Talos puts a label of its own around an ordinary PKCS#8 key.
-        pem = base64.b64decode(self.authority(authority).key).replace(b"ED25519 PRIVATE", b"PRIVATE")
-        signer = serialization.load_pem_private_key(pem, None)
+    def sign(
+        self,
+        authority: str,
+        user: str,
+        groups: Sequence[str],
+        expires: datetime,
+        *,
+        uses: Sequence[x509.ObjectIdentifier] = (CLIENT,),
+        names: Sequence[str] = (),
+    ) -> KeyPair:
+        """Returns a new certificate and its key. `names` are the host names and addresses that it covers."""
+        signer = serialization.load_pem_private_key(self.authority_pem(authority).key.encode(), None)
         # A cluster that came from kubeadm has an RSA key.
         if not isinstance(signer, ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey | rsa.RSAPrivateKey):
             raise TenantryError(f"The cluster's {authority} CA has a kind of key that Talos does not make.")
@@ -198,8 +229,11 @@ class ClusterSecrets:
             .serial_number(x509.random_serial_number())
             .not_valid_before(datetime.now(UTC) - _CLOCK_SKEW)
             .not_valid_after(expires)
-            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+            .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
         )
+        if names:
+            covered = x509.SubjectAlternativeName(map(_alternative_name, dict.fromkeys(names)))
+            builder = builder.add_extension(covered, critical=False)
         # A CA and its successor have one name, so only this tells a server which of them has signed.
         with suppress(x509.ExtensionNotFound):
             issuer = self._certificate(authority).extensions.get_extension_for_class(
@@ -215,9 +249,23 @@ class ClusterSecrets:
         private = key.private_bytes(
             pem_format, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
         )
-        return base64.b64encode(certificate.public_bytes(pem_format)).decode(), base64.b64encode(
-            private
-        ).decode()
+        return KeyPair(certificate.public_bytes(pem_format).decode(), private.decode())
+
+
+def decoded(text: str) -> str:
+    """Returns the PEM that a bundle holds as base64."""
+    return base64.b64decode(text).decode()
+
+
+def _encoded(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _alternative_name(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(name))
+    except ValueError:
+        return x509.DNSName(name)
 
 
 class _Dumper(yaml.SafeDumper):
