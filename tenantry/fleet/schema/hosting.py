@@ -6,6 +6,7 @@ from pydantic import Field
 
 from tenantry.fleet.schema.access import IssuerUrl
 from tenantry.fleet.schema.secrets import Grantees
+from tenantry.fleet.schema.tenant_file import Taint
 from tenantry.fleet.schema.values import (
     GIB,
     Address,
@@ -19,7 +20,16 @@ from tenantry.fleet.schema.values import (
     Size,
     Text,
     Whole,
+    matching,
 )
+
+Certificates = Annotated[
+    Text,
+    matching(
+        r"(-----BEGIN CERTIFICATE-----\n[A-Za-z0-9+/=\n]+-----END CERTIFICATE-----\n?)+",
+        "one or more certificates in PEM",
+    ),
+]
 
 
 class Granted(Model):
@@ -34,6 +44,7 @@ class GrantedIssuer(Granted):
 
     url: IssuerUrl
     networks: Annotated[list[Network], Field(min_length=1, max_length=32)]
+    certificate_authority: Certificates | None = None
 
 
 class LargestServer(Model):
@@ -47,12 +58,24 @@ class EndpointService(Model):
     source_ranges: list[Network] = Field(default_factory=list, max_length=64)
 
 
+class UpstreamImages(Model):
+    # Where kube-apiserver, kube-controller-manager and kube-scheduler are. The tenant's version is their tag.
+    kubernetes_repository: Image = "registry.k8s.io"
+    # That of Talos 1.12, so that a snapshot moves between machines and pods.
+    etcd: Image = "registry.k8s.io/etcd:v3.6.8"
+    konnectivity_server: Image = "registry.k8s.io/kas-network-proxy/proxy-server:v0.36.0"
+    konnectivity_agent: Image = "registry.k8s.io/kas-network-proxy/proxy-agent:v0.36.0"
+
+
 class Hosting(Granted):
     image: Image
+    images: UpstreamImages = Field(default_factory=UpstreamImages)
     storage_class: HostName | None = None
     volume_size: Annotated[Size, Field(ge=GIB)] = 8 * GIB
     most: LargestServer = Field(default_factory=LargestServer)
     node_selector: dict[LabelKey, LabelValue] = Field(default_factory=dict)
+    tolerations: list[Taint] = Field(default_factory=list)
+    dns_networks: list[Network] = Field(default_factory=list, max_length=8)
     service: EndpointService = Field(default_factory=EndpointService)
     addresses: dict[Name, Address] = Field(default_factory=dict)
     oidc_issuers: list[GrantedIssuer] = Field(default_factory=list, max_length=16)

@@ -77,7 +77,7 @@ def _values(plan: ClusterPlan) -> Json:
             "coredns": _COREDNS,
             "flannel": _FLANNEL,
             "kube_proxy": f"registry.k8s.io/kube-proxy:v{settings.kubernetes}",
-            "konnectivity": f"registry.k8s.io/kas-network-proxy/proxy-agent:{names.KONNECTIVITY_VERSION}",
+            "konnectivity": plan.tenant.hosting.images.konnectivity_agent,
         },
     }
 
