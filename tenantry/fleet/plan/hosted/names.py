@@ -3,14 +3,14 @@
 ENDPOINT_RELEASE = "endpoint"
 CONTROL_PLANE_RELEASE = "control-plane"
 SERVICE = "endpoint"
+DEPLOYMENTS = ("api-server", "controller-manager", "scheduler", "konnectivity", "signer")
 # The controllers' NetworkPolicies select the API server's pods by these.
-API_SERVER_LABELS = {"app.kubernetes.io/name": "kube-apiserver"}
+API_SERVER_LABELS = {"app.kubernetes.io/name": "api-server"}
 
 # Talos asks for its API's certificate at this port, whatever that of the endpoint.
 SIGNER_PORT = 50001
 KONNECTIVITY_PORT = 8132
 
-KONNECTIVITY_VERSION = "v0.36.0"
 KONNECTIVITY_AGENT = "konnectivity-agent"
 # The server's user in the tenant's cluster, and the audience of the agents' tokens.
 KONNECTIVITY_SERVER = "system:konnectivity-server"
