@@ -9,7 +9,7 @@ import yaml
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.health.hosted_workloads import workloads
 from tenantry.fleet.plan.cluster import API_PORT
-from tenantry.fleet.plan.hosted import names, values
+from tenantry.fleet.plan.hosted import flags, names, values
 from tests.support import charts, fleets, hosted_charts
 from tests.support.hosted_charts import control_plane, files_of, mounted_files, plan_of, pods_in, rendered
 
@@ -236,6 +236,18 @@ def test_the_servers_hear_of_a_cloud_provider_where_talos_would_tell_them(plan, 
 
     for name in ("api-server", "controller-manager"):
         assert ("--cloud-provider=external" in command(objects, name)) == is_given
+
+
+def test_a_tenants_flags_follow_the_charts_and_replace_none(plan, usual):
+    patch = {"cluster": {"apiServer": {"extraArgs": {"event-ttl": "2h"}}}}
+
+    objects = control_plane(plan(patches=[patch]))
+
+    assert command(objects, "api-server") == [*command(usual, "api-server"), "--event-ttl=2h"]
+    for server, name in zip(flags.ALLOWED, ("api-server", "controller-manager", "scheduler"), strict=True):
+        own = {each[2:].partition("=")[0] for each in command(usual, name)}
+        # That one is a list, to which a second flag adds.
+        assert own & flags.ALLOWED[server].keys() <= {"enable-admission-plugins"}
 
 
 def test_three_replicas_are_spread_and_lose_at_most_one(usual):

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.plan.cluster import ClusterPlan
+from tenantry.fleet.plan.hosted.flags import extra_flags
 from tenantry.fleet.plan.machine_config import endpoint_names
 from tenantry.fleet.schema.access import OIDC_PREFIX
 from tenantry.fleet.schema.hosting import GrantedIssuer
@@ -75,14 +76,12 @@ def certificate_names(plan: ClusterPlan) -> list[str]:
 
 def _flags(tenant: Tenant[Any]) -> dict[str, list[str]]:
     """Returns what follows the chart's own flags. A repeated flag replaces a value, and adds to a list."""
-    flags: dict[str, dict[str, str]] = {server: {} for server in _SERVERS}
+    flags = extra_flags(tenant)
     if tenant.has_ccm and tenant.settings.kubernetes < _WITHOUT_CLOUD_PROVIDER:
         for server in ("apiServer", "controllerManager"):
             flags[server]["cloud-provider"] = "external"
-    # The kubelet would put a variable in place of $(NAME).
     return {
-        server: [f"--{name}={value}".replace("$", "$$") for name, value in sorted(own.items())]
-        for server, own in flags.items()
+        server: [f"--{name}={value}" for name, value in sorted(own.items())] for server, own in flags.items()
     }
 
 
