@@ -12,16 +12,25 @@ class Route:
 
     # The only one of the two that is ever dialled. Nodes behind NAT may share it.
     address: str
-    # For a node behind NAT: where the control-plane node that answers passes the call on to.
+    # For a node behind NAT: where the control-plane node that answers passes the call on to. A worker passes
+    # nothing on, and answers only for an address that it has itself.
     private_address: str = ""
+    # The port of `address` that the site forwards to this node's Talos API, if it is not Talos's own.
+    port: int = 0
 
     def __str__(self) -> str:
-        return f"{self.private_address}{_VIA}{self.address}" if self.is_behind_nat else self.address
+        return f"{self.private_address}{_VIA}{self.endpoint}" if self.is_behind_nat else self.endpoint
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        private_address, _, address = text.rpartition(_VIA)
-        return cls(address, private_address)
+        private_address, _, endpoint = text.rpartition(_VIA)
+        address, _, port = endpoint.partition(":")
+        return cls(address, private_address, int(port or 0))
+
+    @property
+    def endpoint(self) -> str:
+        """What talosctl takes as `--endpoints`."""
+        return f"{self.address}:{self.port}" if self.port else self.address
 
     @property
     def is_behind_nat(self) -> bool:

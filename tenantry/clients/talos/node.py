@@ -1,7 +1,8 @@
 """Calls one node's Talos API.
 
 A call goes straight to that node, so none needs another to be up. The exception is a node behind NAT, for
-which some control-plane node passes each call on.
+which some control-plane node passes each call on. A hosted control plane passes nothing on, so there the site
+forwards an address or a port to each worker.
 """
 
 import json
@@ -355,7 +356,7 @@ class TalosNode:
 
     def _require_open_port(self) -> None:
         """Fails early if nothing listens. Nodes are polled while they boot, and talosctl costs far more."""
-        if reason := self._refusal(TALOS_PORT):
+        if reason := self._refusal(self.route.port or TALOS_PORT):
             raise self._no_answer(reason)
 
     def _require_an_address(self) -> None:
@@ -382,7 +383,8 @@ class TalosNode:
         }
 
     def _no_answer(self, reason: str) -> TemporaryError:
-        return TemporaryError(f"{self.name} does not answer on {self.route}:{TALOS_PORT}: {reason}")
+        place = self.route if self.route.port else f"{self.route}:{TALOS_PORT}"
+        return TemporaryError(f"{self.name} does not answer on {place}: {reason}")
 
     def _resources(self, kind: str) -> list[Json]:
         # One JSON object after another, with nothing but white space between them.
@@ -403,7 +405,7 @@ class TalosNode:
         route = self.route
         if route.is_behind_nat and "--insecure" in arguments:  # talosctl would dial the private address
             raise TenantryError(f"{self.name} is behind NAT, so it takes its first config only as user data.")
-        target = ("--endpoints", route.address, "--nodes", route.node)
+        target = ("--endpoints", route.endpoint, "--nodes", route.node)
 
         def run_as(login: str) -> CommandResult:
             for _ in range(_TRIES_BEHIND_NAT if route.is_behind_nat else 1):

@@ -85,6 +85,8 @@ class Machine:
     # Whether it has only its private address. `address` then leads to it or to any control-plane node, which
     # passes the call on, and other machines may be dialled at the same one.
     is_behind_nat: bool = False
+    # As `Route.port`.
+    talos_port: int = 0
 
     @property
     def inner_address(self) -> IPv4Address:
@@ -93,7 +95,9 @@ class Machine:
 
     @property
     def route(self) -> Route:
-        return Route(str(self.address), str(self.inner_address) if self.is_behind_nat else "")
+        return Route(
+            str(self.address), str(self.inner_address) if self.is_behind_nat else "", self.talos_port
+        )
 
     @property
     def is_control_plane(self) -> bool:

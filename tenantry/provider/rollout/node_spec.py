@@ -42,10 +42,11 @@ class NodeSpec(Part):
     private_address: str = Field(default="", exclude_if=lambda value: not value)
     boots_configured: bool = Field(default=False, exclude_if=lambda value: not value)
     is_behind_nat: bool = Field(default=False, exclude_if=lambda value: not value)
+    talos_port: int = Field(default=0, exclude_if=lambda value: not value)
 
     @property
     def route(self) -> Route:
-        return Route(self.address, self.private_address if self.is_behind_nat else "")
+        return Route(self.address, self.private_address if self.is_behind_nat else "", self.talos_port)
 
     @property
     def inner_address(self) -> str:
@@ -89,6 +90,7 @@ class NodeSpec(Part):
             private_address=str(machine.private_address or ""),
             boots_configured=machine.boots_configured,
             is_behind_nat=machine.is_behind_nat,
+            talos_port=machine.talos_port,
             identity=machine.identity,
             control_plane=machine.is_control_plane,
             platform=machine.platform,
@@ -115,6 +117,7 @@ class NodeSpec(Part):
             private_address=str(machine.private_address or ""),
             boots_configured=machine.boots_configured,
             is_behind_nat=machine.is_behind_nat,
+            talos_port=machine.talos_port,
             identity=machine.identity,
             control_plane=machine.is_control_plane,
             platform=machine.platform,
@@ -136,7 +139,8 @@ class NodeSpec(Part):
 
 def route_in(stored: Mapping[str, Any]) -> Route:
     """Returns the route of a spec as the state holds it."""
-    return Route(stored["address"], stored["private_address"] if stored.get("is_behind_nat") else "")
+    private_address = stored["private_address"] if stored.get("is_behind_nat") else ""
+    return Route(stored["address"], private_address, int(stored.get("talos_port", 0)))
 
 
 def manifests_differ(before: Iterable[NodeSpec], after: Iterable[NodeSpec]) -> bool:
