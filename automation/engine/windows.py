@@ -71,7 +71,9 @@ class RunningCluster:
     @property
     def exists(self) -> bool:
         """Says whether a rollout has ever ended. Until then there is nothing to disrupt."""
-        return bool(self._rolled_out)
+        software = self._resources.get(_SOFTWARE)
+        is_hosted = software is not None and software.outputs.get("is_hosted")
+        return _ROLLOUT in self._resources if is_hosted else bool(self._rolled_out)
 
     @property
     def deferred_reboots(self) -> list[str]:
@@ -143,6 +145,8 @@ class RunningCluster:
         """
         files = InForce.of(tenant)
         own, pools = dict(files.tenant), {name: written_pool(files.tenant, name) for name in tenant.pools}
+        if tenant.is_hosted and (software := self._resources.get(_SOFTWARE)):
+            own["kubernetes"] = software.outputs["kubernetes"]  # it may have no nodes
         for spec in (each["spec"] for each in self._asked.values()):
             own |= {"talos": spec["talos"], "kubernetes": spec["kubernetes"]}
             pool, size = tenant.virtual_pools.get(spec["pool"]), spec["size"]

@@ -9,7 +9,14 @@ from pydantic.alias_generators import to_camel
 from tenantry.fleet.plan.machine_config import needs_a_reboot, value_at
 from tenantry.fleet.schema.hardware import Disk
 from tenantry.fleet.schema.site import SiteSettings
-from tenantry.fleet.schema.tenant_file import ClusterSettings, Nodes, Patch, TenantFile, location_of
+from tenantry.fleet.schema.tenant_file import (
+    CONTROL_PLANE,
+    ClusterSettings,
+    Nodes,
+    Patch,
+    TenantFile,
+    location_of,
+)
 from tenantry.fleet.schema.values import Release, format_size
 from tenantry.fleet.tenant import Tenant
 from tenantry.fleet.windows.in_force import (
@@ -53,6 +60,8 @@ def hold(tenant: Tenant[SiteSettings], stored: InForce) -> Held:
     Raises `InvalidSettingsError` if that makes no valid tenant.
     """
     before = stored.applied_to(tenant)
+    if before.is_hosted != tenant.is_hosted:
+        return Held(tenant, InForce.of(tenant), ())  # the run refuses this, and that need not wait
     held = _Holding(before, stored, tenant, may_grow=True).result()
     # The files may pay for more nodes with smaller ones, and those sizes wait.
     if _outgrows_quota(held.tenant, before):
@@ -70,6 +79,7 @@ class _Holding:
         wanted = InForce.of(after)
         self._own, self._defaults = dict(wanted.tenant), dict(wanted.defaults)
         self._pools = {name: written_pool(wanted.tenant, name) for name in after.pools}
+        self._hosting = dict(wanted.hosting)
         self._waiting: list[str] = []
         # The pools that are of the same sort, virtual or static, before and after.
         self._kept_pools = [name for name, _ in sorted(_sorts(before) & _sorts(after))]
@@ -80,10 +90,11 @@ class _Holding:
         self._hold_patches(shared, by_pool)
         self._hold_retirements()
         self._hold_regrouping()
+        self._hold_hosted_etcd()
         if not self._may_grow:
             self._hold_growth()
         own = with_pools(self._own, self._pools)
-        in_force = InForce(tenant=own, defaults=self._defaults, site=self._held_site())
+        in_force = InForce(tenant=own, defaults=self._defaults, site=self._held_site(), hosting=self._hosting)
         return Held(in_force.applied_to(self._after), in_force, tuple(self._waiting))
 
     def _hold_cluster_fields(self) -> set[str]:
@@ -165,6 +176,21 @@ class _Holding:
                 old, new = ([*map(str, each.pools[name].addresses or ())] for each in (before, after))
                 self._hold_in_pool(name, "addresses", old, new)
                 _put_back(self._pools[name], written_pool(self._stored.tenant, name), "hostnames")
+
+    def _hold_hosted_etcd(self) -> None:
+        """Holds what restarts a lone member, or joins others to it. The other servers roll without a gap."""
+        before, after = self._before.spec.control_plane, self._after.spec.control_plane
+        if not self._after.is_hosted or min(before.count, after.count) > 1:
+            return
+        self._own["controlPlane"] = written = written_pool(self._own, CONTROL_PLANE)
+        for key, show in (("count", str), ("cpu", str), ("memory", format_size)):
+            if (old := getattr(before, key)) != (new := getattr(after, key)):
+                _put_back(written, written_pool(self._stored.tenant, CONTROL_PLANE), key)
+                self._waiting.append(_change(f"controlPlane.{key}", show(old), show(new)))
+        for key, old in self._stored.hosting.items():
+            if old != (new := self._hosting.get(key)):
+                self._hosting[key] = old
+                self._waiting.append(_change(f"management.hosting.{key}", old, new))
 
     def _hold_growth(self) -> None:
         self._hold_new_pools()

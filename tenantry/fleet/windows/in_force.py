@@ -13,6 +13,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.validation import validate
+from tenantry.fleet.schema.fleet_file import Management
+from tenantry.fleet.schema.hosting import Hosting
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, ClusterSettings, Nodes, TenantFile
 from tenantry.fleet.schema.values import source_text
@@ -31,8 +33,10 @@ IMMEDIATE_FIELDS = frozenset(
     }
 )
 IMMEDIATE_POOL_FIELDS = frozenset(
-    {"labels", "annotations", "taints", "max_unavailable", "schedulable", "hosts"}
+    {"labels", "annotations", "taints", "max_unavailable", "schedulable", "hosts", "hosted"}
 )
+# The keys of `management.hosting` whose change restarts a hosted etcd's members.
+HOSTING_KEYS = ("image", "images", "nodeSelector", "tolerations", "volumeSize")
 # A network's rules are applied to running machines, so they are no part of what is stored of it.
 _RULES = "firewall"
 
@@ -54,6 +58,8 @@ class InForce(BaseModel):
     defaults: Written
     # The value of each of the site's `reboot_keys`, or None if it is not set.
     site: Written
+    # For a hosted tenant, the value of each of the `HOSTING_KEYS`, or None if it is not set.
+    hosting: Written = {}
 
     @classmethod
     def of(cls, tenant: Tenant[SiteSettings]) -> Self:
@@ -64,7 +70,14 @@ class InForce(BaseModel):
             for name, pool in tenant.pools.items()
         }
         own = _written(tenant.spec, written, {*IMMEDIATE_FIELDS, "control_plane", "pools"})
+        hosting = {}
+        if tenant.is_hosted:
+            own["controlPlane"] = _written(
+                tenant.spec.control_plane, written_pool(written, CONTROL_PLANE), ()
+            )
+            hosting = {key: _spelt_out(_written_hosting(tenant).get(key)) for key in HOSTING_KEYS}
         return cls(
+            hosting=hosting,
             tenant=with_pools(own, pools),
             defaults=_written(tenant.fleet.defaults, fleet.get("defaults") or {}, IMMEDIATE_FIELDS),
             site=site_values(tenant, pools),
@@ -78,24 +91,35 @@ class InForce(BaseModel):
         return cls.model_validate(stored)
 
     def encode(self) -> str:
-        return json.dumps(dict(self))
+        return json.dumps({key: value for key, value in self if value or key != "hosting"})
 
     def applied_to(self, tenant: Tenant[SiteSettings]) -> Tenant[SiteSettings]:
         """Returns the tenant with these settings in place of its files'. The immediate ones stay."""
         try:
             spec = TenantFile.model_validate({**self.tenant, "id": tenant.spec.id, "site": tenant.spec.site})
             defaults = ClusterSettings.model_validate(self.defaults)
+            management = self._management_of(tenant)
         except ValidationError:
             raise InvalidSettingsError from None
         return replace(
             tenant,
             spec=_with_immediate_fields(spec, tenant.spec),
             fleet=tenant.fleet.model_copy(
-                update={"defaults": _with_immediate_fields(defaults, tenant.fleet.defaults)}
+                update={
+                    "defaults": _with_immediate_fields(defaults, tenant.fleet.defaults),
+                    "management": management,
+                }
             ),
             site=self._site_of(tenant),
             cache={},
         )
+
+    def _management_of(self, tenant: Tenant[SiteSettings]) -> Management | None:
+        management = tenant.fleet.management
+        if not (self.hosting and management and management.hosting):
+            return management
+        hosting = Hosting.model_validate({**_written_hosting(tenant), **self.hosting})
+        return management.model_copy(update={"hosting": hosting})
 
     def _site_of(self, tenant: Tenant[SiteSettings]) -> SiteSettings:
         written = data = _written_site(tenant)
@@ -128,7 +152,9 @@ def written_pool(tenant: Mapping[str, Any], name: str) -> Written:
 
 def with_pools(tenant: Written, pools: Mapping[str, Written]) -> Written:
     workers = {name: pool for name, pool in pools.items() if name != CONTROL_PLANE}
-    return {**tenant, "controlPlane": pools[CONTROL_PLANE], "pools": workers}
+    # A hosted control plane is no pool, so it stays as `tenant` has it.
+    control_plane = {"controlPlane": pools[CONTROL_PLANE]} if CONTROL_PLANE in pools else {}
+    return {**tenant, **control_plane, "pools": workers}
 
 
 def _written(model: ClusterSettings | Nodes, data: Mapping[str, Any], immediate: Collection[str]) -> Written:
@@ -140,6 +166,10 @@ def _written(model: ClusterSettings | Nodes, data: Mapping[str, Any], immediate:
 
 def _written_site(tenant: Tenant[SiteSettings]) -> Written:
     return dict(tenant.fleet_document.data["sites"][tenant.spec.site])
+
+
+def _written_hosting(tenant: Tenant[SiteSettings]) -> Written:
+    return dict(tenant.fleet_document.data["management"]["hosting"])
 
 
 def _site_value(site: Written, path: Sequence[str]) -> Any:
