@@ -29,6 +29,7 @@ from tenantry.clients.kubernetes.objects import (
     one_line,
 )
 from tenantry.fleet.health.readiness import NodeState
+from tenantry.fleet.plan.hosted.names import ENDPOINTS_POLICY, KONNECTIVITY_AGENT
 
 # Lists the role labels that Tenantry has set on a Node, so that it never removes someone else's.
 _ROLES_ANNOTATION = "tenantry/roles"
@@ -94,6 +95,17 @@ class NodeAdmin(Kubernetes):
         for kind in (ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicy):
             with self._request(f"lift the fence of Node {node}", absent_ok=True):
                 self._client.delete(kind, FENCE_PREFIX + node)
+
+    def delete_hosting_parts(self) -> None:
+        """Deletes what only a hosted control plane needs, if the cluster has come from one."""
+        with self._request("delete the parts of a hosted control plane", absent_ok=True):
+            # Without this policy, an agent of that name is the tenant's own.
+            self._client.get(ValidatingAdmissionPolicy, ENDPOINTS_POLICY)
+            with self._request("delete konnectivity's agents", absent_ok=True):
+                self._client.delete(DaemonSet, KONNECTIVITY_AGENT, namespace="kube-system")
+            for kind in (ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicy):
+                with self._request(f"delete {kind.__name__} {ENDPOINTS_POLICY}", absent_ok=True):
+                    self._client.delete(kind, ENDPOINTS_POLICY)
 
     def helm_releases(self) -> set[tuple[str, str]]:
         """Returns the namespace and name of each deployed Helm release."""

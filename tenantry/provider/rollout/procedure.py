@@ -207,8 +207,9 @@ class Procedure:
         self.steps.in_parallel(partial(self.steps.reboot, reason=OLD_POD_SUBNET), _worker_nodes(stale))
         self.steps.in_parallel(self.kubernetes.put_in_service, self._wanted)
         self.kubernetes.set_roles(reconnected)
-        # The backup may be from before an upgrade.
+        # The backup may be of a hosted control plane, or from before an upgrade.
         for each in members[:1]:
+            self.steps.retry("The hosted control plane's agents stayed", api.delete_hosting_parts)
             self.manifests.apply(each, is_edited=False)
 
     def _revive_api_servers(self, targets: Sequence[Target]) -> None:

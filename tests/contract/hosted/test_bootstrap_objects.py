@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tenantry.clients.hosted.bootstrap import BootstrapObjects
 from tenantry.fleet.plan.hosted.manifests import bootstrap_objects, token_secret
 from tests.support import fleets
 from tests.support.site import eventually
@@ -41,6 +42,34 @@ def test_kubernetes_takes_them_and_then_keeps_its_own_address(programs, server_t
         for resource, filled in _FILLED.items():
             cluster.apply(filled | _NAMED)
             assert "so it stays" in eventually(lambda resource=resource: refusal_to_empty(cluster, resource))
+        drift_is_what_an_apply_would_change(machine, objects)
+        a_move_to_machines_takes_the_agents_away(machine)
+
+
+def drift_is_what_an_apply_would_change(machine, objects):
+    with BootstrapObjects(machine.cluster.kubeconfig.read_text()) as api:
+        machine.cluster.kubectl("annotate", "-n", "kube-system", "deployment", "coredns", "example.com/a=b")
+        assert api.drifted(objects) == []
+
+        machine.cluster.kubectl("scale", "-n", "kube-system", "deployment", "coredns", "--replicas=5")
+        machine.cluster.kubectl("delete", "-n", "kube-system", "secret", "bootstrap-token-abcdef")
+        assert api.drifted(objects) == [
+            "Deployment kube-system/coredns",
+            "Secret kube-system/bootstrap-token-abcdef",
+        ]
+
+        machine.api.apply(objects)
+        assert api.drifted(objects) == []
+
+
+def a_move_to_machines_takes_the_agents_away(machine):
+    for _ in range(2):
+        machine.api.delete_hosting_parts()
+
+    left = machine.cluster.kubectl(
+        "get", "daemonsets,validatingadmissionpolicies", "-A", "--output=name"
+    ).stdout
+    assert sorted(left.split()) == ["daemonset.apps/kube-flannel", "daemonset.apps/kube-proxy"]
 
 
 def refusal_to_empty(cluster, resource):

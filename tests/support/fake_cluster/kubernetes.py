@@ -187,6 +187,9 @@ class FakeNodeAdmin:
         objects = self._request()
         objects.system_pods_ca = objects.published_ca
 
+    def delete_hosting_parts(self):
+        self._request()
+
     def helm_releases(self):
         return set(self._request().helm_releases)
 

@@ -11,6 +11,8 @@ API_SERVER_LABELS = {"app.kubernetes.io/name": "api-server"}
 SIGNER_PORT = 50001
 KONNECTIVITY_PORT = 8132
 
+# The admission policy in the tenant's cluster that keeps default/kubernetes filled.
+ENDPOINTS_POLICY = "tenantry-api-endpoints"
 KONNECTIVITY_AGENT = "konnectivity-agent"
 # The server's user in the tenant's cluster, and the audience of the agents' tokens.
 KONNECTIVITY_SERVER = "system:konnectivity-server"
