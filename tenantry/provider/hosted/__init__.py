@@ -1,0 +1,11 @@
+"""The resources of a control plane that runs as pods in the management cluster."""
+
+from tenantry.provider.hosted.certificates import Certificates
+from tenantry.provider.hosted.endpoint import Endpoint
+from tenantry.provider.hosted.servers import Servers
+
+__all__ = [
+    "Certificates",
+    "Endpoint",
+    "Servers",
+]

@@ -1,0 +1,106 @@
+"""Waits for a hosted control plane's address, and holds its Service to that address from then on.
+
+Certificates, firewalls, workers and kubeconfigs all have it, so another one would cut the cluster off.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import IPv4Address
+from typing import Self
+
+from pydantic import Field, SecretStr
+
+from tenantry.clients.clock import SYSTEM_CLOCK, Clock
+from tenantry.clients.hosted.endpoint import EndpointService
+from tenantry.clients.waiting import Progress, wait_until
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.effects import Effect
+from tenantry.fleet.plan.hosted.names import ENDPOINT_RELEASE, SERVICE
+from tenantry.provider.resource import Resource
+from tenantry.provider.wire import Properties
+
+
+class Endpoint(Resource):
+    type_token = "tenantry:hosted:Endpoint"
+    advisory = ("management", "timeout", "asked", "observed")
+    steady = ("address",)
+
+    # The management cluster's kubeconfig. Each run brings its own, so none is stored here.
+    management: SecretStr = Field(default=SecretStr(""), exclude=True)
+    tenant: str
+    timeout: int
+    # The address that fleet.yaml asks for, if any.
+    asked: str = ""
+    # The address that both the Service and its record had when the run began, if any.
+    observed: str = Field(default="", exclude=True)
+    address: str = ""
+
+    @property
+    def identifier(self) -> str:
+        return self.tenant
+
+    def outdated(self, inputs: Properties) -> list[str]:
+        return [] if inputs["observed"] == self.address else ["address"]
+
+    def forecast(self, inputs: Properties) -> Iterable[Effect]:
+        yield Effect(
+            f"the load balancer is asked for {self.address} again, which the Service has lost", False
+        )
+
+    def create(self, progress: Progress, clock: Clock = SYSTEM_CLOCK) -> Self:
+        with EndpointService(self.management.get_secret_value(), self.tenant) as service:
+            known = IPv4Address(self.address) if self.address else None
+            found: list[IPv4Address] = []
+
+            def problems() -> list[str]:
+                nonlocal known
+                known = known or service.recorded_address()
+                wanted = known or (IPv4Address(self.asked) if self.asked else None)
+                found[:] = self._addresses(service, known)
+                if not found or (wanted and wanted not in found):
+                    return [*self._problems(service, wanted, found)]
+                found[:] = [wanted or found[0]]
+                service.record(found[0])
+                return []
+
+            heading = f"The control plane of {self.tenant} did not get its address within {self.timeout} s."
+            wait_until(problems, clock.time() + self.timeout, heading, progress, clock)
+        return self.with_fields(address=str(found[0]))
+
+    def _addresses(self, service: EndpointService, known: IPv4Address | None) -> tuple[IPv4Address, ...]:
+        """Returns the Service's addresses, and asks for the `known` one if that is not among them."""
+        ingress, name = service.ingress(), f"Service {service.namespace}/{SERVICE}"
+        if ingress is None:
+            raise TenantryError(
+                f"{name} was deleted from the management cluster. To make it again, run `tenantry up "
+                f"{self.tenant} --refresh`, or `helm uninstall {ENDPOINT_RELEASE} --namespace "
+                f"{service.namespace}` and then `pulumi up --refresh`."
+            )
+        if ingress.others and not ingress.addresses:
+            raise TenantryError(
+                f"{name} has only {', '.join(ingress.others)}, and a hosted control plane needs an IPv4 "
+                "address that stays. Choose a load balancer that gives one, by `loadBalancerClass` or "
+                "`annotations` in `management.hosting.service`."
+            )
+        if known and known not in ingress.addresses:
+            service.ask_for(known)
+        return ingress.addresses
+
+    def _problems(
+        self, service: EndpointService, wanted: IPv4Address | None, found: list[IPv4Address]
+    ) -> Iterable[str]:
+        name = f"Service {service.namespace}/{SERVICE}"
+        if wanted:
+            yield (
+                f"{name} has {found[0] if found else 'no address'}, and must have {wanted}: check that no "
+                "other Service has taken that, and that the load balancer may give it. One that ignores "
+                "`loadBalancerIP` needs its own annotation on the Service"
+            )
+        else:
+            yield (
+                f"{name} has no address: the management cluster needs a load balancer, such as MetalLB, "
+                "that has a free address and serves `management.hosting.service.loadBalancerClass`"
+            )
+        with suppress(TenantryError):  # the login need not be allowed to read events
+            if warning := service.last_warning():
+                yield f"its last warning is: {warning}"
