@@ -3,10 +3,27 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.health import hosted_workloads
 from tenantry.fleet.health.readiness import ExpectedNode, Workload, controller_problems, node_problems
+from tenantry.fleet.plan.hosted.names import KONNECTIVITY_AGENT, hosting_namespace
+from tenantry.fleet.plan.installations import SYSTEM_NAMESPACE
+from tenantry.fleet.tenant import Tenant
+from tenantry.sites import kind_of
+
+
+def expected_workloads(tenant: Tenant[Any]) -> list[Workload]:
+    """Lists what must run for the tenant to count as ready: its controllers, and a hosted control plane."""
+    controllers = list(kind_of(tenant.site).controllers(tenant).workloads)
+    if not tenant.is_hosted:
+        return controllers
+    agents = Workload("tenant", "DaemonSet", SYSTEM_NAMESPACE, KONNECTIVITY_AGENT)
+    has_nodes = bool(tenant.virtual_nodes) or any(each.addresses for each in tenant.static_pools.values())
+    wanted = [*controllers, *hosted_workloads.workloads(tenant), agents]
+    return [each for each in wanted if has_nodes or each.cluster == "management"]
 
 
 @dataclass(frozen=True)
@@ -30,16 +47,22 @@ class HealthChecker:
         try:
             states = self.tenant.nodes()
         except TemporaryError as error:
-            return [str(error)], None
-        problems = list(node_problems(nodes, states))
+            # A hosted control plane's pods may show why.
+            hosted = [each for each in controllers if each.namespace.startswith(hosting_namespace(""))]
+            return [*self._workload_problems(hosted), str(error)], None
+        problems = [*node_problems(nodes, states), *self._workload_problems(controllers)]
+        unready = [each.name for each in nodes if not (each.name in states and states[each.name].ready)]
+        return list(dict.fromkeys(problems)), unready
+
+    def _workload_problems(self, controllers: Sequence[Workload]) -> list[str]:
+        problems = []
         for controller in controllers:
             cluster = self.management if controller.cluster == "management" else self.tenant
             try:
                 problems += controller_problems(controller, cluster.workload(controller) if cluster else None)
             except TemporaryError as error:
                 problems.append(f"In the {controller.cluster} cluster: {error}")
-        unready = [each.name for each in nodes if not (each.name in states and states[each.name].ready)]
-        return list(dict.fromkeys(problems)), unready
+        return list(dict.fromkeys(problems))
 
 
 @contextmanager
