@@ -2,6 +2,7 @@
 
 RELEASE = "kubernetes:helm.sh/v3:Release"
 ADD_ONS = "tenantry:index:AddOns"
+HOSTED = "tenantry:index:HostedControlPlane"
 LISTENERS = "tenantry:index:Listeners"
 
 

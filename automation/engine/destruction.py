@@ -12,7 +12,8 @@ from tenantry.automation.engine.management_guard import refuse_while_it_manages_
 from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.resumption import Resumption
 from tenantry.automation.engine.runner import Runner, adding_site_remedies
-from tenantry.automation.engine.workspace import export, forget, stack_in
+from tenantry.automation.engine.state import deployments
+from tenantry.automation.engine.workspace import export, forget, rewrite, stack_in
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -60,8 +61,12 @@ def _destroy_stack(
     tenant: Tenant[SiteSettings], stack: automation.Stack, recorder: Recorder, forget_controllers: bool
 ) -> None:
     stored = export(stack, secrets=False)
-    for urn in stored.kubernetes_objects() if forget_controllers else ():
-        forget(stack, urn)
+    if forget_controllers and stored.is_hosted:
+        # The machines depend on its namespace, and `pulumi state delete` takes nothing that has dependents.
+        rewrite(stack, partial(deployments.without, urns=stored.kubernetes_objects()))
+    elif forget_controllers:
+        for urn in stored.kubernetes_objects():
+            forget(stack, urn)
     if urns := list(stored.on_site.refresh_before_destroy):
         stack.refresh(target=urns, on_event=recorder, show_secrets=False)
     # No program runs, so the site's limit on disk work is passed to Pulumi instead.

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 
 from tenantry.automation.engine.state.stored import StoredStack
-from tenantry.components.type_tokens import ADD_ONS
+from tenantry.components.type_tokens import ADD_ONS, HOSTED
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.sites import kind_declaring, kind_names
 from tenantry.sites.plans import SitePlan
@@ -23,6 +23,7 @@ _CLUSTER_PARTS = (
     "pulumi:providers:kubernetes cluster",
     f"{ADD_ONS} add-ons",
     "tenantry:index:DnsNames dns",
+    f"{HOSTED} hosted",
     "tenantry:index:Listeners listeners",
     "tenantry:index:ManagementNamespace management",
     "tenantry:index:TalosCluster talos",

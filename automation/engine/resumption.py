@@ -11,7 +11,7 @@ from functools import partial
 
 from pulumi import automation
 
-from tenantry.automation.engine import dns_records
+from tenantry.automation.engine import dns_records, hosted_releases
 from tenantry.automation.engine.state import deployments
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import PendingOperation, StoredStack
@@ -22,7 +22,6 @@ from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.waiting import TemporaryError
 from tenantry.components.type_tokens import RELEASE, is_add_on
-from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.dns_names import names_of
 from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.schema.site import SiteSettings
@@ -79,7 +78,7 @@ class Resumption:
                     self._repair_release(stored, operation)
                 elif operation.action == "creating" and (kubeconfig := management_kubeconfig(self.tenant)):
                     with Kubernetes(kubeconfig) as management:
-                        management.delete_namespace(management_namespace(self.tenant.name))
+                        management.delete_namespace(operation.resource.inputs["metadata"]["name"])
             self._forget_pending(stored, [each.resource.urn for each in in_management])
         self._repair(kind_of(self.tenant.site).state_repairs(self.tenant, None, found.resources))
 
@@ -97,6 +96,15 @@ class Resumption:
             if urns and record.ca == stored.ca:
                 refresh = partial(self.stack.refresh, target=urns, show_secrets=False)
                 self.lock_breaker.retry_after_stale_lock(self.stack, refresh)
+
+    def forget_lost_hosted_parts(self, *, is_restoring: bool) -> bool:
+        """Drops from the state what a hosted control plane has lost, and says whether there was any."""
+        if not self.tenant.is_hosted:
+            return False
+        stored = export(self.stack, secrets=False)
+        urns = hosted_releases.release_lost_parts(self.tenant, stored, is_restoring=is_restoring)
+        self._repair(StateRepairs(forget=tuple(urns)))
+        return bool(urns)
 
     def _prepare_removed_add_ons(self, found: StoredStack, plan: SitePlan) -> None:
         """Readies them for Helm's uninstall, and drops from the state those that are gone already."""

@@ -113,6 +113,12 @@ class Runner:
                 except automation.StackNotFoundError:
                     passphrases.require_shared(self.backend, project, self.fleet.tenants)
                     project.create_stack(tenant.name)
+                is_restoring = RESTORE_VARIABLE in self.settings
+                if (refresh or is_restoring) and resumption.forget_lost_hosted_parts(
+                    is_restoring=is_restoring
+                ):
+                    recorder.note("making the hosted control plane's lost parts again, in place of a refresh")
+                    refresh = False
                 refresh = refresh and _prepare_refresh(tenant, export(stack, secrets=True), recorder)
                 if remake_lost:
                     resumption.forget_lost_machines()

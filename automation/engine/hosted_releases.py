@@ -1,0 +1,45 @@
+"""Finds what was deleted from a hosted control plane outside Tenantry, so that a run makes it again.
+
+A full refresh cannot do that. It misses a release that has lost objects, and fails while the API is down.
+"""
+
+import yaml
+
+from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients.helm.releases import ReleaseId, records_of
+from tenantry.clients.hosted.endpoint import EndpointService
+from tenantry.clients.hosted.ownership import require_namespace
+from tenantry.clients.kubernetes.client import hosting_kubeconfig
+from tenantry.components.type_tokens import HOSTED, RELEASE
+from tenantry.fleet.document import LOADER
+from tenantry.fleet.schema.site import SiteSettings
+from tenantry.fleet.tenant import Tenant
+
+
+def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_restoring: bool) -> list[str]:
+    """Deletes Helm's records of each release that lacks an object, and returns what the state must forget.
+
+    The other objects stay, and the next install adopts them. Only a restore brings the namespace back.
+    """
+    parts = [each for each in stored.resources if f"{HOSTED}$kubernetes:" in each.urn]
+    if not parts:
+        return []
+    kubeconfig, lost = hosting_kubeconfig(tenant), []
+    if not is_restoring:
+        require_namespace(kubeconfig, tenant.name)
+    with EndpointService(kubeconfig, tenant.name) as management:
+        if management.annotations() is None:
+            return [each.urn for each in parts]
+        for each in (each for each in parts if each.type == RELEASE):
+            release = ReleaseId(management.namespace, each.inputs["name"])
+            if _lacks_objects(management, release):
+                management.delete_release_records(*release, all_revisions=True)
+                lost.append(each.urn)
+    return lost
+
+
+def _lacks_objects(management: EndpointService, release: ReleaseId) -> bool:
+    records = records_of(management, release)
+    deployed = (yaml.load_all(each.manifest, LOADER) for each in records if each.is_deployed)
+    objects = (release.owning(each) for documents in deployed for each in documents if each)
+    return not records or any(management.get(each) is None for each in objects)
