@@ -42,6 +42,17 @@ def build(
         raise cache.ToolchainError("The Go build failed:\n" + "".join(lines[-15:]))
 
 
+def run(module: Path, command: Sequence[str], report: cache.Report) -> str:
+    """Runs `go`, or a program that calls it, in a module. Returns what it prints."""
+    path = os.pathsep.join([str(Path(_go(report)).parent), *os.get_exec_path()])
+    environment = {**os.environ, "PATH": path, "CGO_ENABLED": "0", "GOWORK": "off"}
+    done = subprocess.run(command, cwd=module, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        reason = "\n".join(done.stderr.strip().splitlines()[-15:])
+        raise cache.ToolchainError(f"{Path(command[0]).name} failed:\n{reason}")
+    return done.stdout
+
+
 def _go(report: cache.Report) -> str:
     if own := shutil.which("go"):
         banner = subprocess.run([own, "version"], capture_output=True, text=True).stdout

@@ -6,7 +6,7 @@ from tenantry.automation import terminal
 from tenantry.automation.cli import options
 from tenantry.automation.cli.commands import sandbox as sandbox_command
 from tenantry.sites import kind_named, kind_names
-from tenantry.toolchain import openstack, pins
+from tenantry.toolchain import kubevirt, openstack, pins
 from tenantry.toolchain import tools as toolchain
 
 
@@ -53,6 +53,7 @@ def tools(sandbox: bool, build: bool, kinds: tuple[str, ...], as_json: bool) -> 
         ("sops", pins.SOPS_PACKAGES["go-sops"][0], str(toolchain.sops_program(terminal.say))),
         *(_older_servers() if sandbox else ()),
         *(_openstack() if sandbox and "openstack" in kinds else ()),
+        *(_kubevirt() if sandbox and "kubevirt" in kinds else ()),
     ]
     if as_json:
         terminal.show_json({name: {"version": version, "path": place} for name, version, place in rows})
@@ -63,6 +64,10 @@ def tools(sandbox: bool, build: bool, kinds: tuple[str, ...], as_json: bool) -> 
 def _openstack() -> list[tuple[str, str, str]]:
     (folder,) = sandbox_command.own_programs("openstack")
     return [("openstack", openstack.version_of("python-openstackclient"), str(folder / "openstack"))]
+
+
+def _kubevirt() -> list[tuple[str, str, str]]:
+    return [("KubeVirt's CRDs", kubevirt.VERSION, str(kubevirt.definitions(terminal.say)))]
 
 
 def _older_servers() -> list[tuple[str, str, str]]:
