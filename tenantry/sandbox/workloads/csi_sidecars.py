@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from tenantry.sandbox import background
 from tenantry.sandbox.kubernetes.client import CORE, STORAGE, Client, Json, KubernetesError, now, reconcile
@@ -42,6 +42,16 @@ class Controller(Protocol):
     async def unpublish(self, handle: str, node_id: str, /) -> None: ...
 
     async def expand(self, handle: str, size: int, /) -> int: ...
+
+
+@runtime_checkable
+class HotplugController(Protocol):
+    """What a driver has in place of `publish` if any node can have any volume, given its context."""
+
+    async def context_of(self, handle: str, parameters: Json, /) -> Json:
+        """Returns what the PersistentVolume is to keep as its attributes."""
+
+    async def publish_with(self, handle: str, node_id: str, context: Json, /) -> Json: ...
 
 
 @dataclass(frozen=True)
@@ -132,26 +142,32 @@ async def _provision(sidecar: _Sidecar, claim: Json) -> None:
     annotations, name = metadata.get("annotations", {}), f"pvc-{metadata['uid']}"
     node = annotations.get("volume.kubernetes.io/selected-node")
     is_ours = annotations.get("volume.kubernetes.io/storage-provisioner") == sidecar.driver_name
-    if not (is_ours and node) or spec.get("volumeName") or await client.find(f"{_VOLUMES}/{name}"):
+    if not is_ours or spec.get("volumeName") or await client.find(f"{_VOLUMES}/{name}"):
         return
+    driver, topology = sidecar.driver, {}
+    if not isinstance(driver, HotplugController):
+        if not node:
+            return
+        labels = (await client.get(f"{CORE}/nodes/{node}"))["metadata"]["labels"]
+        topology = {key: labels.get(key) for key in (await _registration(sidecar, node))["topologyKeys"]}
     kind = await client.get(f"{STORAGE}/storageclasses/{spec['storageClassName']}")
-    labels = (await client.get(f"{CORE}/nodes/{node}"))["metadata"]["labels"]
-    topology = {key: labels.get(key) for key in (await _registration(sidecar, node))["topologyKeys"]}
     parameters = kind.get("parameters", {})
     if sidecar.flags["extra-create-metadata"] == "true":
         names = {"pvc/name": metadata["name"], "pvc/namespace": metadata["namespace"], "pv/name": name}
         parameters |= {f"csi.storage.k8s.io/{key}": value for key, value in names.items()}
-    handle, size, reach = await sidecar.driver.create(name, _requested(claim), parameters, topology)
+    handle, size, reach = await driver.create(name, _requested(claim), parameters, topology)
     terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": [reach[key]]} for key in reach]}]
     file_system = parameters.get("csi.storage.k8s.io/fstype", sidecar.flags["default-fstype"])
+    source = {"driver": sidecar.driver_name, "volumeHandle": handle, "fsType": file_system}
+    context = await driver.context_of(handle, parameters) if isinstance(driver, HotplugController) else None
     volume = {
-        "capacity": {"storage": f"{size // 2**20}Mi"},
+        "capacity": _capacity(size),
         "accessModes": spec["accessModes"],
         "storageClassName": spec["storageClassName"],
         "persistentVolumeReclaimPolicy": kind["reclaimPolicy"],
         "claimRef": {key: metadata[key] for key in ("namespace", "name", "uid")},
-        "csi": {"driver": sidecar.driver_name, "volumeHandle": handle, "fsType": file_system},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": terms}},
+        "csi": {**source, "volumeAttributes": context},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": terms}} if reach else None,
     }
     await client.create(
         _VOLUMES,
@@ -187,7 +203,11 @@ async def _attach(sidecar: _Sidecar, attachment: Json) -> None:
     finalizer = f"external-attacher/{_slug(sidecar.driver_name)}"
     await client.patch(path, {"metadata": {"finalizers": [finalizer], "annotations": {remembered: node_id}}})
     try:
-        context = await sidecar.driver.publish(handle, node_id)
+        if isinstance(driver := sidecar.driver, HotplugController):
+            attributes = volume["spec"]["csi"].get("volumeAttributes", {})
+            context = await driver.publish_with(handle, node_id, attributes)
+        else:
+            context = await driver.publish(handle, node_id)
     except process.SiteError as error:
         await client.patch(
             f"{path}/status", {"status": {"attachError": {"message": str(error), "time": now()}}}
@@ -200,13 +220,13 @@ async def _attach(sidecar: _Sidecar, attachment: Json) -> None:
 
 async def _resize(sidecar: _Sidecar, claim: Json) -> None:
     client, metadata, capacity = sidecar.client, claim["metadata"], claim["status"].get("capacity")
-    if not capacity or _requested(claim) <= _bytes(capacity["storage"]):
+    if not capacity or _requested(claim) <= bytes_in(capacity["storage"]):
         return
     path = f"{_VOLUMES}/{claim['spec']['volumeName']}"
     size = await sidecar.driver.expand(
         (await client.get(path))["spec"]["csi"]["volumeHandle"], _requested(claim)
     )
-    grown = {"capacity": {"storage": f"{size // 2**20}Mi"}}
+    grown = {"capacity": _capacity(size)}
     await client.patch(path, {"spec": grown})
     claims = f"{CORE}/namespaces/{metadata['namespace']}/persistentvolumeclaims"
     await client.patch(f"{claims}/{metadata['name']}/status", {"status": grown})
@@ -225,11 +245,15 @@ def _slug(driver: str) -> str:
     return driver.replace(".", "-")
 
 
+def _capacity(size: int) -> Json:
+    return {"storage": str(size) if size % 2**20 else f"{size // 2**20}Mi"}
+
+
 def _requested(claim: Json) -> int:
-    return _bytes(claim["spec"]["resources"]["requests"]["storage"])
+    return bytes_in(claim["spec"]["resources"]["requests"]["storage"])
 
 
-def _bytes(quantity: str) -> int:
+def bytes_in(quantity: str) -> int:
     found = re.fullmatch(r"(\d+)([kKMGTP]?)(i?)", quantity)
     if not found:
         raise KubernetesError(f"the quantity {quantity} is not simulated")
