@@ -123,8 +123,8 @@ class Kubelet:
                     "volumesInUse": reported,
                 }
                 live = (await client.get(self._node))["status"]
-                if any(each["type"] == "ExternalIP" for each in live.get("addresses", ())):
-                    # A cloud controller has written them.
+                if settings.flags.get("cloud-provider") == "external" and live.get("addresses"):
+                    # They are the cloud controller's to keep, even once the machine has another.
                     del status["addresses"]
                 if _differs(live, status):
                     await client.patch(f"{self._node}/status", {"status": status})

@@ -22,6 +22,7 @@ FLAGS = {
     "leader-elect-resource-lock": "leases",
     "leader-elect-resource-namespace": "kube-system",
     "leader-elect-resource-name": "cloud-controller-manager",
+    "node-status-update-frequency": "5m",
     "secure-port": "10258",
     "authentication-kubeconfig": "",
     "authorization-kubeconfig": "",

@@ -1,5 +1,7 @@
 """The two Node controllers of Kubernetes' cloud-provider library, for a cloud that describes its servers."""
 
+import re
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -44,14 +46,21 @@ class _Controllers:
         self._log = log
         self._client = client
         self._retries = BackOff()
+        self._update_seconds = _seconds_in(flags["node-status-update-frequency"])
+        self._updated_at = time.monotonic()
 
     async def sync(self, nodes: list[Json]) -> None:
+        if updates := self._runs("cloud-node") and time.monotonic() - self._updated_at > self._update_seconds:
+            self._updated_at = time.monotonic()
         for node in (each for each in nodes if self._retries.is_due(each["metadata"]["uid"])):
             try:
                 if self._runs("cloud-node") and has_taint(node, UNINITIALIZED):
                     await self._initialise(node)
-                elif self._runs("cloud-node-lifecycle"):
+                    continue
+                if self._runs("cloud-node-lifecycle"):
                     await self._follow_lifecycle(node)
+                if updates and (server := await self._instances.server_behind(node)):
+                    await self._write_addresses(node, await self._metadata_of(server, node))
             except (SiteError, KubernetesError) as error:
                 self._log(f"error syncing '{node['metadata']['name']}': {error}")
                 if getattr(error, "status", 0) != 409:
@@ -63,14 +72,21 @@ class _Controllers:
                 await self._follow_lifecycle(node)
                 return
             raise SiteError("failed to get instance metadata: server not found")
-        metadata = await self._instances.metadata_of(server)
-        node_ip = node["metadata"].get("annotations", {}).get("alpha.kubernetes.io/provided-node-ip")
-        if node_ip and node_ip not in (address for _, address in metadata.addresses):
-            raise SiteError(f"failed to get node address from cloud provider that matches ip: {node_ip}")
+        metadata = await self._metadata_of(server, node)
         node = await self._client.get(path_of(node))
         node["spec"].setdefault("providerID", metadata.provider_id)
         node["metadata"]["labels"] |= metadata.labels
         await set_taints(self._client, node, remove=UNINITIALIZED)
+        await self._write_addresses(node, metadata)
+
+    async def _metadata_of(self, server: Json, node: Json) -> Metadata:
+        metadata = await self._instances.metadata_of(server)
+        node_ip = node["metadata"].get("annotations", {}).get("alpha.kubernetes.io/provided-node-ip")
+        if node_ip and node_ip not in (address for _, address in metadata.addresses):
+            raise SiteError(f"failed to get node address from cloud provider that matches ip: {node_ip}")
+        return metadata
+
+    async def _write_addresses(self, node: Json, metadata: Metadata) -> None:
         addresses = metadata.addresses
         if all(kind != "Hostname" for kind, _ in addresses):
             addresses = [*addresses, ("Hostname", node["metadata"]["name"])]
@@ -86,3 +102,8 @@ class _Controllers:
             await self._client.delete(path_of(node))
         elif self._instances.is_shut_down(server) and not has_taint(node, SHUTDOWN["key"]):
             await set_taints(self._client, node, add=SHUTDOWN)
+
+
+def _seconds_in(duration: str) -> int:
+    units = {"h": 3600, "m": 60, "s": 1}
+    return sum(int(number) * units[unit] for number, unit in re.findall(r"(\d+)([hms])(?!s)", duration))
