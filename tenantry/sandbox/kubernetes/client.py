@@ -56,12 +56,13 @@ class Login:
         def encoded(pem: str) -> str:
             return base64.b64encode(pem.encode()).decode()
 
-        assert self.pair
         cluster = {"server": self.server, "certificate-authority-data": encoded(self.authority)}
-        user = {
-            "client-certificate-data": encoded(self.pair.certificate),
-            "client-key-data": encoded(self.pair.key),
-        }
+        user = {"token": self.token}
+        if self.pair:
+            user = {
+                "client-certificate-data": encoded(self.pair.certificate),
+                "client-key-data": encoded(self.pair.key),
+            }
         entries = {"cluster": cluster, "user": user, "context": {"cluster": name, "user": name}}
         lists = {f"{kind}s": [{"name": name, kind: entry}] for kind, entry in entries.items()}
         return yaml.safe_dump({"apiVersion": "v1", "kind": "Config", "current-context": name, **lists})
@@ -96,11 +97,11 @@ class Client:
     async def delete(self, path: str) -> None:
         await self._tolerating(404, self.request("DELETE", path))
 
-    async def patch(self, path: str, body: Json, kind: str = "merge") -> Json:
+    async def patch(self, path: str, body: Json | list[Json], kind: str = "merge") -> Json:
         return await self.request("PATCH", path, body, f"application/{kind}-patch+json")
 
     async def request(
-        self, method: str, path: str, body: Json | None = None, kind: str = "application/json"
+        self, method: str, path: str, body: Json | list[Json] | None = None, kind: str = "application/json"
     ) -> Json:
         data = None if body is None else json.dumps(body)
         try:
