@@ -94,6 +94,11 @@ class Machine:
         return self.private_address or self.address
 
     @property
+    def has_a_public_link(self) -> bool:
+        """Whether it has a public address beside its private one."""
+        return bool(self.private_address) and not self.is_behind_nat
+
+    @property
     def route(self) -> Route:
         return Route(
             str(self.address), str(self.inner_address) if self.is_behind_nat else "", self.talos_port

@@ -95,11 +95,6 @@ def _certificate_names(cluster: ClusterPlan, machine: Machine) -> list[str]:
     return list(dict.fromkeys([*shared, *(str(each) for each in translated if each)]))
 
 
-def _has_a_public_link(machine: Machine) -> bool:
-    """Says whether it has a public address beside its private one."""
-    return bool(machine.private_address) and not machine.is_behind_nat
-
-
 def schematic_of(cluster: ClusterPlan, machine: Machine) -> Schematic:
     return Schematic.of_pool(cluster.tenant, machine.pool)
 
@@ -171,7 +166,7 @@ def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
     }
     if settings.cni != "flannel":
         network["cni"] = {"name": "none"}
-    elif machine.is_control_plane and _has_a_public_link(machine):
+    elif machine.is_control_plane and machine.has_a_public_link:
         # Flannel would take the link of the default route, which is the public one.
         arguments = [f"--iface-can-reach={cluster.subnet[1]}"]
         network["cni"] = {"name": "flannel", "flannel": {"extraArgs": arguments}}
@@ -190,7 +185,7 @@ def _network(cluster: ClusterPlan, machine: Machine) -> Iterator[Patch]:
     if machine.private_address and machine.private_link:
         # Talos's default DHCP would end as soon as a patch had any link document.
         yield _document("DHCPv4Config", name=machine.private_link, ignoreHostname=True)
-    if _has_a_public_link(machine) and machine.is_control_plane:
+    if machine.has_a_public_link and machine.is_control_plane:
         # In nftables mode, kube-proxy would serve NodePorts only on the Node's IP, which is the private one.
         yield {"cluster": {"proxy": {"extraArgs": {"nodeport-addresses": "0.0.0.0/0"}}}}
     if cluster.private_vip and machine.is_control_plane:

@@ -65,7 +65,7 @@ def _values(plan: ClusterPlan) -> Json:
         "api_port": API_PORT,
         "pod_subnet": settings.pod_subnet,
         "dns_address": settings.service_subnet[_DNS_OFFSET],
-        "has_public_links": any(each.private_address and not each.is_behind_nat for each in plan.machines),
+        "has_public_links": any(each.has_a_public_link for each in plan.machines),
         "first_node_address": plan.subnet.network_address + 1,
         "bootstrappers": _BOOTSTRAPPERS,
         "konnectivity": {
