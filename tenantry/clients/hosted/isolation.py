@@ -1,7 +1,6 @@
 """Has the management cluster prove that it enforces NetworkPolicy, with pods that dial only each other."""
 
 import secrets
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -11,6 +10,7 @@ from tenantry.clients.waiting import Progress, wait_until
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.hosted.isolation_check import NAME, NAME_LABEL, IsolationCheck
 from tenantry.fleet.plan.hosted.names import hosting_namespace
+from tenantry.fleet.schema.hosting import Hosting
 
 # On the namespace: when the proof was given. From then on, each API server's pod repeats it as it starts.
 PROVED_ANNOTATION = "tenantry/isolation-proved"
@@ -25,12 +25,7 @@ class NotEnforcedError(TenantryError):
 
 
 def require_enforcement(
-    management_kubeconfig: str,
-    tenant_name: str,
-    image: str,
-    deadline: float,
-    progress: Progress,
-    node_selector: Mapping[str, str] | None = None,
+    management_kubeconfig: str, tenant_name: str, hosting: Hosting, deadline: float, progress: Progress
 ) -> None:
     """Raises unless NetworkPolicy is enforced in the tenant's namespace. It asks once for each namespace."""
     namespace = {
@@ -44,21 +39,16 @@ def require_enforcement(
         progress("checking that the management cluster enforces NetworkPolicy")
         # The caller holds the tenant's lock, so what is there was left by a run that was killed.
         _delete_leftovers(management, hosting_namespace(tenant_name), older_than=None)
-        prove_enforcement(management, tenant_name, image, deadline, progress, node_selector or {})
+        prove_enforcement(management, tenant_name, hosting, deadline, progress)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         management.patch(namespace, {"metadata": {"annotations": {PROVED_ANNOTATION: now}}})
 
 
 def prove_enforcement(
-    management: PlainObjects,
-    tenant_name: str,
-    image: str,
-    deadline: float,
-    progress: Progress,
-    node_selector: Mapping[str, str],
+    management: PlainObjects, tenant_name: str, hosting: Hosting, deadline: float, progress: Progress
 ) -> None:
     """Runs the check now, and deletes its objects afterwards."""
-    check = IsolationCheck(hosting_namespace(tenant_name), image, node_selector, secrets.token_hex(3))
+    check = IsolationCheck(hosting_namespace(tenant_name), hosting, secrets.token_hex(3))
     _delete_leftovers(management, check.namespace, older_than=_ABANDONED_AFTER)
     made: list[Json] = []
 

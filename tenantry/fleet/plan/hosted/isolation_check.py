@@ -4,9 +4,12 @@ A target listens on three ports. A witness may reach them all, which shows that 
 reach one: its own egress rules forbid the second, and the target's ingress rules forbid the third.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from tenantry.fleet.plan.hosted.values import tolerations
+from tenantry.fleet.schema.hosting import Hosting
 
 Json = dict[str, Any]
 
@@ -25,8 +28,7 @@ _LIFETIME_SECONDS = 900
 @dataclass(frozen=True)
 class IsolationCheck:
     namespace: str
-    image: str
-    node_selector: Mapping[str, str]
+    hosting: Hosting
     # Keeps apart the objects of two checks that run at once.
     run: str
 
@@ -76,7 +78,7 @@ class IsolationCheck:
     def _pod(self, role: str, arguments: Sequence[str]) -> Json:
         container = {
             "name": role,
-            "image": self.image,
+            "image": self.hosting.image,
             "command": ["tenantry-hosted", *arguments],
             "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
             "resources": {
@@ -100,7 +102,8 @@ class IsolationCheck:
                 "terminationGracePeriodSeconds": 1,
                 "automountServiceAccountToken": False,
                 "enableServiceLinks": False,
-                "nodeSelector": dict(self.node_selector),
+                "nodeSelector": dict(self.hosting.node_selector),
+                "tolerations": tolerations(self.hosting),
                 "securityContext": {
                     "runAsNonRoot": True,
                     "runAsUser": 65534,

@@ -11,7 +11,7 @@ from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.hosted.flags import extra_flags
 from tenantry.fleet.plan.machine_config import endpoint_names
 from tenantry.fleet.schema.access import OIDC_PREFIX
-from tenantry.fleet.schema.hosting import GrantedIssuer
+from tenantry.fleet.schema.hosting import GrantedIssuer, Hosting
 from tenantry.fleet.schema.values import Release
 from tenantry.fleet.tenant import Tenant
 
@@ -63,10 +63,12 @@ def control_plane_values(plan: ClusterPlan) -> Values:
         "resources": _resources(tenant),
         "volume": {"size": str(hosting.volume_size), "storageClass": hosting.storage_class or ""},
         "nodeSelector": dict(hosting.node_selector),
-        "tolerations": [
-            {"key": each.key, "operator": "Exists", "effect": each.effect} for each in hosting.tolerations
-        ],
+        "tolerations": tolerations(hosting),
     }
+
+
+def tolerations(hosting: Hosting) -> list[Values]:
+    return [{"key": each.key, "operator": "Exists", "effect": each.effect} for each in hosting.tolerations]
 
 
 def certificate_names(plan: ClusterPlan) -> list[str]:
