@@ -6,13 +6,13 @@ The keys are never in a file unencrypted. The snapshot has to be, for talosctl, 
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Protocol
 
 import obstore
 import platformdirs
@@ -21,7 +21,6 @@ from obstore.store import LocalStore, S3Store
 
 from tenantry.clients import age, backup_format, nameless_files, s3, secrets
 from tenantry.clients.request_log import trace
-from tenantry.clients.talos.node import TalosNode
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError
@@ -37,6 +36,12 @@ _NO_KEY = (
     "A backup holds the cluster's CAs, and is encrypted. Set `backups.passphrase` or `backups.ageKey` in "
     "fleet.yaml."
 )
+
+
+class SnapshotSource(Protocol):
+    """A control-plane node, or a hosted etcd."""
+
+    def snapshot(self, target: Path) -> None: ...
 
 
 @dataclass(frozen=True, order=True)
@@ -97,8 +102,8 @@ class BackupStore:
             if found
         )
 
-    def take(self, node: TalosNode, cluster: ClusterSecrets, occasion: str, spare: str = "") -> str:
-        """Stores a snapshot of the node's etcd with the cluster's secrets, and returns the backup's name.
+    def take(self, source: SnapshotSource, cluster: ClusterSecrets, occasion: str, spare: str = "") -> str:
+        """Stores a snapshot of etcd with the cluster's secrets, and returns the backup's name.
 
         It then prunes the oldest backups of the same cluster and occasion. Those of an earlier cluster of
         this tenant are never deleted, and nor is the one named `spare`.
@@ -107,7 +112,7 @@ class BackupStore:
         key = self._keys() if self._settings.age_key else age.Passphrase(self._read_passphrase(_NO_KEY))
         name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{ca}-{occasion}.backup"
         with _temporary_files() as (snapshot, encrypted):
-            node.snapshot(nameless_files.path_of(snapshot))
+            source.snapshot(nameless_files.path_of(snapshot))
             backup_format.write(encrypted, key, self._tenant, cluster.text, snapshot)
             encrypted.seek(0)
             with self._connect("write") as store:
@@ -179,6 +184,12 @@ class BackupStore:
             raise TemporaryError(f"Cannot {verb} backups in {self}: {first_line}") from None
         finally:
             trace("backups", f"{verb} {self}", outcome)
+
+
+def has_recent(backups: Iterable[Backup], cluster: ClusterSecrets, occasion: str, now: datetime) -> bool:
+    """Says whether an earlier attempt has taken this backup, which another would push towards its pruning."""
+    ending = f"{cluster.fingerprint[:8]}-{occasion}.backup"
+    return any(each.name.endswith(ending) and now - each.taken < timedelta(days=1) for each in backups)
 
 
 @contextmanager

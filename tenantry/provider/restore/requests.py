@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
+from tenantry.provider.wire import UNKNOWN, Properties
 
 
 class RestoreRequest(NamedTuple):
@@ -30,6 +31,27 @@ class RestoreRequest(NamedTuple):
 
     def added_to(self, history: Sequence[str]) -> list[str]:
         return [*history, str(self)] if self.is_new(history) else list(history)
+
+
+def is_due(tenant: str, wiped_for: str, asked: str, *, ended: str) -> bool:
+    """Says whether etcd was wiped for another restore than the last that `ended`.
+
+    A run that is not `asked` for that restore's backup stops here, so that it starts no empty cluster.
+    """
+    if wiped_for in ("", ended):
+        return False
+    if asked != RestoreRequest.parse(wiped_for).backup:
+        raise unfinished(tenant, wiped_for)
+    return True
+
+
+def has_new_wipe(inputs: Properties, ended: str) -> bool:
+    """Says whether a resource's input `wiped_for` calls for an update, after the restore that `ended`."""
+    wiped_for = inputs.get("wiped_for", "")
+    if wiped_for == UNKNOWN:
+        # A preview does not know it if a wipe is due, and also if the state has no list of restores yet.
+        return bool(inputs["restore_from"])
+    return wiped_for not in ("", ended)
 
 
 def unfinished(tenant: str, stored: str) -> TenantryError:

@@ -7,19 +7,19 @@ starts from what is live, so a run that was killed is finished by the next.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from functools import cached_property, partial
 from typing import Self
 
 from pydantic import Field, SecretStr
 
 from tenantry.clients import waiting
+from tenantry.clients.backups import has_recent
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import WARNING, Progress
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.plan.effects import Effect
 from tenantry.provider.resource import Resource
-from tenantry.provider.restore.requests import RestoreRequest, unfinished
+from tenantry.provider.restore import requests
 from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
 from tenantry.provider.rollout.hosted import HostedControlPlane
@@ -30,7 +30,7 @@ from tenantry.provider.rollout.steps import Steps
 from tenantry.provider.rollout.target import Target
 from tenantry.provider.rotation.system_pods import restart_system_pods
 from tenantry.provider.talos.roster import RosterEntry
-from tenantry.provider.wire import UNKNOWN, Properties
+from tenantry.provider.wire import Properties
 
 
 class Rollout(Resource):
@@ -88,11 +88,7 @@ class Rollout(Resource):
             reasons.append("drifted")
         if self.deferred:
             reasons.append("deferred")
-        wiped_for = inputs.get("wiped_for", "")
-        if wiped_for == UNKNOWN:
-            # A preview does not know it if a wipe is due, and also if the state has no list of restores yet.
-            wiped_for = UNKNOWN if inputs["restore_from"] else ""
-        if wiped_for not in ("", self.wiped_for):
+        if requests.has_new_wipe(inputs, self.wiped_for):
             reasons.append("wiped_for")
         return reasons
 
@@ -102,7 +98,7 @@ class Rollout(Resource):
 
     def create(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
         """Bootstraps the cluster, or restores it. It also resumes a create that failed or was killed."""
-        is_restoring = self._is_restoring(ended="")
+        is_restoring = requests.is_due(self.cluster, self.wiped_for, self.restore_from, ended="")
         if self.is_from_a_backup and not is_restoring:
             raise TenantryError(
                 "Its CAs are from a backup whose restore did not end. "
@@ -163,7 +159,9 @@ class Rollout(Resource):
 
         Any other node is left alone, so one that is down holds up no change to the others.
         """
-        is_restoring = self._is_restoring(ended=before.wiped_for)
+        is_restoring = requests.is_due(
+            self.cluster, self.wiped_for, self.restore_from, ended=before.wiped_for
+        )
         changed = {name for name, entry in self.nodes.items() if entry != before.nodes.get(name)}
         wanted, unwanted = self._targets(environment)
         due = [target for target in wanted if target.name in {*changed, *before.drifted, *before.deferred}]
@@ -253,17 +251,6 @@ class Rollout(Resource):
             }
         return roles.keys() & self.drifted
 
-    def _is_restoring(self, *, ended: str) -> bool:
-        """Says whether etcd was wiped for another restore than the last that `ended`.
-
-        A run that is not asked for that restore stops here, so that it starts no empty cluster.
-        """
-        if self.wiped_for in ("", ended):
-            return False
-        if self.restore_from != RestoreRequest.parse(self.wiped_for).backup:
-            raise unfinished(self.cluster, self.wiped_for)
-        return True
-
     def _edits_manifests(self, before: Self) -> bool:
         """Says whether the bootstrap manifests have changed since the last success, even if only back."""
         old, new = ([entry.spec for entry in each.nodes.values() if entry.wanted] for each in (before, self))
@@ -317,12 +304,7 @@ class Rollout(Resource):
         """Takes a backup once for each upgrade, so that a retry does not push out the one from before it."""
         store = environment.backup_store(self.cluster, self.backups)
         occasion = f"upgrade{sum(entry.software_revision for entry in self.nodes.values())}"
-        recent = [
-            each for each in store.list_backups() if environment.clock.now() - each.taken < timedelta(days=1)
-        ]
-        if not any(
-            each.name.endswith(f"{self._secrets.fingerprint[:8]}-{occasion}.backup") for each in recent
-        ):
+        if not has_recent(store.list_backups(), self._secrets, occasion, environment.clock.now()):
             procedure.control_plane.on_a_member(
                 lambda member: procedure.steps.progress(
                     f"saved {store}/{store.take(member.node, self._secrets, occasion)}"
