@@ -9,6 +9,7 @@ import click
 _PROGRAMS = {
     "check-isolation": "check_isolation",
     "listen": "listen",
+    "prepare-member": "etcd_member",
     "signer": "signer",
 }
 
