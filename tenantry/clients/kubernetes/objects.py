@@ -15,7 +15,7 @@ DRAINED_ANNOTATION = "tenantry/drained"
 
 
 def node_state(node: Json) -> NodeState:
-    ready, info = _condition(node, "Ready"), node.get("status", {}).get("nodeInfo", {})
+    ready, info = condition_of(node, "Ready"), node.get("status", {}).get("nodeInfo", {})
     return NodeState(
         ready=ready.get("status") == "True",
         reason=one_line(ready.get("message", "")),
@@ -44,7 +44,7 @@ def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
         wanted=wanted,
         available=available,
         rolled_out=status.get("observedGeneration") == workload["metadata"]["generation"] and not outdated,
-        failure=one_line(_condition(workload, "ReplicaFailure").get("message", "")),
+        failure=one_line(condition_of(workload, "ReplicaFailure").get("message", "")),
         pods=tuple(_pod_state(pod) for pod in pods if not _is_terminating_or_finished(pod)),
     )
 
@@ -89,7 +89,7 @@ def is_static_pod_current(pod: Json, wanted: Json) -> bool:
     is_current = (
         talos_annotations.items() <= pod["metadata"].get("annotations", {}).items() and images[0] == images[1]
     )
-    return is_current and _condition(pod, "Ready").get("status") == "True"
+    return is_current and condition_of(pod, "Ready").get("status") == "True"
 
 
 def _is_finished(pod: Json) -> bool:
@@ -101,15 +101,15 @@ def _is_terminating_or_finished(pod: Json) -> bool:
 
 
 def _pod_state(pod: Json) -> PodState:
-    scheduled = _condition(pod, "PodScheduled")
+    scheduled = condition_of(pod, "PodScheduled")
     return PodState(
         name=pod["metadata"]["name"],
         unschedulable_reason=one_line(scheduled.get("message", "")),
-        containers=tuple(map(_container_state, pod["status"].get("containerStatuses", ()))),
+        containers=tuple(map(container_state, pod["status"].get("containerStatuses", ()))),
     )
 
 
-def _container_state(container: Json) -> ContainerState:
+def container_state(container: Json) -> ContainerState:
     state = container.get("state", {})
     started = state.get("running", {}).get("startedAt")
     waiting = state.get("waiting", {})
@@ -126,7 +126,7 @@ def _container_state(container: Json) -> ContainerState:
     )
 
 
-def _condition(resource: Json, kind: str) -> Json:
+def condition_of(resource: Json, kind: str) -> Json:
     conditions: list[Json] = resource.get("status", {}).get("conditions", [])
     return next((condition for condition in conditions if condition["type"] == kind), {})
 

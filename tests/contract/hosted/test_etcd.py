@@ -1,0 +1,196 @@
+"""The real `prepare-member`, etcd and etcdutl with the chart's settings, reached by port-forwarding."""
+
+import base64
+import json
+import os
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from tenantry.clients.hosted.etcd import HostedEtcd
+from tenantry.clients.talos.config import new_secrets
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.etcd import Condition, member_names, problems
+from tenantry.hosted_programs import etcd_api
+from tenantry.toolchain.hosting import hosting_programs
+from tests.support import fleets, hosted_charts, loopback_etcd
+from tests.support.site import eventually
+
+pytestmark = pytest.mark.engine
+
+ALL = member_names(3)
+
+
+@pytest.fixture(scope="module")
+def chart_pod(programs, tmp_path_factory):
+    plan = hosted_charts.plan_of(fleets.hosted_tenant(tmp_path_factory.mktemp("fleet")))
+    return hosted_charts.pods_in(hosted_charts.control_plane(plan))["etcd"]["spec"]
+
+
+@pytest.fixture
+def pods(chart_pod, server_thread, tmp_path):
+    settings = json.loads(chart_pod["initContainers"][0]["command"][-1].removeprefix("--settings="))
+    with loopback_etcd.running(server_thread, tmp_path, hosted_charts.cluster_secrets(), settings) as found:
+        yield found
+
+
+@pytest.fixture
+def etcd(pods):
+    with HostedEtcd(pods.kubeconfig, "acme", hosted_charts.cluster_secrets()) as client:
+        yield client
+
+
+def await_conditions(etcd, *wanted):
+    eventually(lambda: [each.condition for each in etcd.members()] == list(wanted), 60)
+
+
+def bootstrap(pods, etcd, names):
+    for name in names:
+        pods.start(name)
+    await_conditions(etcd, *[Condition.EMPTY] * len(names))
+    for name in reversed(names):
+        etcd.bootstrap(name, names)
+    await_conditions(etcd, *[Condition.HEALTHY] * len(names))
+
+
+def put(etcd, member, key, value):
+    """Returns the new revision."""
+    with etcd.api(member) as api:
+        reply = api._call("kv/put", key=_encoded(key.encode()), value=_encoded(value))
+    return int(reply["header"]["revision"])
+
+
+def get(etcd, member, key, **options):
+    with etcd.api(member) as api:
+        found = api._call("kv/range", key=_encoded(key.encode()), **options).get("kvs")
+    return base64.b64decode(found[0]["value"]) if found else None
+
+
+def listed(etcd, member="etcd-0"):
+    with etcd.api(member) as api:
+        return {each.name: each for each in api.members()}
+
+
+def _encoded(data):
+    return base64.b64encode(data).decode()
+
+
+def test_three_members_heal_one_lost_volume_and_never_start_empty_after_losing_all(pods, etcd):
+    bootstrap(pods, etcd, ALL)
+    put(etcd, "etcd-0", "kept", b"yes")
+    before = listed(etcd)
+
+    pods.kill("etcd-2", lose_volume=True)
+    pods.start("etcd-2")
+    await_conditions(etcd, *[Condition.HEALTHY] * 3)
+    assert get(etcd, "etcd-2", "kept", serializable=True) == b"yes"
+    after = listed(etcd)
+    assert [after[name].id == before[name].id for name in ALL] == [True, True, False]
+
+    pods.kill(*ALL)
+    assert {each.condition for each in etcd.members()} == {Condition.SILENT}
+    for name in ALL:
+        pods.start(name)
+    await_conditions(etcd, *[Condition.HEALTHY] * 3)
+    assert get(etcd, "etcd-1", "kept") == b"yes"
+
+    pods.kill(*ALL, lose_volume=True)
+    for name in ALL:
+        pods.start(name)
+    await_conditions(etcd, *[Condition.EMPTY] * 3)
+    assert "a restore is needed: tenantry restore acme" in problems(etcd.members(), "acme")[-1]
+    eventually(lambda: "a restore is needed" in pods.pods["etcd-0"].log.read_text().splitlines()[-1])
+
+
+def test_a_snapshot_starts_one_member_at_a_later_revision_and_another_joins_as_a_learner(
+    pods, etcd, tmp_path
+):
+    bootstrap(pods, etcd, ["etcd-0"])
+    large, snapshot = os.urandom(2**20), tmp_path / "snapshot"
+    old = put(etcd, "etcd-0", "large", large)
+    pods.cut_after = 2**19
+    with pytest.raises(TemporaryError, match="etcd-0 failed"):
+        etcd.snapshot(snapshot)
+    pods.cut_after = None
+    etcd.snapshot(snapshot)
+    seen = put(etcd, "etcd-0", "later", b"lost")
+
+    damaged = tmp_path / "damaged"
+    damaged.write_bytes(snapshot.read_bytes()[:-1] + bytes([snapshot.read_bytes()[-1] ^ 1]))
+    for _ in range(2):
+        pods.kill("etcd-0", lose_volume=True)
+        pods.start("etcd-0")
+        await_conditions(etcd, Condition.EMPTY)
+        with pytest.raises(TemporaryError, match=r"etcdutl snapshot restore failed: .*sha256"):
+            etcd.restore("etcd-0", damaged)
+        assert not list((tmp_path / "etcd-0").iterdir())
+        etcd.restore("etcd-0", snapshot)
+        await_conditions(etcd, Condition.HEALTHY)
+        assert (get(etcd, "etcd-0", "large"), get(etcd, "etcd-0", "later")) == (large, None)
+        with pytest.raises(TemporaryError, match="compacted"):
+            get(etcd, "etcd-0", "large", revision=old)
+        seen, earlier = put(etcd, "etcd-0", "later", b"lost"), seen
+        assert seen > earlier + 1
+
+    pods.start("etcd-1")
+    learner = eventually(lambda: listed(etcd).get("etcd-1"), 60)
+    assert learner.is_learner
+
+    def promote():
+        with suppress(TemporaryError), etcd.api("etcd-0") as api:
+            api.promote(learner)
+            return True
+
+    eventually(promote, 60)
+    await_conditions(etcd, Condition.HEALTHY, Condition.HEALTHY)
+    assert get(etcd, "etcd-1", "large") == large
+
+
+def test_etcd_cannot_start_anew_on_a_volume_that_was_emptied_under_its_pod(chart_pod, pods, etcd, tmp_path):
+    bootstrap(pods, etcd, ["etcd-0"])
+    pods.kill("etcd-0", lose_volume=True)
+    (tmp_path / "etcd-0").mkdir()
+    _, flag = chart_pod["containers"][0]["command"]
+
+    again = subprocess.run(
+        [hosting_programs(print) / "etcd", flag.replace("/var/lib/etcd", str(tmp_path / "etcd-0"))],
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+
+    assert again.returncode != 0
+    assert "config.json: no such file" in again.stderr
+
+
+def test_an_empty_member_obeys_only_the_runner_and_only_a_sound_order(pods, etcd, monkeypatch):
+    pods.start("etcd-0")
+    await_conditions(etcd, Condition.EMPTY)
+    with pytest.raises(TemporaryError, match="cannot be in a cluster of etcd-1"):
+        etcd.bootstrap("etcd-0", ["etcd-1"])
+
+    with HostedEtcd(pods.kubeconfig, "acme", new_secrets("v1.12")) as other_cluster:
+        (member,) = other_cluster.members()
+    assert (member.condition, "certificate verify failed" in member.problem) == (Condition.SILENT, True)
+
+    monkeypatch.setattr(etcd_api, "RUNNER", "kube-apiserver")
+    with (
+        HostedEtcd(pods.kubeconfig, "acme", hosted_charts.cluster_secrets()) as api_server,
+        pytest.raises(TemporaryError, match="only the runner gives orders"),
+    ):
+        api_server.bootstrap("etcd-0", ["etcd-0"])
+    assert etcd.members()[0].is_empty
+
+
+def test_a_login_that_may_not_forward_ports_fails_at_once(pods):
+    pods.start("etcd-0")
+    kubeconfig = pods.kubeconfig.replace(loopback_etcd.TOKEN, "another")
+    with (
+        HostedEtcd(kubeconfig, "acme", hosted_charts.cluster_secrets()) as etcd,
+        pytest.raises(TenantryError) as raised,
+    ):
+        etcd.members()
+    assert not isinstance(raised.value, TemporaryError)
+    assert "refused to forward port 2382 of Pod hosted-acme/etcd-0" in str(raised.value)
