@@ -1,10 +1,12 @@
 """Passes a run's restore, if it has one, to the resources that take part in it."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import pulumi
 
+from tenantry.clients.kubernetes.client import hosting_kubeconfig
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import Component
 from tenantry.components.own_resource import OwnResource
@@ -12,12 +14,17 @@ from tenantry.components.run_options import RunOptions
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.schema.backups import RESTORE_ID_VARIABLE
 from tenantry.provider import talos
+from tenantry.provider.restore.wipe import Wipe
 from tenantry.provider.talos.etcd_wipe import members_in
 
 
 def secrets_inputs(plan: ClusterPlan, run: RunOptions) -> dict[str, Any]:
     """Returns the inputs with which the cluster's `Secrets` begin a restore."""
-    request = {**_request(run), "members": plan_members(plan)} if run.restore_from else {"restore_from": ""}
+    request: dict[str, Any] = {"restore_from": ""}
+    if run.restore_from:
+        request = {**_request(run), "members": plan_members(plan)}
+    if run.restore_from and plan.tenant.is_hosted:
+        request["management"] = pulumi.Output.secret(hosting_kubeconfig(plan.tenant))
     return {"backups": plan.tenant.fleet.backups.encode(), **request}
 
 
@@ -30,12 +37,26 @@ def rollout_inputs(
     timeout: int,
     parent: Component,
 ) -> dict[str, Any]:
-    """Returns the inputs with which the `Rollout` takes backups and restores one.
+    """Returns the inputs with which the `Rollout` takes backups and restores one."""
+    own = {"members": roster.output("entries").apply(members_in), "power": dict(plan.connection)}
+    return {
+        "backups": plan.tenant.fleet.backups.encode(),
+        "restore_from": run.restore_from,
+        "wiped_for": declare_wipe(talos.EtcdWipe, own, plan, run, secrets, machines, timeout, parent),
+    }
 
-    It declares the `EtcdWipe` in a stack that is asked for a restore, or ever was.
-    """
-    backups = plan.tenant.fleet.backups.encode()
 
+def declare_wipe(
+    model: type[Wipe],
+    own_inputs: Mapping[str, Any],
+    plan: ClusterPlan,
+    run: RunOptions,
+    secrets: OwnResource,
+    after: DependsOn,
+    timeout: int,
+    parent: Component,
+) -> pulumi.Output[str]:
+    """Declares the wipe in a stack that is asked for a restore, or ever was, and returns its `wiped_for`."""
     started = time.time()
 
     def warn_if_earlier(wiped_at: float | None) -> None:
@@ -45,33 +66,29 @@ def rollout_inputs(
                 f"restore it once more, also set {RESTORE_ID_VARIABLE} to a new value."
             )
 
-    def declare_wipe() -> pulumi.Output[str]:
+    def declare() -> pulumi.Output[str]:
         wipe = OwnResource(
-            talos.EtcdWipe,
+            model,
             "etcd",
             parent,
-            machines,
+            after,
             secrets=secrets.output("bundle"),
             cluster=plan.tenant.name,
-            members=roster.output("entries").apply(members_in),
-            power=dict(plan.connection),
             timeout=timeout,
-            backups=backups,
+            backups=plan.tenant.fleet.backups.encode(),
             is_from_a_backup=secrets.output("is_from_a_backup"),
             restores=secrets.output("restores"),
+            **own_inputs,
             **_request(run),
         )
         if run.restore_from and not run.restore_id:
             wipe.output("wiped_at").apply(warn_if_earlier)
         return wipe.output("wiped_for")
 
+    if run.restore_from:
+        return declare()
     # A program cannot read its state, so only the outputs of `Secrets` tell of an earlier restore.
-    wiped_for = (
-        declare_wipe()
-        if run.restore_from
-        else secrets.output("restores").apply(lambda earlier: declare_wipe() if earlier else "")
-    )
-    return {"backups": backups, "restore_from": run.restore_from, "wiped_for": wiped_for}
+    return secrets.output("restores").apply(lambda earlier: declare() if earlier else "")
 
 
 def plan_members(plan: ClusterPlan) -> dict[str, str]:

@@ -2,10 +2,14 @@
 
 from tenantry.provider.hosted.certificates import Certificates
 from tenantry.provider.hosted.endpoint import Endpoint
+from tenantry.provider.hosted.etcd import Etcd
+from tenantry.provider.hosted.etcd_wipe import EtcdWipe
 from tenantry.provider.hosted.servers import Servers
 
 __all__ = [
     "Certificates",
     "Endpoint",
+    "Etcd",
+    "EtcdWipe",
     "Servers",
 ]

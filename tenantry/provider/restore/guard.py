@@ -25,6 +25,14 @@ def healthy_member(
     return next((name for name, answer in zip(members, answers, strict=True) if answer), None)
 
 
+def healthy_pod(
+    secrets: ClusterSecrets, management: str, tenant: str, environment: Environment = DEFAULT_ENVIRONMENT
+) -> str | None:
+    """Returns the name of a member of a hosted etcd that is healthy."""
+    with environment.hosted_etcd(management, tenant, secrets) as etcd:
+        return next((each.name for each in etcd.members() if each.is_healthy), None)
+
+
 def refusal(tenant: str, member: str, outcome: str, *, is_state_lost: bool) -> TenantryError:
     """Returns the error of a restore that is not forced, and has found a healthy member."""
     recover = f"If only the state is lost, run: tenantry recover {tenant}\n" if is_state_lost else ""

@@ -8,6 +8,7 @@ from typing import TypeVar
 from tenantry import sites
 from tenantry.clients.backups import BackupStore
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
+from tenantry.clients.hosted.etcd import HostedEtcd
 from tenantry.clients.kubernetes.node_admin import NodeAdmin
 from tenantry.clients.talos.config import Generator, new_secrets
 from tenantry.clients.talos.node import TalosNode
@@ -45,6 +46,9 @@ class Environment:
         Behind NAT that is told from the others by its certificate, which alone has its private address.
         """
         return self.kubernetes(secrets, f"https://{route.address}:{API_PORT}", route.private_address)
+
+    def hosted_etcd(self, management: str, tenant: str, secrets: ClusterSecrets) -> HostedEtcd:
+        return HostedEtcd(management, tenant, secrets)
 
     def generator(
         self, secrets: ClusterSecrets, cluster: str, endpoint: str, contract: str, kubernetes: str

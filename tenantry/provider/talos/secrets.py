@@ -40,6 +40,7 @@ class Secrets(Resource):
         "restore_id",
         "restore_force",
         "members",
+        "management",
         "recorded_current_ca",
         "rotate_ca",
         "nodes",
@@ -59,6 +60,8 @@ class Secrets(Resource):
     restore_force: bool = False
     # For a restore: the address of each node that may run etcd, by name.
     members: dict[str, str] = Field(default_factory=dict)
+    # For the restore of a hosted control plane, in their place: the management cluster's kubeconfig.
+    management: SecretStr | None = Field(default=None, exclude=True)
     # The fingerprint of the newest CA in the site's record. Empty if the first was never replaced.
     recorded_current_ca: str = Field(default="", exclude=True)
     # A request for new CAs, which is met once, and for it the route to every node, by name.
@@ -191,5 +194,11 @@ class Secrets(Resource):
     def _refuse_healthy_etcd(
         self, secrets: ClusterSecrets, environment: Environment, *, is_state_lost: bool
     ) -> None:
-        if not self.restore_force and (healthy := guard.healthy_member(secrets, self.members, environment)):
+        if self.restore_force:
+            return
+        if self.management:
+            healthy = guard.healthy_pod(secrets, self.management.get_secret_value(), self.tenant, environment)
+        else:
+            healthy = guard.healthy_member(secrets, self.members, environment)
+        if healthy:
             raise guard.refusal(self.tenant, healthy, "changed", is_state_lost=is_state_lost)

@@ -1,0 +1,137 @@
+"""Gives a hosted etcd its first data: an empty cluster for a new tenant, or else a backup's snapshot.
+
+No member starts a cluster by itself. This resource orders that once, so a stack that has it has had an etcd.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from pydantic import SecretStr
+
+from tenantry.clients.hosted.etcd import HostedEtcd
+from tenantry.clients.talos.pki import ClusterSecrets
+from tenantry.clients.waiting import Progress
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.etcd import MemberState, member_names
+from tenantry.fleet.plan.effects import Effect
+from tenantry.fleet.schema.values import parse_release
+from tenantry.provider.hosted.etcd_volumes import cannot_shrink
+from tenantry.provider.resource import Resource
+from tenantry.provider.restore import requests
+from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
+from tenantry.provider.rollout.steps import Steps
+from tenantry.provider.wire import Properties
+
+
+class Etcd(Resource):
+    type_token = "tenantry:hosted:Etcd"
+    advisory = ("management", "secrets", "timeout", "backups", "restore_from", "wiped_for", "has_had_data")
+
+    management: SecretStr
+    secrets: SecretStr
+    cluster: str
+    count: int
+    timeout: int
+    backups: str
+    # Whether the site's record, or CAs from a backup, show that the tenant is not new.
+    has_had_data: bool
+    # The backup that this one run is asked to restore, if any.
+    restore_from: str
+    # The last restore for which etcd was wiped. Once it is stored here, etcd runs from that backup.
+    wiped_for: str
+    # These four are for previews. The steps around the release act on what is live.
+    kubernetes: str
+    volume_size: int
+    storage_class: str
+    pod_digest: str
+
+    @property
+    def identifier(self) -> str:
+        return self.cluster
+
+    def outdated(self, inputs: Properties) -> list[str]:
+        return ["wiped_for"] if requests.has_new_wipe(inputs, self.wiped_for) else []
+
+    def check_change(self, inputs: Properties) -> None:
+        if inputs["volume_size"] < self.volume_size and not self.outdated(inputs):
+            raise cannot_shrink(self.cluster, self.volume_size)
+
+    def forecast(self, inputs: Properties) -> Iterable[Effect]:
+        count = int(inputs["count"])
+        if parse_release(inputs["kubernetes"]) > parse_release(self.kubernetes):
+            yield Effect("a backup is taken before the control plane is upgraded", False)
+        if count > self.count:
+            yield Effect(f"etcd grows to {count} members, one at a time", False)
+        elif count < self.count:
+            yield Effect("etcd shrinks to one member, and the volumes of the others are deleted", True)
+        has_other_class = inputs["storage_class"] not in ("", self.storage_class)
+        if count > 1 and (has_other_class or inputs["volume_size"] > self.volume_size):
+            yield Effect("etcd's volumes are replaced one at a time, each copied from the other two", True)
+        elif inputs["pod_digest"] != self.pod_digest:
+            is_alone = count == 1
+            how = (
+                "restarts, which stops the API for a moment" if is_alone else "restarts one member at a time"
+            )
+            yield Effect(f"etcd {how}", is_alone)
+
+    def create(self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT) -> Self:
+        steps = Steps(self.timeout, progress, environment)
+        if requests.is_due(self.cluster, self.wiped_for, self.restore_from, ended=""):
+            self._restore(steps, environment)
+        elif not self.has_had_data:
+            with self._etcd(environment) as etcd:
+                steps.wait("etcd did not start", lambda: self._bootstrap(etcd, steps))
+        return self
+
+    def update(
+        self, before: Self, progress: Progress, environment: Environment = DEFAULT_ENVIRONMENT
+    ) -> Self:
+        if requests.is_due(self.cluster, self.wiped_for, self.restore_from, ended=before.wiped_for):
+            self._restore(Steps(self.timeout, progress, environment), environment)
+        return self
+
+    @cached_property
+    def _secrets(self) -> ClusterSecrets:
+        return ClusterSecrets(self.secrets.get_secret_value())
+
+    def _etcd(self, environment: Environment) -> HostedEtcd:
+        return environment.hosted_etcd(self.management.get_secret_value(), self.cluster, self._secrets)
+
+    def _bootstrap(self, etcd: HostedEtcd, steps: Steps) -> Sequence[str]:
+        """Orders all members together, once all are there. A run that was killed may have ordered some."""
+        members = etcd.members(self.count)[: self.count]
+        if any(each.is_healthy for each in members):
+            return []
+        if all(each.is_empty or (each.pod and each.pod.is_prepared) for each in members):
+            empty = [each.name for each in members if each.is_empty]
+            steps.in_parallel(lambda name: etcd.bootstrap(name, member_names(self.count)), empty)
+        return _holding_up(members)
+
+    def _restore(self, steps: Steps, environment: Environment) -> None:
+        """Starts the first member from the snapshot, and the others join it.
+
+        All were wiped, so one with data has them from this restore, by a run that was killed.
+        """
+
+        def start(snapshot: Path) -> Sequence[str]:
+            members = etcd.members(self.count)[: self.count]
+            if any(each.is_healthy for each in members):
+                return []
+            if all(each.is_empty for each in members):
+                steps.progress(f"starting etcd from {self.restore_from}")
+                etcd.restore(members[0].name, snapshot)
+                steps.reset_deadline()
+            return _holding_up(members)
+
+        store = environment.backup_store(self.cluster, self.backups)
+        with self._etcd(environment) as etcd, store.open(self.restore_from) as backup:
+            if backup.secrets.fingerprint != self._secrets.fingerprint:
+                raise TenantryError(f"Backup {self.restore_from} is of another cluster.")
+            steps.wait("etcd did not start from the backup", lambda: start(backup.snapshot))
+            steps.retry("The servers were not restarted", etcd.objects.restart_clients)
+
+
+def _holding_up(members: Sequence[MemberState]) -> Sequence[str]:
+    return [each.problem for each in members if not each.is_empty] or ["etcd is starting"]

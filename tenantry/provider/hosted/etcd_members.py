@@ -1,0 +1,181 @@
+"""Changes a hosted etcd's members one at a time, with etcd healthy before and after.
+
+Each step starts from what is live, so the next run finishes or reverts the work of one that was killed.
+"""
+
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from tenantry.clients.hosted.etcd import HostedEtcd
+from tenantry.clients.waiting import WARNING
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health import etcd as health
+from tenantry.fleet.health.etcd import Condition, MemberState, VolumeSpec
+from tenantry.hosted_programs.etcd_api import Member
+from tenantry.provider.hosted.etcd_volumes import replace_volume
+from tenantry.provider.rollout.steps import Steps
+
+
+class Members:
+    def __init__(self, etcd: HostedEtcd, count: int, volume: VolumeSpec, steps: Steps) -> None:
+        self._etcd, self._count, self._volume, self._steps = etcd, count, volume, steps
+        self._wanted = health.member_names(count)
+        # What was done to which member. Nothing is tried twice, so a cure that fails ends at the deadline.
+        self._done: set[tuple[str, str]] = set()
+
+    def shrink(self) -> None:
+        """Takes the unwanted members out of etcd. Call it before their pods are stopped."""
+        self._steps.wait("etcd did not shrink, so its pods were left as they are,", self._shrink)
+
+    def settle(self) -> None:
+        """Returns once the wanted members, and no others, are healthy and run the released pod."""
+        self._steps.wait("etcd was not healthy", self._settle)
+        self._steps.retry("etcd did not take writes again", self._free_space)
+
+    def _shrink(self) -> Sequence[str]:
+        members = self._etcd.members(self._count)
+        staying, leaving = members[: self._count], members[self._count :]
+        if not (leaving and any(each.may_have_data for each in members)):
+            return []
+        if not all(each.is_healthy for each in staying):
+            return health.problems(members, self._etcd.tenant)
+        listed = self._listed(staying[0])
+        voters = [name for name, each in listed.items() if not each.is_learner]
+        if voters == self._wanted:
+            return []
+        # It could come back as a voter behind this run's back.
+        if joining := [each.problem for each in leaving if each.is_empty]:
+            return joining
+        # A member that is down goes first, since the others are the quorum.
+        leaver = min((each for each in leaving if each.name in voters), key=lambda each: each.is_healthy)
+        if leaver.is_healthy:
+            with self._etcd.api(leaver.name) as api:
+                if api.status().get("leader") == listed[leaver.name].id:
+                    api.pass_leadership(listed[staying[0].name])
+        with self._etcd.api(staying[0].name) as api:
+            api.remove(listed[leaver.name])
+        return self._did("taking out", leaver)
+
+    def _settle(self) -> Sequence[str]:
+        released = self._etcd.objects.member_set()
+        if released is None:
+            raise TenantryError(
+                f"etcd's StatefulSet is gone from namespace {self._etcd.objects.namespace}. To put it back, "
+                f"run: tenantry up {self._etcd.tenant} --refresh"
+            )
+        if released.replicas < self._count:
+            self._etcd.objects.scale(self._count)
+        if released.replicas < self._count or not released.is_observed:
+            return ["its StatefulSet has changed, and its controller has not seen that"]
+        members = self._etcd.members(self._count)
+        wanted, others = members[: self._count], members[self._count :]
+        if all(each.is_empty for each in wanted) and not any(each.may_have_data for each in others):
+            raise TenantryError(health.restore_needed(self._etcd.tenant))
+        healthy = next((each for each in wanted if each.is_healthy), None)
+        return (
+            (self._mend_membership(healthy, wanted) if healthy else [])
+            or self._restart_failed(wanted)
+            or health.problems(wanted, self._etcd.tenant)
+            or [f"{each.name} is not ready" for each in wanted if not (each.pod and each.pod.is_ready)]
+            or self._delete_leftovers(others)
+            or self._renew(wanted)
+        )
+
+    def _mend_membership(self, healthy: MemberState, wanted: Sequence[MemberState]) -> Sequence[str]:
+        listed = self._listed(healthy)
+        if unwanted := sorted(listed.keys() - {*self._wanted}):
+            with self._etcd.api(healthy.name) as api:
+                api.remove(listed[unwanted[0]])
+            return [f"taking out {unwanted[0]}"]
+        # Two voters are worse than one, so the second waits until the third can follow.
+        are_all_there = not any(each.condition in (Condition.ABSENT, Condition.SILENT) for each in wanted)
+        for each in wanted:
+            entry, has_data = listed.get(each.name), bool(each.pod and each.pod.is_prepared)
+            # An earlier run took it out, and a majority has gone on without it.
+            if has_data and not entry and not each.is_healthy and self._is_new("rejoining", each):
+                replace_volume(self._etcd, each)
+                return self._did("rejoining", each)
+            if has_data and entry and entry.is_learner and are_all_there:
+                with self._etcd.api(healthy.name) as api:
+                    api.promote(entry)
+                return self._did("promoting", each)
+        return []
+
+    def _restart_failed(self, wanted: Sequence[MemberState]) -> Sequence[str]:
+        """Restarts a member that serves nobody, if a new pod may mend it. That costs no quorum."""
+        for each in wanted:
+            pod = each.pod
+            if not pod or pod.is_deleted or pod.is_ready or each.is_healthy:
+                continue
+            if pod.is_outdated or (pod.has_ended and self._is_new("restarting", each)):
+                self._etcd.objects.delete_pod(each.name, pod)
+                return self._did("restarting", each)
+        return []
+
+    def _delete_leftovers(self, others: Sequence[MemberState]) -> Sequence[str]:
+        """Deletes the claims of former members. etcd has just been seen to be healthy without them."""
+        for each in others:
+            if each.claim and not each.claim.is_deleted:
+                self._etcd.objects.delete_claim(each.name, each.claim)
+        if others:
+            self._etcd.objects.scale(self._count)
+        return [f"{each.name} is being deleted" for each in others]
+
+    def _renew(self, wanted: Sequence[MemberState]) -> Sequence[str]:
+        """Replaces one volume or pod that is not as released. All members are healthy."""
+        for each in reversed(wanted):
+            if each.claim and each.claim.is_deleted and self._count == 1:
+                raise TenantryError(
+                    f"The claim of {each.name} was deleted, and etcd's data end with its pod. Run: tenantry "
+                    f"backup {self._etcd.tenant} && tenantry restore {self._etcd.tenant} --force"
+                )
+            if (
+                each.claim
+                and self._count > 1
+                and (each.claim.is_deleted or not each.claim.spec.fits(self._volume))
+            ):
+                if not self._is_new("replacing the volume of", each):
+                    raise TenantryError(f"The new claim of {each.name} is not as its StatefulSet asks for.")
+                replace_volume(self._etcd, each)
+                return self._did("replacing the volume of", each)
+            if each.pod and each.pod.is_outdated:
+                self._etcd.objects.delete_pod(each.name, each.pod)
+                return self._did("restarting", each)
+        return []
+
+    def _free_space(self) -> None:
+        """An etcd that has passed its quota takes no writes, even with room again, until it is told to."""
+        with self._etcd.api(self._wanted[0]) as api:
+            full = api.full_members()
+        for name in self._wanted if full else ():
+            with self._etcd.api(name, is_slow=True) as api:
+                api.defragment()
+                status = api.status()
+            if int(status["dbSize"]) >= int(status["dbSizeQuota"]):
+                raise TenantryError(
+                    "etcd is full, and takes no writes. It may use a quarter of its volume, up to 8Gi: raise "
+                    "`management.hosting.volumeSize` in fleet.yaml."
+                )
+        for member_id in full:
+            with self._etcd.api(self._wanted[0]) as api:
+                api.allow_writes(member_id)
+        if full:
+            self._steps.progress(f"{WARNING}etcd was full. It has room now, and takes writes again")
+
+    def _listed(self, asked: MemberState) -> dict[str, Member]:
+        """Returns etcd's own list, by the name in each URL: a member that has not started has no other."""
+        with self._etcd.api(asked.name) as api:
+            members = api.members()
+        return dict(
+            sorted((str(urlsplit(each.peer_url).hostname).partition(".")[0], each) for each in members)
+        )
+
+    def _is_new(self, action: str, member: MemberState) -> bool:
+        return (action, member.name) not in self._done
+
+    def _did(self, action: str, member: MemberState) -> list[str]:
+        if self._is_new(action, member):
+            self._steps.progress(f"{action} {member.name}")
+            self._steps.reset_deadline()
+        self._done.add((action, member.name))
+        return [f"{action} {member.name}"]
