@@ -9,10 +9,10 @@ from typing import Any
 from yarl import URL
 
 from tenantry.sandbox import loopback
-from tenantry.sandbox.kubernetes import name_lookup, network_policy
 from tenantry.sandbox.kubernetes.client import Json
 from tenantry.sandbox.kubernetes.host import Host
 from tenantry.sandbox.kubernetes.volumes import Volume
+from tenantry.sandbox.network import name_lookup, policy
 
 
 class ExitError(Exception):
@@ -113,7 +113,7 @@ class Container:
         pod = self.shared.pod
         address = loopback.require(name_lookup.resolve(pod["spec"], url.host or ""))
         policies = await self.shared.host.network_policies(pod["metadata"]["namespace"])
-        allowed = network_policy.allows(policies, pod["metadata"].get("labels", {}), address, url.port or 0)
+        allowed = policy.allows(policies, pod["metadata"].get("labels", {}), address, url.port or 0)
         if not (allowed and self.shared.host.hardware.reaches(address, url.port or 0)):
             raise ConnectionError(f"dial tcp {address}:{url.port}: i/o timeout")
         return address

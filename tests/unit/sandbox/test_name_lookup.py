@@ -1,6 +1,6 @@
 import pytest
 
-from tenantry.sandbox.kubernetes.name_lookup import resolve
+from tenantry.sandbox.network.name_lookup import resolve
 
 RESOLVER = {"nameservers": ["127.20.0.53"]}
 

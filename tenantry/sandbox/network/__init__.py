@@ -1,0 +1,1 @@
+"""A cluster's network: pods' addresses, Services, their names, NetworkPolicies and the load balancer."""
