@@ -4,7 +4,7 @@ import asyncio
 import ctypes
 import logging
 import signal
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,6 +13,8 @@ Work = Coroutine[Any, Any, Any]
 
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
+# The event loop holds tasks only weakly.
+_DETACHED: set[asyncio.Task[Any]] = set()
 
 log = logging.getLogger("sandbox")
 
@@ -25,6 +27,12 @@ def start(work: Work) -> asyncio.Task[Any]:
     task = asyncio.create_task(work)
     task.add_done_callback(report)
     return task
+
+
+def detach(work: Work) -> None:
+    """Starts a task that ends by itself, or with the sandbox."""
+    _DETACHED.add(task := start(work))
+    task.add_done_callback(_DETACHED.discard)
 
 
 async def stop(*tasks: asyncio.Task[Any]) -> None:
@@ -41,6 +49,19 @@ async def running(*work: Work) -> AsyncIterator[None]:
         yield
     finally:
         await stop(*tasks)
+
+
+async def first_of(*work: Work) -> Any:
+    """Returns or raises what the first to end does, and stops the others."""
+    tasks = list(map(asyncio.create_task, work))
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task in done).result()
+    finally:
+        await stop(*tasks)
+        for task in tasks:
+            if not task.cancelled():
+                task.exception()
 
 
 async def until(condition: Callable[[], object], pause: float = 0.2) -> None:
@@ -75,13 +96,19 @@ async def supervise(command: Sequence[str], output: Path, cwd: Path | None = Non
         await asyncio.sleep(2)
 
 
-async def run_command(*command: str, given: bytes = b"") -> tuple[bool, str]:
+async def run_command(
+    *command: str, given: bytes = b"", environment: Mapping[str, str] | None = None
+) -> tuple[bool, str]:
     """Runs a command. Returns whether it succeeded, with its stdout if it did and its stderr if not."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, stderr=pipe, preexec_fn=_die_with_parent
+        *command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, preexec_fn=_die_with_parent
     )
-    output, messages = await process.communicate(given)
+    try:
+        output, messages = await process.communicate(given)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
     return process.returncode == 0, (messages if process.returncode else output).decode()
 
 
