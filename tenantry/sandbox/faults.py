@@ -16,6 +16,10 @@ class Fault(BaseModel):
     machine: IPvAnyAddress | None = None
     # Of every Talos node: from power to its API, and from its config to its kubelet and etcd.
     stage: Literal["boot", "join"] | None = None
+    # The name of a container, in any pod. It does not start, or with `cut-off` its ports get no traffic.
+    container: str | None = None
+    # The management cluster accepts NetworkPolicies, and enforces none.
+    network_policy: Literal["ignored"] | None = None
 
     # What it does to a request or a task. A `cut-off` host is offline to its peers, but still answers.
     # A `cut-off` machine takes its config, but its kubelet never reaches the cluster.
@@ -27,13 +31,23 @@ class Fault(BaseModel):
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
-        targets = self.request, self.task, self.host, self.machine, self.stage
+        targets = (
+            self.request,
+            self.task,
+            self.host,
+            self.machine,
+            self.stage,
+            self.container,
+            self.network_policy,
+        )
         if sum(each is not None for each in targets) != 1:
-            raise ValueError("name exactly one of a request, a task, a host, a machine and a stage")
+            raise ValueError(
+                "name exactly one of a request, a task, a host, a machine, a stage, a container and a policy"
+            )
         if self.stage and not self.delay:
             raise ValueError("a stage can only be slow; give a delay")
-        if self.effect == "cut-off" and not (self.host or self.machine):
-            raise ValueError("only a host or a machine can be cut off")
+        if self.effect == "cut-off" and not (self.host or self.machine or self.container):
+            raise ValueError("only a host, a machine or a container can be cut off")
         return self
 
 
@@ -63,6 +77,13 @@ class Faults:
 
     def cannot_register(self, address: str) -> bool:
         return any(str(each.machine) == address and each.effect == "cut-off" for each in self.active)
+
+    def for_container(self, name: str, effect: str) -> Fault | None:
+        return next((each for each in self.active if (each.container, each.effect) == (name, effect)), None)
+
+    @property
+    def ignores_network_policy(self) -> bool:
+        return any(each.network_policy for each in self.active)
 
     def _use(self, matching: list[Fault]) -> Fault | None:
         for fault in matching:

@@ -156,11 +156,18 @@ def env(root: Path) -> None:
 )
 @click.option("--machine", metavar="ADDRESS", help="Make the machine with this address hang.")
 @click.option("--stage", type=click.Choice(["boot", "join"]), help="Make this take each node --delay longer.")
+@click.option("--container", metavar="NAME", help="Keep the containers of this name from running.")
+@click.option(
+    "--network-policy",
+    type=click.Choice(["ignored"]),
+    help="Make the management cluster enforce no NetworkPolicy.",
+)
 @click.option(
     "--effect",
     type=click.Choice(["fail", "delay", "lose-reply", "ignore", "cut-off"]),
     help="Fail it (the default), only delay it, do it and lose the reply, or claim success and do nothing. "
-    "With cut-off, a host is offline to its peers but still answers, and a machine never registers.",
+    "With cut-off, a host is offline to its peers but still answers, a machine never registers, "
+    "and a container runs but gets no traffic.",
 )
 @click.option("--status", type=int, help="The HTTP status of a failure. Default: 500.")
 @click.option("--message", help="The text of a failure.")

@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from tenantry.sandbox.kubernetes.client import Json
 
 _KNOWN = {"localhost": "127.0.0.1"}
-_CLUSTER_DNS = "10.96.0.10"
+CLUSTER_DNS = "10.96.0.10"
 _NODE_RESOLVER = "127.0.0.53"
 
 
@@ -22,7 +22,7 @@ def resolve(pod_spec: Json, host: str) -> str:
     for alias in pod_spec.get("hostAliases", ()):
         if host in alias["hostnames"]:
             return str(alias["ip"])
-    servers = _nameservers(pod_spec)
+    servers = nameservers(pod_spec)
     answering = next((each for each in servers if re.fullmatch(r"127\.\d+\.0\.53", each)), None)
     if answering is None:
         raise ConnectionError(f"dial tcp: lookup {host} on {servers[-1]}:53: i/o timeout")
@@ -31,12 +31,12 @@ def resolve(pod_spec: Json, host: str) -> str:
     return _KNOWN[host]
 
 
-def _nameservers(pod_spec: Json) -> list[str]:
+def nameservers(pod_spec: Json) -> list[str]:
     """Returns those of the pod's resolv.conf, which has room for three."""
     policy, added = (
         pod_spec.get("dnsPolicy", "ClusterFirst"),
         pod_spec.get("dnsConfig", {}).get("nameservers", []),
     )
     uses_the_nodes = policy == "Default" or (policy == "ClusterFirst" and pod_spec.get("hostNetwork"))
-    first = [] if policy == "None" else [_NODE_RESOLVER if uses_the_nodes else _CLUSTER_DNS]
+    first = [] if policy == "None" else [_NODE_RESOLVER if uses_the_nodes else CLUSTER_DNS]
     return [*first, *added][:3]
