@@ -1,7 +1,11 @@
-"""The process that is the sandbox. It takes its folder and its options, and runs until it is told to end."""
+"""The process that is the sandbox. It runs until it is told to end.
+
+Its arguments are its folder and its options. On stdin it gets the user's environment, for building programs.
+"""
 
 import asyncio
 import gc
+import json
 import logging
 import os
 import random
@@ -50,6 +54,7 @@ async def _run(folder: Folder, options: Options) -> None:
     subnet, listener = _claim_subnet()
     address, site = str(subnet[1]), kinds.simulate(folder, options, subnet)
     hypervisor = site.hypervisor
+    hypervisor.network.runtime.images.build_environment = json.load(sys.stdin)
     record = SandboxRecord(
         options=options,
         pid=os.getpid(),
@@ -74,6 +79,7 @@ async def _run(folder: Folder, options: Options) -> None:
         await services.enter_async_context(background.running(site.run()))
         if machine:
             folder.kubeconfig.write_text(await management.kubeconfig_when_ready(machine))
+            await services.enter_async_context(background.running(management.run_add_ons(machine, subnet)))
         draft = folder.record.with_suffix(".draft")
         draft.write_text(record.model_dump_json())
         draft.rename(folder.record)

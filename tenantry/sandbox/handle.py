@@ -38,7 +38,12 @@ _GO_SETTINGS = {"GOMAXPROCS": "1", "GOGC": "400"}
 # nothing listens there.
 _NO_WAY_OUT = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], "http://127.0.0.1:1")
 
-_MANAGEMENT = "management:\n  kubeconfig: {env: MANAGEMENT_KUBECONFIG}\n"
+# Nothing is pulled: the kubelet knows this image by the last part of its name.
+_MANAGEMENT = """\
+management:
+  kubeconfig: {env: MANAGEMENT_KUBECONFIG}
+  hosting: {image: "registry.example.com/tenantry-hosted:sandbox"}
+"""
 _FLEET = """\
 # `tenantry sandbox up` writes this file each time, since each sandbox has addresses of its own.
 apiVersion: tenantry/v1
@@ -108,13 +113,16 @@ class Sandbox:
                 [sys.executable, "-P", "-m", "tenantry.sandbox", folder.root, options.model_dump_json()],
                 env=environment,
                 cwd=folder.run,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
         deadline = time.monotonic() + _START_SECONDS
         try:
+            assert process.stdin
+            with suppress(BrokenPipeError), process.stdin as given:
+                given.write(json.dumps(dict(os.environ)).encode())
             while not (sandbox := cls.find(folder.root)):
                 if process.poll() is not None or time.monotonic() > deadline:
                     last_line = folder.log.read_text().strip().rpartition("\n")[2]

@@ -11,8 +11,9 @@ from typing import NoReturn
 
 from tenantry.sandbox import background
 from tenantry.sandbox.faults import Faults
-from tenantry.sandbox.kubernetes import logs
+from tenantry.sandbox.kubernetes import egress
 from tenantry.sandbox.kubernetes.host import Hardware
+from tenantry.sandbox.kubernetes.runtime import Runtime
 from tenantry.sandbox.talos import image_factory, node
 from tenantry.sandbox.talos.machine import Machine, Network
 
@@ -24,7 +25,9 @@ Powered = Mapping[object, Callable[[], background.Work]]
 
 class Hypervisor(ABC):
     def __init__(self, faults: Faults, folder: Path) -> None:
-        self.network = Network(faults.delay_of, faults.cannot_register)
+        self.network = Network(
+            faults.delay_of, faults.cannot_register, runtime=Runtime(faults, folder / "disks")
+        )
         self._faults = faults
         self._folder = folder
         self._static: dict[str, Machine] = {}
@@ -62,7 +65,9 @@ class Hypervisor(ABC):
             shutil.rmtree(machine.disk, ignore_errors=True)
 
     async def run(self) -> NoReturn:
-        proxy = background.start(logs.serve(self.network.proxy, self.network.logs_at))
+        proxy = background.start(
+            egress.serve(self.network.proxy, self.network.runtime, self.network.hosts_at)
+        )
         try:
             while True:
                 await self._sync()

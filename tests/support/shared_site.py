@@ -8,7 +8,8 @@ from tests.support.site import eventually
 # Where a test may leave something in the management cluster, apart from inside namespaces of its own.
 _KINDS = (
     "namespaces,clusterroles,clusterrolebindings,customresourcedefinitions,validatingadmissionpolicies,"
-    "validatingadmissionpolicybindings,validatingwebhookconfigurations,mutatingwebhookconfigurations"
+    "validatingadmissionpolicybindings,validatingwebhookconfigurations,mutatingwebhookconfigurations,"
+    "persistentvolumes,storageclasses"
 )
 
 
@@ -36,6 +37,13 @@ class SharedSite:
                 self._reset_files(keep_in)
                 if added := self._management_objects() - self._objects:
                     self._site.management.kubectl("delete", "--wait=false", "--ignore-not-found", *added)
+                    self._kill_pods_in(added)
+
+    def _kill_pods_in(self, objects):
+        """A real container would take its grace period, and the next test would wait for that."""
+        for namespace in (each.partition("/")[2] for each in objects if each.startswith("namespace/hosted-")):
+            at_once = "--all", "--force", "--grace-period=0", "--wait=false"
+            self._site.management.kubectl("delete", "pods", "--namespace", namespace, *at_once)
 
     def _management_objects(self):
         def listed():

@@ -1,9 +1,9 @@
 """A container as the program in it sees it. It knows only what its pod gives it."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from yarl import URL
@@ -11,15 +11,17 @@ from yarl import URL
 from tenantry.sandbox import loopback
 from tenantry.sandbox.kubernetes.client import Json
 from tenantry.sandbox.kubernetes.host import Host
-from tenantry.sandbox.kubernetes.volumes import Volume
-from tenantry.sandbox.network import name_lookup, policy
+from tenantry.sandbox.kubernetes.volumes import Volume, field_of
+from tenantry.sandbox.network import name_lookup
+from tenantry.sandbox.network.interfaces import PodInterface
 
 
 class ExitError(Exception):
     """Ends a container with this message and exit code."""
 
-    def __init__(self, message: str, code: int = 1) -> None:
+    def __init__(self, message: str, code: int = 1, reason: str = "") -> None:
         super().__init__(message)
+        self.reason = reason
         self.code = code
 
 
@@ -31,12 +33,16 @@ class PodSandbox:
     host: Host
     api_server: str
     volumes: dict[str, Volume] = field(default_factory=dict)
-    # The values of variables that come from a Secret, by its name and their key.
-    secrets: dict[tuple[str, str], str] = field(default_factory=dict)
+    # The values of variables that come from elsewhere, by the kind of reference, its name and its key.
+    referenced: dict[tuple[str, str, str], str] = field(default_factory=dict)
     # The scheme that is served on each port.
     ports: dict[int, str] = field(default_factory=dict)
     # For each port of the pod's own loopback on which something listens, the real port on 127.0.0.1.
     loopback: dict[int, int] = field(default_factory=dict)
+    interface: PodInterface = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.interface = PodInterface(self.pod)
 
 
 @dataclass
@@ -47,23 +53,31 @@ class Container:
 
     @property
     def environment(self) -> dict[str, str]:
-        def value(variable: Json) -> str:
-            if source := variable.get("valueFrom", {}).get("secretKeyRef"):
-                return self.shared.secrets[source["name"], source["key"]]
-            part, _, name = (
-                variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath", "").partition(".")
-            )
-            return str(self.shared.pod[part].get(name, "") if part else variable.get("value", ""))
-
-        return {variable["name"]: value(variable) for variable in self.spec.get("env", ())}
+        known: dict[str, str] = {}
+        for variable in self.spec.get("env", ()):
+            match list(variable.get("valueFrom", {}).items()):
+                case [("fieldRef", source)]:
+                    value = field_of(self.shared.pod, source["fieldPath"])
+                case [("secretKeyRef" | "configMapKeyRef" as kind, source)]:
+                    value = self.shared.referenced[kind, source["name"], source["key"]]
+                case [(kind, _)]:
+                    raise ExitError(f"the sandbox does not simulate {kind}", 128, "StartError")
+                case _:
+                    value = _expand(variable.get("value", ""), known)
+            known[variable["name"]] = value
+        return known
 
     @property
     def arguments(self) -> list[str]:
+        return self.expanded([*self.spec.get("command", ())[1:], *self.spec.get("args", ())])
+
+    def expanded(self, words: Iterable[str]) -> list[str]:
         known = self.environment
-        return [
-            re.sub(r"\$\((\w+)\)", lambda m: known.get(m[1], m[0]), each)
-            for each in (*self.spec.get("command", ())[1:], *self.spec.get("args", ()))
-        ]
+        return [_expand(each, known) for each in words]
+
+    @property
+    def security_context(self) -> Json:
+        return {**self.shared.pod["spec"].get("securityContext", {}), **self.spec.get("securityContext", {})}
 
     @property
     def is_privileged(self) -> bool:
@@ -73,10 +87,7 @@ class Container:
         volume, name = self._mounted(path)
         if volume is None or name not in volume.files:
             raise ExitError(f"open {path}: no such file or directory")
-        identity = {
-            **self.shared.pod["spec"].get("securityContext", {}),
-            **self.spec.get("securityContext", {}),
-        }
+        identity = self.security_context
         if identity.get("runAsUser") and not (volume.mode & 0o004 or "fsGroup" in identity):
             raise ExitError(f"open {path}: permission denied")
         return volume.files[name]
@@ -110,11 +121,16 @@ class Container:
 
     async def route_to(self, url: URL) -> str:
         """Returns the address to dial, or raises if the name does not resolve or the way is blocked."""
-        pod = self.shared.pod
+        pod, host = self.shared.pod, self.shared.host
         address = loopback.require(name_lookup.resolve(pod["spec"], url.host or ""))
-        policies = await self.shared.host.network_policies(pod["metadata"]["namespace"])
-        allowed = policy.allows(policies, pod["metadata"].get("labels", {}), address, url.port or 0)
-        if not (allowed and self.shared.host.hardware.reaches(address, url.port or 0)):
+        # A program dials once and no more, so it must not miss a policy that came just before its pod.
+        namespace, network = pod["metadata"]["namespace"], host.pod_network
+        others = [each for each in network.policies if each["metadata"]["namespace"] != namespace]
+        network = replace(network, policies=[*others, *await host.network_policies(namespace)])
+        own = network.peer_of(pod, self.shared.interface.ip or host.node_ip)
+        if not (
+            network.reaches(own, address, url.port or 0) and host.hardware.reaches(address, url.port or 0)
+        ):
             raise ConnectionError(f"dial tcp {address}:{url.port}: i/o timeout")
         return address
 
@@ -124,6 +140,10 @@ class Container:
                 inside = f"{mount.get('subPath', '')}{path.removeprefix(mount['mountPath'])}"
                 return self.shared.volumes[mount["name"]], inside.strip("/")
         return None, ""
+
+
+def _expand(text: str, variables: Mapping[str, str]) -> str:
+    return re.sub(r"\$\$|\$\(([^)]+)\)", lambda m: variables.get(m[1], m[0]) if m[1] else "$", text)
 
 
 # By the last part of an image's name. Any other image runs, and does nothing.

@@ -2,11 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tenantry.sandbox.kubernetes.client import Json
-from tenantry.sandbox.kubernetes.logs import ContainerLog
+from tenantry.sandbox.kubernetes.client import Json, KubernetesError
+from tenantry.sandbox.kubernetes.runtime import Runtime
+from tenantry.sandbox.network.pod_network import PodNetwork
+
+if TYPE_CHECKING:
+    from tenantry.sandbox.kubernetes.pods import Pod
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,24 @@ class Host:
     # The CSI node plugins that have registered, by driver.
     drivers: dict[str, Any] = field(default_factory=dict)
     volumes_in_use: dict[str, set[str]] = field(default_factory=dict)
-    container_logs: dict[str, ContainerLog] = field(default_factory=dict)
+    # By NAMESPACE/NAME.
+    pods: dict[str, "Pod"] = field(default_factory=dict)
+    runtime: Runtime = field(default_factory=Runtime)
+    pod_network: PodNetwork = field(default_factory=PodNetwork)
     # With Flannel: the subnet of the pods' bridge, which is made for the first pod and lasts until a reboot.
     has_flannel: bool = False
     bridge: str = ""
+    _pods_numbered: int = 0
+
+    def next_pod_ip(self, subnet: IPv4Network | IPv6Network) -> str:
+        """Takes the subnet's addresses in turn, so that a pod which is made again has another."""
+        size = min(subnet.num_addresses - 3, 2**16)
+        for _ in range(size):
+            address = str(subnet[2 + self._pods_numbered % size])
+            self._pods_numbered += 1
+            if address not in self.pod_network.pods:
+                return address
+        raise KubernetesError(f"no IP addresses available in range set: {subnet}")
 
     def logger(self, name: str) -> Callable[[str], None]:
         """Returns a function that appends to a log file, and drops a line that repeats the one before."""

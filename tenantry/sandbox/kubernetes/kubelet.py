@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from tenantry.sandbox import background
 from tenantry.sandbox.certificates import KeyPair, signing_request
 from tenantry.sandbox.kubernetes import csi_registration
+from tenantry.sandbox.kubernetes.api import server
 from tenantry.sandbox.kubernetes.client import (
     CORE,
     Client,
@@ -66,7 +67,7 @@ class Kubelet:
             await retry_until_done(lambda: self._register(client, settings), self._log)
             upkeep = self._heartbeats(client, settings), csi_registration.run(client, self._host, self._log)
             try:
-                async with background.running(*upkeep):
+                async with background.running(*upkeep, server.listen(self._host, client)):
                     await reconcile(
                         client, f"{CORE}/pods?fieldSelector=spec.nodeName={self._host.name}", sync, self._log
                     )

@@ -1,21 +1,10 @@
-"""The one part of the kubelets' API that exists: container logs.
-
-An API server sends all its outgoing connections to this proxy, which serves that and dials nothing.
-"""
+"""The last lines that a container wrote."""
 
 import asyncio
-import re
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NoReturn
-
-from yarl import URL
-
-from tenantry.sandbox import background
-from tenantry.sandbox.certificates import KeyPair, server_context
 
 _LINES_KEPT = 1000
 
@@ -27,6 +16,11 @@ class ContainerLog:
     current: Lines = field(default_factory=lambda: deque(maxlen=_LINES_KEPT))
     # Of the last run that ended.
     previous: Lines = field(default_factory=deque)
+    _written: int = 0
+
+    def append(self, line: str) -> None:
+        self.current.append((time.time(), line))
+        self._written += 1
 
     def text(self, query: Mapping[str, str]) -> str:
         since = time.time() - float(query.get("sinceSeconds", "inf"))
@@ -34,31 +28,11 @@ class ContainerLog:
         lines = [f"{line}\n" for moment, line in run if moment >= since]
         return "".join(lines[max(0, len(lines) - int(query.get("tailLines", len(lines)))) :])
 
-
-# By NAMESPACE/POD/CONTAINER.
-Logs = Mapping[str, ContainerLog]
-
-
-async def serve(socket_name: str, logs_at: Callable[[str], Logs | None]) -> NoReturn:
-    """Serves container logs to the API servers. `logs_at` finds a running node's logs by its node IP."""
-    tls = server_context(KeyPair.new_authority("kubelet").issue("kubelet"))
-
-    async def handle(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
-            asked = re.match(r"CONNECT (\S+):10250 ", (await reader.readuntil(b"\r\n\r\n")).decode())
-            if asked and (logs := logs_at(asked[1])) is not None:
-                writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                await writer.start_tls(tls)
-                request = (await reader.readuntil(b"\r\n\r\n")).decode()
-                writer.write(_answer(logs, URL(request.split()[1])))
-                await writer.drain()
-        writer.close()
-
-    async with await asyncio.start_unix_server(handle, f"\0{socket_name}"):
-        await background.forever()
-
-
-def _answer(logs: Logs, url: URL) -> bytes:
-    log = logs.get(url.path.removeprefix("/containerLogs/"))
-    status, body = ("200 OK", log.text(url.query).encode()) if log else ("404 Not Found", b"not simulated")
-    return f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
+    async def follow(self, query: Mapping[str, str], goes_on: Callable[[], bool]) -> AsyncIterator[str]:
+        """Yields what the query asks for, and then what is written for as long as `goes_on` holds."""
+        seen, is_last = self._written, not goes_on()
+        yield self.text(query)
+        while not is_last:
+            await asyncio.sleep(0.2)
+            news, seen, is_last = self._written - seen, self._written, not goes_on()
+            yield self.text({"tailLines": str(news)})

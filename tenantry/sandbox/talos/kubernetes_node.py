@@ -24,6 +24,9 @@ async def run(machine: Machine) -> NoReturn:
     await background.until(lambda: machine.node_ip)
 
     async def network_policies(namespace: str) -> list[Json]:
+        if not peers.control_plane_of(machine):
+            # The control plane is hosted, and the sandbox has no login that may read them.
+            return []
         for login in list(machine.network.api_servers[machine.cluster].values()):
             async with Client(login) as client:
                 try:
@@ -43,6 +46,8 @@ async def run(machine: Machine) -> NoReturn:
         network_policies,
         node_ip=machine.node_ip or "",
         has_pod_network=partial(peers.has_pod_network, machine),
+        runtime=machine.network.runtime,
+        pod_network=machine.network.runtime.pod_networks[machine.cluster],
     )
     host.has_flannel = machine.config.at("cluster.network.cni.name", "flannel") == "flannel"
     machine.host = host

@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 import uuid
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
@@ -17,7 +17,7 @@ from tenantry.sandbox import background
 from tenantry.sandbox.devices import Devices
 from tenantry.sandbox.kubernetes.client import Json, Login
 from tenantry.sandbox.kubernetes.host import Hardware, Host
-from tenantry.sandbox.kubernetes.logs import Logs
+from tenantry.sandbox.kubernetes.runtime import Runtime
 from tenantry.sandbox.talos import server_flags
 from tenantry.sandbox.talos.config import MachineConfig
 from tenantry.sandbox.talos.trust import ApiTrust
@@ -55,16 +55,16 @@ class Network:
     private_vips: dict[tuple[str, str], "Machine"] = field(default_factory=dict)
     # The abstract socket to which API servers send their outgoing connections.
     proxy: str = field(default_factory=lambda: f"tenantry-sandbox-{uuid.uuid4()}")
+    runtime: Runtime = field(default_factory=Runtime)
 
     def holder_of(self, segment: str, vip: str) -> str:
         """Returns where the machine that now holds a private VIP listens, or "" if none can use it."""
         holder = self.private_vips.get((segment, vip))
         return holder.address if holder and holder.hardware.may_send_from(vip) else ""
 
-    def logs_at(self, node_ip: str) -> Logs | None:
+    def hosts_at(self, node_ip: str) -> list[Host]:
         """Tenants of a cloud have the same private addresses, so several nodes may answer."""
-        found = [host.container_logs for host in self.kubelets.values() if host.node_ip == node_ip]
-        return ChainMap(*found) if found else None
+        return [host for host in self.kubelets.values() if host.node_ip == node_ip]
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""The kubelets' API: logs, exec and port forwarding."""
