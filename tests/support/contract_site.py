@@ -10,7 +10,7 @@ from ipaddress import IPv4Address
 import yaml
 from aiohttp import web
 
-from tenantry.clients.hosted.endpoint import EndpointService, Ingress, with_hosted_address
+from tenantry.clients.hosted.endpoint import EndpointService, with_hosted_address
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sandbox.faults import Fault, Faults
 from tenantry.sites import kind_named
@@ -77,7 +77,7 @@ class ContractSite:
         with self.editing() as fleet:
             fleet["management"]["hosting"] = HOSTING
         address = IPv4Address(self.address(0, 200))
-        self._patch.setattr(EndpointService, "ingress", lambda *_: Ingress((address,)))
+        self._patch.setattr(EndpointService, "recorded_address", lambda _: address)
         return address
 
     # The product

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenantry.clients.hosted.endpoint import EndpointService, Ingress
+from tenantry.clients.hosted.endpoint import EndpointService
 from tests.support.proxmox_site import failures_by_code
 
 HOSTED = {"id": 3, "controlPlane": {"hosted": True}}
@@ -26,7 +26,7 @@ def test_its_rules_name_the_endpoint_and_the_reports_see_when_that_has_moved(liv
     for report in (live.audit, live.diagnose):
         assert [str(each) for each in report("initech").findings if "VM 103010" in str(each)] == []
 
-    monkeypatch.setattr(EndpointService, "ingress", lambda *_: Ingress((endpoint + 1,)))
+    monkeypatch.setattr(EndpointService, "recorded_address", lambda _: endpoint + 1)
 
     assert "has other rules" in failures_by_code(live.audit("initech").findings)["not-isolated"]
     assert any("has other rules" in str(each) for each in live.diagnose("initech").findings)

@@ -32,7 +32,10 @@ class ProxmoxComponents(SiteComponents):
         self._vms = [vm for pool in pools for vm in pool.vms]
         self._scope.guard(self._vms)
         firewalls = [firewall for pool in pools for firewall in pool.firewalls]
-        super().__init__(checked([*self._vms, *firewalls], read_back.check_machines, plan))
+        # A hosted tenant may have no VM. The rollout still needs its ledger, and a static machine its image.
+        super().__init__(
+            checked([*self._vms, *firewalls], read_back.check_machines, plan) if self._vms else prepared
+        )
 
     def install_controllers(
         self, cluster: TalosCluster, namespace: ManagementNamespace
