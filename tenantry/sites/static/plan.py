@@ -8,6 +8,7 @@ from tenantry.fleet.plan.cluster import (
     API_PORT,
     TALOS_CONTRACT,
     TALOS_PORT,
+    UNALLOCATED,
     ClusterPlan,
     Link,
     static_machines,
@@ -15,6 +16,7 @@ from tenantry.fleet.plan.cluster import (
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
 from tenantry.fleet.schema.tenant_file import location_of
 from tenantry.fleet.tenant import Tenant
+from tenantry.sites import hosted
 from tenantry.sites.plans import ADDRESSES, Claim, SitePlan
 from tenantry.sites.static.settings import StaticSettings
 
@@ -29,6 +31,9 @@ def check_tenant(tenant: StaticTenant) -> Iterator[Finding]:
             f"it has no machines there; the operator gives them under the site's `tenants.{tenant.name}`",
         )
         return
+    if not (own.vip or tenant.is_hosted):
+        remedy = f"the operator sets the site's `tenants.{tenant.name}.vip`"
+        yield invalid_field(("site",), f"a control plane of machines needs a VIP; {remedy}")
     first, last = own.machines
     for name, pool in tenant.pools.items():
         if pool.addresses is None:
@@ -80,7 +85,7 @@ def plan_cluster(tenant: StaticTenant) -> SitePlan:
     own = tenant.site.tenants[tenant.name]
     cluster = ClusterPlan(
         tenant=tenant,
-        api_address=own.vip,
+        api_address=own.vip if own.vip and not tenant.is_hosted else UNALLOCATED,
         subnet=own.subnet,
         machines=tuple(static_machines(tenant, Link(own.link, own.gateway))),
         image_factory=tenant.site.image_factory,
@@ -98,21 +103,22 @@ def prerequisites(tenant: StaticTenant) -> list[Prerequisite]:
     """Returns what the operator must supply for the tenant."""
     own = tenant.site.tenants[tenant.name]
     addresses = ", ".join(str(each.address) for each in static_machines(tenant))
-    return [
-        Prerequisite(
-            "Machines",
-            f"{addresses}, in Talos maintenance mode. Each keeps its address, and loses /dev/sda.",
-        ),
-        Prerequisite(
-            "Network",
+    machines = f"{addresses}, in Talos maintenance mode. Each keeps its address, and loses /dev/sda."
+    if tenant.is_hosted:
+        network = f"{own.subnet}, in which the machines reach each other."
+        route = f"to the machines, on TCP port {TALOS_PORT}."
+    else:
+        network = (
             f"one layer-2 segment for {own.subnet}, on {own.link} of each control-plane machine. "
-            f"Nothing else may use {own.vip}.",
-        ),
+            f"Nothing else may use {own.vip}."
+        )
+        route = f"to the machines and {own.vip}, on TCP ports {TALOS_PORT} and {API_PORT}."
+    return [
+        *([Prerequisite("Machines", machines)] if addresses else ()),
+        Prerequisite("Network", network),
         *outside_services(
             tenant, "Talos's own name servers" if own.gateway else "the name servers that DHCP gives them"
         ),
-        Prerequisite(
-            "Route from the runner",
-            f"to the machines and {own.vip}, on TCP ports {TALOS_PORT} and {API_PORT}.",
-        ),
+        Prerequisite("Route from the runner", route),
+        *hosted.routes(tenant),
     ]

@@ -23,7 +23,8 @@ Span = tuple[IPv4Address, IPv4Address]
 class Allotment(Model):
     subnet: Network
     machines: AddressRange
-    vip: Address
+    # A tenant whose control plane is hosted needs none.
+    vip: Address | None = None
     link: Annotated[Text, matching(r"[a-z][-.a-z0-9]{1,14}", "a network interface such as enp1s0")]
     # If it is set, Tenantry gives each machine its address on `link`, in place of DHCP.
     gateway: Address | None = Field(default=None, exclude_if=lambda value: value is None)
@@ -31,7 +32,8 @@ class Allotment(Model):
 
     @property
     def spans(self) -> dict[str, Span]:
-        named = {"machines": self.machines, "vip": (self.vip, self.vip), "loadBalancers": self.load_balancers}
+        vip = (self.vip, self.vip) if self.vip else None
+        named = {"machines": self.machines, "vip": vip, "loadBalancers": self.load_balancers}
         return {name: span for name, span in named.items() if span}
 
     @model_validator(mode="after")
