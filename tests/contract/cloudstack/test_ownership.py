@@ -63,7 +63,7 @@ def test_a_vm_that_lost_its_mark_is_neither_touched_nor_taken_for_gone(site, acm
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("tenantry/1 tenant=acme oops", "changed by hand"), ("tenantry/2 tenant=acme", "newer")],
+    [("tenantry/1 tenant=acme oops", "changed by hand"), ("tenantry/3 tenant=acme", "newer")],
 )
 def test_a_record_that_cannot_be_read_stops_the_run_and_shows_in_a_sweep(site, acme, text, words):
     network = site.listed(PROJECT, "networks")[0]["id"]

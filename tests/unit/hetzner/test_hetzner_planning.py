@@ -370,7 +370,7 @@ def test_the_mark_keeps_its_stored_form(plan):
     }
     assert mark_in(stored).labels() == stored
     with pytest.raises(MarkError, match="A newer Tenantry"):
-        mark_in(stored | {marks.FORMAT: "2"})
+        mark_in(stored | {marks.FORMAT: "3"})
     with pytest.raises(MarkError, match="tenantry/id is missing"):
         mark_in({key: value for key, value in stored.items() if key != "tenantry/id"})
 

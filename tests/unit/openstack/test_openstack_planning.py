@@ -54,7 +54,7 @@ def test_the_longest_record_fits_in_a_description_and_reads_back(tmp_path):
 
     assert read(str(record)) == record
     with pytest.raises(MarkError, match="A newer Tenantry"):
-        read(str(record).replace("tenantry/1", "tenantry/2"))
+        read(str(record).replace("tenantry/1", "tenantry/3"))
     with pytest.raises(MarkError, match="changed by hand"):
         read(str(record)[:-20])
 

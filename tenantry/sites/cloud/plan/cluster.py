@@ -39,16 +39,20 @@ def plan_cluster(
     tenant: CloudTenant,
     mark: Mark,
     *,
+    recorded: Mark | None,
     api_address: IPv4Address | None,
     machines: Iterable[Machine],
     leaving: Iterable[LeavingMachine],
     site_address: str,
     connection: Mapping[str, str],
 ) -> ClusterPlan:
-    """`api_address` is None until the site has given one. A kind adds its own fields with `replace`."""
+    """A kind adds its own fields with `replace`.
+
+    `recorded` is the mark that the site has now. `api_address` is None until the site has given one.
+    """
     return ClusterPlan(
         tenant=tenant,
-        api_address=api_address or UNALLOCATED,
+        api_address=UNALLOCATED if tenant.is_hosted else api_address or UNALLOCATED,
         subnet=tenant.site.network_of(tenant.name),
         machines=tuple(machines),
         leaving=tuple(leaving),
@@ -58,6 +62,7 @@ def plan_cluster(
         contract=mark.contract,
         recorded_ca=mark.ca or None,
         recorded_current_ca=mark.current_ca,
+        recorded_as_hosted=recorded.is_hosted if recorded else None,
         recorded_serial=mark.serial,
         never_bootstrapped=not mark.bootstrapped,
         load_balancers=(),

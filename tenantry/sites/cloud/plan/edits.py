@@ -32,6 +32,7 @@ def next_mark(tenant: CloudTenant, before: Mark | None, servers: Mapping[str, La
         current_ca=before.current_ca if before else "",
         serial=before.serial if before else max(identities, default=0),
         bootstrapped=before.bootstrapped if before else bool(used),
+        is_hosted=tenant.is_hosted,
     )
 
 

@@ -1,16 +1,18 @@
 """What a tenant's files let through its firewall, in terms that any cloud's rules can be made from."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 from typing import Literal
 
 from tenantry.fleet.findings import Finding, warning
 from tenantry.fleet.plan import external_services
-from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
+from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT, UNALLOCATED
 from tenantry.fleet.schema.firewall import Opening, Ports
 from tenantry.sites.cloud.plan.model import CloudTenant
 from tenantry.sites.cloud.settings import ANYWHERE
+from tenantry.sites.hosted import ENDPOINT_PORTS, HOSTED_CONTROL_PLANE
 
 Direction = Literal["in", "out"]
 
@@ -41,10 +43,27 @@ def allowing(
 
 def for_admins(tenant: CloudTenant) -> list[Allowance]:
     admins = tenant.site.admin_networks
-    return [
-        allowing("in", "tcp", TALOS_PORT, admins, "Talos API"),
-        allowing("in", "tcp", API_PORT, admins, "Kubernetes API"),
-    ]
+    talos = allowing("in", "tcp", TALOS_PORT, admins, "Talos API")
+    return [talos] if tenant.is_hosted else [talos, allowing("in", "tcp", API_PORT, admins, "Kubernetes API")]
+
+
+def to_control_plane(tenant: CloudTenant, endpoint: Iterable[IPv4Network]) -> list[Allowance]:
+    """Returns what the nodes need in order to dial their endpoint, if the file limits what goes out."""
+    if tenant.spec.firewall.egress is None:
+        return []
+    if tenant.is_hosted:
+        networks = [*endpoint]
+        return [allowing("out", "tcp", port, networks, HOSTED_CONTROL_PLANE) for port in ENDPOINT_PORTS]
+    return [allowing("out", "tcp", API_PORT, endpoint, "Kubernetes API")]
+
+
+def hosted_address_among(destinations: Iterable[str]) -> IPv4Address:
+    """Takes the destinations of a firewall's outbound rules that the files lack, and picks the endpoint.
+
+    A sweep reads only the site, which has no other record of that address. All rules for another still show.
+    """
+    hosts = Counter(each.removesuffix("/32") for each in sorted(destinations) if each.endswith("/32"))
+    return IPv4Address(hosts.most_common(1)[0][0]) if hosts else UNALLOCATED
 
 
 def narrowing_warning(tenant: CloudTenant) -> Finding:
@@ -54,6 +73,14 @@ def narrowing_warning(tenant: CloudTenant) -> Finding:
         f"port {API_PORT} admits only `adminNetworks` ({', '.join(map(str, tenant.site.admin_networks))}), "
         "which must hold the addresses from which the management cluster's pods go out",
     )
+
+
+def open_to_anyone(tenant: CloudTenant) -> Finding:
+    """For the audit of a tenant behind NAT whose site's `adminNetworks` are everywhere."""
+    exposed = (
+        "the Talos API of its workers" if tenant.is_hosted else f"port {TALOS_PORT} of its control plane"
+    )
+    return warning("firewall-open", f"anyone can reach {exposed}; narrow the site's `adminNetworks`")
 
 
 def ingress_of(tenant: CloudTenant) -> list[Allowance]:

@@ -12,6 +12,8 @@ from tenantry.fleet.errors import TenantryError
 Labels = Mapping[str, str]
 
 FORMAT_VERSION = 1
+# Only of the record of a tenant whose control plane is hosted, to which an older Tenantry would give servers.
+HOSTED_FORMAT = NEWEST_FORMAT = 2
 
 # On every object.
 TENANT = "tenantry/tenant"
@@ -56,10 +58,15 @@ class Mark:
     current_ca: str = ""
     serial: int = 0
     bootstrapped: bool = False
+    is_hosted: bool = False
+
+    @property
+    def format(self) -> int:
+        return HOSTED_FORMAT if self.is_hosted else FORMAT_VERSION
 
     def labels(self) -> dict[str, str]:
         every = {
-            FORMAT: str(FORMAT_VERSION),
+            FORMAT: str(self.format),
             TENANT: self.tenant,
             "tenantry/id": str(self.id),
             "tenantry/site": self.site,
@@ -83,7 +90,7 @@ class Mark:
     def of(cls, labels: Labels, place: str) -> Self:
         """Raises a `MarkError` that names the place if the labels are damaged, or of a newer format."""
         try:
-            if int(labels[FORMAT]) > FORMAT_VERSION:
+            if int(labels[FORMAT]) > NEWEST_FORMAT:
                 raise MarkError(f"A newer Tenantry wrote {place}; upgrade this one.")
             return cls(
                 tenant=labels[TENANT],
@@ -98,6 +105,7 @@ class Mark:
                 serial=int(labels[SERIAL]),
                 # Only a clear "false" lets a run treat the cluster as one without data.
                 bootstrapped=labels.get(BOOTSTRAPPED) != "false",
+                is_hosted=int(labels[FORMAT]) == HOSTED_FORMAT,
             )
         except (KeyError, ValueError) as error:
             fault = f"{error.args[0]} is missing" if isinstance(error, KeyError) else str(error)

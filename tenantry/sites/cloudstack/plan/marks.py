@@ -13,7 +13,7 @@ from typing import Self
 from tenantry.fleet.plan.schematic import Schematic
 from tenantry.fleet.schema.values import Release
 from tenantry.sites.cloud.plan import marks
-from tenantry.sites.cloud.plan.marks import FORMAT, FORMAT_VERSION, Labels, Mark, MarkError
+from tenantry.sites.cloud.plan.marks import FORMAT, FORMAT_VERSION, NEWEST_FORMAT, Labels, Mark, MarkError
 
 # Every tenant's network has this name, so that a second tenant in one project cannot make its own.
 NETWORK_NAME = "tenantry"
@@ -22,6 +22,8 @@ EGRESS_NAME = "egress"
 
 # In the mark of a balancer rule: the pools whose VMs are its members.
 POOLS = "tenantry/pools"
+# In its place, in the rule that leads to one worker's Talos API.
+NODE = "tenantry/node"
 # What a node's first config is overwritten with, since CloudStack takes no empty user data.
 NO_USER_DATA = base64.b64encode(b"# This node has its config on its disk.\n").decode()
 # With a node's name, the key of a tag on the network. It has the node's address, and outlives its VM.
@@ -37,10 +39,10 @@ _RECORD_FIELDS = (
 _RECORD_PLACE = f"the words in the description of the network {NETWORK_NAME}"
 
 
-def text_of(labels: Labels) -> str:
+def text_of(labels: Labels, version: int = FORMAT_VERSION) -> str:
     """Returns a mark such as `tenantry/1 stage=held tenant=acme`."""
     pairs = (f"{key.removeprefix(_PREFIX)}={value}" for key, value in sorted(labels.items()) if value)
-    return " ".join([f"{_PREFIX}{FORMAT_VERSION}", *pairs])
+    return " ".join([f"{_PREFIX}{version}", *pairs])
 
 
 def labels_in(text: str) -> dict[str, str]:
@@ -52,7 +54,11 @@ def labels_in(text: str) -> dict[str, str]:
 
 
 def has_newer_format(text: str) -> bool:
-    return bool((found := _MARK.search(text)) and int(found[1]) > FORMAT_VERSION)
+    return _format_of(text) > NEWEST_FORMAT
+
+
+def _format_of(text: str) -> int:
+    return int(found[1]) if (found := _MARK.search(text)) else FORMAT_VERSION
 
 
 def display_name(node: str, labels: Labels) -> str:
@@ -73,9 +79,8 @@ class Record:
     def encode(self) -> str:
         labels = self.mark.labels()
         values = [labels.get(key, "-") for key in _RECORD_FIELDS[1:]]
-        return " ".join(
-            [text_of(marks.owned_by(self.mark.tenant)), *values, str(self.generation), self.rotation]
-        )
+        owner = text_of(marks.owned_by(self.mark.tenant), self.mark.format)
+        return " ".join([owner, *values, str(self.generation), self.rotation])
 
     @classmethod
     def decode(cls, text: str) -> Self:
@@ -89,7 +94,7 @@ class Record:
             )
         *values, generation, rotation = words
         labels = {key: value for key, value in zip(_RECORD_FIELDS[1:], values, strict=True) if value != "-"}
-        mark = Mark.of({**labels_in(text), **labels, FORMAT: str(FORMAT_VERSION)}, _RECORD_PLACE)
+        mark = Mark.of({**labels_in(text), **labels, FORMAT: str(_format_of(text))}, _RECORD_PLACE)
         return cls(mark, int(generation), rotation)
 
 

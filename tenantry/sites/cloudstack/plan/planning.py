@@ -43,16 +43,17 @@ def plan(tenant: CloudStackTenant, snapshot: Snapshot, context: PlanContext) -> 
     # The run that makes a VM raises the serial first, so its successor gets another identity.
     wanted, findings = machines.plan_machines(tenant, snapshot, api_address, identity=str(mark.serial + 1))
     refuse(tenant, findings)
+    network = holdings.network_of(tenant.name)
     cluster = plan_cluster(
         tenant,
         mark,
+        recorded=network.record.mark if network else None,
         api_address=api_address,
         machines=wanted,
         leaving=machines.leaving_machines(tenant, snapshot, api_address),
         site_address=site.endpoint,
         connection=connection_of(tenant),
     )
-    network = holdings.network_of(tenant.name)
     allows_egress = (network or catalog.network_offerings[site.network_offering]).allows_egress_by_default
     staying = machines.staying_vms(tenant, snapshot)
     planned = CloudStackPlan(

@@ -46,6 +46,7 @@ def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> Het
     cluster = plan_cluster(
         tenant,
         mark,
+        recorded=snapshot.mark_of(tenant.name),
         api_address=balancers[0].address,
         machines=machines,
         leaving=leaving_machines(tenant, snapshot),

@@ -16,6 +16,7 @@ from tenantry.sites.openstack.plan.effects import effects_of
 from tenantry.sites.openstack.plan.file_checks import NEEDS_OCTAVIA
 from tenantry.sites.openstack.plan.load_balancers import plan_load_balancers
 from tenantry.sites.openstack.plan.model import OpenStackPlan, OpenStackTenant, place_of, public_address
+from tenantry.sites.openstack.plan.record import record_in
 from tenantry.sites.openstack.plan.servers import ServerPlanner
 from tenantry.sites.openstack.plan.snapshot import Snapshot
 from tenantry.sites.plans import PlanContext
@@ -46,6 +47,7 @@ def plan(tenant: OpenStackTenant, snapshot: Snapshot, context: PlanContext) -> O
     cluster = plan_cluster(
         tenant,
         mark,
+        recorded=recorded.mark if (recorded := record_in(contents)) else None,
         api_address=public_address(contents, names.endpoint(tenant.name)),
         machines=machines,
         leaving=planner.leaving(),

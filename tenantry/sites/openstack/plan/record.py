@@ -36,6 +36,7 @@ _LABELS = (
 @dataclass(frozen=True)
 class Record:
     mark: Mark
+    # For a hosted control plane, this says only whether Octavia serves the listeners.
     endpoint: Endpoint
     # Of the application credentials, and a digest of the files' `rotation` and `roles` when they were made.
     generation: int = 0
@@ -54,7 +55,8 @@ class Record:
                 "own" if self.makes_credentials else "given",
             ),
         ]
-        return str(Marking(self.mark.tenant, names.RECORD, details=tuple(each or _EMPTY for each in fields)))
+        details = tuple(each or _EMPTY for each in fields)
+        return str(Marking(self.mark.tenant, names.RECORD, self.mark.format, details))
 
     @classmethod
     def of(cls, item: Item) -> Self:
