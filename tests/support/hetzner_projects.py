@@ -16,6 +16,7 @@ def make_live(site, name, **fields):
     subnet = {"type": "cloud", "network_zone": plan.zone, "ip_range": site.network}
     network = site.add_network(name, labels.NETWORK_NAME, labels=mark.labels(), subnets=[subnet])["id"]
     addresses = {each.name: _add_load_balancer(site, name, each, network) for each in plan.load_balancers}
+    addresses.setdefault(labels.load_balancer_name(name), str(plan.cluster.api_address))
     site.admin(
         name,
         "POST",

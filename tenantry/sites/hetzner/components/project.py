@@ -10,6 +10,7 @@ from tenantry.components.component import ChildComponent, Component
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.site import SiteComponentsArgs
 from tenantry.provider.resource import Resource
+from tenantry.sites.cloud.components.hosted import hosted_address
 from tenantry.sites.cloud.plan import marks
 from tenantry.sites.hetzner import resources
 from tenantry.sites.hetzner.plan import labels
@@ -43,6 +44,13 @@ class Project(ChildComponent):
         self.placement_groups = {
             name: self._named(resources.PlacementGroup, name) for name in plan.placement_groups
         }
+        self._addresses: dict[str, pulumi.Input[str]] = {
+            name: each.output("address") for name, each in self.load_balancers.items()
+        }
+        api = labels.load_balancer_name(plan.tenant.name)
+        if plan.tenant.is_hosted:
+            self._addresses[api] = hosted_address(plan.cluster, args)
+        self.api_address = self._addresses[api]
         self.firewall = self._firewall()
         self.register_outputs({})
 
@@ -91,7 +99,7 @@ class Project(ChildComponent):
                 {**asdict(each), "networks": list(each.networks)} for each in planned.rules_with(addresses)
             ]
 
-        needed = {name: self.load_balancers[name].output("address") for name in planned.load_balancer_rules}
+        needed = {name: self._addresses[name] for name in planned.load_balancer_rules}
         return self._named(
             resources.Firewall, planned.name, rules=pulumi.Output.from_input(needed).apply(rules)
         )

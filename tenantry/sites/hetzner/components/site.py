@@ -36,10 +36,9 @@ class HetznerComponents(SiteComponents):
         balanced = {
             each.listener: project.load_balancers[each.name].output("address") for each in plan.load_balancers
         }
-        self._api_address = balanced[None]
         self.listener_addresses = {key: address for key, address in balanced.items() if key}
         self.addresses = GivenAddresses(
-            self._api_address,
+            balanced.get(None),
             {each.name: project.primary_ips[each.primary_ip].output("address") for each in plan.servers},
         )
 
@@ -49,7 +48,7 @@ class HetznerComponents(SiteComponents):
         servers = [self._server(each, group, boot_config) for each in self._plan.servers]
         group.register_outputs({})
         # A node is started only once its load balancers can send to it.
-        needed = [*servers, *self._project.load_balancers.values()]
+        needed = [*servers, *self._project.load_balancers.values()] or [self._project.network]
         self.machines = needed
         if any(each.is_empty for each in schematics_by_name(cluster).values()):
             self.machines = checked(needed, register_empty, cluster.image_factory, progress_of(parent))
@@ -65,7 +64,7 @@ class HetznerComponents(SiteComponents):
             tenant=tenant,
             drivers=drivers_of(tenant),
             servers=[server_at("endpoint", tenant.site.endpoint)],
-            api_address=self._api_address,
+            api_address=self._project.api_address,
             credentials={role: {TOKEN_FILE: token} for role in roles_of(tenant)},
             # A pull request cannot change the token, and its preview may hold a read-only one.
             unchanged_files=[TOKEN_FILE] if tenant.is_unreviewed else [],

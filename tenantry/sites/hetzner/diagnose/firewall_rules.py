@@ -1,10 +1,12 @@
 """Compares a live firewall with the files, without the catalog that a whole plan would take."""
 
 from collections.abc import Sequence
+from ipaddress import IPv4Network
 
 from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.sites.cloud.plan.firewall import hosted_address_among
 from tenantry.sites.hetzner.plan import labels
-from tenantry.sites.hetzner.plan.firewall import KUBESPAN_PORT, rules_of_files
+from tenantry.sites.hetzner.plan.firewall import KUBESPAN_PORT, rules_of_files, rules_to_endpoint
 from tenantry.sites.hetzner.plan.model import HetznerTenant
 from tenantry.sites.hetzner.plan.snapshot import Firewall, LoadBalancer, Rule
 
@@ -15,7 +17,7 @@ def own_firewall(tenant: str, firewalls: Sequence[Firewall]) -> Firewall | None:
 
 
 def missing(tenant: HetznerTenant, firewall: Firewall) -> list[str]:
-    return sorted({*map(_text_of, rules_of_files(tenant))} - {*map(_text_of, firewall.rules)})
+    return sorted({*map(_text_of, _required(tenant, firewall))} - {*map(_text_of, firewall.rules)})
 
 
 def added(tenant: HetznerTenant, firewall: Firewall, load_balancers: Sequence[LoadBalancer]) -> list[str]:
@@ -32,7 +34,19 @@ def added(tenant: HetznerTenant, firewall: Firewall, load_balancers: Sequence[Lo
                 Rule(direction=direction, protocol="tcp", port=str(port), networks=(f"{each.address}/32",))
                 for direction, port in ports
             ]
-    return sorted({*map(_text_of, firewall.rules)} - {*map(_text_of, [*rules_of_files(tenant), *possible])})
+    return sorted(
+        {*map(_text_of, firewall.rules)} - {*map(_text_of, [*_required(tenant, firewall), *possible])}
+    )
+
+
+def _required(tenant: HetznerTenant, firewall: Firewall) -> list[Rule]:
+    rules = rules_of_files(tenant)
+    if not tenant.is_hosted:
+        return rules
+    known = {*map(_text_of, rules)}
+    others = (each for each in firewall.rules if each.direction == "out" and _text_of(each) not in known)
+    address = hosted_address_among(network for each in others for network in each.networks)
+    return [*rules, *rules_to_endpoint(tenant, [IPv4Network(address)])]
 
 
 def _text_of(rule: Rule) -> str:

@@ -34,7 +34,7 @@ def _firewall_drift(
 
 def _load_balancer_drift(tenant: HetznerTenant, load_balancers: Sequence[LoadBalancer]) -> Iterator[str]:
     own = {each.name: each for each in load_balancers if each.owner == tenant.name}
-    for listener in (None, *tenant.spec.listeners):
+    for listener in (*(() if tenant.is_hosted else (None,)), *tenant.spec.listeners):
         name = labels.load_balancer_name(tenant.name, listener)
         ports = [each.port for each in tenant.spec.listeners[listener].ports] if listener else [API_PORT]
         if name not in own:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
 from tenantry.fleet.plan.schematic import Schematic
+from tenantry.sites import hosted
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.firewall import KUBESPAN_PORT
 from tenantry.sites.hetzner.plan.model import HetznerTenant
@@ -37,7 +38,7 @@ def tenant_prerequisites(tenant: HetznerTenant) -> list[Prerequisite]:
     )
     return [
         project,
-        _snapshots(tenant),
+        *([_snapshots(tenant)] if tenant.virtual_pools else ()),
         *_routes(tenant),
         *outside_services(tenant, "Hetzner's name servers", tenant.site.discovery),
     ]
@@ -76,12 +77,15 @@ def _snapshots(tenant: HetznerTenant) -> Prerequisite:
 
 def _routes(tenant: HetznerTenant) -> Iterator[Prerequisite]:
     admins = ", ".join(map(str, tenant.site.admin_networks))
-    yield Prerequisite(
-        "Routes",
-        f"the runner dials each server's public address on TCP ports {TALOS_PORT} and {API_PORT}, from "
-        f"within `adminNetworks` ({admins}). It and the management cluster dial the load balancer on port "
-        f"{API_PORT}.",
+    ports = f"port {TALOS_PORT}" if tenant.is_hosted else f"ports {TALOS_PORT} and {API_PORT}"
+    text = (
+        f"the runner dials each server's public address on TCP {ports}, from within "
+        f"`adminNetworks` ({admins})."
     )
+    if not tenant.is_hosted:
+        text += f" It and the management cluster dial the load balancer on port {API_PORT}."
+    yield Prerequisite("Routes", text)
+    yield from hosted.routes(tenant)
     if addresses := [str(each) for pool in tenant.static_pools.values() for each in pool.addresses or ()]:
         yield Prerequisite(
             "Static machines",

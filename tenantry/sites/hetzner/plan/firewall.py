@@ -6,7 +6,6 @@ What no inbound rule allows is dropped. Outbound traffic is free until there is 
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network
 
-from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.sites.cloud.plan.firewall import (
     Allowance,
     Direction,
@@ -14,6 +13,7 @@ from tenantry.sites.cloud.plan.firewall import (
     egress_of,
     for_admins,
     ingress_of,
+    to_control_plane,
 )
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.hetzner.plan import labels
@@ -29,7 +29,6 @@ _MAX_EFFECTIVE_RULES = 500
 def plan_firewall(
     tenant: HetznerTenant, load_balancers: Sequence[LoadBalancerPlan], *, uses_kubespan: bool
 ) -> FirewallPlan:
-    api, *listeners = load_balancers
     rules = rules_of_files(tenant)
     restricts_egress = tenant.spec.firewall.egress is not None
     if uses_kubespan:
@@ -42,11 +41,11 @@ def plan_firewall(
             _rule("in", "tcp", port, [], f"listener {each.listener}")
             for port in sorted({service.target_port for service in each.services})
         )
-        for each in listeners
-        if each.private_address is None
+        for each in load_balancers
+        if each.listener and each.private_address is None
     }
     if restricts_egress:
-        by_load_balancer[api.name] = (_rule("out", "tcp", API_PORT, [], "Kubernetes API"),)
+        by_load_balancer[labels.load_balancer_name(tenant.name)] = rules_to_endpoint(tenant, [])
     return FirewallPlan(
         name=labels.firewall_name(tenant.name), rules=tuple(rules), load_balancer_rules=by_load_balancer
     )
@@ -58,6 +57,10 @@ def rules_of_files(tenant: HetznerTenant) -> list[Rule]:
     allowed = [*for_admins(tenant), *ingress_of(tenant), *(egress_of(tenant, urls) or ())]
     # A rule that differs from another only in its description would use up one of the few that there are.
     return list(map(_rule_for, dict.fromkeys(allowed)))
+
+
+def rules_to_endpoint(tenant: HetznerTenant, endpoint: Iterable[IPv4Network]) -> tuple[Rule, ...]:
+    return tuple(map(_rule_for, to_control_plane(tenant, endpoint)))
 
 
 def size_problem(rules: Sequence[Rule]) -> str | None:

@@ -14,7 +14,7 @@ from tenantry.sites.hetzner.plan.snapshot import Service, Snapshot
 def plan_load_balancers(
     tenant: HetznerTenant, snapshot: Snapshot, zone: str, addresses: PrivateAddresses
 ) -> list[LoadBalancerPlan]:
-    """Returns the API's first."""
+    """Returns the API's first, unless the control plane is hosted."""
     owned = {each.name: each for each in snapshot.load_balancers if each.owner == tenant.name}
 
     def plan(listener: str | None, pools: Sequence[str], services: Sequence[Service]) -> LoadBalancerPlan:
@@ -35,7 +35,8 @@ def plan_load_balancers(
             address=live.address if live else None,
         )
 
-    planned = [plan(None, [CONTROL_PLANE], [Service(port=API_PORT, target_port=API_PORT)])]
+    api = Service(port=API_PORT, target_port=API_PORT)
+    planned = [] if tenant.is_hosted else [plan(None, [CONTROL_PLANE], [api])]
     for key, listener in sorted(tenant.spec.listeners.items()):
         services = [
             Service(port=each.port, target_port=each.node_port, proxy_protocol=each.proxy_protocol)

@@ -59,7 +59,8 @@ class LoadBalancerPlan:
 class FirewallPlan:
     name: str
     rules: tuple[Rule, ...]
-    # Rules that still lack their source, by the name of the load balancer whose address it is.
+    # Rules that still lack their source, by the name of the load balancer whose address it is. A hosted
+    # control plane's endpoint stands in for the API's.
     load_balancer_rules: Mapping[str, tuple[Rule, ...]] = field(default_factory=dict)
 
     def rules_with(self, addresses: Mapping[str, str]) -> list[Rule]:
@@ -77,11 +78,11 @@ class HetznerPlan(SitePlan):
     tenant: HetznerTenant
     # Its fingerprints and serial are the recorded ones, until the run's resources supply theirs.
     mark: Mark
-    # The network zone of the control plane, which has the private network `cluster.subnet`.
+    # The network zone that has the private network `cluster.subnet`.
     zone: str
     firewall: FirewallPlan
     servers: tuple[ServerPlan, ...]
-    # The API's comes first.
+    # The API's comes first, if there is one.
     load_balancers: tuple[LoadBalancerPlan, ...]
     # The servers that the pools may yet add, up to their `max`. A quota counts them.
     headroom: tuple[Size, ...]

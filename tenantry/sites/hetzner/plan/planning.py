@@ -30,7 +30,7 @@ def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> Het
     refuse(tenant, ownership.check_volumes(tenant.name, snapshot))
     refuse(tenant, ownership.check_renamed(tenant.name, snapshot))
     refuse(tenant, preflight.check_locations(tenant, catalog))
-    zone = catalog.zones[site.location_of(tenant.spec.control_plane)]
+    zone = _home_zone(tenant, snapshot)
     mark = edits.next_mark(tenant, snapshot)
     refuse(tenant, edits.check_edits(tenant, mark, zone, snapshot))
 
@@ -47,7 +47,7 @@ def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> Het
         tenant,
         mark,
         recorded=snapshot.mark_of(tenant.name),
-        api_address=balancers[0].address,
+        api_address=None if tenant.is_hosted else balancers[0].address,
         machines=machines,
         leaving=leaving_machines(tenant, snapshot),
         site_address=site.endpoint,
@@ -83,13 +83,22 @@ def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> Het
     )
 
 
+def _home_zone(tenant: HetznerTenant, snapshot: Snapshot) -> str:
+    """Returns the zone of the private network. No pool of a hosted tenant is sure to stay, so it does."""
+    recorded = snapshot.mark_of(tenant.name)
+    if (tenant.is_hosted or (recorded and recorded.is_hosted)) and snapshot.network and snapshot.network.zone:
+        return snapshot.network.zone
+    return snapshot.catalog.zones[preflight.home_location(tenant)]
+
+
 def _check_files(plan: HetznerPlan, snapshot: Snapshot) -> Iterator[Finding]:
     """Finds the faults of the tenant's file that show only beside what the site says."""
     tenant = plan.tenant
     yield from check_not_management(plan.cluster, snapshot.management_address)
     if not tenant.site.discovery:
         for pool in {each.machine.pool for each in plan.servers if each.machine.private_address is None}:
-            problem = f"a pool outside the control plane's network zone, {plan.zone}, {NEEDS_DISCOVERY}"
+            owner = "tenant" if tenant.is_hosted else "control plane"
+            problem = f"a pool outside the {owner}'s network zone, {plan.zone}, {NEEDS_DISCOVERY}"
             yield tenant.document.finding((*location_of(pool), "location"), problem)
 
 

@@ -13,8 +13,13 @@ MAX_USER_DATA_BYTES = 32 * 1024
 _MAX_NETWORK_MEMBERS = 100
 
 
+def home_location(tenant: HetznerTenant) -> str:
+    """Returns where a new tenant's private network goes: to its control plane, or else its first pool."""
+    return tenant.site.location_of(next(iter(tenant.virtual_pools.values()), tenant.spec.control_plane))
+
+
 def check_locations(tenant: HetznerTenant, catalog: Catalog) -> Iterator[Finding]:
-    used = {tenant.site.location_of(pool) for pool in tenant.virtual_pools.values()}
+    used = {home_location(tenant), *map(tenant.site.location_of, tenant.virtual_pools.values())}
     for location in sorted(used - catalog.zones.keys()):
         yield failed(
             "location-unknown",
