@@ -119,7 +119,9 @@ class Declared:
         )
 
     def security_group(self):
-        rules = firewall.rules_of(self.plan.tenant, self.plan.record.endpoint)
+        tenant = self.plan.tenant
+        hosted = str(self.plan.cluster.api_address) if tenant.is_hosted else ""
+        rules = firewall.rules_of(tenant, self.plan.record.endpoint, hosted)
         return resources.SecurityGroup(place=self.place, key=names.security_group(self.name), rules=rules)
 
     def port(self, key, address, **inputs):
@@ -172,7 +174,7 @@ class Declared:
         }
         if vip:
             self.ports[names.endpoint(name)] = self.port(names.vip_port(name), vip).create(ignore)
-        for key in plan.floating_ips if vip else ():
+        for key in plan.floating_ips if plan.record.endpoint == "vip" else ():
             behind = {"floating_network_id": external, "port_id": self.ports[key].object_id}
             owner = {"description": names.mark(name, key), "project_id": project.id}
             project.api.post("network", "/floatingips", {"floatingip": behind | owner})

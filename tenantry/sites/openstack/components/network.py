@@ -6,8 +6,10 @@ import pulumi
 from pulumi_openstack import networking
 
 from tenantry.components import checks
-from tenantry.components.component import ChildComponent, Component
+from tenantry.components.component import ChildComponent
 from tenantry.components.own_resource import OwnResource
+from tenantry.components.site import SiteComponentsArgs
+from tenantry.sites.cloud.components.hosted import hosted_address
 from tenantry.sites.openstack import resources
 from tenantry.sites.openstack.components.load_balancers import LoadBalancer
 from tenantry.sites.openstack.components.project import TenantScope
@@ -21,8 +23,8 @@ _MOST_FOR_NEUTRON = 256
 
 
 class Network(ChildComponent):
-    def __init__(self, scope: TenantScope, parent: Component) -> None:
-        super().__init__("tenantry:openstack:TenantNetwork", "network", parent)
+    def __init__(self, scope: TenantScope, args: SiteComponentsArgs) -> None:
+        super().__init__("tenantry:openstack:TenantNetwork", "network", args.parent)
         self._scope, self._plan = scope, scope.plan
         plan, name = scope.plan, scope.plan.tenant.name
         self._network = scope.marked(networking.Network, collections.NETWORKS, name, self, name=name)
@@ -42,6 +44,11 @@ class Network(ChildComponent):
             self.ways_in += balancer.listeners
         if vip := plan.cluster.private_vip:
             self._declare_floating_ip(names.endpoint(name), self._vip_port(vip).output("object_id"))
+        self.api_address = (
+            hosted_address(plan.cluster, args)
+            if plan.tenant.is_hosted
+            else self.address_of(names.endpoint(name))
+        )
         self._group = self._declare_security_group()
         self.ports = {
             each.name: self._port(
@@ -120,7 +127,7 @@ class Network(ChildComponent):
     def _declare_security_group(self) -> OwnResource:
         tenant = self._plan.tenant
         key = names.security_group(tenant.name)
-        api = "" if tenant.spec.firewall.egress is None else self.address_of(names.endpoint(tenant.name))
+        api = "" if tenant.spec.firewall.egress is None else self.api_address
         rules = pulumi.Output.all(api, self._router_addresses()).apply(
             lambda addresses: firewall.rules_of(tenant, self._plan.record.endpoint, *addresses)
         )

@@ -35,16 +35,16 @@ class OpenStackComponents(SiteComponents):
         super().__init__([])
         self._plan, self._args = plan, args
         self._scope = TenantScope(plan, args)
-        self._network = network = Network(self._scope, args.parent)
-        self._api_address = network.address_of(names.endpoint(plan.tenant.name))
+        self._network = network = Network(self._scope, args)
         self.listener_addresses = {
             each.listener: network.address_of(each.key) for each in plan.load_balancers if each.listener
         }
+        api = pulumi.Output.from_input(network.api_address)
         nodes = {
-            each.name: network.address_of(each.name) if each.name in plan.floating_ips else self._api_address
+            each.name: network.address_of(each.name) if each.name in plan.floating_ips else api
             for each in plan.servers
         }
-        self.addresses = GivenAddresses(self._api_address, nodes)
+        self.addresses = GivenAddresses(None if plan.tenant.is_hosted else api, nodes)
 
     def declare_machines(self, boot_config: Callable[[str], pulumi.Output[str]]) -> DependsOn:
         plan = self._plan
@@ -77,7 +77,7 @@ class OpenStackComponents(SiteComponents):
             tenant=tenant,
             drivers=workloads.drivers_of(tenant),
             servers=workloads.servers_of(plan.access),
-            api_address=self._api_address,
+            api_address=self._network.api_address,
             credentials={role: self._files_of(role) for role in roles_of(tenant)},
             unchanged_files=[workloads.CONFIG_FILE] if keeps_config else [],
         ).install(cluster, namespace, self._args.parent)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from tenantry.fleet.findings import AccessEntry, Finding, failed, ok, warning
-from tenantry.fleet.plan.cluster import TALOS_PORT
+from tenantry.sites.cloud.plan.firewall import open_to_anyone
 from tenantry.sites.cloud.plan.workloads import RELEASES, roles_of
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.openstack.diagnose import network_drift
@@ -54,10 +54,7 @@ def audit_project(tenant: OpenStackTenant, access: Access, contents: Contents, g
         *(failed("firewall-changed", each, refresh) for each in network_drift.openings(tenant, contents)),
     ] or [ok("firewall", "every port is behind its security group, which allows only what the files do")]
     if ANYWHERE in tenant.site.admin_networks:
-        message = (
-            f"anyone can reach port {TALOS_PORT} of its control plane; narrow the site's `adminNetworks`"
-        )
-        found.append(warning("firewall-open", message))
+        found.append(open_to_anyone(tenant))
     paths = (f"the project {grants.project_name}",)
     reach = [
         AccessEntry(key, paths, tuple(sorted(role["name"] for role in each.row["roles"])))

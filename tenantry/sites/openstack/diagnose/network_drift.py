@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tenantry.sites.cloud.plan.firewall import hosted_address_among
 from tenantry.sites.openstack.plan import firewall, names
 from tenantry.sites.openstack.plan.collections import (
     FLOATING_IPS,
@@ -64,20 +65,29 @@ def _guarded_listeners(
 def _rules(tenant: OpenStackTenant, contents: Contents) -> tuple[set[str], set[str]]:
     """Returns the rules that the files give, and the live ones."""
     group = contents.own(SECURITY_GROUPS).get(names.security_group(tenant.name))
+    live = {*firewall.rules_in(group.row)} if group else set()
     address = public_address(contents, names.endpoint(tenant.name))
     endpoint = record.endpoint if (record := record_in(contents)) else "octavia"
-    wanted = firewall.rules_of(tenant, endpoint, str(address or ""), contents.router_addresses)
-    return {*wanted}, {*firewall.rules_in(group.row)} if group else set()
+    if tenant.is_hosted:
+        others = map(firewall.Rule.parse, live - {*firewall.rules_of(tenant, endpoint)})
+        address = hosted_address_among(each.peer for each in others if each.direction == "egress")
+    return {*firewall.rules_of(tenant, endpoint, str(address or ""), contents.router_addresses)}, live
+
+
+def _floating_ip(key: str, contents: Contents) -> Iterator[str]:
+    if (address := contents.own(FLOATING_IPS).get(key)) is None:
+        yield f"floating IP {key} is gone"
+    elif not address.row["port_id"]:
+        yield f"floating IP {key} leads nowhere"
 
 
 def _endpoints(tenant: OpenStackTenant, contents: Contents) -> Iterator[str]:
     has_octavia = (record := record_in(contents)) is not None and record.endpoint == "octavia"
+    for node in contents.own(PORTS) if record and record.mark.is_hosted else ():
+        yield from _floating_ip(node, contents)
     for listener, ports in ports_of(tenant).items():
         key = names.endpoint(tenant.name, listener)
-        if (address := contents.own(FLOATING_IPS).get(key)) is None:
-            yield f"floating IP {key} is gone"
-        elif not address.row["port_id"]:
-            yield f"floating IP {key} leads nowhere"
+        yield from _floating_ip(key, contents)
         if has_octavia and key not in contents.own(LOAD_BALANCERS):
             yield f"load balancer {key} is gone"
         elif has_octavia:

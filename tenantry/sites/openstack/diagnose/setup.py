@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
+from tenantry.sites import hosted
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.openstack.plan.model import OpenStackTenant
 from tenantry.sites.openstack.settings import OpenStackSettings
@@ -74,9 +75,16 @@ def _on_the_cloud(tenant: OpenStackTenant) -> Iterator[Prerequisite]:
     fetcher = "the runner" if site.image_import == "upload" else "Glance"
     yield Prerequisite("Image", f"{fetcher} downloads the Talos image from {site.image_factory}.")
     admins = ", ".join(map(str, site.admin_networks))
-    yield Prerequisite(
-        "Routes",
-        f"the runner dials the tenant's floating IPs on TCP ports {TALOS_PORT} and {API_PORT}, and the "
-        f"management cluster's pods on {API_PORT}. Both must go out from within `adminNetworks` ({admins}). "
-        "Those pods must also resolve and reach Keystone, Nova, Neutron and Cinder.",
-    )
+    if tenant.is_hosted:
+        text = (
+            f"the runner dials each worker's floating IP on TCP port {TALOS_PORT}, from within "
+            f"`adminNetworks` ({admins}). The management cluster's pods must"
+        )
+    else:
+        text = (
+            f"the runner dials the tenant's floating IPs on TCP ports {TALOS_PORT} and {API_PORT}, and the "
+            f"management cluster's pods on {API_PORT}. Both must go out from within `adminNetworks` "
+            f"({admins}). Those pods must also"
+        )
+    yield Prerequisite("Routes", f"{text} resolve and reach Keystone, Nova, Neutron and Cinder.")
+    yield from hosted.routes(tenant)

@@ -52,17 +52,19 @@ def check_edits(
             fixed["externalNetwork"] = snapshot.external_networks.get(live, live), site.external_network
     if site.octavia is not None:
         fixed["octavia"] = str(record.endpoint == "octavia").lower(), str(site.octavia).lower()
-    if balancer := contents.own(collections.LOAD_BALANCERS).get(names.endpoint(tenant.name)):
+    balancers = contents.own(collections.LOAD_BALANCERS)
+    if balancer := balancers.get(names.endpoint(tenant.name)) or next(iter(balancers.values()), None):
         live = balancer.row["provider"]
         fixed["loadBalancerProvider"] = live, site.load_balancer_provider or live
     before = record_in(contents)
     yield from edits.check_fixed_settings(before.mark if before else record.mark, record.mark, fixed)
     yield from edits.check_control_plane(tenant, _servers_labels(contents), contents.own(collections.PORTS))
     if record.endpoint == "octavia" and OCTAVIA not in snapshot.access.endpoints:
+        use = "it uses Octavia" if tenant.is_hosted else "its endpoint is a load balancer"
         yield failed(
             "service-missing",
-            "its endpoint is a load balancer, but the catalog has no Octavia in this region; have that put "
-            "back, or for a new tenant, remove `octavia: true`",
+            f"{use}, but the catalog has no Octavia in this region; have that put back, or for a new "
+            "tenant, remove `octavia: true`",
         )
     if record.endpoint == "octavia" and contents.lacks_octavia_role:
         yield failed(

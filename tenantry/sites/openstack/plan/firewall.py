@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.schema.listeners import ListenerPort
-from tenantry.sites.cloud.plan.firewall import Allowance, allowing, egress_of, ingress_of
+from tenantry.sites.cloud.plan.firewall import Allowance, allowing, egress_of, ingress_of, to_control_plane
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.openstack.plan.model import OpenStackTenant
 from tenantry.sites.openstack.plan.record import Endpoint
@@ -70,7 +70,7 @@ def allowances_of(tenant: OpenStackTenant, endpoint: Endpoint, router: Iterable[
         # A load balancer that proxies connects from this network too.
         allowing("in", _ANY, None, own, "nodes"),
         allowing("in", "tcp", TALOS_PORT, site.admin_networks, "Talos API"),
-        allowing("in", "tcp", API_PORT, to_api, "Kubernetes API"),
+        *([] if tenant.is_hosted else [allowing("in", "tcp", API_PORT, to_api, "Kubernetes API")]),
         *ingress_of(tenant),
         allowing("out", _ANY, None, [ANYWHERE] if egress is None else own, "nodes"),
         *(egress or ()),
@@ -93,10 +93,10 @@ def sources_of(tenant: OpenStackTenant, port: ListenerPort) -> list[IPv4Network]
 def rules_of(
     tenant: OpenStackTenant, endpoint: Endpoint, api_address: str = "", router: Iterable[str] = ()
 ) -> list[str]:
-    """Returns every rule as text, in order. One leads out to the API, once that has an address."""
+    """Returns every rule as text, in order. Some lead out to the endpoint, once that has an address."""
     allowed = allowances_of(tenant, endpoint, router)
-    if tenant.spec.firewall.egress is not None and api_address:
-        allowed.append(allowing("out", "tcp", API_PORT, [IPv4Network(api_address)], "Kubernetes API"))
+    if api_address:
+        allowed += to_control_plane(tenant, [IPv4Network(api_address)])
     return sorted({*map(str, _rules_for(allowed))})
 
 

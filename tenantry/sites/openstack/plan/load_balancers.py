@@ -12,7 +12,7 @@ from tenantry.sites.openstack.plan.model import Forwarding, LoadBalancerPlan, Op
 
 
 def plan_load_balancers(tenant: OpenStackTenant, machines: Sequence[Machine]) -> list[LoadBalancerPlan]:
-    """Returns the API's first."""
+    """Returns the API's first, unless the control plane is hosted."""
 
     def forwarding(balancer: str, port: ListenerPort, sources: Iterable[IPv4Network]) -> Forwarding:
         listener = f"{balancer}-{port.protocol}-{port.port}"
@@ -53,11 +53,12 @@ def ports_of(
     def of_control_plane(port: int) -> ListenerPort:
         return ListenerPort(port=port, pools=[CONTROL_PLANE])
 
+    apis = [
+        (of_control_plane(API_PORT), firewall.api_sources(tenant, router)),
+        (of_control_plane(TALOS_PORT), tenant.site.admin_networks),
+    ]
     return {
-        None: [
-            (of_control_plane(API_PORT), firewall.api_sources(tenant, router)),
-            (of_control_plane(TALOS_PORT), tenant.site.admin_networks),
-        ],
+        **({} if tenant.is_hosted else {None: apis}),
         **{
             key: [(port, firewall.sources_of(tenant, port)) for port in listener.ports]
             for key, listener in sorted(tenant.spec.listeners.items())

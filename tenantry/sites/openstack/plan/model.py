@@ -95,7 +95,7 @@ class OpenStackPlan(SitePlan):
     images: Mapping[str, str]
     # The policy of each, by its key.
     server_groups: Mapping[str, str]
-    # The API's comes first. There are none without Octavia.
+    # The API's comes first, unless the control plane is hosted. There are none without Octavia.
     load_balancers: tuple[LoadBalancerPlan, ...]
     # All but those for the addresses of the API and of the router.
     allowances: tuple[Allowance, ...]
@@ -114,8 +114,11 @@ class OpenStackPlan(SitePlan):
 
     @property
     def floating_ips(self) -> list[str]:
-        if self.load_balancers:
-            return [each.key for each in self.load_balancers]
+        balanced = [each.key for each in self.load_balancers]
+        if self.tenant.is_hosted:
+            return [*balanced, *(each.name for each in self.servers)]
+        if balanced:
+            return balanced
         members = (each.name for each in self.servers if each.machine.is_control_plane)
         return [names.endpoint(self.tenant.name), *members]
 

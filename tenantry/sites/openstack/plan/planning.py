@@ -39,7 +39,9 @@ def plan(tenant: OpenStackTenant, snapshot: Snapshot, context: PlanContext) -> O
 
     mark, place, has_octavia = record.mark, place_of(tenant, snapshot.access), record.endpoint == "octavia"
     planner = ServerPlanner(tenant, snapshot, record.endpoint)
-    vip = None if has_octavia else planner.addresses.address_of(names.vip_port(tenant.name))
+    vip = (
+        None if has_octavia or tenant.is_hosted else planner.addresses.address_of(names.vip_port(tenant.name))
+    )
     # The run that makes a server raises the serial first, so its successor gets another identity.
     servers = planner.wanted(identity=str(mark.serial + 1))
     refuse(tenant, planner.findings)
@@ -105,8 +107,9 @@ def _check_files(plan: OpenStackPlan, snapshot: Snapshot) -> Iterator[Finding]:
     yield from check_not_management(plan.cluster, snapshot.management_address)
     if tenant.has_csi and collections.VOLUME not in plan.access.endpoints:
         yield tenant.document.finding(("csi",), "the site's catalog has no Cinder; set `csi: false`")
-    for key in () if plan.load_balancers else tenant.spec.listeners:
-        yield tenant.document.finding(("listeners", key), f"{NEEDS_OCTAVIA}, as its endpoint is a VIP")
+    reason = "it was made without Octavia" if tenant.is_hosted else "its endpoint is a VIP"
+    for key in () if plan.record.endpoint == "octavia" else tenant.spec.listeners:
+        yield tenant.document.finding(("listeners", key), f"{NEEDS_OCTAVIA}, as {reason}")
 
 
 def _check_plan(plan: OpenStackPlan, snapshot: Snapshot, context: PlanContext) -> Iterator[Finding]:
@@ -149,7 +152,7 @@ def _warnings(plan: OpenStackPlan) -> Iterator[Finding]:
 
 def _api_warnings(plan: OpenStackPlan) -> Iterator[Finding]:
     tenant, contents = plan.tenant, plan.contents
-    if ANYWHERE in firewall.api_sources(tenant):
+    if tenant.is_hosted or ANYWHERE in firewall.api_sources(tenant):
         return
     if plan.record.endpoint == "vip":
         yield tenant.fleet_document.finding(

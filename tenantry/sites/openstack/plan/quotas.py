@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tenantry.fleet.findings import Finding, failed
 from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.schema.values import GIB, MIB
+from tenantry.sites.hosted import ENDPOINT_PORTS
 from tenantry.sites.openstack.plan import collections, firewall
 from tenantry.sites.openstack.plan.collections import COMPUTE, NETWORK, OCTAVIA, VOLUME
 from tenantry.sites.openstack.plan.model import OpenStackPlan, Quotas
@@ -85,8 +86,9 @@ def _planned(plan: OpenStackPlan) -> Quotas:
         for service, own in _COUNTED.items()
     }
     quotas[COMPUTE] |= _of_servers(plan.counted_sizes)
-    # One more may lead out to the API, and one in from the router.
-    quotas[NETWORK]["security_group_rule"] = len(firewall.rules_of(plan.tenant, plan.record.endpoint)) + 2
+    # More may lead out to the endpoint, and one in from the router.
+    late = len(ENDPOINT_PORTS) if plan.tenant.is_hosted else 2
+    quotas[NETWORK]["security_group_rule"] = len(firewall.rules_of(plan.tenant, plan.record.endpoint)) + late
     quotas[NETWORK]["port"] += _PORTS_PER_LOAD_BALANCER * len(plan.load_balancers)
     for name, spare in _SPARE.items():
         quotas[NETWORK][name] += spare

@@ -135,8 +135,8 @@ class ServerPlanner:
 
     def _machine(self, node: str, identity: str, size: Size) -> Machine:
         tenant, pool = self._tenant, self._tenant.pool_of(node)
-        # Nobody holds a VIP before etcd runs.
-        has_own_address = self._endpoint == "vip" and pool == CONTROL_PLANE
+        # Nobody holds a VIP before etcd runs, and a hosted control plane passes no Talos call on.
+        has_own_address = tenant.is_hosted or (self._endpoint == "vip" and pool == CONTROL_PLANE)
         dialled = node if has_own_address else names.endpoint(tenant.name)
         machine = cloud_machine(tenant, node, identity, size, platform=PLATFORM)
         return behind_nat(machine, public_address(self._contents, dialled), self.addresses.address_of(node))
