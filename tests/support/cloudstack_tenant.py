@@ -139,6 +139,7 @@ class Run:
             "identity": machine.identity,
             "pool": machine.pool,
             "private_address": str(machine.private_address),
+            "talos_port": machine.talos_port,
             "offering": machine.size.model,
             "disk": machine.size.disk,
             "template": self.plan.template_of(machine.pool),

@@ -11,7 +11,7 @@ from tenantry.sites.cloudstack.api.client import CloudStack, Row, connect
 from tenantry.sites.cloudstack.api.errors import ForeignObjectError
 from tenantry.sites.cloudstack.plan import marks, ownership
 from tenantry.sites.cloudstack.plan.model import CloudStackTenant, project_of
-from tenantry.sites.cloudstack.plan.snapshot import Address, BalancerRule, Marked, Network, Vm
+from tenantry.sites.cloudstack.plan.snapshot import Address, BalancerRule, Forwarding, Marked, Network, Vm
 
 M = TypeVar("M", bound=Marked)
 T = TypeVar("T")
@@ -92,6 +92,26 @@ class TenantProject:
     def balancer_rules(self, address: Address | None = None) -> list[BalancerRule]:
         listed = self.api.list("listLoadBalancerRules", publicipid=address and address.id)
         return [rows.balancer_rule(row) for row in listed if row.get("state") != "Revoke"]
+
+    def talos_rule(self, node: str) -> BalancerRule | None:
+        own = (each for each in self.balancer_rules() if each.owner == self.tenant)
+        return next((each for each in own if each.node == node), None)
+
+    def add_balancer_rule(self, address: Address, name: str, forwarding: Forwarding, mark: str) -> None:
+        self.api.change(
+            "createLoadBalancerRule",
+            name=name,
+            description=mark,
+            publicipid=address.id,
+            networkid=address.network_id,
+            # The rollout finds one API server by dialling until that one answers.
+            algorithm="roundrobin",
+            protocol=forwarding.protocol,
+            publicport=forwarding.port,
+            privateport=forwarding.target_port,
+            # By default it would add a rule that admits anyone.
+            openfirewall=False,
+        )
 
     def members(self, rule: BalancerRule) -> set[str]:
         return {row["id"] for row in self.api.list("listLoadBalancerRuleInstances", id=rule.id)}

@@ -1,11 +1,12 @@
 """The steps of a VM's life. Each takes the VM as it was just read, and may be repeated."""
 
-from tenantry.sites.cloud.plan.marks import POOL, Labels
+from tenantry.fleet.plan.cluster import TALOS_PORT
+from tenantry.sites.cloud.plan.marks import POOL, Labels, Stage, owned_by
 from tenantry.sites.cloudstack.api.client import JOB_SECONDS
 from tenantry.sites.cloudstack.api.errors import CloudStackError
-from tenantry.sites.cloudstack.api.project import TenantProject
+from tenantry.sites.cloudstack.api.project import TenantProject, required
 from tenantry.sites.cloudstack.plan import marks
-from tenantry.sites.cloudstack.plan.snapshot import Vm
+from tenantry.sites.cloudstack.plan.snapshot import Forwarding, Vm
 
 _BUSY = ("Starting", "Stopping", "Migrating")
 
@@ -26,9 +27,29 @@ def relabel(project: TenantProject, vm: Vm, labels: Labels) -> None:
 
 def join_balancers(project: TenantProject, vm: Vm) -> None:
     for rule in project.balancer_rules():
-        is_for_it = rule.owner == project.tenant and vm.labels.get(POOL) in rule.forwarding.pools
-        if is_for_it and vm.id not in project.members(rule):
+        is_for_it = rule.node == vm.name or vm.labels.get(POOL) in rule.forwarding.pools
+        if rule.owner == project.tenant and is_for_it and vm.id not in project.members(rule):
             project.api.change("assignToLoadBalancerRule", id=rule.id, virtualmachineids=[vm.id])
+
+
+def forward_talos_port(project: TenantProject, node: str, port: int) -> None:
+    """Gives a worker its port of the network's first address. Its VM joins the rule when it is released."""
+    wanted = Forwarding(port, TALOS_PORT, ())
+    if rule := project.talos_rule(node):
+        project.api.settle([rule.id])
+        if rule.forwarding == wanted:
+            return
+        project.api.change("deleteLoadBalancerRule", id=rule.id)
+    address = required(project.address(project.required_network(), ""), f"the address of {project.tenant}")
+    mark = marks.text_of({**owned_by(project.tenant), marks.NODE: node})
+    project.add_balancer_rule(address, f"{node}-talos", wanted, mark)
+
+
+def is_forwarded(project: TenantProject, vm: Vm, port: int) -> bool:
+    rule = project.talos_rule(vm.name)
+    if rule is None or rule.forwarding != Forwarding(port, TALOS_PORT, ()):
+        return False
+    return vm.stage is not Stage.STARTED or vm.id in project.members(rule)
 
 
 def leave_balancers(project: TenantProject, vm: Vm) -> None:
@@ -68,12 +89,14 @@ def remember(project: TenantProject, name: str, address: str) -> None:
 
 
 def forget(project: TenantProject, name: str) -> None:
-    """Deletes the VM of a node that has left, and then the tag that kept its address."""
+    """Deletes the VM of a node that has left, its port, and last the tag that kept its address."""
 
-    def remove_tag() -> None:
+    def remove_rest() -> None:
         if (network := project.network()) and name in network.nodes:
+            if rule := project.talos_rule(name):
+                project.api.change("deleteLoadBalancerRule", id=rule.id)
             tag = {"key": f"{marks.NODE_TAG}{name}"}
             project.api.change("deleteTags", resourcetype="Network", resourceids=[network.id], tags=tag)
 
     delete(project, name)
-    project.api.repeating(remove_tag)
+    project.api.repeating(remove_rest)

@@ -7,6 +7,7 @@ from typing import Any
 import pulumi
 
 from tenantry.clients.talos import image_factory
+from tenantry.components.addresses import AddressedPlan
 from tenantry.components.checks import DependsOn, checked, progress_of
 from tenantry.components.component import ChildComponent, Component
 from tenantry.components.own_resource import OwnResource
@@ -15,11 +16,14 @@ from tenantry.fleet.plan.schematic import Schematic
 from tenantry.provider.resource import Resource
 from tenantry.sites.cloudstack import resources
 from tenantry.sites.cloudstack.plan import marks
+from tenantry.sites.cloudstack.plan.firewall import plan_egress
 from tenantry.sites.cloudstack.plan.model import PLATFORM, CloudStackPlan, LoadBalancerPlan, project_of
 from tenantry.sites.cloudstack.plan.roles import key_roles
 from tenantry.sites.cloudstack.plan.snapshot import Rule
 from tenantry.sites.cloudstack.resources.load_balancer import as_inputs
 from tenantry.sites.cloudstack.resources.network import stored_form
+
+Rules = list[dict[str, Any]]
 
 
 class Project(ChildComponent):
@@ -39,10 +43,13 @@ class Project(ChildComponent):
             each.listener: self._load_balancer(each, api) for each in plan.load_balancers[1:]
         }
         self.firewalls = [
-            self._firewall(marks.EGRESS_NAME, None, plan.egress, self.network),
+            self._firewall(marks.EGRESS_NAME, None, self._egress(), self.network),
             *(
                 self._firewall(
-                    self._name_of(each), each.listener, each.ingress, self.load_balancers[each.listener]
+                    self._name_of(each),
+                    each.listener,
+                    _as_inputs(each.ingress),
+                    self.load_balancers[each.listener],
                 )
                 for each in plan.load_balancers
             ),
@@ -117,12 +124,20 @@ class Project(ChildComponent):
             resources.LoadBalancer, name, self, [after], listener=planned.listener, forwardings=forwardings
         )
 
-    def _firewall(
-        self, name: str, listener: str | None, rules: Sequence[Rule], after: OwnResource
-    ) -> OwnResource:
-        return self.declare(
-            resources.Firewall, name, self, [after], listener=listener, rules=[*map(asdict, rules)]
+    def _egress(self) -> pulumi.Input[Rules]:
+        tenant = self._plan.tenant
+        if not tenant.is_hosted or tenant.spec.firewall.egress is None:
+            return _as_inputs(self._plan.egress)
+        return AddressedPlan(self._plan.cluster, None, self._args.hosted_address).apply(
+            lambda each: _as_inputs(
+                plan_egress(tenant, allows_by_default=False, hosted_address=each.api_address)
+            )
         )
+
+    def _firewall(
+        self, name: str, listener: str | None, rules: pulumi.Input[Rules], after: OwnResource
+    ) -> OwnResource:
+        return self.declare(resources.Firewall, name, self, [after], listener=listener, rules=rules)
 
     def _template(self, name: str, schematic: Schematic) -> OwnResource:
         tenant, factory = self._plan.tenant, self._plan.cluster.image_factory
@@ -136,3 +151,7 @@ class Project(ChildComponent):
 
     def _name_of(self, planned: LoadBalancerPlan) -> str:
         return marks.load_balancer_name(self._plan.tenant.name, planned.listener)
+
+
+def _as_inputs(rules: Sequence[Rule]) -> Rules:
+    return [*map(asdict, rules)]

@@ -16,6 +16,7 @@ from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.plan.cluster import Machine
 from tenantry.fleet.plan.external_services import server_at
 from tenantry.sites.cloud.components.controllers import CloudControllers, Files
+from tenantry.sites.cloud.components.hosted import hosted_address
 from tenantry.sites.cloud.plan.workloads import roles_of
 from tenantry.sites.cloudstack import resources
 from tenantry.sites.cloudstack.api.client import connect, read_keys
@@ -33,9 +34,12 @@ class CloudStackComponents(SiteComponents):
         self._nodes = {each.name: each for each in plan.cluster.machines}
         self._project = Project(plan, args)
         public = {key: each.output("address") for key, each in self._project.load_balancers.items()}
-        self._api_address = public.pop("")
+        first = public.pop("")
+        self._api_address = hosted_address(plan.cluster, args) if plan.tenant.is_hosted else first
         self.listener_addresses = public
-        self.addresses = GivenAddresses(self._api_address, dict.fromkeys(self._nodes, self._api_address))
+        self.addresses = GivenAddresses(
+            None if plan.tenant.is_hosted else first, dict.fromkeys(self._nodes, first)
+        )
 
     def declare_machines(self, boot_config: Callable[[str], pulumi.Output[str]]) -> DependsOn:
         project = self._project
@@ -81,7 +85,11 @@ class CloudStackComponents(SiteComponents):
         )
 
     def details(self, node: str) -> Mapping[str, object]:
-        return {"serverType": self._nodes[node].size.model}
+        machine = self._nodes[node]
+        return {
+            "serverType": machine.size.model,
+            **({"talosPort": machine.talos_port} if machine.talos_port else {}),
+        }
 
     def _files(self, role: str) -> Files:
         tenant = self._plan.tenant
@@ -108,14 +116,16 @@ class CloudStackComponents(SiteComponents):
             plan.template_of(machine.pool),
             marks.affinity_group_name(plan.tenant.name, machine.pool),
         )
+        after = [project.network, project.templates[template], project.affinity_groups[group]]
         return project.declare(
             resources.Vm,
             machine.name,
             parent,
-            [project.network, project.templates[template], project.affinity_groups[group]],
+            [*after, project.load_balancers[""]] if machine.talos_port else after,
             identity=machine.identity,
             pool=machine.pool,
             private_address=str(machine.private_address),
+            talos_port=machine.talos_port or None,
             offering=machine.size.model,
             disk=machine.size.disk,
             template=template,

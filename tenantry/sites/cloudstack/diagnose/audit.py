@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tenantry.fleet.findings import Finding, failed, ok, unverified, warning
-from tenantry.fleet.plan.cluster import TALOS_PORT
+from tenantry.sites.cloud.plan.firewall import open_to_anyone
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.cloudstack.diagnose import network_drift
 from tenantry.sites.cloudstack.plan.model import CloudStackTenant
@@ -131,10 +131,7 @@ def check_firewalls(tenant: CloudStackTenant, holdings: Holdings) -> list[Findin
         ok("firewall", "its VMs are on its own network alone, whose firewall allows only what the files do")
     ]
     if ANYWHERE in tenant.site.admin_networks:
-        message = (
-            f"anyone can reach port {TALOS_PORT} of its control plane; narrow the site's `adminNetworks`"
-        )
-        found.append(warning("firewall-open", message))
+        found.append(open_to_anyone(tenant))
     return found
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
-from tenantry.sites.cloudstack.plan import roles
+from tenantry.sites import hosted
+from tenantry.sites.cloudstack.plan import firewall, roles
 from tenantry.sites.cloudstack.plan.model import CloudStackTenant, project_of
 from tenantry.sites.cloudstack.settings import CloudStackSettings
 
@@ -69,10 +70,13 @@ def _role(name: str, account_type: str, commands: Sequence[str]) -> str:
 
 def tenant_prerequisites(tenant: CloudStackTenant) -> list[Prerequisite]:
     site = tenant.site
+    if tenant.is_hosted:
+        ports = "{}-{}, one for each worker. It".format(*firewall.talos_ports(tenant))
+    else:
+        ports = f"{TALOS_PORT} and {API_PORT}, and the management cluster's pods dial it on {API_PORT}. Both"
     routes = (
-        f"the runner dials the tenant's public address on TCP ports {TALOS_PORT} and {API_PORT}, and the "
-        f"management cluster's pods dial it on {API_PORT}. Both must go out from within `adminNetworks` "
-        f"({', '.join(map(str, site.admin_networks))})."
+        f"the runner dials the tenant's public address on TCP ports {ports} must go out from within "
+        f"`adminNetworks` ({', '.join(map(str, site.admin_networks))})."
     )
     if tenant.has_csi:
         routes += f" The CSI node plugin dials {site.endpoint} from the tenant's network, without a proxy."
@@ -84,6 +88,7 @@ def tenant_prerequisites(tenant: CloudStackTenant) -> list[Prerequisite]:
             "redirects, as the public one does, store.download.follow.redirects must be on.",
         ),
         Prerequisite("Routes", routes),
+        *hosted.routes(tenant),
         *outside_services(tenant, "the network's virtual router"),
     ]
 

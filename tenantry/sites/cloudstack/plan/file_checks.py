@@ -90,13 +90,15 @@ def tenant_warnings(tenant: CloudStackTenant) -> Iterator[Finding]:
         )
     if tenant.spec.rotation and project_of(tenant):
         yield tenant.document.finding(("rotation",), f"has no effect: {CANNOT_ROTATE}")
-    ports = {API_PORT, *(each.port for listener in tenant.spec.listeners.values() for each in listener.ports)}
+    ports = {each.port for listener in tenant.spec.listeners.values() for each in listener.ports}
+    ports |= set() if tenant.is_hosted else {API_PORT}
+    api = "" if tenant.is_hosted else f"TCP port {API_PORT} and "
     for index, opening in enumerate(tenant.spec.firewall.ingress or ()):
         if not any(_opens(opening, port) for port in ports):
             yield tenant.document.finding(
                 ("firewall", "ingress", index),
-                f"has no effect: the nodes have no public address, so only TCP port {API_PORT} and the "
-                "listeners' ports can be opened; add a listener, or remove it",
+                f"has no effect: the nodes have no public address, so only {api}the listeners' ports can be "
+                "opened; add a listener, or remove it",
             )
 
 

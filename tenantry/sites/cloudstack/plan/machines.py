@@ -10,6 +10,7 @@ from tenantry.sites.cloud.plan.addresses import AddressPool
 from tenantry.sites.cloud.plan.cluster import behind_nat, cloud_machine
 from tenantry.sites.cloud.plan.marks import IDENTITY, Stage
 from tenantry.sites.cloud.plan.offers import OfferChooser
+from tenantry.sites.cloudstack.plan.firewall import talos_port_of
 from tenantry.sites.cloudstack.plan.model import PLATFORM, CloudStackTenant
 from tenantry.sites.cloudstack.plan.snapshot import Snapshot, Vm
 
@@ -46,7 +47,7 @@ def plan_machines(
         findings += chooser.warnings(size, live)
         own_identity = vm.labels.get(IDENTITY, "") if vm else identity
         machine = cloud_machine(tenant, node, own_identity, size, platform=PLATFORM)
-        machines.append(behind_nat(machine, api_address, addresses.address_of(node)))
+        machines.append(_dialled_at(tenant, machine, api_address, addresses.address_of(node)))
     return machines, findings
 
 
@@ -58,8 +59,15 @@ def leaving_machines(
             identity, size = vm.labels.get(IDENTITY, ""), size_of(vm, snapshot)
             machine = cloud_machine(tenant, name, identity, size, platform=PLATFORM)
             yield LeavingMachine(
-                behind_nat(machine, api_address, vm.address), is_reachable=vm.state != "Unknown"
+                _dialled_at(tenant, machine, api_address, vm.address), is_reachable=vm.state != "Unknown"
             )
+
+
+def _dialled_at(
+    tenant: CloudStackTenant, machine: Machine, public: IPv4Address, private: IPv4Address | None
+) -> Machine:
+    port = talos_port_of(tenant, private) if tenant.is_hosted and private else 0
+    return replace(behind_nat(machine, public, private), talos_port=port)
 
 
 def _private_addresses(tenant: CloudStackTenant, snapshot: Snapshot) -> AddressPool:

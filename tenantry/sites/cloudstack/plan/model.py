@@ -21,7 +21,7 @@ PLATFORM = "cloudstack"
 class LoadBalancerPlan:
     """A public address, with its balancer rules and its firewall."""
 
-    # The key of its listener. Empty for the API's.
+    # The key of its listener. Empty for the API's, which for a hosted tenant has only the Talos APIs.
     listener: str
     forwardings: tuple[Forwarding, ...]
     ingress: tuple[Rule, ...]
@@ -35,6 +35,7 @@ class CloudStackPlan(SitePlan):
     # The project's, by `limits.TYPES`, and what this run needs while machines that leave are still there.
     limits: Mapping[str, int]
     peak: Mapping[str, int]
+    # A hosted control plane's address is UNALLOCATED in these.
     egress: tuple[Rule, ...]
     # The API's comes first.
     load_balancers: tuple[LoadBalancerPlan, ...]

@@ -144,7 +144,7 @@ def _lockout_warning(plan: CloudStackPlan, snapshot: Snapshot) -> Iterator[Findi
     api = holdings.addresses_of(tenant.name).get("")
     live = holdings.firewalls.get(api.id, ()) if api else ()
     narrows = not live or not {*live} <= {*plan.load_balancers[0].ingress}
-    if tenant.has_ccm and narrows and ANYWHERE not in tenant.site.admin_networks:
+    if tenant.has_ccm and not tenant.is_hosted and narrows and ANYWHERE not in tenant.site.admin_networks:
         yield narrowing_warning(tenant)
 
 

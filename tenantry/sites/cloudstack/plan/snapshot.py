@@ -9,7 +9,7 @@ from tenantry.fleet.plan.cluster import Size
 from tenantry.sites.cloud.plan import marks
 from tenantry.sites.cloud.plan.marks import Labels, Stage
 from tenantry.sites.cloud.plan.offers import Offer
-from tenantry.sites.cloudstack.plan.marks import NETWORK_NAME, Record, labels_in
+from tenantry.sites.cloudstack.plan.marks import NETWORK_NAME, NODE, Record, labels_in
 
 AccountType = Literal["user", "root", "domain-admin"]
 
@@ -58,6 +58,11 @@ class Forwarding:
 @dataclass(frozen=True, kw_only=True)
 class BalancerRule(Marked):
     forwarding: Forwarding
+
+    @property
+    def node(self) -> str:
+        """The worker to whose Talos API it leads. Such a rule is its VM's, and not its address's."""
+        return self.labels.get(NODE, "")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -46,13 +46,14 @@ class LoadBalancer(OnSite):
         api, network = project.api, project.required_network()
         address = project.address(network, self.listener) or self._claim(project, network)
         api.settle([address.id, *(each.id for each in project.balancer_rules(address))])
-        live = project.balancer_rules(address)
+        live = _rules_of(project, address)
         for rule in live:
             if rule.forwarding not in self.forwardings:
                 api.change("deleteLoadBalancerRule", id=rule.id)
         for each in self.forwardings:
             if each not in (rule.forwarding for rule in live):
-                self._add(project, network, address, each)
+                mark = self._mark(**{POOLS: ",".join(each.pools)})
+                project.add_balancer_rule(address, f"{self.name}-{each.port}", each, mark)
         made, own_vms = {each.forwarding: each for each in project.balancer_rules(address)}, project.vms()
         for each in self.forwardings:
             rule = required(made.get(each), f"the rule for port {each.port} of {self.name}")
@@ -65,7 +66,7 @@ class LoadBalancer(OnSite):
     def _read(self, project: TenantProject) -> Self | None:
         if (address := self._address(project)) is None:
             return None
-        live, own_vms = project.balancer_rules(address), project.vms()
+        live, own_vms = _rules_of(project, address), project.vms()
         found = self.with_fields(
             address=str(address.address),
             forwardings=sorted((each.forwarding for each in live), key=lambda each: each.port),
@@ -98,23 +99,9 @@ class LoadBalancer(OnSite):
                 api.change("createTags", resourcetype="PublicIpAddress", resourceids=[spare.id], tags=tag)
             return required(project.address(network, self.listener), f"the address of {self.name}")
 
-    def _add(
-        self, project: TenantProject, network: Network, address: Address, forwarding: Forwarding
-    ) -> None:
-        project.api.change(
-            "createLoadBalancerRule",
-            name=f"{self.name}-{forwarding.port}",
-            description=self._mark(**{POOLS: ",".join(forwarding.pools)}),
-            publicipid=address.id,
-            networkid=network.id,
-            # The rollout finds one API server by dialling until that one answers.
-            algorithm="roundrobin",
-            protocol=forwarding.protocol,
-            publicport=forwarding.port,
-            privateport=forwarding.target_port,
-            # By default it would add a rule that admits anyone.
-            openfirewall=False,
-        )
+
+def _rules_of(project: TenantProject, address: Address) -> list[BalancerRule]:
+    return [each for each in project.balancer_rules(address) if not each.node]
 
 
 def _wrong_members(

@@ -31,6 +31,8 @@ class Vm(OnSite):
     identity: str
     pool: str
     private_address: str
+    # For a worker of a hosted control plane: the port of the tenant's public address that leads to it.
+    talos_port: int = Field(default=0, exclude_if=lambda port: not port)
     offering: str
     disk: int
     # The names of those resources.
@@ -57,6 +59,10 @@ class Vm(OnSite):
             vm = None
         # First, so that the node is remembered whenever it has a VM.
         vms.remember(project, self.name, self.private_address)
+        if self.talos_port:
+            vms.forward_talos_port(project, self.name, self.talos_port)
+            if vm and vm.stage is Stage.STARTED:
+                vms.join_balancers(project, vm)
         if vm is None:
             self._deploy(project, network)
             required(project.vm(self.name), f"the VM {self.name}")
@@ -70,7 +76,8 @@ class Vm(OnSite):
             return None
         is_remembered = self.name in project.required_network().nodes
         found = self.with_fields(identity=vm.labels.get(IDENTITY, ""))
-        return found._drifted(status=_should_run_but_is_off(vm), tag=not is_remembered)
+        lacks_port = self.talos_port and not vms.is_forwarded(project, vm, self.talos_port)
+        return found._drifted(status=_should_run_but_is_off(vm), tag=not is_remembered, port=lacks_port)
 
     def _delete(self, project: TenantProject, progress: Progress) -> None:
         vms.forget(project, self.name)
