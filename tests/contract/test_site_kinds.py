@@ -1,20 +1,23 @@
 """What holds for every kind of site. A new kind adds a fixture here that is named KIND_site."""
 
-from collections.abc import Callable
+import json
+import shutil
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.errors import FileError, TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.plan.cluster import UNALLOCATED
+from tenantry.fleet.plan.machine_config import patches, value_at
 from tenantry.sites import kind_names, kind_of
 from tenantry.sites.credentials import are_per_tenant
 from tenantry.sites.plans import PlanContext
-from tests.support import cloudstack_tenant, openstack_sandbox
+from tests.support import cloudstack_tenant, fleets, openstack_sandbox
 from tests.support.hetzner_projects import make_live
 from tests.support.openstack_site import OpenStackSite
 
@@ -28,6 +31,26 @@ class SiteUnderTest:
     no_writes: Callable[[], AbstractContextManager] = nullcontext
     # Makes every request fail inside it. None for a site without an API.
     outage: Callable[[], AbstractContextManager] | None = None
+    # An address that a static machine of newcomer may have, and the site's fields that grant it.
+    # None for a kind that takes no such machine.
+    static_address: str | None = None
+    static_grant: Mapping[str, object] = field(default_factory=dict)
+
+    def edited(self, folder, name, **fields):
+        """Returns the site with a copy of the fleet, in which a tenant has these fields and may be hosted."""
+        shutil.copytree(self.fleet, copy := folder / "edited")
+        fleet, file = (
+            yaml.safe_load((copy / each).read_text()) for each in ("fleet.yaml", f"tenants/{name}.yaml")
+        )
+        fleet["management"] = {
+            "kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"},
+            "hosting": fleets.HOSTING,
+            **fleet.get("management", {}),
+        }
+        fleet["sites"]["dc1"] |= self.static_grant
+        (copy / "fleet.yaml").write_text(yaml.safe_dump(fleet))
+        (copy / f"tenants/{name}.yaml").write_text(yaml.safe_dump(file | fields))
+        return replace(self, fleet=copy)
 
     def tenant(self, name):
         return load_fleet(self.fleet).tenant(name)
@@ -42,7 +65,9 @@ class SiteUnderTest:
 def proxmox_site(live):
     live.read_without_http()
     live.write_tenant("newcomer", id=3)
-    return SiteUnderTest(live.fleet, live.no_writes, lambda: live.fault(request=".", status=503))
+    return SiteUnderTest(
+        live.fleet, live.no_writes, lambda: live.fault(request=".", status=503), live.address(3, 200)
+    )
 
 
 @pytest.fixture
@@ -60,7 +85,11 @@ def hetzner_site(hetzner):
     make_live(hetzner, "acme", id=1, pools={"general": {"count": 1}})
     make_live(hetzner, "globex", id=2)
     hetzner.write_tenant("newcomer", id=3)
-    return SiteUnderTest(hetzner.fleet, hetzner.no_writes, lambda: hetzner.fault(request=".", status=403))
+    address = hetzner.address(3, 200)
+    grant = {"discovery": "http://127.0.0.1:2", "tenants": {"newcomer": {"static": [f"{address}/32"]}}}
+    return SiteUnderTest(
+        hetzner.fleet, hetzner.no_writes, lambda: hetzner.fault(request=".", status=403), address, grant
+    )
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +106,7 @@ def openstack_site(openstack_services, tmp_path_factory):
 
 @pytest.fixture
 def static_site(tmp_path):
-    (tmp_path / "tenants").mkdir()
+    (tmp_path / "fleet/tenants").mkdir(parents=True)
     allotments = {}
     for number, name in enumerate(["acme", "globex", "newcomer"], 1):
         network = f"127.1.{number}"
@@ -88,10 +117,10 @@ def static_site(tmp_path):
             "link": "enp1s0",
         }
         file = {"id": number, "site": "dc1", "controlPlane": {"addresses": [f"{network}.10"]}}
-        (tmp_path / f"tenants/{name}.yaml").write_text(yaml.safe_dump(file))
+        (tmp_path / f"fleet/tenants/{name}.yaml").write_text(yaml.safe_dump(file))
     fleet = {"apiVersion": "tenantry/v1", "sites": {"dc1": {"kind": "static", "tenants": allotments}}}
-    (tmp_path / "fleet.yaml").write_text(yaml.safe_dump(fleet))
-    return SiteUnderTest(tmp_path)
+    (tmp_path / "fleet/fleet.yaml").write_text(yaml.safe_dump(fleet))
+    return SiteUnderTest(tmp_path / "fleet", static_address="127.1.3.11")
 
 
 # Their simulators are real programs.
@@ -234,3 +263,73 @@ def test_its_own_resources_are_among_the_types_that_it_declares(kind):
 def test_the_operator_is_told_what_to_provide(acme, kind):
     assert kind.setup_script(acme.site).startswith("#")
     assert kind.prerequisites(acme)
+
+
+def workers(site):
+    """Returns a pool of each sort that the site takes."""
+    makes_machines = bool(site.tenant("acme").virtual_pools)
+    return {
+        **({"made": {}} if makes_machines else {}),
+        **({"metal": {"addresses": [site.static_address]}} if site.static_address else {}),
+    }
+
+
+@pytest.mark.parametrize("hosting", [{}, {"controlPlane": {"hosted": True}}], ids=["default", "hosted"])
+@pytest.mark.parametrize("controllers", [{"csi": False}, {"ccm": False}], ids=["ccm", "no ccm"])
+def test_a_kubelet_waits_for_a_cloud_controller_exactly_when_one_will_clear_its_taint(
+    site, kind, tmp_path, hosting, controllers
+):
+    cluster = (
+        site.edited(tmp_path, "newcomer", pools=workers(site), **hosting, **controllers)
+        .plan("newcomer")
+        .cluster
+    )
+    runs_a_ccm = bool(kind.controllers(cluster.tenant).workloads)
+
+    assert runs_a_ccm == (cluster.tenant.site.has_controllers and "ccm" not in controllers)
+    assert {each.pool for each in cluster.machines} >= workers(site).keys()
+    for machine in cluster.machines:
+        documents = [*map(json.loads, patches(cluster, machine))]
+        # From this, Talos gives the kubelet `--cloud-provider=external`.
+        is_external = any(value_at(each, "cluster.externalCloudProvider.enabled") for each in documents)
+        # No CCM knows a static machine. The gate waits for the taint to go where `under_ccm` says so.
+        assert (
+            is_external
+            == machine.under_ccm
+            == (runs_a_ccm and machine.pool not in cluster.tenant.static_pools)
+        )
+
+
+def test_a_kind_takes_static_machines_only_if_these_tests_give_it_one(site, tmp_path):
+    edited = site.edited(
+        tmp_path, "newcomer", csi=False, pools={"metal": {"addresses": [site.static_address or "127.1.3.11"]}}
+    )
+
+    with nullcontext() if site.static_address else pytest.raises(FileError, match=r"pools\.metal\.addresses"):
+        assert edited.tenant("newcomer").static_pools.keys() >= {"metal"}
+
+
+@pytest.mark.parametrize("has_workers", [True, False])
+def test_a_hosted_tenant_gets_no_control_plane_machine_and_no_endpoint_from_its_site(
+    site, kind, tmp_path, has_workers
+):
+    pools = workers(site) if has_workers else {}
+    hosted = site.edited(
+        tmp_path, "newcomer", controlPlane={"hosted": True, "count": 3}, csi=False, pools=pools
+    )
+
+    with site.no_writes():
+        cluster = hosted.plan("newcomer").cluster
+
+    assert sorted(each.pool for each in cluster.machines) == sorted(pools)
+    assert (cluster.api_address, cluster.private_vip, cluster.recorded_as_hosted) == (UNALLOCATED, None, None)
+    assert "Route to the control plane" in [each.topic for each in kind.prerequisites(cluster.tenant)]
+
+
+def test_the_sites_record_says_whether_a_live_tenant_is_hosted_whatever_its_file_says(
+    site, acme, kind, tmp_path
+):
+    hosted = site.edited(tmp_path, "acme", controlPlane={"hosted": True})
+    has_record = kind.record(acme, to_write=False) is not None
+
+    assert hosted.plan("acme").cluster.recorded_as_hosted is (acme.is_hosted if has_record else None)
