@@ -8,7 +8,10 @@ from pulumi import automation
 from tenantry.automation.engine import dns_records, leftovers
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
-from tenantry.automation.engine.management_guard import refuse_while_it_manages_others
+from tenantry.automation.engine.management_guard import (
+    refuse_to_forget_a_live_host,
+    refuse_while_it_manages_others,
+)
 from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.resumption import Resumption
 from tenantry.automation.engine.runner import Runner, adding_site_remedies
@@ -40,6 +43,8 @@ def destroy(
         refuse_while_it_manages_others(
             runner, tenant, stored, recorded=recorded, management_is_gone=forget_controllers
         )
+        if forget_controllers:
+            refuse_to_forget_a_live_host(runner, tenant.name, stored)
         if stored.exists:
             with runner.workspace_for(tenant) as project, explaining(recorder):
                 stack = stack_in(project, tenant.name)

@@ -1,15 +1,19 @@
-"""Refuses to destroy the management cluster while other tenants' controllers run in it."""
+"""Refuses to destroy the management cluster, or to forget it, while other tenants' pods run in it."""
 
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients.hosted.endpoint import CA_ANNOTATION, EndpointService
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.clients.kubernetes.identity import ClusterIdentity, is_one_cluster
+from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan.hosted.names import hosting_namespace
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.tenant import Tenant
@@ -44,18 +48,41 @@ def refuse_while_it_manages_others(
     ):
         found.look_at(runner.fleet.stand_in(name, tenant.spec.site, 1), is_live=name in live)
     if found.names:
-        raise TenantryError(
-            f"It runs the controllers of {', '.join(found.names)}. Destroy those tenants first."
-        )
+        raise TenantryError(f"It {_runs(found.names, found.hosted)}. Destroy those tenants first.")
     # The cluster itself knows the tenants of other fleets, and those whose state is lost.
-    if is_management and (names := _tenants_in(admin)) is not None:
-        _refuse_for_namespaces(sorted(names - {tenant.name}))
+    if is_management and (inside := _tenants_in(admin)) is not None:
+        _refuse_for_namespaces(inside.managed - {tenant.name}, inside.hosted)
     elif found.doubts and not management_is_gone:
         heading = (
             "It may run other tenants' controllers, so nothing was changed. If it runs none that you need, "
             "add --forget-controllers."
         )
         raise TenantryError(bullet_list(heading, found.doubts))
+
+
+def refuse_to_forget_a_live_host(runner: Runner, name: str, stored: StoredStack) -> None:
+    """Raises if the tenant's control plane is seen to run. Forgotten, it would go on with no owner."""
+    kubeconfigs = filter(None, (_management_in(stored), _fleets_management(runner)))
+    for kubeconfig in dict.fromkeys(kubeconfigs) if stored.is_hosted else ():
+        with suppress(TemporaryError), EndpointService(kubeconfig, name) as management:
+            if (management.annotations() or {}).get(CA_ANNOTATION) == stored.ca:
+                raise TenantryError(
+                    f"The management cluster answers at {management.server}, and hosts the control plane of "
+                    f"{name}, so nothing was changed. Leave out --forget-controllers."
+                )
+
+
+def _runs(names: Collection[str], hosted: Collection[str]) -> str:
+    others = sorted({*names} - {*hosted})
+    parts = [f"hosts the control plane of {', '.join(sorted(hosted))}"] if hosted else []
+    return ", and ".join([*parts, f"runs the controllers of {', '.join(others)}"] if others else parts)
+
+
+class _Namespaces(NamedTuple):
+    """The tenants that have a namespace in a cluster: for their controllers, and for their control plane."""
+
+    managed: set[str]
+    hosted: set[str]
 
 
 @dataclass
@@ -67,6 +94,7 @@ class _Dependents:
     # A kubeconfig that is known to lead there.
     management: str | None
     names: list[str] = field(default_factory=list)
+    hosted: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
 
     def look_at(self, other: Tenant[SiteSettings], *, is_live: bool) -> None:
@@ -80,6 +108,8 @@ class _Dependents:
             is_same = theirs == self.management or _is_same(self.admin, theirs)
             if is_same:
                 self.names.append(other.name)
+                if stored.is_hosted:
+                    self.hosted.append(other.name)
             elif is_same is None:
                 self.doubts.append(
                     f"{other.name}'s management cluster does not answer, and its CA is unknown"
@@ -103,22 +133,23 @@ def _refuse_for_earlier_tenants(runner: Runner, tenant: Tenant[SiteSettings], ad
         return False
 
     known = _candidates(runner, (), all_files=True) - {tenant.name}
-    if known and (names := sorted(filter(is_managed_here, known & (_tenants_in(admin) or set())))):
-        raise TenantryError(f"It runs the controllers of {', '.join(names)}. Destroy those tenants first.")
+    inside = _tenants_in(admin) if known else None
+    if inside and (names := {*filter(is_managed_here, known & (inside.managed | inside.hosted))}):
+        raise TenantryError(f"It {_runs(names, names & inside.hosted)}. Destroy those tenants first.")
 
 
-def _tenants_in(admin: str) -> set[str] | None:
+def _tenants_in(admin: str) -> _Namespaces | None:
     with suppress(TenantryError), ClusterIdentity(admin) as cluster:  # a dead cluster can be destroyed too
-        return cluster.managed_tenants()
+        return _Namespaces(cluster.managed_tenants(), cluster.hosted_tenants())
     return None
 
 
-def _refuse_for_namespaces(names: list[str]) -> None:
-    if names:
+def _refuse_for_namespaces(managed: set[str], hosted: set[str]) -> None:
+    if namespaces := sorted([*map(management_namespace, managed), *map(hosting_namespace, hosted)]):
         raise TenantryError(
-            f"It runs the controllers of {', '.join(names)}, which this backend does not hold. Destroy those "
+            f"It {_runs(managed, hosted)}, which this backend does not hold. Destroy those "
             "tenants first; if a state is lost, `tenantry recover TENANT` rebuilds it. If they are gone, "
-            f"run: kubectl delete namespace {' '.join(map(management_namespace, names))}"
+            f"run: kubectl delete namespace {' '.join(namespaces)}"
         )
 
 
@@ -135,7 +166,9 @@ def _candidates(runner: Runner, known: Collection[str], *, all_files: bool) -> s
     """Returns the tenants that may have controllers. Without `all_files`, a valid file's word is taken."""
     fleet = runner.fleet
     stacks = runner.backend.stacks() if fleet.file.management else None
-    without = {name for name, each in fleet.tenants.items() if not (each.has_ccm or all_files)}
+    without = {
+        name for name, each in fleet.tenants.items() if not (each.has_ccm or each.is_hosted or all_files)
+    }
     return {*filter(is_name, {*fleet.names(), *known, *(stacks or ())} - without)}
 
 

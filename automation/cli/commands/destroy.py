@@ -27,7 +27,7 @@ from tenantry.fleet.loading.fleet import load_fleet
 @click.option(
     "--forget-controllers",
     is_flag=True,
-    help="Do not contact the management cluster. Use it if that is gone for good.",
+    help="Delete nothing in the management cluster. Use it if that is gone for good.",
 )
 @options.yes
 @options.parallel

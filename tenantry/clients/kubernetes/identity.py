@@ -1,4 +1,4 @@
-"""Tells whether two kubeconfigs lead to one cluster, and whose controllers a cluster runs."""
+"""Tells whether two kubeconfigs lead to one cluster, and whose controllers and servers a cluster runs."""
 
 from contextlib import suppress
 
@@ -8,6 +8,7 @@ from lightkube.resources.core_v1 import Namespace
 from tenantry.clients.kubernetes.client import Kubernetes
 from tenantry.clients.kubernetes.kubeconfig import current_context
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan.hosted.names import hosting_namespace
 
 
 class ClusterIdentity(Kubernetes):
@@ -20,7 +21,13 @@ class ClusterIdentity(Kubernetes):
 
     def managed_tenants(self) -> set[str]:
         """Returns the tenants that have their controllers' namespace here, unless it is being deleted."""
-        prefix = management_namespace("")
+        return self._tenants_with(management_namespace(""))
+
+    def hosted_tenants(self) -> set[str]:
+        """Returns the tenants that have their control plane's namespace here, unless it is being deleted."""
+        return self._tenants_with(hosting_namespace(""))
+
+    def _tenants_with(self, prefix: str) -> set[str]:
         with self._request("list Namespaces"):
             found = self._list(Namespace, labels={"app.kubernetes.io/part-of": "tenantry"})
         names = (each["metadata"]["name"] for each in found if "deletionTimestamp" not in each["metadata"])

@@ -15,6 +15,7 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.sandbox.certificates import KeyPair
+from tenantry.sites.state import StoredResource
 from tests.support import fleets
 
 HUB_CA, OTHER_CA = (KeyPair.new_authority(name).certificate for name in ("hub", "other"))
@@ -46,6 +47,13 @@ def managed_by(management):
     return stack("pulumi:providers:kubernetes", "management", "kubeconfig", management)
 
 
+def hosted_by(management):
+    software = StoredResource(
+        "a::b::c::software", "tenantry:talos:Software", True, outputs={"is_hosted": True}
+    )
+    return StoredStack([*managed_by(management).resources, software])
+
+
 @dataclass
 class Case:
     management: str | None = HUB_BY_ANOTHER_NAME
@@ -57,6 +65,7 @@ class Case:
     # The UID of each cluster that answers, by its kubeconfig.
     uids: dict = field(default_factory=dict)
     namespaces: tuple = ()
+    hosted_namespaces: tuple = ()
     management_is_gone: bool = False
 
 
@@ -72,7 +81,11 @@ def refusal(tmp_path, monkeypatch):
             if config not in case.uids:
                 raise TemporaryError("no answer")
             return nullcontext(
-                SimpleNamespace(uid=lambda: case.uids[config], managed_tenants=lambda: {*case.namespaces})
+                SimpleNamespace(
+                    uid=lambda: case.uids[config],
+                    managed_tenants=lambda: {*case.namespaces},
+                    hosted_tenants=lambda: {*case.hosted_namespaces},
+                )
             )
 
         monkeypatch.setattr(management_guard, "ClusterIdentity", connect)
@@ -97,6 +110,7 @@ def refusal(tmp_path, monkeypatch):
 
 
 RUNS, MAY_RUN = "It runs the controllers of acme", "It may run other tenants' controllers"
+HOSTS = "It hosts the control plane of acme"
 WITHOUT_A_CA = {"management": UNVERIFIED, "states": {"acme": managed_by(UNVERIFIED)}}
 BY_PROXY = {"management": ELSEWHERE, "states": {"acme": managed_by(ELSEWHERE)}, "namespaces": ["acme"]}
 CASES = {
@@ -119,6 +133,9 @@ CASES = {
     "the former management cluster": (Case(management=ELSEWHERE, uids={HUB: "1"}, namespaces=["acme"]), RUNS),
     "behind a proxy": (Case(**BY_PROXY, uids={HUB: "1", ELSEWHERE: "1"}), RUNS),
     "a namespace that its admin made": (Case(**BY_PROXY, uids={HUB: "1", ELSEWHERE: "2"}), ""),
+    "a hosted tenant": (Case(states={"acme": hosted_by(HUB)}, management_is_gone=True), HOSTS),
+    "only a hosted namespace": (Case(files={}, uids={HUB: "1"}, hosted_namespaces=["acme"]), HOSTS),
+    "the former host": (Case(management=ELSEWHERE, uids={HUB: "1"}, hosted_namespaces=["acme"]), HOSTS),
     "never applied": (Case(states={}), ""),
 }
 
