@@ -108,10 +108,15 @@ def _of_tenants(records: Sequence[TenantRecord]) -> Iterator[Metric]:
     yield _gauge(
         "tenant_applied_timestamp_seconds", "When a run last succeeded", "tenant site commit", commits
     )
+    hosted = [(labels, 1) for labels, each in applied if each.is_hosted]
+    if hosted:
+        yield _gauge(
+            "tenant_hosted", "That its control plane is in the management cluster", "tenant site", hosted
+        )
     expiries = [(labels, each.expires.timestamp()) for labels, each in applied if each.expires]
     yield _gauge(
         "tenant_certificate_expiry_timestamp_seconds",
-        "Of its first client certificate",
+        "Of its first client certificate, or those of its hosted control plane",
         "tenant site",
         expiries,
     )

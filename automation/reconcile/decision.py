@@ -91,6 +91,8 @@ class Health:
     deleted: Sequence[str] = ()
     # The Nodes that are absent or not Ready. None if the API does not answer.
     unready: Sequence[str] | None = None
+    # Whether a hosted control plane has a problem too, which may be why those Nodes are not Ready.
+    is_host_failing: bool = False
 
 
 @dataclass(frozen=True)
@@ -205,6 +207,7 @@ class ObservedTenant:
                 machine_of(each.name),
                 unready.get(each.name),
                 remedies.get(each.name, ""),
+                is_host_failing=self.health is not None and self.health.is_host_failing,
                 holds_data=site is not None and each.name in site.holding_data,
             )
             for each in (self.record.applied.nodes if self.record.applied else ())

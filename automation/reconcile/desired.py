@@ -38,7 +38,8 @@ class DesiredFleet:
             variables = kind_of(tenant.site).credentials(tenant.site).environment.values()
             addresses = [each for each in variables if isinstance(each, str)]
             key_url = filter(None, [self.runner.backend.key_url])
-            access = digest([self._access if tenant.has_ccm else "", addresses, *key_url])
+            management = self._access if tenant.has_ccm or tenant.is_hosted else ""
+            access = digest([management, addresses, *key_url])
             whole = [fingerprint(tenant), access, self._ca_digests[tenant.spec.site], program_version()]
             whole += [self._grant_digests.get(each, "") for each in secret_uses.granted(tenant)]
             own = own_fingerprint(tenant)

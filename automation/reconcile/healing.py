@@ -22,6 +22,8 @@ class NodeHealth:
     remedy: str = ""
     # Whether its machine has data disks, which are deleted with it.
     holds_data: bool = False
+    # Whether its hosted control plane has a problem. A successor might then be unable to join.
+    is_host_failing: bool = False
 
     @property
     def is_failing(self) -> bool:
@@ -117,6 +119,7 @@ def _reason_against(node: NodeHealth, nodes: Collection[NodeHealth], api_answers
         "its data disks would be deleted with it; to give them up, name it in `retired`": node.holds_data
         and node.machine != "gone",
         "the cluster's API does not answer: it has no quorum, or the runner is cut off": not api_answers,
+        "its hosted control plane is failing too": node.is_host_failing,
         "another control-plane node is failing too, so the quorum is at risk": node.is_control_plane
         and any(each.is_failing for each in others),
         f"{failing} of {len(nodes)} nodes fail together, so the cause is elsewhere": failing

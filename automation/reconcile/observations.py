@@ -158,6 +158,10 @@ class Observations:
                 kubeconfig, management if needs_management else None
             ) as health_checker:
                 problems, unready = health_checker.check(applied.nodes, controllers)
+                # Only healing needs to know.
+                is_host_failing = bool(
+                    unready and applied.is_hosted and health_checker.hosted_problems(controllers)
+                )
         except TenantryError as error:
             return Health([str(error)])
         except (KeyError, TypeError, ValueError, AttributeError):
@@ -166,6 +170,7 @@ class Observations:
             problems,
             [each for each in map(readiness.missing_workload_problem, controllers) if each in problems],
             unready,
+            is_host_failing,
         )
 
 

@@ -31,13 +31,13 @@ from tenantry.automation.reconcile.locating import locate
 from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, TenantRecord
 from tenantry.automation.reconcile.replacing import RemovalOrder
 from tenantry.clients.clock import Clock
+from tenantry.clients.kubernetes.health import watched_workloads
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites import kind_of
 
 _WRITERS_KEPT = 10
 _DEFERRED_CHANGES_KEPT = 20
@@ -289,7 +289,7 @@ class Reconciler:
                 "stamp": stored.clean_stamp,
                 "endpoint": stored.endpoint,
                 "nodes": stored.nodes,
-                "controllers": kind_of(tenant.site).controllers(tenant).workloads,
+                "controllers": watched_workloads(tenant),
                 "kubeconfig": stores.cipher.encrypt_text(kubeconfig, tenant.name) if stores.cipher else "",
                 "expires": stored.expires,
                 "nodes_digest": nodes_digest(stored),

@@ -67,6 +67,10 @@ class Applied(_Stored):
     # Whether the tenant had windows, so that the state has the settings in force.
     had_windows: bool = False
 
+    @property
+    def is_hosted(self) -> bool:
+        return any(each.is_hosted for each in self.controllers)
+
 
 class Deferred(_Stored):
     """What the last run left for the tenant's next window. Any run works it out again from the state."""

@@ -23,6 +23,7 @@ def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
         "appliedAt": applied and applied.at.isoformat(),
         "backedUpAt": record.backed_up and record.backed_up.isoformat(),
         "endpoint": applied.endpoint if applied else "",
+        "hosted": bool(applied and applied.is_hosted),
         "nodes": [node.name for node in applied.nodes] if applied else [],
         "retryAt": attempt and attempt.retry_at and attempt.retry_at.isoformat(),
         "waiting": deferred

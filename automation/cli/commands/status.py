@@ -28,7 +28,6 @@ from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.fleet.errors import TenantryError, bullet_list
 from tenantry.fleet.loading.fleet import load_fleet
-from tenantry.sites import kind_of
 
 View = dict[str, Any]
 
@@ -103,14 +102,14 @@ def _status_from_state(assessor: Assessor, record: TenantRecord, site: SiteStatu
             raise
         return _view(record, "StateUnreadable", [str(error)])
     kubeconfig = stored.admin_credential("Kubeconfig")
-    if record.state == "Applying" and not stored.nodes:
+    if record.state == "Applying" and not stored.is_bootstrapped:
         return _view(record, "NotReady", ["its first run is under way, or was killed"])
     if fault := _fault_of_state(record, stored, site, runner.backend):
         return _view(record, fault[0], [fault[1]])
-    if not (kubeconfig and stored.nodes):
+    if not (kubeconfig and stored.is_bootstrapped):
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
-        problems = health_checker.problems(stored.nodes, kind_of(tenant.site).controllers(tenant).workloads)
+        problems = health_checker.problems(stored.nodes, health.watched_workloads(tenant))
     # An API that answers proves a single member healthy, but not each of several.
     members = [node.name for node in stored.nodes if node.is_control_plane]
     if not problems and len(members) > 1:
@@ -122,7 +121,8 @@ def _status_from_state(assessor: Assessor, record: TenantRecord, site: SiteStatu
         "\n".join(problems),
         now=assessor.clock.now(),
     )
-    cluster = {"endpoint": stored.endpoint, "nodes": [node.name for node in stored.nodes]}
+    nodes = [node.name for node in stored.nodes]
+    cluster = {"endpoint": stored.endpoint, "hosted": stored.is_hosted, "nodes": nodes}
     return _view(record, "NotReady" if problems else "Ready", problems) | cluster
 
 

@@ -42,6 +42,7 @@ _CONTROLLER_RESOURCES = {
     "networkpolicies": "networking.k8s.io",
 }
 _NAMESPACED = (Secret, ConfigMap, Pod, Deployment, DaemonSet, StatefulSet, Job, CronJob)
+_WORKLOADS = {"Deployment": Deployment, "DaemonSet": DaemonSet, "StatefulSet": StatefulSet}
 _CLUSTER_WIDE = (PersistentVolume, StorageClass)
 
 
@@ -170,8 +171,8 @@ class Kubernetes:
             return bound_volumes(self._list(PersistentVolume))
 
     def workload(self, controller: Workload) -> WorkloadState | None:
-        """Returns the state of a Deployment or a DaemonSet, or None if it does not exist."""
-        kind: Any = Deployment if controller.kind == "Deployment" else DaemonSet
+        """Returns the state of a workload, or None if it does not exist."""
+        kind: Any = _WORKLOADS[controller.kind]
         with self._request(f"get {controller.kind} {controller.namespace}/{controller.name}", absent_ok=True):
             workload = self._client.get(kind, controller.name, namespace=controller.namespace).to_dict()
             selector = workload["spec"]["selector"]["matchLabels"]
@@ -210,31 +211,25 @@ class Kubernetes:
             return list(filter(None, map(one_line, reply.text.splitlines())))
 
     def missing_permissions(self, namespace: str) -> list[str]:
-        """Lists what the credential may not do, of what it takes to run controllers in the namespace.
-
-        It asks by SelfSubjectAccessReview, which stores nothing.
-        """
-
-        def may_create(resource: str, group: str) -> bool:
-            scope = {} if resource == "namespaces" else {"namespace": namespace}
-            request = {
-                "spec": {
-                    "resourceAttributes": {"verb": "create", "group": group, "resource": resource, **scope}
-                }
-            }
-            review: Any = SelfSubjectAccessReview.from_dict(request)
-            return bool(self._client.create(review).status.allowed)
-
-        with self._request("review its own access"):
-            denied = [
-                resource
-                for resource, group in _CONTROLLER_RESOURCES.items()
-                if not may_create(resource, group)
-            ]
+        """Lists what the credential may not do, of what it takes to run controllers in the namespace."""
+        denied = [
+            resource
+            for resource, group in _CONTROLLER_RESOURCES.items()
+            if not self.may("create", group, resource, "" if resource == "namespaces" else namespace)
+        ]
         return [
             "create namespaces" if resource == "namespaces" else f"create {resource} in {namespace}"
             for resource in denied
         ]
+
+    def may(self, verb: str, group: str, resource: str, namespace: str) -> bool:
+        """Asks by SelfSubjectAccessReview, which stores nothing. `resource` may be like pods/log."""
+        name, _, subresource = resource.partition("/")
+        action = {"verb": verb, "group": group, "resource": name, "subresource": subresource}
+        request = {"spec": {"resourceAttributes": {**action, "namespace": namespace}}}
+        review: Any = SelfSubjectAccessReview.from_dict(request)
+        with self._request("review its own access"):
+            return bool(self._client.create(review).status.allowed)
 
     def objects_that_could_hold_a_secret(self) -> Iterator[tuple[str, Json]]:
         """Yields each such object in the whole cluster, with its kind."""

@@ -26,6 +26,12 @@ def expected_workloads(tenant: Tenant[Any]) -> list[Workload]:
     return [each for each in wanted if has_nodes or each.cluster == "management"]
 
 
+def watched_workloads(tenant: Tenant[Any]) -> list[Workload]:
+    """Adds a hosted etcd, for what watches a tenant between runs. A run asks its members themselves."""
+    etcd = Workload("management", "StatefulSet", hosting_namespace(tenant.name), "etcd")
+    return [*expected_workloads(tenant), *([etcd] if tenant.is_hosted else [])]
+
+
 @dataclass(frozen=True)
 class HealthChecker:
     """Holds clients for a tenant's cluster and, if it has controllers, for the management cluster."""
@@ -48,11 +54,14 @@ class HealthChecker:
             states = self.tenant.nodes()
         except TemporaryError as error:
             # A hosted control plane's pods may show why.
-            hosted = [each for each in controllers if each.namespace.startswith(hosting_namespace(""))]
-            return [*self._workload_problems(hosted), str(error)], None
+            return [*self.hosted_problems(controllers), str(error)], None
         problems = [*node_problems(nodes, states), *self._workload_problems(controllers)]
         unready = [each.name for each in nodes if not (each.name in states and states[each.name].ready)]
         return list(dict.fromkeys(problems)), unready
+
+    def hosted_problems(self, controllers: Sequence[Workload]) -> list[str]:
+        """Returns the problems of those workloads that are a hosted control plane's."""
+        return self._workload_problems([each for each in controllers if each.is_hosted])
 
     def _workload_problems(self, controllers: Sequence[Workload]) -> list[str]:
         problems = []

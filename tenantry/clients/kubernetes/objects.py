@@ -32,9 +32,9 @@ def node_state(node: Json) -> NodeState:
 
 
 def workload_state(workload: Json, pods: Sequence[Json]) -> WorkloadState:
-    """Reduces a Deployment or a DaemonSet, with its pods."""
+    """Reduces a Deployment, a StatefulSet or a DaemonSet, with its pods."""
     status = workload.get("status", {})
-    if workload["kind"] == "Deployment":
+    if workload["kind"] != "DaemonSet":
         wanted, available = workload["spec"]["replicas"], status.get("availableReplicas", 0)
         outdated = status.get("replicas", 0) - status.get("updatedReplicas", 0)
     else:
@@ -102,11 +102,22 @@ def _is_terminating_or_finished(pod: Json) -> bool:
 
 def _pod_state(pod: Json) -> PodState:
     scheduled = condition_of(pod, "PodScheduled")
+    # The others would only say that the pod is initializing.
+    stuck = list(filter(_is_stuck, pod["status"].get("initContainerStatuses", ())))
     return PodState(
         name=pod["metadata"]["name"],
         unschedulable_reason=one_line(scheduled.get("message", "")),
-        containers=tuple(map(container_state, pod["status"].get("containerStatuses", ()))),
+        containers=tuple(map(container_state, stuck or pod["status"].get("containerStatuses", ()))),
     )
+
+
+def _is_stuck(init_container: Json) -> bool:
+    state = init_container.get("state", {})
+    if "terminated" in state:
+        return bool(state["terminated"]["exitCode"])
+    if "waiting" in state:
+        return bool(state["waiting"].get("reason") != "PodInitializing")
+    return bool(init_container["restartCount"]) and not init_container.get("ready")
 
 
 def container_state(container: Json) -> ContainerState:

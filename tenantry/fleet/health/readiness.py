@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tenantry.fleet.plan.hosted.names import SIGNER_PORT
+from tenantry.fleet.plan.hosted.names import SIGNER_PORT, hosting_namespace
 from tenantry.fleet.route import Route
 
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
@@ -67,9 +67,14 @@ class Workload:
     """A workload that must be running for the cluster to count as ready."""
 
     cluster: Literal["management", "tenant"]
-    kind: Literal["Deployment", "DaemonSet"]
+    kind: Literal["Deployment", "DaemonSet", "StatefulSet"]
     namespace: str
     name: str
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether it is part of a hosted control plane."""
+        return self.cluster == "management" and self.namespace.startswith(hosting_namespace(""))
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name} in the {self.cluster} cluster"

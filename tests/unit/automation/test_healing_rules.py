@@ -37,6 +37,8 @@ def healing(api_answers=True, last_tried=None, members=3, workers=3, **failing):
         ({"w0": ("unknown", LONG)}, None, "its host does not answer"),
         ({"w0": ("running", LONG, "", True)}, None, "its data disks would be deleted"),
         ({"w0": ("gone", LONG, "", True)}, "w0", ""),
+        ({"w0": ("running", LONG, "", False, True), "members": 0}, None, "hosted control plane is failing"),
+        ({"w0": ("running", LONG), "members": 0}, "w0", ""),
         ({"w0": ("static", LONG)}, None, "static machine"),
         ({"w0": ("running", LONG), "last_tried": {"replace w0": LONG}}, None, "to no avail"),
     ],
