@@ -8,10 +8,10 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.smoke_test.cluster import ThrowawayCluster
 from tenantry.automation.smoke_test.workload import WORKLOAD
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.kubernetes.health import watched_workloads
 from tenantry.clients.post_mortems import ask_all
 from tenantry.fleet.health.readiness import Workload
 from tenantry.fleet.plan.cluster import ClusterPlan
-from tenantry.sites import kind_of
 
 _LOG_SECONDS = 3600
 
@@ -21,7 +21,7 @@ def logs_of(cluster: ClusterPlan, stored: StoredStack, redact: Callable[[str], s
     tenant, sources = cluster.tenant, dict[str, Callable[[], object]]()
     if admin := stored.admin_credential("Kubeconfig"):
         sources["The cluster's warnings"] = partial(_warnings, admin)
-        for each in (*kind_of(tenant.site).controllers(tenant).workloads, WORKLOAD):
+        for each in (*watched_workloads(tenant), WORKLOAD):
             kubeconfig = management_kubeconfig(tenant) if each.cluster == "management" else admin
             sources[str(each)] = partial(_container_logs, kubeconfig or "", each)
     for machine in cluster.machines:

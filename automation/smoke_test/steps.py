@@ -150,7 +150,8 @@ class Steps:
         with self._cluster() as cluster:
             self._wait(lambda: list(problems()), recorder)
         versions = f"Talos {wanted.talos} and Kubernetes {wanted.kubernetes}"
-        return f"both Nodes are Ready with {versions}{self._volume_note}"
+        nodes = "the Node is" if self._throwaway.is_hosted else "both Nodes are"
+        return f"{nodes} Ready with {versions}{self._volume_note}"
 
     def _require_health(self, recorder: Recorder) -> str:
         self._ask_doctor(recorder)

@@ -18,6 +18,7 @@ from tenantry.fleet.schema.values import GIB, Release, format_size
 
 _POOL = "worker"
 CONTROL_PLANE_SIZE = Size(2, 4 * GIB, 20 * GIB)
+_HOSTED = {"hosted": True, "cpu": 1, "memory": "2Gi"}
 WORKER_SIZE = Size(1, 2 * GIB, 16 * GIB)
 RESIZED_WORKER_SIZE = Size(2, 3 * GIB, 20 * GIB)
 # A cloud's smallest server is larger than both, so there it takes this to get another type.
@@ -37,6 +38,7 @@ class Request:
     # In seconds, for each wait.
     timeout: int
     keep: bool
+    hosted: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Throwaway:
     lacks_csi: str = ""
     # Whether its site sells fixed sizes, and so may give more than is asked for.
     has_server_types: bool = False
+    is_hosted: bool = False
 
     @property
     def resized_worker(self) -> Size:
@@ -78,9 +81,11 @@ class Throwaway:
 
     def announcement(self, *, keep: bool) -> str:
         """Says what the test will make, change and delete."""
+        machine = f"a control-plane node with {_describe(CONTROL_PLANE_SIZE)}"
+        control_plane = "a control plane in the management cluster" if self.is_hosted else machine
         actions = {
-            Step.CREATE: f"make tenant {self.name}, with id {self.id}: a control-plane node with "
-            f"{_describe(CONTROL_PLANE_SIZE)}, and a worker with {_describe(WORKER_SIZE)}",
+            Step.CREATE: f"make tenant {self.name}, with id {self.id}: {control_plane}, "
+            f"and a worker with {_describe(WORKER_SIZE)}",
             Step.VOLUME: f"attach a volume of {VOLUME_SIZE} to a pod, and write to it",
             Step.RESIZE: f"resize the worker to {_describe(self.resized_worker)}",
             Step.UPGRADE_TALOS: f"upgrade Talos {self.version_ranges['Talos']}",
@@ -109,7 +114,7 @@ class Throwaway:
             "site": self.site,
             **{name: str(each) for name, each in self.versions_after(step)._asdict().items()},
             **({"csi": False} if self.lacks_csi else {}),
-            "controlPlane": _one_node(CONTROL_PLANE_SIZE),
+            "controlPlane": _HOSTED if self.is_hosted else _one_node(CONTROL_PLANE_SIZE),
             "pools": {_POOL: _one_node(worker)},
         }
         return yaml.safe_dump(fields, sort_keys=False)
@@ -133,8 +138,9 @@ def plan(fleet: Fleet, request: Request, live_ids: Collection[int]) -> Throwaway
     end = Versions(fleet.file.defaults.talos, fleet.file.defaults.kubernetes)
     start = versions.to_start_on(end, request.from_talos, request.from_kubernetes)
     has_server_types = "server_type" in fleet.sites[request.site].hardware_fields
+    is_hosted = request.hosted or fleet.sites[request.site].is_hosted_by_default
     draft = Throwaway(
-        request.name, request.site, 0, start, end, _why_no_csi(fleet, request), has_server_types
+        request.name, request.site, 0, start, end, _why_no_csi(fleet, request), has_server_types, is_hosted
     )
     try:
         try:

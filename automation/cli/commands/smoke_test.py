@@ -62,6 +62,7 @@ def _release(_context: click.Context, _parameter: click.Parameter, text: str | N
     default=workload.DEFAULT_IMAGE,
     help=f"For the pod that uses the volume. It needs a shell. Default: {workload.DEFAULT_IMAGE}",
 )
+@click.option("--hosted", is_flag=True, help="Host its control plane in the management cluster.")
 @click.option("--keep", is_flag=True, help="Leave the tenant running, to look into it.")
 @click.option("--clean-up", is_flag=True, help="Only destroy what a test left, after --keep or a kill.")
 @click.option(
@@ -81,6 +82,7 @@ def smoke_test(
     from_talos: Release | None,
     from_kubernetes: Release | None,
     image: str,
+    hosted: bool,
     keep: bool,
     clean_up: bool,
     out: Path | None,
@@ -116,7 +118,7 @@ def smoke_test(
         fleet = load_fleet(folder)
         seconds = fleet.file.timeout(timeout)
         request = Request(
-            name, _site_of(fleet, site), tenant_id, from_talos, from_kubernetes, image, seconds, keep
+            name, _site_of(fleet, site), tenant_id, from_talos, from_kubernetes, image, seconds, keep, hosted
         )
         out = out or scratch.new_report_path()
         report = session.run(fleet, request, scratch, _doctor, partial(_confirm, name, yes=yes), out)

@@ -130,3 +130,14 @@ def test_a_site_with_server_types_may_give_more_cpus_than_were_asked_for_but_not
     assert resize_problems(before, larger, wanted, at_least=True) == []
     assert len(resize_problems(before, larger, wanted)) == 1
     assert len(resize_problems(before, smaller, wanted, at_least=True)) == 1
+
+
+def test_a_hosted_throwaway_has_only_its_worker_and_needs_the_grant(tmp_path):
+    management = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}, "hosting": fleets.HOSTING}
+
+    made = plan(tmp_path, top={"management": management}, hosted=True)
+
+    assert yaml.safe_load(made.file_for(Step.CREATE))["controlPlane"]["hosted"]
+    assert "a control plane in the management cluster, and a worker" in made.announcement(keep=False)
+    with pytest.raises(InputError, match=r"management\.hosting"):
+        plan(tmp_path, hosted=True)
