@@ -80,6 +80,11 @@ def talos(
         raise InputError(f"{name!r} is not {NAME_RULE}.")
     fleet, path = load_fleet(folder), folder / "tenants" / f"{name}.yaml"
     own = fleet.tenant(name) if name in fleet.names() else None
+    if own and own.is_hosted:
+        raise InputError(
+            f"{path} asks for a hosted control plane, and an import keeps the cluster's own machines. Remove "
+            "`controlPlane.hosted` and import it. A backup can then move it; see docs/hosted.md."
+        )
     site = (
         own.spec.site if own else fleet.site_name(site or next(iter(sites_naming(name, fleet.sites)), None))
     )

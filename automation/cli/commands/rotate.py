@@ -11,6 +11,7 @@ from tenantry.automation.reconcile.assessor import Assessor
 from tenantry.automation.reconcile.decision import Request
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
+from tenantry.fleet.plan.hosted import refusals
 from tenantry.fleet.run_variables import ROTATE_CA_VARIABLE, ROTATE_VARIABLE
 from tenantry.sites.credentials import own_secrets
 
@@ -95,6 +96,8 @@ def _with_cas(fleet: Fleet, names: Sequence[str]) -> tuple[list[str], list[dict[
     stored = runner.stored(fleet.tenant(name))
     if name in fleet.file.runner.destroy:
         raise InputError(f"{name} is being destroyed, so it gets no new CAs.")
+    if stored.is_hosted:
+        raise refusals.refused_rotation(name)
     if not (stored.secrets and stored.nodes):
         raise TenantryError(
             f"{runner.backend} holds no cluster of {name}. "
