@@ -10,10 +10,11 @@ from tenantry.automation.cli import findings_report, options
 from tenantry.automation.cli.findings_report import FindingsSection
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients import secrets, site_environment
+from tenantry.clients.hosted.audit import audit_control_plane
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.credential_search import CredentialSearch
 from tenantry.fleet.errors import InputError
-from tenantry.fleet.findings import Finding, Severity, unverified
+from tenantry.fleet.findings import Finding, Severity, failed, unverified
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -28,7 +29,10 @@ from tenantry.sites.reports import Audit
 @options.json
 @options.verbose
 def audit(names: tuple[str, ...], folder: Path, parallel: int, as_json: bool) -> None:
-    """This command changes nothing. It exits 1 if it finds a leak, or if it could not check everything."""
+    """This command exits 1 if it finds a leak, or if it could not check everything.
+
+    It changes nothing, apart from running three short-lived pods beside each hosted control plane.
+    """
     fleet = load_fleet(folder)
     chosen = fleet.names(names)
     sites = findings_report.tenants_by_site(fleet, names)
@@ -107,9 +111,12 @@ def _audit_cluster(
         return [unverified("not-checked", f"its state and its cluster: {stack}")]
     if moved := findings_report.check_site_unchanged(tenant, stack):
         return moved
-    if not on_site.is_live:
+    if stack.is_hosted and not tenant.is_hosted:
+        return [failed("cannot-change", "it is hosted, and was not checked; put `controlPlane.hosted` back")]
+    if not (on_site.is_live or stack.hosted_address):
         return []
+    hosted = audit_control_plane(tenant, credential_search) if tenant.is_hosted else []
     if kubeconfig := stack.admin_credential("Kubeconfig"):
-        return credential_search.search(kubeconfig, on_site.granted)
+        return [*hosted, *credential_search.search(kubeconfig, on_site.granted)]
     remedy = f"if that is lost, run `tenantry recover {tenant.name}`"
-    return [unverified("not-checked", f"its cluster: the state has no kubeconfig for it; {remedy}")]
+    return [*hosted, unverified("not-checked", f"its cluster: the state has no kubeconfig for it; {remedy}")]

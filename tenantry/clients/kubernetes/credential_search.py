@@ -48,6 +48,11 @@ class CredentialSearch:
             message += f", but for the one that fleet.yaml grants to {namespace}/{release}"
         return found or [ok("credentials", message)]
 
+    def search_objects(self, namespace: str, objects: Sequence[Json]) -> list[Finding]:
+        """Reports those of a hosted control plane's objects that hold a credential. None is excused."""
+        found = [each for item in objects for each in self._check_object(item["kind"], item, False, ())]
+        return found or [ok("credentials", f"no hypervisor credential is in the namespace {namespace}")]
+
     def _check_object(
         self, kind: str, item: Json, is_management: bool, granted: Sequence[GrantedSecret]
     ) -> Iterator[Finding]:

@@ -1,0 +1,1 @@
+"""Judges a hosted control plane by the objects that the management cluster holds."""
