@@ -18,7 +18,7 @@ from tenantry.fleet.findings import Finding, failed, failures, ok, unverified
 from tenantry.fleet.health import diagnosis
 from tenantry.fleet.health.add_ons import diagnose_add_on
 from tenantry.fleet.health.diagnosis import TalosState
-from tenantry.fleet.health.readiness import ExpectedNode, NodeState, Workload, node_problem
+from tenantry.fleet.health.readiness import UNSIGNED_WORKER, ExpectedNode, NodeState, Workload, node_problem
 from tenantry.fleet.health.volumes import check_volumes
 from tenantry.fleet.plan import installations, listeners
 from tenantry.fleet.schema.site import SiteSettings
@@ -40,6 +40,7 @@ class ClusterDoctor:
     health_checker: HealthChecker
     talosconfig: str
     on_site: Diagnosis
+    is_hosted: bool = False
 
     def findings(self, expected: Sequence[ExpectedNode]) -> list[Finding]:
         """Checks each expected Node and each controller."""
@@ -109,7 +110,7 @@ class ClusterDoctor:
             self.on_site.cloud_problems.get(expected.name) if talos == TalosState() and not node else None
         )
         return diagnosis.diagnose_absent_node(
-            expected, node, likely_cause or talos, is_known=nodes is not None
+            expected, node, likely_cause or talos, is_known=nodes is not None, is_hosted=self.is_hosted
         )
 
     def _server_problems(self, expected: ExpectedNode) -> list[str]:
@@ -126,6 +127,8 @@ class ClusterDoctor:
         try:
             boot = self._talos(expected).boot()
         except TemporaryError as error:
+            if self.is_hosted:
+                return failed("node-unreachable", f"{error}; {UNSIGNED_WORKER}")
             return unverified("not-checked", f"whether {expected.name} has ended its boot: {error}")
         return diagnosis.diagnose_boot(expected, boot)
 

@@ -13,12 +13,17 @@ from tenantry.automation.engine import dns_records
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients import tenant_secrets
 from tenantry.clients.cluster_doctor import ClusterDoctor, add_on_findings, management_findings
+from tenantry.clients.hosted.doctor import HostedDoctor
+from tenantry.clients.hosted.readiness import hosting_findings
 from tenantry.clients.kubernetes import health
-from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.kubernetes.client import management_kubeconfig
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.findings import Finding, Severity, failed, findings_in, unverified
+from tenantry.fleet.findings import Finding, Severity, failed, failures, findings_in, unverified
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
+from tenantry.fleet.plan.hosted import refusals
+from tenantry.fleet.plan.hosted.names import hosting_namespace
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -83,11 +88,14 @@ def examine(fleet: Fleet, names: Sequence[str], parallel: int) -> list[FindingsS
 
 
 def _check_management(tenant: Tenant[SiteSettings]) -> list[Finding]:
-    """Checks the management cluster, if the tenant has controllers."""
+    """Checks the management cluster, if the tenant has controllers or is hosted."""
     try:
         if kubeconfig := management_kubeconfig(tenant):
-            with Kubernetes(kubeconfig) as management:
-                return management_findings(management, management_namespace(tenant.name))
+            namespace = (management_namespace if tenant.has_ccm else hosting_namespace)(tenant.name)
+            with PlainObjects(kubeconfig) as management:
+                found = management_findings(management, namespace)
+                may_host = tenant.is_hosted and not failures(found)
+                return [*found, *(hosting_findings(management, tenant) if may_host else ())]
     except TenantryError as error:
         return findings_in(error)
     return []
@@ -109,11 +117,26 @@ def _check_cluster(
             refuse_outdated_state(tenant.name, stored.serial, on_site.serial)
     except OutdatedStateError as error:
         return [failed("state-outdated", str(error)), unverified("not-checked", "its cluster, by this state")]
+    if stored.was_hosted not in (None, tenant.is_hosted):
+        return [
+            failed("cannot-change", str(refusals.refused_switch(tenant.name, was_hosted=stored.is_hosted)))
+        ]
+    return [*_check_hosted(stored, tenant), *_check_nodes(stored, tenant, on_site)]
+
+
+def _check_hosted(stored: StoredStack, tenant: Tenant[SiteSettings]) -> list[Finding]:
+    if not (stored.hosted_address and stored.secrets):
+        return []
+    kubeconfig = stored.admin_credential("Kubeconfig")
+    return HostedDoctor(tenant, stored.secrets, stored.hosted_address, kubeconfig).findings()
+
+
+def _check_nodes(stored: StoredStack, tenant: Tenant[SiteSettings], on_site: Diagnosis) -> list[Finding]:
     try:
         kubeconfig, talosconfig = map(stored.admin_credential, ("Kubeconfig", "Talosconfig"))
-        if kubeconfig and talosconfig and (on_site.is_live or stored.nodes):
+        if kubeconfig and talosconfig and (on_site.is_live or stored.is_bootstrapped):
             with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
-                examiner = ClusterDoctor(tenant, health_checker, talosconfig, on_site)
+                examiner = ClusterDoctor(tenant, health_checker, talosconfig, on_site, tenant.is_hosted)
                 found = examiner.findings(stored.intended_nodes)
             is_reachable = all(each.code != "api-unreachable" for each in found)
             return [*found, *(add_on_findings(tenant, kubeconfig) if is_reachable else ())]

@@ -17,6 +17,7 @@ from tenantry.fleet.health.readiness import (
     is_restarting,
     node_problem,
 )
+from tenantry.fleet.plan.hosted.names import SIGNER_PORT
 
 # A container that has restarted this often gets a warning until it has run for this long.
 _MANY_RESTARTS = 3
@@ -37,7 +38,12 @@ class TalosState:
 
 
 def diagnose_absent_node(
-    expected: ExpectedNode, node: NodeState | None, cause: Finding | TalosState, *, is_known: bool
+    expected: ExpectedNode,
+    node: NodeState | None,
+    cause: Finding | TalosState,
+    *,
+    is_known: bool,
+    is_hosted: bool = False,
 ) -> Finding:
     """Explains a Node that has not registered or is not Ready.
 
@@ -46,6 +52,12 @@ def diagnose_absent_node(
     symptom = f"Node {expected.name} {'is not Ready' if node or not is_known else 'has not joined'}"
     if isinstance(cause, Finding):
         return failed(cause.code, f"{symptom}: {cause.message}")
+    if cause.unreachable_reason and is_hosted:
+        return failed(
+            "node-unreachable",
+            f"{symptom}: {cause.unreachable_reason}. Check its console, the route and the firewalls. "
+            f"It answers only once it has reached the signer, on port {SIGNER_PORT} of the endpoint",
+        )
     if cause.unreachable_reason and expected.route.is_behind_nat:
         return failed(
             "node-unreachable",
