@@ -52,16 +52,26 @@ class CloudGrant(Model):
 class CloudSettings(SiteSettings):
     has_controllers = True
     has_load_balancers = True
+
+    image_factory: Url = PUBLIC_FACTORY
+    quota: Quota = Field(default_factory=Quota)
+    controllers: CloudControllers
+
+    @abstractmethod
+    def network_of(self, tenant: str) -> IPv4Network:
+        """Returns the range in which the tenant's machines have their own addresses."""
+
+
+class ProjectSettings(CloudSettings):
+    """A cloud that has types of server, and gives each tenant a network and a firewall."""
+
     # A server whose type is no longer granted is resized.
     reboot_keys = ("serverTypes",)
 
     server_types: list[str] = Field(default_factory=list)
-    image_factory: Url = PUBLIC_FACTORY
     network: PrivateNetwork = IPv4Network("10.0.0.0/16")
     # A firewall rule holds no more.
     admin_networks: list[Network] = Field(default_factory=lambda: [ANYWHERE], min_length=1, max_length=100)
-    quota: Quota = Field(default_factory=Quota)
-    controllers: CloudControllers
 
     @abstractmethod
     def grant(self, tenant: str) -> CloudGrant:

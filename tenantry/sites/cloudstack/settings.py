@@ -23,9 +23,9 @@ from tenantry.fleet.schema.values import (
 from tenantry.sites.cloud.settings import (
     CloudControllers,
     CloudGrant,
-    CloudSettings,
     ControllerImages,
     PrivateNetwork,
+    ProjectSettings,
 )
 
 EXAMPLE_ENDPOINT = "https://cloud.example.com/client/api"
@@ -97,7 +97,7 @@ def _no_grant() -> ProjectGrant:
     return ProjectGrant()
 
 
-class CloudStackSettings(CloudSettings):
+class CloudStackSettings(ProjectSettings):
     hardware_fields = ("server_type",)
     connection_keys = (
         *("kind", "endpoint", "apiKey", "secretKey", "caFile", "imageFactory"),

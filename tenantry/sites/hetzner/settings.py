@@ -22,7 +22,7 @@ from tenantry.fleet.schema.values import (
     Whole,
     matching,
 )
-from tenantry.sites.cloud.settings import CloudControllers, CloudGrant, CloudSettings, ControllerImages
+from tenantry.sites.cloud.settings import CloudControllers, CloudGrant, ControllerImages, ProjectSettings
 
 PUBLIC_ENDPOINT = "https://api.hetzner.cloud/v1"
 
@@ -71,7 +71,7 @@ def _no_grant() -> ProjectGrant:
     return ProjectGrant()
 
 
-class HetznerSettings(CloudSettings):
+class HetznerSettings(ProjectSettings):
     hardware_fields = ("location", "server_type")
     connection_keys = ("kind", "endpoint", "token", "tenants.*.token", "imageFactory", "discovery")
 

@@ -19,7 +19,7 @@ from tenantry.fleet.schema.values import (
     Whole,
     matching,
 )
-from tenantry.sites.cloud.settings import CloudControllers, CloudGrant, CloudSettings, ControllerImages
+from tenantry.sites.cloud.settings import CloudControllers, CloudGrant, ControllerImages, ProjectSettings
 
 ObjectName = Annotated[Text, matching(r"\S(.{0,253}\S)?", "a name")]
 Prefix = Annotated[Text, matching(r"[-_.A-Za-z0-9]{0,32}", "up to 32 letters, digits and -_.")]
@@ -64,7 +64,7 @@ def _no_grant() -> ProjectGrant:
     return ProjectGrant()
 
 
-class OpenStackSettings(CloudSettings):
+class OpenStackSettings(ProjectSettings):
     hardware_fields = ("location", "server_type")
     connection_keys = (
         *("kind", "cloudsFile", "cloud", "authUrl", "applicationCredential", "region", "interface", "caFile"),

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from tenantry.fleet.findings import Finding, invalid_field
 from tenantry.fleet.schema.tenant_file import location_of
-from tenantry.sites.cloud.plan.model import CloudTenant
+from tenantry.sites.cloud.plan.model import CloudTenant, ProjectTenant
 from tenantry.sites.plans import Claim
 
 
-def check_tenant(tenant: CloudTenant, cloud: str) -> Iterator[Finding]:
+def check_tenant(tenant: ProjectTenant, cloud: str) -> Iterator[Finding]:
     site, settings = tenant.site, tenant.settings
     for name, pool in tenant.virtual_pools.items():
         if pool.server_type and not site.allows_type(pool.server_type):

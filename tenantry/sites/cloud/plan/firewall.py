@@ -10,7 +10,7 @@ from tenantry.fleet.findings import Finding, warning
 from tenantry.fleet.plan import external_services
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT, UNALLOCATED
 from tenantry.fleet.schema.firewall import Opening, Ports
-from tenantry.sites.cloud.plan.model import CloudTenant
+from tenantry.sites.cloud.plan.model import CloudTenant, ProjectTenant
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.hosted import ENDPOINT_PORTS, HOSTED_CONTROL_PLANE
 
@@ -41,7 +41,7 @@ def allowing(
     return Allowance(direction, protocol, span, tuple(sorted(set(networks))), reason)
 
 
-def for_admins(tenant: CloudTenant) -> list[Allowance]:
+def for_admins(tenant: ProjectTenant) -> list[Allowance]:
     admins = tenant.site.admin_networks
     talos = allowing("in", "tcp", TALOS_PORT, admins, "Talos API")
     return [talos] if tenant.is_hosted else [talos, allowing("in", "tcp", API_PORT, admins, "Kubernetes API")]
@@ -66,7 +66,7 @@ def hosted_address_among(destinations: Iterable[str]) -> IPv4Address:
     return IPv4Address(hosts.most_common(1)[0][0]) if hosts else UNALLOCATED
 
 
-def narrowing_warning(tenant: CloudTenant) -> Finding:
+def narrowing_warning(tenant: ProjectTenant) -> Finding:
     """For the run that narrows the API's firewall. Nothing says where the controllers dial from."""
     return warning(
         "firewall-narrowed",

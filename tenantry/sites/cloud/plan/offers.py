@@ -7,7 +7,7 @@ from tenantry.fleet.findings import Finding, failed, warning
 from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
 from tenantry.fleet.schema.values import GIB, format_size
-from tenantry.sites.cloud.plan.model import CloudTenant
+from tenantry.sites.cloud.plan.model import ProjectTenant
 
 _LEAST_CONTROL_PLANE_MEMORY = 2 * GIB
 _MOST_SUGGESTIONS = 5
@@ -29,7 +29,7 @@ class Offer:
 class OfferChooser:
     """Chooses for one pool. `live` is the size of a node's server, if it has one that stays."""
 
-    def __init__(self, tenant: CloudTenant, pool: str, offers: Sequence[Offer]) -> None:
+    def __init__(self, tenant: ProjectTenant, pool: str, offers: Sequence[Offer]) -> None:
         self._site, self._offers, self._pool = tenant.site, offers, tenant.pools[pool]
         self._is_control_plane = pool == CONTROL_PLANE
         self._title = "the control plane" if self._is_control_plane else f"pool {pool}"
@@ -121,7 +121,7 @@ class OfferChooser:
         )
 
 
-def headroom(tenant: CloudTenant, offers: Sequence[Offer]) -> Iterator[Size]:
+def headroom(tenant: ProjectTenant, offers: Sequence[Offer]) -> Iterator[Size]:
     """Yields each server that a pool may add, up to its `max`, if there is a type that it could have."""
     for name, pool in tenant.virtual_pools.items():
         if isinstance(size := OfferChooser(tenant, name, offers).choose(None), Size):

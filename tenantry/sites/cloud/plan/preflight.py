@@ -9,7 +9,7 @@ from tenantry.fleet.findings import Finding, failed, raise_for_failures
 from tenantry.fleet.plan.cluster import ClusterPlan, Machine, Size
 from tenantry.fleet.plan.machine_config import patches
 from tenantry.fleet.schema.values import format_size
-from tenantry.sites.cloud.plan.model import CloudTenant
+from tenantry.sites.cloud.plan.model import CloudTenant, ProjectTenant
 
 # What talosctl's own config takes once it is packed. Most of it is keys, which do not compress.
 _CONTROL_PLANE_BYTES = 9 * 1024
@@ -27,7 +27,7 @@ def check_not_management(cluster: ClusterPlan, management_address: IPv4Address |
         yield cluster.tenant.document.finding(("ccm",), problem)
 
 
-def check_quota(tenant: CloudTenant, sizes: Sequence[Size]) -> Iterator[Finding]:
+def check_quota(tenant: ProjectTenant, sizes: Sequence[Size]) -> Iterator[Finding]:
     """Counts the types that the servers really get, which may be more than the pools ask for."""
     quotas = {"its file": tenant.spec.quota, "fleet.yaml": tenant.site.quota_of(tenant.name)}
     types = ", ".join(sorted({each.model for each in sizes}))
