@@ -13,7 +13,7 @@ class Route:
     # The only one of the two that is ever dialled. Nodes behind NAT may share it.
     address: str
     # For a node behind NAT: where the control-plane node that answers passes the call on to. A worker passes
-    # nothing on, and answers only for an address that it has itself.
+    # nothing on, and answers only for an address that it has itself, or for its host name.
     private_address: str = ""
     # The port of `address` that the site forwards to this node's Talos API, if it is not Talos's own.
     port: int = 0

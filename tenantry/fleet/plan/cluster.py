@@ -87,6 +87,9 @@ class Machine:
     is_behind_nat: bool = False
     # As `Route.port`.
     talos_port: int = 0
+    # Whether its own address is another of the cluster's `subnet` after each start. Only a worker's can be.
+    # It is behind NAT, and `address` leads to it alone.
+    has_changing_address: bool = False
 
     @property
     def inner_address(self) -> IPv4Address:
@@ -99,10 +102,14 @@ class Machine:
         return bool(self.private_address) and not self.is_behind_nat
 
     @property
+    def private_name(self) -> str:
+        """What Talos knows it by, if that is not `address`: its private address, or else its host name."""
+        return self.name if self.has_changing_address else str(self.private_address or "")
+
+    @property
     def route(self) -> Route:
-        return Route(
-            str(self.address), str(self.inner_address) if self.is_behind_nat else "", self.talos_port
-        )
+        inner = self.private_name or str(self.address)
+        return Route(str(self.address), inner if self.is_behind_nat else "", self.talos_port)
 
     @property
     def is_control_plane(self) -> bool:
@@ -159,6 +166,9 @@ class ClusterPlan:
     static_hosts: Mapping[str, IPv4Address] = field(default_factory=dict)
     # What else the nodes must reach without the tenant's proxy, such as a metadata address.
     unproxied_hosts: tuple[str, ...] = ()
+    # What every Node has, unless its pool gives the key another value.
+    node_labels: Mapping[str, str] = field(default_factory=dict)
+    node_annotations: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def endpoint(self) -> str:

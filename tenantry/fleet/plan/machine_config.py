@@ -74,7 +74,7 @@ def patches(cluster: ClusterPlan, machine: Machine) -> list[str]:
         *_mesh(cluster),
         *_external_services(cluster, settings),
         *_user_volumes(machine),
-        _node_metadata(pool, machine),
+        _node_metadata(cluster, pool, machine),
         *(_control_plane(cluster, pool, machine) if machine.is_control_plane else _worker(pool)),
         *settings.patches,
         *pool.patches,
@@ -156,7 +156,8 @@ def _document(kind: str, **fields: Any) -> Patch:
 
 def _identity(cluster: ClusterPlan, machine: Machine) -> Patch:
     settings = cluster.tenant.settings
-    kubelet: Patch = {"nodeIP": {"validSubnets": [f"{machine.inner_address}/32"]}}
+    own = str(cluster.subnet) if machine.has_changing_address else f"{machine.inner_address}/32"
+    kubelet: Patch = {"nodeIP": {"validSubnets": [own]}}
     if machine.static:
         # Any providerID of another form keeps a cloud controller from deleting the Node.
         kubelet["extraArgs"] = {"provider-id": f"static://{cluster.tenant.name}/{machine.address}"}
@@ -275,11 +276,12 @@ def _mirrors(image_factory: str, settings: ClusterSettings) -> dict[str, list[st
     return {host: [*own.get("*", ()), image_factory], **own}
 
 
-def _node_metadata(pool: Nodes, machine: Machine) -> Patch:
+def _node_metadata(cluster: ClusterPlan, pool: Nodes, machine: Machine) -> Patch:
     # The rollout gives a worker its roles.
     withheld = {} if machine.is_control_plane else pool.roles
     labels = {key: value for key, value in pool.labels.items() if key not in withheld}
-    return {"machine": {"nodeLabels": labels, "nodeAnnotations": pool.annotations}}
+    annotations = {**cluster.node_annotations, **pool.annotations}
+    return {"machine": {"nodeLabels": {**cluster.node_labels, **labels}, "nodeAnnotations": annotations}}
 
 
 def _control_plane(cluster: ClusterPlan, pool: Nodes, machine: Machine) -> Iterator[Patch]:

@@ -87,7 +87,7 @@ class NodeSpec(Part):
         settings, pool = cluster.tenant.settings, cluster.tenant.pools[machine.pool]
         return cls(
             address=str(machine.address),
-            private_address=str(machine.private_address or ""),
+            private_address=machine.private_name,
             boots_configured=machine.boots_configured,
             is_behind_nat=machine.is_behind_nat,
             talos_port=machine.talos_port,
@@ -114,7 +114,7 @@ class NodeSpec(Part):
         settings, machine = cluster.tenant.settings, leaving.machine
         return cls(
             address=str(machine.address),
-            private_address=str(machine.private_address or ""),
+            private_address=machine.private_name,
             boots_configured=machine.boots_configured,
             is_behind_nat=machine.is_behind_nat,
             talos_port=machine.talos_port,

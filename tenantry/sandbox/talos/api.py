@@ -237,6 +237,8 @@ class Configured(_Api):
         if address in ("", *machine.addresses):
             return self
         if not machine.config.is_control_plane:
+            if address == machine.hostname:
+                return self
             raise GRPCError(Status.PERMISSION_DENIED, "no request forwarding")
         peer = peers.at(machine, address, _PORT)
         api: Configured | None = machine.network.apis.get(peer.address) if peer else None
