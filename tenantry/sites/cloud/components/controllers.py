@@ -28,6 +28,8 @@ class CloudControllers:
     # The cloud's APIs, and the tenant's. The controllers can dial nothing else.
     servers: Sequence[ExternalServer]
     api_address: pulumi.Input[str]
+    # What else they may dial, as entries of the chart's `destinations`.
+    further_destinations: Sequence[Mapping[str, Any]] = ()
     # By role.
     credentials: Mapping[str, Files]
     # These enter the tenant's cluster.
@@ -52,7 +54,7 @@ class CloudControllers:
         values: dict[str, Any]
         if role == "ccm":
             name, chart = self.drivers.access_release, "ccm-access"
-            values = {"user": workloads.kubernetes_user(role)}
+            values = workloads.access_values(self.drivers)
         else:
             name, chart = self.drivers.node_release, "csi-node"
             values = workloads.node_plugin_values(self.tenant, self.drivers)
@@ -76,7 +78,10 @@ class CloudControllers:
         values = {
             **workloads.controller_values(self.tenant, self.drivers, role),
             "destinations": pulumi.Output.from_input(self.api_address).apply(
-                lambda address: workloads.destinations(self.tenant, self.servers, address)
+                lambda address: [
+                    *workloads.destinations(self.tenant, self.servers, address),
+                    *self.further_destinations,
+                ]
             ),
             "credentials": {
                 **self.credentials[role],

@@ -50,6 +50,12 @@ class Drivers:
     storage_class: str
     storage_parameters: Mapping[str, str] = field(default_factory=dict)
     expands_volumes: bool = True
+    # The parameters of each StorageClass beside the default one, by its name.
+    further_classes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Whether the CSI driver itself asks the tenant's API: its controller for volumes, its plugin for a Node.
+    csi_reads_cluster: bool = False
+    # The CCM's controllers, in place of its two for Nodes. With these it may serve Services too.
+    ccm_controllers: Sequence[str] = ()
     # The labels of the nodes on which the node plugin can run.
     node_selector: Mapping[str, str] = field(default_factory=dict)
 
@@ -93,7 +99,13 @@ def controller_values(tenant: CloudTenant, drivers: Drivers, role: str) -> dict[
         "resources": settings.resources.with_defaults(),
         "pod": settings.pod_spec(),
         "tenantNamespace": TENANT_NAMESPACE,
+        **({"controllers": list(drivers.ccm_controllers)} if drivers.ccm_controllers else {}),
+        **({"readsCluster": True} if drivers.csi_reads_cluster else {}),
     }
+
+
+def access_values(drivers: Drivers) -> dict[str, Any]:
+    return {"user": kubernetes_user("ccm"), **({"servesServices": True} if drivers.ccm_controllers else {})}
 
 
 def destinations(
@@ -113,6 +125,7 @@ def destinations(
 
 def node_plugin_values(tenant: CloudTenant, drivers: Drivers) -> dict[str, Any]:
     taints = (taint for pool in tenant.virtual_pools.values() for taint in pool.taints)
+    further = {name: dict(parameters) for name, parameters in drivers.further_classes.items()}
     return {
         "user": kubernetes_user("csi"),
         "driver": drivers.csi_driver,
@@ -125,4 +138,6 @@ def node_plugin_values(tenant: CloudTenant, drivers: Drivers) -> dict[str, Any]:
         "images": tenant.site.controllers.images.model_dump(by_alias=True, include={"csi", "registrar"}),
         "nodeSelector": dict(drivers.node_selector),
         "tolerations": tolerations_for(taints),
+        **({"furtherClasses": further} if further else {}),
+        **({"readsCluster": True} if drivers.csi_reads_cluster else {}),
     }

@@ -6,6 +6,10 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, update, patch, delete]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch, update]}
+  {{- if .Values.servesServices }}
+  - {apiGroups: [""], resources: [services], verbs: [get, list, watch, update, patch]}
+  - {apiGroups: [""], resources: [services/status], verbs: [update, patch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -6,8 +6,12 @@
   {{- end }}
   args:
     {{- toYaml .Values.program.args | nindent 4 }}
+    {{- if .Values.controllers }}
+    - --controllers={{ join "," .Values.controllers }}
+    {{- else }}
     # Load balancers for Services would be made outside the tenant's file, and outside its limits.
     - --controllers=cloud-node,cloud-node-lifecycle
+    {{- end }}
     - --kubeconfig=/etc/tenant/kubeconfig
     - --authentication-kubeconfig=/etc/tenant/kubeconfig
     - --authorization-kubeconfig=/etc/tenant/kubeconfig

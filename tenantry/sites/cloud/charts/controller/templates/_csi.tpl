@@ -19,6 +19,9 @@
   volumeMounts:
     - {name: socket, mountPath: /csi}
     - {name: cloud, mountPath: /etc/cloud, readOnly: true}
+    {{- if .Values.readsCluster }}
+    - {name: tenant, mountPath: /etc/tenant, readOnly: true}
+    {{- end }}
   {{- include "confined" . | nindent 2 }}
 {{- /* With a strict topology, a volume is made in the zone of its pod's node, and in no other. */}}
 {{- $sidecars := dict

@@ -22,3 +22,15 @@ parameters: {{ toJson . }}
 volumeBindingMode: WaitForFirstConsumer
 allowVolumeExpansion: {{ not .Values.storageClass.fixedSize }}
 reclaimPolicy: Delete
+{{- range $name, $parameters := .Values.furtherClasses }}
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: {{ quote $name }}
+provisioner: {{ quote $.Values.driver }}
+parameters: {{ toJson $parameters }}
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: {{ not $.Values.storageClass.fixedSize }}
+reclaimPolicy: Delete
+{{- end }}

@@ -15,7 +15,11 @@ spec:
         checksum/credentials: {{ toJson . | sha256sum | quote }}
       {{- end }}
     spec:
+      {{- if .Values.readsCluster }}
+      serviceAccountName: {{ .Release.Name }}
+      {{- else }}
       automountServiceAccountToken: false
+      {{- end }}
       priorityClassName: system-node-critical
       enableServiceLinks: false
       securityContext: {runAsUser: 0, runAsGroup: 0}
