@@ -32,15 +32,24 @@ _FLEET_TEMPLATE = Template("""\
 # The operator's file. `tenantry validate` checks it, and `tenantry doctor` checks the site.
 apiVersion: tenantry/v1
 $state
-# With a management cluster, tenants get the $title CCM and CSI driver.
-# management:
-#   kubeconfig: {env: MANAGEMENT_KUBECONFIG}
-sites:
+${management}sites:
   $site:
 ${settings}defaults:
   talos: 1.12.6
   kubernetes: 1.34.3
   dns: [$dns]
+$defaults""")
+_MANAGEMENT = Template("""\
+# With a management cluster, tenants get the $title CCM and CSI driver.
+# management:
+#   kubeconfig: {env: MANAGEMENT_KUBECONFIG}
+""")
+_HOSTING = Template("""\
+# This cluster runs the tenants' control planes, and the $title CCM and CSI controller.
+management:
+  kubeconfig: {env: MANAGEMENT_KUBECONFIG}
+  hosting:
+    image: registry.example.com/tenantry-hosted:1    # build and push it: see docs/hosted.md
 """)
 _OPTION_BY_FIELD = {
     "endpoint": "--endpoint",
@@ -115,11 +124,13 @@ def own_requirement(kind: str) -> str:
 def _fleet_file(first_site: FirstSite) -> str:
     backend = yaml_scalar(first_site.backend or "s3://example-state")
     state = f"state: {{backend: {backend}, passphrase: {{env: PULUMI_CONFIG_PASSPHRASE}}}}"
+    kind = KINDS[first_site.kind]
     return _FLEET_TEMPLATE.substitute(
         state=state if first_site.backend else f"# {state}",
         site=yaml_scalar(first_site.site),
-        title=KINDS[first_site.kind].title,
-        settings=KINDS[first_site.kind].settings(first_site),
+        management=(_HOSTING if kind.needs_hosting else _MANAGEMENT).substitute(title=kind.title),
+        settings=kind.settings(first_site),
+        defaults="".join(f"  {line}\n" for line in kind.defaults),
         dns=", ".join(map(yaml_scalar, first_site.dns or _TALOS_RESOLVERS)),
     )
 

@@ -34,6 +34,10 @@ class Scaffold:
     first_commands: str = "site-setup, doctor, and new NAME"
     # The name that --ca-file gets in the fleet's folder.
     ca_file: str = "ca.pem"
+    # Further lines of the fleet's `defaults`.
+    defaults: Sequence[str] = ()
+    # Whether its tenants have controllers and control planes in the management cluster by default.
+    needs_hosting: bool = False
     # What pip must install besides.
     extra: str = ""
     # Says what in the options is valid, but probably a mistake.
