@@ -60,12 +60,15 @@ def hosting_kubeconfig(tenant: Tenant[Any]) -> str:
 
 
 def kubeconfig_of(management: Management) -> str:
-    """Reads and checks the management kubeconfig. A variable holds its text, or is like KUBECONFIG."""
-    reference, purpose = management.kubeconfig, "the management cluster's kubeconfig"
+    return kubeconfig_at(management.kubeconfig, "the management cluster's kubeconfig")
+
+
+def kubeconfig_at(reference: SecretRef, purpose: str) -> str:
+    """Reads and checks a kubeconfig. A variable holds its text, or is like KUBECONFIG."""
     value, description = secrets.resolve(reference, purpose), f"{purpose} from {reference}"
     if reference.file:
         value = standalone({reference.file: value}, description)
-    elif not _is_text(value):
+    elif not is_kubeconfig_text(value):
         files = {each: secrets.resolve(SecretRef(file=each), purpose) for each in _files_in(value)}
         if not files:
             raise InputError(
@@ -80,13 +83,13 @@ def absolute_kubeconfig_paths(management: Management) -> dict[str, str]:
     """Returns the kubeconfig's variable for a process in another folder, if it has a relative path."""
     variable = management.kubeconfig.env or ""
     value = os.environ.get(variable, "").rstrip("\r\n")
-    files = [] if _is_text(value) else _files_in(value)
+    files = [] if is_kubeconfig_text(value) else _files_in(value)
     if all(map(Path.is_absolute, files)):
         return {}
     return {variable: os.pathsep.join(str(each.absolute()) for each in files)}
 
 
-def _is_text(value: str) -> bool:
+def is_kubeconfig_text(value: str) -> bool:
     return "\n" in value or value.startswith("{")
 
 
