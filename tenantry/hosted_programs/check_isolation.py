@@ -4,6 +4,7 @@ A connection that fails proves nothing by itself, since the target may be down. 
 ports that are allowed, on the same address, before and after. The target binds its forbidden ports first.
 """
 
+import signal
 import socket
 import sys
 import time
@@ -98,6 +99,8 @@ def main(
     hosts: Sequence[str], allowed: Sequence[int], forbidden: Sequence[int], wait: float, settle: float
 ) -> None:
     """Succeeds once a target answers on the allowed ports, and on none of the forbidden ones."""
+    # A container's first process ignores a signal for which it has no handler.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     deadlines = {Verdict.NO_CONTROL: time.monotonic() + wait}
     while (result := _one_round(hosts, allowed, forbidden)).verdict is not Verdict.ISOLATED:
         # Some network plugins apply a policy only a moment after the pod has started.

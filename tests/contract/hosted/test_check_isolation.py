@@ -1,5 +1,6 @@
 """`tenantry-hosted check-isolation`, against sockets that stand for a target behind a policy."""
 
+import signal
 import socket
 import threading
 from contextlib import ExitStack
@@ -9,6 +10,13 @@ from click.testing import CliRunner
 
 from tenantry.clients.hosted import isolation
 from tenantry.hosted_programs.__main__ import main
+
+
+@pytest.fixture(autouse=True)
+def handler_put_back():
+    before = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, before)
 
 
 @pytest.fixture
@@ -64,3 +72,10 @@ def test_a_policy_that_takes_effect_late_is_waited_for(port):
 
     assert check(port(listens=True), forbidden, "--settle=60").exit_code == 0
     policy.join()
+
+
+def test_it_handles_the_signal_that_a_containers_first_process_would_ignore(port):
+    check(port(listens=True), port(listens=False))
+
+    with pytest.raises(SystemExit, match="143"):
+        signal.getsignal(signal.SIGTERM)(signal.SIGTERM, None)
