@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -103,7 +104,7 @@ def test_each_file_that_a_command_names_is_mounted(usual):
 
 
 def test_the_controller_manager_has_nothing_that_a_tenants_volume_could_make_it_delete(usual):
-    (container,) = containers(pods_in(usual)["controller-manager"])
+    (container,) = pods_in(usual)["controller-manager"]["spec"]["containers"]
     assert [each["readOnly"] for each in container["volumeMounts"]] == [True]
 
 
@@ -274,6 +275,17 @@ def test_an_upgrade_keeps_the_tunnels_and_shows_new_controllers_only_new_api_ser
     assert restarted(before, after) == {"api-server", "controller-manager", "scheduler"}
     selector = after["Service"]["api-server"]["spec"]["selector"]
     assert (list(selected(before, selector)), list(selected(after, selector))) == ([], ["api-server"])
+
+
+@pytest.mark.parametrize("name", ["controller-manager", "scheduler"])
+def test_a_new_controller_replaces_none_until_it_reaches_the_api_server_of_its_kubeconfig(usual, name):
+    pod = pods_in(usual)[name]
+    (cluster,) = yaml.safe_load(mounted_files(usual, pod)[f"/pki/{name}.kubeconfig"])["clusters"]
+    server = urlsplit(cluster["cluster"]["server"])
+
+    (waiting,) = pod["spec"]["initContainers"]
+
+    assert waiting["command"][2:] == [f"--host={server.hostname}", f"--allowed-port={server.port}"]
 
 
 def test_a_new_file_restarts_only_the_pods_that_read_it(usual_plan):

@@ -3,11 +3,27 @@
 - --kubeconfig=/pki/{{ . }}.kubeconfig
 - --authentication-kubeconfig=/pki/{{ . }}.kubeconfig
 - --authorization-kubeconfig=/pki/{{ . }}.kubeconfig
-# It starts before the API server, and would otherwise exit and be backed off.
+# Otherwise it exits, and is backed off, if the API server fails it once while it starts.
 - --authentication-skip-lookup=true
 - --leader-elect=true
 - --profiling=false
 - --tls-min-version=VersionTLS13
+{{- end }}
+
+{{/*
+They count as healthy with no API server. So without this, new ones would replace those that work while no API
+server of their version runs. Takes the root.
+*/}}
+{{- define "leader.wait" -}}
+initContainers:
+  - name: await-api-server
+    image: {{ quote .Values.images.tenantry }}
+    command:
+      - tenantry-hosted
+      - check-isolation
+      - --host=api-server.{{ .Release.Namespace }}.svc
+      - --allowed-port=6443
+    {{- include "confined" .Values.resources.small | nindent 4 }}
 {{- end }}
 
 {{/* Their probes. Takes the port. */}}

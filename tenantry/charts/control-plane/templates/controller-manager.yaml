@@ -4,6 +4,7 @@
         checksum/files: {{ include "checksum" (list . $files) }}
     spec:
       {{- include "pod" (list . "controller-manager") | nindent 6 }}
+      {{- include "leader.wait" . | nindent 6 }}
       containers:
         # Nothing here may be writable: it deletes the folder that a tenant's hostPath volume names.
         - name: kube-controller-manager

@@ -4,6 +4,7 @@
         checksum/files: {{ include "checksum" (list . $files) }}
     spec:
       {{- include "pod" (list . "scheduler") | nindent 6 }}
+      {{- include "leader.wait" . | nindent 6 }}
       containers:
         - name: kube-scheduler
           image: {{ quote .Values.images.scheduler }}
