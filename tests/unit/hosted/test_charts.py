@@ -118,6 +118,11 @@ def test_each_pod_dials_only_what_it_needs(usual):
     }
 
 
+def test_the_name_of_the_operators_api_server_leads_nowhere_from_a_tenants(usual):
+    (alias,) = pods_in(usual)["api-server"]["spec"]["hostAliases"]
+    assert alias == {"ip": "127.0.0.1", "hostnames": ["kubernetes.default.svc"]}
+
+
 def test_only_the_endpoints_ports_are_open_to_all(usual):
     assert {name: allowed(usual, name, "ingress") for name in usual["Deployment"]} == {
         "api-server": [(6443, "anyone")],

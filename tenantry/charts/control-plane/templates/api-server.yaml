@@ -13,6 +13,9 @@
       {{- include "pod" (list . "api-server") | nindent 6 }}
       # A request may take 60 seconds.
       terminationGracePeriodSeconds: 75
+      # A webhook with this name in its URL is dialled directly, and here DNS gives the operator's API server.
+      hostAliases:
+        - {ip: 127.0.0.1, hostnames: [kubernetes.default.svc]}
       initContainers:
         # etcd admits this pod on both ports, so only this pod's own policy can close the second.
         - name: check-isolation
