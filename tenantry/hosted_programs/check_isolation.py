@@ -2,6 +2,8 @@
 
 A connection that fails proves nothing by itself, since the target may be down. So each round also dials
 ports that are allowed, on the same address, before and after. The target binds its forbidden ports first.
+
+Kubernetes lets a network plugin exempt a pod's own node from every policy. So its kubelet is tried too.
 """
 
 import signal
@@ -11,6 +13,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple
 
 import click
@@ -23,6 +26,9 @@ _PATIENCE = 10
 _ATTEMPTS = 3
 _PAUSE_SECONDS = 0.1
 
+# An address and a port.
+Target = tuple[str, int]
+
 
 class Verdict(IntEnum):
     """The exit code."""
@@ -30,6 +36,7 @@ class Verdict(IntEnum):
     ISOLATED = 0
     NOT_ENFORCED = 3
     NO_CONTROL = 4
+    REACHES_NODE = 5
 
 
 class Round(NamedTuple):
@@ -53,7 +60,9 @@ def _addresses_of(host: str) -> list[str]:
     return list(dict.fromkeys(str(each[4][0]) for each in found))
 
 
-def _probe(address: str, allowed: Sequence[int], forbidden: Sequence[int]) -> Round | None:
+def _probe(
+    address: str, allowed: Sequence[int], forbidden: Sequence[int], kubelet: Target | None
+) -> Round | None:
     """Returns None unless the allowed ports answer throughout."""
 
     def has_control() -> bool:
@@ -63,22 +72,28 @@ def _probe(address: str, allowed: Sequence[int], forbidden: Sequence[int]) -> Ro
     if not has_control():
         return None
     silence = max(_LEAST_SILENCE_SECONDS, _PATIENCE * (time.monotonic() - started))
-    ports = [*forbidden] * _ATTEMPTS
-    with ThreadPoolExecutor(max(1, len(ports))) as threads:
-        answers = list(threads.map(lambda port: _connects(address, port, silence), ports))
-    if reached := sorted({port for port, answered in zip(ports, answers, strict=True) if answered}):
+    targets = [*((address, port) for port in forbidden), *([kubelet] if kubelet else [])] * _ATTEMPTS
+    with ThreadPoolExecutor(max(1, len(targets))) as threads:
+        answers = threads.map(lambda target: _connects(*target, silence), targets)
+        answered = set(compress(targets, answers))
+    if reached := [port for port in forbidden if (address, port) in answered]:
         problem = f"this pod reached {address} on port {_listed(reached)}, which a NetworkPolicy forbids"
         return Round(Verdict.NOT_ENFORCED, f"NetworkPolicy is not enforced: {problem}")
+    if kubelet and kubelet in answered:
+        problem = f"this pod reached its kubelet at {kubelet[0]}"
+        return Round(Verdict.REACHES_NODE, f"NetworkPolicy does not cover a pod's own node: {problem}")
     if not has_control():
         return None
     blocked = f", and not on {_listed(forbidden)}" if forbidden else ""
     return Round(Verdict.ISOLATED, f"{address} answers on port {_listed(allowed)}{blocked}")
 
 
-def _one_round(hosts: Sequence[str], allowed: Sequence[int], forbidden: Sequence[int]) -> Round:
+def _one_round(
+    hosts: Sequence[str], allowed: Sequence[int], forbidden: Sequence[int], kubelet: Target | None
+) -> Round:
     for host in hosts:
         for address in _addresses_of(host):
-            if result := _probe(address, allowed, forbidden):
+            if result := _probe(address, allowed, forbidden, kubelet):
                 return result
     return Round(Verdict.NO_CONTROL, f"{' or '.join(hosts)} does not answer on port {_listed(allowed)}")
 
@@ -93,16 +108,25 @@ def _listed(ports: Sequence[int]) -> str:
 )
 @click.option("--allowed-port", "allowed", type=click.IntRange(1, 65535), multiple=True, required=True)
 @click.option("--forbidden-port", "forbidden", type=click.IntRange(1, 65535), multiple=True)
+@click.option("--node", metavar="ADDRESS", help="This pod's node, whose kubelet must not answer.")
+@click.option("--kubelet-port", type=click.IntRange(1, 65535), default=10250, show_default=True)
 @click.option("--wait", default=300.0, show_default=True, help="Seconds for a target to answer.")
 @click.option("--settle", default=10.0, show_default=True, help="Seconds for a policy to take effect.")
 def main(
-    hosts: Sequence[str], allowed: Sequence[int], forbidden: Sequence[int], wait: float, settle: float
+    hosts: Sequence[str],
+    allowed: Sequence[int],
+    forbidden: Sequence[int],
+    node: str | None,
+    kubelet_port: int,
+    wait: float,
+    settle: float,
 ) -> None:
     """Succeeds once a target answers on the allowed ports, and on none of the forbidden ones."""
     # A container's first process ignores a signal for which it has no handler.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    kubelet = (node, kubelet_port) if node else None
     deadlines = {Verdict.NO_CONTROL: time.monotonic() + wait}
-    while (result := _one_round(hosts, allowed, forbidden)).verdict is not Verdict.ISOLATED:
+    while (result := _one_round(hosts, allowed, forbidden, kubelet)).verdict is not Verdict.ISOLATED:
         # Some network plugins apply a policy only a moment after the pod has started.
         if time.monotonic() >= deadlines.setdefault(result.verdict, time.monotonic() + settle):
             break

@@ -1,4 +1,4 @@
-"""Has the management cluster prove that it enforces NetworkPolicy, with pods that dial only each other."""
+"""Has the management cluster prove that it enforces NetworkPolicy, with pods that dial each other."""
 
 import secrets
 from contextlib import suppress
@@ -14,8 +14,8 @@ from tenantry.fleet.schema.hosting import Hosting
 
 # On the namespace: when the proof was given. From then on, each API server's pod repeats it as it starts.
 PROVED_ANNOTATION = "tenantry/isolation-proved"
-# The exit code of `tenantry-hosted check-isolation`.
-NOT_ENFORCED = 3
+# Exit codes of `tenantry-hosted check-isolation`.
+NOT_ENFORCED, REACHES_NODE = 3, 5
 _KINDS = (("v1", "Pod"), ("networking.k8s.io/v1", "NetworkPolicy"))
 _ABANDONED_AFTER = timedelta(minutes=15)
 
@@ -120,6 +120,13 @@ def _raise_if_failed(pod: Json) -> None:
             f"The management cluster does not enforce NetworkPolicy: in {pod['metadata']['namespace']}, "
             "a pod reached a port that a policy forbids. From there, a tenant's API server would reach the "
             "operator's networks. Give that cluster a network plugin that enforces policies, such as Cilium."
+        )
+    if ended.get("exitCode") == REACHES_NODE:
+        raise NotEnforcedError(
+            "The management cluster's NetworkPolicy does not cover a pod's own node: in "
+            f"{pod['metadata']['namespace']}, a pod reached its kubelet, which no policy allows. A tenant "
+            "could make its API server read from that node's ports. Give that cluster a network plugin that "
+            "applies egress rules to the node too, such as Cilium."
         )
     reason = ended.get("message") or pod["status"].get("message") or f"exit code {ended.get('exitCode')}"
     raise TenantryError(

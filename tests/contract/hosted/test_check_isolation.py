@@ -53,6 +53,16 @@ def test_a_forbidden_port_that_answers_fails_with_the_code_that_the_runner_knows
     assert "NetworkPolicy is not enforced" in result.output
 
 
+@pytest.mark.parametrize(("answers", "code"), [(True, isolation.REACHES_NODE), (False, 0)])
+def test_a_plugin_that_exempts_the_pods_own_node_fails_with_a_code_of_its_own(port, answers, code):
+    kubelet = "--node=127.0.0.1", f"--kubelet-port={port(listens=answers).getsockname()[1]}"
+
+    result = check(port(listens=True), port(listens=False), "--settle=0", *kubelet)
+
+    assert result.exit_code == code
+    assert ("own node" in result.output) == answers
+
+
 def test_a_target_that_is_down_proves_nothing(port):
     result = check(port(listens=False), port(listens=False), "--wait=0")
 

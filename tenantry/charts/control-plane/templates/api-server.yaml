@@ -26,6 +26,11 @@
             - --host=etcd.{{ .Release.Namespace }}.svc
             - --allowed-port=2379
             - --forbidden-port=2380
+            - --node=$(NODE_IP)
+          env:
+            - name: NODE_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.hostIP}
           {{- include "confined" .Values.resources.small | nindent 10 }}
       containers:
         - name: kube-apiserver

@@ -1,7 +1,8 @@
 """The pods and policies by which a management cluster shows that it enforces NetworkPolicy.
 
 A target listens on three ports. A witness may reach them all, which shows that they are open. A prober may
-reach one: its own egress rules forbid the second, and the target's ingress rules forbid the third.
+reach one: its own egress rules forbid the second, and the target's ingress rules forbid the third. Nor
+may it reach its own node.
 """
 
 from collections.abc import Sequence
@@ -51,7 +52,7 @@ class IsolationCheck:
         forbidden = [f"--forbidden-port={port}" for port in (_NO_EGRESS, _NO_INGRESS)]
         return [
             self._pod(WITNESS, [*check, *(f"--allowed-port={port}" for port in _PORTS)]),
-            self._pod(PROBER, [*check, f"--allowed-port={_ALLOWED}", *forbidden]),
+            self._pod(PROBER, [*check, f"--allowed-port={_ALLOWED}", *forbidden, "--node=$(NODE_IP)"]),
         ]
 
     def _labels(self, role: str) -> dict[str, str]:
@@ -80,7 +81,10 @@ class IsolationCheck:
             "name": role,
             "image": self.hosting.image,
             "command": ["tenantry-hosted", *arguments],
-            "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+            "env": [
+                {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+                for name, path in (("POD_IP", "status.podIP"), ("NODE_IP", "status.hostIP"))
+            ],
             "resources": {
                 "requests": {"cpu": "10m", "memory": "32Mi"},
                 "limits": {"cpu": "1", "memory": "64Mi"},
