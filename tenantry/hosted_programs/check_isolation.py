@@ -74,7 +74,7 @@ def _probe(
     silence = max(_LEAST_SILENCE_SECONDS, _PATIENCE * (time.monotonic() - started))
     targets = [*((address, port) for port in forbidden), *([kubelet] if kubelet else [])] * _ATTEMPTS
     with ThreadPoolExecutor(max(1, len(targets))) as threads:
-        answers = threads.map(lambda target: _connects(*target, silence), targets)
+        answers = threads.map(lambda target: _connects(target[0], target[1], silence), targets)
         answered = set(compress(targets, answers))
     if reached := [port for port in forbidden if (address, port) in answered]:
         problem = f"this pod reached {address} on port {_listed(reached)}, which a NetworkPolicy forbids"
