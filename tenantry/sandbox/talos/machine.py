@@ -295,7 +295,8 @@ class Machine:
             ]
             return not matching[-1].startswith("!") if matching else not subnets
 
-        return next(filter(passes, addresses), None) if self.is_in_a_cloud else self.address
+        chooses = self.is_in_a_cloud or self.hardware.is_behind_nat
+        return next(filter(passes, addresses), None) if chooses else self.address
 
     def _render_static_pods(self) -> None:
         """Stops at a server that has a denied flag, so it and those after it keep what they had."""

@@ -31,8 +31,9 @@ def resolvers(*addresses):
     return {"kind": "ResolverConfig", "nameservers": [{"address": each} for each in addresses]}
 
 
-def test_it_knows_only_its_private_address():
-    node = configured()
+@pytest.mark.parametrize("platform", ["cloudstack", "nocloud"])
+def test_it_knows_only_its_private_address(platform):
+    node = configured(platform=platform)
     assert (node.addresses, node.node_ip, node.etcd_address) == ([PRIVATE], PRIVATE, PRIVATE)
 
 
