@@ -37,12 +37,6 @@ def definitions(report: cache.Report) -> Path:
     return cache.fill(entry, generate, report) / DEFINITIONS
 
 
-def samples(report: cache.Report) -> Path:
-    """Returns the folder of the objects, with every field filled in, that come with KubeVirt's types."""
-    listed = golang.run(_TYPES, ["go", "mod", "download", "-json", "kubevirt.io/api"], report)
-    return Path(json.loads(listed)["Dir"]) / "apitesting/testdata/HEAD"
-
-
 def _controller_gen(report: cache.Report) -> Path:
     def build(folder: Path) -> None:
         report("Building controller-gen, once: about a minute")
