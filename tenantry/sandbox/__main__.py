@@ -31,7 +31,7 @@ from tenantry.sandbox.record import (
     is_alive,
 )
 from tenantry.sandbox.sites import kinds
-from tenantry.sandbox.sites.interface import Service
+from tenantry.sandbox.sites.interface import ManagementAddOn, Service
 from tenantry.sandbox.talos import image_factory
 
 
@@ -80,6 +80,8 @@ async def _run(folder: Folder, options: Options) -> None:
         if machine:
             folder.kubeconfig.write_text(await management.kubeconfig_when_ready(machine))
             await services.enter_async_context(background.running(management.run_add_ons(machine, subnet)))
+            if isinstance(site, ManagementAddOn):
+                await services.enter_async_context(site.installed_in(machine))
         draft = folder.record.with_suffix(".draft")
         draft.write_text(record.model_dump_json())
         draft.rename(folder.record)

@@ -26,7 +26,7 @@ from tenantry.sandbox.record import (
     SandboxRecord,
     is_alive,
 )
-from tenantry.sandbox.sites.kinds import description_of
+from tenantry.sandbox.sites.kinds import description_of, setup_of
 from tenantry.sandbox.sites.proxmox import equipment
 
 _START_SECONDS = 180
@@ -52,7 +52,7 @@ apiVersion: tenantry/v1
 {settings}# Stand-ins, so that nothing is downloaded.
 chartRepositories: {{cilium: "{charts}", metallb: "{charts}", sandbox: "{charts}"}}
 backups: {{folder: ../run/backups}}
-defaults: {{talos: 1.12.6, kubernetes: 1.34.3, dns: [{resolver}]}}
+defaults: {{talos: 1.12.6, kubernetes: 1.34.3, dns: [{resolver}]{own_defaults}}}
 """
 
 
@@ -83,10 +83,11 @@ class Sandbox:
                     )
                 sandbox = cls._launch(folder, options, programs)
             management = _MANAGEMENT if options.management else ""
-            record = sandbox.record
+            record, kind = sandbox.record, description_of(options.kind)
             fleet = _FLEET.format(
                 management=management,
-                settings=description_of(options.kind).settings(record),
+                settings=kind.settings(record),
+                own_defaults="".join(f", {key}: {value}" for key, value in kind.DEFAULTS.items()),
                 resolver=record.subnet[53],
                 charts=f"{record.factory}/charts",
             )
@@ -144,10 +145,8 @@ class Sandbox:
         shutil.rmtree(self.folder.run / "disks", ignore_errors=True)
 
     def set_up(self, script: str) -> None:
-        """Runs `site-setup`'s commands on Proxmox, and keeps the tokens that they print."""
-        files = self.folder.preview_token, self.folder.provisioner_token
-        for file, issued in zip(files, map(json.loads, self.as_root(script).splitlines()), strict=True):
-            file.write_text(f"{issued['full-tokenid']}={issued['value']}")
+        """Carries out what `site-setup` prints, and keeps the credentials that it makes."""
+        setup_of(self.record.options.kind)(self, script)
 
     def environment(self) -> dict[str, str]:
         folder, record = self.folder, self.record

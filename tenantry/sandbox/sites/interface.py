@@ -3,13 +3,15 @@
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn, Protocol
+from typing import NamedTuple, NoReturn, Protocol, runtime_checkable
 
 from aiohttp import web
 
 from tenantry.sandbox.faults import Fault, Faults
 from tenantry.sandbox.hypervisor import Hypervisor
+from tenantry.sandbox.talos.machine import Machine
 
 
 class Service(NamedTuple):
@@ -53,3 +55,11 @@ class SimulatedSite(Protocol):
 
     def save(self) -> Callable[[], Awaitable[None]]:
         """Returns what puts the site back as it is now. It is refused while the site has machines."""
+
+
+@runtime_checkable
+class ManagementAddOn(Protocol):
+    """A site that is part of the management cluster."""
+
+    def installed_in(self, management: Machine) -> AbstractAsyncContextManager[None]:
+        """Is entered once that cluster answers, and then waits until the site can be used."""

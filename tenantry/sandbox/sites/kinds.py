@@ -3,7 +3,8 @@
 Each has three modules. `fleet` is a Description, which is light enough for every command. Only the sandbox's
 process loads the other two: `site` has the class `Site`, a SimulatedSite, and `controllers.programs` has
 PROGRAMS, the simulators of what its vendor publishes for Kubernetes. A kind that runs real programs of its
-own has a fourth, `installation`, whose `programs` installs them.
+own has a fourth, `installation`, whose `programs` installs them. One that takes a setup script has `setup`,
+whose `run` carries it out.
 """
 
 import pkgutil
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 from tenantry.sandbox.record import Folder, Options, SandboxRecord
 
 if TYPE_CHECKING:
+    from tenantry.sandbox.handle import Sandbox
     from tenantry.sandbox.kubernetes.containers import Programs
     from tenantry.sandbox.sites.interface import SimulatedSite
 
@@ -27,6 +29,8 @@ class Description(Protocol):
     OPTIONS: tuple[str, ...]
     # Whether it starts bare, and is prepared by the very commands that `site-setup` prints.
     TAKES_SETUP_SCRIPT: bool
+    # What it adds to `defaults` in fleet.yaml.
+    DEFAULTS: dict[str, str]
 
     def endpoint(self, record: SandboxRecord) -> str: ...
 
@@ -49,6 +53,10 @@ def own_programs(kind: str, report: Callable[[str], None]) -> list[Path]:
     """Installs the programs that only this kind runs, and returns their folders."""
     module = f"{__package__}.{kind}.installation"
     return [import_module(module).programs(report)] if find_spec(module) else []
+
+
+def setup_of(kind: str) -> Callable[["Sandbox", str], None]:
+    return cast(Callable[["Sandbox", str], None], import_module(f"{__package__}.{kind}.setup").run)
 
 
 def simulate(folder: Folder, options: Options, subnet: IPv4Network) -> "SimulatedSite":

@@ -9,6 +9,7 @@ from tenantry.sandbox.record import API_PORT, Folder, SandboxRecord
 TITLE = "CloudStack"
 OPTIONS = ()
 TAKES_SETUP_SCRIPT = False
+DEFAULTS: dict[str, str] = {}
 
 _SETTINGS = """\
     kind: cloudstack

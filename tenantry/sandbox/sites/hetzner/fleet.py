@@ -8,6 +8,7 @@ from tenantry.sandbox.record import API_PORT, Folder, SandboxRecord
 TITLE = "Hetzner"
 OPTIONS = ()
 TAKES_SETUP_SCRIPT = False
+DEFAULTS: dict[str, str] = {}
 TENANT_IDS = range(1, 255)
 
 # Nothing listens at the discovery service: nodes only compare what their configs say.

@@ -8,6 +8,7 @@ from tenantry.sandbox.sites.openstack import layout
 TITLE = "OpenStack"
 OPTIONS = ("octavia",)
 TAKES_SETUP_SCRIPT = False
+DEFAULTS: dict[str, str] = {}
 
 _SETTINGS = """\
     kind: openstack

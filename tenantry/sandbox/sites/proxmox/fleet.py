@@ -5,6 +5,7 @@ from tenantry.sandbox.record import PROXMOX_PORT, Folder, SandboxRecord
 TITLE = "Proxmox"
 OPTIONS = ("proxmox", "hosts", "equipped")
 TAKES_SETUP_SCRIPT = True
+DEFAULTS: dict[str, str] = {}
 
 _SETTINGS = """\
     kind: proxmox
