@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("tests.support")
 
 _USERS_OWN = (
     *("PULUMI_", "TENANTRY_", "KUBECONFIG", "MANAGEMENT_", "SANDBOX_"),
-    *("PROXMOX_", "PM_VE_", "HCLOUD_", "OS_", "CLOUDSTACK_"),
+    *("PROXMOX_", "PM_VE_", "HCLOUD_", "OS_", "CLOUDSTACK_", "KUBEVIRT_"),
 )
 
 

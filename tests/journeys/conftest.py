@@ -12,6 +12,7 @@ from tests.support import packaging
 from tests.support.chaos import SMALL, Victim
 from tests.support.cloudstack_sandbox import CloudStackSandbox
 from tests.support.hetzner_sandbox import HetznerSandbox
+from tests.support.kubevirt_sandbox import KubeVirtSandbox
 from tests.support.openstack_site import OpenStackFleet
 from tests.support.shared_site import SharedSite
 from tests.support.site import REPOSITORY, run, started
@@ -87,6 +88,19 @@ def shared_hetzner(tmp_path_factory):
 def hetzner(shared_hetzner, tmp_path):
     """Hetzner Cloud with a project for each tenant id, a management cluster, and nothing of other tests."""
     with shared_hetzner.lent(keep_in=tmp_path / "sandbox") as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def shared_kubevirt(tmp_path_factory):
+    with started(tmp_path_factory.mktemp("kubevirt"), kind=KubeVirtSandbox) as site:
+        yield SharedSite(site)
+
+
+@pytest.fixture
+def kubevirt(shared_kubevirt, tmp_path):
+    """KubeVirt in the management cluster, prepared by `site-setup`, with nothing of other tests."""
+    with shared_kubevirt.lent(keep_in=tmp_path / "sandbox") as site:
         yield site
 
 

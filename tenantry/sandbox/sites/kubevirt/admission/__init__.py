@@ -1,0 +1,1 @@
+"""The rules of the admission webhooks. Each check is pure, and yields the causes of a refusal."""

@@ -1,0 +1,1 @@
+"""The servers around the real API server: webhooks, an aggregated API, and a front that logs requests."""
