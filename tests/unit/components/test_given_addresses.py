@@ -1,6 +1,5 @@
 """What the program makes of a site that gives addresses and takes user data, under Pulumi's mocks."""
 
-import asyncio
 from dataclasses import replace
 
 import pulumi
@@ -20,47 +19,15 @@ from tenantry.fleet.windows.holding import hold
 from tenantry.fleet.windows.in_force import InForce
 from tests.support import fleets
 from tests.support import hetzner_fleets as hetzner
+from tests.support.mocked_stack import Stack, previewed
 
 ZONE = {"kind": "cloudflare", "endpoint": "http://127.0.0.1:1", "token": {"env": "DNS_TOKEN"}}
-
-
-class Stack(pulumi.runtime.Mocks):
-    def __init__(self, **stored):
-        self.inputs, self._stored = {}, stored
-
-    def run(self, program, *, preview):
-        asyncio.set_event_loop(asyncio.new_event_loop())
-        pulumi.runtime.settings.set_root_resource(None)
-        pulumi.runtime.set_mocks(self, stack="acme", preview=preview)
-        pulumi.runtime.test(program)()
-
-    def new_resource(self, args):
-        kind = args.typ.rpartition(":")[2]
-        self.inputs[kind] = args.inputs
-        return args.name, {**args.inputs, **self._stored.get(kind, {})}
-
-    def call(self, args):
-        raise AssertionError("the program calls no provider function")
 
 
 def acme(folder, fields=None, **top):
     return load_fleet(hetzner.write(folder, {"acme": {**fleets.ACME, **(fields or {})}}, **top)).tenant(
         "acme"
     )
-
-
-def previewed(plan):
-    """Returns the public outputs that a preview knows, and the inputs of each type of resource."""
-    stack, known = Stack(), {}
-
-    async def program():
-        outputs = PlannedCluster(plan, RunOptions()).stack_outputs()
-        for name in ("endpoint", "nodes"):
-            if await outputs[name].is_known():
-                known[name] = await outputs[name].future()
-
-    stack.run(program, preview=True)
-    return known, stack.inputs
 
 
 def test_a_preview_calls_an_address_unknown_until_the_site_has_given_it(tmp_path):
