@@ -50,6 +50,11 @@ def checked(
     return pulumi.Output.all(list(arguments), [resource.id for resource in resources]).apply(run)
 
 
+def joined(*groups: DependsOn) -> DependsOn:
+    """Returns what waits for all of the groups."""
+    return pulumi.Output.all(*groups).apply(lambda resolved: [each for group in resolved for each in group])
+
+
 def progress_of(resource: pulumi.Resource) -> Progress:
     """Returns a way for a check, which runs in a thread, to report on the resource."""
     loop = asyncio.get_event_loop()

@@ -1,27 +1,47 @@
-"""The tenant's namespace in the management cluster, where its controllers run."""
+"""The tenant's namespaces in the management cluster. In this module's own, its controllers run."""
+
+from collections.abc import Mapping
 
 import pulumi
 
+from tenantry.components.checks import DependsOn
 from tenantry.components.component import ChildComponent, Component
 from tenantry.components.kubernetes_provider import kubernetes_provider
 from tenantry.fleet.health.readiness import management_namespace
+
+_LABELS = {"app.kubernetes.io/part-of": "tenantry", "pod-security.kubernetes.io/enforce": "restricted"}
+
+
+class RestrictedNamespace:
+    """Declares a namespace that admits only unprivileged pods, and a provider for its cluster."""
+
+    def __init__(
+        self,
+        name: str,
+        kubeconfig: str,
+        after: DependsOn,
+        parent: Component,
+        annotations: Mapping[str, pulumi.Input[str]] | None = None,
+    ) -> None:
+        self.name = name
+        self._kubernetes = kubernetes_provider("management", kubeconfig, parent)
+        metadata = {"name": name, "labels": _LABELS, **({"annotations": annotations} if annotations else {})}
+        # The SDK's class for it would import all of core/v1, which takes half a second.
+        self.resource = pulumi.CustomResource(
+            "kubernetes:core/v1:Namespace",
+            parent.child_name(name),
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata},
+            opts=pulumi.ResourceOptions(parent=parent, provider=self._kubernetes, depends_on=after),
+        )
+
+    def inside(self, parent: Component) -> pulumi.ResourceOptions:
+        """Returns the options for an object in the namespace."""
+        return pulumi.ResourceOptions(parent=parent, provider=self._kubernetes, depends_on=[self.resource])
 
 
 class ManagementNamespace(ChildComponent):
     def __init__(self, tenant: str, kubeconfig: str, after: pulumi.Resource, parent: Component) -> None:
         super().__init__("tenantry:index:ManagementNamespace", "management", parent)
         self.name = management_namespace(tenant)
-        self._kubernetes = kubernetes_provider("management", kubeconfig, self)
-        labels = {"app.kubernetes.io/part-of": "tenantry", "pod-security.kubernetes.io/enforce": "restricted"}
-        # The SDK's class for it would import all of core/v1, which takes half a second.
-        self._namespace = pulumi.CustomResource(
-            "kubernetes:core/v1:Namespace",
-            self.child_name(self.name),
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": labels}},
-            opts=pulumi.ResourceOptions(parent=self, provider=self._kubernetes, depends_on=[after]),
-        )
+        self.inside = RestrictedNamespace(self.name, kubeconfig, [after], self).inside
         self.register_outputs({})
-
-    def inside(self, parent: Component) -> pulumi.ResourceOptions:
-        """Returns the options for an object in the namespace."""
-        return pulumi.ResourceOptions(parent=parent, provider=self._kubernetes, depends_on=[self._namespace])

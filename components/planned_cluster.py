@@ -8,11 +8,13 @@ from typing import NotRequired, TypedDict
 import pulumi
 import pulumi_kubernetes
 
+from tenantry.clients.hosted.observation import Observation, observe
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.components import add_ons, ca_rotation, dns_names, listeners, preflight, restore
 from tenantry.components.addresses import AddressedPlan, once_given
 from tenantry.components.boot_configs import boot_config
 from tenantry.components.component import RootComponent
+from tenantry.components.hosted.control_plane import HostedControlPlane
 from tenantry.components.kubernetes_provider import kubernetes_provider
 from tenantry.components.management import ManagementNamespace
 from tenantry.components.own_resource import OwnResource
@@ -23,6 +25,7 @@ from tenantry.components.site import SiteComponents, SiteComponentsArgs
 from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, Machine
+from tenantry.fleet.plan.hosted.refusals import refused_rotation
 from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.plan.machine_config import schematics_by_name
 from tenantry.provider import talos
@@ -60,16 +63,24 @@ class PlannedCluster(RootComponent):
         tenant = plan.cluster.tenant
         timeout = tenant.fleet.timeout(run.ready_timeout)
         management = management_kubeconfig(tenant)
+        if tenant.is_hosted and run.rotate_ca:
+            raise refused_rotation(tenant.name)
         preflight.check_plan(plan)
+        observed = observe(management, tenant.name) if management and tenant.is_hosted else Observation()
         super().__init__("tenantry:index:TenantCluster", tenant.name, opts)
 
         for effect in plan.effects if pulumi.runtime.is_dry_run() else ():
             pulumi.log.info(str(effect), self)
-        secrets = self._declare_secrets(plan.cluster, run)
+        secrets = self._declare_secrets(plan.cluster, observed, run)
         secret_values = SecretValues(plan.cluster, [secrets], self)
         serial = self._declare_serial(plan, secrets, secret_values)
-        software = self._declare_software(plan.cluster, secrets, run, [serial] if serial else [])
+        software = self._declare_software(plan.cluster, observed, secrets, run, [serial] if serial else [])
         guards = [secrets, software, *self._declare_schematics(plan.cluster, software)]
+        hosted = None
+        if tenant.is_hosted:
+            hosted = HostedControlPlane(plan.cluster, observed, secrets, [*guards], timeout, run, self)
+            guards.append(hosted.endpoint)
+        hosted_address = hosted.address if hosted else None
         site = kind_of(tenant.site).declare(
             plan,
             SiteComponentsArgs(
@@ -78,13 +89,16 @@ class PlannedCluster(RootComponent):
                 secrets.output("fingerprint"),
                 serial.output("serial") if serial else 0,
                 current_ca=ca_rotation.current_ca(secrets),
+                hosted_address=hosted_address,
             ),
         )
-        addressed = AddressedPlan(plan.cluster, site.addresses)
+        addressed = AddressedPlan(plan.cluster, site.addresses, hosted_address)
         machines = site.declare_machines(
             partial(boot_config, addressed, secrets.output("bundle"), secret_values)
         )
-        cluster = TalosCluster(addressed, secrets, guards, machines, timeout, run, self, secret_values)
+        cluster = TalosCluster(
+            addressed, secrets, guards, machines, timeout, run, self, secret_values, hosted
+        )
         add_ons.revoke_removed_people(plan.cluster, cluster, software)
         installed: list[pulumi.CustomResource] = [
             *add_ons.install(plan.cluster, cluster, self, site.problems, timeout)
@@ -133,7 +147,9 @@ class PlannedCluster(RootComponent):
             **({"listeners": self.listeners} if self._listeners else {}),
         }
 
-    def _declare_secrets(self, plan: ClusterPlan, run: RunOptions) -> OwnResource:
+    def _declare_secrets(self, plan: ClusterPlan, observed: Observation, run: RunOptions) -> OwnResource:
+        # On a site that keeps no record, only a hosted tenant's namespace shows that it is live.
+        recorded_ca = plan.recorded_ca or (observed.ca if plan.recorded_serial is None else None)
         return OwnResource(
             talos.Secrets,
             "secrets",
@@ -142,7 +158,7 @@ class PlannedCluster(RootComponent):
             site=plan.tenant.spec.site,
             site_address=plan.site_address,
             contract=plan.contract,
-            recorded_ca=plan.recorded_ca or "",
+            recorded_ca=recorded_ca or "",
             **restore.secrets_inputs(plan, run),
             **ca_rotation.secrets_inputs(plan, run),
         )
@@ -169,7 +185,12 @@ class PlannedCluster(RootComponent):
         )
 
     def _declare_software(
-        self, plan: ClusterPlan, secrets: OwnResource, run: RunOptions, after: Sequence[OwnResource]
+        self,
+        plan: ClusterPlan,
+        observed: Observation,
+        secrets: OwnResource,
+        run: RunOptions,
+        after: Sequence[OwnResource],
     ) -> OwnResource:
         settings = plan.tenant.settings
         return OwnResource(
@@ -180,7 +201,7 @@ class PlannedCluster(RootComponent):
             secrets=secrets.output("bundle"),
             talos=str(settings.talos),
             kubernetes=str(settings.kubernetes),
-            **_address_inputs(plan),
+            **_address_inputs(plan, observed),
             networks={
                 **({} if plan.is_api_address_given else {"the API's address": str(plan.api_address)}),
                 "podSubnet": str(settings.pod_subnet),
@@ -228,10 +249,12 @@ def _flattened(nodes: Mapping[str, Node]) -> dict[str, object]:
     }
 
 
-def _address_inputs(plan: ClusterPlan) -> dict[str, object]:
+def _address_inputs(plan: ClusterPlan, hosted: Observation) -> dict[str, object]:
     """Returns where `Software` asks the nodes. Addresses that are given come only after that guard."""
     addresses = [str(each.route) for each in plan.allocated_machines]
     if not plan.is_api_address_given:
         return {"addresses": addresses, "endpoint": plan.endpoint}
     endpoint = "" if plan.api_address == UNALLOCATED else plan.endpoint
-    return {"addresses": [], "endpoint": "", "observed": {"addresses": addresses, "endpoint": endpoint}}
+    servers = {"servers": sorted(map(str, hosted.servers))} if hosted.servers else {}
+    observed = {"addresses": addresses, "endpoint": endpoint, **servers}
+    return {"addresses": [], "endpoint": "", "observed": observed}

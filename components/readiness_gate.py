@@ -40,11 +40,11 @@ def await_readiness(
         deadline = max(run_started, rollout_started) + timeout
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
         secrets = ClusterSecrets(bundle)
-        boots = BootCheck(secrets)
+        boots = BootCheck(secrets, is_hosted=tenant.is_hosted)
         with health.health_checker(kubeconfig, management_kubeconfig) as health_checker:
 
             def problems() -> list[str]:
-                found, unready = health_checker.check(nodes, controllers.workloads)
+                found, unready = health_checker.check(nodes, health.expected_workloads(tenant))
                 if found and (management := health_checker.management):
                     # A cause comes first, since the progress shows only one problem.
                     with suppress(TemporaryError):
@@ -67,7 +67,7 @@ def await_readiness(
         wait_until(keep, deadline, heading, progress)
 
     return checked(
-        [cluster.rollout, *installed],
+        [cluster.rollout, *cluster.servers, *installed],
         wait,
         cluster.addressed.apply(lambda plan: plan),
         cluster.kubeconfig,

@@ -20,7 +20,7 @@ def release(
     name: str,
     chart: Path,
     namespace: str,
-    values: Mapping[str, Any],
+    values: pulumi.Input[Mapping[str, Any]],
     parent: Component,
     options: pulumi.ResourceOptions,
 ) -> Release:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import pulumi
 import pulumi_kubernetes
@@ -10,14 +11,15 @@ import pulumi_kubernetes
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.components import ca_rotation, restore
 from tenantry.components.addresses import AddressedPlan
-from tenantry.components.checks import DependsOn
+from tenantry.components.checks import DependsOn, joined
 from tenantry.components.component import ChildComponent, Component
+from tenantry.components.hosted.control_plane import HostedControlPlane
 from tenantry.components.kubernetes_provider import kubernetes_provider
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.run_options import RunOptions
 from tenantry.components.secret_values import SecretValues
 from tenantry.fleet.plan import installations
-from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
+from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, Machine
 from tenantry.provider import talos
 from tenantry.provider.rollout.lingering import LingeringCheck
 from tenantry.provider.rollout.node_spec import NodeSpec
@@ -35,6 +37,7 @@ class TalosCluster(ChildComponent):
         run: RunOptions,
         parent: Component,
         secret_values: SecretValues,
+        hosted: HostedControlPlane | None = None,
     ) -> None:
         super().__init__("tenantry:index:TalosCluster", "talos", parent)
         self._plan = plan = addressed.observed
@@ -50,27 +53,42 @@ class TalosCluster(ChildComponent):
             leaving={name: spec.model_dump() for name, spec in _leaving(plan).items()} or None,
             lingering=self._lingering(secrets),
         )
-        self.secrets_bundle = ca_rotation.secrets_in_force(
-            plan, run, secrets, roster, machines, timeout, self
+        self.secrets_bundle = (
+            hosted.secrets_bundle
+            if hosted
+            else ca_rotation.secrets_in_force(plan, run, secrets, roster, machines, timeout, self)
         )
         self._common = {"secrets": self.secrets_bundle, "cluster": plan.tenant.name}
-        self.rollout = OwnResource(
-            talos.Rollout,
-            "nodes",
-            self,
-            machines,
-            **self._common,
-            endpoint=self.endpoint,
-            contract=plan.contract,
-            nodes=roster.output("entries"),
-            secret_values=self.secret_values.for_nodes(_wanted(plan)),
-            is_from_a_backup=secrets.output("is_from_a_backup"),
-            defers_reboots=run.defers_reboots or None,
-            power=dict(plan.connection),
-            timeout=timeout,
-            **restore.rollout_inputs(plan, run, secrets, roster, machines, timeout, self),
-            releases=[list(each) for each in _releases(plan)],
-        )
+
+        def declare_rollout(after: DependsOn, **inputs: Any) -> OwnResource:
+            return OwnResource(
+                talos.Rollout,
+                "nodes",
+                self,
+                after,
+                **self._common,
+                endpoint=self.endpoint,
+                contract=plan.contract,
+                nodes=roster.output("entries"),
+                secret_values=self.secret_values.for_nodes(_wanted(plan)),
+                is_from_a_backup=secrets.output("is_from_a_backup"),
+                defers_reboots=run.defers_reboots or None,
+                power=dict(plan.connection),
+                timeout=timeout,
+                releases=[list(each) for each in _releases(plan)],
+                **inputs,
+            )
+
+        # What the gate waits for beside the rollout.
+        self.servers: list[pulumi.CustomResource] = []
+        if hosted:
+            self.rollout, servers = hosted.declare_around(
+                addressed, lambda after: declare_rollout(joined(machines, after), **hosted.rollout_inputs)
+            )
+            self.servers.append(servers)
+        else:
+            restoring = restore.rollout_inputs(plan, run, secrets, roster, machines, timeout, self)
+            self.rollout = declare_rollout(machines, **restoring)
         if static := [str(machine.address) for machine in plan.machines if machine.static]:
             OwnResource(
                 talos.StaticMachines,
@@ -86,7 +104,7 @@ class TalosCluster(ChildComponent):
             "admin",
             self,
             **self._common,
-            endpoints=addressed.apply(_control_plane_addresses),
+            endpoints=addressed.apply(_talos_endpoints),
             node=_default_node(plan),
         ).output("content")
         self.register_outputs({})
@@ -143,15 +161,18 @@ def _leaving(plan: ClusterPlan) -> dict[str, NodeSpec]:
     return {each.machine.name: NodeSpec.of_leaving(plan, each) for each in plan.leaving}
 
 
-def _control_plane_addresses(plan: ClusterPlan) -> list[str]:
-    return [*dict.fromkeys(str(each.address) for each in plan.allocated_machines if each.is_control_plane)]
+def _entry_nodes(plan: ClusterPlan) -> Sequence[Machine]:
+    """A worker passes no call on, so a talosconfig without a control plane can name only one node."""
+    return [each for each in plan.machines if each.is_control_plane] or plan.machines[:1]
+
+
+def _talos_endpoints(plan: ClusterPlan) -> list[str]:
+    return [*dict.fromkeys(each.route.endpoint for each in _entry_nodes(plan) if each.address != UNALLOCATED)]
 
 
 def _default_node(plan: ClusterPlan) -> str | None:
     """Behind NAT, an endpoint's address names no node."""
-    return next(
-        (each.route.node for each in plan.machines if each.is_control_plane and each.is_behind_nat), None
-    )
+    return next((each.route.node for each in _entry_nodes(plan) if each.is_behind_nat), None)
 
 
 def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:

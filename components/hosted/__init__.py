@@ -1,0 +1,1 @@
+"""The components of a control plane that runs as pods in the management cluster."""
