@@ -75,9 +75,8 @@ def test_a_recovered_state_has_an_empty_address_for_a_node_that_is_yet_to_be_mad
         with checks.skipped():
             nodes.update(await PlannedCluster(plan, RunOptions()).nodes.future())
 
-    Stack(Secrets={"bundle": new_secrets(plan.cluster.contract).text, "fingerprint": hetzner.CA}).run(
-        program, preview=False
-    )
+    secrets = {"bundle": new_secrets(plan.cluster.contract).text, "fingerprint": hetzner.CA}
+    Stack(Secrets=secrets, Roster={"entries": {}}).run(program, preview=False)
     assert [each["address"] for each in nodes.values()] == [str(live.servers[0].address), ""]
 
 
