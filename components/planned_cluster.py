@@ -26,6 +26,7 @@ from tenantry.components.talos_cluster import TalosCluster
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, Machine
 from tenantry.fleet.plan.hosted.refusals import refused_rotation
+from tenantry.fleet.plan.hosted.values import control_plane_values
 from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.plan.machine_config import schematics_by_name
 from tenantry.provider import talos
@@ -172,7 +173,8 @@ class PlannedCluster(RootComponent):
             return None
         nodes = {machine.name: NodeSpec.of(cluster, machine).model_dump() for machine in cluster.machines}
         releases = [asdict(each) for each in all_installations(cluster)]
-        declared = digest([nodes, releases, plan.site_settings])
+        hosted = [control_plane_values(cluster)] if cluster.tenant.is_hosted else []
+        declared = digest([nodes, releases, plan.site_settings, *hosted])
         return OwnResource(
             talos.Serial,
             "serial",

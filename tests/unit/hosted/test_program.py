@@ -6,6 +6,7 @@ from ipaddress import IPv4Address
 import pytest
 
 from tenantry.clients.hosted.observation import Observation
+from tenantry.clients.talos.config import new_secrets
 from tenantry.components import planned_cluster
 from tenantry.fleet.schema.values import parse_release
 from tests.support import fleets
@@ -23,7 +24,7 @@ def preview(tmp_path, monkeypatch):
     monkeypatch.setenv("MANAGEMENT_KUBECONFIG", kubeconfig("https://127.0.0.1:1"))
     monkeypatch.setenv("DC1_TOKEN", "provisioner@pve!tenantry=secret")
 
-    def preview(address=None, serving=(), **fields):
+    def preview(address=None, serving=(), bundle=None, **fields):
         """Returns the outputs that the preview knows, and the stack."""
         observed = Observation(servers=frozenset(map(parse_release, serving)))
         monkeypatch.setattr(planned_cluster, "observe", lambda *_: observed)
@@ -31,7 +32,8 @@ def preview(tmp_path, monkeypatch):
         plan = fleets.plan(fleets.hosted_tenant(tmp_path / "fleet", **fields))
         if address:
             plan = replace(plan, cluster=plan.cluster.with_addresses(IPv4Address(address), {}))
-        return previewed(plan, stack := Stack())[0], stack
+        stack = Stack(Secrets={"bundle": bundle} if bundle else {})
+        return previewed(plan, stack)[0], stack
 
     return preview
 
@@ -82,3 +84,15 @@ def test_the_talosconfig_names_one_worker_since_none_passes_a_call_on(preview):
 
     assert known["nodes"].keys() == {"acme-web-1", "acme-web-2"}
     assert stack.inputs["Talosconfig"]["endpoints"] == [known["nodes"]["acme-web-1"]["address"]]
+
+
+@pytest.mark.usefixtures("programs")
+def test_the_serial_follows_the_control_plane_but_not_its_address(preview):
+    bundle = new_secrets("v1.12").text
+
+    def digest(address=None, count=1, kubernetes="1.33.4"):
+        fields = {"controlPlane": {"hosted": True, "count": count}, "kubernetes": kubernetes, "pools": {}}
+        return preview(address, bundle=bundle, **fields)[1].inputs["Serial"]["digest"]
+
+    assert digest(ADDRESS) == digest()
+    assert len({digest(), digest(count=3), digest(kubernetes="1.34.3")}) == 3
