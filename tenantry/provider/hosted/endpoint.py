@@ -12,12 +12,15 @@ from pydantic import Field, SecretStr
 
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
 from tenantry.clients.hosted.endpoint import EndpointService
-from tenantry.clients.waiting import Progress, wait_until
+from tenantry.clients.hosted.stopping_pods import StoppingPods
+from tenantry.clients.waiting import Progress, interrupt, wait_until
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.plan.hosted.names import ENDPOINT_RELEASE, SERVICE
 from tenantry.provider.resource import Resource
 from tenantry.provider.wire import Properties
+
+_STOPPING_SECONDS = 15
 
 
 class Endpoint(Resource):
@@ -25,8 +28,8 @@ class Endpoint(Resource):
     advisory = ("management", "timeout", "asked", "observed")
     steady = ("address",)
 
-    # The management cluster's kubeconfig. Each run brings its own, so none is stored here.
-    management: SecretStr = Field(default=SecretStr(""), exclude=True)
+    # The management cluster's kubeconfig. Each run brings its own, and only a delete uses the stored one.
+    management: SecretStr
     tenant: str
     timeout: int
     # The address that fleet.yaml asks for, if any.
@@ -66,6 +69,18 @@ class Endpoint(Resource):
             heading = f"The control plane of {self.tenant} did not get its address within {self.timeout} s."
             wait_until(problems, clock.time() + self.timeout, heading, progress, clock)
         return self.with_fields(address=str(found[0]))
+
+    def delete(self, progress: Progress, clock: Clock = SYSTEM_CLOCK) -> None:
+        """Hurries the pods of the release, which has just been deleted. A failure here only costs time.
+
+        An API server without its etcd is slow to stop, and a namespace that still has such a pod is not
+        looked at again for half of the pod's grace period.
+        """
+        with suppress(TenantryError), StoppingPods(self.management.get_secret_value(), self.tenant) as pods:
+            deadline = clock.time() + _STOPPING_SECONDS
+            while pods.hurry() and clock.time() < deadline:
+                if clock.sleep(0.5, interrupt()):
+                    return
 
     def _addresses(self, service: EndpointService, known: IPv4Address | None) -> tuple[IPv4Address, ...]:
         """Returns the Service's addresses, and asks for the `known` one if that is not among them."""

@@ -29,10 +29,13 @@ class Management:
         }
         # The addresses that the load balancer gives when it is asked for them.
         self.free = set()
+        self.deleted = {}
 
     def answer(self, method, url, _, body):
         if url.path not in self.objects:
             return 404, {}
+        if method == "DELETE":
+            self.deleted[url.path.rpartition("/")[2]] = body
         if method == "PATCH":
             self.objects[url.path] = merged(self.objects[url.path], body)
             if (asked := body.get("spec", {}).get("loadBalancerIP")) in self.free:
@@ -62,7 +65,6 @@ def test_the_first_address_is_kept_and_asked_for_again_when_the_service_has_anot
     management.give(ip=FIRST)
     endpoint = management.wait()
     assert (endpoint.address, endpoint.outdated(management.inputs())) == (FIRST, [])
-    assert "management" not in endpoint.model_dump()
 
     management.give(ip=SECOND)
     assert endpoint.outdated(management.inputs()) == ["address"]
@@ -136,3 +138,23 @@ def test_a_namespace_must_be_the_tenants_own(management):
     refuse_strangers_namespace(management.login, "acme", "ours")
     with pytest.raises(TenantryError, match="tenantry restore acme"):
         require_namespace(management.login, "acme")
+
+
+def test_a_delete_hurries_only_the_pods_that_are_already_stopping(management):
+    pods = {"stays": {}, "slow": {"deletionGracePeriodSeconds": 75}}
+    listed = [{"metadata": {"name": name, "namespace": "hosted-acme", **each}} for name, each in pods.items()]
+    management.objects |= {f"{NAMESPACE}/pods/{name}": {} for name in pods}
+    management.objects[f"{NAMESPACE}/pods"] = {"items": listed}
+
+    Endpoint(management=management.login, tenant="acme", timeout=30).delete(print, SimulatedClock())
+
+    assert management.deleted == {"slow": {"gracePeriodSeconds": 1}}
+
+
+def test_a_delete_does_not_wait_for_a_management_cluster_that_is_gone():
+    clock, gone = SimulatedClock(), kubeconfig("https://127.0.0.1:1")
+    began = clock.time()
+
+    Endpoint(management=gone, tenant="acme", timeout=30).delete(print, clock)
+
+    assert clock.time() == began
