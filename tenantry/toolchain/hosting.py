@@ -1,5 +1,6 @@
 """The programs of a hosted control plane that no package has: a current etcd, and konnectivity."""
 
+import re
 from pathlib import Path
 
 from tenantry.toolchain import cache, golang
@@ -12,6 +13,16 @@ _PROGRAMS = {
         "sigs.k8s.io/apiserver-network-proxy/cmd/agent": "proxy-agent",
     },
 }
+
+
+def versions() -> dict[str, str]:
+    """Returns each program's version, which is that of the Go module that holds its package."""
+    found = {}
+    for folder, packages in _PROGRAMS.items():
+        text = (Path(__file__).with_name(folder) / "go.mod").read_text()
+        pinned = dict(re.findall(r"(?m)^\t(\S+) v(\S+)", text))
+        found |= {name: pinned[package.partition("/cmd/")[0]] for package, name in packages.items()}
+    return found
 
 
 def hosting_programs(report: cache.Report) -> Path:

@@ -6,12 +6,12 @@ from tenantry.automation import terminal
 from tenantry.automation.cli import options
 from tenantry.automation.cli.commands import sandbox as sandbox_command
 from tenantry.sites import kind_named, kind_names
-from tenantry.toolchain import kubevirt, openstack, pins
+from tenantry.toolchain import hosting, kubevirt, openstack, pins
 from tenantry.toolchain import tools as toolchain
 
 
 @click.command()
-@click.option("--sandbox", is_flag=True, help="Also install what the sandbox runs: etcd and Kubernetes.")
+@click.option("--sandbox", is_flag=True, help="Also install what the sandbox runs, such as Kubernetes.")
 @click.option(
     "--build", is_flag=True, help="Build the provider plugins from source, without trying to download."
 )
@@ -52,6 +52,7 @@ def tools(sandbox: bool, build: bool, kinds: tuple[str, ...], as_json: bool) -> 
         ),
         ("sops", pins.SOPS_PACKAGES["go-sops"][0], str(toolchain.sops_program(terminal.say))),
         *(_older_servers() if sandbox else ()),
+        *(_hosting() if sandbox else ()),
         *(_openstack() if sandbox and "openstack" in kinds else ()),
         *(_kubevirt() if sandbox and "kubevirt" in kinds else ()),
     ]
@@ -59,6 +60,11 @@ def tools(sandbox: bool, build: bool, kinds: tuple[str, ...], as_json: bool) -> 
         terminal.show_json({name: {"version": version, "path": place} for name, version, place in rows})
     else:
         terminal.show_table(["TOOL", "VERSION", "PATH"], rows)
+
+
+def _hosting() -> list[tuple[str, str, str]]:
+    folder = hosting.hosting_programs(terminal.say)
+    return [(f"{name} (hosted)", version, str(folder / name)) for name, version in hosting.versions().items()]
 
 
 def _openstack() -> list[tuple[str, str, str]]:
