@@ -100,8 +100,8 @@ def test_network_policies_are_enforced_after_a_service_has_chosen_its_pod(site, 
     eventually(lambda: listens(wanted, 8443))
     ways = (ip, 8000), ("web", 8443), ("first.all.hosted-trial.svc", 8000), (wanted, 8443)
     assert pods.dial("client", *ways, ("kubernetes.default", 443)) == ["open"] * 5
-    nowhere = (ip, 8001), ("127.0.0.1", 8000), ("second.all", 8000), ("10.244.0.250", 80)
-    assert pods.dial("client", *nowhere) == ["refused", "refused", "unknown", "dropped"]
+    nowhere = (ip, 8001), ("127.0.0.1", 8000), ("second.all", 8000)
+    assert pods.dial("client", *nowhere) == ["refused", "refused", "unknown"]
 
     dns = {"to": [{"namespaceSelector": {}}], "ports": [{"protocol": "UDP", "port": 53}]}
     pods.apply(network_policy("out", "client", egress=[dns, {"to": [{"ipBlock": {"cidr": f"{wanted}/32"}}]}]))

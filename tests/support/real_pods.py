@@ -1,7 +1,9 @@
-"""Hand-written pods with real containers, in a namespace of the sandbox's management cluster."""
+"""Hand-written pods with real containers, in a namespace of one of the sandbox's clusters."""
 
+import base64
 import json
 
+from tenantry.sandbox.certificates import KeyPair
 from tests.support.site import eventually, manifest
 
 ETCD = "registry.k8s.io/etcd:v3.6.8"
@@ -37,7 +39,7 @@ class Namespace:
 
     def dial(self, pod, *targets):
         """Says of each (host, port) whether it is open, refused, dropped or unknown from that pod."""
-        return self.python(pod, _DIAL.format(targets=json.dumps(targets))).split()
+        return self.python(pod, dialling(*targets)).split()
 
 
 _DIAL = """
@@ -50,6 +52,10 @@ for host, port in {targets}:
     except OSError as error:
         print(WORDS[type(error)])
 """
+
+
+def dialling(*targets):
+    return _DIAL.format(targets=json.dumps(targets))
 
 
 def is_ready(status):
@@ -74,3 +80,50 @@ def service(name, app, port, target, **spec):
 def network_policy(name, app, **rules):
     spec = {"podSelector": {"matchLabels": {"app": app}}, "policyTypes": list(map(str.title, rules)), **rules}
     return manifest("NetworkPolicy", name, spec, "networking.k8s.io/v1")
+
+
+_WEBHOOK = """
+import http.server, json, ssl
+class Deny(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        uid, status = review.pop("request")["uid"], {"message": "the webhook says no"}
+        self.send_response(200)
+        self.end_headers()
+        verdict = {"uid": uid, "allowed": False, "status": status}
+        self.wfile.write(json.dumps({**review, "response": verdict}).encode())
+tls, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), http.server.ThreadingHTTPServer(("", 8443), Deny)
+tls.load_cert_chain("/tls/crt", "/tls/key")
+server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+server.serve_forever()
+"""
+
+
+def deny_config_maps(cluster):
+    """Runs a webhook that refuses new ConfigMaps in its own namespace, `webhook`, and returns that."""
+    inside, authority = Namespace(cluster, "webhook"), KeyPair.new_authority("webhook")
+    pair = authority.issue("deny", hosts=["deny.webhook.svc"])
+    server = script("deny", _WEBHOOK, volumeMounts=[{"name": "tls", "mountPath": "/tls"}])
+    server["readinessProbe"] = {"tcpSocket": {"port": 8443}, "periodSeconds": 1}
+    webhook = {
+        "name": "deny.example.com",
+        "clientConfig": {
+            "service": {"namespace": inside.name, "name": "deny"},
+            "caBundle": base64.b64encode(authority.certificate.encode()).decode(),
+        },
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": inside.name}},
+        "rules": [
+            {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}
+        ],
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    inside.apply(
+        {**manifest("Secret", "tls", None), "stringData": {"crt": pair.certificate, "key": pair.key}},
+        pod("deny", server, volumes=[{"name": "tls", "secret": {"secretName": "tls"}}]),
+        service("deny", "deny", 443, 8443),
+    )
+    inside.when_ready("deny")
+    kind = "ValidatingWebhookConfiguration"
+    cluster.apply({**manifest(kind, "deny", None, "admissionregistration.k8s.io/v1"), "webhooks": [webhook]})
+    return inside

@@ -13,7 +13,10 @@ from pathlib import Path
 from tenantry.sandbox.runtime import shim
 from tenantry.sandbox.runtime.shim.container import Process
 
-_NEEDS = "A real container needs Linux 5.9 or later, and the right to make user namespaces."
+_NEEDS = (
+    "A hosted control plane in the sandbox needs the right to make user namespaces. On Ubuntu, grant it with "
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. docs/sandbox-hosted.md covers other hosts"
+)
 
 
 async def receive(source: socket.socket) -> tuple[str, list[int]]:
@@ -77,7 +80,7 @@ async def made(folder: Path, hostname: str, address: str) -> AsyncIterator[Names
         try:
             message, descriptors = await receive(near)
             if not descriptors:
-                raise OSError(f"{message or 'The shim ended'}. {_NEEDS}")
+                raise OSError(f"{message or 'The shim ended'}. {_NEEDS}.")
             held.callback(os.close, descriptors[0])
             resolver = held.enter_context(socket.socket(fileno=descriptors[1]))
             yield Namespaces(folder, Path(f"/proc/self/fd/{descriptors[0]}"), resolver, near)

@@ -68,15 +68,11 @@ class RealPod:
         return bool(self.shared.pod["spec"].get("hostNetwork"))
 
     async def _dial_outside(self, address: str, port: int) -> socket.socket:
-        """A tenant's pod gets to its own cluster's kubelets and to the load balancer, and nowhere else."""
+        """Dials a kubelet of the pod's cluster, or a loopback address that the node's firewall allows."""
         host = self.shared.host
         if port == KUBELET_PORT and (kubelet := host.pod_network.kubelets.get(address)):
             return await interfaces.dial_loopback("127.0.0.1", kubelet)
-        management = host.runtime.management
-        service = management.services.at(address)
-        is_balanced = service is not None and services.external_address(service) == address
-        exists = ip_address(address).is_loopback if host.pod_network is management else is_balanced
-        if not (exists and host.hardware.reaches(address, port)):
+        if not (ip_address(address).is_loopback and host.hardware.reaches(address, port)):
             raise TimeoutError
         return await interfaces.dial_loopback(address, port, host.hardware.address)
 
