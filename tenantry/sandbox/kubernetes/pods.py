@@ -172,7 +172,7 @@ class Pod:
         return True
 
     async def _set_up_real_containers(self, held: AsyncExitStack) -> None:
-        host, annotations = self.shared.host, self.shared.pod["metadata"].get("annotations", {})
+        annotations = self.shared.pod["metadata"].get("annotations", {})
         real = [
             each for each in self.containers.values() if images.name_of(each.spec["image"]) in images.REAL
         ]
@@ -180,9 +180,6 @@ class Pod:
         if not real or "kubernetes.io/config.mirror" in annotations:
             return
         pulled = [await self._pull(each) for each in real]
-        if host.pod_network is not host.runtime.management:
-            following = host.pod_network.follow_services(self._client, self._log)
-            await held.enter_async_context(background.running(following))
         while True:
             try:
                 pod = await held.enter_async_context(real_pods.made(self.shared))

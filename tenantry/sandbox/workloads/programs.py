@@ -2,7 +2,7 @@
 
 from tenantry.sandbox.kubernetes.containers import Programs
 from tenantry.sandbox.sites import kinds
-from tenantry.sandbox.workloads import csi_sidecars, haproxy, metallb
+from tenantry.sandbox.workloads import csi_sidecars, haproxy, kube_proxy, metallb
 
 PROGRAMS: Programs = {
     **kinds.controller_programs(),
@@ -11,6 +11,7 @@ PROGRAMS: Programs = {
     "csi-attacher": csi_sidecars.attacher,
     "csi-resizer": csi_sidecars.resizer,
     "haproxy": haproxy.main,
+    "kube-proxy": kube_proxy.main,
     "metallb-controller": metallb.main,
     "livenessprobe": csi_sidecars.liveness,
 }
