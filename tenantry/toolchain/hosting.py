@@ -17,7 +17,7 @@ _PROGRAMS = {
 
 def versions() -> dict[str, str]:
     """Returns each program's version, which is that of the Go module that holds its package."""
-    found = {}
+    found: dict[str, str] = {}
     for folder, packages in _PROGRAMS.items():
         text = (Path(__file__).with_name(folder) / "go.mod").read_text()
         pinned = dict(re.findall(r"(?m)^\t(\S+) v(\S+)", text))
