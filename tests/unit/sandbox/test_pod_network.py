@@ -1,9 +1,13 @@
 """Where the sandbox's Services lead, and what its NetworkPolicies allow, by Kubernetes' own rules."""
 
+import asyncio
+
 import pytest
+from yarl import URL
 
 from tenantry.sandbox.network.interfaces import PodInterface
 from tenantry.sandbox.network.pod_network import PodNetwork
+from tests.support import lone_container
 
 CLIENT, SERVER, STRANGER = "10.244.0.2", "10.244.0.3", "10.244.0.4"
 CLUSTER_IP, BALANCED, OUTSIDE = "10.96.0.20", "127.1.0.140", "127.1.1.10"
@@ -111,3 +115,17 @@ def test_a_headless_service_names_its_pods():
     assert resolve("first.web.own.svc.cluster.local") == [SERVER]
     assert resolve("second.web.own.svc.cluster.local") == resolve("web.own.svc") == []
     assert network().services.resolve("web.own.svc.cluster.local") == [CLUSTER_IP]
+
+
+def test_a_simulated_controller_reaches_a_load_balancer_only_by_selecting_the_pod_behind_it(tmp_path):
+    def route_with(peer):
+        async def policies(namespace):
+            return [policy("Egress", {"to": [peer]}, namespace=namespace)]
+
+        controller = lone_container.container(tmp_path, [])
+        controller.shared.host.pod_network, controller.shared.host.network_policies = network(), policies
+        return asyncio.run(controller.route_to(URL(f"http://{BALANCED}")))
+
+    assert route_with({"namespaceSelector": {}, "podSelector": {"matchLabels": {"app": "web"}}}) == BALANCED
+    with pytest.raises(ConnectionError, match="i/o timeout"):
+        route_with({"ipBlock": {"cidr": f"{BALANCED}/32"}})
