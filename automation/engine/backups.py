@@ -1,20 +1,27 @@
 """Takes a tenant's backup, and restores one."""
 
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from tenantry.automation.engine import etcd_members
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
-from tenantry.clients.backups import Backup, BackupStore
-from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.backups import Backup, BackupStore, SnapshotSource
+from tenantry.clients.hosted.etcd import HostedEtcd
+from tenantry.clients.hosted.observation import observe
+from tenantry.clients.kubernetes.client import Kubernetes, hosting_kubeconfig, management_kubeconfig
+from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
 from tenantry.components.restore import plan_members
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
+from tenantry.fleet.plan.hosted.names import CONTROL_PLANE_RELEASE, ENDPOINT_RELEASE, hosting_namespace
 from tenantry.fleet.schema.backups import RESTORE_FORCE_VARIABLE, RESTORE_ID_VARIABLE, RESTORE_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
+from tenantry.provider import hosted
 from tenantry.provider.restore import guard
 from tenantry.provider.restore.requests import RestoreRequest
 from tenantry.provider.talos import EtcdWipe, Rollout
@@ -27,22 +34,34 @@ def backup_store_of(runner: Runner, name: str) -> BackupStore:
 
 
 def take(runner: Runner, tenant: Tenant[SiteSettings], occasion: str) -> str:
-    """Takes a backup from a healthy control-plane node, and returns where it is."""
+    """Takes a backup from a healthy member of etcd, and returns where it is."""
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
-    if not (stored.secrets and stored.nodes):
+    if not (stored.secrets and stored.is_bootstrapped):
         raise TenantryError(
             f"{runner.backend} holds no cluster of {tenant.name}. "
             f"If it is new, run: tenantry up {tenant.name}\n"
             f"If it is live and its state is lost, run: tenantry recover {tenant.name}"
         )
+    with _snapshot_source(tenant, stored, stored.secrets) as source:
+        # A restore that has not ended still needs its backup.
+        name = backup_store.take(source, stored.secrets, occasion, spare=_unfinished_restore(stored).backup)
+    return f"{backup_store}/{name}"
+
+
+@contextmanager
+def _snapshot_source(
+    tenant: Tenant[SiteSettings], stored: StoredStack, secrets: ClusterSecrets
+) -> Iterator[SnapshotSource]:
+    if stored.is_hosted:
+        with HostedEtcd(hosting_kubeconfig(tenant), tenant.name, secrets) as etcd:
+            yield etcd
+        return
     healthy, faults = etcd_members.split_by_health(stored)
     if not healthy:
         raise TemporaryError(
             bullet_list("No control-plane node has a healthy etcd to take a snapshot of.", faults.values())
         )
-    # A restore that has not ended still needs its backup.
-    name = backup_store.take(healthy[0], stored.secrets, occasion, spare=_unfinished_restore(stored).backup)
-    return f"{backup_store}/{name}"
+    yield healthy[0]
 
 
 @dataclass(frozen=True)
@@ -60,7 +79,8 @@ def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, f
     """Chooses the backup, and checks the restore. The program checks again, once the runner has written."""
     stored, backup_store = runner.stored(tenant), backup_store_of(runner, tenant.name)
     unfinished = _unfinished_restore(stored)
-    if unfinished.backup and not (asked or force) and etcd_members.split_by_health(stored)[0]:
+    may_resume = unfinished.backup and not (asked or force)
+    if may_resume and stored.secrets and _healthy_member(tenant, stored, stored.secrets):
         asked = unfinished.backup  # etcd runs from it already, so only the rest is left to do
     found = [
         each
@@ -73,17 +93,15 @@ def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, f
     backup = found[-1]
     with backup_store.open(backup.name) as contents:
         secrets = contents.secrets
-    site = kind_of(tenant.site)
-    record = None if stored.ca else site.record(tenant, to_write=True)
-    if (record.ca if record else stored.ca) not in (None, secrets.fingerprint):
+    if (stored.ca or _live_ca(tenant)) not in (None, secrets.fingerprint):
         raise InputError(
             f"Backup {backup.name} is of an earlier cluster of this name. Destroy the present one first."
         )
     # The nodes no longer accept the CAs of a backup from before they were replaced.
-    if not force and (healthy := guard.healthy_member(stored.secrets or secrets, _members(tenant, stored))):
+    if not force and (healthy := _healthy_member(tenant, stored, stored.secrets or secrets)):
         if backup.name == unfinished.backup:
             return Restore(backup, unfinished.id, force, resumes=True)
-        raise guard.refusal(tenant.name, healthy, "changed", is_state_lost=not stored.nodes)
+        raise guard.refusal(tenant.name, healthy, "changed", is_state_lost=not stored.is_bootstrapped)
     return Restore(backup, uuid.uuid4().hex[:12], force)
 
 
@@ -91,9 +109,9 @@ def restore(runner: Runner, tenant: Tenant[SiteSettings], recorder: Recorder, ch
     """Applies the tenant's files with a run that starts its control plane from the backup."""
     if runner.stored(tenant).is_empty and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:
-            for each in kind_of(tenant.site).controllers(tenant).workloads:
-                if each.cluster == "management":
-                    management.delete_release_records(each.namespace, each.name, all_revisions=True)
+            # The state has none of them, and Helm would refuse their names.
+            for namespace, name in _management_releases(tenant):
+                management.delete_release_records(namespace, name, all_revisions=True)
     request = {
         RESTORE_VARIABLE: chosen.backup.name,
         RESTORE_ID_VARIABLE: chosen.id,
@@ -106,8 +124,33 @@ def restore(runner: Runner, tenant: Tenant[SiteSettings], recorder: Recorder, ch
 def _unfinished_restore(stored: StoredStack) -> RestoreRequest:
     """Returns the restore that has wiped etcd and not ended. Its backup is empty if there is none."""
     wiped_for = {each.type: each.outputs.get("wiped_for", "") for each in stored.resources}
-    last = wiped_for.get(EtcdWipe.type_token, "")
+    last = wiped_for.get(EtcdWipe.type_token) or wiped_for.get(hosted.EtcdWipe.type_token, "")
     return RestoreRequest.parse("" if last == wiped_for.get(Rollout.type_token) else last)
+
+
+def _live_ca(tenant: Tenant[SiteSettings]) -> str | None:
+    """Returns the fingerprint that the site's record bears, or else a hosted control plane's namespace."""
+    if record := kind_of(tenant.site).record(tenant, to_write=True):
+        return record.ca
+    return (observe(hosting_kubeconfig(tenant), tenant.name).ca or None) if tenant.is_hosted else None
+
+
+def _management_releases(tenant: Tenant[SiteSettings]) -> list[tuple[str, str]]:
+    controllers = kind_of(tenant.site).controllers(tenant).workloads
+    releases = [(each.namespace, each.name) for each in controllers if each.cluster == "management"]
+    if tenant.is_hosted:
+        releases += [
+            (hosting_namespace(tenant.name), each) for each in (ENDPOINT_RELEASE, CONTROL_PLANE_RELEASE)
+        ]
+    return releases
+
+
+def _healthy_member(tenant: Tenant[SiteSettings], stored: StoredStack, secrets: ClusterSecrets) -> str | None:
+    """Asks the control plane that the state has, since the file may ask for the other kind."""
+    is_hosted = tenant.is_hosted if stored.was_hosted is None else stored.was_hosted
+    if is_hosted:
+        return guard.healthy_pod(secrets, hosting_kubeconfig(tenant), tenant.name)
+    return guard.healthy_member(secrets, _members(tenant, stored))
 
 
 def _members(tenant: Tenant[SiteSettings], stored: StoredStack) -> dict[str, str]:

@@ -33,7 +33,7 @@ def restore(
     yes: bool,
     as_json: bool,
 ) -> None:
-    """A restore creates the VMs that are gone, wipes etcd on the others, and starts from the backup."""
+    """A restore creates the VMs or pods that are gone, wipes etcd, and starts it from the backup."""
     fleet = load_fleet(folder)
     tenant = fleet.tenant(name)
     assessor = single_pass.assessor_for(fleet, {TIMEOUT_VARIABLE: f"{fleet.file.timeout(timeout)}s"})

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 
 from tenantry.clients.hosted.etcd import HostedEtcd
 from tenantry.clients.talos.pki import ClusterSecrets
@@ -29,7 +29,8 @@ class Etcd(Resource):
     type_token = "tenantry:hosted:Etcd"
     advisory = ("management", "secrets", "timeout", "backups", "restore_from", "wiped_for", "has_had_data")
 
-    management: SecretStr
+    # The management cluster's kubeconfig. Each run brings its own, so none is stored here.
+    management: SecretStr = Field(default=SecretStr(""), exclude=True)
     secrets: SecretStr
     cluster: str
     count: int

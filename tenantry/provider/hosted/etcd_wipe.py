@@ -1,6 +1,6 @@
 """Wipes a hosted etcd for a restore. It deletes the claims and pods, and new ones take their place."""
 
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 
 from tenantry.clients.hosted.etcd import HostedEtcd
 from tenantry.fleet.health.etcd import Condition, MemberState
@@ -15,7 +15,8 @@ class EtcdWipe(Wipe):
     advisory = (*Wipe.advisory, "management")
     place = "member's volume"
 
-    management: SecretStr
+    # The management cluster's kubeconfig. Each run brings its own, so none is stored here.
+    management: SecretStr = Field(default=SecretStr(""), exclude=True)
 
     def _is_intact(self, environment: Environment) -> bool:
         with self._etcd(environment) as etcd:
