@@ -16,7 +16,7 @@ from tenantry.fleet.plan.hosted.names import hosting_namespace
 _NAME = "app.kubernetes.io/name"
 _MEMBER = re.compile(r"etcd-\d+")
 _CLAIM_PREFIX = "data-"
-_KINDS = {"StatefulSet": "apps/v1", "Pod": "v1", "PersistentVolumeClaim": "v1", "ConfigMap": "v1"}
+_APPS = ("StatefulSet", "Deployment")
 # Holds the next StatefulSet while the last one is deleted.
 _DRAFT = "etcd-statefulset"
 
@@ -76,6 +76,11 @@ class EtcdObjects(PortForwarder):
         names = sorted(filter(_MEMBER.fullmatch, {*wanted, *pods, *claims}))
         return [_found(name, pods.get(name), claims.get(name), revision) for name in names]
 
+    def servers_generation(self) -> int:
+        """Returns a number that grows with each change of the API servers' Deployment."""
+        found = self.get(self._like("Deployment", "api-server"))
+        return int(found["metadata"]["generation"]) if found else 0
+
     def delete_pod(self, member: str, pod: MemberPod) -> None:
         self._delete("Pod", member, pod.uid)
 
@@ -122,10 +127,10 @@ class EtcdObjects(PortForwarder):
 
     def _like(self, kind: str, name: str) -> Json:
         metadata = {"name": name, "namespace": self.namespace}
-        return {"apiVersion": _KINDS[kind], "kind": kind, "metadata": metadata}
+        return {"apiVersion": _version_of(kind), "kind": kind, "metadata": metadata}
 
     def _by_name(self, kind: str, **selectors: str) -> dict[str, Json]:
-        found = self.objects(_KINDS[kind], kind, self.namespace, **selectors)
+        found = self.objects(_version_of(kind), kind, self.namespace, **selectors)
         return {each["metadata"]["name"]: each for each in found}
 
     def _delete(self, kind: str, name: str, uid: str, **options: str) -> None:
@@ -137,6 +142,10 @@ class EtcdObjects(PortForwarder):
             except ApiError as error:
                 if error.status.code != 409:
                     raise
+
+
+def _version_of(kind: str) -> str:
+    return "apps/v1" if kind in _APPS else "v1"
 
 
 def _found(name: str, pod: Json | None, claim: Json | None, revision: str | None) -> FoundMember:
@@ -158,7 +167,6 @@ def _found(name: str, pod: Json | None, claim: Json | None, revision: str | None
         claim=Claim(
             claim["metadata"]["uid"],
             _volume_spec(claim),
-            is_pending=not claim["spec"].get("volumeName"),
             is_deleted="deletionTimestamp" in claim["metadata"],
         )
         if claim

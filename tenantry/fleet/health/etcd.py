@@ -35,8 +35,6 @@ class VolumeSpec:
 class Claim:
     uid: str
     spec: VolumeSpec
-    # Whether it has never had a volume.
-    is_pending: bool = False
     # Whether it was deleted, and only its pod keeps it.
     is_deleted: bool = False
 

@@ -47,13 +47,14 @@ class Members:
         if joining := [each.problem for each in leaving if each.is_empty]:
             return joining
         # A member that is down goes first, since the others are the quorum.
-        leaver = min((each for each in leaving if each.name in voters), key=lambda each: each.is_healthy)
-        if leaver.is_healthy:
-            with self._etcd.api(leaver.name) as api:
-                if api.status().get("leader") == listed[leaver.name].id:
+        healthy = {each.name for each in leaving if each.is_healthy}
+        leaver = min((name for name in voters if name not in self._wanted), key=lambda name: name in healthy)
+        if leaver in healthy:
+            with self._etcd.api(leaver) as api:
+                if api.status().get("leader") == listed[leaver].id:
                     api.pass_leadership(listed[staying[0].name])
         with self._etcd.api(staying[0].name) as api:
-            api.remove(listed[leaver.name])
+            api.remove(listed[leaver])
         return self._did("taking out", leaver)
 
     def _settle(self) -> Sequence[str]:
@@ -92,13 +93,13 @@ class Members:
         for each in wanted:
             entry, has_data = listed.get(each.name), bool(each.pod and each.pod.is_prepared)
             # An earlier run took it out, and a majority has gone on without it.
-            if has_data and not entry and not each.is_healthy and self._is_new("rejoining", each):
+            if has_data and not entry and not each.is_healthy and self._is_new("rejoining", each.name):
                 replace_volume(self._etcd, each)
-                return self._did("rejoining", each)
+                return self._did("rejoining", each.name)
             if has_data and entry and entry.is_learner and are_all_there:
                 with self._etcd.api(healthy.name) as api:
                     api.promote(entry)
-                return self._did("promoting", each)
+                return self._did("promoting", each.name)
         return []
 
     def _restart_failed(self, wanted: Sequence[MemberState]) -> Sequence[str]:
@@ -107,9 +108,9 @@ class Members:
             pod = each.pod
             if not pod or pod.is_deleted or pod.is_ready or each.is_healthy:
                 continue
-            if pod.is_outdated or (pod.has_ended and self._is_new("restarting", each)):
+            if pod.is_outdated or (pod.has_ended and self._is_new("restarting", each.name)):
                 self._etcd.objects.delete_pod(each.name, pod)
-                return self._did("restarting", each)
+                return self._did("restarting", each.name)
         return []
 
     def _delete_leftovers(self, others: Sequence[MemberState]) -> Sequence[str]:
@@ -134,13 +135,13 @@ class Members:
                 and self._count > 1
                 and (each.claim.is_deleted or not each.claim.spec.fits(self._volume))
             ):
-                if not self._is_new("replacing the volume of", each):
+                if not self._is_new("replacing the volume of", each.name):
                     raise TenantryError(f"The new claim of {each.name} is not as its StatefulSet asks for.")
                 replace_volume(self._etcd, each)
-                return self._did("replacing the volume of", each)
+                return self._did("replacing the volume of", each.name)
             if each.pod and each.pod.is_outdated:
                 self._etcd.objects.delete_pod(each.name, each.pod)
-                return self._did("restarting", each)
+                return self._did("restarting", each.name)
         return []
 
     def _free_space(self) -> None:
@@ -170,12 +171,12 @@ class Members:
             sorted((str(urlsplit(each.peer_url).hostname).partition(".")[0], each) for each in members)
         )
 
-    def _is_new(self, action: str, member: MemberState) -> bool:
-        return (action, member.name) not in self._done
+    def _is_new(self, action: str, name: str) -> bool:
+        return (action, name) not in self._done
 
-    def _did(self, action: str, member: MemberState) -> list[str]:
-        if self._is_new(action, member):
-            self._steps.progress(f"{action} {member.name}")
+    def _did(self, action: str, name: str) -> list[str]:
+        if self._is_new(action, name):
+            self._steps.progress(f"{action} {name}")
             self._steps.reset_deadline()
-        self._done.add((action, member.name))
-        return [f"{action} {member.name}"]
+        self._done.add((action, name))
+        return [f"{action} {name}"]

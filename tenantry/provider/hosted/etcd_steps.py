@@ -44,7 +44,7 @@ class EtcdSteps:
                 self._back_up(etcd, secrets, steps)
             if self.count == 1:
                 etcd_volumes.grow_lone_volume(etcd, members[0], self.volume, steps)
-            if len(members) > self.count:
+            if released and released.replicas > self.count:
                 Members(etcd, self.count, self.volume, steps).shrink()
             etcd_volumes.renew_template(etcd, self.volume, steps)
 
@@ -54,8 +54,9 @@ class EtcdSteps:
             Members(etcd, self.count, self.volume, steps).settle()
 
     def _back_up(self, etcd: HostedEtcd, secrets: ClusterSecrets, steps: Steps) -> None:
-        store, version = self.environment.backup_store(self.tenant, self.backups), self.kubernetes
-        occasion = f"upgrade{version.major}{version.minor:02}{version.patch:02}"
+        """Takes one for each upgrade. A retry takes none, but an upgrade that follows a revert does."""
+        store = self.environment.backup_store(self.tenant, self.backups)
+        occasion = f"upgrade{steps.retry(_NOT_ASKED, etcd.objects.servers_generation)}"
         if not has_recent(store.list_backups(), secrets, occasion, self.environment.clock.now()):
             name = steps.retry(
                 "The upgrade did not begin, since no backup was taken",
