@@ -43,6 +43,7 @@ async def main(faults: Faults, container: Container) -> None:
         raise ExitError(f"Unable to connect to http data source: {error}") from None
     folder = folder_of(container)
     assert folder
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / _IMAGE).write_text(image)
 
 
