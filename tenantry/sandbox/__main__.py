@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import random
+import resource
 import secrets
 import signal
 import socket
@@ -101,5 +102,7 @@ async def _main(folder: Folder, options: Options) -> None:
 
 if __name__ == "__main__":
     gc.set_threshold(50_000)  # a long list is many objects, and no garbage
+    # Each hosted tenant takes about 100 descriptors, and the usual soft limit is 1024.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s")
     asyncio.run(_main(Folder(Path(sys.argv[1])), Options.model_validate_json(sys.argv[2])))
