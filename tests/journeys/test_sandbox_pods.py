@@ -2,12 +2,13 @@
 
 import base64
 import re
-import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
 import requests
 
+from tenantry.clients.kubernetes.port_forwarding import PortForwarder
 from tenantry.sandbox.record import is_alive
 from tests.support.real_pods import ETCD, Namespace, is_ready, network_policy, pod, script, service
 from tests.support.site import eventually, listens, manifest, started
@@ -54,6 +55,7 @@ def etcd_pod():
     return pod("etcd", container, volumes=[DATA], securityContext={"runAsUser": 60, "fsGroup": 60})
 
 
+@pytest.mark.long
 def test_etcd_serves_behind_the_load_balancer_and_keeps_its_data_on_a_volume(site, pods):
     pods.apply(CLAIM, etcd_pod(), service("etcd", "etcd", 8443, "client", type="LoadBalancer"))
     first_ip, address = pods.when_ready("etcd")["podIP"], address_of(pods, "etcd")
@@ -70,17 +72,13 @@ def test_etcd_serves_behind_the_load_balancer_and_keeps_its_data_on_a_volume(sit
     pods.apply(etcd_pod())
     assert pods.when_ready("etcd")["podIP"] != first_ip
 
-    command = "kubectl", f"--kubeconfig={site.management.kubeconfig}", f"--namespace={pods.name}"
-    forward = [*command, "port-forward", "--address=127.0.0.1", "etcd", ":2379"]
-    with subprocess.Popen(forward, env=site.env, stdout=subprocess.PIPE, text=True) as kubectl:
-        try:
-            local = re.search(r"127\.0\.0\.1:\d+", kubectl.stdout.readline())[0]
-            found = direct().post(f"http://{local}/v3/kv/range", json={"key": "aw=="}).json()
-        finally:
-            kubectl.kill()
+    with pods.running(site, "port-forward", "--address=127.0.0.1", "etcd", ":2379") as output:
+        local = re.search(r"127\.0\.0\.1:\d+", output.readline())[0]
+        found = direct().post(f"http://{local}/v3/kv/range", json={"key": "aw=="}).json()
     assert found["kvs"][0]["value"] == "dg=="
 
-    (folder,) = (site.sandbox.folder.run / "disks/volumes").iterdir()
+    folder = site.sandbox.folder.run / "disks/volumes" / pods.get("pvc", "data")["spec"]["volumeName"]
+    assert (folder / "etcd/member").is_dir()
     pods.kubectl("delete", "pod/etcd", "pvc/data")
     eventually(lambda: not folder.exists())
 
@@ -163,6 +161,7 @@ sys.exit(3)
     pods.status_when("root", lambda status: "image will run as root" in str(status))
 
 
+@pytest.mark.long
 def test_readiness_falls_and_a_deleted_pod_gets_its_hook_and_then_sigterm(site, pods):
     code = """
 import os, signal, sys, time
@@ -186,6 +185,49 @@ time.sleep(3600)
     pods.kubectl("delete", "pod", "app", "--timeout=240s")
     log = site.sandbox.folder.run / "logs/management/pods_hosted-trial_app_app.log"
     assert "SIGTERM after ['hook']" in log.read_text()
+
+
+@pytest.mark.long
+def test_a_failed_liveness_probe_restarts_a_container_with_its_volumes(pods):
+    code = f"import os; print('found', os.listdir('/data')); open('/data/alive', 'w'); {SLEEP}"
+    probe = {"exec": {"command": ["python", "-c", "exit(open('/data/alive').read() == 'no')"]}}
+    probe |= {"periodSeconds": 1, "failureThreshold": 1}
+    app = script("app", code, volumeMounts=[AT_DATA], livenessProbe=probe)
+    app["startupProbe"] = {**probe, "failureThreshold": 240}
+    simulated = {"name": "other", "image": "example.com/app"}
+    pods.apply(pod("app", app, simulated, volumes=[{"name": "data", "emptyDir": {}}]))
+    pods.when_ready("app")
+
+    pods.python("app", "open('/data/alive', 'w').write('no')")
+    status = pods.status_when("app", lambda status: is_ready(status) and "terminated" in str(status))
+
+    assert [each["restartCount"] for each in status["containerStatuses"]] == [1, 0]
+    logs = [pods.kubectl("logs", "app", *option).stdout for option in (["--previous"], [])]
+    assert logs == ["found []\n", "found ['alive']\n"]
+    assert pods.kubectl("exec", "app", "--container=other", "--", "hostname").stdout == "app\n"
+
+
+@pytest.mark.long
+def test_a_port_of_an_init_container_is_forwarded_and_its_log_is_followed(site, pods):
+    code = """
+import http.server as h
+server = h.HTTPServer(("127.0.0.1", 8000), h.SimpleHTTPRequestHandler)
+print("listening")
+server.handle_request()
+"""
+    pods.apply(pod("app", script("app", SLEEP), initContainers=[script("init", code)]))
+    eventually(lambda: "listening" in pods.kubectl("logs", "app", "--container=init", expect=None).stdout)
+
+    with pods.running(site, "logs", "app", "--container=init", "--follow") as log:
+        assert log.readline() == "listening\n"
+        with (
+            PortForwarder(Path(site.management.kubeconfig).read_text()) as api,
+            api.http_connection(pods.name, "app", 8000, 60) as connection,
+        ):
+            connection.request("GET", "/etc/hosts")
+            assert b"\tapp\n" in connection.getresponse().read()
+        assert "GET /etc/hosts" in log.read()
+    pods.when_ready("app")
 
 
 @pytest.mark.long

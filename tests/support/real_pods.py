@@ -2,6 +2,8 @@
 
 import base64
 import json
+import subprocess
+from contextlib import contextmanager
 
 from tenantry.sandbox.certificates import KeyPair
 from tests.support.site import eventually, manifest
@@ -18,6 +20,16 @@ class Namespace:
 
     def kubectl(self, *arguments, **options):
         return self.cluster.kubectl(f"--namespace={self.name}", *arguments, **options)
+
+    @contextmanager
+    def running(self, site, *arguments):
+        """Yields the output of a kubectl, which is killed on leaving."""
+        command = "kubectl", f"--kubeconfig={self.cluster.kubeconfig}", f"--namespace={self.name}", *arguments
+        with subprocess.Popen(command, env=site.env, stdout=subprocess.PIPE, text=True) as kubectl:
+            try:
+                yield kubectl.stdout
+            finally:
+                kubectl.kill()
 
     def get(self, *arguments):
         return self.cluster.get(f"--namespace={self.name}", *arguments)
