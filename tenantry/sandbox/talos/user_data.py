@@ -14,6 +14,8 @@ def decode(user_data: str | bytes, platform: str) -> str:
     data = user_data.encode() if isinstance(user_data, str) else user_data
     if platform == "openstack" and data.startswith(b"#cloud-config"):
         return ""
+    if platform == "nocloud" and data.partition(b"\n")[0].strip() == b"#cloud-config":
+        return ""
     if platform == "hcloud":
         with suppress(binascii.Error):
             # Go's decoder skips line ends, and nothing else.

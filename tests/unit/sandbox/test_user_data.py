@@ -26,6 +26,7 @@ def test_other_platforms_unpack_gzip_and_leave_base64_alone(platform):
     assert user_data.decode(base64.b64encode(CONFIG), platform) == base64.b64encode(CONFIG).decode()
 
 
-def test_only_openstack_takes_a_cloud_config_for_no_config():
+def test_only_openstack_and_nocloud_take_a_cloud_config_for_no_config():
     assert user_data.decode(b"#cloud-config\n", "openstack") == ""
+    assert user_data.decode(b"#cloud-config \nhostname: a\n", "nocloud") == ""
     assert user_data.decode(b"#cloud-config\n", "cloudstack") == "#cloud-config\n"
