@@ -44,6 +44,8 @@ spec:
             - --sync-interval-cap=5s
             # Load balancers drop idle connections.
             - --keepalive-time=1m
+            # By default it logs each packet.
+            - --v=2
           env:
             - {name: NODE_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
           readinessProbe:
