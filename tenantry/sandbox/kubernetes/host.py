@@ -52,6 +52,8 @@ class Host:
     node_ip: str
     # Whether its pods would reach those of the control plane.
     has_pod_network: Callable[[], bool]
+    # Only that installs Flannel unasked. In another cluster, a pod must write the CNI's config.
+    has_talos_control_plane: Callable[[], bool] = lambda: True
     # What listens on each Unix socket, by its path on the host.
     sockets: dict[str, Any] = field(default_factory=dict)
     # The CSI node plugins that have registered, by driver.

@@ -139,7 +139,8 @@ class Kubelet:
                     break
 
     def _is_networked(self, settings: Settings) -> bool:
-        return (settings.has_network_plugin or self._has_cni_config) and self._host.has_pod_network()
+        is_installed = settings.has_network_plugin and self._host.has_talos_control_plane()
+        return (is_installed or self._has_cni_config) and self._host.has_pod_network()
 
     def _status(self, settings: Settings, *, ready: bool) -> Json:
         hardware = self._host.hardware

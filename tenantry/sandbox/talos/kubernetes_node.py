@@ -46,6 +46,7 @@ async def run(machine: Machine) -> NoReturn:
         network_policies,
         node_ip=machine.node_ip or "",
         has_pod_network=partial(peers.has_pod_network, machine),
+        has_talos_control_plane=lambda: bool(peers.control_plane_of(machine)),
         runtime=machine.network.runtime,
         pod_network=machine.network.runtime.pod_networks[machine.cluster],
     )
