@@ -20,6 +20,7 @@ from tenantry.toolchain.hosting import hosting_programs
 from tests.support.talos_machines import spare_address
 
 TOKEN = "the-management-token"
+_CLAIM = {"resources": {"requests": {"storage": "8Gi"}}}
 _RESOURCES = {"pods": "Pod", "persistentvolumeclaims": "PersistentVolumeClaim", "statefulsets": "StatefulSet"}
 
 
@@ -74,6 +75,7 @@ class LoopbackEtcd:
         self.kubeconfig = ""
         # Set to cut off each connection once a member has sent that many bytes.
         self.cut_after = None
+        self.replicas = 0
 
     def start(self, name, cluster="etcd-0"):
         """`cluster` is the member that stands for the Service of the healthy ones."""
@@ -97,6 +99,7 @@ class LoopbackEtcd:
         app = web.Application()
         app.router.add_get("/api/v1/namespaces/hosted-acme/pods/{pod}/portforward", self._forward)
         app.router.add_get("/api/v1/namespaces/hosted-acme/{resource}", self._list)
+        app.router.add_get("/apis/apps/v1/namespaces/hosted-acme/statefulsets/etcd", self._stateful_set)
         for group in ("/api/v1", "/apis/apps/v1"):
             app.router.add_get(group, self._discovery)
         return app
@@ -105,14 +108,21 @@ class LoopbackEtcd:
         listed = [{"name": name, "kind": kind, "namespaced": True} for name, kind in _RESOURCES.items()]
         return web.json_response({"resources": listed})
 
+    async def _stateful_set(self, request):
+        spec = {"replicas": self.replicas, "volumeClaimTemplates": [{"spec": _CLAIM}]}
+        return web.json_response(
+            {"metadata": {"generation": 1}, "spec": spec, "status": {"observedGeneration": 1}}
+        )
+
     async def _list(self, request):
         def pod(name):
-            initialized = {"type": "Initialized", "status": str(self.pods[name].is_prepared)}
+            status = str(self.pods[name].is_prepared)
+            conditions = [{"type": each, "status": status} for each in ("Initialized", "Ready")]
             metadata = {"name": name, "uid": name, "labels": {}}
-            return {"metadata": metadata, "spec": {"nodeName": "n1"}, "status": {"conditions": [initialized]}}
+            return {"metadata": metadata, "spec": {"nodeName": "n1"}, "status": {"conditions": conditions}}
 
         def claim(name):
-            spec = {"volumeName": name, "resources": {"requests": {"storage": "8Gi"}}}
+            spec = {"volumeName": name, **_CLAIM}
             return {"metadata": {"name": f"data-{name}", "uid": name}, "spec": spec}
 
         if request.match_info["resource"] == "pods":

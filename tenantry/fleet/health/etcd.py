@@ -78,6 +78,10 @@ def member_names(count: int) -> list[str]:
     return [f"etcd-{index}" for index in range(count)]
 
 
+def member_at(peer_url: str) -> str:
+    return peer_url.removeprefix("https://").partition(".")[0]
+
+
 def problems(members: Sequence[MemberState], tenant: str) -> list[str]:
     """Says what is wrong with each member, and when only a restore can mend it."""
     found = [each.problem for each in members if not each.is_healthy]

@@ -4,7 +4,6 @@ Each step starts from what is live, so the next run finishes or reverts the work
 """
 
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from tenantry.clients.hosted.etcd import HostedEtcd
 from tenantry.clients.waiting import WARNING
@@ -40,7 +39,7 @@ class Members:
         if not all(each.is_healthy for each in staying):
             return health.problems(members, self._etcd.tenant)
         listed = self._listed(staying[0])
-        voters = [name for name, each in listed.items() if not each.is_learner]
+        voters = sorted(name for name, each in listed.items() if not each.is_learner)
         if voters == self._wanted:
             return []
         # It could come back as a voter behind this run's back.
@@ -152,7 +151,8 @@ class Members:
             with self._etcd.api(name, is_slow=True) as api:
                 api.defragment()
                 status = api.status()
-            if int(status["dbSize"]) >= int(status["dbSizeQuota"]):
+            # It refuses the write that would pass the quota, so a full one is just below that.
+            if int(status["dbSize"]) > 0.9 * int(status["dbSizeQuota"]):
                 raise TenantryError(
                     "etcd is full, and takes no writes. It may use a quarter of its volume, up to 8Gi: raise "
                     "`management.hosting.volumeSize` in fleet.yaml."
@@ -167,9 +167,7 @@ class Members:
         """Returns etcd's own list, by the name in each URL: a member that has not started has no other."""
         with self._etcd.api(asked.name) as api:
             members = api.members()
-        return dict(
-            sorted((str(urlsplit(each.peer_url).hostname).partition(".")[0], each) for each in members)
-        )
+        return {health.member_at(each.peer_url): each for each in members}
 
     def _is_new(self, action: str, name: str) -> bool:
         return (action, name) not in self._done

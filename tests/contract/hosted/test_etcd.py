@@ -12,8 +12,11 @@ from tenantry.clients.hosted.etcd import HostedEtcd
 from tenantry.clients.talos.config import new_secrets
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.health.etcd import Condition, member_names, problems
+from tenantry.fleet.health.etcd import Condition, VolumeSpec, member_names, problems
 from tenantry.hosted_programs import etcd_api
+from tenantry.provider.hosted.etcd_members import Members
+from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT
+from tenantry.provider.rollout.steps import Steps
 from tenantry.toolchain.hosting import hosting_programs
 from tests.support import fleets, hosted_charts, loopback_etcd
 from tests.support.site import eventually
@@ -30,9 +33,12 @@ def chart_pod(programs, tmp_path_factory):
 
 
 @pytest.fixture
-def pods(chart_pod, server_thread, tmp_path):
+def pods(chart_pod, server_thread, tmp_path, monkeypatch):
     settings = json.loads(chart_pod["initContainers"][0]["command"][-1].removeprefix("--settings="))
     with loopback_etcd.running(server_thread, tmp_path, hosted_charts.cluster_secrets(), settings) as found:
+        # Here, no DNS gives a member a host that starts with its name.
+        names = {f"https://{host}:{etcd_api.PEER_PORT}": name for name, host in found.hosts.items()}
+        monkeypatch.setattr("tenantry.fleet.health.etcd.member_at", names.get)
         yield found
 
 
@@ -71,6 +77,10 @@ def get(etcd, member, key, **options):
 def listed(etcd, member="etcd-0"):
     with etcd.api(member) as api:
         return {each.name: each for each in api.members()}
+
+
+def changing(etcd, count, progress):
+    return Members(etcd, count, VolumeSpec(8 * 2**30), Steps(90, progress.append, DEFAULT_ENVIRONMENT))
 
 
 def _encoded(data):
@@ -146,6 +156,52 @@ def test_a_snapshot_starts_one_member_at_a_later_revision_and_another_joins_as_a
     eventually(promote, 60)
     await_conditions(etcd, Condition.HEALTHY, Condition.HEALTHY)
     assert get(etcd, "etcd-1", "large") == large
+
+
+def test_one_member_grows_to_three_and_shrinks_again_although_the_leader_leaves(pods, etcd):
+    bootstrap(pods, etcd, ["etcd-0"])
+    put(etcd, "etcd-0", "kept", b"yes")
+    pods.replicas, progress = 3, []
+    for name in ALL[1:]:
+        pods.start(name)
+
+    changing(etcd, 3, progress).settle()
+    members = listed(etcd)
+    assert {name: each.is_learner for name, each in members.items()} == dict.fromkeys(ALL, False)
+
+    with etcd.api("etcd-0") as api:
+        leader = next(name for name, each in members.items() if each.id == api.status()["leader"])
+    with etcd.api(leader) as api:
+        api.pass_leadership(members["etcd-1"])
+    changing(etcd, 1, progress).shrink()
+    pods.kill(*ALL[1:])
+
+    assert [each for each in progress if "taking out" in each][:2] == [
+        "taking out etcd-1",
+        "taking out etcd-2",
+    ]
+    assert (listed(etcd).keys(), get(etcd, "etcd-0", "kept")) == ({"etcd-0"}, b"yes")
+
+
+def test_a_full_etcd_takes_writes_again_once_it_has_a_larger_quota(pods, etcd):
+    pods.settings["quota-backend-bytes"], pods.replicas, progress = 2**20, 1, []
+    bootstrap(pods, etcd, ["etcd-0"])
+    with pytest.raises(TemporaryError, match="database space exceeded"):
+        for index in range(1000):
+            put(etcd, "etcd-0", f"key {index}", os.urandom(2**15))
+
+    def restart_with(quota):
+        pods.kill("etcd-0")
+        pods.settings["quota-backend-bytes"] = quota
+        pods.start("etcd-0")
+        changing(etcd, 1, progress).settle()
+
+    with pytest.raises(TenantryError, match="etcd is full"):
+        restart_with(2**18)
+    restart_with(2**26)
+
+    assert "takes writes again" in progress[-1]
+    assert put(etcd, "etcd-0", "more", b"room")
 
 
 def test_etcd_cannot_start_anew_on_a_volume_that_was_emptied_under_its_pod(chart_pod, pods, etcd, tmp_path):
