@@ -82,6 +82,7 @@ class EtcdStack:
         if before is None:
             self.state[kind] = wanted.create(self.progress.append, self.environment)
             return
+        before.check_change(inputs)
         compared = inputs.keys() - set(kind.advisory)
         if before.outdated(inputs) or any(getattr(wanted, key) != getattr(before, key) for key in compared):
             self.state[kind] = wanted.update(before, self.progress.append, self.environment)

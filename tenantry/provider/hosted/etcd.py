@@ -17,7 +17,6 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.etcd import MemberState, member_names
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.schema.values import parse_release
-from tenantry.provider.hosted.etcd_volumes import cannot_shrink
 from tenantry.provider.resource import Resource
 from tenantry.provider.restore import requests
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
@@ -55,10 +54,6 @@ class Etcd(Resource):
     def outdated(self, inputs: Properties) -> list[str]:
         return ["wiped_for"] if requests.has_new_wipe(inputs, self.wiped_for) else []
 
-    def check_change(self, inputs: Properties) -> None:
-        if inputs["volume_size"] < self.volume_size and not self.outdated(inputs):
-            raise cannot_shrink(self.cluster, self.volume_size)
-
     def forecast(self, inputs: Properties) -> Iterable[Effect]:
         count = int(inputs["count"])
         if parse_release(inputs["kubernetes"]) > parse_release(self.kubernetes):
@@ -67,6 +62,11 @@ class Etcd(Resource):
             yield Effect(f"etcd grows to {count} members, one at a time", False)
         elif count < self.count:
             yield Effect("etcd shrinks to one member, and the volumes of the others are deleted", True)
+        # Only the claims show whether the larger size took effect, and the run asks them.
+        if inputs["volume_size"] < self.volume_size and not self.outdated(inputs):
+            yield Effect(
+                "the run stops if etcd's volumes have the larger size, since they cannot shrink", False
+            )
         has_other_class = inputs["storage_class"] not in ("", self.storage_class)
         if count > 1 and (has_other_class or inputs["volume_size"] > self.volume_size):
             yield Effect("etcd's volumes are replaced one at a time, each copied from the other two", True)

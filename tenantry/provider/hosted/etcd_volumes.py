@@ -12,19 +12,15 @@ from tenantry.provider.rollout.steps import Steps
 _FIELD = "`management.hosting.{}` in fleet.yaml"
 
 
-def cannot_shrink(tenant: str, size: int) -> TenantryError:
-    return TenantryError(
-        f"etcd's volumes have {format_size(size)}, and cannot shrink. Put {_FIELD.format('volumeSize')} "
-        f"back. {_by_restore(tenant)}"
-    )
-
-
 def refuse_impossible_edit(
     tenant: str, members: Sequence[MemberState], count: int, wanted: VolumeSpec
 ) -> None:
     held = [each.claim.spec for each in members[:count] if each.claim and each.may_have_data]
     if held and (least := min(each.size for each in held)) > wanted.size:
-        raise cannot_shrink(tenant, least)
+        raise TenantryError(
+            f"etcd's volumes have {format_size(least)}, and cannot shrink. Put {_FIELD.format('volumeSize')} "
+            f"back. {_by_restore(tenant)}"
+        )
     if count == 1 and held and not held[0].has_class_of(wanted):
         raise TenantryError(
             f"etcd's one volume is of class {held[0].storage_class}, and has no other member to be copied "

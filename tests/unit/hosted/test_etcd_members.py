@@ -4,6 +4,7 @@ import pytest
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.etcd import VolumeSpec, member_names
+from tenantry.provider.hosted import Etcd
 from tests.support.fake_hosted_etcd import BAD_IMAGE
 from tests.support.hosted_etcd_stack import LARGE, SMALL, EtcdStack, assert_whole, killed_runs, running
 
@@ -66,6 +67,35 @@ def test_an_image_that_does_not_start_costs_one_member_until_it_is_reverted(tmp_
     stack.up(image="first")
     assert_whole(stack)
     assert stack.etcd.gaps == 0
+
+
+def test_a_larger_size_that_has_reached_only_some_volumes_can_be_reverted(tmp_path):
+    stack = running(tmp_path, 3)
+    with pytest.raises(TenantryError, match="etcd-2 is unhealthy"):
+        stack.up(volume=LARGE, image=BAD_IMAGE)
+    stack.up(volume=SMALL, image="first")
+    assert [(each.is_healthy, each.claim.spec) for each in stack.etcd.members()] == [
+        (True, each) for each in (SMALL, SMALL, LARGE)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("members", "edit", "words", "is_disruptive"),
+    [
+        (1, {"count": 3}, "grows to 3 members", False),
+        (3, {"count": 1}, "volumes of the others are deleted", True),
+        (3, {"volume_size": LARGE.size}, "volumes are replaced", True),
+        (3, {"storage_class": "fast"}, "volumes are replaced", True),
+        (3, {"volume_size": 1}, "cannot shrink", False),
+        (3, {"pod_digest": "second"}, "one member at a time", False),
+        (1, {"pod_digest": "second"}, "stops the API", True),
+        (1, {"kubernetes": "1.34.3"}, "a backup is taken", False),
+    ],
+)
+def test_a_preview_names_what_an_edit_does(tmp_path, members, edit, words, is_disruptive):
+    stored = running(tmp_path, members).state[Etcd]
+    (effect,) = stored.forecast(stored.model_dump() | edit)
+    assert (words in effect.text, effect.disrupts) == (True, is_disruptive)
 
 
 def test_a_member_that_is_down_is_taken_out_first(tmp_path):
