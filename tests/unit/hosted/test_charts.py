@@ -108,6 +108,20 @@ def test_the_controller_manager_has_nothing_that_a_tenants_volume_could_make_it_
     assert [each["readOnly"] for each in container["volumeMounts"]] == [True]
 
 
+def test_the_probes_paths_and_no_others_are_open_whatever_the_tenants_bindings(usual):
+    config = usual["ConfigMap"]["api-server"]["data"]
+    (server,) = pods_in(usual)["api-server"]["spec"]["containers"]
+    probed = {urlsplit(each["httpGet"]["path"]).path for key, each in server.items() if key.endswith("Probe")}
+
+    anonymous = json.loads(config["authentication.yaml"])["anonymous"]["conditions"]
+    rules = [json.loads(line)["spec"] for line in config["probes.jsonl"].splitlines()]
+
+    assert {each["path"] for each in anonymous} == probed
+    assert rules == [
+        {"user": "system:anonymous", "nonResourcePath": path, "readonly": True} for path in sorted(probed)
+    ]
+
+
 def test_each_pod_dials_only_what_it_needs(usual):
     assert {name: allowed(usual, name, "egress") for name in usual["Deployment"]} == {
         "api-server": [*DNS, (2379, "etcd"), (8131, "konnectivity")],

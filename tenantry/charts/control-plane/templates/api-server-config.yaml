@@ -21,6 +21,12 @@ data:
                 clientKey: /pki/tunnel-client.key
       {{- end }}
   authentication.yaml: {{ quote .Values.authentication }}
+  # A tenant that takes anonymous users out of its bindings would fail every probe, and lose its API for good.
+  probes.jsonl: |
+    {{- range list "/livez" "/readyz" }}
+    {{- $rule := dict "user" "system:anonymous" "nonResourcePath" . "readonly" true }}
+    {{ dict "apiVersion" "abac.authorization.kubernetes.io/v1beta1" "kind" "Policy" "spec" $rule | toJson }}
+    {{- end }}
   # As on Talos.
   admission.yaml: |
     apiVersion: apiserver.config.k8s.io/v1

@@ -58,7 +58,8 @@
             - --service-account-issuer={{ .Values.endpoint }}
             - --service-account-key-file=/pki/service-account.key
             - --service-account-signing-key-file=/pki/service-account.key
-            - --authorization-mode=Node,RBAC
+            - --authorization-mode=Node,RBAC,ABAC
+            - --authorization-policy-file=/config/probes.jsonl
             - --enable-admission-plugins=NodeRestriction
             - --admission-control-config-file=/config/admission.yaml
             - --audit-policy-file=/config/audit.yaml
