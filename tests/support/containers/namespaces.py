@@ -20,7 +20,7 @@ from tests.support.site import run
 _FIRST_ID, _IDS = 2_000_000_000, 65536
 _PACKAGES = (
     "buildah", "busybox-static", "containerd", "containernetworking-plugins", "debian-archive-keyring",
-    "iproute2", "mmdebstrap", "runc",
+    "iproute2", "mmdebstrap", "nftables", "runc",
 )  # fmt: skip
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 

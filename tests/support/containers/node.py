@@ -1,8 +1,10 @@
-"""A Node of the sandbox's management cluster with a real kubelet, containerd and runc."""
+"""A Node of a management cluster with a real kubelet, containerd and runc."""
 
 import json
+import re
 import shutil
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from tenantry.toolchain import conda
 from tests.support.containers.images import PAUSE_IMAGE
@@ -11,16 +13,17 @@ from tests.support.site import eventually
 
 NAME, TAINT = "real", "real-pods-only"
 # These exist only in the node's own network. Kubernetes takes no loopback address for a Node or a pod.
-_ADDRESS, _POD_NETWORK = "10.200.0.1", "10.200.1.0/24"
+ADDRESS, POD_NETWORK = "10.200.0.1", "10.200.1.0/24"
+_RUNC_STATE = "/run/containerd/runc/k8s.io"
 _PACKAGES = {"kubernetes-server": ("1.34.3", ("kubelet",))}
 
 _PREPARE = f"""
 for folder in /run /var/lib; do mount -n -t tmpfs none $folder; done
 mkdir /mnt/work/logs && mount -n --bind /mnt/work/logs /var/log
 hostname {NAME}
-echo '127.0.0.1 localhost\n{_ADDRESS} {NAME}' > /run/hosts && mount -n --bind /run/hosts /etc/hosts
+echo '127.0.0.1 localhost\n{ADDRESS} {NAME}' > /run/hosts && mount -n --bind /run/hosts /etc/hosts
 mount -n --make-rshared /
-ip link set lo up && ip address add {_ADDRESS}/32 dev lo
+ip link set lo up && ip address add {ADDRESS}/32 dev lo
 echo 1 > /proc/sys/net/ipv4/conf/all/route_localnet
 """
 _CONTAINERD = f"""
@@ -48,23 +51,37 @@ _KUBELET = {
     "makeIPTablesUtilChains": False,
     "resolvConf": "",
     "volumePluginDir": "/var/lib/kubelet/flex",
-    "registerWithTaints": [{"key": TAINT, "effect": "NoSchedule"}],
 }
+
+
+class Process(NamedTuple):
+    # The first word of each field of /proc/PID/status.
+    status: dict
+    # "ro" or "rw", by path.
+    mounts: dict
 
 
 class Node:
     def __init__(self, inside):
-        self._inside = inside
+        self.inside = inside
 
     def join(self, site):
-        """Starts the daemons, loads the images, and waits until the Node is Ready."""
-        inside, work = self._inside, self._inside.work
-        (work / "cni").mkdir()
-        (work / "cni/pods.conflist").write_text(json.dumps(_pod_network(site.sandbox.record.subnet)))
-        (work / "containerd.toml").write_text(_CONTAINERD)
-        (work / "kubelet.json").write_text(json.dumps(_KUBELET))
-        shutil.copyfile(site.management.kubeconfig, work / "kubeconfig")
+        """Joins the sandbox's management cluster, tainted, beside its simulated Node."""
         _keep_daemon_sets_away(site.management)
+        taints = [{"key": TAINT, "effect": "NoSchedule"}]
+        self.start(site.management, site.sandbox.record.subnet, registerWithTaints=taints)
+
+    def start(self, cluster, routed, **kubelet):
+        """Starts the daemons, loads the images, and waits until the Node is Ready.
+
+        Pods get a route to the network `routed`.
+        """
+        inside, work = self.inside, self.inside.work
+        (work / "cni").mkdir()
+        (work / "cni/pods.conflist").write_text(json.dumps(_pod_network(routed)))
+        (work / "containerd.toml").write_text(_CONTAINERD)
+        (work / "kubelet.json").write_text(json.dumps(_KUBELET | kubelet))
+        shutil.copyfile(cluster.kubeconfig, work / "kubeconfig")
         inside.start("containerd", "--config=/mnt/work/containerd.toml")
         eventually(lambda: "successfully booted" in (work / "containerd.log").read_text())
         inside.shell('for each in /mnt/images/*.tar; do ctr --namespace=k8s.io images import "$each"; done')
@@ -72,22 +89,39 @@ class Node:
             "/mnt/kubernetes/bin/kubelet",
             "--config=/mnt/work/kubelet.json",
             "--kubeconfig=/mnt/work/kubeconfig",
-            f"--node-ip={_ADDRESS}",
+            f"--node-ip={ADDRESS}",
         )
         for condition in ("create", "condition=Ready"):
-            site.management.kubectl("wait", f"node/{NAME}", f"--for={condition}", "--timeout=240s")
+            cluster.kubectl("wait", f"node/{NAME}", f"--for={condition}", "--timeout=240s")
+
+    def containers(self, namespace):
+        """Returns what the kernel says of each running container's process, by pod and container."""
+        found = {}
+        for each in json.loads(self.inside.shell(f"runc --root={_RUNC_STATE} list --format=json")):
+            told = {
+                name.removeprefix("io.kubernetes.cri."): text for name, text in each["annotations"].items()
+            }
+            if (told["sandbox-namespace"], told["container-type"]) == (namespace, "container"):
+                status, mounts = (
+                    self.inside.shell(f"cat /proc/{each['pid']}/{name}") for name in ("status", "mounts")
+                )
+                found[told["sandbox-name"], told["container-name"]] = Process(
+                    dict(re.findall(r"(?m)^(\w+):\t(\S+)", status)),
+                    {words[1]: words[3][:2] for words in map(str.split, mounts.splitlines())},
+                )
+        return found
 
     def pod_logs(self):
         """Returns what all containers have printed. The sandbox's API server dials no real kubelet."""
-        files = sorted(self._inside.work.glob("logs/pods/*/*/*.log"))
+        files = sorted(self.inside.work.glob("logs/pods/*/*/*.log"))
         return [line.split(" ", 3)[3] for file in files for line in file.read_text().split("\n")[:-1]]
 
 
 @contextmanager
-def in_its_network(folder, images):
+def in_its_network(folder, images, **shared):
     """Yields a Node that has yet to join. Until the end, the test too has only the Node's network."""
     kubernetes = conda.programs("kubelet", _PACKAGES, print).parent
-    with namespaces(folder, own_network=True, images=images, kubernetes=kubernetes) as inside:
+    with namespaces(folder, own_network=True, images=images, kubernetes=kubernetes, **shared) as inside:
         inside.shell(_PREPARE)
         with inside.network():
             yield Node(inside)
@@ -106,9 +140,9 @@ def _keep_daemon_sets_away(cluster):
         )
 
 
-def _pod_network(sandbox):
-    """Gives each pod a network of its own, with a route to the sandbox on the Node's loopback."""
-    addresses = {"type": "host-local", "subnet": _POD_NETWORK, "routes": [{"dst": str(sandbox)}]}
+def _pod_network(routed):
+    """Gives each pod a network of its own, from which it can reach the Node's loopback."""
+    addresses = {"type": "host-local", "subnet": POD_NETWORK, "routes": [{"dst": str(routed)}]}
     return {
         "cniVersion": "1.0.0",
         "name": "pods",
