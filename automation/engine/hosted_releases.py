@@ -3,6 +3,8 @@
 A full refresh cannot do that. It misses a release that has lost objects, and fails while the API is down.
 """
 
+from contextlib import suppress
+
 import yaml
 
 from tenantry.automation.engine.state.stored import StoredStack
@@ -12,6 +14,7 @@ from tenantry.clients.hosted.ownership import require_namespace
 from tenantry.clients.kubernetes.client import hosting_kubeconfig
 from tenantry.components.type_tokens import HOSTED, RELEASE
 from tenantry.fleet.document import LOADER
+from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 
@@ -36,6 +39,24 @@ def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_
                 management.delete_release_records(*release, all_revisions=True)
                 lost.append(each.urn)
     return lost
+
+
+def uninstalled_releases(tenant: Tenant[SiteSettings], stored: StoredStack) -> list[str]:
+    """Returns the releases of which Helm has no record, since a destroy would fail on them.
+
+    Whatever is left of one goes with the namespace, which stays in the state.
+    """
+    releases = [each for each in stored.resources if each.type == RELEASE and f"{HOSTED}$" in each.urn]
+    if not releases:
+        return []
+    # The destroy itself uses the stored kubeconfig, and says what is wrong with that.
+    with suppress(TenantryError), EndpointService(hosting_kubeconfig(tenant), tenant.name) as management:
+        return [
+            each.urn
+            for each in releases
+            if not records_of(management, ReleaseId(management.namespace, each.inputs["name"]))
+        ]
+    return []
 
 
 def _lacks_objects(management: EndpointService, release: ReleaseId) -> bool:

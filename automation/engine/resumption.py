@@ -81,6 +81,8 @@ class Resumption:
                         management.delete_namespace(operation.resource.inputs["metadata"]["name"])
             self._forget_pending(stored, [each.resource.urn for each in in_management])
         self._repair(kind_of(self.tenant.site).state_repairs(self.tenant, None, found.resources))
+        if reach_management:
+            self._repair(StateRepairs(forget=tuple(hosted_releases.uninstalled_releases(self.tenant, found))))
 
     def forget_lost_machines(self, among: Container[str] | None = None) -> None:
         """Drops from the state the machines that the site proves gone, so that the next update makes them.
