@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import costly_files, creation, large_fleet, live_fleet, soak
+from benchmarks import costly_files, creation, hosted, large_fleet, live_fleet, soak
 from benchmarks.results import HEADER, Result
 from tenantry.toolchain import tools
 
@@ -19,6 +19,7 @@ SCENARIOS = {
     "live": live_fleet,
     "large": large_fleet,
     "create": creation,
+    "hosted": hosted,
     "soak": soak,
     "files": costly_files,
 }
