@@ -61,6 +61,8 @@ def make_with_the_release(site, released):
     def old(*arguments):
         return run(released, *arguments, env=site.env).stdout
 
+    with site.editing() as fleet:
+        del fleet["management"]["hosting"]  # newer than the release
     # Its users had to do this by hand for a private factory.
     image_factory.register(
         f"http://{site.sandbox.record.address}:{FACTORY_PORT}", Schematic.for_extensions([])
