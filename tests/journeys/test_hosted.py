@@ -37,7 +37,7 @@ def test_a_hosted_tenant_takes_only_workers_and_outlives_its_pods(site, acme):
     cluster = acme.cluster()
     assert site.vms("acme").keys() == cluster.nodes().keys() == {"acme-general-1"}
     with site.no_writes():
-        assert site.changes("preview", "--refresh") == []
+        assert site.changes("up", "--refresh") == []
     no_key_is_in_the_clear(site)
     logs_come_through_konnectivity(cluster)
 
