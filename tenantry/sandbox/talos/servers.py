@@ -57,6 +57,7 @@ def api_server(machine: Machine) -> list[str]:
         "etcd-cafile": config.pair("cluster.etcd.ca").write(folder, "apiserver-etcd-ca")[0],
         "etcd-certfile": etcd[0],
         "etcd-keyfile": etcd[1],
+        "encryption-provider-config": _file(machine, "encryption.json", json.dumps(_encryption(machine))),
         "anonymous-auth": "false",
         "authorization-mode": "Node,RBAC",
         "enable-bootstrap-token-auth": "true",
@@ -95,6 +96,20 @@ def controller_manager(machine: Machine) -> list[str]:
 
 def scheduler(machine: Machine) -> list[str]:
     return _command(machine, "kube-scheduler", "scheduler", _leader_flags(machine))
+
+
+def _encryption(machine: Machine) -> dict[str, object]:
+    """Each stored Secret names its key, so only Talos's own names make a snapshot readable elsewhere."""
+    providers = [
+        {cipher: {"keys": [{"name": name, "secret": secret}]}}
+        for cipher, name in (("secretbox", "key2"), ("aescbc", "key1"))
+        if (secret := machine.config.at(f"cluster.{cipher}EncryptionSecret"))
+    ]
+    return {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["secrets"], "providers": [*providers, {"identity": {}}]}],
+    }
 
 
 def _egress(machine: Machine) -> dict[str, object]:
