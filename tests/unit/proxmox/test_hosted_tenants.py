@@ -25,8 +25,8 @@ FORMAT_4 = (
 )
 
 
-def worker_of(made):
-    firewalls = {vmid: each.leading_to(IPv4Address(ENDPOINT)) for vmid, each in made.firewalls.items()}
+def worker_of(made, endpoint=ENDPOINT):
+    firewalls = {vmid: each.leading_to(IPv4Address(endpoint)) for vmid, each in made.firewalls.items()}
     return Vm(replace(made, firewalls=firewalls), WORKER)
 
 
@@ -83,6 +83,15 @@ def test_an_isolated_worker_reaches_three_ports_of_its_own_endpoint_alone(tmp_pa
     assert [port for port in ports if worker.reaches(ENDPOINT, port)] == [6443, 8132, 50001]
     assert not any(worker.reaches(ANOTHER_ENDPOINT, port) for port in ports)
     assert not worker.reaches(ENDPOINT, 6443, "udp")
+
+
+def test_an_endpoint_outside_the_site_is_closed_on_its_other_ports_whatever_the_tenant_opens(tmp_path):
+    endpoint, neighbour = "198.51.100.7", "198.51.100.8"
+    rules = {"egress": [{"cidr": "198.51.100.0/24"}]}
+    worker = worker_of(plan(isolated(tmp_path, firewall=rules)), endpoint)
+
+    assert [port for port in (22, 6443, 10250) if worker.reaches(endpoint, port)] == [6443]
+    assert worker.reaches(neighbour, 22)
 
 
 @pytest.mark.parametrize("operators", [{}, {"admins": [f"{RUNNER}/32"]}])

@@ -68,9 +68,13 @@ class VmFirewall:
 
     def leading_to(self, hosted_address: IPv4Address) -> Self:
         """Returns the firewall with the address of a hosted control plane in place of its placeholder."""
-        (placeholder,) = _to_hosted_control_plane(UNALLOCATED).for_proxmox()
-        (given,) = _to_hosted_control_plane(hosted_address).for_proxmox()
-        return replace(self, rules=[given if rule == placeholder else rule for rule in self.rules])
+        before, after = (
+            [*_to_hosted_control_plane(each).for_proxmox(), *_rest_of_endpoint(each).for_proxmox()]
+            for each in (UNALLOCATED, hosted_address)
+        )
+        return replace(
+            self, rules=[after[before.index(rule)] if rule in before else rule for rule in self.rules]
+        )
 
     def inputs(self) -> dict[str, Any]:
         """Returns the firewall as a stack stores it, which for a VM with one NIC is as it always was."""
@@ -149,13 +153,15 @@ def rules(
         if each.address
         and (each in defaults or (each.field in ("dns", "ntp") and each.address == layout.gateway))
     ]
+    isolates = tenant.site.firewall.isolate
     return [
         Rule("in", "ACCEPT", OWN_CLUSTER, own),
         Rule("out", "ACCEPT", OWN_CLUSTER, own),
         *([_to_hosted_control_plane(hosted_address)] if tenant.is_hosted else ()),
         *_needed_to_boot(trusted),
         *_exceptions(tenant, layout, ledgers),
-        *(_isolation(tenant.site, layout) if tenant.site.firewall.isolate else ()),
+        *(_isolation(tenant.site, layout) if isolates else ()),
+        *([_rest_of_endpoint(hosted_address)] if isolates and tenant.is_hosted else ()),
         *_ingress(tenant, layout),
         *_egress(tenant, [each for each in servers if each not in trusted]),
     ]
@@ -207,6 +213,11 @@ def _further_networks(site: ProxmoxSettings) -> Iterator[IPv4Network]:
 
 def _to_hosted_control_plane(address: IPv4Address) -> Rule:
     return Rule("out", "ACCEPT", HOSTED_CONTROL_PLANE, (IPv4Network(address),), "tcp", ports(*ENDPOINT_PORTS))
+
+
+def _rest_of_endpoint(address: IPv4Address) -> Rule:
+    """With kube-proxy's IPVS mode, a node answers for its own ports at a load balancer's address too."""
+    return Rule("out", "DROP", "isolation", (IPv4Network(address),))
 
 
 def _apis_of(tenant: Tenant[ProxmoxSettings]) -> tuple[Ports, ...]:
