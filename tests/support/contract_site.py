@@ -71,12 +71,12 @@ class ContractSite:
         with self.editing() as fleet:
             fleet["management"] = {"kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"}}
 
-    def enable_hosting(self):
+    def enable_hosting(self, slot=200):
         """Lets tenants be hosted, and returns the address that the management cluster shows for each."""
         self.enable_controllers()
         with self.editing() as fleet:
             fleet["management"]["hosting"] = HOSTING
-        address = IPv4Address(self.address(0, 200))
+        address = IPv4Address(self.address(0, slot))
         self._patch.setattr(EndpointService, "recorded_address", lambda _: address)
         return address
 

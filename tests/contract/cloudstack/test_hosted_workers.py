@@ -6,6 +6,7 @@ import pytest
 
 from tenantry.sites.cloudstack.plan import firewall
 from tests.support.cloudstack_tenant import Run, quiet
+from tests.support.proxmox_site import failures_by_code
 
 PROJECT = "tenantry-acme"
 HOSTED = {"controlPlane": {"hosted": True}, "pools": {"general": {"count": 2}}, "listeners": {}}
@@ -113,7 +114,10 @@ def test_limited_egress_opens_three_ports_of_the_endpoint_and_a_rule_for_another
         8132,
         50001,
     ]
-    assert drift(site) == []
+    assert (drift(site), failures_by_code(site.audit("acme").findings)) == ([], {})
 
     open_to(endpoint, other := IPv4Address(site.address(0, 201)))
     assert [f"{other}/32, which the files lack" in each for each in drift(site)] == [True] * 3
+
+    open_to(other)
+    assert f"{other}/32" in failures_by_code(site.audit("acme").findings)["firewall-changed"]

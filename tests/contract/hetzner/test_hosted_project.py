@@ -40,3 +40,12 @@ def test_a_rule_for_the_endpoint_that_is_lost_or_leads_elsewhere_is_drift(hetzne
         f"firewall acme-nodes lacks the rule `tcp 8132 to {endpoint}/32`",
         f"firewall acme-nodes has the further rule `tcp 8132 to {other}/32`",
     ]
+
+
+def test_audit_sees_that_all_the_rules_lead_to_another_address_than_the_endpoint(hetzner):
+    endpoint = hetzner.enable_hosting()
+    make_live(hetzner, "acme", **HOSTED)
+
+    hetzner.enable_hosting(slot=201)
+
+    assert f"to {endpoint}/32" in failures_by_code(hetzner.audit("acme").findings)["firewall-changed"]

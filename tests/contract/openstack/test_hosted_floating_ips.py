@@ -24,6 +24,8 @@ def test_each_worker_has_a_floating_ip_whose_loss_is_drift(openstack):
     ]
     assert openstack.kind.tenant_inventory(tenant).drift(tenant) == []
     assert failures_by_code(openstack.audit("acme").findings) == {}
+    openstack.enable_hosting(slot=201)
+    assert f"to {endpoint}/32" in failures_by_code(openstack.audit("acme").findings)["firewall-changed"]
 
     openstack.project("acme").api.delete("network", f"/floatingips/{address.id}")
 

@@ -60,7 +60,7 @@ def to_control_plane(tenant: CloudTenant, endpoint: Iterable[IPv4Network]) -> li
 def hosted_address_among(destinations: Iterable[str]) -> IPv4Address:
     """Takes the destinations of a firewall's outbound rules that the files lack, and picks the endpoint.
 
-    A sweep reads only the site, which has no other record of that address. All rules for another still show.
+    A sweep reads only the site, which has no other record of that address. Rules for a second one still show.
     """
     hosts = Counter(each.removesuffix("/32") for each in sorted(destinations) if each.endswith("/32"))
     return IPv4Address(hosts.most_common(1)[0][0]) if hosts else UNALLOCATED

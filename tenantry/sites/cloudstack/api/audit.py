@@ -5,6 +5,7 @@ from uuid import UUID
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import AccessEntry, failed, failures, findings_in, unverified
+from tenantry.sites.cloud.api.hosted import endpoint_in_rules
 from tenantry.sites.cloud.api.projects import for_each_project
 from tenantry.sites.cloud.plan.marks import CA
 from tenantry.sites.cloud.plan.workloads import TENANT_NAMESPACE
@@ -75,7 +76,7 @@ def _audit_tenant(api: CloudStack, tenant: CloudStackTenant, projects: Sequence[
     found = judge.check_project(tenant, holdings)
     if (project := holdings.project) is None or not holdings.network_of(tenant.name):
         return Audit(found)
-    found += judge.check_firewalls(tenant, holdings)
+    found += judge.check_firewalls(tenant, holdings, endpoint_in_rules(tenant))
     neighbour = next((each for each in projects if each.id != project.id), None)
     reach, granted = [], []
     for role, account, key, secret in _keys(api, tenant):

@@ -6,6 +6,7 @@ whatever a key reaches is within the tenant's reach.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 
 from tenantry.fleet.findings import Finding, failed, ok, unverified, warning
 from tenantry.sites.cloud.plan.firewall import open_to_anyone
@@ -126,8 +127,10 @@ def check_project(tenant: CloudStackTenant, holdings: Holdings) -> list[Finding]
     return strangers or [ok("project", "its project holds no VM but its own")]
 
 
-def check_firewalls(tenant: CloudStackTenant, holdings: Holdings) -> list[Finding]:
-    found = [*_openings(tenant, holdings)] or [
+def check_firewalls(
+    tenant: CloudStackTenant, holdings: Holdings, hosted: IPv4Address | None = None
+) -> list[Finding]:
+    found = [*_openings(tenant, holdings, hosted)] or [
         ok("firewall", "its VMs are on its own network alone, whose firewall allows only what the files do")
     ]
     if ANYWHERE in tenant.site.admin_networks:
@@ -135,10 +138,10 @@ def check_firewalls(tenant: CloudStackTenant, holdings: Holdings) -> list[Findin
     return found
 
 
-def _openings(tenant: CloudStackTenant, holdings: Holdings) -> Iterator[Finding]:
+def _openings(tenant: CloudStackTenant, holdings: Holdings, hosted: IPv4Address | None) -> Iterator[Finding]:
     if (network := holdings.network_of(tenant.name)) is None:
         return
-    for title, live, wanted in network_drift.firewalls(tenant, holdings):
+    for title, live, wanted in network_drift.firewalls(tenant, holdings, hosted):
         for rule in (each for each in live if each not in wanted):
             message = f"{title} has the rule {rule}, which the files lack"
             yield failed("firewall-changed", message, f"tenantry up {tenant.name} --refresh")

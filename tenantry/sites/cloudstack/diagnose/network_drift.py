@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from ipaddress import IPv4Address
 
 from tenantry.fleet.plan.cluster import TALOS_PORT
 from tenantry.sites.cloud.plan.firewall import hosted_address_among
@@ -39,14 +40,14 @@ def _lost_ports(
 
 
 def firewalls(
-    tenant: CloudStackTenant, holdings: Holdings
+    tenant: CloudStackTenant, holdings: Holdings, hosted: IPv4Address | None = None
 ) -> Iterator[tuple[str, Sequence[Rule], Sequence[Rule]]]:
     """Yields what each of the tenant's firewalls is called, its live rules, and those of the files."""
     if (network := holdings.network_of(tenant.name)) is None:
         return
     live = holdings.firewalls.get(network.id, ())
     plan_egress = partial(firewall.plan_egress, tenant, allows_by_default=network.allows_egress_by_default)
-    endpoint = hosted_address_among(each.network for each in {*live} - {*plan_egress()})
+    endpoint = hosted or hosted_address_among(each.network for each in {*live} - {*plan_egress()})
     yield "the egress firewall", live, plan_egress(hosted_address=endpoint)
     addresses = holdings.addresses_of(tenant.name)
     for planned in firewall.plan_load_balancers(tenant):

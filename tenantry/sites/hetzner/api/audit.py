@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import failed, failures, findings_in, unverified
+from tenantry.sites.cloud.api.hosted import endpoint_in_rules
 from tenantry.sites.cloud.api.projects import for_each_project
 from tenantry.sites.hetzner.api import snapshots
 from tenantry.sites.hetzner.api.client import connect
@@ -37,4 +38,6 @@ def audit(site: HetznerSettings, tenants: Sequence[HetznerTenant]) -> SiteReport
 def _audit_tenant(tenant: HetznerTenant) -> tuple[str, Audit]:
     """Returns a digest of the tenant's token, and the audit of its project."""
     api = connect(tenant)
-    return api.token_digest, audit_project(tenant, snapshots.read_project(api, tenant))
+    return api.token_digest, audit_project(
+        tenant, snapshots.read_project(api, tenant), endpoint_in_rules(tenant)
+    )

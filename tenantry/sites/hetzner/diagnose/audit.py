@@ -5,6 +5,7 @@ in the project is within its reach: a PersistentVolume can name any volume there
 """
 
 from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Address
 
 from tenantry.fleet.findings import AccessEntry, Finding, failed, ok, warning
 from tenantry.fleet.plan.cluster import TALOS_PORT
@@ -16,7 +17,7 @@ from tenantry.sites.hetzner.plan.snapshot import Labelled, Snapshot
 from tenantry.sites.reports import Audit
 
 
-def audit_project(tenant: HetznerTenant, snapshot: Snapshot) -> Audit:
+def audit_project(tenant: HetznerTenant, snapshot: Snapshot, hosted: IPv4Address | None = None) -> Audit:
     if shared := list(ownership.check_project(tenant.name, snapshot)):
         return Audit(shared)
     found = list(_strangers(tenant.name, snapshot)) or [
@@ -25,7 +26,7 @@ def audit_project(tenant: HetznerTenant, snapshot: Snapshot) -> Audit:
     is_live = bool(snapshot.network or snapshot.servers_of(tenant.name))
     if not is_live:
         return Audit(found)
-    found += list(_firewall(tenant, snapshot)) or [
+    found += list(_firewall(tenant, snapshot, hosted)) or [
         ok("firewall", "every server is behind its firewall, which allows only what the files do")
     ]
     if ANYWHERE in tenant.site.admin_networks:
@@ -54,7 +55,7 @@ def _strangers(tenant: str, snapshot: Snapshot) -> Iterator[Finding]:
                 )
 
 
-def _firewall(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[Finding]:
+def _firewall(tenant: HetznerTenant, snapshot: Snapshot, hosted: IPv4Address | None) -> Iterator[Finding]:
     refresh = f"tenantry up {tenant.name} --refresh"
     firewall = firewall_rules.own_firewall(tenant.name, snapshot.firewalls)
     names = {each.id: each.name for each in snapshot.firewalls}
@@ -67,7 +68,7 @@ def _firewall(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[Finding]:
                 f"server {server.name} also has the firewall {names.get(other, other)}; take that off it"
             )
             yield failed("firewall-changed", message)
-    for rule in firewall_rules.added(tenant, firewall, snapshot.load_balancers) if firewall else ():
+    for rule in firewall_rules.added(tenant, firewall, snapshot.load_balancers, hosted) if firewall else ():
         yield failed("firewall-changed", f"its firewall has the rule {rule}, which the files lack", refresh)
     outbound = (each for each in (firewall.rules if firewall else ()) if each.direction == "out")
     if firewall and tenant.spec.firewall.egress is not None and not any(outbound):

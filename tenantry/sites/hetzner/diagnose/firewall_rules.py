@@ -1,7 +1,7 @@
 """Compares a live firewall with the files, without the catalog that a whole plan would take."""
 
 from collections.abc import Sequence
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.sites.cloud.plan.firewall import hosted_address_among
@@ -20,7 +20,12 @@ def missing(tenant: HetznerTenant, firewall: Firewall) -> list[str]:
     return sorted({*map(_text_of, _required(tenant, firewall))} - {*map(_text_of, firewall.rules)})
 
 
-def added(tenant: HetznerTenant, firewall: Firewall, load_balancers: Sequence[LoadBalancer]) -> list[str]:
+def added(
+    tenant: HetznerTenant,
+    firewall: Firewall,
+    load_balancers: Sequence[LoadBalancer],
+    hosted: IPv4Address | None = None,
+) -> list[str]:
     """Lists the rules that no plan of these files would have."""
     # A plan has these only if a node or a load balancer is outside the private network.
     possible = [
@@ -35,17 +40,17 @@ def added(tenant: HetznerTenant, firewall: Firewall, load_balancers: Sequence[Lo
                 for direction, port in ports
             ]
     return sorted(
-        {*map(_text_of, firewall.rules)} - {*map(_text_of, [*_required(tenant, firewall), *possible])}
+        {*map(_text_of, firewall.rules)} - {*map(_text_of, [*_required(tenant, firewall, hosted), *possible])}
     )
 
 
-def _required(tenant: HetznerTenant, firewall: Firewall) -> list[Rule]:
+def _required(tenant: HetznerTenant, firewall: Firewall, hosted: IPv4Address | None = None) -> list[Rule]:
     rules = rules_of_files(tenant)
     if not tenant.is_hosted:
         return rules
     known = {*map(_text_of, rules)}
     others = (each for each in firewall.rules if each.direction == "out" and _text_of(each) not in known)
-    address = hosted_address_among(network for each in others for network in each.networks)
+    address = hosted or hosted_address_among(network for each in others for network in each.networks)
     return [*rules, *rules_to_endpoint(tenant, [IPv4Network(address)])]
 
 

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, failures, findings_in, ok, unverified
+from tenantry.sites.cloud.api.hosted import endpoint_in_rules
 from tenantry.sites.cloud.api.projects import for_each_project
 from tenantry.sites.openstack.api import identity, inventory, snapshots
 from tenantry.sites.openstack.api.client import OpenStack
@@ -92,7 +93,9 @@ def _audit_tenant(tenant: OpenStackTenant) -> tuple[str, Audit]:
     if (project := project_of(tenant)) is None:
         return "", Audit([ok("project", "it has no project yet")])
     contents = snapshots.contents_of(project, [*collections.MADE, collections.VOLUMES])
-    return project.id, audit_project(tenant, project.api.access, contents, _grants_of(project))
+    return project.id, audit_project(
+        tenant, project.api.access, contents, _grants_of(project), endpoint_in_rules(tenant)
+    )
 
 
 def _grants_of(project: Project) -> Grants:

@@ -7,6 +7,7 @@ that is in the project is within its reach: a PersistentVolume can name any volu
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from ipaddress import IPv4Address
 
 from tenantry.fleet.findings import AccessEntry, Finding, failed, ok, warning
 from tenantry.sites.cloud.plan.firewall import open_to_anyone
@@ -35,7 +36,13 @@ class Grants:
     user_roles: Collection[str] = ()
 
 
-def audit_project(tenant: OpenStackTenant, access: Access, contents: Contents, grants: Grants) -> Audit:
+def audit_project(
+    tenant: OpenStackTenant,
+    access: Access,
+    contents: Contents,
+    grants: Grants,
+    hosted: IPv4Address | None = None,
+) -> Audit:
     if shared := list(ownership.check_project(contents)):
         return Audit(shared)
     found = [*_strangers(contents), *_shares(grants)] or [
@@ -51,7 +58,10 @@ def audit_project(tenant: OpenStackTenant, access: Access, contents: Contents, g
     refresh = f"tenantry up {tenant.name} --refresh"
     found += [
         *(failed("firewall-off", each, refresh) for each in network_drift.unguarded_ports(contents)),
-        *(failed("firewall-changed", each, refresh) for each in network_drift.openings(tenant, contents)),
+        *(
+            failed("firewall-changed", each, refresh)
+            for each in network_drift.openings(tenant, contents, hosted)
+        ),
     ] or [ok("firewall", "every port is behind its security group, which allows only what the files do")]
     if ANYWHERE in tenant.site.admin_networks:
         found.append(open_to_anyone(tenant))

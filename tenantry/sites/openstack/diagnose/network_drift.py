@@ -1,6 +1,7 @@
 """Says how a tenant's security group, floating IPs and load balancers differ from its files."""
 
 from collections.abc import Iterator
+from ipaddress import IPv4Address
 
 from tenantry.sites.cloud.plan.firewall import hosted_address_among
 from tenantry.sites.openstack.plan import firewall, names
@@ -32,9 +33,9 @@ def find(tenant: OpenStackTenant, contents: Contents) -> list[str]:
     return [*found, *openings(tenant, contents), *unguarded_ports(contents), *_endpoints(tenant, contents)]
 
 
-def openings(tenant: OpenStackTenant, contents: Contents) -> Iterator[str]:
+def openings(tenant: OpenStackTenant, contents: Contents, hosted: IPv4Address | None = None) -> Iterator[str]:
     """Yields what lets more through than the files do."""
-    wanted, live = _rules(tenant, contents)
+    wanted, live = _rules(tenant, contents, hosted)
     for each in sorted(live - wanted):
         yield f"security group {names.security_group(tenant.name)} has the further rule `{each}`"
     for key, allowed, admitted in _guarded_listeners(tenant, contents):
@@ -62,7 +63,9 @@ def _guarded_listeners(
                 yield key, {*allowed}, {*(found.row.get("allowed_cidrs") or ())}
 
 
-def _rules(tenant: OpenStackTenant, contents: Contents) -> tuple[set[str], set[str]]:
+def _rules(
+    tenant: OpenStackTenant, contents: Contents, hosted: IPv4Address | None = None
+) -> tuple[set[str], set[str]]:
     """Returns the rules that the files give, and the live ones."""
     group = contents.own(SECURITY_GROUPS).get(names.security_group(tenant.name))
     live = {*firewall.rules_in(group.row)} if group else set()
@@ -70,7 +73,7 @@ def _rules(tenant: OpenStackTenant, contents: Contents) -> tuple[set[str], set[s
     endpoint = record.endpoint if (record := record_in(contents)) else "octavia"
     if tenant.is_hosted:
         others = map(firewall.Rule.parse, live - {*firewall.rules_of(tenant, endpoint)})
-        address = hosted_address_among(each.peer for each in others if each.direction == "egress")
+        address = hosted or hosted_address_among(each.peer for each in others if each.direction == "egress")
     return {*firewall.rules_of(tenant, endpoint, str(address or ""), contents.router_addresses)}, live
 
 
