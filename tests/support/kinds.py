@@ -5,6 +5,8 @@ To put a new kind through the suite, add a subclass and list it in KINDS.
 
 from contextlib import contextmanager
 
+from tests.support.site import eventually, run
+
 TENANT = "acme"
 
 
@@ -19,14 +21,15 @@ class Kind:
     # What `audit` calls a firewall that was opened.
     opened_firewall_code = ""
 
-    def __init__(self, site):
-        self.site = site
+    def __init__(self, site, *, is_hosted=False):
+        self.site, self.is_hosted = site, is_hosted
 
     def write(self, *, members=1, workers=1, cpu=None, **fields):
         """Its nodes are acme-cp-N and acme-general-N. `cpu` is the workers'."""
         general = self.pool("general", workers) | ({"cpu": cpu} if cpu else {})
         pools = {"general": general} if workers else {}
-        self.site.write_tenant(TENANT, id=1, controlPlane=self.pool("cp", members), pools=pools, **fields)
+        control_plane = {"hosted": True, "count": members} if self.is_hosted else self.pool("cp", members)
+        self.site.write_tenant(TENANT, id=1, controlPlane=control_plane, pools=pools, **fields)
 
     def pool(self, name, count):
         return {"count": count}
@@ -125,6 +128,9 @@ class Hetzner(Kind):
         rules = [{key: value for key, value in each.items() if value} for each in firewall["rules"]]
         self.site.api(TENANT, "POST", f"/firewalls/{firewall['id']}/actions/set_rules", rules=[*rules, ssh])
 
+    def is_empty(self):
+        return not self.site.leftovers(1)
+
 
 class CloudStack(Kind):
     fixture = "cloudstack"
@@ -163,6 +169,9 @@ class CloudStack(Kind):
         self.site.admin(
             "createFirewallRule", ipaddressid=self._api_address()["id"], protocol="tcp", startport=22
         )
+
+    def is_empty(self):
+        return not self.site.leftovers()
 
     def _api_address(self):
         return next(each for each in self.site.listed(self._PROJECT, "addresses") if each["issourcenat"])
@@ -208,12 +217,15 @@ class OpenStack(Kind):
         path = "/v2.0/security-group-rules"
         self.site.admin.create("network", path, "security_group_rule", security_group_id=group, **ssh)
 
+    def is_empty(self):
+        return self.project not in self.site.projects()
+
 
 class Static(Kind):
     makes_machines = False
 
-    def __init__(self, site):
-        super().__init__(site)
+    def __init__(self, site, *, is_hosted=False):
+        super().__init__(site, is_hosted=is_hosted)
         self._plugged_in = set()
         own = {
             "subnet": f"{site.address(5, 0)}/24",
@@ -222,7 +234,10 @@ class Static(Kind):
             "link": "enp1s0",
         }
         with site.editing() as fleet:
-            del fleet["management"]
+            if is_hosted:
+                del own["vip"]
+            else:
+                del fleet["management"]
             factory = fleet["sites"]["dc1"]["imageFactory"]
             fleet["sites"]["dc1"] = {"kind": "static", "imageFactory": factory, "tenants": {TENANT: own}}
 
@@ -237,6 +252,15 @@ class Static(Kind):
     def address(self, node):
         _, pool, number = node.split("-")
         return self.site.address(5, {"cp": 10, "general": 20}[pool] + int(number))
+
+    def is_empty(self):
+        """Waits until every machine is back in maintenance mode."""
+
+        def is_reset(address):
+            command = "talosctl", "version", "--insecure", "-e", address, "-n", address
+            return "maintenance mode" in run(*command, env=self.site.env, expect=None).stderr
+
+        return eventually(lambda: all(map(is_reset, self._plugged_in)))
 
 
 KINDS = {
