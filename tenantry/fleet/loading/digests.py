@@ -115,7 +115,8 @@ def _own_hosting(tenant: Tenant[SiteSettings]) -> list[object]:
     hosting, oidc = tenant.hosting, tenant.settings.access.oidc
     issuer = hosting.issuer_for(tenant.name, oidc.issuer) if oidc else None
     grants = {"tenants": "all", "most": LargestServer(), "addresses": {}, "oidc_issuers": []}
-    return [hosting.model_copy(update=grants), hosting.addresses.get(tenant.name), issuer and issuer.networks]
+    granted = issuer and [issuer.networks, issuer.certificate_authority]
+    return [hosting.model_copy(update=grants), hosting.addresses.get(tenant.name), granted]
 
 
 def _sources(tenant: Tenant[SiteSettings]) -> list[object]:

@@ -10,6 +10,7 @@ from tenantry.fleet.loading.file_warnings import find_warnings
 from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan.hosted.flags import extra_flags
+from tenantry.sandbox.certificates import KeyPair
 from tests.support import fleets
 
 OIDC = {"oidc": {"issuer": "https://login.example.com", "clientId": "kubectl"}}
@@ -209,6 +210,7 @@ def test_a_likely_mistake_is_warned_of(hosted, fields, field, text):
         ({"nodeSelector": {"role": "hosting"}}, True),
         ({"addresses": {"acme": "192.0.2.7"}}, True),
         ({"oidcIssuers": [{**ISSUER, "networks": ["203.0.113.16/28"]}]}, True),
+        ({"oidcIssuers": [{**ISSUER, "certificateAuthority": KeyPair.new_authority("a").certificate}]}, True),
         ({"oidcIssuers": [{**ISSUER, "tenants": ["acme", "other"]}]}, False),
         ({"addresses": {"other": "192.0.2.7"}, "tenants": ["acme"], "most": {"cpu": 8}}, False),
     ],
