@@ -11,9 +11,8 @@ from tenantry.components.component import Component
 from tenantry.components.own_resource import OwnResource
 from tenantry.components.run_options import RunOptions
 from tenantry.fleet.health.etcd import VolumeSpec
-from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import ClusterPlan
-from tenantry.fleet.plan.hosted.values import control_plane_values
+from tenantry.fleet.plan.hosted.values import control_plane_values, etcd_pod_digest
 from tenantry.provider import hosted
 from tenantry.provider.hosted.etcd_steps import EtcdSteps
 
@@ -77,17 +76,9 @@ def declare(
             kubernetes=str(steps.kubernetes),
             volume_size=volume.size,
             storage_class=volume.storage_class,
-            pod_digest=_pod_digest(plan),
+            pod_digest=etcd_pod_digest(control_plane_values(plan)),
         )
         return checks.checked([release, started], steps.after_release, management, bundle)
 
     before = checks.checked(after, before_release, management, bundle, wiped_for)
     return DeclaredEtcd({"kubernetes": str(steps.kubernetes)}, before, after_release, wiped_for)
-
-
-def _pod_digest(plan: ClusterPlan) -> str:
-    """Changes with the values from which the chart makes a member's pod."""
-    values = control_plane_values(plan)
-    images = [values["images"][each] for each in ("etcd", "tenantry")]
-    placement = [values["nodeSelector"], values["tolerations"]]
-    return digest([images, values["resources"]["etcd"], values["volume"]["size"], placement])

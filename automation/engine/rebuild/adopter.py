@@ -13,6 +13,7 @@ from pydantic import SecretStr
 
 from tenantry.automation.engine import dns_records
 from tenantry.automation.engine.rebuild.as_built import LiveCluster
+from tenantry.automation.engine.rebuild.hosted import LiveControlPlane
 from tenantry.automation.engine.rebuild.plugins import Plugin, Wire
 from tenantry.clients.helm import chart_copies
 from tenantry.clients.helm.releases import ReleaseId
@@ -22,6 +23,7 @@ from tenantry.components.type_tokens import RELEASE, is_add_on
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
+from tenantry.fleet.plan.hosted.names import hosting_namespace
 from tenantry.provider import talos, wire
 from tenantry.provider.dns_record import DnsRecord
 from tenantry.provider.registry import resource_class, type_of
@@ -29,6 +31,7 @@ from tenantry.provider.resource import Resource
 from tenantry.sites import kind_declaring
 from tenantry.sites.adoption import Adoption, Existing
 
+_HOSTED = "tenantry:hosted:"
 _NAMESPACE = "kubernetes:core/v1:Namespace"
 _NAMESPACE_PATCH = "kubernetes:core/v1:NamespacePatch"
 # How the protocol spells an unknown boolean, number, text, list and object.
@@ -54,9 +57,10 @@ class Adopter:
         site: Adoption,
         *,
         management_answers: bool,
+        hosted: LiveControlPlane | None = None,
     ) -> None:
         self._plan, self._secrets, self._live, self._site = plan, secrets, live, site
-        self._management_answers = management_answers
+        self._management_answers, self._hosted = management_answers, hosted
         self._found: dict[str, Existing | None] = {}
         # The URNs of the resources that do not exist, and of those that could not be read.
         self.absent: set[str] = set()
@@ -83,9 +87,9 @@ class Adopter:
 
     def _adopt(self, plugin: Plugin, urn: str, inputs: Wire) -> tuple[str, Wire]:
         token = type_of(urn)
-        if token.startswith("tenantry:talos:"):
+        if token.startswith(("tenantry:talos:", _HOSTED)):
             declared = resource_class(token).model_validate(wire.decoded(inputs))
-            if (adopted := self._talos_resource(declared)) is None:
+            if (adopted := self._as_applied(declared)) is None:
                 self.absent.add(urn)
             return adopted.identifier if adopted else _NO_ID, wire.encoded((adopted or declared).model_dump())
         if token.startswith("tenantry:"):
@@ -134,13 +138,16 @@ class Adopter:
         if token == _NAMESPACE_PATCH:
             return Existing(inputs["metadata"]["name"], is_reachable=self._live.api_answers)
         if token == RELEASE:
-            is_inside = inputs["namespace"] != management_namespace(self._plan.tenant.name)
+            name = self._plan.tenant.name
+            is_inside = inputs["namespace"] not in (management_namespace(name), hosting_namespace(name))
             answers = self._live.api_answers if is_inside else self._management_answers
             return Existing(f"{inputs['namespace']}/{inputs['name']}", is_reachable=answers)
         return self._site.find(token, inputs)
 
-    def _talos_resource(self, declared: Resource) -> Resource | None:
-        """Returns one of our Talos resources as it was last applied, or None if it is yet to be created."""
+    def _as_applied(self, declared: Resource) -> Resource | None:
+        """Returns a resource of the cluster as it was last applied, or None if it is yet to be created."""
+        if self._hosted and declared.type_token.startswith(_HOSTED):
+            return self._hosted.as_applied(declared)
         match declared:
             case talos.Secrets():
                 return declared.with_fields(
@@ -162,7 +169,7 @@ class Adopter:
         nodes = self._live.nodes
         match declared:
             case talos.Software():
-                return _software(declared, self._live)
+                return _software(declared, self._live, self._hosted.kubernetes if self._hosted else None)
             case talos.RegisteredSchematic():
                 is_in_use = any(spec.schematic == declared.identifier for spec in nodes.values())
                 return declared if is_in_use else None
@@ -177,10 +184,10 @@ class Adopter:
         raise TenantryError(f"`recover` does not know how to find a {declared.type_token}.")
 
 
-def _software(declared: talos.Software, live: LiveCluster) -> talos.Software:
+def _software(declared: talos.Software, live: LiveCluster, servers: str | None) -> talos.Software:
     """Gives the guard of upgrades the versions that run, and the nodes that it must ask."""
     if not live.nodes:
-        return declared
+        return declared.with_fields(kubernetes=servers or declared.kubernetes)
     # On a site that gives addresses it stores none, and each run tells it of those that it has observed.
     addresses = [spec.address for spec in live.nodes.values()] if declared.addresses else []
     return declared.with_fields(

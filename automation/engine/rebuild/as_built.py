@@ -10,6 +10,7 @@ from ipaddress import IPv4Address
 from tenantry.clients.talos.node import ConfigChange
 from tenantry.fleet.health.readiness import NodeState
 from tenantry.fleet.plan.cluster import ClusterPlan, Size
+from tenantry.fleet.schema.tenant_file import CONTROL_PLANE
 from tenantry.fleet.schema.values import parse_release
 from tenantry.provider.rollout.node_spec import NodeSpec
 
@@ -62,6 +63,8 @@ def unlisted_static_nodes(plan: ClusterPlan, registered: Mapping[str, NodeState]
 
     The tenant can write Nodes, so only a name that Tenantry would give, where it may have one, counts.
     """
+    if not plan.machines:
+        return {}
     tenant, planned = plan.tenant.name, {machine.name for machine in plan.machines}
     template, found = NodeSpec.of(plan, plan.machines[0]), {}
     networks = [*plan.static_networks, *([] if plan.site_gives_addresses else [plan.subnet])]
@@ -77,7 +80,7 @@ def unlisted_static_nodes(plan: ClusterPlan, registered: Mapping[str, NodeState]
             found[name] = template.model_copy(
                 update={
                     **dict.fromkeys(["address", "identity"], str(address)),
-                    **{"pool": pool, "control_plane": pool == template.pool, "platform": "metal"},
+                    **{"pool": pool, "control_plane": pool == CONTROL_PLANE, "platform": "metal"},
                     **{"handle": "", "size": Size(), "under_ccm": False, "taints": [], "patches": []},
                     **{"private_address": "", "boots_configured": False, "is_behind_nat": False},
                 }

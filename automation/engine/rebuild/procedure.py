@@ -11,10 +11,12 @@ from tenantry.automation.engine.ownership import require_only_own_resources
 from tenantry.automation.engine.rebuild import throwaway, widening
 from tenantry.automation.engine.rebuild.adopter import Adopter
 from tenantry.automation.engine.rebuild.condition import Condition, is_level_with_the_site, judge
+from tenantry.automation.engine.rebuild.hosted import LiveControlPlane
 from tenantry.automation.engine.rebuild.present_state import PresentState
 from tenantry.automation.engine.rebuild.survey import Survey
 from tenantry.automation.engine.runner import Runner, adding_site_remedies
 from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients.hosted.endpoint import with_hosted_address
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.inspection import Inspector
 from tenantry.clients.talos.pki import ClusterSecrets
@@ -23,6 +25,7 @@ from tenantry.components.type_tokens import RELEASE
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
+from tenantry.fleet.plan.hosted import refusals
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -54,13 +57,11 @@ def recover(
         plan, snapshot = _plan(tenant)
         if plan.is_new:
             return _without_a_cluster(present)
+        refusals.refuse_switch_on_site(plan.cluster)
         if is_level_with_the_site(stored, plan):
             return Recovered("sound")
         if plan.cluster.api_address == UNALLOCATED and not plan.cluster.never_bootstrapped:
-            raise TenantryError(
-                f"The site has no load balancer for the API of {tenant.name}, so nothing was changed. "
-                f"To make another and start from a backup, run: tenantry restore {tenant.name} --force"
-            )
+            raise _without_an_endpoint(tenant)
         adoption, management_answers = _adoption(plan, snapshot)
         if pools := widening.larger_pools(plan.cluster, adoption):
             plan, snapshot = _plan(widening.widened(tenant, pools))
@@ -82,7 +83,10 @@ def recover(
             raise TenantryError(bullet_list("A cluster's networks cannot change; put them back:", changed))
 
         recorder.note(f"the state is {condition}; reading what is live")
-        adopter = Adopter(plan.cluster, survey.secrets, live, adoption, management_answers=management_answers)
+        hosted = LiveControlPlane.read(plan.cluster, survey.secrets.fingerprint, api_answers=live.api_answers)
+        adopter = Adopter(
+            plan.cluster, survey.secrets, live, adoption, management_answers=management_answers, hosted=hosted
+        )
         deployment = throwaway.live_deployment(runner, tenant, plan, pools, adopter)
         kept = present.replace_with(deployment)
     rebuilt = StoredStack.of(deployment)
@@ -99,7 +103,19 @@ def _plan(tenant: Tenant[SiteSettings]) -> tuple[SitePlan, object]:
     """Returns the plan and its snapshot. It needs no quorum, since a restore may be what comes next."""
     site = kind_of(tenant.site)
     snapshot = site.observe(tenant, to_write=False)
-    return site.plan(tenant, snapshot, PlanContext(purpose="recover")), snapshot
+    return with_hosted_address(site.plan(tenant, snapshot, PlanContext(purpose="recover"))), snapshot
+
+
+def _without_an_endpoint(tenant: Tenant[SiteSettings]) -> TenantryError:
+    if tenant.is_hosted:
+        return TenantryError(
+            f"The management cluster has no control plane of {tenant.name}, so nothing was changed. Check "
+            f"`management.kubeconfig`. If its namespace is gone, run: tenantry restore {tenant.name}"
+        )
+    return TenantryError(
+        f"The site has no load balancer for the API of {tenant.name}, so nothing was changed. "
+        f"To make another and start from a backup, run: tenantry restore {tenant.name} --force"
+    )
 
 
 def _without_a_cluster(present: PresentState) -> Recovered:

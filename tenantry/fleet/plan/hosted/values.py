@@ -1,6 +1,7 @@
 """The values of a hosted control plane's two charts, apart from its keys and the state of its etcd."""
 
 import base64
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,14 @@ def control_plane_values(plan: ClusterPlan) -> Values:
         "nodeSelector": dict(hosting.node_selector),
         "tolerations": tolerations(hosting),
     }
+
+
+def etcd_pod_digest(values: Values) -> str:
+    """Changes with the values from which the chart makes a member's pod."""
+    images = [values["images"][each] for each in ("etcd", "tenantry")]
+    pod = [images, values["resources"]["etcd"], values["volume"]["size"]]
+    text = json.dumps([*pod, values["nodeSelector"], values["tolerations"]], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def tolerations(hosting: Hosting) -> list[Values]:
