@@ -22,9 +22,11 @@ class RestrictedNamespace:
         after: DependsOn,
         parent: Component,
         annotations: Mapping[str, pulumi.Input[str]] | None = None,
+        host: DependsOn = (),
     ) -> None:
+        """`host` is what must accept the kubeconfig before the provider stores it."""
         self.name = name
-        self._kubernetes = kubernetes_provider("management", kubeconfig, parent)
+        self._kubernetes = kubernetes_provider("management", kubeconfig, parent, host)
         metadata = {"name": name, "labels": _LABELS, **({"annotations": annotations} if annotations else {})}
         # The SDK's class for it would import all of core/v1, which takes half a second.
         self.resource = pulumi.CustomResource(
@@ -40,8 +42,10 @@ class RestrictedNamespace:
 
 
 class ManagementNamespace(ChildComponent):
-    def __init__(self, tenant: str, kubeconfig: str, after: pulumi.Resource, parent: Component) -> None:
+    def __init__(
+        self, tenant: str, kubeconfig: str, after: pulumi.Resource, parent: Component, host: DependsOn = ()
+    ) -> None:
         super().__init__("tenantry:index:ManagementNamespace", "management", parent)
         self.name = management_namespace(tenant)
-        self.inside = RestrictedNamespace(self.name, kubeconfig, [after], self).inside
+        self.inside = RestrictedNamespace(self.name, kubeconfig, [after], self, host=host).inside
         self.register_outputs({})

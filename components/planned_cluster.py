@@ -109,7 +109,9 @@ class PlannedCluster(RootComponent):
         )
         installed += [*in_cluster.releases, *site.after_rollout(cluster)]
         if management and tenant.has_ccm:
-            namespace = ManagementNamespace(tenant.name, management, software, self)
+            namespace = ManagementNamespace(
+                tenant.name, management, software, self, [hosted.host] if hosted else []
+            )
             installed += site.install_controllers(cluster, namespace)
         self._listeners = {**site.listener_addresses, **in_cluster.addresses}
         dns_names.declare(addressed, self._listeners, secrets.output("fingerprint"), guards, self)

@@ -10,7 +10,7 @@ import yaml
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.helm.releases import ReleaseId, records_of
 from tenantry.clients.hosted.endpoint import EndpointService
-from tenantry.clients.hosted.ownership import require_namespace
+from tenantry.clients.hosted.ownership import refuse_other_host, require_namespace
 from tenantry.clients.kubernetes.client import hosting_kubeconfig
 from tenantry.components.type_tokens import HOSTED, RELEASE
 from tenantry.fleet.document import LOADER
@@ -30,6 +30,9 @@ def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_
     kubeconfig, lost = hosting_kubeconfig(tenant), []
     if not is_restoring:
         require_namespace(kubeconfig, tenant.name)
+    elif (former := stored.host_kubeconfig) and stored.ca:
+        # The program would refuse too, but only once the state had forgotten the namespace.
+        refuse_other_host(former, kubeconfig, tenant.name, stored.ca, is_restoring=True)
     with EndpointService(kubeconfig, tenant.name) as management:
         if management.annotations() is None:
             return [each.urn for each in parts]

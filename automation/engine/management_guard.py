@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
-from tenantry.clients.hosted.endpoint import CA_ANNOTATION, EndpointService
+from tenantry.clients.hosted.ownership import is_hosted_in
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.clients.kubernetes.identity import ClusterIdentity, is_one_cluster
-from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.hosted.names import hosting_namespace
@@ -64,12 +63,11 @@ def refuse_to_forget_a_live_host(runner: Runner, name: str, stored: StoredStack)
     """Raises if the tenant's control plane is seen to run. Forgotten, it would go on with no owner."""
     kubeconfigs = filter(None, (_management_in(stored), _fleets_management(runner)))
     for kubeconfig in dict.fromkeys(kubeconfigs) if stored.is_hosted else ():
-        with suppress(TemporaryError), EndpointService(kubeconfig, name) as management:
-            if (management.annotations() or {}).get(CA_ANNOTATION) == stored.ca:
-                raise TenantryError(
-                    f"The management cluster answers at {management.server}, and hosts the control plane of "
-                    f"{name}, so nothing was changed. Leave out --forget-controllers."
-                )
+        if is_hosted_in(kubeconfig, name, stored.ca or ""):
+            raise TenantryError(
+                f"The management cluster answers, and hosts the control plane of {name}, so nothing was "
+                "changed. Leave out --forget-controllers."
+            )
 
 
 def _runs(names: Collection[str], hosted: Collection[str]) -> str:

@@ -103,7 +103,7 @@ class Resumption:
         """Drops from the state what a hosted control plane has lost, and says whether there was any."""
         if not self.tenant.is_hosted:
             return False
-        stored = export(self.stack, secrets=False)
+        stored = export(self.stack, secrets=is_restoring)
         urns = hosted_releases.release_lost_parts(self.tenant, stored, is_restoring=is_restoring)
         self._repair(StateRepairs(forget=tuple(urns)))
         return bool(urns)

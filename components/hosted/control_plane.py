@@ -56,9 +56,18 @@ class HostedControlPlane(ChildComponent):
         self.secrets_bundle = secrets.output("bundle").apply(lambda text: ClusterSecrets(text).settled().text)
 
         ca = secrets.output("fingerprint")
+        self.host = OwnResource(
+            hosted.Host,
+            "host",
+            self,
+            management=self._management,
+            tenant=tenant.name,
+            ca=ca,
+            is_restoring=bool(run.restore_from),
+        )
         is_own = checks.checked(guards, ownership.refuse_strangers_namespace, kubeconfig, tenant.name, ca)
         self._namespace = RestrictedNamespace(
-            hosting_namespace(tenant.name), kubeconfig, is_own, self, {CA_ANNOTATION: ca}
+            hosting_namespace(tenant.name), kubeconfig, is_own, self, {CA_ANNOTATION: ca}, [self.host]
         )
         service = release(
             ENDPOINT_RELEASE,

@@ -18,6 +18,7 @@ _ROSTER = "tenantry:talos:Roster", "nodes"
 _ROLLOUT = "tenantry:talos:Rollout", "nodes"
 _SOFTWARE = "tenantry:talos:Software", "software"
 _HOSTED_CERTIFICATES = "tenantry:hosted:Certificates"
+_HOST = "tenantry:hosted:Host", "host"
 _HOSTED_ENDPOINT = "tenantry:hosted:Endpoint", "endpoint"
 _KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
 
@@ -113,6 +114,12 @@ class StoredStack:
     def hosted_address(self) -> str:
         """The address of a hosted control plane that its certificates and workers hold, once it has one."""
         return str(self._outputs(*_HOSTED_ENDPOINT).get("address", ""))
+
+    @property
+    def host_kubeconfig(self) -> str | None:
+        """One of the management cluster in which its control plane is hosted."""
+        host = self._find(*_HOST)
+        return host.secret_output("management") if host else None
 
     @property
     def control_plane(self) -> dict[str, str]:

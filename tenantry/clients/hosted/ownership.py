@@ -1,6 +1,10 @@
 """Makes sure that a hosted tenant's namespace is its own, since a destroy deletes it with etcd's volumes."""
 
+from contextlib import suppress
+
 from tenantry.clients.hosted.endpoint import CA_ANNOTATION, EndpointService
+from tenantry.clients.kubernetes.identity import is_one_cluster
+from tenantry.clients.kubernetes.kubeconfig import current_context
 from tenantry.fleet.errors import TenantryError
 
 
@@ -13,6 +17,31 @@ def refuse_strangers_namespace(kubeconfig: str, tenant: str, ca: str) -> None:
             f"Namespace {namespace} in the management cluster {whose}, and this state holds CA {ca}, so it "
             "was left alone. If another fleet has a tenant of this name, rename one. If it holds nothing "
             f"that is needed, run: kubectl delete namespace {namespace}"
+        )
+
+
+def is_hosted_in(kubeconfig: str, tenant: str, ca: str) -> bool | None:
+    """Says whether that cluster has the namespace of the tenant with this CA. None if it cannot be asked."""
+    with suppress(TenantryError), EndpointService(kubeconfig, tenant) as management:
+        return (management.annotations() or {}).get(CA_ANNOTATION) == ca
+    return None
+
+
+def refuse_other_host(former: str, present: str, tenant: str, ca: str, *, is_restoring: bool) -> None:
+    """Takes the management kubeconfigs of the state and of this run. Only a restore leaves a lost cluster."""
+    if is_one_cluster(former, present) or is_hosted_in(present, tenant, ca):
+        return
+    is_still_there = is_hosted_in(former, tenant, ca)
+    if is_still_there or (is_still_there is None and not is_restoring):
+        server = current_context(former).cluster.url
+        way_out = (
+            f"To move it, first run `tenantry backup {tenant}` and `tenantry destroy {tenant}`, and then"
+            if is_still_there
+            else "If that cluster is gone for good, run"
+        )
+        raise TenantryError(
+            f"The control plane of {tenant} is hosted at {server}, and `management.kubeconfig` leads to "
+            f"another cluster, so nothing was changed. Put it back. {way_out} `tenantry restore {tenant}`."
         )
 
 

@@ -4,6 +4,7 @@ from tenantry.provider.hosted.certificates import Certificates
 from tenantry.provider.hosted.endpoint import Endpoint
 from tenantry.provider.hosted.etcd import Etcd
 from tenantry.provider.hosted.etcd_wipe import EtcdWipe
+from tenantry.provider.hosted.host import Host
 from tenantry.provider.hosted.servers import Servers
 
 __all__ = [
@@ -11,5 +12,6 @@ __all__ = [
     "Endpoint",
     "Etcd",
     "EtcdWipe",
+    "Host",
     "Servers",
 ]
