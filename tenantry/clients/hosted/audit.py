@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from tenantry.clients.helm.records import Record
 from tenantry.clients.helm.releases import ReleaseId, records_of
 from tenantry.clients.hosted.isolation import NotEnforcedError, prove_enforcement
 from tenantry.clients.kubernetes.client import hosting_kubeconfig
@@ -14,7 +15,7 @@ from tenantry.fleet.document import value_in
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, ok, unverified
 from tenantry.fleet.health.hosted import isolation
-from tenantry.fleet.plan.hosted.names import CONTROL_PLANE_RELEASE, hosting_namespace
+from tenantry.fleet.plan.hosted.names import CONTROL_PLANE_RELEASE, ENDPOINT_RELEASE, hosting_namespace
 from tenantry.fleet.tenant import Tenant
 
 _KINDS = {
@@ -47,12 +48,17 @@ def audit_control_plane(tenant: Tenant[Any], search: CredentialSearch) -> list[F
 def _compared(
     management: PlainObjects, tenant: Tenant[Any], namespace: Json, objects: list[Json]
 ) -> list[Finding]:
-    release = ReleaseId(namespace["metadata"]["name"], CONTROL_PLANE_RELEASE)
-    record = next((each for each in records_of(management, release) if each.is_deployed), None)
-    if record is None:
-        raise TenantryError(f"Helm has no record of it; run: tenantry up {tenant.name}")
-    extra_flags = value_in(record.content, ("config", "flags")) or {}
-    live = isolation.LiveNamespace(namespace, objects, record.written, extra_flags)
+    def deployed(name: str) -> Record:
+        records = records_of(management, ReleaseId(hosting_namespace(tenant.name), name))
+        if record := next((each for each in records if each.is_deployed), None):
+            return record
+        raise TenantryError(f"Helm has no release {name}; run: tenantry up {tenant.name} --refresh")
+
+    servers, endpoint = deployed(CONTROL_PLANE_RELEASE), deployed(ENDPOINT_RELEASE)
+    flags = value_in(servers.content, ("config", "flags")) or {}
+    live = isolation.LiveNamespace(
+        namespace, objects, lambda each: servers.written(each) or endpoint.written(each), flags
+    )
     return [replace(each, message=one_line(each.message)) for each in isolation.findings(tenant, live)]
 
 

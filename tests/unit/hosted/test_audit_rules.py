@@ -47,7 +47,7 @@ def audit(installed):
         found = isolation.LiveNamespace(
             namespace,
             [each for of_a_kind in live.values() for each in of_a_kind.values()],
-            lambda each: objects[each["kind"]].get(each["metadata"]["name"]),
+            lambda each: objects.get(each["kind"], {}).get(each["metadata"]["name"]),
             given,
         )
         return failures(isolation.findings(tenant, found))
@@ -130,3 +130,13 @@ def test_tampering_is_found(audit, code, words, tamper):
     found = audit(tamper)
 
     assert [each.code for each in found if words in each.message] == [code], found
+    assert all(each.commands for each in found)
+
+
+def test_an_edited_workload_is_made_anew_while_its_pods_serve_and_a_stranger_is_only_deleted(audit):
+    (edited,) = audit(PODS["`image` of kube-apiserver"])
+    (stranger,) = audit(PODS["Deployment other is no part"])
+
+    delete = "kubectl --namespace hosted-acme delete deployment/"
+    assert edited.commands == (f"{delete}api-server --cascade=orphan", "tenantry up acme --refresh")
+    assert stranger.commands == (f"{delete}other",)

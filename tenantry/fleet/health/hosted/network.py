@@ -24,23 +24,20 @@ _PUBLIC_PORTS = {API_PORT, KONNECTIVITY_PORT, SIGNER_PORT}
 _TUNNELLED = ("cluster", "controlplane")
 
 
-def policy_problems(tenant: Tenant[Any], policies: Sequence[Json]) -> Iterator[str]:
+def policy_problems(tenant: Tenant[Any], policy: Json) -> Iterator[str]:
     """Policies add up, so every one in the namespace counts, whoever made it."""
-    if not any(map(_selects_all_traffic, policies)):
-        yield "no NetworkPolicy denies all traffic by default"
-    for policy in policies:
-        name, spec = f"NetworkPolicy {policy['metadata']['name']}", policy["spec"]
-        for rule in spec.get("egress") or ():
-            for peer in rule.get("to") or [{}]:
-                if not _may_be_dialled(tenant, peer, _ports(rule)):
-                    yield f"{name} lets pods dial {_described(peer)}, which fleet.yaml does not grant"
-        for rule in spec.get("ingress") or ():
-            for peer in rule.get("from") or [{}]:
-                if not (_is_own(peer) or _ports(rule) <= _PUBLIC_PORTS):
-                    yield f"{name} admits {_described(peer)} on other ports than the endpoint's"
+    name, spec = f"NetworkPolicy {policy['metadata']['name']}", policy["spec"]
+    for rule in spec.get("egress") or ():
+        for peer in rule.get("to") or [{}]:
+            if not _may_be_dialled(tenant, peer, _ports(rule)):
+                yield f"{name} lets pods dial {_described(peer)}, which fleet.yaml does not grant"
+    for rule in spec.get("ingress") or ():
+        for peer in rule.get("from") or [{}]:
+            if not (_is_own(peer) or _ports(rule) <= _PUBLIC_PORTS):
+                yield f"{name} admits {_described(peer)} on other ports than the endpoint's"
 
 
-def _selects_all_traffic(policy: Json) -> bool:
+def selects_all_traffic(policy: Json) -> bool:
     spec = policy["spec"]
     return not any(spec.get("podSelector", {}).values()) and {*spec["policyTypes"]} == {"Ingress", "Egress"}
 

@@ -30,6 +30,10 @@ def containers_in(spec: Json) -> list[Json]:
     return [each for key in _CONTAINER_LISTS for each in spec.get(key) or ()]
 
 
+def images_of(found: Json) -> list[str]:
+    return [each["image"] for each in containers_in(pod_spec(found))]
+
+
 def confinement_problems(found: Json) -> Iterator[str]:
     """An admission webhook can give a Pod what its template lacks, so both are checked."""
     spec = pod_spec(found)
@@ -84,9 +88,9 @@ def stranger_problems(pod: Json, images: Collection[str]) -> Iterator[str]:
         yield f"{title(pod)} is no part of the control plane"
         return
     repositories = set(map(_repository, images))
-    for container in containers_in(pod["spec"]):
-        if _repository(container["image"]) not in repositories:
-            yield f"{title(pod)} runs {container['image']}, which is not one of the control plane's images"
+    for image in images_of(pod):
+        if _repository(image) not in repositories:
+            yield f"{title(pod)} runs {image}, which is not one of the control plane's images"
 
 
 def _repository(image: str) -> str:
