@@ -30,6 +30,7 @@ from tenantry.fleet.plan.hosted.values import control_plane_values
 from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.plan.machine_config import schematics_by_name
 from tenantry.provider import talos
+from tenantry.provider.hosted import ManagementGuard
 from tenantry.provider.rollout.node_spec import NodeSpec
 from tenantry.sites import kind_of
 from tenantry.sites.plans import SitePlan
@@ -117,6 +118,9 @@ class PlannedCluster(RootComponent):
         dns_names.declare(addressed, self._listeners, secrets.output("fingerprint"), guards, self)
         self._cluster = cluster
         self._when_ready = await_readiness(cluster, installed, site.problems, management, timeout)
+        if tenant.is_host:
+            inputs = {"kubeconfig": cluster.kubeconfig, "tenant": tenant.name}
+            OwnResource(ManagementGuard, "hosting", self, self._when_ready, **inputs)
 
         self.endpoint = pulumi.Output.from_input(
             addressed.apply(lambda each: once_given(each.api_address, each.endpoint))

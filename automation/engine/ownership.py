@@ -25,6 +25,7 @@ _CLUSTER_PARTS = (
     "tenantry:index:DnsNames dns",
     f"{HOSTED} hosted",
     "tenantry:index:Listeners listeners",
+    "tenantry:index:ManagementGuard hosting",
     "tenantry:index:ManagementNamespace management",
     "tenantry:index:TalosCluster talos",
     "tenantry:talos:Schematic (extensions|static-extensions|pool-.+)",

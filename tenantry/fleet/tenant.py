@@ -98,6 +98,12 @@ class Tenant(Generic[S]):
         return self.site.is_hosted_by_default if asked is None else asked
 
     @property
+    def is_host(self) -> bool:
+        """Whether fleet.yaml names it as the cluster in which control planes are hosted."""
+        hosting = self.fleet.hosting
+        return hosting is not None and self.name in (hosting.management_tenant, self.site.management_tenant)
+
+    @property
     def hosting(self) -> Hosting:
         """The operator's settings for a hosted control plane. The file checks refuse one without them."""
         hosting = self.fleet.hosting

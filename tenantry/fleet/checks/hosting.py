@@ -27,6 +27,8 @@ def check_hosted_tenant(tenant: Tenant[Any]) -> Iterator[Finding]:
     hosting = tenant.fleet.hosting
     if hosting is None:
         yield _not_granted(tenant, "add `management.hosting` to fleet.yaml")
+    elif tenant.is_host:
+        yield _not_granted(tenant, "name another cluster as `managementTenant` in fleet.yaml")
     elif not hosting.covers(tenant.name):
         yield _not_granted(tenant, f"add {tenant.name} to `management.hosting.tenants` in fleet.yaml")
     else:

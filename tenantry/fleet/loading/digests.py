@@ -77,6 +77,8 @@ def fingerprint(tenant: Tenant[SiteSettings]) -> str:
     inputs += [(zone.connection(name), zone.ttl) for name, zone in tenant.dns_zones.items()]
     if tenant.is_hosted:
         inputs.append(_own_hosting(tenant))
+    if tenant.is_host:
+        inputs.append("host")
     # The order of the add-ons counts.
     return _digest_for(tenant, [inputs, list(settings.add_ons), [repositories.get(name) for name in used]])
 
@@ -115,8 +117,9 @@ def _own_hosting(tenant: Tenant[SiteSettings]) -> list[object]:
     hosting, oidc = tenant.hosting, tenant.settings.access.oidc
     issuer = hosting.issuer_for(tenant.name, oidc.issuer) if oidc else None
     grants = {"tenants": "all", "most": LargestServer(), "addresses": {}, "oidc_issuers": []}
+    others = {**grants, "management_tenant": None}
     granted = issuer and [issuer.networks, issuer.certificate_authority]
-    return [hosting.model_copy(update=grants), hosting.addresses.get(tenant.name), granted]
+    return [hosting.model_copy(update=others), hosting.addresses.get(tenant.name), granted]
 
 
 def _sources(tenant: Tenant[SiteSettings]) -> list[object]:

@@ -118,9 +118,11 @@ def _hosting_warnings(fleet: Fleet) -> Iterator[Finding]:
     if hosting := fleet.file.hosting:
         yield from hosting_warnings(fleet.document, hosting, fleet.tenants)
         names = fleet.names()
-        for name in hosting.addresses.keys() - names:
-            message = f"there is no tenant file {name}.yaml yet; {suggestion(name, names)}"
-            yield fleet.document.finding((*HOSTING, "addresses", name), message)
+        named: dict[Location, str | None] = {("addresses", name): name for name in hosting.addresses}
+        for location, name in {**named, ("managementTenant",): hosting.management_tenant}.items():
+            if name and name not in names:
+                message = f"there is no tenant file {name}.yaml yet; {suggestion(name, names)}"
+                yield fleet.document.finding((*HOSTING, *location), message)
 
 
 def _site_warnings(fleet: Fleet) -> Iterator[Finding]:

@@ -70,6 +70,8 @@ class UpstreamImages(Model):
 class Hosting(Granted):
     image: Image
     images: UpstreamImages = Field(default_factory=UpstreamImages)
+    # The tenant that is the management cluster, if one is.
+    management_tenant: Name | None = None
     storage_class: HostName | None = None
     volume_size: Annotated[Size, Field(ge=GIB)] = 8 * GIB
     most: LargestServer = Field(default_factory=LargestServer)

@@ -34,6 +34,11 @@ class SiteSettings(Model):
     # The fields of `Hardware` that it can give to a pool's machines.
     hardware_fields: ClassVar[tuple[str, ...]] = ()
 
+    @property
+    def management_tenant(self) -> str | None:
+        """The tenant that the site's own settings name as the management cluster."""
+        return None
+
     def offers_csi(self, tenant: str) -> bool:
         """Says whether a tenant that has a cloud controller can have a CSI driver too."""
         return True

@@ -5,6 +5,7 @@ from tenantry.provider.hosted.endpoint import Endpoint
 from tenantry.provider.hosted.etcd import Etcd
 from tenantry.provider.hosted.etcd_wipe import EtcdWipe
 from tenantry.provider.hosted.host import Host
+from tenantry.provider.hosted.management_guard import ManagementGuard
 from tenantry.provider.hosted.servers import Servers
 
 __all__ = [
@@ -13,5 +14,6 @@ __all__ = [
     "Etcd",
     "EtcdWipe",
     "Host",
+    "ManagementGuard",
     "Servers",
 ]

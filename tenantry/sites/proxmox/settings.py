@@ -158,6 +158,10 @@ class ProxmoxSettings(SiteSettings):
     controllers: ControllerSettings = Field(default_factory=ControllerSettings)
     tenants: dict[Name, Grant] = Field(default_factory=dict)
 
+    @property
+    def management_tenant(self) -> str | None:
+        return self.firewall.management_tenant
+
     @field_validator("powered_off")
     @classmethod
     def _are_lost(cls, hosts: list[str], info: ValidationInfo) -> list[str]:

@@ -8,7 +8,7 @@ from pydantic import SecretStr
 
 from tenantry.automation.engine.management_guard import refuse_to_forget_a_live_host
 from tenantry.fleet.errors import TenantryError
-from tenantry.provider.hosted import Host
+from tenantry.provider.hosted import Host, ManagementGuard
 from tests.support.json_server import serving
 from tests.unit.clients.test_plain_objects import kubeconfig
 
@@ -82,3 +82,13 @@ def test_only_a_host_that_is_gone_is_forgotten(cluster, state, is_refused):
     stored = SimpleNamespace(resources=[provider], is_hosted=True, ca=CA)
 
     assert bool(refusal(refuse_to_forget_a_live_host, runner, "acme", stored)) == is_refused
+
+
+@pytest.mark.parametrize(
+    ("state", "is_refused"),
+    [(OURS, True), ({"deletionTimestamp": "2026-01-01T00:00:00Z"}, False), (DOWN, False)],
+)
+def test_a_management_cluster_is_deleted_only_once_it_hosts_nobody_or_is_dead(cluster, state, is_refused):
+    found = refusal(ManagementGuard(kubeconfig=cluster(state), tenant="hub").delete, print)
+
+    assert ("hub hosts the control plane of acme" in str(found)) == is_refused

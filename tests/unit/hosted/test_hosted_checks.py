@@ -232,3 +232,11 @@ def test_the_operator_is_told_what_hosting_takes(hosted):
 
     assert "a volume of 8Gi from the class fast" in texts["Hosted control plane"]
     assert "192.0.2.7. The workers reach it on TCP ports 6443, 8132 and 50001" in texts["Hosted endpoint"]
+
+
+def test_the_management_tenant_is_applied_again_once_it_is_named_and_cannot_be_hosted(hosted):
+    named = {"managementTenant": "acme"}
+
+    assert fingerprint(hosted(controlPlane=None, hosting=named)) != fingerprint(hosted(controlPlane=None))
+    assert fingerprint(hosted(hosting={"managementTenant": "hub"})) == fingerprint(hosted())
+    assert "name another cluster" in str(refusal(hosted, hosting=named))
