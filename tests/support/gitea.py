@@ -14,6 +14,7 @@ from tenantry.toolchain import conda, pins
 from tests.support.site import eventually, run
 
 ADMIN, PASSWORD = "operator", "password-0123456789"
+ADDRESS = "127.3.0.1"
 
 _SETTINGS = """
 [server]
@@ -79,7 +80,7 @@ class Gitea:
 def serving(folder, *, oidc=False):
     """With `oidc`, it is also an identity provider, and so serves HTTPS."""
     # Gitea gets its port only when it starts, so the address is one that nothing else here uses.
-    with socket.create_server((address := "127.3.0.1", 0)) as probe:
+    with socket.create_server((address := ADDRESS, 0)) as probe:
         port = probe.getsockname()[1]
     authority, protocol = KeyPair.new_authority("Gitea's CA"), "https" if oidc else "http"
     authority.issue("gitea", hosts=[address]).write(folder / "custom", "server")
