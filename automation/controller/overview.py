@@ -49,7 +49,8 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
             return False
         # A message that was cut, or that is about the API, says nothing of the other nodes.
         is_known = all(
-            each.startswith(("Node ", "Pod ", "Deployment ", "DaemonSet ")) and not each.endswith("...")
+            each.startswith(("Node ", "Pod ", "Deployment ", "DaemonSet ", "StatefulSet "))
+            and not each.endswith("...")
             for each in problems
         )
         return True if is_known and node in addresses and record.status_of("Ready") != "Unknown" else None
