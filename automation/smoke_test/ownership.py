@@ -13,6 +13,7 @@ from tenantry.clients.kubernetes.identity import ClusterIdentity
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.plan.hosted.names import hosting_namespace
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -33,9 +34,9 @@ def refuse_if_taken(fleet: Fleet, tenant: Tenant[SiteSettings]) -> None:
     for other, live in inventory.tenants.items():
         if live.id == tenant.spec.id:
             raise InputError(f"Tenant {other} has id {live.id} on site {site}. Choose another --id.")
-    if _has_controllers(tenant):
+    if namespaces := _namespaces_of(tenant):
         raise InputError(
-            f"The management cluster runs the controllers of a tenant {name}. Choose another --name."
+            f"The management cluster has a tenant {name}, in {namespaces[0]}. Choose another --name."
         )
 
 
@@ -100,16 +101,19 @@ def _remains(tenant: Tenant[SiteSettings], scratch: ScratchFleet) -> Iterator[st
     yield from (f"{each.label} {each.id}" for each in site.leftovers(tenant, None))
     volumes = site.kept_volumes(tenant, None, delete=False) if scratch.claim else []
     yield from (f"volume {each}" for each in volumes if _is_own(each, scratch))
-    if _has_controllers(tenant):
-        yield f"namespace {management_namespace(tenant.name)} of the management cluster"
+    yield from (f"namespace {each} of the management cluster" for each in _namespaces_of(tenant))
 
 
 def _is_own(volume: str, scratch: ScratchFleet) -> bool:
     return bool(scratch.claim) and scratch.claim in volume
 
 
-def _has_controllers(tenant: Tenant[SiteSettings]) -> bool:
+def _namespaces_of(tenant: Tenant[SiteSettings]) -> list[str]:
     if not (kubeconfig := management_kubeconfig(tenant)):
-        return False
+        return []
     with ClusterIdentity(kubeconfig) as management:
-        return tenant.name in management.managed_tenants()
+        tenants = {
+            management_namespace(tenant.name): management.managed_tenants(),
+            hosting_namespace(tenant.name): management.hosted_tenants(),
+        }
+    return [namespace for namespace, names in tenants.items() if tenant.name in names]

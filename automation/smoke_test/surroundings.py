@@ -12,10 +12,11 @@ from pydantic import BaseModel
 
 from tenantry.automation.engine.state.backend import backend_of
 from tenantry.automation.smoke_test import scratch_fleet
-from tenantry.automation.smoke_test.anonymizer import hosts_in_urls
+from tenantry.automation.smoke_test.anonymizer import hosts_in_urls, names_in_image
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.schema.hosting import Hosting
 from tenantry.sites import credentials, kind_of
 from tenantry.sites.inventory import Inventory
 from tenantry.toolchain import pins
@@ -95,7 +96,13 @@ def _names_in_settings(fleet: Fleet) -> dict[str, str]:
         **dict.fromkeys(map(str, paths), "path"),
         **dict.fromkeys(fleet.file.defaults.ntp, "host"),
         **hosts_in_urls("\n".join(texts)),
+        **(_names_in_hosting(fleet.file.hosting) if fleet.file.hosting else {}),
     }
+
+
+def _names_in_hosting(hosting: Hosting) -> dict[str, str]:
+    images = [hosting.image, *hosting.images.model_dump(exclude_defaults=True).values()]
+    return {name: kind for each in images for name, kind in names_in_image(each).items()}
 
 
 def _paths_in(value: object) -> Iterator[Path]:

@@ -82,6 +82,19 @@ def test_it_passes_beside_a_controller(site, tmp_path):
     assert_fit_to_post(site, markdown + done.stdout)
 
 
+@pytest.mark.minutes(5)
+def test_it_passes_with_a_hosted_control_plane(site, tmp_path):
+    done = site.tenantry("smoke-test", "--hosted", "--yes", *NO_UPGRADES, "--out", tmp_path / "report.md")
+
+    outcomes = outcomes_in(markdown := (tmp_path / "report.md").read_text())
+    assert [step for step, each in outcomes.items() if each != "passed"] == [
+        "upgrade-talos",
+        "upgrade-kubernetes",
+    ]
+    assert "a control plane in the management cluster" in done.stderr
+    assert_fit_to_post(site, markdown)
+
+
 @pytest.mark.minutes(3)
 def test_after_a_failure_it_gathers_the_evidence_and_destroys_the_tenant(site, tmp_path):
     message = f"pve2 at {site.address(0, 101)} (rack7.example.com) is out of space"

@@ -231,3 +231,11 @@ def test_a_failed_check_names_its_cause_and_asks_for_the_setup_first(site):
     result = stopped(site, "--yes", expect=1)
     assert re.search(r"(?m)^check +failed .*failures: \S", result.stdout)
     assert "Correct the failures above, and run the test again" in result.stderr
+
+
+def test_the_repository_of_the_hosting_image_is_hidden(site):
+    hosting = {"image": "nexus:5000/bigbank/hosted:1"}
+    with site.editing() as fleet:
+        fleet["management"] = {"kubeconfig": {"env": "UNSET_KUBECONFIG"}, "hosting": hosting}
+    found = surroundings.survey(load_fleet(site.fleet), "dc1", tools.install(print))
+    assert Anonymizer(found.private_names, keep=NAME)(hosting["image"]) == "[host-1]:5000/[path-1]:1"
