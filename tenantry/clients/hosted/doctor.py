@@ -6,15 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import quote
 
 from tenantry.clients.hosted.etcd import HostedEtcd
-from tenantry.clients.hosted.readiness import verified
-from tenantry.clients.kubernetes import response_limits
 from tenantry.clients.kubernetes.client import Kubernetes, hosting_kubeconfig
 from tenantry.clients.kubernetes.health import expected_workloads
 from tenantry.clients.kubernetes.inspection import Inspector
-from tenantry.clients.kubernetes.objects import one_line
 from tenantry.clients.talos.pki import TALOS, ClusterSecrets
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, ok, unverified, warning
@@ -25,16 +21,7 @@ from tenantry.fleet.plan.hosted import names
 from tenantry.fleet.tenant import Tenant
 
 _SIGNER_SECONDS = 5
-
-
-class _Tunnel(Kubernetes):
-    def failure_to_reach(self, node: str) -> str | None:
-        """Asks a kubelet by way of the API server, which has only konnectivity to reach it by."""
-        with self._request(f"reach the kubelet of {node}"):
-            path = f"/api/v1/nodes/{quote(node, safe='')}/proxy/healthz"
-            reply = response_limits.http_client_of(self._client).get(path)
-        # Any other answer is the kubelet's own.
-        return one_line(reply.text) if reply.is_server_error else None
+_MOST_AGENTS_ASKED = 3
 
 
 @dataclass(frozen=True)
@@ -91,10 +78,9 @@ class HostedDoctor:
         if not (agents and self.kubeconfig):
             return
         try:
-            with _Tunnel(self.kubeconfig) as cluster:
+            with Kubernetes(self.kubeconfig) as cluster:
                 yield from _workload_findings(cluster, agents[0])
-                if node := next((name for name, each in cluster.nodes().items() if each.ready), None):
-                    yield verified("konnectivity", lambda: _tunnel_finding(cluster, node))
+                yield _tunnel_finding(cluster, agents[0])
         except TenantryError as error:
             yield unverified("not-checked", f"konnectivity: {error}")
 
@@ -104,11 +90,26 @@ def _workload_findings(cluster: Kubernetes, workload: Workload) -> list[Finding]
     return found or [ok("controller", f"{workload} is available")]
 
 
-def _tunnel_finding(cluster: _Tunnel, node: str) -> Finding:
-    if failure := cluster.failure_to_reach(node):
-        return failed(
-            "hosted-tunnel",
-            f"the API server does not reach the kubelet of {one_line(node)}, so logs, exec and webhooks "
-            f"fail. Check that workers reach port {names.KONNECTIVITY_PORT} of the endpoint: {failure}",
-        )
-    return ok("hosted-tunnel", "the API server reaches a kubelet through konnectivity")
+def _tunnel_finding(cluster: Kubernetes, agents: Workload) -> Finding:
+    """Asks for an agent's log, which the API server can get only from a kubelet, through konnectivity."""
+    state = cluster.workload(agents)
+    running = [
+        (pod.name, container.name)
+        for pod in (state.pods if state else ())
+        for container in pod.containers
+        if container.running_seconds is not None
+    ]
+    failure = "no agent runs"
+    # One may be on a node that has just died.
+    for pod, container in running[:_MOST_AGENTS_ASKED]:
+        try:
+            cluster.log(agents.namespace, pod, container, seconds=1)
+        except TenantryError as error:
+            failure = str(error)
+        else:
+            return ok("hosted-tunnel", "the API server reaches a kubelet through konnectivity")
+    return failed(
+        "hosted-tunnel",
+        "the API server reaches no kubelet, so logs, exec and webhooks fail. Check that the workers reach "
+        f"port {names.KONNECTIVITY_PORT} of the endpoint: {failure}",
+    )

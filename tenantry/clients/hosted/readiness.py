@@ -35,10 +35,10 @@ def hosting_findings(management: PlainObjects, tenant: Tenant[Any]) -> list[Find
             hosting, tenant.name, list(management.objects("v1", "Service"))
         ),
     }
-    return [verified(f"the management cluster's {subject}", check) for subject, check in checks.items()]
+    return [_verified(f"the management cluster's {subject}", check) for subject, check in checks.items()]
 
 
-def verified(subject: str, check: Callable[[], Finding]) -> Finding:
+def _verified(subject: str, check: Callable[[], Finding]) -> Finding:
     """Returns the check's finding, or says why it could not be made."""
     try:
         return check()
