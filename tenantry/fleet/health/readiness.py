@@ -161,9 +161,8 @@ def controller_problems(controller: Workload, workload: WorkloadState | None) ->
         for problem in _pod_problems(pod)
     ]
     if not problems and not workload.is_available:
-        cause = workload.failure or (
-            "no Node qualifies for it yet" if not workload.wanted else "still starting"
-        )
+        unwanted = "no Node qualifies for it yet" if controller.kind == "DaemonSet" else "it was scaled to 0"
+        cause = workload.failure or ("still starting" if workload.wanted else unwanted)
         problems.append(f"{controller} has {workload.available} of {workload.wanted} pods available: {cause}")
     return problems
 
