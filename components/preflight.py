@@ -11,7 +11,6 @@ from tenantry.components import checks
 from tenantry.fleet.checks import secret_warnings
 from tenantry.fleet.checks.node_warnings import node_warnings
 from tenantry.fleet.findings import raise_for_failures
-from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.hosted import refusals
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -34,9 +33,7 @@ def check_plan(plan: SitePlan) -> None:
     # A preview installs nothing in the management cluster, and may be given fewer rights there.
     if checks.are_due() and (kubeconfig := management_kubeconfig(tenant)):
         with Kubernetes(kubeconfig) as management:
-            raise_for_failures(
-                tenant.name, management_findings(management, management_namespace(tenant.name))
-            )
+            raise_for_failures(tenant.name, management_findings(management, tenant))
     unchecked = validate_patches(plan.cluster)
     of_secrets = (
         *secret_warnings.of_defaults(tenant.fleet_document),

@@ -18,9 +18,17 @@ from tenantry.fleet.findings import Finding, failed, failures, ok, unverified
 from tenantry.fleet.health import diagnosis
 from tenantry.fleet.health.add_ons import diagnose_add_on
 from tenantry.fleet.health.diagnosis import TalosState
-from tenantry.fleet.health.readiness import UNSIGNED_WORKER, ExpectedNode, NodeState, Workload, node_problem
+from tenantry.fleet.health.readiness import (
+    UNSIGNED_WORKER,
+    ExpectedNode,
+    NodeState,
+    Workload,
+    management_namespace,
+    node_problem,
+)
 from tenantry.fleet.health.volumes import check_volumes
 from tenantry.fleet.plan import installations, listeners
+from tenantry.fleet.plan.hosted.names import hosting_namespace
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -222,8 +230,9 @@ def add_on_findings(tenant: Tenant[SiteSettings], kubeconfig: str) -> list[Findi
     return found
 
 
-def management_findings(management: Kubernetes, namespace: str) -> list[Finding]:
-    """Checks that the management cluster answers, and allows controllers in this namespace."""
+def management_findings(management: Kubernetes, tenant: Tenant[SiteSettings]) -> list[Finding]:
+    """Checks that the management cluster answers, and allows its controllers, or else its servers."""
+    namespace = (management_namespace if tenant.has_ccm else hosting_namespace)(tenant.name)
     try:
         denied = management.missing_permissions(namespace)
     except TenantryError as error:

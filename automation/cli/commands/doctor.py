@@ -20,10 +20,8 @@ from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, Severity, failed, failures, findings_in, unverified
-from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.loading.fleet import Fleet, load_fleet
 from tenantry.fleet.plan.hosted import refusals
-from tenantry.fleet.plan.hosted.names import hosting_namespace
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -91,9 +89,8 @@ def _check_management(tenant: Tenant[SiteSettings]) -> list[Finding]:
     """Checks the management cluster, if the tenant has controllers or is hosted."""
     try:
         if kubeconfig := management_kubeconfig(tenant):
-            namespace = (management_namespace if tenant.has_ccm else hosting_namespace)(tenant.name)
             with PlainObjects(kubeconfig) as management:
-                found = management_findings(management, namespace)
+                found = management_findings(management, tenant)
                 may_host = tenant.is_hosted and not failures(found)
                 return [*found, *(hosting_findings(management, tenant) if may_host else ())]
     except TenantryError as error:
