@@ -214,7 +214,8 @@ def _read_release(plugin: Plugin, urn: str, identifier: str, inputs: Wire, expec
     if outputs:
         declared, installed = inputs.get("values", {}), _unwrapped(outputs.get("values", {}))
         # Helm does not know which values are secrets. The files say so only of those that they still give.
-        values = declared if installed == _unwrapped(declared) else {**_SECRET, "value": installed}
+        is_same = _without_empty_lists(installed) == _without_empty_lists(_unwrapped(declared))
+        values = declared if is_same else {**_SECRET, "value": installed}
         outputs["values"] = outputs["__inputs"]["value"]["values"] = values
     return outputs
 
@@ -229,6 +230,13 @@ def _unwrapped(value: Any) -> Any:
             else {key: _unwrapped(each) for key, each in value.items()}
         )
     return list(map(_unwrapped, value)) if isinstance(value, list) else value
+
+
+def _without_empty_lists(value: Any) -> Any:
+    """The plugin hands none to Helm."""
+    if isinstance(value, dict):
+        return {key: _without_empty_lists(each) for key, each in value.items() if each != []}
+    return list(map(_without_empty_lists, value)) if isinstance(value, list) else value
 
 
 def _has_other_values(inputs: Wire, outputs: Wire) -> bool:

@@ -72,7 +72,9 @@ def etcd_pod_digest(values: Values) -> str:
     """Changes with the values from which the chart makes a member's pod."""
     images = [values["images"][each] for each in ("etcd", "tenantry")]
     pod = [images, values["resources"]["etcd"], values["volume"]["size"]]
-    text = json.dumps([*pod, values["nodeSelector"], values["tolerations"]], sort_keys=True)
+    # Helm's record lacks an empty list.
+    placement = [values.get(each) or None for each in ("nodeSelector", "tolerations")]
+    text = json.dumps([*pod, *placement], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
