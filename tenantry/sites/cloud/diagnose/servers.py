@@ -17,7 +17,7 @@ _STATUS_DRIFT = {
 
 
 def state_of(stage: Stage, status: str, details: Mapping[str, object], remedy: str = "") -> MachineState:
-    """`details` has the server's `serverType`, and whatever else the page should show."""
+    """`details` has the server's `serverType` if it has one, and whatever else the page should show."""
     # Nothing may start such a server, and the next run replaces it.
     if stage is not Stage.STARTED:
         return MachineState("gone", {**details, "stage": stage.value})
@@ -34,7 +34,7 @@ def drift(tenant: CloudTenant, states: Mapping[str, MachineState], *, when_absen
             yield from [f"server {node} {when_absent}"] if files_are_in_force else ()
         elif found := _STATUS_DRIFT.get(str(state.details.get("stage", state.status))):
             yield f"server {node} {found}"
-        elif files_are_in_force and wanted_type not in (None, actual := state.details["serverType"]):
+        elif files_are_in_force and wanted_type not in (None, actual := state.details.get("serverType")):
             yield f"server {node} has type {actual}, not {wanted_type}"
 
 
