@@ -62,9 +62,14 @@ def _deletion_of(leftover: Leftover) -> Change:
 def _require_out_of_the_cluster(tenant: str, machines: Collection[Machine], stored: StoredStack) -> None:
     """Asks the cluster itself. The program has too, but only about the machines that it could reach."""
     healthy, _ = etcd_members.split_by_health(stored)
-    if not (healthy and (kubeconfig := stored.admin_credential("Kubeconfig"))):
+    if not ((healthy or stored.is_hosted) and (kubeconfig := stored.admin_credential("Kubeconfig"))):
         raise TenantryError("No VM was deleted, since the cluster cannot say who is in it. Run again.")
-    members = {known_as for member in healthy[0].members() for known_as in (member.name, *member.addresses)}
+    members = {
+        known_as
+        for node in healthy[:1]
+        for member in node.members()
+        for known_as in (member.name, *member.addresses)
+    }
     with Kubernetes(kubeconfig) as cluster:
         nodes = cluster.nodes()
     if inside := [
