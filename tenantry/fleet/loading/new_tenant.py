@@ -20,7 +20,8 @@ def file_for(
     fleet: Fleet, name: str, site: str, sizes: Mapping[str, int], number: int | None
 ) -> tuple[int, str]:
     """Returns the new tenant's id and the text of its file. Without a `number`, it picks a free id."""
-    return first_valid_file(fleet, name, lambda candidate: _text(candidate, site, **sizes), number)
+    is_hosted = fleet.sites[site].is_hosted_by_default
+    return first_valid_file(fleet, name, lambda each: _text(each, site, is_hosted, **sizes), number)
 
 
 def first_valid_file(
@@ -62,9 +63,10 @@ def _candidates(used: set[int]) -> Iterator[int]:
     yield from islice((number for number in range(1, highest) if number not in used), _TRIES)
 
 
-def _text(number: int, site: str, control_plane: int, workers: int) -> str:
+def _text(number: int, site: str, is_hosted: bool, control_plane: int, workers: int) -> str:
     pools = f"pools:\n  general: {{count: {workers}, cpu: 2, memory: 4Gi, disk: 20Gi}}\n" if workers else ""
+    disk = "" if is_hosted else ", disk: 20Gi"
     return (
         f"id: {number}\nsite: {site}\n"
-        f"controlPlane: {{count: {control_plane}, cpu: 2, memory: 4Gi, disk: 20Gi}}\n{pools}"
+        f"controlPlane: {{count: {control_plane}, cpu: 2, memory: 4Gi{disk}}}\n{pools}"
     )
