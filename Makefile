@@ -50,7 +50,7 @@ test-latest: tools
 		$(SLOW_TESTS) -m "engine and not chaos $(SCHEMA)"
 
 tools: $(READY)
-	$(BIN)/tenantry tools --sandbox --build --kind=openstack
+	$(BIN)/tenantry tools --sandbox --build --kind=openstack --kind=kubevirt
 	$(BIN)/python -m tests.support.release
 
 venv: $(READY)

@@ -82,7 +82,7 @@ class _LazyCommands(click.Group):
 @click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tenantry")
 def main() -> None:
-    """Kubernetes as a service on Proxmox VE, Hetzner Cloud, OpenStack or CloudStack, driven from Git.
+    """Kubernetes as a service on Proxmox VE, Hetzner, OpenStack, CloudStack or KubeVirt, driven from Git.
 
     The exit code is 0 for success, 1 for a failed operation or check, 2 for bad input, and 3 if --check
     found changes.

@@ -19,6 +19,7 @@ from tenantry.sites.credentials import are_per_tenant
 from tenantry.sites.plans import PlanContext
 from tests.support import cloudstack_tenant, fleets, openstack_sandbox
 from tests.support.hetzner_projects import make_live
+from tests.support.kubevirt_tenant import KubeVirtTenant, use_kubeconfigs
 from tests.support.openstack_site import OpenStackSite
 
 
@@ -104,6 +105,24 @@ def openstack_site(openstack_services, tmp_path_factory):
         yield SiteUnderTest(site.fleet, site.no_writes, lambda: site.fault(request=".", status=403))
 
 
+@pytest.fixture(scope="module")
+def live_kubevirt(shared_kubevirt, tmp_path_factory):
+    """No test here writes to the host cluster, so all share its tenants."""
+    with shared_kubevirt.lent(keep_in=tmp_path_factory.mktemp("kubevirt-sandbox")) as site:
+        with pytest.MonkeyPatch.context() as patch:
+            for number, name in enumerate(["acme", "globex"], 1):
+                KubeVirtTenant(site, patch, name, number).make_live()
+        site.write_tenant("newcomer", id=3, pools={"general": {"count": 1}})
+        yield site
+
+
+@pytest.fixture
+def kubevirt_site(live_kubevirt, monkeypatch):
+    site = live_kubevirt
+    use_kubeconfigs(site, monkeypatch)
+    return SiteUnderTest(site.fleet, site.no_writes, lambda: site.fault(request=".", status=403))
+
+
 @pytest.fixture
 def static_site(tmp_path):
     (tmp_path / "fleet/tenants").mkdir(parents=True)
@@ -124,7 +143,7 @@ def static_site(tmp_path):
 
 
 # Their simulators are real programs.
-MARKS = {"openstack": [pytest.mark.engine]}
+MARKS = {"kubevirt": [pytest.mark.engine], "openstack": [pytest.mark.engine]}
 
 
 @pytest.fixture(params=[pytest.param(each, marks=MARKS.get(each, ())) for each in kind_names()])
@@ -143,11 +162,11 @@ def kind(acme):
 
 
 def addresses(plan):
-    """A machine behind NAT has no public address of its own."""
-    return [
-        plan.cluster.api_address,
-        *(each.address for each in plan.cluster.machines if not each.is_behind_nat),
-    ]
+    """A hosted endpoint is not the site's, and only then has a machine behind NAT an address of its own."""
+    cluster = plan.cluster
+    if cluster.tenant.is_hosted:
+        return [each.address for each in cluster.machines]
+    return [cluster.api_address, *(each.address for each in cluster.machines if not each.is_behind_nat)]
 
 
 def test_a_plan_writes_nothing_and_follows_from_the_snapshot_alone(site, acme, kind):
@@ -174,7 +193,8 @@ def test_no_two_machines_or_endpoints_share_an_address(site):
 @pytest.mark.parametrize("name", ["acme", "newcomer"])
 def test_each_node_has_its_own_address_in_the_tenants_subnet_from_the_first_plan(site, name):
     cluster = site.plan(name).cluster
-    inner = [each.inner_address for each in cluster.machines]
+    inner = [each.inner_address for each in cluster.machines if not each.has_changing_address]
+    assert all(each.route.node == each.name for each in cluster.machines if each.has_changing_address)
     # An endpoint that the site does not give is a VIP, which the nodes hold on that subnet.
     inner += [] if cluster.site_gives_addresses else [cluster.api_address]
     assert len(inner) == len(set(inner))

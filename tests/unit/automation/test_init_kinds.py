@@ -53,3 +53,13 @@ def test_init_and_new_make_a_valid_cloudstack_fleet_with_a_network_that_it_takes
     tenantry("validate")
     site = load_fleet(tmp_path / "stacks").sites["dc1"]
     assert (site.kind, site.network.prefixlen) == ("cloudstack", 22)
+
+
+def test_init_and_new_make_a_valid_kubevirt_fleet_whose_tenant_is_hosted(tmp_path):
+    tenantry("init", "--kind=kubevirt", "--ci=github")
+    tenantry("new", "acme")
+    result = tenantry("validate")
+    acme = load_fleet(tmp_path / "stacks").tenant("acme")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert (acme.site.kind, acme.is_hosted, acme.has_ccm) == ("kubevirt", True, True)
+    assert "KUBEVIRT_PREVIEW_KUBECONFIG" in (tmp_path / ".github/workflows/preview.yaml").read_text()

@@ -29,6 +29,10 @@ FROM_THE_BRANCH = {
         limits locations serverTypes loadBalancerType network adminNetworks quota projectLimits controllers
         tenants
     """,
+    "kubevirt": """
+        limits hostCluster reachable diskClass volumeClasses talosService nodeSelector allowance quota
+        controllers tenants
+    """,
     "openstack": """
         limits roles externalNetwork octavia loadBalancerProvider locations serverTypes antiAffinity
         imageImport volumes network adminNetworks quota controllers tenants

@@ -1,0 +1,1 @@
+"""Explains, without I/O, what is wrong with a KubeVirt site or tenant."""

@@ -1,0 +1,1 @@
+"""Plans a KubeVirt tenant, without I/O."""

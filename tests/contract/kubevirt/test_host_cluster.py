@@ -1,0 +1,137 @@
+"""The kind's client and its namespace on a real API server, with no more rights than `site-setup` gives."""
+
+import json
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.findings import RefusalError
+from tenantry.fleet.schema.values import GIB
+from tenantry.sites.kubevirt.api.snapshots import bytes_in
+from tenantry.sites.kubevirt.plan import objects
+from tenantry.sites.state import OutdatedStateError
+from tests.support.kubevirt_fleets import KIND
+from tests.support.kubevirt_objects import data_volume
+from tests.support.kubevirt_tenant import KubeVirtTenant, account_in
+from tests.support.site import manifest
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture
+def acme(kubevirt_cluster, monkeypatch):
+    return KubeVirtTenant(kubevirt_cluster, monkeypatch)
+
+
+def plug_in_a_volume(acme):
+    """Does what the CSI controller does, with its account."""
+    csi, volume = (
+        account_in(acme.site, acme.namespace, "csi-token-0"),
+        data_volume("pvc-1", None, "fast", "1Gi"),
+    )
+    volume["metadata"] = {"name": "pvc-1", "namespace": acme.namespace, "labels": {objects.VOLUME_OF: "acme"}}
+    csi.kubectl("create", "-f", "-", given=yaml.safe_dump(volume))
+    disk = {
+        "name": "pvc-1",
+        "disk": {"disk": {"bus": "scsi"}},
+        "volumeSource": {"dataVolume": {"name": "pvc-1"}},
+    }
+    path = (
+        f"/apis/subresources.kubevirt.io/v1/namespaces/{acme.namespace}/virtualmachines/{acme.node}/addvolume"
+    )
+    csi.kubectl("replace", "--raw", path, "-f", "-", "--validate=false", given=json.dumps(disk))
+
+
+def test_a_vm_is_held_released_resized_and_deleted_and_its_volume_outlasts_the_tenant(acme):
+    namespace, machines = acme.make_held(), acme.machines
+    with acme.site.no_writes():
+        machines.start(acme.node)
+    machines.release(acme.node)
+    before = acme.await_running()
+    plug_in_a_volume(acme)
+
+    larger = replace(before.size, cpu=4, memory=8 * GIB, disk=30 * GIB)
+    assert machines.needs_resize(acme.node, larger)
+    machines.stop(acme.node)
+    machines.start(acme.node, larger)
+    after = acme.await_running()
+    claim = acme.contents().every(objects.CLAIM)[after.disk_name]
+    assert (after.size, after.holds_volumes, after.uuid) == (larger, True, before.uuid)
+    assert bytes_in(claim["spec"]["resources"]["requests"]["storage"]) == larger.disk
+    with pytest.raises(TenantryError, match="still on its site"):
+        KIND.kept_volumes(acme.tenant, None, delete=True)
+    with pytest.raises(TenantryError, match="started after this run was planned"):
+        machines.delete_predecessor(acme.node, print)
+
+    machines.stop(acme.node)
+    machines.retire(acme.node)
+    with acme.site.no_writes():
+        machines.start(acme.node)
+
+    # The state knows nothing but the namespace, as after `--forget-controllers`.
+    namespace.delete(print)
+    left = {
+        kind.name: [*rows] for kind, rows in acme.contents().rows.items() if kind in objects.DECLARED and rows
+    }
+    assert left == {"RoleBinding": [objects.PROVISIONER_BINDING], "ServiceAccount": ["default"]}
+    assert KIND.record(acme.tenant, to_write=False) is None
+    with pytest.raises(RefusalError, match="adoptVolumes"):
+        acme.plan()
+    assert KIND.kept_volumes(acme.tenant, None, delete=True) == ["vms-acme/pvc-1 (1Gi of fast)"]
+    KIND.wait_for_tasks(acme.tenant, print)
+    assert acme.contents().namespace is None
+
+
+def test_the_record_is_written_only_by_a_current_state_of_the_same_cluster(acme):
+    first = acme.namespace_resource().create(print)
+    second, strangers = acme.namespace_resource(), acme.namespace_resource(ca="e" * 32)
+    assert second.update(first, print).read().serial == 2
+
+    with acme.site.no_writes():
+        with pytest.raises(OutdatedStateError):
+            first.update(first, print)
+        for operation in (strangers.create, strangers.delete):
+            with pytest.raises(TenantryError, match="another CA"):
+                operation(print)
+
+    acme.site.management.kubectl("label", "namespace", acme.namespace, "tenantry/tenant-")
+    with acme.site.no_writes(), pytest.raises(TenantryError, match="lacks its label"):
+        second.delete(print)
+
+
+def test_each_account_has_its_own_job_in_the_tenants_namespace_and_no_more(acme):
+    site = acme.site
+    acme.make_held()
+    ccm, csi = (account_in(site, acme.namespace, f"{role}-token-0") for role in ("ccm", "csi"))
+
+    def may(account, verb, resource, namespace=acme.namespace):
+        return account.kubectl("auth", "can-i", verb, resource, "-n", namespace, expect=None).returncode == 0
+
+    def refusal(account, thing, namespace=acme.namespace):
+        create = "create", "-n", namespace, "--dry-run=server", "--validate=false", "-f", "-"
+        return account.kubectl(*create, given=yaml.safe_dump(thing), expect=None).stderr
+
+    assert [may(each, "get", "secrets") for each in (site.provisioner, site.previewer, ccm, csi)] == [
+        True,
+        False,
+        False,
+        False,
+    ]
+    assert not may(site.provisioner, "get", "secrets", "kube-system")
+    assert not may(ccm, "create", "services", "default")
+    assert not may(csi, "patch", "virtualmachines.kubevirt.io")
+    assert "only the namespaces vms-" in refusal(site.provisioner, objects.NAMESPACE.named("other"))
+
+    spec = {"type": "LoadBalancer", "ports": [{"port": 80}]}
+    service, address = manifest("Service", "a1", spec), site.address(9, 9)
+    annotated = service | {"metadata": {"name": "a1", "annotations": {"metallb.io/loadBalancerIPs": address}}}
+    assert refusal(ccm, service) == ""
+    assert "may not choose its address" in refusal(
+        ccm, service | {"spec": spec | {"loadBalancerIP": address}}
+    )
+    assert "may not choose its address" in refusal(
+        ccm, service | {"spec": spec | {"externalIPs": ["192.0.2.9"]}}
+    )
+    assert "may have no annotations" in refusal(ccm, annotated)
