@@ -28,9 +28,14 @@ def kind(request):
 
 
 def assert_consists_of(kind, *nodes):
-    """The Nodes, the machines and the voters of etcd are just these."""
-    assert kind.site.cluster("acme").nodes().keys() == {*nodes}
-    assert not kind.makes_machines or kind.machines().keys() == {*nodes}
+    """The Nodes, the machines and the voters of etcd are just these. A hosted member is a pod instead."""
+    machines = {each for each in nodes if not (kind.is_hosted and each in MEMBERS)}
+    assert kind.site.cluster("acme").nodes().keys() == machines
+    assert not kind.makes_machines or kind.machines().keys() == machines
+    if kind.is_hosted:
+        etcd = kind.site.management.get("statefulset", "etcd", "--namespace=hosted-acme")
+        assert etcd["status"]["readyReplicas"] == len(nodes) - len(machines)
+        return
     table = kind.talosctl("acme-cp-1", "etcd", "members").stdout
     rows = table.splitlines()[1:]
     assert sorted(row.split()[2] for row in rows) == [each for each in nodes if each in MEMBERS]
@@ -48,6 +53,9 @@ def add_config_map(cluster, name):
 
 @pytest.mark.minutes(7)
 def test_a_cluster_is_scaled_resized_and_upgraded(kind):
+    if kind.is_hosted:  # its servers are real, and the sandbox has none that is newer than 1.34
+        with kind.site.editing() as fleet:
+            fleet["defaults"]["kubernetes"] = "1.33.4"
     kind.write(workers=0, csi=False)
     kind.site.tenantry("up")
     a_pull_request_is_previewed_without_a_write(kind)
@@ -64,15 +72,15 @@ def a_pull_request_is_previewed_without_a_write(kind):
         commit(site.root)
         kind.write(members=3, csi=False)
         shown = site.tenantry("preview", "--base=HEAD", "--check", expect=3).stdout
-    assert "joins the control plane: acme-cp-2, acme-cp-3" in shown
+    assert kind.is_hosted or "joins the control plane: acme-cp-2, acme-cp-3" in shown
     assert f"joins as a worker: {WORKER}" in shown
     assert "0.0.0.0" not in shown
-    assert "Release" not in shown
+    assert re.findall(r"Release (\S+)", shown) == (["control-plane"] if kind.is_hosted else [])
 
 
 def a_scale_out_that_is_killed_is_finished(kind):
     acme = Victim(kind.site, 1, "acme")
-    acme.kill("update", "joining acme-cp-3", with_its_watcher=True)
+    acme.kill("update", "updating Rollout" if kind.is_hosted else "joining acme-cp-3", with_its_watcher=True)
     assert "lifting the lock of a run that is dead" in acme.tenantry("up").stderr
     acme.assert_nothing_runs()
     assert_consists_of(kind, *MEMBERS, WORKER)
@@ -89,12 +97,13 @@ def the_control_plane_shrinks_while_a_worker_is_resized(kind):
 
 def talos_and_kubernetes_are_upgraded_in_place(kind):
     site, before = kind.site, kind.makes_machines and kind.machines()
+    kubernetes = "1.34.3" if kind.is_hosted else "1.35.1"
     with site.editing("tenants/acme.yaml") as file:
-        file |= {"talos": "1.13.2", "kubernetes": "1.35.1"}
+        file |= {"talos": "1.13.2", "kubernetes": kubernetes}
     site.tenantry("up")
     for node in site.cluster("acme").nodes().values():
         info = node["status"]["nodeInfo"]
-        assert (info["osImage"], info["kubeletVersion"]) == ("Talos (v1.13.2)", "v1.35.1")
+        assert (info["osImage"], info["kubeletVersion"]) == ("Talos (v1.13.2)", f"v{kubernetes}")
         assert not node["spec"].get("unschedulable")
     assert not kind.makes_machines or kind.machines() == before
     backups = json.loads(site.tenantry("backup", "--list", "--json").stdout)["backups"]
@@ -128,9 +137,9 @@ def a_lost_state_is_rebuilt(site):
 
 
 def changes_by_hand_are_found_and_a_refresh_undoes_them(kind):
-    site = kind.site
+    site, node = kind.site, WORKER if kind.is_hosted else "acme-cp-1"
     patch = json.dumps({"machine": {"nodeLabels": {"example.com/by": "hand"}}})
-    kind.talosctl("acme-cp-1", "patch", "machineconfig", "--patch", patch)
+    kind.talosctl(node, "patch", "machineconfig", "--patch", patch)
     if kind.makes_machines:
         kind.power_off(WORKER)
         kind.open_firewall()
@@ -140,11 +149,11 @@ def changes_by_hand_are_found_and_a_refresh_undoes_them(kind):
         found = site.tenantry("drift", "--refresh", "--check", expect=3).stdout
     assert "Rollout" in found and (not kind.makes_machines or re.search(rf"{WORKER}\)? is stopped", found))
     site.tenantry("up", "--refresh")
-    assert "example.com/by" not in kind.talosctl("acme-cp-1", "get", "machineconfig", "-o=yaml").stdout
+    assert "example.com/by" not in kind.talosctl(node, "get", "machineconfig", "-o=yaml").stdout
 
 
 def a_backup_is_restored(kind):
-    if kind.makes_machines:
+    if kind.makes_machines and not kind.is_hosted:
         worker = kind.machines()[WORKER]
         kind.delete("acme-cp-1")
         kind.site.tenantry("restore", "acme", "--yes")
@@ -156,10 +165,10 @@ def a_backup_is_restored(kind):
 
 @pytest.mark.minutes(5)
 def test_the_controller_reports_on_a_tenant_and_heals_it(kind):
-    site, nodes = kind.site, MEMBERS if kind.makes_machines else MEMBERS[:1]
+    site, nodes = kind.site, healed_nodes(kind) if kind.makes_machines else MEMBERS[:1]
     with site.editing() as fleet:
         fleet["runner"] = {"intervals": {"git": "1s", "sweep": "3s"}}
-    kind.write(members=len(nodes), workers=0, csi=False)
+    kind.write(csi=False, **{"workers": 3} if kind.is_hosted else {"members": len(nodes), "workers": 0})
     with running(site.root / "controller", site.env) as replica:
         replica.wait_until("acme", state="Ready")
         the_metrics_and_the_page_show_it(kind, replica, nodes)
@@ -167,7 +176,11 @@ def test_the_controller_reports_on_a_tenant_and_heals_it(kind):
             a_stopped_machine_is_started(kind, replica)
             a_member_that_hangs_is_replaced(kind, replica)
             a_deleted_member_is_replaced(kind, replica)
-    assert_consists_of(kind, *nodes)
+    assert_consists_of(kind, *nodes, *MEMBERS[:1] if kind.is_hosted else ())
+
+
+def healed_nodes(kind):
+    return [f"acme-general-{number}" for number in (1, 2, 3)] if kind.is_hosted else MEMBERS
 
 
 def the_metrics_and_the_page_show_it(kind, replica, nodes):
@@ -192,21 +205,23 @@ def await_successor(kind, replica, before, node, replacements):
     await_run(replica, "replace", replacements)
     replica.wait_until("acme", state="Ready")
     after = kind.machines()
-    assert [name for name in MEMBERS if after[name] != before[name]] == [node]
+    assert [name for name in healed_nodes(kind) if after[name] != before[name]] == [node]
 
 
 def a_stopped_machine_is_started(kind, replica):
-    before = kind.machines()
-    kind.power_off("acme-cp-3")
+    before, node = kind.machines(), healed_nodes(kind)[2]
+    kind.power_off(node)
     await_run(replica, "start")
-    eventually(lambda: is_a_healthy_member(kind, "acme-cp-3"))
+    eventually(lambda: is_healthy(kind, node))
     replica.wait_until("acme", state="Ready")
     assert kind.machines() == before
 
 
-def is_a_healthy_member(kind, node):
+def is_healthy(kind, node):
     services = kind.talosctl(node, "service", expect=None).stdout
-    return any({"etcd", "OK"} <= {*row.split()} for row in services.splitlines())
+    return any(
+        {"kubelet" if kind.is_hosted else "etcd", "OK"} <= {*row.split()} for row in services.splitlines()
+    )
 
 
 def set_replace_after(site, replica, duration):
@@ -220,24 +235,24 @@ def set_replace_after(site, replica, duration):
 
 
 def a_member_that_hangs_is_replaced(kind, replica):
-    site, before = kind.site, kind.machines()
+    site, before, node = kind.site, kind.machines(), healed_nodes(kind)[1]
 
     def unready():
         return [each["name"] for each in replica.tenant("acme")["machines"] if not each["ready"]]
 
-    with site.fault(machine=kind.private_address("acme-cp-2")):
-        eventually(lambda: unready() == ["acme-cp-2"])
+    with site.fault(machine=kind.address(node) if kind.is_hosted else kind.private_address(node)):
+        eventually(lambda: unready() == [node])
         set_replace_after(site, replica, "1s")
         replica.wait_for("run-began", action="replace")
         set_replace_after(site, replica, "1h")
-        replica.wait_for("note", message="deleting Node acme-cp-2")
-    await_successor(kind, replica, before, "acme-cp-2", 1)
+        replica.wait_for("note", message=f"deleting Node {node}")
+    await_successor(kind, replica, before, node, 1)
     place = re.search(r"a post-mortem .* is in (\S+)", site.tenantry("status", "acme").stdout)[1]
     saved = Path(place).read_text()
-    assert str(before["acme-cp-2"]) in saved and "Not saved" not in saved.partition("== talosctl")[0]
+    assert str(before[node]) in saved and "Not saved" not in saved.partition("== talosctl")[0]
 
 
 def a_deleted_member_is_replaced(kind, replica):
-    before = kind.machines()
-    kind.delete("acme-cp-3")
-    await_successor(kind, replica, before, "acme-cp-3", 2)
+    before, node = kind.machines(), healed_nodes(kind)[2]
+    kind.delete(node)
+    await_successor(kind, replica, before, node, 2)

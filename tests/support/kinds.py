@@ -221,6 +221,49 @@ class OpenStack(Kind):
         return self.project not in self.site.projects()
 
 
+class KubeVirt(Kind):
+    fixture = "kubevirt"
+    gauge = "tenantry_namespace_cpus"
+    opened_firewall_code = "not-isolated"
+    _NAMESPACE = f"vms-{TENANT}"
+
+    def __init__(self, site, *, is_hosted=True):
+        super().__init__(site, is_hosted=is_hosted)
+
+    def address(self, node):
+        return self.site.named("service", self._NAMESPACE)[node]["status"]["loadBalancer"]["ingress"][0]["ip"]
+
+    def private_address(self, node):
+        """Its own address changes, so Talos is asked by its host name."""
+        return node
+
+    @contextmanager
+    def read_only(self):
+        env = self.site.env
+        self.site.env = env | {"KUBEVIRT_KUBECONFIG": env["SANDBOX_PREVIEW_KUBECONFIG"]}
+        yield
+        self.site.env = env
+
+    def machines(self):
+        return {name: vm["metadata"]["uid"] for name, vm in self.site.named("vm", self._NAMESPACE).items()}
+
+    def cpus(self, node):
+        return self.site.named("vmi", self._NAMESPACE)[node]["spec"]["domain"]["cpu"]["cores"]
+
+    def power_off(self, node):
+        self._kubectl("patch", "vm", node, "--type=merge", '--patch={"spec": {"runStrategy": "Halted"}}')
+
+    def delete(self, node):
+        self._kubectl("delete", "vm", node, "--cascade=foreground")
+
+    def open_firewall(self):
+        anywhere = '--patch=[{"op": "add", "path": "/spec/egress/-", "value": {}}]'
+        self._kubectl("patch", "networkpolicy", "isolation", "--type=json", anywhere)
+
+    def _kubectl(self, *arguments):
+        self.site.management.kubectl("--namespace", self._NAMESPACE, *arguments)
+
+
 class Static(Kind):
     makes_machines = False
 
@@ -268,5 +311,6 @@ KINDS = {
     "hetzner": Hetzner,
     "cloudstack": CloudStack,
     "openstack": OpenStack,
+    "kubevirt": KubeVirt,
     "static": Static,
 }
