@@ -89,6 +89,8 @@ def controller_manager(machine: Machine) -> list[str]:
         "allocate-node-cidrs": "true",
         "controllers": "*,tokencleaner",
         "cluster-cidr": ",".join(config.at("cluster.network.podSubnets")),
+        # A quota that was made before it had discovered a new CRD would stay uncounted for five minutes.
+        "resource-quota-sync-period": "5s",
         "flex-volume-plugin-dir": machine.ephemeral / "flex",
     }
     return _command(machine, "kube-controller-manager", "controllerManager", flags)
