@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import click
 from cryptography.hazmat.primitives.serialization import Encoding
@@ -71,8 +72,24 @@ class Signer:
         await stream.send_message(reply)
 
 
+class ProbedServer(Server):
+    """Keeps nothing of a connection that has ended.
+
+    grpclib keeps a handler for good if the connection ends before its TLS handshake does. The kubelet's probe
+    and a load balancer's health check do that every few seconds.
+    """
+
+    def __init__(self, signer: Signer) -> None:
+        super().__init__([signer])
+        # An open connection holds its own handler.
+        self._handlers = WeakSet()  # type: ignore[assignment]
+
+    def __gc_collect__(self) -> None:
+        """grpclib's would put an ordinary set back."""
+
+
 async def _serve(signer: Signer, address: str, port: int, tls: ssl.SSLContext) -> None:
-    server = Server([signer])
+    server = ProbedServer(signer)
     # As a container's first process, it would ignore a signal that has no handler.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, (stopping := asyncio.Event()).set)
     await server.start(address, port, ssl=tls)

@@ -1,6 +1,8 @@
 """The real signer, asked by a simulated worker whose API the real talosctl then calls."""
 
+import asyncio
 import base64
+import gc
 import socket
 import subprocess
 import sys
@@ -9,11 +11,14 @@ from pathlib import Path
 
 import pytest
 import yaml
+from grpclib.server import Handler
 
 from tenantry.clients.talos.config import Generator, new_secrets
 from tenantry.clients.talos.node import Stage
 from tenantry.fleet.route import Route
-from tenantry.sandbox.certificates import KeyPair
+from tenantry.hosted_programs.signer import ProbedServer, Signer
+from tenantry.hosted_programs.signing import Authority
+from tenantry.sandbox.certificates import KeyPair, server_context
 from tests.support.site import eventually
 from tests.support.talos_machines import powered, spare_address, when_it_answers
 
@@ -80,3 +85,25 @@ def test_it_does_not_start_without_a_token(programs, tmp_path):
         1,
         f"Error: {tmp_path}/token is empty, so anyone would get a certificate.\n",
     )
+
+
+def test_a_probe_that_only_connects_leaves_nothing_in_memory():
+    ca = KeyPair.new_authority("talos")
+    signer = Signer(Authority.from_pem(ca.certificate.encode(), ca.key.encode()), b"", b"token")
+
+    def handlers():
+        gc.collect()
+        return sum(type(each) is Handler for each in gc.get_objects())
+
+    async def kept_after_probes():
+        listener, before = socket.create_server(("127.0.0.1", 0)), handlers()
+        async with ProbedServer(signer) as server:
+            await server.start(sock=listener, ssl=server_context(ca))
+            for _ in range(30):
+                reader, writer = await asyncio.open_connection(*listener.getsockname())
+                writer.write_eof()
+                await reader.read()
+                writer.close()
+            return handlers() - before
+
+    assert asyncio.run(kept_after_probes()) <= 1
