@@ -69,3 +69,12 @@ def test_the_tenant_gets_a_class_for_each_granted_one_and_no_credential(render, 
     assert rendered["ClusterRole", "it"]["rules"] == [
         {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}
     ]
+
+
+def test_the_node_plugin_has_udevs_database_in_which_it_finds_a_disk(render, acme):
+    rendered = render("csi-node", workloads.node_plugin_values(acme, drivers_of(acme)))
+    pod = rendered["DaemonSet", "it"]["spec"]["template"]["spec"]
+    on_host = {each["name"]: each["hostPath"]["path"] for each in pod["volumes"]}
+    mounts = {each["mountPath"]: on_host[each["name"]] for each in pod["containers"][0]["volumeMounts"]}
+
+    assert (mounts["/dev"], mounts["/run/udev"]) == ("/dev", "/run/udev")

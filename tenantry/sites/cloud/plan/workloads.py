@@ -54,6 +54,8 @@ class Drivers:
     further_classes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # Whether the CSI driver itself asks the tenant's API: its controller for volumes, its plugin for a Node.
     csi_reads_cluster: bool = False
+    # Whether the node plugin looks a disk up in udev's database.
+    csi_reads_udev: bool = False
     # The CCM's controllers, in place of its two for Nodes. With these it may serve Services too.
     ccm_controllers: Sequence[str] = ()
     # The labels of the nodes on which the node plugin can run.
@@ -139,5 +141,6 @@ def node_plugin_values(tenant: CloudTenant, drivers: Drivers) -> dict[str, Any]:
         "nodeSelector": dict(drivers.node_selector),
         "tolerations": tolerations_for(taints),
         **({"furtherClasses": further} if further else {}),
+        **({"readsUdev": True} if drivers.csi_reads_udev else {}),
         **({"readsCluster": True} if drivers.csi_reads_cluster else {}),
     }

@@ -47,6 +47,8 @@ def drivers_of(tenant: KubeVirtTenant) -> Drivers:
         ),
         csi_driver="csi.kubevirt.io",
         csi_reads_cluster=True,
+        # It asks lsblk for a SCSI disk's serial number, which only udev knows.
+        csi_reads_udev=True,
         storage_class=default,
         storage_parameters=classes.pop(default, {}),
         further_classes=classes,

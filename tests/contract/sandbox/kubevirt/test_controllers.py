@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ import yaml
 from tenantry.sandbox.certificates import KeyPair
 from tenantry.sandbox.kubernetes.client import Login
 from tenantry.sandbox.kubernetes.containers import ExitError
+from tenantry.sandbox.kubernetes.volumes import Volume
 from tenantry.sandbox.sites.kubevirt.controllers import ccm, csi
 from tenantry.sandbox.sites.kubevirt.objects import SUBRESOURCES
 from tenantry.sandbox.workloads.process import SiteError
@@ -180,3 +182,16 @@ def test_which_annotations_name_a_nodes_vm_depends_on_its_provider_id():
     assert csi.node_id_of({"metadata": {"annotations": of_cluster_api}, "spec": identified}) == "vms/one"
     with pytest.raises(ExitError, match="failed to resolve infra VM"):
         csi.node_id_of({"metadata": {"annotations": own}, "spec": identified})
+
+
+@pytest.mark.parametrize(("paths", "is_found"), [(["/dev"], False), (["/dev", "/run/udev"], True)])
+def test_the_node_plugin_finds_a_disk_only_with_udevs_database(tmp_path, paths, is_found):
+    container = lone_container.container(tmp_path, [])
+    pod, mounts = container.shared, [{"name": path, "mountPath": path} for path in paths]
+    container.spec |= {"securityContext": {"privileged": True}, "volumeMounts": mounts}
+    pod.volumes |= {path: Volume(path) for path in paths}
+    pod.host.hardware = replace(pod.host.hardware, disks=lambda: {"abc"})
+
+    assert (
+        csi.SerialFinder(container, csi.DRIVER, "vms/one", {}, "serial").finds({"serial": "abc"}) is is_found
+    )

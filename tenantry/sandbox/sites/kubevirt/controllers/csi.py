@@ -25,6 +25,13 @@ _FLAGS = {
 _FAILURE = "Failed to initialize driver"
 
 
+class SerialFinder(NodePlugin):
+    """The node plugin. It asks lsblk, which has a SCSI disk's serial number only from udev's database."""
+
+    def finds(self, volume: Json) -> bool:
+        return self.container.on_host("/run/udev") == "/run/udev" and super().finds(volume)
+
+
 async def main(container: Container) -> None:
     flags = process.flags(container, _FLAGS)
     socket = "/" + flags["endpoint"].removeprefix("unix:").lstrip("/")
@@ -65,7 +72,7 @@ async def _node_plugin(container: Container, flags: dict[str, str]) -> NodePlugi
             node = await client.get(NODE.path("", name))
         except KubernetesError as error:
             raise ExitError(f"{_FAILURE}: failed to find node by name {name}: {error}", 255) from None
-    return NodePlugin(container, DRIVER, node_id_of(node), {}, "serial")
+    return SerialFinder(container, DRIVER, node_id_of(node), {}, "serial")
 
 
 def _labels_in(text: str) -> dict[str, str]:

@@ -40,6 +40,9 @@ spec:
             - {name: socket, mountPath: /csi}
             - {name: kubelet, mountPath: /var/lib/kubelet, mountPropagation: Bidirectional}
             - {name: dev, mountPath: /dev}
+            {{- if .Values.readsUdev }}
+            - {name: udev, mountPath: /run/udev}
+            {{- end }}
             {{- if .Values.credentials }}
             - {name: cloud, mountPath: /etc/cloud, readOnly: true}
             {{- end }}
@@ -67,6 +70,10 @@ spec:
           hostPath: {path: /var/lib/kubelet, type: Directory}
         - name: dev
           hostPath: {path: /dev, type: Directory}
+        {{- if .Values.readsUdev }}
+        - name: udev
+          hostPath: {path: /run/udev}
+        {{- end }}
         {{- if .Values.credentials }}
         - name: cloud
           secret: {secretName: {{ .Release.Name }}, defaultMode: 256}  # 0400
