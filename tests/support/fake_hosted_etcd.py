@@ -198,7 +198,8 @@ class FakeHostedEtcd(SimulatedClock):
         elif pod.is_prepared:
             condition = Condition.HEALTHY if is_healthy else Condition.UNHEALTHY
         else:
-            condition = Condition.EMPTY
+            # With data, `prepare-member` ends without listening.
+            condition = Condition.SILENT if self.data_of(name) else Condition.EMPTY
         if pod:
             pod = replace(pod, is_ready=is_healthy, is_outdated=self._images[pod.uid] != self.image)
         problem = "" if condition is Condition.HEALTHY else f"{name} is {condition.name.lower()}"

@@ -73,6 +73,11 @@ class MemberState:
     def may_have_data(self) -> bool:
         return self.condition not in (Condition.EMPTY, Condition.ABSENT)
 
+    @property
+    def has_deleted_claim(self) -> bool:
+        """Whether its data end with its pod."""
+        return bool(self.claim and self.claim.is_deleted)
+
 
 def member_names(count: int) -> list[str]:
     return [f"etcd-{index}" for index in range(count)]

@@ -14,6 +14,8 @@ from tenantry.hosted_programs.etcd_api import Member
 from tenantry.provider.hosted.etcd_volumes import replace_volume
 from tenantry.provider.rollout.steps import Steps
 
+_THREE_AGAIN = "Set `controlPlane.count: 3` for one run"
+
 
 class Members:
     def __init__(self, etcd: HostedEtcd, count: int, volume: VolumeSpec, steps: Steps) -> None:
@@ -42,6 +44,11 @@ class Members:
         voters = sorted(name for name, each in listed.items() if not each.is_learner)
         if voters == self._wanted:
             return []
+        if staying[0].has_deleted_claim:
+            raise TenantryError(
+                f"etcd does not shrink to {staying[0].name}, since its claim was deleted. {_THREE_AGAIN}, "
+                "which gives it a new volume."
+            )
         # It could come back as a voter behind this run's back.
         if joining := [each.problem for each in leaving if each.is_empty]:
             return joining
@@ -75,6 +82,7 @@ class Members:
         return (
             (self._mend_membership(healthy, wanted) if healthy else [])
             or self._restart_failed(wanted)
+            or ([] if healthy else _stopped_voters(wanted, others))
             or health.problems(wanted, self._etcd.tenant)
             or [f"{each.name} is not ready" for each in wanted if not (each.pod and each.pod.is_ready)]
             or self._delete_leftovers(others)
@@ -107,9 +115,16 @@ class Members:
             pod = each.pod
             if not pod or pod.is_deleted or pod.is_ready or each.is_healthy:
                 continue
-            if pod.is_outdated or (pod.has_ended and self._is_new("restarting", each.name)):
-                self._etcd.objects.delete_pod(each.name, pod)
-                return self._did("restarting", each.name)
+            if not (pod.is_outdated or (pod.has_ended and self._is_new("restarting", each.name))):
+                continue
+            if each.has_deleted_claim and each.may_have_data and not any(one.is_healthy for one in wanted):
+                return [
+                    each.problem,
+                    f"{each.name} is not restarted, since its claim was deleted and its data end with its "
+                    f"pod. To give them up, run: tenantry restore {self._etcd.tenant}",
+                ]
+            self._etcd.objects.delete_pod(each.name, pod)
+            return self._did("restarting", each.name)
         return []
 
     def _delete_leftovers(self, others: Sequence[MemberState]) -> Sequence[str]:
@@ -124,16 +139,13 @@ class Members:
     def _renew(self, wanted: Sequence[MemberState]) -> Sequence[str]:
         """Replaces one volume or pod that is not as released. All members are healthy."""
         for each in reversed(wanted):
-            if each.claim and each.claim.is_deleted and self._count == 1:
+            if each.has_deleted_claim and self._count == 1:
                 raise TenantryError(
                     f"The claim of {each.name} was deleted, and etcd's data end with its pod. Run: tenantry "
                     f"backup {self._etcd.tenant} && tenantry restore {self._etcd.tenant} --force"
                 )
-            if (
-                each.claim
-                and self._count > 1
-                and (each.claim.is_deleted or not each.claim.spec.fits(self._volume))
-            ):
+            misfits = each.claim and not each.claim.spec.fits(self._volume)
+            if self._count > 1 and (each.has_deleted_claim or misfits):
                 if not self._is_new("replacing the volume of", each.name):
                     raise TenantryError(f"The new claim of {each.name} is not as its StatefulSet asks for.")
                 replace_volume(self._etcd, each)
@@ -178,3 +190,11 @@ class Members:
             self._steps.reset_deadline()
         self._done.add((action, name))
         return [f"{action} {name}"]
+
+
+def _stopped_voters(wanted: Sequence[MemberState], others: Sequence[MemberState]) -> Sequence[str]:
+    """Explains a quorum that was lost as the StatefulSet shrank without a run, which took nobody out."""
+    if not (names := [each.name for each in others if each.may_have_data]):
+        return []
+    volumes = f"its quorum may be on the volumes of {' and '.join(names)}. {_THREE_AGAIN}"
+    return [*(each.problem for each in wanted), volumes]

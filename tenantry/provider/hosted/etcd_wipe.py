@@ -21,8 +21,7 @@ class EtcdWipe(Wipe):
     def _is_intact(self, environment: Environment) -> bool:
         with self._etcd(environment) as etcd:
             members = etcd.members()
-        # A deleted claim lasts only as long as its pod.
-        has_begun = any(each.claim and each.claim.is_deleted for each in members)
+        has_begun = any(each.has_deleted_claim for each in members)
         return any(each.is_healthy for each in members) and not has_begun
 
     def _wipe(self, steps: Steps, environment: Environment) -> None:
@@ -54,7 +53,7 @@ class EtcdWipe(Wipe):
             return [
                 f"{each.problem}. If it never will answer, delete its claim and its pod, or use --force"
                 for each in members
-                if each.condition is Condition.SILENT and not (each.claim and each.claim.is_deleted)
+                if each.condition is Condition.SILENT and not each.has_deleted_claim
             ]
 
         steps.wait_briefly(START_SECONDS, lambda: silent() or ["making sure that etcd stays down"])

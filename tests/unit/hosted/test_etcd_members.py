@@ -170,3 +170,43 @@ def test_a_lone_member_is_not_restarted_while_only_its_pod_keeps_its_claim(tmp_p
     with pytest.raises(TenantryError, match="tenantry backup acme"):
         stack.up(image="second")
     assert stack.etcd.serving().content == "data"
+
+
+def test_etcd_does_not_shrink_to_a_member_whose_claim_was_deleted(tmp_path):
+    stack = running(tmp_path, 3)
+    stack.etcd.delete_claim("etcd-0", stack.etcd.claims["etcd-0"])
+    with pytest.raises(TenantryError, match=r"`controlPlane\.count: 3` for one run"):
+        stack.up(count=1)
+    assert len(stack.etcd.serving().entries) == 3
+
+    for count in (3, 1):
+        stack.up(count=count)
+    assert_whole(stack)
+
+
+@pytest.mark.parametrize("members", [1, 3])
+def test_a_failed_member_is_not_restarted_while_its_pod_keeps_the_last_data(tmp_path, members):
+    stack = running(tmp_path, members)
+    etcd = stack.etcd
+    etcd.image = BAD_IMAGE
+    for name in member_names(members):
+        etcd.delete_pod(name, etcd.pods[name])
+    etcd.pass_time()
+    for name in member_names(members):
+        etcd.delete_claim(name, etcd.claims[name])
+
+    with pytest.raises(TenantryError, match="etcd-0 is not restarted, since its claim was deleted"):
+        stack.up()
+    assert all(map(etcd.data_of, member_names(members)))
+
+
+def test_no_restore_is_advised_while_the_quorum_is_on_volumes_that_have_no_pod(tmp_path):
+    stack = running(tmp_path, 3)
+    stack.etcd.released, stack.etcd.pods = None, {}
+    del stack.etcd.claims["etcd-0"]
+
+    with pytest.raises(TenantryError, match=r"`controlPlane\.count: 3` for one run") as raised:
+        stack.up(count=1)
+    assert "restore" not in str(raised.value)
+    stack.up(count=3)
+    assert_whole(stack)
