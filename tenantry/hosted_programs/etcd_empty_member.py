@@ -45,14 +45,13 @@ class EmptyMember:
             self._is_prepared = True
             return True
 
-    def bootstrap(self, names: Sequence[str]) -> None:
-        """Makes it one of these members of a new, empty cluster."""
-        if self._volume.name not in names or not {*names} <= self._volume.hosts.keys():
-            raise EtcdError(f"{self._volume.name} cannot be in a cluster of {', '.join(names)}")
+    def bootstrap(self) -> None:
+        """Makes it the one member of a new, empty cluster."""
+        name = self._volume.name
         with self._obeying():
             self._volume.clear()
-            self._volume.configure({each: self._volume.peer_url(each) for each in names}, is_new_cluster=True)
-            _log.info("starting a new cluster of %s", ", ".join(names))
+            self._volume.configure({name: self._volume.peer_url(name)}, is_new_cluster=True)
+            _log.info("starting a new cluster")
 
     def restore(self, snapshot: Iterable[bytes]) -> None:
         with self._obeying():

@@ -1,6 +1,5 @@
 """Where a member without data takes the runner's order. It is reached by port-forwarding, with mutual TLS."""
 
-import json
 import logging
 import ssl
 import threading
@@ -48,7 +47,7 @@ class _Handler(BaseHTTPRequestHandler):
             if (("commonName", RUNNER),) not in self.connection.getpeercert()["subject"]:
                 raise EtcdError("only the runner gives orders")
             if self.path == "/bootstrap":
-                self.server.member.bootstrap(json.loads(b"".join(body)))
+                self.server.member.bootstrap()
             elif self.path == "/restore":
                 self.server.member.restore(body)
             else:

@@ -79,9 +79,7 @@ class _Volume:
 
     def configure(self, peer_urls, *, is_new_cluster=False):
         world = self._world
-        if is_new_cluster and not world.forming:
-            world.forming = self._found("", peer_urls.values())
-        self._hold(world.forming if is_new_cluster else world.serving())
+        self._hold(self._found("", peer_urls.values()) if is_new_cluster else world.serving())
 
     def restore(self, snapshot):
         self._hold(self._found(snapshot, [_url(self.name)]))
@@ -104,7 +102,7 @@ class FakeHostedEtcd(SimulatedClock):
     def __init__(self):
         super().__init__()
         self.objects = self
-        self.released = self.draft = self.image = self.forming = None
+        self.released = self.draft = self.image = None
         self.pods, self.claims, self.data, self.clusters = {}, {}, {}, []
         self._images, self._empty = {}, {}
         # The members whose node does not answer, and those whose node is down.
@@ -217,9 +215,9 @@ class FakeHostedEtcd(SimulatedClock):
             raise TemporaryError("No member of etcd is healthy.")
         target.write_text(self.serving().content)
 
-    def bootstrap(self, member, names):
+    def bootstrap(self, member):
         with _as_temporary():
-            self._empty[self.pods[member].uid].bootstrap(names)
+            self._empty[self.pods[member].uid].bootstrap()
         self.wrote("bootstrap")
 
     def restore(self, member, snapshot):

@@ -1,8 +1,7 @@
 """Reaches a hosted etcd by the management API's port-forwarding, with a certificate that lasts a day."""
 
-import json
 import ssl
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -59,9 +58,9 @@ class HostedEtcd:
         with target.open("wb") as file, self.api(healthy[0], is_slow=True) as api:
             file.writelines(api.snapshot())
 
-    def bootstrap(self, member: str, names: Sequence[str]) -> None:
-        """Makes an empty member one of a new cluster of these. Each of them needs the same order."""
-        self._order(member, "/bootstrap", json.dumps(list(names)).encode())
+    def bootstrap(self, member: str) -> None:
+        """Starts an empty member as a new cluster, which the others can join."""
+        self._order(member, "/bootstrap", b"")
 
     def restore(self, member: str, snapshot: Path) -> None:
         """Starts an empty member from a snapshot, as a cluster that the others can join."""

@@ -3,9 +3,8 @@
 No member starts a cluster by itself. This resource orders that once, so a stack that has it has had an etcd.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 from pydantic import Field, SecretStr
@@ -14,9 +13,10 @@ from tenantry.clients.hosted.etcd import HostedEtcd
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.health.etcd import MemberState, member_names
+from tenantry.fleet.health.etcd import MemberState, VolumeSpec
 from tenantry.fleet.plan.effects import Effect
 from tenantry.fleet.schema.values import parse_release
+from tenantry.provider.hosted.etcd_members import Members
 from tenantry.provider.resource import Resource
 from tenantry.provider.restore import requests
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
@@ -83,7 +83,9 @@ class Etcd(Resource):
             self._restore(steps, environment)
         elif not self.has_had_data:
             with self._etcd(environment) as etcd:
-                steps.wait("etcd did not start", lambda: self._bootstrap(etcd, steps))
+                self._members(etcd, steps).start(
+                    "etcd did not start", lambda first: etcd.bootstrap(first.name)
+                )
         return self
 
     def update(
@@ -100,15 +102,8 @@ class Etcd(Resource):
     def _etcd(self, environment: Environment) -> HostedEtcd:
         return environment.hosted_etcd(self.management.get_secret_value(), self.cluster, self._secrets)
 
-    def _bootstrap(self, etcd: HostedEtcd, steps: Steps) -> Sequence[str]:
-        """Orders all members together, once all are there. A run that was killed may have ordered some."""
-        members = etcd.members(self.count)[: self.count]
-        if any(each.is_healthy for each in members):
-            return []
-        if all(each.is_empty or (each.pod and each.pod.is_prepared) for each in members):
-            empty = [each.name for each in members if each.is_empty]
-            steps.in_parallel(lambda name: etcd.bootstrap(name, member_names(self.count)), empty)
-        return _holding_up(members)
+    def _members(self, etcd: HostedEtcd, steps: Steps) -> Members:
+        return Members(etcd, self.count, VolumeSpec(self.volume_size, self.storage_class), steps)
 
     def _restore(self, steps: Steps, environment: Environment) -> None:
         """Starts the first member from the snapshot, and the others join it.
@@ -116,23 +111,14 @@ class Etcd(Resource):
         All were wiped, so one with data has them from this restore, by a run that was killed.
         """
 
-        def start(snapshot: Path) -> Sequence[str]:
-            members = etcd.members(self.count)[: self.count]
-            if any(each.is_healthy for each in members):
-                return []
-            if all(each.is_empty for each in members):
-                steps.progress(f"starting etcd from {self.restore_from}")
-                etcd.restore(members[0].name, snapshot)
-                steps.reset_deadline()
-            return _holding_up(members)
+        def order(first: MemberState) -> None:
+            steps.progress(f"starting etcd from {self.restore_from}")
+            etcd.restore(first.name, backup.snapshot)
+            steps.reset_deadline()
 
         store = environment.backup_store(self.cluster, self.backups)
         with self._etcd(environment) as etcd, store.open(self.restore_from) as backup:
             if backup.secrets.fingerprint != self._secrets.fingerprint:
                 raise TenantryError(f"Backup {self.restore_from} is of another cluster.")
-            steps.wait("etcd did not start from the backup", lambda: start(backup.snapshot))
+            self._members(etcd, steps).start("etcd did not start from the backup", order)
             steps.retry("The servers were not restarted", etcd.objects.restart_clients)
-
-
-def _holding_up(members: Sequence[MemberState]) -> Sequence[str]:
-    return [each.problem for each in members if not each.is_empty] or ["etcd is starting"]

@@ -3,10 +3,10 @@
 Each step starts from what is live, so the next run finishes or reverts the work of one that was killed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tenantry.clients.hosted.etcd import HostedEtcd
-from tenantry.clients.waiting import WARNING
+from tenantry.clients.waiting import WARNING, TemporaryError
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health import etcd as health
 from tenantry.fleet.health.etcd import Condition, MemberState, VolumeSpec
@@ -23,6 +23,24 @@ class Members:
         self._wanted = health.member_names(count)
         # What was done to which member. Nothing is tried twice, so a cure that fails ends at the deadline.
         self._done: set[tuple[str, str]] = set()
+
+    def start(self, heading: str, order: Callable[[MemberState], None]) -> None:
+        """Returns once a member is healthy. If all are empty, it gives the order to the first.
+
+        The others join that one. Orders to several could be cut short, and would then allow two clusters.
+        """
+
+        def problems() -> Sequence[str]:
+            wanted = self._etcd.members(self._count)[: self._count]
+            if any(each.is_healthy for each in wanted):
+                return []
+            if restarting := self._restart_failed(wanted):
+                return restarting
+            if all(each.is_empty for each in wanted):
+                order(wanted[0])
+            return [each.problem for each in wanted if not each.is_empty] or ["etcd is starting"]
+
+        self._steps.wait(heading, problems)
 
     def shrink(self) -> None:
         """Takes the unwanted members out of etcd. Call it before their pods are stopped."""
@@ -82,7 +100,7 @@ class Members:
         return (
             (self._mend_membership(healthy, wanted) if healthy else [])
             or self._restart_failed(wanted)
-            or ([] if healthy else _stopped_voters(wanted, others))
+            or (self._promote_learner(healthy, wanted) if healthy else _stopped_voters(wanted, others))
             or health.problems(wanted, self._etcd.tenant)
             or [f"{each.name} is not ready" for each in wanted if not (each.pod and each.pod.is_ready)]
             or self._delete_leftovers(others)
@@ -95,17 +113,24 @@ class Members:
             with self._etcd.api(healthy.name) as api:
                 api.remove(listed[unwanted[0]])
             return [f"taking out {unwanted[0]}"]
-        # Two voters are worse than one, so the second waits until the third can follow.
-        are_all_there = not any(each.condition in (Condition.ABSENT, Condition.SILENT) for each in wanted)
-        for each in wanted:
-            entry, has_data = listed.get(each.name), bool(each.pod and each.pod.is_prepared)
+        for each in _unhealthy_with_data(wanted):
             # An earlier run took it out, and a majority has gone on without it.
-            if has_data and not entry and not each.is_healthy and self._is_new("rejoining", each.name):
+            if each.name not in listed and self._is_new("rejoining", each.name):
                 replace_volume(self._etcd, each)
                 return self._did("rejoining", each.name)
-            if has_data and entry and entry.is_learner and are_all_there:
-                with self._etcd.api(healthy.name) as api:
-                    api.promote(entry)
+        return []
+
+    def _promote_learner(self, healthy: MemberState, wanted: Sequence[MemberState]) -> Sequence[str]:
+        # Two voters are worse than one, so the second waits until the third can follow.
+        if any(each.condition in (Condition.ABSENT, Condition.SILENT) for each in wanted):
+            return []
+        for each in _unhealthy_with_data(wanted):
+            if (entry := self._listed(healthy).get(each.name)) and entry.is_learner:
+                try:
+                    with self._etcd.api(healthy.name) as api:
+                        api.promote(entry)
+                except TemporaryError as error:
+                    return [each.problem, str(error)]
                 return self._did("promoting", each.name)
         return []
 
@@ -190,6 +215,10 @@ class Members:
             self._steps.reset_deadline()
         self._done.add((action, name))
         return [f"{action} {name}"]
+
+
+def _unhealthy_with_data(members: Sequence[MemberState]) -> list[MemberState]:
+    return [each for each in members if each.pod and each.pod.is_prepared and not each.is_healthy]
 
 
 def _stopped_voters(wanted: Sequence[MemberState], others: Sequence[MemberState]) -> Sequence[str]:

@@ -56,8 +56,10 @@ def bootstrap(pods, etcd, names):
     for name in names:
         pods.start(name)
     await_conditions(etcd, *[Condition.EMPTY] * len(names))
-    for name in reversed(names):
-        etcd.bootstrap(name, names)
+    etcd.bootstrap(names[0])
+    if names[1:]:
+        pods.replicas = len(names)
+        changing(etcd, len(names), []).settle()
     await_conditions(etcd, *[Condition.HEALTHY] * len(names))
 
 
@@ -221,11 +223,9 @@ def test_etcd_cannot_start_anew_on_a_volume_that_was_emptied_under_its_pod(chart
     assert "config.json: no such file" in again.stderr
 
 
-def test_an_empty_member_obeys_only_the_runner_and_only_a_sound_order(pods, etcd, monkeypatch):
+def test_an_empty_member_obeys_only_the_runner(pods, etcd, monkeypatch):
     pods.start("etcd-0")
     await_conditions(etcd, Condition.EMPTY)
-    with pytest.raises(TemporaryError, match="cannot be in a cluster of etcd-1"):
-        etcd.bootstrap("etcd-0", ["etcd-1"])
 
     with HostedEtcd(pods.kubeconfig, "acme", new_secrets("v1.12")) as other_cluster:
         (member,) = other_cluster.members()
@@ -236,7 +236,7 @@ def test_an_empty_member_obeys_only_the_runner_and_only_a_sound_order(pods, etcd
         HostedEtcd(pods.kubeconfig, "acme", hosted_charts.cluster_secrets()) as api_server,
         pytest.raises(TemporaryError, match="only the runner gives orders"),
     ):
-        api_server.bootstrap("etcd-0", ["etcd-0"])
+        api_server.bootstrap("etcd-0")
     assert etcd.members()[0].is_empty
 
 

@@ -20,10 +20,11 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("members", [1, 3])
-def test_a_first_run_that_is_killed_at_any_step_starts_one_cluster(tmp_path, members):
-    for stack in killed_runs(lambda: EtcdStack(tmp_path), count=members):
-        stack.up()
+@pytest.mark.parametrize("first", [1, 3])
+@pytest.mark.parametrize("second", [1, 3])
+def test_a_first_run_that_is_killed_at_any_step_starts_one_cluster(tmp_path, first, second):
+    for stack in killed_runs(lambda: EtcdStack(tmp_path), count=first):
+        stack.up(count=second)
         assert_whole(stack, "")
         assert len(stack.etcd.clusters) == 1
 
@@ -210,3 +211,39 @@ def test_no_restore_is_advised_while_the_quorum_is_on_volumes_that_have_no_pod(t
     assert "restore" not in str(raised.value)
     stack.up(count=3)
     assert_whole(stack)
+
+
+@pytest.mark.parametrize("members", [1, 3])
+def test_a_first_run_with_an_image_that_does_not_start_is_mended_by_another_image(tmp_path, members):
+    stack = EtcdStack(tmp_path)
+    with pytest.raises(TenantryError, match="etcd-0 is unhealthy"):
+        stack.up(count=members, image=BAD_IMAGE)
+    stack.up(image="first")
+    assert_whole(stack, "")
+
+
+def test_a_learner_whose_image_does_not_start_is_named_and_mended_by_another_image(tmp_path):
+    stack = running(tmp_path, 1)
+    with pytest.raises(TenantryError, match="etcd-1 is unhealthy"):
+        stack.up(count=3, image=BAD_IMAGE)
+    stack.up(image="first")
+    assert_whole(stack)
+    assert stack.etcd.gaps == 0
+
+
+def test_members_that_are_added_after_a_failed_first_run_start_no_second_cluster(tmp_path):
+    stack = EtcdStack(tmp_path)
+    with pytest.raises(TenantryError, match="etcd did not start"):
+        stack.up(count=1, image=BAD_IMAGE)
+    stack.up(count=3, image="first")
+    assert_whole(stack, "")
+    assert len(stack.etcd.clusters) == 1
+
+
+def test_a_state_that_knows_of_no_etcd_starts_none_beside_a_member_with_data(tmp_path):
+    stack = running(tmp_path, 3)
+    stack.etcd.lose_volumes("etcd-1", "etcd-2")
+    del stack.state[Etcd]
+    with pytest.raises(TenantryError, match="etcd-0 is unhealthy"):
+        stack.up()
+    assert "bootstrap" not in stack.etcd.writes
