@@ -248,6 +248,10 @@ class FakeHostedEtcd(SimulatedClock):
         self.claims[member] = replace(claim, spec=replace(claim.spec, size=size))
         self.wrote("grow claim")
 
+    def mark_claim(self, member, claim, restore):
+        self.claims[member] = replace(claim, restore=restore)
+        self.wrote("mark claim")
+
     def scale(self, replicas):
         self.released = replace(self.released, replicas=replicas)
 

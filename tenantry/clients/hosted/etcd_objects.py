@@ -19,6 +19,7 @@ _CLAIM_PREFIX = "data-"
 _APPS = ("StatefulSet", "Deployment")
 # Holds the next StatefulSet while the last one is deleted.
 _DRAFT = "etcd-statefulset"
+_RESTORE_ANNOTATION = "tenantry/restore"
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class EtcdObjects(PortForwarder):
 
     def grow_claim(self, member: str, size: int) -> None:
         change = {"spec": {"resources": {"requests": {"storage": str(size)}}}}
+        self.patch(self._like("PersistentVolumeClaim", _CLAIM_PREFIX + member), change)
+
+    def mark_claim(self, member: str, claim: Claim, restore: str) -> None:
+        change = {"metadata": {"uid": claim.uid, "annotations": {_RESTORE_ANNOTATION: restore}}}
         self.patch(self._like("PersistentVolumeClaim", _CLAIM_PREFIX + member), change)
 
     def scale(self, replicas: int) -> None:
@@ -168,6 +173,7 @@ def _found(name: str, pod: Json | None, claim: Json | None, revision: str | None
             claim["metadata"]["uid"],
             _volume_spec(claim),
             is_deleted="deletionTimestamp" in claim["metadata"],
+            restore=claim["metadata"].get("annotations", {}).get(_RESTORE_ANNOTATION, ""),
         )
         if claim
         else None,

@@ -37,6 +37,8 @@ class Claim:
     spec: VolumeSpec
     # Whether it was deleted, and only its pod keeps it.
     is_deleted: bool = False
+    # The restore that found it empty, and was about to fill it.
+    restore: str = ""
 
 
 @dataclass(frozen=True)

@@ -108,10 +108,13 @@ class Etcd(Resource):
     def _restore(self, steps: Steps, environment: Environment) -> None:
         """Starts the first member from the snapshot, and the others join it.
 
-        All were wiped, so one with data has them from this restore, by a run that was killed.
+        A run that was killed may have done that. Only the mark on the claim tells its work from data that
+        outlived the wipe.
         """
 
         def order(first: MemberState) -> None:
+            if first.claim:
+                etcd.objects.mark_claim(first.name, first.claim, self.wiped_for)
             steps.progress(f"starting etcd from {self.restore_from}")
             etcd.restore(first.name, backup.snapshot)
             steps.reset_deadline()
@@ -121,4 +124,11 @@ class Etcd(Resource):
             if backup.secrets.fingerprint != self._secrets.fingerprint:
                 raise TenantryError(f"Backup {self.restore_from} is of another cluster.")
             self._members(etcd, steps).start("etcd did not start from the backup", order)
+            members = steps.retry("etcd could not be asked", etcd.members)
+            if not any(each.claim and each.claim.restore == self.wiped_for for each in members):
+                raise TenantryError(
+                    f"etcd runs from other data than {self.restore_from}, although its claims were deleted. "
+                    "Its storage may give a new claim the folder of an old one. Have it delete the data "
+                    f"with the claim, and run: tenantry restore {self.cluster} --force"
+                )
             steps.retry("The servers were not restarted", etcd.objects.restart_clients)

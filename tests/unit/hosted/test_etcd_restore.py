@@ -5,6 +5,7 @@ import pytest
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.etcd import member_names
 from tests.support.fake_cluster.cluster import Killed
+from tests.support.fake_hosted_etcd import BAD_IMAGE
 from tests.support.hosted_etcd_stack import LARGE, EtcdStack, assert_whole, killed_runs, running
 
 
@@ -117,3 +118,28 @@ def test_members_that_cannot_be_asked_are_not_taken_for_dead(tmp_path):
     with pytest.raises(TenantryError, match="Nothing was wiped, since a member did not answer"):
         stack.up(restore_from=stack.backup)
     assert stack.etcd.writes == []
+
+
+@pytest.mark.parametrize("members", [1, 3])
+def test_a_restore_fails_if_the_storage_gives_the_new_claims_their_former_data(
+    tmp_path, monkeypatch, members
+):
+    stack = backed_up(tmp_path, members)
+    etcd = stack.etcd
+    by_name = {name: etcd.data_of(name) for name in member_names(members)}
+
+    def delete_at_once(member, pod):
+        del etcd.pods[member], etcd.claims[member]
+
+    monkeypatch.setattr(etcd, "data_of", by_name.get)
+    monkeypatch.setattr(etcd, "delete_pod", delete_at_once)
+    with pytest.raises(TenantryError, match="runs from other data than"):
+        stack.up(restore_from=stack.backup, force=True)
+
+
+def test_a_restore_also_replaces_an_image_that_does_not_start(tmp_path):
+    stack = backed_up(tmp_path, 1)
+    with pytest.raises(TenantryError, match="etcd-0 is unhealthy"):
+        stack.up(image=BAD_IMAGE)
+    stack.up(restore_from=stack.backup, image="first")
+    assert_whole(stack)
