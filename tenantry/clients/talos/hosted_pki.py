@@ -37,9 +37,9 @@ def issue(secrets: ClusterSecrets, names: Sequence[str], namespace: str, expires
     pairs = _certificates(secrets, names, namespace, expires)
     pairs |= {"signing-ca": secrets.authority_pem(KUBERNETES), "talos-ca": secrets.authority_pem(TALOS)}
 
-    def kubeconfig(user: str, service: str) -> str:
+    def kubeconfig(user: str) -> str:
         return secrets.kubeconfig(
-            "hosted", f"https://{service}.{namespace}.svc:{API_PORT}", user, [], expires
+            "hosted", f"https://{SERVICE}.{namespace}.svc:{API_PORT}", user, [], expires
         )
 
     return {
@@ -51,9 +51,9 @@ def issue(secrets: ClusterSecrets, names: Sequence[str], namespace: str, expires
         "talos-token": secrets.part("trustdinfo", "token"),
         "service-account.key": decoded(secrets.part("certs", "k8sserviceaccount", "key")),
         "encryption.yaml": _encryption(secrets),
-        "controller-manager.kubeconfig": kubeconfig("system:kube-controller-manager", "api-server"),
-        "scheduler.kubeconfig": kubeconfig("system:kube-scheduler", "api-server"),
-        "konnectivity.kubeconfig": kubeconfig(KONNECTIVITY_SERVER, SERVICE),
+        "controller-manager.kubeconfig": kubeconfig("system:kube-controller-manager"),
+        "scheduler.kubeconfig": kubeconfig("system:kube-scheduler"),
+        "konnectivity.kubeconfig": kubeconfig(KONNECTIVITY_SERVER),
     }
 
 
@@ -65,7 +65,8 @@ def _certificates(
 
     client = partial(secrets.sign, groups=[], expires=expires)
     server = partial(client, uses=[SERVER])
-    api = [*names, *_IN_THE_TENANT, *services(SERVICE, "api-server"), *_LOOPBACK]
+    # The wildcard is for the Service that each minor version has.
+    api = [*names, *_IN_THE_TENANT, *services(SERVICE, "*"), *_LOOPBACK]
     # A peer's certificate is checked against its address, by looking up each name that has no wildcard.
     members = [f"etcd-{number}.etcd" for number in range(_ETCD_MEMBERS)]
     etcd = [*services(*members, "*.etcd", "etcd", "etcd-client"), *_LOOPBACK]

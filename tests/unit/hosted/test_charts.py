@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import yaml
+from cryptography import x509
 
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.health.hosted_workloads import workloads
@@ -285,26 +286,55 @@ def restarted(before, after):
     return {name for name, pod in pods_in(after).items() if pod != pods_in(before)[name]}
 
 
-def test_an_upgrade_keeps_the_tunnels_and_shows_new_controllers_only_new_api_servers(plan):
-    old, new = plan(kubernetes="1.33.4"), plan(kubernetes="1.34.3")
+@pytest.fixture(scope="module")
+def upgrade(tmp_path_factory, programs):
+    """Is the chart's objects before and after an upgrade."""
+    old, new = (
+        plan_of(fleets.hosted_tenant(tmp_path_factory.mktemp("fleet"), kubernetes=each))
+        for each in ("1.33.4", "1.34.3")
+    )
     files = files_of(old)
+    return control_plane(old, files), control_plane(new, files)
 
-    before, after = control_plane(old, files), control_plane(new, files)
 
-    assert restarted(before, after) == {"api-server", "controller-manager", "scheduler"}
-    selector = after["Service"]["api-server"]["spec"]["selector"]
-    assert (list(selected(before, selector)), list(selected(after, selector))) == ([], ["api-server"])
+def api_server_of(objects, name):
+    (flag,) = (each for each in command(objects, name) if each.startswith("--master="))
+    return urlsplit(flag.removeprefix("--master="))
+
+
+def test_an_upgrade_keeps_the_tunnels(upgrade):
+    assert restarted(*upgrade) == {"api-server", "controller-manager", "scheduler"}
 
 
 @pytest.mark.parametrize("name", ["controller-manager", "scheduler"])
-def test_a_new_controller_replaces_none_until_it_reaches_the_api_server_of_its_kubeconfig(usual, name):
-    pod = pods_in(usual)[name]
-    (cluster,) = yaml.safe_load(mounted_files(usual, pod)[f"/pki/{name}.kubeconfig"])["clusters"]
-    server = urlsplit(cluster["cluster"]["server"])
+def test_in_an_upgrade_old_controllers_reach_any_api_server_and_new_ones_only_new_ones(upgrade, name):
+    before, after = upgrade
 
-    (waiting,) = pod["spec"]["initContainers"]
+    def reached_by(objects):
+        service = after["Service"][api_server_of(objects, name).hostname.partition(".")[0]]
+        return [list(selected(each, service["spec"]["selector"])) for each in upgrade]
+
+    assert reached_by(before) == [["api-server"], ["api-server"]]
+    assert reached_by(after) == [[], ["api-server"]]
+
+
+@pytest.mark.parametrize("name", ["controller-manager", "scheduler"])
+def test_a_new_controller_replaces_none_until_it_reaches_its_api_server(usual, name):
+    server = api_server_of(usual, name)
+
+    (waiting,) = pods_in(usual)[name]["spec"]["initContainers"]
 
     assert waiting["command"][2:] == [f"--host={server.hostname}", f"--allowed-port={server.port}"]
+
+
+def test_the_api_servers_certificate_covers_the_name_at_which_the_controllers_dial_it(usual):
+    pem = mounted_files(usual, pods_in(usual)["api-server"])["/pki/api-server.crt"]
+    extensions = x509.load_pem_x509_certificate(pem.encode()).extensions
+    covered = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+
+    _, _, domain = api_server_of(usual, "scheduler").hostname.partition(".")
+
+    assert x509.DNSName(f"*.{domain}") in covered
 
 
 def test_a_new_file_restarts_only_the_pods_that_read_it(usual_plan):

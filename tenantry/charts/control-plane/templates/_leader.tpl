@@ -1,8 +1,19 @@
-{{/* The flags that the controller manager and the scheduler share. Takes the workload's name. */}}
+{{/* The Service of the API servers that a controller manager or a scheduler may use. Takes its minor version. */}}
+{{- define "leader.service" -}}
+api-server-{{ replace "." "-" . }}
+{{- end }}
+
+{{/* That Service's host name. Takes the root. */}}
+{{- define "leader.host" -}}
+{{ include "leader.service" .Values.minorVersion }}.{{ .Release.Namespace }}.svc
+{{- end }}
+
+{{/* The flags that the controller manager and the scheduler share. Takes the root and the workload's name. */}}
 {{- define "leader.flags" -}}
-- --kubeconfig=/pki/{{ . }}.kubeconfig
-- --authentication-kubeconfig=/pki/{{ . }}.kubeconfig
-- --authorization-kubeconfig=/pki/{{ . }}.kubeconfig
+- --master=https://{{ include "leader.host" (first .) }}:6443
+- --kubeconfig=/pki/{{ last . }}.kubeconfig
+- --authentication-kubeconfig=/pki/{{ last . }}.kubeconfig
+- --authorization-kubeconfig=/pki/{{ last . }}.kubeconfig
 # Otherwise it exits, and is backed off, if the API server fails it once while it starts.
 - --authentication-skip-lookup=true
 - --leader-elect=true
@@ -21,7 +32,7 @@ initContainers:
     command:
       - tenantry-hosted
       - check-isolation
-      - --host=api-server.{{ .Release.Namespace }}.svc
+      - --host={{ include "leader.host" . }}
       - --allowed-port=6443
     {{- include "confined" .Values.resources.small | nindent 4 }}
 {{- end }}

@@ -119,10 +119,21 @@
 apiVersion: v1
 kind: Service
 metadata:
-  name: api-server
+  name: {{ include "leader.service" .Values.minorVersion }}
 spec:
   selector:
     app.kubernetes.io/name: api-server
     tenantry/kubernetes: {{ quote .Values.minorVersion }}
+  ports:
+    - {name: api, port: 6443}
+---
+# Those from before an upgrade need an API server until they are replaced, which a failed upgrade never does.
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "leader.service" .Values.formerMinorVersion }}
+spec:
+  selector:
+    app.kubernetes.io/name: api-server
   ports:
     - {name: api, port: 6443}

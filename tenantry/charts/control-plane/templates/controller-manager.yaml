@@ -11,7 +11,7 @@
           image: {{ quote .Values.images.controllerManager }}
           command:
             - kube-controller-manager
-            {{- include "leader.flags" "controller-manager" | nindent 12 }}
+            {{- include "leader.flags" (list . "controller-manager") | nindent 12 }}
             - --secure-port=10257
             - --controllers=*,tokencleaner
             - --use-service-account-credentials=true

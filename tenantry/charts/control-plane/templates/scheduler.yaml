@@ -10,7 +10,7 @@
           image: {{ quote .Values.images.scheduler }}
           command:
             - kube-scheduler
-            {{- include "leader.flags" "scheduler" | nindent 12 }}
+            {{- include "leader.flags" (list . "scheduler") | nindent 12 }}
             - --secure-port=10259
             {{- range .Values.flags.scheduler }}
             - {{ quote . }}

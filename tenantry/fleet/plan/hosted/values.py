@@ -52,6 +52,7 @@ def control_plane_values(plan: ClusterPlan) -> Values:
     return {
         "replicas": tenant.spec.control_plane.count,
         "minorVersion": f"{settings.kubernetes.major}.{settings.kubernetes.minor}",
+        "formerMinorVersion": f"{settings.kubernetes.major}.{settings.kubernetes.minor - 1}",
         "address": str(plan.api_address),
         "endpoint": plan.endpoint,
         "podSubnet": str(settings.pod_subnet),
