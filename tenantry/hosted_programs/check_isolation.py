@@ -3,14 +3,16 @@
 A connection that fails proves nothing by itself, since the target may be down. So each round also dials
 ports that are allowed, on the same address, before and after. The target binds its forbidden ports first.
 
-Kubernetes lets a network plugin exempt a pod's own node from every policy. So its kubelet is tried too.
+Two things can lie outside the namespace's policies, so they are tried too. Kubernetes lets a network plugin
+exempt a pod's own node, and a plugin's cluster-wide rules often open the cluster's API to every pod.
 """
 
+import os
 import signal
 import socket
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
 from itertools import compress
@@ -37,6 +39,7 @@ class Verdict(IntEnum):
     NOT_ENFORCED = 3
     NO_CONTROL = 4
     REACHES_NODE = 5
+    REACHES_API = 6
 
 
 class Round(NamedTuple):
@@ -60,8 +63,23 @@ def _addresses_of(host: str) -> list[str]:
     return list(dict.fromkeys(str(each[4][0]) for each in found))
 
 
+def _outside_targets(node: str | None, kubelet_port: int, api: bool) -> dict[Target, Round]:
+    """Returns the operator's servers that must not answer, each with the result if it does."""
+    targets = {}
+    if node:
+        problem = f"NetworkPolicy does not cover a pod's own node: this pod reached its kubelet at {node}"
+        targets[node, kubelet_port] = Round(Verdict.REACHES_NODE, problem)
+    if api:
+        host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}", "") for part in ("HOST", "PORT"))
+        if not (host and port.isdigit()):
+            raise click.UsageError("--api needs KUBERNETES_SERVICE_HOST and _PORT, which a kubelet sets.")
+        problem = f"A rule outside this namespace lets this pod reach the management cluster's API at {host}"
+        targets[host, int(port)] = Round(Verdict.REACHES_API, problem)
+    return targets
+
+
 def _probe(
-    address: str, allowed: Sequence[int], forbidden: Sequence[int], kubelet: Target | None
+    address: str, allowed: Sequence[int], forbidden: Sequence[int], outside: Mapping[Target, Round]
 ) -> Round | None:
     """Returns None unless the allowed ports answer throughout."""
 
@@ -72,16 +90,16 @@ def _probe(
     if not has_control():
         return None
     silence = max(_LEAST_SILENCE_SECONDS, _PATIENCE * (time.monotonic() - started))
-    targets = [*((address, port) for port in forbidden), *([kubelet] if kubelet else [])] * _ATTEMPTS
+    targets = [*((address, port) for port in forbidden), *outside] * _ATTEMPTS
     with ThreadPoolExecutor(max(1, len(targets))) as threads:
         answers = threads.map(lambda target: _connects(target[0], target[1], silence), targets)
         answered = set(compress(targets, answers))
     if reached := [port for port in forbidden if (address, port) in answered]:
         problem = f"this pod reached {address} on port {_listed(reached)}, which a NetworkPolicy forbids"
         return Round(Verdict.NOT_ENFORCED, f"NetworkPolicy is not enforced: {problem}")
-    if kubelet and kubelet in answered:
-        problem = f"this pod reached its kubelet at {kubelet[0]}"
-        return Round(Verdict.REACHES_NODE, f"NetworkPolicy does not cover a pod's own node: {problem}")
+    for target, result in outside.items():
+        if target in answered:
+            return result
     if not has_control():
         return None
     blocked = f", and not on {_listed(forbidden)}" if forbidden else ""
@@ -89,11 +107,11 @@ def _probe(
 
 
 def _one_round(
-    hosts: Sequence[str], allowed: Sequence[int], forbidden: Sequence[int], kubelet: Target | None
+    hosts: Sequence[str], allowed: Sequence[int], forbidden: Sequence[int], outside: Mapping[Target, Round]
 ) -> Round:
     for host in hosts:
         for address in _addresses_of(host):
-            if result := _probe(address, allowed, forbidden, kubelet):
+            if result := _probe(address, allowed, forbidden, outside):
                 return result
     return Round(Verdict.NO_CONTROL, f"{' or '.join(hosts)} does not answer on port {_listed(allowed)}")
 
@@ -110,6 +128,7 @@ def _listed(ports: Sequence[int]) -> str:
 @click.option("--forbidden-port", "forbidden", type=click.IntRange(1, 65535), multiple=True)
 @click.option("--node", metavar="ADDRESS", help="This pod's node, whose kubelet must not answer.")
 @click.option("--kubelet-port", type=click.IntRange(1, 65535), default=10250, show_default=True)
+@click.option("--api", is_flag=True, help="The API of this pod's cluster must not answer.")
 @click.option("--wait", default=300.0, show_default=True, help="Seconds for a target to answer.")
 @click.option("--settle", default=10.0, show_default=True, help="Seconds for a policy to take effect.")
 def main(
@@ -118,15 +137,16 @@ def main(
     forbidden: Sequence[int],
     node: str | None,
     kubelet_port: int,
+    api: bool,
     wait: float,
     settle: float,
 ) -> None:
     """Succeeds once a target answers on the allowed ports, and on none of the forbidden ones."""
     # A container's first process ignores a signal for which it has no handler.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    kubelet = (node, kubelet_port) if node else None
+    outside = _outside_targets(node, kubelet_port, api)
     deadlines = {Verdict.NO_CONTROL: time.monotonic() + wait}
-    while (result := _one_round(hosts, allowed, forbidden, kubelet)).verdict is not Verdict.ISOLATED:
+    while (result := _one_round(hosts, allowed, forbidden, outside)).verdict is not Verdict.ISOLATED:
         # Some network plugins apply a policy only a moment after the pod has started.
         if time.monotonic() >= deadlines.setdefault(result.verdict, time.monotonic() + settle):
             break

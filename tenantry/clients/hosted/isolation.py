@@ -15,7 +15,25 @@ from tenantry.fleet.schema.hosting import Hosting
 # On the namespace: when the proof was given. From then on, each API server's pod repeats it as it starts.
 PROVED_ANNOTATION = "tenantry/isolation-proved"
 # Exit codes of `tenantry-hosted check-isolation`.
-NOT_ENFORCED, REACHES_NODE = 3, 5
+NOT_ENFORCED, REACHES_NODE, REACHES_API = 3, 5, 6
+_BREACHES = {
+    NOT_ENFORCED: (
+        "The management cluster does not enforce NetworkPolicy: in {namespace}, a pod reached a port that a "
+        "policy forbids. From there, a tenant's API server would reach the operator's networks. Give that "
+        "cluster a network plugin that enforces policies, such as Cilium."
+    ),
+    REACHES_NODE: (
+        "The management cluster's NetworkPolicy does not cover a pod's own node: in {namespace}, a pod "
+        "reached its kubelet, which no policy allows. A tenant could make its API server read from that "
+        "node's ports. Give that cluster a network plugin that applies egress rules to the node too, such as "
+        "Cilium."
+    ),
+    REACHES_API: (
+        "The management cluster allows more than the NetworkPolicies in {namespace} do: a pod there reached "
+        "that cluster's own API. A tenant could make its API server dial whatever else is opened so. Exempt "
+        "the namespace from the network plugin's cluster-wide rules that allow egress."
+    ),
+}
 _KINDS = (("v1", "Pod"), ("networking.k8s.io/v1", "NetworkPolicy"))
 _ABANDONED_AFTER = timedelta(minutes=15)
 
@@ -115,19 +133,8 @@ def _raise_if_failed(pod: Json) -> None:
     if pod.get("status", {}).get("phase") != "Failed":
         return
     ended = _container_state(pod).get("terminated", {})
-    if ended.get("exitCode") == NOT_ENFORCED:
-        raise NotEnforcedError(
-            f"The management cluster does not enforce NetworkPolicy: in {pod['metadata']['namespace']}, "
-            "a pod reached a port that a policy forbids. From there, a tenant's API server would reach the "
-            "operator's networks. Give that cluster a network plugin that enforces policies, such as Cilium."
-        )
-    if ended.get("exitCode") == REACHES_NODE:
-        raise NotEnforcedError(
-            "The management cluster's NetworkPolicy does not cover a pod's own node: in "
-            f"{pod['metadata']['namespace']}, a pod reached its kubelet, which no policy allows. A tenant "
-            "could make its API server read from that node's ports. Give that cluster a network plugin that "
-            "applies egress rules to the node too, such as Cilium."
-        )
+    if breach := _BREACHES.get(ended.get("exitCode")):
+        raise NotEnforcedError(breach.format(namespace=pod["metadata"]["namespace"]))
     reason = ended.get("message") or pod["status"].get("message") or f"exit code {ended.get('exitCode')}"
     raise TenantryError(
         f"Whether the management cluster enforces NetworkPolicy is unknown, since {_name(pod)} failed: "

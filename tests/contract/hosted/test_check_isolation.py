@@ -34,9 +34,14 @@ def port():
         yield make
 
 
-def check(allowed, forbidden, *more):
+def check(allowed, forbidden, *more, api=None):
+    # Never the values of a cluster in which the tests themselves run.
+    variables = {
+        "KUBERNETES_SERVICE_HOST": api and "127.0.0.1",
+        "KUBERNETES_SERVICE_PORT": api and str(api.getsockname()[1]),
+    }
     ports = [f"--allowed-port={allowed.getsockname()[1]}", f"--forbidden-port={forbidden.getsockname()[1]}"]
-    return CliRunner().invoke(main, ["check-isolation", *more, "--host=127.0.0.1", *ports])
+    return CliRunner().invoke(main, ["check-isolation", *more, "--host=127.0.0.1", *ports], env=variables)
 
 
 def test_it_passes_when_only_the_allowed_port_answers_on_the_first_host_that_is_up(port):
@@ -61,6 +66,21 @@ def test_a_plugin_that_exempts_the_pods_own_node_fails_with_a_code_of_its_own(po
 
     assert result.exit_code == code
     assert ("own node" in result.output) == answers
+
+
+@pytest.mark.parametrize(("answers", "code"), [(True, isolation.REACHES_API), (False, 0)])
+def test_a_rule_that_opens_the_management_api_fails_with_a_code_of_its_own(port, answers, code):
+    result = check(port(listens=True), port(listens=False), "--settle=0", "--api", api=port(listens=answers))
+
+    assert result.exit_code == code
+    assert ("management cluster's API" in result.output) == answers
+
+
+def test_an_api_whose_address_is_unknown_does_not_count_as_closed(port):
+    result = check(port(listens=True), port(listens=False), "--api")
+
+    assert result.exit_code == 2
+    assert "KUBERNETES_SERVICE_HOST" in result.output
 
 
 def test_a_target_that_is_down_proves_nothing(port):

@@ -349,3 +349,10 @@ def test_keys_appear_only_in_the_secret(usual):
     others = json.dumps({kind: each for kind, each in usual.items() if kind != "Secret"})
     assert "PRIVATE KEY" not in others
     assert hosted_charts.cluster_secrets().part("trustdinfo", "token") not in others
+
+
+def test_an_api_server_starts_only_where_its_node_and_the_operators_api_are_closed_to_it(usual):
+    (check,) = pods_in(usual)["api-server"]["spec"]["initContainers"]
+
+    assert {"--forbidden-port=2380", "--node=$(NODE_IP)", "--api"} <= set(check["command"])
+    assert (2380, "api-server") in allowed(usual, "etcd", "ingress")

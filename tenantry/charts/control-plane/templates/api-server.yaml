@@ -27,6 +27,7 @@
             - --allowed-port=2379
             - --forbidden-port=2380
             - --node=$(NODE_IP)
+            - --api
           env:
             - name: NODE_IP
               valueFrom:

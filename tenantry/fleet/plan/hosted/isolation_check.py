@@ -2,7 +2,7 @@
 
 A target listens on three ports. A witness may reach them all, which shows that they are open. A prober may
 reach one: its own egress rules forbid the second, and the target's ingress rules forbid the third. Nor
-may it reach its own node.
+may it reach its own node, or the management cluster's API.
 """
 
 from collections.abc import Sequence
@@ -50,9 +50,10 @@ class IsolationCheck:
     def diallers(self, target_address: str) -> list[Json]:
         check = ["check-isolation", f"--host={target_address}", f"--wait={_WAIT_SECONDS}"]
         forbidden = [f"--forbidden-port={port}" for port in (_NO_EGRESS, _NO_INGRESS)]
+        forbidden += ["--node=$(NODE_IP)", "--api"]
         return [
             self._pod(WITNESS, [*check, *(f"--allowed-port={port}" for port in _PORTS)]),
-            self._pod(PROBER, [*check, f"--allowed-port={_ALLOWED}", *forbidden, "--node=$(NODE_IP)"]),
+            self._pod(PROBER, [*check, f"--allowed-port={_ALLOWED}", *forbidden]),
         ]
 
     def _labels(self, role: str) -> dict[str, str]:
