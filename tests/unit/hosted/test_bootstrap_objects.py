@@ -48,3 +48,11 @@ def test_pods_keep_to_the_private_link_of_a_node_that_has_a_public_one(tmp_path,
 
     assert (f"--iface-can-reach={plan.subnet[1]}" in containers["kube-flannel"]["args"]) != is_behind_nat
     assert ("--nodeport-addresses=0.0.0.0/0" in containers["kube-proxy"]["command"]) != is_behind_nat
+
+
+def test_the_agents_of_any_number_of_nodes_stop_within_a_minute_in_all(tmp_path):
+    spec = by_name(fleets.hosted_cluster(tmp_path), "DaemonSet")["konnectivity-agent"]["spec"]
+
+    rounds = 100 / int(spec["updateStrategy"]["rollingUpdate"]["maxUnavailable"].removesuffix("%"))
+
+    assert 1 < rounds <= 60 / spec["template"]["spec"]["terminationGracePeriodSeconds"]

@@ -10,6 +10,9 @@ metadata:
   name: {{ konnectivity.agent }}
   namespace: kube-system
 spec:
+  # The gate waits for this rollout. The other agents stand in for one that is being replaced.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 10%}
   selector:
     matchLabels: {k8s-app: {{ konnectivity.agent }}}
   template:
@@ -23,6 +26,8 @@ spec:
       serviceAccountName: {{ konnectivity.agent }}
       automountServiceAccountToken: false
       tolerations: [{operator: Exists}]
+      # On SIGTERM it takes no new connections, but never exits. So it always uses all of this.
+      terminationGracePeriodSeconds: 5
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
