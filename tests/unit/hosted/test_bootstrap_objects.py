@@ -56,3 +56,17 @@ def test_the_agents_of_any_number_of_nodes_stop_within_a_minute_in_all(tmp_path)
     rounds = 100 / int(spec["updateStrategy"]["rollingUpdate"]["maxUnavailable"].removesuffix("%"))
 
     assert 1 < rounds <= 60 / spec["template"]["spec"]["terminationGracePeriodSeconds"]
+
+
+def test_coredns_keeps_within_its_memory_and_names_the_ports_of_its_service(tmp_path):
+    plan = fleets.hosted_cluster(tmp_path)
+    container, service = first_containers(plan)["coredns"], by_name(plan, "Service")["kube-dns"]
+
+    (target,) = (each["value"] for each in container["env"] if each["name"] == "GOMEMLIMIT")
+    limit = container["resources"]["limits"]["memory"]
+
+    assert int(target.removesuffix("MiB")) < int(limit.removesuffix("Mi"))
+    assert "max_concurrent" in by_name(plan, "ConfigMap")["coredns"]["data"]["Corefile"]
+    assert [(each["name"], each["containerPort"], each["protocol"]) for each in container["ports"]] == [
+        (each["name"], each["port"], each["protocol"]) for each in service["spec"]["ports"]
+    ]

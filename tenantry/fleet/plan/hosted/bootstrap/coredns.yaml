@@ -19,8 +19,12 @@ data:
         kubernetes cluster.local in-addr.arpa ip6.arpa {
             pods insecure
             fallthrough in-addr.arpa ip6.arpa
+            ttl 30
         }
-        forward . /etc/resolv.conf
+        # Without a bound, a resolver that hangs would fill its memory.
+        forward . /etc/resolv.conf {
+            max_concurrent 1000
+        }
         cache 30 {
             disable success cluster.local
             disable denial cluster.local
@@ -41,7 +45,8 @@ kind: Service
 metadata:
   name: kube-dns
   namespace: kube-system
-  labels: {k8s-app: kube-dns}
+  labels: {k8s-app: kube-dns, kubernetes.io/cluster-service: "true", kubernetes.io/name: CoreDNS}
+  annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9153"}
 spec:
   clusterIP: {{ dns_address }}
   selector: {k8s-app: kube-dns}
@@ -79,9 +84,17 @@ spec:
         - name: coredns
           image: {{ images.coredns | tojson }}
           args: [-conf, /etc/coredns/Corefile]
+          env:
+            - {name: GOMEMLIMIT, value: 161MiB}
+          # Tenants' NetworkPolicies and monitors may refer to these names.
+          ports:
+            - {name: dns, containerPort: 53, protocol: UDP}
+            - {name: dns-tcp, containerPort: 53, protocol: TCP}
+            - {name: metrics, containerPort: 9153, protocol: TCP}
           livenessProbe:
             httpGet: {port: 8080, path: /health}
             initialDelaySeconds: 60
+            timeoutSeconds: 5
             failureThreshold: 5
           readinessProbe:
             httpGet: {port: 8181, path: /ready}
