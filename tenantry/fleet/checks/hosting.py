@@ -97,12 +97,23 @@ def check_hosting(hosting: Hosting) -> Iterator[Finding]:
 
 
 def hosted_tenant_warnings(tenant: Tenant[Any]) -> Iterator[Finding]:
-    if tenant.is_hosted and not (tenant.virtual_nodes or any(p.addresses for p in tenant.pools.values())):
+    if not tenant.is_hosted:
+        return
+    pools = [
+        each for each in tenant.pools.values() if (each.count if each.addresses is None else each.addresses)
+    ]
+    if not pools:
         yield tenant.document.finding(
             ("pools",) if tenant.spec.pools else ("controlPlane",),
             "this cluster has no workers, so its API answers but no pod or add-on runs; add workers",
         )
-    if tenant.is_hosted and (index := _opening_of_api(tenant)) is not None:
+    elif all(any(taint.effect != "PreferNoSchedule" for taint in each.taints) for each in pools):
+        yield tenant.document.finding(
+            ("pools",),
+            "every worker has a taint and there is no control-plane node, so CoreDNS runs nowhere and pods "
+            "resolve no names; add a pool without `taints`",
+        )
+    if (index := _opening_of_api(tenant)) is not None:
         yield tenant.document.finding(
             ("firewall", "ingress", index),
             "this governs only the workers; who reaches a hosted API is up to the operator's "

@@ -28,6 +28,10 @@ def flags(server="apiServer", **given):
     return {"cluster": {server: {"extraArgs": {key.replace("_", "-"): each for key, each in given.items()}}}}
 
 
+def tainted(effect):
+    return {"taints": [{"key": "example.com/gpu", "effect": effect}]}
+
+
 def refusal(make, *arguments, **fields):
     with pytest.raises(FileError) as raised:
         make(*arguments, **fields)
@@ -182,6 +186,7 @@ def test_allowed_flags_reach_the_servers_in_the_order_of_their_patches_with_no_w
             "sourceRanges",
         ),
         ({"pools": {"web": {"count": 0}}}, "pools", "no workers"),
+        ({"pools": {"web": {"count": 0}, "gpu": tainted("NoSchedule")}}, "pools", "CoreDNS runs nowhere"),
         ({"hosting": {"tenants": ["acme", "acne"]}}, "management.hosting.tenants[1]", "no tenant file"),
         ({"hosting": {"addresses": {"acne": "192.0.2.7"}}}, "management.hosting.addresses.acne", "'acme'"),
         (
@@ -201,6 +206,13 @@ def test_a_likely_mistake_is_warned_of(hosted, fields, field, text):
 
     assert found == field
     assert text in message
+
+
+@pytest.mark.parametrize(
+    "pools", [{**WEB, "gpu": tainted("NoExecute")}, {"gpu": tainted("PreferNoSchedule")}]
+)
+def test_one_pool_that_takes_any_pod_is_enough_for_coredns(hosted, pools):
+    assert warnings(hosted(pools=pools)) == []
 
 
 @pytest.mark.parametrize(
