@@ -91,6 +91,8 @@ NETWORK = {
     ),
     "konnectivity admits any address": lambda live: policy(live, "konnectivity")["ingress"][1].pop("from"),
     "`controlplane` traffic": lambda live: edit_config(live, "controlplane", "etcd"),
+    "send `controlplane`": lambda live: edit_config(live, "name: controlplane", "nmae: controlplane"),
+    "send `cluster`": lambda live: server(live).pop("volumes"),
     "`cluster` traffic": lambda live: server(live)["containers"][0]["command"].append(
         "--egress-selector-config-file="
     ),
@@ -100,6 +102,16 @@ PODS = {
     "`args` of kube-apiserver": lambda live: server(live)["containers"][0].update(args=["--v=9"]),
     "container check-isolation": lambda live: server(live).pop("initContainers"),
     "its volumes": lambda live: server(live)["volumes"][0]["secret"]["items"].append({"key": "talos-ca.key"}),
+    "its hostAliases": lambda live: server(live).pop("hostAliases"),
+    "its labels": lambda live: live["Deployment"]["signer"]["spec"]["template"]["metadata"]["labels"].update(
+        a="b"
+    ),
+    "`securityContext` of kube-apiserver": lambda live: server(live)["containers"][0][
+        "securityContext"
+    ].update(readOnlyRootFilesystem=False),
+    "Pod controller-manager has a writable root": lambda live: live["Pod"]["controller-manager"]["spec"][
+        "containers"
+    ][0].pop("securityContext"),
     "ConfigMap api-server was edited": lambda live: edit_config(live, "8131", "8132"),
     "Deployment api-server gets a service-account token": lambda live: server(live).pop(
         "automountServiceAccountToken"

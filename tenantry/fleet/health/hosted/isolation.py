@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tenantry.fleet.document import value_in
 from tenantry.fleet.findings import Finding, failed, ok
 from tenantry.fleet.health.hosted import network, pods
 from tenantry.fleet.health.hosted.pods import Json
@@ -48,7 +49,7 @@ def findings(tenant: Tenant[Any], live: LiveNamespace) -> list[Finding]:
     ]
     altered = [failed("hosted-pods", text, *fix) for text, fix in _pod_breaches(live, remedies)]
     return [
-        *(exposed or [ok("hosted-network", "its control plane may dial only itself and what is granted")]),
+        *(exposed or [ok("hosted-network", "its NetworkPolicies and its tunnel allow only what is granted")]),
         *(altered or [ok("hosted-pods", "its control plane's pods are as installed, and have no token")]),
     ]
 
@@ -98,14 +99,11 @@ def _tunnel_problems(tenant: str, live: LiveNamespace) -> Iterator[str]:
         return  # nothing runs that could dial
     spec = pods.pod_spec(deployment)
     server = spec["containers"][0]
-    sources = {each["name"]: each["configMap"]["name"] for each in spec["volumes"] if "configMap" in each}
-    files = {
-        f"{mount['mountPath']}/{name}": text
-        for mount in server.get("volumeMounts", ())
-        for name, text in (live.named("ConfigMap", sources.get(mount["name"], "")) or {})
-        .get("data", {})
-        .items()
-    }
+    sources = {each["name"]: value_in(each, ("configMap", "name")) for each in spec.get("volumes", ())}
+    files = {}
+    for mount in server.get("volumeMounts", ()):
+        config = live.named("ConfigMap", str(sources.get(mount["name"]))) or {}
+        files |= {f"{mount['mountPath']}/{name}": text for name, text in config.get("data", {}).items()}
     yield from network.tunnel_problems(tenant, [*server.get("command", ()), *server.get("args", ())], files)
 
 

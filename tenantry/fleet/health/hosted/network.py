@@ -77,14 +77,14 @@ def tunnel_problems(tenant: str, command: Sequence[str], files: Mapping[str, str
         )
     except yaml.YAMLError:
         selections = None
-    tunnelled = {
-        each["name"]
+    tunnelled = [
+        value_in(each, ("name",))
         for each in (selections if isinstance(selections, list) else ())
         if value_in(each, ("connection", "proxyProtocol")) == "HTTPConnect"
         and str(value_in(each, ("connection", "transport", "tcp", "url"))).startswith(
             f"https://konnectivity.{hosting_namespace(tenant)}.svc:"
         )
-    }
+    ]
     for name in _TUNNELLED:
         if name not in tunnelled:
             yield f"the API server's egress selector does not send `{name}` traffic through konnectivity"

@@ -10,7 +10,9 @@ from tenantry.fleet.plan.hosted.names import CONTROL_PLANE_RELEASE
 Json = dict[str, Any]
 
 _HOST_NAMESPACES = ("hostNetwork", "hostPID", "hostIPC")
-_CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom", "volumeMounts")
+# What decides what a pod runs, what it may write, and where its names lead.
+_POD_FIELDS = ("volumes", "hostAliases", "securityContext")
+_CONTAINER_FIELDS = ("image", "command", "args", "env", "envFrom", "volumeMounts", "securityContext")
 _CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 # Tenantry's own, for a Kubernetes before 1.33.
 _OWN_FLAG = "--cloud-provider=external"
@@ -40,6 +42,9 @@ def confinement_problems(found: Json) -> Iterator[str]:
     if spec.get("automountServiceAccountToken") is not False:
         yield f"{title(found)} gets a service-account token of the management cluster"
     yield from (f"{title(found)} has {key}" for key in _HOST_NAMESPACES if spec.get(key))
+    for container in containers_in(spec):
+        if not value_in(container, ("securityContext", "readOnlyRootFilesystem")):
+            yield f"{title(found)} has a writable root in {container['name']}"
     for volume in spec.get("volumes") or ():
         is_own_secret = value_in(volume, ("secret", "secretName")) == CONTROL_PLANE_RELEASE
         if not (is_own_secret or volume.keys() & {"configMap", "persistentVolumeClaim"}):
@@ -54,15 +59,20 @@ def edits(live: Json, installed: Json | None) -> Iterator[str]:
     elif live["kind"] == "ConfigMap":
         if live.get("data") != installed.get("data"):
             yield f"{title(live)} was edited"
-    elif changed := list(_changed_fields(pod_spec(live), pod_spec(installed))):
+    elif changed := list(_changed_fields(live["spec"]["template"], installed["spec"]["template"])):
         yield f"{title(live)} was edited: {', '.join(changed)}"
 
 
 def _changed_fields(live: Json, installed: Json) -> Iterator[str]:
-    if not _holds(live.get("volumes", []), installed.get("volumes", [])):
-        yield "its volumes"
-    ours = {each["name"]: each for each in containers_in(installed)}
-    theirs = {each["name"]: each for each in containers_in(live)}
+    """Takes two templates of a pod."""
+    # Its labels decide which policies and Services it has.
+    if live["metadata"].get("labels") != installed["metadata"].get("labels"):
+        yield "its labels"
+    for field in _POD_FIELDS:
+        if not _holds(live["spec"].get(field, []), installed["spec"].get(field, [])):
+            yield f"its {field}"
+    ours = {each["name"]: each for each in containers_in(installed["spec"])}
+    theirs = {each["name"]: each for each in containers_in(live["spec"])}
     yield from (f"container {name}" for name in sorted(ours.keys() ^ theirs.keys()))
     for name in sorted(ours.keys() & theirs.keys()):
         for field in _CONTAINER_FIELDS:
