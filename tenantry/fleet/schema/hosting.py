@@ -1,6 +1,7 @@
 """`management.hosting` in fleet.yaml: how the management cluster runs tenants' control planes."""
 
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -45,6 +46,10 @@ class GrantedIssuer(Granted):
     url: IssuerUrl
     networks: Annotated[list[Network], Field(min_length=1, max_length=32)]
     certificate_authority: Certificates | None = None
+
+    @property
+    def port(self) -> int:
+        return urlsplit(self.url).port or 443
 
 
 class LargestServer(Model):

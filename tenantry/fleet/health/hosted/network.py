@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import IPv4Network
 from typing import Any
-from urllib.parse import urlsplit
 
 import yaml
 
@@ -57,7 +56,7 @@ def _may_be_dialled(tenant: Tenant[Any], peer: Json, ports: set[object]) -> bool
     granted: list[tuple[int, IPv4Network]] = [(_DNS_PORT, each) for each in tenant.hosting.dns_networks]
     oidc = tenant.settings.access.oidc
     if issuer := tenant.hosting.issuer_for(tenant.name, oidc.issuer) if oidc else None:
-        granted += [(urlsplit(issuer.url).port or 443, each) for each in issuer.networks]
+        granted += [(issuer.port, each) for each in issuer.networks]
     return any(ports == {port} and peer["ipBlock"]["cidr"] == str(network) for port, network in granted)
 
 

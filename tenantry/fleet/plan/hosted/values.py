@@ -5,7 +5,6 @@ import hashlib
 import json
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.plan.cluster import ClusterPlan
@@ -115,7 +114,7 @@ def _issuer_rule(tenant: Tenant[Any]) -> Values:
     granted = _granted_issuer(tenant)
     if granted is None:
         return {}
-    return {"port": urlsplit(granted.url).port or 443, "networks": list(map(str, granted.networks))}
+    return {"port": granted.port, "networks": list(map(str, granted.networks))}
 
 
 def _authentication(tenant: Tenant[Any]) -> str:
