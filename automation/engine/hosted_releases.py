@@ -30,7 +30,7 @@ def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_
     kubeconfig, lost = hosting_kubeconfig(tenant), []
     if not is_restoring:
         require_namespace(kubeconfig, tenant.name)
-    elif (former := stored.host_kubeconfig) and stored.ca:
+    elif (former := stored.management_kubeconfig) and stored.ca:
         # The program would refuse too, but only once the state had forgotten the namespace.
         refuse_other_host(former, kubeconfig, tenant.name, stored.ca, is_restoring=True)
     with EndpointService(kubeconfig, tenant.name) as management:

@@ -18,8 +18,6 @@ from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 
-_PROVIDER = "pulumi:providers:kubernetes", "management"
-
 
 def refuse_while_it_manages_others(
     runner: Runner,
@@ -35,7 +33,7 @@ def refuse_while_it_manages_others(
     """
     if not (admin := stored.admin_credential("Kubeconfig")):
         return
-    management = _fleets_management(runner) or _management_in(stored)
+    management = _fleets_management(runner) or stored.management_kubeconfig
     is_management = _is_same(admin, management) if management else None
     if is_management is False:
         _refuse_for_earlier_tenants(runner, tenant, admin)
@@ -61,7 +59,7 @@ def refuse_while_it_manages_others(
 
 def refuse_to_forget_a_live_host(runner: Runner, name: str, stored: StoredStack) -> None:
     """Raises if the tenant's control plane is seen to run. Forgotten, it would go on with no owner."""
-    kubeconfigs = filter(None, (_management_in(stored), _fleets_management(runner)))
+    kubeconfigs = filter(None, (stored.management_kubeconfig, _fleets_management(runner)))
     for kubeconfig in dict.fromkeys(kubeconfigs) if stored.is_hosted else ():
         if is_hosted_in(kubeconfig, name, stored.ca or ""):
             raise TenantryError(
@@ -102,7 +100,7 @@ class _Dependents:
             if self.management or self.runner.fleet.file.management:
                 self.doubts.append(f"the state of {other.name} cannot be read: {error}")
             return
-        if theirs := _management_in(stored):
+        if theirs := stored.management_kubeconfig:
             is_same = theirs == self.management or _is_same(self.admin, theirs)
             if is_same:
                 self.names.append(other.name)
@@ -124,7 +122,7 @@ def _refuse_for_earlier_tenants(runner: Runner, tenant: Tenant[SiteSettings], ad
 
     def is_managed_here(name: str) -> bool:
         with suppress(TenantryError):
-            theirs = _management_in(runner.stored(runner.fleet.stand_in(name, tenant.spec.site, 1)))
+            theirs = runner.stored(runner.fleet.stand_in(name, tenant.spec.site, 1)).management_kubeconfig
             return theirs is not None and (
                 is_one_cluster(admin, theirs) or _uid(theirs) == (_uid(admin) or "")
             )
@@ -189,9 +187,3 @@ def _fleets_management(runner: Runner) -> str | None:
     with suppress(InputError):
         return kubeconfig_of(runner.fleet.file.management) if runner.fleet.file.management else None
     return None
-
-
-def _management_in(stored: StoredStack) -> str | None:
-    """Returns the kubeconfig with which the stack's controllers were installed, if it has any."""
-    providers = (each for each in stored.resources if (each.type, each.name) == _PROVIDER)
-    return next((each.secret_output("kubeconfig") for each in providers), None)

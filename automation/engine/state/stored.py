@@ -18,7 +18,7 @@ _ROSTER = "tenantry:talos:Roster", "nodes"
 _ROLLOUT = "tenantry:talos:Rollout", "nodes"
 _SOFTWARE = "tenantry:talos:Software", "software"
 _HOSTED_CERTIFICATES = "tenantry:hosted:Certificates"
-_HOST = "tenantry:hosted:Host", "host"
+_MANAGEMENT = "pulumi:providers:kubernetes", "management"
 _HOSTED_ENDPOINT = "tenantry:hosted:Endpoint", "endpoint"
 _KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
 
@@ -116,10 +116,10 @@ class StoredStack:
         return str(self._outputs(*_HOSTED_ENDPOINT).get("address", ""))
 
     @property
-    def host_kubeconfig(self) -> str | None:
-        """One of the management cluster in which its control plane is hosted."""
-        host = self._find(*_HOST)
-        return host.secret_output("management") if host else None
+    def management_kubeconfig(self) -> str | None:
+        """The one that its last run used for its controllers or its control plane, and a destroy will use."""
+        provider = self._find(*_MANAGEMENT)
+        return provider.secret_output("kubeconfig") if provider else None
 
     @property
     def control_plane(self) -> dict[str, str]:

@@ -75,11 +75,8 @@ def test_the_same_cluster_is_not_asked_and_changes_nothing(cluster):
 
 @pytest.mark.parametrize(("state", "is_refused"), [(OURS, True), (ABSENT, False), (DOWN, False)])
 def test_only_a_host_that_is_gone_is_forgotten(cluster, state, is_refused):
-    provider = SimpleNamespace(
-        type="pulumi:providers:kubernetes", name="management", secret_output=lambda _: cluster(state)
-    )
     runner = SimpleNamespace(fleet=SimpleNamespace(file=SimpleNamespace(management=None)))
-    stored = SimpleNamespace(resources=[provider], is_hosted=True, ca=CA)
+    stored = SimpleNamespace(management_kubeconfig=cluster(state), is_hosted=True, ca=CA)
 
     assert bool(refusal(refuse_to_forget_a_live_host, runner, "acme", stored)) == is_refused
 
