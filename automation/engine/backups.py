@@ -12,6 +12,7 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.backups import Backup, BackupStore, SnapshotSource
 from tenantry.clients.hosted.etcd import HostedEtcd
 from tenantry.clients.hosted.observation import observe
+from tenantry.clients.hosted.ownership import refuse_strangers_namespace
 from tenantry.clients.kubernetes.client import Kubernetes, hosting_kubeconfig, management_kubeconfig
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
@@ -97,6 +98,9 @@ def choose(runner: Runner, tenant: Tenant[SiteSettings], asked: str | None, *, f
         raise InputError(
             f"Backup {backup.name} is of an earlier cluster of this name. Destroy the present one first."
         )
+    if tenant.is_hosted:
+        # Without a state, the restore deletes Helm's records there before the program has looked.
+        refuse_strangers_namespace(hosting_kubeconfig(tenant), tenant.name, secrets.fingerprint)
     # The nodes no longer accept the CAs of a backup from before they were replaced.
     if not force and (healthy := _healthy_member(tenant, stored, stored.secrets or secrets)):
         if backup.name == unfinished.backup:

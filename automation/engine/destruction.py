@@ -5,7 +5,7 @@ from functools import partial
 
 from pulumi import automation
 
-from tenantry.automation.engine import dns_records, leftovers
+from tenantry.automation.engine import dns_records, hosted_releases, leftovers
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.explanations import explaining
 from tenantry.automation.engine.management_guard import (
@@ -45,6 +45,8 @@ def destroy(
         )
         if forget_controllers:
             refuse_to_forget_a_live_host(runner, tenant.name, stored)
+        else:
+            hosted_releases.require_own_namespace_to_delete(tenant.name, stored)
         if stored.exists:
             with runner.workspace_for(tenant) as project, explaining(recorder):
                 stack = stack_in(project, tenant.name)
@@ -68,7 +70,8 @@ def _destroy_stack(
     stored = export(stack, secrets=False)
     if forget_controllers and stored.is_hosted:
         # The machines depend on its namespace, and `pulumi state delete` takes nothing that has dependents.
-        rewrite(stack, partial(deployments.without, urns=stored.kubernetes_objects()))
+        urns = [*stored.kubernetes_objects(), *hosted_releases.dialling_on_delete(stored)]
+        rewrite(stack, partial(deployments.without, urns=urns))
     elif forget_controllers:
         for urn in stored.kubernetes_objects():
             forget(stack, urn)

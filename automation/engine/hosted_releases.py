@@ -1,6 +1,7 @@
-"""Finds what was deleted from a hosted control plane outside Tenantry, so that a run makes it again.
+"""Squares a stack's state with what the management cluster has of its control plane, before Pulumi runs.
 
 A full refresh cannot do that. It misses a release that has lost objects, and fails while the API is down.
+These steps come before the program's checks, so each makes sure itself whose namespace it writes to.
 """
 
 from contextlib import suppress
@@ -9,14 +10,35 @@ import yaml
 
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.helm.releases import ReleaseId, records_of
+from tenantry.clients.hosted import ownership
 from tenantry.clients.hosted.endpoint import EndpointService
-from tenantry.clients.hosted.ownership import refuse_other_host, require_namespace
 from tenantry.clients.kubernetes.client import hosting_kubeconfig
 from tenantry.components.type_tokens import HOSTED, RELEASE
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
+from tenantry.provider import hosted
+from tenantry.sites.state import StoredResource
+
+
+def require_own_host(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_restoring: bool) -> None:
+    """Refuses another management cluster than the state's, and a namespace that is not the tenant's."""
+    kubeconfig, ca = hosting_kubeconfig(tenant), stored.ca or ""
+    if former := stored.management_kubeconfig:
+        ownership.refuse_other_host(former, kubeconfig, tenant.name, ca, is_restoring=is_restoring)
+    ownership.refuse_strangers_namespace(kubeconfig, tenant.name, ca)
+
+
+def require_own_namespace_to_delete(name: str, stored: StoredStack) -> None:
+    if _parts(stored) and (kubeconfig := stored.management_kubeconfig):
+        ownership.refuse_to_delete_strangers_namespace(kubeconfig, name, stored.ca or "")
+
+
+def dialling_on_delete(stored: StoredStack) -> list[str]:
+    """Returns our own resources whose deletion asks the management cluster."""
+    types = hosted.Etcd.type_token, hosted.Endpoint.type_token
+    return [each.urn for each in stored.resources if each.type in types]
 
 
 def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_restoring: bool) -> list[str]:
@@ -24,15 +46,12 @@ def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_
 
     The other objects stay, and the next install adopts them. Only a restore brings the namespace back.
     """
-    parts = [each for each in stored.resources if f"{HOSTED}$kubernetes:" in each.urn]
-    if not parts:
+    if not (parts := _parts(stored)):
         return []
     kubeconfig, lost = hosting_kubeconfig(tenant), []
+    require_own_host(tenant, stored, is_restoring=is_restoring)
     if not is_restoring:
-        require_namespace(kubeconfig, tenant.name)
-    elif (former := stored.management_kubeconfig) and stored.ca:
-        # The program would refuse too, but only once the state had forgotten the namespace.
-        refuse_other_host(former, kubeconfig, tenant.name, stored.ca, is_restoring=True)
+        ownership.require_namespace(kubeconfig, tenant.name)
     with EndpointService(kubeconfig, tenant.name) as management:
         if management.annotations() is None:
             return [each.urn for each in parts]
@@ -49,7 +68,7 @@ def uninstalled_releases(tenant: Tenant[SiteSettings], stored: StoredStack) -> l
 
     Whatever is left of one goes with the namespace, which stays in the state.
     """
-    releases = [each for each in stored.resources if each.type == RELEASE and f"{HOSTED}$" in each.urn]
+    releases = [each for each in _parts(stored) if each.type == RELEASE]
     if not releases:
         return []
     # The destroy itself uses the stored kubeconfig, and says what is wrong with that.
@@ -60,6 +79,15 @@ def uninstalled_releases(tenant: Tenant[SiteSettings], stored: StoredStack) -> l
             if not records_of(management, ReleaseId(management.namespace, each.inputs["name"]))
         ]
     return []
+
+
+def is_part(resource: StoredResource) -> bool:
+    """Says whether it is the namespace of a hosted control plane, or a release in that."""
+    return f"{HOSTED}$kubernetes:" in resource.urn
+
+
+def _parts(stored: StoredStack) -> list[StoredResource]:
+    return list(filter(is_part, stored.resources))
 
 
 def _lacks_objects(management: EndpointService, release: ReleaseId) -> bool:

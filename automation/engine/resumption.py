@@ -18,6 +18,7 @@ from tenantry.automation.engine.state.stored import PendingOperation, StoredStac
 from tenantry.automation.engine.workspace import export, rewrite
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.helm.removal import prepare_removal
+from tenantry.clients.hosted.ownership import stranger_in
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.waiting import TemporaryError
@@ -45,6 +46,8 @@ class Resumption:
         repairs = repairs_before_up(found, plan)
         if found.pending:
             stored = self._take_over()
+            if any(hosted_releases.is_part(each.resource) for each in stored.pending):
+                hosted_releases.require_own_host(self.tenant, stored, is_restoring=not reach_tenant)
             dns_records.delete_unrecorded(self.tenant, stored, {each.name for each in names_of(self.tenant)})
             pending = [
                 each
@@ -74,6 +77,8 @@ class Resumption:
                 each for each in stored.pending if reach_management and self._is_in_management(each)
             ]
             for operation in in_management:
+                if hosted_releases.is_part(operation.resource) and self._has_a_namesake(stored):
+                    continue
                 if operation.resource.type == RELEASE:
                     self._repair_release(stored, operation)
                 elif operation.action == "creating" and (kubeconfig := management_kubeconfig(self.tenant)):
@@ -149,6 +154,11 @@ class Resumption:
         known = {resource.urn for resource in stored.resources}
         targets = [stored.own_urn, *(urn for urn in urns if urn in known)]
         self.stack.refresh(target=targets, clear_pending_creates=True, show_secrets=False)
+
+    def _has_a_namesake(self, stored: StoredStack) -> bool:
+        """Says whether another cluster has the tenant's hosted namespace, as it may in another host."""
+        kubeconfig = management_kubeconfig(self.tenant)
+        return bool(kubeconfig and stranger_in(kubeconfig, self.tenant.name, stored.ca or ""))
 
     def _is_in_management(self, operation: PendingOperation) -> bool:
         return "pulumi:providers:kubernetes::management::" in operation.resource.provider

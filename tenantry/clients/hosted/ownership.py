@@ -6,17 +6,37 @@ from tenantry.clients.hosted.endpoint import CA_ANNOTATION, EndpointService
 from tenantry.clients.kubernetes.identity import is_one_cluster
 from tenantry.clients.kubernetes.kubeconfig import current_context
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.plan.hosted.names import hosting_namespace
+
+
+def stranger_in(kubeconfig: str, tenant: str, ca: str) -> str | None:
+    """Describes the tenant's namespace, if that exists and is not of the cluster with this CA."""
+    with EndpointService(kubeconfig, tenant) as management:
+        annotations, namespace = management.annotations(), management.namespace
+    if annotations is None or (found := annotations.get(CA_ANNOTATION)) == ca:
+        return None
+    whose = f"is of the cluster with CA {found}" if found else "was not made by Tenantry"
+    return f"Namespace {namespace} in the management cluster {whose}, and this state holds CA {ca}"
 
 
 def refuse_strangers_namespace(kubeconfig: str, tenant: str, ca: str) -> None:
-    with EndpointService(kubeconfig, tenant) as management:
-        annotations, namespace = management.annotations(), management.namespace
-    if annotations is not None and (found := annotations.get(CA_ANNOTATION)) != ca:
-        whose = f"is of the cluster with CA {found}" if found else "was not made by Tenantry"
+    if stranger := stranger_in(kubeconfig, tenant, ca):
         raise TenantryError(
-            f"Namespace {namespace} in the management cluster {whose}, and this state holds CA {ca}, so it "
-            "was left alone. If another fleet has a tenant of this name, rename one. If it holds nothing "
-            f"that is needed, run: kubectl delete namespace {namespace}"
+            f"{stranger}, so it was left alone. If another fleet has a tenant of this name, rename one. If "
+            f"it holds nothing that is needed, run: kubectl delete namespace {hosting_namespace(tenant)}"
+        )
+
+
+def refuse_to_delete_strangers_namespace(kubeconfig: str, tenant: str, ca: str) -> None:
+    """A state can outlive its namespace, and another cluster may have taken the name since."""
+    stranger = None
+    # The deletion itself says what is wrong with a cluster that cannot be asked.
+    with suppress(TenantryError):
+        stranger = stranger_in(kubeconfig, tenant, ca)
+    if stranger:
+        raise TenantryError(
+            f"{stranger}, so it was not deleted. To destroy only the rest of what this state holds, run: "
+            f"tenantry destroy {tenant} --forget-controllers"
         )
 
 

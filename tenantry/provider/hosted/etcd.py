@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Self
 
-from pydantic import Field, SecretStr
+from pydantic import SecretStr
 
 from tenantry.clients.hosted.etcd import HostedEtcd
+from tenantry.clients.hosted.ownership import refuse_to_delete_strangers_namespace
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError
@@ -28,8 +29,8 @@ class Etcd(Resource):
     type_token = "tenantry:hosted:Etcd"
     advisory = ("management", "secrets", "timeout", "backups", "restore_from", "wiped_for", "has_had_data")
 
-    # The management cluster's kubeconfig. Each run brings its own, so none is stored here.
-    management: SecretStr = Field(default=SecretStr(""), exclude=True)
+    # The management cluster's kubeconfig. Each run brings its own, and only a delete uses the stored one.
+    management: SecretStr
     secrets: SecretStr
     cluster: str
     count: int
@@ -94,6 +95,11 @@ class Etcd(Resource):
         if requests.is_due(self.cluster, self.wiped_for, self.restore_from, ended=before.wiped_for):
             self._restore(Steps(self.timeout, progress, environment), environment)
         return self
+
+    def delete(self, progress: Progress) -> None:
+        """A plain `pulumi destroy` runs no program. It comes here before the release and the namespace."""
+        kubeconfig = self.management.get_secret_value()
+        refuse_to_delete_strangers_namespace(kubeconfig, self.cluster, self._secrets.fingerprint)
 
     @cached_property
     def _secrets(self) -> ClusterSecrets:
