@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import yaml
 
-from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.automation.engine.state.stored import StoredStack, is_in_management
 from tenantry.clients.helm.releases import ReleaseId, records_of
 from tenantry.clients.hosted import ownership
 from tenantry.clients.hosted.endpoint import EndpointService
@@ -16,6 +16,7 @@ from tenantry.clients.kubernetes.client import hosting_kubeconfig
 from tenantry.components.type_tokens import HOSTED, RELEASE
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.provider import hosted
@@ -54,7 +55,7 @@ def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_
         ownership.require_namespace(kubeconfig, tenant.name)
     with EndpointService(kubeconfig, tenant.name) as management:
         if management.annotations() is None:
-            return [each.urn for each in parts]
+            return [each.urn for each in (*parts, *_lost_controllers(management, tenant.name, stored))]
         for each in (each for each in parts if each.type == RELEASE):
             release = ReleaseId(management.namespace, each.inputs["name"])
             if _lacks_objects(management, release):
@@ -88,6 +89,15 @@ def is_part(resource: StoredResource) -> bool:
 
 def _parts(stored: StoredStack) -> list[StoredResource]:
     return list(filter(is_part, stored.resources))
+
+
+def _lost_controllers(management: EndpointService, name: str, stored: StoredStack) -> list[StoredResource]:
+    """Another management cluster lacks these too, and the restore's gate would wait for them in vain."""
+    if management.get(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": management_namespace(name)}}
+    ):
+        return []
+    return [each for each in stored.resources if is_in_management(each) and not is_part(each)]
 
 
 def _lacks_objects(management: EndpointService, release: ReleaseId) -> bool:

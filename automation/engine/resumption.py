@@ -14,7 +14,7 @@ from pulumi import automation
 from tenantry.automation.engine import dns_records, hosted_releases
 from tenantry.automation.engine.state import deployments
 from tenantry.automation.engine.state.locks import StaleLockBreaker
-from tenantry.automation.engine.state.stored import PendingOperation, StoredStack
+from tenantry.automation.engine.state.stored import PendingOperation, StoredStack, is_in_management
 from tenantry.automation.engine.workspace import export, rewrite
 from tenantry.clients.helm.releases import ReleaseId
 from tenantry.clients.helm.removal import prepare_removal
@@ -52,7 +52,7 @@ class Resumption:
             pending = [
                 each
                 for each in stored.pending
-                if reach_tenant or each.resource.type != RELEASE or self._is_in_management(each)
+                if reach_tenant or each.resource.type != RELEASE or is_in_management(each.resource)
             ]
             for operation in pending:
                 if operation.resource.type == RELEASE:
@@ -74,7 +74,7 @@ class Resumption:
             stored = self._take_over()
             dns_records.delete_unrecorded(self.tenant, stored, keep=())
             in_management = [
-                each for each in stored.pending if reach_management and self._is_in_management(each)
+                each for each in stored.pending if reach_management and is_in_management(each.resource)
             ]
             for operation in in_management:
                 if hosted_releases.is_part(operation.resource) and self._has_a_namesake(stored):
@@ -160,11 +160,8 @@ class Resumption:
         kubeconfig = management_kubeconfig(self.tenant)
         return bool(kubeconfig and stranger_in(kubeconfig, self.tenant.name, stored.ca or ""))
 
-    def _is_in_management(self, operation: PendingOperation) -> bool:
-        return "pulumi:providers:kubernetes::management::" in operation.resource.provider
-
     def _repair_release(self, stored: StoredStack, operation: PendingOperation) -> None:
-        inputs, is_management = operation.resource.inputs, self._is_in_management(operation)
+        inputs, is_management = operation.resource.inputs, is_in_management(operation.resource)
         kubeconfig = (
             management_kubeconfig(self.tenant) if is_management else stored.admin_credential("Kubeconfig")
         )

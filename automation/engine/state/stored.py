@@ -23,6 +23,10 @@ _HOSTED_ENDPOINT = "tenantry:hosted:Endpoint", "endpoint"
 _KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
 
 
+def is_in_management(resource: StoredResource) -> bool:
+    return "::".join([*_MANAGEMENT, ""]) in resource.provider
+
+
 @dataclass(frozen=True)
 class PendingOperation:
     """An operation that had begun and not ended when the state was last written."""

@@ -16,6 +16,7 @@ from tests.support.fake_cluster.environment import secrets_of
 from tests.support.hosting_cluster import (
     CA,
     CONTROL_PLANE,
+    CONTROLLERS,
     HOSTED_NAMESPACE,
     NAMESPACE,
     hosting_cluster,
@@ -102,3 +103,26 @@ def test_no_run_deletes_helms_records_of_a_namesake(cluster, resuming, is_restor
     with pytest.raises(TenantryError, match="so it was left alone"):
         steps.forget_lost_hosted_parts(is_restoring=is_restoring)
     assert taken.writes == []
+
+
+@pytest.mark.parametrize("has_controllers", [False, True])
+def test_a_restore_makes_the_controllers_again_if_their_namespace_is_gone_too(
+    cluster, tenant, has_controllers
+):
+    present = cluster(None)
+    if has_controllers:
+        present.objects["/api/v1/namespaces/tenantry-acme"] = {"metadata": {}}
+    state = state_in(present, HOSTED_NAMESPACE, CONTROL_PLANE, *CONTROLLERS)
+
+    forgotten = hosted_releases.release_lost_parts(tenant, state, is_restoring=True)
+
+    lost = [HOSTED_NAMESPACE, CONTROL_PLANE, *([] if has_controllers else CONTROLLERS)]
+    assert forgotten == [each.urn for each in lost]
+
+
+def test_a_restore_forgets_nothing_while_the_former_cluster_hosts_the_tenant(cluster, tenant):
+    state = state_in(cluster(CA), HOSTED_NAMESPACE, CONTROL_PLANE)
+    cluster(None)
+
+    with pytest.raises(TenantryError, match="To move it"):
+        hosted_releases.release_lost_parts(tenant, state, is_restoring=True)
