@@ -5,6 +5,7 @@ These steps come before the program's checks, so each makes sure itself whose na
 """
 
 from contextlib import suppress
+from dataclasses import replace
 
 import yaml
 
@@ -13,10 +14,12 @@ from tenantry.clients.helm.releases import ReleaseId, records_of
 from tenantry.clients.hosted import ownership
 from tenantry.clients.hosted.endpoint import EndpointService
 from tenantry.clients.kubernetes.client import hosting_kubeconfig
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.components.type_tokens import HOSTED, RELEASE
 from tenantry.fleet.document import LOADER
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.schema.add_ons import merged
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.provider import hosted
@@ -62,6 +65,21 @@ def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_
                 management.delete_release_records(*release, all_revisions=True)
                 lost.append(each.urn)
     return lost
+
+
+def fail_killed_upgrade(kubeconfig: str, release: ReleaseId) -> None:
+    """Records an upgrade that Helm did not end as a failed one, so that the next run upgrades again.
+
+    It may have changed some objects. With its record deleted, a revert would change no input, and so leave
+    them changed. A refresh reads the newest record, and no run asks for the version that this one gets.
+    """
+    failure = {"info": {"status": "failed"}, "chart": {"metadata": {"version": "0.0.0-killed"}}}
+    with PlainObjects(kubeconfig) as management:
+        for record in records_of(management, release):
+            if record.status == "pending-upgrade":
+                data = replace(record, content=merged(record.content, failure)).as_secret_data()
+                secret = {"apiVersion": "v1", "kind": "Secret", "metadata": record.metadata}
+                management.patch(secret, {"metadata": {"labels": {"status": "failed"}}, "data": data})
 
 
 def uninstalled_releases(tenant: Tenant[SiteSettings], stored: StoredStack) -> list[str]:

@@ -165,7 +165,9 @@ class Resumption:
         kubeconfig = (
             management_kubeconfig(self.tenant) if is_management else stored.admin_credential("Kubeconfig")
         )
-        if kubeconfig:
+        if kubeconfig and operation.action == "updating" and hosted_releases.is_part(operation.resource):
+            hosted_releases.fail_killed_upgrade(kubeconfig, ReleaseId(inputs["namespace"], inputs["name"]))
+        elif kubeconfig:
             with Kubernetes(kubeconfig) as cluster:
                 cluster.delete_release_records(
                     inputs["namespace"], inputs["name"], all_revisions=operation.action == "creating"

@@ -126,3 +126,18 @@ def test_a_restore_forgets_nothing_while_the_former_cluster_hosts_the_tenant(clu
 
     with pytest.raises(TenantryError, match="To move it"):
         hosted_releases.release_lost_parts(tenant, state, is_restoring=True)
+
+
+def test_a_killed_upgrade_is_left_as_a_failed_one_that_no_files_match(cluster, resuming):
+    present = cluster(CA)
+    present.add_revision(1, "deployed")
+    present.add_revision(2, "pending-upgrade")
+    state = state_in(present, HOSTED_NAMESPACE, CONTROL_PLANE, updating=CONTROL_PLANE)
+
+    for _ in range(2):
+        resuming(state).before_up(state, None, reach_tenant=True)
+
+    deployed, killed = map(present.revision, (1, 2))
+    assert present.writes == ["PATCH v2"]
+    assert (killed.status, killed.content["info"]["status"]) == ("failed", "failed")
+    assert killed.content["chart"] != deployed.content["chart"]
