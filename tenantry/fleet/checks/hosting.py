@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet.document import Document
 from tenantry.fleet.findings import Finding, Location, invalid_field
 from tenantry.fleet.plan.cluster import API_PORT
+from tenantry.fleet.plan.external_services import address_in
 from tenantry.fleet.schema.firewall import Ports
 from tenantry.fleet.schema.hosting import Hosting
 from tenantry.fleet.schema.values import Release, format_size
@@ -93,6 +95,13 @@ def check_hosting(hosting: Hosting) -> Iterator[Finding]:
         if (first := holders.setdefault(address, name)) != name:
             yield invalid_field(
                 (*HOSTING, "addresses", name), f"{first} has this address too; give each tenant its own"
+            )
+    for index, issuer in enumerate(hosting.oidc_issuers):
+        own = address_in(urlsplit(issuer.url).hostname)
+        if own and not any(own in each for each in issuer.networks):
+            yield invalid_field(
+                (*HOSTING, "oidcIssuers", index, "networks"),
+                f"API servers may dial only these, and the issuer is at {own}; add {own}/32",
             )
 
 

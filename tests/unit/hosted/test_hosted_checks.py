@@ -82,6 +82,11 @@ def test_hosting_needs_the_operators_settings(tmp_path):
             "management.hosting.addresses.other",
             "acme has this address too",
         ),
+        (
+            {"hosting": {"oidcIssuers": [{**ISSUER, "url": "https://203.0.113.16:5556"}]}},
+            "management.hosting.oidcIssuers[0].networks",
+            "add 203.0.113.16/32",
+        ),
     ],
 )
 def test_what_is_not_granted_or_has_no_effect_is_refused(hosted, fields, field, remedy):
