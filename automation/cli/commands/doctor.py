@@ -14,7 +14,7 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients import tenant_secrets
 from tenantry.clients.cluster_doctor import ClusterDoctor, add_on_findings, management_findings
 from tenantry.clients.hosted.doctor import HostedDoctor
-from tenantry.clients.hosted.readiness import hosting_findings
+from tenantry.clients.hosted.management import hosting_findings
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
