@@ -49,11 +49,15 @@ def is_hosted_in(kubeconfig: str, tenant: str, ca: str) -> bool | None:
 
 def refuse_other_host(former: str, present: str, tenant: str, ca: str, *, is_restoring: bool) -> None:
     """Takes the management kubeconfigs of the state and of this run. Only a restore leaves a lost cluster."""
-    if is_one_cluster(former, present) or is_hosted_in(present, tenant, ca):
+    server, seems_the_same = current_context(former).cluster.url, is_one_cluster(former, present)
+    if seems_the_same and server == current_context(present).cluster.url:
+        return
+    # A proxy gives all of its clusters one CA, so only their answers can tell those apart.
+    is_here = is_hosted_in(present, tenant, ca)
+    if is_here or (is_here is None and seems_the_same):
         return
     is_still_there = is_hosted_in(former, tenant, ca)
-    if is_still_there or (is_still_there is None and not is_restoring):
-        server = current_context(former).cluster.url
+    if is_still_there or (is_still_there is None and not (is_restoring or seems_the_same)):
         way_out = (
             f"To move it, first run `tenantry backup {tenant}` and `tenantry destroy {tenant}`, and then"
             if is_still_there

@@ -1,5 +1,7 @@
 """A control plane stays with its management cluster, and that cluster stays while it hosts one."""
 
+import base64
+import json
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -9,6 +11,7 @@ from pydantic import SecretStr
 from tenantry.automation.engine.management_guard import refuse_to_forget_a_live_host
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.hosted import Host, ManagementGuard
+from tenantry.sandbox.certificates import KeyPair
 from tests.support.json_server import serving
 from tests.unit.clients.test_plain_objects import kubeconfig
 
@@ -64,6 +67,26 @@ def test_another_management_cluster(cluster, former, present, is_restoring, word
 
     assert words in found if words else found is None
     assert host.outdated(inputs) == ["management"]
+
+
+@pytest.mark.parametrize(
+    ("former", "present", "is_refused"),
+    [(OURS, ABSENT, True), (OURS, OURS, False), (OURS, DOWN, False), (DOWN, ABSENT, False)],
+)
+def test_clusters_that_share_a_proxys_ca_are_told_apart_by_their_answers(
+    cluster, former, present, is_refused
+):
+    authority = base64.b64encode(KeyPair.new_authority("proxy").certificate.encode()).decode()
+
+    def behind_the_proxy(state):
+        config = json.loads(cluster(state))
+        config["clusters"][0]["cluster"]["certificate-authority-data"] = authority
+        return SecretStr(json.dumps(config))
+
+    host = Host(management=behind_the_proxy(former), tenant="acme", ca=CA)
+    found = refusal(host.check_change, {"management": behind_the_proxy(present), "is_restoring": False})
+
+    assert ("To move it" in found) if is_refused else found is None
 
 
 def test_the_same_cluster_is_not_asked_and_changes_nothing(cluster):
