@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from tenantry.fleet.plan.hosted.names import hosting_namespace
+
 
 class Condition(Enum):
     # It serves reads that a majority has confirmed.
@@ -95,6 +97,9 @@ def problems(members: Sequence[MemberState], tenant: str) -> list[str]:
     with_data = sum(each.may_have_data for each in members)
     if len(found) == len(members) and 2 * with_data <= len(members):
         found.append(restore_needed(tenant))
+    # Only while the others have the quorum, and so all the data.
+    if len(found) == 1 < len(members):
+        found += [_new_volume(each.name, tenant) for each in members if each.pod and each.pod.has_ended]
     return found
 
 
@@ -102,4 +107,11 @@ def restore_needed(tenant: str) -> str:
     return (
         "etcd has lost its data, and no empty one is started in its place. Unless its volumes can be "
         f"brought back, a restore is needed: tenantry restore {tenant}"
+    )
+
+
+def _new_volume(member: str, tenant: str) -> str:
+    return (
+        f"if the data of {member} are damaged, it copies the others' after: kubectl delete --namespace "
+        f"{hosting_namespace(tenant)} pvc/data-{member} pod/{member}"
     )

@@ -192,7 +192,8 @@ class Members:
             if int(status["dbSize"]) > 0.9 * int(status["dbSizeQuota"]):
                 raise TenantryError(
                     "etcd is full, and takes no writes. It may use a quarter of its volume, up to 8Gi: raise "
-                    "`management.hosting.volumeSize` in fleet.yaml."
+                    "`management.hosting.volumeSize` in fleet.yaml. Or delete objects, which still works, "
+                    "and run again after half an hour, when etcd has dropped their history."
                 )
         for member_id in full:
             with self._etcd.api(self._wanted[0]) as api:

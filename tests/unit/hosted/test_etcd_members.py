@@ -3,7 +3,7 @@
 import pytest
 
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.health.etcd import VolumeSpec, member_names
+from tenantry.fleet.health.etcd import Condition, MemberPod, MemberState, VolumeSpec, member_names, problems
 from tenantry.provider.hosted import Etcd
 from tests.support.fake_hosted_etcd import BAD_IMAGE
 from tests.support.hosted_etcd_stack import LARGE, SMALL, EtcdStack, assert_whole, killed_runs, running
@@ -247,3 +247,15 @@ def test_a_state_that_knows_of_no_etcd_starts_none_beside_a_member_with_data(tmp
     with pytest.raises(TenantryError, match="etcd-0 is unhealthy"):
         stack.up()
     assert "bootstrap" not in stack.etcd.writes
+
+
+@pytest.mark.parametrize(("members", "ended", "is_advised"), [(3, 1, True), (3, 2, False), (1, 1, False)])
+def test_a_new_volume_is_advised_only_for_a_member_that_the_others_can_fill(members, ended, is_advised):
+    def state(index):
+        if index < ended:
+            return MemberState(f"etcd-{index}", Condition.UNHEALTHY, "ended", MemberPod("", has_ended=True))
+        return MemberState(f"etcd-{index}", Condition.HEALTHY)
+
+    found = problems([*map(state, range(members))], "acme")
+
+    assert any("pvc/data-etcd-0 pod/etcd-0" in each for each in found) == is_advised
