@@ -10,7 +10,7 @@ from itertools import count
 from tenantry.clients.hosted.etcd_objects import MemberSet
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.health.etcd import Claim, Condition, MemberPod, MemberState, member_names
+from tenantry.fleet.health.etcd import Condition, MemberPod, MemberState, VolumeClaim, member_names
 from tenantry.hosted_programs.etcd_api import EtcdError, Member
 from tenantry.hosted_programs.etcd_empty_member import EmptyMember
 from tests.support.clock import SimulatedClock
@@ -180,7 +180,7 @@ class FakeHostedEtcd(SimulatedClock):
         elif not pod and claim and claim.is_deleted:
             del self.claims[name]
         elif not pod and is_wanted:
-            self.claims.setdefault(name, Claim(next(_ids), self.released.volume))
+            self.claims.setdefault(name, VolumeClaim(next(_ids), self.released.volume))
             pod = self.pods[name] = MemberPod(next(_ids))
             self._images[pod.uid] = self.image
             self._empty[pod.uid] = EmptyMember(_Volume(self, name), _Service(self))

@@ -10,7 +10,7 @@ from lightkube.utils.quantity import parse_quantity
 from tenantry.clients.kubernetes.objects import Json, condition_of, container_state, one_line
 from tenantry.clients.kubernetes.port_forwarding import PortForwarder
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.health.etcd import Claim, MemberPod, VolumeSpec, member_names
+from tenantry.fleet.health.etcd import MemberPod, VolumeClaim, VolumeSpec, member_names
 from tenantry.fleet.plan.hosted.names import hosting_namespace
 
 _NAME = "app.kubernetes.io/name"
@@ -40,7 +40,7 @@ class FoundMember:
 
     name: str
     pod: MemberPod | None
-    claim: Claim | None
+    claim: VolumeClaim | None
     has_volume: bool
     is_scheduled: bool
     # Whether etcd has ended at least once in this pod.
@@ -85,7 +85,7 @@ class EtcdObjects(PortForwarder):
     def delete_pod(self, member: str, pod: MemberPod) -> None:
         self._delete("Pod", member, pod.uid)
 
-    def delete_claim(self, member: str, claim: Claim) -> None:
+    def delete_claim(self, member: str, claim: VolumeClaim) -> None:
         """The claim stays until its pod is gone. The StatefulSet then makes a new one."""
         self._delete("PersistentVolumeClaim", _CLAIM_PREFIX + member, claim.uid)
 
@@ -93,7 +93,7 @@ class EtcdObjects(PortForwarder):
         change = {"spec": {"resources": {"requests": {"storage": str(size)}}}}
         self.patch(self._like("PersistentVolumeClaim", _CLAIM_PREFIX + member), change)
 
-    def mark_claim(self, member: str, claim: Claim, restore: str) -> None:
+    def mark_claim(self, member: str, claim: VolumeClaim, restore: str) -> None:
         change = {"metadata": {"uid": claim.uid, "annotations": {_RESTORE_ANNOTATION: restore}}}
         self.patch(self._like("PersistentVolumeClaim", _CLAIM_PREFIX + member), change)
 
@@ -169,7 +169,7 @@ def _found(name: str, pod: Json | None, claim: Json | None, revision: str | None
         )
         if pod
         else None,
-        claim=Claim(
+        claim=VolumeClaim(
             claim["metadata"]["uid"],
             _volume_spec(claim),
             is_deleted="deletionTimestamp" in claim["metadata"],

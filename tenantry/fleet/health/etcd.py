@@ -34,7 +34,7 @@ class VolumeSpec:
 
 
 @dataclass(frozen=True)
-class Claim:
+class VolumeClaim:
     uid: str
     spec: VolumeSpec
     # Whether it was deleted, and only its pod keeps it.
@@ -63,7 +63,7 @@ class MemberState:
     # A sentence that starts with its name. Empty if it is healthy.
     problem: str = ""
     pod: MemberPod | None = None
-    claim: Claim | None = None
+    claim: VolumeClaim | None = None
 
     @property
     def is_healthy(self) -> bool:

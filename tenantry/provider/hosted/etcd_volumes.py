@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tenantry.clients.hosted.etcd import HostedEtcd
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import TenantryError
-from tenantry.fleet.health.etcd import Claim, MemberState, VolumeSpec
+from tenantry.fleet.health.etcd import MemberState, VolumeClaim, VolumeSpec
 from tenantry.fleet.schema.values import format_size
 from tenantry.provider.rollout.steps import Steps
 
@@ -57,7 +57,7 @@ def renew_template(etcd: HostedEtcd, wanted: VolumeSpec, steps: Steps) -> None:
             etcd.objects.draft_member_set(wanted)
             etcd.objects.apply_draft()
 
-    def differs(claim: Claim | None) -> bool:
+    def differs(claim: VolumeClaim | None) -> bool:
         return bool(claim and not (claim.spec.has_class_of(wanted) and claim.spec.size == wanted.size))
 
     def replace_empty_claims() -> None:

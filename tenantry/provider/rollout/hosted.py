@@ -11,7 +11,7 @@ from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.target import Target
 
 
-class HostedControlPlane(ControlPlaneRollout):
+class HostedControlPlaneRollout(ControlPlaneRollout):
     """Other resources start it, back it up, restore it and apply its manifests.
 
     The steps that it inherits go through a list of members, which is empty.

@@ -22,7 +22,7 @@ from tenantry.provider.resource import Resource
 from tenantry.provider.restore import requests
 from tenantry.provider.rollout.control_plane import ControlPlaneRollout
 from tenantry.provider.rollout.environment import DEFAULT_ENVIRONMENT, Environment
-from tenantry.provider.rollout.hosted import HostedControlPlane
+from tenantry.provider.rollout.hosted import HostedControlPlaneRollout
 from tenantry.provider.rollout.kubernetes_nodes import KubernetesNodes
 from tenantry.provider.rollout.node_spec import manifests_differ
 from tenantry.provider.rollout.procedure import Procedure
@@ -340,7 +340,7 @@ class Rollout(Resource):
                 is_new=is_new,
                 has_vip=not (self.is_hosted or any(each.spec.boots_configured for each in wanted)),
             )
-            control_plane = HostedControlPlane if self.is_hosted else ControlPlaneRollout
+            control_plane = HostedControlPlaneRollout if self.is_hosted else ControlPlaneRollout
             procedure = Procedure(steps, nodes, wanted, self._targets(environment)[1], control_plane)
             try:
                 yield procedure
