@@ -183,7 +183,7 @@ def forget_releases_without_workloads(tenant: Tenant[SiteSettings], stored: Stor
         "management": management_kubeconfig(tenant),
         "tenant": stored.admin_credential("Kubeconfig"),
     }
-    for controller in kind_of(tenant.site).controllers(tenant).workloads if stored.nodes else ():
+    for controller in kind_of(tenant.site).controllers(tenant).workloads if stored.is_bootstrapped else ():
         if kubeconfig := kubeconfigs[controller.cluster]:
             with suppress(TemporaryError), Kubernetes(kubeconfig) as cluster:
                 if cluster.workload(controller) is None:

@@ -1,16 +1,18 @@
 """What the runner does in the management cluster before Pulumi, and so before the program's checks."""
 
 from contextlib import ExitStack
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 from pydantic import SecretStr
 
 from tenantry.automation.engine import hosted_releases, resumption
+from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.fleet.errors import TenantryError
 from tenantry.provider.hosted import Etcd
-from tenantry.sites.state import StateRepairs
+from tenantry.provider.talos import Rollout
+from tenantry.sites.state import StateRepairs, StoredResource
 from tests.support import fleets
 from tests.support.fake_cluster.environment import secrets_of
 from tests.support.hosting_cluster import (
@@ -141,3 +143,16 @@ def test_a_killed_upgrade_is_left_as_a_failed_one_that_no_files_match(cluster, r
     assert present.writes == ["PATCH v2"]
     assert (killed.status, killed.content["info"]["status"]) == ("failed", "failed")
     assert killed.content["chart"] != deployed.content["chart"]
+
+
+def test_a_deleted_controller_is_noticed_also_in_a_tenant_without_workers(cluster, tenant, monkeypatch):
+    cluster(CA)
+    client = MagicMock()
+    management = client.return_value.__enter__.return_value
+    management.workload.return_value = None
+    monkeypatch.setattr(resumption, "Kubernetes", client)
+    rollout = StoredResource("urn:pulumi:acme::tenantry::a::nodes", Rollout.type_token, is_custom=True)
+
+    resumption.forget_releases_without_workloads(tenant, StoredStack([rollout]))
+
+    assert {each.args[0] for each in management.delete_release_records.mock_calls} == {"tenantry-acme"}
