@@ -2,6 +2,9 @@
 
 Each connection is one WebSocket, which the API server passes on to the container runtime. The first byte of
 a message names its channel. Nothing listens on this machine, and no thread is needed.
+
+httpx2's own WebSocket session would do the framing, but it has no timeout for a write, and reads the socket
+in a second thread.
 """
 
 import base64
