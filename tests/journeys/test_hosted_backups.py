@@ -121,6 +121,34 @@ def test_a_restore_works_in_place_and_after_the_loss_of_volumes_namespace_and_st
 
 
 @pytest.mark.minutes(5)
+def test_an_edit_that_is_killed_inside_helm_is_reverted_or_finished(site, acme):
+    def host(ttl):
+        patches = [{"cluster": {"apiServer": {"extraArgs": {"event-ttl": ttl}}}}]
+        acme.host(workers=0, patches=patches, **WITHOUT_CONTROLLERS)
+
+    def helm_has_begun():
+        return acme.in_management(
+            "get", "secrets", "--selector=status=pending-upgrade", "--output=name"
+        ).stdout
+
+    host("1h")
+    acme.tenantry("up")
+    for wanted in ("1h", "2h"):
+        host("2h")
+        with site.running("up", "acme") as killed:
+            killed.says("updating Release control-plane")
+            # Helm may be too quick to be seen at work, and the next run must then do as well.
+            any(helm_has_begun() for _ in range(10))
+            killed.kill()
+        host(wanted)
+        acme.tenantry("up", "--force")
+        assert (
+            f"--event-ttl={wanted}" in acme.in_management("get", "deploy/api-server", "--output=json").stdout
+        )
+        assert site.changes("preview", "--refresh") == []
+
+
+@pytest.mark.minutes(5)
 def test_three_members_that_have_lost_two_volumes_wait_for_a_restore(site, acme):
     acme.host(replicas=3, workers=0, **WITHOUT_CONTROLLERS)
     acme.tenantry("up", "--timeout=10m")
