@@ -100,7 +100,7 @@ def _tunnel_problems(tenant: str, live: LiveNamespace) -> Iterator[str]:
     spec = pods.pod_spec(deployment)
     server = spec["containers"][0]
     sources = {each["name"]: value_in(each, ("configMap", "name")) for each in spec.get("volumes", ())}
-    files = {}
+    files: dict[str, str] = {}
     for mount in server.get("volumeMounts", ()):
         config = live.named("ConfigMap", str(sources.get(mount["name"]))) or {}
         files |= {f"{mount['mountPath']}/{name}": text for name, text in config.get("data", {}).items()}
