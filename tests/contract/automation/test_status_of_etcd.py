@@ -24,6 +24,8 @@ def test_each_of_several_members_is_asked(live, monkeypatch, left, faults):
     members = {f"acme-cp-{number}": live.address(1, 2 + number) for number in (1, 2, 3)}
     stored = SimpleNamespace(
         is_empty=False,
+        is_bootstrapped=True,
+        is_hosted=False,
         ca=recorded.ca,
         serial=recorded.serial,
         endpoint="",

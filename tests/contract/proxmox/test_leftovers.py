@@ -94,7 +94,7 @@ def recorder_with(plan):
 
 
 def stored():
-    return SimpleNamespace(admin_credential=lambda _: "a kubeconfig")
+    return SimpleNamespace(is_hosted=False, admin_credential=lambda _: "a kubeconfig")
 
 
 def test_a_run_deletes_the_leftovers_that_its_preview_names_and_no_others(site, cluster):

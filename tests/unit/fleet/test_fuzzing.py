@@ -65,7 +65,7 @@ patches:
         - content: |
             one
             two
-controlPlane: {count: 3, cpu: 2, memory: 4Gi, disk: 20Gi, schedulable: false}
+controlPlane: {count: 3, cpu: 2, memory: 4Gi, disk: 20Gi, schedulable: false, hosted: false}
 pools:
   a: &pool
     count: 2
