@@ -162,6 +162,7 @@ class LoopbackEtcd:
 
 @contextmanager
 def running(thread, root, secrets, settings):
+    hosting_programs(print)  # a first build takes longer than a test waits for its pods
     etcd = LoopbackEtcd(thread, root, secrets, settings)
     authority, runner = KeyPair.new_authority("management"), web.AppRunner(etcd.application())
     thread.run(runner.setup())
