@@ -7,7 +7,7 @@ from tenantry.sites.cloud.plan import marks
 from tenantry.sites.kubevirt.diagnose import symptoms
 from tenantry.sites.kubevirt.diagnose.audit import audit_tenant
 from tenantry.sites.kubevirt.diagnose.inventory import inventory_of
-from tenantry.sites.kubevirt.plan import objects
+from tenantry.sites.kubevirt.plan import objects, site_checks
 from tenantry.sites.kubevirt.plan.objects import BINDING, INSTANCE, POLICY, QUOTA, ROLE, SERVICE, VM
 from tests.support import kubevirt_fleets as kubevirt
 
@@ -123,7 +123,7 @@ def test_an_address_that_the_sites_ranges_leave_out_is_found(acme, after):
 
     def fields(host, api, contents):
         hosts = [{"status": {"addresses": [{"type": "InternalIP", "address": host}]}}]
-        found = symptoms.check_ranges(acme.site, hosts, {"spec": {"clusterIP": api}}, [contents])
+        found = site_checks.check_ranges(acme.site, hosts, {"spec": {"clusterIP": api}}, [contents])
         return [each.message.split("`")[1].removeprefix("hostCluster.") for each in found]
 
     assert fields("127.70.0.2", "10.96.0.1", after(lambda rows: None)) == []

@@ -13,7 +13,7 @@ from tenantry.sites.kubevirt.api.client import HostCluster, connect, site_kubeco
 from tenantry.sites.kubevirt.diagnose import symptoms
 from tenantry.sites.kubevirt.diagnose.audit import audit_tenant
 from tenantry.sites.kubevirt.diagnose.inventory import inventory_of
-from tenantry.sites.kubevirt.plan import objects, planning, preflight
+from tenantry.sites.kubevirt.plan import objects, planning, site_checks
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
 from tenantry.sites.kubevirt.plan.snapshot import Contents, Snapshot
 from tenantry.sites.kubevirt.settings import KubeVirtSettings
@@ -66,18 +66,18 @@ def diagnose(site: KubeVirtSettings, tenants: Sequence[KubeVirtTenant]) -> SiteR
         )
         for each in tenants
     }
-    return SiteReport([*found, *symptoms.check_images(site)], diagnoses, list(inventory_of(every).tenants))
+    return SiteReport([*found, *site_checks.check_images(site)], diagnoses, list(inventory_of(every).tenants))
 
 
 def _check_site(api: HostCluster, site: KubeVirtSettings, every: Mapping[str, Contents]) -> Iterator[Finding]:
-    yield from preflight.check_policies(snapshots.missing_policies(api))
+    yield from site_checks.check_policies(snapshots.missing_policies(api))
     api_service = api.find(objects.SERVICE.named("kubernetes", "default"))
-    yield from symptoms.check_ranges(site, api.listed(objects.HOST), api_service, every.values())
+    yield from site_checks.check_ranges(site, api.listed(objects.HOST), api_service, every.values())
     if api.allows("list", objects.SECRET):
         problem = (
             "the site's `kubeconfig` can read every Secret of the host cluster; use the one that this makes"
         )
-        yield failed("root-credential", problem, preflight.SETUP_COMMAND)
+        yield failed("root-credential", problem, site_checks.SETUP_COMMAND)
 
 
 def _diagnose_tenant(tenant: KubeVirtTenant, snapshot: Snapshot) -> Diagnosis:

@@ -11,7 +11,7 @@ from tenantry.sites.kubevirt.api.client import HostCluster, connect
 from tenantry.sites.kubevirt.plan import objects, ownership
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
 from tenantry.sites.kubevirt.plan.objects import Json, Kind, is_own, name_in, namespace_of
-from tenantry.sites.kubevirt.plan.preflight import SETUP_COMMAND
+from tenantry.sites.kubevirt.plan.site_checks import SETUP_COMMAND
 from tenantry.sites.kubevirt.plan.snapshot import Contents, Snapshot, Vm
 from tenantry.sites.reports import SiteRecord
 

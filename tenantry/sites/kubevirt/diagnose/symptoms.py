@@ -1,10 +1,9 @@
 """Says why a VM does not run, and what in a namespace is not as the files say."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from ipaddress import IPv4Address
 
-from tenantry.fleet.findings import Finding, failed, warning
-from tenantry.fleet.plan.external_services import address_in
+from tenantry.fleet.findings import Finding, failed
 from tenantry.sites.cloud.diagnose.servers import state_of
 from tenantry.sites.cloud.plan.marks import TENANT
 from tenantry.sites.cloud.plan.workloads import roles_of
@@ -13,7 +12,6 @@ from tenantry.sites.kubevirt.plan import access, boundary, objects
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
 from tenantry.sites.kubevirt.plan.objects import Json
 from tenantry.sites.kubevirt.plan.snapshot import Contents, Vm
-from tenantry.sites.kubevirt.settings import KubeVirtSettings
 
 _LONGEST_CAUSE = 300
 
@@ -96,38 +94,3 @@ def _endpoint_in(contents: Contents) -> str:
     spec = contents.every(objects.POLICY).get(boundary.CONTROL_PLANE, {}).get("spec", {})
     peers: list[Json] = [peer for rule in spec.get("egress") or () for peer in rule.get("to") or ()] or [{}]
     return str(peers[0].get("ipBlock", {}).get("cidr", "")).removesuffix("/32")
-
-
-def check_ranges(
-    site: KubeVirtSettings, hosts: Sequence[Json], api_service: Json | None, tenants: Iterable[Contents]
-) -> Iterator[Finding]:
-    """Compares `hostCluster` with the addresses that are in use. What it leaves out is open to the VMs."""
-    cluster = site.host_cluster
-    of_hosts = (
-        each["address"]
-        for host in hosts
-        for each in host.get("status", {}).get("addresses") or ()
-        if each["type"] in ("InternalIP", "ExternalIP")
-    )
-    of_vms = (str(vm.own_address) for contents in tenants for vm in contents.vms.values())
-    for field, ranges, holder, addresses in (
-        ("networks", cluster.ranges, "a node", of_hosts),
-        ("podSubnet", [cluster.pod_subnet], "a VM", of_vms),
-        (
-            "serviceSubnet",
-            cluster.ranges,
-            "a Service",
-            [(api_service or {}).get("spec", {}).get("clusterIP")],
-        ),
-    ):
-        known = filter(None, map(address_in, addresses))
-        if outside := next((each for each in known if not any(each in one for one in ranges)), None):
-            problem = f"{holder} of the host cluster has {outside}; correct `hostCluster.{field}` to hold it"
-            yield failed("range-wrong", problem)
-
-
-def check_images(site: KubeVirtSettings) -> Iterator[Finding]:
-    grants_volumes = site.volume_classes or any(each.volume_classes for each in site.tenants.values())
-    if grants_volumes and site.controllers.images.csi.endswith(":latest"):
-        problem = "KubeVirt tags no release of its CSI driver; put a digest in `controllers.images.csi`"
-        yield warning("image-unpinned", problem)

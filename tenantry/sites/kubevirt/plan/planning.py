@@ -13,7 +13,7 @@ from tenantry.sites.cloud.plan.cluster import cloud_machine, plan_cluster
 from tenantry.sites.cloud.plan.marks import Mark, Stage
 from tenantry.sites.cloud.plan.preflight import refuse
 from tenantry.sites.cloud.plan.workloads import roles_of
-from tenantry.sites.kubevirt.plan import access, boundary, nodes, objects, ownership, preflight
+from tenantry.sites.kubevirt.plan import access, boundary, nodes, objects, ownership, preflight, site_checks
 from tenantry.sites.kubevirt.plan.model import KubeVirtPlan, KubeVirtTenant, VmPlan
 from tenantry.sites.kubevirt.plan.record import Record, rotation_digest
 from tenantry.sites.kubevirt.plan.snapshot import Contents, Snapshot
@@ -77,7 +77,7 @@ def plan(tenant: KubeVirtTenant, snapshot: Snapshot, context: PlanContext) -> Ku
     if context.purpose == "recover":
         return planned
     findings = [
-        *preflight.check_policies(snapshot.missing_policies),
+        *site_checks.check_policies(snapshot.missing_policies),
         *preflight.check_storage(planned, snapshot),
         *preflight.check_edits(planned, snapshot),
     ]

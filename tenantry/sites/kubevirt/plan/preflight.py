@@ -8,20 +8,10 @@ from tenantry.sites.kubevirt.plan import objects
 from tenantry.sites.kubevirt.plan.model import KubeVirtPlan, KubeVirtTenant
 from tenantry.sites.kubevirt.plan.snapshot import Snapshot, Vm
 
-SETUP_COMMAND = "tenantry site-setup | kubectl apply -f -"
-
 _DEFAULT_CLASS_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.kubevirt.io/is-default-virt-class",
 )
-
-
-def check_policies(missing: tuple[str, ...]) -> Iterator[Finding]:
-    for name in missing:
-        problem = (
-            f"the admission policy {name} is not in force; have the host cluster's administrator run this"
-        )
-        yield failed("not-set-up", problem, SETUP_COMMAND)
 
 
 def check_storage(plan: KubeVirtPlan, snapshot: Snapshot) -> Iterator[Finding]:
