@@ -13,6 +13,7 @@ from tenantry.provider.rollout.node_spec import NodeSpec, route_in
 from tenantry.sites.cloud.plan import marks
 from tenantry.sites.kubevirt.plan import objects, ownership
 from tenantry.sites.kubevirt.plan.objects import SERVICE, VM
+from tenantry.sites.kubevirt.plan.snapshot import Installation
 from tests.support import kubevirt_fleets as kubevirt
 from tests.support.fleets import warnings
 
@@ -205,6 +206,25 @@ def test_a_lost_service_asks_for_the_address_in_the_certificate_and_no_other_is_
 
 
 def test_no_run_starts_without_the_admission_policies_but_a_recovery_does(acme, live):
-    site = replace(live, missing_policies=(objects.SERVICES_POLICY,))
+    site = replace(live, installation=Installation(missing_policies=(objects.SERVICES_POLICY,)))
     assert refusal(acme, site).code == "not-set-up"
     assert kubevirt.plan(acme, site, purpose="recover").new_machines == {}
+
+
+@pytest.mark.parametrize(
+    ("node", "vm", "service", "field"),
+    [
+        ("127.71.0.2", "10.244.0.5", "10.96.0.1", "networks"),
+        ("127.70.0.2", "10.42.0.5", "10.96.0.1", "podSubnet"),
+        ("127.70.0.2", "10.244.0.5", "10.43.0.1", "serviceSubnet"),
+    ],
+)
+def test_no_run_starts_while_the_sites_ranges_leave_an_address_of_the_host_cluster_open(
+    acme, live, node, vm, service, field
+):
+    def readdress(rows):
+        rows[objects.INSTANCE][NODE]["status"]["interfaces"] = [{"ipAddress": vm}]
+
+    installation = Installation(node_addresses=(IPv4Address(node),), service_address=IPv4Address(service))
+    found = refusal(acme, replace(kubevirt.edited(live, readdress), installation=installation))
+    assert found.code == "range-wrong" and f"`hostCluster.{field}`" in found.message

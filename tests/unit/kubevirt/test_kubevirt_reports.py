@@ -7,7 +7,7 @@ from tenantry.sites.cloud.plan import marks
 from tenantry.sites.kubevirt.diagnose import symptoms
 from tenantry.sites.kubevirt.diagnose.audit import audit_tenant
 from tenantry.sites.kubevirt.diagnose.inventory import inventory_of
-from tenantry.sites.kubevirt.plan import objects, site_checks
+from tenantry.sites.kubevirt.plan import objects
 from tenantry.sites.kubevirt.plan.objects import BINDING, INSTANCE, POLICY, QUOTA, ROLE, SERVICE, VM
 from tests.support import kubevirt_fleets as kubevirt
 
@@ -115,19 +115,6 @@ def test_the_audit_fails_for_each_gap_in_the_boundary(acme, after, edit, codes):
 def test_the_audit_finds_rights_that_were_given_elsewhere(acme, after, subject, is_ours):
     binding = objects.CLUSTER_BINDING.named("more") | {"subjects": [subject]}
     assert bool(failures(audit_tenant(acme, after(lambda rows: None), [binding], None).findings)) == is_ours
-
-
-def test_an_address_that_the_sites_ranges_leave_out_is_found(acme, after):
-    def stray(rows):
-        rows[INSTANCE][NODE]["status"]["interfaces"] = [{"ipAddress": "10.42.0.5"}]
-
-    def fields(host, api, contents):
-        hosts = [{"status": {"addresses": [{"type": "InternalIP", "address": host}]}}]
-        found = site_checks.check_ranges(acme.site, hosts, {"spec": {"clusterIP": api}}, [contents])
-        return [each.message.split("`")[1].removeprefix("hostCluster.") for each in found]
-
-    assert fields("127.70.0.2", "10.96.0.1", after(lambda rows: None)) == []
-    assert fields("127.71.0.2", "10.43.0.1", after(stray)) == ["networks", "podSubnet", "serviceSubnet"]
 
 
 @pytest.mark.parametrize(

@@ -70,9 +70,7 @@ def diagnose(site: KubeVirtSettings, tenants: Sequence[KubeVirtTenant]) -> SiteR
 
 
 def _check_site(api: HostCluster, site: KubeVirtSettings, every: Mapping[str, Contents]) -> Iterator[Finding]:
-    yield from site_checks.check_policies(snapshots.missing_policies(api))
-    api_service = api.find(objects.SERVICE.named("kubernetes", "default"))
-    yield from site_checks.check_ranges(site, api.listed(objects.HOST), api_service, every.values())
+    yield from site_checks.check_isolation(site, snapshots.read_installation(api), every.values())
     if api.allows("list", objects.SECRET):
         problem = (
             "the site's `kubeconfig` can read every Secret of the host cluster; use the one that this makes"
@@ -81,6 +79,7 @@ def _check_site(api: HostCluster, site: KubeVirtSettings, every: Mapping[str, Co
 
 
 def _diagnose_tenant(tenant: KubeVirtTenant, snapshot: Snapshot) -> Diagnosis:
+    """The snapshot has no installation, whose faults are told once, as the site's."""
     contents = snapshot.contents
     try:
         made = planning.plan(tenant, snapshot, PlanContext())

@@ -6,13 +6,14 @@ from lightkube.utils.quantity import parse_quantity
 
 from tenantry.fleet.findings import failed, raise_for_failures
 from tenantry.fleet.plan.cluster import Size
+from tenantry.fleet.plan.external_services import address_in
 from tenantry.sites.cloud.plan.marks import CA, Stage
 from tenantry.sites.kubevirt.api.client import HostCluster, connect
 from tenantry.sites.kubevirt.plan import objects, ownership
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
 from tenantry.sites.kubevirt.plan.objects import Json, Kind, is_own, name_in, namespace_of
 from tenantry.sites.kubevirt.plan.site_checks import SETUP_COMMAND
-from tenantry.sites.kubevirt.plan.snapshot import Contents, Snapshot, Vm
+from tenantry.sites.kubevirt.plan.snapshot import Contents, Installation, Snapshot, Vm, service_address
 from tenantry.sites.reports import SiteRecord
 
 # The site's credentials may list these in every namespace.
@@ -36,14 +37,29 @@ def require_writable(api: HostCluster, tenant: str) -> None:
 
 
 def read_snapshot(api: HostCluster, tenant: str) -> Snapshot:
-    return Snapshot(api.server, read_contents(api, tenant), storage_classes(api), missing_policies(api))
+    return Snapshot(api.server, read_contents(api, tenant), storage_classes(api), read_installation(api))
 
 
 def storage_classes(api: HostCluster) -> dict[str, Json]:
     return _by_name(api.listed(objects.STORAGE_CLASS))
 
 
-def missing_policies(api: HostCluster) -> tuple[str, ...]:
+def read_installation(api: HostCluster) -> Installation:
+    of_nodes = (
+        address_in(each["address"])
+        for host in api.listed(objects.HOST)
+        for each in host.get("status", {}).get("addresses") or ()
+        if each["type"] in ("InternalIP", "ExternalIP")
+    )
+    service = api.find(objects.SERVICE.named("kubernetes", "default"))
+    return Installation(
+        missing_policies=_missing_policies(api),
+        node_addresses=tuple(filter(None, of_nodes)),
+        service_address=service_address(service) if service else None,
+    )
+
+
+def _missing_policies(api: HostCluster) -> tuple[str, ...]:
     def is_in_force(name: str) -> bool:
         spec = (api.find(objects.ADMISSION_BINDING.named(name)) or {}).get("spec", {})
         is_bound = spec.get("policyName") == name and "Deny" in spec.get("validationActions", ())

@@ -77,7 +77,7 @@ def plan(tenant: KubeVirtTenant, snapshot: Snapshot, context: PlanContext) -> Ku
     if context.purpose == "recover":
         return planned
     findings = [
-        *site_checks.check_policies(snapshot.missing_policies),
+        *site_checks.check_isolation(site, snapshot.installation, [contents]),
         *preflight.check_storage(planned, snapshot),
         *preflight.check_edits(planned, snapshot),
     ]

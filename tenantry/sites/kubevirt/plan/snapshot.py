@@ -117,13 +117,23 @@ class Contents:
 
 
 @dataclass(frozen=True)
+class Installation:
+    """What the host cluster's administrator has set up. The defaults show no fault."""
+
+    # Those of `site-setup`'s admission policies that are not in force.
+    missing_policies: tuple[str, ...] = ()
+    node_addresses: tuple[IPv4Address, ...] = ()
+    # That of the Service `kubernetes`, which every cluster has.
+    service_address: IPv4Address | None = None
+
+
+@dataclass(frozen=True)
 class Snapshot:
     # The host cluster's API, as the site's kubeconfig has it.
     server: str
     contents: Contents
     storage_classes: Mapping[str, Json] = field(repr=False)
-    # Those of `site-setup`'s admission policies that are not in force.
-    missing_policies: tuple[str, ...] = ()
+    installation: Installation = Installation()
 
 
 def service_address(service: Json) -> IPv4Address | None:
