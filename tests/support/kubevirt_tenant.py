@@ -60,9 +60,12 @@ class KubeVirtTenant:
             return snapshots.read_contents(api, self.name)
 
     def namespace_resource(self, ca=kubevirt_fleets.CA):
-        record = self.plan().record
+        made = self.plan()
+        record = made.record
         labels = replace(record, mark=replace(record.mark, ca=ca)).steady_labels()
-        return Namespace(tenant=self.name, labels=labels, serial=record.mark.serial + 1)
+        return Namespace(
+            tenant=self.name, labels=labels, serial=record.mark.serial + 1, host_identity=made.host_identity
+        )
 
     def make_held(self):
         """Makes what a run makes before its rollout, and returns the namespace's resource."""

@@ -27,6 +27,10 @@ def objects_in(resources: Sequence[StoredResource]) -> dict[str, tuple[Kind, str
     }
 
 
+def host_identity_in(resources: Sequence[StoredResource]) -> str | None:
+    return next((str(each.outputs["host_identity"]) for each in resources if each.type == NAMESPACE), None)
+
+
 def read(resources: Sequence[StoredResource]) -> SiteState:
     stored = objects_in(resources)
     tokens = {each.name: _token_in(each) for each in resources if each.urn in stored}

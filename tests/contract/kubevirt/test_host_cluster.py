@@ -9,9 +9,10 @@ import yaml
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.schema.values import GIB
+from tenantry.sites.kubevirt import state
 from tenantry.sites.kubevirt.api.snapshots import bytes_in
 from tenantry.sites.kubevirt.plan import objects
-from tenantry.sites.state import OutdatedStateError
+from tenantry.sites.state import OutdatedStateError, StoredResource
 from tests.support.kubevirt_fleets import KIND
 from tests.support.kubevirt_objects import data_volume
 from tests.support.kubevirt_tenant import KubeVirtTenant, account_in
@@ -99,6 +100,31 @@ def test_the_record_is_written_only_by_a_current_state_of_the_same_cluster(acme)
     acme.site.management.kubectl("label", "namespace", acme.namespace, "tenantry/tenant-")
     with acme.site.no_writes(), pytest.raises(TenantryError, match="lacks its label"):
         second.delete(print)
+
+
+def test_a_destroy_that_is_led_to_another_cluster_forgets_nothing_until_told_that_its_own_is_lost(acme):
+    def forgotten(namespace):
+        resources = [StoredResource("namespace", state.NAMESPACE, True, outputs=namespace.model_dump()), vm]
+        return KIND.state_repairs(acme.tenant, None, resources).forget
+
+    urn = f"urn:pulumi:acme::tenantry::tenantry:index:TenantCluster$tenantry:kubevirt:Nodes::{acme.node}"
+    vm = StoredResource(urn, objects.VM.pulumi_type, True, f"{acme.namespace}/{acme.node}")
+    made_here = acme.namespace_resource()
+    made_elsewhere = made_here.with_fields(host_identity="another")
+
+    assert forgotten(made_here) == [urn]
+    with acme.site.no_writes():
+        with pytest.raises(TenantryError, match="not the host cluster in which acme was made"):
+            forgotten(made_elsewhere)
+        with pytest.raises(TenantryError, match="not the host cluster in which acme was made") as refusal:
+            made_elsewhere.delete(print)
+
+    for command in str(refusal.value).split("kubectl ")[1:]:
+        acme.site.management.kubectl(*command.rstrip("; ").split())
+    assert forgotten(made_elsewhere) == [urn]
+    made_elsewhere.delete(print)
+    KIND.wait_for_tasks(acme.tenant, print)
+    assert acme.contents().namespace is None
 
 
 def test_each_account_has_its_own_job_in_the_tenants_namespace_and_no_more(acme):

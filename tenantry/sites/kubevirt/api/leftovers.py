@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from tenantry.clients.waiting import Progress
 from tenantry.sites.kubevirt import state
 from tenantry.sites.kubevirt.api.client import HostCluster
+from tenantry.sites.kubevirt.api.namespaces import require_same_host
 from tenantry.sites.kubevirt.api.snapshots import read_contents
 from tenantry.sites.kubevirt.plan import objects, ownership
 from tenantry.sites.kubevirt.plan.model import KubeVirtPlan
@@ -34,6 +35,8 @@ def repairs(api: HostCluster, tenant: str, resources: Sequence[StoredResource]) 
 
     Without its namespace the plugin could neither read nor delete it, since its rights went with that.
     """
+    if identity := state.host_identity_in(resources):
+        require_same_host(api, tenant, identity)
     stored = state.objects_in(resources)
     gone = ownership.absent(read_contents(api, tenant), {*stored.values()})
     return StateRepairs(forget=[urn for urn, each in stored.items() if each in gone])

@@ -23,6 +23,21 @@ def find_own(api: HostCluster, tenant: str) -> Json | None:
     return namespace
 
 
+def require_same_host(api: HostCluster, tenant: str, identity: str) -> None:
+    """In another cluster all of a tenant looks deleted, so a destroy would forget VMs that still run."""
+    live, name = find_own(api, tenant), namespace_of(tenant)
+    labels = labels_in(live) if live else {}
+    # A cluster that was restored from a backup has the record, and a new identity.
+    if marks.CA in labels or identity in (api.identity(), labels.get(objects.LOST_HOST)):
+        return
+    raise TenantryError(
+        f"{api.server} is not the host cluster in which {tenant} was made, so nothing was deleted. Correct "
+        "the site's `kubeconfig`. If that cluster is gone for good, have this one's administrator run: "
+        f"kubectl create namespace {name}; "
+        f"kubectl label namespace {name} {marks.TENANT}={tenant} {objects.LOST_HOST}={identity}"
+    )
+
+
 def await_deletion(api: HostCluster, tenant: str, progress: Progress) -> None:
     def problems() -> list[str]:
         namespace = api.find(objects.NAMESPACE.named(namespace_of(tenant)))

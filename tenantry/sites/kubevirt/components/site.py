@@ -91,6 +91,7 @@ class KubeVirtComponents(SiteComponents):
                 lambda each: replace(plan.record, mark=replace(plan.record.mark, **each)).steady_labels()
             ),
             serial=args.serial,
+            host_identity=plan.host_identity,
             bootstrapped=plan.record.mark.bootstrapped,
             has_record=plan.has_record,
             is_bound=plan.is_bound,

@@ -45,6 +45,7 @@ class KubeVirtPlan(SitePlan):
     names: frozenset[tuple[Kind, str]]
     # The host cluster's API, as the controllers dial it.
     server: str
+    host_identity: str
     # As in `Contents`.
     has_record: bool
     is_bound: bool

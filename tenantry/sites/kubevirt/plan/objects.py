@@ -21,6 +21,8 @@ NODE = "tenantry/node"
 CLUSTER_NAME = "cluster.x-k8s.io/cluster-name"
 # The CSI controller puts this on the volumes that it makes, and touches no other.
 VOLUME_OF = "tenantry/volume-of"
+# With this on an empty namespace, an administrator says that the tenant's own host cluster is gone for good.
+LOST_HOST = "tenantry/lost-host"
 # A VM's annotations: the address in its Talos certificate, and the bytes that its disk was given.
 ADDRESS = "tenantry/address"
 DISK = "tenantry/disk"

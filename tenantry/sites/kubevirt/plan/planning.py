@@ -70,6 +70,7 @@ def plan(tenant: KubeVirtTenant, snapshot: Snapshot, context: PlanContext) -> Ku
         access=granted,
         names=frozenset(names),
         server=site.endpoint or snapshot.server,
+        host_identity=snapshot.installation.identity,
         has_record=before is not None or bool(contents.vms),
         is_bound=contents.is_bound,
     )

@@ -120,6 +120,8 @@ class Contents:
 class Installation:
     """What the host cluster's administrator has set up. The defaults show no fault."""
 
+    # As `HostCluster.identity` gives it.
+    identity: str = ""
     # Those of `site-setup`'s admission policies that are not in force.
     missing_policies: tuple[str, ...] = ()
     node_addresses: tuple[IPv4Address, ...] = ()

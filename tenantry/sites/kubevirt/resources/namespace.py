@@ -26,6 +26,8 @@ class Namespace(Resource):
     # The `steady_labels` of the `Record`.
     labels: dict[str, str]
     serial: int
+    # That of the cluster in which it was last written.
+    host_identity: str
     # What a new record says. Afterwards only the rollout writes that label.
     bootstrapped: bool = False
     # What the plan has seen.
@@ -65,6 +67,7 @@ class Namespace(Resource):
 
     def delete(self, progress: Progress) -> None:
         with connect_in_provider() as api:
+            namespaces.require_same_host(api, self.tenant, self.host_identity)
             live = namespaces.find_own(api, self.tenant)
             if record := live and Record.of(labels_in(live), self.tenant):
                 self._require_same_cluster(record)
