@@ -127,6 +127,14 @@ def test_a_destroy_that_is_led_to_another_cluster_forgets_nothing_until_told_tha
     assert acme.contents().namespace is None
 
 
+def test_a_run_sees_the_host_clusters_addresses_and_what_its_kubevirt_can_do(acme):
+    site, found = acme.site, KIND.observe(acme.tenant, to_write=False).installation
+
+    assert {site.address(0, number) for number in (100, 101, 102)} <= set(map(str, found.node_addresses))
+    assert str(found.service_address) == site.named("service", "default")["kubernetes"]["spec"]["clusterIP"]
+    assert (found.features.hotplugs_volumes, found.features.expands_disk_files) == (True, False)
+
+
 def test_each_account_has_its_own_job_in_the_tenants_namespace_and_no_more(acme):
     site = acme.site
     acme.make_held()

@@ -1,6 +1,6 @@
 """Reads the host cluster for `doctor`, `audit` and the readiness gate. Nothing here writes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from tenantry.clients.hosted.endpoint import address_of
@@ -15,7 +15,7 @@ from tenantry.sites.kubevirt.diagnose.audit import audit_tenant
 from tenantry.sites.kubevirt.diagnose.inventory import inventory_of
 from tenantry.sites.kubevirt.plan import objects, planning, site_checks
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
-from tenantry.sites.kubevirt.plan.snapshot import Contents, Snapshot
+from tenantry.sites.kubevirt.plan.snapshot import Contents, Installation, Snapshot
 from tenantry.sites.kubevirt.settings import KubeVirtSettings
 from tenantry.sites.plans import PlanContext
 from tenantry.sites.reports import Audit, Diagnosis, SiteDescription, SiteReport
@@ -50,9 +50,11 @@ def diagnose(site: KubeVirtSettings, tenants: Sequence[KubeVirtTenant]) -> SiteR
     try:
         with connect(site) as api:
             every, classes = snapshots.read_all(api), snapshots.storage_classes(api)
+            installation = snapshots.read_installation(api)
             found = [
                 ok("connection", f"{api.server} serves KubeVirt and CDI"),
-                *_check_site(api, site, every),
+                *site_checks.check_isolation(site, installation, every.values()),
+                *_check_credential(api),
             ]
             if not api.allows("create", objects.NAMESPACE):
                 problem = "the site's `kubeconfig` can only read; a run needs the provisioner's"
@@ -60,17 +62,18 @@ def diagnose(site: KubeVirtSettings, tenants: Sequence[KubeVirtTenant]) -> SiteR
             server = api.server
     except TenantryError as error:
         return SiteReport(findings_in(error), {each.name: Diagnosis([_UNCHECKED]) for each in tenants})
+    # The site's own faults were told once, above.
+    faultless = Installation(features=installation.features)
     diagnoses = {
         each.name: _diagnose_tenant(
-            each, Snapshot(server, every.get(each.name, Contents(each.name)), classes)
+            each, Snapshot(server, every.get(each.name, Contents(each.name)), classes, faultless)
         )
         for each in tenants
     }
     return SiteReport([*found, *site_checks.check_images(site)], diagnoses, list(inventory_of(every).tenants))
 
 
-def _check_site(api: HostCluster, site: KubeVirtSettings, every: Mapping[str, Contents]) -> Iterator[Finding]:
-    yield from site_checks.check_isolation(site, snapshots.read_installation(api), every.values())
+def _check_credential(api: HostCluster) -> Iterator[Finding]:
     if api.allows("list", objects.SECRET):
         problem = (
             "the site's `kubeconfig` can read every Secret of the host cluster; use the one that this makes"
@@ -79,7 +82,6 @@ def _check_site(api: HostCluster, site: KubeVirtSettings, every: Mapping[str, Co
 
 
 def _diagnose_tenant(tenant: KubeVirtTenant, snapshot: Snapshot) -> Diagnosis:
-    """The snapshot has no installation, whose faults are told once, as the site's."""
     contents = snapshot.contents
     try:
         made = planning.plan(tenant, snapshot, PlanContext())
@@ -101,7 +103,11 @@ def audit(site: KubeVirtSettings, tenants: Sequence[KubeVirtTenant]) -> SiteRepo
     try:
         with connect(site) as api:
             every = snapshots.read_all(api)
-            found = [*_check_site(api, site, every), *_check_enforcement(site, tenants)]
+            found = [
+                *site_checks.check_isolation(site, snapshots.read_installation(api), every.values()),
+                *_check_credential(api),
+                *_check_enforcement(site, tenants),
+            ]
             bindings = [*api.listed(objects.BINDING), *api.listed(objects.CLUSTER_BINDING)]
     except TenantryError as error:
         return SiteReport(findings_in(error), {each.name: Audit([_UNCHECKED]) for each in tenants})

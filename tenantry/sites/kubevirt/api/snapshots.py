@@ -10,6 +10,7 @@ from tenantry.fleet.plan.external_services import address_in
 from tenantry.sites.cloud.plan.marks import CA, Stage
 from tenantry.sites.kubevirt.api.client import HostCluster, connect
 from tenantry.sites.kubevirt.plan import objects, ownership
+from tenantry.sites.kubevirt.plan.features import Features
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
 from tenantry.sites.kubevirt.plan.objects import Json, Kind, is_own, name_in, namespace_of
 from tenantry.sites.kubevirt.plan.site_checks import SETUP_COMMAND
@@ -57,6 +58,7 @@ def read_installation(api: HostCluster) -> Installation:
         missing_policies=_missing_policies(api),
         node_addresses=tuple(filter(None, of_nodes)),
         service_address=service_address(service) if service else None,
+        features=Features.of(next(iter(api.listed(objects.KUBEVIRT)), {})),
     )
 
 

@@ -45,7 +45,9 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, services, serviceaccounts, resourcequotas, persistentvolumeclaims]
     verbs: [get, list]
-  - {apiGroups: [kubevirt.io], resources: [virtualmachines, virtualmachineinstances], verbs: [get, list]}
+  - apiGroups: [kubevirt.io]
+    resources: [kubevirts, virtualmachines, virtualmachineinstances]
+    verbs: [get, list]
   - {apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [get, list]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list]}

@@ -55,6 +55,7 @@ _RBAC, _ADMISSION = "rbac.authorization.k8s.io/v1", "admissionregistration.k8s.i
 
 VM = Kind("kubevirt.io/v1", "VirtualMachine", "virtualmachines")
 INSTANCE = Kind("kubevirt.io/v1", "VirtualMachineInstance", "virtualmachineinstances")
+KUBEVIRT = Kind("kubevirt.io/v1", "KubeVirt", "kubevirts")
 DATA_VOLUME = Kind("cdi.kubevirt.io/v1beta1", "DataVolume", "datavolumes")
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 SERVICE = Kind("v1", "Service", "services")

@@ -79,6 +79,7 @@ def plan(tenant: KubeVirtTenant, snapshot: Snapshot, context: PlanContext) -> Ku
         return planned
     findings = [
         *site_checks.check_isolation(site, snapshot.installation, [contents]),
+        *preflight.check_features(planned, snapshot.installation.features),
         *preflight.check_storage(planned, snapshot),
         *preflight.check_edits(planned, snapshot),
     ]

@@ -5,13 +5,24 @@ from collections.abc import Iterator
 from tenantry.fleet.findings import Finding, failed, warning
 from tenantry.fleet.schema.values import format_size
 from tenantry.sites.kubevirt.plan import objects
+from tenantry.sites.kubevirt.plan.features import Features
 from tenantry.sites.kubevirt.plan.model import KubeVirtPlan, KubeVirtTenant
 from tenantry.sites.kubevirt.plan.snapshot import Snapshot, Vm
 
+_GATES = "`spec.configuration.developerConfiguration.featureGates` of the KubeVirt object"
 _DEFAULT_CLASS_ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "storageclass.kubevirt.io/is-default-virt-class",
 )
+
+
+def check_features(plan: KubeVirtPlan, features: Features) -> Iterator[Finding]:
+    if plan.new_machines and not features.bridges_pod_network:
+        setting = "`spec.configuration.network.permitBridgeInterfaceOnPodNetwork`"
+        yield failed("not-set-up", f"KubeVirt would refuse its VMs; set {setting} in the KubeVirt object")
+    if plan.tenant.has_csi and not features.hotplugs_volumes:
+        problem = "KubeVirt could plug no volume into its VMs"
+        yield failed("not-set-up", f"{problem}; add HotplugVolumes to {_GATES}, or set `csi: false`")
 
 
 def check_storage(plan: KubeVirtPlan, snapshot: Snapshot) -> Iterator[Finding]:
@@ -70,25 +81,32 @@ def _check_address(tenant: KubeVirtTenant, node: str, vm: Vm, snapshot: Snapshot
         )
 
 
-def _class_of(vm: Vm, snapshot: Snapshot) -> str:
-    claim = snapshot.contents.every(objects.CLAIM).get(vm.disk_name, {})
-    return str(claim.get("spec", {}).get("storageClassName", ""))
+def _claim_of(vm: Vm, snapshot: Snapshot) -> objects.Json:
+    """Returns the spec of its disk's claim, which is empty until CDI has made that."""
+    return dict(snapshot.contents.every(objects.CLAIM).get(vm.disk_name, {}).get("spec", {}))
 
 
 def _check_disk(node: str, vm: Vm, wanted: int, snapshot: Snapshot) -> Iterator[Finding]:
+    if wanted == vm.size.disk:
+        return
     change = f"the disk of {node} cannot go from {format_size(vm.size.disk)} to {format_size(wanted)}"
     remedy = "put `disk` back, or add the node to `retired` to replace it"
-    name = _class_of(vm, snapshot)
+    claim = _claim_of(vm, snapshot)
+    name = claim.get("storageClassName", "")
     if wanted < vm.size.disk:
         yield failed("cannot-change", f"{change}: a disk never shrinks; {remedy}")
-    elif wanted > vm.size.disk and not snapshot.storage_classes.get(name, {}).get("allowVolumeExpansion"):
+    elif not snapshot.storage_classes.get(name, {}).get("allowVolumeExpansion"):
         yield failed("cannot-change", f"{change}: its StorageClass {name} expands no volume; {remedy}")
+    elif claim.get("volumeMode") != "Block" and not snapshot.installation.features.expands_disk_files:
+        reason = f"it is a file, which grows only with ExpandDisks in {_GATES}"
+        yield failed("cannot-change", f"{change}: {reason}; add that, or {remedy}")
 
 
 def _check_placement(tenant: KubeVirtTenant, vm: Vm, snapshot: Snapshot) -> Iterator[Finding]:
     site, selector = tenant.site, vm.row["spec"]["template"]["spec"].get("nodeSelector") or {}
+    disk_class = _claim_of(vm, snapshot).get("storageClassName")
     for field, differs in (
-        ("diskClass", site.disk_class and _class_of(vm, snapshot) not in ("", site.disk_class)),
+        ("diskClass", site.disk_class and disk_class not in (None, site.disk_class)),
         ("nodeSelector", selector != site.node_selector),
     ):
         if differs:

@@ -8,6 +8,7 @@ from tenantry.fleet.plan.cluster import Size
 from tenantry.fleet.plan.external_services import address_in
 from tenantry.sites.cloud.plan.marks import Stage, stage_of
 from tenantry.sites.kubevirt.plan import objects
+from tenantry.sites.kubevirt.plan.features import Features
 from tenantry.sites.kubevirt.plan.objects import Json, Kind, is_own, labels_in
 from tenantry.sites.kubevirt.plan.record import Record
 
@@ -127,6 +128,7 @@ class Installation:
     node_addresses: tuple[IPv4Address, ...] = ()
     # That of the Service `kubernetes`, which every cluster has.
     service_address: IPv4Address | None = None
+    features: Features = field(default_factory=Features)
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,7 @@ class Snapshot:
     server: str
     contents: Contents
     storage_classes: Mapping[str, Json] = field(repr=False)
-    installation: Installation = Installation()
+    installation: Installation = field(default_factory=Installation)
 
 
 def service_address(service: Json) -> IPv4Address | None:
