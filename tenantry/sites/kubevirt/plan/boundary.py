@@ -22,6 +22,10 @@ _PORTS_PER_LOAD_BALANCER = 20
 _NODE_PORTS = {"port": 30000, "endPort": 32767}
 # A host's metadata service is there.
 _LINK_LOCAL = "169.254.0.0/16"
+# CDI asks each importer for its progress. A request that is dropped holds up, for 30 s, one of the three
+# workers that serve all imports of the host cluster.
+_CDI = {"namespaceSelector": {}, "podSelector": {"matchLabels": {"app": "containerized-data-importer"}}}
+_PROGRESS_PORT = 8443
 
 
 def quota(tenant: KubeVirtTenant, record: Record) -> Json:
@@ -60,7 +64,11 @@ def isolation(tenant: KubeVirtTenant) -> Json:
     spec = {
         "podSelector": {},
         "policyTypes": ["Ingress", "Egress"],
-        "ingress": [{"from": [own_vms]}, {"ports": served}],
+        "ingress": [
+            {"from": [own_vms]},
+            {"ports": served},
+            {"from": [_CDI], "ports": [_tcp(_PROGRESS_PORT)]},
+        ],
         "egress": [{"to": [own_vms, *outside]}, {"ports": [{"protocol": "UDP", "port": 53}, _tcp(53)]}],
     }
     return POLICY.of_tenant(tenant.name, ISOLATION, spec=spec)
