@@ -45,10 +45,11 @@ class KubeVirtComponents(SiteComponents):
         self._stopped = StoppedServers([each.name for each in plan.vms], read_statuses)
 
         scope = ChildComponent("tenantry:kubevirt:Host", "host", args.parent)
-        self._group = partial(
-            HostObjects, parent=args.parent, provider=kubernetes_provider("host", self._kubeconfig, scope)
-        )
         self._namespace = self._declare_namespace(scope)
+        # A destroy deletes by name wherever the stored kubeconfig leads. So that is stored only once the
+        # namespace has shown that it leads to this tenant.
+        provider = kubernetes_provider("host", self._kubeconfig, scope, [self._namespace])
+        self._group = partial(HostObjects, parent=args.parent, provider=provider)
         scope.register_outputs({})
         self._boundary = self._declare_boundary()
         self._nodes = self._group("Nodes")
