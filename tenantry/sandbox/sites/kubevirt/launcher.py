@@ -5,7 +5,7 @@ The guest knows only that address, which nothing binds. It listens on a hidden o
 
 import asyncio
 import base64
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from ipaddress import IPv4Network
 from itertools import cycle
 from pathlib import Path
@@ -24,6 +24,7 @@ from tenantry.sandbox.sites.kubevirt.guest import Guest
 from tenantry.sandbox.sites.kubevirt.host_cluster import HostCluster
 from tenantry.sandbox.sites.kubevirt.objects import (
     CLAIM,
+    DATA_VOLUME,
     SECRET,
     SERVICE,
     VMI,
@@ -120,8 +121,11 @@ class Launcher:
         if not (folder and (image := importer.image_in(folder))) or has_secure_boot(spec["domain"]):
             container.log("No bootable device.")
             await background.forever()
-        size = at(self._cluster.find(CLAIM, place_of(vmi)[0], claim), "status.capacity.storage")
-        system_disk = Disk(f"{at(disk, 'disk.bus')}0", folder.name, int(amount(size)), is_system=True)
+        cluster, place = self._cluster, (place_of(vmi)[0], claim)
+        size = disk_size(
+            cluster.find(CLAIM, *place), cluster.find(DATA_VOLUME, *place), cluster.feature_gates
+        )
+        system_disk = Disk(f"{at(disk, 'disk.bus')}0", folder.name, size, is_system=True)
 
         def halt() -> None:
             guest.has_shut_down = True
@@ -177,6 +181,13 @@ class Launcher:
             is_behind_nat=True,
             segment=lambda: "pods",
         )
+
+
+def disk_size(claim: Json | None, data_volume: Json | None, gates: Collection[str]) -> int:
+    """A disk that is a file keeps the size that it was imported with, unless KubeVirt expands it."""
+    follows_claim = at(claim, "spec.volumeMode") == "Block" or "ExpandDisks" in gates
+    imported = None if follows_claim else at(data_volume, "spec.storage.resources.requests.storage")
+    return int(amount(imported or at(claim, "status.capacity.storage")))
 
 
 def _boot_disk(spec: Json) -> tuple[str, Json]:

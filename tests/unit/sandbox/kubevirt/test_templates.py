@@ -3,6 +3,7 @@
 import pytest
 
 from tenantry.sandbox.sites.kubevirt.admission import defaults
+from tenantry.sandbox.sites.kubevirt.launcher import disk_size
 from tenantry.sandbox.sites.kubevirt.objects import VMI
 from tenantry.sandbox.sites.kubevirt.operators import pod_specs, template_changes
 from tests.support.kubevirt_objects import edited, virtual_machine
@@ -67,3 +68,13 @@ def test_a_volume_request_can_be_repeated_and_undone():
     assert [each["name"] for each in plugged["volumes"]] == ["system", "config", "data"]
     assert template_changes.with_volume_request(plugged, HOTPLUG) == plugged
     assert template_changes.with_volume_request(plugged, {"removeVolumeOptions": {"name": "data"}}) == SPEC
+
+
+@pytest.mark.parametrize(
+    ("mode", "gates", "gibibytes"),
+    [("Block", [], 30), ("Filesystem", [], 20), ("Filesystem", ["ExpandDisks"], 30)],
+)
+def test_a_disk_that_is_a_file_follows_its_claim_only_with_the_feature_gate(mode, gates, gibibytes):
+    claim = {"spec": {"volumeMode": mode}, "status": {"capacity": {"storage": "30Gi"}}}
+    data_volume = {"spec": {"storage": {"resources": {"requests": {"storage": "20Gi"}}}}}
+    assert disk_size(claim, data_volume, gates) == gibibytes * 2**30
