@@ -11,6 +11,7 @@ from tenantry.sites.cloud.diagnose.servers import not_running
 from tenantry.sites.kubevirt.api import snapshots
 from tenantry.sites.kubevirt.api.client import HostCluster, connect, site_kubeconfig
 from tenantry.sites.kubevirt.diagnose import symptoms
+from tenantry.sites.kubevirt.diagnose.alterations import altered
 from tenantry.sites.kubevirt.diagnose.audit import audit_tenant
 from tenantry.sites.kubevirt.diagnose.inventory import inventory_of
 from tenantry.sites.kubevirt.plan import objects, planning, site_checks
@@ -94,7 +95,7 @@ def _diagnose_tenant(tenant: KubeVirtTenant, snapshot: Snapshot) -> Diagnosis:
     if live is None:
         return Diagnosis(found, is_live=bool(contents.vms))
     repair = f"tenantry up {tenant.name} --refresh"
-    found += [warning("differs-from-files", text, repair) for _, text in symptoms.altered(tenant, contents)]
+    found += [warning("differs-from-files", text, repair) for _, text in altered(tenant, contents)]
     problems = dict(symptoms.not_started(contents)) | dict(not_running(tenant, live.machines))
     return Diagnosis(found, is_live=True, serial=live.serial, machine_problems=problems)
 

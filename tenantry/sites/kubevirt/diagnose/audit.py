@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import IPv4Address
 
 from tenantry.fleet.findings import AccessEntry, Finding, failed, failures, ok, warning
-from tenantry.sites.kubevirt.diagnose import symptoms
+from tenantry.sites.kubevirt.diagnose.alterations import altered
 from tenantry.sites.kubevirt.plan import access, boundary, objects, ownership
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
 from tenantry.sites.kubevirt.plan.objects import Json, name_in, namespace_of
@@ -24,7 +24,7 @@ def audit_tenant(
     repair = f"tenantry up {tenant.name} --refresh"
     found += [
         failed(_CODES.get(kind, "role-wrong"), text, repair)
-        for kind, text in symptoms.altered(tenant, contents, endpoint)
+        for kind, text in altered(tenant, contents, endpoint)
     ]
     found += [*_check_policies(contents), *_check_services(contents), *_check_bindings(tenant.name, bindings)]
     if not failures(found):

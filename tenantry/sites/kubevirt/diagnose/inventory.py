@@ -8,6 +8,7 @@ from tenantry.sites.cloud.diagnose.servers import drift
 from tenantry.sites.cloud.plan.marks import MarkError
 from tenantry.sites.inventory import Gauge, Inventory, LiveTenant
 from tenantry.sites.kubevirt.diagnose import symptoms
+from tenantry.sites.kubevirt.diagnose.alterations import altered
 from tenantry.sites.kubevirt.plan import objects
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
 from tenantry.sites.kubevirt.plan.snapshot import Contents
@@ -25,7 +26,7 @@ class KubeVirtInventory(Inventory[KubeVirtSettings]):
         return [
             *drift(tenant, machines, when_absent="and its Service were deleted"),
             *(f"Service {node} is missing" for node in unserved),
-            *(text for _, text in symptoms.altered(tenant, contents)),
+            *(text for _, text in altered(tenant, contents)),
         ]
 
     def details(self) -> Mapping[str, object]:

@@ -1,0 +1,40 @@
+"""Finds what confines a tenant in its namespace, and is not as the files say."""
+
+from collections.abc import Iterator
+from ipaddress import IPv4Address
+
+from tenantry.sites.cloud.plan.workloads import roles_of
+from tenantry.sites.kubevirt.plan import access, boundary, objects
+from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
+from tenantry.sites.kubevirt.plan.objects import Json
+from tenantry.sites.kubevirt.plan.snapshot import Contents
+
+
+def altered(
+    tenant: KubeVirtTenant, contents: Contents, endpoint: IPv4Address | None = None
+) -> Iterator[tuple[objects.Kind, str]]:
+    """Yields each object that confines the tenant and is gone or differs, with a sentence that says so.
+
+    A sweep reads only the site. Without the control plane's `endpoint`, any one address passes for it.
+    """
+    record = contents.record
+    if record is None:
+        return
+    wanted = [boundary.quota(tenant, record), boundary.isolation(tenant)]
+    wanted.append(boundary.control_plane(tenant.name, str(endpoint or _endpoint_in(contents))))
+    for role in roles_of(tenant):
+        # The last is a Secret, which a sweep cannot read.
+        wanted += access.of_controller(tenant.name, role, record.generation)[:-1]
+    for manifest in wanted:
+        kind, name = objects.DECLARED_BY_NAME[manifest["kind"]], objects.name_in(manifest)
+        live = contents.every(kind).get(name)
+        if live is None:
+            yield kind, f"{kind.name} {name} is missing"
+        elif any(live.get(key) != manifest[key] for key in manifest.keys() - {"metadata"}):
+            yield kind, f"{kind.name} {name} is not as the files say"
+
+
+def _endpoint_in(contents: Contents) -> str:
+    spec = contents.every(objects.POLICY).get(boundary.CONTROL_PLANE, {}).get("spec", {})
+    peers: list[Json] = [peer for rule in spec.get("egress") or () for peer in rule.get("to") or ()] or [{}]
+    return str(peers[0].get("ipBlock", {}).get("cidr", "")).removesuffix("/32")
