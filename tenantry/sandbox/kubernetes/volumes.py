@@ -136,6 +136,7 @@ async def _mount(client: Client, host: Host, pod_uid: str, persistent: Json) -> 
         raise KubernetesError(
             f"volume {name} is not attached: {status.get('attachError', {}).get('message', '')}"
         )
-    volume = {"volumeHandle": handle, **status.get("attachmentMetadata", {})}
+    # A node plugin is told both what the volume was made with, and what its attachment answered.
+    volume = {"volumeHandle": handle} | csi.get("volumeAttributes", {}) | status.get("attachmentMetadata", {})
     if driver not in host.drivers or not host.drivers[driver].finds(volume):
         raise KubernetesError(f"no registered plugin of {driver} finds the device of volume {name}")

@@ -12,7 +12,7 @@ class NodePlugin:
     name: str
     node_id: str
     topology: dict[str, str]
-    # The key under which it is told which disk a volume is: one of the publish context, or volumeHandle.
+    # Where it is told which disk a volume is: a key of the volume's or the publish context, or volumeHandle.
     device_key: str
 
     def finds(self, volume: Json) -> bool:

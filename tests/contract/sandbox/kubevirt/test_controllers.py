@@ -3,14 +3,15 @@
 import asyncio
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from tenantry.sandbox.certificates import KeyPair
-from tenantry.sandbox.kubernetes.client import Login
+from tenantry.sandbox.kubernetes.client import KubernetesError, Login
 from tenantry.sandbox.kubernetes.containers import ExitError
-from tenantry.sandbox.kubernetes.volumes import Volume
+from tenantry.sandbox.kubernetes.volumes import Volume, set_up
 from tenantry.sandbox.sites.kubevirt.controllers import ccm, csi
 from tenantry.sandbox.sites.kubevirt.objects import SUBRESOURCES
 from tenantry.sandbox.workloads.process import SiteError
@@ -184,14 +185,41 @@ def test_which_annotations_name_a_nodes_vm_depends_on_its_provider_id():
         csi.node_id_of({"metadata": {"annotations": own}, "spec": identified})
 
 
-@pytest.mark.parametrize(("paths", "is_found"), [(["/dev"], False), (["/dev", "/run/udev"], True)])
-def test_the_node_plugin_finds_a_disk_only_with_udevs_database(tmp_path, paths, is_found):
+def node_plugin(tmp_path, paths):
+    """Returns one that mounts these paths, on a node whose one disk has the serial number abc."""
     container = lone_container.container(tmp_path, [])
     pod, mounts = container.shared, [{"name": path, "mountPath": path} for path in paths]
     container.spec |= {"securityContext": {"privileged": True}, "volumeMounts": mounts}
     pod.volumes |= {path: Volume(path) for path in paths}
     pod.host.hardware = replace(pod.host.hardware, disks=lambda: {"abc"})
+    return csi.SerialFinder(container, csi.DRIVER, "vms/one", {}, "serial")
 
-    assert (
-        csi.SerialFinder(container, csi.DRIVER, "vms/one", {}, "serial").finds({"serial": "abc"}) is is_found
-    )
+
+@pytest.mark.parametrize(("paths", "is_found"), [(["/dev"], False), (["/dev", "/run/udev"], True)])
+def test_the_node_plugin_finds_a_disk_only_with_udevs_database(tmp_path, paths, is_found):
+    assert node_plugin(tmp_path, paths).finds({"serial": "abc"}) is is_found
+
+
+def test_the_kubelet_tells_the_node_plugin_the_serial_number_that_a_volume_was_made_with(tmp_path):
+    plugin = node_plugin(tmp_path, ["/dev", "/run/udev"])
+    host = plugin.container.shared.host
+    host.drivers[csi.DRIVER] = plugin
+
+    def mount(serial):
+        source = {"driver": csi.DRIVER, "volumeHandle": "pvc-a", "volumeAttributes": {"serial": serial}}
+        rows = {
+            "persistentvolumeclaims": {"spec": {"volumeName": "pvc-a"}},
+            "persistentvolumes": {"metadata": {"name": "pvc-a"}, "spec": {"csi": source}},
+            "volumeattachments": {"status": {"attached": True}},
+        }
+
+        async def get(path):
+            return rows[path.split("/")[-2]]
+
+        pod = {"metadata": {"namespace": "default", "uid": "1"}}
+        claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+        return asyncio.run(set_up(SimpleNamespace(get=get), host, pod, claim))
+
+    assert mount("abc").host_path.endswith("/volumes/data")
+    with pytest.raises(KubernetesError, match="finds the device of volume pvc-a"):
+        mount("another")
