@@ -39,6 +39,11 @@ _REPEATED_ERRORS = re.compile(
     r'|Helm release "\S+" was created but has a failed status.*',
     re.S,
 )
+# The Kubernetes plugin's own progress, which names no object.
+_PLUGIN_CHATTER = ("Skipping await logic", "Resource scheduled for deletion")
+# In a preview that plugin tries a dry run, and does without if it lacks the right. A read-only login always
+# lacks it, and so does any in a namespace that is yet to be made.
+_REFUSED_DRY_RUN = re.compile(r'Retry #\d+; creation failed: .* is forbidden: User "[^"]+" cannot .*')
 _PREAMBLES = re.compile(r"1 error occurred:\s+\* |All attempts fail:\s+#1: |updating urn:\S+ ")
 
 
@@ -98,10 +103,13 @@ class Recorder:
         self.conceal: Callable[[str], str] = str
         self.listener = listener
         self._began: dict[Change, float] = {}
+        self._is_planning = False
 
     def __call__(self, event: EngineEvent) -> None:
         if event.diagnostic_event:
             self._diagnostic(event.diagnostic_event)
+        if event.resource_pre_event:
+            self._is_planning = bool(event.resource_pre_event.planning)
         step = event.resource_pre_event or event.res_outputs_event or event.res_op_failed_event
         change = step and _change(step.metadata)
         if not change:
@@ -134,6 +142,8 @@ class Recorder:
             or _LANGUAGE_HOST_WARNING in text
         ):
             return
+        if event.severity == "info" and self._is_noise(text):
+            return
         if "tenantry:index:TenantCluster" in (event.urn or "") and (effect := Effect.parse(text)):
             self.effects.append(effect)
             return
@@ -150,6 +160,9 @@ class Recorder:
             self._add_warning(text)
         else:
             self.listener.note(text)
+
+    def _is_noise(self, text: str) -> bool:
+        return text in _PLUGIN_CHATTER or (self._is_planning and bool(_REFUSED_DRY_RUN.fullmatch(text)))
 
     def _add_warning(self, concealed: str) -> None:
         self.warnings.append(concealed)

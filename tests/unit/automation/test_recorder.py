@@ -2,12 +2,15 @@
 
 from types import SimpleNamespace
 
-from pulumi.automation import DiagnosticEvent, EngineEvent
+import pytest
+from pulumi.automation import DiagnosticEvent, EngineEvent, OpType, ResourcePreEvent, StepEventMetadata
 
 from tenantry.automation.engine.events import Recorder
 from tenantry.fleet.plan.effects import Effect
 
 URN = "urn:pulumi:acme::tenantry::tenantry:index:TenantCluster$tenantry:talos:Rollout::nodes"
+FORBIDDEN = 'Retry #0; creation failed: services "acme-web-1" is forbidden: '
+NO_RIGHT = FORBIDDEN + 'User "system:serviceaccount:tenantry:previewer" cannot patch resource "services"'
 
 
 def test_a_tenants_secret_is_hidden_in_an_error_and_hides_no_effect():
@@ -31,3 +34,24 @@ def test_each_message_is_concealed_once():
     recorder.warn("its secret")
     assert recorder.warnings == ["a [secret]", "its [secret]"]
     assert notes == ["warning: a [secret]", "a [secret]", "warning: its [secret]"]
+
+
+@pytest.mark.parametrize(
+    ("message", "is_preview", "is_shown"),
+    [
+        (NO_RIGHT, True, False),
+        (NO_RIGHT, False, True),
+        (FORBIDDEN + "exceeded quota: tenant", True, True),
+        ("Skipping await logic", False, False),
+        ("Resource scheduled for deletion", False, False),
+    ],
+)
+def test_the_kubernetes_plugin_is_heard_only_when_something_is_wrong(message, is_preview, is_shown):
+    notes = []
+    recorder = Recorder(SimpleNamespace(note=notes.append))
+    step = StepEventMetadata(OpType.SAME, URN, "tenantry:talos:Rollout", provider="")
+
+    recorder(EngineEvent(0, 0, resource_pre_event=ResourcePreEvent(step, planning=is_preview)))
+    recorder(EngineEvent(1, 0, diagnostic_event=DiagnosticEvent(message, "never", "info", urn=URN)))
+
+    assert notes == ([message] if is_shown else [])
