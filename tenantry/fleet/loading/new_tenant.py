@@ -17,10 +17,10 @@ _ID = re.compile(r"(?m)(?:^|[{,] ?)id: *[\"']?(\d{1,5})\b")
 
 
 def file_for(
-    fleet: Fleet, name: str, site: str, sizes: Mapping[str, int], number: int | None
+    fleet: Fleet, name: str, site: str, sizes: Mapping[str, int], number: int | None, *, hosted: bool = False
 ) -> tuple[int, str]:
     """Returns the new tenant's id and the text of its file. Without a `number`, it picks a free id."""
-    is_hosted = fleet.sites[site].is_hosted_by_default
+    is_hosted = hosted or fleet.sites[site].is_hosted_by_default
     return first_valid_file(fleet, name, lambda each: _text(each, site, is_hosted, **sizes), number)
 
 
@@ -65,8 +65,6 @@ def _candidates(used: set[int]) -> Iterator[int]:
 
 def _text(number: int, site: str, is_hosted: bool, control_plane: int, workers: int) -> str:
     pools = f"pools:\n  general: {{count: {workers}, cpu: 2, memory: 4Gi, disk: 20Gi}}\n" if workers else ""
-    disk = "" if is_hosted else ", disk: 20Gi"
-    return (
-        f"id: {number}\nsite: {site}\n"
-        f"controlPlane: {{count: {control_plane}, cpu: 2, memory: 4Gi{disk}}}\n{pools}"
-    )
+    size = f"count: {control_plane}, cpu: 2, memory: 4Gi"
+    fields = f"hosted: true, {size}" if is_hosted else f"{size}, disk: 20Gi"
+    return f"id: {number}\nsite: {site}\ncontrolPlane: {{{fields}}}\n{pools}"

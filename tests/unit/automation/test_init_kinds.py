@@ -63,3 +63,20 @@ def test_init_and_new_make_a_valid_kubevirt_fleet_whose_tenant_is_hosted(tmp_pat
     assert (result.exit_code, result.stderr) == (0, "")
     assert (acme.site.kind, acme.is_hosted, acme.has_ccm) == ("kubevirt", True, True)
     assert "KUBEVIRT_PREVIEW_KUBECONFIG" in (tmp_path / ".github/workflows/preview.yaml").read_text()
+
+
+def test_new_writes_a_hosted_tenant_once_the_fleet_can_host_it(tmp_path):
+    tenantry("init", "--kind=hetzner")
+    refused = tenantry("new", "acme", "--hosted")
+    assert (refused.exit_code, "`management.hosting`" in refused.stderr) == (2, True)
+
+    with (tmp_path / "stacks/fleet.yaml").open("a") as file:
+        file.write("management: {kubeconfig: {env: MANAGEMENT}, hosting: {image: example.com/hosted:1}}\n")
+    assert tenantry("new", "acme", "--hosted", "--control-plane=3").exit_code == 0
+    assert tenantry("new", "globex").exit_code == 0
+
+    tenants = load_fleet(tmp_path / "stacks").tenants
+    assert {name: (each.is_hosted, each.spec.control_plane.count) for name, each in tenants.items()} == {
+        "acme": (True, 3),
+        "globex": (False, 1),
+    }
