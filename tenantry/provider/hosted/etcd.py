@@ -66,9 +66,15 @@ class Etcd(Resource):
         # Only the claims show whether the larger size took effect, and the run asks them.
         if inputs["volume_size"] < self.volume_size and not self.outdated(inputs):
             yield Effect(
-                "the run stops if etcd's volumes have the larger size, since they cannot shrink", False
+                "etcd's volumes cannot shrink, so the run stops if they are above `volumeSize`", False
             )
         has_other_class = inputs["storage_class"] not in ("", self.storage_class)
+        if count == 1 and has_other_class and not self.outdated(inputs):
+            yield Effect(
+                "etcd's one volume cannot change its class, so the run stops unless it is of "
+                f"{inputs['storage_class']} already",
+                False,
+            )
         if count > 1 and (has_other_class or inputs["volume_size"] > self.volume_size):
             yield Effect("etcd's volumes are replaced one at a time, each copied from the other two", True)
         elif inputs["pod_digest"] != self.pod_digest:

@@ -87,6 +87,7 @@ def test_a_larger_size_that_has_reached_only_some_volumes_can_be_reverted(tmp_pa
         (3, {"count": 1}, "volumes of the others are deleted", True),
         (3, {"volume_size": LARGE.size}, "volumes are replaced", True),
         (3, {"storage_class": "fast"}, "volumes are replaced", True),
+        (1, {"storage_class": "fast"}, "stops unless it is of fast already", False),
         (3, {"volume_size": 1}, "cannot shrink", False),
         (3, {"pod_digest": "second"}, "one member at a time", False),
         (1, {"pod_digest": "second"}, "stops the API", True),
