@@ -94,7 +94,7 @@ def _flag_problem(server: str, name: str, value: object) -> str | None:
         return "a hosted API server does not take this flag; remove it, and use `access.oidc`"
     if (form := ALLOWED[server].get(name)) is None:
         hint = suggestion(shortened(name, 100), ALLOWED[server])
-        return f"a hosted control plane takes only a few flags; remove this one, or {hint}"
+        return f"a hosted control plane takes only a few flags, and not this one; {hint}"
     if is_reference(value):
         return "a pod's flags cannot be kept secret; write the value out"
     return None if value == DELETION or form.accepts(value) else f"must be {form.description}"

@@ -57,10 +57,10 @@ def location_of(pool: str) -> tuple[str, ...]:
     return ("controlPlane",) if pool == CONTROL_PLANE else ("pools", pool)
 
 
-def _at_least(minimum: int) -> AfterValidator:
+def _at_least(minimum: int, needed_by: str = "Talos") -> AfterValidator:
     def check(size: int) -> int:
         if size < minimum:
-            raise ValueError(f"Talos needs at least {format_size(minimum)} here")
+            raise ValueError(f"{needed_by} needs at least {format_size(minimum)} here")
         return size
 
     return AfterValidator(check)
@@ -68,7 +68,7 @@ def _at_least(minimum: int) -> AfterValidator:
 
 def _keeps_quorum(count: int) -> int:
     if count not in (1, 3, 5):
-        raise ValueError("must be 1, 3 or 5, so that etcd has a clear majority")
+        raise ValueError("must be 1, 3 or 5, so that etcd has a clear majority; if hosted, 1 or 3")
     return count
 
 
@@ -127,7 +127,7 @@ class Nodes(Hardware):
 
 class ControlPlane(Nodes):
     count: Annotated[Whole, AfterValidator(_keeps_quorum), WithJsonSchema({"enum": [1, 3, 5]})] = 1
-    memory: Annotated[Size, _at_least(2 * GIB)] = 4 * GIB
+    memory: Annotated[Size, _at_least(2 * GIB, "a control plane")] = 4 * GIB
     schedulable: bool | None = None
     hosted: bool | None = None
 
