@@ -12,6 +12,7 @@ import yaml
 
 from tenantry.fleet.errors import FileError, TenantryError
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan.cluster import UNALLOCATED
 from tenantry.fleet.plan.machine_config import patches, value_at
 from tenantry.sites import kind_names, kind_of
@@ -343,7 +344,9 @@ def test_a_hosted_tenant_gets_no_control_plane_machine_and_no_endpoint_from_its_
 
     assert sorted(each.pool for each in cluster.machines) == sorted(pools)
     assert (cluster.api_address, cluster.private_vip, cluster.recorded_as_hosted) == (UNALLOCATED, None, None)
-    assert "Route to the control plane" in [each.topic for each in kind.prerequisites(cluster.tenant)]
+    assert [each.topic for each in prerequisites_of(cluster.tenant) if "8132" in each.text] == [
+        "Hosted endpoint"
+    ]
 
 
 def test_the_sites_record_says_whether_a_live_tenant_is_hosted_whatever_its_file_says(

@@ -16,7 +16,6 @@ from tenantry.fleet.plan.cluster import (
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
 from tenantry.fleet.schema.tenant_file import location_of
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites import hosted
 from tenantry.sites.plans import ADDRESSES, Claim, SitePlan
 from tenantry.sites.static.settings import StaticSettings
 
@@ -120,5 +119,4 @@ def prerequisites(tenant: StaticTenant) -> list[Prerequisite]:
             tenant, "Talos's own name servers" if own.gateway else "the name servers that DHCP gives them"
         ),
         Prerequisite("Route from the runner", route),
-        *hosted.routes(tenant),
     ]

@@ -9,8 +9,8 @@ from tenantry.fleet.errors import FileError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.loading.digests import fingerprint
 from tenantry.fleet.loading.fleet import load_fleet
+from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan.cluster import UNALLOCATED
-from tenantry.sites import kind_of
 from tenantry.sites.proxmox.plan import ledger
 from tests.support import fleets
 from tests.support.firewalls import Vm
@@ -130,7 +130,7 @@ def test_a_management_cluster_that_is_a_tenant_admits_workers_to_its_load_balanc
 
 def test_the_operator_is_told_of_the_route_to_the_endpoint_and_of_no_vip(tmp_path):
     acme = hosted_tenant(tmp_path, pools={"web": {}})
-    texts = {each.topic: each.text for each in kind_of(acme.site).prerequisites(acme)}
+    texts = {each.topic: each.text for each in prerequisites_of(acme)}
 
-    assert "6443, 8132 and 50001" in texts["Route to the control plane"]
+    assert [topic for topic, text in texts.items() if "6443, 8132 and 50001" in text] == ["Hosted endpoint"]
     assert "6443" not in texts["Route from the runner"] + texts["Route from the management cluster"]

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
-from tenantry.sites import hosted
 from tenantry.sites.cloudstack.plan import firewall, roles
 from tenantry.sites.cloudstack.plan.model import CloudStackTenant, project_of
 from tenantry.sites.cloudstack.settings import CloudStackSettings
@@ -88,7 +87,6 @@ def tenant_prerequisites(tenant: CloudStackTenant) -> list[Prerequisite]:
             "redirects, as the public one does, store.download.follow.redirects must be on.",
         ),
         Prerequisite("Routes", routes),
-        *hosted.routes(tenant),
         *outside_services(tenant, "the network's virtual router"),
     ]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
 from tenantry.fleet.plan.schematic import Schematic
-from tenantry.sites import hosted
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.firewall import KUBESPAN_PORT
 from tenantry.sites.hetzner.plan.model import HetznerTenant
@@ -85,7 +84,6 @@ def _routes(tenant: HetznerTenant) -> Iterator[Prerequisite]:
     if not tenant.is_hosted:
         text += f" It and the management cluster dial the load balancer on port {API_PORT}."
     yield Prerequisite("Routes", text)
-    yield from hosted.routes(tenant)
     if addresses := [str(each) for pool in tenant.static_pools.values() for each in pool.addresses or ()]:
         yield Prerequisite(
             "Static machines",

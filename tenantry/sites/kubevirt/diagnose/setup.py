@@ -4,7 +4,6 @@ from pathlib import Path
 
 from tenantry.fleet.plan.cluster import TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
-from tenantry.sites import hosted
 from tenantry.sites.kubevirt.plan.model import KubeVirtTenant
 
 
@@ -24,6 +23,5 @@ def tenant_prerequisites(tenant: KubeVirtTenant) -> list[Prerequisite]:
         Prerequisite("Addresses", f"{addresses}. The runner dials them on TCP port {TALOS_PORT}."),
         Prerequisite("StorageClasses", f"in the host cluster, {', '.join(dict.fromkeys(classes))}."),
         Prerequisite("Images", f"CDI downloads each VM's disk from {site.image_factory}."),
-        *hosted.routes(tenant),
         *outside_services(tenant, "the host cluster's DNS"),
     ]

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite, outside_services
-from tenantry.sites import hosted
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.openstack.plan.model import OpenStackTenant
 from tenantry.sites.openstack.settings import OpenStackSettings
@@ -87,4 +86,3 @@ def _on_the_cloud(tenant: OpenStackTenant) -> Iterator[Prerequisite]:
             f"({admins}). Those pods must also"
         )
     yield Prerequisite("Routes", f"{text} resolve and reach Keystone, Nova, Neutron and Cinder.")
-    yield from hosted.routes(tenant)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from tenantry.fleet.plan.cluster import API_PORT, TALOS_PORT
 from tenantry.fleet.plan.prerequisites import Prerequisite
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites import hosted
 from tenantry.sites.proxmox.network_settings import DividedNetwork, GrantedBlock
 from tenantry.sites.proxmox.plan import access
 from tenantry.sites.proxmox.plan.layout import Layout, Segment
@@ -49,7 +48,6 @@ def routes(tenant: Tenant[ProxmoxSettings], layout: Layout) -> Iterator[Prerequi
     if tenant.has_ccm:
         api = "" if tenant.is_hosted else f"to {layout.vip}:{API_PORT} and "
         yield Prerequisite("Route from the management cluster", f"from its pods {api}to {proxmox}.")
-    yield from hosted.routes(tenant)
 
 
 def _usual_path(network: DividedNetwork) -> str:
