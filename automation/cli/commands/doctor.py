@@ -147,5 +147,5 @@ def _check_nodes(stored: StoredStack, tenant: Tenant[SiteSettings], on_site: Dia
                 f"`tenantry recover {tenant.name}`",
             )
         ]
-    routes = "the routes to its subnet, and its gateway, DNS, NTP and registries, until it has nodes"
+    routes = "its routes, DNS, NTP and registries, until it has nodes"
     return [unverified("not-checked", f"{routes}. `tenantry site-setup {tenant.name}` lists them")]

@@ -133,3 +133,11 @@ def test_the_audit_finds_rights_that_were_given_elsewhere(acme, after, subject, 
 def test_a_controllers_log_tells_the_host_clusters_failures_from_the_tenants(acme, line, code):
     controllers = kubevirt.KIND.controllers(acme)
     assert controllers.judge_log(controllers.workloads[0], [line]).code == code
+
+
+def test_doctor_tells_vms_that_are_yet_to_be_made_from_those_that_are_there(acme):
+    new = kubevirt.plan(acme)
+    live = kubevirt.plan(acme, kubevirt.applied(new))
+
+    assert symptoms.placement_summary(new).message == "its new VMs can be made: 1 in vms-acme"
+    assert symptoms.placement_summary(live).message == "its VMs are all there"

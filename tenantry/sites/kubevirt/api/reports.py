@@ -89,8 +89,7 @@ def _diagnose_tenant(tenant: KubeVirtTenant, snapshot: Snapshot) -> Diagnosis:
     except TenantryError as error:
         found = findings_in(error)
     else:
-        summary = f"{len(made.vms)} VMs in namespace {objects.namespace_of(tenant.name)}"
-        found = [ok("placement", summary), *made.warnings]
+        found = [symptoms.placement_summary(made), *made.warnings]
     live = inventory_of({tenant.name: contents}).tenants.get(tenant.name)
     if live is None:
         return Diagnosis(found, is_live=bool(contents.vms))

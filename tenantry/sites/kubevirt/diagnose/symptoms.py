@@ -2,14 +2,23 @@
 
 from collections.abc import Iterator
 
-from tenantry.fleet.findings import Finding, failed
+from tenantry.fleet.findings import Finding, failed, ok
 from tenantry.sites.cloud.diagnose.servers import state_of
 from tenantry.sites.cloud.plan.marks import TENANT
 from tenantry.sites.inventory import MachineState
 from tenantry.sites.kubevirt.plan import objects
+from tenantry.sites.kubevirt.plan.model import KubeVirtPlan
 from tenantry.sites.kubevirt.plan.snapshot import Contents, Vm
 
 _LONGEST_CAUSE = 300
+
+
+def placement_summary(plan: KubeVirtPlan) -> Finding:
+    if count := len(plan.new_machines):
+        return ok(
+            "placement", f"its new VMs can be made: {count} in {objects.namespace_of(plan.tenant.name)}"
+        )
+    return ok("placement", "its VMs are all there")
 
 
 def status_of(vm: Vm) -> str:
