@@ -30,7 +30,7 @@ def plug_in_a_volume(acme):
     """Does what the CSI controller does, with its account."""
     csi, volume = (
         account_in(acme.site, acme.namespace, "csi-token-0"),
-        data_volume("pvc-1", None, "fast", "1Gi"),
+        data_volume("pvc-1", None, "fast", str(GIB)),
     )
     volume["metadata"] = {"name": "pvc-1", "namespace": acme.namespace, "labels": {objects.VOLUME_OF: "acme"}}
     csi.kubectl("create", "-f", "-", given=yaml.safe_dump(volume))

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from tenantry.clients.waiting import WARNING, Progress
 from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.schema.values import format_size
 from tenantry.sites.cloud.plan import marks
 from tenantry.sites.kubevirt.api.client import HostCluster
-from tenantry.sites.kubevirt.api.snapshots import read_contents
+from tenantry.sites.kubevirt.api.snapshots import bytes_in, read_contents
 from tenantry.sites.kubevirt.plan import access, objects, ownership
 from tenantry.sites.kubevirt.plan.objects import Json, is_being_deleted, labels_in, namespace_of
 from tenantry.sites.kubevirt.plan.snapshot import Contents
@@ -135,6 +136,7 @@ def _foreign(contents: Contents) -> Iterator[str]:
 
 def _describe(volume: Json) -> str:
     storage = volume["spec"].get("storage", {})
-    size = storage.get("resources", {}).get("requests", {}).get("storage", "no size")
+    # The CSI controller writes it in bytes.
+    size = format_size(bytes_in(storage.get("resources", {}).get("requests", {}).get("storage", 0)))
     where = f"{volume['metadata']['namespace']}/{objects.name_in(volume)}"
     return f"{where} ({size} of {storage.get('storageClassName', 'the default class')})"
