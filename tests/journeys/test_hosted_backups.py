@@ -156,7 +156,10 @@ def test_three_members_that_have_lost_two_volumes_wait_for_a_restore(site, acme)
     acme.tenantry("backup")
     keep_note(cluster, "later")
 
-    lose_volumes(acme, "etcd-1", "etcd-2")
+    # A member can take seconds to stop, in which the other would find a quorum and join again.
+    with site.fault(container="etcd"):
+        eventually(lambda: ready_members(acme) == 0)
+        lose_volumes(acme, "etcd-1", "etcd-2")
     assert "a restore is needed" in acme.tenantry("up", "--force", "--timeout=30s", expect=1).stderr
     acme.tenantry("restore", "--yes", "--timeout=10m")
 
