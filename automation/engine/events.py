@@ -39,8 +39,11 @@ _REPEATED_ERRORS = re.compile(
     r'|Helm release "\S+" was created but has a failed status.*',
     re.S,
 )
-# The Kubernetes plugin's own progress, which names no object.
-_PLUGIN_CHATTER = ("Skipping await logic", "Resource scheduled for deletion")
+# The Kubernetes plugin's own progress, which names no object, and its log of a watch that it ended.
+_PLUGIN_CHATTER = re.compile(
+    r"Skipping await logic|Resource scheduled for deletion"
+    r'|E\d{4} .*\] "Unexpected error when reading response body" err="context canceled"'
+)
 # In a preview that plugin tries a dry run, and does without if it lacks the right. A read-only login always
 # lacks it, and so does any in a namespace that is yet to be made.
 _REFUSED_DRY_RUN = re.compile(r'Retry #\d+; creation failed: .* is forbidden: User "[^"]+" cannot .*')
@@ -142,7 +145,7 @@ class Recorder:
             or _LANGUAGE_HOST_WARNING in text
         ):
             return
-        if event.severity == "info" and self._is_noise(text):
+        if event.severity not in ("error", "warning") and self._is_noise(text):
             return
         if "tenantry:index:TenantCluster" in (event.urn or "") and (effect := Effect.parse(text)):
             self.effects.append(effect)
@@ -162,7 +165,9 @@ class Recorder:
             self.listener.note(text)
 
     def _is_noise(self, text: str) -> bool:
-        return text in _PLUGIN_CHATTER or (self._is_planning and bool(_REFUSED_DRY_RUN.fullmatch(text)))
+        return bool(
+            _PLUGIN_CHATTER.fullmatch(text) or (self._is_planning and _REFUSED_DRY_RUN.fullmatch(text))
+        )
 
     def _add_warning(self, concealed: str) -> None:
         self.warnings.append(concealed)

@@ -9,6 +9,7 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.fleet.plan.effects import Effect
 
 URN = "urn:pulumi:acme::tenantry::tenantry:index:TenantCluster$tenantry:talos:Rollout::nodes"
+UNREAD = 'E0102 03:04:05.811956    3142 request.go:1360] "Unexpected error when reading response body" '
 FORBIDDEN = 'Retry #0; creation failed: services "acme-web-1" is forbidden: '
 NO_RIGHT = FORBIDDEN + 'User "system:serviceaccount:tenantry:previewer" cannot patch resource "services"'
 
@@ -42,6 +43,8 @@ def test_each_message_is_concealed_once():
         (NO_RIGHT, True, False),
         (NO_RIGHT, False, True),
         (FORBIDDEN + "exceeded quota: tenant", True, True),
+        (UNREAD + 'err="context canceled"', False, False),
+        (UNREAD + 'err="unexpected EOF"', False, True),
         ("Skipping await logic", False, False),
         ("Resource scheduled for deletion", False, False),
     ],
