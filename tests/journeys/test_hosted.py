@@ -135,10 +135,13 @@ def test_runs_that_are_killed_at_each_hosted_step_are_finished_by_the_next(site,
 @pytest.mark.minutes(4)
 def test_a_dead_signer_fails_the_run_although_the_node_is_ready(site, acme):
     def fails_for_the_signer():
-        failure = acme.tenantry("up", "--timeout=45s", expect=1).stderr
+        failure = acme.tenantry("up", "--force", "--timeout=45s", expect=1).stderr
         assert "its Talos API has no certificate" in failure
         acme.cluster().kubectl("wait", "node/acme-general-1", "--for=condition=Ready", "--timeout=0")
         return failure
+
+    def boot():
+        return acme.cluster().nodes()["acme-general-1"]["status"]["nodeInfo"]["bootID"]
 
     acme.host(workers=0, **WITHOUT_CONTROLLERS)
     acme.tenantry("up")
@@ -150,7 +153,9 @@ def test_a_dead_signer_fails_the_run_although_the_node_is_ready(site, acme):
     acme.tenantry("up")
 
     with site.fault(container="signer", effect="cut-off"):
+        before = boot()
         site.talosctl("acme", site.address(1, 10), "reboot", "--wait=false")
+        eventually(lambda: boot() != before)
         assert "was not ready" in fails_for_the_signer()
 
 
