@@ -102,6 +102,18 @@ def test_the_record_is_written_only_by_a_current_state_of_the_same_cluster(acme)
         second.delete(print)
 
 
+def test_a_stored_namespace_is_refused_only_while_the_host_cluster_lacks_its_record(acme):
+    stored, first_inputs = acme.namespace_resource(), {"has_record": False}
+    with pytest.raises(TenantryError, match="has no record of acme") as refusal:
+        stored.check_change(first_inputs)
+
+    for command in str(refusal.value).split("kubectl ")[1:]:
+        acme.site.management.kubectl(*command.rstrip("; ").split())
+
+    stored.check_change(first_inputs)
+    assert KIND.observe(acme.tenant, to_write=False).contents.record.mark.serial == stored.serial
+
+
 def test_a_destroy_that_is_led_to_another_cluster_forgets_nothing_until_told_that_its_own_is_lost(acme):
     def forgotten(namespace):
         resources = [StoredResource("namespace", state.NAMESPACE, True, outputs=namespace.model_dump()), vm]

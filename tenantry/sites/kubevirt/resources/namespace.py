@@ -39,7 +39,8 @@ class Namespace(Resource):
         return namespace_of(self.tenant)
 
     def check_change(self, inputs: Properties) -> None:
-        if not inputs["has_record"]:
+        # A refresh passes the inputs of the last run, which may have been the one that made the record.
+        if not (inputs["has_record"] or self._live_record()):
             labels = " ".join(f"{key}={value}" for key, value in self._all_labels("true").items())
             raise TenantryError(
                 f"The host cluster has no record of {self.tenant} in {self.identifier}, so nothing was "
@@ -60,9 +61,7 @@ class Namespace(Resource):
 
     def read(self) -> Self:
         """Stays in the state even if it is gone, so that no run makes an empty one unasked."""
-        with connect_in_provider() as api:
-            live = namespaces.find_own(api, self.tenant)
-        record = Record.of(labels_in(live), self.tenant) if live else None
+        record = self._live_record()
         return self.with_fields(labels=record.steady_labels(), serial=record.mark.serial) if record else self
 
     def delete(self, progress: Progress) -> None:
@@ -72,6 +71,11 @@ class Namespace(Resource):
             if record := live and Record.of(labels_in(live), self.tenant):
                 self._require_same_cluster(record)
             namespaces.vacate(api, self.tenant, progress)
+
+    def _live_record(self) -> Record | None:
+        with connect_in_provider() as api:
+            live = namespaces.find_own(api, self.tenant)
+        return Record.of(labels_in(live), self.tenant) if live else None
 
     def _write(self, before: Self | None, progress: Progress) -> Self:
         with connect_in_provider() as api:
