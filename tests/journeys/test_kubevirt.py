@@ -105,7 +105,8 @@ def it_can_claim_no_address_and_no_other_class(site, cluster):
         {WORKER},
         volumes,
     )
-    assert "request-refused" in [code for _, code, _ in site.findings("doctor", "acme", expect=0)]
+    # Not by `site.findings`, which would take the CCM's next attempt for a write of the doctor's.
+    assert '"request-refused"' in site.tenantry("doctor", "acme", "--json").stdout
     cluster.kubectl("delete", "service/chosen", "pvc/other")
 
 

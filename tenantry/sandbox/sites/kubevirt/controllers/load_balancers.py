@@ -48,7 +48,11 @@ class LoadBalancers:
             await self._tenant.patch(path, {"metadata": {"finalizers": [*finalizers, _FINALIZER]}})
         wanted = self._host_service(service)
         if (live := await infra.find(SERVICE, _name_for(service))) is None:
-            live = await infra.call("POST", SERVICE.path(infra.namespace), wanted)
+            try:
+                live = await infra.call("POST", SERVICE.path(infra.namespace), wanted)
+            except SiteError as error:
+                self._log(f"Failed to create LB {_name_for(service)}: {error}")
+                raise
         elif uid_of(service) in self._settled:
             live["spec"]["ports"] = wanted["spec"]["ports"]
             live = await infra.call("PUT", SERVICE.path(*place_of(live)), live)
