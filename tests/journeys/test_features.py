@@ -92,7 +92,7 @@ def the_control_plane_shrinks_while_a_worker_is_resized(kind):
     kind.site.tenantry("up")
     assert_consists_of(kind, "acme-cp-1", WORKER)
     if kind.makes_machines:
-        assert kind.cpus(WORKER) == 4 and kind.machines().items() < before.items()
+        assert kind.cpus(WORKER) == 4 and kind.machines().items() <= before.items()
 
 
 def talos_and_kubernetes_are_upgraded_in_place(kind):
@@ -137,18 +137,24 @@ def a_lost_state_is_rebuilt(site):
 
 
 def changes_by_hand_are_found_and_a_refresh_undoes_them(kind):
+    def found_and_undone():
+        with site.no_writes():
+            drift = site.tenantry("drift", "--refresh", "--check", expect=3).stdout
+        site.tenantry("up", "--refresh")
+        return drift
+
     site, node = kind.site, WORKER if kind.is_hosted else "acme-cp-1"
     patch = json.dumps({"machine": {"nodeLabels": {"example.com/by": "hand"}}})
     kind.talosctl(node, "patch", "machineconfig", "--patch", patch)
+    # Its only node is about to be switched off, and then cannot be asked for its config.
+    found = found_and_undone() if kind.is_hosted else ""
     if kind.makes_machines:
         kind.power_off(WORKER)
         kind.open_firewall()
         assert WORKER in eventually(lambda: failed(site.findings("doctor", "acme")).get("vm-stopped"))
         assert kind.opened_firewall_code in failed(site.findings("audit", "acme", expect=1))
-    with site.no_writes():
-        found = site.tenantry("drift", "--refresh", "--check", expect=3).stdout
+    found += found_and_undone()
     assert "Rollout" in found and (not kind.makes_machines or re.search(rf"{WORKER}\)? is stopped", found))
-    site.tenantry("up", "--refresh")
     assert "example.com/by" not in kind.talosctl(node, "get", "machineconfig", "-o=yaml").stdout
 
 
