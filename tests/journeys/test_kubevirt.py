@@ -75,7 +75,11 @@ def test_a_tenant_stays_in_its_bounds_and_keeps_its_volume_through_every_change(
 
     cluster.apply(balanced("web"))
     eventually(lambda: cluster.get("service", "web")["status"]["loadBalancer"])
-    assert volume in acme.tenantry("destroy", "--yes", "--forget-controllers").stdout
+    forget = "destroy", "--yes", "--forget-controllers"
+    assert "Leave out --forget-controllers" in acme.tenantry(*forget, expect=1).stderr
+    # As if the management cluster were another one, and lost.
+    site.management.kubectl("delete", "namespace", acme.namespace, "tenantry-acme")
+    assert volume in acme.tenantry(*forget).stdout
     assert site.named("vm,service,secret", NAMESPACE) == {}
     eventually(lambda: site.named("dv", NAMESPACE).keys() == {volume})
     assert volume in acme.tenantry("destroy", "--yes", "--delete-volumes").stdout
