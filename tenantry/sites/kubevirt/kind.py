@@ -100,8 +100,9 @@ class KubeVirtKind(SiteKind[KubeVirtSettings, Snapshot, KubeVirtPlan]):
 
     def provider_resources(self) -> "Sequence[type[Resource]]":
         from tenantry.sites.kubevirt.resources.namespace import Namespace
+        from tenantry.sites.kubevirt.resources.power import Power
 
-        return [Namespace]
+        return [Namespace, Power]
 
     def machines(self, tenant: KubeVirtTenant) -> Machines:
         from tenantry.sites.kubevirt.api.machines import KubeVirtMachines

@@ -10,10 +10,12 @@ from tenantry.sites.kubevirt.plan.objects import Kind
 from tenantry.sites.state import ResourceType, SiteState, StoredResource
 
 NAMESPACE = "tenantry:kubevirt:Namespace"
+POWER = "tenantry:kubevirt:Power"
 KINDS = {each.pulumi_type: each for each in objects.DECLARED}
 RESOURCE_TYPES = {
     **{token: ResourceType(kind.name) for token, kind in KINDS.items()},
     NAMESPACE: ResourceType("Namespace", is_critical=True, bookkeeping_fields=("serial",)),
+    POWER: ResourceType("Power"),
     objects.VM.pulumi_type: ResourceType(objects.VM.name, is_machine=True, is_critical=True),
 }
 

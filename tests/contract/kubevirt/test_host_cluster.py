@@ -12,6 +12,7 @@ from tenantry.fleet.schema.values import GIB
 from tenantry.sites.kubevirt import state
 from tenantry.sites.kubevirt.api.snapshots import bytes_in
 from tenantry.sites.kubevirt.plan import objects
+from tenantry.sites.kubevirt.resources.power import Power
 from tenantry.sites.state import OutdatedStateError, StoredResource
 from tests.support.kubevirt_fleets import KIND
 from tests.support.kubevirt_objects import data_volume
@@ -83,6 +84,22 @@ def test_a_vm_is_held_released_resized_and_deleted_and_its_volume_outlasts_the_t
     assert KIND.kept_volumes(acme.tenant, None, delete=True) == ["vms-acme/pvc-1 (1Gi of fast)"]
     KIND.wait_for_tasks(acme.tenant, print)
     assert acme.contents().namespace is None
+
+
+def test_a_refresh_has_a_stopped_vm_started_unless_it_is_held_or_leaves(acme):
+    acme.make_held()
+    power = Power(tenant=acme.name, staying=[acme.node])
+    assert power.read().outdated(power.model_dump()) == []
+    acme.machines.release(acme.node)
+    acme.await_running()
+    acme.machines.stop(acme.node)
+
+    refreshed = power.read()
+
+    assert refreshed.outdated({"staying": []}) == []
+    assert [each.text for each in refreshed.forecast(power.model_dump())] == [f"{acme.node} is started"]
+    assert power.update(refreshed, print).read().stopped == []
+    acme.await_running()
 
 
 def test_the_record_is_written_only_by_a_current_state_of_the_same_cluster(acme):

@@ -31,6 +31,7 @@ from tenantry.sites.kubevirt.plan import boundary, nodes, objects
 from tenantry.sites.kubevirt.plan.model import KubeVirtPlan, VmPlan
 from tenantry.sites.kubevirt.plan.planning import generation_of_new_vms
 from tenantry.sites.kubevirt.resources.namespace import Namespace
+from tenantry.sites.kubevirt.resources.power import Power
 
 
 class KubeVirtComponents(SiteComponents):
@@ -60,9 +61,13 @@ class KubeVirtComponents(SiteComponents):
         secrets = [self._declare_secret(each, boot_config) for each in self._plan.vms]
         after = checked([*self._boundary, *secrets], self._prepare_new_vms, self._progress)
         vms = [self._declare_vm(each, after) for each in self._plan.vms]
+        staying = [each.name for each in self._plan.vms if each.live]
+        power = OwnResource(
+            Power, "vms", self._nodes, self._boundary, tenant=self._tenant.name, staying=staying
+        )
         self._nodes.register_outputs({})
         # The rollout writes to the record, also for a tenant that has no VM.
-        self.machines = [self._namespace, *self._boundary, *vms]
+        self.machines = [self._namespace, *self._boundary, *vms, power]
         return self.machines
 
     def install_controllers(
