@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.chaos import SMALL
 from tests.support.hosted import WITHOUT_CONTROLLERS, HostedTenant, keep_note, kept_note, polling
-from tests.support.site import eventually, manifest
+from tests.support.site import eventually, manifest, started
 
 pytestmark = pytest.mark.long
 
@@ -164,6 +164,30 @@ def test_three_members_that_have_lost_two_volumes_wait_for_a_restore(site, acme)
     acme.tenantry("restore", "--yes", "--timeout=10m")
 
     assert (ready_members(acme), kept_note(cluster)) == (3, "backed up")
+
+
+@pytest.mark.minutes(5)
+def test_a_tenant_is_restored_in_another_management_cluster_after_the_loss_of_its_own(site, acme, tmp_path):
+    acme.host()
+    acme.tenantry("up")
+    keep_note(acme.cluster(), "backed up")
+    acme.tenantry("backup")
+    former_address = acme.address()
+
+    with started(tmp_path / "other") as other, site.fault(machine=site.address(0, 10)):
+        site.env["MANAGEMENT_KUBECONFIG"] = other.env["MANAGEMENT_KUBECONFIG"]
+        site.management = other.management
+        assert "tenantry restore acme" in acme.tenantry("up", expect=1).stderr
+
+        # This load balancer has other addresses.
+        failure = acme.tenantry("restore", "--yes", "--timeout=30s", expect=1).stderr
+        assert f"must have {former_address}" in failure
+        acme.tenantry("destroy", "--yes")
+        acme.tenantry("restore", "--yes")
+
+        assert kept_note(acme.cluster()) == "backed up"
+        acme.assert_whole(["general-1"])
+        acme.finish_destroy()
 
 
 @pytest.mark.minutes(6)

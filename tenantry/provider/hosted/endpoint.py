@@ -109,7 +109,8 @@ class Endpoint(Resource):
             yield (
                 f"{name} has {found[0] if found else 'no address'}, and must have {wanted}: check that no "
                 "other Service has taken that, and that the load balancer may give it. One that ignores "
-                "`loadBalancerIP` needs its own annotation on the Service"
+                "`loadBalancerIP` needs its own annotation on the Service. If it never can, docs/backups.md "
+                "says how a tenant gets another address"
             )
         else:
             yield (
