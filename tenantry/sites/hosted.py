@@ -1,6 +1,5 @@
 """What every kind of site must let through for a tenant whose control plane is hosted."""
 
-
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.fleet.plan.hosted.names import KONNECTIVITY_PORT, SIGNER_PORT
 
