@@ -10,7 +10,10 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import RefusalError
 from tenantry.fleet.schema.values import GIB
 from tenantry.sites.kubevirt import state
+from tenantry.sites.kubevirt.api.client import connect
+from tenantry.sites.kubevirt.api.confinement import undo_edits
 from tenantry.sites.kubevirt.api.snapshots import bytes_in
+from tenantry.sites.kubevirt.diagnose.alterations import altered
 from tenantry.sites.kubevirt.plan import objects
 from tenantry.sites.kubevirt.resources.power import Power
 from tenantry.sites.state import OutdatedStateError, StoredResource
@@ -100,6 +103,28 @@ def test_a_refresh_has_a_stopped_vm_started_unless_it_is_held_or_leaves(acme):
     assert [each.text for each in refreshed.forecast(power.model_dump())] == [f"{acme.node} is started"]
     assert power.update(refreshed, print).read().stopped == []
     acme.await_running()
+
+
+def test_what_was_added_by_hand_to_a_policy_a_role_or_the_quota_is_taken_out(acme):
+    def add(name, path, value):
+        patch = json.dumps([{"op": "add", "path": path, "value": value}])
+        acme.site.management.kubectl("patch", name, "-n", acme.namespace, "--type=json", f"--patch={patch}")
+
+    def undo():
+        with connect(acme.tenant.site) as api:
+            undo_edits(api, acme.tenant, None, print)
+        return [*altered(acme.tenant, acme.contents())]
+
+    acme.make_held()
+    with acme.site.no_writes():
+        assert undo() == []
+    add("networkpolicy/isolation", "/spec/egress/-", {})
+    add("role/ccm", "/rules/-", {"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]})
+    add("rolebinding/csi", "/subjects/-", {"kind": "User", "name": "ada"})
+    add("resourcequota/tenant", "/spec/hard/pods", "1")
+
+    assert len([*altered(acme.tenant, acme.contents())]) == 4
+    assert undo() == []
 
 
 def test_the_record_is_written_only_by_a_current_state_of_the_same_cluster(acme):

@@ -38,6 +38,11 @@ class HostCluster(PlainObjects):
         metadata = {**change.get("metadata", {}), "uid": live["metadata"]["uid"]}
         self.patch(live, {**change, "metadata": metadata})
 
+    def rewrite(self, live: Json, parts: Json) -> None:
+        """Replaces whole parts of an object, such as its `spec`, unless it has changed since it was read."""
+        with self._request(f"update {_describe(live)}"):
+            self._send("PUT", self._path(live), json={**live, **parts})
+
     def begin_deletion(self, live: Json) -> None:
         """Begins to delete this very object. A VM stays until its instance and its disk are gone."""
         policy = "Foreground" if live["kind"] == objects.VM.name else "Background"

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from ipaddress import IPv4Address
 
 import pulumi
 
@@ -22,7 +23,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.machine_config import schematics_by_name
 from tenantry.sites.cloud.api.stopped_servers import StoppedServers
 from tenantry.sites.cloud.components.hosted import hosted_address
-from tenantry.sites.kubevirt.api import reports, waits
+from tenantry.sites.kubevirt.api import confinement, reports, waits
 from tenantry.sites.kubevirt.api.client import HostCluster, site_kubeconfig
 from tenantry.sites.kubevirt.api.machines import KubeVirtMachines
 from tenantry.sites.kubevirt.components.controllers import controllers_of
@@ -112,7 +113,7 @@ class KubeVirtComponents(SiteComponents):
 
     def _declare_services(self) -> dict[str, pulumi.Output[str]]:
         """Returns each node's address. It is asked of the host cluster, since the state's may be old."""
-        after = checked(self._boundary, self._await_quota)
+        after = checked(self._boundary, self._confine, self._api_address)
         # They only ask for an address when the Service is made.
         ignored = ["spec.clusterIP", "spec.loadBalancerIP"]
         services = [
@@ -127,8 +128,9 @@ class KubeVirtComponents(SiteComponents):
         found: pulumi.Output[dict[str, str]] = made.apply(lambda _: asyncio.to_thread(self._await_addresses))
         return {each.name: found[each.name] for each in self._plan.vms}
 
-    def _await_quota(self) -> None:
+    def _confine(self, endpoint: str) -> None:
         with self._connect() as api:
+            confinement.undo_edits(api, self._tenant, IPv4Address(endpoint), self._progress)
             waits.await_quota(api, self._tenant.name, self._progress)
 
     def _await_addresses(self) -> dict[str, str]:

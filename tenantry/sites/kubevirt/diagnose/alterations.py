@@ -13,7 +13,17 @@ from tenantry.sites.kubevirt.plan.snapshot import Contents
 def altered(
     tenant: KubeVirtTenant, contents: Contents, endpoint: IPv4Address | None = None
 ) -> Iterator[tuple[objects.Kind, str]]:
-    """Yields each object that confines the tenant and is gone or differs, with a sentence that says so.
+    """Yields each object that confines the tenant and is gone or differs, with a sentence that says so."""
+    for wanted, live in differing(tenant, contents, endpoint):
+        kind = objects.DECLARED_BY_NAME[wanted["kind"]]
+        fault = "is not as the files say" if live else "is missing"
+        yield kind, f"{kind.name} {objects.name_in(wanted)} {fault}"
+
+
+def differing(
+    tenant: KubeVirtTenant, contents: Contents, endpoint: IPv4Address | None
+) -> Iterator[tuple[Json, Json | None]]:
+    """Yields each such object as it should be, and as it is.
 
     A sweep reads only the site. Without the control plane's `endpoint`, any one address passes for it.
     """
@@ -28,10 +38,8 @@ def altered(
     for manifest in wanted:
         kind, name = objects.DECLARED_BY_NAME[manifest["kind"]], objects.name_in(manifest)
         live = contents.every(kind).get(name)
-        if live is None:
-            yield kind, f"{kind.name} {name} is missing"
-        elif any(live.get(key) != manifest[key] for key in manifest.keys() - {"metadata"}):
-            yield kind, f"{kind.name} {name} is not as the files say"
+        if live is None or any(live.get(key) != manifest[key] for key in manifest.keys() - {"metadata"}):
+            yield manifest, live
 
 
 def _endpoint_in(contents: Contents) -> str:
