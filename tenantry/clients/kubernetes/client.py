@@ -165,6 +165,11 @@ class Kubernetes:
         with self._request("get Namespace kube-system"):
             self._client.get(Namespace, "kube-system")
 
+    def uid(self) -> str:
+        """Returns the UID of kube-system, which is how Kubernetes tells clusters apart."""
+        with self._request("get Namespace kube-system"):
+            return str(self._client.get(Namespace, "kube-system").to_dict()["metadata"]["uid"])
+
     def nodes(self) -> dict[str, NodeState]:
         with self._request("list Nodes"):
             return {node["metadata"]["name"]: node_state(node) for node in self._list(Node)}

@@ -12,12 +12,7 @@ from tenantry.fleet.plan.hosted.names import hosting_namespace
 
 
 class ClusterIdentity(Kubernetes):
-    """Asks a cluster which one it is, and what it runs."""
-
-    def uid(self) -> str:
-        """Returns the UID of kube-system, which is how Kubernetes tells clusters apart."""
-        with self._request("get Namespace kube-system"):
-            return str(self._client.get(Namespace, "kube-system").to_dict()["metadata"]["uid"])
+    """Asks a cluster whose controllers and control planes it runs."""
 
     def managed_tenants(self) -> set[str]:
         """Returns the tenants that have their controllers' namespace here, unless it is being deleted."""

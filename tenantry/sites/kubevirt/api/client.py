@@ -70,13 +70,6 @@ class HostCluster(PlainObjects):
         """Asks whether the credential may do this. Without a namespace, that means in all of them."""
         return self.may(verb, kind.version.rpartition("/")[0], kind.plural, namespace)
 
-    def identity(self) -> str:
-        """Returns what tells this cluster from every other, by whatever address and CA it is reached."""
-        namespace = self.find(objects.NAMESPACE.named("kube-system"))
-        if namespace is None:
-            raise TenantryError(f"{self.server} has no namespace kube-system. Check the site's `kubeconfig`.")
-        return str(namespace["metadata"]["uid"])
-
     def version(self) -> str:
         with self._request("tell its version"):
             return str((self._send("GET", "/version") or {}).get("gitVersion", ""))

@@ -29,7 +29,7 @@ def require_same_host(api: HostCluster, tenant: str, identity: str) -> None:
     live, name = find_own(api, tenant), namespace_of(tenant)
     labels = labels_in(live) if live else {}
     # A cluster that was restored from a backup has the record, and a new identity.
-    if marks.CA in labels or identity in (api.identity(), labels.get(objects.LOST_HOST)):
+    if marks.CA in labels or identity in (api.uid(), labels.get(objects.LOST_HOST)):
         return
     raise TenantryError(
         f"{api.server} is not the host cluster in which {tenant} was made, so nothing was deleted. Correct "

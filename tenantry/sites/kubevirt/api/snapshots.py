@@ -54,7 +54,7 @@ def read_installation(api: HostCluster) -> Installation:
     )
     service = api.find(objects.SERVICE.named("kubernetes", "default"))
     return Installation(
-        identity=api.identity(),
+        identity=api.uid(),
         missing_policies=_missing_policies(api),
         node_addresses=tuple(filter(None, of_nodes)),
         service_address=service_address(service) if service else None,

@@ -121,7 +121,7 @@ class Contents:
 class Installation:
     """What the host cluster's administrator has set up. The defaults show no fault."""
 
-    # As `HostCluster.identity` gives it.
+    # The UID of its kube-system.
     identity: str = ""
     # Those of `site-setup`'s admission policies that are not in force.
     missing_policies: tuple[str, ...] = ()
