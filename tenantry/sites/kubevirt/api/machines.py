@@ -57,7 +57,7 @@ class KubeVirtMachines(Machines):
     def start(self, handle: str, size: Size | None = None) -> None:
         with self._connect() as api:
             vm = self._require(api, handle)
-            if vm.stage is not Stage.STARTED or not vm.is_switched_off:
+            if not vm.may_be_started:
                 return
             try:
                 if size:

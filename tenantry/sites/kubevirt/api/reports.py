@@ -26,7 +26,7 @@ _UNCHECKED = unverified("not-checked", "its namespace, until the host cluster ca
 
 def statuses(connect_to_host: Callable[[], HostCluster], tenant: str) -> dict[str, str]:
     with connect_to_host() as api:
-        contents = snapshots.read_contents(api, tenant)
+        contents = snapshots.read_vms(api, tenant)
     return {
         name: ": ".join(filter(None, [symptoms.status_of(vm), _cause(name, contents)]))
         for name, vm in contents.vms.items()
@@ -42,7 +42,7 @@ def remedies(tenant: KubeVirtTenant, failure: str) -> list[str]:
     """The rollout sees only that a node does not answer. The host cluster may know why."""
     if any(node in failure for node in tenant.virtual_nodes):
         with suppress(TenantryError), connect(tenant.site) as api:
-            found = symptoms.not_started(snapshots.read_contents(api, tenant.name))
+            found = symptoms.not_started(snapshots.read_vms(api, tenant.name))
             return [f"The host cluster says that {finding}" for node, finding in found if node in failure]
     return []
 

@@ -1,6 +1,6 @@
 """Reads a tenant's namespace, or all tenants' at once."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from lightkube.utils.quantity import parse_quantity
 
@@ -72,17 +72,24 @@ def _missing_policies(api: HostCluster) -> tuple[str, ...]:
     return tuple(name for name in names if not is_in_force(name))
 
 
-def read_contents(api: HostCluster, tenant: str) -> Contents:
+def read_contents(
+    api: HostCluster, tenant: str, kinds: Sequence[Kind] = (*_READABLE, objects.SECRET)
+) -> Contents:
     api.require_kubevirt()
     name = namespace_of(tenant)
     namespace = api.find(objects.NAMESPACE.named(name))
     if namespace is None or not is_own(namespace, tenant):
         return Contents(tenant, namespace)
-    rows = {kind: _by_name(api.listed(kind, name)) for kind in _READABLE}
-    if api.allows("list", objects.SECRET, name):
+    rows = {kind: _by_name(api.listed(kind, name)) for kind in kinds if kind != objects.SECRET}
+    if objects.SECRET in kinds and api.allows("list", objects.SECRET, name):
         secrets = api.listed(objects.SECRET, name)
         rows[objects.SECRET] = _by_name(objects.SECRET.named("") | _metadata(each) for each in secrets)
     return _contents(tenant, namespace, rows)
+
+
+def read_vms(api: HostCluster, tenant: str) -> Contents:
+    """Reads only what tells whether each VM runs, and why not."""
+    return read_contents(api, tenant, (objects.VM, objects.INSTANCE, objects.DATA_VOLUME))
 
 
 def read_all(api: HostCluster) -> dict[str, Contents]:

@@ -40,6 +40,11 @@ class Vm:
         return bool(self.row["spec"].get("runStrategy") != "Always")
 
     @property
+    def may_be_started(self) -> bool:
+        """One that is held or retired is switched off on purpose."""
+        return self.stage is Stage.STARTED and self.is_switched_off
+
+    @property
     def is_running(self) -> bool:
         return bool(self._instance_status.get("phase") == "Running")
 

@@ -9,11 +9,10 @@ from tenantry.clients.waiting import Progress
 from tenantry.fleet.plan.effects import Effect
 from tenantry.provider.resource import Resource
 from tenantry.provider.wire import Properties
-from tenantry.sites.cloud.plan.marks import Stage
 from tenantry.sites.kubevirt import state
 from tenantry.sites.kubevirt.api.client import connect_in_provider
 from tenantry.sites.kubevirt.api.machines import KubeVirtMachines
-from tenantry.sites.kubevirt.api.snapshots import read_contents
+from tenantry.sites.kubevirt.api.snapshots import read_vms
 
 
 class Power(Resource):
@@ -40,9 +39,8 @@ class Power(Resource):
 
     def read(self) -> Self:
         with connect_in_provider() as api:
-            vms = read_contents(api, self.tenant).vms
-        stopped = [name for name, vm in vms.items() if vm.stage is Stage.STARTED and vm.is_switched_off]
-        return self.with_fields(stopped=sorted(stopped))
+            vms = read_vms(api, self.tenant).vms
+        return self.with_fields(stopped=sorted(name for name, vm in vms.items() if vm.may_be_started))
 
     def update(self, before: Self, progress: Progress) -> Self:
         machines = KubeVirtMachines(connect_in_provider, self.tenant)
