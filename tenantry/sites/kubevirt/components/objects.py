@@ -9,7 +9,7 @@ from tenantry.components.component import ChildComponent, Component
 from tenantry.sites.kubevirt.plan import objects
 from tenantry.sites.kubevirt.plan.objects import Json
 
-# With one manager, the run after a killed one takes an object over whole, and undoes an edit by hand.
+# With one manager, the run after a killed one takes an object over whole.
 _APPLIED = {"pulumi.com/patchFieldManager": "tenantry", "pulumi.com/patchForce": "true"}
 # The plugin would wait for a Service's VM, which needs the address first. Our own waits say what is wrong.
 _NOT_AWAITED = (objects.SERVICE, objects.QUOTA)

@@ -1,1 +1,1 @@
-"""Holds the one KubeVirt resource that our own provider serves. The Kubernetes plugin has the rest."""
+"""Holds the KubeVirt resources that our own provider serves. The Kubernetes plugin has the rest."""

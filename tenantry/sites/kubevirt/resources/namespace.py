@@ -13,7 +13,7 @@ from tenantry.sites.cloud.plan.marks import BOOTSTRAPPED, CA, SERIAL
 from tenantry.sites.kubevirt import state
 from tenantry.sites.kubevirt.api import namespaces
 from tenantry.sites.kubevirt.api.client import connect_in_provider
-from tenantry.sites.kubevirt.plan.objects import labels_in, namespace_of
+from tenantry.sites.kubevirt.plan.objects import Json, labels_in, namespace_of
 from tenantry.sites.kubevirt.plan.record import Record
 from tenantry.sites.state import OutdatedStateError, refuse_outdated_state
 
@@ -67,22 +67,22 @@ class Namespace(Resource):
     def delete(self, progress: Progress) -> None:
         with connect_in_provider() as api:
             namespaces.require_same_host(api, self.tenant, self.host_identity)
-            live = namespaces.find_own(api, self.tenant)
-            if record := live and Record.of(labels_in(live), self.tenant):
+            if record := self._record_in(namespaces.find_own(api, self.tenant)):
                 self._require_same_cluster(record)
             namespaces.vacate(api, self.tenant, progress)
 
     def _live_record(self) -> Record | None:
         with connect_in_provider() as api:
-            live = namespaces.find_own(api, self.tenant)
-        return Record.of(labels_in(live), self.tenant) if live else None
+            return self._record_in(namespaces.find_own(api, self.tenant))
+
+    def _record_in(self, namespace: Json | None) -> Record | None:
+        return Record.of(labels_in(namespace), self.tenant) if namespace else None
 
     def _write(self, before: Self | None, progress: Progress) -> Self:
         with connect_in_provider() as api:
             namespaces.await_deletion(api, self.tenant, progress)
             live = namespaces.find_own(api, self.tenant)
-            record = Record.of(labels_in(live), self.tenant) if live else None
-            if record:
+            if record := self._record_in(live):
                 self._require_current(record, before)
             bootstrapped = record.mark.bootstrapped if record else self.bootstrapped
             namespaces.write(api, self.tenant, live, self._all_labels(str(bootstrapped).lower()))
