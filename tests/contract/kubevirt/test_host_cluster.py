@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import yaml
@@ -17,6 +18,7 @@ from tenantry.sites.kubevirt.diagnose.alterations import altered
 from tenantry.sites.kubevirt.plan import objects
 from tenantry.sites.kubevirt.resources.power import Power
 from tenantry.sites.state import OutdatedStateError, StoredResource
+from tests.support.json_server import serving
 from tests.support.kubevirt_fleets import KIND
 from tests.support.kubevirt_objects import data_volume
 from tests.support.kubevirt_tenant import KubeVirtTenant, account_in
@@ -187,6 +189,19 @@ def test_a_run_sees_the_host_clusters_addresses_and_what_its_kubevirt_can_do(acm
     assert {site.address(0, number) for number in (100, 101, 102)} <= set(map(str, found.node_addresses))
     assert str(found.service_address) == site.named("service", "default")["kubernetes"]["spec"]["clusterIP"]
     assert (found.features.hotplugs_volumes, found.features.expands_disk_files) == (True, False)
+
+
+def test_the_audit_tells_the_management_cluster_from_another_that_has_the_same_ca(acme, monkeypatch):
+    def warnings():
+        return {each.code for each in KIND.audit(acme.tenant.site, [acme.tenant]).findings}
+
+    assert "enforcement-unknown" not in warnings()
+
+    with serving(lambda *_: (200, {"metadata": {"name": "kube-system", "uid": "another"}})) as server:
+        config = yaml.safe_load(Path(acme.site.env["KUBEVIRT_KUBECONFIG"]).read_text())
+        config["clusters"][0]["cluster"]["server"] = server
+        monkeypatch.setenv("MANAGEMENT_KUBECONFIG", yaml.safe_dump(config))
+        assert "enforcement-unknown" in warnings()
 
 
 def test_each_account_has_its_own_job_in_the_tenants_namespace_and_no_more(acme):

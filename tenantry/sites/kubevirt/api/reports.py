@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from tenantry.clients.hosted.endpoint import address_of
-from tenantry.clients.kubernetes.client import management_kubeconfig, same_cluster
+from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import Finding, failed, findings_in, ok, unverified, warning
 from tenantry.sites.cloud.diagnose.servers import not_running
 from tenantry.sites.kubevirt.api import snapshots
-from tenantry.sites.kubevirt.api.client import HostCluster, connect, site_kubeconfig
+from tenantry.sites.kubevirt.api.client import HostCluster, connect
 from tenantry.sites.kubevirt.diagnose import symptoms
 from tenantry.sites.kubevirt.diagnose.alterations import altered
 from tenantry.sites.kubevirt.diagnose.audit import audit_tenant
@@ -106,7 +106,7 @@ def audit(site: KubeVirtSettings, tenants: Sequence[KubeVirtTenant]) -> SiteRepo
             found = [
                 *site_checks.check_isolation(site, snapshots.read_installation(api), every.values()),
                 *_check_credential(api),
-                *_check_enforcement(site, tenants),
+                *_check_enforcement(api, tenants),
             ]
             bindings = [*api.listed(objects.BINDING), *api.listed(objects.CLUSTER_BINDING)]
     except TenantryError as error:
@@ -122,12 +122,14 @@ def audit(site: KubeVirtSettings, tenants: Sequence[KubeVirtTenant]) -> SiteRepo
     return SiteReport(found, audits, list(inventory_of(every).tenants))
 
 
-def _check_enforcement(site: KubeVirtSettings, tenants: Sequence[KubeVirtTenant]) -> Iterator[Finding]:
+def _check_enforcement(api: HostCluster, tenants: Sequence[KubeVirtTenant]) -> Iterator[Finding]:
     """Only in the management cluster does a run prove that NetworkPolicies are enforced."""
     with suppress(TenantryError):
-        management = next(filter(None, map(management_kubeconfig, tenants)), None)
-        if management and same_cluster(management, site_kubeconfig(site.kubeconfig)):
-            return
+        if kubeconfig := next(filter(None, map(management_kubeconfig, tenants)), None):
+            # A proxy gives all of its clusters one CA, so only their answers can tell those apart.
+            with Kubernetes(kubeconfig) as management:
+                if management.uid() == api.uid():
+                    return
     problem = "Tenantry runs no pod in the host cluster; check yourself that it enforces NetworkPolicies"
     yield warning("enforcement-unknown", problem)
 
