@@ -124,8 +124,10 @@ class Members:
         # Two voters are worse than one, so the second waits until the third can follow.
         if any(each.condition in (Condition.ABSENT, Condition.SILENT) for each in wanted):
             return []
-        for each in _unhealthy_with_data(wanted):
-            if (entry := self._listed(healthy).get(each.name)) and entry.is_learner:
+        candidates = _unhealthy_with_data(wanted)
+        listed = self._listed(healthy) if candidates else {}
+        for each in candidates:
+            if (entry := listed.get(each.name)) and entry.is_learner:
                 try:
                     with self._etcd.api(healthy.name) as api:
                         api.promote(entry)
