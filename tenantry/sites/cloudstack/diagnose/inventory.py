@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from tenantry.fleet.findings import failures
 from tenantry.sites.cloud.diagnose.servers import drift, state_of
+from tenantry.sites.cloud.diagnose.tenants import live_and_damaged, live_tenant
 from tenantry.sites.cloud.plan.marks import MarkError
 from tenantry.sites.cloudstack.diagnose import network_drift
 from tenantry.sites.cloudstack.plan import ownership
@@ -25,23 +27,7 @@ class CloudStackInventory(Inventory[CloudStackSettings]):
 
     @classmethod
     def of(cls, site: CloudStackSettings, holdings: Mapping[str, Holdings]) -> Self:
-        live, damaged = {}, {}
-        for name, each in holdings.items():
-            if network := each.network_of(name):
-                try:
-                    mark = network.record.mark
-                    live[name] = LiveTenant(
-                        mark.id, mark.encode(), machine_states(name, each), mark.ca, mark.serial
-                    )
-                except MarkError as error:
-                    damaged[name] = str(error)
-            elif each.vms_of(name):
-                problems = failures(
-                    ownership.check_project(name, each, is_given=bool(site.grant(name).project))
-                )
-                damaged[name] = " ".join(
-                    ["Its VMs are there, but no network has its mark.", *map(str, problems)]
-                )
+        live, damaged = live_and_damaged(holdings, partial(_live_tenant, site))
         return cls(live, damaged=damaged, zone=site.zone, holdings=holdings)
 
     def drift(self, tenant: CloudStackTenant) -> list[str]:
@@ -70,6 +56,15 @@ class CloudStackInventory(Inventory[CloudStackSettings]):
             )
             for name, field in (("cpus", "cpu"), ("memory_bytes", "memory"))
         ]
+
+
+def _live_tenant(site: CloudStackSettings, name: str, holdings: Holdings) -> LiveTenant | None:
+    if network := holdings.network_of(name):
+        return live_tenant(network.record.mark, machine_states(name, holdings))
+    if holdings.vms_of(name):
+        problems = failures(ownership.check_project(name, holdings, is_given=bool(site.grant(name).project)))
+        raise MarkError(" ".join(["Its VMs are there, but no network has its mark.", *map(str, problems)]))
+    return None
 
 
 def machine_states(tenant: str, holdings: Holdings) -> dict[str, MachineState]:

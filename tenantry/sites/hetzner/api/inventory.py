@@ -1,6 +1,7 @@
 """Reads one tenant's project for a sweep, in five lists. It stops while few requests are left."""
 
 from tenantry.fleet.errors import TenantryError
+from tenantry.sites.cloud.diagnose.tenants import live_tenant
 from tenantry.sites.cloud.plan.marks import MarkError
 from tenantry.sites.hetzner.api import rows
 from tenantry.sites.hetzner.api.client import SWEEP_RESERVE, connect
@@ -8,7 +9,6 @@ from tenantry.sites.hetzner.diagnose.inventory import HetznerInventory, machine_
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.labels import mark_in
 from tenantry.sites.hetzner.plan.model import HetznerTenant
-from tenantry.sites.inventory import LiveTenant
 
 
 def read(tenant: HetznerTenant) -> HetznerInventory:
@@ -39,7 +39,7 @@ def read(tenant: HetznerTenant) -> HetznerInventory:
     except MarkError as error:
         return without_a_record(str(error))
     addresses = [rows.primary_ip(each) for each in api.list("primary_ips") if each["type"] == "ipv4"]
-    live = LiveTenant(mark.id, mark.encode(), machine_states(name, servers, addresses), mark.ca, mark.serial)
+    live = live_tenant(mark, machine_states(name, servers, addresses))
     return HetznerInventory(
         {name: live},
         tenant=name,

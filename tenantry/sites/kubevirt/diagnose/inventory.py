@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tenantry.sites.cloud.diagnose.servers import drift
+from tenantry.sites.cloud.diagnose.tenants import live_and_damaged, live_tenant
 from tenantry.sites.cloud.plan.marks import MarkError
 from tenantry.sites.inventory import Gauge, Inventory, LiveTenant
 from tenantry.sites.kubevirt.diagnose import symptoms
@@ -52,19 +53,14 @@ class KubeVirtInventory(Inventory[KubeVirtSettings]):
 
 
 def inventory_of(every: Mapping[str, Contents]) -> KubeVirtInventory:
-    live, damaged = {}, {}
-    for name, contents in every.items():
-        try:
-            record = contents.record
-        except MarkError as error:
-            damaged[name] = str(error)
-            continue
-        if record:
-            mark = record.mark
-            live[name] = LiveTenant(
-                mark.id, mark.encode(), symptoms.machine_states(contents), mark.ca, mark.serial
-            )
-        elif contents.vms:
-            lost = f"Its VMs are there, but {objects.namespace_of(name)} has lost its labels."
-            damaged[name] = f"{lost} `tenantry doctor {name}` says more."
+    live, damaged = live_and_damaged(every, _live_tenant)
     return KubeVirtInventory(live, damaged=damaged, contents={name: every[name] for name in live})
+
+
+def _live_tenant(name: str, contents: Contents) -> LiveTenant | None:
+    if record := contents.record:
+        return live_tenant(record.mark, symptoms.machine_states(contents))
+    if contents.vms:
+        lost = f"Its VMs are there, but {objects.namespace_of(name)} has lost its labels."
+        raise MarkError(f"{lost} `tenantry doctor {name}` says more.")
+    return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from tenantry.sites.cloud.diagnose.servers import drift, state_of
+from tenantry.sites.cloud.diagnose.tenants import live_and_damaged, live_tenant
 from tenantry.sites.cloud.plan.marks import MarkError
 from tenantry.sites.inventory import Gauge, Inventory, LiveTenant, MachineState
 from tenantry.sites.openstack.diagnose import network_drift
@@ -27,24 +28,9 @@ class OpenStackInventory(Inventory[OpenStackSettings]):
     @classmethod
     def of(cls, projects: Iterable[Contents], unread: Mapping[str, str]) -> Self:
         """`unread` says why each of the other projects could not be read."""
-        by_tenant, live, damaged = {each.tenant: each for each in projects}, {}, dict(unread)
-        for name, contents in by_tenant.items():
-            try:
-                record = record_in(contents)
-            except MarkError as error:
-                damaged[name] = str(error)
-                continue
-            if record:
-                mark = record.mark
-                live[name] = LiveTenant(
-                    mark.id, mark.encode(), machine_states(contents), mark.ca, mark.serial
-                )
-            elif contents.own(SERVERS):
-                damaged[name] = (
-                    f"Its servers are there, but not the security group {names.RECORD}. To make that again, "
-                    f"run: tenantry up {name} --refresh"
-                )
-        return cls(live, damaged=damaged, projects=by_tenant)
+        by_tenant = {each.tenant: each for each in projects}
+        live, damaged = live_and_damaged(by_tenant, _live_tenant)
+        return cls(live, damaged={**unread, **damaged}, projects=by_tenant)
 
     def drift(self, tenant: OpenStackTenant) -> list[str]:
         of_servers = drift(
@@ -76,6 +62,17 @@ class OpenStackInventory(Inventory[OpenStackSettings]):
             Gauge(f"project_{name}", description, ("location", "tenant"), samples(size))
             for name, size in (("cpus", "cpu"), ("memory_bytes", "memory"))
         ]
+
+
+def _live_tenant(name: str, contents: Contents) -> LiveTenant | None:
+    if record := record_in(contents):
+        return live_tenant(record.mark, machine_states(contents))
+    if contents.own(SERVERS):
+        raise MarkError(
+            f"Its servers are there, but not the security group {names.RECORD}. To make that again, "
+            f"run: tenantry up {name} --refresh"
+        )
+    return None
 
 
 def status_of(server: Item) -> str:
