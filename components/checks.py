@@ -11,7 +11,7 @@ from typing import Any
 
 import pulumi
 
-from tenantry.clients.waiting import Progress
+from tenantry.clients.waiting import WARNING, Progress
 from tenantry.fleet.errors import TenantryError
 
 DependsOn = pulumi.Input[Sequence[pulumi.Resource]]
@@ -60,6 +60,9 @@ def progress_of(resource: pulumi.Resource) -> Progress:
     loop = asyncio.get_event_loop()
 
     def report(message: str) -> None:
-        loop.call_soon_threadsafe(lambda: pulumi.log.info(message, resource, ephemeral=True))
+        if message.startswith(WARNING):
+            loop.call_soon_threadsafe(pulumi.log.warn, message.removeprefix(WARNING), resource)
+        else:
+            loop.call_soon_threadsafe(lambda: pulumi.log.info(message, resource, ephemeral=True))
 
     return report
