@@ -129,6 +129,22 @@ def test_what_was_added_by_hand_to_a_policy_a_role_or_the_quota_is_taken_out(acm
     assert undo() == []
 
 
+def test_a_binding_to_another_role_is_given_no_account_and_is_warned_of(acme):
+    acme.make_held()
+    binding = acme.contents().every(objects.BINDING)["ccm"]
+    binding["roleRef"] |= {"kind": "ClusterRole", "name": "edit"}
+    binding["subjects"] = [{"kind": "User", "name": "ada"}]
+    acme.site.management.kubectl("replace", "--force", "-f", "-", given=json.dumps(binding))
+    said = []
+
+    with acme.site.no_writes(), connect(acme.tenant.site) as api:
+        undo_edits(api, acme.tenant, None, said.append)
+
+    assert said == [
+        "warning: RoleBinding ccm was changed by hand, and has another role. Run: tenantry up acme --refresh"
+    ]
+
+
 def test_the_record_is_written_only_by_a_current_state_of_the_same_cluster(acme):
     first = acme.namespace_resource().create(print)
     second, strangers = acme.namespace_resource(), acme.namespace_resource(ca="e" * 32)
