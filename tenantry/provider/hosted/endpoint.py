@@ -61,7 +61,7 @@ class Endpoint(Resource):
                 wanted = known or (IPv4Address(self.asked) if self.asked else None)
                 found[:] = self._addresses(service, known)
                 if not found or (wanted and wanted not in found):
-                    return [*self._problems(service, wanted, found)]
+                    return [*self._problems(service, wanted, found, is_for_life=bool(known))]
                 found[:] = [wanted or found[0]]
                 service.record(found[0])
                 return []
@@ -102,15 +102,24 @@ class Endpoint(Resource):
         return ingress.addresses
 
     def _problems(
-        self, service: EndpointService, wanted: IPv4Address | None, found: list[IPv4Address]
+        self,
+        service: EndpointService,
+        wanted: IPv4Address | None,
+        found: list[IPv4Address],
+        *,
+        is_for_life: bool,
     ) -> Iterable[str]:
         name = f"Service {service.namespace}/{SERVICE}"
         if wanted:
+            way_out = (
+                "docs/backups.md says how a backup gives the tenant another address"
+                if is_for_life
+                else "correct `management.hosting.addresses`"
+            )
             yield (
                 f"{name} has {found[0] if found else 'no address'}, and must have {wanted}: check that no "
                 "other Service has taken that, and that the load balancer may give it. One that ignores "
-                "`loadBalancerIP` needs its own annotation on the Service. If it never can, docs/backups.md "
-                "says how a tenant gets another address"
+                f"`loadBalancerIP` needs its own annotation on the Service. If it never can, {way_out}"
             )
         else:
             yield (

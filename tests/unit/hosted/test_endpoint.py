@@ -68,7 +68,7 @@ def test_the_first_address_is_kept_and_asked_for_again_when_the_service_has_anot
 
     management.give(ip=SECOND)
     assert endpoint.outdated(management.inputs()) == ["address"]
-    with pytest.raises(TenantryError, match=f"has {SECOND}, and must have {FIRST}"):
+    with pytest.raises(TenantryError, match=f"has {SECOND}, and must have {FIRST}.*how a backup gives"):
         management.wait(address=FIRST)
 
     management.free.add(FIRST)
@@ -80,7 +80,7 @@ def test_the_first_address_is_kept_and_asked_for_again_when_the_service_has_anot
 def test_a_load_balancer_that_ignores_the_address_in_the_files_is_not_believed(management):
     management.give(ip=SECOND)
 
-    with pytest.raises(TenantryError, match=f"must have {FIRST}"):
+    with pytest.raises(TenantryError, match=f"must have {FIRST}.*correct `management.hosting.addresses`"):
         management.wait(asked=FIRST)
     assert management.inputs() == {"observed": ""}
 
