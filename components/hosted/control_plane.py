@@ -97,7 +97,9 @@ class HostedControlPlane(ChildComponent):
             observed=str(observed.address or ""),
         )
         self.address = self.endpoint.output("address") if checks.are_due() else once_given(plan.api_address)
-        self._etcd = etcd.declare(plan, run, secrets, self._management, [self.endpoint], timeout, self)
+        self._etcd = etcd.declare(
+            plan, observed, run, secrets, self._management, [self.endpoint], timeout, self
+        )
         self.rollout_inputs = {
             "is_hosted": True,
             "backups": tenant.fleet.backups.encode(),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pulumi
 
+from tenantry.clients.hosted.observation import Observation
 from tenantry.components import checks, restore
 from tenantry.components.checks import DependsOn
 from tenantry.components.component import Component
@@ -31,6 +32,7 @@ class DeclaredEtcd:
 
 def declare(
     plan: ClusterPlan,
+    observed: Observation,
     run: RunOptions,
     secrets: OwnResource,
     management: pulumi.Output[str],
@@ -77,6 +79,7 @@ def declare(
             volume_size=volume.size,
             storage_class=volume.storage_class,
             pod_digest=etcd_pod_digest(control_plane_values(plan)),
+            has_outdated_pods=observed.has_outdated_etcd,
         )
         return checks.checked([release, started], steps.after_release, management, bundle)
 

@@ -79,6 +79,11 @@ def test_etcd_grows_heals_gets_larger_volumes_and_shrinks_with_its_data(site, ac
     assert (claims(acme).keys(), kept_note(cluster)) == ({"data-etcd-0"}, "from one member")
     assert site.changes("preview", "--refresh") == []
 
+    acme.in_management("rollout", "restart", "statefulset/etcd")
+    eventually(lambda: "! etcd restarts, which stops the API" in acme.tenantry("preview").stdout)
+    acme.tenantry("up", "--force")
+    assert site.changes("preview", "--refresh") == []
+
 
 @pytest.mark.minutes(8)
 def test_a_restore_works_in_place_and_after_the_loss_of_volumes_namespace_and_state(site, acme):

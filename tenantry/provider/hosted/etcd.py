@@ -27,7 +27,16 @@ from tenantry.provider.wire import Properties
 
 class Etcd(Resource):
     type_token = "tenantry:hosted:Etcd"
-    advisory = ("management", "secrets", "timeout", "backups", "restore_from", "wiped_for", "has_had_data")
+    advisory = (
+        "management",
+        "secrets",
+        "timeout",
+        "backups",
+        "restore_from",
+        "wiped_for",
+        "has_had_data",
+        "has_outdated_pods",
+    )
 
     # The management cluster's kubeconfig. Each run brings its own, and only a delete uses the stored one.
     management: SecretStr
@@ -47,16 +56,20 @@ class Etcd(Resource):
     volume_size: int
     storage_class: str
     pod_digest: str
+    # What the run has seen. A revision can be new with no edit, as after the management cluster's upgrade.
+    has_outdated_pods: bool = False
 
     @property
     def identifier(self) -> str:
         return self.cluster
 
     def outdated(self, inputs: Properties) -> list[str]:
-        return ["wiped_for"] if requests.has_new_wipe(inputs, self.wiped_for) else []
+        if requests.has_new_wipe(inputs, self.wiped_for):
+            return ["wiped_for"]
+        return ["has_outdated_pods"] if inputs.get("has_outdated_pods") else []
 
     def forecast(self, inputs: Properties) -> Iterable[Effect]:
-        count = int(inputs["count"])
+        count, is_wiped = int(inputs["count"]), requests.has_new_wipe(inputs, self.wiped_for)
         if parse_release(inputs["kubernetes"]) > parse_release(self.kubernetes):
             yield Effect("a backup is taken before the control plane is upgraded", False)
         if count > self.count:
@@ -64,12 +77,12 @@ class Etcd(Resource):
         elif count < self.count:
             yield Effect("etcd shrinks to one member, and the volumes of the others are deleted", True)
         # Only the claims show whether the larger size took effect, and the run asks them.
-        if inputs["volume_size"] < self.volume_size and not self.outdated(inputs):
+        if inputs["volume_size"] < self.volume_size and not is_wiped:
             yield Effect(
                 "etcd's volumes cannot shrink, so the run stops if they are above `volumeSize`", False
             )
         has_other_class = inputs["storage_class"] not in ("", self.storage_class)
-        if count == 1 and has_other_class and not self.outdated(inputs):
+        if count == 1 and has_other_class and not is_wiped:
             yield Effect(
                 "etcd's one volume cannot change its class, so the run stops unless it is of "
                 f"{inputs['storage_class']} already",
@@ -77,7 +90,7 @@ class Etcd(Resource):
             )
         if count > 1 and (has_other_class or inputs["volume_size"] > self.volume_size):
             yield Effect("etcd's volumes are replaced one at a time, each copied from the other two", True)
-        elif inputs["pod_digest"] != self.pod_digest:
+        elif inputs["pod_digest"] != self.pod_digest or inputs.get("has_outdated_pods"):
             is_alone = count == 1
             how = (
                 "restarts, which stops the API for a moment" if is_alone else "restarts one member at a time"

@@ -13,6 +13,7 @@ from tests.unit.clients.test_plain_objects import kubeconfig
 
 NAMESPACE = "/api/v1/namespaces/hosted-acme"
 SERVICE = f"{NAMESPACE}/services/endpoint"
+ETCD = "/apis/apps/v1/namespaces/hosted-acme/statefulsets/etcd"
 FIRST, SECOND = "127.0.0.7", "127.0.0.8"
 
 
@@ -20,10 +21,11 @@ class Management:
     def __init__(self):
         kinds = [
             {"name": f"{each.lower()}s", "kind": each, "namespaced": True}
-            for each in ("Service", "Event", "Pod")
+            for each in ("Service", "Event", "Pod", "PersistentVolumeClaim", "StatefulSet")
         ]
         self.objects = {
             "/api/v1": {"resources": [*kinds, {"name": "namespaces", "kind": "Namespace"}]},
+            "/apis/apps/v1": {"resources": kinds},
             NAMESPACE: {"metadata": {"annotations": {"tenantry/ca": "ours"}}},
             SERVICE: {},
         }
@@ -110,7 +112,7 @@ def test_a_deleted_service_names_the_way_to_make_it_again(management):
 def test_only_api_servers_that_are_ready_and_stay_count_as_running(management):
     def pod(version, ready, **metadata):
         return {
-            "metadata": metadata,
+            "metadata": {"name": f"api-server-{version}", **metadata},
             "spec": {"containers": [{"name": "kube-apiserver", "image": f"r/kube-apiserver:v{version}"}]},
             "status": {"conditions": [{"type": "Ready", "status": str(ready)}]},
         }
@@ -122,6 +124,15 @@ def test_only_api_servers_that_are_ready_and_stay_count_as_running(management):
 
     assert observed.servers == {(1, 34, 3)}
     assert [observed.has_only_newer_servers((1, minor, 3)) for minor in (33, 34)] == [True, False]
+
+
+@pytest.mark.parametrize(("released", "is_outdated"), [("first", False), ("second", True)])
+def test_a_run_sees_a_member_of_etcd_that_runs_another_revision(management, released, is_outdated):
+    metadata = {"name": "etcd-0", "uid": "1", "labels": {"controller-revision-hash": "first"}}
+    management.objects[f"{NAMESPACE}/pods"] = {"items": [{"metadata": metadata, "spec": {}}]}
+    management.objects[ETCD] = {"spec": {"replicas": 1}, "status": {"updateRevision": released}}
+
+    assert observe(management.login, "acme").has_outdated_etcd == is_outdated
 
 
 def test_a_namespace_must_be_the_tenants_own(management):

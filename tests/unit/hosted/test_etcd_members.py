@@ -91,6 +91,8 @@ def test_a_larger_size_that_has_reached_only_some_volumes_can_be_reverted(tmp_pa
         (3, {"volume_size": 1}, "cannot shrink", False),
         (3, {"pod_digest": "second"}, "one member at a time", False),
         (1, {"pod_digest": "second"}, "stops the API", True),
+        (3, {"has_outdated_pods": True}, "one member at a time", False),
+        (1, {"has_outdated_pods": True}, "stops the API", True),
         (1, {"kubernetes": "1.34.3"}, "a backup is taken", False),
     ],
 )
