@@ -119,6 +119,9 @@ class Client:
         try:
             url = self._url(path).update_query(watch="1", resourceVersion=version)
             async with self._session.get(url, timeout=aiohttp.ClientTimeout()) as reply:
+                if not reply.ok:  # a server that is stopping says so in plain text
+                    refusal = (await reply.text()).strip()
+                    raise KubernetesError(f"the watch of {path} was refused: {refusal}", reply.status)
                 async for line in reply.content:
                     if (event := json.loads(line)).get("type", "ERROR") == "ERROR":
                         raise KubernetesError(f"the watch of {path} ended: {event.get('message', 'too old')}")
