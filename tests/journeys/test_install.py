@@ -58,6 +58,7 @@ def test_a_git_url_installs_the_same_files_and_a_command_that_runs(tmp_path, ins
     files = packaging.without_metadata(
         path.relative_to(target) for path in target.rglob("*") if path.is_file()
     )
-    assert files == {"bin/tenantry", *packaging.expected_files("ls-tree", "-r", "--name-only", "HEAD")}
+    commands = "bin/tenantry", "bin/tenantry-hosted"
+    assert files == {*commands, *packaging.expected_files("ls-tree", "-r", "--name-only", "HEAD")}
     run(target / "bin/tenantry", "init", tmp_path / "project", env={**os.environ, "PYTHONPATH": str(target)})
     assert (tmp_path / "project/__main__.py").is_file()
