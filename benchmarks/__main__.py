@@ -11,13 +11,14 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import costly_files, creation, hosted, large_fleet, live_fleet, soak
+from benchmarks import costly_files, creation, hosted, large_fleet, live_fleet, one_in_a_thousand, soak
 from benchmarks.results import HEADER, Result
 from tenantry.toolchain import tools
 
 SCENARIOS = {
     "live": live_fleet,
     "large": large_fleet,
+    "change": one_in_a_thousand,
     "create": creation,
     "hosted": hosted,
     "soak": soak,

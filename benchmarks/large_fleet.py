@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,8 +33,6 @@ def measure(folder: Path) -> Iterator[Result]:
             fleet["sites"]["dc1"]["network"]["prefix"] = 26
         site.write_tenant(LIVE, id=_FIRST_ID, pools=rig.POOLS)
         site.tenantry("up")
-        (alone,) = medians(lambda: timed(lambda: rig.plain_pulumi(site, LIVE, "preview")))
-        yield Result.figure("`pulumi preview` in a fleet of one", f"{alone:.2f} s")
         remote = Remote(site)
         generated.add(site, LIVE, range(_FIRST_ID + 1, _FIRST_ID + 100))
         small_validation, small = _validation(site), _idle(site, remote, 100)
@@ -49,7 +46,6 @@ def measure(folder: Path) -> Iterator[Result]:
         )
         yield Result.at_most(10, "`validate`, 1,000 tenants against 100", _validation(site), small_validation)
         yield _help()
-        yield from _one_change(site, remote)
 
 
 def _validation(site: Site) -> float:
@@ -107,45 +103,3 @@ def _require_drift_is_found(site: Site, replica: Replica, name: str) -> None:
     site.sandbox.as_root(acl.format("delete"))
     replica.wait_until(name, state="Drifted")
     site.sandbox.as_root(acl.format("modify") + " --propagate 0")
-
-
-def _one_change(site: Site, remote: Remote) -> Iterator[Result]:
-    rig.relabel(site, LIVE)
-
-    def check() -> None:
-        assert "affects 1 of 1000" in site.tenantry("preview", "--base=HEAD", "--check", expect=3).stdout
-
-    own, baseline = medians(
-        lambda: timed(check), lambda: timed(lambda: rig.plain_pulumi(site, LIVE, "preview"))
-    )
-    yield Result.at_most(1.3, "Check of a pull request that changes 1 tenant of 1,000", own, baseline)
-    rig.set_runner(site)
-    remote.push()
-    with running(site.root / "pushes", site.env) as replica:
-        replica.wait_for("run-ended", outcome="succeeded")
-        eventually(lambda: rig.metrics(replica).get("sweeps_total"))
-        (reaction,) = medians(lambda: _reaction(site, remote, replica))
-    yield Result.at_most(0.2, "Webhook to the start of `pulumi up`, 1,000 tenants", reaction, baseline)
-
-
-def _reaction(site: Site, remote: Remote, replica: Replica) -> float:
-    process, runs = psutil.Process(replica.process.pid), len(replica.events("run-ended"))
-    rig.relabel(site, LIVE)
-    remote.push()
-
-    def until_pulumi_starts() -> None:
-        deadline = time.monotonic() + 60
-        assert replica.webhook() == 202
-        while not _runs_up(process):
-            assert time.monotonic() < deadline, replica.log.read_text()[-2000:]
-            time.sleep(0.02)
-
-    seconds = timed(until_pulumi_starts)
-    replica.wait_for("run-ended", runs + 1, outcome="succeeded")
-    return seconds
-
-
-def _runs_up(controller: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return any("up" in child.cmdline() for child in controller.children())
-    return False
