@@ -1,19 +1,27 @@
 """One tenant, with everything that the two files say about it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from itertools import count, islice
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 from tenantry.fleet.document import Document
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import Finding
+from tenantry.fleet.scaling.current import CurrentNodes
+from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
 from tenantry.fleet.schema.dns import API_LABEL, DnsZone
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.hosting import Hosting
 from tenantry.fleet.schema.site import SiteSettings
-from tenantry.fleet.schema.tenant_file import CONTROL_PLANE, GUEST_AGENT, ClusterSettings, Nodes, TenantFile
+from tenantry.fleet.schema.tenant_file import (
+    CONTROL_PLANE,
+    GUEST_AGENT,
+    ClusterSettings,
+    Nodes,
+    Pool,
+    TenantFile,
+)
 
 S = TypeVar("S", bound=SiteSettings, covariant=True)
 T = TypeVar("T")
@@ -47,6 +55,8 @@ class Tenant(Generic[S]):
     cache: dict[object, object] = field(default_factory=dict, compare=False, repr=False)
     # Its own SOPS file, still encrypted.
     secrets_document: Document | None = None
+    # By scaled pool. None until a site has shown the tenant, and then each such pool has its `min`.
+    current_nodes: Mapping[str, CurrentNodes] | None = None
 
     @cached_property
     @cached_per_tenant
@@ -127,19 +137,39 @@ class Tenant(Generic[S]):
         return {name: pool for name, pool in self.pools.items() if pool.addresses is not None}
 
     @cached_property
+    def scaled_pools(self) -> dict[str, Pool]:
+        """The pools with `min` and `max`. Their `count` is their `min`."""
+        return {name: pool for name, pool in sorted(self.spec.pools.items()) if pool.max is not None}
+
+    @cached_property
     def virtual_nodes(self) -> dict[str, str]:
         """The pool of each virtual node, by the node's name."""
         retired = set(self.spec.retired)
-
-        def names(pool: str) -> Iterator[str]:
-            every = (f"{self.name}-{pool}-{number}" for number in count(1))
-            return (node for node in every if node not in retired)
-
+        current = {
+            name: each for name, each in (self.current_nodes or {}).items() if name in self.scaled_pools
+        }
         return {
             node: name
             for name, pool in self.virtual_pools.items()
-            for node in islice(names(name), pool.count)
+            for node in current.get(name, CurrentNodes()).wanted(
+                self.name, name, pool.count, pool.most, retired
+            )
         }
+
+    def with_nodes(self, record: NodeRecord, machines: Collection[str]) -> Self:
+        """Returns the tenant with what its node record asks for, and the machines that its site has."""
+        current = {
+            name: CurrentNodes.of(
+                self.name, name, record.pools.get(name, PoolNodes()), machines, self.spec.retired
+            )
+            for name in self.scaled_pools
+        }
+        return replace(self, current_nodes=current)
+
+    def at_its_largest(self) -> Self:
+        """Returns the tenant with each scaled pool at its `max`."""
+        current = {name: CurrentNodes(size=pool.most) for name, pool in self.scaled_pools.items()}
+        return replace(self, current_nodes=current) if current else self
 
     def pool_of(self, node: str) -> str:
         """Returns a node's pool from the node's name, so that it also works for a node that has left."""

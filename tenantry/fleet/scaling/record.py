@@ -1,0 +1,67 @@
+"""The node record: which nodes a tenant's scaled pools are to have. It is kept outside Git.
+
+Only a name in `leaving` ever removes a node. So a record that is lost, damaged or behind removes none.
+"""
+
+import json
+from contextlib import suppress
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+from tenantry.fleet.errors import TenantryError
+
+FORMAT = 1
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
+
+    def with_fields(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
+
+class Refusal(_Stored):
+    """Why a node that was asked for could not be made."""
+
+    message: str
+    is_no_room: bool
+
+
+class PoolNodes(_Stored):
+    # The nodes that the pool is to have, whether or not they are made yet.
+    nodes: tuple[str, ...] = ()
+    # A name stays here until a run has removed its machine.
+    leaving: tuple[str, ...] = ()
+    # No run tries these again. They stay until whoever asked for them takes them back.
+    refused: dict[str, Refusal] = {}
+
+    @property
+    def target_size(self) -> int:
+        """How many nodes were asked for."""
+        return len(self.nodes) + len(self.refused)
+
+
+class NodeRecord(_Stored):
+    format: Literal[1] = 1
+    pools: dict[str, PoolNodes] = {}
+
+    @classmethod
+    def decode(cls, tenant: str, text: str | None) -> Self:
+        """Parses a record. A damaged one counts as lost."""
+        try:
+            return cls.model_validate_json(text or "")
+        except ValidationError:
+            with suppress(ValueError, TypeError, KeyError):
+                if json.loads(text or "")["format"] > FORMAT:
+                    raise TenantryError(
+                        f"The node record of {tenant} was written by a newer Tenantry. Upgrade this one."
+                    ) from None
+        return cls()
+
+    def encode(self) -> str:
+        return self.model_dump_json(by_alias=True)
+
+    def with_pool(self, name: str, pool: PoolNodes) -> Self:
+        return self.with_fields(pools={**self.pools, name: pool})
