@@ -88,7 +88,7 @@ class RunningCluster:
             held = hold(tenant, self._stored or self._inferred(tenant))
         except InvalidSettingsError:
             raise WindowClosedError(tenant.name, ["the settings in force do not fit the files"]) from None
-        if findings := list(kind_of(tenant.site).check_tenant(held.tenant)):
+        if findings := list(kind_of(tenant.site).check_tenant(held.tenant.at_its_largest())):
             reason = f"its site no longer allows the {findings[0].field or 'settings'} in force"
             raise WindowClosedError(tenant.name, [reason])
         return held

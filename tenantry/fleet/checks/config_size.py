@@ -17,7 +17,7 @@ def check_config_size(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     settings = tenant.settings
     shared = _characters_in([settings.patches, settings.proxy.no_proxy if settings.proxy else []])
     sizes = {
-        name: (pool.count if pool.addresses is None else len(pool.addresses))
+        name: (pool.most if pool.addresses is None else len(pool.addresses))
         * (shared + _characters_in([pool.patches, pool.labels, pool.annotations]))
         for name, pool in tenant.pools.items()
     }

@@ -60,7 +60,8 @@ def check_tenant(
     checks.append(kind_of(tenant.site).check_tenant)
     if ("talos",) not in left_out:
         checks += [_check_versions, check_minimum]
-    found = chain(_check_assigned_site(tenant, sites), (each for check in checks for each in check(tenant)))
+    largest = tenant.at_its_largest()
+    found = chain(_check_assigned_site(tenant, sites), (each for check in checks for each in check(largest)))
     return [
         each if each.file else tenant.document.locate(_with_value_source(tenant, each))
         for each in islice((each for each in found if each.location not in left_out), MAX_PER_FILE + 1)
@@ -334,8 +335,9 @@ def _is_restricted_label(key: str) -> bool:
 
 def _check_quota(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     quotas = {"this file": tenant.spec.quota, "fleet.yaml": kind_of(tenant.site).quota(tenant)}
-    can_grow = any(pool.most > pool.count for pool in tenant.virtual_pools.values())
-    nodes = "all nodes together, with each pool at its `max`," if can_grow else "all nodes together"
+    nodes = (
+        "all nodes together, with each pool at its `max`," if tenant.scaled_pools else "all nodes together"
+    )
     for field, show in (("cpu", str), ("memory", format_size), ("disk", format_size)):
         used = tenant.total(field)
         for source, quota in quotas.items():

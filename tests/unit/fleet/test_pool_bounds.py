@@ -50,3 +50,10 @@ def test_a_new_minimum_waits_for_a_window_only_when_a_count_would(tmp_path):
     assert (grown.tenant.pools["auto"].count, grown.waiting) == (2, ())
     paid_for_by_smaller_nodes = hold(tenant(tmp_path, {"min": 2, "max": 4}, quota={"cpu": 10}), stored)
     assert paid_for_by_smaller_nodes.tenant.pools["auto"].count == 1
+
+
+def test_the_addresses_and_pod_networks_must_last_up_to_its_maximum(tmp_path):
+    with pytest.raises(FileError, match=r"room for .* workers, not 900"):
+        tenant(tmp_path, {"min": 0, "max": 900}, podSubnet="10.128.0.0/12", serviceSubnet="10.96.0.0/12")
+    with pytest.raises(FileError, match="a /24 for each of the 5 nodes"):
+        tenant(tmp_path, {"min": 0, "max": 4}, podSubnet="10.244.0.0/22")

@@ -12,7 +12,7 @@ def site_setup_script() -> str:
 
 
 def tenant_prerequisites(tenant: KubeVirtTenant) -> list[Prerequisite]:
-    site, nodes = tenant.site, len(tenant.virtual_nodes)
+    site, nodes = tenant.site, len(tenant.at_its_largest().virtual_nodes)
     addresses = (
         f"{nodes} from the host cluster's load balancer, one for each node"
         if site.talos_service.type == "LoadBalancer"

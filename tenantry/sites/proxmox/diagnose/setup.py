@@ -76,7 +76,7 @@ def tenant_prerequisites(tenant: Tenant[ProxmoxSettings]) -> list[Prerequisite]:
 def _devices(tenant: Tenant[ProxmoxSettings]) -> Iterator[Prerequisite]:
     pools = tenant.virtual_pools.values()
     for mapping in sorted({name for pool in pools for name in pool.pci}):
-        count = sum(pool.count * pool.pci.count(mapping) for pool in pools)
+        count = sum(pool.most * pool.pci.count(mapping) for pool in pools)
         yield Prerequisite(
             "Devices",
             f"{count} of the PCI mapping {mapping} (Datacenter > Resource Mappings), which no other guest "

@@ -54,10 +54,10 @@ def _devices(
     granted = tenant.site.grant(tenant.name).pci
     for mapping, each in Counter(pool.pci).items():
         location = "pci", pool.pci.index(mapping)
-        taken[mapping] += each * pool.count
+        taken[mapping] += each * pool.most
         if mapping not in granted:
             yield location, f"this tenant is not granted the device {mapping}; {_ask_for(tenant, 'pci')}"
-        elif (most := granted[mapping]) is not None and pool.count and taken[mapping] > most:
+        elif (most := granted[mapping]) is not None and pool.most and taken[mapping] > most:
             problem = f"this makes {taken[mapping]} of the device {mapping}, and the tenant is granted {most}"
             yield location, f"{problem}; lower `count`, or ask the operator for more"
 
