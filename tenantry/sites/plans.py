@@ -1,5 +1,6 @@
 """What a kind of site is given when it plans a tenant, and what the rest of Tenantry knows of the plan."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -83,6 +84,8 @@ class SitePlan:
     deferrable: tuple[str, ...] = ()
     # On a site that bills.
     price: Price | None = None
+    # On a site with server types: what a new node of each scaled pool gets.
+    offered_sizes: Mapping[str, Size] = field(default_factory=dict)
 
     @property
     def placement(self) -> Mapping[str, str]:
@@ -94,15 +97,25 @@ class SitePlan:
         """Returns, as JSON types, all that the plan puts on the site. When it changes, the serial rises."""
         return None
 
+    @property
+    def headroom(self) -> list[Size]:
+        """The machines that the scaled pools may yet add, up to their `max`. A quota counts them."""
+        tenant = self.cluster.tenant
+        counts = Counter(tenant.virtual_nodes.values())
+        missing = {name: tenant.pools[name].most - counts[name] for name in self.offered_sizes}
+        return [size for name, size in self.offered_sizes.items() for _ in range(missing[name])]
+
+    def size_of_a_new_node(self, pool: str) -> Size:
+        nodes = self.cluster.tenant.pools[pool]
+        return self.offered_sizes.get(pool) or Size(nodes.cpu, nodes.memory, nodes.disk)
+
     def total(self, size: str) -> int:
         """Returns the sum of `cpu`, `memory` or `disk` that the tenant's quota counts."""
         return self.cluster.tenant.total(size)
 
     def describe_machine(self, node: str) -> str:
         """Says how large one of `new_machines` is."""
-        tenant = self.cluster.tenant
-        pool = tenant.pools[tenant.pool_of(node)]
-        return describe_size(Size(pool.cpu, pool.memory, pool.disk))
+        return describe_size(self.size_of_a_new_node(self.cluster.tenant.pool_of(node)))
 
 
 def describe_size(size: Size) -> str:

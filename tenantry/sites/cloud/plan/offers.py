@@ -121,8 +121,7 @@ class OfferChooser:
         )
 
 
-def headroom(tenant: ProjectTenant, offers: Sequence[Offer]) -> Iterator[Size]:
-    """Yields each server that a pool may add, up to its `max`, if there is a type that it could have."""
-    for name, pool in tenant.virtual_pools.items():
-        if isinstance(size := OfferChooser(tenant, name, offers).choose(None), Size):
-            yield from [size] * (pool.most - pool.count)
+def sizes_for_scaling(tenant: ProjectTenant, offers: Sequence[Offer]) -> dict[str, Size]:
+    """Returns what a new server of each scaled pool gets, if there is a type that it could have."""
+    chosen = {name: OfferChooser(tenant, name, offers).choose(None) for name in tenant.scaled_pools}
+    return {name: size for name, size in chosen.items() if isinstance(size, Size)}

@@ -41,8 +41,6 @@ class CloudStackPlan(SitePlan):
     load_balancers: tuple[LoadBalancerPlan, ...]
     # Empty without CSI.
     disk_offering_id: str
-    # The VMs that the pools may yet add, up to their `max`. A quota counts them.
-    headroom: tuple[Size, ...]
     # The names of the resources, other than VMs, whose objects the project lacks.
     missing: frozenset[str] = frozenset()
 

@@ -12,7 +12,7 @@ from tenantry.sites.cloud.plan import edits
 from tenantry.sites.cloud.plan.cluster import plan_cluster
 from tenantry.sites.cloud.plan.firewall import narrowing_warning
 from tenantry.sites.cloud.plan.marks import Stage
-from tenantry.sites.cloud.plan.offers import headroom
+from tenantry.sites.cloud.plan.offers import sizes_for_scaling
 from tenantry.sites.cloud.plan.preflight import check_not_management, check_quota, check_user_data, refuse
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.cloudstack.plan import firewall, machines, ownership, preflight
@@ -67,7 +67,7 @@ def plan(tenant: CloudStackTenant, snapshot: Snapshot, context: PlanContext) -> 
         egress=firewall.plan_egress(tenant, allows_by_default=allows_egress),
         load_balancers=firewall.plan_load_balancers(tenant),
         disk_offering_id=catalog.disk_offerings[site.disk_offering] if tenant.has_csi else "",
-        headroom=tuple(headroom(tenant, catalog.offers)),
+        offered_sizes=sizes_for_scaling(tenant, catalog.offers),
     )
     if problems := list(_check_files(planned, snapshot, allows_egress=allows_egress)):
         raise FileError(problems)

@@ -84,8 +84,6 @@ class HetznerPlan(SitePlan):
     servers: tuple[ServerPlan, ...]
     # The API's comes first, if there is one.
     load_balancers: tuple[LoadBalancerPlan, ...]
-    # The servers that the pools may yet add, up to their `max`. A quota counts them.
-    headroom: tuple[Size, ...]
 
     @property
     def counted_sizes(self) -> list[Size]:

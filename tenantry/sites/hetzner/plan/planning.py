@@ -16,7 +16,7 @@ from tenantry.sites.hetzner.plan.file_checks import CANNOT_ROTATE, NEEDS_DISCOVE
 from tenantry.sites.hetzner.plan.firewall import plan_firewall
 from tenantry.sites.hetzner.plan.model import HetznerPlan, HetznerTenant
 from tenantry.sites.hetzner.plan.price import price_of
-from tenantry.sites.hetzner.plan.servers import headroom, leaving_machines, plan_servers
+from tenantry.sites.hetzner.plan.servers import leaving_machines, plan_servers, sizes_for_scaling
 from tenantry.sites.hetzner.plan.snapshot import Snapshot
 from tenantry.sites.plans import PlanContext
 
@@ -70,7 +70,7 @@ def plan(tenant: HetznerTenant, snapshot: Snapshot, context: PlanContext) -> Het
         firewall=plan_firewall(tenant, balancers, uses_kubespan=uses_kubespan),
         servers=tuple(servers),
         load_balancers=tuple(balancers),
-        headroom=tuple(headroom(tenant, catalog)),
+        offered_sizes=sizes_for_scaling(tenant, catalog),
     )
     if problems := list(_check_files(planned, snapshot)):
         raise FileError(problems)

@@ -72,12 +72,14 @@ def plan_servers(
     return planned, findings
 
 
-def headroom(tenant: HetznerTenant, catalog: Catalog) -> Iterator[Size]:
-    """Yields each server that a pool may add, up to its `max`, if there is a type that it could have."""
-    for name, pool in tenant.virtual_pools.items():
+def sizes_for_scaling(tenant: HetznerTenant, catalog: Catalog) -> dict[str, Size]:
+    """Returns what a new server of each scaled pool gets, if there is a type that it could have."""
+    sizes = {}
+    for name in tenant.scaled_pools:
         chooser = TypeChooser(tenant, name, catalog)
         if not isinstance(chosen := chooser.choose(None), Finding):
-            yield from [chooser.size_of(chosen, None)] * (pool.most - pool.count)
+            sizes[name] = chooser.size_of(chosen, None)
+    return sizes
 
 
 def leaving_machines(tenant: HetznerTenant, snapshot: Snapshot) -> Iterator[LeavingMachine]:

@@ -99,8 +99,6 @@ class OpenStackPlan(SitePlan):
     load_balancers: tuple[LoadBalancerPlan, ...]
     # All but those for the addresses of the API and of the router.
     allowances: tuple[Allowance, ...]
-    # The servers that the pools may yet add, up to their `max`. A quota counts them.
-    headroom: tuple[Size, ...]
 
     @property
     def counted_sizes(self) -> list[Size]:

@@ -8,7 +8,7 @@ from tenantry.fleet.findings import Finding, RefusalError, failed, warning
 from tenantry.fleet.plan.cluster import API_PORT
 from tenantry.sites.cloud.plan.cluster import plan_cluster
 from tenantry.sites.cloud.plan.firewall import narrowing_warning
-from tenantry.sites.cloud.plan.offers import headroom
+from tenantry.sites.cloud.plan.offers import sizes_for_scaling
 from tenantry.sites.cloud.plan.preflight import check_not_management, check_quota, check_user_data, refuse
 from tenantry.sites.cloud.settings import ANYWHERE
 from tenantry.sites.openstack.plan import collections, edits, firewall, names, ownership, quotas
@@ -71,7 +71,7 @@ def plan(tenant: OpenStackTenant, snapshot: Snapshot, context: PlanContext) -> O
         server_groups=planner.groups,
         load_balancers=tuple(plan_load_balancers(tenant, machines) if has_octavia else ()),
         allowances=tuple(firewall.allowances_of(tenant, record.endpoint)),
-        headroom=tuple(headroom(tenant, planner.offers)),
+        offered_sizes=sizes_for_scaling(tenant, planner.offers),
     )
     if problems := list(_check_files(planned, snapshot)):
         raise FileError(problems)
