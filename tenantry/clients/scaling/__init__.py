@@ -1,0 +1,1 @@
+"""Reads and writes which nodes the pools with `min` and `max` have."""
