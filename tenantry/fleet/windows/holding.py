@@ -89,6 +89,7 @@ class _Holding:
         by_pool = {name: self._hold_pool_fields(name) for name in self._kept_pools}
         self._hold_patches(shared, by_pool)
         self._hold_retirements()
+        self._hold_end_of_scaling()
         self._hold_regrouping()
         self._hold_hosted_etcd()
         if not self._may_grow:
@@ -161,6 +162,12 @@ class _Holding:
             *(node for node in self._before.spec.retired if pool_of(node) == pool),
         ]
 
+    def _hold_end_of_scaling(self) -> None:
+        """Holds a `count` in place of `min` and `max`, since nodes with higher numbers would be replaced."""
+        for name in self._kept_pools:
+            if name in self._before.scaled_pools and name not in self._after.scaled_pools:
+                self._hold_in_pool(name, "count", "`min` and `max`", self._after.pools[name].count)
+
     def _hold_regrouping(self) -> None:
         """Holds pools or static machines that come while others go, which replaces those nodes."""
         before, after = self._before, self._after
@@ -195,8 +202,11 @@ class _Holding:
     def _hold_growth(self) -> None:
         self._hold_new_pools()
         for name in self._kept_pools:
-            if (old := self._before.pools[name].count) < (new := self._after.pools[name].count):
-                self._hold_in_pool(name, "count", old, new)
+            before, after = self._before.pools[name], self._after.pools[name]
+            if before.count < after.count:
+                self._hold_in_pool(name, "count", before.count, after.count)
+            elif before.most < after.most:
+                self._hold_in_pool(name, "max", before.most, after.most)
 
     def _hold_new_pools(self) -> None:
         for name in self._after.pools:
@@ -218,7 +228,7 @@ class _Holding:
         return held
 
     def _hold_in_pool(self, name: str, key: str, old: object, new: object) -> None:
-        for each in _SIZE_KEYS if key == "count" else [key]:
+        for each in _SIZE_KEYS if key in _SIZE_KEYS else [key]:
             _put_back(self._pools[name], written_pool(self._stored.tenant, name), each)
         self._waiting.append(_change(f"{_path_of(name)}.{key}", old, new))
 

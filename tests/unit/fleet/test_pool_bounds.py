@@ -57,3 +57,16 @@ def test_the_addresses_and_pod_networks_must_last_up_to_its_maximum(tmp_path):
         tenant(tmp_path, {"min": 0, "max": 900}, podSubnet="10.128.0.0/12", serviceSubnet="10.96.0.0/12")
     with pytest.raises(FileError, match="a /24 for each of the 5 nodes"):
         tenant(tmp_path, {"min": 0, "max": 4}, podSubnet="10.244.0.0/22")
+
+
+def test_a_higher_maximum_waits_for_the_smaller_nodes_that_pay_for_it(tmp_path):
+    stored = InForce.of(tenant(tmp_path, {"min": 0, "max": 1, "cpu": 8}))
+    held = hold(tenant(tmp_path, {"min": 0, "max": 4}, quota={"cpu": 10}), stored)
+    assert held.tenant.pools["auto"].most == 1
+    assert "pools.auto.max: from 1 to 4" in held.waiting
+
+
+def test_a_count_in_place_of_the_bounds_waits_since_it_may_replace_nodes(tmp_path):
+    held = hold(tenant(tmp_path, {"count": 2}), InForce.of(tenant(tmp_path, {"min": 0, "max": 4})))
+    assert [*held.tenant.scaled_pools] == ["auto"]
+    assert held.waiting == ("pools.auto.count: from `min` and `max` to 2",)
