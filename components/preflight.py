@@ -5,6 +5,7 @@ import pulumi
 from tenantry.clients import site_environment
 from tenantry.clients.cluster_doctor import management_findings
 from tenantry.clients.kubernetes.client import Kubernetes, management_kubeconfig
+from tenantry.clients.scaling.current import refuse_unseen_nodes
 from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.talos.patch_validation import validate_patches
 from tenantry.components import checks
@@ -28,6 +29,7 @@ def observe(tenant: Tenant[SiteSettings], environment_remedy: str) -> object:
 def check_plan(plan: SitePlan) -> None:
     """Refuses a plan that the management cluster or Talos would refuse later, and shows its warnings."""
     tenant = plan.cluster.tenant
+    refuse_unseen_nodes(plan.cluster)
     refusals.refuse_switch_on_site(plan.cluster)
     refusals.refuse_other_address(plan.cluster)
     # A preview installs nothing in the management cluster, and may be given fewer rights there.

@@ -17,6 +17,7 @@ from pulumi.runtime.config import get_config_env
 
 from tenantry.clients import stack_settings
 from tenantry.clients.hosted.endpoint import with_hosted_address
+from tenantry.clients.scaling.current import with_current_nodes
 from tenantry.components import preflight
 from tenantry.components.planned_cluster import PlannedCluster
 from tenantry.components.run_options import RunOptions
@@ -34,10 +35,12 @@ from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.run_variables import (
     IN_FORCE_VARIABLE,
+    NODES_VARIABLE,
     PLACEMENT_VARIABLE,
     ROTATE_CA_VARIABLE,
     ROTATE_VARIABLE,
 )
+from tenantry.fleet.scaling import current
 from tenantry.fleet.schema.backups import RESTORE_FORCE_VARIABLE, RESTORE_ID_VARIABLE, RESTORE_VARIABLE
 from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
@@ -63,7 +66,10 @@ def plain_errors() -> Iterator[None]:
 def load() -> Tenant[SiteSettings]:
     """Reads the fleet, and returns the tenant that the stack is named after."""
     tenant, held = _load_files(), _held_settings()
-    return held.applied_to(tenant) if held else tenant
+    tenant = held.applied_to(tenant) if held else tenant
+    if given := os.environ.get(NODES_VARIABLE):
+        return replace(tenant, current_nodes=current.decode(given))
+    return with_current_nodes(tenant, pulumi.log.warn)
 
 
 def observe(tenant: Tenant[SiteSettings]) -> object:

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import pulumi
 
 from tenantry.clients.hosted.endpoint import with_hosted_address
+from tenantry.clients.scaling.current import with_current_nodes
 from tenantry.components import preflight
 from tenantry.components.args import TenantClusterArgs
 from tenantry.components.component import ChildComponent
@@ -75,6 +76,7 @@ def _plan(name: str, args: TenantClusterArgs, siblings: dict[str, SitePlan]) -> 
     tenant = tenant_from(
         name, args, {other: plan.cluster.tenant.document for other, plan in siblings.items()}
     )
+    tenant = with_current_nodes(tenant, pulumi.log.warn)
     snapshot = preflight.observe(tenant, _environment_remedy(args, tenant))
     neighbours = [plan for plan in siblings.values() if plan.cluster.tenant.spec.site == tenant.spec.site]
     return with_hosted_address(kind_of(tenant.site).plan(tenant, snapshot, PlanContext(neighbours)))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from tenantry.automation import terminal
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
+from tenantry.clients.scaling.current import with_current_nodes
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import AccessEntry, Finding, Severity, failed, unverified
 from tenantry.fleet.loading.fleet import Fleet
@@ -30,9 +31,17 @@ class FindingsSection:
 
 def tenants_by_site(fleet: Fleet, names: Sequence[str]) -> dict[str, list[Tenant[SiteSettings]]]:
     """Groups the named valid tenants by site. Without names, it returns every site, even an empty one."""
-    valid = [fleet.tenants[name] for name in fleet.names(names) if name in fleet.tenants]
+    valid = [_as_scaled(fleet.tenants[name]) for name in fleet.names(names) if name in fleet.tenants]
     sites = {site: [tenant for tenant in valid if tenant.spec.site == site] for site in fleet.sites}
     return {site: tenants for site, tenants in sites.items() if tenants or not names}
+
+
+def _as_scaled(tenant: Tenant[SiteSettings]) -> Tenant[SiteSettings]:
+    """Returns the tenant with the nodes that its scaled pools have now."""
+    try:
+        return with_current_nodes(tenant, terminal.say)
+    except TenantryError:  # the site's own report says why
+        return tenant
 
 
 def file_findings(fleet: Fleet, name: str) -> list[Finding]:

@@ -26,6 +26,7 @@ from tenantry.automation.engine.workspace import export, stack_in, workspace
 from tenantry.clients import secrets, tenant_secrets
 from tenantry.clients.clock import SYSTEM_CLOCK
 from tenantry.clients.kubernetes.client import management_kubeconfig
+from tenantry.clients.scaling.current import refuse_unseen_nodes, with_current_nodes
 from tenantry.clients.site_records import refuse_new_tenant_with_clashes
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.errors import TenantryError, bullet_list
@@ -34,10 +35,14 @@ from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
 from tenantry.fleet.plan.hosted import refusals
 from tenantry.fleet.run_variables import (
     IN_FORCE_VARIABLE,
+    NODES_VARIABLE,
     PLACEMENT_VARIABLE,
     ROTATE_CA_VARIABLE,
     ROTATE_VARIABLE,
+    UNREADY_VARIABLE,
 )
+from tenantry.fleet.scaling import current
+from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.backups import RESTORE_VARIABLE
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.windows import may_disrupt
@@ -65,6 +70,8 @@ class Runner:
     may_disrupt: bool | None = None
     # Set by `planned` for a run outside the tenant's windows.
     held: Held | None = None
+    # The one that its runs keep to. With None, each run reads the tenant's.
+    node_record: NodeRecord | None = None
     # Hears how the install of an optional plugin is going.
     report_install: Progress = terminal.say
 
@@ -209,6 +216,7 @@ class Runner:
             **variables.withheld(self.fleet, tenant),
             **variables.for_tenant(self.fleet, tenant, self.backend),
             **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE, ROTATE_CA_VARIABLE, IN_FORCE_VARIABLE]),
+            **dict.fromkeys([NODES_VARIABLE, UNREADY_VARIABLE]),
             VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,
         }
@@ -250,7 +258,7 @@ class Runner:
         cluster, held = RunningCluster(stored.resources), None
         if is_bound and cluster.exists:
             held = cluster.hold_for_a_restore(tenant) if is_restore else cluster.hold(tenant)
-        tenant = held.tenant if held else tenant
+        tenant = with_current_nodes(held.tenant if held else tenant, recorder.warn, self.node_record)
         # A secret that cannot be read must refuse the run before healing deletes a machine.
         recorder.conceal = tenant_secrets.concealer(tenant_secrets.values_of(tenant))
         context = PlanContext(
@@ -263,9 +271,12 @@ class Runner:
             adding_site_remedies(tenant),
             ExitStack() as folders,
         ):
+            refuse_unseen_nodes(plan.cluster)
             refusals.refuse_switch_on_site(plan.cluster)
             refusals.refuse_other_address(plan.cluster)
             recorder.plan, settings = plan, {**self.settings, PLACEMENT_VARIABLE: json.dumps(plan.placement)}
+            if tenant.current_nodes is not None:
+                settings[NODES_VARIABLE] = current.encode(tenant.current_nodes)
             if held:
                 recorder.deferred = [*held.waiting, *plan.deferrable]
                 if to_write and not is_restore:

@@ -7,7 +7,7 @@ in the state, and if it would disrupt them all the same, nothing is applied.
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -120,7 +120,11 @@ class RunningCluster:
         # With the settings in force, `hold` has told a replacement from scaling already.
         wanted = {each.name for each in cluster.machines}
         unreachable = {each.machine.name for each in cluster.leaving if not each.is_reachable}
-        if not self._stored and wanted - self._asked.keys() and self._asked.keys() - wanted - unreachable:
+        coming, going = (
+            [node for node in nodes if cluster.tenant.pool_of(node) not in cluster.tenant.scaled_pools]
+            for nodes in (wanted - self._asked.keys(), self._asked.keys() - wanted - unreachable)
+        )
+        if not self._stored and coming and going:
             yield "nodes would be replaced"
 
     @property
@@ -194,9 +198,10 @@ def forecast(
         held = cluster.hold(tenant)
         changes = [*held.waiting, *changes]
         if not may_disrupt(windows, now):
-            snapshot = kind.observe(held.tenant, to_write=False)
+            as_held = replace(held.tenant, current_nodes=plan.cluster.tenant.current_nodes)
+            snapshot = kind.observe(as_held, to_write=False)
             cluster.require_undisturbed_by(
-                kind.plan(held.tenant, snapshot, PlanContext(defers_replacements=True))
+                kind.plan(as_held, snapshot, PlanContext(defers_replacements=True))
             )
     except WindowClosedError as error:
         changes += error.waiting

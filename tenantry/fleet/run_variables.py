@@ -8,3 +8,7 @@ ROTATE_VARIABLE = "TENANTRY_ROTATE"
 ROTATE_CA_VARIABLE = "TENANTRY_ROTATE_CA"
 # Only for a run outside the tenant's windows: a file with the settings that take the place of the files'.
 IN_FORCE_VARIABLE = "TENANTRY_IN_FORCE"
+# The runner's own `Tenant.current_nodes`, as JSON, so that an order which comes later changes nothing.
+NODES_VARIABLE = "TENANTRY_NODES"
+# Only for a run that scales: the nodes that were not Ready before it, with commas between them.
+UNREADY_VARIABLE = "TENANTRY_UNREADY"

@@ -50,13 +50,14 @@ def examine(fleet: Fleet, names: Sequence[str], parallel: int) -> list[FindingsS
     """Checks the named tenants and their sites. Without names, it checks the whole fleet."""
     chosen = fleet.names(names)
     sites = findings_report.tenants_by_site(fleet, names)
+    tenants = {tenant.name: tenant for each in sites.values() for tenant in each}
 
     def diagnose_site(name: str) -> SiteReport[Diagnosis]:
         return kind_of(fleet.sites[name]).diagnose(fleet.sites[name], sites[name])
 
     def section(name: str) -> FindingsSection:
         found = findings_report.file_findings(fleet, name)
-        if tenant := fleet.tenants.get(name):
+        if tenant := tenants.get(name):
             site_report = site_reports[tenant.spec.site]
             on_site = site_report.tenants[name]
             # Of the site's findings only failures are repeated, since they may be why the tenant is refused.

@@ -19,6 +19,7 @@ from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.hosted.endpoint import with_hosted_address
 from tenantry.clients.kubernetes.client import management_kubeconfig
 from tenantry.clients.kubernetes.inspection import Inspector
+from tenantry.clients.scaling.current import with_current_nodes
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
 from tenantry.components.type_tokens import RELEASE
@@ -26,6 +27,7 @@ from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 from tenantry.fleet.plan.hosted import refusals
+from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
@@ -54,6 +56,8 @@ def recover(
         stored = present.stored or StoredStack()
         if stored.site not in (None, tenant.spec.site):
             raise TenantryError(f"Tenant {tenant.name} was made on site {stored.site}; put `site` back.")
+        # The state is to hold the machines that exist, and none that is only asked for.
+        tenant = with_current_nodes(tenant, recorder.warn, NodeRecord())
         plan, snapshot = _plan(tenant)
         if plan.is_new:
             return _without_a_cluster(present)

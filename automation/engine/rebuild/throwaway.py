@@ -17,7 +17,8 @@ from tenantry.automation.engine.state import deployments
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.deployments import Deployment
 from tenantry.automation.engine.workspace import deployment_of, stack_in
-from tenantry.fleet.run_variables import PLACEMENT_VARIABLE
+from tenantry.fleet.run_variables import NODES_VARIABLE, PLACEMENT_VARIABLE
+from tenantry.fleet.scaling import current
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.provider.talos import Serial
@@ -33,6 +34,7 @@ def live_deployment(
     recorder = Recorder(_Silence())
     settings = {
         PLACEMENT_VARIABLE: json.dumps(plan.placement),
+        NODES_VARIABLE: current.encode(tenant.current_nodes or {}),
         POOLS_VARIABLE: json.dumps(pools),
         # It is never written down, so whatever a kill leaves of the throwaway stack cannot be opened.
         "PULUMI_CONFIG_PASSPHRASE": secrets.token_urlsafe(),

@@ -26,7 +26,7 @@ def larger_pools(plan: ClusterPlan, site: Adoption) -> Pools:
     tenant, retired = plan.tenant, plan.tenant.spec.retired
     pools: dict[str, dict[str, Any]] = {}
     for machine in (each.machine for each in plan.leaving):
-        if machine.name in retired or machine.pool in tenant.static_pools:
+        if machine.name in retired or machine.pool in {*tenant.static_pools, *tenant.scaled_pools}:
             continue
         prefix, _, last = machine.name.rpartition("-")
         count = sum(f"{prefix}-{number}" not in retired for number in range(1, int(last) + 1))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.clients.scaling.store import NodeRecordStore
 from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -21,6 +22,17 @@ def with_current_nodes(
     if live is None:
         return tenant
     return tenant.with_nodes(record or _record_of(tenant, warn), live.machines)
+
+
+def refuse_unseen_nodes(plan: ClusterPlan) -> None:
+    """Refuses a plan that removes a scaled pool's machine only because the site did not list the tenant."""
+    tenant = plan.tenant
+    leaving = [each.machine.name for each in plan.leaving if each.machine.pool in tenant.scaled_pools]
+    if leaving and tenant.current_nodes is None:
+        raise TemporaryError(
+            f"Site {tenant.spec.site} has {leaving[0]}, but left {tenant.name} out of its list of tenants, "
+            f"so nothing was changed. Try again, or run: tenantry doctor {tenant.name}"
+        )
 
 
 def _record_of(tenant: Tenant[SiteSettings], warn: Callable[[str], None]) -> NodeRecord:

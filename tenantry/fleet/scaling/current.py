@@ -1,7 +1,8 @@
 """Joins the node record with the machines that a site has, into the nodes that a run makes or keeps."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+import json
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import astuple, dataclass
 from typing import Self
 
 from tenantry.fleet.scaling import names
@@ -37,3 +38,14 @@ class CurrentNodes:
         missing = min(max(self.size, least), most) - len(kept)
         taken = {*self.members, *self.reserved, *retired}
         return list(names.in_order([*kept, *names.first_free(tenant, pool, taken, missing)]))
+
+
+def encode(pools: Mapping[str, CurrentNodes]) -> str:
+    return json.dumps({name: astuple(each) for name, each in pools.items()})
+
+
+def decode(text: str) -> dict[str, CurrentNodes]:
+    return {
+        name: CurrentNodes(tuple(members), size, tuple(reserved))
+        for name, (members, size, reserved) in json.loads(text).items()
+    }
