@@ -7,7 +7,6 @@ import functools
 import os
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -159,11 +158,11 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         return report
 
 
-def serve(engine_address: str) -> None:
+def start(engine_address: str) -> grpc.Server:
+    """Starts to serve, and tells the engine the port."""
     # The engine passes Ctrl-C on as a call to Cancel.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(waiting.ABORT_SIGNAL, lambda *_: waiting.abort())
-    engine = os.getppid()
     options = [("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES), ("grpc.enable_http_proxy", 0)]
     server = grpc.server(ThreadPoolExecutor(64), options=options)
     provider = Provider(engine_pb2_grpc.EngineStub(grpc.insecure_channel(engine_address, options)))
@@ -171,7 +170,13 @@ def serve(engine_address: str) -> None:
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     print(port, flush=True)
+    return server
+
+
+def serve(engine_address: str) -> None:
+    """Serves for as long as the engine lives, whose child this process is."""
+    engine, server = os.getppid(), start(engine_address)
     while os.getppid() == engine:
-        time.sleep(0.5)
+        server.wait_for_termination(0.5)
     # The engine was killed. Work that went on would race with the next run.
     os._exit(1)
