@@ -42,6 +42,7 @@ COMMANDS = {
     "tools": "Install Pulumi, its plugins and talosctl, and show where they are.",
     "sandbox": "Run a simulated site on loopback.",
 }
+_RUN_PULUMI = ("destroy", "preview", "recover", "restore", "rotate", "up")
 
 
 class _LazyCommands(click.Group):
@@ -49,6 +50,16 @@ class _LazyCommands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Starts the warm process first, so that it makes its imports while the command makes its own."""
+        if args[0] in _RUN_PULUMI and not (ctx.resilient_parsing or {*args} & {*ctx.help_option_names}):
+            from tenantry.automation.engine.warm.process import WARM_PROCESS
+
+            WARM_PROCESS.ensure_started()
+        return super().resolve_command(ctx, args)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:

@@ -21,6 +21,7 @@ from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.unfinished_rotation import has_former_login
+from tenantry.automation.engine.warm.process import WARM_PROCESS
 from tenantry.automation.engine.windows import RunningCluster
 from tenantry.automation.engine.workspace import export, stack_in, workspace
 from tenantry.clients import secrets, tenant_secrets
@@ -220,7 +221,7 @@ class Runner:
             VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,
         }
-        return self._workspace(wanted, kind_of(tenant.site).plugins)
+        return self._workspace(wanted | WARM_PROCESS.ensure_started(), kind_of(tenant.site).plugins)
 
     def _workspace(
         self, wanted: variables.Variables, plugins: Sequence[str] = ()
