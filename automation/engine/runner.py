@@ -18,6 +18,7 @@ from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.resumption import Resumption, forget_releases_without_workloads
 from tenantry.automation.engine.state import locks, passphrases, secrets_providers, torn_writes
 from tenantry.automation.engine.state.backend import Backend
+from tenantry.automation.engine.state.files import read_stack
 from tenantry.automation.engine.state.locks import StaleLockBreaker
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.unfinished_rotation import has_former_login
@@ -115,8 +116,7 @@ class Runner:
                 resumption = Resumption(tenant, stack, lock_breaker)
                 try:
                     if not (clean_stamp and clean_stamp == self.backend.stamp_of(tenant.name)):
-                        found = export(stack, secrets=False)
-                        self._check_state(tenant, project, found, recorder)
+                        found = self._checked_state(tenant, project, stack, recorder)
                         resumption.before_up(found, plan, reach_tenant=RESTORE_VARIABLE not in self.settings)
                 except automation.StackNotFoundError:
                     passphrases.require_shared(self.backend, project, self.fleet.tenants)
@@ -132,7 +132,7 @@ class Runner:
                     resumption.forget_lost_machines()
                 apply = partial(stack.up, on_event=recorder, refresh=refresh, show_secrets=False)
                 lock_breaker.retry_after_stale_lock(stack, apply)
-                stamp, stored = self.backend.stamp_of(tenant.name), export(stack, secrets=False)
+                stamp, stored = self.backend.stamp_of(tenant.name), self._state_of(tenant, stack)
             self.cancellation.check()
             recorder.deferred += RunningCluster(stored.resources).deferred_reboots
             leftovers.delete_after_up(named, recorder, partial(self.stored, tenant))
@@ -166,8 +166,7 @@ class Runner:
                 ):
                     stack = stack_in(project, tenant.name)
                     # If there is no stack, this says so at once. A preview would first wait 5 s for events.
-                    found = export(stack, secrets=False)
-                    self._check_state(tenant, project, found, recorder)
+                    found = self._checked_state(tenant, project, stack, recorder)
                     stack.preview(on_event=recorder, refresh=refresh)
                     leftovers.add_to_preview(recorder)
                     return found
@@ -179,18 +178,24 @@ class Runner:
                     stack_in(project, tenant.name).preview(on_event=recorder)
         return StoredStack()
 
-    def _check_state(
+    def _state_of(self, tenant: Tenant[SiteSettings], stack: automation.Stack) -> StoredStack:
+        """Reads the stack's state without its secrets."""
+        return read_stack(self.backend, tenant.name) or export(stack, secrets=False)
+
+    def _checked_state(
         self,
         tenant: Tenant[SiteSettings],
         project: automation.LocalWorkspace,
-        found: StoredStack,
+        stack: automation.Stack,
         recorder: Recorder,
-    ) -> None:
+    ) -> StoredStack:
+        found = self._state_of(tenant, stack)
         require_only_own_resources(tenant.name, found)
         require_current_state(tenant.name, found, recorder.plan)
         if found.was_hosted not in (None, tenant.is_hosted):
             raise refusals.refused_switch(tenant.name, was_hosted=not tenant.is_hosted)
         secrets_providers.check_move(self.backend, project, found, self.fleet.tenants, recorder.warn)
+        return found
 
     def stored(self, tenant: Tenant[SiteSettings]) -> StoredStack:
         """Reads the stack's state with its secrets. That takes no credential of the site."""

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.long
 def test_each_killed_run_is_finished_by_the_next(site, tmp_path):
     victim = Victim(site, 1)
     a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, victim)
-    a_run_after_a_whole_one_starts_pulumi_twice_and_decrypts_nothing_itself(site, tmp_path)
+    a_run_after_a_whole_one_starts_pulumi_once_and_decrypts_nothing_itself(site, tmp_path)
     a_kill_in_the_middle_of_pulumis_own_writes_loses_nothing(site, victim)
     the_lock_of_a_run_that_may_be_alive_stays(site, victim, socket.gethostname(), os.getpid())
     the_lock_of_a_run_that_may_be_alive_stays(site, victim, "elsewhere", 2**22 - 1)
@@ -40,13 +40,13 @@ def a_create_that_was_killed_while_proxmox_made_its_vms_is_finished(site, victim
     victim.assert_whole(["cp-1", "general-1"])
 
 
-def a_run_after_a_whole_one_starts_pulumi_twice_and_decrypts_nothing_itself(site, tmp_path):
+def a_run_after_a_whole_one_starts_pulumi_once_and_decrypts_nothing_itself(site, tmp_path):
     real = shutil.which("pulumi", path=site.env["PATH"])
     (tmp_path / "pulumi").write_text(f'#!/bin/sh\necho "$2 $3 $4" >> {tmp_path}/calls\nexec {real} "$@"\n')
     (tmp_path / "pulumi").chmod(0o755)
     site.tenantry("up", "--force", env={"PATH": f"{tmp_path}:{site.env['PATH']}"})
     calls = [line for line in (tmp_path / "calls").read_text().splitlines() if line.strip()]
-    assert calls == ["up --yes --skip-preview", "stack export --show-secrets=false"]
+    assert calls == ["up --yes --skip-preview"]
     assert "Ready" in site.tenantry("status").stdout
 
 

@@ -13,10 +13,26 @@ from obstore.store import LocalStore, S3Store
 from tenantry.automation.engine.state import s3_stamps
 from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.locks import Holder
+from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients import s3
 from tenantry.clients.waiting import TemporaryError
 
 _STACKS, _LOCKS = ".pulumi/stacks/tenantry", ".pulumi/locks/organization/tenantry"
+_FORMAT = 3
+
+
+def read_stack(backend: Backend, stack: str) -> StoredStack | None:
+    """Returns the stack's state without its secrets, and spares the start of a Pulumi process.
+
+    None leaves it to Pulumi, which knows every backend and format, and says what is wrong with a stack.
+    """
+    with suppress(TemporaryError, AttributeError, KeyError, TypeError, ValueError):
+        files = StateFiles.of(backend)
+        found = files.checkpoints(stack) if files else {}
+        # Of a plain and a compressed file, Pulumi takes the newer.
+        if len(found) == 1 and (content := json.loads(found[f"{stack}.json"]))["version"] == _FORMAT:
+            return StoredStack.of(content["checkpoint"].get("latest"))
+    return None
 
 
 class StateFiles:
