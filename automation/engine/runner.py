@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 from pulumi import automation
 
@@ -195,6 +196,7 @@ class Runner:
         if found.was_hosted not in (None, tenant.is_hosted):
             raise refusals.refused_switch(tenant.name, was_hosted=not tenant.is_hosted)
         secrets_providers.check_move(self.backend, project, found, self.fleet.tenants, recorder.warn)
+        secrets_providers.keep_salt(self.backend, Path(project.work_dir), tenant.name, found)
         return found
 
     def stored(self, tenant: Tenant[SiteSettings]) -> StoredStack:

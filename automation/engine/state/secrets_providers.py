@@ -4,9 +4,11 @@ Pulumi moves a stack by itself: an update reads the state with the provider that
 all of it with the new one. So a move is atomic, and needs both keys once.
 """
 
+import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from pulumi import automation
 
@@ -37,8 +39,7 @@ def check_move(
     warn: Callable[[str], None],
 ) -> None:
     """Warns that `up` moves the stack to another provider, and refuses a move to a mistyped passphrase."""
-    present = found.secrets_provider
-    wanted = backend.key_url or ("service" if is_pulumi_cloud(backend.url) else "passphrase")
+    present, wanted = found.secrets_provider, _wanted_by(backend)
     if present in ("", wanted):
         return
     if wanted == "passphrase":
@@ -47,6 +48,19 @@ def check_move(
         f"its state is encrypted with {_NAMES.get(present, present)}; "
         f"`up` encrypts it again, with {_NAMES.get(wanted, wanted)}"
     )
+
+
+def keep_salt(backend: Backend, project: Path, tenant: str, found: StoredStack) -> None:
+    """Has Pulumi write the state with the key that it reads it with, since deriving one is slow by design.
+
+    In a new project folder it would make up another salt, and derive a second key.
+    """
+    if found.salt and _wanted_by(backend) == "passphrase":
+        (project / f"Pulumi.{tenant}.yaml").write_text(json.dumps({"encryptionsalt": found.salt}))
+
+
+def _wanted_by(backend: Backend) -> str:
+    return backend.key_url or ("service" if is_pulumi_cloud(backend.url) else "passphrase")
 
 
 @contextmanager

@@ -45,6 +45,8 @@ class StoredStack:
     clean_stamp: str = ""
     # What encrypts its secrets: a key's URL, "passphrase" or "service". Empty if it was never written.
     secrets_provider: str = ""
+    # With a passphrase, what its key is derived with. It is no secret.
+    salt: str = ""
 
     @classmethod
     def of(cls, deployment: dict[str, Any] | None) -> Self:
@@ -56,7 +58,8 @@ class StoredStack:
         ]
         provider = found.get("secrets_providers") or {}
         name = provider["state"]["url"] if provider.get("type") == "cloud" else provider.get("type", "")
-        return cls(resources, pending, exists=True, secrets_provider=name)
+        salt = (provider.get("state") or {}).get("salt", "") if name == "passphrase" else ""
+        return cls(resources, pending, exists=True, secrets_provider=name, salt=salt)
 
     @property
     def own_urn(self) -> str:

@@ -171,3 +171,18 @@ def test_the_file_is_where_pulumi_looks(project, monkeypatch):
     assert env(project, VAULT)[1] and (project / "settings/Pulumi.acme.yaml").is_file()
     (project / "Pulumi.yaml").unlink()
     assert "Run this in the folder of Pulumi.yaml" in env(project, VAULT)[0]
+
+
+@pytest.mark.parametrize(
+    ("provider", "backend", "settings"),
+    [
+        ("passphrase", Backend("file:///state", None), [{"encryptionsalt": "v1:c2FsdA==:v1:a:b"}]),
+        ("passphrase", Backend("file:///state", None, key_url=VAULT), []),
+        ("passphrase", Backend("https://cloud.example", None), []),
+        ("service", Backend("file:///state", None), []),
+    ],
+)
+def test_a_stack_keeps_its_salt_unless_it_moves_to_another_provider(tmp_path, provider, backend, settings):
+    found = StoredStack.of({"secrets_providers": {"type": provider, "state": {"salt": "v1:c2FsdA==:v1:a:b"}}})
+    secrets_providers.keep_salt(backend, tmp_path, "acme", found)
+    assert [yaml.safe_load(each.read_text()) for each in tmp_path.glob("Pulumi.acme.yaml")] == settings
