@@ -28,10 +28,8 @@ from tenantry.sites.state import StoredResource
 
 def require_own_host(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_restoring: bool) -> None:
     """Refuses another management cluster than the state's, and a namespace that is not the tenant's."""
-    kubeconfig, ca = hosting_kubeconfig(tenant), stored.ca or ""
-    if former := stored.management_kubeconfig:
-        ownership.refuse_other_host(former, kubeconfig, tenant.name, ca, is_restoring=is_restoring)
-    ownership.refuse_strangers_namespace(kubeconfig, tenant.name, ca)
+    kubeconfig = _own_host(tenant, stored, is_restoring=is_restoring)
+    ownership.refuse_strangers_namespace(kubeconfig, tenant.name, stored.ca or "")
 
 
 def require_own_namespace_to_delete(name: str, stored: StoredStack) -> None:
@@ -52,12 +50,11 @@ def release_lost_parts(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_
     """
     if not (parts := _parts(stored)):
         return []
-    kubeconfig, lost = hosting_kubeconfig(tenant), []
-    require_own_host(tenant, stored, is_restoring=is_restoring)
-    if not is_restoring:
-        ownership.require_namespace(kubeconfig, tenant.name)
+    kubeconfig, lost = _own_host(tenant, stored, is_restoring=is_restoring), []
     with EndpointService(kubeconfig, tenant.name) as management:
-        if management.annotations() is None:
+        if not ownership.has_own_namespace(management, stored.ca or ""):
+            if not is_restoring:
+                raise ownership.lost_namespace_error(tenant.name)
             return [each.urn for each in (*parts, *_lost_controllers(management, tenant.name, stored))]
         for each in (each for each in parts if each.type == RELEASE):
             release = ReleaseId(management.namespace, each.inputs["name"])
@@ -103,6 +100,14 @@ def uninstalled_releases(tenant: Tenant[SiteSettings], stored: StoredStack) -> l
 def is_part(resource: StoredResource) -> bool:
     """Says whether it is the namespace of a hosted control plane, or a release in that."""
     return f"{HOSTED}$kubernetes:" in resource.urn
+
+
+def _own_host(tenant: Tenant[SiteSettings], stored: StoredStack, *, is_restoring: bool) -> str:
+    """Returns the management kubeconfig, and refuses one that leads to another cluster than the state's."""
+    kubeconfig, ca = hosting_kubeconfig(tenant), stored.ca or ""
+    if former := stored.management_kubeconfig:
+        ownership.refuse_other_host(former, kubeconfig, tenant.name, ca, is_restoring=is_restoring)
+    return kubeconfig
 
 
 def _parts(stored: StoredStack) -> list[StoredResource]:

@@ -23,7 +23,7 @@ class HostingCluster:
     def __init__(self, ca):
         """`ca` is the mark of the namespace hosted-acme, or None if there is no such namespace."""
         self.objects = {NAMESPACE: {"metadata": {"annotations": {"tenantry/ca": ca}}}} if ca else {}
-        self.writes, self.login = [], ""
+        self.reads, self.writes, self.login = [], [], ""
 
     def answer(self, method, url, _, body):
         if url.path == "/api/v1":
@@ -31,7 +31,9 @@ class HostingCluster:
         if url.path == f"{NAMESPACE}/secrets":
             listed = [each for path, each in self.objects.items() if path.startswith(url.path)]
             return 200, {"metadata": {}, "items": listed}
-        if method != "GET":
+        if method == "GET":
+            self.reads.append(url.path)
+        else:
             self.writes.append(f"{method} {url.path.rpartition('/')[2]}")
         if url.path not in self.objects:
             return 404, {"kind": "Status", "code": 404, "message": "not found"}

@@ -12,19 +12,23 @@ from tenantry.fleet.plan.hosted.names import hosting_namespace
 def stranger_in(kubeconfig: str, tenant: str, ca: str) -> str | None:
     """Describes the tenant's namespace, if that exists and is not of the cluster with this CA."""
     with EndpointService(kubeconfig, tenant) as management:
-        annotations, namespace = management.annotations(), management.namespace
-    if annotations is None or (found := annotations.get(CA_ANNOTATION)) == ca:
-        return None
-    whose = f"is of the cluster with CA {found}" if found else "was not made by Tenantry"
-    return f"Namespace {namespace} in the management cluster {whose}, and this state holds CA {ca}"
+        return _describe_stranger(management.namespace, management.annotations(), ca)
 
 
 def refuse_strangers_namespace(kubeconfig: str, tenant: str, ca: str) -> None:
-    if stranger := stranger_in(kubeconfig, tenant, ca):
+    with EndpointService(kubeconfig, tenant) as management:
+        has_own_namespace(management, ca)
+
+
+def has_own_namespace(management: EndpointService, ca: str) -> bool:
+    """Says whether the tenant's namespace exists, and raises if it is not of the cluster with this CA."""
+    annotations = management.annotations()
+    if stranger := _describe_stranger(management.namespace, annotations, ca):
         raise TenantryError(
             f"{stranger}, so it was left alone. If another fleet has a tenant of this name, rename one. If "
-            f"it holds nothing that is needed, run: kubectl delete namespace {hosting_namespace(tenant)}"
+            f"it holds nothing that is needed, run: kubectl delete namespace {management.namespace}"
         )
+    return annotations is not None
 
 
 def refuse_to_delete_strangers_namespace(kubeconfig: str, tenant: str, ca: str) -> None:
@@ -73,8 +77,19 @@ def require_namespace(kubeconfig: str, tenant: str) -> None:
     """Raises if the namespace is gone although the state has it."""
     with EndpointService(kubeconfig, tenant) as management:
         if management.annotations() is None:
-            raise TenantryError(
-                f"The management cluster has no namespace {management.namespace}. Check that "
-                "`management.kubeconfig` leads to the right cluster. If the namespace was deleted, etcd's "
-                f"volumes went with it, so run: tenantry restore {tenant}"
-            )
+            raise lost_namespace_error(tenant)
+
+
+def lost_namespace_error(tenant: str) -> TenantryError:
+    return TenantryError(
+        f"The management cluster has no namespace {hosting_namespace(tenant)}. Check that "
+        "`management.kubeconfig` leads to the right cluster. If the namespace was deleted, etcd's "
+        f"volumes went with it, so run: tenantry restore {tenant}"
+    )
+
+
+def _describe_stranger(namespace: str, annotations: dict[str, str] | None, ca: str) -> str | None:
+    if annotations is None or (found := annotations.get(CA_ANNOTATION)) == ca:
+        return None
+    whose = f"is of the cluster with CA {found}" if found else "was not made by Tenantry"
+    return f"Namespace {namespace} in the management cluster {whose}, and this state holds CA {ca}"

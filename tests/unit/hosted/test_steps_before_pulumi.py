@@ -122,6 +122,21 @@ def test_a_restore_makes_the_controllers_again_if_their_namespace_is_gone_too(
     assert forgotten == [each.urn for each in lost]
 
 
+def test_one_read_of_the_namespace_shows_that_it_exists_and_is_the_tenants(cluster, tenant):
+    present = cluster(CA)
+    state = state_in(present, HOSTED_NAMESPACE, CONTROL_PLANE)
+
+    assert hosted_releases.release_lost_parts(tenant, state, is_restoring=False) == [CONTROL_PLANE.urn]
+    assert present.reads.count(NAMESPACE) == 1
+
+
+def test_only_a_restore_forgets_a_namespace_that_is_gone(cluster, tenant):
+    state = state_in(cluster(None), HOSTED_NAMESPACE, CONTROL_PLANE)
+
+    with pytest.raises(TenantryError, match=r"no namespace hosted-acme.*tenantry restore acme"):
+        hosted_releases.release_lost_parts(tenant, state, is_restoring=False)
+
+
 def test_a_restore_forgets_nothing_while_the_former_cluster_hosts_the_tenant(cluster, tenant):
     state = state_in(cluster(CA), HOSTED_NAMESPACE, CONTROL_PLANE)
     cluster(None)
