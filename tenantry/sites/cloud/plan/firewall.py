@@ -57,11 +57,13 @@ def to_control_plane(tenant: CloudTenant, endpoint: Iterable[IPv4Network]) -> li
     return [allowing("out", "tcp", API_PORT, endpoint, "Kubernetes API")]
 
 
-def hosted_address_among(destinations: Iterable[str]) -> IPv4Address:
-    """Takes the destinations of a firewall's outbound rules that the files lack, and picks the endpoint.
+def hosted_endpoint(known: IPv4Address | None, destinations: Iterable[str]) -> IPv4Address:
+    """Returns the `known` address, or else picks it from those of the outbound rules that the files lack.
 
     A sweep reads only the site, which has no other record of that address. Rules for a second one still show.
     """
+    if known:
+        return known
     hosts = Counter(each.removesuffix("/32") for each in sorted(destinations) if each.endswith("/32"))
     return IPv4Address(hosts.most_common(1)[0][0]) if hosts else UNALLOCATED
 

@@ -5,7 +5,7 @@ from functools import partial
 from ipaddress import IPv4Address
 
 from tenantry.fleet.plan.cluster import TALOS_PORT
-from tenantry.sites.cloud.plan.firewall import hosted_address_among
+from tenantry.sites.cloud.plan.firewall import hosted_endpoint
 from tenantry.sites.cloudstack.plan import firewall, marks
 from tenantry.sites.cloudstack.plan.model import CloudStackTenant
 from tenantry.sites.cloudstack.plan.snapshot import Forwarding, Holdings, Rule
@@ -47,7 +47,7 @@ def firewalls(
         return
     live = holdings.firewalls.get(network.id, ())
     plan_egress = partial(firewall.plan_egress, tenant, allows_by_default=network.allows_egress_by_default)
-    endpoint = hosted or hosted_address_among(each.network for each in {*live} - {*plan_egress()})
+    endpoint = hosted_endpoint(hosted, (each.network for each in {*live} - {*plan_egress()}))
     yield "the egress firewall", live, plan_egress(hosted_address=endpoint)
     addresses = holdings.addresses_of(tenant.name)
     for planned in firewall.plan_load_balancers(tenant):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network
 
 from tenantry.fleet.plan.cluster import API_PORT
-from tenantry.sites.cloud.plan.firewall import hosted_address_among
+from tenantry.sites.cloud.plan.firewall import hosted_endpoint
 from tenantry.sites.hetzner.plan import labels
 from tenantry.sites.hetzner.plan.firewall import KUBESPAN_PORT, rules_of_files, rules_to_endpoint
 from tenantry.sites.hetzner.plan.model import HetznerTenant
@@ -50,7 +50,7 @@ def _required(tenant: HetznerTenant, firewall: Firewall, hosted: IPv4Address | N
         return rules
     known = {*map(_text_of, rules)}
     others = (each for each in firewall.rules if each.direction == "out" and _text_of(each) not in known)
-    address = hosted or hosted_address_among(network for each in others for network in each.networks)
+    address = hosted_endpoint(hosted, (network for each in others for network in each.networks))
     return [*rules, *rules_to_endpoint(tenant, [IPv4Network(address)])]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from ipaddress import IPv4Address
 
-from tenantry.sites.cloud.plan.firewall import hosted_address_among
+from tenantry.sites.cloud.plan.firewall import hosted_endpoint
 from tenantry.sites.openstack.plan import firewall, names
 from tenantry.sites.openstack.plan.collections import (
     FLOATING_IPS,
@@ -73,7 +73,7 @@ def _rules(
     endpoint = record.endpoint if (record := record_in(contents)) else "octavia"
     if tenant.is_hosted:
         others = map(firewall.Rule.parse, live - {*firewall.rules_of(tenant, endpoint)})
-        address = hosted or hosted_address_among(each.peer for each in others if each.direction == "egress")
+        address = hosted_endpoint(hosted, (each.peer for each in others if each.direction == "egress"))
     return {*firewall.rules_of(tenant, endpoint, str(address or ""), contents.router_addresses)}, live
 
 
