@@ -15,7 +15,7 @@ from tenantry.sites.kubevirt.api.client import connect
 from tenantry.sites.kubevirt.api.confinement import undo_edits
 from tenantry.sites.kubevirt.api.snapshots import bytes_in
 from tenantry.sites.kubevirt.diagnose.alterations import altered
-from tenantry.sites.kubevirt.plan import objects
+from tenantry.sites.kubevirt.plan import access, objects
 from tenantry.sites.kubevirt.resources.power import Power
 from tenantry.sites.state import OutdatedStateError, StoredResource
 from tests.support.json_server import serving
@@ -140,9 +140,19 @@ def test_a_binding_to_another_role_is_given_no_account_and_is_warned_of(acme):
     with acme.site.no_writes(), connect(acme.tenant.site) as api:
         undo_edits(api, acme.tenant, None, said.append)
 
-    assert said == [
-        "warning: RoleBinding ccm was changed by hand, and has another role. Run: tenantry up acme --refresh"
-    ]
+    assert said == ["warning: RoleBinding ccm is bound to another role. Run: tenantry up acme --refresh"]
+
+
+def test_a_role_that_an_earlier_release_made_is_not_blamed_on_anyone(acme, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setitem(access.RULES, "ccm", access.RULES["ccm"][:1])
+        acme.make_held()
+    said = []
+
+    with connect(acme.tenant.site) as api:
+        undo_edits(api, acme.tenant, None, said.append)
+
+    assert said == ["warning: Role ccm was not as the files say, and has been rewritten"]
 
 
 def test_the_record_is_written_only_by_a_current_state_of_the_same_cluster(acme):
