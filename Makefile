@@ -4,7 +4,7 @@ SEED ?= 1
 
 BIN := .venv/bin
 READY := .venv/.ready
-# These are dealt out one at a time, the longest first (tests/journeys/conftest.py).
+# These are dealt out one at a time, kind by kind, the longest first (tests/support/sandbox_sharing.py).
 SLOW_TESTS := CHAOS_SEED=$(SEED) $(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 --durations=10
 # Proxmox's API schema is under the AGPL and is not shipped here. docs/development.md says where to get it.
 SCHEMA := $(if $(PVE_API_SCHEMA_DIR),,and not schema)

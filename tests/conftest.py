@@ -10,6 +10,7 @@ from tenantry.toolchain import tools
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
+pytest_plugins = ["tests.support.sandbox_sharing"]
 
 _USERS_OWN = (
     *("PULUMI_", "TENANTRY_", "KUBECONFIG", "MANAGEMENT_", "SANDBOX_"),
@@ -36,6 +37,17 @@ def programs():
     folders = tools.server_programs(print)
     os.environ["PATH"] = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
     return folders
+
+
+@pytest.fixture(scope="session")
+def shared_kubevirt(tmp_path_factory):
+    """Serves both contract tests and journeys. The imports are here so that a unit test is spared them."""
+    from tests.support.kubevirt_sandbox import KubeVirtSandbox
+    from tests.support.shared_site import SharedSite
+    from tests.support.site import started
+
+    with started(tmp_path_factory.mktemp("kubevirt"), kind=KubeVirtSandbox) as site:
+        yield SharedSite(site)
 
 
 def pytest_collection_finish():

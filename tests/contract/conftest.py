@@ -7,11 +7,8 @@ from pulumi import automation
 
 from tenantry.toolchain import pins, tools
 from tests.support import cloudstack_site, hetzner_site, openstack_sandbox
-from tests.support.kubevirt_sandbox import KubeVirtSandbox
 from tests.support.openstack_site import OpenStackSite
 from tests.support.proxmox_site import ServerThread, SiteOptions, serving
-from tests.support.shared_site import SharedSite
-from tests.support.site import started
 
 
 @pytest.fixture(scope="session")
@@ -93,12 +90,6 @@ def openstack_cloud(openstack_services):
 def openstack(openstack_cloud, tmp_path, monkeypatch, no_pulumi):
     """Is those services as site dc1 of a fleet. Mark the test `engine`."""
     return OpenStackSite(openstack_cloud, tmp_path, monkeypatch)
-
-
-@pytest.fixture(scope="session")
-def shared_kubevirt(tmp_path_factory):
-    with started(tmp_path_factory.mktemp("kubevirt"), kind=KubeVirtSandbox) as site:
-        yield SharedSite(site)
 
 
 @pytest.fixture

@@ -12,37 +12,16 @@ from tests.support import packaging
 from tests.support.chaos import SMALL, Victim
 from tests.support.cloudstack_sandbox import CloudStackSandbox
 from tests.support.hetzner_sandbox import HetznerSandbox
-from tests.support.kubevirt_sandbox import KubeVirtSandbox
 from tests.support.openstack_site import OpenStackFleet
 from tests.support.shared_site import SharedSite
 from tests.support.site import REPOSITORY, run, started
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_collection_modifyitems(config, items):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
     for item in items:
         if Path(__file__).parent in item.path.parents:
             item.add_marker(pytest.mark.engine)
-    result = yield
-    journeys = [item for item in items if item.get_closest_marker("engine")]
-    others = [item for item in items if not item.get_closest_marker("engine")]
-    workers = getattr(config, "workerinput", {}).get("workercount", 0)
-    items[:] = [*longest_first(journeys, workers), *others]
-    return result
-
-
-def longest_first(journeys, workers):
-    """xdist begins by dealing two tests to each worker, so each of the longest goes with a short one."""
-
-    def minutes(item):
-        marker = item.get_closest_marker("minutes")
-        return marker.args[0] if marker else 1
-
-    waiting, dealt = sorted(journeys, key=minutes, reverse=True), []
-    if len(waiting) >= 2 * workers:
-        for _ in range(workers):
-            dealt += [waiting.pop(0), waiting.pop()]
-    return [*dealt, *waiting]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -89,12 +68,6 @@ def hetzner(shared_hetzner, tmp_path):
     """Hetzner Cloud with a project for each tenant id, a management cluster, and nothing of other tests."""
     with shared_hetzner.lent(keep_in=tmp_path / "sandbox") as site:
         yield site
-
-
-@pytest.fixture(scope="session")
-def shared_kubevirt(tmp_path_factory):
-    with started(tmp_path_factory.mktemp("kubevirt"), kind=KubeVirtSandbox) as site:
-        yield SharedSite(site)
 
 
 @pytest.fixture
