@@ -117,7 +117,9 @@ class PlannedCluster(RootComponent):
         self._listeners = {**site.listener_addresses, **in_cluster.addresses}
         dns_names.declare(addressed, self._listeners, secrets.output("fingerprint"), guards, self)
         self._cluster = cluster
-        self._when_ready = await_readiness(cluster, installed, site.problems, management, timeout)
+        self._when_ready = await_readiness(
+            cluster, installed, site.problems, management, timeout, run.unready
+        )
         if tenant.is_host:
             inputs = {"kubeconfig": cluster.kubeconfig, "tenant": tenant.name}
             OwnResource(ManagementGuard, "hosting", self, self._when_ready, **inputs)

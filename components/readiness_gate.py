@@ -4,7 +4,7 @@ Pulumi's deletes and the runner's clean-up come after it, so it also checks that
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 import pulumi
@@ -30,13 +30,27 @@ def await_readiness(
     site_problems: Callable[[], list[str]],
     management_kubeconfig: str | None,
     timeout: int,
+    excused: Collection[str] = (),
 ) -> DependsOn:
-    """Returns the rollout and what is `installed`, for `depends_on`, once the cluster is ready."""
+    """Returns the rollout and what is `installed`, for `depends_on`, once the cluster is ready.
+
+    It does not wait for the `excused` nodes, nor then for what concerns every machine or node.
+    """
     tenant, run_started, progress = cluster.addressed.observed.tenant, time.time(), progress_of(cluster)
     controllers = kind_of(tenant.site).controllers(tenant)
 
     def wait(plan: ClusterPlan, kubeconfig: str, rollout_started: float, bundle: str) -> None:
-        nodes = [ExpectedNode(each.name, str(each.route), each.under_ccm) for each in plan.machines]
+        nodes = [
+            ExpectedNode(each.name, str(each.route), each.under_ccm)
+            for each in plan.machines
+            if each.name not in excused
+        ]
+        excuses_any = len(nodes) < len(plan.machines)
+        workloads = [
+            each
+            for each in health.expected_workloads(tenant)
+            if not (excuses_any and each.kind == "DaemonSet")
+        ]
         deadline = max(run_started, rollout_started) + timeout
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
         secrets = ClusterSecrets(bundle)
@@ -44,14 +58,14 @@ def await_readiness(
         with health.health_checker(kubeconfig, management_kubeconfig) as health_checker:
 
             def problems() -> list[str]:
-                found, unready = health_checker.check(nodes, health.expected_workloads(tenant))
+                found, unready = health_checker.check(nodes, workloads)
                 if found and (management := health_checker.management):
                     # A cause comes first, since the progress shows only one problem.
                     with suppress(TemporaryError):
                         found = [*explained_crash_loops(management, controllers), *found]
                 ready = [] if unready is None else [each for each in nodes if each.name not in unready]
                 return [
-                    *site_problems(),
+                    *(() if excuses_any else site_problems()),
                     *found,
                     *boots.problems({each.name: each.route for each in ready}),
                 ]
