@@ -83,6 +83,8 @@ class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):
     transient_codes: ClassVar[frozenset[str]] = frozenset()
     # Patterns for the errors of a run that another attempt is likely to get past, such as a lock's timeout.
     transient_failures: ClassVar[tuple[str, ...]] = ()
+    # Patterns for the errors of a run in which the site had no room for a machine.
+    no_room_failures: ClassVar[tuple[str, ...]] = ()
     # The optional Pulumi plugins that its resources need, by their names in the toolchain's pins.
     plugins: ClassVar[tuple[str, ...]] = ()
     # With one, `tenantry init --kind` offers this kind.

@@ -58,7 +58,7 @@ class NodeRecordStore(Kubernetes):
     def _swap(self, tenant: str, record: NodeRecord, version: str | None) -> bool:
         metadata = {"name": _NAME, "labels": {**_LABELS, _TENANT_LABEL: tenant}, "resourceVersion": version}
         wanted: Any = ConfigMap.from_dict({"metadata": metadata, "data": {_KEY: record.encode()}})
-        write = self._client.replace if version else self._client.create
+        write: Any = self._client.replace if version else self._client.create
         with self._request(f"write the node record of {tenant}"):
             try:
                 write(wanted, namespace=management_namespace(tenant))

@@ -82,21 +82,26 @@ class ScaledPool:
         return PoolNodes(nodes=names.in_order([*known[:size], *added]), leaving=names.in_order(known[size:]))
 
 
-def with_refusal(entry: PoolNodes, nodes: Collection[str], refusal: Refusal) -> PoolNodes:
+def with_refusal(
+    entry: PoolNodes, nodes: Collection[str], refusal: Refusal, half_made: Collection[str] = ()
+) -> PoolNodes:
     """Gives up those of the nodes that are still asked for, so that they fail no later run."""
     given_up = [node for node in entry.nodes if node in nodes]
-    return entry.with_fields(
+    return PoolNodes(
         nodes=tuple(node for node in entry.nodes if node not in given_up),
+        leaving=names.in_order([*entry.leaving, *(node for node in given_up if node in half_made)]),
         refused={**entry.refused, **dict.fromkeys(given_up, refusal)},
     )
 
 
-def after_run(entry: PoolNodes, given: PoolNodes, made: Collection[str]) -> PoolNodes:
+def after_run(
+    entry: PoolNodes, given: PoolNodes, made: Collection[str], unreachable: Collection[str] = ()
+) -> PoolNodes:
     """Returns the entry once a run, which was `given` an earlier one, has left the pool with these nodes.
 
-    What was asked for during the run stays asked for.
+    What was asked for during the run stays asked for. A machine that it could not reach has yet to leave.
     """
-    leaving = {*entry.leaving} - {*given.leaving}
+    leaving = {*entry.leaving} - ({*given.leaving} - {*unreachable})
     nodes = {*made, *({*entry.nodes} - {*given.nodes})} - leaving
     refused = {node: each for node, each in entry.refused.items() if node not in nodes}
     return PoolNodes(nodes=names.in_order(nodes), leaving=names.in_order(leaving), refused=refused)

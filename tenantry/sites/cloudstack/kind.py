@@ -40,6 +40,7 @@ class CloudStackKind(SiteKind[CloudStackSettings, Snapshot, CloudStackPlan]):
     resource_types = state.RESOURCE_TYPES
     transient_codes = frozenset({"rate-limited"})
     transient_failures = errors.TRANSIENT
+    no_room_failures = ("CloudStack .*[(]error 53[235][)]",)
     scaffold = SCAFFOLD
 
     def check_tenant(self, tenant: CloudStackTenant) -> Iterator[Finding]:

@@ -38,6 +38,7 @@ class HetznerKind(SiteKind[HetznerSettings, Snapshot, HetznerPlan]):
     resource_types = state.RESOURCE_TYPES
     transient_codes = frozenset({"rate-limited", "site-maintenance"})
     transient_failures = errors.TRANSIENT
+    no_room_failures = ("Hetzner .*[(](resource_unavailable|resource_limit_exceeded|placement_error)[)]",)
     scaffold = SCAFFOLD
 
     def check_tenant(self, tenant: HetznerTenant) -> Iterator[Finding]:

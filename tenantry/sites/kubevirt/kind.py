@@ -44,6 +44,7 @@ class KubeVirtKind(SiteKind[KubeVirtSettings, Snapshot, KubeVirtPlan]):
     transient_codes = frozenset({"namespace-deleted"})
     # KubeVirt's admission pods restart when it is upgraded, and two writes may meet at a quota.
     transient_failures = (r'failed calling webhook "[^"]*kubevirt\.io"', "the object has been modified")
+    no_room_failures = ("ErrorUnschedulable",)
     scaffold = SCAFFOLD
 
     def check_tenant(self, tenant: KubeVirtTenant) -> Iterator[Finding]:

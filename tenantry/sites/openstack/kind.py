@@ -40,6 +40,7 @@ class OpenStackKind(SiteKind[OpenStackSettings, Snapshot, OpenStackPlan]):
     settings_model = OpenStackSettings
     resource_types = state.RESOURCE_TYPES
     transient_failures = errors.TRANSIENT
+    no_room_failures = ("No valid host", "Quota exceeded")
     plugins = ("openstack",)
     scaffold = SCAFFOLD
 
