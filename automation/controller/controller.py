@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 from tenantry.automation.controller.follower import Follower
-from tenantry.automation.controller.leases import POLL, lease_for, new_identity
+from tenantry.automation.controller.leases import POLL, SCALING, lease_for, new_identity
 from tenantry.automation.controller.logs import EventLog, RunLog
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.controller.scheduling import PeriodicTask, Scheduler
@@ -108,6 +108,13 @@ class Controller:
         else:
             self.queue.add(name, Priority.REQUEST)
 
+    def on_scaling(self, name: str) -> None:
+        """Does the same for a new order in its node record. Unlike a request, that lets it pass no wave."""
+        if (watch := self._watch_of(name)) and not watch.is_held:
+            watch.lease.leave_request(f"{SCALING}{name}")
+        else:
+            self.queue.add(name, Priority.COMMIT)
+
     @property
     def _intervals(self) -> Intervals:
         return self.assessor.desired.settings.intervals
@@ -180,6 +187,8 @@ class Controller:
         for name in watch.renew(others_held, self._poll_requested.set):
             if name == POLL:
                 self._poll_requested.set()
+            elif name.startswith(SCALING):
+                self.on_scaling(name.removeprefix(SCALING))
             else:
                 self.on_request(name)
 
@@ -213,9 +222,11 @@ class Controller:
             )
         finally:
             del self.jobs[name]
-        attempt = result.record.attempt
+        attempt = result.record.scaling or result.record.attempt
         if attempt and attempt.retry_at and attempt.retry_at > self._clock.now():
             self._retry_times[name] = attempt.retry_at.timestamp()
+        if result.run and assessor.has_orders_due(result.record):
+            self.queue.add(name, Priority.COMMIT)
         self._queue_next_wave(watch.site, name)
         self._report(assessor, before, result)
 

@@ -15,6 +15,8 @@ from tenantry.fleet.errors import InputError
 
 # In place of a tenant's name, this asks for a poll of Git.
 POLL = "0"
+# Before a tenant's name, this says that its node record has changed.
+SCALING = "1-"
 
 _REQUEST_PREFIX = "tenantry.request/"
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property, partial
 
-from tenantry.automation.reconcile import waves
-from tenantry.automation.reconcile.decision import Health, NoAction, ObservedTenant
+from tenantry.automation.reconcile import scaling_rules, waves
+from tenantry.automation.reconcile.decision import Health, NoAction, ObservedTenant, scaling_problem
 from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.automation.reconcile.desired import DesiredFleet
+from tenantry.automation.reconcile.node_records import NodeRecords
 from tenantry.automation.reconcile.observations import InventoryRead, Observations, site_status
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.automation.reconcile.waves import Wave
@@ -17,6 +18,7 @@ from tenantry.automation.redaction import Redactor
 from tenantry.clients import secrets
 from tenantry.clients.encryption import Cipher
 from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.schema.windows import may_disrupt
 from tenantry.sites import kind_of
@@ -34,6 +36,7 @@ class Stores:
         self.dependencies = dependencies
         self.records = dependencies.open_records(desired.fleet, desired.runner.backend)
         self.observations = Observations(dependencies.observer, dependencies.clock)
+        self.node_records = NodeRecords(dependencies.open_node_records, dependencies.clock)
         self._passphrase = desired.runner.backend.passphrase
         self._cipher: Cipher | None = None
         # For a backend without a passphrase, whose credentials are not stored. Each is as of a run's end.
@@ -165,7 +168,18 @@ class Assessor:
             backup_interval=fleet.file.backups.every,
             all_sites_answer=None not in answers,
             may_disrupt=self.may_disrupt(name),
+            node_record=self._node_record(record, freshness.since),
         )
+
+    def has_orders_due(self, record: TenantRecord) -> bool:
+        """Says whether its node record, as last seen, asks for something that no run has done."""
+        pools = record.applied.pools if record.applied else {}
+        return bool(scaling_rules.orders_due(pools, self._node_record(record, since=0)))
+
+    def _node_record(self, record: TenantRecord, since: float) -> NodeRecord:
+        if record.applied and record.applied.has_node_record:
+            return self.stores.node_records.last_seen(self.desired.fleet, record.tenant, since)
+        return NodeRecord()
 
     def with_conditions(self, observed: ObservedTenant, no_action: NoAction) -> TenantRecord:
         """Returns the tenant's record with its conditions brought up to date, for when nothing is run."""
@@ -181,7 +195,16 @@ class Assessor:
             until = window.start if (window := observed.next_window) else None
             record = record.with_fields(deferred=record.deferred.with_fields(until=until))
         is_applied, message = no_action.reason == "Applied", self.sanitize(no_action.message)
-        return record.with_condition("Synced", is_applied, no_action.reason, message, now=observed.now)
+        record = record.with_condition("Synced", is_applied, no_action.reason, message, now=observed.now)
+        return self.with_scaled(record, observed)
+
+    def with_scaled(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
+        """Returns the record with the condition Scaled, which is there only while it is false."""
+        if problem := scaling_problem(observed):
+            return record.with_condition(
+                "Scaled", False, problem[0], self.sanitize(problem[1]), now=observed.now
+            )
+        return record.without_condition("Scaled")
 
     def _with_health(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
         if observed.health is None:

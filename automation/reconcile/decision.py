@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from tenantry.automation.reconcile import waves
+from tenantry.automation.reconcile import scaling_rules, waves
 from tenantry.automation.reconcile.healing import (
     HealingPlan,
     NodeHealth,
@@ -19,11 +19,16 @@ from tenantry.clients.caching import cached_per_instance
 from tenantry.fleet.errors import bullet_list
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.plan.cluster import RENEWED_WITHIN
+from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.runner import Intervals, Policy
 from tenantry.fleet.schema.windows import Opening, next_opening
 
 DESTROY = "destroy"
 AWAITING_WINDOW = "AwaitingWindow"
+# While a tenant is in one of these, its pools are scaled all the same.
+_SCALABLE = ("Applied", AWAITING_WINDOW, "Waiting", "Held", "InvalidFile", "Failed")
+# An autoscaler whose pods still wait asks again within half of this.
+_REFUSAL_SHOWN = timedelta(hours=1)
 
 
 class Action(StrEnum):
@@ -33,6 +38,8 @@ class Action(StrEnum):
     # Read what is live and compare, writing nothing.
     CHECK = "check"
     DESTROY = "destroy"
+    # Apply the node record, with the files that were last applied.
+    SCALE = "scale"
     # These two start no run of the program.
     START = "start"
     BACKUP = "backup"
@@ -53,6 +60,8 @@ class Request:
     refresh: bool = False
     # For the history, in place of what would be inferred.
     cause: str = ""
+    # Nothing but its pools is to change.
+    only_scale: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,6 +129,7 @@ class ObservedTenant:
     all_sites_answer: bool = True
     # False outside its windows, unless the operator has said to go ahead.
     may_disrupt: bool = True
+    node_record: NodeRecord = field(default_factory=NodeRecord)
 
     @property
     def next_window(self) -> Opening | None:
@@ -142,6 +152,38 @@ class ObservedTenant:
         """Says whether the stack is known to have changed since the last run that succeeded."""
         applied = self.record.applied
         return applied is not None and self.stamp is not None and applied.stamp != self.stamp
+
+    @property
+    def was_changed_by_another_run(self) -> bool:
+        """Says whether its state or its site has been written since, by any but an unfinished scaling."""
+        applied, scaling = self.record.applied, self.record.scaling
+        if scaling:
+            return None not in (scaling.stamp, self.stamp) and scaling.stamp != self.stamp
+        return self.state_was_written or bool(
+            applied and self.site and self.site.record != applied.site_record
+        )
+
+    @property
+    def scaling_due(self) -> str:
+        """Says what a run that scales it would do, or nothing."""
+        applied = self.record.applied
+        due = scaling_rules.orders_due(applied.pools, self.node_record) if applied else ""
+        return due or ("the last scaling did not succeed" if self.record.scaling else "")
+
+    @property
+    def scaling_obstacle(self) -> str:
+        """Says why no run can scale it without also applying, or undoing, a change to its files."""
+        applied, attempt = self.record.applied, self.record.attempt
+        is_unfinished = attempt is not None and not attempt.ok
+        if not (self.site and self.site.is_present):
+            return "its site does not show it"
+        if applied is None or (applied.inputs == self.inputs and not is_unfinished):
+            return ""
+        if self.was_changed_by_another_run or (is_unfinished and self.stamp is None):
+            return "a change to it is half applied" if is_unfinished else "another run has changed it"
+        if applied.inputs != self.inputs and not applied.files:
+            return "its files have changed, and the former ones were too large to keep"
+        return ""
 
     @property
     @cached_per_instance
@@ -236,12 +278,48 @@ class NoAction:
 
 def decide(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:
     """Returns the one action that the tenant needs most, or why there is none."""
+    if request.only_scale:
+        if scaling := _decide_scaling(observed, request):
+            return scaling
+        # Its conditions stay as a sweep would leave them.
+        otherwise = _decide_from_files(observed, Request())
+        return otherwise if isinstance(otherwise, NoAction) else as_pending(observed, otherwise)
     decision = _decide_from_files(observed, request)
+    if _gives_way_to_scaling(decision) and (scaling := _decide_scaling(observed, request)):
+        return scaling
     # A tenant that fails, waits or has no file still has data to lose.
     is_idle = isinstance(decision, NoAction) and decision.reason not in ("Paused", "Destroyed", "Missing")
     if is_idle and not request.manual and observed.record.applied and _backup_is_due(observed):
         return PlannedAction(Action.BACKUP, "its backup is due", is_maintenance=True)
     return decision
+
+
+def _gives_way_to_scaling(decision: PlannedAction | NoAction) -> bool:
+    """Any other run of the program carries out the node record too."""
+    return decision.reason in _SCALABLE if isinstance(decision, NoAction) else decision.is_routine
+
+
+def _decide_scaling(observed: ObservedTenant, request: Request) -> PlannedAction | None:
+    cause, attempt = observed.scaling_due, observed.record.scaling
+    if not cause or observed.scaling_obstacle:
+        return None
+    is_backing_off = (
+        attempt and attempt.goal == cause and attempt.retry_at and observed.now < attempt.retry_at
+    )
+    return None if is_backing_off and not request.manual else PlannedAction(Action.SCALE, cause)
+
+
+def scaling_problem(observed: ObservedTenant) -> tuple[str, str] | None:
+    """Returns the reason and the message of the condition Scaled. A tenant without a problem has none."""
+    record, due = observed.record, observed.scaling_due
+    obstacle = "`runner` in fleet.yaml pauses it" if observed.policy.paused else observed.scaling_obstacle
+    if due and obstacle:
+        return "ScalingBlocked", f"It waits, since {obstacle}: {due}. The next run that succeeds does it."
+    if record.scaling and record.scaling.error:
+        return "ScalingFailed", record.scaling.error
+    if record.refused and observed.now < record.refused.at + _REFUSAL_SHOWN:
+        return "NoRoom", record.refused.message
+    return None
 
 
 def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:
@@ -373,6 +451,16 @@ def at_rest(observed: ObservedTenant) -> NoAction:
     return NoAction(AWAITING_WINDOW, waiting)
 
 
+def as_pending(observed: ObservedTenant, action: PlannedAction) -> NoAction:
+    """Describes a tenant for which a run is due. Its record says if one is under way, or has failed."""
+    synced, attempt = observed.record.conditions.get("Synced"), observed.record.attempt
+    if synced and attempt and not attempt.ok:
+        return NoAction(synced.reason, synced.message)
+    if action.is_maintenance:
+        return at_rest(observed)
+    return NoAction("Pending", f"A run is due, because {action.cause}.")
+
+
 def _last_error(record: TenantRecord) -> str:
     return next((run.error for run in record.runs if run.outcome == "failed"), "")
 
@@ -390,7 +478,8 @@ def _decide_healing(observed: ObservedTenant, inputs: Inputs) -> PlannedAction |
     is_settled = applied and applied.inputs == inputs and attempt and attempt.goal == inputs.whole
     # If the state has been written since, another run may have changed the nodes, so it is applied first.
     # That fails while a node is down. Healing then goes ahead if it finds the nodes as they were.
-    has_failed = applied and applied.nodes_digest and attempt and attempt.ok is False
+    scaling = observed.record.scaling
+    has_failed = applied and applied.nodes_digest and attempt and (attempt.ok is False or scaling is not None)
     is_settled = is_settled and (has_failed or not observed.state_was_written)
     if is_settled and (start := _decide_start(observed)):
         return start
@@ -424,7 +513,7 @@ def _cause_to_apply(observed: ObservedTenant, inputs: Inputs) -> str | None:
         "what waited for a window may go ahead": observed.record.deferred and observed.may_disrupt,
         # The run stores the settings that are in force.
         "it was given windows": observed.policy.windows and not applied.had_windows,
-        "another run changed it": observed.state_was_written or (site and site.record != applied.site_record),
+        "another run changed it": observed.was_changed_by_another_run,
         "nothing could be applied before": observed.record.deferred and observed.record.deferred.blocked_goal,
         "the management tenant changed": site and site.surroundings != applied.surroundings,
         # What the last run could not do starts no second one.

@@ -10,6 +10,7 @@ from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.reconcile.observations import Observer
 from tenantry.automation.reconcile.record_store import RecordStore, record_store_of
 from tenantry.clients.clock import SYSTEM_CLOCK, Clock
+from tenantry.clients.scaling.store import NodeRecordStore
 from tenantry.fleet.loading.fleet import Fleet
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
@@ -28,6 +29,7 @@ class Dependencies:
     clock: Clock = SYSTEM_CLOCK
     observer: Observer = field(default_factory=Observer)
     open_records: Callable[[Fleet, Backend], RecordStore] = record_store_of
+    open_node_records: Callable[[str], NodeRecordStore] = NodeRecordStore
     start_machine: Callable[[Tenant[SiteSettings], str], None] = _start_machine
     take_backup: Callable[[Runner, Tenant[SiteSettings], str], str] = backups.take
     remove_machine: Callable[[Runner, Tenant[SiteSettings], Recorder, removal.Order], None] = (

@@ -17,6 +17,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health import readiness
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.loading.fleet import Fleet
+from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import credentials, kind_of
@@ -188,7 +189,7 @@ def site_status(
         True,
         digest(live.record),
         surroundings,
-        inventory.drift(tenant) if tenant else (),
+        inventory.drift(_as_scaled(tenant, record, live.machines)) if tenant else (),
         machines={name: each.status for name, each in live.machines.items()},
         remedies={name: each.remedy for name, each in live.machines.items() if each.remedy},
         holding_data={name for name, each in live.machines.items() if each.holds_data},
@@ -196,3 +197,14 @@ def site_status(
         serial=live.serial,
         due_work=inventory.due_work(tenant) if tenant else "",
     )
+
+
+def _as_scaled(
+    tenant: Tenant[SiteSettings], record: TenantRecord, machines: Collection[str]
+) -> Tenant[SiteSettings]:
+    """Gives the tenant the nodes that were last applied. One that is only asked for is no drift."""
+    if not tenant.scaled_pools:
+        return tenant
+    pools = record.applied.pools if record.applied else {}
+    entries = {name: PoolNodes(nodes=pool.nodes, leaving=pool.leaving) for name, pool in pools.items()}
+    return tenant.with_nodes(NodeRecord(pools=entries), machines)

@@ -2,9 +2,11 @@
 
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 from tenantry.automation.engine.cancellation import Cancellation, StoppedError
 from tenantry.automation.engine.events import Recorder, tally
@@ -15,7 +17,7 @@ from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker, exclusive_lock
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.windows import WindowClosedError
-from tenantry.automation.reconcile import backoff
+from tenantry.automation.reconcile import applied_files, backoff
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import (
     DESTROY,
@@ -28,13 +30,16 @@ from tenantry.automation.reconcile.decision import (
     is_forgotten,
 )
 from tenantry.automation.reconcile.locating import locate
-from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, TenantRecord
+from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, ScalingAttempt, TenantRecord
 from tenantry.automation.reconcile.replacing import RemovalOrder
+from tenantry.automation.reconcile.scaling import OrdersInRun
 from tenantry.clients.clock import Clock
 from tenantry.clients.kubernetes.health import watched_workloads
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.digests import digest
+from tenantry.fleet.run_variables import UNREADY_VARIABLE
+from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.tenant import Tenant
@@ -71,11 +76,13 @@ class Reconciler:
     recorder: Recorder
     cancellation: Cancellation
     lease_term: LeaseTerm | None = None
+    # In place of the node record, for a tenant that has none.
+    orders: NodeRecord | None = None
 
     def reconcile(self, name: str, request: Request, freshness: Freshness) -> Result:
         records = self.assessor.stores.records
         before = records.get(name)
-        observed = self.assessor.observe(before, freshness)
+        observed = self._with_newest_orders(self.assessor.observe(before, freshness))
         decision = decide(observed, request)
         if isinstance(decision, PlannedAction):
             self.cancellation.check()
@@ -91,6 +98,13 @@ class Reconciler:
         elif record != before:
             self._store(record)
         return Result(record)
+
+    def _with_newest_orders(self, observed: ObservedTenant) -> ObservedTenant:
+        record, orders = observed.record, self.orders
+        if record.applied and record.applied.has_node_record:
+            with suppress(TenantryError):  # a run says why
+                orders = self.assessor.stores.node_records.get(self.assessor.desired.fleet, record.tenant)
+        return replace(observed, node_record=orders) if orders else observed
 
     @property
     def _clock(self) -> Clock:
@@ -131,7 +145,7 @@ class Reconciler:
             error = self.cancellation.error or failure
         except Exception as failure:  # a bug of ours must back off too, and end no other tenant's run
             error = TenantryError(f"Tenantry failed with {type(failure).__name__}: {failure}")
-        if error and self.recorder.deferred and planned.action not in _NON_APPLYING_ACTIONS:
+        if error and self.recorder.deferred and planned.action not in (*_NON_APPLYING_ACTIONS, Action.SCALE):
             _point_out_waiting_changes(error, record.tenant)
         if error and order:
             record = order.record
@@ -143,6 +157,8 @@ class Reconciler:
         )
         if isinstance(error, CalledOffError):
             record = observed.record
+        elif error and planned.action is Action.SCALE:
+            record = self._record_failed_scaling(record, run, error)
         elif isinstance(error, WindowClosedError) and planned.action is not Action.CHECK:
             record = self._record_blockage(observed, error)
         elif error and planned.action not in _NON_APPLYING_ACTIONS:
@@ -163,6 +179,14 @@ class Reconciler:
         )
         if planned.action in _NON_APPLYING_ACTIONS:
             return record
+        if self.lease_term:
+            record = record.with_fields(
+                writers=[*dict.fromkeys([*record.writers, socket.gethostname()])][-_WRITERS_KEPT:]
+            )
+        if planned.action is Action.SCALE:
+            earlier = record.scaling
+            failures = earlier.failures if earlier and earlier.goal == planned.cause else 0
+            return record.with_fields(scaling=ScalingAttempt(goal=planned.cause, failures=failures))
         goal = observed.inputs.whole if observed.inputs and planned.action is not Action.DESTROY else DESTROY
         attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
         fleet_digest = self.assessor.desired.fleet_digest
@@ -176,12 +200,8 @@ class Reconciler:
             attempt = attempt.with_fields(fleet_digest=fleet_digest, gates=before.gates)
             if before.gates and before.failures:
                 attempt = attempt.with_fields(failures=max(attempt.failures, 1))
-        if self.lease_term:
-            record = record.with_fields(
-                writers=[*dict.fromkeys([*record.writers, socket.gethostname()])][-_WRITERS_KEPT:]
-            )
         doing = "Destroying" if planned.action is Action.DESTROY else "Applying"
-        return record.with_fields(attempt=attempt).with_condition(
+        return record.with_fields(attempt=attempt, scaling=None).with_condition(
             "Synced", False, doing, f"Because {planned.cause}.", now=self._clock.now()
         )
 
@@ -238,6 +258,8 @@ class Reconciler:
             return gone.with_fields(attempt=Attempt(goal=DESTROY, ok=True)).with_condition(
                 "Synced", False, "Destroyed", "`runner.destroy` names it.", now=self._clock.now()
             )
+        if action is Action.SCALE:
+            return self._scale(observed, record, runner)
         return self._apply(observed, record, runner, action)
 
     def _tenant_to_destroy(self, observed: ObservedTenant, runner: Runner) -> Tenant[SiteSettings]:
@@ -258,44 +280,31 @@ class Reconciler:
         self, observed: ObservedTenant, record: TenantRecord, runner: Runner, action: Action
     ) -> TenantRecord:
         """Runs the program, and returns the record of its success."""
-        desired, stores, refresh = self.assessor.desired, self.assessor.stores, action is Action.CORRECT
+        desired, refresh = self.assessor.desired, action is Action.CORRECT
         tenant, drift = desired.fleet.tenant(record.tenant), observed.drift if refresh else []
         before = record.applied
         # Other files or another secrets provider need a look at the state, as for an add-on that is removed.
         has_same_inputs = before and before.inputs == observed.inputs
-        stored = runner.up(
+        record, results = self._up(
+            record,
+            runner,
             tenant,
-            self.recorder,
             refresh=refresh,
             remake_lost=action is Action.REPLACE,
             clean_stamp=before.stamp if before and has_same_inputs else "",
         )
-        kubeconfig = (
-            self._known_kubeconfig(record, stored)
-            or runner.stored(tenant).admin_credential("Kubeconfig")
-            or ""
-        )
-        now = self._clock.now()
-        if stores.cipher is None:
-            stores.kubeconfigs[tenant.name] = now, kubeconfig
         applied = Applied.model_validate(
             {
+                **results,
                 "commit": desired.commit,
-                "at": now,
                 "inputs": observed.inputs,
                 "surroundings": observed.site.surroundings if observed.site else "",
                 "due_work": observed.site.due_work if observed.site else "",
-                "site_record": digest(stored.on_site.record),
-                "stamp": stored.clean_stamp,
-                "endpoint": stored.endpoint,
-                "nodes": stored.nodes,
-                "controllers": watched_workloads(tenant),
-                "kubeconfig": stores.cipher.encrypt_text(kubeconfig, tenant.name) if stores.cipher else "",
-                "expires": stored.expires,
-                "nodes_digest": nodes_digest(stored),
                 "had_windows": bool(observed.policy.windows),
+                "files": applied_files.pack(desired.fleet, tenant) if results["pools"] else "",
             }
         )
+        now = applied.at
         attempt = (record.attempt or Attempt(goal="")).with_fields(ok=True, failures=0)
         record = record.with_fields(
             site=tenant.spec.site,
@@ -303,7 +312,6 @@ class Reconciler:
             applied=applied,
             attempt=attempt,
             deferred=self._deferred(observed, self.recorder.deferred) if self.recorder.deferred else None,
-            writers=[],
             unready={},
             removing=None,
         )
@@ -322,6 +330,67 @@ class Reconciler:
             )
         return self._at_rest(observed, record).with_condition("Ready", True, "Healthy", now=now)
 
+    def _scale(self, observed: ObservedTenant, record: TenantRecord, runner: Runner) -> TenantRecord:
+        """Runs the program with the files that were last applied, and returns the record of its success.
+
+        It does not wait for the nodes that were down before, since they may be why more are needed.
+        """
+        before, name = record.applied, record.tenant
+        assert before, "only what was applied is scaled"
+        unready = (observed.health.unready if observed.health else None) or ()
+        runner = replace(runner, settings={**runner.settings, UNREADY_VARIABLE: ",".join(unready)})
+        with ExitStack() as folders:
+            if before.inputs != observed.inputs:
+                fleet = folders.enter_context(applied_files.unpacked(before.files, runner.fleet, name))
+                runner = replace(runner, fleet=fleet)
+            if before.inputs != observed.inputs or record.deferred:
+                runner = replace(runner, may_disrupt=False)
+            record, results = self._up(record, runner, runner.fleet.tenant(name), clean_stamp=before.stamp)
+        record = record.with_fields(applied=before.with_fields(**results))
+        return self.assessor.with_scaled(record, self._afterwards(observed, record))
+
+    def _up(
+        self,
+        record: TenantRecord,
+        runner: Runner,
+        tenant: Tenant[SiteSettings],
+        *,
+        refresh: bool = False,
+        remake_lost: bool = False,
+        clean_stamp: str,
+    ) -> tuple[TenantRecord, dict[str, Any]]:
+        """Runs the program. Returns the record, and the fields of `Applied` that say what the run left."""
+        stores, orders = (
+            self.assessor.stores,
+            OrdersInRun(self.assessor, tenant, record, self.orders or NodeRecord()),
+        )
+        stored = orders.carry_out(
+            lambda nodes: replace(runner, node_record=nodes).up(
+                tenant, self.recorder, refresh=refresh, remake_lost=remake_lost, clean_stamp=clean_stamp
+            )
+        )
+        kubeconfig = (
+            self._known_kubeconfig(record, stored)
+            or runner.stored(tenant).admin_credential("Kubeconfig")
+            or ""
+        )
+        now, plan = self._clock.now(), self.recorder.plan
+        if stores.cipher is None:
+            stores.kubeconfigs[tenant.name] = now, kubeconfig
+        results = {
+            "at": now,
+            "site_record": digest(stored.on_site.record),
+            "stamp": stored.clean_stamp,
+            "endpoint": stored.endpoint,
+            "nodes": list(stored.nodes),
+            "controllers": watched_workloads(plan.cluster.tenant if plan else tenant),
+            "kubeconfig": stores.cipher.encrypt_text(kubeconfig, tenant.name) if stores.cipher else "",
+            "expires": stored.expires,
+            "nodes_digest": nodes_digest(stored),
+            "pools": orders.settle(plan),
+        }
+        return record.with_fields(scaling=None, writers=[], refused=orders.last_refusal(now)), results
+
     def _deferred(self, observed: ObservedTenant, changes: Sequence[str]) -> Deferred:
         """Returns what waits for the window. Once it has part of a fleet-wide change, it goes in waves."""
         earlier, shown = observed.record.deferred, list(map(self.assessor.sanitize, changes))
@@ -339,8 +408,12 @@ class Reconciler:
         return self._at_rest(observed, observed.record.with_fields(deferred=deferred))
 
     def _at_rest(self, observed: ObservedTenant, record: TenantRecord) -> TenantRecord:
-        afterwards = replace(observed, record=record, now=self._clock.now())
+        afterwards = self._afterwards(observed, record)
         return self.assessor.with_synced(afterwards, at_rest(afterwards))
+
+    def _afterwards(self, observed: ObservedTenant, record: TenantRecord) -> ObservedTenant:
+        """Orders that have come meanwhile are left out, since the next pass finds them."""
+        return replace(observed, record=record, now=self._clock.now(), node_record=NodeRecord())
 
     def _known_kubeconfig(self, record: TenantRecord, stored: StoredStack) -> str | None:
         """Returns the record's kubeconfig unless the certificates are new, since decrypting state is slow."""
@@ -353,15 +426,35 @@ class Reconciler:
         now = self._clock.now()
         if isinstance(error, StoppedError) or record.attempt is None:
             return record.with_condition("Synced", False, "Pending", run.error, now=now)
-        failures, longest = record.attempt.failures + 1, self.assessor.desired.settings.intervals.retry
-        pause = timedelta(seconds=backoff.seconds(failures, longest, permanent=backoff.is_permanent(error)))
-        attempt = record.attempt.with_fields(ok=False, failures=failures, retry_at=now + pause)
+        failures = record.attempt.failures + 1
+        attempt = record.attempt.with_fields(
+            ok=False, failures=failures, retry_at=self._retry_time(failures, error)
+        )
         if isinstance(error, ForeignResourceError):
             # The change was never tried on this stack, so the refusal must not hold up the next wave.
             attempt = attempt.with_fields(gates=False)
         return record.with_fields(attempt=attempt).with_condition(
             "Synced", False, "Failed", run.error, now=now
         )
+
+    def _record_failed_scaling(self, record: TenantRecord, run: Run, error: TenantryError) -> TenantRecord:
+        """Does the same for a run that only scaled. It says nothing of the files, and holds up no wave."""
+        assert record.scaling, "its start was recorded"
+        backend = self.assessor.desired.runner.backend
+        stamp = self.assessor.stores.observations.stamp(backend, record.tenant, self._clock.time())
+        attempt = record.scaling.with_fields(stamp=stamp)
+        if isinstance(error, StoppedError) and not isinstance(error, WindowClosedError):
+            return record.with_fields(scaling=attempt)
+        failures = attempt.failures + 1
+        attempt = attempt.with_fields(failures=failures, retry_at=self._retry_time(failures, error))
+        return record.with_fields(scaling=attempt.with_fields(error=run.error)).with_condition(
+            "Scaled", False, "ScalingFailed", run.error, now=self._clock.now()
+        )
+
+    def _retry_time(self, failures: int, error: TenantryError) -> datetime:
+        longest = self.assessor.desired.settings.intervals.retry
+        pause = backoff.seconds(failures, longest, permanent=backoff.is_permanent(error))
+        return self._clock.now() + timedelta(seconds=pause)
 
     def _runner(self, observed: ObservedTenant, record: TenantRecord) -> Runner:
         """Returns a runner that can be cancelled, and that may lift the locks of a site's earlier holders."""

@@ -14,7 +14,7 @@ from tenantry.fleet.health.readiness import ExpectedNode, Workload
 FORMAT = 1
 RUNS_KEPT = 20
 
-ConditionType = Literal["Ready", "Synced", "Drifted", "Healing"]
+ConditionType = Literal["Ready", "Synced", "Drifted", "Healing", "Scaled"]
 Status = Literal["True", "False", "Unknown"]
 
 
@@ -45,6 +45,22 @@ class Inputs(_Stored):
     access: str
 
 
+class AppliedPool(_Stored):
+    """A pool with `min` and `max`."""
+
+    min: int
+    max: int
+    # What a new node has. Each taint has a key, a value and an effect.
+    cpu: int
+    memory: int
+    disk: int
+    labels: dict[str, str] = {}
+    taints: list[dict[str, str]] = []
+    # As the run left them in the node record.
+    nodes: tuple[str, ...] = ()
+    leaving: tuple[str, ...] = ()
+
+
 class Applied(_Stored):
     """The last run that succeeded."""
 
@@ -66,6 +82,15 @@ class Applied(_Stored):
     due_work: str = ""
     # Whether the tenant had windows, so that the state has the settings in force.
     had_windows: bool = False
+    pools: dict[str, AppliedPool] = {}
+    # Only with such pools: the files of `inputs`, as `applied_files` packs them.
+    files: str = ""
+
+    @property
+    def has_node_record(self) -> bool:
+        """Whether it has scaled pools, and the namespace in which their nodes are recorded."""
+        has_ccm = any(each.cluster == "management" and not each.is_hosted for each in self.controllers)
+        return bool(self.pools) and has_ccm
 
     @property
     def is_hosted(self) -> bool:
@@ -100,6 +125,25 @@ class Attempt(_Stored):
     retry_at: datetime | None = None
 
 
+class ScalingAttempt(_Stored):
+    """A run that only scales, from when it begins until any run succeeds."""
+
+    # What was asked for. Anything else is tried at once.
+    goal: str
+    failures: int = 0
+    error: str = ""
+    retry_at: datetime | None = None
+    # The state's, once the run has ended. With another one, someone else has written since.
+    stamp: str | None = None
+
+
+class Refused(_Stored):
+    """The last time that the site had no room for a new node."""
+
+    at: datetime
+    message: str
+
+
 class Run(_Stored):
     action: str
     cause: str
@@ -131,6 +175,8 @@ class TenantRecord(_Stored):
     applied: Applied | None = None
     attempt: Attempt | None = None
     deferred: Deferred | None = None
+    scaling: ScalingAttempt | None = None
+    refused: Refused | None = None
     runs: list[Run] = []
     refreshed: datetime | None = None
     # What only a full refresh showed.
@@ -194,6 +240,11 @@ class TenantRecord(_Stored):
         since = before.since if before and before.status == status else now
         condition = Condition(status=status, reason=reason, message=message, since=since)
         return self.with_fields(conditions={**self.conditions, kind: condition})
+
+    def without_condition(self, kind: ConditionType) -> Self:
+        return self.with_fields(
+            conditions={key: each for key, each in self.conditions.items() if key != kind}
+        )
 
     def with_run(self, run: Run) -> Self:
         """Puts a run first in the history. An earlier run that never ended is marked as killed."""

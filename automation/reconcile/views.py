@@ -8,7 +8,8 @@ from tenantry.automation.reconcile.record import TenantRecord
 def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
     applied, attempt, deferred = record.applied, record.attempt, record.deferred
     conditions = sorted(
-        record.conditions.items(), key=lambda pair: ("Synced", "Healing", "Ready", "Drifted").index(pair[0])
+        record.conditions.items(),
+        key=lambda pair: ("Synced", "Healing", "Scaled", "Ready", "Drifted").index(pair[0]),
     )
     runs = [
         {**run.model_dump(mode="json", by_alias=True), "seconds": round(run.seconds, 1)}
@@ -25,6 +26,10 @@ def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
         "endpoint": applied.endpoint if applied else "",
         "hosted": bool(applied and applied.is_hosted),
         "nodes": [node.name for node in applied.nodes] if applied else [],
+        "pools": {
+            name: {"min": pool.min, "max": pool.max, "nodes": list(pool.nodes)}
+            for name, pool in (applied.pools if applied else {}).items()
+        },
         "retryAt": attempt and attempt.retry_at and attempt.retry_at.isoformat(),
         "waiting": deferred
         and {"changes": deferred.changes, "until": deferred.until and deferred.until.isoformat()},

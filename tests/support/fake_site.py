@@ -14,6 +14,7 @@ from tenantry.clients.kubernetes.health import HealthChecker
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.health.readiness import ExpectedNode, NodeState, WorkloadState
+from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.sites.proxmox.diagnose.inventory import HostSize, ProxmoxInventory, live_tenant, unlisted_vmids
 from tenantry.sites.proxmox.plan import access, workloads
 from tenantry.sites.state import SiteState
@@ -118,6 +119,26 @@ class FakeSite:
         self.snapshot = replace(self.snapshot, ledgers=ledgers)
 
 
+class FakeNodeRecords:
+    """Has the methods of a NodeRecordStore."""
+
+    def __init__(self):
+        self.records = {}
+
+    def use_kubeconfig(self, kubeconfig):
+        pass
+
+    def texts(self):
+        return {tenant: each.encode() for tenant, each in self.records.items()}
+
+    def get(self, tenant):
+        return self.records.get(tenant, NodeRecord())
+
+    def update(self, tenant, change):
+        self.records[tenant] = change(self.get(tenant))
+        return self.records[tenant]
+
+
 class FakeWorld:
     """Holds the sites, the clusters and the stacks that all replicas share. It is also their Observer."""
 
@@ -140,6 +161,9 @@ class FakeWorld:
         self.calls = []
         self.lock_breakers = {}
         self.reads = Counter()
+        self.node_records = FakeNodeRecords()
+        # By tenant: the runner and the tenant of the last run that got as far as its plan.
+        self.last_runs = {}
 
     def inventory(self, settings):
         return self._by_endpoint[settings.endpoint].inventory()
@@ -244,7 +268,14 @@ class FakeRunner(Runner):
     def up(self, tenant, recorder, *, refresh, remake_lost=False, clean_stamp=""):
         self.world.lock_breakers[tenant.name] = self.lock_breaker(recorder.note)
         self.world.begin("refresh" if refresh else "remake" if remake_lost else "up", tenant, self)
+        site, tenant = self.world.sites[tenant.spec.site], self.with_current_nodes(tenant)
+        recorder.plan = site.plan(tenant) if tenant.scaled_pools else None
+        self.world.last_runs[tenant.name] = self, tenant
         return self.world.apply(tenant, self.backend, refresh=refresh)
+
+    def with_current_nodes(self, tenant):
+        live = tenant.scaled_pools and self.world.sites[tenant.spec.site].inventory().tenants.get(tenant.name)
+        return tenant.with_nodes(self.node_record, live.machines) if live else tenant
 
     def find_drift(self, tenant, recorder):
         self.world.begin("preview", tenant, self)

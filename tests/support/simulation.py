@@ -367,6 +367,7 @@ class Simulation:
             clock=self.clock,
             observer=self.world,
             open_records=open_records,
+            open_node_records=lambda _: self.world.node_records,
             start_machine=self.world.start_machine,
             take_backup=self.world.take_backup,
             remove_machine=self.world.remove_machine,

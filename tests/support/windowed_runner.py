@@ -55,6 +55,7 @@ class WindowedRunner(FakeRunner):
 
     def up(self, tenant, recorder, **options):
         state, site = self.states.setdefault(tenant.name, WindowedState()), self.world.sites[tenant.spec.site]
+        tenant = self.with_current_nodes(tenant)
         cluster, in_force = RunningCluster(state.resources), windows_of(tenant) and InForce.of(tenant)
         if not self.may_disrupt and cluster.exists:
             held = cluster.hold(tenant)

@@ -15,11 +15,9 @@ from tenantry.automation.reconcile import single_pass, views
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import (
     NoAction,
-    ObservedTenant,
-    PlannedAction,
     Request,
     SiteStatus,
-    at_rest,
+    as_pending,
     decide,
     is_forgotten,
 )
@@ -68,7 +66,7 @@ def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) ->
     observed = assessor.observe(assessor.record_of(name), freshness)
     decision = decide(observed, Request())
     record = assessor.with_conditions(
-        observed, decision if isinstance(decision, NoAction) else _as_pending(observed, decision)
+        observed, decision if isinstance(decision, NoAction) else as_pending(observed, decision)
     )
     if isinstance(decision, NoAction) and is_forgotten(observed, decision):
         return _view(record.with_fields(conditions={}), "Forgotten", [])
@@ -80,16 +78,6 @@ def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) ->
     if observed.health and applied and is_current and (site is None or site.record == applied.site_record):
         return _view(record, "NotReady" if problems else "Ready", problems)
     return _status_from_state(assessor, record, site)
-
-
-def _as_pending(observed: ObservedTenant, action: PlannedAction) -> NoAction:
-    """Describes a tenant for which a run is due. Its record says if one is under way, or has failed."""
-    synced, attempt = observed.record.conditions.get("Synced"), observed.record.attempt
-    if synced and attempt and not attempt.ok:
-        return NoAction(synced.reason, synced.message)
-    if action.is_maintenance:
-        return at_rest(observed)
-    return NoAction("Pending", f"A run is due, because {action.cause}.")
 
 
 def _status_from_state(assessor: Assessor, record: TenantRecord, site: SiteStatus | None) -> View:

@@ -1,0 +1,92 @@
+"""Gives a pool a size by hand, and runs the tenant until it has it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tenantry.automation.engine.cancellation import Cancellation
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.reconcile.assessor import Assessor, Freshness
+from tenantry.automation.reconcile.decision import ObservedTenant, Request
+from tenantry.automation.reconcile.reconciler import Reconciler
+from tenantry.automation.reconcile.scaling import Scaler
+from tenantry.fleet.errors import InputError, TenantryError, bullet_list
+from tenantry.fleet.scaling import names
+from tenantry.fleet.scaling.orders import ScaledPool
+from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
+from tenantry.fleet.suggestions import suggestion
+
+
+@dataclass(frozen=True)
+class Scaled:
+    nodes: Sequence[str]
+    # Why the pool lacks its size, or the tenant is not ready.
+    problems: Sequence[str]
+
+
+def scale(assessor: Assessor, recorder: Recorder, name: str, pool: str, size: int) -> Scaled:
+    Scaler(assessor).require_scalable(name)
+    freshness = Freshness(assessor.clock.time(), thorough=True)
+    observed = assessor.observe(assessor.record_of(name), freshness)
+    nodes = _order(assessor, observed, pool, size)
+    # Without a record of its last run, the files are all there is to go by.
+    is_recorded = observed.record.applied is not None
+    request = Request(manual=True, named=True, only_scale=is_recorded, always_run=not is_recorded)
+    result = Reconciler(assessor, recorder, Cancellation(), orders=nodes).reconcile(name, request, freshness)
+    if result.error:
+        raise result.error
+    after = assessor.observe(result.record, Freshness(assessor.clock.time(), thorough=True))
+    applied, refused = result.record.applied, result.record.refused
+    made = applied.pools[pool].nodes if applied and pool in applied.pools else ()
+    problems = []
+    if len(made) != size:
+        problems.append(
+            refused.message if refused else f"It was asked for {size}. See: tenantry status {name}"
+        )
+    if after.health and after.health.problems:
+        problems.append(bullet_list(f"{name} is not ready:", map(assessor.redact, after.health.problems)))
+    return Scaled(made, problems)
+
+
+def _order(assessor: Assessor, observed: ObservedTenant, pool: str, size: int) -> NodeRecord:
+    """Writes the size to the node record, if the tenant has one, and returns that."""
+    record, name = observed.record, observed.record.tenant
+    if observed.site is None:
+        raise TenantryError(assessor.last_read_of(record).error)
+    if not observed.site.is_present:
+        raise InputError(observed.site.damage or f"Its site does not have {name}. Run: tenantry up {name}")
+    if observed.scaling_obstacle:
+        raise TenantryError(f"Nothing was scaled, since {observed.scaling_obstacle}. Run: tenantry up {name}")
+    least, most = _bounds(assessor, observed, pool)
+    machines = names.of_pool(name, pool, observed.site.machines)
+    unready = (observed.health.unready if observed.health else None) or ()
+
+    def resized(nodes: NodeRecord) -> NodeRecord:
+        entry = nodes.pools.get(pool, PoolNodes())
+        # The record may be lost or behind, and the site never is.
+        entry = entry.with_fields(nodes=names.in_order({*entry.nodes, *machines} - {*entry.leaving}))
+        return nodes.with_pool(
+            pool, ScaledPool(name, pool, least, most, entry, machines).resized(size, unready)
+        )
+
+    fleet = assessor.desired.fleet
+    if record.applied.has_node_record if record.applied else fleet.tenant(name).has_ccm:
+        return assessor.stores.node_records.update(fleet, name, resized)
+    return resized(NodeRecord())
+
+
+def _bounds(assessor: Assessor, observed: ObservedTenant, pool: str) -> tuple[int, int]:
+    """Returns the pool's `min` and `max` as they were last applied."""
+    fleet, name, applied = assessor.desired.fleet, observed.record.tenant, observed.record.applied
+    if applied and pool in applied.pools:
+        return applied.pools[pool].min, applied.pools[pool].max
+    tenant = fleet.tenant(name)
+    if pool in tenant.scaled_pools and not applied:
+        return tenant.pools[pool].count, tenant.pools[pool].most
+    if pool in tenant.scaled_pools:
+        raise InputError(f"The `min` and `max` of pool {pool} are not applied yet. Run: tenantry up {name}")
+    if pool in tenant.spec.pools:
+        raise InputError(
+            f"Pool {pool} has a fixed size. Change that in {tenant.document.file}, or give it `min` and "
+            f"`max` in place of `count`. Then run: tenantry up {name}"
+        )
+    raise InputError(f"{name} has no worker pool {pool!r}; {suggestion(pool, tenant.spec.pools)}")

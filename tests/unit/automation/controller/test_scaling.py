@@ -1,0 +1,260 @@
+"""What the controller, and `scale`, do about the orders in a tenant's node record."""
+
+from dataclasses import replace
+
+import pytest
+
+from tenantry.automation.controller.logs import RunLog
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.reconcile import manual_scaling
+from tenantry.automation.reconcile.scaling import Scaler
+from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.run_variables import UNREADY_VARIABLE
+from tests.support import fleets
+from tests.support.windowed_runner import use_windows
+
+
+def web(*numbers):
+    return [f"acme-web-{number}" for number in numbers]
+
+
+def started(sim, *others, **pool):
+    sim.write_tenant("acme", id=9, pools={"web": {"min": 0, "max": 5, **pool}})
+    replica = sim.start(*others)
+    sim.run(10)
+    sim.take_calls()
+    return replica
+
+
+def order(sim, replica, change, then=3):
+    assessor = replica.controller.assessor
+    Scaler(assessor).order(assessor.record_of("acme"), "web", change)
+    replica.controller.on_scaling("acme")
+    sim.run(then)
+
+
+def grow(amount):
+    return lambda pool: pool.grown(amount)
+
+
+def scale(replica, size, pool="web"):
+    recorder = Recorder(RunLog(replica.controller.log, "acme", ""))
+    return manual_scaling.scale(replica.controller.assessor, recorder, "acme", pool, size)
+
+
+def on_site(sim):
+    ledger = sim.site.snapshot.ledgers["acme"]
+    return sorted(node for node, entry in ledger.nodes.items() if "web" in node and not entry.retired)
+
+
+def entry(sim):
+    return sim.world.node_records.get("acme").pools["web"]
+
+
+def conditions(replica):
+    return {each["type"]: each["reason"] for each in replica.tenant("acme")["conditions"]}
+
+
+def last_tenant(sim):
+    return sim.world.last_runs["acme"][1]
+
+
+def test_an_order_is_carried_out_at_once_and_then_nothing_more_runs(sim):
+    replica = started(sim)
+    order(sim, replica, grow(3))
+    assert on_site(sim) == replica.tenant("acme")["pools"]["web"]["nodes"] == web(1, 2, 3)
+    order(sim, replica, lambda pool: pool.without(web(2)))
+    assert (on_site(sim), entry(sim).leaving) == (web(1, 3), ())
+    run = replica.tenant("acme")["runs"][0]
+    assert (run["action"], run["cause"]) == ("scale", "pool web goes from 3 to 2 nodes, without acme-web-2")
+    sim.sweep()
+    assert (sim.take_calls(), replica.states()) == (["up acme"] * 2, {"acme": "Ready"})
+
+
+def test_an_order_that_no_replica_was_told_of_is_found_by_the_sweep(sim):
+    assessor = started(sim).controller.assessor
+    pool = Scaler(assessor).pools_of(assessor.record_of("acme"))["web"]
+    sim.world.node_records.update("acme", lambda nodes: nodes.with_pool("web", pool.grown(1)))
+    sim.sweep()
+    assert on_site(sim) == web(1)
+
+
+def test_a_commit_keeps_the_nodes_even_if_the_record_is_lost_and_writes_it_again(sim):
+    replica = started(sim)
+    order(sim, replica, grow(3))
+    order(sim, replica, lambda pool: pool.without(web(1)))
+    sim.world.node_records.records.clear()
+    sim.sweep()
+    sim.tenants["acme"]["pools"]["web"]["labels"] = {"tier": "front"}
+    sim.push()
+    assert on_site(sim) == [*entry(sim).nodes] == web(2, 3)
+
+
+def test_a_commit_that_overtakes_a_scaling_ends_with_both(sim):
+    replica = started(sim)
+    sim.world.blocked.add("acme")
+    order(sim, replica, grow(2))
+    sim.tenants["acme"]["pools"]["web"]["labels"] = {"tier": "front"}
+    sim.push()
+    order(sim, replica, grow(1))
+    sim.world.blocked.clear()
+    sim.run(10)
+    assert (on_site(sim), last_tenant(sim).pools["web"].labels) == (web(1, 2, 3), {"tier": "front"})
+    assert replica.outcomes("acme")[1] == "stopped"
+    assert replica.states() == {"acme": "Ready"}
+
+
+def held_by_a_wave(sim):
+    sim.settings["canaries"] = ["first"]
+    replica = started(sim, "first")
+    sim.world.errors["first"] = InputError("It breaks.")
+    sim.fleet["defaults"]["ntp"] = ["ntp.example.com"]
+    sim.push()
+    sim.sweep()
+    assert replica.states()["acme"] == "Held"
+    return replica
+
+
+def test_scaling_passes_a_wave_without_the_change_that_waits_for_it(sim):
+    replica = held_by_a_wave(sim)
+    commit = replica.tenant("acme")["commit"]
+    order(sim, replica, grow(2))
+    runner, tenant = sim.world.last_runs["acme"]
+    assert (on_site(sim), tenant.settings.ntp, runner.may_disrupt) == (web(1, 2), [], False)
+    assert (replica.states()["acme"], replica.tenant("acme")["commit"]) == ("Held", commit)
+    sim.world.errors.clear()
+    replica.controller.on_request("first")
+    sim.run(10)
+    assert (on_site(sim), last_tenant(sim).settings.ntp) == (web(1, 2), ["ntp.example.com"])
+
+
+def test_an_order_that_another_replica_takes_passes_no_wave_either(sim):
+    sim.settings["namespace"] = "tenantry"
+    held_by_a_wave(sim)
+    other = sim.start()
+    assert other.held == []
+    order(sim, other, grow(1), then=10)
+    assert (on_site(sim), last_tenant(sim).settings.ntp) == (web(1), [])
+
+
+def test_a_failed_scaling_is_retried_with_the_same_files_and_says_why_meanwhile(sim):
+    replica = held_by_a_wave(sim)
+    sim.world.errors["acme"] = TemporaryError("The image did not download.")
+    order(sim, replica, grow(1))
+    assert replica.message("acme", "Scaled") == "The image did not download."
+    del sim.world.errors["acme"]
+    sim.run(12)
+    assert (on_site(sim), last_tenant(sim).settings.ntp) == (web(1), [])
+    assert "Scaled" not in conditions(replica)
+
+
+def test_scaling_waits_if_another_run_may_have_applied_the_waiting_change(sim):
+    replica = held_by_a_wave(sim)
+    replica.controller.assessor.desired.runner.backend.checkpoints_of("acme")[0].write_text("written")
+    order(sim, replica, grow(1))
+    assert (on_site(sim), conditions(replica)["Scaled"]) == ([], "ScalingBlocked")
+    assert "another run has changed it" in replica.message("acme", "Scaled")
+    with pytest.raises(TenantryError, match="Run: tenantry up acme"):
+        scale(replica, 2)
+
+
+@pytest.mark.parametrize("edit", [{"cpus": 4}, {"pools": {"web": {"min": 0, "max": 5}, "big": {"cpu": 512}}}])
+def test_a_file_that_is_broken_or_refused_does_not_stop_scaling(sim, edit):
+    sim.files["profiles/base.yaml"] = {"ntp": ["ntp.example.com"]}
+    sim.write_tenant("acme", id=9, extends="base", pools={"web": {"min": 0, "max": 5}})
+    replica = sim.start()
+    sim.tenants["acme"] |= edit
+    sim.files["profiles/base.yaml"] = {}
+    sim.push()
+    state = replica.states()["acme"]
+    order(sim, replica, grow(1))
+    assert (on_site(sim), last_tenant(sim).settings.ntp) == (web(1), ["ntp.example.com"])
+    assert replica.states()["acme"] == state in ("InvalidFile", "Failed")
+
+
+def test_scaling_passes_a_window_and_new_nodes_get_the_version_in_force(sim):
+    use_windows(sim)
+    sim.settings["windows"] = ["Tue 02:00-05:00 Europe/Berlin"]
+    replica = started(sim)
+    sim.tenants["acme"]["talos"] = "1.12.7"
+    sim.push()
+    order(sim, replica, grow(2))
+    assert sim.states["acme"].talos == dict.fromkeys(["acme-cp-1", *web(1, 2)], "1.12.6")
+    assert replica.states() == {"acme": "AwaitingWindow"}
+
+
+def test_a_full_site_gets_the_nodes_that_fit_and_refuses_the_rest(sim):
+    sim.site.snapshot = replace(sim.site.snapshot, hosts=(fleets.host("pve1", memory=48),))
+    replica = started(sim, memory="16Gi")
+    order(sim, replica, grow(4), then=10)
+    assert (on_site(sim), sorted(entry(sim).refused)) == (web(1, 2), web(3, 4))
+    assert all(each.is_no_room for each in entry(sim).refused.values())
+    assert (replica.states(), conditions(replica)["Scaled"]) == ({"acme": "Ready"}, "NoRoom")
+    assert "no room for acme-web-3, acme-web-4" in replica.message("acme", "Scaled")
+    assert "pve1" in replica.message("acme", "Scaled")
+    sim.take_calls()
+    order(sim, replica, lambda pool: pool.without(web(3, 4)))
+    sim.sweep()
+    assert (sim.take_calls(), conditions(replica)["Scaled"]) == ([], "NoRoom")
+    sim.clock.advance(3600)
+    sim.sweep()
+    assert "Scaled" not in conditions(replica)
+
+
+def test_a_node_that_was_down_before_is_not_waited_for_and_is_still_healed(sim):
+    replica = started(sim, min=3)
+    sim.world.hung_nodes.add("acme-web-1")
+    sim.sweep()
+    order(sim, replica, grow(1))
+    assert sim.world.last_runs["acme"][0].settings[UNREADY_VARIABLE] == "acme-web-1"
+    assert (on_site(sim), replica.states()) == (web(1, 2, 3, 4), {"acme": "NotReady"})
+    sim.clock.advance(15 * 60)
+    sim.sweep()
+    assert "remove acme-web-1 of acme" in sim.take_calls()
+    assert (on_site(sim), replica.states()) == (web(1, 2, 3, 4), {"acme": "Ready"})
+
+
+def test_a_paused_tenant_takes_no_order(sim):
+    replica = started(sim)
+    sim.settings["tenants"] = {"acme": {"paused": True}}
+    sim.push()
+    with pytest.raises(InputError, match="pauses acme"):
+        order(sim, replica, grow(1))
+    with pytest.raises(InputError, match="pauses acme"):
+        scale(replica, 1)
+
+
+@pytest.mark.parametrize("has_ccm", [True, False])
+def test_scale_sets_the_size_and_takes_a_node_that_is_down_first(sim, has_ccm):
+    sim.fleet["defaults"]["ccm"] = has_ccm
+    replica = started(sim)
+    assert scale(replica, 3) == manual_scaling.Scaled(tuple(web(1, 2, 3)), [])
+    sim.world.hung_nodes.add("acme-web-1")
+    assert scale(replica, 2) == manual_scaling.Scaled(tuple(web(2, 3)), [])
+    sim.tenants["acme"]["ntp"] = ["ntp.example.com"]
+    sim.push()
+    assert (on_site(sim), bool(sim.world.node_records.records)) == (web(2, 3), has_ccm)
+
+
+def test_scale_to_the_same_size_runs_nothing_and_leaves_a_waiting_change_alone(sim):
+    replica = held_by_a_wave(sim)
+    sim.take_calls()
+    assert scale(replica, 0).problems == []
+    assert (sim.take_calls(), replica.states()["acme"]) == ([], "Held")
+
+
+@pytest.mark.parametrize(
+    ("pool", "size", "words"),
+    [
+        ("web", 6, "`min: 0` and `max: 5`, so it cannot have 6"),
+        ("wbe", 1, "did you mean 'web'"),
+        ("db", 2, "fixed"),
+    ],
+)
+def test_scale_names_what_is_wrong(sim, pool, size, words):
+    replica = started(sim)
+    sim.tenants["acme"]["pools"]["db"] = {"count": 1}
+    sim.push()
+    with pytest.raises(InputError, match=words):
+        scale(replica, size, pool)
