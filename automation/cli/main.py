@@ -27,6 +27,7 @@ COMMANDS = {
     "smoke-test": "Try a site with a throwaway tenant, and write a report that is fit for a bug.",
     "preview": "Show what `up` would change.",
     "up": "Make tenants match their files, and wait until they are ready.",
+    "scale": "Set the size of a pool that has `min` and `max`.",
     "run": "Follow a Git repository, and keep the tenants as it says.",
     "drift": "Show what was changed by hand.",
     "status": "Show whether each tenant is ready, and why not.",
