@@ -11,11 +11,21 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import costly_files, creation, hosted, large_fleet, live_fleet, one_in_a_thousand, soak
+from benchmarks import (
+    costly_files,
+    creation,
+    hosted,
+    large_fleet,
+    live_fleet,
+    one_in_a_thousand,
+    one_label,
+    soak,
+)
 from benchmarks.results import HEADER, Result
 from tenantry.toolchain import tools
 
 SCENARIOS = {
+    "label": one_label,
     "live": live_fleet,
     "large": large_fleet,
     "change": one_in_a_thousand,

@@ -19,7 +19,7 @@ _CRITICAL_PATH = sum(each.delay for each in DELAYS)
 
 def measure(folder: Path) -> Iterator[Result]:
     yield Result.at_most(
-        1.25, "New cluster of 6 nodes, against its delays", _create(folder, 6), _CRITICAL_PATH
+        1.1, "New cluster of 6 nodes, against its delays", _create(folder, 6), _CRITICAL_PATH
     )
     yield Result.at_most(
         1.5, "New cluster of 30 nodes, against one of 3", _create(folder, 30), _create(folder, 3)

@@ -1,50 +1,58 @@
-"""Measures an `up` of one live tenant, and a drift check of ten."""
+"""Measures a drift check of ten live tenants, and a change to all of twenty."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import profiling, rig
+from benchmarks import rig
 from benchmarks.results import Result, medians, timed
 from tests.support.controller import running
 from tests.support.site import Site, eventually, started
 
-NAMES = [f"t{number}" for number in range(1, 11)]
+_NAMES = [f"t{number}" for number in range(1, 21)]
 _SWEEPS = 10
 
 
 def measure(folder: Path) -> Iterator[Result]:
     with started(folder) as site:
-        _grow_to(site, 2)
-        yield _one_change(site, *NAMES[:2])
-        yield from profiling.of_one_change(site, NAMES[0])
-        _grow_to(site, len(NAMES))
-        yield from _drift(site)
+        _grow_to(site, 10)
+        yield from _drift(site, _NAMES[:10])
+        rig.set_runner(site)
+        _grow_to(site, 20)
+        yield _change_of_defaults(site)
 
 
 def _grow_to(site: Site, count: int) -> None:
-    for number, name in enumerate(NAMES[:count], 1):
+    for number, name in enumerate(_NAMES[:count], 1):
         site.write_tenant(name, id=number, pools=rig.POOLS)
     site.tenantry("up", "--parallel=2")
+    rig.plain_project(site, *_NAMES[:count])
 
 
-def _one_change(site: Site, name: str, twin: str) -> Result:
-    """Compares `tenantry up` with `pulumi up`. Each has a tenant of its own, as it would for a user."""
+def _change_of_defaults(site: Site) -> Result:
+    """Gives every tenant a new label by `tenantry up`, in its waves, and then another by plain Pulumi."""
 
-    def ours() -> float:
-        rig.relabel(site, name)
-        return timed(lambda: site.tenantry("up", name))
+    def relabel(value: str) -> None:
+        with site.editing() as fleet:
+            fleet.setdefault("defaults", {})["controlPlane"] = {"labels": {"example.com/edit": value}}
 
-    def plain() -> float:
-        rig.relabel(site, twin)
-        return timed(lambda: rig.plain_pulumi(site, twin, "up", "--skip-preview", "--yes"))
+    def ours() -> None:
+        assert site.tenantry("up", "--parallel=2").stdout.count("ready (1 updated") == len(_NAMES)
 
-    baseline, own = medians(plain, ours)
-    return Result.at_most(1.15, "`tenantry up` of one changed tenant", own, baseline)
+    def plain(name: str) -> None:
+        assert " updated" in rig.plain_pulumi(site, name, *rig.PLAIN_UP)
+
+    relabel("ours")
+    own = timed(ours)
+    relabel("plain")
+    with ThreadPoolExecutor(2) as pool:
+        baseline = timed(lambda: list(pool.map(plain, _NAMES)))
+    return Result.at_most(0.7, "A change to `defaults`, across 20 live tenants", own, baseline)
 
 
-def _drift(site: Site) -> Iterator[Result]:
+def _drift(site: Site, names: Sequence[str]) -> Iterator[Result]:
     def refresh_each() -> None:
-        for name in NAMES:
+        for name in names:
             rig.plain_pulumi(site, name, "preview", "--refresh", "--expect-no-changes")
 
     baseline = timed(refresh_each)
@@ -53,7 +61,7 @@ def _drift(site: Site) -> Iterator[Result]:
         before = eventually(lambda: (found := rig.metrics(replica)).get("sweeps_total", 0) >= 2 and found)
         enough = before["sweeps_total"] + _SWEEPS
         after = eventually(lambda: (found := rig.metrics(replica))["sweeps_total"] >= enough and found)
-        rig.require_all_ready(replica, len(NAMES))
+        rig.require_all_ready(replica, len(names))
     seconds, sweeps = (after[name] - before[name] for name in ("sweep_seconds_total", "sweeps_total"))
     yield Result.faster(100, "Drift check of 10 tenants, in the controller", seconds / sweeps, baseline)
     (once,) = medians(lambda: timed(lambda: site.tenantry("drift", "--check")))

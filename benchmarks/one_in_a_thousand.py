@@ -23,6 +23,7 @@ def measure(folder: Path) -> Iterator[Result]:
             fleet["sites"]["dc1"]["network"]["prefix"] = 26
         site.write_tenant(LIVE, id=_FIRST_ID, pools=rig.POOLS)
         site.tenantry("up")
+        rig.plain_project(site, LIVE)
         (alone,) = medians(lambda: timed(lambda: rig.plain_pulumi(site, LIVE, "preview")))
         yield Result.figure("`pulumi preview` in a fleet of one", f"{alone:.2f} s")
         generated.add(site, LIVE, range(_FIRST_ID + 1, _FIRST_ID + 1000))
@@ -40,7 +41,7 @@ def _one_change(site: Site, remote: Remote) -> Iterator[Result]:
     own, baseline = medians(
         lambda: timed(check), lambda: timed(lambda: rig.plain_pulumi(site, LIVE, "preview"))
     )
-    yield Result.at_most(1.3, "Check of a pull request that changes 1 tenant of 1,000", own, baseline)
+    yield Result.at_most(1, "Check of a pull request that changes 1 tenant of 1,000", own, baseline)
     rig.set_runner(site)
     remote.push()
     with running(site.root / "pushes", site.env) as replica:

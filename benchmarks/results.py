@@ -1,9 +1,10 @@
 """Times a piece of work, and shows the measurement beside its baseline."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 HEADER = "| Work | Measured | Baseline | Result | Target | Holds |\n|---|---|---|---|---|---|"
@@ -40,6 +41,11 @@ class Result:
             f"at most {times:g}x",
             ratio <= times,
         )
+
+    @classmethod
+    def beside(cls, work: str, own: float, baseline: float) -> Self:
+        """Returns a row that has a baseline, and no target."""
+        return replace(cls.at_most(math.inf, work, own, baseline), target="")
 
     @classmethod
     def faster(cls, times: float, work: str, own: float, baseline: float) -> Self:

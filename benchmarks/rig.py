@@ -1,5 +1,6 @@
 """Helpers with which the scenarios drive a sandbox and a controller."""
 
+import json
 import shutil
 from typing import Any
 
@@ -11,16 +12,32 @@ from tests.support.site import REPOSITORY, Site, run
 
 # One control-plane node and two workers, with the CCM and the CSI driver.
 POOLS = {"general": {"count": 2}}
+PLAIN_UP = "up", "--skip-preview", "--yes"
 
 
-def plain_pulumi(site: Site, tenant: str, *arguments: str) -> None:
+def plain_project(site: Site, *tenants: str) -> None:
+    """Makes a project for plain Pulumi, with the settings that it would have left there for these stacks.
+
+    Without a stack's salt there, Pulumi would derive two keys, and the baseline would be too slow.
+    """
     project = site.root / "project"
-    if not project.exists():
-        shutil.copytree(REPOSITORY / "automation/engine/project", project)
+    shutil.copytree(REPOSITORY / "automation/engine/project", project, dirs_exist_ok=True)
+    (site.root / "tmp").mkdir(exist_ok=True)
+    for tenant in tenants:
+        salt = json.loads(site.exported_state(tenant))["deployment"]["secrets_providers"]["state"]["salt"]
+        (project / f"Pulumi.{tenant}.yaml").write_text(json.dumps({"encryptionsalt": salt}))
+
+
+def plain_command(site: Site, tenant: str, *arguments: str) -> tuple[list[str], dict[str, str]]:
+    """Returns the words and the environment with which Pulumi runs in that project."""
+    options = f"--cwd={site.root / 'project'}", f"--stack={tenant}", "--non-interactive"
     # The Kubernetes plugin leaves its kubeconfigs in TMPDIR.
-    (temporary := site.root / "tmp").mkdir(exist_ok=True)
-    env = site.env | {"TMPDIR": str(temporary)}
-    run("pulumi", *arguments, "--stack", tenant, "--non-interactive", env=env, cwd=project)
+    return ["pulumi", *arguments, *options], site.env | {"TMPDIR": str(site.root / "tmp")}
+
+
+def plain_pulumi(site: Site, tenant: str, *arguments: str) -> str:
+    words, env = plain_command(site, tenant, *arguments)
+    return str(run(*words, env=env).stdout)
 
 
 def set_runner(site: Site, **settings: Any) -> None:
