@@ -10,7 +10,7 @@ import pulumi_kubernetes
 
 from tenantry.clients.hosted.observation import Observation, observe
 from tenantry.clients.kubernetes.client import management_kubeconfig
-from tenantry.components import add_ons, ca_rotation, dns_names, listeners, preflight, restore
+from tenantry.components import add_ons, autoscaler, ca_rotation, dns_names, listeners, preflight, restore
 from tenantry.components.addresses import AddressedPlan, once_given
 from tenantry.components.boot_configs import boot_config
 from tenantry.components.component import RootComponent
@@ -114,6 +114,8 @@ class PlannedCluster(RootComponent):
                 tenant.name, management, software, self, [hosted.host] if hosted else []
             )
             installed += site.install_controllers(cluster, namespace)
+            if tenant.autoscaler:
+                installed.append(autoscaler.install(tenant.autoscaler, cluster, namespace, self))
         self._listeners = {**site.listener_addresses, **in_cluster.addresses}
         dns_names.declare(addressed, self._listeners, secrets.output("fingerprint"), guards, self)
         self._cluster = cluster

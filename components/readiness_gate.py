@@ -21,7 +21,7 @@ from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.plan.installations import ordered_installations
 from tenantry.provider.rollout.boots import BootCheck
-from tenantry.sites import kind_of
+from tenantry.sites.controllers import controllers_of
 
 
 def await_readiness(
@@ -37,7 +37,7 @@ def await_readiness(
     It does not wait for the `excused` nodes, nor then for what concerns every machine or node.
     """
     tenant, run_started, progress = cluster.addressed.observed.tenant, time.time(), progress_of(cluster)
-    controllers = kind_of(tenant.site).controllers(tenant)
+    controllers = controllers_of(tenant)
 
     def wait(plan: ClusterPlan, kubeconfig: str, rollout_started: float, bundle: str) -> None:
         nodes = [

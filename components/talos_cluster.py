@@ -23,7 +23,7 @@ from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan, Machine
 from tenantry.provider import talos
 from tenantry.provider.rollout.lingering import LingeringCheck
 from tenantry.provider.rollout.node_spec import NodeSpec
-from tenantry.sites import kind_of
+from tenantry.sites.controllers import controllers_of
 
 
 class TalosCluster(ChildComponent):
@@ -179,5 +179,5 @@ def _releases(plan: ClusterPlan) -> list[tuple[str, str]]:
     """Lists the namespace and name of each Helm release that is installed inside the cluster."""
     return [
         *((each.namespace, each.name) for each in installations.all_installations(plan)),
-        *kind_of(plan.tenant.site).controllers(plan.tenant).tenant_releases,
+        *controllers_of(plan.tenant).tenant_releases,
     ]

@@ -27,6 +27,7 @@ from tenantry.provider.restore import guard
 from tenantry.provider.restore.requests import RestoreRequest
 from tenantry.provider.talos import EtcdWipe, Rollout
 from tenantry.sites import kind_of
+from tenantry.sites.controllers import controllers_of
 from tenantry.sites.plans import PlanContext
 
 
@@ -140,7 +141,7 @@ def _live_ca(tenant: Tenant[SiteSettings]) -> str | None:
 
 
 def _management_releases(tenant: Tenant[SiteSettings]) -> list[tuple[str, str]]:
-    controllers = kind_of(tenant.site).controllers(tenant).workloads
+    controllers = controllers_of(tenant).workloads
     releases = [(each.namespace, each.name) for each in controllers if each.cluster == "management"]
     if tenant.is_hosted:
         releases += [

@@ -28,6 +28,7 @@ from tenantry.fleet.plan.installations import all_installations
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
+from tenantry.sites.controllers import controllers_of
 from tenantry.sites.plans import SitePlan
 from tenantry.sites.state import StateRepairs
 
@@ -183,7 +184,7 @@ def forget_releases_without_workloads(tenant: Tenant[SiteSettings], stored: Stor
         "management": management_kubeconfig(tenant),
         "tenant": stored.admin_credential("Kubeconfig"),
     }
-    for controller in kind_of(tenant.site).controllers(tenant).workloads if stored.is_bootstrapped else ():
+    for controller in controllers_of(tenant).workloads if stored.is_bootstrapped else ():
         if kubeconfig := kubeconfigs[controller.cluster]:
             with suppress(TemporaryError), Kubernetes(kubeconfig) as cluster:
                 if cluster.workload(controller) is None:

@@ -31,7 +31,7 @@ from tenantry.fleet.plan import installations, listeners
 from tenantry.fleet.plan.hosted.names import hosting_namespace
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites import kind_of
+from tenantry.sites.controllers import controllers_of
 from tenantry.sites.interface import Controllers
 from tenantry.sites.reports import Diagnosis
 
@@ -79,7 +79,7 @@ class ClusterDoctor:
 
     @property
     def _controllers(self) -> Controllers:
-        return kind_of(self.tenant.site).controllers(self.tenant)
+        return controllers_of(self.tenant)
 
     def _check_node(
         self, expected: ExpectedNode, nodes: dict[str, NodeState] | None, ccm_failures: list[Finding]

@@ -10,6 +10,7 @@ from tenantry.fleet.errors import InputError
 from tenantry.fleet.findings import Finding
 from tenantry.fleet.scaling.current import CurrentNodes
 from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
+from tenantry.fleet.schema.autoscaler import Autoscaler
 from tenantry.fleet.schema.dns import API_LABEL, DnsZone
 from tenantry.fleet.schema.fleet_file import FleetFile
 from tenantry.fleet.schema.hosting import Hosting
@@ -100,6 +101,12 @@ class Tenant(Generic[S]):
     @property
     def has_csi(self) -> bool:
         return self.has_ccm and self.settings.csi is not False and self.site.offers_csi(self.name)
+
+    @property
+    def autoscaler(self) -> Autoscaler | None:
+        """The operator's settings for its cluster-autoscaler, if it has one."""
+        management = self.fleet.management
+        return management.autoscaler if management and self.has_ccm and self.scaled_pools else None
 
     @property
     def is_hosted(self) -> bool:

@@ -65,6 +65,16 @@ def hosted_tenant(folder, site=None, top=None, hosting=None, **fields):
     return tenant(folder, site, top, **{"controlPlane": {"hosted": True}, **fields})
 
 
+def autoscaled_tenant(folder, site=None, autoscaler=None, **fields):
+    management = {
+        "kubeconfig": {"env": "MANAGEMENT_KUBECONFIG"},
+        "hosting": HOSTING,
+        "autoscaler": {"address": "127.0.0.1:8471", **(autoscaler or {})},
+    }
+    pools = {"web": {"min": 0, "max": 3}}
+    return tenant(folder, site, {"management": management}, **{"pools": pools, **fields})
+
+
 def hosted_cluster(folder, **fields):
     """Returns the plan of a hosted tenant's cluster, with an endpoint."""
     return replace(plan(hosted_tenant(folder, **fields)).cluster, api_address=IPv4Address("127.63.0.7"))

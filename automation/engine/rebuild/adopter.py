@@ -1,6 +1,7 @@
 """Answers Pulumi's create of each resource with what is live, and notes the resources that do not exist."""
 
 import base64
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -22,6 +23,7 @@ from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.components.type_tokens import RELEASE, is_add_on
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan import autoscaler
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 from tenantry.fleet.plan.hosted.names import hosting_namespace
 from tenantry.provider import talos, wire
@@ -58,7 +60,9 @@ class Adopter:
         *,
         management_answers: bool,
         hosted: LiveControlPlane | None = None,
+        autoscaler_files: Mapping[str, str] | None = None,
     ) -> None:
+        self._autoscaler_files = autoscaler_files or {}
         self._plan, self._secrets, self._live, self._site = plan, secrets, live, site
         self._management_answers, self._hosted = management_answers, hosted
         self._found: dict[str, Existing | None] = {}
@@ -160,10 +164,17 @@ class Adopter:
             case talos.Kubeconfig():
                 if self._plan.api_address == UNALLOCATED:
                     return None
-                return _in_use(declared.create(_ignore), self._site.kubeconfig_of(declared.user))
+                return _in_use(declared.create(_ignore), self._kubeconfig_of(declared.user))
+            case talos.AutoscalerCertificates():
+                return _certificates_in_use(declared, self._autoscaler_files)
             case talos.Talosconfig() | talos.SecretValues():
                 return declared.create(_ignore)
         return self._resource_of_the_nodes(declared)
+
+    def _kubeconfig_of(self, user: str) -> str | None:
+        if user == autoscaler.USER:
+            return self._autoscaler_files.get(autoscaler.KUBECONFIG)
+        return self._site.kubeconfig_of(user)
 
     def _resource_of_the_nodes(self, declared: Resource) -> Resource | None:
         nodes = self._live.nodes
@@ -203,6 +214,16 @@ def _in_use(fresh: talos.Kubeconfig, running: str | None) -> talos.Kubeconfig:
             expires = x509.load_pem_x509_certificate(pem).not_valid_after_utc
             return fresh.with_fields(content=SecretStr(running), expires=expires.isoformat())
     return fresh
+
+
+def _certificates_in_use(declared: talos.AutoscalerCertificates, files: Mapping[str, str]) -> Resource:
+    """Keeps the pair that the autoscaler runs with, if its Secret has a whole one."""
+    with suppress(LookupError, ValueError):
+        kept = {name: files[name] for name in autoscaler.TLS_FILES}
+        certificate = x509.load_pem_x509_certificate(kept[autoscaler.CLIENT_CERTIFICATE].encode())
+        expires = certificate.not_valid_after_utc.isoformat()
+        return declared.with_fields(content=SecretStr(json.dumps(kept)), expires=expires)
+    return declared.create(_ignore)
 
 
 def _read_release(plugin: Plugin, urn: str, identifier: str, inputs: Wire, expected: Wire) -> Wire | None:

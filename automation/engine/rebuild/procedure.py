@@ -1,6 +1,6 @@
 """The steps of `recover`: judge the state, find the cluster's CAs, read what is live, and store that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,6 +25,7 @@ from tenantry.clients.waiting import TemporaryError
 from tenantry.components.type_tokens import RELEASE
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.health.readiness import management_namespace
+from tenantry.fleet.plan import autoscaler
 from tenantry.fleet.plan.cluster import UNALLOCATED, ClusterPlan
 from tenantry.fleet.plan.hosted import refusals
 from tenantry.fleet.scaling.record import NodeRecord
@@ -89,7 +90,13 @@ def recover(
         recorder.note(f"the state is {condition}; reading what is live")
         hosted = LiveControlPlane.read(plan.cluster, survey.secrets.fingerprint, api_answers=live.api_answers)
         adopter = Adopter(
-            plan.cluster, survey.secrets, live, adoption, management_answers=management_answers, hosted=hosted
+            plan.cluster,
+            survey.secrets,
+            live,
+            adoption,
+            management_answers=management_answers,
+            hosted=hosted,
+            autoscaler_files=_autoscaler_files(tenant) if management_answers else {},
         )
         deployment = throwaway.live_deployment(runner, tenant, plan, pools, adopter)
         kept = present.replace_with(deployment)
@@ -191,6 +198,13 @@ def _adoption(plan: SitePlan, snapshot: object) -> tuple[Adoption, bool]:
             management.require_serving()
             return adoption(partial(management.secret_data, management_namespace(tenant.name))), True
     return adoption(lambda _: {}), False
+
+
+def _autoscaler_files(tenant: Tenant[SiteSettings]) -> Mapping[str, str]:
+    if not (tenant.autoscaler and (kubeconfig := management_kubeconfig(tenant))):
+        return {}
+    with Inspector(kubeconfig) as management:
+        return management.secret_data(management_namespace(tenant.name), autoscaler.RELEASE)
 
 
 def _unverified(plan: ClusterPlan, survey: Survey, adopter: Adopter) -> Iterator[str]:

@@ -20,6 +20,7 @@ _SOFTWARE = "tenantry:talos:Software", "software"
 _HOSTED_CERTIFICATES = "tenantry:hosted:Certificates"
 _MANAGEMENT = "pulumi:providers:kubernetes", "management"
 _HOSTED_ENDPOINT = "tenantry:hosted:Endpoint", "endpoint"
+_AUTOSCALER_CERTIFICATES = "tenantry:talos:AutoscalerCertificates"
 _KUBECONFIG, _TALOSCONFIG = "tenantry:talos:Kubeconfig", "tenantry:talos:Talosconfig"
 
 
@@ -74,7 +75,7 @@ class StoredStack:
     @property
     def expires(self) -> datetime | None:
         """When the first of its client certificates, or those of its hosted control plane, expires."""
-        types = _KUBECONFIG, _TALOSCONFIG, _HOSTED_CERTIFICATES
+        types = _KUBECONFIG, _TALOSCONFIG, _HOSTED_CERTIFICATES, _AUTOSCALER_CERTIFICATES
         credentials = (each for each in self.resources if each.type in types)
         dates = filter(None, (each.outputs.get("expires") for each in credentials))
         return min(map(datetime.fromisoformat, dates), default=None)

@@ -83,7 +83,10 @@ def _size(pool: DynamicPool, notes: Notes) -> Fields:
     least, most = int(pool.autoscaler.min), int(pool.autoscaler.max)
     if not most:
         return {"count": int(pool.count)}
-    notes.changed(pool.at("autoscaler"), f"nothing scales the pool, so it runs at its `min` of {least}")
+    notes.changed(
+        pool.at("autoscaler"),
+        f"it stays at its `min` of {least} until fleet.yaml has `management.autoscaler`",
+    )
     if pool.count:
         notes.left_out(pool.at("count"), "the pool has `autoscaler` too")
     return {"min": least, "max": most}

@@ -12,12 +12,12 @@ from tenantry.fleet.health.readiness import ExpectedNode, Workload, controller_p
 from tenantry.fleet.plan.hosted.names import KONNECTIVITY_AGENT, hosting_namespace
 from tenantry.fleet.plan.installations import SYSTEM_NAMESPACE
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites import kind_of
+from tenantry.sites.controllers import controllers_of
 
 
 def expected_workloads(tenant: Tenant[Any]) -> list[Workload]:
     """Lists what must run for the tenant to count as ready: its controllers, and a hosted control plane."""
-    controllers = list(kind_of(tenant.site).controllers(tenant).workloads)
+    controllers = list(controllers_of(tenant).workloads)
     if not tenant.is_hosted:
         return controllers
     agents = Workload("tenant", "DaemonSet", SYSTEM_NAMESPACE, KONNECTIVITY_AGENT)

@@ -8,12 +8,12 @@ from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.secret_references import names_in
 from tenantry.fleet.suggestions import suggestion
 from tenantry.fleet.tenant import Tenant
-from tenantry.sites import kind_of
+from tenantry.sites.controllers import controllers_of
 
 
 def check_add_ons(tenant: Tenant[SiteSettings]) -> Iterator[Finding]:
     known = installations.repositories(tenant)
-    controllers = kind_of(tenant.site).controllers(tenant).tenant_releases
+    controllers = controllers_of(tenant).tenant_releases
     taken = installations.reserved_names(tenant) | {name for _, name in controllers}
     for name, add_on in tenant.settings.add_ons.items():
         if name in taken:

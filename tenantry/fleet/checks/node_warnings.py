@@ -59,7 +59,7 @@ def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
     found = islice(
         chain(
             _guest_agent(tenant),
-            _pools_at_their_minimum(tenant),
+            _pools_scaled_only_by_hand(tenant),
             hosted_tenant_warnings(tenant),
             add_on_warnings(tenant),
             kind_of(tenant.site).tenant_warnings(tenant),
@@ -84,12 +84,18 @@ def _guest_agent(tenant: Tenant[Any]) -> Iterator[Finding]:
                 yield tenant.document.finding(location_of(name), message)
 
 
-def _pools_at_their_minimum(tenant: Tenant[Any]) -> Iterator[Finding]:
-    for name, pool in tenant.virtual_pools.items():
+def _pools_scaled_only_by_hand(tenant: Tenant[Any]) -> Iterator[Finding]:
+    if tenant.autoscaler:
+        return
+    if tenant.fleet.management is None:
+        reason = "fleet.yaml has no `management`, where an autoscaler would run"
+    elif not tenant.has_ccm:
+        reason = "an autoscaler needs the CCM, which is off"
+    else:
+        reason = "fleet.yaml has no `management.autoscaler`"
+    for name, pool in tenant.scaled_pools.items():
         if pool.most > pool.count:
-            message = (
-                f"nothing scales this pool, so it runs at its `min` of {pool.count}; raise that for more"
-            )
+            message = f"only `tenantry scale {tenant.name} {name} COUNT` scales this pool, since {reason}"
             yield tenant.document.finding((*location_of(name), "max"), message)
 
 

@@ -79,6 +79,9 @@ def fingerprint(tenant: Tenant[SiteSettings]) -> str:
         inputs.append(_own_hosting(tenant))
     if tenant.is_host:
         inputs.append("host")
+    if autoscaler := tenant.autoscaler:
+        # The tags of other minors do not reach it.
+        inputs += [autoscaler.model_copy(update={"tags": {}}), autoscaler.image_for(settings.kubernetes)]
     # The order of the add-ons counts.
     return _digest_for(tenant, [inputs, list(settings.add_ons), [repositories.get(name) for name in used]])
 

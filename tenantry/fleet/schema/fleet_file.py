@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from tenantry.fleet.errors import InputError
+from tenantry.fleet.schema.autoscaler import Autoscaler
 from tenantry.fleet.schema.backups import Backups
 from tenantry.fleet.schema.dns import DnsZones
 from tenantry.fleet.schema.hosting import Hosting
@@ -21,6 +22,7 @@ TIMEOUT_VARIABLE = "TENANTRY_TIMEOUT"
 class Management(Model):
     kubeconfig: SecretRef
     hosting: Hosting | None = None
+    autoscaler: Autoscaler | None = None
 
 
 class FleetFile(Model):

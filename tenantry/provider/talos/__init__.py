@@ -1,7 +1,7 @@
 """The resources of a Talos cluster, whatever kind of site it runs on."""
 
 from tenantry.provider.talos.ca_rotation import CaRotation
-from tenantry.provider.talos.credentials import Kubeconfig, Talosconfig
+from tenantry.provider.talos.credentials import AutoscalerCertificates, Kubeconfig, Talosconfig
 from tenantry.provider.talos.etcd_wipe import EtcdWipe
 from tenantry.provider.talos.rollout import Rollout
 from tenantry.provider.talos.roster import Roster
@@ -13,6 +13,7 @@ from tenantry.provider.talos.software import Software
 from tenantry.provider.talos.static_machines import StaticMachines
 
 __all__ = [
+    "AutoscalerCertificates",
     "CaRotation",
     "EtcdWipe",
     "Kubeconfig",

@@ -1,11 +1,13 @@
 """Issues certificates. Any `up` in the last third of their year renews them."""
 
+import json
 from abc import abstractmethod
 from datetime import UTC, datetime
 from typing import Self
 
 from pydantic import Field, SecretStr
 
+from tenantry.clients.scaling import certificates
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import Progress
 from tenantry.fleet.plan.cluster import LIFETIME, RENEWED_WITHIN
@@ -59,3 +61,15 @@ class Talosconfig(Credential):
 
     def _issue(self, secrets: ClusterSecrets, expires: datetime) -> str:
         return secrets.talosconfig(self.cluster, self.endpoints, expires, self.node)
+
+
+class AutoscalerCertificates(Credential):
+    """Holds, as JSON, the certificates and keys with which the autoscaler and the controller meet.
+
+    No CA of the cluster signs them, since the tenant can use those. New CAs still bring a new pair.
+    """
+
+    type_token = "tenantry:talos:AutoscalerCertificates"
+
+    def _issue(self, secrets: ClusterSecrets, expires: datetime) -> str:
+        return json.dumps(certificates.issue(self.cluster, expires))

@@ -14,12 +14,12 @@ def tenant(folder, pool, **fields):
 
 
 @pytest.mark.parametrize("least", [0, 2])
-def test_it_runs_at_its_minimum_and_validate_says_so(tmp_path, least):
+def test_it_starts_at_its_minimum_and_validate_says_what_scales_it(tmp_path, least):
     acme = tenant(tmp_path, {"min": least, "max": 5})
     assert [*acme.virtual_nodes.values()].count("auto") == least
     (warning,) = node_warnings(acme)
     assert warning.field == "pools.auto.max"
-    assert f"runs at its `min` of {least}" in warning.message
+    assert "only `tenantry scale acme auto COUNT` scales this pool" in warning.message
 
 
 def test_the_quota_is_checked_at_its_maximum(tmp_path):
