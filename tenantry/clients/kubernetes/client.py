@@ -162,13 +162,15 @@ class Kubernetes:
 
     def require_serving(self) -> None:
         """Raises unless the API answers, and accepts the credential."""
-        with self._request("get Namespace kube-system"):
-            self._client.get(Namespace, "kube-system")
+        self.uid()
 
     def uid(self) -> str:
         """Returns the UID of kube-system, which is how Kubernetes tells clusters apart."""
         with self._request("get Namespace kube-system"):
-            return str(self._client.get(Namespace, "kube-system").to_dict()["metadata"]["uid"])
+            metadata = self._client.get(Namespace, "kube-system").metadata
+            if not (metadata and metadata.uid):
+                raise ValueError("its reply is not a Namespace")
+            return metadata.uid
 
     def nodes(self) -> dict[str, NodeState]:
         with self._request("list Nodes"):

@@ -27,6 +27,7 @@ from tenantry.sandbox.certificates import KeyPair, server_context
 from tests.support.site import run
 
 PATH = "/api/v1/namespaces/kube-system"
+NAMESPACE = b'{"metadata": {"uid": "1"}}'
 V1, V1BETA1 = "client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"
 CA = KeyPair.new_authority("management")
 SERVER, ADA, BOB = CA.issue("api", hosts=["127.0.0.1", "api.example"]), CA.issue("ada"), CA.issue("bob")
@@ -69,9 +70,9 @@ def api():
             )
             seen.append(SimpleNamespace(path=self.path, subject=subject, headers=headers))
             self.send_response(401 if self.headers["Authorization"] == "Bearer revoked" else 200)
-            self.send_header("Content-Length", "2")
+            self.send_header("Content-Length", str(len(NAMESPACE)))
             self.end_headers()
-            self.wfile.write(b"{}")
+            self.wfile.write(NAMESPACE)
 
         def log_message(self, *_):
             pass

@@ -71,6 +71,11 @@ def test_a_malformed_response_is_an_api_that_is_not_ready(body):
         client.nodes()
 
 
+def test_a_server_that_answers_with_any_object_is_not_taken_for_a_cluster():
+    with client_that_is_sent([b"{}"]) as client, pytest.raises(TemporaryError, match="not a Namespace"):
+        client.require_serving()
+
+
 def test_a_compressed_response_is_not_expanded():
     with (
         client_that_is_sent([gzip.compress(NO_NODES)], [("Content-Encoding", "gzip")]) as client,
