@@ -97,7 +97,7 @@ class KubeconfigTransport(httpx2.BaseTransport):
         with self._lock:
             if credential.certificate not in self._connections:
                 try:
-                    made = httpx2.HTTPTransport(_tls_context(cluster, credential), proxy=_proxy_for(cluster))
+                    made = httpx2.HTTPTransport(tls_context(cluster, credential), proxy=proxy_for(cluster))
                 except (OSError, ValueError, httpx2.InvalidURL) as error:
                     raise self._unusable(error) from None
                 self._connections[credential.certificate] = made
@@ -122,7 +122,7 @@ class _TlsContext(ssl.SSLContext):
         return {**options, "server_hostname": self.server_name} if self.server_name else options
 
 
-def _tls_context(cluster: Cluster, credential: Credential) -> ssl.SSLContext:
+def tls_context(cluster: Cluster, credential: Credential) -> ssl.SSLContext:
     context = _TlsContext(ssl.PROTOCOL_TLS_CLIENT)
     context.server_name = cluster.tls_server_name
     # Go trusts whatever it is given, also an intermediate CA or the server's own certificate.
@@ -143,7 +143,7 @@ def _tls_context(cluster: Cluster, credential: Credential) -> ssl.SSLContext:
     return context
 
 
-def _proxy_for(cluster: Cluster) -> str | None:
+def proxy_for(cluster: Cluster) -> str | None:
     """Follows Go: NO_PROXY may hold networks, ALL_PROXY means nothing, and loopback is reached directly."""
     if cluster.proxy_url:
         return cluster.proxy_url

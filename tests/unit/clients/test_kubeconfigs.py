@@ -241,7 +241,7 @@ def test_a_proxy_and_a_server_name_are_used(programs, api, proxy, folder, scheme
 )
 def test_the_environments_proxy_is_chosen_as_go_chooses_it(monkeypatch, variable, host, is_used):
     monkeypatch.setattr(os, "environ", {variable: "proxy.example:3128", "no_proxy": "192.0.2.0/24"})
-    chosen = transport._proxy_for(Cluster(server=f"https://{host}:6443"))
+    chosen = transport.proxy_for(Cluster(server=f"https://{host}:6443"))
     assert chosen == ("http://proxy.example:3128" if is_used else None)
 
 

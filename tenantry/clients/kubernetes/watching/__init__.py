@@ -1,0 +1,1 @@
+"""Watches the health of the tenants' clusters and of the management cluster's workloads."""

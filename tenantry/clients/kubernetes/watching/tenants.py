@@ -1,0 +1,191 @@
+"""Watches the clusters of thousands of tenants from one thread, with one connection to each.
+
+A watch never resumes. Whatever ends a connection, the next begins with a list, so a 410 Gone, a restarted
+server and a restored etcd are all one case. Each connection is also replaced from time to time, as a safety
+net.
+"""
+
+import asyncio
+import random
+import resource
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tenantry.clients.allowance import Allowance
+from tenantry.clients.connections import connection_failure
+from tenantry.clients.kubernetes.kubeconfig import current_context
+from tenantry.clients.kubernetes.watching.connection import dialled, is_our_fault
+from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, RefusedError, UnwatchableError
+from tenantry.clients.kubernetes.watching.session import ANSWER_SECONDS, Session, allowance_for
+from tenantry.clients.request_log import trace
+from tenantry.fleet.health.readiness import ExpectedNode, Workload
+from tenantry.fleet.health.sightings import Sighting
+
+RENEWAL_SECONDS = 20 * 60
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, UNWATCHABLE_PAUSE_SECONDS = 1, 30, 300
+# A connection that has lasted this long was sound, so the pauses begin anew.
+_SOUND_SECONDS = 60
+_DIALS_PER_SECOND = 100
+# For the runs, the sweeps and the page.
+_RESERVED_FILES = 768
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to watch."""
+
+    kubeconfig: str
+    nodes: Sequence[ExpectedNode]
+    # Those in the tenant's own cluster.
+    workloads: Sequence[Workload]
+    probe_seconds: float
+
+    def __repr__(self) -> str:
+        return "Target(...)"
+
+
+class ClusterWatch:
+    """Is the watch of one cluster. Any thread may use it."""
+
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        # Why the cluster cannot be watched, if that is so.
+        self.obstacle = ""
+        self.stop: Callable[[], object] = lambda: None
+        self._on_change, self._was_tried = on_change, threading.Event()
+        self._sighting: Sighting | None = None
+        self._valid_until = 0.0
+
+    @property
+    def sighting(self) -> Sighting | None:
+        """Returns what is seen now, or None. It lapses by itself, should the watching thread fall behind."""
+        return self._sighting if time.monotonic() < self._valid_until else None
+
+    def wait_until_tried(self) -> None:
+        """Waits a while for the outcome of the first connection."""
+        self._was_tried.wait(ANSWER_SECONDS)
+
+    def show(self, sighting: Sighting | None, until: float = 0, obstacle: str = "") -> None:
+        is_news = sighting != self._sighting or obstacle != self.obstacle
+        self._sighting, self._valid_until, self.obstacle = sighting, until, obstacle
+        if is_news:
+            self._was_tried.set()
+            self._on_change()
+
+
+class Turns:
+    """Spreads connections out by their start. Dead clusters would fill a cap on those under way."""
+
+    def __init__(self) -> None:
+        self._next = 0.0
+
+    def delay(self, now: float) -> float:
+        """Takes the next turn, and returns the seconds until it comes."""
+        turn = max(now, self._next)
+        self._next = turn + 1 / _DIALS_PER_SECOND
+        return turn - now
+
+
+class TenantWatcher:
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._most_files = _raise_file_limit()
+        self._watching, self._turns = 0, Turns()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="watches", daemon=True)
+        self._thread.start()
+
+    def watch(self, target: Target, on_change: Callable[[], None]) -> ClusterWatch:
+        """Starts a watch. `on_change` is called in the watching thread, and must not wait."""
+        watch = ClusterWatch(on_change)
+        watch.stop = asyncio.run_coroutine_threadsafe(self._keep_watching(watch, target), self._loop).cancel
+        return watch
+
+    def close(self) -> None:
+        async def cancel_all() -> None:
+            others = asyncio.all_tasks() - {asyncio.current_task()}
+            for each in others:
+                each.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+
+        asyncio.run_coroutine_threadsafe(cancel_all(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _keep_watching(self, watch: ClusterWatch, target: Target) -> None:
+        allowance, pause = allowance_for(len(target.nodes), self._loop.time()), 0.0
+        # Watches that begin together are not renewed together.
+        lifetime = random.uniform(0.02, 1) * RENEWAL_SECONDS
+        while True:
+            await asyncio.sleep(self._turns.delay(self._loop.time()))
+            started = self._loop.time()
+            if await self._watch_once(watch, target, allowance, lifetime):
+                lifetime, pause = RENEWAL_SECONDS, 0
+                continue
+            was_sound = self._loop.time() - started > _SOUND_SECONDS
+            pause = min(max(0 if was_sound else 2 * pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(
+                random.uniform(0.5, 1) * (UNWATCHABLE_PAUSE_SECONDS if watch.obstacle else pause)
+            )
+
+    async def _watch_once(
+        self, watch: ClusterWatch, target: Target, allowance: Allowance, lifetime: float
+    ) -> bool:
+        """Watches over one connection, and returns whether that lasted for its whole lifetime."""
+        session, server, outcome = None, "", "ok"
+
+        def show_session() -> None:
+            if session and session.sighting:
+                watch.show(session.sighting, session.next_moment + ANSWER_SECONDS)
+
+        self._watching += 1
+        try:
+            if self._watching > self._most_files - _RESERVED_FILES:
+                raise UnwatchableError(
+                    f"this process may open only {self._most_files} files; raise `ulimit -n`"
+                )
+            server = current_context(target.kubeconfig).cluster.url
+            async with dialled(target.kubeconfig) as connection:
+                now = self._loop.time()
+                session = Session(
+                    server, target.nodes, target.workloads, target.probe_seconds, allowance, now
+                )
+                await connection.carry(session, lifetime, show_session)
+        except Exception as error:
+            outcome = "failed"
+            _show_failure(watch, server, error, had_listed=bool(session and session.sighting))
+        finally:
+            self._watching -= 1
+        trace("kubernetes", f"watch {server}", outcome)
+        return outcome == "ok"
+
+
+def _show_failure(watch: ClusterWatch, server: str, error: Exception, *, had_listed: bool) -> None:
+    is_lost = isinstance(error, InterruptedWatchError | RefusedError | OSError)
+    if not is_lost or (isinstance(error, OSError) and is_our_fault(error)):
+        watch.show(None, obstacle=str(error) or type(error).__name__)
+    elif had_listed:
+        # Another server behind the same address may be sound, so only the next connection can tell.
+        watch.show(None)
+    else:
+        cause = InterruptedWatchError("timed out") if isinstance(error, TimeoutError) else error
+        problem = (
+            f"{server} {error}"
+            if isinstance(error, RefusedError)
+            else f"The Kubernetes API is not ready: {connection_failure(server, cause)}"
+        )
+        until = time.monotonic() + LONGEST_PAUSE_SECONDS + 3 * ANSWER_SECONDS
+        watch.show(Sighting((problem,), answers=False), until)
+
+
+def _raise_file_limit() -> int:
+    """Raises the soft limit on open files, which is often 1,024, and returns it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in (2**16, 10_240):  # macOS refuses more than the second
+        with suppress(ValueError, OSError):
+            limit = max(soft, wanted if hard == resource.RLIM_INFINITY else min(wanted, hard))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+            return limit
+    return soft
