@@ -1,4 +1,4 @@
-"""Connects Git, the sites, the queue and the workers.
+"""Connects Git, the sites, the clusters, the queue and the workers.
 
 An event only queues a tenant's name, and a worker then reads everything anew. So an event that is repeated,
 late or lost does no harm.
@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from tenantry.automation.controller.follower import Follower
+from tenantry.automation.controller.health import HealthMonitor
 from tenantry.automation.controller.leases import POLL, SCALING, lease_for, new_identity
 from tenantry.automation.controller.logs import EventLog, RunLog
 from tenantry.automation.controller.queue import Priority, Queue
@@ -26,6 +27,7 @@ from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import LeaseTerm, Reconciler, Result
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.forges import forge_of
+from tenantry.clients.kubernetes.watching.watcher import Watcher
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.runner import Intervals
 from tenantry.fleet.schema.values import is_name
@@ -34,6 +36,7 @@ _SUPERVISION_SECONDS = 0.2
 # However many webhooks arrive, Git is asked no more often.
 _POLL_COOLDOWN_SECONDS = 1
 _STALLED_SECONDS = 60
+_HEALTH_RETRY_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,13 @@ class _Job:
 
 
 class Controller:
-    def __init__(self, follower: Follower, workers: int, log: EventLog, scheduler: Scheduler) -> None:
+    def __init__(
+        self, follower: Follower, workers: int, log: EventLog, scheduler: Scheduler, watcher: Watcher
+    ) -> None:
         self.follower, self.log, self.queue = follower, log, Queue(workers)
         self.identity = new_identity()
         self.watches: dict[str, SiteWatch] = {}
+        self.health = HealthMonitor(follower, watcher, log, self._holds)
         self.jobs: dict[str, _Job] = {}
         # Both are keyed by site, action and outcome.
         self.run_counts: Counter[tuple[str, str, str]] = Counter()
@@ -71,6 +77,15 @@ class Controller:
         )
         self._repeat(
             PeriodicTask(
+                "health",
+                partial(self.health.publish_changes, self._look_closer),
+                lambda: _HEALTH_RETRY_SECONDS,
+                self.health.has_news,
+                outlasts_runs=True,
+            )
+        )
+        self._repeat(
+            PeriodicTask(
                 "poll", self._poll, lambda: self._intervals.git, self._poll_requested, _POLL_COOLDOWN_SECONDS
             )
         )
@@ -83,6 +98,7 @@ class Controller:
         self._scheduler.drain()
         for watch in self.watches.values():
             watch.release()
+        self.health.stop()
 
     @property
     def assessor(self) -> Assessor:
@@ -118,6 +134,12 @@ class Controller:
     @property
     def _intervals(self) -> Intervals:
         return self.assessor.desired.settings.intervals
+
+    def _holds(self, site: str) -> bool:
+        return site in self.watches and self.watches[site].is_held
+
+    def _look_closer(self, site: str, name: str) -> None:
+        self.watches[site].look_closer(name)
 
     def _poll(self) -> None:
         """Fetches the fleet, and queues each tenant that a new version changes."""
@@ -165,7 +187,7 @@ class Controller:
         for site in sorted(sites - {"", *self.watches}):
             lease = lease_for(site, records, self.identity, self._clock)
             executor = self._scheduler.executor(CHECKS_AT_ONCE)
-            watch = SiteWatch(site, lease, self.follower, self.queue, self.log, executor)
+            watch = SiteWatch(site, lease, self.follower, self.queue, self.log, executor, self.health)
             # It is replaced and never changed, so any thread may iterate over it.
             self.watches = {**self.watches, site: watch}
             self._repeat(
@@ -206,6 +228,7 @@ class Controller:
         assessor, watch = self.assessor, self._watch_of(name)
         if not (watch and (lease_term := watch.lease_term)) or self.follower.load_error or not is_name(name):
             return
+        merge = self.health.guard_for(name)
         desired, before, is_requested = (
             assessor.desired,
             assessor.record_of(name),
@@ -215,7 +238,7 @@ class Controller:
         try:
             recorder = Recorder(RunLog(self.log, name, desired.commit))
             max_age = 0 if is_requested else 2 * desired.settings.intervals.sweep
-            result = Reconciler(assessor, recorder, job.cancellation, lease_term).reconcile(
+            result = Reconciler(assessor, recorder, job.cancellation, lease_term, merge=merge).reconcile(
                 name,
                 Request(manual=is_requested, named=is_requested),
                 Freshness(self._clock.time() - max_age, thorough=is_requested),
@@ -228,6 +251,7 @@ class Controller:
         if result.run and assessor.has_orders_due(result.record):
             self.queue.add(name, Priority.COMMIT)
         self._queue_next_wave(watch.site, name)
+        self.health.follow(assessor.record_of(name))
         self._report(assessor, before, result)
 
     def _queue_next_wave(self, site: str, after: str) -> None:

@@ -58,6 +58,10 @@ class Metrics(Collector):
         yield _counter(
             "sweep_seconds", "Their time", "site", [((s,), watches[s].sweep_seconds) for s in held]
         )
+        watched = self._controller.health.watched_tenants()
+        yield _gauge(
+            "watched_tenants", "Clusters that answer a watch", "site", [((s,), watched[s]) for s in held]
+        )
         readable = [
             ((site, tenant), not each.error)
             for site in named

@@ -4,13 +4,15 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
+from functools import partial
 
 from tenantry.automation.controller.follower import Follower
+from tenantry.automation.controller.health import HealthMonitor
 from tenantry.automation.controller.leases import Lease
 from tenantry.automation.controller.logs import EventLog
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.automation.reconcile.decision import PlannedAction, Request, decide, is_forgotten
+from tenantry.automation.reconcile.decision import Health, PlannedAction, Request, decide, is_forgotten
 from tenantry.automation.reconcile.reconciler import LeaseTerm
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import is_name
@@ -20,11 +22,19 @@ from tenantry.sites import credentials
 # has killed its runs after two thirds.
 RENEWALS = 6
 CHECKS_AT_ONCE = 16
+_HEALTHY: Health | None = Health([], unready=[])
 
 
 class SiteWatch:
     def __init__(
-        self, site: str, lease: Lease, follower: Follower, queue: Queue, log: EventLog, executor: Executor
+        self,
+        site: str,
+        lease: Lease,
+        follower: Follower,
+        queue: Queue,
+        log: EventLog,
+        executor: Executor,
+        health: HealthMonitor,
     ) -> None:
         self.site, self.lease = site, lease
         self.sweep_requested = threading.Event()
@@ -32,11 +42,12 @@ class SiteWatch:
         self.last_read_at = 0.0
         self.sweeps, self.sweep_seconds = 0, 0.0
         self._follower, self._queue, self._log, self._executor = follower, queue, log, executor
-        self._clock = follower.clock
+        self._clock, self._health = follower.clock, health
         # The first is a time of day, and the second is on the monotonic clock.
         self._held_since: float | None = None
         self._held_until = 0.0
         self._checks: dict[str, Future[None]] = {}
+        self._lock = threading.Lock()
 
     @property
     def is_held(self) -> bool:
@@ -53,6 +64,9 @@ class SiteWatch:
     def renew(self, others_held: int, on_acquired: Callable[[], None]) -> list[str]:
         """Takes or renews the Lease, and returns the requests that other replicas have passed on."""
         seconds, started = self._follower.assessor.desired.settings.intervals.lease, self._clock.monotonic()
+        if self._held_since is not None and not self.is_held:
+            self._held_since = None
+            self._health.leave(self.site)
         try:
             requests = self.lease.acquire_or_renew(seconds, takeover_delay=others_held * seconds / RENEWALS)
         except TenantryError as error:
@@ -68,6 +82,8 @@ class SiteWatch:
         if is_new:
             self._log.info("this replica works on the site now", event="lease-taken", site=self.site)
             on_acquired()
+            # Health does not wait for Git.
+            self.sweep_requested.set()
         return requests
 
     def release(self) -> None:
@@ -78,17 +94,34 @@ class SiteWatch:
     def sweep(self) -> None:
         """Reads the site, which every replica needs for its page. Only the holder checks the tenants."""
         assessor, freshness = self._follower.assessor, Freshness(self._clock.time())
-        observations = assessor.stores.observations
-        assessor.stores.records.load()
-        fleet = assessor.desired.fleet
+        fleet, interval = assessor.desired.fleet, assessor.desired.settings.intervals.sweep
+        # The sites share one reading of the records, but a new holder needs the last holder's writes.
+        moment = max(freshness.since - 0.9 * interval, self._held_since or 0)
+        assessor.stores.records.load_unless_since(moment, freshness.since)
+        if self.is_held:
+            self._health.follow_management()
         if self.site in fleet.sites and credentials.are_per_tenant(fleet.sites[self.site]):
             self._sweep_by_tenant(assessor, freshness)
             return
+        observations = assessor.stores.observations
         if observations.inventory(fleet, self.site, freshness.since):
             self.last_read_at = freshness.since
         self._log.track_error("inventory", observations.inventories[self.site].error, site=self.site)
-        if self.lease_term:
-            self._check_tenants(assessor, freshness, self._names(assessor), self._check_tenant)
+        if not self.is_held:
+            return
+        doubtful = [
+            name for name in self._names(assessor) if not self._check_ready(assessor, freshness, name)
+        ]
+        self._check_tenants(assessor, freshness, doubtful, self._watch_and_check_tenant)
+
+    def look_closer(self, name: str) -> None:
+        """Checks one tenant whose health has just changed, for the causes that a watch does not show."""
+        assessor = self._follower.assessor
+        freshness = Freshness(self._clock.time() - 2 * assessor.desired.settings.intervals.sweep)
+        with self._lock:
+            if name not in self._checks or self._checks[name].done():
+                check = partial(self._check_tenant, assessor, freshness, name, plans=False)
+                self._checks[name] = self._executor.submit(check)
 
     def _sweep_by_tenant(self, assessor: Assessor, freshness: Freshness) -> None:
         """Reads the site once for each tenant. It has answered if it did for any, or if there is none."""
@@ -104,15 +137,14 @@ class SiteWatch:
     def _read_and_check_tenant(self, assessor: Assessor, freshness: Freshness, name: str) -> None:
         record = assessor.with_location(assessor.record_of(name))
         assessor.stores.observations.inventory_of(assessor.desired.fleet, self.site, record, freshness.since)
-        if self.lease_term:
-            self._check_tenant(assessor, freshness, name)
+        if self.is_held:
+            self._watch_and_check_tenant(assessor, freshness, name)
 
     def _names(self, assessor: Assessor) -> list[str]:
-        return [
-            name
-            for name in assessor.names()
-            if assessor.with_location(assessor.record_of(name)).site == self.site
-        ]
+        """Returns the site's tenants, and stops watching any other."""
+        names = assessor.names_on(self.site)
+        self._health.keep_only(self.site, {*names})
+        return list(filter(is_name, names))
 
     def _check_tenants(
         self,
@@ -121,13 +153,14 @@ class SiteWatch:
         names: list[str],
         check_one: Callable[[Assessor, Freshness, str], None],
     ) -> None:
-        self._checks = {name: check for name, check in self._checks.items() if not check.done()}
-        started = {
-            name: self._executor.submit(check_one, assessor, freshness, name)
-            for name in names
-            if name not in self._checks and is_name(name)
-        }
-        self._checks |= started
+        with self._lock:
+            self._checks = {name: check for name, check in self._checks.items() if not check.done()}
+            started = {
+                name: self._executor.submit(check_one, assessor, freshness, name)
+                for name in names
+                if name not in self._checks
+            }
+            self._checks |= started
         # A cluster that is slow to answer is left behind, and holds up no later sweep.
         done, late = wait(started.values(), assessor.desired.settings.intervals.sweep)
         for check in done:
@@ -136,15 +169,44 @@ class SiteWatch:
             self.sweeps += 1
             self.sweep_seconds += self._clock.time() - freshness.since
 
-    def _check_tenant(self, assessor: Assessor, freshness: Freshness, name: str) -> None:
-        """Queues the tenant if it needs a run, or if its record is out of date."""
-        if not self.is_held or self._queue.is_taken(name):
+    def _check_ready(self, assessor: Assessor, freshness: Freshness, name: str) -> bool:
+        """Checks a tenant that its watches show as ready, which takes no request and so no thread."""
+        if self._health.confirms_ready(assessor.record_of(name)):
+            with suppress(Exception):  # it is then checked by itself, where its error stops no other's check
+                self._check_tenant(assessor, freshness, name, is_ready=True)
+                return True
+        return False
+
+    def _watch_and_check_tenant(self, assessor: Assessor, freshness: Freshness, name: str) -> None:
+        self._health.follow(assessor.record_of(name))
+        self._health.wait_for_first_sight(name)
+        is_ready = self._health.confirms_ready(assessor.record_of(name))
+        self._check_tenant(assessor, freshness, name, is_ready=is_ready)
+
+    def _check_tenant(
+        self,
+        assessor: Assessor,
+        freshness: Freshness,
+        name: str,
+        *,
+        is_ready: bool = False,
+        plans: bool = True,
+    ) -> None:
+        """Records the tenant's health, unless it `is_ready`. Queues it if there is more to do."""
+        if not self.is_held:
             return
-        observed = assessor.observe(record := assessor.record_of(name), freshness)
+        health = _HEALTHY
+        if not is_ready:
+            record = assessor.record_of(name)
+            health = self._health.check_and_record(record, partial(assessor.health, record, freshness.since))
+        if self._queue.is_taken(name) or not self.lease_term:
+            return
+        observed = assessor.observe(record := assessor.record_of(name), freshness, lambda: health)
         decision = decide(observed, Request())
         if isinstance(decision, PlannedAction):
-            has_failed = bool(record.attempt and record.attempt.failures)
-            self._queue.add(name, _priority_of(decision, has_failed=has_failed))
+            if plans:
+                has_failed = bool(record.attempt and record.attempt.failures)
+                self._queue.add(name, _priority_of(decision, has_failed=has_failed))
         elif is_forgotten(observed, decision) or assessor.with_conditions(observed, decision) != record:
             self._queue.add(name, Priority.STATUS)
 

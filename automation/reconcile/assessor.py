@@ -1,6 +1,6 @@
 """Gathers what is known of a tenant, and says what its conditions are. Nothing here writes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -56,7 +56,7 @@ class Freshness:
     """Says how fresh an observation must be. Bulk reads that were started before `since` are repeated."""
 
     since: float
-    # Whether the controllers' pods are looked at too.
+    # Whether the controllers' pods are looked at too, and nothing is taken from a watch.
     thorough: bool = False
 
 
@@ -75,7 +75,7 @@ class Assessor:
 
     def sanitize(self, text: str) -> str:
         """Redacts and shortens a text, so that it can go into a record."""
-        shown = self.redact(text)
+        shown = text and self.redact(text)
         return shown if len(shown) <= _MAX_STORED_CHARACTERS else f"{shown[: _MAX_STORED_CHARACTERS - 3]}..."
 
     def names(self) -> list[str]:
@@ -84,6 +84,15 @@ class Assessor:
         return sorted(
             {*self.desired.fleet.names(), *self.desired.settings.destroy, *self.stores.records.cached, *live}
         )
+
+    def names_on(self, site: str) -> list[str]:
+        records = self.stores.records.cached
+
+        def site_of(name: str) -> str:
+            record = records.get(name)
+            return record.site if record and record.applied else self.with_location(self.record_of(name)).site
+
+        return [name for name in self.names() if site_of(name) == site]
 
     def record_of(self, name: str) -> TenantRecord:
         """Returns the tenant's record as it was last read or written, or a blank one."""
@@ -139,8 +148,13 @@ class Assessor:
     def last_read_of(self, record: TenantRecord) -> InventoryRead:
         return self.stores.observations.read_of(self.desired.fleet, record.site, record.tenant)
 
-    def observe(self, record: TenantRecord, freshness: Freshness) -> ObservedTenant:
-        """Gathers everything that `decide` needs to know of one tenant."""
+    def observe(
+        self,
+        record: TenantRecord,
+        freshness: Freshness,
+        check_health: Callable[[], Health | None] | None = None,
+    ) -> ObservedTenant:
+        """Gathers everything that `decide` needs to know of one tenant. By default it asks the cluster."""
         desired, name = self.desired, record.tenant
         # Only the sites can say where such a tenant is.
         asked = desired.fleet.sites if name in desired.settings.destroy and not record.applied else ()
@@ -163,7 +177,7 @@ class Assessor:
             file_errors="\n".join(map(str, fleet.findings.get(name, ()))),
             stamp=self.stores.observations.stamp(desired.runner.backend, name, since),
             site=site_status(record, placed, inventory) if inventory else None,
-            check_health=lambda: self._health(record, None if freshness.thorough else since),
+            check_health=check_health or partial(self.health, record, None if freshness.thorough else since),
             wave=lambda: self.wave(record.site),
             backup_interval=fleet.file.backups.every,
             all_sites_answer=None not in answers,
@@ -206,14 +220,18 @@ class Assessor:
             )
         return record.without_condition("Scaled")
 
-    def _with_health(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
-        if observed.health is None:
+    def with_ready(self, record: TenantRecord, problems: Sequence[str] | None, now: datetime) -> TenantRecord:
+        """Returns the record with the condition Ready. `problems` is None if there is no credential."""
+        if problems is None:
             message = _WRONG_PASSPHRASE if record.applied else ""
-            record = record.with_condition("Ready", None, "NotChecked", message, now=observed.now)
-        else:
-            problems = self.sanitize("\n".join(observed.health.problems))
-            reason = "Unhealthy" if problems else "Healthy"
-            record = record.with_condition("Ready", not problems, reason, problems, now=observed.now)
+            return record.with_condition("Ready", None, "NotChecked", message, now=now)
+        message = self.sanitize("\n".join(problems))
+        return record.with_condition(
+            "Ready", not message, "Unhealthy" if message else "Healthy", message, now=now
+        )
+
+    def _with_health(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
+        record = self.with_ready(record, observed.health.problems if observed.health else None, observed.now)
         record = record.with_fields(unready=observed.unready, externally_failed=observed.externally_failed)
         if observed.healing.held_back:
             message = self.sanitize(observed.healing.held_back)
@@ -273,7 +291,8 @@ class Assessor:
                 stores.kubeconfigs[name] = applied.at, stored.admin_credential("Kubeconfig") or ""
         return stores.kubeconfigs[name][1] if name in stores.kubeconfigs else None
 
-    def _health(self, record: TenantRecord, bulk_since: float | None) -> Health | None:
+    def health(self, record: TenantRecord, bulk_since: float | None) -> Health | None:
+        """Asks the tenant's cluster. Returns None without a credential."""
         if not (record.applied and (kubeconfig := self.kubeconfig(record))):
             return None
         return self.stores.observations.health(self.desired.fleet, record.applied, kubeconfig, bulk_since)

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Generic, TypeAlias, TypeVar
@@ -97,6 +97,8 @@ class Observations:
         self._of_tenants: dict[tuple[str, str], InventoryRead] = {}
         self._stamps: CachedRead[dict[str, str] | None] = CachedRead(clock)
         self._deployments: CachedRead[set[tuple[str, str]]] = CachedRead(clock)
+        # The controller sets this to what its watch shows of a workload of the management cluster, if any.
+        self.watched_problems: Callable[[readiness.Workload], Sequence[str] | None] = lambda _: None
 
     def inventory(self, fleet: Fleet, site: str, since: float) -> Inventory[SiteSettings] | None:
         if (settings := fleet.sites.get(site)) is None:
@@ -142,18 +144,14 @@ class Observations:
         return None if stamps is None else stamps.get(name, "")
 
     def health(self, fleet: Fleet, applied: Applied, kubeconfig: str, bulk_since: float | None) -> Health:
-        """Checks a cluster. With `bulk_since`, Deployments that the bulk read shows available are skipped."""
+        """Checks a cluster. With `bulk_since`, workloads that are known to be available are skipped."""
         controllers, reference = applied.controllers, fleet.file.management
         try:
             management = kubeconfig_of(reference) if reference and controllers else None
             if management and bulk_since is not None:
-                available = (
-                    self._deployments.get(
-                        bulk_since, lambda: self._observer.available_deployments(management)
-                    )
-                    or set()
-                )
-                controllers = [each for each in controllers if (each.namespace, each.name) not in available]
+                controllers = [
+                    each for each in controllers if not self._is_available(each, management, bulk_since)
+                ]
             needs_management = any(each.cluster == "management" for each in controllers)
             with self._observer.health_checker(
                 kubeconfig, management if needs_management else None
@@ -173,6 +171,15 @@ class Observations:
             unready,
             is_host_failing,
         )
+
+    def _is_available(self, workload: readiness.Workload, management: str, since: float) -> bool:
+        """Says whether the management cluster's watch, or else a bulk read, shows the workload available."""
+        if workload.cluster != "management":
+            return False
+        if (problems := self.watched_problems(workload)) is not None:
+            return not problems
+        available = self._deployments.get(since, lambda: self._observer.available_deployments(management))
+        return (workload.namespace, workload.name) in (available or ())
 
 
 def site_status(

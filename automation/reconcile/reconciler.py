@@ -31,6 +31,7 @@ from tenantry.automation.reconcile.decision import (
 )
 from tenantry.automation.reconcile.locating import locate
 from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, ScalingAttempt, TenantRecord
+from tenantry.automation.reconcile.record_store import Merge
 from tenantry.automation.reconcile.replacing import RemovalOrder
 from tenantry.automation.reconcile.scaling import OrdersInRun
 from tenantry.clients.clock import Clock
@@ -78,6 +79,8 @@ class Reconciler:
     lease_term: LeaseTerm | None = None
     # In place of the node record, for a tenant that has none.
     orders: NodeRecord | None = None
+    # In the controller, this keeps the health that has been recorded meanwhile.
+    merge: Merge | None = None
 
     def reconcile(self, name: str, request: Request, freshness: Freshness) -> Result:
         records = self.assessor.stores.records
@@ -117,7 +120,7 @@ class Reconciler:
         name, records = before.tenant, self.assessor.stores.records
         try:
             with exclusive_lock(self.assessor.desired.runner.backend.identity, f"the record of {name}"):
-                if request.manual or records.get(name) == before:
+                if request.manual or _apart_from_health(records.get(name)) == _apart_from_health(before):
                     return self._run(observed, planned)
         except HeldError:
             if request.manual:
@@ -474,7 +477,11 @@ class Reconciler:
         """Writes the record, unless the site has been lost and its records are the next holder's."""
         if is_name(record.tenant) and (self.lease_term is None or self.lease_term.lasts()):
             self.assessor.desired.runner.backend.prepare()
-            self.assessor.stores.records.put(record)
+            self.assessor.stores.records.put(record, self.merge)
+
+
+def _apart_from_health(record: TenantRecord) -> TenantRecord:
+    return record.with_fields(conditions={**record.conditions, "Ready": None})
 
 
 def _point_out_waiting_changes(error: TenantryError, tenant: str) -> None:

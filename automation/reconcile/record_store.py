@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +17,9 @@ from tenantry.clients.kubernetes.coordination import SharedNamespace
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 
+# Is given the record that is to be written and the one that it replaces, and returns what to write.
+Merge = Callable[[TenantRecord, TenantRecord], TenantRecord]
+
 
 class RecordStore(ABC):
     # Whether everyone who writes the state writes these too. If not, they may be out of date.
@@ -26,29 +29,64 @@ class RecordStore(ABC):
         # The records as last read or written. It is replaced, never changed, so any thread may iterate.
         self.cached: Mapping[str, TenantRecord] = {}
         self._digests: dict[str, int] = {}
-        self._lock = threading.RLock()
+        # It is held for each write, and by whoever must not be overtaken by one.
+        self.lock = threading.RLock()
+        self._loading, self._loaded_at = threading.RLock(), 0.0
+        # The tenants that have been read or written since the last load began.
+        self._touched: set[str] = set()
 
     def load(self) -> Mapping[str, TenantRecord]:
-        with self._lock:
+        """Reads all records. That takes long, so writes go on meanwhile, and what they wrote is kept."""
+        with self._loading:
+            with self.lock:
+                self._touched.clear()
             texts = self._read_all()
-            self.cached = {name: self._decoded(name, text) for name, text in texts.items()}
-            self._digests = {name: hash(text) for name, text in texts.items()}
-            return self.cached
+            with self.lock:
+                untouched = {name: text for name, text in texts.items() if name not in self._touched}
+                kept = self._touched & self.cached.keys()
+                records = {name: self._decoded(name, text) for name, text in untouched.items()}
+                digests = {name: hash(text) for name, text in untouched.items()}
+                self.cached = records | {name: self.cached[name] for name in kept}
+                self._digests = digests | {name: self._digests[name] for name in kept}
+                return self.cached
+
+    def load_unless_since(self, moment: float, now: float) -> None:
+        """Loads the records, unless a load was started after `moment`."""
+        with self._loading:
+            if self._loaded_at <= moment:
+                self.load()
+                self._loaded_at = now
 
     def get(self, tenant: str) -> TenantRecord:
-        with self._lock:
+        with self.lock:
             text = self._read(tenant)
             record = self._decoded(tenant, text)
             self._remember(tenant, record, text)
             return record
 
-    def put(self, record: TenantRecord) -> None:
-        with self._lock:
+    def update(
+        self, tenant: str, change: Callable[[TenantRecord], TenantRecord]
+    ) -> tuple[TenantRecord, TenantRecord]:
+        """Changes a record as it is stored now, and returns it as it was before and as it is after.
+
+        If the record as last read would not change, nothing is read.
+        """
+        with self.lock:
+            if (before := self.cached.get(tenant)) and change(before) == before:
+                return before, before
+            if (after := change(before := self.get(tenant))) != before:
+                self.put(after)
+            return before, after
+
+    def put(self, record: TenantRecord, merge: Merge | None = None) -> None:
+        with self.lock:
+            if merge and (stored := self.cached.get(record.tenant)):
+                record = merge(record, stored)
             self._write(record.tenant, text := record.encode())
             self._remember(record.tenant, record, text)
 
     def delete(self, tenant: str) -> None:
-        with self._lock:
+        with self.lock:
             self._delete(tenant)
             self._remember(tenant, None, None)
 
@@ -63,6 +101,7 @@ class RecordStore(ABC):
         )
 
     def _remember(self, tenant: str, record: TenantRecord | None, text: str | None) -> None:
+        self._touched.add(tenant)
         if record and text is not None and self.cached.get(tenant) is not record:
             self.cached, self._digests[tenant] = {**self.cached, tenant: record}, hash(text)
         elif text is None and self._digests.pop(tenant, None) is not None:

@@ -27,7 +27,7 @@ class RemovalOrder:
         return removing.identity if removing and removing.node == self.node else ""
 
     def confirm(self) -> None:
-        observed = self.assessor.observe(self.record, Freshness(self.assessor.clock.time()))
+        observed = self.assessor.observe(self.record, Freshness(self.assessor.clock.time(), thorough=True))
         site, healing = observed.site, observed.healing
         if healing.replace != self.node or not site or site.machines.get(self.node) != "running":
             reason = healing.held_back or f"{self.node} is not replaced: the reason for that has passed."

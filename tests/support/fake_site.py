@@ -173,9 +173,16 @@ class FakeWorld:
         return set(self.deployments)
 
     def health_checker(self, kubeconfig, management_kubeconfig):
-        (name,) = (each for each in self.stacks if kubeconfig == kubeconfig_of(each))
-        cluster = _FakeCluster(self, self._site_of[name], self.stacks[name].nodes)
+        self.reads["health"] += 1
+        cluster = self.cluster_of(kubeconfig)
         return nullcontext(HealthChecker(cluster, cluster if management_kubeconfig else None))
+
+    def cluster_of(self, kubeconfig):
+        """Returns None for a cluster that has been destroyed."""
+        name = kubeconfig.removeprefix(kubeconfig_of(""))
+        return (
+            _FakeCluster(self, self._site_of[name], self.stacks[name].nodes) if name in self.stacks else None
+        )
 
     def start_machine(self, tenant, node):
         self.calls.append(f"start {node}")
@@ -252,6 +259,9 @@ class _FakeCluster:
 
     def workload(self, workload):
         self.world.reads[workload.cluster] += 1
+        return self.state_of(workload)
+
+    def state_of(self, workload):
         exists = (workload.namespace, workload.name) in self.world.deployments
         return WorkloadState(1, 1, True, "", ()) if exists else None
 

@@ -30,6 +30,7 @@ from tenantry.fleet.schema.values import SecretRef
 from tests.support import fleets
 from tests.support.clock import SimulatedClock
 from tests.support.fake_site import FakeRunner, FakeWorld
+from tests.support.fake_watcher import FakeWatcher
 
 SITE_SECRET, PASSPHRASE, MANAGEMENT_TOKEN = (
     "site-secret-0123456789",
@@ -182,6 +183,7 @@ class Replica(logging.Handler):
         self._simulation, self._clock = simulation, simulation.clock
         self.namespace = FakeNamespace(simulation.shared_records, simulation.leases)
         self.lines, self._last_steps, self._busy, self._is_draining = [], {}, [], False
+        self.watcher = FakeWatcher(simulation.world)
         logger = logging.Logger("tenantry.controller")
         logger.addHandler(self)
         log, scratch = EventLog(logger), simulation.root / f"scratch-{len(simulation.started)}"
@@ -193,7 +195,7 @@ class Replica(logging.Handler):
             simulation.make_runner,
             simulation.dependencies(self.namespace),
         )
-        self.controller = Controller(follower, workers, log, self)
+        self.controller = Controller(follower, workers, log, self, self.watcher)
         self.controller.start()
 
     def emit(self, record):
@@ -217,6 +219,7 @@ class Replica(logging.Handler):
 
     def step(self):
         """Takes each step that is due, and gives each worker a turn. Returns whether anything was due."""
+        self.watcher.deliver_events()
         due = [task for task in self._last_steps if self._is_due(task)]
         for task in due:
             if task.trigger:

@@ -22,6 +22,7 @@ from tenantry.automation.engine.planner import Planner
 from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.backend import backend_of
 from tenantry.automation.reconcile.dependencies import Dependencies
+from tenantry.clients.kubernetes.watching.watcher import Watcher
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import DEFAULT_FOLDER, Fleet
 from tenantry.fleet.secret_variables import API_TOKEN, WEBHOOK_SECRET
@@ -89,7 +90,7 @@ def run(
         follower = Follower(source, folder.absolute(), scratch, log, make_runner, Dependencies())
         host, port = listener.getsockname()[:2]
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        controller = Controller(follower, parallel, log, ThreadScheduler())
+        controller = Controller(follower, parallel, log, ThreadScheduler(), Watcher())
         message = f"following {source}, with records in {follower.stores.records}. The page is at {url}"
         log.info(message, event="started", url=url, replica=controller.identity)
         asyncio.run(_serve(controller, Server(controller, token, secret), listener))

@@ -32,8 +32,8 @@ def test_a_node_that_turns_unhealthy_and_recovers_shows_without_a_run(sim, repli
     assert (replica.states(), sim.take_calls()) == ({"acme": "Ready"}, [])
 
 
-def test_a_sweep_reads_the_site_and_the_management_cluster_once_for_all_tenants(sim):
-    sim.start("acme", "globex", "initech")
+def test_without_watches_a_sweep_reads_the_site_and_the_management_cluster_once_for_all_tenants(sim):
+    sim.start("acme", "globex", "initech").watcher.is_down = True
     sim.sweep()
     sim.site.reads = 0
     sim.world.reads.clear()

@@ -1,0 +1,246 @@
+"""How the condition Ready follows the watches: at once, during a run, and whatever else is broken."""
+
+from collections import Counter
+
+import pytest
+
+from tenantry.automation.controller.metrics import Metrics
+from tenantry.clients.waiting import TemporaryError
+
+NODE = "acme-general-1"
+
+
+@pytest.fixture
+def replica(sim):
+    sim.settings["namespace"] = "tenantry"
+    sim.write_tenant("acme", id=1, controlPlane={"count": 3}, pools={"general": {"count": 1}})
+    started = sim.start()
+    assert sim.take_calls() == ["up acme"]
+    return started
+
+
+def ready(replica, name="acme"):
+    return next(each for each in replica.tenant(name)["conditions"] if each["type"] == "Ready")
+
+
+def samples(replica, name):
+    (family,) = (each for each in Metrics(replica.controller, Counter()).collect() if each.name == name)
+    return family.samples
+
+
+def start_an_endless_run(sim):
+    sim.world.blocked.add("acme")
+    sim.tenants["acme"]["tags"] = {"a": "b"}
+    sim.tenants["acme"]["controlPlane"]["labels"] = {"example.com/a": "b"}
+    sim.push()
+
+
+def test_a_change_reaches_the_record_the_metrics_the_page_and_the_log_without_a_sweep(sim, replica):
+    sweeps = replica.controller.watches["dc1"].sweeps
+    sim.world.hung_nodes.add(NODE)
+    sim.run(1)
+    assert f"Node {NODE} is not Ready" in sim.shared_records["acme"]
+    conditions = {
+        each.labels["type"]: each.labels["status"] for each in samples(replica, "tenantry_tenant_condition")
+    }
+    assert conditions["Ready"] == "False"
+    assert [each["ready"] for each in replica.tenant("acme")["machines"]] == [True, True, True, False]
+    sim.world.hung_nodes.clear()
+    sim.run(1)
+    assert [each["state"] for each in replica.events("state")] == ["Ready", "NotReady", "Ready"]
+    assert (replica.controller.watches["dc1"].sweeps, sim.take_calls()) == (sweeps, [])
+
+
+def test_a_deleted_controller_shows_at_once_and_only_for_its_tenant(sim):
+    replica = sim.start("acme", "globex")
+    sim.world.deployments.remove(("tenantry-acme", "ccm"))
+    sim.run(1)
+    assert replica.states() == {"acme": "NotReady", "globex": "Ready"}
+    assert "tenantry-acme/ccm in the management cluster is missing" in replica.message("acme", "Drifted")
+
+
+def test_sweeps_ask_no_cluster_that_its_watch_shows_as_ready_and_write_nothing(sim, replica):
+    sim.sweep()
+    sim.world.reads.clear()
+    records = dict(sim.shared_records)
+    sim.run(300)
+    assert (sim.world.reads, sim.shared_records) == ({}, records)
+    assert [each.value for each in samples(replica, "tenantry_watched_tenants")] == [1]
+
+
+def test_a_cluster_that_cannot_be_watched_is_polled_and_the_log_says_why(sim, replica):
+    replica.watcher.obstacle = "it does not speak HTTP/2"
+    sim.world.hung_nodes.add(NODE)
+    sim.sweep()
+    assert replica.states() == {"acme": "NotReady"}
+    (line,) = replica.events("watch", tenant="acme")
+    assert "not watched, because it does not speak HTTP/2" in line["message"]
+    assert [each.value for each in samples(replica, "tenantry_watched_tenants")] == [0]
+
+
+def test_health_needs_no_free_worker(sim):
+    replica = sim.start("globex", "acme", workers=1)
+    sim.world.blocked.add("globex")
+    sim.tenants["globex"]["pools"] = {"general": {}}
+    sim.push()
+    sim.world.hung_nodes.add("acme-cp-1")
+    sim.run(1)
+    assert replica.states() == {"acme": "NotReady", "globex": "Applying"}
+
+
+@pytest.mark.parametrize(("is_watched", "seconds"), [(True, 1), (False, 61)])
+def test_health_stays_current_during_a_run_and_its_failure_puts_nothing_back(
+    sim, replica, is_watched, seconds
+):
+    start_an_endless_run(sim)
+    replica.watcher.is_down = not is_watched
+    sim.world.hung_nodes.add(NODE)
+    sim.run(seconds)
+    during = ready(replica)
+    assert (replica.states(), during["status"]) == ({"acme": "Applying"}, "False")
+    replica.watcher.hangs = True
+    written, put = [], replica.namespace.put_record
+    replica.namespace.put_record = lambda name, text: (written.append(text), put(name, text))
+    sim.world.errors["acme"] = TemporaryError("The site answered 502.")
+    sim.world.blocked.clear()
+    sim.run(1)
+    assert (replica.states(), ready(replica)) == ({"acme": "Failed"}, during)
+    assert written and all('"Unhealthy"' in each for each in written)
+
+
+def test_a_backup_does_not_put_back_the_failure_that_ended_while_it_ran(sim, replica):
+    sim.world.hung_nodes.add(NODE)
+    sim.world.blocked.add("acme")
+    sim.fleet["backups"] = {"folder": "backups", "every": "1d"}
+    sim.push()
+    sim.sweep()
+    assert (sim.take_calls(), replica.states()) == (["scheduled backup acme"], {"acme": "NotReady"})
+    sim.world.hung_nodes.clear()
+    sim.run(1)
+    sim.world.blocked.clear()
+    sim.run(1)
+    assert (replica.outcomes("acme"), replica.states()) == (["succeeded"] * 2, {"acme": "Ready"})
+
+
+def test_a_run_that_mends_a_node_is_ready_since_its_end(sim, replica):
+    start_an_endless_run(sim)
+    sim.world.hung_nodes.add(NODE)
+    sim.run(1)
+    failed_at, replica.watcher.hangs = ready(replica)["since"], True
+    sim.world.hung_nodes.clear()
+    sim.world.blocked.clear()
+    sim.run(1)
+    assert (replica.states(), ready(replica)["since"] > failed_at) == ({"acme": "Ready"}, True)
+
+
+def test_a_change_of_health_just_before_a_run_does_not_drop_the_run(sim, replica, monkeypatch):
+    inventory = sim.site.inventory
+
+    def fail_a_node_meanwhile():
+        sim.world.hung_nodes.add(NODE)
+        replica.watcher.deliver_events()
+        replica.controller.health.publish_changes(lambda *_: None)
+        return inventory()
+
+    monkeypatch.setattr(sim.site, "inventory", fail_a_node_meanwhile)
+    sim.tenants["acme"]["pools"]["general"]["count"] = 2
+    sim.push()
+    assert sim.take_calls() == ["up acme"]
+
+
+@pytest.mark.parametrize(("is_watched", "seconds"), [(True, 1), (False, 61)])
+def test_health_stays_current_while_the_fleet_file_is_broken(sim, replica, is_watched, seconds):
+    sim.fleet["stat"] = 1
+    sim.push()
+    replica.watcher.is_down = not is_watched
+    for hung, state in (({NODE}, "NotReady"), (set(), "Ready")):
+        sim.world.hung_nodes = hung
+        sim.run(seconds)
+        assert replica.states() == {"acme": state}
+    assert sim.take_calls() == []
+
+
+def test_the_watch_follows_the_nodes_of_each_run_and_ends_with_the_tenant(sim, replica):
+    sim.tenants["acme"]["pools"]["general"]["count"] = 2
+    sim.push()
+    sim.world.hung_nodes.add("acme-general-2")
+    sim.run(1)
+    assert (replica.states(), len(replica.watcher.targets)) == ({"acme": "NotReady"}, 1)
+    sim.settings["destroy"] = ["acme"]
+    sim.push()
+    assert (replica.states(), replica.watcher.targets) == ({"acme": "Destroyed"}, [])
+
+
+def test_the_watch_takes_the_kubeconfig_that_another_process_has_stored(sim):
+    sim.has_passphrase = True
+    replica = sim.start("acme")
+    stores = replica.controller.assessor.stores
+    record = stores.records.get("acme")
+    rotated = "the admin kubeconfig of acme, rotated"
+    sim.world.cluster_of = lambda _, of=sim.world.cluster_of: of("the admin kubeconfig of acme")
+    applied = record.applied.with_fields(kubeconfig=stores.cipher.encrypt_text(rotated, "acme"))
+    (stores.records.folder / "acme.json").write_text(record.with_fields(applied=applied).encode())
+    sim.sweep()
+    assert [each.kubeconfig for each in replica.watcher.targets] == [rotated]
+
+
+def test_a_new_management_kubeconfig_is_watched_with(sim, replica, monkeypatch):
+    (before,) = (each.target for each in replica.watcher.open if isinstance(each.target, str))
+    monkeypatch.setenv("MANAGEMENT_KUBECONFIG", after := before.replace("admin-", "other-"))
+    sim.sweep()
+    assert [each.target for each in replica.watcher.open if isinstance(each.target, str)] == [after]
+
+
+def test_only_the_holder_watches_and_it_writes_nothing_once_it_has_lost_the_site(sim, replica):
+    other = sim.start()
+    assert other.watcher.open == []
+    replica.namespace.is_reachable = False
+    sim.run(16)
+    sim.world.hung_nodes.add(NODE)
+    sim.run(6)
+    assert (replica.watcher.open, "Unhealthy" in sim.shared_records["acme"]) == ([], False)
+    # Nothing is run until Git answers the new holder, but health does not wait for that.
+    sim.repository.error = "Git does not answer."
+    sim.run(20)
+    assert (other.held, other.states()) == (["dc1"], {"acme": "NotReady"})
+
+
+def test_a_tenant_that_flaps_is_recorded_less_often_and_still_as_it_ends_up(sim, replica):
+    for _ in range(101):
+        sim.world.hung_nodes ^= {NODE}
+        sim.run(1)
+    assert 10 <= len(replica.events("state")) <= 25
+    sim.run(11)
+    assert replica.states() == {"acme": "NotReady"}
+
+
+def test_a_change_that_could_not_be_written_is_tried_again(sim, replica, monkeypatch):
+    def refuse(*_):
+        raise TemporaryError("The management cluster does not answer.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(replica.namespace, "put_record", refuse)
+        sim.world.hung_nodes.add(NODE)
+        sim.run(2)
+    sim.run(2)
+    assert replica.states() == {"acme": "NotReady"}
+    assert [each["level"] for each in replica.events("health")] == ["error", "info"]
+
+
+def test_no_node_is_replaced_on_the_word_of_a_watch(sim, replica):
+    sim.world.hung_nodes.add(NODE)
+    sim.run(14 * 60)
+    replica.watcher.hangs = True
+    sim.world.hung_nodes.clear()
+    sim.run(5 * 60)
+    assert (replica.states(), sim.take_calls()) == ({"acme": "Ready"}, [])
+
+
+def test_the_last_check_before_a_machine_is_deleted_asks_the_management_cluster_itself(sim, replica):
+    sim.world.hung_nodes.add(NODE)
+    sim.world.blocked.add("acme")
+    sim.run(17 * 60)
+    assert (sim.take_calls(), sim.world.reads["management"]) == ([f"remove {NODE} of acme"], 0)
+    sim.world.blocked.clear()
+    sim.run(1)
+    assert sim.world.reads["management"] == 1
