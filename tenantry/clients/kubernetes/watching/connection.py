@@ -49,6 +49,7 @@ class Connection:
         """Feeds the session for so long, or raises what ends it before that."""
         loop = self._loop
         failure: asyncio.Future[None] = loop.create_future()
+        timer: asyncio.TimerHandle
 
         def step() -> None:
             nonlocal timer
