@@ -1,14 +1,8 @@
-"""The messages of Talos's machine API. Only field numbers and types matter on the wire.
+"""The messages of Talos's machine API."""
 
-A field is `name=number`, then `:type` unless it is a string, and `*` in front if it repeats.
-"""
-
-import re
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-_Field = descriptor_pb2.FieldDescriptorProto
+from tenantry.sandbox.protobuf import message_classes
 
 _PARTS = {
     "Empty": "",
@@ -64,18 +58,7 @@ def _classes() -> dict[str, Any]:
         if item is not None:
             messages[f"{method}Item"] = f"metadata=1:Metadata {item}"
             messages[f"{method}Reply"] = f"*messages=1:{method}Item"
-    file = descriptor_pb2.FileDescriptorProto(name="machine.proto", syntax="proto3")
-    for message, fields in messages.items():
-        described = file.message_type.add(name=message)
-        for repeats, name, number, kind in re.findall(r"(\*?)(\w+)=(\d+):?(\w*)", fields):
-            label = _Field.LABEL_REPEATED if repeats else _Field.LABEL_OPTIONAL
-            field = described.field.add(name=name, number=int(number), label=label)
-            if kind in messages:
-                field.type, field.type_name = _Field.TYPE_MESSAGE, kind
-            else:
-                field.type = getattr(_Field, f"TYPE_{(kind or 'string').upper()}")
-    classes = message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
-    return dict(classes)
+    return message_classes(messages)
 
 
 MESSAGES = _classes()

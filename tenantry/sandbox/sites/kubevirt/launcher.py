@@ -17,6 +17,7 @@ from tenantry.sandbox.faults import Faults
 from tenantry.sandbox.kubernetes.client import Json, retry_until_done
 from tenantry.sandbox.kubernetes.containers import Container, ExitError
 from tenantry.sandbox.kubernetes.host import Hardware
+from tenantry.sandbox.kubernetes.quantities import amount
 from tenantry.sandbox.sites.kubevirt import importer
 from tenantry.sandbox.sites.kubevirt.admission.compute import has_secure_boot
 from tenantry.sandbox.sites.kubevirt.admission.defaults import vcpus_of
@@ -34,7 +35,6 @@ from tenantry.sandbox.sites.kubevirt.objects import (
     uid_of,
 )
 from tenantry.sandbox.sites.kubevirt.operators.pod_specs import CREATED_BY, hostname_of
-from tenantry.sandbox.sites.kubevirt.quantities import amount
 from tenantry.sandbox.talos import node
 from tenantry.sandbox.talos.machine import Machine, Network
 

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from tenantry.sandbox.sites.kubevirt import quantities
+from tenantry.sandbox.kubernetes import quantities
 from tenantry.sandbox.sites.kubevirt.admission import data_volumes, defaults, machines
 from tenantry.sandbox.sites.kubevirt.objects import CONTROLLER, VMI
 from tests.support.kubevirt_objects import data_volume, edited, virtual_machine

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.kubernetes.quantities import amount
 from tenantry.sandbox.sites.kubevirt.objects import at
-from tenantry.sandbox.sites.kubevirt.quantities import amount
 
 _POLICIES = "", "force", "require", "optional", "disable", "forbid"
 

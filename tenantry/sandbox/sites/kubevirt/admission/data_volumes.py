@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.kubernetes.quantities import MIB, amount
 from tenantry.sandbox.sites.kubevirt.objects import at, claim_name_of
-from tenantry.sandbox.sites.kubevirt.quantities import MIB, amount
 
 _ACCESS_MODES = "ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"
 

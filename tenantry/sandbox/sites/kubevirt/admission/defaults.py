@@ -4,8 +4,8 @@ import copy
 import uuid
 
 from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.kubernetes.quantities import amount, canonical
 from tenantry.sandbox.sites.kubevirt.objects import at
-from tenantry.sandbox.sites.kubevirt.quantities import amount, canonical
 
 
 def for_vm(spec: Json, *, is_new: bool) -> Json:

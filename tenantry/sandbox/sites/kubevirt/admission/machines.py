@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.kubernetes.quantities import amount
 from tenantry.sandbox.sites.kubevirt.admission import compute, data_volumes, defaults, disks, networks
 from tenantry.sandbox.sites.kubevirt.admission.names import is_dns_label
 from tenantry.sandbox.sites.kubevirt.objects import CONTROLLER, at
-from tenantry.sandbox.sites.kubevirt.quantities import amount
 
 _RUN_STRATEGIES = "Halted", "Manual", "Always", "RerunOnFailure", "Once"
 _EVICTION_STRATEGIES = "None", "LiveMigrate", "LiveMigrateIfPossible", "External"

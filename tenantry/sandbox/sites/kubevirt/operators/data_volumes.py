@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 from tenantry.sandbox.kubernetes.client import Json, KubernetesError
+from tenantry.sandbox.kubernetes.quantities import MIB, amount
 from tenantry.sandbox.sites.kubevirt.host_cluster import HostCluster
 from tenantry.sandbox.sites.kubevirt.objects import (
     CLAIM,
@@ -23,7 +24,6 @@ from tenantry.sandbox.sites.kubevirt.objects import (
     uid_of,
 )
 from tenantry.sandbox.sites.kubevirt.operators import pod_specs
-from tenantry.sandbox.sites.kubevirt.quantities import MIB, amount
 
 _FILESYSTEM_OVERHEAD = 0.055
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"

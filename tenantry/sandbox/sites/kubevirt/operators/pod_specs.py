@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 
 from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.kubernetes.quantities import MIB, amount
 from tenantry.sandbox.sites.kubevirt.admission.defaults import vcpus_of
 from tenantry.sandbox.sites.kubevirt.objects import (
     CLAIM,
@@ -15,7 +16,6 @@ from tenantry.sandbox.sites.kubevirt.objects import (
     place_of,
     uid_of,
 )
-from tenantry.sandbox.sites.kubevirt.quantities import MIB, amount
 
 LAUNCHER = "virt-launcher"
 IMPORTER = "cdi-importer"

@@ -3,8 +3,8 @@
 import copy
 
 from tenantry.sandbox.kubernetes.client import Json
+from tenantry.sandbox.kubernetes.quantities import amount
 from tenantry.sandbox.sites.kubevirt.objects import at, is_hotpluggable
-from tenantry.sandbox.sites.kubevirt.quantities import amount
 
 PLACEMENT = "nodeSelector", "affinity", "tolerations"
 
