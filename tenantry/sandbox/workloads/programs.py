@@ -2,10 +2,11 @@
 
 from tenantry.sandbox.kubernetes.containers import Programs
 from tenantry.sandbox.sites import kinds
-from tenantry.sandbox.workloads import csi_sidecars, haproxy, kube_proxy, metallb
+from tenantry.sandbox.workloads import autoscaler, csi_sidecars, haproxy, kube_proxy, metallb
 
 PROGRAMS: Programs = {
     **kinds.controller_programs(),
+    "cluster-autoscaler": autoscaler.main,
     "csi-node-driver-registrar": csi_sidecars.registrar,
     "csi-provisioner": csi_sidecars.provisioner,
     "csi-attacher": csi_sidecars.attacher,
