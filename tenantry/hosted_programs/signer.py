@@ -8,7 +8,7 @@ import ssl
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 import click
@@ -19,6 +19,9 @@ from grpclib.const import Cardinality, Handler
 from grpclib.server import Server, Stream
 
 from tenantry.hosted_programs.signing import Authority, BadRequestError
+
+if TYPE_CHECKING:
+    from grpclib._typing import IServable
 
 _METHOD = "/securityapi.SecurityService/Certificate"
 # Each message's fields are bytes, and are numbered from 1.
@@ -79,8 +82,8 @@ class ProbedServer(Server):
     and a load balancer's health check do that every few seconds.
     """
 
-    def __init__(self, signer: Signer) -> None:
-        super().__init__([signer])
+    def __init__(self, service: "IServable") -> None:
+        super().__init__([service])
         # An open connection holds its own handler.
         self._handlers = WeakSet()  # type: ignore[assignment]
 

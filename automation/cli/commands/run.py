@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -51,6 +52,11 @@ _MIN_SECRET_LENGTH = 16
     help=f"For the page, API, metrics and webhook. Anything but loopback needs {API_TOKEN}.",
 )
 @click.option(
+    "--listen-autoscalers",
+    metavar="HOST:PORT",
+    help="For the tenants' autoscalers, with mutual TLS. Default: none are served.",
+)
+@click.option(
     "--parallel",
     type=click.IntRange(1, 256),
     default=8,
@@ -67,6 +73,7 @@ def run(
     branch: str | None,
     inside: str | None,
     listen: str,
+    listen_autoscalers: str | None,
     parallel: int,
     form: str | None,
 ) -> None:
@@ -77,7 +84,12 @@ def run(
     log = log_to_stderr(as_json=form == "json" if form else not sys.stderr.isatty())
     # It would print a traceback for every malformed request.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
-    with _listener(listen, has_token=bool(token)) as listener, run_folders.new() as scratch:
+    with ExitStack() as stack:
+        listener = stack.enter_context(_listener("--listen", listen, is_guarded=bool(token)))
+        for_autoscalers = None
+        if listen_autoscalers is not None:
+            for_autoscalers = stack.enter_context(_listener("--listen-autoscalers", listen_autoscalers))
+        scratch = stack.enter_context(run_folders.new())
         source = source_for(folder, repository, branch, inside or DEFAULT_FOLDER)
         report_install = partial(log.info, event="tools")
         installed = tools.install(report_install)
@@ -93,7 +105,21 @@ def run(
         controller = Controller(follower, parallel, log, ThreadScheduler(), Watcher())
         message = f"following {source}, with records in {follower.stores.records}. The page is at {url}"
         log.info(message, event="started", url=url, replica=controller.identity)
+        if for_autoscalers:
+            stack.enter_context(_serving_autoscalers(controller, for_autoscalers))
+        elif (management := controller.assessor.desired.fleet.file.management) and management.autoscaler:
+            problem = "fleet.yaml has `management.autoscaler`, but this replica serves no autoscaler"
+            log.warning(f"{problem}. Start it with --listen-autoscalers HOST:PORT", event="autoscalers")
         asyncio.run(_serve(controller, Server(controller, token, secret), listener))
+
+
+def _serving_autoscalers(controller: Controller, listener: socket.socket) -> AbstractContextManager[None]:
+    # gRPC takes time and memory to import, and most fleets have no autoscaler.
+    from tenantry.automation.controller.autoscaler import backend, server
+
+    port = listener.getsockname()[1]
+    controller.log.info(f"serving the autoscalers on port {port}", event="autoscalers", port=port)
+    return server.serving(listener, backend.Backend(controller), controller.follower.clock, controller.log)
 
 
 async def _serve(controller: Controller, server: Server, listener: socket.socket) -> None:
@@ -122,12 +148,12 @@ def _secret(variable: str) -> str:
     return value
 
 
-def _listener(address: str, *, has_token: bool) -> socket.socket:
+def _listener(flag: str, address: str, *, is_guarded: bool = True) -> socket.socket:
     host, _, port = address.rpartition(":")
     host = host.strip("[]")
     if not (host and port.isdecimal() and int(port) < 65536):
-        raise InputError(f"--listen {address!r} is not an address with a port, such as 127.0.0.1:8470.")
-    if not (has_token or is_loopback(host)):
+        raise InputError(f"{flag} {address!r} is not an address with a port, such as 127.0.0.1:8470.")
+    if not (is_guarded or is_loopback(host)):
         raise InputError(f"To listen on {host}, set {API_TOKEN}: the page shows the whole fleet.")
     try:
         return socket.create_server(
@@ -135,5 +161,5 @@ def _listener(address: str, *, has_token: bool) -> socket.socket:
         )
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {address}: {os.strerror(error.errno or 0)}. Choose another --listen."
+            f"Cannot listen on {address}: {os.strerror(error.errno or 0)}. Choose another {flag}."
         ) from None

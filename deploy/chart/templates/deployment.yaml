@@ -37,6 +37,7 @@ spec:
           args:
             - run
             - --listen=0.0.0.0:8470
+            - --listen-autoscalers=0.0.0.0:8471
             - {{ printf "--repository=%s" (required "set `repository` to the fleet's Git URL" .Values.repository) | toJson }}
             - {{ printf "--path=%s" .Values.path | toJson }}
             - --parallel={{ int .Values.parallel }}
@@ -53,6 +54,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8470}
+            - {name: autoscalers, containerPort: 8471}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             failureThreshold: 30

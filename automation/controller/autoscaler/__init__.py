@@ -1,0 +1,1 @@
+"""Serves the externalgrpc protocol to the tenants' cluster-autoscalers."""
