@@ -11,8 +11,7 @@ from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.clients.backups import Backup, BackupStore, SnapshotSource
 from tenantry.clients.hosted.etcd import HostedEtcd
-from tenantry.clients.hosted.observation import observe
-from tenantry.clients.hosted.ownership import refuse_strangers_namespace
+from tenantry.clients.hosted.ownership import ca_in, refuse_strangers_namespace
 from tenantry.clients.kubernetes.client import Kubernetes, hosting_kubeconfig, management_kubeconfig
 from tenantry.clients.talos.pki import ClusterSecrets
 from tenantry.clients.waiting import TemporaryError
@@ -137,7 +136,7 @@ def _live_ca(tenant: Tenant[SiteSettings]) -> str | None:
     """Returns the fingerprint that the site's record bears, or else a hosted control plane's namespace."""
     if record := kind_of(tenant.site).record(tenant, to_write=True):
         return record.ca
-    return (observe(hosting_kubeconfig(tenant), tenant.name).ca or None) if tenant.is_hosted else None
+    return ca_in(hosting_kubeconfig(tenant), tenant.name) if tenant.is_hosted else None
 
 
 def _management_releases(tenant: Tenant[SiteSettings]) -> list[tuple[str, str]]:

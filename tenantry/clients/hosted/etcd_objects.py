@@ -8,6 +8,7 @@ from lightkube import ApiError
 from lightkube.utils.quantity import parse_quantity
 
 from tenantry.clients.kubernetes.objects import Json, condition_of, container_state, one_line
+from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.kubernetes.port_forwarding import PortForwarder
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.etcd import MemberPod, VolumeClaim, VolumeSpec, member_names
@@ -67,7 +68,6 @@ class EtcdObjects(PortForwarder):
 
     def members(self, count: int) -> list[FoundMember]:
         stateful_set = self.get(self._like("StatefulSet", "etcd")) or {}
-        revision = stateful_set.get("status", {}).get("updateRevision")
         pods = self._by_name("Pod", labelSelector=f"{_NAME}=etcd")
         claims = {
             name.removeprefix(_CLAIM_PREFIX): each
@@ -75,7 +75,7 @@ class EtcdObjects(PortForwarder):
         }
         wanted = member_names(max(count, stateful_set.get("spec", {}).get("replicas", 0)))
         names = sorted(filter(_MEMBER.fullmatch, {*wanted, *pods, *claims}))
-        return [_found(name, pods.get(name), claims.get(name), revision) for name in names]
+        return [_found(name, pods.get(name), claims.get(name), stateful_set) for name in names]
 
     def servers_generation(self) -> int:
         """Returns a number that grows with each change of the API servers' Deployment."""
@@ -149,11 +149,25 @@ class EtcdObjects(PortForwarder):
                     raise
 
 
+def has_outdated_member(management: PlainObjects, namespace: str) -> bool:
+    metadata = {"name": "etcd", "namespace": namespace}
+    stateful_set = management.get({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata})
+    pods = management.objects("v1", "Pod", namespace, labelSelector=f"{_NAME}=etcd")
+    members = (each for each in pods if _MEMBER.fullmatch(each["metadata"]["name"]))
+    return stateful_set is not None and any(_is_outdated(each, stateful_set) for each in members)
+
+
 def _version_of(kind: str) -> str:
     return "apps/v1" if kind in _APPS else "v1"
 
 
-def _found(name: str, pod: Json | None, claim: Json | None, revision: str | None) -> FoundMember:
+def _is_outdated(pod: Json, stateful_set: Json) -> bool:
+    """Says whether a member runs another revision than its StatefulSet has."""
+    revision = stateful_set.get("status", {}).get("updateRevision")
+    return revision not in (None, pod["metadata"]["labels"].get("controller-revision-hash"))
+
+
+def _found(name: str, pod: Json | None, claim: Json | None, stateful_set: Json) -> FoundMember:
     phase = (claim or {}).get("status", {}).get("phase")
     etcd: Json = next(iter((pod or {}).get("status", {}).get("containerStatuses", ())), {})
     has_crashed = any("terminated" in etcd.get(key, {}) for key in ("state", "lastState"))
@@ -163,7 +177,7 @@ def _found(name: str, pod: Json | None, claim: Json | None, revision: str | None
             pod["metadata"]["uid"],
             is_prepared=condition_of(pod, "Initialized").get("status") == "True",
             is_ready=condition_of(pod, "Ready").get("status") == "True",
-            is_outdated=revision not in (None, pod["metadata"]["labels"].get("controller-revision-hash")),
+            is_outdated=_is_outdated(pod, stateful_set),
             has_ended=has_crashed and "running" not in etcd["state"],
             is_deleted="deletionTimestamp" in pod["metadata"],
         )

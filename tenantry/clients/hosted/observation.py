@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address
 
 from tenantry.clients.hosted.endpoint import ADDRESS_ANNOTATION, CA_ANNOTATION, EndpointService, Ingress
-from tenantry.clients.hosted.etcd_objects import EtcdObjects
+from tenantry.clients.hosted.etcd_objects import has_outdated_member
 from tenantry.clients.kubernetes.objects import Json
 from tenantry.clients.talos.node import release_in
 from tenantry.fleet.plan.external_services import address_in
@@ -41,13 +41,8 @@ def observe(kubeconfig: str, tenant: str) -> Observation:
             annotations.get(CA_ANNOTATION, ""),
             recorded if recorded in (management.ingress() or Ingress()).addresses else None,
             frozenset(version for pod in pods for version in _served_version(pod)),
-            _has_outdated_etcd(kubeconfig, tenant),
+            has_outdated_member(management, management.namespace),
         )
-
-
-def _has_outdated_etcd(kubeconfig: str, tenant: str) -> bool:
-    with EtcdObjects(kubeconfig, tenant) as etcd:
-        return any(each.pod and each.pod.is_outdated for each in etcd.members(0))
 
 
 def _served_version(pod: Json) -> Iterator[Release]:

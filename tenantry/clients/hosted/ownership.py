@@ -9,6 +9,12 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.plan.hosted.names import hosting_namespace
 
 
+def ca_in(kubeconfig: str, tenant: str) -> str | None:
+    """Returns the fingerprint that the tenant's namespace bears, if it exists and has one."""
+    with EndpointService(kubeconfig, tenant) as management:
+        return (management.annotations() or {}).get(CA_ANNOTATION) or None
+
+
 def stranger_in(kubeconfig: str, tenant: str, ca: str) -> str | None:
     """Describes the tenant's namespace, if that exists and is not of the cluster with this CA."""
     with EndpointService(kubeconfig, tenant) as management:
@@ -46,8 +52,8 @@ def refuse_to_delete_strangers_namespace(kubeconfig: str, tenant: str, ca: str) 
 
 def is_hosted_in(kubeconfig: str, tenant: str, ca: str) -> bool | None:
     """Says whether that cluster has the namespace of the tenant with this CA. None if it cannot be asked."""
-    with suppress(TenantryError), EndpointService(kubeconfig, tenant) as management:
-        return (management.annotations() or {}).get(CA_ANNOTATION) == ca
+    with suppress(TenantryError):
+        return ca_in(kubeconfig, tenant) == ca
     return None
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tenantry.clients.hosted.observation import observe
-from tenantry.clients.hosted.ownership import refuse_strangers_namespace, require_namespace
+from tenantry.clients.hosted.ownership import ca_in, refuse_strangers_namespace, require_namespace
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.add_ons import merged
 from tenantry.provider.hosted import Endpoint
@@ -133,6 +133,14 @@ def test_a_run_sees_a_member_of_etcd_that_runs_another_revision(management, rele
     management.objects[ETCD] = {"spec": {"replicas": 1}, "status": {"updateRevision": released}}
 
     assert observe(management.login, "acme").has_outdated_etcd == is_outdated
+
+
+def test_a_restore_learns_the_ca_from_the_namespace_alone(management):
+    assert ca_in(management.login, "acme") == "ours"
+    management.objects[NAMESPACE] = {"metadata": {}}
+    assert ca_in(management.login, "acme") is None
+    del management.objects[NAMESPACE]
+    assert ca_in(management.login, "acme") is None
 
 
 def test_a_namespace_must_be_the_tenants_own(management):
