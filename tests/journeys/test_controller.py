@@ -132,7 +132,9 @@ def the_charts_arguments_start_a_standby(site):
     site.management.kubectl("apply", "--dry-run=server", "--warnings-as-errors", "-n=own", "-f=-", given=text)
     deployment = next(each for each in yaml.safe_load_all(text) if each["kind"] == "Deployment")
     _, *arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
-    with running(site.root / "pod", site.env, *arguments, "--listen=127.0.0.1:0") as standby:
+    with running(
+        site.root / "pod", site.env, *arguments, "--listen=127.0.0.1:0", "--listen-autoscalers=127.0.0.1:0"
+    ) as standby:
         assert standby.ask("/api/v1/tenants/acme/reconcile", "POST").status_code == 202
         assert [each["held"] for each in standby.ask("/api/v1/fleet").json()["sites"]] == [False]
 
