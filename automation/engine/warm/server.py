@@ -51,7 +51,11 @@ def serve(listener: socket.socket) -> None:
     if psutil.Process().num_threads() > 1:
         sys.exit("An import has started a thread, so it is not safe to fork.")
     signal.signal(signal.SIGCHLD, _reap)
-    while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+    # `select` would refuse the high number that a controller's descriptor may have.
+    inputs = select.poll()
+    for each in (sys.stdin, listener):
+        inputs.register(each, select.POLLIN)
+    while sys.stdin.fileno() not in dict(inputs.poll()):
         with listener.accept()[0] as connection:
             if os.fork() == 0:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)

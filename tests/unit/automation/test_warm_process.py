@@ -1,10 +1,11 @@
 import json
 import os
+import resource
 import signal
 import stat
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import grpc
@@ -39,10 +40,22 @@ def warm_process():
         warm.stop()
 
 
+@contextmanager
+def many_open_files():
+    """Uses up the low descriptors, as the watches of a large fleet's controller do."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 4096), limits[1]))
+    with ExitStack() as files:
+        files.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1024):
+            files.enter_context(Path(os.devnull).open())
+        yield
+
+
 @pytest.fixture(scope="module")
 def variables():
     with warm_process() as warm:
-        with pytest.MonkeyPatch.context() as patch:
+        with pytest.MonkeyPatch.context() as patch, many_open_files():
             patch.setenv("PROXMOX_VE_API_TOKEN", RUNNERS_SECRET)
             started = warm.ensure_started()
         yield started
