@@ -16,7 +16,7 @@ from tenantry.sites import kind_of
 from tenantry.sites.plans import SitePlan
 
 # The refusals that fewer nodes may get past, on any kind of site.
-_NO_ROOM_CODES = {"no-room", "no-host-fits", "project-limit", "user-cfg-full"}
+_NO_ROOM_CODES = {"no-room", "no-host-fits", "project-limit", "user-cfg-full", "server-type-unavailable"}
 
 
 class Shortage(Enum):
