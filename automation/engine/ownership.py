@@ -22,6 +22,7 @@ _DEFAULT_PROVIDER = re.compile(r"pulumi:providers:\S+ default(_\d.*)?")
 _CLUSTER_PARTS = (
     "pulumi:providers:kubernetes cluster",
     f"{ADD_ONS} add-ons",
+    "tenantry:index:Autoscaler autoscaler",
     "tenantry:index:DnsNames dns",
     f"{HOSTED} hosted",
     "tenantry:index:Listeners listeners",
