@@ -24,7 +24,7 @@ _ID = {"id": Field(1)}
 _DELTA = {"delta": Field(1, "int32"), "id": Field(2)}
 _PARTS: dict[str, Fields] = {
     "NodeGroup": {**_ID, "minSize": Field(2, "int32"), "maxSize": Field(3, "int32"), "debug": Field(4)},
-    "ExternalGrpcNode": {"providerID": Field(1), "name": Field(2)},
+    "ExternalGrpcNode": {"providerID": Field(1), "name": Field(2), "labels": Field(3, "Label", repeats=True)},
     "Instance": {**_ID, "status": Field(2, "InstanceStatus")},
     "InstanceStatus": {"instanceState": Field(1, "int32"), "errorInfo": Field(2, "InstanceErrorInfo")},
     "InstanceErrorInfo": {

@@ -44,9 +44,15 @@ class NodeGroup:
             "debug": f"pool {pool.name} of {pool.tenant}",
         }
 
-    def has(self, node: str) -> bool:
-        """A node that is leaving no longer counts, so the autoscaler leaves its taints alone."""
-        return node in self.pool.entry.nodes or node in self.pool.entry.refused
+    def has(self, name: str, labels: Mapping[str, str]) -> bool:
+        """Says whether the autoscaler is to count this Node, or this instance, as one of the group's.
+
+        A node that is leaving no longer counts. A new Node counts once it has its labels, which Talos and the
+        rollout may write after it is Ready. Until then it is awaited, so its pods get no second node.
+        """
+        node, entry = node_name(name), self.pool.entry
+        is_complete = node != name or node in self.pool.made or self.applied.labels.items() <= labels.items()
+        return is_complete and (node in entry.nodes or node in entry.refused)
 
     def instances(self, ids: ProviderIds) -> Iterator[Fields]:
         """The autoscaler only asks whether some Node has an id, so CloudStack's may all be the same."""

@@ -65,10 +65,9 @@ class _Call:
         return self.groups[request.id]
 
     def _group_for_node(self, request: Any) -> Fields:
-        node = node_groups.node_name(request.node.name)
-        return {
-            "nodeGroup": next((each.description() for each in self.groups.values() if each.has(node)), {})
-        }
+        name, labels = request.node.name, {each.key: each.value for each in request.node.labels}
+        found = (each.description() for each in self.groups.values() if each.has(name, labels))
+        return {"nodeGroup": next(found, {})}
 
     def _instances(self, request: Any) -> Fields:
         group = self._group(request)

@@ -37,8 +37,8 @@ def issued(tenant, days=365):
     return {**certificates.issue(tenant, datetime.now(UTC) + timedelta(days=days)), "kubeconfig": tenant}
 
 
-def node(name, provider_id):
-    return {"metadata": {"name": name}, "spec": {"providerID": provider_id}}
+def node(name, provider_id, labels=SHAPE.labels):
+    return {"metadata": {"name": name, "labels": labels}, "spec": {"providerID": provider_id}}
 
 
 class Fleet:
@@ -199,6 +199,15 @@ def test_instances_have_their_nodes_ids_or_one_that_names_them(fleet, dial):
     assert asyncio.run(acme.group_of(node("acme-web-3", "proxmox://dc1/3"))) is None
     asyncio.run(acme.delete("web", [coming.as_node(), refused.as_node()]))
     assert fleet.pools["acme"].entry == PoolNodes(nodes=("acme-web-1",), leaving=("acme-web-2", "acme-web-3"))
+
+
+def test_a_new_node_is_awaited_until_it_has_its_labels(fleet, dial):
+    fleet.pools["acme"] = replace(fleet.pools["acme"], made=["acme-web-1"])
+    fleet.has(nodes=("acme-web-1", "acme-web-2"))
+    acme = dial()
+    assert asyncio.run(acme.group_of(node("acme-web-2", "id", {}))) is None
+    assert asyncio.run(acme.group_of(node("acme-web-2", "id")))
+    assert asyncio.run(acme.group_of(node("acme-web-1", "id", {})))
 
 
 def test_the_very_node_leaves_where_all_have_one_provider_id(fleet, dial):
