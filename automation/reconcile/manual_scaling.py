@@ -1,6 +1,7 @@
 """Gives a pool a size by hand, and runs the tenant until it has it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tenantry.automation.engine.cancellation import Cancellation
@@ -8,12 +9,17 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import ObservedTenant, Request
 from tenantry.automation.reconcile.reconciler import Reconciler
+from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.automation.reconcile.scaling import Scaler
+from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError, bullet_list
 from tenantry.fleet.scaling import names
 from tenantry.fleet.scaling.orders import ScaledPool
 from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
 from tenantry.fleet.suggestions import suggestion
+
+# The taint that upstream puts on a Node before it drains it.
+_TO_BE_DELETED = "ToBeDeletedByClusterAutoscaler"
 
 
 @dataclass(frozen=True)
@@ -60,18 +66,30 @@ def _order(assessor: Assessor, observed: ObservedTenant, pool: str, size: int) -
     machines = names.of_pool(name, pool, observed.site.machines)
     unready = (observed.health.unready if observed.health else None) or ()
 
+    condemned = _condemned_by_the_autoscaler(assessor, record)
+
     def resized(nodes: NodeRecord) -> NodeRecord:
         entry = nodes.pools.get(pool, PoolNodes())
         # The record may be lost or behind, and the site never is.
         entry = entry.with_fields(nodes=names.in_order({*entry.nodes, *machines} - {*entry.leaving}))
         return nodes.with_pool(
-            pool, ScaledPool(name, pool, least, most, entry, machines).resized(size, unready)
+            pool, ScaledPool(name, pool, least, most, entry, machines).resized(size, unready, condemned)
         )
 
     fleet = assessor.desired.fleet
     if record.applied.has_node_record if record.applied else fleet.tenant(name).has_ccm:
         return assessor.stores.node_records.update(fleet, name, resized)
     return resized(NodeRecord())
+
+
+def _condemned_by_the_autoscaler(assessor: Assessor, record: TenantRecord) -> list[str]:
+    if kubeconfig := assessor.kubeconfig(record):
+        observer = assessor.stores.dependencies.observer
+        with suppress(TemporaryError), observer.health_checker(kubeconfig, None) as checker:
+            return [
+                name for name, node in checker.tenant.nodes().items() if _TO_BE_DELETED in node.taint_keys
+            ]
+    return []
 
 
 def _bounds(assessor: Assessor, observed: ObservedTenant, pool: str) -> tuple[int, int]:

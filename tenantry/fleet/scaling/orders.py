@@ -66,20 +66,33 @@ class ScaledPool:
             raise InputError(f"Pool {self.name} has {len(candidates)} nodes to cancel, not {amount}.")
         return self.without(candidates[:amount])
 
-    def resized(self, size: int, first_to_go: Sequence[str] = ()) -> PoolNodes:
-        """Gives the pool this size. Nodes that are leaving come back before any new one is asked for."""
+    def resized(
+        self, size: int, first_to_go: Sequence[str] = (), condemned: Collection[str] = ()
+    ) -> PoolNodes:
+        """Gives the pool this size. Nodes that are leaving come back before any new one is asked for.
+
+        The `condemned` ones do not, since the autoscaler has closed them to pods for good.
+        """
         if not self.min <= size <= self.max:
             raise InputError(
                 f"Pool {self.name} has `min: {self.min}` and `max: {self.max}`, so it cannot have {size}. "
                 f"Choose a count between them, or change them in the file and run: tenantry up {self.tenant}"
             )
         entry = self.entry
-        doomed = [*reversed(self.unmade), *first_to_go]
+        going = [node for node in entry.leaving if node in condemned]
+        if size + len(going) > self.max:
+            raise InputError(
+                f"Pool {self.name} cannot have {size} nodes until {', '.join(going)} has left. "
+                f"Run this first: tenantry up {self.tenant}"
+            )
+        doomed = [*reversed(self.unmade), *condemned, *first_to_go]
         sound = [node for node in entry.nodes if node not in doomed]
         ranked = [*sound, *(node for node in reversed(doomed) if node in entry.nodes), *entry.leaving]
-        known = list(dict.fromkeys(ranked))
-        added = names.first_free(self.tenant, self.name, known, size - len(known))
-        return PoolNodes(nodes=names.in_order([*known[:size], *added]), leaving=names.in_order(known[size:]))
+        known = [node for node in dict.fromkeys(ranked) if node not in going]
+        added = names.first_free(self.tenant, self.name, ranked, size - len(known))
+        return PoolNodes(
+            nodes=names.in_order([*known[:size], *added]), leaving=names.in_order([*known[size:], *going])
+        )
 
 
 def with_refusal(

@@ -112,6 +112,13 @@ def test_a_larger_size_takes_back_leaving_nodes_and_forgets_refusals():
     assert pool(entry).resized(3) == PoolNodes(nodes=web(1, 2, 4))
 
 
+def test_a_node_that_the_autoscaler_has_closed_is_not_taken_back():
+    shrinking = pool(PoolNodes(nodes=web(2), leaving=web(1)), most=3)
+    assert shrinking.resized(2, condemned=web(1)) == PoolNodes(nodes=web(2, 3), leaving=web(1))
+    with pytest.raises(InputError, match="until acme-web-1 has left"):
+        shrinking.resized(3, condemned=web(1))
+
+
 def test_what_is_asked_during_a_run_outlasts_it():
     given = PoolNodes(nodes=web(1, 2), leaving=web(3))
     meanwhile = pool(pool(given).grown(1)).without(web(2))
