@@ -120,7 +120,7 @@ class PlannedCluster(RootComponent):
         dns_names.declare(addressed, self._listeners, secrets.output("fingerprint"), guards, self)
         self._cluster = cluster
         self._when_ready = await_readiness(
-            cluster, installed, site.problems, management, timeout, run.unready
+            cluster, installed, site.problems, management, timeout, run.excused
         )
         if tenant.is_host:
             inputs = {"kubeconfig": cluster.kubeconfig, "tenant": tenant.name}

@@ -34,12 +34,12 @@ from tenantry.fleet.loading.fleet import (
 from tenantry.fleet.loading.tenant_prerequisites import prerequisites_of
 from tenantry.fleet.plan import prerequisites
 from tenantry.fleet.run_variables import (
+    EXCUSED_VARIABLE,
     IN_FORCE_VARIABLE,
     NODES_VARIABLE,
     PLACEMENT_VARIABLE,
     ROTATE_CA_VARIABLE,
     ROTATE_VARIABLE,
-    UNREADY_VARIABLE,
 )
 from tenantry.fleet.scaling import current
 from tenantry.fleet.schema.backups import RESTORE_FORCE_VARIABLE, RESTORE_ID_VARIABLE, RESTORE_VARIABLE
@@ -136,8 +136,8 @@ def _run_options() -> RunOptions:
     timeout, backup = os.environ.get(TIMEOUT_VARIABLE), os.environ.get(RESTORE_VARIABLE, "").strip()
     rotate_ca = os.environ.get(ROTATE_CA_VARIABLE, "").strip()
     if not backup:
-        unready = tuple(filter(None, os.environ.get(UNREADY_VARIABLE, "").split(",")))
-        return RunOptions(timeout, rotate_ca=rotate_ca, unready=unready)
+        excused = tuple(filter(None, os.environ.get(EXCUSED_VARIABLE, "").split(",")))
+        return RunOptions(timeout, rotate_ca=rotate_ca, excused=excused)
     force, restore_id = os.environ.get(RESTORE_FORCE_VARIABLE, ""), os.environ.get(RESTORE_ID_VARIABLE, "")
     if force.lower() not in ("", "0", "false", "1", "true"):
         raise InputError(f"{RESTORE_FORCE_VARIABLE} is {force!r}. Set it to 1, or unset it.")

@@ -34,23 +34,14 @@ def await_readiness(
 ) -> DependsOn:
     """Returns the rollout and what is `installed`, for `depends_on`, once the cluster is ready.
 
-    It does not wait for the `excused` nodes, nor then for what concerns every machine or node.
+    It does not wait for an `excused` node that is down, nor then for what has a pod on every node.
     """
     tenant, run_started, progress = cluster.addressed.observed.tenant, time.time(), progress_of(cluster)
     controllers = controllers_of(tenant)
 
     def wait(plan: ClusterPlan, kubeconfig: str, rollout_started: float, bundle: str) -> None:
-        nodes = [
-            ExpectedNode(each.name, str(each.route), each.under_ccm)
-            for each in plan.machines
-            if each.name not in excused
-        ]
-        excuses_any = len(nodes) < len(plan.machines)
-        workloads = [
-            each
-            for each in health.expected_workloads(tenant)
-            if not (excuses_any and each.kind == "DaemonSet")
-        ]
+        nodes = [ExpectedNode(each.name, str(each.route), each.under_ccm) for each in plan.machines]
+        workloads = health.expected_workloads(tenant)
         deadline = max(run_started, rollout_started) + timeout
         heading = f"Tenant {tenant.name} was not ready within {timeout} s."
         secrets = ClusterSecrets(bundle)
@@ -59,13 +50,22 @@ def await_readiness(
 
             def problems() -> list[str]:
                 found, unready = health_checker.check(nodes, workloads)
+                if down := {*(unready or ())}.intersection(excused):
+                    found, unready = health_checker.check(
+                        [each for each in nodes if each.name not in down],
+                        [each for each in workloads if each.kind != "DaemonSet"],
+                    )
                 if found and (management := health_checker.management):
                     # A cause comes first, since the progress shows only one problem.
                     with suppress(TemporaryError):
                         found = [*explained_crash_loops(management, controllers), *found]
-                ready = [] if unready is None else [each for each in nodes if each.name not in unready]
+                ready = (
+                    []
+                    if unready is None
+                    else [each for each in nodes if each.name not in (*unready, *excused)]
+                )
                 return [
-                    *(() if excuses_any else site_problems()),
+                    *(site_problems() if found or not excused else ()),
                     *found,
                     *boots.problems({each.name: each.route for each in ready}),
                 ]

@@ -19,5 +19,5 @@ class RunOptions:
     in_force: str = ""
     # Whether the run is outside the tenant's windows, so that a node which needs a reboot is left as it is.
     defers_reboots: bool = False
-    # The nodes that a run which only scales does not wait for, since they were not Ready before it.
-    unready: tuple[str, ...] = ()
+    # In a run that only scales, the nodes from before it. It does not wait for one of them that is down.
+    excused: tuple[str, ...] = ()

@@ -37,12 +37,12 @@ from tenantry.fleet.loading.digests import files_digest
 from tenantry.fleet.loading.fleet import VALIDATED_DIGEST_VARIABLE, Fleet
 from tenantry.fleet.plan.hosted import refusals
 from tenantry.fleet.run_variables import (
+    EXCUSED_VARIABLE,
     IN_FORCE_VARIABLE,
     NODES_VARIABLE,
     PLACEMENT_VARIABLE,
     ROTATE_CA_VARIABLE,
     ROTATE_VARIABLE,
-    UNREADY_VARIABLE,
 )
 from tenantry.fleet.scaling import current
 from tenantry.fleet.scaling.record import NodeRecord
@@ -224,7 +224,7 @@ class Runner:
             **variables.withheld(self.fleet, tenant),
             **variables.for_tenant(self.fleet, tenant, self.backend),
             **dict.fromkeys([RESTORE_VARIABLE, ROTATE_VARIABLE, ROTATE_CA_VARIABLE, IN_FORCE_VARIABLE]),
-            **dict.fromkeys([NODES_VARIABLE, UNREADY_VARIABLE]),
+            **dict.fromkeys([NODES_VARIABLE, EXCUSED_VARIABLE]),
             VALIDATED_DIGEST_VARIABLE: None if tenant.clashes else files_digest(tenant),
             **self.settings,
         }

@@ -39,7 +39,7 @@ from tenantry.clients.kubernetes.health import watched_workloads
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.loading.digests import digest
-from tenantry.fleet.run_variables import UNREADY_VARIABLE
+from tenantry.fleet.run_variables import EXCUSED_VARIABLE
 from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import is_name
@@ -336,12 +336,12 @@ class Reconciler:
     def _scale(self, observed: ObservedTenant, record: TenantRecord, runner: Runner) -> TenantRecord:
         """Runs the program with the files that were last applied, and returns the record of its success.
 
-        It does not wait for the nodes that were down before, since they may be why more are needed.
+        It does not wait for earlier nodes that are down, since they may be why more are needed.
         """
         before, name = record.applied, record.tenant
         assert before, "only what was applied is scaled"
-        unready = (observed.health.unready if observed.health else None) or ()
-        runner = replace(runner, settings={**runner.settings, UNREADY_VARIABLE: ",".join(unready)})
+        excused = ",".join(each.name for each in before.nodes)
+        runner = replace(runner, settings={**runner.settings, EXCUSED_VARIABLE: excused})
         with ExitStack() as folders:
             if before.inputs != observed.inputs:
                 fleet = folders.enter_context(applied_files.unpacked(before.files, runner.fleet, name))

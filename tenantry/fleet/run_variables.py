@@ -10,5 +10,5 @@ ROTATE_CA_VARIABLE = "TENANTRY_ROTATE_CA"
 IN_FORCE_VARIABLE = "TENANTRY_IN_FORCE"
 # The runner's own `Tenant.current_nodes`, as JSON, so that an order which comes later changes nothing.
 NODES_VARIABLE = "TENANTRY_NODES"
-# Only for a run that scales: the nodes that were not Ready before it, with commas between them.
-UNREADY_VARIABLE = "TENANTRY_UNREADY"
+# Only for a run that scales: the nodes from before it, which may be down, with commas between them.
+EXCUSED_VARIABLE = "TENANTRY_EXCUSED"

@@ -10,7 +10,7 @@ from tenantry.automation.reconcile import manual_scaling
 from tenantry.automation.reconcile.scaling import Scaler
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
-from tenantry.fleet.run_variables import UNREADY_VARIABLE
+from tenantry.fleet.run_variables import EXCUSED_VARIABLE
 from tests.support import fleets
 from tests.support.windowed_runner import use_windows
 
@@ -207,7 +207,10 @@ def test_a_node_that_was_down_before_is_not_waited_for_and_is_still_healed(sim):
     sim.world.hung_nodes.add("acme-web-1")
     sim.sweep()
     order(sim, replica, grow(1))
-    assert sim.world.last_runs["acme"][0].settings[UNREADY_VARIABLE] == "acme-web-1"
+    assert sim.world.last_runs["acme"][0].settings[EXCUSED_VARIABLE].split(",") == [
+        "acme-cp-1",
+        *web(1, 2, 3),
+    ]
     assert (on_site(sim), replica.states()) == (web(1, 2, 3, 4), {"acme": "NotReady"})
     sim.clock.advance(15 * 60)
     sim.sweep()
