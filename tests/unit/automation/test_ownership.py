@@ -48,6 +48,8 @@ def test_all_that_the_program_declares_is_its_own_and_so_are_default_providers()
         urn(f"{CLUSTER}$pulumi:providers:kubernetes", "cluster"),
         urn(f"{CLUSTER}$tenantry:index:AddOns", "add-ons"),
         urn(f"{CLUSTER}$tenantry:index:AddOns$kubernetes:helm.sh/v3:Release", "hello"),
+        urn(f"{CLUSTER}$tenantry:index:Autoscaler", "autoscaler"),
+        urn(f"{CLUSTER}$tenantry:index:Autoscaler$kubernetes:helm.sh/v3:Release", "autoscaler"),
         urn(f"{CLUSTER}$tenantry:talos:Schematic", "extensions"),
         urn(f"{CLUSTER}$tenantry:talos:Schematic", "pool-gpu"),
     )
