@@ -1,5 +1,6 @@
 """Waits for something to come right, and says what was still wrong if it never does."""
 
+import math
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,8 @@ from tenantry.fleet.errors import TenantryError, bullet_list
 
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 2.0
+# The pause just after a problem has gone, and the seconds in which it then grows by one.
+_SOON_PAUSE, _SLOWING = 0.3, 10
 _QUIET_SECONDS = 5
 
 Progress = Callable[[str], None]
@@ -71,7 +74,7 @@ def wait_until(
     `deadline` is a time of day, as from Clock.time(), because processes share it.
     """
     started = reported_at = clock.monotonic()
-    reported = None
+    reported, fewest, improved_at = None, 0, -math.inf
     while True:
         is_last = clock.time() >= deadline
         try:
@@ -87,7 +90,11 @@ def wait_until(
         if summary != reported and clock.monotonic() - reported_at > _QUIET_SECONDS:
             reported, reported_at = summary, clock.monotonic()
             progress(summary)
-        # Polling adds at most a fortieth to any wait.
-        pause = min(max(_FIRST_PAUSE, (clock.monotonic() - started) / 40), _LONGEST_PAUSE)
-        if clock.sleep(pause, interrupt()):
+        now = clock.monotonic()
+        if len(remaining) < fewest:
+            improved_at = now
+        fewest = min(fewest or len(remaining), len(remaining))
+        # Polling adds at most a fortieth to any wait. Once a problem has gone, others tend to follow soon.
+        pause = min((now - started) / 40, (now - improved_at) / _SLOWING + _SOON_PAUSE, _LONGEST_PAUSE)
+        if clock.sleep(max(_FIRST_PAUSE, pause), interrupt()):
             raise TenantryError(bullet_list("The run was stopped while it waited.", remaining))
