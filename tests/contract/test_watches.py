@@ -115,6 +115,19 @@ def test_a_replaced_ca_fails_the_old_kubeconfig_and_not_the_new(watcher, api):
     assert watching(watcher, api)[1] == [HEALTHY]
 
 
+def test_no_connection_trusts_another_tenants_ca_or_a_certificate_for_another_name(watcher, new_api):
+    api, other = new_api(), new_api()
+    assert (watching(watcher, api)[1], watching(watcher, other)[1]) == ([HEALTHY], [HEALTHY])
+    own = api.kubeconfig()
+    for text in (
+        own.replace(f":{api.port}", f":{other.port}"),
+        own.replace('"server"', '"tls-server-name": "a", "server"'),
+    ):
+        api.kubeconfig = lambda text=text: text
+        (sighting,) = watching(watcher, api)[1]
+        assert "is not trusted" in sighting.problems[0]
+
+
 def test_a_connection_is_renewed_without_a_gap_and_finds_an_event_that_was_never_sent(
     watcher, api, monkeypatch
 ):

@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import time
+import uuid
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -100,7 +101,9 @@ class Http2Peer:
             if isinstance(each, h2.events.RequestReceived):
                 url = dict(each.headers)[":path"]
                 status, body = self._objects.answer(url) or (200, None)
-                self.connection.send_headers(each.stream_id, [(":status", str(status))])
+                self.connection.send_headers(
+                    each.stream_id, [(":status", str(status)), ("audit-id", str(uuid.uuid4()))]
+                )
                 if body is None:
                     self.watches[urlsplit(url).path] = each.stream_id
                 else:

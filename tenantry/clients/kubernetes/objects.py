@@ -147,6 +147,7 @@ def one_line(text: str) -> str:
 
     A tenant can write these texts, and they end up in the operator's terminal.
     """
-    return " ".join(
-        "".join(each if each.isprintable() else " " for each in redact_secrets(text[:2000])[:400]).split()
-    )
+    shown = text and redact_secrets(text[:2000])[:400]
+    if not shown.isprintable():
+        shown = "".join(each if each.isprintable() else " " for each in shown)
+    return " ".join(shown.split())

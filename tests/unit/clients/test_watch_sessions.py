@@ -4,7 +4,7 @@ import pytest
 
 from tenantry.clients.kubernetes.objects import DRAINED_ANNOTATION
 from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, RefusedError, UnwatchableError
-from tenantry.clients.kubernetes.watching.session import Session, allowance_for
+from tenantry.clients.kubernetes.watching.session import WATCH_SECONDS, Session, allowance_for
 from tenantry.fleet.health.readiness import TOPOLOGY_LABELS, ExpectedNode, Workload
 from tenantry.fleet.health.sightings import Sighting, problems_seen
 from tests.support.watched_api import DAEMON_SETS, GONE, NODES, Http2Peer, Objects, event, node, workload
@@ -42,13 +42,13 @@ class Pair:
     def change(self, item, path=NODES, verb="MODIFIED"):
         return self.send(self.objects.store(path, item, verb), path).problems
 
-    def wait(self, seconds, *, bookmarks=(NODES, DAEMON_SETS), answers=True):
+    def wait(self, seconds, *, ending=(NODES, DAEMON_SETS), answers=True):
         for _ in range(seconds):
             self.now += 1
             if self.now >= self.session.next_moment:
                 self.session.tick(self.now)
-            for path in bookmarks if self.now % 60 == 0 else ():
-                self.peer.send(path, BOOKMARK)
+            for path in ending if self.now % WATCH_SECONDS == 0 else ():
+                self.peer.send(path, BOOKMARK, end=True)
             if answers:
                 self.exchange()
 
@@ -105,7 +105,23 @@ def test_a_large_cluster_with_heartbeats_stays_within_its_allowance_and_is_only_
     for number in range(600):
         pair.wait(2)
         assert pair.change(node(f"n{number % 150}", images=["x" * 100] * 150)) == ()
-    assert pair.objects.requests == [(NODES, {"fieldSelector": "metadata.name=-"})] * (1200 // PROBE_SECONDS)
+    lists = [query for _, query in pair.objects.requests if "watch" not in query]
+    assert lists == [{"fieldSelector": "metadata.name=-"}] * (1200 // PROBE_SECONDS)
+
+
+def test_a_watch_that_ends_on_time_goes_on_from_its_last_event(pair):
+    pair.wait(WATCH_SECONDS)
+    assert [query["resourceVersion"] for _, query in pair.objects.requests[-2:]] == ["9", "9"]
+    assert pair.change(node("n0", "False")) != ()
+
+
+def test_it_answers_a_ping_and_refuses_what_is_not_http_2(pair):
+    pair.peer.connection.ping(b"12345678")
+    pair.session.receive(data := pair.peer.outgoing(), len(data), 0)
+    (answer,) = pair.peer.connection.receive_data(pair.session.outgoing())
+    assert answer.ping_data == b"12345678"
+    with pytest.raises(UnwatchableError, match="does not speak HTTP/2"):
+        pair.session.receive(b"HTTP/1.1 400 Bad Request", 24, 0)
 
 
 def test_a_connection_that_falls_silent_ends_within_a_probe_and_its_deadline(pair):
@@ -115,9 +131,7 @@ def test_a_connection_that_falls_silent_ends_within_a_probe_and_its_deadline(pai
 
 
 def test_one_watch_that_hangs_ends_a_connection_whose_probes_are_answered(pair):
-    pair.wait(89, bookmarks=[DAEMON_SETS])
-    # Half an event is no sign of life.
-    pair.send(b"{")
+    pair.wait(WATCH_SECONDS + 9, ending=[DAEMON_SETS])
     with pytest.raises(InterruptedWatchError, match="timed out"):
         pair.wait(1)
 
@@ -187,12 +201,12 @@ def test_a_flood_of_events_is_cut_off(pair):
 
 
 def test_a_flood_of_frames_or_of_records_without_content_is_cut_off(pair):
-    for _ in range(6000):
+    for _ in range(9000):
         pair.peer.connection.ping(b"12345678")
     with pytest.raises(UnwatchableError, match="more than a cluster of its size"):
         pair.exchange()
     with pytest.raises(UnwatchableError, match="more than a cluster of its size"):
-        Pair().session.receive(b"", 100_000, 0)
+        Pair().session.receive(b"", 200_000, 0)
 
 
 def test_a_cluster_is_healthy_only_if_every_part_of_it_is_seen():

@@ -11,10 +11,11 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from tenantry.clients.kubernetes.kubeconfig import current_context
+from tenantry.clients.kubernetes.kubeconfig import Context, current_context
 from tenantry.clients.kubernetes.logins import credential_of
 from tenantry.clients.kubernetes.transport import proxy_for, tls_context
 from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, UnwatchableError
@@ -30,7 +31,8 @@ _MAX_HANDSHAKE_BYTES = 2**16
 class Connection:
     def __init__(self, plain: socket.socket, tls: ssl.SSLContext, host: str) -> None:
         self._socket, self._incoming, self._outgoing = plain, ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = tls.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._tls = _shared_context().wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._tls.context = tls
         self._loop = asyncio.get_running_loop()
 
     async def shake_hands(self) -> None:
@@ -42,6 +44,7 @@ class Connection:
             if (received := received + len(data)) > _MAX_HANDSHAKE_BYTES:
                 raise UnwatchableError("its TLS handshake is too large")
             self._incoming.write(data)
+        self._tls.context = _shared_context()
         if self._tls.selected_alpn_protocol() != "h2":
             raise UnwatchableError("it does not speak HTTP/2")
 
@@ -116,12 +119,15 @@ class Connection:
 @asynccontextmanager
 async def dialled(kubeconfig: str) -> AsyncIterator[Connection]:
     """Yields a connection that speaks HTTP/2."""
-    parts = urlsplit(current_context(kubeconfig).cluster.url)
-    tls, host = _tls_for(kubeconfig), parts.hostname or ""
+    context = current_context(kubeconfig)
+    parts = urlsplit(context.cluster.url)
+    _require_a_direct_login(context)
     async with asyncio.timeout(ANSWER_SECONDS):
-        plain = await _connect(host, parts.port or 443)
+        plain = await _connect(parts.hostname or "", parts.port or 443)
     with plain:
-        connection = Connection(plain, tls, host)
+        name = context.cluster.tls_server_name or parts.hostname or ""
+        connection = Connection(plain, tls_context(context.cluster, credential_of(context)), name)
+        del context  # thousands of these stay open
         async with asyncio.timeout(ANSWER_SECONDS):
             await connection.shake_hands()
         yield connection
@@ -131,15 +137,24 @@ def is_our_fault(error: OSError) -> bool:
     return not isinstance(error, ssl.SSLError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
-def _tls_for(kubeconfig: str) -> ssl.SSLContext:
-    context = current_context(kubeconfig)
+@cache
+def _shared_context() -> ssl.SSLContext:
+    """Returns the context that each connection is made from. It trusts no CA, and has no key.
+
+    A connection keeps the context that made it, and a cluster's own takes 35 kB. So it has that one, with its
+    CAs and its login, only for the handshake.
+    """
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    return context
+
+
+def _require_a_direct_login(context: Context) -> None:
     if not (context.cluster.url.startswith("https://") and context.user.has_certificate):
         raise UnwatchableError("its kubeconfig has no client certificate")
     if proxy_for(context.cluster):
         raise UnwatchableError("it is reached through a proxy; add its address to NO_PROXY if it need not be")
-    tls = tls_context(context.cluster, credential_of(context))
-    tls.set_alpn_protocols(["h2", "http/1.1"])
-    return tls
 
 
 async def _connect(host: str, port: int) -> socket.socket:

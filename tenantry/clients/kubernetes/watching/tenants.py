@@ -1,6 +1,6 @@
 """Watches the clusters of thousands of tenants from one thread, with one connection to each.
 
-A watch never resumes. Whatever ends a connection, the next begins with a list, so a 410 Gone, a restarted
+Whatever ends a connection, the next begins with a list, so a 410 Gone, a restarted
 server and a restored etcd are all one case. Each connection is also replaced from time to time, as a safety
 net.
 """
@@ -24,7 +24,7 @@ from tenantry.clients.request_log import trace
 from tenantry.fleet.health.readiness import ExpectedNode, Workload
 from tenantry.fleet.health.sightings import Sighting
 
-RENEWAL_SECONDS = 20 * 60
+RENEWAL_SECONDS = 3600
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, UNWATCHABLE_PAUSE_SECONDS = 1, 30, 300
 # A connection that has lasted this long was sound, so the pauses begin anew.
 _SOUND_SECONDS = 60
@@ -54,7 +54,9 @@ class ClusterWatch:
         # Why the cluster cannot be watched, if that is so.
         self.obstacle = ""
         self.stop: Callable[[], object] = lambda: None
-        self._on_change, self._was_tried = on_change, threading.Event()
+        self._on_change = on_change
+        # It is dropped once it is set, since it is the largest part of this.
+        self._was_tried: threading.Event | None = threading.Event()
         self._sighting: Sighting | None = None
         self._valid_until = 0.0
 
@@ -65,13 +67,16 @@ class ClusterWatch:
 
     def wait_until_tried(self) -> None:
         """Waits a while for the outcome of the first connection."""
-        self._was_tried.wait(ANSWER_SECONDS)
+        if was_tried := self._was_tried:
+            was_tried.wait(6 * ANSWER_SECONDS)
 
     def show(self, sighting: Sighting | None, until: float = 0, obstacle: str = "") -> None:
         is_news = sighting != self._sighting or obstacle != self.obstacle
         self._sighting, self._valid_until, self.obstacle = sighting, until, obstacle
+        if was_tried := self._was_tried:
+            self._was_tried = None
+            was_tried.set()
         if is_news:
-            self._was_tried.set()
             self._on_change()
 
 
@@ -121,7 +126,7 @@ class TenantWatcher:
         while True:
             await asyncio.sleep(self._turns.delay(self._loop.time()))
             started = self._loop.time()
-            if await self._watch_once(watch, target, allowance, lifetime):
+            if await self._watch_once(watch, target, allowance, lifetime, is_retry=pause > 0):
                 lifetime, pause = RENEWAL_SECONDS, 0
                 continue
             was_sound = self._loop.time() - started > _SOUND_SECONDS
@@ -131,7 +136,7 @@ class TenantWatcher:
             )
 
     async def _watch_once(
-        self, watch: ClusterWatch, target: Target, allowance: Allowance, lifetime: float
+        self, watch: ClusterWatch, target: Target, allowance: Allowance, lifetime: float, *, is_retry: bool
     ) -> bool:
         """Watches over one connection, and returns whether that lasted for its whole lifetime."""
         session, server, outcome = None, "", "ok"
@@ -155,19 +160,19 @@ class TenantWatcher:
                 await connection.carry(session, lifetime, show_session)
         except Exception as error:
             outcome = "failed"
-            _show_failure(watch, server, error, had_listed=bool(session and session.sighting))
+            # Another server behind the same address may be sound, or this machine may have been busy.
+            _show_failure(watch, server, error, is_certain=is_retry and not (session and session.sighting))
         finally:
             self._watching -= 1
         trace("kubernetes", f"watch {server}", outcome)
         return outcome == "ok"
 
 
-def _show_failure(watch: ClusterWatch, server: str, error: Exception, *, had_listed: bool) -> None:
+def _show_failure(watch: ClusterWatch, server: str, error: Exception, *, is_certain: bool) -> None:
     is_lost = isinstance(error, InterruptedWatchError | RefusedError | OSError)
     if not is_lost or (isinstance(error, OSError) and is_our_fault(error)):
         watch.show(None, obstacle=str(error) or type(error).__name__)
-    elif had_listed:
-        # Another server behind the same address may be sound, so only the next connection can tell.
+    elif not is_certain:
         watch.show(None)
     else:
         cause = InterruptedWatchError("timed out") if isinstance(error, TimeoutError) else error
