@@ -228,7 +228,6 @@ class Controller:
         assessor, watch = self.assessor, self._watch_of(name)
         if not (watch and (lease_term := watch.lease_term)) or self.follower.load_error or not is_name(name):
             return
-        merge = self.health.guard_for(name)
         desired, before, is_requested = (
             assessor.desired,
             assessor.record_of(name),
@@ -238,11 +237,12 @@ class Controller:
         try:
             recorder = Recorder(RunLog(self.log, name, desired.commit))
             max_age = 0 if is_requested else 2 * desired.settings.intervals.sweep
-            result = Reconciler(assessor, recorder, job.cancellation, lease_term, merge=merge).reconcile(
-                name,
-                Request(manual=is_requested, named=is_requested),
-                Freshness(self._clock.time() - max_age, thorough=is_requested),
-            )
+            with self.health.during_work(name, recorder) as merge:
+                result = Reconciler(assessor, recorder, job.cancellation, lease_term, merge=merge).reconcile(
+                    name,
+                    Request(manual=is_requested, named=is_requested),
+                    Freshness(self._clock.time() - max_age, thorough=is_requested),
+                )
         finally:
             del self.jobs[name]
         attempt = result.record.scaling or result.record.attempt
@@ -251,7 +251,6 @@ class Controller:
         if result.run and assessor.has_orders_due(result.record):
             self.queue.add(name, Priority.COMMIT)
         self._queue_next_wave(watch.site, name)
-        self.health.follow(assessor.record_of(name))
         self._report(assessor, before, result)
 
     def _queue_next_wave(self, site: str, after: str) -> None:

@@ -7,13 +7,14 @@ worker asks the cluster itself.
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 from tenantry.automation.controller.follower import Follower
 from tenantry.automation.controller.logs import EventLog
+from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile.decision import Health
 from tenantry.automation.reconcile.record import Applied, TenantRecord
 from tenantry.automation.reconcile.record_store import Merge
@@ -24,7 +25,7 @@ from tenantry.clients.kubernetes.watching.tenants import ClusterWatch, Target
 from tenantry.clients.kubernetes.watching.watcher import Watcher
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.health.readiness import Workload
-from tenantry.fleet.health.sightings import problems_seen
+from tenantry.fleet.health.sightings import apart_from_resizing, problems_seen
 
 # Octavia closes a connection that has been idle for 50 s.
 _LONGEST_PROBE_SECONDS = 45
@@ -56,6 +57,7 @@ class HealthMonitor:
         self._changed_namespaces: set[str] = set()
         # How often each tenant's health has been recorded from here.
         self._revisions: Counter[str] = Counter()
+        self._runs: dict[str, Recorder] = {}
         self._lock = threading.RLock()
         follower.stores.observations.watched_problems = self._in_management
 
@@ -74,7 +76,9 @@ class HealthMonitor:
             self._forget([name])
             if applied and kubeconfig and self._is_held(record.site):
                 inside = [each for each in applied.controllers if each.cluster == "tenant"]
-                target = Target(kubeconfig, applied.nodes, inside, self._probe_seconds)
+                target = Target(
+                    partial(self._kubeconfig_of, name), applied.nodes, inside, self._probe_seconds
+                )
                 watch = self._watcher.watch(target, partial(self._on_change, name))
                 writes = Allowance(_WRITES_AT_ONCE, _WRITES_PER_SECOND, self._clock.monotonic())
                 self._watched[name] = _Watched(record.site, applied, watch, writes)
@@ -130,17 +134,24 @@ class HealthMonitor:
         """Says whether the record shows the tenant as ready, and its watches show the same right now."""
         watched = self._watched.get(record.tenant)
         is_current = watched is not None and watched.applied is record.applied
-        return bool(watched and is_current and record.is_ready and self._problems_of(watched) == [])
+        return bool(
+            watched and is_current and record.is_ready and self._problems_of(record.tenant, watched) == []
+        )
 
     def check_and_record(self, record: TenantRecord, check: Callable[[], Health | None]) -> Health | None:
         """Returns the outcome of a check, and records it unless a watch has had later news."""
         revision, health = self._revisions[record.tenant], check()
         if record.applied:
-            self._record(record.tenant, record.applied, health.problems if health else None, revision)
+            problems = self._unintended(record.tenant, record.applied, health.problems) if health else None
+            self._record(record.tenant, record.applied, problems, revision)
         return health
 
-    def guard_for(self, name: str) -> Merge:
-        """Returns what keeps a worker that begins now from writing back the health that it began with."""
+    @contextmanager
+    def during_work(self, name: str, recorder: Recorder) -> Iterator[Merge]:
+        """Yields what keeps a worker from writing back the health that it began with.
+
+        Meanwhile, the nodes that its run adds or removes do not count.
+        """
         revision = self._revisions[name]
 
         def merge(own: TenantRecord, stored: TenantRecord) -> TenantRecord:
@@ -152,7 +163,14 @@ class HealthMonitor:
             # A run has succeeded, so its gate has just seen the cluster ready.
             return merged.with_condition("Ready", True, "Healthy", now=self._clock.now())
 
-        return merge
+        self._runs[name] = recorder
+        try:
+            yield merge
+        finally:
+            del self._runs[name]
+            self.follow(self._follower.assessor.record_of(name))
+            if recorder.plan:
+                self._on_change(name)
 
     def publish_changes(self, look_closer: Callable[[str, str], None]) -> None:
         """Records what the watches have seen. `look_closer` gets the site and name of each that changed."""
@@ -161,7 +179,7 @@ class HealthMonitor:
         failure = None
         for name, watched in self._take_changed():
             self._log_obstacle(name, watched)
-            if (problems := self._problems_of(watched)) is None:
+            if (problems := self._problems_of(name, watched)) is None:
                 continue
             if not watched.writes.spend(1, self._clock.monotonic()):
                 self._retry(name)
@@ -182,11 +200,24 @@ class HealthMonitor:
     def _probe_seconds(self) -> float:
         return min(self._follower.assessor.desired.settings.intervals.sweep, _LONGEST_PROBE_SECONDS)
 
+    def _kubeconfig_of(self, name: str) -> str:
+        assessor = self._follower.assessor
+        return assessor.kubeconfig_at_hand(assessor.record_of(name)) or ""
+
     def _in_management(self, workload: Workload) -> Sequence[str] | None:
         return management.problems_of(workload) if (management := self._management) else None
 
-    def _problems_of(self, watched: _Watched) -> list[str] | None:
-        return problems_seen(watched.watch.sighting, watched.applied.controllers, self._in_management)
+    def _problems_of(self, name: str, watched: _Watched) -> list[str] | None:
+        if (sighting := watched.watch.sighting) and sighting.problems:
+            sighting = replace(sighting, problems=self._unintended(name, watched.applied, sighting.problems))
+        return problems_seen(sighting, watched.applied.controllers, self._in_management)
+
+    def _unintended(self, name: str, applied: Applied, problems: Sequence[str]) -> tuple[str, ...]:
+        if (recorder := self._runs.get(name)) and (plan := recorder.plan):
+            problems = apart_from_resizing(
+                problems, applied.nodes, [each.name for each in plan.cluster.machines]
+            )
+        return tuple(problems)
 
     def _on_change(self, name: str) -> None:
         self._retry(name)

@@ -12,7 +12,7 @@ from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.automation.reconcile.desired import DesiredFleet
 from tenantry.automation.reconcile.node_records import NodeRecords
 from tenantry.automation.reconcile.observations import InventoryRead, Observations, site_status
-from tenantry.automation.reconcile.record import TenantRecord
+from tenantry.automation.reconcile.record import Applied, TenantRecord
 from tenantry.automation.reconcile.waves import Wave
 from tenantry.automation.redaction import Redactor
 from tenantry.clients import secrets
@@ -279,17 +279,27 @@ class Assessor:
     def kubeconfig(self, record: TenantRecord) -> str | None:
         """Returns the tenant's admin kubeconfig: from its record if possible, or else from the state."""
         stores, applied, name = self.stores, record.applied, record.tenant
-        if applied is None:
-            return None
-        # A fleet that has moved to a secrets provider no longer has the passphrase.
-        if applied.kubeconfig and (stores.cipher or not self.desired.runner.backend.key_url):
-            return stores.cipher.decrypt_text(applied.kubeconfig, name) if stores.cipher else None
+        if applied is None or self._holds_kubeconfig(applied):
+            return self.kubeconfig_at_hand(record)
         # Another process may have renewed the certificates, or replaced the CA.
         if name not in stores.kubeconfigs or stores.kubeconfigs[name][0] != applied.at:
             with suppress(TenantryError):
                 stored = self.desired.runner.stored(self.desired.fleet.stand_in(name, record.site, record.id))
                 stores.kubeconfigs[name] = applied.at, stored.admin_credential("Kubeconfig") or ""
+        return self.kubeconfig_at_hand(record)
+
+    def kubeconfig_at_hand(self, record: TenantRecord) -> str | None:
+        """Does the same, but takes the state's as `kubeconfig` last read it, and so never waits."""
+        stores, applied, name = self.stores, record.applied, record.tenant
+        if applied is None:
+            return None
+        if self._holds_kubeconfig(applied):
+            return stores.cipher.decrypt_text(applied.kubeconfig, name) if stores.cipher else None
         return stores.kubeconfigs[name][1] if name in stores.kubeconfigs else None
+
+    def _holds_kubeconfig(self, applied: Applied) -> bool:
+        # A fleet that has moved to a secrets provider no longer has the passphrase.
+        return bool(applied.kubeconfig and (self.stores.cipher or not self.desired.runner.backend.key_url))
 
     def health(self, record: TenantRecord, bulk_since: float | None) -> Health | None:
         """Asks the tenant's cluster. Returns None without a credential."""

@@ -55,8 +55,8 @@ def api(new_api):
 
 def watching(watcher, api, probe_seconds=45):
     """Returns a watch, and the list of what it has shown at each change."""
-    seen, started = [], threading.Event()
-    target = Target(api.kubeconfig(), [ExpectedNode("n", "127.0.0.1", False)], [], probe_seconds)
+    seen, started, kubeconfig = [], threading.Event(), api.kubeconfig()
+    target = Target(lambda: kubeconfig, [ExpectedNode("n", "127.0.0.1", False)], [], probe_seconds)
     watch = watcher.watch(target, lambda: started.wait() and seen.append(watch.sighting))
     started.set()
     until(lambda: seen)

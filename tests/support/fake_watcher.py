@@ -1,6 +1,7 @@
 """Watches of the fake world's clusters. Like real ones, they show it as of their last event."""
 
 from contextlib import suppress
+from functools import cached_property
 
 from tenantry.fleet.health.readiness import controller_problems, missing_workload_problem, node_problems
 from tenantry.fleet.health.sightings import Sighting
@@ -20,8 +21,8 @@ class FakeWatcher:
         return _ManagementWatch(self, self._world, kubeconfig, on_change)
 
     @property
-    def targets(self):
-        return [each.target for each in self.open if isinstance(each, _ClusterWatch)]
+    def clusters(self):
+        return [each for each in self.open if isinstance(each, _ClusterWatch)]
 
     def deliver_events(self):
         for watch in () if self.hangs else self.open:
@@ -46,13 +47,18 @@ class _Watch:
 class _ClusterWatch(_Watch):
     sighting = None
 
+    @cached_property
+    def kubeconfig(self):
+        """The one that it has connected with."""
+        return self.target.kubeconfig()
+
     def look(self):
         sighting, obstacle = None, self._watcher.obstacle
         if not (self._watcher.is_down or obstacle):
             sighting = Sighting(("The Kubernetes API is not ready",), answers=False)
             # The cluster may have been destroyed, or its site may have lost it.
             with suppress(AttributeError, KeyError):
-                cluster = self._world.cluster_of(self.target.kubeconfig)
+                cluster = self._world.cluster_of(self.kubeconfig)
                 problems = list(node_problems(self.target.nodes, cluster.nodes()))
                 for each in self.target.workloads:
                     problems += controller_problems(each, cluster.state_of(each))

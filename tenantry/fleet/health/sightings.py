@@ -1,9 +1,15 @@
 """Works out a cluster's health from what its watches show."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tenantry.fleet.health.readiness import ExpectedNode, Workload, missing_workload_problem, node_problems
+
+# A DaemonSet lacks a pod for a while on each node that joins or leaves.
+_LACKS_A_POD = re.compile(
+    r"DaemonSet \S+ in the tenant cluster has \d+ of |Pod \S+ in the tenant cluster is not running "
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +33,17 @@ def sighting_of(
     for each in workloads:
         problems += found.get((each.namespace, each.name), [missing_workload_problem(each)])
     return Sighting(tuple(problems))
+
+
+def apart_from_resizing(
+    problems: Sequence[str], applied: Sequence[ExpectedNode], planned: Collection[str]
+) -> list[str]:
+    """Leaves out the problems that a run causes on purpose, on its way to the planned nodes."""
+    before = {each.name for each in applied}
+    if before == {*planned}:
+        return list(problems)
+    leaving = tuple(f"Node {name} " for name in before.difference(planned))
+    return [each for each in problems if not (each.startswith(leaving) or _LACKS_A_POD.match(each))]
 
 
 def problems_seen(

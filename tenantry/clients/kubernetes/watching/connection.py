@@ -9,13 +9,13 @@ import errno
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from tenantry.clients.kubernetes.kubeconfig import Context, current_context
+from tenantry.clients.kubernetes.kubeconfig import Context
 from tenantry.clients.kubernetes.logins import credential_of
 from tenantry.clients.kubernetes.transport import proxy_for, tls_context
 from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, UnwatchableError
@@ -24,7 +24,7 @@ from tenantry.clients.kubernetes.watching.session import ANSWER_SECONDS, Session
 # So much is read from one server before the next has its turn.
 _TURN_BYTES = 2**14
 # TLS gets it in pieces, since its buffer never shrinks.
-_PIECE_BYTES = 2**11
+_PIECE_BYTES = 2**9
 _MAX_HANDSHAKE_BYTES = 2**16
 
 
@@ -79,6 +79,9 @@ class Connection:
             loop.remove_reader(self._socket)
             timer.cancel()
 
+    def close(self) -> None:
+        self._socket.close()
+
     def _is_secured(self) -> bool:
         try:
             self._tls.do_handshake()
@@ -116,21 +119,21 @@ class Connection:
             raise UnwatchableError("it does not read what it is sent")
 
 
-@asynccontextmanager
-async def dialled(kubeconfig: str) -> AsyncIterator[Connection]:
-    """Yields a connection that speaks HTTP/2."""
-    context = current_context(kubeconfig)
-    parts = urlsplit(context.cluster.url)
+async def dial(context: Context) -> Connection:
+    """Returns a connection that speaks HTTP/2."""
     _require_a_direct_login(context)
+    parts = urlsplit(context.cluster.url)
     async with asyncio.timeout(ANSWER_SECONDS):
         plain = await _connect(parts.hostname or "", parts.port or 443)
-    with plain:
+    try:
         name = context.cluster.tls_server_name or parts.hostname or ""
         connection = Connection(plain, tls_context(context.cluster, credential_of(context)), name)
-        del context  # thousands of these stay open
         async with asyncio.timeout(ANSWER_SECONDS):
             await connection.shake_hands()
-        yield connection
+    except BaseException:
+        plain.close()
+        raise
+    return connection
 
 
 def is_our_fault(error: OSError) -> bool:

@@ -11,13 +11,13 @@ import resource
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from tenantry.clients.allowance import Allowance
 from tenantry.clients.connections import connection_failure
 from tenantry.clients.kubernetes.kubeconfig import current_context
-from tenantry.clients.kubernetes.watching.connection import dialled, is_our_fault
+from tenantry.clients.kubernetes.watching.connection import dial, is_our_fault
 from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, RefusedError, UnwatchableError
 from tenantry.clients.kubernetes.watching.session import ANSWER_SECONDS, Session, allowance_for
 from tenantry.clients.request_log import trace
@@ -33,28 +33,25 @@ _DIALS_PER_SECOND = 100
 _RESERVED_FILES = 768
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Target:
     """What to watch."""
 
-    kubeconfig: str
+    # It is called for each connection, so that thousands of keys are not kept. It must not wait.
+    kubeconfig: Callable[[], str]
     nodes: Sequence[ExpectedNode]
     # Those in the tenant's own cluster.
     workloads: Sequence[Workload]
     probe_seconds: float
 
-    def __repr__(self) -> str:
-        return "Target(...)"
-
 
 class ClusterWatch:
     """Is the watch of one cluster. Any thread may use it."""
 
-    def __init__(self, on_change: Callable[[], None]) -> None:
+    def __init__(self, on_change: Callable[[], None], stop: Callable[["ClusterWatch"], None]) -> None:
         # Why the cluster cannot be watched, if that is so.
         self.obstacle = ""
-        self.stop: Callable[[], object] = lambda: None
-        self._on_change = on_change
+        self._on_change, self._stop = on_change, stop
         # It is dropped once it is set, since it is the largest part of this.
         self._was_tried: threading.Event | None = threading.Event()
         self._sighting: Sighting | None = None
@@ -69,6 +66,11 @@ class ClusterWatch:
         """Waits a while for the outcome of the first connection."""
         if was_tried := self._was_tried:
             was_tried.wait(6 * ANSWER_SECONDS)
+
+    def stop(self) -> None:
+        self._stop(self)
+        if was_tried := self._was_tried:
+            was_tried.set()
 
     def show(self, sighting: Sighting | None, until: float = 0, obstacle: str = "") -> None:
         is_news = sighting != self._sighting or obstacle != self.obstacle
@@ -98,13 +100,14 @@ class TenantWatcher:
         self._loop = asyncio.new_event_loop()
         self._most_files = _raise_file_limit()
         self._watching, self._turns = 0, Turns()
+        self._tasks: dict[ClusterWatch, asyncio.Task[None]] = {}
         self._thread = threading.Thread(target=self._loop.run_forever, name="watches", daemon=True)
         self._thread.start()
 
     def watch(self, target: Target, on_change: Callable[[], None]) -> ClusterWatch:
         """Starts a watch. `on_change` is called in the watching thread, and must not wait."""
-        watch = ClusterWatch(on_change)
-        watch.stop = asyncio.run_coroutine_threadsafe(self._keep_watching(watch, target), self._loop).cancel
+        watch = ClusterWatch(on_change, self._stop)
+        self._loop.call_soon_threadsafe(self._start, watch, target)
         return watch
 
     def close(self) -> None:
@@ -118,6 +121,12 @@ class TenantWatcher:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    def _start(self, watch: ClusterWatch, target: Target) -> None:
+        self._tasks[watch] = self._loop.create_task(self._keep_watching(watch, target))
+
+    def _stop(self, watch: ClusterWatch) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._tasks.pop(watch).cancel())
 
     async def _keep_watching(self, watch: ClusterWatch, target: Target) -> None:
         allowance, pause = allowance_for(len(target.nodes), self._loop.time()), 0.0
@@ -151,8 +160,10 @@ class TenantWatcher:
                 raise UnwatchableError(
                     f"this process may open only {self._most_files} files; raise `ulimit -n`"
                 )
-            server = current_context(target.kubeconfig).cluster.url
-            async with dialled(target.kubeconfig) as connection:
+            context = current_context(target.kubeconfig())
+            server, dialling = context.cluster.url, dial(context)
+            del context
+            with closing(await dialling) as connection:
                 now = self._loop.time()
                 session = Session(
                     server, target.nodes, target.workloads, target.probe_seconds, allowance, now

@@ -6,6 +6,16 @@ import pytest
 
 from tenantry.automation.controller.metrics import Metrics
 from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.health.readiness import (
+    ContainerState,
+    ExpectedNode,
+    PodState,
+    Workload,
+    WorkloadState,
+    controller_problems,
+)
+from tenantry.fleet.health.sightings import apart_from_resizing
+from tests.support.fake_site import FakeRunner
 
 NODE = "acme-general-1"
 
@@ -133,6 +143,41 @@ def test_a_run_that_mends_a_node_is_ready_since_its_end(sim, replica):
     assert (replica.states(), ready(replica)["since"] > failed_at) == ({"acme": "Ready"}, True)
 
 
+@pytest.mark.parametrize(("is_watched", "seconds"), [(True, 1), (False, 61)])
+def test_a_node_that_a_run_removes_is_no_failure_unless_the_run_fails(
+    sim, replica, monkeypatch, is_watched, seconds
+):
+    def up(runner, tenant, recorder, **_):
+        recorder.plan = sim.site.plan(tenant)
+        sim.world.begin("up", tenant, runner)
+
+    monkeypatch.setattr(FakeRunner, "up", up)
+    sim.world.blocked.add("acme")
+    sim.tenants["acme"]["pools"]["general"]["count"] = 0
+    sim.push()
+    replica.watcher.is_down = not is_watched
+    for hung, status in (({NODE, "acme-cp-1"}, "False"), ({NODE}, "True")):
+        sim.world.hung_nodes = hung
+        sim.run(seconds)
+        assert (ready(replica)["status"], NODE in ready(replica)["message"]) == (status, False)
+    sim.world.errors["acme"] = TemporaryError("The site answered 502.")
+    sim.world.blocked.clear()
+    sim.run(seconds)
+    assert NODE in ready(replica)["message"]
+
+
+def test_a_daemon_set_may_lack_a_pod_only_while_a_run_adds_or_removes_a_node():
+    csi, nodes = Workload("tenant", "DaemonSet", "kube-system", "csi"), [ExpectedNode("a", "", False)]
+    starting = PodState("csi-1", "", (ContainerState("plugin", 0, None, "ContainerCreating", ""),))
+    lacking = [
+        *controller_problems(csi, WorkloadState(2, 1, True, "", ())),
+        *controller_problems(csi, WorkloadState(2, 1, True, "", (starting,))),
+    ]
+    missing = controller_problems(csi, None)
+    assert apart_from_resizing([*lacking, *missing], nodes, ["a"]) == [*lacking, *missing]
+    assert apart_from_resizing([*lacking, *missing], nodes, ["a", "b"]) == missing
+
+
 def test_a_change_of_health_just_before_a_run_does_not_drop_the_run(sim, replica, monkeypatch):
     inventory = sim.site.inventory
 
@@ -165,10 +210,10 @@ def test_the_watch_follows_the_nodes_of_each_run_and_ends_with_the_tenant(sim, r
     sim.push()
     sim.world.hung_nodes.add("acme-general-2")
     sim.run(1)
-    assert (replica.states(), len(replica.watcher.targets)) == ({"acme": "NotReady"}, 1)
+    assert (replica.states(), len(replica.watcher.clusters)) == ({"acme": "NotReady"}, 1)
     sim.settings["destroy"] = ["acme"]
     sim.push()
-    assert (replica.states(), replica.watcher.targets) == ({"acme": "Destroyed"}, [])
+    assert (replica.states(), replica.watcher.clusters) == ({"acme": "Destroyed"}, [])
 
 
 def test_the_watch_takes_the_kubeconfig_that_another_process_has_stored(sim):
@@ -181,7 +226,7 @@ def test_the_watch_takes_the_kubeconfig_that_another_process_has_stored(sim):
     applied = record.applied.with_fields(kubeconfig=stores.cipher.encrypt_text(rotated, "acme"))
     (stores.records.folder / "acme.json").write_text(record.with_fields(applied=applied).encode())
     sim.sweep()
-    assert [each.kubeconfig for each in replica.watcher.targets] == [rotated]
+    assert [each.kubeconfig for each in replica.watcher.clusters] == [rotated]
 
 
 def test_a_new_management_kubeconfig_is_watched_with(sim, replica, monkeypatch):
