@@ -93,10 +93,11 @@ class SiteWatch:
 
     def sweep(self) -> None:
         """Reads the site, which every replica needs for its page. Only the holder checks the tenants."""
-        assessor, freshness = self._follower.assessor, Freshness(self._clock.time())
+        assessor = self._follower.assessor
         fleet, interval = assessor.desired.fleet, assessor.desired.settings.intervals.sweep
+        freshness = Freshness(self._clock.time(), slack=0.9 * interval)
         # The sites share one reading of the records, but a new holder needs the last holder's writes.
-        moment = max(freshness.since - 0.9 * interval, self._held_since or 0)
+        moment = max(freshness.since - freshness.slack, self._held_since or 0)
         assessor.stores.records.load_unless_since(moment, freshness.since)
         if self.is_held:
             self._health.follow_management()

@@ -58,6 +58,8 @@ class Freshness:
     since: float
     # Whether the controllers' pods are looked at too, and nothing is taken from a watch.
     thorough: bool = False
+    # How much older a read may be that covers the tenants of all sites, so that their sweeps share one.
+    slack: float = 0
 
 
 class Assessor:
@@ -162,8 +164,11 @@ class Assessor:
         answers = [read(site, self.with_location(record), freshness.since) for site in asked]
         fleet, record = desired.fleet, self.with_tags(self.with_location(record))
         # A read from before the end of its last run would show that run's work as drift.
-        since = max([freshness.since, *(run.started.timestamp() + run.seconds for run in record.runs[:1])])
-        since = min(since, self.clock.time())
+        ended = min(sum(run.started.timestamp() + run.seconds for run in record.runs[:1]), self.clock.time())
+        since, shared_since = (
+            min(max(freshness.since, ended), self.clock.time()),
+            freshness.since - freshness.slack,
+        )
         inventory = read(record.site, record, since)
         tenant = fleet.tenants.get(name)
         placed = tenant if tenant and tenant.spec.site == record.site else None
@@ -175,14 +180,14 @@ class Assessor:
             marked_for_destroy=name in desired.settings.destroy,
             inputs=desired.inputs_of(name),
             file_errors="\n".join(map(str, fleet.findings.get(name, ()))),
-            stamp=self.stores.observations.stamp(desired.runner.backend, name, since),
+            stamp=self.stores.observations.stamp(desired.runner.backend, name, max(shared_since, ended)),
             site=site_status(record, placed, inventory) if inventory else None,
             check_health=check_health or partial(self.health, record, None if freshness.thorough else since),
             wave=lambda: self.wave(record.site),
             backup_interval=fleet.file.backups.every,
             all_sites_answer=None not in answers,
             may_disrupt=self.may_disrupt(name),
-            node_record=self._node_record(record, freshness.since),
+            node_record=self._node_record(record, shared_since),
         )
 
     def has_orders_due(self, record: TenantRecord) -> bool:
@@ -236,9 +241,7 @@ class Assessor:
         if observed.healing.held_back:
             message = self.sanitize(observed.healing.held_back)
             return record.with_condition("Healing", False, "HeldBack", message, now=observed.now)
-        return record.with_fields(
-            conditions={kind: each for kind, each in record.conditions.items() if kind != "Healing"}
-        )
+        return record.without_condition("Healing")
 
     def with_drift(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
         """Returns the record with the condition Drifted."""

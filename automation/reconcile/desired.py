@@ -16,7 +16,7 @@ from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.digests import digest, fingerprint, own_fingerprint, shared_files_digest
 from tenantry.fleet.plan import secret_uses
 from tenantry.sites import kind_of
-from tenantry.sites.credentials import own_secrets
+from tenantry.sites.credentials import are_per_tenant, own_secrets
 
 # These have no say in what a tenant consists of. Any other part of the package does.
 _OUTSIDE_THE_PROGRAM = ("automation", "sandbox", "toolchain")
@@ -79,9 +79,12 @@ class DesiredFleet:
     def _read_credential_digests(self) -> dict[str, str]:
         """Returns one for each tenant with a credential of its own. Those are too long to be guessed."""
         found = {}
+        sites = {name for name, site in self.fleet.sites.items() if are_per_tenant(site)}
         for name, tenant in self.fleet.tenants.items():
             with suppress(InputError):  # the run that needs it says so
-                if values := [secrets.resolve(each, "a secret") for each in own_secrets(tenant)]:
+                if tenant.spec.site in sites and (
+                    values := [secrets.resolve(each, "a secret") for each in own_secrets(tenant)]
+                ):
                     found[name] = digest(values)
         return found
 

@@ -22,6 +22,9 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
     def with_fields(self, **fields: object) -> Self:
+        # A sweep sets the same values again for each tenant, and mostly finds nothing changed.
+        if fields.items() <= vars(self).items():
+            return self
         return self.model_copy(update=fields)
 
 
@@ -237,11 +240,15 @@ class TenantRecord(_Stored):
         """Sets a condition. Its `since` becomes `now` only if its status changes."""
         status: Status = "Unknown" if holds is None else "True" if holds else "False"
         before = self.conditions.get(kind)
+        if before and (before.status, before.reason, before.message) == (status, reason, message):
+            return self
         since = before.since if before and before.status == status else now
         condition = Condition(status=status, reason=reason, message=message, since=since)
         return self.with_fields(conditions={**self.conditions, kind: condition})
 
     def without_condition(self, kind: ConditionType) -> Self:
+        if kind not in self.conditions:
+            return self
         return self.with_fields(
             conditions={key: each for key, each in self.conditions.items() if key != kind}
         )

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,14 +40,19 @@ class RecordStore(ABC):
         with self._loading:
             with self.lock:
                 self._touched.clear()
-            texts = self._read_all()
+                known, known_digests = self.cached, dict(self._digests)
+            records, digests = {}, {}
+            for name, text in self._read_all():
+                digests[name] = hash(text)
+                is_known = known_digests.get(name) == digests[name]
+                records[name] = known[name] if is_known else TenantRecord.decode(name, text)
             with self.lock:
-                untouched = {name: text for name, text in texts.items() if name not in self._touched}
-                kept = self._touched & self.cached.keys()
-                records = {name: self._decoded(name, text) for name, text in untouched.items()}
-                digests = {name: hash(text) for name, text in untouched.items()}
-                self.cached = records | {name: self.cached[name] for name in kept}
-                self._digests = digests | {name: self._digests[name] for name in kept}
+                for name in self._touched:
+                    records.pop(name, None)
+                    digests.pop(name, None)
+                    if name in self.cached:
+                        records[name], digests[name] = self.cached[name], self._digests[name]
+                self.cached, self._digests = records, digests
                 return self.cached
 
     def load_unless_since(self, moment: float, now: float) -> None:
@@ -108,7 +113,8 @@ class RecordStore(ABC):
             self.cached = {name: each for name, each in self.cached.items() if name != tenant}
 
     @abstractmethod
-    def _read_all(self) -> dict[str, str]: ...
+    def _read_all(self) -> Iterable[tuple[str, str]]:
+        """Returns each tenant's name with its record's text."""
 
     @abstractmethod
     def _read(self, tenant: str) -> str | None: ...
@@ -128,9 +134,9 @@ class FolderRecordStore(RecordStore):
     def __str__(self) -> str:
         return str(self.folder)
 
-    def _read_all(self) -> dict[str, str]:
-        texts = {path.stem: self._read(path.stem) for path in self.folder.glob("*.json")}
-        return {name: text for name, text in texts.items() if text is not None}
+    def _read_all(self) -> Iterable[tuple[str, str]]:
+        names = (path.stem for path in self.folder.glob("*.json"))
+        return ((name, text) for name in names if (text := self._read(name)) is not None)
 
     def _read(self, tenant: str) -> str | None:
         try:
@@ -161,8 +167,8 @@ class ClusterRecordStore(RecordStore):
         if fleet.file.management:
             self.namespace.use_kubeconfig(kubeconfig_of(fleet.file.management))
 
-    def _read_all(self) -> dict[str, str]:
-        return self.namespace.records()
+    def _read_all(self) -> Iterable[tuple[str, str]]:
+        return self.namespace.records().items()
 
     def _read(self, tenant: str) -> str | None:
         return self.namespace.record(tenant)

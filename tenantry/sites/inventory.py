@@ -10,7 +10,7 @@ from tenantry.fleet.tenant import Tenant
 Settings = TypeVar("Settings", bound=SiteSettings)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class MachineState:
     # running or stopped; unknown while the site cannot reach it; gone only if the site proves that; foreign
     # if it exists, but is no longer among the tenant's

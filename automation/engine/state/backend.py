@@ -5,6 +5,7 @@ import os
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -48,7 +49,7 @@ class Backend:
         private_files.write(passphrase, secrets.token_urlsafe())
         return cls(f"file://{folder}", SecretRef(file=passphrase))
 
-    @property
+    @cached_property
     def folder(self) -> Path | None:
         return _folder_of(self.url)
 

@@ -23,8 +23,10 @@ class SharedNamespace(Kubernetes):
 
     def records(self) -> dict[str, str]:
         with self._request(f"list ConfigMaps in {self.name}"):
-            found = self._list(ConfigMap, namespace=self.name, labels=_RECORDS, chunk_size=200)
-        return {each["metadata"]["name"].removeprefix(_PREFIX): _text_of(each) for each in found}
+            # Page by page, since only their texts are kept.
+            listed = self._client.list(ConfigMap, namespace=self.name, labels=_RECORDS, chunk_size=200)
+            found = (each.to_dict() for each in listed)
+            return {each["metadata"]["name"].removeprefix(_PREFIX): _text_of(each) for each in found}
 
     def record(self, tenant: str) -> str | None:
         found = self._find(ConfigMap, f"{_PREFIX}{tenant}")

@@ -4,6 +4,7 @@ A VM that the list lacks takes one more, since only Proxmox's word that its id i
 """
 
 from collections.abc import Container, Mapping
+from sys import intern
 
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import is_name
@@ -41,15 +42,18 @@ def read(site: ProxmoxSettings) -> ProxmoxInventory:
         HostSize(row["node"], row.get("status") == "online", row.get("maxcpu", 0), row.get("maxmem", 0))
         for row in sorted(hosts, key=lambda row: row["node"])
     ]
+    encoded = {name: ledger.as_written_today(comments[access.pool_id(name)], name) for name in ledgers}
     return ProxmoxInventory(
-        tenants={name: live_tenant(each, guests, free, sizes) for name, each in ledgers.items()},
+        tenants={
+            name: live_tenant(each, guests, free, sizes, encoded[name]) for name, each in ledgers.items()
+        },
         hosts=sizes,
         ledgers=ledgers,
         guests=guests,
         free_vmids=free,
         damaged=_damaged(comments, ledgers),
         storages=frozenset(row["storage"] for row in storages),
-        acl=frozenset((row["path"], row["roleid"], row["ugid"]) for row in acl),
+        acl=frozenset((intern(row["path"]), intern(row["roleid"]), intern(row["ugid"])) for row in acl),
     )
 
 

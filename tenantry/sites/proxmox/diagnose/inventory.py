@@ -122,8 +122,13 @@ def unlisted_vmids(ledgers: Mapping[str, Ledger], guests: Mapping[int, Guest]) -
 
 
 def live_tenant(
-    ledger: Ledger, guests: Mapping[int, Guest], free_vmids: Collection[int], hosts: Sequence[HostSize]
+    ledger: Ledger,
+    guests: Mapping[int, Guest],
+    free_vmids: Collection[int],
+    hosts: Sequence[HostSize],
+    encoded: str = "",
 ) -> LiveTenant:
+    """`encoded` is the ledger's text, if that is at hand."""
     offline = {host.name for host in hosts if not host.online}
 
     def state_of(node: str, vm: PlacedVm) -> MachineState:
@@ -139,7 +144,9 @@ def live_tenant(
         return MachineState(vm.status, details, holds_data=bool(ledger.nodes[node].hardware.disks))
 
     machines = {node: state_of(node, vm) for node, vm in _placed_vms(ledger, guests, free_vmids).items()}
-    return LiveTenant(int(ledger.fixed.get("id", 0)), ledger.encode(), machines, ledger.ca, ledger.serial)
+    return LiveTenant(
+        int(ledger.fixed.get("id", 0)), encoded or ledger.encode(), machines, ledger.ca, ledger.serial
+    )
 
 
 def _placed_vms(

@@ -20,7 +20,8 @@ from tenantry.sites.proxmox.plan import access, ledger_format
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT
 
 # Decoding is cached: each sweep and each run reads every ledger of the site, and few change.
-_CACHE_SIZE = 4096
+# Sweeps go round all of them, so a cache that holds fewer than the fleet has would never be hit.
+_CACHE_SIZE = 2**14
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,9}")
 _HOW_TO_REPAIR = "put it back from the stack's state, as docs/troubleshooting.md shows"
 
@@ -178,6 +179,13 @@ def decode(comment: str, tenant: str) -> Ledger:
             "If the pool is someone else's, rename the tenant."
         )
     return ledger
+
+
+@lru_cache(_CACHE_SIZE)
+def as_written_today(comment: str, tenant: str) -> str:
+    """Returns a readable ledger in the form that a run would give it."""
+    encoded = decode(comment, tenant).encode()
+    return comment if encoded == comment else encoded
 
 
 def _fields_in(comment: str, pool: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from tenantry.automation.controller import pages
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import ExpectedNode
 from tenantry.fleet.route import Route
+from tests.support.simulation import SITES
 
 NODES = {"controlPlane": {"count": 3}, "pools": {"general": {"count": 1}}}
 
@@ -167,3 +168,27 @@ def test_the_page_shows_a_node_behind_nat_by_both_of_its_addresses(sim, monkeypa
     (node,) = view["machines"]
     assert (node["private_address"], node["address"]) == ("10.0.1.5", "127.64.1.3")
     assert "<code>10.0.1.5</code> via <code>127.64.1.3</code>" in pages.tenant(view, sim.clock.now())
+
+
+def test_the_sweeps_of_all_sites_share_one_reading_of_the_records(sim, monkeypatch):
+    sim.settings["namespace"], sim.fleet["sites"]["dc2"] = "tenantry", SITES["dc2"]
+    namespace, readings = sim.start("acme").namespace, []
+    sim.sweep()
+    monkeypatch.setattr(namespace, "records", lambda: readings.append(1) or dict(sim.shared_records))
+    sim.run(180)
+    assert len(readings) == 3
+
+
+def test_what_is_written_while_the_records_are_read_is_not_lost_from_view(sim, monkeypatch):
+    sim.settings["namespace"] = "tenantry"
+    replica = sim.start("acme", "globex")
+    records = replica.controller.assessor.stores.records
+
+    def read_slowly():
+        texts = dict(sim.shared_records)
+        records.put(records.cached["acme"].with_fields(tags={"written": "meanwhile"}))
+        records.delete("globex")
+        return texts
+
+    monkeypatch.setattr(replica.namespace, "records", read_slowly)
+    assert {name: each.tags for name, each in records.load().items()} == {"acme": {"written": "meanwhile"}}
