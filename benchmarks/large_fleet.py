@@ -1,51 +1,79 @@
-"""Measures the controller and the commands with one live tenant among 100, and then among 1,000."""
+"""Measures the idle controller and the commands, as a fleet on ten sites grows from 100 tenants to 5,000."""
 
+import resource
 import sys
-import time
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-import psutil
-
-from benchmarks import generated, rig
+from benchmarks import generated, idle_controller, node_failure, released_fleet, rig
+from benchmarks.generated import GeneratedFleet
+from benchmarks.idle_controller import SWEEP_SECONDS, Idle
 from benchmarks.results import Result, medians, timed
-from tests.support.controller import Remote, Replica, running
-from tests.support.site import Site, eventually, run, started
+from tests.support import release
+from tests.support.controller import Remote, running
+from tests.support.site import Site, run, started
 
-LIVE = "live"
-# The first blocks hold the sandbox's own addresses.
-_FIRST_ID = 4
-_SWEEPS = 2
-# Twice as long as a sweep on a slow machine, since one that outlasts its interval is not counted.
-_SWEEP_SECONDS = {100: 6, 1000: 60}
-
-
-class _Idle(NamedTuple):
-    cpu_seconds: float
-    megabytes: float
-    requests: float
+# The generated tenants are modelled on the first. The second's Node fails, which must be no other's failure.
+MODEL, FAILING = "live", "failing"
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    with started(folder) as site:
-        with site.editing() as fleet:
-            fleet["sites"]["dc1"]["network"]["prefix"] = 26
-        site.write_tenant(LIVE, id=_FIRST_ID, pools=rig.POOLS)
+    # The model's API and the relay in front of it take a connection from each tenant.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with started(folder) as site, generated.on_sites(site, 10) as fleet:
+        for name, number in zip((MODEL, FAILING), generated.LIVE_IDS, strict=True):
+            site.write_tenant(name, id=number, pools=rig.POOLS)
         site.tenantry("up")
         remote = Remote(site)
-        generated.add(site, LIVE, range(_FIRST_ID + 1, _FIRST_ID + 100))
-        small_validation, small = _validation(site), _idle(site, remote, 100)
-        generated.add(site, LIVE, range(_FIRST_ID + 100, _FIRST_ID + 1000))
-        large = _idle(site, remote, 1000)
-        work = "Idle controller, 1,000 tenants against 100"
-        yield Result.at_most(12, f"{work}: CPU per sweep", large.cpu_seconds, small.cpu_seconds)
-        yield Result.below(300, f"{work}: peak memory", large.megabytes, small.megabytes, "MB")
-        yield Result.below(
-            small.requests, f"{work}: Proxmox requests per sweep", large.requests, small.requests
-        )
-        yield Result.at_most(10, "`validate`, 1,000 tenants against 100", _validation(site), small_validation)
-        yield _help()
+        with idle_controller.heartbeats(site.cluster(MODEL)):
+            yield from _while_growing(fleet, remote)
+
+
+def _while_growing(fleet: GeneratedFleet, remote: Remote) -> Iterator[Result]:
+    site = fleet.site
+
+    def idle_at(count: int) -> Idle:
+        fleet.grow_to(count, MODEL)
+        remote.push()
+        with running(site.root / f"idle-{count}", site.env) as replica:
+            return idle_controller.measure(fleet, replica, count, is_watching=True)
+
+    at_100, validation_at_100 = idle_at(100), _validation(site)
+    at_500, at_1000 = idle_at(500), idle_at(1000)
+    yield from _growth("1,000 tenants against 100", at_1000, at_100, times=12, megabytes=300)
+    yield Result.at_most(10, "`validate`, 1,000 tenants against 100", _validation(site), validation_at_100)
+    yield _help()
+    yield _against_the_release(fleet, at_1000)
+    with running(site.root / "failure", site.env) as replica:
+        idle_controller.wait_until_watching(replica, 1000)
+        seconds = node_failure.seconds_until_shown(site.cluster(FAILING), replica, FAILING)
+    work = "From a Node turning NotReady to its condition and metric, among 1,000 tenants"
+    yield Result.at_most(1 / 20, work, seconds, SWEEP_SECONDS)
+    yield from _growth("5,000 tenants against 500", idle_at(5000), at_500, times=10, megabytes=600)
+
+
+def _growth(sizes: str, large: Idle, small: Idle, *, times: int, megabytes: int) -> Iterator[Result]:
+    work = f"Idle controller, {sizes}"
+    yield Result.at_most(times, f"{work}: CPU in a minute", large.cpu_seconds, small.cpu_seconds)
+    yield Result.below(megabytes, f"{work}: peak memory", large.megabytes, small.megabytes, "MB")
+    yield Result.below(
+        small.requests, f"{work}: requests to a site per sweep", large.requests, small.requests
+    )
+
+
+def _against_the_release(fleet: GeneratedFleet, own: Idle) -> Result:
+    command, root, count = release.install(), fleet.site.root, len(fleet.ledgers)
+    # Outside the sandbox's checkout, so that the release follows the folder itself.
+    with (
+        tempfile.TemporaryDirectory(prefix="bench-") as outside,
+        released_fleet.lent(fleet, command, Path(outside)) as folder,
+        running(root / "released", fleet.site.env, f"--fleet={folder}", command=command) as replica,
+    ):
+        released = idle_controller.measure(fleet, replica, count, is_watching=False)
+    work = "Idle CPU in a minute for 1,000 tenants, against the release"
+    return Result.at_most(1 / 5, work, own.cpu_seconds, released.cpu_seconds * 1000 / count)
 
 
 def _validation(site: Site) -> float:
@@ -58,48 +86,3 @@ def _help() -> Result:
     ).stderr.splitlines()
     count = sum("pulumi" in line for line in imports)
     return Result("Pulumi modules that `--help` imports", str(count), "", "", "none", count == 0)
-
-
-def _idle(site: Site, remote: Remote, count: int) -> _Idle:
-    """Measures an idle controller, from the start of one sweep to that of a later one.
-
-    It finds those starts in the request log, since asking for the metrics would itself cost CPU.
-    """
-
-    def begun() -> int:
-        log: str = site.sandbox.folder.request_log.read_text()
-        return log.count('"path": "/access/acl"')
-
-    def ended() -> float:
-        return rig.metrics(replica).get("sweeps_total", 0)
-
-    def at_sweep(number: int) -> tuple[float, int]:
-        eventually(lambda: begun() >= number, 300)
-        cpu = rig.cpu_seconds(process)
-        time.sleep(2)  # until the rest of the sweep's requests are logged
-        return cpu, len(site.requests())
-
-    rig.set_runner(site, intervals={"sweep": f"{_SWEEP_SECONDS[count]}s"})
-    remote.push()
-    with running(site.root / f"idle-{count}", site.env) as replica:
-        process = psutil.Process(replica.process.pid)
-        # The first whole sweep fills the caches.
-        before, upcoming = eventually(ended, 300), begun() + 1
-        first, last = at_sweep(upcoming), at_sweep(upcoming + _SWEEPS)
-        whole = ended() - before
-        assert whole >= _SWEEPS, f"only {whole:.0f} of {_SWEEPS} sweeps ended in {_SWEEP_SECONDS[count]} s"
-        rig.require_all_ready(replica, count)
-        # A sweep goes in order of name, so this tenant is the last.
-        _require_drift_is_found(site, replica, max(each.stem for each in site.fleet.glob("tenants/g*")))
-        assert not replica.events("run-ended")
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 10**6
-    return _Idle((last[0] - first[0]) / _SWEEPS, peak, (last[1] - first[1]) / _SWEEPS)
-
-
-def _require_drift_is_found(site: Site, replica: Replica, name: str) -> None:
-    """Checks that a sweep finds drift, since a sweep that left tenants out would seem cheap."""
-    acl = f"pveum acl {{}} /pool/tenantry/{name} --roles TenantryCCM --users tenantry-{name}-ccm@pve"
-    site.sandbox.as_root(acl.format("delete"))
-    replica.wait_until(name, state="Drifted")
-    site.sandbox.as_root(acl.format("modify") + " --propagate 0")

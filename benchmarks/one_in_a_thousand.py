@@ -13,20 +13,16 @@ from tests.support.controller import Remote, Replica, running
 from tests.support.site import Site, eventually, started
 
 LIVE = "live"
-# The first blocks hold the sandbox's own addresses.
-_FIRST_ID = 4
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    with started(folder) as site:
-        with site.editing() as fleet:
-            fleet["sites"]["dc1"]["network"]["prefix"] = 26
-        site.write_tenant(LIVE, id=_FIRST_ID, pools=rig.POOLS)
+    with started(folder) as site, generated.on_sites(site, 2) as fleet:
+        site.write_tenant(LIVE, id=generated.LIVE_IDS[0], pools=rig.POOLS)
         site.tenantry("up")
         rig.plain_project(site, LIVE)
         (alone,) = medians(lambda: timed(lambda: rig.plain_pulumi(site, LIVE, "preview")))
         yield Result.figure("`pulumi preview` in a fleet of one", f"{alone:.2f} s")
-        generated.add(site, LIVE, range(_FIRST_ID + 1, _FIRST_ID + 1000))
+        fleet.grow_to(1000, LIVE)
         remote = Remote(site)
         remote.push()
         yield from _one_change(site, remote)

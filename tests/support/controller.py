@@ -71,12 +71,12 @@ def serving(thread, controller, token=API_TOKEN, secret=WEBHOOK_SECRET):
 class Replica(Api):
     """Is a `tenantry run` process."""
 
-    def __init__(self, folder, env, *options):
+    def __init__(self, folder, env, *options, command=TENANTRY):
         folder.mkdir()
         self.folder, self.log = folder, folder / "log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [TENANTRY, "run", "--listen=127.0.0.1:0", *options],
+                [command, "run", "--listen=127.0.0.1:0", *options],
                 env={**env, "TMPDIR": str(folder), "TENANTRY_WEBHOOK_SECRET": WEBHOOK_SECRET},
                 stdout=log,
                 stderr=log,
@@ -143,8 +143,8 @@ class Replica(Api):
 
 
 @contextmanager
-def running(folder, env, *options):
-    replica = Replica(folder, env, *options)
+def running(folder, env, *options, command=TENANTRY):
+    replica = Replica(folder, env, *options, command=command)
     try:
         yield replica
     finally:
