@@ -6,12 +6,16 @@ import shutil
 import socket
 from datetime import UTC, datetime
 
+import psutil
 import pytest
 
+from tenantry.automation.engine.run_folders import lives
 from tests.support.chaos import CHANGED, SMALL, Victim
 from tests.support.site import eventually
 
 pytestmark = pytest.mark.long
+
+WARM = "tenantry.automation.engine.warm.server"
 
 
 @pytest.mark.minutes(3)
@@ -23,6 +27,7 @@ def test_each_killed_run_is_finished_by_the_next(site, tmp_path):
     the_lock_of_a_run_that_may_be_alive_stays(site, victim, socket.gethostname(), os.getpid())
     the_lock_of_a_run_that_may_be_alive_stays(site, victim, "elsewhere", 2**22 - 1)
     an_update_that_was_killed_leaves_no_process_and_its_helm_release_is_repaired(site, victim)
+    a_run_whose_forks_were_killed_leaves_no_process_and_is_finished(site, victim)
     a_destroy_that_was_killed_is_finished(victim)
 
 
@@ -79,6 +84,22 @@ def an_update_that_was_killed_leaves_no_process_and_its_helm_release_is_repaired
     victim.kill("update", "updating Release proxmox-csi-node", 0.3)
     eventually(lambda: not victim.processes() and not list(victim.folder.glob("tenantry-*")))
     victim.finish_up(["cp-1", "other-1"])
+
+
+def a_run_whose_forks_were_killed_leaves_no_process_and_is_finished(site, victim):
+    victim.write(SMALL)
+    with site.running("up", victim.name) as runner:
+        runner.says("updating Rollout")
+        family = psutil.Process(runner.pid).children(recursive=True)
+        (warm,) = (each for each in psutil.Process(runner.pid).children() if WARM in each.cmdline())
+        forks = warm.children()
+        assert len(forks) == 2
+        for each in (warm, *forks):
+            each.kill()
+        assert "Traceback" not in runner.stderr.read()
+    assert runner.returncode == 1
+    eventually(lambda: not any(map(lives, family)))
+    victim.finish_up(["cp-1", "general-1"])
 
 
 def a_destroy_that_was_killed_is_finished(victim):
