@@ -108,8 +108,11 @@ def check_hosting(hosting: Hosting) -> Iterator[Finding]:
 def hosted_tenant_warnings(tenant: Tenant[Any]) -> Iterator[Finding]:
     if not tenant.is_hosted:
         return
+    # An autoscaler makes a node for the first pod that needs one.
     pools = [
-        each for each in tenant.pools.values() if (each.count if each.addresses is None else each.addresses)
+        each
+        for each in tenant.pools.values()
+        if each.addresses or (each.addresses is None and (each.most if tenant.autoscaler else each.count))
     ]
     if not pools:
         yield tenant.document.finding(

@@ -31,6 +31,14 @@ def test_it_takes_a_ccm_and_a_scaled_pool(tmp_path, fields):
     assert fingerprint(acme) == fingerprint(fleets.tenant(tmp_path, **{"pools": POOLS, **fields}))
 
 
+def test_a_hosted_tenant_may_leave_all_its_workers_to_the_autoscaler(tmp_path):
+    def warnings(acme):
+        return " ".join(each.message for each in node_warnings(acme))
+
+    assert "no workers" not in warnings(autoscaled_tenant(tmp_path, controlPlane={"hosted": True}))
+    assert "no workers" in warnings(fleets.hosted_tenant(tmp_path, pools=POOLS))
+
+
 def test_the_warning_says_why_only_scale_scales_a_pool(tmp_path):
     for acme, reason in [
         (fleets.tenant(tmp_path, pools=POOLS), "has no `management.autoscaler`"),
