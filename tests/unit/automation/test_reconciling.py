@@ -404,6 +404,7 @@ def test_a_folders_lease_and_a_released_controllers_flock_exclude_each_other(tmp
         (["--listen=0.0.0.0:8470"], {}, "set TENANTRY_API_TOKEN"),
         (["--path=other"], {}, "--path goes with --repository"),
         (["--listen=8470"], {}, "not an address with a port"),
+        (["--listen=127.0.0.1:0", "--listen-autoscalers=8471"], {}, "--listen-autoscalers '8471' is not"),
         ([], {"TENANTRY_WEBHOOK_SECRET": "short"}, "at least 16 characters"),
         (["--listen=127.0.0.1:0", "--repository=https://me:hunter2@127.0.0.1:1/a"], {}, "TENANTRY_GIT_TOKEN"),
     ],

@@ -1,99 +1,19 @@
 """The externalgrpc service, called over mutual TLS by the sandbox's client, which shares no code with it."""
 
 import asyncio
-import logging
-import socket
 import threading
-from contextlib import ExitStack, closing
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
 
-from tenantry.automation.controller.autoscaler.node_groups import NodeGroup
-from tenantry.automation.controller.autoscaler.server import serving
-from tenantry.automation.controller.logs import EventLog
-from tenantry.automation.reconcile.record import AppliedPool
-from tenantry.clients.scaling import certificates
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.scaling.orders import ScaledPool
 from tenantry.fleet.scaling.record import PoolNodes, Refusal
-from tenantry.fleet.schema.values import GIB
-from tenantry.sandbox.workloads.autoscaler.provider import Group, Instance, Provider, ProviderError
-
-SHAPE = AppliedPool(
-    min=0,
-    max=4,
-    cpu=2,
-    memory=4 * GIB,
-    disk=20 * GIB,
-    labels={"tier": "web"},
-    taints=[{"key": "only", "value": "web", "effect": "NoSchedule"}],
-)
-
-
-def issued(tenant, days=365):
-    return {**certificates.issue(tenant, datetime.now(UTC) + timedelta(days=days)), "kubeconfig": tenant}
+from tenantry.sandbox.workloads.autoscaler.provider import Group, Instance, ProviderError
+from tests.support.autoscaled_fleet import SHAPE, issued
 
 
 def node(name, provider_id, labels=SHAPE.labels):
     return {"metadata": {"name": name, "labels": labels}, "spec": {"providerID": provider_id}}
-
-
-class Fleet:
-    """Stands for the management cluster and the tenants' clusters. Each tenant has one pool."""
-
-    def __init__(self):
-        self.secrets = {name: issued(name) for name in ("acme", "beta")}
-        self.pools = {
-            "acme": ScaledPool("acme", "web", 0, 4, PoolNodes()),
-            "beta": ScaledPool("beta", "db", 1, 2, PoolNodes(nodes=("beta-db-1",))),
-        }
-        self.ids, self.reads, self.paused, self.now = {}, [], False, 0.0
-        self.before_listing = lambda tenant: None
-
-    def has(self, **entry):
-        self.pools["acme"] = replace(self.pools["acme"], entry=PoolNodes(**entry))
-
-    def knows(self, tenant):
-        return tenant in self.pools
-
-    def secret(self, tenant):
-        self.reads.append("secret")
-        return self.secrets.get(tenant, {})
-
-    def groups(self, tenant, *, rereads):
-        self.reads.append("records" if rereads else "node record")
-        return {self.pools[tenant].name: NodeGroup(self.pools[tenant], SHAPE, not self.paused)}
-
-    def provider_ids(self, kubeconfig):
-        self.before_listing(kubeconfig)
-        return self.ids
-
-    def order(self, tenant, pool, change):
-        self.pools[tenant] = replace(self.pools[tenant], entry=change(self.pools[tenant]))
-        return self.pools[tenant].entry
-
-
-@pytest.fixture
-def fleet():
-    return Fleet()
-
-
-@pytest.fixture
-def dial(fleet):
-    listener = socket.create_server(("127.0.0.1", 0))
-    port, clock = listener.getsockname()[1], SimpleNamespace(monotonic=lambda: fleet.now)
-
-    def dial(tenant="acme", own=None):
-        files = fleet.secrets.get(tenant) or own
-        own, name = own or files, f"controller.tenantry-{tenant}.svc"
-        login = {"cacert": files["server.crt"], "cert": own["client.crt"], "key": own["client.key"]}
-        return stack.enter_context(closing(Provider("127.0.0.1", port, name, **login)))
-
-    with serving(listener, fleet, clock, EventLog(logging.getLogger(__name__))), ExitStack() as stack:
-        yield dial
 
 
 def refusal(call):
