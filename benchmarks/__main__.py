@@ -12,6 +12,7 @@ import click
 import psutil
 
 from benchmarks import (
+    autoscaling,
     costly_files,
     creation,
     hosted,
@@ -30,6 +31,7 @@ SCENARIOS = {
     "large": large_fleet,
     "change": one_in_a_thousand,
     "create": creation,
+    "scale": autoscaling,
     "hosted": hosted,
     "soak": soak,
     "files": costly_files,
