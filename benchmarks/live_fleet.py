@@ -30,14 +30,14 @@ def _grow_to(site: Site, count: int) -> None:
 
 
 def _change_of_defaults(site: Site) -> Result:
-    """Gives every tenant a new label by `tenantry up`, in its waves, and then another by plain Pulumi."""
+    """Gives every tenant a new label by `tenantry up` with its defaults, and then another by plain Pulumi."""
 
     def relabel(value: str) -> None:
         with site.editing() as fleet:
             fleet.setdefault("defaults", {})["controlPlane"] = {"labels": {"example.com/edit": value}}
 
     def ours() -> None:
-        assert site.tenantry("up", "--parallel=2").stdout.count("ready (1 updated") == len(_NAMES)
+        assert site.tenantry("up").stdout.count("ready (1 updated") == len(_NAMES)
 
     def plain(name: str) -> None:
         assert " updated" in rig.plain_pulumi(site, name, *rig.PLAIN_UP)

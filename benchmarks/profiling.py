@@ -41,14 +41,18 @@ def of_one_change(site: Site, name: str, twin: str) -> Iterator[Result]:
         rig.relabel(site, tenant)
         return _seconds_of(command)
 
+    def memory() -> tuple[float, float]:
+        rig.relabel(site, name)
+        return _megabytes_of(ours)
+
     plain = rig.plain_command(site, twin, *rig.PLAIN_UP)
     rounds = [(profile(name, ours), profile(twin, plain)) for _ in range(_ROUNDS)]
     own, baseline = (map(statistics.median, zip(*side, strict=True)) for side in zip(*rounds, strict=True))
     rows = *(f"Profile: {step}" for step in _STEPS), *(f"Profile: CPU of {part}" for part in _PARTS.values())
     for row, seconds, plain_seconds in zip(rows, own, baseline, strict=True):
         yield Result(row, f"{seconds:.1f} s", f"{plain_seconds:.1f} s", "", "", holds=True)
-    rig.relabel(site, name)
-    of_the_run, of_the_warm_process = _megabytes_of(ours)
+    peaks = [memory() for _ in range(_ROUNDS)]
+    of_the_run, of_the_warm_process = map(statistics.median, zip(*peaks, strict=True))
     yield Result.figure("Profile: peak memory of Pulumi, the program and the plugins", f"{of_the_run:.0f} MB")
     yield Result.figure("Profile: memory of the warm process", f"{of_the_warm_process:.0f} MB")
 
