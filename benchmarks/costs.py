@@ -60,7 +60,8 @@ def _cpu_below(root: psutil.Process, apart_from: int | None) -> float:
         with suppress(psutil.NoSuchProcess):
             family = {*root.children(recursive=True)}
             if apart_from:
-                family -= {other := psutil.Process(apart_from), *other.children(recursive=True)}
+                other = psutil.Process(apart_from)
+                family -= {other, *other.children(recursive=True)}
             seconds = sum(map(rig.cpu_seconds, family)) + sum(root.cpu_times()[2:4])
             if all(each.is_running() for each in family):
                 return seconds
