@@ -30,6 +30,7 @@ def watcher(monkeypatch):
     for module in (tenants, management):
         monkeypatch.setattr(module, "FIRST_PAUSE_SECONDS", 0.02)
         monkeypatch.setattr(module, "LONGEST_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr(management, "UNWATCHABLE_PAUSE_SECONDS", 0.1)
     with closing(Watcher()) as made:
         yield made
 

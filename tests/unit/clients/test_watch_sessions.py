@@ -1,5 +1,7 @@
 """One connection's lists, watches and probes, against a server in memory and with the time given by hand."""
 
+import json
+
 import pytest
 
 from tenantry.clients.kubernetes.objects import DRAINED_ANNOTATION
@@ -198,6 +200,17 @@ def test_endless_pages_are_cut_off():
 def test_a_flood_of_events_is_cut_off(pair):
     with pytest.raises(UnwatchableError, match="more than a cluster of its size"):
         pair.send(BOOKMARK * 2000)
+
+
+def test_long_messages_cost_more_and_a_page_may_not_be_longer_than_was_asked_for(pair):
+    wordy = node("n0")
+    wordy["status"]["conditions"][0]["message"] = "a " * 1000
+    with pytest.raises(UnwatchableError, match="more than a cluster of its size"):
+        pair.send(pair.objects.store(NODES, wordy) * 100)
+    other, page = Pair(), {"metadata": {"resourceVersion": "1"}, "items": [node("n0")] * 51}
+    other.objects.answer = lambda _: (200, json.dumps(page).encode())
+    with pytest.raises(UnwatchableError, match="does not answer as a Kubernetes API does"):
+        other.exchange()
 
 
 def test_a_flood_of_frames_or_of_records_without_content_is_cut_off(pair):

@@ -36,6 +36,8 @@ class Collection:
         self._listed: dict[Key, Problems] = {}
         self._version = self._next_page = ""
         self._partial = bytearray()
+        # How many characters and list items have been judged, which takes far longer than to skip them.
+        self.judged = 0
 
     @classmethod
     def of_nodes(cls, nodes: Sequence[ExpectedNode]) -> Self:
@@ -81,12 +83,14 @@ class Collection:
         """
         return f"{self._path}?fieldSelector=metadata.name%3D-"
 
-    def take_page(self, body: bytes) -> bool:
+    def take_page(self, body: bytes, *, is_trusted: bool = False) -> bool:
         """Takes the reply to `list_path`, and returns whether the list is complete."""
         with _decoding():
             page = messages.decode_page(body)
+            if len(page["items"]) > _PAGE and not is_trusted:
+                raise ValueError("the page is longer than was asked for")
             for item in page["items"]:
-                if (problems := self._judge(key := _key_of(item), cast(Json, item))) is not None:
+                if (problems := self._problems_in(key := _key_of(item), cast(Json, item))) is not None:
                     self._listed[key] = problems
             self._version = _token(page["metadata"]["resourceVersion"])
             self._next_page = _token(page["metadata"].get("continue", ""))
@@ -117,7 +121,7 @@ class Collection:
             if event["type"] == "BOOKMARK":
                 return None
             key = _key_of(item)
-            problems = None if event["type"] == "DELETED" else self._judge(key, cast(Json, item))
+            problems = None if event["type"] == "DELETED" else self._problems_in(key, cast(Json, item))
         if problems == self.problems.get(key):
             return None
         if problems is None:
@@ -125,6 +129,13 @@ class Collection:
         else:
             self.problems[key] = problems
         return key
+
+    def _problems_in(self, key: Key, item: Json) -> Problems | None:
+        conditions, taints = item.get("status", {}).get("conditions", ()), item["spec"].get("taints", ())
+        self.judged += (
+            100 + len(taints) + sum(1 + min(len(each.get("message", "")), 2000) for each in conditions)
+        )
+        return self._judge(key, item)
 
 
 def _problems_of(workload: Workload, found: Json) -> Problems:

@@ -17,6 +17,7 @@ class RefusedError(Exception):
         message = f"HTTP status {status}"
         with suppress(ValueError, RecursionError):
             message = one_line(decode_item(body).get("message", "")) or message
+        self.status = status
         super().__init__(f"refused to {action}: {message}")
 
 

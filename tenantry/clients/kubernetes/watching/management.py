@@ -21,6 +21,7 @@ from tenantry.clients.kubernetes.watching.tenants import (
     FIRST_PAUSE_SECONDS,
     LONGEST_PAUSE_SECONDS,
     RENEWAL_SECONDS,
+    UNWATCHABLE_PAUSE_SECONDS,
 )
 from tenantry.clients.request_log import trace
 from tenantry.fleet.health.readiness import Workload, missing_workload_problem
@@ -97,6 +98,8 @@ class _KindWatch:
                 self._valid_until = 0
                 was_sound = time.monotonic() - started > self._seconds + 4 * ANSWER_SECONDS
                 pause = min(max(0 if was_sound else 2 * pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)
+                if isinstance(error, RefusedError) and error.status == 403:
+                    pause = UNWATCHABLE_PAUSE_SECONDS
                 # One break, as when its API server restarts, is not worth a word.
                 if pause > FIRST_PAUSE_SECONDS:
                     is_lost = isinstance(error, httpx2.HTTPError | OSError)
@@ -105,7 +108,7 @@ class _KindWatch:
 
     def _list_and_watch(self, client: httpx2.Client) -> None:
         collection = Collection.of_management(self._kind)
-        while not collection.take_page(self._get(client, collection.list_path())):
+        while not collection.take_page(self._get(client, collection.list_path()), is_trusted=True):
             pass
         before, after = self._problems, collection.problems or {}
         self._problems, self._valid_until = after, time.monotonic() + self._seconds + 2 * ANSWER_SECONDS

@@ -23,6 +23,7 @@ ANSWER_SECONDS = 10
 WATCH_SECONDS = 180
 
 # Costs are in bytes of content, each of which takes about 10 ns. A byte of TLS's own may take far longer.
+_JUDGING_COST = 100
 _TLS_BYTE_COST, _FRAME_COST, _MESSAGE_COST, _SESSION_COST = 100, 2_000, 10_000, 1_000_000
 # So much may be the content of a TLS record that has yet to end.
 _UNFINISHED_BYTES = 2**14
@@ -116,6 +117,7 @@ class Session:
             self._pay(_MESSAGE_COST, now)
             if request.collection.take_event(line):
                 self._look()
+            self._pay_for_judging(request.collection, now)
 
     def _finish(self, request: _Request, now: float) -> None:
         collection = request.collection
@@ -130,8 +132,9 @@ class Session:
             raise RefusedError(f"list {collection.kind}s", request.status, bytes(request.body))
         if request.purpose is _Purpose.PROBE:
             return
-        self._pay(_MESSAGE_COST * request.body.count(b'"metadata"'), now)
-        if collection.take_page(bytes(request.body)):
+        is_complete = collection.take_page(bytes(request.body))
+        self._pay_for_judging(collection, now)
+        if is_complete:
             self._watch(collection, now)
             self._look()
         else:
@@ -150,6 +153,10 @@ class Session:
 
     def _ask(self, purpose: _Purpose, collection: Collection, path: str, deadline: float) -> None:
         self._requests[self._client.get(self._prefix + path)] = _Request(purpose, collection, deadline)
+
+    def _pay_for_judging(self, collection: Collection, now: float) -> None:
+        judged, collection.judged = collection.judged, 0
+        self._pay(_JUDGING_COST * judged, now)
 
     def _pay(self, cost: float, now: float) -> None:
         if not self._allowance.spend(cost, now):
