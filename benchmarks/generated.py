@@ -66,11 +66,15 @@ class GeneratedFleet:
 
     def as_root(self, names: Sequence[str], commands: Callable[[str], Iterable[Sequence[object]]]) -> None:
         """Runs each tenant's commands on its site."""
-        for where, site in self.sites.items():
+
+        def run_on(where: str, site: Site) -> None:
             own = [name for name in names if self.records[name].site == where]
             for first in range(0, len(own), 100):
                 lines = (line for name in own[first : first + 100] for line in commands(name))
                 site.sandbox.as_root("\n".join(shlex.join(map(str, line)) for line in lines))
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(run_on, self.sites, self.sites.values()))
 
 
 @contextmanager
