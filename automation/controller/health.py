@@ -1,8 +1,8 @@
 """Keeps the condition Ready of each tenant current, whatever else goes on.
 
 It needs no worker, no valid fleet.yaml and no site, and it writes nothing but that condition. A watch can
-show that a cluster is healthy, which spares a sweep its requests. Nothing is ever run on a watch's word: a
-worker asks the cluster itself.
+show that a cluster is healthy, which spares a sweep its requests. A worker asks the tenant's cluster itself,
+and before it deletes a machine it asks the management cluster too.
 """
 
 import threading
@@ -17,7 +17,7 @@ from tenantry.automation.controller.logs import EventLog
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile.decision import Health
 from tenantry.automation.reconcile.record import Applied, TenantRecord
-from tenantry.automation.reconcile.record_store import Merge
+from tenantry.automation.reconcile.record_store import Merge, keeping_health
 from tenantry.clients.allowance import Allowance
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.clients.kubernetes.watching.management import ManagementWatch
@@ -57,7 +57,8 @@ class HealthMonitor:
         self._changed_namespaces: set[str] = set()
         # How often each tenant's health has been recorded from here.
         self._revisions: Counter[str] = Counter()
-        self._runs: dict[str, Recorder] = {}
+        # With each, whether a workload in the tenant's cluster was at fault before it began.
+        self._runs: dict[str, tuple[Recorder, bool]] = {}
         self._lock = threading.RLock()
         follower.stores.observations.watched_problems = self._in_management
 
@@ -155,15 +156,9 @@ class HealthMonitor:
         revision = self._revisions[name]
 
         def merge(own: TenantRecord, stored: TenantRecord) -> TenantRecord:
-            if self._revisions[name] == revision or not (own.applied and "Ready" in stored.conditions):
-                return own
-            merged = own.with_fields(conditions={**own.conditions, "Ready": stored.conditions["Ready"]})
-            if stored.applied and own.applied.at <= stored.applied.at:
-                return merged
-            # A run has succeeded, so its gate has just seen the cluster ready.
-            return merged.with_condition("Ready", True, "Healthy", now=self._clock.now())
+            return own if self._revisions[name] == revision else keeping_health(own, stored)
 
-        self._runs[name] = recorder
+        self._runs[name] = recorder, _blames_a_tenants_workload(self._follower.assessor.record_of(name))
         try:
             yield merge
         finally:
@@ -183,6 +178,10 @@ class HealthMonitor:
                 continue
             if not watched.writes.spend(1, self._clock.monotonic()):
                 self._retry(name)
+                continue
+            if not problems and _blames_a_tenants_workload(self._follower.assessor.record_of(name)):
+                # A pod that keeps crashing is available for a moment at each start. Only a check sees that.
+                look_closer(watched.site, name)
                 continue
             try:
                 has_changed = self._record(name, watched.applied, problems)
@@ -213,10 +212,10 @@ class HealthMonitor:
         return problems_seen(sighting, watched.applied.controllers, self._in_management)
 
     def _unintended(self, name: str, applied: Applied, problems: Sequence[str]) -> tuple[str, ...]:
-        if (recorder := self._runs.get(name)) and (plan := recorder.plan):
-            problems = apart_from_resizing(
-                problems, applied.nodes, [each.name for each in plan.cluster.machines]
-            )
+        recorder, was_at_fault = self._runs.get(name, (None, False))
+        if recorder and recorder.plan:
+            planned = [each.name for each in recorder.plan.cluster.machines]
+            problems = apart_from_resizing(problems, applied.nodes, planned, excuses_pods=not was_at_fault)
         return tuple(problems)
 
     def _on_change(self, name: str) -> None:
@@ -284,3 +283,8 @@ class HealthMonitor:
         if self._management:
             self._management.stop()
         self._management = self._management_settings = None
+
+
+def _blames_a_tenants_workload(record: TenantRecord) -> bool:
+    ready = record.conditions.get("Ready")
+    return ready is not None and " in the tenant cluster " in ready.message

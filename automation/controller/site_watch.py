@@ -47,7 +47,7 @@ class SiteWatch:
         self._held_since: float | None = None
         self._held_until = 0.0
         self._checks: dict[str, Future[None]] = {}
-        self._lock = threading.Lock()
+        self._closer_looks: set[str] = set()
 
     @property
     def is_held(self) -> bool:
@@ -100,7 +100,7 @@ class SiteWatch:
         moment = max(freshness.since - freshness.slack, self._held_since or 0)
         assessor.stores.records.load_unless_since(moment, freshness.since)
         if self.is_held:
-            self._health.follow_management()
+            self._start_watches(assessor)
         if self.site in fleet.sites and credentials.are_per_tenant(fleet.sites[self.site]):
             self._sweep_by_tenant(assessor, freshness)
             return
@@ -119,10 +119,26 @@ class SiteWatch:
         """Checks one tenant whose health has just changed, for the causes that a watch does not show."""
         assessor = self._follower.assessor
         freshness = Freshness(self._clock.time() - 2 * assessor.desired.settings.intervals.sweep)
-        with self._lock:
-            if name not in self._checks or self._checks[name].done():
-                check = partial(self._check_tenant, assessor, freshness, name, plans=False)
-                self._checks[name] = self._executor.submit(check)
+
+        def check() -> None:
+            try:
+                self._check_tenant(assessor, freshness, name, plans=False)
+                self._log.track_error("health", "", tenant=name)
+            except Exception as error:
+                self._log.track_error("health", str(error), tenant=name)
+            finally:
+                self._closer_looks.discard(name)
+
+        if name not in self._closer_looks:
+            self._closer_looks.add(name)
+            self._executor.submit(check)
+
+    def _start_watches(self, assessor: Assessor) -> None:
+        """Starts them before anything waits for the site or a cluster, unless that takes the state."""
+        self._health.follow_management()
+        for record in assessor.stores.records.cached.values():
+            if record.site == self.site and record.applied and assessor.holds_kubeconfig(record.applied):
+                self._health.follow(record)
 
     def _sweep_by_tenant(self, assessor: Assessor, freshness: Freshness) -> None:
         """Reads the site once for each tenant. It has answered if it did for any, or if there is none."""
@@ -154,14 +170,13 @@ class SiteWatch:
         names: list[str],
         check_one: Callable[[Assessor, Freshness, str], None],
     ) -> None:
-        with self._lock:
-            self._checks = {name: check for name, check in self._checks.items() if not check.done()}
-            started = {
-                name: self._executor.submit(check_one, assessor, freshness, name)
-                for name in names
-                if name not in self._checks
-            }
-            self._checks |= started
+        self._checks = {name: check for name, check in self._checks.items() if not check.done()}
+        started = {
+            name: self._executor.submit(check_one, assessor, freshness, name)
+            for name in names
+            if name not in self._checks
+        }
+        self._checks |= started
         # A cluster that is slow to answer is left behind, and holds up no later sweep.
         done, late = wait(started.values(), assessor.desired.settings.intervals.sweep)
         for check in done:

@@ -282,7 +282,7 @@ class Assessor:
     def kubeconfig(self, record: TenantRecord) -> str | None:
         """Returns the tenant's admin kubeconfig: from its record if possible, or else from the state."""
         stores, applied, name = self.stores, record.applied, record.tenant
-        if applied is None or self._holds_kubeconfig(applied):
+        if applied is None or self.holds_kubeconfig(applied):
             return self.kubeconfig_at_hand(record)
         # Another process may have renewed the certificates, or replaced the CA.
         if name not in stores.kubeconfigs or stores.kubeconfigs[name][0] != applied.at:
@@ -296,11 +296,11 @@ class Assessor:
         stores, applied, name = self.stores, record.applied, record.tenant
         if applied is None:
             return None
-        if self._holds_kubeconfig(applied):
+        if self.holds_kubeconfig(applied):
             return stores.cipher.decrypt_text(applied.kubeconfig, name) if stores.cipher else None
         return stores.kubeconfigs[name][1] if name in stores.kubeconfigs else None
 
-    def _holds_kubeconfig(self, applied: Applied) -> bool:
+    def holds_kubeconfig(self, applied: Applied) -> bool:
         # A fleet that has moved to a secrets provider no longer has the passphrase.
         return bool(applied.kubeconfig and (self.stores.cipher or not self.desired.runner.backend.key_url))
 

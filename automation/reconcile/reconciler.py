@@ -31,7 +31,7 @@ from tenantry.automation.reconcile.decision import (
 )
 from tenantry.automation.reconcile.locating import locate
 from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, ScalingAttempt, TenantRecord
-from tenantry.automation.reconcile.record_store import Merge
+from tenantry.automation.reconcile.record_store import Merge, keeping_health
 from tenantry.automation.reconcile.replacing import RemovalOrder
 from tenantry.automation.reconcile.scaling import OrdersInRun
 from tenantry.clients.clock import Clock
@@ -79,7 +79,7 @@ class Reconciler:
     lease_term: LeaseTerm | None = None
     # In place of the node record, for a tenant that has none.
     orders: NodeRecord | None = None
-    # In the controller, this keeps the health that has been recorded meanwhile.
+    # For a write without a run. In the controller, it keeps what a watch has recorded meanwhile.
     merge: Merge | None = None
 
     def reconcile(self, name: str, request: Request, freshness: Freshness) -> Result:
@@ -99,7 +99,7 @@ class Reconciler:
                 "Synced", False, "Forgotten", "Nothing of it is left.", now=observed.now
             )
         elif record != before:
-            self._store(record)
+            self._store(record, self.merge)
         return Result(record)
 
     def _with_newest_orders(self, observed: ObservedTenant) -> ObservedTenant:
@@ -166,7 +166,9 @@ class Reconciler:
             record = self._record_blockage(observed, error)
         elif error and planned.action not in _NON_APPLYING_ACTIONS:
             record = self._record_failure(record, run, error)
-        self._store(record := record.with_run(run))
+        # Only a run whose gate has just seen every node ready says anything of health.
+        has_passed_gate = not error and planned.action in (Action.APPLY, Action.CORRECT, Action.REPLACE)
+        self._store(record := record.with_run(run), self._as_ready if has_passed_gate else keeping_health)
         return Result(record, run, error)
 
     def _record_start(self, observed: ObservedTenant, planned: PlannedAction) -> TenantRecord:
@@ -473,11 +475,15 @@ class Reconciler:
             ),
         )
 
-    def _store(self, record: TenantRecord) -> None:
+    def _as_ready(self, own: TenantRecord, stored: TenantRecord) -> TenantRecord:
+        """Counts the condition's `since` from what is stored, which may have changed during the run."""
+        return keeping_health(own, stored).with_condition("Ready", True, "Healthy", now=self._clock.now())
+
+    def _store(self, record: TenantRecord, merge: Merge | None = keeping_health) -> None:
         """Writes the record, unless the site has been lost and its records are the next holder's."""
         if is_name(record.tenant) and (self.lease_term is None or self.lease_term.lasts()):
             self.assessor.desired.runner.backend.prepare()
-            self.assessor.stores.records.put(record, self.merge)
+            self.assessor.stores.records.put(record, merge)
 
 
 def _apart_from_health(record: TenantRecord) -> TenantRecord:

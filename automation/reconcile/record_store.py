@@ -1,10 +1,12 @@
 """Stores the tenants' records in a folder, or in ConfigMaps that replicas share."""
 
+import fcntl
 import hashlib
+import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -14,11 +16,19 @@ from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.clients.kubernetes.coordination import SharedNamespace
+from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.loading.fleet import Fleet
 
 # Is given the record that is to be written and the one that it replaces, and returns what to write.
 Merge = Callable[[TenantRecord, TenantRecord], TenantRecord]
+
+
+def keeping_health(own: TenantRecord, stored: TenantRecord) -> TenantRecord:
+    """Is the Merge for a writer whose condition Ready may be older than the stored one."""
+    if not (own.applied and "Ready" in stored.conditions):
+        return own
+    return own.with_fields(conditions={**own.conditions, "Ready": stored.conditions["Ready"]})
 
 
 class RecordStore(ABC):
@@ -74,19 +84,25 @@ class RecordStore(ABC):
     ) -> tuple[TenantRecord, TenantRecord]:
         """Changes a record as it is stored now, and returns it as it was before and as it is after.
 
-        If the record as last read would not change, nothing is read.
+        If the record as last read would not change, nothing is read. Another process's write is never undone.
         """
         with self.lock:
             if (before := self.cached.get(tenant)) and change(before) == before:
                 return before, before
-            if (after := change(before := self.get(tenant))) != before:
-                self.put(after)
+            text = self._read(tenant)
+            after = change(before := self._decoded(tenant, text))
+            if text is None or after == before:
+                self._remember(tenant, before, text)
+                return before, before
+            if not self._swap(tenant, text, new_text := after.encode()):
+                raise TemporaryError(f"Another process has just written the record of {tenant}.")
+            self._remember(tenant, after, new_text)
             return before, after
 
     def put(self, record: TenantRecord, merge: Merge | None = None) -> None:
         with self.lock:
-            if merge and (stored := self.cached.get(record.tenant)):
-                record = merge(record, stored)
+            if merge:
+                record = merge(record, self.get(record.tenant))
             self._write(record.tenant, text := record.encode())
             self._remember(record.tenant, record, text)
 
@@ -123,6 +139,10 @@ class RecordStore(ABC):
     def _write(self, tenant: str, text: str) -> None: ...
 
     @abstractmethod
+    def _swap(self, tenant: str, before: str, after: str) -> bool:
+        """Writes a record and returns True, unless it is no longer `before`."""
+
+    @abstractmethod
     def _delete(self, tenant: str) -> None: ...
 
 
@@ -149,7 +169,23 @@ class FolderRecordStore(RecordStore):
     def _write(self, tenant: str, text: str) -> None:
         with suppress(OSError):  # the write says why
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
-        private_files.write(self.folder / f"{tenant}.json", text)
+        with self._locked():
+            private_files.write(self.folder / f"{tenant}.json", text)
+
+    def _swap(self, tenant: str, before: str, after: str) -> bool:
+        with self._locked():
+            if is_same := self._read(tenant) == before:
+                private_files.write(self.folder / f"{tenant}.json", after)
+        return is_same
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Keeps other processes from writing a record, where the file system can lock a folder."""
+        with ExitStack() as stack:
+            with suppress(OSError):
+                stack.callback(os.close, descriptor := os.open(self.folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
 
     def _delete(self, tenant: str) -> None:
         (self.folder / f"{tenant}.json").unlink(missing_ok=True)
@@ -168,13 +204,16 @@ class ClusterRecordStore(RecordStore):
             self.namespace.use_kubeconfig(kubeconfig_of(fleet.file.management))
 
     def _read_all(self) -> Iterable[tuple[str, str]]:
-        return self.namespace.records().items()
+        return self.namespace.records()
 
     def _read(self, tenant: str) -> str | None:
         return self.namespace.record(tenant)
 
     def _write(self, tenant: str, text: str) -> None:
         self.namespace.put_record(tenant, text)
+
+    def _swap(self, tenant: str, before: str, after: str) -> bool:
+        return self.namespace.swap_record(tenant, before, after)
 
     def _delete(self, tenant: str) -> None:
         self.namespace.delete_record(tenant)

@@ -101,13 +101,18 @@ class FakeNamespace:
         pass
 
     def records(self):
-        return dict(self._records)
+        return list(self._records.items())
 
     def record(self, tenant):
         return self._records.get(tenant)
 
     def put_record(self, tenant, text):
         self._records[tenant] = text
+
+    def swap_record(self, tenant, before, after):
+        if is_same := self._records.get(tenant) == before:
+            self.put_record(tenant, after)
+        return is_same
 
     def delete_record(self, tenant):
         self._records.pop(tenant, None)

@@ -1,5 +1,6 @@
 """What replicas share in one namespace of the management cluster: Leases, and records as ConfigMaps."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from lightkube import ApiError
@@ -21,12 +22,12 @@ class SharedNamespace(Kubernetes):
         super().__init__(kubeconfig)
         self.name = name
 
-    def records(self) -> dict[str, str]:
+    def records(self) -> Iterator[tuple[str, str]]:
+        """Yields each tenant's name with its record, page by page."""
         with self._request(f"list ConfigMaps in {self.name}"):
-            # Page by page, since only their texts are kept.
-            listed = self._client.list(ConfigMap, namespace=self.name, labels=_RECORDS, chunk_size=200)
-            found = (each.to_dict() for each in listed)
-            return {each["metadata"]["name"].removeprefix(_PREFIX): _text_of(each) for each in found}
+            for item in self._client.list(ConfigMap, namespace=self.name, labels=_RECORDS, chunk_size=200):
+                found = item.to_dict()
+                yield found["metadata"]["name"].removeprefix(_PREFIX), _text_of(found)
 
     def record(self, tenant: str) -> str | None:
         found = self._find(ConfigMap, f"{_PREFIX}{tenant}")
@@ -35,6 +36,15 @@ class SharedNamespace(Kubernetes):
     def put_record(self, tenant: str, text: str) -> None:
         wanted = {"metadata": {"name": f"{_PREFIX}{tenant}", "labels": _RECORDS}, "data": {_KEY: text}}
         self._write(ConfigMap, wanted, "apply", field_manager="tenantry", force=True)
+
+    def swap_record(self, tenant: str, before: str, after: str) -> bool:
+        """Writes a record and returns True, unless it is no longer `before`."""
+        found = self._find(ConfigMap, name := f"{_PREFIX}{tenant}")
+        if found is None or _text_of(found) != before:
+            return False
+        metadata = {"name": name, "labels": _RECORDS, "resourceVersion": found["metadata"]["resourceVersion"]}
+        wanted = {"metadata": metadata, "data": {_KEY: after}}
+        return self._write(ConfigMap, wanted, "apply", field_manager="tenantry", force=True)
 
     def delete_record(self, tenant: str) -> None:
         with self._request(f"delete the record of {tenant}", absent_ok=True):

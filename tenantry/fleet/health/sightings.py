@@ -1,15 +1,17 @@
 """Works out a cluster's health from what its watches show."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from tenantry.fleet.health.readiness import ExpectedNode, Workload, missing_workload_problem, node_problems
 
-# A DaemonSet lacks a pod for a while on each node that joins or leaves.
-_LACKS_A_POD = re.compile(
-    r"DaemonSet \S+ in the tenant cluster has \d+ of |Pod \S+ in the tenant cluster is not running "
+# How `controller_problems` words a DaemonSet's shortfall: from a watch, and from a check that sees its pods.
+_SHORTFALL = re.compile(
+    r"DaemonSet \S+ in the tenant cluster has (?P<available>\d{1,9}) of (?P<wanted>\d{1,9}) "
 )
+_STARTING_POD = re.compile(r"Pod (?P<owner>\S+)-(?P<pod>\w+) in the tenant cluster is not running ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +38,27 @@ def sighting_of(
 
 
 def apart_from_resizing(
-    problems: Sequence[str], applied: Sequence[ExpectedNode], planned: Collection[str]
+    problems: Sequence[str], applied: Sequence[ExpectedNode], planned: Collection[str], *, excuses_pods: bool
 ) -> list[str]:
-    """Leaves out the problems that a run causes on purpose, on its way to the planned nodes."""
+    """Leaves out the problems that a run causes on purpose, on its way to the planned nodes.
+
+    With `excuses_pods`, each DaemonSet may lack a pod for each node that joins or leaves.
+    """
     before = {each.name for each in applied}
-    if before == {*planned}:
-        return list(problems)
     leaving = tuple(f"Node {name} " for name in before.difference(planned))
-    return [each for each in problems if not (each.startswith(leaving) or _LACKS_A_POD.match(each))]
+    most = len(before.symmetric_difference(planned)) if excuses_pods else 0
+    starting = Counter(
+        owner for owner, _ in {found.groups() for found in map(_STARTING_POD.match, problems) if found}
+    )
+
+    def is_intended(problem: str) -> bool:
+        if found := _SHORTFALL.match(problem):
+            return most > 0 and int(found["wanted"]) - int(found["available"]) <= most
+        if found := _STARTING_POD.match(problem):
+            return starting[found["owner"]] <= most
+        return problem.startswith(leaving)
+
+    return [each for each in problems if not is_intended(each)]
 
 
 def problems_seen(

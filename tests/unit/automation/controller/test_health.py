@@ -4,7 +4,14 @@ from collections import Counter
 
 import pytest
 
+from tenantry.automation.controller.logs import RunLog
 from tenantry.automation.controller.metrics import Metrics
+from tenantry.automation.engine.cancellation import Cancellation
+from tenantry.automation.engine.events import Recorder
+from tenantry.automation.reconcile.assessor import Assessor, Freshness, Stores
+from tenantry.automation.reconcile.decision import Request
+from tenantry.automation.reconcile.reconciler import Reconciler
+from tenantry.automation.reconcile.scaling import Scaler
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.health.readiness import (
     ContainerState,
@@ -166,16 +173,92 @@ def test_a_node_that_a_run_removes_is_no_failure_unless_the_run_fails(
     assert NODE in ready(replica)["message"]
 
 
-def test_a_daemon_set_may_lack_a_pod_only_while_a_run_adds_or_removes_a_node():
+def test_a_daemon_set_may_lack_only_a_pod_for_each_node_that_a_run_adds_or_removes():
     csi, nodes = Workload("tenant", "DaemonSet", "kube-system", "csi"), [ExpectedNode("a", "", False)]
-    starting = PodState("csi-1", "", (ContainerState("plugin", 0, None, "ContainerCreating", ""),))
-    lacking = [
-        *controller_problems(csi, WorkloadState(2, 1, True, "", ())),
-        *controller_problems(csi, WorkloadState(2, 1, True, "", (starting,))),
-    ]
-    missing = controller_problems(csi, None)
-    assert apart_from_resizing([*lacking, *missing], nodes, ["a"]) == [*lacking, *missing]
-    assert apart_from_resizing([*lacking, *missing], nodes, ["a", "b"]) == missing
+    waiting = (ContainerState("plugin", 0, None, "ContainerCreating", ""),)
+
+    def lacking(count):
+        pods = tuple(PodState(f"csi-{number}", "", waiting) for number in range(count))
+        states = (WorkloadState(9, 9 - count, True, "", each) for each in ((), pods))
+        return [problem for each in states for problem in controller_problems(csi, each)]
+
+    one, two, missing = lacking(1), lacking(2), controller_problems(csi, None)
+    assert apart_from_resizing([*one, *missing], nodes, ["a", "b"], excuses_pods=True) == missing
+    assert apart_from_resizing(two, nodes, ["a", "b"], excuses_pods=True) == two
+    assert apart_from_resizing(one, nodes, ["a"], excuses_pods=True) == one
+    assert apart_from_resizing(one, nodes, ["a", "b"], excuses_pods=False) == one
+
+
+def test_a_daemon_set_that_is_available_between_two_crashes_is_not_ready(sim, monkeypatch):
+    sim.fleet["defaults"]["csi"] = True
+    replica, csi = sim.start("acme"), ("kube-system", "proxmox-csi-node")
+    sim.world.deployments.remove(csi)
+    sim.run(1)
+    since = ready(replica)["since"]
+    crashing = PodState("csi-1", "", (ContainerState("plugin", 3, 5, "", "exit code 1"),))
+    monkeypatch.setattr(
+        "tests.support.fake_site._FakeCluster.workload", lambda *_: WorkloadState(1, 1, True, "", (crashing,))
+    )
+    sim.world.deployments.add(csi)
+    sim.run(1)
+    assert (ready(replica)["since"], "keeps restarting" in ready(replica)["message"]) == (since, True)
+
+
+@pytest.mark.parametrize("namespace", [{}, {"namespace": "tenantry"}])
+def test_health_is_not_written_over_what_another_process_has_just_stored(sim, namespace):
+    sim.settings |= namespace
+    replica = sim.start("acme")
+    assessor = replica.controller.assessor
+    other = sim.dependencies(replica.namespace).open_records(
+        assessor.desired.fleet, assessor.desired.runner.backend
+    )
+    tags = iter("ab")
+
+    def change_while_the_other_writes(record):
+        other.put(record.with_fields(tags={"by": next(tags)}))
+        return record.with_fields(id=9)
+
+    with pytest.raises(TemporaryError, match="Another process has just written"):
+        assessor.stores.records.update("acme", change_while_the_other_writes)
+    assert (other.get("acme").tags, other.get("acme").id) == ({"by": "b"}, 1)
+
+
+def test_a_run_by_hand_that_fails_keeps_the_health_that_the_controller_has_recorded(
+    sim, replica, monkeypatch
+):
+    def up(*_, **__):
+        sim.world.hung_nodes.add(NODE)
+        replica.watcher.deliver_events()
+        replica.controller.health.publish_changes(lambda *_: None)
+        raise TemporaryError("The site answered 502.")
+
+    monkeypatch.setattr(FakeRunner, "up", up)
+    desired = replica.controller.assessor.desired
+    own = Assessor(desired, Stores(desired, sim.dependencies(replica.namespace)))
+    reconciler = Reconciler(own, Recorder(RunLog(replica.controller.log, "acme", "")), Cancellation())
+    reconciler.reconcile("acme", Request(manual=True, force=True), Freshness(sim.clock.time()))
+    stored = own.stores.records.get("acme")
+    assert (stored.state, stored.status_of("Ready")) == ("Failed", "False")
+
+
+def test_a_scaling_does_not_call_a_tenant_ready_whose_node_failed_meanwhile(sim):
+    sim.write_tenant("acme", id=1, pools={"web": {"min": 1, "max": 3}})
+    replica = sim.start()
+    sim.world.blocked.add("acme")
+    assessor = replica.controller.assessor
+    Scaler(assessor).order(assessor.record_of("acme"), "web", lambda pool: pool.grown(1))
+    replica.controller.on_scaling("acme")
+    sim.run(1)
+    sim.world.hung_nodes.add("acme-web-1")
+    sim.run(1)
+    during = ready(replica)
+    sim.world.blocked.clear()
+    sim.run(1)
+    assert (replica.outcomes("acme"), during["status"], ready(replica)) == (
+        ["succeeded"] * 2,
+        "False",
+        during,
+    )
 
 
 def test_a_change_of_health_just_before_a_run_does_not_drop_the_run(sim, replica, monkeypatch):

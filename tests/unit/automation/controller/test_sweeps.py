@@ -174,7 +174,7 @@ def test_the_sweeps_of_all_sites_share_one_reading_of_the_records(sim, monkeypat
     sim.settings["namespace"], sim.fleet["sites"]["dc2"] = "tenantry", SITES["dc2"]
     namespace, readings = sim.start("acme").namespace, []
     sim.sweep()
-    monkeypatch.setattr(namespace, "records", lambda: readings.append(1) or dict(sim.shared_records))
+    monkeypatch.setattr(namespace, "records", lambda: readings.append(1) or sim.shared_records.items())
     sim.run(180)
     assert len(readings) == 3
 
@@ -188,7 +188,7 @@ def test_what_is_written_while_the_records_are_read_is_not_lost_from_view(sim, m
         texts = dict(sim.shared_records)
         records.put(records.cached["acme"].with_fields(tags={"written": "meanwhile"}))
         records.delete("globex")
-        return texts
+        return texts.items()
 
     monkeypatch.setattr(replica.namespace, "records", read_slowly)
     assert {name: each.tags for name, each in records.load().items()} == {"acme": {"written": "meanwhile"}}
