@@ -33,7 +33,7 @@ from tenantry.automation.reconcile.locating import locate
 from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, ScalingAttempt, TenantRecord
 from tenantry.automation.reconcile.record_store import Merge, keeping_health
 from tenantry.automation.reconcile.replacing import RemovalOrder
-from tenantry.automation.reconcile.scaling import OrdersInRun
+from tenantry.automation.reconcile.scaling_runs import ScalingRun
 from tenantry.clients.clock import Clock
 from tenantry.clients.kubernetes.health import watched_workloads
 from tenantry.clients.waiting import TemporaryError
@@ -365,14 +365,12 @@ class Reconciler:
         clean_stamp: str,
     ) -> tuple[TenantRecord, dict[str, Any]]:
         """Runs the program. Returns the record, and the fields of `Applied` that say what the run left."""
-        stores, orders = (
-            self.assessor.stores,
-            OrdersInRun(self.assessor, tenant, record, self.orders or NodeRecord()),
-        )
-        stored = orders.carry_out(
+        stores, scaling = self.assessor.stores, ScalingRun(self.assessor, tenant, record)
+        stored, given = scaling.carry_out(
             lambda nodes: replace(runner, node_record=nodes).up(
                 tenant, self.recorder, refresh=refresh, remake_lost=remake_lost, clean_stamp=clean_stamp
-            )
+            ),
+            self.orders or NodeRecord(),
         )
         kubeconfig = (
             self._known_kubeconfig(record, stored)
@@ -392,9 +390,9 @@ class Reconciler:
             "kubeconfig": stores.cipher.encrypt_text(kubeconfig, tenant.name) if stores.cipher else "",
             "expires": stored.expires,
             "nodes_digest": nodes_digest(stored),
-            "pools": orders.settle(plan),
+            "pools": scaling.settle(given, plan),
         }
-        return record.with_fields(scaling=None, writers=[], refused=orders.last_refusal(now)), results
+        return record.with_fields(scaling=None, writers=[], refused=scaling.last_refusal(given)), results
 
     def _deferred(self, observed: ObservedTenant, changes: Sequence[str]) -> Deferred:
         """Returns what waits for the window. Once it has part of a fleet-wide change, it goes in waves."""

@@ -1,16 +1,18 @@
 """Compares a node record with what was last applied, and judges a site's refusal. Nothing here does I/O."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Self
 
 from tenantry.automation.reconcile.record import AppliedPool
 from tenantry.automation.terminal import counted
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.findings import RefusalError
-from tenantry.fleet.scaling import names
+from tenantry.fleet.scaling import names, orders
 from tenantry.fleet.scaling.orders import ScaledPool
-from tenantry.fleet.scaling.record import NodeRecord, PoolNodes, Refusal
+from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.sites import kind_of
 from tenantry.sites.plans import SitePlan
@@ -83,21 +85,53 @@ def shortage_in(error: TenantryError, site: SiteSettings) -> Shortage | None:
     return Shortage.MET if is_met else None
 
 
-def reason_in(error: TenantryError) -> str:
-    return "\n".join(map(str, error.findings)) if isinstance(error, RefusalError) else str(error)
+@dataclass(frozen=True)
+class Given:
+    """The node record as one run has it, less the nodes that the run has given up."""
 
+    nodes: NodeRecord
+    # The nodes that had no machine when the run began, the largest last. No other is ever given up.
+    new: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
+    # Why not even the last of those could be made.
+    reason: str = ""
 
-def to_give_up(
-    unmade: Mapping[str, Sequence[str]], applied: Mapping[str, AppliedPool], shortage: Shortage
-) -> list[str]:
-    """Chooses the nodes to refuse. After a refused plan, that is one of the largest."""
-    by_size = sorted(unmade, key=lambda name: applied[name].memory if name in applied else 0)
-    nodes = [node for name in by_size for node in unmade[name]]
-    return nodes if shortage is Shortage.MET else nodes[-1:]
+    @classmethod
+    def of(
+        cls, nodes: NodeRecord, applied: Mapping[str, AppliedPool], machines: Callable[[], Mapping[str, str]]
+    ) -> Self:
+        """`machines` gives each machine's status. It is called only if a node may be new."""
+        made = {node for pool in applied.values() for node in pool.nodes}
+        by_size = sorted(nodes.pools, key=lambda name: applied[name].memory if name in applied else 0)
+        asked = [node for name in by_size for node in nodes.pools[name].nodes if node not in made]
+        statuses = machines() if asked else {}
+        return cls(nodes, tuple(node for node in asked if statuses.get(node, "gone") == "gone"))
 
+    @property
+    def refusal(self) -> str:
+        return f"The site had no room for {', '.join(names.in_order(self.refused))}:\n{self.reason}"
 
-def describe_refusals(refused: Mapping[str, Refusal]) -> str:
-    """Names the nodes, with the reason why not even the last one to be given up could be made."""
-    return (
-        f"The site had no room for {', '.join(names.in_order(refused))}:\n{[*refused.values()][-1].message}"
-    )
+    def fewer(self, error: TenantryError, shortage: Shortage, machines: Mapping[str, str]) -> Self | None:
+        """Gives up one new node after a refused plan, and otherwise all that do not run. None if none can."""
+        unmade = [node for node in self.new if machines.get(node) != "running"]
+        if not (chosen := unmade if shortage is Shortage.MET else unmade[-1:]):
+            return None
+        pools = {
+            name: orders.with_refusal(entry, chosen, machines) for name, entry in self.nodes.pools.items()
+        }
+        return replace(
+            self,
+            nodes=NodeRecord(pools=pools),
+            new=tuple(node for node in self.new if node not in chosen),
+            refused=(*self.refused, *chosen),
+            reason="\n".join(map(str, error.findings)) if isinstance(error, RefusalError) else str(error),
+        )
+
+    def settled(self, newest: NodeRecord, pools: Mapping[str, AppliedPool]) -> NodeRecord:
+        """Returns the node record once this run has left these pools."""
+
+        def entry(name: str, pool: AppliedPool) -> PoolNodes:
+            asked = orders.with_refusal(newest.pools.get(name, PoolNodes()), self.refused, pool.leaving)
+            return orders.after_run(asked, self.nodes.pools.get(name, PoolNodes()), pool.nodes, pool.leaving)
+
+        return NodeRecord(pools={name: entry(name, pool) for name, pool in pools.items()})

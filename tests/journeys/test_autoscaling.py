@@ -102,7 +102,7 @@ def it_shrinks_to_none(site, replica, cluster):
 def a_full_site_reaches_the_autoscaler_and_status(site, replica, cluster):
     cluster.apply(pods_for("huge", 1))
     told = eventually(lambda: dict(events_of(cluster)).get("ScaleUpFailed"))
-    assert "OutOfResource.NO_ROOM" in told and "900" in told
+    assert "OutOfResource.NO_ROOM" in told and "900" not in told
     replica.wait_for("order", pool="huge", size=0)
     eventually(lambda: await_pool(cluster, "huge")["scaleUp"]["status"] == "Backoff")
     eventually(lambda: "Scaled" in [each["type"] for each in replica.tenant("acme")["conditions"]])

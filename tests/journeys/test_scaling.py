@@ -22,7 +22,7 @@ def write(site, most=3, **fields):
 
 
 def assert_has_workers(kind, *numbers):
-    nodes = {"acme-cp-1", *(f"acme-general-{number}" for number in numbers)}
+    nodes = {f"acme-general-{number}" for number in numbers} | (set() if kind.is_hosted else {"acme-cp-1"})
     assert kind.site.cluster("acme").nodes().keys() == kind.machines().keys() == nodes
 
 

@@ -8,7 +8,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 SERVICE = "clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider"
 # The values of `instanceState`, and of `instanceErrorClass`.
 RUNNING, CREATING, DELETING = 1, 2, 3
-OUT_OF_RESOURCES, OTHER_ERROR = 1, 99
+OUT_OF_RESOURCES = 1
 
 
 class Field(NamedTuple):

@@ -20,6 +20,12 @@ _RESERVED_MILLICPU, _RESERVED_MEMORY = 50, (384 + 100) * MIB
 # These are estimates. They err on the low side, since a node that proves too small would be made in vain.
 _MEMORY_AFTER_THE_KERNEL, _DISK_AFTER_EVICTION, _SYSTEM_PARTITIONS = 0.94, 0.85, 3 * GIB
 _PODS = "110"
+# The autoscaler shows this to the tenant, and the site's own reason names its hosts.
+_NO_ROOM = {
+    "errorCode": "NO_ROOM",
+    "errorMessage": "The site has no room for another node of this pool. Its operator can see why.",
+    "instanceErrorClass": messages.OUT_OF_RESOURCES,
+}
 
 
 def node_name(name: str) -> str:
@@ -61,17 +67,10 @@ class NodeGroup:
             state = messages.RUNNING if node in ids or node in self.pool.made else messages.CREATING
             status = {"instanceState": messages.DELETING if node in entry.leaving else state}
             yield {"id": ids.get(node, _PLACEHOLDER + node), "status": status}
-        for node, refusal in entry.refused.items():
-            error = {
-                "errorCode": "NO_ROOM" if refusal.is_no_room else "FAILED",
-                "errorMessage": refusal.message,
-                "instanceErrorClass": messages.OUT_OF_RESOURCES
-                if refusal.is_no_room
-                else messages.OTHER_ERROR,
-            }
+        for node in entry.refused:
             yield {
                 "id": _PLACEHOLDER + node,
-                "status": {"instanceState": messages.CREATING, "errorInfo": error},
+                "status": {"instanceState": messages.CREATING, "errorInfo": _NO_ROOM},
             }
 
     def template(self) -> Fields:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.scaling import names
-from tenantry.fleet.scaling.record import PoolNodes, Refusal
+from tenantry.fleet.scaling.record import PoolNodes
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class ScaledPool:
             nodes=tuple(node for node in entry.nodes if node not in going),
             # Also one that is not known to be made, since a run may be making it.
             leaving=names.in_order([*entry.leaving, *going]),
-            refused={node: each for node, each in entry.refused.items() if node not in nodes},
+            refused=tuple(node for node in entry.refused if node not in nodes),
         )
 
     def cancelled(self, amount: int, registered: Collection[str] = ()) -> PoolNodes:
@@ -95,15 +95,13 @@ class ScaledPool:
         )
 
 
-def with_refusal(
-    entry: PoolNodes, nodes: Collection[str], refusal: Refusal, half_made: Collection[str] = ()
-) -> PoolNodes:
+def with_refusal(entry: PoolNodes, nodes: Collection[str], half_made: Collection[str] = ()) -> PoolNodes:
     """Gives up those of the nodes that are still asked for, so that they fail no later run."""
     given_up = [node for node in entry.nodes if node in nodes]
     return PoolNodes(
         nodes=tuple(node for node in entry.nodes if node not in given_up),
         leaving=names.in_order([*entry.leaving, *(node for node in given_up if node in half_made)]),
-        refused={**entry.refused, **dict.fromkeys(given_up, refusal)},
+        refused=names.in_order([*entry.refused, *given_up]),
     )
 
 
@@ -116,5 +114,5 @@ def after_run(
     """
     leaving = {*entry.leaving} - ({*given.leaving} - {*unreachable})
     nodes = {*made, *({*entry.nodes} - {*given.nodes})} - leaving
-    refused = {node: each for node, each in entry.refused.items() if node not in nodes}
+    refused = tuple(node for node in entry.refused if node not in nodes)
     return PoolNodes(nodes=names.in_order(nodes), leaving=names.in_order(leaving), refused=refused)

@@ -22,20 +22,13 @@ class _Stored(BaseModel):
         return self.model_copy(update=fields)
 
 
-class Refusal(_Stored):
-    """Why a node that was asked for could not be made."""
-
-    message: str
-    is_no_room: bool
-
-
 class PoolNodes(_Stored):
     # The nodes that the pool is to have, whether or not they are made yet.
     nodes: tuple[str, ...] = ()
     # A name stays here until a run has removed its machine.
     leaving: tuple[str, ...] = ()
-    # No run tries these again. They stay until whoever asked for them takes them back.
-    refused: dict[str, Refusal] = {}
+    # The site had no room for these, and no run tries again. They stay until they are taken back.
+    refused: tuple[str, ...] = ()
 
     @property
     def target_size(self) -> int:

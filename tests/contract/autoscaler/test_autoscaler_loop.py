@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tenantry.fleet.plan.autoscaler import flags
-from tenantry.fleet.scaling.record import PoolNodes, Refusal
+from tenantry.fleet.scaling.record import PoolNodes
 from tenantry.fleet.schema.autoscaler import Autoscaler as Settings
 from tenantry.sandbox.kubernetes.containers import ExitError
 from tenantry.sandbox.workloads.autoscaler.loop import Autoscaler
@@ -118,7 +118,7 @@ def test_a_machine_that_never_registers_is_removed(fleet, cluster, loop):
 def test_a_pool_without_room_is_left_alone_for_five_minutes(fleet, cluster, loop):
     cluster.objects["pods"] = [pod("1")]
     loop(0)
-    fleet.has(refused={"acme-web-1": Refusal(message="full", is_no_room=True)})
+    fleet.has(refused=("acme-web-1",))
     assert loop(10) == loop(309) == PoolNodes()
     assert "ScaleUpFailed" in cluster.reasons
     assert loop(310).nodes == ("acme-web-1",)

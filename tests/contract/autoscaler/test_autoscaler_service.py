@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tenantry.clients.waiting import TemporaryError
-from tenantry.fleet.scaling.record import PoolNodes, Refusal
+from tenantry.fleet.scaling.record import PoolNodes
 from tenantry.sandbox.workloads.autoscaler.provider import Group, Instance, ProviderError
 from tests.support.autoscaled_fleet import SHAPE, issued
 
@@ -104,8 +104,7 @@ def test_a_pool_grows_within_its_bounds_and_shows_it_at_once(fleet, dial):
 
 
 def test_instances_have_their_nodes_ids_or_one_that_names_them(fleet, dial):
-    full = {"acme-web-4": Refusal(message="no host has room", is_no_room=True)}
-    fleet.has(nodes=("acme-web-1", "acme-web-2"), leaving=("acme-web-3",), refused=full)
+    fleet.has(nodes=("acme-web-1", "acme-web-2"), leaving=("acme-web-3",), refused=("acme-web-4",))
     fleet.ids = {"acme-web-1": "proxmox://dc1/1", "acme-web-3": "proxmox://dc1/3"}
     acme = dial()
     _, coming, _, refused = instances = asyncio.run(acme.instances("web"))
@@ -113,7 +112,12 @@ def test_instances_have_their_nodes_ids_or_one_that_names_them(fleet, dial):
         Instance("proxmox://dc1/1", 1),
         Instance("tenantry://acme-web-2", 2),
         Instance("proxmox://dc1/3", 3),
-        Instance("tenantry://acme-web-4", 2, "OutOfResource.NO_ROOM", "no host has room"),
+        Instance(
+            "tenantry://acme-web-4",
+            2,
+            "OutOfResource.NO_ROOM",
+            "The site has no room for another node of this pool. Its operator can see why.",
+        ),
     ]
     assert asyncio.run(acme.group_of(coming.as_node())) == Group("web", 0, 3)
     assert asyncio.run(acme.group_of(node("acme-web-3", "proxmox://dc1/3"))) is None

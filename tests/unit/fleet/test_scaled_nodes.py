@@ -7,11 +7,9 @@ import pytest
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.scaling import orders
 from tenantry.fleet.scaling.orders import ScaledPool
-from tenantry.fleet.scaling.record import NodeRecord, PoolNodes, Refusal
+from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
 from tenantry.sites.proxmox.plan.evacuation import with_retired
 from tests.support import fleets
-
-NO_ROOM = Refusal(message="no host can take it", is_no_room=True)
 
 
 def web(*numbers):
@@ -79,7 +77,7 @@ def test_a_record_cannot_name_a_node_of_another_pool_or_tenant(tmp_path):
 
 
 def test_growth_takes_the_lowest_free_names_and_counts_what_is_leaving():
-    entry = PoolNodes(nodes=web(3), leaving=web(1), refused={web(2)[0]: NO_ROOM})
+    entry = PoolNodes(nodes=web(3), leaving=web(1), refused=web(2))
     assert pool(entry).grown(2).nodes == web(3, 4, 5)
     with pytest.raises(InputError, match="cannot have 5 nodes: its `max` is 5, with 1 yet to leave"):
         pool(entry).grown(3)
@@ -95,7 +93,7 @@ def test_a_removal_keeps_the_minimum_and_may_be_repeated():
 
 
 def test_only_nodes_that_are_not_made_can_be_cancelled():
-    growing = pool(PoolNodes(nodes=web(1, 2, 3), refused={web(4)[0]: NO_ROOM}), made=web(1))
+    growing = pool(PoolNodes(nodes=web(1, 2, 3), refused=web(4)), made=web(1))
     assert growing.cancelled(2, registered=web(3)) == PoolNodes(nodes=web(1, 3), leaving=web(2))
     with pytest.raises(InputError, match="2 nodes to cancel, not 3"):
         growing.cancelled(3, registered=web(3))
@@ -108,7 +106,7 @@ def test_a_smaller_size_takes_unmade_nodes_then_unhealthy_ones_then_the_highest(
 
 
 def test_a_larger_size_takes_back_leaving_nodes_and_forgets_refusals():
-    entry = PoolNodes(nodes=web(1), leaving=web(4), refused={web(2)[0]: NO_ROOM})
+    entry = PoolNodes(nodes=web(1), leaving=web(4), refused=web(2))
     assert pool(entry).resized(3) == PoolNodes(nodes=web(1, 2, 4))
 
 
@@ -163,10 +161,10 @@ def test_a_damaged_record_counts_as_lost(text):
 def test_a_record_of_format_1_opens_and_a_newer_one_is_refused():
     text = (
         '{"format":1,"pools":{"web":{"nodes":["acme-web-1"],"leaving":["acme-web-2"],'
-        '"refused":{"acme-web-3":{"message":"no host can take it","isNoRoom":true}}}}}'
+        '"refused":["acme-web-3"]}}}'
     )
     record = NodeRecord.decode("acme", text)
-    assert record.pools == {"web": PoolNodes(nodes=web(1), leaving=web(2), refused={web(3)[0]: NO_ROOM})}
+    assert record.pools == {"web": PoolNodes(nodes=web(1), leaving=web(2), refused=web(3))}
     assert record.encode() == text
     with pytest.raises(TenantryError, match="newer Tenantry"):
         NodeRecord.decode("acme", '{"format": 2}')

@@ -11,6 +11,7 @@ from tenantry.automation.reconcile.scaling import Scaler
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.run_variables import EXCUSED_VARIABLE
+from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
 from tests.support import fleets
 from tests.support.windowed_runner import use_windows
 
@@ -189,7 +190,6 @@ def test_a_full_site_gets_the_nodes_that_fit_and_refuses_the_rest(sim):
     replica = started(sim, memory="16Gi")
     order(sim, replica, grow(4), then=10)
     assert (on_site(sim), sorted(entry(sim).refused)) == (web(1, 2), web(3, 4))
-    assert all(each.is_no_room for each in entry(sim).refused.values())
     assert (replica.states(), conditions(replica)["Scaled"]) == ({"acme": "Ready"}, "NoRoom")
     assert "no room for acme-web-3, acme-web-4" in replica.message("acme", "Scaled")
     assert "pve1" in replica.message("acme", "Scaled")
@@ -200,6 +200,20 @@ def test_a_full_site_gets_the_nodes_that_fit_and_refuses_the_rest(sim):
     sim.clock.advance(3600)
     sim.sweep()
     assert "Scaled" not in conditions(replica)
+
+
+def test_a_commit_that_does_not_fit_costs_no_machine_and_no_order(sim):
+    replica = started(sim)
+    order(sim, replica, grow(2))
+    sim.site.change_vm("acme-web-2", status="stopped")
+    replica.controller.assessor.stores.records.delete("acme")
+    sim.world.node_records.records["acme"] = NodeRecord(pools={"web": PoolNodes(nodes=web(1, 2, 3))})
+    sim.tenants["acme"]["pools"]["big"] = {"cpu": 512}
+    sim.push()
+    assert (replica.states(), entry(sim)) == ({"acme": "Failed"}, PoolNodes(nodes=web(1, 2, 3)))
+    del sim.tenants["acme"]["pools"]["big"]
+    sim.push()
+    assert on_site(sim) == web(1, 2, 3)
 
 
 def test_a_node_that_was_down_before_is_not_waited_for_and_is_still_healed(sim):
