@@ -39,6 +39,11 @@ class SiteSettings(Model):
         """The tenant that the site's own settings name as the management cluster."""
         return None
 
+    @property
+    def hosts_out_of_use(self) -> object:
+        """What the operator says of hosts that are being emptied or are off. No run may go by an older word."""
+        return ()
+
     def offers_csi(self, tenant: str) -> bool:
         """Says whether a tenant that has a cloud controller can have a CSI driver too."""
         return True

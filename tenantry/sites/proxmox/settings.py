@@ -202,6 +202,10 @@ class ProxmoxSettings(SiteSettings):
     def allows_host(self, name: str) -> bool:
         return not self.hosts or any(fnmatchcase(name, pattern) for pattern in self.hosts)
 
+    @property
+    def hosts_out_of_use(self) -> object:
+        return {*self.draining}, {*self.lost}, {*self.powered_off}
+
     def is_emptying(self, host: str) -> bool:
         return host in self.draining or host in self.lost
 

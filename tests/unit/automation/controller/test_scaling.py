@@ -174,6 +174,29 @@ def test_a_file_that_is_broken_or_refused_does_not_stop_scaling(sim, edit):
     assert replica.states()["acme"] == state in ("InvalidFile", "Failed")
 
 
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        ({"secrets": {"harbor": {"env": "HARBOR", "tenants": ["first"]}}}, "harbor is no longer granted"),
+        ({"sites": {"dc1": fleets.SITE | {"quota": {"cpu": 4}}}}, "the quota in fleet.yaml is 4"),
+        ({"sites": {"dc1": fleets.SITE | {"draining": ["pve2"]}}}, "other hosts are draining"),
+    ],
+)
+def test_scaling_never_goes_by_what_the_operator_has_withdrawn(sim, monkeypatch, edit, words):
+    monkeypatch.setenv("HARBOR", "a password of the registry")
+    sim.has_passphrase = True
+    sim.fleet["secrets"] = {"harbor": {"env": "HARBOR", "tenants": "all"}}
+    login = {"username": "puller", "password": {"$secret": "harbor"}}
+    sim.fleet["defaults"]["registries"] = {"harbor.example.com": login}
+    replica = held_by_a_wave(sim)
+    del sim.fleet["defaults"]["registries"]
+    sim.fleet |= edit
+    sim.push()
+    order(sim, replica, grow(1))
+    assert on_site(sim) == []
+    assert words in replica.message("acme", "Scaled")
+
+
 def test_scaling_passes_a_window_and_new_nodes_get_the_version_in_force(sim):
     use_windows(sim)
     sim.settings["windows"] = ["Tue 02:00-05:00 Europe/Berlin"]
