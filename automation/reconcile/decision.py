@@ -158,7 +158,7 @@ class ObservedTenant:
         """Says whether its state or its site has been written since, by any but an unfinished scaling."""
         applied, scaling = self.record.applied, self.record.scaling
         if scaling:
-            return None not in (scaling.stamp, self.stamp) and scaling.stamp != self.stamp
+            return scaling.last_write != self.last_write
         return self.state_was_written or bool(
             applied and self.site and self.site.record != applied.site_record
         )
@@ -174,13 +174,18 @@ class ObservedTenant:
     def scaling_obstacle(self) -> str:
         """Says why no run can scale it without also applying, or undoing, a change to its files."""
         applied, attempt = self.record.applied, self.record.attempt
-        is_unfinished = attempt is not None and not attempt.ok
         if not (self.site and self.site.is_present):
             return "its site does not show it"
-        if applied is None or (applied.inputs == self.inputs and not is_unfinished):
+        if applied is None:
             return ""
-        if self.was_changed_by_another_run or (is_unfinished and self.stamp is None):
-            return "a change to it is half applied" if is_unfinished else "another run has changed it"
+        if attempt and not attempt.ok:
+            # A run of the same files may have written, and has applied nothing else.
+            if attempt.goal != applied.inputs.whole and (
+                self.was_changed_by_another_run or self.stamp is None
+            ):
+                return "a change to it is half applied"
+        elif self.was_changed_by_another_run:
+            return "another run has changed it"
         if applied.inputs != self.inputs and not applied.files:
             return "its files have changed, and the former ones were too large to keep"
         return ""

@@ -191,7 +191,9 @@ class Reconciler:
         if planned.action is Action.SCALE:
             earlier = record.scaling
             failures = earlier.failures if earlier and earlier.goal == planned.cause else 0
-            return record.with_fields(scaling=ScalingAttempt(goal=planned.cause, failures=failures))
+            return record.with_fields(
+                scaling=ScalingAttempt(goal=planned.cause, failures=failures, last_write=observed.last_write)
+            )
         goal = observed.inputs.whole if observed.inputs and planned.action is not Action.DESTROY else DESTROY
         attempt = Attempt(goal=goal, failures=before.failures if before and before.goal == goal else 0)
         fleet_digest = self.assessor.desired.fleet_digest
@@ -443,9 +445,8 @@ class Reconciler:
     def _record_failed_scaling(self, record: TenantRecord, run: Run, error: TenantryError) -> TenantRecord:
         """Does the same for a run that only scaled. It says nothing of the files, and holds up no wave."""
         assert record.scaling, "its start was recorded"
-        backend = self.assessor.desired.runner.backend
-        stamp = self.assessor.stores.observations.stamp(backend, record.tenant, self._clock.time())
-        attempt = record.scaling.with_fields(stamp=stamp)
+        afterwards = self.assessor.observe(record, Freshness(self._clock.time()))
+        attempt = record.scaling.with_fields(last_write=afterwards.last_write)
         if isinstance(error, StoppedError) and not isinstance(error, WindowClosedError):
             return record.with_fields(scaling=attempt)
         failures = attempt.failures + 1

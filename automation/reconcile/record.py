@@ -136,8 +136,9 @@ class ScalingAttempt(_Stored):
     failures: int = 0
     error: str = ""
     retry_at: datetime | None = None
-    # The state's, once the run has ended. With another one, someone else has written since.
-    stamp: str | None = None
+    # As `Deferred.blocked_at`, when the run began and then when it ended. If that changes, or the run was
+    # killed after a write, someone else may have written.
+    last_write: str = ""
 
 
 class Refused(_Stored):

@@ -197,6 +197,37 @@ def test_scaling_never_goes_by_what_the_operator_has_withdrawn(sim, monkeypatch,
     assert words in replica.message("acme", "Scaled")
 
 
+def test_a_scaling_that_was_killed_does_not_hide_another_runs_write(sim):
+    replica = held_by_a_wave(sim)
+    sim.world.blocked.add("acme")
+    order(sim, replica, grow(1))
+    replica.kill()
+    for watch in replica.controller.watches.values():
+        watch.release()
+    sim.world.blocked.clear()
+    replica.controller.assessor.desired.runner.backend.checkpoints_of("acme")[0].write_text("written")
+    successor = sim.start()
+    assert (on_site(sim), conditions(successor)["Scaled"]) == ([], "ScalingBlocked")
+
+
+def test_scale_does_not_apply_a_checkout_over_what_another_run_has_written(sim):
+    replica = started(sim)
+    replica.controller.assessor.desired.runner.backend.checkpoints_of("acme")[0].write_text("written")
+    with pytest.raises(TenantryError, match="another run has changed it"):
+        scale(replica, 1)
+
+
+def test_a_failed_run_of_the_same_files_does_not_hold_up_an_order(sim):
+    replica = started(sim)
+    replica.controller.assessor.desired.runner.backend.checkpoints_of("acme")[0].write_text("written")
+    sim.world.errors["acme"] = InputError("A node is down.")
+    sim.sweep()
+    assert replica.states() == {"acme": "Failed"}
+    sim.world.errors.clear()
+    order(sim, replica, grow(1))
+    assert on_site(sim) == web(1)
+
+
 def test_scaling_passes_a_window_and_new_nodes_get_the_version_in_force(sim):
     use_windows(sim)
     sim.settings["windows"] = ["Tue 02:00-05:00 Europe/Berlin"]
