@@ -129,7 +129,8 @@ class Controller:
         if (watch := self._watch_of(name)) and not watch.is_held:
             watch.lease.leave_request(f"{SCALING}{name}")
         else:
-            self.queue.add(name, Priority.COMMIT)
+            scaling = self.assessor.record_of(name).scaling
+            self.queue.add(name, Priority.BACKGROUND if scaling and scaling.failures else Priority.COMMIT)
 
     @property
     def _intervals(self) -> Intervals:
@@ -249,7 +250,7 @@ class Controller:
         if attempt and attempt.retry_at and attempt.retry_at > self._clock.now():
             self._retry_times[name] = attempt.retry_at.timestamp()
         if result.run and assessor.has_orders_due(result.record):
-            self.queue.add(name, Priority.COMMIT)
+            self.on_scaling(name)
         self._queue_next_wave(watch.site, name)
         self._report(assessor, before, result)
 

@@ -221,7 +221,7 @@ class SiteWatch:
         decision = decide(observed, Request())
         if isinstance(decision, PlannedAction):
             if plans:
-                has_failed = bool(record.attempt and record.attempt.failures)
+                has_failed = any(each and each.failures for each in (record.attempt, record.scaling))
                 self._queue.add(name, _priority_of(decision, has_failed=has_failed))
         elif is_forgotten(observed, decision) or assessor.with_conditions(observed, decision) != record:
             self._queue.add(name, Priority.STATUS)

@@ -228,6 +228,17 @@ def test_a_failed_run_of_the_same_files_does_not_hold_up_an_order(sim):
     assert on_site(sim) == web(1)
 
 
+def test_a_drain_that_a_tenant_blocks_holds_up_no_wave(sim):
+    replica = started(sim, "second", "third")
+    order(sim, replica, grow(1))
+    sim.world.errors["acme"] = TemporaryError("A budget allows no eviction.")
+    order(sim, replica, lambda pool: pool.without(web(1)))
+    sim.fleet["defaults"]["ntp"] = ["ntp.example.com"]
+    sim.push()
+    sim.sweep()
+    assert replica.states() == {"acme": "Failed", "second": "Ready", "third": "Ready"}
+
+
 def test_scaling_passes_a_window_and_new_nodes_get_the_version_in_force(sim):
     use_windows(sim)
     sim.settings["windows"] = ["Tue 02:00-05:00 Europe/Berlin"]
