@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tenantry.automation.engine.cancellation import Cancellation
 from tenantry.automation.engine.events import Recorder
+from tenantry.automation.engine.state.locks import HeldError
+from tenantry.automation.reconcile import scaling_rules
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import ObservedTenant, Request
 from tenantry.automation.reconcile.reconciler import Reconciler
@@ -37,7 +39,14 @@ def scale(assessor: Assessor, recorder: Recorder, name: str, pool: str, size: in
     # Without a record of its last run, the files are all there is to go by.
     is_recorded = observed.record.applied is not None
     request = Request(manual=True, named=True, only_scale=is_recorded, always_run=not is_recorded)
-    result = Reconciler(assessor, recorder, Cancellation(), orders=nodes).reconcile(name, request, freshness)
+    try:
+        result = Reconciler(assessor, recorder, Cancellation(), orders=nodes).reconcile(
+            name, request, freshness
+        )
+    except HeldError:
+        if _has_node_record(assessor, observed.record):
+            recorder.warn("The new size is recorded, and the tenant's next run carries it out.")
+        raise
     if result.error:
         raise result.error
     after = assessor.observe(result.record, Freshness(assessor.clock.time(), thorough=True))
@@ -62,7 +71,7 @@ def _order(assessor: Assessor, observed: ObservedTenant, pool: str, size: int) -
         raise InputError(observed.site.damage or f"Its site does not have {name}. Run: tenantry up {name}")
     if observed.scaling_obstacle:
         raise TenantryError(f"Nothing was scaled, since {observed.scaling_obstacle}. Run: tenantry up {name}")
-    least, most = _bounds(assessor, observed, pool)
+    bounded = _pool_of(assessor, observed, pool)
     machines = names.of_pool(name, pool, observed.site.machines)
     unready = (observed.health.unready if observed.health else None) or ()
 
@@ -73,13 +82,17 @@ def _order(assessor: Assessor, observed: ObservedTenant, pool: str, size: int) -
         # The record may be lost or behind, and the site never is.
         entry = entry.with_fields(nodes=names.in_order({*entry.nodes, *machines} - {*entry.leaving}))
         return nodes.with_pool(
-            pool, ScaledPool(name, pool, least, most, entry, machines).resized(size, unready, condemned)
+            pool, replace(bounded, entry=entry, made=machines).resized(size, unready, condemned)
         )
 
-    fleet = assessor.desired.fleet
-    if record.applied.has_node_record if record.applied else fleet.tenant(name).has_ccm:
-        return assessor.stores.node_records.update(fleet, name, resized)
+    if _has_node_record(assessor, record):
+        return assessor.stores.node_records.update(assessor.desired.fleet, name, resized)
     return resized(NodeRecord())
+
+
+def _has_node_record(assessor: Assessor, record: TenantRecord) -> bool:
+    applied = record.applied
+    return applied.has_node_record if applied else assessor.desired.fleet.tenant(record.tenant).has_ccm
 
 
 def _condemned_by_the_autoscaler(assessor: Assessor, record: TenantRecord) -> list[str]:
@@ -92,14 +105,15 @@ def _condemned_by_the_autoscaler(assessor: Assessor, record: TenantRecord) -> li
     return []
 
 
-def _bounds(assessor: Assessor, observed: ObservedTenant, pool: str) -> tuple[int, int]:
-    """Returns the pool's `min` and `max` as they were last applied."""
+def _pool_of(assessor: Assessor, observed: ObservedTenant, pool: str) -> ScaledPool:
+    """Returns the pool as it was last applied, or if no run is recorded, as its file has it."""
     fleet, name, applied = assessor.desired.fleet, observed.record.tenant, observed.record.applied
     if applied and pool in applied.pools:
-        return applied.pools[pool].min, applied.pools[pool].max
+        return scaling_rules.pools_of(name, applied.pools, NodeRecord())[pool]
     tenant = fleet.tenant(name)
     if pool in tenant.scaled_pools and not applied:
-        return tenant.pools[pool].count, tenant.pools[pool].most
+        written = tenant.pools[pool]
+        return ScaledPool(name, pool, written.count, written.most, PoolNodes(), retired=tenant.spec.retired)
     if pool in tenant.scaled_pools:
         raise InputError(f"The `min` and `max` of pool {pool} are not applied yet. Run: tenantry up {name}")
     if pool in tenant.spec.pools:

@@ -62,6 +62,8 @@ class AppliedPool(_Stored):
     # As the run left them in the node record.
     nodes: tuple[str, ...] = ()
     leaving: tuple[str, ...] = ()
+    # The names that no node gets again, by the file's word or the site's.
+    retired: tuple[str, ...] = ()
 
 
 class Applied(_Stored):

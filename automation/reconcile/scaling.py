@@ -41,8 +41,10 @@ class Scaler:
         ]
 
     def require_scalable(self, name: str) -> None:
-        settings = self.assessor.desired.settings
+        fleet, settings = self.assessor.desired.fleet, self.assessor.desired.settings
         if settings.policy_for(name).paused:
             raise InputError(f"`runner` in fleet.yaml pauses {name}, so it is not scaled. Remove `paused`.")
+        if not (name in fleet.tenants or name in fleet.findings):
+            raise InputError(f"The file of {name} is gone, so it is left as it is. Put the file back.")
         if name in settings.destroy:
             raise InputError(f"`runner.destroy` names {name}, so it is not scaled. Remove the name.")

@@ -38,6 +38,7 @@ def pools_of(tenant: str, applied: Mapping[str, AppliedPool], nodes: NodeRecord)
             pool.max,
             nodes.pools.get(name) or PoolNodes(nodes=pool.nodes, leaving=pool.leaving),
             pool.nodes,
+            pool.retired,
         )
         for name, pool in applied.items()
     }
@@ -72,6 +73,7 @@ def applied_pools(plan: SitePlan, given: NodeRecord) -> dict[str, AppliedPool]:
             labels={**cluster.node_labels, **pool.labels},
             taints=[each.model_dump() for each in pool.taints],
             nodes=names.in_order(each.name for each in cluster.machines if each.pool == name),
+            retired=names.in_order(names.of_pool(cluster.tenant.name, name, cluster.tenant.spec.retired)),
             leaving=names.in_order(unreachable & {*given.pools.get(name, PoolNodes()).leaving}),
         )
     return pools

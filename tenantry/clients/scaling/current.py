@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tenantry.clients.kubernetes.client import kubeconfig_of
 from tenantry.clients.scaling.store import NodeRecordStore
 from tenantry.clients.waiting import TemporaryError
+from tenantry.fleet.errors import InputError, TenantryError
 from tenantry.fleet.plan.cluster import ClusterPlan
 from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.site import SiteSettings
@@ -42,6 +43,8 @@ def _record_of(tenant: Tenant[SiteSettings], warn: Callable[[str], None]) -> Nod
     try:
         with NodeRecordStore(kubeconfig_of(management)) as store:
             return store.get(tenant.name)
-    except TemporaryError as error:
+    except InputError:
+        raise
+    except TenantryError as error:  # a preview may lack the right to read it
         warn(f"The node record cannot be read, so each scaled pool keeps the machines that it has. {error}")
         return NodeRecord()

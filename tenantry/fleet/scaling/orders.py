@@ -19,6 +19,7 @@ class ScaledPool:
     entry: PoolNodes
     # The nodes of the last run that succeeded.
     made: Collection[str] = ()
+    retired: Collection[str] = ()
 
     @property
     def room(self) -> int:
@@ -39,7 +40,7 @@ class ScaledPool:
         if size > self.room:
             leaving = f", with {len(entry.leaving)} yet to leave" if entry.leaving else ""
             raise InputError(f"Pool {self.name} cannot have {size} nodes: its `max` is {self.max}{leaving}.")
-        taken = {*entry.nodes, *entry.leaving, *entry.refused}
+        taken = {*entry.nodes, *entry.leaving, *entry.refused, *self.retired}
         added = names.first_free(self.tenant, self.name, taken, amount)
         return entry.with_fields(nodes=names.in_order([*entry.nodes, *added]))
 
@@ -89,7 +90,7 @@ class ScaledPool:
         sound = [node for node in entry.nodes if node not in doomed]
         ranked = [*sound, *(node for node in reversed(doomed) if node in entry.nodes), *entry.leaving]
         known = [node for node in dict.fromkeys(ranked) if node not in going]
-        added = names.first_free(self.tenant, self.name, ranked, size - len(known))
+        added = names.first_free(self.tenant, self.name, {*ranked, *self.retired}, size - len(known))
         return PoolNodes(
             nodes=names.in_order([*known[:size], *added]), leaving=names.in_order([*known[size:], *going])
         )

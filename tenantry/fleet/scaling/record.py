@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
-from tenantry.fleet.errors import TenantryError
+from tenantry.fleet.errors import InputError
 
 FORMAT = 1
 
@@ -48,7 +48,7 @@ class NodeRecord(_Stored):
         except ValidationError:
             with suppress(ValueError, TypeError, KeyError):
                 if json.loads(text or "")["format"] > FORMAT:
-                    raise TenantryError(
+                    raise InputError(
                         f"The node record of {tenant} was written by a newer Tenantry. Upgrade this one."
                     ) from None
         return cls()

@@ -297,6 +297,22 @@ def test_a_node_that_was_down_before_is_not_waited_for_and_is_still_healed(sim):
     assert (on_site(sim), replica.states()) == (web(1, 2, 3, 4), {"acme": "Ready"})
 
 
+def test_an_order_passes_over_a_name_that_is_retired(sim):
+    replica = started(sim)
+    sim.tenants["acme"]["retired"] = web(1)
+    sim.push()
+    order(sim, replica, grow(1), then=0)
+    assert [*entry(sim).nodes] == web(2)
+
+
+def test_a_tenant_whose_file_is_gone_takes_no_order(sim):
+    replica = started(sim)
+    del sim.tenants["acme"]
+    sim.push()
+    with pytest.raises(InputError, match="Put the file back"):
+        order(sim, replica, grow(1))
+
+
 def test_a_paused_tenant_takes_no_order(sim):
     replica = started(sim)
     sim.settings["tenants"] = {"acme": {"paused": True}}
