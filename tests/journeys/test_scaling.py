@@ -57,6 +57,7 @@ def test_a_pool_is_scaled_and_keeps_its_nodes_without_its_record_or_its_state(ki
     site.tenantry("recover", "acme")
     assert site.changes("preview") == []
 
+    site.tenantry("up")
     site.tenantry("scale", "acme", "general", "0")
     assert_has_workers(kind)
 

@@ -41,7 +41,7 @@ class SiteSettings(Model):
 
     @property
     def hosts_out_of_use(self) -> object:
-        """What the operator says of hosts that are being emptied or are off. No run may go by an older word."""
+        """The hosts that are being emptied, or are off. No run may go by an older list of them."""
         return ()
 
     def offers_csi(self, tenant: str) -> bool:
