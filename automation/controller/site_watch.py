@@ -187,6 +187,7 @@ class SiteWatch:
 
     def _check_ready(self, assessor: Assessor, freshness: Freshness, name: str) -> bool:
         """Checks a tenant that its watches show as ready, which takes no request and so no thread."""
+        self._health.wait_for_first_sight(name)
         if self._health.confirms_ready(assessor.record_of(name)):
             with suppress(Exception):  # it is then checked by itself, where its error stops no other's check
                 self._check_tenant(assessor, freshness, name, is_ready=True)

@@ -25,7 +25,9 @@ class SharedNamespace(Kubernetes):
     def records(self) -> Iterator[tuple[str, str]]:
         """Yields each tenant's name with its record, page by page."""
         with self._request(f"list ConfigMaps in {self.name}"):
-            for item in self._client.list(ConfigMap, namespace=self.name, labels=_RECORDS, chunk_size=200):
+            for item in self._client.list(
+                ConfigMap, namespace=self.name, labels={**_RECORDS}, chunk_size=200
+            ):
                 found = item.to_dict()
                 yield found["metadata"]["name"].removeprefix(_PREFIX), _text_of(found)
 

@@ -110,4 +110,4 @@ def _status_in(block: bytes) -> int:
         return 200
     if len(block) > _MAX_BLOCK_BYTES:
         raise ValueError(len(block))
-    return int(dict(hpack.Decoder().decode(block))[":status"])
+    return int(dict(hpack.Decoder().decode(block, raw=True))[b":status"])
