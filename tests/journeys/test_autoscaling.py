@@ -164,6 +164,9 @@ def test_the_release_lives_with_its_tenant(site):
     site.tenantry("up", "--refresh")
     assert secret_of(site) == first
 
+    site.tenantry("restore", "acme", "--force", "--yes")
+    assert site.changes("preview") == []
+
     site.tenantry("rotate", "acme", "--ca", "--yes")
     assert {name for name, each in secret_of(site).items() if each == first[name]} == {"config.json"}
     a_standby_takes_the_order_and_the_holder_runs_it(site, port)
