@@ -60,6 +60,7 @@ def node_warnings(tenant: Tenant[Any]) -> list[Finding]:
         chain(
             _guest_agent(tenant),
             _pools_scaled_only_by_hand(tenant),
+            _disks_that_scaling_deletes(tenant),
             hosted_tenant_warnings(tenant),
             add_on_warnings(tenant),
             kind_of(tenant.site).tenant_warnings(tenant),
@@ -97,6 +98,16 @@ def _pools_scaled_only_by_hand(tenant: Tenant[Any]) -> Iterator[Finding]:
         if pool.most > pool.count:
             message = f"only `tenantry scale {tenant.name} {name} COUNT` scales this pool, since {reason}"
             yield tenant.document.finding((*location_of(name), "max"), message)
+
+
+def _disks_that_scaling_deletes(tenant: Tenant[Any]) -> Iterator[Finding]:
+    for name, pool in tenant.scaled_pools.items() if tenant.autoscaler else ():
+        if pool.disks and pool.most > pool.count:
+            message = (
+                "the autoscaler deletes a node that it does not need, and these disks with it; "
+                "for data that must last, give the pool a `count`, or use volumes"
+            )
+            yield tenant.document.finding((*location_of(name), "disks"), message)
 
 
 def _flags(tenant: Tenant[Any], patch: WrittenPatch) -> Iterator[Finding]:

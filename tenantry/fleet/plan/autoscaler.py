@@ -46,6 +46,8 @@ def flags(settings: Autoscaler) -> list[str]:
         "--ignore-daemonsets-utilization=true",
         # A pod of CoreDNS would keep its node, although it can move.
         "--skip-nodes-with-system-pods=false",
+        # A dead node is healing's to judge, which spares one with data disks.
+        "--scale-down-unready-enabled=false",
         # By default an empty pool looks like its last node for ten years, whatever its file says since.
         "--node-info-cache-expire-time=1m",
         f"--scan-interval={settings.scan_interval}s",

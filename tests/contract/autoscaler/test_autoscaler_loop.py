@@ -44,6 +44,9 @@ class Cluster:
     async def report(self, reason, message, **_):
         self.reasons.append(reason)
 
+    async def update_node(self, name, change):
+        change(next(each for each in self.all("nodes") if each["metadata"]["name"] == name)["spec"])
+
     async def write_status(self, text):
         pass
 
@@ -122,3 +125,19 @@ def test_a_pool_without_room_is_left_alone_for_five_minutes(fleet, cluster, loop
     assert loop(10) == loop(309) == PoolNodes()
     assert "ScaleUpFailed" in cluster.reasons
     assert loop(310).nodes == ("acme-web-1",)
+
+
+@pytest.mark.parametrize(("more", "is_doomed"), [([], False), (["--scale-down-unready-enabled=true"], True)])
+def test_a_dead_node_is_left_to_healing(fleet, dial, cluster, more, is_doomed):
+    async def two_turns():
+        for seconds in (0, 3600):
+            await autoscaler.run_once(START + seconds)
+        return "acme-web-1" in autoscaler.scale_down.removals
+
+    fleet.has(nodes=("acme-web-1",))
+    fleet.ids = {"acme-web-1": "id"}
+    metadata = {"name": "acme-web-1", "labels": SHAPE.labels, "creationTimestamp": MADE}
+    status = {"allocatable": {"cpu": "2", "memory": "4Gi"}}
+    cluster.objects["nodes"] = [{"metadata": metadata, "spec": {"providerID": "id"}, "status": status}]
+    autoscaler = Autoscaler(dial(), cluster, options(*more), print)
+    assert asyncio.run(two_turns()) == is_doomed

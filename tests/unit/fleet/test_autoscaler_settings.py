@@ -39,6 +39,12 @@ def test_a_hosted_tenant_may_leave_all_its_workers_to_the_autoscaler(tmp_path):
     assert "no workers" in warnings(fleets.hosted_tenant(tmp_path, pools=POOLS))
 
 
+def test_data_disks_in_an_autoscaled_pool_are_warned_of(tmp_path):
+    pools = {"web": {**POOLS["web"], "disks": [{"name": "data", "size": "10Gi"}]}}
+    (warning,) = node_warnings(autoscaled_tenant(tmp_path, {"dataDisks": ["local-lvm"]}, pools=pools))
+    assert (warning.field, "these disks with it" in warning.message) == ("pools.web.disks", True)
+
+
 def test_the_warning_says_why_only_scale_scales_a_pool(tmp_path):
     for acme, reason in [
         (fleets.tenant(tmp_path, pools=POOLS), "has no `management.autoscaler`"),

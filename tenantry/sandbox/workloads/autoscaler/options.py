@@ -20,6 +20,7 @@ _DURATIONS = {
 _SWITCHES = {
     "force-ds": "false",
     "ignore-daemonsets-utilization": "false",
+    "scale-down-unready-enabled": "true",
     "skip-nodes-with-system-pods": "true",
 }
 _TEXTS = {"cloud-provider": "gce", "cloud-config": "", "kubeconfig": "", "expander": "least-waste"}

@@ -94,6 +94,10 @@ class ScaleDown:
             annotations.get(f"{_ANNOTATIONS}/scale-down-disabled") == "true"
         ):
             return False
+        if not (
+            self._options.is_on("scale-down-unready-enabled") or nodes.is_ready(info.node, self._options)
+        ):
+            return False
         ignores = self._options.is_on("ignore-daemonsets-utilization")
         ignored = total_requests(pod for pod in info.pods if ignores and owner_kind(pod) == "DaemonSet")
         asked, has = total_requests(info.pods) - ignored, info.amounts("allocatable") - ignored
