@@ -30,14 +30,15 @@ def _grow_to(site: Site, count: int) -> None:
 
 
 def _change_of_defaults(site: Site) -> Result:
-    """Gives every tenant a new label by `tenantry up` with its defaults, and then another by plain Pulumi."""
+    """Gives every node a new label by `tenantry up` with its defaults, and then another by plain Pulumi."""
 
     def relabel(value: str) -> None:
         with site.editing() as fleet:
-            fleet.setdefault("defaults", {})["controlPlane"] = {"labels": {"example.com/edit": value}}
+            fleet["defaults"]["patches"] = [{"machine": {"nodeLabels": {"example.com/edit": value}}}]
 
     def ours() -> None:
-        assert site.tenantry("up").stdout.count("ready (1 updated") == len(_NAMES)
+        summary = site.tenantry("up").stdout
+        assert summary.count("ready (1 updated") == len(_NAMES), summary
 
     def plain(name: str) -> None:
         assert " updated" in rig.plain_pulumi(site, name, *rig.PLAIN_UP)
