@@ -160,10 +160,17 @@ def test_it_leaves_files_for_the_rest_of_the_process(watcher, api, monkeypatch):
     assert (first.sighting, second.sighting, "raise `ulimit -n`" in second.obstacle) == (HEALTHY, None, True)
 
 
-def test_connections_that_are_due_together_are_spread_out():
-    turns = tenants.Turns()
-    delays = [turns.delay(now=7) for _ in range(5000)]
-    assert (delays[0], round(delays[-1]), turns.delay(now=100)) == (0, 50, 0)
+def test_connections_that_are_due_together_are_spread_out(watcher, api):
+    kubeconfig, dialled = api.kubeconfig(), []
+
+    def note_the_time():
+        dialled.append(time.monotonic())
+        return kubeconfig
+
+    for _ in range(11):
+        watcher.watch(Target(note_the_time, [], [], 45), lambda: None)
+    until(lambda: len(dialled) > 10)
+    assert dialled[10] - dialled[0] >= 0.09
 
 
 @pytest.fixture

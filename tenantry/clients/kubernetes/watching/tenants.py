@@ -29,6 +29,7 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS, UNWATCHABLE_PAUSE_SECONDS = 1, 30, 3
 # A connection that has lasted this long was sound, so the pauses begin anew.
 _SOUND_SECONDS = 60
 _DIALS_PER_SECOND = 100
+_LONGEST_START_SECONDS = 600
 # For the runs, the sweeps and the page.
 _RESERVED_FILES = 768
 
@@ -63,9 +64,9 @@ class ClusterWatch:
         return self._sighting if time.monotonic() < self._valid_until else None
 
     def wait_until_tried(self) -> None:
-        """Waits a while for the outcome of the first connection."""
+        """Waits for its first sighting or obstacle, which takes at most two connections."""
         if was_tried := self._was_tried:
-            was_tried.wait(6 * ANSWER_SECONDS)
+            was_tried.wait(_LONGEST_START_SECONDS)
 
     def stop(self) -> None:
         self._stop(self)
@@ -75,31 +76,18 @@ class ClusterWatch:
     def show(self, sighting: Sighting | None, until: float = 0, obstacle: str = "") -> None:
         is_news = sighting != self._sighting or obstacle != self.obstacle
         self._sighting, self._valid_until, self.obstacle = sighting, until, obstacle
-        if was_tried := self._was_tried:
+        if (sighting or obstacle) and (was_tried := self._was_tried):
             self._was_tried = None
             was_tried.set()
         if is_news:
             self._on_change()
 
 
-class Turns:
-    """Spreads connections out by their start. Dead clusters would fill a cap on those under way."""
-
-    def __init__(self) -> None:
-        self._next = 0.0
-
-    def delay(self, now: float) -> float:
-        """Takes the next turn, and returns the seconds until it comes."""
-        turn = max(now, self._next)
-        self._next = turn + 1 / _DIALS_PER_SECOND
-        return turn - now
-
-
 class TenantWatcher:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._most_files = _raise_file_limit()
-        self._watching, self._turns = 0, Turns()
+        self._watching, self._dialling = 0, asyncio.Lock()
         self._tasks: dict[ClusterWatch, asyncio.Task[None]] = {}
         self._thread = threading.Thread(target=self._loop.run_forever, name="watches", daemon=True)
         self._thread.start()
@@ -133,7 +121,7 @@ class TenantWatcher:
         # Watches that begin together are not renewed together.
         lifetime = random.uniform(0.02, 1) * RENEWAL_SECONDS
         while True:
-            await asyncio.sleep(self._turns.delay(self._loop.time()))
+            await self._take_turn_to_dial()
             started = self._loop.time()
             if await self._watch_once(watch, target, allowance, lifetime, is_retry=pause > 0):
                 lifetime, pause = RENEWAL_SECONDS, 0
@@ -143,6 +131,15 @@ class TenantWatcher:
             await asyncio.sleep(
                 random.uniform(0.5, 1) * (UNWATCHABLE_PAUSE_SECONDS if watch.obstacle else pause)
             )
+
+    async def _take_turn_to_dial(self) -> None:
+        """Spreads connections out by their start, since dead clusters would fill a cap on those under way.
+
+        Turns come more slowly while the event loop is behind. On a timetable they would pile up, and time
+        out.
+        """
+        async with self._dialling:
+            await asyncio.sleep(1 / _DIALS_PER_SECOND)
 
     async def _watch_once(
         self, watch: ClusterWatch, target: Target, allowance: Allowance, lifetime: float, *, is_retry: bool
