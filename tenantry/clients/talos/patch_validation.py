@@ -19,6 +19,8 @@ from tenantry.fleet.plan.machine_config import patches
 from tenantry.fleet.secret_references import KEY, names_in, references_in
 
 _TRIED_IN_TURN = 10
+# Later versions make an RSA key, which takes a second. They all accept this version's secrets.
+_THROWAWAY_CONTRACT = "v1.6"
 # It passes for a password, for a key in base64, and for NAME=VALUE.
 _STAND_IN = "StandInForASecretStandInForASecretStandInAA="
 _VARIABLE = re.compile(r"[A-Za-z_][-.\w]*=[^=]")
@@ -38,7 +40,7 @@ def validate_patches(cluster: ClusterPlan) -> list[Finding]:
     if not samples:
         return []
     generator = Generator(
-        new_secrets(cluster.contract),
+        new_secrets(_THROWAWAY_CONTRACT),
         tenant.name,
         cluster.endpoint,
         cluster.contract,

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tenantry.clients.talos.config import Generator, new_secrets
-from tenantry.clients.talos.patch_validation import validate_patches
+from tenantry.clients.talos.patch_validation import _THROWAWAY_CONTRACT, validate_patches
 from tenantry.fleet.errors import FileError
 from tenantry.fleet.plan.machine_config import patches
 from tests.support import fleets
@@ -264,3 +264,15 @@ def test_a_sites_own_services_are_hidden_by_neither_the_tenants_resolvers_nor_it
     assert (hosts["name"], hosts["hostnames"]) == ("127.64.1.1", ["data-server."])
     assert config["ResolverConfig"]["nameservers"] == [{"address": "192.0.2.53"}]
     assert {"data-server.", "169.254.169.254"} <= {*config["main"]["machine"]["env"]["no_proxy"].split(",")}
+
+
+@pytest.mark.parametrize("control_plane", [True, False])
+def test_the_quick_secrets_that_patches_are_checked_with_give_a_config_of_the_same_form(
+    programs, control_plane
+):
+    def form(contract):
+        generator = Generator(new_secrets(contract), "acme", "https://127.0.0.1:6443", "v1.12", "1.34.3")
+        config = generator.machine_config("node", [], control_plane=control_plane, platform="nocloud")
+        return [line.partition(":")[0] for line in config.splitlines()]
+
+    assert form(_THROWAWAY_CONTRACT) == form("v1.12")
