@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -72,6 +74,19 @@ class Metrics(Collector):
                 "project_readable", "Whether the tenant's own credential works", "site tenant", readable
             )
         yield from _of_inventories((site, found) for site, found in observations.found() if site in held)
+
+
+@dataclass(frozen=True)
+class _Family(Collector):
+    family: Metric
+
+    def collect(self) -> Iterable[Metric]:
+        return [self.family]
+
+
+def exposition(registry: Collector) -> bytes:
+    """Renders one family at a time. All their lines at once would take several times the memory."""
+    return b"".join(generate_latest(_Family(each)) for each in registry.collect())
 
 
 def _of_inventories(inventories: Iterable[tuple[str, Inventory[SiteSettings]]]) -> Iterable[Metric]:

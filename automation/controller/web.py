@@ -12,7 +12,7 @@ from aiohttp.typedefs import Handler
 
 from tenantry.automation.controller import overview, pages, webhooks
 from tenantry.automation.controller.controller import Controller
-from tenantry.automation.controller.metrics import Metrics
+from tenantry.automation.controller.metrics import Metrics, exposition
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.secret_variables import WEBHOOK_SECRET
 
@@ -115,7 +115,7 @@ class Server:
         )
 
     async def _metrics(self, _: web.Request) -> web.Response:
-        body = await asyncio.to_thread(prometheus_client.generate_latest, self._registry)
+        body = await asyncio.to_thread(exposition, self._registry)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _health(self, _: web.Request) -> web.Response:
