@@ -21,6 +21,10 @@ Status = Literal["True", "False", "Unknown"]
 class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
+    def model_post_init(self, _: object, /) -> None:
+        # Nothing asks which fields were given, and those sets are a fifth of the records' memory.
+        self.model_fields_set.clear()
+
     def with_fields(self, **fields: object) -> Self:
         # A sweep sets the same values again for each tenant, and mostly finds nothing changed.
         if fields.items() <= vars(self).items():

@@ -32,6 +32,7 @@ from tenantry.fleet.schema.values import (
     Whole,
     format_size,
     matching,
+    shared,
     skip_under_long_keys,
 )
 
@@ -191,11 +192,11 @@ class ClusterSettings(Model):
     registries: dict[RegistryHost, RegistryLogin] = Field(default_factory=dict, max_length=16)
     extensions: list[Extension] = Field(default_factory=list)
     cni: Literal["flannel", "cilium", "none"] = "flannel"
-    cilium: BuiltIn = Field(default_factory=BuiltIn)
+    cilium: BuiltIn = Field(default_factory=shared(BuiltIn))
     load_balancer: bool = False
-    metallb: BuiltIn = Field(default_factory=BuiltIn)
+    metallb: BuiltIn = Field(default_factory=shared(BuiltIn))
     add_ons: Annotated[dict[AddOnName, AddOn], Field(max_length=32), _BY_NAME] = Field(default_factory=dict)
-    access: Access = Field(default_factory=Access)
+    access: Access = Field(default_factory=shared(Access))
     tags: dict[TagKey, TagValue] = Field(default_factory=dict, max_length=16)
     rotation: LabelValue = ""
     patches: list[Patch] = Field(default_factory=list)
@@ -205,10 +206,10 @@ class TenantFile(ClusterSettings):
     api_version: Literal["tenantry/v1"] = "tenantry/v1"
     id: Annotated[Whole, Field(ge=1, le=HIGHEST_ID)]
     site: Name
-    control_plane: ControlPlane = Field(default_factory=ControlPlane)
+    control_plane: ControlPlane = Field(default_factory=shared(ControlPlane))
     pools: Annotated[dict[Name, Pool], Field(max_length=64), _BY_NAME] = Field(default_factory=dict)
     retired: list[HostName] = Field(default_factory=list, max_length=1000)
-    quota: Quota = Field(default_factory=Quota)
+    quota: Quota = Field(default_factory=shared(Quota))
     endpoint_names: list[HostName] = Field(default_factory=list)
-    firewall: Openings = Field(default_factory=Openings)
+    firewall: Openings = Field(default_factory=shared(Openings))
     listeners: Annotated[dict[Name, Listener], Field(max_length=16), _BY_NAME] = Field(default_factory=dict)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self, cast
+from typing import Annotated, Any, NamedTuple, Self, TypeVar, cast
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -68,6 +68,14 @@ class Model(BaseModel):
         """Returns a copy that takes the fields which the other model's file sets explicitly."""
         shared = other.model_fields_set & type(self).model_fields.keys()
         return self.model_copy(update={name: getattr(other, name) for name in shared})
+
+
+M = TypeVar("M", bound=Model)
+
+
+def shared(model: type[M]) -> Callable[[], M]:
+    """Returns a factory of the model's defaults that makes them once. It is frozen, and fleets are large."""
+    return cache(lambda: model())
 
 
 @cache
