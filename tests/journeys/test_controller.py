@@ -34,7 +34,8 @@ def test_a_push_reaches_ready_and_sigterm_stops_the_controller_cleanly(site):
         commit = push(site, replica)
         view = replica.wait_until("acme", state="Ready", commit=commit)
         assert view["nodes"] == list(site.vms("acme")) == ["acme-cp-1"]
-        # A sweep opens the stored kubeconfig and asks the cluster, and must find nothing to do.
+        # The stored kubeconfig opens a watch of the real API, and the sweeps must find nothing to do.
+        eventually(lambda: 'tenantry_watched_tenants{site="dc1"} 1.0' in replica.ask("/metrics").text)
         sweeps = count_sweeps(replica)
         eventually(lambda: count_sweeps(replica) >= sweeps + 2)
         assert (replica.tenant("acme")["state"], replica.runs()) == ("Ready", ["apply acme"])
