@@ -158,7 +158,9 @@ class ObservedTenant:
         """Says whether its state or its site has been written since, by any but an unfinished scaling."""
         applied, scaling = self.record.applied, self.record.scaling
         if scaling:
-            return scaling.last_write != self.last_write
+            # Such a run has not noted its own writes. With the same files, the doubt costs nothing.
+            is_own = self.record.is_scaling and applied is not None and applied.inputs == self.inputs
+            return scaling.last_write != self.last_write and not is_own
         return self.state_was_written or bool(
             applied and self.site and self.site.record != applied.site_record
         )
@@ -185,7 +187,11 @@ class ObservedTenant:
             ):
                 return "a change to it is half applied"
         elif self.was_changed_by_another_run:
-            return "another run has changed it"
+            return (
+                "a scaling is under way, or was killed"
+                if self.record.is_scaling
+                else "another run has changed it"
+            )
         if applied.inputs != self.inputs and not applied.files:
             return "its files have changed, and the former ones were too large to keep"
         return ""
@@ -284,11 +290,7 @@ class NoAction:
 def decide(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:
     """Returns the one action that the tenant needs most, or why there is none."""
     if request.only_scale:
-        if scaling := _decide_scaling(observed, request):
-            return scaling
-        # Its conditions stay as a sweep would leave them.
-        otherwise = _decide_from_files(observed, Request())
-        return otherwise if isinstance(otherwise, NoAction) else as_pending(observed, otherwise)
+        return _decide_scaling(observed, request) or state_of_files(observed)
     decision = _decide_from_files(observed, request)
     if _gives_way_to_scaling(decision) and (scaling := _decide_scaling(observed, request)):
         return scaling
@@ -297,6 +299,12 @@ def decide(observed: ObservedTenant, request: Request) -> PlannedAction | NoActi
     if is_idle and not request.manual and observed.record.applied and _backup_is_due(observed):
         return PlannedAction(Action.BACKUP, "its backup is due", is_maintenance=True)
     return decision
+
+
+def state_of_files(observed: ObservedTenant) -> NoAction:
+    """Returns what the condition Synced says. Scaling has no part in that."""
+    decision = _decide_from_files(observed, Request())
+    return decision if isinstance(decision, NoAction) else as_pending(observed, decision)
 
 
 def _gives_way_to_scaling(decision: PlannedAction | NoAction) -> bool:
@@ -458,6 +466,8 @@ def at_rest(observed: ObservedTenant) -> NoAction:
 
 def as_pending(observed: ObservedTenant, action: PlannedAction) -> NoAction:
     """Describes a tenant for which a run is due. Its record says if one is under way, or has failed."""
+    if action.action is Action.SCALE:
+        return state_of_files(observed)
     synced, attempt = observed.record.conditions.get("Synced"), observed.record.attempt
     if synced and attempt and not attempt.ok:
         return NoAction(synced.reason, synced.message)

@@ -28,6 +28,7 @@ from tenantry.automation.reconcile.decision import (
     at_rest,
     decide,
     is_forgotten,
+    state_of_files,
 )
 from tenantry.automation.reconcile.locating import locate
 from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, ScalingAttempt, TenantRecord
@@ -190,6 +191,7 @@ class Reconciler:
             )
         if planned.action is Action.SCALE:
             earlier = record.scaling
+            record = self.assessor.with_synced(replace(observed, record=record), state_of_files(observed))
             failures = earlier.failures if earlier and earlier.goal == planned.cause else 0
             return record.with_fields(
                 scaling=ScalingAttempt(goal=planned.cause, failures=failures, last_write=observed.last_write)

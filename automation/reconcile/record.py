@@ -225,6 +225,11 @@ class TenantRecord(_Stored):
         return self.model_dump_json(by_alias=True, exclude_defaults=True)
 
     @property
+    def is_scaling(self) -> bool:
+        """Whether a run that only scales is under way, or was killed."""
+        return self.scaling is not None and any(run.outcome == "running" for run in self.runs[:1])
+
+    @property
     def is_ready(self) -> bool:
         return self.status_of("Ready") == "True"
 

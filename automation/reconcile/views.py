@@ -9,7 +9,7 @@ def of(record: TenantRecord, *, with_runs: bool) -> dict[str, Any]:
     applied, attempt, deferred = record.applied, record.attempt, record.deferred
     conditions = sorted(
         record.conditions.items(),
-        key=lambda pair: ("Synced", "Healing", "Scaled", "Ready", "Drifted").index(pair[0]),
+        key=lambda pair: ("Synced", "Healing", "Ready", "Scaled", "Drifted").index(pair[0]),
     )
     runs = [
         {**run.model_dump(mode="json", by_alias=True), "seconds": round(run.seconds, 1)}

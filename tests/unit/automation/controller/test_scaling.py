@@ -313,6 +313,28 @@ def test_a_tenant_whose_file_is_gone_takes_no_order(sim):
         order(sim, replica, grow(1))
 
 
+def test_an_order_that_waited_through_a_pause_does_not_leave_it_shown_as_paused(sim):
+    replica = started(sim)
+    sim.settings["paused"] = True
+    sim.push()
+    sim.world.node_records.records["acme"] = NodeRecord(pools={"web": PoolNodes(nodes=web(1))})
+    sim.sweep()
+    assert (replica.states(), conditions(replica)["Scaled"]) == ({"acme": "Paused"}, "ScalingBlocked")
+    sim.settings["paused"] = False
+    sim.push()
+    assert (on_site(sim), replica.states()) == (web(1), {"acme": "Ready"})
+
+
+def test_a_scaling_that_was_killed_is_finished_by_the_next_scale(sim):
+    replica = started(sim)
+    sim.world.blocked.add("acme")
+    order(sim, replica, grow(1))
+    replica.controller.assessor.desired.runner.backend.checkpoints_of("acme")[0].write_text("half")
+    replica.kill()
+    sim.world.blocked.clear()
+    assert scale(replica, 1) == manual_scaling.Scaled(tuple(web(1)), [])
+
+
 def test_a_paused_tenant_takes_no_order(sim):
     replica = started(sim)
     sim.settings["tenants"] = {"acme": {"paused": True}}
