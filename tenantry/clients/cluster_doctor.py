@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 from tenantry.clients.helm.release_health import ReleaseHealth
 from tenantry.clients.helm.releases import ReleaseId, records_of
 from tenantry.clients.kubernetes.client import Kubernetes
-from tenantry.clients.kubernetes.controller_logs import log_with_last_run, recent_log
+from tenantry.clients.kubernetes.controller_logs import LOG_SECONDS, log_with_last_run, recent_log
 from tenantry.clients.kubernetes.health import HealthChecker
 from tenantry.clients.kubernetes.plain_objects import PlainObjects
 from tenantry.clients.talos.node import Stage, TalosNode
@@ -166,9 +167,10 @@ class ClusterDoctor:
             yield unverified("not-checked", f"{controller}: {error}")
             return
         holds_token = controller.cluster == "management"
+        read_log = partial(recent_log, seconds=self._controllers.log_seconds.get(controller, LOG_SECONDS))
         logs = {
             (pod.name, container.name): (
-                log_with_last_run if diagnosis.is_crash_looping(container, workload) else recent_log
+                log_with_last_run if diagnosis.is_crash_looping(container, workload) else read_log
             )(cluster, controller.namespace, pod.name, container.name)
             for pod in (workload.pods if workload else ())
             for container in pod.containers

@@ -12,6 +12,9 @@ from tenantry.fleet.tenant import Tenant
 from tenantry.sites import kind_of
 from tenantry.sites.interface import Controllers
 
+# The autoscaler logs a failure in each loop, after waiting this long for the controller.
+_LOOPS_READ, _CALL_SECONDS = 2, 5
+
 
 def controllers_of(tenant: Tenant[Any]) -> Controllers:
     of_kind = kind_of(tenant.site).controllers(tenant)
@@ -25,4 +28,5 @@ def controllers_of(tenant: Tenant[Any]) -> Controllers:
         return autoscaler.diagnose_log(tenant.name, address, lines)
 
     releases = [*of_kind.tenant_releases, (SYSTEM_NAMESPACE, ACCESS_RELEASE)]
-    return Controllers([*of_kind.workloads, own], releases, judge_log)
+    last_loops = {own: _LOOPS_READ * (tenant.autoscaler.scan_interval + _CALL_SECONDS)}
+    return Controllers([*of_kind.workloads, own], releases, judge_log, last_loops)

@@ -70,6 +70,8 @@ class Controllers:
     tenant_releases: Sequence[tuple[str, str]] = ()
     # Takes a workload and its recent log, and says whether that shows it to be cut off from the site.
     judge_log: Callable[[Workload, Sequence[str]], Finding] | None = None
+    # How far back to read the log of a workload that repeats a lasting failure often, and logs no success.
+    log_seconds: Mapping[Workload, int] = field(default_factory=dict)
 
 
 class SiteKind(ABC, Generic[Settings, Snapshot, Plan]):

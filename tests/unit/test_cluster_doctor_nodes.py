@@ -79,7 +79,9 @@ def test_a_controller_that_reaches_the_api_again_is_not_blamed_for_a_reboot(monk
         workload=lambda _: WorkloadState(1, 1, True, "", (pod,)),
         log=lambda namespace, pod, container, seconds: [line] if age < seconds else [],
     )
-    controllers = SimpleNamespace(workloads=[ccm], judge_log=lambda *_: ok("controller-log", "fine"))
+    controllers = SimpleNamespace(
+        workloads=[ccm], log_seconds={}, judge_log=lambda *_: ok("controller-log", "fine")
+    )
     monkeypatch.setattr(ClusterDoctor, "_controllers", controllers)
     tenant = SimpleNamespace(nodes=dict, server="https://127.64.1.2:6443")
     doctor = ClusterDoctor(None, SimpleNamespace(tenant=tenant, management=management), "", None)
