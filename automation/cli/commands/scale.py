@@ -12,7 +12,8 @@ from tenantry.fleet.loading.fleet import load_fleet
 from tenantry.fleet.schema.fleet_file import TIMEOUT_VARIABLE
 
 
-@click.command()
+# So that a negative count is refused as a count, and not as an option.
+@click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("name", metavar="TENANT")
 @click.argument("pool")
 @click.argument("count", type=click.IntRange(min=0))

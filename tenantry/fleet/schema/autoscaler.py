@@ -53,6 +53,10 @@ def _controller_address(value: Any) -> ControllerAddress:
     address = ControllerAddress(host, int(port))
     if host.rpartition(".")[2].isdecimal() and not address.ip:
         raise ValueError(f"{quoted(host)} is not an IPv4 address")
+    if address.ip and address.ip.is_unspecified:
+        raise ValueError(
+            f"{quoted(host)} is where the controller listens; write where pods reach it, {example}"
+        )
     if "." not in host or host.endswith(".svc"):
         # It becomes the target of a CNAME, to which no search domain is added.
         raise ValueError(f"{quoted(host)} is not a full name; write it with its whole domain, {example}")

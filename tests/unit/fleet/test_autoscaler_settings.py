@@ -94,6 +94,7 @@ def test_the_image_follows_the_tenants_minor(tmp_path):
         ({"address": "https://tenantry.example.com:8471"}, "with a port"),
         ({"address": "tenantry.example.com:70000"}, "with a port"),
         ({"address": "10.0.0.300:8471"}, "not an IPv4 address"),
+        ({"address": "0.0.0.0:8471"}, "where pods reach it"),
         ({"address": "tenantry:8471"}, "whole domain"),
         ({"address": "tenantry.tenantry.svc:8471"}, "whole domain"),
         ({"image": "example.com/cluster-autoscaler:v1.34.0"}, "without a tag"),
@@ -110,6 +111,11 @@ def test_no_add_on_takes_the_name_of_its_release(tmp_path):
     add_on = {"manifests": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}]}
     with pytest.raises(FileError, match="own releases has this name"):
         autoscaled_tenant(tmp_path, addOns={"tenantry-autoscaler": add_on})
+
+
+def test_only_its_last_loops_are_read_so_that_a_failure_which_has_passed_is_none(tmp_path):
+    controllers = controllers_of(autoscaled_tenant(tmp_path))
+    assert controllers.log_seconds == {controllers.workloads[-1]: 30}
 
 
 def test_its_log_is_judged_for_the_controller_and_not_for_the_site(tmp_path):
