@@ -15,7 +15,7 @@ from functools import partial
 from tenantry.automation.controller.follower import Follower
 from tenantry.automation.controller.logs import EventLog
 from tenantry.automation.engine.events import Recorder
-from tenantry.automation.reconcile.decision import Health
+from tenantry.automation.reconcile.observed import Health
 from tenantry.automation.reconcile.record import Applied, TenantRecord
 from tenantry.automation.reconcile.record_store import Merge, keeping_health
 from tenantry.clients.allowance import Allowance

@@ -12,7 +12,8 @@ from tenantry.automation.controller.leases import Lease
 from tenantry.automation.controller.logs import EventLog
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.automation.reconcile.decision import Health, PlannedAction, Request, decide, is_forgotten
+from tenantry.automation.reconcile.decision import PlannedAction, Request, decide, is_forgotten
+from tenantry.automation.reconcile.observed import Health
 from tenantry.automation.reconcile.reconciler import LeaseTerm
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.schema.values import is_name

@@ -7,11 +7,12 @@ from datetime import datetime
 from functools import cache, cached_property, partial
 
 from tenantry.automation.reconcile import scaling_rules, waves
-from tenantry.automation.reconcile.decision import Health, NoAction, ObservedTenant, scaling_problem
+from tenantry.automation.reconcile.decision import NoAction, scaling_problem
 from tenantry.automation.reconcile.dependencies import Dependencies
 from tenantry.automation.reconcile.desired import DesiredFleet
 from tenantry.automation.reconcile.node_records import NodeRecords
 from tenantry.automation.reconcile.observations import InventoryRead, Observations, site_status
+from tenantry.automation.reconcile.observed import Health, ObservedTenant
 from tenantry.automation.reconcile.record import Applied, TenantRecord
 from tenantry.automation.reconcile.waves import Wave
 from tenantry.automation.redaction import Redactor

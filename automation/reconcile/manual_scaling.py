@@ -9,7 +9,8 @@ from tenantry.automation.engine.events import Recorder
 from tenantry.automation.engine.state.locks import HeldError
 from tenantry.automation.reconcile import scaling_rules
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.automation.reconcile.decision import ObservedTenant, Request
+from tenantry.automation.reconcile.decision import Request
+from tenantry.automation.reconcile.observed import ObservedTenant
 from tenantry.automation.reconcile.reconciler import Reconciler
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.automation.reconcile.scaling import Scaler

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeAlias, TypeVar
 
 from tenantry.automation.engine.state.backend import Backend
-from tenantry.automation.reconcile.decision import Health, SiteStatus
+from tenantry.automation.reconcile.observed import Health, SiteStatus
 from tenantry.automation.reconcile.record import Applied, TenantRecord
 from tenantry.clients.clock import Clock
 from tenantry.clients.kubernetes import health

@@ -22,7 +22,6 @@ from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import (
     DESTROY,
     Action,
-    ObservedTenant,
     PlannedAction,
     Request,
     at_rest,
@@ -31,6 +30,7 @@ from tenantry.automation.reconcile.decision import (
     state_of_files,
 )
 from tenantry.automation.reconcile.locating import locate
+from tenantry.automation.reconcile.observed import ObservedTenant
 from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, ScalingAttempt, TenantRecord
 from tenantry.automation.reconcile.record_store import Merge, keeping_health
 from tenantry.automation.reconcile.replacing import RemovalOrder

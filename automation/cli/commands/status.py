@@ -13,14 +13,8 @@ from tenantry.automation.engine.state.backend import Backend
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.reconcile import single_pass, views
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
-from tenantry.automation.reconcile.decision import (
-    NoAction,
-    Request,
-    SiteStatus,
-    as_pending,
-    decide,
-    is_forgotten,
-)
+from tenantry.automation.reconcile.decision import NoAction, Request, as_pending, decide, is_forgotten
+from tenantry.automation.reconcile.observed import SiteStatus
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.clients.kubernetes import health
 from tenantry.clients.kubernetes.client import management_kubeconfig

@@ -16,16 +16,8 @@ from hypothesis import strategies as st
 from tenantry.automation.controller.leases import FileLease
 from tenantry.automation.controller.queue import Priority, Queue
 from tenantry.automation.reconcile import backoff, waves
-from tenantry.automation.reconcile.decision import (
-    Health,
-    NoAction,
-    ObservedTenant,
-    Request,
-    SiteStatus,
-    decide,
-    is_forgotten,
-    next_refresh,
-)
+from tenantry.automation.reconcile.decision import NoAction, Request, decide, is_forgotten, next_refresh
+from tenantry.automation.reconcile.observed import Health, ObservedTenant, SiteStatus
 from tenantry.automation.reconcile.record import Applied, Attempt, Inputs, TenantRecord
 from tenantry.automation.reconcile.record_store import FolderRecordStore
 from tenantry.automation.reconcile.waves import Wave
