@@ -1,12 +1,11 @@
 """Observes one tenant, decides, acts and records. It rereads everything, so any event may call it."""
 
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
 
 from tenantry.automation.engine.cancellation import Cancellation, StoppedError
 from tenantry.automation.engine.events import Recorder, tally
@@ -17,37 +16,32 @@ from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.locks import HeldError, StaleLockBreaker, exclusive_lock
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.windows import WindowClosedError
-from tenantry.automation.reconcile import applied_files, backoff
+from tenantry.automation.reconcile import backoff
+from tenantry.automation.reconcile.applying import Applier
 from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import (
     DESTROY,
     Action,
     PlannedAction,
     Request,
-    at_rest,
     decide,
     is_forgotten,
     state_of_files,
 )
 from tenantry.automation.reconcile.locating import locate
 from tenantry.automation.reconcile.observed import ObservedTenant
-from tenantry.automation.reconcile.record import Applied, Attempt, Deferred, Run, ScalingAttempt, TenantRecord
+from tenantry.automation.reconcile.record import Attempt, Run, ScalingAttempt, TenantRecord
 from tenantry.automation.reconcile.record_store import Merge, keeping_health
 from tenantry.automation.reconcile.replacing import RemovalOrder
-from tenantry.automation.reconcile.scaling_runs import ScalingRun
 from tenantry.clients.clock import Clock
-from tenantry.clients.kubernetes.health import watched_workloads
 from tenantry.clients.waiting import TemporaryError
 from tenantry.fleet.errors import InputError, TenantryError
-from tenantry.fleet.loading.digests import digest
-from tenantry.fleet.run_variables import EXCUSED_VARIABLE
 from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.tenant import Tenant
 
 _WRITERS_KEPT = 10
-_DEFERRED_CHANGES_KEPT = 20
 # A failure of one of these does not count as a failure of the tenant.
 _NON_APPLYING_ACTIONS = (Action.CHECK, Action.START, Action.BACKUP)
 
@@ -114,6 +108,10 @@ class Reconciler:
     def _clock(self) -> Clock:
         return self.assessor.clock
 
+    @property
+    def _applier(self) -> Applier:
+        return Applier(self.assessor, self.recorder, self.orders)
+
     def _run_exclusively(
         self, before: TenantRecord, observed: ObservedTenant, planned: PlannedAction, request: Request
     ) -> Result:
@@ -164,7 +162,7 @@ class Reconciler:
         elif error and planned.action is Action.SCALE:
             record = self._record_failed_scaling(record, run, error)
         elif isinstance(error, WindowClosedError) and planned.action is not Action.CHECK:
-            record = self._record_blockage(observed, error)
+            record = self._applier.blocked(observed, error)
         elif error and planned.action not in _NON_APPLYING_ACTIONS:
             record = self._record_failure(record, run, error)
         # Only a run whose gate has just seen every node ready says anything of health.
@@ -268,8 +266,8 @@ class Reconciler:
                 "Synced", False, "Destroyed", "`runner.destroy` names it.", now=self._clock.now()
             )
         if action is Action.SCALE:
-            return self._scale(observed, record, runner)
-        return self._apply(observed, record, runner, action)
+            return self._applier.scale(observed, record, runner)
+        return self._applier.apply(observed, record, runner, action)
 
     def _tenant_to_destroy(self, observed: ObservedTenant, runner: Runner) -> Tenant[SiteSettings]:
         record, site = observed.record, observed.site
@@ -284,149 +282,6 @@ class Reconciler:
                 f"If it is, run: tenantry recover {tenant.name}. If not, run: tenantry destroy {tenant.name}"
             )
         return tenant
-
-    def _apply(
-        self, observed: ObservedTenant, record: TenantRecord, runner: Runner, action: Action
-    ) -> TenantRecord:
-        """Runs the program, and returns the record of its success."""
-        desired, refresh = self.assessor.desired, action is Action.CORRECT
-        tenant, drift = desired.fleet.tenant(record.tenant), observed.drift if refresh else []
-        before = record.applied
-        # Other files or another secrets provider need a look at the state, as for an add-on that is removed.
-        has_same_inputs = before and before.inputs == observed.inputs
-        record, results = self._up(
-            record,
-            runner,
-            tenant,
-            refresh=refresh,
-            remake_lost=action is Action.REPLACE,
-            clean_stamp=before.stamp if before and has_same_inputs else "",
-        )
-        applied = Applied.model_validate(
-            {
-                **results,
-                "commit": desired.commit,
-                "inputs": observed.inputs,
-                "surroundings": observed.site.surroundings if observed.site else "",
-                "due_work": observed.site.due_work if observed.site else "",
-                "had_windows": bool(observed.policy.windows),
-                "files": applied_files.pack(desired.fleet, tenant) if results["pools"] else "",
-            }
-        )
-        now = applied.at
-        attempt = (record.attempt or Attempt(goal="")).with_fields(ok=True, failures=0)
-        record = record.with_fields(
-            site=tenant.spec.site,
-            id=tenant.spec.id,
-            applied=applied,
-            attempt=attempt,
-            deferred=self._deferred(observed, self.recorder.deferred) if self.recorder.deferred else None,
-            unready={},
-            removing=None,
-        )
-        if refresh or record.refreshed is None:
-            record = record.with_fields(refreshed=now, hidden_drift=[], corrected=drift)
-            record = record.with_condition("Drifted", False, "InSync", now=now)
-        elif (
-            action is Action.APPLY
-            and observed.site
-            and observed.site.drift
-            and observed.record.applied
-            and observed.record.applied.inputs == observed.inputs
-        ):
-            record = record.with_condition(
-                "Drifted", True, "ChangedByHand", "\n".join(observed.site.drift), now=now
-            )
-        return self._at_rest(observed, record).with_condition("Ready", True, "Healthy", now=now)
-
-    def _scale(self, observed: ObservedTenant, record: TenantRecord, runner: Runner) -> TenantRecord:
-        """Runs the program with the files that were last applied, and returns the record of its success.
-
-        It does not wait for earlier nodes that are down, since they may be why more are needed.
-        """
-        before, name = record.applied, record.tenant
-        assert before, "only what was applied is scaled"
-        excused = ",".join(each.name for each in before.nodes)
-        runner = replace(runner, settings={**runner.settings, EXCUSED_VARIABLE: excused})
-        with ExitStack() as folders:
-            if before.inputs != observed.inputs:
-                fleet = folders.enter_context(applied_files.unpacked(before.files, runner.fleet, name))
-                runner = replace(runner, fleet=fleet)
-            if before.inputs != observed.inputs or record.deferred:
-                runner = replace(runner, may_disrupt=False)
-            record, results = self._up(record, runner, runner.fleet.tenant(name), clean_stamp=before.stamp)
-        record = record.with_fields(applied=before.with_fields(**results))
-        return self.assessor.with_scaled(record, self._afterwards(observed, record))
-
-    def _up(
-        self,
-        record: TenantRecord,
-        runner: Runner,
-        tenant: Tenant[SiteSettings],
-        *,
-        refresh: bool = False,
-        remake_lost: bool = False,
-        clean_stamp: str,
-    ) -> tuple[TenantRecord, dict[str, Any]]:
-        """Runs the program. Returns the record, and the fields of `Applied` that say what the run left."""
-        stores, scaling = self.assessor.stores, ScalingRun(self.assessor, tenant, record)
-        stored, given = scaling.carry_out(
-            lambda nodes: replace(runner, node_record=nodes).up(
-                tenant, self.recorder, refresh=refresh, remake_lost=remake_lost, clean_stamp=clean_stamp
-            ),
-            self.orders or NodeRecord(),
-        )
-        kubeconfig = (
-            self._known_kubeconfig(record, stored)
-            or runner.stored(tenant).admin_credential("Kubeconfig")
-            or ""
-        )
-        now, plan = self._clock.now(), self.recorder.plan
-        if stores.cipher is None:
-            stores.kubeconfigs[tenant.name] = now, kubeconfig
-        results = {
-            "at": now,
-            "site_record": digest(stored.on_site.record),
-            "stamp": stored.clean_stamp,
-            "endpoint": stored.endpoint,
-            "nodes": list(stored.nodes),
-            "controllers": watched_workloads(plan.cluster.tenant if plan else tenant),
-            "kubeconfig": stores.cipher.encrypt_text(kubeconfig, tenant.name) if stores.cipher else "",
-            "expires": stored.expires,
-            "nodes_digest": nodes_digest(stored),
-            "pools": scaling.settle(given, plan),
-        }
-        return record.with_fields(scaling=None, writers=[], refused=scaling.last_refusal(given)), results
-
-    def _deferred(self, observed: ObservedTenant, changes: Sequence[str]) -> Deferred:
-        """Returns what waits for the window. Once it has part of a fleet-wide change, it goes in waves."""
-        earlier, shown = observed.record.deferred, list(map(self.assessor.sanitize, changes))
-        if len(shown) > _DEFERRED_CHANGES_KEPT:
-            shown[_DEFERRED_CHANGES_KEPT:] = [f"and {len(shown) - _DEFERRED_CHANGES_KEPT} more"]
-        return Deferred(
-            changes=shown, in_waves=observed.is_due_in_waves or bool(earlier and earlier.in_waves)
-        )
-
-    def _record_blockage(self, observed: ObservedTenant, error: WindowClosedError) -> TenantRecord:
-        """Returns the record of a run that could not begin. That is no failure, and it ends none either."""
-        deferred = self._deferred(observed, [*self.recorder.deferred, *error.waiting]).with_fields(
-            blocked_goal=observed.inputs.whole if observed.inputs else "", blocked_at=observed.last_write
-        )
-        return self._at_rest(observed, observed.record.with_fields(deferred=deferred))
-
-    def _at_rest(self, observed: ObservedTenant, record: TenantRecord) -> TenantRecord:
-        afterwards = self._afterwards(observed, record)
-        return self.assessor.with_synced(afterwards, at_rest(afterwards))
-
-    def _afterwards(self, observed: ObservedTenant, record: TenantRecord) -> ObservedTenant:
-        """Orders that have come meanwhile are left out, since the next pass finds them."""
-        return replace(observed, record=record, now=self._clock.now(), node_record=NodeRecord())
-
-    def _known_kubeconfig(self, record: TenantRecord, stored: StoredStack) -> str | None:
-        """Returns the record's kubeconfig unless the certificates are new, since decrypting state is slow."""
-        before = record.applied
-        is_same = before and (before.expires, before.endpoint) == (stored.expires, stored.endpoint)
-        return self.assessor.kubeconfig(record) if is_same else None
 
     def _record_failure(self, record: TenantRecord, run: Run, error: TenantryError) -> TenantRecord:
         """Counts the failure and sets the time of the retry. A run that was stopped is no failure."""
