@@ -15,7 +15,11 @@ from tenantry.sites.hetzner.api.errors import HetznerError
     [
         ("proxmox", RefusalError("acme", [failed("no-host-fits", "no host can take it")]), Shortage.PLANNED),
         ("proxmox", RefusalError("acme", [failed("privilege-missing", "it lacks VM.Allocate")]), None),
-        ("hetzner", HetznerError("Hetzner refused (resource_unavailable).", "resource_unavailable"), Shortage.MET),
+        (
+            "hetzner",
+            HetznerError("Hetzner refused (resource_unavailable).", "resource_unavailable"),
+            Shortage.MET,
+        ),
         ("hetzner", HetznerError("Hetzner refused (unauthorized).", "unauthorized"), None),
         ("cloudstack", CloudStackError("CloudStack did not deploy it", 533), Shortage.MET),
         ("cloudstack", CloudStackError("CloudStack did not deploy it", 530), None),
