@@ -1,13 +1,12 @@
 """What the runner remembers of a tenant. It is stored, so a field may be added but never changed."""
 
-import json
-from contextlib import suppress
 from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
+from tenantry.fleet import stored_formats
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import ExpectedNode, Workload
 
@@ -214,11 +213,10 @@ class TenantRecord(_Stored):
         try:
             return cls.model_validate_json(text or "")
         except ValidationError:
-            with suppress(ValueError, TypeError, KeyError):
-                if json.loads(text or "")["format"] > FORMAT:
-                    raise TenantryError(
-                        f"The record of {tenant} was written by a newer Tenantry. Upgrade this one."
-                    ) from None
+            if stored_formats.is_newer(text, FORMAT):
+                raise TenantryError(
+                    f"The record of {tenant} was written by a newer Tenantry. Upgrade this one."
+                ) from None
         return cls.blank(tenant)
 
     def encode(self) -> str:

@@ -3,13 +3,12 @@
 Only a name in `leaving` ever removes a node. So a record that is lost, damaged or behind removes none.
 """
 
-import json
-from contextlib import suppress
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
+from tenantry.fleet import stored_formats
 from tenantry.fleet.errors import InputError
 
 FORMAT = 1
@@ -46,11 +45,10 @@ class NodeRecord(_Stored):
         try:
             return cls.model_validate_json(text or "")
         except ValidationError:
-            with suppress(ValueError, TypeError, KeyError):
-                if json.loads(text or "")["format"] > FORMAT:
-                    raise InputError(
-                        f"The node record of {tenant} was written by a newer Tenantry. Upgrade this one."
-                    ) from None
+            if stored_formats.is_newer(text, FORMAT):
+                raise InputError(
+                    f"The node record of {tenant} was written by a newer Tenantry. Upgrade this one."
+                ) from None
         return cls()
 
     def encode(self) -> str:
