@@ -17,7 +17,7 @@ from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health import readiness
 from tenantry.fleet.loading.digests import digest
 from tenantry.fleet.loading.fleet import Fleet
-from tenantry.fleet.scaling.record import NodeRecord, PoolNodes
+from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.site import SiteSettings
 from tenantry.fleet.tenant import Tenant
 from tenantry.sites import credentials, kind_of
@@ -213,5 +213,5 @@ def _as_scaled(
     if not tenant.scaled_pools:
         return tenant
     pools = record.applied.pools if record.applied else {}
-    entries = {name: PoolNodes(nodes=pool.nodes, leaving=pool.leaving) for name, pool in pools.items()}
+    entries = {name: pool.entry for name, pool in pools.items()}
     return tenant.with_nodes(NodeRecord(pools=entries), machines)

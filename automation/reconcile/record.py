@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from tenantry.fleet import stored_formats
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import ExpectedNode, Workload
+from tenantry.fleet.scaling.record import PoolNodes
 
 FORMAT = 1
 RUNS_KEPT = 20
@@ -67,6 +68,11 @@ class AppliedPool(_Stored):
     leaving: tuple[str, ...] = ()
     # The names that no node gets again, by the file's word or the site's.
     retired: tuple[str, ...] = ()
+
+    @property
+    def entry(self) -> PoolNodes:
+        """Its entry in the node record, had nothing been asked for since."""
+        return PoolNodes(nodes=self.nodes, leaving=self.leaving)
 
 
 class Applied(_Stored):

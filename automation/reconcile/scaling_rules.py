@@ -36,7 +36,7 @@ def pools_of(tenant: str, applied: Mapping[str, AppliedPool], nodes: NodeRecord)
             name,
             pool.min,
             pool.max,
-            nodes.pools.get(name) or PoolNodes(nodes=pool.nodes, leaving=pool.leaving),
+            nodes.pools.get(name) or pool.entry,
             pool.nodes,
             pool.retired,
         )
