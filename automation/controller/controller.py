@@ -234,7 +234,7 @@ class Controller:
             assessor.record_of(name),
             priority is Priority.REQUEST,
         )
-        job = self.jobs[name] = _Job(Cancellation(), lease_term, desired.intent_for(name))
+        job = self.jobs[name] = _Job(Cancellation(detaches=True), lease_term, desired.intent_for(name))
         try:
             recorder = Recorder(RunLog(self.log, name, desired.commit))
             max_age = 0 if is_requested else 2 * desired.settings.intervals.sweep

@@ -26,7 +26,10 @@ class StoppedError(TemporaryError):
 
 
 class Cancellation:
-    def __init__(self) -> None:
+    def __init__(self, *, detaches: bool = False) -> None:
+        # Whether Pulumi is kept from the terminal's Ctrl-C. A caller that answers Ctrl-C with `cancel` needs
+        # that, since a second interrupt makes Pulumi quit without recording anything.
+        self.detaches = detaches
         self.reason: str | None = None
         self._kill_at = float("inf")
         self._folders: set[Path] = set()
@@ -62,7 +65,6 @@ class Cancellation:
             self._folders.discard(folder)
 
     def _stop(self) -> None:
-        # A second interrupt would make Pulumi quit without recording anything.
         asked: set[psutil.Process] = set()
         while folders := list(self._folders):
             for process in (each for folder in folders for each in run_folders.started_for(folder)):

@@ -36,24 +36,32 @@ class _Command(automation.PulumiCommand):
         self.command, self.version = "pulumi", VersionInfo(*tools.version)
         self._cancellation, self._environment = cancellation, environment
 
-    def run(self, args: list[str], *others: Any, **options: Any) -> automation.CommandResult:
+    def run(
+        self, args: list[str], cwd: str, additional_env: Mapping[str, str], *others: Any, **options: Any
+    ) -> automation.CommandResult:
+        if self._cancellation.detaches:
+            return self.run_directly(args, cwd, additional_env)
         with self._running(args):
-            return super().run(args, *others, **options)
+            return super().run(args, cwd, additional_env, *others, **options)
 
-    def feed(self, arguments: list[str], folder: str, environment: Mapping[str, str], text: str) -> None:
-        """Runs Pulumi with the text as its standard input, which the Automation API cannot do."""
+    def run_directly(
+        self, arguments: list[str], folder: str, environment: Mapping[str, str], text: str = ""
+    ) -> automation.CommandResult:
+        """Does what the Automation API cannot: gives Pulumi a standard input, or a session of its own."""
         with self._running(arguments):
             done = subprocess.run(
                 [self.command, "--non-interactive", *arguments],
                 cwd=folder,
-                env={**os.environ, **environment},
+                env={**os.environ, **environment, "PULUMI_AUTOMATION_API": "true"},
                 input=text,
                 capture_output=True,
-                text=True,
+                encoding="utf-8",
+                start_new_session=self._cancellation.detaches,
             )
+            result = automation.CommandResult(done.stdout, done.stderr, done.returncode)
             if done.returncode:
-                result = automation.CommandResult(done.stdout, done.stderr, done.returncode)
                 raise create_command_error(result)
+            return result
 
     @contextmanager
     def _running(self, arguments: list[str]) -> Iterator[None]:
@@ -162,7 +170,7 @@ def store(stack: automation.Stack, deployment: Deployment) -> None:
     It goes through a pipe, and Pulumi encrypts the secrets that are in plain text.
     """
     project = stack.workspace
-    cast(_Command, project.pulumi_command).feed(
+    cast(_Command, project.pulumi_command).run_directly(
         ["stack", "import", "--stack", stack.name],
         project.work_dir,
         environment_of(project),

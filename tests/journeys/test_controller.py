@@ -43,6 +43,21 @@ def test_a_push_reaches_ready_and_sigterm_stops_the_controller_cleanly(site):
     assert replica.process.returncode == 0 and replica.events("stopping")
 
 
+@pytest.mark.long
+def test_ctrl_c_lets_pulumi_record_the_vm_that_it_is_making(site):
+    site.write_tenant("acme", id=1, ccm=False)
+    with (
+        site.fault(task="qmcreate", effect="delay", delay=8),
+        running(site.root / "controller", site.env) as replica,
+    ):
+        replica.wait_for("step-began", commit=push(site, replica), message="creating VM acme-cp-1")
+        replica.stop(by_ctrl_c=True)
+    assert [each["outcome"] for each in replica.events("run-ended")] == ["stopped"]
+    state = json.loads(site.exported_state("acme"))["deployment"]
+    assert not state.get("pending_operations")
+    assert any(each["urn"].endswith("::acme-cp-1") and "id" in each for each in state["resources"])
+
+
 def count_sweeps(replica):
     return float(replica.ask("/metrics").text.partition('tenantry_sweeps_total{site="dc1"} ')[2].split()[0])
 

@@ -126,10 +126,13 @@ class Replica(Api):
         os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
-    def stop(self):
+    def stop(self, *, by_ctrl_c=False):
         if self.process.poll() is None:
             family = psutil.Process(self.process.pid).children(recursive=True)
-            self.process.terminate()
+            if by_ctrl_c:
+                os.killpg(self.process.pid, signal.SIGINT)
+            else:
+                self.process.terminate()
             assert self.process.wait(150) == 0, self.log.read_text()
             assert [each for each in family if lives(each)] == self.processes() == []
             assert list(self.folder.glob("tenantry-*")) == []
