@@ -11,7 +11,7 @@ from tenantry.automation.engine.runner import Runner
 from tenantry.automation.engine.state.stored import StoredStack
 from tenantry.automation.engine.windows import WindowClosedError
 from tenantry.automation.reconcile import applied_files
-from tenantry.automation.reconcile.assessor import Assessor
+from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import (
     Action,
     at_rest,
@@ -78,16 +78,8 @@ class Applier:
         if refresh or record.refreshed is None:
             record = record.with_fields(refreshed=now, hidden_drift=[], corrected=drift)
             record = record.with_condition("Drifted", False, "InSync", now=now)
-        elif (
-            action is Action.APPLY
-            and observed.site
-            and observed.site.drift
-            and observed.record.applied
-            and observed.record.applied.inputs == observed.inputs
-        ):
-            record = record.with_condition(
-                "Drifted", True, "ChangedByHand", "\n".join(observed.site.drift), now=now
-            )
+        elif action is Action.APPLY and has_same_inputs and observed.site and observed.site.drift:
+            record = self._with_remaining_drift(record)
         return self._at_rest(observed, record).with_condition("Ready", True, "Healthy", now=now)
 
     def scale(self, observed: ObservedTenant, record: TenantRecord, runner: Runner) -> TenantRecord:
@@ -148,6 +140,11 @@ class Applier:
             "pools": scaling.settle(given, plan),
         }
         return record.with_fields(scaling=None, writers=[], refused=scaling.last_refusal(given)), results
+
+    def _with_remaining_drift(self, record: TenantRecord) -> TenantRecord:
+        """Reads the site again, since a run mends some drift without a refresh, such as a killed run's."""
+        afterwards = self.assessor.observe(record, Freshness(self.assessor.clock.time()), lambda: None)
+        return self.assessor.with_drift(record, afterwards)
 
     def _deferred(self, observed: ObservedTenant, changes: Sequence[str]) -> Deferred:
         """Returns what waits for the window. Once it has part of a fleet-wide change, it goes in waves."""

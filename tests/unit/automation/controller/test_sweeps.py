@@ -100,6 +100,20 @@ def test_a_tenant_does_not_show_as_in_sync_while_its_stopped_vm_is_started(sim, 
     assert "lacks role TenantryCCM" in replica.message("acme", "Drifted")
 
 
+@pytest.mark.parametrize(("is_mended", "state"), [(True, "Ready"), (False, "Drifted")])
+def test_a_run_reports_only_the_drift_that_it_leaves(sim, replica, is_mended, state):
+    grant = ("/pool/tenantry/acme", "TenantryCCM", "tenantry-acme-ccm@pve")
+    sim.site.acl.remove(grant)
+    sim.world.blocked.add("acme")
+    replica.controller.on_request("acme")
+    sim.run(1)
+    if is_mended:
+        sim.site.acl.add(grant)
+    sim.world.blocked.clear()
+    sim.run(1)
+    assert (replica.states(), sim.take_calls()) == ({"acme": state}, ["up acme"])
+
+
 def test_a_deleted_worker_is_replaced_at_once(sim, replica):
     sim.site.delete_vm("acme-general-1")
     sim.sweep()
