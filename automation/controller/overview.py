@@ -41,14 +41,14 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
         else {}
     )
     addresses = {each.name: _addresses(each.route) for each in record.applied.nodes} if record.applied else {}
-    ready = record.conditions.get("Ready")
+    ready, leaving = record.conditions.get("Ready"), assessor.stores.node_records.leaving(name)
 
     def is_ready(node: str) -> bool | None:
         problems = ready.message.splitlines() if ready else []
         if any(each.startswith(f"Node {node} ") for each in problems):
             return False
         # A message that was cut, or that is about the API, says nothing of the other nodes.
-        is_known = all(
+        is_known = node not in leaving and all(
             each.startswith(("Node ", "Pod ", "Deployment ", "DaemonSet ", "StatefulSet "))
             and not each.endswith("...")
             for each in problems

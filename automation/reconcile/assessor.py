@@ -19,6 +19,7 @@ from tenantry.automation.redaction import Redactor
 from tenantry.clients import secrets
 from tenantry.clients.encryption import Cipher
 from tenantry.fleet.errors import InputError, TenantryError
+from tenantry.fleet.health.sightings import apart_from_nodes
 from tenantry.fleet.scaling.record import NodeRecord
 from tenantry.fleet.schema.values import is_name
 from tenantry.fleet.schema.windows import may_disrupt
@@ -231,10 +232,14 @@ class Assessor:
         if problems is None:
             message = _WRONG_PASSPHRASE if record.applied else ""
             return record.with_condition("Ready", None, "NotChecked", message, now=now)
-        message = self.sanitize("\n".join(problems))
+        message = self.sanitize("\n".join(self.apart_from_leaving(record, problems)))
         return record.with_condition(
             "Ready", not message, "Unhealthy" if message else "Healthy", message, now=now
         )
+
+    def apart_from_leaving(self, record: TenantRecord, problems: Sequence[str]) -> list[str]:
+        """Leaves out the nodes that are ordered to leave, which any process may have begun to remove."""
+        return apart_from_nodes(problems, self.stores.node_records.leaving(record.tenant))
 
     def _with_health(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
         record = self.with_ready(record, observed.health.problems if observed.health else None, observed.now)

@@ -35,6 +35,11 @@ class NodeRecords:
         self._listing.get(since, lambda: self._list(fleet))
         return self._seen.get(tenant, NodeRecord())
 
+    def leaving(self, tenant: str) -> set[str]:
+        """Returns the nodes that were last seen to be ordered to leave. It never waits for a read."""
+        pools = self._seen.get(tenant, NodeRecord()).pools
+        return {node for entry in pools.values() for node in entry.leaving}
+
     def _list(self, fleet: Fleet) -> None:
         before, listed = dict(self._seen), {}
         for tenant, text in self._store_of(fleet).texts().items():

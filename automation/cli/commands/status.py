@@ -64,7 +64,7 @@ def _status(assessor: Assessor, freshness: Freshness, name: str, _: Recorder) ->
     )
     if isinstance(decision, NoAction) and is_forgotten(observed, decision):
         return _view(record.with_fields(conditions={}), "Forgotten", [])
-    problems = list(observed.health.problems) if observed.health else []
+    problems = assessor.apart_from_leaving(record, observed.health.problems) if observed.health else []
     if record.state in ("Orphaned", "Destroyed", "NotFound", "Damaged"):
         return _view(record, record.state, problems)
     applied, site = record.applied, observed.site
@@ -92,6 +92,7 @@ def _status_from_state(assessor: Assessor, record: TenantRecord, site: SiteStatu
         return _view(record, "NotReady", [f"its first run has not finished; run: tenantry up {tenant.name}"])
     with health.health_checker(kubeconfig, management_kubeconfig(tenant)) as health_checker:
         problems = health_checker.problems(stored.nodes, health.watched_workloads(tenant))
+    problems = assessor.apart_from_leaving(record, problems)
     # An API that answers proves a single member healthy, but not each of several.
     members = [node.name for node in stored.nodes if node.is_control_plane]
     if not problems and len(members) > 1:

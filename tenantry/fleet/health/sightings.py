@@ -37,6 +37,11 @@ def sighting_of(
     return Sighting(tuple(problems))
 
 
+def apart_from_nodes(problems: Sequence[str], names: Collection[str]) -> list[str]:
+    openings = tuple(f"Node {name} " for name in names)
+    return [each for each in problems if not each.startswith(openings)]
+
+
 def apart_from_resizing(
     problems: Sequence[str], applied: Sequence[ExpectedNode], planned: Collection[str], *, excuses_pods: bool
 ) -> list[str]:
@@ -45,7 +50,6 @@ def apart_from_resizing(
     With `excuses_pods`, each DaemonSet may lack a pod for each node that joins or leaves.
     """
     before = {each.name for each in applied}
-    leaving = tuple(f"Node {name} " for name in before.difference(planned))
     most = len(before.symmetric_difference(planned)) if excuses_pods else 0
     starting = Counter(
         owner for owner, _ in {found.groups() for found in map(_STARTING_POD.match, problems) if found}
@@ -56,9 +60,9 @@ def apart_from_resizing(
             return most > 0 and int(found["wanted"]) - int(found["available"]) <= most
         if found := _STARTING_POD.match(problem):
             return starting[found["owner"]] <= most
-        return problem.startswith(leaving)
+        return False
 
-    return [each for each in problems if not is_intended(each)]
+    return [each for each in apart_from_nodes(problems, before.difference(planned)) if not is_intended(each)]
 
 
 def problems_seen(

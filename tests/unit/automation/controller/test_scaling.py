@@ -297,6 +297,21 @@ def test_a_node_that_was_down_before_is_not_waited_for_and_is_still_healed(sim):
     assert (on_site(sim), replica.states()) == (web(1, 2, 3, 4), {"acme": "Ready"})
 
 
+def test_a_node_whose_removal_was_cut_short_is_not_one_to_repair(sim):
+    replica = started(sim)
+    order(sim, replica, grow(2))
+    sim.world.errors["acme"] = TemporaryError("The VM is locked.")
+    order(sim, replica, lambda pool: pool.without(web(2)))
+    sim.world.hung_nodes.update(web(2))
+    sim.sweep()
+    nodes = {each["name"]: each["ready"] for each in replica.tenant("acme")["machines"]}
+    assert (replica.message("acme", "Ready"), nodes["acme-web-1"], nodes["acme-web-2"]) == ("", True, None)
+    assert conditions(replica)["Scaled"] == "ScalingFailed"
+    sim.world.hung_nodes.update(web(1))
+    sim.sweep()
+    assert replica.message("acme", "Ready").startswith("Node acme-web-1 ")
+
+
 def test_an_order_passes_over_a_name_that_is_retired(sim):
     replica = started(sim)
     sim.tenants["acme"]["retired"] = web(1)
