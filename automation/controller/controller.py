@@ -37,6 +37,8 @@ _SUPERVISION_SECONDS = 0.2
 _POLL_COOLDOWN_SECONDS = 1
 _STALLED_SECONDS = 60
 _HEALTH_RETRY_SECONDS = 1
+# The autoscaler removes a batch of nodes with one call for each, within about a second.
+_BATCH_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Controller:
         self._poll_requested = threading.Event()
         self._is_stopping = False
         self._retry_times: dict[str, float] = {}
+        self._batch_ends: dict[str, float] = {}
         # The tenants that had changes waiting and an open window, in the minute in which it last looked.
         self._in_window: set[str] = set()
         self._minute = 0.0
@@ -132,6 +135,10 @@ class Controller:
             scaling = self.assessor.record_of(name).scaling
             self.queue.add(name, Priority.BACKGROUND if scaling and scaling.failures else Priority.COMMIT)
 
+    def on_removal(self, name: str) -> None:
+        """Does that after a moment, so that one run takes all the nodes of a batch."""
+        self._batch_ends.setdefault(name, self._clock.monotonic() + _BATCH_SECONDS)
+
     @property
     def _intervals(self) -> Intervals:
         return self.assessor.desired.settings.intervals
@@ -157,7 +164,7 @@ class Controller:
                 watch.sweep_requested.set()
 
     def _supervise(self) -> None:
-        """Cancels the runs that must not go on, and queues the retries and the windows that are due."""
+        """Cancels the runs that must not go on, and queues the retries, removals and windows that are due."""
         self._supervised_at, desired = self._clock.monotonic(), self.assessor.desired
         for name, job in list(self.jobs.items()):
             if not job.lease_term.lasts():
@@ -171,6 +178,10 @@ class Controller:
             if moment <= self._clock.time():
                 del self._retry_times[name]
                 self.queue.add(name, Priority.BACKGROUND)
+        for name, moment in list(self._batch_ends.items()):
+            if moment <= self._clock.monotonic():
+                del self._batch_ends[name]
+                self.on_scaling(name)
         if (minute := self._clock.time() // 60) != self._minute:
             self._minute = minute
             self._queue_opened_windows()

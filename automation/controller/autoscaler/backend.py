@@ -59,5 +59,8 @@ class Backend:
         leaving = f", without {', '.join(entry.leaving)}" if entry.leaving else ""
         message = f"the autoscaler asks for pool {pool} at size {entry.target_size}{leaving}"
         controller.log.info(message, event="order", tenant=tenant, pool=pool, size=entry.target_size)
-        controller.on_scaling(tenant)
+        if entry.leaving:
+            controller.on_removal(tenant)
+        else:
+            controller.on_scaling(tenant)
         return entry

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from tenantry.automation.controller.autoscaler.backend import Backend
 from tenantry.automation.controller.logs import RunLog
 from tenantry.automation.engine.events import Recorder
 from tenantry.automation.reconcile import manual_scaling
@@ -71,6 +72,18 @@ def test_an_order_is_carried_out_at_once_and_then_nothing_more_runs(sim):
     assert (run["action"], run["cause"]) == ("scale", "pool web goes from 3 to 2 nodes, without acme-web-2")
     sim.sweep()
     assert (sim.take_calls(), replica.states()) == (["up acme"] * 2, {"acme": "Ready"})
+
+
+def test_removals_that_come_one_by_one_take_one_run(sim):
+    replica = started(sim)
+    order(sim, replica, grow(3))
+    sim.take_calls()
+    backend = Backend(replica.controller)
+    backend.order("acme", "web", lambda pool: pool.without(web(1)))
+    sim.run(1)
+    backend.order("acme", "web", lambda pool: pool.without(web(3)))
+    sim.run(3)
+    assert (on_site(sim), sim.take_calls()) == (web(2), ["up acme"])
 
 
 def test_an_order_that_no_replica_was_told_of_is_found_by_the_sweep(sim):
