@@ -26,6 +26,7 @@ from tenantry.automation.reconcile.assessor import Assessor, Freshness
 from tenantry.automation.reconcile.decision import Request
 from tenantry.automation.reconcile.reconciler import LeaseTerm, Reconciler, Result
 from tenantry.automation.reconcile.record import TenantRecord
+from tenantry.automation.reconcile.scaling import Scaler
 from tenantry.clients.forges import forge_of
 from tenantry.clients.kubernetes.watching.watcher import Watcher
 from tenantry.fleet.errors import TenantryError
@@ -238,7 +239,10 @@ class Controller:
 
     def _reconcile(self, name: str, priority: Priority) -> None:
         assessor, watch = self.assessor, self._watch_of(name)
-        if not (watch and (lease_term := watch.lease_term)) or self.follower.load_error or not is_name(name):
+        if not (watch and (lease_term := watch.lease_term)) or not is_name(name):
+            return
+        if self.follower.load_error:
+            Scaler(assessor).record_obstacle(name, "fleet.yaml is broken")
             return
         desired, before, is_requested = (
             assessor.desired,
@@ -260,7 +264,7 @@ class Controller:
         attempt = result.record.scaling or result.record.attempt
         if attempt and attempt.retry_at and attempt.retry_at > self._clock.now():
             self._retry_times[name] = attempt.retry_at.timestamp()
-        if result.run and assessor.has_orders_due(result.record):
+        if result.run and assessor.orders_due(result.record):
             self.on_scaling(name)
         self._queue_next_wave(watch.site, name)
         self._report(assessor, before, result)

@@ -192,10 +192,10 @@ class Assessor:
             node_record=self._node_record(record, shared_since),
         )
 
-    def has_orders_due(self, record: TenantRecord) -> bool:
-        """Says whether its node record, as last seen, asks for something that no run has done."""
+    def orders_due(self, record: TenantRecord) -> str:
+        """Says what its node record, as last seen, asks for that no run has done, or nothing."""
         pools = record.applied.pools if record.applied else {}
-        return bool(scaling_rules.orders_due(pools, self._node_record(record, since=0)))
+        return scaling_rules.orders_due(pools, self._node_record(record, since=0))
 
     def _node_record(self, record: TenantRecord, since: float) -> NodeRecord:
         if record.applied and record.applied.has_node_record:

@@ -111,12 +111,16 @@ def scaling_problem(observed: ObservedTenant) -> tuple[str, str] | None:
     record, due = observed.record, observed.scaling_due
     obstacle = "`runner` in fleet.yaml pauses it" if observed.policy.paused else observed.scaling_obstacle
     if due and obstacle:
-        return "ScalingBlocked", f"It waits, since {obstacle}: {due}. The next run that succeeds does it."
+        return blocked_scaling(due, obstacle)
     if record.scaling and record.scaling.error:
         return "ScalingFailed", record.scaling.error
     if record.refused and observed.now < record.refused.at + _REFUSAL_SHOWN:
         return "NoRoom", record.refused.message
     return None
+
+
+def blocked_scaling(due: str, obstacle: str) -> tuple[str, str]:
+    return "ScalingBlocked", f"It waits, since {obstacle}: {due}. The next run that succeeds does it."
 
 
 def _decide_from_files(observed: ObservedTenant, request: Request) -> PlannedAction | NoAction:

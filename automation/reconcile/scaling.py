@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tenantry.automation.reconcile import scaling_rules
 from tenantry.automation.reconcile.assessor import Assessor
+from tenantry.automation.reconcile.decision import blocked_scaling
 from tenantry.automation.reconcile.record import TenantRecord
 from tenantry.fleet.errors import InputError
 from tenantry.fleet.scaling.orders import ScaledPool
@@ -39,6 +40,14 @@ class Scaler:
         return self.assessor.stores.node_records.update(self.assessor.desired.fleet, name, changed).pools[
             pool
         ]
+
+    def record_obstacle(self, name: str, obstacle: str) -> None:
+        """Records why the tenant's orders wait, if it has any, for when it cannot be reconciled at all."""
+        if due := self.assessor.orders_due(self.assessor.record_of(name)):
+            (reason, message), now = blocked_scaling(due, obstacle), self.assessor.clock.now()
+            self.assessor.stores.records.update(
+                name, lambda record: record.with_condition("Scaled", False, reason, message, now=now)
+            )
 
     def require_scalable(self, name: str) -> None:
         fleet, settings = self.assessor.desired.fleet, self.assessor.desired.settings

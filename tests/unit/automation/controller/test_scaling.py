@@ -363,6 +363,18 @@ def test_a_scaling_that_was_killed_is_finished_by_the_next_scale(sim):
     assert scale(replica, 1) == manual_scaling.Scaled(tuple(web(1)), [])
 
 
+def test_an_order_that_waits_for_a_broken_fleet_file_says_so(sim):
+    replica = started(sim)
+    sim.fleet["nonsense"] = True
+    sim.push()
+    order(sim, replica, grow(1))
+    assert (on_site(sim), conditions(replica)["Scaled"]) == ([], "ScalingBlocked")
+    assert "fleet.yaml is broken: pool web goes from 0 to 1 node" in replica.message("acme", "Scaled")
+    del sim.fleet["nonsense"]
+    sim.push()
+    assert (on_site(sim), "Scaled" in conditions(replica)) == (web(1), False)
+
+
 def test_a_paused_tenant_takes_no_order(sim):
     replica = started(sim)
     sim.settings["tenants"] = {"acme": {"paused": True}}
