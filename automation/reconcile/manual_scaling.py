@@ -55,8 +55,11 @@ def scale(assessor: Assessor, recorder: Recorder, name: str, pool: str, size: in
     made = applied.pools[pool].nodes if applied and pool in applied.pools else ()
     problems = []
     if len(made) != size:
+        # The record also keeps an earlier run's refusal.
         problems.append(
-            refused.message if refused else f"It was asked for {size}. See: tenantry status {name}"
+            refused.message
+            if refused and refused.at.timestamp() >= freshness.since
+            else f"It was asked for {size}. See: tenantry status {name}"
         )
     if after.health and after.health.problems:
         problems.append(bullet_list(f"{name} is not ready:", map(assessor.redact, after.health.problems)))

@@ -280,6 +280,20 @@ def test_a_full_site_gets_the_nodes_that_fit_and_refuses_the_rest(sim):
     assert "Scaled" not in conditions(replica)
 
 
+def test_scale_quotes_a_lack_of_room_only_if_it_has_met_it(sim):
+    sim.site.snapshot = replace(sim.site.snapshot, hosts=(fleets.host("pve1", memory=48),))
+    replica = started(sim, memory="16Gi")
+    assert "no room for acme-web-3" in scale(replica, 3).problems[0]
+    update = sim.world.node_records.update
+
+    def overruled(tenant, change):
+        update(tenant, change)
+        return update(tenant, lambda nodes: nodes.with_pool("web", PoolNodes(nodes=web(1, 2))))
+
+    sim.world.node_records.update = overruled
+    assert scale(replica, 1).problems == ["It was asked for 1. See: tenantry status acme"]
+
+
 def test_a_commit_that_does_not_fit_costs_no_machine_and_no_order(sim):
     replica = started(sim)
     order(sim, replica, grow(2))
