@@ -60,6 +60,11 @@ class NodeGroup:
         is_complete = node != name or node in self.pool.made or self.applied.labels.items() <= labels.items()
         return is_complete and (node in entry.nodes or node in entry.refused)
 
+    def has_lost_its_node(self, name: str) -> bool:
+        """Says whether this is an instance without a Node, although a run has seen it Ready."""
+        node = node_name(name)
+        return node != name and node in self.pool.made and node in self.pool.entry.nodes
+
     def instances(self, ids: ProviderIds) -> Iterator[Fields]:
         """The autoscaler only asks whether some Node has an id, so CloudStack's may all be the same."""
         entry = self.pool.entry

@@ -25,7 +25,7 @@ from tenantry.automation.controller.autoscaler.identities import (
     tenant_named_in,
 )
 from tenantry.automation.controller.autoscaler.messages import MESSAGES, METHODS, SERVICE
-from tenantry.automation.controller.autoscaler.node_groups import Fields, NodeGroup, ProviderIds
+from tenantry.automation.controller.autoscaler.node_groups import Fields, NodeGroup, ProviderIds, node_name
 from tenantry.automation.controller.logs import EventLog
 from tenantry.clients.clock import Clock
 from tenantry.fleet.errors import InputError, TenantryError
@@ -85,12 +85,15 @@ class _Call:
         self.order(name, lambda pool: pool.cancelled(-request.delta, registered))
 
     def _delete(self, request: Any) -> None:
-        name, ids = self._group(request).pool.name, self.provider_ids()
+        group, ids = self._group(request), self.provider_ids()
         for each in request.nodes:
             node_groups.require_same_machine(each.name, each.providerID, ids)
-        self.order(
-            name, lambda pool: pool.without([node_groups.node_name(each.name) for each in request.nodes])
-        )
+        # Upstream takes these for machines that never joined. Only healing knows when one is safe to delete.
+        lost = {node_name(each.name) for each in request.nodes if group.has_lost_its_node(each.name)}
+        if going := {node_name(each.name) for each in request.nodes} - lost:
+            self.order(group.pool.name, lambda pool: pool.without(going))
+        if lost:
+            raise InputError(f"{', '.join(sorted(lost))} had joined the cluster, so it is left to healing.")
 
 
 class Service:

@@ -152,6 +152,15 @@ def test_no_node_leaves_for_a_reason_that_has_passed(fleet, dial):
     assert fleet.pools["acme"].entry.nodes == ("acme-web-2",)
 
 
+def test_a_machine_whose_node_was_deleted_is_left_to_healing(fleet, dial):
+    fleet.has(nodes=("acme-web-1", "acme-web-2"))
+    fleet.pools["acme"] = replace(fleet.pools["acme"], made=["acme-web-1"])
+    acme = dial()
+    unregistered = [each.as_node() for each in asyncio.run(acme.instances("web"))]
+    assert "acme-web-1 had joined the cluster" in refusal(acme.delete("web", unregistered))
+    assert fleet.pools["acme"].entry == PoolNodes(nodes=("acme-web-1",), leaving=("acme-web-2",))
+
+
 def test_a_paused_tenants_pool_shows_as_fixed(fleet, dial):
     fleet.has(nodes=("acme-web-1",))
     fleet.paused = True
