@@ -129,6 +129,11 @@ class ObservedTenant:
         return due or ("the last scaling did not succeed" if self.record.scaling else "")
 
     @property
+    def leaving(self) -> set[str]:
+        applied = self.record.applied
+        return scaling_rules.leaving(applied.pools, self.node_record) if applied else set()
+
+    @property
     def scaling_obstacle(self) -> str:
         """Says why no run can scale it without also applying, or undoing, a change to its files."""
         applied, attempt = self.record.applied, self.record.attempt

@@ -200,7 +200,7 @@ class Reconciler:
         if goal != DESTROY and observed.is_due_in_waves:
             still_gates = bool(before and before.gates and not before.ok)
             # Its run also drains the nodes that are to leave, which any tenant can make fail.
-            gates = record.tenant in observed.wave().gating and not observed.scaling_due
+            gates = record.tenant in observed.wave().gating and not observed.leaving
             attempt = attempt.with_fields(fleet_digest=fleet_digest, gates=still_gates or gates)
         elif before and before.fleet_digest == fleet_digest:
             # An edit of its own file does not wipe out a wave's failure. Only a success does.

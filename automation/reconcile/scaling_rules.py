@@ -58,6 +58,12 @@ def orders_due(applied: Mapping[str, AppliedPool], nodes: NodeRecord) -> str:
     return ", and ".join(due)
 
 
+def leaving(applied: Mapping[str, AppliedPool], nodes: NodeRecord) -> set[str]:
+    """Returns the nodes of the last run that are ordered to leave."""
+    ordered = {node for entry in nodes.pools.values() for node in entry.leaving}
+    return {node for pool in applied.values() for node in pool.nodes if node in ordered}
+
+
 def applied_pools(plan: SitePlan, given: NodeRecord) -> dict[str, AppliedPool]:
     """Returns the scaled pools as they are once the plan is applied."""
     cluster, pools = plan.cluster, {}

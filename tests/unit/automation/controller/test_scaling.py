@@ -252,6 +252,18 @@ def test_a_drain_that_a_tenant_blocks_holds_up_no_wave(sim):
     assert replica.states() == {"acme": "Failed", "second": "Ready", "third": "Ready"}
 
 
+def test_a_canary_that_is_growing_still_holds_up_a_wave(sim):
+    replica = started(sim, "second", "third")
+    sim.world.blocked.add("acme")
+    order(sim, replica, grow(1))
+    sim.world.errors["acme"] = InputError("The change breaks every cluster.")
+    sim.fleet["defaults"]["ntp"] = ["ntp.example.com"]
+    sim.push()
+    sim.world.blocked.clear()
+    sim.sweep()
+    assert replica.states() == {"acme": "Failed", "second": "Held", "third": "Held"}
+
+
 def test_scaling_passes_a_window_and_new_nodes_get_the_version_in_force(sim):
     use_windows(sim)
     sim.settings["windows"] = ["Tue 02:00-05:00 Europe/Berlin"]
