@@ -212,11 +212,11 @@ class HealthMonitor:
         return problems_seen(sighting, watched.applied.controllers, self._in_management)
 
     def _unintended(self, name: str, applied: Applied, problems: Sequence[str]) -> tuple[str, ...]:
-        recorder, was_at_fault = self._runs.get(name, (None, False))
+        assessor, (recorder, was_at_fault) = self._follower.assessor, self._runs.get(name, (None, False))
         if recorder and recorder.plan:
             planned = [each.name for each in recorder.plan.cluster.machines]
             problems = apart_from_resizing(problems, applied.nodes, planned, excuses_pods=not was_at_fault)
-        return tuple(problems)
+        return tuple(assessor.apart_from_leaving(assessor.record_of(name), problems))
 
     def _on_change(self, name: str) -> None:
         self._retry(name)

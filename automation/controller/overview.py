@@ -41,7 +41,7 @@ def of_a_tenant(controller: Controller, name: str) -> View | None:
         else {}
     )
     addresses = {each.name: _addresses(each.route) for each in record.applied.nodes} if record.applied else {}
-    ready, leaving = record.conditions.get("Ready"), assessor.stores.node_records.leaving(name)
+    ready, leaving = record.conditions.get("Ready"), assessor.leaving(record)
 
     def is_ready(node: str) -> bool | None:
         problems = ready.message.splitlines() if ready else []

@@ -237,9 +237,15 @@ class Assessor:
             "Ready", not message, "Unhealthy" if message else "Healthy", message, now=now
         )
 
+    def leaving(self, record: TenantRecord) -> set[str]:
+        """Returns the nodes that were last seen to be ordered to leave. It never waits."""
+        if not (record.applied and record.applied.has_node_record):
+            return set()
+        return scaling_rules.leaving(record.applied.pools, self.stores.node_records.at_hand(record.tenant))
+
     def apart_from_leaving(self, record: TenantRecord, problems: Sequence[str]) -> list[str]:
         """Leaves out the nodes that are ordered to leave, which any process may have begun to remove."""
-        return apart_from_nodes(problems, self.stores.node_records.leaving(record.tenant))
+        return apart_from_nodes(problems, self.leaving(record))
 
     def _with_health(self, record: TenantRecord, observed: ObservedTenant) -> TenantRecord:
         record = self.with_ready(record, observed.health.problems if observed.health else None, observed.now)

@@ -61,8 +61,8 @@ def scale(assessor: Assessor, recorder: Recorder, name: str, pool: str, size: in
             if refused and refused.at.timestamp() >= freshness.since
             else f"It was asked for {size}. See: tenantry status {name}"
         )
-    if after.health and after.health.problems:
-        problems.append(bullet_list(f"{name} is not ready:", map(assessor.redact, after.health.problems)))
+    if after.health and (faults := assessor.apart_from_leaving(after.record, after.health.problems)):
+        problems.append(bullet_list(f"{name} is not ready:", map(assessor.redact, faults)))
     return Scaled(made, problems)
 
 

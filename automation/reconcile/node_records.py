@@ -33,12 +33,11 @@ class NodeRecords:
     def last_seen(self, fleet: Fleet, tenant: str, since: float) -> NodeRecord:
         """Lists all records, unless that was done after `since`. What cannot be read stays as it was."""
         self._listing.get(since, lambda: self._list(fleet))
-        return self._seen.get(tenant, NodeRecord())
+        return self.at_hand(tenant)
 
-    def leaving(self, tenant: str) -> set[str]:
-        """Returns the nodes that were last seen to be ordered to leave. It never waits for a read."""
-        pools = self._seen.get(tenant, NodeRecord()).pools
-        return {node for entry in pools.values() for node in entry.leaving}
+    def at_hand(self, tenant: str) -> NodeRecord:
+        """Returns the record as it was last seen, and so never waits."""
+        return self._seen.get(tenant, NodeRecord())
 
     def _list(self, fleet: Fleet) -> None:
         before, listed = dict(self._seen), {}

@@ -337,10 +337,7 @@ def test_a_node_that_was_down_before_is_not_waited_for_and_is_still_healed(sim):
 
 
 def test_a_node_whose_removal_was_cut_short_is_not_one_to_repair(sim):
-    replica = started(sim)
-    order(sim, replica, grow(2))
-    sim.world.errors["acme"] = TemporaryError("The VM is locked.")
-    order(sim, replica, lambda pool: pool.without(web(2)))
+    replica = shrinking_in_vain(sim, 2, 2)
     sim.world.hung_nodes.update(web(2))
     sim.sweep()
     nodes = {each["name"]: each["ready"] for each in replica.tenant("acme")["machines"]}
@@ -349,6 +346,27 @@ def test_a_node_whose_removal_was_cut_short_is_not_one_to_repair(sim):
     sim.world.hung_nodes.update(web(1))
     sim.sweep()
     assert replica.message("acme", "Ready").startswith("Node acme-web-1 ")
+
+
+def shrinking_in_vain(sim, count, *leaving):
+    replica = started(sim)
+    order(sim, replica, grow(count))
+    sim.world.errors["acme"] = TemporaryError("The VM is locked.")
+    order(sim, replica, lambda pool: pool.without(web(*leaving)))
+    return replica
+
+
+def test_an_order_that_was_seen_earlier_excuses_no_node_of_a_pool_that_has_a_count_now(sim):
+    replica = shrinking_in_vain(sim, 2, 2)
+    outdated = sim.world.node_records.get("acme")
+    sim.world.errors.clear()
+    sim.tenants["acme"]["pools"] = {"web": {"count": 2}}
+    sim.push()
+    assessor = replica.controller.assessor
+    assessor.stores.node_records.update(assessor.desired.fleet, "acme", lambda _: outdated)
+    sim.world.hung_nodes.update(web(2))
+    sim.sweep()
+    assert replica.states() == {"acme": "NotReady"}
 
 
 def test_an_order_passes_over_a_name_that_is_retired(sim):
