@@ -208,6 +208,8 @@ class ObservedTenant:
 
     def _node_health(self, unready: Mapping[str, datetime]) -> list[NodeHealth]:
         site, remedies = self.site, self.site.remedies if self.site else {}
+        # They need no repair, and their failure says nothing of the others'.
+        leaving = self.leaving - {self.record.removing.node} if self.record.removing else self.leaving
 
         def machine_of(name: str) -> str:
             if site is None or not site.is_present:
@@ -225,4 +227,5 @@ class ObservedTenant:
                 holds_data=site is not None and each.name in site.holding_data,
             )
             for each in (self.record.applied.nodes if self.record.applied else ())
+            if each.name not in leaving
         ]

@@ -356,6 +356,14 @@ def shrinking_in_vain(sim, count, *leaving):
     return replica
 
 
+def test_healing_passes_over_the_nodes_that_are_leaving(sim):
+    shrinking_in_vain(sim, 4, 2, 3)
+    sim.site.change_vm("acme-web-2", status="stopped")
+    sim.world.hung_nodes.update(web(1, 3))
+    sim.run(20 * 60)
+    assert {*sim.take_calls()} == {"up acme", "remove acme-web-1 of acme"}
+
+
 def test_an_order_that_was_seen_earlier_excuses_no_node_of_a_pool_that_has_a_count_now(sim):
     replica = shrinking_in_vain(sim, 2, 2)
     outdated = sim.world.node_records.get("acme")
