@@ -128,17 +128,21 @@ class Controller:
         else:
             self.queue.add(name, Priority.REQUEST)
 
-    def on_scaling(self, name: str) -> None:
-        """Does the same for a new order in its node record. Unlike a request, that lets it pass no wave."""
+    def on_scaling(self, name: str, *, is_removal: bool = False) -> None:
+        """Does the same for a new order in its node record. Unlike a request, that lets it pass no wave.
+
+        A removal waits for a moment, so that one run takes all the nodes of a batch.
+        """
         if (watch := self._watch_of(name)) and not watch.is_held:
             watch.lease.leave_request(f"{SCALING}{name}")
+        elif is_removal:
+            self._batch_ends.setdefault(name, self._clock.monotonic() + _BATCH_SECONDS)
         else:
-            scaling = self.assessor.record_of(name).scaling
-            self.queue.add(name, Priority.BACKGROUND if scaling and scaling.failures else Priority.COMMIT)
+            self._queue_scaling(name)
 
-    def on_removal(self, name: str) -> None:
-        """Does that after a moment, so that one run takes all the nodes of a batch."""
-        self._batch_ends.setdefault(name, self._clock.monotonic() + _BATCH_SECONDS)
+    def _queue_scaling(self, name: str) -> None:
+        scaling = self.assessor.record_of(name).scaling
+        self.queue.add(name, Priority.BACKGROUND if scaling and scaling.failures else Priority.COMMIT)
 
     @property
     def _intervals(self) -> Intervals:
@@ -165,7 +169,10 @@ class Controller:
                 watch.sweep_requested.set()
 
     def _supervise(self) -> None:
-        """Cancels the runs that must not go on, and queues the retries, removals and windows that are due."""
+        """Cancels the runs that must not go on, and queues the retries, removals and windows that are due.
+
+        It makes no request, since a run that is cancelled late may overlap with the next holder's.
+        """
         self._supervised_at, desired = self._clock.monotonic(), self.assessor.desired
         for name, job in list(self.jobs.items()):
             if not job.lease_term.lasts():
@@ -182,7 +189,7 @@ class Controller:
         for name, moment in list(self._batch_ends.items()):
             if moment <= self._clock.monotonic():
                 del self._batch_ends[name]
-                self.on_scaling(name)
+                self._queue_scaling(name)
         if (minute := self._clock.time() // 60) != self._minute:
             self._minute = minute
             self._queue_opened_windows()

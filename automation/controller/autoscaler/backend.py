@@ -59,8 +59,5 @@ class Backend:
         leaving = f", without {', '.join(entry.leaving)}" if entry.leaving else ""
         message = f"the autoscaler asks for pool {pool} at size {entry.target_size}{leaving}"
         controller.log.info(message, event="order", tenant=tenant, pool=pool, size=entry.target_size)
-        if entry.leaving:
-            controller.on_removal(tenant)
-        else:
-            controller.on_scaling(tenant)
+        controller.on_scaling(tenant, is_removal=bool(entry.leaving))
         return entry

@@ -152,6 +152,16 @@ def test_an_order_that_another_replica_takes_passes_no_wave_either(sim):
     assert (on_site(sim), last_tenant(sim).settings.ntp) == (web(1), [])
 
 
+def test_another_replica_passes_a_removal_on_at_once(sim):
+    sim.settings["namespace"] = "tenantry"
+    order(sim, started(sim), grow(1))
+    other = sim.start()
+    Backend(other.controller).order("acme", "web", lambda pool: pool.without(web(1)))
+    other.namespace.is_reachable = False
+    sim.run(10)
+    assert on_site(sim) == []
+
+
 def test_a_failed_scaling_is_retried_with_the_same_files_and_says_why_meanwhile(sim):
     replica = held_by_a_wave(sim)
     sim.world.errors["acme"] = TemporaryError("The image did not download.")
