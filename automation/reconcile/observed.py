@@ -114,7 +114,7 @@ class ObservedTenant:
         """Says whether its state or its site has been written since, by any but an unfinished scaling."""
         applied, scaling = self.record.applied, self.record.scaling
         if scaling:
-            # Such a run has not noted its own writes. With the same files, the doubt costs nothing.
+            # Such a run has not noted its own writes. With the same files, it is given the doubt.
             is_own = self.record.is_scaling and applied is not None and applied.inputs == self.inputs
             return scaling.last_write != self.last_write and not is_own
         return self.state_was_written or bool(
