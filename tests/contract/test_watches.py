@@ -96,6 +96,12 @@ def test_a_lost_connection_is_no_failure_but_a_server_that_stays_away_is(watcher
     until(lambda: watch.sighting == HEALTHY)
 
 
+def test_a_server_that_stays_busy_is_left_to_be_polled_and_not_taken_for_down(watcher, api):
+    api.objects.refusal = 429, "storage is (re)initializing"
+    watch, seen = watching(watcher, api)
+    assert (seen, watch.obstacle) == ([None], "it has too many requests")
+
+
 def test_a_server_that_hangs_stops_counting_as_healthy(watcher, api, monkeypatch):
     watch, _ = watching(watcher, api, probe_seconds=0.1)
     for module in (session, connection):

@@ -5,7 +5,12 @@ import json
 import pytest
 
 from tenantry.clients.kubernetes.objects import DRAINED_ANNOTATION
-from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, RefusedError, UnwatchableError
+from tenantry.clients.kubernetes.watching.errors import (
+    BusyError,
+    InterruptedWatchError,
+    RefusedError,
+    UnwatchableError,
+)
 from tenantry.clients.kubernetes.watching.session import WATCH_SECONDS, Session, allowance_for
 from tenantry.fleet.health.readiness import TOPOLOGY_LABELS, ExpectedNode, Workload
 from tenantry.fleet.health.sightings import Sighting, problems_seen
@@ -153,7 +158,7 @@ def test_a_watch_that_is_gone_or_ended_interrupts_the_session(pair, data, end):
 
 def test_a_server_that_says_goodbye_interrupts_the_session(pair):
     pair.peer.connection.close_connection()
-    with pytest.raises(InterruptedWatchError, match="closed the connection"):
+    with pytest.raises(BusyError, match="closed the connection"):
         pair.exchange()
 
 

@@ -1,4 +1,4 @@
-"""The three ways in which a watch ends, by what they say of the cluster."""
+"""The ways in which a watch ends, by what they say of the cluster."""
 
 from contextlib import suppress
 
@@ -8,6 +8,10 @@ from tenantry.clients.kubernetes.watching.messages import decode_item
 
 class InterruptedWatchError(Exception):
     """The server ended the watch or fell silent. That says nothing yet: another connection may work."""
+
+
+class BusyError(InterruptedWatchError):
+    """The server asks to be tried later, or elsewhere. However often it does, it may be healthy."""
 
 
 class RefusedError(Exception):

@@ -12,7 +12,7 @@ import hpack
 from hyperframe import frame as frames
 from hyperframe.exceptions import HyperframeError
 
-from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, UnwatchableError
+from tenantry.clients.kubernetes.watching.errors import BusyError, InterruptedWatchError, UnwatchableError
 
 _HEADER_BYTES, _MAX_FRAME_BYTES, _MAX_BLOCK_BYTES = 9, 2**14, 2**10
 _FIRST_WINDOW, _LARGEST_WINDOW = 2**16 - 1, 2**31 - 1
@@ -81,6 +81,8 @@ class Http2Client:
             return Part(frame.stream_id, 0, frame.data, "END_STREAM" in frame.flags)
         if isinstance(frame, frames.HeadersFrame):
             return Part(frame.stream_id, _status_in(frame.data), b"", "END_STREAM" in frame.flags)
+        if isinstance(frame, frames.GoAwayFrame) and frame.error_code == 0:
+            raise BusyError("it closed the connection")
         if isinstance(frame, frames.RstStreamFrame | frames.GoAwayFrame):
             raise InterruptedWatchError("it closed the connection")
         if isinstance(frame, frames.SettingsFrame) and "ACK" not in frame.flags:

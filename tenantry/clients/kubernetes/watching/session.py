@@ -12,7 +12,12 @@ from urllib.parse import urlsplit
 
 from tenantry.clients.allowance import Allowance
 from tenantry.clients.kubernetes.watching.collection import MAX_MESSAGE_BYTES, Collection
-from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, RefusedError, UnwatchableError
+from tenantry.clients.kubernetes.watching.errors import (
+    BusyError,
+    InterruptedWatchError,
+    RefusedError,
+    UnwatchableError,
+)
 from tenantry.clients.kubernetes.watching.http2 import Http2Client
 from tenantry.fleet.health.readiness import ExpectedNode, Workload
 from tenantry.fleet.health.sightings import Sighting, sighting_of
@@ -121,6 +126,8 @@ class Session:
 
     def _finish(self, request: _Request, now: float) -> None:
         collection = request.collection
+        if request.status == 429:
+            raise BusyError("it has too many requests")
         if request.purpose is _Purpose.WATCH:
             if request.status in (403, 405):
                 raise UnwatchableError(f"it refuses to watch {collection.kind}s")

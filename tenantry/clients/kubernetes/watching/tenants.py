@@ -18,7 +18,12 @@ from tenantry.clients.allowance import Allowance
 from tenantry.clients.connections import connection_failure
 from tenantry.clients.kubernetes.kubeconfig import current_context
 from tenantry.clients.kubernetes.watching.connection import dial, is_our_fault
-from tenantry.clients.kubernetes.watching.errors import InterruptedWatchError, RefusedError, UnwatchableError
+from tenantry.clients.kubernetes.watching.errors import (
+    BusyError,
+    InterruptedWatchError,
+    RefusedError,
+    UnwatchableError,
+)
 from tenantry.clients.kubernetes.watching.session import ANSWER_SECONDS, Session, allowance_for
 from tenantry.clients.request_log import trace
 from tenantry.fleet.health.readiness import ExpectedNode, Workload
@@ -178,7 +183,8 @@ class TenantWatcher:
 
 def _show_failure(watch: ClusterWatch, server: str, error: Exception, *, is_certain: bool) -> None:
     is_lost = isinstance(error, InterruptedWatchError | RefusedError | OSError)
-    if not is_lost or (isinstance(error, OSError) and is_our_fault(error)):
+    stays_busy = is_certain and isinstance(error, BusyError)
+    if not is_lost or stays_busy or (isinstance(error, OSError) and is_our_fault(error)):
         watch.show(None, obstacle=str(error) or type(error).__name__)
     elif not is_certain:
         watch.show(None)
