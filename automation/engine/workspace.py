@@ -27,6 +27,8 @@ from tenantry.toolchain import pins
 from tenantry.toolchain.tools import Tools
 
 _PROJECT = Path(__file__).parent / "project"
+# Pulumi, its plugins and talosctl end within seconds, and by default Go collects garbage even as they start.
+_GO_GC_PERCENT = "200"
 
 
 class _Command(automation.PulumiCommand):
@@ -118,6 +120,7 @@ def workspace(
         home.mkdir()
         # The Kubernetes plugin leaves each kubeconfig that it is given in a temporary file.
         variables = {**environment, "TMPDIR": str(folder), run_folders.VARIABLE: str(folder)}
+        variables["GOGC"] = os.environ.get("GOGC", _GO_GC_PERCENT)
         (home / "plugins").symlink_to(tools.pulumi_home / "plugins")
         with explaining():
             yield _Workspace(
