@@ -83,7 +83,7 @@ class Node:
         (work / "kubelet.json").write_text(json.dumps(_KUBELET | kubelet))
         shutil.copyfile(cluster.kubeconfig, work / "kubeconfig")
         inside.start("containerd", "--config=/mnt/work/containerd.toml")
-        eventually(lambda: "successfully booted" in (work / "containerd.log").read_text())
+        eventually(lambda: b"successfully booted" in (work / "containerd.log").read_bytes())
         inside.shell('for each in /mnt/images/*.tar; do ctr --namespace=k8s.io images import "$each"; done')
         inside.start(
             "/mnt/kubernetes/bin/kubelet",
@@ -125,7 +125,9 @@ def in_its_network(folder, images, **shared):
         inside.shell(_PREPARE)
         with inside.network():
             yield Node(inside)
-    assert "PullImage" not in (folder / "containerd.log").read_text(), "a pod needed an image from a registry"
+    # It is not all text: containerd logs what was sent to a forwarded port that refused.
+    log = (folder / "containerd.log").read_bytes()
+    assert b"PullImage" not in log, "a pod needed an image from a registry"
 
 
 def _keep_daemon_sets_away(cluster):
