@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from tenantry.fleet import stored_formats
+from tenantry.fleet.compact_model import CompactModel
 from tenantry.fleet.errors import TenantryError
 from tenantry.fleet.health.readiness import ExpectedNode, Workload
 from tenantry.fleet.scaling.record import PoolNodes
@@ -18,12 +19,8 @@ ConditionType = Literal["Ready", "Synced", "Drifted", "Healing", "Scaled"]
 Status = Literal["True", "False", "Unknown"]
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
-
-    def model_post_init(self, _: object, /) -> None:
-        # Nothing asks which fields were given, and those sets are a fifth of the records' memory.
-        self.model_fields_set.clear()
+class _Stored(CompactModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
     def with_fields(self, **fields: object) -> Self:
         # A sweep sets the same values again for each tenant, and mostly finds nothing changed.

@@ -13,8 +13,9 @@ from functools import lru_cache
 from ipaddress import IPv4Address
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from tenantry.fleet.compact_model import CompactModel
 from tenantry.fleet.errors import TenantryError
 from tenantry.sites.proxmox.plan import access, ledger_format
 from tenantry.sites.proxmox.plan.layout import VMIDS_PER_TENANT
@@ -40,10 +41,10 @@ class RecordedDisk(NamedTuple):
     storage: Word
 
 
-class NodeHardware(BaseModel):
+class NodeHardware(CompactModel):
     """What a node's VM is given beyond its size and its first NIC."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid")
 
     disks: tuple[RecordedDisk, ...] = ()
     networks: tuple[Word, ...] = ()
@@ -53,8 +54,8 @@ class NodeHardware(BaseModel):
     bios: Literal["seabios", "ovmf"] = "seabios"
 
 
-class Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class Entry(CompactModel):
+    model_config = ConfigDict(extra="forbid")
 
     slot: Annotated[int, Field(ge=0, lt=VMIDS_PER_TENANT - 1)]
     host: Word
@@ -65,8 +66,8 @@ class Entry(BaseModel):
     hardware: NodeHardware = NodeHardware()
 
 
-class Ledger(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class Ledger(CompactModel):
+    model_config = ConfigDict(extra="forbid")
 
     tenant: str
     # The fingerprint of the cluster's first CA, and that of today's if it has been rotated since.
