@@ -18,6 +18,7 @@ from lightkube.resources.core_v1 import Node
 from benchmarks import rig
 from benchmarks.generated import GeneratedFleet
 from tenantry.fleet.schema.runner import Intervals
+from tenantry.sites.proxmox.plan import access
 from tests.support.controller import Replica
 from tests.support.site import Cluster, eventually
 
@@ -54,7 +55,9 @@ def measure(fleet: GeneratedFleet, replica: Replica, count: int, *, is_watching:
     def after_sweep(number: int) -> tuple[float, float, int]:
         eventually(lambda: begun() >= number, 300)
         time.sleep(_QUIET_AFTER_SECONDS)
-        return time.monotonic(), rig.cpu_seconds(process), len(site.requests())
+        # The live tenants' CCMs ask the same site.
+        requests = sum(each["principal"].startswith(access.PROVISIONER) for each in site.requests())
+        return time.monotonic(), rig.cpu_seconds(process), requests
 
     if is_watching:
         wait_until_watching(replica, count)
