@@ -1,10 +1,13 @@
 """A site with several endpoints works while any of its quorate hosts answers."""
 
 import copy
+import gc
 import os
 import socket
 from contextlib import closing
+from urllib.parse import urlsplit
 
+import psutil
 import pytest
 import requests
 
@@ -152,6 +155,20 @@ def test_planning_inventory_and_audit_carry_on_without_the_first_endpoint(site, 
     assert not site.plan("acme").is_new
     assert set(site.kind.inventory(site.settings).tenants) == {"acme", "globex"}
     assert "connection-refused" not in [each.code for each in site.audit("acme").findings]
+
+
+def test_the_bulk_read_leaves_no_connection_to_the_garbage_collector(site):
+    def ports_in_use():
+        dialled = urlsplit(site.settings.endpoint).port
+        return {each.laddr for each in psutil.Process().net_connections() if each.raddr[1:] == (dialled,)}
+
+    before = ports_in_use()
+    gc.disable()
+    try:
+        site.kind.inventory(site.settings)
+        assert ports_in_use() <= before
+    finally:
+        gc.enable()
 
 
 def another_cluster(site, hosts, members):

@@ -113,6 +113,9 @@ class Proxmox:
         self._failover = Failover(login.endpoints, self._standing_of, preferred)
         self._has_others = len(login.endpoints) > 1
 
+    def close(self) -> None:
+        self._session.close()
+
     @property
     def endpoint(self) -> str:
         """The endpoint that the next request goes to. It raises if there are several, and none answers."""

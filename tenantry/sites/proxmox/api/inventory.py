@@ -4,6 +4,7 @@ A VM that the list lacks takes one more, since only Proxmox's word that its id i
 """
 
 from collections.abc import Container, Mapping
+from contextlib import closing
 from sys import intern
 
 from tenantry.fleet.errors import TenantryError
@@ -26,7 +27,12 @@ _LISTS: dict[str, dict[str, str]] = {
 
 
 def read(site: ProxmoxSettings) -> ProxmoxInventory:
-    api = Proxmox(login_for(site))
+    # A controller would otherwise keep each sweep's connections until it collects garbage.
+    with closing(Proxmox(login_for(site))) as api:
+        return _read(api)
+
+
+def _read(api: Proxmox) -> ProxmoxInventory:
     pools, rows, hosts, acl, storages = in_parallel(lambda path: api.get(path, **_LISTS[path]), _LISTS)
     comments = {row["poolid"]: row.get("comment", "") for row in pools}
     # Proxmox filters its lists silently, and an empty one must not pass for a site that was wiped.
