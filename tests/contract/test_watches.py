@@ -1,8 +1,10 @@
 """The watches over real connections, to small servers on loopback."""
 
+import gc
 import resource
 import threading
 import time
+import weakref
 from contextlib import closing
 
 import pytest
@@ -143,6 +145,31 @@ def test_a_connection_is_renewed_without_a_gap_and_finds_an_event_that_was_never
     api.objects.store(NODES, node("n", "False"))
     until(lambda: len(seen) > 1)
     assert seen == [HEALTHY, NOT_READY]
+
+
+@pytest.mark.parametrize("is_renewed", [True, False])
+def test_a_connection_that_has_ended_is_freed_without_the_garbage_collector(
+    watcher, api, monkeypatch, is_renewed
+):
+    dialled, dial = [], tenants.dial
+
+    async def noting(context):
+        made = await dial(context)
+        dialled.append(weakref.ref(made))
+        return made
+
+    monkeypatch.setattr(tenants, "dial", noting)
+    if is_renewed:
+        monkeypatch.setattr(tenants, "RENEWAL_SECONDS", 0.5)
+    gc.disable()
+    try:
+        watching(watcher, api)
+        if not is_renewed:
+            api.drop_connections()
+        until(lambda: len(dialled) > 1)
+        assert dialled[0]() is None
+    finally:
+        gc.enable()
 
 
 def test_a_server_that_floods_is_dropped_and_another_is_still_heard(watcher, new_api):

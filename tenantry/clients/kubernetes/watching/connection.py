@@ -56,16 +56,16 @@ class Connection:
 
         def step() -> None:
             nonlocal timer
-            if failure.done():
+            if failure.done():  # noqa: F821
                 return
             try:
                 self._exchange(session, loop.time())
                 after_step()
             except Exception as error:
-                failure.set_exception(error)
+                failure.set_exception(error)  # noqa: F821
             if (moment := session.next_moment) != timer.when():
                 timer.cancel()
-                timer = loop.call_at(moment, step)
+                timer = loop.call_at(moment, step)  # noqa: F821
 
         timer = loop.call_later(0, step)
         loop.add_reader(self._socket, step)
@@ -78,6 +78,8 @@ class Connection:
         finally:
             loop.remove_reader(self._socket)
             timer.cancel()
+            # These are in cycles, which would keep TLS's memory until a full collection. Those are rare.
+            del step, failure
 
     def close(self) -> None:
         self._socket.close()
